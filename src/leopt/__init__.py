@@ -1,0 +1,81 @@
+"""Learning-enabled optimization: from a table of history and a model to a decision."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from leopt.core import (
+        Decision,
+        Distribution,
+        Evaluation,
+        Independent,
+        InfeasibleError,
+        InputError,
+        LeoptError,
+        ModelError,
+        Normal,
+        Problem,
+        Progress,
+        Scenarios,
+        Solution,
+        SolverError,
+        UnboundedError,
+        Uniform,
+    )
+    from leopt.formats import read_smps
+    from leopt.learn import Empirical, PointForecast, Residuals
+    from leopt.modeling import from_cvxpy
+    from leopt.prescribe import Prescriber
+    from leopt.solvers import Extensive, LShaped, evaluate, solve
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Decision",
+    "Distribution",
+    "Empirical",
+    "Evaluation",
+    "Extensive",
+    "Independent",
+    "InfeasibleError",
+    "InputError",
+    "LShaped",
+    "LeoptError",
+    "ModelError",
+    "Normal",
+    "PointForecast",
+    "Prescriber",
+    "Problem",
+    "Progress",
+    "Residuals",
+    "Scenarios",
+    "Solution",
+    "SolverError",
+    "UnboundedError",
+    "Uniform",
+    "evaluate",
+    "from_cvxpy",
+    "read_smps",
+    "solve",
+]
+
+# Names load on first use, so that `import leopt` pays for none of CVXPY, numba or scikit-learn.
+_OUTSIDE_CORE = {
+    "formats": ["read_smps"],
+    "learn": ["Empirical", "PointForecast", "Residuals"],
+    "modeling": ["from_cvxpy"],
+    "prescribe": ["Prescriber"],
+    "solvers": ["Extensive", "LShaped", "evaluate", "solve"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'leopt' has no attribute {name!r}")
+    package = next((package for package, names in _OUTSIDE_CORE.items() if name in names), "core")
+    globals()[name] = getattr(import_module(f"leopt.{package}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,54 @@
+"""The values that every other package passes around."""
+
+from leopt.core.affine import Affine, AffineMatrix
+from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers
+from leopt.core.decision import Decision
+from leopt.core.distribution import Distribution, Seed
+from leopt.core.errors import (
+    InfeasibleError,
+    InputError,
+    LeoptError,
+    ModelError,
+    SolverError,
+    UnboundedError,
+    listing,
+)
+from leopt.core.families import Independent, Normal, Uniform
+from leopt.core.layout import Block, Layout
+from leopt.core.problem import Cone, Problem, Stage, Template
+from leopt.core.results import Evaluation, Progress, Reporter, Solution, Status
+from leopt.core.scenarios import Scenarios
+
+__all__ = [
+    "Affine",
+    "AffineMatrix",
+    "Block",
+    "Booleans",
+    "Cone",
+    "Decision",
+    "Distribution",
+    "Evaluation",
+    "Floats",
+    "Independent",
+    "InfeasibleError",
+    "InputError",
+    "Integers",
+    "Layout",
+    "LeoptError",
+    "ModelError",
+    "Normal",
+    "Problem",
+    "Progress",
+    "Reporter",
+    "Scenarios",
+    "Seed",
+    "Solution",
+    "SolverError",
+    "Stage",
+    "Status",
+    "Template",
+    "UnboundedError",
+    "Uniform",
+    "finite_numbers",
+    "listing",
+]

@@ -1,0 +1,46 @@
+"""Array types, and the one conversion of users' numbers into them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leopt.core.errors import InputError
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Booleans = NDArray[np.bool_]
+
+Place = Callable[[tuple[int, ...]], str]
+
+
+def finite_numbers(data: Any, what: str, place: Place | None = None) -> Floats:
+    """A read-only, row-major float copy of `data`. `place` words a position for the error."""
+
+    def refuse(position: tuple[int, ...], found: str) -> InputError:
+        where = place(position) if place else f"position {', '.join(map(str, position))}"
+        return InputError(
+            f"{what} must be finite numbers, but {where if position else 'the value'} is {found}."
+        )
+
+    try:
+        given = np.asarray(data)
+    except ValueError:
+        raise InputError(f"{what} must be a rectangular array, but its rows differ in length.") from None
+    if given.dtype.kind in "cmM":
+        raise InputError(f"{what} must be real numbers, not {given.dtype}.")
+    try:
+        numbers = np.array(given, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        for position, item in np.ndenumerate(given):
+            try:
+                float(item)
+            except (TypeError, ValueError):
+                raise refuse(position, repr(str(item))) from None
+        raise
+    if not np.isfinite(numbers).all():
+        position = tuple(np.argwhere(~np.isfinite(numbers))[0].tolist())
+        raise refuse(position, "missing (NaN)" if np.isnan(numbers[position]) else "infinite")
+    numbers.flags.writeable = False
+    return numbers

@@ -1,0 +1,85 @@
+"""First-stage values under the user's names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leopt.core.arrays import Floats
+from leopt.core.errors import InputError, listing
+from leopt.core.layout import Layout
+from leopt.core.scenarios import Scenarios
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Decision(Mapping[str, Any]):
+    """Maps each first-stage variable's name to its value: a float, or an array of the variable's shape.
+
+    One entry can be read by its label too: `decision["fish"]` or `decision["order[fish]"]`.
+    """
+
+    def __init__(self, layout: Layout, vector: Floats) -> None:
+        self.layout = layout
+        self.vector = vector[: layout.size] + 0.0  # a copy, and without negative zeros
+        self.vector.flags.writeable = False
+        self._spans = {block.name: (block.shape, span) for block, span in layout.spans()}
+
+    @staticmethod
+    def parse(layout: Layout, given: Any) -> Decision:
+        """A decision from a mapping by variable or by entry, a Series, a one-row DataFrame or an array."""
+        what = "The decision"
+        if isinstance(given, Decision):
+            given = dict(zip(given.layout.names, given.vector, strict=True))
+        if isinstance(given, Mapping) and set(given) == {block.name for block in layout.blocks}:
+            parts = [block.arrange(given[block.name], f"{what} {block.name!r}") for block in layout.blocks]
+            return Decision(layout, np.concatenate([[], *(part.ravel() for part in parts)]))
+        if isinstance(given, Mapping) and not (given and all(layout.find(key) is not None for key in given)):
+            raise InputError(
+                f"{what} gives {listing(map(repr, given)) or 'nothing'}, but the first-stage variables are "
+                f"{listing(repr(block.name) for block in layout.blocks)}."
+            )
+        try:
+            if hasattr(given, "columns"):
+                row = Scenarios(given)
+            elif hasattr(given, "keys"):
+                row = Scenarios([[value for _, value in given.items()]], columns=list(given.keys()))
+            else:
+                row = Scenarios([given])
+        except InputError as error:
+            raise InputError(str(error).replace("Scenario values", f"{what}'s values")) from None
+        if len(row) != 1:
+            raise InputError(f"{what} must be one row, but it has {len(row)}.")
+        return Decision(layout, row.arranged(layout, what)[0])
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._spans:
+            shape, span = self._spans[name]
+            return self.vector[span].reshape(shape).copy() if shape else float(self.vector[span.start])
+        position = self.layout.find(name)
+        if position is None:
+            raise KeyError(f"{name} is not a first-stage variable. They are: {listing(self)}.")
+        return float(self.vector[position])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._spans)
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        return set(self) == set(other) and all(np.array_equal(self[name], other[name]) for name in self)
+
+    def __repr__(self) -> str:
+        return f"Decision({self.layout.describe(self.vector)})"
+
+    def to_series(self) -> pd.Series:
+        """One value per entry, indexed by its label."""
+        import pandas as pd
+
+        return pd.Series(self.vector, index=self.layout.headers, copy=True)

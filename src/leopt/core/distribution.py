@@ -1,0 +1,94 @@
+"""What solvers need from a distribution of ξ."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leopt.core.arrays import Floats
+from leopt.core.errors import InputError
+
+if TYPE_CHECKING:
+    from leopt.core.scenarios import Scenarios
+
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+
+MOST_SCENARIOS = 10_000_000
+MOST_VALUES = 250_000_000  # 2 GB
+
+
+def fits_in_memory(scenarios: float, dimension: int) -> bool:
+    return scenarios <= MOST_SCENARIOS and scenarios * dimension <= MOST_VALUES
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"A seed must be a whole number of at least 0 or a Generator, not {seed!r}."
+        ) from None
+
+
+class Distribution(ABC):
+    """A distribution of ξ, defined by a map from uniform numbers.
+
+    The map is what lets plain, stratified and quasi-random samples share one implementation.
+    """
+
+    @property
+    def dimension(self) -> int:
+        return len(self.mean)
+
+    @property
+    def size(self) -> float:
+        """The number of scenarios, which is infinite for a continuous distribution."""
+        return math.inf
+
+    @property
+    def draws(self) -> int:
+        """How many uniform numbers make one scenario."""
+        return self.dimension
+
+    @property
+    @abstractmethod
+    def mean(self) -> Floats:
+        """Shape `(k,)`."""
+
+    @property
+    @abstractmethod
+    def support(self) -> tuple[Floats, Floats]:
+        """The least and the greatest value of each entry."""
+
+    @abstractmethod
+    def from_uniform(self, uniform: Floats) -> Floats:
+        """Map `(n, draws)` numbers in [0, 1) to `(n, k)` scenarios."""
+
+    def sample(self, n: int, rng: Seed = None) -> Scenarios:
+        """`n` independent scenarios. `rng` is a seed or a NumPy generator."""
+        if not isinstance(n, Integral) or n < 1:
+            raise InputError(f"The sample size must be a whole number of at least 1, not {n!r}.")
+        if not fits_in_memory(n, self.dimension):
+            raise InputError(
+                f"A sample of {n:,} scenarios of {self.dimension:,} values is past the limit of "
+                f"{MOST_SCENARIOS:,} scenarios or {MOST_VALUES:,} values. Draw fewer."
+            )
+        return self._as_sample(self.from_uniform(generator(rng).random((n, self.draws))))
+
+    def _as_sample(self, values: Floats) -> Scenarios:
+        from leopt.core.scenarios import Scenarios
+
+        return Scenarios(values, exact=False)
+
+    def enumerate(self) -> Scenarios:
+        """Every scenario with its probability."""
+        count = "infinitely many" if self.size == math.inf else f"about 10^{math.log10(self.size):.0f}"
+        raise InputError(
+            f"The distribution has {count} scenarios, and at most {MOST_SCENARIOS:,} (or {MOST_VALUES:,} "
+            "values) can be listed. Use a sample: distribution.sample(1000, rng=0), or --samples 1000. "
+            "Its optimum is an estimate, which does not certify the decision for the whole distribution."
+        )

@@ -1,0 +1,38 @@
+"""The failures that leopt expects, and the wording that their messages share."""
+
+from collections.abc import Iterable, Sequence
+
+
+class LeoptError(Exception):
+    """Base of every error that leopt raises on purpose."""
+
+
+class InputError(LeoptError, ValueError):
+    """Data, a file or an argument cannot be used as given."""
+
+
+class ModelError(LeoptError, ValueError):
+    """The optimization model is outside what leopt, or the chosen method, can solve."""
+
+
+class InfeasibleError(LeoptError):
+    """No decision meets the constraints. `constraints` names those that conflict."""
+
+    def __init__(self, message: str, constraints: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.constraints = tuple(constraints)
+
+
+class UnboundedError(LeoptError):
+    """The objective improves without limit."""
+
+
+class SolverError(LeoptError):
+    """A solver failed, or its answer did not pass leopt's checks."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, for a message."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

@@ -1,0 +1,151 @@
+"""The user's names for the entries of a flat vector, and how a table's columns meet them."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leopt.core.arrays import Floats, Integers, finite_numbers
+from leopt.core.errors import InputError, listing
+
+
+class Block(NamedTuple):
+    """One variable, parameter or constraint. Its entries are flattened row by row."""
+
+    name: str
+    shape: tuple[int, ...] = ()
+    labels: tuple[tuple[Hashable, ...], ...] | None = None
+    """One tuple per axis. A scalar may have one axis with one label."""
+    auxiliary: bool = False
+    """Added by leopt, as for an atom, and so no part of a decision."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def keys(self) -> Iterator[tuple[Hashable, ...]]:
+        """Each entry's labels, or its indices."""
+        return product(*(self.labels or [range(length) for length in self.shape]))
+
+    def arrange(self, value: Any, what: str) -> Floats:
+        """`value` in this block's shape. A Series, mapping or DataFrame meets the labels by name."""
+        if isinstance(value, Mapping) or (hasattr(value, "index") and getattr(value, "ndim", 0) == 1):
+            keys, items = list(value.keys()), [item for _, item in value.items()]
+            numbers = finite_numbers(items, what, lambda position: repr(keys[position[0]]))
+            return numbers[Layout([self]).match(keys, what)].reshape(self.shape)
+        numbers = finite_numbers(value, what)
+        if hasattr(value, "columns") and len(self.shape) == 2:
+            for axis, names in enumerate((value.index, value.columns)):
+                side = Block(self.name, (self.shape[axis],), self.labels and (self.labels[axis],))
+                numbers = numbers.take(Layout([side]).match(list(names), what), axis)
+        if numbers.shape != self.shape and not numbers.size == self.size == 1:
+            raise InputError(f"{what} has shape {numbers.shape}, but {self.name} has shape {self.shape}.")
+        return numbers.reshape(self.shape)
+
+
+def _text(key: Hashable) -> str:
+    return ",".join(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def _loosely(name: str) -> str:
+    return ",".join(part.strip() for part in name.casefold().split(","))
+
+
+class Layout:
+    """Blocks laid end to end."""
+
+    def __init__(self, blocks: Iterable[Block] = ()) -> None:
+        self.blocks = tuple(blocks)
+        self.starts: Integers = np.cumsum([0, *(block.size for block in self.blocks)])
+        self.size = int(self.starts[-1])
+
+    @staticmethod
+    def scalars(names: Iterable[str]) -> Layout:
+        return Layout(Block(name) for name in names)
+
+    def __repr__(self) -> str:
+        return f"Layout({listing(block.name for block in self.blocks)})"
+
+    def spans(self) -> Iterator[tuple[Block, slice]]:
+        """Each block with its positions in the flat vector."""
+        for block, start in zip(self.blocks, self.starts.tolist(), strict=False):
+            yield block, slice(start, start + block.size)
+
+    def block_at(self, position: int) -> Block:
+        return self.blocks[np.searchsorted(self.starts, position, side="right") - 1]
+
+    @property
+    def is_labelled(self) -> bool:
+        return any(block.labels for block in self.blocks)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Each entry's full name: `tv`, `order[fish]` or `flow[0,2]`."""
+        return tuple(
+            f"{block.name}[{_text(key)}]" if block.shape else block.name
+            for block in self.blocks
+            for key in block.keys()  # noqa: SIM118
+        )
+
+    @cached_property
+    def headers(self) -> tuple[str, ...]:
+        """Each entry's column name: its label alone, unless its block shares a label with another."""
+        labels = [[_text(key) for key in block.keys()] if block.labels else [] for block in self.blocks]  # noqa: SIM118
+        uses: Counter[str] = Counter()
+        for own, (_, span) in zip(labels, self.spans(), strict=True):
+            uses.update([*own, *set(self.names[span]).difference(own)])
+        return tuple(
+            header
+            for own, (_, span) in zip(labels, self.spans(), strict=True)
+            for header in (own if own and all(uses[label] == 1 for label in own) else self.names[span])
+        )
+
+    @cached_property
+    def _positions(self) -> tuple[dict[str, int], dict[str, int]]:
+        exact = {name: i for names in (self.names, self.headers) for i, name in enumerate(names)}
+        loose: dict[str, int] = {}
+        for name, position in exact.items():
+            if loose.setdefault(_loosely(name), position) != position:
+                loose[_loosely(name)] = -1
+        return exact, loose
+
+    def find(self, column: Hashable) -> int | None:
+        """The entry that a column names. Case and stray spaces matter only where they tell entries apart."""
+        exact, loose = self._positions
+        position = exact.get(_text(column), loose.get(_loosely(_text(column)), -1))
+        return None if position < 0 else position
+
+    def match(self, columns: Sequence[Hashable], what: str) -> Integers:
+        """For each entry, the index of its column: by name, or by position when one side has no labels.
+
+        The columns `0, 1, 2, ...` count as unlabelled, unless they are just the entries' labels.
+        """
+        found = [self.find(column) for column in columns]
+        matched = Counter(position for position in found if position is not None)
+        if len(columns) == len(matched) == self.size:
+            return np.argsort(np.array(found, np.int64))
+        if list(columns) == list(range(len(columns))) or not (self.is_labelled or matched):
+            if len(columns) == self.size:
+                return np.arange(self.size)
+            raise InputError(
+                f"{what}: expected {self.size} values, for {listing(self.names) or 'no entries'}, "
+                f"but got {len(columns)}."
+            )
+        faults = {
+            "no column for": [name for i, name in enumerate(self.headers) if i not in matched],
+            "the model has no entry named": [c for c, i in zip(columns, found, strict=True) if i is None],
+            "more than one column for": [self.headers[i] for i, count in matched.items() if count > 1],
+        }
+        causes = [f"{fault} {listing(map(repr, names))}" for fault, names in faults.items() if names]
+        raise InputError(f"{what}: {'; '.join(causes)}.")
+
+    def describe(self, values: Floats, positions: Iterable[int] | None = None) -> str:
+        """`name = value` for the first few entries, for a message."""
+        shown = range(self.size) if positions is None else positions
+        return listing(f"{self.names[i]} = {values[i]:.6g}" for i in shown)

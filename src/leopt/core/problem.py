@@ -1,0 +1,170 @@
+"""A two-stage program as sparse arrays and names.
+
+    minimize    E[ offset(ξ) + first.cost(ξ) x + second.cost(ξ) y(ξ) ]
+    subject to  first.row_lower     <= first.matrix x                          <= first.row_upper
+                second.row_lower(ξ) <= technology(ξ) x + second.matrix(ξ) y(ξ) <= second.row_upper(ξ)
+
+with each stage's bounds, integers and cones. A model that maximizes is stored negated.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from leopt.core.affine import Affine, AffineMatrix
+from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers
+from leopt.core.errors import InputError, listing
+from leopt.core.layout import Layout
+from leopt.core.scenarios import Scenarios
+
+
+class Cone(NamedTuple):
+    """Rows whose activities less their `row_lower` form a point `s` of a cone. Their `row_upper` is infinite.
+
+    second_order: `s[0] >= |s[1:]|`. exponential: `s[1] exp(s[0] / s[1]) <= s[2]`.
+    power: `s[0]^exponent s[1]^(1 - exponent) >= |s[2]|`.
+    """
+
+    kind: Literal["second_order", "exponential", "power"]
+    rows: Integers
+    exponent: float = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The variables and constraints of one stage.
+
+    In the first stage only `cost` may be uncertain. Its auxiliary variables come last, have certain
+    costs and appear in no second-stage row, so a decision alone determines their best values.
+    """
+
+    variables: Layout
+    cost: Affine
+    lower: Affine
+    upper: Affine
+    integer: Booleans
+    constraints: Layout
+    matrix: AffineMatrix
+    row_lower: Affine
+    row_upper: Affine
+    cones: tuple[Cone, ...] = ()
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.cones and not self.integer.any()
+
+    def map(self, change: Callable[[Affine], Affine]) -> Stage:
+        """The stage with `change` applied to every block of coefficients."""
+        vectors = ("cost", "lower", "upper", "row_lower", "row_upper")
+        changed: dict[str, Any] = {name: change(getattr(self, name)) for name in vectors}
+        return replace(self, matrix=self.matrix.with_values(change(self.matrix.values)), **changed)
+
+
+class Template(Protocol):
+    """A compiled model that still takes its known data. It can be pickled."""
+
+    parameters: Layout
+
+    def bind(self, known: Mapping[str, Floats]) -> Problem:
+        """The problem at these finite, rightly shaped values of every known parameter."""
+        ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """An immutable two-stage program, as `from_cvxpy` and `read_smps` build it.
+
+    While a known parameter has no value, only the names and shapes mean anything: call `given` first.
+    """
+
+    first: Stage
+    second: Stage
+    technology: AffineMatrix
+    uncertain: Layout
+    offset: Affine = field(default_factory=lambda: Affine.constant(0.0))
+    maximize: bool = False
+    support: tuple[Floats, Floats] | None = None
+    """The declared lower and upper limits of ξ."""
+    known: Mapping[str, Floats] = field(default_factory=dict)
+    """The known data that the coefficients hold."""
+    template: Template | None = None
+    notes: tuple[str, ...] = ()
+    """What the user should hear about how the model was read. Results repeat it."""
+
+    def __repr__(self) -> str:
+        first, second = self.first.matrix.shape, self.second.matrix.shape
+        return (
+            f"<Problem: {'maximize' if self.maximize else 'minimize'}, first stage {first[0]} x {first[1]}, "
+            f"second stage {second[0]} x {second[1]}, {self.uncertain.size} uncertain>"
+        )
+
+    def __deepcopy__(self, memo: object) -> Problem:
+        return self
+
+    @property
+    def sign(self) -> float:
+        """The user's objective is this times the stored one."""
+        return -1.0 if self.maximize else 1.0
+
+    @cached_property
+    def decisions(self) -> Layout:
+        """The user's first-stage variables, which lead `first.variables`."""
+        return Layout(block for block in self.first.variables.blocks if not block.auxiliary)
+
+    @property
+    def parameters(self) -> Layout:
+        """The known parameters that `given` can set."""
+        return self.template.parameters if self.template else Layout()
+
+    def map(self, change: Callable[[Affine], Affine]) -> Problem:
+        """The problem with `change` applied to every block of coefficients, and its known data final."""
+        return replace(
+            self,
+            first=self.first.map(change),
+            second=self.second.map(change),
+            technology=self.technology.with_values(change(self.technology.values)),
+            offset=change(self.offset),
+            template=None,
+        )
+
+    def given(self, known: Mapping[str, Any] | None = None) -> Problem:
+        """The problem with these known data. A parameter that is left out keeps its present value."""
+        if known is not None and not isinstance(known, Mapping):
+            raise InputError(f"known must map parameter names to values, but it is a {type(known).__name__}.")
+        blocks = {block.name: block for block in self.parameters.blocks}
+        values = dict(self.known)
+        for name, value in (known or {}).items():
+            if name not in blocks:
+                raise InputError(
+                    f"{name!r} is not a known parameter that can be set. The model has: {listing(blocks) or 'none'}."
+                )
+            what, block = f"known[{name!r}]", blocks[name]
+            filled = np.full(block.shape, finite_numbers(value, what)) if np.isscalar(value) else value
+            values[name] = block.arrange(filled, what)
+        if missing := [name for name in blocks if name not in values]:
+            raise InputError(
+                f"No value for the known parameter {listing(missing)}. Pass known={{{missing[0]!r}: ...}} "
+                f"(--known {missing[0]}=...), set its .value before from_cvxpy, or list it in uncertain=."
+            )
+        if not known or self.template is None:
+            return self
+        return replace(self.template.bind(values), known=values, template=self.template)
+
+    def outcomes(self, scenarios: Scenarios, what: str = "The scenarios") -> Floats:
+        """The scenarios as an `(n, k)` array in the order of ξ, checked against its declared support."""
+        values = scenarios.arranged(self.uncertain, what)
+        if self.support is not None:
+            lower, upper = self.support
+            outside = ((values < lower) | (values > upper)) & (scenarios.weights > 0)[:, None]
+            if outside.any():
+                row, entry = np.argwhere(outside)[0]
+                raise InputError(
+                    f"{what}: {self.uncertain.describe(values[row], [entry])} in row {scenarios.name(row)} "
+                    f"lies outside its declared range [{lower[entry]:g}, {upper[entry]:g}]."
+                )
+        return values

@@ -1,0 +1,112 @@
+"""What `solve` and `evaluate` return, in the user's own sense of the objective."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from leopt.core.arrays import Booleans, Floats
+from leopt.core.decision import Decision
+
+Status = Literal["optimal", "converged", "limit", "interrupted"]
+
+
+class Progress(NamedTuple):
+    """One step of long work, as passed to a `progress=` callback."""
+
+    task: str
+    done: int
+    total: int | None = None
+    objective: float | None = None
+    bound: float | None = None
+
+
+Reporter = Callable[[Progress], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A decision with its proof. Where a limit came before any decision, `decision` is None."""
+
+    status: Status
+    decision: Decision | None
+    objective: float
+    """The decision's value over the scenarios."""
+    bound: float
+    """No decision does better than this on these scenarios."""
+    gap: float
+    """The distance from `objective` to `bound`, relative to the objective."""
+    method: str
+    scenarios: int
+    iterations: int
+    seconds: float
+    known: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """The objective that a decision reaches in each scenario."""
+
+    values: Floats
+    """Shape `(n,)`. Where the decision is infeasible, infinitely bad, unless `infeasible_cost` priced it."""
+    weights: Floats
+    feasible: Booleans
+    exact: bool
+    """Whether the scenarios were the whole distribution."""
+    confidence: float = 0.95
+    known: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def _mean_over(self, rows: Booleans) -> float:
+        rows = rows & (self.weights > 0)
+        return float(np.average(self.values[rows], weights=self.weights[rows])) if rows.any() else math.nan
+
+    @property
+    def mean(self) -> float:
+        return self._mean_over(np.ones_like(self.feasible))
+
+    @property
+    def objective(self) -> float:
+        """The value that `solve` optimizes."""
+        return self.mean
+
+    @property
+    def feasible_mean(self) -> float:
+        """The mean over the feasible scenarios alone."""
+        return self._mean_over(self.feasible)
+
+    @property
+    def infeasible(self) -> int:
+        """How many scenarios of positive weight leave no feasible second stage."""
+        return int(np.count_nonzero(self.weights[~self.feasible]))
+
+    @property
+    def infeasible_share(self) -> float:
+        return float(self.weights[~self.feasible].sum())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Student's interval for the true mean, from independent rows. For exact scenarios, the mean twice."""
+        mean = self.mean
+        if self.exact or not math.isfinite(mean):
+            return mean, mean
+        weights, values = self.weights[self.weights > 0], self.values[self.weights > 0]
+        effective = 1 / (weights @ weights)
+        if effective <= 1 + 1e-9:
+            return -math.inf, math.inf
+        from scipy.special import stdtrit
+
+        error = np.linalg.norm(weights * (values - mean)) * math.sqrt(effective / (effective - 1))
+        reach = float(stdtrit(effective - 1, (1 + self.confidence) / 2) * error)
+        return mean - reach, mean + reach
+
+    def __repr__(self) -> str:
+        low, high = self.interval
+        spread = "exact" if self.exact else f"interval=({low:.6g}, {high:.6g})"
+        notes = f", notes={self.notes}" if self.notes else ""
+        return f"Evaluation(mean={self.mean:.6g}, {spread}, infeasible={self.infeasible} of {len(self.values)}{notes})"
