@@ -1,0 +1,247 @@
+"""The core file: one deterministic model in MPS."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from leopt.core import listing
+from leopt.formats.smps.source import Section, Source
+
+OBJECTIVE = -1
+FREE = -2
+"""The indices of the objective row, and of every other row of type N."""
+
+_SENSES = {"MIN": False, "MINIMIZE": False, "MAX": True, "MAXIMIZE": True}
+_VALUED_BOUNDS = ("UP", "LO", "FX", "UI", "LI")
+_PLAIN_BOUNDS = ("FR", "MI", "PL", "BV")
+
+
+class Coefficient(NamedTuple):
+    """The place of one number in the core."""
+
+    kind: Literal["entry", "RHS", "RANGE", "LO", "UP", "FX"]
+    row: int = OBJECTIVE
+    column: int = -1
+
+
+class Core:
+    """The model as the file gives it, with rows and columns numbered in their order there."""
+
+    def __init__(self, path: Path) -> None:
+        readers = {
+            "OBJSENSE": self._read_sense,
+            "OBJNAME": self._read_objective_name,
+            "ROWS": self._read_rows,
+            "COLUMNS": self._read_columns,
+            "RHS": self._read_right_hand_sides,
+            "RANGES": self._read_ranges,
+            "BOUNDS": self._read_bounds,
+        }
+        self.source = source = Source(path, list(readers))
+        self.maximize = False
+        self.objective = ""
+        self.rows: dict[str, int] = {}
+        self.row_names: list[str] = []
+        self.row_types: list[str] = []
+        self.rows_before: dict[str, int] = {}
+        self.columns: dict[str, int] = {}
+        self.column_names: list[str] = []
+        self.integer: set[int] = set()
+        self.entries: dict[tuple[int, int], float] = {}
+        self.rhs: dict[int, float] = {}
+        self.ranges: dict[int, float] = {}
+        self.lower: dict[int, float] = {}
+        self.upper: dict[int, float] = {}
+        self.set_names: dict[str, str] = {}
+        self.notes: list[str] = []
+        self._marked: set[int] = set()
+
+        sections: dict[str, Section] = {}
+        for section in source.sections:
+            if sections.setdefault(section.name, section) is not section:
+                raise source.error(section.line, f"this is a second {section.name} section.")
+        for name, read in readers.items():
+            if name in sections:
+                read(sections[name])
+        if not self.columns:
+            raise source.error(source.last_line, "the file has no columns.")
+        self._apply_conventions()
+
+    def row(self, name: str, source: Source, line: int) -> int:
+        if name not in self.rows:
+            raise source.error(line, f"{self.source.path.name} has no row {name!r}.")
+        return self.rows[name]
+
+    def column(self, name: str, source: Source, line: int) -> int:
+        if name not in self.columns:
+            raise source.error(line, f"{self.source.path.name} has no column {name!r}.")
+        return self.columns[name]
+
+    def name(self, coefficient: Coefficient) -> str:
+        """`X1:ROW2`, `RHS:DEMAND`, `RANGE:ROW2` or `UP:X1`."""
+        kind, row, column = coefficient
+        if kind in ("LO", "UP", "FX"):
+            return f"{kind}:{self.column_names[column]}"
+        owner = self.column_names[column] if kind == "entry" else kind
+        return f"{owner}:{self.row_names[row] if row >= 0 else self.objective}"
+
+    def value(self, coefficient: Coefficient) -> float:
+        kind, row, column = coefficient
+        match kind:
+            case "entry":
+                return self.entries.get((row, column), 0.0)
+            case "RHS":
+                return self.rhs.get(row, 0.0)
+            case "RANGE":
+                return self.ranges.get(row, 0.0 if self.row_types[row] == "E" else math.inf)
+            case "UP":
+                return self.upper.get(column, math.inf)
+            case _:
+                return self.lower.get(column, 0.0)
+
+    def set(self, coefficient: Coefficient, value: float) -> None:
+        kind, row, column = coefficient
+        if kind == "entry":
+            self.entries[row, column] = value
+        if kind in ("RHS", "RANGE"):
+            (self.rhs if kind == "RHS" else self.ranges)[row] = value
+        if kind in ("LO", "FX"):
+            self.lower[column] = value
+        if kind in ("UP", "FX"):
+            self.upper[column] = value
+
+    def _word(self, section: Section) -> str:
+        words = section.options + [word for _, fields in self.source.records(section) for word in fields]
+        if len(words) != 1:
+            raise self.source.malformed(section.line, words, f"one word after {section.name}")
+        return words[0]
+
+    def _read_sense(self, section: Section) -> None:
+        word = self._word(section).upper()
+        if word not in _SENSES:
+            raise self.source.malformed(section.line, [word], "MIN or MAX")
+        self.maximize = _SENSES[word]
+
+    def _read_objective_name(self, section: Section) -> None:
+        self.objective = self._word(section)
+
+    def _read_rows(self, section: Section) -> None:
+        for line, fields in self.source.records(section):
+            kind, name = fields[0].upper(), fields[-1]
+            if len(fields) != 2 or kind not in ("N", "E", "L", "G"):
+                raise self.source.malformed(line, fields, "N, E, L or G and a row name without spaces")
+            if name in self.rows:
+                raise self.source.error(line, f"the row {name!r} is declared twice.")
+            self.rows_before[name] = len(self.row_names)
+            if kind == "N":
+                self.objective = self.objective or name
+                self.rows[name] = OBJECTIVE if name == self.objective else FREE
+            else:
+                self.rows[name] = len(self.row_names)
+                self.row_names.append(name)
+                self.row_types.append(kind)
+        if self.rows.get(self.objective) != OBJECTIVE:
+            named = f" named {self.objective!r}" if self.objective else ""
+            raise self.source.error(section.line, f"there is no objective: no row of type N{named}.")
+
+    def _read_columns(self, section: Section) -> None:
+        source, entries, columns = self.source, self.entries, self.columns
+        integer = False
+        for line, fields in source.records(section):
+            if len(fields) not in (3, 5):
+                raise source.malformed(line, fields, "a column, then one or two pairs of row and value")
+            if fields[1] not in self.rows and fields[1].strip("'").upper() == "MARKER":
+                expected = "INTEND" if integer else "INTORG"
+                if fields[2].strip("'").upper() != expected:
+                    raise source.malformed(line, fields, f"the marker '{expected}'")
+                integer = not integer
+                continue
+            column = columns.setdefault(fields[0], len(columns))
+            if integer:
+                self._marked.add(column)
+            for at in range(1, len(fields), 2):
+                row, value = self.row(fields[at], source, line), source.number(fields[at + 1], line)
+                if row != FREE:
+                    if (row, column) in entries:
+                        raise source.error(line, f"{fields[0]!r} has a second value in row {fields[at]!r}.")
+                    entries[row, column] = value
+        self.column_names = list(columns)
+        self.integer |= self._marked
+
+    def _use_set(self, section: Section, name: str, line: int) -> None:
+        if (first := self.set_names.setdefault(section.name, name)) != name:
+            raise self.source.error(
+                line, f"{name!r} is a second {section.name} set, after {first!r}. Keep the one you mean."
+            )
+
+    def _read_by_row(self, section: Section, values: dict[int, float]) -> Iterator[tuple[int, int]]:
+        for line, fields in self.source.records(section):
+            if not 2 <= len(fields) <= 5:
+                raise self.source.malformed(line, fields, "a set, then one or two pairs of row and value")
+            if len(fields) % 2:
+                self._use_set(section, fields[0], line)
+            for at in range(len(fields) % 2, len(fields), 2):
+                row, value = self.row(fields[at], self.source, line), self.source.limit(fields[at + 1], line)
+                if values.get(row, value) != value:
+                    raise self.source.error(
+                        line, f"the row {fields[at]!r} has a second {section.name} value."
+                    )
+                if row != FREE:
+                    values[row] = value
+                    yield line, row
+
+    def _read_right_hand_sides(self, section: Section) -> None:
+        for line, row in self._read_by_row(section, self.rhs):
+            value = self.rhs[row]
+            if math.isinf(value) and (row < 0 or self.row_types[row] != ("L" if value > 0 else "G")):
+                raise self.source.error(line, "no value can meet this infinite right-hand side.")
+
+    def _read_ranges(self, section: Section) -> None:
+        for line, row in self._read_by_row(section, self.ranges):
+            if row == OBJECTIVE or math.isinf(self.rhs.get(row, 0.0)):
+                raise self.source.error(line, "only a constraint with a finite right-hand side has a range.")
+
+    def _read_bounds(self, section: Section) -> None:
+        source = self.source
+        for line, fields in source.records(section):
+            kind, rest = fields[0].upper(), fields[1:]
+            if kind not in _VALUED_BOUNDS + _PLAIN_BOUNDS:
+                known = ", ".join(_VALUED_BOUNDS + _PLAIN_BOUNDS)
+                raise source.error(line, f"the bound type {kind!r} is not supported. These are: {known}.")
+            # The set's name is optional, and so is a value that the type does not need.
+            valued = kind in _VALUED_BOUNDS or len(rest) == 3
+            if len(rest) - valued not in (1, 2):
+                raise source.malformed(line, fields, "a bound type, a set, a column and a value")
+            value = source.limit(rest.pop(), line) if valued else 0.0
+            column = self.column(rest.pop(), source, line)
+            if rest:
+                self._use_set(section, rest[0], line)
+            self._bound(kind, column, value)
+            if self.lower.get(column) == math.inf or self.upper.get(column) == -math.inf:
+                raise source.error(line, "no value can meet this infinite bound.")
+
+    def _bound(self, kind: str, column: int, value: float) -> None:
+        lower = {"LO": value, "LI": value, "FX": value, "FR": -math.inf, "MI": -math.inf, "BV": 0.0}
+        upper = {"UP": value, "UI": value, "FX": value, "FR": math.inf, "PL": math.inf, "BV": 1.0}
+        if kind in lower:
+            self.lower[column] = lower[kind]
+        if kind in upper:
+            self.upper[column] = upper[kind]
+        if kind in ("LI", "UI", "BV"):
+            self.integer.add(column)
+
+    def _apply_conventions(self) -> None:
+        """Settle what MPS readers disagree on, and say so."""
+        if binary := sorted(self._marked - self.lower.keys() - self.upper.keys()):
+            self.upper.update(dict.fromkeys(binary, 1.0))
+            names = listing(self.column_names[column] for column in binary)
+            self.notes.append(f"Integer columns without bounds are read as binary: {names}.")
+        if free := [column for column, upper in self.upper.items() if upper < 0 and column not in self.lower]:
+            self.lower.update(dict.fromkeys(free, -math.inf))
+            names = listing(self.column_names[column] for column in free)
+            self.notes.append(f"Columns with only a negative upper bound have no lower bound: {names}.")
+        if ignored := [name for name, row in self.rows.items() if row == FREE]:
+            self.notes.append(
+                f"The objective is {self.objective}. Other rows of type N are ignored: {listing(ignored)}."
+            )

@@ -1,0 +1,131 @@
+"""From a core, its periods and its random coefficients to a `Problem`."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from leopt.core import Affine, AffineMatrix, Booleans, Floats, Layout, Problem, Stage
+from leopt.formats.smps.mps import OBJECTIVE, Coefficient, Core
+from leopt.formats.smps.periods import Periods
+
+
+class Random(NamedTuple):
+    """One entry of ξ."""
+
+    coefficient: Coefficient
+    name: str
+    negative: bool
+    """Whether it takes negative values, which decides the side that a range moves."""
+
+
+Terms = list[tuple[int, int, float]]
+
+
+def build_problem(
+    core: Core, periods: Periods, randoms: Sequence[Random], maximize: bool, notes: Sequence[str]
+) -> Problem:
+    """The whole model as affine functions of ξ, then cut into its two stages."""
+    for random in randoms:
+        core.set(random.coefficient, 0.0)
+    terms = _terms(core, randoms)
+    columns, sign = len(core.columns), -1.0 if maximize else 1.0
+    row, column = np.array(list(core.entries), np.int64).reshape(-1, 2).T
+    values = _affine(np.fromiter(core.entries.values(), float), terms["entries"])
+    present = values.base != 0
+    present[values.slot] = True
+
+    costs = {column: value for (row, column), value in core.entries.items() if row == OBJECTIVE}
+    cost = _affine(_dense(costs, columns, 0.0), terms["cost"]).times(sign)
+    lower = _affine(_dense(core.lower, columns, 0.0), terms["lower"])
+    upper = _affine(_dense(core.upper, columns, math.inf), terms["upper"])
+    integer = np.isin(np.arange(columns), list(core.integer))
+    least, most = _row_limits(core)
+    row_lower, row_upper = _affine(least, terms["row_lower"]), _affine(most, terms["row_upper"])
+
+    def matrix(in_rows: Booleans, in_columns: Booleans) -> AffineMatrix:
+        kept = np.flatnonzero(present & (row >= 0))
+        kept = kept[in_rows[row[kept]] & in_columns[column[kept]]]
+        return AffineMatrix(
+            (int(in_rows.sum()), int(in_columns.sum())),
+            np.cumsum(in_rows)[row[kept]] - 1,
+            np.cumsum(in_columns)[column[kept]] - 1,
+            values.take(kept),
+        )
+
+    def stage(in_rows: Booleans, in_columns: Booleans) -> Stage:
+        own_rows, own_columns = np.flatnonzero(in_rows), np.flatnonzero(in_columns)
+        return Stage(
+            variables=Layout.scalars(core.column_names[index] for index in own_columns),
+            cost=cost.take(own_columns),
+            lower=lower.take(own_columns),
+            upper=upper.take(own_columns),
+            integer=integer[own_columns],
+            constraints=Layout.scalars(core.row_names[index] for index in own_rows),
+            matrix=matrix(in_rows, in_columns),
+            row_lower=row_lower.take(own_rows),
+            row_upper=row_upper.take(own_rows),
+        )
+
+    return Problem(
+        first=stage(~periods.late_rows, ~periods.late_columns),
+        second=stage(periods.late_rows, periods.late_columns),
+        technology=matrix(periods.late_rows, ~periods.late_columns),
+        uncertain=Layout.scalars(random.name for random in randoms),
+        # The objective row's right-hand side is the constant with its sign turned.
+        offset=_affine(np.array([core.rhs.get(OBJECTIVE, 0.0)]), terms["offset"]).times(-sign),
+        maximize=maximize,
+        notes=tuple(notes),
+    )
+
+
+def _dense(values: Mapping[int, float], size: int, default: float) -> Floats:
+    return np.array([values.get(index, default) for index in range(size)], float)
+
+
+def _affine(base: Floats, terms: Terms) -> Affine:
+    kept = np.array([term for term in terms if math.isfinite(base[term[0]])]).reshape(-1, 3)
+    return Affine(base, kept[:, 0].astype(np.int64), kept[:, 1].astype(np.int64), kept[:, 2].copy())
+
+
+def _range_is_below(row_type: str, negative: bool) -> bool:
+    return row_type == "L" or (row_type == "E" and negative)
+
+
+def _row_limits(core: Core) -> tuple[Floats, Floats]:
+    rhs, types = _dense(core.rhs, len(core.row_names), 0.0), np.array(core.row_types, str)
+    lower, upper = np.where(types == "L", -np.inf, rhs), np.where(types == "G", np.inf, rhs)
+    for row, width in core.ranges.items():
+        if _range_is_below(core.row_types[row], width < 0):
+            lower[row] = rhs[row] - abs(width)
+        else:
+            upper[row] = rhs[row] + abs(width)
+    return lower, upper
+
+
+def _terms(core: Core, randoms: Sequence[Random]) -> dict[str, Terms]:
+    """For each vector of the model, the (position, entry of ξ, factor) of its random parts."""
+    terms: dict[str, Terms] = defaultdict(list)
+    positions = {place: position for position, place in enumerate(core.entries)}
+    for entry, ((kind, row, column), _, negative) in enumerate(randoms):
+        if kind == "entry" and row == OBJECTIVE:
+            terms["cost"].append((column, entry, 1.0))
+        elif kind == "entry":
+            terms["entries"].append((positions[row, column], entry, 1.0))
+        elif kind == "RHS" and row == OBJECTIVE:
+            terms["offset"].append((0, entry, 1.0))
+        elif kind == "RHS":
+            terms["row_lower"].append((row, entry, 1.0))
+            terms["row_upper"].append((row, entry, 1.0))
+        elif kind == "RANGE":
+            below = _range_is_below(core.row_types[row], negative)
+            terms["row_lower" if below else "row_upper"].append(
+                (row, entry, 1.0 if below == negative else -1.0)
+            )
+        if kind in ("LO", "FX"):
+            terms["lower"].append((column, entry, 1.0))
+        if kind in ("UP", "FX"):
+            terms["upper"].append((column, entry, 1.0))
+    return terms

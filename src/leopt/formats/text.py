@@ -1,0 +1,66 @@
+"""Reading and writing whole text files."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from leopt.core import InputError
+
+MOST_BYTES = 500_000_000
+_CHUNK = 1 << 22
+
+
+def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> str:
+    """A plain or gzipped file, with every line ending in `\\n` and no byte-order mark."""
+    data = bytearray()
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            while chunk := stream.read(_CHUNK):
+                data += chunk
+                if len(data) > MOST_BYTES:
+                    raise InputError(f"{path} holds more than the limit of {MOST_BYTES:,} bytes of text.")
+        text = data.decode(encoding, errors)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+    except LookupError:
+        raise InputError(f"{encoding!r} is not the name of a text encoding.") from None
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"{path}, line {line}: this is not {encoding} text. Save it as UTF-8, or name a table's "
+            "encoding, such as --encoding cp1252 or --encoding utf-16."
+        ) from None
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output path that cannot be written or would replace an input, before the work is done."""
+    if os.path.exists(path):
+        if any(os.path.exists(source) and path.samefile(source) for source in inputs):
+            raise InputError(f"{path} is an input, so it will not be overwritten. Choose another name.")
+        if not path.is_file():
+            raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
+    if not os.path.isdir(path.parent):
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8, so that a reader finds the old file or the whole new one."""
+    target = path.resolve()
+    draft = target.with_name(f".leopt-{os.urandom(6).hex()}.tmp")
+    data = text.encode()
+    try:
+        try:
+            with draft.open("xb") as stream:
+                stream.write(gzip.compress(data) if path.suffix.lower() == ".gz" else data)
+                stream.flush()
+                os.fsync(stream.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
