@@ -23,6 +23,9 @@ from leopt.core.layout import Layout
 from leopt.core.scenarios import Scenarios
 
 
+_VECTORS = ("cost", "lower", "upper", "row_lower", "row_upper")
+
+
 class Cone(NamedTuple):
     """Rows whose activities less their `row_lower` form a point `s` of a cone. Their `row_upper` is infinite.
 
@@ -60,8 +63,7 @@ class Stage:
 
     def map(self, change: Callable[[Affine], Affine]) -> Stage:
         """The stage with `change` applied to every block of coefficients."""
-        vectors = ("cost", "lower", "upper", "row_lower", "row_upper")
-        changed: dict[str, Any] = {name: change(getattr(self, name)) for name in vectors}
+        changed: dict[str, Any] = {name: change(getattr(self, name)) for name in _VECTORS}
         return replace(self, matrix=self.matrix.with_values(change(self.matrix.values)), **changed)
 
 
@@ -121,6 +123,12 @@ class Problem:
         """The known parameters that `given` can set."""
         return self.template.parameters if self.template else Layout()
 
+    def vectors(self) -> list[Affine]:
+        """Every block of coefficients."""
+        stages = self.first, self.second
+        of_stages = [getattr(stage, name) for stage in stages for name in _VECTORS]
+        return [*of_stages, *(stage.matrix.values for stage in stages), self.technology.values, self.offset]
+
     def map(self, change: Callable[[Affine], Affine]) -> Problem:
         """The problem with `change` applied to every block of coefficients, and its known data final."""
         return replace(
@@ -140,9 +148,8 @@ class Problem:
         values = dict(self.known)
         for name, value in (known or {}).items():
             if name not in blocks:
-                raise InputError(
-                    f"{name!r} is not a known parameter that can be set. The model has: {listing(blocks) or 'none'}."
-                )
+                choices = listing(blocks) or "none"
+                raise InputError(f"{name!r} is not a known parameter that can be set. There are: {choices}.")
             what, block = f"known[{name!r}]", blocks[name]
             filled = np.full(block.shape, finite_numbers(value, what)) if np.isscalar(value) else value
             values[name] = block.arrange(filled, what)

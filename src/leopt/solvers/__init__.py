@@ -1,0 +1,8 @@
+"""Methods that solve and evaluate two-stage programs. They know nothing of learning."""
+
+from leopt.solvers.evaluation import evaluate, evaluate_each
+from leopt.solvers.extensive import Extensive
+from leopt.solvers.lshaped import LShaped
+from leopt.solvers.solving import solve, solve_each
+
+__all__ = ["Extensive", "LShaped", "evaluate", "evaluate_each", "solve", "solve_each"]

@@ -1,0 +1,51 @@
+"""Checks of the arguments that `solve` and `evaluate` share."""
+
+from __future__ import annotations
+
+import math
+import os
+from numbers import Integral, Real
+from typing import Any
+
+from leopt.core import Distribution, InputError, Problem, Scenarios
+
+
+def bound_problem(problem: Any, known: Any) -> Problem:
+    if not isinstance(problem, Problem):
+        raise InputError(
+            f"Expected a leopt.Problem, but got a {type(problem).__module__}.{type(problem).__name__}. "
+            "Build one with leopt.from_cvxpy or leopt.read_smps."
+        )
+    return problem.given(known)
+
+
+def listed_scenarios(distribution: Any) -> Scenarios:
+    if hasattr(distribution, "enumerate"):
+        return distribution.enumerate()
+    if hasattr(distribution, "shape") or isinstance(distribution, list | tuple):
+        return Scenarios(distribution)
+    if hasattr(distribution, "sample"):
+        raise InputError("This distribution cannot list its scenarios. Use a sample: distribution.sample(1000, rng).")
+    raise InputError(f"Expected leopt.Scenarios or another {Distribution.__name__}, but got {distribution!r}.")
+
+
+def number(name: str, value: Any, least: float, most: float = math.inf) -> float:
+    if not (isinstance(value, Real) and least <= float(value) <= most):
+        wanted = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+        raise InputError(f"{name} must be a number {wanted}, not {value!r}.")
+    return float(value)
+
+
+def threads(n_jobs: Any) -> int:
+    """As in joblib: None is one, -1 is every core, and -2 all but one."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be a number of threads, or -1 for one per core, not {n_jobs!r}.")
+    cores = os.cpu_count() or 1
+    return min(int(n_jobs), 4 * cores) if int(n_jobs) > 0 else max(cores + 1 + int(n_jobs), 1)
+
+
+def plain_known(problem: Problem) -> dict[str, Any]:
+    """The known data for a result to echo."""
+    return {name: value.copy() if value.ndim else float(value) for name, value in problem.known.items()}

@@ -1,0 +1,124 @@
+"""What a given decision achieves in each scenario."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leopt.core import (
+    Affine,
+    Decision,
+    Distribution,
+    Evaluation,
+    Floats,
+    InfeasibleError,
+    InputError,
+    Problem,
+    Progress,
+    Reporter,
+    listing,
+)
+from leopt.solvers import arguments, diagnosis
+from leopt.solvers.backend import solve_program
+from leopt.solvers.instance import Instance, Settings
+from leopt.solvers.program import FEASIBILITY, first_stage
+from leopt.solvers.recourse import INFEASIBLE, KERNEL_PAYS, UNBOUNDED, Recourse
+
+
+def evaluate(
+    problem: Problem,
+    decision: Any,
+    distribution: Distribution,
+    *,
+    known: Mapping[str, Any] | None = None,
+    confidence: float = 0.95,
+    infeasible_cost: float | None = None,
+    n_jobs: int | None = 1,
+    progress: Reporter | None = None,
+) -> Evaluation:
+    """Fix the first stage at `decision`, and solve the second stage of every scenario.
+
+    `decision` is a `Decision`, a mapping by variable or by entry, a Series, a one-row DataFrame or an array.
+    A scenario with no feasible second stage is counted. Its value is infinitely bad, or a loss of
+    `infeasible_cost` where that is given.
+    """
+    problem, scenarios = arguments.bound_problem(problem, known), arguments.listed_scenarios(distribution)
+    if decision is None:
+        raise InputError("There is no decision to evaluate. A solve that is stopped early may not have found one.")
+    x, outcomes = Decision.parse(problem.decisions, decision).vector, problem.outcomes(scenarios)
+    evaluation = evaluate_each(
+        problem, x[None], outcomes, confidence=confidence, infeasible_cost=infeasible_cost, n_jobs=n_jobs, progress=progress
+    )
+    return replace(evaluation, weights=scenarios.weights, exact=scenarios.exact)
+
+
+def evaluate_each(
+    problem: Problem,
+    decisions: Floats,
+    outcomes: Floats,
+    *,
+    confidence: float = 0.95,
+    infeasible_cost: float | None = None,
+    n_jobs: int | None = 1,
+    progress: Reporter | None = None,
+) -> Evaluation:
+    """Score row `i` of `decisions`, or its only row, against row `i` of the `(n, k)` array `outcomes`."""
+    confidence = arguments.number("confidence", confidence, 1e-3, 1 - 1e-12)
+    loss = math.inf if infeasible_cost is None else arguments.number("infeasible_cost", infeasible_cost, -math.inf)
+    instance = Instance.prepare(problem, outcomes, np.broadcast_to(1 / len(outcomes), len(outcomes)))
+    costs = scenario_costs(instance, _completed(instance, decisions), Settings(n_jobs=arguments.threads(n_jobs)), progress)
+    feasible = costs < math.inf
+    values = problem.sign * np.where(feasible, instance.scaling.cost * costs, loss) + 0.0
+    known = arguments.plain_known(problem)
+    return Evaluation(values, instance.weights, feasible, False, confidence, known, problem.notes)
+
+
+def _dot(vector: Affine, outcomes: Floats, x: Floats) -> Floats:
+    return x @ vector.base + (outcomes[:, vector.entry] * x[:, vector.slot]) @ vector.coefficient
+
+
+def scenario_costs(instance: Instance, x: Floats, settings: Settings, progress: Reporter | None = None) -> Floats:
+    """Each scenario's total scaled cost, infinite where it is infeasible. `x` has a row for each, or one for all."""
+    problem, outcomes = instance.problem, instance.outcomes
+    recourse = Recourse(problem, outcomes, "kernel" if instance.size > KERNEL_PAYS else "highs")
+    costs = np.empty(len(instance))
+    for block, answers in recourse.sweep(x, settings):
+        infeasible = (answers.status == INFEASIBLE).any(axis=1)
+        if (unbounded := np.flatnonzero((answers.status == UNBOUNDED).any(axis=1) & ~infeasible)).size:
+            raise diagnosis.unbounded_recourse(instance, block.start + int(unbounded[0]))
+        first = _dot(problem.first.cost, outcomes[block], x if len(x) == 1 else x[block])
+        total = first + problem.offset.at(outcomes[block])[:, 0] + answers.value.sum(axis=1)
+        costs[block] = np.where(infeasible, math.inf, total)
+        if progress:
+            progress(Progress("Evaluating", block.stop, len(instance)))
+    return costs
+
+
+def _completed(instance: Instance, decisions: Floats) -> Floats:
+    """The scaled first stage of each decision, checked, with its auxiliary variables at their best."""
+    problem, given = instance.problem, decisions.shape[1]
+    first, names = first_stage(problem, instance.outcomes[0]), problem.first.variables.names
+    x = np.zeros((len(decisions), len(first.cost)))
+    x[:, :given] = decisions / instance.scaling.columns[:given]
+    _, distinct, copy_of = np.unique(x, axis=0, return_index=True, return_inverse=True)
+    for i in distinct:
+        rows, bounds = first.violations(x[i])
+        whole = np.where(first.integer, x[i].round(), x[i])
+        broken = [f"the bounds of {names[j]}" for j in np.flatnonzero(bounds[:given] > FEASIBILITY)]
+        broken += [f"the integrality of {names[j]}" for j in np.flatnonzero(abs(x[i] - whole) > 1e-6)]
+        if given == len(first.cost):
+            broken += [problem.first.constraints.names[r] for r in np.flatnonzero(rows > FEASIBILITY)]
+        elif not broken:
+            program = first.fixing(slice(given), whole[:given])
+            best = solve_program(program).finished().z
+            broken = diagnosis.first_stage_conflict(problem, program) if best is None else []
+            whole = whole if best is None else best
+        if broken:
+            decision = problem.decisions.describe(decisions[i])
+            raise InfeasibleError(f"The decision ({decision}) breaks {listing(broken)}.", broken)
+        x[i] = whole
+    return x[distinct][copy_of.ravel()]

@@ -1,0 +1,47 @@
+"""The extensive form: every scenario in one program."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+from leopt.core import InputError
+from leopt.solvers.backend import solve_program
+from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
+from leopt.solvers.program import extensive_form, relative_gap
+
+MOST_SIZE = 50_000_000
+
+
+@dataclass(frozen=True)
+class Extensive:
+    """Solves any problem, integers and cones included. `algorithm` is HiGHS's method for a linear one."""
+
+    algorithm: Literal["simplex", "ipm"] = "simplex"
+    name: ClassVar[str] = "extensive"
+
+    def __post_init__(self) -> None:
+        if self.algorithm not in ("simplex", "ipm"):
+            raise InputError(f"algorithm must be 'simplex' or 'ipm', not {self.algorithm!r}.")
+
+    def run(self, instance: Instance, settings: Settings) -> Result:
+        if instance.size > MOST_SIZE:
+            raise InputError(
+                f"The extensive form of {len(instance):,} scenarios would hold {instance.size:,} rows, columns "
+                f"and coefficients, past the limit of {MOST_SIZE:,}. Use fewer scenarios or, for a linear "
+                "model, method='lshaped'."
+            )
+        program = extensive_form(instance.problem, instance.outcomes, instance.weights)
+        # Weights shrink the recourse costs toward the solvers' absolute tolerances. This undoes it.
+        factor = float(min(len(instance), 1024))
+        boosted = replace(program, cost=factor * program.cost, offset=factor * program.offset)
+        options = {"solver": "ipm"} if self.algorithm == "ipm" and not program.integer.any() else {}
+        answer = solve_program(boosted, settings.tolerance, settings.deadline, **options)
+        if answer.status == "infeasible" or answer.status == "unbounded":
+            raise NoOptimumError
+        objective, bound = answer.objective / factor, answer.bound / factor
+        if answer.z is None:
+            return Result(answer.status, bound=bound, iterations=answer.iterations)
+        gap = relative_gap(objective, bound, float(abs(program.cost) @ abs(answer.z)))
+        x = answer.z[: len(instance.problem.first.cost)]
+        return Result(answer.status, x, objective, bound, gap, answer.iterations)

@@ -1,0 +1,98 @@
+"""What a method is given, and what it gives back."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from leopt.core import Floats, Integers, Problem, Scenarios, Status
+from leopt.solvers.program import recourse_size
+from leopt.solvers.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A scaled problem with its scenarios of positive weight. `rows` are their places in the user's table."""
+
+    problem: Problem
+    outcomes: Floats
+    weights: Floats
+    rows: Integers
+    scaling: Scaling
+    table: Scenarios | None = None
+
+    @staticmethod
+    def prepare(problem: Problem, outcomes: Floats, weights: Floats) -> Instance:
+        rows = np.flatnonzero(weights)
+        if len(rows) < len(weights):
+            outcomes, weights = outcomes[rows], weights[rows]
+        # An entry that never varies is data. Folding it in lets scenarios share bases and factors.
+        constant = (outcomes[:64] == outcomes[0]).all(axis=0)
+        if constant.any():
+            constant[constant] = (outcomes[:, constant] == outcomes[0, constant]).all(axis=0)
+            problem = problem.map(lambda vector: vector.fix(constant, outcomes[0]))
+        scaling = Scaling.fit(problem, outcomes)
+        return Instance(scaling.apply(problem), outcomes, np.ascontiguousarray(weights), rows, scaling)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def name(self, s: int) -> str:
+        return self.table.name(self.rows[s]) if self.table else str(self.rows[s])
+
+    @property
+    def size(self) -> int:
+        """Of the extensive form, in rows, columns and coefficients."""
+        return len(self) * recourse_size(self.problem)
+
+    def subsample(self, count: int) -> Instance:
+        """At most `count` scenarios, drawn by weight, one from each stratum of the table."""
+        points = (np.arange(count) + np.random.default_rng(0).random(count)) / count
+        drawn = np.minimum(np.searchsorted(np.cumsum(self.weights), points), len(self) - 1)
+        kept, times = np.unique(drawn, return_counts=True)
+        return replace(self, outcomes=self.outcomes[kept], weights=times / count, rows=self.rows[kept])
+
+
+@dataclass(frozen=True)
+class Settings:
+    tolerance: float = 1e-6
+    deadline: float = math.inf
+    """On the clock of `time.monotonic`."""
+    n_jobs: int = 1
+    repeats: int = 1
+    """How many instances like this one the caller will solve, which is what pays for loading the kernel."""
+    report: Callable[[int, float, float], None] | None = None
+    """Takes the iteration, the best objective and the bound."""
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+
+@dataclass(frozen=True)
+class Result:
+    """The best evaluated decision `x`, in the instance's scaled units."""
+
+    status: Status
+    x: Floats | None = None
+    objective: float = math.inf
+    bound: float = -math.inf
+    gap: float = math.inf
+    iterations: int = 0
+
+
+class NoOptimumError(Exception):
+    """A method found the instance infeasible or unbounded. `diagnosis` finds out which, and why."""
+
+
+@runtime_checkable
+class Method(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def run(self, instance: Instance, settings: Settings) -> Result: ...

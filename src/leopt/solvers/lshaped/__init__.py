@@ -1,0 +1,3 @@
+from leopt.solvers.lshaped.method import LShaped
+
+__all__ = ["LShaped"]

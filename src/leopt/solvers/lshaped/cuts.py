@@ -1,0 +1,108 @@
+"""One pass over the scenarios: a decision's exact value, and the cuts that it gives."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from leopt.core import Floats, Integers
+from leopt.solvers.instance import Instance, NoOptimumError, Settings
+from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Recourse
+
+NO_OWNER = -1
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Each says `θ[owner] >= level + slope x`. A feasibility cut has no owner, and zero in place of θ."""
+
+    owner: Integers
+    level: Floats
+    slope: sparse.csr_array
+
+    def __len__(self) -> int:
+        return len(self.owner)
+
+    def __getitem__(self, rows: Integers) -> Cuts:
+        return Cuts(self.owner[rows], self.level[rows], self.slope[rows])
+
+    def __add__(self, other: Cuts) -> Cuts:
+        slope = sparse.vstack([self.slope, other.slope], "csr")
+        return Cuts(np.append(self.owner, other.owner), np.append(self.level, other.level), slope)
+
+    def at(self, x: Floats) -> Floats:
+        return self.level + self.slope @ x
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`objective` is infinite where some scenario is infeasible. `gross` is the size of its terms."""
+
+    x: Floats
+    objective: float
+    gross: float
+    cuts: Cuts
+
+
+class Separator:
+    """Cuts for each component of each group of consecutive scenarios. θ is such a part's mean cost."""
+
+    def __init__(self, instance: Instance, recourse: Recourse, groups: int) -> None:
+        self._recourse, self._parts, self._weights = recourse, recourse.components, instance.weights
+        self._group = np.arange(len(instance)) * groups // len(instance)
+        self._mass = np.bincount(self._group, instance.weights)
+        self.probabilities = np.repeat(self._mass, self._parts.count)
+        mean = instance.weights @ instance.outcomes
+        self.cost, self.offset = instance.problem.first.cost.at(mean), float(instance.problem.offset.at(mean)[0])
+        self._link_start = self._parts.link_start
+
+    def trial(self, x: Floats, settings: Settings) -> Trial:
+        groups, parts = len(self._mass), self._parts
+        value, slope = np.zeros((groups, parts.count)), np.zeros((groups, len(parts.link_variable)))
+        complete = np.ones(value.shape, bool)
+        walls: list[Cuts] = []
+        for block, answers in self._recourse.sweep(x[None], settings):
+            group, weights = self._group[block], self._weights[block, None]
+            starts = np.flatnonzero(np.diff(group, prepend=-1))
+            value[group[starts]] += np.add.reduceat(weights * answers.value, starts)
+            slope[group[starts]] += np.add.reduceat(weights * answers.slope, starts)
+            if answers.status.any():
+                if (answers.status == UNBOUNDED).any():
+                    raise NoOptimumError
+                complete[group[starts]] &= np.logical_and.reduceat(answers.status == OPTIMAL, starts)
+                walls.append(self._feasibility_cuts(x, answers))
+        group, component = np.nonzero(complete)
+        mass = self._mass[:, None]
+        cuts = self._cuts(x, value / mass, slope / mass, group, component, group * parts.count + component)
+        gross = float(abs(self.cost) @ abs(x) + abs(value).sum())
+        if walls:
+            return Trial(x, math.inf, gross, cuts + _deepest(sum(walls[1:], walls[0]), x))
+        return Trial(x, float(self.cost @ x + self.offset + value.sum()), gross, cuts)
+
+    def _cuts(self, x: Floats, value: Floats, slope: Floats, row: Integers, component: Integers, owner: Integers) -> Cuts:
+        """The tangents at `x` for these components of these rows of results."""
+        first, length = self._link_start[component], np.diff(self._link_start)[component]
+        start = np.append(0, np.cumsum(length))
+        link = np.arange(start[-1]) + np.repeat(first - start[:-1], length)
+        entries = slope[np.repeat(row, length), link], self._parts.link_variable[link], start
+        matrix = sparse.csr_array(entries, (len(row), len(x)))
+        matrix.eliminate_zeros()
+        return Cuts(owner, value[row, component] - matrix @ x, matrix)
+
+    def _feasibility_cuts(self, x: Floats, answers: Answers) -> Cuts:
+        row, component = np.nonzero(answers.status == INFEASIBLE)
+        return _deepest(self._cuts(x, answers.value, answers.slope, row, component, np.full(len(row), NO_OWNER)), x)
+
+
+def _deepest(walls: Cuts, x: Floats) -> Cuts:
+    """The feasibility cuts that `x` misses by most, one for each direction, scaled to unit length."""
+    length = np.sqrt(walls.slope.power(2).sum(axis=1))
+    if (length <= 1e-12 * walls.at(x)).any():  # no decision would help
+        raise NoOptimumError
+    unit = Cuts(walls.owner, walls.level / length, sparse.csr_array(walls.slope / length[:, None]))
+    order = np.argsort(-unit.at(x), kind="stable")
+    direction = (unit.slope @ np.sin(np.arange(1.0, len(x) + 1)))[order].round(10)
+    return unit[order[np.sort(np.unique(direction, return_index=True)[1])[: 50 + 2 * len(x)]]]

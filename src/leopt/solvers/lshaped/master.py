@@ -1,0 +1,142 @@
+"""The master problem: the first stage under a piecewise-linear model of the expected recourse cost."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from leopt.core import Floats
+from leopt.solvers.highs import Highs
+from leopt.solvers.instance import NoOptimumError
+from leopt.solvers.lshaped import interior
+from leopt.solvers.lshaped.cuts import NO_OWNER, Cuts
+from leopt.solvers.program import Answer, Program
+
+_TIGHT = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
+_MOST_IDLE = 4
+
+
+@dataclass(frozen=True)
+class Box:
+    """A trust region: no coordinate moves further than `radius` from `centre`."""
+
+    centre: Floats
+    radius: float
+
+
+class Master:
+    def __init__(self, first: Program, probabilities: Floats, *, interior_point: bool) -> None:
+        self._first, self._probabilities, self._interior_point = first, probabilities, interior_point
+        self._cuts = Cuts(np.zeros(0, np.int64), np.zeros(0), sparse.csr_array((0, len(first.cost))))
+        self._idle, self._multipliers = np.zeros(0, np.int64), np.zeros(0)
+        self._polytope = Highs(first, **_TIGHT)
+        self._simplex: Highs | None = None
+
+    def _estimates(self, x: Floats) -> Floats:
+        """The model's θ at `x`, and after them a zero for the feasibility cuts."""
+        estimates = np.full(len(self._probabilities) + 1, -np.inf)
+        np.maximum.at(estimates, self._cuts.owner, self._cuts.at(x))
+        estimates[NO_OWNER] = 0.0
+        return estimates
+
+    def value(self, x: Floats) -> float:
+        """The model's objective, which never exceeds the true one."""
+        return float(self._first.cost @ x + self._first.offset + self._probabilities @ self._estimates(x)[:-1])
+
+    def add(self, cuts: Cuts, x: Floats) -> int:
+        """Add the cuts that raise the model at `x`, and return their number."""
+        values = cuts.at(x)
+        new = cuts[np.flatnonzero(values - 1e-12 * (1 + abs(values)) > self._estimates(x)[cuts.owner])]
+        self._cuts += new
+        self._idle, self._multipliers = (np.pad(kept, (0, len(new))) for kept in (self._idle, self._multipliers))
+        if (new.owner == NO_OWNER).any():
+            walls = new[np.flatnonzero(new.owner == NO_OWNER)]
+            self._polytope.add_rows(-walls.slope, walls.level)
+        if self._simplex:
+            self._add_to_simplex(self._simplex, new)
+        return len(new)
+
+    def prune(self, centre: Floats) -> None:
+        """Drop optimality cuts that have long been idle, but none that holds the model up at `centre`."""
+        cuts = self._cuts
+        stale = (self._idle > _MOST_IDLE) & (cuts.owner != NO_OWNER) & (cuts.at(centre) < self._estimates(centre)[cuts.owner])
+        if stale.any():
+            kept = np.flatnonzero(~stale)
+            self._cuts, self._idle, self._multipliers = cuts[kept], self._idle[kept], self._multipliers[kept]
+            if self._simplex:
+                self._simplex.delete_rows(len(self._first.row_lower) + np.flatnonzero(stale))
+
+    def _add_to_simplex(self, simplex: Highs, cuts: Cuts) -> None:
+        slope, n = cuts.slope, len(self._first.cost)
+        # θ closes each row. A feasibility cut names the first with a zero, which HiGHS drops.
+        values = np.insert(-slope.data, slope.indptr[1:], cuts.owner != NO_OWNER)
+        columns = np.insert(slope.indices, slope.indptr[1:], n + np.maximum(cuts.owner, 0))
+        entries = values, columns, slope.indptr + np.arange(len(cuts) + 1)
+        simplex.add_rows(sparse.csr_array(entries, (len(cuts), n + len(self._probabilities))), cuts.level)
+
+    def _by_simplex(self, lower: Floats, upper: Floats, deadline: float) -> tuple[Floats, Floats] | None:
+        first, free = self._first, np.full(len(self._probabilities), np.inf)
+        if self._simplex is None:
+            with_estimates = replace(
+                first,
+                cost=np.append(first.cost, self._probabilities),
+                lower=np.append(first.lower, -free),
+                upper=np.append(first.upper, free),
+                integer=np.zeros(len(first.cost) + len(free), bool),
+            )
+            self._simplex = Highs(with_estimates, **_TIGHT, dual_feasibility_tolerance=1e-9)
+            self._add_to_simplex(self._simplex, self._cuts)
+        # An estimate with no cut yet would fall without limit.
+        free[np.isneginf(self._estimates(lower)[:-1])] = 0.0
+        self._simplex.set_bounds(np.append(lower, -free), np.append(upper, free))
+
+        def accept(answer: Answer) -> Answer | None:
+            is_wrong = answer.z is not None and not first.admits(answer.z[: len(lower)])
+            return None if is_wrong or answer.status == "unbounded" else answer
+
+        answer = self._simplex.run(deadline, accept).finished()
+        if answer.z is None or answer.duals is None:
+            return None
+        return answer.z[: len(lower)], np.maximum(answer.duals[len(first.row_lower) :], 0.0)
+
+    def minimize(self, box: Box, accuracy: interior.Accuracy, deadline: float) -> Floats | None:
+        """The model's minimum within the box. None if the box holds no feasible point."""
+        lower = np.maximum(self._first.lower, box.centre - box.radius)
+        upper = np.minimum(self._first.upper, box.centre + box.radius)
+        found = None
+        if self._interior_point:
+            found = interior.minimize(self._first, self._probabilities, self._cuts, box.centre, lower, upper, accuracy)
+        found = found or self._by_simplex(lower, upper, deadline)
+        if self._interior_point:
+            self._simplex = None
+        if found is None:
+            self._polytope.set_cost(np.zeros_like(lower))
+            if self._polytope.run(deadline).finished().status == "infeasible":
+                raise NoOptimumError
+            return None
+        x, self._multipliers = found
+        in_use = self._multipliers > 1e-2 * self._probabilities[self._cuts.owner]
+        self._idle = np.where(in_use, 0, self._idle + 1)
+        return np.clip(x, lower, upper)
+
+    def bound(self) -> float:
+        """A lower bound over all decisions, inside the box or not.
+
+        Any average of an estimate's cuts is a cut. The last multipliers merge them all into one, whose
+        minimum is a bound however rough those multipliers were.
+        """
+        cuts = self._cuts
+        owned = np.where(cuts.owner == NO_OWNER, 0.0, self._multipliers + 1e-300)
+        totals = np.bincount(np.maximum(cuts.owner, 0), owned, len(self._probabilities))
+        if not totals.all():
+            return -math.inf
+        share = owned / totals[cuts.owner] * self._probabilities[cuts.owner]
+        cost = self._first.cost + share @ cuts.slope
+        if not len(cost):
+            return self._first.offset + float(share @ cuts.level)
+        self._polytope.set_cost(cost)
+        answer = self._polytope.attempt()
+        return answer.bound + float(share @ cuts.level) if answer else -math.inf

@@ -1,0 +1,156 @@
+"""A deterministic program as plain arrays, and the ways to build one from a two-stage problem."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from leopt.core import AffineMatrix, Booleans, Cone, Floats, Integers, Problem, Stage
+
+FEASIBILITY = 1e-7
+"""How far a constraint may be missed, relative to one plus the size of its terms, after scaling."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """Minimize `cost z + offset` within bounds on `z` and on the rows of a sparse matrix."""
+
+    cost: Floats
+    lower: Floats
+    upper: Floats
+    integer: Booleans
+    row: Integers
+    column: Integers
+    value: Floats
+    row_lower: Floats
+    row_upper: Floats
+    cones: tuple[Cone, ...] = ()
+    offset: float = 0.0
+
+    def violations(self, z: Floats) -> tuple[Floats, Floats]:
+        """By how much `z` misses each row and each bound, in the measure of `FEASIBILITY`."""
+        terms, rows = self.value * z[self.column], len(self.row_lower)
+        activity, size = np.bincount(self.row, terms, rows), 1 + np.bincount(self.row, abs(terms), rows)
+        missed = np.maximum(self.row_lower - activity, activity - self.row_upper) / size
+        for cone in self.cones:
+            point = (activity - self.row_lower)[cone.rows]
+            missed[cone.rows] = _distance(cone, point) / size[cone.rows].max()
+        return missed, np.maximum(self.lower - z, z - self.upper) / (1 + abs(z))
+
+    def admits(self, z: Floats) -> bool:
+        return all((missed <= FEASIBILITY).all() for missed in self.violations(z))
+
+    def without_cost(self) -> Program:
+        return replace(self, cost=np.zeros_like(self.cost), offset=0.0)
+
+    def fixing(self, columns: Booleans | slice, values: Floats) -> Program:
+        lower, upper, integer = self.lower.copy(), self.upper.copy(), self.integer.copy()
+        lower[columns], upper[columns], integer[columns] = values, values, False
+        return replace(self, lower=lower, upper=upper, integer=integer)
+
+
+def _distance(cone: Cone, s: Floats) -> float:
+    """An upper bound on how far `s` must move to enter the cone."""
+    if cone.kind == "second_order":
+        return float(np.linalg.norm(s[1:]) - s[0])
+    if cone.kind == "power":
+        u, v = np.maximum(s[:2], 0.0)
+        return float(max(-s[0], -s[1], abs(s[2]) - u**cone.exponent * v ** (1 - cone.exponent)))
+    to_face = max(s[0], abs(s[1]), -s[2])
+    if s[1] <= 0 or s[2] <= 0:
+        return float(to_face)
+    return float(min(to_face, s[0] - s[1] * math.log(s[2] / s[1])))
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a backend found. `z` is feasible wherever it is given."""
+
+    status: Literal["optimal", "infeasible", "unbounded", "limit", "interrupted"]
+    z: Floats | None = None
+    objective: float = math.inf
+    bound: float = -math.inf
+    duals: Floats | None = None
+    iterations: int = 0
+
+    def finished(self) -> Answer:
+        """For a solve inside a longer job: a stop becomes an exception that the job handles."""
+        if self.status == "interrupted":
+            raise KeyboardInterrupt
+        if self.status == "limit":
+            raise TimeoutError
+        return self
+
+
+def relative_gap(objective: float, bound: float, gross: float) -> float:
+    """The gap relative to the objective, or to a thousandth of its `gross` terms where those cancel."""
+    if not (math.isfinite(objective) and math.isfinite(bound)):
+        return math.inf
+    return max(objective - bound, 0.0) / max(abs(objective), 1e-3 * gross, 1e-3)
+
+
+def copies(stage: Stage, outcomes: Floats) -> Program:
+    """One independent copy of the stage for each row of `outcomes`."""
+    rows, columns = stage.matrix.shape
+    copy = np.arange(len(outcomes))[:, None]
+    return Program(
+        stage.cost.at(outcomes).ravel(),
+        stage.lower.at(outcomes).ravel(),
+        stage.upper.at(outcomes).ravel(),
+        np.tile(stage.integer, len(outcomes)),
+        (stage.matrix.row + rows * copy).ravel(),
+        (stage.matrix.column + columns * copy).ravel(),
+        stage.matrix.values.at(outcomes).ravel(),
+        stage.row_lower.at(outcomes).ravel(),
+        stage.row_upper.at(outcomes).ravel(),
+        tuple(cone._replace(rows=cone.rows + rows * s) for s in range(len(outcomes)) for cone in stage.cones)
+        if stage.cones
+        else (),
+    )
+
+
+def product(matrix: AffineMatrix, outcomes: Floats, decisions: Floats) -> Floats:
+    """`matrix(ξ) x` for each outcome. `decisions` has one row for each, or one for all."""
+    result = np.zeros((len(outcomes), matrix.shape[0]))
+    np.add.at(result.T, matrix.row, (matrix.values.at(outcomes) * decisions[:, matrix.column]).T)
+    return result
+
+
+def recourse_form(problem: Problem, outcomes: Floats, decisions: Floats) -> Program:
+    """The second stages of these outcomes side by side, after the first-stage `decisions`."""
+    program, used = copies(problem.second, outcomes), product(problem.technology, outcomes, decisions).ravel()
+    return replace(program, row_lower=program.row_lower - used, row_upper=program.row_upper - used)
+
+
+def extensive_form(problem: Problem, outcomes: Floats, weights: Floats) -> Program:
+    """The first stage, followed by one second stage for each outcome. With none, the first stage alone."""
+    first, second = copies(problem.first, (weights @ outcomes)[None]), copies(problem.second, outcomes)
+    rows, columns = problem.first.matrix.shape
+    technology, copy = problem.technology, np.arange(len(outcomes))[:, None]
+    linked_rows = (technology.row + technology.shape[0] * copy).ravel()
+    return Program(
+        np.concatenate([first.cost, second.cost * np.repeat(weights, len(problem.second.cost))]),
+        np.concatenate([first.lower, second.lower]),
+        np.concatenate([first.upper, second.upper]),
+        np.concatenate([first.integer, second.integer]),
+        np.concatenate([first.row, rows + linked_rows, rows + second.row]),
+        np.concatenate([first.column, np.tile(technology.column, len(outcomes)), columns + second.column]),
+        np.concatenate([first.value, technology.values.at(outcomes).ravel(), second.value]),
+        np.concatenate([first.row_lower, second.row_lower]),
+        np.concatenate([first.row_upper, second.row_upper]),
+        first.cones + tuple(cone._replace(rows=cone.rows + rows) for cone in second.cones),
+        float(problem.offset.at(weights @ outcomes)[0]),
+    )
+
+
+def recourse_size(problem: Problem) -> int:
+    """The rows, columns and coefficients that each scenario adds."""
+    return 1 + sum(problem.second.matrix.shape) + len(problem.second.matrix.row) + len(problem.technology.row)
+
+
+def first_stage(problem: Problem, xi: Floats) -> Program:
+    """The first stage alone, with its costs at `xi`."""
+    return replace(copies(problem.first, xi[None]), offset=float(problem.offset.at(xi)[0]))

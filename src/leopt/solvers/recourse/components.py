@@ -1,0 +1,67 @@
+"""Split a second stage into parts that share no row. Each is solved, and cut, on its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leopt.core import Floats, Integers, Problem
+
+OPTIMAL, INFEASIBLE, UNBOUNDED, DOUBTFUL = 0, 1, 2, 3
+
+
+class Answers(NamedTuple):
+    """Second-stage results, with one row per scenario."""
+
+    status: NDArray[np.int8]
+    """One column per component."""
+    value: Floats
+    """One column per component: its cost or, where it is infeasible, the amount of infeasibility."""
+    slope: Floats
+    """One column per link: the derivative of `value` in the link's first-stage variable."""
+
+
+def _connected(count: int, one: Integers, other: Integers) -> Integers:
+    """The least node of each node's component. SciPy's routine would double a small solve's start-up time."""
+    label = np.arange(count)
+    while ((low := np.minimum(label[one], label[other])) != (high := np.maximum(label[one], label[other]))).any():
+        np.minimum.at(label, high, low)
+        while ((jumped := label[label]) != label).any():
+            label = jumped
+    return label
+
+
+@dataclass(frozen=True)
+class Components:
+    """A link is a component together with a first-stage variable that reaches it. Links are sorted by component."""
+
+    count: int
+    of_row: Integers
+    of_column: Integers
+    link_component: Integers
+    link_variable: Integers
+    link_of_coefficient: Integers
+    """For each coefficient of the technology matrix."""
+
+    @staticmethod
+    def find(problem: Problem) -> Components:
+        matrix, technology = problem.second.matrix, problem.technology
+        (rows, columns), variables = matrix.shape, max(technology.shape[1], 1)
+        label = _connected(rows + columns, matrix.row, rows + matrix.column)
+        # Parts that no decision reaches need no cuts of their own.
+        reached = np.zeros(rows + columns, bool)
+        reached[label[technology.row]] = True
+        distinct, label = np.unique(np.where(reached[label], label, -1), return_inverse=True)
+        links, link_of = np.unique(label[technology.row] * variables + technology.column, return_inverse=True)
+        return Components(max(len(distinct), 1), label[:rows], label[rows:], *np.divmod(links, variables), link_of)
+
+    @property
+    def link_start(self) -> Integers:
+        return np.searchsorted(self.link_component, np.arange(self.count + 1))
+
+    def blank(self, scenarios: int) -> Answers:
+        shape = (scenarios, self.count)
+        return Answers(np.zeros(shape, np.int8), np.zeros(shape), np.zeros((scenarios, len(self.link_variable))))

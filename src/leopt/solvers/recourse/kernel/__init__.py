@@ -1,0 +1,38 @@
+"""A compiled simplex method for many small linear programs that differ little."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leopt.core import Floats, Problem
+from leopt.solvers.recourse.components import Answers, Components
+from leopt.solvers.recourse.kernel.packing import pack
+from leopt.solvers.recourse.kernel.sweep import UNSET, sweep
+
+
+def _read_only(array: Floats) -> Floats:
+    """One array type for every call, so that the kernel is compiled once."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+class Kernel:
+    def __init__(self, problem: Problem, components: Components, outcomes: Floats, remember: bool) -> None:
+        self._packed, self._components, self._outcomes = pack(problem, components), components, _read_only(outcomes)
+        width = sum(problem.second.matrix.shape)
+        self._opening = np.full(width, UNSET, np.int8)
+        self._bases = np.full((len(outcomes) if remember else 0, width), UNSET, np.int8)
+        self.pivots = 0
+
+    def begin_sweep(self, decision: Floats) -> None:
+        """Find the basis from which blocks start, so that none depends on another."""
+        if self._opening[:1].tolist() == [UNSET] or not len(self._bases):
+            answers = self._components.blank(1)
+            sweep(self._packed, self._outcomes[:1], _read_only(decision), self._opening, self._bases[:0], answers)
+
+    def solve(self, block: slice, decisions: Floats) -> Answers:
+        outcomes, side = self._outcomes[block], self._opening.copy()
+        answers = self._components.blank(len(outcomes))
+        self.pivots += sweep(self._packed, outcomes, _read_only(decisions), side, self._bases[block], answers)
+        return answers

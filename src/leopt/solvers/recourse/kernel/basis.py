@@ -1,0 +1,151 @@
+"""The point and the prices that a basis defines, and the checks of both against the program itself."""
+
+from __future__ import annotations
+
+import math
+
+from leopt.solvers.recourse.kernel.compiler import inner
+from leopt.solvers.recourse.kernel.factor import solve, solve_transposed
+from leopt.solvers.recourse.kernel.state import AT_LOWER, AT_UPPER, BASIC, FREE, Etas, Lp, Simplex
+
+TOLERANCE = 1e-9
+_RESIDUAL = 1e-9
+
+
+@inner
+def reset(lp: Lp, simplex: Simplex) -> None:
+    """The basis of logical variables, with every other at the bound that its cost prefers."""
+    n = len(lp.cost) - len(lp.rhs)
+    for j in range(len(lp.cost)):
+        if j >= n:
+            simplex.side[j] = BASIC
+        elif lp.upper[j] < math.inf and (lp.cost[j] < 0.0 or lp.lower[j] == -math.inf):
+            simplex.side[j] = AT_UPPER
+        else:
+            simplex.side[j] = AT_LOWER if lp.lower[j] > -math.inf else FREE
+
+
+@inner
+def resting_value(lp: Lp, simplex: Simplex, j: int) -> float:
+    """The value of a nonbasic variable, and zero for a basic one."""
+    side, lower, upper = simplex.side[j], lp.lower[j], lp.upper[j]
+    return lower if side == AT_LOWER else upper if side == AT_UPPER else 0.0
+
+
+@inner
+def _move_nonbasics(lp: Lp, simplex: Simplex) -> float:
+    """Set `spare` to the right-hand side less the nonbasic columns, and return their cost."""
+    m = len(lp.rhs)
+    n, cost = len(lp.cost) - m, 0.0
+    for i in range(m):
+        simplex.spare[i] = lp.rhs[i] - resting_value(lp, simplex, n + i)
+    for j in range(n):
+        value = resting_value(lp, simplex, j)
+        if value != 0.0:
+            cost += lp.cost[j] * value
+            for p in range(lp.start[j], lp.start[j + 1]):
+                simplex.spare[lp.index[p]] -= lp.value[p] * value
+    return cost
+
+
+@inner
+def locate(lp: Lp, etas: Etas, simplex: Simplex) -> float:
+    """Compute the basic variables' values and bounds. Returns what `_move_nonbasics` does."""
+    cost = _move_nonbasics(lp, simplex)
+    for i in range(len(lp.rhs)):
+        j = simplex.head[i]
+        simplex.level[i], simplex.low[i], simplex.high[i] = simplex.spare[i], lp.lower[j], lp.upper[j]
+    solve(etas, simplex.level)
+    return cost
+
+
+@inner
+def excess(simplex: Simplex, i: int) -> float:
+    """How far the basic variable of row `i` lies outside its bounds, beyond the tolerance."""
+    level = simplex.level[i]
+    return max(simplex.low[i] - level, level - simplex.high[i]) - TOLERANCE * (1.0 + abs(level))
+
+
+@inner
+def is_feasible(simplex: Simplex) -> bool:
+    outside = 0
+    for i in range(len(simplex.level)):
+        outside += not excess(simplex, i) <= 0.0
+    return outside == 0
+
+
+@inner
+def price(lp: Lp, etas: Etas, simplex: Simplex) -> float:
+    """Compute the duals and every reduced cost from the true costs. Returns the size of their rounding noise."""
+    for i in range(len(lp.rhs)):
+        simplex.dual[i] = lp.cost[simplex.head[i]]
+    solve_transposed(etas, simplex.dual)
+    for j in range(len(lp.cost)):
+        simplex.reduced[j] = lp.cost[j]
+    largest = 0.0
+    for i in range(len(lp.rhs)):
+        dual = simplex.dual[i]
+        if dual != 0.0:
+            largest = max(largest, abs(dual))
+            for p in range(lp.row_start[i], lp.row_start[i + 1]):
+                simplex.reduced[lp.row_index[p]] -= lp.row_value[p] * dual
+    return TOLERANCE + 1e-13 * largest
+
+
+@inner
+def gain(lp: Lp, simplex: Simplex, j: int, noise: float) -> float:
+    """By how much the reduced cost of `j` has the wrong sign, or is not zero, beyond the tolerance."""
+    side, reduced = simplex.side[j], simplex.reduced[j]
+    wrong = -side * reduced if side & 1 else abs(reduced)
+    return wrong - noise - TOLERANCE * abs(lp.cost[j])
+
+
+@inner
+def is_optimal(lp: Lp, simplex: Simplex, noise: float) -> bool:
+    """Whether the reduced costs prove it. A fixed variable is put on the side that its own asks for."""
+    wrong = 0
+    for j in range(len(lp.cost)):
+        side = simplex.side[j]
+        is_fixed = (lp.lower[j] == lp.upper[j]) & (side != BASIC)
+        is_wrong = not gain(lp, simplex, j, noise) <= 0.0
+        simplex.side[j] = -side if is_fixed & is_wrong else side
+        wrong += is_wrong & (not is_fixed)
+    return wrong == 0
+
+
+@inner
+def checked_cost(lp: Lp, simplex: Simplex, nonbasic_cost: float, has_moved: bool) -> float:
+    """The cost of the present point, or NaN unless it meets the original equations."""
+    cost = _move_nonbasics(lp, simplex) if has_moved else nonbasic_cost
+    residual, size = simplex.spare, simplex.column
+    for i in range(len(residual)):
+        size[i] = 1.0
+    for i in range(len(residual)):
+        j, level = simplex.head[i], simplex.level[i]
+        cost += lp.cost[j] * level
+        for p in range(lp.start[j], lp.start[j + 1]):
+            residual[lp.index[p]] -= lp.value[p] * level
+            size[lp.index[p]] += abs(lp.value[p] * level)
+    missed = 0
+    for i in range(len(residual)):
+        missed += not abs(residual[i]) <= _RESIDUAL * size[i]
+    return math.nan if missed else cost
+
+
+@inner
+def proven_infeasibility(lp: Lp, simplex: Simplex) -> tuple[float, float]:
+    """Farkas's test of `simplex.dual`: how far `dual · rhs` exceeds what any point can reach, and the terms' size."""
+    amount, size, largest = 0.0, 1.0, 0.0
+    for i in range(len(lp.rhs)):
+        amount += simplex.dual[i] * lp.rhs[i]
+        size += abs(simplex.dual[i] * lp.rhs[i])
+        largest = max(largest, abs(simplex.dual[i]))
+    for j in range(len(lp.cost)):
+        combined = 0.0
+        for p in range(lp.start[j], lp.start[j + 1]):
+            combined += lp.value[p] * simplex.dual[lp.index[p]]
+        if abs(combined) > 1e-11 * largest:
+            reach = combined * (lp.upper[j] if combined > 0.0 else lp.lower[j])
+            amount -= reach
+            size += abs(reach)
+    return amount, size

@@ -1,0 +1,67 @@
+"""The arrays that the kernel works on. Indices are unsigned, which spares numba a test on every access."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leopt.core import Floats
+
+Indices = NDArray[np.uint32]
+Sides = NDArray[np.int8]
+
+# Where a variable stands. For those at a bound, the number is also the way in which it can move.
+AT_LOWER, AT_UPPER, BASIC, FREE = 1, -1, 0, 2
+
+
+class Lp(NamedTuple):
+    """Minimize `cost z` with `A z = rhs` and `lower <= z <= upper`. The last columns of `A` are the identity."""
+
+    start: Indices
+    index: Indices
+    value: Floats
+    row_start: Indices
+    row_index: Indices
+    row_value: Floats
+    cost: Floats
+    lower: Floats
+    upper: Floats
+    rhs: Floats
+
+
+class Etas(NamedTuple):
+    """The basis inverse as a product of matrices, each the identity but for the column `row[e]`."""
+
+    row: Indices
+    begin: Indices
+    end: Indices
+    reciprocal: Floats
+    index: Indices
+    value: Floats
+    counts: NDArray[np.int64]
+    """Indexed by the constants below."""
+
+
+ETAS, ENTRIES, FACTOR_ETAS, FACTOR_ENTRIES, PIVOTS = range(5)
+
+
+class Simplex(NamedTuple):
+    side: Sides
+    reduced: Floats
+    head: Indices
+    """For each row, its basic variable. The next three are that variable's value and bounds."""
+    level: Floats
+    low: Floats
+    high: Floats
+    weight: Floats
+    dual: Floats
+    column: Floats
+    """The entering column in terms of the basis."""
+    spare: Floats
+    pivot_row: Floats
+    """Zero, except at the first few of `touched` during a pivot."""
+    touched: Indices
+    candidates: Indices
+    scratch: NDArray[np.int32]

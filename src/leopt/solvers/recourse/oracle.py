@@ -1,0 +1,87 @@
+"""Solve the second stage of every scenario, in blocks that depend on the input alone."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Literal
+
+import numpy as np
+
+from leopt.core import Floats, Problem
+from leopt.solvers.instance import Settings
+from leopt.solvers.program import recourse_size
+from leopt.solvers.recourse.components import DOUBTFUL, Answers, Components
+from leopt.solvers.recourse.reference import Reference
+
+Engine = Literal["kernel", "highs"]
+
+KERNEL_PAYS = 150_000
+"""The total size of second-stage solves from which the kernel repays the half second that it takes to load."""
+
+_KERNEL_BLOCK = 600_000  # rows, columns and coefficients: a few milliseconds of work
+_HIGHS_BLOCK = 20_000
+_MOST_STORED = 2**29  # bytes of bases
+
+
+class Recourse:
+    """The second stages of `outcomes`. With `remember`, each starts from its own last basis."""
+
+    def __init__(self, problem: Problem, outcomes: Floats, engine: Engine, *, remember: bool = False) -> None:
+        self.components = Components.find(problem)
+        self.doubted = 0
+        """How many solves the kernel has handed to HiGHS."""
+        self._outcomes = np.ascontiguousarray(outcomes)
+        self._reference = Reference(problem, self.components)
+        size = recourse_size(problem)
+        self._highs_block = max(_HIGHS_BLOCK // size, 1) if problem.second.is_linear else 1
+        self._block, self._kernel = self._highs_block, None
+        if engine == "kernel" and problem.second.is_linear:
+            from leopt.solvers.recourse.kernel import Kernel
+
+            remember &= len(outcomes) * sum(problem.second.matrix.shape) <= _MOST_STORED
+            self._kernel = Kernel(problem, self.components, self._outcomes, remember)
+            self._block = max(_KERNEL_BLOCK // size, 8)
+
+    def sweep(self, decisions: Floats, settings: Settings) -> Iterator[tuple[slice, Answers]]:
+        """Each block of scenarios in order. `decisions` has one row for each scenario, or one for all.
+
+        Raises TimeoutError past the deadline.
+        """
+        count = len(self._outcomes)
+        blocks = [slice(start, min(start + self._block, count)) for start in range(0, count, self._block)]
+        if self._kernel:
+            self._kernel.begin_sweep(decisions[:1])
+
+        def solve(block: slice) -> tuple[slice, Answers]:
+            if settings.is_late:
+                raise TimeoutError
+            return block, self._solve(block, decisions if len(decisions) == 1 else decisions[block], settings)
+
+        if settings.n_jobs == 1 or len(blocks) == 1:
+            yield from map(solve, blocks)
+            return
+        with ThreadPoolExecutor(settings.n_jobs) as pool:
+            pending: deque[Future[tuple[slice, Answers]]] = deque()
+            for block in blocks:
+                pending.append(pool.submit(solve, block))
+                if len(pending) > 2 * settings.n_jobs:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def _solve(self, block: slice, decisions: Floats, settings: Settings) -> Answers:
+        outcomes = self._outcomes[block]
+        if self._kernel is None:
+            return self._reference.solve(outcomes, decisions, settings.deadline)
+        answers = self._kernel.solve(block, decisions)
+        if answers.status.max() == DOUBTFUL:
+            doubted = np.flatnonzero((answers.status == DOUBTFUL).any(axis=1))
+            self.doubted += len(doubted)
+            for rows in np.split(doubted, range(self._highs_block, len(doubted), self._highs_block)):
+                own = decisions if len(decisions) == 1 else decisions[rows]
+                second_opinion = self._reference.solve(outcomes[rows], own, settings.deadline)
+                for whole, part in zip(answers, second_opinion, strict=True):
+                    whole[rows] = part
+        return answers

@@ -1,0 +1,116 @@
+"""Second stages on the general solvers: for small jobs, integers, cones, and whatever the kernel doubts."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from leopt.core import Floats, Integers, Problem, SolverError
+from leopt.solvers.backend import solve_program
+from leopt.solvers.program import FEASIBILITY, Answer, Program, recourse_form
+from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
+
+
+def _sum_by(groups: Integers, count: int, values: Floats) -> Floats:
+    sums = np.zeros((len(values), count))
+    np.add.at(sums.T, groups, values.T)
+    return sums
+
+
+def _solved(program: Program, deadline: float) -> Answer:
+    tight = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
+    return solve_program(program, 1e-7, deadline, **({} if program.integer.any() else tight)).finished()
+
+
+def _elastic(program: Program) -> Program:
+    """Phase one: the least total amount by which the rows must give way."""
+    rows, columns = len(program.row_lower), len(program.cost)
+    each = np.arange(2 * rows)
+    return replace(
+        program,
+        cost=np.r_[np.zeros(columns), np.ones(2 * rows)],
+        lower=np.r_[program.lower, np.zeros(2 * rows)],
+        upper=np.r_[program.upper, np.full(2 * rows, np.inf)],
+        integer=np.zeros(columns + 2 * rows, bool),
+        row=np.r_[program.row, each // 2],
+        column=np.r_[program.column, columns + each],
+        value=np.r_[program.value, np.tile([1.0, -1.0], rows)],
+    )
+
+
+class Reference:
+    def __init__(self, problem: Problem, components: Components) -> None:
+        self._problem, self._components = problem, components
+
+    def solve(self, outcomes: Floats, decisions: Floats, deadline: float = math.inf) -> Answers:
+        """`decisions` has one row for each outcome, or one for all."""
+        if len(outcomes) == 1 or self._problem.second.is_linear:
+            answers = self._together(outcomes, decisions, deadline)
+            if answers is not None:
+                return answers
+        each = np.broadcast_to(decisions, (len(outcomes), decisions.shape[1]))
+        parts = [self.solve(xi[None], x[None], deadline) for xi, x in zip(outcomes, each, strict=True)]
+        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _together(self, outcomes: Floats, decisions: Floats, deadline: float) -> Answers | None:
+        """All outcomes in one program, since a call costs more than a small solve. None if one is unbounded."""
+        parts, count = self._components, len(outcomes)
+        answers = parts.blank(count)
+        program = recourse_form(self._problem, outcomes, decisions)
+        answer = _solved(program, deadline)
+        if answer.status == "infeasible" and not self._problem.second.is_linear:
+            answers.status[:] = INFEASIBLE
+            return answers
+        if answer.status == "infeasible":
+            program = self._set_aside_infeasible(program, outcomes, answers, deadline)
+            answer = _solved(program, deadline)
+        feasible = answers.status != INFEASIBLE
+        if answer.status == "unbounded":
+            answers.status[feasible] = UNBOUNDED
+            return answers if count == 1 else None
+        if answer.z is None:
+            raise SolverError("HiGHS called a second stage infeasible, but could not show by how much.")
+        costs = _sum_by(parts.of_column, parts.count, (program.cost * answer.z).reshape(count, -1))
+        np.copyto(answers.value, costs, where=feasible)
+        if answer.duals is not None:
+            np.copyto(answers.slope, self._slopes(outcomes, answer.duals), where=feasible[:, parts.link_component])
+        return answers
+
+    def _slopes(self, outcomes: Floats, duals: Floats) -> Floats:
+        technology, parts = self._problem.technology, self._components
+        terms = technology.values.at(outcomes) * duals.reshape(len(outcomes), -1)[:, technology.row]
+        return -_sum_by(parts.link_of_coefficient, len(parts.link_variable), terms)
+
+    def _set_aside_infeasible(self, program: Program, outcomes: Floats, answers: Answers, deadline: float) -> Program:
+        """Record the infeasible components in `answers`, and return a program that asks nothing of them."""
+        parts, count = self._components, len(outcomes)
+
+        def by_component(per_row: Floats, per_column: Floats) -> Floats:
+            rows = _sum_by(parts.of_row, parts.count, per_row.reshape(count, -1))
+            return rows + _sum_by(parts.of_column, parts.count, per_column.reshape(count, -1))
+
+        # No amount of giving way mends crossed limits, so they are measured apart.
+        crossing = np.maximum(program.row_lower - program.row_upper, 0), np.maximum(program.lower - program.upper, 0)
+        program = replace(
+            program, upper=np.maximum(program.lower, program.upper), row_upper=np.maximum(program.row_lower, program.row_upper)
+        )
+        phase_one = _solved(_elastic(program), deadline)
+        if phase_one.z is None or phase_one.duals is None:
+            raise SolverError("HiGHS could not measure a second stage's infeasibility.")
+        z, given = np.split(phase_one.z, [len(program.cost)])
+        raised, lowered = given[::2], given[1::2]
+        terms = np.bincount(program.row, abs(program.value * z[program.column]), len(raised))
+        size = 1 + by_component(abs(phase_one.duals) * terms, np.zeros_like(z))
+        answers.value[:] = by_component(raised + lowered + crossing[0], crossing[1])
+        answers.slope[:] = self._slopes(outcomes, phase_one.duals)
+        infeasible = answers.value > FEASIBILITY * size
+        answers.status[infeasible] = INFEASIBLE
+        free_rows = infeasible[:, parts.of_row].ravel()
+        return replace(
+            program,
+            cost=np.where(infeasible[:, parts.of_column].ravel(), 0.0, program.cost),
+            row_lower=np.where(free_rows, -np.inf, program.row_lower - raised),
+            row_upper=np.where(free_rows, np.inf, program.row_upper + lowered),
+        )

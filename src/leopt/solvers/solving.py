@@ -1,0 +1,146 @@
+"""`solve`: check the input, choose a method, and put its result in the user's terms."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leopt.core import (
+    Affine,
+    Decision,
+    Distribution,
+    Floats,
+    InputError,
+    LeoptError,
+    Problem,
+    Progress,
+    Reporter,
+    Scenarios,
+    Seed,
+    Solution,
+    SolverError,
+    UnboundedError,
+)
+from leopt.core.distribution import generator
+from leopt.solvers import arguments, diagnosis
+from leopt.solvers.choice import choose, named_method
+from leopt.solvers.evaluation import scenario_costs
+from leopt.solvers.instance import Instance, Method, NoOptimumError, Result, Settings
+from leopt.solvers.program import relative_gap
+
+
+def solve(
+    problem: Problem,
+    distribution: Distribution,
+    method: str | Method = "auto",
+    *,
+    tolerance: float = 1e-6,
+    time_limit: float | None = None,
+    seed: Seed = None,
+    n_jobs: int | None = 1,
+    known: Mapping[str, Any] | None = None,
+    progress: Reporter | None = None,
+) -> Solution:
+    """The best first-stage decision over every scenario of `distribution`.
+
+    `tolerance` is the relative gap that `"optimal"` proves. After `time_limit` seconds, or Ctrl-C, the
+    best evaluated decision so far is returned. `seed` is for methods that sample: `"extensive"` and
+    `"lshaped"` give the same result for every seed and every `n_jobs`.
+    """
+    generator(seed)
+    options = _Options(method, tolerance, time_limit, n_jobs)
+    problem = arguments.bound_problem(problem, known)
+    return options.solve(problem, arguments.listed_scenarios(distribution), 1, progress)
+
+
+def solve_each(
+    programs: Iterable[tuple[Problem, Scenarios]],
+    count: int,
+    *,
+    method: str | Method = "auto",
+    tolerance: float = 1e-6,
+    time_limit: float | None = None,
+    n_jobs: int | None = 1,
+) -> Iterator[Solution]:
+    """Solve `count` similar programs in turn. The time limit is for each; Ctrl-C stops them all."""
+    options = _Options(method, tolerance, time_limit, n_jobs)
+    for problem, scenarios in programs:
+        solution = options.solve(problem.given(), scenarios, count, None)
+        if solution.status == "interrupted":
+            raise KeyboardInterrupt
+        yield solution
+
+
+class _Options:
+    def __init__(self, method: str | Method, tolerance: float, time_limit: float | None, n_jobs: int | None) -> None:
+        self._method = named_method(method)
+        self._seconds = math.inf if time_limit is None else arguments.number("time_limit", time_limit, 0)
+        self._settings = Settings(arguments.number("tolerance", tolerance, 1e-10, 1), n_jobs=arguments.threads(n_jobs))
+
+    def solve(self, problem: Problem, scenarios: Scenarios, repeats: int, progress: Reporter | None) -> Solution:
+        start = time.monotonic()
+        instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights)
+        instance, unit = replace(instance, table=scenarios), problem.sign * instance.scaling.cost
+
+        def report(iteration: int, objective: float, bound: float) -> None:
+            if progress:
+                progress(Progress("Solving", iteration, None, unit * objective, unit * bound))
+
+        settings = replace(self._settings, deadline=start + self._seconds, repeats=repeats, report=progress and report)
+        method = self._method or choose(instance, settings)
+        report(0, math.inf, -math.inf)
+        try:
+            result = method.run(instance, settings)
+        except NoOptimumError:
+            raise _explanation(instance, replace(settings, deadline=math.inf, report=None)) from None
+        except KeyboardInterrupt:
+            result = Result("interrupted")
+        return Solution(
+            result.status,
+            None if result.x is None else _decision(instance, result.x),
+            unit * result.objective + 0.0,
+            unit * result.bound + 0.0,
+            result.gap,
+            method.name,
+            len(scenarios),
+            result.iterations,
+            time.monotonic() - start,
+            arguments.plain_known(problem),
+            problem.notes + _certainty_note(problem),
+        )
+
+
+def _decision(instance: Instance, x: Floats) -> Decision:
+    first = instance.problem.first
+    within = np.clip(x, first.lower.base, first.upper.base)
+    return Decision(instance.problem.decisions, within * instance.scaling.columns[: len(x)])
+
+
+def _certainty_note(problem: Problem) -> tuple[str, ...]:
+    if any(vector.coefficient.any() for vector in problem.vectors()):
+        return ()
+    return ("No uncertainty reaches the model, so this is its deterministic optimum.",)
+
+
+def _explanation(instance: Instance, settings: Settings) -> LeoptError:
+    infeasible = diagnosis.infeasibility(instance, lambda free, x: scenario_costs(free, x, settings))
+    if infeasible:
+        return infeasible
+    rays = replace(instance, problem=diagnosis.directions(instance.problem))
+    at_rest = scenario_costs(rays, np.zeros((1, len(rays.problem.first.cost))), settings)
+    if at_rest.min() < -1e-7:
+        return diagnosis.unbounded_recourse(instance, int(np.argmax(at_rest < -1e-7)))
+    ray = choose(rays, settings).run(rays, settings)
+    if ray.x is not None and ray.objective < -1e-9:
+        return diagnosis.unbounded_decision(instance.problem, ray.x)
+    if instance.problem.first.cones or instance.problem.second.cones:
+        return UnboundedError("The model is unbounded: the objective improves without limit along a curve.")
+    return SolverError(
+        "The solver found no optimum, yet the model is neither infeasible nor unbounded. Coefficients of very "
+        "different sizes, such as a huge penalty or big-M, are the usual cause."
+    )
