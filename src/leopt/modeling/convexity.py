@@ -1,0 +1,147 @@
+"""Checks that a model only ever pushes a convex atom down and a concave one up.
+
+Then the variables that stand for atoms reach the atoms' true values. Otherwise they would be a
+relaxation, with a wrong optimum. The check is per entry, over the declared support of ξ, and where
+a coefficient depends on known data it waits for their values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from leopt.core import Floats, Integers, Layout, ModelError, listing
+from leopt.modeling.forms import Form
+from leopt.modeling.formulation import AFFINE, CONVEX, Formulation
+
+ROUNDING = 1e-12
+
+
+class Terms(NamedTuple):
+    """Coefficients that must not be negative. Each is the sum of its terms `weight * factor * ξ[entry]`."""
+
+    coefficient: Integers
+    weight: Floats
+    factor: Integers
+    entry: Integers
+    """The first entry of ξ in each term, counted from 1, for messages."""
+    lower: Floats
+    upper: Floats
+
+    def select(self, kept: np.ndarray) -> Terms:
+        return Terms(*(values[kept] for values in self))
+
+    def least(self, factors: Floats | float) -> Floats:
+        """Each term's least value over the support, given each term's factor."""
+        weight = self.weight * factors
+        return weight * np.where(weight > 0, self.lower, np.where(weight < 0, self.upper, 0.0))
+
+    def negative(self, factors: Floats | float) -> Integers:
+        """The coefficients that can be negative."""
+        least = self.least(factors)
+        return np.flatnonzero(np.bincount(self.coefficient, least * (1 + ROUNDING * np.sign(least))) < 0)
+
+
+class Use(NamedTuple):
+    """An atom in one place of the model."""
+
+    atom: str
+    curvature: int
+    place: str
+    is_exact: bool
+    advice: str
+
+    def error(self, condition: str, causes: str = "") -> ModelError:
+        kind, up, side = (
+            ("convex", "larger", "above") if self.curvature == CONVEX else ("concave", "smaller", "below")
+        )
+        fault = (
+            f"needs the exact value of `{self.atom}`"
+            if self.is_exact
+            else f"can gain from a {up} `{self.atom}`"
+        )
+        return ModelError(
+            f"The model is not convex{condition}: {self.place} {fault}, but a {kind} function can only be "
+            f"{'minimized' if self.curvature == CONVEX else 'maximized'} or limited from {side}."
+            f"{causes}\n{self.advice}"
+        )
+
+
+@dataclass(frozen=True)
+class SignCheck:
+    """The coefficients of atoms that depend on known data."""
+
+    terms: Terms
+    use_of_coefficient: Integers
+    uses: dict[int, Use]
+    uncertain: Layout
+
+    def run(self, factors: Floats, describe: Callable[[Integers], str]) -> None:
+        """`describe` words the known values behind some factors."""
+        if len(self.terms.factor) and (wrong := self.terms.negative(factors[self.terms.factor])).size:
+            terms = self.terms.select(self.terms.coefficient == wrong[0])
+            causes = _uncertain_causes(terms, factors[terms.factor], self.uncertain)
+            raise self.uses[self.use_of_coefficient[wrong[0]]].error(
+                f" with {describe(terms.factor)}", causes
+            )
+
+
+def _uncertain_causes(terms: Terms, factors: Floats | float, uncertain: Layout) -> str:
+    """Advice to declare a support, where a narrower one could give the coefficient its sign."""
+    entries = dict.fromkeys(terms.entry[terms.entry > 0].tolist())
+    if not entries or terms.least(-factors).sum() >= 0:
+        return ""
+    names = listing(uncertain.names[entry - 1] for entry in entries)
+    return (
+        f" Its coefficient holds the uncertain {names}, and the declared range lets that coefficient take "
+        "either sign. If it never does, declare nonneg=True, nonpos=True or bounds= on the parameter."
+    )
+
+
+def check_convexity(formulation: Formulation, signs: Floats) -> SignCheck:
+    """Raise if no known values could make the model convex. `signs` are those of the factors."""
+    requirements, atoms, uncertain = formulation.requirements, formulation.atoms, formulation.uncertain.layout
+    table = Form.stack([requirement.form for requirement in requirements])
+    place = _numbered([len(requirement.form.slot) for requirement in requirements])
+    atom = _numbered([atom.block.size for atom in atoms])[-table.variable - 1]
+    wanted = np.array([requirement.curvature for requirement in requirements], np.int64)[place]
+    curvature = np.array([atom.curvature for atom in atoms], np.int64)[atom]
+
+    def use(term: int) -> Use:
+        own, requirement = atoms[atom[term]], requirements[place[term]]
+        return Use(own.block.name, own.curvature, requirement.place, wanted[term] == AFFINE, own.advice())
+
+    if (exact := np.flatnonzero(wanted == AFFINE)).size:
+        raise use(exact[0]).error("")
+    _, leaders, coefficient = np.unique(table.index[:2], axis=1, return_index=True, return_inverse=True)
+    monomials = formulation.algebra.monomials
+    lower, upper = monomials.ranges(table.entry)
+    entry = table.entry.copy()
+    for term in np.flatnonzero(entry > monomials.entries):
+        parts = np.array(monomials.parts(int(entry[term])))
+        entry[term] = parts[monomials.ranges(parts)[0].argmin()]
+    terms = Terms(
+        coefficient.ravel(), table.coefficient * wanted * curvature, table.factor, entry, lower, upper
+    )
+
+    waits = np.bincount(terms.coefficient, terms.factor != 0, len(leaders)) > 0
+    sign = signs[terms.factor]
+    can_help = (sign >= 0) & (terms.least(1.0) >= 0) | (sign <= 0) & (terms.least(-1.0) >= 0)
+    hopeless = np.flatnonzero(waits & (np.bincount(terms.coefficient, can_help, len(leaders)) == 0))
+    settled = terms.select(~waits[terms.coefficient])
+    if (wrong := np.concatenate([settled.negative(1.0), hopeless])).size:
+        own = terms.select(terms.coefficient == wrong.min())
+        causes = _uncertain_causes(own, np.where(signs[own.factor] < 0, -1.0, 1.0), uncertain)
+        raise use(leaders[wrong.min()]).error("", causes)
+
+    use_of_coefficient = (place * len(atoms) + atom)[leaders]
+    numbers, firsts = np.unique(use_of_coefficient[waits], return_index=True)
+    uses = {number: use(term) for number, term in zip(numbers.tolist(), leaders[waits][firsts], strict=True)}
+    return SignCheck(terms.select(waits[terms.coefficient]), use_of_coefficient, uses, uncertain)
+
+
+def _numbered(lengths: Sequence[int]) -> Integers:
+    return np.arange(len(lengths)).repeat(np.array(lengths, np.int64))

@@ -1,0 +1,1 @@
+"""Reads CVXPY models, through its public classes and reductions alone."""

@@ -1,0 +1,77 @@
+"""Each kind of constraint as one form that is compared with zero."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from cvxpy import constraints as kinds
+
+from leopt.core import Cone, ModelError
+from leopt.modeling.algebra import Algebra
+from leopt.modeling.cvx.text import text
+from leopt.modeling.forms import Form
+from leopt.modeling.formulation import Sense
+
+_AGAINST_ZERO: dict[type, Sense] = {kinds.Zero: "==", kinds.NonNeg: ">=", kinds.NonPos: "<="}
+
+_REFUSALS = {
+    kinds.PSD: "needs a semidefinite cone, which leopt does not have",
+    kinds.PowConeND: "needs a power cone of more than three dimensions. For geo_mean, leave approx=True",
+    kinds.FiniteSet: "is a FiniteSet. Write it with a boolean variable for each value, which sum to 1",
+    kinds.RSOC: "needs a rotated cone. Write it as cp.sum_squares or cp.quad_over_lin",
+}
+
+
+class Relation(NamedTuple):
+    form: Form
+    sense: Sense
+    text: str
+    cones: Sequence[Cone] = ()
+
+
+def relation(algebra: Algebra, constraint: Any, arguments: Sequence[Form], name: str | None) -> Relation:
+    """`name` is what the constraint is called, if not by its text."""
+    sides = constraint.args
+    if isinstance(constraint, kinds.Inequality | kinds.Equality):
+        # CVXPY stores `x >= 3` as `3 <= x`.
+        left, right = (1, 0) if arguments[1].has_variables and not arguments[0].has_variables else (0, 1)
+        sense: Sense = "==" if isinstance(constraint, kinds.Equality) else ">=" if left else "<="
+        form = algebra.add([arguments[left], -arguments[right]], constraint.shape)
+        return Relation(form, sense, name or f"{text(sides[left])} {sense} {text(sides[right])}")
+    if type(constraint) in _AGAINST_ZERO:
+        sense = _AGAINST_ZERO[type(constraint)]
+        return Relation(arguments[0], sense, name or f"{text(sides[0])} {sense} 0")
+    name = name or f"{type(constraint).__name__}({', '.join(map(text, sides))})"
+    if isinstance(constraint, kinds.SOC):
+        radius, vectors = arguments
+        is_by_column = len(vectors.shape) == 2 and constraint.axis == 0
+        return _cones(
+            "second_order", [radius, vectors.take(vectors.positions.T) if is_by_column else vectors], name
+        )
+    if isinstance(constraint, kinds.ExpCone):
+        return _cones("exponential", arguments, name)
+    if isinstance(constraint, kinds.PowCone3D):
+        if constraint.alpha.parameters():
+            raise ModelError(f"The exponent of `{name}` must be a number, not a parameter.")
+        return _cones("power", arguments, name, np.ravel(constraint.alpha.value))
+    reason = _REFUSALS.get(
+        type(constraint), f"needs a {type(constraint).__name__}, which leopt does not have"
+    )
+    raise ModelError(f"`{name}` {reason}.")
+
+
+def _cones(
+    kind: Literal["second_order", "exponential", "power"],
+    parts: Sequence[Form],
+    name: str,
+    exponents: Any = 0.5,
+) -> Relation:
+    """One cone for each entry of the first part. Each part gives every cone an equal share of its entries."""
+    count, starts = parts[0].size, np.cumsum([0, *(part.size for part in parts)])
+    shares = [part.positions.reshape(count, -1) + start for part, start in zip(parts, starts, strict=False)]
+    form = Form.stack(parts).take(np.hstack(shares))
+    pairs = zip(form.positions, np.broadcast_to(exponents, count).tolist(), strict=True)
+    cones = [Cone(kind, rows, exponent) for rows, exponent in pairs]
+    return Relation(form.reshape(form.shape[1:]) if count == 1 else form, ">=", name, cones)

@@ -1,0 +1,156 @@
+"""Walks CVXPY expressions and constraints into a formulation."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from leopt.core import Block, ModelError
+from leopt.modeling.algebra import VariableProductError
+from leopt.modeling.cvx import advice, atoms, leaves, linear
+from leopt.modeling.cvx.constraints import relation
+from leopt.modeling.cvx.text import text
+from leopt.modeling.forms import Form
+from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Rows
+
+# A cumsum with more terms than this is written as a recursion. One of ξ alone is given longer, since
+# its new variables could no longer multiply the user's.
+MOST_CUMSUM_TERMS = {True: 100_000, False: 5_000_000}
+
+
+class Translator:
+    def __init__(self, formulation: Formulation) -> None:
+        self.formulation = formulation
+        self.shared: dict[Hashable, Form] = {}
+        self.data_atoms: set[int] = set()
+        """The variables that stand for atoms of uncertain data alone."""
+        # Each node is kept with its form, so that no other object can take over its id.
+        self._forms: dict[int, tuple[Any, Form]] = {}
+
+    def alias(self, leaf: cp.Expression, form: Form) -> cp.Expression:
+        self._forms[id(leaf)] = leaf, form
+        return leaf
+
+    def is_data(self, form: Form) -> bool:
+        return not (form.variable > 0).any() and self.data_atoms.issuperset(
+            form.variable[form.variable < 0].tolist()
+        )
+
+    def declare(self, roles: leaves.Roles, blocks: Mapping[str, Block]) -> None:
+        """Give the user's parameters and variables their forms."""
+        for parameter in (*roles.uncertain, *roles.known):
+            self.alias(parameter, self.formulation.parameters[parameter.name()])
+        declared = [
+            (
+                variable,
+                self._add_variable(
+                    variable, blocks[variable.name()], NO_OWNER, variables is roles.first_stage
+                ),
+            )
+            for variables in (roles.first_stage, roles.second_stage)
+            for variable in variables
+        ]
+        # Bounds come last, because their atoms add variables, and the user's must lead.
+        for variable, columns in declared:
+            self._add_structure(variable, columns)
+
+    def _add_variable(
+        self, variable: cp.Variable, block: Block, owner: int, first_stage: bool = False
+    ) -> Columns:
+        columns = self.formulation.add_variables(block, owner, first_stage)
+        columns.bounds["lower"], columns.bounds["upper"] = leaves.limits(variable)
+        columns.integer = leaves.marked(variable, "integer") | leaves.marked(variable, "boolean")
+        self.alias(variable, columns.form)
+        return columns
+
+    def _add_structure(self, variable: cp.Variable, columns: Columns) -> None:
+        formulation = self.formulation
+        lower, upper = variable.bounds or (None, None)
+        if isinstance(lower, cp.Expression):
+            formulation.bound(columns, "lower", self.form(lower))
+        if isinstance(upper, cp.Expression):
+            formulation.bound(columns, "upper", self.form(upper))
+        if variable.attributes["symmetric"]:
+            form, (row, column) = columns.form, np.triu_indices(variable.shape[-1], 1)
+            above, below = (
+                form.take(form.positions[..., row, column]),
+                form.take(form.positions[..., column, row]),
+            )
+            difference = formulation.algebra.add([above, -below], above.shape)
+            block = Block(f"{variable.name()} is symmetric", above.shape)
+            formulation.add_rows(Rows(block, formulation.new_owner(), difference, "=="))
+
+    def form(self, expression: cp.Expression) -> Form:
+        for node in leaves.children_first(expression, self._forms):
+            self.alias(node, self._translate(node))
+        return self._forms[id(expression)][1]
+
+    def _translate(self, node: Any) -> Form:
+        if isinstance(node, cp.Constant):
+            return Form.constant(node.value).reshape(node.shape)
+        arguments = [self._forms[id(argument)][1] for argument in node.args]
+        rule = linear.rule_for(node)
+        if rule is None or isinstance(node, cp.cumsum):
+            value = atoms.of_known_data(self, node, arguments)
+            if value is not None:
+                return value
+        if rule is None:
+            return atoms.nonlinear(self, node, arguments)
+        if isinstance(node, cp.cumsum) and self._is_long(node, arguments[0]):
+            return self._running_sum(node, arguments[0])
+        try:
+            return rule(self.formulation.algebra, node, arguments)
+        except VariableProductError as error:
+            raise self._product_error(node, error) from None
+
+    def _product_error(self, node: Any, error: VariableProductError) -> ModelError:
+        if self.data_atoms.intersection(error.variables.tolist()):
+            return ModelError(
+                f"`{text(node, advice.FULL)}` multiplies by a nonlinear function that is not affine in the "
+                f"uncertain parameters. {advice.AS_PARAMETER}"
+            )
+        return ModelError(
+            f"The model is not convex: `{text(node, advice.FULL)}` multiplies two expressions that both "
+            f"hold variables.\n{advice.for_product(node)}"
+        )
+
+    def _is_long(self, node: cp.cumsum, addends: Form) -> bool:
+        length, _ = linear.run_of_cumsum(node)
+        is_long = len(addends.slot) * length / 2 > MOST_CUMSUM_TERMS[addends.has_variables]
+        return is_long and length > 8 and not addends.has_atoms
+
+    def _running_sum(self, node: cp.cumsum, addends: Form) -> Form:
+        """Variables with `total[t] == total[t - 1] + addends[t]`."""
+        formulation, (length, stride) = self.formulation, linear.run_of_cumsum(node)
+        block = formulation.block(text(node), node.shape, like=[addends])
+        columns = formulation.add_variables(block, formulation.new_owner())
+        total = columns.form
+        previous = total.take(np.where(total.positions // stride % length > 0, total.positions - stride, -1))
+        form = formulation.algebra.add([total, -previous, -addends], node.shape)
+        formulation.add_rows(Rows(block, columns.owner, form, "=="))
+        return total
+
+    def constrain(self, constraint: cp.Constraint, atom: tuple[str, int] | None = None) -> None:
+        """Add one of the user's constraints, or one of an atom with this name and owner."""
+        formulation, arguments = self.formulation, [self.form(side) for side in constraint.args]
+        name, owner = atom or (constraint.label, formulation.new_owner())
+        form, sense, name, cones = relation(formulation.algebra, constraint, arguments, name)
+        if cones or constraint.label is not None or not formulation.bound_sign(form, sense, owner):
+            block = formulation.block(
+                name, form.shape, () if cones else arguments, auxiliary=atom is not None
+            )
+            formulation.add_rows(Rows(block, owner, form, sense, cones))
+
+    def epigraph(self, name: str, value: cp.Expression, constraints: Sequence[cp.Constraint]) -> Form:
+        """Add the variables and constraints that CVXPY reduced an atom to, and return the atom's value."""
+        owner = self.formulation.new_owner()
+        for part in (value, *constraints):
+            for variable in part.variables():
+                if id(variable) not in self._forms:
+                    self._add_variable(variable, Block(name, variable.shape, auxiliary=True), owner)
+        for constraint in constraints:
+            self.constrain(constraint, (name, owner))
+        return self.form(value)

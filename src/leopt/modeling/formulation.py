@@ -1,0 +1,231 @@
+"""A model while it is being read: variables, rows and atoms as forms, not yet split into stages."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from leopt.core import Block, Booleans, Cone, Floats, InputError, Layout
+from leopt.modeling.algebra import Algebra, Monomials
+from leopt.modeling.factors import Factors
+from leopt.modeling.forms import ENTRY, FACTOR, VARIABLE, Form, Shape
+
+Sense = Literal["<=", "==", ">="]
+Side = Literal["lower", "upper"]
+
+AFFINE, CONVEX, CONCAVE = 0, 1, -1
+NO_OWNER = -1
+
+_CURVATURE = {"<=": CONVEX, "==": AFFINE, ">=": CONCAVE}
+_SIDE: dict[Sense, Side] = {">=": "lower", "<=": "upper"}
+_TIGHTER: dict[Side, np.ufunc] = {"lower": np.maximum, "upper": np.minimum}
+
+
+class Parameters(NamedTuple):
+    """The uncertain or the known parameters, with the declared limits of their entries."""
+
+    layout: Layout
+    lower: Floats
+    upper: Floats
+
+
+@dataclass
+class Columns:
+    """A block of variables, numbered from `start`."""
+
+    block: Block
+    start: int
+    form: Form
+    owner: int
+    """The atom that they were added for, or NO_OWNER for the user's own."""
+    first_stage: bool
+    integer: Booleans
+    bounds: dict[Side, Floats]
+    moving: dict[Side, Form] = field(default_factory=dict)
+    """Bounds that hold parameters. Each replaces a side of `bounds` that is infinite throughout."""
+
+
+class Rows(NamedTuple):
+    """A block of rows that compare `form` with zero. The rows of its cones count from its own first."""
+
+    block: Block
+    owner: int
+    form: Form
+    sense: Sense
+    cones: Sequence[Cone] = ()
+
+
+class Atom(NamedTuple):
+    """A nonlinear function. `definition` is its value once the variables added for it are at their best."""
+
+    block: Block
+    curvature: int
+    definition: Form
+    advice: Callable[[], str]
+    """How to rewrite a model that uses it in a way that is not convex."""
+
+
+class Requirement(NamedTuple):
+    """The atoms in `form` must leave it with this curvature."""
+
+    form: Form
+    curvature: int
+    place: str
+
+
+class Formulation:
+    """Collects a model from any modeling language.
+
+    An owner is a constraint or an atom. Its rows and variables go to a stage together.
+    """
+
+    def __init__(self, uncertain: Parameters, known: Parameters, names: Iterable[str]) -> None:
+        self.uncertain, self.known = uncertain, known
+        factors, monomials = Factors(known.lower, known.upper), Monomials(uncertain.lower, uncertain.upper)
+        self.algebra = Algebra(factors, monomials)
+        self.columns: list[Columns] = []
+        self.rows: list[Rows] = []
+        self.atoms: list[Atom] = []
+        self.requirements: list[Requirement] = []
+        self.notes: list[str] = []
+        self.cost = Form.constant(0.0)
+        self.maximize = False
+        self.owners = self.variables = self.atom_entries = 0
+        self._names = {"variable": Counter(names), "row": Counter[str]()}
+        self._labelled: dict[tuple[int, int], Block] = {}
+        self.parameters = self._parameters(uncertain, ENTRY) | self._parameters(known, FACTOR)
+
+    def _parameters(self, parameters: Parameters, kind: int) -> dict[str, Form]:
+        return {
+            block.name: self._symbols(block, kind, np.arange(span.start, span.stop) + 1)
+            for block, span in parameters.layout.spans()
+        }
+
+    def _symbols(self, block: Block, kind: int, numbers: np.ndarray) -> Form:
+        if block.labels and block.shape and block.size:
+            self._labelled[kind, int(numbers[0])] = block
+        return Form.symbols(block.shape, kind, numbers)
+
+    def new_owner(self) -> int:
+        self.owners += 1
+        return self.owners - 1
+
+    def block(self, name: str, shape: Shape, like: Sequence[Form] = (), auxiliary: bool = True) -> Block:
+        """A block with the labels of whatever lines up with it, entry by entry, in the forms `like`."""
+        found = set()
+        for form in like if shape and self._labelled else ():
+            leading = form.index[:, : form.slot.searchsorted(1)]
+            for kind in (VARIABLE, ENTRY, FACTOR):
+                for first in set(leading[kind].tolist()):
+                    block = self._labelled.get((kind, first))
+                    if block and block.shape == form.shape == shape:
+                        offset = (form.index[kind] - first) * np.sign(first)
+                        own = (offset >= 0) & (offset < block.size)
+                        if (offset[own] == form.slot[own]).all():
+                            found.add(block.labels)
+        return Block(name, shape, found.pop() if len(found) == 1 else None, auxiliary)
+
+    def _renamed(self, block: Block, kind: str) -> Block:
+        uses, name = self._names[kind], block.name
+        while uses[name]:
+            uses[block.name] += 1
+            name = f"{block.name} #{uses[block.name]}"
+        uses[name] += 1
+        return block._replace(name=name)
+
+    def add_variables(self, block: Block, owner: int = NO_OWNER, first_stage: bool = False) -> Columns:
+        """Free, continuous variables. The user's come before any others, the first stage leading."""
+        block = self._renamed(block, "variable") if block.auxiliary else block
+        bounds: dict[Side, Floats] = {
+            "lower": np.full(block.size, -np.inf),
+            "upper": np.full(block.size, np.inf),
+        }
+        start = self.variables + 1
+        form = self._symbols(block, VARIABLE, np.arange(start, start + block.size))
+        columns = Columns(block, start, form, owner, first_stage, np.zeros(block.size, bool), bounds)
+        self.columns.append(columns)
+        self.variables += block.size
+        return columns
+
+    def columns_at(self, variable: int) -> Columns:
+        return self.columns[bisect_right(self.columns, variable, key=lambda columns: columns.start) - 1]
+
+    def bound(self, columns: Columns, side: Side, limit: Form) -> None:
+        """Limit variables by a form of parameters, with rows where a stage's bounds cannot hold it."""
+        block, limit = columns.block, limit.broadcast(columns.block.shape)
+        sense: Sense = ">=" if side == "lower" else "<="
+        name = f"{side} bound of {block.name}"
+        _check_numbers(-limit, sense, f"The {name}")
+        is_taken = side in columns.moving
+        if limit.is_constant and not is_taken:
+            _TIGHTER[side](columns.bounds[side], limit.dense()[0].ravel(), out=columns.bounds[side])
+        elif (
+            is_taken
+            or limit.has_variables
+            or np.isfinite(columns.bounds[side]).any()
+            or (columns.first_stage and limit.is_uncertain)
+            or (limit.entry > self.algebra.monomials.entries).any()
+        ):
+            owner = self.new_owner() if columns.owner == NO_OWNER else columns.owner
+            form = self.algebra.add([columns.form, -limit], block.shape)
+            self.add_rows(Rows(block._replace(name=name), owner, form, sense))
+        else:
+            columns.moving[side] = limit
+
+    def bound_sign(self, form: Form, sense: Sense, owner: int) -> bool:
+        """Make `y >= 0` or `y <= 0` a bound, as `nonneg=True` would be, unless `y` is of the first stage."""
+        if sense == "==" or not len(form.slot) == form.size > 0 or form.index[ENTRY:].any():
+            return False
+        if form.variable.min() <= 0 or (form.coefficient != 1).any() or (np.diff(form.slot) != 1).any():
+            return False
+        columns = self.columns_at(int(form.variable.min()))
+        offsets = form.variable - columns.start
+        is_own = columns.owner in (NO_OWNER, owner) and offsets.max() < columns.block.size
+        if columns.first_stage or columns.moving or not is_own:
+            return False
+        side = _SIDE[sense]
+        _TIGHTER[side].at(columns.bounds[side], offsets, 0.0)
+        return True
+
+    def add_rows(self, rows: Rows) -> None:
+        _check_numbers(rows.form, "==" if rows.cones else rows.sense, f"`{rows.block.name}`")
+        rows = rows._replace(block=self._renamed(rows.block, "row"))
+        self.rows.append(rows)
+        # An atom's own rows are right whenever its arguments meet their requirements.
+        if not rows.block.auxiliary:
+            curvature = AFFINE if rows.cones else _CURVATURE[rows.sense]
+            self.require(rows.form, curvature, f"the constraint `{rows.block.name}`")
+
+    def add_atom(self, atom: Atom) -> Form:
+        """A form that stands for the atom's value, so that each use of it can be checked for convexity."""
+        self.atoms.append(atom)
+        self.atom_entries += atom.block.size
+        numbers = np.arange(self.atom_entries - atom.block.size, self.atom_entries) + 1
+        return self._symbols(atom.block, VARIABLE, -numbers)
+
+    def require(self, form: Form, curvature: int, place: str) -> None:
+        if form.has_atoms:
+            self.requirements.append(Requirement(form.terms(form.variable < 0), curvature, place))
+
+    def set_objective(self, objective: Form, maximize: bool) -> None:
+        _check_numbers(objective, "==", "The objective")
+        self.cost, self.maximize = -objective if maximize else objective, maximize
+        self.require(self.cost, CONVEX, "the objective")
+
+
+def _check_numbers(form: Form, sense: Sense, what: str) -> None:
+    """Refuse NaN, and infinity other than as a constant that makes an inequality always hold."""
+    if (finite := np.isfinite(form.coefficient)).all():
+        return
+    odd = form.terms(~finite)
+    if np.isnan(odd.coefficient).any():
+        raise InputError(f"{what} holds a number that is missing (NaN) or undefined.")
+    if not odd.is_constant:
+        raise InputError(f"{what} has an infinite coefficient.")
+    if (np.sign(odd.coefficient) != -_CURVATURE[sense]).any():
+        raise InputError(f"{what} holds an infinite constant, which is allowed only to mean 'no limit'.")

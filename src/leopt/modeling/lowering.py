@@ -1,0 +1,72 @@
+"""Turns the objective and all rows into one table whose coefficients are affine in ξ."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leopt.core import Block, Booleans, Integers, Layout
+from leopt.modeling.forms import ENTRY, VARIABLE, Form, join
+from leopt.modeling.formulation import Formulation, Rows
+
+
+def lower(formulation: Formulation) -> Form:
+    """The cost in slot 0, followed by the rows. Products of uncertain entries add variables and rows."""
+    table = Form.stack([formulation.cost, *(rows.form for rows in formulation.rows)])
+    definitions = Form.stack([atom.definition for atom in formulation.atoms])
+    while table.has_atoms:
+        table = _substitute(formulation, table, definitions)
+    while (is_product := table.entry > formulation.algebra.monomials.entries).any():
+        table = _lift(formulation, table, is_product)
+    return table
+
+
+def _substitute(formulation: Formulation, table: Form, definitions: Form) -> Form:
+    """Each atom replaced by its definition."""
+    algebra, scales = formulation.algebra, table.terms(table.variable < 0)
+    pairs = join(-scales.variable - 1, definitions.slot)
+    scales.index[VARIABLE] = 0
+    values = algebra.bilinear(scales, definitions, pairs, scales.slot[pairs[0]], table.shape)
+    return algebra.add([table.terms(table.variable >= 0), values], table.shape)
+
+
+def _lift(formulation: Formulation, table: Form, is_product: Booleans) -> Form:
+    """Each `price * wind * x` as `price * z`, with a recourse variable `z` that equals `wind * x`."""
+    algebra, monomials, count = formulation.algebra, formulation.algebra.monomials, len(formulation.rows)
+    parts = [monomials.parts(entry) for entry in table.entry[is_product].tolist()]
+    tails = np.array([table.variable[is_product], [monomials.number(own[1:]) for own in parts]])
+    tails, inverse = np.unique(tails, axis=1, return_inverse=True)
+    is_copy = (tails[0] == 0) & (tails[1] <= monomials.entries)
+    names = _names(formulation, tails)
+    variables = np.zeros(len(names), np.int64)
+    for kept in filter(np.any, (is_copy, ~is_copy)):
+        values = Form.symbols((int(kept.sum()),), ENTRY, tails[1, kept])
+        values.index[VARIABLE] = tails[0, kept]
+        block = Block("value of", values.shape, (tuple(names[kept].tolist()),), auxiliary=True)
+        columns = formulation.add_variables(block, formulation.new_owner())
+        variables[kept] = columns.form.variable
+        if kept is is_copy:
+            formulation.bound(columns, "lower", values)
+            formulation.bound(columns, "upper", values)
+        else:
+            formulation.add_rows(
+                Rows(block, columns.owner, algebra.add([columns.form, -values], block.shape), "==")
+            )
+    index = table.index.copy()
+    index[VARIABLE, is_product], index[ENTRY, is_product] = (
+        variables[inverse.ravel()],
+        [own[0] for own in parts],
+    )
+    lifted = algebra.collect(table.shape, index, table.coefficient)
+    return Form.stack([lifted, *(rows.form for rows in formulation.rows[count:])])
+
+
+def _names(formulation: Formulation, tails: Integers) -> np.ndarray:
+    entries, monomials = formulation.uncertain.layout.names, formulation.algebra.monomials
+    variables = Layout(columns.block for columns in formulation.columns).names
+    names = [
+        " * ".join(
+            [*(entries[part - 1] for part in monomials.parts(entry)), *variables[variable - 1 : variable]]
+        )
+        for variable, entry in tails.T.tolist()
+    ]
+    return np.array(names, dtype=object)
