@@ -5,11 +5,21 @@ import os
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from leopt.core import InputError
 
 MOST_BYTES = 500_000_000
 _CHUNK = 1 << 22
+
+
+class Spelling(NamedTuple):
+    """How a table is written. What is None is worked out from the file."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
 
 
 def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> str:
@@ -35,10 +45,12 @@ def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> st
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
+def check_output(path: Path | None, inputs: Iterable[Path | None]) -> None:
     """Refuse an output path that cannot be written or would replace an input, before the work is done."""
+    if path is None:
+        return
     if os.path.exists(path):
-        if any(os.path.exists(source) and path.samefile(source) for source in inputs):
+        if any(source and os.path.exists(source) and path.samefile(source) for source in inputs):
             raise InputError(f"{path} is an input, so it will not be overwritten. Choose another name.")
         if not path.is_file():
             raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")

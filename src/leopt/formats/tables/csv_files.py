@@ -1,0 +1,134 @@
+"""Finding a table in a text file, and writing one."""
+
+import csv
+import io
+import re
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from leopt.core import InputError, Layout, listing
+from leopt.formats.tables.cells import kind_of
+from leopt.formats.tables.table import UNNAMED, Table
+from leopt.formats.text import Spelling, read_text, write_text
+
+_SEPARATORS = "\t;|,"  # the comma comes last because it may be the decimal mark
+_NO_SEPARATOR = "\x1f"
+_SAMPLE = 60
+_FORMULA = r"'*\s*[-=+@]"
+_BINARY = (".xls", ".xlsx", ".xlsm", ".ods", ".parquet", ".feather", ".zip")
+
+
+def read_table(path: Path, spelling: Spelling | None = None, labels: Layout | None = None) -> Table:
+    """The rows under the header, without titles and empty rows.
+
+    A header of numbers is taken for a missing one, unless they are the model's `labels`.
+    """
+    spelling = spelling or Spelling()
+    if path.suffix.lower() in _BINARY:
+        raise InputError(f"{path} is not a text table. Save it as CSV.")
+    text = read_text(path, spelling.encoding)
+    if "\0" in text:
+        raise InputError(
+            f"{path} is not {spelling.encoding} text. If it is UTF-16, pass --encoding utf-16-le."
+        )
+    separator = spelling.separator or _sniff(text)
+    cells = _cells(path, text, separator)
+    line = _header_line(cells)
+    header, cells = cells.loc[line], cells.loc[line + 1 :]
+    if cells.empty:
+        raise InputError(f"{path} has a header but no rows.")
+    used = (header != "") | (cells != "").any()
+    header, cells = header[used], cells.loc[:, used]
+    cells.columns = _names(path, header, cells, labels or Layout())
+    if re.fullmatch(r"(grand )?totals?:?|sum", cells.iloc[-1, 0], re.IGNORECASE):
+        raise InputError(f"{path}, line {cells.index[-1]}: this looks like a row of totals. Remove it.")
+    return Table(path, cells, spelling._replace(separator=separator))
+
+
+def _sniff(text: str) -> str:
+    lines = list(islice((line[:10_000] for line in io.StringIO(text) if line.strip()), _SAMPLE))
+    body = lines[max(0, min(len(lines) // 2, len(lines) - 2)) :]  # below any title
+    if len(lines) > 1 and not re.search(f"[{_SEPARATORS}]", lines[0]):
+        # Under a lone name, 1,5 is one number. Under a title there would be a header.
+        with_commas = [line.strip() for line in lines[1:]]
+        if all(kind_of(line.strip('"')) in ("number", "empty") for line in with_commas):
+            return _NO_SEPARATOR
+    for separator in _SEPARATORS:
+        if sum(separator in line for line in body) > len(body) / 2:
+            with suppress(csv.Error):
+                return csv.Sniffer().sniff("".join(body), separator).delimiter
+    # Rows of unequal length defeat the sniffer.
+    return max(reversed(_SEPARATORS), key=lambda one: sum(one in line for line in lines))
+
+
+def _cells(path: Path, text: str, separator: str) -> pd.DataFrame:
+    """Every row that holds anything, indexed by its line as a spreadsheet counts."""
+    width = 1 + max(line.count(separator) for line in text.split("\n"))
+    try:
+        cells = pd.read_csv(
+            io.StringIO(separator * (width - 1) + " \n" + text),  # pandas takes the width from the first line
+            sep=separator,
+            header=None,
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=separator != "\t",
+        )
+    except pd.errors.ParserError as error:
+        raise InputError(f"Cannot read {path}. Is a quote left open? {str(error).strip()}") from None
+    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    cells = cells[(cells != "").any(axis=1)]
+    if cells.empty:
+        raise InputError(f"{path} is empty.")
+    return cells
+
+
+def _header_line(cells: pd.DataFrame) -> int:
+    """A title stops short of the columns that most rows reach."""
+    filled = (cells.head(_SAMPLE) != "").to_numpy()
+    reach = [len(row) - int(row[::-1].argmax()) for row in filled]
+    usual = max(Counter(reach).items(), key=lambda item: item[::-1])[0]
+    first = next(row for row, own in enumerate(reach) if own >= usual)
+    # Rows that hold numbers are data. Then the header above them is too short, which `_names` reports.
+    holds_numbers = any(kind_of(text) in ("number", "date") for text in cells.iloc[first])
+    return int(cells.index[first - 1 if first and holds_numbers and reach[first - 1] > 1 else first])
+
+
+def _names(path: Path, header: pd.Series, cells: pd.DataFrame, labels: Layout) -> list[str]:
+    place = f"{path}, line {header.name}"
+    names = [re.sub(rf"^'(?={_FORMULA})", "", " ".join(name.split())) for name in header]
+    if names[0] in ("", "Unnamed: 0"):
+        names[0] = UNNAMED
+    if "" in names:
+        column = cells.iloc[:, names.index("")]
+        line = column.index[column != ""][0]
+        raise InputError(
+            f"{path}, line {line}: {column[line][:60]!r} stands in a column that has no name on line "
+            f"{header.name}. Name the column, or quote a value that holds the separator."
+        )
+    own = [name for name in names if name != UNNAMED]
+    counts_columns = len(names) > 1 and own == [str(number) for number in range(len(own))]
+    if not counts_columns and all(kind_of(name) != "category" and labels.find(name) is None for name in own):
+        raise InputError(f"{place}: expected column names, but found {listing(own)}. Add a header.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{place}: more than one column is named {listing(map(repr, repeated))}.")
+    return names
+
+
+def write_table(path: Path, frame: pd.DataFrame) -> None:
+    """Write CSV, or tabs for a `.tsv` file. Text that a spreadsheet would run gets a leading apostrophe."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
+
+    separator = "\t" if ".tsv" in map(str.lower, path.suffixes[-2:]) else ","
+    safe = frame.map(inert).rename(columns=inert)
+    # A spreadsheet that splits at another separator would find a formula inside unquoted text.
+    texts = [*safe.columns, *safe.select_dtypes(exclude="number").to_numpy().ravel()]
+    splits = any(re.search(f"[{_SEPARATORS}]", str(text)) for text in texts)
+    quoting = csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL
+    write_text(path, safe.to_csv(sep=separator, index=False, lineterminator="\n", quoting=quoting))
