@@ -50,7 +50,7 @@ class Block(NamedTuple):
 
 
 def _text(key: Hashable) -> str:
-    return ",".join(map(str, key)) if isinstance(key, tuple) else str(key)
+    return ",".join(map(_text, key)) if isinstance(key, tuple) else str(key)
 
 
 def _loosely(name: str) -> str:
