@@ -7,7 +7,7 @@ a coefficient depends on known data it waits for their values.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -105,8 +105,9 @@ def check_convexity(formulation: Formulation, signs: Floats) -> SignCheck:
     """Raise if no known values could make the model convex. `signs` are those of the factors."""
     requirements, atoms, uncertain = formulation.requirements, formulation.atoms, formulation.uncertain.layout
     table = Form.stack([requirement.form for requirement in requirements])
-    place = _numbered([len(requirement.form.slot) for requirement in requirements])
-    atom = _numbered([atom.block.size for atom in atoms])[-table.variable - 1]
+    lengths = np.array([len(requirement.form.slot) for requirement in requirements], np.int64)
+    place = np.arange(len(requirements)).repeat(lengths)
+    atom = formulation.atom_of(table.variable)
     wanted = np.array([requirement.curvature for requirement in requirements], np.int64)[place]
     curvature = np.array([atom.curvature for atom in atoms], np.int64)[atom]
 
@@ -116,16 +117,16 @@ def check_convexity(formulation: Formulation, signs: Floats) -> SignCheck:
 
     if (exact := np.flatnonzero(wanted == AFFINE)).size:
         raise use(exact[0]).error("")
-    _, leaders, coefficient = np.unique(table.index[:2], axis=1, return_index=True, return_inverse=True)
+    _, leaders, coefficient = np.unique(
+        table.slot * (formulation.atom_entries + 1) - table.variable, return_index=True, return_inverse=True
+    )
     monomials = formulation.algebra.monomials
     lower, upper = monomials.ranges(table.entry)
     entry = table.entry.copy()
     for term in np.flatnonzero(entry > monomials.entries):
         parts = np.array(monomials.parts(int(entry[term])))
         entry[term] = parts[monomials.ranges(parts)[0].argmin()]
-    terms = Terms(
-        coefficient.ravel(), table.coefficient * wanted * curvature, table.factor, entry, lower, upper
-    )
+    terms = Terms(coefficient, table.coefficient * wanted * curvature, table.factor, entry, lower, upper)
 
     waits = np.bincount(terms.coefficient, terms.factor != 0, len(leaders)) > 0
     sign = signs[terms.factor]
@@ -141,7 +142,3 @@ def check_convexity(formulation: Formulation, signs: Floats) -> SignCheck:
     numbers, firsts = np.unique(use_of_coefficient[waits], return_index=True)
     uses = {number: use(term) for number, term in zip(numbers.tolist(), leaders[waits][firsts], strict=True)}
     return SignCheck(terms.select(waits[terms.coefficient]), use_of_coefficient, uses, uncertain)
-
-
-def _numbered(lengths: Sequence[int]) -> Integers:
-    return np.arange(len(lengths)).repeat(np.array(lengths, np.int64))

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from leopt.core import Block, Booleans, Cone, Floats, InputError, Layout
+from leopt.core import Block, Booleans, Cone, Floats, InputError, Integers, Layout
 from leopt.modeling.algebra import Algebra, Monomials
 from leopt.modeling.factors import Factors
 from leopt.modeling.forms import ENTRY, FACTOR, VARIABLE, Form, Shape
@@ -106,7 +106,7 @@ class Formulation:
             for block, span in parameters.layout.spans()
         }
 
-    def _symbols(self, block: Block, kind: int, numbers: np.ndarray) -> Form:
+    def _symbols(self, block: Block, kind: int, numbers: Integers) -> Form:
         if block.labels and block.shape and block.size:
             self._labelled[kind, int(numbers[0])] = block
         return Form.symbols(block.shape, kind, numbers)
@@ -207,6 +207,10 @@ class Formulation:
         self.atom_entries += atom.block.size
         numbers = np.arange(self.atom_entries - atom.block.size, self.atom_entries) + 1
         return self._symbols(atom.block, VARIABLE, -numbers)
+
+    def atom_of(self, variables: Integers) -> Integers:
+        """The position in `atoms` of the atom that each of these negative variables is an entry of."""
+        return np.cumsum([atom.block.size for atom in self.atoms]).searchsorted(-variables)
 
     def require(self, form: Form, curvature: int, place: str) -> None:
         if form.has_atoms:

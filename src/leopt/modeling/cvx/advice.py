@@ -56,9 +56,11 @@ def _split(atom: cp.Expression, left: cp.Expression, right: cp.Expression | None
         f"Split `{difference}` into bounded surplus and shortfall variables:\n\n"
         f'    surplus = cp.Variable({shape}nonneg=True, name="surplus")\n'
         f'    shortfall = cp.Variable({shape}nonneg=True, name="shortfall")\n'
-        f"    constraints += [surplus - shortfall == {difference}, surplus <= {most}, shortfall <= {least}]\n\n"
-        f"Then write `{value}` for `{text(atom, FULL)}`, and use the same two variables wherever that "
-        f"difference is cut at zero. Over several periods, give each period its own pair. {meaning} "
+        f"    constraints += [surplus - shortfall == {difference}, "
+        f"surplus <= {most}, shortfall <= {least}]\n\n"
+        f"Then write `{value}` for `{text(atom, FULL)}`, and use the same two variables "
+        "wherever that difference is cut at zero. Over several periods, give each period its own pair. "
+        f"{meaning} "
         "The rewrite is exact if raising both variables together never pays. If it can, add a boolean "
         "variable that keeps one of the two at zero."
     )

@@ -15,7 +15,7 @@ from scipy import sparse
 from leopt.core import Block, Floats, ModelError
 from leopt.modeling import piecewise
 from leopt.modeling.cvx import advice
-from leopt.modeling.cvx.text import text
+from leopt.modeling.cvx.text import number, text
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import AFFINE, CONCAVE, CONVEX, Atom
 
@@ -29,6 +29,8 @@ _CONIC = (
     *(cp.exp, cp.log, cp.log1p, cp.entr, cp.rel_entr, cp.kl_div, cp.logistic, cp.log_sum_exp, cp.xexp),
 )
 _PIECEWISE = (cp.maximum, cp.minimum, cp.abs, cp.norm1)
+# Wherever these are not monotone, they depend on the size of each entry alone.
+_EVEN = (cp.abs, cp.norm1, cp.norm_inf, cp.Pnorm, cp.quad_over_lin, cp.HuberAtom)
 
 
 def _numeric(atom: Any, *arguments: Floats) -> Floats:
@@ -51,9 +53,11 @@ def _root(matrix: Floats) -> Floats:
 def of_known_data(translator: Translator, node: Any, arguments: Sequence[Form]) -> Form | None:
     """The atom's value, if the known data settle it."""
     algebra = translator.formulation.algebra
+    if not node.size or (isinstance(node, cp.Power) and number(node.p) == 0):
+        return Form.constant(np.ones(node.shape))
     if not all(form.is_known for form in arguments):
         return None
-    sign = 1 if node.is_nonneg() else -1 if node.is_nonpos() else 0
+    sign = _sign(node)
     if isinstance(node, cp.Power):
         exponent = translator.form(node.p)
         return (
@@ -94,12 +98,28 @@ def _add(translator: Translator, node: Any, arguments: Sequence[Form]) -> Form:
         return definition
     for position, form in enumerate(arguments):
         if form.has_atoms:
-            direction = 1 if node.is_incr(position) else -1 if node.is_decr(position) else 0
-            formulation.require(form, curvature * direction, f"the argument of `{name}`")
+            inner, direction = _monotone_in(translator, node, position)
+            formulation.require(inner, curvature * direction, f"the argument of `{name}`")
     value = formulation.add_atom(Atom(block, curvature, definition, partial(advice.for_atom, node, is_data)))
     if is_data:
         translator.data_atoms.update(value.variable.tolist())
     return value
+
+
+def _monotone_in(translator: Translator, node: Any, position: int) -> tuple[Form, int]:
+    """The form of an argument, and whether the atom rises (1) or falls (-1) with it, or neither (0)."""
+    argument = node.args[position]
+    direction = 1 if node.is_incr(position) else -1 if node.is_decr(position) else 0
+    is_even = isinstance(node, _EVEN) or (isinstance(node, cp.Power) and node.p_used == 2)
+    if direction == 0 and is_even and isinstance(argument, cp.multiply):
+        # `square(weight * pos(e))` rises with `pos(e)`, whatever the sign of the weight.
+        argument = next(side for side in argument.args if translator.form(side).has_atoms)
+        direction = _sign(argument)
+    return translator.form(argument), direction
+
+
+def _sign(node: cp.Expression) -> int:
+    return 1 if node.is_nonneg() else -1 if node.is_nonpos() else 0
 
 
 def _curvature(node: Any, arguments: Sequence[Form], name: str, is_data: bool) -> int:
@@ -166,7 +186,9 @@ def _stand_in(translator: Translator, node: Any, position: int, form: Form) -> c
             if form.is_constant
             else translator.alias(cp.Parameter(form.shape), form)
         )
-    return translator.alias(cp.Variable(form.shape, boolean=isinstance(node, LogicExpression)), form)
+    # These attributes only let CVXPY accept the atom, which it did for the user's own arguments.
+    boolean, nonneg = isinstance(node, LogicExpression), isinstance(node, cp.xexp)
+    return translator.alias(cp.Variable(form.shape, boolean=boolean, nonneg=nonneg), form)
 
 
 def _quadratic(translator: Translator, node: Any, arguments: Sequence[Form], curvature: int) -> cp.Expression:

@@ -17,7 +17,7 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.affine.wraps import Wrap
 
-from leopt.core import InputError, Integers, ModelError
+from leopt.core import InputError, ModelError
 from leopt.modeling.algebra import Algebra
 from leopt.modeling.cvx.text import text
 from leopt.modeling.forms import Form, join
@@ -56,26 +56,6 @@ def _divide(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
 def _matmul(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
     a, b = arguments
     return algebra.matmul(a, b, node.shape) if a.shape and b.shape else algebra.multiply(a, b, node.shape)
-
-
-def _cumsum(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
-    (form,) = arguments
-    length, stride = run_of_cumsum(node)
-    later, terms = _ranges(length - form.slot // stride % length)
-    return algebra.scatter(form.terms(terms), form.slot[terms] + later * stride, node.shape)
-
-
-def run_of_cumsum(node: cp.cumsum) -> tuple[int, int]:
-    """How many entries each running sum has, and the distance between their slots."""
-    if node.axis is None or not node.shape:
-        return node.size, 1
-    return node.shape[node.axis], int(np.prod(node.shape[node.axis :][1:]))
-
-
-def _ranges(counts: Integers) -> tuple[Integers, Integers]:
-    """`0, ..., count - 1` for each count in turn, and the count that each number belongs to."""
-    owner = np.arange(len(counts)).repeat(counts)
-    return np.arange(len(owner)) - (counts.cumsum() - counts)[owner], owner
 
 
 def _diagonal_matrix(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
@@ -128,7 +108,6 @@ _RULES: dict[type, Rule] = {
     cp.multiply: lambda algebra, node, arguments: algebra.multiply(arguments[0], arguments[1], node.shape),
     cp.MulExpression: _matmul,
     DivExpression: _divide,
-    cp.cumsum: _cumsum,
     diag_vec: _diagonal_matrix,
     cp.Trace: _trace,
     cp.kron: _kron,

@@ -12,13 +12,10 @@ from leopt.core import Block, ModelError
 from leopt.modeling.algebra import VariableProductError
 from leopt.modeling.cvx import advice, atoms, leaves, linear
 from leopt.modeling.cvx.constraints import relation
+from leopt.modeling.cvx.cumsum import cumsum
 from leopt.modeling.cvx.text import text
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Rows
-
-# A cumsum with more terms than this is written as a recursion. One of ξ alone is given longer, since
-# its new variables could no longer multiply the user's.
-MOST_CUMSUM_TERMS = {True: 100_000, False: 5_000_000}
 
 
 class Translator:
@@ -93,18 +90,16 @@ class Translator:
             return Form.constant(node.value).reshape(node.shape)
         arguments = [self._forms[id(argument)][1] for argument in node.args]
         rule = linear.rule_for(node)
-        if rule is None or isinstance(node, cp.cumsum):
-            value = atoms.of_known_data(self, node, arguments)
-            if value is not None:
-                return value
-        if rule is None:
-            return atoms.nonlinear(self, node, arguments)
-        if isinstance(node, cp.cumsum) and self._is_long(node, arguments[0]):
-            return self._running_sum(node, arguments[0])
-        try:
-            return rule(self.formulation.algebra, node, arguments)
-        except VariableProductError as error:
-            raise self._product_error(node, error) from None
+        if rule is not None:
+            try:
+                return rule(self.formulation.algebra, node, arguments)
+            except VariableProductError as error:
+                raise self._product_error(node, error) from None
+        if (value := atoms.of_known_data(self, node, arguments)) is not None:
+            return value
+        if isinstance(node, cp.cumsum):
+            return cumsum(self.formulation, node, arguments[0])
+        return atoms.nonlinear(self, node, arguments)
 
     def _product_error(self, node: Any, error: VariableProductError) -> ModelError:
         if self.data_atoms.intersection(error.variables.tolist()):
@@ -116,22 +111,6 @@ class Translator:
             f"The model is not convex: `{text(node, advice.FULL)}` multiplies two expressions that both "
             f"hold variables.\n{advice.for_product(node)}"
         )
-
-    def _is_long(self, node: cp.cumsum, addends: Form) -> bool:
-        length, _ = linear.run_of_cumsum(node)
-        is_long = len(addends.slot) * length / 2 > MOST_CUMSUM_TERMS[addends.has_variables]
-        return is_long and length > 8 and not addends.has_atoms
-
-    def _running_sum(self, node: cp.cumsum, addends: Form) -> Form:
-        """Variables with `total[t] == total[t - 1] + addends[t]`."""
-        formulation, (length, stride) = self.formulation, linear.run_of_cumsum(node)
-        block = formulation.block(text(node), node.shape, like=[addends])
-        columns = formulation.add_variables(block, formulation.new_owner())
-        total = columns.form
-        previous = total.take(np.where(total.positions // stride % length > 0, total.positions - stride, -1))
-        form = formulation.algebra.add([total, -previous, -addends], node.shape)
-        formulation.add_rows(Rows(block, columns.owner, form, "=="))
-        return total
 
     def constrain(self, constraint: cp.Constraint, atom: tuple[str, int] | None = None) -> None:
         """Add one of the user's constraints, or one of an atom with this name and owner."""
