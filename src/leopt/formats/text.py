@@ -10,6 +10,7 @@ from typing import NamedTuple
 from leopt.core import InputError
 
 MOST_BYTES = 500_000_000
+BINARY_TABLES = (".xls", ".xlsx", ".xlsm", ".ods", ".parquet", ".feather", ".zip")
 _CHUNK = 1 << 22
 
 
@@ -20,6 +21,11 @@ class Spelling(NamedTuple):
     separator: str | None = None
     decimal: str | None = None
     date_format: str | None = None
+
+
+def extension(path: Path) -> str:
+    """In lower case, and without any `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> str:
@@ -49,6 +55,8 @@ def check_output(path: Path | None, inputs: Iterable[Path | None]) -> None:
     """Refuse an output path that cannot be written or would replace an input, before the work is done."""
     if path is None:
         return
+    if path.suffix.lower() in BINARY_TABLES:
+        raise InputError(f"Cannot write {path}: leopt writes text, such as .csv or .json.")
     if os.path.exists(path):
         if any(source and os.path.exists(source) and path.samefile(source) for source in inputs):
             raise InputError(f"{path} is an input, so it will not be overwritten. Choose another name.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from leopt.core import InputError, listing
+from leopt.formats.text import extension
 
 _EXTENSIONS = {"core": (".cor", ".core", ".mps"), "time": (".tim", ".time"), "stoch": (".sto", ".stoch")}
 
@@ -15,12 +16,12 @@ class Files(NamedTuple):
     stoch: Path
 
 
-def _plain(path: Path) -> Path:
-    return Path(path.name.lower().removesuffix(".gz"))
+def _stem(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").removesuffix(extension(path))
 
 
 def _kind(path: Path) -> str | None:
-    return next((kind for kind, ends in _EXTENSIONS.items() if _plain(path).suffix in ends), None)
+    return next((kind for kind, ends in _EXTENSIONS.items() if extension(path) in ends), None)
 
 
 def find_files(path: Path) -> tuple[Files, list[str]]:
@@ -38,7 +39,7 @@ def find_files(path: Path) -> tuple[Files, list[str]]:
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error.strerror}.") from None
     files = Files(*(_choose(kind, folder, present, given) for kind in _EXTENSIONS))
-    guessed = given and len({_plain(file).stem for file in files}) > 1
+    guessed = given and len({_stem(file) for file in files}) > 1
     return files, [f"Read {listing(file.name for file in files)} as one instance."] if guessed else []
 
 
@@ -47,7 +48,7 @@ def _choose(kind: str, folder: Path, present: list[Path], given: Path | None) ->
         return given
     found = [file for file in present if _kind(file) == kind]
     if given:
-        found = [file for file in found if _plain(file).stem == _plain(given).stem] or found
+        found = [file for file in found if _stem(file) == _stem(given)] or found
     if not found:
         raise InputError(f"The folder {folder} has no {kind} file ({', '.join(_EXTENSIONS[kind])}).")
     if len(found) > 1:

@@ -13,13 +13,12 @@ import pandas as pd
 from leopt.core import InputError, Layout, listing
 from leopt.formats.tables.cells import kind_of
 from leopt.formats.tables.table import UNNAMED, Table
-from leopt.formats.text import Spelling, read_text, write_text
+from leopt.formats.text import BINARY_TABLES, Spelling, extension, read_text, write_text
 
 _SEPARATORS = "\t;|,"  # the comma comes last because it may be the decimal mark
 _NO_SEPARATOR = "\x1f"
 _SAMPLE = 60
 _FORMULA = r"'*\s*[-=+@]"
-_BINARY = (".xls", ".xlsx", ".xlsm", ".ods", ".parquet", ".feather", ".zip")
 
 
 def read_table(path: Path, spelling: Spelling | None = None, labels: Layout | None = None) -> Table:
@@ -28,7 +27,7 @@ def read_table(path: Path, spelling: Spelling | None = None, labels: Layout | No
     A header of numbers is taken for a missing one, unless they are the model's `labels`.
     """
     spelling = spelling or Spelling()
-    if path.suffix.lower() in _BINARY:
+    if path.suffix.lower() in BINARY_TABLES:
         raise InputError(f"{path} is not a text table. Save it as CSV.")
     text = read_text(path, spelling.encoding)
     if "\0" in text:
@@ -125,7 +124,7 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
     def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
 
-    separator = "\t" if ".tsv" in map(str.lower, path.suffixes[-2:]) else ","
+    separator = "\t" if extension(path) == ".tsv" else ","
     safe = frame.map(inert).rename(columns=inert)
     # A spreadsheet that splits at another separator would find a formula inside unquoted text.
     texts = [*safe.columns, *safe.select_dtypes(exclude="number").to_numpy().ravel()]

@@ -1,0 +1,59 @@
+"""`leopt demo`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich.console import RenderableType
+
+from leopt.cli import terminal
+from leopt.cli.records import attributes
+from leopt.cli.running import Result
+from leopt.cli.terminal import text
+from leopt.core import Evaluation, Progress, Reporter
+
+if TYPE_CHECKING:
+    from leopt.examples.bakery import Demo
+
+
+def run_demo(progress: Reporter) -> Result:
+    progress(Progress("Learning from the bakery's history", 0))
+    from leopt.examples import bakery  # loads CVXPY, so it comes after the progress line
+
+    demo = bakery.demo()
+    record = {
+        "training_days": demo.training_days,
+        "held_out_days": demo.held_out_days,
+        "tomorrow": demo.tomorrow.to_dict("records")[0],
+        "decision": demo.decision.to_dict("records")[0],
+        "results": {name: attributes(result) for name, result in demo.results.items()},
+        "gain": attributes(demo.gain),
+    }
+    return Result(record, _display(demo, bakery.__file__))
+
+
+def _interval(result: Evaluation) -> str:
+    return "{:.2f} to {:.2f}".format(*result.interval)
+
+
+def _display(demo: "Demo", source: str) -> Iterator[RenderableType]:
+    level = f"{100 * demo.gain.confidence:g}% interval"
+    yield text("A bakery fills one oven each morning, before it knows the day's demand.", "bold")
+    yield text(
+        f"Three forecasters learn from {demo.training_days} generated days. Each then decides what to "
+        f"bake on {demo.held_out_days} days that it has not seen.\n"
+    )
+    yield terminal.grid(
+        ["Forecaster", "Daily profit", level],
+        [[name, f"{result.mean:.2f}", _interval(result)] for name, result in demo.results.items()],
+    )
+    share = demo.gain.mean / demo.results["point forecast"].mean
+    yield text(
+        f"\nPlanning for the forecast's errors (residuals) gains {demo.gain.mean:.2f} a day over the point "
+        f"forecast, or {share:.1%} ({level}, paired by day: {_interval(demo.gain)}).\n"
+    )
+    features = ", ".join(f"{name} {value:g}" for name, value in demo.tomorrow.iloc[0].items())
+    yield text(f"Tomorrow ({features}), bake:\n", "bold")
+    yield terminal.grid(
+        ["Product", "Bake"], [[name, f"{amount:.1f}"] for name, amount in demo.decision.iloc[0].items()]
+    )
+    yield text(f"\nThe model is in {source}\nFor your own history: leopt decide --help", "dim")

@@ -1,0 +1,108 @@
+"""`leopt evaluate`."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import RenderableType
+
+from leopt.cli import terminal
+from leopt.cli.model import load_model, parse_known, position_notes
+from leopt.cli.records import FORMAT, attributes, to_json
+from leopt.cli.running import Result
+from leopt.cli.scenarios import ScenarioChoice
+from leopt.cli.terminal import number
+from leopt.core import Decision, Evaluation, InputError, Layout, Progress, Reporter
+from leopt.formats.text import Spelling, check_output, extension, read_text, write_text
+from leopt.solvers import evaluate
+
+
+def run_evaluate(
+    path: Path,
+    maximize: bool,
+    decision_path: Path,
+    choice: ScenarioChoice,
+    known: Sequence[str],
+    settings: Mapping[str, Any],
+    out: Path | None,
+    progress: Reporter,
+) -> Result:
+    model = load_model(path, maximize, progress)
+    check_output(out, [*model.files, choice.table, decision_path])
+    distribution, notes = choice.load(model)
+    decision, saved = _read_decision(decision_path, model.problem.decisions, choice.spelling, notes)
+    if saved.get("maximize") and not model.problem.maximize:
+        raise InputError(f"{decision_path} comes from maximizing, but {path} minimizes. Add --maximize.")
+    if choice.samples and saved.get("samples") and saved.get("seed") == choice.seed:
+        notes.append(
+            "The decision was fitted to a sample with this seed, so the mean flatters it. Change --seed."
+        )
+    progress(Progress("Evaluating", 0))
+    evaluation = evaluate(
+        model.problem, decision, distribution, known=parse_known(known), progress=progress, **settings
+    )
+    evaluation = replace(evaluation, notes=(*notes, *evaluation.notes))
+    record = attributes(evaluation)
+    if out:
+        write_text(out, to_json(record))
+    return Result(record, _display(evaluation))
+
+
+def _read_decision(
+    path: Path, entries: Layout, spelling: Spelling, notes: list[str]
+) -> tuple[Decision, Mapping[str, Any]]:
+    """The decision, and the rest of the record if leopt saved it. May add to `notes`."""
+    is_json = extension(path) == ".json"
+    text = read_text(path, "utf-8" if is_json else spelling.encoding)
+    saved: Mapping[str, Any] = {}
+    if is_json or text.lstrip().startswith("{"):
+        try:
+            given = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, line {error.lineno}: this is not JSON ({error.msg}).") from None
+        if isinstance(given, dict) and "format" in given and entries.find("format") is None:
+            saved, given = given, _saved_decision(path, given)
+    else:
+        from leopt.formats.tables import read_table
+
+        table = read_table(path, spelling, entries)
+        columns = table.entry_columns(entries, table.names)
+        given = table.numbers(columns).set_axis(entries.headers, axis=1)
+        notes += position_notes(entries, columns)
+    try:
+        return Decision.parse(entries, given), saved
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _saved_decision(path: Path, record: Mapping[str, Any]) -> Any:
+    if record["format"] != FORMAT:
+        raise InputError(f"{path} has format {record['format']!r}, but this leopt reads format {FORMAT}.")
+    found = record.get("decisions", [record.get("decision")])
+    count = sum(one is not None for one in found) if isinstance(found, list) else 0
+    if count != 1:
+        raise InputError(f"{path} holds {count} decisions, but evaluate takes one.")
+    return found[0]
+
+
+def _display(evaluation: Evaluation) -> Iterator[RenderableType]:
+    low, high = evaluation.interval
+    has_interval = not evaluation.exact and np.isfinite([low, high]).all()
+    seen = evaluation.values[evaluation.feasible & (evaluation.weights > 0)]
+    infeasible = f"{evaluation.infeasible:,}, with probability {number(evaluation.infeasible_share, 3)}"
+    yield terminal.facts(
+        {
+            "Mean": number(evaluation.mean) + " (exact)" * evaluation.exact,
+            f"{100 * evaluation.confidence:g}% interval": f"{number(low)} to {number(high)}"
+            * int(has_interval),
+            "Range": f"{number(seen.min())} to {number(seen.max())}" if seen.size else "",
+            "Scenarios": f"{len(evaluation.values):,}",
+            "Infeasible": infeasible if evaluation.infeasible else "none",
+            "Feasible mean": number(evaluation.feasible_mean) if evaluation.infeasible else "",
+            "Known": terminal.known_values(evaluation.known),
+        }
+    )
+    yield from terminal.notes(evaluation.notes)

@@ -1,0 +1,99 @@
+"""The MODEL argument, and the values of its known parameters."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from leopt.core import Distribution, InputError, Layout, Problem, Progress, Reporter, listing
+from leopt.formats import read_smps
+from leopt.formats.smps.files import find_files
+from leopt.formats.text import read_text
+
+
+class Model(NamedTuple):
+    problem: Problem
+    distribution: Distribution | None
+    files: Sequence[Path]
+
+
+def load_model(path: Path, maximize: bool, progress: Reporter) -> Model:
+    progress(Progress(f"Reading {path}", 0))
+    if path.suffix.lower() != ".py":
+        return Model(*read_smps(path, maximize=maximize or None), find_files(path)[0])
+    names = _run(path)
+    problem, distribution = names.get("problem"), names.get("distribution")
+    if not isinstance(problem, Problem):
+        found = (
+            f"makes `problem` a {_type_name(problem)}" if "problem" in names else "does not define `problem`"
+        )
+        raise InputError(
+            f"{path} {found}. At its top level, write "
+            "problem = leopt.from_cvxpy(model, first_stage=[...], uncertain=[...])."
+        )
+    if not isinstance(distribution, Distribution | None):
+        raise InputError(
+            f"{path} makes `distribution` a {_type_name(distribution)}. "
+            "It must be a leopt distribution, such as leopt.Scenarios(values)."
+        )
+    if maximize and not problem.maximize:
+        raise InputError(f"--maximize is for SMPS files. In {path}, write cp.Maximize.")
+    return Model(problem, distribution, [path])
+
+
+def _type_name(value: object) -> str:
+    return f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}".removeprefix("builtins.")
+
+
+def _run(path: Path) -> dict[str, Any]:
+    """Run the file as an import would, so that it finds its neighbours and skips its `__main__` block."""
+    source = read_text(path, errors="replace")
+    if "\0" in source:
+        raise InputError(f"{path} is not Python source in UTF-8.")
+    module = sys.modules["leopt_model"] = ModuleType("leopt_model")
+    module.__file__ = str(path.resolve())
+    sys.path.insert(0, str(path.resolve().parent))
+    exec(compile(source, str(path), "exec"), vars(module))
+    return vars(module)
+
+
+def position_notes(entries: Layout, columns: Sequence[str]) -> list[str]:
+    """Say so where the columns met the entries by their order alone."""
+    if entries.size < 2 or all(entries.find(column) is not None for column in columns):
+        return []
+    pairs = (f"{column} is {entry}" for column, entry in zip(columns, entries.names, strict=True))
+    return [f"The columns do not have the model's names, so they were taken in order: {listing(pairs)}."]
+
+
+def assignments(option: str, items: Sequence[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for item in items:
+        name, _, value = (part.strip() for part in item.partition("="))
+        if not name or not value:
+            raise InputError(f"{option} takes two parts joined by =, but got {item!r}.")
+        if pairs.setdefault(name, value) != value:
+            raise InputError(f"{option} gives {name} twice.")
+    return pairs
+
+
+def literal(text: str) -> Any:
+    """A number, numbers with commas between them, or JSON. None if the text is none of these."""
+    try:
+        numbers = [float(part) for part in text.split(",")]
+        return numbers if len(numbers) > 1 else numbers[0]
+    except ValueError:
+        pass
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return None
+    return value if isinstance(value, list | dict) else None
+
+
+def parse_known(items: Sequence[str]) -> dict[str, Any]:
+    known = {name: literal(value) for name, value in assignments("--known", items).items()}
+    if wrong := [name for name, value in known.items() if value is None]:
+        raise InputError(f"--known {listing(wrong)} needs a number, or a list such as 1,2.5,3.")
+    return known

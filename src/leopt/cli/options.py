@@ -1,0 +1,68 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+SCENARIOS = "Scenarios"
+COLUMNS = "Columns"
+FORECAST = "Forecast"
+_FILES = "How the tables are written"
+
+
+def _separator(text: str | None) -> str | None:
+    text = "\t" if text in ("tab", "\\t") else text
+    if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n'):
+        raise typer.BadParameter("give one character, or the word tab.")
+    return text
+
+
+Model = Annotated[
+    Path,
+    typer.Argument(metavar="MODEL", help="An SMPS file or folder, or a Python file that defines `problem`."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Known = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE", help="Set a known parameter to a number or a list. Repeatable."),
+]
+Maximize = Annotated[bool, typer.Option("--maximize", help="Maximize an SMPS model that does not say so.")]
+Jobs = Annotated[int, typer.Option(metavar="N", help="Cores to use.")]
+
+ScenarioTable = Annotated[
+    Path | None,
+    typer.Option(
+        "--scenarios", metavar="TABLE", help="A table with a row per scenario.", rich_help_panel=SCENARIOS
+    ),
+]
+Weights = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="That table's column of probabilities.", rich_help_panel=SCENARIOS),
+]
+Samples = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="Draw N scenarios from the model's distribution.", rich_help_panel=SCENARIOS
+    ),
+]
+Seed = Annotated[
+    int, typer.Option(metavar="S", help="Seed of the random numbers.", rich_help_panel=SCENARIOS)
+]
+
+Encoding = Annotated[
+    str, typer.Option(metavar="NAME", help="Such as cp1252 or utf-16.", rich_help_panel=_FILES)
+]
+Separator = Annotated[
+    str | None,
+    typer.Option(
+        metavar="CHAR", help="Between columns. Usually detected.", callback=_separator, rich_help_panel=_FILES
+    ),
+]
+Decimal = Annotated[
+    Literal[".", ","] | None, typer.Option(help="The decimal mark. Usually detected.", rich_help_panel=_FILES)
+]
+DateFormat = Annotated[
+    str | None,
+    typer.Option(metavar="FORMAT", help="Of the --time column, such as %d/%m/%Y.", rich_help_panel=_FILES),
+]

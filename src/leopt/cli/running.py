@@ -1,0 +1,101 @@
+"""What surrounds every command: its output, its failures and its exit status."""
+
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import typer
+from rich.console import RenderableType
+
+from leopt.cli.progress import showing_progress
+from leopt.cli.records import to_json
+from leopt.cli.terminal import console, labelled
+from leopt.core import InfeasibleError, LeoptError, Reporter, SolverError, UnboundedError
+
+DONE, FAILED, BAD_INPUT, NO_OPTIMUM, STOPPED = range(5)
+
+
+class Result(NamedTuple):
+    """What a command found, for programs and for people."""
+
+    record: Mapping[str, Any]
+    display: Iterable[RenderableType]
+    status: int = DONE
+
+
+def exit_status(statuses: Iterable[str]) -> int:
+    return STOPPED if {"limit", "interrupted"} & set(statuses) else DONE
+
+
+def execute(command: Callable[[Reporter], Result], as_json: bool, model: Path | None = None) -> NoReturn:
+    try:
+        with _stdout_to_stderr(), _short_warnings(), showing_progress() as progress:
+            result = command(progress)
+    except BaseException as error:
+        if (failure := _explain(error, model)) is None:
+            raise
+        status, message = failure
+        console(stderr=True).print(labelled("Error", message, "bold red"), soft_wrap=True)
+        result = Result({"error": type(error).__name__, "message": message}, [], status)
+    if as_json:
+        print(to_json(result.record), end="")
+    else:
+        for part in result.display:
+            console().print(part)
+    raise typer.Exit(result.status)
+
+
+def _explain(error: BaseException, model: Path | None) -> tuple[int, str] | None:
+    """The exit status and message of an expected failure."""
+    if isinstance(error, KeyboardInterrupt):
+        return STOPPED, "Interrupted before there was a result."
+    if isinstance(error, MemoryError):
+        return FAILED, "Out of memory. Use fewer scenarios or rows."
+    place = _line_in_model(error, model)
+    if not isinstance(error, LeoptError):
+        detail = error.msg if isinstance(error, SyntaxError) else error
+        return (BAD_INPUT, f"{place}{type(error).__name__}: {detail}") if place else None
+    if isinstance(error, InfeasibleError | UnboundedError):
+        return NO_OPTIMUM, f"{place}{error}"
+    return FAILED if isinstance(error, SolverError) else BAD_INPUT, f"{place}{error}"
+
+
+def _line_in_model(error: BaseException, model: Path | None) -> str:
+    lines = [
+        (frame.filename, frame.lineno, frame.line) for frame in traceback.extract_tb(error.__traceback__)
+    ]
+    if isinstance(error, SyntaxError):
+        lines.append((error.filename or "", error.lineno, error.text))
+    for file, number, code in reversed(lines):
+        if model and file == str(model):
+            return f"{model}, line {number}:\n    {(code or '').strip()}\n"
+    return ""
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Keep what a model file prints, also through C or a subprocess, out of the result."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+@contextmanager
+def _short_warnings() -> Iterator[None]:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        console(stderr=True).print(labelled("Warning", str(message), "yellow"))
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield

@@ -1,0 +1,72 @@
+"""`leopt solve`."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rich.console import RenderableType
+
+from leopt.cli import terminal
+from leopt.cli.model import load_model, parse_known
+from leopt.cli.records import attributes, to_json
+from leopt.cli.running import Result, exit_status
+from leopt.cli.scenarios import ScenarioChoice
+from leopt.cli.terminal import counted, number
+from leopt.core import Progress, Reporter, Solution
+from leopt.formats.text import check_output, extension, write_text
+from leopt.solvers import solve
+
+
+def run_solve(
+    path: Path,
+    maximize: bool,
+    choice: ScenarioChoice,
+    known: Sequence[str],
+    settings: Mapping[str, Any],
+    out: Path | None,
+    progress: Reporter,
+) -> Result:
+    model = load_model(path, maximize, progress)
+    check_output(out, [*model.files, choice.table])
+    distribution, notes = choice.load(model)
+    progress(Progress("Solving", 0))
+    solution = solve(
+        model.problem, distribution, seed=choice.seed, known=parse_known(known), progress=progress, **settings
+    )
+    solution = replace(solution, notes=(*notes, *solution.notes))
+    record = attributes(solution) | {
+        "maximize": model.problem.maximize,
+        "samples": choice.samples,
+        "seed": choice.seed,
+    }
+    if out and extension(out) not in (".csv", ".tsv"):
+        write_text(out, to_json(record))
+    elif out and solution.decision is not None:
+        from leopt.formats.tables import write_table
+
+        write_table(out, solution.decision.to_series().to_frame().T)
+    return Result(record, _display(solution, model.problem.maximize, choice), exit_status([solution.status]))
+
+
+def _display(solution: Solution, maximize: bool, choice: ScenarioChoice) -> Iterator[RenderableType]:
+    decision = solution.decision
+    sampled = f", sampled with seed {choice.seed}: the objective is an estimate" if choice.samples else ""
+    objective = f"{number(solution.objective)} ({'maximized' if maximize else 'minimized'})"
+    bound = f"{number(solution.bound)} (gap {number(solution.gap, 2)})"
+    steps = counted(solution.iterations, "iteration")
+    yield terminal.facts(
+        {
+            "Status": solution.status + (", before any decision was found" if decision is None else ""),
+            "Objective": "" if decision is None else objective,
+            "Bound": bound if math.isfinite(solution.bound) else "none proved",
+            "Scenarios": f"{solution.scenarios:,}{sampled}",
+            "Method": f"{solution.method}, {steps}, {solution.seconds:.2f} s",
+            "Known": terminal.known_values(solution.known),
+        }
+    )
+    if decision is not None:
+        yield ""
+        yield from terminal.decision_table(decision.layout.names, decision.vector)
+    yield from terminal.notes(solution.notes)

@@ -1,0 +1,126 @@
+"""Tables for people. Users' text passes through `text`, so it is never markup or an escape code."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from leopt.core import Floats, listing
+
+_FEW_ENTRIES = 20
+_MOST_ENTRIES = 300
+_MOST_ROWS = 20
+_GAP = 3
+
+
+def console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", str(value)), style)
+
+
+def labelled(label: str, message: str, style: str) -> Text:
+    """A message from the library, which words its advice for Python."""
+    return Text.assemble((f"{label}: ", style), text(message.replace("hull=False", "hull=False (--no-hull)")))
+
+
+def notes(messages: Iterable[str]) -> list[RenderableType]:
+    lines = [labelled("Note", message, "yellow") for message in dict.fromkeys(messages)]
+    return ["", *lines] if lines else []
+
+
+def number(value: float, digits: int = 8) -> str:
+    if not math.isfinite(value):
+        return "none" if math.isnan(value) else str(value)
+    return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value + 0.0:.{digits}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def known_values(known: Mapping[str, Any]) -> str:
+    return "; ".join(f"{name} = {listing(map(number, np.ravel(value)))}" for name, value in known.items())
+
+
+def facts(pairs: Mapping[str, object]) -> Table:
+    """Names and values, without the empty ones."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, value in pairs.items():
+        if value != "":
+            table.add_row(text(name), text(value))
+    return table
+
+
+def grid(header: Sequence[str], rows: Iterable[Sequence[str]], step: int = 0) -> Table:
+    """Numbers under a header. The first column, or every `step`-th, holds names."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, name in enumerate(header):
+        is_name = position % (step or len(header)) == 0
+        table.add_column(text(name), justify="left" if is_name else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(text, row))
+    return table
+
+
+def _widths(lines: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(cell_len, column)) + _GAP for column in zip(*lines, strict=True)]
+
+
+def _entries_to_show(values: Floats) -> tuple[list[int], list[RenderableType]]:
+    """Of many entries, those that are not always zero."""
+    entries = values.shape[1]
+    kept = np.flatnonzero(values.any(axis=0) | (entries <= _FEW_ENTRIES)).tolist()
+    omitted = {"at 0": entries - len(kept), "more": len(kept) - _MOST_ENTRIES}
+    parts = [f"{count:,} {what}" for what, count in omitted.items() if count > 0]
+    footer = f"Entries not shown: {' and '.join(parts)}. --out and --json give them all."
+    return kept[:_MOST_ENTRIES], [text(footer, "dim")] if parts else []
+
+
+def decision_table(names: Sequence[str], values: Floats) -> Iterator[RenderableType]:
+    """One decision. A long one runs down several columns, as in a newspaper."""
+    kept, footer = _entries_to_show(values[None])
+    header, pairs = ("Decision", "Value"), [(names[entry], number(values[entry], 6)) for entry in kept]
+    if pairs:
+        fitting = (console().width + _GAP) // sum(_widths([header, *pairs]))
+        across = max(1, min(fitting, math.ceil(len(pairs) / _FEW_ENTRIES)))
+        down = math.ceil(len(pairs) / across)
+        rows = [[cell for pair in pairs[row::down] for cell in pair] for row in range(down)]
+        yield grid(header * (len(rows[0]) // 2), rows, step=2)
+    yield from footer
+
+
+def decisions_table(
+    corner: str,
+    labels: Sequence[str],
+    names: Sequence[str],
+    values: Floats,
+    extra: Mapping[str, Sequence[str]],
+) -> Iterator[RenderableType]:
+    """A row per decision, or a column per decision where that would be too wide."""
+    shown = min(len(labels), _MOST_ROWS)
+    kept, footer = _entries_to_show(values[:shown])
+    lines = [[corner, *(names[entry] for entry in kept), *extra]]
+    for row in range(shown):
+        cells = [number(value, 6) for value in values[row, kept]]
+        lines.append([labels[row], *cells, *(column[row] for column in extra.values())])
+    width = console().width + _GAP
+    if sum(_widths(lines)) > width:
+        lines = [list(column) for column in zip(*lines, strict=True)]
+        shown = max(1, int((np.cumsum(_widths(lines)) <= width).sum()) - 1)
+        lines = [line[: shown + 1] for line in lines]
+    yield grid(lines[0], lines[1:])
+    yield from footer
+    if shown < len(labels):
+        yield text(f"The first {shown} of {len(labels):,} decisions. --out and --json give them all.", "dim")

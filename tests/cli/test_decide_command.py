@@ -1,0 +1,211 @@
+import re
+import runpy
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from leopt import Empirical, PointForecast, Prescriber, Residuals
+from leopt.examples import restaurant, wyndor
+
+ITEMS = ["fish", "[red]"]
+DECIDE = "decide shop.py history.csv --for next.csv"
+
+
+def encoded(*steps):
+    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    return make_pipeline(make_column_transformer((one_hot, ["sky"]), remainder="passthrough"), *steps)
+
+
+def values(result):
+    return pd.DataFrame(result["decisions"]).to_numpy()
+
+
+@pytest.fixture
+def days(leopt):
+    """40 days of history and the 3 that follow, also as files."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "day": pd.date_range("2024-01-01", periods=43),
+            "sky": rng.choice(["fog", "sun"], 43),
+            "heat": rng.normal(15, 5, 43).round(1),
+        }
+    )
+    mean = 10 + table["heat"] + 8 * (table["sky"] == "sun")
+    table[ITEMS] = rng.poisson(mean.to_numpy()[:, None], (43, 2))
+    table[:40].to_csv("history.csv")
+    table[40:].drop(columns=ITEMS).assign(room=[20, 30, 40]).to_csv("next.csv", index=False)
+    return table
+
+
+@pytest.mark.parametrize(
+    ("options", "forecaster"),
+    [
+        ("", Residuals(encoded(LinearRegression()))),
+        ("--residuals empirical", Residuals(encoded(LinearRegression()), kind="empirical")),
+        ("--forecaster point --regressor ridge", PointForecast(encoded(StandardScaler(), Ridge()))),
+        ("--regressor forest --seed 3", Residuals(encoded(RandomForestRegressor(random_state=3)))),
+        ("--forecaster empirical", Empirical()),
+    ],
+)
+def test_decisions_are_those_of_the_api(leopt, days, options, forecaster):
+    X = days[["sky", "heat"]]
+    planner = Prescriber(runpy.run_path("shop.py")["problem"], forecaster).fit(X[:31], days[ITEMS][:31])
+    expected, result = planner.decide(X[40:]), leopt.json(f"{DECIDE} --rows 31 {options}")
+    assert_allclose(values(result), expected)
+    assert_allclose(result["objective"], expected.attrs["objective"])
+
+
+def test_roles_and_decisions_are_shown(leopt, days):
+    shown = leopt(DECIDE).stdout
+    for line in [
+        r"Targets +fish, \[red\]",
+        "Numeric features +heat",
+        "Category features +sky",
+        r"Dates \(not features\) +day",
+        r"Row labels \(not features\) +\(unnamed\)",
+        r"day +fish +\[red\] +Expected",
+        r"2024-02-12 +\d",
+    ]:
+        assert re.search(f"(?m)^{line}", shown)
+    assert leopt.json(f"{DECIDE} --category heat --drop SKY")["roles"]["heat"] == "category"
+
+
+def test_a_spreadsheet_export_gives_the_same_decisions(leopt, days):
+    expected = values(leopt.json(f"{DECIDE} --rows 31"))
+    shuffled = days[:40].sample(frac=1, random_state=0).rename(columns=lambda name: f" {name.upper()}")
+    text = shuffled.to_csv(sep=";", decimal=",", date_format="%d.%m.%Y", index=False)
+    leopt.write("history.csv", f"\ufeffSales, 2024\n\n{text};;;;\n")
+    assert_allclose(values(leopt.json(f"{DECIDE} --rows 31 --time day")), expected)
+
+
+def test_targets_in_a_second_file(leopt, days):
+    expected = values(leopt.json(DECIDE))
+    days[:40].drop(columns=ITEMS).to_csv("history.csv", index=False)
+    targets = days[["day", *reversed(ITEMS)]]
+    targets[:40].to_csv("y.csv", index=False)
+    assert_allclose(values(leopt.json(f"{DECIDE} --targets y.csv")), expected)
+    targets[1:41].to_csv("y.csv", index=False)
+    assert "line 2 has '2024-01-02' where" in leopt.error(f"{DECIDE} --targets y.csv")
+    targets.to_csv("y.csv", index=False)
+    assert "has 40 rows but y.csv has 43" in leopt.error(f"{DECIDE} --targets y.csv")
+
+
+def test_a_model_without_labels_needs_its_targets_named(leopt, days):
+    expected = values(leopt.json(DECIDE))
+    leopt.write("shop.py", leopt.read("shop.py").replace(", labels=labels", ""))
+    assert "--target COL" in leopt.error(DECIDE)
+    assert_allclose(values(leopt.json(f"{DECIDE} --target [red] --target fish")), expected[:, ::-1])
+
+
+def test_known_from_a_number_or_a_column(leopt, days):
+    assert_allclose(values(leopt.json(f"{DECIDE} --known shelf=25")).sum(axis=1), 25)
+    assert_allclose(values(leopt.json(f"{DECIDE} --known shelf=Room")).sum(axis=1), [20, 30, 40])
+    leopt.write("next.csv", leopt.read("next.csv").replace("room", "shelf"))
+    assert "--known shelf=shelf" in leopt.json(DECIDE)["notes"][-1]
+
+
+def test_a_known_vector_from_a_list_or_from_columns(leopt, days):
+    source = leopt.read("shop.py").replace("cp.sum(order) <= shelf", "order <= shelf")
+    leopt.write("shop.py", source.replace('nonneg=True, name="shelf", value=1000', '2, name="shelf"'))
+    leopt.write("next.csv", "sky,heat,a,b\nsun,20,1,2\nfog,20,3,4\n")
+    assert_allclose(values(leopt.json(f"{DECIDE} --known shelf=5,6")), [[5, 6], [5, 6]])
+    assert_allclose(values(leopt.json(f"{DECIDE} --known shelf=b,a")), [[2, 1], [4, 3]])
+    assert "--known shelf=" in leopt.error(DECIDE)
+
+
+@pytest.mark.parametrize("name", ["plan.csv", "plan.json"])
+def test_evaluate_reads_what_decide_saved(leopt, days, name):
+    leopt.write("next.csv", "day\n2024-03-01\n")
+    decided = leopt.json(f"{DECIDE} --forecaster empirical --out {name}")
+    evaluated = leopt.json(f"evaluate shop.py --decision {name} --scenarios history.csv")
+    assert evaluated["mean"] == pytest.approx(decided["objective"][0])
+    assert "2024-03-01" in leopt.read(name)
+
+
+def test_many_rows_are_cut_short_on_screen_but_not_in_the_file(leopt, days):
+    shown = leopt("decide shop.py history.csv --for history.csv --forecaster point --out plan.csv").stdout
+    assert "The first 20 of 40 decisions" in shown
+    assert len(pd.read_csv("plan.csv")) == 40
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("next.csv", "sky\nsun\n", "next.csv has no column 'heat', a feature in history.csv"),
+        ("next.csv", "sky,heat\nsun,warm\n", "next.csv, line 2, column 'heat': 'warm' is not"),
+        ("history.csv", "heat,fish,[red]\n1,2,3\nhot,2,3\n5,6,7\n", "line 3, column 'heat': 'hot' is not"),
+        ("history.csv", "heat,fish,[red]\n1,2,3\n4,,3\n", "line 3, column 'fish': the value is missing"),
+        ("history.csv", "heat,fish\n1,2\n4,3\n", "no column for '[red]'"),
+        ("history.csv", "fish,[red]\n1,2\n4,3\n", "no features to forecast from"),
+    ],
+)
+def test_bad_tables_are_refused_before_fitting(leopt, days, monkeypatch, file, text, message):
+    monkeypatch.delattr(Prescriber, "fit")
+    leopt.write(file, text)
+    assert message in leopt.error(DECIDE)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "needs 'sky', 'heat' for each decision"),
+        ("--for next.csv --out next.csv", "is an input"),
+        ("--drop rain", "no column 'rain' for --drop"),
+        ("--drop fish", "already has the role 'target'"),
+        ("--rows 41", "history.csv has 40 rows"),
+        ("--forecaster empirical --regressor forest", "does not apply"),
+        ("--residuals large", "must be one of"),
+        ("--forecaster empirical --known shelf=room", "no --for table"),
+    ],
+)
+def test_bad_options(leopt, days, options, message):
+    assert message in leopt.error(f"decide shop.py history.csv {options}")
+
+
+def test_controls_stay_in_the_hull_unless_told(leopt):
+    leopt.write("ads.csv", "TV,Radio,Sales\n10,2,4.5\n20,2,5.5\n10,6,4.6\n20,6,5.7\n15,4,5\n")
+    command = ("decide", wyndor.__file__, "ads.csv", "--control", "tv=tv", "--control", "Radio=radio")
+    inside = leopt.json(*command)
+    assert inside["decisions"] == [pytest.approx({"tv": 20, "radio": 2})]
+    assert leopt.json(*command, "--no-hull")["decisions"][0]["tv"] > 50
+    assert "--no-hull" in leopt(*command).stdout
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        ("--forecaster=point", [173.3692, 26.6308, 41.34768]),
+        ("--residuals=empirical", [184.8344, 15.1656, 40.85497]),
+        ("--residuals=auto", [185.0294, 14.9706, 40.76649]),
+    ],
+)
+def test_advertising(leopt, data, option, expected):
+    command = f"decide {option} --control TV=tv --control Radio=radio --drop Newspaper --rows 100"
+    result = leopt.json(command, wyndor.__file__, data / "advertising" / "Advertising.csv")
+    assert_allclose([*values(result)[0], *result["objective"]], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("option", "forecaster"),
+    [
+        ("--forecaster=point", PointForecast(restaurant.encoded(LinearRegression()))),
+        ("--residuals=empirical", Residuals(restaurant.encoded(LinearRegression()), kind="empirical")),
+    ],
+)
+def test_restaurant(leopt, data, option, forecaster):
+    features, targets = data / "demand" / "yaz_data.csv", data / "demand" / "yaz_target.csv"
+    X, Y = restaurant.history(features, targets)
+    expected = Prescriber(restaurant.problem, forecaster).fit(X[:574], Y[:574]).decide(X[574::50])
+    pd.read_csv(features)[574::50].to_csv("next.csv", index=False)
+    result = leopt.json(
+        f"decide {option} --rows 574 --for next.csv", restaurant.__file__, features, "--targets", targets
+    )
+    assert_allclose(values(result), expected, atol=1e-6)
