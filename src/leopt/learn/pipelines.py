@@ -1,0 +1,101 @@
+"""What a pipeline's preprocessing learns from the rows, which decides whether refitting can be skipped."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    PolynomialFeatures,
+    RobustScaler,
+    StandardScaler,
+)
+
+from leopt.learn.features import as_given
+
+
+class Learns(IntEnum):
+    """How the design matrix can change when a row is left out of the fit."""
+
+    NOTHING = 0
+    """Not at all, but for a column that only that row uses."""
+    BASIS = 1
+    """With a column of ones, it spans the same space."""
+    MORE = 2
+
+
+class Design:
+    """A fitted regressor, taken apart into its preprocessing and its `last` step."""
+
+    def __init__(self, fitted: Any, table: pd.DataFrame) -> None:
+        self._table = table
+        self._complete = not table.isna().to_numpy().any()
+        *self._steps, self.last = _flattened(fitted)
+
+    def matrix(self) -> Any:
+        """The training rows as the last step sees them: dense or sparse, of shape `(n, p)`."""
+        X = as_given(self._table.copy())
+        for step in self._steps:
+            X = step.transform(X)
+        return X
+
+    @property
+    def learns(self) -> Learns:
+        return self._chain(self._steps)
+
+    def _chain(self, steps: Iterable[Any]) -> Learns:
+        learns = Learns.NOTHING
+        for step in steps:
+            if learns is Learns.BASIS and not self._keeps_span(step):
+                return Learns.MORE
+            learns = max(learns, self._step(step))
+        return learns
+
+    def _step(self, step: Any) -> Learns:
+        kind = type(step)  # a subclass may do anything
+        if kind in (ColumnTransformer, FeatureUnion):
+            parts = step.transformers_ if kind is ColumnTransformer else step.transformer_list
+            return max(self._chain(_flattened(part[1])) for part in parts)
+        if kind is OneHotEncoder and step.min_frequency is None and step.max_categories is None:
+            return Learns.NOTHING if step.drop is None else Learns.BASIS
+        if kind in (FunctionTransformer, PolynomialFeatures) or self._is_identity(step):
+            return Learns.NOTHING
+        if kind is SimpleImputer and step.strategy == "constant":
+            return Learns.NOTHING
+        return Learns.BASIS if _is_scaler(step) else Learns.MORE
+
+    def _is_identity(self, step: Any) -> bool:
+        if type(step) is SimpleImputer:
+            # A function earlier in the pipeline could make missing values of its own.
+            return self._complete and step.missing_values is np.nan and not any(map(_calls_out, self._steps))
+        return type(step) is FunctionTransformer and step.func is None
+
+    def _keeps_span(self, step: Any) -> bool:
+        """Whether inputs that span one space give outputs that span one space."""
+        if type(step) is PolynomialFeatures:
+            return isinstance(step.degree, int)
+        return _is_scaler(step) or self._is_identity(step)
+
+
+def _is_scaler(step: Any) -> bool:
+    scalers = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
+    return type(step) in scalers and not getattr(step, "clip", False)
+
+
+def _calls_out(step: Any) -> bool:
+    return any(key.split("__")[-1] == "func" and func is not None for key, func in step.get_params().items())
+
+
+def _flattened(model: Any) -> list[Any]:
+    """The steps of nested pipelines in order, without placeholders such as "passthrough"."""
+    if type(model) is Pipeline:
+        return [inner for _, step in model.steps for inner in _flattened(step)]
+    return [] if model is None or isinstance(model, str) else [model]
