@@ -1,0 +1,176 @@
+"""A problem whose uncertain entries respond to decisions, rewritten as an ordinary one.
+
+Each responding entry is `a + B u` in the controls `u`. The new uncertain vector is ξ with `a` in place of
+each such entry, followed by their rows of `B`. A right-hand side `c ξ` keeps `c a`, and `-c B u` joins
+the technology matrix.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from leopt.core import Affine, AffineMatrix, Block, Booleans, Integers, Layout, ModelError, Problem, Stage
+
+
+def fold(problem: Problem, variables: Integers, responds: Booleans) -> Problem:
+    """The problem in `(a, B)`. `variables` are the controls' positions; `responds` has shape `(k,)`."""
+    _refuse_products(problem, responds)
+    second, technology = _split_rows(_bounds_as_rows(problem.second, responds), problem.technology, responds)
+    slopes = _Slopes(variables, responds)
+    # Both sides of a row now respond alike, unless one is absent.
+    has_upper = np.isfinite(second.row_upper.base)
+    sides = [
+        slopes.terms(second.row_upper, np.ones_like(has_upper)),
+        slopes.terms(second.row_lower, ~has_upper),
+    ]
+    row, column, entry, coefficient = (np.concatenate(parts) for parts in zip(*sides, strict=True))
+    _, *offset = slopes.terms(problem.offset, np.ones(1, bool))
+    return replace(
+        problem,
+        first=replace(problem.first, cost=_plus(problem.first.cost, *offset)),
+        second=second,
+        technology=_matrix_plus(technology, row, column, entry, -coefficient),
+        uncertain=_coefficients(problem, variables, responds),
+        support=_support(problem, len(variables), responds),
+        template=None,
+    )
+
+
+class _Slopes:
+    def __init__(self, variables: Integers, responds: Booleans) -> None:
+        self._variables, self._responds = variables, responds
+        self._first_slope = len(responds) + (np.cumsum(responds) - 1) * len(variables)
+
+    def terms(self, vector: Affine, slots: Booleans) -> tuple[np.ndarray, ...]:
+        """The `c B u` part of the vector at these slots: slot, variable, entry of the new ξ, and `c`."""
+        terms = np.flatnonzero(self._responds[vector.entry] & slots[vector.slot])
+        term, control = (grid.ravel() for grid in np.meshgrid(terms, np.arange(len(self._variables))))
+        entry = self._first_slope[vector.entry[term]] + control
+        return vector.slot[term], self._variables[control], entry, vector.coefficient[term]
+
+
+def _refuse_products(problem: Problem, responds: Booleans) -> None:
+    first, second, technology = problem.first, problem.second, problem.technology
+    for values, columns, stage in (
+        (first.cost, None, first),
+        (second.cost, None, second),
+        (technology.values, technology.column, first),
+        (second.matrix.values, second.matrix.column, second),
+    ):
+        if len(terms := np.flatnonzero(responds[values.entry] & (values.coefficient != 0))):
+            slot, entry = values.slot[terms[0]], problem.uncertain.names[values.entry[terms[0]]]
+            variable = stage.variables.names[slot if columns is None else columns[slot]]
+            raise ModelError(
+                f"{entry} depends on the controls and multiplies the variable {variable}. That is a product "
+                "of two decisions, which is not convex. An entry that depends on controls may be a "
+                "right-hand side, a bound or a term of the objective on its own."
+            )
+
+
+def _responding(vector: Affine, responds: Booleans) -> sparse.csr_array:
+    """The vector's coefficients on the responding entries, with a row per slot."""
+    terms = vector.coefficient * responds[vector.entry], (vector.slot, vector.entry)
+    return sparse.csr_array(terms, shape=(len(vector), len(responds)))
+
+
+def _nonzero_rows(matrix: sparse.csr_array) -> Integers:
+    return np.unique(matrix.nonzero()[0]).astype(np.int64)
+
+
+def _without(vector: Affine, slots: Integers, absent: float) -> Affine:
+    """The vector of bounds with none at these slots."""
+    base, kept = vector.base.copy(), ~np.isin(vector.slot, slots)
+    base[slots] = absent
+    return Affine(base, vector.slot[kept], vector.entry[kept], vector.coefficient[kept])
+
+
+def _with_rows(stage: Stage, names: list[str], rows: AffineMatrix, lower: Affine, upper: Affine) -> Stage:
+    return replace(
+        stage,
+        constraints=Layout([*stage.constraints.blocks, *map(Block, names)]),
+        matrix=_stacked(stage.matrix, rows),
+        row_lower=Affine.join([stage.row_lower, lower]),
+        row_upper=Affine.join([stage.row_upper, upper]),
+    )
+
+
+def _bounds_as_rows(stage: Stage, responds: Booleans) -> Stage:
+    """A bound cannot hold a first-stage variable, so each that responds becomes a row."""
+    for side, absent in (("lower", -np.inf), ("upper", np.inf)):
+        bounds = getattr(stage, side)
+        if count := len(columns := _nonzero_rows(_responding(bounds, responds))):
+            rows = AffineMatrix((count, len(bounds)), np.arange(count), columns, Affine(np.ones(count)))
+            moved, other = bounds.take(columns), Affine(np.full(count, -absent))
+            names = [f"the {side} bound of {stage.variables.names[j]}" for j in columns]
+            stage = _with_rows(stage, names, rows, *((moved, other) if side == "lower" else (other, moved)))
+            stage = replace(stage, **{side: _without(bounds, columns, absent)})  # type: ignore[arg-type]
+    return stage
+
+
+def _split_rows(stage: Stage, technology: AffineMatrix, responds: Booleans) -> tuple[Stage, AffineMatrix]:
+    """Give a row of its own to each lower side that responds differently from its upper side."""
+    technology = replace(technology, shape=(stage.matrix.shape[0], technology.shape[1]))
+    lower, upper = stage.row_lower, stage.row_upper
+    rows = _nonzero_rows(_responding(lower, responds) - _responding(upper, responds))
+    rows = rows[np.isfinite(lower.base[rows]) & np.isfinite(upper.base[rows])]
+    names = [stage.constraints.names[row] for row in rows]
+    stage = replace(stage, row_lower=_without(lower, rows, -np.inf))
+    stage = _with_rows(
+        stage, names, _take_rows(stage.matrix, rows), lower.take(rows), Affine(np.full(len(rows), np.inf))
+    )
+    return stage, _stacked(technology, _take_rows(technology, rows))
+
+
+def _take_rows(matrix: AffineMatrix, rows: Integers) -> AffineMatrix:
+    """These rows, which are in increasing order."""
+    kept = np.flatnonzero(np.isin(matrix.row, rows))
+    row = np.searchsorted(rows, matrix.row[kept])
+    return AffineMatrix((len(rows), matrix.shape[1]), row, matrix.column[kept], matrix.values.take(kept))
+
+
+def _stacked(top: AffineMatrix, bottom: AffineMatrix) -> AffineMatrix:
+    return AffineMatrix(
+        (top.shape[0] + bottom.shape[0], top.shape[1]),
+        np.r_[top.row, top.shape[0] + bottom.row],
+        np.r_[top.column, bottom.column],
+        Affine.join([top.values, bottom.values]),
+    )
+
+
+def _plus(vector: Affine, slot: Integers, entry: Integers, coefficient: np.ndarray) -> Affine:
+    terms = np.r_[vector.slot, slot], np.r_[vector.entry, entry], np.r_[vector.coefficient, coefficient]
+    return Affine(vector.base, *terms)
+
+
+def _matrix_plus(
+    matrix: AffineMatrix, row: Integers, column: Integers, entry: Integers, coefficient: np.ndarray
+) -> AffineMatrix:
+    """The matrix plus `coefficient * ξ[entry]` at each `(row, column)`, where it may have a value already."""
+    old, width = matrix.values, matrix.shape[1]
+    positions, slot = np.unique(
+        np.r_[matrix.row, row] * width + np.r_[matrix.column, column], return_inverse=True
+    )
+    base = np.zeros(len(positions))
+    base[slot[: len(old)]] = old.base
+    values = _plus(
+        Affine(base, slot[old.slot], old.entry, old.coefficient), slot[len(old) :], entry, coefficient
+    )
+    return AffineMatrix(matrix.shape, positions // width, positions % width, values)
+
+
+def _coefficients(problem: Problem, variables: Integers, responds: Booleans) -> Layout:
+    entries = list(zip(problem.uncertain.names, responds, strict=True))
+    controls = [problem.decisions.names[variable] for variable in variables]
+    intercepts = [f"intercept of {name}" if moves else name for name, moves in entries]
+    slopes = [f"{name} per {control}" for name, moves in entries if moves for control in controls]
+    return Layout.scalars([*intercepts, *slopes])
+
+
+def _support(problem: Problem, controls: int, responds: Booleans) -> tuple[np.ndarray, np.ndarray] | None:
+    """Projecting an entry that responds would not be convex, so it has no limits."""
+    if problem.support is None:
+        return None
+    free = np.full(controls * responds.sum(), np.inf)
+    lower, upper = problem.support
+    return np.r_[np.where(responds, -np.inf, lower), -free], np.r_[np.where(responds, np.inf, upper), free]

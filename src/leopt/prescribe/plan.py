@@ -1,0 +1,115 @@
+"""Decisions for a table of rows, with what is known about each."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import Floats, Layout, Progress, Reporter, Solution, listing
+from leopt.prescribe.programs import Programs
+
+
+class PerRow(list[Any]):
+    """A list in `DataFrame.attrs`. pandas copies those deeply at every step, even for each of `iterrows`."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+class Plan:
+    """The solutions of the distinct programs, spread back over the rows."""
+
+    def __init__(self, programs: Programs, layout: Layout, notes: Iterable[str]) -> None:
+        self._programs, self._layout = programs, layout
+        self._vectors = np.full((len(programs), layout.size), np.nan)
+        self._status = np.full(len(programs), "interrupted", object)
+        self._numbers = np.full((len(programs), 2), np.nan)
+        self._notes = dict.fromkeys(notes)
+        self._hull_binds: np.ndarray | None = None
+
+    def gather(self, solutions: Iterator[Solution], progress: Reporter | None) -> None:
+        """Take each program's solution. After Ctrl-C, those already taken remain."""
+        rows = len(self._programs.of_row)
+        report = progress or (lambda _: None)
+        report(Progress("Deciding", 0, rows))
+        for program, done in enumerate(np.cumsum(np.bincount(self._programs.of_row)).tolist()):
+            with self._programs.explained(program):
+                solution = next(solutions)
+            if solution.decision is not None:
+                self._vectors[program] = solution.decision.vector
+            self._numbers[program] = solution.objective, solution.gap
+            self._status[program] = solution.status
+            self._notes.update(dict.fromkeys(solution.notes))
+            report(Progress("Deciding", done, rows))
+
+    def mark_hull(self, touches: Callable[[Floats], bool]) -> None:
+        """Record which decisions lie on the boundary of the hull, as `touches(decision)` judges."""
+        binds = [bool(np.isfinite(vector).all() and touches(vector)) for vector in self._vectors]
+        self._hull_binds = np.array(binds, bool)[self._programs.of_row]
+
+    @property
+    def decisions(self) -> Floats:
+        """Shape `(n, entries)`, with NaN in a row that was stopped before it had a decision."""
+        return self._vectors[self._programs.of_row]
+
+    @property
+    def projected(self) -> float:
+        shares = self._programs.projected[self._programs.of_row]
+        return float(shares.mean()) if len(shares) else 0.0
+
+    def notes(self) -> list[str]:
+        notes = [*self._notes, *self._unproved()]
+        if self.projected:
+            notes.append(
+                f"{100 * self.projected:.3g}% of the scenario values lay outside their declared range, "
+                "and were moved to its edge."
+            )
+        if self._hull_binds is not None and self._hull_binds.any():
+            notes.append(
+                f"The controls are on the edge of their history's convex hull{self._in(self._hull_binds)}, "
+                "which may hold the decision back. hull=False lifts that limit, and extrapolates."
+            )
+        return notes
+
+    def warn_if_unproved(self) -> None:
+        for note in self._unproved():
+            warnings.warn(note, stacklevel=3)
+
+    def _unproved(self) -> list[str]:
+        status = self._status[self._programs.of_row]
+        return [
+            f"The decision is not proved optimal{self._in(status == stop)}: the status is {stop!r}."
+            for stop in sorted(set(status) - {"optimal"})
+        ]
+
+    def _in(self, rows: np.ndarray) -> str:
+        index = self._programs.table.index
+        return (
+            f" in {rows.sum():,} of {len(rows):,} rows ({listing(index[rows], 3)})" if len(rows) > 1 else ""
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        of_row, known = self._programs.of_row, self._programs.known
+        frame = pd.DataFrame(self.decisions, self._programs.table.index, list(self._layout.headers))
+        objective, gap = (
+            PerRow(number if math.isfinite(number) else None for number in column)
+            for column in self._numbers[of_row].T.tolist()
+        )
+        frame.attrs = {
+            "status": PerRow(self._status[of_row]),
+            "objective": objective,
+            "gap": gap,
+            "known": {
+                name: PerRow(value) if isinstance(value, list) else value
+                for name, value in known.used().items()
+            },
+            "known_per_row": list(known.per_row),
+            "projected": self.projected,
+            "notes": self.notes(),
+        }
+        if self._hull_binds is not None:
+            frame.attrs["hull_binds"] = PerRow(self._hull_binds.tolist())
+        return frame

@@ -1,0 +1,113 @@
+"""The program behind each row's decision."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import InfeasibleError, Integers, LeoptError, Problem, Scenarios
+from leopt.prescribe import hull as hulls
+from leopt.prescribe.controls import Controls, Forecast, Response
+from leopt.prescribe.folding import fold
+from leopt.prescribe.hull import Hull
+from leopt.prescribe.known import KnownData
+
+CACHED_PROBLEMS = 256
+
+
+class Programs:
+    """The distinct programs of some rows, built one at a time. `table` has the features that matter."""
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        known: KnownData,
+        forecast: Forecast,
+        controls: Controls | None,
+        hull: Hull | None,
+    ) -> None:
+        self.table, self.known = table, known
+        self._forecast, self._controls, self._hull = forecast, controls, hull
+        self.first_row, self.of_row = _distinct(table, known.group)
+        """The first row of each program, and the program of each row."""
+        self.projected = np.zeros(len(self))
+        """For each program built so far, the share of its scenario values moved into the support."""
+
+    def __len__(self) -> int:
+        return len(self.first_row)
+
+    def __iter__(self) -> Iterator[tuple[Problem, Scenarios]]:
+        rows = self.table if len(self) == len(self.table) else self.table.iloc[self.first_row]
+        if not len(rows):
+            return iter(())
+        if self._controls:
+            return self._programs(self._controls.responses(self._forecast, rows))
+        return self._programs(Response(scenarios, np.zeros(0, bool)) for scenarios in self._forecast(rows))
+
+    def _programs(self, responses: Iterator[Response]) -> Iterator[tuple[Problem, Scenarios]]:
+        # Rows with the same known data share one Problem object, whose set-up the solver can then reuse.
+        problem_for: Callable[[int, bytes], Problem] = lru_cache(CACHED_PROBLEMS)(self._problem)
+        for program, group in enumerate(self.known.group[self.first_row].tolist()):
+            with self.explained(program):
+                scenarios, responds = next(responses)
+                problem = problem_for(group, responds.tobytes())
+                scenarios, self.projected[program] = _projected(scenarios, problem)
+            yield problem, scenarios
+
+    def _problem(self, group: int, responds: bytes) -> Problem:
+        problem = self.known.problem(group)
+        if self._controls is None:
+            return problem
+        problem = fold(problem, self._controls.variables, np.frombuffer(responds, bool))
+        if self._hull is None:
+            return problem
+        first = self._hull.restrict(problem.first, self._controls.variables)
+        technology = replace(problem.technology, shape=(problem.technology.shape[0], first.variables.size))
+        return replace(problem, first=first, technology=technology)
+
+    @contextmanager
+    def explained(self, program: int) -> Iterator[None]:
+        """Add to a failure the row that it concerns, and the hull where that has a part in it."""
+        try:
+            yield
+        except LeoptError as error:
+            if not vars(error).setdefault("is_explained", False):
+                row = f"Row {self.table.index[self.first_row[program]]}: " if len(self.table) > 1 else ""
+                error.args = (f"{row}{error}{self._hull_advice(error)}",)
+                vars(error)["is_explained"] = True
+            raise
+
+    def _hull_advice(self, error: LeoptError) -> str:
+        if self._hull is None or not isinstance(error, InfeasibleError):
+            return ""
+        if error.constraints and not any(hulls.NAME in name for name in error.constraints):
+            return ""
+        return (
+            " The controls must stay inside the convex hull of their values in the history, where the "
+            "forecast has evidence. Pass hull=False to let it extrapolate."
+        )
+
+
+def _projected(scenarios: Scenarios, problem: Problem) -> tuple[Scenarios, float]:
+    """The scenarios inside the declared support and under the entries' names, and the share that moved."""
+    values, share = scenarios.values, 0.0
+    if problem.support is not None:
+        values = np.clip(values, *problem.support)
+        share = float((scenarios.weights @ (values != scenarios.values)).mean())
+    weights = None if np.ptp(scenarios.weights) == 0 else scenarios.weights
+    return Scenarios(values, weights, exact=scenarios.exact, columns=problem.uncertain.headers), share
+
+
+def _distinct(table: pd.DataFrame, group: Integers) -> tuple[Integers, Integers]:
+    """Rows that agree in every feature and in their known data have one program."""
+    key: Any = np.arange(len(table))
+    if len(table) > 1:
+        with suppress(TypeError):  # cells such as lists cannot be compared
+            codes = [pd.factorize(column)[0] for _, column in table.items()]
+            key = np.unique(np.column_stack([group, *codes]), axis=0, return_inverse=True)[1].ravel()
+    of_row = pd.factorize(key)[0]  # numbered in order of appearance
+    return np.unique(of_row, return_index=True)[1], of_row
