@@ -1,0 +1,1 @@
+"""Models that are short enough to read as documentation. Each module defines `problem`."""

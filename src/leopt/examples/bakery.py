@@ -1,0 +1,78 @@
+"""A bakery fills one oven each morning, before it knows the day's demand. The history is generated."""
+
+from dataclasses import dataclass, replace
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LinearRegression
+
+import leopt
+from leopt.core import Evaluation
+
+PRODUCTS = ["baguette", "croissant", "muffin"]
+PRICE = np.array([3.0, 2.5, 3.5])
+COST = np.array([0.5, 0.5, 0.6])
+
+bake = cp.Variable(3, name="bake", nonneg=True)  # decided now
+demand = cp.Parameter(3, name="demand", nonneg=True)  # learned from history
+oven = cp.Parameter(name="oven", nonneg=True, value=400)  # known on the day
+
+model = cp.Problem(cp.Maximize(PRICE @ cp.minimum(bake, demand) - COST @ bake), [cp.sum(bake) <= oven])
+problem = leopt.from_cvxpy(
+    model, first_stage=[bake], uncertain=[demand], labels={"bake": PRODUCTS, "demand": PRODUCTS}
+)
+
+
+def generated_history(days: int = 300, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Made-up features and demand, with a row per day. No real bakery is behind them."""
+    rng = np.random.default_rng(seed)
+    dates = pd.date_range("2025-01-01", periods=days, name="date")
+    features = pd.DataFrame(
+        {
+            "weekend": (dates.day_of_week >= 5).astype(int),
+            "rain": rng.binomial(1, 0.3, days),
+            "temperature": rng.normal(15, 6, days).round(1),
+        },
+        dates,
+    )
+    effects = np.array([[45, 60, 25], [-25, -15, 10], [1.5, -1.0, -1.5]])
+    footfall = rng.normal(0, 12, (days, 1))  # shared, so the products' errors are correlated
+    wanted = [75, 85, 70] + features.to_numpy() @ effects + footfall + rng.normal(0, 12, (days, 3))
+    return features, pd.DataFrame(wanted.clip(0).round(), dates, PRODUCTS)
+
+
+@dataclass(frozen=True)
+class Demo:
+    """What each forecaster earns on generated days that it never saw, and the next day's decision."""
+
+    training_days: int
+    held_out_days: int
+    tomorrow: pd.DataFrame
+    """One row of features."""
+    decision: pd.DataFrame
+    """What to bake tomorrow, by residuals fitted on every day."""
+    results: dict[str, Evaluation]
+    """The daily profit of "history alone", "point forecast" and "residuals"."""
+    gain: Evaluation
+    """The daily profit of residuals less that of the point forecast, paired by day."""
+
+
+def demo(seed: int = 0) -> Demo:
+    """Train on 200 generated days, score on the next 100, and decide for the day after."""
+    training, held_out = 200, 100
+    X, Y = generated_history(training + held_out + 1, seed)
+    X, Y, tomorrow = X[:-1], Y[:-1], X[-1:]
+    forecasters = {
+        "history alone": leopt.Empirical(),
+        "point forecast": leopt.PointForecast(LinearRegression()),
+        "residuals": leopt.Residuals(LinearRegression()),
+    }
+    planners = {name: leopt.Prescriber(problem, one, method="extensive") for name, one in forecasters.items()}
+    results = {
+        name: planner.fit(X[:training], Y[:training]).evaluate(X[training:], Y[training:])
+        for name, planner in planners.items()
+    }
+    daily_gain = results["residuals"].values - results["point forecast"].values
+    gain = replace(results["residuals"], values=daily_gain, notes=())
+    return Demo(training, held_out, tomorrow, planners["residuals"].fit(X, Y).decide(tomorrow), results, gain)
