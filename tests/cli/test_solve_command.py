@@ -181,8 +181,8 @@ def test_an_infeasible_model(shop):
         ("raise SystemExit", 2, "m.py, line 1"),
         ("raise KeyboardInterrupt", 4, "Interrupted"),
         ("x = 1", 2, "does not define `problem`"),
-        ("problem = 1", 2, "makes `problem` a int"),
-        ("from shop import problem\ndistribution = [1]", 2, "makes `distribution` a list"),
+        ("problem = 1", 2, "`problem` the type int"),
+        ("from shop import problem\ndistribution = [1]", 2, "`distribution` the type list"),
     ],
 )
 def test_failures_in_a_model_file(shop, source, status, message):

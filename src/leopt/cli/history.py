@@ -90,12 +90,18 @@ class History:
                 f"{table.path} has no column {listing(map(repr, missing))}, a feature in {self.path}. "
                 f"Add it, or leave it out with --drop. {table.path} has: {listing(table.names, 20)}."
             )
-        columns = {
-            name: table.categories(own) if self.roles[name] == "category" else table.numbers([own])[own]
-            for name, own in found.items()
-            if own is not None
-        }
+        columns = {name: self._feature(table, own, self.roles[name]) for name, own in found.items() if own}
         return pd.DataFrame(columns, index=table.cells.index)
+
+    @staticmethod
+    def _feature(table: Table, name: str, role: str) -> pd.Series:
+        if role == "category":
+            return table.categories(name)
+        try:
+            return table.numbers([name])[name]
+        except InputError as error:
+            advice = " If the column is not meant as numbers, use --category or --drop." * (role == "number")
+            raise InputError(f"{error}{advice}") from None
 
 
 def _check_aligned(table: Table, outcomes: Table) -> None:

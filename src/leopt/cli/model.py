@@ -27,7 +27,9 @@ def load_model(path: Path, maximize: bool, progress: Reporter) -> Model:
     problem, distribution = names.get("problem"), names.get("distribution")
     if not isinstance(problem, Problem):
         found = (
-            f"makes `problem` a {_type_name(problem)}" if "problem" in names else "does not define `problem`"
+            f"gives `problem` the type {_type_name(problem)}"
+            if "problem" in names
+            else "does not define `problem`"
         )
         raise InputError(
             f"{path} {found}. At its top level, write "
@@ -35,7 +37,7 @@ def load_model(path: Path, maximize: bool, progress: Reporter) -> Model:
         )
     if not isinstance(distribution, Distribution | None):
         raise InputError(
-            f"{path} makes `distribution` a {_type_name(distribution)}. "
+            f"{path} gives `distribution` the type {_type_name(distribution)}. "
             "It must be a leopt distribution, such as leopt.Scenarios(values)."
         )
     if maximize and not problem.maximize:

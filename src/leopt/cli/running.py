@@ -14,10 +14,9 @@ from rich.console import RenderableType
 
 from leopt.cli.progress import showing_progress
 from leopt.cli.records import to_json
+from leopt.cli.statuses import BAD_INPUT, DONE, FAILED, NO_OPTIMUM, STOPPED
 from leopt.cli.terminal import console, labelled
 from leopt.core import InfeasibleError, LeoptError, Reporter, SolverError, UnboundedError
-
-DONE, FAILED, BAD_INPUT, NO_OPTIMUM, STOPPED = range(5)
 
 
 class Result(NamedTuple):
@@ -28,10 +27,6 @@ class Result(NamedTuple):
     status: int = DONE
 
 
-def exit_status(statuses: Iterable[str]) -> int:
-    return STOPPED if {"limit", "interrupted"} & set(statuses) else DONE
-
-
 def execute(command: Callable[[Reporter], Result], as_json: bool, model: Path | None = None) -> NoReturn:
     try:
         with _stdout_to_stderr(), _short_warnings(), showing_progress() as progress:
@@ -40,7 +35,8 @@ def execute(command: Callable[[Reporter], Result], as_json: bool, model: Path | 
         if (failure := _explain(error, model)) is None:
             raise
         status, message = failure
-        console(stderr=True).print(labelled("Error", message, "bold red"), soft_wrap=True)
+        errors = console(stderr=True)
+        errors.print(labelled("Error", message, "bold red"), soft_wrap=not errors.is_terminal)
         result = Result({"error": type(error).__name__, "message": message}, [], status)
     if as_json:
         print(to_json(result.record), end="")

@@ -11,8 +11,9 @@ from rich.console import RenderableType
 from leopt.cli import terminal
 from leopt.cli.model import load_model, parse_known
 from leopt.cli.records import attributes, to_json
-from leopt.cli.running import Result, exit_status
+from leopt.cli.running import Result
 from leopt.cli.scenarios import ScenarioChoice
+from leopt.cli.statuses import exit_status
 from leopt.cli.terminal import counted, number
 from leopt.core import Progress, Reporter, Solution
 from leopt.formats.text import check_output, extension, write_text
