@@ -38,7 +38,7 @@ def fit_regressor(regressor: Any, table: pd.DataFrame, targets: Floats, seed: in
 def predict(fitted: Any, table: pd.DataFrame) -> Floats:
     """The forecasts, of shape `(n, k)`."""
     with _explained(table):
-        forecasts = np.asarray(fitted.predict(as_given(table)), np.float64).reshape(len(table), -1)
+        forecasts = np.asarray(fitted.predict(as_given(table).copy()), np.float64).reshape(len(table), -1)
     if not (finite := np.isfinite(forecasts).all(axis=1)).all():
         row = table.iloc[[int(finite.argmin())]]
         causes = [f"{cell.column!r} is {cell.value}" for cell in (*_missing(row), *_infinite(row))]
@@ -69,7 +69,7 @@ def seeded_clone(regressor: Any, seed: int) -> Any:
 
 
 def _fitted(model: Any, X: Any, Y: Floats) -> Any:
-    # Copies, because a step with copy=False overwrites its input, which later fits need.
+    # Copies, because a step with copy=False overwrites its input, which is the user's.
     model.fit(X.copy(), Y.copy())
     return model
 
