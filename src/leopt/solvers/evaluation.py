@@ -26,7 +26,7 @@ from leopt.solvers import arguments, diagnosis
 from leopt.solvers.backend import solve_program
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.program import FEASIBILITY, first_stage
-from leopt.solvers.recourse import INFEASIBLE, KERNEL_PAYS, UNBOUNDED, Recourse
+from leopt.solvers.recourse import INFEASIBLE, UNBOUNDED, Recourse, kernel_pays
 
 
 def evaluate(
@@ -70,7 +70,8 @@ def evaluate_each(
     confidence = arguments.number("confidence", confidence, 1e-3, 1 - 1e-12)
     loss = math.inf if infeasible_cost is None else arguments.number("infeasible_cost", infeasible_cost, -math.inf)
     instance = Instance.prepare(problem, outcomes, np.broadcast_to(1 / len(outcomes), len(outcomes)))
-    costs = scenario_costs(instance, _completed(instance, decisions), Settings(n_jobs=arguments.threads(n_jobs)), progress)
+    settings = Settings(n_jobs=arguments.threads(n_jobs), progress=progress)
+    costs = scenario_costs(instance, _completed(instance, decisions), settings)
     feasible = costs < math.inf
     values = problem.sign * np.where(feasible, instance.scaling.cost * costs, loss) + 0.0
     known = arguments.plain_known(problem)
@@ -81,10 +82,10 @@ def _dot(vector: Affine, outcomes: Floats, x: Floats) -> Floats:
     return x @ vector.base + (outcomes[:, vector.entry] * x[:, vector.slot]) @ vector.coefficient
 
 
-def scenario_costs(instance: Instance, x: Floats, settings: Settings, progress: Reporter | None = None) -> Floats:
+def scenario_costs(instance: Instance, x: Floats, settings: Settings) -> Floats:
     """Each scenario's total scaled cost, infinite where it is infeasible. `x` has a row for each, or one for all."""
     problem, outcomes = instance.problem, instance.outcomes
-    recourse = Recourse(problem, outcomes, "kernel" if instance.size > KERNEL_PAYS else "highs")
+    recourse = Recourse(problem, outcomes, "kernel" if kernel_pays(instance.size // 2) else "highs")
     costs = np.empty(len(instance))
     for block, answers in recourse.sweep(x, settings):
         infeasible = (answers.status == INFEASIBLE).any(axis=1)
@@ -93,8 +94,7 @@ def scenario_costs(instance: Instance, x: Floats, settings: Settings, progress: 
         first = _dot(problem.first.cost, outcomes[block], x if len(x) == 1 else x[block])
         total = first + problem.offset.at(outcomes[block])[:, 0] + answers.value.sum(axis=1)
         costs[block] = np.where(infeasible, math.inf, total)
-        if progress:
-            progress(Progress("Evaluating", block.stop, len(instance)))
+        settings.report(Progress("Evaluating", block.stop, len(instance)))
     return costs
 
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from leopt.core import Floats, Integers, Problem, Scenarios, Status
+from leopt.core import Floats, Integers, Problem, Progress, Reporter, Scenarios, Status
 from leopt.solvers.program import recourse_size
 from leopt.solvers.scaling import Scaling
 
@@ -66,8 +65,12 @@ class Settings:
     n_jobs: int = 1
     repeats: int = 1
     """How many instances like this one the caller will solve, which is what pays for loading the kernel."""
-    report: Callable[[int, float, float], None] | None = None
-    """Takes the iteration, the best objective and the bound."""
+    progress: Reporter | None = None
+    """Its objective and bound are in the instance's scaled units."""
+
+    def report(self, step: Progress) -> None:
+        if self.progress:
+            self.progress(step)
 
     @property
     def is_late(self) -> bool:

@@ -85,11 +85,15 @@ class Answer:
         return self
 
 
+def magnitude(objective: float, gross: float) -> float:
+    """What a gap is relative to: the objective, or a thousandth of its `gross` terms where those cancel."""
+    return max(abs(objective), 1e-3 * gross, 1e-2)
+
+
 def relative_gap(objective: float, bound: float, gross: float) -> float:
-    """The gap relative to the objective, or to a thousandth of its `gross` terms where those cancel."""
     if not (math.isfinite(objective) and math.isfinite(bound)):
         return math.inf
-    return max(objective - bound, 0.0) / max(abs(objective), 1e-3 * gross, 1e-3)
+    return max(objective - bound, 0.0) / magnitude(objective, gross)
 
 
 def copies(stage: Stage, outcomes: Floats) -> Program:

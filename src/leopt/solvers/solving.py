@@ -11,11 +11,9 @@ from typing import Any
 import numpy as np
 
 from leopt.core import (
-    Affine,
     Decision,
     Distribution,
     Floats,
-    InputError,
     LeoptError,
     Problem,
     Progress,
@@ -28,10 +26,9 @@ from leopt.core import (
 )
 from leopt.core.distribution import generator
 from leopt.solvers import arguments, diagnosis
-from leopt.solvers.choice import choose, named_method
+from leopt.solvers.choice import named_method, run
 from leopt.solvers.evaluation import scenario_costs
-from leopt.solvers.instance import Instance, Method, NoOptimumError, Result, Settings
-from leopt.solvers.program import relative_gap
+from leopt.solvers.instance import Instance, Method, NoOptimumError, Settings
 
 
 def solve(
@@ -87,26 +84,24 @@ class _Options:
         instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights)
         instance, unit = replace(instance, table=scenarios), problem.sign * instance.scaling.cost
 
-        def report(iteration: int, objective: float, bound: float) -> None:
+        def in_user_units(step: Progress) -> None:
+            objective, bound = (None if value is None else unit * value for value in (step.objective, step.bound))
             if progress:
-                progress(Progress("Solving", iteration, None, unit * objective, unit * bound))
+                progress(step._replace(objective=objective, bound=bound))
 
-        settings = replace(self._settings, deadline=start + self._seconds, repeats=repeats, report=progress and report)
-        method = self._method or choose(instance, settings)
-        report(0, math.inf, -math.inf)
+        settings = replace(self._settings, deadline=start + self._seconds, repeats=repeats, progress=in_user_units)
+        settings.report(Progress("Solving", 0))
         try:
-            result = method.run(instance, settings)
+            method, result = run(self._method, instance, settings)
         except NoOptimumError:
-            raise _explanation(instance, replace(settings, deadline=math.inf, report=None)) from None
-        except KeyboardInterrupt:
-            result = Result("interrupted")
+            raise _explanation(instance, replace(settings, deadline=math.inf, progress=None)) from None
         return Solution(
             result.status,
             None if result.x is None else _decision(instance, result.x),
             unit * result.objective + 0.0,
             unit * result.bound + 0.0,
             result.gap,
-            method.name,
+            method,
             len(scenarios),
             result.iterations,
             time.monotonic() - start,
@@ -135,7 +130,7 @@ def _explanation(instance: Instance, settings: Settings) -> LeoptError:
     at_rest = scenario_costs(rays, np.zeros((1, len(rays.problem.first.cost))), settings)
     if at_rest.min() < -1e-7:
         return diagnosis.unbounded_recourse(instance, int(np.argmax(at_rest < -1e-7)))
-    ray = choose(rays, settings).run(rays, settings)
+    _, ray = run(None, rays, settings)
     if ray.x is not None and ray.objective < -1e-9:
         return diagnosis.unbounded_decision(instance.problem, ray.x)
     if instance.problem.first.cones or instance.problem.second.cones:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from leopt.core import Floats, Integers
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
+from leopt.solvers.program import first_stage
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Recourse
 
 NO_OWNER = -1
@@ -48,21 +49,29 @@ class Trial:
 
 
 class Separator:
-    """Cuts for each component of each group of consecutive scenarios. θ is such a part's mean cost."""
+    """Cuts for each component of each group of consecutive scenarios. θ is such a part's mean cost.
 
-    def __init__(self, instance: Instance, recourse: Recourse, groups: int) -> None:
+    `groups` gives each component's number of groups.
+    """
+
+    def __init__(self, instance: Instance, recourse: Recourse, groups: Integers) -> None:
         self._recourse, self._parts, self._weights = recourse, recourse.components, instance.weights
-        self._group = np.arange(len(instance)) * groups // len(instance)
-        self._mass = np.bincount(self._group, instance.weights)
-        self.probabilities = np.repeat(self._mass, self._parts.count)
-        mean = instance.weights @ instance.outcomes
-        self.cost, self.offset = instance.problem.first.cost.at(mean), float(instance.problem.offset.at(mean)[0])
         self._link_start = self._parts.link_start
+        # Scenarios are summed into the finest groups, and those into each component's own.
+        finest = int(groups.max())
+        self._group = np.arange(len(instance)) * finest // len(instance)
+        own_group = np.arange(finest)[:, None] * groups // finest
+        self._cell = own_group * len(groups) + np.arange(len(groups))
+        links = self._parts.link_component
+        self._link_cell = own_group[:, links] * len(links) + np.arange(len(links))
+        self._estimates = np.nonzero(np.arange(finest)[:, None] < groups)
+        self._mass = _merged(self._cell, np.bincount(self._group, instance.weights)[:, None] * np.ones(len(groups)))
+        self.probabilities = self._mass[self._estimates]
+        self._mass[self._mass == 0] = 1.0
+        self.first = first_stage(instance.problem, instance.weights @ instance.outcomes)
 
     def trial(self, x: Floats, settings: Settings) -> Trial:
-        groups, parts = len(self._mass), self._parts
-        value, slope = np.zeros((groups, parts.count)), np.zeros((groups, len(parts.link_variable)))
-        complete = np.ones(value.shape, bool)
+        value, failures, slope = np.zeros(self._cell.shape), np.zeros(self._cell.shape), np.zeros(self._link_cell.shape)
         walls: list[Cuts] = []
         for block, answers in self._recourse.sweep(x[None], settings):
             group, weights = self._group[block], self._weights[block, None]
@@ -72,15 +81,16 @@ class Separator:
             if answers.status.any():
                 if (answers.status == UNBOUNDED).any():
                     raise NoOptimumError
-                complete[group[starts]] &= np.logical_and.reduceat(answers.status == OPTIMAL, starts)
+                failures[group[starts]] += np.logical_or.reduceat(answers.status != OPTIMAL, starts)
                 walls.append(self._feasibility_cuts(x, answers))
-        group, component = np.nonzero(complete)
-        mass = self._mass[:, None]
-        cuts = self._cuts(x, value / mass, slope / mass, group, component, group * parts.count + component)
-        gross = float(abs(self.cost) @ abs(x) + abs(value).sum())
+        owner = np.flatnonzero(_merged(self._cell, failures)[self._estimates] == 0)
+        mean_value = _merged(self._cell, value) / self._mass
+        mean_slope = _merged(self._link_cell, slope) / self._mass[:, self._parts.link_component]
+        cuts = self._cuts(x, mean_value, mean_slope, self._estimates[0][owner], self._estimates[1][owner], owner)
+        gross = float(abs(self.first.cost) @ abs(x) + abs(value).sum())
         if walls:
             return Trial(x, math.inf, gross, cuts + _deepest(sum(walls[1:], walls[0]), x))
-        return Trial(x, float(self.cost @ x + self.offset + value.sum()), gross, cuts)
+        return Trial(x, float(self.first.cost @ x + self.first.offset + value.sum()), gross, cuts)
 
     def _cuts(self, x: Floats, value: Floats, slope: Floats, row: Integers, component: Integers, owner: Integers) -> Cuts:
         """The tangents at `x` for these components of these rows of results."""
@@ -97,12 +107,18 @@ class Separator:
         return _deepest(self._cuts(x, answers.value, answers.slope, row, component, np.full(len(row), NO_OWNER)), x)
 
 
+def _merged(cell: Integers, values: Floats) -> Floats:
+    return np.bincount(cell.ravel(), values.ravel(), cell.size).reshape(cell.shape)
+
+
 def _deepest(walls: Cuts, x: Floats) -> Cuts:
-    """The feasibility cuts that `x` misses by most, one for each direction, scaled to unit length."""
+    """The feasibility cuts that `x` misses by most, one for each direction."""
     length = np.sqrt(walls.slope.power(2).sum(axis=1))
     if (length <= 1e-12 * walls.at(x)).any():  # no decision would help
         raise NoOptimumError
-    unit = Cuts(walls.owner, walls.level / length, sparse.csr_array(walls.slope / length[:, None]))
-    order = np.argsort(-unit.at(x), kind="stable")
-    direction = (unit.slope @ np.sin(np.arange(1.0, len(x) + 1)))[order].round(10)
-    return unit[order[np.sort(np.unique(direction, return_index=True)[1])[: 50 + 2 * len(x)]]]
+    order = np.argsort(-walls.at(x) / length, kind="stable")
+    direction = (walls.slope @ np.sin(np.arange(1.0, len(x) + 1)) / length)[order].round(10)
+    kept = order[np.sort(np.unique(direction, return_index=True)[1])[: 50 + 2 * len(x)]]
+    # A short cut is lengthened, but none is shortened: the master must still notice that `x` misses it.
+    walls, factor = walls[kept], 1 / np.minimum(length[kept], 1.0)
+    return Cuts(walls.owner, walls.level * factor, sparse.csr_array(walls.slope * factor[:, None]))

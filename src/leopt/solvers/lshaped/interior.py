@@ -6,136 +6,148 @@ system the size of the first stage, and a solve costs about the same however man
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from leopt.core import Floats
-from leopt.solvers.lshaped.cuts import NO_OWNER, Cuts
-from leopt.solvers.program import Program
+from leopt.core import Floats, Integers
 
-_MOST_ITERATIONS = 80
-STATS = [0, 0, 0, 0]
+_MOST_ITERATIONS = 60
+_TO_BOUNDARY = 0.99
 
 
-class Accuracy(NamedTuple):
-    """Stop once the duality gap is below `absolute`, or below `share` of the descent from the centre."""
+@dataclass(frozen=True)
+class Model:
+    """Minimize `cost u + probabilities θ` with `θ[owner] >= level + slope u[kinked]`, `above u >= floor`,
+    `equal u = target` and `lower <= u <= upper`. Owners are sorted, and the bounds lie within [-1, 1].
+    """
 
-    absolute: float
-    share: float
+    cost: Floats
+    probabilities: Floats
+    owner: Integers
+    level: Floats
+    slope: Floats
+    kinked: Integers
+    above: Floats
+    floor: Floats
+    equal: Floats
+    target: Floats
+    lower: Floats
+    upper: Floats
+
+    def by_owner(self, per_cut: Floats) -> Floats:
+        return np.bincount(self.owner, per_cut, len(self.probabilities))
+
+    def rows(self, u: Floats, theta: Floats) -> Floats:
+        """The left sides of the inequalities: cuts, rows, lower bounds, upper bounds."""
+        return np.concatenate([theta[self.owner] - self.slope @ u[self.kinked], self.above @ u, u, -u])
+
+    def split(self, per_row: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        cuts, n = len(self.level), len(self.cost)
+        return per_row[:cuts], per_row[cuts : -2 * n], per_row[-2 * n : -n], per_row[-n:]
+
+    def columns(self, per_row: Floats) -> tuple[Floats, Floats]:
+        """The transpose of `rows`."""
+        cuts, rows, lower, upper = self.split(per_row)
+        of_u = rows @ self.above + lower - upper
+        of_u[self.kinked] -= cuts @ self.slope
+        return of_u, self.by_owner(cuts)
 
 
-def minimize(first: Program, probabilities: Floats, cuts: Cuts, centre: Floats, lower: Floats, upper: Floats, accuracy: Accuracy) -> tuple[Floats, Floats] | None:
-    n = len(centre)
-    owned = np.flatnonzero(cuts.owner != NO_OWNER)
-    owned = owned[np.argsort(cuts.owner[owned], kind="stable")]
-    owner = cuts.owner[owned]
-    counts = np.bincount(owner, minlength=len(probabilities))
-    if not counts.all():
-        return None
-    radius = max(abs(upper - centre).max(), abs(lower - centre).max())
-    moves = upper > lower
-    centre = np.where(moves, centre, lower)
-    level = cuts.at(centre)
-    matrix = np.zeros((len(first.row_lower), n))
-    matrix[first.row, first.column] = first.value
-    walls = np.flatnonzero(cuts.owner == NO_OWNER)
-    rows = np.vstack([matrix, cuts.slope[walls].toarray()])[:, moves]
-    activity = np.append(matrix @ centre, level[walls])
-    low = (np.append(first.row_lower, np.full(len(walls), -np.inf)) - activity) / radius
-    high = (np.append(first.row_upper, np.zeros(len(walls))) - activity) / radius
-    reach = abs(rows).sum(axis=1)
-    equal = (low == high) & (reach > 0)
-    above, below = (low > -reach) & ~equal & (reach > 0), (high < reach) & ~equal & (reach > 0)
-    norm = np.maximum(np.linalg.norm(rows, axis=1), 1e-300)
-    rows, low, high = rows / norm[:, None], np.where(reach > 0, low, 0) / norm, np.where(reach > 0, high, 0) / norm
-    lo, hi = ((lower - centre) / radius)[moves], ((upper - centre) / radius)[moves]
-    nn = len(lo)
-    G = np.vstack([rows[above], -rows[below], np.eye(nn), -np.eye(nn)])
-    h = np.concatenate([low[above], -high[below], lo, -hi])
-    E, e = rows[equal], low[equal]
+class _Point(NamedTuple):
+    u: Floats
+    theta: Floats
+    slack: Floats
+    dual: Floats
+    equality_dual: Floats
 
-    starts = np.append(0, np.cumsum(counts))
-    b = level[owned]
-    top = np.maximum.reduceat(b, starts[:-1])
-    b = (b - top[owner]) / radius
-    A = cuts.slope[owned].toarray()[:, moves]
-    c = first.cost[moves]
-    single = counts[owner] == 1
-    c = c + probabilities[owner[single]] @ A[single]
-    multipliers = np.zeros(len(cuts))
-    multipliers[owned[single]] = probabilities[owner[single]]
-    A, b, owned = A[~single], b[~single], owned[~single]
-    p, counts = probabilities[counts > 1], counts[counts > 1]
-    owner = np.repeat(np.arange(len(p)), counts)
-    starts = np.append(0, np.cumsum(counts))
-    K = len(b)
-    def gsum(v):
-        return np.bincount(owner, v, len(p))
 
-    u = (lo + hi) / 2
-    lam = (p / counts)[owner]
-    spread = max(np.abs(c + lam @ A).sum() * 0.3, lam @ np.linalg.norm(A, axis=1) * 0.3, 1e-9)
-    vals = b + A @ u
-    theta = (np.maximum.reduceat(vals, starts[:-1]) if K else np.zeros(0)) + spread
-    s = np.append(theta[owner] - vals, np.maximum(G @ u - h, 0.5))
-    w = np.append(lam, np.full(len(h), 1 / len(h)))
-    lam = spread * w / s
-    y = np.zeros(len(e))
-    kkt = np.zeros((nn + len(e),) * 2)
-    kkt[nn:, :nn], kkt[:nn, nn:] = E, E.T
-    STATS[0] += 1; STATS[2] += K
+class _Newton:
+    """Newton's equations at a point, factorized with θ eliminated."""
+
+    def __init__(self, model: Model, point: _Point, sides: Floats, work: Floats) -> None:
+        self._model, self._point, self._ratio = model, point, point.dual / point.slack
+        of_u, of_theta = model.columns(point.dual)
+        self.primal = point.slack + sides - model.rows(point.u, point.theta)
+        self.equality = model.target - model.equal @ point.u
+        self.dual = model.cost - of_u - point.equality_dual @ model.equal
+        self._theta_dual = model.probabilities - of_theta
+        self._work = work
+
+    def factorize(self) -> bool:
+        model, n, work = self._model, len(self._model.cost), self._work
+        cuts, rows, lower, upper = model.split(self._ratio)
+        self._total = model.by_owner(cuts)
+        starts = np.searchsorted(model.owner, np.arange(len(self._total) + 1))
+        shares = cuts / self._total[model.owner], np.arange(len(cuts)), starts
+        self._mean = sparse.csr_array(shares, (len(self._total), len(cuts))) @ model.slope
+        # Centring each estimate's cuts first keeps the subtraction out of the product, where it would cancel.
+        np.take(self._mean, model.owner, axis=0, out=work, mode="clip")
+        work -= model.slope
+        work *= np.sqrt(cuts)[:, None]
+        system = np.zeros((n + len(model.target),) * 2)
+        system[:n, :n] = (model.above.T * rows) @ model.above
+        system[np.ix_(model.kinked, model.kinked)] += work.T @ work
+        system[n:, :n], system[:n, n:] = model.equal, model.equal.T
+        # The tiny terms keep dependent equalities and flat directions from making it singular.
+        diagonal = (system.diagonal()[:n] + lower + upper) * (1 + 1e-14)
+        np.fill_diagonal(system, np.append(diagonal, np.full(len(model.target), -1e-12 / diagonal.max())))
+        *self._factors, failure = lapack.dgetrf(system.T, overwrite_a=True)
+        return not failure
+
+    def step(self, complementarity: Floats) -> tuple[_Point, float, float]:
+        """The step that changes `slack * dual` by this much, and how far its primal and dual parts can go."""
+        model, point, n = self._model, self._point, len(self._model.cost)
+        of_u, of_theta = model.columns(complementarity / point.slack + self._ratio * self.primal)
+        of_u, of_theta = of_u - self.dual, of_theta - self._theta_dual
+        of_u[model.kinked] += of_theta @ self._mean
+        solution = lapack.dgetrs(*self._factors, np.append(of_u, self.equality))[0]
+        u = solution[:n]
+        theta = of_theta / self._total + self._mean @ u[model.kinked]
+        slack = model.rows(u, theta) - self.primal
+        dual = (complementarity - point.dual * slack) / point.slack
+        primal_room, dual_room = (-1 / min(fall.min(), -1e-9) for fall in (slack / point.slack, dual / point.dual))
+        return _Point(u, theta, slack, dual, -solution[n:]), primal_room, dual_room
+
+
+def _start(model: Model, sides: Floats) -> tuple[_Point, Floats]:
+    """A well-centred point, and each inequality's share of the duality gap along the path from it."""
+    u, cuts = (model.lower + model.upper) / 2, len(model.level)
+    even = (model.probabilities / model.by_owner(np.ones(cuts)))[model.owner]
+    spread = max(0.3 * abs(model.cost).sum(), 0.3 * even @ np.linalg.norm(model.slope, axis=1), 1e-9)
+    theta = np.full(len(model.probabilities), -np.inf)
+    np.maximum.at(theta, model.owner, model.level + model.slope @ u[model.kinked] + spread)
+    slack = model.rows(u, theta) - sides
+    slack[cuts:] = np.maximum(slack[cuts:], 0.5)
+    share = np.append(even, np.full(len(slack) - cuts, 1 / (len(slack) - cuts)))
+    return _Point(u, theta, slack, spread * share / slack, np.zeros(len(model.target))), share / share.sum()
+
+
+@np.errstate(all="ignore")
+def minimize(model: Model, absolute: float, share_of_descent: float, feasibility: float) -> tuple[Floats, Floats] | None:
+    """Mehrotra's method. Returns `u` and the cuts' multipliers, or None if it does not converge.
+
+    It stops once the duality gap is below `absolute` or below that share of the fall from zero.
+    """
+    sides = np.concatenate([model.level, model.floor, model.lower, -model.upper])
+    point, share = _start(model, sides)
+    work, cuts, first_gap = np.empty_like(model.slope), len(model.level), point.slack @ point.dual
     for _ in range(_MOST_ITERATIONS):
-        STATS[1] += 1
-        rp = s - np.append(theta[owner] - A @ u - b, G @ u - h)
-        re = e - E @ u
-        rdu = c + lam[:K] @ A - lam[K:] @ G - y @ E
-        rdt = p - gsum(lam[:K])
-        gap = s @ lam
-        descent = -(c @ u + p @ theta)
-        feas = max(abs(rp[K:]).max(), abs(re).max(initial=0))
-        if feas * radius < 1e-9 and gap + abs(rdu).sum() + abs(rdt).sum() * 0 < max(accuracy.absolute / radius, accuracy.share * descent):
-            x = centre.copy()
-            x[moves] += radius * u
-            multipliers[owned] = lam[:K]
-            if not first.admits(x):
-                break
-            return x, multipliers
-        d = lam / s
-        D = gsum(d[:K])
-        mean = sparse.csr_array((d[:K] / D[owner], np.arange(K), starts), (len(p), K)) @ A
-        B = A - mean[owner]
-        B *= np.sqrt(d[:K])[:, None]
-        GG = G * np.sqrt(d[K:])[:, None]
-        M = B.T @ B + GG.T @ GG
-        kkt[:nn, :nn] = M
-        kkt[range(nn), range(nn)] *= 1 + 1e-14
-        kkt[range(nn, len(kkt)), range(nn, len(kkt))] = -1e-14
-        lu, piv, info = lapack.dgetrf(kkt)
-        if info:
+        newton, gap = _Newton(model, point, sides, work), point.slack @ point.dual
+        descent = -(model.cost @ point.u + model.probabilities @ point.theta)
+        missed = max(abs(newton.primal[cuts:]).max(), abs(newton.equality).max(initial=0))
+        if missed < feasibility and gap + abs(newton.dual).sum() < max(absolute, share_of_descent * descent):
+            return point.u, point.dual[:cuts]
+        if not (gap < 1e9 * first_gap and newton.factorize()):
             break
-
-        def newton(rc):
-            t = rc / s + d * rp
-            rt = gsum(t[:K]) - rdt
-            ru = t[K:] @ G - t[:K] @ A - rdu + rt @ mean
-            sol = lapack.dgetrs(lu, piv, np.append(ru, re))[0]
-            du, dy = sol[:nn], -sol[nn:]
-            dt = rt / D + mean @ du
-            ds = np.append(dt[owner] - A @ du, G @ du) - rp
-            dl = (rc - lam * ds) / s
-            return du, dt, dy, ds, dl, 1 / max((-ds / s).max(), 1e-9), 1 / max((-dl / lam).max(), 1e-9)
-
-        du, dt, dy, ds, dl, ap, ad = newton(-s * lam)
-        ap, ad = min(ap, 1), min(ad, 1)
-        sigma = ((s + ap * ds) @ (lam + ad * dl) / gap) ** 2
-        du, dt, dy, ds, dl, ap, ad = newton(sigma * gap / w.sum() * w - s * lam - ds * dl * min(1,ap*ad*4))
-        ap, ad = min(0.99 * ap, 1), min(0.99 * ad, 1)
-        u, theta, s = u + ap * du, theta + ap * dt, s + ap * ds
-        y, lam = y + ad * dy, lam + ad * dl
-        if not np.isfinite(gap) or gap > 1e12 * spread:
-            break
-    STATS[3] += 1
+        step, primal, dual = newton.step(-point.slack * point.dual)
+        primal, dual = min(primal, 1.0), min(dual, 1.0)
+        centring = ((point.slack + primal * step.slack) @ (point.dual + dual * step.dual) / gap) ** 2
+        curvature = step.slack * step.dual * min(1.0, 4 * primal * dual)
+        step, primal, dual = newton.step(centring * gap * share - point.slack * point.dual - curvature)
+        lengths = [min(_TO_BOUNDARY * primal, 1.0)] * 3 + [min(_TO_BOUNDARY * dual, 1.0)] * 2
+        point = _Point(*(now + length * change for now, length, change in zip(point, lengths, step, strict=True)))
     return None

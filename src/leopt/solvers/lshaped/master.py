@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -11,25 +11,18 @@ from scipy import sparse
 from leopt.core import Floats
 from leopt.solvers.highs import Highs
 from leopt.solvers.instance import NoOptimumError
-from leopt.solvers.lshaped import interior
+from leopt.solvers.lshaped import local
 from leopt.solvers.lshaped.cuts import NO_OWNER, Cuts
+from leopt.solvers.lshaped.region import Box, P
 from leopt.solvers.program import Answer, Program
 
 _TIGHT = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
 _MOST_IDLE = 4
 
 
-@dataclass(frozen=True)
-class Box:
-    """A trust region: no coordinate moves further than `radius` from `centre`."""
-
-    centre: Floats
-    radius: float
-
-
 class Master:
-    def __init__(self, first: Program, probabilities: Floats, *, interior_point: bool) -> None:
-        self._first, self._probabilities, self._interior_point = first, probabilities, interior_point
+    def __init__(self, first: Program, probabilities: Floats) -> None:
+        self._first, self._probabilities = first, probabilities
         self._cuts = Cuts(np.zeros(0, np.int64), np.zeros(0), sparse.csr_array((0, len(first.cost))))
         self._idle, self._multipliers = np.zeros(0, np.int64), np.zeros(0)
         self._polytope = Highs(first, **_TIGHT)
@@ -46,8 +39,8 @@ class Master:
         """The model's objective, which never exceeds the true one."""
         return float(self._first.cost @ x + self._first.offset + self._probabilities @ self._estimates(x)[:-1])
 
-    def add(self, cuts: Cuts, x: Floats) -> int:
-        """Add the cuts that raise the model at `x`, and return their number."""
+    def add(self, cuts: Cuts, x: Floats) -> None:
+        """Add the cuts that raise the model at `x`."""
         values = cuts.at(x)
         new = cuts[np.flatnonzero(values - 1e-12 * (1 + abs(values)) > self._estimates(x)[cuts.owner])]
         self._cuts += new
@@ -57,13 +50,12 @@ class Master:
             self._polytope.add_rows(-walls.slope, walls.level)
         if self._simplex:
             self._add_to_simplex(self._simplex, new)
-        return len(new)
 
     def prune(self, centre: Floats) -> None:
         """Drop optimality cuts that have long been idle, but none that holds the model up at `centre`."""
         cuts = self._cuts
-        stale = (self._idle > _MOST_IDLE) & (cuts.owner != NO_OWNER) & (cuts.at(centre) < self._estimates(centre)[cuts.owner])
-        if stale.any():
+        stale = (self._idle > P["idle"]) & (cuts.owner != NO_OWNER) & (cuts.at(centre) < self._estimates(centre)[cuts.owner])
+        if stale.any() and len(cuts) > P.get("keep", 10) * (len(centre) + 10):
             kept = np.flatnonzero(~stale)
             self._cuts, self._idle, self._multipliers = cuts[kept], self._idle[kept], self._multipliers[kept]
             if self._simplex:
@@ -102,23 +94,25 @@ class Master:
             return None
         return answer.z[: len(lower)], np.maximum(answer.duals[len(first.row_lower) :], 0.0)
 
-    def minimize(self, box: Box, accuracy: interior.Accuracy, deadline: float) -> Floats | None:
-        """The model's minimum within the box. None if the box holds no feasible point."""
+    def minimize(self, box: Box, accuracy: local.Accuracy | None, deadline: float) -> Floats | None:
+        """The model's minimum within the box. None if the box holds no feasible point.
+
+        With an `accuracy`, the interior-point method is tried first. Without, the simplex method is exact.
+        """
         lower = np.maximum(self._first.lower, box.centre - box.radius)
         upper = np.minimum(self._first.upper, box.centre + box.radius)
         found = None
-        if self._interior_point:
-            found = interior.minimize(self._first, self._probabilities, self._cuts, box.centre, lower, upper, accuracy)
+        if accuracy:
+            found = local.minimize(self._first, self._probabilities, self._cuts, box.centre, lower, upper, accuracy)
+            self._simplex = None if found else self._simplex
         found = found or self._by_simplex(lower, upper, deadline)
-        if self._interior_point:
-            self._simplex = None
         if found is None:
             self._polytope.set_cost(np.zeros_like(lower))
             if self._polytope.run(deadline).finished().status == "infeasible":
                 raise NoOptimumError
             return None
         x, self._multipliers = found
-        in_use = self._multipliers > 1e-2 * self._probabilities[self._cuts.owner]
+        in_use = self._multipliers > P["use"] * self._probabilities[self._cuts.owner]
         self._idle = np.where(in_use, 0, self._idle + 1)
         return np.clip(x, lower, upper)
 

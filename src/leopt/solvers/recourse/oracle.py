@@ -17,12 +17,14 @@ from leopt.solvers.recourse.reference import Reference
 
 Engine = Literal["kernel", "highs"]
 
-KERNEL_PAYS = 150_000
-"""The total size of second-stage solves from which the kernel repays the half second that it takes to load."""
-
 _KERNEL_BLOCK = 600_000  # rows, columns and coefficients: a few milliseconds of work
 _HIGHS_BLOCK = 20_000
 _MOST_STORED = 2**29  # bytes of bases
+
+
+def kernel_pays(size: int, repeats: int = 1) -> bool:
+    """Whether HiGHS would spend longer on this many extensive forms than the kernel takes to load."""
+    return bool(repeats * (size / 100_000) ** 1.3 > 1)
 
 
 class Recourse:

@@ -6,6 +6,7 @@ import numpy as np
 
 from leopt.core import Floats, Problem
 from leopt.solvers.recourse.components import Answers, Components
+from leopt.solvers.recourse.kernel.compiler import announcing_compilation
 from leopt.solvers.recourse.kernel.packing import pack
 from leopt.solvers.recourse.kernel.sweep import UNSET, sweep
 
@@ -29,7 +30,8 @@ class Kernel:
         """Find the basis from which blocks start, so that none depends on another."""
         if self._opening[:1].tolist() == [UNSET] or not len(self._bases):
             answers = self._components.blank(1)
-            sweep(self._packed, self._outcomes[:1], _read_only(decision), self._opening, self._bases[:0], answers)
+            with announcing_compilation():
+                sweep(self._packed, self._outcomes[:1], _read_only(decision), self._opening, self._bases[:0], answers)
 
     def solve(self, block: slice, decisions: Floats) -> Answers:
         outcomes, side = self._outcomes[block], self._opening.copy()

@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No "nnan" or "ninf": bounds are often infinite, and the checks rely on NaN failing every comparison.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code calls. It cannot allocate, so it counts no references."""
-    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(function, _nrt=False, forceinline=True, **wrappers, **_OPTIONS))
+    return cast(Function, numba.njit(function, _nrt=False, forceinline=True, **_NO_WRAPPERS, **_OPTIONS))
+
+
+def counted(function: Function) -> Function:
+    """Like `inner`, for a function that returns arrays and so must count references."""
+    return cast(Function, numba.njit(function, **_NO_WRAPPERS, **_OPTIONS))
 
 
 def entry(function: Function) -> Function:
@@ -27,6 +35,32 @@ def entry(function: Function) -> Function:
         return cast(Function, numba.njit(function, nogil=True, cache=True, **_OPTIONS))
     except RuntimeError:
         return cast(Function, numba.njit(function, nogil=True, **_OPTIONS))
+
+
+@numba.njit(_nrt=False, forceinline=True, fastmath={"contract", "nsz", "reassoc"}, **_NO_WRAPPERS)
+def dot(one: Any, other: Any) -> float:
+    """Over the length of `other`. Free to reorder its sum, so that it runs in vector steps."""
+    total = 0.0
+    for i in range(len(other)):
+        total += one[i] * other[i]
+    return total
+
+
+class _Announcer(event.Listener):
+    has_spoken = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.has_spoken:
+            logging.getLogger("leopt").warning("leopt is compiling its solver kernel, once for this installation.")
+        self.has_spoken = True
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def announcing_compilation() -> AbstractContextManager[None]:
+    """Explain the wait, if the kernel turns out not to be in the cache."""
+    return event.install_listener("numba:compile", _Announcer())
 
 
 def source_digest() -> str:

@@ -1,27 +1,29 @@
 """Sparse factors of the basis, and solves with them.
 
 Second-stage bases are nearly triangular. Their triangular parts become etas as they stand, and only
-the small nucleus that is left takes elimination. Each pivot appends one more eta.
+the small nucleus that is left takes elimination. Each pivot adds one more eta.
 """
 
 from __future__ import annotations
 
+from typing import Any
+
 from numba import uint32
 
 from leopt.core import Floats
-from leopt.solvers.recourse.kernel.compiler import inner
+from leopt.solvers.recourse.kernel.compiler import dot, inner
 from leopt.solvers.recourse.kernel.state import (
     BASIC,
     ENTRIES,
     ETAS,
-    FACTOR_ENTRIES,
-    FACTOR_ETAS,
+    UPDATES,
     Etas,
+    Indices,
     Lp,
     Simplex,
 )
 
-MOST_UPDATES = 64
+MOST_UPDATES = 48
 DROP = 1e-14
 _SINGULAR = 1e-10
 _THRESHOLD = 0.1  # a pivot's least size, relative to the largest in its column
@@ -43,17 +45,46 @@ def _forward(etas: Etas, vector: Floats, first: int, last: int) -> None:
 def solve(etas: Etas, vector: Floats) -> None:
     """Replace `vector` by `B⁻¹ vector`."""
     _forward(etas, vector, 0, etas.counts[ETAS])
+    for u in range(etas.counts[UPDATES]):
+        factor, column = vector[etas.update_row[u]], etas.update_value[u]
+        if abs(factor) > DROP:
+            for i in range(len(vector)):
+                vector[i] += factor * column[i]
 
 
 @inner
-def solve_transposed(etas: Etas, vector: Floats) -> None:
-    """Replace `vector` by `B⁻ᵀ vector`."""
+def _backward(etas: Etas, vector: Floats) -> None:
     for back in range(etas.counts[ETAS] - 1, -1, -1):
         e = uint32(back)
         total = vector[etas.row[e]]
         for p in range(etas.begin[e], etas.end[e]):
             total -= etas.value[p] * vector[etas.index[p]]
         vector[etas.row[e]] = total * etas.reciprocal[e]
+
+
+@inner
+def solve_transposed(etas: Etas, vector: Floats) -> None:
+    """Replace `vector` by `B⁻ᵀ vector`."""
+    for u in range(etas.counts[UPDATES] - 1, -1, -1):
+        vector[etas.update_row[u]] += dot(etas.update_value[u], vector)
+    _backward(etas, vector)
+
+
+@inner
+def inverse_row(etas: Etas, row: int, vector: Floats, nonzeros: Indices) -> None:
+    """Set `vector` to a row of B⁻¹. Within the updates, it is nonzero only at their own rows."""
+    for i in range(len(vector)):
+        vector[i] = 0.0
+    vector[row], nonzeros[0], found = 1.0, row, 1
+    for u in range(etas.counts[UPDATES] - 1, -1, -1):
+        total, column, own = 0.0, etas.update_value[u], etas.update_row[u]
+        for i in nonzeros[:found]:
+            total += column[i] * vector[i]
+        if abs(total) > DROP:
+            nonzeros[uint32(found)] = own
+            found += vector[own] == 0.0
+            vector[own] = (vector[own] + total) + 1e-100  # so that an entry that cancels is not listed twice
+    _backward(etas, vector)
 
 
 @inner
@@ -67,25 +98,18 @@ def _close(etas: Etas, e: int, row: int, pivot: float, end: int) -> None:
 @inner
 def update(etas: Etas, row: int, column: Floats) -> None:
     """Account for the variable of `row` giving way to one whose column, in terms of the basis, is `column`."""
-    pivot, end = column[row], etas.counts[ENTRIES]
-    column[row] = 0.0
+    u, reciprocal = etas.counts[UPDATES], 1.0 / column[row]
+    stored = etas.update_value[u]
     for i in range(len(column)):
-        etas.index[uint32(end)], etas.value[uint32(end)] = i, column[i]
-        end += abs(column[i]) > DROP
-    column[row] = pivot
-    _close(etas, etas.counts[ETAS], row, pivot, end)
-    etas.counts[ETAS] += 1
+        stored[i] = -reciprocal * column[i]
+    stored[row], etas.update_row[u] = reciprocal - 1.0, row
+    etas.counts[UPDATES] += 1
 
 
 @inner
 def is_worn(etas: Etas, rows: int) -> bool:
     """Whether the updates now cost more than new factors would."""
-    counts = etas.counts
-    return bool(
-        counts[ETAS] - counts[FACTOR_ETAS] >= min(MOST_UPDATES, 4 + rows)
-        or counts[ENTRIES] > 4 * (counts[FACTOR_ENTRIES] + rows)
-        or counts[ENTRIES] + 2 * rows > len(etas.index)
-    )
+    return bool(etas.counts[UPDATES] >= min(MOST_UPDATES, 4 + rows))
 
 
 @inner
@@ -107,8 +131,8 @@ def factorize(lp: Lp, etas: Etas, simplex: Simplex) -> bool:
     n = len(lp.cost) - m
     # Each open row counts its open columns, and keeps the XOR of their numbers: that names the last one.
     row_count, row_xor, stack = simplex.scratch[:m], simplex.scratch[m : 2 * m], simplex.scratch[2 * m : 3 * m + 1]
-    column_count, columns = simplex.scratch[3 * m + 1 :], simplex.candidates
-    etas.counts[ETAS] = etas.counts[ENTRIES] = 0
+    column_count, columns = simplex.scratch[3 * m + 1 :], simplex.columns
+    etas.counts[ETAS] = etas.counts[ENTRIES] = etas.counts[UPDATES] = 0
     open_rows = basics = top = 0
     for i in range(m):
         is_open = simplex.side[n + i] != BASIC
@@ -145,9 +169,63 @@ def factorize(lp: Lp, etas: Etas, simplex: Simplex) -> bool:
             stack[uint32(top)] = i
             top += counted & (row_count[i] == 1)
 
-    done = etas.counts[ETAS] == basics or _factorize_rest(lp, etas, simplex, basics)
-    etas.counts[FACTOR_ETAS], etas.counts[FACTOR_ENTRIES] = etas.counts[ETAS], etas.counts[ENTRIES]
-    return done
+    return bool(etas.counts[ETAS] == basics) or _factorize_rest(lp, etas, simplex, basics)
+
+
+@inner
+def _sparsest(columns: Indices, counts: Any, start: int) -> int:
+    """The place of a column with the fewest open rows. The search goes round from `start`."""
+    best, least, k = 0, 2**31, start
+    for _ in range(len(columns)):
+        k = k if k < len(columns) else 0
+        count = counts[columns[uint32(k)]]
+        best, least, k = k if count < least else best, min(count, least), k + 1
+        if count <= 1:
+            break
+    return best
+
+
+@inner
+def _collect(etas: Etas, work: Floats, i: int, end: int) -> int:
+    etas.index[uint32(end)], etas.value[uint32(end)] = i, work[i]
+    end += abs(work[i]) > DROP
+    work[i] = 0.0
+    return end
+
+
+@inner
+def _eliminate(lp: Lp, etas: Etas, simplex: Simplex, j: int, rows: Any, first_lower: int, upper: int) -> int:
+    """Split column `j` into an eta of each factor. Returns its pivot row, or -1 if it has none."""
+    row_count, work, nonzeros = simplex.scratch, simplex.spare, simplex.rows
+    for p in range(lp.start[j], lp.start[j + 1]):
+        work[lp.index[p]] = lp.value[p]
+    _forward(etas, work, first_lower, etas.counts[ETAS])
+    found, largest, row = 0, 0.0, -1
+    for i in rows:
+        nonzeros[uint32(found)] = i
+        found += work[uint32(i)] != 0.0
+    for i in nonzeros[:found]:
+        largest = max(largest, abs(work[i]) if row_count[i] != _DONE else 0.0)
+    for i in nonzeros[:found]:
+        is_stable = row_count[i] != _DONE and abs(work[i]) >= _THRESHOLD * largest
+        if is_stable and (row < 0 or row_count[i] < row_count[row]):
+            row = i
+    if not largest > _SINGULAR:
+        return -1
+    pivot, work[row], end = work[row], 0.0, etas.counts[ENTRIES]
+    for i in nonzeros[:found]:
+        if row_count[i] != _DONE:
+            work[i] /= pivot
+            end = _collect(etas, work, i, end)
+    if end > etas.counts[ENTRIES]:
+        _close(etas, etas.counts[ETAS], uint32(row), 1.0, end)
+        etas.counts[ETAS] += 1
+    for i in nonzeros[:found]:
+        end = _collect(etas, work, i, end)
+    for p in range(lp.start[j], lp.start[j + 1]):  # rows that were closed before the nucleus
+        end = _collect(etas, work, lp.index[p], end)
+    _close(etas, upper, uint32(row), pivot, end)
+    return row
 
 
 @inner
@@ -155,7 +233,7 @@ def _factorize_rest(lp: Lp, etas: Etas, simplex: Simplex, basics: int) -> bool:
     """Left-looking elimination of what row singletons left, sparsest column first."""
     m = len(lp.rhs)
     row_count, rows = simplex.scratch[:m], simplex.scratch[m : 2 * m]
-    column_count, columns, work = simplex.scratch[3 * m + 1 :], simplex.candidates, simplex.spare
+    column_count, columns, work = simplex.scratch[3 * m + 1 :], simplex.columns, simplex.spare
     left = row_total = 0
     for j in columns[:basics]:
         if column_count[j] != _DONE:
@@ -168,58 +246,24 @@ def _factorize_rest(lp: Lp, etas: Etas, simplex: Simplex, basics: int) -> bool:
         row_total += row_count[i] != _DONE
 
     # The upper factor applies last to first, so its etas wait at the far end of the file.
-    first_lower, upper = etas.counts[ETAS], len(etas.row)
+    first_lower, upper, best = etas.counts[ETAS], len(etas.row), 0
     while left:
         if etas.counts[ENTRIES] + 3 * m > len(etas.index):
             return False
-        best = 0
-        for k in range(left):
-            if column_count[columns[k]] < column_count[columns[best]]:
-                best = k
-            if column_count[columns[best]] <= 1:
-                break
-        j, left = columns[best], left - 1
-        columns[best] = columns[left]
+        best = _sparsest(columns[:left], column_count, best)
+        j, left, upper = columns[best], left - 1, upper - 1
+        columns[best], row = columns[left], -1
         for p in range(lp.start[j], lp.start[j + 1]):
-            work[lp.index[p]] = lp.value[p]
-            row_count[lp.index[p]] -= (row_count[lp.index[p]] > 0) & (lp.value[p] != 0.0)
-        _forward(etas, work, first_lower, etas.counts[ETAS])
-
-        found, nonzeros = 0, simplex.touched
-        for k in range(row_total):
-            nonzeros[uint32(found)] = rows[k]
-            found += work[uint32(rows[k])] != 0.0
-        largest, row = 0.0, -1
-        for i in nonzeros[:found]:
-            largest = max(largest, abs(work[i]) if row_count[i] != _DONE else 0.0)
-        for i in nonzeros[:found]:
-            is_stable = row_count[i] != _DONE and abs(work[i]) >= _THRESHOLD * largest
-            if is_stable and (row < 0 or row_count[i] < row_count[row]):
-                row = i
-        if not largest > _SINGULAR:
-            return False
-        pivot, work[row], row_count[row], simplex.head[row] = work[row], 0.0, _DONE, j
-
-        end = etas.counts[ENTRIES]
-        for i in nonzeros[:found]:
-            if row_count[i] != _DONE:
-                etas.index[end], etas.value[end] = i, work[i] / pivot
-                end += abs(work[i]) > DROP
-                work[i] = 0.0
-        if end > etas.counts[ENTRIES]:
-            _close(etas, etas.counts[ETAS], row, 1.0, end)
-            etas.counts[ETAS] += 1
-        for p in range(lp.start[j], lp.start[j + 1]):  # rows closed before this elimination began
             i = lp.index[p]
-            etas.index[end], etas.value[end] = i, work[i]
-            end += abs(work[i]) > DROP
-            work[i] = 0.0
-        for i in nonzeros[:found]:
-            etas.index[end], etas.value[end] = i, work[i]
-            end += abs(work[i]) > DROP
-            work[i] = 0.0
-        upper -= 1
-        _close(etas, upper, row, pivot, end)
+            row = i if row_count[i] != _DONE else row
+            row_count[i] -= (row_count[i] > 0) & (lp.value[p] != 0.0)
+        if column_count[j] == 1 and etas.counts[ETAS] == first_lower:
+            row = row if _copy_column(lp, etas, upper, uint32(row), j) else -1
+        else:
+            row = _eliminate(lp, etas, simplex, j, rows[:row_total], first_lower, upper)
+        if row < 0:
+            return False
+        row_count[row], simplex.head[row] = _DONE, j
         for p in range(lp.row_start[row], lp.row_start[row + 1]):
             column_count[lp.row_index[p]] -= 1
 

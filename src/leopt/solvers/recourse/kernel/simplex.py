@@ -4,44 +4,49 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 from numba import uint32
 
 from leopt.solvers.program import FEASIBILITY
 from leopt.solvers.recourse.components import DOUBTFUL, INFEASIBLE, OPTIMAL
 from leopt.solvers.recourse.kernel import basis, factor
 from leopt.solvers.recourse.kernel.basis import TOLERANCE
-from leopt.solvers.recourse.kernel.compiler import inner
+from leopt.solvers.recourse.kernel.compiler import dot, inner
 from leopt.solvers.recourse.kernel.state import AT_LOWER, AT_UPPER, BASIC, FREE, PIVOTS, Etas, Lp, Simplex
 
 _LEAST_PIVOT = 1e-9
 _PERTURBATION = 5e-7
+_INDEX = 2**24 - 1
 _WORN = 4  # a status: the factors must be renewed before the next step
 
 
 @inner
-def _price_row(lp: Lp, etas: Etas, simplex: Simplex, row: int) -> int:
-    """Set `dual` to that row of B⁻¹ and `pivot_row` to that of B⁻¹A. Returns how many entries it touched."""
-    for i in range(len(lp.rhs)):
-        simplex.dual[i] = 0.0
-    simplex.dual[row] = 1.0
-    factor.solve_transposed(etas, simplex.dual)
-    count = 0
-    for i in range(len(lp.rhs)):
-        multiplier = simplex.dual[i]
-        if abs(multiplier) > factor.DROP:
-            for p in range(lp.row_start[i], lp.row_start[i + 1]):
-                j = lp.row_index[p]
-                simplex.touched[uint32(count)] = j
-                count += simplex.pivot_row[j] == 0.0
-                # The tiny term keeps an entry that cancels from being listed twice.
-                simplex.pivot_row[j] = (simplex.pivot_row[j] + lp.row_value[p] * multiplier) + 1e-100
-    return count
+def _ranked(score: float, index: int) -> int:
+    """A number that orders as `score` does, if that is not negative, with `index` in its low bits.
+
+    The search for the largest of these runs in vector steps, which that for a float's place cannot.
+    """
+    return (np.float64(score).view(np.int64) & ~_INDEX) | index
 
 
 @inner
-def _finish_row(simplex: Simplex, count: int, step: float) -> None:
+def _price_row(lp: Lp, etas: Etas, simplex: Simplex, row: int) -> None:
+    """Set `dual` to that row of B⁻¹, and `pivot_row` to that of B⁻¹A."""
+    factor.inverse_row(etas, row, simplex.dual, simplex.rows)
+    found = 0
+    for i in range(len(lp.rhs)):
+        simplex.rows[uint32(found)] = i
+        found += abs(simplex.dual[i]) > factor.DROP
+    for k in simplex.rows[:found]:
+        multiplier = simplex.dual[k]
+        for p in range(lp.row_start[k], lp.row_start[k + 1]):
+            simplex.pivot_row[lp.row_index[p]] += lp.row_value[p] * multiplier
+
+
+@inner
+def _finish_row(simplex: Simplex, step: float) -> None:
     """Take a dual step along the pivot row, and clear it."""
-    for j in simplex.touched[:count]:
+    for j in range(len(simplex.reduced)):
         simplex.reduced[j] -= step * simplex.pivot_row[j]
         simplex.pivot_row[j] = 0.0
 
@@ -56,11 +61,11 @@ def _load_column(lp: Lp, etas: Etas, simplex: Simplex, j: int) -> None:
 
 
 @inner
-def _exchange(lp: Lp, etas: Etas, simplex: Simplex, row: int, entering: int, side: int, count: int) -> bool:
+def _exchange(lp: Lp, etas: Etas, simplex: Simplex, row: int, entering: int, side: int) -> bool:
     """Pivot: the variable of `row` leaves at its bound `side`. False if row and column disagree on the pivot."""
     pivot, leaving = simplex.column[row], simplex.head[row]
     agrees = abs(pivot - simplex.pivot_row[entering]) <= 1e-7 * abs(pivot)
-    _finish_row(simplex, count, simplex.reduced[entering] / pivot if agrees else 0.0)
+    _finish_row(simplex, simplex.reduced[entering] / pivot if agrees else 0.0)
     if not agrees:
         return False
     step = (simplex.level[row] - (lp.lower[leaving] if side == AT_LOWER else lp.upper[leaving])) / pivot
@@ -69,7 +74,8 @@ def _exchange(lp: Lp, etas: Etas, simplex: Simplex, row: int, entering: int, sid
     simplex.level[row] = basis.resting_value(lp, simplex, entering) + step
     simplex.low[row], simplex.high[row] = lp.lower[entering], lp.upper[entering]
     simplex.head[row], simplex.side[leaving], simplex.side[entering] = entering, side, BASIC
-    simplex.reduced[entering] = 0.0
+    simplex.reduced[entering] = simplex.freedom[entering] = 0.0
+    simplex.freedom[leaving] = side if lp.lower[leaving] < lp.upper[leaving] else 0
     factor.update(etas, row, simplex.column)
     etas.counts[PIVOTS] += 1
     return True
@@ -84,62 +90,71 @@ def _perturb(lp: Lp, simplex: Simplex) -> None:
         jitter = 1.0 + ((j * 40503) & 1023) / 1024.0
         margin = _PERTURBATION * jitter * (1.0 + abs(lp.cost[j]))
         simplex.reduced[j] = way * (max(way * simplex.reduced[j], 0.0) + margin)
+        simplex.freedom[j] = side if lp.lower[j] < lp.upper[j] else 0
 
 
 @inner
 def _leaving_row(simplex: Simplex) -> int:
-    row, best = -1, 0.0
+    best = 0
     for i in range(len(simplex.level)):
-        outside = max(basis.excess(simplex, i), 0.0)
-        if outside * outside > best * simplex.weight[i]:
-            row, best = i, outside * outside / simplex.weight[i]
-    return row
+        outside = basis.excess(simplex, i)
+        best = max(best, _ranked(outside * outside / simplex.weight[i] if outside > 0.0 else 0.0, i))
+    return best & _INDEX if best > _INDEX else -1
 
 
 @inner
-def _entering_column(lp: Lp, etas: Etas, simplex: Simplex, count: int, sign: float, outside: float) -> int:
-    """Harris's ratio test, passing over boxed variables while moving them to their other bound suffices."""
-    found, entering, has_flipped = 0, -1, False
-    for j in simplex.touched[:count]:
-        side, alpha = simplex.side[j], simplex.pivot_row[j]
-        simplex.candidates[uint32(found)] = j
-        found += ((abs(alpha) if side == FREE else sign * side * alpha) > _LEAST_PIVOT) & (lp.lower[j] < lp.upper[j])
-    while found:
-        limit, largest, chosen = math.inf, 0.0, 0
-        for j in simplex.candidates[:found]:
-            slack = max(simplex.side[j] * simplex.reduced[j], 0.0)
-            limit = min(limit, (slack + TOLERANCE) / abs(simplex.pivot_row[j]))
-        for k in range(found):
-            j = simplex.candidates[k]
-            size = abs(simplex.pivot_row[j])
-            if (simplex.side[j] * simplex.reduced[j] <= limit * size) & (size > largest):
-                largest, chosen = size, k
-        j, found = simplex.candidates[chosen], found - 1
+def _pull(simplex: Simplex, j: int, sign: float) -> float:
+    """How fast moving `j`, in the way that it may, mends the leaving variable."""
+    freedom, alpha = simplex.freedom[j], simplex.pivot_row[j]
+    return abs(alpha) if freedom == FREE else sign * freedom * alpha
+
+
+@inner
+def _ratio_test(simplex: Simplex, sign: float) -> int:
+    """Harris's test: of the variables that block the dual step within tolerance, that with the largest pivot."""
+    steepest = best = 0
+    for j in range(len(simplex.reduced)):
+        pull, slack = _pull(simplex, j, sign), max(simplex.freedom[j] * simplex.reduced[j], 0.0)
+        steepest = max(steepest, _ranked(pull / (slack + TOLERANCE) if pull > _LEAST_PIVOT else 0.0, j))
+    if steepest <= _INDEX:
+        return -1
+    first = steepest & _INDEX
+    limit = (max(simplex.freedom[first] * simplex.reduced[first], 0.0) + TOLERANCE) / _pull(simplex, first, sign)
+    for j in range(len(simplex.reduced)):
+        pull, slack = _pull(simplex, j, sign), max(simplex.freedom[j] * simplex.reduced[j], 0.0)
+        best = max(best, _ranked(pull if slack < limit * pull else 0.0, j))
+    return best & _INDEX if best > _INDEX else first
+
+
+@inner
+def _entering_column(lp: Lp, etas: Etas, simplex: Simplex, sign: float, outside: float) -> int:
+    """Pass over boxed variables while moving them to their other bound is not enough. -1 if nothing is."""
+    has_flipped = False
+    while True:
+        j = _ratio_test(simplex, sign)
+        if j < 0:
+            break
         span = lp.upper[j] - lp.lower[j]
-        outside -= largest * span
-        if not (outside > 0.0 and found):
-            entering = j
+        outside -= abs(simplex.pivot_row[j]) * span
+        if not outside > 0.0:
             break
         if not has_flipped:
             for i in range(len(lp.rhs)):
                 simplex.column[i] = 0.0
         for p in range(lp.start[j], lp.start[j + 1]):
             simplex.column[lp.index[p]] += lp.value[p] * span * simplex.side[j]
-        simplex.side[j], simplex.candidates[chosen], has_flipped = -simplex.side[j], simplex.candidates[found], True
+        simplex.side[j], simplex.freedom[j], has_flipped = -simplex.side[j], -simplex.side[j], True
     if has_flipped:
         factor.solve(etas, simplex.column)
         for i in range(len(lp.rhs)):
             simplex.level[i] -= simplex.column[i]
-    return entering
+    return j
 
 
 @inner
 def _reweigh(simplex: Simplex, row: int) -> None:
     """Devex estimates of the row norms of B⁻¹, from the exact norm of the pivot row."""
-    norm = 0.0
-    for i in range(len(simplex.dual)):
-        norm += simplex.dual[i] * simplex.dual[i]
-    norm /= simplex.column[row] * simplex.column[row]
+    norm = dot(simplex.dual, simplex.dual) / (simplex.column[row] * simplex.column[row])
     for i in range(len(simplex.dual)):
         simplex.weight[i] = max(simplex.weight[i], simplex.column[i] * simplex.column[i] * norm)
     simplex.weight[row] = norm
@@ -167,18 +182,18 @@ def _step(lp: Lp, etas: Etas, simplex: Simplex, is_dual: bool, noise: float) -> 
                 continue
         if factor.is_worn(etas, m):
             return _WORN, 0.0
-        count = _price_row(lp, etas, simplex, row)
+        _price_row(lp, etas, simplex, row)
         if is_dual:
             outside = basis.excess(simplex, row)
-            entering = _entering_column(lp, etas, simplex, count, -side, outside)
+            entering = _entering_column(lp, etas, simplex, -side, outside)
             if entering < 0:
-                _finish_row(simplex, count, 0.0)
+                _finish_row(simplex, 0.0)
                 for i in range(m):
                     simplex.dual[i] *= -side
                 amount, size = basis.proven_infeasibility(lp, simplex)
                 if amount > FEASIBILITY * size:
                     return INFEASIBLE, amount
-                if not (amount > -math.inf and outside <= FEASIBILITY * size):
+                if not (amount > -math.inf and basis.excess(simplex, row) <= FEASIBILITY * size):
                     return DOUBTFUL, 0.0
                 simplex.low[row] = min(simplex.low[row], simplex.level[row])
                 simplex.high[row] = max(simplex.high[row], simplex.level[row])
@@ -187,7 +202,7 @@ def _step(lp: Lp, etas: Etas, simplex: Simplex, is_dual: bool, noise: float) -> 
                 simplex.reduced[entering] = 0.0
             _load_column(lp, etas, simplex, entering)
             _reweigh(simplex, row)
-        if not _exchange(lp, etas, simplex, row, entering, side, count):
+        if not _exchange(lp, etas, simplex, row, entering, side):
             return _WORN, 0.0
     return DOUBTFUL, 0.0
 

@@ -32,7 +32,10 @@ class Lp(NamedTuple):
 
 
 class Etas(NamedTuple):
-    """The basis inverse as a product of matrices, each the identity but for the column `row[e]`."""
+    """The basis inverse as a product of matrices, each the identity but for one column.
+
+    Those of the factors are sparse. Those of later pivots are dense, so that they apply in vector steps.
+    """
 
     row: Indices
     begin: Indices
@@ -40,11 +43,13 @@ class Etas(NamedTuple):
     reciprocal: Floats
     index: Indices
     value: Floats
+    update_row: Indices
+    update_value: Floats
     counts: NDArray[np.int64]
     """Indexed by the constants below."""
 
 
-ETAS, ENTRIES, FACTOR_ETAS, FACTOR_ENTRIES, PIVOTS = range(5)
+ETAS, ENTRIES, UPDATES, PIVOTS = range(4)
 
 
 class Simplex(NamedTuple):
@@ -61,7 +66,9 @@ class Simplex(NamedTuple):
     """The entering column in terms of the basis."""
     spare: Floats
     pivot_row: Floats
-    """Zero, except at the first few of `touched` during a pivot."""
-    touched: Indices
-    candidates: Indices
+    """Zero between pivots."""
+    freedom: Floats
+    """During dual steps: `side`, or zero for a fixed variable."""
+    rows: Indices
+    columns: Indices
     scratch: NDArray[np.int32]

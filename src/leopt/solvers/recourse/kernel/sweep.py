@@ -9,18 +9,13 @@ import numpy as np
 from leopt.core import Floats
 from leopt.solvers.recourse.components import DOUBTFUL, OPTIMAL, Answers
 from leopt.solvers.recourse.kernel import basis
-from leopt.solvers.recourse.kernel.compiler import entry, inner, source_digest
+from leopt.solvers.recourse.kernel.compiler import counted, entry, inner, source_digest
 from leopt.solvers.recourse.kernel.factor import MOST_UPDATES
 from leopt.solvers.recourse.kernel.packing import BY_COLUMN, BY_ROW, COST, LOWER, TECHNOLOGY, UPPER, Packed
 from leopt.solvers.recourse.kernel.simplex import optimize
 from leopt.solvers.recourse.kernel.state import PIVOTS, Etas, Indices, Lp, Sides, Simplex
 
 UNSET = 3  # a side that marks a basis as missing
-
-
-@inner
-def _section(packed: Packed, data: Floats, section: int) -> Floats:
-    return data[packed.section[section] : packed.section[section + 1]]
 
 
 @inner
@@ -36,7 +31,7 @@ def _solve_component(
     bases: Sides,
     answers: Answers,
 ) -> None:
-    uncertain, technology = packed.uncertain[c], _section(packed, data, TECHNOLOGY)
+    uncertain, technology = packed.uncertain[c], data[packed.section[TECHNOLOGY] :]
     links = range(packed.first_technology[c], packed.first_technology[c + 1])
     left, right = packed.first_column[c], packed.first_column[c + 1]
     is_factored = is_proved = False
@@ -77,20 +72,20 @@ def _solve_component(
             stored[j] = simplex.side[j]
 
 
-@inner
+@counted
 def _views(packed: Packed, c: int, data: Floats, side: Sides, reals: Floats, indices: Indices, scratch: Any) -> tuple[Lp, Simplex]:
     top, bottom, left, right = packed.first_row[c], packed.first_row[c + 1], packed.first_column[c], packed.first_column[c + 1]
     m, n = bottom - top, right - left
     lp = Lp(
         packed.start[left : right + 1],
         packed.index,
-        _section(packed, data, BY_COLUMN),
+        data[packed.section[BY_COLUMN] :],
         packed.row_start[top : bottom + 1],
         packed.row_index,
-        _section(packed, data, BY_ROW),
-        _section(packed, data, COST)[left:right],
-        _section(packed, data, LOWER)[left:right],
-        _section(packed, data, UPPER)[left:right],
+        data[packed.section[BY_ROW] :],
+        data[packed.section[COST] :][left:right],
+        data[packed.section[LOWER] :][left:right],
+        data[packed.section[UPPER] :][left:right],
         reals[0, :m],
     )
     return lp, Simplex(
@@ -105,6 +100,7 @@ def _views(packed: Packed, c: int, data: Floats, side: Sides, reals: Floats, ind
         reals[7, :m],
         reals[8, :m],
         reals[9, :n],
+        reals[10, :n],
         indices[1],
         indices[2],
         scratch,
@@ -120,9 +116,9 @@ def _build(digest: str) -> Any:
         """
         m = n = len(digest)  # any small size would do: this use puts the digest in the cache key
         for c in range(len(packed.uncertain)):
-            m = max(m, int(packed.first_row[c + 1]) - int(packed.first_row[c]))
-            n = max(n, int(packed.first_column[c + 1]) - int(packed.first_column[c]))
-        headers, entries = 3 * m + MOST_UPDATES, 8 * len(packed.index) + 32 * m + min(m * m, 2**22)
+            m = max(m, np.int64(packed.first_row[c + 1] - packed.first_row[c]))
+            n = max(n, np.int64(packed.first_column[c + 1] - packed.first_column[c]))
+        headers, entries = 3 * m, 8 * len(packed.index) + 32 * m + min(m * m, 2**22)
         header_indices = np.empty((3, headers), np.uint32)
         etas = Etas(
             header_indices[0],
@@ -131,10 +127,12 @@ def _build(digest: str) -> Any:
             np.empty(headers),
             np.empty(entries, np.uint32),
             np.empty(entries),
+            np.empty(MOST_UPDATES, np.uint32),
+            np.empty((MOST_UPDATES, m)),
             np.zeros(PIVOTS + 1, np.int64),
         )
-        data, reals = packed.data.copy(), np.zeros((10, n))
-        indices, scratch = np.empty((3, n + 1), np.uint32), np.empty(3 * m + 1 + n, np.int32)
+        data, reals = packed.data.copy(), np.zeros((11, n))
+        indices, scratch = np.empty((3, n + 1), np.uint32), np.zeros(3 * m + 1 + n, np.int32)
         for c in range(len(packed.uncertain)):
             lp, simplex = _views(packed, c, data, side, reals, indices, scratch)
             _solve_component(packed, c, data, lp, etas, simplex, outcomes, decisions, bases, answers)

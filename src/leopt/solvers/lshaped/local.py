@@ -1,0 +1,89 @@
+"""The master as seen from inside a trust region, where most cuts and rows cannot bind."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leopt.core import Floats, Integers
+from leopt.solvers.lshaped import interior
+from leopt.solvers.lshaped.cuts import NO_OWNER, Cuts
+from leopt.solvers.program import Program
+
+
+class Accuracy(NamedTuple):
+    """A master is solved well enough within `absolute` of its minimum, or within `share` of its descent."""
+
+    absolute: float
+    share: float
+
+
+def _leaders(owner: Integers, values: Floats, count: int) -> Integers:
+    """Each estimate's highest cut, or -1 if it has none."""
+    leaders, order = np.full(count + 1, -1), np.lexsort((values, owner))
+    last = order[np.diff(owner[order], append=count) != 0]
+    leaders[owner[last]] = last
+    return leaders[:count]
+
+
+def _polytope(first: Program, walls: Cuts, centre: Floats, moves: Integers, radius: float) -> tuple[Floats, ...]:
+    """The rows that can bind, at unit length: `above u >= floor` and `equal u = target`."""
+    matrix = np.zeros((len(first.row_lower), len(centre)))
+    matrix[first.row, first.column] = first.value
+    matrix = np.vstack([matrix, walls.slope.toarray()])
+    lower, upper = np.append(first.row_lower, np.full(len(walls), -np.inf)), np.append(first.row_upper, -walls.level)
+    length = np.linalg.norm(matrix[:, moves], axis=1)
+    matrix, lower, upper, length = (per_row[length > 0] for per_row in (matrix, lower, upper, length))
+    lower, upper = ((side - matrix @ centre) / (radius * length) for side in (lower, upper))
+    matrix = matrix[:, moves] / length[:, None]
+    reach, equal = abs(matrix).sum(axis=1), lower == upper
+    above, below = (lower > -reach) & ~equal, (upper < reach) & ~equal
+    floor = np.append(lower[above], -upper[below])
+    return np.vstack([matrix[above], -matrix[below]]), floor, matrix[equal], lower[equal]
+
+
+def minimize(
+    first: Program, probabilities: Floats, cuts: Cuts, centre: Floats, lower: Floats, upper: Floats, accuracy: Accuracy
+) -> tuple[Floats, Floats] | None:
+    """The minimum within the bounds and the cuts' multipliers, by the interior-point method. None if that fails."""
+    moves, centre = np.flatnonzero(upper > lower), np.clip(centre, lower, upper)
+    values = cuts.at(centre)
+    leaders = _leaders(cuts.owner, values, len(probabilities))
+    if not len(moves) or (leaders < 0).any():
+        return None
+    radius = max((upper - centre).max(), (centre - lower).max())
+
+    # Measure each θ from its leading cut. A cut that stays below that one in the whole box drops out.
+    owned = np.flatnonzero(cuts.owner != NO_OWNER)
+    owned = owned[np.argsort(cuts.owner[owned], kind="stable")]
+    leader = leaders[cuts.owner[owned]]
+    level, slope = (values[owned] - values[leader]) / radius, (cuts.slope[owned] - cuts.slope[leader])[:, moves]
+    can_lead = level + abs(slope).sum(axis=1) > 0
+    is_kinked = np.bincount(cuts.owner[owned], can_lead, len(probabilities)) > 0
+    kept = np.flatnonzero(can_lead | ((owned == leader) & is_kinked[cuts.owner[owned]]))
+    owned, slope = owned[kept], slope[kept]
+    kinked = np.flatnonzero(np.bincount(slope.indices, minlength=len(moves)))
+
+    above, floor, equal, target = _polytope(first, cuts[np.flatnonzero(cuts.owner == NO_OWNER)], centre, moves, radius)
+    model = interior.Model(
+        cost=(first.cost + probabilities @ cuts.slope[leaders])[moves],
+        probabilities=probabilities[is_kinked],
+        owner=(np.cumsum(is_kinked) - 1)[cuts.owner[owned]],
+        level=level[kept],
+        slope=slope[:, kinked].toarray(),
+        kinked=kinked,
+        above=above,
+        floor=floor,
+        equal=equal,
+        target=target,
+        lower=(lower - centre)[moves] / radius,
+        upper=(upper - centre)[moves] / radius,
+    )
+    found = interior.minimize(model, accuracy.absolute / radius, accuracy.share, max(1e-10 / radius, 1e-13))
+    if found is None:
+        return None
+    x, multipliers = centre, np.zeros(len(cuts))
+    x[moves] += radius * found[0]
+    multipliers[leaders], multipliers[owned] = probabilities, found[1]
+    return (x, multipliers) if first.admits(x) else None

@@ -1,0 +1,152 @@
+"""The L-shaped iteration: try a decision on every scenario, add its cuts, ask the master for the next."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from leopt.core import Floats, Integers, Progress, SolverError, Status
+from leopt.solvers.backend import solve_program
+from leopt.solvers.diagnosis import directions
+from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
+from leopt.solvers.lshaped.cuts import Separator, Trial
+from leopt.solvers.lshaped.local import Accuracy
+from leopt.solvers.lshaped.master import Master
+from leopt.solvers.lshaped.region import Box, P
+from leopt.solvers.program import extensive_form, magnitude, relative_gap
+from leopt.solvers.recourse import Components, Engine, Recourse
+
+_SMALL = 100_000  # an instance's size below which a pass costs next to nothing
+_EXACT, _EXTRA_PASSES = 1e-11, 12
+_FAR = 1e4  # times the opening radius, beyond which the problem may be unbounded
+_MOST_WIDENINGS = 40
+
+
+def _group_counts(instance: Instance, components: Components, wanted: int | None) -> Integers:
+    """As many groups as leave the master cheaper than a pass. A narrow component needs only a few."""
+    if wanted is not None:
+        return np.full(components.count, min(wanted, len(instance)))
+    n = len(instance.problem.first.cost)
+    affordable = min(max(int(P["kappa"] * instance.size) // (1 + n * (n + 300)), 32), 2000, len(instance))
+    return np.clip(np.diff(components.link_start) ** 2, 1, affordable)
+
+
+class Search:
+    def __init__(self, instance: Instance, settings: Settings, engine: Engine, groups: int | None) -> None:
+        self._instance, self._settings, self._engine, self._groups = instance, settings, engine, groups
+        recourse = self.recourse = Recourse(instance.problem, instance.outcomes, engine, remember=True)
+        counts = _group_counts(instance, recourse.components, groups)
+        self._separator = Separator(instance, recourse, counts)
+        self._interior_point = bool(counts.max() > 40 and len(instance.problem.first.cost) <= 1500)
+        self._master = Master(self._separator.first, self._separator.probabilities)
+        self._best: Trial | None = None
+        self._box: Box | None = None
+        self._bound, self._passes = -math.inf, 0
+
+    def run(self, *, is_final: bool = True) -> Result:
+        status: Status = "optimal"
+        try:
+            self._iterate(is_final and self._instance.size <= _SMALL)
+        except (TimeoutError, KeyboardInterrupt) as stop:
+            if not is_final:
+                raise
+            status = "limit" if isinstance(stop, TimeoutError) else "interrupted"
+            self._bound = max(self._bound, self._master.bound())
+        except SolverError:
+            if self._gap > self._settings.tolerance:
+                raise
+        if self._best is None:
+            return Result(status, bound=self._bound, iterations=self._passes)
+        status = "optimal" if status == "limit" and self._gap <= self._settings.tolerance else status
+        objective = self._best.objective
+        return Result(status, self._best.x, objective, min(self._bound, objective), self._gap, self._passes)
+
+    @property
+    def _gap(self) -> float:
+        return relative_gap(self._best.objective, self._bound, self._best.gross) if self._best else math.inf
+
+    def _iterate(self, polish: bool) -> None:
+        """With `polish`, a few passes beyond the tolerance usually land on the exact vertex."""
+        settings, master = self._settings, self._master
+        box = self._opening()
+        tolerance, spare = (_EXACT, _EXTRA_PASSES) if polish else (settings.tolerance, 0)
+        x, promised, far = box.centre, 0.0, _FAR * box.radius
+        while True:
+            trial = self._separator.trial(x, settings)
+            self._passes += 1
+            master.add(trial.cuts, x)
+            box = self._box = self._judge(trial, box, promised)
+            if box.radius > far:
+                self._rule_out_unbounded()
+                far = math.inf
+            if P["log"] > 1:
+                print(self._passes, trial.objective, promised, box.radius, len(master._cuts))
+            proposal = self._propose(box, tolerance)
+            if self._best:
+                self._bound = max(self._bound, master.bound())
+                settings.report(Progress("Solving", self._passes, None, self._best.objective, self._bound))
+            spare -= self._gap <= settings.tolerance
+            if proposal is None or spare < 0:
+                return
+            if np.array_equal(proposal, x):
+                raise SolverError("The L-shaped method stalled on rounding errors. Try method='extensive'.")
+            x, promised = proposal, self._best.objective - master.value(proposal) if self._best else 0.0
+
+    def _judge(self, trial: Trial, box: Box, promised: float) -> Box:
+        """Keep the trial if it is the best so far, and move the region to suit."""
+        best = self._best
+        if trial.objective < (best.objective if best else math.inf):
+            self._best = trial
+            self._master.prune(trial.x)
+        elif P["prune"] and best:
+            self._master.prune(best.x)
+        if best is None:
+            return Box(trial.x, box.radius)
+        return box if trial.objective == math.inf else box.after(trial.x, (best.objective - trial.objective) / promised)
+
+    def _propose(self, box: Box, tolerance: float) -> Floats | None:
+        """The next decision to try, or None once the best is proved. The box widens until one of the two holds."""
+        best, master = self._best, self._master
+        allowed = tolerance * magnitude(best.objective, best.gross) if best else math.inf
+        for attempt in range(_MOST_WIDENINGS):
+            is_rough = self._interior_point and best and attempt < 6 and tolerance > _EXACT
+            x = master.minimize(box, Accuracy(0.1 * allowed, P["share"]) if is_rough else None, self._settings.deadline)
+            if x is not None:
+                if best is None or best.objective - master.value(x) > 0.7 * allowed:
+                    return x
+                self._bound = max(self._bound, master.bound())
+                if self._gap <= tolerance:
+                    return None
+            box = box.widened(4)
+        raise SolverError("The L-shaped master could not prove a bound. Try method='extensive'.")
+
+    def _part(self, instance: Instance, tolerance: float) -> Search:
+        settings = replace(self._settings, tolerance=tolerance, progress=None)
+        return Search(instance, settings, self._engine, self._groups)
+
+    def _opening(self) -> Box:
+        """Start from the optimum of a subsample, else of the mean scenario, else from any feasible first stage."""
+        instance, deadline = self._instance, self._settings.deadline
+        if len(instance) >= P["least"] and instance.size > _SMALL:
+            rough = self._part(instance.subsample(int(len(instance) // P["sub"])), max(self._settings.tolerance, P["subtol"]))
+            try:
+                rough.run(is_final=False)
+            except (NoOptimumError, SolverError):
+                pass  # a subsample can be unbounded where the whole is not
+            else:
+                assert rough._box is not None
+                unit = Box.around(rough._box.centre, 1.0)
+                return unit.widened(min(max(rough._box.radius / unit.radius, P["rlo"]), P["rhi"]))
+        mean, first = (instance.weights @ instance.outcomes)[None], self._separator.first
+        for program in (extensive_form(instance.problem, mean, np.ones(1)), first.without_cost()):
+            z = solve_program(program, 1e-4, deadline).finished().z
+            if z is not None:
+                return Box.around(z[: len(first.cost)], P["r0"])
+        raise NoOptimumError
+
+    def _rule_out_unbounded(self) -> None:
+        rays = replace(self._instance, problem=directions(self._instance.problem))
+        if self._part(rays, 1e-6).run(is_final=False).objective < -1e-7:
+            raise NoOptimumError
