@@ -25,8 +25,12 @@ def listed_scenarios(distribution: Any) -> Scenarios:
     if hasattr(distribution, "shape") or isinstance(distribution, list | tuple):
         return Scenarios(distribution)
     if hasattr(distribution, "sample"):
-        raise InputError("This distribution cannot list its scenarios. Use a sample: distribution.sample(1000, rng).")
-    raise InputError(f"Expected leopt.Scenarios or another {Distribution.__name__}, but got {distribution!r}.")
+        raise InputError(
+            "This distribution cannot list its scenarios. Use a sample: distribution.sample(1000, rng)."
+        )
+    raise InputError(
+        f"Expected leopt.Scenarios or another {Distribution.__name__}, but got {distribution!r}."
+    )
 
 
 def number(name: str, value: Any, least: float, most: float = math.inf) -> float:

@@ -9,7 +9,9 @@ from leopt.solvers.highs import solve_linear
 from leopt.solvers.program import Answer, Program
 
 
-def solve_program(program: Program, tolerance: float = 1e-7, deadline: float = math.inf, **highs: Any) -> Answer:
+def solve_program(
+    program: Program, tolerance: float = 1e-7, deadline: float = math.inf, **highs: Any
+) -> Answer:
     """A checked answer. "unbounded" means that the program is feasible too."""
     if program.cones and len(program.cost):
         from leopt.solvers.conic import solve_conic

@@ -45,13 +45,25 @@ def solve_conic(program: Program, tolerance: float, deadline: float) -> Answer:
         settings.tol_feas = settings.tol_gap_rel = settings.tol_gap_abs = accuracy
         settings.max_step_fraction = step
         no_quadratic = sparse.csc_matrix((columns, columns))
-        found = clarabel.DefaultSolver(no_quadratic, program.cost, sparse.csc_matrix(a), b, cones, settings).solve()
+        found = clarabel.DefaultSolver(
+            no_quadratic, program.cost, sparse.csc_matrix(a), b, cones, settings
+        ).solve()
         status = str(found.status)
         if status in ("PrimalInfeasible", "DualInfeasible", "MaxTime"):
-            return Answer("limit" if status == "MaxTime" else "infeasible" if "Primal" in status else "unbounded")
+            return Answer(
+                "limit" if status == "MaxTime" else "infeasible" if "Primal" in status else "unbounded"
+            )
         z = np.clip(found.x, program.lower, program.upper)
         objective, bound = float(program.cost @ z) + program.offset, found.obj_val_dual + program.offset
         close = relative_gap(objective, bound, float(abs(program.cost) @ abs(z))) <= tolerance
-        if status.endswith("Solved") and math.isfinite(objective) and close and found.r_dual < 1e-7 and program.admits(z):
+        if (
+            status.endswith("Solved")
+            and math.isfinite(objective)
+            and close
+            and found.r_dual < 1e-7
+            and program.admits(z)
+        ):
             return Answer("optimal", z, objective, min(bound, objective), None, found.iterations)
-    raise SolverError(f"Clarabel found no answer that passed leopt's checks ({status}). Try a looser tolerance.")
+    raise SolverError(
+        f"Clarabel found no answer that passed leopt's checks ({status}). Try a looser tolerance."
+    )

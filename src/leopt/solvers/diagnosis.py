@@ -52,7 +52,11 @@ def _name(first: Sequence[str], second: Sequence[str], position: int) -> str:
 
 
 def _row_names(problem: Problem, rows: Integers) -> list[str]:
-    return list(dict.fromkeys(_name(problem.first.constraints.names, problem.second.constraints.names, r) for r in rows))
+    return list(
+        dict.fromkeys(
+            _name(problem.first.constraints.names, problem.second.constraints.names, r) for r in rows
+        )
+    )
 
 
 def first_stage_conflict(problem: Problem, program: Program) -> list[str]:
@@ -80,7 +84,10 @@ def infeasibility(instance: Instance, costs: Callable[[Instance, Floats], Floats
     Scenarios join a small program one by one, each because it rules out the last decision.
     """
     problem = instance.problem
-    free = replace(instance, problem=replace(problem, second=replace(problem.second, cost=Affine(0 * problem.second.cost.base))))
+    free = replace(
+        instance,
+        problem=replace(problem, second=replace(problem.second, cost=Affine(0 * problem.second.cost.base))),
+    )
 
     def program(chosen: list[int]) -> Program:
         return extensive_form(problem, instance.outcomes[chosen], np.ones(len(chosen))).without_cost()
@@ -99,7 +106,9 @@ def infeasibility(instance: Instance, costs: Callable[[Instance, Floats], Floats
 
     rows, columns = _conflict(program(chosen))
     (m, n), (m2, n2) = problem.first.matrix.shape, problem.second.matrix.shape
-    entries = _entries_behind(problem, (rows[rows >= m] - m) % max(m2, 1), (columns[columns >= n] - n) % max(n2, 1))
+    entries = _entries_behind(
+        problem, (rows[rows >= m] - m) % max(m2, 1), (columns[columns >= n] - n) % max(n2, 1)
+    )
     variables = problem.first.variables.names, problem.second.variables.names
     names = _row_names(problem, rows)
     conflicting = [listing(names, 12)] if names else []
@@ -115,7 +124,9 @@ def infeasibility(instance: Instance, costs: Callable[[Instance, Floats], Floats
         if len(chosen) == 1
         else f"No one decision is feasible in all of {scenarios}."
     )
-    advice = " A constraint must hold in every scenario: to let one fail at a price, add a shortfall variable."
+    advice = (
+        " A constraint must hold in every scenario: to let one fail at a price, add a shortfall variable."
+    )
     conflict = f" These conflict: {'; '.join(conflicting)}." if conflicting else ""
     return InfeasibleError(f"The model is infeasible. {cause}{conflict}{advice if chosen else ''}", names)
 
@@ -136,7 +147,9 @@ def directions(problem: Problem) -> Problem:
             integer=np.zeros_like(stage.integer),
         )
 
-    return replace(problem, first=cone(problem.first), second=cone(problem.second), offset=Affine.constant(0.0))
+    return replace(
+        problem, first=cone(problem.first), second=cone(problem.second), offset=Affine.constant(0.0)
+    )
 
 
 def _movements(stage: Stage, direction: Floats) -> str:
@@ -150,7 +163,9 @@ _ADVICE = "A bound or a constraint is missing, or a cost has the wrong sign."
 
 def unbounded_decision(problem: Problem, direction: Floats) -> UnboundedError:
     movements = _movements(problem.first, direction)
-    return UnboundedError(f"The model is unbounded: the objective improves without limit as {movements}. {_ADVICE}")
+    return UnboundedError(
+        f"The model is unbounded: the objective improves without limit as {movements}. {_ADVICE}"
+    )
 
 
 def unbounded_recourse(instance: Instance, s: int) -> UnboundedError:

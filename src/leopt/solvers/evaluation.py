@@ -20,6 +20,7 @@ from leopt.core import (
     Problem,
     Progress,
     Reporter,
+    Scenarios,
     listing,
 )
 from leopt.solvers import arguments, diagnosis
@@ -48,12 +49,17 @@ def evaluate(
     """
     problem, scenarios = arguments.bound_problem(problem, known), arguments.listed_scenarios(distribution)
     if decision is None:
-        raise InputError("There is no decision to evaluate. A solve that is stopped early may not have found one.")
+        raise InputError(
+            "There is no decision to evaluate. A solve that is stopped early may not have found one."
+        )
     x, outcomes = Decision.parse(problem.decisions, decision).vector, problem.outcomes(scenarios)
-    evaluation = evaluate_each(
-        problem, x[None], outcomes, confidence=confidence, infeasible_cost=infeasible_cost, n_jobs=n_jobs, progress=progress
-    )
-    return replace(evaluation, weights=scenarios.weights, exact=scenarios.exact)
+    options: dict[str, Any] = {
+        "confidence": confidence,
+        "infeasible_cost": infeasible_cost,
+        "n_jobs": n_jobs,
+        "progress": progress,
+    }
+    return evaluate_each(problem, x[None], outcomes, table=scenarios, **options)
 
 
 def evaluate_each(
@@ -61,21 +67,34 @@ def evaluate_each(
     decisions: Floats,
     outcomes: Floats,
     *,
+    table: Scenarios | None = None,
     confidence: float = 0.95,
     infeasible_cost: float | None = None,
     n_jobs: int | None = 1,
     progress: Reporter | None = None,
 ) -> Evaluation:
-    """Score row `i` of `decisions`, or its only row, against row `i` of the `(n, k)` array `outcomes`."""
+    """Score row `i` of `decisions`, or its only row, against row `i` of the `(n, k)` array `outcomes`.
+
+    `table` gives the rows' names and weights. Without it they are a sample.
+    """
     confidence = arguments.number("confidence", confidence, 1e-3, 1 - 1e-12)
-    loss = math.inf if infeasible_cost is None else arguments.number("infeasible_cost", infeasible_cost, -math.inf)
-    instance = Instance.prepare(problem, outcomes, np.broadcast_to(1 / len(outcomes), len(outcomes)))
+    loss = (
+        math.inf
+        if infeasible_cost is None
+        else arguments.number("infeasible_cost", infeasible_cost, -math.inf)
+    )
+    instance = Instance.prepare(problem, outcomes, np.broadcast_to(1 / len(outcomes), len(outcomes)), table)
     settings = Settings(n_jobs=arguments.threads(n_jobs), progress=progress)
     costs = scenario_costs(instance, _completed(instance, decisions), settings)
+    weights = table.weights if table else instance.weights
+    if (unbounded := np.flatnonzero((costs == -math.inf) & (weights > 0))).size:
+        raise diagnosis.unbounded_recourse(instance, int(unbounded[0]))
     feasible = costs < math.inf
     values = problem.sign * np.where(feasible, instance.scaling.cost * costs, loss) + 0.0
     known = arguments.plain_known(problem)
-    return Evaluation(values, instance.weights, feasible, False, confidence, known, problem.notes)
+    return Evaluation(
+        values, weights, feasible, bool(table and table.exact), confidence, known, problem.notes
+    )
 
 
 def _dot(vector: Affine, outcomes: Floats, x: Floats) -> Floats:
@@ -83,17 +102,15 @@ def _dot(vector: Affine, outcomes: Floats, x: Floats) -> Floats:
 
 
 def scenario_costs(instance: Instance, x: Floats, settings: Settings) -> Floats:
-    """Each scenario's total scaled cost, infinite where it is infeasible. `x` has a row for each, or one for all."""
+    """Each scenario's total scaled cost, or an infinity if it has none. `x` has a row for each, or one for all."""
     problem, outcomes = instance.problem, instance.outcomes
     recourse = Recourse(problem, outcomes, "kernel" if kernel_pays(instance.size // 2) else "highs")
     costs = np.empty(len(instance))
     for block, answers in recourse.sweep(x, settings):
-        infeasible = (answers.status == INFEASIBLE).any(axis=1)
-        if (unbounded := np.flatnonzero((answers.status == UNBOUNDED).any(axis=1) & ~infeasible)).size:
-            raise diagnosis.unbounded_recourse(instance, block.start + int(unbounded[0]))
+        infeasible, unbounded = ((answers.status == status).any(axis=1) for status in (INFEASIBLE, UNBOUNDED))
         first = _dot(problem.first.cost, outcomes[block], x if len(x) == 1 else x[block])
         total = first + problem.offset.at(outcomes[block])[:, 0] + answers.value.sum(axis=1)
-        costs[block] = np.where(infeasible, math.inf, total)
+        costs[block] = np.where(infeasible, math.inf, np.where(unbounded, -math.inf, total))
         settings.report(Progress("Evaluating", block.stop, len(instance)))
     return costs
 

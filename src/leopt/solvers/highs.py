@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -26,8 +27,13 @@ _STATUSES: dict[Any, Any] = {
 # Each retry starts cold, and changes what most often lies behind a wrong or missing answer.
 _RETRIES: tuple[dict[str, Any], ...] = (
     {"presolve": "off", "primal_feasibility_tolerance": 1e-9, "mip_feasibility_tolerance": 1e-9},
-    {"presolve": "on", "simplex_strategy": 4, "dual_feasibility_tolerance": 1e-9},
-    {"presolve": "off", "solver": "ipm", "simplex_strategy": 1},
+    {
+        "presolve": "on",
+        "simplex_strategy": 4,
+        "primal_feasibility_tolerance": 1e-9,
+        "dual_feasibility_tolerance": 1e-9,
+    },
+    {"presolve": "off", "solver": "ipm"},
 )
 _LONG_RUN = 30_000  # coefficients, from which a run is worth a thread that lets Ctrl-C through
 
@@ -109,11 +115,11 @@ class Highs:
             if self._highs.getModelStatus() != _Status.kInterrupt:
                 raise
 
-    def attempt(self, deadline: float = math.inf) -> Answer | None:
+    def _attempt(self, deadline: float) -> Answer | None:
         """One run, from the present basis. None if HiGHS reached no verdict."""
         highs = self._highs
-        if deadline < math.inf:  # HiGHS counts the time of all this model's runs
-            self.configure(time_limit=highs.getRunTime() + max(deadline - time.monotonic(), 0.0))
+        # HiGHS counts the time of all this model's runs.
+        self.configure(time_limit=highs.getRunTime() + max(deadline - time.monotonic(), 0.0))
         if self._is_mip or highs.getNumNz() > _LONG_RUN:
             self._run_interruptibly()
         else:
@@ -126,20 +132,24 @@ class Highs:
         info, solution = highs.getInfo(), highs.getSolution()
         iterations = max(info.simplex_iteration_count, 0) + max(info.ipm_iteration_count, 0)
         bound = info.mip_dual_bound if self._is_mip else -math.inf
-        if info.primal_solution_status != int(highspy.kSolutionStatusFeasible):
-            return None if status == "optimal" else Answer(status, bound=bound, iterations=iterations)
+        if status != "optimal" and info.primal_solution_status != int(highspy.kSolutionStatusFeasible):
+            return Answer(status, bound=bound, iterations=iterations)
         z, objective = np.array(solution.col_value), info.objective_function_value
         if self._is_mip or status != "optimal":
             return Answer(status, z, objective, bound, None, iterations)
         return Answer(status, z, objective, objective, np.array(solution.row_dual), iterations)
 
-    def run(self, deadline: float = math.inf, accept: Any = None) -> Answer:
+    def run(
+        self, deadline: float = math.inf, accept: Callable[[Answer], Answer | None] | None = None
+    ) -> Answer:
         """The first answer that `accept` passes on. "unbounded" leaves open whether any point is feasible."""
         for options in ({}, *_RETRIES):
+            usual = {name: self._highs.getOptionValue(name)[1] for name in options}
             if options:
                 self._highs.clearSolver()
                 self.configure(**options)
-            answer = self.attempt(deadline)
+            answer = self._attempt(deadline)
+            self.configure(**usual)
             answer = accept(answer) if answer and accept else answer
             if answer:
                 return answer
@@ -171,7 +181,11 @@ def solve_linear(program: Program, tolerance: float, deadline: float, **options:
     if not len(program.cost):  # HiGHS calls this "empty", whatever its rows ask
         empty, duals = np.zeros(0), np.zeros(len(program.row_lower))
         feasible = program.admits(empty)
-        return Answer("optimal", empty, program.offset, program.offset, duals) if feasible else Answer("infeasible")
+        return (
+            Answer("optimal", empty, program.offset, program.offset, duals)
+            if feasible
+            else Answer("infeasible")
+        )
     verdicts: list[str] = []
 
     def accept(answer: Answer) -> Answer | None:

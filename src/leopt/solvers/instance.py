@@ -23,10 +23,10 @@ class Instance:
     weights: Floats
     rows: Integers
     scaling: Scaling
-    table: Scenarios | None = None
+    table: Scenarios | None
 
     @staticmethod
-    def prepare(problem: Problem, outcomes: Floats, weights: Floats) -> Instance:
+    def prepare(problem: Problem, outcomes: Floats, weights: Floats, table: Scenarios | None) -> Instance:
         rows = np.flatnonzero(weights)
         if len(rows) < len(weights):
             outcomes, weights = outcomes[rows], weights[rows]
@@ -36,7 +36,7 @@ class Instance:
             constant[constant] = (outcomes[:, constant] == outcomes[0, constant]).all(axis=0)
             problem = problem.map(lambda vector: vector.fix(constant, outcomes[0]))
         scaling = Scaling.fit(problem, outcomes)
-        return Instance(scaling.apply(problem), outcomes, np.ascontiguousarray(weights), rows, scaling)
+        return Instance(scaling.apply(problem), outcomes, np.ascontiguousarray(weights), rows, scaling, table)
 
     def __len__(self) -> int:
         return len(self.weights)

@@ -9,6 +9,7 @@ import numpy as np
 from leopt.core import Affine, AffineMatrix, Floats, Integers, Problem, Stage
 
 _TYPICAL = 16.0  # the size that a middling cost gets, and the least that a middling quantity gets
+_NOISE = 1e-15  # relative to the largest of its kind, what is left when terms cancel
 _LARGE = 4096.0  # the most that a middling quantity gets
 
 
@@ -18,7 +19,8 @@ def _log_mean(groups: Integers, logs: Floats, size: int) -> Floats:
 
 def _middling(sizes: Floats) -> float:
     """The lower median of the distinct orders of magnitude, which a repeated big-M cannot drag."""
-    orders = np.unique(np.log2(sizes[(sizes > 1e-300) & np.isfinite(sizes)]).round())
+    sizes = sizes[np.isfinite(sizes)]
+    orders = np.unique(np.log2(sizes[sizes > 1e-300 + _NOISE * sizes.max(initial=0)]).round())
     return float(2.0 ** orders[(len(orders) - 1) // 2]) if len(orders) else _TYPICAL
 
 
@@ -44,7 +46,9 @@ class Scaling:
         typical = outcomes[:: max(len(outcomes) // 16, 1)]
 
         def sizes(*vectors: Affine) -> Floats:
-            return np.concatenate([abs(v.at(typical)).mean(0) if v.is_uncertain else abs(v.base) for v in vectors])
+            return np.concatenate(
+                [abs(v.at(typical)).mean(0) if v.is_uncertain else abs(v.base) for v in vectors]
+            )
 
         m, n = first.matrix.shape
         rows, columns = np.zeros(m + second.matrix.shape[0]), np.zeros(n + second.matrix.shape[1])

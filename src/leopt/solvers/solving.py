@@ -74,22 +74,32 @@ def solve_each(
 
 
 class _Options:
-    def __init__(self, method: str | Method, tolerance: float, time_limit: float | None, n_jobs: int | None) -> None:
+    def __init__(
+        self, method: str | Method, tolerance: float, time_limit: float | None, n_jobs: int | None
+    ) -> None:
         self._method = named_method(method)
         self._seconds = math.inf if time_limit is None else arguments.number("time_limit", time_limit, 0)
-        self._settings = Settings(arguments.number("tolerance", tolerance, 1e-10, 1), n_jobs=arguments.threads(n_jobs))
+        self._settings = Settings(
+            arguments.number("tolerance", tolerance, 1e-10, 1), n_jobs=arguments.threads(n_jobs)
+        )
 
-    def solve(self, problem: Problem, scenarios: Scenarios, repeats: int, progress: Reporter | None) -> Solution:
+    def solve(
+        self, problem: Problem, scenarios: Scenarios, repeats: int, progress: Reporter | None
+    ) -> Solution:
         start = time.monotonic()
-        instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights)
-        instance, unit = replace(instance, table=scenarios), problem.sign * instance.scaling.cost
+        instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights, scenarios)
+        unit = problem.sign * instance.scaling.cost
 
         def in_user_units(step: Progress) -> None:
-            objective, bound = (None if value is None else unit * value for value in (step.objective, step.bound))
+            objective, bound = (
+                None if value is None else unit * value for value in (step.objective, step.bound)
+            )
             if progress:
                 progress(step._replace(objective=objective, bound=bound))
 
-        settings = replace(self._settings, deadline=start + self._seconds, repeats=repeats, progress=in_user_units)
+        settings = replace(
+            self._settings, deadline=start + self._seconds, repeats=repeats, progress=in_user_units
+        )
         settings.report(Progress("Solving", 0))
         try:
             method, result = run(self._method, instance, settings)

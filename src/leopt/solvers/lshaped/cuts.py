@@ -65,13 +65,19 @@ class Separator:
         links = self._parts.link_component
         self._link_cell = own_group[:, links] * len(links) + np.arange(len(links))
         self._estimates = np.nonzero(np.arange(finest)[:, None] < groups)
-        self._mass = _merged(self._cell, np.bincount(self._group, instance.weights)[:, None] * np.ones(len(groups)))
+        self._mass = _merged(
+            self._cell, np.bincount(self._group, instance.weights)[:, None] * np.ones(len(groups))
+        )
         self.probabilities = self._mass[self._estimates]
         self._mass[self._mass == 0] = 1.0
         self.first = first_stage(instance.problem, instance.weights @ instance.outcomes)
 
     def trial(self, x: Floats, settings: Settings) -> Trial:
-        value, failures, slope = np.zeros(self._cell.shape), np.zeros(self._cell.shape), np.zeros(self._link_cell.shape)
+        value, failures, slope = (
+            np.zeros(self._cell.shape),
+            np.zeros(self._cell.shape),
+            np.zeros(self._link_cell.shape),
+        )
         walls: list[Cuts] = []
         for block, answers in self._recourse.sweep(x[None], settings):
             group, weights = self._group[block], self._weights[block, None]
@@ -86,13 +92,17 @@ class Separator:
         owner = np.flatnonzero(_merged(self._cell, failures)[self._estimates] == 0)
         mean_value = _merged(self._cell, value) / self._mass
         mean_slope = _merged(self._link_cell, slope) / self._mass[:, self._parts.link_component]
-        cuts = self._cuts(x, mean_value, mean_slope, self._estimates[0][owner], self._estimates[1][owner], owner)
+        cuts = self._cuts(
+            x, mean_value, mean_slope, self._estimates[0][owner], self._estimates[1][owner], owner
+        )
         gross = float(abs(self.first.cost) @ abs(x) + abs(value).sum())
         if walls:
             return Trial(x, math.inf, gross, cuts + _deepest(sum(walls[1:], walls[0]), x))
         return Trial(x, float(self.first.cost @ x + self.first.offset + value.sum()), gross, cuts)
 
-    def _cuts(self, x: Floats, value: Floats, slope: Floats, row: Integers, component: Integers, owner: Integers) -> Cuts:
+    def _cuts(
+        self, x: Floats, value: Floats, slope: Floats, row: Integers, component: Integers, owner: Integers
+    ) -> Cuts:
         """The tangents at `x` for these components of these rows of results."""
         first, length = self._link_start[component], np.diff(self._link_start)[component]
         start = np.append(0, np.cumsum(length))
@@ -104,7 +114,9 @@ class Separator:
 
     def _feasibility_cuts(self, x: Floats, answers: Answers) -> Cuts:
         row, component = np.nonzero(answers.status == INFEASIBLE)
-        return _deepest(self._cuts(x, answers.value, answers.slope, row, component, np.full(len(row), NO_OWNER)), x)
+        return _deepest(
+            self._cuts(x, answers.value, answers.slope, row, component, np.full(len(row), NO_OWNER)), x
+        )
 
 
 def _merged(cell: Integers, values: Floats) -> Floats:

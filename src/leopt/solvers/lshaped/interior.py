@@ -109,7 +109,9 @@ class _Newton:
         theta = of_theta / self._total + self._mean @ u[model.kinked]
         slack = model.rows(u, theta) - self.primal
         dual = (complementarity - point.dual * slack) / point.slack
-        primal_room, dual_room = (-1 / min(fall.min(), -1e-9) for fall in (slack / point.slack, dual / point.dual))
+        primal_room, dual_room = (
+            -1 / min(fall.min(), -1e-9) for fall in (slack / point.slack, dual / point.dual)
+        )
         return _Point(u, theta, slack, dual, -solution[n:]), primal_room, dual_room
 
 
@@ -127,7 +129,9 @@ def _start(model: Model, sides: Floats) -> tuple[_Point, Floats]:
 
 
 @np.errstate(all="ignore")
-def minimize(model: Model, absolute: float, share_of_descent: float, feasibility: float) -> tuple[Floats, Floats] | None:
+def minimize(
+    model: Model, absolute: float, share_of_descent: float, feasibility: float
+) -> tuple[Floats, Floats] | None:
     """Mehrotra's method. Returns `u` and the cuts' multipliers, or None if it does not converge.
 
     It stops once the duality gap is below `absolute` or below that share of the fall from zero.
@@ -149,5 +153,7 @@ def minimize(model: Model, absolute: float, share_of_descent: float, feasibility
         curvature = step.slack * step.dual * min(1.0, 4 * primal * dual)
         step, primal, dual = newton.step(centring * gap * share - point.slack * point.dual - curvature)
         lengths = [min(_TO_BOUNDARY * primal, 1.0)] * 3 + [min(_TO_BOUNDARY * dual, 1.0)] * 2
-        point = _Point(*(now + length * change for now, length, change in zip(point, lengths, step, strict=True)))
+        point = _Point(
+            *(now + length * change for now, length, change in zip(point, lengths, step, strict=True))
+        )
     return None

@@ -27,12 +27,17 @@ def _leaders(owner: Integers, values: Floats, count: int) -> Integers:
     return leaders[:count]
 
 
-def _polytope(first: Program, walls: Cuts, centre: Floats, moves: Integers, radius: float) -> tuple[Floats, ...]:
+def _polytope(
+    first: Program, walls: Cuts, centre: Floats, moves: Integers, radius: float
+) -> tuple[Floats, ...]:
     """The rows that can bind, at unit length: `above u >= floor` and `equal u = target`."""
     matrix = np.zeros((len(first.row_lower), len(centre)))
     matrix[first.row, first.column] = first.value
     matrix = np.vstack([matrix, walls.slope.toarray()])
-    lower, upper = np.append(first.row_lower, np.full(len(walls), -np.inf)), np.append(first.row_upper, -walls.level)
+    lower, upper = (
+        np.append(first.row_lower, np.full(len(walls), -np.inf)),
+        np.append(first.row_upper, -walls.level),
+    )
     length = np.linalg.norm(matrix[:, moves], axis=1)
     matrix, lower, upper, length = (per_row[length > 0] for per_row in (matrix, lower, upper, length))
     lower, upper = ((side - matrix @ centre) / (radius * length) for side in (lower, upper))
@@ -44,7 +49,13 @@ def _polytope(first: Program, walls: Cuts, centre: Floats, moves: Integers, radi
 
 
 def minimize(
-    first: Program, probabilities: Floats, cuts: Cuts, centre: Floats, lower: Floats, upper: Floats, accuracy: Accuracy
+    first: Program,
+    probabilities: Floats,
+    cuts: Cuts,
+    centre: Floats,
+    lower: Floats,
+    upper: Floats,
+    accuracy: Accuracy,
 ) -> tuple[Floats, Floats] | None:
     """The minimum within the bounds and the cuts' multipliers, by the interior-point method. None if that fails."""
     moves, centre = np.flatnonzero(upper > lower), np.clip(centre, lower, upper)
@@ -58,14 +69,19 @@ def minimize(
     owned = np.flatnonzero(cuts.owner != NO_OWNER)
     owned = owned[np.argsort(cuts.owner[owned], kind="stable")]
     leader = leaders[cuts.owner[owned]]
-    level, slope = (values[owned] - values[leader]) / radius, (cuts.slope[owned] - cuts.slope[leader])[:, moves]
+    level, slope = (
+        (values[owned] - values[leader]) / radius,
+        (cuts.slope[owned] - cuts.slope[leader])[:, moves],
+    )
     can_lead = level + abs(slope).sum(axis=1) > 0
     is_kinked = np.bincount(cuts.owner[owned], can_lead, len(probabilities)) > 0
     kept = np.flatnonzero(can_lead | ((owned == leader) & is_kinked[cuts.owner[owned]]))
     owned, slope = owned[kept], slope[kept]
     kinked = np.flatnonzero(np.bincount(slope.indices, minlength=len(moves)))
 
-    above, floor, equal, target = _polytope(first, cuts[np.flatnonzero(cuts.owner == NO_OWNER)], centre, moves, radius)
+    above, floor, equal, target = _polytope(
+        first, cuts[np.flatnonzero(cuts.owner == NO_OWNER)], centre, moves, radius
+    )
     model = interior.Model(
         cost=(first.cost + probabilities @ cuts.slope[leaders])[moves],
         probabilities=probabilities[is_kinked],

@@ -13,11 +13,11 @@ from leopt.solvers.highs import Highs
 from leopt.solvers.instance import NoOptimumError
 from leopt.solvers.lshaped import local
 from leopt.solvers.lshaped.cuts import NO_OWNER, Cuts
-from leopt.solvers.lshaped.region import Box, P
+from leopt.solvers.lshaped.region import Box
 from leopt.solvers.program import Answer, Program
 
 _TIGHT = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
-_MOST_IDLE = 4
+_MOST_IDLE = 3
 
 
 class Master:
@@ -37,14 +37,18 @@ class Master:
 
     def value(self, x: Floats) -> float:
         """The model's objective, which never exceeds the true one."""
-        return float(self._first.cost @ x + self._first.offset + self._probabilities @ self._estimates(x)[:-1])
+        return float(
+            self._first.cost @ x + self._first.offset + self._probabilities @ self._estimates(x)[:-1]
+        )
 
     def add(self, cuts: Cuts, x: Floats) -> None:
         """Add the cuts that raise the model at `x`."""
         values = cuts.at(x)
         new = cuts[np.flatnonzero(values - 1e-12 * (1 + abs(values)) > self._estimates(x)[cuts.owner])]
         self._cuts += new
-        self._idle, self._multipliers = (np.pad(kept, (0, len(new))) for kept in (self._idle, self._multipliers))
+        self._idle, self._multipliers = (
+            np.pad(kept, (0, len(new))) for kept in (self._idle, self._multipliers)
+        )
         if (new.owner == NO_OWNER).any():
             walls = new[np.flatnonzero(new.owner == NO_OWNER)]
             self._polytope.add_rows(-walls.slope, walls.level)
@@ -54,8 +58,14 @@ class Master:
     def prune(self, centre: Floats) -> None:
         """Drop optimality cuts that have long been idle, but none that holds the model up at `centre`."""
         cuts = self._cuts
-        stale = (self._idle > P["idle"]) & (cuts.owner != NO_OWNER) & (cuts.at(centre) < self._estimates(centre)[cuts.owner])
-        if stale.any() and len(cuts) > P.get("keep", 10) * (len(centre) + 10):
+        if len(cuts) <= 10 * (len(centre) + 10):  # so few cost nothing, and forgetting them slows convergence
+            return
+        stale = (
+            (self._idle > _MOST_IDLE)
+            & (cuts.owner != NO_OWNER)
+            & (cuts.at(centre) < self._estimates(centre)[cuts.owner])
+        )
+        if stale.any():
             kept = np.flatnonzero(~stale)
             self._cuts, self._idle, self._multipliers = cuts[kept], self._idle[kept], self._multipliers[kept]
             if self._simplex:
@@ -103,7 +113,9 @@ class Master:
         upper = np.minimum(self._first.upper, box.centre + box.radius)
         found = None
         if accuracy:
-            found = local.minimize(self._first, self._probabilities, self._cuts, box.centre, lower, upper, accuracy)
+            found = local.minimize(
+                self._first, self._probabilities, self._cuts, box.centre, lower, upper, accuracy
+            )
             self._simplex = None if found else self._simplex
         found = found or self._by_simplex(lower, upper, deadline)
         if found is None:
@@ -112,7 +124,7 @@ class Master:
                 raise NoOptimumError
             return None
         x, self._multipliers = found
-        in_use = self._multipliers > P["use"] * self._probabilities[self._cuts.owner]
+        in_use = self._multipliers > 1e-2 * self._probabilities[self._cuts.owner]
         self._idle = np.where(in_use, 0, self._idle + 1)
         return np.clip(x, lower, upper)
 
@@ -132,5 +144,4 @@ class Master:
         if not len(cost):
             return self._first.offset + float(share @ cuts.level)
         self._polytope.set_cost(cost)
-        answer = self._polytope.attempt()
-        return answer.bound + float(share @ cuts.level) if answer else -math.inf
+        return self._polytope.run().finished().bound + float(share @ cuts.level)

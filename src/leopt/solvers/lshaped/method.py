@@ -38,6 +38,12 @@ class LShaped:
             if not stage.is_linear:
                 integers = [stage.variables.names[j] for j in np.flatnonzero(stage.integer)[:1]]
                 found = f"the integer variable {integers[0]}" if integers else "a quadratic or conic term"
-                raise ModelError(f"method='lshaped' solves linear models, and this has {found}. Use method='auto'.")
-        use_kernel = kernel_pays(instance.size, settings.repeats) if self.recourse == "auto" else self.recourse == "kernel"
+                raise ModelError(
+                    f"method='lshaped' solves linear models, and this has {found}. Use method='auto'."
+                )
+        use_kernel = (
+            kernel_pays(instance.size, settings.repeats)
+            if self.recourse == "auto"
+            else self.recourse == "kernel"
+        )
         return Search(instance, settings, "kernel" if use_kernel else "highs", self.groups).run()

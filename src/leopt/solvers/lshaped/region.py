@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 
 from leopt.core import Floats
 
-P = dict(share=0.5, sub=10, least=160, r0=0.1, grow=2, kappa=4, good=0.5, bad=0, sm=1, most=4, shrink=2, subtol=1e-4, idle=4, rlo=0.003, rhi=0.1, log=0, prune=0,use=1e-2)
-
 
 @dataclass(frozen=True)
 class Box:
@@ -26,10 +24,6 @@ class Box:
     def after(self, x: Floats, realized: float) -> Box:
         """The region once the step to `x` has given this share of the descent that the model promised."""
         step = float(abs(x - self.centre).max())
-        if realized > P["good"]:
-            return Box(x, max(self.radius, P["grow"] * step))
         if realized > 0:
-            return Box(x, self.radius)
-        if realized < -P["bad"]:
-            return Box(self.centre, min(step, self.radius) / min(max(-realized * P["sm"], P["shrink"]), P["most"]))
-        return self
+            return Box(x, max(self.radius, 2 * step) if realized > 0.5 else self.radius)
+        return Box(self.centre, min(step, self.radius) / min(max(-realized, 2.0), 4.0))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,14 +15,15 @@ from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
 from leopt.solvers.lshaped.cuts import Separator, Trial
 from leopt.solvers.lshaped.local import Accuracy
 from leopt.solvers.lshaped.master import Master
-from leopt.solvers.lshaped.region import Box, P
+from leopt.solvers.lshaped.region import Box
 from leopt.solvers.program import extensive_form, magnitude, relative_gap
 from leopt.solvers.recourse import Components, Engine, Recourse
 
 _SMALL = 100_000  # an instance's size below which a pass costs next to nothing
 _EXACT, _EXTRA_PASSES = 1e-11, 12
-_FAR = 1e4  # times the opening radius, beyond which the problem may be unbounded
-_MOST_WIDENINGS = 40
+_THINNING = 10  # scenarios for each one in the opening subsample
+_FAR = 1e3  # times the opening radius, beyond which the problem may be unbounded
+_MOST_WIDENINGS = 24
 
 
 def _group_counts(instance: Instance, components: Components, wanted: int | None) -> Integers:
@@ -29,29 +31,26 @@ def _group_counts(instance: Instance, components: Components, wanted: int | None
     if wanted is not None:
         return np.full(components.count, min(wanted, len(instance)))
     n = len(instance.problem.first.cost)
-    affordable = min(max(int(P["kappa"] * instance.size) // (1 + n * (n + 300)), 32), 2000, len(instance))
+    affordable = min(max(8 * instance.size // (1 + n * (n + 300)), 128), 2000, len(instance))
     return np.clip(np.diff(components.link_start) ** 2, 1, affordable)
 
 
 class Search:
     def __init__(self, instance: Instance, settings: Settings, engine: Engine, groups: int | None) -> None:
         self._instance, self._settings, self._engine, self._groups = instance, settings, engine, groups
-        recourse = self.recourse = Recourse(instance.problem, instance.outcomes, engine, remember=True)
+        recourse = Recourse(instance.problem, instance.outcomes, engine, remember=True)
         counts = _group_counts(instance, recourse.components, groups)
         self._separator = Separator(instance, recourse, counts)
         self._interior_point = bool(counts.max() > 40 and len(instance.problem.first.cost) <= 1500)
         self._master = Master(self._separator.first, self._separator.probabilities)
         self._best: Trial | None = None
-        self._box: Box | None = None
         self._bound, self._passes = -math.inf, 0
 
-    def run(self, *, is_final: bool = True) -> Result:
+    def run(self) -> Result:
         status: Status = "optimal"
         try:
-            self._iterate(is_final and self._instance.size <= _SMALL)
+            self._iterate(polish=self._instance.size <= _SMALL)
         except (TimeoutError, KeyboardInterrupt) as stop:
-            if not is_final:
-                raise
             status = "limit" if isinstance(stop, TimeoutError) else "interrupted"
             self._bound = max(self._bound, self._master.bound())
         except SolverError:
@@ -67,8 +66,8 @@ class Search:
     def _gap(self) -> float:
         return relative_gap(self._best.objective, self._bound, self._best.gross) if self._best else math.inf
 
-    def _iterate(self, polish: bool) -> None:
-        """With `polish`, a few passes beyond the tolerance usually land on the exact vertex."""
+    def _iterate(self, polish: bool) -> Box:
+        """Returns the last region. With `polish`, a few passes beyond the tolerance usually land on the exact vertex."""
         settings, master = self._settings, self._master
         box = self._opening()
         tolerance, spare = (_EXACT, _EXTRA_PASSES) if polish else (settings.tolerance, 0)
@@ -77,19 +76,17 @@ class Search:
             trial = self._separator.trial(x, settings)
             self._passes += 1
             master.add(trial.cuts, x)
-            box = self._box = self._judge(trial, box, promised)
+            box = self._judge(trial, box, promised)
             if box.radius > far:
                 self._rule_out_unbounded()
                 far = math.inf
-            if P["log"] > 1:
-                print(self._passes, trial.objective, promised, box.radius, len(master._cuts))
             proposal = self._propose(box, tolerance)
             if self._best:
                 self._bound = max(self._bound, master.bound())
                 settings.report(Progress("Solving", self._passes, None, self._best.objective, self._bound))
             spare -= self._gap <= settings.tolerance
             if proposal is None or spare < 0:
-                return
+                return box
             if np.array_equal(proposal, x):
                 raise SolverError("The L-shaped method stalled on rounding errors. Try method='extensive'.")
             x, promised = proposal, self._best.objective - master.value(proposal) if self._best else 0.0
@@ -100,11 +97,13 @@ class Search:
         if trial.objective < (best.objective if best else math.inf):
             self._best = trial
             self._master.prune(trial.x)
-        elif P["prune"] and best:
-            self._master.prune(best.x)
         if best is None:
             return Box(trial.x, box.radius)
-        return box if trial.objective == math.inf else box.after(trial.x, (best.objective - trial.objective) / promised)
+        return (
+            box
+            if trial.objective == math.inf
+            else box.after(trial.x, (best.objective - trial.objective) / promised)
+        )
 
     def _propose(self, box: Box, tolerance: float) -> Floats | None:
         """The next decision to try, or None once the best is proved. The box widens until one of the two holds."""
@@ -112,7 +111,9 @@ class Search:
         allowed = tolerance * magnitude(best.objective, best.gross) if best else math.inf
         for attempt in range(_MOST_WIDENINGS):
             is_rough = self._interior_point and best and attempt < 6 and tolerance > _EXACT
-            x = master.minimize(box, Accuracy(0.1 * allowed, P["share"]) if is_rough else None, self._settings.deadline)
+            x = master.minimize(
+                box, Accuracy(0.1 * allowed, 0.5) if is_rough else None, self._settings.deadline
+            )
             if x is not None:
                 if best is None or best.objective - master.value(x) > 0.7 * allowed:
                     return x
@@ -129,24 +130,24 @@ class Search:
     def _opening(self) -> Box:
         """Start from the optimum of a subsample, else of the mean scenario, else from any feasible first stage."""
         instance, deadline = self._instance, self._settings.deadline
-        if len(instance) >= P["least"] and instance.size > _SMALL:
-            rough = self._part(instance.subsample(int(len(instance) // P["sub"])), max(self._settings.tolerance, P["subtol"]))
-            try:
-                rough.run(is_final=False)
-            except (NoOptimumError, SolverError):
-                pass  # a subsample can be unbounded where the whole is not
-            else:
-                assert rough._box is not None
-                unit = Box.around(rough._box.centre, 1.0)
-                return unit.widened(min(max(rough._box.radius / unit.radius, P["rlo"]), P["rhi"]))
+        if len(instance) >= 10 * _THINNING and instance.size > _SMALL:
+            rough = self._part(
+                instance.subsample(len(instance) // _THINNING), max(self._settings.tolerance, 1e-4)
+            )
+            with suppress(NoOptimumError, SolverError):  # a subsample can be unbounded where the whole is not
+                last = rough._iterate(polish=False)
+                unit = Box.around(last.centre, 1.0)
+                return unit.widened(min(max(last.radius / unit.radius, 0.003), 0.03))
         mean, first = (instance.weights @ instance.outcomes)[None], self._separator.first
         for program in (extensive_form(instance.problem, mean, np.ones(1)), first.without_cost()):
             z = solve_program(program, 1e-4, deadline).finished().z
             if z is not None:
-                return Box.around(z[: len(first.cost)], P["r0"])
+                return Box.around(z[: len(first.cost)], 0.1)
         raise NoOptimumError
 
     def _rule_out_unbounded(self) -> None:
         rays = replace(self._instance, problem=directions(self._instance.problem))
-        if self._part(rays, 1e-6).run(is_final=False).objective < -1e-7:
+        search = self._part(rays, 1e-6)
+        search._iterate(polish=False)
+        if search._best and search._best.objective < -1e-7:
             raise NoOptimumError

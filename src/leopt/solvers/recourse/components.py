@@ -27,7 +27,9 @@ class Answers(NamedTuple):
 def _connected(count: int, one: Integers, other: Integers) -> Integers:
     """The least node of each node's component. SciPy's routine would double a small solve's start-up time."""
     label = np.arange(count)
-    while ((low := np.minimum(label[one], label[other])) != (high := np.maximum(label[one], label[other]))).any():
+    while (
+        (low := np.minimum(label[one], label[other])) != (high := np.maximum(label[one], label[other]))
+    ).any():
         np.minimum.at(label, high, low)
         while ((jumped := label[label]) != label).any():
             label = jumped
@@ -56,7 +58,9 @@ class Components:
         reached[label[technology.row]] = True
         distinct, label = np.unique(np.where(reached[label], label, -1), return_inverse=True)
         links, link_of = np.unique(label[technology.row] * variables + technology.column, return_inverse=True)
-        return Components(max(len(distinct), 1), label[:rows], label[rows:], *np.divmod(links, variables), link_of)
+        return Components(
+            max(len(distinct), 1), label[:rows], label[rows:], *np.divmod(links, variables), link_of
+        )
 
     @property
     def link_start(self) -> Integers:
@@ -64,4 +68,6 @@ class Components:
 
     def blank(self, scenarios: int) -> Answers:
         shape = (scenarios, self.count)
-        return Answers(np.zeros(shape, np.int8), np.zeros(shape), np.zeros((scenarios, len(self.link_variable))))
+        return Answers(
+            np.zeros(shape, np.int8), np.zeros(shape), np.zeros((scenarios, len(self.link_variable)))
+        )

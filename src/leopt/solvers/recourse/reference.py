@@ -75,7 +75,9 @@ class Reference:
         costs = _sum_by(parts.of_column, parts.count, (program.cost * answer.z).reshape(count, -1))
         np.copyto(answers.value, costs, where=feasible)
         if answer.duals is not None:
-            np.copyto(answers.slope, self._slopes(outcomes, answer.duals), where=feasible[:, parts.link_component])
+            np.copyto(
+                answers.slope, self._slopes(outcomes, answer.duals), where=feasible[:, parts.link_component]
+            )
         return answers
 
     def _slopes(self, outcomes: Floats, duals: Floats) -> Floats:
@@ -83,7 +85,9 @@ class Reference:
         terms = technology.values.at(outcomes) * duals.reshape(len(outcomes), -1)[:, technology.row]
         return -_sum_by(parts.link_of_coefficient, len(parts.link_variable), terms)
 
-    def _set_aside_infeasible(self, program: Program, outcomes: Floats, answers: Answers, deadline: float) -> Program:
+    def _set_aside_infeasible(
+        self, program: Program, outcomes: Floats, answers: Answers, deadline: float
+    ) -> Program:
         """Record the infeasible components in `answers`, and return a program that asks nothing of them."""
         parts, count = self._components, len(outcomes)
 
@@ -92,9 +96,14 @@ class Reference:
             return rows + _sum_by(parts.of_column, parts.count, per_column.reshape(count, -1))
 
         # No amount of giving way mends crossed limits, so they are measured apart.
-        crossing = np.maximum(program.row_lower - program.row_upper, 0), np.maximum(program.lower - program.upper, 0)
+        crossing = (
+            np.maximum(program.row_lower - program.row_upper, 0),
+            np.maximum(program.lower - program.upper, 0),
+        )
         program = replace(
-            program, upper=np.maximum(program.lower, program.upper), row_upper=np.maximum(program.row_lower, program.row_upper)
+            program,
+            upper=np.maximum(program.lower, program.upper),
+            row_upper=np.maximum(program.row_lower, program.row_upper),
         )
         phase_one = _solved(_elastic(program), deadline)
         if phase_one.z is None or phase_one.duals is None:

@@ -20,7 +20,11 @@ def _read_only(array: Floats) -> Floats:
 
 class Kernel:
     def __init__(self, problem: Problem, components: Components, outcomes: Floats, remember: bool) -> None:
-        self._packed, self._components, self._outcomes = pack(problem, components), components, _read_only(outcomes)
+        self._packed, self._components, self._outcomes = (
+            pack(problem, components),
+            components,
+            _read_only(outcomes),
+        )
         width = sum(problem.second.matrix.shape)
         self._opening = np.full(width, UNSET, np.int8)
         self._bases = np.full((len(outcomes) if remember else 0, width), UNSET, np.int8)
@@ -31,7 +35,14 @@ class Kernel:
         if self._opening[:1].tolist() == [UNSET] or not len(self._bases):
             answers = self._components.blank(1)
             with announcing_compilation():
-                sweep(self._packed, self._outcomes[:1], _read_only(decision), self._opening, self._bases[:0], answers)
+                sweep(
+                    self._packed,
+                    self._outcomes[:1],
+                    _read_only(decision),
+                    self._opening,
+                    self._bases[:0],
+                    answers,
+                )
 
     def solve(self, block: slice, decisions: Floats) -> Answers:
         outcomes, side = self._outcomes[block], self._opening.copy()

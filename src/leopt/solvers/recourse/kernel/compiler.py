@@ -51,7 +51,9 @@ class _Announcer(event.Listener):
 
     def on_start(self, _: Any) -> None:
         if not self.has_spoken:
-            logging.getLogger("leopt").warning("leopt is compiling its solver kernel, once for this installation.")
+            logging.getLogger("leopt").warning(
+                "leopt is compiling its solver kernel, once for this installation."
+            )
         self.has_spoken = True
 
     def on_end(self, _: Any) -> None:

@@ -130,7 +130,11 @@ def factorize(lp: Lp, etas: Etas, simplex: Simplex) -> bool:
     m = len(lp.rhs)
     n = len(lp.cost) - m
     # Each open row counts its open columns, and keeps the XOR of their numbers: that names the last one.
-    row_count, row_xor, stack = simplex.scratch[:m], simplex.scratch[m : 2 * m], simplex.scratch[2 * m : 3 * m + 1]
+    row_count, row_xor, stack = (
+        simplex.scratch[:m],
+        simplex.scratch[m : 2 * m],
+        simplex.scratch[2 * m : 3 * m + 1],
+    )
     column_count, columns = simplex.scratch[3 * m + 1 :], simplex.columns
     etas.counts[ETAS] = etas.counts[ENTRIES] = etas.counts[UPDATES] = 0
     open_rows = basics = top = 0

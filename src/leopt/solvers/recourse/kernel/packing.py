@@ -63,7 +63,10 @@ def pack(problem: Problem, parts: Components) -> Packed:
     columns, column_place, first_column = _sorted(of_column, parts.count)
     local_row, local_column = row_place - first_row[parts.of_row], column_place - first_column[of_column]
 
-    row, column = np.concatenate([stage.matrix.row, logical]), np.concatenate([stage.matrix.column, n + logical])
+    row, column = (
+        np.concatenate([stage.matrix.row, logical]),
+        np.concatenate([stage.matrix.column, n + logical]),
+    )
     values = Affine.join([stage.matrix.values, Affine(np.ones(m))])
     by_column, _, start = _sorted(column_place[column], n + m)
     by_row, _, row_start = _sorted(row_place[row], m)

@@ -119,7 +119,9 @@ def _ratio_test(simplex: Simplex, sign: float) -> int:
     if steepest <= _INDEX:
         return -1
     first = steepest & _INDEX
-    limit = (max(simplex.freedom[first] * simplex.reduced[first], 0.0) + TOLERANCE) / _pull(simplex, first, sign)
+    limit = (max(simplex.freedom[first] * simplex.reduced[first], 0.0) + TOLERANCE) / _pull(
+        simplex, first, sign
+    )
     for j in range(len(simplex.reduced)):
         pull, slack = _pull(simplex, j, sign), max(simplex.freedom[j] * simplex.reduced[j], 0.0)
         best = max(best, _ranked(pull if slack < limit * pull else 0.0, j))
@@ -256,7 +258,12 @@ def optimize(lp: Lp, etas: Etas, simplex: Simplex, is_factored: bool, is_proved:
     is_priced, noise, nonbasic_cost, setbacks = is_proved, TOLERANCE, 0.0, 0
     for _ in range(50 + len(lp.cost)):
         if not is_factored:
-            is_factored, is_located, is_priced, is_proved = factor.factorize(lp, etas, simplex), False, False, False
+            is_factored, is_located, is_priced, is_proved = (
+                factor.factorize(lp, etas, simplex),
+                False,
+                False,
+                False,
+            )
             if not is_factored:
                 basis.reset(lp, simplex)
                 setbacks += 1

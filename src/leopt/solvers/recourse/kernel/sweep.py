@@ -73,8 +73,15 @@ def _solve_component(
 
 
 @counted
-def _views(packed: Packed, c: int, data: Floats, side: Sides, reals: Floats, indices: Indices, scratch: Any) -> tuple[Lp, Simplex]:
-    top, bottom, left, right = packed.first_row[c], packed.first_row[c + 1], packed.first_column[c], packed.first_column[c + 1]
+def _views(
+    packed: Packed, c: int, data: Floats, side: Sides, reals: Floats, indices: Indices, scratch: Any
+) -> tuple[Lp, Simplex]:
+    top, bottom, left, right = (
+        packed.first_row[c],
+        packed.first_row[c + 1],
+        packed.first_column[c],
+        packed.first_column[c + 1],
+    )
     m, n = bottom - top, right - left
     lp = Lp(
         packed.start[left : right + 1],
@@ -108,7 +115,9 @@ def _views(packed: Packed, c: int, data: Floats, side: Sides, reals: Floats, ind
 
 
 def _build(digest: str) -> Any:
-    def sweep(packed: Packed, outcomes: Floats, decisions: Floats, side: Sides, bases: Sides, answers: Answers) -> int:
+    def sweep(
+        packed: Packed, outcomes: Floats, decisions: Floats, side: Sides, bases: Sides, answers: Answers
+    ) -> int:
         """Fill `answers`, and return the number of pivots.
 
         A scenario starts from its row of `bases` if that is set, else from the scenario before it, and the
