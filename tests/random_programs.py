@@ -42,6 +42,8 @@ class DenseProgram:
     offset: np.ndarray
     outcomes: np.ndarray
     weights: np.ndarray
+    integer: np.ndarray
+    """Which first-stage variables are."""
 
     @property
     def scenarios(self):
@@ -54,7 +56,7 @@ class DenseProgram:
             return Stage(
                 variables=Layout.scalars(f"{variable}{j}" for j in range(n)),
                 constraints=Layout.scalars(f"{row}{i}" for i in range(m)),
-                integer=np.zeros(n, bool),
+                integer=self.integer if arrays is self.first else np.zeros(n, bool),
                 matrix=_matrix(arrays["matrix"]),
                 **{name: _vector(array) for name, array in arrays.items() if name != "matrix"},
             )
@@ -87,11 +89,12 @@ class DenseProgram:
         cost = np.concatenate([w * part["cost"] for w, part in zip([1, *weights], parts, strict=True)])
         limits = {
             "constraints": LinearConstraint(block_array(grid), joined("row_lower"), joined("row_upper")),
+            "integrality": np.pad(self.integer, (0, len(cost) - len(self.integer))),
             "bounds": Bounds(joined("lower"), joined("upper")),
         }
         if milp(0 * cost, **limits).status == 2:
             return np.inf
-        result = milp(cost, **limits, options={"presolve": False})
+        result = milp(cost, **limits, options={"presolve": False, "mip_rel_gap": 1e-9})
         if result.status == 4:  # no verdict
             result = milp(cost, **limits)
         return result.fun + _at(self.offset, weights @ outcomes)[0] if result.status == 0 else -np.inf
@@ -111,11 +114,15 @@ class DenseProgram:
         return unit
 
 
-def random_program(seed, most_rows=6, most_scenarios=8):
-    """Free, boxed and fixed variables; equality, range and repeated rows; often degenerate or incomplete."""
+def random_program(seed, most_rows=6, most_scenarios=8, simple=False, integers=False):
+    """Free, boxed and fixed variables; equality, range and repeated rows; often degenerate or incomplete.
+
+    With `simple`, each recourse variable serves one row, apart from rows that only bound it.
+    """
     rng = np.random.default_rng(seed)
     k, count = rng.integers(1, 4), rng.integers(1, most_scenarios + 1)
     uncertain = {block for block in UNCERTAIN_BLOCKS if rng.random() < (0.8 if block == "rows" else 0.3)}
+    uncertain -= {"T", "W"} if simple else set()
     is_whole, density = rng.random() < 0.6, rng.choice([1.0, 2.0, 4.0]) / (1 + most_rows / 2)
 
     def numbers(*shape):
@@ -138,8 +145,11 @@ def random_program(seed, most_rows=6, most_scenarios=8):
         point, matrix = numbers(n), numbers(m, n) * (rng.random((m, n)) < density)
         if m > 1 and rng.random() < 0.3:
             matrix[-1] = matrix[0]
+        if simple and blocks[1] and n:
+            matrix = numbers(m, n) * (np.arange(m)[:, None] == rng.integers(0, m + 1, n))
+            matrix[~used.any(axis=1)] = np.eye(n)[rng.integers(n)] * numbers(1)
         lower, upper = limits(point, blocks[2])
-        row_lower, row_upper = limits(matrix @ point + used, blocks[3])
+        row_lower, row_upper = limits(matrix @ point + used.sum(axis=-1), blocks[3])
         cost = numbers(n)
         if rng.random() < 0.85:  # most costs pull toward a bound, so that most programs are bounded
             cost = np.where(np.isinf(upper[:, 0]), abs(cost), cost)
@@ -154,15 +164,21 @@ def random_program(seed, most_rows=6, most_scenarios=8):
         return point, arrays | {"row_lower": row_lower, "row_upper": row_upper}
 
     n1, m2 = rng.integers(1, most_rows + 1, 2)
-    x, first = stage(rng.integers(0, n1), n1, 0.0, ["c", None, None, None])
+    x, first = stage(rng.integers(0, n1), n1, np.zeros(1), ["c", None, None, None])
     technology = numbers(m2, n1) * (rng.random((m2, n1)) < density)
-    _, second = stage(m2, rng.integers(0, 2 * m2 + 2), technology @ x, ["q", "W", "bounds", "rows"])
+    if simple and rng.random() < 0.6:  # one decision a row
+        technology = numbers(m2, n1) * (np.arange(n1) == rng.permutation(max(m2, n1))[:m2, None] % n1)
+    technology[:, x == 0] *= not simple
+    _, second = stage(m2, rng.integers(0, 2 * m2 + 2), technology * x, ["q", "W", "bounds", "rows"])
     penalized = np.eye(m2)[:, rng.random(m2) < rng.choice([0.0, 0.7, 1.0])]
+    penalized = penalized[:, (technology * x).any(axis=1) @ penalized > 0] if simple else penalized
     extra = 2 * penalized.shape[1]
     second["matrix"] = np.hstack([second["matrix"], affine(np.hstack([penalized, -penalized]))])
     for name, value in (("cost", 20.0), ("lower", 0.0), ("upper", np.inf)):
         second[name] = np.vstack([second[name], affine(np.full(extra, value))])
     weights = rng.integers(0, 4, count) + np.eye(count)[0] if rng.random() < 0.5 else np.ones(count)
-    return DenseProgram(
-        first, second, affine(technology, "T"), affine(numbers(1), "offset"), numbers(count, k) / 2, weights
-    )
+    integer = (rng.random(n1) < 0.8) & integers
+    first["lower"][integer, 0] = np.ceil(np.maximum(first["lower"][integer, 0], -20))
+    first["upper"][integer, 0] = np.floor(np.minimum(first["upper"][integer, 0], 20))
+    technology, offset = affine(technology, "T"), affine(numbers(1), "offset")
+    return DenseProgram(first, second, technology, offset, numbers(count, k) / 2, weights, integer)

@@ -3,6 +3,7 @@
 from leopt.solvers.evaluation import evaluate, evaluate_each
 from leopt.solvers.extensive import Extensive
 from leopt.solvers.lshaped import LShaped
+from leopt.solvers.separable import Separable
 from leopt.solvers.solving import solve, solve_each
 
-__all__ = ["Extensive", "LShaped", "evaluate", "evaluate_each", "solve", "solve_each"]
+__all__ = ["Extensive", "LShaped", "Separable", "evaluate", "evaluate_each", "solve", "solve_each"]

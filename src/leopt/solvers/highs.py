@@ -35,6 +35,7 @@ _RETRIES: tuple[dict[str, Any], ...] = (
     },
     {"presolve": "off", "solver": "ipm"},
 )
+_SHORT_RUN = 5_000
 _LONG_RUN = 30_000  # coefficients, from which a run is worth a thread that lets Ctrl-C through
 
 
@@ -77,11 +78,10 @@ class Highs:
         """Of the leading columns."""
         _checked(self._highs.changeColsBounds(len(lower), _indices(np.arange(len(lower))), lower, upper))
 
-    def add_rows(self, matrix: Any, lower: Floats) -> None:
-        """Rows `matrix z >= lower`, from a CSR matrix."""
-        starts, upper = _indices(matrix.indptr[:-1]), np.full(len(lower), np.inf)
-        index = _indices(matrix.indices)
-        _checked(self._highs.addRows(len(lower), lower, upper, len(index), starts, index, matrix.data))
+    def add_rows(self, start: Integers, column: Integers, value: Floats, lower: Floats) -> None:
+        """Rows `matrix z >= lower`, from the three arrays of a CSR matrix."""
+        entries = len(value), _indices(start[:-1]), _indices(column), value
+        _checked(self._highs.addRows(len(lower), lower, np.full(len(lower), np.inf), *entries))
 
     def delete_rows(self, rows: Integers) -> None:
         _checked(self._highs.deleteRows(len(rows), _indices(rows)))
@@ -176,22 +176,16 @@ def _dual_bound(program: Program, z: Floats, duals: Floats) -> float:
     return bound
 
 
-def solve_linear(program: Program, tolerance: float, deadline: float, **options: Any) -> Answer:
-    """Solve a linear or mixed-integer program, and check the answer against the program itself."""
-    if not len(program.cost):  # HiGHS calls this "empty", whatever its rows ask
-        empty, duals = np.zeros(0), np.zeros(len(program.row_lower))
-        feasible = program.admits(empty)
-        return (
-            Answer("optimal", empty, program.offset, program.offset, duals)
-            if feasible
-            else Answer("infeasible")
-        )
+def checker(program: Program, tolerance: float) -> Callable[[Answer], Answer | None]:
+    """For `Highs.run`: passes on an answer only if the program itself bears it out."""
     verdicts: list[str] = []
 
     def accept(answer: Answer) -> Answer | None:
-        if answer.status in ("infeasible", "unbounded"):  # presolve can be wrong about either: ask twice
-            verdicts.append(answer.status)
-            return answer if len(verdicts) > 1 else None
+        if answer.status in ("infeasible", "unbounded"):
+            verdicts.append(
+                answer.status
+            )  # presolve can be wrong about either, so ask again if that is cheap
+            return answer if len(verdicts) > 1 or len(program.value) > _SHORT_RUN else None
         if answer.z is None:
             return answer
         z = np.where(program.integer, answer.z.round(), answer.z)
@@ -207,5 +201,18 @@ def solve_linear(program: Program, tolerance: float, deadline: float, **options:
             return None
         return replace(answer, z=z, objective=objective, bound=min(bound, objective))
 
+    return accept
+
+
+def solve_linear(program: Program, tolerance: float, deadline: float, **options: Any) -> Answer:
+    """Solve a linear or mixed-integer program, and check the answer against the program itself."""
+    if not len(program.cost):  # HiGHS calls this "empty", whatever its rows ask
+        empty, duals = np.zeros(0), np.zeros(len(program.row_lower))
+        feasible = program.admits(empty)
+        return (
+            Answer("optimal", empty, program.offset, program.offset, duals)
+            if feasible
+            else Answer("infeasible")
+        )
     gaps = {"mip_rel_gap": 0.9 * tolerance, "mip_abs_gap": 0.0}
-    return Highs(program, **gaps, **options).run(deadline, accept)
+    return Highs(program, **gaps, **options).run(deadline, checker(program, tolerance))

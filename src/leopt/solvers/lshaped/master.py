@@ -51,7 +51,7 @@ class Master:
         )
         if (new.owner == NO_OWNER).any():
             walls = new[np.flatnonzero(new.owner == NO_OWNER)]
-            self._polytope.add_rows(-walls.slope, walls.level)
+            self._polytope.add_rows(walls.slope.indptr, walls.slope.indices, -walls.slope.data, walls.level)
         if self._simplex:
             self._add_to_simplex(self._simplex, new)
 
@@ -76,8 +76,7 @@ class Master:
         # θ closes each row. A feasibility cut names the first with a zero, which HiGHS drops.
         values = np.insert(-slope.data, slope.indptr[1:], cuts.owner != NO_OWNER)
         columns = np.insert(slope.indices, slope.indptr[1:], n + np.maximum(cuts.owner, 0))
-        entries = values, columns, slope.indptr + np.arange(len(cuts) + 1)
-        simplex.add_rows(sparse.csr_array(entries, (len(cuts), n + len(self._probabilities))), cuts.level)
+        simplex.add_rows(slope.indptr + np.arange(len(cuts) + 1), columns, values, cuts.level)
 
     def _by_simplex(self, lower: Floats, upper: Floats, deadline: float) -> tuple[Floats, Floats] | None:
         first, free = self._first, np.full(len(self._probabilities), np.inf)

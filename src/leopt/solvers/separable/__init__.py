@@ -1,0 +1,3 @@
+from leopt.solvers.separable.method import Separable
+
+__all__ = ["Separable"]

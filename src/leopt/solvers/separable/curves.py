@@ -1,0 +1,123 @@
+"""The expected cost of simple recourse, in closed form.
+
+Supplying a tender from the cheapest variables first makes a row's cost convex and piecewise linear in it.
+The expectation is a curve of the same kind, with every scenario's kinks merged.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leopt.core import Affine, Booleans, Floats, Integers
+from leopt.solvers.instance import Instance, NoOptimumError
+from leopt.solvers.program import FEASIBILITY
+from leopt.solvers.separable.structure import Structure
+
+
+def _supplies(instance: Instance, structure: Structure) -> tuple[Floats, Floats, Floats]:
+    """Each supplier's price, least and most, cheapest first, with shape `(most, curves, rows, scenarios or 1)`."""
+    second, rows, rates = instance.problem.second, structure.rows, structure.rates[:, None]
+
+    def at(vector: Affine) -> Floats:
+        return vector.at(instance.outcomes).T if vector.is_uncertain else vector.base[:, None]
+
+    n, row_lower, row_upper = len(second.cost), at(second.row_lower), at(second.row_upper)
+    lower, upper = (np.full((len(rates), len(instance)), far) for far in (-np.inf, np.inf))
+    lower[:n], lower[n : n + len(rows)], lower[-1] = at(second.lower), -row_upper[rows], 0.0
+    upper[:n], upper[n : n + len(rows)], upper[-1] = at(second.upper), -row_lower[rows], 0.0
+    if len(structure.bounds):
+        row, column = second.matrix.row[structure.bounds], second.matrix.column[structure.bounds]
+        value = second.matrix.values.base[structure.bounds, None]
+        np.maximum.at(lower, column, np.where(value > 0, row_lower[row], row_upper[row]) / value)
+        np.minimum.at(upper, column, np.where(value > 0, row_upper[row], row_lower[row]) / value)
+    if (crossed := lower > upper).any():
+        if (lower[crossed] - upper[crossed] > FEASIBILITY * (1 + abs(upper[crossed]))).any():
+            raise NoOptimumError
+        upper[crossed] = lower[crossed]
+    lower, upper = lower * rates, upper * rates
+    least, most = np.minimum(lower, upper), np.maximum(lower, upper)
+
+    cost = at(second.cost)
+    price = np.zeros((len(rates), cost.shape[1]))
+    price[:n] = cost / rates[:n]
+    order = np.take_along_axis(
+        structure.suppliers[..., None], np.argsort(price[structure.suppliers], axis=0), axis=0
+    )
+    index = (order, np.arange(len(instance))) if second.cost.is_uncertain else order[..., 0]
+    return price[index], least[index], most[index]
+
+
+class Curves:
+    """Piece `p` of a curve is `intercept[p] + slope[p] tender`, from `kinks[p - 1]` to `kinks[p]`.
+
+    Where the tender is a whole number, the curve runs straight from each whole number to the next. That
+    changes no value that matters, and makes the optimum of a relaxation whole far more often.
+    """
+
+    def __init__(self, instance: Instance, structure: Structure) -> None:
+        price, least, most = _supplies(instance, structure)
+        count, weights, whole = price.shape[1], instance.weights, structure.whole
+        self.lower, self.upper = least.sum(axis=0).max(axis=(1, 2)), most.sum(axis=0).min(axis=(1, 2))
+        """The tenders that every scenario can supply."""
+        self.lower[whole], self.upper[whole] = (
+            np.ceil(self.lower[whole] - 1e-9),
+            np.floor(self.upper[whole] + 1e-9),
+        )
+
+        def by_curve(parts: list[Floats]) -> Floats:
+            return np.concatenate(parts, axis=1).reshape(count, -1)
+
+        def kinks(least: Floats, most: Floats) -> Floats:
+            """Where the cheaper suppliers are at their most and the dearer at their least."""
+            return by_curve([most[:k].sum(axis=0) + least[k:].sum(axis=0) for k in range(1, len(price))])
+
+        step = np.diff(price, axis=0)
+        rise = by_curve(list(step * weights))
+        with np.errstate(invalid="ignore"):
+            places = kinks(least, most)
+        if (endless := np.isnan(places)).any():  # one supplier can replace another without limit
+            if (by_curve(list(step * np.ones_like(weights)))[endless] > 1e-9).any():
+                raise NoOptimumError
+            places[endless] = 0.0
+        # No piece beyond an infinite kink is ever used, and the others come out right with zero for infinity.
+        least, most = np.where(np.isinf(least), 0.0, least), np.where(np.isinf(most), 0.0, most)
+        drop = rise * kinks(least, most)
+        if whole.any():
+            places, rise, drop = _on_whole_numbers(
+                places, rise, drop, whole[:, None] & np.isfinite(places) & ~endless
+            )
+
+        order = np.argsort(places, axis=1) + places.shape[1] * np.arange(count)[:, None]
+        self.kinks = places.take(order)
+        self.slope, self.intercept = np.empty((2, count, order.shape[1] + 1))
+        self.slope[:, 0], self.slope[:, 1:] = (price[0].sum(axis=1) * weights).sum(axis=1), rise.take(order)
+        self.intercept[:, 0] = ((price[1:] - price[0]) * least[1:]).sum(axis=(0, 2)) @ weights
+        self.intercept[:, 1:] = -drop.take(order)
+        self.slope.cumsum(axis=1, out=self.slope)
+        self.intercept.cumsum(axis=1, out=self.intercept)
+
+    def __len__(self) -> int:
+        return len(self.kinks)
+
+    def piece(self, tender: Floats) -> Integers:
+        """The piece of each curve that holds its tender, or that starts there."""
+        return np.count_nonzero(self.kinks <= tender[:, None], axis=1)
+
+    def cost(self, tender: Floats) -> Floats:
+        cell = np.arange(len(self)), self.piece(tender)
+        return self.intercept[cell] + self.slope[cell] * tender
+
+
+def _on_whole_numbers(
+    places: Floats, rise: Floats, drop: Floats, split: Booleans
+) -> tuple[Floats, Floats, Floats]:
+    """Share each kink in `split` between the whole numbers on either side."""
+    finite = np.where(split, places, 0.0)
+    below = np.floor(finite)
+    moved = rise * (finite - below)
+    moved_drop = moved * (below + 1)
+    return (
+        np.hstack([np.where(split, below, places), np.where(split, below + 1, places)]),
+        np.hstack([rise - moved, moved]),
+        np.hstack([drop - moved_drop, moved_drop]),
+    )

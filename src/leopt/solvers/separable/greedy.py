@@ -1,0 +1,51 @@
+"""The optimum without a solver, where each curve has its own variable and at most one row binds."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leopt.core import Floats, Integers
+from leopt.solvers.program import Program
+from leopt.solvers.separable.curves import Curves
+
+
+def greedy(first: Program, curves: Curves, variable: Integers) -> Floats | None:
+    """The optimum under the bounds and the row that it would otherwise miss by most. None if there is none.
+
+    Every other row, and the need for whole numbers, is left for the caller to check.
+    """
+    own, lower, upper = np.flatnonzero(variable >= 0), first.lower.copy(), first.upper.copy()
+    lower[variable[own]] = np.maximum(lower[variable[own]], curves.lower[own])
+    upper[variable[own]] = np.minimum(upper[variable[own]], curves.upper[own])
+    if len(own) < len(lower) or (lower > upper).any():
+        return None
+    # Curves are sorted by variable, so from here the two line up.
+    kinks, slope = curves.kinks[: len(own)], curves.slope[: len(own)] + first.cost[:, None]
+    edges = np.clip(np.column_stack([lower, kinks, upper]), lower[:, None], upper[:, None])
+    x = edges[own, np.count_nonzero(slope < -1e-11, axis=1)]
+    if not np.isfinite(x).all():
+        return None
+    if not len(first.row_lower):
+        return x
+    activity = np.bincount(first.row, first.value * x[first.column], len(first.row_lower))
+    row = int(np.maximum(activity - first.row_upper, first.row_lower - activity).argmax())
+    excess = activity[row] - np.clip(activity[row], first.row_lower[row], first.row_upper[row])
+    if not excess:
+        return x
+
+    # Give up the pieces that cost least for each unit of the row that they free.
+    entries = np.flatnonzero((first.row == row) & (first.value != 0))
+    column, use = first.column[entries], first.value[entries, None] * np.sign(excess)
+    reachable = np.where(
+        use > 0, np.minimum(edges[column], x[column, None]), np.maximum(edges[column], x[column, None])
+    )
+    owner, piece = np.nonzero(reachable[:, 1:] > reachable[:, :-1])
+    freed = (reachable[owner, piece + 1] - reachable[owner, piece]) * abs(use[owner, 0])
+    order = np.argsort(-slope[column[owner], piece] / use[owner, 0])
+    total = np.cumsum(freed[order])
+    last = int(np.searchsorted(total, abs(excess)))
+    if last == len(order):
+        return None
+    taken = np.append(freed[order[:last]], abs(excess) - (total[last - 1] if last else 0.0))
+    x[column] -= np.bincount(owner[order[: last + 1]], taken, len(column)) / use[:, 0]
+    return x

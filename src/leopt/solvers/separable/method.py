@@ -1,0 +1,95 @@
+"""An exact method for simple recourse: newsvendors, bids, and other penalties on a surplus or a shortfall."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from leopt.core import Floats, ModelError, SolverError
+from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
+from leopt.solvers.program import FEASIBILITY, first_stage, relative_gap
+from leopt.solvers.separable.curves import Curves
+from leopt.solvers.separable.greedy import greedy
+from leopt.solvers.separable.refinement import Refinement
+from leopt.solvers.separable.structure import Structure
+
+_MOST_ROUNDS = 500
+
+
+class NotSeparableError(ModelError):
+    pass
+
+
+@dataclass(frozen=True)
+class Separable:
+    """Solves problems in which each recourse variable serves one row, with any first stage.
+
+    It solves no second stage: one sort gives the expected cost of every decision at once.
+    """
+
+    name: ClassVar[str] = "separable"
+
+    def run(self, instance: Instance, settings: Settings) -> Result:
+        structure = Structure.find(instance.problem, len(instance))
+        if structure is None:
+            raise NotSeparableError(
+                "method='separable' needs a linear second stage in which each variable serves one constraint, "
+                "no uncertain coefficient on a variable in a constraint, and at most a few million scenarios "
+                "times constraints. Use method='auto'."
+            )
+        return _Search(instance, structure).run(settings)
+
+
+class _Search:
+    def __init__(self, instance: Instance, structure: Structure) -> None:
+        self._first = first_stage(instance.problem, instance.weights @ instance.outcomes)
+        self._structure, self._curves = structure, Curves(instance, structure)
+        self._best, self._gross = Result("optimal"), 0.0
+
+    def _consider(self, z: Floats | None) -> None:
+        """Keep the decision that leads `z`, with its exact objective, if it is feasible and the best so far."""
+        first, curves = self._first, self._curves
+        if z is None:
+            return
+        x = np.where(first.integer, z[: len(first.cost)].round(), z[: len(first.cost)])
+        tender = self._structure.tender(x)
+        outside = np.maximum(curves.lower - tender, tender - curves.upper) > FEASIBILITY * (1 + abs(tender))
+        if abs(x - z[: len(x)]).max(initial=0) > 1e-9 or outside.any() or not first.admits(x):
+            return
+        costs = curves.cost(tender)
+        objective = float(first.cost @ x + first.offset + costs.sum())
+        if objective <= self._best.objective:
+            self._best = replace(self._best, x=x, objective=objective)
+            self._gross = float(abs(first.cost) @ abs(x) + abs(costs).sum())
+
+    def run(self, settings: Settings) -> Result:
+        first, structure = self._first, self._structure
+        if (structure.variable[structure.tenders[0]] >= 0).all():
+            self._consider(greedy(first, self._curves, structure.variable))
+        if self._best.x is not None:  # the optimum of a relaxation is feasible
+            return replace(self._best, bound=self._best.objective, gap=0.0)
+
+        model, relaxed = Refinement(first, self._curves, structure), not first.cones
+        for rounds in range(1, _MOST_ROUNDS + 1):
+            answer = model.solve(settings, relaxed=relaxed)
+            if answer.status == "infeasible" or answer.status == "unbounded":
+                raise NoOptimumError
+            self._consider(answer.z)
+            bound = min(max(self._best.bound, answer.bound), self._best.objective)
+            gap = relative_gap(self._best.objective, bound, self._gross)
+            self._best = replace(self._best, bound=bound, gap=gap, iterations=rounds)
+            is_proved = gap <= settings.tolerance
+            if answer.status != "optimal" or answer.z is None or settings.is_late:
+                stop = "limit" if answer.status == "optimal" else answer.status
+                return self._best if is_proved and stop == "limit" else replace(self._best, status=stop)
+            # The relaxation is cheap enough to refine all the way to its vertex.
+            if (relaxed or not is_proved) and model.refine(answer.z):
+                continue
+            if is_proved:
+                return self._best
+            if not relaxed:
+                break
+            relaxed = False
+        raise SolverError("The separable method stalled on rounding errors. Try method='extensive'.")

@@ -1,0 +1,93 @@
+"""The first stage under a few pieces of each curve, with more added near each answer until it is exact."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from leopt.core import Floats, Integers
+from leopt.solvers.backend import solve_program
+from leopt.solvers.highs import Highs, checker
+from leopt.solvers.instance import Settings
+from leopt.solvers.program import Answer, Program
+from leopt.solvers.separable.curves import Curves
+from leopt.solvers.separable.structure import Structure
+
+_OPENING = np.linspace(0, 1, 9)
+_AROUND = np.array([-1, -0.5, -0.2, 0, 0.2, 0.5, 1])
+
+
+class Refinement:
+    """Its columns are the decision, the curves' tenders, and their costs."""
+
+    def __init__(self, first: Program, curves: Curves, structure: Structure) -> None:
+        (curve, variable, coefficient), count = structure.tenders, len(curves)
+        self._curves, self._each, self._n = curves, np.arange(count), len(first.cost)
+        free, rows = np.full(count, np.inf), len(first.row_lower)
+        # Limits that cross by rounding alone still leave one point.
+        crossing = curves.lower - curves.upper
+        lower = np.where(
+            (crossing > 0) & (crossing < 1e-9 * (1 + abs(curves.lower))), curves.upper, curves.lower
+        )
+        self._program = Program(
+            np.concatenate([first.cost, np.zeros(count), np.ones(count)]),
+            np.concatenate([first.lower, lower, -free]),
+            np.concatenate([first.upper, curves.upper, free]),
+            np.append(first.integer, np.zeros(2 * count, bool)),
+            np.concatenate([first.row, rows + curve, rows + self._each]),
+            np.concatenate([first.column, variable, self._n + self._each]),
+            np.concatenate([first.value, coefficient, -np.ones(count)]),
+            np.append(first.row_lower, np.zeros(count)),
+            np.append(first.row_upper, np.zeros(count)),
+            first.cones,
+            first.offset,
+        )
+        self._relaxation: Highs | None = None
+        self._used = np.zeros(curves.slope.shape, bool)
+        # With the outermost pieces from the start, the model is unbounded only if the problem is.
+        self._ends = curves.piece(-free)[:, None], np.count_nonzero(curves.kinks < np.inf, axis=1)[:, None]
+        span = self._ends[1] - self._ends[0]
+        self._reach = span[:, 0] / (len(_OPENING) - 1)
+        self._add(self._each, self._ends[0] + span * _OPENING)
+
+    def _add(self, curves: Integers, pieces: Floats) -> bool:
+        """Add those of a row of `pieces` for each of `curves` that are new. False if none is."""
+        within = np.clip(pieces.round().astype(np.int64), self._ends[0][curves], self._ends[1][curves])
+        cells = np.unique(curves[:, None] * self._used.shape[1] + within)
+        cells = cells[~self._used.take(cells)]
+        self._used.put(cells, True)
+        program, count, tender = self._program, len(cells), self._n + cells // self._used.shape[1]
+        columns = np.column_stack([tender, tender + len(self._each)]).ravel()
+        values = np.column_stack([-self._curves.slope.take(cells), np.ones(count)]).ravel()
+        intercept = self._curves.intercept.take(cells)
+        self._program = replace(
+            program,
+            row=np.append(program.row, len(program.row_lower) + np.arange(2 * count) // 2),
+            column=np.append(program.column, columns),
+            value=np.append(program.value, values),
+            row_lower=np.append(program.row_lower, intercept),
+            row_upper=np.append(program.row_upper, np.full(count, np.inf)),
+        )
+        if self._relaxation:
+            self._relaxation.add_rows(np.arange(0, 2 * count + 1, 2), columns, values, intercept)
+        return count > 0
+
+    def refine(self, z: Floats) -> bool:
+        """Tighten each curve that the model underrates at `z`. False if none is."""
+        tender, estimate = z[self._n :].reshape(2, -1)
+        cost = self._curves.cost(tender)
+        low = np.flatnonzero(cost - estimate > 1e-12 * (1 + abs(cost)))
+        pieces = self._curves.piece(tender)[low, None] + self._reach[low, None] * _AROUND
+        self._reach[low] = np.maximum(self._reach[low] / 4, 4.0)
+        return self._add(low, pieces)
+
+    def solve(self, settings: Settings, *, relaxed: bool) -> Answer:
+        """`relaxed` drops integers and cones, and starts from the last basis."""
+        if not relaxed:
+            return solve_program(self._program, settings.tolerance / 2, settings.deadline)
+        linear = replace(self._program, integer=np.zeros_like(self._program.integer))
+        self._relaxation = self._relaxation or Highs(
+            linear, presolve="off", primal_feasibility_tolerance=1e-9
+        )
+        return self._relaxation.run(settings.deadline, checker(linear, settings.tolerance / 2))
