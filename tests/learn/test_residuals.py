@@ -73,8 +73,10 @@ def test_the_jackknife_equals_refitting(regressor, design):
     np.testing.assert_allclose(found, by_refitting(regressor, X, Y), rtol=1e-5, atol=1e-7)
 
 
-@pytest.mark.parametrize(("design", "count"), [("plain", 1), ("collinear", 1), ("leverage one", 2)])
-def test_the_closed_form_refits_only_rows_of_leverage_one(fits, design, count):
+@pytest.mark.parametrize(
+    ("design", "count"), [("plain", 1), ("collinear", 1), ("leverage one", 1), ("leverage nearly one", 2)]
+)
+def test_the_closed_form_refits_only_rows_where_it_loses_its_digits(fits, design, count):
     X, Y = history()
     assert Residuals().fit(DESIGNS[design](X), Y).kind_ == "jackknife"
     assert len(fits) == count

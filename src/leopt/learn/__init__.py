@@ -1,8 +1,9 @@
 """Forecasters: from a table of history to a distribution for each new row."""
 
+from leopt.learn.coefficients import RandomCoefficients
 from leopt.learn.empirical import Empirical
 from leopt.learn.forecaster import Forecaster
 from leopt.learn.point import PointForecast
 from leopt.learn.residuals import Residuals
 
-__all__ = ["Empirical", "Forecaster", "PointForecast", "Residuals"]
+__all__ = ["Empirical", "Forecaster", "PointForecast", "RandomCoefficients", "Residuals"]

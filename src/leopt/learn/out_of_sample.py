@@ -1,125 +1,155 @@
-"""Each row's error under a fit that never saw the row."""
+"""A regression with its errors, measured out of sample by the cheapest method that is valid for it."""
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import KFold
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.model_selection import KFold, check_cv
 
 from leopt.core import Floats, InputError, Integers
+from leopt.learn.left_out import Fold, LeftOut, OutOfBag, RankOne, Refits
 from leopt.learn.pipelines import Design, Learns
-from leopt.learn.regression import fit_regressor, predict, seeded_clone
+from leopt.learn.regression import fit_regressor, ignore_unknown_categories, predict, seeded_clone
 
-LEAST_SLACK = 1e-6  # a leverage nearer to one leaves too few digits in e / (1 - h)
-MOST_CHEAP_REFITS = 50
-MOST_DENSE_VALUES = 50_000_000
+FOLDS = 5
+MOST_REFITS = {"auto": 50, "jackknife": 1000, "jackknife+": 1000}
+MOST_REFITTED_ROWS = 2_000_000  # over all refits
+MOST_FLOPS, MOST_DENSE_VALUES = 2e11, 25_000_000  # of a decomposition
 
 
-class OutOfSample:
-    """Residuals of shape `(n, k)` for `regressor`, of which `fitted` is the fit on all rows."""
+@dataclass(frozen=True)
+class Sample:
+    """Training rows: `n` of features, `(n, k)` targets, and their folds or a number of shuffled ones."""
 
-    def __init__(self, regressor: Any, fitted: Any, table: pd.DataFrame, targets: Floats, seed: int) -> None:
-        self._regressor, self._fitted, self._seed = regressor, fitted, seed
-        self._table, self._targets = table, targets
+    table: pd.DataFrame
+    targets: Floats
+    cv: int | list[Fold]
 
-    def jackknife(self) -> Floats:
-        """Leave each row out: by formula where there is one, and by refitting elsewhere."""
-        residuals = self._closed_form.copy()
-        rows = np.arange(len(residuals))
-        if len(unknown := rows[np.isnan(residuals).any(axis=1)]):
-            residuals[unknown] = self._refitted((np.delete(rows, row), rows[[row]]) for row in unknown)
-        return residuals
-
-    def cheap_jackknife(self) -> Floats | None:
-        """The jackknife, if the formula covers all but a few rows."""
-        unknown = np.isnan(self._closed_form).any(axis=1)
-        return None if unknown.all() or unknown.sum() > MOST_CHEAP_REFITS else self.jackknife()
-
-    def cross_validated(self, cv: Any) -> Floats:
-        """A residual for each row of each test fold. `cv` is a number of shuffled folds, or a splitter."""
+    @classmethod
+    def of(cls, table: pd.DataFrame, targets: Floats, cv: Any) -> "Sample":
+        """`cv` is a number of folds, a splitter, or a list of (train, test) positions."""
         if isinstance(cv, Integral) and int(cv) >= 2:
-            cv = KFold(min(int(cv), len(self._table)), shuffle=True, random_state=self._seed)
-        if not hasattr(cv, "get_n_splits"):
+            return cls(table, targets, int(cv))
+        if not (hasattr(cv, "get_n_splits") or isinstance(cv, list | tuple)):
             raise InputError(f"cv must be a number of folds, at least 2, or a splitter, not {cv!r}.")
+        rows = np.arange(len(table))
         try:
-            folds = list(cv.split(self._table, self._targets))
-        except ValueError as error:
+            folds = [(rows[train], rows[test]) for train, test in check_cv(cv).split(table, targets)]
+        except (ValueError, IndexError, TypeError) as error:
             raise InputError(f"cv cannot split the history: {error}") from error
-        return self._refitted(folds)[np.argsort(np.concatenate([test for _, test in folds]), kind="stable")]
+        if not folds or not all(len(train) and len(test) for train, test in folds):
+            raise InputError("cv must give at least one fold, each with rows to train on and rows to test.")
+        return cls(table, targets, folds)
 
-    def out_of_bag(self) -> Floats | None:
-        """For a bagged forest, each row's error under the trees that did not draw it."""
+    def folds(self, seed: int) -> list[Fold]:
+        if isinstance(self.cv, list):
+            return self.cv
+        return list(KFold(min(self.cv, len(self.table)), shuffle=True, random_state=seed).split(self.table))
+
+    def subset(self, rows: Integers) -> "Sample":
+        """These distinct rows, each in the folds that it was in."""
+        cv = self.cv
+        if isinstance(cv, list):
+            position = np.full(len(self.table), -1)
+            position[rows] = np.arange(len(rows))
+            moved = ((position[train], position[test]) for train, test in cv)
+            left = ((train[train >= 0], test[test >= 0]) for train, test in moved)
+            cv = [(train, test) for train, test in left if len(train) and len(test)] or FOLDS
+        return Sample(self.table.iloc[rows], self.targets[rows], cv)
+
+    def relabelled(self, rows: Integers, targets: Floats) -> "Sample":
+        """Other targets for some rows, with folds that test each of those rows exactly once."""
+        if np.array_equal(rows, np.arange(len(self.table))):
+            return replace(self, targets=targets)
+        # A row that several folds tested must not be on both sides of a split.
+        distinct, group = np.unique(rows, return_inverse=True)
+        if len(distinct) < 2:
+            raise InputError("cv tests only one row, which is too few to learn a scale from.")
+        fold = group % min(FOLDS, len(distinct))
+        folds = [(np.flatnonzero(fold != i), np.flatnonzero(fold == i)) for i in np.unique(fold)]
+        return Sample(self.table.iloc[rows], targets, folds)
+
+
+class Regression:
+    """A `regressor` fitted on all rows, and its `(m, k)` `residuals` at the positions `rows`."""
+
+    def __init__(self, regressor: Any, sample: Sample, kind: str, seed: int) -> None:
+        self.regressor = fit_regressor(regressor, sample.table, sample.targets, seed)
+        self._left_out: LeftOut | None = None
+        if kind == "empirical":
+            self.kind, self.rows = kind, np.arange(len(sample.table))
+            self.residuals = sample.targets - predict(self.regressor, sample.table)
+            return
+        found = _Methods(regressor, self.regressor, sample, kind, seed).cheapest()
+        self.kind, self.rows, self.residuals = found.kind, found.rows, found.residuals
+        if kind == "jackknife+":
+            self.kind, self._left_out = f"{found.kind}+", found
+
+    def forecasts(self, table: pd.DataFrame) -> Iterator[Floats]:
+        """For each row, `f(x)` of shape `(k,)`, or for the jackknife+ every `f_-i(x)`, of shape `(m, k)`."""
+        forecasts = predict(self.regressor, table)  # which also explains a row that cannot be forecast
+        return iter(forecasts) if self._left_out is None else self._left_out.forecasts(table)
+
+
+class _Methods:
+    def __init__(self, regressor: Any, fitted: Any, sample: Sample, kind: str, seed: int) -> None:
+        self._fitted, self._sample, self._kind, self._seed = fitted, sample, kind, seed
+        self._design, self._keep = Design(fitted, sample.table), kind == "jackknife+"
+        self._regressor = seeded_clone(regressor, seed)
+        ignore_unknown_categories(self._regressor)
+
+    def cheapest(self) -> LeftOut:
+        found = None if self._kind == "cross_validated" else self._jackknife() or self._out_of_bag()
+        return found or self._refits(self._sample.folds(self._seed))
+
+    def _jackknife(self) -> LeftOut | None:
+        """For OLS and ridge, the formula, and refits for the rows that it misses if they are few enough."""
+        last, rows = self._design.last, np.arange(len(self._sample.table))
+        if type(last) not in (LinearRegression, Ridge):
+            return None
+        formula = self._formula()
+        unknown = rows if formula is None else rows[np.isnan(formula.residuals).any(axis=1)]
+        if len(unknown) == 0:
+            return formula
+        if len(unknown) > min(MOST_REFITS[self._kind], MOST_REFITTED_ROWS / len(rows)):
+            return None
+        if len(unknown) == len(rows) and self._kind == "auto":
+            return None
+        refits = self._refits((np.delete(rows, row), rows[[row]]) for row in unknown)
+        if formula is None or len(unknown) == len(rows):
+            refits.kind = "jackknife"
+            return refits
+        formula.fill(refits)
+        return formula
+
+    def _formula(self) -> RankOne | None:
+        last, sample = self._design.last, self._sample
+        ignores_basis = last.fit_intercept and not np.any(getattr(last, "alpha", 0.0))
+        if last.positive or self._design.learns > (Learns.BASIS if ignores_basis else Learns.NOTHING):
+            return None
+        n, p = len(sample.table), last.n_features_in_
+        if n * p * min(n, p) > MOST_FLOPS or p * min(n, p) > MOST_DENSE_VALUES:
+            return None
+        return RankOne(self._fitted, self._design, sample.table, sample.targets, self._keep)
+
+    def _out_of_bag(self) -> LeftOut | None:
         forest = self._design.last
         if type(forest) not in (RandomForestRegressor, ExtraTreesRegressor) or not forest.bootstrap:
             return None
         if self._design.learns is Learns.MORE:  # such a step has seen every row, and may leak its target
             return None
-        X = self._design.matrix()
-        X = X.tocsr() if sparse.issparse(X) else np.asarray(pd.DataFrame(X).astype(np.float32))
-        total, trees = np.zeros_like(self._targets), np.zeros(len(self._targets))
-        for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-            rows = np.flatnonzero(np.bincount(drawn, minlength=len(trees)) == 0)
-            if len(rows):
-                total[rows] += tree.predict(X[rows]).reshape(len(rows), -1)
-                trees[rows] += 1
-        return self._targets - total / trees[:, None] if trees.all() else None
+        found = OutOfBag(self._design, self._sample.targets)
+        return None if np.isnan(found.residuals).any() else found
 
-    @cached_property
-    def _design(self) -> Design:
-        return Design(self._fitted, self._table)
+    def _refits(self, folds: Iterable[Fold]) -> Refits:
+        table, targets = self._sample.table, self._sample.targets
 
-    @cached_property
-    def _closed_form(self) -> Floats:
-        """`e / (1 - h)`, and NaN for each row where that is not known to equal refitting."""
-        unknown = np.full(self._targets.shape, np.nan)
-        last = self._design.last
-        if type(last) not in (LinearRegression, Ridge) or last.positive:
-            return unknown
-        penalty = np.broadcast_to(getattr(last, "alpha", 0.0), self._targets.shape[1])
-        ignores_basis = last.fit_intercept and not penalty.any()
-        if self._design.learns > (Learns.BASIS if ignores_basis else Learns.NOTHING):
-            return unknown
-        X = self._design.matrix()
-        if X.shape[0] * X.shape[1] > MOST_DENSE_VALUES:
-            return unknown
-        X = X.toarray() if sparse.issparse(X) else X
-        errors, leverage = _ridge(np.asarray(X, np.float64), self._targets, penalty, last.fit_intercept)
-        # scikit-learn drops small singular values and may stop iterating early: then its fit is another.
-        drift = np.linalg.norm(self._targets - predict(self._fitted, self._table) - errors, axis=0)
-        allowed = 1e-2 * np.linalg.norm(errors, axis=0) + 1e-9 * np.linalg.norm(self._targets, axis=0)
-        if (drift > allowed).any():
-            return unknown
-        return np.divide(errors, 1 - leverage, out=unknown, where=1 - leverage > LEAST_SLACK)
+        def fit(rows: Integers) -> Any:
+            return fit_regressor(self._regressor, table.iloc[rows], targets[rows], self._seed)
 
-    def _refitted(self, folds: Iterable[tuple[Integers, Integers]]) -> Floats:
-        """The errors on each fold's test rows, with every step fitted on its training rows."""
-        regressor = seeded_clone(self._regressor, self._seed)
-        for step in regressor.get_params().values():
-            # A fold can hold every row of a rare category, though the user's own fit has seen it.
-            if isinstance(step, OneHotEncoder) and step.handle_unknown == "error":
-                step.set_params(handle_unknown="ignore")
-        errors = []
-        for train, test in folds:
-            fitted = fit_regressor(regressor, self._table.iloc[train], self._targets[train], self._seed)
-            errors.append(self._targets[test] - predict(fitted, self._table.iloc[test]))
-        return np.concatenate(errors)
-
-
-def _ridge(X: Floats, Y: Floats, penalty: Floats, intercept: bool) -> tuple[Floats, Floats]:
-    """The residuals and leverages, both `(n, k)`, with a penalty per target and none on the intercept."""
-    noise = np.finfo(np.float64).eps * max(X.shape)
-    if intercept:
-        X, Y = X - X[0], Y - Y.mean(axis=0)  # first the exact part of the shift, which keeps collinearity
-        X -= X.mean(axis=0)
-    basis, singular, _ = np.linalg.svd(X, full_matrices=False)
-    kept = singular > noise * singular[0]
-    basis, squares = basis[:, kept], singular[kept, None] ** 2
-    shrinkage = squares / (squares + penalty)
-    return Y - basis @ (shrinkage * (basis.T @ Y)), basis**2 @ shrinkage + intercept / len(X)
+        return Refits(fit, table, targets, folds, self._keep)

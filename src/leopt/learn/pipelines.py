@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -40,12 +41,12 @@ class Design:
         self._complete = not table.isna().to_numpy().any()
         *self._steps, self.last = _flattened(fitted)
 
-    def matrix(self) -> Any:
-        """The training rows as the last step sees them: dense or sparse, of shape `(n, p)`."""
-        X = as_given(self._table.copy())
+    def matrix(self, table: pd.DataFrame | None = None) -> Any:
+        """The rows, by default the training ones, as the last step sees them: an array or CSR, `(n, p)`."""
+        X = as_given((self._table if table is None else table).copy())
         for step in self._steps:
             X = step.transform(X)
-        return X
+        return X.tocsr() if sparse.issparse(X) else np.asarray(pd.DataFrame(X, copy=False).astype(np.float64))
 
     @property
     def learns(self) -> Learns:

@@ -12,6 +12,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LinearRegression
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import get_tags
 
 from leopt.core import Floats, InputError, listing
@@ -24,7 +25,7 @@ def fit_regressor(regressor: Any, table: pd.DataFrame, targets: Floats, seed: in
     last = _last_step(model)
     tags = get_tags(last).target_tags
     X, Y = as_given(table), np.array(targets)
-    with _explained(table), _global_random_state_kept():
+    with explained(table), _global_random_state_kept():
         if Y.shape[1] == 1:
             return _fitted(model, X, Y[:, 0] if tags.single_output else Y)
         if tags.multi_output:
@@ -37,7 +38,7 @@ def fit_regressor(regressor: Any, table: pd.DataFrame, targets: Floats, seed: in
 
 def predict(fitted: Any, table: pd.DataFrame) -> Floats:
     """The forecasts, of shape `(n, k)`."""
-    with _explained(table):
+    with explained(table):
         forecasts = np.asarray(fitted.predict(as_given(table).copy()), np.float64).reshape(len(table), -1)
     if not (finite := np.isfinite(forecasts).all(axis=1)).all():
         row = table.iloc[[int(finite.argmin())]]
@@ -50,21 +51,39 @@ def predict(fitted: Any, table: pd.DataFrame) -> Floats:
 
 
 def seeded_clone(regressor: Any, seed: int) -> Any:
-    """An unfitted copy in which `seed` stands in for each unset `random_state`."""
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
-        raise InputError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
+    """A checked and `seeded` copy of the regressor, by default OLS."""
     if regressor is None:
-        return LinearRegression()
+        regressor = LinearRegression()
     needed = ("fit", "predict", "get_params", "__sklearn_tags__")
     if isinstance(regressor, type) or not all(hasattr(regressor, name) for name in needed):
         raise InputError(f"Expected a scikit-learn regressor such as LinearRegression(), not {regressor!r}.")
     if is_classifier(regressor):
         raise InputError(f"{type(_last_step(regressor)).__name__} is a classifier. Give a regressor.")
-    model = clone(regressor)
+    return seeded(regressor, seed)
+
+
+def check_switch(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """An unfitted copy in which `seed` stands in for each unset `random_state`."""
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        raise InputError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
+    model = clone(estimator)
     settings = model.get_params().items()
     model.set_params(
         **{key: seed for key, value in settings if key.split("__")[-1] == "random_state" and value is None}
     )
+    return model
+
+
+def ignore_unknown_categories(model: Any) -> Any:
+    """Change `model` for use in folds: one can hold every row of a category that the full fit has seen."""
+    for step in (model, *model.get_params().values()):
+        if isinstance(step, OneHotEncoder) and step.handle_unknown == "error":
+            step.set_params(handle_unknown="ignore")
     return model
 
 
@@ -92,7 +111,7 @@ def _global_random_state_kept() -> Iterator[None]:
 
 
 @contextmanager
-def _explained(table: pd.DataFrame) -> Iterator[None]:
+def explained(table: pd.DataFrame) -> Iterator[None]:
     """Only the regressor knows which cells it can take, so the table is searched after it has refused."""
     try:
         yield

@@ -1,16 +1,23 @@
 """A prediction plus the errors that such predictions made in the past."""
 
 from collections.abc import Iterator
+from itertools import repeat
+from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, InputError, Scenarios, listing
+from leopt.core import Floats, InputError, Integers, Scenarios, listing
 from leopt.learn.forecaster import Forecaster
-from leopt.learn.out_of_sample import OutOfSample
-from leopt.learn.regression import fit_regressor, predict
+from leopt.learn.normal import SAMPLES, check_samples, normal_like
+from leopt.learn.out_of_sample import FOLDS, Regression, Sample
+from leopt.learn.outliers import THRESHOLD, inliers
+from leopt.learn.regression import check_switch
+from leopt.learn.scale import Scale
 
-KINDS = ("auto", "empirical", "jackknife", "cross_validated")
+KINDS = ("auto", "empirical", "jackknife", "jackknife+", "cross_validated")
+ROUNDING = 1e-12  # relative to a target's size
 
 
 class Residuals(Forecaster):
@@ -19,40 +26,95 @@ class Residuals(Forecaster):
     `regressor` is any scikit-learn regressor or pipeline, by default `LinearRegression()`. `kind` says
     which fit each residual is measured against:
 
-    - `"empirical"`: the fit on all rows (ER-SAA). Too small wherever the regressor overfits.
-    - `"jackknife"`: the fit without that row (J-SAA). One refit per row, except for OLS and ridge.
-    - `"cross_validated"`: the fit without that row's fold. `cv` is a number of folds or a splitter.
-    - `"auto"`: the jackknife where it has a closed form, out-of-bag for bagged forests, else folds.
+    - `"auto"`: a fit without that row. OLS and ridge have a closed form, a bagged forest uses the trees
+      that did not draw the row, and anything else uses folds.
+    - `"jackknife"` (J-SAA): the same, but OLS and ridge are refitted row by row where the formula fails.
+    - `"jackknife+"` (J+-SAA): as the jackknife, and the fit without row `i` forecasts scenario `i`.
+    - `"cross_validated"`: the fit without that row's fold.
+    - `"empirical"` (ER-SAA): the fit on all rows. Too small wherever the regressor overfits.
 
-    `seed` shuffles the folds and stands in for each `random_state` that the regressor leaves unset.
-    Fitting sets `regressor_`, `residuals_` of shape `(n, k)`, and `kind_`, the kind that was used.
+    `scale`, True or a regressor, learns how the size of the errors depends on the features. `normal`
+    replaces the errors by `samples` normal ones with their mean and covariance. `outliers`, True or a number
+    of robust standard deviations, drops the training rows with larger errors. `cv` is a number of folds,
+    a splitter or a list of (train, test) positions. `seed` shuffles the folds, scrambles the normal sample
+    and stands in for each `random_state` that a regressor leaves unset.
+
+    Fitting sets `regressor_`, `scale_`, `kind_` (the method used), `outliers_` (the index labels dropped),
+    `residuals_` `(m, k)` in the targets' units, `rows_` `(m,)` (their positions in the training table),
+    and `errors_`, which is what scenarios are made of: the residuals after `scale` and `normal`.
     """
 
-    def __init__(self, regressor: Any = None, kind: str = "auto", *, cv: Any = 5, seed: int = 0) -> None:
+    def __init__(
+        self,
+        regressor: Any = None,
+        kind: str = "auto",
+        scale: Any = None,
+        *,
+        normal: bool = False,
+        samples: int = SAMPLES,
+        outliers: bool | float | None = None,
+        cv: Any = FOLDS,
+        seed: int = 0,
+    ) -> None:
         self.regressor = regressor
         self.kind = kind
+        self.scale = scale
+        self.normal = normal
+        self.samples = samples
+        self.outliers = outliers
         self.cv = cv
         self.seed = seed
 
     def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
+        self._check_arguments()
+        sample = Sample.of(table, targets, self.cv)
+        kept = np.arange(len(table))
+        if self.outliers:
+            threshold = THRESHOLD if self.outliers is True else float(self.outliers)
+            kept = inliers(lambda rows: self._screened(sample, rows), len(table), threshold)
+            sample = sample.subset(kept)
+        self._mean, self._scale, errors = self._learned(sample, self.kind)
+        self.regressor_, self.scale_ = self._mean.regressor, self._scale.regressor if self._scale else None
+        self.kind_, self.residuals_, self.rows_ = self._mean.kind, self._mean.residuals, kept[self._mean.rows]
+        self.outliers_ = table.index.delete(kept)
+        self.errors_ = normal_like(errors, self.samples, self.seed) if self.normal else errors
+
+    def _check_arguments(self) -> None:
         if self.kind not in KINDS:
             raise InputError(f"kind must be one of {listing(map(repr, KINDS))}, not {self.kind!r}.")
-        self.regressor_ = fit_regressor(self.regressor, table, targets, self.seed)
-        self.kind_, self.residuals_ = self._residuals(table, targets)
+        check_switch("normal", self.normal)
+        check_samples(self.samples)
+        if self.normal and self.kind == "jackknife+":
+            raise InputError(
+                "normal=True cannot be used with kind='jackknife+', which pairs each row's own error with "
+                "the fit that left the row out. Use kind='jackknife'."
+            )
+        threshold: Any = self.outliers
+        if not (
+            threshold is None or threshold is False or (isinstance(threshold, Real) and float(threshold) > 0)
+        ):
+            raise InputError(
+                f"outliers must be True or a positive number of standard deviations, not {self.outliers!r}."
+            )
 
-    def _residuals(self, table: pd.DataFrame, targets: Floats) -> tuple[str, Floats]:
-        if self.kind == "empirical":
-            return self.kind, targets - predict(self.regressor_, table)
-        held_out = OutOfSample(self.regressor, self.regressor_, table, targets, self.seed)
-        if self.kind == "jackknife":
-            return self.kind, held_out.jackknife()
-        if self.kind == "auto":
-            if (residuals := held_out.cheap_jackknife()) is not None:
-                return "jackknife", residuals
-            if (residuals := held_out.out_of_bag()) is not None:
-                return "out_of_bag", residuals
-        return "cross_validated", held_out.cross_validated(self.cv)
+    def _learned(self, sample: Sample, kind: str) -> tuple[Regression, Scale | None, Floats]:
+        mean = Regression(self.regressor, sample, kind, self.seed)
+        # An exact fit leaves rounding, which has no scale to learn and no outliers.
+        mean.residuals[np.abs(mean.residuals) <= ROUNDING * np.abs(sample.targets).mean(axis=0)] = 0
+        if self.scale is None or self.scale is False:
+            return mean, None, mean.residuals
+        scale = Scale(self.scale, sample, mean, kind, self.seed)
+        return mean, scale, scale.standardized
+
+    def _screened(self, sample: Sample, rows: Integers) -> tuple[Integers, Floats]:
+        # Never in sample: a fit bends toward an outlier and hides it.
+        kind = self.kind if self.kind == "cross_validated" else "auto"
+        mean, _, errors = self._learned(sample.subset(rows), kind)
+        return rows[mean.rows], errors
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
-        forecasts = predict(self.regressor_, table)
-        return (Scenarios(forecast + self.residuals_, columns=self.target_names_) for forecast in forecasts)
+        sizes = self._scale.sizes(table) if self._scale else repeat(np.ones(1))
+        return (
+            Scenarios(forecast + size * self.errors_, columns=self.target_names_)
+            for forecast, size in zip(self._mean.forecasts(table), sizes, strict=False)
+        )

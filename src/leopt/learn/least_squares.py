@@ -1,0 +1,52 @@
+"""One decomposition of a design matrix, from which leverages and coefficient errors follow."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from leopt.core import Floats
+
+BLOCK_ROWS = 4096  # a tall or sparse matrix is never copied whole
+
+
+class Decomposition:
+    """The thin SVD `U S V'` of an `(n, p)` matrix, centred if there is an intercept. `U` is not stored.
+
+    Singular values below `cutoff` times the largest count as zero; by default, those that are rounding.
+    """
+
+    def __init__(self, X: Any, intercept: bool = True, cutoff: float | None = None) -> None:
+        n, p = X.shape
+        self._origin, self._mean = np.zeros(p), np.zeros(p)
+        if intercept:
+            # First the exact part of the shift, which keeps collinear columns exactly so.
+            self._origin = next(self._blocks(X[:1]))[1][0]
+            self._mean = np.sum([block.sum(axis=0) for _, block in self._blocks(X)], axis=0) / n
+        triangle: Any = np.zeros((0, p))
+        for _, block in self._blocks(X):
+            triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+        _, singular, directions = np.linalg.svd(triangle, full_matrices=False)
+        kept = singular > (cutoff or np.finfo(np.float64).eps * max(n, p)) * singular.max(initial=0)
+        self.singular: Floats = singular[kept]
+        self.to_coefficients: Floats = directions[kept].T / self.singular
+        """`V / S`, of shape `(p, rank)`."""
+
+    @property
+    def centre(self) -> Floats:
+        return self._origin + self._mean
+
+    def coordinates(self, X: Any) -> Iterator[tuple[slice, Floats]]:
+        """Blocks of rows and their `(rows, rank)` coordinates, which are `U` for the decomposed matrix."""
+        return ((rows, block @ self.to_coefficients) for rows, block in self._blocks(X))
+
+    def project(self, X: Any, Y: Floats) -> Floats:
+        """`U' Y`, of shape `(rank, k)`, given the decomposed matrix again."""
+        return np.sum([basis.T @ Y[rows] for rows, basis in self.coordinates(X)], axis=0)
+
+    def _blocks(self, X: Any) -> Iterator[tuple[slice, Floats]]:
+        for start in range(0, X.shape[0], BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            block = X[rows].toarray() if sparse.issparse(X) else X[rows]
+            yield rows, np.asarray(block, np.float64) - self._origin - self._mean
