@@ -1,0 +1,74 @@
+"""A grid of grouped box plots."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leopt.core import InputError, finite_numbers, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+_COLOURS = ("#E69F00", "#0072B2", "#56B4E9", "#CC79A7", "#009E73", "#D55E00", "#F0E442", "#999999")
+
+
+def box_plots(
+    table: pd.DataFrame, y: str, *, x: str, colour: str, row: str, column: str, log: bool = False
+) -> Figure:
+    """Boxes of the column `y`: a panel per `row` and `column`, a group per `x`, and a box per `colour`.
+
+    Levels keep their order of appearance. Boxes show quartiles, and whiskers the 5th and 95th percentiles.
+    """
+    from matplotlib.figure import Figure
+    from matplotlib.patches import Patch
+
+    if missing := [name for name in (y, x, colour, row, column) if name not in table]:
+        raise InputError(f"The table has no column {listing(map(repr, missing))}. It has {listing(table)}.")
+    values = finite_numbers(table[y], f"The values of {y!r}")
+    if not len(values) or (log and values.min() <= 0):
+        raise InputError(f"There must be values of {y!r} to plot, and on a log scale all must be positive.")
+    rows, columns, kinds = (list(table[name].unique()) for name in (row, column, colour))
+    colours = {kind: _COLOURS[i % len(_COLOURS)] for i, kind in enumerate(kinds)}
+
+    figure = Figure(figsize=(0.6 + 3.2 * len(columns), 0.5 + 2.8 * len(rows)), layout="constrained")
+    grid = figure.subplots(len(rows), len(columns), sharey="row", squeeze=False)
+    for (down, across), panel in table.groupby([row, column], observed=True):
+        axes = grid[rows.index(down), columns.index(across)]
+        _draw_groups(axes, panel, y, x, colour, colours)
+        axes.set_title(_plain(f"{column} = {across}, {row} = {down}"), fontsize="medium")
+    for axes in grid[:, 0]:
+        axes.set_ylabel(_plain(y))
+        if log:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+    keys = [Patch(facecolor=colours[kind], edgecolor="black", label=_plain(kind)) for kind in kinds]
+    figure.legend(handles=keys, loc="outside upper center", ncols=min(len(keys), 6), frameon=False)
+    return figure
+
+
+def _draw_groups(
+    axes: Any, panel: pd.DataFrame, y: str, x: str, colour: str, colours: dict[Any, str]
+) -> None:
+    groups, step = list(panel[x].unique()), 0.8 / len(colours)
+    offsets = dict(zip(colours, step * (np.arange(len(colours)) - (len(colours) - 1) / 2), strict=True))
+    # Axes.boxplot would import pyplot and settle its backend.
+    for (group, kind), values in panel.groupby([x, colour], observed=True)[y]:
+        middle, width = groups.index(group) + offsets[kind], 0.8 * step
+        low, first, median, third, high = np.percentile(values.to_numpy(float), [5, 25, 50, 75, 95])
+        axes.vlines(middle, low, high, "black", linewidth=0.7, zorder=0.9)
+        axes.bar(middle, third - first, width, first, color=colours[kind], edgecolor="black", linewidth=0.7)
+        axes.plot([middle - width / 2, middle + width / 2], [median] * 2, "black", solid_capstyle="butt")
+    axes.set_xticks(range(len(groups)), [_plain(f"{x} = {group}") for group in groups])
+    axes.set_xlim(-0.5, len(groups) - 0.5)
+    axes.use_sticky_edges = False
+    axes.grid(axis="y", color="0.9")
+    axes.set_axisbelow(True)
+
+
+def _plain(label: object) -> str:
+    """Matplotlib would read text between dollar signs as mathematics."""
+    return str(label).replace("$", r"\$")
