@@ -9,6 +9,7 @@ import numpy as np
 
 import leopt
 from leopt.core import Floats, InputError, Problem, Seed, finite_numbers
+from leopt.core.distribution import generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ def allocation_problem(instance: Instance | None = None) -> Problem:
 
 def generated_instance(resources: int = 20, customers: int = 30, seed: Seed = 0) -> Instance:
     """Made-up numbers that resemble the authors'. A dearer resource serves more."""
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     cost, ease = (np.abs(rng.normal(1, 0.2, count)) for count in (resources, customers))
     return Instance(
         cost=cost,
