@@ -117,7 +117,9 @@ class Controls:
         return ModelError(
             f"The forecast is not affine in the controls {listing(map(repr, self.columns))}: {evidence}. "
             "Only a + B u keeps the problem convex. Use a linear regressor, and pass the controls through "
-            "its pipeline unchanged or scaled. The other features may be transformed in any way."
+            "its pipeline unchanged or scaled. The other features may be transformed in any way, and only "
+            "they may enter scale=. For diminishing returns, make the control an extra first-stage variable, "
+            "such as root <= cp.sqrt(spend): see 'A concave response' in docs/controls.md."
         )
 
     def refuse_collinear(self, table: pd.DataFrame, features: Features) -> None:
