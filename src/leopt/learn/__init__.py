@@ -3,7 +3,17 @@
 from leopt.learn.coefficients import RandomCoefficients
 from leopt.learn.empirical import Empirical
 from leopt.learn.forecaster import Forecaster
+from leopt.learn.given import GivenForecast
+from leopt.learn.local import LocalWeights
 from leopt.learn.point import PointForecast
 from leopt.learn.residuals import Residuals
 
-__all__ = ["Empirical", "Forecaster", "PointForecast", "RandomCoefficients", "Residuals"]
+__all__ = [
+    "Empirical",
+    "Forecaster",
+    "GivenForecast",
+    "LocalWeights",
+    "PointForecast",
+    "RandomCoefficients",
+    "Residuals",
+]
