@@ -1,4 +1,4 @@
-"""Random two-stage linear programs as dense arrays, with a reference solver that shares no code with leopt."""
+"""Random two-stage programs as dense arrays, with a reference solver that shares no code with leopt."""
 
 from dataclasses import dataclass
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from leopt.learn import Empirical, PointForecast, Residuals
     from leopt.modeling import from_cvxpy
     from leopt.prescribe import Prescriber
-    from leopt.solvers import Extensive, LShaped, evaluate, solve
+    from leopt.solvers import Extensive, LShaped, Separable, evaluate, solve
 
 __version__ = "0.1.0"
 
@@ -49,6 +49,7 @@ __all__ = [
     "Progress",
     "Residuals",
     "Scenarios",
+    "Separable",
     "Solution",
     "SolverError",
     "UnboundedError",
@@ -65,7 +66,7 @@ _OUTSIDE_CORE = {
     "learn": ["Empirical", "PointForecast", "Residuals"],
     "modeling": ["from_cvxpy"],
     "prescribe": ["Prescriber"],
-    "solvers": ["Extensive", "LShaped", "evaluate", "solve"],
+    "solvers": ["Extensive", "LShaped", "Separable", "evaluate", "solve"],
 }
 
 

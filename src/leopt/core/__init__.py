@@ -1,7 +1,7 @@
 """The values that every other package passes around."""
 
 from leopt.core.affine import Affine, AffineMatrix
-from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers
+from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers, sums
 from leopt.core.decision import Decision
 from leopt.core.distribution import Distribution, Seed
 from leopt.core.errors import (
@@ -51,4 +51,5 @@ __all__ = [
     "Uniform",
     "finite_numbers",
     "listing",
+    "sums",
 ]

@@ -44,3 +44,8 @@ def finite_numbers(data: Any, what: str, place: Place | None = None) -> Floats:
         raise refuse(position, "missing (NaN)" if np.isnan(numbers[position]) else "infinite")
     numbers.flags.writeable = False
     return numbers
+
+
+def sums(groups: Integers, values: Any, count: int) -> Floats:
+    """The total of `values` in each of `count` groups."""
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)

@@ -137,7 +137,7 @@ class Layout:
                 f"{what}: expected {self.size} values, for {listing(self.names) or 'no entries'}, "
                 f"but got {len(columns)}."
             )
-        faults = {
+        faults: dict[str, Sequence[Hashable]] = {
             "no column for": [name for i, name in enumerate(self.headers) if i not in matched],
             "the model has no entry named": [c for c, i in zip(columns, found, strict=True) if i is None],
             "more than one column for": [self.headers[i] for i, count in matched.items() if count > 1],

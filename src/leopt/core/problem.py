@@ -22,7 +22,6 @@ from leopt.core.errors import InputError, listing
 from leopt.core.layout import Layout
 from leopt.core.scenarios import Scenarios
 
-
 _VECTORS = ("cost", "lower", "upper", "row_lower", "row_upper")
 
 

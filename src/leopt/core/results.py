@@ -91,7 +91,7 @@ class Evaluation:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Student's interval for the true mean, from independent rows. For exact scenarios, the mean twice."""
+        """Student's interval for the true mean, from independent rows. If exact, the mean twice."""
         mean = self.mean
         if self.exact or not math.isfinite(mean):
             return mean, mean
@@ -109,4 +109,5 @@ class Evaluation:
         low, high = self.interval
         spread = "exact" if self.exact else f"interval=({low:.6g}, {high:.6g})"
         notes = f", notes={self.notes}" if self.notes else ""
-        return f"Evaluation(mean={self.mean:.6g}, {spread}, infeasible={self.infeasible} of {len(self.values)}{notes})"
+        infeasible = f"infeasible={self.infeasible} of {len(self.values)}"
+        return f"Evaluation(mean={self.mean:.6g}, {spread}, {infeasible}{notes})"

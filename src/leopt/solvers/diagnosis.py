@@ -106,9 +106,6 @@ def infeasibility(instance: Instance, costs: Callable[[Instance, Floats], Floats
 
     rows, columns = _conflict(program(chosen))
     (m, n), (m2, n2) = problem.first.matrix.shape, problem.second.matrix.shape
-    entries = _entries_behind(
-        problem, (rows[rows >= m] - m) % max(m2, 1), (columns[columns >= n] - n) % max(n2, 1)
-    )
     variables = problem.first.variables.names, problem.second.variables.names
     names = _row_names(problem, rows)
     conflicting = [listing(names, 12)] if names else []
@@ -116,7 +113,8 @@ def infeasibility(instance: Instance, costs: Callable[[Instance, Floats], Floats
         conflicting.append(f"the bounds of {listing(dict.fromkeys(_name(*variables, j) for j in columns))}")
     if not _is_infeasible(replace(program(chosen), integer=np.zeros(n + n2 * len(chosen), bool))):
         conflicting.append("the need for whole numbers")
-    scenarios = listing((_scenario(instance, s, entries) for s in chosen), 4)
+    entries = (_entries_behind(problem, rows - m - k * m2, columns - n - k * n2) for k in range(len(chosen)))
+    scenarios = listing((_scenario(instance, s, own) for s, own in zip(chosen, entries, strict=True)), 4)
     cause = (
         "The first-stage constraints admit no decision."
         if not chosen
@@ -153,7 +151,7 @@ def directions(problem: Problem) -> Problem:
 
 
 def _movements(stage: Stage, direction: Floats) -> str:
-    moving = np.flatnonzero(abs(direction) > 1e-6 * abs(direction).max())
+    moving = np.flatnonzero(abs(direction) > 1e-6 * abs(direction).max()).tolist()
     shown = [j for j in moving if not stage.variables.block_at(j).auxiliary] or moving
     return listing(f"{stage.variables.names[j]} {'grows' if direction[j] > 0 else 'falls'}" for j in shown)
 
@@ -174,5 +172,6 @@ def unbounded_recourse(instance: Instance, s: int) -> UnboundedError:
     z = solve_program(recourse_form(directions(problem), instance.outcomes[s : s + 1], at_rest)).finished().z
     movements = f" as {_movements(problem.second, z)}" if z is not None and z.any() else ""
     return UnboundedError(
-        f"The model is unbounded: in {_scenario(instance, s)}, the objective improves without limit{movements}. {_ADVICE}"
+        f"The model is unbounded: in {_scenario(instance, s)}, the objective improves without "
+        f"limit{movements}. {_ADVICE}"
     )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -102,7 +101,7 @@ def _dot(vector: Affine, outcomes: Floats, x: Floats) -> Floats:
 
 
 def scenario_costs(instance: Instance, x: Floats, settings: Settings) -> Floats:
-    """Each scenario's total scaled cost, or an infinity if it has none. `x` has a row for each, or one for all."""
+    """Each scenario's total scaled cost, which may be infinite. `x` has a row for each, or one for all."""
     problem, outcomes = instance.problem, instance.outcomes
     recourse = Recourse(problem, outcomes, "kernel" if kernel_pays(instance.size // 2) else "highs")
     costs = np.empty(len(instance))

@@ -27,9 +27,9 @@ class Extensive:
     def run(self, instance: Instance, settings: Settings) -> Result:
         if instance.size > MOST_SIZE:
             raise InputError(
-                f"The extensive form of {len(instance):,} scenarios would hold {instance.size:,} rows, columns "
-                f"and coefficients, past the limit of {MOST_SIZE:,}. Use fewer scenarios or, for a linear "
-                "model, method='lshaped'."
+                f"The extensive form of {len(instance):,} scenarios would hold {instance.size:,} rows, "
+                f"columns and coefficients, past the limit of {MOST_SIZE:,}. Use fewer scenarios or, for a "
+                "linear model, method='lshaped'."
             )
         program = extensive_form(instance.problem, instance.outcomes, instance.weights)
         # Weights shrink the recourse costs toward the solvers' absolute tolerances. This undoes it.

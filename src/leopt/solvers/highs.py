@@ -12,7 +12,7 @@ from typing import Any
 import highspy
 import numpy as np
 
-from leopt.core import Floats, Integers, SolverError
+from leopt.core import Floats, Integers, SolverError, sums
 from leopt.solvers.program import Answer, Program, relative_gap
 
 _Status = highspy.HighsModelStatus
@@ -35,6 +35,7 @@ _RETRIES: tuple[dict[str, Any], ...] = (
     },
     {"presolve": "off", "solver": "ipm"},
 )
+USUAL_CAUSE = "Coefficients of very different sizes, such as a huge penalty or big-M, are the usual cause."
 _SHORT_RUN = 5_000
 _LONG_RUN = 30_000  # coefficients, from which a run is worth a thread that lets Ctrl-C through
 
@@ -153,18 +154,15 @@ class Highs:
             answer = accept(answer) if answer and accept else answer
             if answer:
                 return answer
-        raise SolverError(
-            "HiGHS found no answer that passed leopt's checks. Coefficients of very different sizes, "
-            "such as a huge penalty or big-M, are the usual cause."
-        )
+        raise SolverError(f"HiGHS found no answer that passed leopt's checks. {USUAL_CAUSE}")
 
 
 def _dual_bound(program: Program, z: Floats, duals: Floats) -> float:
     """The Lagrangian bound of these row duals. Rounding noise against an absent bound counts as zero."""
     terms, columns = program.value * duals[program.row], len(z)
-    reduced = program.cost - np.bincount(program.column, terms, columns)
-    noise = 2e-7 + 1e-10 * (abs(program.cost) + np.bincount(program.column, abs(terms), columns))
-    activity = np.bincount(program.row, program.value * z[program.column], len(duals))
+    reduced = program.cost - sums(program.column, terms, columns)
+    noise = 2e-7 + 1e-10 * (abs(program.cost) + sums(program.column, abs(terms), columns))
+    activity = sums(program.row, program.value * z[program.column], len(duals))
     bound = program.offset
     for price, lower, upper, level, ignored in (
         (reduced, program.lower, program.upper, z, noise),

@@ -57,6 +57,18 @@ class Instance:
         return replace(self, outcomes=self.outcomes[kept], weights=times / count, rows=self.rows[kept])
 
 
+@dataclass
+class Carry:
+    """What one solve leaves for the next of its kind. It changes only where that one starts."""
+
+    hedge: Floats | None = None
+    """The last optimum less that of its mean scenario, in the user's units."""
+    miss: float = 0.003
+    """How far that was from the one before, relative to the decision's size."""
+    bases: np.ndarray | None = None
+    """Each scenario's last basis."""
+
+
 @dataclass(frozen=True)
 class Settings:
     tolerance: float = 1e-6
@@ -67,6 +79,7 @@ class Settings:
     """How many instances like this one the caller will solve, which is what pays for loading the kernel."""
     progress: Reporter | None = None
     """Its objective and bound are in the instance's scaled units."""
+    carry: Carry | None = None
 
     def report(self, step: Progress) -> None:
         if self.progress:

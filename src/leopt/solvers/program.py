@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from leopt.core import AffineMatrix, Booleans, Cone, Floats, Integers, Problem, Stage
+from leopt.core import AffineMatrix, Booleans, Cone, Floats, Integers, Problem, Stage, sums
 
 FEASIBILITY = 1e-7
 """How far a constraint may be missed, relative to one plus the size of its terms, after scaling."""
@@ -33,7 +33,7 @@ class Program:
     def violations(self, z: Floats) -> tuple[Floats, Floats]:
         """By how much `z` misses each row and each bound, in the measure of `FEASIBILITY`."""
         terms, rows = self.value * z[self.column], len(self.row_lower)
-        activity, size = np.bincount(self.row, terms, rows), 1 + np.bincount(self.row, abs(terms), rows)
+        activity, size = sums(self.row, terms, rows), 1 + sums(self.row, abs(terms), rows)
         missed = np.maximum(self.row_lower - activity, activity - self.row_upper) / size
         for cone in self.cones:
             point = (activity - self.row_lower)[cone.rows]

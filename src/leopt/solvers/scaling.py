@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leopt.core import Affine, AffineMatrix, Floats, Integers, Problem, Stage
+from leopt.core import Affine, AffineMatrix, Floats, Integers, Problem, Stage, sums
 
 _TYPICAL = 16.0  # the size that a middling cost gets, and the least that a middling quantity gets
 _NOISE = 1e-15  # relative to the largest of its kind, what is left when terms cancel
@@ -14,7 +14,7 @@ _LARGE = 4096.0  # the most that a middling quantity gets
 
 
 def _log_mean(groups: Integers, logs: Floats, size: int) -> Floats:
-    return np.bincount(groups, logs, size) / np.maximum(np.bincount(groups, minlength=size), 1)
+    return sums(groups, logs, size) / np.maximum(np.bincount(groups, minlength=size), 1)
 
 
 def _middling(sizes: Floats) -> float:
@@ -30,7 +30,7 @@ def _scaled_matrix(matrix: AffineMatrix, rows: Floats, columns: Floats) -> Affin
 
 @dataclass(frozen=True)
 class Scaling:
-    """The user's variables are `columns` times the scaled ones, and their objective `cost` times the scaled one.
+    """The user's variables are `columns` times the scaled ones, and their objective `cost` times.
 
     Scaled constraints are `rows` times the user's. Both vectors list the first stage, then the second.
     """

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +29,8 @@ from leopt.core.distribution import generator
 from leopt.solvers import arguments, diagnosis
 from leopt.solvers.choice import named_method, run
 from leopt.solvers.evaluation import scenario_costs
-from leopt.solvers.instance import Instance, Method, NoOptimumError, Settings
+from leopt.solvers.highs import USUAL_CAUSE
+from leopt.solvers.instance import Carry, Instance, Method, NoOptimumError, Settings
 
 
 def solve(
@@ -50,41 +52,36 @@ def solve(
     `"lshaped"` give the same result for every seed and every `n_jobs`.
     """
     generator(seed)
-    options = _Options(method, tolerance, time_limit, n_jobs)
-    problem = arguments.bound_problem(problem, known)
-    return options.solve(problem, arguments.listed_scenarios(distribution), 1, progress)
+    solver, problem = Solver(method, tolerance, time_limit, n_jobs), arguments.bound_problem(problem, known)
+    return solver.solve(problem, arguments.listed_scenarios(distribution), progress)
 
 
-def solve_each(
-    programs: Iterable[tuple[Problem, Scenarios]],
-    count: int,
-    *,
-    method: str | Method = "auto",
-    tolerance: float = 1e-6,
-    time_limit: float | None = None,
-    n_jobs: int | None = 1,
-) -> Iterator[Solution]:
-    """Solve `count` similar programs in turn. The time limit is for each; Ctrl-C stops them all."""
-    options = _Options(method, tolerance, time_limit, n_jobs)
-    for problem, scenarios in programs:
-        solution = options.solve(problem.given(), scenarios, count, None)
-        if solution.status == "interrupted":
-            raise KeyboardInterrupt
-        yield solution
+class Solver:
+    """The checked options of `solve`. `repeats` is how many like programs it will be given."""
 
-
-class _Options:
     def __init__(
-        self, method: str | Method, tolerance: float, time_limit: float | None, n_jobs: int | None
+        self,
+        method: str | Method,
+        tolerance: float,
+        time_limit: float | None,
+        n_jobs: int | None,
+        repeats: int = 1,
     ) -> None:
-        self._method = named_method(method)
+        self._method, self.n_jobs = named_method(method), arguments.threads(n_jobs)
         self._seconds = math.inf if time_limit is None else arguments.number("time_limit", time_limit, 0)
-        self._settings = Settings(
-            arguments.number("tolerance", tolerance, 1e-10, 1), n_jobs=arguments.threads(n_jobs)
-        )
+        self._settings = Settings(arguments.number("tolerance", tolerance, 1e-10, 1), repeats=repeats)
+
+    def on_one_thread(self) -> Solver:
+        solver = copy.copy(self)
+        solver.n_jobs = 1
+        return solver
 
     def solve(
-        self, problem: Problem, scenarios: Scenarios, repeats: int, progress: Reporter | None
+        self,
+        problem: Problem,
+        scenarios: Scenarios,
+        progress: Reporter | None = None,
+        carry: Carry | None = None,
     ) -> Solution:
         start = time.monotonic()
         instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights, scenarios)
@@ -98,13 +95,19 @@ class _Options:
                 progress(step._replace(objective=objective, bound=bound))
 
         settings = replace(
-            self._settings, deadline=start + self._seconds, repeats=repeats, progress=in_user_units
+            self._settings,
+            deadline=start + self._seconds,
+            n_jobs=self.n_jobs,
+            progress=in_user_units,
+            carry=carry,
         )
         settings.report(Progress("Solving", 0))
         try:
             method, result = run(self._method, instance, settings)
         except NoOptimumError:
-            raise _explanation(instance, replace(settings, deadline=math.inf, progress=None)) from None
+            raise _explanation(
+                instance, replace(settings, deadline=math.inf, progress=None, carry=None)
+            ) from None
         return Solution(
             result.status,
             None if result.x is None else _decision(instance, result.x),
@@ -146,6 +149,5 @@ def _explanation(instance: Instance, settings: Settings) -> LeoptError:
     if instance.problem.first.cones or instance.problem.second.cones:
         return UnboundedError("The model is unbounded: the objective improves without limit along a curve.")
     return SolverError(
-        "The solver found no optimum, yet the model is neither infeasible nor unbounded. Coefficients of very "
-        "different sizes, such as a huge penalty or big-M, are the usual cause."
+        f"The solver found no optimum, yet the model is neither infeasible nor unbounded. {USUAL_CAUSE}"
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from leopt.core import Floats, Integers
+from leopt.core import Floats, Integers, sums
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.program import first_stage
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Recourse
@@ -66,7 +66,7 @@ class Separator:
         self._link_cell = own_group[:, links] * len(links) + np.arange(len(links))
         self._estimates = np.nonzero(np.arange(finest)[:, None] < groups)
         self._mass = _merged(
-            self._cell, np.bincount(self._group, instance.weights)[:, None] * np.ones(len(groups))
+            self._cell, sums(self._group, instance.weights, finest)[:, None] * np.ones(len(groups))
         )
         self.probabilities = self._mass[self._estimates]
         self._mass[self._mass == 0] = 1.0
@@ -120,7 +120,7 @@ class Separator:
 
 
 def _merged(cell: Integers, values: Floats) -> Floats:
-    return np.bincount(cell.ravel(), values.ravel(), cell.size).reshape(cell.shape)
+    return sums(cell.ravel(), values.ravel(), cell.size).reshape(cell.shape)
 
 
 def _deepest(walls: Cuts, x: Floats) -> Cuts:

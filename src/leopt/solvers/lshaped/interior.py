@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from leopt.core import Floats, Integers
+from leopt.core import Floats, Integers, sums
 
 _MOST_ITERATIONS = 60
 _TO_BOUNDARY = 0.99
@@ -39,7 +39,7 @@ class Model:
     upper: Floats
 
     def by_owner(self, per_cut: Floats) -> Floats:
-        return np.bincount(self.owner, per_cut, len(self.probabilities))
+        return sums(self.owner, per_cut, len(self.probabilities))
 
     def rows(self, u: Floats, theta: Floats) -> Floats:
         """The left sides of the inequalities: cuts, rows, lower bounds, upper bounds."""

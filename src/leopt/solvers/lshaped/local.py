@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Floats, Integers
+from leopt.core import Floats, Integers, sums
 from leopt.solvers.lshaped import interior
 from leopt.solvers.lshaped.cuts import NO_OWNER, Cuts
 from leopt.solvers.program import Program
@@ -57,7 +57,7 @@ def minimize(
     upper: Floats,
     accuracy: Accuracy,
 ) -> tuple[Floats, Floats] | None:
-    """The minimum within the bounds and the cuts' multipliers, by the interior-point method. None if that fails."""
+    """The minimum within the bounds, and the cuts' multipliers. None if the interior-point method fails."""
     moves, centre = np.flatnonzero(upper > lower), np.clip(centre, lower, upper)
     values = cuts.at(centre)
     leaders = _leaders(cuts.owner, values, len(probabilities))
@@ -74,7 +74,7 @@ def minimize(
         (cuts.slope[owned] - cuts.slope[leader])[:, moves],
     )
     can_lead = level + abs(slope).sum(axis=1) > 0
-    is_kinked = np.bincount(cuts.owner[owned], can_lead, len(probabilities)) > 0
+    is_kinked = sums(cuts.owner[owned], can_lead, len(probabilities)) > 0
     kept = np.flatnonzero(can_lead | ((owned == leader) & is_kinked[cuts.owner[owned]]))
     owned, slope = owned[kept], slope[kept]
     kinked = np.flatnonzero(np.bincount(slope.indices, minlength=len(moves)))

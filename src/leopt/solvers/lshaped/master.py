@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from leopt.core import Floats
+from leopt.core import Floats, sums
 from leopt.solvers.highs import Highs
 from leopt.solvers.instance import NoOptimumError
 from leopt.solvers.lshaped import local
@@ -46,9 +46,8 @@ class Master:
         values = cuts.at(x)
         new = cuts[np.flatnonzero(values - 1e-12 * (1 + abs(values)) > self._estimates(x)[cuts.owner])]
         self._cuts += new
-        self._idle, self._multipliers = (
-            np.pad(kept, (0, len(new))) for kept in (self._idle, self._multipliers)
-        )
+        self._idle = np.append(self._idle, np.zeros(len(new), np.int64))
+        self._multipliers = np.append(self._multipliers, np.zeros(len(new)))
         if (new.owner == NO_OWNER).any():
             walls = new[np.flatnonzero(new.owner == NO_OWNER)]
             self._polytope.add_rows(walls.slope.indptr, walls.slope.indices, -walls.slope.data, walls.level)
@@ -135,7 +134,7 @@ class Master:
         """
         cuts = self._cuts
         owned = np.where(cuts.owner == NO_OWNER, 0.0, self._multipliers + 1e-300)
-        totals = np.bincount(np.maximum(cuts.owner, 0), owned, len(self._probabilities))
+        totals = sums(np.maximum(cuts.owner, 0), owned, len(self._probabilities))
         if not totals.all():
             return -math.inf
         share = owned / totals[cuts.owner] * self._probabilities[cuts.owner]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from leopt.core import Floats, Integers, Progress, SolverError, Status
 from leopt.solvers.backend import solve_program
 from leopt.solvers.diagnosis import directions
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
+from leopt.solvers.instance import Carry, Instance, NoOptimumError, Result, Settings
 from leopt.solvers.lshaped.cuts import Separator, Trial
 from leopt.solvers.lshaped.local import Accuracy
 from leopt.solvers.lshaped.master import Master
@@ -38,7 +39,8 @@ def _group_counts(instance: Instance, components: Components, wanted: int | None
 class Search:
     def __init__(self, instance: Instance, settings: Settings, engine: Engine, groups: int | None) -> None:
         self._instance, self._settings, self._engine, self._groups = instance, settings, engine, groups
-        recourse = Recourse(instance.problem, instance.outcomes, engine, remember=True)
+        self._carry = settings.carry or Carry()
+        recourse = Recourse(instance.problem, instance.outcomes, engine, self._carry)
         counts = _group_counts(instance, recourse.components, groups)
         self._separator = Separator(instance, recourse, counts)
         self._interior_point = bool(counts.max() > 40 and len(instance.problem.first.cost) <= 1500)
@@ -50,6 +52,7 @@ class Search:
         status: Status = "optimal"
         try:
             self._iterate(polish=self._instance.size <= _SMALL)
+            self._leave_hedge()
         except (TimeoutError, KeyboardInterrupt) as stop:
             status = "limit" if isinstance(stop, TimeoutError) else "interrupted"
             self._bound = max(self._bound, self._master.bound())
@@ -67,7 +70,7 @@ class Search:
         return relative_gap(self._best.objective, self._bound, self._best.gross) if self._best else math.inf
 
     def _iterate(self, polish: bool) -> Box:
-        """Returns the last region. With `polish`, a few passes beyond the tolerance usually land on the exact vertex."""
+        """Returns the last region. With `polish`, a few passes more usually land on the exact vertex."""
         settings, master = self._settings, self._master
         box = self._opening()
         tolerance, spare = (_EXACT, _EXTRA_PASSES) if polish else (settings.tolerance, 0)
@@ -106,7 +109,7 @@ class Search:
         )
 
     def _propose(self, box: Box, tolerance: float) -> Floats | None:
-        """The next decision to try, or None once the best is proved. The box widens until one of the two holds."""
+        """The next decision to try, or None once the best is proved. The box widens until it gives either."""
         best, master = self._best, self._master
         allowed = tolerance * magnitude(best.objective, best.gross) if best else math.inf
         for attempt in range(_MOST_WIDENINGS):
@@ -124,26 +127,47 @@ class Search:
         raise SolverError("The L-shaped master could not prove a bound. Try method='extensive'.")
 
     def _part(self, instance: Instance, tolerance: float) -> Search:
-        settings = replace(self._settings, tolerance=tolerance, progress=None)
+        settings = replace(self._settings, tolerance=tolerance, progress=None, carry=None)
         return Search(instance, settings, self._engine, self._groups)
 
+    @cached_property
+    def _mean_value_decision(self) -> Floats | None:
+        instance = self._instance
+        program = extensive_form(instance.problem, (instance.weights @ instance.outcomes)[None], np.ones(1))
+        z = solve_program(program, 1e-4, self._settings.deadline).finished().z
+        return None if z is None else z[: len(instance.problem.first.cost)]
+
     def _opening(self) -> Box:
-        """Start from the optimum of a subsample, else of the mean scenario, else from any feasible first stage."""
-        instance, deadline = self._instance, self._settings.deadline
+        """Start from the best guess at hand: by the last solve, a subsample, or the mean scenario."""
+        instance, first, hedge = self._instance, self._separator.first, self._carry.hedge
+        if hedge is not None and len(hedge) == len(first.cost) and self._mean_value_decision is not None:
+            hedge = hedge / instance.scaling.columns[: len(hedge)]
+            x = np.clip(self._mean_value_decision + hedge, first.lower, first.upper)
+            if first.admits(x):
+                return Box.around(x, min(max(self._carry.miss, 1e-4), 0.03))
         if len(instance) >= 10 * _THINNING and instance.size > _SMALL:
-            rough = self._part(
-                instance.subsample(len(instance) // _THINNING), max(self._settings.tolerance, 1e-4)
-            )
+            sample = instance.subsample(len(instance) // _THINNING)
             with suppress(NoOptimumError, SolverError):  # a subsample can be unbounded where the whole is not
-                last = rough._iterate(polish=False)
+                last = self._part(sample, max(self._settings.tolerance, 1e-4))._iterate(polish=False)
                 unit = Box.around(last.centre, 1.0)
                 return unit.widened(min(max(last.radius / unit.radius, 0.003), 0.03))
-        mean, first = (instance.weights @ instance.outcomes)[None], self._separator.first
-        for program in (extensive_form(instance.problem, mean, np.ones(1)), first.without_cost()):
-            z = solve_program(program, 1e-4, deadline).finished().z
-            if z is not None:
-                return Box.around(z[: len(first.cost)], 0.1)
-        raise NoOptimumError
+        start = self._mean_value_decision
+        start = solve_program(first.without_cost()).finished().z if start is None else start
+        if start is None:
+            raise NoOptimumError
+        return Box.around(start, 0.1)
+
+    def _leave_hedge(self) -> None:
+        """Programs with different forecasts tend to keep much the same margin over them."""
+        carry, best = self._settings.carry, self._best
+        if carry and best and self._mean_value_decision is not None:
+            units = self._instance.scaling.columns[: len(best.x)]
+            hedge = (best.x - self._mean_value_decision) * units
+            if carry.hedge is not None and len(carry.hedge) == len(hedge):
+                carry.miss = (
+                    abs((hedge - carry.hedge) / units).max(initial=0) / Box.around(best.x, 1.0).radius
+                )
+            carry.hedge = hedge
 
     def _rule_out_unbounded(self) -> None:
         rays = replace(self._instance, problem=directions(self._instance.problem))

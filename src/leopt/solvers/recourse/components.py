@@ -38,7 +38,7 @@ def _connected(count: int, one: Integers, other: Integers) -> Integers:
 
 @dataclass(frozen=True)
 class Components:
-    """A link is a component together with a first-stage variable that reaches it. Links are sorted by component."""
+    """A link is a component with a first-stage variable that reaches it. Links are sorted by component."""
 
     count: int
     of_row: Integers

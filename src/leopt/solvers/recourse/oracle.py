@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from leopt.core import Floats, Problem
-from leopt.solvers.instance import Settings
+from leopt.solvers.instance import Carry, Settings
 from leopt.solvers.program import recourse_size
 from leopt.solvers.recourse.components import DOUBTFUL, Answers, Components
 from leopt.solvers.recourse.reference import Reference
@@ -28,9 +28,11 @@ def kernel_pays(size: int, repeats: int = 1) -> bool:
 
 
 class Recourse:
-    """The second stages of `outcomes`. With `remember`, each starts from its own last basis."""
+    """The second stages of `outcomes`. With `carry`, each starts from its own last basis, kept there."""
 
-    def __init__(self, problem: Problem, outcomes: Floats, engine: Engine, *, remember: bool = False) -> None:
+    def __init__(
+        self, problem: Problem, outcomes: Floats, engine: Engine, carry: Carry | None = None
+    ) -> None:
         self.components = Components.find(problem)
         self.doubted = 0
         """How many solves the kernel has handed to HiGHS."""
@@ -40,10 +42,14 @@ class Recourse:
         self._highs_block = max(_HIGHS_BLOCK // size, 1) if problem.second.is_linear else 1
         self._block, self._kernel = self._highs_block, None
         if engine == "kernel" and problem.second.is_linear:
-            from leopt.solvers.recourse.kernel import Kernel
+            from leopt.solvers.recourse.kernel import UNSET, Kernel
 
-            remember &= len(outcomes) * sum(problem.second.matrix.shape) <= _MOST_STORED
-            self._kernel = Kernel(problem, self.components, self._outcomes, remember)
+            width = sum(problem.second.matrix.shape)
+            shape = len(outcomes) if carry and len(outcomes) * width <= _MOST_STORED else 0, width
+            carry = carry or Carry()
+            if carry.bases is None or carry.bases.shape != shape:
+                carry.bases = np.full(shape, UNSET, np.int8)
+            self._kernel = Kernel(problem, self.components, self._outcomes, carry.bases)
             self._block = max(_KERNEL_BLOCK // size, 8)
 
     def sweep(self, decisions: Floats, settings: Settings) -> Iterator[tuple[slice, Answers]]:
@@ -84,6 +90,5 @@ class Recourse:
             for rows in np.split(doubted, range(self._highs_block, len(doubted), self._highs_block)):
                 own = decisions if len(decisions) == 1 else decisions[rows]
                 second_opinion = self._reference.solve(outcomes[rows], own, settings.deadline)
-                for whole, part in zip(answers, second_opinion, strict=True):
-                    whole[rows] = part
+                answers.status[rows], answers.value[rows], answers.slope[rows] = second_opinion
         return answers

@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.core import Floats, Integers, Problem, SolverError
+from leopt.core import Floats, Integers, Problem, SolverError, sums
 from leopt.solvers.backend import solve_program
 from leopt.solvers.program import FEASIBILITY, Answer, Program, recourse_form
 from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
 
 
 def _sum_by(groups: Integers, count: int, values: Floats) -> Floats:
-    sums = np.zeros((len(values), count))
-    np.add.at(sums.T, groups, values.T)
-    return sums
+    totals = np.zeros((len(values), count))
+    np.add.at(totals.T, groups, values.T)
+    return totals
 
 
 def _solved(program: Program, deadline: float) -> Answer:
@@ -55,7 +55,7 @@ class Reference:
         return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _together(self, outcomes: Floats, decisions: Floats, deadline: float) -> Answers | None:
-        """All outcomes in one program, since a call costs more than a small solve. None if one is unbounded."""
+        """All outcomes in one program, since a call costs more than a solve. None if one is unbounded."""
         parts, count = self._components, len(outcomes)
         answers = parts.blank(count)
         program = recourse_form(self._problem, outcomes, decisions)
@@ -110,7 +110,7 @@ class Reference:
             raise SolverError("HiGHS could not measure a second stage's infeasibility.")
         z, given = np.split(phase_one.z, [len(program.cost)])
         raised, lowered = given[::2], given[1::2]
-        terms = np.bincount(program.row, abs(program.value * z[program.column]), len(raised))
+        terms = sums(program.row, abs(program.value * z[program.column]), len(raised))
         size = 1 + by_component(abs(phase_one.duals) * terms, np.zeros_like(z))
         answers.value[:] = by_component(raised + lowered + crossing[0], crossing[1])
         answers.slope[:] = self._slopes(outcomes, phase_one.duals)

@@ -15,7 +15,7 @@ from leopt.solvers.separable.structure import Structure
 
 
 def _supplies(instance: Instance, structure: Structure) -> tuple[Floats, Floats, Floats]:
-    """Each supplier's price, least and most, cheapest first, with shape `(most, curves, rows, scenarios or 1)`."""
+    """Each supplier's price, least and most, cheapest first: `(most, curves, rows, scenarios or 1)`."""
     second, rows, rates = instance.problem.second, structure.rows, structure.rates[:, None]
 
     def at(vector: Affine) -> Floats:

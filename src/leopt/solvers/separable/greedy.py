@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from leopt.core import Floats, Integers
+from leopt.core import Floats, Integers, sums
 from leopt.solvers.program import Program
 from leopt.solvers.separable.curves import Curves
 
@@ -27,7 +27,7 @@ def greedy(first: Program, curves: Curves, variable: Integers) -> Floats | None:
         return None
     if not len(first.row_lower):
         return x
-    activity = np.bincount(first.row, first.value * x[first.column], len(first.row_lower))
+    activity = sums(first.row, first.value * x[first.column], len(first.row_lower))
     row = int(np.maximum(activity - first.row_upper, first.row_lower - activity).argmax())
     excess = activity[row] - np.clip(activity[row], first.row_lower[row], first.row_upper[row])
     if not excess:
@@ -47,5 +47,5 @@ def greedy(first: Program, curves: Curves, variable: Integers) -> Floats | None:
     if last == len(order):
         return None
     taken = np.append(freed[order[:last]], abs(excess) - (total[last - 1] if last else 0.0))
-    x[column] -= np.bincount(owner[order[: last + 1]], taken, len(column)) / use[:, 0]
+    x[column] -= sums(owner[order[: last + 1]], taken, len(column)) / use[:, 0]
     return x

@@ -35,9 +35,9 @@ class Separable:
         structure = Structure.find(instance.problem, len(instance))
         if structure is None:
             raise NotSeparableError(
-                "method='separable' needs a linear second stage in which each variable serves one constraint, "
-                "no uncertain coefficient on a variable in a constraint, and at most a few million scenarios "
-                "times constraints. Use method='auto'."
+                "method='separable' needs a linear second stage in which each variable serves one "
+                "constraint, no uncertain coefficient on a variable in a constraint, and at most a few "
+                "million scenarios times constraints. Use method='auto'."
             )
         return _Search(instance, structure).run(settings)
 
@@ -49,7 +49,7 @@ class _Search:
         self._best, self._gross = Result("optimal"), 0.0
 
     def _consider(self, z: Floats | None) -> None:
-        """Keep the decision that leads `z`, with its exact objective, if it is feasible and the best so far."""
+        """Keep the decision that leads `z`, with its exact objective, if it is feasible and the best yet."""
         first, curves = self._first, self._curves
         if z is None:
             return

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leopt.core import Booleans, Floats, Integers, Problem
+from leopt.core import Booleans, Floats, Integers, Problem, sums
 
 _MOST_VALUES = 20_000_000
 
@@ -18,12 +18,12 @@ _MOST_VALUES = 20_000_000
 @dataclass(frozen=True)
 class Structure:
     bounds: Integers
-    """The recourse coefficients that stand alone in a row with no decision, and so only bound their variable."""
+    """The recourse coefficients that stand alone in a row with no decision, and so are mere bounds."""
     rows: Integers
     """The other rows."""
     suppliers: Integers
-    """Shape `(most, curves, rows a curve)`. It indexes the recourse variables, then the slacks of `rows`, then
-    two blanks: one that supplies any amount for nothing, and one that supplies none."""
+    """Shape `(most, curves, rows a curve)`. It indexes the recourse variables, then the slacks of `rows`,
+    then two blanks: one that supplies any amount for nothing, and one that supplies none."""
     rates: Floats
     """How much of its tender one unit of each of those supplies."""
     variable: Integers
@@ -49,7 +49,7 @@ class Structure:
         if uses.max(initial=0) > 1 or not len(rows):
             return None
 
-        # A variable that serves no row gets one of its own, numbered from m, with the free blank as its slack.
+        # A variable that serves no row gets its own, numbered from m, with the free blank as its slack.
         alone = link_count[technology.row[links]] == 1
         lone, shared = links[alone], links[~alone]
         key, scale = n1 + np.arange(m + len(loose)), np.ones(m + len(loose))
@@ -92,7 +92,7 @@ class Structure:
 
     def tender(self, x: Floats) -> Floats:
         curve, variable, coefficient = self.tenders
-        return np.bincount(curve, coefficient * x[variable], len(self.variable))
+        return sums(curve, coefficient * x[variable], len(self.variable))
 
 
 def _places(groups: Integers) -> Integers:

@@ -8,6 +8,7 @@ from leopt.core import Floats, Problem
 from leopt.solvers.recourse.components import Answers, Components
 from leopt.solvers.recourse.kernel.compiler import announcing_compilation
 from leopt.solvers.recourse.kernel.packing import pack
+from leopt.solvers.recourse.kernel.state import Sides
 from leopt.solvers.recourse.kernel.sweep import UNSET, sweep
 
 
@@ -19,16 +20,11 @@ def _read_only(array: Floats) -> Floats:
 
 
 class Kernel:
-    def __init__(self, problem: Problem, components: Components, outcomes: Floats, remember: bool) -> None:
-        self._packed, self._components, self._outcomes = (
-            pack(problem, components),
-            components,
-            _read_only(outcomes),
-        )
-        width = sum(problem.second.matrix.shape)
-        self._opening = np.full(width, UNSET, np.int8)
-        self._bases = np.full((len(outcomes) if remember else 0, width), UNSET, np.int8)
-        self.pivots = 0
+    def __init__(self, problem: Problem, components: Components, outcomes: Floats, bases: Sides) -> None:
+        """`bases` has a row for each scenario, which the kernel keeps up to date, or none."""
+        self._packed, self._components = pack(problem, components), components
+        self._outcomes, self._bases = _read_only(outcomes), bases
+        self._opening = np.full(bases.shape[1], UNSET, np.int8)
 
     def begin_sweep(self, decision: Floats) -> None:
         """Find the basis from which blocks start, so that none depends on another."""
@@ -47,5 +43,5 @@ class Kernel:
     def solve(self, block: slice, decisions: Floats) -> Answers:
         outcomes, side = self._outcomes[block], self._opening.copy()
         answers = self._components.blank(len(outcomes))
-        self.pivots += sweep(self._packed, outcomes, _read_only(decisions), side, self._bases[block], answers)
+        sweep(self._packed, outcomes, _read_only(decisions), side, self._bases[block], answers)
         return answers

@@ -44,7 +44,7 @@ def _move_nonbasics(lp: Lp, simplex: Simplex) -> float:
         if value != 0.0:
             cost += lp.cost[j] * value
             for p in range(lp.start[j], lp.start[j + 1]):
-                simplex.spare[lp.index[p]] -= lp.value[p] * value
+                simplex.spare[lp.row[p]] -= lp.value[p] * value
     return cost
 
 
@@ -76,7 +76,7 @@ def is_feasible(simplex: Simplex) -> bool:
 
 @inner
 def price(lp: Lp, etas: Etas, simplex: Simplex) -> float:
-    """Compute the duals and every reduced cost from the true costs. Returns the size of their rounding noise."""
+    """Compute the duals and reduced costs from the true costs. Returns the size of their rounding noise."""
     for i in range(len(lp.rhs)):
         simplex.dual[i] = lp.cost[simplex.head[i]]
     solve_transposed(etas, simplex.dual)
@@ -88,7 +88,7 @@ def price(lp: Lp, etas: Etas, simplex: Simplex) -> float:
         if dual != 0.0:
             largest = max(largest, abs(dual))
             for p in range(lp.row_start[i], lp.row_start[i + 1]):
-                simplex.reduced[lp.row_index[p]] -= lp.row_value[p] * dual
+                simplex.reduced[lp.row_column[p]] -= lp.row_value[p] * dual
     return TOLERANCE + 1e-13 * largest
 
 
@@ -124,8 +124,8 @@ def checked_cost(lp: Lp, simplex: Simplex, nonbasic_cost: float, has_moved: bool
         j, level = simplex.head[i], simplex.level[i]
         cost += lp.cost[j] * level
         for p in range(lp.start[j], lp.start[j + 1]):
-            residual[lp.index[p]] -= lp.value[p] * level
-            size[lp.index[p]] += abs(lp.value[p] * level)
+            residual[lp.row[p]] -= lp.value[p] * level
+            size[lp.row[p]] += abs(lp.value[p] * level)
     missed = 0
     for i in range(len(residual)):
         missed += not abs(residual[i]) <= _RESIDUAL * size[i]
@@ -134,7 +134,7 @@ def checked_cost(lp: Lp, simplex: Simplex, nonbasic_cost: float, has_moved: bool
 
 @inner
 def proven_infeasibility(lp: Lp, simplex: Simplex) -> tuple[float, float]:
-    """Farkas's test of `simplex.dual`: how far `dual · rhs` exceeds what any point can reach, and the terms' size."""
+    """Farkas's test: how far `simplex.dual · rhs` exceeds what any point reaches, and its terms' size."""
     amount, size, largest = 0.0, 1.0, 0.0
     for i in range(len(lp.rhs)):
         amount += simplex.dual[i] * lp.rhs[i]
@@ -143,7 +143,7 @@ def proven_infeasibility(lp: Lp, simplex: Simplex) -> tuple[float, float]:
     for j in range(len(lp.cost)):
         combined = 0.0
         for p in range(lp.start[j], lp.start[j + 1]):
-            combined += lp.value[p] * simplex.dual[lp.index[p]]
+            combined += lp.value[p] * simplex.dual[lp.row[p]]
         if abs(combined) > 1e-11 * largest:
             reach = combined * (lp.upper[j] if combined > 0.0 else lp.lower[j])
             amount -= reach

@@ -38,7 +38,7 @@ def _forward(etas: Etas, vector: Floats, first: int, last: int) -> None:
             factor *= etas.reciprocal[e]
             vector[etas.row[e]] = factor
             for p in range(etas.begin[e], etas.end[e]):
-                vector[etas.index[p]] -= etas.value[p] * factor
+                vector[etas.place[p]] -= etas.value[p] * factor
 
 
 @inner
@@ -58,7 +58,7 @@ def _backward(etas: Etas, vector: Floats) -> None:
         e = uint32(back)
         total = vector[etas.row[e]]
         for p in range(etas.begin[e], etas.end[e]):
-            total -= etas.value[p] * vector[etas.index[p]]
+            total -= etas.value[p] * vector[etas.place[p]]
         vector[etas.row[e]] = total * etas.reciprocal[e]
 
 
@@ -97,7 +97,7 @@ def _close(etas: Etas, e: int, row: int, pivot: float, end: int) -> None:
 
 @inner
 def update(etas: Etas, row: int, column: Floats) -> None:
-    """Account for the variable of `row` giving way to one whose column, in terms of the basis, is `column`."""
+    """The variable of `row` gives way to one whose column, in terms of the basis, is `column`."""
     u, reciprocal = etas.counts[UPDATES], 1.0 / column[row]
     stored = etas.update_value[u]
     for i in range(len(column)):
@@ -117,9 +117,9 @@ def _copy_column(lp: Lp, etas: Etas, e: int, row: int, j: int) -> bool:
     """Make eta `e` of column `j` as it stands."""
     pivot, end = 0.0, etas.counts[ENTRIES]
     for p in range(lp.start[j], lp.start[j + 1]):
-        etas.index[uint32(end)], etas.value[uint32(end)] = lp.index[p], lp.value[p]
-        pivot = lp.value[p] if lp.index[p] == row else pivot
-        end += lp.index[p] != row
+        etas.place[uint32(end)], etas.value[uint32(end)] = lp.row[p], lp.value[p]
+        pivot = lp.value[p] if lp.row[p] == row else pivot
+        end += lp.row[p] != row
     _close(etas, e, row, pivot, end)
     return bool(abs(pivot) > _SINGULAR)
 
@@ -150,7 +150,7 @@ def factorize(lp: Lp, etas: Etas, simplex: Simplex) -> bool:
     for j in columns[:basics]:
         column_count[j] = 0
         for p in range(lp.start[j], lp.start[j + 1]):
-            i = lp.index[p]
+            i = lp.row[p]
             row_count[i] += (row_count[i] != _DONE) & (lp.value[p] != 0.0)
             row_xor[i] ^= j if lp.value[p] != 0.0 else 0
 
@@ -166,7 +166,7 @@ def factorize(lp: Lp, etas: Etas, simplex: Simplex) -> bool:
         etas.counts[ETAS] += 1
         simplex.head[row], row_count[row], column_count[j] = j, _DONE, _DONE
         for p in range(lp.start[j], lp.start[j + 1]):
-            i = lp.index[p]
+            i = lp.row[p]
             counted = (row_count[i] != _DONE) & (lp.value[p] != 0.0)
             row_count[i] -= counted
             row_xor[i] ^= j if counted else 0
@@ -191,7 +191,7 @@ def _sparsest(columns: Indices, counts: Any, start: int) -> int:
 
 @inner
 def _collect(etas: Etas, work: Floats, i: int, end: int) -> int:
-    etas.index[uint32(end)], etas.value[uint32(end)] = i, work[i]
+    etas.place[uint32(end)], etas.value[uint32(end)] = i, work[i]
     end += abs(work[i]) > DROP
     work[i] = 0.0
     return end
@@ -202,7 +202,7 @@ def _eliminate(lp: Lp, etas: Etas, simplex: Simplex, j: int, rows: Any, first_lo
     """Split column `j` into an eta of each factor. Returns its pivot row, or -1 if it has none."""
     row_count, work, nonzeros = simplex.scratch, simplex.spare, simplex.rows
     for p in range(lp.start[j], lp.start[j + 1]):
-        work[lp.index[p]] = lp.value[p]
+        work[lp.row[p]] = lp.value[p]
     _forward(etas, work, first_lower, etas.counts[ETAS])
     found, largest, row = 0, 0.0, -1
     for i in rows:
@@ -227,7 +227,7 @@ def _eliminate(lp: Lp, etas: Etas, simplex: Simplex, j: int, rows: Any, first_lo
     for i in nonzeros[:found]:
         end = _collect(etas, work, i, end)
     for p in range(lp.start[j], lp.start[j + 1]):  # rows that were closed before the nucleus
-        end = _collect(etas, work, lp.index[p], end)
+        end = _collect(etas, work, lp.row[p], end)
     _close(etas, upper, uint32(row), pivot, end)
     return row
 
@@ -244,7 +244,7 @@ def _factorize_rest(lp: Lp, etas: Etas, simplex: Simplex, basics: int) -> bool:
             columns[left] = j
             left += 1
             for p in range(lp.start[j], lp.start[j + 1]):
-                column_count[j] += row_count[lp.index[p]] != _DONE
+                column_count[j] += row_count[lp.row[p]] != _DONE
     for i in range(m):
         rows[uint32(row_total)], work[i] = i, 0.0
         row_total += row_count[i] != _DONE
@@ -252,13 +252,13 @@ def _factorize_rest(lp: Lp, etas: Etas, simplex: Simplex, basics: int) -> bool:
     # The upper factor applies last to first, so its etas wait at the far end of the file.
     first_lower, upper, best = etas.counts[ETAS], len(etas.row), 0
     while left:
-        if etas.counts[ENTRIES] + 3 * m > len(etas.index):
+        if etas.counts[ENTRIES] + 3 * m > len(etas.place):
             return False
         best = _sparsest(columns[:left], column_count, best)
         j, left, upper = columns[best], left - 1, upper - 1
         columns[best], row = columns[left], -1
         for p in range(lp.start[j], lp.start[j + 1]):
-            i = lp.index[p]
+            i = lp.row[p]
             row = i if row_count[i] != _DONE else row
             row_count[i] -= (row_count[i] > 0) & (lp.value[p] != 0.0)
         if column_count[j] == 1 and etas.counts[ETAS] == first_lower:
@@ -269,7 +269,7 @@ def _factorize_rest(lp: Lp, etas: Etas, simplex: Simplex, basics: int) -> bool:
             return False
         row_count[row], simplex.head[row] = _DONE, j
         for p in range(lp.row_start[row], lp.row_start[row + 1]):
-            column_count[lp.row_index[p]] -= 1
+            column_count[lp.row_column[p]] -= 1
 
     for waiting in range(upper, len(etas.row)):
         e = etas.counts[ETAS]

@@ -17,7 +17,7 @@ COST, LOWER, UPPER, BY_COLUMN, BY_ROW, TECHNOLOGY = range(6)
 class Packed(NamedTuple):
     """The second stage as `[W I] z = -T x`, where the logical variables are the negated rows.
 
-    Arrays named `first_*` give each component's first row, column and so on. `index`, `row_index`
+    Arrays named `first_*` give each component's first row, column and so on. `row`, `row_column`
     and `technology_row` count within their component.
     """
 
@@ -30,9 +30,9 @@ class Packed(NamedTuple):
     first_technology: Indices
     first_slot: Indices
     start: Indices
-    index: Indices
+    row: Indices
     row_start: Indices
-    row_index: Indices
+    row_column: Indices
     technology_row: Indices
     technology_variable: Indices
     technology_link: Indices
@@ -90,14 +90,22 @@ def pack(problem: Problem, parts: Components) -> Packed:
     term_start = np.flatnonzero(np.diff(data.slot[terms], prepend=-1))
     slot = data.slot[terms[term_start]]
     return Packed(
-        data.base,
-        _indices(section),
-        uncertain,
-        *map(_indices, (first_row, first_column, first_technology)),
-        _indices(np.searchsorted(owner[slot], np.arange(parts.count + 1))),
-        *map(_indices, (start, local_row[row[by_column]], row_start, local_column[column[by_row]])),
-        *map(_indices, (local_row[technology.row[links]], technology.column[links])),
-        *map(_indices, (parts.link_of_coefficient[links], slot, np.append(term_start, len(terms)))),
-        _indices(data.entry[terms]),
-        data.coefficient[terms],
+        data=data.base,
+        section=_indices(section),
+        uncertain=uncertain,
+        first_row=_indices(first_row),
+        first_column=_indices(first_column),
+        first_technology=_indices(first_technology),
+        first_slot=_indices(np.searchsorted(owner[slot], np.arange(parts.count + 1))),
+        start=_indices(start),
+        row=_indices(local_row[row[by_column]]),
+        row_start=_indices(row_start),
+        row_column=_indices(local_column[column[by_row]]),
+        technology_row=_indices(local_row[technology.row[links]]),
+        technology_variable=_indices(technology.column[links]),
+        technology_link=_indices(parts.link_of_coefficient[links]),
+        slot=_indices(slot),
+        term_start=_indices(np.append(term_start, len(terms))),
+        term_entry=_indices(data.entry[terms]),
+        term_coefficient=data.coefficient[terms],
     )

@@ -26,7 +26,7 @@ def _ranked(score: float, index: int) -> int:
 
     The search for the largest of these runs in vector steps, which that for a float's place cannot.
     """
-    return (np.float64(score).view(np.int64) & ~_INDEX) | index
+    return int(np.float64(score).view(np.int64) & ~_INDEX) | index
 
 
 @inner
@@ -40,7 +40,7 @@ def _price_row(lp: Lp, etas: Etas, simplex: Simplex, row: int) -> None:
     for k in simplex.rows[:found]:
         multiplier = simplex.dual[k]
         for p in range(lp.row_start[k], lp.row_start[k + 1]):
-            simplex.pivot_row[lp.row_index[p]] += lp.row_value[p] * multiplier
+            simplex.pivot_row[lp.row_column[p]] += lp.row_value[p] * multiplier
 
 
 @inner
@@ -56,13 +56,13 @@ def _load_column(lp: Lp, etas: Etas, simplex: Simplex, j: int) -> None:
     for i in range(len(lp.rhs)):
         simplex.column[i] = 0.0
     for p in range(lp.start[j], lp.start[j + 1]):
-        simplex.column[lp.index[p]] = lp.value[p]
+        simplex.column[lp.row[p]] = lp.value[p]
     factor.solve(etas, simplex.column)
 
 
 @inner
 def _exchange(lp: Lp, etas: Etas, simplex: Simplex, row: int, entering: int, side: int) -> bool:
-    """Pivot: the variable of `row` leaves at its bound `side`. False if row and column disagree on the pivot."""
+    """Pivot: the variable of `row` leaves at `side`. False if row and column disagree on the pivot."""
     pivot, leaving = simplex.column[row], simplex.head[row]
     agrees = abs(pivot - simplex.pivot_row[entering]) <= 1e-7 * abs(pivot)
     _finish_row(simplex, simplex.reduced[entering] / pivot if agrees else 0.0)
@@ -111,7 +111,7 @@ def _pull(simplex: Simplex, j: int, sign: float) -> float:
 
 @inner
 def _ratio_test(simplex: Simplex, sign: float) -> int:
-    """Harris's test: of the variables that block the dual step within tolerance, that with the largest pivot."""
+    """Harris's test: of the variables that block the step within tolerance, that with the largest pivot."""
     steepest = best = 0
     for j in range(len(simplex.reduced)):
         pull, slack = _pull(simplex, j, sign), max(simplex.freedom[j] * simplex.reduced[j], 0.0)
@@ -144,7 +144,7 @@ def _entering_column(lp: Lp, etas: Etas, simplex: Simplex, sign: float, outside:
             for i in range(len(lp.rhs)):
                 simplex.column[i] = 0.0
         for p in range(lp.start[j], lp.start[j + 1]):
-            simplex.column[lp.index[p]] += lp.value[p] * span * simplex.side[j]
+            simplex.column[lp.row[p]] += lp.value[p] * span * simplex.side[j]
         simplex.side[j], simplex.freedom[j], has_flipped = -simplex.side[j], -simplex.side[j], True
     if has_flipped:
         factor.solve(etas, simplex.column)

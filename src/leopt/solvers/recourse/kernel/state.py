@@ -17,13 +17,13 @@ AT_LOWER, AT_UPPER, BASIC, FREE = 1, -1, 0, 2
 
 
 class Lp(NamedTuple):
-    """Minimize `cost z` with `A z = rhs` and `lower <= z <= upper`. The last columns of `A` are the identity."""
+    """Minimize `cost z` with `A z = rhs` and `lower <= z <= upper`. `A` ends with the identity."""
 
     start: Indices
-    index: Indices
+    row: Indices
     value: Floats
     row_start: Indices
-    row_index: Indices
+    row_column: Indices
     row_value: Floats
     cost: Floats
     lower: Floats
@@ -41,7 +41,7 @@ class Etas(NamedTuple):
     begin: Indices
     end: Indices
     reciprocal: Floats
-    index: Indices
+    place: Indices
     value: Floats
     update_row: Indices
     update_value: Floats

@@ -85,10 +85,10 @@ def _views(
     m, n = bottom - top, right - left
     lp = Lp(
         packed.start[left : right + 1],
-        packed.index,
+        packed.row,
         data[packed.section[BY_COLUMN] :],
         packed.row_start[top : bottom + 1],
-        packed.row_index,
+        packed.row_column,
         data[packed.section[BY_ROW] :],
         data[packed.section[COST] :][left:right],
         data[packed.section[LOWER] :][left:right],
@@ -117,17 +117,18 @@ def _views(
 def _build(digest: str) -> Any:
     def sweep(
         packed: Packed, outcomes: Floats, decisions: Floats, side: Sides, bases: Sides, answers: Answers
-    ) -> int:
-        """Fill `answers`, and return the number of pivots.
+    ) -> None:
+        """Fill `answers`.
 
         A scenario starts from its row of `bases` if that is set, else from the scenario before it, and the
         first from `side`. Both are updated.
         """
-        m = n = len(digest)  # any small size would do: this use puts the digest in the cache key
+        m: Any = len(digest)  # any small size would do: this use puts the digest in the cache key
+        n = m
         for c in range(len(packed.uncertain)):
             m = max(m, np.int64(packed.first_row[c + 1] - packed.first_row[c]))
             n = max(n, np.int64(packed.first_column[c + 1] - packed.first_column[c]))
-        headers, entries = 3 * m, 8 * len(packed.index) + 32 * m + min(m * m, 2**22)
+        headers, entries = 3 * m, 8 * len(packed.row) + 32 * m + min(m * m, 2**22)
         header_indices = np.empty((3, headers), np.uint32)
         etas = Etas(
             header_indices[0],
@@ -145,7 +146,6 @@ def _build(digest: str) -> Any:
         for c in range(len(packed.uncertain)):
             lp, simplex = _views(packed, c, data, side, reals, indices, scratch)
             _solve_component(packed, c, data, lp, etas, simplex, outcomes, decisions, bases, answers)
-        return etas.counts[PIVOTS]
 
     return entry(sweep)
 

@@ -1,0 +1,71 @@
+"""Every method against an extensive form that is built apart from leopt, on random programs."""
+
+import numpy as np
+import pytest
+from random_programs import METHODS, random_program
+
+import leopt
+
+
+def optimum_by(method, program):
+    """Infinite for an infeasible or unbounded program. A finite one is checked against its own decision."""
+    try:
+        solution = leopt.solve(program.problem, program.scenarios, method=method)
+    except leopt.InfeasibleError:
+        return np.inf
+    except leopt.UnboundedError:
+        return -np.inf
+    assert solution.status == "optimal"
+    assert solution.bound <= solution.objective
+    assert solution.gap <= 1e-6
+    evaluation = leopt.evaluate(program.problem, solution.decision, program.scenarios)
+    assert evaluation.infeasible == 0
+    assert evaluation.mean == pytest.approx(
+        solution.objective, rel=2e-6, abs=1e-6 * abs(program.second["cost"]).max(initial=1)
+    )
+    return solution.objective
+
+
+def close(expected):
+    return pytest.approx(expected, rel=2e-6, abs=2e-6)
+
+
+def test_the_programs_are_of_every_kind():
+    optima = np.array([random_program(seed).optimum() for seed in range(150)])
+    assert np.isfinite(optima).sum() > 100
+    assert min(np.isposinf(optima).sum(), np.isneginf(optima).sum()) >= 3
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_methods_agree(seed):
+    program = random_program(seed)
+    expected = program.optimum()
+    assert {name: optimum_by(method, program) for name, method in METHODS.items()} == close(
+        dict.fromkeys(METHODS, expected)
+    )
+
+
+@pytest.mark.parametrize("seed", range(200, 250))
+def test_units_change_nothing(seed):
+    program = random_program(seed)
+    expected, unit = program.optimum(), program.rescale(np.random.default_rng(seed), orders=4)
+    for name in ("extensive", "lshaped", "kernel"):
+        assert optimum_by(METHODS[name], program) / unit == close(expected)
+
+
+@pytest.mark.parametrize("seed", range(300, 330))
+def test_decomposition_with_many_scenarios(seed):
+    program = random_program(seed, most_rows=14, most_scenarios=300)
+    assert optimum_by(METHODS["kernel"], program) == close(program.optimum())
+
+
+@pytest.mark.parametrize("integers", [False, True])
+@pytest.mark.parametrize("seed", range(120))
+def test_simple_recourse(seed, integers):
+    program = random_program(seed, most_rows=4, most_scenarios=30, simple=True, integers=integers)
+    expected = program.optimum()
+    try:
+        assert optimum_by("separable", program) == close(expected)
+    except leopt.ModelError:  # the second stage has bounds alone
+        assert not program.technology.any()
+        assert optimum_by("auto", program) == close(expected)

@@ -1,0 +1,168 @@
+"""Small problems of the kinds that trip stochastic solvers, crossed with every method."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from random_programs import METHODS
+
+import leopt
+
+every_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
+
+
+def with_feasibility_cuts(unit=1.0, row=1.0):
+    x, y, xi = cp.Variable(2, nonneg=True, name="x"), cp.Variable(2, name="y"), cp.Parameter(2, name="xi")
+    rows = [row * (3 * y[0] + 2 * y[1]) <= row * x[0], 2 * y[0] + 5 * y[1] <= x[1], y >= 0.8 * xi, y <= xi]
+    model = cp.Problem(cp.Minimize(unit * (np.array([3, 2]) @ x - np.array([15, 12]) @ y)), rows)
+    return leopt.from_cvxpy(model, [x], [xi]), leopt.Scenarios([[4, 4], [4, 8], [6, 4], [6, 8]])
+
+
+def with_random_costs(unit=1.0, row=1.0, weights=(0.4, 0.6), maximize=False):
+    q, d = cp.Parameter(2, name="q"), cp.Parameter(2, name="d", nonneg=True)
+    x, y = cp.Variable(2, name="x"), cp.Variable(2, name="y", bounds=[0, d])
+    cost = unit * (np.array([100, 150]) @ x - q @ y)
+    rows = [
+        x >= [40, 20],
+        cp.sum(x) <= 120,
+        row * (6 * y[0] + 10 * y[1]) <= row * 60 * x[0],
+        8 * y[0] + 5 * y[1] <= 80 * x[1],
+    ]
+    model = cp.Problem(cp.Maximize(-cost) if maximize else cp.Minimize(cost), rows)
+    return leopt.from_cvxpy(model, [x], [q, d]), leopt.Scenarios(
+        [[24, 28, 500, 100], [28, 32, 300, 300]], weights
+    )
+
+
+def with_free_recourse(unit=1.0, row=1.0):
+    x, y, d = cp.Variable(bounds=[0, 10], name="x"), cp.Variable(name="y"), cp.Parameter(name="d")
+    model = cp.Problem(cp.Minimize(unit * (0.5 * x + y)), [row * y >= row * (d - x)])
+    return leopt.from_cvxpy(model, [x], [d]), leopt.Scenarios([2, 4])
+
+
+def with_unbounded_master(unit=1.0, row=1.0):
+    x, xi = cp.Variable(name="x"), cp.Parameter(name="xi")
+    model = cp.Problem(cp.Minimize(unit * (x + 3 / row * cp.pos(row * (xi - x)))))
+    return leopt.from_cvxpy(model, [x], [xi]), leopt.Scenarios([1, 2, 3, 4])
+
+
+def with_induced_constraint(unit=1.0, row=1.0):
+    x, xi = cp.Variable(nonneg=True, name="x"), cp.Parameter(name="xi")
+    model = cp.Problem(cp.Minimize(unit * x), [row * x >= row * xi])
+    return leopt.from_cvxpy(model, [x], [xi]), leopt.Scenarios([1])
+
+
+@every_method
+@pytest.mark.parametrize(("unit", "row"), [(1, 1), (1e6, 1), (1e-6, 1), (1, 1e4), (1e-6, 1e-4)])
+@pytest.mark.parametrize(
+    ("case", "optimum", "decision"),
+    [
+        (with_feasibility_cuts, 30.94, [27.2, 41.6]),
+        (with_random_costs, -855.83333333, [140 / 3, 36.25]),
+        (with_free_recourse, -2, 10),
+        (with_unbounded_master, 3.75, 3),
+        (with_induced_constraint, 1, 1),
+    ],
+)
+def test_known_answer_in_any_units(case, optimum, decision, unit, row, method):
+    problem, scenarios = case(unit, row)
+    solution = leopt.solve(problem, scenarios, method=method)
+    assert solution.status == "optimal"
+    assert solution.objective / unit == pytest.approx(optimum)
+    assert solution.bound / unit == pytest.approx(optimum)
+    assert solution.bound <= solution.objective
+    assert solution.decision["x"] == pytest.approx(decision)
+    assert leopt.evaluate(problem, solution.decision, scenarios).mean / unit == pytest.approx(optimum)
+
+
+@every_method
+def test_new_weights_on_one_compiled_problem(method):
+    problem, scenarios = with_random_costs()
+    for weights, optimum in (((1, 0), 37.5), ((0, 1), -2556.25)):
+        reweighted = leopt.Scenarios(scenarios.values, weights)
+        assert leopt.solve(problem, reweighted, method=method).objective == pytest.approx(optimum)
+
+
+@every_method
+def test_maximizing_mirrors_minimizing(method):
+    (least, scenarios), (most, _) = with_random_costs(), with_random_costs(maximize=True)
+    solution = leopt.solve(most, scenarios, method=method)
+    assert solution.objective == pytest.approx(855.83333333)
+    assert solution.bound >= solution.objective
+    sample = scenarios.sample(30, rng=0)
+    cost, profit = (leopt.evaluate(problem, solution.decision, sample) for problem in (least, most))
+    assert profit.values == pytest.approx(-cost.values)
+    assert profit.interval == pytest.approx((-cost.interval[1], -cost.interval[0]))
+
+
+def test_values_of_the_stochastic_solution_and_of_information():
+    problem, scenarios = with_random_costs()
+    optimum = leopt.solve(problem, scenarios).objective
+    for_the_mean = leopt.solve(problem, leopt.Scenarios([scenarios.mean])).decision
+    foresight = [leopt.solve(problem, leopt.Scenarios([row])).objective for row in scenarios.values]
+    assert leopt.evaluate(problem, for_the_mean, scenarios).mean - optimum == pytest.approx(286.917, abs=1e-3)
+    assert optimum - scenarios.weights @ foresight == pytest.approx(662.917, abs=1e-3)
+
+
+@every_method
+@pytest.mark.parametrize(
+    ("values", "weights"), [([[4, 8]], None), ([[4, 8]] * 2, None), ([[4, 8], [-1, 8]], [1, 0])]
+)
+def test_repeats_equal_the_deterministic_optimum(values, weights, method):
+    problem, scenarios = with_feasibility_cuts()[0], leopt.Scenarios(values, weights)
+    solution = leopt.solve(problem, scenarios, method=method)
+    assert solution.objective == pytest.approx(-2 * 4 + 4 * 0.8 * 8)
+    evaluation = leopt.evaluate(problem, solution.decision, scenarios)
+    assert (evaluation.mean, evaluation.infeasible) == (pytest.approx(solution.objective), 0)
+
+
+@every_method
+def test_no_uncertainty_reaching_the_model_is_said(method):
+    x, unused = cp.Variable(name="x"), cp.Parameter(name="unused")
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(2 * x + 1), [x >= 3]), [x], [unused])
+    solution = leopt.solve(problem, leopt.Scenarios([1, 2]), method=method)
+    assert solution.objective == pytest.approx(7)
+    assert "No uncertainty reaches the model" in solution.notes[0]
+
+
+@every_method
+def test_fixed_column_keeps_names_aligned(method):
+    a, b, c = (
+        cp.Variable(name=n, bounds=limits) for n, limits in (("a", [0, 9]), ("b", [4, 4]), ("c", [1, 9]))
+    )
+    d = cp.Parameter(name="d")
+    problem = leopt.from_cvxpy(
+        cp.Problem(cp.Minimize(a + b + 2 * c + 9 * cp.pos(d - a - b - c))), [a, b, c], [d]
+    )
+    solution = leopt.solve(problem, leopt.Scenarios([7, 8]), method=method)
+    assert dict(solution.decision) == pytest.approx({"a": 3, "b": 4, "c": 1})
+
+
+def test_integer_recourse_is_never_relaxed():
+    x, y = cp.Variable(boolean=True, name="x"), cp.Variable(integer=True, nonneg=True, name="y")
+    xi, scenarios = cp.Parameter(name="xi"), leopt.Scenarios([0.5])
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(2.5 * x + 3 * y), [x + y >= xi]), [x], [xi])
+    assert leopt.solve(problem, scenarios).objective == pytest.approx(2.5)
+    assert leopt.evaluate(problem, {"x": 0}, scenarios).mean == pytest.approx(3)
+    for method in ("lshaped", "separable"):
+        with pytest.raises(leopt.ModelError, match="method='auto'"):
+            leopt.solve(problem, scenarios, method=method)
+
+
+def test_least_squares_recourse_finds_the_mean():
+    x, xi = cp.Variable(2, name="x"), cp.Parameter(2, name="xi")
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(cp.sum_squares(x - xi))), [x], [xi])
+    values = np.random.default_rng(0).normal(3, 2, (20, 2))
+    solution = leopt.solve(problem, leopt.Scenarios(values))
+    assert solution.objective == pytest.approx(values.var(axis=0).sum())
+    assert solution.decision["x"] == pytest.approx(values.mean(axis=0), abs=1e-3)
+    assert leopt.evaluate(problem, [0, 0], values).values == pytest.approx((values**2).sum(axis=1), rel=1e-6)
+
+
+@pytest.mark.parametrize("method", ["extensive", "separable"])
+def test_first_stage_cone_with_simple_recourse(method):
+    x, d = cp.Variable(2, name="x"), cp.Parameter(2, name="d")
+    model = cp.Problem(cp.Maximize(np.array([3, 4]) @ cp.minimum(x, d)), [cp.norm(x) <= 5])
+    scenarios = leopt.Scenarios(np.random.default_rng(0).uniform(6, 9, (50, 2)))
+    solution = leopt.solve(leopt.from_cvxpy(model, [x], [d]), scenarios, method=method)
+    assert solution.objective == pytest.approx(25)
+    assert solution.decision["x"] == pytest.approx([3, 4], abs=1e-2)
