@@ -13,11 +13,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness import isolated, print_table
-
-# isort: split
 import cvxpy as cp
 import numpy as np
+from harness import isolated, print_table
 from sklearn.linear_model import LinearRegression
 
 import leopt

@@ -1,11 +1,7 @@
 """Run each contender in a process of its own, on one thread, and print the results as a Markdown table."""
 
-import os
-
-for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ[variable] = "1"
-
 import multiprocessing
+import os
 import platform
 import resource
 import sys
@@ -23,6 +19,7 @@ def _with_memory(task: Callable[..., dict[str, Any]], *arguments: Any) -> dict[s
 
 def isolated(task: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
     """The task's figures, and the peak memory of its process."""
+    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_memory, task, *arguments).result()
 

@@ -115,7 +115,7 @@ def test_bad_input(scenarios, options, message):
 
 def test_an_extensive_form_past_the_limit_is_refused():
     problem, demand = network()
-    with pytest.raises(leopt.InputError, match="past the limit.*lshaped"):
+    with pytest.raises(leopt.InputError, match=r"past the limit.*lshaped"):
         leopt.solve(problem, demand.sample(400_000, 0), method="extensive")
 
 
