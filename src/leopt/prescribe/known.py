@@ -6,22 +6,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Block, Floats, InputError, Integers, Layout, Problem, finite_numbers, listing
+from leopt.core import Block, Booleans, Floats, InputError, Integers, Layout, Problem, finite_numbers, listing
 
 
 class KnownData:
     """The `known=` arguments, read against the rows of `table`. A later one overrides an earlier one."""
 
-    def __init__(self, problem: Problem, table: pd.DataFrame, *arguments: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        table: pd.DataFrame,
+        *arguments: Mapping[str, Any] | None,
+        shared: Mapping[str, Any] | None = None,
+    ) -> None:
         self._problem, self._table = problem, table
-        self.shared: dict[str, Any] = {}
+        self.shared = dict(shared or {})
         self.per_row: dict[str, Floats] = {}
         """Each of shape `(n, *parameter's shape)`."""
         self.columns: list[Hashable] = []
         """The columns of the table that carry known data."""
         self.notes: list[str] = []
         blocks = {block.name: block for block in problem.parameters.blocks}
-        for name, value in _merged(arguments).items():
+        for name, value in merged(arguments).items():
             rows = self._rows(blocks[name], value) if name in blocks else None
             if rows is None:
                 self.shared[name] = value
@@ -34,6 +40,13 @@ class KnownData:
             self.group = np.unique(flat, axis=0, return_inverse=True)[1].ravel()
         self._member = dict(zip(self.group.tolist(), range(len(table)), strict=True))
         self._first = self._bound(0) if len(table) and not self.per_row else None
+
+    def take(self, wanted: Booleans) -> "KnownData":
+        """The same for some of the rows."""
+        per_row = {name: values[wanted] for name, values in self.per_row.items()}
+        part = KnownData(self._problem, self._table[wanted], per_row, shared=self.shared)
+        part.columns, part.notes = self.columns, self.notes
+        return part
 
     def problem(self, group: int) -> Problem:
         """The problem with this group's known data."""
@@ -126,7 +139,7 @@ class KnownData:
         return numbers[:, Layout([block]).match(list(table.columns), what)].reshape(len(table), *block.shape)
 
 
-def _merged(arguments: tuple[Mapping[str, Any] | None, ...]) -> dict[str, Any]:
+def merged(arguments: tuple[Mapping[str, Any] | None, ...]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for known in arguments:
         if known is not None and not isinstance(known, Mapping):

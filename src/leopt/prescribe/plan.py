@@ -22,13 +22,15 @@ class PerRow(list[Any]):
 class Plan:
     """The solutions of the distinct programs, spread back over the rows."""
 
-    def __init__(self, programs: Programs, layout: Layout, notes: Iterable[str]) -> None:
-        self._programs, self._layout = programs, layout
+    def __init__(self, programs: Programs, layout: Layout, index: pd.Index, notes: Iterable[str]) -> None:
+        self._programs, self._layout, self._index = programs, layout, index
         self._vectors = np.full((len(programs), layout.size), np.nan)
         self._status = np.full(len(programs), "interrupted", object)
         self._numbers = np.full((len(programs), 2), np.nan)
         self._notes = dict.fromkeys(notes)
         self._hull_binds: np.ndarray | None = None
+        self.reduced: Floats | None = None
+        """With scenario reduction, each program's optimum on the scenarios it kept, if it dropped any."""
 
     def gather(self, solutions: Iterator[Solution], progress: Reporter | None) -> None:
         """Take each program's solution. After Ctrl-C, those already taken remain."""
@@ -62,6 +64,13 @@ class Plan:
 
     def notes(self) -> list[str]:
         notes = [*self._notes, *self._unproved()]
+        if self.reduced is not None and (cut := np.isfinite(self.reduced)[self._programs.of_row]).any():
+            rows = self._programs.of_row[cut]
+            notes.append(
+                f"Scenarios were reduced{self._in(cut) if not cut.all() else ''}. The mean objective is "
+                f"{self.reduced[rows].mean():.6g} on those kept, to which status and gap refer, and "
+                f"{self._numbers[rows, 0].mean():.6g} on all of them."
+            )
         if self.projected:
             notes.append(
                 f"{100 * self.projected:.3g}% of the scenario values lay outside their declared range, "
@@ -86,18 +95,16 @@ class Plan:
         ]
 
     def _in(self, rows: np.ndarray) -> str:
-        index = self._programs.table.index
         return (
-            f" in {rows.sum():,} of {len(rows):,} rows ({listing(index[rows], 3)})" if len(rows) > 1 else ""
+            f" in {rows.sum():,} of {len(rows):,} rows ({listing(self._index[rows], 3)})"
+            if len(rows) > 1
+            else ""
         )
 
     def to_frame(self) -> pd.DataFrame:
         of_row, known = self._programs.of_row, self._programs.known
-        frame = pd.DataFrame(self.decisions, self._programs.table.index, list(self._layout.headers))
-        objective, gap = (
-            PerRow(number if math.isfinite(number) else None for number in column)
-            for column in self._numbers[of_row].T.tolist()
-        )
+        frame = pd.DataFrame(self.decisions, self._index, list(self._layout.headers))
+        objective, gap = map(_per_row, self._numbers[of_row].T)
         frame.attrs = {
             "status": PerRow(self._status[of_row]),
             "objective": objective,
@@ -112,4 +119,11 @@ class Plan:
         }
         if self._hull_binds is not None:
             frame.attrs["hull_binds"] = PerRow(self._hull_binds.tolist())
+        if self.reduced is not None:
+            reduced = np.where(np.isnan(self.reduced), self._numbers[:, 0], self.reduced)
+            frame.attrs["reduced_objective"] = _per_row(reduced[of_row])
         return frame
+
+
+def _per_row(numbers: Floats) -> PerRow:
+    return PerRow(number if math.isfinite(number) else None for number in numbers.tolist())

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
 from leopt.core import (
+    Booleans,
     Evaluation,
     Floats,
     InputError,
@@ -20,17 +21,21 @@ from leopt.core import (
     listing,
 )
 from leopt.learn import Forecaster
+from leopt.learn.default_pipeline import ColumnTypes
 from leopt.learn.features import Features, as_given
 from leopt.learn.forecaster import require_fit
-from leopt.learn.history import as_targets, blank_rows, check_paired, training_rows
+from leopt.learn.given import GivenForecast
 from leopt.prescribe.controls import Controls
 from leopt.prescribe.folding import fold
 from leopt.prescribe.hull import Hull
 from leopt.prescribe.known import KnownData
+from leopt.prescribe.panel import Panel, fold_by_date
 from leopt.prescribe.plan import Plan
+from leopt.prescribe.pooling import POOLINGS
 from leopt.prescribe.programs import Programs
+from leopt.prescribe.reduction import Reduction, solve_reduced
 from leopt.prescribe.reference import Reference
-from leopt.prescribe.targets import Targets
+from leopt.prescribe.table import Rows, TableRoles
 from leopt.solvers import evaluate_each, solve_each
 
 Known = Mapping[str, Any] | None
@@ -47,6 +52,13 @@ class Prescriber(BaseEstimator):
     inside the convex hull of their history unless `hull` is false. The regressor `reference`, by default
     OLS, says what a held-out row would have shown under other controls.
 
+    `time` names the column that orders the rows; a DatetimeIndex does so too. `keys` names the columns that
+    tell a date's rows apart in a long table, one for each axis of the uncertain parameter. A regression
+    is then `"pooled"` over the series, pooled once each is `"scaled"` to its size, or fitted `"per_series"`,
+    as `pooling` says. `observed`, a column's name or a mask, is false for the rows or cells of `Y` that show
+    no true outcome.
+
+    `max_scenarios` solves each row on that many scenarios, and evaluates its decision on all of them.
     `method`, `tolerance`, `n_jobs` and `time_limit` (seconds for each row) are those of `solve`.
     """
 
@@ -63,6 +75,12 @@ class Prescriber(BaseEstimator):
         known: Known = None,
         infeasible_cost: float | None = None,
         time_limit: float | None = None,
+        *,
+        time: Hashable = None,
+        keys: Any = None,
+        observed: Any = None,
+        pooling: str = "pooled",
+        max_scenarios: int | None = None,
     ) -> None:
         self.problem = problem
         self.forecaster = forecaster
@@ -75,22 +93,39 @@ class Prescriber(BaseEstimator):
         self.known = known
         self.infeasible_cost = infeasible_cost
         self.time_limit = time_limit
+        self.time = time
+        self.keys = keys
+        self.observed = observed
+        self.pooling = pooling
+        self.max_scenarios = max_scenarios
 
-    def fit(self, X: Any, Y: Any) -> Self:
+    def fit(self, X: Any, Y: Any, *, time: Hashable = None, keys: Any = None, observed: Any = None) -> Self:
         """Learn from features `(n, p)` and the uncertain entries' values, `(n, k)` or `(n, *shape)`.
 
-        Every column of `X` is a feature. `X` may be None for a forecaster that uses none.
+        `time`, `keys` and `observed` override the constructor's. Every other column of `X` is a feature.
+        `X` may be None for a forecaster that uses none. With `keys`, `Y` has a column per parameter.
         """
         self.__dict__.pop("features_", None)  # a fit that fails leaves nothing half fitted in use
         self._check_arguments()
-        table, observed = training_rows(X, Y)
+        time, keys = self.time if time is None else time, self.keys if keys is None else keys
+        observed = self.observed if observed is None else observed
+        self.forecaster_ = forecaster = clone(self.forecaster, safe=False)
+        steps = forecaster.get_params().values() if isinstance(forecaster, Forecaster) else ()
+        uses_calendar = any(isinstance(step, ColumnTypes) for step in steps)
+        self.roles_ = roles = TableRoles(self.problem.uncertain, time, keys, observed, uses_calendar)
+        history = roles.training(X, Y, observed)
+        table, self.targets_ = history.rows.table, roles.targets
         features = Features(table)
-        self.targets_ = Targets(self.problem.uncertain, observed)
         self.controls_ = self._checked_controls(table, features)
-        self.forecaster_ = clone(self.forecaster, safe=False)
-        self.forecaster_.fit(
-            table if isinstance(self.forecaster_, Forecaster) else as_given(table),
-            self.targets_.for_fitting(observed, table.index),
+        if isinstance(forecaster, GivenForecast) and not roles.keys:
+            forecaster.keep_pairs(roles.target_columns)
+        self.panel_ = Panel(self.problem.uncertain, roles.keys)
+        rows, outcomes = self.panel_.adapt(forecaster, history, self.pooling)
+        if roles.is_dated:
+            fold_by_date(forecaster, rows.index)
+        forecaster.fit(
+            rows if isinstance(forecaster, Forecaster) else as_given(rows),
+            self.targets_.for_fitting(outcomes, rows.index),
         )
         self.hull_ = Hull(self.controls_.history) if self.controls_ and self.hull else None
         self.reference_ = None
@@ -98,44 +133,63 @@ class Prescriber(BaseEstimator):
             responds = self.controls_.check(self._forecast, table)
             if len(self.problem.known) == len(self.problem.parameters.blocks):
                 fold(self.problem, self.controls_.variables, responds)  # so that a refusal comes now
-            self.reference_ = Reference(self.reference, table, self.targets_.values(observed), features)
+            whole = history.seen.all(axis=1)
+            self.reference_ = Reference(self.reference, table[whole], history.outcomes[whole])
         self.features_ = features
         return self
 
     def decide(self, X: Any = None, known: Known = None, progress: Reporter | None = None) -> pd.DataFrame:
         """The best decision for each row of `X`: a DataFrame with its index and a column per entry.
 
-        `known` maps a parameter to one value, to a column of `X`, or to an array, Series or DataFrame with
-        a row per row of `X`. `X` may be left out if no feature is needed.
+        A long table gives a row per date. `known` maps a parameter to one value, to a column of `X`, or to
+        an array, Series or DataFrame with a row per decision. `X` may be left out if no feature is needed.
 
         `.attrs` has each row's `status`, `objective` and `gap`, the `known` values, the share of scenario
         values `projected` onto their support, and `notes`. A row that is stopped, by `time_limit` or
         Ctrl-C, raises a warning, and is NaN if it has no decision yet.
         """
         require_fit(self)
-        programs, plan = self._plan(self.features_.rows(X), known)
+        programs, plan = self._plan(self.roles_.rows(self.features_.rows(X)), known)
         with suppress(KeyboardInterrupt):
-            plan.gather(self._solve(programs, len(programs)), progress)
+            plan.gather(self._solutions(programs, plan), progress)
         self._mark_hull(plan)
         plan.warn_if_unproved()
         return plan.to_frame()
 
     def evaluate(
-        self, X: Any, Y: Any, known: Known = None, progress: Reporter | None = None, confidence: float = 0.95
+        self,
+        X: Any,
+        Y: Any,
+        known: Known = None,
+        progress: Reporter | None = None,
+        confidence: float = 0.95,
+        *,
+        observed: Any = None,
     ) -> Evaluation:
-        """Decide for each row of `X`, and score that decision against the same row of `Y`."""
+        """Decide for each row of `X`, or each date of a long table, and score that decision against `Y`.
+
+        Only a decision whose whole outcome is `observed` is scored. By default that is the column which
+        `fit` used, or the constructor's Series or DataFrame.
+        """
         require_fit(self)
-        observed = as_targets(Y)
-        rows = blank_rows(observed) if X is None else self.features_.rows(X)
-        check_paired(X, rows, observed)
-        outcomes = self.targets_.values(observed)
-        programs, plan = self._plan(rows, known)
-        as_observed = self._select(rows, programs.known) if self.controls_ else rows
+        if observed is None:
+            observed = self.roles_.masks or (self.observed if hasattr(self.observed, "iloc") else None)
+        rows, outcomes, seen = self.roles_.held_out(X, Y, observed, self.features_)
+        whole, unit = seen.all(axis=1), "dates" if self.roles_.keys else "rows"
+        if not whole.any():
+            raise InputError(f"None of the {len(whole):,} {unit} is observed in full, so none can be scored.")
+        programs, plan = self._plan(rows, known, whole)
+        rows, outcomes = rows.take(np.flatnonzero(whole)), outcomes[whole]
+        as_observed = self._select(rows.table, programs.known) if self.controls_ else rows.table
         if self.controls_:
             self.controls_.values(as_observed)
-        plan.gather(self._solve(programs, len(programs)), progress)
+        plan.gather(self._solutions(programs, plan), progress)
         self._mark_hull(plan)
         decisions, notes = plan.decisions, plan.notes()
+        if not whole.all():
+            notes.append(
+                f"{np.sum(~whole):,} of {len(whole):,} {unit} were not observed in full, nor scored."
+            )
         if np.isnan(decisions).any():
             row = rows.index[np.isnan(decisions).any(axis=1).argmax()]
             raise SolverError(f"Row {row} has no decision to score: time_limit ran out before one was found.")
@@ -146,16 +200,17 @@ class Prescriber(BaseEstimator):
             notes.append(f"The reference model ({self.reference_.name}) moved each outcome to the decision.")
         return self._scored(decisions, outcomes, programs.known, confidence, notes)
 
-    def score(self, X: Any, Y: Any, known: Known = None) -> float:
+    def score(self, X: Any, Y: Any, known: Known = None, *, observed: Any = None) -> float:
         """The mean profit of the decisions on these rows, or their mean cost negated: higher is better."""
-        return -self.problem.sign * self.evaluate(X, Y, known).objective
+        return -self.problem.sign * self.evaluate(X, Y, known, observed=observed).objective
 
     def program(self, x: Any = None, known: Known = None) -> tuple[Problem, Scenarios]:
-        """The problem and the scenarios behind the decision for one row, ready for `solve`."""
+        """The problem and all the scenarios behind the decision for one row or date, ready for `solve`."""
         require_fit(self)
-        rows = self.features_.rows(x)
-        if len(rows) != 1:
-            raise InputError(f"program takes one row, but x has {len(rows):,}.")
+        rows = self.roles_.rows(self.features_.rows(x))
+        if len(rows.index) != 1:
+            unit = "date" if self.roles_.keys else "row"
+            raise InputError(f"program takes one {unit}, but x has {len(rows.index):,}.")
         return next(iter(self._plan(rows, known)[0]))
 
     def _check_arguments(self) -> None:
@@ -171,11 +226,20 @@ class Prescriber(BaseEstimator):
             )
         if self.controls is not None and not isinstance(self.controls, Mapping):
             raise InputError(f"controls must map columns to first-stage variables, not {self.controls!r}.")
+        if self.pooling not in POOLINGS:
+            raise InputError(f"pooling must be one of {listing(map(repr, POOLINGS))}, not {self.pooling!r}.")
+        if self.max_scenarios is not None:
+            Reduction(self.max_scenarios)
         self._solve((), 0)
 
     def _checked_controls(self, table: pd.DataFrame, features: Features) -> Controls | None:
         if not self.controls:
             return None
+        if self.roles_.keys:
+            raise InputError(
+                "controls cannot be used with keys: a control is one column for one variable, and a long "
+                "table's column has a value for each series. Pivot the table to a row per date."
+            )
         controls = Controls(self.controls, self.problem, table)
         controls.refuse_collinear(table, features)
         if controls.span.is_flat and not self.hull:
@@ -187,7 +251,8 @@ class Prescriber(BaseEstimator):
         return controls
 
     def _forecast(self, table: pd.DataFrame) -> Iterator[Scenarios]:
-        return self.targets_.forecasts(self.forecaster_, table)
+        table = table if self.roles_.keys else self.panel_.per_decision(table)
+        return self.panel_.filled(self.targets_.forecasts(self.forecaster_, table))
 
     def _select(self, rows: pd.DataFrame, known: KnownData, without: Iterable[Hashable] = ()) -> pd.DataFrame:
         """The training features among the columns of `rows`."""
@@ -195,17 +260,30 @@ class Prescriber(BaseEstimator):
             rows = rows.drop(columns=known.columns)
         return self.features_.select(rows, list(without))
 
-    def _plan(self, rows: pd.DataFrame, known: Known) -> tuple[Programs, Plan]:
-        data = KnownData(self.problem, rows, self.known, known)
-        table = rows.iloc[:, :0]
-        if getattr(self.forecaster_, "uses_features", True):
-            table = self._select(rows, data, self.controls_.columns if self.controls_ else ())
+    def _plan(self, rows: Rows, known: Known, wanted: Booleans | None = None) -> tuple[Programs, Plan]:
+        data = rows.known(self.problem, self.known, known)
+        if wanted is not None and not wanted.all():
+            rows, data = rows.take(np.flatnonzero(wanted)), data.take(wanted)
+        table = pd.DataFrame(index=rows.index)
+        uses_features = getattr(self.forecaster_, "uses_features", True)
+        if uses_features:
+            table = self._select(rows.table, data, self.controls_.columns if self.controls_ else ())
         unseen = [
             f"The history never had the category {cell.value!r} ({cell})."
             for cell in self.features_.unseen(table)
         ]
-        programs = Programs(table, data, self._forecast, self.controls_, self.hull_)
-        return programs, Plan(programs, self.problem.decisions, [*data.notes, *unseen])
+        if uses_features and self.roles_.keys:
+            table = self.panel_.per_decision(table)
+        dated = uses_features and self.roles_.is_dated
+        programs = Programs(table, data, self._forecast, self.controls_, self.hull_, dated)
+        notes = [*self.panel_.notes, *data.notes, *unseen]
+        return programs, Plan(programs, self.problem.decisions, rows.index, notes)
+
+    def _solutions(self, programs: Programs, plan: Plan) -> Iterator[Solution]:
+        if self.max_scenarios is None:
+            return self._solve(programs, len(programs))
+        plan.reduced = np.full(len(programs), np.nan)
+        return solve_reduced(programs, len(programs), self.max_scenarios, self._solve, plan.reduced)
 
     def _solve(self, programs: Iterable[tuple[Problem, Scenarios]], count: int) -> Iterator[Solution]:
         options: dict[str, Any] = {

@@ -29,10 +29,11 @@ class Programs:
         forecast: Forecast,
         controls: Controls | None,
         hull: Hull | None,
+        dated: bool,
     ) -> None:
         self.table, self.known = table, known
         self._forecast, self._controls, self._hull = forecast, controls, hull
-        self.first_row, self.of_row = _distinct(table, known.group)
+        self.first_row, self.of_row = _distinct(table, known.group, dated)
         """The first row of each program, and the program of each row."""
         self.projected = np.zeros(len(self))
         """For each program built so far, the share of its scenario values moved into the support."""
@@ -102,12 +103,13 @@ def _projected(scenarios: Scenarios, problem: Problem) -> tuple[Scenarios, float
     return Scenarios(values, weights, exact=scenarios.exact, columns=problem.uncertain.headers), share
 
 
-def _distinct(table: pd.DataFrame, group: Integers) -> tuple[Integers, Integers]:
-    """Rows that agree in every feature and in their known data have one program."""
+def _distinct(table: pd.DataFrame, group: Integers, dated: bool) -> tuple[Integers, Integers]:
+    """Rows that agree in features, known data and, if `dated`, index have one program."""
     key: Any = np.arange(len(table))
     if len(table) > 1:
         with suppress(TypeError):  # cells such as lists cannot be compared
             codes = [pd.factorize(column)[0] for _, column in table.items()]
+            codes += [pd.factorize(table.index)[0]] if dated else []
             key = np.unique(np.column_stack([group, *codes]), axis=0, return_inverse=True)[1].ravel()
     of_row = pd.factorize(key)[0]  # numbered in order of appearance
     return np.unique(of_row, return_index=True)[1], of_row

@@ -29,8 +29,7 @@ class Targets:
                 return table.values[:, [position[name] for name in self.names]]
         return table.arranged(self._uncertain, what)
 
-    def for_fitting(self, observed: Scenarios, index: pd.Index) -> Any:
-        values = self.values(observed)
+    def for_fitting(self, values: Floats, index: pd.Index) -> Any:
         return (
             values
             if self.names is None

@@ -1,0 +1,162 @@
+"""The default pipeline: categories, dates and missing values made fit for any regressor."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from leopt.core import InputError, finite_numbers, listing
+from leopt.learn.features import as_table, is_numeric
+
+FEW_CATEGORIES = 50
+LEAST_REPEATS = 3
+INDEX = "(the index)"
+_DAY = pd.Timedelta(days=1)
+# Each part's attribute in pandas, the length of one of its levels, and that of its cycle.
+_CYCLES = {
+    "hour": ("hour", _DAY / 24, _DAY),
+    "weekday": ("day_of_week", _DAY, 7 * _DAY),
+    "month": ("month", 31 * _DAY, 365 * _DAY),
+}
+CALENDAR = (*_CYCLES, "trend")
+
+
+def default_pipeline(regressor: Any = None, calendar: str | Sequence[str] = "auto") -> Pipeline:
+    """`regressor`, by default OLS, behind steps that take a table as it comes.
+
+    Text and categoricals are one-hot encoded. A missing number becomes its column's median, with an
+    indicator. Numbers are standardized, except for trees. Dates, in columns or in the index, become the
+    `calendar` features: any of "hour", "weekday", "month" and "trend". "auto" takes those of the first
+    three that the history repeats and that no column already gives.
+    """
+    regressor = LinearRegression() if regressor is None else regressor
+    is_trees = type(regressor).__module__.startswith(("sklearn.tree", "sklearn.ensemble._forest"))
+    # LinearRegression drops singular values under 1e-6 of the largest, and with them any small column.
+    return make_pipeline(ColumnTypes(calendar), encoder(standardize=not is_trees), regressor)
+
+
+def encoder(standardize: bool) -> Any:
+    """What follows `ColumnTypes`: the categories one-hot, and then the numbers, filled in."""
+    imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    numbers = make_pipeline(imputer, StandardScaler()) if standardize else imputer
+    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    return make_column_transformer(
+        (one_hot, make_column_selector(dtype_exclude="number")),
+        (numbers, make_column_selector(dtype_include="number")),
+    )
+
+
+def is_identifier(column: pd.Series) -> bool:
+    """Whether text names the rows rather than groups them."""
+    return bool(column.nunique() > max(FEW_CATEGORIES, len(column) / 2))
+
+
+class ColumnTypes(TransformerMixin, BaseEstimator):
+    """Turns any table into floats and text, with calendar features for its dates and without identifiers.
+
+    Fitting only chooses columns: `numbers_`, `categories_`, and `calendar_`, pairs of a column and a part.
+    """
+
+    def __init__(self, calendar: str | Sequence[str] = "auto") -> None:
+        self.calendar = calendar
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        table = as_table(X)
+        dated = [name for name, dtype in table.dtypes.items() if dtype.kind == "M"]
+        self.numbers_ = [
+            name for name, dtype in table.dtypes.items() if is_numeric(dtype) or dtype.kind == "m"
+        ]
+        others = table.columns.drop([*dated, *self.numbers_])
+        self.categories_ = [name for name in others if not is_identifier(table[name])]
+        sources = [INDEX] * isinstance(table.index, pd.DatetimeIndex) + dated
+        self.calendar_ = list(self._calendar(table, sources))
+        if not (self.numbers_ or self.categories_ or self.calendar_):
+            raise InputError(
+                "There are no features to forecast from: X has no numbers or categories, and no dates that "
+                "repeat a calendar cycle. Empirical needs none."
+            )
+        return self
+
+    def _calendar(self, table: pd.DataFrame, sources: list[Hashable]) -> Iterator[tuple[Hashable, str]]:
+        parts = [self.calendar] if isinstance(self.calendar, str) else list(self.calendar)
+        if parts != ["auto"]:
+            if wrong := [part for part in parts if part not in CALENDAR]:
+                choices = listing(map(repr, CALENDAR))
+                raise InputError(f"calendar must be 'auto' or a list of {choices}, not {wrong[0]!r}.")
+            if parts and not sources:
+                raise InputError("calendar needs dates: time=, a DatetimeIndex, or a datetime column in X.")
+            yield from ((source, part) for source in sources for part in parts)
+            return
+        present = [pd.factorize(table[name])[0] for name in (*self.categories_, *self.numbers_) if sources]
+        for source in sources:
+            dates = _dates(table, source)
+            for part in _repeated_cycles(dates):
+                # Codes number the levels in order of appearance, so they agree however levels are spelled.
+                codes = pd.factorize(_part(dates, part))[0]
+                if not any(
+                    np.array_equal(codes[own >= 0], own[own >= 0]) for own in present if own.max() > 0
+                ):
+                    present.append(codes)
+                    yield source, part
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        table = as_table(X)
+        columns = [_text(table[name]) for name in self.categories_]
+        columns += [_numbers(table[name]) for name in self.numbers_]
+        for source, part in self.calendar_:
+            values = _part(_dates(table, source), part)
+            columns.append(values if part == "trend" else _text(values))
+        return pd.DataFrame(dict(zip(self.get_feature_names_out(), columns, strict=True)))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        calendar = [f"{part} of {source}" for source, part in self.calendar_]
+        return np.array([*map(str, (*self.categories_, *self.numbers_)), *calendar], object)
+
+
+def _dates(table: pd.DataFrame, source: Hashable) -> pd.DatetimeIndex:
+    values = table.index if source == INDEX else table[source]
+    if values.dtype.kind != "M" and not values.isna().all():
+        place = "its time column or a DatetimeIndex" if source == INDEX else f"datetimes in {source!r}"
+        raise InputError(f"The forecast uses the calendar, so X needs {place}.")
+    return pd.DatetimeIndex(values).tz_localize(None)  # the calendar is the local one
+
+
+def _part(dates: pd.DatetimeIndex, part: str) -> np.ndarray:
+    values = (
+        (dates - pd.Timestamp(2000, 1, 1)) / _DAY if part == "trend" else getattr(dates, _CYCLES[part][0])
+    )
+    return np.asarray(values, np.float64)
+
+
+def _repeated_cycles(dates: pd.DatetimeIndex) -> Iterator[str]:
+    """The cycles that the dates cover in steps fine enough, with each level seen several times."""
+    times = dates.dropna().unique().sort_values()
+    if len(times) > 1:
+        step = (times[1:] - times[:-1]).median()
+        for part, (_, level, cycle) in _CYCLES.items():
+            counts = np.unique(_part(times, part), return_counts=True)[1]
+            covered = step <= max(level, cycle / 2) and times[-1] - times[0] + step >= cycle
+            if covered and len(counts) > 1 and np.median(counts) >= LEAST_REPEATS:
+                yield part
+
+
+def _text(values: Any) -> np.ndarray:
+    codes, levels = pd.factorize(values)
+    return np.array([*map(str, levels), ""], object)[codes]  # a missing value has the code -1
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    column = column.dt.total_seconds() if column.dtype.kind == "m" else column
+    present, numbers = column.notna().to_numpy(), np.full(len(column), np.nan)
+    rows = column.index[present]
+    numbers[present] = finite_numbers(
+        column[present], f"The values of {column.name!r}", lambda position: f"row {rows[position[0]]}"
+    )
+    return numbers
