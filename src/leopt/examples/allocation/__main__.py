@@ -1,0 +1,72 @@
+"""Run the resource allocation experiment on generated demand: print medians, save scores and box plots."""
+
+import argparse
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from leopt.core import InputError, Problem
+from leopt.examples.allocation import allocation_problem, read_instance
+from leopt.examples.allocation.experiment import SCORE, SIZES, Size, medians, run
+from leopt.report import box_plots
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m leopt.examples.allocation", description=__doc__)
+    sizes = "; ".join("{}: {} replications, {} batches of {}".format(name, *s) for name, s in SIZES.items())
+    add = parser.add_argument
+    add("instance", nargs="?", help="JSON with c_z, rho, mu and q_w (default: a generated instance)")
+    add("--size", choices=SIZES, default="quick", help=f"{sizes} (default: quick)")
+    for field in Size._fields:
+        add(f"--{field.replace('_', '-')}", type=int, metavar="N", help="overrides --size")
+    add("--seed", type=int, default=0, help="of the demand model and of every draw (default: 0)")
+    add("--jobs", type=int, default=1, help="processes, or -1 for one per core (default: 1)")
+    add("--out", type=Path, default="allocation", help="folder for the results (default: allocation)")
+    return parser
+
+
+def _gather(problem: Problem, size: Size, seed: int, jobs: int, path: Path) -> list[pd.DataFrame]:
+    """The replications that finish before any Ctrl-C. Each is saved at once, since a full run takes hours."""
+    finished: list[pd.DataFrame] = []
+    start = time.monotonic()
+    with suppress(KeyboardInterrupt):
+        for scores in run(problem, size, seed, jobs):
+            scores.to_csv(path, mode="a" if finished else "w", header=not finished, index=False)
+            finished.append(scores)
+            seconds = time.monotonic() - start
+            print(f"Replication {len(finished)} of {size.replications}, {seconds:.0f} s", file=sys.stderr)
+    return finished
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    overrides = {field: value for field in Size._fields if (value := getattr(options, field)) is not None}
+    size = SIZES[options.size]._replace(**overrides)
+    if min(size) < 1 or size.batches < 2 or options.jobs == 0:
+        parser.error("it takes at least 1 replication, 2 batches, 1 scenario a batch and 1 job")
+    table, plot = options.out / "scores.csv", options.out / "scores.png"
+    try:
+        problem = allocation_problem(read_instance(options.instance) if options.instance else None)
+        options.out.mkdir(parents=True, exist_ok=True)
+        finished = _gather(problem, size, options.seed, options.jobs, table)
+        if finished:
+            scores = pd.concat(finished)
+            print(f"Generated demand on {options.instance or 'a generated instance'}.")
+            print(
+                f"Median {SCORE} over {len(finished)} replication(s), each from {size.batches} batches of "
+                f"{size.batch_size:,}:\n\n{medians(scores).to_string(float_format='{:.2f}'.format)}\n"
+            )
+            figure = box_plots(scores, SCORE, x="n", colour="method", row="features", column="p", log=True)
+            figure.savefig(plot)
+            print(f"Saved {table} and {plot}.")
+    except (InputError, OSError) as error:
+        parser.exit(2, f"Error: {error}\n")
+    return 0 if len(finished) == size.replications else 4
+
+
+if __name__ == "__main__":
+    sys.exit(main())
