@@ -7,6 +7,7 @@ from leopt.learn.given import GivenForecast
 from leopt.learn.local import LocalWeights
 from leopt.learn.point import PointForecast
 from leopt.learn.residuals import Residuals
+from leopt.learn.series import TimeSeries
 
 __all__ = [
     "Empirical",
@@ -16,4 +17,5 @@ __all__ = [
     "PointForecast",
     "RandomCoefficients",
     "Residuals",
+    "TimeSeries",
 ]

@@ -98,7 +98,7 @@ class GivenForecast(Forecaster):
             columns = _paired(targets, listed)
         if set(columns) != set(targets):
             raise InputError(
-                f"columns must map each target to its forecast. The targets are {listing(map(repr, targets))}, "
+                f"columns must map each target, {listing(map(repr, targets))}, to its forecast, "
                 f"but it maps {listing(map(repr, columns))}."
             )
         return [columns[target] for target in targets]

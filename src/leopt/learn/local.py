@@ -119,8 +119,8 @@ class LocalWeights(Forecaster):
         if not isinstance(method, str) or method not in METHODS:
             raise InputError(
                 f"method must be one of {listing(map(repr, METHODS))}, or a KNeighborsRegressor, "
-                f"{listing(kind.__name__ for kind in _TREES)} or a pipeline that ends in one, not {method!r}. "
-                "For any other regressor, use Residuals(regressor)."
+                f"{listing(kind.__name__ for kind in _TREES)} or a pipeline that ends in one, not "
+                f"{method!r}. For any other regressor, use Residuals(regressor)."
             )
         if self.kernel not in tuple(KERNELS):
             raise InputError(f"kernel must be one of {listing(map(repr, KERNELS))}, not {self.kernel!r}.")

@@ -1,0 +1,77 @@
+"""A fitted linear model of one series, which can take in new values and look ahead.
+
+statsmodels' own filter stores several covariance matrices for each period, gigabytes for a year of hours,
+and takes one series at a time. This one keeps the last state alone.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import block_diag, solve_triangular
+
+from leopt.core import Floats
+
+
+@dataclass(frozen=True)
+class StateSpace:
+    """`y = design @ state`, and the next state is `transition @ state` plus noise of covariance `noise`.
+
+    `mean` and `covariance` are those of the coming period's state. Variances are in units of a shock's.
+    """
+
+    design: Floats
+    transition: Floats
+    noise: Floats
+    mean: Floats
+    covariance: Floats
+
+    def filter(self, values: Floats) -> tuple["StateSpace", Floats]:
+        """The model after these `(n,)` values, and their one-step errors, scaled to the size of a shock."""
+        mean, covariance, errors = self.mean, self.covariance, np.empty_like(values)
+        settled = False
+        for period, value in enumerate(values):
+            if not settled:
+                shared = covariance @ self.design
+                variance = self.design @ shared
+                gain, before = shared / variance, covariance
+                covariance = self._moved(covariance - np.outer(gain, shared))
+                settled = np.abs(covariance - before).max() < 1e-13
+            error = value - self.design @ mean
+            mean = self.transition @ (mean + np.multiply.outer(gain, error))
+            errors[period] = error / np.sqrt(variance)
+        return replace(self, mean=mean, covariance=covariance), errors
+
+    def whiten(self, columns: Floats) -> Floats:
+        """The one-step errors of each of these `(n, m)` series, from a state of mean zero."""
+        return replace(self, mean=np.zeros((len(self.design), columns.shape[1]))).filter(columns)[1]
+
+    def skip(self, periods: int) -> "StateSpace":
+        """The model after periods that nobody observed."""
+        mean, covariance = self.mean, self.covariance
+        for _ in range(periods):
+            mean, covariance = self.transition @ mean, self._moved(covariance)
+        return replace(self, mean=mean, covariance=covariance)
+
+    def ahead(self, horizon: int) -> tuple[Floats, Floats]:
+        """The `(h,)` forecast and the triangular `(h, h)` loadings: a path is `forecast + loadings @ shocks`."""
+        mean, forecast, identity = self.mean, np.empty(horizon), np.eye(horizon)
+        for period in range(horizon):
+            forecast[period], mean = self.design @ mean, self.transition @ mean
+        return forecast, solve_triangular(self.whiten(identity), identity, lower=True)
+
+    def integrated(self, differencing: Floats, start: Floats) -> "StateSpace":
+        """The model of a series that begins with `start`, and whose differences follow this model.
+
+        `differencing` holds the coefficients of a lag polynomial, one more than `start` has values.
+        """
+        lags = len(start)
+        if not lags:
+            return self
+        design, zeros = np.r_[self.design, -differencing[1:]], np.zeros((lags, lags))
+        transition = block_diag(self.transition, np.eye(lags, k=-1))
+        transition[len(self.design)] = design
+        noise, covariance = block_diag(self.noise, zeros), block_diag(self.covariance, zeros)
+        return StateSpace(design, transition, noise, np.r_[self.mean, start[::-1]], covariance)
+
+    def _moved(self, covariance: Floats) -> Floats:
+        return self.transition @ covariance @ self.transition.T + self.noise
