@@ -77,32 +77,40 @@ class Refits(LeftOut):
 
 
 class OutOfBag(LeftOut):
-    """The trees of a bagged forest that did not draw the row. A row that all of them drew has NaN."""
+    """The trees that did not draw the row, in one forest or one per target. NaN where all of them drew it."""
 
     kind = "out_of_bag"
 
-    def __init__(self, design: Design, targets: Floats) -> None:
-        self._design, self.rows = design, np.arange(len(targets))
-        forest, X = design.last, self._inputs(None)
-        self._missed = np.ones((len(targets), len(forest.estimators_)), bool)
-        total = np.zeros_like(targets)
-        for missed, tree, drawn in zip(
-            self._missed.T, forest.estimators_, forest.estimators_samples_, strict=True
-        ):
-            missed[drawn] = False
-            if len(rows := np.flatnonzero(missed)):
-                total[rows] += tree.predict(X[rows]).reshape(len(rows), -1)
-        trees = self._missed.sum(axis=1, keepdims=True)
-        self.residuals = targets - total / np.where(trees > 0, trees, np.nan)
+    def __init__(self, designs: list[Design], targets: Floats) -> None:
+        self._forests, self.rows = (
+            [_Forest(design, len(targets)) for design in designs],
+            np.arange(len(targets)),
+        )
+        self.residuals = targets - np.hstack([forest.held_out() for forest in self._forests])
 
     def forecasts(self, table: pd.DataFrame) -> Iterator[Floats]:
-        X, shares = self._inputs(table), self._missed / self._missed.sum(axis=1, keepdims=True)
-        trees, k = self._design.last.estimators_, self.residuals.shape[1]
-        found = _from_each(trees, lambda tree, rows: tree.predict(X[rows]), len(table), k)
-        return (shares @ by_tree for by_tree in found)
+        return map(np.hstack, zip(*(forest.forecasts(table) for forest in self._forests), strict=True))
 
-    def _inputs(self, table: pd.DataFrame | None) -> Any:
-        return self._design.matrix(table).astype(np.float32)
+
+class _Forest:
+    def __init__(self, design: Design, count: int) -> None:
+        self._design, self._trees, self._k = design, design.last.estimators_, design.last.n_outputs_
+        self._missed = np.ones((len(self._trees), count), bool)
+        for missed, drawn in zip(self._missed, design.last.estimators_samples_, strict=True):
+            missed[drawn] = False
+
+    def held_out(self) -> Floats:
+        X, trees = self._design.matrix().astype(np.float32), self._missed.sum(axis=0)
+        total = np.zeros((len(trees), self._k))
+        for tree, missed in zip(self._trees, self._missed, strict=True):
+            if len(rows := np.flatnonzero(missed)):
+                total[rows] += tree.predict(X[rows]).reshape(len(rows), -1)
+        return total / np.where(trees > 0, trees, np.nan)[:, None]
+
+    def forecasts(self, table: pd.DataFrame) -> Iterator[Floats]:
+        X, shares = self._design.matrix(table).astype(np.float32), self._missed / self._missed.sum(axis=0)
+        found = _from_each(self._trees, lambda tree, rows: tree.predict(X[rows]), len(table), self._k)
+        return (shares.T @ by_tree for by_tree in found)
 
 
 class RankOne(LeftOut):

@@ -138,12 +138,13 @@ class _Methods:
         return RankOne(self._fitted, self._design, sample.table, sample.targets, self._keep)
 
     def _out_of_bag(self) -> LeftOut | None:
-        forest = self._design.last
+        designs = self._design.per_target()
+        forest = designs[0].last
         if type(forest) not in (RandomForestRegressor, ExtraTreesRegressor) or not forest.bootstrap:
             return None
-        if self._design.learns is Learns.MORE:  # such a step has seen every row, and may leak its target
+        if designs[0].learns is Learns.MORE:  # such a step has seen every row, and may leak its target
             return None
-        found = OutOfBag(self._design, self._sample.targets)
+        found = OutOfBag(designs, self._sample.targets)
         return None if np.isnan(found.residuals).any() else found
 
     def _refits(self, folds: Iterable[Fold]) -> Refits:

@@ -1,6 +1,7 @@
 """What a pipeline's preprocessing learns from the rows, which decides whether refitting can be skipped."""
 
 from collections.abc import Iterable
+from copy import copy
 from enum import IntEnum
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -47,6 +49,15 @@ class Design:
         for step in self._steps:
             X = step.transform(X)
         return X.tocsr() if sparse.issparse(X) else np.asarray(pd.DataFrame(X, copy=False).astype(np.float64))
+
+    def per_target(self) -> list["Design"]:
+        """A design for each estimator of a `MultiOutputRegressor`, and otherwise this one alone."""
+        if type(self.last) is not MultiOutputRegressor:
+            return [self]
+        designs = [copy(self) for _ in self.last.estimators_]
+        for design, estimator in zip(designs, self.last.estimators_, strict=True):
+            *design._steps, design.last = *self._steps, *_flattened(estimator)
+        return designs
 
     @property
     def learns(self) -> Learns:
