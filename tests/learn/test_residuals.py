@@ -16,6 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, Polynomial
 from sklearn.svm import SVR
 
 from leopt import Empirical, InputError, PointForecast, Residuals
+from leopt.learn.default_pipeline import default_pipeline
 
 
 def history(n=24, p=3, k=2):
@@ -96,6 +97,8 @@ def behind(last, numbers="passthrough", **encoder):
         (behind(LinearRegression(), make_pipeline(SimpleImputer(), StandardScaler())), "jackknife"),
         (behind(LinearRegression(), make_pipeline(StandardScaler(), PolynomialFeatures(2))), "jackknife"),
         (behind(Ridge(), FunctionTransformer(np.tanh)), "jackknife"),
+        (default_pipeline(), "jackknife"),
+        (default_pipeline(RandomForestRegressor(30)), "out_of_bag"),
         (behind(Ridge(), StandardScaler()), "cross_validated"),
         (behind(Ridge(), drop="first"), "cross_validated"),
         (behind(LinearRegression(fit_intercept=False), StandardScaler()), "cross_validated"),

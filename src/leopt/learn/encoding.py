@@ -10,13 +10,18 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from leopt.learn.features import Features, is_numeric
 
+MOST_CATEGORIES = 500  # of one column; the rarest share a coefficient
 
-def table_encoder(table: pd.DataFrame) -> Any:
+
+def table_encoder(table: pd.DataFrame, sparse: bool = False) -> Any:
     """An unfitted transformer: numbers filled in and scaled, categories one-hot, and the rest dropped."""
     known = Features(table).categories
     numbers = [i for i, dtype in enumerate(table.dtypes) if is_numeric(dtype)]
     categories = [i for i, name in enumerate(table.columns) if name in known]
     return make_column_transformer(
         (make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler()), numbers),
-        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), categories),
+        (
+            OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=sparse),
+            categories,
+        ),
     )

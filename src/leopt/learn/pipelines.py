@@ -22,6 +22,7 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
+from leopt.learn.default_pipeline import ColumnTypes
 from leopt.learn.features import as_given
 
 
@@ -78,7 +79,7 @@ class Design:
             return max(self._chain(_flattened(part[1])) for part in parts)
         if kind is OneHotEncoder and step.min_frequency is None and step.max_categories is None:
             return Learns.NOTHING if step.drop is None else Learns.BASIS
-        if kind in (FunctionTransformer, PolynomialFeatures) or self._is_identity(step):
+        if kind in (ColumnTypes, FunctionTransformer, PolynomialFeatures) or self._is_identity(step):
             return Learns.NOTHING
         if kind is SimpleImputer and step.strategy == "constant":
             return Learns.NOTHING

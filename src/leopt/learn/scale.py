@@ -48,4 +48,5 @@ class Scale:
 
 def _default(table: pd.DataFrame) -> Any:
     """Ridge with a tuned penalty, so that errors of constant size get an almost constant scale."""
-    return make_pipeline(table_encoder(table), RidgeCV(np.logspace(-1, 6, 15), alpha_per_target=True))
+    encoder = table_encoder(table, sparse=True)
+    return make_pipeline(encoder, RidgeCV(np.logspace(-1, 6, 15), alpha_per_target=True))
