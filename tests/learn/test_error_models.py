@@ -144,6 +144,7 @@ def test_normal_errors_are_rarely_outliers_once_their_scale_is_known():
     ("forecaster", "message"),
     [
         (Residuals(scale="yes"), "scale cannot be fitted. Expected a scikit-learn regressor"),
+        (Residuals(None, "cross_validated", True, cv=[([0, 1], [2])]), "at least 4 rows"),
         (Residuals(normal="no"), "normal must be True or False"),
         (Residuals(normal=True, kind="jackknife+"), "normal=True cannot be used with"),
         (Residuals(normal=True, samples=1), "samples must be"),

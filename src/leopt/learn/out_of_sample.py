@@ -67,10 +67,7 @@ class Sample:
         if np.array_equal(rows, np.arange(len(self.table))):
             return replace(self, targets=targets)
         # A row that several folds tested must not be on both sides of a split.
-        distinct, group = np.unique(rows, return_inverse=True)
-        if len(distinct) < 2:
-            raise InputError("cv tests only one row, which is too few to learn a scale from.")
-        fold = group % min(FOLDS, len(distinct))
+        fold = np.unique(rows, return_inverse=True)[1] % FOLDS
         folds = [(np.flatnonzero(fold != i), np.flatnonzero(fold == i)) for i in np.unique(fold)]
         return Sample(self.table.iloc[rows], targets, folds)
 

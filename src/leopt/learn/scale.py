@@ -13,6 +13,7 @@ from leopt.learn.encoding import table_encoder
 from leopt.learn.out_of_sample import Regression, Sample
 from leopt.learn.regression import predict
 
+LEAST_ROWS = 4
 FLOOR = 0.01  # of a target's mean error: the logarithm of a smaller one would be mostly noise
 
 
@@ -20,6 +21,10 @@ class Scale:
     """The diagonal `Q(x)`: a regression of the logarithm of each absolute residual on the features."""
 
     def __init__(self, regressor: Any, sample: Sample, mean: Regression, kind: str, seed: int) -> None:
+        if (count := len(np.unique(mean.rows))) < LEAST_ROWS:
+            raise InputError(
+                f"scale needs the residuals of at least {LEAST_ROWS} rows, but there are {count}."
+            )
         sizes = np.abs(mean.residuals)
         typical = sizes.mean(axis=0)
         self._unit = np.where(typical > 0, typical, 1.0)
