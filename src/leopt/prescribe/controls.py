@@ -90,7 +90,7 @@ class Controls:
     def _response(self, points: Floats, found: list[Scenarios]) -> Response:
         first = found[0]
         if not all(np.array_equal(other.weights, first.weights) for other in found[1:]):
-            raise self._not_affine("the weights of its scenarios change with them")
+            raise self.not_affine("the weights of its scenarios change with them")
         values = np.stack([scenarios.values for scenarios in found], axis=-1)  # (scenarios, k, points)
         moves = values - values[..., :1]
         noise = ROUNDING * np.abs(values).max(axis=(0, 2))
@@ -107,13 +107,13 @@ class Controls:
             at = listing(
                 f"{name} = {value:.6g}" for name, value in zip(self.columns, points[point], strict=True)
             )
-            raise self._not_affine(
+            raise self.not_affine(
                 f"at {at}, {self._targets[entry]} is {miss[entry, point]:.3g} off a straight line"
             )
         table = np.hstack([values[..., 0] - slopes @ points[0], slopes[:, responds].reshape(len(first), -1)])
         return Response(Scenarios(table, first.weights, exact=first.exact), responds)
 
-    def _not_affine(self, evidence: str) -> ModelError:
+    def not_affine(self, evidence: str) -> ModelError:
         return ModelError(
             f"The forecast is not affine in the controls {listing(map(repr, self.columns))}: {evidence}. "
             "Only a + B u keeps the problem convex. Use a linear regressor, and pass the controls through "

@@ -242,6 +242,8 @@ class Prescriber(BaseEstimator):
             )
         controls = Controls(self.controls, self.problem, table)
         controls.refuse_collinear(table, features)
+        if getattr(self.forecaster, "scale", None) is True:  # a slight bend could pass here and fail later
+            raise controls.not_affine("with scale=True, the size of its errors is exponential in them")
         if controls.span.is_flat and not self.hull:
             raise InputError(
                 f"The controls {listing(map(repr, controls.columns))} never varied independently in the "
