@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from leopt.core import Block, Floats, InputError, Layout, Scenarios, listing
+from leopt.core import Block, Floats, InputError, Integers, Layout, Scenarios, listing
 from leopt.learn.coordinates import Coordinates, holds_numbers
 from leopt.learn.features import first_cell
 from leopt.learn.forecaster import Forecaster, require_fit
@@ -29,11 +29,16 @@ class Stretch(NamedTuple):
     """Every column of `X`, with the periods as the index."""
     values: Floats
     """Shape `(n, series)`, or `(n, 0)` for periods that are still to come."""
-    skipped: int = 0
+    order: Integers
+    """The position in `X` of each."""
+    skipped: int
     """The unobserved periods between the history and these."""
 
     def part(self, start: int, stop: int) -> "Stretch":
-        return Stretch(self.rows.iloc[start:stop], self.values[start:stop], 0 if start else self.skipped)
+        part = slice(start, stop)
+        return Stretch(
+            self.rows.iloc[part], self.values[part], self.order[part], 0 if start else self.skipped
+        )
 
 
 class TimeSeries(Forecaster):
@@ -132,9 +137,9 @@ class TimeSeries(Forecaster):
         rows = pd.DataFrame(index=pd.RangeIndex(self._horizon())) if x is None else self.features_.rows(x)
         if len(rows) != (self.horizon or len(rows) or 1):
             raise InputError(
-                f"One forecast takes a row for each period of the horizon, {self.horizon or 'at least one'} in "
-                f"all, but X has {len(rows):,}. Later horizons depend on values not yet seen: append those "
-                "as they arrive."
+                f"X must have a row for each period of the horizon ({self.horizon or 'at least one'}), but "
+                f"it has {len(rows):,}. Later horizons depend on values not yet seen: append those as they "
+                "arrive."
             )
         return self._stretch(rows, np.empty((len(rows), 0)))
 
@@ -186,7 +191,7 @@ class TimeSeries(Forecaster):
 
     def _stretch(self, rows: pd.DataFrame, values: Floats) -> Stretch:
         index, order, skipped = self.periods_.place(rows.index)
-        stretch = Stretch(rows.iloc[order].set_axis(index), values[order], skipped)
+        stretch = Stretch(rows.iloc[order].set_axis(index), values[order], order, skipped)
         if self.coordinates_ and not rows.shape[1]:
             raise InputError(
                 f"The model was fitted with the covariates {listing(map(repr, self.features_.columns))}. "

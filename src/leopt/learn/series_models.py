@@ -1,4 +1,4 @@
-"""Choosing and estimating the model of one series: a regression with ARIMA or exponential smoothing errors."""
+"""The choice and fit of one series' model: a regression with ARIMA or exponential smoothing errors."""
 
 import warnings
 from collections.abc import Iterator
@@ -253,7 +253,7 @@ def _is_nothing(values: Floats, size: Floats) -> bool:
 
 
 def _out_of_sample(shocks: Floats, parameters: int) -> Floats:
-    """Centered, and widened from the errors of a fit to those of a forecast: Akaike's final prediction error."""
+    """Centered, and widened from a fit's errors to a forecast's, by Akaike's final prediction error."""
     count = len(shocks)
     return (shocks - shocks.mean()) * np.sqrt((count + parameters) / max(count - parameters, 1))
 

@@ -53,7 +53,7 @@ class StateSpace:
         return replace(self, mean=mean, covariance=covariance)
 
     def ahead(self, horizon: int) -> tuple[Floats, Floats]:
-        """The `(h,)` forecast and the triangular `(h, h)` loadings: a path is `forecast + loadings @ shocks`."""
+        """The `(h,)` forecast and the `(h, h)` loadings: a path is `forecast + loadings @ shocks`."""
         mean, forecast, identity = self.mean, np.empty(horizon), np.eye(horizon)
         for period in range(horizon):
             forecast[period], mean = self.design @ mean, self.transition @ mean

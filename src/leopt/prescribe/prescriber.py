@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from leopt.core import (
     Evaluation,
     Floats,
     InputError,
+    ModelError,
     Problem,
     Reporter,
     Scenarios,
@@ -25,11 +27,13 @@ from leopt.learn.default_pipeline import ColumnTypes
 from leopt.learn.features import Features, as_given
 from leopt.learn.forecaster import require_fit
 from leopt.learn.given import GivenForecast
+from leopt.learn.series import TimeSeries
 from leopt.prescribe.controls import Controls
 from leopt.prescribe.folding import fold
 from leopt.prescribe.hull import Hull
 from leopt.prescribe.known import KnownData
 from leopt.prescribe.panel import Panel, fold_by_date
+from leopt.prescribe.paths import Paths, refuse_incomplete
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.pooling import POOLINGS
 from leopt.prescribe.programs import Programs
@@ -110,6 +114,14 @@ class Prescriber(BaseEstimator):
         time, keys = self.time if time is None else time, self.keys if keys is None else keys
         observed = self.observed if observed is None else observed
         self.forecaster_ = forecaster = clone(self.forecaster, safe=False)
+        self.paths_ = None
+        if isinstance(forecaster, TimeSeries):
+            refuse_incomplete(keys, observed)
+            self.paths_ = Paths(self.problem, forecaster, X, Y, time)
+            self.controls_: Controls | None = None
+            self.hull_: Hull | None = None
+            self.features_ = forecaster.features_
+            return self
         steps = forecaster.get_params().values() if isinstance(forecaster, Forecaster) else ()
         uses_calendar = any(isinstance(step, ColumnTypes) for step in steps)
         self.roles_ = roles = TableRoles(self.problem.uncertain, time, keys, observed, uses_calendar)
@@ -149,7 +161,11 @@ class Prescriber(BaseEstimator):
         Ctrl-C, raises a warning, and is NaN if it has no decision yet.
         """
         require_fit(self)
-        programs, plan = self._plan(self.roles_.rows(self.features_.rows(X)), known)
+        programs, plan = (
+            self.paths_.coming(self.forecaster_, X, self.known, known)
+            if self.paths_
+            else self._plan(self.roles_.rows(self.features_.rows(X)), known)
+        )
         with suppress(KeyboardInterrupt):
             plan.gather(self._solutions(programs, plan), progress)
         self._mark_hull(plan)
@@ -172,6 +188,11 @@ class Prescriber(BaseEstimator):
         `fit` used, or the constructor's Series or DataFrame.
         """
         require_fit(self)
+        if self.paths_:
+            refuse_incomplete(None, observed)
+            programs, plan, outcomes = self.paths_.held_out(self.forecaster_, X, Y, self.known, known)
+            decisions = self._decided(programs, plan, progress)
+            return self._scored(decisions, outcomes, programs.known, confidence, plan.notes())
         if observed is None:
             observed = self.roles_.masks or (self.observed if hasattr(self.observed, "iloc") else None)
         rows, outcomes, seen = self.roles_.held_out(X, Y, observed, self.features_)
@@ -183,17 +204,11 @@ class Prescriber(BaseEstimator):
         as_observed = self._select(rows.table, programs.known) if self.controls_ else rows.table
         if self.controls_:
             self.controls_.values(as_observed)
-        plan.gather(self._solutions(programs, plan), progress)
-        self._mark_hull(plan)
-        decisions, notes = plan.decisions, plan.notes()
+        decisions, notes = self._decided(programs, plan, progress), plan.notes()
         if not whole.all():
             notes.append(
                 f"{np.sum(~whole):,} of {len(whole):,} {unit} were not observed in full, nor scored."
             )
-        if np.isnan(decisions).any():
-            row = rows.index[np.isnan(decisions).any(axis=1).argmax()]
-            raise SolverError(f"Row {row} has no decision to score: time_limit ran out before one was found.")
-        plan.warn_if_unproved()
         if self.controls_ and self.reference_:
             as_decided = self.controls_.set(as_observed, decisions[:, self.controls_.variables])
             outcomes = self.reference_.outcomes(outcomes, as_observed, as_decided)
@@ -207,11 +222,22 @@ class Prescriber(BaseEstimator):
     def program(self, x: Any = None, known: Known = None) -> tuple[Problem, Scenarios]:
         """The problem and all the scenarios behind the decision for one row or date, ready for `solve`."""
         require_fit(self)
+        if self.paths_:
+            return next(iter(self.paths_.coming(self.forecaster_, x, self.known, known)[0]))
         rows = self.roles_.rows(self.features_.rows(x))
         if len(rows.index) != 1:
             unit = "date" if self.roles_.keys else "row"
             raise InputError(f"program takes one {unit}, but x has {len(rows.index):,}.")
         return next(iter(self._plan(rows, known)[0]))
+
+    def append(self, X: Any, Y: Any) -> Self:
+        """A copy whose `TimeSeries` has also seen these later periods, without being fitted again."""
+        require_fit(self)
+        if not self.paths_:
+            raise InputError("Only a TimeSeries can append. With any other forecaster, fit again.")
+        later = copy(self)
+        later.forecaster_ = self.forecaster_.append(*self.paths_.dated(X, Y))
+        return later
 
     def _check_arguments(self) -> None:
         if not isinstance(self.problem, Problem):
@@ -226,6 +252,11 @@ class Prescriber(BaseEstimator):
             )
         if self.controls is not None and not isinstance(self.controls, Mapping):
             raise InputError(f"controls must map columns to first-stage variables, not {self.controls!r}.")
+        if self.controls and (reason := getattr(self.forecaster, "why_no_controls", None)):
+            raise ModelError(
+                f"{type(self.forecaster).__name__} cannot be used with controls: {reason}. Use Residuals or "
+                "RandomCoefficients, with a regression that is linear in the controls."
+            )
         if self.pooling not in POOLINGS:
             raise InputError(f"pooling must be one of {listing(map(repr, POOLINGS))}, not {self.pooling!r}.")
         if self.max_scenarios is not None:
@@ -280,6 +311,16 @@ class Prescriber(BaseEstimator):
         programs = Programs(table, data, self._forecast, self.controls_, self.hull_, dated)
         notes = [*self.panel_.notes, *data.notes, *unseen]
         return programs, Plan(programs, self.problem.decisions, rows.index, notes)
+
+    def _decided(self, programs: Programs, plan: Plan, progress: Reporter | None) -> Floats:
+        """A decision for every row, to be scored."""
+        plan.gather(self._solutions(programs, plan), progress)
+        self._mark_hull(plan)
+        if (undecided := np.isnan(plan.decisions).any(axis=1)).any():
+            row = plan.to_frame().index[undecided.argmax()]
+            raise SolverError(f"Row {row} has no decision to score: time_limit ran out before one was found.")
+        plan.warn_if_unproved()
+        return plan.decisions
 
     def _solutions(self, programs: Programs, plan: Plan) -> Iterator[Solution]:
         if self.max_scenarios is None:
