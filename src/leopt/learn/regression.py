@@ -115,6 +115,8 @@ def explained(table: pd.DataFrame) -> Iterator[None]:
     """Only the regressor knows which cells it can take, so the table is searched after it has refused."""
     try:
         yield
+    except InputError:  # from one of leopt's own steps, which has named the place
+        raise
     except (ValueError, TypeError) as error:
         raise InputError(_cause(str(error), table)) from error
 
