@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from leopt.assess import GapBound, gap_bound, gap_bounds
     from leopt.core import (
         Decision,
         Distribution,
@@ -23,7 +24,15 @@ if TYPE_CHECKING:
         Uniform,
     )
     from leopt.formats import read_smps
-    from leopt.learn import Empirical, PointForecast, Residuals
+    from leopt.learn import (
+        Empirical,
+        GivenForecast,
+        LocalWeights,
+        PointForecast,
+        RandomCoefficients,
+        Residuals,
+        TimeSeries,
+    )
     from leopt.modeling import from_cvxpy
     from leopt.prescribe import Prescriber
     from leopt.solvers import Extensive, LShaped, Separable, evaluate, solve
@@ -36,34 +45,50 @@ __all__ = [
     "Empirical",
     "Evaluation",
     "Extensive",
+    "GapBound",
+    "GivenForecast",
     "Independent",
     "InfeasibleError",
     "InputError",
     "LShaped",
     "LeoptError",
+    "LocalWeights",
     "ModelError",
     "Normal",
     "PointForecast",
     "Prescriber",
     "Problem",
     "Progress",
+    "RandomCoefficients",
     "Residuals",
     "Scenarios",
     "Separable",
     "Solution",
     "SolverError",
+    "TimeSeries",
     "UnboundedError",
     "Uniform",
     "evaluate",
     "from_cvxpy",
+    "gap_bound",
+    "gap_bounds",
     "read_smps",
     "solve",
 ]
 
 # Names load on first use, so that `import leopt` pays for none of CVXPY, numba or scikit-learn.
 _OUTSIDE_CORE = {
+    "assess": ["GapBound", "gap_bound", "gap_bounds"],
     "formats": ["read_smps"],
-    "learn": ["Empirical", "PointForecast", "Residuals"],
+    "learn": [
+        "Empirical",
+        "GivenForecast",
+        "LocalWeights",
+        "PointForecast",
+        "RandomCoefficients",
+        "Residuals",
+        "TimeSeries",
+    ],
     "modeling": ["from_cvxpy"],
     "prescribe": ["Prescriber"],
     "solvers": ["Extensive", "LShaped", "Separable", "evaluate", "solve"],

@@ -33,6 +33,7 @@ _RETRIES: tuple[dict[str, Any], ...] = (
         "primal_feasibility_tolerance": 1e-9,
         "dual_feasibility_tolerance": 1e-9,
     },
+    {"presolve": "on", "primal_feasibility_tolerance": 1e-7, "dual_feasibility_tolerance": 1e-7},
     {"presolve": "off", "solver": "ipm"},
 )
 USUAL_CAUSE = "Coefficients of very different sizes, such as a huge penalty or big-M, are the usual cause."
@@ -55,7 +56,7 @@ class Highs:
     def __init__(self, program: Program, **options: Any) -> None:
         self._highs, self._is_mip = highspy.Highs(), bool(program.integer.any())
         self._highs.silent()
-        self.configure(small_matrix_value=1e-12, **options)
+        self.configure(small_matrix_value=1e-12, ipm_iteration_limit=1_000, **options)
         rows, order = len(program.row_lower), np.argsort(program.row, kind="stable")
         _checked(
             self._highs.passModel(
@@ -86,6 +87,9 @@ class Highs:
 
     def delete_rows(self, rows: Integers) -> None:
         _checked(self._highs.deleteRows(len(rows), _indices(rows)))
+
+    def reduced_costs(self) -> Floats:
+        return np.array(self._highs.getSolution().col_dual)
 
     def conflict(self, seconds: float) -> tuple[Integers, Integers]:
         """The rows and the bounded columns of an infeasible subsystem. Both are empty if none was found."""
@@ -121,6 +125,8 @@ class Highs:
         highs = self._highs
         # HiGHS counts the time of all this model's runs.
         self.configure(time_limit=highs.getRunTime() + max(deadline - time.monotonic(), 0.0))
+        if not self._is_mip:  # it can cycle on badly scaled programs, and a retry then does better
+            self.configure(simplex_iteration_limit=5_000 + 20 * (highs.getNumRow() + highs.getNumCol()))
         if self._is_mip or highs.getNumNz() > _LONG_RUN:
             self._run_interruptibly()
         else:
@@ -180,10 +186,10 @@ def checker(program: Program, tolerance: float) -> Callable[[Answer], Answer | N
 
     def accept(answer: Answer) -> Answer | None:
         if answer.status in ("infeasible", "unbounded"):
-            verdicts.append(
-                answer.status
-            )  # presolve can be wrong about either, so ask again if that is cheap
-            return answer if len(verdicts) > 1 or len(program.value) > _SHORT_RUN else None
+            # Either can be wrong, so ask twice. Only the proof of a large infeasibility is too slow for that.
+            verdicts.append(answer.status)
+            is_costly = answer.status == "infeasible" and len(program.value) > _SHORT_RUN
+            return answer if len(verdicts) > 1 or is_costly else None
         if answer.z is None:
             return answer
         z = np.where(program.integer, answer.z.round(), answer.z)

@@ -8,20 +8,26 @@ import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Floats, Integers, Problem, Stage, sums
 
-_TYPICAL = 16.0  # the size that a middling cost gets, and the least that a middling quantity gets
 _NOISE = 1e-15  # relative to the largest of its kind, what is left when terms cancel
-_LARGE = 4096.0  # the most that a middling quantity gets
+_LEAST, _MOST = 2.0**-8, 2.0**30  # sizes well clear of the solvers' tolerances, and of rounding
 
 
 def _log_mean(groups: Integers, logs: Floats, size: int) -> Floats:
     return sums(groups, logs, size) / np.maximum(np.bincount(groups, minlength=size), 1)
 
 
-def _middling(sizes: Floats) -> float:
-    """The lower median of the distinct orders of magnitude, which a repeated big-M cannot drag."""
+def _unit(sizes: Floats, low: float, high: float) -> float:
+    """The unit in which a middling size lies between `low` and `high`, or a smaller one if the least needs it.
+
+    Too large a unit hides real numbers below a tolerance, which gives wrong answers where too small a one
+    gives errors. The middle is taken over distinct orders of magnitude, so a repeated big-M counts once.
+    """
     sizes = sizes[np.isfinite(sizes)]
-    orders = np.unique(np.log2(sizes[sizes > 1e-300 + _NOISE * sizes.max(initial=0)]).round())
-    return float(2.0 ** orders[(len(orders) - 1) // 2]) if len(orders) else _TYPICAL
+    orders = 2.0 ** np.unique(np.log2(sizes[sizes > 1e-300 + _NOISE * sizes.max(initial=0)]).round())
+    if not len(orders):
+        return 1.0
+    middle = orders[(len(orders) - 1) // 2]
+    return float(min(middle / min(max(middle, low), high), max(orders[0] / _LEAST, orders[-1] / _MOST)))
 
 
 def _scaled_matrix(matrix: AffineMatrix, rows: Floats, columns: Floats) -> AffineMatrix:
@@ -71,10 +77,9 @@ class Scaling:
         if not cones and not integer.any():
             limits = [sizes(first.row_lower, second.row_lower), sizes(first.row_upper, second.row_upper)]
             bounds = [sizes(first.lower, second.lower), sizes(first.upper, second.upper)]
-            quantity = _middling(np.append(np.multiply(limits, rows), np.divide(bounds, columns)))
-            shrink = quantity / np.clip(quantity, _TYPICAL, _LARGE)
+            shrink = _unit(np.append(np.multiply(limits, rows), np.divide(bounds, columns)), 16, 4096)
             rows, columns = rows / shrink, columns * shrink
-        return Scaling(rows, columns, _middling(sizes(first.cost, second.cost) * columns) / _TYPICAL)
+        return Scaling(rows, columns, _unit(sizes(first.cost, second.cost) * columns, 16, 16))
 
     def apply(self, problem: Problem) -> Problem:
         m, n = problem.first.matrix.shape

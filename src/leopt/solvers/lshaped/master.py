@@ -27,6 +27,7 @@ class Master:
         self._idle, self._multipliers = np.zeros(0, np.int64), np.zeros(0)
         self._polytope = Highs(first, **_TIGHT)
         self._simplex: Highs | None = None
+        self._least = -math.inf
 
     def _estimates(self, x: Floats) -> Floats:
         """The model's θ at `x`, and after them a zero for the feasibility cuts."""
@@ -100,7 +101,11 @@ class Master:
         answer = self._simplex.run(deadline, accept).finished()
         if answer.z is None or answer.duals is None:
             return None
-        return answer.z[: len(lower)], np.maximum(answer.duals[len(first.row_lower) :], 0.0)
+        x, reduced = answer.z[: len(lower)], self._simplex.reduced_costs()[: len(lower)]
+        is_held = np.where(reduced > 0, lower > first.lower, upper < first.upper) & (abs(reduced) > 1e-10)
+        if free.all() and not is_held.any():  # the box plays no part in this minimum
+            self._least = min(answer.objective, self.value(x))
+        return x, np.maximum(answer.duals[len(first.row_lower) :], 0.0)
 
     def minimize(self, box: Box, accuracy: local.Accuracy | None, deadline: float) -> Floats | None:
         """The model's minimum within the box. None if the box holds no feasible point.
@@ -109,7 +114,7 @@ class Master:
         """
         lower = np.maximum(self._first.lower, box.centre - box.radius)
         upper = np.minimum(self._first.upper, box.centre + box.radius)
-        found = None
+        found, self._least = None, -math.inf
         if accuracy:
             found = local.minimize(
                 self._first, self._probabilities, self._cuts, box.centre, lower, upper, accuracy
@@ -132,6 +137,8 @@ class Master:
         Any average of an estimate's cuts is a cut. The last multipliers merge them all into one, whose
         minimum is a bound however rough those multipliers were.
         """
+        if self._least > -math.inf:
+            return self._least
         cuts = self._cuts
         owned = np.where(cuts.owner == NO_OWNER, 0.0, self._multipliers + 1e-300)
         totals = sums(np.maximum(cuts.owner, 0), owned, len(self._probabilities))

@@ -17,7 +17,7 @@ from leopt.solvers.lshaped.cuts import Separator, Trial
 from leopt.solvers.lshaped.local import Accuracy
 from leopt.solvers.lshaped.master import Master
 from leopt.solvers.lshaped.region import Box
-from leopt.solvers.program import extensive_form, magnitude, relative_gap
+from leopt.solvers.program import FEASIBILITY, extensive_form, magnitude, relative_gap
 from leopt.solvers.recourse import Components, Engine, Recourse
 
 _SMALL = 100_000  # an instance's size below which a pass costs next to nothing
@@ -40,7 +40,8 @@ class Search:
     def __init__(self, instance: Instance, settings: Settings, engine: Engine, groups: int | None) -> None:
         self._instance, self._settings, self._engine, self._groups = instance, settings, engine, groups
         self._carry = settings.carry or Carry()
-        recourse = Recourse(instance.problem, instance.outcomes, engine, self._carry)
+        # Stricter than `evaluate`, which must never reject a decision that was accepted here.
+        recourse = Recourse(instance.problem, instance.outcomes, engine, self._carry, FEASIBILITY / 20)
         counts = _group_counts(instance, recourse.components, groups)
         self._separator = Separator(instance, recourse, counts)
         self._interior_point = bool(counts.max() > 40 and len(instance.problem.first.cost) <= 1500)

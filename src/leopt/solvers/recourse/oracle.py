@@ -11,7 +11,7 @@ import numpy as np
 
 from leopt.core import Floats, Problem
 from leopt.solvers.instance import Carry, Settings
-from leopt.solvers.program import recourse_size
+from leopt.solvers.program import FEASIBILITY, recourse_size
 from leopt.solvers.recourse.components import DOUBTFUL, Answers, Components
 from leopt.solvers.recourse.reference import Reference
 
@@ -31,13 +31,18 @@ class Recourse:
     """The second stages of `outcomes`. With `carry`, each starts from its own last basis, kept there."""
 
     def __init__(
-        self, problem: Problem, outcomes: Floats, engine: Engine, carry: Carry | None = None
+        self,
+        problem: Problem,
+        outcomes: Floats,
+        engine: Engine,
+        carry: Carry | None = None,
+        feasibility: float = FEASIBILITY,
     ) -> None:
         self.components = Components.find(problem)
         self.doubted = 0
         """How many solves the kernel has handed to HiGHS."""
         self._outcomes = np.ascontiguousarray(outcomes)
-        self._reference = Reference(problem, self.components)
+        self._reference = Reference(problem, self.components, feasibility)
         size = recourse_size(problem)
         self._highs_block = max(_HIGHS_BLOCK // size, 1) if problem.second.is_linear else 1
         self._block, self._kernel = self._highs_block, None
@@ -49,7 +54,7 @@ class Recourse:
             carry = carry or Carry()
             if carry.bases is None or carry.bases.shape != shape:
                 carry.bases = np.full(shape, UNSET, np.int8)
-            self._kernel = Kernel(problem, self.components, self._outcomes, carry.bases)
+            self._kernel = Kernel(problem, self.components, self._outcomes, carry.bases, feasibility)
             self._block = max(_KERNEL_BLOCK // size, 8)
 
     def sweep(self, decisions: Floats, settings: Settings) -> Iterator[tuple[slice, Answers]]:

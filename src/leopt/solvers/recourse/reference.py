@@ -9,7 +9,7 @@ import numpy as np
 
 from leopt.core import Floats, Integers, Problem, SolverError, sums
 from leopt.solvers.backend import solve_program
-from leopt.solvers.program import FEASIBILITY, Answer, Program, recourse_form
+from leopt.solvers.program import Answer, Program, recourse_form
 from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
 
 
@@ -41,8 +41,8 @@ def _elastic(program: Program) -> Program:
 
 
 class Reference:
-    def __init__(self, problem: Problem, components: Components) -> None:
-        self._problem, self._components = problem, components
+    def __init__(self, problem: Problem, components: Components, feasibility: float) -> None:
+        self._problem, self._components, self._feasibility = problem, components, feasibility
 
     def solve(self, outcomes: Floats, decisions: Floats, deadline: float = math.inf) -> Answers:
         """`decisions` has one row for each outcome, or one for all."""
@@ -114,12 +114,12 @@ class Reference:
         size = 1 + by_component(abs(phase_one.duals) * terms, np.zeros_like(z))
         answers.value[:] = by_component(raised + lowered + crossing[0], crossing[1])
         answers.slope[:] = self._slopes(outcomes, phase_one.duals)
-        infeasible = answers.value > FEASIBILITY * size
+        infeasible = answers.value > self._feasibility * size
         answers.status[infeasible] = INFEASIBLE
-        free_rows = infeasible[:, parts.of_row].ravel()
+        free_rows, rounding = infeasible[:, parts.of_row].ravel(), 1e-14 * terms
         return replace(
             program,
             cost=np.where(infeasible[:, parts.of_column].ravel(), 0.0, program.cost),
-            row_lower=np.where(free_rows, -np.inf, program.row_lower - raised),
-            row_upper=np.where(free_rows, np.inf, program.row_upper + lowered),
+            row_lower=np.where(free_rows, -np.inf, program.row_lower - raised - rounding),
+            row_upper=np.where(free_rows, np.inf, program.row_upper + lowered + rounding),
         )

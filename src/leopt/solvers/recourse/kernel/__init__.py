@@ -20,9 +20,11 @@ def _read_only(array: Floats) -> Floats:
 
 
 class Kernel:
-    def __init__(self, problem: Problem, components: Components, outcomes: Floats, bases: Sides) -> None:
+    def __init__(
+        self, problem: Problem, components: Components, outcomes: Floats, bases: Sides, feasibility: float
+    ) -> None:
         """`bases` has a row for each scenario, which the kernel keeps up to date, or none."""
-        self._packed, self._components = pack(problem, components), components
+        self._packed, self._components = pack(problem, components, feasibility), components
         self._outcomes, self._bases = _read_only(outcomes), bases
         self._opening = np.full(bases.shape[1], UNSET, np.int8)
 

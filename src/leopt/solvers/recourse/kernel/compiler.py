@@ -68,5 +68,5 @@ def announcing_compilation() -> AbstractContextManager[None]:
 def source_digest() -> str:
     """Numba's cache misses edits in other files. An entry that closes over this digest does not."""
     folder = Path(__file__).parent
-    files = [*sorted(folder.glob("*.py")), folder.parent / "components.py", folder.parents[1] / "program.py"]
+    files = [*sorted(folder.glob("*.py")), folder.parent / "components.py"]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -41,6 +41,7 @@ class Packed(NamedTuple):
     term_start: Indices
     term_entry: Indices
     term_coefficient: Floats
+    feasibility: float
 
 
 def _indices(values: Integers) -> Indices:
@@ -55,7 +56,7 @@ def _sorted(keys: Integers, count: int) -> tuple[Integers, Integers, Integers]:
     return order, place, np.searchsorted(keys[order], np.arange(count + 1))
 
 
-def pack(problem: Problem, parts: Components) -> Packed:
+def pack(problem: Problem, parts: Components, feasibility: float) -> Packed:
     stage, technology = problem.second, problem.technology
     m, n = stage.matrix.shape
     of_column, logical = np.concatenate([parts.of_column, parts.of_row]), np.arange(m)
@@ -108,4 +109,5 @@ def pack(problem: Problem, parts: Components) -> Packed:
         term_start=_indices(np.append(term_start, len(terms))),
         term_entry=_indices(data.entry[terms]),
         term_coefficient=data.coefficient[terms],
+        feasibility=feasibility,
     )

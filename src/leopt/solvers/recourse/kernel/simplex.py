@@ -7,7 +7,6 @@ import math
 import numpy as np
 from numba import uint32
 
-from leopt.solvers.program import FEASIBILITY
 from leopt.solvers.recourse.components import DOUBTFUL, INFEASIBLE, OPTIMAL
 from leopt.solvers.recourse.kernel import basis, factor
 from leopt.solvers.recourse.kernel.basis import TOLERANCE
@@ -193,9 +192,9 @@ def _step(lp: Lp, etas: Etas, simplex: Simplex, is_dual: bool, noise: float) -> 
                 for i in range(m):
                     simplex.dual[i] *= -side
                 amount, size = basis.proven_infeasibility(lp, simplex)
-                if amount > FEASIBILITY * size:
+                if amount > lp.feasibility * size:
                     return INFEASIBLE, amount
-                if not (amount > -math.inf and basis.excess(simplex, row) <= FEASIBILITY * size):
+                if not (amount > -math.inf and basis.excess(simplex, row) <= lp.feasibility * size):
                     return DOUBTFUL, 0.0
                 simplex.low[row] = min(simplex.low[row], simplex.level[row])
                 simplex.high[row] = max(simplex.high[row], simplex.level[row])

@@ -29,6 +29,8 @@ class Lp(NamedTuple):
     lower: Floats
     upper: Floats
     rhs: Floats
+    feasibility: float
+    """An infeasibility within this share of its terms' size is put down to rounding."""
 
 
 class Etas(NamedTuple):

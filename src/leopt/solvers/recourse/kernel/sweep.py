@@ -94,6 +94,7 @@ def _views(
         data[packed.section[LOWER] :][left:right],
         data[packed.section[UPPER] :][left:right],
         reals[0, :m],
+        packed.feasibility,
     )
     return lp, Simplex(
         side[left:right],
