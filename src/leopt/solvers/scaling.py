@@ -17,7 +17,7 @@ def _log_mean(groups: Integers, logs: Floats, size: int) -> Floats:
 
 
 def _unit(sizes: Floats, low: float, high: float) -> float:
-    """The unit in which a middling size lies between `low` and `high`, or a smaller one if the least needs it.
+    """The unit that puts a middling size between `low` and `high`, or less if the least size needs it.
 
     Too large a unit hides real numbers below a tolerance, which gives wrong answers where too small a one
     gives errors. The middle is taken over distinct orders of magnitude, so a repeated big-M counts once.
