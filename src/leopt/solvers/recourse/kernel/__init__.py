@@ -29,18 +29,23 @@ class Kernel:
         self._opening = np.full(bases.shape[1], UNSET, np.int8)
 
     def begin_sweep(self, decision: Floats) -> None:
-        """Find the basis from which blocks start, so that none depends on another."""
-        if self._opening[:1].tolist() == [UNSET] or not len(self._bases):
-            answers = self._components.blank(1)
-            with announcing_compilation():
-                sweep(
-                    self._packed,
-                    self._outcomes[:1],
-                    _read_only(decision),
-                    self._opening,
-                    self._bases[:0],
-                    answers,
-                )
+        """Find the basis from which blocks start, so that none depends on another.
+
+        It is the mean scenario's, which lies nearer to each scenario than they do to each other.
+        """
+        if self._bases.size and self._bases[0, 0] != UNSET:
+            return
+        mean = _read_only(self._outcomes[:: 1 + len(self._outcomes) // 1000].mean(axis=0)[None])
+        with announcing_compilation():
+            sweep(
+                self._packed,
+                mean,
+                _read_only(decision),
+                self._opening,
+                self._bases[:0],
+                self._components.blank(1),
+            )
+        self._bases[:] = self._opening
 
     def solve(self, block: slice, decisions: Floats) -> Answers:
         outcomes, side = self._outcomes[block], self._opening.copy()

@@ -53,11 +53,10 @@ def _solve_component(
         for j in range(len(lp.cost)):
             crossed += lp.lower[j] > lp.upper[j]
         stored = bases[s, left:right] if len(bases) else simplex.side
-        if len(stored) and stored[0] != UNSET:
-            for j in range(len(stored)):
-                changed += simplex.side[j] != stored[j]
-                simplex.side[j] = stored[j]
-        elif len(stored) and simplex.side[0] == UNSET:
+        for j in range(len(stored)):
+            changed += simplex.side[j] != stored[j]
+            simplex.side[j] = stored[j]
+        if len(stored) and simplex.side[0] == UNSET:
             basis.reset(lp, simplex)
         is_factored &= not (changed or uncertain[BY_COLUMN])
         is_proved &= is_factored and not uncertain[COST]
@@ -121,8 +120,8 @@ def _build(digest: str) -> Any:
     ) -> None:
         """Fill `answers`.
 
-        A scenario starts from its row of `bases` if that is set, else from the scenario before it, and the
-        first from `side`. Both are updated.
+        A scenario starts from its row of `bases`, which it updates. If there are none, it starts from the
+        scenario before it, and the first from `side`.
         """
         m: Any = len(digest)  # any small size would do: this use puts the digest in the cache key
         n = m
