@@ -13,6 +13,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from leopt import Empirical, PointForecast, Prescriber, Residuals
 from leopt.examples import restaurant, wyndor
+from leopt.learn import GivenForecast, LocalWeights, RandomCoefficients, TimeSeries
+from leopt.learn.default_pipeline import default_pipeline
 
 ITEMS = ["fish", "[red]"]
 DECIDE = "decide shop.py history.csv --for next.csv"
@@ -53,11 +55,18 @@ def days(leopt):
         ("--forecaster point --regressor ridge", PointForecast(encoded(StandardScaler(), Ridge()))),
         ("--regressor forest --seed 3", Residuals(encoded(RandomForestRegressor(random_state=3)))),
         ("--forecaster empirical", Empirical()),
+        ("--residuals jackknife+", Residuals(encoded(LinearRegression()), kind="jackknife+")),
+        ("--normal --outliers", Residuals(encoded(LinearRegression()), normal=True, outliers=True)),
+        ("--scale", Residuals(encoded(LinearRegression()), scale=True)),
+        ("--forecaster coefficients --additive", RandomCoefficients(encoded(), additive=True)),
+        ("--forecaster coefficients --uncorrelated", RandomCoefficients(encoded(), correlated=False)),
+        ("--forecaster local --local kernel", LocalWeights("kernel")),
     ],
 )
 def test_decisions_are_those_of_the_api(leopt, days, options, forecaster):
     X = days[["sky", "heat"]]
     planner = Prescriber(runpy.run_path("shop.py")["problem"], forecaster).fit(X[:31], days[ITEMS][:31])
+    options += " --calendar none" * forecaster.uses_features
     expected, result = planner.decide(X[40:]), leopt.json(f"{DECIDE} --rows 31 {options}")
     assert_allclose(values(result), expected)
     assert_allclose(result["objective"], expected.attrs["objective"])
@@ -69,7 +78,8 @@ def test_roles_and_decisions_are_shown(leopt, days):
         r"Targets +fish, \[red\]",
         "Numeric features +heat",
         "Category features +sky",
-        r"Dates \(not features\) +day",
+        "Dates +day",
+        "Calendar features +weekday of day",
         r"Row labels \(not features\) +\(unnamed\)",
         r"day +fish +\[red\] +Expected",
         r"2024-02-12 +\d",
@@ -84,6 +94,72 @@ def test_a_spreadsheet_export_gives_the_same_decisions(leopt, days):
     text = shuffled.to_csv(sep=";", decimal=",", date_format="%d.%m.%Y", index=False)
     leopt.write("history.csv", f"\ufeffSales, 2024\n\n{text};;;;\n")
     assert_allclose(values(leopt.json(f"{DECIDE} --rows 31 --time day")), expected)
+
+
+def shop(forecaster, **options):
+    return Prescriber(runpy.run_path("shop.py")["problem"], forecaster, **options)
+
+
+def test_dates_gaps_and_closed_days(leopt, days):
+    days["open"] = days.index % 9 != 4
+    days.loc[[3, 41], "heat"], days.loc[5, "sky"] = np.nan, np.nan
+    written = days.astype(dict.fromkeys(ITEMS, object))
+    written.loc[~days["open"], ITEMS] = "closed"
+    written[:40].sample(frac=1, random_state=0).to_csv("history.csv", index=False, date_format="%d/%m/%Y")
+    days[40:].to_csv("next.csv", index=False, date_format="%d/%m/%Y")  # 10/02/2024 to 12/02/2024
+    X = days.drop(columns=ITEMS)
+    planner = shop(Residuals(default_pipeline()), time="day", observed="open").fit(X[:40], days[ITEMS][:40])
+    result = leopt.json(f"{DECIDE} --time day --observed open")
+    assert (result["calendar"], result["training_rows"]) == (["weekday of day"], 36)
+    assert_allclose(values(result), planner.decide(X[40:]))
+
+
+def test_the_date_can_be_the_only_feature(leopt, days):
+    days[ITEMS] = 10 + days["day"].dt.day_of_week.to_numpy()[:, None] * [1, 2]
+    days[:40][["day", *ITEMS]].to_csv("history.csv", index=False)
+    for options in "", "--time day":
+        assert_allclose(values(leopt.json(f"{DECIDE} {options}")), days[ITEMS][40:])
+
+
+def test_a_given_forecast(leopt, days):
+    days["fish_hat"], days["[red]_hat"] = days["heat"] + 12, days["heat"] + 15
+    days[:40].to_csv("history.csv")
+    days[40:].drop(columns=ITEMS).to_csv("next.csv")
+    planner = shop(GivenForecast("{}_hat", errors="relative")).fit(days[:40], days[ITEMS][:40])
+    result = leopt.json(f"{DECIDE} --forecaster given --forecast {{}}_hat --relative")
+    assert_allclose(values(result), planner.decide(days[40:]))
+
+
+def test_a_time_series(leopt, days):
+    source = leopt.read("shop.py").replace("(2, nonneg", "(3, nonneg").replace(", labels=labels", "")
+    leopt.write("shop.py", source)
+    days[:40][["day", "heat", "fish"]].to_csv("history.csv", index=False)
+    X = days[["day", "heat"]]
+    planner = shop(TimeSeries("smoothing", season=1), time="day").fit(X[:40], days["fish"][:40])
+    options = "--forecaster series --smoothing --season 1 --target fish"
+    result = leopt.json(f"{DECIDE} {options} --time day")
+    assert_allclose(values(result), planner.decide(X[40:]))
+    assert result["labels"] == {"day": ["2024-02-10"]}
+    assert_allclose(values(leopt.json(f"{DECIDE} {options} --drop day")), values(result))
+    assert values(leopt.json(f"decide shop.py history.csv {options} --time day --drop heat")).shape == (1, 3)
+    assert "add --time day" in leopt.error(f"{DECIDE} {options}")
+
+
+@pytest.mark.parametrize("pooling", ["pooled", "per_series"])
+def test_a_long_table(leopt, days, pooling):
+    long = days.melt(["day", "sky", "heat"], var_name="item", value_name="demand").sample(
+        frac=1, random_state=0
+    )
+    past, coming = long[long["day"] < days["day"][31]], long[long["day"] > days["day"][39]]
+    long[long["day"] <= days["day"][39]].to_csv("history.csv", index=False)
+    coming.assign(room=45).to_csv("next.csv", index=False)
+    planner = shop(Residuals(), time="day", keys="item", pooling=pooling, max_scenarios=12)
+    expected = planner.fit(past.drop(columns="demand"), past["demand"]).decide(coming, {"shelf": 45})
+    command = f"{DECIDE} --time day --keys item --rows 31 --pooling {pooling} --max-scenarios 12"
+    result = leopt.json(f"{command} --known shelf=room --jobs 2 --out plan.csv")
+    assert_allclose(result["objective"], expected.attrs["objective"])
+    assert_allclose(pd.read_csv("plan.csv", index_col="day").loc[expected.index.astype(str)], expected)
+    assert re.search(r"Expected +Reduced\n.*\n2024-02-10", leopt(command).stdout)
 
 
 def test_targets_in_a_second_file(leopt, days):
@@ -162,6 +238,12 @@ def test_bad_tables_are_refused_before_fitting(leopt, days, monkeypatch, file, t
         ("--drop fish", "already has the role 'target'"),
         ("--rows 41", "history.csv has 40 rows"),
         ("--forecaster empirical --regressor forest", "does not apply"),
+        ("--calendar season", "--calendar must be"),
+        ("--calendar month --drop day", "needs a column of dates"),
+        ("--keys sky", "--keys needs --time"),
+        ("--observed sky", "is not 1 or 0"),
+        ("--forecaster given", "needs a column of forecasts"),
+        ("--for next.csv --pooling shared", "--pooling shared needs keys"),
         ("--residuals large", "must be one of"),
         ("--forecaster empirical --known shelf=room", "no --for table"),
     ],
@@ -197,6 +279,8 @@ def test_advertising(leopt, data, option, expected):
     ("option", "forecaster"),
     [
         ("--forecaster=point", PointForecast(restaurant.encoded(LinearRegression()))),
+        ("--time=date", Residuals(restaurant.encoded(LinearRegression()))),
+        ("--regressor=forest", Residuals(restaurant.encoded(RandomForestRegressor()))),
         ("--residuals=empirical", Residuals(restaurant.encoded(LinearRegression()), kind="empirical")),
     ],
 )

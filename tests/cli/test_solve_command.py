@@ -1,7 +1,6 @@
 """`leopt solve`, `leopt evaluate`, and what all the commands share."""
 
 import json
-import math
 import re
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import time
 import pytest
 from formats.smps_samples import CORE, write
 
-from leopt import Progress, Solution, __version__, read_smps, solve
+from leopt import Progress, __version__, read_smps, solve
 from leopt.cli import progress
 
 # The best orders are 20 fish and 4 of the other, for a profit of 25 + 6.5.
@@ -154,15 +153,11 @@ def test_negative_weights_name_their_row(shop):
     assert "s.csv: Scenario weights cannot be negative, but row 2" in shop.error(f"solve shop.py {TABLE}")
 
 
-@pytest.mark.parametrize("status", ["limit", "interrupted"])
-def test_a_stopped_solve(shop, monkeypatch, status):
-    def stopped(*_, time_limit, **__):
-        return Solution(status, None, math.inf, -math.inf, math.inf, "lshaped", 2, 0, time_limit)
-
-    monkeypatch.setattr("leopt.cli.solve.solve", stopped)
-    result = shop.json("solve smps --time-limit 2", status=4)
-    assert [result[name] for name in ("status", "decision", "bound", "seconds")] == [status, None, None, 2]
-    assert f"{status}, before any decision" in shop("solve smps --time-limit 2", status=4).stdout
+def test_a_time_limit_stops_a_solve(shop):
+    command = "solve smps --samples 5000 --time-limit 0"
+    result = shop.json(command, status=4)
+    assert (result["status"], result["decision"], result["bound"]) == ("limit", None, None)
+    assert "limit, before any decision" in shop(command, status=4).stdout
 
 
 def test_an_infeasible_model(shop):

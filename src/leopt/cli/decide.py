@@ -1,7 +1,7 @@
 """`leopt decide`."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from leopt.cli.statuses import exit_status
 from leopt.core import InputError, Problem, Progress, Reporter, listing
 from leopt.formats.tables import Table, read_table, write_table
 from leopt.formats.text import check_output, extension, write_text
+from leopt.learn.default_pipeline import ColumnTypes
 from leopt.prescribe import Prescriber
 
 
@@ -28,7 +29,7 @@ def run_decide(
     forecast: ForecastChoice,
     upcoming_path: Path | None,
     known_items: Sequence[str],
-    hull: bool,
+    settings: Mapping[str, Any],
     out: Path | None,
     progress: Reporter,
 ) -> Result:
@@ -36,22 +37,39 @@ def run_decide(
     problem, _, model_files = load_model(path, maximize, progress)
     check_output(out, [*model_files, columns.path, columns.targets_path, upcoming_path])
     progress(Progress(f"Reading {columns.path}", 0))
-    history = History(columns, problem.uncertain, forecast.uses_features)
+    is_path = forecast.forecaster == "series"
+    history = History(columns, problem.uncertain, forecast.uses_features, is_path)
     upcoming = read_table(upcoming_path, columns.spelling) if upcoming_path else None
-    X = _features(history, upcoming, forecast)
+    calendar = _calendar(history, upcoming, forecast)
+    X = _features(history, upcoming, forecast, calendar)
     known = _known(known_items, upcoming, X)
     # A wrong name or a missing value must not wait for the fit. Columns are checked row by row, later.
     if not any(isinstance(value, str | tuple) for value in known.values()):
         problem.given(known)
 
     progress(Progress("Fitting", 0))
-    planner = Prescriber(problem, forecast.build(history.named("category")), history.controls or None, hull)
-    planner.fit(history.X, history.Y)
+    forecaster = forecast.build(forecast.calendar_parts if calendar else [], history.forecasts)
+    planner = Prescriber(problem, forecaster, history.controls or None, **settings)
+    past, Y = (
+        history.X.drop(columns=[name for name in history.named("date") if name not in X], errors="ignore"),
+        history.Y,
+    )
+    if is_path:  # it would take the files' line numbers for periods
+        past, Y = past.reset_index(drop=True), Y.reset_index(drop=True)
+    planner.fit(
+        past,
+        Y,
+        time=history.time,
+        keys=history.keys or None,
+        observed=None if history.observed.all() else history.observed,
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The decision is not proved optimal")  # the notes say so too
-        decisions = planner.decide(X, known, progress)
+        decisions = planner.decide(
+            (X.reset_index(drop=True) if upcoming else None) if is_path else X, known, progress
+        )
 
-    labels = _labels(history, upcoming, decisions)
+    labels = _labels(history, upcoming, X, decisions)
     record = {
         "decisions": decisions.to_dict("records"),
         **decisions.attrs,
@@ -59,7 +77,8 @@ def run_decide(
         "labels": labels.to_dict("list"),
         "roles": history.roles,
         "forecaster": forecast.describe(planner.forecaster_),
-        "training_rows": len(history.Y),
+        "calendar": [f"{part} of {name}" for name, part in calendar],
+        "training_rows": int(history.observed.any(axis=1).sum()),
     }
     if out and extension(out) == ".json":
         write_text(out, to_json(record))
@@ -68,10 +87,34 @@ def run_decide(
     return Result(record, _display(record, history, labels, decisions), exit_status(record["status"]))
 
 
-def _features(history: History, upcoming: Table | None, forecast: ForecastChoice) -> pd.DataFrame:
-    """A row for each decision to make."""
-    needed = history.named("number", "category")
-    if forecast.uses_features and not needed and not history.controls:
+def _calendar(history: History, upcoming: Table | None, forecast: ForecastChoice) -> list[tuple[Any, str]]:
+    """The calendar features that the pipeline will choose, as pairs of a column and a part."""
+    parts = forecast.calendar_parts
+    asked = bool(parts) and parts != ["auto"]
+    if asked and not history.dates:
+        raise InputError(f"--calendar needs a column of dates, but {history.path} has none.")
+    if not (history.dates and parts):
+        return []
+    table = history.X[[*history.named("number", "category"), *history.dates]]
+    chosen = list(ColumnTypes(parts).choose(table[history.observed.any(axis=1)]).calendar_)
+    absent = [name for name, _ in chosen if not (upcoming and upcoming.find(str(name)))]
+    if absent and asked:
+        raise InputError(f"--calendar needs the column {absent[0]!r} in the table of --for.")
+    if absent:
+        history.notes.append(f"No calendar features are used, since --for gives no {absent[0]!r}.")
+    return [] if absent else chosen
+
+
+def _features(
+    history: History, upcoming: Table | None, forecast: ForecastChoice, calendar: list[tuple[Any, str]]
+) -> pd.DataFrame:
+    """The rows behind the decisions to make."""
+    needed = history.named("number", "category", "forecast") + list(dict(calendar))
+    if history.keys and (upcoming or forecast.uses_features):
+        needed += history.named("key", "time")
+    if forecast.forecaster == "series":
+        needed += history.named("time") if upcoming else []
+    elif forecast.uses_features and not needed and not history.controls:
         raise InputError(f"{history.path} has no features to forecast from. Use --forecaster empirical.")
     if upcoming:
         return history.features(upcoming, needed)
@@ -80,7 +123,7 @@ def _features(history: History, upcoming: Table | None, forecast: ForecastChoice
             f"The forecast needs {listing(map(repr, needed), 20)} for each decision. Give them with "
             "--for TABLE, leave them out with --drop COL, or use no features: --forecaster empirical."
         )
-    return pd.DataFrame(index=[1])
+    return pd.DataFrame(index=pd.RangeIndex(1))
 
 
 def _known(items: Sequence[str], upcoming: Table | None, X: pd.DataFrame) -> dict[str, Any]:
@@ -109,13 +152,22 @@ def _overlooked(problem: Problem, upcoming: Table | None, known: dict[str, Any])
             yield f"The column {column!r} does not set {name} unless you add --known {name}={column}."
 
 
-def _labels(history: History, upcoming: Table | None, decisions: pd.DataFrame) -> pd.DataFrame:
+def _labels(
+    history: History, upcoming: Table | None, X: pd.DataFrame, decisions: pd.DataFrame
+) -> pd.DataFrame:
     """The columns of `--for` that say which decision is which."""
-    if upcoming is None:
+    if upcoming is None or (len(X) > len(decisions) and not history.time):
         return pd.DataFrame(index=decisions.index)
+    if history.time and not X.index.equals(decisions.index):  # a date of a long table, or the start of a path
+        first = X[history.time].drop_duplicates().sort_values().index[: len(decisions)]
+        return upcoming.cells.loc[first, [upcoming.find(history.time)]].set_axis(decisions.index)
     named = {upcoming.find(name) for name in history.named("time", "date", "label")}
     kept = [name for name in upcoming.names if name in named or upcoming.kind(name) == "date"]
-    return upcoming.cells[[name for name in kept if name not in decisions.columns]]
+    return upcoming.cells[[name for name in kept if name not in decisions.columns]].set_axis(decisions.index)
+
+
+def _numbers(values: Sequence[float | None]) -> list[str]:
+    return ["none" if value is None else terminal.number(value, 6) for value in values]
 
 
 def _display(
@@ -129,13 +181,15 @@ def _display(
     yield terminal.facts(
         {
             **roles,
+            "Calendar features": listing(record["calendar"]),
             "Forecast": f"{record['forecaster']}, from {terminal.counted(record['training_rows'], 'row')}",
             "Known": terminal.known_values(record["known"]),
         }
     )
     yield ""
-    objectives = ["none" if value is None else terminal.number(value, 6) for value in record["objective"]]
-    extra = {"Expected": objectives}
+    extra = {"Expected": _numbers(record["objective"])}
+    if "reduced_objective" in record:
+        extra["Reduced"] = _numbers(record["reduced_objective"])
     if set(record["status"]) != {"optimal"}:
         extra["Status"] = record["status"]
     if labels.columns.size:

@@ -3,53 +3,136 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 from leopt.core import InputError, listing
-from leopt.learn import Empirical, Forecaster, PointForecast, Residuals
+from leopt.learn import (
+    Empirical,
+    Forecaster,
+    GivenForecast,
+    LocalWeights,
+    PointForecast,
+    RandomCoefficients,
+    Residuals,
+    TimeSeries,
+)
+from leopt.learn.default_pipeline import CALENDAR, ColumnTypes, default_pipeline, encoder
 from leopt.learn.residuals import KINDS
+
+# The forecasters that each option applies to.
+_APPLIES = {
+    "regressor": ("residuals", "point"),
+    "calendar": ("residuals", "point", "coefficients", "local"),
+    "residuals": ("residuals",),
+    "scale": ("residuals",),
+    "normal": ("residuals", "series"),
+    "outliers": ("residuals",),
+    "uncorrelated": ("coefficients",),
+    "additive": ("coefficients",),
+    "local": ("local",),
+    "forecast": ("given",),
+    "relative": ("given",),
+    "smoothing": ("series",),
+    "season": ("series",),
+    "log": ("series",),
+}
 
 
 class ForecastChoice(NamedTuple):
     forecaster: str
     regressor: str | None
+    calendar: str | None
     residuals: str | None
+    scale: bool
+    normal: bool
+    outliers: bool
+    uncorrelated: bool
+    additive: bool
+    local: str | None
+    forecast: Sequence[str] | None
+    relative: bool
+    smoothing: bool
+    season: int | None
+    log: bool
     seed: int
 
     @property
     def uses_features(self) -> bool:
-        return self.forecaster != "empirical"
+        return self.forecaster not in ("empirical", "given")
+
+    @property
+    def calendar_parts(self) -> list[str]:
+        if self.calendar == "none" or self.forecaster not in _APPLIES["calendar"]:
+            return []
+        return [part.strip() for part in (self.calendar or "auto").split(",")]
 
     def check(self) -> None:
-        if self.regressor and not self.uses_features:
-            raise InputError("--forecaster empirical fits no regression, so --regressor does not apply.")
-        if self.residuals and self.forecaster != "residuals":
-            raise InputError(f"--residuals does not apply to --forecaster {self.forecaster}.")
+        for option, forecasters in _APPLIES.items():
+            given = getattr(self, option)
+            if given is not None and given is not False and self.forecaster not in forecasters:
+                raise InputError(f"--{option} does not apply to --forecaster {self.forecaster}.")
         if self.residuals and self.residuals not in KINDS:
             raise InputError(f"--residuals must be one of {listing(KINDS)}, not {self.residuals!r}.")
+        if self.calendar_parts != ["auto"] and not set(self.calendar_parts) <= set(CALENDAR):
+            raise InputError(
+                f"--calendar must be auto, none or some of {','.join(CALENDAR)}, not {self.calendar!r}."
+            )
 
-    def build(self, categories: Sequence[str]) -> Forecaster:
-        if not self.uses_features:
+    def build(self, calendar: Sequence[str], forecasts: Sequence[str]) -> Forecaster:
+        """Encoding, filling and scaling are steps of a pipeline, so that each fold fits its own."""
+        if self.forecaster == "empirical":
             return Empirical()
-        # Encoding and scaling are steps of the pipeline, so that each fold fits its own.
-        encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-        encoding = [make_column_transformer((encoder, list(categories)), remainder="passthrough")]
-        regressors: dict[str, list[Any]] = {
-            "ols": [LinearRegression()],
-            "ridge": [StandardScaler(), Ridge()],
-            "forest": [RandomForestRegressor()],
+        if self.forecaster == "given":
+            return GivenForecast(list(forecasts), errors="relative" if self.relative else "additive")
+        if self.forecaster == "series":
+            model, errors = (
+                "smoothing" if self.smoothing else "arima",
+                "normal" if self.normal else "bootstrap",
+            )
+            return TimeSeries(model, season=self.season, log=self.log, errors=errors, seed=self.seed)
+        steps = make_pipeline(ColumnTypes(calendar), encoder(standardize=self.forecaster == "local"))
+        if self.forecaster == "coefficients":
+            return RandomCoefficients(steps, not self.uncorrelated, self.additive, seed=self.seed)
+        if self.forecaster == "local":
+            return LocalWeights(
+                self.local or "knn", preprocessing=steps if calendar else None, seed=self.seed
+            )
+        regressors: dict[str, Any] = {
+            "ols": LinearRegression(),
+            "ridge": make_pipeline(StandardScaler(), Ridge()),
+            "forest": RandomForestRegressor(),
         }
-        pipeline = make_pipeline(*(encoding if categories else []), *regressors[self.regressor or "ols"])
+        pipeline = default_pipeline(regressors[self.regressor or "ols"], calendar)
         if self.forecaster == "point":
             return PointForecast(pipeline, seed=self.seed)
-        return Residuals(pipeline, kind=self.residuals or "auto", seed=self.seed)
+        return Residuals(
+            pipeline,
+            self.residuals or "auto",
+            self.scale,
+            normal=self.normal,
+            outliers=self.outliers,
+            seed=self.seed,
+        )
 
-    def describe(self, fitted: Forecaster) -> str:
-        if not self.uses_features:
-            return "history alone"
-        kind = getattr(fitted, "kind_", "").replace("_", "-")
-        return f"{self.regressor or 'ols'} " + (f"with {kind} residuals" if kind else "point forecast")
+    def describe(self, fitted: Any) -> str:
+        regressor = self.regressor or "ols"
+        if self.forecaster == "residuals":
+            extras = ["scaled by the features"] * self.scale + ["made normal"] * self.normal
+            extras += [f"outliers dropped: {len(fitted.outliers_):,}"] * self.outliers
+            return ", ".join([f"{regressor} with {fitted.kind_.replace('_', '-')} residuals", *extras])
+        if self.forecaster == "local":
+            sizes = {"k": fitted.k_, "bandwidth": fitted.bandwidth_, "leaf size": fitted.leaf_size_}
+            size = next(f"{name} {value:.3g}" for name, value in sizes.items() if value is not None)
+            return f"{fitted.method} weights with {size}"
+        if self.forecaster == "series":
+            return listing(fitted.chosen_)
+        return {
+            "empirical": "history alone",
+            "point": f"{regressor} point forecast",
+            "given": f"the given forecast with its {'relative' if self.relative else 'additive'} errors",
+            "coefficients": f"ols with {'un' * self.uncorrelated}correlated random coefficients"
+            + " and an additive error" * self.additive,
+        }[self.forecaster]

@@ -4,24 +4,28 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from leopt.cli.model import assignments, position_notes
 from leopt.core import InputError, Layout, listing
 from leopt.formats.tables import Table, read_table
 from leopt.formats.text import Spelling
+from leopt.learn.default_pipeline import is_identifier
 
 ROLES = {
     "target": "Targets",
     "control": "Controls",
     "number": "Numeric features",
     "category": "Category features",
+    "forecast": "Forecasts",
     "time": "Time order",
-    "date": "Dates (not features)",
+    "key": "Keys",
+    "mask": "Observed, by",
+    "date": "Dates",
     "label": "Row labels (not features)",
     "unused": "Not used",
 }
-_FEW_CATEGORIES = 50
 
 
 class HistoryChoice(NamedTuple):
@@ -31,16 +35,22 @@ class HistoryChoice(NamedTuple):
     dropped: Sequence[str]
     categories: Sequence[str]
     time: str | None
+    keys: Sequence[str]
+    observed: Sequence[str]
+    unobserved: Sequence[str]
+    forecasts: Sequence[str] | None
     controls: Sequence[str]
     rows: int | None
     spelling: Spelling
 
 
 class History:
-    """Features `X` and targets `Y`, indexed by their line in the file, and the `roles` of its columns."""
+    """`X`, `Y` and the mask `observed`, indexed by their line in the file, and the `roles` of its columns."""
 
-    def __init__(self, choice: HistoryChoice, entries: Layout, uses_features: bool) -> None:
-        self.path = choice.path
+    def __init__(self, choice: HistoryChoice, entries: Layout, uses_features: bool, is_path: bool) -> None:
+        self.path, self._labelled_keys = choice.path, entries.is_labelled
+        if choice.keys and not choice.time:
+            raise InputError("--keys needs --time COL, to say which rows are one decision.")
         table = read_table(choice.path, choice.spelling, entries)
         outcomes = read_table(choice.targets_path, choice.spelling, entries) if choice.targets_path else table
         if outcomes is not table:
@@ -49,9 +59,15 @@ class History:
             table.require(column, "--control"): variable
             for column, variable in assignments("--control", choice.controls).items()
         }
+        if choice.keys:
+            entries = Layout.scalars(block.name for block in entries.blocks)
+        elif is_path:
+            entries = _series(entries, outcomes, choice)
         targets = _target_columns(outcomes, choice, entries)
         self.notes = position_notes(entries, targets)
-        stated = self._stated_roles(table, choice, targets)
+        self.forecasts = _forecast_columns(table, choice, targets)
+        stated = self._stated_roles(table, choice, targets) | dict.fromkeys(self.forecasts, "forecast")
+        self.keys = [table.require(name, "--keys") for name in choice.keys]
         guessed = {
             name: _guess_role(table, name, uses_features) for name in table.names if name not in stated
         }
@@ -59,11 +75,29 @@ class History:
         if not uses_features:
             self.roles.update(dict.fromkeys(self.named("category"), "unused"))
 
-        order = _rows_to_use(table, self.named("time"), choice.rows)
-        self.X = self.features(table.take(order), self.named("number", "category", "control"))
-        self.Y = (
-            outcomes.take(order).numbers(targets).set_axis(entries.headers, axis=1).set_axis(self.X.index)
-        )
+        self.time = next(iter(self.named("time")), None)
+        if is_path and not self.time and self.named("date"):
+            raise InputError(f"--forecaster series needs the time order: add --time {self.named('date')[0]}.")
+        self._date_formats = table.date_formats
+        times = {self.time: table.times(self.time)} if self.time else {}
+        for name in self.named("date") if uses_features and not is_path else ():
+            try:
+                times[name] = table.times(name)
+            except InputError as error:
+                self.notes.append(f"{name!r} gives no calendar features. {error}")
+        self.dates = [name for name, values in times.items() if values.dtype.kind == "M"]
+        order = _rows_to_use(table, times.get(self.time or ""), choice)
+        table, outcomes = table.take(order), outcomes.take(order)
+        self.X = self.features(table, self.named("number", "category", "control", "forecast", "key"))
+        for name, values in times.items():
+            if name == self.time or name in self.dates:
+                self.X[name] = values
+        self.observed = _observed(table, choice, len(targets))
+        columns = [
+            outcomes.take(np.flatnonzero(seen)).numbers([name]).reindex(outcomes.cells.index)
+            for name, seen in zip(targets, self.observed.T, strict=True)
+        ]
+        self.Y = pd.DataFrame(np.hstack(columns), self.X.index, list(entries.headers))
 
     def _stated_roles(self, table: Table, choice: HistoryChoice, targets: Sequence[str]) -> dict[str, str]:
         # A copy of a target that --targets also holds must not forecast itself.
@@ -71,6 +105,9 @@ class History:
         for role, option, names in [
             ("control", "--control", list(self.controls)),
             ("time", "--time", [choice.time] if choice.time else []),
+            ("key", "--keys", choice.keys),
+            ("mask", "--observed", choice.observed),
+            ("mask", "--unobserved", choice.unobserved),
             ("category", "--category", choice.categories),
             ("unused", "--drop", choice.dropped),
         ]:
@@ -90,15 +127,19 @@ class History:
                 f"{table.path} has no column {listing(map(repr, missing))}, a feature in {self.path}. "
                 f"Add it, or leave it out with --drop. {table.path} has: {listing(table.names, 20)}."
             )
-        columns = {name: self._feature(table, own, self.roles[name]) for name, own in found.items() if own}
+        columns = {name: self._feature(table, own, name) for name, own in found.items() if own}
         return pd.DataFrame(columns, index=table.cells.index)
 
-    @staticmethod
-    def _feature(table: Table, name: str, role: str) -> pd.Series:
+    def _feature(self, table: Table, name: str, in_history: str) -> pd.Series:
+        role = self.roles[in_history]
+        if role in ("time", "date"):
+            return table.times(name, self._date_formats.get(in_history))
+        if role == "key" and (self._labelled_keys or table.kind(name) != "number"):
+            return table.cells[name]
         if role == "category":
             return table.categories(name)
         try:
-            return table.numbers([name])[name]
+            return table.numbers([name], gaps=role == "number")[name]
         except InputError as error:
             advice = " If the column is not meant as numbers, use --category or --drop." * (role == "number")
             raise InputError(f"{error}{advice}") from None
@@ -118,6 +159,15 @@ def _check_aligned(table: Table, outcomes: Table) -> None:
                         f"{outcomes.path}, line {line} has {theirs!r} where {table.path} has {ours!r}. "
                         "They must be the same rows in the same order."
                     )
+
+
+def _series(entries: Layout, outcomes: Table, choice: HistoryChoice) -> Layout:
+    """The series of a path: the entries of one period, the labels of one axis, or the parameters."""
+    if choice.targets:
+        return Layout.scalars(choice.targets)
+    axes = [tuple(map(str, axis)) for block in entries.blocks for axis in block.labels or ()]
+    named = (names for names in (entries.headers, *axes) if all(map(outcomes.find, names)))
+    return Layout.scalars(next(named, [block.name for block in entries.blocks]))
 
 
 def _target_columns(outcomes: Table, choice: HistoryChoice, entries: Layout) -> list[str]:
@@ -140,14 +190,47 @@ def _guess_role(table: Table, name: str, uses_features: bool) -> str:
     kind = table.kind(name)
     if kind == "date":
         return kind
-    is_name = kind == "category" and table.cells[name].nunique() > max(_FEW_CATEGORIES, len(table) / 2)
-    if is_name or table.is_row_label(name):
+    if (kind == "category" and is_identifier(table.cells[name])) or table.is_row_label(name):
         return "label"
     return kind if uses_features and kind != "empty" else "unused"
 
 
-def _rows_to_use(table: Table, time: Sequence[str], count: int | None) -> list[int]:
-    if count is not None and not 1 <= count <= len(table):
-        raise InputError(f"--rows is {count:,}, but {table.path} has {len(table):,} rows.")
-    order = table.times(time[0]).argsort(kind="stable") if time else range(len(table))
-    return list(order)[:count]
+def _forecast_columns(table: Table, choice: HistoryChoice, targets: Sequence[str]) -> list[str]:
+    """For --forecaster given, the column that forecasts each target."""
+    if choice.forecasts is None:
+        return []
+    names = choice.forecasts or ["{}"]
+    if len(names) == 1 and "{}" in names[0]:
+        names = [names[0].replace("{}", target) for target in targets]
+    found = [table.require(name, "--forecast") for name in names]
+    if len(found) != len(targets) or (not choice.targets_path and set(found) & set(targets)):
+        raise InputError(
+            f"--forecaster given needs a column of forecasts for each of {listing(targets)}. Repeat "
+            "--forecast COL in that order, or give a pattern such as --forecast '{}_forecast'."
+        )
+    return found
+
+
+def _observed(table: Table, choice: HistoryChoice, targets: int) -> np.ndarray:
+    """Shape `(n, targets)`."""
+    seen = np.ones((len(table), targets), bool)
+    for option, names in ("--observed", choice.observed), ("--unobserved", choice.unobserved):
+        if len(names) not in (0, 1, targets):
+            raise InputError(
+                f"Give {option} once, or once for each of the {targets} targets, in the model's order."
+            )
+        if names:
+            flags = np.column_stack([table.flags(table.require(name, option)) for name in names])
+            seen &= flags == (option == "--observed")
+    return seen
+
+
+def _rows_to_use(table: Table, times: pd.Series | None, choice: HistoryChoice) -> np.ndarray:
+    order = np.arange(len(table)) if times is None else times.to_numpy().argsort(kind="stable")
+    rank = pd.factorize(times.iloc[order])[0] if choice.keys and times is not None else np.arange(len(table))
+    if choice.rows is None:
+        return order
+    if not 1 <= choice.rows <= rank[-1] + 1:
+        unit = "dates" if choice.keys else "rows"
+        raise InputError(f"--rows is {choice.rows:,}, but {table.path} has {rank[-1] + 1:,} {unit}.")
+    return order[rank < choice.rows]

@@ -28,9 +28,14 @@ def text(value: object, style: str = "") -> Text:
     return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", str(value)), style)
 
 
+def _with_options(message: str) -> str:
+    message = re.sub(r"pooling='(\w+)'", r"--pooling \1", message)
+    return message.replace("hull=False", "hull=False (--no-hull)")
+
+
 def labelled(label: str, message: str, style: str) -> Text:
     """A message from the library, which words its advice for Python."""
-    return Text.assemble((f"{label}: ", style), text(message.replace("hull=False", "hull=False (--no-hull)")))
+    return Text.assemble((f"{label}: ", style), text(_with_options(message)))
 
 
 def notes(messages: Iterable[str]) -> list[RenderableType]:

@@ -15,8 +15,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from leopt.core import InputError, finite_numbers, listing
 from leopt.learn.features import as_table, is_numeric
 
-FEW_CATEGORIES = 50
+FEW_CATEGORIES, FEW_ROWS = 50, 10
 LEAST_REPEATS = 3
+AGREEMENT = 0.9
 INDEX = "(the index)"
 _DAY = pd.Timedelta(days=1)
 # Each part's attribute in pandas, the length of one of its levels, and that of its cycle.
@@ -55,7 +56,8 @@ def encoder(standardize: bool) -> Any:
 
 def is_identifier(column: pd.Series) -> bool:
     """Whether text names the rows rather than groups them."""
-    return bool(column.nunique() > max(FEW_CATEGORIES, len(column) / 2))
+    count = column.nunique()
+    return bool(count > max(FEW_CATEGORIES, len(column) / 2) or count == len(column) > FEW_ROWS)
 
 
 class ColumnTypes(TransformerMixin, BaseEstimator):
@@ -68,7 +70,15 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
         self.calendar = calendar
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        table = as_table(X)
+        self.choose(as_table(X))
+        if not (self.numbers_ or self.categories_ or self.calendar_):
+            raise InputError(
+                "There are no features to forecast from: X has no numbers or categories, and no dates that "
+                "repeat a calendar cycle. Empirical needs none."
+            )
+        return self
+
+    def choose(self, table: pd.DataFrame) -> Self:
         dated = [name for name, dtype in table.dtypes.items() if dtype.kind == "M"]
         self.numbers_ = [
             name for name, dtype in table.dtypes.items() if is_numeric(dtype) or dtype.kind == "m"
@@ -77,11 +87,6 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
         self.categories_ = [name for name in others if not is_identifier(table[name])]
         sources = [INDEX] * isinstance(table.index, pd.DatetimeIndex) + dated
         self.calendar_ = list(self._calendar(table, sources))
-        if not (self.numbers_ or self.categories_ or self.calendar_):
-            raise InputError(
-                "There are no features to forecast from: X has no numbers or categories, and no dates that "
-                "repeat a calendar cycle. Empirical needs none."
-            )
         return self
 
     def _calendar(self, table: pd.DataFrame, sources: list[Hashable]) -> Iterator[tuple[Hashable, str]]:
@@ -98,11 +103,8 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
         for source in sources:
             dates = _dates(table, source)
             for part in _repeated_cycles(dates):
-                # Codes number the levels in order of appearance, so they agree however levels are spelled.
                 codes = pd.factorize(_part(dates, part))[0]
-                if not any(
-                    np.array_equal(codes[own >= 0], own[own >= 0]) for own in present if own.max() > 0
-                ):
+                if not any(_same_levels(codes, own) for own in present):
                     present.append(codes)
                     yield source, part
 
@@ -145,6 +147,15 @@ def _repeated_cycles(dates: pd.DatetimeIndex) -> Iterator[str]:
             covered = step <= max(level, cycle / 2) and times[-1] - times[0] + step >= cycle
             if covered and len(counts) > 1 and np.median(counts) >= LEAST_REPEATS:
                 yield part
+
+
+def _same_levels(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two columns of codes say the same, however they spell it, but for a few slips or gaps."""
+    if other.max() > 2 * one.max():
+        return False
+    counts = np.zeros((one.max() + 2, other.max() + 2))
+    np.add.at(counts, (one, other), 1)
+    return bool(min(counts.max(axis=0).sum(), counts.max(axis=1).sum()) >= AGREEMENT * len(one))
 
 
 def _text(values: Any) -> np.ndarray:

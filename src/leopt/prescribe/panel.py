@@ -23,8 +23,6 @@ from leopt.prescribe.grid import Keys
 from leopt.prescribe.pooling import SeriesRegressor, bundled
 from leopt.prescribe.table import History
 
-UNLIKE_SIZES = 10  # the ratio of the largest series to the median one
-
 
 class Panel:
     """Shows a forecaster the history with one row for each decision.
@@ -49,7 +47,7 @@ class Panel:
             history = self._without_gaps(forecaster, history)
         table, outcomes, seen = history.rows.table, history.outcomes, history.seen
         if is_regression and (keys or not seen.all()):
-            self._pool(forecaster, pooling, outcomes)
+            self._pool(forecaster, pooling)
             self._per_decision = partial(bundled, series=self._series)
             table = bundled(table, self._series, seen)
         elif keys:
@@ -75,7 +73,7 @@ class Panel:
         return values if self._donors is None else np.take_along_axis(values, self._donors, axis=0)
 
     def _without_gaps(self, forecaster: Any, history: History) -> History:
-        complete = history.seen.all(axis=1)
+        complete = np.asarray(history.seen.all(axis=1))
         some = f"{np.sum(~complete):,} of {len(complete):,} {'dates' if self._keys else 'rows'}"
         if _has_a_scenario_per_row(forecaster):
             self._donors = _donors(history.seen)
@@ -93,24 +91,18 @@ class Panel:
         self.notes.append(f"{some} of the history are observed in part, and this {self._name} left them out.")
         return history.take(np.flatnonzero(complete))
 
-    def _pool(self, forecaster: Any, pooling: str, outcomes: Floats) -> None:
-        def wrapped(regressor: Any, pooling: str) -> SeriesRegressor:
+    def _pool(self, forecaster: Any, pooling: str) -> None:
+        def wrapped(regressor: Any) -> SeriesRegressor:
             regressor = seeded_clone(regressor, forecaster.seed)
             if self._keys and not isinstance(getattr(regressor, "estimator", regressor), Pipeline):
                 regressor = default_pipeline(regressor)  # keys are categories, which it could not read
             return SeriesRegressor(regressor, pooling, self._uncertain.names, forecaster.seed)
 
-        forecaster.regressor = wrapped(forecaster.regressor, pooling)
+        forecaster.regressor = wrapped(forecaster.regressor)
         scale = getattr(forecaster, "scale", None)
         if scale is not None and scale is not False:
             scale = default_pipeline(RidgeCV(np.logspace(-1, 6, 15))) if scale is True else scale
-            forecaster.scale = wrapped(scale, "pooled" if pooling == "scaled" else pooling)
-        sizes = np.abs(outcomes).mean(axis=0).reshape(-1, self._series)
-        if pooling == "pooled" and (sizes.max(axis=1) > UNLIKE_SIZES * np.median(sizes, axis=1)).any():
-            self.notes.append(
-                "The series differ widely in size, and a pooled linear model gives them all the same "
-                "effects. pooling='scaled' or pooling='per_series' may decide much better."
-            )
+            forecaster.scale = wrapped(scale)
 
     def _widening(self, forecaster: Any, history: History) -> Callable[[pd.DataFrame], pd.DataFrame]:
         assert self._keys

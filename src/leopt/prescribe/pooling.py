@@ -6,12 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.linear_model import RidgeCV
 
 from leopt.core import Booleans, Floats, InputError, Integers, listing
+from leopt.learn.pipelines import Design
 from leopt.learn.regression import fit_regressor, predict
 
-POOLINGS = ("pooled", "scaled", "per_series")
+POOLINGS = ("pooled", "shared", "per_series")
+PENALTIES = np.logspace(-3, 5, 17)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +40,48 @@ def _by_series(values: np.ndarray, series: int) -> np.ndarray:
     return values.reshape(len(values), -1, series).transpose(0, 2, 1)
 
 
+def _is_linear(fitted: Any) -> bool:
+    return type(Design(fitted, pd.DataFrame()).last).__module__.startswith("sklearn.linear_model")
+
+
+class _Deviations:
+    """How each series departs from a linear model that all share, as a store that closes on Sundays does.
+
+    It is a ridge regression of the series' errors on the model's own design. The penalty is tuned for each
+    series, so one with nothing of its own keeps the shared effects. `used`, `(n, s)`, places the rows.
+    """
+
+    def __init__(self, fitted: Any, table: pd.DataFrame, errors: Floats, used: Booleans) -> None:
+        self._slopes: dict[int, tuple[Integers, Floats, Floats]] = {}
+        for series, rows, X in self._designs(fitted, table, used):
+            varying = np.flatnonzero(np.ptp(X, axis=0))
+            slopes = np.zeros((len(varying), errors.shape[1]))
+            if len(varying) and len(rows) > 2:
+                width = np.ptp(X[:, varying], axis=0)
+                ridge = RidgeCV(PENALTIES, alpha_per_target=True).fit(X[:, varying] / width, errors[rows])
+                slopes = (np.atleast_2d(ridge.coef_) / width).T
+            self._slopes[series] = varying, slopes, (errors[rows] - X[:, varying] @ slopes).mean(axis=0)
+        self._targets = errors.shape[1]
+
+    def at(self, fitted: Any, table: pd.DataFrame, used: Booleans) -> Floats:
+        found = np.zeros((len(table), self._targets))
+        for series, rows, X in self._designs(fitted, table, used):
+            if series in self._slopes:
+                varying, slopes, intercept = self._slopes[series]
+                found[rows] = X[:, varying] @ slopes + intercept
+        return found
+
+    @staticmethod
+    def _designs(fitted: Any, table: pd.DataFrame, used: Booleans) -> Iterator[tuple[int, Integers, Floats]]:
+        X, of_row = Design(fitted, table).matrix(), np.nonzero(used)[1]
+        for series, rows in pd.Series(of_row).groupby(of_row).indices.items():
+            yield series, rows, X[rows].toarray() if sparse.issparse(X) else X[rows]
+
+
 class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Fits `regressor` to the observed cells of `bundled` rows: once for all series, or once for each.
 
-    `pooling="scaled"` divides each series by its mean size first. `names` are those of the entries of ξ.
+    `"pooled"` is `"shared"`, plus `_Deviations` for a linear model. `names` are those of the entries of ξ.
     Fitting sets `regressors_`, with an item for each series or one for all, times each target that has a
     mask of its own.
     """
@@ -50,14 +92,8 @@ class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def fit(self, X: pd.DataFrame, Y: Floats) -> Self:
         table, rows, seen = self._unbundled(X)
         targets = _by_series(Y, rows.shape[1])
-        counts = seen.sum(axis=0)
-        self._together = bool((seen == seen[..., :1]).all())
-        self._unit = np.ones(counts.shape)
-        if self.pooling == "scaled":
-            sizes = (np.abs(targets) * seen).sum(axis=0) / np.maximum(counts, 1)
-            self._unit = np.where(sizes > 0, sizes, sizes.mean(axis=0))
-        scaled = targets / np.where(self._unit > 0, self._unit, 1)
-        self.regressors_ = []
+        self._together, self._shape = bool((seen == seen[..., :1]).all()), seen.shape[1:]
+        self.regressors_, self._deviations = [], []
         for series, columns in self._groups():
             used = seen[:, series, columns][..., 0]
             if not used.any():
@@ -66,29 +102,34 @@ class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                     f"{listing(names.ravel())} is observed in only one fold of the history, so its errors "
                     "cannot be measured out of sample. Use more folds (cv=), or pool it with other series."
                 )
-            part = table.iloc[rows[:, series][used]]
-            self.regressors_.append(
-                fit_regressor(self.regressor, part, scaled[:, series, columns][used], self.seed)
-            )
+            part, values = table.iloc[rows[:, series][used]], targets[:, series, columns][used]
+            self.regressors_.append(fitted := fit_regressor(self.regressor, part, values, self.seed))
+            deviations = None
+            if self.pooling == "pooled" and rows.shape[1] > 1 and _is_linear(fitted):
+                deviations = _Deviations(fitted, part, values - predict(fitted, part), used)
+            self._deviations.append(deviations)
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
         table, rows, seen = self._unbundled(X)
         forecasts = np.zeros(seen.shape)
-        for (series, columns), fitted in zip(self._groups(), self.regressors_, strict=True):
+        for (series, columns), fitted, deviations in zip(
+            self._groups(), self.regressors_, self._deviations, strict=True
+        ):
             # An unobserved row may lack features. Its forecast is never used.
             if (used := seen[:, series, columns][..., 0]).any():
-                found = predict(fitted, table.iloc[rows[:, series][used]])
+                part = table.iloc[rows[:, series][used]]
+                found = predict(fitted, part) + (deviations.at(fitted, part, used) if deviations else 0)
                 forecasts[:, series, columns] = found.mean(axis=0)
                 forecasts[:, series, columns][used] = found
-        return (forecasts * self._unit).transpose(0, 2, 1).reshape(len(X), -1)
+        return forecasts.transpose(0, 2, 1).reshape(len(X), -1)
 
     def _groups(self) -> Iterator[tuple[slice, slice]]:
         """The series and the targets of each fit."""
         apart = self.pooling == "per_series", not self._together
         series, targets = (
             [slice(i, i + 1) for i in range(count)] if split else [slice(None)]
-            for count, split in zip(self._unit.shape, apart, strict=True)
+            for count, split in zip(self._shape, apart, strict=True)
         )
         return ((one, other) for one in series for other in targets)
 

@@ -58,9 +58,9 @@ class Prescriber(BaseEstimator):
 
     `time` names the column that orders the rows; a DatetimeIndex does so too. `keys` names the columns that
     tell a date's rows apart in a long table, one for each axis of the uncertain parameter. A regression
-    is then `"pooled"` over the series, pooled once each is `"scaled"` to its size, or fitted `"per_series"`,
-    as `pooling` says. `observed`, a column's name or a mask, is false for the rows or cells of `Y` that show
-    no true outcome.
+    is then fitted to all the series, as `pooling` says: `"pooled"` lets a series deviate from a linear one,
+    `"shared"` does not, and `"per_series"` fits each alone. `observed`, a column's name or a mask, is false
+    for the rows or cells of `Y` that show no true outcome.
 
     `max_scenarios` solves each row on that many scenarios, and evaluates its decision on all of them.
     `method`, `tolerance`, `n_jobs` and `time_limit` (seconds for each row) are those of `solve`.
@@ -196,7 +196,7 @@ class Prescriber(BaseEstimator):
         if observed is None:
             observed = self.roles_.masks or (self.observed if hasattr(self.observed, "iloc") else None)
         rows, outcomes, seen = self.roles_.held_out(X, Y, observed, self.features_)
-        whole, unit = seen.all(axis=1), "dates" if self.roles_.keys else "rows"
+        whole, unit = np.asarray(seen.all(axis=1)), "dates" if self.roles_.keys else "rows"
         if not whole.any():
             raise InputError(f"None of the {len(whole):,} {unit} is observed in full, so none can be scored.")
         programs, plan = self._plan(rows, known, whole)

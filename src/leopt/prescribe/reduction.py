@@ -18,6 +18,8 @@ Solve = Callable[[Iterable[Program], int], Iterator[Solution]]
 LEVELS = np.array([0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98])
 LEAST_CANDIDATES = 2000
 COMPONENTS = 3
+MOMENTS = 3.0  # the weight of a mean or a variance, against one quantile
+MOST_PAIRED = 12  # entries, up to which each covariance is matched too
 TIE = 1e-9  # in standard deviations
 
 
@@ -25,7 +27,7 @@ def reduce_scenarios(scenarios: Any, count: int) -> Scenarios:
     """At most `count` of the scenarios, with weights under which they resemble the whole table.
 
     No scenario is averaged or made up. Up to a quarter are the entries' extremes, at their own weights.
-    The others are picked one at a time (herding) to match the mean, variance and quantiles, tails
+    The others are picked one at a time (herding) to match the moments and the quantiles, tails
     foremost, of each entry and of the directions in which entries move together.
     """
     return Reduction(count, "count").reduced(listed_scenarios(scenarios))[0]
@@ -116,6 +118,7 @@ def _checked(
 def _weights(scores: Floats, weights: Floats, count: int) -> Floats:
     """New weights for `(n, k)` standardized scenarios, of which at most `count` are positive."""
     rows, chosen = np.flatnonzero(weights), np.zeros(len(weights))
+    entries = scores.shape[1]
     scores = _with_joint_directions(scores, weights)
     ends = np.concatenate([scores[rows].argmax(axis=0), scores[rows].argmin(axis=0)])
     reach = np.concatenate([scores[rows].max(axis=0), -scores[rows].min(axis=0)])
@@ -124,7 +127,7 @@ def _weights(scores: Floats, weights: Floats, count: int) -> Floats:
     chosen[extremes] = weights[extremes]
     rest, picks = np.setdiff1d(rows, extremes), count - len(extremes)
     share = weights[rest].sum()
-    np.add.at(chosen, rest[_herded(scores[rest], weights[rest] / share, picks)], share / picks)
+    np.add.at(chosen, rest[_herded(scores[rest], weights[rest] / share, picks, entries)], share / picks)
     return chosen
 
 
@@ -146,20 +149,31 @@ def _thinned(weights: Floats, count: int) -> Integers:
     return np.unique(np.random.default_rng(0).choice(len(weights), count, p=weights))
 
 
-def _herded(scores: Floats, weights: Floats, picks: int) -> Integers:
+def _herded(scores: Floats, weights: Floats, picks: int, entries: int) -> Integers:
     """Rows, with repeats, each of which brings the mean of their features closest to that of all rows."""
     candidates = _thinned(weights, max(LEAST_CANDIDATES, 4 * picks))
+
+    def standardized(features: Floats, emphasis: float = 1) -> np.ndarray:
+        features = features - weights @ features
+        return (emphasis * features[candidates] / np.sqrt(weights @ features**2 + TIE)).astype(np.float32)
+
     columns = []
-    for score in scores.T:
+    for entry, score in enumerate(scores.T):
         order = np.argsort(score)
         cuts = score[order[np.searchsorted(np.cumsum(weights[order]), LEVELS)]]
-        features = np.column_stack([score, score**2, score[:, None] <= cuts + TIE])
-        features -= weights @ features
         # Standardizing an indicator weighs the tails more, as the Anderson-Darling statistic does.
-        columns.append((features[candidates] / np.sqrt(weights @ features**2 + TIE)).astype(np.float32))
+        columns.append(standardized(score[:, None] <= cuts + TIE))
+        columns.append(standardized(np.column_stack([score, score**2]), MOMENTS))
+        if entry < entries <= MOST_PAIRED:
+            columns.append(standardized(score[:, None] * scores[:, :entry], MOMENTS / 2))
     features = np.hstack(columns)
     distance, rows = np.einsum("ij,ij->i", features, features), np.empty(picks, np.int64)
     for pick in range(picks):
+        rows[pick] = distance.argmin()
+        distance += 2 * (features @ features[rows[pick]])
+    # Greedy picks shy away from the tails, so each is made again with all the others in view.
+    for pick in range(picks):
+        distance -= 2 * (features @ features[rows[pick]])
         rows[pick] = distance.argmin()
         distance += 2 * (features @ features[rows[pick]])
     return candidates[rows]

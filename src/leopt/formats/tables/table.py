@@ -19,6 +19,9 @@ UNNAMED = "(unnamed)"
 """The name of a first column without a header, as R and pandas write their row labels."""
 
 _COUNTERS = {"#", "id", "idx", "index", "no", "no.", "nr", "row"}
+_FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True) | dict.fromkeys(
+    ["0", "0.0", "false", "no", "n"], False
+)
 
 
 class Table:
@@ -28,6 +31,8 @@ class Table:
         self.path, self.cells, self.spelling = path, cells, spelling
         self.names: list[str] = list(cells.columns)
         self._layout = Layout.scalars(self.names)
+        self.date_formats: dict[str, str] = {}
+        """The format in which `times` read each column of dates."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -96,15 +101,26 @@ class Table:
         line = self.cells.index[self.cells[name] == text][0]
         return InputError(f"{self.path}, line {line}, column {name!r}: {message}")
 
-    def numbers(self, names: Iterable[str]) -> pd.DataFrame:
-        """These columns as finite numbers."""
-        return pd.DataFrame({name: self._numbers(name) for name in names}, index=self.cells.index)
+    def numbers(self, names: Iterable[str], gaps: bool = False) -> pd.DataFrame:
+        """These columns as finite numbers. With `gaps`, a missing value is NaN and no error."""
+        return pd.DataFrame({name: self._numbers(name, gaps) for name in names}, index=self.cells.index)
 
-    def _numbers(self, name: str) -> pd.Series:
+    def flags(self, name: str) -> pd.Series:
+        """A column of 1 and 0, true and false, or yes and no."""
+        flags = self.cells[name].str.casefold().map(_FLAGS)
+        if flags.hasnans:
+            text = self.cells[name][flags.isna()].iloc[0]
+            raise self.error(name, text, f"{text[:60]!r} is not 1 or 0, true or false, or yes or no.")
+        return flags.astype(bool)
+
+    def _numbers(self, name: str, gaps: bool = False) -> pd.Series:
         found = {text: readings(text) for text in self.cells[name].unique()}
         mark = self.spelling.decimal or _evident_mark(found.values())
         values: dict[str, float] = {}
         for text, numbers in found.items():
+            if is_missing(text) and gaps:
+                values[text] = np.nan
+                continue
             if is_missing(text):
                 raise self.error(name, text, "the value is missing. Fill it in, or remove the row.")
             if not mark and len(set(numbers.values())) > 1 and not (mark := self._mark_for(text)):
@@ -132,12 +148,19 @@ class Table:
         """The column in lower case. An empty cell is a category of its own."""
         return self.cells[name].str.normalize("NFKC").str.casefold()
 
-    def times(self, name: str) -> pd.Series:
-        """Dates or numbers that put the rows in order."""
+    def times(self, name: str, like: str | None = None) -> pd.Series:
+        """Dates or numbers that put the rows in order. The format `like` is used if it fits every cell."""
         texts = self.cells[name]
         given = self.spelling.date_format
-        if not given and kind_of(texts.iloc[0]) == "number":
-            return self._numbers(name)
+        if not given and kind_of(texts.iloc[0]) == "number" and not all(map(is_compact_date, texts.unique())):
+            numbers = self._numbers(name)
+            return (
+                numbers.astype(np.int64)
+                if (numbers % 1 == 0).all() and numbers.abs().max() < 2**53
+                else numbers
+            )
+        if like and not pd.to_datetime(texts, format=like, errors="coerce", utc=True).hasnans:
+            given = like
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # pandas warns when it overrules dayfirst
             guesses = {guess_datetime_format(texts.iloc[0], dayfirst=first) for first in (False, True)}
@@ -164,7 +187,8 @@ class Table:
                     f"{text} may have the day or the month first. "
                     f"Choose --date-format '{complete[0]}' or --date-format '{other}'.",
                 )
-        return best
+        self.date_formats[name] = complete[0]
+        return best.dt.tz_localize(None)
 
 
 _SHORT_YEARS = ("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y")  # pandas guesses none of these

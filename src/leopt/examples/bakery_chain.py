@@ -1,0 +1,70 @@
+"""A chain bakes three products for 35 stores in one oven, in whole pieces, before it knows the day's demand.
+
+The stores and products are those of bakery_data.csv and bakery_target.csv, from the ddop package. The
+prices, costs and oven limit are made up. Run with the paths of those two files.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+
+import leopt
+
+STORES = [*range(2, 6), 17, *range(19, 23), *range(24, 32), *range(33, 39), 40, 41, *range(43, 51), 70, 71]
+PRODUCTS = [101, 109, 110]
+PRICE = np.array([0.5, 1.5, 1.0])
+COST = np.array([0.15, 0.45, 0.3])
+
+order = cp.Variable((len(STORES), len(PRODUCTS)), name="order", integer=True)
+demand = cp.Parameter(order.shape, name="demand", nonneg=True)
+oven = cp.Parameter(name="oven", nonneg=True, value=12_000)
+
+profit = cp.sum(cp.minimum(order, demand) @ PRICE - order @ COST)
+model = cp.Problem(cp.Maximize(profit), [order >= 0, cp.sum(order) <= oven])
+labels = {"order": [STORES, PRODUCTS], "demand": [STORES, PRODUCTS]}
+problem = leopt.from_cvxpy(model, first_stage=[order], uncertain=[demand], labels=labels)
+
+
+def planners() -> dict[str, leopt.Prescriber]:
+    """History alone, and OLS with its residuals under each kind of pooling."""
+    choices = {"history alone": (leopt.Empirical(), "pooled")}
+    choices |= {pooling: (leopt.Residuals(), pooling) for pooling in ("pooled", "shared", "per_series")}
+    return {
+        name: leopt.Prescriber(problem, forecaster, time="date", keys=["store", "product"], pooling=pooling)
+        for name, (forecaster, pooling) in choices.items()
+    }
+
+
+def split(features: Path, targets: Path, share: float = 1.0) -> tuple[pd.DataFrame, ...]:
+    """`X` and `Y` to train on and then to test on: 80% and 20% of the last `share` of the dates."""
+    X, Y = pd.read_csv(features), pd.read_csv(targets)
+    age = X["date"].rank(method="dense", ascending=False) / X["date"].nunique()
+    train, test = (age <= share) & (age > share / 5), age <= share / 5
+    return X[train], Y[train], X[test], Y[test]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("features", type=Path)
+    parser.add_argument("targets", type=Path)
+    parser.add_argument("--share", type=float, default=1.0, help="use this last share of the dates")
+    arguments = parser.parse_args()
+    X, Y, X_later, Y_later = split(arguments.features, arguments.targets, arguments.share)
+    print(f"{len(X):,} rows to train on, {len(X_later):,} to test on")
+    for name, planner in planners().items():
+        start = time.perf_counter()
+        planner.fit(X, Y)
+        fitted = time.perf_counter()
+        result = planner.evaluate(X_later, Y_later)
+        print(
+            f"{name:14} {result.mean:6.0f} a day; {fitted - start:4.1f} s to fit, "
+            f"{time.perf_counter() - fitted:4.1f} s to decide and score {len(result.values)} days"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from leopt import InputError, Residuals
+from leopt.learn.default_pipeline import ColumnTypes, default_pipeline
+
+
+def test_a_small_column_beside_a_huge_one_keeps_its_effect():
+    X = np.random.default_rng(0).normal(size=(50, 2)) * [1e9, 1e-3]
+    y = X @ [1e-9, 1e3]
+    assert_allclose(default_pipeline().fit(X, y).predict(X), y, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("step", "periods", "parts"),
+    [
+        ("D", 10, []),
+        ("B", 30, ["weekday"]),
+        ("D", 400, ["weekday", "month"]),
+        ("h", 100, ["hour"]),
+        ("W", 110, ["month"]),
+        ("MS", 14, []),
+        ("MS", 48, ["month"]),
+    ],
+)
+def test_the_calendar_is_what_the_history_repeats(step, periods, parts):
+    X = pd.DataFrame({"when": pd.date_range("2020-01-01", periods=periods, freq=step), "one": 1})
+    assert [part for _, part in ColumnTypes().fit(X).calendar_] == parts
+
+
+def test_a_calendar_column_is_not_added_twice():
+    dates = pd.date_range("2020-01-01", periods=400)
+    X = pd.DataFrame({"jour": dates.day_name(), "weekend": dates.day_of_week > 4}, dates)
+    assert [part for _, part in ColumnTypes().fit(X).calendar_] == ["month"]
+    with pytest.raises(InputError, match="X needs its time column or a DatetimeIndex"):
+        ColumnTypes().fit(X).transform(X.reset_index(drop=True))
+
+
+def test_dates_categories_and_gaps_are_learned():
+    rng = np.random.default_rng(0)
+    dates = pd.date_range("2020-01-01", periods=90, tz="Asia/Tokyo")
+    X = pd.DataFrame({"when": dates, "sky": rng.choice(["fog", "sun", None], 90), "id": dates.astype(str)})
+    X["heat"] = pd.array(rng.choice([1, 5, 9, None], 90), "Int64")
+    y = np.arange(90) + 7 * (dates.day_of_week == 2) + 3 * X["sky"].isna() + X["heat"].fillna(20).astype(int)
+    fitted = default_pipeline(calendar=["weekday", "trend"]).fit(X[:70], y[:70])
+    assert_allclose(fitted.predict(X[70:]), y[70:])
+    assert Residuals(default_pipeline()).fit(X, y).kind_ == "cross_validated"  # the median is a fitted step
+    assert Residuals(default_pipeline()).fit(X.dropna(), y[X.dropna().index]).kind_ == "jackknife"
