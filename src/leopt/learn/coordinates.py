@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 from leopt.core import Floats, InputError
 from leopt.learn.features import as_given, is_numeric
-from leopt.learn.regression import _global_random_state_kept, explained, seeded
+from leopt.learn.regression import _global_random_state_kept, explained, ignore_unknown_categories, seeded
 
 MOST_CATEGORIES = 200  # of one column; the rarest share a coordinate, which keeps memory linear in the rows
 
@@ -48,10 +48,7 @@ def seeded_preprocessing(preprocessing: Any, seed: int, for_fold: bool = False) 
             f"preprocessing must be a scikit-learn transformer or 'passthrough', not {preprocessing!r}."
         )
     copy = seeded(make_pipeline(preprocessing), seed)
-    for step in copy.get_params().values():
-        if for_fold and isinstance(step, OneHotEncoder) and step.handle_unknown == "error":
-            step.set_params(handle_unknown="ignore")
-    return copy
+    return ignore_unknown_categories(copy) if for_fold else copy
 
 
 def holds_numbers(column: pd.Series) -> bool:

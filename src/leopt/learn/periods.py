@@ -127,7 +127,7 @@ def _step(index: pd.Index) -> Any:
     if not isinstance(index, pd.DatetimeIndex):
         steps = np.unique(np.diff(getattr(index, "asi8", index)))
         return int(steps[0]) if len(steps) == 1 else None
-    if step := index.freq or pd.infer_freq(index):
+    if step := index.freq or pd.DatetimeIndex(index.copy(), freq="infer").freq:
         return step
     months = np.unique(np.diff(12 * index.year + index.month))  # pandas infers no "15th of each month"
     same_day = index.day.nunique() == 1 and index.day[0] <= 28

@@ -150,7 +150,7 @@ class TimeSeries(Forecaster):
         rows = blank_rows(targets) if X is None else self.features_.rows(X)
         check_paired(X, rows, targets)
         names = self.target_names_
-        series = Layout([Block("Y", (len(self.models_),), names and (tuple(names),))])
+        series = Layout([Block("Y", (len(self.models_),), (tuple(names),) if names else None)])
         values = targets.arranged(series, "Y")
         # Rows numbered from 0 do not say where they fall. Only a noisy series cannot repeat by itself.
         is_noisy = len(np.unique(self.opening_, axis=0)) > 3 and self.residuals_.std() > 1e-9 * values.std()

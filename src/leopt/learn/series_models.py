@@ -16,7 +16,7 @@ from leopt.learn.state_space import StateSpace
 
 LONGEST_MOVING_SEASON = 24  # a longer one makes the state too large, and is a fixed pattern instead
 MOST_HARMONICS = 12
-MOST_LAGS = 3
+MOST_LAGS, LARGEST_ROOT = 3, 0.995
 SEARCHED_PERIODS, ESTIMATED_PERIODS = 400, 2000  # the latest ones, for the orders and their coefficients
 FEWEST_SPARE = 5  # periods beyond those that differences and coefficients use up
 
@@ -76,6 +76,7 @@ def fit_arima(
 
     w, Z = _differenced(y, differencing), _differenced(design, differencing)
     rest = _least_squares(Z, w)[1]
+    lags: tuple[int, ...]
     if _is_nothing(rest, y):
         lags, state = (0, 0, 0, 0), _white_noise()
     else:
@@ -86,7 +87,7 @@ def fit_arima(
     coefficients, misses = _least_squares(white[:, 1:], white[:, 0])
     if tries_trend:
         without, more = _least_squares(white[:, 1:-1], white[:, 0])
-        if more @ more - misses @ misses <= 4 * misses.var():  # within two standard errors of no drift
+        if more @ more - misses @ misses <= 9 * misses.var():  # within three standard errors of no drift
             terms, coefficients = terms._replace(trend=False), without
     rest = y - terms.beside(X) @ coefficients
     if any(lags) and len(coefficients) > terms.constant:
@@ -157,7 +158,10 @@ def _searched(series: Floats, plain: Any, seasonal: Any, season: int) -> tuple[i
             scores[lags] = np.inf
             with suppress(InputError), _quiet():
                 fit = _estimated(series[-SEARCHED_PERIODS:], lags, season)
-                scores[lags] = fit.aicc if np.isfinite(fit.aicc) else np.inf
+                # A root on the unit circle is a fit that ran into its limit, and its paths are too sure.
+                roots = np.r_[np.roots(fit.polynomial_ar), np.roots(fit.polynomial_ma)]
+                if np.isfinite(fit.aicc) and (plain or np.abs(roots).max(initial=0) < LARGEST_ROOT):
+                    scores[lags] = fit.aicc
         best = min(scores, key=scores.__getitem__)
         step = [lags for lags in allowed if np.abs(np.subtract(lags, best)).sum() == 1]
     return best
@@ -188,6 +192,8 @@ def _arma(series: Floats, lags: tuple[int, ...], season: int) -> StateSpace:
         design, transition, selection = (
             np.array(fit.model[name].real) for name in ("design", "transition", "selection")
         )
+        # An exact cycle or curve gives a unit root, which has no stationary covariance.
+        transition /= max(1, (1 + 1e-4) * np.abs(np.linalg.eigvals(transition)).max())
         noise = selection @ selection.T
         stationary = solve_discrete_lyapunov(transition, noise)
     return StateSpace(design[0], transition, noise, np.zeros(len(noise)), stationary)
@@ -223,7 +229,8 @@ def _wanders(series: Floats, size: Floats) -> bool:
     if _is_nothing(series - series.mean(), size):
         return False
     with _quiet():
-        return bool(kpss(series, nlags=min(int(len(series) ** 0.5), len(series) - 1))[1] < 0.05)
+        # Few lags, so that it rejects readily: a missed difference makes the paths too narrow.
+        return bool(kpss(series, nlags=int(3 * len(series) ** 0.5 / 13))[1] < 0.05)
 
 
 def _differencing(d: int, D: int, season: int) -> Floats:
@@ -235,12 +242,13 @@ def _differencing(d: int, D: int, season: int) -> Floats:
 
 def _differenced(values: Floats, differencing: Floats) -> Floats:
     lags, count = len(differencing) - 1, len(values)
-    return sum(differencing[lag] * values[lags - lag : count - lag] for lag in np.flatnonzero(differencing))
+    terms = [differencing[lag] * values[lags - lag : count - lag] for lag in np.flatnonzero(differencing)]
+    return np.sum(terms, axis=0)
 
 
 def _least_squares(design: Floats, values: Floats) -> tuple[Floats, Floats]:
     """The coefficients and the residuals. Columns may be collinear, or absent."""
-    coefficients = np.linalg.lstsq(design, values, rcond=1e-10)[0]
+    coefficients = np.asarray(np.linalg.lstsq(design, values, rcond=1e-10)[0], np.float64)
     return coefficients, values - design @ coefficients
 
 

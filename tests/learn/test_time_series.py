@@ -1,0 +1,214 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+from statsmodels.datasets import elec_equip
+from statsmodels.tsa.arima.model import ARIMA
+from statsmodels.tsa.exponential_smoothing.ets import ETSModel
+
+from leopt import InputError
+from leopt.learn import TimeSeries
+from leopt.learn.series_models import smoothing_state
+
+
+def autoregression(count, seed=0, phi=0.7):
+    return 50 + lfilter([1], [1, -phi], np.random.default_rng(seed).normal(0, 2, count + 50))[50:]
+
+
+def daily(values, start="2024-01-01", freq="D"):
+    return pd.Series(values, pd.date_range(start, periods=len(values), freq=freq), name="demand")
+
+
+@pytest.fixture(scope="module")
+def equipment():
+    return elec_equip.load().data.iloc[:, 0].asfreq("MS")
+
+
+@pytest.mark.parametrize("errors", ["bootstrap", "normal"])
+def test_ar1_paths_have_the_closed_form_mean_and_covariance(errors):
+    y = np.r_[autoregression(5000), 58]
+    paths = TimeSeries(order=(1, 0, 0), horizon=4, errors=errors, paths=50_000).fit(None, y).distribution()
+    i, j = np.meshgrid(np.arange(1, 5), np.arange(1, 5))
+    covariance = 4 * 0.7 ** np.abs(i - j) * (1 - 0.49 ** np.minimum(i, j)) / 0.51
+    assert paths.mean == pytest.approx(50 + 8 * 0.7 ** i[0], abs=0.25)
+    assert np.cov(paths.values.T) == pytest.approx(covariance, rel=0.08)
+    assert not paths.exact
+
+
+def test_a_seasonal_arima_agrees_with_statsmodels_also_after_appending_across_a_gap(equipment):
+    orders = {"order": (1, 1, 1), "seasonal_order": (0, 1, 1, 12)}
+    ours = TimeSeries(horizon=14, paths=40_000, **orders).fit(None, equipment[:200])
+    theirs = ARIMA(equipment[:200], **orders).fit()
+    later = equipment[200:230].copy()
+    later.iloc[:3] = np.nan
+    for one, other in ((ours, theirs), (ours.append(None, later[3:]), theirs.append(later))):
+        paths, forecast = one.distribution(), other.get_forecast(14)
+        assert paths.mean == pytest.approx(forecast.predicted_mean.values, abs=0.15)
+        assert paths.values.std(axis=0) == pytest.approx(forecast.se_mean.values, rel=0.03)
+
+
+def test_smoothing_agrees_with_statsmodels(equipment):
+    model = {"trend": "add", "damped_trend": True, "seasonal": "add", "seasonal_periods": 12}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        initial = {"initial_level": 0, "initial_trend": 0, "initial_seasonal": np.zeros(12)}
+        early, whole = (
+            ETSModel(y, initialization_method="known", **initial, **model).smooth([0.5, 0.1, 0.2, 0.9])
+            for y in (equipment[:200].values, equipment)
+        )
+    state, errors = smoothing_state(early, 0, 1).filter(equipment[200:].values)
+    forecast, loadings = state.ahead(30)
+    expected = whole.get_prediction(len(equipment), len(equipment) + 29)
+    assert errors == pytest.approx(whole.resid[200:].values)
+    assert forecast == pytest.approx(expected.predicted_mean.values)
+    assert whole.mse * (loadings**2).sum(axis=1) == pytest.approx(np.asarray(expected.var_pred_mean))
+
+
+@pytest.mark.parametrize(("model", "process"), [("arima", "ar"), ("arima", "level"), ("smoothing", "level")])
+def test_default_intervals_cover_each_period_and_the_total(model, process):
+    covered = []
+    for seed in range(12):
+        y = autoregression(600, seed)
+        if process == "level":
+            y = lfilter([1, -0.6], [1, -1], np.random.default_rng(seed).normal(size=600))
+        found = TimeSeries(model, horizon=4, seed=seed).fit(None, y[:200]).rolling(None, y[200:])
+        for paths, actual in zip(found, y[200:].reshape(-1, 4), strict=True):
+            both = np.vstack([actual, paths.values])
+            both = np.column_stack([both, both.sum(axis=1)])
+            covered.append(np.abs((both[1:] < both[0]).mean(axis=0) - 0.5) <= 0.45)
+    assert np.mean(covered, axis=0) == pytest.approx([0.9] * 5, abs=0.04)
+
+
+@pytest.mark.parametrize("errors", ["bootstrap", "normal"])
+def test_series_keep_their_correlation(errors):
+    shocks = np.random.default_rng(0).multivariate_normal([0, 0], [[1, -0.8], [-0.8, 1]], 400)
+    Y = pd.DataFrame({"walk": shocks[:, 0].cumsum(), "noise": 100 + shocks[:, 1]})
+    fitted = TimeSeries(horizon=3, errors=errors).fit(None, Y)
+    paths = fitted.distribution()
+    assert paths.entry_shape == (3, 2)
+    assert np.corrcoef(paths.values[:, :2].T)[0, 1] == pytest.approx(-0.8, abs=0.06)
+    assert fitted.append(None, Y[-5:].values).distribution().mean == pytest.approx(
+        fitted.append(None, Y[-5:].reset_index(drop=True)[["noise", "walk"]]).distribution().mean
+    )
+
+
+@pytest.mark.parametrize("model", ["arima", "smoothing"])
+def test_covariates_move_their_own_period(model):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"price": rng.normal(1e4, 1e3, 300), "offer": rng.choice(["none", "flyer"], 300)})
+    y = rng.normal(size=300).cumsum() - 0.005 * X["price"] + 10 * (X["offer"] == "flyer")
+    fitted = TimeSeries(model).fit(X, y)
+    plain = fitted.distribution({"price": [1e4] * 3, "offer": ["none"] * 3})
+    moved = fitted.distribution({"price": [1e4, 1.1e4, 1e4], "offer": ["none", "none", "flyer"]})
+    assert moved.mean - plain.mean == pytest.approx([0, -5, 10], abs=0.3)
+    with pytest.raises(InputError, match="fitted with the covariates 'price', 'offer'"):
+        fitted.set_params(horizon=3).distribution()
+
+
+@pytest.mark.parametrize("model", ["arima", "smoothing"])
+@pytest.mark.parametrize(("freq", "season"), [("D", 7), ("B", 5), ("QS", 4), ("W", 52), ("6h", 4)])
+def test_the_season_comes_from_the_dates(model, freq, season):
+    wave = 20 * np.sin(2 * np.pi * np.arange(170) / season)
+    y = daily(100 + wave[:160] + np.random.default_rng(0).normal(size=160), freq=freq)
+    assert TimeSeries(model, horizon=10).fit(None, y).distribution().mean == pytest.approx(
+        100 + wave[160:], abs=2
+    )
+
+
+@pytest.mark.parametrize("model", ["arima", "smoothing"])
+def test_series_without_noise(model):
+    for values, expected in (([5] * 30, [5, 5]), ([0] * 30, [0, 0]), (range(30), [30, 31])):
+        paths = TimeSeries(model, horizon=2).fit(None, daily(list(values))).distribution()
+        assert paths.values == pytest.approx(np.tile(expected, (1000, 1)), abs=0.2)
+
+
+def test_log_paths_are_positive_and_keep_growing():
+    y = np.exp(np.random.default_rng(0).normal(0.05, 0.02, 100).cumsum())
+    paths = TimeSeries(horizon=10, log=True).fit(None, y).distribution()
+    assert np.median(paths.values[:, -1]) == pytest.approx(y[-1] * np.exp(0.5), rel=0.05)
+
+
+def test_rolling_equals_appending_and_never_looks_ahead():
+    y = daily(autoregression(112))
+    fitted = TimeSeries(order=(1, 0, 1), horizon=3).fit(None, y[:100])
+    before = fitted.distribution().values
+    found = list(fitted.rolling(None, y[100:], step=1))
+    changed = list(fitted.rolling(None, y[100:].where(y[100:].index < y.index[105], 0), step=1))
+    assert [np.array_equal(a.values, b.values) for a, b in zip(found, changed, strict=True)] == [1] * 6 + [
+        0
+    ] * 4
+    assert found[4].values == pytest.approx(fitted.append(None, y[100:104]).distribution().values)
+    assert np.array_equal(fitted.distribution().values, before)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2024-03-01", periods=60, tz="Europe/Paris"),
+        pd.period_range("2020-01", periods=60, freq="M"),
+        pd.date_range("2020-01-01", periods=60, freq="MS") + pd.Timedelta(days=14),
+        pd.date_range("2024-01-01", periods=60).strftime("%Y-%m-%d"),
+        pd.Index(pd.date_range("2024-01-01", periods=60).date),
+        pd.Index(range(1700, 2000, 5)),
+    ],
+)
+def test_any_even_index_in_any_order(index):
+    y, model = pd.Series(autoregression(60), index), TimeSeries(order=(1, 0, 0), horizon=3)
+    expected = (
+        model.fit(None, y.values[:50]).append(None, y.values[50:55]).set_params(horizon=5).distribution()
+    )
+    fitted = model.fit(None, y[:50].sample(frac=1, random_state=0)).append(None, y.iloc[50:55].iloc[::-1])
+    after_gap = fitted.distribution(pd.DataFrame(index=index[57:]))
+    assert after_gap.mean == pytest.approx(expected.mean[2:], abs=0.3)
+    assert after_gap.values.std(axis=0) == pytest.approx(expected.values.std(axis=0)[2:], rel=0.1)
+
+
+Y = daily(autoregression(40))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "X", "y", "message"),
+    [
+        ({}, None, Y.drop(Y.index[9]), "not evenly spaced.*2024-01-09 to 2024-01-11"),
+        ({}, None, pd.concat([Y, Y[3:4]]), "More than one row has the period 2024-01-04"),
+        ({}, None, Y.set_axis(Y.index.strftime("%d/%m/%Y")), "needs an index of dates"),
+        ({}, None, Y[:6], "needs 10 periods"),
+        ({}, Y.to_frame(), Y, "'demand' of X is the series itself"),
+        ({}, pd.DataFrame({"day": Y.index}), Y.values, "dates in column 'day'"),
+        ({}, pd.DataFrame({"rain": Y.shift()}), Y, "missing covariate in column 'rain'"),
+        ({"log": True}, None, Y - 50, "log=True needs positive values"),
+        ({"seasonal_order": (0, 1, 1, 24)}, None, Y, "needs at least"),
+        ({"seasonal_order": (0, 1, 1)}, None, Y.values, "give season="),
+        ({"order": (1, 0)}, None, Y, "order must be whole numbers"),
+        ({"model": "smoothing", "order": (1, 0, 0)}, None, Y, "only to model='arima'"),
+        ({"model": "prophet"}, None, Y, "model must be one of"),
+        ({"paths": 0}, None, Y, "paths must be a positive"),
+    ],
+)
+def test_bad_histories_and_arguments(arguments, X, y, message):
+    with pytest.raises(InputError, match=message):
+        TimeSeries(**arguments).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("later", "message"),
+    [
+        (Y[25:], "must come after the history, which ends at 2024-01-30"),
+        (Y[30:].iloc[::2], "expected 2024-02-01, but found 2024-02-02"),
+        (Y.reset_index(drop=True)[30:], "another kind of index"),
+        (Y.values, "starts with the history itself"),
+        (Y[30:].rename("sales"), "no column for 'demand'"),
+    ],
+)
+def test_bad_later_rows(later, message):
+    with pytest.raises(InputError, match=message):
+        TimeSeries(order=(1, 0, 0)).fit(None, Y[:30]).append(None, later)
+
+
+@pytest.mark.parametrize("order", [None, (2, 0, 0)])
+def test_exact_curves_and_cycles_give_paths_near_the_series(order):
+    for y in (np.arange(23.0) ** 2, np.arange(24) % 2, np.arange(11.0) ** 2):
+        paths = TimeSeries(order=order, horizon=3).fit(None, y).distribution()
+        assert np.abs(paths.values - y[-1]).max() < 3 * np.ptp(y)
