@@ -195,3 +195,23 @@ def test_processes_give_the_same_solutions_and_errors_in_turn(monkeypatch):
             decisions.extend(solution.decision for solution in solve_each(programs, 50, n_jobs=jobs))
     assert len(found[1]) == 40
     assert found[1] == found[2]
+
+
+def test_many_products_over_many_periods_agree_with_the_extensive_form():
+    shape = 30, 4
+    order, demand = cp.Variable(shape, nonneg=True), cp.Parameter(shape)
+    stock, lost = cp.Variable((30, 5), nonneg=True), cp.Variable(shape, nonneg=True)
+    rows = [
+        stock[:, 0] == 0,
+        stock[:, 1:] == stock[:, :-1] + order - demand + lost,
+        cp.sum(order, axis=0) <= 1400,
+    ]
+    problem = leopt.from_cvxpy(
+        cp.Problem(cp.Minimize(cp.sum(stock) + 3 * cp.sum(lost)), rows), [order], [demand]
+    )
+    scenarios = leopt.Normal(np.full(120, 50), 10).sample(150, 0)
+    found, expected = (
+        leopt.solve(problem, scenarios, method) for method in ("lshaped", leopt.Extensive("ipm"))
+    )
+    assert found.objective == pytest.approx(expected.objective, rel=1e-6)
+    assert found.bound <= expected.objective * (1 + 1e-9)

@@ -7,7 +7,7 @@ system the size of the first stage, and a solve costs about the same however man
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -29,7 +29,8 @@ class Model:
     probabilities: Floats
     owner: Integers
     level: Floats
-    slope: Floats
+    slope: Any
+    """Dense, or CSR where few entries are set."""
     kinked: Integers
     above: Floats
     floor: Floats
@@ -68,29 +69,33 @@ class _Point(NamedTuple):
 class _Newton:
     """Newton's equations at a point, factorized with θ eliminated."""
 
-    def __init__(self, model: Model, point: _Point, sides: Floats, work: Floats) -> None:
+    def __init__(self, model: Model, point: _Point, sides: Floats) -> None:
         self._model, self._point, self._ratio = model, point, point.dual / point.slack
         of_u, of_theta = model.columns(point.dual)
         self.primal = point.slack + sides - model.rows(point.u, point.theta)
         self.equality = model.target - model.equal @ point.u
         self.dual = model.cost - of_u - point.equality_dual @ model.equal
         self._theta_dual = model.probabilities - of_theta
-        self._work = work
 
     def factorize(self) -> bool:
-        model, n, work = self._model, len(self._model.cost), self._work
+        model, n = self._model, len(self._model.cost)
         cuts, rows, lower, upper = model.split(self._ratio)
         self._total = model.by_owner(cuts)
         starts = np.searchsorted(model.owner, np.arange(len(self._total) + 1))
         shares = cuts / self._total[model.owner], np.arange(len(cuts)), starts
         self._mean = sparse.csr_array(shares, (len(self._total), len(cuts))) @ model.slope
         # Centring each estimate's cuts first keeps the subtraction out of the product, where it would cancel.
-        np.take(self._mean, model.owner, axis=0, out=work, mode="clip")
-        work -= model.slope
-        work *= np.sqrt(cuts)[:, None]
+        if sparse.issparse(model.slope):
+            centred = sparse.diags_array(np.sqrt(cuts)) @ (self._mean[model.owner] - model.slope)
+            curvature = (centred.T @ centred).toarray()
+        else:
+            centred = self._mean[model.owner]
+            centred -= model.slope
+            centred *= np.sqrt(cuts)[:, None]
+            curvature = centred.T @ centred
         system = np.zeros((n + len(model.target),) * 2)
         system[:n, :n] = (model.above.T * rows) @ model.above
-        system[np.ix_(model.kinked, model.kinked)] += work.T @ work
+        system[np.ix_(model.kinked, model.kinked)] += curvature
         system[n:, :n], system[:n, n:] = model.equal, model.equal.T
         # The tiny terms keep dependent equalities and flat directions from making it singular.
         diagonal = (system.diagonal()[:n] + lower + upper) * (1 + 1e-14)
@@ -119,7 +124,9 @@ def _start(model: Model, sides: Floats) -> tuple[_Point, Floats]:
     """A well-centred point, and each inequality's share of the duality gap along the path from it."""
     u, cuts = (model.lower + model.upper) / 2, len(model.level)
     even = (model.probabilities / model.by_owner(np.ones(cuts)))[model.owner]
-    spread = max(0.3 * abs(model.cost).sum(), 0.3 * even @ np.linalg.norm(model.slope, axis=1), 1e-9)
+    spread = max(
+        0.3 * abs(model.cost).sum(), 0.3 * even @ np.sqrt((model.slope * model.slope).sum(axis=1)), 1e-9
+    )
     theta = np.full(len(model.probabilities), -np.inf)
     np.maximum.at(theta, model.owner, model.level + model.slope @ u[model.kinked] + spread)
     slack = model.rows(u, theta) - sides
@@ -138,9 +145,9 @@ def minimize(
     """
     sides = np.concatenate([model.level, model.floor, model.lower, -model.upper])
     point, share = _start(model, sides)
-    work, cuts, first_gap = np.empty_like(model.slope), len(model.level), point.slack @ point.dual
+    cuts, first_gap = len(model.level), point.slack @ point.dual
     for _ in range(_MOST_ITERATIONS):
-        newton, gap = _Newton(model, point, sides, work), point.slack @ point.dual
+        newton, gap = _Newton(model, point, sides), point.slack @ point.dual
         descent = -(model.cost @ point.u + model.probabilities @ point.theta)
         missed = max(abs(newton.primal[cuts:]).max(), abs(newton.equality).max(initial=0))
         if missed < feasibility and gap + abs(newton.dual).sum() < max(absolute, share_of_descent * descent):

@@ -78,6 +78,8 @@ def minimize(
     kept = np.flatnonzero(can_lead | ((owned == leader) & is_kinked[cuts.owner[owned]]))
     owned, slope = owned[kept], slope[kept]
     kinked = np.flatnonzero(np.bincount(slope.indices, minlength=len(moves)))
+    slope = slope[:, kinked]
+    is_sparse = len(kinked) > 100 and np.diff(slope.indptr).max() < len(kinked) / 10
 
     above, floor, equal, target = _polytope(
         first, cuts[np.flatnonzero(cuts.owner == NO_OWNER)], centre, moves, radius
@@ -87,7 +89,7 @@ def minimize(
         probabilities=probabilities[is_kinked],
         owner=(np.cumsum(is_kinked) - 1)[cuts.owner[owned]],
         level=level[kept],
-        slope=slope[:, kinked].toarray(),
+        slope=slope if is_sparse else slope.toarray(),
         kinked=kinked,
         above=above,
         floor=floor,

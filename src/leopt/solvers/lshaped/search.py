@@ -31,9 +31,10 @@ def _group_counts(instance: Instance, components: Components, wanted: int | None
     """As many groups as leave the master cheaper than a pass. A narrow component needs only a few."""
     if wanted is not None:
         return np.full(components.count, min(wanted, len(instance)))
-    n = len(instance.problem.first.cost)
-    affordable = min(max(8 * instance.size // (1 + n * (n + 300)), 128), 2000, len(instance))
-    return np.clip(np.diff(components.link_start) ** 2, 1, affordable)
+    width = np.diff(components.link_start)
+    affordable = 8 * instance.size // (1 + int(width @ (width + 300)))
+    wide = max(np.count_nonzero(2 * width > width.max()), 1)
+    return np.clip(width**2, 1, min(max(min(affordable, 2000 // wide), 128 // wide, 4), len(instance)))
 
 
 class Search:
@@ -44,7 +45,7 @@ class Search:
         recourse = Recourse(instance.problem, instance.outcomes, engine, self._carry, FEASIBILITY / 20)
         counts = _group_counts(instance, recourse.components, groups)
         self._separator = Separator(instance, recourse, counts)
-        self._interior_point = bool(counts.max() > 40 and len(instance.problem.first.cost) <= 1500)
+        self._interior_point = bool((counts - 1).sum() > 100 and len(instance.problem.first.cost) <= 1500)
         self._master = Master(self._separator.first, self._separator.probabilities)
         self._best: Trial | None = None
         self._bound, self._passes = -math.inf, 0
