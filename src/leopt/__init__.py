@@ -32,14 +32,16 @@ if TYPE_CHECKING:
         RandomCoefficients,
         Residuals,
         TimeSeries,
+        default_pipeline,
     )
     from leopt.modeling import from_cvxpy
-    from leopt.prescribe import Prescriber
+    from leopt.prescribe import DateSplit, Prescriber, reduce_scenarios
     from leopt.solvers import Extensive, LShaped, Separable, evaluate, solve
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "DateSplit",
     "Decision",
     "Distribution",
     "Empirical",
@@ -68,11 +70,13 @@ __all__ = [
     "TimeSeries",
     "UnboundedError",
     "Uniform",
+    "default_pipeline",
     "evaluate",
     "from_cvxpy",
     "gap_bound",
     "gap_bounds",
     "read_smps",
+    "reduce_scenarios",
     "solve",
 ]
 
@@ -88,9 +92,10 @@ _OUTSIDE_CORE = {
         "RandomCoefficients",
         "Residuals",
         "TimeSeries",
+        "default_pipeline",
     ],
     "modeling": ["from_cvxpy"],
-    "prescribe": ["Prescriber"],
+    "prescribe": ["DateSplit", "Prescriber", "reduce_scenarios"],
     "solvers": ["Extensive", "LShaped", "Separable", "evaluate", "solve"],
 }
 

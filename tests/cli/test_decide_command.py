@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from leopt import Empirical, PointForecast, Prescriber, Residuals
 from leopt.examples import restaurant, wyndor
 from leopt.learn import GivenForecast, LocalWeights, RandomCoefficients, TimeSeries
-from leopt.learn.default_pipeline import default_pipeline
+from leopt.learn.preparation import default_pipeline
 
 ITEMS = ["fish", "[red]"]
 DECIDE = "decide shop.py history.csv --for next.csv"

@@ -23,5 +23,10 @@ def test_orders_for_the_chain(data, tmp_path):
     X_later.to_csv(tmp_path / "next.csv", index=False)
     paths = [bakery_chain.__file__, str(tmp_path / "history.csv"), "--for", str(tmp_path / "next.csv")]
     options = "--time date --keys store,product --known oven=9000 --json"
-    result = json.loads(CliRunner().invoke(app, ["decide", *paths, *options.split()]).stdout)
+    result = json.loads(
+        CliRunner()
+        .invoke(app, ["decide", *paths, "--out", str(tmp_path / "plan.csv"), *options.split()])
+        .stdout
+    )
     assert_allclose(result["objective"], plan.attrs["objective"])
+    assert (pd.read_csv(tmp_path / "plan.csv", index_col="date").dtypes == "int64").all()

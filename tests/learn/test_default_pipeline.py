@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from leopt import InputError, Residuals
-from leopt.learn.default_pipeline import ColumnTypes, default_pipeline
+from leopt.learn.preparation import ColumnTypes, default_pipeline
 
 
 def test_a_small_column_beside_a_huge_one_keeps_its_effect():

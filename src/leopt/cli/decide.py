@@ -18,7 +18,7 @@ from leopt.cli.statuses import exit_status
 from leopt.core import InputError, Problem, Progress, Reporter, listing
 from leopt.formats.tables import Table, read_table, write_table
 from leopt.formats.text import check_output, extension, write_text
-from leopt.learn.default_pipeline import ColumnTypes
+from leopt.learn.preparation import ColumnTypes
 from leopt.prescribe import Prescriber
 
 
@@ -83,7 +83,9 @@ def run_decide(
     if out and extension(out) == ".json":
         write_text(out, to_json(record))
     elif out:
-        write_table(out, pd.concat([labels, decisions], axis=1))
+        whole = decisions.columns[problem.first.integer[: problem.decisions.size]]
+        written = decisions.round(dict.fromkeys(whole, 0)).astype(dict.fromkeys(whole, "Int64"))
+        write_table(out, pd.concat([labels, written], axis=1))
     return Result(record, _display(record, history, labels, decisions), exit_status(record["status"]))
 
 

@@ -19,7 +19,7 @@ from leopt.learn import (
     Residuals,
     TimeSeries,
 )
-from leopt.learn.default_pipeline import CALENDAR, ColumnTypes, default_pipeline, encoder
+from leopt.learn.preparation import CALENDAR, ColumnTypes, default_pipeline, encoder
 from leopt.learn.residuals import KINDS
 
 # The forecasters that each option applies to.

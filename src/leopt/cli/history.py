@@ -11,7 +11,7 @@ from leopt.cli.model import assignments, position_notes
 from leopt.core import InputError, Layout, listing
 from leopt.formats.tables import Table, read_table
 from leopt.formats.text import Spelling
-from leopt.learn.default_pipeline import is_identifier
+from leopt.learn.preparation import is_identifier
 
 ROLES = {
     "target": "Targets",

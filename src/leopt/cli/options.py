@@ -64,5 +64,5 @@ Decimal = Annotated[
 ]
 DateFormat = Annotated[
     str | None,
-    typer.Option(metavar="FORMAT", help="Of the --time column, such as %d/%m/%Y.", rich_help_panel=_FILES),
+    typer.Option(metavar="FORMAT", help="Of the columns of dates, such as %d/%m/%Y.", rich_help_panel=_FILES),
 ]

@@ -6,6 +6,7 @@ from leopt.learn.forecaster import Forecaster
 from leopt.learn.given import GivenForecast
 from leopt.learn.local import LocalWeights
 from leopt.learn.point import PointForecast
+from leopt.learn.preparation import default_pipeline
 from leopt.learn.residuals import Residuals
 from leopt.learn.series import TimeSeries
 
@@ -18,4 +19,5 @@ __all__ = [
     "RandomCoefficients",
     "Residuals",
     "TimeSeries",
+    "default_pipeline",
 ]

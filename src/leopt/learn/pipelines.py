@@ -22,8 +22,8 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from leopt.learn.default_pipeline import ColumnTypes
 from leopt.learn.features import as_given
+from leopt.learn.preparation import ColumnTypes
 
 
 class Learns(IntEnum):

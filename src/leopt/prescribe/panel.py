@@ -13,10 +13,10 @@ from sklearn.pipeline import Pipeline
 
 from leopt.core import Booleans, Floats, InputError, Integers, Layout, Scenarios, listing
 from leopt.learn import Empirical, Forecaster, PointForecast, Residuals
-from leopt.learn.default_pipeline import default_pipeline
 from leopt.learn.features import is_numeric
 from leopt.learn.given import GivenForecast
 from leopt.learn.local import LocalWeights
+from leopt.learn.preparation import default_pipeline
 from leopt.learn.regression import seeded_clone
 from leopt.prescribe.dates import DateSplit
 from leopt.prescribe.grid import Keys

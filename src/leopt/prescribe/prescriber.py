@@ -23,10 +23,10 @@ from leopt.core import (
     listing,
 )
 from leopt.learn import Forecaster
-from leopt.learn.default_pipeline import ColumnTypes
 from leopt.learn.features import Features, as_given
 from leopt.learn.forecaster import require_fit
 from leopt.learn.given import GivenForecast
+from leopt.learn.preparation import ColumnTypes
 from leopt.learn.series import TimeSeries
 from leopt.prescribe.controls import Controls
 from leopt.prescribe.folding import fold
