@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 from leopt.core import InputError
 from leopt.solvers.backend import solve_program
+from leopt.solvers.evaluation import scenario_costs
 from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
 from leopt.solvers.program import extensive_form, relative_gap
 
@@ -42,6 +43,9 @@ class Extensive:
         objective, bound = answer.objective / factor, answer.bound / factor
         if answer.z is None:
             return Result(answer.status, bound=bound, iterations=answer.iterations)
-        gap = relative_gap(objective, bound, float(abs(program.cost) @ abs(answer.z)))
         x = answer.z[: len(instance.problem.first.cost)]
-        return Result(answer.status, x, objective, bound, gap, answer.iterations)
+        if answer.status != "optimal" and instance.problem.second.is_linear:  # its second stages are rough
+            costs = scenario_costs(instance, x[None], Settings(n_jobs=settings.n_jobs))
+            objective = min(objective, float(instance.weights @ costs))
+        gap = relative_gap(objective, bound, float(abs(program.cost) @ abs(answer.z)))
+        return Result(answer.status, x, objective, min(bound, objective), gap, answer.iterations)

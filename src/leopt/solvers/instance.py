@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import dataclass, replace
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -67,6 +67,8 @@ class Carry:
     """How far that was from the one before, relative to the decision's size."""
     bases: np.ndarray | None = None
     """Each scenario's last basis."""
+    kind: Any = None
+    """Of the second stage that those belong to."""
 
 
 @dataclass(frozen=True)

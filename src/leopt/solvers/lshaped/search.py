@@ -12,6 +12,7 @@ import numpy as np
 from leopt.core import Floats, Integers, Progress, SolverError, Status
 from leopt.solvers.backend import solve_program
 from leopt.solvers.diagnosis import directions
+from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import Carry, Instance, NoOptimumError, Result, Settings
 from leopt.solvers.lshaped.cuts import Separator, Trial
 from leopt.solvers.lshaped.local import Accuracy
@@ -33,7 +34,7 @@ def _group_counts(instance: Instance, components: Components, wanted: int | None
         return np.full(components.count, min(wanted, len(instance)))
     width = np.diff(components.link_start)
     affordable = 8 * instance.size // (1 + int(width @ (width + 300)))
-    wide = max(np.count_nonzero(2 * width > width.max()), 1)
+    wide = max(int(np.count_nonzero(2 * width > width.max())), 1)
     return np.clip(width**2, 1, min(max(min(affordable, 2000 // wide), 128 // wide, 4), len(instance)))
 
 
@@ -65,6 +66,8 @@ class Search:
             return Result(status, bound=self._bound, iterations=self._passes)
         status = "optimal" if status == "limit" and self._gap <= self._settings.tolerance else status
         objective = self._best.objective
+        if relative_gap(self._bound, objective, self._best.gross) > max(self._settings.tolerance, 1e-8):
+            raise SolverError(f"The L-shaped method's bound passed its own objective. {USUAL_CAUSE}")
         return Result(status, self._best.x, objective, min(self._bound, objective), self._gap, self._passes)
 
     @property
@@ -104,11 +107,9 @@ class Search:
             self._master.prune(trial.x)
         if best is None:
             return Box(trial.x, box.radius)
-        return (
-            box
-            if trial.objective == math.inf
-            else box.after(trial.x, (best.objective - trial.objective) / promised)
-        )
+        if trial.objective == math.inf:
+            return box
+        return box.after(trial.x, (best.objective - trial.objective) / promised)
 
     def _propose(self, box: Box, tolerance: float) -> Floats | None:
         """The next decision to try, or None once the best is proved. The box widens until it gives either."""

@@ -52,8 +52,12 @@ class Recourse:
             width = sum(problem.second.matrix.shape)
             shape = len(outcomes) if carry and len(outcomes) * width <= _MOST_STORED else 0, width
             carry = carry or Carry()
-            if carry.bases is None or carry.bases.shape != shape:
-                carry.bases = np.full(shape, UNSET, np.int8)
+            # A basis means something only among the same components and the same absent bounds.
+            second, parts = problem.second, self.components
+            limits = second.lower, second.upper, second.row_lower, second.row_upper
+            kind = np.concatenate([shape, parts.of_row, parts.of_column, *(np.isinf(v.base) for v in limits)])
+            if carry.bases is None or not np.array_equal(carry.kind, kind):
+                carry.bases, carry.kind = np.full(shape, UNSET, np.int8), kind
             self._kernel = Kernel(problem, self.components, self._outcomes, carry.bases, feasibility)
             self._block = max(_KERNEL_BLOCK // size, 8)
 
