@@ -1,5 +1,6 @@
 """Every method against an extensive form that is built apart from leopt, on random programs."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from random_programs import METHODS, random_program
@@ -69,3 +70,23 @@ def test_simple_recourse(seed, integers):
     except leopt.ModelError:  # the second stage has bounds alone
         assert not program.technology.any()
         assert optimum_by("auto", program) == close(expected)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_whole_orders_under_one_limit_match_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    price, size = (
+        rng.uniform(1.2, 4, 4),
+        rng.uniform(0.3, 2, 4).round(rng.integers(1, 5)) * rng.choice([1, 1, -1], 4),
+    )
+    demands, limit = rng.uniform(0, 12, (rng.integers(2, 40), 4)), rng.uniform(-1, 12)
+    order, demand = cp.Variable(4, integer=True, bounds=[0, 12]), cp.Parameter(4)
+    model = cp.Problem(
+        cp.Maximize(price @ cp.minimum(order, demand) - cp.sum(order)), [size @ order <= max(limit, 0)]
+    )
+    solution = leopt.solve(leopt.from_cvxpy(model, [order], [demand]), leopt.Scenarios(demands), "separable")
+    orders = np.indices((13,) * 4).reshape(4, -1).T
+    orders = orders[orders @ size <= max(limit, 0)]
+    best = (np.minimum(orders[:, None], demands).mean(axis=1) @ price - orders.sum(axis=1)).max()
+    assert (solution.objective, solution.bound) == close((best, best))
+    assert solution.iterations == 0

@@ -57,7 +57,7 @@ class Batches:
         # Given a Generator, SciPy would spawn from it, and so change the caller's SeedSequence.
         design = qmc.LatinHypercube(self._distribution.draws, seed=int(self._rng.integers(2**63)))
         uniform = np.minimum(design.random(self._size), np.nextafter(1, 0))
-        return self._distribution._as_sample(self._distribution.from_uniform(uniform))
+        return self._distribution.as_sample(self._distribution.from_uniform(uniform))
 
 
 def _sampler(distribution: Any) -> Any:

@@ -77,9 +77,10 @@ class Distribution(ABC):
                 f"A sample of {n:,} scenarios of {self.dimension:,} values is past the limit of "
                 f"{MOST_SCENARIOS:,} scenarios or {MOST_VALUES:,} values. Draw fewer."
             )
-        return self._as_sample(self.from_uniform(generator(rng).random((n, self.draws))))
+        return self.as_sample(self.from_uniform(generator(rng).random((n, self.draws))))
 
-    def _as_sample(self, values: Floats) -> Scenarios:
+    def as_sample(self, values: Floats) -> Scenarios:
+        """`(n, k)` values that were drawn from this distribution, under its column names."""
         from leopt.core.scenarios import Scenarios
 
         return Scenarios(values, exact=False)

@@ -107,7 +107,7 @@ class Independent(Distribution):
         shares = np.split(uniform, np.cumsum([part.draws for part in self.parts[:-1]], dtype=int), axis=1)
         return np.hstack([part.from_uniform(share) for part, share in zip(self.parts, shares, strict=True)])
 
-    def _as_sample(self, values: Floats) -> Scenarios:
+    def as_sample(self, values: Floats) -> Scenarios:
         return Scenarios(values, exact=False, columns=self.columns)
 
     def enumerate(self) -> Scenarios:

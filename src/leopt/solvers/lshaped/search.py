@@ -66,7 +66,9 @@ class Search:
             return Result(status, bound=self._bound, iterations=self._passes)
         status = "optimal" if status == "limit" and self._gap <= self._settings.tolerance else status
         objective = self._best.objective
-        if relative_gap(self._bound, objective, self._best.gross) > max(self._settings.tolerance, 1e-8):
+        if self._bound - objective > max(self._settings.tolerance, 1e-8) * magnitude(
+            objective, self._best.gross
+        ):
             raise SolverError(f"The L-shaped method's bound passed its own objective. {USUAL_CAUSE}")
         return Result(status, self._best.x, objective, min(self._bound, objective), self._gap, self._passes)
 

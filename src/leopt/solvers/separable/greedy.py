@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from leopt.core import Floats, Integers, sums
@@ -9,12 +11,24 @@ from leopt.solvers.program import Program
 from leopt.solvers.separable.curves import Curves
 
 
-def greedy(first: Program, curves: Curves, variable: Integers) -> Floats | None:
+class Relaxed(NamedTuple):
+    """`x` minimizes the objective plus `price * use @ x` within the bounds, and fills the row `use`."""
+
+    x: Floats
+    lower: Floats
+    upper: Floats
+    use: Floats
+    price: float
+
+
+def greedy(first: Program, curves: Curves, variable: Integers) -> Relaxed | None:
     """The optimum under the bounds and the row that it would otherwise miss by most. None if there is none.
 
     Every other row, and the need for whole numbers, is left for the caller to check.
     """
-    own, lower, upper = np.flatnonzero(variable >= 0), first.lower.copy(), first.upper.copy()
+    own = np.flatnonzero(variable >= 0)
+    lower = np.where(first.integer, np.ceil(first.lower - 1e-9), first.lower)
+    upper = np.where(first.integer, np.floor(first.upper + 1e-9), first.upper)
     lower[variable[own]] = np.maximum(lower[variable[own]], curves.lower[own])
     upper[variable[own]] = np.minimum(upper[variable[own]], curves.upper[own])
     if len(own) < len(lower) or (lower > upper).any():
@@ -25,13 +39,14 @@ def greedy(first: Program, curves: Curves, variable: Integers) -> Floats | None:
     x = edges[own, np.count_nonzero(slope < -1e-11, axis=1)]
     if not np.isfinite(x).all():
         return None
+    free = Relaxed(x, lower, upper, np.zeros(len(x)), 0.0)
     if not len(first.row_lower):
-        return x
+        return free
     activity = sums(first.row, first.value * x[first.column], len(first.row_lower))
     row = int(np.maximum(activity - first.row_upper, first.row_lower - activity).argmax())
     excess = activity[row] - np.clip(activity[row], first.row_lower[row], first.row_upper[row])
     if not excess:
-        return x
+        return free
 
     # Give up the pieces that cost least for each unit of the row that they free.
     entries = np.flatnonzero((first.row == row) & (first.value != 0))
@@ -41,11 +56,12 @@ def greedy(first: Program, curves: Curves, variable: Integers) -> Floats | None:
     )
     owner, piece = np.nonzero(reachable[:, 1:] > reachable[:, :-1])
     freed = (reachable[owner, piece + 1] - reachable[owner, piece]) * abs(use[owner, 0])
-    order = np.argsort(-slope[column[owner], piece] / use[owner, 0])
+    prices = -slope[column[owner], piece] / use[owner, 0]
+    order = np.argsort(prices)
     total = np.cumsum(freed[order])
-    last = int(np.searchsorted(total, abs(excess)))
+    last = int(np.searchsorted(total, abs(excess) * (1 - 1e-13)))
     if last == len(order):
         return None
     taken = np.append(freed[order[:last]], abs(excess) - (total[last - 1] if last else 0.0))
     x[column] -= sums(owner[order[: last + 1]], taken, len(column)) / use[:, 0]
-    return x
+    return Relaxed(x, lower, upper, sums(column, use[:, 0], len(x)), max(float(prices[order[last]]), 0.0))

@@ -12,6 +12,7 @@ from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
 from leopt.solvers.program import FEASIBILITY, first_stage, relative_gap
 from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.greedy import greedy
+from leopt.solvers.separable.knapsack import knapsack
 from leopt.solvers.separable.refinement import Refinement
 from leopt.solvers.separable.structure import Structure
 
@@ -64,12 +65,35 @@ class _Search:
             self._best = replace(self._best, x=x, objective=objective)
             self._gross = float(abs(first.cost) @ abs(x) + abs(costs).sum())
 
+    def _prove(self, bound: float, rounds: int = 0) -> None:
+        bound = min(max(self._best.bound, bound), self._best.objective)
+        gap = relative_gap(self._best.objective, bound, self._gross)
+        self._best = replace(self._best, bound=bound, gap=gap, iterations=rounds)
+
+    def _without_a_solver(self) -> None:
+        first, structure, curves = self._first, self._structure, self._curves
+        if (structure.variable[structure.tenders[0]] < 0).any():
+            return
+        relaxed = greedy(first, curves, structure.variable)
+        if relaxed is None:
+            return
+        self._consider(relaxed.x)
+        bound = self._best.objective
+        if self._best.x is None:
+            bound = float(
+                first.cost @ relaxed.x + first.offset + curves.cost(structure.tender(relaxed.x)).sum()
+            )
+            if relaxed.use.any() and first.integer[relaxed.use != 0].all():
+                whole, rise = knapsack(relaxed, first.cost, curves)
+                self._consider(whole)
+                bound += rise
+        self._prove(bound)
+
     def run(self, settings: Settings) -> Result:
         first, structure = self._first, self._structure
-        if (structure.variable[structure.tenders[0]] >= 0).all():
-            self._consider(greedy(first, self._curves, structure.variable))
-        if self._best.x is not None:  # the optimum of a relaxation is feasible
-            return replace(self._best, bound=self._best.objective, gap=0.0)
+        self._without_a_solver()
+        if self._best.gap <= settings.tolerance:
+            return self._best
 
         model, relaxed = Refinement(first, self._curves, structure), not first.cones
         for rounds in range(1, _MOST_ROUNDS + 1):
@@ -77,10 +101,8 @@ class _Search:
             if answer.status == "infeasible" or answer.status == "unbounded":
                 raise NoOptimumError
             self._consider(answer.z)
-            bound = min(max(self._best.bound, answer.bound), self._best.objective)
-            gap = relative_gap(self._best.objective, bound, self._gross)
-            self._best = replace(self._best, bound=bound, gap=gap, iterations=rounds)
-            is_proved = gap <= settings.tolerance
+            self._prove(answer.bound, rounds)
+            is_proved = self._best.gap <= settings.tolerance
             if answer.status != "optimal" or answer.z is None or settings.is_late:
                 stop = "limit" if answer.status == "optimal" else answer.status
                 return self._best if is_proved and stop == "limit" else replace(self._best, status=stop)

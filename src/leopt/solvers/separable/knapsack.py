@@ -1,0 +1,71 @@
+"""Whole numbers under one binding row: a knapsack of unit steps around the greedy optimum.
+
+Measured against the row's price, no step from that optimum gains, and few lose so little that they could be
+part of a better answer. Dynamic programming over those few proves in milliseconds what takes branch and
+bound many seconds.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leopt.core import Floats
+from leopt.solvers.separable.curves import Curves
+from leopt.solvers.separable.greedy import Relaxed
+
+_DEPTH = 12  # steps each way for each variable
+_MOST_STATES = 2_000_000
+
+
+def knapsack(relaxed: Relaxed, cost: Floats, curves: Curves) -> tuple[Floats, float]:
+    """A whole decision that meets the row, and how far above the relaxed optimum every such decision lies."""
+    use, price = relaxed.use, relaxed.price
+    x = np.where(use > 0, np.floor(relaxed.x + 1e-9), np.where(use < 0, np.ceil(relaxed.x - 1e-9), relaxed.x))
+    slack = float(use @ (relaxed.x - x))
+
+    points = x + np.arange(-_DEPTH - 1, _DEPTH + 2)[:, None]
+    others = np.zeros(len(curves) - len(x))
+    priced = np.array([curves.cost(np.append(point, others))[: len(x)] for point in points])
+    priced += (cost + price * use) * points
+    barred = (points < relaxed.lower) | (points > relaxed.upper) | (use == 0)
+    # The losses of going down, then up: in total, and for the last step alone.
+    total = np.where(barred, np.inf, np.maximum(priced - priced[_DEPTH + 1], 0.0))
+    total = np.stack([total[_DEPTH::-1], total[_DEPTH + 2 :]])
+    way, depth, variable = np.nonzero(total[:, :-1] < price * slack)
+    losses = total[way, depth, variable] - np.where(depth > 0, total[way, depth - 1, variable], 0.0)
+    order = np.argsort(losses, kind="stable")
+    variable, step = variable[order], 2.0 * way[order] - 1
+    taken, proved = _best_steps(step * use[variable], losses[order], slack, price)
+    np.add.at(x, variable[taken], step[taken])
+    return x, min(proved, float(total[:, -1].min()))
+
+
+def _best_steps(weights: Floats, losses: Floats, slack: float, price: float) -> tuple[list[int], float]:
+    """The steps within `slack` whose losses, plus the price of what slack is left, are least, and that least.
+
+    Past the limit on states, the best so far and a lower bound.
+    """
+    weight, loss, parents = np.zeros(1), np.zeros(1), []
+    best, best_at, states, proved = price * slack, (0, 0), 0, np.inf
+    for step_weight, step_loss in zip(weights, losses, strict=True):
+        if step_loss >= best or states > _MOST_STATES:
+            proved = step_loss
+            break
+        count = len(weight)
+        weight, loss = np.append(weight, (weight + step_weight).round(11)), np.append(loss, loss + step_loss)
+        # A state stays only if every lighter one costs more.
+        true_cost = loss - price * weight
+        kept = np.flatnonzero(loss <= best)
+        kept = kept[np.lexsort((true_cost[kept], weight[kept]))]
+        kept = kept[true_cost[kept] < np.minimum.accumulate(np.append(np.inf, true_cost[kept][:-1]))]
+        weight, loss, states = weight[kept], loss[kept], states + len(kept)
+        parents.append(np.divmod(kept, count))
+        excess = np.where(weight <= slack + 1e-9, loss + price * (slack - weight), np.inf)
+        if excess.min() < best:
+            best, best_at = float(excess.min()), (len(parents), int(excess.argmin()))
+
+    (last, state), taken = best_at, []
+    for step in reversed(range(last)):
+        is_taken, state = (part[state] for part in parents[step])
+        taken += [step] if is_taken else []
+    return taken, min(best, proved)
