@@ -179,6 +179,11 @@ def test_a_model_without_labels_needs_its_targets_named(leopt, days):
     leopt.write("shop.py", leopt.read("shop.py").replace(", labels=labels", ""))
     assert "--target COL" in leopt.error(DECIDE)
     assert_allclose(values(leopt.json(f"{DECIDE} --target [red] --target fish")), expected[:, ::-1])
+    for command in (
+        f"{DECIDE} --target [red] fish",
+        DECIDE.replace("decide", "decide --target [red]") + " --target=fish",
+    ):
+        assert_allclose(values(leopt.json(command)), expected[:, ::-1])
 
 
 def test_known_from_a_number_or_a_column(leopt, days):

@@ -219,3 +219,35 @@ def test_long_work_is_logged_on_standard_error(monkeypatch, capsys):
                 break
             time.sleep(0.01)
     assert "Solving [red], step 3, objective 1.5, " in logged
+
+
+@pytest.mark.parametrize("options", ["--samples many", "--bogus", "extra"])
+def test_a_usage_error_is_json_too(shop, options):
+    assert options.split()[0] in shop.json(f"solve smps {options}", status=2)["message"]
+
+
+def test_a_model_file_keeps_its_encoding_and_cannot_move_the_other_paths(shop):
+    source = f"# coding: cp1252\n{shop.read('shop.py').replace('fish', 'bœuf')}import os\nos.chdir('smps')\n"
+    (shop.folder / "m.py").write_text(source, "cp1252")
+    shop.write("s.csv", SCENARIOS.replace("Fish", "bœuf"))
+    assert shop.json(f"solve m.py {TABLE}")["objective"] == pytest.approx(31.5)
+
+
+def test_out_does_not_replace_the_file_that_is_printed_to(shop):
+    shop.write("log", "earlier\n")
+    with open("log", "a") as log:
+        run = subprocess.run([sys.executable, "-m", "leopt", "solve", "smps", "--out", "log"], stderr=log)
+    assert run.returncode == 2
+    assert shop.read("log").startswith("earlier\nError: Cannot write log")
+
+
+def test_evaluate_notes_other_known_values_and_saves_a_table(shop):
+    saved = shop(f"solve shop.py {TABLE} --known shelf=500 --json").stdout
+    (shop.folder / "d.json").write_text(saved, "utf-16")  # as PowerShell redirects it
+    command = f"evaluate shop.py {TABLE} --decision d.json"
+    assert "made for shelf = 500" in shop.json(command)["notes"][0]
+    assert shop.json(f"{command} --known shelf=500 --out v.csv")["notes"] == []
+    assert shop.read("v.csv").split() == ["value,weight", "18.0,0.5", "42.0,0.25", "48.0,0.25"]
+    for known in {"shelf": [1000]}, None:
+        shop.write("d.json", json.dumps(json.loads(saved) | {"known": known}))
+        assert shop.json(command)["notes"] == []

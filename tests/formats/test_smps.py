@@ -257,3 +257,21 @@ def test_choosing_among_files(tmp_path):
 def test_reading_needs_neither_pandas_nor_scipy(tmp_path):
     script = "import sys, leopt; leopt.read_smps(sys.argv[1]); print({'pandas', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script, write(tmp_path)], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("plain", "variant"),
+    [
+        (" X1 STOCK -1\n", " X1 STOCK -1 $ bought early\n  * a remark\n"),
+        ("OBJSENSE\n MAX\n", "OBJSENSE\nMAX\n"),
+        (" BV X2\n", " BV X2 1\n"),
+    ],
+)
+def test_spellings_that_other_readers_accept(tmp_path, plain, variant):
+    core = CORE.replace("ROWS", "OBJSENSE\n MAX\nROWS").replace("BOUNDS\n", "BOUNDS\n BV X2\n")
+    problem, scenarios = read_smps(write(tmp_path, core=core))
+    assert plain in core
+    (tmp_path / "shop.cor").write_text(core.replace(plain, variant), "utf-16")
+    other, _ = read_smps(tmp_path)
+    assert other.maximize
+    assert_equal(dense(other, scenarios.mean), dense(problem, scenarios.mean))

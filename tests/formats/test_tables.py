@@ -37,6 +37,7 @@ VARIANTS = {
     "thousands": SEMICOLONS.replace("1200,25", "1.200,25").replace("1010", "1.010"),
     "money": CLEAN.replace("1200.25", '"$1,200.25"').replace("1010", '"$1,010"'),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "header": CLEAN.replace("day,sky,rain,sales", ' Day, "SKY",Rain\xa0,Sales '),
     "title": "Sales, by day\n\n" + CLEAN,
     "padded title": "sep=;\nSales, by day;;;\n;;;\n" + SEMICOLONS,
@@ -114,12 +115,32 @@ def test_an_ambiguous_order_of_dates_asks_for_the_format(read):
         ('a,b\n1,"2\n3,4\n', "quote"),
         (CLEAN + "Total,,2.625,3190.25\n", "line 5: this looks like a row of totals"),
         ("a\n\n1\ncafé\n".encode("cp1252"), "line 4: this is not utf-8 text.*--encoding"),
-        (CLEAN.encode("utf-16"), "--encoding utf-16"),
+        (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
+        (CLEAN + ",Total,,3190.25\n", "line 5: this looks like a row of totals"),
+        (CLEAN + "Average,,0.875,1063\n", "line 5: this looks like a row of totals"),
+        (CLEAN + ",,2.625,3190.25\n", "line 5: this looks like a row of totals"),
+        (SEMICOLONS + ";;;3.190,25\n", "line 5: this looks like a row of totals"),
+        ('a,b,note\n1,2,"big\n3,4,ok\n5,6,12" pan\n7,8,x\n', "line 2: a quote is left open"),
     ],
 )
 def test_refusals_name_the_cause(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1,2,a;b\n3,4,c;d\n5,6,e;f\n7,8,g;h",
+        "1,2,a|b\n3,4,c|d\n5,6,e|f\n7,8,g|h",
+        '1,2,"late,\nby 5"\n3,4,b\n5,6,c\n7,8,d',
+        "1,2,good\n3,4,poor\n5,6,good\n7,8,average",
+        "1,2,a\n3,4,b\n5,6,c\n7,8,",
+        "1,2,a\n3,4,b\n5,6,c\n9,8,",
+    ],
+)
+def test_a_column_of_text_does_not_disturb_the_numbers(read, rows):
+    assert list(read(f"a,b,note\n{rows}\n").numbers("b")["b"]) == [2, 4, 6, 8]
 
 
 def test_encodings_and_gzip(read, tmp_path):

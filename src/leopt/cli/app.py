@@ -8,6 +8,7 @@ import typer
 from leopt import __version__
 from leopt.cli import options
 from leopt.cli.options import COLUMNS, FORECAST
+from leopt.cli.parsing import Command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -27,7 +28,7 @@ def leopt(
     """From a table of history and an optimization model to a decision. Start with: leopt demo"""
 
 
-@app.command()
+@app.command(cls=Command)
 def demo(as_json: options.AsJson = False) -> None:
     """Plan a bakery's day from its history, and compare with a point forecast."""
     from leopt.cli.demo import run_demo
@@ -36,14 +37,14 @@ def demo(as_json: options.AsJson = False) -> None:
     execute(run_demo, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def solve(
     model: options.Model,
     scenarios: options.ScenarioTable = None,
     weights: options.Weights = None,
     samples: options.Samples = None,
     seed: options.Seed = 0,
-    method: Annotated[str, typer.Option(metavar="M", help="auto, extensive or lshaped.")] = "auto",
+    method: Annotated[str, typer.Option(metavar="M", help="auto, extensive, lshaped or separable.")] = "auto",
     tolerance: Annotated[float, typer.Option(metavar="GAP", help="The relative gap to prove.")] = 1e-6,
     time_limit: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Stop with the best decision so far.")
@@ -74,7 +75,7 @@ def solve(
     )
 
 
-@app.command()
+@app.command(cls=Command)
 def evaluate(
     model: options.Model,
     decision: Annotated[
@@ -91,7 +92,9 @@ def evaluate(
     jobs: options.Jobs = 1,
     known: options.Known = None,
     maximize: options.Maximize = False,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the result as JSON.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the result as JSON, or the values as .csv.")
+    ] = None,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",
     separator: options.Separator = None,
@@ -122,7 +125,7 @@ def _columns(help: str, metavar: str = "COL") -> typer.models.OptionInfo:
     return typer.Option(metavar=metavar, help=help, rich_help_panel=COLUMNS)
 
 
-@app.command()
+@app.command(cls=Command)
 def decide(
     model: options.Model,
     history: Annotated[

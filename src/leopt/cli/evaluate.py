@@ -16,7 +16,7 @@ from leopt.cli.running import Result
 from leopt.cli.scenarios import ScenarioChoice
 from leopt.cli.terminal import number
 from leopt.core import Decision, Evaluation, InputError, Layout, Progress, Reporter
-from leopt.formats.text import Spelling, check_output, extension, read_text, write_text
+from leopt.formats.text import TEXT_TABLES, Spelling, check_output, extension, read_text, write_text
 from leopt.solvers import evaluate
 
 
@@ -44,9 +44,20 @@ def run_evaluate(
     evaluation = evaluate(
         model.problem, decision, distribution, known=parse_known(known), progress=progress, **settings
     )
+    made_for = saved["known"] if isinstance(saved.get("known"), dict) else {}
+    for name, value in evaluation.known.items():
+        # `decide` lists a value that came from a column row by row.
+        if name in made_for and made_for[name] not in (used := np.asarray(value).tolist(), [used]):
+            notes.append(f"The decision was made for {name} = {made_for[name]}. Repeat --known to keep it.")
     evaluation = replace(evaluation, notes=(*notes, *evaluation.notes))
     record = attributes(evaluation)
-    if out:
+    if out and extension(out) in TEXT_TABLES:
+        import pandas as pd
+
+        from leopt.formats.tables import write_table
+
+        write_table(out, pd.DataFrame({"value": evaluation.values, "weight": evaluation.weights}))
+    elif out:
         write_text(out, to_json(record))
     return Result(record, _display(evaluation))
 
@@ -82,7 +93,8 @@ def _saved_decision(path: Path, record: Mapping[str, Any]) -> Any:
     if record["format"] != FORMAT:
         raise InputError(f"{path} has format {record['format']!r}, but this leopt reads format {FORMAT}.")
     found = record.get("decisions", [record.get("decision")])
-    count = sum(one is not None for one in found) if isinstance(found, list) else 0
+    found = [one for one in found if one is not None] if isinstance(found, list) else []
+    count = len(found)
     if count != 1:
         raise InputError(f"{path} holds {count} decisions, but evaluate takes one.")
     return found[0]

@@ -1,8 +1,10 @@
 """The MODEL argument, and the values of its known parameters."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import chdir
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -10,7 +12,6 @@ from typing import Any, NamedTuple
 from leopt.core import Distribution, InputError, Layout, Problem, Progress, Reporter, listing
 from leopt.formats import read_smps
 from leopt.formats.smps.files import find_files
-from leopt.formats.text import read_text
 
 
 class Model(NamedTuple):
@@ -51,13 +52,17 @@ def _type_name(value: object) -> str:
 
 def _run(path: Path) -> dict[str, Any]:
     """Run the file as an import would, so that it finds its neighbours and skips its `__main__` block."""
-    source = read_text(path, errors="replace")
-    if "\0" in source:
+    try:
+        source = path.read_bytes()  # Python decodes it, by its own rules
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if b"\0" in source:
         raise InputError(f"{path} is not Python source in UTF-8.")
     module = sys.modules["leopt_model"] = ModuleType("leopt_model")
     module.__file__ = str(path.resolve())
     sys.path.insert(0, str(path.resolve().parent))
-    exec(compile(source, str(path), "exec"), vars(module))
+    with chdir(os.curdir):  # the other paths must keep their meaning if it changes folder
+        exec(compile(source, str(path), "exec"), vars(module))
     return vars(module)
 
 

@@ -16,7 +16,7 @@ from leopt.cli.scenarios import ScenarioChoice
 from leopt.cli.statuses import exit_status
 from leopt.cli.terminal import counted, number
 from leopt.core import Progress, Reporter, Solution
-from leopt.formats.text import check_output, extension, write_text
+from leopt.formats.text import TEXT_TABLES, check_output, extension, write_text
 from leopt.solvers import solve
 
 
@@ -42,7 +42,7 @@ def run_solve(
         "samples": choice.samples,
         "seed": choice.seed,
     }
-    if out and extension(out) not in (".csv", ".tsv"):
+    if out and extension(out) not in TEXT_TABLES:
         write_text(out, to_json(record))
     elif out and solution.decision is not None:
         from leopt.formats.tables import write_table

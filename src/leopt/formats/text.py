@@ -1,9 +1,11 @@
 """Reading and writing whole text files."""
 
+import codecs
 import gzip
 import os
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from leopt.core import InputError
 
 MOST_BYTES = 500_000_000
 BINARY_TABLES = (".xls", ".xlsx", ".xlsm", ".ods", ".parquet", ".feather", ".zip")
+TEXT_TABLES = (".csv", ".tsv")
 _CHUNK = 1 << 22
 
 
@@ -37,6 +40,8 @@ def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> st
                 data += chunk
                 if len(data) > MOST_BYTES:
                     raise InputError(f"{path} holds more than the limit of {MOST_BYTES:,} bytes of text.")
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as Excel and PowerShell write
+            encoding = "utf-16"
         text = data.decode(encoding, errors)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
@@ -46,7 +51,7 @@ def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> st
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
             f"{path}, line {line}: this is not {encoding} text. Save it as UTF-8, or name a table's "
-            "encoding, such as --encoding cp1252 or --encoding utf-16."
+            "encoding, such as --encoding cp1252."
         ) from None
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -60,6 +65,10 @@ def check_output(path: Path | None, inputs: Iterable[Path | None]) -> None:
     if os.path.exists(path):
         if any(source and os.path.exists(source) and path.samefile(source) for source in inputs):
             raise InputError(f"{path} is an input, so it will not be overwritten. Choose another name.")
+        for stream in (1, 2):  # /dev/stdout leads to the file behind it, which a write would replace
+            with suppress(OSError):
+                if os.path.samestat(path.stat(), os.fstat(stream)):
+                    raise InputError(f"Cannot write {path}: leopt prints there. Use --json, or name a file.")
         if not path.is_file():
             raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
     if not os.path.isdir(path.parent):

@@ -210,7 +210,8 @@ class Core:
                 known = ", ".join(_VALUED_BOUNDS + _PLAIN_BOUNDS)
                 raise source.error(line, f"the bound type {kind!r} is not supported. These are: {known}.")
             # The set's name is optional, and so is a value that the type does not need.
-            valued = kind in _VALUED_BOUNDS or len(rest) == 3
+            has_no_set = len(rest) == 2 and rest[0] in self.columns and rest[1] not in self.columns
+            valued = kind in _VALUED_BOUNDS or len(rest) == 3 or has_no_set
             if len(rest) - valued not in (1, 2):
                 raise source.malformed(line, fields, "a bound type, a set, a column and a value")
             value = source.limit(rest.pop(), line) if valued else 0.0

@@ -49,7 +49,9 @@ class Source:
         # Some files indent their headers, so a line of keywords alone is a header too.
         keywords = "|".join([*supported, "ENDATA"])
         headers = re.compile(
-            rf"\n(?:[^\s*].*|[ \t]++(?:{keywords})(?:[ \t]++(?:{_OPTIONS}))*+[ \t]*+(?![^\n]))", re.IGNORECASE
+            r"\n(?!(?:MAX|MIN)(?:IMIZE)?[ \t]*+\n)"  # the word under OBJSENSE need not be indented
+            rf"(?:[^\s*].*|[ \t]++(?:{keywords})(?:[ \t]++(?:{_OPTIONS}))*+[ \t]*+(?![^\n]))",
+            re.IGNORECASE,
         )
         text = self._text
         section = Section("", [], 0, 0, 0)
@@ -82,7 +84,10 @@ class Source:
             end = section.end if end < 0 else end
             for record in text[start + 1 : end].split("\n"):
                 line += 1
-                if (fields := record.split()) and record[0] != "*":
+                fields = record.split()
+                if "$" in fields:  # MPS's comment to the end of the line
+                    del fields[fields.index("$") :]
+                if fields and record[0] != "*" and fields[0] != "*":
                     yield line, fields
             start = end
 

@@ -8,16 +8,18 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from leopt.core import InputError, Layout, listing
-from leopt.formats.tables.cells import kind_of
+from leopt.formats.tables.cells import is_missing, kind_of, readings
 from leopt.formats.tables.table import UNNAMED, Table
 from leopt.formats.text import BINARY_TABLES, Spelling, extension, read_text, write_text
 
 _SEPARATORS = "\t;|,"  # the comma comes last because it may be the decimal mark
 _NO_SEPARATOR = "\x1f"
 _SAMPLE = 60
+_SUMMARY = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|average)(?: ?:)?", re.IGNORECASE)
 _FORMULA = r"'*\s*[-=+@]"
 
 
@@ -43,9 +45,30 @@ def read_table(path: Path, spelling: Spelling | None = None, labels: Layout | No
     used = (header != "") | (cells != "").any()
     header, cells = header[used], cells.loc[:, used]
     cells.columns = _names(path, header, cells, labels or Layout())
-    if re.fullmatch(r"(grand )?totals?:?|sum", cells.iloc[-1, 0], re.IGNORECASE):
+    if _ends_in_totals(cells):
         raise InputError(f"{path}, line {cells.index[-1]}: this looks like a row of totals. Remove it.")
     return Table(path, cells, spelling._replace(separator=separator))
+
+
+def _ends_in_totals(cells: pd.DataFrame) -> bool:
+    """Whether the last row has a label such as Total, or else sums the rows above in place of any label."""
+    above, last = cells.iloc[:-1], cells.iloc[-1]
+    is_partial = any((above[name] != "").all() for name in last.index[last == ""])
+    # Such a word may also be a category: then it repeats, or its row is complete.
+    labels = last if is_partial else last.iloc[:1]
+    if any(_SUMMARY.fullmatch(text) and (above[name] != text).all() for name, text in labels.items()):
+        return True
+    if len(above) < 3 or not is_partial:
+        return False
+    sums = 0
+    for name, text in last[last != ""].items():
+        counts = above[name].value_counts()
+        numbers = [{".": 0.0, ",": 0.0} if is_missing(one) else readings(one) for one in counts.index]
+        sums += any(
+            total != 0 and np.isclose(np.dot([one.get(mark, np.nan) for one in numbers], counts), total)
+            for mark, total in readings(text).items()
+        )
+    return sums > (last != "").sum() / 2
 
 
 def _sniff(text: str) -> str:
@@ -56,7 +79,10 @@ def _sniff(text: str) -> str:
         with_commas = [line.strip() for line in lines[1:]]
         if all(kind_of(line.strip('"')) in ("number", "empty") for line in with_commas):
             return _NO_SEPARATOR
-    for separator in _SEPARATORS:
+    # If the first line has as many commas as the rows, a separator that it lacks is part of their text.
+    header = "".join(lines[:1])
+    commas_agree = all(line.count(",") == header.count(",") for line in body)
+    for separator in sorted(_SEPARATORS, key=lambda one: commas_agree and one not in header):
         if sum(separator in line for line in body) > len(body) / 2:
             with suppress(csv.Error):
                 return csv.Sniffer().sniff("".join(body), separator).delimiter
@@ -83,7 +109,19 @@ def _cells(path: Path, text: str, separator: str) -> pd.DataFrame:
     cells = cells[(cells != "").any(axis=1)]
     if cells.empty:
         raise InputError(f"{path} is empty.")
+    if '"' in text:
+        _check_quotes(path, cells, separator)
     return cells
+
+
+def _check_quotes(path: Path, cells: pd.DataFrame, separator: str) -> None:
+    """Two stray quotes make one cell of the rows between them, and those would go missing."""
+    width = int((cells.head(_SAMPLE) != "").sum(axis=1).median())
+    for _, column in cells.items():
+        for line, text in column[column.str.contains("\n", regex=False)].items():
+            rows = [row.split(separator) for row in text.split("\n")[1:]]
+            if any(len(row) >= width and {"number", "date"} & set(map(kind_of, row)) for row in rows):
+                raise InputError(f"{path}, line {line}: a quote is left open, and takes in the rows below.")
 
 
 def _header_line(cells: pd.DataFrame) -> int:
