@@ -178,7 +178,7 @@ def shifted_programs(count):
 
 def test_warm_starts_between_programs_keep_each_optimal():
     programs = shifted_programs(20)
-    for solution, program in zip(solve_each(programs, 100), programs, strict=True):
+    for solution, program in zip(solve_each(programs, 1000), programs, strict=True):
         assert (solution.method, solution.status) == ("lshaped", "optimal")
         assert solution.objective == pytest.approx(
             leopt.solve(*program, method="extensive").objective, rel=1e-6
@@ -192,7 +192,10 @@ def test_processes_give_the_same_solutions_and_errors_in_turn(monkeypatch):
     found = {1: [], 2: []}
     for jobs, decisions in found.items():
         with pytest.raises(leopt.InputError, match="expected 6 values"):
-            decisions.extend(solution.decision for solution in solve_each(programs, 50, n_jobs=jobs))
+            decisions.extend(
+                solution.decision
+                for solution in solve_each(programs, 50, method=METHODS["kernel"], n_jobs=jobs)
+            )
     assert len(found[1]) == 40
     assert found[1] == found[2]
 

@@ -23,8 +23,11 @@ _MOST_STORED = 2**29  # bytes of bases
 
 
 def kernel_pays(size: int, repeats: int = 1) -> bool:
-    """Whether HiGHS would spend longer on this many extensive forms than the kernel takes to load."""
-    return bool(repeats * (size / 100_000) ** 1.3 > 1)
+    """Whether HiGHS would spend longer on this many extensive forms than the kernel takes to load.
+
+    Below the least size, the extensive form beats even a loaded kernel.
+    """
+    return bool(size > 10_000 and max(repeats / 3, 1) * (size / 200_000) ** 1.4 > 1)
 
 
 class Recourse:
