@@ -298,3 +298,13 @@ def test_restaurant(leopt, data, option, forecaster):
         f"decide {option} --rows 574 --for next.csv", restaurant.__file__, features, "--targets", targets
     )
     assert_allclose(values(result), expected, atol=1e-6)
+
+
+def test_a_time_series_takes_a_missing_covariate(leopt, days):
+    days.loc[[3, 17], "heat"] = np.nan
+    days[:40].to_csv("history.csv")
+    days[40:41].drop(columns=ITEMS).to_csv("next.csv", index=False)
+    table, problem = days.set_index("day"), runpy.run_path("shop.py")["problem"]
+    X = table[["sky", "heat"]]
+    expected = Prescriber(problem, TimeSeries(fill=True)).fit(X[:40], table[ITEMS][:40]).decide(X[40:41])
+    assert_allclose(values(leopt.json(DECIDE, "--forecaster", "series", "--time", "day")), expected)

@@ -48,3 +48,32 @@ def test_dates_categories_and_gaps_are_learned():
     assert_allclose(fitted.predict(X[70:]), y[70:])
     assert Residuals(default_pipeline()).fit(X, y).kind_ == "cross_validated"  # the median is a fitted step
     assert Residuals(default_pipeline()).fit(X.dropna(), y[X.dropna().index]).kind_ == "jackknife"
+
+
+def test_numbers_held_as_objects_are_numbers():
+    heat = np.random.default_rng(0).normal(size=60)
+    X = pd.DataFrame({"heat": heat.astype(object), "one": 1})
+    assert_allclose(default_pipeline().fit(X, 3 * heat).predict(X), 3 * heat, atol=1e-9)
+
+
+@pytest.mark.parametrize("spell", [lambda dates: dates.date, lambda dates: dates.to_period()])
+def test_date_objects_and_periods_give_the_calendar(spell):
+    dates = pd.date_range("2024-01-01", periods=60)
+    X, y = pd.DataFrame({"when": spell(dates), "one": 1}), 5.0 * (dates.day_of_week == 5)
+    assert_allclose(default_pipeline().fit(X, y).predict(X), y, atol=1e-9)
+
+
+def test_a_fold_too_short_for_the_calendar_still_gives_residuals():
+    X, y = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=21)}), np.arange(21.0)
+    fitted = Residuals(default_pipeline(), "cross_validated", cv=[(range(14), range(14, 21))]).fit(X, y)
+    assert_allclose(fitted.residuals_.ravel(), y[14:] - y[:14].mean())
+    with pytest.raises(InputError, match="no features to forecast from"):
+        Residuals(default_pipeline()).fit(X[:14], y[:14])
+
+
+def test_the_default_scale_has_the_regressors_calendar():
+    X = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=280)})
+    y = np.random.default_rng(0).normal(size=280) * np.where(X["when"].dt.day_of_week == 5, 10, 1)
+    fitted = Residuals(default_pipeline(), scale=True).fit(X, y)
+    friday, saturday = (one.values.std() for one in fitted.distributions(X[4:6]))
+    assert saturday > 4 * friday

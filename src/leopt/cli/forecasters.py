@@ -19,7 +19,7 @@ from leopt.learn import (
     Residuals,
     TimeSeries,
 )
-from leopt.learn.preparation import CALENDAR, ColumnTypes, default_pipeline, encoder
+from leopt.learn.preparation import CALENDAR, default_pipeline, table_encoder
 from leopt.learn.residuals import KINDS
 
 # The forecasters that each option applies to.
@@ -92,14 +92,15 @@ class ForecastChoice(NamedTuple):
                 "smoothing" if self.smoothing else "arima",
                 "normal" if self.normal else "bootstrap",
             )
-            return TimeSeries(model, season=self.season, log=self.log, errors=errors, seed=self.seed)
-        steps = make_pipeline(ColumnTypes(calendar), encoder(standardize=self.forecaster == "local"))
-        if self.forecaster == "coefficients":
-            return RandomCoefficients(steps, not self.uncorrelated, self.additive, seed=self.seed)
-        if self.forecaster == "local":
-            return LocalWeights(
-                self.local or "knn", preprocessing=steps if calendar else None, seed=self.seed
+            return TimeSeries(
+                model, season=self.season, log=self.log, errors=errors, fill=True, seed=self.seed
             )
+        if self.forecaster == "coefficients":
+            basis = table_encoder(calendar, standardize=False, most_categories=None)
+            return RandomCoefficients(basis, not self.uncorrelated, self.additive, seed=self.seed)
+        if self.forecaster == "local":
+            encoder = table_encoder(calendar, distances=True)
+            return LocalWeights(self.local or "knn", preprocessing=encoder, seed=self.seed)
         regressors: dict[str, Any] = {
             "ols": LinearRegression(),
             "ridge": make_pipeline(StandardScaler(), Ridge()),

@@ -10,11 +10,13 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_array
 
 from leopt.core import Floats, InputError, Scenarios
+from leopt.learn.arguments import check_switch
+from leopt.learn.failures import explained
 from leopt.learn.features import as_given
 from leopt.learn.forecaster import Forecaster
 from leopt.learn.least_squares import Decomposition
 from leopt.learn.normal import SAMPLES, check_samples, covariance_root, standard_normal
-from leopt.learn.regression import check_switch, explained, seeded
+from leopt.learn.regression import seeded
 
 COLLINEAR = 1e-9  # the smallest singular value that counts, with each column scaled to its range
 

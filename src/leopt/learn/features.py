@@ -20,7 +20,12 @@ class Cell(NamedTuple):
     value: Any
 
     def __str__(self) -> str:
-        return f"column {self.column!r}, row {self.row}"
+        return f"column {self.column!r}, row {label_text(self.row)}"
+
+
+def label_text(label: Any) -> str:
+    """A row's label for a message: a date goes without its midnight."""
+    return str(label).removesuffix(" 00:00:00")
 
 
 def first_cell(column: pd.Series, where: Any) -> Cell:
@@ -61,6 +66,16 @@ def is_numeric(dtype: Any) -> bool:
     return bool(pd.api.types.is_numeric_dtype(dtype))
 
 
+def holds_numbers(column: pd.Series) -> bool:
+    """Also as Python objects, which a database or a stray None leaves behind."""
+    kinds = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+    return is_numeric(column.dtype) or pd.api.types.infer_dtype(column) in kinds
+
+
+def holds_dates(column: pd.Series) -> bool:
+    return column.dtype.kind == "M" or pd.api.types.infer_dtype(column) in ("date", "datetime", "period")
+
+
 class Features:
     """The columns of a training table."""
 
@@ -74,7 +89,8 @@ class Features:
                 values = pd.Index(table[name].dropna().unique().tolist())
             except TypeError:  # cells such as lists
                 continue
-            if dtype.kind == "O" and len(values) <= len(table) / 2:
+            is_category = not (dtype.kind == "m" or holds_numbers(table[name]) or holds_dates(table[name]))
+            if is_category and len(values) <= len(table) / 2:
                 self.categories[name] = values
 
     def rows(self, X: Any) -> pd.DataFrame:
@@ -138,8 +154,9 @@ class Features:
                 table[name] = values
         return table
 
-    def unseen(self, table: pd.DataFrame) -> Iterator[Cell]:
-        """For each categorical column, the first cell with a value that training never had."""
+    def unseen(self, table: pd.DataFrame) -> Iterator[str]:
+        """For each categorical column, a note on the first cell with a value that training never had."""
         for name, values in self.categories.items():
             if name in table.columns and (new := ~table[name].isin(values) & table[name].notna()).any():
-                yield first_cell(table[name], new)
+                cell = first_cell(table[name], new)
+                yield f"The history never had the category {cell.value!r} ({cell})."

@@ -48,15 +48,22 @@ class Forecaster(BaseEstimator, ABC):
 
     def distribution(self, x: Any = None) -> Scenarios:
         """The scenarios for one row of features, with a column per target."""
-        table = self._rows(x)
-        if len(table) != 1:
-            raise InputError(f"x must be one row, but it has {len(table):,}. For many, use distributions(X).")
-        return next(self._distributions(table))
+        return next(self._distributions(self._one_row(x)))
 
     def distributions(self, X: Any) -> Iterator[Scenarios]:
         """The scenarios for each row of `X` in turn. All the rows share one prediction."""
         table = self._rows(X)
         return self._distributions(table) if len(table) else iter(())
+
+    def notes(self) -> list[str]:
+        """What a user should know about the fit. A `Prescriber` repeats it with each plan."""
+        return []
+
+    def _one_row(self, x: Any) -> pd.DataFrame:
+        table = self._rows(x)
+        if len(table) != 1:
+            raise InputError(f"x must be one row, but it has {len(table):,}. For many, use distributions(X).")
+        return table
 
     def _rows(self, X: Any) -> pd.DataFrame:
         require_fit(self)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Floats, InputError, Layout, Scenarios, finite_numbers, listing
+from leopt.learn.arguments import check_choice
 from leopt.learn.features import Features
 from leopt.learn.forecaster import Forecaster
 
@@ -27,8 +28,7 @@ class GivenForecast(Forecaster):
         self.errors = errors
 
     def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
-        if self.errors not in ERRORS:
-            raise InputError(f"errors must be one of {listing(map(repr, ERRORS))}, not {self.errors!r}.")
+        check_choice("errors", self.errors, ERRORS)
         self.columns_ = self._matched(table, targets.shape[1])
         forecasts = self._forecasts(table)
         if np.array_equal(forecasts, targets) and np.ptp(targets, axis=0).any():
@@ -49,6 +49,13 @@ class GivenForecast(Forecaster):
         """Tie a list of `columns` to these columns of `Y`, for a caller that is about to reorder them."""
         if targets is not None and _is_list(self.columns) and len(self.columns) == len(targets):
             self.columns = _paired(targets, list(self.columns))
+
+    def name_targets(self, names: Sequence[str], table: pd.DataFrame) -> None:
+        """For a `Y` without column names: look in `table` for the forecasts of targets with these."""
+        pattern = "{}" if self.columns is None else self.columns
+        if isinstance(pattern, str) and "{}" in pattern:
+            wanted = [pattern.replace("{}", name) for name in names]
+            self.columns = wanted if set(wanted) <= set(table.columns) else self.columns
 
     def _forecasts(self, table: pd.DataFrame) -> Floats:
         return finite_numbers(table[self.columns_], "The forecasts in X", lambda at: self._place(table, at))

@@ -12,11 +12,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 from leopt.core import Floats, InputError, Scenarios, listing
+from leopt.learn.arguments import check_choice, check_seed
 from leopt.learn.coordinates import Coordinates, seeded_preprocessing
+from leopt.learn.failures import explained
 from leopt.learn.forecaster import Forecaster
 from leopt.learn.neighbourhoods import KERNELS, Fold, GivenNeighbours, Kernel, Leaves, Nearest, Rule
 from leopt.learn.out_of_sample import Sample
-from leopt.learn.regression import explained, seeded_clone
+from leopt.learn.regression import seeded_clone
 
 METHODS = ("knn", "kernel", "tree", "forest")
 MOST_HELD_OUT = 2000  # rows that score each size: more would make tuning quadratic in the history
@@ -95,10 +97,7 @@ class LocalWeights(Forecaster):
 
     def weights(self, x: Any) -> pd.Series:
         """The rows of history behind the scenarios for one row `x`: their weights by label, largest first."""
-        table = self._rows(x)
-        if len(table) != 1:
-            raise InputError(f"x must be one row, but it has {len(table):,}.")
-        rows, weights = next(self.rule_.around(self.coordinates_(table)))
+        rows, weights = next(self.rule_.around(self.coordinates_(self._one_row(x))))
         order = np.lexsort((rows, -weights))
         return pd.Series(weights[order] / weights.sum(), self.index_[rows[order]], name="weight")
 
@@ -111,7 +110,7 @@ class LocalWeights(Forecaster):
         return self.method[-1], self.method[:-1] if len(self.method) > 1 else "passthrough"
 
     def _rule(self, method: Any) -> Rule | GivenNeighbours:
-        seeded_clone(None, self.seed)  # a bad seed is an error whatever the method
+        check_seed(self.seed)
         if isinstance(method, KNeighborsRegressor):
             return GivenNeighbours(seeded_clone(method, self.seed))
         if isinstance(method, _TREES):
@@ -122,8 +121,7 @@ class LocalWeights(Forecaster):
                 f"{listing(kind.__name__ for kind in _TREES)} or a pipeline that ends in one, not "
                 f"{method!r}. For any other regressor, use Residuals(regressor)."
             )
-        if self.kernel not in tuple(KERNELS):
-            raise InputError(f"kernel must be one of {listing(map(repr, KERNELS))}, not {self.kernel!r}.")
+        check_choice("kernel", self.kernel, KERNELS)
         if method in ("knn", "kernel"):
             return Nearest() if method == "knn" else Kernel(self.kernel)
         model = DecisionTreeRegressor() if method == "tree" else RandomForestRegressor(max_features=1 / 3)

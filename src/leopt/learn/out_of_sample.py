@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold, check_cv
 from leopt.core import Floats, InputError, Integers
 from leopt.learn.left_out import Fold, LeftOut, OutOfBag, RankOne, Refits
 from leopt.learn.pipelines import Design, Learns
-from leopt.learn.regression import fit_regressor, ignore_unknown_categories, predict, seeded_clone
+from leopt.learn.regression import fit_regressor, for_folds, predict, seeded_clone
 
 FOLDS = 5
 MOST_REFITS = {"auto": 50, "jackknife": 1000, "jackknife+": 1000}
@@ -97,8 +97,7 @@ class _Methods:
     def __init__(self, regressor: Any, fitted: Any, sample: Sample, kind: str, seed: int) -> None:
         self._fitted, self._sample, self._kind, self._seed = fitted, sample, kind, seed
         self._design, self._keep = Design(fitted, sample.table), kind == "jackknife+"
-        self._regressor = seeded_clone(regressor, seed)
-        ignore_unknown_categories(self._regressor)
+        self._regressor = for_folds(seeded_clone(regressor, seed))
 
     def cheapest(self) -> LeftOut:
         found = None if self._kind == "cross_validated" else self._jackknife() or self._out_of_bag()

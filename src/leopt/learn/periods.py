@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import InputError, Integers
+from leopt.learn.features import label_text
 
 # The usual cycle, by the length of a period in days.
 _SEASONS = ((1, 1, 7), (7, 7, 52), (28, 31, 12), (89, 92, 4))
@@ -27,8 +28,9 @@ def in_time_order(index: pd.Index) -> tuple[pd.Index, Integers]:
         raise InputError(f"The date of the row at position {index.isna().argmax()} is missing.")
     if not index.is_unique:
         raise InputError(
-            f"More than one row has the period {_text(index[index.duplicated()][0])}. A time series has one "
-            "row per period and one column per series: sum the rows, or spread them with DataFrame.pivot."
+            f"More than one row has the period {label_text(index[index.duplicated()][0])}. A time series "
+            "has one row per period and one column per series: sum the rows, or spread them with "
+            "DataFrame.pivot."
         )
     order = np.asarray(index.argsort(), np.int64)
     return index[order], order
@@ -50,10 +52,10 @@ class Periods:
             lengths = np.diff(getattr(index, "asi8", index))
             at = int(lengths.argmax())
             raise InputError(
-                f"The periods are not evenly spaced: the longest step is from {_text(index[at])} to "
-                f"{_text(index[at + 1])}. Add the missing periods, as with asfreq and interpolate. If they "
-                "do not exist, such as closed days, number the rows with reset_index(drop=True) and give "
-                "season=."
+                f"The periods are not evenly spaced: the longest step is from {label_text(index[at])} to "
+                f"{label_text(index[at + 1])}. Add the missing periods, as with asfreq and interpolate. "
+                "If they do not exist, such as closed days, number the rows with reset_index(drop=True) "
+                "and give season=."
             )
         return cls(index[-1:], step, len(index))
 
@@ -98,15 +100,15 @@ class Periods:
             ) from None
         if not is_later:
             raise InputError(
-                f"The new rows must come after the history, which ends at {_text(last)}, but they start at "
-                f"{_text(index[0])}. To cross-validate a time series, use TimeSeriesSplit."
+                f"The new rows must come after the history, which ends at {label_text(last)}, but they "
+                f"start at {label_text(index[0])}. To cross-validate a time series, use TimeSeriesSplit."
             )
         skipped = self._between(index[0])
         expected = self.next(skipped + len(index))[skipped:]
         if (off := np.asarray(expected != index)).any():
             raise InputError(
                 f"The new rows must be consecutive periods, spaced as in the history: expected "
-                f"{_text(expected[off][0])}, but found {_text(index[off][0])}."
+                f"{label_text(expected[off][0])}, but found {label_text(index[off][0])}."
             )
         return expected, order, skipped
 
@@ -132,7 +134,3 @@ def _step(index: pd.Index) -> Any:
     months = np.unique(np.diff(12 * index.year + index.month))  # pandas infers no "15th of each month"
     same_day = index.day.nunique() == 1 and index.day[0] <= 28
     return pd.DateOffset(months=int(months[0])) if same_day and len(months) == 1 and months[0] else None
-
-
-def _text(period: Any) -> str:
-    return str(period).removesuffix(" 00:00:00")

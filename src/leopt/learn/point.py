@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from leopt.core import Floats, Scenarios
-from leopt.learn.forecaster import Forecaster
-from leopt.learn.regression import fit_regressor, predict
+from leopt.learn.forecaster import Forecaster, require_fit
+from leopt.learn.regression import dropped_columns_notes, fit_regressor, or_ols, predict
 
 
 class PointForecast(Forecaster):
@@ -22,7 +22,11 @@ class PointForecast(Forecaster):
         self.seed = seed
 
     def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
-        self.regressor_ = fit_regressor(self.regressor, table, targets, self.seed)
+        self.regressor_ = fit_regressor(or_ols(self.regressor, table), table, targets, self.seed)
+
+    def notes(self) -> list[str]:
+        require_fit(self)
+        return dropped_columns_notes(self.regressor_)
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         forecasts = predict(self.regressor_, table)

@@ -1,6 +1,7 @@
-"""The default pipeline: categories, dates and missing values made fit for any regressor."""
+"""The table encoder and the default pipeline: categories, dates and gaps made fit for any regressor."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +13,11 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from leopt.core import InputError, finite_numbers, listing
-from leopt.learn.features import as_table, is_numeric
+from leopt.core import InputError, listing
+from leopt.learn.features import as_table, first_cell, holds_dates, holds_numbers
 
 FEW_CATEGORIES, FEW_ROWS = 50, 10
+MOST_CATEGORIES = 200  # keeps memory linear in the rows
 LEAST_REPEATS = 3
 AGREEMENT = 0.9
 INDEX = "(the index)"
@@ -39,24 +41,50 @@ def default_pipeline(regressor: Any = None, calendar: str | Sequence[str] = "aut
     """
     regressor = LinearRegression() if regressor is None else regressor
     is_trees = type(regressor).__module__.startswith(("sklearn.tree", "sklearn.ensemble._forest"))
-    # LinearRegression drops singular values under 1e-6 of the largest, and with them any small column.
-    return make_pipeline(ColumnTypes(calendar), encoder(standardize=not is_trees), regressor)
+    # No category is merged with another, which keeps the closed form of the jackknife.
+    encoder = table_encoder(calendar, standardize=not is_trees, most_categories=None, strict=True)
+    return make_pipeline(*encoder.named_steps.values(), regressor)
 
 
-def encoder(standardize: bool) -> Any:
-    """What follows `ColumnTypes`: the categories one-hot, and then the numbers, filled in."""
+def table_encoder(
+    calendar: str | Sequence[str] = (),
+    *,
+    standardize: bool = True,
+    distances: bool = False,
+    sparse: bool = False,
+    most_categories: int | None = MOST_CATEGORIES,
+    strict: bool = False,
+) -> Pipeline:
+    """An unfitted transformer from any table to numbers: the categories one-hot, then the numbers, filled in.
+
+    Beyond `most_categories` in a column, the rarest count as one. For `distances` between rows, so do those
+    that occur once, a gap's flag is not scaled up, and dates are numbers unless there is a `calendar`.
+    """
+    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=most_categories, sparse_output=sparse)
     imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
     numbers = make_pipeline(imputer, StandardScaler()) if standardize else imputer
-    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    return make_column_transformer(
+    if distances:
+        one_hot.set_params(handle_unknown="infrequent_if_exist", min_frequency=2)
+        numbers = make_pipeline(StandardScaler(), imputer.set_params(strategy="constant", fill_value=0))
+    columns = make_column_transformer(
         (one_hot, make_column_selector(dtype_exclude="number")),
         (numbers, make_column_selector(dtype_include="number")),
     )
+    return make_pipeline(ColumnTypes(calendar, distances and not calendar, strict), columns)
+
+
+def calendar_of(estimator: Any) -> str | Sequence[str] | None:
+    """The `calendar` of the table encoder inside an estimator, or None if it has none."""
+    steps = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
+    return next((step.calendar for step in steps if isinstance(step, ColumnTypes)), None)
 
 
 def is_identifier(column: pd.Series) -> bool:
     """Whether text names the rows rather than groups them."""
-    count = column.nunique()
+    try:
+        count = column.nunique()
+    except TypeError:  # cells such as lists
+        return True
     return bool(count > max(FEW_CATEGORIES, len(column) / 2) or count == len(column) > FEW_ROWS)
 
 
@@ -64,14 +92,18 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
     """Turns any table into floats and text, with calendar features for its dates and without identifiers.
 
     Fitting only chooses columns: `numbers_`, `categories_`, and `calendar_`, pairs of a column and a part.
+    `timeline` makes each column of dates a number too. Where none is chosen, it is an error if `strict`,
+    and otherwise the one feature is a constant.
     """
 
-    def __init__(self, calendar: str | Sequence[str] = "auto") -> None:
-        self.calendar = calendar
+    def __init__(
+        self, calendar: str | Sequence[str] = "auto", timeline: bool = False, strict: bool = True
+    ) -> None:
+        self.calendar, self.timeline, self.strict = calendar, timeline, strict
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.choose(as_table(X))
-        if not (self.numbers_ or self.categories_ or self.calendar_):
+        if self.strict and not (self.numbers_ or self.categories_ or self.calendar_):
             raise InputError(
                 "There are no features to forecast from: X has no numbers or categories, and no dates that "
                 "repeat a calendar cycle. Empirical needs none."
@@ -79,14 +111,18 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
         return self
 
     def choose(self, table: pd.DataFrame) -> Self:
-        dated = [name for name, dtype in table.dtypes.items() if dtype.kind == "M"]
+        filled = {name: column for name, column in table.items() if column.notna().any()}
+        dated = [name for name, column in filled.items() if holds_dates(column)]
         self.numbers_ = [
-            name for name, dtype in table.dtypes.items() if is_numeric(dtype) or dtype.kind == "m"
+            name for name, column in filled.items() if holds_numbers(column) or column.dtype.kind == "m"
         ]
-        others = table.columns.drop([*dated, *self.numbers_])
+        others = [name for name in filled if name not in {*dated, *self.numbers_}]
         self.categories_ = [name for name in others if not is_identifier(table[name])]
         sources = [INDEX] * isinstance(table.index, pd.DatetimeIndex) + dated
-        self.calendar_ = list(self._calendar(table, sources))
+        self.calendar_ = [
+            *self._calendar(table, sources),
+            *((name, "trend") for name in dated * self.timeline),
+        ]
         return self
 
     def _calendar(self, table: pd.DataFrame, sources: list[Hashable]) -> Iterator[tuple[Hashable, str]]:
@@ -115,15 +151,22 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
         for source, part in self.calendar_:
             values = _part(_dates(table, source), part)
             columns.append(values if part == "trend" else _text(values))
-        return pd.DataFrame(dict(zip(self.get_feature_names_out(), columns, strict=True)))
+        return pd.DataFrame(
+            dict(zip(self.get_feature_names_out(), columns or [np.zeros(len(table))], strict=True))
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         calendar = [f"{part} of {source}" for source, part in self.calendar_]
-        return np.array([*map(str, (*self.categories_, *self.numbers_)), *calendar], object)
+        return np.array([*map(str, (*self.categories_, *self.numbers_)), *calendar] or ["constant"], object)
 
 
 def _dates(table: pd.DataFrame, source: Hashable) -> pd.DatetimeIndex:
-    values = table.index if source == INDEX else table[source]
+    values = table.index if source == INDEX else pd.Index(table[source])
+    if isinstance(values, pd.PeriodIndex):
+        values = values.to_timestamp()
+    elif values.dtype.kind == "O":
+        with suppress(ValueError, TypeError):  # only ISO text, since 01/02/2020 has two readings
+            values = pd.to_datetime(values, format="ISO8601")
     if values.dtype.kind != "M" and not values.isna().all():
         place = "its time column or a DatetimeIndex" if source == INDEX else f"datetimes in {source!r}"
         raise InputError(f"The forecast uses the calendar, so X needs {place}.")
@@ -165,9 +208,9 @@ def _text(values: Any) -> np.ndarray:
 
 def _numbers(column: pd.Series) -> np.ndarray:
     column = column.dt.total_seconds() if column.dtype.kind == "m" else column
-    present, numbers = column.notna().to_numpy(), np.full(len(column), np.nan)
-    rows = column.index[present]
-    numbers[present] = finite_numbers(
-        column[present], f"The values of {column.name!r}", lambda position: f"row {rows[position[0]]}"
-    )
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    if (wrong := ~np.isfinite(numbers) & column.notna().to_numpy()).any():
+        cell = first_cell(column, wrong)
+        found = "an infinite value" if np.isinf(numbers[wrong][0]) else repr(cell.value)
+        raise InputError(f"X has {found} in {cell}, which must hold finite numbers.")
     return numbers

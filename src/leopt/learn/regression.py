@@ -1,9 +1,7 @@
-"""Fitting any scikit-learn regressor to any number of targets, with failures put in the user's names."""
+"""Fitting any scikit-learn regressor to any number of targets."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,40 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import get_tags
 
 from leopt.core import Floats, InputError, listing
-from leopt.learn.features import Cell, as_given, first_cell, is_numeric
+from leopt.learn.arguments import check_seed
+from leopt.learn.failures import explained, infinite_cells, missing_cells
+from leopt.learn.features import as_given
+from leopt.learn.preparation import ColumnTypes
+
+ROUNDING = 1e-13  # of a singular value or a column's spread, relative to the largest
+
+
+def or_ols(regressor: Any, table: pd.DataFrame) -> Any:
+    """The regressor, or for None a `LinearRegression` that keeps each column whatever its units.
+
+    By default it takes a column a million times narrower than another for rounding, and drops it.
+    """
+    if regressor is not None:
+        return regressor
+    ols, numbers = LinearRegression(), table.select_dtypes(["number", "bool"])
+    if not hasattr(ols, "tol") or any(dtype == np.float32 for dtype in numbers.dtypes):
+        return ols
+    width = (numbers.astype(np.float64).max() - numbers.astype(np.float64).min()).to_numpy()
+    width = width[np.isfinite(width) & (width > 0)]
+    return ols.set_params(tol=max(ols.tol * width.min() / width.max(), ROUNDING)) if len(width) else ols
+
+
+def dropped_columns_notes(fitted: Any) -> list[str]:
+    """Whether a `LinearRegression`, which is fitted as the user gave it, has dropped more than rounding."""
+    ols = _last_step(fitted)
+    if not hasattr(ols, "singular_") or ols.singular_.dtype != np.float64:
+        return []
+    if not (ols.singular_[ols.rank_ :] > 10 * ROUNDING * ols.singular_[0]).any():
+        return []
+    return [
+        "LinearRegression ignored a direction of X that is far narrower than the widest, so a feature may "
+        "seem to have no effect. Put StandardScaler() before it, or use leopt.default_pipeline()."
+    ]
 
 
 def fit_regressor(regressor: Any, table: pd.DataFrame, targets: Floats, seed: int = 0) -> Any:
@@ -25,7 +56,7 @@ def fit_regressor(regressor: Any, table: pd.DataFrame, targets: Floats, seed: in
     last = _last_step(model)
     tags = get_tags(last).target_tags
     X, Y = as_given(table), np.array(targets)
-    with explained(table), _global_random_state_kept():
+    with explained(table), global_random_state_kept():
         if Y.shape[1] == 1:
             return _fitted(model, X, Y[:, 0] if tags.single_output else Y)
         if tags.multi_output:
@@ -42,7 +73,7 @@ def predict(fitted: Any, table: pd.DataFrame) -> Floats:
         forecasts = np.asarray(fitted.predict(as_given(table).copy()), np.float64).reshape(len(table), -1)
     if not (finite := np.isfinite(forecasts).all(axis=1)).all():
         row = table.iloc[[int(finite.argmin())]]
-        causes = [f"{cell.column!r} is {cell.value}" for cell in (*_missing(row), *_infinite(row))]
+        causes = [f"{cell.column!r} is {cell.value}" for cell in (*missing_cells(row), *infinite_cells(row))]
         raise InputError(
             f"The regressor's forecast for row {row.index[0]} is not a finite number"
             + (f": there, {listing(causes)}." if causes else ".")
@@ -62,15 +93,9 @@ def seeded_clone(regressor: Any, seed: int) -> Any:
     return seeded(regressor, seed)
 
 
-def check_switch(name: str, value: Any) -> None:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
-
-
 def seeded(estimator: Any, seed: int) -> Any:
     """An unfitted copy in which `seed` stands in for each unset `random_state`."""
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
-        raise InputError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
+    check_seed(seed)
     model = clone(estimator)
     settings = model.get_params().items()
     model.set_params(
@@ -79,11 +104,13 @@ def seeded(estimator: Any, seed: int) -> Any:
     return model
 
 
-def ignore_unknown_categories(model: Any) -> Any:
-    """Change `model` for use in folds: one can hold every row of a category that the full fit has seen."""
+def for_folds(model: Any) -> Any:
+    """Change `model` for use in folds: one can lack a category, or a calendar cycle, that the whole has."""
     for step in (model, *model.get_params().values()):
         if isinstance(step, OneHotEncoder) and step.handle_unknown == "error":
             step.set_params(handle_unknown="ignore")
+        if isinstance(step, ColumnTypes):
+            step.set_params(strict=False)
     return model
 
 
@@ -101,66 +128,10 @@ def _last_step(model: Any) -> Any:
 
 
 @contextmanager
-def _global_random_state_kept() -> Iterator[None]:
+def global_random_state_kept() -> Iterator[None]:
     """SVR, for one, draws from NumPy's global generator and has no `random_state` to prevent it."""
     state = np.random.get_state(legacy=False)  # noqa: NPY002
     try:
         yield
     finally:
         np.random.set_state(state)  # noqa: NPY002
-
-
-@contextmanager
-def explained(table: pd.DataFrame) -> Iterator[None]:
-    """Only the regressor knows which cells it can take, so the table is searched after it has refused."""
-    try:
-        yield
-    except InputError:  # from one of leopt's own steps, which has named the place
-        raise
-    except (ValueError, TypeError) as error:
-        raise InputError(_cause(str(error), table)) from error
-
-
-def _cause(complaint: str, table: pd.DataFrame) -> str:
-    if "unknown categories" in complaint and (cell := _quoted(complaint, table, list(table.columns))):
-        return (
-            f"X has the category {cell.value!r} in {cell}, which the encoder was not fitted on. "
-            "OneHotEncoder(handle_unknown='ignore') forecasts such a row from its other features."
-        )
-    if re.search("NaN|NAType|NoneType", complaint) and (cells := _missing(table)):
-        return (
-            f"X has a missing value (NaN) in {'; '.join(map(str, cells[:8]))}, which the regressor cannot "
-            "take. Fill it in, or start the pipeline with SimpleImputer()."
-        )
-    if "infinity" in complaint and (cells := _infinite(table)):
-        return (
-            f"X has an infinite value in {'; '.join(map(str, cells[:8]))}, which the regressor cannot take."
-        )
-    others = [name for name, dtype in table.dtypes.items() if not is_numeric(dtype)]
-    if others and re.search("convert|float|DType|dtype|numeric", complaint):
-        dates = [name for name in others if table[name].dtype.kind in "mM"]
-        column = table[(dates or others)[0]]
-        cell = _quoted(complaint, table, others) or first_cell(column, column.notna())
-        return (
-            f"X has {cell.value!r} in {cell}, but the regressor takes only numbers. Drop the column, or "
-            "encode it in a pipeline with make_column_transformer and OneHotEncoder."
-        )
-    return f"The regressor failed on these {len(table):,} rows: {complaint}"
-
-
-def _missing(table: pd.DataFrame) -> list[Cell]:
-    return [first_cell(column, column.isna()) for _, column in table.items() if column.isna().any()]
-
-
-def _infinite(table: pd.DataFrame) -> list[Cell]:
-    masks = ((column, column.isin([np.inf, -np.inf])) for _, column in table.items())
-    return [first_cell(column, mask) for column, mask in masks if mask.any()]
-
-
-def _quoted(complaint: str, table: pd.DataFrame, names: list[Any]) -> Cell | None:
-    """The cell whose value scikit-learn's message quotes, unless it could be in several numeric columns."""
-    texts = re.findall(r"""['"](.*?)['"](?=[,\])]|$)""", complaint)
-    numbers = [float(number) for number in re.findall(r"[\[(](-?[\d.]+)[,)\]]", complaint)]
-    masks = ((table[name], table[name].isin(texts or numbers)) for name in names)
-    cells = [first_cell(column, mask) for column, mask in masks if mask.any()]
-    return cells[0] if cells and (texts or len(cells) == 1) else None

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError, Integers, Scenarios, listing
-from leopt.learn.forecaster import Forecaster
+from leopt.learn.arguments import check_choice, check_switch
+from leopt.learn.features import label_text
+from leopt.learn.forecaster import Forecaster, require_fit
 from leopt.learn.normal import SAMPLES, check_samples, normal_like
 from leopt.learn.out_of_sample import FOLDS, Regression, Sample
 from leopt.learn.outliers import THRESHOLD, inliers
-from leopt.learn.regression import check_switch
+from leopt.learn.regression import dropped_columns_notes, or_ols
 from leopt.learn.scale import Scale
 
 KINDS = ("auto", "empirical", "jackknife", "jackknife+", "cross_validated")
@@ -29,6 +31,7 @@ class Residuals(Forecaster):
     - `"auto"`: a fit without that row. OLS and ridge have a closed form, a bagged forest uses the trees
       that did not draw the row, and anything else uses folds.
     - `"jackknife"` (J-SAA): the same, but OLS and ridge are refitted row by row where the formula fails.
+      No other regressor is refitted `n` times: it gets out-of-bag trees or folds, as `kind_` then says.
     - `"jackknife+"` (J+-SAA): as the jackknife, and the fit without row `i` forecasts scenario `i`.
     - `"cross_validated"`: the fit without that row's fold.
     - `"empirical"` (ER-SAA): the fit on all rows. Too small wherever the regressor overfits.
@@ -79,9 +82,27 @@ class Residuals(Forecaster):
         self.outliers_ = table.index.delete(kept)
         self.errors_ = normal_like(errors, self.samples, self.seed) if self.normal else errors
 
+    def notes(self) -> list[str]:
+        require_fit(self)
+        notes = dropped_columns_notes(self.regressor_)
+        if self.kind.startswith("jackknife") and self.kind_ != self.kind:
+            used = "out-of-bag trees" if self.kind_.startswith("out_of_bag") else "folds"
+            notes.append(
+                f"kind={self.kind!r} has no closed form for this fit, so the residuals come from {used} "
+                f"(kind_ is {self.kind_!r})."
+            )
+        if count := len(self.outliers_):
+            rows = listing(map(label_text, self.outliers_), 5)
+            what = (
+                "1 row of the history as an outlier"
+                if count == 1
+                else f"{count:,} rows of the history as outliers"
+            )
+            notes.append(f"The fit left out {what}: {rows}.")
+        return notes
+
     def _check_arguments(self) -> None:
-        if self.kind not in KINDS:
-            raise InputError(f"kind must be one of {listing(map(repr, KINDS))}, not {self.kind!r}.")
+        check_choice("kind", self.kind, KINDS)
         check_switch("normal", self.normal)
         check_samples(self.samples)
         if self.normal and self.kind == "jackknife+":
@@ -98,7 +119,7 @@ class Residuals(Forecaster):
             )
 
     def _learned(self, sample: Sample, kind: str) -> tuple[Regression, Scale | None, Floats]:
-        mean = Regression(self.regressor, sample, kind, self.seed)
+        mean = Regression(or_ols(self.regressor, sample.table), sample, kind, self.seed)
         # An exact fit leaves rounding, which has no scale to learn and no outliers.
         mean.residuals[np.abs(mean.residuals) <= ROUNDING * np.abs(sample.targets).mean(axis=0)] = 0
         if self.scale is None or self.scale is False:

@@ -9,8 +9,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 
 from leopt.core import Floats, InputError
-from leopt.learn.encoding import table_encoder
 from leopt.learn.out_of_sample import Regression, Sample
+from leopt.learn.preparation import calendar_of, table_encoder
 from leopt.learn.regression import predict
 
 LEAST_ROWS = 4
@@ -32,7 +32,7 @@ class Scale:
         sample = sample.relabelled(mean.rows, logs)
         try:
             self._fit = Regression(
-                _default(sample.table) if regressor is True else regressor, sample, kind, seed
+                default_scale(mean.regressor) if regressor is True else regressor, sample, kind, seed
             )
         except InputError as error:
             raise InputError(f"scale cannot be fitted. {error}") from error
@@ -51,7 +51,10 @@ class Scale:
         return self._unit * np.exp(np.clip(logs, *self._limits))
 
 
-def _default(table: pd.DataFrame) -> Any:
-    """Ridge with a tuned penalty, so that errors of constant size get an almost constant scale."""
-    encoder = table_encoder(table, sparse=True)
+def default_scale(regressor: Any) -> Any:
+    """Ridge with a tuned penalty, so that errors of constant size get an almost constant scale.
+
+    It has the calendar features of the mean's `regressor`, so it asks no more of a new row than that does.
+    """
+    encoder = table_encoder(calendar_of(regressor) or (), sparse=True)
     return make_pipeline(encoder, RidgeCV(np.logspace(-1, 6, 15), alpha_per_target=True))

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Floats, InputError, Integers, Layout, Scenarios, listing
-from leopt.learn.coordinates import Coordinates, holds_numbers
-from leopt.learn.features import first_cell
+from leopt.learn.arguments import check_choice, check_seed, check_switch
+from leopt.learn.coordinates import Coordinates
+from leopt.learn.features import first_cell, holds_dates, holds_numbers
 from leopt.learn.forecaster import Forecaster, require_fit
 from leopt.learn.history import as_targets, blank_rows, check_paired
+from leopt.learn.normal import covariance_root
 from leopt.learn.periods import Periods, in_time_order
-from leopt.learn.regression import check_switch, seeded_clone
 from leopt.learn.series_models import SeriesModel, fit_arima, fit_smoothing
 
 MODELS, ERRORS = ("arima", "smoothing"), ("bootstrap", "normal")
@@ -47,7 +48,8 @@ class TimeSeries(Forecaster):
     `Y` has a row per period and a column per series. `X` holds covariates, or is None. Each series is a
     regression on them, with errors from `model`: `"arima"` or additive exponential `"smoothing"`.
     `order=(p, d, q)`, `seasonal_order=(P, D, Q)`, the `season`'s length and `trend` are chosen where None.
-    `log` models the logarithm, for swings that grow with the level.
+    `log` models the logarithm, for swings that grow with the level. `fill` lets a covariate be missing: a
+    number becomes its mean, with a flag.
 
     Each of the `paths` draws a shock per period, for all series together: a row of `residuals_` if `errors`
     is `"bootstrap"`, or from a `"normal"` with their covariance. Fitting also sets `chosen_`, the name of
@@ -67,6 +69,7 @@ class TimeSeries(Forecaster):
         season: int | None = None,
         trend: bool | None = None,
         log: bool = False,
+        fill: bool = False,
         errors: str = "bootstrap",
         paths: int = 1000,
         seed: int = 0,
@@ -78,6 +81,7 @@ class TimeSeries(Forecaster):
         self.season = season
         self.trend = trend
         self.log = log
+        self.fill = fill
         self.errors = errors
         self.paths = paths
         self.seed = seed
@@ -86,7 +90,7 @@ class TimeSeries(Forecaster):
         self._check_arguments()
         index, order = in_time_order(table.index)
         table, targets = table.iloc[order], targets[order]
-        _check_covariates(table, targets)
+        _check_covariates(table, targets, self.fill)
         if len(index) < FEWEST_PERIODS:
             raise InputError(f"A time series needs {FEWEST_PERIODS} periods, but Y has {len(index)}.")
         self.periods_ = Periods.of(index)
@@ -181,7 +185,7 @@ class TimeSeries(Forecaster):
         if self.errors == "bootstrap":
             paths = rng.choice(self.residuals_, (self.paths, horizon))
         else:
-            root = np.linalg.qr(self.residuals_ / np.sqrt(len(self.residuals_)), mode="r")
+            root = covariance_root(self.residuals_, len(self.residuals_))
             paths = rng.standard_normal((self.paths, horizon, len(root))) @ root
         for series, (model, regression) in enumerate(self._regressions(stretch)):
             forecast, loadings = model.state.skip(stretch.skipped).ahead(horizon)
@@ -197,7 +201,7 @@ class TimeSeries(Forecaster):
                 f"The model was fitted with the covariates {listing(map(repr, self.features_.columns))}. "
                 "Give their values in X, with a row for each period."
             )
-        _check_covariates(self.features_.select(stretch.rows), values[:, :0])
+        _check_covariates(self.features_.select(stretch.rows), values[:, :0], self.fill)
         return stretch
 
     def _regressions(self, stretch: Stretch) -> Iterator[tuple[SeriesModel, Floats]]:
@@ -232,9 +236,8 @@ class TimeSeries(Forecaster):
         return season
 
     def _check_arguments(self) -> None:
-        for name, choices in (("model", MODELS), ("errors", ERRORS)):
-            if (value := getattr(self, name)) not in choices:
-                raise InputError(f"{name} must be one of {listing(map(repr, choices))}, not {value!r}.")
+        check_choice("model", self.model, MODELS)
+        check_choice("errors", self.errors, ERRORS)
         for name, form, lengths in (("order", "(p, d, q)", (3,)), ("seasonal_order", "(P, D, Q)", (3, 4))):
             if (value := getattr(self, name)) is None:
                 continue
@@ -248,8 +251,9 @@ class TimeSeries(Forecaster):
                 _count(name, getattr(self, name))
         _count("paths", self.paths)
         check_switch("log", self.log)
+        check_switch("fill", self.fill)
         check_switch("trend", False if self.trend is None else self.trend)
-        seeded_clone(None, self.seed)
+        check_seed(self.seed)
 
 
 def _count(name: str, value: Any) -> int:
@@ -258,14 +262,18 @@ def _count(name: str, value: Any) -> int:
     return int(value)
 
 
-def _check_covariates(table: pd.DataFrame, targets: Floats) -> None:
+def _check_covariates(table: pd.DataFrame, targets: Floats, fill: bool) -> None:
     for name, column in table.items():
-        if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+        if holds_dates(column):
             raise InputError(f"X has dates in column {name!r}. Make them the index of X and of Y.")
-        if column.isna().any():
-            raise InputError(f"X has a missing covariate in {first_cell(column, column.isna())}. Fill it in.")
-        is_series = holds_numbers(column) and (column.to_numpy(np.float64)[:, None] == targets).all(0).any()
-        if is_series and column.nunique() > 1:
+        if column.hasnans and not fill:
+            raise InputError(
+                f"X has a missing covariate in {first_cell(column, column.isna())}. Fill it in, or pass "
+                "fill=True."
+            )
+        if not holds_numbers(column) or column.nunique() < 2:
+            continue
+        if (column.to_numpy(np.float64, na_value=np.nan)[:, None] == targets).all(axis=0).any():
             raise InputError(
                 f"Column {name!r} of X is the series itself, which is not known ahead. X holds only "
                 "covariates: without any, give None, or a table with no columns."

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats
-from leopt.learn.features import is_numeric
+from leopt.learn.features import holds_numbers
 
 UNEXPLAINED = 1e-3  # relative to the controls' spread; a total that was rounded still falls below it
 MOST_LEVELS = 500
@@ -18,7 +18,7 @@ def collinear_features(
     """The columns of `table` that together explain some combination of the independent `(n, m)` controls."""
     encoded = {}
     for name, column in table.items():
-        if is_numeric(column.dtype):
+        if holds_numbers(column):
             encoded[name] = column.to_numpy(np.float64, na_value=np.nan)[:, None]
         elif name in categorical and column.nunique() <= MOST_LEVELS:
             encoded[name] = pd.get_dummies(column).to_numpy(np.float64)

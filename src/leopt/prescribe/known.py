@@ -8,6 +8,8 @@ import pandas as pd
 
 from leopt.core import Block, Booleans, Floats, InputError, Integers, Layout, Problem, finite_numbers, listing
 
+Known = Mapping[str, Any] | None
+
 
 class KnownData:
     """The `known=` arguments, read against the rows of `table`. A later one overrides an earlier one."""
@@ -16,8 +18,8 @@ class KnownData:
         self,
         problem: Problem,
         table: pd.DataFrame,
-        *arguments: Mapping[str, Any] | None,
-        shared: Mapping[str, Any] | None = None,
+        *arguments: Known,
+        shared: Known = None,
     ) -> None:
         self._problem, self._table = problem, table
         self.shared = dict(shared or {})
@@ -139,7 +141,7 @@ class KnownData:
         return numbers[:, Layout([block]).match(list(table.columns), what)].reshape(len(table), *block.shape)
 
 
-def merged(arguments: tuple[Mapping[str, Any] | None, ...]) -> dict[str, Any]:
+def merged(arguments: tuple[Known, ...]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for known in arguments:
         if known is not None and not isinstance(known, Mapping):

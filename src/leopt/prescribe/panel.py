@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import Pipeline
 
 from leopt.core import Booleans, Floats, InputError, Integers, Layout, Scenarios, listing
 from leopt.learn import Empirical, Forecaster, PointForecast, Residuals
-from leopt.learn.features import is_numeric
+from leopt.learn.features import holds_numbers
 from leopt.learn.given import GivenForecast
 from leopt.learn.local import LocalWeights
 from leopt.learn.preparation import default_pipeline
-from leopt.learn.regression import seeded_clone
+from leopt.learn.regression import or_ols, seeded_clone
+from leopt.learn.scale import default_scale
 from leopt.prescribe.dates import DateSplit
 from leopt.prescribe.grid import Keys
-from leopt.prescribe.pooling import SeriesRegressor, bundled
+from leopt.prescribe.pooling import SeriesRegressor, bundled, by_series
 from leopt.prescribe.table import History
 
 
@@ -47,7 +47,7 @@ class Panel:
             history = self._without_gaps(forecaster, history)
         table, outcomes, seen = history.rows.table, history.outcomes, history.seen
         if is_regression and (keys or not seen.all()):
-            self._pool(forecaster, pooling)
+            self._pool(forecaster, pooling, table)
             self._per_decision = partial(bundled, series=self._series)
             table = bundled(table, self._series, seen)
         elif keys:
@@ -91,17 +91,19 @@ class Panel:
         self.notes.append(f"{some} of the history are observed in part, and this {self._name} left them out.")
         return history.take(np.flatnonzero(complete))
 
-    def _pool(self, forecaster: Any, pooling: str) -> None:
+    def _pool(self, forecaster: Any, pooling: str, table: pd.DataFrame) -> None:
         def wrapped(regressor: Any) -> SeriesRegressor:
             regressor = seeded_clone(regressor, forecaster.seed)
             if self._keys and not isinstance(getattr(regressor, "estimator", regressor), Pipeline):
                 regressor = default_pipeline(regressor)  # keys are categories, which it could not read
             return SeriesRegressor(regressor, pooling, self._uncertain.names, forecaster.seed)
 
-        forecaster.regressor = wrapped(forecaster.regressor)
+        forecaster.regressor = wrapped(
+            forecaster.regressor if self._keys else or_ols(forecaster.regressor, table)
+        )
         scale = getattr(forecaster, "scale", None)
         if scale is not None and scale is not False:
-            scale = default_pipeline(RidgeCV(np.logspace(-1, 6, 15))) if scale is True else scale
+            scale = default_scale(forecaster.regressor) if scale is True else scale
             forecaster.scale = wrapped(scale)
 
     def _widening(self, forecaster: Any, history: History) -> Callable[[pd.DataFrame], pd.DataFrame]:
@@ -110,7 +112,7 @@ class Panel:
         if isinstance(forecaster, GivenForecast):
             names = [block.name for block in self._uncertain.blocks]
             seen, targets = (
-                part.reshape(len(part), -1, self._series).transpose(0, 2, 1).reshape(-1, len(names))
+                by_series(part, self._series).reshape(-1, len(names))
                 for part in (history.seen, history.outcomes)
             )
             rows = seen.all(axis=1)
@@ -123,7 +125,7 @@ class Panel:
         if not getattr(forecaster, "uses_features", True):
             features = features.iloc[:, :0]
         varying = _varying(features, self._series)
-        averaged = [name for name in varying if is_numeric(features[name].dtype)]
+        averaged = [name for name in varying if holds_numbers(features[name])]
         if averaged and isinstance(forecaster, LocalWeights):
             self.notes.append(
                 f"Dates are compared on the mean over the series of {listing(map(repr, averaged))}."

@@ -1,6 +1,6 @@
 """From a table with a row per period to decisions that each span a horizon."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,9 @@ from leopt.learn.features import as_table
 from leopt.learn.history import as_targets, check_paired
 from leopt.learn.series import Stretch, TimeSeries
 from leopt.prescribe.dates import column, has_column, times
-from leopt.prescribe.known import KnownData, merged
+from leopt.prescribe.known import Known, KnownData, merged
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
-
-Known = Mapping[str, Any] | None
 
 
 class Paths:
@@ -97,13 +95,7 @@ class Paths:
         programs = Programs(
             pd.DataFrame({"start": windows[:, 0]}, first.index), data, forecast, None, None, False
         )
-        notes = [
-            *data.notes,
-            *(
-                f"The history never had the category {cell.value!r} ({cell})."
-                for cell in forecaster.features_.unseen(stretch.rows)
-            ),
-        ]
+        notes = [*data.notes, *forecaster.features_.unseen(stretch.rows)]
         if stretch.skipped:
             notes.append(f"The {stretch.skipped:,} periods between the history and X count as unobserved.")
         if left:

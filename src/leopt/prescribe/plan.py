@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +28,7 @@ class Plan:
         self._status = np.full(len(programs), "interrupted", object)
         self._numbers = np.full((len(programs), 2), np.nan)
         self._notes = dict.fromkeys(notes)
-        self._hull_binds: np.ndarray | None = None
+        self._on_hull = np.zeros(len(programs), bool)
         self.reduced: Floats | None = None
         """With scenario reduction, each program's optimum on the scenarios it kept, if it dropped any."""
 
@@ -42,15 +42,11 @@ class Plan:
                 solution = next(solutions)
             if solution.decision is not None:
                 self._vectors[program] = solution.decision.vector
+                self._on_hull[program] = self._programs.is_on_hull(solution.decision.vector)
             self._numbers[program] = solution.objective, solution.gap
             self._status[program] = solution.status
             self._notes.update(dict.fromkeys(solution.notes))
             report(Progress("Deciding", done, rows))
-
-    def mark_hull(self, touches: Callable[[Floats], bool]) -> None:
-        """Record which decisions lie on the boundary of the hull, as `touches(decision)` judges."""
-        binds = [bool(np.isfinite(vector).all() and touches(vector)) for vector in self._vectors]
-        self._hull_binds = np.array(binds, bool)[self._programs.of_row]
 
     @property
     def decisions(self) -> Floats:
@@ -76,9 +72,9 @@ class Plan:
                 f"{100 * self.projected:.3g}% of the scenario values lay outside their declared range, "
                 "and were moved to its edge."
             )
-        if self._hull_binds is not None and self._hull_binds.any():
+        if (binds := self._on_hull[self._programs.of_row]).any():
             notes.append(
-                f"The controls are on the edge of their history's convex hull{self._in(self._hull_binds)}, "
+                f"The controls are on the edge of their history's convex hull{self._in(binds)}, "
                 "which may hold the decision back. hull=False lifts that limit, and extrapolates."
             )
         return notes
@@ -117,8 +113,8 @@ class Plan:
             "projected": self.projected,
             "notes": self.notes(),
         }
-        if self._hull_binds is not None:
-            frame.attrs["hull_binds"] = PerRow(self._hull_binds.tolist())
+        if self._programs.hull:
+            frame.attrs["hull_binds"] = PerRow(self._on_hull[of_row].tolist())
         if self.reduced is not None:
             reduced = np.where(np.isnan(self.reduced), self._numbers[:, 0], self.reduced)
             frame.attrs["reduced_objective"] = _per_row(reduced[of_row])

@@ -30,12 +30,12 @@ class _Bundle:
 def bundled(table: pd.DataFrame, series: int, seen: Booleans | None = None) -> pd.DataFrame:
     """A row for each `series` rows of `table`, for `SeriesRegressor`. `seen` is `(n, m * series)`."""
     rows = np.arange(len(table)).reshape(-1, series)
-    masks = [None] * len(rows) if seen is None else list(_by_series(seen, series))
+    masks = [None] * len(rows) if seen is None else list(by_series(seen, series))
     bundles = [_Bundle(table, own, mask) for own, mask in zip(rows, masks, strict=True)]
     return pd.DataFrame({"rows": pd.array(bundles, object)}, table.index[::series])
 
 
-def _by_series(values: np.ndarray, series: int) -> np.ndarray:
+def by_series(values: np.ndarray, series: int) -> np.ndarray:
     """From `(n, m * s)` in the order of ξ to `(n, s, m)`."""
     return values.reshape(len(values), -1, series).transpose(0, 2, 1)
 
@@ -91,13 +91,13 @@ class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: pd.DataFrame, Y: Floats) -> Self:
         table, rows, seen = self._unbundled(X)
-        targets = _by_series(Y, rows.shape[1])
+        targets = by_series(Y, rows.shape[1])
         self._together, self._shape = bool((seen == seen[..., :1]).all()), seen.shape[1:]
         self.regressors_, self._deviations = [], []
         for series, columns in self._groups():
             used = seen[:, series, columns][..., 0]
             if not used.any():
-                names = _by_series(np.array([self.names]), rows.shape[1])[0, series, columns]
+                names = by_series(np.array([self.names]), rows.shape[1])[0, series, columns]
                 raise InputError(
                     f"{listing(names.ravel())} is observed in only one fold of the history, so its errors "
                     "cannot be measured out of sample. Use more folds (cv=), or pool it with other series."

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import InfeasibleError, Integers, LeoptError, Problem, Scenarios
+from leopt.core import Floats, InfeasibleError, Integers, LeoptError, Problem, Scenarios
 from leopt.prescribe import hull as hulls
 from leopt.prescribe.controls import Controls, Forecast, Response
 from leopt.prescribe.folding import fold
@@ -32,7 +32,7 @@ class Programs:
         dated: bool,
     ) -> None:
         self.table, self.known = table, known
-        self._forecast, self._controls, self._hull = forecast, controls, hull
+        self._forecast, self._controls, self.hull = forecast, controls, hull
         self.first_row, self.of_row = _distinct(table, known.group, dated)
         """The first row of each program, and the program of each row."""
         self.projected = np.zeros(len(self))
@@ -49,6 +49,10 @@ class Programs:
             return self._programs(self._controls.responses(self._forecast, rows))
         return self._programs(Response(scenarios, np.zeros(0, bool)) for scenarios in self._forecast(rows))
 
+    def is_on_hull(self, decision: Floats) -> bool:
+        """Whether the decision's controls lie on the boundary of their history's hull."""
+        return bool(self.hull and self._controls and self.hull.touches(decision[self._controls.variables]))
+
     def _programs(self, responses: Iterator[Response]) -> Iterator[tuple[Problem, Scenarios]]:
         # Rows with the same known data share one Problem object, whose set-up the solver can then reuse.
         problem_for: Callable[[int, bytes], Problem] = lru_cache(CACHED_PROBLEMS)(self._problem)
@@ -64,9 +68,9 @@ class Programs:
         if self._controls is None:
             return problem
         problem = fold(problem, self._controls.variables, np.frombuffer(responds, bool))
-        if self._hull is None:
+        if self.hull is None:
             return problem
-        first = self._hull.restrict(problem.first, self._controls.variables)
+        first = self.hull.restrict(problem.first, self._controls.variables)
         technology = replace(problem.technology, shape=(problem.technology.shape[0], first.variables.size))
         return replace(problem, first=first, technology=technology)
 
@@ -83,7 +87,7 @@ class Programs:
             raise
 
     def _hull_advice(self, error: LeoptError) -> str:
-        if self._hull is None or not isinstance(error, InfeasibleError):
+        if self.hull is None or not isinstance(error, InfeasibleError):
             return ""
         if error.constraints and not any(hulls.NAME in name for name in error.constraints):
             return ""

@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
 from leopt.core import Floats, InputError
-from leopt.learn.encoding import table_encoder
+from leopt.learn.preparation import table_encoder
 from leopt.learn.regression import fit_regressor, predict
 
 
@@ -17,7 +17,7 @@ class Reference:
     def __init__(self, regressor: Any, table: pd.DataFrame, targets: Floats) -> None:
         self.name = "OLS" if regressor is None else " ".join(repr(regressor).split())
         if regressor is None:
-            regressor = make_pipeline(table_encoder(table), LinearRegression())
+            regressor = make_pipeline(table_encoder(), LinearRegression())
         try:
             self.regressor = fit_regressor(regressor, table, targets)
         except InputError as error:

@@ -1,6 +1,6 @@
 """From a table as the user has it to one with a row per decision."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from leopt.learn.features import Features, as_table
 from leopt.learn.history import blank_rows, check_paired
 from leopt.prescribe.dates import has_column, times
 from leopt.prescribe.grid import Grid, Keys
-from leopt.prescribe.known import KnownData, merged
+from leopt.prescribe.known import Known, KnownData, merged
 from leopt.prescribe.observed import mask_columns, observed_targets
 from leopt.prescribe.targets import Targets
 
@@ -27,7 +27,7 @@ class Rows(NamedTuple):
     """The same rows as they came."""
     grid: Grid | None = None
 
-    def known(self, problem: Problem, *arguments: Mapping[str, Any] | None) -> KnownData:
+    def known(self, problem: Problem, *arguments: Known) -> KnownData:
         if self.grid is None:
             return KnownData(problem, self.given, *arguments)
         by_date = self.grid.known(merged(arguments), problem.parameters)

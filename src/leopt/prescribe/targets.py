@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from leopt.core import Floats, Layout, Scenarios
+from leopt.core import Floats, InputError, Layout, Scenarios, listing
 from leopt.learn import Forecaster
 from leopt.learn.features import as_given
 
@@ -27,6 +27,11 @@ class Targets:
             position = {name: i for i, name in enumerate(table.columns)}
             if len(position) == len(table.columns) == len(self.names) and position.keys() == set(self.names):
                 return table.values[:, [position[name] for name in self.names]]
+            if not self._uncertain.is_labelled and position.keys() & set(self.names):
+                raise InputError(
+                    f"{what} has the columns {listing(map(repr, table.columns))}, which match only some of "
+                    f"those in the history: {listing(map(repr, self.names))}."
+                )
         return table.arranged(self._uncertain, what)
 
     def for_fitting(self, values: Floats, index: pd.Index) -> Any:
