@@ -16,6 +16,8 @@ from leopt.core import Block, Layout
         (pd.DataFrame({"a": [1, np.inf]}, ["x", "y"]), None, "row y, column 'a' is infinite"),
         (pd.DataFrame({"a": [1, "n/a"]}), None, "row 1, column 'a' is 'n/a'"),
         ([[1, 2], [3]], None, "rectangular"),
+        ({"d": [1, 2]}, None, "not a dict"),
+        (np.ma.masked_equal([1, 2], 2), None, "row 1 is missing"),
         ([], None, "at least one row"),
         ([1, 2], [1, -1], "negative, but row 1 has -1"),
         ([1, 2], [1, np.nan], "weights must be finite"),
@@ -83,3 +85,8 @@ def test_shared_labels_are_told_apart_by_their_parameter():
     assert layout.headers == ("price[a]", "price[b]", "demand[a]", "demand[b]")
     with pytest.raises(leopt.InputError, match="no entry named 'a', 'b'"):
         layout.match(["a", "b", "demand[a]", "demand[b]"], "Y")
+
+
+def test_days_meet_columns_that_spell_them():
+    layout = Layout([Block("demand", (2,), (tuple(pd.date_range("2020-01-01", periods=2)),))])
+    assert layout.match(["2020-01-02", "2020-01-01"], "Y").tolist() == [1, 0]

@@ -34,6 +34,8 @@ def stage_parts(stage, xi, linked=0):
             lower[cone.rows] = -np.inf
             if cone.kind == "second_order":
                 constraints.append(cp.SOC(s[0], s[1:]))
+            elif cone.kind == "rotated":
+                constraints.append(cp.SOC(s[0] + s[1], cp.hstack([s[0] - s[1], 2 * s[2:]])))
             elif cone.kind == "exponential":
                 constraints.append(cp.ExpCone(s[0], s[1], s[2]))
             else:

@@ -166,3 +166,73 @@ def test_first_stage_cone_with_simple_recourse(method):
     solution = leopt.solve(leopt.from_cvxpy(model, [x], [d]), scenarios, method=method)
     assert solution.objective == pytest.approx(25)
     assert solution.decision["x"] == pytest.approx([3, 4], abs=1e-2)
+
+
+DEMANDS = np.array([[1, 10], [2, 20], [3, 30], [4, 40.0]])
+
+
+def newsvendor():
+    """Its optimum on DEMANDS is 41.25."""
+    x, d = cp.Variable(2, nonneg=True, name="x"), cp.Parameter(2, name="d")
+    return x, d, cp.sum(x) + 3 * cp.sum(cp.pos(d - x))
+
+
+@pytest.mark.parametrize("method", [*METHODS.values(), "separable"])
+@pytest.mark.parametrize("unit", [1e-6, 1e-2, 1, 1e6])
+@pytest.mark.parametrize("limit", [1e9, 1e15, 1e17, 1e30])
+def test_a_loose_limit_changes_nothing(limit, unit, method):
+    x, d, cost = newsvendor()
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(cost), [x <= limit]), [x], [d])
+    assert leopt.solve(problem, unit * DEMANDS, method).objective == pytest.approx(41.25 * unit)
+    assert leopt.evaluate(problem, unit * DEMANDS[2], unit * DEMANDS).mean == pytest.approx(41.25 * unit)
+
+
+@pytest.mark.parametrize("method", [*METHODS.values(), "separable"])
+@pytest.mark.parametrize("size", [1e6, 1e9, 1e10, 1e14, 1e20])
+@pytest.mark.parametrize("kind", ["big-M", "penalty", "recourse bound"])
+def test_a_huge_number_gives_the_optimum_or_an_error(kind, size, method):
+    (x, d, cost), is_open, y = newsvendor(), cp.Variable(2, boolean=True), cp.Variable(2, nonneg=True)
+    model, first_stage, optimum = {
+        "big-M": (
+            cp.Problem(cp.Minimize(cost + 5 * cp.sum(is_open)), [x <= size * is_open]),
+            [x, is_open],
+            50,
+        ),
+        "penalty": (cp.Problem(cp.Minimize(cost + size * cp.sum(y))), [x], 41.25),
+        "recourse bound": (cp.Problem(cp.Minimize(cp.sum(x + 3 * y)), [y >= d - x, y <= size]), [x], 41.25),
+    }[kind]
+    try:
+        objective = leopt.solve(leopt.from_cvxpy(model, first_stage, [d]), DEMANDS, method).objective
+    except (leopt.SolverError, leopt.ModelError):
+        assert size > 1e6 or method != "auto"
+    else:
+        assert objective == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize(("unit", "level"), [(1e-6, 0), (1, 0), (300, 0), (1e6, 0), (1, 1e4)])
+@pytest.mark.parametrize("square", [cp.sum_squares, lambda v: cp.sum(cp.square(v))])
+def test_squares_in_any_units(square, unit, level):
+    x, d, values = cp.Variable(2, name="x"), cp.Parameter(2), level + unit * DEMANDS
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(square(x - d))), [x], [d])
+    assert leopt.solve(problem, values).objective == pytest.approx(values.var(axis=0).sum(), rel=1e-6, abs=0)
+    expected = ((values - values[0]) ** 2).sum(axis=1)
+    assert leopt.evaluate(problem, values[0], values).values == pytest.approx(
+        expected, abs=1e-6 * expected.max()
+    )
+
+
+@pytest.mark.parametrize("price", [1e-3, 1, 1e4])
+def test_a_square_root_in_any_units(price):
+    x, worth = cp.Variable(nonneg=True, name="x"), cp.Parameter(nonneg=True)
+    problem = leopt.from_cvxpy(cp.Problem(cp.Maximize(worth * cp.sqrt(x) - x)), [x], [worth])
+    assert leopt.solve(problem, [price, 3 * price]).objective == pytest.approx(price**2, rel=2e-6, abs=0)
+
+
+@pytest.mark.parametrize("unit", [1e2, 1e4, 1e6])
+def test_a_square_that_is_small_beside_the_linear_costs(unit):
+    x, d = cp.Variable(2, nonneg=True, name="x"), cp.Parameter(2)
+    cost = cp.sum_squares(x) / 50 + 3 * cp.sum(cp.pos(d - x))
+    solution = leopt.solve(
+        leopt.from_cvxpy(cp.Problem(cp.Minimize(cost)), [x], [d]), unit * DEMANDS, "extensive"
+    )
+    assert solution.objective == pytest.approx(3 * unit * 27.5 - 2 * 112.5, rel=1e-6)

@@ -218,3 +218,10 @@ def test_many_products_over_many_periods_agree_with_the_extensive_form():
     )
     assert found.objective == pytest.approx(expected.objective, rel=1e-6)
     assert found.bound <= expected.objective * (1 + 1e-9)
+
+
+def test_conic_failures_are_explained():
+    with pytest.raises(leopt.InfeasibleError, match="scenario tue"):
+        leopt.solve(shop(lambda x, d: x >= d, lambda x, d: cp.sum_squares(x) <= 400), DAYS)
+    with pytest.raises(leopt.UnboundedError, match=r"order\[lamb\] grows"):
+        leopt.solve(shop(lambda x, d: x >= d, lambda x, d: cp.square(x[0]) <= 400, sense=cp.Maximize), DAYS)

@@ -1,6 +1,6 @@
 """Array types, and the one conversion of users' numbers into them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,17 @@ def finite_numbers(data: Any, what: str, place: Place | None = None) -> Floats:
     """A read-only, row-major float copy of `data`. `place` words a position for the error."""
 
     def refuse(position: tuple[int, ...], found: str) -> InputError:
-        where = place(position) if place else f"position {', '.join(map(str, position))}"
+        where = place(position) if place and position else f"position {', '.join(map(str, position))}"
         return InputError(
             f"{what} must be finite numbers, but {where if position else 'the value'} is {found}."
         )
 
+    if isinstance(data, Mapping):
+        raise InputError(f"{what} must be an array or a DataFrame, not a {type(data).__name__}.")
     try:
-        given = np.asarray(data)
+        given = (
+            np.ma.filled(data.astype(np.float64), np.nan) if hasattr(data, "fill_value") else np.asarray(data)
+        )
     except ValueError:
         raise InputError(f"{what} must be a rectangular array, but its rows differ in length.") from None
     if given.dtype.kind in "cmM":

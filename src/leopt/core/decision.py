@@ -32,6 +32,7 @@ class Decision(Mapping[str, Any]):
     def parse(layout: Layout, given: Any) -> Decision:
         """A decision from a mapping by variable or by entry, a Series, a one-row DataFrame or an array."""
         what = "The decision"
+        given = getattr(given, "decision", given) if not hasattr(given, "keys") else given  # a Solution
         if isinstance(given, Decision):
             given = dict(zip(given.layout.names, given.vector, strict=True))
         if isinstance(given, Mapping) and set(given) == {block.name for block in layout.blocks}:
@@ -55,7 +56,8 @@ class Decision(Mapping[str, Any]):
             raise InputError(f"{what} must be one row, but it has {len(row)}.")
         return Decision(layout, row.arranged(layout, what)[0])
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, key: Any) -> Any:
+        name = key.name() if callable(getattr(key, "name", None)) else key  # a CVXPY variable
         if name in self._spans:
             shape, span = self._spans[name]
             return self.vector[span].reshape(shape).copy() if shape else float(self.vector[span.start])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, time
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
@@ -50,6 +51,8 @@ class Block(NamedTuple):
 
 
 def _text(key: Hashable) -> str:
+    if isinstance(key, datetime) and key.time() == time():  # a day is named as tables name it
+        return key.date().isoformat()
     return ",".join(map(_text, key)) if isinstance(key, tuple) else str(key)
 
 

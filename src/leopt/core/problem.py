@@ -28,11 +28,11 @@ _VECTORS = ("cost", "lower", "upper", "row_lower", "row_upper")
 class Cone(NamedTuple):
     """Rows whose activities less their `row_lower` form a point `s` of a cone. Their `row_upper` is infinite.
 
-    second_order: `s[0] >= |s[1:]|`. exponential: `s[1] exp(s[0] / s[1]) <= s[2]`.
-    power: `s[0]^exponent s[1]^(1 - exponent) >= |s[2]|`.
+    second_order: `s[0] >= |s[1:]|`. rotated: `s[0] s[1] >= |s[2:]|²`, with neither factor negative.
+    exponential: `s[1] exp(s[0] / s[1]) <= s[2]`. power: `s[0]^exponent s[1]^(1 - exponent) >= |s[2]|`.
     """
 
-    kind: Literal["second_order", "exponential", "power"]
+    kind: Literal["second_order", "rotated", "exponential", "power"]
     rows: Integers
     exponent: float = 0.5
 
@@ -146,8 +146,10 @@ class Problem:
         blocks = {block.name: block for block in self.parameters.blocks}
         values = dict(self.known)
         for name, value in (known or {}).items():
+            if not isinstance(name, str):
+                raise InputError(f"The keys of known are parameters' names, not a {type(name).__name__}.")
             if name not in blocks:
-                choices = listing(blocks) or "none"
+                choices = listing(map(repr, blocks)) or "none"
                 raise InputError(f"{name!r} is not a known parameter that can be set. There are: {choices}.")
             what, block = f"known[{name!r}]", blocks[name]
             filled = np.full(block.shape, finite_numbers(value, what)) if np.isscalar(value) else value

@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-import math
 import time
+from dataclasses import replace
 from typing import Any
 
 import clarabel
 import numpy as np
 from scipy import sparse
 
-from leopt.core import Cone, ModelError, SolverError
+from leopt.core import Cone, Floats, ModelError, SolverError, sums
 from leopt.solvers.program import Answer, Program, relative_gap
+
+_MOST_ATTEMPTS = 9
+_VERDICTS: dict[str, Any] = {
+    "PrimalInfeasible": "infeasible",
+    "DualInfeasible": "unbounded",
+    "MaxTime": "limit",
+}
 
 
 def _clarabel_cone(cone: Cone) -> Any:
-    if cone.kind == "second_order":
+    if cone.kind in ("second_order", "rotated"):
         return clarabel.SecondOrderConeT(len(cone.rows))
     return clarabel.ExponentialConeT() if cone.kind == "exponential" else clarabel.PowerConeT(cone.exponent)
 
 
-def solve_conic(program: Program, tolerance: float, deadline: float) -> Answer:
-    if program.integer.any():
-        raise ModelError(
-            "The model has both integer variables and a quadratic or conic term, and neither HiGHS nor "
-            "Clarabel solves that. Make the term piecewise linear, or the variables continuous."
-        )
+def _run(program: Program, accuracy: float, deadline: float) -> Any:
     rows, columns = len(program.row_lower), len(program.cost)
     matrix = sparse.coo_array((program.value, (program.row, program.column)), (rows, columns))
     matrix = sparse.vstack([matrix, sparse.eye_array(columns)], "csr")
@@ -33,37 +35,124 @@ def solve_conic(program: Program, tolerance: float, deadline: float) -> Answer:
     conic, equal = np.concatenate([cone.rows for cone in program.cones]), lower == upper
     above, below = np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal
     above[conic] = False
+
+    # p q >= |v|² is the second-order cone of ((p + q) / 2, (p - q) / 2, v).
+    starts = np.cumsum([0, *(len(cone.rows) for cone in program.cones[:-1])])
+    p = starts[[cone.kind == "rotated" for cone in program.cones]]
+    entries = (
+        np.repeat([-0.5, 0.5, 0.5, -1.5], len(p)),
+        (np.r_[p, p, p + 1, p + 1], np.r_[p, p + 1, p, p + 1]),
+    )
+    turn = sparse.eye_array(len(conic)) + sparse.coo_array(entries, (len(conic), len(conic)))
+
     # Clarabel wants b - A z in a product of cones.
-    a = sparse.vstack([matrix[equal], matrix[below], -matrix[above], -matrix[conic]], "csc")
-    b = np.concatenate([upper[equal], upper[below], -lower[above], -lower[conic]])
+    a = sparse.csc_matrix(
+        sparse.vstack([matrix[equal], matrix[below], -matrix[above], -turn @ matrix[conic]])
+    )
+    b = np.concatenate([upper[equal], upper[below], -lower[above], -turn @ lower[conic]])
     cones = [clarabel.ZeroConeT(int(equal.sum())), clarabel.NonnegativeConeT(int(above.sum() + below.sum()))]
     cones += map(_clarabel_cone, program.cones)
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.time_limit = False, max(deadline - time.monotonic(), 0.0)
+    settings.tol_feas = settings.tol_gap_rel = settings.tol_gap_abs = accuracy
+    return clarabel.DefaultSolver(
+        sparse.csc_matrix((columns, columns)), program.cost, a, b, cones, settings
+    ).solve()
 
-    for accuracy, step in ((1e-10, 0.99), (1e-8, 0.9)):
-        settings = clarabel.DefaultSettings()
-        settings.verbose, settings.time_limit = False, max(deadline - time.monotonic(), 0.0)
-        settings.tol_feas = settings.tol_gap_rel = settings.tol_gap_abs = accuracy
-        settings.max_step_fraction = step
-        no_quadratic = sparse.csc_matrix((columns, columns))
-        found = clarabel.DefaultSolver(
-            no_quadratic, program.cost, sparse.csc_matrix(a), b, cones, settings
-        ).solve()
-        status = str(found.status)
-        if status in ("PrimalInfeasible", "DualInfeasible", "MaxTime"):
-            return Answer(
-                "limit" if status == "MaxTime" else "infeasible" if "Primal" in status else "unbounded"
-            )
-        z = np.clip(found.x, program.lower, program.upper)
-        objective, bound = float(program.cost @ z) + program.offset, found.obj_val_dual + program.offset
-        close = relative_gap(objective, bound, float(abs(program.cost) @ abs(z))) <= tolerance
-        if (
-            status.endswith("Solved")
-            and math.isfinite(objective)
-            and close
-            and found.r_dual < 1e-7
-            and program.admits(z)
-        ):
-            return Answer("optimal", z, objective, min(bound, objective), None, found.iterations)
-    raise SolverError(
-        f"Clarabel found no answer that passed leopt's checks ({status}). Try a looser tolerance."
+
+def _row_sizes(program: Program, z: Floats) -> Floats:
+    """The sizes at `z` of the rows of rotated cones, and one elsewhere. Dividing by them keeps each cone.
+
+    A square is `t · 1 >= v²`, whose constant 1 suits one unit only. No scaling in advance can know it,
+    since `v` is often a small difference of large numbers.
+    """
+    count = len(program.row_lower)
+    sizes, cones = np.ones(count), [cone.rows for cone in program.cones if cone.kind == "rotated"]
+    if not cones:
+        return sizes
+    point = abs(sums(program.row, program.value * z[program.column], count) - program.row_lower)
+    first, second = np.array([rows[:2] for rows in cones]).T
+    p, q, is_fixed = point[first], point[second], np.bincount(program.row, minlength=count) == 0
+    v = np.maximum([np.linalg.norm(point[rows[2:]]) for rows in cones], np.sqrt(p * q))
+    v = np.maximum(v, 0.01 * v.max() or 1.0)
+    p, q = (
+        np.where(is_fixed[first] & (p > 0), p, np.maximum(p, 0.01 * v)),
+        np.where(is_fixed[second] & (q > 0), q, np.maximum(q, 0.01 * v)),
     )
+    p, q = (
+        np.where(is_fixed[second], v * v / q, p),
+        np.where(is_fixed[first] & ~is_fixed[second], v * v / p, q),
+    )
+    for rows, size in zip(cones, np.sqrt(p * q), strict=True):
+        sizes[rows] = size
+    sizes[first], sizes[second] = p, q
+    return sizes
+
+
+def _balanced(program: Program, sizes: Floats, z: Floats | None) -> tuple[Program, Floats, float]:
+    """The program with its rows divided by `sizes`, and the units of its variables and its objective."""
+    in_cone = np.isin(program.row, np.flatnonzero(sizes != 1))
+    value, largest = program.value / sizes[program.row], np.zeros(len(program.cost))
+    np.maximum.at(largest, program.column[in_cone], abs(value[in_cone]))
+    units = 1 / np.where(largest > 0, largest, 1.0)
+    if z is not None:  # Clarabel measures errors against its largest variable, so none may stand out
+        units, plain = np.maximum(units, abs(z)), np.ones(len(sizes), bool)
+        plain[np.concatenate([cone.rows for cone in program.cones])] = False
+        terms = sums(program.row, abs(value) * units[program.column], len(sizes))
+        sizes = np.where(plain, np.where(terms > 0, terms, 1.0), sizes)
+        value = program.value / sizes[program.row]
+    cost = program.cost * units
+    steepest = float(abs(cost).max()) or 1.0
+    unit = steepest if z is None else max(float(abs(program.cost) @ abs(z)), 1e-4 * steepest) / 100
+    scaled = replace(
+        program,
+        cost=cost / unit,
+        offset=program.offset / unit,
+        lower=program.lower / units,
+        upper=program.upper / units,
+        value=value * units[program.column],
+        row_lower=program.row_lower / sizes,
+        row_upper=program.row_upper / sizes,
+    )
+    return scaled, units, unit
+
+
+def solve_conic(program: Program, tolerance: float, deadline: float) -> Answer:
+    """Solve, rescale to suit the answer, and repeat until an answer suits the scale at which it was found."""
+    if program.integer.any():
+        raise ModelError(
+            "The model has both integer variables and a quadratic or conic term, and neither HiGHS nor "
+            "Clarabel solves that. Make the term piecewise linear, or the variables continuous."
+        )
+    z, answer, verdicts = None, None, set()
+    sizes = _row_sizes(program, np.clip(0.0, program.lower, program.upper))
+    for attempt in range(_MOST_ATTEMPTS):
+        scaled, units, unit = _balanced(program, sizes, z)
+        found = _run(scaled, 1e-10 if attempt % 3 < 2 else 1e-8, deadline)
+        if verdict := _VERDICTS.get(str(found.status)):
+            if verdict == "limit" or answer or verdict in verdicts:
+                return answer or Answer(verdict)
+            # A poor scale can fake either verdict, so it must stand at a very different one too.
+            verdicts.add(verdict)
+            z = np.full(len(units), 1 + abs(program.row_lower[np.isfinite(program.row_lower)]).max()) ** 1.5
+            sizes = _row_sizes(program, z)
+            continue
+        point = np.clip(np.nan_to_num(found.x), scaled.lower, scaled.upper)
+        objective, bound = float(scaled.cost @ point) + scaled.offset, found.obj_val_dual + scaled.offset
+        gross = float(abs(scaled.cost) @ abs(point))
+        gap = max(relative_gap(objective, bound, gross), relative_gap(bound, objective, gross))
+        z, used = point * units, sizes
+        sizes = _row_sizes(program, z)
+        is_solved = str(found.status).endswith("Solved") and found.r_dual < 1e-7 and gap <= tolerance
+        if is_solved and abs(point).max() < 100 and scaled.admits(point):
+            answer = Answer(
+                "optimal", z, unit * objective, unit * min(bound, objective), None, found.iterations
+            )
+            # Where the squares vanish, each scale finds them smaller still, and the last answer will do.
+            if (abs(np.log10(sizes / used)).max() < 2 and (gross > 0.1 or attempt)) or not program.cost.any():
+                break
+    if answer is None:
+        raise SolverError(
+            f"Clarabel found no answer that passed leopt's checks ({found.status}). Try a looser tolerance."
+        )
+    return answer

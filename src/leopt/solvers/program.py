@@ -56,6 +56,8 @@ def _distance(cone: Cone, s: Floats) -> float:
     """An upper bound on how far `s` must move to enter the cone."""
     if cone.kind == "second_order":
         return float(np.linalg.norm(s[1:]) - s[0])
+    if cone.kind == "rotated":
+        return float(np.linalg.norm(np.append((s[0] - s[1]) / 2, s[2:])) - (s[0] + s[1]) / 2)
     if cone.kind == "power":
         u, v = np.maximum(s[:2], 0.0)
         return float(max(-s[0], -s[1], abs(s[2]) - u**cone.exponent * v ** (1 - cone.exponent)))

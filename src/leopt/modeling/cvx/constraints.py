@@ -47,9 +47,15 @@ def relation(algebra: Algebra, constraint: Any, arguments: Sequence[Form], name:
     if isinstance(constraint, kinds.SOC):
         radius, vectors = arguments
         is_by_column = len(vectors.shape) == 2 and constraint.axis == 0
-        return _cones(
-            "second_order", [radius, vectors.take(vectors.positions.T) if is_by_column else vectors], name
+        vectors = vectors.take(
+            (vectors.positions.T if is_by_column else vectors.positions).reshape(radius.size, -1)
         )
+        radius, head = radius.reshape((radius.size,)), vectors.take(vectors.positions[:, 0])
+        factors = [algebra.add([radius, side], radius.shape) for side in (head, -head)]
+        # CVXPY writes `p q >= v²` through `p + q` and `p - q`. Solvers can scale it only with those apart.
+        if sum(len(form.coefficient) for form in factors) < len(radius.coefficient) + len(head.coefficient):
+            return _cones("rotated", [*factors, vectors.take(vectors.positions[:, 1:])], name)
+        return _cones("second_order", [radius, vectors], name)
     if isinstance(constraint, kinds.ExpCone):
         return _cones("exponential", arguments, name)
     if isinstance(constraint, kinds.PowCone3D):
@@ -63,7 +69,7 @@ def relation(algebra: Algebra, constraint: Any, arguments: Sequence[Form], name:
 
 
 def _cones(
-    kind: Literal["second_order", "exponential", "power"],
+    kind: Literal["second_order", "rotated", "exponential", "power"],
     parts: Sequence[Form],
     name: str,
     exponents: Any = 0.5,

@@ -95,6 +95,7 @@ class Curves:
         self.intercept[:, 1:] = -drop.take(order)
         self.slope.cumsum(axis=1, out=self.slope)
         self.intercept.cumsum(axis=1, out=self.intercept)
+        self._rounding = 1e-15 * abs(self.intercept[:, 0]), 1e-15 * abs(self.slope[:, 0])
 
     def __len__(self) -> int:
         return len(self.kinks)
@@ -102,6 +103,10 @@ class Curves:
     def piece(self, tender: Floats) -> Integers:
         """The piece of each curve that holds its tender, or that starts there."""
         return np.count_nonzero(self.kinks <= tender[:, None], axis=1)
+
+    def rounding(self, tender: Floats) -> float:
+        """About how much of the total cost is lost in the running sums, which start from the far left."""
+        return float(self._rounding[0].sum() + self._rounding[1] @ abs(tender))
 
     def cost(self, tender: Floats) -> Floats:
         cell = np.arange(len(self)), self.piece(tender)

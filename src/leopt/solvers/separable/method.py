@@ -8,8 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from leopt.core import Floats, ModelError, SolverError
+from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
-from leopt.solvers.program import FEASIBILITY, first_stage, relative_gap
+from leopt.solvers.program import FEASIBILITY, first_stage, magnitude, relative_gap
 from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.greedy import greedy
 from leopt.solvers.separable.knapsack import knapsack
@@ -47,7 +48,7 @@ class _Search:
     def __init__(self, instance: Instance, structure: Structure) -> None:
         self._first = first_stage(instance.problem, instance.weights @ instance.outcomes)
         self._structure, self._curves = structure, Curves(instance, structure)
-        self._best, self._gross = Result("optimal"), 0.0
+        self._best, self._gross, self._rounding = Result("optimal"), 0.0, 0.0
 
     def _consider(self, z: Floats | None) -> None:
         """Keep the decision that leads `z`, with its exact objective, if it is feasible and the best yet."""
@@ -62,6 +63,7 @@ class _Search:
         costs = curves.cost(tender)
         objective = float(first.cost @ x + first.offset + costs.sum())
         if objective <= self._best.objective:
+            self._rounding = curves.rounding(tender)
             self._best = replace(self._best, x=x, objective=objective)
             self._gross = float(abs(first.cost) @ abs(x) + abs(costs).sum())
 
@@ -90,6 +92,12 @@ class _Search:
         self._prove(bound)
 
     def run(self, settings: Settings) -> Result:
+        result = self._search(settings)
+        if self._rounding > max(settings.tolerance, 1e-9) * magnitude(result.objective, self._gross):
+            raise SolverError(f"The separable method lost too many digits. {USUAL_CAUSE}")
+        return result
+
+    def _search(self, settings: Settings) -> Result:
         first, structure = self._first, self._structure
         self._without_a_solver()
         if self._best.gap <= settings.tolerance:

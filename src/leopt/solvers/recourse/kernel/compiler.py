@@ -52,7 +52,7 @@ class _Announcer(event.Listener):
     def on_start(self, _: Any) -> None:
         if not self.has_spoken:
             logging.getLogger("leopt").warning(
-                "leopt is compiling its solver kernel, once for this installation."
+                "leopt is compiling its solver kernel, which it keeps wherever it can write a cache."
             )
         self.has_spoken = True
 
