@@ -74,7 +74,7 @@ if __name__ == "__main__":
             "Method",
             "leopt",
             "HiGHS simplex",
-            "HiGHS interior point",
+            "HiGHS interior point (IPX)",
             "Speed-up",
             "Optima differ by",
         ],

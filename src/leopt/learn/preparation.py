@@ -88,6 +88,12 @@ def is_identifier(column: pd.Series) -> bool:
     return bool(count > max(FEW_CATEGORIES, len(column) / 2) or count == len(column) > FEW_ROWS)
 
 
+def _is_measured(column: pd.Series) -> bool:
+    """Whether text that seems to name the rows is really numbers: with fractions, or with a stray word."""
+    numbers = pd.to_numeric(column.dropna().astype(str), errors="coerce")
+    return bool(numbers.notna().mean() >= AGREEMENT and (numbers != numbers.round()).any())
+
+
 class ColumnTypes(TransformerMixin, BaseEstimator):
     """Turns any table into floats and text, with calendar features for its dates and without identifiers.
 
@@ -118,6 +124,9 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
         ]
         others = [name for name in filled if name not in {*dated, *self.numbers_}]
         self.categories_ = [name for name in others if not is_identifier(table[name])]
+        self.numbers_ += [
+            name for name in others if name not in self.categories_ and _is_measured(table[name])
+        ]
         sources = [INDEX] * isinstance(table.index, pd.DatetimeIndex) + dated
         self.calendar_ = [
             *self._calendar(table, sources),
