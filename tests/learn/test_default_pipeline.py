@@ -82,7 +82,7 @@ def test_the_default_scale_has_the_regressors_calendar():
 def test_measurements_held_as_text_are_not_dropped_as_names():
     heat = np.random.default_rng(0).normal(15, 5, 80).round(2)
     table = pd.DataFrame({"heat": heat.astype(str), "flag": np.arange(80) % 2})
-    assert leopt.default_pipeline().fit(table, 3 * heat).predict(table) == pytest.approx(3 * heat)
+    assert default_pipeline().fit(table, 3 * heat).predict(table) == pytest.approx(3 * heat)
     table.loc[7, "heat"] = "broken"
-    with pytest.raises(leopt.InputError, match=r"'broken' in .*7"):
-        leopt.default_pipeline().fit(table, 3 * heat)
+    with pytest.raises(InputError, match=r"'broken' in .*7"):
+        default_pipeline().fit(table, 3 * heat)
