@@ -85,7 +85,7 @@ class Kernel(Rule):
 
     def sizes(self, points: Floats) -> Floats:
         probes = _distances(points[:: len(points) // 100 + 1], points)
-        spans = [(row[row > 0].min(), row.max()) for row in probes if row.any()]
+        spans = [(float(row[row > 0].min()), float(row.max())) for row in probes if row.any()]
         nearest, farthest = np.median(spans or [(1, 1)], axis=0)
         return np.geomspace(nearest / KERNELS[self._kernel][0], 2 * farthest, BANDWIDTHS)
 

@@ -74,7 +74,7 @@ class Algebra:
 
     def _merge(self, index: Integers, coefficient: Floats, leads: np.ndarray) -> tuple[Integers, Floats]:
         starts, factor = leads.nonzero()[0], index[FACTOR]
-        merged, total = index.take(starts, axis=1), np.add.reduceat(coefficient, starts)
+        merged, total = index[:, starts], np.add.reduceat(coefficient, starts)
         mixed = np.minimum.reduceat(factor, starts) != np.maximum.reduceat(factor, starts)
         if not (finite := np.isfinite(total)).all():
             # An infinite term swallows the finite ones, so that "no limit" stays a plain constant.

@@ -148,7 +148,7 @@ def minimize(
     cuts, first_gap = len(model.level), point.slack @ point.dual
     for _ in range(_MOST_ITERATIONS):
         newton, gap = _Newton(model, point, sides), point.slack @ point.dual
-        descent = -(model.cost @ point.u + model.probabilities @ point.theta)
+        descent = -float(model.cost @ point.u + model.probabilities @ point.theta)
         missed = max(abs(newton.primal[cuts:]).max(), abs(newton.equality).max(initial=0))
         if missed < feasibility and gap + abs(newton.dual).sum() < max(absolute, share_of_descent * descent):
             return point.u, point.dual[:cuts]
