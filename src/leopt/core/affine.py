@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leopt.core.arrays import Booleans, Floats, Integers
+from leopt.core.arrays import Booleans, Floats, Integers, sums
 
 
 def _no_indices() -> Integers:
@@ -51,10 +51,8 @@ class Affine:
 
     def at(self, xi: Floats) -> Floats:
         """The values at one ξ of shape `(k,)`, or a row of them for each row of an `(n, k)` array."""
-        if xi.ndim == 1:
-            return self.base + np.bincount(self.slot, self.coefficient * xi[self.entry], len(self))
-        values = np.tile(self.base, (len(xi), 1))
-        np.add.at(values.T, self.slot, (xi[:, self.entry] * self.coefficient).T)
+        values = sums(self.slot, self.coefficient * xi[..., self.entry], len(self))
+        values += self.base
         return values
 
     def times(self, factor: Floats | float) -> Affine:

@@ -51,5 +51,9 @@ def finite_numbers(data: Any, what: str, place: Place | None = None) -> Floats:
 
 
 def sums(groups: Integers, values: Any, count: int) -> Floats:
-    """The total of `values` in each of `count` groups."""
-    return np.bincount(groups, values, count).astype(np.float64, copy=False)
+    """The total of `values` in each of `count` groups, row by row if `values` is a table."""
+    if np.ndim(values) == 1:
+        return np.bincount(groups, values, count).astype(np.float64, copy=False)
+    totals = np.zeros((len(values), count))
+    np.add.at(totals.T, groups, values.T)
+    return totals

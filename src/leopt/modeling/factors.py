@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Floats, Integers
+from leopt.core import Floats, Integers, sums
 
 
 class Arithmetic(NamedTuple):
@@ -27,7 +27,7 @@ class Arithmetic(NamedTuple):
 
     def compute(self, factors: Floats) -> Floats:
         terms = self.coefficient * self.operation(factors[self.left], factors[self.right])
-        return np.asarray(np.bincount(self.target_of_term, terms, len(self.targets)), np.float64)
+        return sums(self.target_of_term, terms, len(self.targets))
 
     def inputs(self, wanted: Integers | slice = slice(None)) -> Integers:
         """The factors that the `wanted` ones among the targets are computed from."""

@@ -228,8 +228,7 @@ class Prescriber(BaseEstimator):
         options: dict[str, Any] = {
             name: getattr(self, name) for name in ("method", "tolerance", "time_limit", "n_jobs")
         }
-        list(solve_each((), 0, **options))  # a bad option is no one row's fault
-        return solve_each(iter(programs), count, **options)
+        return solve_each(programs, count, **options)
 
     def _scored(
         self, decisions: Floats, outcomes: Floats, known: KnownData, confidence: float, notes: list[str]

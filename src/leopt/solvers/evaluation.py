@@ -52,13 +52,16 @@ def evaluate(
             "There is no decision to evaluate. A solve that is stopped early may not have found one."
         )
     x, outcomes = Decision.parse(problem.decisions, decision).vector, problem.outcomes(scenarios)
-    options: dict[str, Any] = {
-        "confidence": confidence,
-        "infeasible_cost": infeasible_cost,
-        "n_jobs": n_jobs,
-        "progress": progress,
-    }
-    return evaluate_each(problem, x[None], outcomes, table=scenarios, **options)
+    return evaluate_each(
+        problem,
+        x[None],
+        outcomes,
+        table=scenarios,
+        confidence=confidence,
+        infeasible_cost=infeasible_cost,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
 
 
 def evaluate_each(

@@ -28,9 +28,12 @@ def solve_each(
 ) -> Iterator[Solution]:
     """Solve `count` programs, and yield their solutions in order. `time_limit` is for each.
 
-    A program's error is raised in its turn, and Ctrl-C stops them all.
+    A bad option is refused at once. A program's error is raised in its turn, and Ctrl-C stops them all.
     """
-    solver, programs = Solver(method, tolerance, time_limit, n_jobs, repeats=count), iter(programs)
+    return _in_blocks(Solver(method, tolerance, time_limit, n_jobs, repeats=count), iter(programs), count)
+
+
+def _in_blocks(solver: Solver, programs: Iterator[_Program], count: int) -> Iterator[Solution]:
     seconds_each = 0.0
     for done in range(0, count, _BLOCK):
         # Threads share one solve's scenarios at no cost. Processes do better, but take seconds to start.

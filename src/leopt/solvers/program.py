@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from leopt.core import AffineMatrix, Booleans, Cone, Floats, Integers, Problem, Stage, sums
+from leopt.core import Booleans, Cone, Floats, Integers, Problem, Stage, sums
 
 FEASIBILITY = 1e-7
 """How far a constraint may be missed, relative to one plus the size of its terms, after scaling."""
@@ -118,16 +118,11 @@ def copies(stage: Stage, outcomes: Floats) -> Program:
     )
 
 
-def product(matrix: AffineMatrix, outcomes: Floats, decisions: Floats) -> Floats:
-    """`matrix(ξ) x` for each outcome. `decisions` has one row for each, or one for all."""
-    result = np.zeros((len(outcomes), matrix.shape[0]))
-    np.add.at(result.T, matrix.row, (matrix.values.at(outcomes) * decisions[:, matrix.column]).T)
-    return result
-
-
 def recourse_form(problem: Problem, outcomes: Floats, decisions: Floats) -> Program:
-    """The second stages of these outcomes side by side, after the first-stage `decisions`."""
-    program, used = copies(problem.second, outcomes), product(problem.technology, outcomes, decisions).ravel()
+    """The second stages of these outcomes side by side. `decisions` has a row for each, or one for all."""
+    program, technology = copies(problem.second, outcomes), problem.technology
+    terms = technology.values.at(outcomes) * decisions[:, technology.column]
+    used = sums(technology.row, terms, technology.shape[0]).ravel()
     return replace(program, row_lower=program.row_lower - used, row_upper=program.row_upper - used)
 
 

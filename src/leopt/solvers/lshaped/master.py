@@ -134,8 +134,8 @@ class Master:
     def bound(self) -> float:
         """A lower bound over all decisions, inside the box or not.
 
-        Any average of an estimate's cuts is a cut. The last multipliers merge them all into one, whose
-        minimum is a bound however rough those multipliers were.
+        An exact minimum that the box did not hold back is one. Otherwise the last multipliers merge all cuts
+        into one, whose minimum is a bound however rough they were, since an average of cuts is a cut.
         """
         if self._least > -math.inf:
             return self._least

@@ -92,7 +92,8 @@ class Search:
                 far = math.inf
             proposal = self._propose(box, tolerance)
             if self._best:
-                self._bound = max(self._bound, master.bound())
+                if proposal is not None:  # otherwise the proof has just taken this bound
+                    self._bound = max(self._bound, master.bound())
                 settings.report(Progress("Solving", self._passes, None, self._best.objective, self._bound))
             spare -= self._gap <= settings.tolerance
             if proposal is None or spare < 0:

@@ -7,16 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.core import Floats, Integers, Problem, SolverError, sums
+from leopt.core import Floats, Problem, SolverError, sums
 from leopt.solvers.backend import solve_program
 from leopt.solvers.program import Answer, Program, recourse_form
 from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
-
-
-def _sum_by(groups: Integers, count: int, values: Floats) -> Floats:
-    totals = np.zeros((len(values), count))
-    np.add.at(totals.T, groups, values.T)
-    return totals
 
 
 def _solved(program: Program, deadline: float) -> Answer:
@@ -72,7 +66,7 @@ class Reference:
             return answers if count == 1 else None
         if answer.z is None:
             raise SolverError("HiGHS called a second stage infeasible, but could not show by how much.")
-        costs = _sum_by(parts.of_column, parts.count, (program.cost * answer.z).reshape(count, -1))
+        costs = sums(parts.of_column, (program.cost * answer.z).reshape(count, -1), parts.count)
         np.copyto(answers.value, costs, where=feasible)
         if answer.duals is not None:
             np.copyto(
@@ -83,7 +77,7 @@ class Reference:
     def _slopes(self, outcomes: Floats, duals: Floats) -> Floats:
         technology, parts = self._problem.technology, self._components
         terms = technology.values.at(outcomes) * duals.reshape(len(outcomes), -1)[:, technology.row]
-        return -_sum_by(parts.link_of_coefficient, len(parts.link_variable), terms)
+        return -sums(parts.link_of_coefficient, terms, len(parts.link_variable))
 
     def _set_aside_infeasible(
         self, program: Program, outcomes: Floats, answers: Answers, deadline: float
@@ -92,8 +86,8 @@ class Reference:
         parts, count = self._components, len(outcomes)
 
         def by_component(per_row: Floats, per_column: Floats) -> Floats:
-            rows = _sum_by(parts.of_row, parts.count, per_row.reshape(count, -1))
-            return rows + _sum_by(parts.of_column, parts.count, per_column.reshape(count, -1))
+            rows = sums(parts.of_row, per_row.reshape(count, -1), parts.count)
+            return rows + sums(parts.of_column, per_column.reshape(count, -1), parts.count)
 
         # No amount of giving way mends crossed limits, so they are measured apart.
         crossing = (
