@@ -97,14 +97,16 @@ EXAMPLES = {
         "svm:run",
         ("banknote_authentication.csv",),
         "the UCI Machine Learning Repository (Banknote Authentication)",
+        plots=True,
     ),
-    "hedging": Example("Tutorial 4: a network whose links fail", "hedging:run"),
+    "hedging": Example("Tutorial 4: a network whose links fail", "hedging:run", plots=True),
     "dispatch-rts": Example(
         "Tutorial 5: dispatch of 73 buses",
         "dispatch:run_rts",
         ("bus.csv", "branch.csv", "gen.csv", "REAL_TIME_wind.csv"),
         _RTS,
         seeded=True,
+        plots=True,
     ),
     "dispatch-illinois": Example(
         "Tutorial 5: dispatch of 200 buses",
@@ -112,6 +114,7 @@ EXAMPLES = {
         ("pglib_opf_case200_activ.m", "REAL_TIME_wind.csv"),
         f"github.com/power-grid-lib/pglib-opf (the case) and {_RTS} (the wind)",
         seeded=True,
+        plots=True,
     ),
     "capacity": Example("Tutorial 6: circuits for blocked calls", "capacity:run", seeded=True, plots=True),
     "wyndor": Example(
@@ -120,5 +123,6 @@ EXAMPLES = {
         ("Advertising.csv",),
         "An Introduction to Statistical Learning (statlearning.com)",
         seeded=True,
+        plots=True,
     ),
 }

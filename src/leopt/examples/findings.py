@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,6 +17,16 @@ class Findings(NamedTuple):
     tables: Mapping[str, pd.DataFrame]
     """By title. Each index has a name."""
     plot: Callable[[], Figure] | None = None
+
+
+def panel(**labels: str) -> Any:
+    """The axes of a new figure, with `xlabel` and `ylabel`."""
+    from matplotlib.figure import Figure
+
+    axes = Figure(figsize=(6, 3.4), layout="constrained").subplots()
+    axes.set(**labels)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
 
 
 def means(results: Mapping[str, Evaluation | Backtest]) -> pd.DataFrame:

@@ -3,10 +3,12 @@
 import cvxpy as cp
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from scipy import stats
 
 import leopt
-from leopt.examples.findings import Findings
+from leopt.examples.findings import Findings, panel
+from leopt.report.style import COLOURS
 
 LINKS = ["AB", "BC", "AC"]  # and also the pairs of nodes that call each other
 COST, BUDGET = np.array([1, 1, 4]), 10
@@ -49,4 +51,14 @@ def run() -> Findings:
         f"Over all {value.scenarios} scenarios, planning for failures saves {value.vss:.6f} rejected calls. "
         f"Knowing the outcome in advance would save {value.evpi:.6f} more."
     )
-    return Findings(summary, {"Capacities": plans})
+    return Findings(summary, {"Capacities": plans}, lambda: _plot(plans))
+
+
+def _plot(plans: pd.DataFrame) -> Figure:
+    axes = panel(xlabel="Rejected calls", ylabel="Probability")
+    for name, shift, colour in zip(["mean-value", "stochastic"], [-0.2, 0.2], COLOURS, strict=False):
+        result = leopt.evaluate(problem, plans.loc[name, LINKS], distribution)
+        chances = pd.Series(result.weights).groupby(result.values.round(6)).sum()
+        axes.bar(chances.index + shift, chances, 0.4, color=colour, label=f"{name} plan")
+    axes.legend(frameon=False)
+    return axes.figure

@@ -8,11 +8,13 @@ from pathlib import Path
 import cvxpy as cp
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from sklearn.svm import SVC
 
 import leopt
 from leopt.core import Floats, Problem
-from leopt.examples.findings import Findings
+from leopt.examples.findings import Findings, panel
+from leopt.report.style import BLUE, ORANGE
 
 FEATURES = ["variance", "skewness", "kurtosis", "entropy"]
 
@@ -61,4 +63,14 @@ def run(path: Path) -> Findings:
         f"With a scenario for each of {len(points):,} banknotes, the optimum is {solution.objective:.6f}. "
         f"scikit-learn's SVC with C = 1 reaches {table.SVC['objective']:.6f}."
     )
-    return Findings(summary, {"Hyperplanes": table})
+    scores = points @ solution.decision["slope"] + solution.decision["intercept"]
+    return Findings(summary, {"Hyperplanes": table}, lambda: _plot(scores, labels))
+
+
+def _plot(scores: Floats, labels: Floats) -> Figure:
+    axes = panel(xlabel="slope · point + intercept", ylabel="Banknotes")
+    classes = [scores[labels < 0], scores[labels > 0]]
+    axes.hist(classes, 60, stacked=True, color=[BLUE, ORANGE], label=["label -1", "label 1"])
+    axes.axvspan(-1, 1, color="0.88", zorder=0, label="margin")
+    axes.legend(frameon=False)
+    return axes.figure

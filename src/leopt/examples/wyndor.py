@@ -11,6 +11,7 @@ import pandas as pd
 
 import leopt
 from leopt.examples.findings import Findings
+from leopt.report import distribution_plot
 
 tv = cp.Variable(name="tv", bounds=[0.7, 296.4])  # advertising slots
 radio = cp.Variable(name="radio", bounds=[0, 49.6])
@@ -59,4 +60,4 @@ def run(path: Path, seed: int = 0) -> Findings:
         "Table 6: validation tests": found.tests.loc[order, ["statistic", "p", "rejected", "failed"]],
         "Table 7: pairs": found.pairs[["kruskal_p", "paired_p", "adjusted_p", "difference", "wins"]],
     }
-    return Findings(found.verdict, tables)
+    return Findings(found.verdict, tables, lambda: distribution_plot(found))

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import leopt
 from leopt.core import Problem
 from leopt.examples.dispatch.forecast import learned_wind
 from leopt.examples.dispatch.grids import ASSUMED_RAMP, Grid, read_matpower, read_rts
 from leopt.examples.dispatch.model import IMBALANCE, dispatch_problem
-from leopt.examples.findings import Findings
+from leopt.examples.findings import Findings, panel
+from leopt.report.style import BLUE, ORANGE
 
 # One small sample may be lucky, so there are three. None lets Stochastic Decomposition draw its own.
 SIZES = (5, 5, 5, 100, 100, 100, 1000, None)
@@ -51,7 +53,19 @@ def _findings(grid: Grid, wind_file: Path, seed: int, assumed: str) -> Findings:
         f"allows an error of 1%.\nAssumed, and not in the data: a steady load, ${IMBALANCE:,} a MWh of "
         f"imbalance, {assumed}."
     )
-    return Findings(summary, {"Cost in $": verification_table(problem, wind, SIZES, seed)})
+    table = verification_table(problem, wind, SIZES, seed)
+    return Findings(summary, {"Cost in $": table}, lambda: _plot(table))
+
+
+def _plot(table: pd.DataFrame) -> Figure:
+    axes, places = panel(xlabel="Scenarios solved", ylabel="Cost in $"), range(len(table))
+    axes.vlines(places, table.low, table.high, color=BLUE, linewidth=12, label="simulated, 95% interval")
+    axes.plot(places, table.predicted, "o", color=ORANGE, label="predicted")
+    axes.set_xticks(
+        places, [f"{size:,}" + "\nby SD" * (name == "sd") for name, size in table.scenarios.items()]
+    )
+    axes.legend(frameon=False)
+    return axes.figure
 
 
 def run_rts(bus: Path, branch: Path, gen: Path, wind: Path, seed: int = 0) -> Findings:
