@@ -48,7 +48,10 @@ _MOST_LISTED, _SAMPLES, _FOLDS, _DRAWS_FOR_MEAN = 100_000, 2_000, 5, 100_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ValueOfInformation:
-    """Four objectives in the user's own sense, and two gains that are never negative."""
+    """What `value_of_information` returns: four objectives in the model's own sense, and two gains.
+
+    The gains, `vss` and `evpi`, are never negative.
+    """
 
     mean_value: float
     """The optimum if the mean scenario were certain (EV)."""

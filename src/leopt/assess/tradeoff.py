@@ -39,7 +39,7 @@ _NUDGE = 1e-3  # the weight that breaks an end's ties by the other criterion
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frontier:
-    """Its points run from the best mean to the best risk."""
+    """What `frontier` returns: decisions that run from the best mean to the best risk."""
 
     table: pd.DataFrame
     """The `weight` or `radius` behind each point, its `mean` and `risk`, and those on held-out scenarios."""
@@ -51,6 +51,7 @@ class Frontier:
     maximize: bool
 
     def plot(self) -> Figure:
+        """Each point's mean against its risk, and the same on any held-out scenarios."""
         from leopt.report.frontier import frontier_plot
 
         return frontier_plot(self)

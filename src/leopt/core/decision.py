@@ -94,7 +94,11 @@ class Values(Mapping[str, Any]):
 
 
 class Decision(Values):
-    """The values of the first-stage variables."""
+    """The values of the first-stage variables.
+
+    `decision["order"]` is an array of that variable's shape, `decision["fish"]` one labelled entry, and
+    `vector` all the entries in the model's order.
+    """
 
     _what, _kind = "The decision", "first-stage variable"
 

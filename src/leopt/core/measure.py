@@ -42,8 +42,9 @@ class Appraisal(NamedTuple):
 
 
 class Risk(ABC):
-    """In the public methods, `values` has shape `(n,)`, and `weights` too or None for equal ones.
+    """The base of the measures that `risk=` takes in place of the mean.
 
+    In the public methods, `values` has shape `(n,)`, and `weights` too or None for equal ones.
     `values` are profits if `maximize`, else costs. Only `Wasserstein` needs the `(n, k)` `outcomes`.
     """
 
@@ -65,6 +66,7 @@ class Risk(ABC):
     def appraise(
         self, values: Any, weights: Any = None, maximize: bool = False, outcomes: Any = None
     ) -> Appraisal:
+        """The risk value, each row's influence on it, and the weights that the measure gives the rows."""
         sign = -1.0 if maximize else 1.0
         costs, rows = self._costs(values, weights, sign, outcomes)
         influence, shifted = np.zeros((2, len(values)))

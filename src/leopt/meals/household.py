@@ -26,7 +26,10 @@ Range = tuple[float | None, float | None]
 
 @dataclass(frozen=True)
 class Person:
-    """`free_minutes` to cook is one number, or one a day. None is no limit, and 0 is not to cook."""
+    """A member of a `Household`.
+
+    `free_minutes` to cook is one number, or one a day. None is no limit, and 0 is not to cook.
+    """
 
     name: str
     free_minutes: float | Sequence[float] | None = None

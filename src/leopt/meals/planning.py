@@ -26,6 +26,8 @@ _MOST_RATERS_AT_HOME = 8
 
 @dataclass(frozen=True, eq=False)
 class MealPlan:
+    """What `plan_meals` returns: a meal and a cook for each day, and how near the best that is proved."""
+
     status: str
     """"optimal", or "limit" or "interrupted", when the tables are empty if no plan was found in time."""
     objective: float

@@ -30,7 +30,10 @@ def write_mps(
     *,
     known: Mapping[str, Any] | None = None,
 ) -> Export:
-    """Write every scenario of positive weight in one model. Scenario `s` calls its `y` `y@s`."""
+    """Write the extensive form as an MPS file: every scenario of positive weight in one model.
+
+    In scenario `s`, counted from 0, the variable `y` is called `y@s`.
+    """
     bound, scenarios = arguments.bound_problem(problem, known), arguments.listed_scenarios(distribution)
     first, second, file = bound.first, bound.second, output_path(path)
     check_linear(bound)

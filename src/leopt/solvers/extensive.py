@@ -40,7 +40,10 @@ def check_size(instance: Instance) -> None:
 
 @dataclass(frozen=True)
 class Extensive:
-    """Solves any problem, integers and cones included. `algorithm` is HiGHS's method for a linear one."""
+    """Puts every scenario in one program, which solves any problem, integers and cones included.
+
+    `algorithm` is HiGHS's method for a linear one.
+    """
 
     algorithm: Literal["simplex", "ipm"] = "simplex"
     name: ClassVar[str] = "extensive"

@@ -65,6 +65,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> SoftImpute:
+        """Learn from the observed entries of `X`, without filling in the whole matrix."""
         return self._fit(X, self._entries(X))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
