@@ -36,12 +36,14 @@ def test_the_seed_reaches_the_example(leopt):
 def test_the_svm_matches_scikit_learn_on_the_banknotes_under_any_file_name(leopt, data):
     shutil.copy(data / "classification" / "banknote_authentication.csv", "notes.txt")
     for source in data, "notes.txt":
-        rows = {row["of"]: row for row in leopt.json("example svm", source)["tables"]["Hyperplanes"]}
+        rows = {
+            row["of"]: row for row in leopt.json("example svm --plot a.svg", source)["tables"]["Hyperplanes"]
+        }
         assert rows["objective"]["leopt"] == pytest.approx(rows["objective"]["SVC"], rel=1e-5)
 
 
 def test_wyndor_prints_its_three_tables(leopt, data):
-    assert [title[:7] for title in leopt.json("example wyndor", data)["tables"]] == [
+    assert [title[:7] for title in leopt.json("example wyndor --plot a.svg", data)["tables"]] == [
         f"Table {number}" for number in (5, 6, 7)
     ]
 
@@ -50,7 +52,7 @@ def test_plots_are_saved(leopt, monkeypatch):
     monkeypatch.setattr(inventory, "POLICIES", {"history": inventory.POLICIES["History alone"]})
     monkeypatch.setattr(experiment, "SIZES", {"quick": experiment.Size(1, 2, 5)})
     monkeypatch.setattr(experiment, "TRAINING_ROWS", {3: (10,)})
-    for name in "inventory", "allocation":
+    for name in "inventory", "allocation", "hedging":
         assert leopt.json(f"example {name} --plot {name}.svg")["tables"]
         assert "<svg" in leopt.read(f"{name}.svg")
 
@@ -71,7 +73,7 @@ def test_files_are_known_by_name_in_any_order(tmp_path):
         ("svm absent.csv", "no file or folder absent.csv"),
         ("wyndor shop.py", "Cannot use shop.py"),
         ("hedging shop.py", "takes no data"),
-        ("hedging --plot a.svg", "takes no --plot"),
+        ("bakery --plot a.svg", "takes no --plot"),
         ("hedging --seed 1", "takes no --seed"),
         ("capacity --plot shop.py", "takes a .svg"),
     ],
