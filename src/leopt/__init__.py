@@ -46,6 +46,7 @@ if TYPE_CHECKING:
         as_distribution,
     )
     from leopt.formats import read_smps, write_smps
+    from leopt.formats.tables import read_table
     from leopt.learn import (
         Empirical,
         GivenForecast,
@@ -146,6 +147,7 @@ __all__ = [
     "plan_meals",
     "read_household",
     "read_smps",
+    "read_table",
     "reduce_scenarios",
     "regret",
     "regret_scorer",
@@ -180,6 +182,7 @@ _OUTSIDE_CORE = {
         "gap_bounds",
     ],
     "formats": ["write_smps", "read_smps"],
+    "formats.tables": ["read_table"],
     "learn": [
         "Empirical",
         "GivenForecast",

@@ -147,7 +147,7 @@ def test_bad_decision_files(shop, text, message):
         ("solve smps --samples 5 --scenarios s.csv", "not both"),
         ("solve smps --method magic", "magic"),
         ("solve smps --out smps/shop.sto", "is an input"),
-        ("solve smps --out d.xlsx", "writes text"),
+        ("solve smps --out d.xls", "not saved as .xls"),
         (f"solve shop.py {TABLE} --out s.csv", "is an input"),
         (f"solve shop.py {TABLE} --known shelf", "joined by ="),
         (f"solve shop.py {TABLE} --known shelf=wide", "needs a number"),

@@ -6,7 +6,7 @@ import pytest
 
 from leopt import InputError
 from leopt.core import Block, Layout
-from leopt.formats.tables import read_table, write_table
+from leopt.formats.tables import open_table, write_table
 from leopt.formats.text import Spelling, check_output
 
 CLEAN = "day,sky,rain,sales\n2024-01-30,sun,-0.5,1200.25\n2024-02-13,fog,2,980\n2024-01-02,sun,1.125,1010\n"
@@ -18,7 +18,7 @@ def read(tmp_path):
     def read(text, labels=None, **spelling):
         path = tmp_path / "t.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_table(path, Spelling(**spelling), labels)
+        return open_table(path, Spelling(**spelling), labels)
 
     return read
 
@@ -148,7 +148,7 @@ def test_encodings_and_gzip(read, tmp_path):
     with pytest.raises(InputError, match="not the name of a text encoding"):
         read(CLEAN, encoding="klingon")
     (tmp_path / "t.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
-    assert len(read_table(tmp_path / "t.csv.gz")) == 3
+    assert len(open_table(tmp_path / "t.csv.gz")) == 3
 
 
 def test_row_labels(read):
@@ -170,7 +170,7 @@ def test_written_text_cannot_become_a_formula(tmp_path):
     path = tmp_path / "out.csv"
     write_table(path, pd.DataFrame({"name": ["=1+1", "@a", " +b"], "-x": [-1.5, 0.1 + 0.2, 2.0]}))
     assert path.read_text() == "name,'-x\n'=1+1,-1.5\n'@a,0.30000000000000004\n' +b,2.0\n"
-    assert list(read_table(path).numbers(["-x"])["-x"]) == [-1.5, 0.1 + 0.2, 2]
+    assert list(open_table(path).numbers(["-x"])["-x"]) == [-1.5, 0.1 + 0.2, 2]
     write_table(path, pd.DataFrame({"name": ["a;=1+1"]}))
     assert path.read_text() == '"name"\n"a;=1+1"\n'
 

@@ -18,7 +18,7 @@ from leopt.cli.running import Result
 from leopt.core import InputError, Progress, Reporter
 from leopt.formats.records import to_json
 from leopt.formats.tables import write_table
-from leopt.formats.text import check_output, check_page, extension, write_text
+from leopt.formats.text import check_distinct, check_output, check_page, extension, write_text
 from leopt.prescribe.comparison import Study, compare, wording
 
 
@@ -36,10 +36,9 @@ def run_compare(
     choices, settings = parse_candidates(specs, settings["seed"]), with_risk(settings)
     model = load_model(path, maximize, progress)
     inputs = [*model.files, columns.path, columns.targets_path]
-    check_output(out, inputs)
+    check_output(out, inputs, tables=True)
     check_page(report, inputs)
-    if out and report and out.resolve() == report.resolve():
-        raise InputError(f"--out and --report both name {out}. Give each its own file.")
+    check_distinct(out, report, "--out and --report")
     progress(Progress(f"Reading {columns.path}", 0))
     kinds = {choice.forecaster for choice in choices.values()}
     if "given" in kinds:

@@ -18,7 +18,7 @@ from leopt.cli.running import Result
 from leopt.cli.statuses import exit_status
 from leopt.core import InputError, Problem, Progress, Reporter, counted, listing
 from leopt.formats.records import to_json
-from leopt.formats.tables import Table, read_table, write_table
+from leopt.formats.tables import Table, open_table, write_table
 from leopt.formats.text import check_output, extension, write_text
 from leopt.learn.preparation import ColumnTypes
 from leopt.prescribe import Prescriber
@@ -39,11 +39,11 @@ def run_decide(
     forecast.check()
     settings = with_risk(settings)
     problem, _, model_files, _ = load_model(path, maximize, progress)
-    check_output(out, [*model_files, columns.path, columns.targets_path, upcoming_path])
+    check_output(out, [*model_files, columns.path, columns.targets_path, upcoming_path], tables=True)
     progress(Progress(f"Reading {columns.path}", 0))
     is_path = forecast.forecaster == "series"
     history = History(columns, problem.uncertain, forecast.uses_features, is_path)
-    upcoming = read_table(upcoming_path, columns.spelling) if upcoming_path else None
+    upcoming = open_table(upcoming_path, columns.spelling) if upcoming_path else None
     calendar = _calendar(history, upcoming, forecast)
     X = _features(history, upcoming, forecast, calendar)
     known = _known(known_items, upcoming, X)

@@ -18,7 +18,17 @@ from leopt.cli.scenarios import ScenarioChoice
 from leopt.cli.terminal import number
 from leopt.core import Decision, Evaluation, InputError, Progress, Reporter
 from leopt.formats.records import FORMAT, attributes, to_json
-from leopt.formats.text import TEXT_TABLES, Spelling, check_output, extension, read_text, write_text
+from leopt.formats.text import (
+    PARQUET,
+    TABLES,
+    WORKBOOKS,
+    Spelling,
+    check_output,
+    extension,
+    read_text,
+    split_sheet,
+    write_text,
+)
 from leopt.solvers import evaluate
 
 
@@ -35,7 +45,7 @@ def run_evaluate(
 ) -> Result:
     settings = with_risk(settings)
     model = load_model(path, maximize, progress)
-    check_output(out, [*model.files, choice.table, decision_path])
+    check_output(out, [*model.files, choice.table, decision_path], tables=True)
     distribution, notes = choice.load(model)
     decision, saved = read_decision(decision_path, model, choice.spelling, notes)
     if choice.samples and saved.get("samples") and saved.get("seed") == choice.seed:
@@ -55,7 +65,7 @@ def run_evaluate(
     more, shown, remarks = details.find(model.problem, decision, distribution, parse_known(known), progress)
     evaluation = replace(evaluation, notes=tuple(dict.fromkeys([*notes, *evaluation.notes, *remarks])))
     record = attributes(evaluation) | more
-    if out and extension(out) in TEXT_TABLES:
+    if out and extension(out) in TABLES:
         import pandas as pd
 
         from leopt.formats.tables import write_table
@@ -71,7 +81,8 @@ def read_decision(
 ) -> tuple[Decision, Mapping[str, Any]]:
     """The decision, and the rest of the record if leopt saved it. May add to `notes`."""
     entries, is_json = model.problem.decisions, extension(path) == ".json"
-    text = read_text(path, "utf-8" if is_json else spelling.encoding)
+    is_text = extension(split_sheet(path)[0]) not in (*WORKBOOKS, *PARQUET)
+    text = read_text(path, "utf-8" if is_json else spelling.encoding) if is_text else ""
     saved: Mapping[str, Any] = {}
     if is_json or text.lstrip().startswith("{"):
         try:
@@ -81,9 +92,9 @@ def read_decision(
         if isinstance(given, dict) and "format" in given and entries.find("format") is None:
             saved, given = given, _saved_decision(path, given)
     else:
-        from leopt.formats.tables import read_table
+        from leopt.formats.tables import open_table
 
-        table = read_table(path, spelling, entries)
+        table = open_table(path, spelling, entries)
         columns = table.entry_columns(entries, table.names)
         given = table.numbers(columns).set_axis(entries.headers, axis=1)
         notes += position_notes(entries, columns)

@@ -9,11 +9,12 @@ from pathlib import Path
 from rich.console import RenderableType
 
 from leopt.cli import terminal
-from leopt.cli.outputs import Outputs, write_plot
+from leopt.cli.outputs import Outputs
 from leopt.cli.running import Result
 from leopt.core import InputError, LeoptError, Progress, Reporter, listing
 from leopt.examples.catalog import EXAMPLES
 from leopt.examples.findings import Findings
+from leopt.formats.text import write_plot
 
 
 def list_examples() -> Result:

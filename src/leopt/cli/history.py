@@ -1,6 +1,7 @@
 """The HISTORY table: the role of each column, and the rows to learn from."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +10,8 @@ import pandas as pd
 
 from leopt.cli.model import assignments, position_notes
 from leopt.core import InputError, Layout, listing
-from leopt.formats.tables import Table, read_table
+from leopt.formats.tables import Table, open_table
+from leopt.formats.tables.cells import column_kind
 from leopt.formats.text import Spelling
 from leopt.learn.preparation import is_identifier
 
@@ -53,8 +55,8 @@ class History:
         self.path, self._labelled_keys = choice.path, entries.is_labelled
         if choice.keys and not choice.time:
             raise InputError("--keys needs --time COL, to say which rows are one decision.")
-        table = read_table(choice.path, choice.spelling, entries)
-        outcomes = read_table(choice.targets_path, choice.spelling, entries) if choice.targets_path else table
+        table = open_table(choice.path, choice.spelling, entries)
+        outcomes = open_table(choice.targets_path, choice.spelling, entries) if choice.targets_path else table
         if outcomes is not table:
             _check_aligned(table, outcomes)
         self.controls: dict[Any, str] = {
@@ -81,11 +83,15 @@ class History:
         if is_path and not self.time and self.named("date"):
             raise InputError(f"--forecaster series needs the time order: add --time {self.named('date')[0]}.")
         self._date_formats = table.date_formats
-        times = {self.time: table.times(self.time)} if self.time else {}
+        # The calendar is the local one, but periods and keys need every moment to be distinct.
+        self._local = not (is_path or choice.keys)
+        times = {self.time: table.times(self.time, local=self._local)} if self.time else {}
         for name in self.named("date") if uses_features and not is_path else ():
             try:
-                times[name] = table.times(name)
+                times[name] = table.times(name, local=self._local, gaps=True)
             except InputError as error:
+                if column_kind(table.cells[name]) == "date":
+                    raise InputError(f"{error} To do without its calendar, add --drop {name}.") from None
                 self.notes.append(f"{name!r} gives no calendar features. {error}")
         self.dates = [name for name, values in times.items() if values.dtype.kind == "M"]
         order = _rows_to_use(table, times.get(self.time or ""), choice)
@@ -146,7 +152,7 @@ class History:
     def _feature(self, table: Table, name: str, in_history: str) -> pd.Series:
         role = self.roles[in_history]
         if role in ("time", "date"):
-            return table.times(name, self._date_formats.get(in_history))
+            return table.times(name, self._date_formats.get(in_history), self._local, role == "date")
         if role == "key" and (self._labelled_keys or table.kind(name) != "number"):
             return table.cells[name]
         if role == "category":
@@ -166,12 +172,16 @@ def _check_aligned(table: Table, outcomes: Table) -> None:
         )
     for name in outcomes.names:
         if (own := table.find(name)) and outcomes.kind(name) == "date":
-            for (line, theirs), ours in zip(outcomes.cells[name].items(), table.cells[own], strict=True):
-                if ours != theirs:
-                    raise InputError(
-                        f"{outcomes.path}, line {line} has {theirs!r} where {table.path} has {ours!r}. "
-                        "They must be the same rows in the same order."
-                    )
+            theirs, ours = outcomes.cells[name], table.cells[own]
+            differs = theirs.to_numpy() != ours.to_numpy()
+            if differs.any():  # the two files may spell their dates differently
+                with suppress(InputError):
+                    differs &= outcomes.times(name).to_numpy() != table.times(own).to_numpy()
+            for row in np.flatnonzero(differs)[:1]:
+                raise InputError(
+                    f"{outcomes.origin.at(theirs.index[row])} has {theirs.iloc[row]!r} where {table.path} "
+                    f"has {ours.iloc[row]!r}. They must be the same rows in the same order."
+                )
 
 
 def _series(entries: Layout, outcomes: Table, choice: HistoryChoice) -> Layout:

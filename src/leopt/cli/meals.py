@@ -14,8 +14,8 @@ from leopt.cli.running import Result
 from leopt.cli.statuses import exit_status
 from leopt.core import InputError, Progress, Reporter
 from leopt.formats.records import attributes, to_json
-from leopt.formats.tables import read_table, write_table
-from leopt.formats.text import TEXT_TABLES, Spelling, check_output, extension, write_text
+from leopt.formats.tables import open_table, write_table
+from leopt.formats.text import TABLES, Spelling, check_output, extension, write_text
 from leopt.meals import Household, MealPlan, Person, plan_meals, read_household
 
 _NAME_WIDTH = 24  # the least that is left for the recipes' names
@@ -32,14 +32,14 @@ class Files(NamedTuple):
 def run_meals(
     files: Files, wishes: Mapping[str, Any], settings: Mapping[str, Any], progress: Reporter
 ) -> Result:
-    check_output(files.out, [files.recipes, files.ratings, files.household])
+    check_output(files.out, [files.recipes, files.ratings, files.household], tables=True)
     household = _household(read_household(files.household) if files.household else Household(), wishes)
     progress(Progress("Planning", 0))
-    recipes, ratings = (path and read_table(path, files.spelling) for path in (files.recipes, files.ratings))
+    recipes, ratings = (path and open_table(path, files.spelling) for path in (files.recipes, files.ratings))
     plan = plan_meals(recipes, ratings, household, **settings)
     tables = {name: getattr(plan, name).reset_index() for name in ("meals", "people")}
     record = attributes(plan) | {name: table.to_dict("records") for name, table in tables.items()}
-    if files.out and extension(files.out) not in TEXT_TABLES:
+    if files.out and extension(files.out) not in TABLES:
         write_text(files.out, to_json(record))
     elif files.out and len(plan.meals):
         write_table(files.out, tables["meals"].round(4))

@@ -3,8 +3,9 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import chdir
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 from leopt.core import Distribution, InputError, Layout, Problem, Progress, Reporter, as_distribution, listing
 from leopt.formats import read_smps
 from leopt.formats.smps.files import find_files
+
+_recordings: list[list[Path]] = []
 
 
 class Model(NamedTuple):
@@ -25,7 +28,8 @@ def load_model(path: Path, maximize: bool, progress: Reporter) -> Model:
     progress(Progress(f"Reading {path}", 0))
     if path.suffix.lower() != ".py":
         return Model(*read_smps(path, maximize=maximize or None), find_files(path)[0])
-    names = _run(path)
+    with _files_read() as files:
+        names = _run(path)
     problem, distribution = names.get("problem"), names.get("distribution")
     if not isinstance(problem, Problem):
         found = (
@@ -45,7 +49,30 @@ def load_model(path: Path, maximize: bool, progress: Reporter) -> Model:
         ) from None
     if maximize and not problem.maximize:
         raise InputError(f"--maximize is for SMPS files. In {path}, write cp.Maximize.")
-    return Model(problem, distribution, [path], names.get("simulator"))
+    return Model(problem, distribution, [path, *files], names.get("simulator"))
+
+
+@contextmanager
+def _files_read() -> Iterator[list[Path]]:
+    """The files that the model's code reads, such as its table of prices. They are inputs too."""
+    files: list[Path] = []
+    _listen()
+    _recordings.append(files)
+    try:
+        yield files
+    finally:
+        _recordings.pop()
+
+
+@cache  # a hook cannot be removed, so there is only one
+def _listen() -> None:
+    def hear(event: str, details: tuple[Any, ...]) -> None:
+        if _recordings and event == "open" and isinstance(details[0], str | os.PathLike):
+            name, _, flags = details
+            if not flags & os.O_WRONLY and not str(name).endswith(".pyc"):
+                _recordings[-1].append(Path(name).absolute())
+
+    sys.addaudithook(hear)
 
 
 def _type_name(value: object) -> str:

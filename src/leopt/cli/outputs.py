@@ -1,13 +1,12 @@
 """The files that `solve` and `certify` can leave."""
 
-import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from leopt.core import InputError
 from leopt.formats.records import to_json
-from leopt.formats.text import TEXT_TABLES, check_output, extension, write_text
+from leopt.formats.text import TABLES, check_distinct, check_output, extension, write_plot, write_text
 
 
 class Outputs(NamedTuple):
@@ -16,14 +15,15 @@ class Outputs(NamedTuple):
 
     def check(self, inputs: Iterable[Path | None]) -> None:
         sources = list(inputs)
-        for path in self:
-            check_output(path, sources)
-        if self.plot and (self.plot.suffix.lower() != ".svg" or self.plot == self.result):
-            raise InputError(f"--plot takes a .svg file of its own, not {self.plot}.")
+        check_output(self.result, sources, tables=True)
+        check_output(self.plot, sources)
+        check_distinct(self.result, self.plot, "--out and --plot")
+        if self.plot and self.plot.suffix.lower() != ".svg":
+            raise InputError(f"--plot takes a .svg file, not {self.plot}.")
 
     def write(self, result: Any, record: Mapping[str, Any]) -> list[str]:
         """`result` is a solution or a certificate. Returns notes."""
-        if self.result and extension(self.result) not in TEXT_TABLES:
+        if self.result and extension(self.result) not in TABLES:
             write_text(self.result, to_json(record))
         elif self.result and result.decision is not None:
             from leopt.formats.tables import write_table
@@ -38,9 +38,3 @@ class Outputs(NamedTuple):
                 return [f"{self.plot} was not written. {error}"]
             write_plot(self.plot, figure)
         return []
-
-
-def write_plot(path: Path, figure: Any) -> None:
-    drawing = io.StringIO()
-    figure.savefig(drawing, format="svg")
-    write_text(path, drawing.getvalue())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from leopt.core import InputError, Layout
-from leopt.formats.tables import Table, read_table
+from leopt.formats.tables import Table, open_table
 from leopt.formats.text import Spelling
 from leopt.routing import Network, Readings
 from leopt.routing.network import COORDINATES
@@ -20,12 +20,12 @@ class Roads(NamedTuple):
     unit: str
 
     def read(self, spelling: Spelling) -> Network:
-        table = read_table(self.edges, spelling)
+        table = open_table(self.edges, spelling)
         edges = end_points(table)
         edges["length"] = table.numbers([table.require(self.length, "the lengths (--length)")]).iloc[:, 0]
         if sensor := table.find("sensor"):
             edges["sensor"] = table.cells[sensor]
-        nodes = _nodes(read_table(self.nodes, spelling), edges) if self.nodes else None
+        nodes = _nodes(open_table(self.nodes, spelling), edges) if self.nodes else None
         return Network(edges, nodes, unit=self.unit)
 
 
@@ -66,7 +66,7 @@ class Speeds(NamedTuple):
     zeros: str | None
 
     def read(self, network: Network, spelling: Spelling) -> Readings:
-        table = read_table(self.path, spelling, Layout.scalars(network.sensors))
+        table = open_table(self.path, spelling, Layout.scalars(network.sensors))
         columns = {
             table.require(sensor, "the speed at that node or sensor"): sensor for sensor in network.sensors
         }

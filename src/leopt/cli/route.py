@@ -9,13 +9,13 @@ import pandas as pd
 from rich.console import RenderableType
 
 from leopt.cli import terminal
-from leopt.cli.outputs import Outputs, write_plot
+from leopt.cli.outputs import Outputs
 from leopt.cli.roads import Roads, Speeds, clock_times, end_points
 from leopt.cli.running import Result
 from leopt.core import InputError, Progress, Reporter, counted
 from leopt.formats.records import attributes, to_json
-from leopt.formats.tables import read_table, write_table
-from leopt.formats.text import TEXT_TABLES, Spelling, extension, write_text
+from leopt.formats.tables import open_table, write_table
+from leopt.formats.text import TABLES, Spelling, extension, write_plot, write_text
 from leopt.routing import Drives, Trip, drive
 from leopt.routing.driving import EVERY_METHOD
 
@@ -28,7 +28,7 @@ class Journey(NamedTuple):
 
     def read(self, spelling: Spelling) -> pd.DataFrame:
         if self.table and self[:3] == (None, None, None):
-            table = read_table(self.table, spelling)
+            table = open_table(self.table, spelling)
             return end_points(table).assign(depart=clock_times(table, table.require("depart", "the times")))
         if self.table or self.origin is None or self.destination is None:
             raise InputError("Give either --from and --to, with any --depart, or --trips.")
@@ -67,7 +67,7 @@ def run_route(
         table = pd.concat(trip.legs.assign(method=trip.method) for trip in trips)
         record = {**_record(trips[0]), "others": list(map(_record, trips[1:]))}
         display = _one(trips, speeds.unit)
-    if outputs.result and extension(outputs.result) in TEXT_TABLES:
+    if outputs.result and extension(outputs.result) in TABLES:
         write_table(outputs.result, table)
     elif outputs.result:
         write_text(outputs.result, to_json(record | units))

@@ -36,9 +36,9 @@ class ScenarioChoice(NamedTuple):
         return model.distribution, []
 
     def _read(self, path: Path, entries: Layout) -> tuple[Scenarios, list[str]]:
-        from leopt.formats.tables import read_table
+        from leopt.formats.tables import open_table
 
-        table = read_table(path, self.spelling, entries)
+        table = open_table(path, self.spelling, entries)
         weights = table.require(self.weights, "--weights") if self.weights else None
         others = [name for name in table.names if name != weights]
         used = table.entry_columns(entries, others)

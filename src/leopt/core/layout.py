@@ -9,6 +9,7 @@ from datetime import datetime, time
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class Entry(str):
 
 
 def _loosely(name: str) -> str:
-    return ",".join(part.strip() for part in name.casefold().split(","))
+    return ",".join(" ".join(part.split()) for part in normalize("NFC", name.casefold()).split(","))
 
 
 class Layout:

@@ -12,7 +12,7 @@ from leopt.learn.forecaster import Forecaster
 class Empirical(Forecaster):
     """Each row of history is a scenario, whatever the features say: the sample average approximation."""
 
-    uses_features = False
+    uses_features = reads_every_column = False
 
     def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
         self.scenarios_ = Scenarios(targets, columns=self.target_names_)

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from leopt.core import Floats, InputError, Scenarios
 from leopt.learn.features import Features
 from leopt.learn.history import training_rows
+from leopt.learn.screening import refuse_stray_words, row_labels
 
 
 class _NotFitted(InputError, NotFittedError):
@@ -26,6 +27,7 @@ class Forecaster(BaseEstimator, ABC):
     """Learns the distribution of the targets given the features. Subclasses see checked tables only."""
 
     uses_features: ClassVar[bool] = True
+    reads_every_column: ClassVar[bool] = True
 
     @abstractmethod
     def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
@@ -39,6 +41,10 @@ class Forecaster(BaseEstimator, ABC):
         """Learn from features `(n, p)` and targets `(n,)`, `(n, k)` or `(n, *shape)`."""
         self.__dict__.pop("features_", None)  # a fit that fails leaves nothing half fitted in use
         table, targets = training_rows(X, Y)
+        if labels := row_labels(table):
+            table = table.drop(columns=labels)
+        if self.reads_every_column:
+            refuse_stray_words(table)
         if self.uses_features and table.shape[1] == 0:
             raise InputError(f"{type(self).__name__} needs features, but X has none. Empirical needs none.")
         self.target_names_ = targets.columns

@@ -23,6 +23,8 @@ class GivenForecast(Forecaster):
     `forecast * y_i / forecast_i`. Fitting sets `columns_`, and `errors_` of shape `(n, k)`.
     """
 
+    reads_every_column = False
+
     def __init__(self, columns: Any = None, *, errors: str = "additive") -> None:
         self.columns = columns
         self.errors = errors

@@ -89,9 +89,12 @@ def is_identifier(column: pd.Series) -> bool:
 
 
 def _is_measured(column: pd.Series) -> bool:
-    """Whether text that seems to name the rows is really numbers: with fractions, or with a stray word."""
-    numbers = pd.to_numeric(column.dropna().astype(str), errors="coerce")
-    return bool(numbers.notna().mean() >= AGREEMENT and (numbers != numbers.round()).any())
+    """Whether text is really numbers: with fractions, or with a stray word."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    codes, distinct = pd.factorize(column.dropna().astype(str))
+    numbers = np.asarray(pd.to_numeric(distinct, errors="coerce"), np.float64)
+    return bool((~np.isnan(numbers))[codes].mean() >= AGREEMENT and (numbers != numbers.round()).any())
 
 
 class ColumnTypes(TransformerMixin, BaseEstimator):
@@ -123,10 +126,11 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
             name for name, column in filled.items() if holds_numbers(column) or column.dtype.kind == "m"
         ]
         others = [name for name in filled if name not in {*dated, *self.numbers_}]
-        self.categories_ = [name for name in others if not is_identifier(table[name])]
-        self.numbers_ += [
-            name for name in others if name not in self.categories_ and _is_measured(table[name])
+        measured = [name for name in others if _is_measured(table[name])]
+        self.categories_ = [
+            name for name in others if name not in measured and not is_identifier(table[name])
         ]
+        self.numbers_ += measured
         sources = [INDEX] * isinstance(table.index, pd.DatetimeIndex) + dated
         self.calendar_ = [
             *self._calendar(table, sources),

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError, listing
-from leopt.formats.tables import Table, read_table
-from leopt.formats.tables.cells import is_missing
+from leopt.formats.tables import Table, open_table
+from leopt.formats.tables.cells import are_missing
+from leopt.formats.tables.typed import from_frame
 from leopt.formats.text import Spelling
 
 _LARGEST = 1e9
@@ -27,9 +28,9 @@ def _key(name: object) -> str:
 class Sheet:
     def __init__(self, source: Any, what: str) -> None:
         if isinstance(source, str | PathLike):
-            source = read_table(Path(source))
+            source = open_table(Path(source))
         if isinstance(source, pd.DataFrame):
-            source = _as_table(source, what)
+            source = from_frame(source, what, Spelling(decimal="."))
         if not isinstance(source, Table):
             raise InputError(
                 f"{what} must be a DataFrame or the path of a table, not a {type(source).__name__}."
@@ -59,7 +60,7 @@ class Sheet:
         """With `gaps`, a missing value is empty."""
         texts = self.table.cells[column]
         if gaps:
-            return texts.mask(texts.map(is_missing), "")
+            return texts.mask(are_missing(texts), "")
         if (texts == "").any():
             raise self.table.error(column, "", "the value is missing. Fill it in, or remove the row.")
         return texts
@@ -76,25 +77,3 @@ class Sheet:
             )
             raise self.table.error(column, text, f"{text} {problem}. Leave an unknown value empty.")
         return values
-
-
-def _as_table(frame: pd.DataFrame, what: str) -> Table:
-    """So that a DataFrame is read, and refused, as a file is. Its first row is line 1."""
-    if any(frame.index.names):
-        frame = frame.reset_index(drop=bool(set(frame.index.names) & set(frame.columns)))
-    if frame.empty:
-        raise InputError(f"{what} has no rows.")
-    cells = frame.astype(object).map(_text).rename(columns=str).set_axis(range(1, len(frame) + 1))
-    if not cells.columns.is_unique:
-        raise InputError(
-            f"{what} has more than one column named {cells.columns[cells.columns.duplicated()][0]!r}."
-        )
-    return Table(Path(what), cells, Spelling(decimal="."))
-
-
-def _text(cell: Any) -> str:
-    if isinstance(cell, list | tuple | set | np.ndarray):
-        return ", ".join(map(str, cell))
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return "" if pd.isna(cell) else str(cell).strip()

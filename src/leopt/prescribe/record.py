@@ -12,7 +12,7 @@ from leopt.assess.dependence import Dependence
 from leopt.core import Evaluation, Floats, listing
 from leopt.core.chance import Violations
 from leopt.formats.records import to_json
-from leopt.formats.text import write_text
+from leopt.formats.text import check_output, write_text
 from leopt.learn.features import label_text
 from leopt.prescribe.prescriber import Prescriber
 
@@ -145,6 +145,7 @@ class Backtest:
         record |= {name: getattr(self, name).to_dict("list") for name in ("periods", "decisions", "states")}
         text = to_json(record)
         if path is not None:
+            check_output(Path(path), [])
             write_text(Path(path), text)
         return text
 

@@ -9,6 +9,7 @@ import pandas as pd
 from leopt.core import Booleans, Floats, InputError, Integers, Layout, Problem, Scenarios, listing
 from leopt.learn.features import Features, as_table
 from leopt.learn.history import blank_rows, check_paired
+from leopt.learn.screening import refuse_stray_words, row_labels
 from leopt.prescribe.dates import has_column, times
 from leopt.prescribe.grid import Grid, Keys
 from leopt.prescribe.known import Known, KnownData, merged
@@ -63,13 +64,19 @@ class TableRoles:
         if twice := [name for name in self._key_names if name in (time, *self.masks)]:
             raise InputError(f"The column {twice[0]!r} is a key, so it cannot be time= or observed= too.")
 
-    def training(self, X: Any, Y: Any, observed: Any, keeps_targets: bool = False) -> History:
+    def training(
+        self, X: Any, Y: Any, observed: Any, keeps_targets: bool = False, reads_every_column: bool = True
+    ) -> History:
         """The decisions with anything observed, in time order. This fixes the keys and targets."""
         # A copy, since the history is kept for refitting.
         table, targets, seen = _paired(X, None if X is None else as_table(X).copy(), Y, observed)
         self.is_dated = times(table, self.time) is not None
         self.target_columns = targets.columns
         self.copies = [] if keeps_targets else _copied_targets(table, Y)
+        stated = [self.time, *self._key_names, *self.masks]
+        self.labels = row_labels(table, stated)
+        if reads_every_column:  # here the rows still have the user's index
+            refuse_stray_words(table, [*stated, *self.labels])
         if self._key_names:
             if not self.is_dated:
                 raise InputError("keys needs time= or a DatetimeIndex, to say which rows are one decision.")
@@ -105,7 +112,7 @@ class TableRoles:
         found = times(table, self.time if self.keys or has_column(table, self.time) else None)
         own = [
             name
-            for name in (self.time, *self.masks, *self.copies)
+            for name in (self.time, *self.masks, *self.copies, *self.labels)
             if name is not None and name in table.columns
         ]
         features = table.drop(columns=own) if own else table

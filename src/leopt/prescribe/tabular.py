@@ -56,7 +56,11 @@ class Tabular:
         uses_calendar = isinstance(forecaster, Forecaster) and calendar_of(forecaster) is not None
         self._roles = TableRoles(problem.uncertain, time, keys, observed, uses_calendar)
         # A given forecast may be the outcome itself, to stand for perfect foresight.
-        self.history = history = self._roles.training(X, Y, observed, isinstance(forecaster, GivenForecast))
+        is_given, reads_all = (
+            isinstance(forecaster, GivenForecast),
+            getattr(forecaster, "reads_every_column", False),
+        )
+        self.history = history = self._roles.training(X, Y, observed, is_given, reads_all)
         self.is_dated, self._pooling = self._roles.is_dated, pooling
         self._was_masked, self.unit = observed is not None, "date" if self._roles.keys else "row"
         table = history.rows.table
@@ -169,6 +173,8 @@ class Tabular:
         self._notes = [*self._panel.notes, *(forecaster.notes() if is_ours else ())]
         if self._roles.copies:
             self._notes.append(f"Targets in X are not used as features: {listing(self._roles.copies)}.")
+        if self._roles.labels and self._uses_features:
+            self._notes.append(f"Row labels are not used as features: {listing(self._roles.labels)}.")
         if self._uses_features and not isinstance(forecaster, GivenForecast):
             self._notes += [
                 f"The feature {name!r} equals a target throughout the history. If it is the outcome itself, "

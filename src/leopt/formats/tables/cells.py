@@ -1,12 +1,27 @@
-"""What the text of one cell can mean."""
+"""What the text of a cell, or of a column of cells, can mean."""
 
 import math
 import re
+from collections import Counter
 from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import Booleans, Floats
 
 Kind = Literal["number", "date", "category", "empty"]
 DecimalMark = Literal[".", ","]
 
+TEXT = pd.StringDtype("pyarrow")
+UNNAMED = "(unnamed)"
+"""The name of a first column without a header, as R and pandas write their row labels."""
+FORMULA = r"'*\s*[-=+@]"
+"""The start of text that a spreadsheet would run, or that an apostrophe already keeps from running."""
+
+_SAMPLE = 1000
+_NAMELESS = re.compile(r"|\(unnamed\)|unnamed: 0(\.\d+)?|\.\.\.1|_c0")
+_COUNTER = re.compile(r"#|idx?|index|level_0|n[or]\.?|row[ _.]?(id|no\.?|num(ber)?|names?)?")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
 _DECORATION = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"} | dict.fromkeys("$€£¥"))
 
@@ -47,6 +62,29 @@ def readings(text: str) -> dict[DecimalMark, float]:
     return {mark: number for mark, number in numbers.items() if math.isfinite(number)}
 
 
+def column_readings(texts: pd.Series) -> dict[DecimalMark, Floats]:
+    """The `readings` of every cell, with NaN where there is none."""
+    found: dict[DecimalMark, Floats] = {}
+    for mark, pattern in _NUMBERS.items():
+        fits = texts.str.fullmatch(pattern.pattern).to_numpy(bool)
+        plain = texts[fits].str.lstrip("+")
+        for group in " ',.".replace(mark, ""):
+            plain = plain.str.replace(group, "", regex=False)
+        found[mark] = np.full(len(texts), np.nan)
+        found[mark][fits] = plain.str.replace(",", ".", regex=False).astype("float64[pyarrow]")
+        found[mark][np.isinf(found[mark])] = np.nan
+    rest = np.isnan(found["."]) & np.isnan(found[","])  # such as money
+    codes, distinct = pd.factorize(texts[rest])
+    decorated = [readings(text) for text in distinct]
+    for mark, numbers in found.items():
+        numbers[rest] = np.array([one.get(mark, np.nan) for one in decorated])[codes]
+    return found
+
+
+def are_missing(texts: pd.Series) -> Booleans:
+    return np.asarray(texts.str.lower().isin(_MISSING), bool)
+
+
 def is_compact_date(text: str) -> bool:
     return bool(_COMPACT_DATE.fullmatch(text))
 
@@ -58,3 +96,34 @@ def kind_of(text: str) -> Kind:
     if _DATE.fullmatch(text):
         return "date"
     return "number" if readings(text) or _AMOUNT.fullmatch(text.translate(_DECORATION)) else "category"
+
+
+def column_kind(texts: pd.Series) -> Kind:
+    """What most of the cells are, so that a stray word does not make a category."""
+    filled = texts[~are_missing(texts)]
+    spread = np.random.default_rng(0).integers(len(filled), size=_SAMPLE) if len(filled) > _SAMPLE else None
+    counts = Counter((filled if spread is None else filled.iloc[spread]).tolist())
+    if all(map(is_compact_date, counts)):
+        return "date" if counts else "empty"
+    kinds: Counter[Kind] = Counter()
+    for text, count in counts.items():
+        kinds[kind_of(text)] += count
+    candidates: list[Kind] = ["number", "date", "category"]
+    return max(candidates, key=lambda one: kinds[one])
+
+
+def is_nameless(name: str) -> bool:
+    """Whether this is what pandas, R or Spark call a first column that had no name."""
+    return bool(_NAMELESS.fullmatch(name.strip().casefold()))
+
+
+def may_name_rows(name: object) -> bool:
+    return isinstance(name, str) and (is_nameless(name) or bool(_COUNTER.fullmatch(name.strip().casefold())))
+
+
+def names_rows(column: pd.Series) -> bool:
+    """Whether a column has no name, or has one such as `id` and distinct values that are no measurements."""
+    if not may_name_rows(column.name) or is_nameless(column.name):
+        return may_name_rows(column.name)
+    has_fractions = column.astype(TEXT).str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").any()
+    return column.is_unique and not has_fractions

@@ -1,46 +1,69 @@
 """A table of text whose columns become numbers, dates or categories when they are used."""
 
-import re
-import warnings
-from collections import Counter
+import unicodedata
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
-from leopt.core import InputError, Layout, listing
-from leopt.formats.tables.cells import DecimalMark, Kind, is_compact_date, is_missing, kind_of, readings
+from leopt.core import Floats, InputError, Integers, Layout, listing
+from leopt.formats.tables.cells import (
+    TEXT,
+    UNNAMED,
+    DecimalMark,
+    Kind,
+    are_missing,
+    column_kind,
+    column_readings,
+    is_compact_date,
+    kind_of,
+    names_rows,
+)
+from leopt.formats.tables.dates import DateError, read_dates, serial_dates
 from leopt.formats.text import Spelling
 
-UNNAMED = "(unnamed)"
-"""The name of a first column without a header, as R and pandas write their row labels."""
-
-_COUNTERS = {"#", "id", "idx", "index", "no", "no.", "nr", "row"}
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True) | dict.fromkeys(
     ["0", "0.0", "false", "no", "n"], False
 )
 
 
-class Table:
-    """`cells` holds stripped text, indexed by line number. A column that is never used cannot fail."""
+class Origin(NamedTuple):
+    """What messages call a table and its rows."""
 
-    def __init__(self, path: Path, cells: pd.DataFrame, spelling: Spelling) -> None:
-        self.path, self.cells, self.spelling = path, cells, spelling
+    name: str
+    unit: str = "line"
+
+    def at(self, line: int) -> str:
+        return f"{self.name}, {self.unit} {line}"
+
+
+class Table:
+    """`cells` holds stripped text, indexed by line number. A column that is never used cannot fail.
+
+    `stored` has the value of each cell that the file holds as a number, and NaN for the others.
+    """
+
+    def __init__(
+        self, origin: Origin, cells: pd.DataFrame, spelling: Spelling, stored: pd.DataFrame | None = None
+    ) -> None:
+        self.origin, self.path = origin, origin.name
+        self.cells, self.spelling, self._stored = cells, spelling, stored
         self.names: list[str] = list(cells.columns)
         self._layout = Layout.scalars(self.names)
         self.date_formats: dict[str, str] = {}
         """The format in which `times` read each column of dates."""
+        self._whole = self
 
     def __len__(self) -> int:
         return len(self.cells)
 
-    def take(self, positions: Iterable[int]) -> "Table":
+    def take(self, positions: Integers | list[int]) -> "Table":
         """These rows, still read with what the whole file shows about its decimal mark."""
-        part = Table(self.path, self.cells.iloc[list(positions)], self.spelling)
-        part._decimal_mark = self._decimal_mark
+        part = copy(self)
+        part.cells = self.cells.iloc[positions]
         return part
 
     def find(self, name: str) -> str | None:
@@ -71,26 +94,15 @@ class Table:
 
     def kind(self, name: str) -> Kind:
         """What most of the column's cells are. A stray word does not make it a category."""
-        counts = self.cells[name].value_counts()
-        if all(map(is_compact_date, counts.index)):
-            return "date"
-        kinds: Counter[Kind] = Counter()
-        for text, count in counts.items():
-            kinds[kind_of(text)] += count
-        candidates: list[Kind] = ["number", "date", "category"]
-        kind = max(candidates, key=lambda one: kinds[one])
+        kind = column_kind(self.cells[name])
         # A spreadsheet's date without its format is a plain count of days.
-        return "empty" if not kinds[kind] else "date" if name.casefold() == "date" else kind
+        return "date" if name.casefold() == "date" and kind != "empty" else kind
 
     def is_row_label(self, name: str) -> bool:
         """Whether the column only numbers or names the rows."""
-        if name == UNNAMED:
-            return True
         texts = self.cells[name].sort_index()
-        if name.casefold() in _COUNTERS:
-            return texts.is_unique
         first = texts.iloc[0]
-        return (
+        return names_rows(texts) or (
             len(self) > 3
             and first in ("0", "1")
             and all(text == str(number) for number, text in enumerate(texts, int(first)))
@@ -99,7 +111,7 @@ class Table:
     def error(self, name: str, text: str, message: str) -> InputError:
         """An error about the first cell of a column that holds this text."""
         line = self.cells.index[self.cells[name] == text][0]
-        return InputError(f"{self.path}, line {line}, column {name!r}: {message}")
+        return InputError(f"{self.origin.at(line)}, column {name!r}: {message}")
 
     def numbers(self, names: Iterable[str], gaps: bool = False) -> pd.DataFrame:
         """These columns as finite numbers. With `gaps`, a missing value is NaN and no error."""
@@ -107,99 +119,91 @@ class Table:
 
     def flags(self, name: str) -> pd.Series:
         """A column of 1 and 0, true and false, or yes and no."""
-        flags = self.cells[name].str.casefold().map(_FLAGS)
+        flags = self.cells[name].str.lower().map(_FLAGS)
         if flags.hasnans:
             text = self.cells[name][flags.isna()].iloc[0]
             raise self.error(name, text, f"{text[:60]!r} is not 1 or 0, true or false, or yes or no.")
         return flags.astype(bool)
 
     def _numbers(self, name: str, gaps: bool = False) -> pd.Series:
-        found = {text: readings(text) for text in self.cells[name].unique()}
-        mark = self.spelling.decimal or _evident_mark(found.values())
-        values: dict[str, float] = {}
-        for text, numbers in found.items():
-            if is_missing(text) and gaps:
-                values[text] = np.nan
-                continue
-            if is_missing(text):
-                raise self.error(name, text, "the value is missing. Fill it in, or remove the row.")
-            if not mark and len(set(numbers.values())) > 1 and not (mark := self._mark_for(text)):
+        values = self._stored_numbers(name)
+        is_text = ~np.isfinite(values)
+        texts = self.cells[name][is_text]
+        found = column_readings(texts)
+        mark = self.spelling.decimal or _evident_mark(found)
+        if not mark and (is_ambiguous := abs(found["."] - found[","]) > 0).any():
+            text, (point, comma) = (
+                texts[is_ambiguous].iloc[0],
+                (one[is_ambiguous][0] for one in found.values()),
+            )
+            if not (mark := self._whole._decimal_mark or self._usual_mark(text)):
                 raise self.error(
                     name,
                     text,
-                    f"{text} may be {numbers['.']:.15g} or {numbers[',']:.15g}. "
+                    f"{text} may be {point:.15g} or {comma:.15g}. "
                     "Name the decimal mark: --decimal . or --decimal ,",
                 )
-            number = next((number for own, number in numbers.items() if not mark or own == mark), None)
-            if number is None:
-                detail = f" with {mark!r} as the decimal mark" if numbers else ""
-                raise self.error(name, text, f"{text[:60]!r} is not a finite number{detail}.")
-            values[text] = number
-        return self.cells[name].map(values).astype(float)
+        numbers, missing = found["," if mark == "," else "."], are_missing(texts)
+        if (is_wrong := np.isnan(numbers) & ~(missing & gaps)).any():
+            row = int(is_wrong.argmax())
+            text, is_number = texts.iloc[row], any(np.isfinite(one[row]) for one in found.values())
+            if missing[row]:
+                raise self.error(name, text, "the value is missing. Fill it in, or remove the row.")
+            detail = f" with {mark!r} as the decimal mark" * is_number
+            raise self.error(name, text, f"{text[:60]!r} is not a finite number{detail}.")
+        values[is_text] = numbers
+        return pd.Series(values, self.cells.index)
 
-    def _mark_for(self, text: str) -> DecimalMark | None:
-        return self._decimal_mark or ("." if self.spelling.separator == "," and "." in text else None)
+    def _stored_numbers(self, name: str) -> Floats:
+        if self._stored is None:
+            return np.full(len(self), np.nan)
+        return np.array(self._stored[name].loc[self.cells.index], np.float64)
+
+    def _usual_mark(self, text: str) -> DecimalMark | None:
+        return "." if self.spelling.separator == "," and "." in text else None
 
     @cached_property
     def _decimal_mark(self) -> DecimalMark | None:
-        return _evident_mark(map(readings, pd.unique(self.cells.head(1000).to_numpy().ravel())))
+        cells = self.cells.head(1000)
+        if self._stored is not None:  # their text is ours, not the user's
+            cells = cells.where(self._stored.head(1000).isna(), "")
+        return _evident_mark(
+            column_readings(pd.Series(cells.to_numpy().ravel(), dtype=TEXT).drop_duplicates())
+        )
 
     def categories(self, name: str) -> pd.Series:
         """The column in lower case. An empty cell is a category of its own."""
-        return self.cells[name].str.normalize("NFKC").str.casefold()
+        codes, distinct = pd.factorize(self.cells[name])
+        levels = [unicodedata.normalize("NFKC", text).casefold() for text in distinct]
+        return pd.Series(pd.Categorical(levels)[codes], self.cells.index, name=name)
 
-    def times(self, name: str, like: str | None = None) -> pd.Series:
-        """Dates or numbers that put the rows in order. The format `like` is used if it fits every cell."""
+    def times(self, name: str, like: str | None = None, local: bool = False, gaps: bool = False) -> pd.Series:
+        """Dates or numbers that put the rows in order. The format `like` is used if it fits every cell.
+
+        Times with an offset are in UTC, unless `local`. With `gaps`, a missing value is no error.
+        """
         texts = self.cells[name]
-        given = self.spelling.date_format
-        if not given and kind_of(texts.iloc[0]) == "number" and not all(map(is_compact_date, texts.unique())):
+        if gaps and (missing := are_missing(texts)).any():
+            filled = self.take(np.flatnonzero(~missing)) if not missing.all() else self
+            return filled.times(name, like, local).reindex(texts.index)
+        first, given = texts.iloc[0], self.spelling.date_format
+        if not given and kind_of(first) == "number" and not all(map(is_compact_date, texts.unique())):
             numbers = self._numbers(name)
-            return (
-                numbers.astype(np.int64)
-                if (numbers % 1 == 0).all() and numbers.abs().max() < 2**53
-                else numbers
-            )
-        if like and not pd.to_datetime(texts, format=like, errors="coerce", utc=True).hasnans:
-            given = like
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # pandas warns when it overrules dayfirst
-            guesses = {guess_datetime_format(texts.iloc[0], dayfirst=first) for first in (False, True)}
-        formats = [given] if given else ["ISO8601", *sorted(_plausible(guesses)), *_SHORT_YEARS]
+            if name.casefold() == "date" and (dates := serial_dates(numbers)) is not None:
+                return dates
+            is_whole = (numbers % 1 == 0).all() and numbers.abs().max() < 2**53
+            return numbers.astype(np.int64) if is_whole else numbers
+        codes, distinct = pd.factorize(texts)
         try:
-            parsed = {one: pd.to_datetime(texts, format=one, errors="coerce", utc=True) for one in formats}
-        except (ValueError, re.error) as error:
-            raise InputError(f"--date-format {given}: {error}.") from None
-        best = min(parsed.values(), key=lambda dates: dates.isna().sum())
-        if best.isna().any():
-            text = texts[best.isna()].iloc[0]
-            raise self.error(
-                name,
-                text,
-                f"cannot read {text!r} as a date. Correct it, or give a --date-format such as %d.%m.%y.",
-            )
-        complete = [one for one, dates in parsed.items() if not dates.isna().any()]
-        for other in complete[1:]:
-            if not np.array_equal(*(dates.argsort(kind="stable") for dates in (best, parsed[other]))):
-                text = texts[best != parsed[other]].iloc[0]
-                raise self.error(
-                    name,
-                    text,
-                    f"{text} may have the day or the month first. "
-                    f"Choose --date-format '{complete[0]}' or --date-format '{other}'.",
-                )
-        self.date_formats[name] = complete[0]
-        return best.dt.tz_localize(None)
+            dates, self.date_formats[name] = read_dates(distinct, given, like, local)
+        except DateError as error:
+            raise self.error(name, *error.args) from None
+        return pd.Series(dates[codes], texts.index, name=name)
 
 
-_SHORT_YEARS = ("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y")  # pandas guesses none of these
-
-
-def _plausible(formats: Iterable[str | None]) -> list[str]:
-    """No one writes the day between the year and the month."""
-    return [one for one in formats if one and not (one.startswith("%Y") and one[3:5] == "%d")]
-
-
-def _evident_mark(cells: Iterable[dict[DecimalMark, float]]) -> DecimalMark | None:
+def _evident_mark(found: dict[DecimalMark, Floats]) -> DecimalMark | None:
     """The decimal mark of most cells that allow only one."""
-    votes = Counter(mark for numbers in cells if len(numbers) == 1 for mark in numbers)
-    return votes.most_common(1)[0][0] if votes else None
+    point, comma = (np.isfinite(numbers) for numbers in found.values())
+    if not (point != comma).any():
+        return None
+    return "." if point.sum() >= comma.sum() else ","

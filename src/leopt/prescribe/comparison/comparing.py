@@ -17,6 +17,7 @@ from leopt.core.measure import checked_risk
 from leopt.learn import Empirical, Residuals
 from leopt.learn.arguments import check_choice, check_seed
 from leopt.learn.preparation import ColumnTypes, default_pipeline
+from leopt.learn.screening import refuse_stray_words, row_labels
 from leopt.prescribe.comparison import candidates as entrants
 from leopt.prescribe.comparison.compliance import COLUMNS, Compliance, rates
 from leopt.prescribe.comparison.dataset import Dataset
@@ -110,6 +111,10 @@ def compare(
         )
     given = given or entrants.defaults(bool(settings["controls"]), _has_features(data, settings), paths, seed)
     planners = {name: entrants.planner(one, problem, settings) for name, one in given.items()}
+    if candidates is None:  # a default that fails is only left out, which would hide the slip
+        refuse_stray_words(
+            data.table, [settings["time"], *np.ravel(settings["keys"]), *row_labels(data.table)]
+        )
 
     check_gap(data, cv, gap)
     units, final_data, final_units = _final_split(problem, data, test, gap, roles)
@@ -194,7 +199,8 @@ def _check(selection: str, resamples: int, seed: int, options: dict[str, Any]) -
 
 
 def _has_features(data: Dataset, settings: dict[str, Any]) -> bool:
-    table = data.table.drop(columns=[settings["time"], *mask_columns(settings["observed"])], errors="ignore")
+    others = [settings["time"], *mask_columns(settings["observed"]), *row_labels(data.table)]
+    table = data.table.drop(columns=others, errors="ignore")
     has_calendar = ColumnTypes().choose(pd.DataFrame(index=data.index)).calendar_
     return bool(table.shape[1] or has_calendar)
 

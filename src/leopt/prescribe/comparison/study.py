@@ -9,7 +9,7 @@ import pandas as pd
 
 from leopt.core import Risk
 from leopt.formats.records import to_json
-from leopt.formats.text import check_page, write_text
+from leopt.formats.text import check_output, check_page, write_text
 from leopt.learn.features import label_text
 from leopt.prescribe.comparison import wording
 
@@ -119,6 +119,7 @@ class Study:
         """`to_dict` as JSON with a `format` number, also saved to any `path`. Infinities become null."""
         text = to_json(self.to_dict())
         if path is not None:
+            check_output(Path(path), [])
             write_text(Path(path), text)
         return text
 
