@@ -18,6 +18,8 @@ _FEW_DAYS = 10
 
 @dataclass(frozen=True)
 class Drives:
+    """What `drive` returns: the same trips, driven by each method."""
+
     trips: Mapping[str, Sequence[Trip]]
     """By method, each in the order of the table of trips."""
 

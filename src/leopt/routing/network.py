@@ -114,7 +114,8 @@ class Network:
         _, tail, head, *_ = self.graph
         size = len(self.nodes)
         first = np.flatnonzero(np.diff(tail * size + head, prepend=-1))  # a matrix would add parallel edges
-        backward = csr_array((np.minimum.reduceat(costs, first), (head[first], tail[first])), (size, size))
+        ends = np.array([head[first], tail[first]], np.int32)  # the only indices that SciPy 1.14 searches
+        backward = csr_array((np.minimum.reduceat(costs, first), ends), (size, size))
         return csgraph.dijkstra(backward, indices=destination)
 
     def ends(self, origin: Hashable, destination: Hashable) -> tuple[int, int]:

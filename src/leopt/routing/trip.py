@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Trip:
+    """What `route` returns: the path of one trip, with its predicted and realized minutes."""
+
     method: str
     depart: pd.Timestamp
     path: list[Hashable]
