@@ -1,0 +1,112 @@
+site_name: leopt
+site_description: From a table of history and an optimization model to a decision
+use_directory_urls: false  # so that site/index.html also opens from disk
+watch: [src]
+
+theme:
+  name: material
+  font: false  # the site loads nothing from other hosts
+  icon:
+    logo: material/chart-bell-curve
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, search.highlight, toc.follow]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+extra_css: [manual.css]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+hooks: [scripts/command_reference.py]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            filters:
+              - "!^_"
+              # What only leopt's own modules call
+              - "!^(run|check|duals|reweight|extremes|in_units|terms|is_curved|is_neutral|of|has_walls|rows)$"
+              - "!^(keep_pairs|name_targets|shared_settings|refitted|coming|paths_from|part|arranged|one_draw)$"
+              - "!^(positions|costs_to|ends|slot|paces)$"
+            heading_level: 3
+            inherited_members: [fit, distribution, distributions, sample, value, influence]
+            line_length: 100
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_labels: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Start:
+      - Home: index.md
+      - Tutorial: tutorial.md
+      - Choosing a forecaster and a method: choosing.md
+      - What each result guarantees: guarantees.md
+  - Guides:
+      - Write a model:
+          - In CVXPY: models.md
+          - In Pyomo: pyomo.md
+          - As SMPS files: smps.md
+          - Give a distribution: distributions.md
+          - Guard against risk: risk.md
+          - Add chance constraints: chance.md
+      - Decide from history:
+          - Fit and decide: prescriber.md
+          - Use real tables: tables.md
+          - Learn a regression's errors: residuals.md
+          - Use other forecasters: forecasters.md
+          - Decide a feature: controls.md
+          - Know what to expect: outlook.md
+          - Compare forecasters: compare.md
+          - Backtest a policy: backtest.md
+      - Solve and bound:
+          - Solve and evaluate: solving.md
+          - Certify a decision: certify.md
+          - Use Stochastic Decomposition: sd.md
+          - Bound a gap: gap-bound.md
+          - Verify by simulation: verify.md
+          - Value information: information.md
+      - Predict, then optimize:
+          - Train for decisions: spo.md
+          - Complete a matrix: completion.md
+          - Plan meals: meals.md
+          - Track a hidden state: particle-filter.md
+          - Find a route: routing.md
+      - Run it:
+          - Use the command line: command-line.md
+  - Gallery:
+      - All examples: examples.md
+      - Support vector machine: svm.md
+      - Network hedging: hedging.md
+      - Economic dispatch: dispatch.md
+      - Network capacity: capacity.md
+      - LEO-Wyndor: wyndor.md
+      - Resource allocation: allocation.md
+      - A restaurant: restaurant.md
+      - A wind farm's bid: wind.md
+  - Reference:
+      - Python API: api.md
+      - Commands: commands.md
+      - Benchmarks: benchmarks.md
+  - Contributing:
+      - Architecture: architecture.md
+      - Working on leopt: contributing.md
