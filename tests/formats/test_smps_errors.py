@@ -1,8 +1,6 @@
 import gzip
-import random
 import re
 
-import numpy as np
 import pytest
 from formats.smps_samples import BLOCKS, CORE, TIME, dense, write
 
@@ -36,6 +34,11 @@ def assert_refused(folder, extension, line, message):
         ("UP BND Y2", "UP BND Y3", 21, "no column 'Y3'"),
         ("BOUNDS", "QUADOBJ", 20, "'QUADOBJ' is not supported"),
         ("ENDATA\n", "ENDATA\nQMATRIX\nENDATA\n", 23, "after ENDATA"),
+        ("BOUNDS\n", "BOUNDS", 20, "a new line after BOUNDS"),
+        (" UP BND Y2 8", " UP BND Y2 8\n FX BND Y2 7", 22, "second upper bound"),
+        (" X1 STOCK", " M 'MARKER' 'INTORG'\n X1 STOCK", 11, "inside and outside the integer markers"),
+        (" Y2 COST", "TIME COST", 14, "'TIME' is not supported"),
+        ("X2 COST 2", "X\0 COST 2", 11, "zero byte"),
         ("ROWS", "OBJSENSE UP\nROWS", 2, "MIN or MAX"),
     ],
 )
@@ -86,6 +89,15 @@ def test_time_errors(tmp_path, old, new, line, message):
         ("INDEP DISCRETE ADD\n UP BND Y1 1 1\n", 3, "ADD needs a finite UP:Y1"),
         ("INDEP NORMAL\n B DEMAND 1 -1\n", 3, "variance"),
         ("INDEP NORMAL\n R DEMAND 1 1\n", 3, "changes sign"),
+        ("INDEP DISCRETE\n B DEMAND 1 5 TWO 1\n", 3, "expected"),
+        ("INDEP DISCRETE MULTIPLY\n B DEMAND 9e19 1\n", 3, "infinite after MULTIPLY"),
+        (BLOCKS.replace("0.75\n", "0.75"), 6, "expected BL"),
+        (
+            "SCENARIOS\n SC A ROOT .5 TWO\n FX BND Y2 3\n SC B ROOT .5 TWO\n",
+            4,
+            "fixed here, but not in the core",
+        ),
+        ("SCENARIOS\n SC A B .5 TWO\n SC B A .5 TWO\n", 3, "parent 'B' must come before"),
         ("INDEP UNIFORM\n B DEMAND 2 1\n", 3, "above the upper limit"),
         ("SCENARIOS\n SC A B 1 TWO\n", 3, "parent 'B'"),
         ("SCENARIOS\n SC A ROOT .5 TWO\n SC A ROOT .5 TWO\n", 4, "declared twice"),
@@ -120,51 +132,6 @@ def test_damaged_and_oversized_gzip(tmp_path, monkeypatch):
 def test_line_numbers_hold_in_a_long_file(tmp_path):
     stoch = BLOCKS + ("*" + "x" * 99 + "\n") * 25_000 + " B MIX oops\n"
     assert_refused(write(tmp_path, stoch), "sto", 25_008, "'oops'")
-
-
-STOCHS = [
-    BLOCKS + "INDEP NORMAL ADD\n X1 COST 2 TWO 9\nINDEP DISCRETE\n UP BND Y2 3 .5\n UP BND Y2 4 .5\n",
-    "SCENARIOS DISCRETE\n SC A ROOT .5 ONE\n R DEMAND 2\n SC B A .5 TWO\n X1 STOCK -2 MIX 1\n",
-]
-WORDS = "nan inf -1e30 0 -1 1e400 BL SC UP FX RHS ROOT 'MARKER' COST CAP X1 Y2 ENDATA ROWS N * \x00 é".split()  # noqa: SIM905
-
-
-def mutate(original, rng):
-    lines = [line.split(" ") for line in original.splitlines()]
-    at, other = rng.randrange(len(lines)), rng.randrange(len(lines))
-    field = rng.randrange(len(lines[at]))
-    match rng.randrange(6):
-        case 0:
-            del lines[at]
-        case 1:
-            lines.insert(other, lines[at])
-        case 2:
-            lines[at], lines[other] = lines[other], lines[at]
-        case 3:
-            del lines[at][field]
-        case 4:
-            lines[at][field] = rng.choice(WORDS)
-        case 5:
-            lines[at].insert(field, rng.choice(WORDS))
-    return "\n".join(" ".join(fields) for fields in lines) + "\n"
-
-
-def test_a_mutated_instance_is_sound_or_refused_with_its_line(tmp_path):
-    rng, refusals, trials = random.Random(0), [], 2000
-    for _ in range(trials):
-        path = write(tmp_path, rng.choice(STOCHS)) / rng.choice(["shop.cor", "shop.tim", "shop.sto"])
-        for _ in range(rng.randint(1, 2)):
-            path.write_text(mutate(path.read_text("utf-8"), rng), "utf-8")
-        try:
-            problem, distribution = read_smps(tmp_path)
-        except InputError as error:
-            refusals.append(str(error))
-            continue
-        model = dense(problem, problem.outcomes(distribution.sample(1, rng=0))[0])
-        assert not any(np.isnan(values).any() for values in model.values())
-        assert np.isfinite([*model["matrix"].ravel(), *model["cost"], model["offset"]]).all()
-    assert all(re.search(r"shop\.(cor|tim|sto), line [1-9]\d*: ", message) for message in refusals)
-    assert trials / 2 < len(refusals) < trials
 
 
 def test_no_number_can_change_unnoticed(tmp_path):

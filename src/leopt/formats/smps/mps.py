@@ -13,7 +13,8 @@ FREE = -2
 """The indices of the objective row, and of every other row of type N."""
 
 _SENSES = {"MIN": False, "MINIMIZE": False, "MAX": True, "MAXIMIZE": True}
-_VALUED_BOUNDS = ("UP", "LO", "FX", "UI", "LI")
+_SIDES = {"UP": ["upper"], "LO": ["lower"], "FX": ["lower", "upper"], "UI": ["upper"], "LI": ["lower"]}
+_VALUED_BOUNDS = tuple(_SIDES)
 _PLAIN_BOUNDS = ("FR", "MI", "PL", "BV")
 
 
@@ -61,6 +62,8 @@ class Core:
         for section in source.sections:
             if sections.setdefault(section.name, section) is not section:
                 raise source.error(section.line, f"this is a second {section.name} section.")
+            if len(section.options) > 1:  # a lost line break would hide a record here
+                raise source.malformed(section.line, section.options, f"a new line after {section.name}")
         for name, read in readers.items():
             if name in sections:
                 read(sections[name])
@@ -99,6 +102,17 @@ class Core:
                 return self.upper.get(column, math.inf)
             case _:
                 return self.lower.get(column, 0.0)
+
+    def is_fixed(self, column: int) -> bool:
+        return self.lower.get(column, 0.0) == self.upper.get(column)
+
+    def effect(self, coefficient: Coefficient, mode: str, source: Source, line: int) -> tuple[float, float]:
+        """The shift and scale that turn a value of the stoch file into the actual one."""
+        if mode == "REPLACE":
+            return 0.0, 1.0
+        if math.isinf(value := self.value(coefficient)):
+            raise source.error(line, f"{mode} needs a finite {self.name(coefficient)} in the core.")
+        return (value, 1.0) if mode == "ADD" else (0.0, value)
 
     def set(self, coefficient: Coefficient, value: float) -> None:
         kind, row, column = coefficient
@@ -153,10 +167,12 @@ class Core:
                 raise source.malformed(line, fields, "a column, then one or two pairs of row and value")
             if fields[1] not in self.rows and fields[1].strip("'").upper() == "MARKER":
                 expected = "INTEND" if integer else "INTORG"
-                if fields[2].strip("'").upper() != expected:
+                if len(fields) > 3 or fields[2].strip("'").upper() != expected:
                     raise source.malformed(line, fields, f"the marker '{expected}'")
                 integer = not integer
                 continue
+            if fields[0] in columns and (columns[fields[0]] in self._marked) != integer:
+                raise source.error(line, f"{fields[0]!r} stands both inside and outside the integer markers.")
             column = columns.setdefault(fields[0], len(columns))
             if integer:
                 self._marked.add(column)
@@ -204,6 +220,7 @@ class Core:
 
     def _read_bounds(self, section: Section) -> None:
         source = self.source
+        given: dict[tuple[str, int], float] = {}
         for line, fields in source.records(section):
             kind, rest = fields[0].upper(), fields[1:]
             if kind not in _VALUED_BOUNDS + _PLAIN_BOUNDS:
@@ -218,6 +235,9 @@ class Core:
             column = self.column(rest.pop(), source, line)
             if rest:
                 self._use_set(section, rest[0], line)
+            for side in _SIDES.get(kind, ()):  # readers disagree on which would count
+                if given.setdefault((side, column), value) != value:
+                    raise source.error(line, f"{self.column_names[column]!r} has a second {side} bound.")
             self._bound(kind, column, value)
             if self.lower.get(column) == math.inf or self.upper.get(column) == -math.inf:
                 raise source.error(line, "no value can meet this infinite bound.")

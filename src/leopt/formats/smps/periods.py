@@ -54,7 +54,7 @@ def read_periods(path: Path, core: Core) -> Periods:
 def _implicit(source: Source, records: Records, core: Core) -> Periods:
     starts: list[tuple[int, int]] = []
     for line, fields in records:
-        if len(fields) < 3:
+        if len(fields) not in (3, 4):  # the name may hold a space
             raise source.malformed(line, fields, "a period's first column, its first row and its name")
         column, row = core.column(fields[0], source, line), core.row(fields[1], source, line)
         if not starts and (column > 0 or row > 0):

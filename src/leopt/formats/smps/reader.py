@@ -66,8 +66,7 @@ def _random_entries(stoch: Stoch, core: Core, periods: Periods) -> tuple[list[Ra
     """The entries of ξ and its independent parts. First-stage data that never vary go into the core."""
     randoms: dict[str, Random] = {}
     parts: list[Distribution] = []
-    for coefficients, lines, distribution in stoch.groups:
-        least, most = distribution.support
+    for _, coefficients, lines, (least, most), distribution in stoch.groups:
         kept: dict[str, int] = {}
         for slot, coefficient in enumerate(coefficients):
             name = core.name(coefficient)
@@ -79,11 +78,13 @@ def _random_entries(stoch: Stoch, core: Core, periods: Periods) -> tuple[list[Ra
             while name in randoms:  # a column may be called UP, or hold a colon
                 name += "'"
             randoms[name], kept[name] = Random(coefficient, name, bool(least[slot] < 0)), slot
-        if kept and isinstance(distribution, Scenarios):
-            values = distribution.values.take(list(kept.values()), axis=1)
-            parts.append(Scenarios(values, distribution.weights, columns=list(kept)))
-        elif kept:
+        if kept and isinstance(distribution, Distribution):
             parts.append(distribution)
+        elif isinstance(distribution, tuple) and kept:
+            values, probabilities = distribution
+            if len(kept) < len(coefficients):
+                values = values[:, list(kept.values())]
+            parts.append(Scenarios(values, probabilities, columns=list(kept)))
     return list(randoms.values()), parts
 
 

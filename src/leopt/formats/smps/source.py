@@ -3,17 +3,26 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from leopt.core import InputError
+import numpy as np
+
+from leopt.core import Booleans, Floats, InputError, Integers
+from leopt.formats.smps.lines import END, Batch, distinct_lines, holds, ranks
 from leopt.formats.text import read_text
 
 INFINITY = 1e20  # HiGHS's threshold; files usually write 1e30
 
 _TITLES = ("NAME", "TIME", "STOCH")
 _OPTIONS = "DISCRETE|NORMAL|UNIFORM|ADD|REPLACE|MULTIPLY|IMPLICIT|EXPLICIT|LP|IP|MAX|MIN"
-_CHUNK = 1 << 20
+_COMMENTS = {
+    "*": (re.compile(r"\n(?:\*|[^\S\n]++\*(?!\S)).*"), "\n "),
+    "$": (re.compile(r"\$(?<!\S\$)(?!\S).*"), " "),
+    "\x1a": (re.compile(r"\n\x1a\s*\Z"), "\n "),  # DOS's end of file
+}
+_BATCH = 1 << 16  # records
 
 
 class Section(NamedTuple):
@@ -29,11 +38,9 @@ class Source:
 
     def __init__(self, path: Path, supported: Sequence[str]) -> None:
         self.path = path
-        # Old files have Latin-1 comments. Escaping such bytes also keeps names distinct.
-        self._text = "\n" + read_text(path, errors="backslashreplace")
         self.sections: list[Section] = []
-        for section in self._cut(supported):
-            if section.name in ("", "ENDATA", *_TITLES):
+        for section in self._cut(self._load(supported)):
+            if section.name in ("", "ENDATA") or (section.name in _TITLES and not self.sections):
                 self._expect_no_records(section)
             elif section.name in supported:
                 self.sections.append(section)
@@ -45,29 +52,45 @@ class Source:
                 )
         self.last_line = section.line
 
-    def _cut(self, supported: Sequence[str]) -> Iterator[Section]:
+    def _load(self, supported: Sequence[str]) -> Integers:
+        """Keep the number and the text of each line that says something. Returns which are headers."""
         # Some files indent their headers, so a line of keywords alone is a header too.
         keywords = "|".join([*supported, "ENDATA"])
         headers = re.compile(
-            r"\n(?!(?:MAX|MIN)(?:IMIZE)?[ \t]*+\n)"  # the word under OBJSENSE need not be indented
-            rf"(?:[^\s*].*|[ \t]++(?:{keywords})(?:[ \t]++(?:{_OPTIONS}))*+[ \t]*+(?![^\n]))",
+            r"\n((?=\S)(?!(?:MAX|MIN)(?:IMIZE)?[ \t]*+(?!.)).*"  # OBJSENSE's word need not be indented
+            rf"|[ \t]++(?:{keywords})(?:[ \t]++(?:{_OPTIONS}))*+[ \t]*+(?!.))",
             re.IGNORECASE,
         )
-        text = self._text
+        # Old files have Latin-1 comments. Escaping such bytes also keeps names distinct.
+        whole = read_text(self.path, errors="backslashreplace")
+        if (at := whole.find(END)) >= 0:
+            raise self.error(whole.count("\n", 0, at) + 1, "this is not text: it holds a zero byte.")
+        self._texts: list[str] = []
+        pieces, is_header = [np.zeros((2, 0), np.int32)], [np.zeros(0, bool)]
+        for text, lines, forms in distinct_lines(whole):
+            for sign, (comment, blank) in _COMMENTS.items():
+                text = comment.sub(blank, text) if sign in text else text
+            texts, found = text.split("\n")[1:], set(headers.findall(text))
+            if (is_blank := holds(str.isspace, texts)).any():
+                lines, forms = lines[~is_blank[forms]], forms[~is_blank[forms]]
+            is_header.append(holds(found.__contains__, texts)[forms] if found else np.zeros(len(forms), bool))
+            pieces.append(np.array([lines, forms + len(self._texts)], np.int32))
+            self._texts += texts
+        self._lines, self._forms = np.hstack(pieces)
+        return np.flatnonzero(np.concatenate(is_header))
+
+    def _cut(self, headers: Integers) -> Iterator[Section]:
         section = Section("", [], 0, 0, 0)
-        for match in headers.finditer(text):
-            line = section.line + text.count("\n", section.start, match.end())
+        for at in map(int, headers):
             if section.name == "ENDATA":
-                if match.group().strip() == "\x1a":  # DOS's end of file
-                    text = text[: match.start()]
-                    break
-                raise self.error(line, "the file goes on after ENDATA.")
-            yield section._replace(end=match.start())
-            name, *options = match.group().split()
-            section = Section(name.upper(), options, line, match.end(), 0)
+                break
+            yield section._replace(end=at)
+            name, *options = self._texts[self._forms[at]].split()
+            section = Section(name.upper(), options, int(self._lines[at]), at + 1, 0)
         if section.name != "ENDATA":
-            raise self.error(text.rstrip().count("\n") or 1, "the file ends without ENDATA. Is it truncated?")
-        yield section._replace(end=len(text))
+            last = int(self._lines.max(initial=1))
+            raise self.error(last, "the file ends without ENDATA. Is it truncated?")
+        yield section._replace(end=len(self._lines))
 
     def _expect_no_records(self, section: Section) -> None:
         for line, fields in self.records(section):
@@ -76,26 +99,48 @@ class Source:
             if section.name or fields[0].upper() not in _TITLES:
                 raise self.error(line, "this line comes before any section.")
 
+    def _runs(self, section: Section) -> Iterator[tuple[Integers, Integers]]:
+        for start in range(section.start, section.end, _BATCH):
+            run = slice(start, min(start + _BATCH, section.end))
+            yield self._lines[run], self._forms[run]
+
     def records(self, section: Section) -> Iterator[tuple[int, list[str]]]:
         """The number and the fields of each data line."""
-        text, start, line = self._text, section.start, section.line
-        while start < section.end:
-            end = text.find("\n", start + _CHUNK, section.end)
-            end = section.end if end < 0 else end
-            for record in text[start + 1 : end].split("\n"):
-                line += 1
-                fields = record.split()
-                if "$" in fields:  # MPS's comment to the end of the line
-                    del fields[fields.index("$") :]
-                if fields and record[0] != "*" and fields[0] != "*":
-                    yield line, fields
-            start = end
+        for lines, forms in self._runs(section):
+            yield from zip(
+                lines.tolist(), map(str.split, map(self._texts.__getitem__, forms.tolist())), strict=True
+            )
+
+    def batches(self, section: Section) -> Iterator[Batch]:
+        """The same in bulk."""
+        for lines, forms in self._runs(section):
+            least = int(forms.min())
+            forms = np.subtract(forms, least, dtype=np.int64)
+            used = np.flatnonzero(np.bincount(forms))
+            yield Batch(
+                list(map(self._texts.__getitem__, (used + least).tolist())), ranks(used, forms), lines
+            )
 
     def error(self, line: int, message: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {message}")
 
     def malformed(self, line: int, fields: list[str], expected: str) -> InputError:
         return self.error(line, f"expected {expected}, but found {' '.join(fields)[:120]!r}.")
+
+    def expect(self, batch: Batch, is_right: Booleans, expected: str) -> None:
+        """Refuse the first record whose form is not right."""
+        if not is_right.all():
+            at = is_right[batch.forms].argmin()
+            raise self.malformed(batch.lines[at], batch.fields(batch.forms[at]), expected)
+
+    def numbers(self, batch: Batch, at: int | Integers, forms: Integers) -> Floats:
+        """That field of these forms, as finite numbers."""
+        texts = batch.field(at, forms)
+        with suppress(ValueError):
+            values = np.fromiter(map(float, texts), float, len(texts))
+            if (abs(values) < INFINITY).all() and "_" not in "".join(texts):
+                return values
+        return np.array(list(map(self.number, texts, batch.first_lines[forms].tolist())))
 
     def number(self, text: str, line: int) -> float:
         """A finite number."""

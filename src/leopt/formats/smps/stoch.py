@@ -1,68 +1,21 @@
 """The stoch file: independent groups of random coefficients."""
 
 import math
-from array import array
-from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Distribution, Floats, Normal, Scenarios, Uniform, listing
-from leopt.core.distribution import MOST_VALUES
+from leopt.core import Booleans, Distribution, Floats, Integers, Normal, Uniform
+from leopt.formats.smps.lines import Batch, each_once, holds
 from leopt.formats.smps.mps import FREE, OBJECTIVE, Coefficient, Core
+from leopt.formats.smps.realizations import MOST_ROUNDING, Group, Realizations
 from leopt.formats.smps.source import Section, Source
-
-MOST_ROUNDING = 0.02  # 26 probabilities of 0.038 sum to 0.988
-_NO_ROUNDING = 1e-7
 
 _MODES = ("REPLACE", "ADD", "MULTIPLY")
 _FAMILIES = {"INDEP": ("DISCRETE", "NORMAL", "UNIFORM"), "BLOCKS": ("DISCRETE",), "SCENARIOS": ("DISCRETE",)}
 _BOUNDS = ("LO", "UP", "FX")
-
-
-class Group(NamedTuple):
-    """Coefficients that vary together, the line that first names each, and their actual values."""
-
-    coefficients: list[Coefficient]
-    lines: list[int]
-    distribution: Distribution
-
-
-@dataclass
-class _Table:
-    """The realizations of a discrete group, as far as they are written down."""
-
-    name: str
-    line: int
-    mode: str
-    probabilities: list[float] = field(default_factory=list)
-    parents: list[int] = field(default_factory=list)
-    """The realization that fills each one's gaps, or -1 for the core."""
-    starts: list[int] = field(default_factory=list)
-    """Where each realization starts in `slots`, `values` and `value_lines`."""
-    slots: array = field(default_factory=lambda: array("q"))
-    values: array = field(default_factory=lambda: array("d"))
-    value_lines: array = field(default_factory=lambda: array("q"))
-    coefficients: dict[Coefficient, int] = field(default_factory=dict)
-    lines: list[int] = field(default_factory=list)
-    spellings: dict[tuple[str, str], int] = field(default_factory=dict)
-
-    def begin(self, probability: float, parent: int) -> None:
-        self.probabilities.append(probability)
-        self.parents.append(parent)
-        self.starts.append(len(self.values))
-
-    def slot(self, coefficient: Coefficient, line: int) -> int:
-        if coefficient not in self.coefficients:
-            self.coefficients[coefficient] = len(self.lines)
-            self.lines.append(line)
-        return self.coefficients[coefficient]
-
-    def add(self, slot: int, value: float, line: int) -> None:
-        self.slots.append(slot)
-        self.values.append(value)
-        self.value_lines.append(line)
+_IGNORED = -1  # in place of a coefficient of a free row
 
 
 class Stoch:
@@ -71,9 +24,11 @@ class Stoch:
     def __init__(self, path: Path, core: Core) -> None:
         self.source, self.core = Source(path, [*_FAMILIES, "CHANCE"]), core
         self.notes: list[str] = []
-        self._found: dict[object, _Table | Group] = {}
+        self._places: dict[Coefficient, int] = {}
+        self._coefficients: list[Coefficient] = []
+        self._discrete = Realizations(self.source, core, self._coefficients)
+        self._continuous: dict[object, Group] = {}
         self._scenarios: dict[str, int] = {}
-        self._rescaled: list[str] = []
         self.chance: dict[int, tuple[float, int]] = {}
         """For each row that may fail, the probability with which it must hold, and the line that says so."""
         for section in self.source.sections:
@@ -85,23 +40,27 @@ class Stoch:
                 self._read_independent(section, family, mode)
             else:
                 self._read_realizations(section, mode)
-        self.groups = [self._finish(one) if isinstance(one, _Table) else one for one in self._found.values()]
-        if self._rescaled:
-            self.notes.append(f"Probabilities were rescaled to sum to 1: {listing(self._rescaled, 4)}.")
+        groups = [*self._discrete.groups(self.notes), *self._continuous.values()]
+        self.groups = sorted(groups, key=lambda group: group.line)
 
     def _read_chance(self, section: Section) -> None:
         source = self.source
         if [word.upper() for word in section.options] not in ([], ["INDIV"]):
             raise source.error(section.line, "only individual chance constraints are supported in SMPS.")
-        for line, fields in source.records(section):
-            if len(fields) != 4 or fields[0].upper() != "G":
-                raise source.malformed(line, fields, "G, a set's name, a row and its least probability")
-            row, probability = self.core.row(fields[2], source, line), self._probability(fields[3], line)
-            if row < 0 or row in self.chance or not probability:
-                raise source.error(
-                    line, "a chance constraint needs a row of its own and a probability above 0."
-                )
-            self.chance[row] = min(probability, 1.0), line
+        for batch in source.batches(section):
+            forms = np.arange(len(batch.counts))
+            is_right = (batch.counts == 4) & holds({"G", "g"}.__contains__, batch.field(0, forms))
+            source.expect(batch, is_right, "G, a set's name, a row and its least probability")
+            names, probabilities = batch.field(2, batch.forms), self._probabilities(batch, 3, batch.forms)
+            for line, name, probability in zip(
+                batch.lines.tolist(), names, probabilities.tolist(), strict=True
+            ):
+                row = self.core.row(name, source, line)
+                if row < 0 or row in self.chance or not probability:
+                    raise source.error(
+                        line, "a chance constraint needs a row of its own and a probability above 0."
+                    )
+                self.chance[row] = min(probability, 1.0), line
         if len(self.chance) > 1:
             self.notes.append("Each line of CHANCE was read as a constraint of its own, not as a joint one.")
 
@@ -135,176 +94,174 @@ class Stoch:
                 )
         return Coefficient("RHS", row)
 
-    def _is_code(self, fields: list[str], codes: tuple[str, ...]) -> bool:
-        """Whether the record starts with one of these codes, and not with a column of that name."""
-        is_entry = fields[0] in self.core.columns and len(fields) > 1 and fields[1] in self.core.rows
-        return fields[0].upper() in codes and not is_entry
+    def _place(self, coefficient: Coefficient) -> int:
+        if coefficient.row == FREE:
+            return _IGNORED
+        if coefficient not in self._places:
+            self._places[coefficient] = len(self._coefficients)
+            self._coefficients.append(coefficient)
+        return self._places[coefficient]
 
-    def _bound(self, fields: list[str], line: int) -> Coefficient:
-        column = self.core.column(fields[2], self.source, line)
-        return Coefficient(fields[0].upper(), column=column)  # type: ignore[arg-type]
+    def _find(self, batch: Batch, at: int, forms: Integers, are_bounds: bool = False) -> Integers:
+        """The place of the coefficient that each form names by its first field and that one."""
 
-    def _probability(self, text: str, line: int) -> float:
-        probability = self.source.number(text, line)
-        if not 0 <= probability <= 1 + MOST_ROUNDING:
-            raise self.source.error(line, f"a probability lies between 0 and 1, but this one is {text}.")
-        return probability
+        def find(names: tuple[str, str], line: int) -> int:
+            if not are_bounds:
+                return self._place(self._coefficient(*names, line))
+            column = self.core.column(names[1], self.source, line)
+            return self._place(Coefficient(names[0].upper(), column=column))  # type: ignore[arg-type]
 
-    def _table(self, key: object, name: str, line: int, mode: str) -> _Table:
-        table = self._found.get(key) or self._found.setdefault(key, _Table(name, line, mode))
-        if not isinstance(table, _Table) or table.mode != mode:
-            raise self.source.error(line, f"{name} is already given in another way.")
-        return table
+        names = zip(batch.field(0, forms), batch.field(at, forms), strict=True)
+        return each_once(find, names, batch.first_lines[forms])
+
+    def _codes(self, batch: Batch, code: str = "") -> tuple[Booleans, Booleans]:
+        """Which forms start with a bound type, and which with the code, as opposed to a column so named."""
+        kinds = dict.fromkeys(_BOUNDS, 1) | {code: 2}
+        words = batch.field(0, np.arange(len(batch.counts)))
+        spelled = {word: kinds.get(word.upper(), 0) for word in set(words)}
+        found = np.fromiter(map(spelled.__getitem__, words), np.int64, len(words))
+        if twofold := {word for word in spelled if spelled[word] and word in self.core.columns}:
+            forms = np.flatnonzero(holds(twofold.__contains__, words))
+            found[forms[holds(self.core.rows.__contains__, batch.field(1, forms))]] = 0
+        return found == 1, found == 2
+
+    def _probabilities(self, batch: Batch, at: int | Integers, forms: Integers) -> Floats:
+        values = self.source.numbers(batch, at, forms)
+        for bad in np.flatnonzero((values < 0) | (values > 1 + MOST_ROUNDING))[:1]:
+            raise self.source.error(
+                batch.first_lines[forms[bad]],
+                f"a probability lies between 0 and 1, but this one is {values[bad]:g}.",
+            )
+        return values
 
     def _read_independent(self, section: Section, family: str, mode: str) -> None:
-        source = self.source
-        for line, fields in source.records(section):
-            is_bound = self._is_code(fields, _BOUNDS)
-            numbers = fields[2 + is_bound :]
-            # Between the two numbers may stand a period, whose name may hold a space: "Stage 1".
-            if not (2 <= len(numbers) <= 3 or (len(numbers) == 4 and numbers[1] not in self.core.rows)):
-                raise source.malformed(line, fields, "a column, a row, a number, a period and a number")
-            coefficient = (
-                self._bound(fields, line) if is_bound else self._coefficient(fields[0], fields[1], line)
-            )
-            name, value = self.core.name(coefficient), source.number(numbers[0], line)
-            if coefficient.row == FREE:
-                continue
-            if family == "DISCRETE":
-                table = self._table(coefficient, name, line, mode)
-                table.begin(self._probability(numbers[-1], line), -1)
-                table.add(table.slot(coefficient, line), value, line)
-                continue
-            key = (family, mode, coefficient)
-            if earlier := self._found.get(key):
-                self.notes.append(
-                    f"{source.path.name} gives {name} two distributions. "
-                    f"Line {line} is used, and line {earlier.lines[0]} is not."
-                )
-            parameters = value, source.number(numbers[-1], line)
-            distribution = self._continuous(family, *parameters, self._effect(coefficient, mode, line), line)
-            self._found[key] = Group([coefficient], [line], distribution)
+        source, discrete = self.source, self._discrete
 
-    def _continuous(
-        self, family: str, first: float, second: float, effect: tuple[float, float], line: int
-    ) -> Distribution:
-        shift, scale = effect
+        def table(place: int, line: int) -> int:
+            coefficient = self._coefficients[place]
+            return discrete.table(coefficient, self.core.name(coefficient), line, mode)
+
+        for batch in source.batches(section):
+            forms, (is_bound, _) = np.arange(len(batch.counts)), self._codes(batch)
+            at, last = 2 + is_bound, batch.counts - 1
+            # Between the two numbers may stand a period, whose name may hold a space: "Stage 1".
+            is_right, spaced = (at < last) & (last < at + 3), np.flatnonzero(last == at + 3)
+            is_right[spaced] = holds(self._starts_period, batch.field(at[spaced] + 1, spaced))
+            source.expect(batch, is_right, "a column, a row, a number, a period and a number")
+            places = np.empty(len(forms), np.int64)
+            places[~is_bound] = self._find(batch, 1, forms[~is_bound])
+            places[is_bound] = self._find(batch, 2, forms[is_bound], are_bounds=True)
+            read_second = self._probabilities if family == "DISCRETE" else source.numbers
+            numbers = np.array([source.numbers(batch, at, forms), read_second(batch, last, forms)])
+            kept = places[batch.forms] != _IGNORED
+            lines, places, numbers = (
+                batch.lines[kept],
+                places[batch.forms[kept]],
+                numbers[:, batch.forms[kept]],
+            )
+            if family == "DISCRETE":
+                first = discrete.begin(
+                    each_once(table, places.tolist(), lines), numbers[1], np.full(len(lines), -1)
+                )
+                discrete.add(first + np.arange(len(lines)), places, numbers[0], lines)
+                continue
+            for place, line, pair in zip(places.tolist(), lines.tolist(), numbers.T.tolist(), strict=True):
+                self._add_continuous(self._coefficients[place], family, mode, pair, line)
+
+    def _starts_period(self, word: str) -> bool:
+        """A row or a digit would be the rest of an entry."""
+        return word not in self.core.rows and word[0] not in "+-.0123456789"
+
+    def _add_continuous(
+        self, coefficient: Coefficient, family: str, mode: str, parameters: list[float], line: int
+    ) -> None:
+        (first, second), (shift, scale) = parameters, self.core.effect(coefficient, mode, self.source, line)
         if family == "NORMAL":
             if second < 0:
                 raise self.source.error(line, f"a variance cannot be negative, but this one is {second:g}.")
-            return Normal(shift + scale * first, abs(scale) * math.sqrt(second))
-        if first > second:
+            distribution: Distribution = Normal(shift + scale * first, abs(scale) * math.sqrt(second))
+        elif first > second:
             raise self.source.error(line, f"the lower limit {first:g} is above the upper limit {second:g}.")
-        return Uniform(*sorted([shift + scale * first, shift + scale * second]))
-
-    def _effect(self, coefficient: Coefficient, mode: str, line: int) -> tuple[float, float]:
-        """The shift and scale that turn a written value into the actual one."""
-        if mode == "REPLACE":
-            return 0.0, 1.0
-        value = self.core.value(coefficient)
-        if math.isinf(value):
-            raise self.source.error(line, f"{mode} needs a finite {self.core.name(coefficient)} in the core.")
-        return (value, 1.0) if mode == "ADD" else (0.0, value)
+        else:
+            distribution = Uniform(*sorted([shift + scale * first, shift + scale * second]))
+        key = (family, mode, coefficient)
+        if earlier := self._continuous.get(key):
+            self.notes.append(
+                f"{self.source.path.name} gives {self.core.name(coefficient)} two distributions. "
+                f"Line {line} is used, and line {earlier.lines[0]} is not."
+            )
+        self._continuous[key] = Group(
+            earlier.line if earlier else line, [coefficient], [line], distribution.support, distribution
+        )
 
     def _read_realizations(self, section: Section, mode: str) -> None:
-        code, begin = ("BL", self._begin_block) if section.name == "BLOCKS" else ("SC", self._begin_scenario)
-        number = self.source.number
-        table: _Table | None = None
-        for line, fields in self.source.records(section):
-            # Nearly every line of a large file repeats a column and row that are already resolved.
-            if (
-                table
-                and len(fields) == 3
-                and (slot := table.spellings.get((fields[0], fields[1]))) is not None
-            ):
-                table.add(slot, number(fields[2], line), line)
-            elif self._is_code(fields, (code,)):
-                table = begin(fields, line, mode)
-            elif table is None:
-                raise self.source.malformed(line, fields, f"a line that starts with {code}")
-            else:
-                self._read_values(table, fields, line)
+        code, begin = (
+            ("BL", self._begin_blocks) if section.name == "BLOCKS" else ("SC", self._begin_scenarios)
+        )
+        for number, batch in enumerate(self.source.batches(section)):
+            is_bound, is_start = self._codes(batch, code)
+            starts = is_start[batch.forms]
+            if not number and not starts[0]:
+                self.source.expect(batch, is_start, f"a line that starts with {code}")
+            places, values = self._values(batch, is_bound, ~is_bound & ~is_start)
+            realizations = begin(batch, is_start, np.flatnonzero(starts), mode) - 1 + np.cumsum(starts)
+            for pair in range(len(places)):
+                kept = np.flatnonzero((places[pair] != _IGNORED)[batch.forms])
+                forms = batch.forms[kept]
+                self._discrete.add(
+                    realizations[kept], places[pair][forms], values[pair][forms], batch.lines[kept]
+                )
 
-    def _read_values(self, table: _Table, fields: list[str], line: int) -> None:
-        source = self.source
-        if len(fields) == 4 and self._is_code(fields, _BOUNDS):
-            table.add(table.slot(self._bound(fields, line), line), source.number(fields[3], line), line)
-            return
-        if len(fields) not in (3, 5):
-            raise source.malformed(line, fields, "a column, then one or two pairs of row and value")
-        for at in range(1, len(fields), 2):
-            spelling, value = (fields[0], fields[at]), source.number(fields[at + 1], line)
-            if spelling not in table.spellings:
-                coefficient = self._coefficient(*spelling, line)
-                if coefficient.row == FREE:
-                    continue
-                table.spellings[spelling] = table.slot(coefficient, line)
-            table.add(table.spellings[spelling], value, line)
+    def _values(self, batch: Batch, is_bound: Booleans, is_entry: Booleans) -> tuple[Integers, Floats]:
+        """The places and the values that each form gives. Shape `(2, forms)`, as a line holds up to two."""
+        source, counts = self.source, batch.counts
+        source.expect(batch, ~is_bound | (counts == 4), "a bound type, a set, a column and a value")
+        is_right = ~is_entry | (counts == 3) | (counts == 5)
+        source.expect(batch, is_right, "a column, then one or two pairs of row and value")
+        places, values = np.full((2, len(counts)), _IGNORED), np.zeros((2, len(counts)))
+        for pair, at, is_own in ((0, 1, is_entry), (1, 3, is_entry & (counts == 5)), (0, 2, is_bound)):
+            forms = np.flatnonzero(is_own)
+            values[pair, forms] = source.numbers(batch, at + 1, forms)
+            places[pair, forms] = self._find(batch, at, forms, are_bounds=is_own is is_bound)
+        return places, values
 
-    def _begin_block(self, fields: list[str], line: int, mode: str) -> _Table:
-        if len(fields) < 4:
-            raise self.source.malformed(line, fields, "BL, a block, a period and a probability")
-        table = self._table(("BL", fields[1]), f"block {fields[1]}", line, mode)
-        table.begin(self._probability(fields[-1], line), 0 if table.parents else -1)
-        return table
+    def _begin_blocks(self, batch: Batch, is_start: Booleans, records: Integers, mode: str) -> int:
+        def table(name: str, line: int) -> int:
+            return self._discrete.table(("BL", name), f"block {name}", line, mode, inherits=True)
 
-    def _begin_scenario(self, fields: list[str], line: int, mode: str) -> _Table:
-        if len(fields) < 4:
-            raise self.source.malformed(
-                line, fields, "SC, a scenario, its parent, a probability and a period"
-            )
-        name, parent = fields[1].strip("'"), fields[2].strip("'")
-        if name in self._scenarios:
-            raise self.source.error(line, f"the scenario {name!r} is declared twice.")
-        if parent not in self._scenarios and parent.upper() != "ROOT":
-            raise self.source.error(line, f"the parent {parent!r} is neither ROOT nor an earlier scenario.")
-        table = self._table("SC", "the scenarios", line, mode)
-        table.begin(self._probability(fields[3], line), self._scenarios.get(parent, -1))
-        self._scenarios[name] = len(self._scenarios)
-        return table
+        is_right = ~is_start | (batch.counts == 4) | (batch.counts == 5)
+        self.source.expect(batch, is_right, "BL, a block, a period and a probability")
+        forms, own = np.flatnonzero(is_start), (np.cumsum(is_start) - 1)[batch.forms[records]]
+        tables = each_once(table, batch.field(1, forms), batch.first_lines[forms])
+        probabilities = self._probabilities(batch, batch.counts[forms] - 1, forms)
+        return self._discrete.begin(tables[own], probabilities[own], np.full(len(own), -1))
 
-    def _finish(self, table: _Table) -> Group:
-        total = math.fsum(table.probabilities)
-        if abs(total - 1) > MOST_ROUNDING:
-            raise self.source.error(
-                table.line, f"the probabilities of {table.name} sum to {total:.6g}, not 1."
-            )
-        if abs(total - 1) > _NO_ROUNDING:
-            self._rescaled.append(f"{table.name} (sum {total:.8g})")
-        values = self._written(table)
-        coefficients = list(table.coefficients)
-        effects = [
-            self._effect(one, table.mode, line) for one, line in zip(coefficients, table.lines, strict=True)
-        ]
-        if table.mode != "REPLACE" and effects:
-            shift, scale = np.transpose(effects)
-            values = shift + scale * values
-        gaps = np.isnan(values)
-        in_core = np.array([self.core.value(one) for one in coefficients])
-        for row in np.flatnonzero(gaps.any(axis=1)).tolist():
-            parent = table.parents[row]
-            np.copyto(values[row], in_core if parent < 0 else values[parent], where=gaps[row])
-        for slot in np.flatnonzero(np.isinf(values).any(axis=0))[:1]:
-            raise self.source.error(
-                table.lines[slot],
-                f"{self.core.name(coefficients[slot])} is finite here, but infinite in the core. "
-                "Give it a finite value in every scenario.",
-            )
-        return Group(coefficients, table.lines, Scenarios(values, table.probabilities))
+    def _begin_scenarios(self, batch: Batch, is_start: Booleans, records: Integers, mode: str) -> int:
+        source, known, forms, lines = self.source, self._scenarios, batch.forms[records], batch.lines[records]
+        is_right = ~is_start | ((batch.counts >= 4) & (batch.counts <= 6))
+        source.expect(batch, is_right, "SC, a scenario, its parent, a probability and a period")
+        names, rows = (
+            list(map(str.strip, batch.field(1, forms), repeat("'"))),
+            len(known) + np.arange(len(forms)),
+        )
+        found = np.fromiter(map(known.setdefault, names, rows.tolist()), np.int64, len(rows))
+        for at in np.flatnonzero(found != rows)[:1]:
+            raise source.error(lines[at], f"the scenario {names[at]!r} is declared twice.")
 
-    def _written(self, table: _Table) -> Floats:
-        """A row per realization, with NaN where it gives no value."""
-        shape = len(table.starts), len(table.coefficients)
-        if math.prod(shape) > MOST_VALUES:
-            raise self.source.error(
-                table.line,
-                f"{shape[0]:,} realizations of {shape[1]:,} values pass the limit of {MOST_VALUES:,}.",
-            )
-        rows = np.repeat(np.arange(shape[0]), np.diff([*table.starts, len(table.values)]))
-        slots, given = np.asarray(table.slots), np.asarray(table.values)
-        values = np.full(shape, np.nan)
-        values[rows, slots] = given
-        for at in np.flatnonzero(values[rows, slots] != given)[:1]:
-            name = self.core.name(list(table.coefficients)[slots[at]])
-            raise self.source.error(table.value_lines[at], f"{name} has two values in one realization.")
-        return values
+        def parent(word: str, line: int) -> int:
+            name = word.strip("'")
+            if name.upper() != "ROOT" and name not in known:
+                raise source.error(line, f"the parent {name!r} is neither ROOT nor an earlier scenario.")
+            return known.get(name, -1)
+
+        parents = each_once(parent, batch.field(2, forms), lines)
+        for at in np.flatnonzero(parents >= rows).tolist():
+            if (name := batch.fields(forms[at])[2].strip("'")).upper() != "ROOT":
+                raise source.error(lines[at], f"the parent {name!r} must come before this scenario.")
+            parents[at] = -1  # a scenario may itself be called ROOT
+        tables = [self._discrete.table("SC", "the scenarios", line, mode) for line in lines[:1].tolist()]
+        return self._discrete.begin(
+            np.repeat(np.array(tables, np.int64), len(rows)),
+            self._probabilities(batch, 3, forms),
+            parents,
+        )
