@@ -1,6 +1,7 @@
 import gzip
 import os
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -193,3 +194,30 @@ def test_an_output_is_never_an_input(tmp_path):
     for name, message in [("alias.csv", "is an input"), (".", "is a folder"), ("no/out.csv", "no folder")]:
         with pytest.raises(InputError, match=message):
             check_output(tmp_path / name, [None, tmp_path / "in.csv"])
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "xlsx", "parquet"])
+def test_any_written_table_reads_back_unchanged(tmp_path, ending):
+    rng, path = np.random.default_rng(0), tmp_path / f"t.{ending}"
+    words = ["=a", "-b", "'+c", "@d", "e;f", "g,h", 'i"j', "k|l", "m\tn", "o\np", "q r", "é", "'s", "{=t}"]
+    for _ in range(40):
+        rows, names = rng.integers(1, 4), rng.permutation([w for w in words if w == " ".join(w.split())])
+        frame = pd.DataFrame(
+            {name: rng.normal(0, 50, rows).round(rng.choice([3, 17])) for name in names[: rng.integers(1, 4)]}
+        )
+        numeric = list(frame.columns)
+        if rng.random() < 0.7:
+            frame["label"] = rng.choice(words, rows)
+        write_table(path, frame)
+        table = open_table(path)
+        assert table.names == list(frame.columns)
+        assert table.numbers(numeric).to_numpy().tolist() == frame[numeric].to_numpy().tolist()
+        assert list(table.cells.get("label", [])) == list(frame.get("label", []))
+
+
+def test_a_number_in_a_workbook_does_not_settle_the_text_beside_it(tmp_path):
+    pd.DataFrame({"a": [1.125, "1,250"], "b": [1.125, 2.5]}).to_excel(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(InputError, match="row 3, column 'a': 1,250 may be"):
+        open_table(tmp_path / "t.xlsx").numbers("a")
+    table = open_table(tmp_path / "t.xlsx", Spelling(decimal=","))
+    assert table.numbers("ab").to_numpy().tolist() == [[1.125, 1.125], [1.25, 2.5]]

@@ -55,7 +55,7 @@ class History:
         self.path, self._labelled_keys = choice.path, entries.is_labelled
         if choice.keys and not choice.time:
             raise InputError("--keys needs --time COL, to say which rows are one decision.")
-        table = open_table(choice.path, choice.spelling, entries)
+        table = open_table(choice.path, choice.spelling, None if choice.targets_path else entries)
         outcomes = open_table(choice.targets_path, choice.spelling, entries) if choice.targets_path else table
         if outcomes is not table:
             _check_aligned(table, outcomes)

@@ -23,7 +23,9 @@ _SAMPLE = 1000
 _NAMELESS = re.compile(r"|\(unnamed\)|unnamed: 0(\.\d+)?|\.\.\.1|_c0")
 _COUNTER = re.compile(r"#|idx?|index|level_0|n[or]\.?|row[ _.]?(id|no\.?|num(ber)?|names?)?")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
-_DECORATION = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"} | dict.fromkeys("$€£¥"))
+_DECORATION = str.maketrans(
+    {"−": "-", "\xa0": " ", "\u202f": " ", "’": "'", "．": "."} | dict.fromkeys("$€£¥")
+)
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:

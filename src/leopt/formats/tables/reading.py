@@ -12,7 +12,7 @@ from leopt.formats.tables.table import Table
 from leopt.formats.tables.typed import read_parquet, read_workbook
 from leopt.formats.text import PARQUET, WORKBOOKS, Spelling, extension, split_sheet
 
-_OPTION = re.compile(r"--(encoding|decimal|date-format) (?:such as )?('[^']*'|[.,]|[-\w%./]*\w)")
+_OPTION = re.compile(r"--(encoding|decimal|date-format) (?:such as )?('[^']*'|[-\w%./]*\w)")
 
 
 def open_table(path: Path, spelling: Spelling | None = None, labels: Layout | None = None) -> Table:

@@ -141,7 +141,7 @@ class Table:
                     name,
                     text,
                     f"{text} may be {point:.15g} or {comma:.15g}. "
-                    "Name the decimal mark: --decimal . or --decimal ,",
+                    "Name the decimal mark with --decimal '.' or --decimal ','.",
                 )
         numbers, missing = found["," if mark == "," else "."], are_missing(texts)
         if (is_wrong := np.isnan(numbers) & ~(missing & gaps)).any():
@@ -172,9 +172,9 @@ class Table:
         )
 
     def categories(self, name: str) -> pd.Series:
-        """The column in lower case. An empty cell is a category of its own."""
+        """The column in lower case, without a full stop. An empty cell is a category of its own."""
         codes, distinct = pd.factorize(self.cells[name])
-        levels = [unicodedata.normalize("NFKC", text).casefold() for text in distinct]
+        levels = [unicodedata.normalize("NFKC", text).casefold().removesuffix(".") for text in distinct]
         return pd.Series(pd.Categorical(levels)[codes], self.cells.index, name=name)
 
     def times(self, name: str, like: str | None = None, local: bool = False, gaps: bool = False) -> pd.Series:

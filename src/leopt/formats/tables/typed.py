@@ -27,22 +27,19 @@ def read_workbook(path: Path, sheet: str | None, spelling: Spelling, labels: Lay
         if zipfile.is_zipfile(stream):
             check_unpacked(path, sum(part.file_size for part in zipfile.ZipFile(stream).infolist()))
         stream.seek(0)
-        book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)  # type: ignore[call-arg]
+        book = CalamineWorkbook.from_filelike(stream)
         names = _sheet_names(path, book, sheet)
-        sheets = {name: book.get_sheet_by_name(name) for name in names}
-        sheets = {name: one for name, one in sheets.items() if one.height} or sheets
-        check_cells(
-            path,
-            sum(one.end[0] for one in sheets.values() if one.end),
-            max(one.end[1] if one.end else 0 for one in sheets.values()),
-        )
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+        for name, one in sheets.items():
+            check_cells(f"{path}#{name}", *np.add(one.end or (0, 0), 1).tolist())
         rows = {
             name: one.to_python(skip_empty_area=False, preserve_errors=True) for name, one in sheets.items()
         }
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}.") from None
     # Notes and a cover are text in one column, or have no column that the model names.
-    names = [name for name in rows if len(rows[name]) > 1 and not _is_prose(rows[name])] or list(rows)
+    names = [name for name in rows if len(rows[name]) > 1] or names[:1]
+    names = [name for name in names if not _is_prose(rows[name])] or names
     names = [name for name in names if _names_any(rows[name], labels)] or names
     if len(names) > 1:
         raise InputError(
