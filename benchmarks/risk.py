@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from contenders import load
 from decide import restaurant_case
 from harness import isolated, print_table
 from scipy import stats
 from scipy.spatial.distance import pdist
-from solve import load
 
 import leopt
 
