@@ -42,6 +42,8 @@ VARIANTS = {
     "header": CLEAN.replace("day,sky,rain,sales", ' Day, "SKY",Rain\xa0,Sales '),
     "title": "Sales, by day\n\n" + CLEAN,
     "padded title": "sep=;\nSales, by day;;;\n;;;\n" + SEMICOLONS,
+    "wide title": "Sales,,,Draft\nExported,2024-03-01,,\n\n" + CLEAN,
+    "spaces": CLEAN.replace(",", "  "),
     "empty rows": CLEAN.replace("\n", "\n,,,\n\n"),
     "empty columns": "," + CLEAN.replace("\n", ",,\n,"),
     "category case": CLEAN.replace("sun", " Sun", 1),
@@ -63,7 +65,9 @@ def test_files_as_people_save_them(read, variant):
     assert list(table.times(day).argsort()) == [2, 0, 1]
 
 
-@pytest.mark.parametrize("text", ["a\n1,5\n2\n", 'a\n"1,5"\n2\n', "a\n1.5\n2", "a;b\n1,5;3,5\n2;4,5\n"])
+@pytest.mark.parametrize(
+    "text", ["a\n1,5\n2\n", 'a\n"1,5"\n2\n', "a\n1.5\n2", "a b\n1.5 3\n 2  4", "a;b\n1,5;3,5\n2;4,5\n"]
+)
 def test_narrow_tables(read, text):
     assert list(read(text).numbers("a")["a"]) == [1.5, 2]
 

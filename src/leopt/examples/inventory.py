@@ -8,6 +8,7 @@ A unit left at the end of a month costs 1, and a sale that is lost costs 3.
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import cvxpy as cp
@@ -15,6 +16,7 @@ import pandas as pd
 
 import leopt
 from leopt.examples.findings import Findings, means
+from leopt.formats.text import check_output, write_plot
 
 HOLDING, LOST_SALE, MONTHS = 1, 3, 3
 
@@ -76,16 +78,17 @@ def main(arguments: list[str] | None = None) -> None:
         prog="python -m leopt.examples.inventory", description="Backtest orders."
     )
     parser.add_argument("--start", default="2006", help="the first month to decide (default: 2006)")
-    parser.add_argument("--plot", metavar="FILE", help="save a plot, such as inventory.png")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="save a plot, such as inventory.png")
     options, results = parser.parse_args(arguments), {}
     try:
+        check_output(options.plot, [])
         for name, result in backtests(options.start):
             results[name], (low, high) = result, result.interval
             print(f"{name:<16}{result.mean:6.2f} a month (95% interval {low:.2f} to {high:.2f})")
         if options.plot:
             from leopt.report import backtest_plot
 
-            backtest_plot(results).savefig(options.plot)
+            write_plot(options.plot, backtest_plot(results))
     except (ValueError, OSError) as error:
         parser.error(str(error))
     best = min(results, key=lambda name: results[name].mean)

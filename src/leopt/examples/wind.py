@@ -15,6 +15,7 @@ import pandas as pd
 
 import leopt
 from leopt.examples.findings import Findings, means
+from leopt.formats.text import check_output, write_plot
 from leopt.learn import GivenForecast, LocalWeights
 from leopt.solvers import evaluate_each
 
@@ -96,7 +97,10 @@ def main(arguments: list[str] | None = None) -> None:
     )
     options = parser.parse_args(arguments)
     try:
+        check_output(options.frontier, [])
         X, Y = history(options.folder)
+    except leopt.InputError as error:
+        parser.error(str(error))
     except OSError as error:
         parser.error(f"cannot read {error.filename}: {error.strerror}")
     print(f"Farm {FARM}, {CAPACITY} MW: {TRAINING_DAYS} days to train, {len(X) - TRAINING_DAYS} held out.")
@@ -118,7 +122,7 @@ def main(arguments: list[str] | None = None) -> None:
             )
         )
         try:
-            result.plot().savefig(options.frontier)
+            write_plot(options.frontier, result.plot())
         except (OSError, ValueError) as error:
             parser.error(f"cannot write {options.frontier}: {error}")
 

@@ -45,7 +45,10 @@ def meals(
     time_limit: options.TimeLimit = 60,
     seed: Annotated[int, typer.Option(metavar="S", help="Of the model of the ratings.")] = 0,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the result as JSON, or the meals as .csv.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Save the result as JSON, or the meals as .csv, .xlsx or .parquet."
+        ),
     ] = None,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",

@@ -11,6 +11,8 @@ import pandas as pd
 from leopt.core import InputError, Problem
 from leopt.examples.allocation import allocation_problem, read_instance
 from leopt.examples.allocation.experiment import SCORE, SIZES, Size, medians, plot, run
+from leopt.formats.tables import write_table
+from leopt.formats.text import check_output, write_plot
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -33,7 +35,7 @@ def _gather(problem: Problem, size: Size, seed: int, jobs: int, path: Path) -> l
     start = time.monotonic()
     with suppress(KeyboardInterrupt):
         for scores in run(problem, size, seed, jobs):
-            scores.to_csv(path, mode="a" if finished else "w", header=not finished, index=False)
+            write_table(path, pd.concat([*finished, scores]))
             finished.append(scores)
             seconds = time.monotonic() - start
             print(f"Replication {len(finished)} of {size.replications}, {seconds:.0f} s", file=sys.stderr)
@@ -51,6 +53,8 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         problem = allocation_problem(read_instance(options.instance) if options.instance else None)
         options.out.mkdir(parents=True, exist_ok=True)
+        for file in table, picture:
+            check_output(file, [options.instance and Path(options.instance)], tables=True)
         finished = _gather(problem, size, options.seed, options.jobs, table)
         if finished:
             scores = pd.concat(finished)
@@ -59,7 +63,7 @@ def main(arguments: list[str] | None = None) -> int:
                 f"Median {SCORE} over {len(finished)} replication(s), each from {size.batches} batches of "
                 f"{size.batch_size:,}:\n\n{medians(scores).to_string(float_format='{:.2f}'.format)}\n"
             )
-            plot(scores).savefig(picture)
+            write_plot(picture, plot(scores))
             print(f"Saved {table} and {picture}.")
     except (InputError, OSError) as error:
         parser.exit(2, f"Error: {error}\n")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from leopt.core import InputError, Layout
-from leopt.formats.tables.cells import FORMULA, TEXT, kind_of
+from leopt.formats.tables.cells import FORMULA, TEXT, kind_of, readings
 from leopt.formats.tables.grid import SAMPLE, check_cells, find_table
 from leopt.formats.tables.table import Origin, Table
 from leopt.formats.text import Spelling, read_text
@@ -38,15 +38,13 @@ def _sniff(text: str) -> str:
     # Quoted text may hold any separator.
     lines = [re.sub(r'(?<![^\t;|, ])"(?:[^"]|"")*"', _without_separators, line) for line in lines]
     body = lines[max(0, min(len(lines) // 2, len(lines) - 2)) :]  # below any title
+    if _is_spaced(lines[-len(body) - 1 :]):
+        return " "
     if len(lines) > 1 and not re.search(f"[{SEPARATORS}]", lines[0]):
         # Under a lone name, 1,5 is one number. Under a title there would be a header.
         with_commas = [line.strip() for line in lines[1:]]
         if all(kind_of(line.strip('"')) in ("number", "empty") for line in with_commas):
             return _NO_SEPARATOR
-    if not re.search(f"[{SEPARATORS}]", "".join(body)):
-        spaced = [line.split() for line in body if kind_of(line.strip()) == "category"]
-        if spaced and all("number" in map(kind_of, words) for words in spaced[len(lines) == 2 :]):
-            return " " if len({len(line.split()) for line in lines[-len(body) - 1 :]}) == 1 else ","
     # If the first line has as many commas as the rows, a separator that it lacks is part of their text.
     header = "".join(lines[:1])
     commas_agree = all(line.count(",") == header.count(",") for line in body)
@@ -56,6 +54,15 @@ def _sniff(text: str) -> str:
                 return csv.Sniffer().sniff("".join(body), separator).delimiter
     # Rows of unequal length defeat the sniffer.
     return max(reversed(SEPARATORS), key=lambda one: sum(one in line for line in lines))
+
+
+def _is_spaced(lines: list[str]) -> bool:
+    """Whether spaces cut every line alike, and are not those within `1 200`, `1 May 2024` or `light rain`."""
+    rows = [line.split() for line in lines]
+    if re.search(f"[{SEPARATORS}]", "".join(lines)) or len(set(map(len, rows))) != 1 or len(rows[0]) < 2:
+        return False
+    is_one_value = all(readings(line) or kind_of(line.strip()) == "date" for line in lines[1:])
+    return not is_one_value and all("number" in map(kind_of, words) for words in rows[1:])
 
 
 def _without_separators(quoted: re.Match[str]) -> str:

@@ -65,7 +65,7 @@ def _parsed(texts: pd.Index, spelled: str) -> pd.DatetimeIndex:
 
 
 def _guesses(texts: Iterable[str]) -> list[str]:
-    found: set[str | None] = set()
+    found: set[str | None] = {"%m/%Y", "%b %Y", "%B %Y", "%d%b%Y"}
     for text in texts:
         if short := _SHORT_YEAR.fullmatch(text):  # pandas guesses none of these
             mark, middle, clock, seconds, half = short.groups()

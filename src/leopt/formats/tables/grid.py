@@ -13,6 +13,7 @@ from leopt.formats.tables.table import Origin, Table
 from leopt.formats.text import Spelling
 
 SAMPLE = 60
+_LONGEST_TITLE = 12
 MOST_CELLS = 100_000_000
 _SUMMARY = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|average)(?: ?:)?", re.IGNORECASE)
 
@@ -84,6 +85,19 @@ def _header_line(cells: pd.DataFrame) -> int:
     reach = [len(row) - int(row[::-1].argmax()) for row in filled]
     usual = max(Counter(reach).items(), key=lambda item: item[::-1])[0]
     first = next(row for row, own in enumerate(reach) if own >= usual)
+    # A title as wide as the table: words and no number, then an empty row, then names above numbers.
+    kinds = [[kind_of(text) for text in row if text] for row in cells.head(_LONGEST_TITLE).to_numpy()]
+    for row in range(1, len(kinds) - 1):
+        if "number" in kinds[row - 1] or kinds[row - 1][0] != "category":
+            break
+        is_apart = cells.index[row] > cells.index[row - 1] + 1
+        if (
+            is_apart
+            and reach[row] >= usual
+            and set(kinds[row]) == {"category"}
+            and "number" in kinds[row + 1]
+        ):
+            return int(cells.index[row])
     # Rows that hold numbers are data. Then the header above them is too short, which `_names` reports.
     holds_numbers = any(kind_of(text) in ("number", "date") for text in cells.iloc[first])
     return int(cells.index[first - 1 if first and holds_numbers and reach[first - 1] > 1 else first])
