@@ -6,7 +6,6 @@ import numpy as np
 
 from leopt.core import Floats, Problem
 from leopt.solvers.recourse.components import UNSET, Answers, Components
-from leopt.solvers.recourse.kernel.compiler import announcing_compilation
 from leopt.solvers.recourse.kernel.packing import pack
 from leopt.solvers.recourse.kernel.state import Sides
 from leopt.solvers.recourse.kernel.sweep import sweep
@@ -29,8 +28,7 @@ class Kernel:
     def open_at(self, outcome: Floats, decision: Floats) -> None:
         """Make `opening` the optimal basis of this one scenario."""
         no_bases, answers = np.zeros((0, len(self.opening)), np.int8), self._components.blank(1)
-        with announcing_compilation():
-            sweep(self._packed, _read_only(outcome), _read_only(decision), self.opening, no_bases, answers)
+        sweep(self._packed, _read_only(outcome), _read_only(decision), self.opening, no_bases, answers)
 
     def solve(self, outcomes: Floats, decisions: Floats, bases: Sides) -> Answers:
         """`bases` has a row for each scenario, which the kernel keeps up to date, or none."""

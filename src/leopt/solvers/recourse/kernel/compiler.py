@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import os
+import stat
+import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -31,10 +34,30 @@ def counted(function: Function) -> Function:
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk if any cache folder is writable."""
+    compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)
+    if numba.config.DISABLE_JIT:
+        return function
     try:
-        return cast(Function, numba.njit(function, nogil=True, cache=True, **_OPTIONS))
-    except RuntimeError:
-        return cast(Function, numba.njit(function, nogil=True, **_OPTIONS))
+        compiled.enable_caching()
+    except RuntimeError:  # neither the installation nor the home folder is writable
+        usual = numba.config.CACHE_DIR
+        with suppress(RuntimeError, OSError):
+            numba.config.CACHE_DIR = _private_folder()
+            compiled.enable_caching()
+        numba.config.CACHE_DIR = usual
+    return cast(Function, compiled)
+
+
+def _private_folder() -> str:
+    """A temporary folder that no other user can write to, since the cache holds code."""
+    if not hasattr(os, "geteuid"):
+        raise OSError
+    folder = Path(tempfile.gettempdir(), f"leopt-cache-{os.geteuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise PermissionError(folder)
+    return str(folder)
 
 
 @numba.njit(_nrt=False, forceinline=True, fastmath={"contract", "nsz", "reassoc"}, **_NO_WRAPPERS)
@@ -47,22 +70,26 @@ def dot(one: Any, other: Any) -> float:
 
 
 class _Announcer(event.Listener):
+    """Explains the wait when one of leopt's kernels turns out not to be in the cache."""
+
     has_spoken = False
 
-    def on_start(self, _: Any) -> None:
-        if not self.has_spoken:
+    def on_start(self, started: Any) -> None:
+        compiled = started.data["dispatcher"]
+        if not self.has_spoken and str(getattr(compiled, "__module__", "")).startswith("leopt"):
+            self.has_spoken = True
             logging.getLogger("leopt").warning(
-                "leopt is compiling its solver kernel, which it keeps wherever it can write a cache."
+                "leopt is compiling its solver kernel. %s",
+                "This happens once."
+                if compiled.stats.cache_path
+                else "To keep it for the next run, set NUMBA_CACHE_DIR to a writable folder.",
             )
-        self.has_spoken = True
 
     def on_end(self, _: Any) -> None:
         pass
 
 
-def announcing_compilation() -> AbstractContextManager[None]:
-    """Explain the wait, if the kernel turns out not to be in the cache."""
-    return event.install_listener("numba:compile", _Announcer())
+event.register("numba:compile", _Announcer())
 
 
 def source_digest() -> str:
