@@ -106,6 +106,7 @@ nav:
   - Reference:
       - Python API: api.md
       - Commands: commands.md
+      - Limits: limits.md
       - Benchmarks: benchmarks.md
   - Contributing:
       - Architecture: architecture.md

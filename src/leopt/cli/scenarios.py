@@ -1,10 +1,11 @@
 """Which scenarios a command works on."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from leopt.cli.model import Model, position_notes
-from leopt.core import Distribution, InputError, Layout, Scenarios, listing
+from leopt.core import Distribution, InputError, Layout, Problem, Scenarios, listing
 from leopt.formats.text import Spelling
 
 
@@ -15,9 +16,13 @@ class ScenarioChoice(NamedTuple):
     seed: int
     spelling: Spelling
 
-    def load(self, model: Model) -> tuple[Distribution, list[str]]:
-        """The scenarios, and notes on how they were chosen."""
+    def load(
+        self, model: Model, check: Callable[[Problem, int], None] | None = None
+    ) -> tuple[Distribution, list[str]]:
+        """The scenarios, and notes on how they were chosen. `check` may refuse a sample's size first."""
         source, notes = self.source(model)
+        if check and self.samples:
+            check(model.problem, self.samples)
         return source if self.samples is None else source.sample(self.samples, self.seed), notes
 
     def source(self, model: Model) -> tuple[Distribution, list[str]]:

@@ -20,6 +20,7 @@ Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 MOST_SCENARIOS = 10_000_000
 MOST_VALUES = 250_000_000  # 2 GB
+_PIECE = 2**22
 
 
 def fits_in_memory(scenarios: float, dimension: int) -> bool:
@@ -100,7 +101,11 @@ class Distribution(ABC):
         return fits_in_memory(n, self.dimension)
 
     def _draw(self, n: int, rng: np.random.Generator) -> Floats:
-        return self.from_uniform(rng.random((n, self.draws)))
+        # Piece by piece, so that only the result is held whole.
+        values, step = np.empty((n, self.dimension)), max(_PIECE // max(self.dimension, self.draws, 1), 1)
+        for piece in np.split(values, range(step, n, step)):
+            piece[:] = self.from_uniform(rng.random((len(piece), self.draws)))
+        return values
 
     def as_sample(self, values: Floats) -> Scenarios:
         """`(n, k)` values that were drawn from this distribution, under its column names."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 from leopt.core import InputError, Problem, Scenarios, as_distribution
+from leopt.core.distribution import fits_in_memory
 
 
 def checked_problem(problem: Any) -> Problem:
@@ -29,8 +30,12 @@ def bound_problem(problem: Any, known: Any, solution: Any = None) -> Problem:
     return problem.given(known)
 
 
-def listed_scenarios(distribution: Any) -> Scenarios:
-    return as_distribution(distribution).enumerate()
+def listed_scenarios(distribution: Any, check: Callable[[int], None] | None = None) -> Scenarios:
+    """`check` may refuse the number of scenarios before they take any memory."""
+    source = as_distribution(distribution)
+    if check and not isinstance(source, Scenarios) and fits_in_memory(source.size, source.dimension):
+        check(int(source.size))
+    return source.enumerate()
 
 
 def number(name: str, value: Any, least: float, most: float = math.inf) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,13 @@ from leopt.solvers import arguments
 from leopt.solvers.program import extensive_form, recourse_size
 
 
+def check_file_size(problem: Problem, count: int) -> None:
+    """Of the extensive form of this many scenarios."""
+    layouts = problem.second.variables, problem.second.constraints
+    line = 20 + sum(sum(map(len, own.names)) / max(own.size, 1) for own in layouts)
+    check_size(count * recourse_size(problem) * line, "The extensive form")
+
+
 def write_mps(
     problem: Problem,
     distribution: Distribution,
@@ -34,16 +42,16 @@ def write_mps(
 
     In scenario `s`, counted from 0, the variable `y` is called `y@s`.
     """
-    bound, scenarios = arguments.bound_problem(problem, known), arguments.listed_scenarios(distribution)
+    bound = arguments.bound_problem(problem, known)
     first, second, file = bound.first, bound.second, output_path(path)
     check_linear(bound)
     check_output(file, problem.sources)
+    scenarios = arguments.listed_scenarios(distribution, partial(check_file_size, bound))
     kept, names = np.flatnonzero(scenarios.weights), Names()
+    check_file_size(bound, len(kept))
     # No first-stage name may look like a scenario's copy.
     plain_columns = names.safe([*first.variables.names, *second.variables.names], without="@")
     plain_rows = names.rows([*first.constraints.names, *second.constraints.names], without="@")
-    line = 20 + sum(sum(map(len, own)) / max(len(own), 1) for own in (plain_columns, plain_rows))
-    check_size(len(kept) * recourse_size(bound) * line, "The extensive form")
 
     def copies(own: Sequence[str], count: int) -> list[str]:
         return [*own[:count], *(f"{name}@{s}" for s in kept.tolist() for name in own[count:])]

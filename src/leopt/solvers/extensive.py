@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
-from leopt.core import InputError, ModelError
+from leopt.core import InputError, ModelError, Problem
 from leopt.solvers.backend import solve_program
 from leopt.solvers.evaluation import scenario_costs
 from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
-from leopt.solvers.program import Program, boost, extensive_form, relative_gap
+from leopt.solvers.program import Program, boost, extensive_form, recourse_size, relative_gap
 from leopt.solvers.risk_form import RiskForm
 
 MOST_SIZE = 50_000_000
@@ -23,13 +23,17 @@ def has_too_many_integers(instance: Instance) -> bool:
     )
 
 
-def check_size(instance: Instance) -> None:
-    if instance.size > MOST_SIZE:
+def check_scenarios(problem: Problem, count: int) -> None:
+    if (size := count * recourse_size(problem)) > MOST_SIZE:
         raise InputError(
-            f"The extensive form of {len(instance):,} scenarios would hold {instance.size:,} rows, "
-            f"columns and coefficients, past the limit of {MOST_SIZE:,}. Use fewer scenarios or, for a "
-            "linear second stage, method='lshaped'."
+            f"The extensive form of {count:,} scenarios would hold {size:,} rows, columns and coefficients, "
+            f"past the limit of {MOST_SIZE:,}. Use at most {MOST_SIZE // recourse_size(problem):,} scenarios "
+            "or, for a linear second stage, method='lshaped'."
         )
+
+
+def check_size(instance: Instance) -> None:
+    check_scenarios(instance.problem, len(instance))
     if has_too_many_integers(instance):
         raise ModelError(
             "The model has both a quadratic or conic term and integer second-stage variables. No free solver "
