@@ -99,7 +99,9 @@ def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> st
             f"{path}, line {line}: this is not {encoding} text. Save it as UTF-8, or name a table's "
             "encoding, such as --encoding cp1252 for Excel on Western Windows."
         ) from None
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:  # far faster than a replacement that finds nothing
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff")
 
 
 def check_output(path: Path | None, inputs: Iterable[Path | None], tables: bool = False) -> None:
