@@ -8,6 +8,7 @@ import pytest
 from leopt import InputError
 from leopt.core import Block, Layout
 from leopt.formats.tables import open_table, write_table
+from leopt.formats.tables.cells import TEXT, column_readings, readings
 from leopt.formats.text import Spelling, check_output
 
 CLEAN = "day,sky,rain,sales\n2024-01-30,sun,-0.5,1200.25\n2024-02-13,fog,2,980\n2024-01-02,sun,1.125,1010\n"
@@ -225,3 +226,11 @@ def test_a_number_in_a_workbook_does_not_settle_the_text_beside_it(tmp_path):
         open_table(tmp_path / "t.xlsx").numbers("a")
     table = open_table(tmp_path / "t.xlsx", Spelling(decimal=","))
     assert table.numbers("ab").to_numpy().tolist() == [[1.125, 1.125], [1.25, 2.5]]
+
+
+def test_a_long_column_is_read_as_its_cells_are():
+    rng, pieces = np.random.default_rng(0), [*"1230.,-+ 'e$", "000", "250", "e999"]
+    texts = ["".join(rng.choice(pieces, rng.integers(1, 7))).strip() for _ in range(5000)]
+    for mark, numbers in column_readings(pd.Series(texts, dtype=TEXT)).items():
+        assert np.isfinite(numbers).sum() > 500
+        np.testing.assert_array_equal(numbers, [readings(text).get(mark, np.nan) for text in texts])

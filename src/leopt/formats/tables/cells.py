@@ -20,6 +20,7 @@ FORMULA = r"'*\s*[-=+@]"
 """The start of text that a spreadsheet would run, or that an apostrophe already keeps from running."""
 
 _SAMPLE = 1000
+_SHORT = 200  # fewer cells are read faster one by one
 _NAMELESS = re.compile(r"|\(unnamed\)|unnamed: 0(\.\d+)?|\.\.\.1|_c0")
 _COUNTER = re.compile(r"#|idx?|index|level_0|n[or]\.?|row[ _.]?(id|no\.?|num(ber)?|names?)?")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
@@ -66,13 +67,12 @@ def readings(text: str) -> dict[DecimalMark, float]:
 
 def column_readings(texts: pd.Series) -> dict[DecimalMark, Floats]:
     """The `readings` of every cell, with NaN where there is none."""
-    found: dict[DecimalMark, Floats] = {}
-    for mark, pattern in _NUMBERS.items():
+    found = {mark: np.full(len(texts), np.nan) for mark in _NUMBERS}
+    for mark, pattern in _NUMBERS.items() if len(texts) > _SHORT else ():
         fits = texts.str.fullmatch(pattern.pattern).to_numpy(bool)
         plain = texts[fits].str.lstrip("+")
         for group in " ',.".replace(mark, ""):
             plain = plain.str.replace(group, "", regex=False)
-        found[mark] = np.full(len(texts), np.nan)
         found[mark][fits] = plain.str.replace(",", ".", regex=False).astype("float64[pyarrow]")
         found[mark][np.isinf(found[mark])] = np.nan
     rest = np.isnan(found["."]) & np.isnan(found[","])  # such as money
