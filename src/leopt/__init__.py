@@ -46,6 +46,7 @@ if TYPE_CHECKING:
         as_distribution,
     )
     from leopt.formats import read_smps, write_smps
+    from leopt.formats.saving import load, save
     from leopt.formats.tables import read_table
     from leopt.learn import (
         Empirical,
@@ -144,6 +145,7 @@ __all__ = [
     "frontier",
     "gap_bound",
     "gap_bounds",
+    "load",
     "plan_meals",
     "read_household",
     "read_smps",
@@ -153,6 +155,7 @@ __all__ = [
     "regret_scorer",
     "replicate",
     "route",
+    "save",
     "second_stage",
     "shadow_prices",
     "solve",
@@ -182,6 +185,7 @@ _OUTSIDE_CORE = {
         "gap_bounds",
     ],
     "formats": ["write_smps", "read_smps"],
+    "formats.saving": ["load", "save"],
     "formats.tables": ["read_table"],
     "learn": [
         "Empirical",

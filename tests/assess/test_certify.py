@@ -8,9 +8,10 @@ from known_optima import newsvendor, rare_rush, sampled_only, seller
 from scipy import optimize, stats
 
 import leopt
-from leopt.assess.certification import runs, schedule
+from leopt.assess.certification import schedule
 from leopt.assess.certification.schedule import BATCHES, GLANCE, Schedule, Target
 from leopt.report import convergence_plot
+from leopt.solvers.parallel import workers
 
 LOOSE = leopt.StochasticDecomposition("loose")
 
@@ -142,7 +143,7 @@ def test_whole_orders(small_batches):
 
 def test_processes_give_the_same_certificate(small_batches, monkeypatch):
     case = newsvendor()
-    monkeypatch.setattr(runs, "_WORTH_PROCESSES", 0.0)
+    monkeypatch.setattr(workers, "_WORTH_PROCESSES", -1.0)
     one, two = (leopt.certify(*case[:2], 0.005, method="lshaped", seed=4, n_jobs=jobs) for jobs in (1, 2))
     assert one.decision == two.decision
     assert [look[1:] for look in one.rounds] == [look[1:] for look in two.rounds]
@@ -306,7 +307,7 @@ def test_an_early_stop_keeps_a_decision(small_batches, method):
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_a_stop_within_a_round_keeps_its_glance(small_batches, monkeypatch, recwarn, n_jobs):
-    monkeypatch.setattr(runs, "_WORTH_PROCESSES", 0.0)
+    monkeypatch.setattr(workers, "_WORTH_PROCESSES", -1.0)
     case = seller()
     stopped = leopt.certify(*case[:2], seed=0, n_jobs=n_jobs, progress=stop_at("Round 1", GLANCE + 1))
     assert (stopped.status, [look.batches for look in stopped.rounds]) == ("interrupted", [GLANCE])

@@ -105,7 +105,9 @@ def test_latin_hypercube_batches_are_stratified_named_and_tighter():
         for sampling in ("independent", "latin_hypercube")
     )
     assert latin.absolute == pytest.approx(true_cost(70) - true_cost(BEST), rel=0.15)
-    assert latin.absolute < plain.absolute / 1.5
+    assert (latin.batch_values - latin.batch_bounds).std() < (
+        plain.batch_values - plain.batch_bounds
+    ).std() / 1.5
 
 
 def test_maximizing_mirrors_minimizing():

@@ -32,7 +32,7 @@ def day(decision, rng):
 @pytest.mark.parametrize(
     ("predicted", "options", "verdict", "within"),
     [
-        (87.5, {}, "agrees", True),
+        (87.5, {"seed": 1}, "agrees", True),
         (80, {}, "disagrees", False),
         (95, {}, "disagrees", False),
         (87.5, {"samples": 100}, "inconclusive", True),

@@ -9,7 +9,8 @@ import pytest
 from random_programs import METHODS
 
 import leopt
-from leopt.solvers import many, solve_each
+from leopt.solvers import solve_each
+from leopt.solvers.parallel import workers
 
 every_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 
@@ -186,7 +187,7 @@ def test_warm_starts_between_programs_keep_each_optimal():
 
 
 def test_processes_give_the_same_solutions_and_errors_in_turn(monkeypatch):
-    monkeypatch.setattr(many, "_WORTH_PROCESSES", 0.0)
+    monkeypatch.setattr(workers, "_WORTH_PROCESSES", -1.0)
     programs = shifted_programs(50)
     programs[40] = programs[0][0], leopt.Scenarios(np.ones((3, 2)))
     found = {1: [], 2: []}

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from leopt.assess.batches import Batches
 from leopt.assess.bound import GapBound
-from leopt.core import Decision, InputError, Problem, Progress, Reporter, Scenarios, Seed, UnboundedError
+from leopt.core import Decision, InputError, Problem, Progress, Reporter, Seed, UnboundedError
 from leopt.core.chance import SAMPLES_BOUND_NOTHING
-from leopt.solvers import arguments, evaluate, solve_each
-from leopt.solvers.instance import Method
+from leopt.solvers import arguments, evaluate_each
+from leopt.solvers.instance import Carry, Method, Settings
+from leopt.solvers.parallel import Workers
+from leopt.solvers.solving import Solver
 
 
 def gap_bound(
@@ -26,7 +29,7 @@ def gap_bound(
     """A confidence bound on how much worse than optimal `decision` is (Mak, Morton and Wood).
 
     `decision` is anything that `evaluate` takes. The `options` are those of `gap_bounds`: `confidence`,
-    `sampling`, `seed`, `known`, `method`, `tolerance`, `n_jobs` and `progress`.
+    `sampling`, `seed`, `known`, `method`, `tolerance`, `n_jobs`, `client` and `progress`.
     """
     return gap_bounds(problem, [decision], distribution, batches, batch_size, **options)[0]
 
@@ -45,6 +48,7 @@ def gap_bounds(
     method: str | Method = "auto",
     tolerance: float = 1e-6,
     n_jobs: int | None = 1,
+    client: Any = None,
     progress: Reporter | None = None,
 ) -> list[GapBound]:
     """A bound for each of `decisions`, a list or the rows of a table. They share each batch and its optimum.
@@ -52,40 +56,54 @@ def gap_bounds(
     `distribution` is any object with `sample(n, rng)`. `sampling` is `"independent"`, `"latin_hypercube"`,
     `"sobol"`, or `"auto"`, which is independent unless the whole distribution fits in one batch.
     `seed` must not be the one that drew the scenarios behind a decision. `method`, `tolerance` and `n_jobs`
-    are those of `solve`.
+    are those of `solve`. With a Dask `client`, the batches run on its workers.
     """
     problem = arguments.bound_problem(problem, known)
     problem.refuse_chance("gap_bound", SAMPLES_BOUND_NOTHING)
     confidence = arguments.number("confidence", confidence, 0.5, 1 - 1e-12)
     fixed = _parsed(problem, decisions)
     drawn = Batches(distribution, batches, batch_size, sampling, seed)
-    values, infeasible = np.empty((len(fixed), len(drawn))), np.zeros(len(fixed), int)
-    objectives, bounds = np.empty((2, len(drawn)))
-
-    def scored() -> Iterator[tuple[Problem, Scenarios]]:
-        # Scoring a batch on its way to the solver gives common random numbers without storing any.
-        for b, batch in enumerate(drawn):
-            for d, decision in enumerate(fixed):
-                result = evaluate(problem, decision, batch, n_jobs=n_jobs)
-                values[d, b] = result.objective
-                infeasible[d] += result.infeasible
-            yield problem, batch
-
+    job = partial(_scored, problem, fixed, drawn, Solver(method, tolerance, None, n_jobs, len(drawn)))
+    found = []
     try:
-        solutions = solve_each(scored(), len(drawn), method=method, tolerance=tolerance, n_jobs=n_jobs)
-        for b, solution in enumerate(solutions):
-            objectives[b], bounds[b] = solution.objective, solution.bound
-            if progress:
-                progress(Progress("Bounding the gap", b + 1, len(drawn)))
+        with Workers(n_jobs, client) as workers:
+            for figures in workers.map(job, range(len(drawn)), len(drawn)):
+                found.append(figures)
+                if progress:
+                    progress(Progress("Bounding the gap", len(found), len(drawn)))
     except UnboundedError as error:
         if not drawn.exact:
             error.args = (f"{error} This was on a batch of {batch_size:,}; a larger one may be bounded.",)
         raise
+    objectives, bounds, values, infeasible = map(np.array, zip(*found, strict=True))
     shared = objectives, bounds, problem.maximize, confidence, drawn.exact
     return [
         GapBound(own, *shared, int(count), arguments.plain_known(problem), problem.notes)
-        for own, count in zip(values, infeasible, strict=True)
+        for own, count in zip(values.T, infeasible.sum(axis=0), strict=True)
     ]
+
+
+def _scored(
+    problem: Problem,
+    decisions: list[Decision],
+    drawn: Batches,
+    solver: Solver,
+    number: int,
+    settings: Settings,
+) -> Iterator[tuple[float, float, list[float], list[int]]]:
+    """One batch's optimum and bound, and each decision's value and count of infeasible draws on it."""
+    batch, carry = drawn[number], Carry()
+    options: Any = {"table": batch, "n_jobs": settings.n_jobs, "progress": settings.progress}
+    outcomes = problem.outcomes(batch)
+    scores = [  # the solve starts from the first decision and its bases
+        evaluate_each(problem, one.vector[None], outcomes, carry=None if later else carry, **options)
+        for later, one in enumerate(decisions)
+    ]
+    solution = solver.on_threads(settings.n_jobs).solve(problem, batch, settings.progress, carry)
+    if solution.status == "interrupted":
+        raise KeyboardInterrupt
+    values, infeasible = [one.objective for one in scores], [one.infeasible for one in scores]
+    yield solution.objective, solution.bound, values, infeasible
 
 
 def _parsed(problem: Problem, decisions: Any) -> list[Decision]:

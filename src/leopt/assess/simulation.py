@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,13 @@ from leopt.core import (
 )
 from leopt.core.distribution import generator
 from leopt.core.sampler import check_call, position
+from leopt.solvers.instance import Settings
+from leopt.solvers.parallel import Workers
 
 Simulator = Callable[[Decision, np.random.Generator], Any]
 
 _STREAM = int.from_bytes(b"verify")
+_BLOCKS = 100  # of runs
 
 
 def fresh_entropy(seed: Seed) -> list[int]:
@@ -63,24 +67,27 @@ class Runs:
         infeasible_cost: float | None,
         progress: Reporter | None,
         risk: Risk | None,
+        n_jobs: int | None,
+        client: Any,
     ) -> None:
         if not callable(simulator):
             raise InputError(f"simulator must be a function of (decision, rng), not {simulator!r}.")
         check_call(simulator, "The simulator", "decision", "rng")
-        self._simulator, self._count, self._entropy = simulator, count, entropy
-        self._confidence, self._progress, self._worst = confidence, progress, problem.sign * math.inf
+        self._count, self._places = count, (n_jobs, client)
+        self._confidence, self._progress, worst = confidence, progress, problem.sign * math.inf
         self._risk, self._maximize = risk, problem.maximize
-        self._failure = self._worst if infeasible_cost is None else problem.sign * infeasible_cost
+        failure = worst if infeasible_cost is None else problem.sign * infeasible_cost
+        self._job = partial(_runs, simulator, entropy, partial(_observation, worst, failure, risk))
 
     def __call__(self, decision: Decision) -> Evaluation:
         values, feasible, drew = np.empty(self._count), np.empty(self._count, bool), False
-        for run in range(self._count):
-            rng = np.random.default_rng([*self._entropy, run])
-            before = None if drew else position(rng)
-            values[run], feasible[run] = self._observation(self._simulator(decision, rng), run)
-            drew = drew or position(rng) != before
-            if self._progress:
-                self._progress(Progress("Simulating", run + 1, self._count))
+        runs, size = range(self._count), -(-self._count // _BLOCKS)
+        blocks = [runs[start : start + size] for start in runs[::size]]
+        with Workers(*self._places) as workers:
+            for run, found in enumerate(workers.map(partial(self._job, decision), blocks, len(blocks))):
+                values[run], feasible[run], drew = found[0], found[1], drew or found[2]
+                if self._progress:
+                    self._progress(Progress("Simulating", run + 1, self._count))
         if not drew:
             raise InputError(
                 "The simulator did not draw from the rng that it was given, so its runs may repeat each "
@@ -89,14 +96,34 @@ class Runs:
         result = Evaluation(values, np.full(self._count, 1 / self._count), feasible, False, self._confidence)
         return result.under(self._risk, self._maximize)
 
-    def _observation(self, result: Any, run: int) -> tuple[float, bool]:
-        what = f"The simulator's values in run {run}"
-        if result is None or not np.size(result) or np.squeeze(result).ndim > 1:
-            raise InputError(f"{what} must be a number or a flat list of numbers, not {result!r}.")
-        if self._risk and np.size(result) > 1:
-            raise InputError(f"{what} must be one outcome, because their mean would hide the risk.")
-        failed = np.ravel(result) == self._worst
-        values = finite_numbers(
-            np.where(failed, 0, np.ravel(result)) if failed.any() else result, what
-        ).ravel()
-        return float(np.where(failed, self._failure, values).mean()), not failed.any()
+
+def _runs(
+    simulator: Simulator,
+    entropy: list[int],
+    observe: Any,
+    decision: Decision,
+    block: range,
+    settings: Settings,
+) -> Iterator[tuple[float, bool, bool]]:
+    """Each run's value, whether it was feasible, and whether any so far drew from its generator."""
+    drew = False
+    for run in block:
+        settings.report(Progress("Simulating", run))
+        rng = np.random.default_rng([*entropy, run])
+        before = None if drew else position(rng)
+        value, feasible = observe(simulator(decision, rng), run)
+        drew = drew or position(rng) != before
+        yield value, feasible, drew
+
+
+def _observation(
+    worst: float, failure: float, risk: Risk | None, result: Any, run: int
+) -> tuple[float, bool]:
+    what = f"The simulator's values in run {run}"
+    if result is None or not np.size(result) or np.squeeze(result).ndim > 1:
+        raise InputError(f"{what} must be a number or a flat list of numbers, not {result!r}.")
+    if risk and np.size(result) > 1:
+        raise InputError(f"{what} must be one outcome, because their mean would hide the risk.")
+    failed = np.ravel(result) == worst
+    values = finite_numbers(np.where(failed, 0, np.ravel(result)) if failed.any() else result, what).ravel()
+    return float(np.where(failed, failure, values).mean()), not failed.any()

@@ -11,7 +11,7 @@ import numpy as np
 
 from leopt.assess.simulation import Runs, Simulator, fresh_entropy, whole
 from leopt.assess.verification import SimulatedIterate, Verification
-from leopt.core import Decision, Evaluation, InputError, Problem, Reporter, Scenarios, Seed, as_distribution
+from leopt.core import Decision, Evaluation, InputError, Problem, Reporter, Seed, as_distribution
 from leopt.core.distribution import MOST_SCENARIOS
 from leopt.solvers import arguments, evaluate
 
@@ -36,6 +36,7 @@ def verify(
     seed: Seed = 0,
     known: Mapping[str, Any] | None = None,
     n_jobs: int | None = 1,
+    client: Any = None,
     progress: Reporter | None = None,
 ) -> Verification:
     """Simulate the decision of `solution`, and compare with its objective or with `predicted`.
@@ -60,20 +61,21 @@ def verify(
     samples = None if samples is None else arguments.whole_number("samples", samples, 2, MOST_SCENARIOS)
 
     options: Any = {"confidence": confidence, "infeasible_cost": infeasible_cost, "progress": progress}
+    options |= {"n_jobs": n_jobs, "client": client}
     options["risk"] = getattr(solution, "risk", None) if same_units else None
-
-    def score(own: Decision, scenarios: Scenarios) -> Evaluation:
-        return evaluate(problem, own, scenarios, n_jobs=n_jobs, **options)
 
     simulate: Callable[[Decision], Evaluation]
     if simulator is None:
         source, rng = as_distribution(distribution), np.random.default_rng(fresh_entropy(seed))
         most = min(_MOST_DRAWS, _MOST_VALUES // max(source.dimension, 1))
-        scenarios = whole(source, samples or most)
-        if scenarios is None:
-            count = samples or _enough(score(decision, source.sample(_PILOT, rng)), predicted, margin, most)
-            scenarios = source.sample(count, rng)
-        simulate = partial(score, scenarios=scenarios)
+        table = whole(source, samples or most)
+        if table is None:
+            pilot, fresh = rng.integers(2**63, size=2).tolist()
+            if samples is None:
+                trial = evaluate(problem, decision, source, samples=_PILOT, seed=pilot, **options)
+                samples = _enough(trial, predicted, margin, most)
+            options |= {"samples": samples, "seed": fresh}
+        simulate = partial(evaluate, problem, distribution=table or source, **options)
     else:
         simulate = Runs(problem, simulator, samples or _RUNS, fresh_entropy(seed), **options)
     simulation = simulate(decision)

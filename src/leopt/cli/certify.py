@@ -21,7 +21,8 @@ from leopt.cli.scenarios import ScenarioChoice
 from leopt.cli.statuses import DONE, STOPPED
 from leopt.cli.terminal import number
 from leopt.core import Reporter, counted
-from leopt.formats.records import attributes
+from leopt.formats.saving import as_record
+from leopt.formats.text import check_distinct
 
 
 def run_certify(
@@ -37,6 +38,8 @@ def run_certify(
     settings = with_preset(with_risk(settings))
     model = load_model(path, maximize, progress)
     outputs.check([*model.files, choice.table, decision_path])
+    for output in outputs:
+        check_distinct(output, settings["checkpoint"], "--checkpoint and another option")
     distribution, notes = choice.source(model)
     decision = read_decision(decision_path, model, choice.spelling, notes)[0] if decision_path else None
     certificate = certify(
@@ -49,12 +52,7 @@ def run_certify(
         **settings,
     )
     certificate = replace(certificate, notes=(*notes, *certificate.notes))
-    record = attributes(certificate) | {
-        "rounds": [one._asdict() for one in certificate.rounds],
-        "compromise": certificate.compromise and certificate.compromise.figures(),
-        "maximize": model.problem.maximize,
-        "seed": choice.seed,
-    }
+    record = as_record(certificate) | {"maximize": model.problem.maximize, "seed": choice.seed}
     remarks = [*certificate.notes, *outputs.write(certificate, record)]
     display = [*_display(certificate, model.problem.maximize), *terminal.notes(remarks)]
     return Result(record, display, DONE if certificate.certified else STOPPED)

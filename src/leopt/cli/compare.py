@@ -17,6 +17,7 @@ from leopt.cli.risk import with_risk
 from leopt.cli.running import Result
 from leopt.core import InputError, Progress, Reporter
 from leopt.formats.records import to_json
+from leopt.formats.saving import as_record
 from leopt.formats.tables import write_table
 from leopt.formats.text import check_distinct, check_output, check_page, extension, write_text
 from leopt.prescribe.comparison import Study, compare, wording
@@ -39,6 +40,8 @@ def run_compare(
     check_output(out, inputs, tables=True)
     check_page(report, inputs)
     check_distinct(out, report, "--out and --report")
+    for output in (out, report):
+        check_distinct(output, settings["checkpoint"], "--checkpoint and another option")
     progress(Progress(f"Reading {columns.path}", 0))
     kinds = {choice.forecaster for choice in choices.values()}
     if "given" in kinds:
@@ -65,7 +68,7 @@ def run_compare(
     )
     notes = [*history.notes, *(re.sub(r"give time='(.*)'", r"add --time \1", note) for note in study.notes)]
     study = replace(study, notes=tuple(dict.fromkeys(notes)))
-    record = study.to_dict() | {"roles": history.roles}
+    record = as_record(study) | {"roles": history.roles}
     if out and extension(out) == ".json":
         write_text(out, to_json(record))
     elif out:

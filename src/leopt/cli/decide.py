@@ -18,6 +18,7 @@ from leopt.cli.running import Result
 from leopt.cli.statuses import exit_status
 from leopt.core import InputError, Problem, Progress, Reporter, counted, listing
 from leopt.formats.records import to_json
+from leopt.formats.saving import as_record
 from leopt.formats.tables import Table, open_table, write_table
 from leopt.formats.text import check_output, extension, write_text
 from leopt.learn.preparation import ColumnTypes
@@ -77,8 +78,7 @@ def run_decide(
 
     labels = _labels(history, upcoming, X, decisions)
     record = {
-        "decisions": decisions.to_dict("records"),
-        **decisions.attrs,
+        **as_record(decisions),
         "notes": [*history.notes, *decisions.attrs["notes"], *_overlooked(problem, upcoming, known)],
         "labels": labels.to_dict("list"),
         "risk": planner.risk,

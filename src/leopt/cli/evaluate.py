@@ -1,6 +1,5 @@
 """`leopt evaluate`."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,8 @@ from leopt.cli.running import Result
 from leopt.cli.scenarios import ScenarioChoice
 from leopt.cli.terminal import number
 from leopt.core import Decision, Evaluation, InputError, Progress, Reporter
-from leopt.formats.records import FORMAT, attributes, to_json
+from leopt.formats.records import to_json
+from leopt.formats.saving import as_record, parsed, restored
 from leopt.formats.text import (
     PARQUET,
     TABLES,
@@ -30,6 +30,7 @@ from leopt.formats.text import (
     write_text,
 )
 from leopt.solvers import evaluate
+from leopt.solvers.blocks import Blocks
 
 
 def run_evaluate(
@@ -46,25 +47,36 @@ def run_evaluate(
     settings = with_risk(settings)
     model = load_model(path, maximize, progress)
     check_output(out, [*model.files, choice.table, decision_path], tables=True)
-    distribution, notes = choice.load(model)
+    distribution, notes = choice.source(model)
+    drawing: Any = {} if choice.samples is None else {"samples": choice.samples, "seed": choice.seed}
     decision, saved = read_decision(decision_path, model, choice.spelling, notes)
     if choice.samples and saved.get("samples") and saved.get("seed") == choice.seed:
         notes.append(
             "The decision was fitted to a sample with this seed, so the mean flatters it. Change --seed."
         )
-    details.check(distribution)
+    # Only one scenario's second stage needs them all at hand.
+    listed = (
+        Blocks(model.problem, distribution, **drawing).listed() if details.row is not None else distribution
+    )
+    details.check(listed)
     progress(Progress("Evaluating", 0))
     evaluation = evaluate(
-        model.problem, decision, distribution, known=parse_known(known), progress=progress, **settings
+        model.problem,
+        decision,
+        distribution,
+        known=parse_known(known),
+        progress=progress,
+        **drawing,
+        **settings,
     )
     made_for = saved["known"] if isinstance(saved.get("known"), dict) else {}
     for name, value in evaluation.known.items():
         # `decide` lists a value that came from a column row by row.
         if name in made_for and made_for[name] not in (used := np.asarray(value).tolist(), [used]):
             notes.append(f"The decision was made for {name} = {made_for[name]}. Repeat --known to keep it.")
-    more, shown, remarks = details.find(model.problem, decision, distribution, parse_known(known), progress)
+    more, shown, remarks = details.find(model.problem, decision, listed, parse_known(known), progress)
     evaluation = replace(evaluation, notes=tuple(dict.fromkeys([*notes, *evaluation.notes, *remarks])))
-    record = attributes(evaluation) | more
+    record = as_record(evaluation) | more
     if out and extension(out) in TABLES:
         import pandas as pd
 
@@ -85,10 +97,7 @@ def read_decision(
     text = read_text(path, "utf-8" if is_json else spelling.encoding) if is_text else ""
     saved: Mapping[str, Any] = {}
     if is_json or text.lstrip().startswith("{"):
-        try:
-            given = json.loads(text)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{path}, line {error.lineno}: this is not JSON ({error.msg}).") from None
+        given = parsed(path, text)
         if isinstance(given, dict) and "format" in given and entries.find("format") is None:
             saved, given = given, _saved_decision(path, given)
     else:
@@ -107,8 +116,8 @@ def read_decision(
 
 
 def _saved_decision(path: Path, record: Mapping[str, Any]) -> Any:
-    if record["format"] != FORMAT:
-        raise InputError(f"{path} has format {record['format']!r}, but this leopt reads format {FORMAT}.")
+    if isinstance(decision := getattr(restored(path, record), "decision", None), Decision):
+        return decision
     found = record.get("decisions", [record.get("decision")])
     found = [one for one in found if one is not None] if isinstance(found, list) else []
     count = len(found)

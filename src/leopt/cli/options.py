@@ -29,13 +29,31 @@ Known = Annotated[
 ]
 Maximize = Annotated[bool, typer.Option("--maximize", help="Maximize an SMPS model that does not say so.")]
 Jobs = Annotated[int, typer.Option(metavar="N", help="Cores to use.")]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster of this scheduler.")
+]
+Checkpoint = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Keep finished work here, and resume from it.")
+]
+MaxScenarios = Annotated[
+    int | None, typer.Option(metavar="N", help="Solve each row on N scenarios, and evaluate it on all.")
+]
+Forecast = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COL",
+        help="given: each target's forecast, or a pattern such as {}_forecast.",
+        rich_help_panel=FORECAST,
+    ),
+]
 Method = Annotated[str, typer.Option(metavar="M", help="auto, extensive, lshaped, separable or sd.")]
 Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help="Of the stopping tests of sd: loose, nominal or tight.")
 ]
 AbsoluteTolerance = Annotated[float | None, typer.Option(metavar="AMOUNT", help="In the objective's units.")]
 SavedDecision = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Save the result as JSON, or the decision as .csv.")
+    Path | None,
+    typer.Option(metavar="FILE", help="Save the result as JSON, or the decision as .csv, .xlsx or .parquet."),
 ]
 ConvergencePlot = Annotated[Path | None, typer.Option(metavar="FILE.svg", help="Draw the convergence.")]
 Risk = Annotated[

@@ -62,13 +62,13 @@ def _explain(error: BaseException, model: Path | None) -> tuple[int, str] | None
 
 
 def _line_in_model(error: BaseException, model: Path | None) -> str:
-    lines = [
-        (frame.filename, frame.lineno, frame.line) for frame in traceback.extract_tb(error.__traceback__)
-    ]
+    in_worker = traceback.StackSummary.from_list(vars(error).get("frames", ()))
+    frames = [*traceback.extract_tb(error.__traceback__), *in_worker]
+    lines = [(frame.filename, frame.lineno, frame.line) for frame in frames]
     if isinstance(error, SyntaxError):
         lines.append((error.filename or "", error.lineno, error.text))
     for file, number, code in reversed(lines):
-        if model and file == str(model):
+        if model and file in (str(model), str(model.resolve())):
             return f"{model}, line {number}:\n    {(code or '').strip()}\n"
     return ""
 

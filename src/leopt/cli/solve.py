@@ -19,8 +19,9 @@ from leopt.cli.scenarios import ScenarioChoice
 from leopt.cli.statuses import exit_status
 from leopt.cli.terminal import number
 from leopt.core import Progress, Reporter, Solution, counted
-from leopt.formats.records import attributes
+from leopt.formats.saving import as_record
 from leopt.solvers import solve
+from leopt.solvers.extensive import check_scenarios
 
 
 def run_solve(
@@ -36,7 +37,7 @@ def run_solve(
     settings = with_preset(with_risk(settings))
     model = load_model(path, maximize, progress)
     outputs.check([*model.files, choice.table])
-    distribution, notes = choice.load(model)
+    distribution, notes = choice.load(model, check_scenarios if settings["method"] == "extensive" else None)
     details.check(distribution, settings["risk"])
     progress(Progress("Solving", 0))
     known_values = parse_known(known)
@@ -50,7 +51,7 @@ def run_solve(
         model.problem, solution.decision, distribution, known_values, progress
     )
     solution = replace(solution, notes=tuple(dict.fromkeys([*notes, *solution.notes, *remarks])))
-    record = attributes(solution) | {
+    record = as_record(solution) | {
         "maximize": model.problem.maximize,
         "samples": choice.samples,
         "seed": choice.seed,

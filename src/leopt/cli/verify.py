@@ -9,12 +9,12 @@ from leopt.assess import verify
 from leopt.cli import terminal
 from leopt.cli.evaluate import read_decision
 from leopt.cli.model import load_model, parse_known
-from leopt.cli.risk import parse_risk
 from leopt.cli.running import Result
 from leopt.cli.scenarios import ScenarioChoice
 from leopt.cli.statuses import DONE, STOPPED
 from leopt.core import InputError, Reporter
 from leopt.formats.records import attributes
+from leopt.formats.risk import parse_risk
 
 
 def run_verify(

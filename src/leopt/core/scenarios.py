@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,12 @@ class Scenarios(Distribution):
     def name(self, row: int) -> str:
         """What the user calls a row: its index label, or its position from 0."""
         return str(row if self.index is None else self.index[row])
+
+    def part(self, rows: slice, positions: Sequence[int]) -> Scenarios:
+        """A view of these rows, whose weights are not scaled again. Rows without labels take `positions`."""
+        part, index = copy(self), positions if self.index is None else self.index[rows]
+        vars(part).update(values=self.values[rows], weights=self.weights[rows], index=index)
+        return part
 
     @property
     def dimension(self) -> int:

@@ -8,9 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from leopt.core import Risk, Violation
+from leopt.core import InputError, Risk, Violation
 
 FORMAT = 1
+
+
+def check_format(path: object, record: Mapping[str, Any], newest: int = FORMAT) -> None:
+    if type(found := record.get("format")) is not int or not 1 <= found <= newest:
+        advice = " A newer leopt wrote it, so upgrade." * (type(found) is int and found > newest)
+        raise InputError(f"{path} has format {found!r}, but this leopt reads format {newest}.{advice}")
 
 
 def attributes(result: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ from leopt.prescribe.state import Carry, Realized, known_values
 from leopt.prescribe.timeline import Step
 from leopt.solvers import second_stage
 from leopt.solvers.arguments import number
+from leopt.solvers.instance import Settings
+from leopt.solvers.parallel import Workers
 
 
 def backtest(
@@ -67,6 +70,7 @@ def backtest(
     a state is, is then that period's share of the objective.
 
     For an infeasible period, `on_infeasible` is `"hold"` (the state), `"raise"`, or a mapping like `state`.
+    Without a state, each fit and its periods are one task for the planner's `n_jobs` or `client`.
     """
     if not isinstance(planner, Prescriber):
         raise InputError(f"backtest takes a Prescriber(problem, forecaster), not a {type(planner).__name__}.")
@@ -75,6 +79,7 @@ def backtest(
     planner = clone(planner).set_params(**roles)
     check_planner(planner)
     confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
+    client, planner.client = planner.client, None
     rolling = Rolling(planner, X, Y, known, horizon, gap, window)
     player, line = _Player(planner, rolling, state, score, on_infeasible), rolling.timeline
     first, stop = line.position(start), len(line) - (rolling.horizon - 1) * bool(rolling.foreseen)
@@ -87,25 +92,49 @@ def backtest(
     schedule, steps = line.schedule(refit, first), list(line.steps(first, stop))
 
     periods: list[Period] = []
-    fitted_for = None
+    fits = [list(own) for _, own in groupby(steps, lambda step: schedule[step.period])]
+    tasks = [fits] if state else [[one] for one in fits]  # a state ties each period to the one before
+    remarks = _Remarks(rolling)
     try:
-        for step in steps:
-            with _explained(line.labels[step.period]):
-                if is_due := bool(schedule[step.period] != fitted_for):
-                    rolling.fit(step.period)
-                else:
-                    rolling.catch_up(step.period)
-                fitted_for = schedule[step.period]
-                periods.append(player.play(step, is_due))
-            if progress:
-                progress(Progress("Backtesting", len(periods), len(steps)))
+        with Workers(planner.n_jobs, None if state else client) as workers:
+            for period, said in workers.map(player.played, tasks, len(tasks)):
+                remarks.add(steps[len(periods)], said)
+                periods.append(period)
+                if progress:
+                    progress(Progress("Backtesting", len(periods), len(steps)))
     except KeyboardInterrupt:
         if not periods:
             raise
-    notes = [*player.notes()]
+    notes = [*remarks]
     notes += [f"Interrupted after {len(periods):,} of {len(steps):,} periods."] * (len(periods) < len(steps))
     index = line.labels[[step.period for step in steps[: len(periods)]]]
     return Backtest.of(planner, index, periods, player.closing(), rolling.horizon, confidence, tuple(notes))
+
+
+class _Remarks:
+    """Many periods have the same note but for its figures, so only the first is kept."""
+
+    def __init__(self, rolling: Rolling) -> None:
+        self._rolling, self._notes = rolling, dict[str, tuple[int, Step, str]]()
+
+    def add(self, step: Step, notes: list[str]) -> None:
+        for note in notes:
+            kind = re.sub(r"-?[\d.,]+", "", note)
+            count, first, text = self._notes.get(kind, (0, step, note))
+            self._notes[kind] = count + 1, first, text
+
+    def __iter__(self) -> Iterator[str]:
+        rolling = self._rolling
+        if rolling.foreseen:
+            yield f"{listing(map(repr, rolling.foreseen))} counted as known for the whole horizon ahead."
+        if rolling.horizon > 1:
+            yield (
+                "predicted covers the whole horizon. Any later decisions in the second stage see the whole "
+                "path, which flatters it."
+            )
+        for count, step, text in self._notes.values():
+            others = f", and much the same in {count - 1:,} more" * (count > 1)
+            yield f"Period {label_text(rolling.timeline.labels[step.period])}{others}: {text}"
 
 
 class _Player:
@@ -133,26 +162,18 @@ class _Player:
         cost = planner.infeasible_cost
         self._loss = problem.sign * (math.inf if cost is None else number("infeasible_cost", cost, -math.inf))
         self._state: dict[str, Floats] = {}
-        self._notes: dict[str, tuple[int, Step, str]] = {}
+        self._said: list[str] = []
 
-    def _note(self, step: Step, note: str) -> None:
-        """Many periods have the same note but for its figures, so only the first is kept."""
-        kind = re.sub(r"-?[\d.,]+", "", note)
-        count, first, text = self._notes.get(kind, (0, step, note))
-        self._notes[kind] = count + 1, first, text
-
-    def notes(self) -> Iterator[str]:
-        rolling = self._rolling
-        if rolling.foreseen:
-            yield f"{listing(map(repr, rolling.foreseen))} counted as known for the whole horizon ahead."
-        if rolling.horizon > 1:
-            yield (
-                "predicted covers the whole horizon. Any later decisions in the second stage see the whole "
-                "path, which flatters it."
-            )
-        for count, step, text in self._notes.values():
-            others = f", and much the same in {count - 1:,} more" * (count > 1)
-            yield f"Period {label_text(rolling.timeline.labels[step.period])}{others}: {text}"
+    def played(self, fits: list[list[Step]], settings: Settings) -> Iterator[tuple[Period, list[str]]]:
+        """Each period with its notes. The steps of one inner list share a fit."""
+        for steps in fits:
+            for step in steps:
+                settings.report(Progress("Backtesting", step.period))
+                self._said = []
+                with _explained(self._rolling.timeline.labels[step.period]):
+                    (self._rolling.fit if step is steps[0] else self._rolling.catch_up)(step.period)
+                    period = self.play(step, step is steps[0])
+                yield period, self._said
 
     def closing(self) -> pd.Series:
         values = [np.ravel(self._state[name]) for name in self._names]
@@ -176,7 +197,7 @@ class _Player:
         except InfeasibleError as error:
             if self._raises:
                 raise
-            self._note(step, str(error))
+            self._said.append(str(error))
             period.value = self._loss
             if period.status == "infeasible":
                 self._state = state | self._fallback.after(Realized(*seen))
@@ -196,8 +217,7 @@ class _Player:
             raise KeyboardInterrupt
         if plan.isna().any(axis=None):
             raise SolverError("time_limit ran out before a decision was found.")
-        for note in plan.attrs["notes"]:
-            self._note(step, note)
+        self._said += plan.attrs["notes"]
         return plan
 
 

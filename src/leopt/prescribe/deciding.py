@@ -77,6 +77,7 @@ def _solve(
     planner: Prescriber, programs: Iterable[tuple[Problem, Scenarios]], count: int
 ) -> Iterator[Solution]:
     options: dict[str, Any] = {
-        name: getattr(planner, name) for name in ("method", "risk", "tolerance", "time_limit", "n_jobs")
+        name: getattr(planner, name)
+        for name in ("method", "risk", "tolerance", "time_limit", "n_jobs", "client")
     }
     return solve_each(programs, count, **options)

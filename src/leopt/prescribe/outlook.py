@@ -1,8 +1,9 @@
 """What each decision can be expected to bring, given that the forecast was itself estimated."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
 from leopt.prescribe.refits import Refits
 from leopt.solvers.arguments import number
+from leopt.solvers.instance import Settings
+from leopt.solvers.parallel import Workers
 
 Decide = Callable[[Programs, Plan], Floats]
 Evaluate = Callable[[Problem, Floats, Scenarios], Evaluation]
@@ -30,6 +33,7 @@ def outlook(
     confidence: float,
     resamples: int,
     seed: int,
+    workers: Workers,
     progress: Reporter | None,
 ) -> pd.DataFrame:
     """A bootstrap of deciding and then predicting, in which the real fit plays the truth.
@@ -43,21 +47,19 @@ def outlook(
     programs, plan, judged = refits.fit
     decisions = decide(programs, plan)[programs.first_row]
     trials, failures = [], []
-    for done, rng in enumerate(np.random.default_rng(seed).spawn(resamples)):
-        if progress:
-            progress(Progress("Refitting", done, resamples))
-        # Each refit takes other quantiles, so that together they reach into the tails.
-        count = -(-POOLED_OUTCOMES // resamples)
-        levels = (np.arange(count) + (done + 0.5) / resamples) / count
-        try:
-            fit = refits.draw(rng)
-            own = decide(fit.programs, fit.plan)[programs.first_row]
-            trials.append(_Trial(own, decisions, fit.judged, evaluate, levels))
-        except LeoptError as error:
-            failures.append(error)
-            if len(failures) > resamples // 2:
-                error.args = (f"No outlook: most refits to a resampled history fail. {error}",)
-                raise
+    job = partial(_refit, refits, decide, evaluate, decisions, resamples)
+    tasks = enumerate(np.random.default_rng(seed).spawn(resamples))
+    report = progress or (lambda _: None)
+    report(Progress("Refitting", 0, resamples))
+    for done, trial in enumerate(workers.map(job, tasks, resamples), 1):
+        if isinstance(trial, _Trial):
+            trials.append(trial)
+        else:
+            failures.append(trial)
+        if len(failures) > resamples // 2:
+            trial.args = (f"No outlook: most refits to a resampled history fail. {trial}",)
+            raise trial
+        report(Progress("Refitting", done, resamples))
 
     reach = float(stdtrit(max(min(len(trials), refits.independent - 1), 1), (1 + confidence) / 2))
     figures = [
@@ -75,6 +77,26 @@ def outlook(
     notes = [*decided.attrs["notes"], *refits.notes, *_warnings(frame, failures, resamples)]
     frame.attrs = {"confidence": confidence, "resamples": len(trials), "seed": int(seed), "notes": notes}
     return frame
+
+
+def _refit(
+    refits: Refits,
+    decide: Decide,
+    evaluate: Evaluate,
+    decisions: Floats,
+    resamples: int,
+    task: tuple[int, np.random.Generator],
+    _: Settings,
+) -> Iterator["_Trial | LeoptError"]:
+    # Each refit takes other quantiles, so that together they reach into the tails.
+    (turn, rng), count = task, -(-POOLED_OUTCOMES // resamples)
+    levels = (np.arange(count) + (turn + 0.5) / resamples) / count
+    try:
+        fit = refits.draw(rng)
+        own = decide(fit.programs, fit.plan)[refits.fit.programs.first_row]
+        yield _Trial(own, decisions, fit.judged, evaluate, levels)
+    except LeoptError as error:
+        yield error
 
 
 class _Trial:

@@ -31,6 +31,7 @@ from leopt.prescribe.paths import Paths, refuse_incomplete
 from leopt.prescribe.refits import halved, simulated
 from leopt.prescribe.tabular import Tabular
 from leopt.solvers import evaluate_each
+from leopt.solvers.parallel import Workers
 
 
 class Prescriber(BaseEstimator):
@@ -53,6 +54,7 @@ class Prescriber(BaseEstimator):
     `risk` takes the place of the mean, over each row's scenarios and over the rows of `evaluate`.
     `max_scenarios` solves each row on that many scenarios, and evaluates its decision on all of them.
     `method`, `tolerance`, `n_jobs` and `time_limit` (seconds for each row) are those of `solve`.
+    With a Dask `client`, or its scheduler's address, rows are solved on its workers. A pickle leaves it out.
     """
 
     def __init__(
@@ -75,6 +77,7 @@ class Prescriber(BaseEstimator):
         pooling: str = "pooled",
         max_scenarios: int | None = None,
         risk: Risk | None = None,
+        client: Any = None,
     ) -> None:
         self.problem = problem
         self.forecaster = forecaster
@@ -93,6 +96,21 @@ class Prescriber(BaseEstimator):
         self.pooling = pooling
         self.max_scenarios = max_scenarios
         self.risk = risk
+        self.client = client
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"client": None}
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __sklearn_clone__(self) -> Self:
+        """A connection is shared, since it cannot be copied."""
+        return BaseEstimator.__sklearn_clone__(copy(self).set_params(client=None)).set_params(
+            client=self.client
+        )
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. A name such as `risk__radius` replaces the measure, which is immutable."""
@@ -194,8 +212,10 @@ class Prescriber(BaseEstimator):
             refits = simulated(self.link_, self.forecaster_, X, self.known, known)
         else:
             refits = halved(self.link_, self.forecaster, X, self.known, known)
-        decide = partial(decided, self, progress=None)
-        return outlook(refits, decide, self._evaluated, confidence, resamples, seed, progress)
+        own = copy(self).set_params(client=None)  # the refits go to the workers whole
+        decide = partial(decided, own, progress=None)
+        with Workers(self.n_jobs, self.client) as workers:
+            return outlook(refits, decide, own._evaluated, confidence, resamples, seed, workers, progress)
 
     def score(self, X: Any, Y: Any, known: Known = None, *, observed: Any = None) -> float:
         """The mean profit of the decisions on these rows, or their mean cost negated: higher is better.

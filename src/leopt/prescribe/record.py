@@ -11,8 +11,7 @@ import pandas as pd
 from leopt.assess.dependence import Dependence
 from leopt.core import Evaluation, Floats, listing
 from leopt.core.chance import Violations
-from leopt.formats.records import to_json
-from leopt.formats.text import check_output, write_text
+from leopt.formats.saving import json_of
 from leopt.learn.features import label_text
 from leopt.prescribe.prescriber import Prescriber
 
@@ -126,8 +125,8 @@ class Backtest:
         """`periods`, `states` and `decisions` side by side, under two levels of column names."""
         return pd.concat({"period": self.periods, "state": self.states, "decision": self.decisions}, axis=1)
 
-    def to_json(self, path: str | Path | None = None) -> str:
-        """The attributes as JSON, which is also written to any `path`. A table is a list for each column."""
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes. A table is a list for each column."""
         names = (
             "mean",
             "interval",
@@ -142,12 +141,12 @@ class Backtest:
         record: dict[str, Any] = {name: getattr(self, name) for name in names}
         record["confidence"], record["final_state"] = self.evaluation.confidence, self.final_state.to_dict()
         record["index"] = [label_text(label) for label in self.periods.index]
-        record |= {name: getattr(self, name).to_dict("list") for name in ("periods", "decisions", "states")}
-        text = to_json(record)
-        if path is not None:
-            check_output(Path(path), [])
-            write_text(Path(path), text)
-        return text
+        tables = "periods", "decisions", "states"
+        return record | {name: getattr(self, name).to_dict("list") for name in tables}
+
+    def to_json(self, path: str | Path | None = None) -> str:
+        """`to_dict` as JSON with a `format` number, also saved to any `path`."""
+        return json_of(self, path)
 
     def __repr__(self) -> str:
         index, (low, high) = self.periods.index, self.interval

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,16 @@ from leopt.core import (
     Reporter,
     Risk,
     Scenarios,
+    Seed,
     listing,
 )
 from leopt.core.measure import checked_risk
 from leopt.solvers import arguments, diagnosis
 from leopt.solvers.backend import solve_program
+from leopt.solvers.blocks import Blocks, Draw
 from leopt.solvers.chance.waiving import waived_costs, waiving
 from leopt.solvers.instance import Carry, Instance, Settings
+from leopt.solvers.parallel import Workers
 from leopt.solvers.program import FEASIBILITY, first_stage
 from leopt.solvers.recourse import INFEASIBLE, UNBOUNDED, Recourse, kernel_pays
 
@@ -38,11 +42,14 @@ def evaluate(
     decision: Any,
     distribution: Distribution,
     *,
+    samples: int | None = None,
+    seed: Seed = None,
     risk: Risk | None = None,
     known: Mapping[str, Any] | None = None,
     confidence: float = 0.95,
     infeasible_cost: float | None = None,
     n_jobs: int | None = 1,
+    client: Any = None,
     progress: Reporter | None = None,
 ) -> Evaluation:
     """Fix the first stage at `decision`, and solve the second stage of every scenario.
@@ -52,24 +59,54 @@ def evaluate(
     A scenario with no feasible second stage is counted. Its value is infinitely bad, or a loss of
     `infeasible_cost` where that is given. With `risk`, `.objective` is that measure of the values.
     A chance constraint is met wherever it can be, and `.violations` counts the other scenarios.
+    With `samples`, that many scenarios are drawn from `seed`, a block at a time. Blocks run on `n_jobs`
+    cores, or on the Dask `client`.
     """
-    problem = arguments.bound_problem(problem, known, decision)
-    scenarios = arguments.listed_scenarios(distribution)
+    problem, risk = arguments.bound_problem(problem, known, decision), checked_risk(risk)
+    blocks = Blocks(problem, distribution, samples, seed)
     if decision is None:
         raise InputError(
             "There is no decision to evaluate. A solve that is stopped early may not have found one."
         )
-    x, outcomes = Decision.parse(problem.decisions, decision).vector, problem.outcomes(scenarios)
-    return evaluate_each(
+    x, count = Decision.parse(problem.decisions, decision).vector, blocks.count
+    job = partial(_in_block, problem, x, blocks.source, confidence, infeasible_cost)
+    values, feasible, done = np.empty(count), np.empty(count, bool), 0
+    violated = np.empty((count, len(problem.chance)), bool)
+
+    def report(within: int) -> None:
+        if progress:
+            progress(Progress("Evaluating", done + within, count))
+
+    with Workers(n_jobs, client) as workers:
+        for part in workers.map(job, blocks, len(blocks), lambda step: report(step.done)):
+            rows = slice(done, done := done + len(part.values))
+            values[rows], feasible[rows], violated[rows] = part.values, part.feasible, part.violated
+            report(0)
+    weights = blocks.table.weights if blocks.table else np.broadcast_to(1 / count, count)
+    result = replace(part, values=values, weights=weights, feasible=feasible, violated=violated)
+    outcomes = problem.outcomes(blocks.listed()) if risk and risk.is_ambiguity else None
+    return result.under(risk, problem.maximize, outcomes)
+
+
+def _in_block(
+    problem: Problem,
+    x: Floats,
+    source: Any,
+    confidence: float,
+    infeasible_cost: float | None,
+    block: Scenarios | Draw,
+    settings: Settings,
+) -> Iterator[Evaluation]:
+    table = block.of(source) if isinstance(block, Draw) else block
+    yield evaluate_each(
         problem,
         x[None],
-        outcomes,
-        table=scenarios,
-        risk=risk,
+        problem.outcomes(table),
+        table=table,
         confidence=confidence,
         infeasible_cost=infeasible_cost,
-        n_jobs=n_jobs,
-        progress=progress,
+        n_jobs=settings.n_jobs,
+        progress=settings.progress,
     )
 
 

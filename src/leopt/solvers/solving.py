@@ -35,6 +35,7 @@ from leopt.solvers.chance import method as chance_method
 from leopt.solvers.chance import wording as chance_wording
 from leopt.solvers.choice import named_method, run
 from leopt.solvers.evaluation import scenario_costs
+from leopt.solvers.extensive import Extensive, check_scenarios
 from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import Carry, Instance, Method, NoOptimumError, Settings
 from leopt.solvers.sd import Source, StochasticDecomposition
@@ -82,9 +83,9 @@ class Solver:
         self._seconds = math.inf if time_limit is None else arguments.number("time_limit", time_limit, 0)
         self._settings = Settings(arguments.number("tolerance", tolerance, 1e-10, 1), repeats=repeats)
 
-    def on_one_thread(self) -> Solver:
+    def on_threads(self, n_jobs: int) -> Solver:
         solver = copy.copy(self)
-        solver.n_jobs = 1
+        solver.n_jobs = n_jobs
         return solver
 
     def solve(
@@ -100,7 +101,8 @@ class Solver:
             self._method.check(problem, self._risk)
             instance = Source(problem, as_distribution(distribution), self._method.sampling, seed).pilot
         else:
-            scenarios = arguments.listed_scenarios(distribution)
+            check = partial(check_scenarios, problem) if isinstance(self._method, Extensive) else None
+            scenarios = arguments.listed_scenarios(distribution, check)
             instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights, scenarios)
         instance = instance.under(self._risk)
         unit = problem.sign * instance.scaling.cost

@@ -56,7 +56,7 @@ def opening(runner: Runner, task: Task, report: Callable[[int, int], None]) -> C
     with suppress(UnboundedError):  # a few scenarios may fail to hold the decision back
         (scout,) = runner.runs(replace(task, size=max(task.size // 16, 1)), 1, lambda *_: None)
         task = replace(task, decision=scout.solution.decision)
-    return agreed(runner, runner.runs(task, _REPLICATIONS, report))
+    return agreed(runner, list(runner.runs(task, _REPLICATIONS, report)))
 
 
 def by_decomposition(
@@ -64,9 +64,8 @@ def by_decomposition(
 ) -> Candidate:
     """From replications that each see at least as many scenarios as the batches that will judge them."""
     least = min(max(size, method.least_observations), method.most_observations)
-    return agreed(
-        runner, runner.runs(Task(replace(method, least_observations=least), 0, 1e-6), _REPLICATIONS, report)
-    )
+    task = Task(replace(method, least_observations=least), 0, 1e-6)
+    return agreed(runner, list(runner.runs(task, _REPLICATIONS, report)))
 
 
 def threshold(runner: Runner, decision: Decision, size: int) -> Floats | None:

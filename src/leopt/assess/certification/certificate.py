@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from leopt.assess.wording import aligned, digits, span
 from leopt.core import Decision, Risk
+from leopt.formats.records import attributes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,6 +83,11 @@ class Certificate:
         if self.certified:
             return f"Certified: {bound}."
         return f"Not certified: {bound if self.absolute_gap < math.inf else 'there is no bound on the gap'}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes, with each round and the compromise's figures as a dict."""
+        compromise = self.compromise and self.compromise.figures()
+        return attributes(self) | {"rounds": [one._asdict() for one in self.rounds], "compromise": compromise}
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each round."""

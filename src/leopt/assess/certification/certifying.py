@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from leopt.assess.certification.candidates import Candidate
 from leopt.assess.certification.certificate import Certificate
+from leopt.assess.certification.resuming import checkpoint_of
 from leopt.assess.certification.rounds import Certification
-from leopt.assess.certification.runs import Runner
+from leopt.assess.certification.runs import Runner, Sampled, own_entropy
 from leopt.assess.certification.schedule import Schedule, Target
 from leopt.core import (
     Decision,
@@ -27,6 +30,7 @@ from leopt.core.measure import checked_risk
 from leopt.solvers import StochasticDecomposition, arguments
 from leopt.solvers.choice import named_method
 from leopt.solvers.instance import Method
+from leopt.solvers.parallel import Workers
 from leopt.solvers.sampling import checked_sampling
 from leopt.solvers.solving import certainty_note
 
@@ -45,6 +49,8 @@ def certify(
     sampling: str = "auto",
     seed: Seed = None,
     n_jobs: int | None = 1,
+    client: Any = None,
+    checkpoint: str | Path | None = None,
     known: Mapping[str, Any] | None = None,
     progress: Reporter | None = None,
 ) -> Certificate:
@@ -54,6 +60,8 @@ def certify(
     the gap may meet either.
     `method` finds the decision. `sampling` is `"sobol"`, `"latin_hypercube"`, `"independent"`, or `"auto"`,
     which solves a small distribution whole and else takes the first of those that the distribution allows.
+    Batches run on `n_jobs` cores or on the Dask `client`. The file `checkpoint` keeps those that are
+    finished, and the same call resumes from it.
     """
     problem, distribution = arguments.bound_problem(problem, known), as_distribution(distribution)
     target = Target.of(tolerance, absolute_tolerance)
@@ -67,14 +75,8 @@ def certify(
     checked_sampling(distribution, sampling)
     if certainty_note(problem):  # one scenario stands for all
         distribution, sampling = Scenarios(problem.outcomes(distribution.sample(1, 0)), exact=True), "auto"
-    runner = Runner(
-        problem,
-        distribution,
-        checked_sampling(distribution, sampling),
-        active,
-        seed,
-        arguments.threads(n_jobs),
-        seconds,
+    sampled = Sampled(
+        problem, distribution, checked_sampling(distribution, sampling), active, own_entropy(seed)
     )
     schedule = Schedule(problem, target, confidence, distribution.size if sampling == "auto" else math.inf)
     if active and active.is_ambiguity and not (sampling == "auto" and distribution.size < math.inf):
@@ -88,4 +90,16 @@ def certify(
         problem.refuse_chance(
             "certify", "the optimum under a CVaR approximation is no bound on the true one."
         )
-    return replace(Certification(runner, schedule, chosen, given, progress).run(), risk=risk)
+    saved, n_jobs = None, arguments.threads(n_jobs)
+    if checkpoint is not None:
+        options = {
+            "tolerance": target.relative,
+            "absolute_tolerance": target.absolute,
+            "confidence": confidence,
+        }
+        others = {"method": chosen, "sampling": sampling, "decision": given and given.decision.vector}
+        saved = checkpoint_of(checkpoint, sampled, seed, options | others)
+        sampled = replace(sampled, entropy=saved.notes)
+    with Workers(n_jobs, client, time.monotonic() + seconds, saved) as workers:
+        certificate = Certification(Runner(sampled, workers), schedule, chosen, given, progress).run()
+    return replace(certificate, risk=risk)

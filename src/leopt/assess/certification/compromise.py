@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from leopt.assess.certification.grand_mean import GrandMean
-from leopt.assess.certification.runs import Run, Runner, Task
+from leopt.assess.certification.runs import Run, Runner, Sampled, Task, own_entropy
 from leopt.assess.wording import aligned
 from leopt.core import (
     Decision,
@@ -28,6 +28,7 @@ from leopt.core import (
 from leopt.solvers import LShaped, StochasticDecomposition, arguments
 from leopt.solvers.choice import named_method
 from leopt.solvers.instance import Method
+from leopt.solvers.parallel import Workers
 from leopt.solvers.sampling import checked_sampling
 
 
@@ -141,6 +142,7 @@ def replicate(
     sampling: str = "auto",
     seed: Seed = None,
     n_jobs: int | None = 1,
+    client: Any = None,
     known: Mapping[str, Any] | None = None,
     progress: Reporter | None = None,
 ) -> Compromise:
@@ -159,13 +161,15 @@ def replicate(
         checked_sampling(distribution, sampling),
         arguments.whole_number("sample_size", sample_size, 1),
     )
-    runner = Runner(problem, distribution, sampling, None, seed, arguments.threads(n_jobs), math.inf)
+    workers = Workers(n_jobs, client)
+    runner = Runner(Sampled(problem, distribution, sampling, None, own_entropy(seed)), workers)
 
     def report(done: int, total: int) -> None:
         if progress:
             progress(Progress("Replicating", done, total, samples=runner.drawn))
 
-    runs = runner.runs(Task(chosen, size, 1e-5), count, report)
+    with workers:
+        runs = list(runner.runs(Task(chosen, size, 1e-5), count, report))
     if (compromise := Compromise.of(problem, runs)) is None:
         raise InfeasibleError("No one decision is feasible for the scenarios of all replications.", [])
     return compromise

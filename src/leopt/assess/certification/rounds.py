@@ -6,6 +6,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -113,15 +114,17 @@ class Certification:
         threshold = candidates.threshold(runner, candidate.decision, 2 * size)
         task = replace(self._task(size), decision=candidate.decision, threshold=threshold)
         report = self._reporter(f"Round {number}, batches of {size:,}")
-        runs = runner.runs(task, GLANCE, lambda done, _: report(done, BATCHES))
-        bound = self._bound(runs, size, number)
-        if not schedule.is_hopeless(bound):
-            try:
-                runs += runner.runs(task, BATCHES - GLANCE, lambda done, _: report(GLANCE + done, BATCHES))
-            except (TimeoutError, KeyboardInterrupt):
-                self._record(candidate, bound, size)  # the glance has its own share of the error
-                raise
+        # Idle workers go on past the glance, and are stopped if it ends the round.
+        with closing(runner.runs(task, BATCHES, report)) as coming:
+            runs = list(itertools.islice(coming, GLANCE))
             bound = self._bound(runs, size, number)
+            if not schedule.is_hopeless(bound):
+                try:
+                    runs += coming
+                except (TimeoutError, KeyboardInterrupt):
+                    self._record(candidate, bound, size)  # the glance has its own share of the error
+                    raise
+                bound = self._bound(runs, size, number)
         self._record(candidate, bound, size)
         return runs, bound
 
@@ -137,11 +140,7 @@ class Certification:
         """A decision that just covers its own sample passes a few more batches too often by luck."""
         size, report = self._rounds[-1].batch_size, self._reporter("Checking feasibility")
         count = math.ceil(min(_STRESS * candidate.fitted_draws, self._schedule.most_stress) / size)
-        for done in range(count):
-            report(done, count)
-            if self._runner.evaluate(candidate.decision, self._runner.batch(size)).infeasible:
-                return False
-        return True
+        return self._runner.is_feasible(candidate.decision, size, count, report)
 
     def _solve_whole(self) -> tuple[Outcome, str]:
         runner, table = self._runner, self._runner.distribution.enumerate()

@@ -1,25 +1,21 @@
-"""Solves on independent samples, here or in other processes. Each depends on its seed alone."""
+"""Solves on independent samples, wherever they run. Each depends on its seed alone."""
 
 from __future__ import annotations
 
-import copy
 import time
-import warnings
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
-from threadpoolctl import threadpool_limits
 
 from leopt.core import (
     Decision,
     Distribution,
     Evaluation,
     Floats,
-    LeoptError,
     Problem,
     Risk,
     Scenarios,
@@ -30,12 +26,12 @@ from leopt.core.costs import Costs
 from leopt.core.distribution import generator
 from leopt.solvers import StochasticDecomposition, evaluate_each
 from leopt.solvers.cuts import Minorant
-from leopt.solvers.instance import Carry, Method
+from leopt.solvers.instance import Carry, Method, Settings
+from leopt.solvers.parallel import Workers
 from leopt.solvers.sampling import Stream
 from leopt.solvers.solving import Solver
 
-_WORTH_PROCESSES = 3.0  # seconds of work left
-_ONE_BLAS_THREAD = threadpool_limits.wrap(1)  # more would change the rounding, and with it a solve's path
+_LATER_TASKS = 6  # more rounds tend to follow this one
 
 
 class Score(NamedTuple):
@@ -65,119 +61,143 @@ class Task:
     """The risk measure's dual variables, fixed so that the decision's score is a plain mean."""
 
 
-class Runner:
-    """Runs tasks on fresh seeds. Past the time limit it raises TimeoutError."""
+def own_entropy(seed: Seed) -> list[int]:
+    """A stream of its own: the user's decision may come from a sample with this very seed."""
+    return generator(seed).integers(2**63, size=2).tolist()
 
-    def __init__(
-        self,
-        problem: Problem,
-        distribution: Distribution,
-        sampling: str,
-        risk: Risk | None,
-        seed: Seed,
-        n_jobs: int,
-        seconds: float,
-    ) -> None:
-        self.problem, self.distribution, self.risk = problem, distribution, risk
-        self._sampling, self._n_jobs = sampling, n_jobs
-        self._deadline = time.time() + seconds  # a clock that other processes share
-        # A stream of its own: the user's decision may come from a sample with this very seed.
-        self._seeds = np.random.SeedSequence(generator(seed).integers(2**63, size=2).tolist())
-        self._is_warm = self._has_workers = False
-        self.drawn = 0
-        self.furthest: Solution | None = None
-        """Of the runs that found a decision, finished or not, the one that saw most scenarios."""
 
-    def batch(self, size: int) -> Scenarios:
-        self.drawn += size
-        return Stream(self.distribution, self._sampling, self._seeds.spawn(1)[0]).take(size)
+@dataclass(frozen=True)
+class Sampled:
+    """What every task shares. With it, a task needs only the number of its sample."""
 
-    def evaluate(self, decision: Decision, batch: Scenarios, carry: Carry | None = None) -> Evaluation:
-        outcomes, vector = self.problem.outcomes(batch), decision.vector[None]
-        deadline = time.monotonic() + self._deadline - time.time()
+    problem: Problem
+    distribution: Distribution
+    sampling: str
+    risk: Risk | None
+    entropy: list[int]
+
+    def _seed(self, number: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self.entropy, spawn_key=(number,))
+
+    def batch(self, number: int, size: int) -> Scenarios:
+        return Stream(self.distribution, self.sampling, self._seed(number)).take(size)
+
+    def evaluate(
+        self, decision: Decision, batch: Scenarios, settings: Settings, carry: Carry | None = None
+    ) -> Evaluation:
         return evaluate_each(
-            self.problem, vector, outcomes, table=batch, n_jobs=self._n_jobs, carry=carry, deadline=deadline
+            self.problem,
+            decision.vector[None],
+            self.problem.outcomes(batch),
+            table=batch,
+            n_jobs=settings.n_jobs,
+            progress=settings.progress,
+            carry=carry,
+            deadline=settings.deadline,
         )
 
     def costs(self, evaluation: Evaluation) -> Costs:
         return Costs(self.problem.sign * evaluation.values, evaluation.weights, None)
 
     def solve(
-        self, task: Task, distribution: Distribution, seed: Seed = 0, carry: Carry | None = None
+        self,
+        task: Task,
+        distribution: Distribution,
+        settings: Settings,
+        seed: Seed = 0,
+        carry: Carry | None = None,
     ) -> Solution:
-        seconds = max(self._deadline - time.time(), 0.0)
+        seconds = max(settings.deadline - time.monotonic(), 0.0)
         # The kernel's start-up is shared by a round's batches.
-        solver = Solver(task.method, task.tolerance, seconds, self._n_jobs, repeats=10, risk=self.risk)
-        return solver.solve(self.problem, distribution, carry=carry, seed=seed)
+        solver = Solver(task.method, task.tolerance, seconds, settings.n_jobs, repeats=10, risk=self.risk)
+        return solver.solve(self.problem, distribution, settings.progress, carry, seed)
 
-    def _score(self, task: Task, batch: Scenarios, carry: Carry) -> Score | None:
+    def _score(self, task: Task, batch: Scenarios, settings: Settings, carry: Carry) -> Score | None:
         if task.decision is None:
             return None
-        result = self.evaluate(task.decision, batch, carry)
+        result = self.evaluate(task.decision, batch, settings, carry)
         values, sign = result.values, self.problem.sign
         if self.risk and task.threshold is not None and not result.infeasible:
             values = sign * self.risk.in_units(sign).terms(self.costs(result), task.threshold)
         return Score(float(values.mean()), float(values.min()), float(values.max()), result.infeasible)
 
-    def _run(self, task: Task, seed: np.random.SeedSequence) -> Run:
-        carry, score = Carry(), None
+    def run(self, numbered: tuple[Task, int], settings: Settings) -> Iterator[Run]:
+        (task, number), carry, score = numbered, Carry(), None
         if isinstance(task.method, StochasticDecomposition):
             own = task.method.sampling
-            method = replace(task.method, sampling=self._sampling if own == "auto" else own)
-            solution = self.solve(replace(task, method=method), self.distribution, seed, carry)
+            task = replace(
+                task, method=replace(task.method, sampling=self.sampling if own == "auto" else own)
+            )
+            solution = self.solve(task, self.distribution, settings, self._seed(number), carry)
         else:
-            batch = Stream(self.distribution, self._sampling, seed).take(task.size)
-            score = self._score(task, batch, carry)
-            solution = self.solve(task, batch, carry=carry)
-        return Run(solution, carry.minorant, score)
+            batch = self.batch(number, task.size)
+            score = self._score(task, batch, settings, carry)
+            solution = self.solve(task, batch, settings, carry=carry)
+        yield Run(solution, carry.minorant, score)
+        _raise_if_stopped(solution, settings)  # so that no checkpoint takes it for finished
 
-    @_ONE_BLAS_THREAD
-    def _attempt(self, task: Task, seed: np.random.SeedSequence) -> Run | Exception:
-        """A failure is returned, so that the first one raised does not depend on the workers' pace."""
-        try:
-            return self._run(task, seed)
-        except (LeoptError, TimeoutError) as error:
-            return error
+    def infeasible(self, task: tuple[Decision, int, int], settings: Settings) -> Iterator[int]:
+        decision, size, number = task
+        yield self.evaluate(decision, self.batch(number, size), settings).infeasible
 
-    @_ONE_BLAS_THREAD
-    def runs(self, task: Task, count: int, report: Callable[[int, int], None]) -> list[Run]:
-        """`report` hears how many are done, and of how many."""
-        runs = []
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # that a stop cancelled them
-            with closing(self._each(task, count)) as results:
-                for result in results:
-                    runs.append(self._finished(result))
-                    report(len(runs), count)
-        return runs
 
-    def _finished(self, result: Run | Exception) -> Run:
-        if isinstance(result, Exception):
-            raise result
-        solution = result.solution
-        self.drawn += solution.scenarios
-        if solution.decision is not None and solution.scenarios > getattr(self.furthest, "scenarios", 0):
-            self.furthest = solution
-        if solution.status == "interrupted":
-            raise KeyboardInterrupt
-        if solution.decision is None or (solution.status == "limit" and time.time() >= self._deadline):
-            raise TimeoutError
-        return result
+def _raise_if_stopped(solution: Solution, settings: Settings) -> None:
+    if solution.status == "interrupted":
+        raise KeyboardInterrupt
+    if solution.decision is None or (solution.status == "limit" and settings.is_late):
+        raise TimeoutError
 
-    def _each(self, task: Task, count: int) -> Generator[Run | Exception]:
-        """Threads share one solve's scenarios at no cost. Processes do better, but take a second to start."""
-        seeds = self._seeds.spawn(count)
-        while seeds and not self._has_workers:
-            start = time.monotonic()
-            yield self._run(task, seeds.pop(0))
-            # The first run also loads the kernel, and more rounds tend to follow this one.
-            left = min((time.monotonic() - start) * (len(seeds) + 6), self._deadline - time.time())
-            self._has_workers = self._n_jobs > 1 and self._is_warm and left > _WORTH_PROCESSES
-            self._is_warm = True
-        if seeds:
-            from joblib import Parallel, delayed
 
-            worker = copy.copy(self)
-            worker._n_jobs, worker.furthest = 1, None
-            parallel = Parallel(self._n_jobs, return_as="generator", max_nbytes=None)
-            yield from parallel(delayed(worker._attempt)(task, seed) for seed in seeds)
+class Runner:
+    """Runs tasks on fresh samples. Past the workers' deadline it raises TimeoutError."""
+
+    def __init__(self, sampled: Sampled, workers: Workers) -> None:
+        self.problem, self.distribution, self.risk = sampled.problem, sampled.distribution, sampled.risk
+        self._sampled, self._workers, self.costs = sampled, workers, sampled.costs
+        self._used = self.drawn = 0
+        self.furthest: Solution | None = None
+        """Of the runs that found a decision, finished or not, the one that saw most scenarios."""
+
+    def batch(self, size: int) -> Scenarios:
+        self._used, self.drawn = self._used + 1, self.drawn + size
+        return self._sampled.batch(self._used - 1, size)
+
+    def evaluate(self, decision: Decision, batch: Scenarios) -> Evaluation:
+        return self._sampled.evaluate(decision, batch, self._workers.settings)
+
+    def solve(self, task: Task, table: Scenarios) -> Solution:
+        return self._sampled.solve(task, table, self._workers.settings)
+
+    def _each(self, job: Any, task: tuple[Any, ...], count: int) -> Generator[Any]:
+        """A sample counts as used once its result is asked for. One that only ran ahead was never seen."""
+        tasks = [(*task, self._used + i) for i in range(count)]
+        with closing(self._workers.map(job, tasks, count + _LATER_TASKS)) as results:
+            for _ in tasks:
+                self._used += 1
+                yield next(results)
+
+    def runs(self, task: Task, count: int, report: Callable[[int, int], None]) -> Generator[Run]:
+        """`report` hears how many are done, and of how many. Closing the result cancels the rest."""
+        with closing(self._each(self._sampled.run, (task,), count)) as runs:
+            for done, run in enumerate(runs, 1):
+                solution = run.solution
+                self.drawn += solution.scenarios
+                if solution.decision is not None and solution.scenarios > getattr(
+                    self.furthest, "scenarios", 0
+                ):
+                    self.furthest = solution
+                _raise_if_stopped(solution, self._workers.settings)
+                report(done, count)
+                yield run
+
+    def is_feasible(
+        self, decision: Decision, size: int, count: int, report: Callable[[int, int], None]
+    ) -> bool:
+        """On `count` fresh batches."""
+        with closing(self._each(self._sampled.infeasible, (decision, size), count)) as counts:
+            for done, infeasible in enumerate(counts, 1):
+                self.drawn += size
+                if infeasible:
+                    return False
+                report(done, count)
+        return True

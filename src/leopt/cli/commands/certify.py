@@ -34,6 +34,8 @@ def certify(
     ] = "auto",
     seed: options.Seed = 0,
     jobs: options.Jobs = 1,
+    cluster: options.Cluster = None,
+    checkpoint: options.Checkpoint = None,
     known: options.Known = None,
     maximize: options.Maximize = False,
     out: options.SavedDecision = None,
@@ -61,6 +63,8 @@ def certify(
         "time_limit": time_limit,
         "sampling": sampling,
         "n_jobs": jobs,
+        "client": cluster,
+        "checkpoint": checkpoint,
     }
     outputs = Outputs(out, plot)
     execute(

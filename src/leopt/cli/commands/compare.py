@@ -52,9 +52,7 @@ def compare(
             "SPEC",
         ),
     ] = None,
-    forecast: Annotated[
-        list[str] | None, _forecast("given: each target's forecast, or a pattern such as {}_forecast.", "COL")
-    ] = None,
+    forecast: options.Forecast = None,
     pooling: columns.Pooling = "pooled",
     cv: Annotated[float, _validation("A number of folds, or a share of the last rows to hold out.", "N")] = 5,
     gap: Annotated[int, _validation("Dates to leave between training and validation.", "N")] = 0,
@@ -69,10 +67,10 @@ def compare(
     confidence: options.Confidence = 0.95,
     risk: options.Risk = None,
     infeasible_cost: options.InfeasibleCost = None,
-    max_scenarios: Annotated[
-        int | None, typer.Option(metavar="N", help="Solve each row on N scenarios.")
-    ] = None,
+    max_scenarios: options.MaxScenarios = None,
     jobs: options.Jobs = 1,
+    cluster: options.Cluster = None,
+    checkpoint: options.Checkpoint = None,
     maximize: options.Maximize = False,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",
@@ -81,27 +79,11 @@ def compare(
     date_format: options.DateFormat = None,
 ) -> None:
     """Find which forecaster decides best on held-out rows of the history."""
+    given = dict(locals())
     from leopt.cli.compare import run_compare
-    from leopt.cli.history import HistoryChoice
     from leopt.cli.running import execute
-    from leopt.formats.text import Spelling
 
-    choice = HistoryChoice(
-        path=history,
-        targets_path=targets,
-        targets=target or [],
-        dropped=drop or [],
-        categories=category or [],
-        time=time,
-        keys=[name.strip() for item in keys or [] for name in item.split(",")],
-        observed=observed or [],
-        unobserved=unobserved or [],
-        forecasts=forecast,
-        controls=control or [],
-        rows=None,
-        spelling=Spelling(encoding, separator, decimal, date_format),
-        groups=groups,
-    )
+    choice = columns.choice(given)
     settings = {
         "cv": int(cv) if float(cv).is_integer() else cv,
         "gap": gap,
@@ -116,6 +98,8 @@ def compare(
         "pooling": pooling,
         "max_scenarios": max_scenarios,
         "n_jobs": jobs,
+        "client": cluster,
+        "checkpoint": checkpoint,
     }
     execute(
         lambda progress: run_compare(

@@ -81,10 +81,7 @@ def decide(
         Literal["knn", "kernel", "tree", "forest"] | None,
         _forecast("--local", "local: knn (the default), kernel, tree or forest.", "W"),
     ] = None,
-    forecast: Annotated[
-        list[str] | None,
-        _forecast("--forecast", "given: each target's forecast, or a pattern such as {}_forecast.", "COL"),
-    ] = None,
+    forecast: options.Forecast = None,
     relative: Annotated[bool, _forecast("--relative", "given: errors are ratios.")] = False,
     smoothing: Annotated[bool, _forecast("--smoothing", "series: exponential smoothing, not ARIMA.")] = False,
     season: Annotated[int | None, _forecast("--season", "series: the periods in a season.", "N")] = None,
@@ -99,11 +96,10 @@ def decide(
     resamples: Annotated[int, typer.Option(metavar="N", help="The refits behind --outlook.")] = 50,
     confidence: options.Confidence = 0.95,
     risk: options.Risk = None,
-    max_scenarios: Annotated[
-        int | None, typer.Option(metavar="N", help="Solve on N scenarios, and evaluate the decision on all.")
-    ] = None,
+    max_scenarios: options.MaxScenarios = None,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="For each decision.")] = None,
     jobs: options.Jobs = 1,
+    cluster: options.Cluster = None,
     maximize: options.Maximize = False,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",
@@ -112,45 +108,13 @@ def decide(
     date_format: options.DateFormat = None,
 ) -> None:
     """Learn from a table of history, and decide."""
+    given = dict(locals())
     from leopt.cli.decide import run_decide
     from leopt.cli.forecasters import ForecastChoice
-    from leopt.cli.history import HistoryChoice
     from leopt.cli.running import execute
-    from leopt.formats.text import Spelling
 
-    roles = HistoryChoice(
-        path=history,
-        targets_path=targets,
-        targets=target or [],
-        dropped=drop or [],
-        categories=category or [],
-        time=time,
-        keys=[name.strip() for item in keys or [] for name in item.split(",")],
-        observed=observed or [],
-        unobserved=unobserved or [],
-        forecasts=forecast or [] if forecaster == "given" else None,
-        controls=control or [],
-        rows=rows,
-        spelling=Spelling(encoding, separator, decimal, date_format),
-    )
-    choice = ForecastChoice(
-        forecaster=forecaster,
-        regressor=regressor,
-        calendar=calendar,
-        residuals=residuals,
-        scale=scale,
-        normal=normal,
-        outliers=outliers,
-        uncorrelated=uncorrelated,
-        additive=additive,
-        local=local,
-        forecast=forecast,
-        relative=relative,
-        smoothing=smoothing,
-        season=season,
-        log=log,
-        seed=seed,
-    )
+    roles = columns.choice(given | {"forecast": forecast or [] if forecaster == "given" else None})
+    choice = ForecastChoice._make(given[name] for name in ForecastChoice._fields)
     settings = {
         "hull": hull,
         "pooling": pooling,
@@ -158,6 +122,7 @@ def decide(
         "max_scenarios": max_scenarios,
         "time_limit": time_limit,
         "n_jobs": jobs,
+        "client": cluster,
     }
     intervals = {"confidence": confidence, "resamples": resamples, "seed": seed} if outlook else None
     execute(

@@ -20,10 +20,14 @@ def evaluate(
     infeasible_cost: options.InfeasibleCost = None,
     second_stage: options.SecondStage = None,
     jobs: options.Jobs = 1,
+    cluster: options.Cluster = None,
     known: options.Known = None,
     maximize: options.Maximize = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the result as JSON, or the values as .csv.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Save the result as JSON, or the values as .csv, .xlsx or .parquet."
+        ),
     ] = None,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",
@@ -38,7 +42,13 @@ def evaluate(
     from leopt.formats.text import Spelling
 
     choice = ScenarioChoice(scenarios, weights, samples, seed, Spelling(encoding, separator, decimal))
-    settings = {"risk": risk, "confidence": confidence, "infeasible_cost": infeasible_cost, "n_jobs": jobs}
+    settings = {
+        "risk": risk,
+        "confidence": confidence,
+        "infeasible_cost": infeasible_cost,
+        "n_jobs": jobs,
+        "client": cluster,
+    }
     execute(
         lambda progress: run_evaluate(
             model, maximize, decision, choice, known or [], settings, Details(row=second_stage), out, progress

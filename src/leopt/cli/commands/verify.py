@@ -27,6 +27,7 @@ def verify(
     confidence: options.Confidence = 0.95,
     infeasible_cost: options.InfeasibleCost = None,
     jobs: options.Jobs = 1,
+    cluster: options.Cluster = None,
     known: options.Known = None,
     maximize: options.Maximize = False,
     as_json: options.AsJson = False,
@@ -48,6 +49,7 @@ def verify(
         "confidence": confidence,
         "infeasible_cost": infeasible_cost,
         "n_jobs": jobs,
+        "client": cluster,
     }
     execute(
         lambda progress: run_verify(

@@ -6,6 +6,7 @@ from functools import partial
 from importlib.metadata import version
 from inspect import signature
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from leopt.prescribe.comparison.figures import Figures
 from leopt.prescribe.comparison.judging import Judge, fitted
 from leopt.prescribe.comparison.optimality import statistical_optimality
 from leopt.prescribe.comparison.resampled import resampled_costs
+from leopt.prescribe.comparison.resuming import checkpoint_of
 from leopt.prescribe.comparison.splits import Fold, Split, check_gap, dependence, hold_out
 from leopt.prescribe.comparison.study import FinalScore, Study
 from leopt.prescribe.comparison.validating import Validation, blamed
@@ -33,6 +35,7 @@ from leopt.prescribe.known import Known
 from leopt.prescribe.observed import mask_columns
 from leopt.prescribe.prescriber import Prescriber
 from leopt.solvers import arguments
+from leopt.solvers.parallel import Workers
 
 MOST_RESAMPLES, THIN_TAIL = 10_000, 10
 FEW_REPEATS = 5  # fewer rows than this can match the history's by chance
@@ -62,6 +65,8 @@ def compare(
     margin: float = 0.0,
     resamples: int = 40,
     seed: int = 0,
+    client: Any = None,
+    checkpoint: str | Path | None = None,
     progress: Reporter | None = None,
     **options: Any,
 ) -> Study:
@@ -79,6 +84,8 @@ def compare(
     the pairs, shows that another is better, and by more than `margin`. `"resampling"` is den Boer and
     Sierag's selection, with `resamples` refits of `reference`. With `risk`, candidates optimize it and are
     compared on it. The other arguments and the `options`, such as `hull` and `n_jobs`, are `Prescriber`'s.
+    Each candidate in each fold is a task for `n_jobs` cores or the Dask `client`. The file `checkpoint` keeps
+    those that are finished, and the same call resumes from it.
     """
     confidence = arguments.number("confidence", confidence, 0.5, 1 - 1e-12)
     margin, report = arguments.number("margin", margin, 0), progress or (lambda _: None)
@@ -119,7 +126,9 @@ def compare(
     check_gap(data, cv, gap)
     units, final_data, final_units = _final_split(problem, data, test, gap, roles)
     split, judge_of = Split(data, units, cv, gap, seed), partial(Judge, problem, settings, paths=paths)
-    found = Validation(planners, data, split.folds, judge_of, candidates is None, seed, report)
+    saved = checkpoint_of(checkpoint, problem, planners, data, split.folds, settings, seed)
+    with Workers(plain.n_jobs, client, checkpoint=saved) as workers:
+        found = Validation(planners, data, split.folds, judge_of, candidates is None, seed, workers, report)
 
     risk = plain.judged_risk
     evidence = Evidence(dependence(data, found.folds), risk and risk.in_units(problem.sign))
@@ -279,7 +288,7 @@ def _notes(found: Validation, settings: dict[str, Any], risk: Risk | None, tail:
     if settings["risk"] is not None and settings["risk"].is_ambiguity:
         yield f"{settings['risk']!r} guards the mean against wrong weights, so held-out rows judge the mean."
     for name in found.attempts:
-        if isinstance(fit := found.last[name], Prescriber) and fit.judged_risk != risk:
+        if isinstance(fit := found.candidates[name], Prescriber) and fit.judged_risk != risk:
             yield f"{name!r} optimizes {fit.risk or 'the mean'}, but is judged by {risk or 'the mean'}."
     if np.isinf(found.baselines["no_features"]).any():
         yield "The gap closed is unknown: without features, some decisions are infeasible."

@@ -32,7 +32,7 @@ def statistical_optimality(
     rows, notes, (train, held_out) = {}, [], found.folds[-1]
     part = data.take(held_out[:1])
     for name, attempt in found.attempts.items():
-        if not _is_sampled(own := found.last[name]):
+        if not _is_sampled(own := found.candidates[name]):
             continue
         samples = max(POPULATION, 4 * own.forecaster.samples)
         larger = copy(own).set_params(forecaster=clone(own.forecaster).set_params(samples=samples))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from leopt.core import Risk
-from leopt.formats.records import to_json
-from leopt.formats.text import check_output, check_page, write_text
+from leopt.formats.saving import json_of
+from leopt.formats.text import check_page, write_text
 from leopt.learn.features import label_text
 from leopt.prescribe.comparison import wording
 
@@ -117,11 +117,7 @@ class Study:
 
     def to_json(self, path: str | Path | None = None) -> str:
         """`to_dict` as JSON with a `format` number, also saved to any `path`. Infinities become null."""
-        text = to_json(self.to_dict())
-        if path is not None:
-            check_output(Path(path), [])
-            write_text(Path(path), text)
-        return text
+        return json_of(self, path)
 
     def to_html(self, path: str | Path | None = None, *, title: str = TITLE) -> str | None:
         """Save the report, one page that works offline, to `path`. Without a path, return its text."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from leopt.core import Floats, Integers, LeoptError, Progress, Reporter
 from leopt.prescribe.comparison.dataset import Dataset
 from leopt.prescribe.comparison.judging import Attempt, Judge, fitted
 from leopt.prescribe.comparison.splits import Fold
+from leopt.solvers.instance import Settings
+from leopt.solvers.parallel import Workers
 
 BASELINES = {"no_features": Judge.without_features, "perfect_foresight": Judge.with_foresight}
 
@@ -27,10 +30,53 @@ def blamed(place: str) -> Iterator[None]:
         raise
 
 
+class _Folds:
+    """What the tasks share. A task is a fold's number, with a candidate's position or a baseline's name."""
+
+    def __init__(
+        self,
+        candidates: dict[Any, Any],
+        data: Dataset,
+        folds: list[Fold],
+        judge_of: Callable[..., Judge],
+        seed: int,
+    ) -> None:
+        self._candidates, self._data, self._folds = list(candidates.items()), data, folds
+        self._judge_of, self._seed, self._judges = judge_of, seed, dict[int, Judge]()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_judges": {}}
+
+    def _place(self, number: int) -> str:
+        return f" in fold {number + 1} of {len(self._folds)}" * (len(self._folds) > 1)
+
+    def judge(self, number: int) -> Judge:
+        """Only the latest is kept."""
+        if number not in self._judges:
+            with blamed(f"Scoring{self._place(number)}"):
+                self._judges = {number: self._judge_of(*map(self._data.take, self._folds[number]))}
+        return self._judges[number]
+
+    def run(self, task: tuple[int, int | str], _: Settings) -> Iterator[Attempt | Floats | LeoptError]:
+        (number, which), judge = task, self.judge(task[0])
+        try:
+            if isinstance(which, str):
+                yield BASELINES[which](judge)
+                return
+            name, candidate = self._candidates[which]
+            with blamed(f"The candidate {name!r}{self._place(number)}"):
+                own = fitted(candidate, self._data, self._folds[number].train)
+                # Every candidate draws the same numbers, so none depends on which others there are.
+                attempt = judge.attempt(own, np.random.default_rng([self._seed, number]))
+            yield attempt
+        except LeoptError as error:
+            yield error
+
+
 class Validation:
     """The `attempts`, `baselines` and `outcomes` of all folds end to end, in the order of `folds`.
 
-    A candidate that fails is an error, unless they are `optional`. `last` has the last fold's fits.
+    A candidate that fails is an error, unless they are `optional`.
     """
 
     def __init__(
@@ -41,33 +87,28 @@ class Validation:
         judge_of: Callable[..., Judge],
         optional: bool,
         seed: int,
+        workers: Workers,
         progress: Reporter,
     ) -> None:
-        self.notes: list[str] = []
-        self.folds: list[Fold] = []
-        self.last: dict[Any, Any] = {}
+        self.candidates, self.notes, self.folds = candidates, list[str](), list[Fold]()
         parts: dict[Any, list[Attempt]] = {name: [] for name in candidates}
         self._baselines: dict[str, list[Floats]] = {name: [] for name in BASELINES}
-        outcomes, known = [], []
+        outcomes, known, shared = [], [], _Folds(candidates, data, folds, judge_of, seed)
+        tasks = list(product(range(len(folds)), [*range(len(candidates)), *BASELINES]))
+        results = workers.map(shared.run, tasks, len(tasks))
         for number, (train, held_out) in enumerate(folds):
-            place = f" in fold {number + 1} of {len(folds)}" * (len(folds) > 1)
-            with blamed(f"Scoring{place}"):
-                self.judge = judge = judge_of(data.take(train), data.take(held_out))
-            for position, name in enumerate(list(parts)):
-                progress(Progress("Validating", number * len(parts) + position, len(folds) * len(parts)))
-                try:
-                    with blamed(f"The candidate {name!r}{place}"):
-                        self.last[name] = fitted(candidates[name], data, train)
-                        # Every candidate draws the same numbers, so none depends on which others there are.
-                        parts[name].append(
-                            judge.attempt(self.last[name], np.random.default_rng([seed, number]))
-                        )
-                except LeoptError as error:
+            self.judge = judge = shared.judge(number)
+            for position, name in enumerate(candidates, number * len(candidates)):
+                progress(Progress("Validating", position, len(folds) * len(candidates)))
+                found = next(results)
+                if name in parts and isinstance(found, LeoptError):
                     if not optional or len(parts) == 1:
-                        raise
+                        raise found
                     del parts[name]
-                    self.notes.append(f"{error} It was left out.")
-            self._add_baselines(judge)
+                    self.notes.append(f"{found} It was left out.")
+                parts.get(name, []).append(found)
+            for name in BASELINES:
+                self._add_baseline(name, next(results))
             self.folds.append(Fold(train, judge.starts(held_out)))
             outcomes.append(judge.outcomes)
             known.append(judge.known.per_row)
@@ -81,13 +122,11 @@ class Validation:
             name: np.concatenate([own[name] for own in known]).tolist() for name in known[-1]
         }
 
-    def _add_baselines(self, judge: Judge) -> None:
-        for name in list(self._baselines):
-            try:
-                self._baselines[name].append(BASELINES[name](judge))
-            except LeoptError as error:
-                del self._baselines[name]
-                self.notes.append(f"The gap closed is unknown, since {name} has no value. {error}")
+    def _add_baseline(self, name: str, found: Any) -> None:
+        if name in self._baselines and isinstance(found, LeoptError):
+            del self._baselines[name]
+            self.notes.append(f"The gap closed is unknown, since {name} has no value. {found}")
+        self._baselines.get(name, []).append(found)
 
 
 def _joined(parts: list[Attempt]) -> Attempt:

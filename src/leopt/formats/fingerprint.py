@@ -1,0 +1,128 @@
+"""A digest of any input that is the same in every process, as that of a pickle is not."""
+
+import hashlib
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from numbers import Number
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from leopt.core import Problem
+
+PLACES = ("n_jobs", "client", "verbose")  # an estimator's parameters that change no result
+_LIBRARIES = tuple(os.path.join(sysconfig.get_path(kind), "") for kind in ("stdlib", "purelib", "platlib"))
+
+
+def fingerprint(value: Any) -> str:
+    digest = hashlib.sha256()
+    for part in _parts(value, ()):
+        digest.update(len(part).to_bytes(8) + part)
+    return digest.hexdigest()[:32]
+
+
+def _parts(value: Any, within: tuple[int, ...]) -> Iterator[bytes]:
+    value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+    if value is None or isinstance(value, Number | str | bytes):
+        yield ascii(value).encode()
+    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        yield from (f"{value.dtype.str}{value.shape}".encode(), value.tobytes())
+    elif id(value) in within:
+        yield b"cycle"
+    else:
+        yield b"("
+        for item in _contents(value):
+            yield from _parts(item, (*within, id(value)))
+        yield b")"
+
+
+def _contents(value: Any) -> Any:
+    """What makes the value what it is. Caches, addresses and the names of files are left out."""
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, np.ndarray):
+        return value.tolist() if value.ndim else [value.item()]
+    if isinstance(value, Mapping):
+        return value.items()
+    if isinstance(value, set | frozenset):
+        return sorted(map(fingerprint, value))
+    if isinstance(value, type | FunctionType | MethodType | CodeType | ModuleType):
+        return _code(value)
+    kind = type(value)
+    if kind.__module__.startswith("pandas") and hasattr(value, "shape"):
+        return _table(value)
+    if hasattr(value, "get_params"):
+        return kind, {name: one for name, one in value.get_params(deep=False).items() if name not in PLACES}
+    if kind.__module__.startswith("leopt.") and hasattr(value, "__dict__"):
+        skipped = {name for name in vars(value) if isinstance(getattr(kind, name, None), cached_property)}
+        skipped |= {"sources", "notes"} if kind is Problem else set()
+        return kind, sorted((name, one) for name, one in vars(value).items() if name not in skipped)
+    try:
+        state = value.__reduce_ex__(4)
+    except Exception:  # such as a lock or a connection
+        return kind, getattr(value, "__name__", None)
+    return kind, state if isinstance(state, str) else [
+        list(s) if isinstance(s, Iterator) else s for s in state
+    ]
+
+
+def _table(table: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(table, pd.DataFrame):
+        return table.index, [(name, column.array) for name, column in table.items()]
+    if isinstance(table, pd.Series):
+        return table.name, table.index, table.array
+    values = np.asarray(table)
+    texts = [ascii(values.tolist())] if values.dtype.hasobject else [values]
+    return str(table.dtype), list(getattr(table, "names", ())), getattr(table, "categories", None), texts
+
+
+def _code(value: Any) -> Any:
+    """A library's function or class is known by its name, and the user's own by what it does."""
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_consts, value.co_names
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, ModuleType):
+        return [value.__name__]
+    module = str(value.__module__)
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    package = module.partition(".")[0]
+    if package in ("leopt", *sys.stdlib_module_names) or (
+        file.startswith(_LIBRARIES) and module != "__main__"
+    ):
+        return package, value.__qualname__, _captured(value) if isinstance(value, FunctionType) else ()
+    if isinstance(value, type):
+        members = {
+            name: getattr(one, "__func__", one) for name, one in vars(value).items() if name[:1] != "_"
+        }
+        members |= {name: one for name, one in vars(value).items() if isinstance(one, FunctionType)}
+        return value.__name__, value.__bases__, sorted(_settled(members))
+    used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
+    return value.__code__, value.__defaults__, value.__kwdefaults__, _captured(value), sorted(_settled(used))
+
+
+def _names(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names(one) for one in code.co_consts if isinstance(one, CodeType)))
+
+
+def _captured(function: FunctionType) -> list[tuple[str, Any]]:
+    cells = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it has no value yet
+            cells[name] = cell.cell_contents
+    return _settled(cells)
+
+
+def _settled(names: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """The constants and code among them. A list, a dict or another object may be a log or a cache."""
+    kinds = Number | str | tuple | np.ndarray | FunctionType | type
+    return [
+        (name, value) for name, value in names.items() if isinstance(value, kinds) or hasattr(value, "iloc")
+    ]

@@ -1,0 +1,123 @@
+"""`save` and `load`: results as files of versioned JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import is_dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from leopt.core import Decision, InputError, Layout
+from leopt.core.layout import Block
+from leopt.formats.records import attributes, check_format, to_json
+from leopt.formats.risk import parse_risk
+from leopt.formats.text import check_output, read_text, write_text
+
+_KINDS = ("Solution", "Certificate", "Evaluation", "Study", "Backtest")
+_ARRAYS = {"values": float, "weights": float, "feasible": bool}  # of an evaluation
+
+
+class Record(SimpleNamespace):
+    """A saved result, with its attributes under their Python names. `kind` says what it was."""
+
+
+def as_record(result: Any) -> dict[str, Any]:
+    """What the file of a result holds. The command line adds to it."""
+    if isinstance(result, Decision):
+        return {"kind": "Decision", "decision": result, "labels": _labels(result.layout)}
+    if hasattr(result, "columns") and "status" in result.attrs:
+        if len(result.attrs["status"]) != len(result):
+            raise InputError("Save the decisions as decide gave them: these have lost or gained rows.")
+        labels = {str(result.index.name or "row"): result.index.astype(str).tolist()}
+        return {"kind": "Plan", "decisions": result.to_dict("records"), **result.attrs, "labels": labels}
+    kind = type(result).__name__
+    if kind not in _KINDS or not is_dataclass(result):
+        raise InputError(
+            f"save takes a Decision, a {', a '.join(_KINDS)} or the table that decide returns, not a {kind}."
+        )
+    record = {"kind": kind, **(result.to_dict() if hasattr(result, "to_dict") else attributes(result))}
+    if isinstance(decision := record.get("decision"), Decision):
+        record["labels"] = _labels(decision.layout)
+    return record
+
+
+def _labels(layout: Layout) -> dict[str, Any]:
+    """Each variable's labels by axis, so that a model which lists them in another order reads it rightly."""
+    return {
+        block.name: [Layout([Block(block.name, (len(axis),), (axis,))]).headers for axis in block.labels]
+        for block in layout.blocks
+        if block.labels
+    }
+
+
+def save(result: Any, path: str | Path) -> None:
+    """Write a decision, a solution, a certificate, an evaluation, a study, a backtest or a plan as JSON."""
+    json_of(result, Path(path))
+
+
+def json_of(result: Any, path: str | Path | None) -> str:
+    text = to_json(as_record(result))
+    if path is not None:
+        check_output(Path(path), [])
+        write_text(Path(path), text)
+    return text
+
+
+def load(path: str | Path) -> Record:
+    """Read what `save` or `--out` wrote. With one decision, it serves wherever a `Solution` does."""
+    path = Path(path)
+    return restored(path, parsed(path, read_text(path)))
+
+
+def parsed(path: Path, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: this is not JSON ({error.msg}).") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read as JSON: {error}.") from None
+
+
+def restored(path: Path, data: Any) -> Record:
+    if not isinstance(data, dict) or "format" not in data:
+        raise InputError(f"{path} has no format number, so leopt did not save it.")
+    check_format(path, data)
+    try:
+        return Record(**(data | _objects(data)))
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not as leopt saved it: {error}") from None
+
+
+def _objects(data: Mapping[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if isinstance(data.get("risk"), str):
+        with suppress(InputError):  # the user's own measure, or a matrix of distances, stays text
+            found["risk"] = parse_risk(data["risk"])
+    if data.get("kind") == "Evaluation":
+        found |= {name: np.array(data[name], kind) for name, kind in _ARRAYS.items()}
+    elif data.get("kind") == "Plan":
+        found |= _plan(data)
+    elif "kind" in data and data.get("decision") is not None:
+        values = {name: np.array(value, float) for name, value in data["decision"].items()}
+        labels = {name: tuple(map(tuple, axes)) for name, axes in data["labels"].items()}
+        layout = Layout(Block(name, value.shape, labels.get(name)) for name, value in values.items())
+        found["decision"] = Decision(layout, np.concatenate([[], *(one.ravel() for one in values.values())]))
+    return found
+
+
+def _plan(data: Mapping[str, Any]) -> dict[str, Any]:
+    import pandas as pd
+
+    name, rows = next(iter(data["labels"].items()), (None, None))
+    table = pd.DataFrame(data["decisions"], rows, dtype=float).rename_axis(name)
+    if len(table) != 1:
+        return {"decisions": table}
+    known = {
+        name: value[0] if name in data["known_per_row"] else value for name, value in data["known"].items()
+    }
+    return {"decisions": table, "decision": table, "known": known}
