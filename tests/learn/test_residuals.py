@@ -180,7 +180,7 @@ def test_other_forests_use_folds(regressor):
         GradientBoostingRegressor(n_estimators=3, subsample=0.5),
         KNeighborsRegressor(1),
         MultiTaskLasso(0.1),
-        GridSearchCV(MultiTaskLasso(), {"alpha": [0.1]}, cv=2),
+        GridSearchCV(MultiTaskLasso(), {"alpha": [0.1]}, scoring="r2", cv=2),
         make_pipeline(SelectKBest(f_regression, k=2), Ridge()),
         make_pipeline(StandardScaler(copy=False), LinearRegression(copy_X=False)),
     ],
