@@ -55,6 +55,18 @@ def test_blocks_match_the_closed_form_and_name_rows_of_the_whole(monkeypatch):
         leopt.evaluate(bounded, [100, 60], leopt.Scenarios(demand))
 
 
+def test_a_product_of_tables_is_listed_block_by_block(monkeypatch):
+    monkeypatch.setattr(blocks, "_MOST_ROWS", 64)
+    wheat, rye = (
+        leopt.Scenarios(np.linspace(0, 150, n), np.arange(n), columns=[name])
+        for name, n in (("wheat", 9), ("rye", 20))
+    )
+    product = leopt.Independent([wheat, rye])
+    streamed, listed = (leopt.evaluate(PROBLEM, [100, 60], one) for one in (product, product.enumerate()))
+    assert np.array_equal([streamed.values, streamed.weights], [listed.values, listed.weights])
+    assert streamed.exact
+
+
 def test_draws_are_independent_and_begin_with_the_seeds_own_sample(monkeypatch):
     monkeypatch.setattr(blocks, "_MOST_ROWS", 64)
     drawn = leopt.evaluate(PROBLEM, [0, 170], DEMAND, samples=200, seed=5).values

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,7 +74,7 @@ def verify(
                 trial = evaluate(problem, decision, source, samples=_PILOT, seed=pilot, **options)
                 samples = _enough(trial, predicted, margin, most)
             options |= {"samples": samples, "seed": fresh}
-        simulate = partial(evaluate, problem, distribution=table or source, **options)
+        simulate = lambda own: evaluate(problem, own, table or source, **options)  # noqa: E731
     else:
         simulate = Runs(problem, simulator, samples or _RUNS, fresh_entropy(seed), **options)
     simulation = simulate(decision)

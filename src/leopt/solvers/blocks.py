@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.core import Distribution, InputError, Problem, Scenarios, Seed, as_distribution
-from leopt.core.distribution import MOST_SCENARIOS, generator
+from leopt.core import Distribution, Independent, InputError, Problem, Scenarios, Seed, as_distribution
+from leopt.core.distribution import MOST_SCENARIOS, fits_in_memory, generator
 from leopt.solvers import arguments
 from leopt.solvers.program import recourse_size
 
@@ -38,20 +39,40 @@ class Blocks:
     ) -> None:
         self.source = None if samples is None else as_distribution(distribution)
         """What the draws come from."""
-        self.table = arguments.listed_scenarios(distribution) if samples is None else None
-        if self.table is None:
+        if samples is None and seed is not None:
+            raise InputError("seed is for drawing scenarios, so give samples too.")
+        if samples is None:
+            self._list(as_distribution(distribution))
+        else:
             self.count = arguments.whole_number("samples", samples, 1, MOST_SCENARIOS)
+            self.weights = np.broadcast_to(1 / self.count, self.count)
             rng = generator(seed)
             self._first, self._entropy = deepcopy(rng), rng.integers(2**63, size=2).tolist()
             if rng is seed:  # the caller's generator goes on, and must not repeat these draws
                 self._first = np.random.default_rng(self._entropy)
-        elif seed is not None:
-            raise InputError("seed is for drawing scenarios, so give samples too.")
-        else:
-            self.count = len(self.table)
         work = recourse_size(problem) * (1 if problem.second.is_linear else 64)
         most = min(_WORK // work, _MOST_VALUES // max(problem.uncertain.size, 1), _MOST_ROWS)
         self._size = max(most, _LEAST_ROWS)
+
+    def _list(self, whole: Distribution) -> None:
+        """Of a product of tables, only the weights are listed at once."""
+        self._whole, self._factors = whole, list[Scenarios]()
+        if isinstance(whole, Independent) and whole.size > _MOST_ROWS and fits_in_memory(whole.size, 1):
+            self._factors = [part.enumerate() for part in whole.parts]
+            weights = reduce(np.outer, (one.weights for one in self._factors)).ravel()
+            exact = all(one.exact for one in self._factors)
+            self._table = Scenarios(np.empty((len(weights), 0)), weights, exact=exact)
+        else:
+            self._table = whole.enumerate()
+        self.count, self.weights = len(self._table), self._table.weights
+
+    def _listed(self, rows: range) -> Scenarios:
+        part = self._table.part(slice(rows.start, rows.stop), rows)
+        if self._factors:
+            picks = np.unravel_index(np.arange(rows.start, rows.stop), [len(one) for one in self._factors])
+            values = np.hstack([one.values[own] for one, own in zip(self._factors, picks, strict=True)])
+            vars(part).update(values=values, entry_shape=values.shape[1:], columns=self._whole.columns)
+        return part
 
     def __len__(self) -> int:
         return -(-self.count // self._size)
@@ -59,8 +80,8 @@ class Blocks:
     def __iter__(self) -> Iterator[Scenarios | Draw]:
         for start in range(0, self.count, self._size):
             rows = range(start, min(start + self._size, self.count))
-            if self.table:
-                yield self.table.part(slice(rows.start, rows.stop), rows)
+            if self.source is None:
+                yield self._listed(rows)
             else:
                 yield Draw(
                     rows, np.random.default_rng([*self._entropy, start]) if start else deepcopy(self._first)
@@ -69,7 +90,6 @@ class Blocks:
     def listed(self) -> Scenarios:
         """All of them at once."""
         if self.source is None:
-            assert self.table is not None
-            return self.table
+            return self._whole.enumerate()
         parts = [block.of(self.source).values for block in self if isinstance(block, Draw)]
         return self.source.as_sample(np.concatenate(parts))

@@ -13,7 +13,6 @@ import numpy as np
 from leopt.core import (
     Booleans,
     Decision,
-    Distribution,
     Evaluation,
     Floats,
     InfeasibleError,
@@ -40,7 +39,7 @@ from leopt.solvers.recourse import INFEASIBLE, UNBOUNDED, Recourse, kernel_pays
 def evaluate(
     problem: Problem,
     decision: Any,
-    distribution: Distribution,
+    distribution: Any,
     *,
     samples: int | None = None,
     seed: Seed = None,
@@ -82,8 +81,7 @@ def evaluate(
             rows = slice(done, done := done + len(part.values))
             values[rows], feasible[rows], violated[rows] = part.values, part.feasible, part.violated
             report(0)
-    weights = blocks.table.weights if blocks.table else np.broadcast_to(1 / count, count)
-    result = replace(part, values=values, weights=weights, feasible=feasible, violated=violated)
+    result = replace(part, values=values, weights=blocks.weights, feasible=feasible, violated=violated)
     outcomes = problem.outcomes(blocks.listed()) if risk and risk.is_ambiguity else None
     return result.under(risk, problem.maximize, outcomes)
 
