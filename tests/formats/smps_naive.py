@@ -144,7 +144,7 @@ class Naive:
     def _key(self, fields):
         """Takes the names off the front of the fields."""
         owner, name = fields.pop(0), fields.pop(0)
-        if owner.upper() in ("LO", "UP", "FX") and owner not in self.columns:
+        if owner.upper() in ("LO", "UP", "FX") and not (owner in self.columns and name in self.types):
             assert fields[0] in self.columns
             return (owner.upper(),), fields.pop(0)
         assert name in self.types
