@@ -75,7 +75,7 @@ def test_files_are_known_by_name_in_any_order(tmp_path):
         ("hedging shop.py", "takes no data"),
         ("bakery --plot a.svg", "takes no --plot"),
         ("hedging --seed 1", "takes no --seed"),
-        ("capacity --plot shop.py", "takes a .svg"),
+        ("capacity --plot a.png", "takes a .svg"),
     ],
 )
 def test_bad_input_names_its_cause(leopt, arguments, message):
