@@ -109,7 +109,7 @@ def test_a_prescriber_decides_alike_and_still_clones_and_pickles(client):
 
 
 def test_a_study_with_the_users_own_forecaster_is_equal(client):
-    candidates = {"own": Shrunk(), "residuals": leopt.Residuals()}
+    candidates = {"own": Shrunk(), "residuals": leopt.Residuals(leopt.default_pipeline())}
     here, there = (leopt.compare(PROBLEM, candidates, X, Y, cv=2, client=one) for one in (None, client))
     assert findings(here) == findings(there)
 

@@ -88,7 +88,8 @@ class Design:
     def _is_identity(self, step: Any) -> bool:
         if type(step) is SimpleImputer:
             # A function earlier in the pipeline could make missing values of its own.
-            return self._complete and step.missing_values is np.nan and not any(map(_calls_out, self._steps))
+            fills_nan = str(step.missing_values) == "nan"  # after pickling it is no longer np.nan itself
+            return self._complete and fills_nan and not any(map(_calls_out, self._steps))
         return type(step) is FunctionTransformer and step.func is None
 
     def _keeps_span(self, step: Any) -> bool:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import signal
 import tempfile
+import threading
+import time
 from collections.abc import Collection
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
@@ -18,15 +20,14 @@ _DIED = "A worker process died, perhaps for lack of memory. Use fewer jobs."
 
 
 class Processes:
-    """A job's tasks are wanted for as long as an empty file of its own exists, and their parent lives."""
+    """A job's tasks are wanted for as long as an empty file of its own exists."""
 
     def __init__(self, count: int) -> None:
         from joblib.externals.loky import ProcessPoolExecutor
 
         self.slots = count
-        # Ctrl-C reaches every process of a terminal, but is the parent's to handle.
-        ignoring = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-        self._pool = ProcessPoolExecutor(count, timeout=20, env=_ONE_THREAD, **ignoring)
+        starting = {"initializer": _start, "initargs": (os.getpid(),), "env": _ONE_THREAD}
+        self._pool = ProcessPoolExecutor(count, **starting)
         self.absent: list[str] = self._pool.submit(absent_modules, own_modules()).result()
 
     def share(self, job: bytes) -> tuple[bytes, str]:
@@ -36,7 +37,7 @@ class Processes:
 
     def submit(self, shared: tuple[bytes, str], task: bytes, seconds: float) -> Any:
         try:
-            return self._pool.submit(_run, *shared, task, seconds, os.getpid())
+            return self._pool.submit(_run, *shared, task, seconds)
         except BrokenExecutor:
             raise SolverError(_DIED) from None
 
@@ -56,8 +57,16 @@ class Processes:
         self._pool.shutdown(kill_workers=True)
 
 
-def _run(job: bytes, flag: str, task: bytes, seconds: float, parent: int) -> bytes:
-    def is_cancelled() -> bool:
-        return not os.path.exists(flag) or (os.name == "posix" and os.getppid() != parent)
+def _start(parent: int) -> None:
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
 
-    return b"" if is_cancelled() else run_packed(job, task, seconds, is_cancelled)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    if os.name == "posix":
+        threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _run(job: bytes, flag: str, task: bytes, seconds: float) -> bytes:
+    return run_packed(job, task, seconds, lambda: not os.path.exists(flag))

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Self
 
@@ -89,17 +90,15 @@ class Workers:
         if self._outer:
             progress = self._outer.progress
         settings = Settings(deadline=self.settings.deadline, n_jobs=self.settings.n_jobs, progress=progress)
-        while not (self._pool or (self._may_move and self._pay(count))) or not (sent := self._packed(job)):
-            if (task := next(tasks, self)) is self:
-                return
-            count -= 1
+        for done, task in enumerate(tasks):
             if outcome := self._saved(task):
                 yield from outcome.items
+            elif (self._pool or self._pay(count - done)) and (sent := self._packed(job)):
+                yield from self._elsewhere(sent, chain([task], tasks))
             elif self._checkpoint:
                 yield from _delivered(self._save(task, gathered(self._timed(job, task, settings))))
             else:
                 yield from self._timed(job, task, settings)
-        yield from self._elsewhere(sent, tasks)
 
     def _timed(self, job: Job, task: Any, settings: Settings) -> Iterator[Any]:
         start, used = time.monotonic(), time.process_time()
@@ -109,7 +108,7 @@ class Workers:
 
     def _pay(self, count: int) -> bool:
         """Whether to start processes, which could use the cores for the time that the last task left idle."""
-        if self._idle is None or count < 2:
+        if not self._may_move or self._idle is None or count < 2:
             return False
         return min(self._idle * count, self.settings.deadline - time.monotonic()) > _WORTH_PROCESSES
 
