@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from leopt.core.arguments import check_call
 from leopt.core.arrays import Floats, finite_numbers
 from leopt.core.distribution import Distribution, fits_in_memory
 from leopt.core.errors import InputError
@@ -18,17 +19,6 @@ from leopt.core.scenarios import Scenarios
 def position(rng: np.random.Generator) -> str:
     """A value that changes whenever `rng` is drawn from or spawned."""
     return repr((rng.bit_generator.state, getattr(rng.bit_generator.seed_seq, "n_children_spawned", 0)))
-
-
-def check_call(function: Callable[..., Any], name: str, *parameters: str) -> None:
-    import inspect
-
-    try:
-        inspect.signature(function).bind(*parameters)
-    except ValueError:  # compiled functions may have no signature
-        pass
-    except TypeError as error:
-        raise InputError(f"{name} must take the arguments ({', '.join(parameters)}): {error}.") from None
 
 
 class Sampler(Distribution):

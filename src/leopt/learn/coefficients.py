@@ -10,12 +10,12 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_array
 
 from leopt.core import Floats, InputError, Scenarios
-from leopt.learn.arguments import check_switch
+from leopt.core.arguments import check_switch, whole_number
 from leopt.learn.failures import explained
 from leopt.learn.features import as_given
 from leopt.learn.forecaster import Forecaster
 from leopt.learn.least_squares import Decomposition
-from leopt.learn.normal import SAMPLES, check_samples, covariance_root, standard_normal
+from leopt.learn.normal import SAMPLES, covariance_root, standard_normal
 from leopt.learn.regression import seeded
 
 COLLINEAR = 1e-9  # the smallest singular value that counts, with each column scaled to its range
@@ -52,7 +52,7 @@ class RandomCoefficients(Forecaster):
     def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
         check_switch("correlated", self.correlated)
         check_switch("additive", self.additive)
-        check_samples(self.samples)
+        whole_number("samples", self.samples, 2)
         self.basis_ = self._fitted_basis(table, targets)
         root = self._least_squares(self._functions(table), targets)
         noise = covariance_root(self.residuals_, len(table) - self.rank_)

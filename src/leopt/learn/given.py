@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Floats, InputError, Layout, Scenarios, finite_numbers, listing
-from leopt.learn.arguments import check_choice
+from leopt.core.arguments import check_choice
 from leopt.learn.features import Features
 from leopt.learn.forecaster import Forecaster
 

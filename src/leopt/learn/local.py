@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 from leopt.core import Floats, InputError, Scenarios, listing
-from leopt.learn.arguments import check_choice, check_seed
+from leopt.core.arguments import check_choice, check_seed
 from leopt.learn.coordinates import Coordinates, seeded_preprocessing
 from leopt.learn.failures import explained
 from leopt.learn.forecaster import Forecaster

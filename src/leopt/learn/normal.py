@@ -1,19 +1,12 @@
 """Small samples that stand in well for a normal distribution."""
 
-from numbers import Integral
-
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from leopt.core import Floats, InputError
+from leopt.core import Floats
 
 SAMPLES = 1024
-
-
-def check_samples(samples: int) -> None:
-    if not isinstance(samples, Integral) or samples < 2:
-        raise InputError(f"samples must be a whole number, at least 2, not {samples!r}.")
 
 
 def standard_normal(samples: int, dimension: int, seed: int) -> Floats:

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError, Integers, ModelError, listing
+from leopt.core.arguments import check_call, check_switch, number, whole_number
 from leopt.core.distribution import MOST_SCENARIOS, MOST_VALUES, Seed, generator
-from leopt.core.sampler import check_call
-from leopt.learn.arguments import check_switch, whole_number
 
 
 class Filtered(NamedTuple):
@@ -51,8 +50,7 @@ class ParticleFilter:
         check_call(likelihood, "likelihood", "particles", "observation", "step")
         if proposal is not None:
             check_call(proposal, "proposal", "particles", "observation", "step", "rng")
-        if not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
-            raise InputError(f"threshold must be a number from 0 to 1, not {threshold!r}.")
+        number("threshold", threshold, 0, 1)
         check_switch("independent", independent)
         self.n_particles = count = whole_number("n_particles", n_particles, 1, MOST_SCENARIOS)
         self.transition, self.likelihood, self.proposal = transition, likelihood, proposal

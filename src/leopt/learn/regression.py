@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import get_tags
 
 from leopt.core import Floats, InputError, listing
-from leopt.learn.arguments import check_seed
+from leopt.core.arguments import check_seed
 from leopt.learn.failures import explained, infinite_cells, missing_cells
 from leopt.learn.features import as_given
 from leopt.learn.preparation import ColumnTypes

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError, Integers, Scenarios, listing
-from leopt.learn.arguments import check_choice, check_switch
+from leopt.core.arguments import check_choice, check_switch, whole_number
 from leopt.learn.features import label_text
 from leopt.learn.forecaster import Forecaster, require_fit
-from leopt.learn.normal import SAMPLES, check_samples, normal_like
+from leopt.learn.normal import SAMPLES, normal_like
 from leopt.learn.out_of_sample import FOLDS, Regression, Sample
 from leopt.learn.outliers import THRESHOLD, inliers
 from leopt.learn.regression import dropped_columns_notes, or_ols
@@ -104,7 +104,7 @@ class Residuals(Forecaster):
     def _check_arguments(self) -> None:
         check_choice("kind", self.kind, KINDS)
         check_switch("normal", self.normal)
-        check_samples(self.samples)
+        whole_number("samples", self.samples, 2)
         if self.normal and self.kind == "jackknife+":
             raise InputError(
                 "normal=True cannot be used with kind='jackknife+', which pairs each row's own error with "

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Floats, InputError, Integers, Layout, Scenarios, listing
-from leopt.learn.arguments import check_choice, check_seed, check_switch
+from leopt.core.arguments import check_choice, check_seed, check_switch, whole_number
 from leopt.learn.coordinates import Coordinates
 from leopt.learn.features import first_cell, holds_dates, holds_numbers
 from leopt.learn.forecaster import Forecaster, require_fit
@@ -155,7 +155,7 @@ class TimeSeries(Forecaster):
         `step` is by default the `horizon`. Only horizons that lie wholly within the rows are forecast.
         """
         stretch, horizon = self.observed(X, Y), self._horizon()
-        step = horizon if step is None else _count("step", step)
+        step = horizon if step is None else whole_number("step", step, 1)
         return self.paths_from(stretch, range(0, len(stretch.rows) - horizon + 1, step))
 
     def coming(self, x: Any) -> Stretch:
@@ -245,7 +245,7 @@ class TimeSeries(Forecaster):
     def _horizon(self) -> int:
         if self.horizon is None:
             raise InputError("Say how many periods to forecast, with TimeSeries(horizon=...).")
-        return _count("horizon", self.horizon)
+        return whole_number("horizon", self.horizon, 1)
 
     def _season(self) -> int:
         seasonal = tuple(self.seasonal_order or ())
@@ -271,18 +271,12 @@ class TimeSeries(Forecaster):
                 raise InputError(f"{name} must be whole numbers {form}, not {value!r}.")
         for name in ("horizon", "season"):
             if getattr(self, name) is not None:
-                _count(name, getattr(self, name))
-        _count("paths", self.paths)
+                whole_number(name, getattr(self, name), 1)
+        whole_number("paths", self.paths, 1)
         check_switch("log", self.log)
         check_switch("fill", self.fill)
         check_switch("trend", False if self.trend is None else self.trend)
         check_seed(self.seed)
-
-
-def _count(name: str, value: Any) -> int:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a positive whole number, not {value!r}.")
-    return int(value)
 
 
 def _check_covariates(table: pd.DataFrame, targets: Floats, fill: bool) -> None:

@@ -13,8 +13,8 @@ from typing import Any, Literal
 import numpy as np
 
 from leopt.core import Floats, InputError, listing
+from leopt.core.arguments import number, whole_number
 from leopt.formats.text import read_text
-from leopt.solvers.arguments import number, whole_number
 
 FORMAT = 1
 MOST_DAYS = 92

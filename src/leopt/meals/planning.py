@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import InfeasibleError, InputError
+from leopt.core.arguments import number
 from leopt.meals.household import Household
 from leopt.meals.program import Kitchen, Schedule, search
 from leopt.meals.recipes import Recipes
 from leopt.meals.requirements import Requirement, cooks, requirements
 from leopt.meals.tastes import Ratings, name_keys, public_ratings
-from leopt.solvers.arguments import number
 from leopt.solvers.program import relative_gap
 
 _NUTRIENTS = ("calories", "protein", "fat", "carbs")

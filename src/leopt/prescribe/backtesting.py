@@ -22,6 +22,7 @@ from leopt.core import (
     SolverError,
     listing,
 )
+from leopt.core.arguments import number
 from leopt.core.decision import Values
 from leopt.learn.features import label_text
 from leopt.prescribe.deciding import check_planner
@@ -32,7 +33,6 @@ from leopt.prescribe.rolling import Rolling
 from leopt.prescribe.state import Carry, Realized, known_values
 from leopt.prescribe.timeline import Step
 from leopt.solvers import second_stage
-from leopt.solvers.arguments import number
 from leopt.solvers.instance import Settings
 from leopt.solvers.parallel import Workers
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leopt.core import Floats, InputError, ModelError, Problem, Reporter, Scenarios, Solution, SolverError
-from leopt.learn.arguments import check_choice
+from leopt.core.arguments import check_choice
 from leopt.prescribe.known import Known
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.plan import Plan

@@ -11,11 +11,10 @@ from scipy.special import stdtrit
 
 from leopt.assess.intervals import shortest_interval
 from leopt.core import Evaluation, Floats, LeoptError, Problem, Progress, Reporter, Scenarios
-from leopt.learn.arguments import check_seed, whole_number
+from leopt.core.arguments import check_seed, number, whole_number
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
 from leopt.prescribe.refits import Refits
-from leopt.solvers.arguments import number
 from leopt.solvers.instance import Settings
 from leopt.solvers.parallel import Workers
 

@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from leopt.core import Floats, InputError, Integers, Problem, listing
+from leopt.core.arguments import whole_number
 from leopt.learn import TimeSeries
-from leopt.learn.arguments import whole_number
 from leopt.prescribe.deciding import coming
 from leopt.prescribe.known import merged
 from leopt.prescribe.paths import arranged, path_entries

@@ -9,9 +9,8 @@ import pandas as pd
 
 from leopt.assess.dependence import Dependence
 from leopt.core import Floats, InputError, Integers
-from leopt.learn.arguments import check_choice
+from leopt.core.arguments import check_choice, number
 from leopt.routing.trip import Trip
-from leopt.solvers.arguments import number
 
 _FEW_DAYS = 10
 

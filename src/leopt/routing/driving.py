@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from leopt.core import InputError, LeoptError, Reporter
-from leopt.learn.arguments import check_choice
+from leopt.core.arguments import check_choice
 from leopt.routing.drives import Drives
 from leopt.routing.network import Network, check_table
 from leopt.routing.planners import METHODS

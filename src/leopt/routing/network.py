@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import csgraph, csr_array
 
 from leopt.core import Floats, InfeasibleError, InputError, Integers, finite_numbers, listing
-from leopt.learn.arguments import check_choice
+from leopt.core.arguments import check_choice
 
 KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344}
 COORDINATES = (("longitude", "latitude"), ("lon", "lat"), ("x", "y"))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError, listing
-from leopt.learn.arguments import check_choice
+from leopt.core.arguments import check_choice
 from leopt.routing.network import KILOMETRES, check_table, key
 
 KM_AN_HOUR = {"km/h": 1.0, "mph": KILOMETRES["mi"], "m/s": 3.6}

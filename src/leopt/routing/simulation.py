@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Integers, Progress, Reporter, listing
+from leopt.core.arguments import check_seed, whole_number
 from leopt.core.distribution import MOST_VALUES
-from leopt.learn.arguments import check_seed, whole_number
 from leopt.routing.network import Network
 from leopt.routing.planners import METHODS, Plan, Planner
 from leopt.routing.readings import MINUTE, Readings

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 from leopt.core import InputError, Problem, Scenarios, as_distribution
+from leopt.core.arguments import number as number
+from leopt.core.arguments import whole_number as whole_number
 from leopt.core.distribution import fits_in_memory
 
 
@@ -36,20 +37,6 @@ def listed_scenarios(distribution: Any, check: Callable[[int], None] | None = No
     if check and not isinstance(source, Scenarios) and fits_in_memory(source.size, source.dimension):
         check(int(source.size))
     return source.enumerate()
-
-
-def number(name: str, value: Any, least: float, most: float = math.inf) -> float:
-    if not (isinstance(value, Real) and least <= float(value) <= most):
-        wanted = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
-        raise InputError(f"{name} must be a number {wanted}, not {value!r}.")
-    return float(value)
-
-
-def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    if not (isinstance(value, Integral) and least <= int(value) <= most):
-        wanted = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-        raise InputError(f"{name} must be a whole number {wanted}, not {value!r}.")
-    return int(value)
 
 
 def threads(n_jobs: Any) -> int:

@@ -9,9 +9,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from leopt.core import Floats, InputError, ModelError, Problem
-from leopt.learn.arguments import check_choice, check_seed, check_switch, whole_number
+from leopt.core.arguments import check_choice, check_seed, check_switch, number, whole_number
 from leopt.learn.forecaster import require_fit
-from leopt.solvers.arguments import checked_problem, number
+from leopt.solvers.arguments import checked_problem
 from leopt.spo import reformulation, subgradient
 from leopt.spo.linear import Standardized
 from leopt.spo.losses import normalized_regret

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Floats, InputError, Problem
-from leopt.learn.arguments import check_choice, check_switch
+from leopt.core.arguments import check_choice, check_switch
 from leopt.solvers.arguments import checked_problem
 from leopt.spo.oracle import LinearOracle
 from leopt.spo.surrogate import Surrogate

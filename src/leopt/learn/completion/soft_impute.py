@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from leopt.core import Floats, InputError, listing
-from leopt.learn.arguments import check_choice, check_seed, check_switch, whole_number
+from leopt.core.arguments import check_choice, check_seed, check_switch, whole_number
 from leopt.learn.completion.entries import Entries, read_entries
 from leopt.learn.completion.nuclear import LowRank, Shrinkage
 from leopt.learn.completion.path import affordable_rank, choose_penalty

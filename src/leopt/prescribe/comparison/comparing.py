@@ -14,9 +14,9 @@ import pandas as pd
 
 from leopt.assess.selection import Evidence
 from leopt.core import Floats, InputError, Integers, Problem, Reporter, Risk, listing
+from leopt.core.arguments import check_choice, check_seed
 from leopt.core.measure import checked_risk
 from leopt.learn import Empirical, Residuals
-from leopt.learn.arguments import check_choice, check_seed
 from leopt.learn.preparation import ColumnTypes, default_pipeline
 from leopt.learn.screening import refuse_stray_words, row_labels
 from leopt.prescribe.comparison import candidates as entrants
