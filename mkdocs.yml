@@ -93,6 +93,8 @@ nav:
           - Find a route: routing.md
       - Run it:
           - Use the command line: command-line.md
+          - Use cores, clusters and checkpoints: clusters.md
+          - Save results: saving.md
   - Gallery:
       - All examples: examples.md
       - Support vector machine: svm.md

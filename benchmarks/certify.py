@@ -17,7 +17,6 @@ from typing import Any
 
 import numpy as np
 from harness import isolated, print_table
-from joblib.externals.loky import get_reusable_executor
 
 import leopt
 from leopt.solvers.sampling import Stream
@@ -34,7 +33,6 @@ def time_one(folder: str, tolerance: float, method: str, jobs: int) -> dict[str,
     start = time.perf_counter()
     certificate = leopt.certify(problem, distribution, tolerance, method=method, seed=0, n_jobs=jobs)
     seconds = time.perf_counter() - start
-    get_reusable_executor().shutdown()  # or this process would wait for its idle workers
     return {"seconds": seconds, "figures": vars(certificate) | {"compromise": None}}
 
 

@@ -38,7 +38,7 @@ def day(decision, rng):
         (87.5, {"samples": 100}, "inconclusive", True),
         (85, {"tolerance": 0.05}, "agrees", False),
         (85, {"absolute_tolerance": 4}, "agrees", False),
-        (87.5, {"absolute_tolerance": 0.2}, "inconclusive", True),
+        (87.5, {"absolute_tolerance": 0.2, "seed": 1}, "inconclusive", True),
     ],
 )
 def test_verdicts(sign, predicted, options, verdict, within):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from leopt.assess.certification.runs import own_entropy
 from leopt.core import Scenarios, Seed, as_distribution
+from leopt.core.distribution import fresh_entropy
 from leopt.solvers.arguments import whole_number
 from leopt.solvers.sampling import Stream, checked_sampling
 
@@ -17,7 +17,7 @@ class Batches:
 
     def __init__(self, distribution: Any, count: int, size: int, sampling: str, seed: Seed) -> None:
         self._count, self._size = whole_number("batches", count, 2), whole_number("batch_size", size, 1)
-        self._distribution, self._entropy = as_distribution(distribution), own_entropy(seed)
+        self._distribution, self._entropy = as_distribution(distribution), fresh_entropy(seed, b"batches")
         self._sampling = (
             "independent" if sampling == "auto" else checked_sampling(self._distribution, sampling)
         )

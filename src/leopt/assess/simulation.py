@@ -19,23 +19,15 @@ from leopt.core import (
     Reporter,
     Risk,
     Scenarios,
-    Seed,
     finite_numbers,
 )
-from leopt.core.distribution import generator
 from leopt.core.sampler import check_call, position
 from leopt.solvers.instance import Settings
 from leopt.solvers.parallel import Workers
 
 Simulator = Callable[[Decision, np.random.Generator], Any]
 
-_STREAM = int.from_bytes(b"verify")
 _BLOCKS = 100  # of runs
-
-
-def fresh_entropy(seed: Seed) -> list[int]:
-    """The seed of a stream that `seed` fixes, but that no sample or solve with the same `seed` has used."""
-    return [_STREAM, *generator(seed).integers(2**63, size=2).tolist()]
 
 
 def whole(distribution: Distribution, most: float) -> Scenarios | None:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from leopt.assess.simulation import Runs, Simulator, fresh_entropy, whole
+from leopt.assess.simulation import Runs, Simulator, whole
 from leopt.assess.verification import SimulatedIterate, Verification
 from leopt.core import Decision, Evaluation, InputError, Problem, Reporter, Seed, as_distribution
-from leopt.core.distribution import MOST_SCENARIOS
+from leopt.core.distribution import MOST_SCENARIOS, fresh_entropy
 from leopt.solvers import arguments, evaluate
 
 _PILOT, _LEAST_DRAWS, _MOST_DRAWS, _MOST_VALUES = 1_000, 10_000, 100_000, 25_000_000
@@ -65,7 +65,7 @@ def verify(
 
     simulate: Callable[[Decision], Evaluation]
     if simulator is None:
-        source, rng = as_distribution(distribution), np.random.default_rng(fresh_entropy(seed))
+        source, rng = as_distribution(distribution), np.random.default_rng(fresh_entropy(seed, b"verify"))
         most = min(_MOST_DRAWS, _MOST_VALUES // max(source.dimension, 1))
         table = whole(source, samples or most)
         if table is None:
@@ -76,7 +76,7 @@ def verify(
             options |= {"samples": samples, "seed": fresh}
         simulate = lambda own: evaluate(problem, own, table or source, **options)  # noqa: E731
     else:
-        simulate = Runs(problem, simulator, samples or _RUNS, fresh_entropy(seed), **options)
+        simulate = Runs(problem, simulator, samples or _RUNS, fresh_entropy(seed, b"verify"), **options)
     simulation = simulate(decision)
 
     def simulated(position: int, step: Any) -> SimulatedIterate:

@@ -36,6 +36,11 @@ def generator(seed: Seed) -> np.random.Generator:
         ) from None
 
 
+def fresh_entropy(seed: Seed, purpose: bytes = b"") -> list[int]:
+    """The seed of streams that `seed` fixes, but that neither its own sample nor another `purpose` uses."""
+    return [int.from_bytes(purpose)] * bool(purpose) + generator(seed).integers(2**63, size=2).tolist()
+
+
 class Distribution(ABC):
     """A distribution of ξ, defined by a map from uniform numbers.
 

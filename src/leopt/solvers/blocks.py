@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leopt.core import Distribution, Independent, InputError, Problem, Scenarios, Seed, as_distribution
-from leopt.core.distribution import MOST_SCENARIOS, fits_in_memory, generator
+from leopt.core.distribution import MOST_SCENARIOS, fits_in_memory, fresh_entropy, generator
 from leopt.solvers import arguments
 from leopt.solvers.program import recourse_size
 
@@ -47,7 +47,7 @@ class Blocks:
             self.count = arguments.whole_number("samples", samples, 1, MOST_SCENARIOS)
             self.weights = np.broadcast_to(1 / self.count, self.count)
             rng = generator(seed)
-            self._first, self._entropy = deepcopy(rng), rng.integers(2**63, size=2).tolist()
+            self._first, self._entropy = deepcopy(rng), fresh_entropy(rng, b"blocks")
             if rng is seed:  # the caller's generator goes on, and must not repeat these draws
                 self._first = np.random.default_rng(self._entropy)
         work = recourse_size(problem) * (1 if problem.second.is_linear else 64)

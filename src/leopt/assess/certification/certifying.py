@@ -13,7 +13,7 @@ from leopt.assess.certification.candidates import Candidate
 from leopt.assess.certification.certificate import Certificate
 from leopt.assess.certification.resuming import checkpoint_of
 from leopt.assess.certification.rounds import Certification
-from leopt.assess.certification.runs import Runner, Sampled, own_entropy
+from leopt.assess.certification.runs import Runner, Sampled
 from leopt.assess.certification.schedule import Schedule, Target
 from leopt.core import (
     Decision,
@@ -26,6 +26,7 @@ from leopt.core import (
     as_distribution,
 )
 from leopt.core.chance import SAMPLES_BOUND_NOTHING
+from leopt.core.distribution import fresh_entropy
 from leopt.core.measure import checked_risk
 from leopt.solvers import StochasticDecomposition, arguments
 from leopt.solvers.choice import named_method
@@ -76,7 +77,7 @@ def certify(
     if certainty_note(problem):  # one scenario stands for all
         distribution, sampling = Scenarios(problem.outcomes(distribution.sample(1, 0)), exact=True), "auto"
     sampled = Sampled(
-        problem, distribution, checked_sampling(distribution, sampling), active, own_entropy(seed)
+        problem, distribution, checked_sampling(distribution, sampling), active, fresh_entropy(seed)
     )
     schedule = Schedule(problem, target, confidence, distribution.size if sampling == "auto" else math.inf)
     if active and active.is_ambiguity and not (sampling == "auto" and distribution.size < math.inf):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from leopt.assess.certification.grand_mean import GrandMean
-from leopt.assess.certification.runs import Run, Runner, Sampled, Task, own_entropy
+from leopt.assess.certification.runs import Run, Runner, Sampled, Task
 from leopt.assess.wording import aligned
 from leopt.core import (
     Decision,
@@ -25,6 +25,7 @@ from leopt.core import (
     Solution,
     as_distribution,
 )
+from leopt.core.distribution import fresh_entropy
 from leopt.solvers import LShaped, StochasticDecomposition, arguments
 from leopt.solvers.choice import named_method
 from leopt.solvers.instance import Method
@@ -162,7 +163,7 @@ def replicate(
         arguments.whole_number("sample_size", sample_size, 1),
     )
     workers = Workers(n_jobs, client)
-    runner = Runner(Sampled(problem, distribution, sampling, None, own_entropy(seed)), workers)
+    runner = Runner(Sampled(problem, distribution, sampling, None, fresh_entropy(seed)), workers)
 
     def report(done: int, total: int) -> None:
         if progress:

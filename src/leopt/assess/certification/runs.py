@@ -23,7 +23,6 @@ from leopt.core import (
     Solution,
 )
 from leopt.core.costs import Costs
-from leopt.core.distribution import generator
 from leopt.solvers import StochasticDecomposition, evaluate_each
 from leopt.solvers.cuts import Minorant
 from leopt.solvers.instance import Carry, Method, Settings
@@ -59,11 +58,6 @@ class Task:
     decision: Decision | None = None
     threshold: Floats | None = None
     """The risk measure's dual variables, fixed so that the decision's score is a plain mean."""
-
-
-def own_entropy(seed: Seed) -> list[int]:
-    """A stream of its own: the user's decision may come from a sample with this very seed."""
-    return generator(seed).integers(2**63, size=2).tolist()
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 
 import leopt
@@ -17,6 +16,7 @@ from leopt.examples.allocation.model import allocation_problem
 from leopt.examples.findings import Findings
 from leopt.learn import LocalWeights
 from leopt.report import box_plots
+from leopt.solvers.parallel import Workers
 
 POWERS = (0.5, 1, 2)
 TRAINING_ROWS = {10: (55, 220, 1100), 100: (131, 152, 202)}  # by number of features
@@ -67,12 +67,13 @@ def replicate(problem: Problem, power: float, size: Size, seed: int, replication
 
 def run(problem: Problem, size: Size, seed: int = 0, n_jobs: int = 1) -> Iterator[pd.DataFrame]:
     """The scores of each replication in turn, with a row per power, setting and method."""
-    tasks = product(range(size.replications), POWERS)
-    parts = Parallel(n_jobs, return_as="generator")(
-        delayed(replicate)(problem, power, size, seed, replication) for replication, power in tasks
-    )
-    for powers in zip(*[parts] * len(POWERS), strict=True):
-        yield pd.concat(powers, ignore_index=True)
+    tasks = list(product(range(size.replications), POWERS))
+    with Workers(n_jobs) as workers:
+        parts = workers.map(
+            lambda task, _: [replicate(problem, task[1], size, seed, task[0])], tasks, len(tasks)
+        )
+        for powers in zip(*[parts] * len(POWERS), strict=True):
+            yield pd.concat(powers, ignore_index=True)
 
 
 def medians(scores: pd.DataFrame) -> pd.DataFrame:

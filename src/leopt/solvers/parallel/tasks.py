@@ -54,7 +54,8 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def results(job: Job, task: Any, settings: Settings) -> Iterator[Any]:
-    found, end = iter(job(task, settings)), object()
+    with one_blas_thread():
+        found, end = iter(job(task, settings)), object()
     while True:
         with one_blas_thread():
             item = next(found, end)
