@@ -183,7 +183,7 @@ def test_an_infeasible_model(shop):
     [
         ("def f():\n    return 1 / 0\nf()", 2, "m.py, line 2:\n    return 1 / 0\nZeroDivisionError"),
         ("x = 1\nx = (", 2, "m.py, line 2:\n    x = (\nSyntaxError"),
-        ("import leopt\nleopt.Scenarios([])", 2, "line 2:\n    leopt.Scenarios([])\nScenarios need"),
+        ("import leopt\nleopt.Scenarios([])", 2, "line 2:\n    leopt.Scenarios([])\nScenario values need"),
         ("raise SystemExit", 2, "m.py, line 1"),
         ("raise KeyboardInterrupt", 4, "Interrupted"),
         ("x = 1", 2, "does not define `problem`"),

@@ -163,3 +163,27 @@ def test_an_objects_own_methods_are_used():
     coin = as_distribution(Coin())
     assert (coin.size, len(coin.enumerate()), coin.mean.tolist(), coin.draws) == (2, 2, [0.5], 1)
     assert coin.from_uniform(np.array([[0.2], [0.9]])).tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize("family", [leopt.Normal, leopt.Uniform])
+def test_a_series_of_parameters_meets_the_model_by_name(family):
+    means = pd.Series({"price": 3.0, "lamb": 2.0, "fish": 1.0})
+    certain = family(means, 0 if family is leopt.Normal else means)
+    assert shop().outcomes(certain.sample(1, rng=0)).tolist() == [[1, 2, 3]]
+    with pytest.raises(leopt.InputError, match="different indexes"):
+        family(means, means[::-1])
+
+
+def test_independent_takes_an_index_of_names():
+    named = leopt.Independent([leopt.Normal([3, 2, 1], 0)], pd.Index(["price", "lamb", "fish"]))
+    assert shop().outcomes(named.sample(1, rng=0)).tolist() == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [stats.poisson([0.2, 30, 1e4]), stats.nbinom(3, 0.1, loc=-2), stats.skellam(3, 5), stats.geom(1e-6)],
+)
+def test_an_endless_discrete_support_gives_scipys_quantiles(source):
+    distribution = as_distribution(source)
+    uniform = np.random.default_rng(0).random((2000, distribution.draws))
+    assert (distribution.from_uniform(uniform) == source.ppf(uniform)).all()

@@ -2,8 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from leopt import InputError, Residuals
+from leopt.learn import out_of_sample
 from leopt.learn.preparation import ColumnTypes, default_pipeline
 
 
@@ -86,3 +90,39 @@ def test_measurements_held_as_text_are_not_dropped_as_names():
     table.loc[7, "heat"] = "broken"
     with pytest.raises(InputError, match=r"'broken' in .*7"):
         default_pipeline().fit(table, 3 * heat)
+
+
+def stores(rows, count):
+    """Each store is in at least one row, and the last few in no more."""
+    rng = np.random.default_rng(0)
+    store = np.r_[np.arange(count), rng.integers(count - 3, size=rows - count)]
+    X = pd.DataFrame({"store": [f"store {one}" for one in store], "price": rng.normal(50, 9, rows)})
+    return X, 100 + rng.normal(size=count)[store] + X.price.to_numpy() + rng.normal(size=rows)
+
+
+@pytest.mark.parametrize("by_store", [False, True])
+def test_the_only_row_of_a_category_gets_the_residual_of_a_refit(by_store, monkeypatch):
+    X, y = stores(30, 8)
+    if by_store:  # then scaling does change the refit
+        X["area"] = 100.0 * X.store.str[-1].astype(int) ** 2
+    else:
+        monkeypatch.setitem(out_of_sample.MOST_REFITS, "auto", 0)
+    fitted = Residuals(default_pipeline()).fit(X, y)
+    refits = cross_val_predict(default_pipeline(), X, y, cv=LeaveOneOut())
+    assert fitted.kind_ == "jackknife"
+    assert_allclose(fitted.residuals_[:, 0], y - refits, atol=1e-7)
+
+
+def test_many_categories_stay_sparse_and_are_fitted_as_well():
+    X, y = stores(2000, 400)
+    pipeline = default_pipeline().fit(X, y)
+    design = pipeline[:-1].transform(X)
+    assert sparse.issparse(design)
+    design = design.toarray()
+    assert_allclose(pipeline.predict(X), design @ np.linalg.lstsq(design, y)[0], atol=0.01)
+    assert Residuals(default_pipeline()).fit(X, y).kind_ == "jackknife"
+
+
+def test_a_regressor_that_needs_a_dense_matrix_gets_a_limited_one():
+    X, y = stores(3000, 1400)
+    assert default_pipeline(HistGradientBoostingRegressor())[:-1].fit_transform(X, y).shape == (3000, 1001)

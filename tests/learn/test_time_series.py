@@ -184,7 +184,7 @@ Y = daily(autoregression(40))
         ({"order": (1, 0)}, None, Y, "order must be whole numbers"),
         ({"model": "smoothing", "order": (1, 0, 0)}, None, Y, "only to model='arima'"),
         ({"model": "prophet"}, None, Y, "model must be one of"),
-        ({"paths": 0}, None, Y, "paths must be a positive"),
+        ({"paths": 0}, None, Y, "paths must be a whole number"),
     ],
 )
 def test_bad_histories_and_arguments(arguments, X, y, message):

@@ -21,7 +21,8 @@ from leopt.core import (
     Scenarios,
     finite_numbers,
 )
-from leopt.core.sampler import check_call, position
+from leopt.core.arguments import check_call
+from leopt.core.sampler import position
 from leopt.solvers.instance import Settings
 from leopt.solvers.parallel import Workers
 

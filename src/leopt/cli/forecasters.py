@@ -19,8 +19,9 @@ from leopt.learn import (
     Residuals,
     TimeSeries,
 )
+from leopt.learn.calendar import CALENDAR
 from leopt.learn.local import METHODS
-from leopt.learn.preparation import CALENDAR, default_pipeline, table_encoder
+from leopt.learn.preparation import default_pipeline, table_encoder
 from leopt.learn.residuals import KINDS
 
 # The forecasters that each option applies to.

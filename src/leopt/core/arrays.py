@@ -1,4 +1,4 @@
-"""Array types, and the one conversion of users' numbers into them."""
+"""Array types, the one conversion of users' numbers into them, and work by groups."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -48,6 +48,16 @@ def finite_numbers(data: Any, what: str, place: Place | None = None) -> Floats:
         raise refuse(position, "missing (NaN)" if np.isnan(numbers[position]) else "infinite")
     numbers.flags.writeable = False
     return numbers
+
+
+def dense(values: Any) -> np.ndarray:
+    """An array from anything, a sparse matrix included."""
+    return values.toarray() if hasattr(values, "toarray") else np.asarray(values)
+
+
+def members(groups: Integers) -> list[Integers]:
+    """The positions in each group, from group 0 to the last."""
+    return np.split(groups.argsort(kind="stable"), np.bincount(groups).cumsum()[:-1])
 
 
 def sums(groups: Integers, values: Any, count: int) -> Floats:

@@ -11,6 +11,8 @@ import numpy as np
 
 from leopt.core.arrays import Booleans, Floats, Integers, sums
 
+_BLOCK = 32  # rows of distances, few enough to stay in the cache
+
 
 class Reweighting(NamedTuple):
     """A linear piece for each scenario `s`: `factor[s] cost[target[s]] + slope[s] duals + level[s]`.
@@ -48,10 +50,8 @@ class Moves(NamedTuple):
 
     def best(self, costs: Floats, price: float) -> Integers:
         """Each source's move to the highest cost, less `price` times the length. Ties go to the shortest."""
-        gain, starts = (
-            costs[self.target] - price * self.length,
-            np.searchsorted(self.source, range(len(costs))),
-        )
+        gain = costs[self.target] - price * self.length
+        starts = np.searchsorted(self.source, np.arange(len(costs)))
         best = np.flatnonzero(gain == np.maximum.reduceat(gain, starts)[self.source])
         return best[np.diff(self.source[best], append=len(costs)) > 0]
 
@@ -73,11 +73,11 @@ class Costs:
         """Those that are shorter than every move to a worse scenario, which usually leaves few."""
         assert self.distances is not None
         order, parts = self.worst_first, []
-        for start in range(0, len(order), 128):
-            lengths = self.distances[start : start + 128].take(order, axis=1)
+        for start in range(0, len(order), _BLOCK):
+            lengths = self.distances[start : start + _BLOCK].take(order, axis=1)
             is_record = np.ones(lengths.shape, bool)
-            is_record[:, 1:] = lengths[:, 1:] < np.minimum.accumulate(lengths, axis=1)[:, :-1]
-            source, rank = np.nonzero(is_record)
+            is_record[:, 1:] = lengths[:, 1:] < np.fmin.accumulate(lengths, axis=1)[:, :-1]
+            source, rank = np.divmod(np.flatnonzero(is_record), len(order))
             parts.append((start + source, order[rank], lengths[source, rank]))
         return Moves(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -30,10 +29,6 @@ class Values(Mapping[str, Any]):
         self.vector = vector[: layout.size] + 0.0  # a copy, and without negative zeros
         self.vector.flags.writeable = False
 
-    @cached_property
-    def _spans(self) -> dict[str, tuple[tuple[int, ...], slice]]:
-        return {block.name: (block.shape, span) for block, span in self.layout.spans()}
-
     @classmethod
     def parse(cls, layout: Layout, given: Any) -> Self:
         """From a mapping by variable or by entry, a Series, a one-row DataFrame or an array."""
@@ -41,42 +36,40 @@ class Values(Mapping[str, Any]):
         given = getattr(given, "decision", given) if not hasattr(given, "keys") else given  # a Solution
         if isinstance(given, Values):
             given = dict(zip(given.layout.names, given.vector, strict=True))
-        if isinstance(given, Mapping) and set(given) == {block.name for block in layout.blocks}:
+        if isinstance(given, Mapping) and set(given) == set(layout.by_name):
             parts = [block.arrange(given[block.name], f"{what} {block.name!r}") for block in layout.blocks]
             return cls(layout, np.concatenate([[], *(part.ravel() for part in parts)]))
         if isinstance(given, Mapping) and not (given and all(layout.find(key) is not None for key in given)):
             raise InputError(
                 f"{what} gives {listing(map(repr, given)) or 'nothing'}, but the {cls._kind}s are "
-                f"{listing(repr(block.name) for block in layout.blocks)}."
+                f"{listing(map(repr, layout.by_name))}."
             )
-        try:
-            if hasattr(given, "columns"):
-                row = Scenarios(given)
-            elif hasattr(given, "keys"):
-                row = Scenarios([[value for _, value in given.items()]], columns=list(given.keys()))
-            else:
-                row = Scenarios([given])
-        except InputError as error:
-            raise InputError(str(error).replace("Scenario values", f"{what}'s values")) from None
+        values, columns = [given], None
+        if hasattr(given, "columns"):
+            values = given
+        elif hasattr(given, "keys"):
+            values, columns = [[value for _, value in given.items()]], list(given.keys())
+        row = Scenarios(values, columns=columns, what=f"{what}'s values")
         if len(row) != 1:
             raise InputError(f"{what} must be one row, but it has {len(row)}.")
         return cls(layout, row.arranged(layout, what)[0])
 
     def __getitem__(self, key: Any) -> Any:
         name = key.name() if callable(getattr(key, "name", None)) else key  # a CVXPY variable
-        if name in self._spans:
-            shape, span = self._spans[name]
-            return self.vector[span].reshape(shape).copy() if shape else float(self.vector[span.start])
+        if name in self.layout.by_name:
+            block, span = self.layout.by_name[name]
+            values = self.vector[span].reshape(block.shape)
+            return values.copy() if block.shape else float(values)
         position = self.layout.find(name)
         if position is None:
             raise KeyError(f"{name} is not a {self._kind}. They are: {listing(self)}.")
         return float(self.vector[position])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._spans)
+        return iter(self.layout.by_name)
 
     def __len__(self) -> int:
-        return len(self._spans)
+        return len(self.layout.by_name)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mapping):

@@ -44,8 +44,8 @@ def distances(metric: Any, outcomes: Floats | None, rows: Any, count: int) -> Fl
     if metric in ("seuclidean", "mahalanobis"):  # they divide by each entry's variance
         outcomes = outcomes[:, np.ptp(outcomes, axis=0) > 0]
     matrix = _pairwise(outcomes, metric) if outcomes.size else np.zeros((len(rows), len(rows)))
-    if (wrong := np.argwhere(~((matrix >= 0) & (matrix < np.inf)))).size:
-        i, j = wrong[0]
+    if not (matrix.min() >= 0 and matrix.max() < np.inf):
+        i, j = np.argwhere(~((matrix >= 0) & (matrix < np.inf)))[0]
         raise InputError(
             f"A distance must be finite and not negative, but the metric {metric!r} gives {matrix[i, j]:g} "
             f"between scenarios {rows[i]} and {rows[j]}."
@@ -54,8 +54,10 @@ def distances(metric: Any, outcomes: Floats | None, rows: Any, count: int) -> Fl
 
 
 def _pairwise(points: Floats, metric: Any) -> Floats:
-    from scipy.spatial.distance import pdist, squareform
+    from scipy.spatial.distance import cdist, pdist, squareform
 
+    if metric in ("euclidean", "cityblock", "chebyshev"):  # cheaper to compute twice than to mirror
+        return cdist(points, points, metric)
     try:
         return squareform(pdist(points, metric))
     except (TypeError, ValueError) as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +15,16 @@ from leopt.core.errors import InputError
 from leopt.core.scenarios import Scenarios
 
 
-def _pair(one: ArrayLike, other: ArrayLike, what: str) -> tuple[Floats, Floats]:
+def _pair(one: Any, other: Any, what: str) -> tuple[Floats, Floats, Sequence[Hashable] | None]:
+    """Both at one length, and the labels of a Series among them, by which its entries meet the model."""
+    indexes = [values.index for values in (one, other) if hasattr(values, "iloc") and values.ndim == 1]
+    if indexes and not indexes[0].equals(indexes[-1]):
+        raise InputError(f"{what} have different indexes.")
     first, second = (finite_numbers(values, what).ravel() for values in (one, other))
     if len(first) != len(second) and 1 not in (len(first), len(second)):
         raise InputError(f"{what} differ in length: {len(first)} and {len(second)}.")
     first, second = np.broadcast_arrays(first, second)
-    return first, second
+    return first, second, tuple(indexes[0]) if indexes and len(indexes[0]) == len(first) else None
 
 
 def above_zero(uniform: Floats) -> Floats:
@@ -28,10 +33,12 @@ def above_zero(uniform: Floats) -> Floats:
 
 
 class Normal(Distribution):
-    """Independent normal entries, given their means and standard deviations."""
+    """Independent normal entries, given their means and standard deviations. A Series names them."""
 
     def __init__(self, mean: ArrayLike, deviation: ArrayLike) -> None:
-        self._mean, self._deviation = _pair(mean, deviation, "The means and standard deviations")
+        self._mean, self._deviation, self.columns = _pair(
+            mean, deviation, "The means and standard deviations"
+        )
         if (self._deviation < 0).any():
             raise InputError(
                 f"A standard deviation cannot be negative, but one is {self._deviation.min():g}."
@@ -57,10 +64,10 @@ class Normal(Distribution):
 
 
 class Uniform(Distribution):
-    """Independent entries, each uniform between its lower and upper limit."""
+    """Independent entries, each uniform between its lower and upper limit. A Series names them."""
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
-        self._lower, self._upper = _pair(lower, upper, "The lower and upper limits")
+        self._lower, self._upper, self.columns = _pair(lower, upper, "The lower and upper limits")
         if (crossed := np.flatnonzero(self._lower > self._upper)).size:
             raise InputError(f"The lower limit of entry {crossed[0]} is above its upper limit.")
 
@@ -86,7 +93,7 @@ class Independent(Distribution):
         # Named columns must not lose their names, or they would meet the model by position.
         names = [part.columns for part in self.parts]
         self.columns = [name for own in names for name in own or ()] if all(names) else None
-        self.columns = columns or self.columns
+        self.columns = self.columns if columns is None else list(columns)
 
     def __repr__(self) -> str:
         return f"<Independent: {len(self.parts)} parts, {self.dimension} entries>"

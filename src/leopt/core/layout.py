@@ -141,15 +141,15 @@ class Layout:
         return exact, loose
 
     @cached_property
-    def _by_name(self) -> dict[str, tuple[Block, int]]:
-        return {block.name: (block, span.start) for block, span in self.spans()}
+    def by_name(self) -> dict[str, tuple[Block, slice]]:
+        return {block.name: (block, span) for block, span in self.spans()}
 
     def find(self, column: Hashable) -> int | None:
         """The entry that a column names. Case and stray spaces matter only where they tell entries apart."""
-        if isinstance(column, Entry) and column.parameter in self._by_name:
-            block, start = self._by_name[column.parameter]
+        if isinstance(column, Entry) and column.parameter in self.by_name:
+            block, span = self.by_name[column.parameter]
             if not (block.labels and column.is_labelled):
-                return start + column.position if column.shape in (block.shape, (block.size,)) else None
+                return span.start + column.position if column.shape in (block.shape, (block.size,)) else None
         exact, loose = self._positions
         position = exact.get(_text(column), loose.get(_loosely(_text(column)), -1))
         return None if position < 0 else position
@@ -177,8 +177,8 @@ class Layout:
             "more than one column for": [self.headers[i] for i, count in matched.items() if count > 1],
         }
         for column in faults["the model has no entry named"]:
-            if isinstance(column, Entry) and column.parameter in self._by_name and not column.is_labelled:
-                wanted = self._by_name[column.parameter][0].shape
+            if isinstance(column, Entry) and column.parameter in self.by_name and not column.is_labelled:
+                wanted = self.by_name[column.parameter][0].shape
                 raise InputError(f"{what}: {column.parameter} has shape {wanted}, not {column.shape}.")
         causes = [f"{fault} {listing(map(repr, names))}" for fault, names in faults.items() if names]
         raise InputError(f"{what}: {'; '.join(causes)}.")

@@ -24,6 +24,7 @@ from leopt.core.errors import InputError, ModelError, listing
 from leopt.core.layout import Layout
 from leopt.core.scenarios import Scenarios
 
+ConeKind = Literal["second_order", "rotated", "exponential", "power"]
 _VECTORS = ("cost", "lower", "upper", "row_lower", "row_upper")
 
 
@@ -34,7 +35,7 @@ class Cone(NamedTuple):
     exponential: `s[1] exp(s[0] / s[1]) <= s[2]`. power: `s[0]^exponent s[1]^(1 - exponent) >= |s[2]|`.
     """
 
-    kind: Literal["second_order", "rotated", "exponential", "power"]
+    kind: ConeKind
     rows: Integers
     exponent: float = 0.5
 
@@ -158,15 +159,14 @@ class Problem:
         """The problem with these known data. A parameter that is left out keeps its present value."""
         if known is not None and not isinstance(known, Mapping):
             raise InputError(f"known must map parameter names to values, but it is a {type(known).__name__}.")
-        blocks = {block.name: block for block in self.parameters.blocks}
-        values = dict(self.known)
+        blocks, values = self.parameters.by_name, dict(self.known)
         for name, value in (known or {}).items():
             if not isinstance(name, str):
                 raise InputError(f"The keys of known are parameters' names, not a {type(name).__name__}.")
             if name not in blocks:
                 choices = listing(map(repr, blocks)) or "none"
                 raise InputError(f"{name!r} is not a known parameter that can be set. There are: {choices}.")
-            what, block = f"known[{name!r}]", blocks[name]
+            what, block = f"known[{name!r}]", blocks[name][0]
             filled = np.full(block.shape, finite_numbers(value, what)) if np.isscalar(value) else value
             values[name] = block.arrange(filled, what)
         if missing := [name for name in blocks if name not in values]:

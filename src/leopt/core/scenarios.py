@@ -20,7 +20,7 @@ class Scenarios(Distribution):
     `values` is an `(n, k)` array or DataFrame, `(n,)` for one uncertain number, or `(n, *shape)` for one
     uncertain matrix. `weights` are scaled to sum to 1. `exact` says that the rows are the whole
     distribution, so that a mean has no sampling error; by default, rows with weights are exact and
-    rows without are a sample.
+    rows without are a sample. `what` is the name that errors give the values.
     """
 
     values: Floats
@@ -37,13 +37,14 @@ class Scenarios(Distribution):
         *,
         exact: bool | None = None,
         columns: Sequence[Hashable] | None = None,
+        what: str = "Scenario values",
     ) -> None:
         index = values.index if hasattr(values, "iloc") else None
         columns = getattr(values, "columns", None) if columns is None else columns
         vars(self).update(columns=None if columns is None else tuple(columns), index=index)
-        table = finite_numbers(values, "Scenario values", self._place)
+        table = finite_numbers(values, what, self._place)
         if table.ndim == 0 or len(table) == 0:
-            raise InputError(f"Scenarios need at least one row, but the values have shape {table.shape}.")
+            raise InputError(f"{what} need at least one row, but have shape {table.shape}.")
         flat = table.reshape(len(table), table[0].size)
         if columns is not None and len(columns) != flat.shape[1]:
             raise InputError(f"The scenarios have {flat.shape[1]} columns but {len(columns)} column names.")

@@ -16,6 +16,7 @@ from leopt.core.sampler import Sampler
 from leopt.core.scenarios import Scenarios
 
 _MOST_TABULATED = 1_000_000
+_NONNEGATIVE = {"dirichlet_frozen", "multinomial_frozen", "multivariate_hypergeom_frozen"}
 
 
 def _classes(source: Any) -> set[str]:
@@ -51,9 +52,6 @@ def from_scipy(source: Any) -> Distribution:
     raise InputError(f"A {type(source).__name__} from scipy.stats is not a distribution.")
 
 
-_NONNEGATIVE = {"dirichlet_frozen", "multinomial_frozen", "multivariate_hypergeom_frozen"}
-
-
 def _is_fitted(family: Any) -> bool:
     from scipy import stats
 
@@ -76,10 +74,12 @@ class Univariate(Distribution):
             where = f" for entry {wrong[0]}" if median.ndim else ""
             raise InputError(f"SciPy rejects the parameters of {self._name}{where}. Is a scale 0, or NaN?")
         self._counts = np.full(median.size, math.inf)
+        self._on_whole_numbers = False
         if hasattr(self._family, "xk"):
             self._counts[:] = len(self._family.xk)
         elif _classes(self._family) & {"rv_discrete", "DiscreteDistribution"}:
             self._counts = np.round(self._upper - self._lower) + 1
+            self._on_whole_numbers = not (median % 1).any()
 
     @property
     def _name(self) -> str:
@@ -143,7 +143,14 @@ class Univariate(Distribution):
         # For many discrete families, SciPy searches for each quantile in Python.
         if self._counts.max() * self.dimension <= _MOST_TABULATED:
             return self._tables.from_uniform(uniform)
-        return self._at(self._quantile, above_zero(uniform)).clip(self._lower, self._upper)
+        uniform = above_zero(uniform)
+        if self._on_whole_numbers and len(uniform) > 2:
+            # An endless support is tabulated between the least and the greatest draw, if that is less work.
+            low, high = self._at(self._quantile, np.array([uniform.min(axis=0), uniform.max(axis=0)]))
+            if (span := (high - low).max()) < len(uniform):
+                steps = self._at(self._source.cdf, low + np.arange(span + 1)[:, None])
+                return np.minimum(low + np.transpose([*map(np.searchsorted, steps.T, uniform.T)]), high)
+        return self._at(self._quantile, uniform).clip(self._lower, self._upper)
 
     def enumerate(self) -> Scenarios:
         if not fits_in_memory(self.size, self.dimension):

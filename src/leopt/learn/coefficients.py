@@ -5,14 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import check_array
 
 from leopt.core import Floats, InputError, Scenarios
 from leopt.core.arguments import check_switch, whole_number
-from leopt.learn.failures import explained
-from leopt.learn.features import as_given
+from leopt.learn.coordinates import Coordinates
 from leopt.learn.forecaster import Forecaster
 from leopt.learn.least_squares import Decomposition
 from leopt.learn.normal import SAMPLES, covariance_root, standard_normal
@@ -53,8 +50,9 @@ class RandomCoefficients(Forecaster):
         check_switch("correlated", self.correlated)
         check_switch("additive", self.additive)
         whole_number("samples", self.samples, 2)
-        self.basis_ = self._fitted_basis(table, targets)
-        root = self._least_squares(self._functions(table), targets)
+        self._functions = Coordinates(self._unfitted_basis(), table, targets)
+        self.basis_ = self._functions.transformer
+        root = self._least_squares(self._functions.training, targets)
         noise = covariance_root(self.residuals_, len(table) - self.rank_)
         self.standard_errors_ = np.outer(np.linalg.norm(root, axis=1), np.linalg.norm(noise, axis=0))
 
@@ -69,23 +67,14 @@ class RandomCoefficients(Forecaster):
         self.draws_ = self.coefficients_ + errors
         self._additive = own @ noise if self.additive else 0.0
 
-    def _fitted_basis(self, table: pd.DataFrame, targets: Floats) -> Any:
+    def _unfitted_basis(self) -> Any:
         basis = FunctionTransformer() if self.basis is None else self.basis
-        if isinstance(basis, type) or not all(hasattr(basis, name) for name in ("transform", "get_params")):
+        if isinstance(basis, type) or not (hasattr(basis, "fit_transform") and hasattr(basis, "get_params")):
             raise InputError(
                 f"basis must be a scikit-learn transformer such as PolynomialFeatures(2), not {basis!r}. "
                 "Wrap a function in FunctionTransformer."
             )
-        basis = seeded(basis, self.seed)
-        with explained(table):
-            basis.fit(as_given(table).copy(), np.array(targets[:, 0] if targets.shape[1] == 1 else targets))
-        return basis
-
-    def _functions(self, table: pd.DataFrame) -> Floats:
-        """`φ` for each row, of shape `(n, p)`."""
-        with explained(table):
-            values = self.basis_.transform(as_given(table).copy())
-            return check_array(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+        return seeded(basis, self.seed)
 
     def _least_squares(self, X: Floats, targets: Floats) -> Floats:
         """Fit, and return `L` of shape `(1 + p, rank)`: the coefficients' covariance is `s² L L'`."""

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import check_array
 
 from leopt.core import Floats, InputError
+from leopt.core.arrays import dense
 from leopt.learn.failures import explained
-from leopt.learn.features import as_given
+from leopt.learn.features import as_given, as_y
 from leopt.learn.preparation import table_encoder
 from leopt.learn.regression import for_folds, global_random_state_kept, seeded
 
@@ -21,15 +22,14 @@ class Coordinates:
         if preprocessing is None and table.isna().all(axis=None):
             raise InputError("Every value in X is missing.")
         self.transformer = table_encoder(distances=True) if preprocessing is None else preprocessing
-        Y = targets[:, 0] if targets.shape[1] == 1 else targets
         with explained(table), global_random_state_kept():
             # Not fit and then transform: a target encoder cross-fits only in fit_transform.
-            self.training = _dense(self.transformer.fit_transform(as_given(table).copy(), Y.copy()))
+            self.training = _points(self.transformer.fit_transform(as_given(table).copy(), as_y(targets)))
 
     def __call__(self, table: pd.DataFrame) -> Floats:
         """Shape `(n, coordinates)`."""
         with explained(table):
-            return _dense(self.transformer.transform(as_given(table).copy()))
+            return _points(self.transformer.transform(as_given(table).copy()))
 
 
 def seeded_preprocessing(preprocessing: Any, seed: int, for_fold: bool = False) -> Any:
@@ -46,8 +46,5 @@ def seeded_preprocessing(preprocessing: Any, seed: int, for_fold: bool = False) 
     return for_folds(copy) if for_fold else copy
 
 
-def _dense(points: Any) -> Floats:
-    points = np.asarray(points.toarray() if sparse.issparse(points) else points, np.float64, order="C")
-    if not np.isfinite(points).all():
-        raise ValueError(f"the preprocessing gave {'NaN' if np.isnan(points).any() else 'infinity'}.")
-    return points
+def _points(values: Any) -> Floats:
+    return check_array(dense(values), dtype=np.float64, order="C")

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from leopt.core import InputError, listing
+from leopt.core import Floats, InputError, listing
+from leopt.core.arrays import dense
 
 # An array travels as a DataFrame too, so that a subset of its rows keeps their numbers for messages.
 # This name on the column axis marks it.
@@ -46,7 +46,7 @@ def as_table(X: Any) -> pd.DataFrame:
     try:
         if isinstance(X, Mapping):
             return pd.DataFrame(X)
-        array = X.toarray() if sparse.issparse(X) else np.asarray(X)
+        array = dense(X)
     except ValueError as error:
         raise InputError(f"X must be a rectangular table: {error}") from None
     if array.ndim not in (1, 2):
@@ -57,9 +57,18 @@ def as_table(X: Any) -> pd.DataFrame:
     return table.rename_axis(columns=_POSITION).infer_objects()
 
 
+def was_array(table: pd.DataFrame) -> bool:
+    return bool(table.columns.name == _POSITION)
+
+
 def as_given(table: pd.DataFrame) -> Any:
     """The table as the user's own code expects it: an array if it was one."""
-    return table.to_numpy() if table.columns.name == _POSITION else table
+    return table.to_numpy() if was_array(table) else table
+
+
+def as_y(targets: Floats) -> Floats:
+    """A copy of `(n, k)` targets as scikit-learn takes them: a single one is flat."""
+    return np.array(targets[:, 0] if targets.shape[1] == 1 else targets)
 
 
 def is_numeric(dtype: Any) -> bool:
@@ -80,7 +89,7 @@ class Features:
     """The columns of a training table."""
 
     def __init__(self, table: pd.DataFrame) -> None:
-        self.columns = table.columns
+        self.columns, self.are_unnamed = table.columns, was_array(table)
         self.dtypes = {name: dtype for name, dtype in table.dtypes.items() if not is_numeric(dtype)}
         self.categories: dict[Hashable, pd.Index] = {}
         """The values of each column that holds neither numbers nor what look like identifiers or dates."""
@@ -113,14 +122,10 @@ class Features:
         flat = isinstance(X, list | tuple | np.ndarray) and len(X) > 0 and np.ndim(X[0]) == 0
         return as_table([X] if flat and not single else X)
 
-    @property
-    def are_unnamed(self) -> bool:
-        return bool(self.columns.name == _POSITION)
-
     def select(self, table: pd.DataFrame, without: Collection[Hashable] = ()) -> pd.DataFrame:
         """The training columns but `without`, in their order: by name, or by position if a side has none."""
         wanted = self.columns.drop(list(without)) if without else self.columns
-        if len(wanted) and (self.are_unnamed or table.columns.name == _POSITION):
+        if len(wanted) and (self.are_unnamed or was_array(table)):
             if table.shape[1] not in (len(wanted), len(self.columns)):
                 raise InputError(
                     f"X has {table.shape[1]} columns, but the forecaster was fitted on {len(wanted)}"

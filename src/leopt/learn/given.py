@@ -8,7 +8,7 @@ import pandas as pd
 
 from leopt.core import Block, Floats, InputError, Layout, Scenarios, finite_numbers, listing
 from leopt.core.arguments import check_choice
-from leopt.learn.features import Features
+from leopt.learn.features import was_array
 from leopt.learn.forecaster import Forecaster
 
 ERRORS = ("additive", "relative")
@@ -92,7 +92,7 @@ class GivenForecast(Forecaster):
         if columns is None:
             if len(targets) == table.shape[1] == 1:
                 return list(table.columns)
-            if Features(table.iloc[:0]).are_unnamed and table.shape[1] != len(targets):
+            if was_array(table) and table.shape[1] != len(targets):
                 raise InputError(
                     f"X has {table.shape[1]} unnamed columns for {len(targets)} targets. Give the positions "
                     "of the forecasts as columns=."

@@ -14,11 +14,7 @@ def as_targets(Y: Any) -> Scenarios:
         raise InputError("Y is missing: give the observed values of the uncertain parameters.")
     if isinstance(Y, pd.Series) and Y.name is not None:
         Y = Y.to_frame()
-    try:
-        return Scenarios(Y)
-    except InputError as error:
-        message = str(error).replace("Scenario values", "The targets Y").replace("Scenarios", "The targets Y")
-        raise InputError(message) from None
+    return Scenarios(Y, what="The targets Y")
 
 
 def blank_rows(targets: Scenarios) -> pd.DataFrame:

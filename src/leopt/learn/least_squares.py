@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from leopt.core import Floats
+from leopt.core.arrays import dense
 
 BLOCK_ROWS = 4096  # a tall or sparse matrix is never copied whole
 
@@ -48,5 +48,4 @@ class Decomposition:
     def _blocks(self, X: Any) -> Iterator[tuple[slice, Floats]]:
         for start in range(0, X.shape[0], BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
-            block = X[rows].toarray() if sparse.issparse(X) else X[rows]
-            yield rows, np.asarray(block, np.float64) - self._origin - self._mean
+            yield rows, dense(X[rows]).astype(np.float64, copy=False) - self._origin - self._mean

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, Integers
+from leopt.learn.folds import Fold
 from leopt.learn.least_squares import Decomposition
-from leopt.learn.pipelines import Design, Learns
+from leopt.learn.pipelines import Design
 from leopt.learn.regression import predict
-
-Fold = tuple[Integers, Integers]
 
 LEAST_SLACK = 1e-6  # a leverage nearer to one leaves too few digits in e / (1 - h)
 NO_SLACK = 1e-12  # a leverage this near to one is one
@@ -82,10 +81,8 @@ class OutOfBag(LeftOut):
     kind = "out_of_bag"
 
     def __init__(self, designs: list[Design], targets: Floats) -> None:
-        self._forests, self.rows = (
-            [_Forest(design, len(targets)) for design in designs],
-            np.arange(len(targets)),
-        )
+        self._forests = [_Forest(design, len(targets)) for design in designs]
+        self.rows = np.arange(len(targets))
         self.residuals = targets - np.hstack([forest.held_out() for forest in self._forests])
 
     def forecasts(self, table: pd.DataFrame) -> Iterator[Floats]:
@@ -136,12 +133,11 @@ class RankOne(LeftOut):
         errors = targets - intercept * targets.mean(axis=0)
         effects = self._shrinkage * self._svd.project(X, errors)
         self.residuals = np.full(targets.shape, np.nan)
-        least_norm = design.learns is Learns.NOTHING and not penalty.any()
         for rows, basis in self._svd.coordinates(X):
             errors[rows] -= basis @ effects
             slack = 1 - self._constant - basis**2 @ self._shrinkage
             np.divide(errors[rows], slack, out=self.residuals[rows], where=slack > LEAST_SLACK)
-            if least_norm and (alone := np.abs(slack[:, 0]) < NO_SLACK).any():
+            if not penalty.any() and (alone := np.abs(slack[:, 0]) < NO_SLACK).any():
                 self.residuals[rows][alone] = self._at_leverage_one(basis[alone], effects)
             if keep:
                 self._basis[rows] = basis
@@ -151,10 +147,15 @@ class RankOne(LeftOut):
             self.residuals[:] = np.nan
 
     def _at_leverage_one(self, basis: Floats, effects: Floats) -> Floats:
-        """Only this row fixes the coefficients along its pull, so the fit of least norm has none there."""
+        """Only this row fixes the coefficients along its pull, so the fit of least norm has none there.
+
+        A refit scales its columns anew, which changes the norm unless the pull leaves those columns alone.
+        """
         pull, coefficients = basis / self._svd.singular, effects / self._svd.singular[:, None]
         length = (pull**2).sum(axis=1, keepdims=True)
-        return pull @ coefficients / np.where(length > 0, length, np.nan)
+        on_learned = basis @ self._svd.to_coefficients[self._design.learned_columns()].T
+        is_exact = (on_learned**2).sum(axis=1, keepdims=True) < 1e-18 * length
+        return pull @ coefficients / np.where(is_exact, length, np.nan)
 
     def fill(self, refits: Refits) -> None:
         self._refits = refits

@@ -15,9 +15,9 @@ from leopt.core import Floats, InputError, Scenarios, listing
 from leopt.core.arguments import check_choice, check_seed
 from leopt.learn.coordinates import Coordinates, seeded_preprocessing
 from leopt.learn.failures import explained
+from leopt.learn.folds import Sample
 from leopt.learn.forecaster import Forecaster
-from leopt.learn.neighbourhoods import KERNELS, Fold, GivenNeighbours, Kernel, Leaves, Nearest, Rule
-from leopt.learn.out_of_sample import Sample
+from leopt.learn.neighbourhoods import KERNELS, GivenNeighbours, Kernel, Leaves, Nearest, Rule, Trial
 from leopt.learn.regression import seeded_clone
 
 METHODS = ("knn", "kernel", "tree", "forest")
@@ -148,7 +148,7 @@ class LocalWeights(Forecaster):
 
     def _folds(
         self, preprocessing: Any, table: pd.DataFrame, targets: Floats, scaled: Floats
-    ) -> Iterator[Fold]:
+    ) -> Iterator[Trial]:
         splits = Sample.of(table, targets, self.cv).folds(self.seed)
         if isinstance(self.cv, Integral):  # one large fold holds enough rows, and saves the other fits
             splits = splits[: MOST_HELD_OUT // len(splits[0][1]) + 1]

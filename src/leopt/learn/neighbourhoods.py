@@ -13,11 +13,12 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
 from leopt.core import Floats, Integers
+from leopt.learn.features import as_y
 
 Neighbours = tuple[Integers, Floats]
 """Rows of history, and their positive weights."""
-Fold = tuple[Floats, Floats, Floats, Floats]
-"""The training points and targets, then the held-out points and targets."""
+Trial = tuple[Floats, Floats, Floats, Floats]
+"""One fold: the training points and targets, then the held-out points and targets."""
 
 TIE = 1e-9  # distances that differ by less, relatively, differ by rounding alone
 FEWEST_ROWS = 5  # in a kernel's reach or a tuned leaf: a decision on one or two scenarios is far too bold
@@ -40,7 +41,7 @@ class Rule(ABC):
         """The sizes worth trying on this history, in rising order."""
 
     @abstractmethod
-    def errors(self, sizes: np.ndarray, folds: list[Fold]) -> Floats:
+    def errors(self, sizes: np.ndarray, folds: list[Trial]) -> Floats:
         """For each size, the squared error of the weighted mean, summed over the held-out rows."""
 
     def fit(self, size: Any, points: Floats, targets: Floats) -> None:
@@ -58,7 +59,7 @@ class Nearest(Rule):
         least = int(np.ceil(len(points) ** 0.1 - TIE))
         return np.arange(least, max(least, int(len(points) ** 0.9 + TIE)) + 1)
 
-    def errors(self, sizes: Integers, folds: list[Fold]) -> Floats:
+    def errors(self, sizes: Integers, folds: list[Trial]) -> Floats:
         errors = np.zeros(len(sizes))
         for points, targets, new_points, outcomes in folds:
             counts = np.minimum(sizes, len(points))
@@ -89,7 +90,7 @@ class Kernel(Rule):
         nearest, farthest = np.median(spans or [(1, 1)], axis=0)
         return np.geomspace(nearest / KERNELS[self._kernel][0], 2 * farthest, BANDWIDTHS)
 
-    def errors(self, sizes: Floats, folds: list[Fold]) -> Floats:
+    def errors(self, sizes: Floats, folds: list[Trial]) -> Floats:
         errors = np.zeros(len(sizes))
         for points, targets, new_points, outcomes in folds:
             for distances, outcome in zip(_distances(new_points, points), outcomes, strict=True):
@@ -125,7 +126,7 @@ class Leaves(Rule):
     def sizes(self, points: Floats) -> Integers:
         return FEWEST_ROWS * 2 ** np.arange(max(1, int(np.log2(len(points) / FEWEST_ROWS))))
 
-    def errors(self, sizes: Integers, folds: list[Fold]) -> Floats:
+    def errors(self, sizes: Integers, folds: list[Trial]) -> Floats:
         model = clone(self.estimator)
         if hasattr(model, "n_estimators"):
             model.set_params(n_estimators=min(model.n_estimators, TUNING_TREES), oob_score=False)
@@ -206,5 +207,4 @@ def _averaged_over_ties(values: Floats, rising: Floats) -> Floats:
 
 
 def _grown(model: Any, leaf_size: Any, points: Floats, targets: Floats) -> Any:
-    model.set_params(min_samples_leaf=leaf_size)
-    return model.fit(points, targets[:, 0] if targets.shape[1] == 1 else targets)
+    return model.set_params(min_samples_leaf=leaf_size).fit(points, as_y(targets))

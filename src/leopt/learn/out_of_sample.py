@@ -1,76 +1,23 @@
 """A regression with its errors, measured out of sample by the cheapest method that is valid for it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import KFold, check_cv
 
-from leopt.core import Floats, InputError, Integers
-from leopt.learn.left_out import Fold, LeftOut, OutOfBag, RankOne, Refits
+from leopt.core import Floats, Integers
+from leopt.learn.folds import Fold, Sample
+from leopt.learn.left_out import LeftOut, OutOfBag, RankOne, Refits
 from leopt.learn.pipelines import Design, Learns
 from leopt.learn.regression import fit_regressor, for_folds, predict, seeded_clone
 
-FOLDS = 5
 MOST_REFITS = {"auto": 50, "jackknife": 1000, "jackknife+": 1000}
 MOST_REFITTED_ROWS = 2_000_000  # over all refits
+WIDE = 100  # columns, beyond which a row counts for more, by the square of its width
 MOST_FLOPS, MOST_DENSE_VALUES = 2e11, 25_000_000  # of a decomposition
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Training rows: `n` of features, `(n, k)` targets, and their folds or a number of shuffled ones."""
-
-    table: pd.DataFrame
-    targets: Floats
-    cv: int | list[Fold]
-
-    @classmethod
-    def of(cls, table: pd.DataFrame, targets: Floats, cv: Any) -> "Sample":
-        """`cv` is a number of folds, a splitter, or a list of (train, test) positions."""
-        if isinstance(cv, Integral) and int(cv) >= 2:
-            return cls(table, targets, int(cv))
-        if not (hasattr(cv, "get_n_splits") or isinstance(cv, list | tuple)):
-            raise InputError(f"cv must be a number of folds, at least 2, or a splitter, not {cv!r}.")
-        rows = np.arange(len(table))
-        try:
-            folds = [(rows[train], rows[test]) for train, test in check_cv(cv).split(table, targets)]
-        except (ValueError, IndexError, TypeError) as error:
-            raise InputError(f"cv cannot split the history: {error}") from error
-        if not folds or not all(len(train) and len(test) for train, test in folds):
-            raise InputError("cv must give at least one fold, each with rows to train on and rows to test.")
-        return cls(table, targets, folds)
-
-    def folds(self, seed: int) -> list[Fold]:
-        if isinstance(self.cv, list):
-            return self.cv
-        return list(KFold(min(self.cv, len(self.table)), shuffle=True, random_state=seed).split(self.table))
-
-    def subset(self, rows: Integers) -> "Sample":
-        """These distinct rows, each in the folds that it was in."""
-        cv = self.cv
-        if isinstance(cv, list):
-            position = np.full(len(self.table), -1)
-            position[rows] = np.arange(len(rows))
-            moved = ((position[train], position[test]) for train, test in cv)
-            left = ((train[train >= 0], test[test >= 0]) for train, test in moved)
-            cv = [(train, test) for train, test in left if len(train) and len(test)] or FOLDS
-        return Sample(self.table.iloc[rows], self.targets[rows], cv)
-
-    def relabelled(self, rows: Integers, targets: Floats) -> "Sample":
-        """Other targets for some rows, with folds that test each of those rows exactly once."""
-        tested = rows if isinstance(self.cv, int) else np.sort(np.concatenate([test for _, test in self.cv]))
-        if np.array_equal(rows, np.arange(len(self.table))) and np.array_equal(tested, rows):
-            return replace(self, targets=targets)
-        # A row that several folds tested must not be on both sides of a split.
-        fold = np.unique(rows, return_inverse=True)[1] % FOLDS
-        folds = [(np.flatnonzero(fold != i), np.flatnonzero(fold == i)) for i in np.unique(fold)]
-        return Sample(self.table.iloc[rows], targets, folds)
 
 
 class Regression:
@@ -113,7 +60,8 @@ class _Methods:
         unknown = rows if formula is None else rows[np.isnan(formula.residuals).any(axis=1)]
         if len(unknown) == 0:
             return formula
-        if len(unknown) > min(MOST_REFITS[self._kind], MOST_REFITTED_ROWS / len(rows)):
+        cost = len(rows) * max(last.n_features_in_ / WIDE, 1) ** 2
+        if len(unknown) > min(MOST_REFITS[self._kind], MOST_REFITTED_ROWS / cost):
             return None
         if len(unknown) == len(rows) and self._kind == "auto":
             return None

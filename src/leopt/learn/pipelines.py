@@ -22,6 +22,7 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
+from leopt.core import Booleans
 from leopt.learn.features import as_given
 from leopt.learn.preparation import ColumnTypes
 
@@ -63,6 +64,15 @@ class Design:
     @property
     def learns(self) -> Learns:
         return self._chain(self._steps)
+
+    def learned_columns(self) -> Booleans:
+        """The columns of the matrix that may change when a row is left out."""
+        learned = np.full(self.last.n_features_in_, self.learns is not Learns.NOTHING)
+        *earlier, columns = self._steps or [None]
+        if type(columns) is ColumnTransformer and self._chain(earlier) is Learns.NOTHING:
+            for name, part, _ in columns.transformers_:
+                learned[columns.output_indices_[name]] = self._chain(_flattened(part)) is not Learns.NOTHING
+        return learned
 
     def _chain(self, steps: Iterable[Any]) -> Learns:
         learns = Learns.NOTHING

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, InputError, Integers, Scenarios, listing
+from leopt.core import Floats, InputError, Integers, Scenarios, counted, listing
 from leopt.core.arguments import check_choice, check_switch, whole_number
 from leopt.learn.features import label_text
+from leopt.learn.folds import FOLDS, Sample
 from leopt.learn.forecaster import Forecaster, require_fit
 from leopt.learn.normal import SAMPLES, normal_like
-from leopt.learn.out_of_sample import FOLDS, Regression, Sample
+from leopt.learn.out_of_sample import Regression
 from leopt.learn.outliers import THRESHOLD, inliers
 from leopt.learn.regression import dropped_columns_notes, or_ols
 from leopt.learn.scale import Scale
@@ -93,12 +94,8 @@ class Residuals(Forecaster):
             )
         if count := len(self.outliers_):
             rows = listing(map(label_text, self.outliers_), 5)
-            what = (
-                "1 row of the history as an outlier"
-                if count == 1
-                else f"{count:,} rows of the history as outliers"
-            )
-            notes.append(f"The fit left out {what}: {rows}.")
+            what = "an outlier" if count == 1 else "outliers"
+            notes.append(f"The fit left out {counted(count, 'row')} of the history as {what}: {rows}.")
         return notes
 
     def _check_arguments(self) -> None:

@@ -9,7 +9,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 
 from leopt.core import Floats, InputError
-from leopt.learn.out_of_sample import Regression, Sample
+from leopt.learn.folds import Sample
+from leopt.learn.out_of_sample import Regression
 from leopt.learn.preparation import calendar_of, table_encoder
 from leopt.learn.regression import predict
 
@@ -56,5 +57,5 @@ def default_scale(regressor: Any) -> Any:
 
     It has the calendar features of the mean's `regressor`, so it asks no more of a new row than that does.
     """
-    encoder = table_encoder(calendar_of(regressor) or (), sparse=True)
+    encoder = table_encoder(calendar_of(regressor) or (), sparse_below=0.3)
     return make_pipeline(encoder, RidgeCV(np.logspace(-1, 6, 15), alpha_per_target=True))

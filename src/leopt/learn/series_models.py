@@ -1,11 +1,13 @@
-"""The choice and fit of one series' model: a regression with ARIMA or exponential smoothing errors."""
+"""The choice and fit of one series' model: a regression with ARIMA or exponential smoothing errors.
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+A search tries models that fit badly, and statsmodels warns of each, so its warnings are silenced.
+"""
+
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
+from warnings import catch_warnings
 
 import numpy as np
 from scipy import stats
@@ -116,7 +118,7 @@ def fit_smoothing(y: Floats, X: Floats, season: int, trend: bool | None) -> tupl
     scale = np.diff(rest).std() if not _is_nothing(np.diff(rest, 2), y) else rest.std()
     seasonal = {"seasonal": "add", "seasonal_periods": season} if season > 1 else {}
     recent = (rest[-ESTIMATED_PERIODS:] - rest.mean()) / scale
-    with _quiet():
+    with catch_warnings(action="ignore"):
         fits = [
             ETSModel(recent, trend="add" if slope else None, damped_trend=slope, **seasonal).fit(disp=False)
             for slope in ((False, True) if trend is None else (bool(trend),))
@@ -156,7 +158,7 @@ def _searched(series: Floats, plain: Any, seasonal: Any, season: int) -> tuple[i
     while untried := [lags for lags in dict.fromkeys(step) if lags not in scores]:
         for lags in untried:
             scores[lags] = np.inf
-            with suppress(InputError), _quiet():
+            with suppress(InputError), catch_warnings(action="ignore"):
                 fit = _estimated(series[-SEARCHED_PERIODS:], lags, season)
                 # A root on the unit circle is a fit that ran into its limit, and its paths are too sure.
                 roots = np.r_[np.roots(fit.polynomial_ar), np.roots(fit.polynomial_ma)]
@@ -186,7 +188,7 @@ def _estimated(series: Floats, lags: tuple[int, ...], season: int) -> Any:
 def _arma(series: Floats, lags: tuple[int, ...], season: int) -> StateSpace:
     if not any(lags):
         return _white_noise()
-    with _quiet():
+    with catch_warnings(action="ignore"):
         fit = _estimated(series[-ESTIMATED_PERIODS:], lags, season)
         fit.model.update(fit.params)
         design, transition, selection = (
@@ -228,7 +230,7 @@ def _wanders(series: Floats, size: Floats) -> bool:
 
     if _is_nothing(series - series.mean(), size):
         return False
-    with _quiet():
+    with catch_warnings(action="ignore"):
         # Few lags, so that it rejects readily: a missed difference makes the paths too narrow.
         return bool(kpss(series, nlags=int(3 * len(series) ** 0.5 / 13))[1] < 0.05)
 
@@ -277,11 +279,3 @@ def _require_periods(count: int, used: int) -> None:
 def _extras(terms: Terms) -> str:
     extras = ["a trend"] * terms.trend + [f"a fixed season of {terms.season}"] * (terms.season > 1)
     return f" with {' and '.join(extras)}" if extras else ""
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """A search tries models that fit badly, and statsmodels warns of each."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield

@@ -59,12 +59,13 @@ def _whole(form: str) -> str:
     return f"{form}(?<= {form})(?:e?s)?(?= )"  # led by the letters, which `re` finds fastest
 
 
+def _anywhere(form: str) -> str:
+    """Its words may be plurals, and may be written as one."""
+    return form.replace(" ", "(?:e?s)? ?")
+
+
 def _patterns(words: Iterable[str]) -> list[str]:
-    return [
-        _whole(form) if word in WHOLE_WORDS else form.replace(" ", "(?:e?s)? ?")
-        for word in words
-        for form in _forms(word)
-    ]
+    return [(_whole if word in WHOLE_WORDS else _anywhere)(form) for word in words for form in _forms(word)]
 
 
 def _family(phrase: str) -> list[str]:
@@ -90,7 +91,7 @@ class Texts:
         patterns = _patterns(_family(phrase))
         for form in _forms(phrase):
             # Pine nuts are also pinenuts, and soybeans are also soy beans.
-            patterns += [form.replace(" ", "(?:e?s)? ?"), " " + " ?".join(form.replace(" ", ""))]
+            patterns += [_anywhere(form), " " + " ?".join(form.replace(" ", ""))]
         return self._search(patterns, allow)
 
     def find_words(self, words: Iterable[str]) -> Found:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import InfeasibleError, InputError
+from leopt.core import Floats, InfeasibleError, InputError
 from leopt.core.arguments import number
 from leopt.meals.household import Household
 from leopt.meals.program import Kitchen, Schedule, search
 from leopt.meals.recipes import Recipes
 from leopt.meals.requirements import Requirement, cooks, requirements
-from leopt.meals.tastes import Ratings, name_keys, public_ratings
+from leopt.meals.tastes import Ratings, name_keys, predicted_ratings
 from leopt.solvers.program import relative_gap
 
 _NUTRIENTS = ("calories", "protein", "fat", "carbs")
@@ -70,49 +70,45 @@ def plan_meals(
     notes: list[str] = []
     book = Recipes(recipes)
     rated = None if ratings is None else Ratings(ratings, book, notes)
-    if not household.people:
-        raters = rated.users if rated and len(rated.users) <= _MOST_RATERS_AT_HOME else []
-        notes += [f"No people were named, so the plan is for those who rated: {', '.join(raters)}."] * bool(
-            raters
-        )
-        household = replace(household, people=raters or ["you"])
+    household = _with_people(household, rated, notes)
     wanted = requirements(book, household, notes)
-    names, public = [person.name for person in household.members], public_ratings(book)
-    if rated:
-        tastes = rated.predict(names, public, seed, notes)
-    else:
-        tastes = np.broadcast_to(np.nan if public is None else public, (len(names), len(book)))
-        notes += ["There are no ratings, so any plan that meets the requirements is as good."] * (
-            public is None
-        )
+    tastes = predicted_ratings(book, rated, [person.name for person in household.members], seed, notes)
     minutes = np.full(len(book), np.nan) if book.minutes is None else book.minutes
     days, dish = len(household.day_names), pd.factorize(name_keys(book.names))[0]
     cost = -np.nan_to_num(tastes.mean(axis=0))
     kitchen = Kitchen(cost, np.where(np.isnan(minutes), np.inf, minutes), dish, days, len(cooks(household)))
-    columns = _columns(book, household)
+    columns = {"rating": tastes.mean(axis=0), **_columns(book, household), "row": np.arange(len(book))}
     found, kept = _best(kitchen, wanted, tolerance, time.monotonic() + seconds, notes)
 
     chosen = found.recipes
     meals = pd.DataFrame(index=pd.Index(household.day_names[: len(chosen)], name="day"))
-    meals["recipe"], meals["cook"] = (
-        book.names.to_numpy()[chosen],
-        np.array(list(cooks(household)))[found.cooks],
-    )
-    for name, values in {"rating": tastes.mean(axis=0), **columns, "row": np.arange(len(book))}.items():
-        if name not in meals:
-            meals[name] = values[chosen]
-    people = pd.DataFrame(
-        [
-            (name, (own := meals.cook == name).sum(), minutes[chosen][own].sum(), taste[chosen].mean())
-            for name, taste in zip(names, tastes, strict=True)
-            if len(chosen)
-        ],
-        columns=["person", "meals", "minutes", "rating"],
-    ).set_index("person")
+    meals["recipe"] = book.names.to_numpy()[chosen]
+    meals["cook"] = np.array(list(cooks(household)))[found.cooks]
+    meals = meals.assign(**{name: values[chosen] for name, values in columns.items() if name not in meals})
+    people = _people(household, meals.cook, minutes[chosen], tastes[:, chosen])
     objective = float(meals.rating.mean())
     bound = math.nan if np.isnan(tastes).any() else -found.bound / days
     gap = relative_gap(found.objective, found.bound, 0.0)
     return MealPlan(found.status, objective, bound, gap, meals, people, tuple(map(str, kept)), tuple(notes))
+
+
+def _with_people(household: Household, rated: Ratings | None, notes: list[str]) -> Household:
+    if household.people:
+        return household
+    if not rated or len(rated.users) > _MOST_RATERS_AT_HOME:
+        return replace(household, people=["you"])
+    notes.append(f"No people were named, so the plan is for those who rated: {', '.join(rated.users)}.")
+    return replace(household, people=rated.users)
+
+
+def _people(household: Household, cook: pd.Series, minutes: Floats, tastes: Floats) -> pd.DataFrame:
+    """From each meal's cook and minutes, and its `(people, meals)` ratings. Empty without meals."""
+    rows = [
+        (person.name, (own := cook == person.name).sum(), minutes[own].sum(), taste.mean())
+        for person, taste in zip(household.members, tastes, strict=True)
+        if len(cook)
+    ]
+    return pd.DataFrame(rows, columns=["person", "meals", "minutes", "rating"]).set_index("person")
 
 
 def _columns(book: Recipes, household: Household) -> dict[str, Any]:

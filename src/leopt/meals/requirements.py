@@ -90,14 +90,9 @@ def _times(count: int) -> str:
 
 def _span(limits: Range) -> tuple[float, float, str]:
     least, most = limits[0] or 0.0, math.inf if limits[1] is None else limits[1]
-    text = (
-        f"at least {least:g}"
-        if most == math.inf
-        else f"{least:g} to {most:g}"
-        if least
-        else f"at most {most:g}"
-    )
-    return least, most, text
+    if most == math.inf:
+        return least, most, f"at least {least:g}"
+    return least, most, f"{least:g} to {most:g}" if least else f"at most {most:g}"
 
 
 def _per_meal(recipes: Recipes, name: str, limits: Range) -> Requirement:

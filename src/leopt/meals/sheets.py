@@ -70,10 +70,7 @@ class Sheet:
         values = self.table.numbers([column], gaps=True)[column].to_numpy(float, copy=True)
         if (is_wrong := (values < least) | (abs(values) > _LARGEST)).any():
             text = self.table.cells[column].iloc[np.argmax(is_wrong)]
-            problem = (
-                "is negative"
-                if -_LARGEST <= values[is_wrong][0] < 0
-                else f"is past the limit of {_LARGEST:g}"
-            )
+            is_negative = -_LARGEST <= values[is_wrong][0] < 0
+            problem = "is negative" if is_negative else f"is past the limit of {_LARGEST:g}"
             raise self.table.error(column, text, f"{text} {problem}. Leave an unknown value empty.")
         return values

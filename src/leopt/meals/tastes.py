@@ -16,7 +16,7 @@ _PRIOR_VOTES = 10  # so that one vote of five stars does not beat hundreds that 
 _IDS = ("recipe_id", "id")
 
 
-def public_ratings(recipes: Recipes) -> Floats | None:
+def _public_ratings(recipes: Recipes) -> Floats | None:
     """Each recipe's mean rating, shrunk toward the mean of all by how few votes it has."""
     column = recipes.find("rating", "avg_rating", "average_rating", "stars")
     if not column or np.isnan(ratings := recipes.numbers(column, -np.inf)).all():
@@ -50,10 +50,8 @@ class Ratings:
         if (ids := sheet.find("recipe_id")) and (own := recipes.find(*_IDS)):
             rated, keys = sheet.texts(ids), recipes.texts(own)
         else:
-            rated, keys = (
-                sheet.texts(sheet.require("what was rated", "recipe", *NAMES, "item")),
-                recipes.names,
-            )
+            column = sheet.require("what was rated", "recipe", *NAMES, "item")
+            rated, keys = sheet.texts(column), recipes.names
         values = sheet.numbers(sheet.require("the ratings", "rating", "stars", "score"), -np.inf)
         table = pd.DataFrame({"user": name_keys(users), "recipe": name_keys(rated), "rating": values})
         self._keys = name_keys(keys)
@@ -88,3 +86,15 @@ class Ratings:
         if new := [name for name, key in zip(people, keys, strict=True) if key not in model.users_]:
             notes.append(f"There are no ratings by {listing(new)}, so the average taste stands in.")
         return np.where(np.isnan(own), _within(predicted, scale.min(), scale.max()), own)
+
+
+def predicted_ratings(
+    recipes: Recipes, rated: Ratings | None, people: Sequence[str], seed: int, notes: list[str]
+) -> Floats:
+    """`(people, recipes)`, and NaN without ratings of any kind."""
+    public = _public_ratings(recipes)
+    if rated:
+        return rated.predict(people, public, seed, notes)
+    if public is None:
+        notes.append("There are no ratings, so any plan that meets the requirements is as good.")
+    return np.broadcast_to(np.nan if public is None else public, (len(people), len(recipes)))

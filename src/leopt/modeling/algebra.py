@@ -38,10 +38,12 @@ class Monomials:
             self._numbers[parts] = self.entries + len(self._parts)
         return self._numbers[parts]
 
+    def product(self, one: int, other: int) -> int:
+        return self.number(tuple(sorted(self.parts(one) + self.parts(other))))
+
     def products(self, pairs: Integers) -> Integers:
         distinct, inverse = np.unique(pairs, axis=1, return_inverse=True)
-        numbers = [self.number(tuple(sorted(self.parts(a) + self.parts(b)))) for a, b in distinct.T.tolist()]
-        return np.array(numbers)[inverse.ravel()]
+        return np.array([self.product(*pair) for pair in distinct.T.tolist()])[inverse.ravel()]
 
     def ranges(self, numbers: Integers) -> tuple[Floats, Floats]:
         """Limits that the declared support puts on these entries."""

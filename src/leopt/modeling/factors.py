@@ -70,7 +70,7 @@ class Call(NamedTuple):
         return np.full(len(self.targets), self.sign)
 
 
-class Program(NamedTuple):
+class FactorProgram(NamedTuple):
     """From the known parameters' entries to every factor."""
 
     entries: int
@@ -97,7 +97,7 @@ class Program(NamedTuple):
 
 
 class Factors:
-    """Records the steps of a `Program`, and numbers their results."""
+    """Records the steps of a `FactorProgram`, and numbers their results."""
 
     def __init__(self, lower: Floats, upper: Floats) -> None:
         self._declared = np.concatenate([[1.0], np.where(lower >= 0, 1.0, np.where(upper <= 0, -1.0, 0.0))])
@@ -131,7 +131,7 @@ class Factors:
         self._steps.append(Call(targets, function, arguments, sign))
         return targets
 
-    def program(self) -> Program:
+    def program(self) -> FactorProgram:
         """The steps, with those of equal depth batched: a model written with loops has thousands."""
         depth, signs = np.zeros(self._size, np.int64), np.zeros(self._size)
         signs[: len(self._declared)] = self._declared
@@ -146,4 +146,4 @@ class Factors:
                 batches[level, step.operation].append(step)
         leveled += [(level, Arithmetic.batch(steps)) for (level, _), steps in batches.items()]
         leveled.sort(key=lambda pair: pair[0])
-        return Program(len(self._declared) - 1, [step for _, step in leveled], signs)
+        return FactorProgram(len(self._declared) - 1, [step for _, step in leveled], signs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,12 @@ def join(keys: Integers, ordered: Integers) -> tuple[Integers, Integers]:
     counts = ordered.searchsorted(keys, side="right") - starts
     left = np.arange(len(keys)).repeat(counts)
     return left, np.arange(len(left)) + (starts + counts - counts.cumsum()).repeat(counts)
+
+
+def stacked_positions(forms: Sequence[Form]) -> list[Integers]:
+    """Where each form's entries are in `Form.stack(forms)`, in its own shape."""
+    starts = accumulate((form.size for form in forms), initial=0)
+    return [form.positions + start for form, start in zip(forms, starts, strict=False)]
 
 
 class Form:

@@ -52,10 +52,8 @@ def _lift(formulation: Formulation, table: Form, is_product: Booleans) -> Form:
                 Rows(block, columns.owner, algebra.add([columns.form, -values], block.shape), "==")
             )
     index = table.index.copy()
-    index[VARIABLE, is_product], index[ENTRY, is_product] = (
-        variables[inverse.ravel()],
-        [own[0] for own in parts],
-    )
+    index[VARIABLE, is_product] = variables[inverse.ravel()]
+    index[ENTRY, is_product] = [own[0] for own in parts]
     lifted = algebra.collect(table.shape, index, table.coefficient)
     return Form.stack([lifted, *(rows.form for rows in formulation.rows[count:])])
 

@@ -44,7 +44,3 @@ def absolute(formulation: Formulation, block: Block, argument: Form) -> Form:
         parts.append(columns.form)
     formulation.add_rows(Rows(block, owner, algebra.add([parts[0], -parts[1], -argument], block.shape), "=="))
     return algebra.add(parts, block.shape)
-
-
-def absolute_as_maximum(formulation: Formulation, block: Block, argument: Form) -> Form:
-    return maximum(formulation, block, [argument, -argument])

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from leopt.core import Block, Cone
+from leopt.core.arrays import members
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import Formulation, Rows
 
@@ -31,7 +32,7 @@ def as_squares(products: Mapping[tuple[int, int], float]) -> list[tuple[float, d
     matrix = (matrix + matrix.T) / 2
     diagonal, (_, part) = matrix.diagonal(), connected_components(matrix, directed=False)
     squares = []
-    for own in np.split(part.argsort(kind="stable"), np.bincount(part).cumsum()[:-1]):
+    for own in members(part):
         # A unit diagonal keeps the variables' units from hiding an eigenvalue.
         units = np.sqrt(np.where(diagonal[own] == 0, 1.0, abs(diagonal[own])))
         dense = matrix[own][:, own].toarray() if len(own) > 1 else diagonal[own, None]

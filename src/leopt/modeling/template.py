@@ -10,7 +10,7 @@ import numpy as np
 
 from leopt.core import Affine, Floats, InputError, Integers, Layout, Problem
 from leopt.modeling.convexity import SignCheck
-from leopt.modeling.factors import Program
+from leopt.modeling.factors import FactorProgram
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import Parameters
 
@@ -43,11 +43,8 @@ class UnboundAffine(Affine):
     def bound(self, factors: Floats) -> Affine:
         if not self.needs_factors:
             return Affine(self.base, self.slot, self.entry, self.coefficient)
-        base, coefficient = (
-            self.base * factors[self.base_factor],
-            self.coefficient * factors[self.term_factor],
-        )
-        return Affine(base, self.slot, self.entry, coefficient)
+        base = self.base * factors[self.base_factor]
+        return Affine(base, self.slot, self.entry, self.coefficient * factors[self.term_factor])
 
 
 def with_factors(unbound: Problem, factors: Floats) -> Problem:
@@ -57,19 +54,13 @@ def with_factors(unbound: Problem, factors: Floats) -> Problem:
 class CompiledTemplate:
     """The `Template` of a model that leopt compiled."""
 
-    def __init__(self, unbound: Problem, known: Parameters, program: Program, signs: SignCheck) -> None:
+    def __init__(self, unbound: Problem, known: Parameters, program: FactorProgram, signs: SignCheck) -> None:
         self.parameters: Layout = known.layout
         self.limits = known.lower, known.upper
         self._unbound, self._known, self._program, self._signs = unbound, known, program, signs
-        used = [signs.terms.factor]
-
-        def note_factors(vector: Affine) -> Affine:
-            assert isinstance(vector, UnboundAffine)
-            used.extend([vector.base_factor, vector.term_factor])
-            return vector
-
-        unbound.map(note_factors)
-        self._used = np.unique(np.concatenate(used))
+        vectors = cast(list[UnboundAffine], unbound.vectors())
+        used = (factor for vector in vectors for factor in (vector.base_factor, vector.term_factor))
+        self._used = np.unique(np.concatenate([signs.terms.factor, *used]))
 
     def bind(self, known: Mapping[str, Floats]) -> Problem:
         layout, lower, upper = self._known

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 from leopt.assess.resampling import block_length, half_sample
 from leopt.learn import Forecaster, PointForecast, RandomCoefficients, Residuals, TimeSeries
-from leopt.learn.out_of_sample import FOLDS
+from leopt.learn.folds import FOLDS
 from leopt.learn.regression import for_folds
 from leopt.prescribe.known import Known
 from leopt.prescribe.paths import Paths

@@ -38,8 +38,13 @@ def route(
     are taken as `Network(network)` and `Readings(speeds)`, in km and km/h.
     """
     trips = pd.DataFrame([[origin, destination, depart]], columns=["from", "to", "depart"], dtype=object)
-    settings: dict[str, Any] = {"n_particles": n_particles, "iterations": iterations, "seed": seed}
-    trip = drive(network, speeds, trips, [method], learn_until=learn_until, **settings).trips[method][0]
+    settings = {
+        "learn_until": learn_until,
+        "n_particles": n_particles,
+        "iterations": iterations,
+        "seed": seed,
+    }
+    (trip,) = drive(network, speeds, trips, [method], **settings).trips[method]
     if math.isnan(trip.predicted):
         raise InputError(f"Hindsight needs speeds until a trip at {trip.depart} has arrived.")
     return trip
@@ -64,7 +69,7 @@ def drive(
     network = network if isinstance(network, Network) else Network(network)
     readings = speeds if isinstance(speeds, Readings) else Readings(speeds)
     methods = [methods] if isinstance(methods, str) else list(methods)
-    for method in methods or [""]:
+    for method in methods or [""]:  # no method at all gets the same message
         check_choice("method", method, EVERY_METHOD)
     methods = list(dict.fromkeys(methods))
     journeys = _journeys(network, readings, trips)

@@ -59,7 +59,7 @@ class Simulation:
         self._truth = np.ascontiguousarray(np.where(np.isnan(truth), usual, truth)[:, :, None])
         self._slot = -math.inf
 
-    def run(self, requests: Sequence[Request], progress: Reporter | None = None) -> list[Trip]:
+    def run(self, requests: Sequence[Request], progress: Reporter | None) -> list[Trip]:
         """All cars move on one clock, so each reading is filtered and forecast once."""
         cars = [self._drive(request) for request in requests]
         waiting = [(next(car), number) for number, car in enumerate(cars)]

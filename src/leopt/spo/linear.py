@@ -38,17 +38,13 @@ class Standardized:
         self._centre, self._spread = _moments(features)
         self.features = (features - self._centre) / self._spread
         outcomes = surrogate.outcomes
-        self.mean, self._scale = (
-            outcomes.mean(axis=0),
-            _moments(by_output(outcomes, self.series).reshape(count, self.series, -1))[1],
-        )
+        self.mean = outcomes.mean(axis=0)
+        self._scale = _moments(by_output(outcomes, self.series).reshape(count, self.series, -1))[1]
         self.scale = self._scale.repeat(self.series)
         """Of each entry of ξ."""
 
-        flat, targets = (
-            self.features.reshape(-1, width),
-            by_output((outcomes - self.mean) / self.scale, self.series),
-        )
+        flat = self.features.reshape(-1, width)
+        targets = by_output((outcomes - self.mean) / self.scale, self.series)
         parts = Decomposition(flat, intercept=False, cutoff=1e-9)
         self.whitening = parts.to_coefficients * np.sqrt(len(flat))
         """Shape `(p, rank)`: makes the features uncorrelated. `variances` are those that it takes away."""

@@ -28,9 +28,8 @@ def _losses(oracle: LinearOracle, predicted: Floats, outcomes: Floats) -> tuple[
     best = oracle.minimize(rows, costs)
     terms = costs * best
     losses = oracle.worst_costs(oracle.costs(rows, predicted), costs) - terms.sum(axis=1)
-    return np.where(losses > _ROUNDING * abs(terms).sum(axis=1), losses, 0.0), oracle.objectives(
-        outcomes, best
-    )
+    is_loss = losses > _ROUNDING * abs(terms).sum(axis=1)
+    return np.where(is_loss, losses, 0.0), oracle.objectives(outcomes, best)
 
 
 def normalized_regret(oracle: LinearOracle, predicted: Floats, outcomes: Floats) -> float:

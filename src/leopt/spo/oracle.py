@@ -19,6 +19,7 @@ from leopt.core import (
     listing,
     sums,
 )
+from leopt.core.arrays import members
 from leopt.solvers import solve
 from leopt.solvers.backend import solve_program
 from leopt.solvers.diagnosis import directions
@@ -90,7 +91,7 @@ class LinearOracle:
     def objectives(self, xi: Floats, points: Floats) -> Floats:
         """Of every row, with the terms that no decision changes."""
         values = (self.costs(self.every_row, xi) * points).sum(axis=1)
-        for rows in np.split(self.group.argsort(kind="stable"), np.bincount(self.group).cumsum()[:-1]):
+        for rows in members(self.group):
             values[rows] += self._problems[self.group[rows[0]]].offset.at(xi[rows])[:, 0]
         return values
 
@@ -100,9 +101,8 @@ class LinearOracle:
             np.array([getattr(program, side) for program in self.programs])[self.group]
             for side in ("lower", "upper")
         )
-        return (points.clip(lower, upper) * self._scaling.columns)[
-            :, : self._problems[0].decisions.size
-        ] + 0.0
+        values = points.clip(lower, upper) * self._scaling.columns
+        return values[:, : self._problems[0].decisions.size] + 0.0  # without negative zeros
 
     def minimize(self, rows: Integers, costs: Floats) -> Floats:
         """An optimal point for each row."""

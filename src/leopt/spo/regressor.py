@@ -90,10 +90,8 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self._model = data.in_user_units(model)
         weights, intercept = self._model
         entries = design.column_entries(len(intercept))
-        self.coef_, self.intercept_ = (
-            weights.T[entries] if data.series == 1 else weights.T,
-            intercept[entries],
-        )
+        self.coef_ = weights.T[entries] if data.series == 1 else weights.T
+        self.intercept_ = intercept[entries]
         self.feature_names_, self.features_ = design.names, design.features
         return self
 

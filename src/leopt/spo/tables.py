@@ -83,15 +83,10 @@ def paired(problem: Problem, predicted: Any, costs: Any, X: Any = None) -> tuple
 
 
 def _table(problem: Problem, values: Any, what: str) -> Scenarios:
-    if (
-        problem.uncertain.size > 1
-        and np.asarray(values, object if isinstance(values, list) else None).ndim == 1
-    ):
+    is_flat = np.asarray(values, object if isinstance(values, list) else None).ndim == 1
+    if is_flat and problem.uncertain.size > 1:  # one row
         values = values.to_frame().T if isinstance(values, pd.Series) else [values]
-    try:
-        return Scenarios(values)
-    except InputError as error:
-        raise InputError(str(error).replace("Scenario values", what).replace("Scenarios", what)) from None
+    return Scenarios(values, what=what)
 
 
 def oracle_for(known: KnownData, rows: Rows, relax: bool = False) -> LinearOracle:

@@ -10,9 +10,9 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.elementwise.logic import LogicExpression
 from cvxpy.reductions import Dcp2Cone
-from scipy import sparse
 
 from leopt.core import Block, Floats, ModelError
+from leopt.core.arrays import dense
 from leopt.modeling import piecewise
 from leopt.modeling.cvx import advice
 from leopt.modeling.cvx.text import number, text
@@ -38,7 +38,7 @@ def _numeric(atom: Any, *arguments: Floats) -> Floats:
         value = atom.numeric([np.asarray(argument) for argument in arguments])
     except ValueError:
         return np.full(atom.shape, np.nan)
-    return np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=np.float64)
+    return dense(value).astype(np.float64)
 
 
 def _root(matrix: Floats) -> Floats:
@@ -153,12 +153,13 @@ def _piecewise(translator: Translator, node: Any, block: Block, arguments: Seque
         return piecewise.maximum(formulation, block, arguments)
     if isinstance(node, cp.minimum):
         return -piecewise.maximum(formulation, block, [-form for form in arguments])
-    # A big-M can be derived for a maximum, but not for two parts that may grow together.
-    absolute = piecewise.absolute_as_maximum if translator.in_chance else piecewise.absolute
-    if isinstance(node, cp.abs):
-        return absolute(formulation, block, arguments[0])
-    entries = formulation.block(block.name, arguments[0].shape, like=arguments)
-    return formulation.algebra.sum(absolute(formulation, entries, arguments[0]), node.axis, node.shape)
+    is_abs, (argument,) = isinstance(node, cp.abs), arguments
+    entries = block if is_abs else formulation.block(block.name, argument.shape, like=arguments)
+    if translator.in_chance:  # a big-M can be derived for a maximum, but not for two parts that grow together
+        sizes = piecewise.maximum(formulation, entries, [argument, -argument])
+    else:
+        sizes = piecewise.absolute(formulation, entries, argument)
+    return sizes if is_abs else formulation.algebra.sum(sizes, node.axis, node.shape)
 
 
 def _conic(translator: Translator, node: Any, name: str, arguments: Sequence[Form], curvature: int) -> Form:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from cvxpy import constraints as kinds
 
 from leopt.core import Cone, ModelError
+from leopt.core.problem import ConeKind
 from leopt.modeling.algebra import Algebra
 from leopt.modeling.cvx.text import text
-from leopt.modeling.forms import Form
+from leopt.modeling.forms import Form, stacked_positions
 from leopt.modeling.formulation import Sense
 
 _AGAINST_ZERO: dict[type, Sense] = {kinds.Zero: "==", kinds.NonNeg: ">=", kinds.NonPos: "<="}
@@ -68,15 +69,10 @@ def relation(algebra: Algebra, constraint: Any, arguments: Sequence[Form], name:
     raise ModelError(f"`{name}` {reason}.")
 
 
-def _cones(
-    kind: Literal["second_order", "rotated", "exponential", "power"],
-    parts: Sequence[Form],
-    name: str,
-    exponents: Any = 0.5,
-) -> Relation:
+def _cones(kind: ConeKind, parts: Sequence[Form], name: str, exponents: Any = 0.5) -> Relation:
     """One cone for each entry of the first part. Each part gives every cone an equal share of its entries."""
-    count, starts = parts[0].size, np.cumsum([0, *(part.size for part in parts)])
-    shares = [part.positions.reshape(count, -1) + start for part, start in zip(parts, starts, strict=False)]
+    count = parts[0].size
+    shares = [np.reshape(positions, (count, -1)) for positions in stacked_positions(parts)]
     form = Form.stack(parts).take(np.hstack(shares))
     pairs = zip(form.positions, np.broadcast_to(exponents, count).tolist(), strict=True)
     cones = [Cone(kind, rows, exponent) for rows, exponent in pairs]

@@ -11,9 +11,9 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.atom import Atom
 from cvxpy.expressions.leaf import Leaf
-from scipy import sparse
 
 from leopt.core import Block, Booleans, Floats, InputError, Layout, ModelError, finite_numbers, listing
+from leopt.core.arrays import dense
 from leopt.modeling.cvx.text import text
 from leopt.modeling.forms import Shape
 from leopt.modeling.formulation import Parameters
@@ -55,10 +55,8 @@ def children_first(root: Any, done: Container[int]) -> Iterator[Any]:
 
 
 def roles(model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[cp.Constraint] = ()) -> Roles:
-    decided, random = (
-        _listed(first_stage, "first_stage", cp.Variable),
-        _listed(uncertain, "uncertain", cp.Parameter),
-    )
+    decided = _listed(first_stage, "first_stage", cp.Variable)
+    random = _listed(uncertain, "uncertain", cp.Parameter)
     nodes: dict[int, Any] = {}
     for root in (model.objective, *model.constraints, *more, *random):
         for node in children_first(root, nodes):
@@ -163,7 +161,3 @@ def values(known: Sequence[cp.Parameter]) -> dict[str, Floats]:
         for name, value in given.items()
         if value is not None
     }
-
-
-def dense(values: Any) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else np.asarray(values)

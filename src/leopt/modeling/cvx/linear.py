@@ -20,19 +20,16 @@ from cvxpy.atoms.affine.wraps import Wrap
 from leopt.core import InputError, ModelError
 from leopt.modeling.algebra import Algebra
 from leopt.modeling.cvx.text import text
-from leopt.modeling.forms import Form, join
+from leopt.modeling.forms import Form, join, stacked_positions
 
 Rule = Callable[[Algebra, Any, Sequence[Form]], Form]
 
 
 def _select(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
     """An atom that only rearranges entries tells where each goes when it is applied to their positions."""
-    source, positions, start = arguments[0], [arguments[0].positions], arguments[0].size
-    for argument in arguments[1:]:
-        positions.append(argument.positions + start)
-        start += argument.size
+    source, positions = arguments[0], [arguments[0].positions]  # not copied, since loops index many times
     if len(arguments) > 1:
-        source = Form.stack(arguments)
+        source, positions = Form.stack(arguments), stacked_positions(arguments)
     return source.take(np.asarray(node.numeric(positions), dtype=np.int64).reshape(node.shape))
 
 
@@ -95,7 +92,7 @@ _REARRANGING = (
     cp.upper_tri,
 )
 
-_RULES: dict[type, Rule] = {
+RULES: dict[type, Rule] = {
     **dict.fromkeys(_REARRANGING, _select),
     **dict.fromkeys(
         (Promote, cp.broadcast_to, cp.real, cp.conj, *Wrap.__subclasses__()),
@@ -114,7 +111,3 @@ _RULES: dict[type, Rule] = {
     cp.conv: _convolve,
     cp.convolve: _convolve,
 }
-
-
-def rule_for(node: cp.Expression) -> Rule | None:
-    return _RULES.get(type(node))

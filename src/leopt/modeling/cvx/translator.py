@@ -42,18 +42,13 @@ class Translator:
         """Give the user's parameters and variables their forms."""
         for parameter in (*roles.uncertain, *roles.known):
             self.alias(parameter, self.formulation.parameters[parameter.name()])
+        variables, decided = [*roles.first_stage, *roles.second_stage], len(roles.first_stage)
         declared = [
-            (
-                variable,
-                self._add_variable(
-                    variable, blocks[variable.name()], NO_OWNER, variables is roles.first_stage
-                ),
-            )
-            for variables in (roles.first_stage, roles.second_stage)
-            for variable in variables
+            self._add_variable(variable, blocks[variable.name()], NO_OWNER, first_stage=i < decided)
+            for i, variable in enumerate(variables)
         ]
         # Bounds come last, because their atoms add variables, and the user's must lead.
-        for variable, columns in declared:
+        for variable, columns in zip(variables, declared, strict=True):
             self._add_structure(variable, columns)
 
     def _add_variable(
@@ -74,10 +69,8 @@ class Translator:
             formulation.bound(columns, "upper", self.form(upper))
         if variable.attributes["symmetric"]:
             form, (row, column) = columns.form, np.triu_indices(variable.shape[-1], 1)
-            above, below = (
-                form.take(form.positions[..., row, column]),
-                form.take(form.positions[..., column, row]),
-            )
+            above = form.take(form.positions[..., row, column])
+            below = form.take(form.positions[..., column, row])
             difference = formulation.algebra.add([above, -below], above.shape)
             block = Block(f"{variable.name()} is symmetric", above.shape)
             formulation.add_rows(Rows(block, formulation.new_owner(), difference, "=="))
@@ -91,8 +84,7 @@ class Translator:
         if isinstance(node, cp.Constant):
             return Form.constant(node.value).reshape(node.shape)
         arguments = [self._forms[id(argument)][1] for argument in node.args]
-        rule = linear.rule_for(node)
-        if rule is not None:
+        if rule := linear.RULES.get(type(node)):
             try:
                 return rule(self.formulation.algebra, node, arguments)
             except VariableProductError as error:

@@ -6,7 +6,8 @@ from typing import Any
 import cvxpy as cp
 
 from leopt.core import InputError
-from leopt.modeling.cvx.leaves import children_first, dense, operands
+from leopt.core.arrays import dense
+from leopt.modeling.cvx.leaves import children_first, operands
 from leopt.modeling.cvx.text import text
 
 

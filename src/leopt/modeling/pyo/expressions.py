@@ -170,9 +170,7 @@ class Expander:
                     raise self._refusal(node)
                 key = (
                     (min(x, y), max(x, y)) if x and y else x or y,
-                    monomials.number(tuple(sorted(monomials.parts(e) + monomials.parts(g))))
-                    if e and g
-                    else e or g,
+                    monomials.product(e, g) if e and g else e or g,
                     self._factor_product(min(f, h), max(f, h)) if f and h else f or h,
                 )
                 product[key] = product.get(key, 0.0) + a * b

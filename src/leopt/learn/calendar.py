@@ -1,0 +1,86 @@
+"""The features that dates give, and which of them a history can support."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import InputError, listing
+
+LEAST_REPEATS = 3
+AGREEMENT = 0.9
+INDEX = "(the index)"
+_DAY = pd.Timedelta(days=1)
+# Each part's attribute in pandas, the length of one of its levels, and that of its cycle.
+_CYCLES = {
+    "hour": ("hour", _DAY / 24, _DAY),
+    "weekday": ("day_of_week", _DAY, 7 * _DAY),
+    "month": ("month", 31 * _DAY, 365 * _DAY),
+}
+CALENDAR = (*_CYCLES, "trend")
+
+
+def calendar_features(
+    table: pd.DataFrame, calendar: str | Sequence[str], dated: list[Hashable], others: list[Hashable]
+) -> Iterator[tuple[Hashable, str]]:
+    """Pairs of a `dated` column, or the index, and a part. "auto" skips what one of the `others` says."""
+    sources = [INDEX] * isinstance(table.index, pd.DatetimeIndex) + dated
+    parts = [calendar] if isinstance(calendar, str) else list(calendar)
+    if parts != ["auto"]:
+        if wrong := [part for part in parts if part not in CALENDAR]:
+            choices = listing(map(repr, CALENDAR))
+            raise InputError(f"calendar must be 'auto' or a list of {choices}, not {wrong[0]!r}.")
+        if parts and not sources:
+            raise InputError("calendar needs dates: time=, a DatetimeIndex, or a datetime column in X.")
+        yield from ((source, part) for source in sources for part in parts)
+        return
+    present = [pd.factorize(table[name])[0] for name in others if sources]
+    for source in sources:
+        dates = dates_of(table, source)
+        for part in _repeated_cycles(dates):
+            codes = pd.factorize(part_of(dates, part))[0]
+            if not any(_same_levels(codes, own) for own in present):
+                present.append(codes)
+                yield source, part
+
+
+def dates_of(table: pd.DataFrame, source: Hashable) -> pd.DatetimeIndex:
+    values = table.index if source == INDEX else pd.Index(table[source])
+    if isinstance(values, pd.PeriodIndex):
+        values = values.to_timestamp()
+    elif values.dtype.kind == "O":
+        with suppress(ValueError, TypeError):  # only ISO text, since 01/02/2020 has two readings
+            values = pd.to_datetime(values, format="ISO8601")
+    if values.dtype.kind != "M" and not values.isna().all():
+        place = "its time column or a DatetimeIndex" if source == INDEX else f"datetimes in {source!r}"
+        raise InputError(f"The forecast uses the calendar, so X needs {place}.")
+    return pd.DatetimeIndex(values).tz_localize(None)  # the calendar is the local one
+
+
+def part_of(dates: pd.DatetimeIndex, part: str) -> np.ndarray:
+    values = (
+        (dates - pd.Timestamp(2000, 1, 1)) / _DAY if part == "trend" else getattr(dates, _CYCLES[part][0])
+    )
+    return np.asarray(values, np.float64)
+
+
+def _repeated_cycles(dates: pd.DatetimeIndex) -> Iterator[str]:
+    """The cycles that the dates cover in steps fine enough, with each level seen several times."""
+    times = dates.dropna().unique().sort_values()
+    if len(times) > 1:
+        step = (times[1:] - times[:-1]).median()
+        for part, (_, level, cycle) in _CYCLES.items():
+            counts = np.unique(part_of(times, part), return_counts=True)[1]
+            covered = step <= max(level, cycle / 2) and times[-1] - times[0] + step >= cycle
+            if covered and len(counts) > 1 and np.median(counts) >= LEAST_REPEATS:
+                yield part
+
+
+def _same_levels(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two columns of codes say the same, however they spell it, but for a few slips or gaps."""
+    if other.max() > 2 * one.max():
+        return False
+    counts = np.zeros((one.max() + 2, other.max() + 2))
+    np.add.at(counts, (one, other), 1)
+    return bool(min(counts.max(axis=0).sum(), counts.max(axis=1).sum()) >= AGREEMENT * len(one))
