@@ -55,17 +55,22 @@ def los_angeles(folder, seed, shortcuts):
     print("mcts and dijkstra differ on", (realized["mcts"] != realized["dijkstra"]).sum(), "trips.")
 
 
-def one_trip(side, days, method):
-    """Between opposite corners of a grid that is 15 km wide, with a sensor at each node."""
+def grid(side, days):
+    """The edges and generated speeds of a grid that is 15 km wide, with a sensor at each node."""
     nodes = np.arange(side**2).reshape(side, side)
-    pairs = np.vstack([np.column_stack([grid[:-1].ravel(), grid[1:].ravel()]) for grid in (nodes, nodes.T)])
+    pairs = np.vstack([np.column_stack([way[:-1].ravel(), way[1:].ravel()]) for way in (nodes, nodes.T)])
     edges = pd.DataFrame(np.vstack([pairs, pairs[:, ::-1]]), columns=["from", "to"]).assign(length=15 / side)
     times = pd.date_range("2024-01-01", periods=288 * days, freq="5min")
     shocks = np.random.default_rng(0).normal(0, 0.1, (len(times), side**2))
-    speeds = pd.DataFrame(50 * np.exp(lfilter([1], [1, -0.9], shocks, axis=0)), times)
-    leopt.route(edges[:1], speeds[:50], *pairs[0], method=method)  # loads the compiled code
+    return edges, pd.DataFrame(50 * np.exp(lfilter([1], [1, -0.9], shocks, axis=0)), times)
+
+
+def one_trip(side, days, method):
+    """Between opposite corners."""
+    edges, speeds = grid(side, days)
+    leopt.route(edges[:1], speeds[:50], 0, side, method=method)  # loads the compiled code
     start = time.process_time()
-    trip = leopt.route(edges, speeds, 0, side**2 - 1, times[-30], method=method)
+    trip = leopt.route(edges, speeds, 0, side**2 - 1, speeds.index[-30], method=method)
     return {"seconds": time.process_time() - start, "minutes": trip.realized}
 
 

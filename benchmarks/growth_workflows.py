@@ -1,0 +1,131 @@
+"""Cases for growth.py: SPO, routing and meals, with their commands."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+from growth import Case
+from growth_learning import history
+from routing import grid
+from typer.testing import CliRunner
+
+import leopt
+from leopt.cli import app
+
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+def saved(name, table, index=False):
+    """A new file with this name, since the usual and the larger input exist at once."""
+    path = Path(tempfile.mkdtemp(dir=SCRATCH.name), name)
+    table.to_csv(path, index=index)
+    return path
+
+
+def command(*arguments):
+    """In this process, so without the time that Python takes to start and to import."""
+
+    def work():
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        if result.exit_code:
+            raise RuntimeError(result.output)
+
+    return work
+
+
+def selection(rows, variables, features=5):
+    """Choose a quarter of the items. Returns the problem, the features and the costs."""
+    chosen, cost = cp.Variable(variables, bounds=[0, 1]), cp.Parameter(variables)
+    model = cp.Problem(cp.Minimize(cost @ chosen), [cp.sum(chosen) == variables // 4])
+    X, costs = history(rows, features, variables)
+    return leopt.from_cvxpy(model, chosen, cost), X, costs.to_numpy()
+
+
+def spo_training(**sizes):
+    problem, X, costs = selection(**sizes)
+    return lambda: leopt.SPORegressor(problem).fit(X, costs).decide(X)
+
+
+def spo_scoring(loss):
+    def prepare(**sizes):
+        problem, _, costs = selection(**sizes)
+        return partial(loss, problem, costs[::-1], costs)
+
+    return prepare
+
+
+def spo_scorer(**sizes):
+    problem, X, costs = selection(**sizes)
+    return partial(leopt.regret_scorer(problem), leopt.default_pipeline().fit(X, costs), X, costs)
+
+
+def trip(method):
+    def prepare(sensors, days=3):
+        edges, speeds = grid(round(sensors**0.5), days)
+        return partial(leopt.route, edges, speeds, 0, speeds.columns[-1], speeds.index[-30], method=method)
+
+    return prepare
+
+
+def route_command(sensors, days):
+    edges, speeds = grid(round(sensors**0.5), days)
+    files = saved("edges.csv", edges), saved("speeds.csv", speeds.round(1).rename_axis("time"), index=True)
+    return command("route", *files, "--from", 0, "--to", speeds.columns[-1], "--depart", speeds.index[-30])
+
+
+def cookbook(recipes):
+    rng = np.random.default_rng(0)
+    foods = rng.choice(["chicken", "beef", "salmon", "rice", "walnuts", "beans", "cheese"], (recipes, 3))
+    return pd.DataFrame(
+        {
+            "name": [f"{main} {number}" for number, main in enumerate(foods[:, 0])],
+            "ingredients": list(map(", ".join, foods)),
+            "minutes": 5 * rng.integers(2, 20, recipes),
+            "calories": rng.integers(200, 1000, recipes),
+            "protein": rng.integers(5, 60, recipes),
+            "rating": rng.uniform(3, 5, recipes).round(2),
+        }
+    )
+
+
+def meal_plan(recipes, days):
+    household = leopt.Household(["Ann", "Bo"], days, average={"protein": (35, None)}, exclude=["nuts"])
+    return partial(leopt.plan_meals, cookbook(recipes), household=household)
+
+
+def rated_meal_plan(ratings):
+    book, rng = cookbook(1000), np.random.default_rng(0)
+    rated = book.sample(ratings, replace=True, random_state=0)
+    stars = rng.normal(rated.rating, 0.5).round().clip(1, 5)
+    table = pd.DataFrame({"user": np.arange(ratings) // 20, "recipe": rated.name, "rating": stars})
+    return partial(leopt.plan_meals, book, table, leopt.Household(["0", "1"]))
+
+
+def household_file(people):
+    path = Path(SCRATCH.name, f"{people}.toml")
+    path.write_text("".join(f'[[people]]\nname = "{number}"\n' for number in range(people)))
+    return partial(leopt.read_household, path)
+
+
+def meals_command(recipes):
+    return command("meals", saved("recipes.csv", cookbook(recipes)), "--exclude", "nuts")
+
+
+COSTS = {"rows": 500, "variables": 20}
+CASES = [
+    Case("`SPORegressor`", spo_training, COSTS | {"features": 5}),
+    Case("`spo_loss`", spo_scoring(leopt.spo_loss), COSTS),
+    Case("`spo_plus_loss`", spo_scoring(leopt.spo_plus_loss), COSTS),
+    Case("`regret`", spo_scoring(leopt.regret), COSTS),
+    Case("`regret_scorer`", spo_scorer, COSTS),
+    Case("`route`", trip("dijkstra"), {"sensors": 40, "days": 3}),
+    Case("`route`, tree search", trip("mcts"), {"sensors": 40}),
+    Case("`leopt route`", route_command, {"sensors": 40, "days": 3}),
+    Case("`plan_meals`", meal_plan, {"recipes": 2000, "days": 7}),
+    Case("`plan_meals`, ratings", rated_meal_plan, {"ratings": 2000}),
+    Case("`read_household`", household_file, {"people": 4}),
+    Case("`leopt meals`", meals_command, {"recipes": 2000}),
+]
