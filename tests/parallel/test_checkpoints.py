@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from parallel import parallel_cases
 from parallel.parallel_cases import DEMAND, findings, history, shop
 from scipy import stats
 from sklearn.linear_model import Ridge
@@ -166,3 +167,36 @@ def test_fingerprints_tell_values_apart_but_ignore_caches():
     assert len(set(map(fingerprint, values))) == len(values)
     leopt.solve(PROBLEM, leopt.Scenarios(Y))
     assert fingerprint(PROBLEM) == fingerprint(shop())
+
+
+FACTORS, SETTINGS = [1.0], {"shift": 0.0}
+
+
+@pytest.mark.parametrize("change", ["list", "dict", "object", "class", "module"])
+def test_compare_refuses_a_change_in_what_the_users_code_reads(tmp_path, monkeypatch, change):
+    class Options:
+        _sizes = [1.0]  # noqa: RUF012
+
+    def moved(table):
+        return (
+            table * FACTORS[0] * options._sizes[0] * options.scale + SETTINGS["shift"] + parallel_cases.SHIFT
+        )
+
+    def call():
+        regressor = make_pipeline(FunctionTransformer(moved), Ridge())
+        return leopt.compare(
+            PROBLEM, [leopt.PointForecast(regressor)], X, Y, cv=2, checkpoint=tmp_path / "run"
+        )
+
+    options = Options()
+    options.scale = 1.0
+    monkeypatch.setattr(parallel_cases, "SHIFT", 0.0, raising=False)
+    assert findings(call()) == findings(call())
+    {
+        "list": lambda: monkeypatch.setitem(globals(), "FACTORS", [2.0]),
+        "dict": lambda: monkeypatch.setitem(SETTINGS, "shift", 1.0),
+        "object": lambda: setattr(options, "scale", 2.0),
+        "class": lambda: Options._sizes.insert(0, 2.0),
+        "module": lambda: setattr(parallel_cases, "SHIFT", 1.0),
+    }[change]()
+    assert_refused(tmp_path / "run", call, {"'PointForecast' differs": {}})

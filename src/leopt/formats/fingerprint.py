@@ -4,11 +4,12 @@ import hashlib
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from datetime import date, timedelta
+from functools import cached_property, partial
 from numbers import Number
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -91,21 +92,28 @@ def _code(value: Any) -> Any:
         return value.__func__, value.__self__
     if isinstance(value, ModuleType):
         return [value.__name__]
-    module = str(value.__module__)
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    package = module.partition(".")[0]
-    if package in ("leopt", *sys.stdlib_module_names) or (
-        file.startswith(_LIBRARIES) and module != "__main__"
-    ):
-        return package, value.__qualname__, _captured(value) if isinstance(value, FunctionType) else ()
+    if _is_installed(module := str(value.__module__)):
+        captured = _captured(value) if isinstance(value, FunctionType) else ()
+        return module.partition(".")[0], value.__qualname__, captured
     if isinstance(value, type):
         members = {
-            name: getattr(one, "__func__", one) for name, one in vars(value).items() if name[:1] != "_"
+            name: getattr(one, "__func__", getattr(one, "fget", one))
+            for name, one in vars(value).items()
+            if name[:2] != "__" or isinstance(one, FunctionType)
         }
-        members |= {name: one for name, one in vars(value).items() if isinstance(one, FunctionType)}
-        return value.__name__, value.__bases__, sorted(_settled(members))
-    used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
-    return value.__code__, value.__defaults__, value.__kwdefaults__, _captured(value), sorted(_settled(used))
+        return value.__name__, value.__bases__, sorted(_readable(members))
+    names = _names(value.__code__)
+    modules = [one for one in map(value.__globals__.get, sorted(names)) if isinstance(one, ModuleType)]
+    spaces = [value.__globals__, *(vars(one) for one in modules if not _is_installed(one.__name__))]
+    used = [sorted(_readable({name: space[name] for name in names & space.keys()})) for space in spaces]
+    return value.__code__, value.__defaults__, value.__kwdefaults__, _captured(value), used
+
+
+def _is_installed(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module.partition(".")[0] in ("leopt", *sys.stdlib_module_names) or (
+        file.startswith(_LIBRARIES) and module != "__main__"
+    )
 
 
 def _names(code: CodeType) -> set[str]:
@@ -117,12 +125,16 @@ def _captured(function: FunctionType) -> list[tuple[str, Any]]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # it has no value yet
             cells[name] = cell.cell_contents
-    return _settled(cells)
+    return _readable(cells)
 
 
-def _settled(names: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """The constants and code among them. A list, a dict or another object may be a log or a cache."""
-    kinds = Number | str | tuple | np.ndarray | FunctionType | type
+def _readable(names: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """The data and code among them. A library's other objects, such as a logger, differ from run to run."""
+    kinds = Number | Collection | date | timedelta | SimpleNamespace | partial | FunctionType | type
     return [
-        (name, value) for name, value in names.items() if isinstance(value, kinds) or hasattr(value, "iloc")
+        (name, value)
+        for name, value in names.items()
+        if isinstance(value, kinds)
+        or hasattr(value, "get_params")
+        or not _is_installed(type(value).__module__)
     ]
