@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from harness import print_table
 from threadpoolctl import threadpool_limits
 
-MODULES = ["growth_core", "growth_learning", "growth_workflows"]
+MODULES = ["growth_core", "growth_learning", "growth_decisions", "growth_workflows"]
 """Each has a list `CASES`."""
 
 

@@ -11,12 +11,12 @@ from leopt.assess.resampling import block_length, resample
 @pytest.mark.parametrize("seed", range(10))
 def test_the_shortest_interval_agrees_with_trying_every_pair(seed):
     rng = np.random.default_rng(seed)
-    values, weights = rng.exponential(size=25), rng.dirichlet(np.ones(25))
+    values = rng.exponential(size=25)
     pairs = itertools.product(values, values)
-    holding = [(a, b) for a, b in pairs if weights[(a <= values) & (values <= b)].sum() >= 0.8]
-    low, high = shortest_interval(values, 0.8, weights, corrected=False)
+    holding = [(a, b) for a, b in pairs if np.sum((a <= values) & (values <= b)) >= 20]
+    low, high = shortest_interval(values, 0.8, corrected=False)
     assert (low, high) == min(holding, key=lambda pair: pair[1] - pair[0])
-    assert shortest_interval(-values, 0.8, weights, corrected=False) == (-high, -low)
+    assert shortest_interval(-values, 0.8, corrected=False) == (-high, -low)
 
 
 @pytest.mark.parametrize("law", [stats.norm(), stats.expon(), stats.uniform()])

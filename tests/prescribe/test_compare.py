@@ -444,3 +444,15 @@ def test_the_verdict_says_no_more_than_holds():
     verdict = compare(PROBLEM, two, X, Y, cv=0.005).verdict
     assert "On 1 held-out row, " in verdict
     assert "(too little data for an interval)" in verdict
+
+
+def test_scenarios_are_built_for_each_distinct_row_and_not_for_the_whole_history(monkeypatch):
+    built, original = [], Residuals._distributions
+    monkeypatch.setattr(
+        Residuals, "_distributions", lambda own, rows: built.append(len(rows)) or original(own, rows)
+    )
+    study = compare(PROBLEM, [Residuals()], X > 0, Y, cv=0.5, selection="resampling", resamples=2)
+    assert max(built) == 4
+    fitted = Residuals().fit(X[:60] > 0, Y[:60])
+    means = [one.mean for one in fitted.distributions(X[60:] > 0)]
+    assert study.trials["Residuals"].forecasts.to_numpy() == pytest.approx(np.array(means))

@@ -192,3 +192,11 @@ def test_risk_is_judged_by_its_own_measure_and_a_ball_by_the_mean():
         found, miss = planner.outlook({"x": 0}, resamples=10), demands - planner.decide({"x": 0}).iloc[0, 0]
         truth = -np.sort(np.maximum(3 * miss, -miss))[-worst:].mean()
         assert found["lower"].item() < truth < found["upper"].item() < 0.6 * truth
+
+
+def test_an_unproved_decision_warns_once_and_not_for_each_refit():
+    X, Y = history(40)
+    planner = leopt.Prescriber(COST, leopt.Residuals(), method=leopt.StochasticDecomposition("loose"))
+    with pytest.warns(UserWarning, match="not proved optimal") as caught:
+        planner.fit(X, Y).outlook(X[:1], resamples=10)
+    assert len(caught) == 1

@@ -16,11 +16,12 @@ class Estimate(NamedTuple):
     error: float
     freedom: float
 
-    def reach(self, confidence: float) -> float:
-        return float(stdtrit(self.freedom, (1 + confidence) / 2) * self.error)
-
     def interval(self, confidence: float) -> tuple[float, float]:
-        reach = self.reach(confidence) if math.isfinite(self.value) else 0.0
+        reach = (
+            float(stdtrit(self.freedom, (1 + confidence) / 2) * self.error)
+            if math.isfinite(self.value)
+            else 0.0
+        )
         return self.value - reach, self.value + reach
 
     @property

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -100,7 +100,7 @@ def frontier(
             "A matrix of distances says nothing of held_out rows. Give the metric as a function."
         )
     later = None if held_out is None else arguments.listed_scenarios(held_out)
-    carry, sign, done = Carry(), problem.sign, iter(range(1, 10 * points))
+    carry, sign, done = Carry(), problem.sign, count(1)
     risk_sign = 1.0 if isinstance(risk, Downside) else sign
 
     def scored(solution: Solution, table: Scenarios) -> tuple[float, float]:
@@ -173,18 +173,17 @@ def _traced(solved: Callable[[float], _Point], most: int, tolerance: float) -> l
         )
         tried.add((a.share, b.share))
         point = solved((b.mean - a.mean) / (b.mean - a.mean + a.risk - b.risk))
-        found = _efficient([*found, point], tolerance)
+        found = _efficient([point], tolerance, found)
     return found
 
 
-def _efficient(points: list[_Point], tolerance: float) -> list[_Point]:
+def _efficient(points: list[_Point], tolerance: float, kept: Sequence[_Point] = ()) -> list[_Point]:
     """Those that no other matches or beats to within the tolerance. Of two equal ones, the earlier stays."""
-    slack = tolerance * max(max(abs(point.mean), abs(point.risk)) for point in points)
+    slack = tolerance * max(max(abs(point.mean), abs(point.risk)) for point in (*kept, *points))
 
     def covers(a: _Point, b: _Point) -> bool:
         return a.mean <= b.mean + slack and a.risk <= b.risk + slack
 
-    kept: list[_Point] = []
     for point in points:
         if not any(covers(other, point) for other in kept):
             kept = [other for other in kept if not covers(point, other)] + [point]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import nullcontext, suppress
 from itertools import groupby
 from typing import Any
 
@@ -16,7 +16,6 @@ from leopt.core import (
     Floats,
     InfeasibleError,
     InputError,
-    LeoptError,
     Progress,
     Reporter,
     SolverError,
@@ -25,7 +24,7 @@ from leopt.core import (
 from leopt.core.arguments import number
 from leopt.core.decision import Values
 from leopt.learn.features import label_text
-from leopt.prescribe.deciding import check_planner
+from leopt.prescribe.deciding import blamed, check_planner
 from leopt.prescribe.known import Known
 from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.record import Backtest, Period
@@ -170,7 +169,7 @@ class _Player:
             for step in steps:
                 settings.report(Progress("Backtesting", step.period))
                 self._said = []
-                with _explained(self._rolling.timeline.labels[step.period]):
+                with blamed(f"Period {label_text(self._rolling.timeline.labels[step.period])}"):
                     (self._rolling.fit if step is steps[0] else self._rolling.catch_up)(step.period)
                     period = self.play(step, step is steps[0])
                 yield period, self._said
@@ -199,11 +198,9 @@ class _Player:
                 raise
             self._said.append(str(error))
             period.value = self._loss
-            if period.status == "infeasible":
+            # Without a decision, a rule that needs one has none to read.
+            with nullcontext() if period.status == "infeasible" else suppress(InputError):
                 self._state = state | self._fallback.after(Realized(*seen))
-            else:
-                with suppress(InputError):  # a rule that needs the decision has none to read
-                    self._state = state | self._fallback.after(Realized(*seen))
             return period
         realized = Realized(*seen, after.variables)
         period.value = after.objective if self._score is None else realized.number(self._score, "score")
@@ -219,12 +216,3 @@ class _Player:
             raise SolverError("time_limit ran out before a decision was found.")
         self._said += plan.attrs["notes"]
         return plan
-
-
-@contextmanager
-def _explained(label: Any) -> Iterator[None]:
-    try:
-        yield
-    except LeoptError as error:
-        error.args = (f"Period {label_text(label)}: {error}",)
-        raise

@@ -17,11 +17,11 @@ from leopt.core import (
     ModelError,
     Problem,
     Scenarios,
-    finite_numbers,
     listing,
 )
 from leopt.learn.features import Features
 from leopt.prescribe.collinearity import collinear_features
+from leopt.prescribe.columns import numbers_of
 from leopt.prescribe.hull import Span
 
 Forecast = Callable[[pd.DataFrame], Iterator[Scenarios]]
@@ -60,11 +60,7 @@ class Controls:
 
     def values(self, table: pd.DataFrame) -> Floats:
         """The control columns, of shape `(n, m)`."""
-        return finite_numbers(
-            table[self.columns],
-            "The controls in X",
-            lambda position: f"row {table.index[position[0]]}, column {self.columns[position[1]]!r}",
-        )
+        return numbers_of(table[self.columns], "The controls in X")
 
     def set(self, table: pd.DataFrame, values: Floats) -> pd.DataFrame:
         """The features in training order, with the controls at these `(n, m)` values."""

@@ -1,29 +1,16 @@
 """The time of each row, and folds that never split a date."""
 
 from collections.abc import Hashable, Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import BaseCrossValidator, KFold, TimeSeriesSplit
 
-from leopt.core import InputError, Integers, listing
+from leopt.core import InputError, Integers
+from leopt.core.arguments import whole_number
 from leopt.learn.features import as_table, first_cell, is_numeric
-
-
-def has_column(table: pd.DataFrame, name: Hashable) -> bool:
-    return name is not None and (name in table.columns or name in table.index.names)
-
-
-def column(table: pd.DataFrame, name: Hashable, purpose: str) -> pd.Series:
-    """The column or index level that the argument `purpose` names."""
-    if not isinstance(name, Hashable):
-        raise InputError(f"{purpose} must name a column of X, but it is a {type(name).__name__}.")
-    if not has_column(table, name):
-        present = listing(map(repr, table.columns), 20) or "no columns"
-        raise InputError(f"{purpose} names the column {name!r}, but X has {present}.")
-    return table[name] if name in table.columns else table.index.get_level_values(name).to_series(table.index)
+from leopt.prescribe.columns import column
 
 
 def times(table: pd.DataFrame, time: Hashable = None) -> pd.Index | None:
@@ -68,9 +55,8 @@ class DateSplit(BaseCrossValidator):
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Integers, Integers]]:
-        for name, value, least in ("n_splits", self.n_splits, 2), ("gap", self.gap, 0):
-            if not isinstance(value, Integral) or value < least:
-                raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        whole_number("n_splits", self.n_splits, 2)
+        whole_number("gap", self.gap, 0)
         table = as_table(X)
         found = times(table, self.time)
         if found is None and table.index.name is None:

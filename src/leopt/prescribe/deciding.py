@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leopt.core import Floats, InputError, ModelError, Problem, Reporter, Scenarios, Solution, SolverError
+from leopt.core import (
+    Floats,
+    InputError,
+    LeoptError,
+    ModelError,
+    Problem,
+    Reporter,
+    Scenarios,
+    Solution,
+    SolverError,
+)
 from leopt.core.arguments import check_choice
 from leopt.prescribe.known import Known
 from leopt.prescribe.paths import Paths
@@ -47,6 +58,19 @@ def check_planner(planner: Prescriber) -> None:
     _solve(planner, (), 0)
 
 
+@contextmanager
+def blamed(place: str) -> Iterator[None]:
+    """Say in any error where it arose."""
+    try:
+        yield
+    except LeoptError as error:
+        error.args = (f"{place}: {error}",)
+        raise
+    except Exception as error:
+        error.add_note(f"{place} raised this.")
+        raise
+
+
 def coming(planner: Prescriber, X: Any, known: Known) -> tuple[Programs, Plan]:
     """The programs of these new rows, and the empty plan for their decisions."""
     if isinstance(planner.link_, Paths):
@@ -60,7 +84,6 @@ def decided(planner: Prescriber, programs: Programs, plan: Plan, progress: Repor
     if (undecided := np.isnan(plan.decisions).any(axis=1)).any():
         row = plan.to_frame().index[undecided.argmax()]
         raise SolverError(f"Row {row} has no decision to score: time_limit ran out before one was found.")
-    plan.warn_if_unproved()
     return plan.decisions
 
 

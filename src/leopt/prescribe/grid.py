@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Block, Floats, InputError, Integers, Layout, finite_numbers, listing
+from leopt.core import Block, Floats, InputError, Integers, Layout, listing
 from leopt.learn.features import first_cell
-from leopt.prescribe.dates import column
+from leopt.prescribe.columns import column, numbers_of
 
 
 class Keys:
@@ -153,7 +153,7 @@ class Grid:
         return by_date
 
     def _per_date(self, values: pd.Series, block: Block, what: str) -> Floats:
-        numbers = finite_numbers(values, what, lambda position: f"row {values.index[position[0]]}")[self.rows]
+        numbers = numbers_of(values, what)[self.rows]
         entry = self.keys.entries(block, what)
         first = np.unique(entry, return_index=True)[1]
         if (differs := numbers != numbers[:, first[entry]]).any():

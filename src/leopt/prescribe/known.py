@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Booleans, Floats, InputError, Integers, Layout, Problem, finite_numbers, listing
+from leopt.prescribe.columns import covers, looked_up, named_columns, numbers_of
 
 Known = Mapping[str, Any] | None
 
@@ -29,7 +30,7 @@ class KnownData:
         """The columns of the table that carry known data."""
         self.notes: list[str] = []
         blocks = {block.name: block for block in problem.parameters.blocks}
-        for name, value in merged(arguments).items():
+        for name, value in merged(*arguments).items():
             rows = self._rows(blocks[name], value) if name in blocks else None
             if rows is None:
                 self.shared[name] = value
@@ -67,7 +68,7 @@ class KnownData:
         what, rows = f"known[{block.name!r}]", len(self._table)
         if isinstance(value, str):
             return self._filled(block, self._take([value], what).iloc[:, 0], what)
-        if isinstance(value, list | tuple) and value and all(isinstance(item, str) for item in value):
+        if named_columns(value):
             return self._by_entry(block, self._take(list(value), what), what)
         if isinstance(value, pd.Series | pd.DataFrame):
             return self._labelled_rows(block, value, what)
@@ -92,9 +93,8 @@ class KnownData:
     def _labelled_rows(self, block: Block, value: pd.Series | pd.DataFrame, what: str) -> Floats | None:
         """A pandas object says by its index whether it runs over the rows or over the entries."""
         index = self._table.index
-        over_rows = value.index.equals(index) or (value.index.is_unique and index.isin(value.index).all())
         if isinstance(value, pd.DataFrame):
-            if value.shape == block.shape and not (over_rows and value.shape[1] == block.size):
+            if value.shape == block.shape and not (covers(value, index) and value.shape[1] == block.size):
                 return None
         elif len(value) == block.size:
             by_name = block.labels and all(Layout([block]).find(key) is not None for key in value.index)
@@ -108,12 +108,7 @@ class KnownData:
                 return None
         elif block.size > 1 and not value.index.equals(index):
             return None  # too few or too many entries, far more likely than rows to look up
-        if not over_rows:
-            raise InputError(
-                f"The index of {what} does not name each row of X once. "
-                "Give it X's index, or pass an array to go by position."
-            )
-        value = value if value.index.equals(index) else value.reindex(index)
+        value = looked_up(value, index, what)
         if isinstance(value, pd.DataFrame):
             return self._by_entry(block, value, what)
         return self._filled(block, value, what)
@@ -130,18 +125,16 @@ class KnownData:
     @staticmethod
     def _filled(block: Block, column: pd.Series, what: str) -> Floats:
         """One number per row, for every entry."""
-        numbers = finite_numbers(column, what, lambda position: f"row {column.index[position[0]]}")
+        numbers = numbers_of(column, what)
         return np.repeat(numbers, block.size).reshape(len(column), *block.shape)
 
     @staticmethod
     def _by_entry(block: Block, table: pd.DataFrame, what: str) -> Floats:
-        numbers = finite_numbers(
-            table, what, lambda position: f"row {table.index[position[0]]}, {table.columns[position[1]]!r}"
-        )
+        numbers = numbers_of(table, what)
         return numbers[:, Layout([block]).match(list(table.columns), what)].reshape(len(table), *block.shape)
 
 
-def merged(arguments: tuple[Known, ...]) -> dict[str, Any]:
+def merged(*arguments: Known) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for known in arguments:
         if known is not None and not isinstance(known, Mapping):

@@ -1,26 +1,31 @@
 """Which cells of the targets show a true outcome."""
 
-from collections.abc import Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from leopt.core import Booleans, InputError, Scenarios, listing
-from leopt.learn.history import as_targets
-from leopt.prescribe.dates import column
+from leopt.learn.features import as_table
+from leopt.learn.history import as_targets, blank_rows, check_paired
+from leopt.prescribe.columns import column, looked_up, named_columns
 
 
-def mask_columns(observed: Any) -> list[Hashable]:
-    """The columns of X that `observed` names: one for whole rows, or one for each column of Y."""
-    if isinstance(observed, str):
-        return [observed]
-    names = isinstance(observed, list | tuple) and all(isinstance(item, str) for item in observed)
-    return list(observed) if names else []
+def paired(
+    X: Any, Y: Any, observed: Any, read: Callable[[Any], pd.DataFrame] = as_table
+) -> tuple[pd.DataFrame, Scenarios, Booleans]:
+    """`X` as a table, its targets with zeros where they are unobserved, and the `(n, k)` mask."""
+    table = None if X is None else read(X)
+    if table is not None and hasattr(Y, "iloc") and not hasattr(X, "iloc") and len(table) == len(Y):
+        table = table.set_axis(Y.index)
+    targets, seen = _targets(Y, observed, table)
+    table = blank_rows(targets) if table is None else table
+    check_paired(X, table, targets)
+    return table, targets, seen
 
 
-def observed_targets(Y: Any, observed: Any, table: pd.DataFrame | None) -> tuple[Scenarios, Booleans]:
-    """The targets with zeros where they are unobserved, and the `(n, k)` mask. `table` is X, if given."""
+def _targets(Y: Any, observed: Any, table: pd.DataFrame | None) -> tuple[Scenarios, Booleans]:
     if observed is None or Y is None:
         try:
             targets = as_targets(Y)
@@ -43,7 +48,7 @@ def observed_targets(Y: Any, observed: Any, table: pd.DataFrame | None) -> tuple
 
 def _mask(observed: Any, table: pd.DataFrame, Y: Any) -> Booleans:
     """The mask in the shape of `Y`."""
-    if names := mask_columns(observed):
+    if names := named_columns(observed):
         observed = np.column_stack([column(table, name, "observed").to_numpy(object) for name in names])
     elif hasattr(observed, "iloc"):
         observed = _aligned(observed, table.index, Y)
@@ -61,14 +66,7 @@ def _mask(observed: Any, table: pd.DataFrame, Y: Any) -> Booleans:
 
 
 def _aligned(mask: Any, index: pd.Index, Y: Any) -> np.ndarray:
-    """A pandas mask may cover more rows, as it does in a fold of a search."""
-    if not mask.index.equals(index):
-        if not (mask.index.is_unique and index.isin(mask.index).all()):
-            raise InputError(
-                "The index of observed does not name each row of X once. "
-                "Give it X's index, or pass an array to go by position."
-            )
-        mask = mask.reindex(index)
+    mask = looked_up(mask, index, "observed")
     if mask.ndim == Y.ndim == 2 and mask.shape[1] > 1 and hasattr(Y, "columns"):
         if missing := [name for name in Y.columns if name not in mask.columns]:
             raise InputError(f"observed has no column for {listing(map(repr, missing))}.")

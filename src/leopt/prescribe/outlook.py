@@ -45,6 +45,7 @@ def outlook(
     check_seed(seed)
     programs, plan, judged = refits.fit
     decisions = decide(programs, plan)[programs.first_row]
+    plan.warn_if_unproved()
     trials, failures = [], []
     job = partial(_refit, refits, decide, evaluate, decisions, resamples)
     tasks = enumerate(np.random.default_rng(seed).spawn(resamples))

@@ -14,13 +14,13 @@ from leopt.core import (
     Layout,
     Problem,
     Scenarios,
-    finite_numbers,
     listing,
 )
 from leopt.learn.features import as_table
 from leopt.learn.history import as_targets, check_paired
 from leopt.learn.series import Stretch, TimeSeries
-from leopt.prescribe.dates import column, has_column, times
+from leopt.prescribe.columns import column, has_column, named_columns, numbers_of
+from leopt.prescribe.dates import times
 from leopt.prescribe.known import Known, KnownData, merged
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
@@ -82,7 +82,7 @@ class Paths:
         count, left = divmod(len(stretch.rows), len(self._entries))
         windows = np.arange(len(stretch.rows) - left).reshape(count, -1)
         first = stretch.rows.iloc[windows[:, 0]]
-        given = merged(known)
+        given = merged(*known)
         for block in self._problem.parameters.blocks:
             if block.name in given:
                 given[block.name] = _by_horizon(block, given[block.name], stretch, windows, X)
@@ -155,12 +155,11 @@ def _by_horizon(block: Block, value: Any, stretch: Stretch, windows: Integers, X
     what, horizon = f"known[{block.name!r}]", windows.shape[1]
     if isinstance(value, pd.Series | pd.DataFrame) and hasattr(X, "iloc") and value.index.equals(X.index):
         table = pd.DataFrame(value).iloc[stretch.order].set_axis(stretch.rows.index)
-    else:
-        names = [value] if isinstance(value, str) else value
-        if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
-            return value
+    elif names := named_columns(value):
         table = pd.concat([column(stretch.rows, name, what) for name in names], axis=1)
-    numbers = finite_numbers(table, what, lambda position: f"row {table.index[position[0]]}")
+    else:
+        return value
+    numbers = numbers_of(table, what)
     if block.size == table.shape[1]:  # a state, such as the opening stock
         windows = windows[:, :1]
     elif block.size != horizon * table.shape[1]:

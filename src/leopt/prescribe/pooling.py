@@ -13,6 +13,7 @@ from sklearn.linear_model import RidgeCV
 from leopt.core import Booleans, Floats, InputError, Integers, listing
 from leopt.learn.pipelines import Design
 from leopt.learn.regression import fit_regressor, predict
+from leopt.prescribe.columns import positions_by
 
 POOLINGS = ("pooled", "shared", "per_series")
 PENALTIES = np.logspace(-3, 5, 17)
@@ -74,7 +75,7 @@ class _Deviations:
     @staticmethod
     def _designs(fitted: Any, table: pd.DataFrame, used: Booleans) -> Iterator[tuple[int, Integers, Floats]]:
         X, of_row = Design(fitted, table).matrix(), np.nonzero(used)[1]
-        for series, rows in pd.Series(of_row).groupby(of_row).indices.items():
+        for series, rows in positions_by(of_row):
             yield series, rows, X[rows].toarray() if sparse.issparse(X) else X[rows]
 
 

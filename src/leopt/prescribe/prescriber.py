@@ -24,6 +24,7 @@ from leopt.core.distances import MOST_SCENARIOS
 from leopt.core.measure import changed_risk
 from leopt.learn.forecaster import require_fit
 from leopt.learn.series import TimeSeries
+from leopt.prescribe.columns import positions_by
 from leopt.prescribe.deciding import check_planner, coming, decided, solutions
 from leopt.prescribe.known import Known, KnownData
 from leopt.prescribe.outlook import RESAMPLES, outlook
@@ -188,6 +189,7 @@ class Prescriber(BaseEstimator):
             programs, plan, notes = held_out.programs, held_out.plan, held_out.notes
             decisions = decided(self, programs, plan, progress)
             outcomes = link.outcomes(held_out, decisions)
+        plan.warn_if_unproved()
         return self._scored(decisions, outcomes, programs.known, confidence, [*plan.notes(), *notes])
 
     def outlook(
@@ -267,7 +269,7 @@ class Prescriber(BaseEstimator):
         count = len(decisions)
         values, feasible = np.empty(count), np.empty(count, bool)
         violated = np.empty((count, len(self.problem.chance)), bool)
-        for group, rows in pd.Series(known.group).groupby(known.group).indices.items():
+        for group, rows in positions_by(known.group):
             part = evaluate_each(
                 known.problem(group),
                 decisions[rows],

@@ -11,6 +11,7 @@ import pandas as pd
 
 from leopt.core import Floats, InfeasibleError, Integers, LeoptError, Problem, Scenarios
 from leopt.prescribe import hull as hulls
+from leopt.prescribe.columns import positions_by
 from leopt.prescribe.controls import Controls, Forecast, Response
 from leopt.prescribe.folding import fold
 from leopt.prescribe.hull import Hull
@@ -49,11 +50,12 @@ class Programs:
             return self._programs(self.controls.responses(self._forecast, rows))
         return self._programs(Response(scenarios, np.zeros(0, bool)) for scenarios in self._forecast(rows))
 
-    def forecasts(self, controls: Floats | None = None) -> Iterator[Scenarios]:
-        """Each row's scenarios of ξ before projection, with any controls at these `(n, m)` values."""
-        if self.controls is None or controls is None:
-            return self._forecast(self.table)
-        return self._forecast(self.controls.set(self.table, controls))
+    def forecasts(self, controls: Floats | None = None) -> Iterator[tuple[Any, Scenarios]]:
+        """Positions of rows, and their scenarios of ξ before projection. `controls` has shape `(n, m)`."""
+        if self.controls and controls is not None:
+            return enumerate(self._forecast(self.controls.set(self.table, controls)))
+        rows = (own for _, own in positions_by(self.of_row))
+        return zip(rows, self._forecast(self.table.iloc[self.first_row]), strict=True)
 
     def is_on_hull(self, decision: Floats) -> bool:
         """Whether the decision's controls lie on the boundary of their history's hull."""

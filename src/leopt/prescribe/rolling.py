@@ -24,7 +24,7 @@ class Rolling:
     def __init__(
         self, planner: Prescriber, X: Any, Y: Any, known: Any, horizon: Any, gap: Any, window: Any
     ) -> None:
-        self._known = merged((planner.known, known))
+        self._known = merged(planner.known, known)
         self._planner, self._problem = clone(planner).set_params(known=None, observed=None), planner.problem
         self._is_series = isinstance(planner.forecaster, TimeSeries)
         is_long = _is_set(planner.keys)

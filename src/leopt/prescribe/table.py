@@ -8,12 +8,12 @@ import pandas as pd
 
 from leopt.core import Booleans, Floats, InputError, Integers, Layout, Problem, Scenarios, listing
 from leopt.learn.features import Features, as_table
-from leopt.learn.history import blank_rows, check_paired
 from leopt.learn.screening import refuse_stray_words, row_labels
-from leopt.prescribe.dates import has_column, times
+from leopt.prescribe.columns import has_column, named_columns
+from leopt.prescribe.dates import times
 from leopt.prescribe.grid import Grid, Keys
 from leopt.prescribe.known import Known, KnownData, merged
-from leopt.prescribe.observed import mask_columns, observed_targets
+from leopt.prescribe.observed import paired
 from leopt.prescribe.targets import Targets
 
 
@@ -31,7 +31,7 @@ class Rows(NamedTuple):
     def known(self, problem: Problem, *arguments: Known) -> KnownData:
         if self.grid is None:
             return KnownData(problem, self.given, *arguments)
-        by_date = self.grid.known(merged(arguments), problem.parameters)
+        by_date = self.grid.known(merged(*arguments), problem.parameters)
         return KnownData(problem, pd.DataFrame(index=self.index), by_date)
 
     def take(self, decisions: Integers) -> "Rows":
@@ -59,7 +59,7 @@ class TableRoles:
         self._uses_calendar = uses_calendar
         self._uncertain, self.time = uncertain, time
         self._key_names = [] if keys is None else [keys] if np.isscalar(keys) else list(keys)
-        self.masks = mask_columns(observed)
+        self.masks = named_columns(observed)
         self.keys: Keys | None = None
         if twice := [name for name in self._key_names if name in (time, *self.masks)]:
             raise InputError(f"The column {twice[0]!r} is a key, so it cannot be time= or observed= too.")
@@ -69,7 +69,7 @@ class TableRoles:
     ) -> History:
         """The decisions with anything observed, in time order. This fixes the keys and targets."""
         # A copy, since the history is kept for refitting.
-        table, targets, seen = _paired(X, None if X is None else as_table(X).copy(), Y, observed)
+        table, targets, seen = paired(X, Y, observed, lambda X: as_table(X).copy())
         self.is_dated = times(table, self.time) is not None
         self.target_columns = targets.columns
         self.copies = [] if keeps_targets else _copied_targets(table, Y)
@@ -103,7 +103,7 @@ class TableRoles:
 
     def held_out(self, X: Any, Y: Any, observed: Any, features: Features) -> History:
         """Every decision of a table with outcomes, in its own order, or by date if it is long."""
-        return self._history(*_paired(X, None if X is None else features.rows(X), Y, observed))
+        return self._history(*paired(X, Y, observed, features.rows))
 
     def rows(self, table: pd.DataFrame) -> Rows:
         """New rows. Unless they are long, they may lack the time, which not every forecast uses."""
@@ -157,14 +157,3 @@ def _copied_targets(table: pd.DataFrame, Y: Any) -> list[Hashable]:
     """The columns of X that are Y's own, by name and by value. As features they would leak the outcome."""
     own = Y.items() if isinstance(Y, pd.DataFrame) else [(Y.name, Y)] if isinstance(Y, pd.Series) else []
     return [name for name, column in own if isinstance(name, str) and column.equals(table.get(name))]
-
-
-def _paired(
-    X: Any, table: pd.DataFrame | None, Y: Any, observed: Any
-) -> tuple[pd.DataFrame, Scenarios, Booleans]:
-    if table is not None and hasattr(Y, "iloc") and not hasattr(X, "iloc") and len(table) == len(Y):
-        table = table.set_axis(Y.index)
-    targets, seen = observed_targets(Y, observed, table)
-    table = blank_rows(targets) if table is None else table
-    check_paired(X, table, targets)
-    return table, targets, seen

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import InputError, Integers, Layout
-from leopt.learn.features import as_table, label_text
-from leopt.learn.history import blank_rows, check_paired
+from leopt.learn.features import label_text
 from leopt.learn.periods import in_time_order
+from leopt.prescribe.columns import named_columns, take
 from leopt.prescribe.dates import times
-from leopt.prescribe.observed import mask_columns, observed_targets
+from leopt.prescribe.observed import paired
 
 
 class Step(NamedTuple):
@@ -26,12 +26,7 @@ class Timeline:
     """The rows of `X` and `Y` by period. Without dates each row is one, in the order given."""
 
     def __init__(self, X: Any, Y: Any, time: Hashable, is_long: bool, observed: Any, is_series: bool) -> None:
-        table = None if X is None else as_table(X)
-        if table is not None and not hasattr(X, "iloc") and hasattr(Y, "iloc") and len(table) == len(Y):
-            table = table.set_axis(Y.index)
-        self.targets, _ = observed_targets(Y, observed, table)
-        self.X = blank_rows(self.targets) if table is None else table
-        check_paired(X, self.X, self.targets)
+        self.X, self.targets, _ = paired(X, Y, observed)
         self._Y, self._observed, self._is_long = Y if hasattr(Y, "iloc") else np.asarray(Y), observed, is_long
         found = times(self.X, time)
         if is_series:  # it also reads an index of whole numbers, or of dates as text
@@ -66,20 +61,20 @@ class Timeline:
         return self.X.iloc[rows]
 
     def outcomes(self, rows: Integers) -> Any:
-        return _take(self._Y, rows)
+        return take(self._Y, rows)
 
     def observed(self, rows: Integers) -> Any:
         mask = self._observed
-        if mask is None or mask_columns(mask) or (hasattr(mask, "iloc") and not self._runs_along(mask)):
+        if mask is None or named_columns(mask) or (hasattr(mask, "iloc") and not self._runs_along(mask)):
             return mask
-        return _take(mask, rows)
+        return take(mask, rows)
 
     def known(self, given: dict[str, Any], parameters: Layout, step: Step, rows: Integers) -> dict[str, Any]:
         """`given`, with each value that runs over all the rows or decisions cut down to these."""
         cut = dict(given)
         for name in self.varying(given, parameters):
             value, own = given[name], [step.period] if self._is_long else step.rows
-            cut[name] = _take(value, rows if hasattr(value, "iloc") else np.asarray(own))
+            cut[name] = take(value, rows if hasattr(value, "iloc") else np.asarray(own))
         return cut
 
     def varying(self, given: dict[str, Any], parameters: Layout) -> Iterator[str]:
@@ -132,7 +127,3 @@ class Timeline:
                 f"'M', 'Q' and 'Y', not {refit!r}."
             )
         return pd.factorize(dates.tz_localize(None).to_period(refit))[0]
-
-
-def _take(values: Any, rows: Integers) -> Any:
-    return values.iloc[rows] if hasattr(values, "iloc") else np.asarray(values)[rows]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leopt.core import InputError, finite_numbers, listing
-from leopt.report.style import COLOURS, plain
+from leopt.report.style import COLOURS, light_grid, new_figure, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +21,6 @@ def box_plots(
 
     Levels keep their order of appearance. Boxes show quartiles, and whiskers the 5th and 95th percentiles.
     """
-    from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
     if missing := [name for name in (y, x, colour, row, column) if name not in table]:
@@ -32,7 +31,7 @@ def box_plots(
     rows, columns, kinds = (list(table[name].unique()) for name in (row, column, colour))
     colours = {kind: COLOURS[i % len(COLOURS)] for i, kind in enumerate(kinds)}
 
-    figure = Figure(figsize=(0.6 + 3.2 * len(columns), 0.5 + 2.8 * len(rows)), layout="constrained")
+    figure = new_figure(0.6 + 3.2 * len(columns), 0.5 + 2.8 * len(rows))
     grid = figure.subplots(len(rows), len(columns), sharey="row", squeeze=False)
     for (down, across), panel in table.groupby([row, column], observed=True):
         axes = grid[rows.index(down), columns.index(across)]
@@ -64,5 +63,4 @@ def _draw_groups(
     axes.set_xticks(range(len(groups)), [plain(f"{x} = {group}") for group in groups])
     axes.set_xlim(-0.5, len(groups) - 0.5)
     axes.use_sticky_edges = False
-    axes.grid(axis="y", color="0.9")
-    axes.set_axisbelow(True)
+    light_grid(axes, "y")

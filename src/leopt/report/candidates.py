@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leopt.core import InputError
-from leopt.report.style import BLUE, COLOURS, ORANGE, WIDTH, plain, say_empty, shortened, tidy
+from leopt.report.style import BLUE, COLOURS, ORANGE, WIDTH, new_figure, plain, say_empty, shortened, tidy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,12 +60,10 @@ def distribution_plot(study: Study) -> Figure:
 
     An infeasible row is infinitely bad, so the curve then stops short of 0% or 100%.
     """
-    from matplotlib.figure import Figure
-
     table = _leaders(study)
     names = list(map(plain, labels(study, 32)[: len(table)]))
     across = 2 if max(map(len, names)) <= 16 else 1
-    figure = Figure(figsize=(WIDTH, 3 + 0.2 * -(-len(table) // across)), layout="constrained")
+    figure = new_figure(WIDTH, 3 + 0.2 * -(-len(table) // across))
     axes, lines, ends = figure.subplots(), list[Any](), list[float]()
     looks = product(["-", "--"], [BLUE, ORANGE, COLOURS[4], COLOURS[3], COLOURS[5], "0.35"])
     for name, (dashes, colour) in zip(table.index, looks, strict=False):
@@ -108,10 +106,8 @@ def labels(study: Study, most: int) -> list[str]:
 
 
 def _row_for_each(study: Study) -> tuple[Figure, Any, pd.DataFrame]:
-    from matplotlib.figure import Figure
-
     table = _leaders(study)
-    figure = Figure(figsize=(WIDTH, max(2, 1.1 + 0.26 * len(table))), layout="constrained")
+    figure = new_figure(WIDTH, max(2, 1.1 + 0.26 * len(table)))
     axes = figure.subplots()
     tidy(axes, "x")
     axes.set_yticks(range(len(table)), list(map(plain, labels(study, _LONGEST)[: len(table)])), fontsize=9)

@@ -8,7 +8,7 @@ import numpy as np
 
 from leopt.assess.certification.certificate import Certificate
 from leopt.core import InputError, Solution
-from leopt.report.style import BLUE, ORANGE
+from leopt.report.style import BLUE, ORANGE, light_grid, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,21 +16,18 @@ if TYPE_CHECKING:
 
 def convergence_plot(result: Certificate | Solution) -> Figure:
     """Of a certificate's rounds, or of the iterates of a solve by `"lshaped"` or `"sd"`."""
-    from matplotlib.figure import Figure
-
     if isinstance(result, Certificate) and result.rounds:
-        figure = Figure(figsize=(9, 3.6), layout="constrained")
+        figure = new_figure(9, 3.6)
         _rounds(result, *figure.subplots(1, 2, sharex=True))
     elif isinstance(result, Solution) and result.iterates:
-        figure = Figure(figsize=(6, 3.6), layout="constrained")
+        figure = new_figure(6, 3.6)
         _iterates(result, figure.subplots())
     else:
         raise InputError(
             "A convergence plot needs a certificate with a round, or a solution by 'lshaped' or 'sd'."
         )
     for axes in figure.axes:
-        axes.grid(color="0.9")
-        axes.set_axisbelow(True)
+        light_grid(axes)
         axes.legend()
     return figure
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from leopt.core import Floats, InputError, listing
 from leopt.report.candidates import check_study
-from leopt.report.style import BLUE, ORANGE, WIDTH, plain, say_empty, shortened, tidy
+from leopt.report.style import BLUE, ORANGE, WIDTH, new_figure, plain, say_empty, shortened, tidy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,13 +42,11 @@ def residual_plot(
     The `panels` show the errors against the forecast ("spread"), against normal quantiles ("shape") and in
     the rows' order ("order"), and their autocorrelation ("lags"). Several targets are scaled and pooled.
     """
-    from matplotlib.figure import Figure
-
     panels = [panels] if isinstance(panels, str) else list(panels)
     if not panels or not set(panels) <= set(PANELS):
         raise InputError(f"panels must be some of {listing(map(repr, PANELS))}, not {panels!r}.")
     errors, across = _errors(study, candidate, target), 1 if len(panels) % 2 else 2
-    figure = Figure(figsize=(WIDTH * across, 2.9 * len(panels) / across), layout="constrained")
+    figure = new_figure(WIDTH * across, 2.9 * len(panels) / across)
     drawers = dict(zip(PANELS, (_spread, _shape, _order, _lags), strict=True))
     for panel, axes in zip(panels, np.ravel(figure.subplots(len(panels) // across, across)), strict=True):
         tidy(axes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from leopt.assess.tradeoff import Frontier
-from leopt.report.style import BLUE, ORANGE, plain
+from leopt.report.style import BLUE, ORANGE, light_grid, new_figure, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,9 +15,7 @@ _MOST_LABELS = 12
 
 def frontier_plot(frontier: Frontier) -> Figure:
     """The mean against the risk. Points are labelled with their weight or radius."""
-    from matplotlib.figure import Figure
-
-    figure, table = Figure(figsize=(6.4, 4.2), layout="constrained"), frontier.table
+    figure, table = new_figure(6.4, 4.2), frontier.table
     axes, knob = figure.subplots(), table.columns[0]
     axes.plot(table["risk"], table["mean"], "o-", color=BLUE, label=f"Optimized, by {knob}")
     for setting, mean, risk in table.iloc[:: 1 + (len(table) - 1) // _MOST_LABELS, :3].to_numpy():
@@ -29,7 +27,6 @@ def frontier_plot(frontier: Frontier) -> Figure:
     axes.set_ylabel(f"Mean ({'higher' if frontier.maximize else 'lower'} is better)")
     axes.ticklabel_format(useOffset=False)
     axes.margins(0.08)
-    axes.grid(color="0.9")
-    axes.set_axisbelow(True)
+    light_grid(axes)
     axes.legend()
     return figure

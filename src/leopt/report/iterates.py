@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leopt.report.style import BLUE, ORANGE
+from leopt.report.style import BLUE, ORANGE, light_grid, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 def iterate_plot(verification: Verification) -> Figure:
     """Three panels: predicted by iteration, simulated by iteration, and one against the other."""
-    from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
     table = np.array(verification.iterates, float).reshape(-1, 6)
@@ -24,7 +23,7 @@ def iterate_plot(verification: Verification) -> Figure:
     iteration, predicted, simulated, low, high, _ = feasible.T
     reach = np.array([simulated - low, high - simulated])
 
-    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    figure = new_figure(11, 3.6)
     left, middle, right = figure.subplots(1, 3)
     middle.sharex(left)
     left.plot(table[:, 0], table[:, 1], "o-", color=BLUE, markersize=4)
@@ -51,5 +50,5 @@ def iterate_plot(verification: Verification) -> Figure:
     right.plot(predicted, simulated, "o", color=BLUE, markersize=4)
     right.set(title=f"Correlation {verification.correlation:.3f}".replace("nan", "not defined"))
     for axes in (left, middle, right):
-        axes.grid(color="0.9")
+        light_grid(axes)
     return figure

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from leopt.core import InputError
-from leopt.report.style import COLOURS, plain, shortened
+from leopt.report.style import COLOURS, new_figure, plain, shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +22,6 @@ _ROUTES = [COLOURS[position] for position in (0, 1, 4, 3, 5, 2)]
 def route_map(trips: Sequence[Trip]) -> Figure:
     """Each trip is drawn thinner than the one before, so shared roads show them all."""
     from matplotlib.collections import LineCollection
-    from matplotlib.figure import Figure
 
     if not 1 <= len(trips) <= len(_ROUTES):
         raise InputError(f"A map shows 1 to {len(_ROUTES)} trips, not {len(trips):,}.")
@@ -33,8 +32,7 @@ def route_map(trips: Sequence[Trip]) -> Figure:
     # Away from the equator, a degree of longitude is shorter than one of latitude.
     aspect = 1 if across == "x" else 1 / max(math.cos(math.radians(points[:, 1].mean())), 0.05)
     width, height = np.ptp(points, axis=0) * [1, aspect] + 1e-12
-    figure = Figure(figsize=(7.5, 1.4 + 0.2 * len(trips) + np.clip(6.6 * height / width, 2, 7)))
-    figure.set_layout_engine("constrained")
+    figure = new_figure(7.5, 1.4 + 0.2 * len(trips) + np.clip(6.6 * height / width, 2, 7))
     axes = figure.subplots()
     roads = np.stack([points[network.graph.tail], points[network.graph.head]], axis=1)
     axes.add_collection(LineCollection(list(roads), colors="0.82", linewidths=0.8, zorder=0))

@@ -1,13 +1,30 @@
 """What the plots share: colours, and labels that stay text."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from leopt.core import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#E69F00", "#0072B2", "#56B4E9", "#CC79A7", "#009E73", "#D55E00", "#F0E442", "#999999")
 ORANGE, BLUE = COLOURS[:2]
 WIDTH = 4.6  # inches: a panel of this width can still be read on a phone
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """In inches. Only now is matplotlib loaded, and pyplot never is."""
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def light_grid(axes: Any, axis: str = "both") -> None:
+    axes.grid(axis=axis, color="0.9")
+    axes.set_axisbelow(True)
 
 
 def plain(label: object) -> str:
@@ -23,8 +40,7 @@ def shortened(label: object, most: int) -> str:
 
 def tidy(axes: Any, grid: str = "both") -> None:
     """A light grid, and few enough ticks for a narrow panel."""
-    axes.grid(axis=grid, color="0.9")
-    axes.set_axisbelow(True)
+    light_grid(axes, grid)
     axes.spines[["top", "right"]].set_visible(False)
     axes.locator_params(axis="x", nbins=4)
     axes.ticklabel_format(axis="x", useOffset=False, scilimits=(-4, 6))

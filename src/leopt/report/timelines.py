@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leopt.core import InputError
-from leopt.report.style import COLOURS, plain
+from leopt.report.style import COLOURS, light_grid, new_figure, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,8 +25,6 @@ def backtest_plot(results: Backtest | Mapping[str, Backtest]) -> Figure:
 
     A cross marks an infeasible period, which the running total leaves out unless it was priced.
     """
-    from matplotlib.figure import Figure
-
     named = dict(results) if isinstance(results, Mapping) else {"": results}
     if not named or not all(hasattr(result, "periods") for result in named.values()):
         raise InputError(
@@ -34,7 +32,7 @@ def backtest_plot(results: Backtest | Mapping[str, Backtest]) -> Figure:
         )
     panels = {name: _panels(result) for name, result in named.items()}
     titles = list(dict.fromkeys(title for own in panels.values() for title in own))
-    figure = Figure(figsize=(8, 0.7 + 1.7 * len(titles)), layout="constrained")
+    figure = new_figure(8, 0.7 + 1.7 * len(titles))
     grid = dict(zip(titles, figure.subplots(len(titles), sharex=True), strict=True))
     keys = []
     for (name, result), colour in zip(named.items(), cycle(COLOURS), strict=False):
@@ -49,7 +47,7 @@ def backtest_plot(results: Backtest | Mapping[str, Backtest]) -> Figure:
         lines[0][0].axes.plot(time[failed], next(iter(panels[name].values()))[failed], "x", color=colour)
     for title, axes in grid.items():
         axes.set_title(plain(title), loc="left", fontsize="medium")
-        axes.grid(axis="y", color="0.9")
+        light_grid(axes, "y")
         axes.spines[["top", "right"]].set_visible(False)
     if isinstance(results, Mapping):
         labels = [plain(name) for name in named]

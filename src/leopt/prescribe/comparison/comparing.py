@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from importlib.metadata import version
 from inspect import signature
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +12,32 @@ import numpy as np
 import pandas as pd
 
 from leopt.assess.selection import Evidence
-from leopt.core import Floats, InputError, Integers, Problem, Reporter, Risk, listing
-from leopt.core.arguments import check_choice, check_seed
+from leopt.core import Floats, InputError, Problem, Reporter, Risk, listing
+from leopt.core.arguments import check_choice, check_seed, whole_number
 from leopt.core.measure import checked_risk
 from leopt.learn import Empirical, Residuals
 from leopt.learn.preparation import ColumnTypes, default_pipeline
 from leopt.learn.screening import refuse_stray_words, row_labels
+from leopt.prescribe.columns import named_columns
 from leopt.prescribe.comparison import candidates as entrants
-from leopt.prescribe.comparison.compliance import COLUMNS, Compliance, rates
+from leopt.prescribe.comparison.compliance import Compliance
 from leopt.prescribe.comparison.dataset import Dataset
 from leopt.prescribe.comparison.figures import Figures
+from leopt.prescribe.comparison.final import final_score, final_split
 from leopt.prescribe.comparison.judging import Judge, fitted
 from leopt.prescribe.comparison.optimality import statistical_optimality
 from leopt.prescribe.comparison.resampled import resampled_costs
 from leopt.prescribe.comparison.resuming import checkpoint_of
-from leopt.prescribe.comparison.splits import Fold, Split, check_gap, dependence, hold_out
-from leopt.prescribe.comparison.study import FinalScore, Study
-from leopt.prescribe.comparison.validating import Validation, blamed
-from leopt.prescribe.deciding import check_planner
+from leopt.prescribe.comparison.splits import Split, check_gap, dependence
+from leopt.prescribe.comparison.study import Study
+from leopt.prescribe.comparison.validating import Validation
+from leopt.prescribe.deciding import blamed, check_planner
 from leopt.prescribe.known import Known
-from leopt.prescribe.observed import mask_columns
 from leopt.prescribe.prescriber import Prescriber
 from leopt.solvers import arguments
 from leopt.solvers.parallel import Workers
 
 MOST_RESAMPLES, THIN_TAIL = 10_000, 10
-FEW_REPEATS = 5  # fewer rows than this can match the history's by chance
 _PACKAGES = ("leopt", "numpy", "scipy", "pandas", "scikit-learn", "highspy", "cvxpy")
 
 
@@ -124,7 +123,7 @@ def compare(
         )
 
     check_gap(data, cv, gap)
-    units, final_data, final_units = _final_split(problem, data, test, gap, roles)
+    units, final_data, final_units = final_split(problem, data, test, gap, roles)
     split, judge_of = Split(data, units, cv, gap, seed), partial(Judge, problem, settings, paths=paths)
     saved = checkpoint_of(checkpoint, problem, planners, data, split.folds, settings, seed)
     with Workers(plain.n_jobs, client, checkpoint=saved) as workers:
@@ -164,7 +163,7 @@ def compare(
     if final_data is not None:
         with blamed("The final test"):
             judge = judge_of(data.take(units), final_data.take(final_units))
-            final = _final_score(problem, judge, winner, final_data, final_units, evidence, confidence)
+            final = final_score(problem, judge, winner, final_data, final_units, evidence, confidence)
     if "known" in entrants.shared_by(winner):
         winner.known = winner.known or data.standing_known or None
 
@@ -199,8 +198,7 @@ def compare(
 def _check(selection: str, resamples: int, seed: int, options: dict[str, Any]) -> None:
     check_choice("selection", selection, ("paired", "resampling"))
     check_seed(seed)
-    if not isinstance(resamples, Integral) or not 1 <= resamples <= MOST_RESAMPLES:
-        raise InputError(f"resamples must be a whole number from 1 to {MOST_RESAMPLES:,}, not {resamples!r}.")
+    whole_number("resamples", resamples, 1, MOST_RESAMPLES)
     if unknown := sorted(
         set(options) - set(signature(Prescriber).parameters) | {"forecaster"} & set(options)
     ):
@@ -208,7 +206,7 @@ def _check(selection: str, resamples: int, seed: int, options: dict[str, Any]) -
 
 
 def _has_features(data: Dataset, settings: dict[str, Any]) -> bool:
-    others = [settings["time"], *mask_columns(settings["observed"]), *row_labels(data.table)]
+    others = [settings["time"], *named_columns(settings["observed"]), *row_labels(data.table)]
     table = data.table.drop(columns=others, errors="ignore")
     has_calendar = ColumnTypes().choose(pd.DataFrame(index=data.index)).calendar_
     return bool(table.shape[1] or has_calendar)
@@ -216,59 +214,6 @@ def _has_features(data: Dataset, settings: dict[str, Any]) -> bool:
 
 def _general(settings: dict[str, Any]) -> Any:
     return default_pipeline() if settings["reference"] is None else settings["reference"]
-
-
-def _final_split(
-    problem: Problem, data: Dataset, test: Any, gap: int, roles: dict[str, Any]
-) -> tuple[Integers, Dataset | None, Integers]:
-    """The units for the selection, and the table and units of the final test."""
-    units = np.arange(len(data))
-    if test is None:
-        return units, None, units[:0]
-    if isinstance(test, Real):
-        units, held_out = hold_out(data, units, float(test), gap, "test")
-    elif isinstance(test, tuple | list) and len(test) == 2:
-        is_masked = roles["observed"] is not None and not mask_columns(roles["observed"])
-        if is_masked or len(data.standing_known) < len(roles["known"] or ()):
-            raise InputError(
-                "With test=(X_test, Y_test), observed and known data that differ by row must name columns, "
-                "so that they reach its rows. Or join the tables, and give test as a share."
-            )
-        own: Any = roles | {"groups": roles["groups"] if np.ndim(roles["groups"]) == 0 else None}
-        with blamed("The final test"):
-            history, data = data, Dataset(problem, *test, **own)
-        if (repeats := history.repeats(data)) >= min(len(data.table), FEW_REPEATS):
-            raise InputError(
-                f"{repeats:,} of the final test's rows are also in X and Y, which would flatter its score. "
-                "Take them out of X and Y, or give test as a share."
-            )
-        held_out = np.arange(len(data))
-    else:
-        raise InputError(f"test must be a share of the rows or a pair (X_test, Y_test), not {test!r:.80}.")
-    if not data.whole[held_out].any():
-        raise InputError(f"No {data.noun} of the final test is observed in full, so none can be scored.")
-    return units, data, held_out[data.whole[held_out]]
-
-
-def _final_score(
-    problem: Problem,
-    judge: Judge,
-    winner: Any,
-    data: Dataset,
-    units: Integers,
-    evidence: Evidence,
-    confidence: float,
-) -> FinalScore:
-    costs, feasible, violated = judge.validated(judge.decide(winner)[0])
-    units = judge.starts(units)
-    figures = Figures(
-        problem, evidence._replace(dependence=dependence(data, [Fold(units, units)])), units, confidence
-    )
-    values = pd.Series(problem.sign * costs + 0.0, data.index[units].rename(data.noun), name="validated")
-    failures = pd.DataFrame.from_dict(rates(problem.chance, violated, confidence), "index", columns=COLUMNS)
-    return FinalScore(
-        *figures.validated(costs), float(np.mean(~feasible)), values, failures.rename_axis("constraint")
-    )
 
 
 def _by_resampling(scores: Floats, order: list[int], level: float) -> tuple[list[int], set[int], Floats]:

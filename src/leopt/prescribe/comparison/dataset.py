@@ -9,11 +9,10 @@ import pandas as pd
 from pandas.util import hash_pandas_object
 
 from leopt.core import InputError, Integers, Problem, sums
-from leopt.learn.features import as_table
-from leopt.learn.history import blank_rows, check_paired
-from leopt.prescribe.dates import column, times
+from leopt.prescribe.columns import column, named_columns, take
+from leopt.prescribe.dates import times
 from leopt.prescribe.known import Known, merged
-from leopt.prescribe.observed import mask_columns, observed_targets
+from leopt.prescribe.observed import paired
 
 
 class Part(NamedTuple):
@@ -44,15 +43,13 @@ class Dataset:
         known: Known,
         is_series: bool,
     ) -> None:
-        table = None if X is None else as_table(X)
-        if table is not None and hasattr(Y, "iloc") and not hasattr(X, "iloc") and len(table) == len(Y):
-            table = table.set_axis(Y.index)
-        targets, seen = observed_targets(Y, observed, table)
-        self.table = table = blank_rows(targets) if table is None else table
-        check_paired(X, table, targets)
+        table, targets, seen = paired(X, Y, observed)
+        self.table = table
         self._Y, self.width = Y if hasattr(Y, "iloc") else np.asarray(Y), targets.dimension
-        self._observed = observed if observed is None or mask_columns(observed) else seen.reshape(np.shape(Y))
-        self._known, self._shapes = merged((known,)), {b.name: b.shape for b in problem.parameters.blocks}
+        self._observed = (
+            observed if observed is None or named_columns(observed) else seen.reshape(np.shape(Y))
+        )
+        self._known, self._shapes = merged(known), {b.name: b.shape for b in problem.parameters.blocks}
         self._values = targets.values
         self.time, self.is_long = time, keys is not None
         dates = times(table, time)
@@ -86,14 +83,14 @@ class Dataset:
 
     def targets(self, units: Integers) -> Any:
         """The first row of `Y` for each of these units."""
-        return _rows(self._Y, self.first_row[units])
+        return take(self._Y, self.first_row[units])
 
     def take(self, units: Integers) -> Part:
         """These units' rows in time order."""
         rows = self._order[np.isin(self.unit_of_row[self._order], units)]
         known = {name: self._along(name, value, rows, units) for name, value in self._known.items()}
         observed = self._observed[rows] if isinstance(self._observed, np.ndarray) else self._observed
-        return Part(self.table.iloc[rows], _rows(self._Y, rows), known, observed)
+        return Part(self.table.iloc[rows], take(self._Y, rows), known, observed)
 
     def repeats(self, other: "Dataset") -> int:
         """How many rows of `other` have the label or date, the features and the outcome of one here."""
@@ -146,7 +143,3 @@ class Dataset:
         if (codes != codes[self.first_row][self.unit_of_row]).any():
             raise InputError("With keys, one date is one decision, so all its rows must be in one group.")
         return pd.factorize(codes[self.first_row])[0]
-
-
-def _rows(table: Any, rows: Integers) -> Any:
-    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]

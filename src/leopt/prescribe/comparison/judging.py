@@ -14,10 +14,10 @@ from leopt.assess.foresight import foresight_values
 from leopt.core import Booleans, Floats, InfeasibleError, InputError, Integers, Problem, Scenarios
 from leopt.learn import Empirical, Residuals, TimeSeries
 from leopt.learn.features import as_given
+from leopt.prescribe.columns import named_columns, positions_by
 from leopt.prescribe.comparison.candidates import planner
 from leopt.prescribe.comparison.dataset import Dataset, Part
 from leopt.prescribe.deciding import coming, decided
-from leopt.prescribe.observed import mask_columns
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.prescriber import Prescriber
@@ -60,23 +60,13 @@ def _known_for(method: Any, part: Part) -> dict[str, Any]:
 
 def _features(part: Part) -> Any:
     """X for an object of the user's. A mask of outcomes is not known when it decides."""
-    return as_given(part.X.drop(columns=mask_columns(part.observed), errors="ignore"))
+    return as_given(part.X.drop(columns=named_columns(part.observed), errors="ignore"))
 
 
 def programs_of(own: Prescriber, part: Part) -> tuple[Programs, Plan]:
     if isinstance(own.link_, Paths):
         return own.link_.held_out(own.forecaster_, part.X, part.Y, own.known, part.known)[:2]
     return coming(own, part.X, part.known)
-
-
-def draw(forecasts: Iterator[Scenarios], uniform: Floats, problem: Problem | None) -> tuple[Floats, Floats]:
-    """Each row's mean `(n, k)`, and its scenarios at `uniform` `(n, draws)`, within any problem's support."""
-    lower, upper = (problem and problem.support) or (-math.inf, math.inf)
-    found = [
-        (one.weights @ one.values.clip(lower, upper), one.from_uniform(own[:, None]).clip(lower, upper))
-        for one, own in zip(forecasts, uniform, strict=False)
-    ]
-    return np.array([mean for mean, _ in found]), np.array([drawn for _, drawn in found])
 
 
 def stratified(rows: int, draws: int, rng: np.random.Generator) -> Floats:
@@ -110,7 +100,7 @@ class Judge:
 
     def _fitted_to(self, forecaster: Any, columns: list[Any]) -> Prescriber:
         X, Y, _, observed = self._train
-        kept = X.columns.isin([*columns, self._settings["time"], *mask_columns(observed)])
+        kept = X.columns.isin([*columns, self._settings["time"], *named_columns(observed)])
         settings = self._settings | {"reference": None}
         return planner(forecaster, self._problem, settings).fit(X.loc[:, kept], Y, observed=observed)
 
@@ -138,6 +128,7 @@ class Judge:
         if isinstance(own, Prescriber):
             programs, plan = programs_of(own, self.part)
             decided(own, programs, plan, None)
+            plan.warn_if_unproved()
             frame = plan.to_frame()
         else:
             frame = own.decide(_features(self.part), **_known_for(own.decide, self.part))
@@ -161,12 +152,21 @@ class Judge:
     def forecast(
         self, programs: Programs, uniform: Floats, decisions: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """As `draw`, at the controls of these decisions or else of the history."""
-        if not self.controls:
-            return draw(programs.forecasts(), uniform, self._problem)
-        features, variables = self._held_out.features, self.controls.variables
-        values = self.controls.values(features) if decisions is None else decisions[:, variables]
-        return draw(programs.forecasts(values), uniform, None)
+        """Each row's mean `(n, k)`, and its scenarios `(n, draws, k)` at `uniform` `(n, draws)`.
+
+        Any controls are those of these decisions, or else the row's own.
+        """
+        values, support = None, self._problem.support
+        if self.controls:
+            features, variables, support = self._held_out.features, self.controls.variables, None
+            values = self.controls.values(features) if decisions is None else decisions[:, variables]
+        size = self._problem.uncertain.size
+        means, drawn = np.empty((len(uniform), size)), np.empty((*uniform.shape, size))
+        for rows, one in programs.forecasts(values):
+            own = one.from_uniform(uniform[rows].reshape(-1, 1))
+            means[rows] = one.weights @ (one.values.clip(*support) if support else one.values)
+            drawn[rows] = own.reshape(drawn[rows].shape)
+        return means, drawn.clip(*support) if support else drawn
 
     def validated(self, decisions: Floats) -> tuple[Floats, Booleans, Booleans]:
         outcomes = (
@@ -180,10 +180,10 @@ class Judge:
         costs = np.full(outcomes.shape[:2], math.inf if price is None else price, float)
         feasible = np.zeros(costs.shape, bool)
         violated = np.ones((*costs.shape, len(self._problem.chance)), bool)
-        waiting = list(pd.Series(self.known.group).groupby(self.known.group).indices.items())
+        waiting = positions_by(self.known.group)
         while waiting:
             group, rows = waiting.pop()
-            pairs = decisions[rows].repeat(draws, axis=0), np.vstack(outcomes[rows])
+            pairs = decisions[rows].repeat(draws, axis=0), outcomes[rows].reshape(len(rows) * draws, -1)
             try:
                 found = evaluate_each(self.known.problem(group), *pairs, infeasible_cost=price)
             except InfeasibleError:  # a decision breaks the first stage: find which

@@ -9,9 +9,10 @@ from sklearn.base import clone
 
 from leopt.assess.resampling import block_length, resample
 from leopt.core import Floats, Integers, Progress, Reporter
+from leopt.learn import PointForecast
 from leopt.prescribe.comparison.dataset import Dataset
-from leopt.prescribe.comparison.judging import Judge, draw, fitted, stratified
-from leopt.prescribe.comparison.validating import blamed
+from leopt.prescribe.comparison.judging import Judge, fitted, stratified
+from leopt.prescribe.deciding import blamed
 from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.tabular import Tabular
 
@@ -43,7 +44,9 @@ def resampled_costs(
         link = fitted(general, data, whole).link_
     assert isinstance(link, Tabular)
     history, errors = link.history, link.errors
-    centre = draw(link.history_forecasts(), np.empty((len(whole), 0)), None)[0]
+    # The mean of each row's scenarios, without building a scenario for every pair of rows.
+    point = link.refitted(PointForecast(general.forecaster.regressor, seed=general.forecaster.seed))
+    centre = np.vstack([one.values for one in point.history_forecasts()]) + errors.mean(axis=0)
     length = block_length(errors) if data.is_ordered else 1
     costs, count = np.empty((resamples, len(decisions))), len(judge.outcomes)
     for turn in range(resamples):

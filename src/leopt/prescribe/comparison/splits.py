@@ -13,6 +13,7 @@ from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit
 
 from leopt.assess.dependence import Dependence
 from leopt.core import InputError, Integers
+from leopt.core.arguments import whole_number
 from leopt.learn.features import holds_dates
 from leopt.prescribe.comparison.dataset import Dataset
 from leopt.prescribe.dates import DateSplit
@@ -37,9 +38,7 @@ def hold_out(data: Dataset, units: Integers, share: float, gap: int, name: str) 
 
 
 def check_gap(data: Dataset, cv: Any, gap: Any) -> None:
-    if not isinstance(gap, Integral) or int(gap) < 0:
-        raise InputError(f"gap must be a whole number of dates, not {gap!r}.")
-    if gap and not (data.is_ordered and data.group is None and isinstance(cv, Real)):
+    if whole_number("gap", gap, 0) and not (data.is_ordered and data.group is None and isinstance(cv, Real)):
         raise InputError("gap needs time= or a DatetimeIndex, a number as cv, and no groups.")
 
 

@@ -1,7 +1,6 @@
 """Fit every candidate in every fold, and gather what its decisions cost."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from itertools import product
 from typing import Any
 
@@ -12,22 +11,11 @@ from leopt.core import Floats, Integers, LeoptError, Progress, Reporter
 from leopt.prescribe.comparison.dataset import Dataset
 from leopt.prescribe.comparison.judging import Attempt, Judge, fitted
 from leopt.prescribe.comparison.splits import Fold
+from leopt.prescribe.deciding import blamed
 from leopt.solvers.instance import Settings
 from leopt.solvers.parallel import Workers
 
 BASELINES = {"no_features": Judge.without_features, "perfect_foresight": Judge.with_foresight}
-
-
-@contextmanager
-def blamed(place: str) -> Iterator[None]:
-    try:
-        yield
-    except LeoptError as error:
-        error.args = (f"{place}: {error}",)
-        raise
-    except Exception as error:
-        error.add_note(f"{place} raised this.")
-        raise
 
 
 class _Folds:
