@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from leopt.assess.intervals import shortest_interval
-from leopt.assess.resampling import block_length, resample
+from leopt.assess.statistics.intervals import shortest_interval
+from leopt.assess.statistics.resampling import block_length, resample
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -4,9 +4,9 @@ from scipy import signal, stats
 from statsmodels.stats.multitest import multipletests
 
 from leopt import CVaR
-from leopt.assess import misfit, validation
-from leopt.assess.dependence import Dependence
-from leopt.assess.selection import Evidence, paired_tests, ranking
+from leopt.assess.statistics import misfit, validation
+from leopt.assess.statistics.dependence import Dependence
+from leopt.assess.statistics.selection import Evidence, paired_tests, ranking
 
 
 def evidence(count, risk=None, **shared):

@@ -23,7 +23,7 @@ from leopt import (
     Scenarios,
 )
 from leopt.core import Affine, AffineMatrix, Layout, Problem, Stage
-from leopt.prescribe.folding import fold
+from leopt.prescribe.controls.folding import fold
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(

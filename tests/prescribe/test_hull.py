@@ -6,7 +6,7 @@ import pytest
 
 import leopt
 from leopt import PointForecast, Prescriber
-from leopt.prescribe.hull import Hull
+from leopt.prescribe.controls.hull import Hull
 
 rng = np.random.default_rng(0)
 CLOUD = rng.normal(size=(40, 7))

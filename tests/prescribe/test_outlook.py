@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import leopt
-from leopt.assess.resampling import half_sample
+from leopt.assess.statistics.resampling import half_sample
 
 order, demand = cp.Variable(name="order", nonneg=True), cp.Parameter(name="demand")
 short = cp.Parameter(name="short", nonneg=True, value=3.0)

@@ -21,12 +21,12 @@ from leopt.core import (
     SolverError,
 )
 from leopt.core.arguments import check_choice
-from leopt.prescribe.known import Known
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.plan import Plan
-from leopt.prescribe.pooling import POOLINGS
 from leopt.prescribe.programs import Programs
 from leopt.prescribe.reduction import Reduction, solve_reduced
+from leopt.prescribe.tables.known import Known
+from leopt.prescribe.tables.pooling import POOLINGS
 from leopt.solvers import solve_each
 
 if TYPE_CHECKING:

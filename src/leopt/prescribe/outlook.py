@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from leopt.assess.intervals import shortest_interval
+from leopt.assess.statistics.intervals import shortest_interval
 from leopt.core import Evaluation, Floats, LeoptError, Problem, Progress, Reporter, Scenarios
 from leopt.core.arguments import check_seed, number, whole_number
 from leopt.prescribe.plan import Plan

@@ -19,11 +19,11 @@ from leopt.core import (
 from leopt.learn.features import as_table
 from leopt.learn.history import as_targets, check_paired
 from leopt.learn.series import Stretch, TimeSeries
-from leopt.prescribe.columns import column, has_column, named_columns, numbers_of
-from leopt.prescribe.dates import times
-from leopt.prescribe.known import Known, KnownData, merged
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
+from leopt.prescribe.tables.columns import column, has_column, named_columns, numbers_of
+from leopt.prescribe.tables.dates import times
+from leopt.prescribe.tables.known import Known, KnownData, merged
 
 
 class Paths:

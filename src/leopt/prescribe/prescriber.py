@@ -24,12 +24,12 @@ from leopt.core.distances import MOST_SCENARIOS
 from leopt.core.measure import changed_risk
 from leopt.learn.forecaster import require_fit
 from leopt.learn.series import TimeSeries
-from leopt.prescribe.columns import positions_by
 from leopt.prescribe.deciding import check_planner, coming, decided, solutions
-from leopt.prescribe.known import Known, KnownData
 from leopt.prescribe.outlook import RESAMPLES, outlook
 from leopt.prescribe.paths import Paths, refuse_incomplete
 from leopt.prescribe.refits import halved, simulated
+from leopt.prescribe.tables.columns import positions_by
+from leopt.prescribe.tables.known import Known, KnownData
 from leopt.prescribe.tabular import Tabular
 from leopt.solvers import evaluate_each
 from leopt.solvers.parallel import Workers

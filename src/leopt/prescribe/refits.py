@@ -9,14 +9,14 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
-from leopt.assess.resampling import block_length, half_sample
+from leopt.assess.statistics.resampling import block_length, half_sample
 from leopt.learn import Forecaster, PointForecast, RandomCoefficients, Residuals, TimeSeries
 from leopt.learn.folds import FOLDS
 from leopt.learn.regression import for_folds
-from leopt.prescribe.known import Known
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
+from leopt.prescribe.tables.known import Known
 from leopt.prescribe.tabular import Tabular
 
 

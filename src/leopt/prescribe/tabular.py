@@ -11,16 +11,16 @@ from leopt.core import Booleans, Floats, InputError, Integers, Problem, Scenario
 from leopt.learn import Forecaster, GivenForecast
 from leopt.learn.features import Features, as_given, is_numeric
 from leopt.learn.preparation import calendar_of
-from leopt.prescribe.controls import Controls
-from leopt.prescribe.folding import fold
-from leopt.prescribe.hull import Hull
-from leopt.prescribe.known import Known, KnownData
-from leopt.prescribe.panel import Panel, fold_by_date
+from leopt.prescribe.controls.folding import fold
+from leopt.prescribe.controls.hull import Hull
+from leopt.prescribe.controls.reference import Reference
+from leopt.prescribe.controls.response import Controls
 from leopt.prescribe.plan import Plan
-from leopt.prescribe.pooling import by_series
 from leopt.prescribe.programs import Programs
-from leopt.prescribe.reference import Reference
-from leopt.prescribe.table import History, Rows, TableRoles
+from leopt.prescribe.tables.known import Known, KnownData
+from leopt.prescribe.tables.panel import Panel, fold_by_date
+from leopt.prescribe.tables.pooling import by_series
+from leopt.prescribe.tables.roles import History, Rows, TableRoles
 
 
 class HeldOut(NamedTuple):

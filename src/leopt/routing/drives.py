@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from leopt.assess.dependence import Dependence
+from leopt.assess.statistics.dependence import Dependence
 from leopt.core import Floats, InputError, Integers
 from leopt.core.arguments import check_choice, number
 from leopt.routing.trip import Trip

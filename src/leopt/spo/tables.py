@@ -10,12 +10,12 @@ import pandas as pd
 from leopt.core import Floats, InputError, Integers, Problem, Scenarios
 from leopt.learn.features import Features
 from leopt.learn.preparation import table_encoder
-from leopt.prescribe.known import Known as Known
-from leopt.prescribe.known import KnownData
 from leopt.prescribe.plan import PerRow
-from leopt.prescribe.table import History, TableRoles
-from leopt.prescribe.table import Rows as Rows
-from leopt.prescribe.targets import Targets
+from leopt.prescribe.tables.known import Known as Known
+from leopt.prescribe.tables.known import KnownData
+from leopt.prescribe.tables.roles import History, TableRoles
+from leopt.prescribe.tables.roles import Rows as Rows
+from leopt.prescribe.tables.targets import Targets
 from leopt.spo.oracle import LinearOracle
 
 

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.assess.selection import Evidence
+from leopt.assess.statistics.selection import Evidence
 from leopt.core import Floats, InputError, Problem, Reporter, Risk, listing
 from leopt.core.arguments import check_choice, check_seed, whole_number
 from leopt.core.measure import checked_risk
 from leopt.learn import Empirical, Residuals
 from leopt.learn.preparation import ColumnTypes, default_pipeline
 from leopt.learn.screening import refuse_stray_words, row_labels
-from leopt.prescribe.columns import named_columns
 from leopt.prescribe.comparison import candidates as entrants
 from leopt.prescribe.comparison.compliance import Compliance
 from leopt.prescribe.comparison.dataset import Dataset
@@ -32,8 +31,9 @@ from leopt.prescribe.comparison.splits import Split, check_gap, dependence
 from leopt.prescribe.comparison.study import Study
 from leopt.prescribe.comparison.validating import Validation
 from leopt.prescribe.deciding import blamed, check_planner
-from leopt.prescribe.known import Known
 from leopt.prescribe.prescriber import Prescriber
+from leopt.prescribe.tables.columns import named_columns
+from leopt.prescribe.tables.known import Known
 from leopt.solvers import arguments
 from leopt.solvers.parallel import Workers
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.assess.selection import Evidence, Pair, paired_tests, ranking
+from leopt.assess.statistics.selection import Evidence, Pair, paired_tests, ranking
 from leopt.core import Chance, Floats, Integers
 from leopt.core.chance import violations
 from leopt.prescribe.comparison.judging import Attempt

@@ -9,10 +9,10 @@ import pandas as pd
 from pandas.util import hash_pandas_object
 
 from leopt.core import InputError, Integers, Problem, sums
-from leopt.prescribe.columns import column, named_columns, take
-from leopt.prescribe.dates import times
-from leopt.prescribe.known import Known, merged
-from leopt.prescribe.observed import paired
+from leopt.prescribe.tables.columns import column, named_columns, take
+from leopt.prescribe.tables.dates import times
+from leopt.prescribe.tables.known import Known, merged
+from leopt.prescribe.tables.observed import paired
 
 
 class Part(NamedTuple):

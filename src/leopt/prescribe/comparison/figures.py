@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.assess import misfit, validation
-from leopt.assess.dependence import Estimate
-from leopt.assess.intervals import shortest_interval
-from leopt.assess.selection import Evidence, Pair
+from leopt.assess.statistics import misfit, validation
+from leopt.assess.statistics.dependence import Estimate
+from leopt.assess.statistics.intervals import shortest_interval
+from leopt.assess.statistics.selection import Evidence, Pair
 from leopt.core import Floats, Integers, Problem
 from leopt.prescribe.comparison.judging import Attempt
 from leopt.prescribe.comparison.study import Trial

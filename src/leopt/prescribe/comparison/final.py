@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.assess.selection import Evidence
+from leopt.assess.statistics.selection import Evidence
 from leopt.core import InputError, Integers, Problem
-from leopt.prescribe.columns import named_columns
 from leopt.prescribe.comparison.compliance import COLUMNS, rates
 from leopt.prescribe.comparison.dataset import Dataset
 from leopt.prescribe.comparison.figures import Figures
@@ -16,6 +15,7 @@ from leopt.prescribe.comparison.judging import Judge
 from leopt.prescribe.comparison.splits import Fold, dependence, hold_out
 from leopt.prescribe.comparison.study import FinalScore
 from leopt.prescribe.deciding import blamed
+from leopt.prescribe.tables.columns import named_columns
 
 FEW_REPEATS = 5  # fewer rows than this can match the history's by chance
 

@@ -14,7 +14,6 @@ from leopt.assess.foresight import foresight_values
 from leopt.core import Booleans, Floats, InfeasibleError, InputError, Integers, Problem, Scenarios
 from leopt.learn import Empirical, Residuals, TimeSeries
 from leopt.learn.features import as_given
-from leopt.prescribe.columns import named_columns, positions_by
 from leopt.prescribe.comparison.candidates import planner
 from leopt.prescribe.comparison.dataset import Dataset, Part
 from leopt.prescribe.deciding import coming, decided
@@ -22,6 +21,7 @@ from leopt.prescribe.paths import Paths
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.programs import Programs
+from leopt.prescribe.tables.columns import named_columns, positions_by
 from leopt.solvers import evaluate_each
 from leopt.solvers.instance import Settings
 

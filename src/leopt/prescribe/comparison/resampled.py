@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from leopt.assess.resampling import block_length, resample
+from leopt.assess.statistics.resampling import block_length, resample
 from leopt.core import Floats, Integers, Progress, Reporter
 from leopt.learn import PointForecast
 from leopt.prescribe.comparison.dataset import Dataset

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit
 
-from leopt.assess.dependence import Dependence
+from leopt.assess.statistics.dependence import Dependence
 from leopt.core import InputError, Integers
 from leopt.core.arguments import whole_number
 from leopt.learn.features import holds_dates
 from leopt.prescribe.comparison.dataset import Dataset
-from leopt.prescribe.dates import DateSplit
+from leopt.prescribe.tables.dates import DateSplit
 
 MOST_FOLDS = 2000
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.assess.dependence import Dependence, Estimate
-from leopt.assess.validation import ROUNDING
+from leopt.assess.statistics.dependence import Dependence, Estimate
+from leopt.assess.statistics.validation import ROUNDING
 from leopt.core import CVaR, Floats, Risk
 
 LEAST_TAIL = 2

@@ -10,12 +10,12 @@ from sklearn.base import clone
 from leopt.core import Floats, InputError, Integers, Problem, listing
 from leopt.core.arguments import whole_number
 from leopt.learn import TimeSeries
+from leopt.prescribe.backtesting.timeline import Step, Timeline
 from leopt.prescribe.deciding import coming
-from leopt.prescribe.known import merged
 from leopt.prescribe.paths import arranged, path_entries
 from leopt.prescribe.prescriber import Prescriber
+from leopt.prescribe.tables.known import merged
 from leopt.prescribe.tabular import Tabular
-from leopt.prescribe.timeline import Step, Timeline
 
 
 class Rolling:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.assess.dependence import Dependence
-from leopt.assess.validation import MOST_BINS, rounded
+from leopt.assess.statistics.dependence import Dependence
+from leopt.assess.statistics.validation import MOST_BINS, rounded
 from leopt.core import Floats
 
 TOLERANCE = 0.1  # of each size

@@ -18,10 +18,10 @@ from leopt.learn.local import LocalWeights
 from leopt.learn.preparation import default_pipeline
 from leopt.learn.regression import or_ols, seeded_clone
 from leopt.learn.scale import default_scale
-from leopt.prescribe.dates import DateSplit
-from leopt.prescribe.grid import Keys
-from leopt.prescribe.pooling import SeriesRegressor, bundled, by_series
-from leopt.prescribe.table import History
+from leopt.prescribe.tables.dates import DateSplit
+from leopt.prescribe.tables.grid import Keys
+from leopt.prescribe.tables.pooling import SeriesRegressor, bundled, by_series
+from leopt.prescribe.tables.roles import History
 
 
 class Panel:

@@ -24,13 +24,13 @@ from leopt.core import (
 from leopt.core.arguments import number
 from leopt.core.decision import Values
 from leopt.learn.features import label_text
+from leopt.prescribe.backtesting.record import Backtest, Period
+from leopt.prescribe.backtesting.rolling import Rolling
+from leopt.prescribe.backtesting.state import Carry, Realized, known_values
+from leopt.prescribe.backtesting.timeline import Step
 from leopt.prescribe.deciding import blamed, check_planner
-from leopt.prescribe.known import Known
 from leopt.prescribe.prescriber import Prescriber
-from leopt.prescribe.record import Backtest, Period
-from leopt.prescribe.rolling import Rolling
-from leopt.prescribe.state import Carry, Realized, known_values
-from leopt.prescribe.timeline import Step
+from leopt.prescribe.tables.known import Known
 from leopt.solvers import second_stage
 from leopt.solvers.instance import Settings
 from leopt.solvers.parallel import Workers

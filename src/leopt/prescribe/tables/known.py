@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Booleans, Floats, InputError, Integers, Layout, Problem, finite_numbers, listing
-from leopt.prescribe.columns import covers, looked_up, named_columns, numbers_of
+from leopt.prescribe.tables.columns import covers, looked_up, named_columns, numbers_of
 
 Known = Mapping[str, Any] | None
 

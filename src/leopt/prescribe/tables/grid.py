@@ -9,7 +9,7 @@ import pandas as pd
 
 from leopt.core import Block, Floats, InputError, Integers, Layout, listing
 from leopt.learn.features import first_cell
-from leopt.prescribe.columns import column, numbers_of
+from leopt.prescribe.tables.columns import column, numbers_of
 
 
 class Keys:

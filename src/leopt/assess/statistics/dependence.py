@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import dct
 from scipy.special import stdtr, stdtrit
 
-from leopt.assess.resampling import block_length
+from leopt.assess.statistics.resampling import block_length
 from leopt.core import Booleans, Floats, Integers, sums
 
 

@@ -9,12 +9,12 @@ import pandas as pd
 from leopt.core import Booleans, Floats, InputError, Integers, Layout, Problem, Scenarios, listing
 from leopt.learn.features import Features, as_table
 from leopt.learn.screening import refuse_stray_words, row_labels
-from leopt.prescribe.columns import has_column, named_columns
-from leopt.prescribe.dates import times
-from leopt.prescribe.grid import Grid, Keys
-from leopt.prescribe.known import Known, KnownData, merged
-from leopt.prescribe.observed import paired
-from leopt.prescribe.targets import Targets
+from leopt.prescribe.tables.columns import has_column, named_columns
+from leopt.prescribe.tables.dates import times
+from leopt.prescribe.tables.grid import Grid, Keys
+from leopt.prescribe.tables.known import Known, KnownData, merged
+from leopt.prescribe.tables.observed import paired
+from leopt.prescribe.tables.targets import Targets
 
 
 class Rows(NamedTuple):

@@ -20,9 +20,9 @@ from leopt.core import (
     listing,
 )
 from leopt.learn.features import Features
-from leopt.prescribe.collinearity import collinear_features
-from leopt.prescribe.columns import numbers_of
-from leopt.prescribe.hull import Span
+from leopt.prescribe.controls.collinearity import collinear_features
+from leopt.prescribe.controls.hull import Span
+from leopt.prescribe.tables.columns import numbers_of
 
 Forecast = Callable[[pd.DataFrame], Iterator[Scenarios]]
 

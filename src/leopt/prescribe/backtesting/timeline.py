@@ -10,9 +10,9 @@ import pandas as pd
 from leopt.core import InputError, Integers, Layout
 from leopt.learn.features import label_text
 from leopt.learn.periods import in_time_order
-from leopt.prescribe.columns import named_columns, take
-from leopt.prescribe.dates import times
-from leopt.prescribe.observed import paired
+from leopt.prescribe.tables.columns import named_columns, take
+from leopt.prescribe.tables.dates import times
+from leopt.prescribe.tables.observed import paired
 
 
 class Step(NamedTuple):

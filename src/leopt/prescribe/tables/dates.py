@@ -10,7 +10,7 @@ from sklearn.model_selection import BaseCrossValidator, KFold, TimeSeriesSplit
 from leopt.core import InputError, Integers
 from leopt.core.arguments import whole_number
 from leopt.learn.features import as_table, first_cell, is_numeric
-from leopt.prescribe.columns import column
+from leopt.prescribe.tables.columns import column
 
 
 def times(table: pd.DataFrame, time: Hashable = None) -> pd.Index | None:

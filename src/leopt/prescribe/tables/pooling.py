@@ -13,7 +13,7 @@ from sklearn.linear_model import RidgeCV
 from leopt.core import Booleans, Floats, InputError, Integers, listing
 from leopt.learn.pipelines import Design
 from leopt.learn.regression import fit_regressor, predict
-from leopt.prescribe.columns import positions_by
+from leopt.prescribe.tables.columns import positions_by
 
 POOLINGS = ("pooled", "shared", "per_series")
 PENALTIES = np.logspace(-3, 5, 17)

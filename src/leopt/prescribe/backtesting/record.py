@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from leopt.assess.dependence import Dependence
+from leopt.assess.statistics.dependence import Dependence
 from leopt.core import Evaluation, Floats, listing
 from leopt.core.chance import Violations
 from leopt.formats.saving import json_of

@@ -9,7 +9,7 @@ import pandas as pd
 from leopt.core import Booleans, InputError, Scenarios, listing
 from leopt.learn.features import as_table
 from leopt.learn.history import as_targets, blank_rows, check_paired
-from leopt.prescribe.columns import column, looked_up, named_columns
+from leopt.prescribe.tables.columns import column, looked_up, named_columns
 
 
 def paired(

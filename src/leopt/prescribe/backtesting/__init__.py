@@ -1,0 +1,1 @@
+"""A policy played through history, one period at a time."""
