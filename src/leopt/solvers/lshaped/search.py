@@ -28,6 +28,7 @@ _SMALL = 100_000  # an instance's size below which a pass costs next to nothing
 _TINY = 5_000  # and below which even a curved objective, which has no vertex to land on, is polished
 _EXACT, _EXTRA_PASSES = 1e-11, 12
 _THINNING = 10  # scenarios for each one in the opening subsample
+_HEAVY = 500  # a scenario's size for each linked decision, from which a very small subsample pays
 _LEAST_TAIL = 10
 _FAR = 1e3  # times the opening radius, beyond which the problem may be unbounded
 _MOST_WIDENINGS = 24
@@ -58,12 +59,15 @@ class Search:
         self._instance, self._settings, self._engine, self._groups = instance, settings, engine, groups
         self._carry = settings.carry or Carry()
         # Stricter than `evaluate`, which must never reject a decision that was accepted here.
-        recourse = Recourse(instance.problem, instance.outcomes, engine, self._carry, FEASIBILITY / 20)
+        recourse = self._recourse = Recourse(
+            instance.problem, instance.outcomes, engine, self._carry, FEASIBILITY / 20
+        )
         counts = _group_counts(instance, np.diff(recourse.components.link_start), groups, most)
         plain = Separator(instance, recourse, counts)
         self._first, self._width = plain.first, len(plain.first.cost)
         self.separator: Separator | RiskSeparator = plain
-        is_dense, self._least_sample = False, 10
+        is_dense = False
+        self._least_sample = 3 if instance.size > _HEAVY * len(instance) * instance.linked.sum() else 10
         if instance.risk:
             width = self._width + len(instance.risk.duals(None))
             own = _group_counts(instance, np.array([width]), groups, most)
@@ -220,7 +224,9 @@ class Search:
                 level = min(risk.level, max(1 - _LEAST_TAIL / len(sample), 0.5))
                 sample = replace(sample, risk=replace(risk, level=level))
             with suppress(NoOptimumError, SolverError):  # a subsample can be unbounded where the whole is not
-                last = self._part(sample, max(self._settings.tolerance, 1e-4))._iterate(polish=False)
+                part = self._part(sample, max(self._settings.tolerance, 1e-4))
+                last = part._iterate(polish=False)
+                self._recourse.follow(part._recourse)
                 unit = self._around(last.centre, 1.0)
                 return unit.widened(min(max(last.radius / unit.radius, 0.003), 0.03))
         start = self._mean_value_decision

@@ -19,6 +19,7 @@ Engine = Literal["kernel", "highs"]
 
 _KERNEL_BLOCK = 600_000  # rows, columns and coefficients: a few milliseconds of work
 _HIGHS_BLOCK = 20_000
+_WIDE = 500  # rows and columns, below which a poor start costs less than choosing a better one
 _MOST_STORED = 2**29  # bytes of bases
 
 
@@ -92,6 +93,28 @@ class Recourse(Oracle):
                 carry.bases, carry.kind = np.full(shape, UNSET, np.int8), kind
             self._bases = carry.bases
 
+    def follow(self, other: Recourse) -> None:
+        """Spare the cold start that `other`, on the same problem, has made."""
+        if self.kernel and other.kernel:
+            self.kernel.opening[:] = other.kernel.opening
+
+    def _choose_starts(self, decision: Floats) -> None:
+        """The mean scenario's basis lies nearer to each scenario's than they do to each other.
+
+        It also beats a scenario's own last basis once the decision has moved far enough.
+        """
+        bases = self._bases
+        is_fresh = not bases.size or bases[0, 0] == UNSET
+        if self.kernel is None or not (is_fresh or bases.shape[1] > _WIDE):
+            return
+        opening = self.kernel.opening
+        if not is_fresh and opening[0] == UNSET:  # the bases come from another solve
+            opening[:] = bases[0]
+        before = opening.copy()
+        self.kernel.open_at(self._outcomes[:: 1 + len(self._outcomes) // 1000].mean(axis=0)[None], decision)
+        if is_fresh or (opening != before).mean() > (bases[:: 1 + len(bases) // 16] != before).mean():
+            bases[:] = opening
+
     def sweep(self, decisions: Floats, settings: Settings) -> Iterator[tuple[slice, Answers]]:
         """Each block of scenarios in order. `decisions` has one row for each scenario, or one for all.
 
@@ -99,10 +122,7 @@ class Recourse(Oracle):
         """
         count = len(self._outcomes)
         blocks = [slice(start, min(start + self.block, count)) for start in range(0, count, self.block)]
-        if self.kernel and not (self._bases.size and self._bases[0, 0] != UNSET):
-            # The mean scenario lies nearer to each scenario than they do to each other.
-            self.kernel.open_at(self._outcomes[:: 1 + count // 1000].mean(axis=0)[None], decisions[:1])
-            self._bases[:] = self.kernel.opening
+        self._choose_starts(decisions[:1])
 
         def solve(block: slice) -> tuple[slice, Answers]:
             if settings.is_late:

@@ -6,8 +6,9 @@ import math
 
 from leopt.core import Floats
 from leopt.solvers.recourse.kernel.compiler import inner
-from leopt.solvers.recourse.kernel.factor import solve, solve_transposed
-from leopt.solvers.recourse.kernel.state import AT_LOWER, AT_UPPER, BASIC, FREE, Etas, Indices, Lp, Simplex
+from leopt.solvers.recourse.kernel.solves import price_costs, solve, subtract_column
+from leopt.solvers.recourse.kernel.state import AT_LOWER, AT_UPPER, BASIC, FREE, Factors, Indices, Lp, Simplex
+from leopt.solvers.recourse.kernel.vectors import INDEX, ranked
 
 TOLERANCE = 1e-9
 _RESIDUAL = 1e-9
@@ -51,24 +52,24 @@ def _move_nonbasics(lp: Lp, simplex: Simplex) -> float:
     n, cost = len(lp.cost) - m, 0.0
     for i in range(m):
         simplex.spare[i] = lp.rhs[i] - resting_value(lp, simplex, n + i)
-    for j in range(n):
+    moved = 0
+    for j in range(n):  # in vector steps, and often all there is to do
+        moved += resting_value(lp, simplex, j) != 0.0
+    for j in range(n if moved else 0):
         value = resting_value(lp, simplex, j)
         if value != 0.0:
             cost += lp.cost[j] * value
-            for p in range(lp.start[j], lp.start[j + 1]):
-                simplex.spare[lp.row[p]] -= lp.value[p] * value
+            subtract_column(lp, j, value, simplex.spare)
     return cost
 
 
 @inner
-def locate(lp: Lp, etas: Etas, simplex: Simplex) -> float:
-    """Compute the basic variables' values and bounds. Returns what `_move_nonbasics` does."""
-    cost = _move_nonbasics(lp, simplex)
+def locate(lp: Lp, factors: Factors, simplex: Simplex) -> None:
+    """Compute the basic variables' values and bounds."""
+    _move_nonbasics(lp, simplex)
     for i in range(len(lp.rhs)):
-        j = simplex.head[i]
-        simplex.level[i], simplex.low[i], simplex.high[i] = simplex.spare[i], lp.lower[j], lp.upper[j]
-    solve(etas, simplex.level)
-    return cost
+        simplex.low[i], simplex.high[i] = lp.lower[simplex.head[i]], lp.upper[simplex.head[i]]
+    solve(lp, factors, simplex.spare, simplex.level)
 
 
 @inner
@@ -87,21 +88,15 @@ def is_feasible(simplex: Simplex) -> bool:
 
 
 @inner
-def price(lp: Lp, etas: Etas, simplex: Simplex) -> float:
+def price(lp: Lp, factors: Factors, simplex: Simplex) -> float:
     """Compute the duals and reduced costs from the true costs. Returns the size of their rounding noise."""
-    for i in range(len(lp.rhs)):
-        simplex.dual[i] = lp.cost[simplex.head[i]]
-    solve_transposed(etas, simplex.dual)
+    price_costs(lp, factors, simplex)
     for j in range(len(lp.cost)):
-        simplex.reduced[j] = lp.cost[j]
-    largest = 0.0
+        simplex.reduced[j], simplex.pivot_row[j] = lp.cost[j] - simplex.pivot_row[j], 0.0
+    largest = 0
     for i in range(len(lp.rhs)):
-        dual = simplex.dual[i]
-        if dual != 0.0:
-            largest = max(largest, abs(dual))
-            for p in range(lp.row_start[i], lp.row_start[i + 1]):
-                simplex.reduced[lp.row_column[p]] -= lp.row_value[p] * dual
-    return TOLERANCE + 1e-13 * largest
+        largest = max(largest, ranked(abs(simplex.dual[i]), i))
+    return TOLERANCE + 1e-13 * abs(simplex.dual[largest & INDEX] if len(lp.rhs) else 0.0)
 
 
 @inner
@@ -126,9 +121,9 @@ def is_optimal(lp: Lp, simplex: Simplex, noise: float) -> bool:
 
 
 @inner
-def checked_cost(lp: Lp, simplex: Simplex, nonbasic_cost: float, has_moved: bool) -> float:
+def checked_cost(lp: Lp, simplex: Simplex) -> float:
     """The cost of the present point, or NaN unless it meets the original equations."""
-    cost = _move_nonbasics(lp, simplex) if has_moved else nonbasic_cost
+    cost = _move_nonbasics(lp, simplex)
     residual, size = simplex.spare, simplex.column
     for i in range(len(residual)):
         size[i] = 1.0
@@ -141,6 +136,7 @@ def checked_cost(lp: Lp, simplex: Simplex, nonbasic_cost: float, has_moved: bool
     missed = 0
     for i in range(len(residual)):
         missed += not abs(residual[i]) <= _RESIDUAL * size[i]
+        residual[i] = 0.0
     return math.nan if missed else cost
 
 

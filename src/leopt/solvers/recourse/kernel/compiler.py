@@ -60,13 +60,10 @@ def _private_folder() -> str:
     return str(folder)
 
 
-@numba.njit(_nrt=False, forceinline=True, fastmath={"contract", "nsz", "reassoc"}, **_NO_WRAPPERS)
-def dot(one: Any, other: Any) -> float:
-    """Over the length of `other`. Free to reorder its sum, so that it runs in vector steps."""
-    total = 0.0
-    for i in range(len(other)):
-        total += one[i] * other[i]
-    return total
+def reordering(function: Function) -> Function:
+    """Like `inner`, and free to reorder sums."""
+    options = _OPTIONS | {"fastmath": _OPTIONS["fastmath"] | {"reassoc"}}
+    return cast(Function, numba.njit(function, _nrt=False, forceinline=True, **_NO_WRAPPERS, **options))
 
 
 class _Announcer(event.Listener):

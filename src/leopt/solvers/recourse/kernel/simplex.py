@@ -4,92 +4,101 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
 from numba import uint32
 
 from leopt.solvers.recourse.components import DOUBTFUL, INFEASIBLE, OPTIMAL
-from leopt.solvers.recourse.kernel import basis, factor
+from leopt.solvers.recourse.kernel import basis, factor, solves
 from leopt.solvers.recourse.kernel.basis import TOLERANCE
-from leopt.solvers.recourse.kernel.compiler import dot, inner
-from leopt.solvers.recourse.kernel.state import AT_LOWER, AT_UPPER, BASIC, FREE, PIVOTS, Etas, Lp, Simplex
+from leopt.solvers.recourse.kernel.compiler import inner
+from leopt.solvers.recourse.kernel.state import (
+    AT_LOWER,
+    AT_UPPER,
+    BASIC,
+    FREE,
+    PIVOTS,
+    Factors,
+    Indices,
+    Lp,
+    Simplex,
+)
+from leopt.solvers.recourse.kernel.vectors import INDEX, VECTOR_GAIN, dot, ranked
 
 _LEAST_PIVOT = 1e-9
-_PERTURBATION = 5e-7
-_INDEX = 2**24 - 1
+_PERTURBATION = 2e-7
 _WORN = 4  # a status: the factors must be renewed before the next step
 
 
 @inner
-def _ranked(score: float, index: int) -> int:
-    """A number that orders as `score` does, if that is not negative, with `index` in its low bits.
-
-    The search for the largest of these runs in vector steps, which that for a float's place cannot.
-    """
-    return int(np.float64(score).view(np.int64) & ~_INDEX) | index
-
-
-@inner
-def _price_row(lp: Lp, etas: Etas, simplex: Simplex, row: int) -> None:
-    """Set `dual` to that row of B⁻¹, and `pivot_row` to that of B⁻¹A."""
-    factor.inverse_row(etas, row, simplex.dual, simplex.rows)
-    found = 0
-    for i in range(len(lp.rhs)):
-        simplex.rows[uint32(found)] = i
-        found += abs(simplex.dual[i]) > factor.DROP
-    for k in simplex.rows[:found]:
-        multiplier = simplex.dual[k]
-        for p in range(lp.row_start[k], lp.row_start[k + 1]):
-            simplex.pivot_row[lp.row_column[p]] += lp.row_value[p] * multiplier
+def _price_row(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> int:
+    """Compute the pivot row. If it is sparse, list its columns, some twice, and return how many. Else -1."""
+    rows, count = simplex.rows[: solves.price_row(lp, factors, simplex, row)], 0
+    for i in rows:
+        count += int(lp.row_start[i + uint32(1)]) - int(lp.row_start[i])
+    if VECTOR_GAIN * count > len(lp.cost):
+        return -1
+    count = 0
+    for i in rows:
+        for p in range(lp.row_start[i], lp.row_start[i + 1]):
+            simplex.columns[uint32(count)] = lp.row_column[p]
+            count += 1
+    return count
 
 
 @inner
-def _finish_row(simplex: Simplex, step: float) -> None:
-    """Take a dual step along the pivot row, and clear it."""
-    for j in range(len(simplex.reduced)):
+def _finish_columns(simplex: Simplex, step: float, count: int, columns: Indices | None) -> None:
+    for k in range(count):
+        j = k if columns is None else columns[k]
         simplex.reduced[j] -= step * simplex.pivot_row[j]
         simplex.pivot_row[j] = 0.0
 
 
 @inner
-def _load_column(lp: Lp, etas: Etas, simplex: Simplex, j: int) -> None:
-    for i in range(len(lp.rhs)):
-        simplex.column[i] = 0.0
-    for p in range(lp.start[j], lp.start[j + 1]):
-        simplex.column[lp.row[p]] = lp.value[p]
-    factor.solve(etas, simplex.column)
+def _finish_row(simplex: Simplex, step: float, listed: int) -> None:
+    """Take a dual step along the pivot row, and clear it."""
+    if listed < 0:
+        _finish_columns(simplex, step, len(simplex.reduced), None)
+    else:
+        _finish_columns(simplex, step, listed, simplex.columns)
 
 
 @inner
-def _exchange(lp: Lp, etas: Etas, simplex: Simplex, row: int, entering: int, side: int) -> bool:
+def _exchange(
+    lp: Lp, factors: Factors, simplex: Simplex, row: int, entering: int, side: int, listed: int
+) -> bool:
     """Pivot: the variable of `row` leaves at `side`. False if row and column disagree on the pivot."""
     pivot, leaving = simplex.column[row], simplex.head[row]
     agrees = abs(pivot - simplex.pivot_row[entering]) <= 1e-7 * abs(pivot)
-    _finish_row(simplex, simplex.reduced[entering] / pivot if agrees else 0.0)
+    _finish_row(simplex, simplex.reduced[entering] / pivot if agrees else 0.0, listed)
     if not agrees:
         return False
     step = (simplex.level[row] - (lp.lower[leaving] if side == AT_LOWER else lp.upper[leaving])) / pivot
-    for i in range(len(lp.rhs)):
-        simplex.level[i] -= step * simplex.column[i]
+    solves.add_column(factors, simplex, -step, simplex.level)
     simplex.level[row] = basis.resting_value(lp, simplex, entering) + step
     simplex.low[row], simplex.high[row] = lp.lower[entering], lp.upper[entering]
     simplex.head[row], simplex.side[leaving], simplex.side[entering] = entering, side, BASIC
     simplex.reduced[entering] = simplex.freedom[entering] = 0.0
     simplex.freedom[leaving] = side if lp.lower[leaving] < lp.upper[leaving] else 0
-    factor.update(etas, row, simplex.column)
-    etas.counts[PIVOTS] += 1
+    solves.update(factors, simplex, row)
+    factors.marks[PIVOTS] += 1
     return True
 
 
 @inner
-def _perturb(lp: Lp, simplex: Simplex) -> None:
-    """Shift costs so that every reduced cost has the right sign and no two tie. `price` undoes it."""
+def _begin_dual(lp: Lp, simplex: Simplex) -> None:
+    """Shift costs so that every reduced cost has the right sign and no two tie. `price` undoes it.
+
+    Ties then go to short columns, which upset fewer rows. That halves the pivots on path formulations.
+    """
     for j in range(len(lp.cost)):
         side = simplex.side[j]
         way = side if side & 1 else 0
-        jitter = 1.0 + ((j * 40503) & 1023) / 1024.0
-        margin = _PERTURBATION * jitter * (1.0 + abs(lp.cost[j]))
+        jitter = 1.0 + ((j * 40503) & 1023) / 10240.0
+        length = abs(2.0 * (lp.start[j + 1] - lp.start[j]) - 1.0)
+        margin = _PERTURBATION * jitter * length * (1.0 + abs(lp.cost[j]))
         simplex.reduced[j] = way * (max(way * simplex.reduced[j], 0.0) + margin)
         simplex.freedom[j] = side if lp.lower[j] < lp.upper[j] else 0
+    for i in range(len(lp.rhs)):
+        simplex.weight[i] = 1.0
 
 
 @inner
@@ -97,8 +106,8 @@ def _leaving_row(simplex: Simplex) -> int:
     best = 0
     for i in range(len(simplex.level)):
         outside = basis.excess(simplex, i)
-        best = max(best, _ranked(outside * outside / simplex.weight[i] if outside > 0.0 else 0.0, i))
-    return best & _INDEX if best > _INDEX else -1
+        best = max(best, ranked(outside * outside / simplex.weight[i] if outside > 0.0 else 0.0, i))
+    return best & INDEX if best > INDEX else -1
 
 
 @inner
@@ -109,60 +118,70 @@ def _pull(simplex: Simplex, j: int, sign: float) -> float:
 
 
 @inner
-def _ratio_test(simplex: Simplex, sign: float) -> int:
+def _ratio_test(simplex: Simplex, sign: float, count: int, columns: Indices | None) -> int:
     """Harris's test: of the variables that block the step within tolerance, that with the largest pivot."""
     steepest = best = 0
-    for j in range(len(simplex.reduced)):
+    for k in range(count):
+        j = k if columns is None else columns[k]
         pull, slack = _pull(simplex, j, sign), max(simplex.freedom[j] * simplex.reduced[j], 0.0)
-        steepest = max(steepest, _ranked(pull / (slack + TOLERANCE) if pull > _LEAST_PIVOT else 0.0, j))
-    if steepest <= _INDEX:
+        steepest = max(steepest, ranked(pull / (slack + TOLERANCE) if pull > _LEAST_PIVOT else 0.0, j))
+    if steepest <= INDEX:
         return -1
-    first = steepest & _INDEX
-    limit = (max(simplex.freedom[first] * simplex.reduced[first], 0.0) + TOLERANCE) / _pull(
-        simplex, first, sign
-    )
-    for j in range(len(simplex.reduced)):
+    first = steepest & INDEX
+    slack = max(simplex.freedom[first] * simplex.reduced[first], 0.0)
+    limit = (slack + TOLERANCE) / _pull(simplex, first, sign)
+    for k in range(count):
+        j = k if columns is None else columns[k]
         pull, slack = _pull(simplex, j, sign), max(simplex.freedom[j] * simplex.reduced[j], 0.0)
-        best = max(best, _ranked(pull if slack < limit * pull else 0.0, j))
-    return best & _INDEX if best > _INDEX else first
+        best = max(best, ranked(pull if slack < limit * pull else 0.0, j))
+    return best & INDEX if best > INDEX else first
 
 
 @inner
-def _entering_column(lp: Lp, etas: Etas, simplex: Simplex, sign: float, outside: float) -> int:
+def _entering_column(
+    lp: Lp, factors: Factors, simplex: Simplex, sign: float, outside: float, listed: int
+) -> int:
     """Pass over boxed variables while moving them to their other bound is not enough. -1 if nothing is."""
     has_flipped = False
     while True:
-        j = _ratio_test(simplex, sign)
+        if listed < 0:
+            j = _ratio_test(simplex, sign, len(lp.cost), None)
+        else:
+            j = _ratio_test(simplex, sign, listed, simplex.columns)
         if j < 0:
             break
         span = lp.upper[j] - lp.lower[j]
         outside -= abs(simplex.pivot_row[j]) * span
         if not outside > 0.0:
             break
-        if not has_flipped:
-            for i in range(len(lp.rhs)):
-                simplex.column[i] = 0.0
-        for p in range(lp.start[j], lp.start[j + 1]):
-            simplex.column[lp.row[p]] += lp.value[p] * span * simplex.side[j]
+        solves.subtract_column(lp, j, span * simplex.side[j], simplex.spare)
         simplex.side[j], simplex.freedom[j], has_flipped = -simplex.side[j], -simplex.side[j], True
     if has_flipped:
-        factor.solve(etas, simplex.column)
+        solves.solve(lp, factors, simplex.spare, simplex.column)
         for i in range(len(lp.rhs)):
-            simplex.level[i] -= simplex.column[i]
+            simplex.level[i] += simplex.column[i]
     return j
 
 
 @inner
-def _reweigh(simplex: Simplex, row: int) -> None:
-    """Devex estimates of the row norms of B⁻¹, from the exact norm of the pivot row."""
-    norm = dot(simplex.dual, simplex.dual) / (simplex.column[row] * simplex.column[row])
-    for i in range(len(simplex.dual)):
-        simplex.weight[i] = max(simplex.weight[i], simplex.column[i] * simplex.column[i] * norm)
-    simplex.weight[row] = norm
+def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
+    """Forrest and Goldfarb's update of the steepest-edge weights, the squared row norms of B⁻¹.
+
+    They begin at one, since exact ones cost more than they save, and so need a floor.
+    """
+    norm, reciprocal, products = dot(simplex.dual, simplex.dual), 1.0 / simplex.column[row], simplex.dual
+    for i in range(len(lp.rhs)):
+        simplex.spare[i] = simplex.dual[i]
+    solves.solve(lp, factors, simplex.spare, products)
+    for i in range(len(lp.rhs)):
+        ratio = simplex.column[i] * reciprocal
+        weight = simplex.weight[i] + ratio * (ratio * norm - 2.0 * products[i])
+        simplex.weight[i] = max(weight, 0.04 * ratio * ratio + 0.01)
+    simplex.weight[row] = norm * reciprocal * reciprocal
 
 
 @inner
-def _step(lp: Lp, etas: Etas, simplex: Simplex, is_dual: bool, noise: float) -> tuple[int, float]:
+def _step(lp: Lp, factors: Factors, simplex: Simplex, is_dual: bool, noise: float) -> tuple[int, float]:
     """Dual or primal steps until none is left. An infeasible program leaves its proof in `simplex.dual`."""
     m = len(lp.rhs)
     for _ in range(100 + 10 * len(lp.cost)):
@@ -175,20 +194,20 @@ def _step(lp: Lp, etas: Etas, simplex: Simplex, is_dual: bool, noise: float) -> 
             entering = _best_gain(lp, simplex, noise)
             if entering < 0:
                 return OPTIMAL, 0.0
-            _load_column(lp, etas, simplex, entering)
-            row, side = _blocking_row(lp, simplex, entering)
+            solves.load_column(lp, factors, simplex, entering)
+            row, side = _blocking_row(lp, factors, simplex, entering)
             if row < 0 and side == BASIC:
                 return DOUBTFUL, 0.0  # unbounded, which HiGHS is left to confirm
             if row < 0:
                 continue
-        if factor.is_worn(etas, m):
+        if solves.is_worn(factors, m):
             return _WORN, 0.0
-        _price_row(lp, etas, simplex, row)
+        listed = _price_row(lp, factors, simplex, row)
         if is_dual:
             outside = basis.excess(simplex, row)
-            entering = _entering_column(lp, etas, simplex, -side, outside)
+            entering = _entering_column(lp, factors, simplex, -side, outside, listed)
             if entering < 0:
-                _finish_row(simplex, 0.0)
+                _finish_row(simplex, 0.0, listed)
                 for i in range(m):
                     simplex.dual[i] *= -side
                 amount, size = basis.proven_infeasibility(lp, simplex)
@@ -201,95 +220,112 @@ def _step(lp: Lp, etas: Etas, simplex: Simplex, is_dual: bool, noise: float) -> 
                 continue
             if simplex.side[entering] * simplex.reduced[entering] < 0.0:
                 simplex.reduced[entering] = 0.0
-            _load_column(lp, etas, simplex, entering)
-            _reweigh(simplex, row)
-        if not _exchange(lp, etas, simplex, row, entering, side):
+            solves.load_column(lp, factors, simplex, entering)
+            _reweigh(lp, factors, simplex, row)
+        if not _exchange(lp, factors, simplex, row, entering, side, listed):
             return _WORN, 0.0
     return DOUBTFUL, 0.0
 
 
 @inner
 def _best_gain(lp: Lp, simplex: Simplex, noise: float) -> int:
-    entering, best = -1, 0.0
+    best = 0
     for j in range(len(lp.cost)):
         gain = basis.gain(lp, simplex, j, noise)
-        if gain > best and simplex.side[j] != BASIC and lp.lower[j] < lp.upper[j]:
-            entering, best = j, gain
-    return entering
+        can_move = (gain > 0.0) & (simplex.side[j] != BASIC) & (lp.lower[j] < lp.upper[j])
+        best = max(best, ranked(gain if can_move else 0.0, j))
+    return best & INDEX if best > INDEX else -1
 
 
 @inner
-def _blocking_row(lp: Lp, simplex: Simplex, entering: int) -> tuple[int, int]:
+def _room(simplex: Simplex, i: int, fall: float) -> float:
+    return simplex.level[i] - simplex.low[i] if fall > 0.0 else simplex.high[i] - simplex.level[i]
+
+
+@inner
+def _blocking_row(lp: Lp, factors: Factors, simplex: Simplex, entering: int) -> tuple[int, int]:
     """The primal ratio test: a row and the side at which it blocks.
 
     With no row, `entering` has been moved to its other bound, or else the side is BASIC: nothing blocks.
     """
-    way = -1.0 if simplex.reduced[entering] > 0.0 else 1.0
+    way, found = -1.0 if simplex.reduced[entering] > 0.0 else 1.0, 0
     limit = span = lp.upper[entering] - lp.lower[entering]
     for i in range(len(lp.rhs)):
+        simplex.rows[uint32(found)] = i
+        found += abs(simplex.column[i]) > _LEAST_PIVOT
+    for i in simplex.rows[:found]:
         fall = way * simplex.column[i]
-        if abs(fall) > _LEAST_PIVOT:
-            room = simplex.level[i] - simplex.low[i] if fall > 0.0 else simplex.high[i] - simplex.level[i]
-            limit = min(limit, (max(room, 0.0) + 0.5 * TOLERANCE) / abs(fall))
+        limit = min(limit, (max(_room(simplex, i, fall), 0.0) + 0.5 * TOLERANCE) / abs(fall))
     if limit == math.inf:
         return -1, BASIC
     if limit == span:
-        for i in range(len(lp.rhs)):
-            simplex.level[i] -= way * span * simplex.column[i]
+        solves.add_column(factors, simplex, -way * span, simplex.level)
         simplex.side[entering] = -simplex.side[entering]
         return -1, simplex.side[entering]
-    row, largest = 0, _LEAST_PIVOT
-    for i in range(len(lp.rhs)):
+    row, largest = 0, 0.0
+    for i in simplex.rows[:found]:
         fall = way * simplex.column[i]
-        room = simplex.level[i] - simplex.low[i] if fall > 0.0 else simplex.high[i] - simplex.level[i]
-        if abs(fall) > largest and room <= limit * abs(fall):
-            row, largest = i, abs(fall)
+        if abs(fall) > largest and _room(simplex, i, fall) <= limit * abs(fall):
+            row, largest = int(i), abs(fall)
     return row, AT_LOWER if way * simplex.column[row] > 0.0 else AT_UPPER
 
 
 @inner
-def optimize(lp: Lp, etas: Etas, simplex: Simplex, is_factored: bool, is_proved: bool) -> tuple[int, float]:
+def _refactorize(lp: Lp, factors: Factors, simplex: Simplex, keeps_weights: bool) -> bool:
+    """New factors put the basic variables in new rows, and their weights have to follow."""
+    rows = range(len(lp.rhs) if keeps_weights else 0)
+    for i in rows:
+        simplex.pivot_row[simplex.head[i]] = simplex.weight[i]
+    is_factored = factor.factorize(lp, factors, simplex)
+    for i in rows:
+        simplex.weight[i], simplex.pivot_row[simplex.head[i]] = simplex.pivot_row[simplex.head[i]], 0.0
+    return is_factored
+
+
+@inner
+def optimize(
+    lp: Lp, factors: Factors, simplex: Simplex, is_factored: bool, is_proved: bool
+) -> tuple[int, float]:
     """Solve from the basis in `simplex.side`. Returns a status and the cost, or the amount of infeasibility.
 
     `is_proved` says that `simplex.dual` and `simplex.reduced` already show this basis to be dual feasible.
     """
-    is_located = has_moved = False
-    is_priced, noise, nonbasic_cost, setbacks = is_proved, TOLERANCE, 0.0, 0
+    is_located = is_midway = False  # dual steps that go on keep their shifted costs, or they could stall
+    is_priced, noise, setbacks = is_proved, TOLERANCE, 0
     for _ in range(50 + len(lp.cost)):
-        if not is_factored:
-            is_factored, is_located, is_priced, is_proved = (
-                factor.factorize(lp, etas, simplex),
-                False,
-                False,
-                False,
-            )
-            if not is_factored:
-                basis.reset(lp, simplex)
-                setbacks += 1
         if setbacks > 2:
             break
         if not is_factored:
-            continue
+            is_factored = _refactorize(lp, factors, simplex, is_midway)
+            is_located = is_priced = is_proved = False
+            if not is_factored:
+                basis.reset(lp, simplex)
+                is_midway, setbacks = False, setbacks + 1
+                continue
         if not is_located:
-            nonbasic_cost, is_located, has_moved = basis.locate(lp, etas, simplex), True, False
-        if not is_priced:
-            noise, is_priced = basis.price(lp, etas, simplex), True
+            basis.locate(lp, factors, simplex)
+            is_located = True
         is_feasible = basis.is_feasible(simplex)
+        is_midway &= not is_feasible
+        if not (is_priced or is_midway):
+            noise, is_priced = basis.price(lp, factors, simplex), True
         if is_feasible and (is_proved or basis.is_optimal(lp, simplex, noise)):
-            cost = basis.checked_cost(lp, simplex, nonbasic_cost, has_moved)
+            cost = basis.checked_cost(lp, simplex)
             if not math.isnan(cost):
                 return OPTIMAL, cost
             is_factored, setbacks = False, setbacks + 1
             continue
-        if not is_feasible:
-            _perturb(lp, simplex)
-            for i in range(len(lp.rhs)):
-                simplex.weight[i] = 1.0
-        pivots = etas.counts[PIVOTS]
-        status, amount = _step(lp, etas, simplex, not is_feasible, noise)
+        if not (is_feasible or is_midway):
+            _begin_dual(lp, simplex)
+        pivots = factors.marks[PIVOTS]
+        status, amount = _step(lp, factors, simplex, not is_feasible, noise)
         if status in (INFEASIBLE, DOUBTFUL):
             return status, amount
-        has_moved, is_priced, is_proved = True, False, False
-        is_factored = status != _WORN and (pivots < etas.counts[PIVOTS] or not is_feasible or setbacks == 0)
-        setbacks += is_feasible and pivots == etas.counts[PIVOTS]
+        is_priced = is_proved = False
+        is_midway, is_stuck = (
+            status == _WORN and not is_feasible,
+            is_feasible and pivots == factors.marks[PIVOTS],
+        )
+        is_factored = status != _WORN and not (is_stuck and setbacks > 0)
+        setbacks += is_stuck
     return DOUBTFUL, 0.0

@@ -33,25 +33,54 @@ class Lp(NamedTuple):
     """An infeasibility within this share of its terms' size is put down to rounding."""
 
 
-class Etas(NamedTuple):
-    """The basis inverse as a product of matrices, each the identity but for one column.
+class Active(NamedTuple):
+    """The part of the basis that elimination works on, and that ends up holding its sparse factors.
 
-    Those of the factors are sparse. Those of later pivots are dense, so that they apply in vector steps.
+    A column's entries in closed rows run from `begin` to `middle`, and those in open rows on to `end`.
     """
 
-    row: Indices
+    columns: Indices
+    is_open: NDArray[np.bool_]
     begin: Indices
+    middle: Indices
     end: Indices
-    reciprocal: Floats
-    place: Indices
+    limit: Indices
+    row: Indices
     value: Floats
+    row_count: NDArray[np.int32]
+    row_first: Indices
+    """A row's columns are a linked list, which zero ends."""
+    link_column: Indices
+    link_next: Indices
+    stack: Indices
+    used: NDArray[np.int64]
+
+
+ENTRIES, LINKS = range(2)  # the places of `Active.used`
+
+
+class Factors(NamedTuple):
+    """The pivots in an order that makes the basis block triangular, and a dense column for each later one."""
+
+    row: Indices
+    column: Indices
+    reciprocal: Floats
+    is_logical: Floats
+    """One for each row whose logical variable was basic."""
+    active: Active
+    inverse: Floats
+    dense_row: Indices
+    gathered: Floats
     update_row: Indices
     update_value: Floats
-    counts: NDArray[np.int64]
-    """Indexed by the constants below."""
+    update_place: Indices
+    """Where an update's nonzeros are, unless its count is -1."""
+    update_count: NDArray[np.int64]
+    marks: NDArray[np.int64]
 
 
-ETAS, ENTRIES, UPDATES, PIVOTS = range(4)
+# The places of `Factors.marks`: where each part of the order after the row singletons begins, and two counts.
+NUCLEUS, DENSE, COLUMN_SINGLETONS, LOGICALS, UPDATES, PIVOTS = range(6)
 
 
 class Simplex(NamedTuple):
@@ -67,10 +96,10 @@ class Simplex(NamedTuple):
     column: Floats
     """The entering column in terms of the basis."""
     spare: Floats
+    """Zero between solves."""
     pivot_row: Floats
     """Zero between pivots."""
     freedom: Floats
     """During dual steps: `side`, or zero for a fixed variable."""
     rows: Indices
     columns: Indices
-    scratch: NDArray[np.int32]

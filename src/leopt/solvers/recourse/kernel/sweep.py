@@ -10,10 +10,12 @@ from leopt.core import Floats
 from leopt.solvers.recourse.components import DOUBTFUL, OPTIMAL, UNSET, Answers
 from leopt.solvers.recourse.kernel import basis
 from leopt.solvers.recourse.kernel.compiler import counted, entry, inner, source_digest
-from leopt.solvers.recourse.kernel.factor import MOST_UPDATES
 from leopt.solvers.recourse.kernel.packing import BY_COLUMN, BY_ROW, COST, LOWER, TECHNOLOGY, UPPER, Packed
 from leopt.solvers.recourse.kernel.simplex import optimize
-from leopt.solvers.recourse.kernel.state import PIVOTS, Etas, Indices, Lp, Sides, Simplex
+from leopt.solvers.recourse.kernel.solves import MOST_UPDATES
+from leopt.solvers.recourse.kernel.state import PIVOTS, Active, Factors, Indices, Lp, Sides, Simplex
+
+_MOST_DENSE = 1500  # rows of a dense inverse
 
 
 @inner
@@ -22,7 +24,7 @@ def _solve_component(
     c: int,
     data: Floats,
     lp: Lp,
-    etas: Etas,
+    factors: Factors,
     simplex: Simplex,
     outcomes: Floats,
     decisions: Floats,
@@ -59,7 +61,7 @@ def _solve_component(
         is_factored &= not (changed or uncertain[BY_COLUMN])
         is_proved &= is_factored and not uncertain[COST]
 
-        status, value = (DOUBTFUL, 0.0) if crossed else optimize(lp, etas, simplex, is_factored, is_proved)
+        status, value = (DOUBTFUL, 0.0) if crossed else optimize(lp, factors, simplex, is_factored, is_proved)
         is_factored, is_proved = status != DOUBTFUL, status == OPTIMAL
         answers.status[s, c], answers.value[s, c] = status, value
         if answers.point.shape[1] and status == OPTIMAL:
@@ -73,7 +75,7 @@ def _solve_component(
 
 @counted
 def _views(
-    packed: Packed, c: int, data: Floats, side: Sides, reals: Floats, indices: Indices, scratch: Any
+    packed: Packed, c: int, data: Floats, side: Sides, reals: Floats, indices: Indices
 ) -> tuple[Lp, Simplex]:
     top, bottom, left, right = (
         packed.first_row[c],
@@ -110,7 +112,45 @@ def _views(
         reals[10, :n],
         indices[1],
         indices[2],
-        scratch,
+    )
+
+
+@counted
+def _blank_factors(m: int, n: int, coefficients: int) -> Factors:
+    cells = min(m * m, _MOST_DENSE**2)
+    entries = 16 * coefficients + 64 * m + 2 * cells
+    by_row, by_column = np.empty((5, m + 1), np.uint32), np.empty((5, n + 1), np.uint32)
+    by_entry, reals = np.empty((3, entries), np.uint32), np.empty((3, m))
+    active = Active(
+        by_column[0],
+        np.empty(n, np.bool_),
+        by_column[1],
+        by_column[2],
+        by_column[3],
+        by_column[4],
+        by_entry[0],
+        np.empty(entries),
+        np.empty(m, np.int32),
+        by_row[0],
+        by_entry[1],
+        by_entry[2],
+        by_row[1],
+        np.empty(2, np.int64),
+    )
+    return Factors(
+        by_row[2],
+        by_row[3],
+        reals[0],
+        reals[1],
+        active,
+        np.empty(cells),
+        by_row[4],
+        reals[2],
+        np.empty(MOST_UPDATES, np.uint32),
+        np.empty((MOST_UPDATES, m)),
+        np.empty((MOST_UPDATES + 1, m + 1), np.uint32),
+        np.empty(MOST_UPDATES + 1, np.int64),
+        np.zeros(PIVOTS + 1, np.int64),
     )
 
 
@@ -128,24 +168,11 @@ def _build(digest: str) -> Any:
         for c in range(len(packed.uncertain)):
             m = max(m, np.int64(packed.first_row[c + 1] - packed.first_row[c]))
             n = max(n, np.int64(packed.first_column[c + 1] - packed.first_column[c]))
-        headers, entries = 3 * m, 8 * len(packed.row) + 32 * m + min(m * m, 2**22)
-        header_indices = np.empty((3, headers), np.uint32)
-        etas = Etas(
-            header_indices[0],
-            header_indices[1],
-            header_indices[2],
-            np.empty(headers),
-            np.empty(entries, np.uint32),
-            np.empty(entries),
-            np.empty(MOST_UPDATES, np.uint32),
-            np.empty((MOST_UPDATES, m)),
-            np.zeros(PIVOTS + 1, np.int64),
-        )
-        data, reals = packed.data.copy(), np.zeros((11, n))
-        indices, scratch = np.empty((3, n + 1), np.uint32), np.zeros(3 * m + 1 + n, np.int32)
+        factors = _blank_factors(m, n, len(packed.row))
+        data, reals, indices = packed.data.copy(), np.zeros((11, n)), np.empty((3, n + 1), np.uint32)
         for c in range(len(packed.uncertain)):
-            lp, simplex = _views(packed, c, data, side, reals, indices, scratch)
-            _solve_component(packed, c, data, lp, etas, simplex, outcomes, decisions, bases, answers)
+            lp, simplex = _views(packed, c, data, side, reals, indices)
+            _solve_component(packed, c, data, lp, factors, simplex, outcomes, decisions, bases, answers)
 
     return entry(sweep)
 

@@ -1,0 +1,191 @@
+"""Eliminate the part of the basis that is not triangular: sparsely at first, then as a dense inverse."""
+
+from __future__ import annotations
+
+from numba import uint32
+
+from leopt.solvers.recourse.kernel.compiler import inner
+from leopt.solvers.recourse.kernel.state import (
+    COLUMN_SINGLETONS,
+    DENSE,
+    ENTRIES,
+    LINKS,
+    NUCLEUS,
+    Active,
+    Factors,
+    Lp,
+)
+from leopt.solvers.recourse.kernel.vectors import INDEX, ranked
+
+SINGULAR = 1e-10
+CLOSED = -(2**30)  # a row's count, which stays negative whatever is added to it
+_THRESHOLD = 0.1  # a pivot's least size, relative to the largest in its column
+_SPARSEST_INVERSE = 10  # cells for each entry
+
+
+@inner
+def take(factors: Factors, e: int, row: int, j: int, pivot: float) -> None:
+    """Make this the pivot at place `e` of the order."""
+    place = uint32(e)
+    factors.row[place], factors.column[place], factors.reciprocal[place] = row, j, 1.0 / pivot
+    factors.active.row_count[row], factors.active.is_open[j] = CLOSED, False
+
+
+@inner
+def _keep_open(active: Active, count: int) -> int:
+    left = 0
+    for j in active.columns[:count]:
+        active.columns[uint32(left)] = j
+        left += active.is_open[j]
+    return left
+
+
+@inner
+def _append(active: Active, j: int, i: int, value: float) -> None:
+    p, link = active.end[j], uint32(active.used[LINKS])
+    active.row[p], active.value[p], active.end[j] = i, value, p + 1
+    active.link_column[link], active.link_next[link], active.row_first[i] = j, active.row_first[i], link
+    active.used[LINKS] = link + 1
+
+
+@inner
+def load(lp: Lp, active: Active, basics: int) -> None:
+    """Copy the open columns' entries in open rows."""
+    for i in range(len(lp.rhs)):
+        active.row_first[i] = 0
+    active.used[LINKS], used = 1, 0
+    for j in active.columns[: _keep_open(active, basics)]:
+        active.begin[j] = active.middle[j] = active.end[j] = used
+        for p in range(lp.start[j], lp.start[j + 1]):
+            if (active.row_count[lp.row[p]] > 0) & (lp.value[p] != 0.0):
+                _append(active, j, lp.row[p], lp.value[p])
+        used = active.limit[j] = active.end[j]
+    active.used[ENTRIES] = used
+
+
+@inner
+def lift(active: Active, j: int, row: int) -> float:
+    """Move that entry from the column's open part to its closed part, and return it."""
+    first = place = active.middle[j]
+    for p in range(first, active.end[j]):
+        place = p if active.row[p] == row else place
+    value = active.value[place]
+    active.row[place], active.value[place] = active.row[first], active.value[first]
+    active.row[first], active.value[first], active.middle[j] = row, value, first + 1
+    return value
+
+
+@inner
+def _make_room(active: Active, j: int, more: int) -> bool:
+    begin, used = active.begin[j], active.used[ENTRIES]
+    size = int(active.end[j]) - int(begin)
+    if active.end[j] + more > active.limit[j]:
+        active.used[ENTRIES] = active.limit[j] = used + 2 * size + more
+        if active.used[ENTRIES] > len(active.row):
+            return False
+        for p in range(size):
+            to, at = uint32(used + p), uint32(begin + p)
+            active.row[to], active.value[to] = active.row[at], active.value[at]
+        active.begin[j], active.middle[j], active.end[j] = used, used + active.middle[j] - begin, used + size
+    return bool(active.used[LINKS] + more <= len(active.link_next))
+
+
+@inner
+def _best_row(active: Active, j: int) -> tuple[int, int]:
+    """Of the column's stable pivots, the row of that with the least Markowitz count, and the count."""
+    largest, row, least = 0.0, -1, 2**30
+    for p in range(active.middle[j], active.end[j]):
+        largest = max(largest, abs(active.value[p]))
+    for p in range(active.middle[j], active.end[j]):
+        count = active.row_count[active.row[p]] if abs(active.value[p]) >= _THRESHOLD * largest else least
+        row, least = int(active.row[p]) if count < least else row, min(count, least)
+    return row if largest > SINGULAR else -1, (least - 1) * (int(active.end[j]) - int(active.middle[j]) - 1)
+
+
+@inner
+def _pivot(factors: Factors, e: int, row: int, j: int) -> bool:
+    """One step of Gaussian elimination. False if its fill finds no room."""
+    active = factors.active
+    pivot = lift(active, j, row)
+    active.value[active.middle[j] - 1] = 0.0  # the order holds it
+    take(factors, e, row, j, pivot)
+    below = range(active.middle[j], active.end[j])
+    for p in below:
+        active.value[p] /= pivot
+        active.row_count[active.row[p]] -= 1
+    link = active.row_first[row]
+    while link:
+        k, link = active.link_column[link], active.link_next[link]
+        if not active.is_open[k]:
+            continue
+        factor = lift(active, k, row)
+        if not _make_room(active, k, len(below)):
+            return False
+        first, last = active.middle[k], active.end[k]
+        for q in range(first, last):
+            active.stack[active.row[q]] = q
+        for p in below:
+            i = active.row[p]
+            q = active.stack[i]  # left from other columns, unless it points back
+            if first <= q < last and active.row[q] == i:
+                active.value[q] -= factor * active.value[p]
+            else:
+                _append(active, k, i, -factor * active.value[p])
+                active.row_count[i] += 1
+    return True
+
+
+@inner
+def _invert(factors: Factors, m: int, size: int) -> bool:
+    """Jordan's exchanges, which leave `inverse` with a line for each open column."""
+    active, inverse, rows, found = factors.active, factors.inverse, factors.dense_row, 0
+    place, is_free = active.stack, factors.gathered[:size]
+    for i in range(m):
+        rows[uint32(found)], place[i] = i, found
+        found += active.row_count[i] >= 0
+    for p in range(size * size):
+        inverse[p] = 0.0
+    for c in range(size):
+        j, is_free[c] = active.columns[c], 1.0
+        for p in range(active.middle[j], active.end[j]):
+            inverse[uint32(c * size + place[active.row[p]])] = active.value[p]
+    for c in range(size):
+        line, rank = inverse[c * size :][:size], 0
+        for i in range(size):
+            rank = max(rank, ranked(abs(line[i]) * is_free[i], i))
+        best = uint32(rank & INDEX)
+        if not abs(line[best]) * is_free[best] > SINGULAR:
+            return False
+        take(factors, factors.marks[DENSE] + c, rows[best], active.columns[c], 1.0)
+        scale, line[best], is_free[best] = -1.0 / line[best], -1.0, 0.0
+        for i in range(size):
+            line[i] *= scale
+        for d in range(size):
+            other = inverse[d * size :][:size]
+            factor = other[best]
+            if factor != 0.0 and d != c:
+                for i in range(size):
+                    other[i] += factor * line[i]
+                other[best] = factor * line[best]
+    return True
+
+
+@inner
+def eliminate(factors: Factors, m: int, listed: int) -> bool:
+    """Rounds over the open columns take every pivot whose Markowitz count is within a growing allowance."""
+    active, e, allowance = factors.active, factors.marks[NUCLEUS], 1
+    while True:
+        listed, entries, least = _keep_open(active, listed), 0, 2**62
+        for j in active.columns[:listed]:
+            entries += int(active.end[j]) - int(active.middle[j])
+        if listed * listed <= min(_SPARSEST_INVERSE * entries, len(factors.inverse)):
+            factors.marks[DENSE] = e
+            return bool(e == factors.marks[COLUMN_SINGLETONS]) or _invert(factors, m, listed)
+        first = e
+        for j in active.columns[:listed]:
+            row, count = _best_row(active, j)
+            if row < 0 or (count <= allowance and not _pivot(factors, e, uint32(row), j)):
+                return False
+            e, least = e + (count <= allowance), min(least, count)
+        if 8 * (e - first) < listed:
+            allowance = max(least, allowance + 1 + allowance // 2)

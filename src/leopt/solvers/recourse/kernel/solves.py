@@ -1,0 +1,228 @@
+"""Solves with the factors of the basis, and their update after a pivot."""
+
+from __future__ import annotations
+
+from numba import uint32
+
+from leopt.core import Floats
+from leopt.solvers.recourse.kernel.compiler import inner
+from leopt.solvers.recourse.kernel.state import (
+    COLUMN_SINGLETONS,
+    DENSE,
+    LOGICALS,
+    NUCLEUS,
+    UPDATES,
+    Factors,
+    Lp,
+    Simplex,
+)
+from leopt.solvers.recourse.kernel.vectors import add, dot, list_nonzeros
+
+MOST_UPDATES = 48
+_DROP = 1e-14
+
+
+@inner
+def _upper_end(factors: Factors) -> int:
+    """Without sparse pivots, the dense inverse is all there is to the nucleus."""
+    return factors.marks[COLUMN_SINGLETONS if factors.marks[DENSE] > factors.marks[NUCLEUS] else NUCLEUS]
+
+
+@inner
+def _solve_nucleus(factors: Factors, vector: Floats) -> None:
+    active, marks = factors.active, factors.marks
+    for e in range(uint32(marks[NUCLEUS]), uint32(marks[DENSE])):
+        factor, j = vector[factors.row[e]], factors.column[e]
+        if factor != 0.0:
+            for p in range(active.middle[j], active.end[j]):
+                vector[active.row[p]] -= active.value[p] * factor
+    size = marks[COLUMN_SINGLETONS] - marks[DENSE]
+    total = factors.gathered[:size]
+    for i in range(size):
+        total[i] = 0.0
+    for c in range(size):
+        factor, line = vector[factors.row[uint32(marks[DENSE] + c)]], factors.inverse[c * size :]
+        if abs(factor) > _DROP:
+            for i in range(size):
+                total[i] += factor * line[i]
+    for i in range(size):
+        vector[factors.dense_row[i]] = total[i]
+    for back in range(_upper_end(factors) - 1, marks[NUCLEUS] - 1, -1):
+        e = uint32(back)
+        factor, j = vector[factors.row[e]] * factors.reciprocal[e], factors.column[e]
+        if factor != 0.0:
+            for p in range(active.begin[j], active.middle[j]):
+                vector[active.row[p]] -= active.value[p] * factor
+            vector[factors.row[e]] = factor
+
+
+@inner
+def _solve_nucleus_transposed(factors: Factors, vector: Floats) -> None:
+    active, marks = factors.active, factors.marks
+    for e in range(uint32(marks[NUCLEUS]), uint32(_upper_end(factors))):
+        total, j = vector[factors.row[e]], factors.column[e]
+        for p in range(active.begin[j], active.middle[j]):
+            total -= active.value[p] * vector[active.row[p]]
+        vector[factors.row[e]] = total * factors.reciprocal[e]
+    size = marks[COLUMN_SINGLETONS] - marks[DENSE]
+    gathered = factors.gathered[:size]
+    for i in range(size):
+        gathered[i] = vector[factors.dense_row[i]]
+    for c in range(size):
+        vector[factors.row[uint32(marks[DENSE] + c)]] = dot(factors.inverse[c * size :], gathered)
+    for back in range(marks[DENSE] - 1, marks[NUCLEUS] - 1, -1):
+        total, j = 0.0, factors.column[uint32(back)]
+        for p in range(active.middle[j], active.end[j]):
+            total += active.value[p] * vector[active.row[p]]
+        vector[factors.row[uint32(back)]] -= total
+
+
+@inner
+def subtract_column(lp: Lp, j: int, times: float, vector: Floats) -> None:
+    for p in range(lp.start[j], lp.start[j + 1]):
+        vector[lp.row[p]] -= lp.value[p] * times
+
+
+@inner
+def _substitute(lp: Lp, factors: Factors, given: Floats, answer: Floats, first: int, last: int) -> None:
+    for e in range(uint32(first), uint32(last)):
+        value = given[factors.row[e]]
+        if abs(value) > _DROP:
+            value = answer[factors.row[e]] = value * factors.reciprocal[e]
+            subtract_column(lp, factors.column[e], value, given)
+
+
+@inner
+def solve(lp: Lp, factors: Factors, given: Floats, answer: Floats) -> None:
+    """Set `answer` to `B⁻¹ given`, and `given` to zero."""
+    marks = factors.marks
+    nucleus = range(uint32(marks[NUCLEUS]), uint32(marks[COLUMN_SINGLETONS]))
+    for i in range(len(answer)):
+        answer[i] = 0.0
+    _substitute(lp, factors, given, answer, 0, marks[NUCLEUS])
+    reached = 0
+    for e in nucleus:
+        answer[factors.row[e]] = given[factors.row[e]]
+        reached += abs(given[factors.row[e]]) > _DROP
+    if reached:
+        _solve_nucleus(factors, answer)
+        for e in nucleus:
+            if abs(answer[factors.row[e]]) > _DROP:
+                subtract_column(lp, factors.column[e], answer[factors.row[e]], given)
+    _substitute(lp, factors, given, answer, marks[COLUMN_SINGLETONS], marks[LOGICALS])
+    for i in range(len(answer)):
+        answer[i] += given[i] * factors.is_logical[i]
+        given[i] = 0.0
+    for u in range(marks[UPDATES]):
+        factor, column = answer[factors.update_row[u]], factors.update_value[u]
+        if abs(factor) > _DROP:
+            add(answer, factor, column, factors.update_place[u], factors.update_count[u])
+
+
+@inner
+def _add_row(lp: Lp, simplex: Simplex, i: int, found: int) -> int:
+    dual, simplex.rows[uint32(found)] = simplex.dual[i], i
+    for p in range(lp.row_start[i], lp.row_start[i + 1]):
+        simplex.pivot_row[lp.row_column[p]] += lp.row_value[p] * dual
+    return found + 1
+
+
+@inner
+def _substitute_back(lp: Lp, factors: Factors, simplex: Simplex, first: int, last: int, found: int) -> int:
+    for back in range(last - 1, first - 1, -1):
+        e = uint32(back)
+        i = factors.row[e]
+        rest, simplex.dual[i] = simplex.dual[i] - simplex.pivot_row[factors.column[e]], 0.0
+        if abs(rest) > _DROP:
+            simplex.dual[i] = rest * factors.reciprocal[e]
+            found = _add_row(lp, simplex, i, found)
+    return found
+
+
+@inner
+def _combine_rows(lp: Lp, factors: Factors, simplex: Simplex, listed: int) -> int:
+    """Solve for `dual` in the transposed factors, and set `pivot_row` to `dual A`.
+
+    One sweep does both, since a basic column's sum so far is what its dual lacks. `rows` lists that many
+    nonzeros of `dual`, and afterward as many as are returned.
+    """
+    first, last = factors.marks[NUCLEUS], factors.marks[COLUMN_SINGLETONS]
+    found = reached = 0
+    for i in simplex.rows[:listed]:
+        if factors.is_logical[i] and abs(simplex.dual[i]) > _DROP:
+            found = _add_row(lp, simplex, i, found)
+    found = _substitute_back(lp, factors, simplex, last, factors.marks[LOGICALS], found)
+    for e in range(uint32(first), uint32(last)):
+        rest = simplex.dual[factors.row[e]] - simplex.pivot_row[factors.column[e]]
+        simplex.dual[factors.row[e]], reached = rest, reached + (abs(rest) > _DROP)
+    if reached:
+        _solve_nucleus_transposed(factors, simplex.dual)
+        for i in factors.row[first:last]:
+            if abs(simplex.dual[i]) > _DROP:
+                found = _add_row(lp, simplex, i, found)
+    return _substitute_back(lp, factors, simplex, 0, first, found)
+
+
+@inner
+def price_costs(lp: Lp, factors: Factors, simplex: Simplex) -> None:
+    """Set `dual` to the basic costs times B⁻¹, and `pivot_row` to `dual A`."""
+    for i in range(len(lp.rhs)):
+        simplex.dual[i] = lp.cost[simplex.head[i]]
+    for u in range(factors.marks[UPDATES] - 1, -1, -1):
+        simplex.dual[factors.update_row[u]] += dot(factors.update_value[u], simplex.dual)
+    listed = 0
+    for i in range(len(lp.rhs) if factors.marks[UPDATES] else 0):  # a logical variable costs nothing
+        simplex.rows[uint32(listed)] = i
+        listed += simplex.dual[i] * factors.is_logical[i] != 0.0
+    _combine_rows(lp, factors, simplex, listed)
+
+
+@inner
+def price_row(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> int:
+    """Set `dual` to that row of B⁻¹, and `pivot_row` to that of B⁻¹A. Returns what `_combine_rows` does."""
+    vector, nonzeros = simplex.dual, simplex.rows
+    for i in range(len(vector)):
+        vector[i] = 0.0
+    # Within the updates, the row is nonzero only at their own rows.
+    vector[row], nonzeros[0], found = 1.0, row, 1
+    for u in range(factors.marks[UPDATES] - 1, -1, -1):
+        total, column, own = 0.0, factors.update_value[u], factors.update_row[u]
+        for i in nonzeros[:found]:
+            total += column[i] * vector[i]
+        if abs(total) > _DROP:
+            nonzeros[uint32(found)] = own
+            found += vector[own] == 0.0
+            vector[own] = (vector[own] + total) + 1e-100  # so that an entry that cancels is not listed twice
+    return _combine_rows(lp, factors, simplex, found)
+
+
+@inner
+def load_column(lp: Lp, factors: Factors, simplex: Simplex, j: int) -> None:
+    """Set `column` to column `j` in terms of the basis, and list its nonzeros for the next update."""
+    subtract_column(lp, j, -1.0, simplex.spare)
+    solve(lp, factors, simplex.spare, simplex.column)
+    u = factors.marks[UPDATES]
+    factors.update_count[u] = list_nonzeros(simplex.column, factors.update_place[u])
+
+
+@inner
+def add_column(factors: Factors, simplex: Simplex, times: float, vector: Floats) -> None:
+    u = factors.marks[UPDATES]
+    add(vector, times, simplex.column, factors.update_place[u], factors.update_count[u])
+
+
+@inner
+def update(factors: Factors, simplex: Simplex, row: int) -> None:
+    """The variable of `row` gives way to that of the loaded column."""
+    u, reciprocal = factors.marks[UPDATES], 1.0 / simplex.column[row]
+    stored = factors.update_value[u]
+    for i in range(len(simplex.column)):
+        stored[i] = -reciprocal * simplex.column[i]
+    stored[row], factors.update_row[u] = reciprocal - 1.0, row
+    factors.marks[UPDATES] += 1
+
+
+@inner
+def is_worn(factors: Factors, rows: int) -> bool:
+    """Whether the updates now cost more than new factors would."""
+    return bool(factors.marks[UPDATES] >= min(MOST_UPDATES, 4 + rows))
