@@ -119,7 +119,7 @@ def test_many_categories_stay_sparse_and_are_fitted_as_well():
     design = pipeline[:-1].transform(X)
     assert sparse.issparse(design)
     design = design.toarray()
-    assert_allclose(pipeline.predict(X), design @ np.linalg.lstsq(design, y)[0], atol=0.01)
+    assert_allclose(pipeline.predict(X), design @ np.linalg.lstsq(design, y)[0], atol=1e-6)
     assert Residuals(default_pipeline()).fit(X, y).kind_ == "jackknife"
 
 

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import get_tags
@@ -41,7 +41,15 @@ def default_pipeline(regressor: Any = None, calendar: str | Sequence[str] = "aut
     encoder = table_encoder(
         calendar, standardize=not is_trees, sparse_below=sparse_below, most_categories=most, strict=True
     )
-    return make_pipeline(*encoder.named_steps.values(), regressor)
+    return make_pipeline(*encoder.named_steps.values(), _converging(regressor))
+
+
+def _converging(regressor: Any) -> Any:
+    """On a sparse matrix OLS and ridge iterate, and their default `tol` stops short on rare categories."""
+    if type(regressor) not in (LinearRegression, Ridge) or getattr(regressor, "solver", "auto") != "auto":
+        return regressor
+    is_default = hasattr(regressor, "tol") and regressor.tol == type(regressor)().tol
+    return clone(regressor).set_params(tol=1e-10) if is_default else regressor
 
 
 def table_encoder(
