@@ -7,9 +7,10 @@ import pytest
 
 from leopt import InputError
 from leopt.core import Block, Layout
+from leopt.formats.output import check_output
 from leopt.formats.tables import open_table, write_table
 from leopt.formats.tables.cells import TEXT, column_readings, readings
-from leopt.formats.text import Spelling, check_output
+from leopt.formats.text import Spelling
 
 CLEAN = "day,sky,rain,sales\n2024-01-30,sun,-0.5,1200.25\n2024-02-13,fog,2,980\n2024-01-02,sun,1.125,1010\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")

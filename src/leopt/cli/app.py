@@ -1,6 +1,9 @@
 """The list of commands."""
 
-from typing import Annotated
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
 
 import typer
 
@@ -37,15 +40,19 @@ def leopt(
     """From a table of history and an optimization model to a decision. Start with: leopt demo"""
 
 
-app.command(cls=Command)(demo)
-app.command(cls=Command)(example)
-app.command(cls=Command)(solve)
-app.command(cls=Command)(certify)
-app.command(cls=Command)(evaluate)
-app.command(cls=Command)(decide)
-app.command(cls=Command)(compare)
-app.command(cls=Command)(verify)
-app.command(cls=Command)(value_of_information)
-app.command(cls=Command)(export)
-app.command(cls=Command)(meals)
-app.command(cls=Command)(route)
+def _with_work(declared: Callable[..., None]) -> Callable[..., None]:
+    @wraps(declared)
+    def start(**given: Any) -> None:
+        from leopt.cli.running import execute  # only now, so that --help loads no numerical library
+
+        for name, kind in get_type_hints(declared).items():
+            if kind in (list[str] | None, list[Path] | None):
+                given[name] = given[name] or []
+        execute(declared.__module__.replace(".commands", ""), given)
+
+    return start
+
+
+_ON_MODELS = solve, certify, evaluate, decide, compare, verify, value_of_information, export
+for command in (demo, example, *_ON_MODELS, meals, route):
+    app.command(cls=Command)(_with_work(command))

@@ -1,59 +1,37 @@
 """`leopt certify`."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from rich.console import RenderableType
 
 from leopt.assess import Certificate, certify
 from leopt.assess.wording import digits
 from leopt.cli import terminal
-from leopt.cli.evaluate import read_decision
-from leopt.cli.methods import with_preset
-from leopt.cli.model import load_model, parse_known
-from leopt.cli.outputs import Outputs
-from leopt.cli.risk import with_risk
+from leopt.cli.arguments import Arguments
+from leopt.cli.decisions import read_decision
+from leopt.cli.model import load_model
+from leopt.cli.outputs import check_outputs, write_decision
 from leopt.cli.running import Result
-from leopt.cli.scenarios import ScenarioChoice
+from leopt.cli.scenarios import scenario_source
 from leopt.cli.statuses import DONE, STOPPED
 from leopt.cli.terminal import number
 from leopt.core import Reporter, counted
 from leopt.formats.saving import as_record
-from leopt.formats.text import check_distinct
 
 
-def run_certify(
-    path: Path,
-    maximize: bool,
-    decision_path: Path | None,
-    choice: ScenarioChoice,
-    known: Sequence[str],
-    settings: Mapping[str, Any],
-    outputs: Outputs,
-    progress: Reporter,
-) -> Result:
-    settings = with_preset(with_risk(settings))
-    model = load_model(path, maximize, progress)
-    outputs.check([*model.files, choice.table, decision_path])
-    for output in outputs:
-        check_distinct(output, settings["checkpoint"], "--checkpoint and another option")
-    distribution, notes = choice.source(model)
-    decision = read_decision(decision_path, model, choice.spelling, notes)[0] if decision_path else None
-    certificate = certify(
-        model.problem,
-        distribution,
-        decision=decision,
-        seed=choice.seed,
-        known=parse_known(known),
-        progress=progress,
-        **settings,
-    )
+def run(given: Arguments, progress: Reporter) -> Result:
+    settings = given.keywords("tolerance", "absolute_tolerance", "confidence", "method", "risk", "sampling")
+    settings |= given.keywords("time_limit", "seed", "known", "jobs", "cluster", "checkpoint")
+    model = load_model(given, progress)
+    check_outputs(given, *model.files)
+    distribution, notes = scenario_source(given, model)
+    decision = read_decision(given, model, notes)[0] if given.decision else None
+    certificate = certify(model.problem, distribution, decision=decision, progress=progress, **settings)
     certificate = replace(certificate, notes=(*notes, *certificate.notes))
-    record = as_record(certificate) | {"maximize": model.problem.maximize, "seed": choice.seed}
-    remarks = [*certificate.notes, *outputs.write(certificate, record)]
+    record = as_record(certificate) | {"maximize": model.problem.maximize, "seed": given.seed}
+    remarks = [*certificate.notes, *write_decision(given, certificate, record)]
     display = [*_display(certificate, model.problem.maximize), *terminal.notes(remarks)]
     return Result(record, display, DONE if certificate.certified else STOPPED)
 

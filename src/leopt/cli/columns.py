@@ -1,15 +1,11 @@
 """The options that give the columns of HISTORY their roles."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from leopt.cli.options import COLUMNS, FORECAST
-
-if TYPE_CHECKING:
-    from leopt.cli.history import HistoryChoice
 
 
 def option(help: str, metavar: str = "COL") -> typer.models.OptionInfo:
@@ -43,26 +39,3 @@ Pooling = Annotated[
         rich_help_panel=FORECAST,
     ),
 ]
-
-
-def choice(given: Mapping[str, Any]) -> "HistoryChoice":
-    """From the arguments of `compare` or `decide`, by their names."""
-    from leopt.cli.history import HistoryChoice
-    from leopt.formats.text import Spelling
-
-    return HistoryChoice(
-        path=given["history"],
-        targets_path=given["targets"],
-        targets=given["target"] or [],
-        dropped=given["drop"] or [],
-        categories=given["category"] or [],
-        time=given["time"],
-        keys=[name.strip() for item in given["keys"] or [] for name in item.split(",")],
-        observed=given["observed"] or [],
-        unobserved=given["unobserved"] or [],
-        forecasts=given["forecast"],
-        controls=given["control"] or [],
-        rows=given.get("rows"),
-        spelling=Spelling._make(given[name] for name in Spelling._fields),
-        groups=given.get("groups"),
-    )

@@ -1,53 +1,40 @@
 """`leopt decide`."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from rich.console import RenderableType
 
 from leopt.cli import terminal
+from leopt.cli.arguments import Arguments, assignments, literal
 from leopt.cli.forecasters import ForecastChoice
-from leopt.cli.history import History, HistoryChoice
-from leopt.cli.model import assignments, literal, load_model
-from leopt.cli.risk import with_risk
+from leopt.cli.history import History, known_columns
+from leopt.cli.model import load_model
+from leopt.cli.outputs import check_outputs, write_out
 from leopt.cli.running import Result
 from leopt.cli.statuses import exit_status
 from leopt.core import InputError, Problem, Progress, Reporter, counted, listing
-from leopt.formats.records import to_json
 from leopt.formats.saving import as_record
-from leopt.formats.tables import Table, open_table, write_table
-from leopt.formats.text import check_output, extension, write_text
-from leopt.learn.preparation import ColumnTypes
+from leopt.formats.tables import UNNAMED, Table, open_table
 from leopt.prescribe import Prescriber
 
 
-def run_decide(
-    path: Path,
-    maximize: bool,
-    columns: HistoryChoice,
-    forecast: ForecastChoice,
-    upcoming_path: Path | None,
-    known_items: Sequence[str],
-    settings: Mapping[str, Any],
-    intervals: Mapping[str, Any] | None,
-    out: Path | None,
-    progress: Reporter,
-) -> Result:
+def run(given: Arguments, progress: Reporter) -> Result:
+    options = {name: given.get(name) for name in ForecastChoice._fields}
+    forecast = ForecastChoice(**options | {"forecast": given.forecast or None})
     forecast.check()
-    settings = with_risk(settings)
-    problem, _, model_files, _ = load_model(path, maximize, progress)
-    check_output(out, [*model_files, columns.path, columns.targets_path, upcoming_path], tables=True)
-    progress(Progress(f"Reading {columns.path}", 0))
-    is_path = forecast.forecaster == "series"
-    history = History(columns, problem.uncertain, forecast.uses_features, is_path)
-    upcoming = open_table(upcoming_path, columns.spelling) if upcoming_path else None
+    settings = given.keywords("hull", "pooling", "risk", "max_scenarios", "time_limit", "jobs", "cluster")
+    problem, _, model_files, _ = load_model(given, progress)
+    check_outputs(given, *model_files)
+    progress(Progress(f"Reading {given.history}", 0))
+    history = History(given, problem.uncertain, [forecast])
+    upcoming = open_table(given.upcoming, given.spelling) if given.upcoming else None
     calendar = _calendar(history, upcoming, forecast)
     X = _features(history, upcoming, forecast, calendar)
-    known = _known(known_items, upcoming, X)
+    known = _known(given.known, upcoming, X)
     # A wrong name or a missing value must not wait for the fit. Columns are checked row by row, later.
     if not any(isinstance(value, str | tuple) for value in known.values()):
         problem.given(known)
@@ -55,26 +42,17 @@ def run_decide(
     progress(Progress("Fitting", 0))
     forecaster = forecast.build(forecast.calendar_parts if calendar else [], history.forecasts)
     planner = Prescriber(problem, forecaster, history.controls or None, **settings)
-    past, Y = (
-        history.X.drop(columns=[name for name in history.named("date") if name not in X], errors="ignore"),
-        history.Y,
-    )
-    if is_path:  # it would take the files' line numbers for periods
-        past, Y = past.reset_index(drop=True), Y.reset_index(drop=True)
-    planner.fit(
-        past,
-        Y,
-        time=history.time,
-        keys=history.keys or None,
-        observed=None if history.observed.all() else history.observed,
-    )
+    unused_dates = [name for name in history.named("date") if name not in X]
+    planner.fit(history.X.drop(columns=unused_dates, errors="ignore"), history.Y, **history.fitting())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The decision is not proved optimal")  # the notes say so too
-        rows = (X.reset_index(drop=True) if upcoming else None) if is_path else X
+        rows = (X.reset_index(drop=True) if upcoming else None) if history.is_path else X
         decisions = planner.decide(rows, known, progress)
         outlook = pd.DataFrame(index=decisions.index)
-        if intervals and "interrupted" not in decisions.attrs["status"]:
-            outlook = planner.outlook(rows, known, progress, **intervals)
+        if given.outlook and "interrupted" not in decisions.attrs["status"]:
+            outlook = planner.outlook(
+                rows, known, progress, **given.keywords("confidence", "resamples", "seed")
+            )
 
     labels = _labels(history, upcoming, X, decisions)
     record = {
@@ -90,27 +68,21 @@ def run_decide(
     if outlook.attrs:
         record["notes"] = list(dict.fromkeys([*record["notes"], *outlook.attrs.pop("notes")]))
         record["outlook"] = outlook.to_dict("list") | outlook.attrs
-    if out and extension(out) == ".json":
-        write_text(out, to_json(record))
-    elif out:
-        whole = decisions.columns[problem.first.integer[: problem.decisions.size]]
-        written = decisions.round(dict.fromkeys(whole, 0)).astype(dict.fromkeys(whole, "Int64"))
-        write_table(out, pd.concat([labels, written, outlook.add_prefix("outlook_")], axis=1))
+    write_out(given.out, record, lambda: _table(problem, labels, decisions, outlook), mainly_table=True)
     return Result(record, _display(record, history, labels, decisions), exit_status(record["status"]))
 
 
+def _table(problem: Problem, labels: pd.DataFrame, decisions: pd.DataFrame, outlook: pd.DataFrame) -> Any:
+    whole = decisions.columns[problem.first.integer[: problem.decisions.size]]
+    written = decisions.round(dict.fromkeys(whole, 0)).astype(dict.fromkeys(whole, "Int64"))
+    return pd.concat([labels, written, outlook.add_prefix("outlook_")], axis=1)
+
+
 def _calendar(history: History, upcoming: Table | None, forecast: ForecastChoice) -> list[tuple[Any, str]]:
-    """The calendar features that the pipeline will choose, as pairs of a column and a part."""
-    parts = forecast.calendar_parts
-    asked = bool(parts) and parts != ["auto"]
-    if asked and not history.dates:
-        raise InputError(f"--calendar needs a column of dates, but {history.path} has none.")
-    if not (history.dates and parts):
-        return []
-    table = history.X[[*history.named("number", "category"), *history.dates]]
-    chosen = list(ColumnTypes(parts).choose(table[history.observed.any(axis=1)]).calendar_)
+    """The history's calendar features, unless `--for` lacks their dates."""
+    chosen = history.calendar(forecast.calendar_parts)
     absent = [name for name, _ in chosen if not (upcoming and upcoming.find(str(name)))]
-    if absent and asked:
+    if absent and forecast.calendar_parts != ["auto"]:
         raise InputError(f"--calendar needs the column {absent[0]!r} in the table of --for.")
     if absent:
         history.notes.append(f"No calendar features are used, since --for gives no {absent[0]!r}.")
@@ -124,7 +96,7 @@ def _features(
     needed = history.named("number", "category", "forecast") + list(dict(calendar))
     if history.keys and (upcoming or forecast.uses_features):
         needed += history.named("key", "time")
-    if forecast.forecaster == "series":
+    if history.is_path:
         needed += history.named("time") if upcoming else []
     elif forecast.uses_features and not needed and not history.controls:
         raise InputError(f"{history.path} has no features to forecast from. Use --forecaster empirical.")
@@ -149,12 +121,10 @@ def _known(items: Sequence[str], upcoming: Table | None, X: pd.DataFrame) -> dic
             raise InputError(
                 f"--known {name}={text} is no number or list, and there is no --for table to look in."
             )
-        parts = [text] if upcoming.find(text) else text.split(",")
-        found = tuple(upcoming.require(part.strip(), f"--known {name}") for part in parts)
-        for column, values in upcoming.numbers(found).items():
-            if column not in X:
-                X[column] = values
-        known[name] = found if len(found) > 1 else found[0]
+        found = known_columns(upcoming, name, text)
+        for column in found.columns.difference(X.columns, sort=False):
+            X[column] = found[column]
+        known[name] = tuple(found.columns) if found.columns.size > 1 else found.columns[0]
     return known
 
 
@@ -202,7 +172,8 @@ def _display(
     if set(record["status"]) != {"optimal"}:
         extra["Status"] = record["status"]
     if labels.columns.size:
-        corner, names = labels.columns[0], list(labels.iloc[:, 0])
+        corner = min(labels.columns, key=lambda name: name == UNNAMED)  # a date says more than a row number
+        names = list(labels[corner])
     else:
         corner, names = "Decision", [str(row) for row in range(1, len(decisions) + 1)]
     yield from terminal.decisions_table(corner, names, list(decisions.columns), decisions.to_numpy(), extra)
@@ -226,5 +197,5 @@ def _outlook(outlook: dict[str, Any], corner: str, names: list[str]) -> Iterator
     }
     if any(outlook["infeasible"]):
         columns["Infeasible"] = [f"{share:.2%}" for share in outlook["infeasible"]]
-    yield terminal.grid(list(columns), islice(zip(*columns.values(), strict=True), terminal._MOST_ROWS))
+    yield terminal.grid(list(columns), islice(zip(*columns.values(), strict=True), terminal.MOST_ROWS))
     yield terminal.text(f"These allow for the forecast's error, from {outlook['resamples']:,} refits.", "dim")

@@ -11,25 +11,27 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 
 from leopt.cli import terminal
+from leopt.cli.arguments import Arguments
+from leopt.cli.outputs import check_outputs
 from leopt.cli.running import Result
 from leopt.cli.terminal import text
 from leopt.core import InputError, Progress, Reporter
+from leopt.formats.output import write_text
 from leopt.formats.records import attributes
-from leopt.formats.text import check_page, write_text
 
 if TYPE_CHECKING:
     from leopt.examples.bakery import Demo
 
 
-def run_demo(report: Path | None, progress: Reporter) -> Result:
-    check_page(report, [])
+def run(given: Arguments, progress: Reporter) -> Result:
+    check_outputs(given)
     progress(Progress("Learning from the bakery's history", 0))
     from leopt.examples import bakery  # loads CVXPY, so it comes after the progress line
 
     demo = bakery.demo()
     progress(Progress("Writing the report", 0))
     page = str(demo.study.to_html(title="Which forecaster should plan the bakery's day?"))
-    if report:
+    if report := given.report:
         write_text(report, page)
     else:
         try:

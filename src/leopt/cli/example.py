@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
 from rich.console import RenderableType
 
 from leopt.cli import terminal
-from leopt.cli.outputs import Outputs
+from leopt.cli.arguments import Arguments
+from leopt.cli.outputs import check_outputs
 from leopt.cli.running import Result
 from leopt.core import InputError, LeoptError, Progress, Reporter, listing
 from leopt.examples.catalog import EXAMPLES
 from leopt.examples.findings import Findings
-from leopt.formats.text import write_plot
+from leopt.formats.output import write_plot
 
 
-def list_examples() -> Result:
+def _list_examples() -> Result:
     record = {
         name: {"about": one.about, "files": one.files, "source": one.source, "plots": one.plots}
         for name, one in EXAMPLES.items()
@@ -30,16 +29,17 @@ def list_examples() -> Result:
     return Result({"examples": record}, [terminal.facts(lines), hint])
 
 
-def run_example(
-    name: str, data: Sequence[Path], seed: int | None, plot: Path | None, progress: Reporter
-) -> Result:
+def run(given: Arguments, progress: Reporter) -> Result:
+    name, seed, plot = given.name, given.seed, given.plot
+    if not name:
+        return _list_examples()
     if not (example := EXAMPLES.get(name)):
         raise InputError(f"There is no example {name!r}. Choose from {', '.join(EXAMPLES)}.")
     for option, value, applies in ("--seed", seed, example.seeded), ("--plot", plot, example.plots):
         if value is not None and not applies:
             raise InputError(f"The example {name} takes no {option}.")
-    files = example.locate(data)
-    Outputs(None, plot).check(files)
+    files = example.locate(given.data)
+    check_outputs(given, *files)
     progress(Progress(f"Running {name}", 0))
     try:
         found = example.load()(*files, **({} if seed is None else {"seed": seed}))
@@ -58,17 +58,8 @@ def run_example(
     return Result(record, _display(found))
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "-" if math.isnan(value) else terminal.number(value, 7)
-    return str(value)
-
-
 def _display(found: Findings) -> Iterator[RenderableType]:
     yield terminal.text(found.summary)
     for title, table in found.tables.items():
-        flat = table.reset_index()
         yield terminal.text(f"\n{title}", "bold")
-        yield terminal.grid(
-            list(flat.columns), [list(map(_cell, row)) for row in flat.itertuples(index=False)]
-        )
+        yield terminal.frame(table, lambda value: terminal.number(value, 7))

@@ -55,21 +55,21 @@ _WORDS: dict[str, Sequence[str] | None] = {
 
 class ForecastChoice(NamedTuple):
     forecaster: str
-    regressor: str | None
-    calendar: str | None
-    residuals: str | None
-    scale: bool
-    normal: bool
-    outliers: bool
-    uncorrelated: bool
-    additive: bool
-    local: str | None
-    forecast: Sequence[str] | None
-    relative: bool
-    smoothing: bool
-    season: int | None
-    log: bool
     seed: int
+    regressor: str | None = None
+    calendar: str | None = None
+    residuals: str | None = None
+    scale: bool = False
+    normal: bool = False
+    outliers: bool = False
+    uncorrelated: bool = False
+    additive: bool = False
+    local: str | None = None
+    forecast: Sequence[str] | None = None
+    relative: bool = False
+    smoothing: bool = False
+    season: int | None = None
+    log: bool = False
 
     @property
     def uses_features(self) -> bool:
@@ -83,8 +83,8 @@ class ForecastChoice(NamedTuple):
 
     def check(self) -> None:
         for option, forecasters in _APPLIES.items():
-            given = getattr(self, option)
-            if given is not None and given is not False and self.forecaster not in forecasters:
+            is_given = all(getattr(self, option) is not unset for unset in (None, False))
+            if is_given and self.forecaster not in forecasters:
                 raise InputError(f"--{option} does not apply to --forecaster {self.forecaster}.")
         if self.residuals and self.residuals not in KINDS:
             raise InputError(f"--residuals must be one of {listing(KINDS)}, not {self.residuals!r}.")
@@ -151,7 +151,7 @@ class ForecastChoice(NamedTuple):
         }[self.forecaster]
 
 
-def parse_candidates(specs: Sequence[str], seed: int) -> dict[str, ForecastChoice]:
+def parse_candidates(specs: Sequence[str], seed: int, calendar: str | None) -> dict[str, ForecastChoice]:
     """Each `[NAME=]FORECASTER[:OPTION,...]`, where an option is a flag of `leopt decide` or its value."""
     choices: dict[str, ForecastChoice] = {}
     for spec in specs:
@@ -166,9 +166,7 @@ def parse_candidates(specs: Sequence[str], seed: int) -> dict[str, ForecastChoic
             if forecaster in _APPLIES[option]
             for word, value in ({option: True} if values is None else {word: word for word in values}).items()
         }
-        fields: dict[str, Any] = dict.fromkeys(_APPLIES) | {
-            flag: False for flag in _WORDS if not _WORDS[flag]
-        }
+        fields: dict[str, Any] = {"calendar": calendar} if forecaster in _APPLIES["calendar"] else {}
         for word in filter(None, map(str.strip, words.split(","))):
             if forecaster == "series" and word.removeprefix("season=").isdecimal():
                 fields["season"] = int(word.removeprefix("season="))
@@ -179,5 +177,5 @@ def parse_candidates(specs: Sequence[str], seed: int) -> dict[str, ForecastChoic
                 raise InputError(f"--candidate {spec}: {forecaster} takes {offered}, not {word!r}.")
         if (name or spec) in choices:
             raise InputError(f"--candidate names {name or spec!r} twice.")
-        choices[name or spec] = ForecastChoice(forecaster, **fields, seed=seed)
+        choices[name or spec] = ForecastChoice(forecaster, seed, **fields)
     return choices

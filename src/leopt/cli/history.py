@@ -1,19 +1,19 @@
 """The HISTORY table: the role of each column, and the rows to learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from leopt.cli.model import assignments, position_notes
+from leopt.cli.arguments import Arguments, assignments
+from leopt.cli.forecasters import ForecastChoice
+from leopt.cli.scenarios import position_notes
 from leopt.core import InputError, Layout, listing
 from leopt.formats.tables import Table, open_table
 from leopt.formats.tables.cells import column_kind
-from leopt.formats.text import Spelling
-from leopt.learn.preparation import is_identifier
+from leopt.learn.preparation import ColumnTypes, is_identifier
 
 ROLES = {
     "target": "Targets",
@@ -31,47 +31,35 @@ ROLES = {
 }
 
 
-class HistoryChoice(NamedTuple):
-    path: Path
-    targets_path: Path | None
-    targets: Sequence[str]
-    dropped: Sequence[str]
-    categories: Sequence[str]
-    time: str | None
-    keys: Sequence[str]
-    observed: Sequence[str]
-    unobserved: Sequence[str]
-    forecasts: Sequence[str] | None
-    controls: Sequence[str]
-    rows: int | None
-    spelling: Spelling
-    groups: str | None = None
-
-
 class History:
     """`X`, `Y` and the mask `observed`, indexed by their line in the file, and the `roles` of its columns."""
 
-    def __init__(self, choice: HistoryChoice, entries: Layout, uses_features: bool, is_path: bool) -> None:
-        self.path, self._labelled_keys = choice.path, entries.is_labelled
-        if choice.keys and not choice.time:
+    def __init__(self, given: Arguments, entries: Layout, forecasts: Collection[ForecastChoice]) -> None:
+        """With no `forecasts`, it is read for the default candidates."""
+        kinds = {one.forecaster for one in forecasts}
+        uses_features = not forecasts or any(one.uses_features for one in forecasts)
+        self.is_path = is_path = "series" in kinds
+        """Whether the rows are the periods of time series."""
+        self.path, self._labelled_keys = given.history, entries.is_labelled
+        if given.keys and not given.time:
             raise InputError("--keys needs --time COL, to say which rows are one decision.")
-        table = open_table(choice.path, choice.spelling, None if choice.targets_path else entries)
-        outcomes = open_table(choice.targets_path, choice.spelling, entries) if choice.targets_path else table
+        table = open_table(given.history, given.spelling, None if given.targets else entries)
+        outcomes = open_table(given.targets, given.spelling, entries) if given.targets else table
         if outcomes is not table:
             _check_aligned(table, outcomes)
+        self.keys = [table.require(name.strip(), "--keys") for item in given.keys for name in item.split(",")]
         self.controls: dict[Any, str] = {
             table.require(column, "--control"): variable
-            for column, variable in assignments("--control", choice.controls).items()
+            for column, variable in assignments("--control", given.control).items()
         }
-        if choice.keys:
+        if given.keys:
             entries = Layout.scalars(block.name for block in entries.blocks)
         elif is_path:
-            entries = _series(entries, outcomes, choice)
-        targets = _target_columns(outcomes, choice, entries)
+            entries = _series(entries, outcomes, given)
+        targets = _target_columns(outcomes, given, entries)
         self.notes = position_notes(entries, targets)
-        self.forecasts = _forecast_columns(table, choice, targets)
-        stated = self._stated_roles(table, choice, targets) | dict.fromkeys(self.forecasts, "forecast")
-        self.keys = [table.require(name, "--keys") for name in choice.keys]
+        self.forecasts = _forecast_columns(table, given, targets) if "given" in kinds else []
+        stated = self._stated_roles(table, given, targets) | dict.fromkeys(self.forecasts, "forecast")
         guessed = {
             name: _guess_role(table, name, uses_features) for name in table.names if name not in stated
         }
@@ -84,7 +72,7 @@ class History:
             raise InputError(f"--forecaster series needs the time order: add --time {self.named('date')[0]}.")
         self._date_formats = table.date_formats
         # The calendar is the local one, but periods and keys need every moment to be distinct.
-        self._local = not (is_path or choice.keys)
+        self._local = not (is_path or given.keys)
         times = {self.time: table.times(self.time, local=self._local)} if self.time else {}
         for name in self.named("date") if uses_features and not is_path else ():
             try:
@@ -94,33 +82,35 @@ class History:
                     raise InputError(f"{error} To do without its calendar, add --drop {name}.") from None
                 self.notes.append(f"{name!r} gives no calendar features. {error}")
         self.dates = [name for name, values in times.items() if values.dtype.kind == "M"]
-        order = _rows_to_use(table, times.get(self.time or ""), choice)
+        order = _rows_to_use(table, times.get(self.time or ""), given)
         table, outcomes = table.take(order), outcomes.take(order)
         self.table = table
-        self.groups = table.cells[self.named("group")[0]].to_numpy() if choice.groups else None
+        self.groups = table.cells[self.named("group")[0]].to_numpy() if given.get("groups") else None
         self.X = self.features(table, self.named("number", "category", "control", "forecast", "key"))
         for name, values in times.items():
             if name == self.time or name in self.dates:
                 self.X[name] = values
-        self.observed = _observed(table, choice, len(targets))
+        self.observed = _observed(table, given, len(targets))
         columns = [
             outcomes.take(np.flatnonzero(seen)).numbers([name]).reindex(outcomes.cells.index)
             for name, seen in zip(targets, self.observed.T, strict=True)
         ]
+        if is_path:  # a time series would take the file's line numbers for periods
+            self.X = self.X.reset_index(drop=True)
         self.Y = pd.DataFrame(np.hstack(columns), self.X.index, list(entries.headers))
 
-    def _stated_roles(self, table: Table, choice: HistoryChoice, targets: Sequence[str]) -> dict[str, str]:
+    def _stated_roles(self, table: Table, given: Arguments, targets: Sequence[str]) -> dict[str, str]:
         # A copy of a target that --targets also holds must not forecast itself.
         stated = {table.find(name) or name: "target" for name in targets}
         for role, option, names in [
             ("control", "--control", list(self.controls)),
-            ("time", "--time", [choice.time] if choice.time else []),
-            ("key", "--keys", choice.keys),
-            ("group", "--groups", [choice.groups] if choice.groups else []),
-            ("mask", "--observed", choice.observed),
-            ("mask", "--unobserved", choice.unobserved),
-            ("category", "--category", choice.categories),
-            ("unused", "--drop", choice.dropped),
+            ("time", "--time", [given.time] if given.time else []),
+            ("key", "--keys", self.keys),
+            ("group", "--groups", [given.groups] if given.get("groups") else []),
+            ("mask", "--observed", given.observed),
+            ("mask", "--unobserved", given.unobserved),
+            ("category", "--category", given.category),
+            ("unused", "--drop", given.drop),
         ]:
             for name in (table.require(name, option) for name in names):
                 if stated.setdefault(name, role) != role:
@@ -129,6 +119,20 @@ class History:
 
     def named(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
+
+    def calendar(self, parts: Sequence[str]) -> list[tuple[Any, str]]:
+        """The calendar features that a pipeline chooses on all the rows, as pairs of a column and a part."""
+        if parts and parts != ["auto"] and not self.dates:
+            raise InputError(f"--calendar needs a column of dates, but {self.path} has none.")
+        if not (self.dates and parts):
+            return []
+        table = self.X[[*self.named("number", "category"), *self.dates]]
+        return list(ColumnTypes(parts).choose(table[self.observed.any(axis=1)]).calendar_)
+
+    def fitting(self) -> dict[str, Any]:
+        """The keywords that say what the rows mean, for `fit` and `compare`."""
+        observed = None if self.observed.all() else self.observed
+        return {"time": self.time, "keys": self.keys or None, "observed": observed}
 
     def shown_roles(self) -> dict[str, str]:
         """The columns of each role, under its title."""
@@ -164,6 +168,12 @@ class History:
             raise InputError(f"{error}{advice}") from None
 
 
+def known_columns(table: Table, name: str, text: str) -> pd.DataFrame:
+    """The numbers in the columns that `--known NAME=TEXT` names."""
+    parts = [text] if table.find(text) else text.split(",")
+    return table.numbers([table.require(part.strip(), f"--known {name}") for part in parts])
+
+
 def _check_aligned(table: Table, outcomes: Table) -> None:
     if len(table) != len(outcomes):
         raise InputError(
@@ -184,24 +194,24 @@ def _check_aligned(table: Table, outcomes: Table) -> None:
                 )
 
 
-def _series(entries: Layout, outcomes: Table, choice: HistoryChoice) -> Layout:
+def _series(entries: Layout, outcomes: Table, given: Arguments) -> Layout:
     """The series of a path: the entries of one period, the labels of one axis, or the parameters."""
-    if choice.targets:
-        return Layout.scalars(choice.targets)
+    if given.target:
+        return Layout.scalars(given.target)
     axes = [tuple(map(str, axis)) for block in entries.blocks for axis in block.labels or ()]
     named = (names for names in (entries.headers, *axes) if all(map(outcomes.find, names)))
     return Layout.scalars(next(named, [block.name for block in entries.blocks]))
 
 
-def _target_columns(outcomes: Table, choice: HistoryChoice, entries: Layout) -> list[str]:
+def _target_columns(outcomes: Table, given: Arguments, entries: Layout) -> list[str]:
     if not entries.size:
         raise InputError(
             "The model has no uncertain parameter, so there is nothing to learn. Use leopt solve."
         )
-    if choice.targets:
-        named = [outcomes.require(name, "--target") for name in choice.targets]
+    if given.target:
+        named = [outcomes.require(name, "--target") for name in given.target]
         return [named[position] for position in entries.match(named, "--target")]
-    if not choice.targets_path and all(entries.find(name) is None for name in outcomes.names):
+    if not given.targets and all(entries.find(name) is None for name in outcomes.names):
         raise InputError(
             f"{outcomes.path} has no column for the uncertain {listing(map(repr, entries.headers))}. "
             f"Name the targets with --target COL or --targets TABLE. It has: {listing(outcomes.names, 20)}."
@@ -218,15 +228,13 @@ def _guess_role(table: Table, name: str, uses_features: bool) -> str:
     return kind if uses_features and kind != "empty" else "unused"
 
 
-def _forecast_columns(table: Table, choice: HistoryChoice, targets: Sequence[str]) -> list[str]:
+def _forecast_columns(table: Table, given: Arguments, targets: Sequence[str]) -> list[str]:
     """For --forecaster given, the column that forecasts each target."""
-    if choice.forecasts is None:
-        return []
-    names = choice.forecasts or ["{}"]
+    names = given.forecast or ["{}"]
     if len(names) == 1 and "{}" in names[0]:
         names = [names[0].replace("{}", target) for target in targets]
     found = [table.require(name, "--forecast") for name in names]
-    if len(found) != len(targets) or (not choice.targets_path and set(found) & set(targets)):
+    if len(found) != len(targets) or (not given.targets and set(found) & set(targets)):
         raise InputError(
             f"--forecaster given needs a column of forecasts for each of {listing(targets)}. Repeat "
             "--forecast COL in that order, or give a pattern such as --forecast '{}_forecast'."
@@ -234,10 +242,10 @@ def _forecast_columns(table: Table, choice: HistoryChoice, targets: Sequence[str
     return found
 
 
-def _observed(table: Table, choice: HistoryChoice, targets: int) -> np.ndarray:
+def _observed(table: Table, given: Arguments, targets: int) -> np.ndarray:
     """Shape `(n, targets)`."""
     seen = np.ones((len(table), targets), bool)
-    for option, names in ("--observed", choice.observed), ("--unobserved", choice.unobserved):
+    for option, names in ("--observed", given.observed), ("--unobserved", given.unobserved):
         if len(names) not in (0, 1, targets):
             raise InputError(
                 f"Give {option} once, or once for each of the {targets} targets, in the model's order."
@@ -248,12 +256,12 @@ def _observed(table: Table, choice: HistoryChoice, targets: int) -> np.ndarray:
     return seen
 
 
-def _rows_to_use(table: Table, times: pd.Series | None, choice: HistoryChoice) -> np.ndarray:
+def _rows_to_use(table: Table, times: pd.Series | None, given: Arguments) -> np.ndarray:
     order = np.arange(len(table)) if times is None else times.to_numpy().argsort(kind="stable")
-    rank = pd.factorize(times.iloc[order])[0] if choice.keys and times is not None else np.arange(len(table))
-    if choice.rows is None:
+    rank = pd.factorize(times.iloc[order])[0] if given.keys and times is not None else np.arange(len(table))
+    if given.get("rows") is None:
         return order
-    if not 1 <= choice.rows <= rank[-1] + 1:
-        unit = "dates" if choice.keys else "rows"
-        raise InputError(f"--rows is {choice.rows:,}, but {table.path} has {rank[-1] + 1:,} {unit}.")
-    return order[rank < choice.rows]
+    if not 1 <= given.rows <= rank[-1] + 1:
+        unit = "dates" if given.keys else "rows"
+        raise InputError(f"--rows is {given.rows:,}, but {table.path} has {rank[-1] + 1:,} {unit}.")
+    return order[rank < given.rows]

@@ -1,41 +1,26 @@
 """`leopt value-of-information`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rich.console import RenderableType
 
 from leopt.assess import ValueOfInformation, value_of_information
 from leopt.cli import terminal
-from leopt.cli.model import load_model, parse_known
+from leopt.cli.arguments import Arguments
+from leopt.cli.model import load_model
 from leopt.cli.running import Result
-from leopt.cli.scenarios import ScenarioChoice
+from leopt.cli.scenarios import scenario_source
 from leopt.core import Reporter
 from leopt.formats.records import attributes
 
 
-def run_information(
-    path: Path,
-    maximize: bool,
-    choice: ScenarioChoice,
-    known: Sequence[str],
-    settings: Mapping[str, Any],
-    progress: Reporter,
-) -> Result:
-    model = load_model(path, maximize, progress)
-    distribution, notes = choice.source(model)
-    result = value_of_information(
-        model.problem,
-        distribution,
-        choice.samples,
-        seed=choice.seed,
-        known=parse_known(known),
-        progress=progress,
-        **settings,
-    )
+def run(given: Arguments, progress: Reporter) -> Result:
+    settings = given.keywords("samples", "seed", "known", "confidence", "jobs")
+    model = load_model(given, progress)
+    distribution, notes = scenario_source(given, model)
+    result = value_of_information(model.problem, distribution, progress=progress, **settings)
     result = replace(result, notes=(*notes, *result.notes))
     return Result(attributes(result), _display(result))
 

@@ -3,46 +3,33 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 from rich.console import RenderableType
 
 from leopt.cli import terminal
+from leopt.cli.arguments import Arguments
+from leopt.cli.outputs import check_outputs, write_out
 from leopt.cli.running import Result
 from leopt.cli.statuses import exit_status
 from leopt.core import InputError, Progress, Reporter
-from leopt.formats.records import attributes, to_json
-from leopt.formats.tables import open_table, write_table
-from leopt.formats.text import TABLES, Spelling, check_output, extension, write_text
+from leopt.formats.records import attributes
+from leopt.formats.tables import open_table
 from leopt.meals import Household, MealPlan, Person, plan_meals, read_household
 
 _NAME_WIDTH = 24  # the least that is left for the recipes' names
 
 
-class Files(NamedTuple):
-    recipes: Path
-    ratings: Path | None
-    household: Path | None
-    out: Path | None
-    spelling: Spelling
-
-
-def run_meals(
-    files: Files, wishes: Mapping[str, Any], settings: Mapping[str, Any], progress: Reporter
-) -> Result:
-    check_output(files.out, [files.recipes, files.ratings, files.household], tables=True)
-    household = _household(read_household(files.household) if files.household else Household(), wishes)
+def run(given: Arguments, progress: Reporter) -> Result:
+    check_outputs(given)
+    household = _household(read_household(given.household) if given.household else Household(), given)
     progress(Progress("Planning", 0))
-    recipes, ratings = (path and open_table(path, files.spelling) for path in (files.recipes, files.ratings))
-    plan = plan_meals(recipes, ratings, household, **settings)
+    recipes, ratings = (path and open_table(path, given.spelling) for path in (given.recipes, given.ratings))
+    plan = plan_meals(recipes, ratings, household, **given.keywords("tolerance", "time_limit", "seed"))
     tables = {name: getattr(plan, name).reset_index() for name in ("meals", "people")}
     record = attributes(plan) | {name: table.to_dict("records") for name, table in tables.items()}
-    if files.out and extension(files.out) not in TABLES:
-        write_text(files.out, to_json(record))
-    elif files.out and len(plan.meals):
-        write_table(files.out, tables["meals"].round(4))
+    write_out(given.out, record, lambda: tables["meals"].round(4) if len(plan.meals) else None)
     return Result(record, _display(plan), exit_status([plan.status]))
 
 
@@ -87,37 +74,28 @@ def _person(text: str) -> Person:
     )
 
 
-def _household(stored: Household, wishes: Mapping[str, Any]) -> Household:
+def _household(stored: Household, given: Arguments) -> Household:
     """Lists add to the stored ones, so that no option drops an exclusion."""
-    changes = {name: value for name, value in wishes.items() if value is not None}
-    for name, value in changes.items():
-        if name in ("people", "exclude"):
-            changes[name] = [*getattr(stored, name), *(map(_person, value) if name == "people" else value)]
-        elif name == "allow":
-            changes[name] = _exceptions(stored.allow, value)
-        elif name in ("per_meal", "average", "at_most"):
-            changes[name] = getattr(stored, name) | _limits(value, name)
-        elif name in ("variety", "fair_share"):
-            changes[name] = value != "off" and _number(value, f"--{name.replace('_', '-')}")
-    return replace(stored, **changes)
+    changes = {
+        "people": [*stored.people, *map(_person, given.person)],
+        "exclude": [*stored.exclude, *given.exclude],
+        "allow": _exceptions(stored.allow, given.allow),
+        **given.keywords("days", "repeats", "budget"),
+    }
+    for name in ("per_meal", "average", "at_most"):
+        changes[name] = getattr(stored, name) | _limits(given.get(name), name)
+    for name, option in ("variety", "--variety"), ("fair_share", "--fair-share"):
+        if (text := given.get(name)) is not None:
+            changes[name] = text != "off" and _number(text, option)
+    return replace(stored, **{name: value for name, value in changes.items() if value is not None})
 
 
 def _grid(table: pd.DataFrame) -> RenderableType:
-    def cell(value: Any) -> str:
-        return (
-            value
-            if isinstance(value, str)
-            else "-"
-            if math.isnan(value)
-            else terminal.number(round(value, 2))
-        )
-
-    flat = table.reset_index()
-    grid = terminal.grid(list(flat.columns), (list(map(cell, row)) for row in flat.itertuples(index=False)))
+    grid = terminal.frame(table, lambda value: terminal.number(round(value, 2)))
     grid.collapse_padding = True
-    for column, name in zip(grid.columns, flat.columns, strict=True):
-        column.no_wrap = name != "recipe"
-        column.justify = "left" if name in ("recipe", "cook") else column.justify
+    for column in grid.columns:
+        column.no_wrap = str(column.header) != "recipe"
+        column.justify = "left" if str(column.header) in ("recipe", "cook") else column.justify
     return grid
 
 

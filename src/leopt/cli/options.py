@@ -46,6 +46,14 @@ Forecast = Annotated[
         rich_help_panel=FORECAST,
     ),
 ]
+Calendar = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PARTS",
+        help="Features from dates: auto (the default), none, or some of hour,weekday,month,trend.",
+        rich_help_panel=FORECAST,
+    ),
+]
 Method = Annotated[str, typer.Option(metavar="M", help="auto, extensive, lshaped, separable or sd.")]
 Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help="Of the stopping tests of sd: loose, nominal or tight.")

@@ -1,35 +1,36 @@
-"""The tables of a road network and its speeds."""
-
-from pathlib import Path
-from typing import NamedTuple
+"""The tables of a road network, its speeds and the trips on it."""
 
 import pandas as pd
 
+from leopt.cli.arguments import Arguments
 from leopt.core import InputError, Layout
 from leopt.formats.tables import Table, open_table
-from leopt.formats.text import Spelling
 from leopt.routing import Network, Readings
 from leopt.routing.network import COORDINATES
 from leopt.routing.readings import moment
 
 
-class Roads(NamedTuple):
-    edges: Path
-    nodes: Path | None
-    length: str
-    unit: str
-
-    def read(self, spelling: Spelling) -> Network:
-        table = open_table(self.edges, spelling)
-        edges = end_points(table)
-        edges["length"] = table.numbers([table.require(self.length, "the lengths (--length)")]).iloc[:, 0]
-        if sensor := table.find("sensor"):
-            edges["sensor"] = table.cells[sensor]
-        nodes = _nodes(open_table(self.nodes, spelling), edges) if self.nodes else None
-        return Network(edges, nodes, unit=self.unit)
+def read_network(given: Arguments) -> Network:
+    table = open_table(given.edges, given.spelling)
+    edges = _end_points(table)
+    edges["length"] = table.numbers([table.require(given.length, "the lengths (--length)")]).iloc[:, 0]
+    if sensor := table.find("sensor"):
+        edges["sensor"] = table.cells[sensor]
+    nodes = _nodes(open_table(given.nodes, given.spelling), edges) if given.nodes else None
+    return Network(edges, nodes, unit=given.length_unit)
 
 
-def end_points(table: Table) -> pd.DataFrame:
+def read_trips(given: Arguments) -> pd.DataFrame:
+    trip = given.origin, given.destination, given.depart
+    if given.trips and trip == (None, None, None):
+        table = open_table(given.trips, given.spelling)
+        return _end_points(table).assign(depart=_clock_times(table, table.require("depart", "the times")))
+    if given.trips or None in trip[:2]:
+        raise InputError("Give either --from and --to, with any --depart, or --trips.")
+    return pd.DataFrame([trip], columns=["from", "to", "depart"], dtype=object)
+
+
+def _end_points(table: Table) -> pd.DataFrame:
     return pd.DataFrame({name: table.cells[table.require(name, "the nodes")] for name in ("from", "to")})
 
 
@@ -45,7 +46,7 @@ def _nodes(table: Table, edges: pd.DataFrame) -> pd.DataFrame:
     return table.numbers(columns).set_axis(pair, axis=1).set_axis(table.cells[names])
 
 
-def clock_times(table: Table, name: str) -> pd.DatetimeIndex:
+def _clock_times(table: Table, name: str) -> pd.DatetimeIndex:
     """Times with offsets from UTC take the last row's, so that the time of day stays local."""
     times = table.times(name)
     if times.dtype.kind != "M":
@@ -57,35 +58,28 @@ def clock_times(table: Table, name: str) -> pd.DatetimeIndex:
     return index.tz_localize("UTC").tz_convert(zone) if zone else index
 
 
-class Speeds(NamedTuple):
-    path: Path
-    time: str | None
-    start: str | None
-    every: float | None
-    unit: str
-    zeros: str | None
+def read_speeds(given: Arguments, network: Network) -> Readings:
+    table = open_table(given.speeds, given.spelling, Layout.scalars(network.sensors))
+    columns = {
+        table.require(sensor, "the speed at that node or sensor"): sensor for sensor in network.sensors
+    }
+    speeds = table.numbers(columns, gaps=True).rename(columns=columns)
+    others = [name for name in table.names if name not in columns]
+    return Readings(speeds.set_axis(_times(given, table, others)), given.speed_unit, given.zeros)
 
-    def read(self, network: Network, spelling: Spelling) -> Readings:
-        table = open_table(self.path, spelling, Layout.scalars(network.sensors))
-        columns = {
-            table.require(sensor, "the speed at that node or sensor"): sensor for sensor in network.sensors
-        }
-        speeds = table.numbers(columns, gaps=True).rename(columns=columns)
-        others = [name for name in table.names if name not in columns]
-        return Readings(speeds.set_axis(self._times(table, others)), self.unit, self.zeros)
 
-    def _times(self, table: Table, others: list[str]) -> pd.DatetimeIndex:
-        if self.start is None and self.every is None:
-            dates = (name for name in others if table.kind(name) == "date")
-            name = table.require(self.time, "--time") if self.time else next(dates, None)
-            if name is None:
-                raise InputError(f"{table.path} has no column of times. Give --start TIME --every MINUTES.")
-            return clock_times(table, name)
-        if self.time or self.start is None or self.every is None or not 0 < self.every <= 1440:
-            raise InputError("Give either --time, or --start with --every, a positive number of minutes.")
-        # A row of nothing but gaps is not read, yet it takes up a step.
-        steps = table.cells.index - table.cells.index[0]
-        try:
-            return moment(self.start) + steps * pd.Timedelta(minutes=self.every).round("ms")
-        except (TypeError, ValueError):
-            raise InputError(f"Cannot use --start {self.start!r}. Write it as 2024-03-05 08:30.") from None
+def _times(given: Arguments, table: Table, others: list[str]) -> pd.DatetimeIndex:
+    if given.start is None and given.every is None:
+        dates = (name for name in others if table.kind(name) == "date")
+        name = table.require(given.time, "--time") if given.time else next(dates, None)
+        if name is None:
+            raise InputError(f"{table.path} has no column of times. Give --start TIME --every MINUTES.")
+        return _clock_times(table, name)
+    if given.time or given.start is None or given.every is None or not 0 < given.every <= 1440:
+        raise InputError("Give either --time, or --start with --every, a positive number of minutes.")
+    # A row of nothing but gaps is not read, yet it takes up a step.
+    steps = table.cells.index - table.cells.index[0]
+    try:
+        return moment(given.start) + steps * pd.Timedelta(minutes=given.every).round("ms")
+    except (TypeError, ValueError):
+        raise InputError(f"Cannot use --start {given.start!r}. Write it as 2024-03-05 08:30.") from None

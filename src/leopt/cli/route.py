@@ -1,60 +1,35 @@
 """`leopt route`."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 from rich.console import RenderableType
 
 from leopt.cli import terminal
-from leopt.cli.outputs import Outputs
-from leopt.cli.roads import Roads, Speeds, clock_times, end_points
+from leopt.cli.arguments import Arguments
+from leopt.cli.outputs import check_outputs, write_out
+from leopt.cli.roads import read_network, read_speeds, read_trips
 from leopt.cli.running import Result
 from leopt.core import InputError, Progress, Reporter, counted
-from leopt.formats.records import attributes, to_json
-from leopt.formats.tables import open_table, write_table
-from leopt.formats.text import TABLES, Spelling, extension, write_plot, write_text
+from leopt.formats.output import write_plot
+from leopt.formats.records import attributes
 from leopt.routing import Drives, Trip, drive
 from leopt.routing.driving import EVERY_METHOD
 
 
-class Journey(NamedTuple):
-    origin: str | None
-    destination: str | None
-    depart: str | None
-    table: Path | None
-
-    def read(self, spelling: Spelling) -> pd.DataFrame:
-        if self.table and self[:3] == (None, None, None):
-            table = open_table(self.table, spelling)
-            return end_points(table).assign(depart=clock_times(table, table.require("depart", "the times")))
-        if self.table or self.origin is None or self.destination is None:
-            raise InputError("Give either --from and --to, with any --depart, or --trips.")
-        return pd.DataFrame([self[:3]], columns=["from", "to", "depart"], dtype=object)
-
-
-def run_route(
-    roads: Roads,
-    speeds: Speeds,
-    journey: Journey,
-    spelling: Spelling,
-    methods: Sequence[str],
-    settings: Mapping[str, Any],
-    outputs: Outputs,
-    progress: Reporter,
-) -> Result:
-    outputs.check([roads.edges, roads.nodes, speeds.path, journey.table])
-    if outputs.plot and (journey.table or not roads.nodes):
+def run(given: Arguments, progress: Reporter) -> Result:
+    check_outputs(given)
+    if given.plot and (given.trips or not given.nodes):
         raise InputError("--plot draws one trip, and takes the nodes' coordinates from --nodes.")
     progress(Progress("Reading", 0))
-    wanted, network = journey.read(spelling), roads.read(spelling)
-    methods = EVERY_METHOD if "all" in methods else methods
-    drives = drive(network, speeds.read(network, spelling), wanted, methods, progress=progress, **settings)
-    units = {"length_unit": roads.unit, "speed_unit": speeds.unit}
+    wanted, network = read_trips(given), read_network(given)
+    methods = EVERY_METHOD if "all" in given.method else given.method or ["dijkstra"]
+    settings = given.keywords("learn_until", "particles", "iterations", "seed")
+    drives = drive(network, read_speeds(given, network), wanted, methods, progress=progress, **settings)
     trips = [trips[0] for trips in drives.trips.values()]
-    if journey.table:
+    if given.trips:
         table, summary = drives.table, drives.summary() if drives.finished else pd.DataFrame()
         table["depart"] = table["depart"].astype(str)
         record = {
@@ -66,14 +41,12 @@ def run_route(
     else:
         table = pd.concat(trip.legs.assign(method=trip.method) for trip in trips)
         record = {**_record(trips[0]), "others": list(map(_record, trips[1:]))}
-        display = _one(trips, speeds.unit)
-    if outputs.result and extension(outputs.result) in TABLES:
-        write_table(outputs.result, table)
-    elif outputs.result:
-        write_text(outputs.result, to_json(record | units))
-    if outputs.plot:
-        write_plot(outputs.plot, trips[0].plot(*trips[1:]))
-    return Result(record | units, display)
+        display = _one(trips, given.speed_unit)
+    record |= given.keywords("length_unit", "speed_unit")
+    write_out(given.out, record, lambda: table)
+    if given.plot:
+        write_plot(given.plot, trips[0].plot(*trips[1:]))
+    return Result(record, display)
 
 
 def _record(trip: Trip) -> dict[str, Any]:

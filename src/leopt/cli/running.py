@@ -4,18 +4,20 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import typer
 from rich.console import RenderableType
 
+from leopt.cli.arguments import Arguments
 from leopt.cli.progress import showing_progress
 from leopt.cli.statuses import BAD_INPUT, DONE, FAILED, NO_OPTIMUM, STOPPED
 from leopt.cli.terminal import console, labelled
-from leopt.core import InfeasibleError, LeoptError, Reporter, SolverError, UnboundedError
+from leopt.core import InfeasibleError, LeoptError, SolverError, UnboundedError
 from leopt.formats.records import to_json
 
 
@@ -27,18 +29,19 @@ class Result(NamedTuple):
     status: int = DONE
 
 
-def execute(command: Callable[[Reporter], Result], as_json: bool, model: Path | None = None) -> NoReturn:
+def execute(module: str, given: Mapping[str, Any]) -> NoReturn:
+    """Call the module's `run(arguments, progress)`, print what it found, and exit."""
     try:
         with _stdout_to_stderr(), _short_warnings(), showing_progress() as progress:
-            result = command(progress)
+            result = import_module(module).run(Arguments(**given), progress)
     except BaseException as error:
-        if (failure := _explain(error, model)) is None:
+        if (failure := _explain(error, given.get("model"))) is None:
             raise
         status, message = failure
         errors = console(stderr=True)
         errors.print(labelled("Error", message, "bold red"), soft_wrap=not errors.is_terminal)
         result = Result({"error": type(error).__name__, "message": message}, [], status)
-    if as_json:
+    if given["as_json"]:
         print(to_json(result.record), end="")
     else:
         for part in result.display:

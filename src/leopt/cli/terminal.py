@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from leopt.core import Floats, listing, printable
 
 _FEW_ENTRIES = 20
 _MOST_ENTRIES = 300
-_MOST_ROWS = 20
+MOST_ROWS = 20
 _GAP = 3
 
 
@@ -64,7 +64,7 @@ def facts(pairs: Mapping[str, object]) -> Table:
     return table
 
 
-def grid(header: Sequence[str], rows: Iterable[Sequence[str]], step: int = 0) -> Table:
+def grid(header: Sequence[str], rows: Iterable[Sequence[object]], step: int = 0) -> Table:
     """Numbers under a header. The first column, or every `step`-th, holds names."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, name in enumerate(header):
@@ -73,6 +73,16 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[str]], step: int = 0) ->
     for row in rows:
         table.add_row(*map(text, row))
     return table
+
+
+def frame(table: Any, spell: Callable[[float], str]) -> Table:
+    """A DataFrame with its index. `spell` writes each float that is not missing."""
+
+    def cell(value: object) -> object:
+        return value if not isinstance(value, float) else "-" if math.isnan(value) else spell(value)
+
+    flat = table.reset_index()
+    return grid(list(flat.columns), (list(map(cell, row)) for row in flat.itertuples(index=False)))
 
 
 def _widths(lines: Sequence[Sequence[str]]) -> list[int]:
@@ -112,7 +122,7 @@ def decisions_table(
     extra: Mapping[str, Sequence[str]],
 ) -> Iterator[RenderableType]:
     """A row per decision, or a column per decision where that would be too wide."""
-    shown = min(len(labels), _MOST_ROWS)
+    shown = min(len(labels), MOST_ROWS)
     kept, footer = _entries_to_show(values[:shown])
     lines = [[corner, *(names[entry] for entry in kept), *extra]]
     for row in range(shown):

@@ -1,57 +1,37 @@
 """`leopt verify`."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
 from leopt.assess import verify
 from leopt.cli import terminal
-from leopt.cli.evaluate import read_decision
-from leopt.cli.model import load_model, parse_known
+from leopt.cli.arguments import Arguments
+from leopt.cli.decisions import read_decision
+from leopt.cli.model import load_model
 from leopt.cli.running import Result
-from leopt.cli.scenarios import ScenarioChoice
+from leopt.cli.scenarios import scenario_source
 from leopt.cli.statuses import DONE, STOPPED
 from leopt.core import InputError, Reporter
 from leopt.formats.records import attributes
 from leopt.formats.risk import parse_risk
 
 
-def run_verify(
-    path: Path,
-    maximize: bool,
-    decision_path: Path,
-    choice: ScenarioChoice,
-    uses_simulator: bool,
-    known: Sequence[str],
-    settings: Mapping[str, Any],
-    progress: Reporter,
-) -> Result:
-    model = load_model(path, maximize, progress)
-    if uses_simulator and model.simulator is None:
-        raise InputError(f"--simulator needs a function simulator(decision, rng) in {path}.")
-    if uses_simulator and (choice.table or choice.weights):
+def run(given: Arguments, progress: Reporter) -> Result:
+    settings = given.keywords("predicted", "tolerance", "absolute_tolerance", "confidence", "infeasible_cost")
+    settings |= given.keywords("samples", "seed", "known", "jobs", "cluster")
+    model = load_model(given, progress)
+    if given.simulator and model.simulator is None:
+        raise InputError(f"--simulator needs a function simulator(decision, rng) in {given.model}.")
+    if given.simulator and (given.scenarios or given.weights):
         raise InputError("Give --scenarios or --simulator, not both.")
-    distribution, notes = (None, []) if uses_simulator else choice.source(model)
-    decision, saved = read_decision(decision_path, model, choice.spelling, notes)
-    claim = {
-        name: saved[name]
-        for name in ("objective", "scenarios", "known")
-        if name in saved and "decision" in saved
-    }
-    if settings["predicted"] is None and claim.get("objective") is None:
-        raise InputError(f"{decision_path} holds no predicted objective. Give it with --predicted.")
-    result = verify(
-        model.problem,
-        SimpleNamespace(decision=decision, risk=parse_risk(saved.get("risk")), **claim),
-        distribution,
-        choice.samples,
-        simulator=model.simulator if uses_simulator else None,
-        seed=choice.seed,
-        known=parse_known(known),
-        progress=progress,
-        **settings,
-    )
+    distribution, notes = (None, []) if given.simulator else scenario_source(given, model)
+    decision, saved = read_decision(given, model, notes)
+    claimed = ("objective", "scenarios", "known") if "decision" in saved else ()
+    claim = {name: saved[name] for name in claimed if name in saved}
+    if given.predicted is None and claim.get("objective") is None:
+        raise InputError(f"{given.decision} holds no predicted objective. Give it with --predicted.")
+    solution = SimpleNamespace(decision=decision, risk=parse_risk(saved.get("risk")), **claim)
+    simulator = model.simulator if given.simulator else None
+    result = verify(model.problem, solution, distribution, simulator=simulator, progress=progress, **settings)
     notes += result.notes
     record = attributes(result) | {"simulation": attributes(result.simulation), "notes": notes}
     facts = dict(result.rows()) | {"Known": terminal.known_values(result.known)}

@@ -16,7 +16,7 @@ import pandas as pd
 
 import leopt
 from leopt.examples.findings import Findings, means
-from leopt.formats.text import check_output, write_plot
+from leopt.formats.output import check_output, write_plot
 
 HOLDING, LOST_SALE, MONTHS = 1, 3, 3
 

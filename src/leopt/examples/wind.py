@@ -15,7 +15,7 @@ import pandas as pd
 
 import leopt
 from leopt.examples.findings import Findings, means
-from leopt.formats.text import check_output, write_plot
+from leopt.formats.output import check_output, write_plot
 from leopt.learn import GivenForecast, LocalWeights
 from leopt.solvers import evaluate_each
 

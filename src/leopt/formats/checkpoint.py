@@ -16,8 +16,8 @@ from scipy import sparse
 
 from leopt.core import Decision, InputError, Risk, listing
 from leopt.formats.fingerprint import fingerprint
+from leopt.formats.output import check_output, write_text
 from leopt.formats.records import check_format
-from leopt.formats.text import check_output, write_text
 
 FORMAT = 1
 _MOST_HEADER = 2**20  # bytes

@@ -14,9 +14,10 @@ import numpy as np
 
 from leopt.core import Decision, InputError, Layout
 from leopt.core.layout import Block
+from leopt.formats.output import check_output, write_text
 from leopt.formats.records import attributes, check_format, to_json
 from leopt.formats.risk import parse_risk
-from leopt.formats.text import check_output, read_text, write_text
+from leopt.formats.text import read_text
 
 _KINDS = ("Solution", "Certificate", "Evaluation", "Study", "Backtest")
 _ARRAYS = {"values": float, "weights": float, "feasible": bool}  # of an evaluation

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Distribution, InfeasibleError, Problem
+from leopt.formats.output import check_output, write_texts
 from leopt.formats.smps.mps_writer import (
     Export,
     Flat,
@@ -19,7 +20,6 @@ from leopt.formats.smps.mps_writer import (
     core_lines,
     output_path,
 )
-from leopt.formats.text import check_output, write_texts
 from leopt.solvers import arguments
 from leopt.solvers.program import extensive_form, recourse_size
 

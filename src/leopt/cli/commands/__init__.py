@@ -1,1 +1,1 @@
-"""Each command's arguments. A command imports its work when it runs, which keeps `--help` fast."""
+"""Each command's arguments and help. Its work is `run`, in the module of the same name one level up."""

@@ -46,31 +46,3 @@ def certify(
     decimal: options.Decimal = None,
 ) -> None:
     """Find a decision, and bound how far from optimal it can be."""
-    from leopt.cli.certify import run_certify
-    from leopt.cli.outputs import Outputs
-    from leopt.cli.running import execute
-    from leopt.cli.scenarios import ScenarioChoice
-    from leopt.formats.text import Spelling
-
-    choice = ScenarioChoice(scenarios, weights, None, seed, Spelling(encoding, separator, decimal))
-    settings = {
-        "tolerance": tolerance,
-        "absolute_tolerance": absolute_tolerance,
-        "confidence": confidence,
-        "method": method,
-        "preset": preset,
-        "risk": risk,
-        "time_limit": time_limit,
-        "sampling": sampling,
-        "n_jobs": jobs,
-        "client": cluster,
-        "checkpoint": checkpoint,
-    }
-    outputs = Outputs(out, plot)
-    execute(
-        lambda progress: run_certify(
-            model, maximize, decision, choice, known or [], settings, outputs, progress
-        ),
-        as_json,
-        model,
-    )

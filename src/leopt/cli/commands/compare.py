@@ -53,6 +53,7 @@ def compare(
         ),
     ] = None,
     forecast: options.Forecast = None,
+    calendar: options.Calendar = None,
     pooling: columns.Pooling = "pooled",
     cv: Annotated[float, _validation("A number of folds, or a share of the last rows to hold out.", "N")] = 5,
     gap: Annotated[int, _validation("Dates to leave between training and validation.", "N")] = 0,
@@ -79,32 +80,3 @@ def compare(
     date_format: options.DateFormat = None,
 ) -> None:
     """Find which forecaster decides best on held-out rows of the history."""
-    given = dict(locals())
-    from leopt.cli.compare import run_compare
-    from leopt.cli.running import execute
-
-    choice = columns.choice(given)
-    settings = {
-        "cv": int(cv) if float(cv).is_integer() else cv,
-        "gap": gap,
-        "test": test,
-        "selection": selection,
-        "margin": margin,
-        "seed": seed,
-        "confidence": confidence,
-        "risk": risk,
-        "infeasible_cost": infeasible_cost,
-        "hull": hull,
-        "pooling": pooling,
-        "max_scenarios": max_scenarios,
-        "n_jobs": jobs,
-        "client": cluster,
-        "checkpoint": checkpoint,
-    }
-    execute(
-        lambda progress: run_compare(
-            model, maximize, choice, candidate or [], known or [], settings, out, report, progress
-        ),
-        as_json,
-        model,
-    )

@@ -54,14 +54,7 @@ def decide(
         _forecast("--regressor", "ols (the default), ridge or forest.", "R"),
     ] = None,
     pooling: columns.Pooling = "pooled",
-    calendar: Annotated[
-        str | None,
-        _forecast(
-            "--calendar",
-            "Features from dates: auto (the default), none, or some of hour,weekday,month,trend.",
-            "PARTS",
-        ),
-    ] = None,
+    calendar: options.Calendar = None,
     residuals: Annotated[
         str | None,
         _forecast(
@@ -108,27 +101,3 @@ def decide(
     date_format: options.DateFormat = None,
 ) -> None:
     """Learn from a table of history, and decide."""
-    given = dict(locals())
-    from leopt.cli.decide import run_decide
-    from leopt.cli.forecasters import ForecastChoice
-    from leopt.cli.running import execute
-
-    roles = columns.choice(given | {"forecast": forecast or [] if forecaster == "given" else None})
-    choice = ForecastChoice._make(given[name] for name in ForecastChoice._fields)
-    settings = {
-        "hull": hull,
-        "pooling": pooling,
-        "risk": risk,
-        "max_scenarios": max_scenarios,
-        "time_limit": time_limit,
-        "n_jobs": jobs,
-        "client": cluster,
-    }
-    intervals = {"confidence": confidence, "resamples": resamples, "seed": seed} if outlook else None
-    execute(
-        lambda progress: run_decide(
-            model, maximize, roles, choice, upcoming, known or [], settings, intervals, out, progress
-        ),
-        as_json,
-        model,
-    )

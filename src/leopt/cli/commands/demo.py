@@ -16,7 +16,3 @@ def demo(
     as_json: options.AsJson = False,
 ) -> None:
     """Plan a bakery's day from its history, compare with a point forecast, and write a report."""
-    from leopt.cli.demo import run_demo
-    from leopt.cli.running import execute
-
-    execute(lambda progress: run_demo(report, progress), as_json)

@@ -35,24 +35,3 @@ def evaluate(
     decimal: options.Decimal = None,
 ) -> None:
     """Find what a given decision costs or earns."""
-    from leopt.cli.details import Details
-    from leopt.cli.evaluate import run_evaluate
-    from leopt.cli.running import execute
-    from leopt.cli.scenarios import ScenarioChoice
-    from leopt.formats.text import Spelling
-
-    choice = ScenarioChoice(scenarios, weights, samples, seed, Spelling(encoding, separator, decimal))
-    settings = {
-        "risk": risk,
-        "confidence": confidence,
-        "infeasible_cost": infeasible_cost,
-        "n_jobs": jobs,
-        "client": cluster,
-    }
-    execute(
-        lambda progress: run_evaluate(
-            model, maximize, decision, choice, known or [], settings, Details(row=second_stage), out, progress
-        ),
-        as_json,
-        model,
-    )

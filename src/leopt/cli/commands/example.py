@@ -19,10 +19,3 @@ def example(
     as_json: options.AsJson = False,
 ) -> None:
     """List the examples, or run one."""
-    from leopt.cli.example import list_examples, run_example
-    from leopt.cli.running import execute
-
-    execute(
-        lambda progress: run_example(name, data or [], seed, plot, progress) if name else list_examples(),
-        as_json,
-    )

@@ -28,10 +28,3 @@ def export(
     decimal: options.Decimal = None,
 ) -> None:
     """Write the model as SMPS, or its extensive form as MPS."""
-    from leopt.cli.export import run_export
-    from leopt.cli.running import execute
-    from leopt.cli.scenarios import ScenarioChoice
-    from leopt.formats.text import Spelling
-
-    choice = ScenarioChoice(scenarios, weights, samples, seed, Spelling(encoding, separator, decimal))
-    execute(lambda progress: run_export(model, maximize, choice, known or [], out, progress), as_json, model)

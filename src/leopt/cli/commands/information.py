@@ -19,15 +19,3 @@ def value_of_information(
     decimal: options.Decimal = None,
 ) -> None:
     """Find what it is worth to plan for the uncertainty, and to know the outcome."""
-    from leopt.cli.information import run_information
-    from leopt.cli.running import execute
-    from leopt.cli.scenarios import ScenarioChoice
-    from leopt.formats.text import Spelling
-
-    choice = ScenarioChoice(scenarios, weights, samples, seed, Spelling(encoding, separator, decimal))
-    settings = {"confidence": confidence, "n_jobs": jobs}
-    execute(
-        lambda progress: run_information(model, maximize, choice, known or [], settings, progress),
-        as_json,
-        model,
-    )

@@ -56,23 +56,3 @@ def meals(
     decimal: options.Decimal = None,
 ) -> None:
     """Plan a week of meals, and who cooks them, from a table of recipes."""
-    from leopt.cli.meals import Files, run_meals
-    from leopt.cli.running import execute
-    from leopt.formats.text import Spelling
-
-    files = Files(recipes, ratings, household, out, Spelling(encoding, separator, decimal))
-    wishes = {
-        "people": person,
-        "days": days,
-        "exclude": exclude,
-        "allow": allow,
-        "per_meal": per_meal,
-        "average": average,
-        "at_most": at_most,
-        "variety": variety,
-        "repeats": repeats,
-        "fair_share": fair_share,
-        "budget": budget,
-    }
-    settings = {"tolerance": tolerance, "time_limit": time_limit, "seed": seed}
-    execute(lambda progress: run_meals(files, wishes, settings, progress), as_json)

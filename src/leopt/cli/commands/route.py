@@ -66,20 +66,3 @@ def route(
     date_format: options.DateFormat = None,
 ) -> None:
     """Find the fastest route on forecast speeds, and replan as readings arrive."""
-    from leopt.cli.outputs import Outputs
-    from leopt.cli.roads import Roads, Speeds
-    from leopt.cli.route import Journey, run_route
-    from leopt.cli.running import execute
-    from leopt.formats.text import Spelling
-
-    inputs = (
-        Roads(edges, nodes, length, length_unit),
-        Speeds(speeds, time, start, every, speed_unit, zeros),
-        Journey(origin, destination, depart, trips),
-        Spelling(encoding, separator, decimal, date_format),
-    )
-    settings = {"learn_until": learn_until, "n_particles": particles, "iterations": iterations, "seed": seed}
-    execute(
-        lambda progress: run_route(*inputs, method or ["dijkstra"], settings, Outputs(out, plot), progress),
-        as_json,
-    )

@@ -31,27 +31,3 @@ def solve(
     decimal: options.Decimal = None,
 ) -> None:
     """Find the decision with the best expected objective."""
-    from leopt.cli.details import Details
-    from leopt.cli.outputs import Outputs
-    from leopt.cli.running import execute
-    from leopt.cli.scenarios import ScenarioChoice
-    from leopt.cli.solve import run_solve
-    from leopt.formats.text import Spelling
-
-    choice = ScenarioChoice(scenarios, weights, samples, seed, Spelling(encoding, separator, decimal))
-    settings = {
-        "method": method,
-        "preset": preset,
-        "risk": risk,
-        "tolerance": tolerance,
-        "time_limit": time_limit,
-        "n_jobs": jobs,
-    }
-    details, outputs = Details(prices, second_stage), Outputs(out, plot)
-    execute(
-        lambda progress: run_solve(
-            model, maximize, choice, known or [], settings, details, outputs, progress
-        ),
-        as_json,
-        model,
-    )

@@ -36,25 +36,3 @@ def verify(
     decimal: options.Decimal = None,
 ) -> None:
     """Check a predicted objective against an independent simulation."""
-    from leopt.cli.running import execute
-    from leopt.cli.scenarios import ScenarioChoice
-    from leopt.cli.verify import run_verify
-    from leopt.formats.text import Spelling
-
-    choice = ScenarioChoice(scenarios, weights, samples, seed, Spelling(encoding, separator, decimal))
-    settings = {
-        "predicted": predicted,
-        "tolerance": tolerance,
-        "absolute_tolerance": absolute_tolerance,
-        "confidence": confidence,
-        "infeasible_cost": infeasible_cost,
-        "n_jobs": jobs,
-        "client": cluster,
-    }
-    execute(
-        lambda progress: run_verify(
-            model, maximize, decision, choice, simulator, known or [], settings, progress
-        ),
-        as_json,
-        model,
-    )

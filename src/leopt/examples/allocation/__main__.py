@@ -11,8 +11,8 @@ import pandas as pd
 from leopt.core import InputError, Problem
 from leopt.examples.allocation import allocation_problem, read_instance
 from leopt.examples.allocation.experiment import SCORE, SIZES, Size, medians, plot, run
+from leopt.formats.output import check_output, write_plot
 from leopt.formats.tables import write_table
-from leopt.formats.text import check_output, write_plot
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -21,6 +21,7 @@ from leopt.core import (
     listing,
 )
 from leopt.core.scipy_stats import Univariate
+from leopt.formats.output import check_output, write_texts
 from leopt.formats.smps.draft import Draft
 from leopt.formats.smps.files import files_to_write, find_files
 from leopt.formats.smps.mps import OBJECTIVE, Coefficient
@@ -33,7 +34,6 @@ from leopt.formats.smps.mps_writer import (
     number,
     output_path,
 )
-from leopt.formats.text import check_output, write_texts
 
 Part = Scenarios | Normal | Uniform
 

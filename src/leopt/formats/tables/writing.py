@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import InputError
+from leopt.formats.output import write_bytes
 from leopt.formats.tables.cells import FORMULA
 from leopt.formats.tables.csv_files import SEPARATORS
-from leopt.formats.text import PARQUET, extension, write_bytes
+from leopt.formats.text import PARQUET, extension
 
 _SHEET = 1_048_575, 16_384
 

@@ -46,23 +46,25 @@ def named(candidates: Any) -> dict[Any, Any]:
     return dict(candidates)
 
 
-def defaults(controls: bool, features: bool, paths: bool, seed: int) -> dict[str, Any]:
+def defaults(
+    controls: bool, features: bool, paths: bool, seed: int, calendar: Any = "auto"
+) -> dict[str, Any]:
     if paths:
         return {model: TimeSeries(model, fill=True, seed=seed) for model in ("arima", "smoothing")}
     if not features:
         return {"history": Empirical()}
     linear = {
-        "point": PointForecast(default_pipeline(), seed=seed),
-        "residuals": Residuals(default_pipeline(), seed=seed),
+        "point": PointForecast(default_pipeline(None, calendar), seed=seed),
+        "residuals": Residuals(default_pipeline(None, calendar), seed=seed),
     }
     if controls:
-        basis = table_encoder("auto", standardize=False, most_categories=None)
+        basis = table_encoder(calendar, standardize=False, most_categories=None)
         return linear | {"coefficients": RandomCoefficients(basis, additive=True, seed=seed)}
     return {
         "history": Empirical(),
         **linear,
-        "forest": Residuals(default_pipeline(RandomForestRegressor(min_samples_leaf=5)), seed=seed),
-        "neighbours": LocalWeights(preprocessing=table_encoder("auto", distances=True), seed=seed),
+        "forest": Residuals(default_pipeline(RandomForestRegressor(min_samples_leaf=5), calendar), seed=seed),
+        "neighbours": LocalWeights(preprocessing=table_encoder(calendar, distances=True), seed=seed),
     }
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from leopt.core import Risk
+from leopt.formats.output import check_page, write_text
 from leopt.formats.saving import json_of
-from leopt.formats.text import check_page, write_text
 from leopt.learn.features import label_text
 from leopt.prescribe.comparison import wording
 
