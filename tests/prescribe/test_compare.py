@@ -301,7 +301,7 @@ def test_default_candidates_fit_the_table():
         ({"candidates": [Prescriber(PROBLEM, Empirical(), time=name) for name in "ab"]}, "differ in time"),
         ({"candidates": {}}, "from 1 to"),
         ({"candidates": {"odd": Residuals(kind="odd")}}, "'odd' in fold 1 of 5: kind must"),
-        ({"candidates": [Always(np.nan)]}, "Its decisions cannot be used"),
+        ({"candidates": [Always(np.nan)]}, "Its decisions must be finite"),
         ({"Y": Y[:100]}, "120 rows but Y has 100"),
         ({"cv": 1}, "at least 2"),
         ({"cv": 1.5}, "between 0 and 1"),

@@ -20,15 +20,15 @@ from leopt.core import (
     Scenarios,
     Wasserstein,
 )
+from leopt.core.arguments import number
 from leopt.core.distances import MOST_SCENARIOS
 from leopt.core.measure import changed_risk
 from leopt.learn.forecaster import require_fit
 from leopt.learn.series import TimeSeries
-from leopt.prescribe.deciding import check_planner, coming, decided, solutions
+from leopt.prescribe.deciding import check_planner, coming, decided, realized_costs, solutions
 from leopt.prescribe.outlook import RESAMPLES, outlook
 from leopt.prescribe.paths import Paths, refuse_incomplete
 from leopt.prescribe.refits import halved, simulated
-from leopt.prescribe.tables.columns import positions_by
 from leopt.prescribe.tables.known import Known, KnownData
 from leopt.prescribe.tabular import Tabular
 from leopt.solvers import evaluate_each
@@ -179,7 +179,7 @@ class Prescriber(BaseEstimator):
         `fit` used, or the constructor's Series or DataFrame.
         """
         require_fit(self)
-        link = self.link_
+        link, confidence = self.link_, number("confidence", confidence, 1e-3, 1 - 1e-12)
         if isinstance(link, Paths):
             refuse_incomplete(None, observed)
             programs, plan, outcomes = link.held_out(self.forecaster_, X, Y, self.known, known)
@@ -266,27 +266,14 @@ class Prescriber(BaseEstimator):
     def _scored(
         self, decisions: Floats, outcomes: Floats, known: KnownData, confidence: float, notes: list[str]
     ) -> Evaluation:
-        count = len(decisions)
-        values, feasible = np.empty(count), np.empty(count, bool)
-        violated = np.empty((count, len(self.problem.chance)), bool)
-        for group, rows in positions_by(known.group):
-            part = evaluate_each(
-                known.problem(group),
-                decisions[rows],
-                outcomes[rows],
-                confidence=confidence,
-                infeasible_cost=self.infeasible_cost,
-                n_jobs=self.n_jobs,
-            )
-            values[rows], feasible[rows], violated[rows] = part.values, part.feasible, part.violated
+        count, price = len(decisions), self.infeasible_cost
+        costs, feasible, violated = realized_costs(known, decisions, outcomes[:, None], price, self.n_jobs)
         weights, risk = np.full(count, 1 / count), self.risk
         if isinstance(risk, Wasserstein) and (isinstance(risk.metric, np.ndarray) or count > MOST_SCENARIOS):
-            notes, risk = (
-                [*notes, "These rows are judged by their mean: their distances are not at hand."],
-                None,
-            )
+            notes.append("These rows are judged by their mean: their distances are not at hand.")
+            risk = None
         result = Evaluation(
-            values,
+            self.problem.sign * costs + 0.0,
             weights,
             feasible,
             False,

@@ -1,7 +1,6 @@
 """One judge for each fold: it scores every candidate's decisions against the same outcomes."""
 
 import inspect
-import math
 from collections.abc import Iterator
 from copy import copy
 from typing import Any, NamedTuple
@@ -11,18 +10,17 @@ import pandas as pd
 from sklearn.base import clone
 
 from leopt.assess.foresight import foresight_values
-from leopt.core import Booleans, Floats, InfeasibleError, InputError, Integers, Problem, Scenarios
+from leopt.core import Booleans, Floats, InputError, Integers, Problem, Scenarios
 from leopt.learn import Empirical, Residuals, TimeSeries
 from leopt.learn.features import as_given
 from leopt.prescribe.comparison.candidates import planner
 from leopt.prescribe.comparison.dataset import Dataset, Part
-from leopt.prescribe.deciding import coming, decided
+from leopt.prescribe.deciding import coming, decided, realized_costs
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.programs import Programs
-from leopt.prescribe.tables.columns import named_columns, positions_by
-from leopt.solvers import evaluate_each
+from leopt.prescribe.tables.columns import named_columns
 from leopt.solvers.instance import Settings
 
 
@@ -139,12 +137,7 @@ class Judge:
         return units[:: self._step][: len(self.outcomes)]
 
     def _arranged(self, given: Any) -> Floats:
-        try:
-            table = Scenarios(given)
-        except InputError as error:
-            raise InputError(
-                f"Its decisions cannot be used. {error}".replace("Scenario values", "They")
-            ) from None
+        table = Scenarios(given, what="Its decisions")
         if len(table) != len(self.outcomes):
             raise InputError(f"It made {len(table):,} decisions where {len(self.outcomes):,} were needed.")
         return table.arranged(self._problem.decisions, "Its decisions")
@@ -176,23 +169,7 @@ class Judge:
 
     def costs(self, decisions: Floats, outcomes: Floats) -> tuple[Floats, Booleans, Booleans]:
         """Each decision's cost in each of its `(n, draws, k)` outcomes, flat, as an `Attempt` has them."""
-        price, draws = self._settings["infeasible_cost"], outcomes.shape[1]
-        costs = np.full(outcomes.shape[:2], math.inf if price is None else price, float)
-        feasible = np.zeros(costs.shape, bool)
-        violated = np.ones((*costs.shape, len(self._problem.chance)), bool)
-        waiting = positions_by(self.known.group)
-        while waiting:
-            group, rows = waiting.pop()
-            pairs = decisions[rows].repeat(draws, axis=0), outcomes[rows].reshape(len(rows) * draws, -1)
-            try:
-                found = evaluate_each(self.known.problem(group), *pairs, infeasible_cost=price)
-            except InfeasibleError:  # a decision breaks the first stage: find which
-                waiting += [(group, half) for half in np.array_split(rows, 2) if len(rows) > 1]
-            else:
-                costs[rows] = self._problem.sign * found.values.reshape(-1, draws)
-                feasible[rows] = found.feasible.reshape(-1, draws)
-                violated[rows] = np.asarray(found.violated).reshape(violated[rows].shape)
-        return costs.ravel(), feasible.ravel(), np.concatenate(violated)
+        return realized_costs(self.known, decisions, outcomes, self._settings["infeasible_cost"])
 
     def without_features(self) -> Floats:
         """The costs of deciding from history alone, or from the controls alone, whose effect it needs."""
