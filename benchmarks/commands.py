@@ -2,6 +2,7 @@
 
     python benchmarks/commands.py DATA/smps/pgp2 DATA/smps/saphir-50 DATA/smps/gbd:10000
 
+Each command runs in a new process, on a generated input of the usual size and on one ten times as large.
 The first instance is the small one for `leopt solve`. Each of the others is read and solved.
 With `:N`, N of its scenarios are drawn and written as BLOCKS and as SCENARIOS, and those files are timed.
 """
@@ -14,12 +15,21 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness import isolated, print_table
 
+_SHOP = """
+import cvxpy as cp, leopt
+names = ["baguette", "croissant", "muffin"]
+bake, demand = cp.Variable(3, name="bake", nonneg=True), cp.Parameter(3, name="demand")
+model = cp.Problem(cp.Maximize(cp.sum(3 * cp.minimum(bake, demand) - bake)), [cp.sum(bake) <= 300])
+problem = leopt.from_cvxpy(model, bake, demand, labels={"bake": names, "demand": names})
+distribution = leopt.Normal([100, 90, 70], 20)
+"""
 _COMPILE = """
 import sys, leopt
 problem, distribution = leopt.read_smps(sys.argv[1])
@@ -48,6 +58,55 @@ def command_rows(small: str) -> Iterator[list[str]]:
             command, environment = [sys.executable, *arguments], os.environ | {"NUMBA_CACHE_DIR": cache}
             run = partial(subprocess.run, command, env=environment, capture_output=True, check=True)
             yield [name, f"{least(run, repeats, time.perf_counter):.2f} s"]
+
+
+def shop(scale: int) -> list[str]:
+    """Writes generated inputs of this many times the usual size. Returns a command line for each command."""
+    from growth_workflows import cookbook
+    from routing import grid
+
+    from leopt.examples.bakery import generated_history
+
+    days, draws, (edges, speeds) = 400 * scale, 1000 * scale, grid(6, 3 * scale)
+    X, Y = generated_history(days + 7 * scale)
+    X.join(Y)[:days].to_csv("history.csv")
+    X[days:].to_csv("next.csv")
+    edges.to_csv("edges.csv", index=False)
+    speeds.round(1).to_csv("speeds.csv", index_label="time")
+    cookbook(2000 * scale).to_csv("recipes.csv", index=False)
+    Path("shop.py").write_text(_SHOP)
+    return [
+        f"solve shop.py --samples {draws} --out best.json",
+        f"evaluate shop.py --decision best.json --samples {10 * draws}",
+        f"verify shop.py --decision best.json --samples {10 * draws} --tolerance 0.05",
+        f"certify shop.py --tolerance {0.01 / scale}",
+        f"value-of-information shop.py --samples {draws}",
+        f"export shop.py shop.mps --samples {draws}",
+        "decide shop.py history.csv --for next.csv --out plan.xlsx",
+        "compare shop.py history.csv --cv 0.1 --candidate history point residuals --report report.html",
+        f"route edges.csv speeds.csv --from 0 --to {speeds.columns[-1]}",
+        "meals recipes.csv --exclude nuts",
+    ]
+
+
+def _seconds(*arguments: str) -> float:
+    """Of CPU time, which on an idle machine is the time that a user waits."""
+    run = partial(subprocess.run, [sys.executable, *arguments], capture_output=True, check=True)
+    return least(run, 1, lambda: os.times().children_user + os.times().children_system)
+
+
+def size_rows() -> Iterator[list[str]]:
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        usual, larger = (
+            {line.split()[0]: _seconds("-m", "leopt", *line.split()) for line in shop(scale)}
+            for scale in (1, 10)
+        )
+        for name, seconds in usual.items():
+            yield [f"`leopt {name}`", f"{seconds:.1f} s", f"{larger[name]:.1f} s"]
+        for line in ("demo", "example hedging"):
+            yield [f"`leopt {line}`", f"{_seconds('-m', 'leopt', *line.split()):.1f} s", ""]
+        for libraries in ("cvxpy", "cvxpy, pandas, sklearn.linear_model"):
+            yield [f"`import {libraries}` alone", f"{_seconds('-c', f'import {libraries}'):.1f} s", ""]
 
 
 def read_and_solve(folder: str) -> dict[str, Any]:
@@ -102,6 +161,9 @@ if __name__ == "__main__":
     parser.add_argument("small")
     parser.add_argument("instances", nargs="*")
     given = parser.parse_args()
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     print_table(["Command", "Wall time"], command_rows(given.small))
+    print()
+    print_table(["Command", "Usual size", "Ten times"], size_rows())
     print()
     print_table(["Instance", "MB", "Read", "Solve", "Read / solve"], file_rows(given.instances))

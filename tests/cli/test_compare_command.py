@@ -37,6 +37,19 @@ def test_history_alone_is_scored_on_the_last_dates(leopt, history):
     assert list(pd.read_csv(leopt.folder / "table.csv")["candidate"]) == ["mine", "history"]
 
 
+def test_the_calendar_is_printed_and_can_be_chosen(leopt, history):
+    history["fish"] += 20 * (history["date"].dt.day_of_week == 5)
+    history.to_csv("history.csv", index=False)
+    command = "compare shop.py history.csv --time date --cv 0.2"
+    assert "weekday of date" in leopt(f"{command} --candidate point --out auto.json").stdout
+    weekly = json.loads(leopt.read("auto.json"))["table"][0]["validated"]
+    for candidates in ("--candidate point", ""):
+        record = leopt.json(f"{command} {candidates} --calendar none")
+        assert record["calendar"] == []
+        assert np.mean(record["trials"]["point"]["rows"]["validated"]) < weekly - 2
+    assert "none of these" in leopt.error(f"{command} --candidate history --calendar trend")
+
+
 def test_the_default_set_prints_its_verdict_first(leopt, history):
     text = leopt("compare shop.py history.csv --cv 0.5 --test 0.2 --out study.json").stdout
     record = json.loads(leopt.read("study.json"))

@@ -112,6 +112,26 @@ def test_a_windows_encoding_is_named(leopt, days):
         library.read_table("old.csv")
 
 
+def test_a_saved_decision_reads_back_under_another_encoding(leopt):
+    leopt.write("shop.py", leopt.read("shop.py").replace('"fish"', '"Früh"'))
+    (leopt.folder / "days.csv").write_bytes("Früh;[red]\n1,5;2\n".encode("cp1252"))
+    days = "--scenarios days.csv --encoding cp1252"
+    leopt(f"solve shop.py {days} --out best.csv")
+    assert leopt.json(f"evaluate shop.py {days} --decision best.csv")["mean"] == pytest.approx(7)
+
+
+def test_a_file_in_the_wrong_place_is_named(leopt, days):
+    assert "the model comes first" in leopt.error("decide history.csv shop.py")
+    leopt("certify shop.py --scenarios history.csv --tolerance 0.5 --checkpoint run")
+    assert "is a checkpoint" in leopt.error("evaluate shop.py --scenarios history.csv --decision run")
+
+
+def test_decisions_are_shown_by_date_and_not_by_row_number(leopt):
+    leopt.write("old.csv", ",day,fish,[red]\n0,2025-01-01,1,2\n1,2025-01-02,2,3\n")
+    leopt.write("new.csv", ",day\n2,2025-01-03\n")
+    assert "2025-01-03" in leopt("decide shop.py old.csv --for new.csv --forecaster empirical").stdout
+
+
 @pytest.mark.parametrize("spelled", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y"])
 def test_dates_with_two_readings_are_refused_even_in_the_same_order(leopt, days, spelled):
     days[40:].to_csv("short.csv", date_format=spelled)

@@ -100,7 +100,7 @@ def test_certify_refuses_other_inputs(tmp_path):
 
     assert call().status == call().status == "limit"
     changes = {
-        ": the problem differs. ": {"problem": shop(price=5.01)},
+        ": the problem, with its known data, differs. ": {"problem": shop(price=5.01)},
         "the problem": {"known": {"oven": 171}},
         ": the distribution differs. ": {"distribution": stats.norm([100, 60], 20.001)},
         ": seed was 0 and is now 1. ": {"seed": 1},

@@ -252,11 +252,10 @@ def test_exports_and_plot(tmp_path):
     assert len(figure.legends[0].texts) == 2
 
 
-def test_inventory_example(capsys, monkeypatch):
+def test_inventory_example(monkeypatch):
     policies = {"mean": inventory.MeanPath(order=(0, 1, 1), paths=50), "history": leopt.Empirical()}
     monkeypatch.setattr(inventory, "POLICIES", policies)
-    inventory.main(["--start", "2016"])
-    assert "Cheapest over these 5 months" in capsys.readouterr().out
+    assert [len(result.values) for _, result in inventory.backtests("2016")] == [5, 5]
 
 
 def test_risk_decides_each_period_and_judges_them_all():

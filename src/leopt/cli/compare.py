@@ -22,11 +22,14 @@ from leopt.prescribe.comparison.candidates import defaults
 
 
 def run(given: Arguments, progress: Reporter) -> Result:
-    choices = parse_candidates(given.candidate, given.seed, given.calendar)
+    choices = parse_candidates(given.candidate, given.seed)
     default = ForecastChoice("residuals", given.seed, calendar=given.calendar)
     default.check()
     if given.forecast and all(choice.forecaster != "given" for choice in choices.values()):
         raise InputError("--forecast needs --candidate given.")
+    takes_calendar = any(choice.calendar_parts for choice in choices.values())
+    if given.calendar and choices and not takes_calendar:
+        raise InputError("--calendar applies to none of these candidates.")
     settings = given.keywords("gap", "test", "selection", "margin", "confidence", "risk", "infeasible_cost")
     settings |= given.keywords("seed", "hull", "pooling", "max_scenarios", "jobs", "cluster", "checkpoint")
     model = load_model(given, progress)
@@ -52,9 +55,7 @@ def run(given: Arguments, progress: Reporter) -> Result:
         **settings,
     )
     # For a decision that spans periods, the default candidates are time series, which take no calendar.
-    if not any(one.calendar_parts for one in choices.values()) and (
-        choices or "residuals" not in study.trials
-    ):
+    if not (takes_calendar if choices else "residuals" in study.trials):
         calendar = []
     notes = [*history.notes, *(re.sub(r"give time='(.*)'", r"add --time \1", note) for note in study.notes)]
     study = replace(study, notes=tuple(dict.fromkeys(notes)))

@@ -23,8 +23,7 @@ from leopt.prescribe import Prescriber
 
 
 def run(given: Arguments, progress: Reporter) -> Result:
-    options = {name: given.get(name) for name in ForecastChoice._fields}
-    forecast = ForecastChoice(**options | {"forecast": given.forecast or None})
+    forecast = ForecastChoice._make(map(given.get, ForecastChoice._fields))
     forecast.check()
     settings = given.keywords("hull", "pooling", "risk", "max_scenarios", "time_limit", "jobs", "cluster")
     problem, _, model_files, _ = load_model(given, progress)

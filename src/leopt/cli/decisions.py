@@ -14,19 +14,18 @@ from leopt.formats.text import PARQUET, WORKBOOKS, extension, read_text, split_s
 
 def read_decision(given: Arguments, model: Model, notes: list[str]) -> tuple[Decision, Mapping[str, Any]]:
     """The decision, and the rest of the record if leopt saved it. May add to `notes`."""
-    path, spelling = given.decision, given.spelling
-    entries, is_json = model.problem.decisions, extension(path) == ".json"
+    path, entries = given.decision, model.problem.decisions
     is_text = extension(split_sheet(path)[0]) not in (*WORKBOOKS, *PARQUET)
-    text = read_text(path, "utf-8" if is_json else spelling.encoding) if is_text else ""
+    text = read_text(path, errors="replace") if is_text else ""  # a table is read again, in its encoding
     saved: Mapping[str, Any] = {}
-    if is_json or text.lstrip().startswith("{"):
+    if extension(path) == ".json" or text.lstrip().startswith("{"):
         values = parsed(path, text)
         if isinstance(values, dict) and "format" in values and entries.find("format") is None:
             saved, values = values, _saved_decision(path, values)
     else:
         from leopt.formats.tables import open_table
 
-        table = open_table(path, spelling, entries)
+        table = open_table(path, given.spelling, entries)
         columns = table.entry_columns(entries, table.names)
         values = table.numbers(columns).set_axis(entries.headers, axis=1)
         notes += position_notes(entries, columns)

@@ -65,7 +65,7 @@ class ForecastChoice(NamedTuple):
     uncorrelated: bool = False
     additive: bool = False
     local: str | None = None
-    forecast: Sequence[str] | None = None
+    forecast: Sequence[str] = ()
     relative: bool = False
     smoothing: bool = False
     season: int | None = None
@@ -83,7 +83,7 @@ class ForecastChoice(NamedTuple):
 
     def check(self) -> None:
         for option, forecasters in _APPLIES.items():
-            is_given = all(getattr(self, option) is not unset for unset in (None, False))
+            is_given = self.season is not None if option == "season" else getattr(self, option)
             if is_given and self.forecaster not in forecasters:
                 raise InputError(f"--{option} does not apply to --forecaster {self.forecaster}.")
         if self.residuals and self.residuals not in KINDS:
@@ -100,10 +100,8 @@ class ForecastChoice(NamedTuple):
         if self.forecaster == "given":
             return GivenForecast(list(forecasts), errors="relative" if self.relative else "additive")
         if self.forecaster == "series":
-            model, errors = (
-                "smoothing" if self.smoothing else "arima",
-                "normal" if self.normal else "bootstrap",
-            )
+            model = "smoothing" if self.smoothing else "arima"
+            errors = "normal" if self.normal else "bootstrap"
             return TimeSeries(
                 model, season=self.season, log=self.log, errors=errors, fill=True, seed=self.seed
             )
@@ -151,7 +149,7 @@ class ForecastChoice(NamedTuple):
         }[self.forecaster]
 
 
-def parse_candidates(specs: Sequence[str], seed: int, calendar: str | None) -> dict[str, ForecastChoice]:
+def parse_candidates(specs: Sequence[str], seed: int) -> dict[str, ForecastChoice]:
     """Each `[NAME=]FORECASTER[:OPTION,...]`, where an option is a flag of `leopt decide` or its value."""
     choices: dict[str, ForecastChoice] = {}
     for spec in specs:
@@ -166,7 +164,7 @@ def parse_candidates(specs: Sequence[str], seed: int, calendar: str | None) -> d
             if forecaster in _APPLIES[option]
             for word, value in ({option: True} if values is None else {word: word for word in values}).items()
         }
-        fields: dict[str, Any] = {"calendar": calendar} if forecaster in _APPLIES["calendar"] else {}
+        fields: dict[str, Any] = {}
         for word in filter(None, map(str.strip, words.split(","))):
             if forecaster == "series" and word.removeprefix("season=").isdecimal():
                 fields["season"] = int(word.removeprefix("season="))

@@ -1,14 +1,10 @@
 """Monthly orders against Eurostat's electrical equipment index, which statsmodels ships.
 
-    python -m leopt.examples.inventory [--plot FILE]
-
 This is a model with disjoint spaces: the forecast has no input that is a decision. An order arrives at once.
 A unit left at the end of a month costs 1, and a sale that is lost costs 3.
 """
 
-import argparse
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import cvxpy as cp
@@ -16,7 +12,6 @@ import pandas as pd
 
 import leopt
 from leopt.examples.findings import Findings, means
-from leopt.formats.output import check_output, write_plot
 
 HOLDING, LOST_SALE, MONTHS = 1, 3, 3
 
@@ -71,29 +66,3 @@ def run() -> Findings:
     return Findings(
         summary, {"Monthly cost, with 95% intervals": means(results)}, lambda: backtest_plot(results)
     )
-
-
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
-        prog="python -m leopt.examples.inventory", description="Backtest orders."
-    )
-    parser.add_argument("--start", default="2006", help="the first month to decide (default: 2006)")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="save a plot, such as inventory.png")
-    options, results = parser.parse_args(arguments), {}
-    try:
-        check_output(options.plot, [])
-        for name, result in backtests(options.start):
-            results[name], (low, high) = result, result.interval
-            print(f"{name:<16}{result.mean:6.2f} a month (95% interval {low:.2f} to {high:.2f})")
-        if options.plot:
-            from leopt.report import backtest_plot
-
-            write_plot(options.plot, backtest_plot(results))
-    except (ValueError, OSError) as error:
-        parser.error(str(error))
-    best = min(results, key=lambda name: results[name].mean)
-    print(f"Cheapest over these {len(result.values)} months: {best}.")
-
-
-if __name__ == "__main__":
-    main()

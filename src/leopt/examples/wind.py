@@ -44,8 +44,7 @@ class Outcome(NamedTuple):
 
 def history(folder: str | Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The forecast and the actual output, each with a row per day and a column per hour."""
-    forecast, actual = (_hourly(Path(folder) / f"{name}_wind.csv") for name in ("DAY_AHEAD", "REAL_TIME"))
-    return forecast, actual
+    return _hourly(Path(folder, "DAY_AHEAD_wind.csv")), _hourly(Path(folder, "REAL_TIME_wind.csv"))
 
 
 def _hourly(path: Path) -> pd.DataFrame:

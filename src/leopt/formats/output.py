@@ -38,7 +38,7 @@ def check_output(path: Path | None, inputs: Iterable[Path | None], tables: bool 
         raise InputError(f"Cannot write {path}: leopt writes a whole workbook, not one sheet of it.")
     if extension(path) in _NEVER_WRITTEN or (extension(path) in TABLES and not tables):
         advice = " Name a .csv, .tsv, .xlsx, .parquet or .json file." * tables
-        raise InputError(f"Cannot write {path}: this is not saved as {extension(path)}.{advice}")
+        raise InputError(f"Cannot write {path}: this output is not saved as {extension(path)}.{advice}")
 
 
 def _refuse_input(path: Path, inputs: Iterable[Path | None]) -> None:

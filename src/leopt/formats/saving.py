@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
@@ -17,7 +18,7 @@ from leopt.core.layout import Block
 from leopt.formats.output import check_output, write_text
 from leopt.formats.records import attributes, check_format, to_json
 from leopt.formats.risk import parse_risk
-from leopt.formats.text import read_text
+from leopt.formats.text import as_path, read_text
 
 _KINDS = ("Solution", "Certificate", "Evaluation", "Study", "Backtest")
 _ARRAYS = {"values": float, "weights": float, "feasible": bool}  # of an evaluation
@@ -39,7 +40,7 @@ def as_record(result: Any) -> dict[str, Any]:
     kind = type(result).__name__
     if kind not in _KINDS or not is_dataclass(result):
         raise InputError(
-            f"save takes a Decision, a {', a '.join(_KINDS)} or the table that decide returns, not a {kind}."
+            f"save takes a Decision, {', '.join(_KINDS)} or the table that decide returns, not a {kind}."
         )
     record = {"kind": kind, **(result.to_dict() if hasattr(result, "to_dict") else attributes(result))}
     if isinstance(decision := record.get("decision"), Decision):
@@ -58,7 +59,7 @@ def _labels(layout: Layout) -> dict[str, Any]:
 
 def save(result: Any, path: str | Path) -> None:
     """Write a decision, a solution, a certificate, an evaluation, a study, a backtest or a plan as JSON."""
-    json_of(result, Path(path))
+    json_of(result, as_path(path, "save, after the result,"))
 
 
 def json_of(result: Any, path: str | Path | None) -> str:
@@ -71,11 +72,13 @@ def json_of(result: Any, path: str | Path | None) -> str:
 
 def load(path: str | Path) -> Record:
     """Read what `save` or `--out` wrote. With one decision, it serves wherever a `Solution` does."""
-    path = Path(path)
+    path = as_path(path, "load")
     return restored(path, parsed(path, read_text(path)))
 
 
 def parsed(path: Path, text: str) -> Any:
+    if re.match(r'{"format": \d+, "checkpoint":', text):
+        raise InputError(f"{path} is a checkpoint, not a result. Finish its run, and save what that gives.")
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

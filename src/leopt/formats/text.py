@@ -29,6 +29,12 @@ class Spelling(NamedTuple):
     date_format: str | None = None
 
 
+def as_path(path: object, function: str) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"{function} takes a path, not a {type(path).__name__}.")
+    return Path(path)
+
+
 def extension(path: Path) -> str:
     """In lower case, and without any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
@@ -80,7 +86,7 @@ def _unpacking(path: Path) -> IO[bytes] | gzip.GzipFile:
         return archive.open(members[0])
 
 
-def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> str:
+def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict", advice: str = "") -> str:
     """What `read_bytes` gives, with every line ending in `\\n`. A byte-order mark overrules `encoding`."""
     data = read_bytes(path)
     encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), encoding)
@@ -90,10 +96,7 @@ def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> st
         raise InputError(f"{encoding!r} is not the name of a text encoding.") from None
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"{path}, line {line}: this is not {encoding} text. Save it as UTF-8, or name a table's "
-            "encoding, such as --encoding cp1252 for Excel on Western Windows."
-        ) from None
+        raise InputError(f"{path}, line {line}: this is not {encoding} text.{advice}") from None
     if "\r" in text:  # far faster than a replacement that finds nothing
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text.removeprefix("\ufeff")

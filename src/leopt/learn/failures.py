@@ -45,7 +45,7 @@ def _cause(complaint: str, table: pd.DataFrame) -> str:
         cell = _quoted(complaint, table, others) or first_cell(column, column.notna())
         return (
             f"X has {cell.value!r} in {cell}, but the regressor takes only numbers. Drop the column, or "
-            "encode it in a pipeline with make_column_transformer and OneHotEncoder."
+            "give the forecaster leopt.default_pipeline(regressor), which encodes text and dates."
         )
     return f"The regressor failed on these {len(table):,} rows: {complaint}"
 

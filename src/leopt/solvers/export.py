@@ -18,8 +18,8 @@ from leopt.formats.smps.mps_writer import (
     check_linear,
     check_size,
     core_lines,
-    output_path,
 )
+from leopt.formats.text import as_path
 from leopt.solvers import arguments
 from leopt.solvers.program import extensive_form, recourse_size
 
@@ -43,7 +43,7 @@ def write_mps(
     In scenario `s`, counted from 0, the variable `y` is called `y@s`.
     """
     bound = arguments.bound_problem(problem, known)
-    first, second, file = bound.first, bound.second, output_path(path)
+    first, second, file = bound.first, bound.second, as_path(path, "write_mps")
     check_linear(bound)
     check_output(file, problem.sources)
     scenarios = arguments.listed_scenarios(distribution, partial(check_file_size, bound))

@@ -20,7 +20,7 @@ def checkpoint_of(path: Any, sampled: Sampled, seed: Seed, options: dict[str, An
     """Its `notes` are the entropy of the run that began it, which is how one without a seed resumes."""
     problem = sampled.problem
     inputs = {
-        "the problem": problem,
+        "the problem, with its known data,": problem,
         "the distribution": _behaviour(sampled.distribution),
         "seed": seed if seed is None or isinstance(seed, Integral) else sampled.entropy,
         "risk": sampled.risk,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Affine, Booleans, Floats, Integers, ModelError, Problem, listing
-from leopt.formats.smps.mps import OBJECTIVE, Coefficient
+from leopt.formats.smps.mps import BOUNDS, OBJECTIVE, Coefficient
 from leopt.formats.smps.mps_writer import Flat
 from leopt.formats.smps.source import INFINITY
 
@@ -20,7 +20,6 @@ Terms = dict[int, float]
 """The factor of each entry of ξ."""
 
 CONSTANT = -1
-_SIDES = {"LO": ("lower",), "UP": ("upper",), "FX": ("lower", "upper")}
 
 
 def _terms(vector: Affine) -> dict[int, Terms]:
@@ -39,11 +38,8 @@ class Draft:
 
     def __init__(self, problem: Problem, part_of_entry: Integers, is_continuous: Booleans) -> None:
         first, second = problem.first, problem.second
-        self._entry_names, self._part, self._continuous = (
-            problem.uncertain.names,
-            part_of_entry,
-            is_continuous,
-        )
+        self._entry_names = problem.uncertain.names
+        self._part, self._continuous = part_of_entry, is_continuous
         self.columns = [*first.variables.names, *second.variables.names]
         self.rows = [*first.constraints.names, *second.constraints.names]
         self.integer = [*first.integer.tolist(), *second.integer.tolist()]
@@ -80,10 +76,8 @@ class Draft:
         twins: dict[int, int] = {}
         for row in range(len(self.rows)):
             least, most = self._base["row_lower"][row], self._base["row_upper"][row]
-            below, above = (
-                lower.get(row) if least > -INFINITY else None,
-                upper.get(row) if most < INFINITY else None,
-            )
+            below = lower.get(row) if least > -INFINITY else None
+            above = upper.get(row) if most < INFINITY else None
             if least > -INFINITY and most < INFINITY and (below != above or least > most):
                 twins[row] = self._add_row(f"{self.rows[row]}_upper", -math.inf, most, above)
                 self._base["row_upper"][row], above = math.inf, None
@@ -117,7 +111,7 @@ class Draft:
 
     def _bound_as_row(self, kind: str, column: int) -> int:
         limits = {"lower": -math.inf, "upper": math.inf}
-        for side in _SIDES[kind]:
+        for side in BOUNDS[kind]:
             limits[side], self._base[side][column] = self._base[side][column], limits[side]
         row = self._add_row(f"{kind}_{self.columns[column]}", limits["lower"], limits["upper"])
         self._entries[row, column] = 1.0
@@ -134,7 +128,7 @@ class Draft:
         products: defaultdict[int, dict[int, int]] = defaultdict(dict)
         for coefficient in shared:
             (kind, row, column), terms = coefficient, self.random.pop(coefficient)
-            if kind in _SIDES:
+            if kind in BOUNDS:
                 row, column = self._bound_as_row(kind, column), CONSTANT
             sign = -1.0 if column == CONSTANT and row != OBJECTIVE else 1.0  # it leaves the right-hand side
             for entry, factor in terms.items():
@@ -156,8 +150,8 @@ class Draft:
     def _homes(self, coefficient: Coefficient) -> Iterator[tuple[str, Any]]:
         """The vector and position of each finite number that moves with the coefficient."""
         kind, row, column = coefficient
-        if kind in _SIDES:
-            yield from ((side, column) for side in _SIDES[kind])
+        if kind in BOUNDS:
+            yield from ((side, column) for side in BOUNDS[kind])
         elif row == OBJECTIVE:
             yield ("cost", column) if kind == "entry" else ("offset", 0)
         elif kind == "entry":

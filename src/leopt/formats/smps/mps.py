@@ -13,7 +13,9 @@ FREE = -2
 """The indices of the objective row, and of every other row of type N."""
 
 _SENSES = {"MIN": False, "MINIMIZE": False, "MAX": True, "MAXIMIZE": True}
-_SIDES = {"UP": ["upper"], "LO": ["lower"], "FX": ["lower", "upper"], "UI": ["upper"], "LI": ["lower"]}
+BOUNDS = {"UP": ["upper"], "LO": ["lower"], "FX": ["lower", "upper"]}
+"""The kinds of bound that may be random, and the sides that each sets."""
+_SIDES = BOUNDS | {"UI": ["upper"], "LI": ["lower"]}
 _VALUED_BOUNDS = tuple(_SIDES)
 _PLAIN_BOUNDS = ("FR", "MI", "PL", "BV")
 
@@ -84,7 +86,7 @@ class Core:
     def name(self, coefficient: Coefficient) -> str:
         """`X1:ROW2`, `RHS:DEMAND`, `RANGE:ROW2` or `UP:X1`."""
         kind, row, column = coefficient
-        if kind in ("LO", "UP", "FX"):
+        if kind in BOUNDS:
             return f"{kind}:{self.column_names[column]}"
         owner = self.column_names[column] if kind == "entry" else kind
         return f"{owner}:{self.row_names[row] if row >= 0 else self.objective}"
@@ -120,10 +122,8 @@ class Core:
             self.entries[row, column] = value
         if kind in ("RHS", "RANGE"):
             (self.rhs if kind == "RHS" else self.ranges)[row] = value
-        if kind in ("LO", "FX"):
-            self.lower[column] = value
-        if kind in ("UP", "FX"):
-            self.upper[column] = value
+        for side in BOUNDS.get(kind, ()):
+            getattr(self, side)[column] = value
 
     def _word(self, section: Section) -> str:
         words = section.options + [word for _, fields in self.source.records(section) for word in fields]

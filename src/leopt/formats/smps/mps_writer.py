@@ -1,12 +1,11 @@
 """One deterministic model as free-form MPS, in spellings that readers agree on."""
 
 import math
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -78,12 +77,6 @@ class Names:
         changes = listing((f"{old!r} is {new}" for new, old in self.renamed.items()), 3)
         note = [f"Names were changed to suit MPS: {changes}."] if changes else []
         return Export(tuple(files), self.renamed, (*notes, *note))
-
-
-def output_path(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path to write to, but got a {type(path).__name__}.")
-    return Path(path)
 
 
 def check_linear(problem: Problem) -> None:

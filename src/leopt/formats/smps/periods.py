@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Booleans, listing
-from leopt.formats.smps.mps import Coefficient, Core
+from leopt.formats.smps.mps import BOUNDS, Coefficient, Core
 from leopt.formats.smps.source import Section, Source
 
 Records = list[tuple[int, list[str]]]
@@ -20,7 +20,7 @@ class Periods(NamedTuple):
 
     def may_vary(self, coefficient: Coefficient) -> bool:
         """First-stage constraints and bounds must hold before anything is observed."""
-        if coefficient.kind in ("LO", "UP", "FX"):
+        if coefficient.kind in BOUNDS:
             return bool(self.late_columns[coefficient.column])
         return coefficient.row < 0 or bool(self.late_rows[coefficient.row])
 

@@ -4,16 +4,16 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from leopt.core import Chance, Distribution, Independent, InputError, Problem, Scenarios
+from leopt.core import Chance, Distribution, Independent, Problem, Scenarios
 from leopt.formats.smps.files import find_files
 from leopt.formats.smps.mps import Coefficient, Core
 from leopt.formats.smps.periods import Periods, read_periods
 from leopt.formats.smps.stages import Random, build_problem
 from leopt.formats.smps.stoch import Stoch
+from leopt.formats.text import as_path
 
 
 def read_smps(path: str | os.PathLike[str], *, maximize: bool | None = None) -> tuple[Problem, Distribution]:
@@ -22,9 +22,7 @@ def read_smps(path: str | os.PathLike[str], *, maximize: bool | None = None) -> 
     ξ holds the actual value of each random coefficient, under a name such as `RHS:DEMAND` or `X1:ROW2`.
     `maximize` overrides the core's OBJSENSE; with neither, the model minimizes.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"read_smps takes the path of a file or folder, not a {type(path).__name__}.")
-    files, notes = find_files(Path(path))
+    files, notes = find_files(as_path(path, "read_smps"))
     core = Core(files.core)
     periods = read_periods(files.time, core)
     stoch = Stoch(files.stoch, core)

@@ -94,17 +94,13 @@ class Realizations:
                 )
             if abs(total - 1) > _NO_ROUNDING:
                 rescaled.append(f"{table.name} (sum {total:.8g})")
-            coefficients, named = (
-                [self._coefficients[place] for place in places[slots]],
-                lines[slots].tolist(),
-            )
+            coefficients = [self._coefficients[place] for place in places[slots]]
+            named = lines[slots].tolist()
             values = values.reshape(len(slots), len(own))
             self._complete(table, values, parents[own], coefficients, named)
             possible = True if weights.all() else weights > 0
-            least, most = (
-                values.min(1, initial=np.inf, where=possible),
-                values.max(1, initial=-np.inf, where=possible),
-            )
+            least = values.min(1, initial=np.inf, where=possible)
+            most = values.max(1, initial=-np.inf, where=possible)
             groups.append(Group(table.line, coefficients, named, (least, most), (values.T, weights)))
         if rescaled:
             notes.append(f"Probabilities were rescaled to sum to 1: {listing(rescaled, 4)}.")
@@ -115,10 +111,8 @@ class Realizations:
         size = len(self._coefficients)
         order, owner = np.full(size, np.iinfo(np.int64).max), np.full(size, -1)
         for number, (realizations, places, _, lines) in enumerate(self._written):
-            own, keys = (
-                tables[realizations],
-                lines.astype(np.int64) << 32 | number,
-            )  # a line's pairs stay in order
+            own = tables[realizations]
+            keys = lines.astype(np.int64) << 32 | number  # a line's pairs stay in order
             np.minimum.at(order, places, keys)
             if (owner[places] == own).all():
                 continue

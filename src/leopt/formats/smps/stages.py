@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Booleans, Floats, Layout, Problem, Stage
-from leopt.formats.smps.mps import OBJECTIVE, Coefficient, Core
+from leopt.formats.smps.mps import BOUNDS, OBJECTIVE, Coefficient, Core
 from leopt.formats.smps.periods import Periods
 
 
@@ -124,8 +124,6 @@ def _terms(core: Core, randoms: Sequence[Random]) -> dict[str, Terms]:
             terms["row_lower" if below else "row_upper"].append(
                 (row, entry, 1.0 if below == negative else -1.0)
             )
-        if kind in ("LO", "FX"):
-            terms["lower"].append((column, entry, 1.0))
-        if kind in ("UP", "FX"):
-            terms["upper"].append((column, entry, 1.0))
+        for side in BOUNDS.get(kind, ()):
+            terms[side].append((column, entry, 1.0))
     return terms

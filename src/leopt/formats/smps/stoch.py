@@ -8,13 +8,12 @@ import numpy as np
 
 from leopt.core import Booleans, Distribution, Floats, Integers, Normal, Uniform
 from leopt.formats.smps.lines import Batch, each_once, holds
-from leopt.formats.smps.mps import FREE, OBJECTIVE, Coefficient, Core
+from leopt.formats.smps.mps import BOUNDS, FREE, OBJECTIVE, Coefficient, Core
 from leopt.formats.smps.realizations import MOST_ROUNDING, Group, Realizations
 from leopt.formats.smps.source import Section, Source
 
 _MODES = ("REPLACE", "ADD", "MULTIPLY")
 _FAMILIES = {"INDEP": ("DISCRETE", "NORMAL", "UNIFORM"), "BLOCKS": ("DISCRETE",), "SCENARIOS": ("DISCRETE",)}
-_BOUNDS = ("LO", "UP", "FX")
 _IGNORED = -1  # in place of a coefficient of a free row
 
 
@@ -116,7 +115,7 @@ class Stoch:
 
     def _codes(self, batch: Batch, code: str = "") -> tuple[Booleans, Booleans]:
         """Which forms start with a bound type, and which with the code, as opposed to a column so named."""
-        kinds = dict.fromkeys(_BOUNDS, 1) | {code: 2}
+        kinds = dict.fromkeys(BOUNDS, 1) | {code: 2}
         words = batch.field(0, np.arange(len(batch.counts)))
         spelled = {word: kinds.get(word.upper(), 0) for word in set(words)}
         found = np.fromiter(map(spelled.__getitem__, words), np.int64, len(words))
@@ -154,11 +153,8 @@ class Stoch:
             read_second = self._probabilities if family == "DISCRETE" else source.numbers
             numbers = np.array([source.numbers(batch, at, forms), read_second(batch, last, forms)])
             kept = places[batch.forms] != _IGNORED
-            lines, places, numbers = (
-                batch.lines[kept],
-                places[batch.forms[kept]],
-                numbers[:, batch.forms[kept]],
-            )
+            lines, forms = batch.lines[kept], batch.forms[kept]
+            places, numbers = places[forms], numbers[:, forms]
             if family == "DISCRETE":
                 first = discrete.begin(
                     each_once(table, places.tolist(), lines), numbers[1], np.full(len(lines), -1)
@@ -240,10 +236,8 @@ class Stoch:
         source, known, forms, lines = self.source, self._scenarios, batch.forms[records], batch.lines[records]
         is_right = ~is_start | ((batch.counts >= 4) & (batch.counts <= 6))
         source.expect(batch, is_right, "SC, a scenario, its parent, a probability and a period")
-        names, rows = (
-            list(map(str.strip, batch.field(1, forms), repeat("'"))),
-            len(known) + np.arange(len(forms)),
-        )
+        names = list(map(str.strip, batch.field(1, forms), repeat("'")))
+        rows = len(known) + np.arange(len(forms))
         found = np.fromiter(map(known.setdefault, names, rows.tolist()), np.int64, len(rows))
         for at in np.flatnonzero(found != rows)[:1]:
             raise source.error(lines[at], f"the scenario {names[at]!r} is declared twice.")

@@ -32,8 +32,8 @@ from leopt.formats.smps.mps_writer import (
     check_size,
     core_lines,
     number,
-    output_path,
 )
+from leopt.formats.text import as_path
 
 Part = Scenarios | Normal | Uniform
 
@@ -85,12 +85,12 @@ def write_smps(
 
     core = core_lines(draft.at(distribution.mean[order]), columns, rows, problem.maximize)
     texts = [*core], [*_time_lines(problem.first.matrix.shape, columns, rows)], _stoch_lines(groups)
-    files = files_to_write(output_path(path))
+    files = files_to_write(path := as_path(path, "write_smps"))
     for file in files:
         check_output(file, sources)
     write_texts(dict(zip(files, texts, strict=True)))
     try:
-        find_files(output_path(path))
+        find_files(path)
     except InputError:
         notes.append(f"The folder holds other SMPS files, so read this instance as {files.core}.")
     return names.export(files, notes)

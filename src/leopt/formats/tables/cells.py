@@ -83,6 +83,12 @@ def column_readings(texts: pd.Series) -> dict[DecimalMark, Floats]:
     return found
 
 
+def narrowed(numbers: pd.Series) -> pd.Series:
+    """As integers, if that loses nothing."""
+    is_whole = (numbers % 1 == 0).all() and numbers.abs().max() < 2**53
+    return numbers.astype(np.int64) if is_whole else numbers
+
+
 def are_missing(texts: pd.Series) -> Booleans:
     return np.asarray(texts.str.lower().isin(_MISSING), bool)
 

@@ -18,10 +18,14 @@ from leopt.formats.text import Spelling, read_text
 
 SEPARATORS = "\t;|,"  # the comma comes last because it may be the decimal mark
 _NO_SEPARATOR = "\x1f"
+_ENCODINGS = (
+    " If it comes from Windows in Western Europe or the Americas, add --encoding cp1252. "
+    "Otherwise name its encoding, or save it as UTF-8."
+)
 
 
 def read_delimited(path: Path, spelling: Spelling, labels: Layout) -> Table:
-    text = read_text(path, spelling.encoding)
+    text = read_text(path, spelling.encoding, advice=_ENCODINGS)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(

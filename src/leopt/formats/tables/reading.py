@@ -7,12 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from leopt.core import InputError, Layout
+from leopt.formats.tables.cells import narrowed
 from leopt.formats.tables.csv_files import read_delimited
 from leopt.formats.tables.table import Table
 from leopt.formats.tables.typed import read_parquet, read_workbook
-from leopt.formats.text import PARQUET, WORKBOOKS, Spelling, extension, split_sheet
+from leopt.formats.text import PARQUET, WORKBOOKS, Spelling, as_path, extension, split_sheet
 
-_OPTION = re.compile(r"--(encoding|decimal|date-format) (?:such as )?('[^']*'|[-\w%./]*\w)")
+_OPTION = re.compile(r"--(encoding|decimal|date-format) ('[^']*'|[-\w%./]*\w)")
 
 
 def open_table(path: Path, spelling: Spelling | None = None, labels: Layout | None = None) -> Table:
@@ -41,12 +42,11 @@ def read_table(
     A stray word among numbers, or a number or date with two readings, is an `InputError` that names its
     row. The columns in `text` stay as they are written. What is None is worked out from the file.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"read_table takes the path of a file, not a {type(path).__name__}.")
+    path = as_path(path, "read_table")
     if decimal not in (None, ".", ",") or (separator is not None and len(separator.encode()) != 1):
         raise InputError("decimal must be '.' or ',', and separator one character.")
     try:
-        source = Path(path if sheet is None else f"{os.fspath(path)}#{sheet}")
+        source = path if sheet is None else Path(f"{path}#{sheet}")
         table = open_table(source, Spelling(encoding, separator, decimal, date_format))
         kept = [table.require(name, "text=") for name in ([text] if isinstance(text, str) else text or [])]
         columns = {name: table.cells[name] if name in kept else _typed(table, name) for name in table.names}
@@ -63,9 +63,7 @@ def _typed(table: Table, name: str) -> pd.Series:
         if kind == "date":
             return table.times(name, local=True, gaps=True)
         if kind != "category":
-            numbers = table.numbers([name], gaps=True)[name]
-            is_whole = (numbers % 1 == 0).all() and numbers.abs().max() < 2**53
-            return numbers.astype("int64") if is_whole else numbers
+            return narrowed(table.numbers([name], gaps=True)[name])
     except InputError as error:
         raise InputError(f"{error} To keep the column as it is written, pass text=[{name!r}].") from None
     # Spellings that differ only in case are one category, under the first of them.

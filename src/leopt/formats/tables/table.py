@@ -21,6 +21,7 @@ from leopt.formats.tables.cells import (
     is_compact_date,
     kind_of,
     names_rows,
+    narrowed,
 )
 from leopt.formats.tables.dates import DateError, read_dates, serial_dates
 from leopt.formats.text import Spelling
@@ -191,8 +192,7 @@ class Table:
             numbers = self._numbers(name)
             if name.casefold() == "date" and (dates := serial_dates(numbers)) is not None:
                 return dates
-            is_whole = (numbers % 1 == 0).all() and numbers.abs().max() < 2**53
-            return numbers.astype(np.int64) if is_whole else numbers
+            return narrowed(numbers)
         codes, distinct = pd.factorize(texts)
         try:
             dates, self.date_formats[name] = read_dates(distinct, given, like, local)

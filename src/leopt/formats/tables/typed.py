@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from leopt.core import InputError, Layout, listing
 from leopt.formats.tables.cells import TEXT, UNNAMED, is_nameless
-from leopt.formats.tables.grid import check_cells, find_table, tidy
+from leopt.formats.tables.grid import SAMPLE, check_cells, find_table, tidy
 from leopt.formats.tables.table import Origin, Table
 from leopt.formats.text import Spelling, check_unpacked, read_bytes
 
@@ -70,7 +70,7 @@ def _is_prose(rows: list[list[Any]]) -> bool:
 
 def _names_any(rows: list[list[Any]], labels: Layout) -> bool:
     """Whether a row near the top could be the header of the model's entries."""
-    found = ({labels.find(_text(cell)) for cell in row} - {None} for row in rows[:60])
+    found = ({labels.find(_text(cell)) for cell in row} - {None} for row in rows[:SAMPLE])
     return any(len(entries) >= min(2, max(1, labels.size)) for entries in found)
 
 

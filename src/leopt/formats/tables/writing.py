@@ -29,7 +29,9 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
     elif ending == ".xlsx":
         data = _workbook(path, frame)
     else:
-        data = _delimited(frame, "\t" if ending == ".tsv" else ",").encode()
+        text = _delimited(frame, "\t" if ending == ".tsv" else ",")
+        # Without the mark, Excel would misread accents, and so would a command with --encoding.
+        data = text.encode("ascii" if text.isascii() else "utf-8-sig")
     write_bytes(path, data)
 
 
