@@ -100,7 +100,7 @@ def test_more_targets_than_rows_keep_their_names_and_spread():
     ("forecaster", "change", "message"),
     [
         (RandomCoefficients(LinearRegression()), {}, "basis must be a scikit-learn transformer"),
-        (RandomCoefficients(np.sqrt), {}, "Wrap a function in FunctionTransformer"),
+        (RandomCoefficients(np.sqrt), {}, "or FunctionTransformer"),
         (RandomCoefficients(PolynomialFeatures(4)), {}, "fits all 8 rows exactly"),
         (RandomCoefficients(correlated="no"), {}, "correlated must be True or False"),
         (RandomCoefficients(samples=0.5), {}, "samples must be"),

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leopt.core.arguments import whole_number
 from leopt.core.arrays import Floats
 from leopt.core.errors import InputError
 
@@ -93,14 +93,12 @@ class Distribution(ABC):
 
     def sample(self, n: int, rng: Seed = None) -> Scenarios:
         """`n` independent scenarios. `rng` is a seed or a NumPy generator."""
-        if not isinstance(n, Integral) or n < 1:
-            raise InputError(f"The sample size must be a whole number of at least 1, not {n!r}.")
-        if not self._fits(int(n)):
+        if not self._fits(n := whole_number("The sample size", n, 1)):
             raise InputError(
                 f"A sample of {n:,} scenarios of {self.dimension:,} values is past the limit of "
                 f"{MOST_SCENARIOS:,} scenarios or {MOST_VALUES:,} values. Draw fewer."
             )
-        return self.as_sample(self._draw(int(n), generator(rng)))
+        return self.as_sample(self._draw(n, generator(rng)))
 
     def _fits(self, n: int) -> bool:
         return fits_in_memory(n, self.dimension)

@@ -39,6 +39,7 @@ class Scenarios(Distribution):
         columns: Sequence[Hashable] | None = None,
         what: str = "Scenario values",
     ) -> None:
+        exact = weights is not None if exact is None else exact
         index = values.index if hasattr(values, "iloc") else None
         columns = getattr(values, "columns", None) if columns is None else columns
         vars(self).update(columns=None if columns is None else tuple(columns), index=index)
@@ -49,9 +50,7 @@ class Scenarios(Distribution):
         if columns is not None and len(columns) != flat.shape[1]:
             raise InputError(f"The scenarios have {flat.shape[1]} columns but {len(columns)} column names.")
         vars(self).update(values=flat, entry_shape=table.shape[1:])
-        vars(self).update(
-            weights=self._scaled(weights), exact=weights is not None if exact is None else exact
-        )
+        vars(self).update(weights=self._scaled(weights), exact=exact)
 
     def _place(self, position: tuple[int, ...]) -> str:
         row, *rest = position

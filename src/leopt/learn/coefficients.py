@@ -9,7 +9,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from leopt.core import Floats, InputError, Scenarios
 from leopt.core.arguments import check_switch, whole_number
-from leopt.learn.coordinates import Coordinates
+from leopt.learn.coordinates import Coordinates, check_transformer
 from leopt.learn.forecaster import Forecaster
 from leopt.learn.least_squares import Decomposition
 from leopt.learn.normal import SAMPLES, covariance_root, standard_normal
@@ -50,7 +50,9 @@ class RandomCoefficients(Forecaster):
         check_switch("correlated", self.correlated)
         check_switch("additive", self.additive)
         whole_number("samples", self.samples, 2)
-        self._functions = Coordinates(self._unfitted_basis(), table, targets)
+        basis = FunctionTransformer() if self.basis is None else self.basis
+        check_transformer("basis", basis, "such as PolynomialFeatures(2) or FunctionTransformer(function)")
+        self._functions = Coordinates(seeded(basis, self.seed), table, targets)
         self.basis_ = self._functions.transformer
         root = self._least_squares(self._functions.training, targets)
         noise = covariance_root(self.residuals_, len(table) - self.rank_)
@@ -66,15 +68,6 @@ class RandomCoefficients(Forecaster):
         errors = root @ shocks @ noise if self.correlated else shocks * self.standard_errors_
         self.draws_ = self.coefficients_ + errors
         self._additive = own @ noise if self.additive else 0.0
-
-    def _unfitted_basis(self) -> Any:
-        basis = FunctionTransformer() if self.basis is None else self.basis
-        if isinstance(basis, type) or not (hasattr(basis, "fit_transform") and hasattr(basis, "get_params")):
-            raise InputError(
-                f"basis must be a scikit-learn transformer such as PolynomialFeatures(2), not {basis!r}. "
-                "Wrap a function in FunctionTransformer."
-            )
-        return seeded(basis, self.seed)
 
     def _least_squares(self, X: Floats, targets: Floats) -> Floats:
         """Fit, and return `L` of shape `(1 + p, rank)`: the coefficients' covariance is `s² L L'`."""

@@ -32,16 +32,17 @@ class Coordinates:
             return _points(self.transformer.transform(as_given(table).copy()))
 
 
+def check_transformer(name: str, given: Any, examples: str) -> None:
+    if isinstance(given, type) or not (hasattr(given, "fit_transform") and hasattr(given, "get_params")):
+        raise InputError(f"{name} must be a scikit-learn transformer {examples}, not {given!r}.")
+
+
 def seeded_preprocessing(preprocessing: Any, seed: int, for_fold: bool = False) -> Any:
     """An unfitted copy of a transformer, or None for None. A fold's copy lets unseen categories pass."""
     if preprocessing is None:
         return None
-    if preprocessing != "passthrough" and (
-        isinstance(preprocessing, type) or not hasattr(preprocessing, "fit_transform")
-    ):
-        raise InputError(
-            f"preprocessing must be a scikit-learn transformer or 'passthrough', not {preprocessing!r}."
-        )
+    if preprocessing != "passthrough":
+        check_transformer("preprocessing", preprocessing, "or 'passthrough'")
     copy = seeded(make_pipeline(preprocessing), seed)
     return for_folds(copy) if for_fold else copy
 

@@ -38,9 +38,8 @@ class GivenForecast(Forecaster):
                 f"The forecast column {listing(map(repr, self.columns_))} equals Y in every row, so it holds "
                 "the actuals. Name the columns of forecasts with columns=."
             )
-        self.errors_ = (
-            targets - forecasts if self.errors == "additive" else self._ratios(table, forecasts, targets)
-        )
+        is_additive = self.errors == "additive"
+        self.errors_ = targets - forecasts if is_additive else self._ratios(table, forecasts, targets)
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         combine = np.add if self.errors == "additive" else np.multiply

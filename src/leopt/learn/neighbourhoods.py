@@ -5,6 +5,7 @@ Each rule has one `size`, which says how far its neighbourhoods reach, and can s
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -152,7 +153,7 @@ class Leaves(Rule):
     def around(self, points: Floats) -> Iterator[Neighbours]:
         for block in _blocks(points, self._members.shape[1]):
             weights = self._leaves(block) @ self._members
-            for start, end in zip(weights.indptr, weights.indptr[1:], strict=False):
+            for start, end in pairwise(weights.indptr):
                 yield weights.indices[start:end], weights.data[start:end]
 
     def _leaves(self, points: Floats) -> sparse.csr_array:

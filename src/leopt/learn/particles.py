@@ -225,9 +225,7 @@ def systematic_resample(weights: Floats, rng: np.random.Generator) -> Integers:
 
 def _observation(given: Any, step: int) -> Floats:
     try:
-        values = np.ma.filled(
-            np.asanyarray(np.nan if given is None or given is pd.NA else given, dtype=float), np.nan
-        )
+        values = np.ma.filled(np.asanyarray(np.nan if given is pd.NA else given, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"The observation at step {step} must be numbers or NaN: {error}.") from None
     if np.isinf(values).any():

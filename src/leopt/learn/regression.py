@@ -51,11 +51,11 @@ def dropped_columns_notes(fitted: Any) -> list[str]:
 
 
 def fit_regressor(regressor: Any, table: pd.DataFrame, targets: Floats, seed: int = 0) -> Any:
-    """A clone of `regressor` (by default OLS) fitted to `(n, k)` targets: together if it can, else apart."""
+    """A clone of `regressor` fitted to `(n, k)` targets: together if it can, else apart."""
     model = seeded_clone(regressor, seed)
     last = _last_step(model)
     tags = get_tags(last).target_tags
-    X, Y = as_given(table), np.array(targets)
+    X, Y = as_given(table), targets
     with explained(table), global_random_state_kept():
         if Y.shape[1] == 1:
             return _fitted(model, X, Y[:, 0] if tags.single_output else Y)
@@ -83,8 +83,7 @@ def predict(fitted: Any, table: pd.DataFrame) -> Floats:
 
 def seeded_clone(regressor: Any, seed: int) -> Any:
     """A checked and `seeded` copy of the regressor, by default OLS."""
-    if regressor is None:
-        regressor = LinearRegression()
+    regressor = LinearRegression() if regressor is None else regressor
     needed = ("fit", "predict", "get_params", "__sklearn_tags__")
     if isinstance(regressor, type) or not all(hasattr(regressor, name) for name in needed):
         raise InputError(f"Expected a scikit-learn regressor such as LinearRegression(), not {regressor!r}.")
@@ -115,8 +114,7 @@ def for_folds(model: Any) -> Any:
 
 
 def _fitted(model: Any, X: Any, Y: Floats) -> Any:
-    # Copies, because a step with copy=False overwrites its input, which is the user's.
-    model.fit(X.copy(), Y.copy())
+    model.fit(X.copy(), Y.copy())  # a step with copy=False overwrites its input, which is the user's
     return model
 
 

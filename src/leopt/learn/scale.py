@@ -31,10 +31,9 @@ class Scale:
         self._unit = np.where(typical > 0, typical, 1.0)
         logs = np.log(np.maximum(sizes / self._unit, FLOOR))
         sample = sample.relabelled(mean.rows, logs)
+        regressor = default_scale(mean.regressor) if regressor is True else regressor
         try:
-            self._fit = Regression(
-                default_scale(mean.regressor) if regressor is True else regressor, sample, kind, seed
-            )
+            self._fit = Regression(regressor, sample, kind, seed)
         except InputError as error:
             raise InputError(f"scale cannot be fitted. {error}") from error
         self.regressor = self._fit.regressor

@@ -36,10 +36,8 @@ class Stretch(NamedTuple):
     """The unobserved periods between the history and these."""
 
     def part(self, start: int, stop: int) -> "Stretch":
-        part = slice(start, stop)
-        return Stretch(
-            self.rows.iloc[part], self.values[part], self.order[part], 0 if start else self.skipped
-        )
+        part, skipped = slice(start, stop), 0 if start else self.skipped
+        return Stretch(self.rows.iloc[part], self.values[part], self.order[part], skipped)
 
 
 class TimeSeries(Forecaster):

@@ -140,10 +140,9 @@ def search(kitchen: Kitchen, wanted: Sequence[Requirement], tolerance: float, de
     relaxation = solve_linear(program.relaxed(), 1e-7, deadline, presolve="off")
     if relaxation.duals is None:
         return Schedule(relaxation.status)
-    reduced = program.cost - sums(
-        program.column, program.value * relaxation.duals[program.row], len(program.cost)
-    )
-    order = np.argsort(reduced[: len(recipes)], kind="stable")
+    prices = sums(program.column, program.value * relaxation.duals[program.row], len(program.cost))
+    reduced = (program.cost - prices)[: len(recipes)]
+    order = np.argsort(reduced, kind="stable")
     best, size = Schedule("limit", bound=relaxation.bound), _FIRST_CORE * kitchen.days
     cutoff = math.inf  # only a plan below it is still of interest
     while True:

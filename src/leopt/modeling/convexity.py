@@ -15,9 +15,13 @@ import numpy as np
 
 from leopt.core import Floats, Integers, Layout, ModelError, listing
 from leopt.modeling.forms import Form
-from leopt.modeling.formulation import AFFINE, CONVEX, Formulation
+from leopt.modeling.formulation import AFFINE, CONCAVE, CONVEX, Formulation
 
 ROUNDING = 1e-12
+_WORDS = {
+    CONVEX: ("convex", "larger", "above", "minimized"),
+    CONCAVE: ("concave", "smaller", "below", "maximized"),
+}
 
 
 class Terms(NamedTuple):
@@ -55,18 +59,11 @@ class Use(NamedTuple):
     advice: str
 
     def error(self, condition: str, causes: str = "") -> ModelError:
-        kind, up, side = (
-            ("convex", "larger", "above") if self.curvature == CONVEX else ("concave", "smaller", "below")
-        )
-        fault = (
-            f"needs the exact value of `{self.atom}`"
-            if self.is_exact
-            else f"can gain from a {up} `{self.atom}`"
-        )
+        kind, up, side, aim = _WORDS[self.curvature]
+        fault = "needs the exact value of" if self.is_exact else f"can gain from a {up}"
         return ModelError(
-            f"The model is not convex{condition}: {self.place} {fault}, but a {kind} function can only be "
-            f"{'minimized' if self.curvature == CONVEX else 'maximized'} or limited from {side}."
-            f"{causes}\n{self.advice}"
+            f"The model is not convex{condition}: {self.place} {fault} `{self.atom}`, but a {kind} function "
+            f"can only be {aim} or limited from {side}.{causes}\n{self.advice}"
         )
 
 
@@ -84,9 +81,8 @@ class SignCheck:
         if len(self.terms.factor) and (wrong := self.terms.negative(factors[self.terms.factor])).size:
             terms = self.terms.select(self.terms.coefficient == wrong[0])
             causes = _uncertain_causes(terms, factors[terms.factor], self.uncertain)
-            raise self.uses[self.use_of_coefficient[wrong[0]]].error(
-                f" with {describe(terms.factor)}", causes
-            )
+            use = self.uses[self.use_of_coefficient[wrong[0]]]
+            raise use.error(f" with {describe(terms.factor)}", causes)
 
 
 def _uncertain_causes(terms: Terms, factors: Floats | float, uncertain: Layout) -> str:

@@ -127,7 +127,7 @@ class Formulation:
         self.owners += 1
         return self.owners - 1
 
-    def block(self, name: str, shape: Shape, like: Sequence[Form] = (), auxiliary: bool = True) -> Block:
+    def block(self, name: str, shape: Shape, like: Sequence[Form], auxiliary: bool = True) -> Block:
         """A block with the labels of whatever lines up with it, entry by entry, in the forms `like`."""
         found = set()
         for form in like if shape and self._labelled else ():
@@ -164,9 +164,6 @@ class Formulation:
         self.variables += block.size
         return columns
 
-    def columns_at(self, variable: int) -> Columns:
-        return self.columns[bisect_right(self.columns, variable, key=lambda columns: columns.start) - 1]
-
     def bound(self, columns: Columns, side: Side, limit: Form) -> None:
         """Limit variables by a form of parameters, with rows where a stage's bounds cannot hold it."""
         block, limit = columns.block, limit.broadcast(columns.block.shape)
@@ -195,7 +192,7 @@ class Formulation:
             return False
         if form.variable.min() <= 0 or (form.coefficient != 1).any() or (np.diff(form.slot) != 1).any():
             return False
-        columns = self.columns_at(int(form.variable.min()))
+        columns = self.columns[bisect_right(self.columns, form.variable.min(), key=lambda own: own.start) - 1]
         offsets = form.variable - columns.start
         is_own = columns.owner in (NO_OWNER, owner) and offsets.max() < columns.block.size
         if columns.first_stage or columns.moving or not is_own:

@@ -91,11 +91,9 @@ class _Part:
     def __init__(self, formulation: Formulation, columns: Sequence[Columns], owners: Booleans) -> None:
         self.columns, self.owners = columns, owners
         members = {id(own) for own in columns}
-        every = formulation.columns
+        every, rows = formulation.columns, formulation.rows
         self.column = _positions(_spread(False, [id(own) in members for own in every], every))
-        self.row = _positions(
-            _spread(False, [owners[own.owner] for own in formulation.rows], formulation.rows)
-        )
+        self.row = _positions(_spread(False, [owners[own.owner] for own in rows], rows))
         self.width, self.height = int(self.column.max()) + 1, int(self.row.max()) + 1
 
     def stage(self, cost: Form, table: Form, every_row: Sequence[Rows]) -> Stage:

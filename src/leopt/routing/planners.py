@@ -48,18 +48,16 @@ class Planner(NamedTuple):
 
     def plan(self, method: Method, traffic: Traffic, origin: int, destination: int, start: float) -> Plan:
         """The forecast grows until it outlasts the trip on nine paths in ten."""
-        graph, steps = self.network.graph, math.ceil(_FIRST_HORIZON / self.step) + 1
+        graph, step, steps = self.network.graph, self.step, math.ceil(_FIRST_HORIZON / self.step) + 1
         while True:
             paces = method.searched(traffic, steps)
             if method.searched is Traffic.sampled:
-                edges = tree_search(
-                    self.network, paces, self.step, origin, destination, start, self.iterations
-                )
+                edges = tree_search(self.network, paces, step, origin, destination, start, self.iterations)
             else:
-                edges = dijkstra(graph, paces, self.step, origin, destination, start)
+                edges = dijkstra(graph, paces, step, origin, destination, start)
             paces = method.timed(traffic, steps)
-            times = arrivals(graph, paces, self.step, edges, start)
-            horizon = steps * self.step
+            times = arrivals(graph, paces, step, edges, start)
+            horizon = steps * step
             is_full = len(paces) < steps or horizon >= _LAST_HORIZON or 2 * paces.size > _MOST_PACES
             if is_full or np.mean(times[-1] <= horizon) >= 0.9:
                 return Plan(edges, times)

@@ -45,7 +45,7 @@ class LinearOracle:
     """
 
     def __init__(
-        self, problems: Sequence[Problem], group: Integers, names: Sequence[Hashable], relax: bool = False
+        self, problems: Sequence[Problem], group: Integers, names: Sequence[Hashable], relax: bool
     ) -> None:
         self._problems, self.group, self._names = problems, group, names
         for problem in problems:

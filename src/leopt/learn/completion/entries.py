@@ -89,7 +89,7 @@ def _from_sparse(X: Any) -> tuple[Any, ...]:
 
 
 def _from_table(X: Any, long: Sequence[Any]) -> tuple[Any, ...]:
-    if not isinstance(long, list | tuple) or len(set(long)) != 3 or len(long) != 3:
+    if not (isinstance(long, list | tuple) and len(set(long)) == len(long) == 3):
         raise InputError(f"long must name three columns, of the user, the item and the rating, not {long!r}.")
     if not isinstance(X, pd.DataFrame):
         raise InputError(f"With long=, X must be a DataFrame, not a {type(X).__name__}.")

@@ -76,10 +76,7 @@ def nonlinear(translator: Translator, node: Any, arguments: Sequence[Form]) -> F
     """A form that stands for the atom. An atom that is written twice is added once."""
     if not isinstance(node, cp.maximum | cp.minimum | cp.abs):
         return _add(translator, node, arguments)
-    key = (
-        type(node),
-        *((form.shape, form.index.tobytes(), form.coefficient.tobytes()) for form in arguments),
-    )
+    key = type(node), *((form.shape, form.index.tobytes(), form.coefficient.tobytes()) for form in arguments)
     if key not in translator.shared:
         translator.shared[key] = _add(translator, node, arguments)
     return translator.shared[key]
@@ -182,11 +179,9 @@ def _conic(translator: Translator, node: Any, name: str, arguments: Sequence[For
 
 def _stand_in(translator: Translator, node: Any, position: int, form: Form) -> cp.Expression:
     if isinstance(node, cp.dotsort) and position == 1:
-        return (
-            cp.Constant(form.dense()[0])
-            if form.is_constant
-            else translator.alias(cp.Parameter(form.shape), form)
-        )
+        if form.is_constant:
+            return cp.Constant(form.dense()[0])
+        return translator.alias(cp.Parameter(form.shape), form)
     # These attributes only let CVXPY accept the atom, which it did for the user's own arguments.
     boolean, nonneg = isinstance(node, LogicExpression), isinstance(node, cp.xexp)
     return translator.alias(cp.Variable(form.shape, boolean=boolean, nonneg=nonneg), form)

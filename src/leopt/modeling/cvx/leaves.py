@@ -54,7 +54,7 @@ def children_first(root: Any, done: Container[int]) -> Iterator[Any]:
             stack.extend((child, False) for child in reversed(operands(node)))
 
 
-def roles(model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[cp.Constraint] = ()) -> Roles:
+def roles(model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[cp.Constraint]) -> Roles:
     decided = _listed(first_stage, "first_stage", cp.Variable)
     random = _listed(uncertain, "uncertain", cp.Parameter)
     nodes: dict[int, Any] = {}

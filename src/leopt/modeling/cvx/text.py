@@ -40,7 +40,7 @@ def text(expression: cp.Expression, width: int = WIDTH) -> str:
     return shown
 
 
-def operand_text(expression: cp.Expression, width: int = WIDTH) -> str:
+def operand_text(expression: cp.Expression, width: int) -> str:
     """The text, in brackets if it is a sum."""
     shown = text(expression, width)
     return f"({shown})" if isinstance(unwrapped(expression), cp.AddExpression) else shown

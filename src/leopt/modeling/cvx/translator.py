@@ -34,9 +34,7 @@ class Translator:
         return leaf
 
     def is_data(self, form: Form) -> bool:
-        return not (form.variable > 0).any() and self.data_atoms.issuperset(
-            form.variable[form.variable < 0].tolist()
-        )
+        return self.data_atoms.issuperset(form.variable[form.variable != 0].tolist())
 
     def declare(self, roles: leaves.Roles, blocks: Mapping[str, Block]) -> None:
         """Give the user's parameters and variables their forms."""

@@ -27,7 +27,6 @@ Key = tuple[Any, int, int]
 Terms = dict[Key, float]
 
 ONE: Key = (0, 0, 0)
-_NUMPY_NAMES = {name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")}
 _ADVICE = "Write it with a variable for each side of zero, and a binary variable that keeps one at zero."
 
 
@@ -140,7 +139,7 @@ class Expander:
     def _function(self, node: Any) -> Callable[..., Floats]:
         """What a node does to known data. The template keeps it, so it holds nothing of Pyomo's."""
         if isinstance(node, nodes.UnaryFunctionExpression):
-            return getattr(np, _NUMPY_NAMES.get(node.getname(), node.getname()))
+            return getattr(np, node.getname())
         if isinstance(node, nodes.MaxExpression | nodes.MinExpression):
             return partial(_extreme, np.maximum if isinstance(node, nodes.MaxExpression) else np.minimum)
         if isinstance(node, nodes.PowExpression):

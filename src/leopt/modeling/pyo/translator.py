@@ -58,12 +58,10 @@ def translate(
             for block, sense, entries in relations:
                 rows = []
                 for expander.place, body, limit in entries:
-                    rows.append(
-                        expander.without_products(add([expander.terms(body), negated(expander.terms(limit))]))
-                    )
-                formulation.add_rows(
-                    Rows(block, formulation.new_owner(), expander.form(rows, block.shape), sense)
-                )
+                    difference = add([expander.terms(body), negated(expander.terms(limit))])
+                    rows.append(expander.without_products(difference))
+                form = expander.form(rows, block.shape)
+                formulation.add_rows(Rows(block, formulation.new_owner(), form, sense))
             if chance_group:
                 formulation.add_chance(chance_group, start)
         for own, group, pairs in zip(columns, decided + later, limits, strict=True):
