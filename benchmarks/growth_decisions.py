@@ -9,6 +9,7 @@ from growth import Case
 from growth_learning import history
 
 import leopt
+from leopt.examples import wyndor
 
 
 def shop(targets):
@@ -27,6 +28,20 @@ def planning(method, **options):
         return lambda: getattr(planner.fit(X[:rows], Y[:rows]), method)(*later)
 
     return prepare
+
+
+def long_table(dates, stores):
+    X, Y = history(dates * stores, 3, 1)
+    X["date"], X["store"] = np.divmod(np.arange(len(X)), stores)
+    planner = leopt.Prescriber(shop(stores), leopt.Residuals(), time="date", keys="store")
+    return lambda: planner.fit(X, Y.to_numpy()).decide(X[-stores:])
+
+
+def controlled(rows, features):
+    X, Y = history(rows, 2 + features, 1)
+    X = X.abs().rename(columns=dict(zip(X, wyndor.CONTROLS, strict=False))) * 20
+    planner = leopt.Prescriber(wyndor.problem, leopt.Residuals(), wyndor.CONTROLS)
+    return lambda: planner.fit(X, Y.to_numpy() / 3).decide(X[:5])
 
 
 def comparing(rows=200, held_out=20, features=5, targets=3, candidates=2):
@@ -83,6 +98,8 @@ CASES = [
     Case(
         "`Prescriber.decide`, reduced", planning("decide", max_scenarios=50), {"rows": 200, "decisions": 20}
     ),
+    Case("`Prescriber.decide`, long table", long_table, {"dates": 100, "stores": 5}),
+    Case("`Prescriber.decide`, controls", controlled, {"rows": 200, "features": 5}),
     Case("`Prescriber.evaluate`", planning("evaluate"), {"rows": 200, "decisions": 20}),
     Case("`Prescriber.outlook`", planning("outlook"), {"rows": 200, "decisions": 1}),
     Case("`compare`", comparing, TABLE | {"held_out": 20, "candidates": 2}),

@@ -98,9 +98,9 @@ class Panel:
                 regressor = default_pipeline(regressor)  # keys are categories, which it could not read
             return SeriesRegressor(regressor, pooling, self._uncertain.names, forecaster.seed)
 
-        forecaster.regressor = wrapped(
-            forecaster.regressor if self._keys else or_ols(forecaster.regressor, table)
-        )
+        if forecaster.regressor is None:
+            forecaster.regressor = default_pipeline() if self._keys else or_ols(None, table)
+        forecaster.regressor = wrapped(forecaster.regressor)
         scale = getattr(forecaster, "scale", None)
         if scale is not None and scale is not False:
             scale = default_scale(forecaster.regressor) if scale is True else scale
