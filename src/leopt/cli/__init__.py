@@ -1,17 +1,23 @@
 """The `leopt` command."""
 
+import gc
 import io
 import sys
 
 from leopt.cli.app import app
-from leopt.cli.statuses import STOPPED
+from leopt.cli.statuses import DONE, STOPPED
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may not fit the terminal's encoding
+    # Searching the libraries' objects for cycles, as they load and again at exit, is a fifth of a short run.
+    gc.set_threshold(50_000)
+    status: str | int | None = DONE
     try:
         app(prog_name="leopt")
     except SystemExit as stop:
-        # Typer answers Ctrl-C with 130 while a command is still loading its libraries.
-        raise SystemExit(STOPPED if stop.code == 130 else stop.code) from None
+        status = STOPPED if stop.code == 130 else stop.code  # Typer's answer to an early Ctrl-C
+    gc.collect()  # which closes any file that the model left open
+    gc.freeze()
+    sys.exit(status)
