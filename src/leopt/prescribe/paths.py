@@ -6,16 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import (
-    Block,
-    Floats,
-    InputError,
-    Integers,
-    Layout,
-    Problem,
-    Scenarios,
-    listing,
-)
+from leopt.core import Block, Floats, InputError, Integers, Layout, Problem, Scenarios, listing
 from leopt.learn.features import as_table
 from leopt.learn.history import as_targets, check_paired
 from leopt.learn.series import Stretch, TimeSeries

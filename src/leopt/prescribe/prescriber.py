@@ -10,16 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
-from leopt.core import (
-    Evaluation,
-    Floats,
-    InputError,
-    Problem,
-    Reporter,
-    Risk,
-    Scenarios,
-    Wasserstein,
-)
+from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios, Wasserstein
 from leopt.core.arguments import number
 from leopt.core.distances import MOST_SCENARIOS
 from leopt.core.measure import changed_risk

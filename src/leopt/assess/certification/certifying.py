@@ -15,16 +15,7 @@ from leopt.assess.certification.resuming import checkpoint_of
 from leopt.assess.certification.rounds import Certification
 from leopt.assess.certification.runs import Runner, Sampled
 from leopt.assess.certification.schedule import Schedule, Target
-from leopt.core import (
-    Decision,
-    ModelError,
-    Problem,
-    Reporter,
-    Risk,
-    Scenarios,
-    Seed,
-    as_distribution,
-)
+from leopt.core import Decision, ModelError, Problem, Reporter, Risk, Scenarios, Seed, as_distribution
 from leopt.core.chance import SAMPLES_BOUND_NOTHING
 from leopt.core.distribution import fresh_entropy
 from leopt.core.measure import checked_risk

@@ -11,17 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
 
-from leopt.core import (
-    Decision,
-    Distribution,
-    Evaluation,
-    Floats,
-    Problem,
-    Risk,
-    Scenarios,
-    Seed,
-    Solution,
-)
+from leopt.core import Decision, Distribution, Evaluation, Floats, Problem, Risk, Scenarios, Seed, Solution
 from leopt.core.costs import Costs
 from leopt.solvers import StochasticDecomposition, evaluate_each
 from leopt.solvers.cuts import Minorant

@@ -11,16 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from leopt.core import (
-    Decision,
-    Floats,
-    InfeasibleError,
-    InputError,
-    Progress,
-    Reporter,
-    SolverError,
-    listing,
-)
+from leopt.core import Decision, Floats, InfeasibleError, InputError, Progress, Reporter, SolverError, listing
 from leopt.core.arguments import number
 from leopt.core.decision import Values
 from leopt.learn.features import label_text

@@ -14,7 +14,8 @@ from leopt.prescribe.backtesting.timeline import Step, Timeline
 from leopt.prescribe.deciding import coming
 from leopt.prescribe.paths import arranged, path_entries
 from leopt.prescribe.prescriber import Prescriber
-from leopt.prescribe.tables.known import merged
+from leopt.prescribe.tables.columns import take
+from leopt.prescribe.tables.known import merged, varying
 from leopt.prescribe.tabular import Tabular
 
 
@@ -37,10 +38,10 @@ class Rolling:
         if self._entries is None and not (is_long or self._gap):
             _refuse_windows(self.timeline)
         covariates = [name for name in self.timeline.X.columns if name != planner.time]
-        self.foreseen = [*covariates, *self.timeline.varying(self._known, self._problem.parameters)]
+        count, noun = (len(self.timeline), "date") if is_long else (len(self.timeline.X), "row")
+        self._varying = varying(self._known, self._problem.parameters, self.timeline.X.index, count, noun)
+        self.foreseen = [*covariates, *self._varying] if self._is_series and self.horizon > 1 else []
         """What a decision reads from the later periods of its horizon."""
-        if not self._is_series or self.horizon == 1:
-            self.foreseen = []
         self._seen = 0
 
     def _path(self, planner: Prescriber, horizon: int | None) -> Integers | None:
@@ -113,7 +114,10 @@ class Rolling:
             X = pd.DataFrame(
                 index=self._fitted.forecaster_.periods_.next(self._gap + self.horizon)[self._gap :]
             )
-        return X, line.known(self._known, self._problem.parameters, step, rows) | state
+        known, by_position = dict(self._known), np.array([step.period]) if line.is_long else step.rows
+        for name in self._varying:
+            known[name] = take(known[name], rows if hasattr(known[name], "iloc") else by_position)
+        return X, known | state
 
 
 def _is_set(option: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from leopt.core import InputError, Integers, Layout
+from leopt.core import InputError, Integers
 from leopt.learn.features import label_text
 from leopt.learn.periods import in_time_order
 from leopt.prescribe.tables.columns import named_columns, take
@@ -27,7 +27,7 @@ class Timeline:
 
     def __init__(self, X: Any, Y: Any, time: Hashable, is_long: bool, observed: Any, is_series: bool) -> None:
         self.X, self.targets, _ = paired(X, Y, observed)
-        self._Y, self._observed, self._is_long = Y if hasattr(Y, "iloc") else np.asarray(Y), observed, is_long
+        self._Y, self._observed, self.is_long = Y if hasattr(Y, "iloc") else np.asarray(Y), observed, is_long
         found = times(self.X, time)
         if is_series:  # it also reads an index of whole numbers, or of dates as text
             index, order = in_time_order(self.X.index if found is None else found)
@@ -46,7 +46,7 @@ class Timeline:
 
     @property
     def has_one_decision_a_period(self) -> bool:
-        return self._is_long or len(self) == len(self.X)
+        return self.is_long or len(self) == len(self.X)
 
     def rows(self, start: int, stop: int) -> Integers:
         """The positions of the rows of these periods, in time order."""
@@ -55,7 +55,7 @@ class Timeline:
     def steps(self, start: int, stop: int) -> Iterator[Step]:
         for period in range(start, stop):
             rows = self.rows(period, period + 1)
-            yield from (Step(period, own) for own in ([rows] if self._is_long else rows[:, None]))
+            yield from (Step(period, own) for own in ([rows] if self.is_long else rows[:, None]))
 
     def features(self, rows: Integers) -> pd.DataFrame:
         return self.X.iloc[rows]
@@ -65,31 +65,13 @@ class Timeline:
 
     def observed(self, rows: Integers) -> Any:
         mask = self._observed
-        if mask is None or named_columns(mask) or (hasattr(mask, "iloc") and not self._runs_along(mask)):
+        if (
+            mask is None
+            or named_columns(mask)
+            or (hasattr(mask, "iloc") and not mask.index.equals(self.X.index))
+        ):
             return mask
         return take(mask, rows)
-
-    def known(self, given: dict[str, Any], parameters: Layout, step: Step, rows: Integers) -> dict[str, Any]:
-        """`given`, with each value that runs over all the rows or decisions cut down to these."""
-        cut = dict(given)
-        for name in self.varying(given, parameters):
-            value, own = given[name], [step.period] if self._is_long else step.rows
-            cut[name] = take(value, rows if hasattr(value, "iloc") else np.asarray(own))
-        return cut
-
-    def varying(self, given: dict[str, Any], parameters: Layout) -> Iterator[str]:
-        count = len(self) if self._is_long else len(self.X)
-        for block in parameters.blocks:
-            if hasattr(value := given.get(block.name), "iloc"):
-                is_varying = self._runs_along(value)
-            else:
-                shape = np.asarray(value, getattr(value, "dtype", object)).shape
-                is_varying = shape[:1] == (count,) and shape != block.shape
-            if is_varying:
-                yield block.name
-
-    def _runs_along(self, value: Any) -> bool:
-        return bool(value.index.equals(self.X.index))
 
     def position(self, start: Any) -> int:
         """The first period from `start` on: a time, or else a number of periods."""

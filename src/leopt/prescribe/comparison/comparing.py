@@ -29,7 +29,7 @@ from leopt.prescribe.comparison.resampled import resampled_costs
 from leopt.prescribe.comparison.resuming import checkpoint_of
 from leopt.prescribe.comparison.splits import Split, check_gap, dependence
 from leopt.prescribe.comparison.study import Study
-from leopt.prescribe.comparison.validating import Validation
+from leopt.prescribe.comparison.validating import Contest, Validation
 from leopt.prescribe.deciding import blamed, check_planner
 from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.tables.columns import named_columns
@@ -127,7 +127,9 @@ def compare(
     split, judge_of = Split(data, units, cv, gap, seed), partial(Judge, problem, settings, paths=paths)
     saved = checkpoint_of(checkpoint, problem, planners, data, split.folds, settings, seed)
     with Workers(plain.n_jobs, client, checkpoint=saved) as workers:
-        found = Validation(planners, data, split.folds, judge_of, candidates is None, seed, workers, report)
+        found = Validation(
+            Contest(planners, data, split.folds, judge_of, seed), candidates is None, workers, report
+        )
 
     risk = plain.judged_risk
     evidence = Evidence(dependence(data, found.folds), risk and risk.in_units(problem.sign))

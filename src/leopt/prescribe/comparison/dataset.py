@@ -1,6 +1,5 @@
 """The user's table, cut into whole decisions."""
 
-import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from pandas.util import hash_pandas_object
 from leopt.core import InputError, Integers, Problem, sums
 from leopt.prescribe.tables.columns import column, named_columns, take
 from leopt.prescribe.tables.dates import times
-from leopt.prescribe.tables.known import Known, merged
+from leopt.prescribe.tables.known import Known, merged, varying
 from leopt.prescribe.tables.observed import paired
 
 
@@ -49,7 +48,7 @@ class Dataset:
         self._observed = (
             observed if observed is None or named_columns(observed) else seen.reshape(np.shape(Y))
         )
-        self._known, self._shapes = merged(known), {b.name: b.shape for b in problem.parameters.blocks}
+        self._known = merged(known)
         self._values = targets.values
         self.time, self.is_long = time, keys is not None
         dates = times(table, time)
@@ -63,6 +62,7 @@ class Dataset:
         self.moment = moment[self.first_row]
         self.index = (table.index if dates is None else dates)[self.first_row]
         self.whole = sums(self.unit_of_row, ~seen.all(axis=1), len(self)) == 0
+        self._varying = varying(self._known, problem.parameters, table.index, len(self), self.noun)
         self.group = None if groups is None else self._groups(groups)
         roles = [time, *np.ravel(keys), *(name for name in self._known.values() if isinstance(name, str))]
         if isinstance(groups, Hashable) and groups in table.columns and groups not in roles:
@@ -78,8 +78,7 @@ class Dataset:
     @property
     def standing_known(self) -> dict[str, Any]:
         """The known data that also hold for new rows: one value for all, or a column's name."""
-        some = self.take(np.arange(1)).known
-        return {name: value for name, value in self._known.items() if some[name] is value}
+        return {name: value for name, value in self._known.items() if name not in self._varying}
 
     def targets(self, units: Integers) -> Any:
         """The first row of `Y` for each of these units."""
@@ -88,7 +87,9 @@ class Dataset:
     def take(self, units: Integers) -> Part:
         """These units' rows in time order."""
         rows = self._order[np.isin(self.unit_of_row[self._order], units)]
-        known = {name: self._along(name, value, rows, units) for name, value in self._known.items()}
+        known, by_position = dict(self._known), np.sort(units) if self.is_long else rows
+        for name in self._varying:
+            known[name] = take(known[name], rows if hasattr(known[name], "iloc") else by_position)
         observed = self._observed[rows] if isinstance(self._observed, np.ndarray) else self._observed
         return Part(self.table.iloc[rows], take(self._Y, rows), known, observed)
 
@@ -106,26 +107,6 @@ class Dataset:
                 "content": hash_pandas_object(content, index=False, categorize=False).to_numpy(),
             }
         )
-
-    def _along(self, name: str, value: Any, rows: Integers, units: Integers) -> Any:
-        """Known data that run over the rows, or over a long table's dates, are cut with them."""
-        if hasattr(value, "iloc"):
-            return value.iloc[rows] if value.index.equals(self.table.index) else value
-        given = np.asarray(value, getattr(value, "dtype", object))
-        shape = self._shapes.get(name)
-        is_names = given.size and isinstance(given.flat[0], str)
-        if (
-            shape is None
-            or is_names
-            or given.size == 1
-            or (given.ndim <= len(shape) and math.prod(shape) > 1)
-        ):
-            return value
-        if len(given) != len(self):
-            raise InputError(
-                f"known[{name!r}] has {len(given):,} values, but X has {len(self):,} {self.noun}s."
-            )
-        return given[np.sort(units) if self.is_long else rows]
 
     def _groups(self, groups: Any) -> Integers:
         is_name = np.ndim(groups) == 0

@@ -1,6 +1,7 @@
 """Fit every candidate in every fold, and gather what its decisions cost."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -18,31 +19,28 @@ from leopt.solvers.parallel import Workers
 BASELINES = {"no_features": Judge.without_features, "perfect_foresight": Judge.with_foresight}
 
 
-class _Folds:
+@dataclass
+class Contest:
     """What the tasks share. A task is a fold's number, with a candidate's position or a baseline's name."""
 
-    def __init__(
-        self,
-        candidates: dict[Any, Any],
-        data: Dataset,
-        folds: list[Fold],
-        judge_of: Callable[..., Judge],
-        seed: int,
-    ) -> None:
-        self._candidates, self._data, self._folds = list(candidates.items()), data, folds
-        self._judge_of, self._seed, self._judges = judge_of, seed, dict[int, Judge]()
+    candidates: dict[Any, Any]
+    data: Dataset
+    folds: list[Fold]
+    judge_of: Callable[..., Judge]
+    seed: int
+    _judges: dict[int, Judge] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_judges": {}}
 
     def _place(self, number: int) -> str:
-        return f" in fold {number + 1} of {len(self._folds)}" * (len(self._folds) > 1)
+        return f" in fold {number + 1} of {len(self.folds)}" * (len(self.folds) > 1)
 
     def judge(self, number: int) -> Judge:
         """Only the latest is kept."""
         if number not in self._judges:
             with blamed(f"Scoring{self._place(number)}"):
-                self._judges = {number: self._judge_of(*map(self._data.take, self._folds[number]))}
+                self._judges = {number: self.judge_of(*map(self.data.take, self.folds[number]))}
         return self._judges[number]
 
     def run(self, task: tuple[int, int | str], _: Settings) -> Iterator[Attempt | Floats | LeoptError]:
@@ -51,11 +49,11 @@ class _Folds:
             if isinstance(which, str):
                 yield BASELINES[which](judge)
                 return
-            name, candidate = self._candidates[which]
+            name, candidate = list(self.candidates.items())[which]
             with blamed(f"The candidate {name!r}{self._place(number)}"):
-                own = fitted(candidate, self._data, self._folds[number].train)
+                own = fitted(candidate, self.data, self.folds[number].train)
                 # Every candidate draws the same numbers, so none depends on which others there are.
-                attempt = judge.attempt(own, np.random.default_rng([self._seed, number]))
+                attempt = judge.attempt(own, np.random.default_rng([self.seed, number]))
             yield attempt
         except LeoptError as error:
             yield error
@@ -67,25 +65,16 @@ class Validation:
     A candidate that fails is an error, unless they are `optional`.
     """
 
-    def __init__(
-        self,
-        candidates: dict[Any, Any],
-        data: Dataset,
-        folds: list[Fold],
-        judge_of: Callable[..., Judge],
-        optional: bool,
-        seed: int,
-        workers: Workers,
-        progress: Reporter,
-    ) -> None:
+    def __init__(self, contest: Contest, optional: bool, workers: Workers, progress: Reporter) -> None:
+        candidates, data, folds = contest.candidates, contest.data, contest.folds
         self.candidates, self.notes, self.folds = candidates, list[str](), list[Fold]()
         parts: dict[Any, list[Attempt]] = {name: [] for name in candidates}
         self._baselines: dict[str, list[Floats]] = {name: [] for name in BASELINES}
-        outcomes, known, shared = [], [], _Folds(candidates, data, folds, judge_of, seed)
+        outcomes, known = [], []
         tasks = list(product(range(len(folds)), [*range(len(candidates)), *BASELINES]))
-        results = workers.map(shared.run, tasks, len(tasks))
+        results = workers.map(contest.run, tasks, len(tasks))
         for number, (train, held_out) in enumerate(folds):
-            self.judge = judge = shared.judge(number)
+            self.judge = judge = contest.judge(number)
             for position, name in enumerate(candidates, number * len(candidates)):
                 progress(Progress("Validating", position, len(folds) * len(candidates)))
                 found = next(results)
@@ -118,5 +107,5 @@ class Validation:
 
 
 def _joined(parts: list[Attempt]) -> Attempt:
-    arrays: list[Any] = [np.concatenate(field) for field in zip(*(part[:-1] for part in parts), strict=True)]
+    arrays: list[Any] = [np.concatenate(own) for own in zip(*(part[:-1] for part in parts), strict=True)]
     return Attempt._make([*arrays, parts[-1].notes])

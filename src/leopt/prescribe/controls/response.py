@@ -8,17 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import qr
 
-from leopt.core import (
-    Booleans,
-    Floats,
-    InputError,
-    Integers,
-    Layout,
-    ModelError,
-    Problem,
-    Scenarios,
-    listing,
-)
+from leopt.core import Booleans, Floats, InputError, Integers, Layout, ModelError, Problem, Scenarios, listing
 from leopt.learn.features import Features
 from leopt.prescribe.controls.collinearity import collinear_features
 from leopt.prescribe.controls.hull import Span

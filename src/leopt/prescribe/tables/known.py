@@ -134,6 +134,28 @@ class KnownData:
         return numbers[:, Layout([block]).match(list(table.columns), what)].reshape(len(table), *block.shape)
 
 
+def varying(
+    known: Mapping[str, Any], parameters: Layout, index: pd.Index, count: int, noun: str
+) -> list[str]:
+    """Those to cut with the table: pandas objects over `index`, and arrays over its `count` rows or dates."""
+
+    def runs_along(block: Block, value: Any) -> bool:
+        if hasattr(value, "iloc"):
+            return bool(value.index.equals(index))
+        given = np.asarray(value, getattr(value, "dtype", object))
+        if (
+            given.size <= 1
+            or isinstance(given.flat[0], str)
+            or (given.ndim <= len(block.shape) and block.size > 1)
+        ):
+            return False
+        if len(given) != count:
+            raise InputError(f"known[{block.name!r}] has {len(given):,} values, but X has {count:,} {noun}s.")
+        return True
+
+    return [block.name for block in parameters.blocks if runs_along(block, known.get(block.name))]
+
+
 def merged(*arguments: Known) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for known in arguments:
