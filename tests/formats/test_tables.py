@@ -229,8 +229,8 @@ def test_a_number_in_a_workbook_does_not_settle_the_text_beside_it(tmp_path):
     assert table.numbers("ab").to_numpy().tolist() == [[1.125, 1.125], [1.25, 2.5]]
 
 
-def test_a_long_column_is_read_as_its_cells_are():
-    rng, pieces = np.random.default_rng(0), [*"1230.,-+ 'e$", "000", "250", "e999"]
+def test_a_column_is_read_as_its_cells_are():
+    rng, pieces = np.random.default_rng(0), [*"1230.,-+ 'e$٣", "000", "250", "e999"]
     texts = ["".join(rng.choice(pieces, rng.integers(1, 7))).strip() for _ in range(5000)]
     for mark, numbers in column_readings(pd.Series(texts, dtype=TEXT)).items():
         assert np.isfinite(numbers).sum() > 500

@@ -37,6 +37,16 @@ def saved(tmp_path_factory):
     return folder, found
 
 
+def test_what_is_no_single_decision_is_named(tmp_path):
+    plan = leopt.Prescriber(PROBLEM, leopt.Residuals()).fit(X, Y).decide(X[:2])
+    leopt.save(plan, path := tmp_path / "plan.json")
+    for given, message in (path, "pass leopt.load"), (leopt.load(path), "one row, but it has 2"):
+        with pytest.raises(leopt.InputError, match=message):
+            leopt.evaluate(PROBLEM, given, TABLE)
+    with pytest.raises(leopt.InputError, match="after the result, takes a path"):
+        leopt.save(path, plan)
+
+
 def test_results_come_back_exactly(saved):
     folder, found = saved
     back = {kind: leopt.load(folder / f"{kind.lower()}.json") for kind in found}

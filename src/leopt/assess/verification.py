@@ -123,9 +123,11 @@ class Verification:
     @property
     def rank_correlation(self) -> float:
         """Spearman's, which a few poor first iterates cannot dominate."""
-        from scipy.stats import rankdata
+        if not self.iterates:
+            return math.nan
+        from scipy.stats import rankdata  # slow to load
 
-        return _correlation(rankdata(self._pairs(), axis=0)) if self.iterates else math.nan
+        return _correlation(rankdata(self._pairs(), axis=0))
 
     @property
     def notes(self) -> tuple[str, ...]:

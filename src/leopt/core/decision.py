@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -33,7 +34,10 @@ class Values(Mapping[str, Any]):
     def parse(cls, layout: Layout, given: Any) -> Self:
         """From a mapping by variable or by entry, a Series, a one-row DataFrame or an array."""
         what = cls._what
-        given = getattr(given, "decision", given) if not hasattr(given, "keys") else given  # a Solution
+        if isinstance(given, str | PathLike):
+            raise InputError(f"{what} is {str(given)[:80]!r}. To use a saved one, pass leopt.load(path).")
+        if not hasattr(given, "keys"):  # a Solution, or a saved result
+            given = getattr(given, "decision", getattr(given, "decisions", given))
         if isinstance(given, Values):
             given = dict(zip(given.layout.names, given.vector, strict=True))
         if isinstance(given, Mapping) and set(given) == set(layout.by_name):

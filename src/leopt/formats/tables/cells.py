@@ -7,6 +7,8 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from leopt.core import Booleans, Floats
 
@@ -20,10 +22,10 @@ FORMULA = r"'*\s*[-=+@]"
 """The start of text that a spreadsheet would run, or that an apostrophe already keeps from running."""
 
 _SAMPLE = 1000
-_SHORT = 200  # fewer cells are read faster one by one
 _NAMELESS = re.compile(r"|\(unnamed\)|unnamed: 0(\.\d+)?|\.\.\.1|_c0")
 _COUNTER = re.compile(r"#|idx?|index|level_0|n[or]\.?|row[ _.]?(id|no\.?|num(ber)?|names?)?")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+_MISSING_CELLS = pa.array(_MISSING, pa.large_string())
 _DECORATION = str.maketrans(
     {"−": "-", "\xa0": " ", "\u202f": " ", "’": "'", "．": "."} | dict.fromkeys("$€£¥")
 )
@@ -38,6 +40,7 @@ _NUMBERS: dict[DecimalMark, re.Pattern[str]] = {
     ".": _number_pattern(".", ","),
     ",": _number_pattern(",", "."),
 }
+_PLAIN = re.compile(r"-?\d+(?:[.,]\d+)?")  # most cells, which then skip the slower tests
 _AMOUNT = re.compile(r"[-+(<>~']?\s*\d[\d.,' ]*(?:[-%)]|\s[^\s\d]{1,4})?|[-+]?inf(?:inity)?", re.IGNORECASE)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -68,18 +71,19 @@ def readings(text: str) -> dict[DecimalMark, float]:
 def column_readings(texts: pd.Series) -> dict[DecimalMark, Floats]:
     """The `readings` of every cell, with NaN where there is none."""
     found = {mark: np.full(len(texts), np.nan) for mark in _NUMBERS}
-    for mark, pattern in _NUMBERS.items() if len(texts) > _SHORT else ():
-        fits = texts.str.fullmatch(pattern.pattern).to_numpy(bool)
-        plain = texts[fits].str.lstrip("+")
+    cells = pa.array(texts, pa.large_string())  # pandas' own string methods would take most of the time
+    for mark, pattern in _NUMBERS.items():
+        fits = pc.match_substring_regex(cells, f"^(?:{pattern.pattern})$")
+        plain = pc.utf8_ltrim(cells.filter(fits), "+")
         for group in " ',.".replace(mark, ""):
-            plain = plain.str.replace(group, "", regex=False)
-        found[mark][fits] = plain.str.replace(",", ".", regex=False).astype("float64[pyarrow]")
-        found[mark][np.isinf(found[mark])] = np.nan
-    rest = np.isnan(found["."]) & np.isnan(found[","])  # such as money
-    codes, distinct = pd.factorize(texts[rest])
-    decorated = [readings(text) for text in distinct]
-    for mark, numbers in found.items():
-        numbers[rest] = np.array([one.get(mark, np.nan) for one in decorated])[codes]
+            plain = pc.replace_substring(plain, group, "")
+        numbers = np.asarray(pc.replace_substring(plain, ",", ".").cast(pa.float64()))
+        found[mark][np.asarray(fits)] = np.where(np.isinf(numbers), np.nan, numbers)
+    if (rest := np.isnan(found["."]) & np.isnan(found[","])).any():  # such as money
+        codes, distinct = pd.factorize(texts[rest])
+        decorated = [readings(text) for text in distinct]
+        for mark, numbers in found.items():
+            numbers[rest] = np.array([one.get(mark, np.nan) for one in decorated])[codes]
     return found
 
 
@@ -90,7 +94,7 @@ def narrowed(numbers: pd.Series) -> pd.Series:
 
 
 def are_missing(texts: pd.Series) -> Booleans:
-    return np.asarray(texts.str.lower().isin(_MISSING), bool)
+    return np.asarray(pc.is_in(pc.utf8_lower(pa.array(texts, pa.large_string())), _MISSING_CELLS))
 
 
 def is_compact_date(text: str) -> bool:
@@ -99,6 +103,8 @@ def is_compact_date(text: str) -> bool:
 
 def kind_of(text: str) -> Kind:
     """`15%` and `3 kg` count as numbers, so that they are refused and not taken for categories."""
+    if _PLAIN.fullmatch(text):
+        return "number"
     if is_missing(text):
         return "empty"
     if _DATE.fullmatch(text):
