@@ -9,9 +9,9 @@ from leopt.core import Decision, Distribution, Iterate, Scenarios, Seed, Solutio
 from leopt.core.problem import Cone
 from leopt.formats.checkpoint import Checkpoint
 from leopt.solvers.cuts import Cuts, Minorant
-from leopt.solvers.parallel.tasks import one_blas_thread
 from leopt.solvers.program import Program
 from leopt.solvers.scaling import Scaling
+from leopt.solvers.threads import one_blas_thread
 
 _DRAWS, _MOST_VALUES = 4096, 2**22
 

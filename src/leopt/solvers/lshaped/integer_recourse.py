@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +17,7 @@ from leopt.solvers.evaluation import first_costs, scenario_costs
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.lshaped.pace import Pace
 from leopt.solvers.program import Answer, finer, first_stage, recourse_form
+from leopt.solvers.threads import in_order
 
 # On small programs this heuristic takes half of the time.
 _QUICK: dict[str, Any] = {"mip_heuristic_run_feasibility_jump": False}
@@ -77,9 +77,4 @@ class IntegerRecourse:
             program = recourse_form(instance.problem, instance.outcomes[s : s + 1], x[None])
             return s, solve_program(program, accuracy, settings.deadline, **_QUICK).finished()
 
-        if settings.n_jobs == 1:
-            yield from map(solve, order)
-            return
-        with ThreadPoolExecutor(settings.n_jobs) as pool:
-            for wave in np.split(order, range(4 * settings.n_jobs, len(order), 4 * settings.n_jobs)):
-                yield from pool.map(solve, wave)
+        return in_order(solve, order.tolist(), settings.n_jobs)

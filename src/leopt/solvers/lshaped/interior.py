@@ -14,9 +14,12 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from leopt.core import Floats, Integers, sums
+from leopt.solvers.threads import at_once
 
 _MOST_ITERATIONS = 60
 _TO_BOUNDARY = 0.99
+_CHUNK = 512  # cuts, which stay in the cache
+_THREADED = 100_000  # coefficients
 
 
 @dataclass(frozen=True)
@@ -77,25 +80,36 @@ class _Newton:
         self.dual = model.cost - of_u - point.equality_dual @ model.equal
         self._theta_dual = model.probabilities - of_theta
 
-    def factorize(self) -> bool:
+    def _curvature(self, ratios: Floats, n_jobs: int) -> Floats:
+        """Centring each estimate's cuts first keeps the subtraction out of the product, where it cancels."""
+        model, roots = self._model, np.sqrt(ratios)
+        if sparse.issparse(model.slope):
+            centred = sparse.diags_array(roots) @ (self._mean[model.owner] - model.slope)
+            return (centred.T @ centred).toarray()
+
+        step = max(_CHUNK, len(model.kinked))  # so that the products take no more room than the cuts
+
+        @np.errstate(all="ignore")
+        def part(start: int) -> Floats:
+            some = slice(start, start + step)
+            centred = self._mean[model.owner[some]]
+            centred -= model.slope[some]
+            centred *= roots[some, None]
+            return centred.T @ centred
+
+        threads = n_jobs if model.slope.size > _THREADED else 1
+        return sum(at_once(part, range(0, len(roots), step), threads), np.zeros((len(model.kinked),) * 2))
+
+    def factorize(self, n_jobs: int) -> bool:
         model, n = self._model, len(self._model.cost)
         cuts, rows, lower, upper = model.split(self._ratio)
         self._total = model.by_owner(cuts)
         starts = np.searchsorted(model.owner, np.arange(len(self._total) + 1))
         shares = cuts / self._total[model.owner], np.arange(len(cuts)), starts
         self._mean = sparse.csr_array(shares, (len(self._total), len(cuts))) @ model.slope
-        # Centring each estimate's cuts first keeps the subtraction out of the product, where it would cancel.
-        if sparse.issparse(model.slope):
-            centred = sparse.diags_array(np.sqrt(cuts)) @ (self._mean[model.owner] - model.slope)
-            curvature = (centred.T @ centred).toarray()
-        else:
-            centred = self._mean[model.owner]
-            centred -= model.slope
-            centred *= np.sqrt(cuts)[:, None]
-            curvature = centred.T @ centred
         system = np.zeros((n + len(model.target),) * 2)
         system[:n, :n] = (model.above.T * rows) @ model.above
-        system[np.ix_(model.kinked, model.kinked)] += curvature
+        system[np.ix_(model.kinked, model.kinked)] += self._curvature(cuts, n_jobs)
         system[n:, :n], system[:n, n:] = model.equal, model.equal.T
         # The tiny terms keep dependent equalities and flat directions from making it singular.
         diagonal = (system.diagonal()[:n] + lower + upper) * (1 + 1e-14)
@@ -137,7 +151,7 @@ def _start(model: Model, sides: Floats) -> tuple[_Point, Floats]:
 
 @np.errstate(all="ignore")
 def minimize(
-    model: Model, absolute: float, share_of_descent: float, feasibility: float
+    model: Model, absolute: float, share_of_descent: float, feasibility: float, n_jobs: int
 ) -> tuple[Floats, Floats] | None:
     """Mehrotra's method. Returns `u` and the cuts' multipliers, or None if it does not converge.
 
@@ -152,7 +166,7 @@ def minimize(
         missed = max(abs(newton.primal[cuts:]).max(), abs(newton.equality).max(initial=0))
         if missed < feasibility and gap + abs(newton.dual).sum() < max(absolute, share_of_descent * descent):
             return point.u, point.dual[:cuts]
-        if not (gap < 1e9 * first_gap and newton.factorize()):
+        if not (gap < 1e9 * first_gap and newton.factorize(n_jobs)):
             break
         step, primal, dual = newton.step(-point.slack * point.dual)
         primal, dual = min(primal, 1.0), min(dual, 1.0)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from leopt.core import Floats, Integers, sums
 from leopt.solvers.cuts import NO_OWNER, Cuts
@@ -25,6 +26,12 @@ def _leaders(owner: Integers, values: Floats, count: int) -> Integers:
     last = order[np.diff(owner[order], append=count) != 0]
     highest[owner[last]] = last
     return highest[:count]
+
+
+def _columns(matrix: Any, kept: Integers) -> Any:
+    if len(kept) == matrix.shape[1]:
+        return matrix
+    return matrix[:, kept] if sparse.issparse(matrix) else matrix.take(kept, axis=1)  # row by row in memory
 
 
 def _polytope(
@@ -56,6 +63,7 @@ def minimize(
     lower: Floats,
     upper: Floats,
     accuracy: Accuracy,
+    n_jobs: int,
 ) -> tuple[Floats, Floats] | None:
     """The minimum within the bounds, and the cuts' multipliers. None if the interior-point method fails."""
     moves, centre = np.flatnonzero(upper > lower), np.clip(centre, lower, upper)
@@ -69,27 +77,24 @@ def minimize(
     owned = np.flatnonzero(cuts.owner != NO_OWNER)
     owned = owned[np.argsort(cuts.owner[owned], kind="stable")]
     leader = leading[cuts.owner[owned]]
-    level, slope = (
-        (values[owned] - values[leader]) / radius,
-        (cuts.slope[owned] - cuts.slope[leader])[:, moves],
-    )
+    is_sparse = len(moves) > 100 and np.diff(cuts.slope.indptr)[owned].max() < len(moves) / 10
+    slopes = _columns(cuts.slope if is_sparse else cuts.slope.toarray(), moves)
+    level, slope = (values[owned] - values[leader]) / radius, slopes[owned] - slopes[leader]
     can_lead = level + abs(slope).sum(axis=1) > 0
     is_kinked = sums(cuts.owner[owned], can_lead, len(probabilities)) > 0
     kept = np.flatnonzero(can_lead | ((owned == leader) & is_kinked[cuts.owner[owned]]))
     owned, slope = owned[kept], slope[kept]
-    kinked = np.flatnonzero(np.bincount(slope.indices, minlength=len(moves)))
-    slope = slope[:, kinked]
-    is_sparse = len(kinked) > 100 and np.diff(slope.indptr).max() < len(kinked) / 10
+    kinked = np.flatnonzero(abs(slope).sum(axis=0))
 
     above, floor, equal, target = _polytope(
         first, cuts[np.flatnonzero(cuts.owner == NO_OWNER)], centre, moves, radius
     )
     model = interior.Model(
-        cost=(first.cost + probabilities @ cuts.slope[leading])[moves],
+        cost=first.cost[moves] + probabilities @ slopes[leading],
         probabilities=probabilities[is_kinked],
         owner=(np.cumsum(is_kinked) - 1)[cuts.owner[owned]],
         level=level[kept],
-        slope=slope if is_sparse else slope.toarray(),
+        slope=_columns(slope, kinked),
         kinked=kinked,
         above=above,
         floor=floor,
@@ -98,7 +103,9 @@ def minimize(
         lower=(lower - centre)[moves] / radius,
         upper=(upper - centre)[moves] / radius,
     )
-    found = interior.minimize(model, accuracy.absolute / radius, accuracy.share, max(1e-10 / radius, 1e-13))
+    found = interior.minimize(
+        model, accuracy.absolute / radius, accuracy.share, max(1e-10 / radius, 1e-13), n_jobs
+    )
     if found is None:
         return None
     x, multipliers = centre, np.zeros(len(cuts))

@@ -19,8 +19,8 @@ _MOST_IDLE = 3
 
 
 class Master:
-    def __init__(self, first: Program, probabilities: Floats) -> None:
-        self._first, self._probabilities = first, probabilities
+    def __init__(self, first: Program, probabilities: Floats, n_jobs: int = 1) -> None:
+        self._first, self._probabilities, self._n_jobs = first, probabilities, n_jobs
         self.cuts = Cuts.none(len(first.cost))
         self._idle, self._multipliers = np.zeros(0, np.int64), np.zeros(0)
         self._polytope = Highs(first, **_TIGHT)
@@ -117,7 +117,7 @@ class Master:
         found = None
         if accuracy:
             found = local.minimize(
-                self._first, self._probabilities, self.cuts, centre, lower, upper, accuracy
+                self._first, self._probabilities, self.cuts, centre, lower, upper, accuracy, self._n_jobs
             )
             self._simplex = None if found else self._simplex
         found = found or self._by_simplex(lower, upper, deadline)

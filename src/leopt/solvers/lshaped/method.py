@@ -11,6 +11,7 @@ import numpy as np
 from leopt.core import InputError, ModelError
 from leopt.solvers.instance import Instance, Result, Settings
 from leopt.solvers.recourse import kernel_pays
+from leopt.solvers.threads import one_blas_thread
 
 
 def obstacle(instance: Instance) -> str | None:
@@ -60,4 +61,5 @@ class LShaped:
             else self.recourse == "kernel"
         )
         search = BranchAndCut if instance.problem.has_integers else Search
-        return search(instance, settings, "kernel" if use_kernel else "highs", self.groups).run()
+        with one_blas_thread():
+            return search(instance, settings, "kernel" if use_kernel else "highs", self.groups).run()

@@ -34,6 +34,8 @@ _FAR = 1e3  # times the opening radius, beyond which the problem may be unbounde
 _MOST_WIDENINGS = 24
 _MOST_CONIC = 64  # groups under a master on Clarabel, which starts afresh each time
 _DENSE = 8_000  # coefficients in a pass's risk cuts, from which the simplex method is the slower master
+_CROWDED = 20_000  # and in all cuts
+_WIDEST = 1500  # first-stage variables under the interior-point method, whose system is dense
 
 
 def _group_counts(instance: Instance, width: Integers, wanted: int | None, most: int) -> Integers:
@@ -62,12 +64,15 @@ class Search:
         recourse = self._recourse = Recourse(
             instance.problem, instance.outcomes, engine, self._carry, FEASIBILITY / 20
         )
-        counts = _group_counts(instance, np.diff(recourse.components.link_start), groups, most)
+        widths = np.diff(recourse.components.link_start)
+        counts = _group_counts(instance, widths, groups, most)
         plain = Separator(instance, recourse, counts)
         self._first, self._width = plain.first, len(plain.first.cost)
         self.separator: Separator | RiskSeparator = plain
         is_dense = False
         self._least_sample = 3 if instance.size > _HEAVY * len(instance) * instance.linked.sum() else 10
+        # A pass gives a cut for each scenario, and a wide component needs many.
+        self._least_sample = max(self._least_sample, int(widths.max()) // 8)
         if instance.risk:
             width = self._width + len(instance.risk.duals(None))
             own = _group_counts(instance, np.array([width]), groups, most)
@@ -75,11 +80,11 @@ class Search:
             counts = np.append(counts, own) if instance.risk.mean_share else own
             self._least_sample = max(10, recourse.components.count // 2)  # or its optimum fits its noise
             is_dense = own[0] * width > _DENSE
-        self._interior_point = bool(
-            (is_dense or (counts - 1).sum() > 100) and len(instance.problem.first.cost) <= 1500
-        )
+        self._has_many_cuts = bool(is_dense or (counts - 1).sum() > 100)
         model = self.separator.first, self.separator.probabilities
-        self.master = ConicMaster(*model, finer(settings.tolerance)) if is_conic else Master(*model)
+        self.master = (
+            ConicMaster(*model, finer(settings.tolerance)) if is_conic else Master(*model, settings.n_jobs)
+        )
         # A square's own variable would dwarf the others, and the master knows all there is to it.
         self._held = instance.linked if is_conic else np.ones(self._width, bool)
         if is_conic:  # each pass has a slow master, however few its scenarios
@@ -180,8 +185,9 @@ class Search:
         """The next decision to try, or None once the best is proved, and the box that had to give it."""
         best, master = self._best, self.master
         allowed = tolerance * magnitude(best.objective, best.gross) if best else math.inf
+        is_large = (self._has_many_cuts or master.cuts.slope.nnz > _CROWDED) and self._width <= _WIDEST
         for attempt in range(_MOST_WIDENINGS):
-            is_rough = self._interior_point and best and attempt < 6 and tolerance > _EXACT
+            is_rough = is_large and best and attempt < 6 and tolerance > _EXACT
             x = master.minimize(
                 box, Accuracy(0.1 * allowed, 0.5) if is_rough else None, self._settings.deadline
             )

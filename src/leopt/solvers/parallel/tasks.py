@@ -5,17 +5,15 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from leopt.core import LeoptError, Progress, SolverError
 from leopt.solvers.instance import Settings
+from leopt.solvers.threads import one_blas_thread
 
 Job = Callable[[Any, Settings], Iterable[Any]]
 """Yields the results of one task. It holds what all tasks share, and is told its threads and deadline."""
@@ -28,29 +26,6 @@ class Outcome(NamedTuple):
 
     items: list[Any]
     error: BaseException | None = None
-
-
-@lru_cache(1)
-def _blas(modules: int) -> Any:
-    """Finding the libraries is slow, and only an import can add one."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-_BLAS_LOCK, _BLAS_LIMITS = threading.Lock(), list[Any]()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """More would change the rounding, and with it a solve's path. The last to leave lifts the limit."""
-    with _BLAS_LOCK:
-        _BLAS_LIMITS.append(_blas(len(sys.modules)).limit(limits=1))
-    try:
-        yield
-    finally:
-        with _BLAS_LOCK:
-            _BLAS_LIMITS.pop().restore_original_limits()
 
 
 def results(job: Job, task: Any, settings: Settings) -> Iterator[Any]:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Literal
 
 import numpy as np
@@ -14,6 +12,7 @@ from leopt.solvers.instance import Carry, Settings
 from leopt.solvers.program import FEASIBILITY, recourse_size
 from leopt.solvers.recourse.components import DOUBTFUL, UNSET, Answers, Components
 from leopt.solvers.recourse.reference import Reference
+from leopt.solvers.threads import in_order
 
 Engine = Literal["kernel", "highs"]
 
@@ -121,7 +120,10 @@ class Recourse(Oracle):
         Raises TimeoutError past the deadline.
         """
         count = len(self._outcomes)
-        blocks = [slice(start, min(start + self.block, count)) for start in range(0, count, self.block)]
+        step = self.block
+        if self.kernel:  # smaller blocks cost more calls, but keep threads evenly busy
+            step = min(step, max(count // 24, step // 10, 1))
+        blocks = [slice(start, min(start + step, count)) for start in range(0, count, step)]
         self._choose_starts(decisions[:1])
 
         def solve(block: slice) -> tuple[slice, Answers]:
@@ -130,14 +132,4 @@ class Recourse(Oracle):
             own = decisions if len(decisions) == 1 else decisions[block]
             return block, self.solve(self._outcomes[block], own, self._bases[block], settings.deadline)
 
-        if settings.n_jobs == 1 or len(blocks) == 1:
-            yield from map(solve, blocks)
-            return
-        with ThreadPoolExecutor(settings.n_jobs) as pool:
-            pending: deque[Future[tuple[slice, Answers]]] = deque()
-            for block in blocks:
-                pending.append(pool.submit(solve, block))
-                if len(pending) > 2 * settings.n_jobs:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        yield from in_order(solve, blocks, settings.n_jobs)
