@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from leopt.core import InputError, SolverError
+import numpy as np
+
+from leopt.core import InputError, Problem, SolverError
 from leopt.solvers.extensive import MOST_SIZE, Extensive, has_too_many_integers
 from leopt.solvers.instance import Instance, Method, Result, Settings, StalledError
 from leopt.solvers.lshaped import LShaped, obstacle
@@ -17,6 +19,7 @@ from leopt.solvers.separable.method import NotSeparableError, Separable
 _FEW_SCENARIOS = 12
 _TINY = 2_000  # a size at which nothing beats the extensive form
 _CONIC_WIDTH = 4_000
+_FEW_DIRECTIONS, _EFFORT_A_DIRECTION = 80, 2_000
 
 
 def named_method(method: str | Method) -> Method | None:
@@ -31,6 +34,12 @@ def named_method(method: str | Method) -> Method | None:
     raise InputError(f"There is no method {method!r}. Choose from {', '.join(map(repr, by_name))}.")
 
 
+def _dimension(problem: Problem, parts: Components) -> int:
+    """In how many directions the decision moves the component that it moves in most."""
+    rows = np.bincount(parts.of_row[np.unique(problem.technology.row)], minlength=parts.count)
+    return int(np.minimum(rows, np.diff(parts.link_start)).max())
+
+
 def _cuts_pay(instance: Instance, settings: Settings) -> bool:
     problem = instance.problem
     if problem.second.integer.any() or (problem.first.cones and problem.has_integers):
@@ -38,10 +47,14 @@ def _cuts_pay(instance: Instance, settings: Settings) -> bool:
     # A master on Clarabel takes as long as a fair extensive form, and longer the more variables cuts hold.
     if problem.first.cones and instance.effort < _CONIC_WIDTH * instance.linked.sum():
         return False
+    if not kernel_pays(instance.effort, settings.repeats):
+        return False
+    parts = Components.find(problem)
+    # With many directions and few scenarios, cuts take hundreds of passes under an ever larger master.
+    if instance.effort < _EFFORT_A_DIRECTION * (_dimension(problem, parts) - _FEW_DIRECTIONS):
+        return False
     # A risk measure ties the components together, and cuts then need several scenarios for each.
-    return kernel_pays(instance.effort, settings.repeats) and not (
-        instance.risk and Components.find(problem).count > len(instance) / 2
-    )
+    return not (instance.risk and parts.count > len(instance) / 2)
 
 
 def _candidates(instance: Instance, settings: Settings) -> Iterator[tuple[Method, Settings]]:

@@ -138,7 +138,7 @@ class Search:
         box = self._opening()
         duals = 0, len(self.separator.first.cost) - self._width
         box = Box(np.pad(box.centre, duals), box.radius, np.pad(self._held, duals, constant_values=True))
-        tolerance, spare = (_EXACT, _EXTRA_PASSES) if polish else (settings.tolerance, 0)
+        spare = _EXTRA_PASSES if polish else 0
         x, promised, far = box.centre, 0.0, _FAR * box.radius
         while True:
             trial = self.separator.trial(x, settings)
@@ -152,7 +152,8 @@ class Search:
             if box.radius > far:
                 self._rule_out_unbounded()
                 far = math.inf
-            proposal, widened = self._propose(box, tolerance)
+            polish &= master.cuts.slope.nnz <= _CROWDED
+            proposal, widened = self._propose(box, _EXACT if polish else settings.tolerance)
             # A box far smaller than the steps that it must give would shrink without end.
             box = replace(box, radius=max(box.radius, widened.radius / 16))
             if self._best:

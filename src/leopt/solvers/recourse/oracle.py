@@ -23,11 +23,12 @@ _MOST_STORED = 2**29  # bytes of bases
 
 
 def kernel_pays(size: int, repeats: int = 1) -> bool:
-    """Whether HiGHS would spend longer on this many extensive forms than the kernel takes to load.
+    """Whether a few solves, or this many, would repay the time that the kernel takes to load.
 
+    Whether it is loaded already plays no part, so that a result never depends on what ran before.
     Below the least size, the extensive form beats even a loaded kernel.
     """
-    return bool(size > 10_000 and max(repeats / 3, 1) * (size / 200_000) ** 1.4 > 1)
+    return bool(size > 10_000 and max(repeats / 3, 1) * (size / 80_000) ** 1.4 > 1)
 
 
 class Oracle:
