@@ -100,7 +100,7 @@ class Instance:
     def effort(self) -> int:
         """The size of a linear, risk-neutral extensive form that takes about as long."""
         factor = 1 if self.risk is None else 4 if self.risk.is_ambiguity else 1.5
-        return int(self.size * factor * (20 if self.problem.has_integers else 1))
+        return int(self.size * factor * (8 if self.problem.has_integers else 1))
 
     def relaxed(self) -> Instance:
         """Without the need for whole numbers."""
