@@ -7,39 +7,50 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
 
 
-@cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    """Starting threads for each call would cost more than many calls take."""
-    return ThreadPoolExecutor(threads, "leopt")
+class _Pools(threading.local):
+    """Starting threads for each call would cost more than many calls take.
+
+    Each calling thread keeps its own, so that no solve waits behind another's work.
+    """
+
+    def __init__(self) -> None:
+        self.of_size = cache(partial(ThreadPoolExecutor, thread_name_prefix="leopt"))
 
 
-if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+_POOLS = _Pools()
+_BLAS_LOCK, _BLAS_LIMITS = threading.Lock(), list[Any]()
+
+if hasattr(os, "register_at_fork"):  # a child has no other thread, to work or to release the lock
+    os.register_at_fork(after_in_child=lambda: _POOLS.of_size.cache_clear())
+    os.register_at_fork(
+        before=_BLAS_LOCK.acquire, after_in_parent=_BLAS_LOCK.release, after_in_child=_BLAS_LOCK.release
+    )
 
 
-def in_order(function: Callable[[Item], Found], items: Sequence[Item], n_jobs: int) -> Iterator[Found]:
-    """Like `map`. The threads work only a little ahead, so a reader that stops early loses little."""
+def in_order(
+    function: Callable[[Item], Found], items: Sequence[Item], n_jobs: int
+) -> Generator[Found, None, None]:
+    """Like `map`. The threads work only a little ahead, and none works on once the reader has stopped."""
     if n_jobs == 1 or len(items) < 2:
         yield from map(function, items)
         return
-    pending: deque[Future[Found]] = deque()
+    pool, pending = _POOLS.of_size(n_jobs), deque[Future[Found]]()
     try:
-        for item in items:
-            pending.append(_pool(n_jobs).submit(function, item))
-            if len(pending) > 3 * n_jobs:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for submitted, item in enumerate(items, 1):
+            pending.append(pool.submit(function, item))
+            while len(pending) > (3 * n_jobs if submitted < len(items) else 0):
+                yield pending[0].result()  # it stays pending, in case Ctrl-C ends this wait
+                pending.popleft()
     finally:
         wait([future for future in pending if not future.cancel()])
 
@@ -51,7 +62,7 @@ def at_once(function: Callable[[Item], Found], items: Sequence[Item], n_jobs: in
     def run(start: int) -> list[Found]:
         return [function(item) for item in items[start : start + step]]
 
-    others = [_pool(n_jobs).submit(run, start) for start in range(step, len(items), step)]
+    others = [_POOLS.of_size(n_jobs).submit(run, start) for start in range(step, len(items), step)]
     return run(0) + [found for other in others for found in other.result()]
 
 
@@ -61,9 +72,6 @@ def _blas(modules: int) -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
-
-
-_BLAS_LOCK, _BLAS_LIMITS = threading.Lock(), list[Any]()
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -53,21 +54,24 @@ class IntegerRecourse:
         instance = self._instance
         least = scenario_costs(instance.relaxed(), x[None], self._settings)
         costs = first_costs(instance.problem, instance.outcomes, x[None])
-        answers = self._answers(x, np.argsort(-instance.weights * self._rises, kind="stable"), accuracy)
-        for _ in range(len(instance)):
-            if (bound := instance.objective(least)) >= cutoff:
-                return bound, math.inf
-            s, answer = next(answers)
-            self._pace.count_subproblem(answer.iterations)
-            if answer.z is None:
-                self._rises[s] = math.inf
-                return math.inf, math.inf
-            self._rises[s] = max(costs[s] + answer.bound - least[s], 0.0)
-            least[s] += self._rises[s]
-            costs[s] += answer.objective
+        order = np.argsort(-instance.weights * self._rises, kind="stable")
+        with closing(self._answers(x, order, accuracy)) as answers:
+            for _ in range(len(instance)):
+                if (bound := instance.objective(least)) >= cutoff:
+                    return bound, math.inf
+                s, answer = next(answers)
+                self._pace.count_subproblem(answer.iterations)
+                if answer.z is None:
+                    self._rises[s] = math.inf
+                    return math.inf, math.inf
+                self._rises[s] = max(costs[s] + answer.bound - least[s], 0.0)
+                least[s] += self._rises[s]
+                costs[s] += answer.objective
         return instance.objective(least), instance.objective(costs)
 
-    def _answers(self, x: Floats, order: Integers, accuracy: float) -> Iterator[tuple[int, Answer]]:
+    def _answers(
+        self, x: Floats, order: Integers, accuracy: float
+    ) -> Generator[tuple[int, Answer], None, None]:
         """In this order, whatever the number of threads."""
         instance, settings = self._instance, self._settings
 
