@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Scenarios, Seed, as_distribution
+from leopt.core.arguments import whole_number
 from leopt.core.distribution import fresh_entropy
-from leopt.solvers.arguments import whole_number
 from leopt.solvers.sampling import Stream, checked_sampling
 
 

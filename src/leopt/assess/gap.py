@@ -11,6 +11,7 @@ import numpy as np
 from leopt.assess.batches import Batches
 from leopt.assess.bound import GapBound
 from leopt.core import Decision, InputError, Problem, Progress, Reporter, Seed, UnboundedError
+from leopt.core.arguments import number
 from leopt.core.chance import SAMPLES_BOUND_NOTHING
 from leopt.solvers import arguments, evaluate_each
 from leopt.solvers.instance import Carry, Method, Settings
@@ -60,7 +61,7 @@ def gap_bounds(
     """
     problem = arguments.bound_problem(problem, known)
     problem.refuse_chance("gap_bound", SAMPLES_BOUND_NOTHING)
-    confidence = arguments.number("confidence", confidence, 0.5, 1 - 1e-12)
+    confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
     fixed = _parsed(problem, decisions)
     drawn = Batches(distribution, batches, batch_size, sampling, seed)
     job = partial(_scored, problem, fixed, drawn, Solver(method, tolerance, None, n_jobs, len(drawn)))

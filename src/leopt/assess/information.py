@@ -27,6 +27,7 @@ from leopt.core import (
     UnboundedError,
     as_distribution,
 )
+from leopt.core.arguments import number, whole_number
 from leopt.core.distribution import MOST_VALUES, generator
 from leopt.solvers import arguments, evaluate, solve
 from leopt.solvers.instance import Method, Settings
@@ -125,8 +126,8 @@ def value_of_information(
     """
     problem, distribution = arguments.bound_problem(problem, known), as_distribution(distribution)
     problem.refuse_chance("value_of_information", "it solves scenarios alone, which leaves none to waive.")
-    confidence, rng = arguments.number("confidence", confidence, 0.5, 1 - 1e-12), generator(seed)
-    samples = None if samples is None else arguments.whole_number("samples", samples, 2)
+    confidence, rng = number("confidence", confidence, 0.5, 1 - 1e-12), generator(seed)
+    samples = None if samples is None else whole_number("samples", samples, 2)
     listed = whole(distribution, samples or _MOST_LISTED)
     table, is_whole = listed or distribution.sample(samples or _SAMPLES, rng), listed is not None
     study = _Study(problem, table, {"method": method, "tolerance": tolerance}, n_jobs, progress)

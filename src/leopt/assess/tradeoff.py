@@ -23,6 +23,7 @@ from leopt.core import (
     Solution,
     Wasserstein,
 )
+from leopt.core.arguments import whole_number
 from leopt.core.measure import checked_risk
 from leopt.solvers import arguments, evaluate
 from leopt.solvers.chance.sides import Sides
@@ -91,7 +92,7 @@ def frontier(
 
     if checked_risk(risk) is None or (risk := _pure(risk)).is_neutral:
         raise InputError(f"A frontier needs a measure other than the mean, such as CVaR(0.95), not {risk!r}.")
-    points = arguments.whole_number("points", points, 2, _MOST_POINTS)
+    points = whole_number("points", points, 2, _MOST_POINTS)
     problem, scenarios = arguments.bound_problem(problem, known), arguments.listed_scenarios(distribution)
     if any(Sides.of(problem, group).has_recourse for group in problem.chance):
         problem.refuse_chance("frontier", "with second-stage variables, evaluating does not retrace solving.")

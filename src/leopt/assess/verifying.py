@@ -11,6 +11,7 @@ import numpy as np
 from leopt.assess.simulation import Runs, Simulator, whole
 from leopt.assess.verification import SimulatedIterate, Verification
 from leopt.core import Decision, Evaluation, InputError, Problem, Reporter, Seed, as_distribution
+from leopt.core.arguments import number, whole_number
 from leopt.core.distribution import MOST_SCENARIOS, fresh_entropy
 from leopt.solvers import arguments, evaluate
 
@@ -50,14 +51,14 @@ def verify(
     decision, predicted = _claim(problem, solution, predicted)
     margin = _margin(predicted, tolerance, absolute_tolerance)
     path = _path(solution, iterates or not same_units)
-    confidence = arguments.number("confidence", confidence, 0.5, 1 - 1e-12)
+    confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
     if infeasible_cost is not None:
-        arguments.number("infeasible_cost", infeasible_cost, -math.inf)
+        number("infeasible_cost", infeasible_cost, -math.inf)
     if (distribution is None) == (simulator is None):
         raise InputError("Give a distribution or simulator=, but not both. A simulator draws for itself.")
     if not same_units and simulator is None:
         raise InputError("same_units=False is for a simulator. The model's own values share its units.")
-    samples = None if samples is None else arguments.whole_number("samples", samples, 2, MOST_SCENARIOS)
+    samples = None if samples is None else whole_number("samples", samples, 2, MOST_SCENARIOS)
 
     options: Any = {"confidence": confidence, "infeasible_cost": infeasible_cost, "progress": progress}
     options |= {"n_jobs": n_jobs, "client": client}
@@ -105,19 +106,15 @@ def _claim(problem: Problem, solution: Any, predicted: float | None) -> tuple[De
         )
     if predicted is None and not (is_result and hasattr(solution, "objective")):
         raise InputError("Give the result of solve or certify, or a decision together with predicted=.")
-    predicted = arguments.number(
-        "predicted", solution.objective if predicted is None else predicted, -math.inf
-    )
+    predicted = number("predicted", solution.objective if predicted is None else predicted, -math.inf)
     if math.isinf(predicted):
         raise InputError(f"The predicted objective is {predicted}, which no simulation can confirm.")
     return Decision.parse(problem.decisions, solution), predicted
 
 
 def _margin(predicted: float, relative: float | None, absolute: float | None) -> float:
-    relative = (
-        0.01 * (absolute is None) if relative is None else arguments.number("tolerance", relative, 0, 1)
-    )
-    absolute = 0.0 if absolute is None else arguments.number("absolute_tolerance", absolute, 0)
+    relative = 0.01 * (absolute is None) if relative is None else number("tolerance", relative, 0, 1)
+    absolute = 0.0 if absolute is None else number("absolute_tolerance", absolute, 0)
     return max(relative * abs(predicted), absolute)
 
 
@@ -134,7 +131,7 @@ def _path(solution: Any, wanted: Any) -> Sequence[Any]:
         return wanted
     if not wanted:
         return ()
-    most = _ITERATES if wanted is True else arguments.whole_number("iterates", wanted, 2)
+    most = _ITERATES if wanted is True else whole_number("iterates", wanted, 2)
     steps = [step for step in getattr(solution, "iterates", ()) if math.isfinite(step.objective)]
     if not steps:
         raise InputError(

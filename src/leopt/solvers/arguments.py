@@ -8,8 +8,6 @@ from numbers import Integral
 from typing import Any
 
 from leopt.core import InputError, Problem, Scenarios, as_distribution
-from leopt.core.arguments import number as number
-from leopt.core.arguments import whole_number as whole_number
 from leopt.core.distribution import fits_in_memory
 
 

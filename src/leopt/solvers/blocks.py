@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leopt.core import Distribution, Independent, InputError, Problem, Scenarios, Seed, as_distribution
+from leopt.core.arguments import whole_number
 from leopt.core.distribution import MOST_SCENARIOS, fits_in_memory, fresh_entropy, generator
-from leopt.solvers import arguments
 from leopt.solvers.program import recourse_size
 
 _WORK = 2**24  # rows, columns and coefficients in a block: a second or so
@@ -44,7 +44,7 @@ class Blocks:
         if samples is None:
             self._list(as_distribution(distribution))
         else:
-            self.count = arguments.whole_number("samples", samples, 1, MOST_SCENARIOS)
+            self.count = whole_number("samples", samples, 1, MOST_SCENARIOS)
             self.weights = np.broadcast_to(1 / self.count, self.count)
             rng = generator(seed)
             self._first, self._entropy = deepcopy(rng), fresh_entropy(rng, b"blocks")

@@ -37,6 +37,10 @@ class Cuts:
         slope = sparse.vstack([self.slope, other.slope], "csr")
         return Cuts(np.append(self.owner, other.owner), np.append(self.level, other.level), slope)
 
+    def walls(self) -> Cuts:
+        """The feasibility cuts among them."""
+        return self[np.flatnonzero(self.owner == NO_OWNER)]
+
     def at(self, x: Floats) -> Floats:
         return self.level + self.slope @ x
 

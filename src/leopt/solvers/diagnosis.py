@@ -29,7 +29,7 @@ def _conflict(program: Program) -> tuple[Integers, Integers]:
     nothing = np.zeros(0, np.int64)
     if not len(program.cost):
         return np.flatnonzero(program.violations(program.cost)[0] > 0)[:1], nothing
-    relaxed = replace(program.without_cost(), integer=np.zeros_like(program.integer), cones=())
+    relaxed = replace(program.without_cost().relaxed(), cones=())
     in_cone = np.concatenate([nothing, *(cone.rows for cone in program.cones)])
     relaxed = _without_rows(relaxed, in_cone)
     if _is_infeasible(relaxed):
@@ -119,7 +119,7 @@ def infeasibility(
     conflicting = [listing(names, 12)] if names else []
     if len(columns):
         conflicting.append(f"the bounds of {listing(dict.fromkeys(_name(*variables, j) for j in columns))}")
-    if not _is_infeasible(replace(program(chosen), integer=np.zeros(n + n2 * len(chosen), bool))):
+    if not _is_infeasible(program(chosen).relaxed()):
         conflicting.append("the need for whole numbers")
     entries = (_entries_behind(problem, rows - m - k * m2, columns - n - k * n2) for k in range(len(chosen)))
     scenarios = listing((_scenario(instance, s, own) for s, own in zip(chosen, entries, strict=True)), 4)

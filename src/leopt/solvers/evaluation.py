@@ -25,6 +25,7 @@ from leopt.core import (
     Seed,
     listing,
 )
+from leopt.core.arguments import number
 from leopt.core.measure import checked_risk
 from leopt.solvers import arguments, diagnosis
 from leopt.solvers.backend import solve_program
@@ -128,12 +129,8 @@ def evaluate_each(
     same outcomes start from the first decision and its bases. Past the `deadline` it raises TimeoutError.
     """
     risk = checked_risk(risk)
-    confidence = arguments.number("confidence", confidence, 1e-3, 1 - 1e-12)
-    loss = (
-        math.inf
-        if infeasible_cost is None
-        else arguments.number("infeasible_cost", infeasible_cost, -math.inf)
-    )
+    confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
+    loss = math.inf if infeasible_cost is None else number("infeasible_cost", infeasible_cost, -math.inf)
     instance = Instance.prepare(problem, outcomes, np.broadcast_to(1 / len(outcomes), len(outcomes)), table)
     settings = Settings(n_jobs=arguments.threads(n_jobs), progress=progress, carry=carry, deadline=deadline)
     x = completed(instance, decisions)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from leopt.core import InputError, ModelError, Problem
+from leopt.core.arguments import check_choice
 from leopt.solvers.backend import solve_program
 from leopt.solvers.evaluation import scenario_costs
 from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
@@ -53,8 +54,7 @@ class Extensive:
     name: ClassVar[str] = "extensive"
 
     def __post_init__(self) -> None:
-        if self.algorithm not in ("simplex", "ipm"):
-            raise InputError(f"algorithm must be 'simplex' or 'ipm', not {self.algorithm!r}.")
+        check_choice("algorithm", self.algorithm, ("simplex", "ipm"))
 
     def run(self, instance: Instance, settings: Settings, coupled: Program | None = None) -> Result:
         """`coupled` is the extensive form with further rows and columns that tie its scenarios together."""

@@ -84,7 +84,7 @@ def shadow_prices(
     unit, rows = problem.sign * instance.scaling.cost, len(problem.first.row_lower)
     duals *= unit * instance.scaling.rows
     notes = [*problem.notes]
-    if problem.first.integer.any() or problem.second.integer.any():
+    if problem.has_integers:
         notes.append(INTEGER_NOTE)
     if reached - optimum > 1e-4 * magnitude(optimum, 0.0):
         notes.append(

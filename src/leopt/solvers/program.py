@@ -12,6 +12,8 @@ from leopt.core import Booleans, Cone, Floats, Integers, Problem, Stage, sums
 
 FEASIBILITY = 1e-7
 """How far a constraint may be missed, relative to one plus the size of its terms, after scaling."""
+STRICT_FEASIBILITY = FEASIBILITY / 20
+"""For the decisions that a method accepts, which `evaluate` must never reject."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Program:
 
     def admits(self, z: Floats) -> bool:
         return all((missed <= FEASIBILITY).all() for missed in self.violations(z))
+
+    def dense_matrix(self) -> Floats:
+        matrix = np.zeros((len(self.row_lower), len(self.cost)))
+        matrix[self.row, self.column] = self.value
+        return matrix
 
     def without_cost(self) -> Program:
         return replace(self, cost=np.zeros_like(self.cost), offset=0.0)
@@ -120,6 +127,11 @@ class Answer:
         if self.status == "limit":
             raise TimeoutError
         return self
+
+
+def stop_status(stop: BaseException) -> Literal["limit", "interrupted"]:
+    """The status behind what `Answer.finished` raised."""
+    return "limit" if isinstance(stop, TimeoutError) else "interrupted"
 
 
 def magnitude(objective: float, gross: float) -> float:

@@ -35,8 +35,7 @@ class ProximalMaster:
 
     def __init__(self, first: Program) -> None:
         self._first = first
-        matrix = np.zeros((len(first.row_lower), len(first.cost)))
-        matrix[first.row, first.column] = first.value
+        matrix = first.dense_matrix()
         matters = matrix.any(axis=1)
         self._rows = matrix[matters]
         self._lower = np.append(first.lower, first.row_lower[matters])

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from leopt.core import Distribution, InputError, Scenarios, Seed, listing
+from leopt.core import Distribution, InputError, Scenarios, Seed
+from leopt.core.arguments import check_choice
 from leopt.core.distribution import fits_in_memory, generator
 
 SAMPLINGS = ("auto", "independent", "latin_hypercube", "sobol")
@@ -15,8 +16,7 @@ _MOST_SOBOL = 21_201  # SciPy's limit on dimensions
 
 def checked_sampling(distribution: Distribution, sampling: Any) -> str:
     """The kind of sampling. "auto" becomes the most even one that the distribution allows."""
-    if sampling not in SAMPLINGS:
-        raise InputError(f"sampling must be one of {listing(map(repr, SAMPLINGS))}, not {sampling!r}.")
+    check_choice("sampling", sampling, SAMPLINGS)
     possible = ["independent"]
     if distribution.has_uniform_map and distribution.draws:
         possible += ["latin_hypercube", "sobol"][: 1 + (distribution.draws <= _MOST_SOBOL)]

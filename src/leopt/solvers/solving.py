@@ -28,6 +28,7 @@ from leopt.core import (
     UnboundedError,
     as_distribution,
 )
+from leopt.core.arguments import number
 from leopt.core.distribution import generator
 from leopt.core.measure import checked_risk
 from leopt.solvers import arguments, diagnosis
@@ -80,8 +81,8 @@ class Solver:
     ) -> None:
         self._risk = checked_risk(risk)
         self._method, self.n_jobs = named_method(method), arguments.threads(n_jobs)
-        self._seconds = math.inf if time_limit is None else arguments.number("time_limit", time_limit, 0)
-        self._settings = Settings(arguments.number("tolerance", tolerance, 1e-10, 1), repeats=repeats)
+        self._seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
+        self._settings = Settings(number("tolerance", tolerance, 1e-10, 1), repeats=repeats)
 
     def on_threads(self, n_jobs: int) -> Solver:
         solver = copy.copy(self)

@@ -16,6 +16,7 @@ from leopt.assess.certification.rounds import Certification
 from leopt.assess.certification.runs import Runner, Sampled
 from leopt.assess.certification.schedule import Schedule, Target
 from leopt.core import Decision, ModelError, Problem, Reporter, Risk, Scenarios, Seed, as_distribution
+from leopt.core.arguments import number
 from leopt.core.chance import SAMPLES_BOUND_NOTHING
 from leopt.core.distribution import fresh_entropy
 from leopt.core.measure import checked_risk
@@ -57,8 +58,8 @@ def certify(
     """
     problem, distribution = arguments.bound_problem(problem, known), as_distribution(distribution)
     target = Target.of(tolerance, absolute_tolerance)
-    confidence = arguments.number("confidence", confidence, 0.5, 1 - 1e-9)
-    seconds = math.inf if time_limit is None else arguments.number("time_limit", time_limit, 0)
+    confidence = number("confidence", confidence, 0.5, 1 - 1e-9)
+    seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
     risk, chosen = checked_risk(risk), named_method(method)
     if isinstance(chosen, StochasticDecomposition):
         chosen.check(problem, risk)

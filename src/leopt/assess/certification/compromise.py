@@ -25,6 +25,7 @@ from leopt.core import (
     Solution,
     as_distribution,
 )
+from leopt.core.arguments import number, whole_number
 from leopt.core.distribution import fresh_entropy
 from leopt.solvers import LShaped, StochasticDecomposition, arguments
 from leopt.solvers.choice import named_method
@@ -88,7 +89,7 @@ class Compromise:
 
     def _exponent(self, tolerance: float) -> tuple[float, float]:
         """Theorem 2's exponent is the second number less the first times the scenarios."""
-        room = arguments.number("tolerance", tolerance, 0) * abs(self.objective) - self.delta
+        room = number("tolerance", tolerance, 0) * abs(self.objective) - self.delta
         if room <= 0 or self._reach == math.inf:
             return 0.0, 0.0
         share = min(room / max(self._reach, 1e-300), 1e100)
@@ -102,7 +103,7 @@ class Compromise:
     def scenarios_needed(self, tolerance: float = 0.01, probability: float = 0.95) -> float:
         """Over all replications, for Theorem 2 to promise that much. Infinite if decisions are unbounded."""
         rate, covering = self._exponent(tolerance)
-        missing = math.log1p(-arguments.number("probability", probability, 0, 1 - 1e-12))
+        missing = math.log1p(-number("probability", probability, 0, 1 - 1e-12))
         return (covering - missing) / rate if rate else math.inf
 
     def figures(self) -> dict[str, Any]:
@@ -153,14 +154,14 @@ def replicate(
     """
     problem, distribution = arguments.bound_problem(problem, known), as_distribution(distribution)
     problem.refuse_chance("replicate", "a compromise between decisions that meet it may not meet it.")
-    count, chosen = arguments.whole_number("replications", replications, 2, 1000), named_method(method)
+    count, chosen = whole_number("replications", replications, 2, 1000), named_method(method)
     if not isinstance(chosen, LShaped | StochasticDecomposition):
         raise InputError(f"A compromise needs cuts, so method must be 'sd' or 'lshaped', not {method!r}.")
     if problem.has_integers or problem.first.cones:
         raise ModelError("A compromise averages decisions, so it needs a linear model without integers.")
     sampling, size = (
         checked_sampling(distribution, sampling),
-        arguments.whole_number("sample_size", sample_size, 1),
+        whole_number("sample_size", sample_size, 1),
     )
     workers = Workers(n_jobs, client)
     runner = Runner(Sampled(problem, distribution, sampling, None, fresh_entropy(seed)), workers)

@@ -10,7 +10,7 @@ import numpy as np
 
 from leopt.assess.bound import GapBound
 from leopt.core import InputError, Problem
-from leopt.solvers import arguments
+from leopt.core.arguments import number
 from leopt.solvers.program import recourse_size
 
 BATCHES, GLANCE = 10, 4
@@ -30,8 +30,8 @@ class Target(NamedTuple):
     def of(relative: float | None, absolute: float | None) -> Target:
         usual = 0.01 if absolute is None else 0.0
         target = Target(
-            arguments.number("tolerance", usual if relative is None else relative, 0, 1),
-            arguments.number("absolute_tolerance", 0.0 if absolute is None else absolute, 0),
+            number("tolerance", usual if relative is None else relative, 0, 1),
+            number("absolute_tolerance", 0.0 if absolute is None else absolute, 0),
         )
         if not any(target):
             raise InputError("Either tolerance or absolute_tolerance must be above zero.")

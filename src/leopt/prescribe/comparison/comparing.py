@@ -13,7 +13,7 @@ import pandas as pd
 
 from leopt.assess.statistics.selection import Evidence
 from leopt.core import Floats, InputError, Problem, Reporter, Risk, listing
-from leopt.core.arguments import check_choice, check_seed, whole_number
+from leopt.core.arguments import check_choice, check_seed, number, whole_number
 from leopt.core.measure import checked_risk
 from leopt.learn import Empirical, Residuals
 from leopt.learn.preparation import ColumnTypes, default_pipeline
@@ -34,7 +34,6 @@ from leopt.prescribe.deciding import blamed, check_planner
 from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.tables.columns import named_columns
 from leopt.prescribe.tables.known import Known
-from leopt.solvers import arguments
 from leopt.solvers.parallel import Workers
 
 MOST_RESAMPLES, THIN_TAIL = 10_000, 10
@@ -86,8 +85,8 @@ def compare(
     Each candidate in each fold is a task for `n_jobs` cores or the Dask `client`. The file `checkpoint` keeps
     those that are finished, and the same call resumes from it.
     """
-    confidence = arguments.number("confidence", confidence, 0.5, 1 - 1e-12)
-    margin, report = arguments.number("margin", margin, 0), progress or (lambda _: None)
+    confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
+    margin, report = number("margin", margin, 0), progress or (lambda _: None)
     _check(selection, resamples, seed, options)
     given = {} if candidates is None else entrants.named(candidates)
     settings = {

@@ -7,7 +7,7 @@ from dataclasses import replace
 from leopt.core import Floats
 from leopt.solvers.branching.tree import Tree
 from leopt.solvers.conic import solve_conic
-from leopt.solvers.program import Answer, Program, finer
+from leopt.solvers.program import Answer, Program, finer, stop_status
 
 
 class _UnboundedError(Exception):
@@ -48,5 +48,5 @@ def solve_mixed_conic(program: Program, tolerance: float, deadline: float, near:
     except _UnboundedError:
         return Answer("unbounded")
     except (TimeoutError, KeyboardInterrupt) as stop:
-        answer = Answer("limit" if isinstance(stop, TimeoutError) else "interrupted")
+        answer = Answer(stop_status(stop))
     return replace(answer, z=tree.best, objective=tree.objective, bound=tree.bound, iterations=tree.nodes)

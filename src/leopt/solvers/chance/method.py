@@ -29,7 +29,7 @@ from leopt.solvers.chance.sides import Sides, without
 from leopt.solvers.extensive import MOST_SIZE, Extensive, check_size
 from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import Instance, Method, NoOptimumError, Result, Settings
-from leopt.solvers.program import Program, extensive_form, first_stage
+from leopt.solvers.program import Program, extensive_form, first_stage, stop_status
 from leopt.solvers.scaling import Scaling
 
 _FEW = 1_000  # scenarios, up to which one program beats rounds of smaller ones
@@ -41,9 +41,7 @@ def run(method: Method | None, instance: Instance, settings: Settings) -> tuple[
     try:
         name, result = _Rewriting(instance, settings).run(method)
     except (KeyboardInterrupt, TimeoutError) as stop:
-        return (method or Extensive()).name, Result(
-            "limit" if isinstance(stop, TimeoutError) else "interrupted"
-        )
+        return (method or Extensive()).name, Result(stop_status(stop))
     steps = tuple(step._replace(x=step.x[:width]) for step in result.steps)
     return name, replace(result, x=None if result.x is None else result.x[:width], steps=steps)
 

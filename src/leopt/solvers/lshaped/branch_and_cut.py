@@ -18,17 +18,15 @@ from leopt.solvers.lshaped.integer_recourse import IntegerRecourse
 from leopt.solvers.lshaped.pace import Pace
 from leopt.solvers.lshaped.region import Box
 from leopt.solvers.lshaped.relaxation import Relaxation
-from leopt.solvers.lshaped.search import Search
+from leopt.solvers.lshaped.search import MOST_WIDENINGS, NO_BOUND, Search
 from leopt.solvers.program import Answer, finer, magnitude
 from leopt.solvers.recourse import Engine
 
 _MOST_GROUPS = 16  # more save nodes, but slow each one by more
-_MOST_WIDENINGS = 24
 _LEAST_GAIN = 0.3  # the share of a node's gap that a pass at a fractional point should close
 _MOST_CREDIT, _MOST_ROUNDS = 10.0, 2
 _NODES, _NODES_A_PASS = 1_000, 5  # past these, the first stage is what makes the problem hard
 _ROUGH = 0.02
-_NO_BOUND = "The L-shaped master could not prove a bound. Try method='extensive'."
 
 
 class BranchAndCut(Tree):
@@ -117,7 +115,7 @@ class BranchAndCut(Tree):
         """Where the cuts leave a way down without limit, try decisions ever further along it."""
         self._master.prune()
         box = Box.around(np.clip(self._centre.x, lower, upper), 1.0)
-        for _ in range(_MOST_WIDENINGS):
+        for _ in range(MOST_WIDENINGS):
             answer = self._master.solve(lower, upper, self._deadline)
             self._pace.count_node(len(self._master.program.value))
             if answer.status != "unbounded":
@@ -126,7 +124,7 @@ class BranchAndCut(Tree):
             if z is not None:
                 self._separate(z[: len(lower)], z)
             box = box.widened(4)
-        raise SolverError(_NO_BOUND)
+        raise SolverError(NO_BOUND)
 
     def _separate(self, x: Floats, z: Floats) -> tuple[Trial, float]:
         """A pass at `x`, and how far its cuts raise the master's objective at `z`."""
@@ -197,11 +195,11 @@ class BranchAndCut(Tree):
             answer = solve_program(self._master.program, accuracy, self._deadline)
             self._pace.count_integer_master(answer.iterations)
             if answer.status == "unbounded":
-                raise SolverError(_NO_BOUND)
+                raise SolverError(NO_BOUND)
             node.bound = math.inf if answer.status == "infeasible" else max(node.bound, answer.bound)
             z = answer.finished().z
             if z is not None and node.bound < self._cutoff and not self._tighten(z, z):
                 if accuracy <= self._tolerance / 2 and node.bound < self._cutoff:
-                    raise SolverError(_NO_BOUND)
+                    raise SolverError(NO_BOUND)
                 accuracy /= 10
         self._floor, self._current = min(self._floor, node.bound), None

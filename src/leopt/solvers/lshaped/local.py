@@ -38,9 +38,7 @@ def _polytope(
     first: Program, walls: Cuts, centre: Floats, moves: Integers, radius: float
 ) -> tuple[Floats, ...]:
     """The rows that can bind, at unit length: `above u >= floor` and `equal u = target`."""
-    matrix = np.zeros((len(first.row_lower), len(centre)))
-    matrix[first.row, first.column] = first.value
-    matrix = np.vstack([matrix, walls.slope.toarray()])
+    matrix = np.vstack([first.dense_matrix(), walls.slope.toarray()])
     lower, upper = (
         np.append(first.row_lower, np.full(len(walls), -np.inf)),
         np.append(first.row_upper, -walls.level),
@@ -86,9 +84,7 @@ def minimize(
     owned, slope = owned[kept], slope[kept]
     kinked = np.flatnonzero(abs(slope).sum(axis=0))
 
-    above, floor, equal, target = _polytope(
-        first, cuts[np.flatnonzero(cuts.owner == NO_OWNER)], centre, moves, radius
-    )
+    above, floor, equal, target = _polytope(first, cuts.walls(), centre, moves, radius)
     model = interior.Model(
         cost=first.cost[moves] + probabilities @ slopes[leading],
         probabilities=probabilities[is_kinked],

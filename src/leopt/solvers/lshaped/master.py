@@ -48,13 +48,13 @@ class Master:
         self._idle = np.append(self._idle, np.zeros(len(new), np.int64))
         self._multipliers = np.append(self._multipliers, np.zeros(len(new)))
         if (new.owner == NO_OWNER).any():
-            self.confine(new[np.flatnonzero(new.owner == NO_OWNER)])
+            self.confine(new.walls())
         if self._simplex:
             self._simplex.add_rows(*new.as_rows(), new.level)
 
     def confine(self, walls: Cuts) -> None:
         """Let `bound` look only inside these walls."""
-        self._polytope.add_rows(walls.slope.indptr, walls.slope.indices, -walls.slope.data, walls.level)
+        self._polytope.add_rows(*walls.as_rows(), walls.level)
 
     def prune(self, centre: Floats) -> None:
         """Drop optimality cuts that have long been idle, but none that holds the model up at `centre`."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from leopt.core import InputError, ModelError
+from leopt.core import ModelError
+from leopt.core.arguments import check_choice, whole_number
 from leopt.solvers.instance import Instance, Result, Settings
+from leopt.solvers.program import whole_bounds
 from leopt.solvers.recourse import kernel_pays
 from leopt.solvers.threads import one_blas_thread
 
@@ -19,7 +20,8 @@ def obstacle(instance: Instance) -> str | None:
     first, second = instance.problem.first, instance.problem.second
     if second.cones:
         return "needs a second stage without quadratic or conic terms"
-    is_binary = first.integer & (np.floor(first.upper.base + 1e-9) <= np.ceil(first.lower.base - 1e-9) + 1)
+    lower, upper = whole_bounds(first.lower.base, first.upper.base, first.integer)
+    is_binary = first.integer & (upper <= lower + 1)
     if second.integer.any() and (others := np.flatnonzero(instance.linked & ~is_binary)).size:
         return (
             f"takes second-stage integers, such as {second.variables.names[second.integer.argmax()]}, "
@@ -43,10 +45,9 @@ class LShaped:
     name: ClassVar[str] = "lshaped"
 
     def __post_init__(self) -> None:
-        if self.groups is not None and not (isinstance(self.groups, Integral) and self.groups >= 1):
-            raise InputError(f"groups must be a whole number of at least 1, not {self.groups!r}.")
-        if self.recourse not in ("auto", "kernel", "highs"):
-            raise InputError(f"recourse must be 'auto', 'kernel' or 'highs', not {self.recourse!r}.")
+        if self.groups is not None:
+            whole_number("groups", self.groups, 1)
+        check_choice("recourse", self.recourse, ("auto", "kernel", "highs"))
 
     def run(self, instance: Instance, settings: Settings) -> Result:
         # These load SciPy, which small solves do without.

@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 
 from leopt.core import CVaR, Floats, Integers, Progress, SolverError, Status
-from leopt.solvers.backend import solve_program
 from leopt.solvers.cuts import Minorant
 from leopt.solvers.diagnosis import rays
 from leopt.solvers.highs import USUAL_CAUSE
@@ -21,7 +20,8 @@ from leopt.solvers.lshaped.local import Accuracy
 from leopt.solvers.lshaped.master import Master
 from leopt.solvers.lshaped.region import Box
 from leopt.solvers.lshaped.risk import RiskSeparator
-from leopt.solvers.program import FEASIBILITY, extensive_form, finer, magnitude, relative_gap
+from leopt.solvers.opening import any_decision, best_decision_for
+from leopt.solvers.program import STRICT_FEASIBILITY, finer, magnitude, relative_gap, stop_status
 from leopt.solvers.recourse import Engine, Recourse
 
 _SMALL = 100_000  # an instance's size below which a pass costs next to nothing
@@ -31,7 +31,8 @@ _THINNING = 10  # scenarios for each one in the opening subsample
 _HEAVY = 500  # a scenario's size for each linked decision, from which a very small subsample pays
 _LEAST_TAIL = 10
 _FAR = 1e3  # times the opening radius, beyond which the problem may be unbounded
-_MOST_WIDENINGS = 24
+MOST_WIDENINGS = 24
+NO_BOUND = "The L-shaped master could not prove a bound. Try method='extensive'."
 _MOST_CONIC = 64  # groups under a master on Clarabel, which starts afresh each time
 _DENSE = 8_000  # coefficients in a pass's risk cuts, from which the simplex method is the slower master
 _CROWDED = 20_000  # and in all cuts
@@ -60,9 +61,8 @@ class Search:
         self._most = most = min(most, _MOST_CONIC) if is_conic else most
         self._instance, self._settings, self._engine, self._groups = instance, settings, engine, groups
         self._carry = settings.carry or Carry()
-        # Stricter than `evaluate`, which must never reject a decision that was accepted here.
         recourse = self._recourse = Recourse(
-            instance.problem, instance.outcomes, engine, self._carry, FEASIBILITY / 20
+            instance.problem, instance.outcomes, engine, self._carry, STRICT_FEASIBILITY
         )
         widths = np.diff(recourse.components.link_start)
         counts = _group_counts(instance, widths, groups, most)
@@ -101,7 +101,7 @@ class Search:
             self._iterate(polish=is_small and not self._first.cones)
             self._leave_hedge()
         except (TimeoutError, KeyboardInterrupt) as stop:
-            status = "limit" if isinstance(stop, TimeoutError) else "interrupted"
+            status = stop_status(stop)
             self.bound = max(self.bound, self.master.bound())
         except SolverError:
             if self._gap > self._settings.tolerance:
@@ -187,7 +187,7 @@ class Search:
         best, master = self._best, self.master
         allowed = tolerance * magnitude(best.objective, best.gross) if best else math.inf
         is_large = (self._has_many_cuts or master.cuts.slope.nnz > _CROWDED) and self._width <= _WIDEST
-        for attempt in range(_MOST_WIDENINGS):
+        for attempt in range(MOST_WIDENINGS):
             is_rough = is_large and best and attempt < 6 and tolerance > _EXACT
             x = master.minimize(
                 box, Accuracy(0.1 * allowed, 0.5) if is_rough else None, self._settings.deadline
@@ -199,7 +199,7 @@ class Search:
                 if self._gap <= tolerance:
                     return None, box
             box = box.widened(4)
-        raise SolverError("The L-shaped master could not prove a bound. Try method='extensive'.")
+        raise SolverError(NO_BOUND)
 
     def _part(self, instance: Instance, tolerance: float) -> Search:
         settings = replace(self._settings, tolerance=tolerance, progress=None, carry=None)
@@ -208,9 +208,9 @@ class Search:
     @cached_property
     def _mean_value_decision(self) -> Floats | None:
         instance = self._instance
-        program = extensive_form(instance.problem, (instance.weights @ instance.outcomes)[None], np.ones(1))
-        z = solve_program(program, 1e-4, self._settings.deadline).finished().z
-        return None if z is None else z[: len(instance.problem.first.cost)]
+        return best_decision_for(
+            instance.problem, instance.weights @ instance.outcomes, self._settings.deadline
+        )
 
     def _around(self, x: Floats, share: float) -> Box:
         return Box.around(x, share, self._held)
@@ -237,10 +237,7 @@ class Search:
                 unit = self._around(last.centre, 1.0)
                 return unit.widened(min(max(last.radius / unit.radius, 0.003), 0.03))
         start = self._mean_value_decision
-        start = solve_program(first.without_cost()).finished().z if start is None else start
-        if start is None:
-            raise NoOptimumError
-        return self._around(start, 0.1)
+        return self._around(any_decision(first) if start is None else start, 0.1)
 
     def _leave_hedge(self) -> None:
         """Programs with different forecasts tend to keep much the same margin over them."""

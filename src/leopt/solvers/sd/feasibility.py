@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from leopt.core import Floats
-from leopt.solvers.cuts import NO_OWNER, Cuts
+from leopt.solvers.cuts import Cuts
 from leopt.solvers.highs import Highs
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.lshaped.cuts import Separator
-from leopt.solvers.program import FEASIBILITY, Program
+from leopt.solvers.program import STRICT_FEASIBILITY, Program
 from leopt.solvers.proximal import ProximalMaster
 from leopt.solvers.recourse import Recourse
 
@@ -23,9 +23,9 @@ class Walls:
 
     def value(self, sample: Instance, x: Floats, settings: Settings) -> float:
         """The exact objective of `x` on the sample. Where that is infinite, `x` is cut off."""
-        recourse = Recourse(sample.problem, sample.outcomes, "kernel", None, FEASIBILITY / 20)
+        recourse = Recourse(sample.problem, sample.outcomes, "kernel", None, STRICT_FEASIBILITY)
         trial = Separator(sample, recourse, np.ones(recourse.components.count, np.int64)).trial(x, settings)
-        walls = trial.cuts[np.flatnonzero(trial.cuts.owner == NO_OWNER)]
+        walls = trial.cuts.walls()
         self.cuts += walls
         self.master.add_walls(walls)
         return trial.objective
@@ -35,9 +35,7 @@ class Walls:
         if (within := self.master.projection(x)) is not None:
             return within
         highs = Highs(self._first.without_cost(), primal_feasibility_tolerance=1e-9)
-        highs.add_rows(
-            self.cuts.slope.indptr, self.cuts.slope.indices, -self.cuts.slope.data, self.cuts.level
-        )
+        highs.add_rows(*self.cuts.as_rows(), self.cuts.level)
         if (within := highs.run(deadline).finished().z) is None:
             raise NoOptimumError
         return within

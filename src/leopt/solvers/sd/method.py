@@ -7,8 +7,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from leopt.core import InputError, ModelError, Problem, Risk, listing
-from leopt.solvers import arguments
+from leopt.core import ModelError, Problem, Risk
+from leopt.core.arguments import check_choice, whole_number
 from leopt.solvers.instance import Instance, Result, Settings
 
 PRESETS = {"loose": (1e-2, 64), "nominal": (1e-3, 256), "tight": (1e-5, 512)}
@@ -33,10 +33,9 @@ class StochasticDecomposition:
     name: ClassVar[str] = "sd"
 
     def __post_init__(self) -> None:
-        if self.preset not in tuple(PRESETS):
-            raise InputError(f"preset must be one of {listing(map(repr, PRESETS))}, not {self.preset!r}.")
-        most = arguments.whole_number("most_observations", self.most_observations, 1, _MOST_OBSERVATIONS)
-        arguments.whole_number("least_observations", self.least_observations, 0, most)
+        check_choice("preset", self.preset, PRESETS)
+        most = whole_number("most_observations", self.most_observations, 1, _MOST_OBSERVATIONS)
+        whole_number("least_observations", self.least_observations, 0, most)
 
     def check(self, problem: Problem, risk: Risk | None) -> None:
         """Refuse a problem outside the method's assumptions."""

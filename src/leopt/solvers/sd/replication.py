@@ -10,13 +10,13 @@ from scipy import sparse
 
 from leopt.core import Floats, Progress, SolverError, Status
 from leopt.solvers import diagnosis
-from leopt.solvers.backend import solve_program
 from leopt.solvers.bundle import Bundle
 from leopt.solvers.cuts import Cuts, Minorant
 from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, Step
 from leopt.solvers.lshaped import LShaped
-from leopt.solvers.program import extensive_form, first_stage, magnitude
+from leopt.solvers.opening import any_decision, best_decision_for
+from leopt.solvers.program import first_stage, magnitude
 from leopt.solvers.proximal import usual_weight
 from leopt.solvers.sd.feasibility import Walls
 from leopt.solvers.sd.stopping import Stability, bootstrapped_gap
@@ -79,12 +79,8 @@ class Replication:
         return self._source.instance(max(self._drawn, 1))
 
     def _opening(self) -> Floats:
-        program = extensive_form(self._pilot.problem, self._subproblems.centre[None], np.ones(1))
-        z = solve_program(program, 1e-4, self._settings.deadline).finished().z
-        z = solve_program(self._first.without_cost()).finished().z if z is None else z
-        if z is None:
-            raise NoOptimumError
-        return z[: len(self._first.cost)]
+        x = best_decision_for(self._pilot.problem, self._subproblems.centre, self._settings.deadline)
+        return any_decision(self._first) if x is None else x
 
     def _iterate(self) -> None:
         store, seen = self._store, self._store.observations

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from leopt.core import Affine, AffineMatrix, Floats, Integers, Problem, SolverError, sums
-from leopt.solvers.program import FEASIBILITY
+from leopt.solvers.program import STRICT_FEASIBILITY
 from leopt.solvers.recourse import Answers, Oracle
 from leopt.solvers.recourse.kernel.state import AT_UPPER, BASIC, FREE, Sides
 
@@ -65,7 +65,7 @@ class Subproblems:
         (m, n), self._technology, self.centre = stage.matrix.shape, technology, centre
         # Taking the tender `T x` as the decision makes the kernel's slopes the duals themselves.
         identity = AffineMatrix((m, m), np.arange(m), np.arange(m), Affine(np.ones(m)))
-        self._oracle = Oracle(replace(problem, technology=identity), "kernel", FEASIBILITY / 20)
+        self._oracle = Oracle(replace(problem, technology=identity), "kernel", STRICT_FEASIBILITY)
         parts = self._oracle.components
         self.components, self._of_row = parts.count, parts.of_row
         self._of_variable = np.append(parts.of_column, parts.of_row)

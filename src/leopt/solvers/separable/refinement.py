@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from leopt.core import Floats, Integers
@@ -57,18 +55,11 @@ class Refinement:
         cells = np.unique(curves[:, None] * self._used.shape[1] + within)
         cells = cells[~self._used.take(cells)]
         self._used.put(cells, True)
-        program, count, tender = self._program, len(cells), self._n + cells // self._used.shape[1]
+        count, tender = len(cells), self._n + cells // self._used.shape[1]
         columns = np.column_stack([tender, tender + len(self._each)]).ravel()
         values = np.column_stack([-self._curves.slope.take(cells), np.ones(count)]).ravel()
         intercept = self._curves.intercept.take(cells)
-        self._program = replace(
-            program,
-            row=np.append(program.row, len(program.row_lower) + np.arange(2 * count) // 2),
-            column=np.append(program.column, columns),
-            value=np.append(program.value, values),
-            row_lower=np.append(program.row_lower, intercept),
-            row_upper=np.append(program.row_upper, np.full(count, np.inf)),
-        )
+        self._program = self._program.with_entries(np.arange(2 * count) // 2, columns, values, intercept)
         if self._relaxation:
             self._relaxation.add_rows(np.arange(0, 2 * count + 1, 2), columns, values, intercept)
         return count > 0
