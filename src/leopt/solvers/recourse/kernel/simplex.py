@@ -25,6 +25,7 @@ from leopt.solvers.recourse.kernel.vectors import INDEX, VECTOR_GAIN, dot, ranke
 
 _LEAST_PIVOT = 1e-9
 _PERTURBATION = 2e-7
+_MOST_STEEPEST = 2000  # rows
 _WORN = 4  # a status: the factors must be renewed before the next step
 
 
@@ -167,16 +168,21 @@ def _entering_column(
 def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
     """Forrest and Goldfarb's update of the steepest-edge weights, the squared row norms of B⁻¹.
 
-    They begin at one, since exact ones cost more than they save, and so need a floor.
+    They begin at one, since exact ones cost more than they save, and so need a floor. In a large
+    program the update's solve fills in and costs more than the rest of a pivot, so Devex's rule stands in.
     """
     norm, reciprocal, products = dot(simplex.dual, simplex.dual), 1.0 / simplex.column[row], simplex.dual
-    for i in range(len(lp.rhs)):
-        simplex.spare[i] = simplex.dual[i]
-    solves.solve(lp, factors, simplex.spare, products)
-    for i in range(len(lp.rhs)):
-        ratio = simplex.column[i] * reciprocal
-        weight = simplex.weight[i] + ratio * (ratio * norm - 2.0 * products[i])
-        simplex.weight[i] = max(weight, 0.04 * ratio * ratio + 0.01)
+    if len(lp.rhs) > _MOST_STEEPEST:
+        for i in range(len(lp.rhs)):
+            simplex.weight[i] = max(simplex.weight[i], (simplex.column[i] * reciprocal) ** 2 * norm)
+    else:
+        for i in range(len(lp.rhs)):
+            simplex.spare[i] = simplex.dual[i]
+        solves.solve(lp, factors, simplex.spare, products)
+        for i in range(len(lp.rhs)):
+            ratio = simplex.column[i] * reciprocal
+            weight = simplex.weight[i] + ratio * (ratio * norm - 2.0 * products[i])
+            simplex.weight[i] = max(weight, 0.04 * ratio * ratio + 0.01)
     simplex.weight[row] = norm * reciprocal * reciprocal
 
 
