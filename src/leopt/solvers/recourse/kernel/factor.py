@@ -6,7 +6,7 @@ them in the matrix itself. The nucleus that is left takes elimination.
 
 from __future__ import annotations
 
-from numba import uint32
+from numba import int64, uint32
 
 from leopt.solvers.recourse.kernel import nucleus
 from leopt.solvers.recourse.kernel.compiler import inner
@@ -89,7 +89,7 @@ def _column_singletons(lp: Lp, factors: Factors, left: int, last: int) -> int:
 def factorize(lp: Lp, factors: Factors, simplex: Simplex) -> bool:
     """Factorize the basis in `simplex.side`, and set `simplex.head`. False if it is singular or too dense."""
     m, active, marks = len(lp.rhs), factors.active, factors.marks
-    n, basics, first = len(lp.cost) - m, 0, m
+    n, basics, first = len(lp.cost) - m, int64(0), m
     for j in range(n):
         active.columns[uint32(basics)] = j
         basics += simplex.side[j] == BASIC

@@ -9,7 +9,7 @@ from numba import uint32
 from leopt.solvers.recourse.components import DOUBTFUL, INFEASIBLE, OPTIMAL
 from leopt.solvers.recourse.kernel import basis, factor, solves
 from leopt.solvers.recourse.kernel.basis import TOLERANCE
-from leopt.solvers.recourse.kernel.compiler import inner
+from leopt.solvers.recourse.kernel.compiler import inner, spliced
 from leopt.solvers.recourse.kernel.state import (
     AT_LOWER,
     AT_UPPER,
@@ -138,7 +138,7 @@ def _ratio_test(simplex: Simplex, sign: float, count: int, columns: Indices | No
     return best & INDEX if best > INDEX else first
 
 
-@inner
+@spliced
 def _entering_column(
     lp: Lp, factors: Factors, simplex: Simplex, sign: float, outside: float, listed: int
 ) -> int:
@@ -164,7 +164,7 @@ def _entering_column(
     return j
 
 
-@inner
+@spliced
 def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
     """Forrest and Goldfarb's update of the steepest-edge weights, the squared row norms of B⁻¹.
 
@@ -186,7 +186,7 @@ def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
     simplex.weight[row] = norm * reciprocal * reciprocal
 
 
-@inner
+@spliced
 def _step(lp: Lp, factors: Factors, simplex: Simplex, is_dual: bool, noise: float) -> tuple[int, float]:
     """Dual or primal steps until none is left. An infeasible program leaves its proof in `simplex.dual`."""
     m = len(lp.rhs)
@@ -276,7 +276,7 @@ def _blocking_row(lp: Lp, factors: Factors, simplex: Simplex, entering: int) -> 
     return row, AT_LOWER if way * simplex.column[row] > 0.0 else AT_UPPER
 
 
-@inner
+@spliced
 def _refactorize(lp: Lp, factors: Factors, simplex: Simplex, keeps_weights: bool) -> bool:
     """New factors put the basic variables in new rows, and their weights have to follow."""
     rows = range(len(lp.rhs) if keeps_weights else 0)
@@ -288,7 +288,7 @@ def _refactorize(lp: Lp, factors: Factors, simplex: Simplex, keeps_weights: bool
     return is_factored
 
 
-@inner
+@spliced
 def optimize(
     lp: Lp, factors: Factors, simplex: Simplex, is_factored: bool, is_proved: bool
 ) -> tuple[int, float]:

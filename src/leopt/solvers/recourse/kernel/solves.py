@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from numba import uint32
+from numba import int64, uint32
 
 from leopt.core import Floats
 from leopt.solvers.recourse.kernel.compiler import inner
@@ -99,7 +99,7 @@ def solve(lp: Lp, factors: Factors, given: Floats, answer: Floats) -> None:
     nucleus = range(uint32(marks[NUCLEUS]), uint32(marks[COLUMN_SINGLETONS]))
     for i in range(len(answer)):
         answer[i] = 0.0
-    _substitute(lp, factors, given, answer, 0, marks[NUCLEUS])
+    _substitute(lp, factors, given, answer, int64(0), marks[NUCLEUS])
     reached = 0
     for e in nucleus:
         answer[factors.row[e]] = given[factors.row[e]]
@@ -147,7 +147,7 @@ def _combine_rows(lp: Lp, factors: Factors, simplex: Simplex, listed: int) -> in
     nonzeros of `dual`, and afterward as many as are returned.
     """
     first, last = factors.marks[NUCLEUS], factors.marks[COLUMN_SINGLETONS]
-    found = reached = 0
+    found = reached = int64(0)
     for i in simplex.rows[:listed]:
         if factors.is_logical[i] and abs(simplex.dual[i]) > _DROP:
             found = _add_row(lp, simplex, i, found)
@@ -160,7 +160,7 @@ def _combine_rows(lp: Lp, factors: Factors, simplex: Simplex, listed: int) -> in
         for i in factors.row[first:last]:
             if abs(simplex.dual[i]) > _DROP:
                 found = _add_row(lp, simplex, i, found)
-    return _substitute_back(lp, factors, simplex, 0, first, found)
+    return _substitute_back(lp, factors, simplex, int64(0), first, found)
 
 
 @inner
@@ -174,7 +174,7 @@ def price_costs(lp: Lp, factors: Factors, simplex: Simplex) -> None:
     for i in range(len(lp.rhs) if factors.marks[UPDATES] else 0):  # a logical variable costs nothing
         simplex.rows[uint32(listed)] = i
         listed += simplex.dual[i] * factors.is_logical[i] != 0.0
-    _combine_rows(lp, factors, simplex, listed)
+    _combine_rows(lp, factors, simplex, int64(listed))
 
 
 @inner
@@ -193,7 +193,7 @@ def price_row(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> int:
             nonzeros[uint32(found)] = own
             found += vector[own] == 0.0
             vector[own] = (vector[own] + total) + 1e-100  # so that an entry that cancels is not listed twice
-    return _combine_rows(lp, factors, simplex, found)
+    return _combine_rows(lp, factors, simplex, int64(found))
 
 
 @inner
