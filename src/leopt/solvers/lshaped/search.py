@@ -78,7 +78,8 @@ class Search:
             own = _group_counts(instance, np.array([width]), groups, most)
             self.separator = RiskSeparator(instance, instance.risk, plain, recourse.components, int(own[0]))
             counts = np.append(counts, own) if instance.risk.mean_share else own
-            self._least_sample = max(10, recourse.components.count // 2)  # or its optimum fits its noise
+            least = max(10, recourse.components.count // 2)  # or its optimum fits its noise
+            self._least_sample = max(self._least_sample, least)
             is_dense = own[0] * width > _DENSE
         self._has_many_cuts = bool(is_dense or (counts - 1).sum() > 100)
         model = self.separator.first, self.separator.probabilities

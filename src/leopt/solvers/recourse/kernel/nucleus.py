@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from numba import uint32
+from numba import int64, uint32
 
 from leopt.solvers.recourse.kernel.compiler import inner
 from leopt.solvers.recourse.kernel.state import (
@@ -78,7 +78,7 @@ def lift(active: Active, j: int, row: int) -> float:
 @inner
 def _make_room(active: Active, j: int, more: int) -> bool:
     begin, used = active.begin[j], active.used[ENTRIES]
-    size = int(active.end[j]) - int(begin)
+    size = int64(active.end[j]) - int64(begin)
     if active.end[j] + more > active.limit[j]:
         active.used[ENTRIES] = active.limit[j] = used + 2 * size + more
         if active.used[ENTRIES] > len(active.row):
@@ -98,8 +98,10 @@ def _best_row(active: Active, j: int) -> tuple[int, int]:
         largest = max(largest, abs(active.value[p]))
     for p in range(active.middle[j], active.end[j]):
         count = active.row_count[active.row[p]] if abs(active.value[p]) >= _THRESHOLD * largest else least
-        row, least = int(active.row[p]) if count < least else row, min(count, least)
-    return row if largest > SINGULAR else -1, (least - 1) * (int(active.end[j]) - int(active.middle[j]) - 1)
+        row, least = int64(active.row[p]) if count < least else row, min(count, least)
+    return row if largest > SINGULAR else -1, (least - 1) * (
+        int64(active.end[j]) - int64(active.middle[j]) - 1
+    )
 
 
 @inner
@@ -177,7 +179,7 @@ def eliminate(factors: Factors, m: int, listed: int) -> bool:
     while True:
         listed, entries, least = _keep_open(active, listed), 0, 2**62
         for j in active.columns[:listed]:
-            entries += int(active.end[j]) - int(active.middle[j])
+            entries += int64(active.end[j]) - int64(active.middle[j])
         if listed * listed <= min(_SPARSEST_INVERSE * entries, len(factors.inverse)):
             factors.marks[DENSE] = e
             return bool(e == factors.marks[COLUMN_SINGLETONS]) or _invert(factors, m, listed)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from numba import uint32
+from numba import int64, uint32
 
 from leopt.solvers.recourse.components import DOUBTFUL, INFEASIBLE, OPTIMAL
 from leopt.solvers.recourse.kernel import basis, factor, solves
@@ -34,7 +34,7 @@ def _price_row(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> int:
     """Compute the pivot row. If it is sparse, list its columns, some twice, and return how many. Else -1."""
     rows, count = simplex.rows[: solves.price_row(lp, factors, simplex, row)], 0
     for i in rows:
-        count += int(lp.row_start[i + uint32(1)]) - int(lp.row_start[i])
+        count += int64(lp.row_start[i + uint32(1)]) - int64(lp.row_start[i])
     if VECTOR_GAIN * count > len(lp.cost):
         return -1
     count = 0
@@ -272,7 +272,7 @@ def _blocking_row(lp: Lp, factors: Factors, simplex: Simplex, entering: int) -> 
     for i in simplex.rows[:found]:
         fall = way * simplex.column[i]
         if abs(fall) > largest and _room(simplex, i, fall) <= limit * abs(fall):
-            row, largest = int(i), abs(fall)
+            row, largest = int64(i), abs(fall)
     return row, AT_LOWER if way * simplex.column[row] > 0.0 else AT_UPPER
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import uint32
+from numba import int64, uint32
 
 from leopt.core import Floats
 from leopt.solvers.recourse.kernel.compiler import inner, reordering
@@ -29,7 +29,7 @@ def ranked(score: float, index: int) -> int:
 
     The search for the largest of these runs in vector steps, which that for a float's place cannot.
     """
-    return int(np.float64(score).view(np.int64) & ~INDEX) | index
+    return int(np.float64(score).view(np.int64) & ~INDEX) | int64(index)
 
 
 @inner
