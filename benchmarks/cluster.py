@@ -1,9 +1,9 @@
-"""Time `leopt.certify` on local processes and on Dask, and estimate where more workers stop helping.
+"""Time `leopt.certify` in one process and on Dask, and estimate where more workers stop helping.
 
     python benchmarks/cluster.py DATA/smps/ssn [--tolerance 0.02] [--workers 2] [--seed 0]
 
 The scheduler and its one-thread workers run on loopback. Reading files and loading the kernel are left out
-of the times, and starting the processes of n_jobs is not. The estimate replays the CPU time of each task of
+of the times. The estimate replays the CPU time of each task of
 the one-process run on any number of workers, with the measured serial time, latency and traffic.
 """
 
@@ -108,13 +108,13 @@ def rows(options: argparse.Namespace, client: Client) -> Iterator[list[str]]:
 
         measured = Measured()
         alone, serial = in_one_process(run, measured)
-        others = run(n_jobs=options.workers), on_cluster(run, client, measured)
-        assert all((one.decision, one.gap) == (alone.decision, alone.gap) for one in others)
+        far = on_cluster(run, client, measured)
+        assert (far.decision, far.gap) == (alone.decision, alone.gap)
         work, delay = serial + sum(map(sum, measured.rounds)), latency(client)
         yield [
             method,
             f"{alone.seconds:.0f} s ({work:.0f} s of CPU)",
-            *(f"{alone.seconds / one.seconds:.2f}×" for one in others),
+            f"{alone.seconds / far.seconds:.2f}×",
             " + ".join(str(len(tasks)) for tasks in measured.rounds),
             f"{serial:.2f} s",
             f"{1000 * delay:.0f} ms",
@@ -130,7 +130,7 @@ if __name__ == "__main__":
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     chosen = parser.parse_args()
-    header = ["Method", "One process", f"n_jobs={chosen.workers}", f"{chosen.workers} Dask workers"]
+    header = ["Method", "One process", f"{chosen.workers} Dask workers"]
     header += ["Tasks by round", "Serial", "Latency", "Sent / received", *(f"Estimate, {n}" for n in COUNTS)]
     private = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     sizes = {"n_workers": chosen.workers, "threads_per_worker": 1}

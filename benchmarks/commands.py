@@ -97,6 +97,7 @@ def _seconds(*arguments: str) -> float:
 
 def size_rows() -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        _seconds("-m", "leopt", *shop(10)[3].split())  # compiles the kernel if need be
         usual, larger = (
             {line.split()[0]: _seconds("-m", "leopt", *line.split()) for line in shop(scale)}
             for scale in (1, 10)
@@ -111,9 +112,11 @@ def size_rows() -> Iterator[list[str]]:
 
 def read_and_solve(folder: str) -> dict[str, Any]:
     """In CPU seconds, with the kernel loaded."""
+    from contenders import load
+
     import leopt
 
-    instance = leopt.read_smps(folder)
+    instance = load(folder, 0)
     solve = partial(leopt.solve, *instance, time_limit=10)
     status = solve().status
     return {

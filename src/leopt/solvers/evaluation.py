@@ -175,9 +175,8 @@ def decision_costs(instance: Instance, x: Floats, settings: Settings) -> tuple[F
 def scenario_costs(instance: Instance, x: Floats, settings: Settings) -> Floats:
     """Each scenario's total scaled cost, which may be infinite. `x` has a row for each, or one for all."""
     problem, outcomes = instance.problem, instance.outcomes
-    recourse = Recourse(
-        problem, outcomes, "kernel" if kernel_pays(instance.size) else "highs", settings.carry
-    )
+    use_kernel = kernel_pays(2 * instance.size // 5)  # HiGHS takes less time to evaluate than to solve
+    recourse = Recourse(problem, outcomes, "kernel" if use_kernel else "highs", settings.carry)
     costs = np.empty(len(instance))
     for block, answers in recourse.sweep(x, settings):
         infeasible, unbounded = ((answers.status == status).any(axis=1) for status in (INFEASIBLE, UNBOUNDED))
