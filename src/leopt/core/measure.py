@@ -139,6 +139,10 @@ class Risk(ABC):
         """The same measure for costs that are the user's objective divided by `unit`."""
         return self
 
+    def shifted(self, amount: float) -> Risk | None:
+        """The measure whose value is less by `amount` when every cost is. None if there is no such one."""
+        return None
+
     def distances(self, outcomes: Floats | None, rows: Integers, count: int) -> Floats | None:
         return None
 

@@ -73,6 +73,9 @@ class CVaR(TailRisk):
     def mean_share(self) -> float:
         return 1 - self.weight
 
+    def shifted(self, amount: float) -> CVaR:
+        return self
+
     def duals(self, distances: Floats | None) -> list[Dual]:
         return [Dual(self.weight)]
 
@@ -125,6 +128,9 @@ class Downside(TailRisk):
     def in_units(self, unit: float) -> Downside:
         return replace(self, target=self.target / unit)
 
+    def shifted(self, amount: float) -> Downside:
+        return replace(self, target=self.target - amount)
+
     def duals(self, distances: Floats | None) -> list[Dual]:
         return []
 
@@ -150,6 +156,9 @@ class _Ball(Risk):
 
     def __post_init__(self) -> None:
         self._check("radius", 0, _LARGEST, "a finite number of at least 0")
+
+    def shifted(self, amount: float) -> Risk:
+        return self
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import numpy as np
 
 from leopt.core import Floats, Integers, sums
 from leopt.meals.requirements import Requirement
-from leopt.solvers.highs import solve_linear
+from leopt.solvers.backend import solve_program
 from leopt.solvers.program import Program, magnitude, relative_gap
 
 _FIRST_CORE = 20  # recipes a day
@@ -137,7 +137,7 @@ def search(kitchen: Kitchen, wanted: Sequence[Requirement], tolerance: float, de
     if not len(recipes):
         return Schedule("infeasible")
     program = _Model(kitchen, wanted, recipes).program
-    relaxation = solve_linear(program.relaxed(), 1e-7, deadline, presolve="off")
+    relaxation = solve_program(program.relaxed(), 1e-7, deadline, presolve="off")
     if relaxation.duals is None:
         return Schedule(relaxation.status)
     prices = sums(program.column, program.value * relaxation.duals[program.row], len(program.cost))
@@ -147,7 +147,7 @@ def search(kitchen: Kitchen, wanted: Sequence[Requirement], tolerance: float, de
     cutoff = math.inf  # only a plan below it is still of interest
     while True:
         model = _Model(kitchen, wanted, recipes[order[:size]])
-        answer = solve_linear(model.program, tolerance, deadline, objective_bound=cutoff)
+        answer = solve_program(model.program, tolerance, deadline, objective_bound=cutoff)
         if answer.z is not None and answer.objective < best.objective:
             best = Schedule(best.status, *model.schedule(answer.z), answer.objective, best.bound)
         inside = cutoff if answer.status == "infeasible" else min(answer.bound, cutoff)

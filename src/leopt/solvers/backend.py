@@ -6,8 +6,9 @@ import math
 from typing import Any
 
 from leopt.core import Floats
-from leopt.solvers.highs import solve_linear
-from leopt.solvers.program import Answer, Program
+from leopt.solvers.linear import solve_linear
+from leopt.solvers.mixed_integer import solve_mixed_integer
+from leopt.solvers.program import FEASIBILITY, Answer, Program
 
 
 def solve_program(
@@ -15,21 +16,24 @@ def solve_program(
     tolerance: float = 1e-7,
     deadline: float = math.inf,
     near: Floats | None = None,
+    feasibility: float = FEASIBILITY,
     **highs: Any,
 ) -> Answer:
     """A checked answer. "unbounded" means that the program is feasible too.
 
     `near` is a point of about the optimum's size, which saves Clarabel a search for the right scale.
+    A program that is infeasible by less than `feasibility` counts as feasible.
     """
     if program.cones and len(program.cost):
-        from leopt.solvers.branching.conic import solve_mixed_conic
-        from leopt.solvers.conic import solve_conic
+        from leopt.solvers.conic import solve_conic, solve_mixed_conic  # they load SciPy
 
         solve = solve_mixed_conic if program.integer.any() else solve_conic
         answer = solve(program, tolerance, deadline, near)
+    elif program.integer.any():
+        answer = solve_mixed_integer(program, tolerance, deadline, feasibility, **highs)
     else:
-        answer = solve_linear(program, tolerance, deadline, **highs)
+        answer = solve_linear(program, tolerance, deadline, feasibility, **highs)
     if answer.status != "unbounded" or not program.cost.any():
         return answer
-    feasibility = solve_program(program.without_cost(), tolerance, deadline)
-    return answer if feasibility.status == "optimal" else Answer(feasibility.status)
+    any_point = solve_program(program.without_cost(), tolerance, deadline, feasibility=feasibility)
+    return answer if any_point.status == "optimal" else Answer(any_point.status)

@@ -11,7 +11,7 @@ from leopt.core import InputError, Problem, SolverError
 from leopt.solvers.extensive import MOST_SIZE, Extensive, has_too_many_integers
 from leopt.solvers.instance import Instance, Method, Result, Settings, StalledError
 from leopt.solvers.lshaped import LShaped, obstacle
-from leopt.solvers.program import relative_gap
+from leopt.solvers.program import stop_status
 from leopt.solvers.recourse import Components, kernel_pays
 from leopt.solvers.sd import StochasticDecomposition
 from leopt.solvers.separable.method import NotSeparableError, Separable
@@ -73,14 +73,20 @@ def _candidates(instance: Instance, settings: Settings) -> Iterator[tuple[Method
     yield Extensive(), settings
 
 
+def alternatives(instance: Instance, tried: str) -> Iterator[Method]:
+    """The general methods that can take over where the result of `tried` did not stand."""
+    if tried != Extensive.name and instance.size <= MOST_SIZE and not has_too_many_integers(instance):
+        yield Extensive()
+    if tried != LShaped.name and not obstacle(instance) and not instance.problem.chance:
+        yield LShaped()
+
+
 def _with_earlier(result: Result, earlier: Result) -> Result:
     """A run that was stopped keeps the decision and the bound of the one before, where those are better."""
     if result.status == "optimal":
         return result
     best = min(result, earlier, key=lambda one: one.objective)
-    bound = min(max(result.bound, earlier.bound), best.objective)
-    gap = min(best.gap, relative_gap(best.objective, bound, 0.0))
-    return replace(best, status=result.status, bound=bound, gap=gap)
+    return replace(best, status=result.status, bound=max(result.bound, earlier.bound))
 
 
 def run(method: Method | None, instance: Instance, settings: Settings) -> tuple[str, Result]:
@@ -89,10 +95,11 @@ def run(method: Method | None, instance: Instance, settings: Settings) -> tuple[
     for candidate, own in [(method, settings)] if method else _candidates(instance, settings):
         try:
             result = candidate.run(instance, own)
-        except KeyboardInterrupt:
-            result = Result("interrupted")
+        except (TimeoutError, KeyboardInterrupt) as stop:
+            result = Result(stop_status(stop))
         except (SolverError, NotSeparableError) as error:
-            failure, earlier = error, error.result if isinstance(error, StalledError) else earlier
+            failure = error
+            earlier = error.result if isinstance(error, StalledError) else earlier
             continue
         return candidate.name, _with_earlier(result, earlier) if earlier.iterations else result
-    raise failure
+    raise StalledError(earlier, str(failure)) if earlier.iterations else failure

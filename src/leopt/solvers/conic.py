@@ -1,4 +1,4 @@
-"""Programs with cones, on Clarabel."""
+"""Programs with cones: on Clarabel or, where its answer cannot be proved, by tangent planes."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
-from leopt.core import Cone, Floats, SolverError, sums
-from leopt.solvers.program import Answer, Program, relative_gap
+from leopt.core import Cone, Floats, sums
+from leopt.solvers.branching.plain import branch_and_bound
+from leopt.solvers.optimality import Iterate
+from leopt.solvers.outer_approximation import solve_by_tangents
+from leopt.solvers.program import Answer, Program, finer, relative_gap
 
-_MOST_ATTEMPTS = 9
-_VERDICTS: dict[str, Any] = {
-    "PrimalInfeasible": "infeasible",
-    "DualInfeasible": "unbounded",
-    "MaxTime": "limit",
-}
+_MOST_ATTEMPTS = 6
+_SETTLED = 1e-6  # of its terms: a reduced cost that is off by more may stand for a long way down
+_LONG_WAY = 1e4  # times its variable's size
 
 
 def _clarabel_cone(cone: Cone) -> Any:
@@ -30,7 +30,7 @@ def _clarabel_cone(cone: Cone) -> Any:
 def run_clarabel(
     program: Program, accuracy: float, deadline: float, squares: Floats | None = None
 ) -> tuple[Any, Floats]:
-    """Clarabel's unchecked result, and the duals of the rows. Those of cones are zero.
+    """Clarabel's unchecked result, and the duals of the rows.
 
     `squares` adds `squares z² / 2` to the objective.
     """
@@ -38,7 +38,8 @@ def run_clarabel(
     matrix = sparse.coo_array((program.value, (program.row, program.column)), (rows, columns))
     matrix = sparse.vstack([matrix, sparse.eye_array(columns)], "csr")
     lower, upper = np.r_[program.row_lower, program.lower], np.r_[program.row_upper, program.upper]
-    conic, equal = np.concatenate([np.zeros(0, int), *(cone.rows for cone in program.cones)]), lower == upper
+    conic = program.conic_rows
+    equal = lower == upper
     above, below = np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal
     above[conic] = False
 
@@ -65,7 +66,10 @@ def run_clarabel(
     found = clarabel.DefaultSolver(quadratic, program.cost, a, b, cones, settings).solve()
     places = [np.flatnonzero(kind) for kind in (equal, below, above)]
     signs = np.repeat([-1.0, -1.0, 1.0], [len(place) for place in places])
-    return found, sums(np.concatenate(places), signs * found.z[: len(signs)], rows + columns)[:rows]
+    multipliers = np.array(found.z)
+    duals = sums(np.concatenate(places), signs * multipliers[: len(signs)], rows + columns)[:rows]
+    duals[conic] = turn.T @ multipliers[len(signs) :]
+    return found, duals
 
 
 def _row_sizes(program: Program, z: Floats) -> Floats:
@@ -105,7 +109,7 @@ def _balanced(program: Program, sizes: Floats, z: Floats | None) -> tuple[Progra
     units = 1 / np.where(largest > 0, largest, 1.0)
     if z is not None:  # Clarabel measures errors against its largest variable, so none may stand out
         units, plain = np.maximum(units, abs(z)), np.ones(len(sizes), bool)
-        plain[np.concatenate([cone.rows for cone in program.cones])] = False
+        plain[program.conic_rows] = False
         terms = sums(program.row, abs(value) * units[program.column], len(sizes))
         sizes = np.where(plain, np.where(terms > 0, terms, 1.0), sizes)
         value = program.value / sizes[program.row]
@@ -125,47 +129,81 @@ def _balanced(program: Program, sizes: Floats, z: Floats | None) -> tuple[Progra
     return scaled, sizes, units, unit
 
 
+def _error(program: Program, z: Floats, duals: Floats) -> float:
+    """How far the optimum may lie below the objective at `z`, or a truly feasible point's above it."""
+    conic = program.conic_rows
+    iterate = Iterate(program, z, duals)
+    activities = program.activities(z)
+    limits = np.where(duals > 0, program.row_lower, np.where(duals < 0, program.row_upper, activities))
+    limits[conic] = program.row_lower[conic]
+    of_rows = duals * (activities - limits)
+    cone_of = np.repeat(np.arange(len(program.cones)), [len(cone.rows) for cone in program.cones])
+    of_cones = sums(cone_of, of_rows[conic], len(program.cones))
+    of_rows[conic] = 0.0
+
+    # An interior point's reduced costs are never exact, so no absent bound may count as infinitely far.
+    reduced = iterate.reduced_costs()
+    reach = (1 + abs(z)) * np.where(abs(reduced) <= _SETTLED * iterate.column_sizes, 1.0, _LONG_WAY)
+    of_columns = abs(reduced) * np.minimum(np.where(reduced > 0, z - program.lower, program.upper - z), reach)
+
+    # To mend a row that is missed, any variable may have to move, and at worst one with a penalty.
+    sizes = 1 + iterate.row_sizes
+    missed = iterate.violations / sizes
+    missed[conic] = 0.0
+    spans = np.zeros(len(z))
+    np.maximum.at(spans, program.column, sizes[program.row] / np.maximum(abs(program.value), 1.0))
+    stakes = abs(reduced) * spans
+    mending = min(missed.sum() * stakes.max(), missed.max() * stakes.sum())
+    return float(abs(of_rows).sum() + abs(of_cones).sum() + of_columns.sum() + mending)
+
+
 def solve_conic(program: Program, tolerance: float, deadline: float, near: Floats | None = None) -> Answer:
-    """Solve, rescale to suit the answer, and repeat until an answer suits the scale at which it was found."""
-    z, answer, verdicts, is_mirage, is_guess = near, None, set(), False, near is not None
-    origin = np.clip(0.0, program.lower, program.upper)
-    sizes = _row_sizes(program, origin if z is None else z)
+    """Solve, rescale to suit the answer, and repeat until an answer suits the scale at which it was found.
+
+    A poor scale can fake Clarabel's "infeasible" and "unbounded", so tangent planes decide those.
+    """
+    z = near
+    answer = seed = None
+    sizes = _row_sizes(program, np.clip(0.0, program.lower, program.upper) if z is None else z)
     for attempt in range(_MOST_ATTEMPTS):
         scaled, row_units, units, unit = _balanced(program, sizes, z)
         found, duals = run_clarabel(scaled, 1e-10 if attempt % 3 < 2 else 1e-8, deadline)
-        if verdict := _VERDICTS.get(str(found.status)):
-            if verdict == "limit" or answer or verdict in verdicts:
-                return answer or Answer(verdict)
-            # A poor scale can fake either verdict, so it must stand at a very different one too.
-            verdicts.add(verdict)
-            z = np.full(len(units), 1 + abs(program.row_lower[np.isfinite(program.row_lower)]).max()) ** 1.5
-            sizes = _row_sizes(program, z)
-            continue
-        point = np.clip(np.nan_to_num(found.x), scaled.lower, scaled.upper)
-        objective, bound = float(scaled.cost @ point) + scaled.offset, found.obj_val_dual + scaled.offset
-        gross = float(abs(scaled.cost) @ abs(point))
-        gap = max(relative_gap(objective, bound, gross), relative_gap(bound, objective, gross))
-        z, used = point * units, sizes
-        sizes = _row_sizes(program, z)
-        has_converged = str(found.status).endswith("Solved")
-        is_guess |= not has_converged
-        is_solved = has_converged and found.r_dual < 1e-7 and gap <= tolerance
-        if not (is_solved and abs(point).max() < 100 and scaled.admits(point)):
-            continue
-        if not program.admits(z):  # at too large a scale, a true violation passes for rounding
-            is_mirage = True
-            if is_guess and not verdicts:  # a scale from a far point would never shrink
-                z, sizes, is_guess = None, _row_sizes(program, origin), False
-            continue
-        bound, duals = min(bound, objective), unit * duals / row_units
-        answer = Answer("optimal", z, unit * objective, unit * bound, duals, found.iterations)
-        # Where the squares vanish, each scale finds them smaller still, and the last answer will do.
-        if (abs(np.log10(sizes / used)).max() < 2 and (gross > 0.1 or attempt)) or not program.cost.any():
+        status = str(found.status)
+        if status == "MaxTime":
+            return answer or Answer("limit")
+        if status.endswith("Infeasible"):
             break
-    if answer is None and is_mirage and "infeasible" in verdicts:
-        return Answer("infeasible")
-    if answer is None:
-        raise SolverError(
-            f"Clarabel found no answer that passed leopt's checks ({found.status}). Try a looser tolerance."
-        )
-    return answer
+        point = np.clip(np.nan_to_num(found.x), scaled.lower, scaled.upper)
+        objective = scaled.objective(point)
+        bound = found.obj_val_dual + scaled.offset
+        gross = scaled.gross(point)
+        gap = max(relative_gap(objective, bound, gross), relative_gap(bound, objective, gross))
+        z = np.clip(point * units, program.lower, program.upper)
+        used = sizes
+        sizes = _row_sizes(program, z)
+        if not (status.endswith("Solved") and gap <= tolerance and abs(point).max() < 100):
+            continue
+        seed = z
+        duals = unit * duals / row_units
+        error = _error(program, z, duals)
+        is_proved = error <= Iterate(program, z, duals).allowed_gap(tolerance) and program.admits(z)
+        if is_proved:
+            objective = program.objective(z)
+            answer = Answer("optimal", z, objective, objective - error, duals, found.iterations)
+        # Where the squares vanish, each scale finds them smaller still, and the last answer will do.
+        is_settled = abs(np.log10(sizes / used)).max() < 2 and (gross > 0.1 or attempt)
+        if (is_settled or not program.cost.any()) and (is_proved or attempt):
+            break
+    return answer or solve_by_tangents(program, tolerance, deadline, seed)
+
+
+def solve_mixed_conic(program: Program, tolerance: float, deadline: float, near: Floats | None) -> Answer:
+    """The status "unbounded" leaves open whether any point is feasible."""
+
+    def solve_node(node: Program) -> Answer:
+        nonlocal near
+        answer = solve_conic(node, finer(tolerance), deadline, near)
+        near = near if answer.z is None else answer.z
+        return answer
+
+    return branch_and_bound(program, solve_node, tolerance, deadline)

@@ -28,10 +28,10 @@ def _conflict(program: Program) -> tuple[Integers, Integers]:
     """Rows and bounded columns that cannot hold together."""
     nothing = np.zeros(0, np.int64)
     if not len(program.cost):
-        return np.flatnonzero(program.violations(program.cost)[0] > 0)[:1], nothing
+        return np.flatnonzero(program.broken(program.cost)[0])[:1], nothing
     relaxed = replace(program.without_cost().relaxed(), cones=())
-    in_cone = np.concatenate([nothing, *(cone.rows for cone in program.cones)])
-    relaxed = _without_rows(relaxed, in_cone)
+    in_cone = program.conic_rows
+    relaxed = without_rows(relaxed, in_cone)
     if _is_infeasible(relaxed):
         return Highs(relaxed).conflict(_SEARCH_SECONDS)
     # HiGHS explains linear programs only. Here, drop each share of the rows that is not needed.
@@ -39,13 +39,15 @@ def _conflict(program: Program) -> tuple[Integers, Integers]:
     linear = np.setdiff1d(np.arange(len(needed)), in_cone)
     for rows in np.array_split(linear, max(min(len(linear), _MOST_TRIALS), 1)):
         needed[rows] = False
-        needed[rows] = not _is_infeasible(_without_rows(program, np.flatnonzero(~needed)))
+        needed[rows] = not _is_infeasible(without_rows(program, np.flatnonzero(~needed)))
     return np.flatnonzero(needed), nothing
 
 
-def _without_rows(program: Program, rows: Integers) -> Program:
-    lower, upper = program.row_lower.copy(), program.row_upper.copy()
-    lower[rows], upper[rows] = -np.inf, np.inf
+def without_rows(program: Program, rows: Integers) -> Program:
+    lower = program.row_lower.copy()
+    upper = program.row_upper.copy()
+    lower[rows] = -np.inf
+    upper[rows] = np.inf
     return replace(program, row_lower=lower, row_upper=upper)
 
 
@@ -142,25 +144,44 @@ def directions(problem: Problem) -> Problem:
     def homogeneous(limit: Affine, far: float) -> Affine:
         return Affine(np.where(np.isfinite(limit.base), 0.0, far))
 
-    def cone(stage: Stage) -> Stage:
+    def recession(stage: Stage, other_rows: Integers) -> Stage:
+        row_lower = homogeneous(stage.row_lower, -np.inf)
+        row_upper = homogeneous(stage.row_upper, np.inf)
+        is_constant = ~np.isin(np.arange(len(row_lower)), np.append(stage.matrix.row, other_rows))
+        # A constant is zero here, which leaves only a face of its cone. Rows say that exactly.
+        cones = []
+        for cone in stage.cones:
+            if cone.kind == "exponential" and is_constant[cone.rows[1]]:
+                row_lower.base[cone.rows[0]] = -np.inf
+                row_upper.base[cone.rows[0]] = 0.0
+            elif cone.kind in ("rotated", "power") and is_constant[cone.rows[:2]].any():
+                row_upper.base[cone.rows[2:]] = 0.0
+            elif cone.kind == "second_order" and is_constant[cone.rows[0]]:
+                row_upper.base[cone.rows] = 0.0
+            else:
+                cones.append(cone)
         return replace(
             stage,
             lower=homogeneous(stage.lower, -1.0),
             upper=homogeneous(stage.upper, 1.0),
-            row_lower=homogeneous(stage.row_lower, -np.inf),
-            row_upper=homogeneous(stage.row_upper, np.inf),
+            row_lower=row_lower,
+            row_upper=row_upper,
             integer=np.zeros_like(stage.integer),
+            cones=tuple(cones),
         )
 
     return replace(
-        problem, first=cone(problem.first), second=cone(problem.second), offset=Affine.constant(0.0)
+        problem,
+        first=recession(problem.first, problem.technology.row[:0]),
+        second=recession(problem.second, problem.technology.row),
+        offset=Affine.constant(0.0),
     )
 
 
 def rays(instance: Instance) -> Instance:
     """The instance of those directions. Far out along one, any target is as good as zero."""
     risk = instance.risk and instance.risk.in_units(np.inf)
-    return replace(instance, problem=directions(instance.problem), risk=risk)
+    return replace(instance, problem=directions(instance.problem), risk=risk, constant=0.0)
 
 
 def _movements(stage: Stage, direction: Floats) -> str:
@@ -176,6 +197,18 @@ def unbounded_decision(problem: Problem, direction: Floats) -> UnboundedError:
     movements = _movements(problem.first, direction)
     return UnboundedError(
         f"The model is unbounded: the objective improves without limit as {movements}. {_ADVICE}"
+    )
+
+
+def unbounded_along_curve(problem: Problem, direction: Floats) -> UnboundedError:
+    """`direction` is of the extensive form."""
+    x, y = np.split(direction, [len(problem.first.cost)])
+    steepest = (
+        y.reshape(-1, len(problem.second.cost))[abs(y).argmax() // len(problem.second.cost)] if y.any() else y
+    )
+    movements = _movements(problem.first, x) if x.any() else _movements(problem.second, steepest)
+    return UnboundedError(
+        f"The model is unbounded: the objective improves without limit along a curve, as {movements}. {_ADVICE}"
     )
 
 

@@ -33,8 +33,8 @@ from leopt.solvers.blocks import Blocks, Draw
 from leopt.solvers.chance.waiving import waived_costs, waiving
 from leopt.solvers.instance import Carry, Instance, Settings
 from leopt.solvers.parallel import Workers
-from leopt.solvers.program import FEASIBILITY, first_stage
-from leopt.solvers.recourse import INFEASIBLE, UNBOUNDED, Recourse, kernel_pays
+from leopt.solvers.program import first_stage
+from leopt.solvers.recourse import Engine, Recourse, kernel_pays
 
 
 def evaluate(
@@ -172,17 +172,19 @@ def decision_costs(instance: Instance, x: Floats, settings: Settings) -> tuple[F
     return waived_costs(instance, x, lambda part, own: scenario_costs(part, own, settings))
 
 
+def recourse_of(instance: Instance, settings: Settings) -> Recourse:
+    """For one pass over the scenarios."""
+    use_kernel = kernel_pays(2 * instance.size // 5)  # HiGHS takes less time to evaluate than to solve
+    engine: Engine = "kernel" if use_kernel else "highs"
+    return Recourse(instance.problem, instance.outcomes, engine, settings.carry, deadline=settings.deadline)
+
+
 def scenario_costs(instance: Instance, x: Floats, settings: Settings) -> Floats:
     """Each scenario's total scaled cost, which may be infinite. `x` has a row for each, or one for all."""
-    problem, outcomes = instance.problem, instance.outcomes
-    use_kernel = kernel_pays(2 * instance.size // 5)  # HiGHS takes less time to evaluate than to solve
-    recourse = Recourse(problem, outcomes, "kernel" if use_kernel else "highs", settings.carry)
     costs = np.empty(len(instance))
-    for block, answers in recourse.sweep(x, settings):
-        infeasible, unbounded = ((answers.status == status).any(axis=1) for status in (INFEASIBLE, UNBOUNDED))
-        first = first_costs(problem, outcomes[block], x if len(x) == 1 else x[block])
-        total = first + answers.value.sum(axis=1)
-        costs[block] = np.where(infeasible, math.inf, np.where(unbounded, -math.inf, total))
+    for block, answers in recourse_of(instance, settings).sweep(x, settings):
+        first = first_costs(instance.problem, instance.outcomes[block], x if len(x) == 1 else x[block])
+        costs[block] = first + answers.costs()
         settings.report(Progress("Evaluating", block.stop, len(instance)))
     return costs
 
@@ -195,12 +197,12 @@ def completed(instance: Instance, decisions: Floats) -> Floats:
     x[:, :given] = decisions / instance.scaling.columns[:given]
     _, distinct, copy_of = np.unique(x, axis=0, return_index=True, return_inverse=True)
     for i in distinct:
-        rows, bounds = first.violations(x[i])
+        rows, bounds = first.broken(x[i])
         whole = np.where(first.integer, x[i].round(), x[i])
-        broken = [f"the bounds of {names[j]}" for j in np.flatnonzero(bounds[:given] > FEASIBILITY)]
+        broken = [f"the bounds of {names[j]}" for j in np.flatnonzero(bounds[:given])]
         broken += [f"the integrality of {names[j]}" for j in np.flatnonzero(abs(x[i] - whole) > 1e-6)]
         if given == len(first.cost):
-            broken += [problem.first.constraints.names[r] for r in np.flatnonzero(rows > FEASIBILITY)]
+            broken += [problem.first.constraints.names[r] for r in np.flatnonzero(rows)]
         elif not broken:
             program = first.fixing(slice(given), whole[:given])
             best = solve_program(program).finished().z

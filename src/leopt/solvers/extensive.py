@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+
 from leopt.core import InputError, ModelError, Problem
 from leopt.core.arguments import check_choice
 from leopt.solvers.backend import solve_program
-from leopt.solvers.evaluation import scenario_costs
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
+from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, listed
 from leopt.solvers.program import Program, boost, extensive_form, recourse_size, relative_gap
 from leopt.solvers.risk_form import RiskForm
 
@@ -68,14 +69,21 @@ class Extensive:
         boosted = replace(program, cost=factor * program.cost, offset=factor * program.offset)
         answer = solve_program(boosted, settings.tolerance, settings.deadline, **options)
         if answer.status == "infeasible" or answer.status == "unbounded":
-            raise NoOptimumError
-        objective, bound = answer.objective / factor, answer.bound / factor
+            raise NoOptimumError(is_unbounded=answer.status == "unbounded")
+        objective = answer.objective / factor
+        bound = answer.bound / factor
         if answer.z is None:
             return Result(answer.status, bound=bound, iterations=answer.iterations)
-        x = answer.z[: len(instance.problem.first.cost)]
-        # The second stages of an early answer are rough.
-        if answer.status != "optimal" and instance.problem.second.is_linear and not coupled:
-            costs = scenario_costs(instance, x[None], Settings(n_jobs=settings.n_jobs))
-            objective = min(objective, float(instance.weights @ costs))
-        gap = relative_gap(objective, bound, float(abs(program.cost) @ abs(answer.z)))
-        return Result(answer.status, x, objective, min(bound, objective), gap, answer.iterations)
+        x, y = np.split(answer.z, [len(instance.problem.first.cost)])
+        points = y[: len(instance) * len(instance.problem.second.cost)].reshape(len(instance), -1)
+        # The second stages of an early answer are rough, and quickly solved again where they are linear.
+        is_rough = answer.status != "optimal" and instance.problem.second.is_linear and not coupled
+        return Result(
+            status=answer.status,
+            x=x,
+            objective=objective,
+            bound=min(bound, objective),
+            gap=relative_gap(objective, bound, program.gross(answer.z)),
+            iterations=answer.iterations,
+            responses=None if is_rough else listed(points),
+        )

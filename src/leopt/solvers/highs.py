@@ -1,4 +1,4 @@
-"""HiGHS, with its return codes checked and its answers verified."""
+"""HiGHS, with its return codes checked. Its answers are claims, which `linear` and `mixed_integer` check."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import highspy
 import numpy as np
 
-from leopt.core import Floats, Integers, SolverError, sums
-from leopt.solvers.program import Answer, Program, relative_gap
+from leopt.core import Floats, Integers, SolverError
+from leopt.solvers.program import Answer, Program
 
 _Status = highspy.HighsModelStatus
 _STATUSES: dict[Any, Any] = {
@@ -36,8 +35,8 @@ _RETRIES: tuple[dict[str, Any], ...] = (
     {"presolve": "on", "primal_feasibility_tolerance": 1e-7, "dual_feasibility_tolerance": 1e-7},
     {"presolve": "off", "solver": "ipm"},
 )
-USUAL_CAUSE = "Coefficients of very different sizes, such as a huge penalty or big-M, are the usual cause."
-_SHORT_RUN = 5_000
+TIGHT: dict[str, Any] = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
+USUAL_CAUSE = "Terms that cancel to almost nothing, or numbers over 15 digits apart, are the usual cause."
 _LONG_RUN = 30_000  # coefficients, from which a run is worth a thread that lets Ctrl-C through
 
 
@@ -56,7 +55,9 @@ class Highs:
     def __init__(self, program: Program, **options: Any) -> None:
         self._highs, self._is_mip = highspy.Highs(), bool(program.integer.any())
         self._highs.silent()
-        self.configure(small_matrix_value=1e-12, ipm_iteration_limit=1_000, **options)
+        self.configure(
+            small_matrix_value=1e-12, large_matrix_value=1e30, ipm_iteration_limit=1_000, **options
+        )
         rows, order = len(program.row_lower), np.argsort(program.row, kind="stable")
         _checked(
             self._highs.passModel(
@@ -91,6 +92,20 @@ class Highs:
     def reduced_costs(self) -> Floats:
         return np.array(self._highs.getSolution().col_dual)
 
+    def dual_ray(self) -> Floats | None:
+        """Multipliers of the rows that are meant to prove the last run's "infeasible"."""
+        _, exists, ray = self._highs.getDualRay() if self._highs.getDualRayExist()[1] else (None, False, None)
+        return np.array(ray) if exists else None
+
+    def start_from_rows_of(self, other: Highs) -> None:
+        """Take the basis of `other`, whose rows are this model's last columns."""
+        basis = other._highs.getBasis()
+        if basis.valid:
+            rows = basis.row_status
+            basis.col_status += rows
+            basis.row_status = [highspy.HighsBasisStatus.kLower] * len(rows)
+            self._highs.setBasis(basis)
+
     def conflict(self, seconds: float) -> tuple[Integers, Integers]:
         """The rows and the bounded columns of an infeasible subsystem. Both are empty if none was found."""
         strategy = highspy.IisStrategy
@@ -120,11 +135,11 @@ class Highs:
             if self._highs.getModelStatus() != _Status.kInterrupt:
                 raise
 
-    def _attempt(self, deadline: float) -> Answer | None:
+    def attempt(self, deadline: float) -> Answer | None:
         """One run, from the present basis. None if HiGHS reached no verdict."""
         highs = self._highs
-        # HiGHS counts the time of all this model's runs.
-        self.configure(time_limit=highs.getRunTime() + max(deadline - time.monotonic(), 0.0))
+        spent = 0.0 if self._is_mip else highs.getRunTime()  # HiGHS adds up the runs of a linear program only
+        self.configure(time_limit=spent + max(deadline - time.monotonic(), 0.0))
         if not self._is_mip:  # it can cycle on badly scaled programs, and a retry then does better
             self.configure(simplex_iteration_limit=5_000 + 20 * (highs.getNumRow() + highs.getNumCol()))
         if self._is_mip or highs.getNumNz() > _LONG_RUN:
@@ -155,68 +170,9 @@ class Highs:
             if options:
                 self._highs.clearSolver()
                 self.configure(**options)
-            answer = self._attempt(deadline)
+            answer = self.attempt(deadline)
             self.configure(**usual)
             answer = accept(answer) if answer and accept else answer
             if answer:
                 return answer
         raise SolverError(f"HiGHS found no answer that passed leopt's checks. {USUAL_CAUSE}")
-
-
-def _dual_bound(program: Program, z: Floats, duals: Floats) -> float:
-    """The Lagrangian bound of these row duals. Rounding noise against an absent bound counts as zero."""
-    terms, columns = program.value * duals[program.row], len(z)
-    reduced = program.cost - sums(program.column, terms, columns)
-    noise = 2e-7 + 1e-10 * (abs(program.cost) + sums(program.column, abs(terms), columns))
-    activity = sums(program.row, program.value * z[program.column], len(duals))
-    bound = program.offset
-    for price, lower, upper, level, ignored in (
-        (reduced, program.lower, program.upper, z, noise),
-        (duals, program.row_lower, program.row_upper, activity, 2e-7 + 1e-13 * abs(duals).max(initial=0)),
-    ):
-        side = np.where(price > 0, lower, upper)
-        is_far = abs(side - level) > 1e6 * (1 + abs(level))
-        bound += float(price @ np.where(is_far & (abs(price) <= ignored), level, side))
-    return bound
-
-
-def checker(program: Program, tolerance: float) -> Callable[[Answer], Answer | None]:
-    """For `Highs.run`: passes on an answer only if the program itself bears it out."""
-    verdicts: list[str] = []
-
-    def accept(answer: Answer) -> Answer | None:
-        if answer.status in ("infeasible", "unbounded"):
-            # Either can be wrong, so ask twice. Only the proof of a large infeasibility is too slow for that.
-            verdicts.append(answer.status)
-            is_costly = answer.status == "infeasible" and len(program.value) > _SHORT_RUN
-            return answer if len(verdicts) > 1 or is_costly else None
-        if answer.z is None:
-            return answer
-        z = np.where(program.integer, answer.z.round(), answer.z)
-        if program.integer.any() and not program.admits(z):
-            rounded = solve_linear(program.fixing(program.integer, z[program.integer]), tolerance, math.inf)
-            z = z if rounded.z is None else rounded.z
-        if not program.admits(z):
-            return None if answer.status == "optimal" else replace(answer, z=None, objective=math.inf)
-        objective = float(program.cost @ z) + program.offset
-        bound = answer.bound if answer.duals is None else _dual_bound(program, z, answer.duals)
-        gap = relative_gap(objective, bound, float(abs(program.cost) @ abs(z)))
-        if answer.status == "optimal" and gap > tolerance:
-            return None
-        return replace(answer, z=z, objective=objective, bound=min(bound, objective))
-
-    return accept
-
-
-def solve_linear(program: Program, tolerance: float, deadline: float, **options: Any) -> Answer:
-    """Solve a linear or mixed-integer program, and check the answer against the program itself."""
-    if not len(program.cost):  # HiGHS calls this "empty", whatever its rows ask
-        empty, duals = np.zeros(0), np.zeros(len(program.row_lower))
-        feasible = program.admits(empty)
-        return (
-            Answer("optimal", empty, program.offset, program.offset, duals)
-            if feasible
-            else Answer("infeasible")
-        )
-    gaps = {"mip_rel_gap": 0.9 * tolerance, "mip_abs_gap": 0.0}
-    return Highs(program, **gaps, **options).run(deadline, checker(program, tolerance))

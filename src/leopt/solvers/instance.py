@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
@@ -41,10 +42,14 @@ class Instance:
     rows: Integers
     scaling: Scaling
     table: Scenarios | None
+    original: Problem
+    """In the user's own units. Only the gate reads it, and never of an instance that a method has derived."""
     source: Source | None = None
     """For a method that samples."""
     risk: Risk | None = None
     """For the scaled costs. A method that cannot honour it must refuse."""
+    constant: float = 0.0
+    """What has been taken out of the objective, since no decision changes it."""
 
     @staticmethod
     def prepare(
@@ -64,7 +69,58 @@ class Instance:
         if constant.any():
             problem = problem.map(lambda vector: vector.fix(constant, outcomes[0]))
         scaling = Scaling.fit(problem, outcomes)
-        return Instance(scaling.apply(problem), outcomes, np.ascontiguousarray(weights), rows, scaling, table)
+        return Instance(
+            problem=scaling.apply(problem),
+            outcomes=outcomes,
+            weights=np.ascontiguousarray(weights),
+            rows=rows,
+            scaling=scaling,
+            table=table,
+            original=problem,
+        )
+
+    def rescaled(self, scaling: Scaling) -> Instance:
+        """In other units, and with every limit that the user gave."""
+        factor = scaling.cost / self.scaling.cost
+        return replace(
+            self,
+            problem=scaling.apply(self.original, keep_far_limits=True),
+            scaling=scaling,
+            risk=self.risk and self.risk.in_units(factor),
+            constant=self.constant / factor,
+        )
+
+    def without_constant(self) -> Instance:
+        """With a mean offset of zero, and no cost on a variable that is fixed."""
+        problem = _without_fixed_costs(self.problem)
+        constant = float(problem.offset.at(self.mean)[0])
+        risk = self.risk and self.risk.shifted(constant)
+        if (problem is self.problem and not constant) or (self.risk and not risk):
+            return self
+
+        def less(problem: Problem, amount: float) -> Problem:
+            return replace(problem, offset=replace(problem.offset, base=problem.offset.base - amount))
+
+        return replace(
+            self,
+            problem=less(problem, constant),
+            original=less(_without_fixed_costs(self.original), constant * self.scaling.cost),
+            risk=risk,
+            constant=self.constant + constant,
+        )
+
+    def net(self, objective: float) -> float:
+        """The size of an objective, with or without the constant: whichever is less, so that it loosens no gap."""
+        return min(abs(objective), abs(objective + self.constant))
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self.weights @ self.outcomes
+
+    @cached_property
+    def steepest_cost(self) -> float:
+        costs = self.problem.first.cost, self.problem.second.cost
+        return float(max(abs(cost.at(self.mean)).max(initial=0.0) for cost in costs))
 
     def under(self, risk: Risk | None) -> Instance:
         if risk is None or risk.is_neutral:
@@ -123,6 +179,22 @@ class Instance:
         return replace(self, outcomes=self.outcomes[kept], weights=times / count, rows=self.rows[kept])
 
 
+def _without_fixed_costs(problem: Problem) -> Problem:
+    """The same problem, with the certain costs of its fixed variables in the offset."""
+    for name in ("first", "second"):
+        stage = getattr(problem, name)
+        is_fixed = (stage.lower.base == stage.upper.base) & (stage.cost.base != 0)
+        for vector in (stage.lower, stage.upper):
+            is_fixed[vector.slot] = False
+        if is_fixed.any():
+            base = problem.offset.base + stage.cost.base[is_fixed] @ stage.lower.base[is_fixed]
+            cost = replace(stage.cost, base=np.where(is_fixed, 0.0, stage.cost.base))
+            problem = replace(
+                problem, offset=replace(problem.offset, base=base), **{name: replace(stage, cost=cost)}
+            )
+    return problem
+
+
 @dataclass
 class Carry:
     """What one solve leaves for the next of its kind. It changes only where that one starts."""
@@ -154,6 +226,8 @@ class Settings:
     carry: Carry | None = None
     has_fallback: bool = False
     """Whether another method will take over from one that stalls."""
+    mean_value_decision: Floats | None = None
+    """The optimum of the mean scenario, if it is known already."""
 
     def report(self, step: Progress) -> None:
         if self.progress:
@@ -162,6 +236,14 @@ class Settings:
     @property
     def is_late(self) -> bool:
         return time.monotonic() >= self.deadline
+
+
+Responses = Callable[[Settings], Iterable[tuple[slice, Floats]]]
+"""Gives a decision's second stages in blocks of scenarios: a row for each, or NaN where there is none."""
+
+
+def listed(points: Floats) -> Responses:
+    return lambda _: [(slice(0, len(points)), points)]
 
 
 class Step(NamedTuple):
@@ -176,7 +258,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
-    """The best evaluated decision `x`, in the instance's scaled units."""
+    """What a method claims of its best decision `x`, in the instance's scaled units."""
 
     status: Status
     x: Floats | None = None
@@ -185,6 +267,10 @@ class Result:
     gap: float = math.inf
     iterations: int = 0
     steps: tuple[Step, ...] = ()
+    responses: Responses | None = None
+    """Spares the gate the solving of every second stage."""
+    sample: Instance | None = None
+    """What a method that samples has drawn."""
 
 
 class NoOptimumError(Exception):
@@ -193,10 +279,17 @@ class NoOptimumError(Exception):
     sample: Instance | None = None
     """What a method that samples had drawn."""
 
+    def __init__(self, is_unbounded: bool = False) -> None:
+        super().__init__()
+        self.is_unbounded = is_unbounded
+        """Whether a whole program had a feasible point and a checked ray."""
+
 
 class StalledError(SolverError):
-    def __init__(self, result: Result) -> None:
-        super().__init__("The method stalled.")
+    """A method gave up, with the decision and the bound that it had."""
+
+    def __init__(self, result: Result, message: str = "The method stalled.") -> None:
+        super().__init__(message)
         self.result = result
 
 

@@ -9,10 +9,16 @@ from leopt.solvers.backend import solve_program
 from leopt.solvers.instance import NoOptimumError
 from leopt.solvers.program import Program, extensive_form
 
+MEAN_VALUE_TOLERANCE = 1e-4
+
 
 def best_decision_for(problem: Problem, xi: Floats, deadline: float) -> Floats | None:
     """Roughly the optimum if this outcome were certain. None if there is none."""
-    z = solve_program(extensive_form(problem, xi[None], np.ones(1)), 1e-4, deadline).finished().z
+    z = (
+        solve_program(extensive_form(problem, xi[None], np.ones(1)), MEAN_VALUE_TOLERANCE, deadline)
+        .finished()
+        .z
+    )
     return None if z is None else z[: len(problem.first.cost)]
 
 

@@ -14,6 +14,10 @@ FEASIBILITY = 1e-7
 """How far a constraint may be missed, relative to one plus the size of its terms, after scaling."""
 STRICT_FEASIBILITY = FEASIBILITY / 20
 """For the decisions that a method accepts, which `evaluate` must never reject."""
+ROUNDING = 4e-15
+"""The share of a sum's terms that may be lost in computing them: about twenty units in the last place."""
+ORDINARY_COST = 2.0**14
+"""Scaling puts a middling cost at 16. One that is a thousand times that is a penalty."""
 
 
 @dataclass(frozen=True)
@@ -32,18 +36,40 @@ class Program:
     cones: tuple[Cone, ...] = ()
     offset: float = 0.0
 
-    def violations(self, z: Floats) -> tuple[Floats, Floats]:
-        """By how much `z` misses each row and each bound, in the measure of `FEASIBILITY`."""
-        terms, rows = self.value * z[self.column], len(self.row_lower)
-        activity, size = sums(self.row, terms, rows), 1 + sums(self.row, abs(terms), rows)
-        missed = np.maximum(self.row_lower - activity, activity - self.row_upper) / size
-        for cone in self.cones:
-            point = (activity - self.row_lower)[cone.rows]
-            missed[cone.rows] = _distance(cone, point) / size[cone.rows].max()
-        return missed, np.maximum(self.lower - z, z - self.upper) / (1 + abs(z))
+    def activities(self, z: Floats) -> Floats:
+        return sums(self.row, self.value * z[self.column], len(self.row_lower))
 
-    def admits(self, z: Floats) -> bool:
-        return all((missed <= FEASIBILITY).all() for missed in self.violations(z))
+    def row_sizes(self, z: Floats) -> Floats:
+        """The total size of each row's terms."""
+        return sums(self.row, abs(self.value * z[self.column]), len(self.row_lower))
+
+    def objective(self, z: Floats) -> float:
+        return float(self.cost @ z) + self.offset
+
+    def gross(self, z: Floats) -> float:
+        """The total size of the objective's terms."""
+        return float(abs(self.cost) @ abs(z))
+
+    def broken(self, z: Floats, tolerance: float = FEASIBILITY) -> tuple[Booleans, Booleans]:
+        """The rows and the bounds that `z` misses by more than `tolerance`, in the measure of FEASIBILITY."""
+        sizes = self.row_sizes(z)
+        room = tolerance * (1 + sizes)
+        if self.integer.any():  # whole numbers are exact, so a big-M that one multiplies buys no room
+            room = tolerance * (1 + self.row_sizes(z * ~self.integer)) + ROUNDING * sizes
+        activities = self.activities(z)
+        rows = ~(np.maximum(self.row_lower - activities, activities - self.row_upper) <= room)
+        points = activities - self.row_lower if self.cones else activities
+        for cone in self.cones:
+            rows[cone.rows] = not _is_near(cone, points[cone.rows], room[cone.rows])
+        return rows, ~(np.maximum(self.lower - z, z - self.upper) <= tolerance * (1 + abs(z)))
+
+    def admits(self, z: Floats, tolerance: float = FEASIBILITY) -> bool:
+        rows, bounds = self.broken(z, tolerance)
+        return not (rows.any() or bounds.any())
+
+    @property
+    def conic_rows(self) -> Integers:
+        return np.concatenate([np.zeros(0, np.int64), *(cone.rows for cone in self.cones)])
 
     def dense_matrix(self) -> Floats:
         matrix = np.zeros((len(self.row_lower), len(self.cost)))
@@ -57,9 +83,49 @@ class Program:
         return replace(self, integer=np.zeros_like(self.integer))
 
     def fixing(self, columns: Booleans | slice, values: Floats) -> Program:
-        lower, upper, integer = self.lower.copy(), self.upper.copy(), self.integer.copy()
-        lower[columns], upper[columns], integer[columns] = values, values, False
+        lower = self.lower.copy()
+        upper = self.upper.copy()
+        integer = self.integer.copy()
+        lower[columns] = upper[columns] = values
+        integer[columns] = False
         return replace(self, lower=lower, upper=upper, integer=integer)
+
+    def substituted(self) -> Program:
+        """With the terms of fixed variables moved into the rows' limits, where no tolerance can shift them."""
+        is_fixed = self.lower == self.upper
+        used = self.activities(np.where(is_fixed, self.lower, 0.0))
+        kept = ~is_fixed[self.column]
+        return replace(
+            self,
+            row=self.row[kept],
+            column=self.column[kept],
+            value=self.value[kept],
+            row_lower=self.row_lower - used,
+            row_upper=self.row_upper - used,
+        )
+
+    def recession(self) -> Program:
+        """Its points are the directions in which this program's can move without end, cut off at length one."""
+        return replace(
+            self.relaxed(),
+            lower=np.where(np.isfinite(self.lower), 0.0, -1.0),
+            upper=np.where(np.isfinite(self.upper), 0.0, 1.0),
+            row_lower=np.where(np.isfinite(self.row_lower), 0.0, -np.inf),
+            row_upper=np.where(np.isfinite(self.row_upper), 0.0, np.inf),
+            offset=0.0,
+        )
+
+    def elastic(self) -> Program:
+        """Phase one: the least total by which the rows must give way. Each gains two columns, up and down."""
+        rows = len(self.row_lower)
+        each = np.arange(2 * rows)
+        widened = self.relaxed().without_cost().with_columns(np.ones(2 * rows), np.zeros(2 * rows))
+        return replace(
+            widened,
+            row=np.append(self.row, each // 2),
+            column=np.append(self.column, len(self.cost) + each),
+            value=np.append(self.value, np.tile([1.0, -1.0], rows)),
+        )
 
     def with_columns(self, cost: Floats, lower: Floats | None = None) -> Program:
         """More continuous variables, with no upper bound."""
@@ -94,19 +160,21 @@ def whole_bounds(lower: Floats, upper: Floats, integer: Booleans) -> tuple[Float
     return np.where(integer, np.ceil(lower - 1e-9), lower), np.where(integer, np.floor(upper + 1e-9), upper)
 
 
-def _distance(cone: Cone, s: Floats) -> float:
-    """An upper bound on how far `s` must move to enter the cone."""
+def _is_near(cone: Cone, s: Floats, room: Floats) -> bool:
+    """Whether `s` enters the cone when each entry moves by at most its `room`."""
+    raised = s + room
+    shrunk = np.maximum(abs(s) - room, 0.0)
     if cone.kind == "second_order":
-        return float(np.linalg.norm(s[1:]) - s[0])
-    if cone.kind == "rotated":
-        return float(np.linalg.norm(np.append((s[0] - s[1]) / 2, s[2:])) - (s[0] + s[1]) / 2)
-    if cone.kind == "power":
-        u, v = np.maximum(s[:2], 0.0)
-        return float(max(-s[0], -s[1], abs(s[2]) - u**cone.exponent * v ** (1 - cone.exponent)))
-    to_face = max(s[0], abs(s[1]), -s[2])
-    if s[1] <= 0 or s[2] <= 0:
-        return float(to_face)
-    return float(min(to_face, s[0] - s[1] * math.log(s[2] / s[1])))
+        return bool(shrunk[1:] @ shrunk[1:] <= raised[0] * abs(raised[0]))
+    if cone.kind != "exponential":
+        share = cone.exponent if cone.kind == "power" else 0.5
+        if not (raised[0] >= 0 and raised[1] >= 0):
+            return False
+        return bool(math.sqrt(shrunk[2:] @ shrunk[2:]) <= raised[0] ** share * raised[1] ** (1 - share))
+    if not (raised[1] > 0 and raised[2] > 0):
+        return False
+    middle = min(max(raised[2] / math.e, s[1] - room[1]), raised[1])  # where the right side below peaks
+    return bool(s[0] - room[0] <= middle * math.log(raised[2] / middle))
 
 
 @dataclass(frozen=True)
@@ -119,6 +187,8 @@ class Answer:
     bound: float = -math.inf
     duals: Floats | None = None
     iterations: int = 0
+    ray: Floats | None = None
+    """Of an unbounded program: a direction in which the objective falls without end."""
 
     def finished(self) -> Answer:
         """For a solve inside a longer job: a stop becomes an exception that the job handles."""

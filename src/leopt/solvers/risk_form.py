@@ -18,9 +18,10 @@ from leopt.core import ChiSquare, Cone, Floats, Integers, Risk, SolverError, Tai
 from leopt.core.costs import Reweighting
 from leopt.solvers.backend import solve_program
 from leopt.solvers.diagnosis import rays
-from leopt.solvers.evaluation import first_costs, scenario_costs
-from leopt.solvers.highs import USUAL_CAUSE, Highs, checker
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
+from leopt.solvers.evaluation import first_costs, recourse_of
+from leopt.solvers.highs import USUAL_CAUSE, Highs
+from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, StalledError, listed
+from leopt.solvers.linear import solve_loaded
 from leopt.solvers.program import Answer, Program, boost, extensive_form, recourse_size, relative_gap
 
 _MOST_ROUNDS = 200
@@ -125,7 +126,7 @@ class RiskForm:
                 answer = solve_program(program, tolerance, settings.deadline)
             else:
                 highs = highs or Highs(program, **self._options)
-                answer = highs.run(settings.deadline, checker(program, tolerance))
+                answer = solve_loaded(highs, program, tolerance, settings.deadline)
             if answer.status == "unbounded" and not (is_complete or is_bounded):
                 self._pieces, is_bounded = self._pieces_against_rays(), True
                 program, highs = self._linear(), None
@@ -143,7 +144,7 @@ class RiskForm:
                 highs.add_rows(
                     start, program.column[entries:], program.value[entries:], program.row_lower[rows:]
                 )
-        raise SolverError(f"The extensive form could not prove its risk value. {USUAL_CAUSE}")
+        raise StalledError(self._best, f"The extensive form could not prove its risk value. {USUAL_CAUSE}")
 
     def _pieces_against_rays(self) -> list[_Pieces]:
         """Pieces that close every direction of endless gain which the whole measure closes."""
@@ -171,31 +172,48 @@ class RiskForm:
             found += [(np.flatnonzero(is_new), piece)] if is_new.any() else []
         return found
 
-    def _spent(self, z: Floats) -> Floats:
-        """Each scenario's cost at `z`. Outside the tail, its total may be anywhere above that."""
-        problem, outcomes = self._instance.problem, self._instance.outcomes
-        width, costs = len(problem.first.cost), problem.second.cost.at(outcomes)
-        second = (costs * z[width : width + costs.size].reshape(costs.shape)).sum(axis=1)
-        return np.minimum(first_costs(problem, outcomes, z[None, :width]) + second, z[self._totals])
+    def _responses(self, answer: Answer) -> tuple[Floats, Floats]:
+        """Each scenario's second stage and total cost at the answer's decision."""
+        instance = self._instance
+        problem = instance.problem
+        assert answer.z is not None
+        x, rest = np.split(answer.z, [len(problem.first.cost)])
+        prices = problem.second.cost.at(instance.outcomes)
+        points = rest[: prices.size].reshape(prices.shape).copy()
+        costs = (prices * points).sum(axis=1)
+        # A scenario that the measure gives no weight has a feasible second stage here, but not its best.
+        if not self._is_coupled and answer.status == "optimal":
+            settings = replace(self._settings, carry=None)
+            with suppress(TimeoutError):
+                for block, answers in recourse_of(instance, settings).sweep(x[None], settings, points=True):
+                    least = answers.costs()
+                    if (least == -math.inf).any():
+                        raise NoOptimumError
+                    is_better = least < costs[block]
+                    points[block][is_better] = answers.point[is_better]
+                    costs[block][is_better] = least[is_better]
+        return points, costs + first_costs(problem, instance.outcomes, x[None])
 
     def _consider(self, answer: Answer, program: Program) -> tuple[bool, Floats | None]:
         """Take the answer's bound and decision. Returns whether to stop, and the decision's costs."""
         if answer.status == "infeasible" or answer.status == "unbounded":
-            raise NoOptimumError
-        instance, best, costs, gross = self._instance, self._best, None, 0.0
+            raise NoOptimumError(is_unbounded=answer.status == "unbounded")
+        instance = self._instance
+        best = self._best
+        costs = None
+        gross = 0.0
         if answer.z is not None:
-            x, costs = answer.z[: len(instance.problem.first.cost)], self._spent(answer.z)
-            # A scenario that the measure gives no weight has a feasible second stage here, but not its best.
-            if not self._is_coupled and (answer.status == "optimal" or instance.problem.second.is_linear):
-                least = scenario_costs(instance, x[None], Settings(n_jobs=self._settings.n_jobs))
-                if (least == -math.inf).any():
-                    raise NoOptimumError
-                costs = np.minimum(costs, least)
+            points, costs = self._responses(answer)
             objective = instance.objective(costs)
-            best = replace(best, x=x, objective=objective) if objective < best.objective else best
-            terms = abs(self._neutral.cost) @ abs(answer.z[: len(self._neutral.cost)])
-            gross = float(max(terms, abs(program.cost) @ abs(answer.z) / self._boost))
-        bound = min(max(best.bound, answer.bound / self._boost), best.objective)
+            if objective < best.objective:
+                is_rough = (
+                    answer.status != "optimal" and instance.problem.second.is_linear and not self._is_coupled
+                )
+                x = answer.z[: len(instance.problem.first.cost)]
+                best = replace(best, x=x, objective=objective, responses=None if is_rough else listed(points))
+            terms = self._neutral.gross(answer.z[: len(self._neutral.cost)])
+            gross = max(terms, program.gross(answer.z) / self._boost)
+        bound = max(best.bound, answer.bound / self._boost)
         gap = relative_gap(best.objective, bound, gross)
         iterations = best.iterations + answer.iterations
         self._best = replace(best, status=answer.status, bound=bound, gap=gap, iterations=iterations)

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Booleans, Floats, Integers, Problem, Stage, sums
+from leopt.solvers.sizes import Sizes
 
+_COST = 16.0  # a middling cost, after scaling
+_EVEN = 20.0  # doublings from the least size of a kind to the largest, within which the solvers are at ease
 _LEAST = 2.0**-8  # a size well clear of the solvers' tolerances
 _ENDLESS = 1e15  # a scaled limit beyond this is no limit: sums with it would lose every other term
+_NO_LIMIT = 1e20  # in the user's units, by the convention of MPS files and of solvers
 
 
 def _log_mean(groups: Integers, logs: Floats, size: int) -> Floats:
@@ -35,9 +41,63 @@ def _unit(sizes: Floats, low: float, high: float) -> float:
     return float(min(middle / min(max(middle, low), high), orders[0] / _LEAST))
 
 
-def _scaled_limit(limit: Affine, factor: Floats, absent: float) -> Affine:
+def _geometric(sizes: Sizes) -> tuple[Floats, Floats]:
+    """A few passes that centre each row's and each column's coefficients, then one unit for all quantities."""
+    integer = sizes.integer
+    rows = np.zeros(sizes.limits.size.shape[1])
+    columns = np.zeros(len(integer))
+    np.maximum.at(rows, sizes.row, sizes.coefficient)
+    counts = _is_real(sizes.coefficient, rows[sizes.row])
+    tied = np.arange(len(rows))
+    for cone in sizes.cones:  # its rows share one scale
+        tied[cone.rows] = cone.rows[0]
+    row = tied[sizes.row]
+    # An integer keeps its unit. It must not pull its neighbours toward a big-M that it multiplies.
+    is_mixed = (sums(row, counts & ~integer[sizes.column], len(rows)) > 0)[tied]
+    counts &= ~(integer[sizes.column] & is_mixed[row])
+    row = row[counts]
+    column = sizes.column[counts]
+    logs = np.log2(sizes.coefficient[counts])
+    rows[:] = 0.0
+    for _ in range(4 if logs.any() else 0):
+        rows = -_log_mean(row, logs + columns[column], len(rows))[tied]
+        columns = np.where(integer, 0.0, -_log_mean(column, logs + rows[row], len(columns)))
+    rows = 2.0 ** rows.round()
+    columns = 2.0 ** columns.round()
+
+    scalable = is_mixed | (np.bincount(row, minlength=len(rows)) == 0)[tied]
+    limits = (sizes.limits.size * rows)[:, scalable]
+    bounds = (sizes.bounds.size / columns)[:, ~integer]
+    shrink = _unit(np.append(limits, bounds), 16, 4096)
+    return np.where(scalable, rows / shrink, rows), np.where(integer, 1.0, columns * shrink)
+
+
+def _spread(sizes: Floats) -> float:
+    """In doublings."""
+    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+    return math.log2(sizes.max()) - math.log2(sizes.min()) if len(sizes) else 0.0
+
+
+def _is_even(sizes: Sizes, rows: Floats, columns: Floats) -> bool:
+    """Whether these factors bring each kind of size together. A square has its own unit, which they miss."""
+    if any(cone.kind == "rotated" for cone in sizes.cones):
+        return False
+    entries = sizes.coefficient * rows[sizes.row] * columns[sizes.column]
+    limits = sizes.limits.size * rows
+    bounds = sizes.bounds.size / columns
+    spreads = _spread(np.append(limits, bounds)), _spread(sizes.cost * columns), _spread(entries)
+    if max(spreads) <= _EVEN:
+        return True
+    # A loose limit, a big-M or a penalty is no reason by itself: no choice of units removes it.
+    is_loose = sizes.integer[sizes.column] & (entries > 1)
+    real = np.append(limits[sizes.limits.is_real], bounds[sizes.bounds.is_real])
+    are_close = _spread(entries[~is_loose]) <= _EVEN / 3 and _spread(real) <= _EVEN / 2
+    return are_close and min(spreads[:2]) <= _EVEN / 2 and len(real) > 0
+
+
+def _scaled_limit(limit: Affine, factor: Floats, absent: float, keep_far: bool) -> Affine:
+    is_endless = np.sign(absent) * limit.base >= (_NO_LIMIT if keep_far else _ENDLESS / factor)
     limit = limit.times(factor)
-    is_endless = np.sign(absent) * limit.base >= _ENDLESS
     is_endless[limit.slot] = False
     return replace(limit, base=np.where(is_endless, absent, limit.base))
 
@@ -58,60 +118,33 @@ class Scaling:
     cost: float
 
     @staticmethod
-    def fit(problem: Problem, outcomes: Floats) -> Scaling:
-        """Geometric scaling of the matrix, then one factor for all quantities and one for all costs."""
-        first, second, technology = problem.first, problem.second, problem.technology
-        typical = outcomes[:: max(len(outcomes) // 16, 1)]
+    def fit(problem: Problem, outcomes: Floats, thorough: bool = False) -> Scaling:
+        """Geometric scaling where that leaves all sizes close, and otherwise or if `thorough`, a full fit."""
+        sizes = Sizes.of(problem, outcomes)
+        rows, columns = _geometric(sizes)
+        if thorough or not _is_even(sizes, rows, columns):
+            from leopt.solvers.equilibration import equilibrate  # it loads SciPy
 
-        def sizes(*vectors: Affine) -> Floats:
-            return np.concatenate(
-                [abs(v.at(typical)).mean(0) if v.is_uncertain else abs(v.base) for v in vectors]
-            )
+            rows, columns = (2.0**logs for logs in equilibrate(sizes))
+        return Scaling(rows, columns, _unit(sizes.cost * columns, _COST, _COST))
 
-        m, n = first.matrix.shape
-        rows, columns = np.zeros(m + second.matrix.shape[0]), np.zeros(n + second.matrix.shape[1])
-        row = np.concatenate([first.matrix.row, m + technology.row, m + second.matrix.row])
-        column = np.concatenate([first.matrix.column, technology.column, n + second.matrix.column])
-        size = sizes(first.matrix.values, technology.values, second.matrix.values)
-        largest = np.zeros(len(rows))
-        np.maximum.at(largest, row, size)
-        counts = _is_real(size, largest[row])
-        row, column, logs = row[counts], column[counts], np.log2(size[counts])
+    def neutral(self) -> Scaling:
+        return Scaling(np.ones_like(self.rows), np.ones_like(self.columns), 1.0)
 
-        # The rows of a cone share one scale.
-        tied, integer = np.arange(len(rows)), np.concatenate([first.integer, second.integer])
-        for cone in [cone.rows for cone in first.cones] + [m + cone.rows for cone in second.cones]:
-            tied[cone] = cone[0]
-        # An integer keeps its unit. It must not pull its neighbours toward a big-M that it multiplies.
-        is_mixed = (sums(tied[row], ~integer[column], len(rows)) > 0)[tied]
-        counts = ~(integer[column] & is_mixed[row])
-        row, column, logs = row[counts], column[counts], logs[counts]
-        for _ in range(4):
-            rows = -_log_mean(tied[row], logs + columns[column], len(rows))[tied]
-            columns = np.where(integer, 0.0, -_log_mean(column, logs + rows[row], len(columns)))
-        rows, columns = 2.0 ** rows.round(), 2.0 ** columns.round()
-
-        scalable = is_mixed | (np.bincount(tied[row], minlength=len(rows)) == 0)[tied]
-        limits = np.array(
-            [sizes(first.row_lower, second.row_lower), sizes(first.row_upper, second.row_upper)]
-        )
-        bounds = np.array([sizes(first.lower, second.lower), sizes(first.upper, second.upper)])
-        shrink = _unit(np.append((limits * rows)[:, scalable], (bounds / columns)[:, ~integer]), 16, 4096)
-        rows, columns = np.where(scalable, rows / shrink, rows), np.where(integer, 1.0, columns * shrink)
-        return Scaling(rows, columns, _unit(sizes(first.cost, second.cost) * columns, 16, 16))
-
-    def apply(self, problem: Problem) -> Problem:
+    def apply(self, problem: Problem, keep_far_limits: bool = False) -> Problem:
+        """Dropping far limits relaxes the problem, and the gate notices if that matters."""
         m, n = problem.first.matrix.shape
+        limit = partial(_scaled_limit, keep_far=keep_far_limits)
 
         def scaled(stage: Stage, rows: Floats, columns: Floats) -> Stage:
             return replace(
                 stage,
                 cost=stage.cost.times(columns / self.cost),
-                lower=_scaled_limit(stage.lower, 1 / columns, -np.inf),
-                upper=_scaled_limit(stage.upper, 1 / columns, np.inf),
+                lower=limit(stage.lower, 1 / columns, -np.inf),
+                upper=limit(stage.upper, 1 / columns, np.inf),
                 matrix=_scaled_matrix(stage.matrix, rows, columns),
-                row_lower=_scaled_limit(stage.row_lower, rows, -np.inf),
-                row_upper=_scaled_limit(stage.row_upper, rows, np.inf),
+                row_lower=limit(stage.row_lower, rows, -np.inf),
+                row_upper=limit(stage.row_upper, rows, np.inf),
             )
 
         return replace(

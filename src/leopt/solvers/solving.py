@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,28 +17,25 @@ from leopt.core import (
     Distribution,
     Floats,
     Iterate,
-    LeoptError,
     Problem,
     Progress,
     Reporter,
     Risk,
     Seed,
     Solution,
-    SolverError,
-    UnboundedError,
+    Status,
     as_distribution,
 )
 from leopt.core.arguments import number
 from leopt.core.distribution import generator
 from leopt.core.measure import checked_risk
-from leopt.solvers import arguments, diagnosis
-from leopt.solvers.chance import method as chance_method
+from leopt.solvers import arguments
+from leopt.solvers.attempts import Attempts
 from leopt.solvers.chance import wording as chance_wording
-from leopt.solvers.choice import named_method, run
-from leopt.solvers.evaluation import scenario_costs
+from leopt.solvers.choice import named_method
 from leopt.solvers.extensive import Extensive, check_scenarios
 from leopt.solvers.highs import USUAL_CAUSE
-from leopt.solvers.instance import Carry, Instance, Method, NoOptimumError, Settings
+from leopt.solvers.instance import Carry, Instance, Method, Settings
 from leopt.solvers.sd import Source, StochasticDecomposition
 
 
@@ -105,51 +102,59 @@ class Solver:
             check = partial(check_scenarios, problem) if isinstance(self._method, Extensive) else None
             scenarios = arguments.listed_scenarios(distribution, check)
             instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights, scenarios)
-        instance = instance.under(self._risk)
-        unit = problem.sign * instance.scaling.cost
+        return self._solved(problem, instance.under(self._risk), start, progress, carry)
 
-        def in_user_units(step: Progress) -> None:
-            objective, bound = (
-                None if value is None else unit * value for value in (step.objective, step.bound)
-            )
+    def _solved(
+        self,
+        problem: Problem,
+        instance: Instance,
+        start: float,
+        progress: Reporter | None,
+        carry: Carry | None,
+    ) -> Solution:
+        instance = instance if instance.source else instance.without_constant()
+
+        def in_user_units(value: float) -> float:
+            return problem.sign * instance.scaling.cost * (value + instance.constant) + 0.0
+
+        def report(step: Progress) -> None:
+            objective = None if step.objective is None else in_user_units(step.objective)
+            bound = None if step.bound is None else in_user_units(step.bound)
             if progress:
                 progress(step._replace(objective=objective, bound=bound))
 
         settings = replace(
-            self._settings,
-            deadline=start + self._seconds,
-            n_jobs=self.n_jobs,
-            progress=in_user_units,
-            carry=carry,
+            self._settings, deadline=start + self._seconds, n_jobs=self.n_jobs, progress=report, carry=carry
         )
-        quiet = replace(settings, deadline=math.inf, progress=None, carry=None)
         settings.report(Progress("Solving", 0))
-        try:
-            method, result = (chance_method.run if problem.chance else run)(self._method, instance, settings)
-        except NoOptimumError as error:
-            raise _explanation(error.sample or instance, quiet) from None
-        notes = tuple(chance_wording.notes(instance, result, quiet)) if problem.chance else ()
-        if instance.source and result.status == "limit" and not settings.is_late:
-            notes += ("SD reached most_observations, or its memory limit, before its tests were met.",)
+        attempts = Attempts(self._method, instance, settings)
+        attempts.seconds["preparing"] = time.monotonic() - start
+        status = attempts.run()
+        gate = attempts.gate
+        steps = attempts.steps
         return Solution(
-            result.status,
-            None if result.x is None else _decision(instance, result.x),
-            unit * result.objective + 0.0,
-            unit * result.bound + 0.0,
-            result.gap,
-            method,
-            result.steps[-1].scenarios if instance.source and result.steps else len(instance.table or ()),
-            result.iterations,
-            time.monotonic() - start,
-            arguments.plain_known(problem),
-            problem.notes + certainty_note(problem) + notes,
-            tuple(
+            status=status,
+            decision=None if gate.x is None else _decision(instance, gate.x),
+            objective=in_user_units(gate.score.objective),
+            bound=in_user_units(gate.bound),
+            gap=gate.gap,
+            method=attempts.name,
+            scenarios=steps[-1].scenarios if instance.source and steps else len(instance.table or ()),
+            iterations=attempts.iterations,
+            seconds=time.monotonic() - start,
+            known=arguments.plain_known(problem),
+            notes=(*problem.notes, *certainty_note(problem), *_notes(attempts, status, settings)),
+            iterates=tuple(
                 Iterate(
-                    step.iteration, step.scenarios, _decision(instance, step.x), *(unit * v for v in step[3:])
+                    iteration=step.iteration,
+                    scenarios=step.scenarios,
+                    decision=_decision(instance, step.x),
+                    objective=in_user_units(step.objective),
+                    bound=in_user_units(step.bound),
                 )
-                for step in result.steps
+                for step in steps
             ),
-            self._risk,
+            risk=self._risk,
         )
 
 
@@ -165,26 +170,22 @@ def certainty_note(problem: Problem) -> tuple[str, ...]:
     return ("No uncertainty reaches the model, so this is its deterministic optimum.",)
 
 
-def _explanation(instance: Instance, settings: Settings) -> LeoptError:
-    costs, has_chance = partial(scenario_costs, settings=settings), bool(instance.problem.chance)
-    infeasible = (
-        chance_wording.infeasibility(instance, settings)
-        if has_chance
-        else diagnosis.infeasibility(instance, costs)
-    )
-    if infeasible:
-        return infeasible
-    rays = diagnosis.rays(instance)
-    at_rest = scenario_costs(rays, np.zeros((1, len(rays.problem.first.cost))), settings)
-    if at_rest.min() < -1e-7:
-        return diagnosis.unbounded_recourse(instance, int(np.argmax(at_rest < -1e-7)))
-    _, ray = run(None, rays, settings)
-    if ray.x is not None and ray.objective < -1e-9:
-        return diagnosis.unbounded_decision(instance.problem, ray.x)
-    if instance.problem.first.cones or instance.problem.second.cones:
-        return UnboundedError("The model is unbounded: the objective improves without limit along a curve.")
-    if has_chance:  # the directions above took them as hard
-        return UnboundedError("The model is unbounded: its chance constraints do not limit the objective.")
-    return SolverError(
-        f"The solver found no optimum, yet the model is neither infeasible nor unbounded. {USUAL_CAUSE}"
-    )
+def _notes(attempts: Attempts, status: Status, settings: Settings) -> Iterator[str]:
+    gate = attempts.gate
+    if gate.instance.problem.chance:
+        optimum = gate.x if status == "optimal" else None
+        quiet = replace(settings, deadline=math.inf, progress=None, carry=None)
+        yield from chance_wording.notes(gate.instance, optimum, gate.score.objective, quiet)
+    if attempts.is_stuck:
+        yield (
+            "The decision is feasible and its objective is checked, but no method could prove it optimal within "
+            f"the precision of floating point. {USUAL_CAUSE}"
+        )
+    elif gate.x is None:
+        spent = ", ".join(f"{seconds:.2g} s {task}" for task, seconds in attempts.seconds.items())
+        yield (
+            f"The solve stopped before it had a feasible decision, after {spent}. Allow more time, or use fewer "
+            "scenarios. If doing nothing is infeasible, a shortfall variable with a price makes it a first decision."
+        )
+    elif gate.instance.source and status == "limit" and not settings.is_late and attempts.steps:
+        yield "SD reached most_observations, or its memory limit, before its tests were met."

@@ -52,8 +52,8 @@ class Family:
         self._budget = min(_MOST_NODES, _MOST_WORK // (self._columns + len(program.value)))
         problem = _as_recourse(program, varying, entries)
         relaxed = replace(problem, second=replace(problem.second, integer=np.zeros(self._columns, bool)))
-        self._relaxed = Oracle(relaxed, "kernel", FEASIBILITY, points=True)
-        self._whole = Oracle(problem, "highs", FEASIBILITY, points=True)
+        self._relaxed = Oracle(relaxed, "kernel", FEASIBILITY)
+        self._whole = Oracle(problem, "highs", FEASIBILITY)
 
     def opening(self, data: Floats) -> np.ndarray:
         """A basis to start from: that of the first member at the members' mean cost."""
@@ -143,7 +143,7 @@ def _to_beat(costs: Floats, points: Floats) -> Floats:
 
 def _answers(oracle: Oracle, data: Floats, bases: np.ndarray) -> Answers:
     parts = [
-        oracle.solve(data[rows], np.zeros((1, 0)), bases[rows], math.inf)
+        oracle.solve(data[rows], np.zeros((1, 0)), bases[rows], math.inf, points=True)
         for rows in (slice(start, start + oracle.block) for start in range(0, len(data), oracle.block))
     ]
     return parts[0] if len(parts) == 1 else Answers(*map(np.concatenate, zip(*parts, strict=True)))

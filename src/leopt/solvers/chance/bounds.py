@@ -8,8 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from leopt.core import Affine, Booleans, Floats, Integers, Layout, ModelError, listing, sums
+from leopt.core import Affine, Floats, Integers, Layout, ModelError, listing, sums
 from leopt.solvers.backend import solve_program
+from leopt.solvers.big_m import least_terms, optimal_box
 from leopt.solvers.chance.sides import Sides, without
 from leopt.solvers.evaluation import scenario_costs
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
@@ -17,7 +18,6 @@ from leopt.solvers.postponing import postponed
 from leopt.solvers.program import Program, extensive_form
 
 _SAFETY = 1e-6  # added to what a solver or a long sum has bounded
-_ROUNDS = 8  # through which a bound is passed from one variable to the next
 _MOST_PAIRS = 3e8  # of scenarios, times the variables of a side
 _BLOCK = 500_000
 
@@ -28,11 +28,6 @@ def quantile(values: Floats, weights: Floats, budget: float) -> Floats:
     place = np.minimum((weights[order].cumsum(axis=0) <= budget).sum(axis=0), len(values) - 1)
     columns = np.arange(values.shape[1])
     return values[order[place, columns], columns]
-
-
-def _least(value: Floats, lower: Floats, upper: Floats) -> Floats:
-    """Of each term `value z` within the bounds."""
-    return value * np.where(value > 0, lower, np.where(value < 0, upper, 0.0))
 
 
 class BigM:
@@ -47,7 +42,7 @@ class BigM:
         if not (can_fail := weights <= sides.group.budget).any():
             return np.zeros((len(weights), len(sides)))
         row, column, value = sides.entries(outcomes, self._width)
-        terms, limit = _least(value, *(side[column] for side in self._box)), sides.limit.at(outcomes)
+        terms, limit = least_terms(value, *(side[column] for side in self._box)), sides.limit.at(outcomes)
         most = limit - sums(row, terms, limit.size).reshape(limit.shape)
         for side in range(len(sides)):
             if side not in sides.matrix.row:
@@ -72,16 +67,10 @@ class BigM:
             upper[j] = min(upper[j], -self._minimum(replace(one, cost=-cost)))
         is_free = np.ones(len(lower), bool)
         is_free[problem.first.cost.slot] = instance.risk is None  # a measure may turn the sign of their mean
-        in_cones = np.concatenate([[], *(cone.rows for cone in program.cones)])
-        is_free[program.column[np.isin(program.row, in_cones)]] = False
         for group in problem.chance:
             if group.approximation:  # there, more than enough in one scenario makes up for another
                 is_free[Sides.of(problem, group).entries(instance.outcomes, self._width)[1]] = False
-        mirrored = replace(program, cost=-program.cost, value=-program.value)
-        for _ in range(_ROUNDS):
-            upper = _useful_upper(program, lower, upper, is_free)
-            lower = -_useful_upper(mirrored, -upper, -lower, is_free)
-        return lower, upper
+        return optimal_box(replace(program, lower=lower, upper=upper), is_free, by_rows=False)
 
     def _minimum(self, program: Program) -> float:
         answer = solve_program(program, deadline=self._settings.deadline).finished()
@@ -158,31 +147,9 @@ def _knapsacks(cost: Floats, a: Floats, b: Floats, lower: Floats, upper: Floats)
     ratios = np.divide(cost, a, out=np.zeros((len(a), *cost.shape)), where=a != 0)
     order = ratios.argsort(axis=2)
     gains = np.take_along_axis(abs(a) * (far_upper - far_lower), order, 2).cumsum(axis=2)
-    need = b - _least(a, far_lower, far_upper).sum(axis=2)
+    need = b - least_terms(a, far_lower, far_upper).sum(axis=2)
     last = np.minimum((gains < need[..., None]).sum(axis=2, keepdims=True), cost.shape[1] - 1)
     price = np.take_along_axis(ratios, np.take_along_axis(order, last, 2), 2).clip(0)
     reduced = cost - price * a
     reduced[abs(reduced) <= 1e-14 * abs(cost)] = 0.0
-    return price[..., 0] * b + _least(reduced, lower, upper).sum(axis=2)
-
-
-def _useful_upper(program: Program, lower: Floats, upper: Floats, is_free: Booleans) -> Floats:
-    """Upper bounds that lose nothing: a variable with no gain in growing need not pass what its rows ask.
-
-    That bounds a shortfall, or the variable of an atom such as `pos`.
-    """
-    asked = lower.copy()
-    row, column, count = program.row, program.column, len(program.row_lower)
-    for value, limit in ((program.value, program.row_lower), (-program.value, -program.row_upper)):
-        terms = _least(value, lower[column], upper[column])
-        is_endless, finite = np.isinf(terms), np.where(np.isinf(terms), 0.0, terms)
-        others = np.where(
-            sums(row, 1.0 * is_endless, count)[row] > is_endless,
-            -np.inf,
-            sums(row, finite, count)[row] - finite,
-        )
-        pushes = (value > 0) & np.isfinite(limit[row])
-        np.maximum.at(asked, column[pushes], (limit[row[pushes]] - others[pushes]) / value[pushes])
-    asked = np.where(asked == -np.inf, 0.0, asked)
-    asked = np.where(program.integer, np.ceil(asked), asked)
-    return np.where(is_free & (program.cost >= 0), np.minimum(upper, asked), upper)
+    return price[..., 0] * b + least_terms(reduced, lower, upper).sum(axis=2)

@@ -12,11 +12,15 @@ from leopt.solvers.instance import Instance
 from leopt.solvers.program import FEASIBILITY
 
 _BLOCK = 1_000_000  # coefficients
-_MISSED = 5 * FEASIBILITY  # a solver's answer must not count as a violation
+MISSED = 5 * FEASIBILITY  # a solver's answer must not count as a violation
 
 
 def _rows_in(layout: Layout, names: Container[str]) -> Booleans:
     return np.array([block.name in names for block in layout.blocks], bool).repeat(np.diff(layout.starts))
+
+
+def rows_of(problem: Problem, group: Chance) -> Integers:
+    return np.flatnonzero(_rows_in(problem.second.constraints, set(group.constraints)))
 
 
 def without(instance: Instance, groups: Sequence[Chance]) -> Instance:
@@ -54,7 +58,7 @@ class Sides:
     @staticmethod
     def of(problem: Problem, group: Chance) -> Sides:
         second = problem.second
-        own = np.flatnonzero(_rows_in(second.constraints, set(group.constraints)))
+        own = rows_of(problem, group)
         lower, upper = (own[np.isfinite(limit.base[own])] for limit in (second.row_lower, second.row_upper))
 
         def sided(matrix: AffineMatrix) -> AffineMatrix:
@@ -97,7 +101,7 @@ class Sides:
             own = x if len(x) == 1 else x[block]
             terms = technology.values.at(outcomes[block]) * own[:, technology.column]
             used[block], size[block] = (sums(technology.row, v, len(self)) for v in (terms, abs(terms)))
-        return limit - used, _MISSED * (1 + size)
+        return limit - used, MISSED * (1 + size)
 
     def violated(self, outcomes: Floats, x: Floats) -> Booleans:
         return np.asarray(np.greater(*self.shortfalls(outcomes, x)).any(axis=1))

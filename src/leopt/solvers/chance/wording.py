@@ -9,17 +9,17 @@ from dataclasses import replace
 from functools import partial
 from itertools import compress
 
-from leopt.core import Affine, Chance, InfeasibleError, ModelError, listing
+from leopt.core import Affine, Chance, Floats, InfeasibleError, ModelError, listing
 from leopt.solvers import diagnosis
 from leopt.solvers.chance import method
 from leopt.solvers.chance.sides import Sides, without
 from leopt.solvers.evaluation import decision_costs, scenario_costs
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
+from leopt.solvers.instance import Instance, NoOptimumError, Settings
 
 _SEARCH_SECONDS = 10.0
 
 
-def notes(instance: Instance, result: Result, settings: Settings) -> Iterator[str]:
+def notes(instance: Instance, optimum: Floats | None, objective: float, settings: Settings) -> Iterator[str]:
     problem, groups = instance.problem, instance.problem.chance
     if approximated := [f"`{group.name}`" for group in groups if group.approximation]:
         yield (
@@ -31,21 +31,21 @@ def notes(instance: Instance, result: Result, settings: Settings) -> Iterator[st
             "Chance constraints are met on the sample only. On fresh data they usually fail more often, so "
             "evaluate the decision on held-out data."
         )
-    if result.status == "optimal" and result.x is not None:
+    if optimum is not None:
         if not any(Sides.of(problem, group).has_recourse for group in groups):
             return
-        costs, violated = decision_costs(instance, result.x[None], settings)
-        objective = instance.objective(costs)
+        costs, violated = decision_costs(instance, optimum[None], settings)
+        evaluated = instance.objective(costs)
         for group in compress(groups, instance.weights @ violated > [group.budget for group in groups]):
             yield (
                 f"To meet `{group.name}`, the second stage must at times break an earlier chance constraint. "
                 "evaluate does not, and so finds it broken more often."
             )
-        if objective > result.objective + 1e-5 * (1 + abs(result.objective)):
+        if evaluated > objective + 1e-5 * (1 + abs(objective)):
             yield (
                 "The objective counts on breaking chance constraints where that is cheaper. "
                 "evaluate meets them wherever it can, and finds "
-                f"{problem.sign * instance.scaling.cost * objective:.6g}."
+                f"{problem.sign * instance.scaling.cost * (evaluated + instance.constant):.6g}."
             )
 
 

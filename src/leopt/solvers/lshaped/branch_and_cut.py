@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,16 @@ from leopt.core import Floats, Progress, SolverError, Status
 from leopt.solvers.backend import solve_program
 from leopt.solvers.branching import Node, Tree
 from leopt.solvers.highs import USUAL_CAUSE
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, StalledError, Step
+from leopt.solvers.instance import (
+    Instance,
+    NoOptimumError,
+    Responses,
+    Result,
+    Settings,
+    StalledError,
+    Step,
+    listed,
+)
 from leopt.solvers.lshaped.cuts import Trial
 from leopt.solvers.lshaped.integer_recourse import IntegerRecourse
 from leopt.solvers.lshaped.pace import Pace
@@ -49,6 +59,7 @@ class BranchAndCut(Tree):
         self._pace = Pace(instance.size, subproblems)
         self._exact = IntegerRecourse(instance, settings, self._pace) if subproblems else None
         self._steps: list[Step] = []
+        self._responses: Responses | None = None
         self._anchors: dict[bytes, Trial] = {}
         """The best trial for each choice of the integers."""
         self._last, self._credit, self._rounds = np.zeros(0), _MOST_CREDIT, 0
@@ -63,13 +74,17 @@ class BranchAndCut(Tree):
                 if self.nodes > _NODES + _NODES_A_PASS * self._root.passes and not self._program.cones:
                     self._by_integer_masters()
         except TimeoutError:
-            return self._result("optimal" if self.gap <= self._tolerance else "limit")
+            return self._result("limit")
         except KeyboardInterrupt:
             return self._result("interrupted")
+        except SolverError as error:
+            raise StalledError(self._result("limit"), str(error)) from None
         if self.best is None:
             raise NoOptimumError
         if self.gap > self._tolerance:
-            raise SolverError(f"The L-shaped method could not prove its tolerance. {USUAL_CAUSE}")
+            raise StalledError(
+                self._result("limit"), f"The L-shaped method could not prove its tolerance. {USUAL_CAUSE}"
+            )
         return self._result("optimal")
 
     @property
@@ -78,7 +93,16 @@ class BranchAndCut(Tree):
 
     def _result(self, status: Status) -> Result:
         steps = (*self._steps[:-1], *(last._replace(bound=self.bound) for last in self._steps[-1:]))
-        return Result(status, self.best, self.objective, self.bound, self.gap, self._root.passes, steps)
+        return Result(
+            status=status,
+            x=self.best,
+            objective=self.objective,
+            bound=self.bound,
+            gap=self.gap,
+            iterations=self._root.passes,
+            steps=steps,
+            responses=self._responses,
+        )
 
     def _check_pace(self) -> None:
         if self._settings.has_fallback and self._pace.has_stalled(self.gap) and self.gap > self._tolerance:
@@ -109,6 +133,9 @@ class BranchAndCut(Tree):
     def _offer(self, z: Floats, objective: float, gross: float) -> None:
         if objective < self.objective:
             super()._offer(x := z[: self._width], objective, gross)
+            self._responses = (
+                listed(self._exact.points) if self._exact else partial(self._root.recourse.responses, x)
+            )
             self._steps.append(Step(self._root.passes, len(self._instance), x, objective, self.bound))
 
     def _relax(self, lower: Floats, upper: Floats) -> Answer:

@@ -31,6 +31,8 @@ class IntegerRecourse:
         self._linked, self._pace = instance.linked, pace
         self._rises = np.zeros(len(instance))
         """How far each scenario's cost last lay above its relaxation's. The largest go first."""
+        self.points = np.zeros((0, 0))
+        """The second stages of the last decision that was evaluated."""
 
     def completed(self, x: Floats) -> Floats:
         """The cheapest first stage that leaves every scenario as `x` does."""
@@ -55,6 +57,7 @@ class IntegerRecourse:
         least = scenario_costs(instance.relaxed(), x[None], self._settings)
         costs = first_costs(instance.problem, instance.outcomes, x[None])
         order = np.argsort(-instance.weights * self._rises, kind="stable")
+        self.points = np.empty((len(instance), len(instance.problem.second.cost)))
         with closing(self._answers(x, order, accuracy)) as answers:
             for _ in range(len(instance)):
                 if (bound := instance.objective(least)) >= cutoff:
@@ -67,6 +70,7 @@ class IntegerRecourse:
                 self._rises[s] = max(costs[s] + answer.bound - least[s], 0.0)
                 least[s] += self._rises[s]
                 costs[s] += answer.objective
+                self.points[s] = answer.z
         return instance.objective(least), instance.objective(costs)
 
     def _answers(

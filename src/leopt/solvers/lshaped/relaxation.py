@@ -9,7 +9,8 @@ import numpy as np
 from leopt.core import Floats
 from leopt.solvers.backend import solve_program
 from leopt.solvers.cuts import NO_OWNER, Cuts
-from leopt.solvers.highs import Highs, checker
+from leopt.solvers.highs import TIGHT, Highs
+from leopt.solvers.linear import solve_loaded
 from leopt.solvers.program import Answer, Program
 
 _MOST_IDLE = 10
@@ -27,8 +28,7 @@ class Relaxation:
         self._cuts, self._idle = cuts, np.zeros(len(cuts), np.int64)
         self.program = cuts.added_to(self._uncut)
         self._near: Floats | None = None
-        tight = dict.fromkeys(("primal_feasibility_tolerance", "dual_feasibility_tolerance"), 1e-9)
-        self._simplex = None if first.cones else Highs(self.program.relaxed(), presolve="off", **tight)
+        self._simplex = None if first.cones else Highs(self.program.relaxed(), presolve="off", **TIGHT)
 
     def value(self, z: Floats) -> float:
         return float(self._uncut.cost @ z) + self._uncut.offset
@@ -65,7 +65,7 @@ class Relaxation:
         program = replace(self.program.relaxed(), lower=np.append(lower, -free), upper=np.append(upper, free))
         if self._simplex:
             self._simplex.set_bounds(lower, upper)
-            answer = self._simplex.run(deadline, checker(program, self._tolerance)).finished()
+            answer = solve_loaded(self._simplex, program, self._tolerance, deadline, 1e-9).finished()
         else:
             answer = solve_program(program, self._tolerance, deadline, self._near).finished()
             # Where the optimum is not unique, scaling each solve by the last would drift without limit.

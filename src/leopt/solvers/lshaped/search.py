@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from leopt.core import CVaR, Floats, Integers, Progress, SolverError, Status
 from leopt.solvers.cuts import Minorant
 from leopt.solvers.diagnosis import rays
-from leopt.solvers.highs import USUAL_CAUSE
-from leopt.solvers.instance import Carry, Instance, NoOptimumError, Result, Settings, Step
+from leopt.solvers.instance import Carry, Instance, NoOptimumError, Result, Settings, StalledError, Step
 from leopt.solvers.lshaped.conic_master import ConicMaster
 from leopt.solvers.lshaped.cuts import Separator, Trial
 from leopt.solvers.lshaped.local import Accuracy
@@ -21,7 +20,7 @@ from leopt.solvers.lshaped.master import Master
 from leopt.solvers.lshaped.region import Box
 from leopt.solvers.lshaped.risk import RiskSeparator
 from leopt.solvers.opening import any_decision, best_decision_for
-from leopt.solvers.program import STRICT_FEASIBILITY, finer, magnitude, relative_gap, stop_status
+from leopt.solvers.program import STRICT_FEASIBILITY, finer, magnitude, stop_status
 from leopt.solvers.recourse import Engine, Recourse
 
 _SMALL = 100_000  # an instance's size below which a pass costs next to nothing
@@ -61,8 +60,8 @@ class Search:
         self._most = most = min(most, _MOST_CONIC) if is_conic else most
         self._instance, self._settings, self._engine, self._groups = instance, settings, engine, groups
         self._carry = settings.carry or Carry()
-        recourse = self._recourse = Recourse(
-            instance.problem, instance.outcomes, engine, self._carry, STRICT_FEASIBILITY
+        recourse = self.recourse = Recourse(
+            instance.problem, instance.outcomes, engine, self._carry, STRICT_FEASIBILITY, settings.deadline
         )
         widths = np.diff(recourse.components.link_start)
         counts = _group_counts(instance, widths, groups, most)
@@ -95,33 +94,39 @@ class Search:
         self._steps: list[Step] = []
 
     def run(self) -> Result:
-        status: Status = "optimal"
         try:
             risk = self._instance.risk
             is_small = self._instance.size <= (_TINY if risk and risk.is_curved else _SMALL)
             self._iterate(polish=is_small and not self._first.cones)
             self._leave_hedge()
         except (TimeoutError, KeyboardInterrupt) as stop:
-            status = stop_status(stop)
-            self.bound = max(self.bound, self.master.bound())
-        except SolverError:
+            with suppress(SolverError):
+                self.bound = max(self.bound, self.master.bound())
+            return self._result(stop_status(stop))
+        except SolverError as error:
             if self._gap > self._settings.tolerance:
-                raise
-        if self._best is None:
+                raise StalledError(self._result("limit"), str(error)) from None
+        return self._result("optimal")
+
+    def _result(self, status: Status) -> Result:
+        instance = self._instance
+        best = self._best
+        if best is None:
             return Result(status, bound=self.bound, iterations=self.passes)
-        status = "optimal" if status == "limit" and self._gap <= self._settings.tolerance else status
-        objective = self._best.objective
-        if self.bound - objective > max(self._settings.tolerance, 1e-8) * magnitude(
-            objective, self._best.gross
-        ):
-            raise SolverError(f"The L-shaped method's bound passed its own objective. {USUAL_CAUSE}")
-        bound, separator = min(self.bound, objective), self.separator
-        minorant = Minorant(
-            self._best.x, separator.first, self.master.cuts, separator.probabilities, self._instance.scaling
+        first = replace(self.separator.first, offset=self.separator.first.offset + instance.constant)
+        minorant = Minorant(best.x, first, self.master.cuts, self.separator.probabilities, instance.scaling)
+        self._carry.minorant = None if instance.risk or self._first.cones else minorant
+        x = best.x[: self._width]
+        return Result(
+            status=status,
+            x=x,
+            objective=best.objective,
+            bound=self.bound,
+            gap=self._gap,
+            iterations=self.passes,
+            steps=(*self._steps[:-1], self._steps[-1]._replace(bound=min(self.bound, best.objective))),
+            responses=partial(self.recourse.responses, x),
         )
-        self._carry.minorant = None if self._instance.risk or self._first.cones else minorant
-        steps = (*self._steps[:-1], self._steps[-1]._replace(bound=bound))
-        return Result(status, self._best.x[: self._width], objective, bound, self._gap, self.passes, steps)
 
     def relax(self) -> Trial:
         """For a search that goes on from this one's cuts: the best trial. A stop is raised."""
@@ -131,7 +136,14 @@ class Search:
 
     @property
     def _gap(self) -> float:
-        return relative_gap(self._best.objective, self.bound, self._best.gross) if self._best else math.inf
+        return (
+            max(self._best.objective - self.bound, 0.0) / self._magnitude(self._best)
+            if self._best
+            else math.inf
+        )
+
+    def _magnitude(self, trial: Trial) -> float:
+        return magnitude(self._instance.net(trial.objective), trial.gross)
 
     def _iterate(self, polish: bool) -> Box:
         """Returns the last region. With `polish`, a few passes more usually land on the exact vertex."""
@@ -186,7 +198,7 @@ class Search:
     def _propose(self, box: Box, tolerance: float) -> tuple[Floats | None, Box]:
         """The next decision to try, or None once the best is proved, and the box that had to give it."""
         best, master = self._best, self.master
-        allowed = tolerance * magnitude(best.objective, best.gross) if best else math.inf
+        allowed = tolerance * self._magnitude(best) if best else math.inf
         is_large = (self._has_many_cuts or master.cuts.slope.nnz > _CROWDED) and self._width <= _WIDEST
         for attempt in range(MOST_WIDENINGS):
             is_rough = is_large and best and attempt < 6 and tolerance > _EXACT
@@ -203,15 +215,16 @@ class Search:
         raise SolverError(NO_BOUND)
 
     def _part(self, instance: Instance, tolerance: float) -> Search:
-        settings = replace(self._settings, tolerance=tolerance, progress=None, carry=None)
+        settings = replace(
+            self._settings, tolerance=tolerance, progress=None, carry=None, mean_value_decision=None
+        )
         return Search(instance, settings, self._engine, self._groups, self._most)
 
     @cached_property
     def _mean_value_decision(self) -> Floats | None:
-        instance = self._instance
-        return best_decision_for(
-            instance.problem, instance.weights @ instance.outcomes, self._settings.deadline
-        )
+        if self._settings.mean_value_decision is not None:
+            return self._settings.mean_value_decision
+        return best_decision_for(self._instance.problem, self._instance.mean, self._settings.deadline)
 
     def _around(self, x: Floats, share: float) -> Box:
         return Box.around(x, share, self._held)
@@ -234,7 +247,7 @@ class Search:
             with suppress(NoOptimumError, SolverError):  # a subsample can be unbounded where the whole is not
                 part = self._part(sample, max(self._settings.tolerance, 1e-4))
                 last = part._iterate(polish=False)
-                self._recourse.follow(part._recourse)
+                self.recourse.follow(part.recourse)
                 unit = self._around(last.centre, 1.0)
                 return unit.widened(min(max(last.radius / unit.radius, 0.003), 0.03))
         start = self._mean_value_decision

@@ -26,6 +26,14 @@ class Answers(NamedTuple):
     point: Floats
     """One column per second-stage variable, or none unless asked for. Only an optimal component's count."""
 
+    def costs(self) -> Floats:
+        """Of each scenario's whole second stage. They may be infinite."""
+        total: Floats = self.value.sum(axis=1)
+        if self.status.any():
+            total[(self.status == UNBOUNDED).any(axis=1)] = -np.inf
+            total[(self.status == INFEASIBLE).any(axis=1)] = np.inf
+        return total
+
 
 def _connected(count: int, one: Integers, other: Integers) -> Integers:
     """The least node of each node's component. SciPy's routine would double a small solve's start-up time."""

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -20,6 +23,11 @@ _KERNEL_BLOCK = 600_000  # rows, columns and coefficients: a few milliseconds of
 _HIGHS_BLOCK = 20_000
 _WIDE = 500  # rows and columns, below which a poor start costs less than choosing a better one
 _MOST_STORED = 2**29  # bytes of bases
+_BIG_M = 2.0**20  # times the kernel's tolerance, that is a thousandth of a scaled unit
+_ROWS_A_SECOND = (
+    40_000  # a cold solve of a storage model with this many rows, and time grows with their square
+)
+_LONGEST_SOLVE = 0.1  # seconds
 
 
 def kernel_pays(size: int, repeats: int = 1) -> bool:
@@ -31,39 +39,62 @@ def kernel_pays(size: int, repeats: int = 1) -> bool:
     return bool(size > 10_000 and max(repeats / 3, 1) * (size / 80_000) ** 1.4 > 1)
 
 
+def _suits_kernel(problem: Problem, components: Components, deadline: float) -> bool:
+    second = problem.second
+    technology = problem.technology
+    # In `y >= d - M (1 - open)` the kernel would hold its tolerance against M, where HiGHS gets only d.
+    rows = technology.row[abs(technology.values.base) > _BIG_M]
+    limits = abs(np.append(second.row_lower.base[rows], second.row_upper.base[rows]))
+    if not second.is_linear or (limits[np.isfinite(limits)] > _BIG_M).any():
+        return False
+    # Nothing can stop the kernel within a solve.
+    seconds = (np.bincount(components.of_row).max(initial=0) / _ROWS_A_SECOND) ** 2
+    return bool(seconds < max(_LONGEST_SOLVE, (deadline - time.monotonic()) / 50))
+
+
 class Oracle:
     """Solves second stages by the kernel, if asked to, and by HiGHS or Clarabel wherever that cannot.
 
-    With `points`, its answers hold the optimal second-stage variables too.
+    The kernel is also left out where it would have to be compiled, and the `deadline` leaves no time for that.
     """
 
-    def __init__(self, problem: Problem, engine: Engine, feasibility: float, points: bool = False) -> None:
+    def __init__(
+        self, problem: Problem, engine: Engine, feasibility: float, deadline: float = math.inf
+    ) -> None:
         self.components = Components.find(problem)
         self.doubted = 0
         """How many solves the kernel has handed to HiGHS."""
-        self._reference = Reference(problem, self.components, feasibility, points)
+        self._reference = Reference(problem, self.components, feasibility)
         size = recourse_size(problem)
         self._highs_block = max(_HIGHS_BLOCK // size, 1) if problem.second.is_linear else 1
-        self.block, self.kernel = self._highs_block, None
-        if engine == "kernel" and problem.second.is_linear:
-            from leopt.solvers.recourse.kernel import Kernel
+        self.block = self._highs_block
+        self.kernel = None
+        if engine == "kernel" and _suits_kernel(problem, self.components, deadline):
+            from leopt.solvers.recourse.kernel import Kernel, compiler
 
-            self.block, self.kernel = (
-                max(_KERNEL_BLOCK // size, 8),
-                Kernel(problem, self.components, feasibility, points),
-            )
+            kernel = Kernel(problem, self.components, feasibility)
+            with suppress(compiler.NoTimeToCompileError), compiler.until(deadline):
+                if deadline < math.inf:
+                    kernel.load()
+                self.kernel = kernel
+                self.block = max(_KERNEL_BLOCK // size, 8)
 
-    def solve(self, outcomes: Floats, decisions: Floats, bases: np.ndarray, deadline: float) -> Answers:
-        """`decisions` has a row for each outcome, or one for all. `bases` has one for each, or none."""
+    def solve(
+        self, outcomes: Floats, decisions: Floats, bases: np.ndarray, deadline: float, points: bool = False
+    ) -> Answers:
+        """`decisions` has a row for each outcome, or one for all. `bases` has one for each, or none.
+
+        With `points`, the answers hold the optimal second-stage variables too.
+        """
         if self.kernel is None:
-            return self._reference.solve(outcomes, decisions, deadline)
-        answers = self.kernel.solve(outcomes, decisions, bases)
+            return self._reference.solve(outcomes, decisions, deadline, points)
+        answers = self.kernel.solve(outcomes, decisions, bases, points)
         if answers.status.max() == DOUBTFUL:
             doubted = np.flatnonzero((answers.status == DOUBTFUL).any(axis=1))
             self.doubted += len(doubted)
             for rows in np.split(doubted, range(self._highs_block, len(doubted), self._highs_block)):
                 own = decisions if len(decisions) == 1 else decisions[rows]
-                second_opinion = self._reference.solve(outcomes[rows], own, deadline)
+                second_opinion = self._reference.solve(outcomes[rows], own, deadline, points)
                 for field in Answers._fields:
                     getattr(answers, field)[rows] = getattr(second_opinion, field)
         return answers
@@ -79,8 +110,9 @@ class Recourse(Oracle):
         engine: Engine,
         carry: Carry | None = None,
         feasibility: float = FEASIBILITY,
+        deadline: float = math.inf,
     ) -> None:
-        super().__init__(problem, engine, feasibility)
+        super().__init__(problem, engine, feasibility, deadline)
         self._outcomes = np.ascontiguousarray(outcomes)
         width = sum(problem.second.matrix.shape)
         self._bases = np.zeros((0, width), np.int8)
@@ -115,7 +147,9 @@ class Recourse(Oracle):
         if is_fresh or (opening != before).mean() > (bases[:: 1 + len(bases) // 16] != before).mean():
             bases[:] = opening
 
-    def sweep(self, decisions: Floats, settings: Settings) -> Iterator[tuple[slice, Answers]]:
+    def sweep(
+        self, decisions: Floats, settings: Settings, points: bool = False
+    ) -> Iterator[tuple[slice, Answers]]:
         """Each block of scenarios in order. `decisions` has one row for each scenario, or one for all.
 
         Raises TimeoutError past the deadline.
@@ -131,6 +165,15 @@ class Recourse(Oracle):
             if settings.is_late:
                 raise TimeoutError
             own = decisions if len(decisions) == 1 else decisions[block]
-            return block, self.solve(self._outcomes[block], own, self._bases[block], settings.deadline)
+            return block, self.solve(
+                self._outcomes[block], own, self._bases[block], settings.deadline, points
+            )
 
         yield from in_order(solve, blocks, settings.n_jobs)
+
+    def responses(self, x: Floats, settings: Settings) -> Iterator[tuple[slice, Floats]]:
+        """Each block's optimal second-stage variables under one decision, or NaN where there are none."""
+        for block, answers in self.sweep(x[None], settings, points=True):
+            if answers.status.any():
+                answers.point[answers.status.any(axis=1)] = np.nan
+            yield block, answers.point

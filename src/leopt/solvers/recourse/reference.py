@@ -2,66 +2,53 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from leopt.core import Floats, Problem, SolverError, sums
 from leopt.solvers.backend import solve_program
-from leopt.solvers.program import Answer, Program, recourse_form
+from leopt.solvers.highs import TIGHT
+from leopt.solvers.program import ORDINARY_COST, Answer, Program, recourse_form
 from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
 
 
-def _solved(program: Program, deadline: float) -> Answer:
-    tight: dict[str, Any] = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
-    return solve_program(program, 1e-7, deadline, **({} if program.integer.any() else tight)).finished()
-
-
-def _elastic(program: Program) -> Program:
-    """Phase one: the least total amount by which the rows must give way."""
-    rows, columns = len(program.row_lower), len(program.cost)
-    each = np.arange(2 * rows)
-    return replace(
-        program,
-        cost=np.r_[np.zeros(columns), np.ones(2 * rows)],
-        lower=np.r_[program.lower, np.zeros(2 * rows)],
-        upper=np.r_[program.upper, np.full(2 * rows, np.inf)],
-        integer=np.zeros(columns + 2 * rows, bool),
-        row=np.r_[program.row, each // 2],
-        column=np.r_[program.column, columns + each],
-        value=np.r_[program.value, np.tile([1.0, -1.0], rows)],
-    )
-
-
 class Reference:
-    def __init__(self, problem: Problem, components: Components, feasibility: float, points: bool) -> None:
+    def __init__(self, problem: Problem, components: Components, feasibility: float) -> None:
         self._problem, self._components, self._feasibility = problem, components, feasibility
-        self._points = points
 
-    def solve(self, outcomes: Floats, decisions: Floats, deadline: float = math.inf) -> Answers:
+    def solve(self, outcomes: Floats, decisions: Floats, deadline: float, points: bool) -> Answers:
         """`decisions` has one row for each outcome, or one for all."""
         if len(outcomes) == 1 or self._problem.second.is_linear:
-            answers = self._together(outcomes, decisions, deadline)
+            answers = self._together(outcomes, decisions, deadline, points)
             if answers is not None:
                 return answers
         each = np.broadcast_to(decisions, (len(outcomes), decisions.shape[1]))
-        parts = [self.solve(xi[None], x[None], deadline) for xi, x in zip(outcomes, each, strict=True)]
+        parts = [
+            self.solve(xi[None], x[None], deadline, points) for xi, x in zip(outcomes, each, strict=True)
+        ]
         return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _together(self, outcomes: Floats, decisions: Floats, deadline: float) -> Answers | None:
+    def _solved(self, program: Program, deadline: float) -> Answer:
+        tolerance = 1e-7
+        if program.integer.any():  # a penalty's terms may cancel against a constant that is not here
+            tolerance *= ORDINARY_COST / abs(program.cost).max(initial=ORDINARY_COST)
+        options = {} if program.integer.any() else TIGHT
+        feasibility = min(self._feasibility, 1e-9) if self._problem.second.is_linear else self._feasibility
+        return solve_program(program, tolerance, deadline, feasibility=feasibility, **options).finished()
+
+    def _together(self, outcomes: Floats, decisions: Floats, deadline: float, points: bool) -> Answers | None:
         """All outcomes in one program, since a call costs more than a solve. None if one is unbounded."""
         parts, count = self._components, len(outcomes)
-        answers = parts.blank(count, self._points)
+        answers = parts.blank(count, points)
         program = recourse_form(self._problem, outcomes, decisions)
-        answer = _solved(program, deadline)
+        answer = self._solved(program, deadline)
         if answer.status == "infeasible" and not self._problem.second.is_linear:
             answers.status[:] = INFEASIBLE
             return answers
         if answer.status == "infeasible":
             program = self._set_aside_infeasible(program, outcomes, answers, deadline)
-            answer = _solved(program, deadline)
+            answer = self._solved(program, deadline)
         feasible = answers.status != INFEASIBLE
         if answer.status == "unbounded":
             answers.status[feasible] = UNBOUNDED
@@ -70,7 +57,7 @@ class Reference:
             raise SolverError("HiGHS called a second stage infeasible, but could not show by how much.")
         costs = sums(parts.of_column, (program.cost * answer.z).reshape(count, -1), parts.count)
         np.copyto(answers.value, costs, where=feasible)
-        if self._points:
+        if points:
             answers.point[:] = answer.z.reshape(count, -1)
         if answer.duals is not None:
             np.copyto(
@@ -103,7 +90,7 @@ class Reference:
             upper=np.maximum(program.lower, program.upper),
             row_upper=np.maximum(program.row_lower, program.row_upper),
         )
-        phase_one = _solved(_elastic(program), deadline)
+        phase_one = self._solved(program.elastic(), deadline)
         if phase_one.z is None or phase_one.duals is None:
             raise SolverError("HiGHS could not measure a second stage's infeasibility.")
         z, given = np.split(phase_one.z, [len(program.cost)])

@@ -45,10 +45,12 @@ class StochasticDecomposition:
 
     def run(self, instance: Instance, settings: Settings) -> Result:
         self.check(instance.problem, instance.risk)
-        from leopt.solvers.sd.replication import Replication  # it loads numba
+        from leopt.solvers.recourse.kernel import compiler  # they load numba
+        from leopt.solvers.sd.replication import Replication
 
         sizes = self.least_observations, self.most_observations
-        return Replication(instance, settings, *PRESETS[self.preset], *sizes).run()
+        with compiler.until(settings.deadline):
+            return Replication(instance, settings, *PRESETS[self.preset], *sizes).run()
 
 
 def _obstacle(problem: Problem) -> str | None:

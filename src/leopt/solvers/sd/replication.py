@@ -234,4 +234,5 @@ class Replication:
                 x, self._first, cuts + self._walls.cuts, np.ones(1), self._pilot.scaling, self._weight
             )
         last = Step(self._iterations, self._drawn, x, objective)
-        return Result(status, x, objective, iterations=self._iterations, steps=(*self._steps, last))
+        steps = (*self._steps, last)
+        return Result(status, x, objective, iterations=self._iterations, steps=steps, sample=self._sample())

@@ -6,6 +6,8 @@ The expectation is a curve of the same kind, with every scenario's kinks merged.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from leopt.core import Affine, Booleans, Floats, Integers
@@ -14,8 +16,16 @@ from leopt.solvers.program import FEASIBILITY
 from leopt.solvers.separable.structure import Structure
 
 
-def _supplies(instance: Instance, structure: Structure) -> tuple[Floats, Floats, Floats]:
-    """Each supplier's price, least and most, cheapest first: `(most, curves, rows, scenarios or 1)`."""
+class Supplies(NamedTuple):
+    """Each row's suppliers, cheapest first, in arrays of shape `(most, curves, rows, scenarios or 1)`."""
+
+    supplier: Integers
+    price: Floats
+    least: Floats
+    most: Floats
+
+
+def _supplies(instance: Instance, structure: Structure) -> Supplies:
     second, rows, rates = instance.problem.second, structure.rows, structure.rates[:, None]
 
     def at(vector: Affine) -> Floats:
@@ -44,7 +54,7 @@ def _supplies(instance: Instance, structure: Structure) -> tuple[Floats, Floats,
         structure.suppliers[..., None], np.argsort(price[structure.suppliers], axis=0), axis=0
     )
     index = (order, np.arange(len(instance))) if second.cost.is_uncertain else order[..., 0]
-    return price[index], least[index], most[index]
+    return Supplies(order, price[index], least[index], most[index])
 
 
 class Curves:
@@ -55,7 +65,9 @@ class Curves:
     """
 
     def __init__(self, instance: Instance, structure: Structure) -> None:
-        price, least, most = _supplies(instance, structure)
+        self._supplies = _supplies(instance, structure)
+        self._rates = structure.rates
+        _, price, least, most = self._supplies
         count, weights, whole = price.shape[1], instance.weights, structure.whole
         self.lower, self.upper = least.sum(axis=0).max(axis=(1, 2)), most.sum(axis=0).min(axis=(1, 2))
         """The tenders that every scenario can supply."""
@@ -103,6 +115,25 @@ class Curves:
     def piece(self, tender: Floats) -> Integers:
         """The piece of each curve that holds its tender, or that starts there."""
         return np.count_nonzero(self.kinks <= tender[:, None], axis=1)
+
+    def responses(self, tender: Floats) -> Floats:
+        """What each variable of `Structure.rates` does, `(variables, scenarios)`: the cheapest supply first."""
+        supplier, _, least, most = self._supplies
+        floor = (
+            np.where(np.isinf(least), np.minimum(most, 0.0), least) if np.isinf(least[1:]).any() else least
+        )
+        amounts = np.empty(least.shape)
+        left = tender[:, None, None]
+        for k in range(len(least)):
+            reserved = floor[k + 1 :].sum(axis=0) if k + 1 < len(least) else 0.0
+            np.minimum(np.maximum(left - reserved, least[k]), most[k], out=amounts[k])
+            left = left - amounts[k]
+        values = np.empty((len(self._rates), least.shape[-1]))
+        values[(supplier, np.arange(least.shape[-1])) if supplier.shape[-1] > 1 else supplier[..., 0]] = (
+            amounts
+        )
+        values /= self._rates[:, None]
+        return values
 
     def rounding(self, tender: Floats) -> float:
         """About how much of the total cost is lost in the running sums, which start from the far left."""

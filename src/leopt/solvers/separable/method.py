@@ -9,7 +9,7 @@ import numpy as np
 
 from leopt.core import Floats, ModelError, SolverError
 from leopt.solvers.highs import USUAL_CAUSE
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings
+from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, listed
 from leopt.solvers.program import FEASIBILITY, first_stage, magnitude, relative_gap
 from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.greedy import greedy
@@ -51,7 +51,9 @@ class Separable:
 class _Search:
     def __init__(self, instance: Instance, structure: Structure) -> None:
         self._first = first_stage(instance.problem, instance.weights @ instance.outcomes)
-        self._structure, self._curves = structure, Curves(instance, structure)
+        self._structure = structure
+        self._curves = Curves(instance, structure)
+        self._variables = len(instance.problem.second.cost)
         self._best, self._gross, self._rounding = Result("optimal"), 0.0, 0.0
 
     def _consider(self, z: Floats | None) -> None:
@@ -99,7 +101,10 @@ class _Search:
         result = self._search(settings)
         if self._rounding > max(settings.tolerance, 1e-9) * magnitude(result.objective, self._gross):
             raise SolverError(f"The separable method lost too many digits. {USUAL_CAUSE}")
-        return result
+        if result.x is None:
+            return result
+        tender = self._structure.tender(result.x)
+        return replace(result, responses=listed(self._curves.responses(tender)[: self._variables].T))
 
     def _search(self, settings: Settings) -> Result:
         first, structure = self._first, self._structure

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from leopt.core import Floats, Integers
 from leopt.solvers.backend import solve_program
-from leopt.solvers.highs import Highs, checker
+from leopt.solvers.highs import Highs
 from leopt.solvers.instance import Settings
+from leopt.solvers.linear import solve_loaded
 from leopt.solvers.program import Answer, Program
 from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.structure import Structure
@@ -77,8 +80,8 @@ class Refinement:
         """`relaxed` drops integers and cones, and starts from the last basis."""
         if not relaxed:
             return solve_program(self._program, settings.tolerance / 2, settings.deadline)
-        linear = self._program.relaxed()
+        linear = replace(self._program.relaxed(), cones=())
         self._relaxation = self._relaxation or Highs(
             linear, presolve="off", primal_feasibility_tolerance=1e-9
         )
-        return self._relaxation.run(settings.deadline, checker(linear, settings.tolerance / 2))
+        return solve_loaded(self._relaxation, linear, settings.tolerance / 2, settings.deadline)

@@ -19,19 +19,23 @@ def _read_only(array: Floats) -> Floats:
 
 
 class Kernel:
-    def __init__(self, problem: Problem, components: Components, feasibility: float, points: bool) -> None:
+    def __init__(self, problem: Problem, components: Components, feasibility: float) -> None:
         self._packed, self._components = pack(problem, components, feasibility), components
-        self._points = points
         self.opening = np.full(sum(problem.second.matrix.shape), UNSET, np.int8)
         """The basis from which each call starts, so that none depends on another."""
+
+    def load(self) -> None:
+        """Fetch the compiled code, or compile it, by a call that solves nothing."""
+        no_bases = np.zeros((0, len(self.opening)), np.int8)
+        self.solve(np.zeros((0, 2)), np.zeros((0, 2)), no_bases, points=False)
 
     def open_at(self, outcome: Floats, decision: Floats) -> None:
         """Make `opening` the optimal basis of this one scenario."""
         no_bases, answers = np.zeros((0, len(self.opening)), np.int8), self._components.blank(1)
         sweep(self._packed, _read_only(outcome), _read_only(decision), self.opening, no_bases, answers)
 
-    def solve(self, outcomes: Floats, decisions: Floats, bases: Sides) -> Answers:
+    def solve(self, outcomes: Floats, decisions: Floats, bases: Sides, points: bool) -> Answers:
         """`bases` has a row for each scenario, which the kernel keeps up to date, or none."""
-        answers = self._components.blank(len(outcomes), self._points)
+        answers = self._components.blank(len(outcomes), points)
         sweep(self._packed, _read_only(outcomes), _read_only(decisions), self.opening.copy(), bases, answers)
         return answers

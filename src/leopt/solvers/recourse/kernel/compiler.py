@@ -7,8 +7,10 @@ import logging
 import os
 import stat
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -20,6 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # No "nnan" or "ninf": bounds are often infinite, and the checks rely on NaN failing every comparison.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_AMPLE_SECONDS = 100.0  # four times what the recourse kernel takes to compile
+_MAY_COMPILE = ContextVar("may_compile", default=True)
 
 
 def inner(function: Function) -> Function:
@@ -71,14 +75,39 @@ def reordering(function: Function) -> Function:
     return cast(Function, numba.njit(function, _nrt=False, forceinline=True, **_NO_WRAPPERS, **options))
 
 
+class NoTimeToCompileError(TimeoutError):
+    pass
+
+
+@contextmanager
+def until(deadline: float) -> Iterator[None]:
+    """Within it, a function that is not in the cache is compiled only if the deadline leaves ample time."""
+    token = _MAY_COMPILE.set(deadline - time.monotonic() > _AMPLE_SECONDS)
+    try:
+        yield
+    finally:
+        _MAY_COMPILE.reset(token)
+
+
 class _Announcer(event.Listener):
     """Explains the wait when one of leopt's kernels turns out not to be in the cache."""
 
     has_spoken = False
+    has_declined = False
 
     def on_start(self, started: Any) -> None:
         compiled = started.data["dispatcher"]
-        if not self.has_spoken and str(getattr(compiled, "__module__", "")).startswith("leopt"):
+        if not str(getattr(compiled, "__module__", "")).startswith("leopt"):
+            return
+        if not _MAY_COMPILE.get():
+            if not self.has_declined:
+                self.has_declined = True
+                logging.getLogger("leopt").warning(
+                    "leopt's solver kernel is not compiled yet, and the time limit leaves no room for that. "
+                    "Solves are slower until you have run `leopt compile`, or one of them with no time limit."
+                )
+            raise NoTimeToCompileError
+        if not self.has_spoken:
             self.has_spoken = True
             logging.getLogger("leopt").warning(
                 "leopt is compiling its solver kernel. %s",

@@ -1,0 +1,272 @@
+"""One solve: a decision first, then methods in turn until the gate has a proof."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from leopt.core import Floats, Progress, Reporter, SolverError, Status
+from leopt.solvers import choice
+from leopt.solvers.chance import method as chance_method
+from leopt.solvers.gate import Gate
+from leopt.solvers.highs import USUAL_CAUSE
+from leopt.solvers.instance import (
+    Instance,
+    Method,
+    NoOptimumError,
+    Responses,
+    Result,
+    Settings,
+    StalledError,
+    Step,
+)
+from leopt.solvers.no_optimum import proof_of_no_optimum
+from leopt.solvers.penalties import with_capped_penalties
+from leopt.solvers.program import ORDINARY_COST, stop_status
+from leopt.solvers.rivals import Rivals
+from leopt.solvers.scaling import Scaling
+
+_GRACE = 1.0  # seconds past a stop for scoring a decision, or a tenth of the time limit if that is more
+_SECONDS_A_SIZE = 1e-4  # HiGHS is hardly ever slower on a linear extensive form that is small
+_SMALL = 2_000  # a size at which rivals take a few milliseconds
+_MODEST = 50_000  # and a tenth of a second
+_TRIES = 3  # of one method on one form, each with a tighter tolerance
+
+FIRST_DECISION = "looking for a first decision"
+
+
+class Attempts:
+    """After `run`, the gate holds the decision and its bound."""
+
+    def __init__(self, method: Method | None, instance: Instance, settings: Settings) -> None:
+        self._method = method
+        self._settings = settings
+        self._start = time.monotonic()
+        self.instance = instance
+        self.gate = Gate(self.instance, settings.tolerance)
+        self.name = method.name if method else "extensive"
+        self.iterations = 0
+        self.steps: tuple[Step, ...] = ()
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        """Where the time went."""
+        self.is_stuck = False
+        """Whether every attempt ended without a proof, although there was time."""
+        self._rivals = Rivals(self.gate)
+        self._has_diagnosed = False
+        self._failure = SolverError(f"No method found a decision that passed leopt's checks. {USUAL_CAUSE}")
+
+    def run(self) -> Status:
+        try:
+            if self._may_run_out_of_time():
+                self._find_first_decision()
+            status = self._prove()
+        except (TimeoutError, KeyboardInterrupt) as stop:
+            status = stop_status(stop)
+        if self.gate.x is None and status == "interrupted":
+            with suppress(TimeoutError, KeyboardInterrupt), self._timed(FIRST_DECISION):
+                self._rivals.find_any(replace(self._quiet, deadline=time.monotonic() + _GRACE))
+        return "optimal" if status == "limit" and self.gate.is_proved else status
+
+    @property
+    def _quiet(self) -> Settings:
+        return replace(self._settings, progress=None, carry=None)
+
+    @contextmanager
+    def _timed(self, task: str) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds[task] += time.monotonic() - start
+
+    def _may_run_out_of_time(self) -> bool:
+        problem = self.instance.problem
+        seconds = self._settings.deadline - time.monotonic()
+        is_linear = problem.first.is_linear and problem.second.is_linear and not problem.chance
+        return seconds < (_SECONDS_A_SIZE if is_linear else math.inf) * self.instance.effort
+
+    def _find_first_decision(self) -> None:
+        with self._timed(FIRST_DECISION):
+            self._rivals.find_any(self._quiet)
+        if self.gate.x is not None:
+            self._reporter(self.instance)(Progress("Solving", 0, objective=self.gate.score.objective))
+
+    def _prove(self) -> Status:
+        for form, is_exact in self._forms():
+            for method in self._methods(form):
+                status = self._attempt(method, form, is_exact)
+                if status is not None:
+                    return status
+                if self._settings.is_late:
+                    return "limit"
+                if not is_exact and self._pays_penalty:
+                    break
+        self._diagnose(self.instance)
+        with suppress(SolverError):
+            self._rivals.find_any(self._quiet)
+        if self.gate.x is None:
+            raise self._failure
+        self.is_stuck = True
+        return "limit"
+
+    @property
+    def _pays_penalty(self) -> bool:
+        return self.gate.score.gross > 2 * self.gate.score.ordinary
+
+    def _forms(self) -> Iterator[tuple[Instance, bool]]:
+        """Versions of the instance whose bounds hold for it, and whether each has the same objective."""
+        instance = self.instance
+        # A cap must outweigh the cost of covering the one worst scenario.
+        cap = 4 * ORDINARY_COST * max(len(instance) / 64, 1.0)
+        has_penalties = instance.steepest_cost > 64 * cap and not instance.source
+        if has_penalties:
+            yield with_capped_penalties(instance, cap).without_constant(), False
+        if has_penalties and self.gate.x is not None:
+            factor = 2.0 ** round(math.log2(self.gate.magnitude(self.gate.score) / cap))
+            if factor > 1:
+                coarser = instance.rescaled(replace(instance.scaling, cost=factor * instance.scaling.cost))
+                yield with_capped_penalties(coarser, cap).without_constant(), False
+        yield instance, True
+        if not instance.source:
+            yield instance.rescaled(Scaling.fit(instance.original, instance.outcomes, thorough=True)), True
+
+    def _methods(self, form: Instance) -> Iterator[Method | None]:
+        yield self._method
+        if self._method is None:
+            yield from choice.alternatives(form, self.name)
+
+    def _attempt(self, method: Method | None, form: Instance, is_exact: bool) -> Status | None:
+        """The final status, or None if another attempt is called for."""
+        settings = replace(
+            self._settings,
+            progress=self._reporter(form, is_exact),
+            mean_value_decision=self._rivals.mean_value_decision if form is self.instance else None,
+        )
+        for _ in range(_TRIES):
+            try:
+                result = self._run(method, form, settings)
+            except NoOptimumError as error:
+                self._diagnose(error.sample or self.instance)
+                return None
+            except SolverError as error:
+                self._failure = error
+                if isinstance(error, StalledError):
+                    self._take(error.result, form, is_exact)
+                return None
+            is_as_claimed = self._take(result, form, is_exact)
+            if result.status != "optimal":
+                return result.status if is_as_claimed or result.status != "converged" else None
+            if self.gate.is_proved and self._wants_rivals():
+                self._try_rivals()
+            if self.gate.is_proved:
+                return "optimal"
+            # The method may have measured its gap against a larger magnitude than the gate does.
+            if not (is_as_claimed and result.gap > 0 and math.isfinite(self.gate.gap)):
+                return None
+            settings = replace(settings, tolerance=result.gap * self._settings.tolerance / self.gate.gap / 2)
+        return None
+
+    def _run(self, method: Method | None, form: Instance, settings: Settings) -> Result:
+        start = time.monotonic()
+        try:
+            self.name, result = (chance_method.run if form.problem.chance else choice.run)(
+                method, form, settings
+            )
+        finally:
+            self.seconds[f"in the method {self.name!r}"] += time.monotonic() - start
+        return result
+
+    def _in_own_units(self, form: Instance, value: float) -> float:
+        """Of an objective or a bound of `form`."""
+        factor = form.scaling.cost / self.instance.scaling.cost
+        return factor * value + (factor * form.constant - self.instance.constant)
+
+    def _reporter(self, form: Instance, is_exact: bool = True) -> Reporter:
+        def report(step: Progress) -> None:
+            objective = step.objective if is_exact else None
+            self._settings.report(
+                step._replace(
+                    objective=None if objective is None else self._in_own_units(form, objective),
+                    bound=None if step.bound is None else self._in_own_units(form, step.bound),
+                )
+            )
+
+        return report
+
+    def _take(self, result: Result, form: Instance, is_exact: bool) -> bool:
+        """Put a result through the gate. True if its decision is as good as it claims."""
+        if result.sample:
+            self.gate = Gate(result.sample, self._settings.tolerance)
+        gate = self.gate
+        self.iterations += result.iterations
+        gate.claim(self._in_own_units(form, result.bound))
+        if result.x is None:
+            return False
+        width = len(self.instance.problem.first.cost)
+        stretch = form.scaling.columns / self.instance.scaling.columns
+        claimed = self._in_own_units(form, result.objective)
+        x = result.x[:width] * stretch[:width]
+        responses = result.responses and _stretched(result.responses, stretch[width:])
+        seconds = max(_GRACE, (self._settings.deadline - self._start) / 10)
+        stopped = time.monotonic() + _GRACE if result.status == "interrupted" else math.inf
+        settings = replace(self._quiet, deadline=min(self._settings.deadline + seconds, stopped))
+        try:
+            with self._timed("scoring a decision"):
+                x, score = gate.scored(x, settings, responses, claimed)
+        except SolverError as error:
+            self._failure = error
+            return False
+        except (TimeoutError, KeyboardInterrupt):
+            if is_exact and (result.status != "optimal" or gate.x is None):
+                gate.keep_unscored(x, claimed)
+            raise
+        gate.keep(x, score)
+        if gate.x is x:
+            steps = [
+                step._replace(
+                    x=step.x[:width] * stretch[:width],
+                    objective=self._in_own_units(form, step.objective),
+                    bound=self._in_own_units(form, step.bound),
+                )
+                for step in result.steps
+            ]
+            # Under capped penalties, an earlier decision may have cost more than it seemed to.
+            last = [step._replace(objective=score.objective) for step in steps[-1:]]
+            self.steps = (*(steps[:-1] if is_exact else []), *last)
+        return score.objective - claimed <= self._settings.tolerance / 2 * gate.magnitude(score) < math.inf
+
+    def _wants_rivals(self) -> bool:
+        """Rivals check a bound wherever they cost little, and wherever numbers are far apart."""
+        instance = self.instance
+        if instance.problem.chance:
+            return False
+        if instance.steepest_cost > 64 * ORDINARY_COST:
+            return instance.size <= _MODEST or instance.problem.has_integers
+        if self._settings.repeats > 1:
+            return False
+        is_long = time.monotonic() - self._start > 2 * _GRACE
+        return instance.size <= _SMALL or (instance.problem.has_integers and is_long)
+
+    def _try_rivals(self) -> None:
+        now = time.monotonic()
+        deadline = min(now + max((now - self._start) / 10, _GRACE / 4), self._settings.deadline)
+        with suppress(TimeoutError, SolverError):
+            self._rivals.challenge(replace(self._quiet, deadline=deadline))
+
+    def _diagnose(self, instance: Instance) -> None:
+        """Raise the error of an infeasible or unbounded model, if there is a certificate for that."""
+        if not self._has_diagnosed:
+            self._has_diagnosed = True
+            with suppress(SolverError), self._timed("checking whether there is an optimum"):
+                if error := proof_of_no_optimum(instance, replace(self._quiet, deadline=math.inf)):
+                    raise error from None
+
+
+def _stretched(responses: Responses, stretch: Floats) -> Responses:
+    if (stretch == 1).all():
+        return responses
+    return lambda settings: ((block, points * stretch) for block, points in responses(settings))

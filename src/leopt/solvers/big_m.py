@@ -1,0 +1,154 @@
+"""Coefficient tightening: a big-M need be no larger than the activity that it switches off."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from leopt.core import Booleans, Floats, sums
+from leopt.solvers.linear import solve_linear
+from leopt.solvers.program import Program, whole_bounds
+
+_ROUNDS = 8  # through which a bound is passed from one variable to the next
+_SAFETY = 1e-9  # of a long sum's terms, for its rounding
+
+
+def least_terms(value: Floats, lower: Floats, upper: Floats) -> Floats:
+    """The least of each term `value z` within the bounds."""
+    return value * np.where(value > 0, lower, np.where(value < 0, upper, 0.0))
+
+
+def _others(program: Program, terms: Floats) -> Floats:
+    """For each term, a little less than the sum of its row's other terms, which may be minus infinity."""
+    row = program.row
+    count = len(program.row_lower)
+    is_endless = np.isinf(terms)
+    finite = np.where(is_endless, 0.0, terms)
+    others = sums(row, finite, count)[row] - finite - 1e-15 * sums(row, abs(finite), count)[row]
+    return np.where(sums(row, 1.0 * is_endless, count)[row] > is_endless, -np.inf, others)
+
+
+def _sides(program: Program) -> list[tuple[Floats, Floats]]:
+    """The coefficients and limits of the rows as `value z >= limit`: their lower sides, then their upper."""
+    return [(program.value, program.row_lower), (-program.value, -program.row_upper)]
+
+
+def _implied_upper(program: Program, lower: Floats, upper: Floats) -> Floats:
+    """Upper bounds that the rows imply."""
+    upper = upper.copy()
+    row, column = program.row, program.column
+    for value, limit in _sides(program):
+        others = _others(program, least_terms(-value, lower[column], upper[column]))
+        held = (value < 0) & np.isfinite(limit[row])
+        np.minimum.at(upper, column[held], (limit[row[held]] + others[held]) / value[held])
+    return upper
+
+
+def _useful_upper(program: Program, lower: Floats, upper: Floats, is_free: Booleans) -> Floats:
+    """Upper bounds that lose nothing: a variable with no gain in growing need not pass what its rows ask.
+
+    That bounds a shortfall, or the variable of an atom such as `pos`.
+    """
+    asked = lower.copy()
+    row, column = program.row, program.column
+    for value, limit in _sides(program):
+        others = _others(program, least_terms(value, lower[column], upper[column]))
+        pushes = (value > 0) & np.isfinite(limit[row])
+        np.maximum.at(asked, column[pushes], (limit[row[pushes]] - others[pushes]) / value[pushes])
+    asked = np.where(asked == -np.inf, 0.0, asked)
+    asked = np.where(program.integer, np.ceil(asked), asked)
+    return np.where(is_free & (program.cost >= 0), np.minimum(upper, asked), upper)
+
+
+def optimal_box(program: Program, is_free: Booleans, by_rows: bool) -> tuple[Floats, Floats]:
+    """Bounds within which some optimum lies.
+
+    Only a variable that `is_free` is cut back to what is useful. `by_rows` adds what the rows imply.
+    """
+    is_free = is_free.copy()
+    is_free[program.column[np.isin(program.row, program.conic_rows)]] = False
+    mirrored = replace(program, cost=-program.cost, value=-program.value)
+    lower = program.lower
+    upper = program.upper
+    for _ in range(_ROUNDS):
+        upper = _useful_upper(program, lower, upper, is_free)
+        lower = -_useful_upper(mirrored, -upper, -lower, is_free)
+        if by_rows:
+            upper = np.maximum(_implied_upper(program, lower, upper), lower)
+            lower = np.minimum(-_implied_upper(mirrored, -upper, -lower), upper)
+    return lower, upper
+
+
+class Switches:
+    """The one-sided rows of a linear `program` in which an integer has a coefficient above `largest`.
+
+    Here they read `value z >= limit`. Where such an integer moves from the bound at which its row is
+    hardest to meet, the row is switched off.
+    """
+
+    def __init__(self, program: Program, largest: float) -> None:
+        self._program = program
+        has_lower = np.isfinite(program.row_lower)
+        self._sign = np.where(has_lower, 1.0, -1.0)
+        self._limit = np.where(has_lower, program.row_lower, -program.row_upper)
+        self._value = self._sign[program.row] * program.value
+        lower, upper = whole_bounds(program.lower, program.upper, program.integer)
+        self._hardest = np.where(self._value > 0, lower[program.column], upper[program.column])
+        is_one_sided = has_lower != np.isfinite(program.row_upper)
+        self._is_big = program.integer[program.column] & (abs(program.value) > largest)
+        self._is_big &= is_one_sided[program.row] & np.isfinite(self._hardest)
+        self._rows = np.unique(program.row[self._is_big])
+        self._least = np.zeros(len(program.row_lower))
+        """Of each row's other terms, at some optimum."""
+        if len(self._rows):
+            self._box = optimal_box(program, ~program.integer, by_rows=True)
+            self._least = self._extreme_rest(*self._box)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _extreme_rest(self, lower: Floats, upper: Floats) -> Floats:
+        program = self._program
+        terms = least_terms(self._value, lower[program.column], upper[program.column])
+        return sums(program.row, np.where(self._is_big, 0.0, terms), len(self._limit))
+
+    def cut_off(self, objective: float, deadline: float) -> None:
+        """Use that no optimum is worse than `objective`. One linear program bounds the sum of the rows."""
+        program = self._program
+        lower, upper = self._box
+        most = self._extreme_rest(upper, lower)
+        rows = self._rows[np.isfinite(most[self._rows])]
+        counted = np.isin(program.row, rows) & ~self._is_big
+        spent = np.flatnonzero(program.cost)
+        budget = objective - program.offset
+        search = replace(
+            program,
+            cost=sums(program.column[counted], self._value[counted], len(lower)),
+            offset=0.0,
+            lower=np.where(program.integer, program.lower, lower - _SAFETY * abs(lower)),
+            upper=np.where(program.integer, program.upper, upper + _SAFETY * abs(upper)),
+        ).with_rows(spent[None], -program.cost[spent][None], np.array([-budget - _SAFETY * abs(budget)]))
+        total = solve_linear(search, 1e-3, deadline).finished().bound
+        self._least[rows] = np.maximum(self._least[rows], total - most[rows].sum() + most[rows])
+
+    def tightened(self) -> Program:
+        """A program with the same optimum. Each of its solutions is one of the original's."""
+        program = self._program
+        row = program.row[self._is_big]
+        value = self._value[self._is_big]
+        hardest = self._hardest[self._is_big]
+        limit = self._limit - sums(row, value * hardest, len(self._limit))
+        # Twice what is missing at worst, and a little, allows for any rounding.
+        enough = 2 * np.maximum(limit[row] - self._least[row], 0.0) + 1.0
+        smaller = np.sign(value) * np.minimum(abs(value), enough)
+        limit = self._sign * (limit + sums(row, smaller * hardest, len(limit)))
+        values = program.value.copy()
+        values[self._is_big] = self._sign[row] * smaller
+        is_changed = np.isin(np.arange(len(limit)), row)
+        return replace(
+            program,
+            value=values,
+            row_lower=np.where(is_changed & (self._sign > 0), limit, program.row_lower),
+            row_upper=np.where(is_changed & (self._sign < 0), limit, program.row_upper),
+        )

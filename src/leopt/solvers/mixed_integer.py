@@ -1,0 +1,162 @@
+"""Mixed-integer linear programs.
+
+HiGHS's bound on one has no certificate, and is wrong at times where coefficients are huge. So it is taken
+only for a tame program. In any other, big-M values are cut down first. If that does not tame it, leopt's own
+branch and bound, whose every node is proved, has the first word.
+"""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leopt.core import Floats, SolverError
+from leopt.solvers.big_m import Switches
+from leopt.solvers.branching.plain import branch_and_bound
+from leopt.solvers.highs import USUAL_CAUSE, Highs
+from leopt.solvers.linear import solve_linear
+from leopt.solvers.optimality import Iterate
+from leopt.solvers.program import Answer, Program, finer, relative_gap, stop_status
+
+LARGEST_ENTRY = 2.0**17
+LARGEST_COST = 2.0**26
+_TREE_WORK = 2_000_000  # nodes times coefficients: a few seconds
+_MOST_NODES = 2_000
+_SECOND_OPINIONS: tuple[dict[str, Any], ...] = (
+    {"presolve": "off", "mip_feasibility_tolerance": 1e-9},
+    {"mip_feasibility_tolerance": 1e-9, "random_seed": 1},
+)
+
+
+def is_tame(program: Program) -> bool:
+    entries = abs(program.value).max(initial=0.0)
+    return bool(entries <= LARGEST_ENTRY and abs(program.cost).max(initial=0.0) <= LARGEST_COST)
+
+
+def solve_mixed_integer(
+    program: Program, tolerance: float, deadline: float, feasibility: float, **options: Any
+) -> Answer:
+    """The status "unbounded" leaves open whether any point is feasible."""
+    search = _Search(program, tolerance, deadline, feasibility, options)
+    try:
+        return search.run()
+    except (TimeoutError, KeyboardInterrupt) as stop:
+        return replace(search.best, status=stop_status(stop))
+
+
+class _Search:
+    def __init__(
+        self, program: Program, tolerance: float, deadline: float, feasibility: float, options: dict[str, Any]
+    ) -> None:
+        self._program = program
+        self._tolerance = tolerance
+        self._deadline = deadline
+        self._feasibility = feasibility
+        self._options = options
+        self.best = Answer("optimal")
+
+    def run(self) -> Answer:
+        program = self._program if is_tame(self._program) else self._tightened()
+        claims: list[Answer] = []
+        if is_tame(program):
+            claims += self._ask_highs(program, {})
+            if verdict := self._agreed(claims, 1):
+                return verdict
+        with suppress(SolverError):
+            if verdict := self._by_own_tree(program):
+                return verdict
+        needed = 1 if is_tame(program) else 2
+        for options in (*([] if is_tame(program) else [{}]), *_SECOND_OPINIONS):
+            claims += self._ask_highs(program, options)
+            if verdict := self._agreed(claims, needed):
+                return verdict
+        raise SolverError(f"HiGHS found no integer answer that passed leopt's checks. {USUAL_CAUSE}")
+
+    def _tightened(self) -> Program:
+        switches = Switches(self._program, LARGEST_ENTRY)
+        if not switches:
+            return self._program
+        if abs(switches.tightened().value[self._program.integer[self._program.column]]).max() > LARGEST_ENTRY:
+            with suppress(SolverError):
+                self._cut_off(switches)
+        return switches.tightened()
+
+    def _cut_off(self, switches: Switches) -> None:
+        """Any decision's objective limits the others. Rounding up opens whatever the relaxation uses."""
+        z = solve_linear(self._program, 1e-6, self._deadline).finished().z
+        if z is not None:
+            self._offer(np.ceil(z))
+        if self.best.z is not None:
+            switches.cut_off(self.best.objective, self._deadline)
+
+    def _offer(self, z: Floats) -> None:
+        """Keep the best point with the whole numbers nearest to those of `z`."""
+        program = self._program
+        z = np.where(program.integer, z.round() + 0.0, z)
+        point = Iterate.of(program, z, np.zeros(len(program.row_lower)))
+        found: Floats | None = point.z
+        if point.violations.any() or (point.z != z)[program.integer].any() or not is_tame(program):
+            held = program.fixing(program.integer, z[program.integer]).substituted()
+            found = solve_linear(held, finer(self._tolerance), math.inf, self._feasibility).z
+        if found is not None and program.admits(found) and program.objective(found) < self.best.objective:
+            self.best = replace(self.best, z=found, objective=program.objective(found))
+
+    def _ask_highs(self, program: Program, options: dict[str, Any]) -> list[Answer]:
+        """Its claim, if it makes one. A stop is raised."""
+        gaps = {"mip_rel_gap": 0.9 * self._tolerance, "mip_abs_gap": 0.0}
+        claim = Highs(program, **gaps, **(self._options | options)).attempt(self._deadline)
+        if claim is None:
+            return []
+        self.best = replace(self.best, iterations=self.best.iterations + claim.iterations)
+        if claim.z is not None:
+            self._offer(claim.z)
+        if claim.status in ("limit", "interrupted") and is_tame(program):
+            self.best = replace(self.best, bound=min(max(self.best.bound, claim.bound), self.best.objective))
+        return [claim.finished()]
+
+    def _agreed(self, claims: list[Answer], needed: int) -> Answer | None:
+        """The verdict, if so many claims bear it out. One that a known point refutes does not count."""
+        best = self.best
+        if any(claim.status == "unbounded" for claim in claims):
+            relaxed = solve_linear(self._program, 1e-6, self._deadline).finished()
+            return relaxed if relaxed.z is None else None
+        if best.z is None:
+            is_infeasible = sum(claim.status == "infeasible" for claim in claims) >= 2
+            return Answer("infeasible") if is_infeasible else None
+        gross = self._program.gross(best.z)
+        allowed = max(self._tolerance, 1e-13)
+        bounds = [
+            claim.bound
+            for claim in claims
+            if claim.status == "optimal"
+            and relative_gap(best.objective, claim.bound, gross) <= allowed
+            and relative_gap(claim.bound, best.objective, gross) <= allowed
+        ]
+        return replace(best, bound=min(best.objective, *bounds)) if len(bounds) >= needed else None
+
+    def _by_own_tree(self, program: Program) -> Answer | None:
+        """None if the tree grows too large."""
+        if "objective_bound" in self._options:
+            return None
+        most_nodes = min(_TREE_WORK // (1 + len(program.value)), _MOST_NODES)
+
+        def solve_node(node: Program) -> Answer:
+            return solve_linear(
+                node, finer(self._tolerance), self._deadline, self._feasibility, presolve="off"
+            )
+
+        found = branch_and_bound(
+            program, solve_node, self._tolerance, self._deadline, self.best.z, most_nodes
+        )
+        if found.status == "infeasible" or found.status == "unbounded":
+            return found
+        if found.z is not None and found.objective < self.best.objective:
+            self._offer(found.z)
+        self.best = replace(self.best, bound=min(found.bound, self.best.objective))
+        if found.status == "interrupted":
+            raise KeyboardInterrupt
+        return self.best if found.status == "optimal" and self.best.z is not None else None

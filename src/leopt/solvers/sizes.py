@@ -1,0 +1,72 @@
+"""How large a problem's data typically are, which is all that scaling needs to know."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from leopt.core import Affine, Booleans, Cone, Floats, Integers, Problem
+
+_SAMPLE = 16  # scenarios
+_INWARD = np.array([[1.0], [-1.0]])
+
+
+class Limits(NamedTuple):
+    """The lower and the upper limits of rows or of variables: each array has shape `(2, n)`."""
+
+    size: Floats
+    is_uncertain: Booleans
+    is_forcing: Booleans
+    """Whether it rules out zero. One that does not may be any loose number."""
+
+    @property
+    def is_real(self) -> Booleans:
+        return self.is_uncertain | self.is_forcing
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The typical absolute values of a problem's data, with the first stage before the second."""
+
+    row: Integers
+    column: Integers
+    coefficient: Floats
+    limits: Limits
+    bounds: Limits
+    cost: Floats
+    integer: Booleans
+    cones: list[Cone]
+
+    @staticmethod
+    def of(problem: Problem, outcomes: Floats) -> Sizes:
+        first = problem.first
+        second = problem.second
+        technology = problem.technology
+        typical = outcomes[:: max(len(outcomes) // _SAMPLE, 1)]
+
+        def sizes(*vectors: Affine) -> Floats:
+            return np.concatenate(
+                [abs(v.at(typical)).mean(0) if v.is_uncertain else abs(v.base) for v in vectors]
+            )
+
+        def limits(*vectors: Affine) -> Limits:
+            """Of each stage's lower limits, and then of its upper ones."""
+            joined = Affine.join(vectors)
+            is_uncertain = np.zeros(len(joined), bool)
+            is_uncertain[joined.slot] = True
+            is_forcing = joined.base.reshape(2, -1) * _INWARD > 0
+            return Limits(sizes(joined).reshape(2, -1), is_uncertain.reshape(2, -1), is_forcing)
+
+        m, n = first.matrix.shape
+        return Sizes(
+            row=np.concatenate([first.matrix.row, m + technology.row, m + second.matrix.row]),
+            column=np.concatenate([first.matrix.column, technology.column, n + second.matrix.column]),
+            coefficient=sizes(first.matrix.values, technology.values, second.matrix.values),
+            limits=limits(first.row_lower, second.row_lower, first.row_upper, second.row_upper),
+            bounds=limits(first.lower, second.lower, first.upper, second.upper),
+            cost=sizes(first.cost, second.cost),
+            integer=np.concatenate([first.integer, second.integer]),
+            cones=[*first.cones, *(cone._replace(rows=m + cone.rows) for cone in second.cones)],
+        )
