@@ -88,6 +88,8 @@ class Case:
     units: dict = field(default_factory=dict)
     constant: float = 0.0
     sign: float = 1.0
+    declares_bounds: bool = False
+    """Whether they are attributes of the variables too, or only constraints."""
 
     @property
     def weights(self):
@@ -115,6 +117,7 @@ class Case:
         }
         self.constant = rng.choice([0, 0, 1, -1]) * 10.0 ** rng.integers(0, 10)
         self.sign = rng.choice([1.0, -1.0])
+        self.declares_bounds = rng.random() < 0.5
 
     def model(self, x, y, xi, units):
         """The cost and constraints of one scenario, for variables in these units."""
@@ -151,11 +154,17 @@ class Case:
 
     @cached_property
     def problem(self):
-        def variable(name, whole):
-            return cp.Variable(len(whole), name=name, integer=np.nonzero(whole) if whole.any() else False)
+        def variable(name, stage, whole):
+            sides = [
+                np.where(stage[side][:, 1:].any(axis=1), far, stage[side][:, 0]) * self.units[name]
+                for side, far in (("lower", -INF), ("upper", INF))
+            ]
+            integer = np.nonzero(whole) if whole.any() else False
+            is_declared = self.declares_bounds and (sides[0] <= sides[1]).all()
+            return cp.Variable(len(whole), name=name, integer=integer, bounds=sides if is_declared else None)
 
-        x = variable("x", self.program.integer)
-        y = variable("y", self.program.recourse_integer)
+        x = variable("x", self.program.first, self.program.integer)
+        y = variable("y", self.program.second, self.program.recourse_integer)
         xi = cp.Parameter(self.program.outcomes.shape[1], name="xi")
         cost, constraints = self.model(x, y, xi, self.units)
         sense = cp.Minimize if self.sign > 0 else cp.Maximize
@@ -219,7 +228,7 @@ class ExactCase(Case):
         x = variables(program.first, program.integer, program.outcomes[0])
         constrain(program.first, x, program.first["matrix"], program.outcomes[0])
         for j, value in enumerate([] if decision is None else decision):
-            reach = 0 if program.integer[j] else room * (1 + abs(value))
+            reach = 0 if program.integer[j] else room * (1 + abs(value) + abs(program.outcomes).max())
             exact.constrain([(x[j], 1)], value - reach, value + reach)
         one = exact.variable(1, 1)
         kept = np.flatnonzero(program.weights)
@@ -273,17 +282,19 @@ def risk_values(risk, costs, weights, distances):
         prices = np.column_stack([prices, 0 * mean])
         moved = (costs[:, None, None] - prices[..., None, None] * distances).max(axis=3) @ weights
         return (numbers[0] * prices + moved).min(axis=1)
-    best = mean  # the worst weights leave out some of the best scenarios, and are linear on the rest
+    worst = costs.max(axis=1)
+    costs = costs - worst[:, None]  # so that ties stay exact
+    best = costs @ weights  # the worst weights leave out the best scenarios, and are linear on the rest
     for edge in costs.T:
         inside = weights * (costs >= edge[:, None])
         mass = inside.sum(axis=1)
         centre = (inside * costs).sum(axis=1) / mass
-        spread = (inside * (costs - centre[:, None]) ** 2).sum(axis=1)
-        room = numbers[0] - (1 - mass) / mass
-        value = centre + np.sqrt(spread * np.maximum(room, 0))
-        is_valid = (room >= 0) & (np.sqrt(np.maximum(room, 0)) * (centre - edge) * mass <= np.sqrt(spread))
-        best = np.maximum(best, np.where(is_valid, value, best))
-    return best
+        spread = np.sqrt((inside * (costs - centre[:, None]) ** 2).sum(axis=1))
+        room = numbers[0] - (1 - mass) / mass + 1e-15
+        reach = np.sqrt(np.maximum(room, 0))
+        is_valid = (room >= 0) & (reach * (centre - edge) * mass <= spread * (1 + 1e-12))
+        best = np.maximum(best, np.where(is_valid, centre + reach * spread, best))
+    return worst + best
 
 
 @dataclass

@@ -34,6 +34,8 @@ _GRACE = 1.0  # seconds past a stop for scoring a decision, or a tenth of the ti
 _SECONDS_A_SIZE = 1e-4  # HiGHS is hardly ever slower on a linear extensive form that is small
 _SMALL = 2_000  # a size at which rivals take a few milliseconds
 _MODEST = 50_000  # and a tenth of a second
+_FAR = 1e-2
+_RESOLUTION = 1e-8  # of a bound, in the units in which it was found
 _TRIES = 3  # of one method on one form, each with a tighter tolerance
 
 FIRST_DECISION = "looking for a first decision"
@@ -103,7 +105,7 @@ class Attempts:
                     return status
                 if self._settings.is_late:
                     return "limit"
-                if not is_exact and self._pays_penalty:
+                if not is_exact and _FAR < self.gate.gap < math.inf:  # a penalty is paid, so its size matters
                     break
         self._diagnose(self.instance)
         with suppress(SolverError):
@@ -113,23 +115,21 @@ class Attempts:
         self.is_stuck = True
         return "limit"
 
-    @property
-    def _pays_penalty(self) -> bool:
-        return self.gate.score.gross > 2 * self.gate.score.ordinary
-
     def _forms(self) -> Iterator[tuple[Instance, bool]]:
         """Versions of the instance whose bounds hold for it, and whether each has the same objective."""
         instance = self.instance
         # A cap must outweigh the cost of covering the one worst scenario.
         cap = 4 * ORDINARY_COST * max(len(instance) / 64, 1.0)
-        has_penalties = instance.steepest_cost > 64 * cap and not instance.source
-        if has_penalties:
-            yield with_capped_penalties(instance, cap).without_constant(), False
-        if has_penalties and self.gate.x is not None:
-            factor = 2.0 ** round(math.log2(self.gate.magnitude(self.gate.score) / cap))
-            if factor > 1:
-                coarser = instance.rescaled(replace(instance.scaling, cost=factor * instance.scaling.cost))
-                yield with_capped_penalties(coarser, cap).without_constant(), False
+        if instance.steepest_cost > 64 * cap and not instance.source:
+            # In units that suit the best objective so far, whatever is still above the cap is never paid.
+            factors = [1.0]
+            while len(factors) <= _TRIES:
+                coarser = instance.rescaled(replace(instance.scaling, cost=factors[-1] * instance.scaling.cost))
+                yield with_capped_penalties(coarser, cap), False
+                size = 0.0 if self.gate.x is None else self.gate.magnitude(self.gate.score) / cap
+                factors.append(2.0 ** math.ceil(math.log2(max(size, 1.0))))
+                if factors[-1] in factors[:-1]:
+                    break
         yield instance, True
         if not instance.source:
             yield instance.rescaled(Scaling.fit(instance.original, instance.outcomes, thorough=True)), True
@@ -165,7 +165,7 @@ class Attempts:
             if self.gate.is_proved:
                 return "optimal"
             # The method may have measured its gap against a larger magnitude than the gate does.
-            if not (is_as_claimed and result.gap > 0 and math.isfinite(self.gate.gap)):
+            if not (result.gap > 0 and (self.gate.gap < _FAR or (is_as_claimed and self.gate.gap < math.inf))):
                 return None
             settings = replace(settings, tolerance=result.gap * self._settings.tolerance / self.gate.gap / 2)
         return None
@@ -203,7 +203,8 @@ class Attempts:
             self.gate = Gate(result.sample, self._settings.tolerance)
         gate = self.gate
         self.iterations += result.iterations
-        gate.claim(self._in_own_units(form, result.bound))
+        is_coarser = form.scaling.cost > self.instance.scaling.cost
+        gate.claim(self._in_own_units(form, result.bound - _RESOLUTION * is_coarser))
         if result.x is None:
             return False
         width = len(self.instance.problem.first.cost)

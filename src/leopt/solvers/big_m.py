@@ -10,6 +10,8 @@ from leopt.core import Booleans, Floats, sums
 from leopt.solvers.linear import solve_linear
 from leopt.solvers.program import Program, whole_bounds
 
+LARGEST_ENTRY = 2.0**17
+"""The largest scaled coefficient with which the solvers' word on integers is taken."""
 _ROUNDS = 8  # through which a bound is passed from one variable to the next
 _SAFETY = 1e-9  # of a long sum's terms, for its rounding
 
@@ -31,7 +33,9 @@ def _others(program: Program, terms: Floats) -> Floats:
 
 def _sides(program: Program) -> list[tuple[Floats, Floats]]:
     """The coefficients and limits of the rows as `value z >= limit`: their lower sides, then their upper."""
-    return [(program.value, program.row_lower), (-program.value, -program.row_upper)]
+    lower = program.row_lower.copy()
+    lower[program.conic_rows] = -np.inf
+    return [(program.value, lower), (-program.value, -program.row_upper)]
 
 
 def _implied_upper(program: Program, lower: Floats, upper: Floats) -> Floats:
@@ -81,29 +85,31 @@ def optimal_box(program: Program, is_free: Booleans, by_rows: bool) -> tuple[Flo
 
 
 class Switches:
-    """The one-sided rows of a linear `program` in which an integer has a coefficient above `largest`.
+    """The one-sided rows of `program` in which an integer has a huge coefficient.
 
     Here they read `value z >= limit`. Where such an integer moves from the bound at which its row is
     hardest to meet, the row is switched off.
     """
 
-    def __init__(self, program: Program, largest: float) -> None:
-        self._program = program
+    def __init__(self, program: Program) -> None:
         has_lower = np.isfinite(program.row_lower)
         self._sign = np.where(has_lower, 1.0, -1.0)
         self._limit = np.where(has_lower, program.row_lower, -program.row_upper)
         self._value = self._sign[program.row] * program.value
-        lower, upper = whole_bounds(program.lower, program.upper, program.integer)
+        self._box = optimal_box(program, ~program.integer, by_rows=True)
+        # Only what the rows imply may move an integer's bounds, or a tightened row could admit new points.
+        lower, upper = whole_bounds(*optimal_box(program, np.zeros_like(program.integer), by_rows=True), program.integer)
+        self._program = replace(
+            program, lower=np.where(program.integer, lower, program.lower), upper=np.where(program.integer, upper, program.upper)
+        )
         self._hardest = np.where(self._value > 0, lower[program.column], upper[program.column])
         is_one_sided = has_lower != np.isfinite(program.row_upper)
-        self._is_big = program.integer[program.column] & (abs(program.value) > largest)
+        is_one_sided[program.conic_rows] = False
+        self._is_big = program.integer[program.column] & (abs(program.value) > LARGEST_ENTRY)
         self._is_big &= is_one_sided[program.row] & np.isfinite(self._hardest)
         self._rows = np.unique(program.row[self._is_big])
-        self._least = np.zeros(len(program.row_lower))
+        self._least = self._extreme_rest(*self._box)
         """Of each row's other terms, at some optimum."""
-        if len(self._rows):
-            self._box = optimal_box(program, ~program.integer, by_rows=True)
-            self._least = self._extreme_rest(*self._box)
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from leopt.core import Cone, Floats, sums
+from leopt.solvers.big_m import LARGEST_ENTRY, Switches
 from leopt.solvers.branching.plain import branch_and_bound
 from leopt.solvers.optimality import Iterate
 from leopt.solvers.outer_approximation import solve_by_tangents
@@ -206,4 +207,6 @@ def solve_mixed_conic(program: Program, tolerance: float, deadline: float, near:
         near = near if answer.z is None else answer.z
         return answer
 
+    if abs(program.value).max(initial=0.0) > LARGEST_ENTRY:
+        program = Switches(program).tightened()
     return branch_and_bound(program, solve_node, tolerance, deadline)

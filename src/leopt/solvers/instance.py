@@ -90,21 +90,19 @@ class Instance:
             constant=self.constant / factor,
         )
 
-    def without_constant(self) -> Instance:
-        """With a mean offset of zero, and no cost on a variable that is fixed."""
-        problem = _without_fixed_costs(self.problem)
-        constant = float(problem.offset.at(self.mean)[0])
+    def less(self, constant: float) -> Instance:
+        """With this much moved from the objective into `constant`, if the risk measure allows that."""
         risk = self.risk and self.risk.shifted(constant)
-        if (problem is self.problem and not constant) or (self.risk and not risk):
+        if not constant or (self.risk and not risk):
             return self
 
-        def less(problem: Problem, amount: float) -> Problem:
+        def shifted(problem: Problem, amount: float) -> Problem:
             return replace(problem, offset=replace(problem.offset, base=problem.offset.base - amount))
 
         return replace(
             self,
-            problem=less(problem, constant),
-            original=less(_without_fixed_costs(self.original), constant * self.scaling.cost),
+            problem=shifted(self.problem, constant),
+            original=shifted(self.original, constant * self.scaling.cost),
             risk=risk,
             constant=self.constant + constant,
         )
@@ -177,22 +175,6 @@ class Instance:
         drawn = np.minimum(np.searchsorted(np.cumsum(self.weights), points), len(self) - 1)
         kept, times = np.unique(drawn, return_counts=True)
         return replace(self, outcomes=self.outcomes[kept], weights=times / count, rows=self.rows[kept])
-
-
-def _without_fixed_costs(problem: Problem) -> Problem:
-    """The same problem, with the certain costs of its fixed variables in the offset."""
-    for name in ("first", "second"):
-        stage = getattr(problem, name)
-        is_fixed = (stage.lower.base == stage.upper.base) & (stage.cost.base != 0)
-        for vector in (stage.lower, stage.upper):
-            is_fixed[vector.slot] = False
-        if is_fixed.any():
-            base = problem.offset.base + stage.cost.base[is_fixed] @ stage.lower.base[is_fixed]
-            cost = replace(stage.cost, base=np.where(is_fixed, 0.0, stage.cost.base))
-            problem = replace(
-                problem, offset=replace(problem.offset, base=base), **{name: replace(stage, cost=cost)}
-            )
-    return problem
 
 
 @dataclass

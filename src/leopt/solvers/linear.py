@@ -114,26 +114,31 @@ class _Checks:
         return steepest.z if steepest and is_improving_ray(program, steepest.z) else None
 
     def _solved(self, program: Program, tolerance: float) -> Iterate | None:
-        """An optimum, from a cold start."""
+        """An optimum, from a cold start. A second try measures each variable by its largest coefficient."""
         origin = Iterate.of(program, np.zeros(len(program.cost)), np.zeros(len(program.row_lower)))
-        return self._refined(origin, None, tolerance)
+        largest = np.ones(len(program.cost))
+        np.maximum.at(largest, program.column, abs(program.value))
+        found = self._refined(origin, None, tolerance)
+        return found or self._refined(origin, None, tolerance, 2.0 ** -np.floor(np.log2(largest)))
 
     def _optimum(self, program: Program, highs: Highs, claim: Answer) -> Iterate | None:
         assert claim.z is not None
         assert claim.duals is not None
         return self._refined(Iterate.of(program, claim.z, claim.duals), highs, self._tolerance)
 
-    def _refined(self, iterate: Iterate, start: Highs | None, tolerance: float) -> Iterate | None:
-        """None unless the corrections end at an optimum."""
+    def _refined(self, iterate: Iterate, start: Highs | None, tolerance: float, units: Floats | None = None) -> Iterate | None:
+        """None unless the corrections end at an optimum. HiGHS sees the variables in these `units`."""
         if iterate.is_exact(tolerance):
             return iterate
-        highs = Highs(_with_slacks(iterate.program), presolve="off", **TIGHT)
+        program = _with_slacks(iterate.program)
+        units = np.append(np.ones(len(iterate.z)) if units is None else units, np.ones(len(iterate.duals)))
+        highs = Highs(replace(program, value=program.value * units[program.column]), presolve="off", **TIGHT)
         if start:
             highs.start_from_rows_of(start)
         iterates = [iterate]
         for round_ in range(_MOST_CORRECTIONS):
             magnify = start is not None or round_ > 0
-            corrected = self._corrected(highs, iterates[-1], tolerance, magnify)
+            corrected = self._corrected(highs, units, iterates[-1], tolerance, magnify)
             if corrected is None:
                 break
             if corrected.is_exact(tolerance):
@@ -141,12 +146,12 @@ class _Checks:
             iterates.append(corrected)
         return next((one for one in iterates[::-1] if one.is_acceptable(tolerance, self._feasibility)), None)
 
-    def _corrected(self, highs: Highs, iterate: Iterate, tolerance: float, magnify: bool) -> Iterate | None:
+    def _corrected(self, highs: Highs, units: Floats, iterate: Iterate, tolerance: float, magnify: bool) -> Iterate | None:
         program = iterate.program
         down, up = iterate.row_room
-        down = np.append(program.lower - iterate.z, down)
-        up = np.append(program.upper - iterate.z, up)
-        prices = np.append(iterate.reduced_costs(), iterate.duals)
+        down = np.append(program.lower - iterate.z, down) / units
+        up = np.append(program.upper - iterate.z, up) / units
+        prices = np.append(iterate.reduced_costs(), iterate.duals) * units
         slackness = np.concatenate(iterate.slackness())
         is_mispriced = slackness > iterate.allowed_gap(tolerance) / len(slackness)
         primal = _magnification(iterate.violations)
@@ -160,7 +165,7 @@ class _Checks:
                 step = highs.run(self._deadline).finished()
                 self._iterations += step.iterations
                 if step.z is not None and step.duals is not None:
-                    z = _moved(iterate.z, step.z[: len(iterate.z)] / primal)
+                    z = _moved(iterate.z, (step.z * units)[: len(iterate.z)] / primal)
                     return Iterate.of(program, z, _moved(iterate.duals, step.duals / dual))
         return None
 

@@ -15,14 +15,13 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Floats, SolverError
-from leopt.solvers.big_m import Switches
+from leopt.solvers.big_m import LARGEST_ENTRY, Switches
 from leopt.solvers.branching.plain import branch_and_bound
 from leopt.solvers.highs import USUAL_CAUSE, Highs
 from leopt.solvers.linear import solve_linear
 from leopt.solvers.optimality import Iterate
 from leopt.solvers.program import Answer, Program, finer, relative_gap, stop_status
 
-LARGEST_ENTRY = 2.0**17
 LARGEST_COST = 2.0**26
 _TREE_WORK = 2_000_000  # nodes times coefficients: a few seconds
 _MOST_NODES = 2_000
@@ -71,13 +70,15 @@ class _Search:
                 return verdict
         needed = 1 if is_tame(program) else 2
         for options in (*([] if is_tame(program) else [{}]), *_SECOND_OPINIONS):
-            claims += self._ask_highs(program, options)
+            # Without presolve, unbounded integers can keep an infeasible search going for ever.
+            limit = {"mip_max_nodes": 10 * _MOST_NODES} if self.best.z is None and "presolve" in options else {}
+            claims += self._ask_highs(program, options | limit)
             if verdict := self._agreed(claims, needed):
                 return verdict
         raise SolverError(f"HiGHS found no integer answer that passed leopt's checks. {USUAL_CAUSE}")
 
     def _tightened(self) -> Program:
-        switches = Switches(self._program, LARGEST_ENTRY)
+        switches = Switches(self._program)
         if not switches:
             return self._program
         if abs(switches.tightened().value[self._program.integer[self._program.column]]).max() > LARGEST_ENTRY:

@@ -97,11 +97,15 @@ class Iterate:
         allowed = max(tolerance, 1e-9) * magnitude(program.objective(self.z), program.gross(self.z))
         return program.admits(self.z, feasibility) and abs(self.gap(_NEARLY_ZERO)) <= allowed
 
-    def answer(self, iterations: int) -> Answer:
-        objective = self.program.objective(self.z)
+    def bound(self) -> float:
+        """No feasible point costs less."""
         gap = self.gap(_NEARLY_ZERO / 100)
-        gap = gap if gap <= self.allowed_gap(1e-6) else self.gap(_NEARLY_ZERO)
-        return Answer("optimal", self.z, objective, objective - max(gap, 0.0), self.duals, iterations)
+        if not gap <= self.allowed_gap(1e-6):
+            gap = self.gap(_NEARLY_ZERO)
+        return self.program.objective(self.z) - max(gap, 0.0)
+
+    def answer(self, iterations: int) -> Answer:
+        return Answer("optimal", self.z, self.program.objective(self.z), self.bound(), self.duals, iterations)
 
 
 def proves_infeasible(program: Program, ray: Floats, feasibility: float) -> bool:

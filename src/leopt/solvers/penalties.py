@@ -1,78 +1,105 @@
-"""A problem with its penalties cut down to a size that solvers can handle.
+"""Penalties: huge costs on a variable's distance from one of its limits.
 
-A penalty is a huge cost on a variable's distance from a limit. With a smaller one, no decision costs more, so
-a bound for the tamed problem holds for the true one. Where no penalty is paid, both have the same optimum.
+`1e9 * (demand - sales)` is one too, although it reaches the solver as a revenue on `sales` and a constant.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Affine, AffineMatrix, Floats, Integers, Stage, sums
+from leopt.core import Affine, AffineMatrix, Floats, Integers, Problem, Stage, sums
 from leopt.solvers.chance.sides import rows_of
 from leopt.solvers.instance import Instance
+from leopt.solvers.program import ORDINARY_COST
 
 
-def _capped(stage: Stage, outcomes: Floats, most: float, linked: Integers) -> tuple[Stage, list[Affine]]:
-    """The stage with no penalty above `most`, and what that moves into the offset.
-
-    The rows in `linked` are no bounds: they hold a decision too, or may be waived.
-    """
-    values = stage.cost.at(outcomes) if stage.cost.is_uncertain else stage.cost.base[None]
-    is_certain = ~np.isin(np.arange(len(stage.cost)), stage.cost.slot)
-    steepest = abs(values).max(axis=0)
-    cut = np.where(steepest > most, 1 - most / np.maximum(steepest, most), 0.0)
-    factors = np.ones(len(cut))
-    moved = []
-
-    def lower_toward(limit: Affine, slots: Integers, columns: Integers, scale: Floats, sign: float) -> None:
-        """`sign * (variable - scale * limit)` is never negative."""
-        is_zero = (limit.base[slots] == 0) & ~np.isin(slots, limit.slot)
-        pushes = (sign * values[:, columns] >= 0).all(axis=0) & (is_certain[columns] | is_zero)
-        usable = np.flatnonzero(
-            pushes & (cut[columns] > 0) & (factors[columns] == 1) & np.isfinite(limit.base[slots])
-        )
-        usable = usable[np.unique(columns[usable], return_index=True)[1]]
-        own = columns[usable]
-        factors[own] = most / steepest[own]
-        moved.append(
-            limit.take(slots[usable]).times(scale[usable] * stage.cost.base[own] * (1 - factors[own]))
-        )
-
-    each = np.arange(len(cut))
-    # A row with one variable is a bound too, and the likelier to bind: `minimum(order, demand)` makes one.
-    row, column, value = _singletons(
-        stage.matrix, np.concatenate([linked, *(cone.rows for cone in stage.cones)])
-    )
-    for limit, side in ((stage.row_lower, 1.0), (stage.row_upper, -1.0)):
-        for sign in (1.0, -1.0):
-            own = np.sign(value) == side * sign
-            lower_toward(limit, row[own], column[own], 1 / value[own], sign)
-    lower_toward(stage.lower, each, each, np.ones(len(each)), 1.0)
-    lower_toward(stage.upper, each, each, np.ones(len(each)), -1.0)
-    return replace(stage, cost=stage.cost.times(factors)), moved
+class _Penalties(NamedTuple):
+    columns: Integers
+    steepest: Floats
+    """The largest size of each one's cost."""
+    at_limit: Affine
+    """Each one's term of the objective where nothing is paid."""
 
 
-def _singletons(matrix: AffineMatrix, linked: Integers) -> tuple[Integers, Integers, Floats]:
+def _singletons(matrix: AffineMatrix, excluded: Integers) -> tuple[Integers, Integers, Floats]:
     is_alone = (np.bincount(matrix.row, minlength=matrix.shape[0]) == 1)[matrix.row]
-    is_alone &= ~np.isin(matrix.row, linked) & (matrix.values.base != 0)
+    is_alone &= ~np.isin(matrix.row, excluded) & (matrix.values.base != 0)
     is_alone[matrix.values.slot] = False
     return matrix.row[is_alone], matrix.column[is_alone], matrix.values.base[is_alone]
 
 
-def with_capped_penalties(instance: Instance, most: float) -> Instance:
+def _of_stage(stage: Stage, outcomes: Floats, least: float, excluded: Integers) -> _Penalties:
+    """Those above `least`. The `excluded` rows are no limits of a variable."""
+    costs = stage.cost.at(outcomes) if stage.cost.is_uncertain else stage.cost.base[None]
+    # A row with one variable is a limit too, and the likelier to bind: `minimum(order, demand)` makes one.
+    row, column, value = _singletons(stage.matrix, np.concatenate([excluded, *(c.rows for c in stage.cones)]))
+    each = np.arange(len(stage.cost))
+    of_rows = [limit.take(row).times(1 / value) for limit in (stage.row_lower, stage.row_upper)]
+    limits = Affine.join([*of_rows, stage.lower, stage.upper])
+    columns = np.concatenate([column, column, each, each])
+    inward = np.concatenate([np.sign(value), -np.sign(value), np.ones(len(each)), -np.ones(len(each))])
+
+    steepest = abs(costs).max(axis=0)
+    pushes = np.where(inward > 0, (costs >= 0).all(axis=0)[columns], (costs <= 0).all(axis=0)[columns])
+    is_zero = limits.base == 0
+    is_zero[limits.slot] = False
+    is_affine = is_zero | ~np.isin(columns, stage.cost.slot)
+    usable = np.flatnonzero(pushes & is_affine & np.isfinite(limits.base) & (steepest[columns] > least))
+    own, first = np.unique(columns[usable], return_index=True)
+    return _Penalties(own, steepest[own], limits.take(usable[first]).times(stage.cost.base[own]))
+
+
+def _of_stages(instance: Instance, least: float) -> list[_Penalties]:
     problem = instance.problem
-    first, of_first = _capped(problem.first, instance.outcomes, most, np.zeros(0, np.int64))
-    linked = np.concatenate([problem.technology.row, *(rows_of(problem, group) for group in problem.chance)])
-    second, of_second = _capped(problem.second, instance.outcomes, most, linked)
-    parts = Affine.join([problem.offset, *of_first, *of_second])
+    excluded = np.concatenate([problem.technology.row, *(rows_of(problem, group) for group in problem.chance)])
+    return [
+        _of_stage(problem.first, instance.outcomes, least, excluded[:0]),
+        _of_stage(problem.second, instance.outcomes, least, excluded),
+    ]
+
+
+def _without_fixed_costs(problem: Problem) -> Problem:
+    """The same problem, with the certain costs of its fixed variables in the offset."""
+    for name in ("first", "second"):
+        stage = getattr(problem, name)
+        is_fixed = (stage.lower.base == stage.upper.base) & (stage.cost.base != 0)
+        for vector in (stage.lower, stage.upper):
+            is_fixed[vector.slot] = False
+        if is_fixed.any():
+            base = problem.offset.base + stage.cost.base[is_fixed] @ stage.lower.base[is_fixed]
+            cost = replace(stage.cost, base=np.where(is_fixed, 0.0, stage.cost.base))
+            problem = replace(
+                problem, offset=replace(problem.offset, base=base), **{name: replace(stage, cost=cost)}
+            )
+    return problem
+
+
+def without_constant(instance: Instance) -> Instance:
+    """Without what no decision changes: the mean offset, fixed variables, and penalties at their limits."""
+    problem = _without_fixed_costs(instance.problem)
+    if problem is not instance.problem:
+        instance = replace(instance, problem=problem, original=_without_fixed_costs(instance.original))
+    terms = [problem.offset]
+    if instance.steepest_cost > ORDINARY_COST:
+        terms += [found.at_limit for found in _of_stages(instance, ORDINARY_COST)]
+    return instance.less(sum(float(term.at(instance.mean).sum()) for term in terms))
+
+
+def with_capped_penalties(instance: Instance, cap: float) -> Instance:
+    """A relaxation: no decision costs more in it, and one that pays no penalty costs the same."""
+    problem = instance.problem
+    stages = []
+    offsets = [problem.offset]
+    for stage, found in zip((problem.first, problem.second), _of_stages(instance, cap), strict=True):
+        factors = np.ones(len(stage.cost))
+        factors[found.columns] = cap / found.steepest
+        stages.append(replace(stage, cost=stage.cost.times(factors)))
+        offsets.append(found.at_limit.times(1 - factors[found.columns]))
+    parts = Affine.join(offsets)
     entries = np.arange(problem.uncertain.size)
-    offset = Affine(
-        parts.base.sum(keepdims=True),
-        0 * entries,
-        entries,
-        sums(parts.entry, parts.coefficient, len(entries)),
-    )
-    return replace(instance, problem=replace(problem, first=first, second=second, offset=offset))
+    slopes = sums(parts.entry, parts.coefficient, len(entries))
+    offset = Affine(parts.base.sum(keepdims=True), np.zeros_like(entries), entries, slopes)
+    return replace(instance, problem=replace(problem, first=stages[0], second=stages[1], offset=offset))

@@ -54,7 +54,7 @@ class Score(NamedTuple):
     gross: float = 0.0
     """The mean total size of the objective's terms."""
     ordinary: float = 0.0
-    """The same with each penalty at an ordinary size."""
+    """The same without penalties, whose terms may cancel against a constant."""
     failing: int | None = None
     """A scenario that makes the objective infinite, either way."""
 
@@ -118,7 +118,7 @@ class Scorer:
         costs = first_costs(self._problem, instance.outcomes, decision[None]) / instance.scaling.cost
         first = abs(instance.problem.first.cost.at(instance.mean))
         gross = float(first @ abs(x))
-        ordinary = float(np.minimum(first, ORDINARY_COST) @ abs(x))
+        ordinary = float((first * (first <= ORDINARY_COST)) @ abs(x))
         waived = np.zeros((len(instance), len(self._groups)), bool)
         for block, points in responses(settings):
             outcomes = instance.outcomes[block]
@@ -134,7 +134,7 @@ class Scorer:
             costs[block] += _dot(prices, y)
             np.abs(y, out=y)
             gross += float(_dot(abs(prices), y) @ weights)
-            ordinary += float(_dot(np.minimum(abs(prices), ORDINARY_COST / self._units), y) @ weights)
+            ordinary += float(_dot(abs(prices) * (abs(prices) * self._units <= ORDINARY_COST), y) @ weights)
         for group, own in zip(self._problem.chance, waived.T, strict=True):
             if instance.weights @ own > group.budget * (1 + 1e-6):
                 return Score(math.inf, failing=int(own.argmax()))

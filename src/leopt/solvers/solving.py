@@ -36,6 +36,7 @@ from leopt.solvers.choice import named_method
 from leopt.solvers.extensive import Extensive, check_scenarios
 from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import Carry, Instance, Method, Settings
+from leopt.solvers.penalties import without_constant
 from leopt.solvers.sd import Source, StochasticDecomposition
 
 
@@ -112,7 +113,7 @@ class Solver:
         progress: Reporter | None,
         carry: Carry | None,
     ) -> Solution:
-        instance = instance if instance.source else instance.without_constant()
+        instance = instance if instance.source else without_constant(instance)
 
         def in_user_units(value: float) -> float:
             return problem.sign * instance.scaling.cost * (value + instance.constant) + 0.0

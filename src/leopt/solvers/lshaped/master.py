@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from leopt.core import Floats, sums
 from leopt.solvers.cuts import NO_OWNER, Cuts
 from leopt.solvers.highs import Highs
 from leopt.solvers.instance import NoOptimumError
+from leopt.solvers.linear import solve_loaded
 from leopt.solvers.lshaped import local
 from leopt.solvers.lshaped.region import Box
+from leopt.solvers.optimality import Iterate
 from leopt.solvers.program import Answer, Program
 
 _TIGHT = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
@@ -23,6 +26,7 @@ class Master:
         self._first, self._probabilities, self._n_jobs = first, probabilities, n_jobs
         self.cuts = Cuts.none(len(first.cost))
         self._idle, self._multipliers = np.zeros(0, np.int64), np.zeros(0)
+        self._walled = first
         self._polytope = Highs(first, **_TIGHT)
         self._simplex: Highs | None = None
         self._least = -math.inf
@@ -54,6 +58,7 @@ class Master:
 
     def confine(self, walls: Cuts) -> None:
         """Let `bound` look only inside these walls."""
+        self._walled = walls.added_to(self._walled)
         self._polytope.add_rows(*walls.as_rows(), walls.level)
 
     def prune(self, centre: Floats) -> None:
@@ -92,7 +97,8 @@ class Master:
         x, reduced = answer.z[: len(lower)], self._simplex.reduced_costs()[: len(lower)]
         is_held = np.where(reduced > 0, lower > first.lower, upper < first.upper) & (abs(reduced) > 1e-10)
         if free.all() and not is_held.any():  # the box plays no part in this minimum
-            self._least = min(answer.objective, self.value(x))
+            model = self.cuts.added_to(first.with_columns(self._probabilities))
+            self._least = min(Iterate.of(model, answer.z, answer.duals).bound(), self.value(x))
         return x, np.maximum(answer.duals[len(first.row_lower) :], 0.0)
 
     def minimize(self, box: Box, accuracy: local.Accuracy | None, deadline: float) -> Floats | None:
@@ -145,4 +151,11 @@ class Master:
         if not len(cost):
             return self._first.offset + float(share @ cuts.level)
         self._polytope.set_cost(cost)
-        return self._polytope.run().finished().bound + float(share @ cuts.level)
+        claim = self._polytope.attempt(math.inf)
+        if claim is None or claim.z is None or claim.duals is None:
+            return -math.inf
+        merged = replace(self._walled, cost=cost)
+        bound = Iterate.of(merged, claim.z, claim.duals).bound()
+        if bound == -math.inf:
+            bound = solve_loaded(self._polytope, merged, 1e-9, math.inf).finished().bound
+        return bound + float(share @ cuts.level)
