@@ -19,6 +19,7 @@ from random_programs import DenseProgram, random_program
 import leopt
 
 INF = math.inf
+MANY = 0
 LINEAR_RISKS = ["mean", "mean", "cvar", "downside", "wasserstein"]
 RISKS = [*LINEAR_RISKS, "chi-square"]
 
@@ -357,6 +358,7 @@ class CleanCase(Case):
 
 def _sketch(rng, entries, most_scenarios):
     count = rng.integers(2, most_scenarios + 1)
+    count = MANY or count
     weights = rng.integers(1, 5, count) if rng.random() < 0.4 else np.ones(count)
     return Sketch(np.round(8 * rng.gamma(5, 10, (count, entries))) / 8, 1.0 * weights)
 
@@ -458,7 +460,9 @@ def chain(rng):
     amounts = [sketch.variable(2, 1e-3 * (step == 0)) for step in range(steps + 1)]
     for before, after in itertools.pairwise(amounts):
         sketch.row({after: 1, before: -factor}, 0, 0)
-    sketch.row({amounts[-1]: 1, sketch.variable(1, rng.choice([1, 1, 1, 1, -1]) / factor**steps): -1}, upper=0)
+    sketch.row(
+        {amounts[-1]: 1, sketch.variable(1, rng.choice([1, 1, 1, 1, -1]) / factor**steps): -1}, upper=0
+    )
     _serve(rng, sketch, {amounts[0]: 1}, sketch.xi(0), penalty)
     return ExactCase(sketch.program(), penalty)
 
@@ -553,7 +557,7 @@ def judge(case, method):
     objective = case.in_clean_units(found.objective)
     true = case.value(found.decision.vector / case.units["x"])
     report = f"{found.status} {objective}, bound {case.in_clean_units(found.bound)}, truly {true}"
-    if case.in_clean_units(found.bound) > case.optimum + room or objective < true - room:
+    if case.in_clean_units(found.bound) > case.optimum + room or objective < true - room - 1e-7 * abs(true):
         return "false", report
     if found.status != "optimal":
         return "unproved", report

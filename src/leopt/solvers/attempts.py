@@ -29,6 +29,7 @@ from leopt.solvers.penalties import with_capped_penalties
 from leopt.solvers.program import ORDINARY_COST, stop_status
 from leopt.solvers.rivals import Rivals
 from leopt.solvers.scaling import Scaling
+from leopt.solvers.switches import with_tight_switches
 
 _GRACE = 1.0  # seconds past a stop for scoring a decision, or a tenth of the time limit if that is more
 _SECONDS_A_SIZE = 1e-4  # HiGHS is hardly ever slower on a linear extensive form that is small
@@ -124,13 +125,15 @@ class Attempts:
             # In units that suit the best objective so far, whatever is still above the cap is never paid.
             factors = [1.0]
             while len(factors) <= _TRIES:
-                coarser = instance.rescaled(replace(instance.scaling, cost=factors[-1] * instance.scaling.cost))
-                yield with_capped_penalties(coarser, cap), False
+                coarser = instance.rescaled(
+                    replace(instance.scaling, cost=factors[-1] * instance.scaling.cost)
+                )
+                yield with_capped_penalties(with_tight_switches(coarser), cap), False
                 size = 0.0 if self.gate.x is None else self.gate.magnitude(self.gate.score) / cap
                 factors.append(2.0 ** math.ceil(math.log2(max(size, 1.0))))
                 if factors[-1] in factors[:-1]:
                     break
-        yield instance, True
+        yield with_tight_switches(instance), True
         if not instance.source:
             yield instance.rescaled(Scaling.fit(instance.original, instance.outcomes, thorough=True)), True
 
@@ -165,7 +168,9 @@ class Attempts:
             if self.gate.is_proved:
                 return "optimal"
             # The method may have measured its gap against a larger magnitude than the gate does.
-            if not (result.gap > 0 and (self.gate.gap < _FAR or (is_as_claimed and self.gate.gap < math.inf))):
+            if not (
+                result.gap > 0 and (self.gate.gap < _FAR or (is_as_claimed and self.gate.gap < math.inf))
+            ):
                 return None
             settings = replace(settings, tolerance=result.gap * self._settings.tolerance / self.gate.gap / 2)
         return None

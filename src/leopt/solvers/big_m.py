@@ -76,11 +76,14 @@ def optimal_box(program: Program, is_free: Booleans, by_rows: bool) -> tuple[Flo
     lower = program.lower
     upper = program.upper
     for _ in range(_ROUNDS):
+        before = np.append(lower, upper)
         upper = _useful_upper(program, lower, upper, is_free)
         lower = -_useful_upper(mirrored, -upper, -lower, is_free)
         if by_rows:
             upper = np.maximum(_implied_upper(program, lower, upper), lower)
             lower = np.minimum(-_implied_upper(mirrored, -upper, -lower), upper)
+        if np.allclose(before, np.append(lower, upper), rtol=1e-3):
+            break
     return lower, upper
 
 
@@ -91,16 +94,21 @@ class Switches:
     hardest to meet, the row is switched off.
     """
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, is_free: Booleans | None = None) -> None:
+        """`is_free` is as for `optimal_box`, and by default every continuous variable."""
         has_lower = np.isfinite(program.row_lower)
         self._sign = np.where(has_lower, 1.0, -1.0)
         self._limit = np.where(has_lower, program.row_lower, -program.row_upper)
         self._value = self._sign[program.row] * program.value
-        self._box = optimal_box(program, ~program.integer, by_rows=True)
+        self._box = optimal_box(program, ~program.integer if is_free is None else is_free, by_rows=True)
         # Only what the rows imply may move an integer's bounds, or a tightened row could admit new points.
-        lower, upper = whole_bounds(*optimal_box(program, np.zeros_like(program.integer), by_rows=True), program.integer)
-        self._program = replace(
-            program, lower=np.where(program.integer, lower, program.lower), upper=np.where(program.integer, upper, program.upper)
+        lower, upper = whole_bounds(
+            *optimal_box(program, np.zeros_like(program.integer), by_rows=True), program.integer
+        )
+        self.program = replace(
+            program,
+            lower=np.where(program.integer, lower, program.lower),
+            upper=np.where(program.integer, upper, program.upper),
         )
         self._hardest = np.where(self._value > 0, lower[program.column], upper[program.column])
         is_one_sided = has_lower != np.isfinite(program.row_upper)
@@ -115,13 +123,13 @@ class Switches:
         return len(self._rows)
 
     def _extreme_rest(self, lower: Floats, upper: Floats) -> Floats:
-        program = self._program
+        program = self.program
         terms = least_terms(self._value, lower[program.column], upper[program.column])
         return sums(program.row, np.where(self._is_big, 0.0, terms), len(self._limit))
 
     def cut_off(self, objective: float, deadline: float) -> None:
         """Use that no optimum is worse than `objective`. One linear program bounds the sum of the rows."""
-        program = self._program
+        program = self.program
         lower, upper = self._box
         most = self._extreme_rest(upper, lower)
         rows = self._rows[np.isfinite(most[self._rows])]
@@ -138,23 +146,25 @@ class Switches:
         total = solve_linear(search, 1e-3, deadline).finished().bound
         self._least[rows] = np.maximum(self._least[rows], total - most[rows].sum() + most[rows])
 
-    def tightened(self) -> Program:
-        """A program with the same optimum. Each of its solutions is one of the original's."""
-        program = self._program
+    def smallest_values(self) -> tuple[Floats, Floats]:
+        """The program's coefficients with each big-M cut down, and the value at which each one's row is hardest."""
+        program = self.program
         row = program.row[self._is_big]
         value = self._value[self._is_big]
-        hardest = self._hardest[self._is_big]
-        limit = self._limit - sums(row, value * hardest, len(self._limit))
+        limit = self._limit - sums(row, value * self._hardest[self._is_big], len(self._limit))
         # Twice what is missing at worst, and a little, allows for any rounding.
         enough = 2 * np.maximum(limit[row] - self._least[row], 0.0) + 1.0
-        smaller = np.sign(value) * np.minimum(abs(value), enough)
-        limit = self._sign * (limit + sums(row, smaller * hardest, len(limit)))
         values = program.value.copy()
-        values[self._is_big] = self._sign[row] * smaller
-        is_changed = np.isin(np.arange(len(limit)), row)
+        values[self._is_big] = np.clip(values[self._is_big], -enough, enough)
+        return values, np.where(self._is_big, self._hardest, 0.0)
+
+    def tightened(self) -> Program:
+        """A program with the same optimum. Each of its solutions is one of the original's."""
+        program = self.program
+        values, hardest = self.smallest_values()
+        before = sums(program.row, program.value * hardest, len(self._limit))
+        after = sums(program.row, values * hardest, len(self._limit))
+        row_lower = program.row_lower - before + after
         return replace(
-            program,
-            value=values,
-            row_lower=np.where(is_changed & (self._sign > 0), limit, program.row_lower),
-            row_upper=np.where(is_changed & (self._sign < 0), limit, program.row_upper),
+            program, value=values, row_lower=row_lower, row_upper=program.row_upper - before + after
         )

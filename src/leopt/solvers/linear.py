@@ -126,7 +126,9 @@ class _Checks:
         assert claim.duals is not None
         return self._refined(Iterate.of(program, claim.z, claim.duals), highs, self._tolerance)
 
-    def _refined(self, iterate: Iterate, start: Highs | None, tolerance: float, units: Floats | None = None) -> Iterate | None:
+    def _refined(
+        self, iterate: Iterate, start: Highs | None, tolerance: float, units: Floats | None = None
+    ) -> Iterate | None:
         """None unless the corrections end at an optimum. HiGHS sees the variables in these `units`."""
         if iterate.is_exact(tolerance):
             return iterate
@@ -146,7 +148,9 @@ class _Checks:
             iterates.append(corrected)
         return next((one for one in iterates[::-1] if one.is_acceptable(tolerance, self._feasibility)), None)
 
-    def _corrected(self, highs: Highs, units: Floats, iterate: Iterate, tolerance: float, magnify: bool) -> Iterate | None:
+    def _corrected(
+        self, highs: Highs, units: Floats, iterate: Iterate, tolerance: float, magnify: bool
+    ) -> Iterate | None:
         program = iterate.program
         down, up = iterate.row_room
         down = np.append(program.lower - iterate.z, down) / units

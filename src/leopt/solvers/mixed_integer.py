@@ -71,7 +71,9 @@ class _Search:
         needed = 1 if is_tame(program) else 2
         for options in (*([] if is_tame(program) else [{}]), *_SECOND_OPINIONS):
             # Without presolve, unbounded integers can keep an infeasible search going for ever.
-            limit = {"mip_max_nodes": 10 * _MOST_NODES} if self.best.z is None and "presolve" in options else {}
+            limit = (
+                {"mip_max_nodes": 10 * _MOST_NODES} if self.best.z is None and "presolve" in options else {}
+            )
             claims += self._ask_highs(program, options | limit)
             if verdict := self._agreed(claims, needed):
                 return verdict

@@ -133,7 +133,8 @@ def solve_by_tangents(program: Program, tolerance: float, deadline: float, seed:
     if seed is not None:
         point = cones.lifted(seed)
         signs = np.where(point[cones.columns[:, 2]] < 0, -1.0, 1.0)
-        openings += [(cones.contacts(point)[0] + step, signs) for step in _FAN]
+        contact = np.clip(cones.contacts(point)[0], -_STEEPEST, _STEEPEST)
+        openings += [(contact + step, signs) for step in _FAN]
     for contact, signs in openings:
         linear = linear.with_rows(cones.columns, cones.tangents(every, contact, signs), np.zeros(len(every)))
     highs = Highs(linear, presolve="off", **TIGHT)

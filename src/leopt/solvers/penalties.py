@@ -54,7 +54,9 @@ def _of_stage(stage: Stage, outcomes: Floats, least: float, excluded: Integers) 
 
 def _of_stages(instance: Instance, least: float) -> list[_Penalties]:
     problem = instance.problem
-    excluded = np.concatenate([problem.technology.row, *(rows_of(problem, group) for group in problem.chance)])
+    excluded = np.concatenate(
+        [problem.technology.row, *(rows_of(problem, group) for group in problem.chance)]
+    )
     return [
         _of_stage(problem.first, instance.outcomes, least, excluded[:0]),
         _of_stage(problem.second, instance.outcomes, least, excluded),

@@ -56,8 +56,7 @@ class Rivals:
         problem = self._instance.problem
         best = self._gate.x
         assert best is not None
-        if problem.second.integer.any():
-            yield best  # with other second stages
+        yield best  # with second stages from another solver
         for x in (self._optimum_of([], settings), self._idle_decision(settings)):
             if x is not None and not np.array_equal(x, best):
                 yield x

@@ -91,7 +91,7 @@ def _is_even(sizes: Sizes, rows: Floats, columns: Floats) -> bool:
     # A loose limit, a big-M or a penalty is no reason by itself: no choice of units removes it.
     is_loose = sizes.integer[sizes.column] & (entries > 1)
     real = np.append(limits[sizes.limits.is_real], bounds[sizes.bounds.is_real])
-    are_close = _spread(entries[~is_loose]) <= _EVEN / 3 and _spread(real) <= _EVEN / 2
+    are_close = _spread(entries[~is_loose]) <= 2 and _spread(real) <= _EVEN / 2
     return are_close and min(spreads[:2]) <= _EVEN / 2 and len(real) > 0
 
 
