@@ -20,7 +20,7 @@ from leopt.core.errors import (
 from leopt.core.families import Independent, Normal, Uniform
 from leopt.core.layout import Block, Layout
 from leopt.core.measure import Risk
-from leopt.core.problem import Cone, Problem, Stage, Template
+from leopt.core.problem import Cone, Problem, Snapshot, Stage, Template
 from leopt.core.results import Evaluation, Iterate, Progress, Reporter, Solution, Status
 from leopt.core.risk import ChiSquare, CVaR, Downside, TailRisk, Wasserstein
 from leopt.core.sampler import Sampler
@@ -56,6 +56,7 @@ __all__ = [
     "Sampler",
     "Scenarios",
     "Seed",
+    "Snapshot",
     "Solution",
     "SolverError",
     "Stage",

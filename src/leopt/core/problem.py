@@ -9,6 +9,7 @@ with each stage's bounds, integers and cones. A model that maximizes is stored n
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -79,6 +80,32 @@ class Template(Protocol):
         ...
 
 
+class Snapshot(Protocol):
+    """The user's own model, frozen, and evaluated by their modeling library. It can be pickled.
+
+    Its variables are the user's: those of the first stage, then those of the second.
+    """
+
+    places: Layout
+    """Of the values: the objective, the variables' lower bounds, their upper bounds, and the constraints."""
+    rows: Mapping[str, int]
+    """The first place of each block of rows that stands for a constraint or a bound."""
+    integer: Booleans
+
+    def evaluate(
+        self,
+        variables: Floats,
+        outcome: Floats,
+        known: Mapping[str, Floats],
+        noise: np.random.Generator | None = None,
+    ) -> Floats:
+        """The objective in the user's sense, and each slack. For a cone, the coordinates of its points.
+
+        With `noise`, each operation is disturbed by as much as rounding or a solver could disturb it.
+        """
+        ...
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Problem:
     """An immutable two-stage program, as `from_cvxpy` and `read_smps` build it.
@@ -103,6 +130,8 @@ class Problem:
     """The files that it was read from, which no export overwrites."""
     chance: tuple[Chance, ...] = ()
     """Groups of second-stage rows that may fail. Code that would take them as hard must `refuse_chance`."""
+    snapshot: Snapshot | None = field(default=None, init=False, compare=False)
+    """The model that results are checked against. `replace` drops it, so no changed problem keeps it."""
 
     def __repr__(self) -> str:
         first, second = self.first.matrix.shape, self.second.matrix.shape
@@ -133,6 +162,12 @@ class Problem:
     def parameters(self) -> Layout:
         """The known parameters that `given` can set."""
         return self.template.parameters if self.template else Layout()
+
+    def with_snapshot(self, snapshot: Snapshot | None) -> Problem:
+        """A copy that claims to be the translation of this model."""
+        problem = copy.copy(self)
+        object.__setattr__(problem, "snapshot", snapshot)
+        return problem
 
     def refuse_chance(self, what: str, reason: str) -> None:
         if self.chance:
@@ -176,7 +211,8 @@ class Problem:
             )
         if not known or self.template is None:
             return self
-        return replace(self.template.bind(values), known=values, template=self.template)
+        problem = replace(self.template.bind(values), known=values, template=self.template)
+        return problem.with_snapshot(self.snapshot)
 
     def outcomes(self, scenarios: Scenarios, what: str = "The scenarios") -> Floats:
         """The scenarios as an `(n, k)` array in the order of ξ, checked against its declared support."""

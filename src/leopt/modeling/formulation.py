@@ -31,6 +31,8 @@ Side = Literal["lower", "upper"]
 
 AFFINE, CONVEX, CONCAVE = 0, 1, -1
 NO_OWNER = -1
+SIDES: tuple[Side, Side] = ("lower", "upper")
+ABSENT: dict[Side, float] = {"lower": -np.inf, "upper": np.inf}
 
 _CURVATURE = {"<=": CONVEX, "==": AFFINE, ">=": CONCAVE}
 _SIDE: dict[Sense, Side] = {">=": "lower", "<=": "upper"}
@@ -59,6 +61,15 @@ class Columns:
     bounds: dict[Side, Floats]
     moving: dict[Side, Form] = field(default_factory=dict)
     """Bounds that hold parameters. Each replaces a side of `bounds` that is infinite throughout."""
+    bound_rows: dict[Side, list[str]] = field(default_factory=lambda: {"lower": [], "upper": []})
+    """The names of the rows that hold the other bounds."""
+
+
+class SignBound(NamedTuple):
+    """A constraint that became a bound of zero on these variables."""
+
+    variables: Integers
+    side: Side
 
 
 class Rows(NamedTuple):
@@ -153,10 +164,7 @@ class Formulation:
     def add_variables(self, block: Block, owner: int = NO_OWNER, first_stage: bool = False) -> Columns:
         """Free, continuous variables. The user's come before any others, the first stage leading."""
         block = self._renamed(block, "variable") if block.auxiliary else block
-        bounds: dict[Side, Floats] = {
-            "lower": np.full(block.size, -np.inf),
-            "upper": np.full(block.size, np.inf),
-        }
+        bounds = {side: np.full(block.size, ABSENT[side]) for side in SIDES}
         start = self.variables + 1
         form = self._symbols(block, VARIABLE, np.arange(start, start + block.size))
         columns = Columns(block, start, form, owner, first_stage, np.zeros(block.size, bool), bounds)
@@ -182,26 +190,28 @@ class Formulation:
         ):
             owner = self.new_owner() if columns.owner == NO_OWNER else columns.owner
             form = self.algebra.add([columns.form, -limit], block.shape)
-            self.add_rows(Rows(block._replace(name=name), owner, form, sense))
+            rows = self.add_rows(Rows(block._replace(name=name), owner, form, sense))
+            columns.bound_rows[side].append(rows.name)
         else:
             columns.moving[side] = limit
 
-    def bound_sign(self, form: Form, sense: Sense, owner: int) -> bool:
+    def bound_sign(self, form: Form, sense: Sense, owner: int) -> SignBound | None:
         """Make `y >= 0` or `y <= 0` a bound, as `nonneg=True` would be, unless `y` is of the first stage."""
         if sense == "==" or not len(form.slot) == form.size > 0 or form.index[ENTRY:].any():
-            return False
+            return None
         if form.variable.min() <= 0 or (form.coefficient != 1).any() or (np.diff(form.slot) != 1).any():
-            return False
+            return None
         columns = self.columns[bisect_right(self.columns, form.variable.min(), key=lambda own: own.start) - 1]
         offsets = form.variable - columns.start
         is_own = columns.owner in (NO_OWNER, owner) and offsets.max() < columns.block.size
         if columns.first_stage or columns.moving or not is_own:
-            return False
+            return None
         side = _SIDE[sense]
         _TIGHTER[side].at(columns.bounds[side], offsets, 0.0)
-        return True
+        return SignBound(variables=form.variable, side=side)
 
-    def add_rows(self, rows: Rows) -> None:
+    def add_rows(self, rows: Rows) -> Block:
+        """Return their block, under the name that it gets."""
         _check_numbers(rows.form, "==" if rows.cones else rows.sense, f"`{rows.block.name}`")
         rows = rows._replace(block=self._renamed(rows.block, "row"))
         self.rows.append(rows)
@@ -209,6 +219,7 @@ class Formulation:
         if not rows.block.auxiliary:
             curvature = AFFINE if rows.cones else _CURVATURE[rows.sense]
             self.require(rows.form, curvature, f"the constraint `{rows.block.name}`")
+        return rows.block
 
     def add_chance(self, group: Chance, start: int) -> None:
         """Let the user's constraints among the rows from `start` on fail together."""

@@ -22,9 +22,12 @@ from leopt.modeling.formulation import AFFINE, CONCAVE, CONVEX, Atom
 if TYPE_CHECKING:
     from leopt.modeling.cvx.translator import Translator
 
+PIECEWISE_LINEAR = (
+    *(cp.maximum, cp.minimum, cp.abs, cp.norm1),
+    *(cp.max, cp.min, cp.norm_inf, cp.sum_largest, cp.dotsort, cp.cummax, LogicExpression),
+)
 # Those whose conic form in CVXPY needs no cone that a `Stage` lacks, and reads no parameter's value.
 _CONIC = (
-    *(cp.max, cp.min, cp.norm_inf, cp.sum_largest, cp.dotsort, cp.cummax, LogicExpression),
     *(cp.Power, cp.Pnorm, cp.quad_over_lin, cp.QuadForm, cp.GeoMean, cp.HuberAtom, cp.HuberPerspectiveAtom),
     *(cp.exp, cp.log, cp.log1p, cp.entr, cp.rel_entr, cp.kl_div, cp.logistic, cp.log_sum_exp, cp.xexp),
 )
@@ -136,7 +139,7 @@ def _curvature(node: Any, arguments: Sequence[Form], name: str, is_data: bool) -
     is_convex, is_concave = bool(node.is_atom_convex()), bool(node.is_atom_concave())
     if not is_convex and not is_concave:
         raise ModelError(f"The model is not convex: `{name}` is neither convex nor concave.{hint}")
-    if not isinstance(node, _CONIC + _PIECEWISE):
+    if not isinstance(node, _CONIC + PIECEWISE_LINEAR):
         raise ModelError(
             f"leopt cannot formulate `{name}`. It takes the atoms that need only linear rows and "
             f"second-order, exponential or three-dimensional power cones, and no semidefinite ones.{hint}"

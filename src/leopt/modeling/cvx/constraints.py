@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from cvxpy import constraints as kinds
 
-from leopt.core import Cone, ModelError
+from leopt.core import Cone, Integers, ModelError
 from leopt.core.problem import ConeKind
 from leopt.modeling.algebra import Algebra
 from leopt.modeling.cvx.text import text
 from leopt.modeling.forms import Form, stacked_positions
 from leopt.modeling.formulation import Sense
 
-_AGAINST_ZERO: dict[type, Sense] = {kinds.Zero: "==", kinds.NonNeg: ">=", kinds.NonPos: "<="}
+AGAINST_ZERO: dict[type, Sense] = {kinds.Zero: "==", kinds.NonNeg: ">=", kinds.NonPos: "<="}
 
 _REFUSALS = {
     kinds.PSD: "needs a semidefinite cone, which leopt does not have",
@@ -41,16 +41,13 @@ def relation(algebra: Algebra, constraint: Any, arguments: Sequence[Form], name:
         sense: Sense = "==" if isinstance(constraint, kinds.Equality) else ">=" if left else "<="
         form = algebra.add([arguments[left], -arguments[right]], constraint.shape)
         return Relation(form, sense, name or f"{text(sides[left])} {sense} {text(sides[right])}")
-    if type(constraint) in _AGAINST_ZERO:
-        sense = _AGAINST_ZERO[type(constraint)]
+    if type(constraint) in AGAINST_ZERO:
+        sense = AGAINST_ZERO[type(constraint)]
         return Relation(arguments[0], sense, name or f"{text(sides[0])} {sense} 0")
     name = name or f"{type(constraint).__name__}({', '.join(map(text, sides))})"
     if isinstance(constraint, kinds.SOC):
         radius, vectors = arguments
-        is_by_column = len(vectors.shape) == 2 and constraint.axis == 0
-        vectors = vectors.take(
-            (vectors.positions.T if is_by_column else vectors.positions).reshape(radius.size, -1)
-        )
+        vectors = vectors.take(_fibres(np.atleast_1d(vectors.positions), constraint.axis, radius.size, name))
         radius, head = radius.reshape((radius.size,)), vectors.take(vectors.positions[:, 0])
         factors = [algebra.add([radius, side], radius.shape) for side in (head, -head)]
         # CVXPY writes `p q >= v²` through `p + q` and `p - q`. Solvers can scale it only with those apart.
@@ -67,6 +64,13 @@ def relation(algebra: Algebra, constraint: Any, arguments: Sequence[Form], name:
         type(constraint), f"needs a {type(constraint).__name__}, which leopt does not have"
     )
     raise ModelError(f"`{name}` {reason}.")
+
+
+def _fibres(positions: Integers, axis: int, count: int, name: str) -> Integers:
+    """A row for each line of an array along `axis`. CVXPY counts those with the first index fastest."""
+    if not -positions.ndim <= axis < positions.ndim or positions.size != count * positions.shape[axis]:
+        raise ModelError(f"`{name}` needs one radius for each vector along axis {axis}, but it has {count}.")
+    return np.moveaxis(positions, axis, 0).reshape((-1, count), order="F").T
 
 
 def _cones(kind: ConeKind, parts: Sequence[Form], name: str, exponents: Any = 0.5) -> Relation:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -26,15 +26,20 @@ class Roles(NamedTuple):
     known: list[cp.Parameter]
 
 
+def settings(node: Any) -> tuple[str, ...]:
+    """The attributes in which an atom keeps expressions that are not among its arguments."""
+    if isinstance(node, cp.Power):
+        return ("p",)
+    if isinstance(node, cp.HuberAtom | cp.HuberPerspectiveAtom):
+        return ("M",)
+    return ("A",) if isinstance(node, cp.gmatmul) else ()
+
+
 def operands(node: Any) -> list[Any]:
     """A node's arguments, and the expressions that it keeps elsewhere."""
     if isinstance(node, cp.Variable):
         return [bound for bound in node.bounds or () if isinstance(bound, cp.Expression)]
-    if isinstance(node, cp.Power):
-        return [*node.args, node.p]
-    if isinstance(node, cp.HuberAtom | cp.HuberPerspectiveAtom):
-        return [*node.args, node.M]
-    return node.args
+    return [*node.args, *(getattr(node, name) for name in settings(node))]
 
 
 def children_first(root: Any, done: Container[int]) -> Iterator[Any]:
@@ -119,19 +124,37 @@ def shapes(model: Roles) -> dict[str, Shape]:
 def marked(leaf: Leaf, attribute: str) -> Booleans:
     """The entries that the attribute `boolean` or `integer` applies to."""
     given, marks = leaf.attributes[attribute], np.zeros(leaf.shape or (1,), bool)
-    if isinstance(given, tuple):
-        marks[given] = bool(given)
-    elif isinstance(given, bool | np.bool_):
-        marks[...] = given
-    elif len(given):
-        coordinates = np.asarray(given, dtype=np.int64)
-        if coordinates.shape[1:] != (marks.ndim,):
-            raise InputError(
-                f"{attribute}= of {leaf.name()} must list one tuple of {marks.ndim} indices for each entry, "
-                "such as [(0,), (2,)] for a vector."
-            )
-        marks[tuple(coordinates.T)] = True
+    if (
+        not isinstance(given, Collection) or getattr(given, "ndim", 1) == 0
+    ):  # a flag, which may be None or a number
+        return np.full(marks.size, bool(given))
+    try:
+        if isinstance(given, tuple):
+            marks[given] = bool(given)
+        elif len(given):
+            coordinates = np.array([tuple(entry) for entry in given], np.int64)
+            marks[tuple(coordinates.reshape(len(given), marks.ndim).T)] = True
+    except (IndexError, TypeError, ValueError):
+        raise InputError(
+            f"{attribute}= of {leaf.name()} must list one tuple of {marks.ndim} indices for each entry, "
+            f"such as [(0,), (2,)] for a vector, within its shape {leaf.shape}."
+        ) from None
     return marks.ravel()
+
+
+def whole(leaf: Leaf) -> Booleans:
+    """The entries that must be whole numbers."""
+    return marked(leaf, "integer") | marked(leaf, "boolean")
+
+
+def outside_pattern(leaf: Leaf) -> Booleans:
+    """The entries that the attribute `diag` or `sparsity` holds at zero."""
+    if not leaf.attributes["diag"] and leaf.sparse_idx is None:
+        return np.zeros(leaf.size, bool)
+    is_zero = np.ones(leaf.shape, bool)
+    pattern: Any = leaf.sparse_idx or (..., *np.diag_indices(leaf.shape[-1]))
+    is_zero[pattern] = False
+    return is_zero.ravel()
 
 
 def limits(leaf: Leaf) -> tuple[Floats, Floats]:
@@ -139,11 +162,9 @@ def limits(leaf: Leaf) -> tuple[Floats, Floats]:
     lower, upper = (dense(bound).astype(np.float64).ravel() for bound in leaf.get_bounds())
     boolean = marked(leaf, "boolean")
     lower[boolean], upper[boolean] = np.maximum(lower[boolean], 0), np.minimum(upper[boolean], 1)
-    if leaf.attributes["diag"] or leaf.sparse_idx is not None:
-        is_zero = np.ones(leaf.shape, bool)
-        pattern: Any = leaf.sparse_idx or (..., *np.diag_indices(leaf.shape[-1]))
-        is_zero[pattern] = False
-        lower[is_zero.ravel()] = upper[is_zero.ravel()] = 0.0
+    is_zero = outside_pattern(leaf)
+    lower[is_zero] = 0.0
+    upper[is_zero] = 0.0
     return lower, upper
 
 

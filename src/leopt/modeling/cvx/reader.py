@@ -10,7 +10,7 @@ import numpy as np
 
 from leopt.core import Chance, InputError, Problem
 from leopt.modeling.compiler import compile_problem
-from leopt.modeling.cvx import leaves
+from leopt.modeling.cvx import leaves, snapshot
 from leopt.modeling.cvx.translator import Translator
 from leopt.modeling.formulation import Formulation, listed_chance
 from leopt.modeling.labels import labelled_blocks
@@ -57,7 +57,10 @@ def from_cvxpy(
         for constraint in model.constraints:
             if id(constraint) not in may_fail:
                 translator.constrain(constraint)
-        return compile_problem(formulation, leaves.values(roles.known))
+        problem = compile_problem(formulation, leaves.values(roles.known))
+    constraints = [*may_fail.values(), *model.constraints]
+    recorded = snapshot.record(formulation, roles, model.objective.expr, constraints, translator.placed)
+    return problem.with_snapshot(recorded)
 
 
 def _constraints(given: Any) -> list[cp.Constraint]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from leopt.modeling.cvx.constraints import relation
 from leopt.modeling.cvx.cumsum import cumsum
 from leopt.modeling.cvx.text import text
 from leopt.modeling.forms import Form
-from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Rows
+from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Rows, SignBound
 
 
 class Translator:
@@ -26,6 +27,8 @@ class Translator:
         """Whether the constraints at hand may fail."""
         self.data_atoms: set[int] = set()
         """The variables that stand for atoms of uncertain data alone."""
+        self.placed = defaultdict[int, list[Block | SignBound]](list)
+        """What each of the user's constraints and symmetric variables became, by its `id`."""
         # Each node is kept with its form, so that no other object can take over its id.
         self._forms: dict[int, tuple[Any, Form]] = {}
 
@@ -54,7 +57,7 @@ class Translator:
     ) -> Columns:
         columns = self.formulation.add_variables(block, owner, first_stage)
         columns.bounds["lower"], columns.bounds["upper"] = leaves.limits(variable)
-        columns.integer = leaves.marked(variable, "integer") | leaves.marked(variable, "boolean")
+        columns.integer = leaves.whole(variable)
         self.alias(variable, columns.form)
         return columns
 
@@ -71,7 +74,8 @@ class Translator:
             below = form.take(form.positions[..., column, row])
             difference = formulation.algebra.add([above, -below], above.shape)
             block = Block(f"{variable.name()} is symmetric", above.shape)
-            formulation.add_rows(Rows(block, formulation.new_owner(), difference, "=="))
+            rows = Rows(block=block, owner=formulation.new_owner(), form=difference, sense="==")
+            self.placed[id(variable)].append(formulation.add_rows(rows))
 
     def form(self, expression: cp.Expression) -> Form:
         for node in leaves.children_first(expression, self._forms):
@@ -110,11 +114,14 @@ class Translator:
         name, owner = atom or (constraint.label, formulation.new_owner())
         form, sense, name, cones = relation(formulation.algebra, constraint, arguments, name)
         is_row = cones or constraint.label is not None or (self.in_chance and atom is None)
-        if is_row or not formulation.bound_sign(form, sense, owner):
+        place: Block | SignBound | None = None if is_row else formulation.bound_sign(form, sense, owner)
+        if place is None:
             block = formulation.block(
                 name, form.shape, () if cones else arguments, auxiliary=atom is not None
             )
-            formulation.add_rows(Rows(block, owner, form, sense, cones))
+            place = formulation.add_rows(Rows(block, owner, form, sense, cones))
+        if atom is None:
+            self.placed[id(constraint)].append(place)
 
     def epigraph(self, name: str, value: cp.Expression, constraints: Sequence[cp.Constraint]) -> Form:
         """Add the variables and constraints that CVXPY reduced an atom to, and return the atom's value."""

@@ -13,7 +13,7 @@ from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
 from pyomo.core.expr.numeric_expr import MaxExpression, MinExpression
 
 from leopt.core import Block, Floats, InputError, Layout, ModelError, finite_numbers, listing
-from leopt.modeling.formulation import Parameters, Sense
+from leopt.modeling.formulation import Parameters, Sense, Side
 
 _READABLE = (pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix)
 _SIDE_NAMES = {">=": "lower", "<=": "upper", "==": "equal"}
@@ -33,6 +33,20 @@ class Relation(NamedTuple):
     sense: Sense
     rows: Sequence[tuple[Any, Any, Any]]
     """Each entry with its body and its limit."""
+
+
+class Limits(NamedTuple):
+    """The expressions that limit one variable. A side with no limit is None."""
+
+    lower: Any
+    upper: Any
+
+    def layers(self, side: Side) -> list[Any]:
+        """One side's limits, apart. Pyomo joins a variable's own with that of its domain."""
+        limit = getattr(self, side)
+        if isinstance(limit, MaxExpression if side == "lower" else MinExpression):
+            return list(limit.args)
+        return [] if limit is None else [limit]
 
 
 def group(items: Sequence[Any], suffix: str = "") -> Group:
@@ -150,19 +164,14 @@ def others(used: Iterable[Any], kind: type, taken: Sequence[Group]) -> list[Grou
     ]
 
 
-def limits(variable: Any) -> tuple[list[Any], list[Any]]:
-    """The expressions that limit a variable from below and from above. Pyomo joins in its domain's."""
+def limits(variable: Any) -> Limits:
     if not (variable.is_continuous() or variable.is_integer()):
         raise ModelError(
             f"The domain of {variable.name} is neither an interval nor a range of whole numbers."
         )
     if variable.fixed:
-        return [fixed_value(variable)], [fixed_value(variable)]
-    lower, upper = (
-        [] if limit is None else list(limit.args) if isinstance(limit, joined) else [limit]
-        for limit, joined in ((variable.lower, MaxExpression), (variable.upper, MinExpression))
-    )
-    return lower, upper
+        return Limits(lower=fixed_value(variable), upper=fixed_value(variable))
+    return Limits(lower=variable.lower, upper=variable.upper)
 
 
 def fixed_value(variable: Any) -> float:

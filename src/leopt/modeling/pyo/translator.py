@@ -11,9 +11,9 @@ import pyomo.environ as pyo
 
 from leopt.core import Chance, InputError, Problem, listing
 from leopt.modeling.compiler import compile_problem
-from leopt.modeling.formulation import Columns, Formulation, Rows, Side, listed_chance
+from leopt.modeling.formulation import ABSENT, SIDES, Columns, Formulation, Rows, Side, listed_chance
 from leopt.modeling.labels import labelled_blocks
-from leopt.modeling.pyo import components
+from leopt.modeling.pyo import components, snapshot
 from leopt.modeling.pyo.components import Group, Relation
 from leopt.modeling.pyo.expressions import ONE, Expander, Key, add, negated, survey
 
@@ -34,7 +34,9 @@ def translate(
         raise InputError(f"first_stage lists {listing(absent)}, which the model does not use.")
     later = components.others(used, pyo.Var, decided)
     limits = [list(map(components.limits, own.items)) for own in decided + later]
-    in_limits, more_uses = survey(limit for own in limits for pair in own for side in pair for limit in side)
+    in_limits, more_uses = survey(
+        layer for own in limits for one in own for side in SIDES for layer in one.layers(side)
+    )
     known = components.others(used + in_limits, pyo.Param, random)
     decided, later, random, known = _relabelled([decided, later, random, known], labels)
 
@@ -49,26 +51,32 @@ def translate(
         for number, item in enumerate(chain.from_iterable(own.items for own in groups), 1):
             symbols[id(item)] = (number * (kind == 0), number * (kind == 1), number * (kind == 2))
     expander = Expander(formulation, symbols, uses + more_uses)
+    placed = []
     with np.errstate(all="ignore"):
         expander.place = objective
         cost = expander.form([expander.terms(objective.expr)], ())
         formulation.set_objective(cost, not objective.is_minimizing())
         for chance_group, relations in constraints:
             start = len(formulation.rows)
-            for block, sense, entries in relations:
+            for relation in relations:
                 rows = []
-                for expander.place, body, limit in entries:
+                for expander.place, body, limit in relation.rows:
                     difference = add([expander.terms(body), negated(expander.terms(limit))])
                     rows.append(expander.without_products(difference))
-                form = expander.form(rows, block.shape)
-                formulation.add_rows(Rows(block, formulation.new_owner(), form, sense))
+                form = expander.form(rows, relation.block.shape)
+                block = formulation.add_rows(
+                    Rows(relation.block, formulation.new_owner(), form, relation.sense)
+                )
+                placed.append((relation, block))
             if chance_group:
                 formulation.add_chance(chance_group, start)
         for own, group, pairs in zip(columns, decided + later, limits, strict=True):
             own.integer = np.array([item.is_integer() and not item.fixed for item in group.items])
-            _bound(formulation, expander, own, "lower", group.items, [pair[0] for pair in pairs])
-            _bound(formulation, expander, own, "upper", group.items, [pair[1] for pair in pairs])
-        return compile_problem(formulation, components.values(known))
+            for side in SIDES:
+                _bound(formulation, expander, own, side, group.items, [pair.layers(side) for pair in pairs])
+        problem = compile_problem(formulation, components.values(known))
+    recorded = snapshot.record(formulation, decided + later, random + known, limits, objective.expr, placed)
+    return problem.with_snapshot(recorded)
 
 
 def _constraints(model: Any, groups: Sequence[Chance]) -> list[tuple[Chance | None, list[Relation]]]:
@@ -98,9 +106,8 @@ def _bound(
     limits: Sequence[Sequence[Any]],
 ) -> None:
     """Each variable's first limit, then each one's second, and so on."""
-    absent = -np.inf if side == "lower" else np.inf
     for layer in range(max(map(len, limits))):
         rows = []
         for expander.place, own in zip(variables, limits, strict=True):
-            rows.append(expander.terms(own[layer]) if layer < len(own) else {ONE: absent})
+            rows.append(expander.terms(own[layer]) if layer < len(own) else {ONE: ABSENT[side]})
         formulation.bound(columns, side, expander.form(rows, columns.block.shape))
