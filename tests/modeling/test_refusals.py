@@ -104,7 +104,7 @@ def test_refused_constraint(names, constraint, message):
         ("x", "x <= np.inf * k + 1", "has an infinite coefficient"),
         ("x", "x >= np.inf", "`x >= inf` holds an infinite constant"),
         ("x / np.array([1, 0])", "y == 0", "`x / [1, 0]` divides by zero"),
-        ("x", "x <= cp.Parameter(name='cap', value=np.inf)", "The value of cap must be finite"),
+        ("x", "x >= cp.Parameter(name='cap', value=np.inf)", "cannot take the known cap = inf"),
         ("x", "x <= cp.Variable(name='x')", "More than one variable or parameter is named 'x'"),
         ("x", "x <= cp.Variable(2, integer=[0], name='n')", "integer= of n must list one tuple"),
     ],

@@ -15,14 +15,16 @@ Booleans = NDArray[np.bool_]
 Place = Callable[[tuple[int, ...]], str]
 
 
-def finite_numbers(data: Any, what: str, place: Place | None = None) -> Floats:
-    """A read-only, row-major float copy of `data`. `place` words a position for the error."""
+def finite_numbers(data: Any, what: str, place: Place | None = None, *, or_infinite: bool = False) -> Floats:
+    """A read-only, row-major float copy of `data`. `place` words a position for the error.
+
+    `or_infinite` is for known data, where infinity may mean "no limit".
+    """
+    kind = "numbers" if or_infinite else "finite numbers"
 
     def refuse(position: tuple[int, ...], found: str) -> InputError:
         where = place(position) if place and position else f"position {', '.join(map(str, position))}"
-        return InputError(
-            f"{what} must be finite numbers, but {where if position else 'the value'} is {found}."
-        )
+        return InputError(f"{what} must be {kind}, but {where if position else 'the value'} is {found}.")
 
     if isinstance(data, Mapping):
         raise InputError(f"{what} must be an array or a DataFrame, not a {type(data).__name__}.")
@@ -43,8 +45,8 @@ def finite_numbers(data: Any, what: str, place: Place | None = None) -> Floats:
             except (TypeError, ValueError):
                 raise refuse(position, repr(str(item))) from None
         raise
-    if not np.isfinite(numbers).all():
-        position = tuple(np.argwhere(~np.isfinite(numbers))[0].tolist())
+    if (is_wrong := np.isnan(numbers) if or_infinite else ~np.isfinite(numbers)).any():
+        position = tuple(np.argwhere(is_wrong)[0].tolist())
         raise refuse(position, "missing (NaN)" if np.isnan(numbers[position]) else "infinite")
     numbers.flags.writeable = False
     return numbers

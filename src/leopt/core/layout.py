@@ -35,13 +35,15 @@ class Block(NamedTuple):
         """Each entry's labels, or its indices."""
         return product(*(self.labels or [range(length) for length in self.shape]))
 
-    def arrange(self, value: Any, what: str) -> Floats:
+    def arrange(self, value: Any, what: str, *, or_infinite: bool = False) -> Floats:
         """`value` in this block's shape. A Series, mapping or DataFrame meets the labels by name."""
         if isinstance(value, Mapping) or (hasattr(value, "index") and getattr(value, "ndim", 0) == 1):
             keys, items = list(value.keys()), [item for _, item in value.items()]
-            numbers = finite_numbers(items, what, lambda position: repr(keys[position[0]]))
+            numbers = finite_numbers(
+                items, what, lambda position: repr(keys[position[0]]), or_infinite=or_infinite
+            )
             return numbers[Layout([self]).match(keys, what)].reshape(self.shape)
-        numbers = finite_numbers(value, what)
+        numbers = finite_numbers(value, what, or_infinite=or_infinite)
         if hasattr(value, "columns") and len(self.shape) == 2:
             for axis, names in enumerate((value.index, value.columns)):
                 side = Block(self.name, (self.shape[axis],), self.labels and (self.labels[axis],))

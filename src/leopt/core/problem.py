@@ -76,7 +76,7 @@ class Template(Protocol):
     parameters: Layout
 
     def bind(self, known: Mapping[str, Floats]) -> Problem:
-        """The problem at these finite, rightly shaped values of every known parameter."""
+        """The problem at these rightly shaped values of every known parameter, none of which is NaN."""
         ...
 
 
@@ -202,8 +202,9 @@ class Problem:
                 choices = listing(map(repr, blocks)) or "none"
                 raise InputError(f"{name!r} is not a known parameter that can be set. There are: {choices}.")
             what, block = f"known[{name!r}]", blocks[name][0]
-            filled = np.full(block.shape, finite_numbers(value, what)) if np.isscalar(value) else value
-            values[name] = block.arrange(filled, what)
+            if np.isscalar(value):
+                value = np.full(block.shape, finite_numbers(value, what, or_infinite=True))
+            values[name] = block.arrange(value, what, or_infinite=True)
         if missing := [name for name in blocks if name not in values]:
             raise InputError(
                 f"No value for the known parameter {listing(missing)}. Pass known={{{missing[0]!r}: ...}} "

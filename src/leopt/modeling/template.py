@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -44,11 +44,47 @@ class UnboundAffine(Affine):
         if not self.needs_factors:
             return Affine(self.base, self.slot, self.entry, self.coefficient)
         base = self.base * factors[self.base_factor]
-        return Affine(base, self.slot, self.entry, self.coefficient * factors[self.term_factor])
+        coefficient = self.coefficient * factors[self.term_factor]
+        kept: Any = slice(None) if np.isfinite(base).all() else np.isfinite(base[self.slot])
+        return Affine(base, self.slot[kept], self.entry[kept], coefficient[kept])
 
 
 def with_factors(unbound: Problem, factors: Floats) -> Problem:
     return unbound.map(lambda vector: cast(UnboundAffine, vector).bound(factors))
+
+
+class _Limits(NamedTuple):
+    """The known factors in bounds and right-hand sides. An infinity of this `sign` lifts the limit."""
+
+    factor: Integers
+    sign: Floats
+
+    @staticmethod
+    def of(unbound: Problem) -> _Limits:
+        factors = []
+        signs = []
+        for stage in (unbound.first, unbound.second):
+            for vector, loose in (
+                (stage.lower, -1),
+                (stage.row_lower, -1),
+                (stage.upper, 1),
+                (stage.row_upper, 1),
+            ):
+                base_factor = cast(UnboundAffine, vector).base_factor
+                factors.append(base_factor[base_factor > 0])
+                signs.append(loose * np.sign(vector.base[base_factor > 0]))
+        return _Limits(factor=np.concatenate(factors), sign=np.concatenate(signs))
+
+
+def _coefficient_factors(unbound: Problem) -> Integers:
+    """The known factors that must be finite: all but those of plain limits."""
+    found = [cast(UnboundAffine, vector).term_factor for vector in unbound.vectors()]
+    for vector in (unbound.offset, unbound.technology.values):
+        found.append(cast(UnboundAffine, vector).base_factor)
+    for stage in (unbound.first, unbound.second):
+        found += [cast(UnboundAffine, vector).base_factor for vector in (stage.cost, stage.matrix.values)]
+        found += [cast(UnboundAffine, stage.row_lower).base_factor[cone.rows] for cone in stage.cones]
+    return np.concatenate(found)
 
 
 class CompiledTemplate:
@@ -58,9 +94,8 @@ class CompiledTemplate:
         self.parameters: Layout = known.layout
         self.limits = known.lower, known.upper
         self._unbound, self._known, self._program, self._signs = unbound, known, program, signs
-        vectors = cast(list[UnboundAffine], unbound.vectors())
-        used = (factor for vector in vectors for factor in (vector.base_factor, vector.term_factor))
-        self._used = np.unique(np.concatenate([signs.terms.factor, *used]))
+        self._limits = _Limits.of(unbound)
+        self._coefficients = np.unique(np.append(signs.terms.factor, _coefficient_factors(unbound)))
 
     def bind(self, known: Mapping[str, Floats]) -> Problem:
         layout, lower, upper = self._known
@@ -76,11 +111,25 @@ class CompiledTemplate:
             return f"the known {layout.describe(values, self._program.sources(factors))}"
 
         factors = self._program.run(values)
-        if not (finite := np.isfinite(factors[self._used])).all():
-            raise InputError(
-                f"A coefficient is infinite or undefined with {describe(self._used[~finite][:1])}. The model "
-                "divides by zero, or a function's argument is outside its domain, as for the logarithm of a "
-                "negative number or a quad_form matrix that is not positive semidefinite."
-            )
+        if not np.isfinite(factors).all():
+            self._check_numbers(factors, describe)
         self._signs.run(factors, describe)
         return with_factors(self._unbound, factors)
+
+    def _check_numbers(self, factors: Floats, describe: Callable[[Integers], str]) -> None:
+        """Allow infinity only on the loose side of an inequality or a bound, where it means no limit."""
+        limits = factors[self._limits.factor] * self._limits.sign
+        infinite = self._coefficients[~np.isfinite(factors[self._coefficients])]
+        wrong = np.append(infinite, self._limits.factor[~(limits > -np.inf)])[:1]
+        if not wrong.size:
+            return
+        if np.isinf(factors[1 + self._program.sources(wrong)]).any():
+            raise InputError(
+                f"The model cannot take {describe(wrong)}. Infinity is allowed only on the loose side of an "
+                "inequality or a bound, where it means 'no limit'."
+            )
+        raise InputError(
+            f"A coefficient is infinite or undefined with {describe(wrong)}. The model "
+            "divides by zero, or a function's argument is outside its domain, as for the logarithm of a "
+            "negative number or a quad_form matrix that is not positive semidefinite."
+        )

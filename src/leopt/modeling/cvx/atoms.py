@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
@@ -14,10 +15,11 @@ from cvxpy.reductions import Dcp2Cone
 from leopt.core import Block, Floats, ModelError
 from leopt.core.arrays import dense
 from leopt.modeling import piecewise
-from leopt.modeling.cvx import advice
+from leopt.modeling.cvx import advice, leaves, monotony, quad_form
+from leopt.modeling.cvx.numeric import Numeric
 from leopt.modeling.cvx.text import number, text
 from leopt.modeling.forms import Form
-from leopt.modeling.formulation import AFFINE, CONCAVE, CONVEX, Atom
+from leopt.modeling.formulation import AFFINE, CONCAVE, Atom
 
 if TYPE_CHECKING:
     from leopt.modeling.cvx.translator import Translator
@@ -28,29 +30,16 @@ PIECEWISE_LINEAR = (
 )
 # Those whose conic form in CVXPY needs no cone that a `Stage` lacks, and reads no parameter's value.
 _CONIC = (
-    *(cp.Power, cp.Pnorm, cp.quad_over_lin, cp.QuadForm, cp.GeoMean, cp.HuberAtom, cp.HuberPerspectiveAtom),
+    *(cp.Power, cp.Pnorm, cp.quad_over_lin, cp.GeoMean, cp.HuberAtom, cp.HuberPerspectiveAtom),
     *(cp.exp, cp.log, cp.log1p, cp.entr, cp.rel_entr, cp.kl_div, cp.logistic, cp.log_sum_exp, cp.xexp),
 )
 _PIECEWISE = (cp.maximum, cp.minimum, cp.abs, cp.norm1)
-# Wherever these are not monotone, they depend on the size of each entry alone.
-_EVEN = (cp.abs, cp.norm1, cp.norm_inf, cp.Pnorm, cp.quad_over_lin, cp.HuberAtom)
+_NEVER_NEGATIVE = (cp.abs, cp.norm1, cp.norm_inf, cp.exp, cp.logistic, cp.HuberAtom)
+_MOST_MONOMIALS = 1000  # for each entry of a power of uncertain data. Each adds a variable and a row.
 
 
-def _numeric(atom: Any, *arguments: Floats) -> Floats:
-    try:
-        value = atom.numeric([np.asarray(argument) for argument in arguments])
-    except ValueError:
-        return np.full(atom.shape, np.nan)
-    return dense(value).astype(np.float64)
-
-
-def _root(matrix: Floats) -> Floats:
-    """`R` with `x' matrix x = |R x|²`, or NaN if the matrix is not positive semidefinite."""
-    if not np.isfinite(matrix).all():
-        return np.full(matrix.shape, np.nan)
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
-    values[(values < 0) & (values >= -1e-10 * abs(values).max())] = 0.0
-    return np.sqrt(values)[:, None] * vectors.T
+def _of_values(numeric: Numeric, *values: Floats) -> Floats:
+    return dense(numeric(values))
 
 
 def of_known_data(translator: Translator, node: Any, arguments: Sequence[Form]) -> Form | None:
@@ -58,21 +47,27 @@ def of_known_data(translator: Translator, node: Any, arguments: Sequence[Form]) 
     algebra = translator.formulation.algebra
     if not node.size or (isinstance(node, cp.Power) and number(node.p) == 0):
         return Form.constant(np.ones(node.shape))
-    if not all(form.is_known for form in arguments):
+    operands = [*arguments, *(translator.form(getattr(node, name)) for name in leaves.settings(node))]
+    if not all(form.is_known for form in operands):
         return None
-    sign = _sign(node)
-    if isinstance(node, cp.Power):
-        exponent = translator.form(node.p)
-        return (
-            algebra.call(np.power, [arguments[0], exponent], node.shape, sign) if exponent.is_known else None
-        )
-    if any(isinstance(item, cp.Expression) and item.parameters() for item in node.get_data() or ()):
+    # CVXPY's sign of other atoms holds only inside their domains, and known data may lie outside.
+    is_nonneg = isinstance(node, _NEVER_NEGATIVE) or monotony.is_even_power(node)
+    return algebra.call(partial(_of_values, Numeric(node)), operands, node.shape, sign=float(is_nonneg))
+
+
+def power_of_data(translator: Translator, node: Any, arguments: Sequence[Form]) -> Form | None:
+    """A whole power of uncertain data as a product, where its cones would rule out a negative base."""
+    if not isinstance(node, cp.Power) or arguments[0].has_variables or node.args[0].is_nonneg():
         return None
-    if not all(form.is_constant for form in arguments):
-        # The template keeps the atom, so it must not hold the user's expressions.
-        boolean = isinstance(node, LogicExpression)
-        node = node.copy([cp.Parameter(form.shape, boolean=boolean) for form in arguments])
-    return algebra.call(partial(_numeric, node), arguments, node.shape, sign)
+    exponent = number(node.p) or 0.0
+    if exponent < 3 or not exponent.is_integer() or math.log2(exponent).is_integer():
+        return None
+    (base,) = arguments
+    terms = int(np.bincount(base.slot).max())
+    if math.comb(terms + int(exponent), terms) > _MOST_MONOMIALS:
+        return None
+    multiply = partial(translator.formulation.algebra.multiply, shape=node.shape)
+    return reduce(multiply, [base] * int(exponent))
 
 
 def nonlinear(translator: Translator, node: Any, arguments: Sequence[Form]) -> Form:
@@ -88,54 +83,35 @@ def nonlinear(translator: Translator, node: Any, arguments: Sequence[Form]) -> F
 def _add(translator: Translator, node: Any, arguments: Sequence[Form]) -> Form:
     formulation, name = translator.formulation, text(node)
     is_data = all(translator.is_data(form) for form in arguments)
-    curvature = _curvature(node, arguments, name, is_data)
     block = formulation.block(name, node.shape, like=arguments)
-    if isinstance(node, _PIECEWISE):
-        definition = _piecewise(translator, node, block, arguments)
+    if isinstance(node, cp.QuadForm):
+        curvature, scale, image = quad_form.as_norm(formulation.algebra, node, arguments, name)
+        squares = cp.sum_squares(translator.alias(cp.Variable(image.shape), image))
+        definition = _epigraph(translator, curvature * scale * squares, name, curvature)
     else:
-        definition = _conic(translator, node, name, arguments, curvature)
+        curvature = _curvature(node, name, is_data)
+        if isinstance(node, _PIECEWISE):
+            definition = _piecewise(translator, node, block, arguments)
+        else:
+            definition = _conic(translator, node, name, arguments, curvature)
     if curvature == AFFINE:
         return definition
     for position, form in enumerate(arguments):
         if form.has_atoms:
-            inner, direction = _monotone_in(translator, node, position)
-            formulation.require(inner, curvature * direction, f"the argument of `{name}`")
+            monotony.require(translator, node, position, curvature, f"the argument of `{name}`")
     value = formulation.add_atom(Atom(block, curvature, definition, partial(advice.for_atom, node, is_data)))
     if is_data:
         translator.data_atoms.update(value.variable.tolist())
     return value
 
 
-def _monotone_in(translator: Translator, node: Any, position: int) -> tuple[Form, int]:
-    """The form of an argument, and whether the atom rises (1) or falls (-1) with it, or neither (0)."""
-    argument = node.args[position]
-    direction = 1 if node.is_incr(position) else -1 if node.is_decr(position) else 0
-    is_even = isinstance(node, _EVEN) or (isinstance(node, cp.Power) and node.p_used == 2)
-    if direction == 0 and is_even and isinstance(argument, cp.multiply):
-        # `square(weight * pos(e))` rises with `pos(e)`, whatever the sign of the weight.
-        argument = next(side for side in argument.args if translator.form(side).has_atoms)
-        direction = _sign(argument)
-    return translator.form(argument), direction
-
-
-def _sign(node: cp.Expression) -> int:
-    return 1 if node.is_nonneg() else -1 if node.is_nonpos() else 0
-
-
-def _curvature(node: Any, arguments: Sequence[Form], name: str, is_data: bool) -> int:
+def _curvature(node: Any, name: str, is_data: bool) -> int:
     """The curvature of an atom that leopt can formulate."""
     hint = f" {advice.AS_PARAMETER}" if is_data else ""
     if isinstance(node, cp.Power) and not isinstance(node.p, cp.Constant):
         raise ModelError(
             f"The exponent of `{name}` must be a number, unless its base is known data too.{hint}"
         )
-    if isinstance(node, cp.QuadForm) and node.args[1].parameters():
-        if not arguments[1].is_known:
-            raise ModelError(
-                f"The matrix of `{name}` is uncertain. Make a root R of it the uncertain parameter, "
-                "and write cp.sum_squares(R @ x)."
-            )
-        return CONCAVE if node.args[1].is_nsd() else CONVEX
     is_convex, is_concave = bool(node.is_atom_convex()), bool(node.is_atom_concave())
     if not is_convex and not is_concave:
         raise ModelError(f"The model is not convex: `{name}` is neither convex nor concave.{hint}")
@@ -169,15 +145,19 @@ def _conic(translator: Translator, node: Any, name: str, arguments: Sequence[For
         formulation.notes.append(
             f"CVXPY rounds the exponents of `{name}` to fractions, with an error of {node.approx_error:.1e}."
         )
-    if isinstance(node, cp.QuadForm):
-        atom = _quadratic(translator, node, arguments, curvature)
-    else:
-        atom = node.copy(
-            [_stand_in(translator, node, position, form) for position, form in enumerate(arguments)]
-        )
+    stand_ins = [_stand_in(translator, node, position, form) for position, form in enumerate(arguments)]
+    return _epigraph(translator, node.copy(stand_ins), name, curvature).reshape(node.shape)
+
+
+def _epigraph(translator: Translator, atom: cp.Expression, name: str, curvature: int) -> Form:
     holder = atom >= 0 if curvature == CONCAVE else atom <= 0
-    *constraints, holder = Dcp2Cone().apply(cp.Problem(cp.Minimize(0), [holder]))[0].constraints
-    return translator.epigraph(name, holder.args[curvature == CONCAVE], constraints).reshape(node.shape)
+    try:
+        *constraints, holder = Dcp2Cone().apply(cp.Problem(cp.Minimize(0), [holder]))[0].constraints
+    except (AssertionError, ValueError, TypeError, IndexError, NotImplementedError) as error:
+        raise ModelError(
+            f"CVXPY cannot reduce `{name}` to cones ({error!r}). Write it entry by entry."
+        ) from error
+    return translator.epigraph(name, holder.args[curvature == CONCAVE], constraints)
 
 
 def _stand_in(translator: Translator, node: Any, position: int, form: Form) -> cp.Expression:
@@ -188,12 +168,3 @@ def _stand_in(translator: Translator, node: Any, position: int, form: Form) -> c
     # These attributes only let CVXPY accept the atom, which it did for the user's own arguments.
     boolean, nonneg = isinstance(node, LogicExpression), isinstance(node, cp.xexp)
     return translator.alias(cp.Variable(form.shape, boolean=boolean, nonneg=nonneg), form)
-
-
-def _quadratic(translator: Translator, node: Any, arguments: Sequence[Form], curvature: int) -> cp.Expression:
-    algebra, (vector, matrix) = translator.formulation.algebra, arguments
-    if not node.args[1].parameters():
-        return node.copy([_stand_in(translator, node, 0, vector), node.args[1]])
-    root = algebra.call(_root, [matrix if curvature == CONVEX else -matrix], matrix.shape)
-    image = algebra.matmul(root, vector.reshape((vector.size,)), (vector.size,))
-    return curvature * cp.sum_squares(_stand_in(translator, node, 0, image))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.expressions.leaf import Leaf
 
 from leopt.core import Block, Booleans, Floats, InputError, Layout, ModelError, finite_numbers, listing
@@ -96,7 +97,7 @@ def _listed(given: Any, argument: str, kind: type) -> list[Any]:
 
 
 def _check_supported(node: Any) -> None:
-    if isinstance(node, cp.Expression) and not isinstance(node, Atom | Leaf):
+    if isinstance(node, SuppFuncAtom) or (isinstance(node, cp.Expression) and not isinstance(node, Atom | Leaf)):
         raise ModelError(
             f"leopt cannot read a {type(node).__name__}. State its constraints in the model itself."
         )
@@ -178,7 +179,7 @@ def values(known: Sequence[cp.Parameter]) -> dict[str, Floats]:
     """A copy of each value that is set."""
     given = {own.name(): own.value if own.sparse_idx is None else own.value_sparse for own in known}
     return {
-        name: finite_numbers(dense(value), f"The value of {name}")
+        name: finite_numbers(dense(value), f"The value of {name}", or_infinite=True)
         for name, value in given.items()
         if value is not None
     }

@@ -93,6 +93,8 @@ class Translator:
                 raise self._product_error(node, error) from None
         if (value := atoms.of_known_data(self, node, arguments)) is not None:
             return value
+        if (value := atoms.power_of_data(self, node, arguments)) is not None:
+            return value
         if isinstance(node, cp.cumsum):
             return cumsum(self.formulation, node, arguments[0])
         return atoms.nonlinear(self, node, arguments)

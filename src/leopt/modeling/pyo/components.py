@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.base.component import ActiveComponent
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
-from pyomo.core.expr.numeric_expr import MaxExpression, MinExpression
+from pyomo.core.expr.numeric_expr import MaxExpression, MinExpression, NPV_MaxExpression
+from pyomo.core.expr.visitor import identify_mutable_parameters
 
 from leopt.core import Block, Floats, InputError, Layout, ModelError, finite_numbers, listing
 from leopt.modeling.formulation import Parameters, Sense, Side
@@ -174,6 +175,30 @@ def limits(variable: Any) -> Limits:
     return Limits(lower=variable.lower, upper=variable.upper)
 
 
+def harmless_limits(variable: Any, uncertain: Container[int]) -> Limits:
+    """For a variable that no row or objective holds. Pyomo leaves it out, so its limits must not bind.
+
+    It keeps those that the known data settle, to give it a sensible value. `uncertain` goes by `id`.
+    """
+    if variable.value is None and variable.fixed:
+        return Limits(lower=None, upper=None)
+    lower, upper = (
+        None
+        if any(id(item) in uncertain or not _is_set(item) for item in identify_mutable_parameters(limit))
+        else limit
+        for limit in limits(variable)
+    )
+    if lower is not None and upper is not None and not variable.fixed:
+        least = pyo.ceil(lower) if variable.is_integer() else lower
+        is_plain = isinstance(least, Real) and isinstance(upper, Real)
+        upper = max(least, upper) if is_plain else NPV_MaxExpression((least, upper))
+    return Limits(lower=lower, upper=upper)
+
+
+def _is_set(parameter: Any) -> bool:
+    return parameter(exception=False) is not None
+
+
 def fixed_value(variable: Any) -> float:
     if variable.value is None:
         raise InputError(f"{variable.name} is fixed, but has no value.")
@@ -197,7 +222,9 @@ def values(known: Sequence[Group]) -> dict[str, Floats]:
     """Of each parameter whose entries are all set."""
     given = {own.block: [item(exception=False) for item in own.items] for own in known}
     return {
-        block.name: finite_numbers(numbers, f"The value of {block.name}").reshape(block.shape)
+        block.name: finite_numbers(numbers, f"The value of {block.name}", or_infinite=True).reshape(
+            block.shape
+        )
         for block, numbers in given.items()
         if None not in numbers
     }

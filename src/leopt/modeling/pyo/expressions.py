@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyomo.core.expr import numeric_expr as nodes
@@ -23,11 +23,36 @@ from leopt.modeling.formulation import AFFINE, CONVEX, Atom, Formulation
 from leopt.modeling.pyo.components import fixed_value
 
 Key = tuple[Any, int, int]
-"""A variable, an entry and a factor, numbered as in a `Form`. A pair of variables is their product."""
+"""A variable, an entry and a factor, numbered as in a `Form`. In place of a variable, a pair of
+them is their product, and a `Square` is itself."""
 Terms = dict[Key, float]
 
 ONE: Key = (0, 0, 0)
+_CANCELLED = 1e-14  # what rounding leaves of terms that cancel, relative to their sizes
 _ADVICE = "Write it with a variable for each side of zero, and a binary variable that keeps one at zero."
+
+
+class Square(NamedTuple):
+    """The square of a sum of terms. It becomes an atom once the rest of its expression is known."""
+
+    base: frozenset[tuple[Key, float]]
+
+    @property
+    def terms(self) -> list[tuple[Key, float]]:
+        return sorted(self.base)
+
+    @property
+    def has_constant_slopes(self) -> bool:
+        keys = (key for key, _ in self.base if key[0])
+        return all(variable > 0 and not (entry or factor) for variable, entry, factor in keys)
+
+
+class WeightedSquare(NamedTuple):
+    """`weight` times the entry and the factor of `key`, times the square of `base`."""
+
+    base: Terms
+    key: Key
+    weight: float
 
 
 def is_leaf(node: Any) -> bool:
@@ -77,6 +102,7 @@ class Expander:
         self._formulation, self._symbols, self._uses = formulation, symbols, uses
         self._algebra, self._ready = formulation.algebra, dict[int, Terms]()
         self._factor_product = cache(self._new_factor_product)
+        self._squares: dict[tuple[int, frozenset[tuple[Key, float]]], Terms] = {}
         self.place: Any = None
         """The constraint, objective or variable that is being read."""
 
@@ -150,7 +176,7 @@ class Expander:
         if exponent < 2:
             return base if exponent else {ONE: 1.0}
         if len(base) > 1 and any(variable for variable, _, _ in base):  # expanding it would take n² terms
-            return self._atom("square", quadratic.square, self.form([base], ()))
+            return {(Square(frozenset(self.without_products(base).items())), 0, 0): 1.0}
         return self._product(node, base, base)
 
     def _product(self, node: Any, left: Terms, right: Terms) -> Terms:
@@ -185,31 +211,80 @@ class Expander:
         atom = Atom(block, CONVEX, define(formulation, block, argument), lambda: advice)
         return _terms_of(formulation.add_atom(atom))
 
+    def _square(self, base: Terms) -> Terms:
+        """Equal squares are one atom, so that only the sum of their weights needs a sign."""
+        key = id(self.place), frozenset(base.items())
+        if key not in self._squares:
+            self._squares[key] = self._atom("square", quadratic.square, self.form([base.copy()], ()))
+        return self._squares[key]
+
     def without_products(self, terms: Terms) -> Terms:
         """The products of variables, written as a weighted sum of squares."""
         products = {key: terms.pop(key) for key in list(terms) if isinstance(key[0], tuple)}
-        parts, matrix = [terms], {}
-        for ((x, y), entry, factor), coefficient in products.items():
-            if not (entry or factor):
-                matrix[x, y] = coefficient
-            elif x == y:
-                ((atom, _, _),) = self._atom("square", quadratic.square, self.form([{(x, 0, 0): 1.0}], ()))
-                parts.append({(atom, entry, factor): coefficient})
-            else:
-                raise ModelError(
-                    f"`{self.place.name}` multiplies two variables and a mutable parameter, so leopt cannot "
-                    "tell that it is convex. Write it as a sum of squares, or make the parameter immutable."
-                )
-        squares = quadratic.as_squares(matrix) if matrix else []
+        if not products:
+            return terms
+        squares = self._as_squares(products)
+        if squares is None or len({weight > 0 for _, key, weight in squares if key == ONE}) > 1:
+            # Its parts curve both ways, but their sum may not, as in `(x + y)**2 - x*y`.
+            expanded = self._multiplied_out(products)
+            products = {key: expanded.pop(key) for key in list(expanded) if isinstance(key[0], tuple)}
+            terms = add([terms, expanded])
+            squares = self._as_squares(products)
         if squares is None:
-            raise ModelError(
-                f"The model is not convex: `{self.place.name}` multiplies variables, and their products form "
-                "neither a convex nor a concave quadratic."
-            )
-        for weight, factors in squares:
-            base = self.form([{(x, 0, 0): own for x, own in factors.items()}], ())
-            parts.append(dict.fromkeys(self._atom("square", quadratic.square, base), weight))
+            raise self._saddle(products)
+        parts = [terms]
+        for base, (_, entry, factor), weight in squares:
+            parts.append({(atom, entry, factor): weight for atom, _, _ in self._square(base)})
         return add(parts)
+
+    def _as_squares(self, products: Terms) -> list[WeightedSquare] | None:
+        squares = []
+        matrix = {}
+        for (pair, entry, factor), weight in products.items():
+            if not weight:
+                continue
+            if isinstance(pair, Square):
+                squares.append(WeightedSquare(base=dict(pair.terms), key=(0, entry, factor), weight=weight))
+            elif not (entry or factor):
+                matrix[pair] = weight
+            elif pair[0] == pair[1]:
+                squares.append(
+                    WeightedSquare(base={(pair[0], 0, 0): 1.0}, key=(0, entry, factor), weight=weight)
+                )
+            else:
+                return None
+        found = quadratic.as_squares(matrix) if matrix else []
+        if found is None:
+            return None
+        for weight, line in found:
+            base = {(variable, 0, 0): own for variable, own in line.items()}
+            squares.append(WeightedSquare(base=base, key=ONE, weight=weight))
+        return squares
+
+    def _multiplied_out(self, products: Terms) -> Terms:
+        """With each square expanded whose products of variables then have plain numbers as coefficients."""
+        parts = []
+        sizes = Counter[Key]()
+        for (pair, entry, factor), weight in products.items():
+            part = {(pair, entry, factor): weight}
+            if isinstance(pair, Square) and not (entry or factor) and pair.has_constant_slopes:
+                base = dict(pair.terms)
+                part = {key: weight * own for key, own in self._product(None, base, base).items()}
+            parts.append(part)
+            sizes.update({key: abs(own) for key, own in part.items()})
+        return {key: own for key, own in add(parts).items() if abs(own) > _CANCELLED * sizes[key]}
+
+    def _saddle(self, products: Terms) -> ModelError:
+        if any(entry or factor or isinstance(pair, Square) for pair, entry, factor in products):
+            return ModelError(
+                f"`{self.place.name}` multiplies two variables, and its quadratic terms hold a mutable "
+                "parameter, so leopt cannot tell that it is convex. Write it as a sum of squares, or make "
+                "the parameter immutable."
+            )
+        return ModelError(
+            f"The model is not convex: `{self.place.name}` multiplies variables, and their products form "
+            "neither a convex nor a concave quadratic."
+        )
 
     def form(self, rows: Sequence[Terms], shape: Shape) -> Form:
         """One slot for each row. Only a lone row may still hold products of variables."""

@@ -14,7 +14,7 @@ from leopt.modeling.compiler import compile_problem
 from leopt.modeling.formulation import ABSENT, SIDES, Columns, Formulation, Rows, Side, listed_chance
 from leopt.modeling.labels import labelled_blocks
 from leopt.modeling.pyo import components, snapshot
-from leopt.modeling.pyo.components import Group, Relation
+from leopt.modeling.pyo.components import Group, Limits, Relation
 from leopt.modeling.pyo.expressions import ONE, Expander, Key, add, negated, survey
 
 
@@ -33,7 +33,7 @@ def translate(
     if absent := [own.block.name for own in decided if id(own.items[0].parent_component()) not in parents]:
         raise InputError(f"first_stage lists {listing(absent)}, which the model does not use.")
     later = components.others(used, pyo.Var, decided)
-    limits = [list(map(components.limits, own.items)) for own in decided + later]
+    limits = _limits(decided + later, used, random)
     in_limits, more_uses = survey(
         layer for own in limits for one in own for side in SIDES for layer in one.layers(side)
     )
@@ -87,6 +87,18 @@ def _constraints(model: Any, groups: Sequence[Chance]) -> list[tuple[Chance | No
     active = model.component_data_objects(pyo.Constraint, active=True)
     hard = [item for item in active if id(item) not in may_fail]
     return list(zip([None, *groups], map(components.relations, [hard, *members]), strict=True))
+
+
+def _limits(variables: Sequence[Group], used: Sequence[Any], random: Sequence[Group]) -> list[list[Limits]]:
+    is_used = set(map(id, used))
+    uncertain = {id(item) for own in random for item in own.items}
+    return [
+        [
+            components.limits(item) if id(item) in is_used else components.harmless_limits(item, uncertain)
+            for item in own.items
+        ]
+        for own in variables
+    ]
 
 
 def _relabelled(roles: list[list[Group]], labels: Mapping[str, Any] | None) -> list[list[Group]]:

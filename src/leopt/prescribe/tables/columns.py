@@ -31,13 +31,13 @@ def named_columns(argument: Any) -> list[Hashable]:
     )
 
 
-def numbers_of(table: pd.Series | pd.DataFrame, what: str) -> Floats:
+def numbers_of(table: pd.Series | pd.DataFrame, what: str, *, or_infinite: bool = False) -> Floats:
     def place(position: tuple[int, ...]) -> str:
         return f"row {table.index[position[0]]}" + "".join(
             f", column {table.columns[j]!r}" for j in position[1:]
         )
 
-    return finite_numbers(table, what, place)
+    return finite_numbers(table, what, place, or_infinite=or_infinite)
 
 
 def covers(value: pd.Series | pd.DataFrame, index: pd.Index) -> bool:

@@ -83,7 +83,9 @@ class KnownData:
                 )
             return None
         if shape == (rows, *block.shape) or (block.size == 1 and shape in ((rows,), (rows, 1))):
-            numbers = finite_numbers(value, what, lambda position: f"row {self._table.index[position[0]]}")
+            numbers = finite_numbers(
+                value, what, lambda position: f"row {self._table.index[position[0]]}", or_infinite=True
+            )
             return numbers.reshape(rows, *block.shape)
         raise InputError(
             f"{what} has shape {shape}. Give {block.shape or 'one number'} for all rows, "
@@ -125,12 +127,12 @@ class KnownData:
     @staticmethod
     def _filled(block: Block, column: pd.Series, what: str) -> Floats:
         """One number per row, for every entry."""
-        numbers = numbers_of(column, what)
+        numbers = numbers_of(column, what, or_infinite=True)
         return np.repeat(numbers, block.size).reshape(len(column), *block.shape)
 
     @staticmethod
     def _by_entry(block: Block, table: pd.DataFrame, what: str) -> Floats:
-        numbers = numbers_of(table, what)
+        numbers = numbers_of(table, what, or_infinite=True)
         return numbers[:, Layout([block]).match(list(table.columns), what)].reshape(len(table), *block.shape)
 
 
