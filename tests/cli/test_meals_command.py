@@ -1,5 +1,6 @@
 import json
 
+import openpyxl
 import pytest
 
 RECIPES = """\
@@ -50,7 +51,40 @@ def test_options_add_to_the_file_and_the_table_stays_text(kitchen):
 
 def test_ratings_are_read(kitchen):
     kitchen.write("ratings.csv", "user,recipe,rating\nAnn,toast,5\nAnn,Omelette,1\nAnn,Satay,1\n")
-    assert kitchen.json("meals recipes.csv --days 1 --ratings ratings.csv")["meals"][0]["recipe"] == "Toast"
+    command = "meals recipes.csv --days 1 --ratings ratings.csv"
+    assert kitchen.json(f"{command} --any-course")["meals"][0]["recipe"] == "Toast"
+    assert kitchen.json(command)["meals"][0]["recipe"] != "Toast"
+
+
+def test_the_shopping_list_is_printed_and_saved_as_text(leopt):
+    leopt.write(
+        "recipes.csv",
+        'name,ingredients,servings\nStew,"=1+1 [red]beans, 2 onions",2\nDal,"1 cup lentils, 1 onion",1\n',
+    )
+    command = "meals recipes.csv --days 2 --person Ann Bo"
+    printed = leopt(f"{command} --out week.csv --shopping list.csv").stdout
+    assert "lentils (2 cups)" in printed
+    assert "=1+1 [red]beans" in printed
+    assert "lentils (2 cups)" in leopt.read("week.csv")
+    assert "'=1+1 [red]beans" in leopt.read("list.csv")
+
+    record = leopt.json(f"{command} --shopping list.xlsx")
+    assert [(row["amount"], row["unit"]) for row in record["shopping"]] == [(4, ""), (None, ""), (2, "cup")]
+    cell = openpyxl.load_workbook("list.xlsx").active["B3"]
+    assert (cell.value, cell.data_type) == ("=1+1 [red]beans", "s")
+
+
+def test_a_search_without_a_plan_leaves_the_last_shopping_list(kitchen):
+    kitchen.write("list.csv", "last week")
+    kitchen("meals recipes.csv --days 2 --time-limit 0 --shopping list.csv", status=4)
+    assert kitchen.read("list.csv") == "last week"
+
+
+def test_a_diet_is_planned_and_unknown_recipes_are_counted(kitchen):
+    kitchen.write("recipes.csv", RECIPES + "Special;house sauce;10;400;25;1;5\n")
+    record = kitchen.json("meals recipes.csv --days 2 --exclude vegan")
+    assert {meal["recipe"] for meal in record["meals"]} == {"Dal", "=Ratatouille [red]"}
+    assert record["set_aside"] == 1
 
 
 def test_no_plan_and_no_time_have_their_statuses(kitchen):
@@ -68,8 +102,10 @@ def test_no_plan_and_no_time_have_their_statuses(kitchen):
         ("--per-meal calories=400", "COL=MIN:MAX"),
         ("--person Ann=soon", "'soon' is not a number"),
         ("--at-most egg=1.5", "whole number"),
-        ("--exclude egg --allow eggplant", "egg=eggplant"),
+        ("--exclude egg --allow eggplant", "gluten=oats"),
         ("--out recipes.csv", "is an input"),
+        ("--shopping recipes.csv", "is an input"),
+        ("--out week.csv --shopping week.csv", "--out and --shopping both name"),
     ],
 )
 def test_bad_options(kitchen, options, message):

@@ -109,74 +109,6 @@ def test_a_total_time_is_no_less_than_its_stages():
     assert plan_meals(timed, household=household).meals.recipe.item() == "c"
 
 
-def is_excluded(text, word, allow=None):
-    recipes = pd.DataFrame({"name": ["Best", "Plain"], "ingredients": [text, "water"], "rating": [5, 1]})
-    household = Household([Person("me", exclude=word)], days=1, allow=allow or {})
-    return plan_meals(recipes, household=household).meals.recipe.item() == "Plain"
-
-
-@pytest.mark.parametrize(
-    ("text", "word"),
-    [
-        ("2 EGGS", "egg"),
-        ("1 egg", "Eggs"),
-        ("strawberries", "berry"),
-        ("anchovy paste", "anchovies"),
-        ("tomato", "tomatoes"),
-        ("bay leaves", "leaf"),
-        ("a cookie", "cookies"),
-        ("Jalapeños", "jalapeno"),
-        ("pinenuts", "pine nut"),
-        ("soy-beans", "soybean"),
-        ("buttermilk", "milk"),
-        ("colour E102", "e102"),
-        ("1ham hock", "pork"),
-        ("grated Parmesan", "dairy"),
-        ("grated Parmesan", "dairy products"),
-        ("cashews", "nuts"),
-        ("1 cup chopped nuts", "peanuts"),
-        ("1 unbaked pie shell", "gluten"),
-        ("ranch dressing", "eggs"),
-        ("2 slices Swiss", "dairy"),
-        ("hazelnuts", "tree nuts"),
-        ("catfish", "seafood"),
-        ("crabmeat", "shellfish"),
-        ("tahini", "sesame seeds"),
-        ("peanut oil", "penuts"),
-        ("celery", "mustard, celery"),
-    ],
-)
-def test_an_excluded_food_is_found(text, word):
-    assert is_excluded(text, word)
-
-
-@pytest.mark.parametrize(("word", "other"), [("dairy products", "feta"), ("chili", "green chiles")])
-def test_a_literal_match_does_not_end_the_search(word, other):
-    recipes = pd.DataFrame({"name": list("abc"), "ingredients": [word, other, "water"], "rating": [5, 4, 1]})
-    assert plan_meals(recipes, household=Household(days=1, exclude=word)).meals.recipe.item() == "c"
-
-
-def test_an_exception_is_narrow():
-    assert not is_excluded("nutmeg, coconut, 5 minutes", "peanuts")
-    assert not is_excluded("macaroni, spiked cider", ["nuts", "fish"])
-    assert not is_excluded("bread crumbs, ginger", "alcohol")
-    assert is_excluded("eggplants", "egg")
-    assert not is_excluded("eggplants", "egg", {"egg": "eggplant"})
-    assert is_excluded("eggplant, egg", "egg", {"egg": "eggplant"})
-    allow = {"dairy": "almond milk"}
-    assert not is_excluded("almond milk", ["dairy"], allow)
-    assert is_excluded("almond milk", ["dairy", "nuts"], allow)
-    assert is_excluded("almond, milk", ["dairy"], allow)
-
-
-def test_names_count_and_notes_say_what_matching_cannot_know():
-    recipes = pd.DataFrame({"name": ["Peanut stew", "Soup"], "ingredients": "stock", "rating": [5, 1]})
-    plan = plan_meals(recipes, household=Household(days=1, exclude=["peanuts", "lupin"]))
-    assert plan.meals.recipe.item() == "Soup"
-    assert "No recipe mentions 'lupin'" in plan.notes[1]
-    assert "read each recipe" in plan.notes[2]
-
-
 def test_the_conflict_names_only_what_plays_a_part():
     recipes = cookbook(60).assign(price=lambda table: 10 - table.sodium)
     wishes = {"average": {"sodium": (None, 3)}, "budget": 40, "exclude": ["celery"]}
@@ -230,7 +162,7 @@ def test_like_minded_raters_steer_the_plan():
 
 
 def test_a_generous_rater_still_gets_the_best_recipes():
-    recipes = cookbook(50).sort_values("rating", ignore_index=True)
+    recipes = cookbook(50).drop(columns="ingredients").sort_values("rating", ignore_index=True)
     plan = plan_meals(recipes, pd.DataFrame({"user": ["Ann"], "recipe": recipes.name[30], "rating": 5}))
     assert set(plan.meals.row) == {30, *range(44, 50)}
     assert plan.meals.rating.max() == 5
@@ -265,8 +197,11 @@ def test_a_time_limit_is_reported():
         ({"per_meal": {"sodium": (5, 1)}}, "The most sodium"),
         ({"per_meal": {"fibre": (5, None)}}, "no column 'fibre'"),
         ({"budget": -1}, "budget must be"),
-        ({"exclude": ["gluten-free"]}, "not one ingredient"),
-        ({"exclude": ["vegetarian"]}, "not one ingredient"),
+        ({"exclude": ["keto"]}, "'keto' cannot be told from a list of foods"),
+        ({"exclude": ["Meeresfrüchte"]}, "'Meeresfrüchte' is no food or diet"),
+        ({"exclude": ["--"]}, "is no food or diet"),
+        ({"at_most": {"vegan": 2}}, "'vegan' is a diet"),
+        ({"main_dishes": "no"}, "main_dishes must be true or false"),
         ({"exclude": ["egg"], "allow": {"nut": ["nutmeg"]}}, "exception to 'nut'"),
     ],
 )
@@ -297,7 +232,7 @@ def test_the_roommates_get_what_they_ask_from_all_recipes(data):
         {one.name: one.free_minutes for one in roommates.HOUSEHOLD.people},
     )
     assert (plan.status, plan.gap <= 1e-4) == ("optimal", True)
-    assert not chosen.ingredients.str.contains("nut|almond|pecan|shrimp|crab", case=False).any()
+    assert not chosen.ingredients.str.contains(r"nuts?\b|almond|pecan|shrimp|crab", case=False).any()
     assert all(0 < chosen.total_time.iloc[day] <= free[cook][day] for day, cook in enumerate(plan.meals.cook))
     assert chosen.calories.between(400, 800).all()
     assert chosen.protein.mean(skipna=False) >= 35

@@ -14,23 +14,38 @@ from leopt.cli.outputs import check_outputs, write_out
 from leopt.cli.running import Result
 from leopt.cli.statuses import exit_status
 from leopt.core import InputError, Progress, Reporter
+from leopt.formats.output import check_distinct
 from leopt.formats.records import attributes
 from leopt.formats.tables import open_table
 from leopt.meals import Household, MealPlan, Person, plan_meals, read_household
+from leopt.meals.planning import DETAILS
+from leopt.meals.shopping import by_aisle
 
 _NAME_WIDTH = 24  # the least that is left for the recipes' names
 
 
 def run(given: Arguments, progress: Reporter) -> Result:
-    check_outputs(given)
+    _check_outputs(given)
     household = _household(read_household(given.household) if given.household else Household(), given)
     progress(Progress("Planning", 0))
     recipes, ratings = (path and open_table(path, given.spelling) for path in (given.recipes, given.ratings))
     plan = plan_meals(recipes, ratings, household, **given.keywords("tolerance", "time_limit", "seed"))
     tables = {name: getattr(plan, name).reset_index() for name in ("meals", "people")}
+    tables["shopping"] = plan.shopping
     record = attributes(plan) | {name: table.to_dict("records") for name, table in tables.items()}
     write_out(given.out, record, lambda: tables["meals"].round(4) if len(plan.meals) else None)
+    if len(plan.meals):
+        write_out(given.shopping, {"shopping": record["shopping"]}, lambda: plan.shopping, mainly_table=True)
     return Result(record, _display(plan), exit_status([plan.status]))
+
+
+def _check_outputs(given: Arguments) -> None:
+    others = Arguments(**vars(given) | {"shopping": None})
+    check_outputs(others)
+    if given.shopping:
+        check_outputs(Arguments(**vars(others) | {"out": given.shopping}))
+        if given.out:
+            check_distinct(given.out, given.shopping, "--out and --shopping")
 
 
 def _number(text: str, option: str) -> Any:
@@ -62,7 +77,7 @@ def _exceptions(stored: Mapping[str, Sequence[str]], texts: list[str]) -> dict[s
     for text in texts:
         excluded, _, foods = text.partition("=")
         if not foods:
-            raise InputError(f"--allow {text}: name the exclusion too, as in egg=eggplant.")
+            raise InputError(f"--allow {text}: name the exclusion too, as in gluten=oats.")
         allow[excluded] = [*allow.get(excluded, ()), foods]
     return allow
 
@@ -80,6 +95,7 @@ def _household(stored: Household, given: Arguments) -> Household:
         "people": [*stored.people, *map(_person, given.person)],
         "exclude": [*stored.exclude, *given.exclude],
         "allow": _exceptions(stored.allow, given.allow),
+        "main_dishes": False if given.any_course else None,
         **given.keywords("days", "repeats", "budget"),
     }
     for name in ("per_meal", "average", "at_most"):
@@ -100,7 +116,7 @@ def _grid(table: pd.DataFrame) -> RenderableType:
 
 
 def _display(plan: MealPlan) -> Iterator[RenderableType]:
-    meals = plan.meals.drop(columns=["row", "url"], errors="ignore").dropna(axis=1, how="all")
+    meals = plan.meals.drop(columns=DETAILS, errors="ignore").dropna(axis=1, how="all")
     rating = f"{plan.objective:.4g} predicted on average; no plan beats {plan.bound:.4g} (gap {plan.gap:.2g})"
     yield terminal.facts(
         {
@@ -120,4 +136,6 @@ def _display(plan: MealPlan) -> Iterator[RenderableType]:
             yield terminal.text(f"Not shown: {', '.join(hidden)}. --out and --json give them.", "dim")
         if is_shared:
             yield from ("", _grid(plan.people.dropna(axis=1, how="all")))
+    if len(plan.shopping):
+        yield from ("", terminal.text("Shopping list", "bold"), terminal.facts(by_aisle(plan.shopping)))
     yield from terminal.notes(plan.notes)

@@ -15,7 +15,6 @@ HOUSEHOLD = leopt.Household(
     ],
     per_meal={"calories": (400, 800)},
     average={"protein": (35, None), "fat": (None, 25)},
-    exclude=["dog food"],  # the table has no courses, and rates this one highly
     budget=50,
 )
 FLAVOURS = ["chicken", "beef", "pork", "salmon", "cheese", "garlic", "chile", "mushroom"]

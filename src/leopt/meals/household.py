@@ -55,11 +55,12 @@ class Person:
 class Household:
     """Everyone eats one serving of the same meal each day, and one of them cooks it.
 
-    `per_meal` and `average` map a column of the recipes to `(least, most)` for a serving; either may be None.
-    `allow` maps an excluded ingredient to foods that are not to be taken for it. `at_most` maps an ingredient
-    to a number of meals, and `variety` is that number for each kind of meat or fish. `fair_share` is how far
-    a cook's minutes may be from an equal share, relative to it. For these two, None is a default that yields
-    to the other requirements, and False is no requirement.
+    `per_meal` and `average` map a column of the recipes to `(least, most)` for a serving; either may be
+    None. `exclude` names foods, groups such as `"nuts"` and diets such as `"vegan"`. `allow` maps one of
+    these to foods that you know to be free of it. `at_most` maps an ingredient to a number of meals, and
+    `variety` is that number for each kind of meat or fish. `fair_share` is how far a cook's minutes may be
+    from an equal share, relative to it. `main_dishes` keeps out desserts, drinks and sides. For these three,
+    None is a default that yields to the other requirements, and False is no requirement.
     """
 
     people: Sequence[Person | str] = ()
@@ -73,6 +74,7 @@ class Household:
     repeats: int = 1
     fair_share: float | Literal[False] | None = None
     budget: float | None = None
+    main_dishes: bool | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.people, list | tuple) or not all(
@@ -95,6 +97,8 @@ class Household:
         whole_number("repeats", self.repeats, 1)
         if self.variety is True or self.fair_share is True:
             raise InputError("variety and fair_share take a number, or False for no requirement.")
+        if self.main_dishes is not None and not isinstance(self.main_dishes, bool):
+            raise InputError(f"main_dishes must be true or false, not {self.main_dishes!r}.")
         if self.variety is not None and self.variety is not False:
             whole_number("variety", self.variety, 1)
         for name in "fair_share", "budget":

@@ -13,15 +13,19 @@ import pandas as pd
 
 from leopt.core import Floats, InfeasibleError, InputError
 from leopt.core.arguments import number
+from leopt.meals.exclusions import describe_unknown
 from leopt.meals.household import Household
 from leopt.meals.program import Kitchen, Schedule, search
 from leopt.meals.recipes import Recipes
-from leopt.meals.requirements import Requirement, cooks, requirements
+from leopt.meals.requirements import Requirement, cooks, requirements, set_aside
+from leopt.meals.shopping import by_aisle, in_words, purchases_by_day, shopping_list
 from leopt.meals.tastes import Ratings, name_keys, predicted_ratings
 from leopt.solvers.program import relative_gap
 
 _NUTRIENTS = ("calories", "protein", "fat", "carbs")
 _MOST_RATERS_AT_HOME = 8
+DETAILS = ["row", "url", "shopping"]
+"""The columns of the meals that are saved, but not printed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +40,22 @@ class MealPlan:
     """No plan that meets the requirements has a higher mean."""
     gap: float
     meals: pd.DataFrame
-    """A row a day. `row` is the recipe's position in its table, and `cost` is for everyone."""
+    """A row a day. `row` is the recipe's position in its table. `cost` and `shopping` are for everyone."""
     people: pd.DataFrame
     """The meals and minutes that each person cooks, and their mean predicted rating."""
     requirements: tuple[str, ...]
     notes: tuple[str, ...]
+    shopping: pd.DataFrame
+    """What to buy for everyone: a row for each `item` and `unit`, with its `aisle`, `amount` and `days`."""
+    set_aside: int
+    """How many recipes the exclusions left out only because what they hold is not known."""
 
     def __str__(self) -> str:
         summary = f"{self.status}: mean predicted rating {self.objective:.4g}, gap {self.gap:.2g}"
-        meals = self.meals.drop(columns=["row", "url"], errors="ignore").round(2).to_string()
-        return "\n".join([summary, meals, *(f"Note: {note}" for note in self.notes)])
+        meals = self.meals.drop(columns=DETAILS, errors="ignore").round(2).to_string()
+        shopping = [f"  {aisle}: {items}" for aisle, items in by_aisle(self.shopping).items()]
+        heading = ["Shopping list"] if shopping else []
+        return "\n".join([summary, meals, *heading, *shopping, *(f"Note: {note}" for note in self.notes)])
 
 
 def plan_meals(
@@ -78,18 +88,32 @@ def plan_meals(
     cost = -np.nan_to_num(tastes.mean(axis=0))
     kitchen = Kitchen(cost, np.where(np.isnan(minutes), np.inf, minutes), dish, days, len(cooks(household)))
     columns = {"rating": tastes.mean(axis=0), **_columns(book, household), "row": np.arange(len(book))}
-    found, kept = _best(kitchen, wanted, tolerance, time.monotonic() + seconds, notes)
+    found, kept = _best(book, kitchen, wanted, tolerance, time.monotonic() + seconds, notes)
 
     chosen = found.recipes
     meals = pd.DataFrame(index=pd.Index(household.day_names[: len(chosen)], name="day"))
     meals["recipe"] = book.names.to_numpy()[chosen]
     meals["cook"] = np.array(list(cooks(household)))[found.cooks]
     meals = meals.assign(**{name: values[chosen] for name, values in columns.items() if name not in meals})
+    needed = purchases_by_day(book, chosen, household, notes)
+    if book.find("ingredients"):
+        meals["shopping"] = [in_words(shopping_list([day]), " + ") for day in needed]
     people = _people(household, meals.cook, minutes[chosen], tastes[:, chosen])
     objective = float(meals.rating.mean())
     bound = math.nan if np.isnan(tastes).any() else -found.bound / days
     gap = relative_gap(found.objective, found.bound, 0.0)
-    return MealPlan(found.status, objective, bound, gap, meals, people, tuple(map(str, kept)), tuple(notes))
+    return MealPlan(
+        status=found.status,
+        objective=objective,
+        bound=bound,
+        gap=gap,
+        meals=meals,
+        people=people,
+        requirements=tuple(map(str, kept)),
+        notes=tuple(notes),
+        shopping=shopping_list(needed),
+        set_aside=int(set_aside(book, wanted).sum()),
+    )
 
 
 def _with_people(household: Household, rated: Ratings | None, notes: list[str]) -> Household:
@@ -125,18 +149,32 @@ def _columns(book: Recipes, household: Household) -> dict[str, Any]:
 
 
 def _best(
-    kitchen: Kitchen, wanted: Sequence[Requirement], tolerance: float, deadline: float, notes: list[str]
+    book: Recipes,
+    kitchen: Kitchen,
+    wanted: Sequence[Requirement],
+    tolerance: float,
+    deadline: float,
+    notes: list[str],
 ) -> tuple[Schedule, Sequence[Requirement]]:
     """The plan, and the requirements that it meets: all but the defaults that would leave no plan."""
     if (found := search(kitchen, wanted, tolerance, deadline)).status != "infeasible":
         return found, wanted
     kept = [one for one in wanted if not one.is_default]
     if (found := search(kitchen, kept, tolerance, deadline)).status == "infeasible":
-        raise _conflict(kitchen, kept, deadline)
+        raise _conflict(book, kitchen, kept, deadline)
     for default in wanted[len(kept) :]:
-        trial = search(kitchen, [*kept, default], tolerance, deadline) if found.status == "optimal" else None
+        trial = None
+        for version in [default, *default.weaker] if found.status == "optimal" else []:
+            trial = search(kitchen, [*kept, version], tolerance, deadline)
+            if trial.status != "infeasible":
+                break
         if trial and len(trial.recipes):
-            found, kept = trial, [*kept, default]
+            found = trial
+            kept.append(version)
+            if version is not default:
+                notes.append(
+                    f"The default {default.text!r} would leave no plan, so there are {version.text}."
+                )
         elif trial and trial.status == "infeasible":
             notes.append(f"This default would leave no plan, so it was dropped: {default.text}.")
         else:
@@ -145,7 +183,7 @@ def _best(
     return found, kept
 
 
-def _conflict(kitchen: Kitchen, needed: list[Requirement], deadline: float) -> InfeasibleError:
+def _conflict(book: Recipes, kitchen: Kitchen, needed: list[Requirement], deadline: float) -> InfeasibleError:
     """Leave out each requirement without which there is still no plan."""
     is_least = True
     for one in needed[::-1]:
@@ -158,5 +196,9 @@ def _conflict(kitchen: Kitchen, needed: list[Requirement], deadline: float) -> I
     cause = "these requirements conflict" if len(needed) > 1 else "this requirement cannot be met"
     lines = "".join(f"\n  - {one}" for one in needed)
     advice = "\nThe search stopped early, so some of them may play no part." * (not is_least)
+    if (unknown := set_aside(book, needed)).any():
+        advice += (
+            f"\n{describe_unknown(book.contents, unknown)} Use allow for foods that you know to be safe."
+        )
     message = f"There is no plan for {kitchen.days} days from {len(kitchen.cost):,} recipes, because {cause}:"
     return InfeasibleError(message + lines + advice, [one.text for one in needed])

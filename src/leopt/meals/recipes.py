@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from leopt.core import Booleans, Floats, InputError
-from leopt.meals.ingredients import Texts
+from leopt.core import Floats, InputError, Integers
+from leopt.meals.contents import Contents
 from leopt.meals.sheets import Sheet
 
 NAMES = ("name", "recipe", "title", "recipe_name", "dish")
@@ -57,11 +58,21 @@ class Recipes(Sheet):
             return self.required_minutes("a range")
         return self.numbers(self.require("a range", name))
 
+    def servings(self, rows: Integers) -> list[float | None]:
+        """The first number in each cell, as of "4 to 6 servings"."""
+        texts = self.optional_texts("servings", "serves", "portions")
+        numbers = [re.search(r"[1-9]\d*(?:\.\d+)?", texts[row]) for row in rows]
+        return [float(number[0]) if number else None for number in numbers]
+
     @cached_property
-    def contents(self) -> tuple[Texts, Booleans]:
-        """Each recipe's name, ingredients and any allergens, and whether its ingredients are listed."""
-        ingredients = self.texts(self.require("the ingredients to limit", "ingredients"), gaps=True)
-        texts = self.names + ", " + ingredients
-        if column := self.find("allergens"):
-            texts += ", " + self.texts(column, gaps=True)
-        return Texts(texts), np.array([any(map(str.isalpha, one)) for one in ingredients])
+    def ingredients(self) -> list[str]:
+        return self.optional_texts("ingredients")
+
+    @cached_property
+    def contents(self) -> Contents:
+        return Contents.read(self.names.tolist(), self.ingredients, self.optional_texts("allergens"))
+
+    def optional_texts(self, *names: str) -> list[str]:
+        """Empty where the value or the whole column is missing."""
+        column = self.find(*names)
+        return self.texts(column, gaps=True).tolist() if column else [""] * len(self)

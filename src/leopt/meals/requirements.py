@@ -10,15 +10,31 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Booleans, Floats, InputError, listing
-from leopt.meals.families import MAIN_INGREDIENTS
+from leopt.meals.contents import Contents
+from leopt.meals.courses import main_dishes
+from leopt.meals.exclusions import describe_unknown, interpret, screen
 from leopt.meals.household import Household, Range
-from leopt.meals.ingredients import Texts
 from leopt.meals.recipes import PRICES, Recipes
 
 _MAIN_COURSE: dict[str, Range] = {"calories": (350, 900), "protein": (20, None)}
 _USUAL_MINUTES = 60
 _USUAL_SHARE = 0.25
 _SAME_MAIN = 2 / 7
+_MAIN_INGREDIENTS = (
+    "chicken",
+    "turkey",
+    "duck",
+    "beef",
+    "pork",
+    "lamb",
+    "goat",
+    "venison",
+    "bison",
+    "rabbit",
+    "fish",
+    "shellfish",
+)
+_COURSES = ("course", "meal_type", "dish_type", "category", "recipe_category")
 
 
 class Total(NamedTuple):
@@ -33,6 +49,8 @@ class Total(NamedTuple):
 class Requirement:
     text: str
     allowed: Booleans | None = None
+    unknown: Booleans | None = None
+    """Of an exclusion: the recipes that are not allowed because what they hold is not known."""
     totals: Sequence[Total] = ()
     repeats: float = math.inf
     free_minutes: Mapping[int, Floats] = field(default_factory=dict)
@@ -40,6 +58,8 @@ class Requirement:
     fair_share: float | None = None
     takes_turns: bool = False
     is_default: bool = False
+    weaker: Sequence[Requirement] = ()
+    """What to try instead, in this order, if this default would leave no plan."""
 
     def __str__(self) -> str:
         remarks = ["default"] * self.is_default
@@ -66,14 +86,32 @@ def requirements(recipes: Recipes, household: Household, notes: list[str]) -> li
         *_free_time(recipes, household),
         Requirement(f"each recipe at most {_times(household.repeats)}", repeats=household.repeats),
     ]
-    defaults = list(_usual_meal(recipes, household))
+    defaults: list[Requirement] = []
+    (defaults if household.main_dishes is None else given).extend(_main_dishes(recipes, household))
+    defaults.extend(_usual_meal(recipes, household))
     (defaults if household.fair_share is None else given).extend(_sharing(recipes, household))
     (defaults if household.variety is None else given).extend(_variety(recipes, household))
     return [*given, *(replace(one, is_default=True) for one in defaults)]
 
 
+def _main_dishes(recipes: Recipes, household: Household) -> Iterator[Requirement]:
+    if household.main_dishes is False:
+        return
+    is_main = main_dishes(recipes.contents, recipes.optional_texts(*_COURSES))
+    days = len(household.day_names)
+    weaker = [
+        Requirement(
+            text=f"main dishes on at least {count} of {days} days",
+            totals=[Total(values=is_main.astype(float), least=count, most=days)],
+            is_default=True,
+        )
+        for count in range(min(days - 1, is_main.sum() * household.repeats), 0, -1)
+    ]
+    yield Requirement(text="main dishes only", allowed=is_main, weaker=weaker)
+
+
 def _usual_meal(recipes: Recipes, household: Household) -> Iterator[Requirement]:
-    """Without these, the best-rated recipes are desserts and holiday roasts."""
+    """Without these, the best-rated recipes are light bites and holiday roasts."""
     columns = set(map(recipes.find, household.per_meal))
     for name, limits in _MAIN_COURSE.items():
         if (column := recipes.find(name)) and column not in columns:
@@ -101,7 +139,9 @@ def _per_meal(recipes: Recipes, name: str, limits: Range) -> Requirement:
 
 
 def _total(text: str, values: Floats, least: float, most: float) -> Requirement:
-    return Requirement(text, ~np.isnan(values), [Total(values, least, most)])
+    return Requirement(
+        text=text, allowed=~np.isnan(values), totals=[Total(values=values, least=least, most=most)]
+    )
 
 
 def _totals(recipes: Recipes, household: Household) -> Iterator[Requirement]:
@@ -116,31 +156,60 @@ def _totals(recipes: Recipes, household: Household) -> Iterator[Requirement]:
         )
 
 
-def _ingredients(recipes: Recipes, household: Household, notes: list[str]) -> Iterator[Requirement]:
+def _ingredients(recipes: Recipes, household: Household, notes: list[str]) -> list[Requirement]:
     excluded = [*household.exclude, *(word for person in household.members for word in person.exclude)]
     limits = {**household.at_most} | dict.fromkeys(excluded, 0)
     if stray := [word for word in household.allow if word not in limits]:
         raise InputError(f"allow makes an exception to {stray[0]!r}, which is not excluded under that name.")
-    for word, most in limits.items():
-        texts, is_listed = recipes.contents
-        allow = household.allow.get(word, ())
-        found, words = texts.find(str(word), allow)
-        if words:
-            notes.append(f"{word!r} was found in {found.sum():,} of the recipes, as: {listing(words)}.")
-        elif similar := texts.similar(str(word)):
-            found = np.any([texts.find(one, allow).recipes for one in similar], axis=0)
-            notes.append(f"No recipe mentions {word!r}. To be safe, it was taken for {listing(similar)}.")
-        else:
-            notes.append(f"No recipe mentions {word!r}, so it rules nothing out. Check the spelling.")
-        if most:
-            yield _total(f"{word} at most {_times(most)}", np.where(is_listed, found, np.nan), 0, most)
-        else:
-            yield Requirement(f"no {word}", is_listed & ~found)
-    if excluded:
+    if limits:
+        recipes.require("the ingredients to limit", "ingredients")
+    wanted = [
+        _ingredient(recipes.contents, str(word), most, household.allow.get(word, ()), notes)
+        for word, most in limits.items()
+    ]
+    if 0 in limits.values():
+        notes.append(describe_unknown(recipes.contents, set_aside(recipes, wanted)))
         notes.append(
-            "Exclusions only match words. They cannot know other names for a food, what a bought product "
-            "contains, or traces. For an allergy, read each recipe and every label."
+            "A bought product counts for what it usually holds. Brands differ, and traces are not known. "
+            "For an allergy, read each recipe and every label."
         )
+    return wanted
+
+
+def _ingredient(
+    contents: Contents, word: str, most: int, allow: Sequence[str], notes: list[str]
+) -> Requirement:
+    exclusion = interpret(word, contents, notes)
+    if most and exclusion.is_diet:
+        raise InputError(
+            f"at_most counts the meals with a food, and {word!r} is a diet. Name a food, such as meat."
+        )
+    screening = screen(exclusion, contents, allow)
+    if screening.found.any():
+        causes = f", as: {listing(screening.causes)}" if screening.causes else ""
+        verb = "rules out" if exclusion.text == word else "was found in"
+        notes.append(f"{word!r} {verb} {screening.found.sum():,} of the recipes{causes}.")
+    else:
+        notes.append(
+            f"No recipe is known to break {word!r}." if exclusion.is_diet else f"No recipe mentions {word!r}."
+        )
+    may_hold = screening.found | screening.unknown
+    if most:
+        return _total(
+            f"{word} at most {_times(most)}", np.where(contents.is_complete, may_hold, np.nan), 0, most
+        )
+    return Requirement(text=exclusion.text, allowed=~may_hold, unknown=screening.unknown)
+
+
+def set_aside(recipes: Recipes, wanted: Sequence[Requirement]) -> Booleans:
+    """The recipes that the exclusions leave out only because what they hold is not known."""
+    is_unknown = np.zeros(len(recipes), bool)
+    is_found = np.zeros(len(recipes), bool)
+    for one in wanted:
+        if one.unknown is not None and one.allowed is not None:
+            is_unknown |= one.unknown
+            is_found |= ~one.allowed & ~one.unknown
+    return is_unknown & ~is_found
 
 
 def _free_time(recipes: Recipes, household: Household) -> Iterator[Requirement]:
@@ -173,8 +242,13 @@ def _sharing(recipes: Recipes, household: Household) -> Iterator[Requirement]:
 def _variety(recipes: Recipes, household: Household) -> Iterator[Requirement]:
     if household.variety is False:
         return
-    most, names = household.variety or math.ceil(_SAME_MAIN * len(household.day_names)), Texts(recipes.names)
-    totals = [
-        Total(names.find_words(words).recipes.astype(float), 0, most) for words in MAIN_INGREDIENTS.values()
-    ]
+    most = household.variety or math.ceil(_SAME_MAIN * len(household.day_names))
+    contents = recipes.contents
+    totals = []
+    for kind in _MAIN_INGREDIENTS:
+        # The name speaks only where the ingredients cannot: chicken meatballs are no beef.
+        is_named = contents.titles.with_kind({kind}) & ~contents.is_known
+        has_kind = contents.ingredients.with_kind({kind}) | is_named
+        if has_kind.any():
+            totals.append(Total(values=has_kind.astype(float), least=0, most=most))
     yield Requirement(f"each kind of meat or fish at most {_times(most)}", totals=totals)

@@ -11,8 +11,10 @@ import pandas as pd
 from leopt.core import Floats, InputError, listing
 from leopt.meals.recipes import NAMES, Recipes
 from leopt.meals.sheets import Sheet
+from leopt.meals.similarity import features, liking
 
 _PRIOR_VOTES = 10  # so that one vote of five stars does not beat hundreds that average 4.8
+_STARS = (1.0, 5.0)
 _IDS = ("recipe_id", "id")
 
 
@@ -35,6 +37,14 @@ def name_keys(texts: pd.Series) -> Any:
     return texts.str.normalize("NFKC").str.casefold().str.split().str.join(" ").to_numpy(object)
 
 
+def _scale(ratings: Floats, public: Floats | None) -> tuple[float, float]:
+    """The least and the most rating. Where all are the same, they are taken to be stars."""
+    seen = np.concatenate([ratings, [] if public is None else public])
+    if seen.min() == seen.max():
+        seen = np.append(seen, _STARS)
+    return seen.min(), seen.max()
+
+
 def _within(predicted: Floats, least: float, most: float) -> Floats:
     """Bent under the top of the scale. Clipping would make a generous rater's best recipes all tie."""
     excess = np.maximum(predicted.max(axis=1, keepdims=True) - most, 0.0)
@@ -54,6 +64,7 @@ class Ratings:
             rated, keys = sheet.texts(column), recipes.names
         values = sheet.numbers(sheet.require("the ratings", "rating", "stars", "score"), -np.inf)
         table = pd.DataFrame({"user": name_keys(users), "recipe": name_keys(rated), "rating": values})
+        self._recipes = recipes
         self._keys = name_keys(keys)
         is_known = table.recipe.isin(self._keys).to_numpy()
         unknown = listing(map(repr, rated[~is_known].unique()), 3)
@@ -72,20 +83,35 @@ class Ratings:
         self.users = list(users.iloc[self._table.user.drop_duplicates().index])
 
     def predict(self, people: Sequence[str], public: Floats | None, seed: int, notes: list[str]) -> Floats:
-        """`(people, recipes)`: one's own rating, or else the public one plus a completed deviation."""
+        """`(people, recipes)`: one's own rating, or else the public one plus two deviations from it.
+
+        One is the person's liking of similar dishes. The other completes what is left from all who rated.
+        """
         from leopt.learn import SoftImpute
 
-        table, keys = self._table, name_keys(pd.Series(people))
-        baseline = np.zeros(len(self._keys)) if public is None else public
+        table = self._table
+        keys = name_keys(pd.Series(people))
+        least, most = _scale(table.rating.to_numpy(), public)
+        # The middle of the scale counts as one more rating, so that a list of favourites alone stands out.
+        usual = np.append(table.rating, (least + most) / 2).mean()
+        baseline = np.full(len(self._keys), usual) if public is None else public
         by_key = pd.Series(baseline).groupby(self._keys).mean()
-        deviations = table.assign(rating=table.rating - table.recipe.map(by_key))
-        model = SoftImpute(long=list(table.columns), tolerance=0.01, seed=seed).fit(deviations)
-        predicted = baseline + model.predict_pairs(keys[:, None], self._keys)
-        scale = np.concatenate([table.rating, [] if public is None else public])
+        deviations = (table.rating - table.recipe.map(by_key)).to_numpy(copy=True)
+        rows = pd.Series(range(len(self._keys))).groupby(self._keys).first()
+        dishes = features(self._recipes.contents)
+        likings = np.zeros((len(keys), len(baseline)))
+        for person, key in enumerate(keys):
+            if (is_own := (table.user == key).to_numpy()).any():
+                rated = rows[table.recipe[is_own]].to_numpy()
+                likings[person] = liking(dishes, rated, deviations[is_own])
+                deviations[is_own] -= likings[person, rated]
+        model = SoftImpute(long=list(table.columns), tolerance=0.01, seed=seed)
+        model.fit(table.assign(rating=deviations))
+        predicted = baseline + likings + model.predict_pairs(keys[:, None], self._keys)
         own = [table[table.user == key].set_index("recipe").rating.reindex(self._keys) for key in keys]
         if new := [name for name, key in zip(people, keys, strict=True) if key not in model.users_]:
             notes.append(f"There are no ratings by {listing(new)}, so the average taste stands in.")
-        return np.where(np.isnan(own), _within(predicted, scale.min(), scale.max()), own)
+        return np.where(np.isnan(own), _within(predicted, least, most), own)
 
 
 def predicted_ratings(

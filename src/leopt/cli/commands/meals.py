@@ -27,10 +27,10 @@ def meals(
     ] = None,
     days: Annotated[int | None, _wish("N", "By default 7, from Monday.")] = None,
     exclude: Annotated[
-        list[str] | None, _wish("FOOD", "Or a family: nuts, dairy, gluten, seafood, meat.")
+        list[str] | None, _wish("FOOD", "Or a group or diet: nuts, dairy, gluten, vegetarian, vegan.")
     ] = None,
     allow: Annotated[
-        list[str] | None, _wish("FOOD=WORDS", "Exceptions to one exclusion: egg=eggplant.")
+        list[str] | None, _wish("FOOD=WORDS", "Foods that you know to meet one exclusion: gluten=oats.")
     ] = None,
     per_meal: Annotated[list[str] | None, _wish("COL=MIN:MAX", "For each serving: calories=400:800.")] = None,
     average: Annotated[list[str] | None, _wish("COL=MIN:MAX", "For the mean serving: protein=30:")] = None,
@@ -41,6 +41,9 @@ def meals(
         str | None, _wish("SHARE|off", "How far a cook's minutes may be from equal. By default 0.25.")
     ] = None,
     budget: Annotated[float | None, _wish("AMOUNT", "For all people and days.")] = None,
+    any_course: Annotated[
+        bool, typer.Option("--any-course", help="Not only main dishes.", rich_help_panel="Household")
+    ] = False,
     tolerance: Annotated[float, typer.Option(metavar="GAP", help="The relative gap to prove.")] = 1e-4,
     time_limit: options.TimeLimit = 60,
     seed: Annotated[int, typer.Option(metavar="S", help="Of the model of the ratings.")] = 0,
@@ -50,9 +53,13 @@ def meals(
             metavar="FILE", help="Save the result as JSON, or the meals as .csv, .xlsx or .parquet."
         ),
     ] = None,
+    shopping: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the shopping list as .csv, .xlsx, .parquet or .json."),
+    ] = None,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",
     separator: options.Separator = None,
     decimal: options.Decimal = None,
 ) -> None:
-    """Plan a week of meals, and who cooks them, from a table of recipes."""
+    """Plan a week of meals, who cooks them and what to buy, from a table of recipes."""
