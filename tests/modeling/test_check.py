@@ -152,6 +152,14 @@ def test_an_atom_that_the_objective_pushes_the_wrong_way(monkeypatch):
         solve_and_check(problem, [0.5])
 
 
+def test_a_cube_that_cvxpy_itself_cuts_off_at_zero():
+    x = cp.Variable(bounds=[-1, 1], name="x")
+    u = cp.Parameter(name="u")
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize((cp.abs(x) - u) ** 3)), x, u)
+    with pytest.raises(TranslationError, match="the objective"):
+        solve_and_check(problem, [2.0])
+
+
 def test_a_fault_in_a_pyomo_model(monkeypatch):
     pyo = pytest.importorskip("pyomo.environ")
     m = pyo.ConcreteModel()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,6 +10,14 @@ import numpy as np
 from leopt.core import Floats, Integers
 from leopt.modeling.factors import Factors
 from leopt.modeling.forms import ENTRY, FACTOR, SLOT, VARIABLE, Form, Shape, join
+
+_MOST_MONOMIALS = 1000  # in one power of uncertain data. Each adds a variable and a row to every scenario.
+
+
+def is_short_product(terms: int, exponent: float) -> bool:
+    """Whether this power of a sum of so many terms can be multiplied out."""
+    is_whole = exponent > 0 and float(exponent).is_integer()
+    return is_whole and math.comb(terms + int(exponent), terms) <= _MOST_MONOMIALS
 
 
 class VariableProductError(Exception):

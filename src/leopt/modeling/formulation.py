@@ -196,14 +196,17 @@ class Formulation:
             columns.moving[side] = limit
 
     def bound_sign(self, form: Form, sense: Sense, owner: int) -> SignBound | None:
-        """Make `y >= 0` or `y <= 0` a bound, as `nonneg=True` would be, unless `y` is of the first stage."""
+        """Make `y >= 0` or `y <= 0` a bound, as `nonneg=True` would be, unless `y` is of the first stage.
+
+        Only the variables of `owner` count, so an atom's domain never changes the bounds of the user's.
+        """
         if sense == "==" or not len(form.slot) == form.size > 0 or form.index[ENTRY:].any():
             return None
         if form.variable.min() <= 0 or (form.coefficient != 1).any() or (np.diff(form.slot) != 1).any():
             return None
         columns = self.columns[bisect_right(self.columns, form.variable.min(), key=lambda own: own.start) - 1]
         offsets = form.variable - columns.start
-        is_own = columns.owner in (NO_OWNER, owner) and offsets.max() < columns.block.size
+        is_own = columns.owner == owner and offsets.max() < columns.block.size
         if columns.first_stage or columns.moving or not is_own:
             return None
         side = _SIDE[sense]

@@ -19,7 +19,6 @@ from leopt.modeling.formulation import Formulation, Rows
 _EPSILON = 1e-14  # the error of a computed eigenvalue, relative to the largest
 _ROUNDING = 1e-10  # the same for a matrix whose entries are sums that cancel
 _ROUNDED_DIGITS = 1e-5  # the same for a singular matrix that was saved with five digits
-_ROUNDED_DECIMALS = 1e-7
 _SPARSE_SHARE = 0.1  # with more of its entries set, a matrix's factor fills in anyway
 
 
@@ -92,7 +91,7 @@ def _linked_root(matrix: sparse.csr_array, is_rounded: bool) -> Any:
         if found is not None:
             return found * units
     # Rounding to a fixed number of decimals can swamp a small variance, or make it zero.
-    return _spectral_root(matrix.toarray(), _ROUNDED_DECIMALS) if is_rounded else None
+    return _spectral_root(matrix.toarray(), _ROUNDED_DIGITS) if is_rounded else None
 
 
 def _cholesky(matrix: sparse.csr_array) -> Any:

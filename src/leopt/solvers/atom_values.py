@@ -69,9 +69,10 @@ def atom_values(program: Program, z: Floats, columns: Booleans, rows: Booleans, 
     atoms = _restricted(program, z, columns, rows)
     groups = _groups(atoms)
     atoms = replace(atoms, cost=_pressure(program, columns, rows, groups.of_column))
-    has_cone = np.zeros(groups.total, bool)
+    # A row with no variable left is the domain of some cone's atom, such as `x >= 0` for a cube.
+    has_cone = np.bincount(groups.of_column, minlength=groups.total) == 0
     has_cone[[groups.of_row[cone.rows[0]] for cone in atoms.cones]] = True
-    if has_cone.all() or not has_cone.any():
+    if has_cone.all() or not atoms.cones:
         return _solved(atoms, groups, deadline)
     # Apart, the linear groups get exact values, even where a cone's argument is outside its domain.
     found = Estimate(value=np.zeros(len(atoms.cost)), error=np.zeros(len(atoms.cost)))

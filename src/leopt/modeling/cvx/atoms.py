@@ -15,6 +15,7 @@ from cvxpy.reductions import Dcp2Cone
 from leopt.core import Block, Floats, ModelError
 from leopt.core.arrays import dense
 from leopt.modeling import piecewise
+from leopt.modeling.algebra import is_short_product
 from leopt.modeling.cvx import advice, leaves, monotony, quad_form
 from leopt.modeling.cvx.numeric import Numeric
 from leopt.modeling.cvx.text import number, text
@@ -35,7 +36,6 @@ _CONIC = (
 )
 _PIECEWISE = (cp.maximum, cp.minimum, cp.abs, cp.norm1)
 _NEVER_NEGATIVE = (cp.abs, cp.norm1, cp.norm_inf, cp.exp, cp.logistic, cp.HuberAtom)
-_MOST_MONOMIALS = 1000  # for each entry of a power of uncertain data. Each adds a variable and a row.
 
 
 def _of_values(numeric: Numeric, *values: Floats) -> Floats:
@@ -60,11 +60,10 @@ def power_of_data(translator: Translator, node: Any, arguments: Sequence[Form]) 
     if not isinstance(node, cp.Power) or arguments[0].has_variables or node.args[0].is_nonneg():
         return None
     exponent = number(node.p) or 0.0
-    if exponent < 3 or not exponent.is_integer() or math.log2(exponent).is_integer():
-        return None
     (base,) = arguments
-    terms = int(np.bincount(base.slot).max())
-    if math.comb(terms + int(exponent), terms) > _MOST_MONOMIALS:
+    terms = int(np.bincount(base.slot).max(initial=0))
+    # The cones of the powers 2, 4, 8 and so on take any base.
+    if not is_short_product(terms, exponent) or math.log2(exponent).is_integer():
         return None
     multiply = partial(translator.formulation.algebra.multiply, shape=node.shape)
     return reduce(multiply, [base] * int(exponent))

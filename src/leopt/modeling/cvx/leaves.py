@@ -97,7 +97,9 @@ def _listed(given: Any, argument: str, kind: type) -> list[Any]:
 
 
 def _check_supported(node: Any) -> None:
-    if isinstance(node, SuppFuncAtom) or (isinstance(node, cp.Expression) and not isinstance(node, Atom | Leaf)):
+    if isinstance(node, SuppFuncAtom) or (
+        isinstance(node, cp.Expression) and not isinstance(node, Atom | Leaf)
+    ):
         raise ModelError(
             f"leopt cannot read a {type(node).__name__}. State its constraints in the model itself."
         )

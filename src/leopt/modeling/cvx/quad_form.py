@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,10 @@ def as_norm(algebra: Algebra, node: Any, arguments: Sequence[Form], name: str) -
     else:
         curvature = CONCAVE if node.args[1].is_nsd() else CONVEX
         size = 1.0
-        factor = algebra.call(_known_root, [matrix if curvature == CONVEX else -matrix], matrix.shape)
+        is_declared = bool(node.args[1].is_psd() or node.args[1].is_nsd())
+        factor = algebra.call(
+            partial(_known_root, is_declared), [matrix if curvature == CONVEX else -matrix], matrix.shape
+        )
     image = algebra.matmul(factor, vector.reshape((vector.size,)), factor.shape[:1])
     return SquaredNorm(curvature=curvature, scale=size**2, image=image)
 
@@ -68,9 +72,9 @@ def _passes_for_semidefinite(node: Any, curvature: int) -> bool:
         return True
 
 
-def _known_root(matrix: Floats) -> Floats:
+def _known_root(is_rounded: bool, matrix: Floats) -> Floats:
     """A square root of the matrix, in its shape, or NaN if it is not positive semidefinite."""
-    lines = root(matrix, is_rounded=True) if np.isfinite(matrix).all() else None
+    lines = root(matrix, is_rounded) if np.isfinite(matrix).all() else None
     if lines is None:
         return np.full(matrix.shape, np.nan)
     return np.pad(lines.toarray(), ((0, len(matrix) - lines.shape[0]), (0, 0)))

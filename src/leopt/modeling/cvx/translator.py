@@ -116,7 +116,9 @@ class Translator:
         name, owner = atom or (constraint.label, formulation.new_owner())
         form, sense, name, cones = relation(formulation.algebra, constraint, arguments, name)
         is_row = cones or constraint.label is not None or (self.in_chance and atom is None)
-        place: Block | SignBound | None = None if is_row else formulation.bound_sign(form, sense, owner)
+        place: Block | SignBound | None = None
+        if not is_row:
+            place = formulation.bound_sign(form, sense, owner if atom else NO_OWNER)
         if place is None:
             block = formulation.block(
                 name, form.shape, () if cones else arguments, auxiliary=atom is not None

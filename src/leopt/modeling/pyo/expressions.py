@@ -18,6 +18,7 @@ from pyomo.core.expr.numvalue import native_types
 
 from leopt.core import Block, Floats, ModelError
 from leopt.modeling import piecewise, quadratic
+from leopt.modeling.algebra import is_short_product
 from leopt.modeling.forms import Form, Shape
 from leopt.modeling.formulation import AFFINE, CONVEX, Atom, Formulation
 from leopt.modeling.pyo.components import fixed_value
@@ -146,8 +147,8 @@ class Expander:
             return _terms_of(self._algebra.call(self._function(node), arguments, ()))
         if isinstance(node, nodes.AbsExpression):
             return self._atom("abs", piecewise.absolute, self.form(parts, ()))
-        if isinstance(node, nodes.PowExpression) and parts[1] in ({ONE: 0}, {ONE: 1}, {ONE: 2}):
-            return self._power(node, parts[0], parts[1][ONE])
+        if isinstance(node, nodes.PowExpression) and parts[1].keys() <= {ONE}:
+            return self._power(node, parts[0], parts[1].get(ONE, 0.0))
         raise self._refusal(node)
 
     def _refusal(self, node: Any) -> ModelError:
@@ -173,11 +174,14 @@ class Expander:
         raise self._refusal(node)
 
     def _power(self, node: Any, base: Terms, exponent: float) -> Terms:
-        if exponent < 2:
+        if exponent in (0, 1):
             return base if exponent else {ONE: 1.0}
-        if len(base) > 1 and any(variable for variable, _, _ in base):  # expanding it would take n² terms
+        has_variables = any(variable for variable, _, _ in base)
+        if exponent != 2 and (has_variables or not is_short_product(len(base), exponent)):
+            raise self._refusal(node)
+        if len(base) > 1 and has_variables:  # expanding it would take n² terms
             return {(Square(frozenset(self.without_products(base).items())), 0, 0): 1.0}
-        return self._product(node, base, base)
+        return reduce(partial(self._product, node), [base] * int(exponent))
 
     def _product(self, node: Any, left: Terms, right: Terms) -> Terms:
         if len(right) == 1 and ONE in right:
