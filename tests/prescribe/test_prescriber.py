@@ -176,7 +176,7 @@ def test_identical_programs_are_solved_once(planner, solved):
 def test_the_records_are_plain_and_survive_pandas(planner):
     plan = planner.decide(X_NEW)
     assert json.loads(json.dumps(plan.attrs, allow_nan=False)) == plan.attrs
-    assert pd.concat([plan, plan]).attrs == pickle.loads(pickle.dumps(plan)).attrs == plan.attrs
+    assert pd.concat([plan[:2], plan[2:]]).attrs == pickle.loads(pickle.dumps(plan)).attrs == plan.attrs
     assert len(pd.concat([plan, planner.decide(X)])) == 27
     assert plan.round(1).attrs["status"] is plan.attrs["status"]
 

@@ -32,11 +32,8 @@ def as_record(result: Any) -> dict[str, Any]:
     """What the file of a result holds. The command line adds to it."""
     if isinstance(result, Decision):
         return {"kind": "Decision", "decision": result, "labels": _labels(result.layout)}
-    if hasattr(result, "columns") and "status" in result.attrs:
-        if len(result.attrs["status"]) != len(result):
-            raise InputError("Save the decisions as decide gave them: these have lost or gained rows.")
-        labels = {str(result.index.name or "row"): result.index.astype(str).tolist()}
-        return {"kind": "Plan", "decisions": result.to_dict("records"), **result.attrs, "labels": labels}
+    if "known_per_row" in getattr(result, "attrs", ()):
+        return _plan_record(result)
     kind = type(result).__name__
     if kind not in _KINDS or not is_dataclass(result):
         raise InputError(
@@ -46,6 +43,18 @@ def as_record(result: Any) -> dict[str, Any]:
     if isinstance(decision := record.get("decision"), Decision):
         record["labels"] = _labels(decision.layout)
     return record
+
+
+def _plan_record(plan: Any) -> dict[str, Any]:
+    from leopt.core.per_row import PerRowFrame  # it loads pandas
+
+    if not isinstance(plan, PerRowFrame) or "status" not in plan.attrs:
+        raise InputError(
+            "These rows can no longer be matched with their statuses and objectives. Save the table that "
+            "decide gave, or a selection of its rows. For the decisions alone, use to_csv or to_parquet."
+        )
+    labels = {str(plan.index.name or "row"): plan.index.to_flat_index().astype(str).tolist()}
+    return {"kind": "Plan", "decisions": plan.to_dict("records"), **plan.attrs, "labels": labels}
 
 
 def _labels(layout: Layout) -> dict[str, Any]:

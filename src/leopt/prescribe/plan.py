@@ -3,20 +3,15 @@
 import math
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, Layout, Progress, Reporter, Solution, listing
+from leopt.core.per_row import PerRow, PerRowFrame
 from leopt.prescribe.programs import Programs
-
-
-class PerRow(list[Any]):
-    """A list in `DataFrame.attrs`. pandas copies those deeply at every step, even for each of `iterrows`."""
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
+from leopt.prescribe.tables.known import KnownData
 
 
 class Plan:
@@ -99,16 +94,13 @@ class Plan:
 
     def to_frame(self) -> pd.DataFrame:
         of_row, known = self._programs.of_row, self._programs.known
-        frame = pd.DataFrame(self.decisions, self._index, list(self._layout.headers))
+        frame = PerRowFrame(self.decisions, self._index, list(self._layout.headers))
         objective, gap = map(_per_row, self._numbers[of_row].T)
         frame.attrs = {
             "status": PerRow(self._status[of_row]),
             "objective": objective,
             "gap": gap,
-            "known": {
-                name: PerRow(value) if isinstance(value, list) else value
-                for name, value in known.used().items()
-            },
+            "known": known_attrs(known),
             "known_per_row": list(known.per_row),
             "projected": self.projected,
             "notes": self.notes(),
@@ -119,6 +111,11 @@ class Plan:
             reduced = np.where(np.isnan(self.reduced), self._numbers[:, 0], self.reduced)
             frame.attrs["reduced_objective"] = _per_row(reduced[of_row])
         return frame
+
+
+def known_attrs(known: KnownData) -> dict[str, Any]:
+    """The known values, as the `.attrs` of a `PerRowFrame` hold them."""
+    return {name: PerRow(value) if name in known.per_row else value for name, value in known.used().items()}
 
 
 def _per_row(numbers: Floats) -> PerRow:

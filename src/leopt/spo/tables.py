@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError, Integers, Problem, Scenarios
+from leopt.core.per_row import PerRowFrame
 from leopt.learn.features import Features
 from leopt.learn.preparation import table_encoder
-from leopt.prescribe.plan import PerRow
+from leopt.prescribe.plan import known_attrs
 from leopt.prescribe.tables.known import Known as Known
 from leopt.prescribe.tables.known import KnownData
 from leopt.prescribe.tables.roles import History, TableRoles
@@ -97,7 +98,6 @@ def oracle_for(known: KnownData, rows: Rows, relax: bool = False) -> LinearOracl
 def decision_table(
     problem: Problem, known: KnownData, rows: Rows, values: Floats, notes: list[str]
 ) -> pd.DataFrame:
-    frame = pd.DataFrame(values, rows.index, list(problem.decisions.headers))
-    used = {name: PerRow(value) if isinstance(value, list) else value for name, value in known.used().items()}
-    frame.attrs = {"known": used, "notes": [*problem.notes, *known.notes, *notes]}
+    frame = PerRowFrame(values, rows.index, list(problem.decisions.headers))
+    frame.attrs = {"known": known_attrs(known), "notes": [*problem.notes, *known.notes, *notes]}
     return frame
