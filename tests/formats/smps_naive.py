@@ -31,14 +31,27 @@ def number(text):
 
 def sections(data, kind):
     """The (keyword, options, records) of a file."""
+    text = data.decode("utf-8-sig", "backslashreplace").rstrip().rstrip("\x1a")
+    lines = re.split("[\r\n]", text)
+    codes = {*"NELG", *SIDES, *PLAIN, "BL", "SC"}
+
+    def is_name(word):
+        return word != "$" and any(
+            (first.upper() in codes and second == word) or (first == word and re.match(r"[-+]?\.?\d", third))
+            for first, second, third, *_ in (
+                [*line.split(), "", "", ""] for line in lines if line[:1].isspace()
+            )
+        )
+
     found = []
-    for line in re.split("[\r\n]", data.decode("utf-8-sig", "backslashreplace").rstrip().rstrip("\x1a")):
-        fields = [*line.split(), "$"]
-        fields = fields[: fields.index("$")]
+    for line in lines:
+        fields = line.split()
+        comments = (at for at, field in enumerate(fields) if field[0] == "$" and not is_name(field))
+        fields = fields[: next(comments, None)]
         if not fields or line[0] == "*" or fields[0] == "*":
             continue
         first, *rest = (field.upper() for field in fields)
-        if not found and first in ("NAME", "TIME", "STOCH"):
+        if all(name.startswith("OBJ") for name, _, _ in found) and first in ("NAME", "TIME", "STOCH"):
             continue
         is_sense = first in ("MAX", "MIN") and not rest
         if (first in KEYWORDS[kind] | {"ENDATA"} and set(rest) <= OPTIONS) or not (
@@ -62,7 +75,8 @@ class Naive:
     """`core` maps (owner, name) to a number, where the owner is a column's name, or a kind in a tuple."""
 
     def __init__(self, cor, tim, sto):
-        self.core, self.types, self.columns, self.integer, self.sets = {}, {}, {}, set(), {}
+        self.core, self.types, self.columns, self.integer = {}, {}, {}, set()
+        self.sets = defaultdict(set)
         self._read_core(sections(cor, "cor"))
         self._read_time(sections(tim, "tim"))
         self.tables, self.continuous, self.chance = defaultdict(list), {}, {}
@@ -97,7 +111,7 @@ class Naive:
         for section, kind in (("RHS", "RHS"), ("RANGES", "RANGE")):
             for fields in records[section]:
                 if len(fields) % 2:
-                    self._put(self.sets, kind, fields.pop(0))
+                    self.sets[kind].add(fields.pop(0))
                 for row, value in pairs(fields):
                     if self.types[row] != "N" or row == self.objective:
                         self._put(self.core, ((kind,), row), value)
@@ -107,8 +121,6 @@ class Naive:
             value = number(rest.pop()) if rest[-1] not in self.columns or kind in SIDES else None
             column = rest.pop()
             assert column in self.columns and len(rest) < 2
-            for name in rest:
-                self._put(self.sets, "BOUND", name)
             for side in SIDES.get(kind, []):
                 self._put(given, (side, column), value)
             limits = PLAIN.get(kind) or dict.fromkeys(SIDES[kind], value)
@@ -150,9 +162,9 @@ class Naive:
         assert name in self.types
         if owner in self.columns:
             return owner, name
-        if owner == self.sets.get("RANGE") != self.sets.get("RHS") or owner.upper() in ("RANGE", "RANGES"):
+        if owner in self.sets["RANGE"] - self.sets["RHS"] or owner.upper() in ("RANGE", "RANGES"):
             return ("RANGE",), name
-        assert owner == self.sets.get("RHS") or owner.upper().startswith("RHS")
+        assert owner in self.sets["RHS"] or owner.upper().startswith("RHS")
         return ("RHS",), name
 
     def value(self, key):

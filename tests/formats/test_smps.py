@@ -8,7 +8,7 @@ import pytest
 from formats.smps_samples import BLOCKS, CORE, TIME, dense, write
 from numpy.testing import assert_allclose, assert_equal
 
-from leopt import Independent, InputError, Scenarios, read_smps
+from leopt import Independent, InputError, Scenarios, read_smps, solve, write_smps
 
 
 def test_a_block_inherits_from_its_first_realization(tmp_path):
@@ -275,3 +275,78 @@ def test_spellings_that_other_readers_accept(tmp_path, plain, variant):
     other, _ = read_smps(tmp_path)
     assert other.maximize
     assert_equal(dense(other, scenarios.mean), dense(problem, scenarios.mean))
+
+
+def meaning(path):
+    problem, scenarios = read_smps(path)
+    return [dense(problem, xi) for xi in scenarios.values]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"NAME shop\n": "OBJSENSE\n MIN\nNAME shop\n"},
+        {"NAME shop\n": "*SENSE:Minimize\nNAME shop\n"},
+        {"NAME shop\n": "*SENSE:Maximize\nNAME shop\nOBJSENSE MIN\n"},
+        {" N COST": " N COST $in dollars", "B MIX 6": "B MIX 6   $5 a unit", "Y2 8": "Y2 8\t$why"},
+        {"DEMAND 2": "DEMAND 2 $low", "X1 CAP ONE": "X1 CAP ONE $today", "RANGES": "$note\nRANGES"},
+        {"MIX": "$MIX", "Y1": "$Y1", "BND": "$BND", "X2 COST 2": "X2 COST 2 CAP 1 $MIXED\n*"},
+        {" UP BND Y2 8": " UP Y2MAX Y2 8\n LO Y2MIN Y2 0\n LO X1MIN X1 0"},
+        {"B MIX 6": "MIXED MIX 6"},
+        {" X1 STOCK -1": " X1 STOCK -1 MIX 0\n X1 MIX 0"},
+        {" R DEMAND": " B DEMAND"},
+    ],
+    ids=lambda changes: " ".join(next(iter(changes.values())).split()),
+)
+def test_spellings_of_other_tools(tmp_path, changes):
+    expected = meaning(write(tmp_path))
+    for path in tmp_path.iterdir():
+        text = path.read_text()
+        for old, new in changes.items():
+            text = text.replace(old, new)
+        path.write_text(text)
+    assert_equal(meaning(tmp_path), expected)
+
+
+def test_a_second_stage_of_bounds_alone_as_ampl_numbers_it(tmp_path):
+    core = "NAME\nROWS\n N OBJ\n G R1\nCOLUMNS\n C1 OBJ 1 R1 1\n C2 OBJ 4\nRHS\n RHS1 R1 3\nENDATA\n"
+    stoch = "SCENARIOS DISCRETE\n SC SCEN1 'ROOT' 0.5 T1\n SC SCEN2 SCEN1 0.5 T2\n LO BOUND1 C2 5\n"
+    write(tmp_path, stoch, core, "TIME\nPERIODS\n C1 OBJ T1\n C2 R2 T2\nENDATA\n")
+    assert solve(*read_smps(tmp_path)).objective == pytest.approx(3 + 4 * 5 / 2)
+
+
+def test_variants_of_a_file(tmp_path):
+    def read(name):
+        return [file.name for file in read_smps(tmp_path / name)[0].sources]
+
+    write(tmp_path)
+    for name in "shop.sto.calm", "shop.sto.base":
+        (tmp_path / name).write_text("STOCH\nENDATA\n")
+    (tmp_path / "shop.cor.base").write_text(CORE)
+    assert read("") == read("shop.tim") == ["shop.cor", "shop.tim", "shop.sto"]
+    assert read("shop.sto.calm") == ["shop.cor", "shop.tim", "shop.sto.calm"]
+    assert read("shop.sto.base") == read("shop.cor.base") == ["shop.cor.base", "shop.tim", "shop.sto.base"]
+    (tmp_path / "shop.sto").unlink()
+    with pytest.raises(InputError, match="2 stoch files"):
+        read("shop.cor")
+    (tmp_path / "shop.sto.calm").unlink()
+    assert "shop.sto.base as one instance" in read_smps(tmp_path / "shop.cor")[0].notes[0]
+
+
+def test_a_list_of_the_three_files(tmp_path):
+    (tmp_path / "parts").mkdir()
+    expected = meaning(write(tmp_path / "parts"))
+    path = tmp_path / "all.smps"
+    path.write_text("* the shop\nparts/shop.sto\n\nparts/shop.cor\r\nparts/shop.tim")
+    assert_equal(meaning(path), expected)
+    with pytest.raises(InputError, match="is an input"):
+        write_smps(*read_smps(path), path)
+    for text, message in {
+        "parts/shop.cor\nparts/shop.tim\n": "names no stoch file",
+        "a.cor\nb.mps\n": "line 2: 'b.mps' is a second core file",
+        "NAME shop\n": "line 1: 'NAME shop' is not the name",
+        "a.cor\na.tim\na.sto\n": r"Cannot read .*a\.cor",
+    }.items():
+        path.write_text(text)
+        with pytest.raises(InputError, match=message):
+            read_smps(path)

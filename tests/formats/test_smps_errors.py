@@ -25,7 +25,7 @@ def assert_refused(folder, extension, line, message):
         ("X2 COST 2", "X 2 COST 2", 11, "expected a column"),
         (" L STOCK", " L CAP", 5, "declared twice"),
         (" N COST", " L COST", 2, "no objective"),
-        ("B MIX 6", "C MIX 6", 17, "second RHS set"),
+        ("B MIX 6", "C CAP 10", 17, "second RHS set"),
         ("B MIX 6", "B CAP 6", 17, "second RHS value"),
         ("B MIX 6", "B MIX 1e30", 17, "infinite right-hand side"),
         ("R DEMAND", "R COST", 19, "has a range"),
@@ -36,6 +36,7 @@ def assert_refused(folder, extension, line, message):
         ("ENDATA\n", "ENDATA\nQMATRIX\nENDATA\n", 23, "after ENDATA"),
         ("BOUNDS\n", "BOUNDS", 20, "a new line after BOUNDS"),
         (" UP BND Y2 8", " UP BND Y2 8\n FX BND Y2 7", 22, "second upper bound"),
+        (" UP BND Y2 8", " UP BND Y2 8\n PL WIDE Y2", 22, "second BOUNDS set"),
         (" X1 STOCK", " M 'MARKER' 'INTORG'\n X1 STOCK", 11, "inside and outside the integer markers"),
         (" Y2 COST", "TIME COST", 14, "'TIME' is not supported"),
         ("X2 COST 2", "X\0 COST 2", 11, "zero byte"),
@@ -50,7 +51,8 @@ def test_core_errors(tmp_path, old, new, line, message):
     ("old", "new", "line", "message"),
     [
         ("ENDATA", " Y2 MIX THREE\nENDATA", 5, "3 stages, but leopt reads two-stage models only"),
-        (" Y1 STOCK TWO\n", "", 4, "1 stage,"),
+        (" X1 CAP ONE\n Y1 STOCK TWO\n", "", 3, "0 stages,"),
+        ("Y1 STOCK", "Y1 R5", 4, "no row 'R5'"),
         (
             "Y1 STOCK",
             "Y1 DEMAND",
@@ -105,6 +107,10 @@ def test_time_errors(tmp_path, old, new, line, message):
 )
 def test_stoch_errors(tmp_path, stoch, line, message):
     assert_refused(write(tmp_path, stoch), "sto", line, message)
+
+
+def test_a_lost_period_does_not_make_the_model_deterministic(tmp_path):
+    assert_refused(write(tmp_path, time=TIME.replace(" Y1 STOCK TWO\n", "")), "sto", 3, "only 1 stage")
 
 
 @pytest.mark.parametrize("name", ["shop.cor", "shop.tim", "shop.sto"])

@@ -177,7 +177,9 @@ def respell(text, rng):
     for line in text.splitlines():
         rows += rng.choice([[], [], [""], [gap()], ["* ENDATA"], ["*Süd 1"], [" * a b"], [" $ note"]])
         indent = gap() if line[0] == " " or rng.random() < 0.2 else ""
-        rows.append(indent + gap().join(map(word, line.split())) + rng.choice(["", "", gap(), " $ RHS 5"]))
+        rows.append(
+            indent + gap().join(map(word, line.split())) + rng.choice(["", "", " $to do", " $ RHS 5"])
+        )
     end = rng.choice(["\n", "\r\n", "\r"])
     whole = end.join(rows) + rng.choice(["", end, end + "\x1a"])
     return whole.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "latin-1"]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -22,6 +23,8 @@ from leopt.formats.smps.mps_writer import (
 from leopt.formats.text import as_path
 from leopt.solvers import arguments
 from leopt.solvers.program import extensive_form, recourse_size
+
+_COPY_MARK = re.compile("@")
 
 
 def check_file_size(problem: Problem, count: int) -> None:
@@ -50,8 +53,8 @@ def write_mps(
     kept, names = np.flatnonzero(scenarios.weights), Names()
     check_file_size(bound, len(kept))
     # No first-stage name may look like a scenario's copy.
-    plain_columns = names.safe([*first.variables.names, *second.variables.names], without="@")
-    plain_rows = names.rows([*first.constraints.names, *second.constraints.names], without="@")
+    plain_columns = names.safe([*first.variables.names, *second.variables.names], _COPY_MARK)
+    plain_rows = names.rows([*first.constraints.names, *second.constraints.names], _COPY_MARK)
 
     def copies(own: Sequence[str], count: int) -> list[str]:
         return [*own[:count], *(f"{name}@{s}" for s in kept.tolist() for name in own[count:])]

@@ -2,6 +2,7 @@
 
 SMPS gives each part its own coefficients. Where two parts meet in a coefficient, or a continuous entry
 reaches two, the product `ξ[e] * x` becomes a recourse variable, and only its defining row is random.
+So does a coefficient that SCIP cannot take as random: a bound, the constant or a first-stage cost.
 """
 
 import math
@@ -60,6 +61,7 @@ class Draft:
             self.random[Coefficient("entry", OBJECTIVE, column)] = terms
         for terms in _terms(problem.offset).values():
             self.random[Coefficient("RHS")] = terms
+        self._first_columns = n
         self._add_bounds(_terms(vectors["lower"]), _terms(vectors["upper"]))
         self._add_limits(_terms(vectors["row_lower"]), _terms(vectors["row_upper"]))
         self._separate()
@@ -72,13 +74,14 @@ class Draft:
             self.random |= {Coefficient(kind, column=column): own for kind, own in sides.items() if own}
 
     def _add_limits(self, lower: dict[int, Terms], upper: dict[int, Terms]) -> None:
-        """A right-hand side moves both limits of a row. Where they move apart, the upper gets its own row."""
+        """The upper limit of a random range gets its own row, since SCIP would move only one of the two."""
         twins: dict[int, int] = {}
         for row in range(len(self.rows)):
             least, most = self._base["row_lower"][row], self._base["row_upper"][row]
             below = lower.get(row) if least > -INFINITY else None
             above = upper.get(row) if most < INFINITY else None
-            if least > -INFINITY and most < INFINITY and (below != above or least > most):
+            is_equation = least == most and below == above
+            if least > -INFINITY and most < INFINITY and not is_equation and (below or above or least > most):
                 twins[row] = self._add_row(f"{self.rows[row]}_upper", -math.inf, most, above)
                 self._base["row_upper"][row], above = math.inf, None
             if terms := below or above:
@@ -117,19 +120,30 @@ class Draft:
         self._entries[row, column] = 1.0
         return row
 
+    def _may_be_random(self, coefficient: Coefficient) -> bool:
+        if coefficient.kind in BOUNDS:
+            return False
+        return coefficient.row != OBJECTIVE or coefficient.column >= self._first_columns
+
     def _separate(self) -> None:
         uses = Counter(entry for terms in self.random.values() for entry in terms)
-        shared = [
-            coefficient
-            for coefficient, terms in self.random.items()
-            if len({self._part[entry] for entry in terms}) > 1
-            or any(self._continuous[entry] and uses[entry] > 1 for entry in terms)
+
+        def is_shared(terms: Terms) -> bool:
+            has_two_parts = len({self._part[entry] for entry in terms}) > 1
+            return has_two_parts or any(self._continuous[entry] and uses[entry] > 1 for entry in terms)
+
+        moved = [
+            one for one, terms in self.random.items() if is_shared(terms) or not self._may_be_random(one)
         ]
         products: defaultdict[int, dict[int, int]] = defaultdict(dict)
-        for coefficient in shared:
+        for coefficient in moved:
             (kind, row, column), terms = coefficient, self.random.pop(coefficient)
             if kind in BOUNDS:
-                row, column = self._bound_as_row(kind, column), CONSTANT
+                row = self._bound_as_row(kind, column)
+                column = CONSTANT
+                if not is_shared(terms):
+                    self.random[Coefficient("RHS", row)] = terms
+                    continue
             sign = -1.0 if column == CONSTANT and row != OBJECTIVE else 1.0  # it leaves the right-hand side
             for entry, factor in terms.items():
                 if column not in products[entry]:
@@ -150,10 +164,8 @@ class Draft:
     def _homes(self, coefficient: Coefficient) -> Iterator[tuple[str, Any]]:
         """The vector and position of each finite number that moves with the coefficient."""
         kind, row, column = coefficient
-        if kind in BOUNDS:
-            yield from ((side, column) for side in BOUNDS[kind])
-        elif row == OBJECTIVE:
-            yield ("cost", column) if kind == "entry" else ("offset", 0)
+        if row == OBJECTIVE:
+            yield "cost", column
         elif kind == "entry":
             yield "entries", (row, column)
         else:
@@ -164,7 +176,7 @@ class Draft:
             )
 
     def base(self, coefficient: Coefficient) -> float:
-        """At ξ = 0. A row with two limits has the lower one as its right-hand side."""
+        """At ξ = 0."""
         vector, position = next(self._homes(coefficient))
         return (self._entries if vector == "entries" else self._base[vector])[position]
 

@@ -1,7 +1,7 @@
 """The core file: one deterministic model in MPS."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,13 +11,21 @@ from leopt.formats.smps.source import Section, Source
 OBJECTIVE = -1
 FREE = -2
 """The indices of the objective row, and of every other row of type N."""
+PLACEHOLDER = "NO_FIRST_STAGE_ROW"
+"""The free row that leopt writes for a first stage that has none. It is not read back."""
 
 _SENSES = {"MIN": False, "MINIMIZE": False, "MAX": True, "MAXIMIZE": True}
 BOUNDS = {"UP": ["upper"], "LO": ["lower"], "FX": ["lower", "upper"]}
 """The kinds of bound that may be random, and the sides that each sets."""
 _SIDES = BOUNDS | {"UI": ["upper"], "LI": ["lower"]}
 _VALUED_BOUNDS = tuple(_SIDES)
-_PLAIN_BOUNDS = ("FR", "MI", "PL", "BV")
+_IMPLIED = {
+    "FR": {"lower": -math.inf, "upper": math.inf},
+    "MI": {"lower": -math.inf},
+    "PL": {"upper": math.inf},
+    "BV": {"lower": 0.0, "upper": 1.0},
+}
+_PLAIN_BOUNDS = tuple(_IMPLIED)
 
 
 class Coefficient(NamedTuple):
@@ -56,7 +64,9 @@ class Core:
         self.ranges: dict[int, float] = {}
         self.lower: dict[int, float] = {}
         self.upper: dict[int, float] = {}
-        self.set_names: dict[str, str] = {}
+        self.set_names: dict[str, dict[str, None]] = {"RHS": {}, "RANGES": {}, "BOUNDS": {}}
+        """Of each section, in order."""
+        self._set_of: dict[tuple[str, Hashable], str] = {}
         self.notes: list[str] = []
         self._marked: set[int] = set()
 
@@ -69,6 +79,11 @@ class Core:
         for name, read in readers.items():
             if name in sections:
                 read(sections[name])
+        if "OBJSENSE" not in sections and source.commented_sense == "Maximize":
+            self.maximize = True
+            self.notes.append(
+                f"The first line of {path.name}, PuLP's *SENSE:Maximize, is read as OBJSENSE MAX."
+            )
         if not self.columns:
             raise source.error(source.last_line, "the file has no columns.")
         self._apply_conventions()
@@ -179,14 +194,17 @@ class Core:
             for at in range(1, len(fields), 2):
                 row, value = self.row(fields[at], source, line), source.number(fields[at + 1], line)
                 if row != FREE:
-                    if (row, column) in entries:
+                    # AMPL writes a zero again for each scenario that changes it.
+                    if (row, column) in entries and (value or entries[row, column]):
                         raise source.error(line, f"{fields[0]!r} has a second value in row {fields[at]!r}.")
                     entries[row, column] = value
         self.column_names = list(columns)
         self.integer |= self._marked
 
-    def _use_set(self, section: Section, name: str, line: int) -> None:
-        if (first := self.set_names.setdefault(section.name, name)) != name:
+    def _use_set(self, section: Section, name: str, place: Hashable, line: int) -> None:
+        """Some files name a set for each record. Two sets that give the same number are alternatives."""
+        self.set_names[section.name][name] = None
+        if (first := self._set_of.setdefault((section.name, place), name)) != name:
             raise self.source.error(
                 line, f"{name!r} is a second {section.name} set, after {first!r}. Keep the one you mean."
             )
@@ -195,10 +213,10 @@ class Core:
         for line, fields in self.source.records(section):
             if not 2 <= len(fields) <= 5:
                 raise self.source.malformed(line, fields, "a set, then one or two pairs of row and value")
-            if len(fields) % 2:
-                self._use_set(section, fields[0], line)
             for at in range(len(fields) % 2, len(fields), 2):
                 row, value = self.row(fields[at], self.source, line), self.source.limit(fields[at + 1], line)
+                if len(fields) % 2:
+                    self._use_set(section, fields[0], fields[at], line)
                 if values.get(row, value) != value:
                     raise self.source.error(
                         line, f"the row {fields[at]!r} has a second {section.name} value."
@@ -233,24 +251,18 @@ class Core:
                 raise source.malformed(line, fields, "a bound type, a set, a column and a value")
             value = source.limit(rest.pop(), line) if valued else 0.0
             column = self.column(rest.pop(), source, line)
-            if rest:
-                self._use_set(section, rest[0], line)
+            bounds = _IMPLIED.get(kind) or dict.fromkeys(_SIDES[kind], value)
+            for side in bounds if rest else ():
+                self._use_set(section, rest[0], (side, column), line)
             for side in _SIDES.get(kind, ()):  # readers disagree on which would count
                 if given.setdefault((side, column), value) != value:
                     raise source.error(line, f"{self.column_names[column]!r} has a second {side} bound.")
-            self._bound(kind, column, value)
+            for side, bound in bounds.items():
+                getattr(self, side)[column] = bound
+            if kind in ("LI", "UI", "BV"):
+                self.integer.add(column)
             if self.lower.get(column) == math.inf or self.upper.get(column) == -math.inf:
                 raise source.error(line, "no value can meet this infinite bound.")
-
-    def _bound(self, kind: str, column: int, value: float) -> None:
-        lower = {"LO": value, "LI": value, "FX": value, "FR": -math.inf, "MI": -math.inf, "BV": 0.0}
-        upper = {"UP": value, "UI": value, "FX": value, "FR": math.inf, "PL": math.inf, "BV": 1.0}
-        if kind in lower:
-            self.lower[column] = lower[kind]
-        if kind in upper:
-            self.upper[column] = upper[kind]
-        if kind in ("LI", "UI", "BV"):
-            self.integer.add(column)
 
     def _apply_conventions(self) -> None:
         """Settle what MPS readers disagree on, and say so."""
@@ -262,6 +274,11 @@ class Core:
             self.lower.update(dict.fromkeys(free, -math.inf))
             names = listing(self.column_names[column] for column in free)
             self.notes.append(f"Columns with only a negative upper bound have no lower bound: {names}.")
+        for section, sets in self.set_names.items():
+            if len(sets) > 1:
+                self.notes.append(
+                    f"The {section} sets do not overlap, so all of them apply: {listing(sets)}."
+                )
         if ignored := [name for name, row in self.rows.items() if row == FREE]:
             self.notes.append(
                 f"The objective is {self.objective}. Other rows of type N are ignored: {listing(ignored)}."

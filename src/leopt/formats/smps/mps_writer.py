@@ -4,12 +4,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from leopt.core import Booleans, Floats, InputError, Integers, ModelError, Problem, listing
+from leopt.formats.smps.mps import PLACEHOLDER
 from leopt.formats.smps.source import INFINITY
 from leopt.formats.text import MOST_BYTES
 
@@ -17,7 +19,7 @@ _LONGEST = 230  # bytes: solvers take 255, and a name may still gain a number an
 _UNSAFE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+|^[*$'\"]|^$")
 _KEYWORDS = re.compile(
     "NAME|OBJSENSE|OBJNAME|ROWS|COLUMNS|RHS|RANGES|BOUNDS|BND|ENDATA|MARKER|(?-i:BL|SC)|"
-    "[QC]SECTION|QC?MATRIX|QUADOBJ",
+    f"[QC]SECTION|QC?MATRIX|QUADOBJ|{PLACEHOLDER}",
     re.IGNORECASE,
 )
 
@@ -52,9 +54,9 @@ class Names:
     def __init__(self) -> None:
         self.renamed: dict[str, str] = {}
 
-    def safe(self, names: Sequence[str], without: str = " ") -> list[str]:
-        """Distinct names. One that needs no change keeps its place against any other."""
-        plain = [_UNSAFE.sub("_", name.replace(without, "_")) for name in names]
+    def safe(self, names: Sequence[str], breaks: re.Pattern[str]) -> list[str]:
+        """Distinct names, with `_` for what `breaks` matches. One that needs no change is never changed."""
+        plain = [_UNSAFE.sub("_", breaks.sub("_", name)) for name in names]
         plain = [name.encode()[:_LONGEST].decode(errors="ignore") for name in plain]
         plain = [name + "_" * bool(_KEYWORDS.fullmatch(name)) for name in plain]
         taken, uses, result = set[str](), Counter[str](), plain.copy()
@@ -66,12 +68,11 @@ class Names:
         self.renamed |= {new: old for new, old in zip(result, names, strict=True) if new != old}
         return result
 
-    def rows(self, names: Sequence[str], without: str = " ") -> list[str]:
+    def rows(self, names: Sequence[str], breaks: re.Pattern[str]) -> list[str]:
         """With the objective's name last, which is where row -1 finds it."""
-        objective = next(
-            name for name in (f"OBJ{i or ''}" for i in range(len(names) + 1)) if name not in names
-        )
-        return self.safe([*names, objective], without)
+        safe = self.safe(names, breaks)
+        objectives = (f"OBJ{number or ''}" for number in count())
+        return [*safe, next(name for name in objectives if name not in safe)]
 
     def export(self, files: Iterable[Path], notes: Iterable[str] = ()) -> Export:
         changes = listing((f"{old!r} is {new}" for new, old in self.renamed.items()), 3)
@@ -158,4 +159,5 @@ def _bounds(lower: float, upper: float, integer: bool) -> list[tuple[str, float 
     if lower <= -INFINITY:
         return [("FR", None)] if upper == math.inf else [("MI", None), ("UP", upper)]
     above: list[tuple[str, float | None]] = [("PL", None)] * integer if upper == math.inf else [("UP", upper)]
-    return [*above, ("LO", lower)] if lower or upper < 0 else above
+    # SCIP takes a marked integer for binary until its first bound, and an LO then lifts the upper one.
+    return [("LO", lower), *above] if lower or upper < 0 else above

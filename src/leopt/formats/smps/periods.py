@@ -17,6 +17,7 @@ class Periods(NamedTuple):
 
     late_rows: Booleans
     late_columns: Booleans
+    stages: int = 2
 
     def may_vary(self, coefficient: Coefficient) -> bool:
         """First-stage constraints and bounds must hold before anything is observed."""
@@ -29,10 +30,12 @@ class Periods(NamedTuple):
 
 
 def read_periods(path: Path, core: Core) -> Periods:
-    source = Source(path, ["PERIODS", "ROWS", "COLUMNS"])
+    source = Source(path, ["PERIODS", "ROWS", "COLUMNS"], core.source.names)
     listed = [section for section in source.sections if section.name == "PERIODS"]
     records = [record for section in listed for record in source.records(section)]
     explicit = len(listed) < len(source.sections)
+    if len(records) == 1 and not explicit:  # as AMPL writes a deterministic model
+        return Periods(np.zeros(len(core.row_names), bool), np.zeros(len(core.columns), bool), stages=1)
     if len(records) != 2:
         raise source.error(
             records[2][0] if len(records) > 2 else source.last_line,
@@ -56,14 +59,23 @@ def _implicit(source: Source, records: Records, core: Core) -> Periods:
     for line, fields in records:
         if len(fields) not in (3, 4):  # the name may hold a space
             raise source.malformed(line, fields, "a period's first column, its first row and its name")
-        column, row = core.column(fields[0], source, line), core.row(fields[1], source, line)
-        if not starts and (column > 0 or row > 0):
+        column = core.column(fields[0], source, line)
+        if starts and _is_past_last_row(fields[1], core):
+            starts.append((len(core.row_names), column))
+            continue
+        if (core.row(fields[1], source, line) > 0 or column > 0) and not starts:
             raise source.error(line, "the first period must start at the core's first column and row.")
         starts.append((core.rows_before[fields[1]], column))
     row, column = starts[1]
     if column == 0:
         raise source.error(line, "both periods start at the same column.")
     return Periods(np.arange(len(core.row_names)) >= row, np.arange(len(core.columns)) >= column)
+
+
+def _is_past_last_row(name: str, core: Core) -> bool:
+    """AMPL numbers the rows, and starts a stage that has none at the next number."""
+    *numbered, following = (f"R{number}" for number in range(1, len(core.rows) + 1))
+    return name == following and list(core.rows)[1:] == numbered
 
 
 def _explicit(source: Source, records: Records, core: Core) -> Periods:

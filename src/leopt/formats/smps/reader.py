@@ -17,22 +17,26 @@ from leopt.formats.text import as_path
 
 
 def read_smps(path: str | os.PathLike[str], *, maximize: bool | None = None) -> tuple[Problem, Distribution]:
-    """Read a two-stage instance, given any of its three files or their folder.
+    """Read a two-stage instance, given any of its three files, their folder or a `.smps` list of them.
 
     ξ holds the actual value of each random coefficient, under a name such as `RHS:DEMAND` or `X1:ROW2`.
     `maximize` overrides the core's OBJSENSE; with neither, the model minimizes.
     """
-    files, notes = find_files(as_path(path, "read_smps"))
+    path = as_path(path, "read_smps")
+    files, notes = find_files(path)
     core = Core(files.core)
     periods = read_periods(files.time, core)
     stoch = Stoch(files.stoch, core)
     _check_overlaps(stoch, core)
+    if periods.stages == 1 and stoch.groups:
+        raise stoch.source.error(
+            stoch.groups[0].line, f"this is random, but {files.time.name} gives the model only 1 stage."
+        )
     randoms, parts = _random_entries(stoch, core, periods)
     sense = core.maximize if maximize is None else bool(maximize)
     problem = build_problem(core, periods, randoms, sense, [*notes, *core.notes, *stoch.notes])
-    problem = replace(
-        problem, sources=tuple(file.resolve() for file in files), chance=tuple(_chance(stoch, core, periods))
-    )
+    sources = dict.fromkeys(file.resolve() for file in (*files, path) if file.is_file())
+    problem = replace(problem, sources=tuple(sources), chance=tuple(_chance(stoch, core, periods)))
     if not parts:
         return problem, Scenarios(np.zeros((1, 0)), exact=True)
     return problem, parts[0] if len(parts) == 1 and isinstance(parts[0], Scenarios) else Independent(parts)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,9 +19,17 @@ _TITLES = ("NAME", "TIME", "STOCH")
 _OPTIONS = "DISCRETE|NORMAL|UNIFORM|ADD|REPLACE|MULTIPLY|IMPLICIT|EXPLICIT|LP|IP|MAX|MIN"
 _COMMENTS = {
     "*": (re.compile(r"\n(?:\*|[^\S\n]++\*(?!\S)).*"), "\n "),
-    "$": (re.compile(r"\$(?<!\S\$)(?!\S).*"), " "),
     "\x1a": (re.compile(r"\n\x1a\s*\Z"), "\n "),  # DOS's end of file
 }
+_DOLLAR = re.compile(r"\$(?<!\S\$)\S*")
+# What shows that a word with a `$` is a name: it follows the code of a row, bound, block or scenario,
+# or it starts a record of a column or a right-hand side.
+_DOLLAR_NAME = re.compile(
+    r"^[ \t]+(?:(?:[NELG]|UP|LO|FX|FR|MI|PL|BV|LI|UI|BL|SC)[ \t]+(\$\S+)"
+    r"|(\$\S+)[ \t]+\S+[ \t]+[-+]?\.?\d)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_PULP_SENSE = re.compile(r"\*SENSE:(Maximize|Minimize)[ \t]*\n")
 _BATCH = 1 << 16  # records
 
 
@@ -34,13 +42,20 @@ class Section(NamedTuple):
 
 
 class Source:
-    """One file, cut into the sections that it may hold. It must end with ENDATA."""
+    """One file, cut into the sections that it may hold. It must end with ENDATA.
 
-    def __init__(self, path: Path, supported: Sequence[str]) -> None:
+    A word that starts with `$` begins a comment, unless this file or the core's `names` has it as a name.
+    """
+
+    def __init__(self, path: Path, supported: Sequence[str], names: Iterable[str] = ()) -> None:
         self.path = path
         self.sections: list[Section] = []
+        self.names = set(names)
+        """Those that start with `$`."""
         for section in self._cut(self._load(supported)):
-            if section.name in ("", "ENDATA") or (section.name in _TITLES and not self.sections):
+            # PuLP writes OBJSENSE before NAME.
+            is_title = section.name in _TITLES and all(one.name.startswith("OBJ") for one in self.sections)
+            if section.name in ("", "ENDATA") or is_title:
                 self._expect_no_records(section)
             elif section.name in supported:
                 self.sections.append(section)
@@ -65,11 +80,18 @@ class Source:
         whole = read_text(self.path, errors="backslashreplace")
         if (at := whole.find(END)) >= 0:
             raise self.error(whole.count("\n", 0, at) + 1, "this is not text: it holds a zero byte.")
+        sense = _PULP_SENSE.match(whole)
+        self.commented_sense = sense[1] if sense else None
+        """By default PuLP gives the objective's sense only in a comment on the first line."""
+        if "$" in whole:
+            self.names.update(map("".join, _DOLLAR_NAME.findall(whole)))
         self._texts: list[str] = []
         pieces, is_header = [np.zeros((2, 0), np.int32)], [np.zeros(0, bool)]
         for text, lines, forms in distinct_lines(whole):
             for sign, (comment, blank) in _COMMENTS.items():
                 text = comment.sub(blank, text) if sign in text else text
+            if "$" in text:
+                text = "\n".join(map(self._without_comment, text.split("\n")))
             texts, found = text.split("\n")[1:], set(headers.findall(text))
             if (is_blank := holds(str.isspace, texts)).any():
                 lines, forms = lines[~is_blank[forms]], forms[~is_blank[forms]]
@@ -78,6 +100,12 @@ class Source:
             self._texts += texts
         self._lines, self._forms = np.hstack(pieces)
         return np.flatnonzero(np.concatenate(is_header))
+
+    def _without_comment(self, line: str) -> str:
+        for word in _DOLLAR.finditer(line):
+            if word[0] not in self.names:
+                return line[: word.start()] + " "
+        return line
 
     def _cut(self, headers: Integers) -> Iterator[Section]:
         section = Section("", [], 0, 0, 0)

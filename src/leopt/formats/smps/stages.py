@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Booleans, Floats, Layout, Problem, Stage
-from leopt.formats.smps.mps import BOUNDS, OBJECTIVE, Coefficient, Core
+from leopt.formats.smps.mps import BOUNDS, OBJECTIVE, PLACEHOLDER, Coefficient, Core
 from leopt.formats.smps.periods import Periods
 
 
@@ -69,8 +69,9 @@ def build_problem(
             row_upper=row_upper.take(own_rows),
         )
 
+    is_placeholder = (np.array(core.row_names, object) == PLACEHOLDER) & np.isinf(least) & np.isinf(most)
     return Problem(
-        first=stage(~periods.late_rows, ~periods.late_columns),
+        first=stage(~periods.late_rows & ~is_placeholder, ~periods.late_columns),
         second=stage(periods.late_rows, periods.late_columns),
         technology=matrix(periods.late_rows, ~periods.late_columns),
         uncertain=Layout.scalars(random.name for random in randoms),

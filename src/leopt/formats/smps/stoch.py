@@ -21,7 +21,8 @@ class Stoch:
     """The file's `groups`, in its order. Period names are not checked: files disagree on them."""
 
     def __init__(self, path: Path, core: Core) -> None:
-        self.source, self.core = Source(path, [*_FAMILIES, "CHANCE"]), core
+        self.source = Source(path, [*_FAMILIES, "CHANCE"], core.source.names)
+        self.core = core
         self.notes: list[str] = []
         self._places: dict[Coefficient, int] = {}
         self._coefficients: list[Coefficient] = []
@@ -77,11 +78,11 @@ class Stoch:
         core = self.core
         row = core.row(row_name, self.source, line)
         if owner in core.columns:
-            if owner == core.set_names.get("RHS"):
+            if owner in core.set_names["RHS"]:
                 raise self.source.error(line, f"{owner!r} names both a column and the right-hand side.")
             return Coefficient("entry", row, core.columns[owner])
-        if owner != core.set_names.get("RHS"):
-            if owner == core.set_names.get("RANGES") or owner.upper() in ("RANGE", "RANGES"):
+        if owner not in core.set_names["RHS"]:
+            if owner in core.set_names["RANGES"] or owner.upper() in ("RANGE", "RANGES"):
                 if row == OBJECTIVE:
                     raise self.source.error(line, "the objective cannot have a range.")
                 return Coefficient("RANGE", row)

@@ -1,8 +1,10 @@
 """`write_smps`: a problem and its distribution as the three files."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,19 +25,24 @@ from leopt.core import (
 from leopt.core.scipy_stats import Univariate
 from leopt.formats.output import check_output, write_texts
 from leopt.formats.smps.draft import Draft
-from leopt.formats.smps.files import files_to_write, find_files
-from leopt.formats.smps.mps import OBJECTIVE, Coefficient
+from leopt.formats.smps.files import LIST, files_to_write, find_files
+from leopt.formats.smps.mps import OBJECTIVE, PLACEHOLDER, Coefficient
 from leopt.formats.smps.mps_writer import (
     Export,
+    Flat,
     Names,
     check_linear,
     check_size,
     core_lines,
     number,
 )
-from leopt.formats.text import as_path
+from leopt.formats.text import as_path, extension
 
 Part = Scenarios | Normal | Uniform
+
+# SCIP's reader of stoch files goes by parts of names. These match the place where a `_` breaks them.
+_TAKEN_FOR_RHS = re.compile(r"^(?=RHS|rhs|RIGHT$)")
+_TAKEN_FOR_OBJECTIVE = re.compile("(?<=O)(?=BJ)|(?<=o)(?=bj)|(?<=M)(?=INI)")
 
 
 class Group(NamedTuple):
@@ -55,7 +62,8 @@ def write_smps(
 ) -> Export:
     """Write the core, time and stoch files, so that `read_smps(path)` gives the same program.
 
-    `path` is any of the three files, or else their folder. Independent parts stay independent.
+    `path` is any of the three files, a `.smps` file that will list them, or else their folder.
+    Independent parts stay independent.
     """
     if not isinstance(problem, Problem):
         raise InputError(f"write_smps takes a leopt.Problem first, not a {type(problem).__name__}.")
@@ -70,7 +78,8 @@ def write_smps(
     notes = _check_support(problem, distribution, order)
 
     draft = Draft(problem, part_of, is_continuous)
-    columns, rows = names.safe(draft.columns), names.rows(draft.rows)
+    columns = names.safe(draft.columns, breaks=_TAKEN_FOR_RHS)
+    rows = names.rows(draft.rows, breaks=_TAKEN_FOR_OBJECTIVE)
     if not columns:
         raise InputError("The model has no variables, and an MPS file needs one.")
     groups = _groups(
@@ -79,21 +88,40 @@ def write_smps(
     lines = [(len(start) + 20) * group.part.size for group in groups for start in group.starts]
     check_size(sum(size for size in lines if size < np.inf), "The stoch file")
     if added := draft.rows[len(problem.first.row_lower) + len(problem.second.row_lower) :]:
-        notes.append(f"Rows were added, to give each random coefficient one source: {listing(added, 3)}.")
+        notes.append(f"Rows were added, so that any reader can take the random numbers: {listing(added, 3)}.")
     if any(isinstance(part, Scenarios) and not part.exact for part in parts):
         notes.append("SMPS cannot mark scenarios as a sample, so they read back as the whole distribution.")
 
-    core = core_lines(draft.at(distribution.mean[order]), columns, rows, problem.maximize)
-    texts = [*core], [*_time_lines(problem.first.matrix.shape, columns, rows)], _stoch_lines(groups)
-    files = files_to_write(path := as_path(path, "write_smps"))
-    for file in files:
+    model = draft.at(distribution.mean[order])
+    first_rows, first_columns = problem.first.matrix.shape
+    if not first_rows:  # SCIP needs one
+        model = _with_free_row(model)
+        rows = [PLACEHOLDER, *rows]
+        first_rows = 1
+    core = core_lines(model, columns, rows, problem.maximize)
+    texts = [*core], [*_time_lines(first_rows, first_columns, columns, rows)], _stoch_lines(groups)
+    path = as_path(path, "write_smps")
+    files = files_to_write(path)
+    contents = dict(zip(files, texts, strict=True))
+    if files.core.parent == path:
+        _make_folder(path)
+    elif extension(path) == LIST:
+        contents[path] = [f"{file.name}\n" for file in files]
+    for file in contents:
         check_output(file, sources)
-    write_texts(dict(zip(files, texts, strict=True)))
+    write_texts(contents)
     try:
         find_files(path)
     except InputError:
         notes.append(f"The folder holds other SMPS files, so read this instance as {files.core}.")
-    return names.export(files, notes)
+    return names.export(contents, notes)
+
+
+def _make_folder(path: Path) -> None:
+    try:
+        path.mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from None
 
 
 def _parts(distribution: Distribution) -> Iterator[Part]:
@@ -145,26 +173,32 @@ def _groups(
 
     def start(coefficient: Coefficient) -> str:
         kind, row, column = coefficient
-        if kind in ("entry", "RHS"):
-            return f"    {columns[column] if kind == 'entry' else kind}  {rows[row]}  "
-        return f" {kind} BND  {columns[column]}  "
+        return f"    {columns[column] if kind == 'entry' else kind}  {rows[row]}  "
 
     def group(part: Part, own: list[Coefficient]) -> Group:
         terms = [(slot, *term) for slot, one in enumerate(own) for term in draft.random[one].items()]
         slot, entry, factor = map(np.array, zip(*terms, strict=True))
         values = Affine(np.array([draft.base(one) for one in own]), slot, place_in_part[entry], factor)
-        in_objective = {"entry": sign, "RHS": -sign}
-        signs = [in_objective.get(one.kind, 1.0) if one.row == OBJECTIVE else 1.0 for one in own]
+        signs = [sign if one.row == OBJECTIVE else 1.0 for one in own]
         return Group(part, list(map(start, own)), values.times(np.array(signs)))
 
     return [group(parts[part], members[part]) for part in sorted(members)]
 
 
-def _time_lines(first: tuple[int, int], columns: Sequence[str], rows: Sequence[str]) -> Iterator[str]:
-    m, n = first
+def _with_free_row(model: Flat) -> Flat:
+    """With an empty row without limits before the others."""
+    return model._replace(
+        row=model.row + 1,
+        row_lower=np.append(-np.inf, model.row_lower),
+        row_upper=np.append(np.inf, model.row_upper),
+    )
+
+
+def _time_lines(m: int, n: int, columns: Sequence[str], rows: Sequence[str]) -> Iterator[str]:
+    """The first stage has `m` rows and `n` columns."""
     yield "TIME leopt\n"
     if 0 < n < len(columns) and m < len(rows) - 1:
-        yield f"PERIODS IMPLICIT\n    {columns[0]}  {rows[0 if m else OBJECTIVE]}  STAGE1\n"
+        yield f"PERIODS IMPLICIT\n    {columns[0]}  {rows[0]}  STAGE1\n"
         yield f"    {columns[n]}  {rows[m]}  STAGE2\n"
     else:  # a stage has no column or row to start at
         yield "PERIODS EXPLICIT\n    STAGE1\n    STAGE2\n"
@@ -176,12 +210,17 @@ def _time_lines(first: tuple[int, int], columns: Sequence[str], rows: Sequence[s
 
 def _stoch_lines(groups: Sequence[Group]) -> Iterator[str]:
     sections: defaultdict[str, list[Group]] = defaultdict(list)
+    # SCIP reads only one section, so all finite parts share it. In INDEP it merges the entries of a row.
+    rows = [
+        start.split()[1] for group in groups if isinstance(group.part, Scenarios) for start in group.starts
+    ]
+    is_joint = len(set(rows)) < len(rows) or any(len(group.starts) > 1 for group in groups)
+    joint = "BLOCKS" if len(groups) > 1 else "SCENARIOS"
     for group in groups:
         if not isinstance(group.part, Scenarios):
             sections["INDEP NORMAL" if isinstance(group.part, Normal) else "INDEP UNIFORM"].append(group)
         else:
-            joint = "BLOCKS" if len(groups) > 1 else "SCENARIOS"
-            sections[f"{'INDEP' if len(group.starts) == 1 else joint} DISCRETE"].append(group)
+            sections[f"{joint if is_joint else 'INDEP'} DISCRETE"].append(group)
     yield "STOCH leopt\n"
     for section, own in sections.items():
         yield f"{section}\n"
@@ -203,7 +242,9 @@ def _group_lines(group: Group, section: str, block: int) -> Iterator[str]:
     else:
         weights = (float(f"{weight:.15g}") for weight in part.weights)  # 0.4, not 0.4000000000000001
         for s, (xi, weight) in enumerate(zip(part.values, weights, strict=True), 1):
-            if len(starts) == 1:
+            if not weight:  # other solvers would still demand that it be feasible
+                continue
+            if section.startswith("INDEP"):
                 yield independent(values.at(xi)[0], weight)
                 continue
             if section.startswith("BLOCKS"):
