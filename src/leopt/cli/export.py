@@ -9,6 +9,7 @@ from leopt.cli.running import Result
 from leopt.cli.scenarios import chosen_scenarios
 from leopt.core import InputError, Progress, Reporter
 from leopt.formats import write_smps
+from leopt.formats.smps.files import files_to_write
 from leopt.formats.text import TABLES, extension
 from leopt.solvers import write_mps
 from leopt.solvers.export import check_file_size
@@ -17,9 +18,9 @@ from leopt.solvers.export import check_file_size
 def run(given: Arguments, progress: Reporter) -> Result:
     out = given.out
     if extension(out) in (".lp", ".json", ".py", *TABLES) and not out.is_dir():
-        raise InputError(f"Cannot write {out}: give a .mps file, a .cor file or a folder.")
-    model = load_model(given, progress)
+        raise InputError(f"Cannot write {out}: give a .mps, .cor or .smps file, or a folder.")
     is_extensive = extension(out) == ".mps"
+    model = load_model(given, progress, () if is_extensive else files_to_write(out))
     distribution, notes = chosen_scenarios(given, model, check_file_size if is_extensive else None)
     inputs = (*model.problem.sources, *model.files, *([given.scenarios] if given.scenarios else []))
     progress(Progress(f"Writing {out}", 0))

@@ -1,14 +1,16 @@
 """The MODEL argument."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from leopt.cli.arguments import Arguments
+from leopt.cli.outputs import output_paths
 from leopt.cli.script import run_script
+from leopt.cli.watching import watching
 from leopt.core import Distribution, InputError, Problem, Progress, Reporter, as_distribution
 from leopt.formats import read_smps
-from leopt.formats.smps.files import find_files
 from leopt.formats.text import TABLES, WORKBOOKS, extension
 
 
@@ -19,13 +21,25 @@ class Model(NamedTuple):
     simulator: Any = None
 
 
-def load_model(given: Arguments, progress: Reporter) -> Model:
-    path, maximize = given.model, given.maximize
+def load_model(given: Arguments, progress: Reporter, outputs: Iterable[Path] = ()) -> Model:
+    """Its `files` include any of the `outputs`, or of those among the arguments, that it opens."""
+    path = given.model
     progress(Progress(f"Reading {path}", 0))
     if extension(path) in (*TABLES, *WORKBOOKS):
         raise InputError(f"{path} is a table, but the model comes first: a Python file, or SMPS.")
     if path.suffix.lower() != ".py":
-        return Model(*read_smps(path, maximize=maximize or None), find_files(path)[0])
+        problem, distribution = read_smps(path, maximize=given.maximize or None)
+        return Model(problem, distribution, problem.sources)
+    at_risk = [file for file in (*output_paths(given).values(), *outputs) if os.path.isfile(file)]
+    draws_from_model = "scenarios" in vars(given) and not given.scenarios
+    with watching(at_risk) as opened:
+        model = _python_model(path, given.maximize)
+        if at_risk and draws_from_model and model.distribution is not None:
+            model.distribution.sample(2, 0)  # a sampling function may open its files only when it is called
+    return model._replace(files=[*model.files, *opened])
+
+
+def _python_model(path: Path, maximize: bool) -> Model:
     names, files = run_script(path)
     problem, distribution = names.get("problem"), names.get("distribution")
     if not isinstance(problem, Problem):

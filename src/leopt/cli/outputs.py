@@ -1,9 +1,14 @@
 """The files that a command leaves."""
 
+import math
+import os
+import warnings
 from collections.abc import Callable, Mapping
-from itertools import combinations
+from itertools import combinations, count
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from leopt.cli.arguments import Arguments
 from leopt.core import InputError
@@ -14,11 +19,16 @@ from leopt.formats.text import TABLES, extension
 _OUTPUTS = ("checkpoint", "out", "report", "plot")
 
 
+def output_paths(given: Arguments) -> dict[str, Path]:
+    """By the option's name."""
+    return {name: given.get(name) for name in _OUTPUTS if given.get(name)}
+
+
 def check_outputs(given: Arguments, *also_read: Path) -> None:
     """Refuse before the work is done. Every other path among the arguments is an input."""
-    paths = {name: value for name, value in vars(given).items() if isinstance(value, Path)}
-    outputs = {name: paths.pop(name) for name in _OUTPUTS if name in paths}
-    inputs = [*paths.values(), *also_read]
+    outputs = output_paths(given)
+    others = [value for name, value in vars(given).items() if name not in outputs]
+    inputs = [*(value for value in others if isinstance(value, Path)), *also_read]
     for name, path in outputs.items():
         if name == "report":
             check_page(path, inputs)
@@ -37,11 +47,13 @@ def write_out(
     if path is None:
         return
     if extension(path) == ".json" or not (mainly_table or extension(path) in TABLES):
-        write_text(path, to_json(record))
+        write_text(_place(path, record), to_json(record))
     elif (frame := table()) is not None:
         from leopt.formats.tables import write_table
 
-        write_table(path, frame)
+        write_table(_place(path, record), frame)
+    elif os.path.exists(path):
+        warnings.warn(f"There is nothing to save, so {path} still holds an earlier result.", stacklevel=1)
 
 
 def write_decision(given: Arguments, result: Any, record: Mapping[str, Any]) -> list[str]:
@@ -55,5 +67,28 @@ def write_decision(given: Arguments, result: Any, record: Mapping[str, Any]) -> 
             figure = convergence_plot(result)
         except InputError as error:
             return [f"{given.plot} was not written. {error}"]
-        write_plot(given.plot, figure)
+        write_plot(_place(given.plot, record), figure)
     return []
+
+
+def _place(path: Path, record: Mapping[str, Any]) -> Path:
+    """Where to save the record. An incomplete one replaces no file, and takes a free name beside it."""
+    if not os.path.exists(path) or _is_complete(record):
+        return path
+    ending = extension(path) + ".gz" * (path.suffix.lower() == ".gz")
+    stem = path.name[: len(path.name) - len(ending)]
+    marks = ("incomplete" if number == 1 else f"incomplete-{number}" for number in count(1))
+    beside = (path.with_name(f"{stem}.{mark}{ending}") for mark in marks)
+    free = next(one for one in beside if not os.path.lexists(one))
+    warnings.warn(f"The result is incomplete, so it is in {free}, and {path} is as it was.", stacklevel=1)
+    return free
+
+
+def _is_complete(record: Mapping[str, Any]) -> bool:
+    """Not after Ctrl-C, nor if a time limit left some decision unmade. A plan has a status for each row."""
+    if "status" not in record:
+        return True
+    statuses = np.ravel(record["status"])
+    objectives = np.array(record.get("objective", math.nan), float).ravel()
+    is_unmade = (statuses == "limit") & ~np.isfinite(objectives)
+    return "interrupted" not in statuses and not is_unmade.any()

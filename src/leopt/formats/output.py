@@ -4,12 +4,13 @@ import gzip
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from leopt.core import InputError
+from leopt.formats.drafts import Draft
 from leopt.formats.text import TABLES, WORKBOOKS, extension, split_sheet
 
 _NEVER_WRITTEN = (*WORKBOOKS[1:], ".feather", ".zip", ".py")
@@ -94,26 +95,20 @@ def _encoded(pieces: Iterator[str]) -> Iterator[bytes]:
 
 
 def _write_files(files: Mapping[Path, Iterable[bytes]]) -> None:
-    drafts = {path: _target(path).with_name(f".leopt-{os.urandom(6).hex()}.tmp") for path in files}
     try:
-        try:
-            for path, draft in drafts.items():
-                _write_draft(draft, files[path], path.suffix.lower() == ".gz")
-                if path.exists():
-                    draft.chmod(path.stat().st_mode)
-            for path, draft in drafts.items():
-                draft.replace(_target(path))
-        finally:
-            for draft in drafts.values():
-                draft.unlink(missing_ok=True)
+        with ExitStack() as stack:
+            drafts = {}
+            for path, pieces in files.items():
+                drafts[path] = stack.enter_context(closing(Draft(_target(path))))
+                _fill(drafts[path].file, pieces, compress=path.suffix.lower() == ".gz")
+                drafts[path].finish()
+            for path in files:
+                drafts[path].publish()
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _write_draft(draft: Path, pieces: Iterable[bytes], compress: bool) -> None:
-    with draft.open("xb") as file:
-        with gzip.GzipFile("", "wb", 6, file) if compress else nullcontext(file) as stream:
-            for piece in pieces:
-                stream.write(piece)
-        file.flush()
-        os.fsync(file.fileno())
+def _fill(file: IO[bytes], pieces: Iterable[bytes], compress: bool) -> None:
+    with gzip.GzipFile("", "wb", 6, file) if compress else nullcontext(file) as stream:
+        for piece in pieces:
+            stream.write(piece)

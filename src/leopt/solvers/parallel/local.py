@@ -16,6 +16,7 @@ from leopt.core import SolverError
 from leopt.solvers.parallel.tasks import absent_modules, own_modules, run_packed
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_FLAG = "leopt-job-{}-"
 _DIED = "A worker process died, perhaps for lack of memory. Use fewer jobs."
 
 
@@ -31,7 +32,7 @@ class Processes:
         self.absent: list[str] = self._pool.submit(absent_modules, own_modules()).result()
 
     def share(self, job: bytes) -> tuple[bytes, str]:
-        handle, flag = tempfile.mkstemp(prefix="leopt-")
+        handle, flag = tempfile.mkstemp(prefix=_FLAG.format(os.getpid()))
         os.close(handle)
         return job, flag
 
@@ -61,6 +62,8 @@ def _start(parent: int) -> None:
     def end_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
+        for flag in Path(tempfile.gettempdir()).glob(_FLAG.format(parent) + "*"):  # which a kill left
+            flag.unlink(missing_ok=True)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
