@@ -187,3 +187,70 @@ def test_an_endless_discrete_support_gives_scipys_quantiles(source):
     distribution = as_distribution(source)
     uniform = np.random.default_rng(0).random((2000, distribution.draws))
     assert (distribution.from_uniform(uniform) == source.ppf(uniform)).all()
+
+
+class Ramp(stats.rv_continuous):
+    def _cdf(self, x):
+        return x**2
+
+    def _ppf(self, q):
+        return q**0.5
+
+
+@pytest.mark.parametrize("name", ["norm", "uniform", "Uniform", "Normal"])
+def test_a_name_is_only_the_users_label(name, tmp_path):
+    x, demand = cp.Variable(name="x", nonneg=True), cp.Parameter(name="demand")
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(x + 3 * cp.pos(demand - x))), x, demand)
+    coin = stats.rv_discrete(name=name, values=([1, 9], [0.75, 0.25]))
+    leopt.write_smps(problem, coin, tmp_path)
+    assert leopt.solve(*leopt.read_smps(tmp_path)).objective == pytest.approx(1 + 3 * 8 * 0.25)
+    histogram = stats.rv_histogram(([9, 1], [0, 1, 2]), name=name)
+    for continuous in Ramp(a=0, b=1, name=name), type(name, (Ramp,), {})(a=0, b=1)(), histogram:
+        with pytest.raises(leopt.InputError, match="Write a sample"):
+            leopt.write_smps(problem, continuous, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("family", "parameters", "mean"),
+    [
+        ("normal_inverse_gamma", (100, 1, 4, 3), [100, 1]),
+        ("multinomial", (10, [0.2, 0.8]), [2, 8]),
+        ("matrix_normal", ([[1, 20], [3, 40]],), [1, 20, 3, 40]),
+        ("wishart", (3, 2), [6]),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 2, 600])
+def test_joint_draws_of_any_shape_become_rows(family, parameters, mean, size):
+    if not hasattr(stats, family):
+        pytest.skip("needs a newer SciPy")
+    distribution = as_distribution(getattr(stats, family)(*parameters))
+    values = np.vstack([distribution.sample(size, seed).values for seed in range(600 // size)])
+    assert values.mean(axis=0) == pytest.approx(mean, rel=0.15)
+    assert distribution.mean == pytest.approx(mean)
+
+
+def test_a_joint_distribution_need_not_have_a_mean():
+    assert not as_distribution(stats.invwishart(2, np.eye(2))).has_mean
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        stats.multinomial([10, 20], [0.2, 0.8]),
+        stats.multivariate_hypergeom([[5, 10], [9, 9], [1, 8]], [4, 6, 2]),
+        stats.unitary_group(2),
+    ],
+)
+def test_joint_draws_that_are_no_rows_are_refused(source):
+    with pytest.raises(leopt.InputError, match="does not draw a row of real numbers"):
+        as_distribution(source)
+
+
+@pytest.mark.parametrize("gather", [tuple, list, np.array, lambda parts: {"demand": np.array(parts)}])
+@pytest.mark.parametrize("size", [2, 3])
+def test_an_array_for_each_entry_is_not_mistaken_for_as_many_scenarios(gather, size):
+    def draw(n, rng):
+        return gather([rng.normal(100 * entry, 1, n) for entry in range(size)])
+
+    with pytest.raises(leopt.InputError, match="Transpose"):
+        as_distribution(draw).sample(size, 0)

@@ -129,6 +129,8 @@ class Sampler(Distribution):
                 "other and no seed controls them. Write rng.normal(...), or rvs(..., random_state=rng)."
             )
         if self._first is None:
+            if 1 < n <= table.dimension:  # a row for each entry may look like `n` scenarios, but not twice
+                self._table(self._function(n + 1, np.random.default_rng(0)), n + 1)
             self._first = table.as_sample(table.values[:1])
         first = self._first
         if (table.dimension, table.columns) != (first.dimension, first.columns):

@@ -1,4 +1,8 @@
-"""The distributions of `scipy.stats`. Most of their classes are private, so they are told by name."""
+"""The distributions of `scipy.stats`.
+
+They are told by their classes, since `name=` is the user's own label. Most classes cannot be imported,
+and are known by the names that SciPy gives them.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +38,7 @@ def from_scipy(source: Any) -> Distribution:
     has_no_parameters = "rv_generic" in classes and not source.numargs and _is_fitted(source)
     if isinstance(source, type) or (classes & {"rv_generic", "multi_rv_generic"} and not has_no_parameters):
         raise InputError("This scipy.stats family has no parameters yet. Call it, as in stats.norm(10, 2).")
-    if hasattr(source, "ppf") or hasattr(source, "icdf"):
+    if hasattr(source, "support") and (hasattr(source, "ppf") or hasattr(source, "icdf")):
         return Univariate(source)
     if "multivariate_normal_frozen" in classes:
         return Elliptical(source.mean, source.cov)
@@ -43,19 +47,47 @@ def from_scipy(source: Any) -> Distribution:
     if "gaussian_kde" in classes:
         return Sampler(lambda n, rng: source.resample(n, rng).T, source.dataset @ source.weights)
     if hasattr(source, "rvs"):
-        shape = np.shape(source.rvs(size=2, random_state=0))[1:]  # SciPy drops axes of length 1
-        return Sampler(
-            lambda n, rng: np.reshape(source.rvs(size=n, random_state=rng), (n, *shape)),
-            getattr(source, "mean", None),
-            (0, math.inf) if classes & _NONNEGATIVE else None,
-        )
-    raise InputError(f"A {type(source).__name__} from scipy.stats is not a distribution.")
+        return _joint(source)
+    raise InputError(
+        f"A {type(source).__name__} from scipy.stats is not a distribution that can be drawn from."
+    )
 
 
 def _is_fitted(family: Any) -> bool:
     from scipy import stats
 
-    return family is not getattr(stats, family.name, None)
+    return all(family is not own for own in vars(stats).values())
+
+
+def _joint(source: Any) -> Sampler:
+    """Any other distribution of several entries, which is known only by its draws."""
+
+    def draw(**options: Any) -> np.ndarray:
+        drawn = source.rvs(**options)
+        return np.stack(drawn, axis=-1) if isinstance(drawn, tuple) else np.asarray(drawn)
+
+    # SciPy drops axes of length 1. With arrays of parameters, `size` is no number of scenarios.
+    try:
+        one = draw(random_state=0)
+        shapes = {size: draw(size=size, random_state=0).shape for size in (2, 3)}
+        has_rows = all(
+            shape[0] == size and math.prod(shape[1:]) == one.size for size, shape in shapes.items()
+        )
+    except (TypeError, ValueError):
+        has_rows = False
+    if not has_rows or np.iscomplexobj(one):
+        raise InputError(
+            f"This {type(source).__name__.removesuffix('_frozen')} from scipy.stats does not draw a row of "
+            "real numbers for each scenario. Give it one set of parameters, list several such "
+            "distributions, or draw from it in a function of (n, rng)."
+        )
+    mean = getattr(source, "mean", None)
+    mean = np.array(mean() if callable(mean) else mean, float)  # None becomes NaN
+    return Sampler(
+        lambda n, rng: draw(size=n, random_state=rng).reshape(n, *shapes[2][1:]),
+        mean=mean if np.isfinite(mean).all() else None,
+        support=(0, math.inf) if _classes(source) & _NONNEGATIVE else None,
+    )
 
 
 class Univariate(Distribution):
@@ -75,7 +107,8 @@ class Univariate(Distribution):
             raise InputError(f"SciPy rejects the parameters of {self._name}{where}. Is a scale 0, or NaN?")
         self._counts = np.full(median.size, math.inf)
         self._on_whole_numbers = False
-        if hasattr(self._family, "xk"):
+        self._is_table = "rv_sample" in _classes(self._family)
+        if self._is_table:
             self._counts[:] = len(self._family.xk)
         elif _classes(self._family) & {"rv_discrete", "DiscreteDistribution"}:
             self._counts = np.round(self._upper - self._lower) + 1
@@ -116,9 +149,14 @@ class Univariate(Distribution):
 
     def in_own_terms(self) -> Distribution:
         """The same distribution from leopt's own families, where they have it."""
-        if self._name == "norm":
-            return Normal(self.mean, self._source.std())
-        if self._name in ("uniform", "Uniform"):
+        # A subclass may be any distribution, so only SciPy's own classes count.
+        kind = type(self._family)
+        name = kind.__name__ if kind.__module__.startswith("scipy.stats") else None
+        if name == "norm_gen":
+            return Normal(self.mean, np.ravel(self._source.std()))
+        if name in ("Normal", "StandardNormal"):
+            return Normal(self.mean, np.ravel(self._source.standard_deviation()))
+        if name in ("uniform_gen", "Uniform"):
             return Uniform(*self.support)
         return self._tables if self._counts.max() * self.dimension <= _MOST_TABULATED else self
 
@@ -129,7 +167,7 @@ class Univariate(Distribution):
     @cached_property
     def _tables(self) -> Independent:
         """The values and probabilities of each entry, where those are finite in number."""
-        if hasattr(self._family, "xk"):
+        if self._is_table:
             values, chances = self._family.xk, self._family.pk
             return Independent([Scenarios(values + (low - values[0]), chances) for low in self._lower])
         grid = self._lower + np.arange(self._counts.max())[:, None]
