@@ -31,3 +31,15 @@ def findings(result):
     if "rounds" in record:
         record["rounds"] = [look | {"seconds": None} for look in record["rounds"]]
     return leopt.formats.records.to_json(record)
+
+
+class Rule:
+    """Orders the mean demand, times the number in a file."""
+
+    def fit(self, X, Y):
+        self.mean = Y.mean()
+        return self
+
+    def decide(self, X):
+        with open("factor.txt") as file:
+            return pd.DataFrame([self.mean * float(file.read())] * len(X), X.index)

@@ -3,6 +3,7 @@
 import os
 import threading
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -50,7 +51,7 @@ def test_blocks_match_the_closed_form_and_name_rows_of_the_whole(monkeypatch):
     assert result.values == pytest.approx(profit)
     assert (result.exact, result.objective) == (True, pytest.approx(np.average(profit, weights=weights)))
     demand[150, 0] = -1
-    bounded = leopt.Problem(**{**vars(shop()), "support": (np.zeros(2), np.full(2, 200.0))})
+    bounded = replace(shop(), support=(np.zeros(2), np.full(2, 200.0)))
     with pytest.raises(leopt.InputError, match="in row 150"):
         leopt.evaluate(bounded, [100, 60], leopt.Scenarios(demand))
 

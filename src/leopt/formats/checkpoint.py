@@ -6,6 +6,8 @@ import io
 import json
 import math
 import os
+import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -21,13 +23,17 @@ from leopt.formats.records import check_format
 
 FORMAT = 1
 _MOST_HEADER = 2**20  # bytes
+_WITH_EVIDENCE = "with evidence"  # part of a line's key, so that leopt 0.1 passes over such lines
 
 
-class Checkpoint:
+class Checkpoint(ABC):
     """The file at `path`, which is begun if absent and refused if `work` or any of `inputs` differs.
 
     `kinds` builds, by name, each class that results may hold. Nothing else in a file is ever called.
     `notes` are plain data that a new file keeps, and an old one gives back.
+
+    The user's code may read more than `inputs` shows, such as a file. So each task is kept with evidence of
+    how that code behaved, and is done again if it now behaves otherwise.
     """
 
     def __init__(
@@ -42,6 +48,7 @@ class Checkpoint:
             raise InputError(f"checkpoint must be the path of a file that is not compressed, not {path!r}.")
         self._path, self._kinds, self.notes = Path(path), {**_KINDS, **kinds}, notes
         self._places: dict[str, int] = {}
+        self._has_warned = False
         header = {"format": FORMAT, "checkpoint": work, "notes": notes}
         header["inputs"] = {name: _described(value) for name, value in inputs.items()}
         check_output(self._path, [])
@@ -88,9 +95,34 @@ class Checkpoint:
         except OSError as error:
             raise InputError(f"Cannot open {self._path}: {error.strerror}.") from None
 
+    @abstractmethod
+    def _evidence(self, task: Any, results: list[Any]) -> str:
+        """A digest of what the user's code gives today, as far as this task depends on it."""
+
+    @abstractmethod
+    def _holds_without_evidence(self, task: Any) -> bool:
+        """Whether to take a task that leopt 0.1 stored, which kept no evidence."""
+
     def find(self, task: Any) -> list[Any] | None:
-        """The task's results, if it was finished before."""
-        if (place := self._places.get(fingerprint(task))) is None:
+        """The task's results, if it was finished before and would give them again."""
+        if stored := self._stored((_WITH_EVIDENCE, task)):
+            results, evidence = stored
+            holds = evidence == self._evidence(task, results)
+        elif (results := self._stored(task)) is not None:
+            holds = self._holds_without_evidence(task)
+        else:
+            return None
+        if not holds and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"Some work in the checkpoint {self._path} does not come out the same today, so it is done "
+                "again. Has a file or a model that your code uses changed, or does it lack a seed?",
+                stacklevel=1,
+            )
+        return results if holds else None
+
+    def _stored(self, key: Any) -> Any:
+        if (place := self._places.get(fingerprint(key))) is None:
             return None
         with self._open("rb") as file:
             file.seek(place)
@@ -101,7 +133,8 @@ class Checkpoint:
             return None
 
     def add(self, task: Any, results: list[Any]) -> None:
-        key, body = fingerprint(task), json.dumps(_data(results), separators=(",", ":"))
+        key = fingerprint((_WITH_EVIDENCE, task))
+        body = json.dumps(_data([results, self._evidence(task, results)]), separators=(",", ":"))
         try:
             with self._open("ab") as file:  # the first line break ends a line that was cut short
                 file.write(f'\n["{key}", "{_check((key + body).encode())}", {body}]\n'.encode())

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from datetime import date, timedelta
 from functools import cached_property, partial
 from numbers import Number
@@ -17,6 +18,7 @@ import numpy as np
 from leopt.core import Problem
 
 PLACES = ("n_jobs", "client", "verbose")  # an estimator's parameters that change no result
+_TEMPLATE = ("parameters", "limits", "_unbound", "_known", "_program", "_signs")
 _LIBRARIES = tuple(os.path.join(sysconfig.get_path(kind), "") for kind in ("stdlib", "purelib", "platlib"))
 
 
@@ -60,9 +62,7 @@ def _contents(value: Any) -> Any:
     if hasattr(value, "get_params"):
         return kind, {name: one for name, one in value.get_params(deep=False).items() if name not in PLACES}
     if kind.__module__.startswith("leopt.") and hasattr(value, "__dict__"):
-        skipped = {name for name in vars(value) if isinstance(getattr(kind, name, None), cached_property)}
-        skipped |= {"sources", "notes"} if kind is Problem else set()
-        return kind, sorted((name, one) for name, one in vars(value).items() if name not in skipped)
+        return kind, sorted(_own_state(value).items())
     try:
         state = value.__reduce_ex__(4)
     except Exception:  # such as a lock or a connection
@@ -70,6 +70,27 @@ def _contents(value: Any) -> Any:
     return kind, state if isinstance(state, str) else [
         list(s) if isinstance(s, Iterator) else s for s in state
     ]
+
+
+def _own_state(value: Any) -> dict[str, Any]:
+    """Of one of leopt's objects. Checkpoints keep its digest, so a new attribute must not count."""
+    kind = type(value)
+    if kind.__name__ == "CompiledTemplate":
+        return _template_state(value)
+    skipped = {name for name in vars(value) if isinstance(getattr(kind, name, None), cached_property)}
+    if kind is Problem:
+        skipped |= {"sources", "notes"}
+    if is_dataclass(value):
+        skipped |= {field.name for field in fields(value) if not field.compare}
+    return {name: one for name, one in vars(value).items() if name not in skipped}
+
+
+def _template_state(template: Any) -> dict[str, Any]:
+    """What it was built from. Format 1 also counts the list of the factors that are in use."""
+    state = {name: getattr(template, name) for name in _TEMPLATE}
+    vectors = state["_unbound"].vectors()
+    used = (factor for vector in vectors for factor in (vector.base_factor, vector.term_factor))
+    return state | {"_used": np.unique(np.concatenate([state["_signs"].terms.factor, *used]))}
 
 
 def _table(table: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 from leopt.assess.certification.candidates import Candidate
 from leopt.assess.certification.certificate import Certificate
-from leopt.assess.certification.resuming import checkpoint_of
+from leopt.assess.certification.resuming import CertifyCheckpoint
 from leopt.assess.certification.rounds import Certification
 from leopt.assess.certification.runs import Runner, Sampled
 from leopt.assess.certification.schedule import Schedule, Target
@@ -91,8 +91,8 @@ def certify(
             "confidence": confidence,
         }
         others = {"method": chosen, "sampling": sampling, "decision": given and given.decision.vector}
-        saved = checkpoint_of(checkpoint, sampled, seed, options | others)
-        sampled = replace(sampled, entropy=saved.notes)
+        saved = CertifyCheckpoint(checkpoint, sampled, seed, options | others)
+        sampled = saved.sampled
     with Workers(n_jobs, client, time.monotonic() + seconds, saved) as workers:
         certificate = Certification(Runner(sampled, workers), schedule, chosen, given, progress).run()
     return replace(certificate, risk=risk)

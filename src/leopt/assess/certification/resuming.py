@@ -1,13 +1,15 @@
 """The checkpoint of `certify`."""
 
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
 
-from leopt.assess.certification.runs import Run, Sampled, Score
+from leopt.assess.certification.runs import Run, Sampled, Score, Task
 from leopt.core import Decision, Distribution, Iterate, Scenarios, Seed, Solution
 from leopt.core.problem import Cone
 from leopt.formats.checkpoint import Checkpoint
+from leopt.formats.fingerprint import fingerprint
 from leopt.solvers.cuts import Cuts, Minorant
 from leopt.solvers.program import Program
 from leopt.solvers.scaling import Scaling
@@ -16,20 +18,37 @@ from leopt.solvers.threads import one_blas_thread
 _DRAWS, _MOST_VALUES = 4096, 2**22
 
 
-def checkpoint_of(path: Any, sampled: Sampled, seed: Seed, options: dict[str, Any]) -> Checkpoint:
+class CertifyCheckpoint(Checkpoint):
     """Its `notes` are the entropy of the run that began it, which is how one without a seed resumes."""
-    problem = sampled.problem
-    inputs = {
-        "the problem, with its known data,": problem,
-        "the distribution": _behaviour(sampled.distribution),
-        "seed": seed if seed is None or isinstance(seed, Integral) else sampled.entropy,
-        "risk": sampled.risk,
-        **options,
-    }
-    classes = Run, Score, Solution, Iterate, Minorant, Program, Cone, Cuts, Scaling
-    kinds: dict[str, Any] = {kind.__name__: kind for kind in classes}
-    kinds |= {"Decision": partial(Decision, problem.decisions), "Risk": lambda: sampled.risk}
-    return Checkpoint(path, "certify", inputs, kinds, sampled.entropy)
+
+    def __init__(self, path: Any, sampled: Sampled, seed: Seed, options: dict[str, Any]) -> None:
+        problem = sampled.problem
+        inputs = {
+            "the problem, with its known data,": problem,
+            "the distribution": _behaviour(sampled.distribution),
+            "seed": seed if seed is None or isinstance(seed, Integral) else sampled.entropy,
+            "risk": sampled.risk,
+            **options,
+        }
+        classes = Run, Score, Solution, Iterate, Minorant, Program, Cone, Cuts, Scaling
+        kinds: dict[str, Any] = {kind.__name__: kind for kind in classes}
+        kinds |= {"Decision": partial(Decision, problem.decisions), "Risk": lambda: sampled.risk}
+        super().__init__(path, "certify", inputs, kinds, sampled.entropy)
+        self.sampled = replace(sampled, entropy=self.notes)
+        """With the entropy of the run that is resumed."""
+
+    def _evidence(self, task: tuple[Any, ...], results: list[Any]) -> str:
+        """The task's own scenarios, since drawing them is little work beside solving for them."""
+        with one_blas_thread():
+            match task:
+                case (Task() as solve, number):
+                    drawn = self.sampled.drawn(solve, number, results[0].solution)
+                case (_, size, number):  # a check of feasibility
+                    drawn = self.sampled.batch(number, size).values
+        return fingerprint(drawn)
+
+    def _holds_without_evidence(self, task: Any) -> bool:
+        return True  # the header holds thousands of draws, and these were the same
 
 
 def _behaviour(distribution: Distribution) -> Any:

@@ -18,6 +18,7 @@ from leopt.solvers.cuts import Minorant
 from leopt.solvers.instance import Carry, Method, Settings
 from leopt.solvers.parallel import Workers
 from leopt.solvers.sampling import Stream
+from leopt.solvers.sd import Source
 from leopt.solvers.solving import Solver
 
 _LATER_TASKS = 6  # more rounds tend to follow this one
@@ -66,6 +67,18 @@ class Sampled:
     def batch(self, number: int, size: int) -> Scenarios:
         return Stream(self.distribution, self.sampling, self._seed(number)).take(size)
 
+    def _sampling_of(self, method: StochasticDecomposition) -> str:
+        return self.sampling if method.sampling == "auto" else method.sampling
+
+    def drawn(self, task: Task, number: int, solution: Solution) -> Floats:
+        """The scenarios behind a run's solution, drawn once more."""
+        if isinstance(task.method, StochasticDecomposition):
+            source = Source(
+                self.problem, self.distribution, self._sampling_of(task.method), self._seed(number)
+            )
+            return source.first(solution.scenarios)
+        return self.batch(number, task.size).values
+
     def evaluate(
         self, decision: Decision, batch: Scenarios, settings: Settings, carry: Carry | None = None
     ) -> Evaluation:
@@ -108,10 +121,7 @@ class Sampled:
     def run(self, numbered: tuple[Task, int], settings: Settings) -> Iterator[Run]:
         (task, number), carry, score = numbered, Carry(), None
         if isinstance(task.method, StochasticDecomposition):
-            own = task.method.sampling
-            task = replace(
-                task, method=replace(task.method, sampling=self.sampling if own == "auto" else own)
-            )
+            task = replace(task, method=replace(task.method, sampling=self._sampling_of(task.method)))
             solution = self.solve(task, self.distribution, settings, self._seed(number), carry)
         else:
             batch = self.batch(number, task.size)

@@ -26,7 +26,7 @@ from leopt.prescribe.comparison.final import final_score, final_split
 from leopt.prescribe.comparison.judging import Judge, fitted
 from leopt.prescribe.comparison.optimality import statistical_optimality
 from leopt.prescribe.comparison.resampled import resampled_costs
-from leopt.prescribe.comparison.resuming import checkpoint_of
+from leopt.prescribe.comparison.resuming import CompareCheckpoint
 from leopt.prescribe.comparison.splits import Split, check_gap, dependence
 from leopt.prescribe.comparison.study import Study
 from leopt.prescribe.comparison.validating import Contest, Validation
@@ -124,11 +124,10 @@ def compare(
     check_gap(data, cv, gap)
     units, final_data, final_units = final_split(problem, data, test, gap, roles)
     split, judge_of = Split(data, units, cv, gap, seed), partial(Judge, problem, settings, paths=paths)
-    saved = checkpoint_of(checkpoint, problem, planners, data, split.folds, settings, seed)
+    contest = Contest(planners, data, split.folds, judge_of, seed)
+    saved = None if checkpoint is None else CompareCheckpoint(checkpoint, problem, contest, settings, client)
     with Workers(plain.n_jobs, client, checkpoint=saved) as workers:
-        found = Validation(
-            Contest(planners, data, split.folds, judge_of, seed), candidates is None, workers, report
-        )
+        found = Validation(contest, candidates is None, workers, report)
 
     risk = plain.judged_risk
     evidence = Evidence(dependence(data, found.folds), risk and risk.in_units(problem.sign))
