@@ -47,7 +47,7 @@ HOLDS = {
     "sesame seeds": "tahini; za'atar; hummus; mixed seeds",
     "celery": "Old Bay seasoning; 2 cups vegetable broth; mixed vegetables",
     "mustard": "mayonnaise; curry powder; vinaigrette",
-    "sulphites": "1 cup dry white wine; dried apricots",
+    "sulphites": "1 cup dry white wine; dried apricots; dried mission figs; candied mixed fruit",
     "alcohol": "2 tbsp mirin; 1 bottle Guinness; vanilla extract",
     "vegetarian": "2 anchovies; fish sauce; chicken bouillon; lard; Caesar dressing; Parmigiano-Reggiano",
     "vegan": "1 tbsp honey; ghee; 1 brioche; milk chocolate; 1 egg white; vegetarian sausages",
@@ -64,6 +64,7 @@ HOLDS = {
     "e102": "colour E102",
     "penuts": "peanut oil",
     "no dairy products": "feta",
+    "vegan and gluten-free": "honey; self-rising yellow cornmeal",
     "nut allergy": "pecans",
     "raw fish and nuts": "salmon; walnuts",
 }

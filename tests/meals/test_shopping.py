@@ -28,6 +28,8 @@ def rows(plan):
         ("2 x 400g tins chickpeas", ("chickpeas", 2, "400g tin")),
         ("1 pound skinless, boneless chicken thighs", ("skinless boneless chicken thighs", 1, "pound")),
         ("3 garlic cloves, minced", ("garlic", 3, "clove")),
+        ("400g tin chopped tomatoes", ("chopped tomatoes", 1, "400g tin")),
+        ("juice of 2 limes", ("limes", 2, "")),
         ("4 cloves", ("cloves", 4, "")),
         ("1 cup wine, or chicken broth", ("wine", 1, "cup")),
         ("oil for frying", ("oil", 0, "")),

@@ -75,8 +75,12 @@ _NAMES = {name: name for names in (*_SYSTEMS, PACKAGES, _PIECES) for name in nam
     "liter": "l",
     "litre": "l",
     "pkg": "package",
+    "pack": "package",
 }
 _UNITS = {plural: unit for name, unit in _NAMES.items() for plural in plurals(name)} | _NAMES
+
+_SIZED_PACKAGE = re.compile(rf"^(\d[\d.]* ?(?:g|kg|ml|oz)) (?=(?:{'|'.join(PACKAGES)}|pack) )")  # "400g tin"
+_FROM_A_FRUIT = re.compile(r"^(?:(?:juice|zest|grated|and) )+of (?=[\d½])", re.IGNORECASE)
 
 
 class Amount(NamedTuple):
@@ -94,6 +98,7 @@ class Amount(NamedTuple):
 
 def read_amount(line: str) -> tuple[Amount, str]:
     """The amount, and the rest of the line. Of a range, the upper end is taken."""
+    line = _FROM_A_FRUIT.sub("", _SIZED_PACKAGE.sub(r"1 (\1) ", line))
     found = _AMOUNT.match(line)
     if not found:
         return Amount(number=math.nan, unit=""), line

@@ -10,7 +10,7 @@ import numpy as np
 from leopt.core import Booleans
 from leopt.meals.contents import Contents
 from leopt.meals.text import NUMBER, Phrases, words
-from leopt.meals.vocabulary import FLESH, Term, vocabulary
+from leopt.meals.vocabulary import FLESH, FOOD_ROLES, Term, vocabulary
 from leopt.meals.wordlists import entries, with_plurals
 
 _PROTEINS = FLESH | {"pasta", "tofu", "tempeh", "seitan", "paneer", "bean", "lentil", "quinoa"}
@@ -42,8 +42,8 @@ def _dishes() -> Phrases[str]:
 def _dishes_and_foods() -> Phrases[str]:
     courses = {}
     for name, term in vocabulary().meanings.items():
-        if term.role == "claim":
-            continue  # its kinds are what a food lacks
+        if term.role not in FOOD_ROLES:
+            continue
         if "confection" in term.kinds:
             courses[name] = "with protein"
         elif _is_protein(term) and term.kinds.isdisjoint({"bean", "quinoa"}):

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class Screening:
 @cache
 def _groups() -> dict[str, Entry]:
     by_name = {name: entry for entry in entries("diets.txt") for name in entry.names}
-    return with_plurals(by_name, by_name)
+    return with_plurals(by_name, [name for name, entry in by_name.items() if entry.role == "group"])
 
 
 def interpret(word: str, contents: Contents, notes: list[str]) -> Exclusion:
@@ -68,19 +69,16 @@ def interpret(word: str, contents: Contents, notes: list[str]) -> Exclusion:
     if known := _as_known(text, phrase):
         return known
 
-    named = [phrase for phrase, term in vocabulary().read(phrase.split()) if _is_food(term)]
-    strangers = [phrase for phrase, term in vocabulary().read(phrase.split()) if not term]
+    named, strangers = _named_in(phrase)
     is_used = bool(phrase) and _with_phrase(contents, phrase).any()
     if is_used and not any(name in _groups() for name in named):
         return Exclusion(text=text, phrase=phrase)
-    guesses = [] if is_used else [_close_spellings(stranger) for stranger in strangers]
-    names = _close_spellings(phrase) if strangers and not all(guesses) else []
-    if not names and all(guesses):
-        names = [*named, *(name for guess in guesses for name in guess)]
-    if not names:
+    guesses = [_close_spellings(stranger) for stranger in strangers]
+    names = [*named, *chain.from_iterable(guesses)]
+    if not names or not all(guesses):
         raise InputError(
-            f"{word!r} is no food or diet that leopt knows, and no recipe mentions it. Check the spelling, "
-            "or name a food in English, a group such as nuts, dairy or gluten, or a diet such as vegan."
+            f"{word!r} is no food or diet that leopt knows. Check the spelling, or name a food in English, "
+            "a group such as nuts, dairy or gluten, or a diet such as vegan."
         )
     notes.append(f"To be safe, {word!r} was taken for {listing(names)}.")
     meanings = [meaning for name in names if (meaning := _as_known(text, name))]
@@ -90,6 +88,19 @@ def interpret(word: str, contents: Contents, notes: list[str]) -> Exclusion:
         pairs=tuple(pair for meaning in meanings for pair in meaning.pairs),
         phrase=phrase,
     )
+
+
+def _named_in(phrase: str) -> tuple[list[str], list[str]]:
+    """The foods, groups and diets among its words, and the words that are not known."""
+    named = []
+    strangers = []
+    for written, term in vocabulary().read(phrase.split()):
+        name = _AROUND_A_FOOD.sub("", written)
+        if _is_food(term) or (name in _groups() and _groups()[name].role != "unsupported"):
+            named.append(name)
+        elif term is None:
+            strangers.append(written)
+    return named, strangers
 
 
 def _is_food(term: Term | None) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from leopt.meals.text import NUMBER
-from leopt.meals.vocabulary import FLESH, FOOD_ROLES, MARKS, Term, as_claimed, vocabulary
+from leopt.meals.vocabulary import FLESH, FOOD_ROLES, MARKS, MODIFIER_ROLES, Term, modified, vocabulary
 
 # Neither a comma within brackets nor a decimal comma divides the list.
 _DIVIDER = re.compile(r"[,;|\n•](?<!\d,(?=\d))(?![^()\n]{0,200}\))")
@@ -42,9 +42,9 @@ def read_part(words: Sequence[str], is_title: bool = False) -> Part:
     foods, has_unknown_product = _foods(terms)
     if is_title:
         for claim in (term for term in known if term.role == "claim"):
-            foods = [as_claimed(food, claim) for food in foods]
+            foods = [modified(food, claim) for food in foods]
     is_understood = len(known) == len(terms) and not has_unknown_product
-    if words and words[-1] == ":":
+    if words and words[-1] == ":" and NUMBER not in words:
         # A heading such as "Sauce:" needs no meaning, since the lines below it say what it is made of.
         return Part(words=words, foods=tuple(foods), is_understood=True, is_remark=True, is_opening=False)
     return Part(
@@ -57,7 +57,10 @@ def read_part(words: Sequence[str], is_title: bool = False) -> Part:
 
 
 def _role(term: Term | None) -> str:
-    return term.role if term else "unknown"
+    """A process such as "dried" is a preparation too."""
+    if term is None:
+        return "unknown"
+    return "preparation" if term.role == "process" else term.role
 
 
 def _is_remark(terms: Sequence[Term | None]) -> bool:
@@ -76,13 +79,13 @@ def _is_remark(terms: Sequence[Term | None]) -> bool:
 def _foods(terms: Sequence[Term | None]) -> tuple[list[Term], bool]:
     """The foods that are named, and whether a shape makes an unknown product of one: "cheese sticks"."""
     foods: list[Term] = []
-    claims: list[Term] = []
+    modifiers: list[Term] = []
     subject = None  # the food that the next word may say more about
     is_result = False  # after "cut into", rounds and steaks are only shapes
     has_unknown_product = False
     for position, term in enumerate(terms):
         if term is None or term.role == "link":
-            claims = []
+            modifiers = []
             subject = None
             if term is None or term.name != NUMBER:
                 is_result = term is not None and term.name == "into"
@@ -94,11 +97,12 @@ def _foods(terms: Sequence[Term | None]) -> tuple[list[Term], bool]:
             if is_result and term.name in _ALSO_SHAPES:
                 continue
             subject = term
-            for claim in claims:
-                term = as_claimed(term, claim)
+            for modifier in modifiers:
+                term = modified(term, modifier)
             foods.append(term)
-        elif term.role == "claim":
-            claims.append(term)
+        elif term.role in MODIFIER_ROLES:
+            modifiers.append(term)
+            subject = None
         elif term.role == "shape":
             has_unknown_product |= subject is not None
         elif term.role == "preparation":

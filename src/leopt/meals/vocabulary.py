@@ -10,6 +10,8 @@ from leopt.meals.wordlists import Entry, entries, with_plurals
 
 FILES = ("animals.txt", "plants.txt", "products.txt", "other_words.txt")
 FOOD_ROLES = ("food", "general", "cut")
+MODIFIER_ROLES = ("claim", "process")
+"""Their kinds are those of the foods that they change, and their contents are what they add."""
 FLESH = frozenset({"meat", "seafood"})
 MARKS = (NUMBER, "(", ")", ":", ",")
 _NOUN_ROLES = (*FOOD_ROLES, "shape", "measure")
@@ -54,7 +56,7 @@ def vocabulary() -> Phrases[Term]:
 
 def _inherit(entry: Entry, kinds: list[Term], contents: list[Term]) -> Term:
     name = entry.names[0]
-    if entry.role == "claim":
+    if entry.role in MODIFIER_ROLES:
         own_kinds = frozenset(kind.name for kind in kinds)
         kinds = []
     elif entry.role in FOOD_ROLES:
@@ -70,21 +72,22 @@ def _inherit(entry: Entry, kinds: list[Term], contents: list[Term]) -> Term:
         role=entry.role,
         aisle=entry.aisle,
         kinds=own_kinds,
-        contents=held if entry.role == "claim" else held | own_kinds,
+        contents=held if entry.role in MODIFIER_ROLES else held | own_kinds,
         any_of=any_of,
     )
 
 
 @cache
-def as_claimed(food: Term, claim: Term) -> Term:
-    """Vegan butter is no dairy product, but may hold what usually replaces one."""
+def modified(food: Term, modifier: Term) -> Term:
+    """Vegan butter is no dairy product, but may hold what replaces one. Dried apricots gain sulfites."""
     terms = vocabulary().meanings
-    lacking = {name for name in food.contents if not claim.kinds.isdisjoint(terms[name].kinds)}
-    if not lacking:
+    affected = {name for name in food.contents if not modifier.kinds.isdisjoint(terms[name].kinds)}
+    if not affected:
         return food
+    lacking = affected if modifier.role == "claim" else set()
     return replace(
         food,
         kinds=food.kinds - lacking,
-        contents=(food.contents - lacking) | claim.contents,
-        any_of=(food.any_of - lacking) | claim.any_of,
+        contents=(food.contents - lacking) | modifier.contents,
+        any_of=(food.any_of - lacking) | modifier.any_of,
     )
