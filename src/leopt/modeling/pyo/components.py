@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -10,10 +10,11 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.base.component import ActiveComponent
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
-from pyomo.core.expr.numeric_expr import MaxExpression, MinExpression
+from pyomo.core.expr.numeric_expr import MaxExpression, MinExpression, NPV_MaxExpression
+from pyomo.core.expr.visitor import identify_mutable_parameters
 
 from leopt.core import Block, Floats, InputError, Layout, ModelError, finite_numbers, listing
-from leopt.modeling.formulation import Parameters, Sense
+from leopt.modeling.formulation import Parameters, Sense, Side
 
 _READABLE = (pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix)
 _SIDE_NAMES = {">=": "lower", "<=": "upper", "==": "equal"}
@@ -33,6 +34,20 @@ class Relation(NamedTuple):
     sense: Sense
     rows: Sequence[tuple[Any, Any, Any]]
     """Each entry with its body and its limit."""
+
+
+class Limits(NamedTuple):
+    """The expressions that limit one variable. A side with no limit is None."""
+
+    lower: Any
+    upper: Any
+
+    def layers(self, side: Side) -> list[Any]:
+        """One side's limits, apart. Pyomo joins a variable's own with that of its domain."""
+        limit = getattr(self, side)
+        if isinstance(limit, MaxExpression if side == "lower" else MinExpression):
+            return list(limit.args)
+        return [] if limit is None else [limit]
 
 
 def group(items: Sequence[Any], suffix: str = "") -> Group:
@@ -150,19 +165,38 @@ def others(used: Iterable[Any], kind: type, taken: Sequence[Group]) -> list[Grou
     ]
 
 
-def limits(variable: Any) -> tuple[list[Any], list[Any]]:
-    """The expressions that limit a variable from below and from above. Pyomo joins in its domain's."""
+def limits(variable: Any) -> Limits:
     if not (variable.is_continuous() or variable.is_integer()):
         raise ModelError(
             f"The domain of {variable.name} is neither an interval nor a range of whole numbers."
         )
     if variable.fixed:
-        return [fixed_value(variable)], [fixed_value(variable)]
+        return Limits(lower=fixed_value(variable), upper=fixed_value(variable))
+    return Limits(lower=variable.lower, upper=variable.upper)
+
+
+def harmless_limits(variable: Any, uncertain: Container[int]) -> Limits:
+    """For a variable that no row or objective holds. Pyomo leaves it out, so its limits must not bind.
+
+    It keeps those that the known data settle, to give it a sensible value. `uncertain` goes by `id`.
+    """
+    if variable.value is None and variable.fixed:
+        return Limits(lower=None, upper=None)
     lower, upper = (
-        [] if limit is None else list(limit.args) if isinstance(limit, joined) else [limit]
-        for limit, joined in ((variable.lower, MaxExpression), (variable.upper, MinExpression))
+        None
+        if any(id(item) in uncertain or not _is_set(item) for item in identify_mutable_parameters(limit))
+        else limit
+        for limit in limits(variable)
     )
-    return lower, upper
+    if lower is not None and upper is not None and not variable.fixed:
+        least = pyo.ceil(lower) if variable.is_integer() else lower
+        is_plain = isinstance(least, Real) and isinstance(upper, Real)
+        upper = max(least, upper) if is_plain else NPV_MaxExpression((least, upper))
+    return Limits(lower=lower, upper=upper)
+
+
+def _is_set(parameter: Any) -> bool:
+    return parameter(exception=False) is not None
 
 
 def fixed_value(variable: Any) -> float:
@@ -188,7 +222,9 @@ def values(known: Sequence[Group]) -> dict[str, Floats]:
     """Of each parameter whose entries are all set."""
     given = {own.block: [item(exception=False) for item in own.items] for own in known}
     return {
-        block.name: finite_numbers(numbers, f"The value of {block.name}").reshape(block.shape)
+        block.name: finite_numbers(numbers, f"The value of {block.name}", or_infinite=True).reshape(
+            block.shape
+        )
         for block, numbers in given.items()
         if None not in numbers
     }
