@@ -7,7 +7,7 @@ CVXPY on the clean model. leopt gets it through `from_cvxpy`, in other units.
 import copy
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import cached_property
 
@@ -20,6 +20,7 @@ import leopt
 
 INF = math.inf
 MANY = 0
+LIMITS = ["lower", "upper", "row_lower", "row_upper"]
 LINEAR_RISKS = ["mean", "mean", "cvar", "downside", "wasserstein"]
 RISKS = [*LINEAR_RISKS, "chi-square"]
 
@@ -328,6 +329,16 @@ class DispatchCase(Case):
 
 
 class CleanCase(Case):
+    far = INF
+    """Its user bounds every variable by this, if the model has an optimum without."""
+
+    @cached_property
+    def problem(self):
+        written = Case(**{one.name: copy.deepcopy(getattr(self, one.name)) for one in fields(self)})
+        if math.isfinite(self.optimum):
+            _loosely_bounded(written.program, self.far)
+        return written.problem
+
     def value(self, x):
         program = self.program
         ones = {name: np.ones_like(unit) for name, unit in self.units.items()}
@@ -480,6 +491,12 @@ def _small_program(rng, **options):
             return program
 
 
+def _loosely_bounded(program, far):
+    for stage in (program.first, program.second):
+        for side, sign in (("lower", -1), ("upper", 1)):
+            stage[side][np.isinf(stage[side][:, 0]), 0] = sign * far
+
+
 def tangle(rng):
     """Random signs and limits, so that many are infeasible or unbounded."""
     kind = rng.choice(["linear", "linear", "simple", "integers", "integer_recourse"])
@@ -487,6 +504,8 @@ def tangle(rng):
     penalty = _penalty(rng)
     costs = program.second["cost"]
     costs[costs[:, 0] == 20, 0] = penalty
+    if rng.random() < 0.3:
+        _loosely_bounded(program, _big_m(rng) + 1e6)
     return ExactCase(program, penalty)
 
 
@@ -494,7 +513,12 @@ def bowl(rng):
     """The same with squares, and with no penalty, so that CVXPY can be trusted on the clean model."""
     program = _small_program(rng)
     squares = [rng.choice([0, 0, 0.25, 2], len(stage["cost"])) for stage in (program.first, program.second)]
-    return CleanCase(program, squares=squares)
+    if rng.random() < 0.3:  # only the costs then say how large the answer is
+        for limit in (stage[name] for stage in (program.first, program.second) for name in LIMITS):
+            limit[np.isfinite(limit[:, 0])] = 0
+    case = CleanCase(program, squares=squares)
+    case.far = 10.0 ** rng.choice([6, 9, INF, INF])
+    return case
 
 
 def dispatch(rng):

@@ -66,8 +66,8 @@ def test_points_are_feasible_and_cost_their_values(engine):
     checked = 0
     for seed in range(30):
         instance, decisions = wandering(seed, 20)
-        oracle, x = Oracle(instance.problem, engine, FEASIBILITY, points=True), decisions[:1]
-        answers = oracle.solve(instance.outcomes, x, np.zeros((0, 0), np.int8), np.inf)
+        oracle, x = Oracle(instance.problem, engine, FEASIBILITY), decisions[:1]
+        answers = oracle.solve(instance.outcomes, x, np.zeros((0, 0), np.int8), np.inf, points=True)
         for s in np.flatnonzero((answers.status == OPTIMAL).all(axis=1)):
             program = recourse_form(instance.problem, instance.outcomes[s : s + 1], x)
             assert program.admits(answers.point[s])

@@ -44,12 +44,13 @@ class _Equations:
         self._weights.append(np.broadcast_to(weight, count))
         self._loose.append(np.where(self._weights[-1] > _OTHER_LIMIT, 0.0, loose))
 
-    def solve(self) -> Floats:
+    def solve(self, has_squares: bool) -> Floats:
         matrix = sparse.vstack(self._matrices, "csr")
         target = np.concatenate(self._targets)
         prior = np.concatenate(self._weights)
         loose = np.concatenate(self._loose)
-        weights = prior
+        # Where squares give a size of their own, a limit must first show that it is not far beyond it.
+        weights = np.where((loose != 0) & has_squares, _RIDGE / _COST * prior, prior)
         solution = np.zeros(self._unknowns)
         for _ in range(_ROUNDS):
             weighted = matrix.T @ sparse.diags_array(weights)
@@ -59,7 +60,7 @@ class _Equations:
             misfit = matrix @ solution - target
             doubted = np.where(loose == 0, misfit, np.maximum(loose * misfit, 0.0))
             before = weights
-            weights = prior / (1 + (doubted / _OUTLIER) ** 2)
+            weights = prior / (1 + (doubted / _OUTLIER) ** 2) ** (1 + abs(loose))
             if (abs(np.log2(weights / before)) < 1).all():
                 break
         return solution
@@ -110,6 +111,6 @@ def equilibrate(sizes: Sizes) -> tuple[Floats, Floats]:
         terms = [(np.full(len(priced), of_cost), 1.0), (of_column[priced], float(not offset))]
         equations.add(terms, offset - np.log2(sizes.cost[priced]), _COST)
 
-    solution = equations.solve().round()
+    solution = equations.solve(has_squares=len(v) > 0).round()
     solution[p] = 2 * solution[v] - solution[q]
     return solution[of_row], np.where(sizes.integer, 0.0, solution[of_column])

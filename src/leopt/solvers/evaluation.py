@@ -33,8 +33,14 @@ from leopt.solvers.blocks import Blocks, Draw
 from leopt.solvers.chance.waiving import waived_costs, waiving
 from leopt.solvers.instance import Carry, Instance, Settings
 from leopt.solvers.parallel import Workers
-from leopt.solvers.program import first_stage
+from leopt.solvers.program import Program, first_stage
 from leopt.solvers.recourse import Engine, Recourse, kernel_pays
+from leopt.solvers.scaling import Scaling
+
+# The default tolerances of Gurobi and CPLEX, which are absolute and in the user's units.
+_HAIR = 1e-6
+_NEARLY_WHOLE = 1e-5
+_MOST_HAIR = 1e-3  # in scaled units, where quantities are mostly 16 or more
 
 
 def evaluate(
@@ -191,25 +197,45 @@ def scenario_costs(instance: Instance, x: Floats, settings: Settings) -> Floats:
 
 def completed(instance: Instance, decisions: Floats) -> Floats:
     """The scaled first stage of each decision, checked, with its auxiliary variables at their best."""
-    problem, given = instance.problem, decisions.shape[1]
-    first, names = first_stage(problem, instance.outcomes[0]), problem.first.variables.names
+    problem = instance.problem
+    given = decisions.shape[1]
+    first = first_stage(problem, instance.outcomes[0])
+    lenient = _with_a_hair(first, instance.scaling)
+    names = problem.first.variables.names
     x = np.zeros((len(decisions), len(first.cost)))
     x[:, :given] = decisions / instance.scaling.columns[:given]
     _, distinct, copy_of = np.unique(x, axis=0, return_index=True, return_inverse=True)
     for i in distinct:
-        rows, bounds = first.broken(x[i])
         whole = np.where(first.integer, x[i].round(), x[i])
-        broken = [f"the bounds of {names[j]}" for j in np.flatnonzero(bounds[:given])]
-        broken += [f"the integrality of {names[j]}" for j in np.flatnonzero(abs(x[i] - whole) > 1e-6)]
+        outside = lenient.broken(whole)[1][:given]
+        broken = [f"the bounds of {names[j]}" for j in np.flatnonzero(outside)]
+        broken += [
+            f"the integrality of {names[j]}" for j in np.flatnonzero(abs(x[i] - whole) > _NEARLY_WHOLE)
+        ]
+        whole = whole if outside.any() else np.clip(whole, first.lower, first.upper)
         if given == len(first.cost):
-            broken += [problem.first.constraints.names[r] for r in np.flatnonzero(rows)]
+            broken += [problem.first.constraints.names[r] for r in np.flatnonzero(lenient.broken(whole)[0])]
         elif not broken:
-            program = first.fixing(slice(given), whole[:given])
-            best = solve_program(program).finished().z
-            broken = diagnosis.first_stage_conflict(problem, program) if best is None else []
+            programs = [one.fixing(slice(given), whole[:given]) for one in (first, lenient)]
+            best = next((z for one in programs if (z := solve_program(one).finished().z) is not None), None)
+            broken = diagnosis.first_stage_conflict(problem, programs[0]) if best is None else []
             whole = whole if best is None else best
         if broken:
             decision = problem.decisions.describe(decisions[i])
             raise InfeasibleError(f"The decision ({decision}) breaks {listing(broken)}.", broken)
         x[i] = whole
     return x[distinct][copy_of.ravel()]
+
+
+def _with_a_hair(first: Program, scaling: Scaling) -> Program:
+    """Widened by what another solver's answer may miss, unless that is much beside the model's quantities."""
+    rows = np.minimum(_HAIR * scaling.rows[: len(first.row_lower)], _MOST_HAIR)
+    rows[first.conic_rows] = 0.0
+    bounds = np.minimum(_HAIR / scaling.columns[: len(first.cost)], _MOST_HAIR)
+    return replace(
+        first,
+        lower=first.lower - bounds,
+        upper=first.upper + bounds,
+        row_lower=first.row_lower - rows,
+        row_upper=first.row_upper + rows,
+    )

@@ -193,6 +193,8 @@ class Carry:
     """A feasible decision near the optimum, in the user's units. It takes the place of `hedge`."""
     minorant: Minorant | None = None
     """For a compromise with other solves."""
+    is_translation_checked: bool = False
+    """Whether a solve of this kind has been held against the user's own model, which costs a few of them."""
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ def rough_responses(instance: Instance, x: Floats) -> Responses:
 
     def each(settings: Settings) -> Iterator[tuple[slice, Floats]]:
         for s in range(len(instance)):
+            if settings.is_late:
+                raise TimeoutError
             now = time.monotonic()
             deadline = now + (settings.deadline - now) / (len(instance) - s)
             program = recourse_form(instance.problem, instance.outcomes[s : s + 1], x[None])

@@ -133,6 +133,14 @@ class Solver:
         status = attempts.run()
         gate = attempts.gate
         steps = attempts.steps
+        if gate.x is not None and problem.snapshot and not (carry and carry.is_translation_checked):
+            from leopt.solvers.translation import check_translation  # it loads SciPy
+
+            decision = _decision(instance, gate.x).vector
+            deadline = settings.deadline if status != "interrupted" else 0.0
+            check_translation(problem, decision, instance.outcomes, instance.weights, deadline)
+            if carry:
+                carry.is_translation_checked = True
         return Solution(
             status=status,
             decision=None if gate.x is None else _decision(instance, gate.x),

@@ -119,15 +119,16 @@ class Curves:
     def responses(self, tender: Floats) -> Floats:
         """What each variable of `Structure.rates` does, `(variables, scenarios)`: the cheapest supply first."""
         supplier, _, least, most = self._supplies
-        floor = (
-            np.where(np.isinf(least), np.minimum(most, 0.0), least) if np.isinf(least[1:]).any() else least
-        )
         amounts = np.empty(least.shape)
         left = tender[:, None, None]
-        for k in range(len(least)):
-            reserved = floor[k + 1 :].sum(axis=0) if k + 1 < len(least) else 0.0
-            np.minimum(np.maximum(left - reserved, least[k]), most[k], out=amounts[k])
-            left = left - amounts[k]
+        for k, amount in enumerate(amounts):
+            np.clip(left - least[k + 1 :].sum(axis=0), least[k], most[k], out=amount)
+            if not np.isfinite(
+                amount
+            ).all():  # it could replace a dearer one without end, so their prices tie
+                resting = np.where(np.isinf(least), np.minimum(most, 0.0), least)[k + 1 :].sum(axis=0)
+                np.copyto(amount, np.clip(left - resting, least[k], most[k]), where=np.isinf(amount))
+            left = left - amount
         values = np.empty((len(self._rates), least.shape[-1]))
         values[(supplier, np.arange(least.shape[-1])) if supplier.shape[-1] > 1 else supplier[..., 0]] = (
             amounts
