@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -37,9 +38,11 @@ def _conflict(program: Program) -> tuple[Integers, Integers]:
     # HiGHS explains linear programs only. Here, drop each share of the rows that is not needed.
     needed = np.ones(len(program.row_lower), bool)
     linear = np.setdiff1d(np.arange(len(needed)), in_cone)
+    deadline = time.monotonic() + _SEARCH_SECONDS
     for rows in np.array_split(linear, max(min(len(linear), _MOST_TRIALS), 1)):
         needed[rows] = False
-        needed[rows] = not _is_infeasible(without_rows(program, np.flatnonzero(~needed)))
+        fewer = without_rows(program, np.flatnonzero(~needed)).without_cost()
+        needed[rows] = solve_program(fewer, deadline=deadline).status != "infeasible"
     return np.flatnonzero(needed), nothing
 
 

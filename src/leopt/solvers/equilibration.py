@@ -49,8 +49,9 @@ class _Equations:
         target = np.concatenate(self._targets)
         prior = np.concatenate(self._weights)
         loose = np.concatenate(self._loose)
-        # Where squares give a size of their own, a limit must first show that it is not far beyond it.
-        weights = np.where((loose != 0) & has_squares, _RIDGE / _COST * prior, prior)
+        # Where squares give sizes of their own, a limit counts only once it turns out to be in the way.
+        is_optional = (loose != 0) & has_squares
+        weights = np.where(is_optional, 0.0, prior)
         solution = np.zeros(self._unknowns)
         for _ in range(_ROUNDS):
             weighted = matrix.T @ sparse.diags_array(weights)
@@ -61,7 +62,8 @@ class _Equations:
             doubted = np.where(loose == 0, misfit, np.maximum(loose * misfit, 0.0))
             before = weights
             weights = prior / (1 + (doubted / _OUTLIER) ** 2) ** (1 + abs(loose))
-            if (abs(np.log2(weights / before)) < 1).all():
+            weights[is_optional & (doubted > _OUTLIER)] = 0.0
+            if ((weights <= 2 * before) & (before <= 2 * weights)).all():
                 break
         return solution
 
