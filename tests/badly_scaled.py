@@ -346,7 +346,8 @@ class CleanCase(Case):
         kept = np.flatnonzero(program.weights)
         weights = self.weights[kept]
         totals = cp.Variable(len(kept))
-        constraints = [] if x is None else [cp.abs(first - x) <= 1e-7 * (1 + abs(x))]
+        # Clarabel needs an interior to be accurate.
+        constraints = [] if x is None else [cp.abs(first - x) <= 1e-5 * (1 + abs(x))]
         for s, xi in enumerate(program.outcomes[kept]):
             cost, own = self.model(first, cp.Variable(len(program.recourse_integer)), xi, ones)
             constraints += [*own, totals[s] >= cost]
@@ -364,7 +365,11 @@ class CleanCase(Case):
             price = cp.Variable(nonneg=True)
             moved = [cp.max(totals - price * own) for own in self.distances[kept][:, kept]]
             objective = numbers[0] * price + weights @ cp.hstack(moved)
-        return cp.Problem(cp.Minimize(objective), constraints).solve(solver="CLARABEL")
+        model = cp.Problem(cp.Minimize(objective), constraints)
+        try:
+            return model.solve(solver="CLARABEL")
+        except cp.SolverError:
+            return model.solve(solver="SCS", eps=1e-9)
 
 
 def _sketch(rng, entries, most_scenarios):

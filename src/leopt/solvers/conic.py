@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import replace
 from typing import Any
@@ -15,10 +16,11 @@ from leopt.solvers.big_m import LARGEST_ENTRY, Switches
 from leopt.solvers.branching.plain import branch_and_bound
 from leopt.solvers.optimality import Iterate
 from leopt.solvers.outer_approximation import solve_by_tangents
-from leopt.solvers.program import Answer, Program, finer, relative_gap
+from leopt.solvers.program import FEASIBILITY, Answer, Program, finer, relative_gap
 
 _MOST_ATTEMPTS = 6
 _SETTLED = 1e-6  # of its terms: a reduced cost that is off by more may stand for a long way down
+_FAR = 2.0**14  # a row's size, where scaling has put quantities near 2**8
 _LONG_WAY = 1e4  # times its variable's size
 
 
@@ -151,6 +153,8 @@ def _error(program: Program, z: Floats, duals: Floats) -> float:
     sizes = 1 + iterate.row_sizes
     missed = iterate.violations / sizes
     missed[conic] = 0.0
+    if (missed * np.maximum(sizes / _FAR, 1.0) > FEASIBILITY).any():
+        return math.inf  # far enough out, a true violation passes for rounding
     spans = np.zeros(len(z))
     np.maximum.at(spans, program.column, sizes[program.row] / np.maximum(abs(program.value), 1.0))
     stakes = abs(reduced) * spans
