@@ -43,7 +43,7 @@ HOLDS = {
     "nuts": "cashews; 1 jar pesto; marzipan; almond milk; vegan cheese; 1 cup granola; satay sauce",
     "peanuts": "1 cup chopped nuts; groundnut oil; 2 Snickers; mole sauce",
     "tree nuts": "hazelnuts; pinenuts; mixed nuts; amaretto; mortadella",
-    "soy": "soy-beans; miso; 1 block tofu; hoisin; margarine",
+    "soy": "soy-beans; miso; 1 block tofu; red bean curd; hoisin; margarine",
     "sesame seeds": "tahini; za'atar; hummus; mixed seeds",
     "celery": "Old Bay seasoning; 2 cups vegetable broth; mixed vegetables",
     "mustard": "mayonnaise; curry powder; vinaigrette",

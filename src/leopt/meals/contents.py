@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -40,14 +39,18 @@ class Mentions:
     @classmethod
     def read(cls, recipes: Iterable[Sequence[str]], are_titles: bool = False) -> Mentions:
         """From the texts of each recipe's parts."""
-        recipes = list(recipes)
-        sequence, written = pd.factorize(np.array(list(chain.from_iterable(recipes)), object))
+        texts: list[str] = []
+        starts = [0]
+        for parts in recipes:
+            texts += parts
+            starts.append(len(texts))
+        sequence, written = pd.factorize(np.array(texts, object))
         merged, distinct = pd.factorize(np.array(list(map(_without_amount, written)), object))
         return cls(
             parts=[read_part(words(text), are_titles) for text in distinct],
             texts=list(written[np.unique(merged, return_index=True)[1]]),
             sequence=merged[sequence],
-            starts=np.cumsum([0, *map(len, recipes)]),
+            starts=np.array(starts),
             are_titles=are_titles,
         )
 
@@ -58,7 +61,7 @@ class Mentions:
         allowed = Phrases({form: _HARMLESS for phrase in phrases for form in spellings(plain(phrase))})
         parts = []
         for part in self.parts:
-            changed = [harmless or word for word, harmless in allowed.read(part.words)]
+            changed = tuple(harmless or word for word, harmless in allowed.read(part.words))
             parts.append(part if changed == part.words else read_part(changed, self.are_titles))
         return replace(self, parts=parts)
 

@@ -18,14 +18,14 @@ _WORD = re.compile(r"\b[a-z]\d+\b|[^\W\d_]+|\d[\d.,/⁄]*|[():,;&+/]|[\u2700-\u2
 _SPELLED = {"&": "and", "+": "and", "/": "or", ";": ","}
 
 
-def words(text: str) -> list[str]:
+def words(text: str) -> tuple[str, ...]:
     """In lower case, without accents, hyphens or apostrophes."""
     if text.isascii():
         text = text.lower().replace("'", "")
     else:
         text = unicodedata.normalize("NFKD", _TRADEMARKS.sub(" ", text)).casefold()
         text = _INVISIBLE.sub("", text)
-    return [NUMBER if word[0].isdigit() else _SPELLED.get(word, word) for word in _WORD.findall(text)]
+    return tuple([NUMBER if word[0].isdigit() else _SPELLED.get(word, word) for word in _WORD.findall(text)])
 
 
 def plain(text: str) -> str:
@@ -63,17 +63,22 @@ class Phrases(Generic[_Meaning]):
                 self._beginnings.add(phrase)
 
     def read(self, text: Sequence[str]) -> list[tuple[str, _Meaning | None]]:
-        """From left to right, the longest phrase that fits. A word that starts none has no meaning."""
+        """From left to right, the longest phrase that fits. A word that is in none has no meaning.
+
+        Phrases that overlap both count: "red bean curd" is "red bean", but also "bean curd".
+        """
         found = []
-        start = 0
-        while start < len(text):
-            phrase = longest = text[start]
-            end = start = start + 1
-            while phrase in self._beginnings and end < len(text):
-                phrase = f"{phrase} {text[end]}"
-                end += 1
+        covered = 0
+        for start, phrase in enumerate(text):
+            longest = phrase
+            end = reach = start + 1
+            while phrase in self._beginnings and reach < len(text):
+                phrase = f"{phrase} {text[reach]}"
+                reach += 1
                 if phrase in self.meanings:
                     longest = phrase
-                    start = end
-            found.append((longest, self.meanings.get(longest)))
+                    end = reach
+            if end > covered:
+                found.append((longest, self.meanings.get(longest)))
+                covered = end
         return found
