@@ -159,10 +159,10 @@ def test_a_certificate_that_was_cut_short_replaces_nothing(shop, interrupt, name
     assert before.items() <= contents(shop.folder).items()
 
 
-@pytest.mark.parametrize(("objective", "is_replaced"), [(float("nan"), False), (None, False), (7.0, True)])
-def test_a_time_limit_replaces_a_file_only_with_a_decision_for_every_row(tmp_path, objective, is_replaced):
+@pytest.mark.parametrize(("gap", "is_replaced"), [(float("inf"), False), (None, False), (0.1, True)])
+def test_a_time_limit_replaces_a_file_only_if_every_row_has_a_gap(tmp_path, gap, is_replaced):
     path = tmp_path / "plan.json"
     path.write_text("old")
     with warnings.catch_warnings(action="ignore"):
-        write_out(path, {"status": ["optimal", "limit"], "objective": [1.0, objective]}, pd.DataFrame)
+        write_out(path, {"status": ["optimal", "limit"], "gap": [0.0, gap]}, pd.DataFrame)
     assert (path.read_text() != "old") == is_replaced

@@ -1,6 +1,5 @@
 """The files that a command leaves."""
 
-import math
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -85,10 +84,10 @@ def _place(path: Path, record: Mapping[str, Any]) -> Path:
 
 
 def _is_complete(record: Mapping[str, Any]) -> bool:
-    """Not after Ctrl-C, nor if a time limit left some decision unmade. A plan has a status for each row."""
+    """Not after Ctrl-C, nor if a time limit came before a decision and a bound on it."""
     if "status" not in record:
         return True
-    statuses = np.ravel(record["status"])
-    objectives = np.array(record.get("objective", math.nan), float).ravel()
-    is_unmade = (statuses == "limit") & ~np.isfinite(objectives)
-    return "interrupted" not in statuses and not is_unmade.any()
+    statuses = np.ravel(record["status"])  # a plan has one for each row
+    gaps = np.array(record.get("gap"), float).ravel()
+    is_cut_short = (statuses == "limit") & ~np.isfinite(gaps)
+    return "interrupted" not in statuses and not is_cut_short.any()

@@ -37,11 +37,11 @@ class Draft:
     def publish(self) -> None:
         if self._is_named:
             self.file.close()  # Windows renames no open file
-        elif self._target.exists():
-            self._link(self._name)  # a link replaces nothing, so it takes a name for one instant
         else:
-            self._link(self._target)
-            return
+            with suppress(FileExistsError):
+                self._link(self._target)
+                return
+            self._link(self._name)  # a link replaces nothing, so it takes a name for one instant
         self._name.replace(self._target)
 
     def _link(self, path: Path) -> None:
