@@ -304,3 +304,27 @@ def test_no_false_alarm_under_risk_and_chance(risk):
     assert solve_and_check(leopt.from_cvxpy(model, x, u), DAYS, risk=risk).objective == pytest.approx(
         0, abs=1e-2
     )
+
+
+RESUMED = """
+import sys
+import cvxpy as cp
+import leopt
+from scipy import stats
+
+spare = [cp.Parameter() for _ in range(int(sys.argv[2]))]  # they shift CVXPY's serial numbers
+order = cp.Variable(nonneg=True, name="order")
+demand = cp.Parameter(name="demand")
+rate = cp.Parameter(name="rate", value=0.5)
+model = cp.Problem(cp.Minimize(order + 3 * cp.exp(rate) * cp.pos(demand - order)))
+problem = leopt.from_cvxpy(model, order, demand)
+leopt.solve(problem, leopt.Scenarios([1, 2]))
+print(leopt.certify(problem, stats.uniform(50, 50), tolerance=0.05, checkpoint=sys.argv[1]).decision["order"])
+"""
+
+
+def test_a_checkpoint_resumes_in_a_new_process(tmp_path):
+    """With no seed, only a resumed run can repeat the decision."""
+    command = [sys.executable, "-c", RESUMED, str(tmp_path / "run.json")]
+    first, second = (subprocess.run([*command, spare], check=True, capture_output=True) for spare in "07")
+    assert float(first.stdout) == float(second.stdout)

@@ -22,21 +22,18 @@ _CONE_ACCURACY = 1e-6  # ten times what the conic solver's answers are held to
 Function = Callable[[list[Any]], Any]
 _INPUT = 0  # the cell that holds the variables, the outcome and the known data, end to end
 
+Step = tuple[int, Function, tuple[int, ...], tuple[int, ...], bool]
+"""The cell that it writes, its function, the cells of its arguments and of its settings, and `is_conic`.
 
-class Step(NamedTuple):
-    """One call. It reads the cells `arguments`, then `settings`, and writes the cell `target`."""
-
-    target: int
-    function: Function
-    arguments: tuple[int, ...]
-    settings: tuple[int, ...]
-    """Such as an exponent, which noise leaves alone."""
-    is_conic: bool
+A Pyomo model has one for each term, and a plain tuple is built and pickled several times as fast as a record.
+"""
 
 
 class _Tape(NamedTuple):
     cells: list[Any]
     """The constants, and None in each cell that a step writes."""
+    scalars: dict[int, int]
+    """The cells that hold one entry of the input, each with its position."""
     steps: list[Step]
     outputs: list[int]
     places: Integers
@@ -77,6 +74,9 @@ class RecordedModel:
         cells = tape.cells.copy()
         data = [np.ravel(known[block.name]) for block in self._known.blocks]
         cells[_INPUT] = np.concatenate([variables, outcome, *data])
+        entries = cells[_INPUT][list(tape.scalars.values())]
+        for target, entry in zip(tape.scalars, entries.tolist(), strict=True):
+            cells[target] = entry
         with np.errstate(all="ignore"):
             for target, function, arguments, settings, is_conic in tape.steps:
                 values = [cells[cell] for cell in arguments]
@@ -105,8 +105,8 @@ def _disturbed(value: Any, is_conic: bool, noise: np.random.Generator) -> Any:
     return value + reach * noise.uniform(-1, 1, size.shape)
 
 
-def _read(start: int, stop: int, shape: Shape, values: list[Floats]) -> Any:
-    return values[0][start:stop].reshape(shape) if shape else float(values[0][start])
+def _read(start: int, stop: int, shape: Shape, values: list[Floats]) -> Floats:
+    return values[0][start:stop].reshape(shape)
 
 
 def _excess(values: list[Any]) -> Any:
@@ -128,6 +128,7 @@ class Recorder:
         self.columns = [own for own in formulation.columns if own.owner == NO_OWNER]
         self._count = sum(own.block.size for own in self.columns)
         self._cells: list[Any] = [None]
+        self._scalars: dict[int, int] = {}
         self._steps: list[Step] = []
         self._outputs: list[int] = []
         self._output_places: list[Integers] = []
@@ -153,19 +154,17 @@ class Recorder:
         settings: Sequence[int] = (),
         is_conic: bool = False,
     ) -> int:
+        """A call. Noise disturbs its `arguments`, but not its `settings`, such as an exponent."""
         target = self.constant(None)
-        step = Step(
-            target=target,
-            function=function,
-            arguments=tuple(arguments),
-            settings=tuple(settings),
-            is_conic=is_conic,
-        )
-        self._steps.append(step)
+        self._steps.append((target, function, tuple(arguments), tuple(settings), is_conic))
         return target
 
     def read(self, start: int, size: int = 1, shape: Shape = ()) -> int:
         """A variable or a parameter, by its position among the variables, the outcome and the known data."""
+        if not shape:
+            target = self.constant(None)
+            self._scalars[target] = start
+            return target
         return self.apply(partial(_read, start, start + size, shape), (), settings=[_INPUT])
 
     def variables(self, columns: Columns) -> int:
@@ -205,6 +204,7 @@ class Recorder:
         """`integer` marks the whole-number entries of each block of variables."""
         tape = _Tape(
             cells=self._cells,
+            scalars=self._scalars,
             steps=self._steps,
             outputs=self._outputs,
             places=np.concatenate(self._output_places),

@@ -101,6 +101,9 @@ def _solved(atoms: Program, groups: _Groups, deadline: float) -> Estimate:
         far = 1 / _LINEAR_ACCURACY
         boxed = replace(scaled, lower=np.maximum(scaled.lower, -far), upper=np.minimum(scaled.upper, far))
         answer = attempt(boxed, deadline)
+    if scaled.cones and answer.z is None:
+        # At the tip of a cone, the search for a scale can shrink without end. These units are known to suit.
+        answer = attempt(scaled, deadline, near=np.ones(len(group)))
     weight = np.ones(groups.total)
     if scaled.cones and answer.z is not None and abs(answer.z).max(initial=0) > _UNEVEN:
         # A square of large numbers would take all of the solver's attention from the other groups.

@@ -28,7 +28,7 @@ _NOISE_DRAWS = 6
 _NOISE_MARGIN = 30
 
 _PROBE = 0.1  # far enough to leave kinks and zeros, and near enough to stay inside most functions' domains
-_NUDGE = 1e-3
+_NUDGES = 1e-3, 1e-2  # two, since the solver may fail at one
 
 
 class TranslationError(ModelError):
@@ -124,18 +124,18 @@ class _Comparison:
         if not differences:
             return
         # A fault is still there next to the point. A solver's slip at the tip of a cone is not.
-        nearby = self._differences(program, self._moved(program, point, _NUDGE), outcome)
-        if confirmed := sorted(differences.keys() & nearby.keys()):
-            place = confirmed[-1]  # a constraint says more than the objective, which is first
-            raise _error(self._wording(place, *differences[place], point, outcome))
+        for nudge in _NUDGES:
+            nearby = self._differences(program, self._moved(program, point, nudge), outcome)
+            if confirmed := differences.keys() & nearby.keys():
+                place = max(confirmed)  # a constraint says more than the objective, which is first
+                raise _error(self._wording(place, *differences[place], point, outcome))
 
     def _moved(self, program: Program, point: Floats, step: float) -> Floats:
         lower = program.lower[self._is_own]
         upper = program.upper[self._is_own]
         integer = self._snapshot.integer
         point = np.clip(point, lower, upper)
-        size = abs(point) + min(abs(point).max(initial=0) or 1.0, 1.0)
-        move = step * size * self._random.uniform(0.2, 1, len(point))
+        move = step * (abs(point) + 1) * self._random.uniform(0.2, 1, len(point))
         if step == _PROBE:
             move[integer] = self._random.integers(0, 3, integer.sum())
         up = np.minimum(move, (upper - point) * np.where(integer, 1.0, 0.5))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -34,12 +35,15 @@ class _Argument(NamedTuple):
         return False
 
 
+_argument = lru_cache(_Argument)  # shared, so that a model written with loops pickles few
+
+
 def _is_plain(name: str, value: Any) -> bool:
     """False for an attribute that is a cache, a serial number, or a link to other expressions."""
     if name == "id" or name.endswith("__cache__") or name.startswith("_lazy"):
         return False
     first = value[0] if isinstance(value, list) and value else value
-    return not isinstance(first, cp.Expression)
+    return not hasattr(first, "is_dcp")  # `isinstance` of an abstract class took half the recording's time
 
 
 class Numeric:
@@ -53,7 +57,7 @@ class Numeric:
         self._shape = atom.shape
         self._settings = settings(atom)
         self._state = {name: value for name, value in vars(atom).items() if _is_plain(name, value)}
-        self._state["args"] = [_Argument(argument.shape) for argument in atom.args]
+        self._state["args"] = [_argument(argument.shape) for argument in atom.args]
 
     def __call__(self, values: Sequence[Any]) -> Any:
         count = len(self._state["args"])

@@ -69,14 +69,14 @@ class _Walker:
         return self._recorder.apply(np.array, [self.cell(one) for one in expressions])
 
     def cell(self, root: Any) -> int:
-        stack = [] if is_leaf(root) else [(root, False)]
+        cells = self._cells
+        stack = [] if is_leaf(root) else [root]
         while stack:
-            node, has_arguments = stack.pop()
-            if has_arguments:
-                self._cells[id(node)] = self._step(node, [self._ready(child) for child in node.args])
-            elif id(node) not in self._cells:
-                stack.append((node, True))
-                stack.extend((child, False) for child in node.args if not is_leaf(child))
+            node = stack[-1]
+            if waiting := [child for child in node.args if id(child) not in cells and not is_leaf(child)]:
+                stack += waiting
+            elif id(stack.pop()) not in cells:
+                cells[id(node)] = self._step(node, [self._ready(child) for child in node.args])
         return self._ready(root)
 
     def _ready(self, node: Any) -> int:
