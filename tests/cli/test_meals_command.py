@@ -74,6 +74,11 @@ def test_the_shopping_list_is_printed_and_saved_as_text(leopt):
     assert (cell.value, cell.data_type) == ("=1+1 [red]beans", "s")
 
 
+def test_a_shopping_list_needs_ingredients(leopt):
+    leopt.write("recipes.csv", "name,rating\nDal,4\n")
+    assert "needs a column named ingredients" in leopt.error("meals recipes.csv --days 1 --shopping list.csv")
+
+
 def test_a_search_without_a_plan_leaves_the_last_shopping_list(kitchen):
     kitchen.write("list.csv", "last week")
     kitchen("meals recipes.csv --days 2 --time-limit 0 --shopping list.csv", status=4)

@@ -51,6 +51,10 @@ def test_amounts_are_scaled_to_the_household_and_added_up():
     assert sorted(plan.meals.shopping.str.contains(r"beef \(4 ounces\)")) == [False, True]
 
 
+def test_peppers_are_not_pepper():
+    assert rows(plan_of(["2 peppers, pepper to taste"])) == [("peppers", 2, ""), ("pepper", 0, "")]
+
+
 def test_weights_and_volumes_stay_apart():
     plan = plan_of(["1 cup flour, salt and pepper to taste", "100 g flour, 1 tsp salt"])
     assert set(rows(plan)) == {

@@ -30,16 +30,19 @@ def run(given: Arguments, progress: Reporter) -> Result:
     progress(Progress("Planning", 0))
     recipes, ratings = (path and open_table(path, given.spelling) for path in (given.recipes, given.ratings))
     plan = plan_meals(recipes, ratings, household, **given.keywords("tolerance", "time_limit", "seed"))
+    if given.shopping and "shopping" not in plan.meals:
+        raise InputError(f"--shopping needs a column named ingredients, which {given.recipes} does not have.")
     tables = {name: getattr(plan, name).reset_index() for name in ("meals", "people")}
     tables["shopping"] = plan.shopping
     record = attributes(plan) | {name: table.to_dict("records") for name, table in tables.items()}
     write_out(given.out, record, lambda: tables["meals"].round(4) if len(plan.meals) else None)
-    if len(plan.meals):
-        write_out(given.shopping, {"shopping": record["shopping"]}, lambda: plan.shopping, mainly_table=True)
+    shopping = {name: record[name] for name in ("status", "objective", "shopping")}
+    write_out(given.shopping, shopping, lambda: plan.shopping if len(plan.meals) else None, mainly_table=True)
     return Result(record, _display(plan), exit_status([plan.status]))
 
 
 def _check_outputs(given: Arguments) -> None:
+    """The shopping list is checked as `--out` is."""
     others = Arguments(**vars(given) | {"shopping": None})
     check_outputs(others)
     if given.shopping:

@@ -107,16 +107,12 @@ def read_amount(line: str) -> tuple[Amount, str]:
     unit = ""
     written = _UNIT.match(rest)
     # Without a word after it, the unit is the food: "4 cloves".
-    if (
-        written
-        and written.end() < len(rest)
-        and (unit := _UNITS.get(written[1].lower().replace(".", ""), ""))
-    ):
-        rest = rest[written.end() :]
+    if written and written.end() < len(rest):
+        unit = _UNITS.get(written[1].lower().replace(".", ""), "")
+        rest = rest[written.end() :] if unit else rest
     before, _, last = rest.rpartition(" ")
-    if (
-        not unit and _UNITS.get(last.lower()) in _PARTS_OF_PLANTS and before not in ("", "whole")
-    ):  # "2 garlic cloves"
+    # The unit may come last: "2 garlic cloves".
+    if not unit and _UNITS.get(last.lower()) in _PARTS_OF_PLANTS and before not in ("", "whole"):
         unit = _UNITS[last.lower()]
         rest = before
     for system in _SYSTEMS:
@@ -139,7 +135,7 @@ def _number(text: str) -> float:
 
 def to_buy(amount: Amount) -> Amount:
     """A measure in the largest unit that suits it, and anything else in whole ones. Both are rounded up."""
-    if math.isnan(amount.number):
+    if not math.isfinite(amount.number):
         return amount
     for system in _SYSTEMS:
         if amount.unit in system:

@@ -29,9 +29,9 @@ _AISLES = (
     "other",
 )
 _KITCHEN_WORK = re.compile(
-    r"^(?:(?:and|finely|coarsely|roughly|thinly|freshly|lightly|firmly|loosely|packed|chopped|diced|minced|sliced|"
-    r"cubed|grated|squeezed|drained|pitted|uncooked|crumbled|"
-    r"peeled|melted|softened|beaten|sifted|large|medium|small|cold|warm|lukewarm|boiling),? )+",
+    r"^(?:(?:and|finely|coarsely|roughly|thinly|freshly|lightly|firmly|loosely|packed|chopped|diced|minced|"
+    r"sliced|cubed|grated|squeezed|drained|pitted|uncooked|crumbled|peeled|melted|softened|beaten|sifted|"
+    r"large|medium|small|cold|warm|lukewarm|boiling),? )+",
     re.IGNORECASE,
 )
 _PURPOSE = re.compile(
@@ -129,10 +129,12 @@ def _aisle(part: Part, amount: Amount) -> str:
 
 def shopping_list(by_day: Iterable[Sequence[Purchase]]) -> pd.DataFrame:
     """A row for each item and unit, aisle by aisle."""
-    by_item: dict[str, list[Purchase]] = {}
+    by_item: dict[tuple[str, str], list[Purchase]] = {}
     for purchase in chain.from_iterable(by_day):
         name = plain(purchase.item)
-        key = next((form for form in sorted(spellings(name)) if form in by_item), name)
+        # Onions are an onion, but peppers are not pepper: their aisles tell.
+        keys = [(purchase.aisle, form) for form in (name, *sorted(spellings(name)))]
+        key = next((key for key in keys if key in by_item), keys[0])
         by_item.setdefault(key, []).append(purchase)
     rows = [row for same in by_item.values() for row in _rows(same)]
     rows.sort(key=lambda row: (_AISLES.index(row["aisle"]), row["item"].casefold()))
