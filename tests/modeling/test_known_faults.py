@@ -98,6 +98,19 @@ def test_a_whole_power_of_negative_uncertain_data(exponent):
     )
 
 
+@pytest.mark.parametrize("exponent", [4 / 3, 1.6, 1.5])
+def test_a_fractional_power_keeps_its_base_from_being_negative(exponent):
+    x = cp.Variable(name="x")
+    assert optimum(compiled(x**exponent + x, x)) == close(0)
+
+
+def test_a_geometric_mean_whose_weight_cvxpy_rounds_away():
+    x = cp.Variable(2, bounds=[1, 2], name="x")
+    with pytest.raises(leopt.ModelError, match="max_denom"):
+        compiled(-cp.geo_mean(x, [1e-5, 1]), x)
+    assert optimum(compiled(-cp.geo_mean(x, [0, 1]), x)) == close(-2)
+
+
 def test_a_sixth_power_does_not_rise_everywhere():
     x = cp.Variable(name="x")
     with pytest.raises(leopt.ModelError, match="not convex"):
@@ -199,6 +212,13 @@ def test_infinity_elsewhere_is_refused(rule):
     x = cp.Variable(name="x")
     with pytest.raises(leopt.InputError, match="cannot take the known k = inf"):
         compiled(x, x, [rule(x, cp.Parameter(name="k"))]).given({"k": INF})
+
+
+@pytest.mark.parametrize("limit", [lambda k: 1 / (k + 1), lambda k: -cp.entr(k)])
+def test_an_undefined_limit_is_not_taken_for_no_limit(limit):
+    x = cp.Variable(name="x")
+    with pytest.raises(leopt.InputError, match="undefined with the known k = -1"):
+        compiled(x, x, [x <= limit(cp.Parameter(name="k"))]).given({"k": -1})
 
 
 def test_an_infinite_limit_for_some_rows_of_a_table():

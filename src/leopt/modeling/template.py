@@ -14,6 +14,8 @@ from leopt.modeling.factors import FactorProgram
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import Parameters
 
+_HUGE = 1e30  # beyond any real limit, and yet its tenth power is finite
+
 
 @dataclass(frozen=True, eq=False)
 class UnboundAffine(Affine):
@@ -112,18 +114,21 @@ class CompiledTemplate:
 
         factors = self._program.run(values)
         if not np.isfinite(factors).all():
-            self._check_numbers(factors, describe)
+            self._check_numbers(values, factors, describe)
         self._signs.run(factors, describe)
         return with_factors(self._unbound, factors)
 
-    def _check_numbers(self, factors: Floats, describe: Callable[[Integers], str]) -> None:
+    def _check_numbers(self, values: Floats, factors: Floats, describe: Callable[[Integers], str]) -> None:
         """Allow infinity only on the loose side of an inequality or a bound, where it means no limit."""
         limits = factors[self._limits.factor] * self._limits.sign
+        # What stays infinite when the data are not comes from a division by zero or the like.
+        stand_ins = self._program.run(np.nan_to_num(values, posinf=_HUGE, neginf=-_HUGE))
+        is_allowed = np.isfinite(limits) | ((limits > 0) & np.isfinite(stand_ins[self._limits.factor]))
         infinite = self._coefficients[~np.isfinite(factors[self._coefficients])]
-        wrong = np.append(infinite, self._limits.factor[~(limits > -np.inf)])[:1]
+        wrong = np.append(infinite, self._limits.factor[~is_allowed])[:1]
         if not wrong.size:
             return
-        if np.isinf(factors[1 + self._program.sources(wrong)]).any():
+        if np.isfinite(stand_ins[wrong]).all():
             raise InputError(
                 f"The model cannot take {describe(wrong)}. Infinity is allowed only on the loose side of an "
                 "inequality or a bound, where it means 'no limit'."

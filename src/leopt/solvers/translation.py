@@ -18,7 +18,7 @@ from leopt.solvers.atom_values import Estimate, atom_values, attempt, finite_siz
 from leopt.solvers.program import Program, extensive_form, recourse_form, recourse_size
 
 _LEAST_SECONDS = 0.05  # ten times what a small model's check takes
-# With a larger second stage and fewer scenarios, the full check was a noticeable share of the solve.
+# With a larger second stage and fewer scenarios, solving one of them again is a large share of the solve.
 _LARGE_RECOURSE = 2_000
 _FEW_SCENARIOS = 30
 
@@ -57,9 +57,7 @@ def check_translation(
     point[: len(decision)] = decision
     with np.errstate(all="ignore"):  # NaN marks a value that cannot be compared
         if recourse_size(problem) <= _LARGE_RECOURSE or np.count_nonzero(weights) >= _FEW_SCENARIOS:
-            point[len(decision) :] = _response(problem, decision, likeliest, deadline)[
-                : len(point) - len(decision)
-            ]
+            point[len(decision) :] = _response(problem, decision, likeliest, deadline)
             comparison.check(point, likeliest, step=0.0)
         # An optimum is full of zeros, which hide the coefficients that they multiply.
         comparison.check(point, outcomes[np.flatnonzero(weights)[-1]], step=_PROBE)
@@ -70,11 +68,11 @@ def _is_late(deadline: float) -> bool:
 
 
 def _response(problem: Problem, decision: Floats, outcome: Floats, deadline: float) -> Floats:
-    """The second stage's best values without the need for whole numbers, or zeros if none are found."""
+    """The best values of the user's second-stage variables, as fractions, or zeros if none are found."""
+    is_own = ~_is_auxiliary(problem.second.variables)
     program = recourse_form(problem, outcome[None], decision[None]).relaxed()
-    has_own = any(not block.auxiliary for block in problem.second.variables.blocks)
-    found = attempt(program, deadline).z if has_own else None
-    return np.zeros(len(program.cost)) if found is None else found
+    found = attempt(program, deadline).z if is_own.any() else None
+    return np.zeros(is_own.sum()) if found is None else found[is_own]
 
 
 def _is_auxiliary(*layouts: Layout) -> Booleans:

@@ -145,10 +145,26 @@ def _conic(translator: Translator, node: Any, name: str, arguments: Sequence[For
             f"CVXPY rounds the exponents of `{name}` to fractions, with an error of {node.approx_error:.1e}."
         )
     stand_ins = [_stand_in(translator, node, position, form) for position, form in enumerate(arguments)]
-    return _epigraph(translator, node.copy(stand_ins), name, curvature).reshape(node.shape)
+    if isinstance(node, cp.GeoMeanApprox) and len(node.w) > 1 and max(node.w) == 1:  # it would get no cone
+        raise ModelError(f"CVXPY rounds all but one of the weights of `{name}` to zero. Raise its max_denom.")
+    domain = [stand_ins[0] >= 0] if _loses_domain(node) else []
+    return _epigraph(translator, node.copy(stand_ins), name, curvature, domain).reshape(node.shape)
 
 
-def _epigraph(translator: Translator, atom: cp.Expression, name: str, curvature: int) -> Form:
+def _loses_domain(node: Any) -> bool:
+    """CVXPY's cones for a power such as 4/3, whose numerator is a power of two, admit a negative base."""
+    if not isinstance(node, cp.PowerApprox) or node.p_used <= 1:
+        return False
+    return node.p_used.denominator > 1 and node.p_used.numerator.bit_count() == 1
+
+
+def _epigraph(
+    translator: Translator,
+    atom: cp.Expression,
+    name: str,
+    curvature: int,
+    domain: Sequence[cp.Constraint] = (),
+) -> Form:
     holder = atom >= 0 if curvature == CONCAVE else atom <= 0
     try:
         *constraints, holder = Dcp2Cone().apply(cp.Problem(cp.Minimize(0), [holder]))[0].constraints
@@ -156,7 +172,7 @@ def _epigraph(translator: Translator, atom: cp.Expression, name: str, curvature:
         raise ModelError(
             f"CVXPY cannot reduce `{name}` to cones ({error!r}). Write it entry by entry."
         ) from error
-    return translator.epigraph(name, holder.args[curvature == CONCAVE], constraints)
+    return translator.epigraph(name, holder.args[curvature == CONCAVE], [*constraints, *domain])
 
 
 def _stand_in(translator: Translator, node: Any, position: int, form: Form) -> cp.Expression:

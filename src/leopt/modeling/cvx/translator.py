@@ -123,7 +123,7 @@ class Translator:
             block = formulation.block(
                 name, form.shape, () if cones else arguments, auxiliary=atom is not None
             )
-            place = formulation.add_rows(Rows(block, owner, form, sense, cones))
+            place = formulation.add_rows(Rows(block=block, owner=owner, form=form, sense=sense, cones=cones))
         if atom is None:
             self.placed[id(constraint)].append(place)
 

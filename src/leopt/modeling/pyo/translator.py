@@ -65,7 +65,7 @@ def translate(
                     rows.append(expander.without_products(difference))
                 form = expander.form(rows, relation.block.shape)
                 block = formulation.add_rows(
-                    Rows(relation.block, formulation.new_owner(), form, relation.sense)
+                    Rows(block=relation.block, owner=formulation.new_owner(), form=form, sense=relation.sense)
                 )
                 placed.append((relation, block))
             if chance_group:
