@@ -18,7 +18,7 @@ from leopt.solvers.atom_values import Estimate, atom_values, attempt, finite_siz
 from leopt.solvers.program import Program, extensive_form, recourse_form, recourse_size
 
 _LEAST_SECONDS = 0.05  # ten times what a small model's check takes
-# With a larger second stage and fewer scenarios, the full check was a noticeable share of the solve.
+# With a larger second stage and fewer scenarios, solving one of them again is a large share of the solve.
 _LARGE_RECOURSE = 2_000
 _FEW_SCENARIOS = 30
 
@@ -28,7 +28,7 @@ _NOISE_DRAWS = 6
 _NOISE_MARGIN = 30
 
 _PROBE = 0.1  # far enough to leave kinks and zeros, and near enough to stay inside most functions' domains
-_NUDGE = 1e-3
+_NUDGES = 1e-3, 1e-2  # two, since the solver may fail at one
 
 
 class TranslationError(ModelError):
@@ -57,9 +57,7 @@ def check_translation(
     point[: len(decision)] = decision
     with np.errstate(all="ignore"):  # NaN marks a value that cannot be compared
         if recourse_size(problem) <= _LARGE_RECOURSE or np.count_nonzero(weights) >= _FEW_SCENARIOS:
-            point[len(decision) :] = _response(problem, decision, likeliest, deadline)[
-                : len(point) - len(decision)
-            ]
+            point[len(decision) :] = _response(problem, decision, likeliest, deadline)
             comparison.check(point, likeliest, step=0.0)
         # An optimum is full of zeros, which hide the coefficients that they multiply.
         comparison.check(point, outcomes[np.flatnonzero(weights)[-1]], step=_PROBE)
@@ -70,11 +68,11 @@ def _is_late(deadline: float) -> bool:
 
 
 def _response(problem: Problem, decision: Floats, outcome: Floats, deadline: float) -> Floats:
-    """The second stage's best values without the need for whole numbers, or zeros if none are found."""
+    """The best values of the user's second-stage variables, as fractions, or zeros if none are found."""
+    is_own = ~_is_auxiliary(problem.second.variables)
     program = recourse_form(problem, outcome[None], decision[None]).relaxed()
-    has_own = any(not block.auxiliary for block in problem.second.variables.blocks)
-    found = attempt(program, deadline).z if has_own else None
-    return np.zeros(len(program.cost)) if found is None else found
+    found = attempt(program, deadline).z if is_own.any() else None
+    return np.zeros(is_own.sum()) if found is None else found[is_own]
 
 
 def _is_auxiliary(*layouts: Layout) -> Booleans:
@@ -124,18 +122,18 @@ class _Comparison:
         if not differences:
             return
         # A fault is still there next to the point. A solver's slip at the tip of a cone is not.
-        nearby = self._differences(program, self._moved(program, point, _NUDGE), outcome)
-        if confirmed := sorted(differences.keys() & nearby.keys()):
-            place = confirmed[-1]  # a constraint says more than the objective, which is first
-            raise _error(self._wording(place, *differences[place], point, outcome))
+        for nudge in _NUDGES:
+            nearby = self._differences(program, self._moved(program, point, nudge), outcome)
+            if confirmed := differences.keys() & nearby.keys():
+                place = max(confirmed)  # a constraint says more than the objective, which is first
+                raise _error(self._wording(place, *differences[place], point, outcome))
 
     def _moved(self, program: Program, point: Floats, step: float) -> Floats:
         lower = program.lower[self._is_own]
         upper = program.upper[self._is_own]
         integer = self._snapshot.integer
         point = np.clip(point, lower, upper)
-        size = abs(point) + min(abs(point).max(initial=0) or 1.0, 1.0)
-        move = step * size * self._random.uniform(0.2, 1, len(point))
+        move = step * (abs(point) + 1) * self._random.uniform(0.2, 1, len(point))
         if step == _PROBE:
             move[integer] = self._random.integers(0, 3, integer.sum())
         up = np.minimum(move, (upper - point) * np.where(integer, 1.0, 0.5))
