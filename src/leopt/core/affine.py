@@ -51,9 +51,31 @@ class Affine:
 
     def at(self, xi: Floats) -> Floats:
         """The values at one ξ of shape `(k,)`, or a row of them for each row of an `(n, k)` array."""
+        if xi.ndim == 2 and self._has_distinct_slots:
+            values = np.tile(self.base, (len(xi), 1))
+            values[:, self.slot] += self.coefficient * xi[:, self.entry]
+            return values
         values = sums(self.slot, self.coefficient * xi[..., self.entry], len(self))
         values += self.base
         return values
+
+    def columns(self, outcomes: Floats) -> Floats:
+        """A column of values for each row of `outcomes` or, if nothing is uncertain, one for all."""
+        if not self.is_uncertain:
+            return self.base[:, None]
+        if not self._has_distinct_slots:
+            return self.at(outcomes).T
+        values = np.empty((len(self), len(outcomes)))
+        values[:] = self.base[:, None]
+        terms = outcomes.T[self.entry]
+        terms *= self.coefficient[:, None]
+        terms += self.base[self.slot, None]
+        values[self.slot] = terms
+        return values
+
+    @property
+    def _has_distinct_slots(self) -> bool:
+        return len(self.slot) < 2 or bool(np.bincount(self.slot).max() == 1)
 
     def times(self, factor: Floats | float) -> Affine:
         """The elementwise product."""

@@ -26,20 +26,21 @@ from leopt.solvers.instance import (
 )
 from leopt.solvers.no_optimum import proof_of_no_optimum
 from leopt.solvers.penalties import with_capped_penalties
-from leopt.solvers.program import ORDINARY_COST, stop_status
+from leopt.solvers.program import ORDINARY_COST, recourse_size, stop_status
 from leopt.solvers.rivals import Rivals
 from leopt.solvers.scaling import Scaling
 from leopt.solvers.switches import with_tight_switches
 
 _GRACE = 1.0  # seconds past a stop for scoring a decision, or a tenth of the time limit if that is more
-_SECONDS_A_SIZE = 1e-4  # HiGHS is hardly ever slower on a linear extensive form that is small
+# A pass over the scenarios takes at most about this long for each unit of size, and longer in proportion to a
+# second stage above the other. Fitted to the classic problems and to storage models.
+_SECONDS_A_SIZE = 2e-8
+_LARGE_RECOURSE = 5_000
 _SMALL = 2_000  # a size at which rivals take a few milliseconds
 _MODEST = 50_000  # and a tenth of a second
 _FAR = 1e-2
 _RESOLUTION = 1e-8  # of a bound, in the units in which it was found
 _TRIES = 3  # of one method on one form, each with a tighter tolerance
-
-FIRST_DECISION = "looking for a first decision"
 
 
 class Attempts:
@@ -63,15 +64,16 @@ class Attempts:
         self._failure = SolverError(f"No method found a decision that passed leopt's checks. {USUAL_CAUSE}")
 
     def run(self) -> Status:
+        starts_with_decision = self._needs_early_decision()
         try:
-            if self._may_run_out_of_time():
-                self._find_first_decision()
+            if starts_with_decision:
+                self._find_first_decision(self._settings.deadline)
             status = self._prove()
         except (TimeoutError, KeyboardInterrupt) as stop:
             status = stop_status(stop)
-        if self.gate.x is None and status == "interrupted":
-            with suppress(TimeoutError, KeyboardInterrupt), self._timed(FIRST_DECISION):
-                self._rivals.find_any(replace(self._quiet, deadline=time.monotonic() + _GRACE))
+        if self.gate.x is None and (status == "interrupted" or not starts_with_decision):
+            with suppress(TimeoutError, KeyboardInterrupt):
+                self._find_first_decision(self._end_of_grace(status))
         return "optimal" if status == "limit" and self.gate.is_proved else status
 
     @property
@@ -86,17 +88,30 @@ class Attempts:
         finally:
             self.seconds[task] += time.monotonic() - start
 
-    def _may_run_out_of_time(self) -> bool:
-        problem = self.instance.problem
-        seconds = self._settings.deadline - time.monotonic()
-        is_linear = problem.first.is_linear and problem.second.is_linear and not problem.chance
-        return seconds < (_SECONDS_A_SIZE if is_linear else math.inf) * self.instance.effort
+    def _end_of_grace(self, status: Status) -> float:
+        """Until when a decision may still be scored."""
+        deadline = self._settings.deadline
+        if status == "interrupted" or (status == "limit" and deadline == math.inf):
+            return time.monotonic() + _GRACE
+        seconds = max(deadline - self._start, 0.0)
+        return deadline + max(min(_GRACE, 10 * seconds), seconds / 10)
 
-    def _find_first_decision(self) -> None:
-        with self._timed(FIRST_DECISION):
-            self._rivals.find_any(self._quiet)
+    def _needs_early_decision(self) -> bool:
+        """Whether there is a time limit, after which a first decision might take too long."""
+        instance = self.instance
+        problem = instance.problem
+        if self._settings.deadline == math.inf:
+            return False
+        if not problem.second.is_linear or (not problem.first.is_linear and instance.size > _MODEST):
+            return True
+        a_pass = _SECONDS_A_SIZE * instance.size * (1 + recourse_size(problem) / _LARGE_RECOURSE)
+        return 10 * a_pass > self._end_of_grace("limit") - self._settings.deadline
+
+    def _find_first_decision(self, deadline: float) -> None:
+        with self._timed("looking for a first decision"):
+            self._rivals.find_any(replace(self._quiet, deadline=deadline))
         if self.gate.x is not None:
-            self._reporter(self.instance)(Progress("Solving", 0, objective=self.gate.score.objective))
+            self._settings.report(Progress("Solving", 0, objective=self.gate.score.objective))
 
     def _prove(self) -> Status:
         for form, is_exact in self._forms():
@@ -217,9 +232,7 @@ class Attempts:
         claimed = self._in_own_units(form, result.objective)
         x = result.x[:width] * stretch[:width]
         responses = result.responses and _stretched(result.responses, stretch[width:])
-        seconds = max(_GRACE, (self._settings.deadline - self._start) / 10)
-        stopped = time.monotonic() + _GRACE if result.status == "interrupted" else math.inf
-        settings = replace(self._quiet, deadline=min(self._settings.deadline + seconds, stopped))
+        settings = replace(self._quiet, deadline=self._end_of_grace(result.status))
         try:
             with self._timed("scoring a decision"):
                 x, score = gate.scored(x, settings, responses, claimed)
@@ -252,7 +265,7 @@ class Attempts:
             return False
         if instance.steepest_cost > 64 * ORDINARY_COST:
             return instance.size <= _MODEST or instance.problem.has_integers
-        if self._settings.repeats > 1:
+        if self._settings.repeats > 1 or self._settings.carry:  # one of many
             return False
         is_long = time.monotonic() - self._start > 2 * _GRACE
         return instance.size <= _SMALL or (instance.problem.has_integers and is_long)

@@ -71,9 +71,7 @@ class _Search:
         needed = 1 if is_tame(program) else 2
         for options in (*([] if is_tame(program) else [{}]), *_SECOND_OPINIONS):
             # Without presolve, unbounded integers can keep an infeasible search going for ever.
-            limit = (
-                {"mip_max_nodes": _MOST_NODES} if self.best.z is None and "presolve" in options else {}
-            )
+            limit = {"mip_max_nodes": _MOST_NODES} if self.best.z is None and "presolve" in options else {}
             claims += self._ask_highs(program, options | limit)
             if verdict := self._agreed(claims, needed):
                 return verdict
@@ -146,7 +144,9 @@ class _Search:
         if "objective_bound" in self._options:
             return None
         # In a tame program, HiGHS's second opinion is nearly as good as a proof.
-        most_nodes = min(_TREE_WORK // (1 + len(program.value)), _MOST_NODES) // (20 if is_tame(program) else 1)
+        most_nodes = min(_TREE_WORK // (1 + len(program.value)), _MOST_NODES) // (
+            20 if is_tame(program) else 1
+        )
 
         def solve_node(node: Program) -> Answer:
             return solve_linear(

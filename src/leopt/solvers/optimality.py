@@ -88,8 +88,15 @@ class Iterate:
         return tolerance * min(scale, magnitude(ordinary, 0.0))
 
     def is_exact(self, tolerance: float) -> bool:
-        """Whether it is feasible to the last digits, which a penalty needs, and proves the tolerance."""
-        return not self.violations.any() and self.gap(_NEARLY_ZERO / 100) <= self.allowed_gap(tolerance)
+        """Whether it proves the tolerance, and is so nearly feasible that not even a penalty would notice."""
+        allowed = self.allowed_gap(tolerance)
+        if self.violations.any():
+            program = self.program
+            leverage = abs(program.cost).max() * abs(program.value).max(initial=1.0)
+            is_slight = (self.violations <= _NEARLY_ZERO * (1 + self.row_sizes)).all()
+            if not (is_slight and leverage * self.violations.sum() <= allowed / 10):
+                return False
+        return self.gap(_NEARLY_ZERO / 100) <= allowed
 
     def is_acceptable(self, tolerance: float, feasibility: float) -> bool:
         """The same within `feasibility`, for a point that cannot be refined further."""

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.core import Affine, AffineMatrix, Booleans, Floats, sums
+from leopt.core import AffineMatrix, Booleans, Floats, sums
 from leopt.solvers.backend import solve_program
 from leopt.solvers.chance.sides import MISSED, rows_of
 from leopt.solvers.chance.waiving import waiving
@@ -92,11 +92,6 @@ class _Product:
         return sums(matrix.row, abs(terms), matrix.shape[0]).T
 
 
-def _columns(vector: Affine, outcomes: Floats) -> Floats:
-    """A column for each outcome, or one for all."""
-    return vector.at(outcomes).T if vector.is_uncertain else vector.base[:, None]
-
-
 class Scorer:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
@@ -131,7 +126,7 @@ class Scorer:
                 if isinstance(again, float):
                     return Score(again, failing=int(block.start + s))
                 y[:, s] = self._within_bounds(outcomes[s : s + 1], again[None])[:, 0]
-            prices = _columns(self._problem.second.cost, outcomes) / instance.scaling.cost
+            prices = self._problem.second.cost.columns(outcomes) / instance.scaling.cost
             weights = instance.weights[block]
             costs[block] += _dot(prices, y)
             np.abs(y, out=y)
@@ -148,9 +143,9 @@ class Scorer:
         y = np.multiply(points.T, self._units, order="C")
         if second.integer.any():
             y[second.integer] = y[second.integer].round()
-        np.maximum(y, _columns(second.lower, outcomes), out=y)
+        np.maximum(y, second.lower.columns(outcomes), out=y)
         if np.isfinite(second.upper.base).any():
-            np.minimum(y, _columns(second.upper, outcomes), out=y)
+            np.minimum(y, second.upper.columns(outcomes), out=y)
         return y
 
     def _doubted(self, outcomes: Floats, x: Floats, y: Floats, harmless: float) -> tuple[Booleans, Booleans]:
@@ -159,8 +154,8 @@ class Scorer:
         decision = (x * self._instance.scaling.columns[: len(x)])[:, None]
         activities = self._matrix.of(outcomes, y)
         activities += self._technology.of(outcomes, decision)
-        missed = _columns(second.row_lower, outcomes) - activities
-        activities -= _columns(second.row_upper, outcomes)
+        missed = second.row_lower.columns(outcomes) - activities
+        activities -= second.row_upper.columns(outcomes)
         np.maximum(missed, activities, out=missed)
         missed *= self._row_factors
         for cone in second.cones:
@@ -191,7 +186,7 @@ class Scorer:
             or second.upper.is_uncertain
             or (second.lower.base > second.upper.base).any()
         ):
-            doubted |= (y < _columns(second.lower, outcomes)).any(axis=0)
+            doubted |= (y < second.lower.columns(outcomes)).any(axis=0)
         return doubted, waived
 
     def _solved(self, s: int, x: Floats, waived: Booleans, settings: Settings) -> Floats | float:

@@ -133,14 +133,11 @@ class Solver:
         status = attempts.run()
         gate = attempts.gate
         steps = attempts.steps
-        if gate.x is not None and problem.snapshot and not (carry and carry.is_translation_checked):
-            from leopt.solvers.translation import check_translation  # it loads SciPy
-
-            decision = _decision(instance, gate.x).vector
-            deadline = settings.deadline if status != "interrupted" else 0.0
-            check_translation(problem, decision, instance.outcomes, instance.weights, deadline)
-            if carry:
-                carry.is_translation_checked = True
+        if gate.x is not None and status != "interrupted":
+            try:
+                _check_translation(problem, instance, gate.x, settings)
+            except KeyboardInterrupt:
+                status = "interrupted"
         return Solution(
             status=status,
             decision=None if gate.x is None else _decision(instance, gate.x),
@@ -148,7 +145,7 @@ class Solver:
             bound=in_user_units(gate.bound),
             gap=gate.gap,
             method=attempts.name,
-            scenarios=steps[-1].scenarios if instance.source and steps else len(instance.table or ()),
+            scenarios=_scenarios(attempts),
             iterations=attempts.iterations,
             seconds=time.monotonic() - start,
             known=arguments.plain_known(problem),
@@ -167,10 +164,27 @@ class Solver:
         )
 
 
+def _check_translation(problem: Problem, instance: Instance, x: Floats, settings: Settings) -> None:
+    carry = settings.carry or Carry()
+    if problem.snapshot and not carry.is_translation_checked:
+        from leopt.solvers.translation import check_translation  # it loads SciPy
+
+        decision = _decision(instance, x).vector
+        check_translation(problem, decision, instance.outcomes, instance.weights, settings.deadline)
+        carry.is_translation_checked = True
+
+
 def _decision(instance: Instance, x: Floats) -> Decision:
     first = instance.problem.first
     within = np.clip(x, first.lower.base, first.upper.base)
     return Decision(instance.problem.decisions, within * instance.scaling.columns[: len(x)])
+
+
+def _scenarios(attempts: Attempts) -> int:
+    instance = attempts.gate.instance
+    if not instance.source:
+        return len(instance.table or ())
+    return attempts.steps[-1].scenarios if attempts.steps else len(instance) * (attempts.gate.x is not None)
 
 
 def certainty_note(problem: Problem) -> tuple[str, ...]:

@@ -29,7 +29,7 @@ def _supplies(instance: Instance, structure: Structure) -> Supplies:
     second, rows, rates = instance.problem.second, structure.rows, structure.rates[:, None]
 
     def at(vector: Affine) -> Floats:
-        return vector.at(instance.outcomes).T if vector.is_uncertain else vector.base[:, None]
+        return vector.columns(instance.outcomes)
 
     n, row_lower, row_upper = len(second.cost), at(second.row_lower), at(second.row_upper)
     lower, upper = (np.full((len(rates), len(instance)), far) for far in (-np.inf, np.inf))
