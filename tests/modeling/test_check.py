@@ -288,7 +288,7 @@ def badly_scaled(seed):
     return problem, np.append(decision, rng.integers(0, 2, 3)), outcomes
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 599, 1343, 10147, 15406, 18405])
 def test_no_false_alarm_on_a_badly_scaled_model(seed):
     problem, decision, outcomes = badly_scaled(seed)
     assert check(problem, decision, outcomes, deadline=math.inf) is None

@@ -24,6 +24,7 @@ _GAP = 1e-7
 _LINEAR_ACCURACY = 1e-6
 _CONIC_ACCURACY = 1e-5
 _UNEVEN = _CONIC_ACCURACY / _GAP  # a group this much larger than the others has a gap beyond their accuracy
+_DRIFT_MARGIN = 10  # two rough solves may lie closer to each other than to the truth
 
 
 class Estimate(NamedTuple):
@@ -105,12 +106,13 @@ def _solved(atoms: Program, groups: _Groups, deadline: float) -> Estimate:
         # At the tip of a cone, the search for a scale can shrink without end. These units are known to suit.
         answer = attempt(scaled, deadline, near=np.ones(len(group)))
     weight = np.ones(groups.total)
+    rough = answer.z
     if scaled.cones and answer.z is not None and abs(answer.z).max(initial=0) > _UNEVEN:
         # A square of large numbers would take all of the solver's attention from the other groups.
         weight = 1 / np.maximum(groups.largest(group, answer.z), 1)
         scaled = replace(scaled, cost=scaled.cost * weight[group])
         answer = attempt(scaled, deadline, near=answer.z)
-    if answer.status != "optimal" or answer.z is None:
+    if answer.status != "optimal" or answer.z is None or rough is None:
         return Estimate(value=np.full(len(group), np.nan), error=np.full(len(group), np.nan))
 
     size = np.maximum(groups.largest(group, answer.z), 1)
@@ -119,21 +121,25 @@ def _solved(atoms: Program, groups: _Groups, deadline: float) -> Estimate:
     gap = abs(answer.objective - answer.bound) + _GAP * abs(scaled.cost) @ abs(answer.z)
     # Unequal coefficients within a group, as where one atom is inside another, magnify its error.
     gain = groups.spread(group[atoms.column], atoms.value) * groups.spread(group, atoms.cost)
-    error = unit * gain * (accuracy * size + gap / weight)
+    # At such scales the solver can stop short and still report no gap, which two solves that differ reveal.
+    drift = _DRIFT_MARGIN * groups.largest(group, answer.z - rough)
+    error = unit * gain * (accuracy * size + gap / weight + drift)
     return Estimate(value=answer.z * unit[group], error=error[group])
 
 
 def _conic_accuracy(program: Program, groups: _Groups, size: Floats) -> Floats:
     """Of each group, relative to its `size`.
 
-    The solver may miss a cone's least coordinate by a share of its largest. Only a lone rotated or
-    second-order cone is rescaled so that this does no harm.
+    The solver may miss a cone's least coordinate by a share of its largest. That does no harm in a lone
+    second-order cone, nor in a square, which it rescales. A square is told from a root by its large value.
     """
     of_cone = np.array([groups.of_row[cone.rows[0]] for cone in program.cones])
     is_plain = np.bincount(of_cone, minlength=groups.total) <= 1
     is_plain[of_cone[[cone.kind in ("exponential", "power") for cone in program.cones]]] = False
     spread = size * groups.spread(groups.of_row, program.row_lower)
-    return _CONIC_ACCURACY + np.where(is_plain, 0.0, _GAP * spread)
+    factors = np.array([cone.rows[:2] for cone in program.cones if cone.kind == "rotated"], np.int64).ravel()
+    imbalance = groups.spread(groups.of_row[factors], program.row_lower[factors]) / size
+    return _CONIC_ACCURACY + _GAP * np.where(is_plain, imbalance, spread)
 
 
 def _restricted(program: Program, z: Floats, columns: Booleans, rows: Booleans) -> Program:
