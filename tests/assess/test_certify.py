@@ -324,11 +324,15 @@ def test_a_bound_whose_feasibility_check_was_cut_short_says_so(small_batches):
     assert "always feasible" in stopped.notes[-1]
 
 
-def test_a_tolerance_that_no_solve_can_prove_ends_the_search(small_batches):
-    problem, demand = offset_seller(1e12, 3), stats.norm([100] * 3, 20)
-    certificate = leopt.certify(problem, demand, method="lshaped", absolute_tolerance=0.2, seed=0)
-    assert (certificate.status, len(certificate.rounds)) == ("withheld", 2)
-    assert "large constant" in certificate.notes[0]
+def test_a_large_constant_does_not_hide_an_absolute_tolerance(small_batches):
+    demand = stats.norm([100] * 3, 20)
+    plain, shifted = (
+        leopt.certify(offset_seller(constant, 3), demand, method="lshaped", absolute_tolerance=0.2, seed=0)
+        for constant in (0, 1e12)
+    )
+    assert shifted.certified
+    assert shifted.absolute_gap <= 0.2
+    assert shifted.decision.vector == pytest.approx(plain.decision.vector, rel=0.02)
 
 
 def test_a_distribution_without_a_mean_is_noted(small_batches):

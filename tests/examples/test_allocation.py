@@ -105,7 +105,8 @@ def test_ctrl_c_keeps_the_finished_replications(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(experiment, "replicate", interrupted)
     assert main([str(written(tmp_path)), "--batch-size", "5", "--out", str(tmp_path)]) == 4
     assert "over 1 replication" in capsys.readouterr().out
-    assert set(pd.read_csv(tmp_path / "scores.csv")["replication"]) == {0}
+    assert set(pd.read_csv(tmp_path / "scores.incomplete.csv")["replication"]) == {0}
+    assert not (tmp_path / "scores.csv").exists()
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import typer
 from leopt import __version__
 from leopt.cli.commands.certify import certify
 from leopt.cli.commands.compare import compare
+from leopt.cli.commands.compile import compile
 from leopt.cli.commands.decide import decide
 from leopt.cli.commands.demo import demo
 from leopt.cli.commands.evaluate import evaluate
@@ -54,5 +55,5 @@ def _with_work(declared: Callable[..., None]) -> Callable[..., None]:
 
 
 _ON_MODELS = solve, certify, evaluate, decide, compare, verify, value_of_information, export
-for command in (demo, example, *_ON_MODELS, meals, route):
+for command in (demo, example, *_ON_MODELS, meals, route, compile):
     app.command(cls=Command)(_with_work(command))

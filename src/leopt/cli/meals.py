@@ -14,7 +14,6 @@ from leopt.cli.outputs import check_outputs, write_out
 from leopt.cli.running import Result
 from leopt.cli.statuses import exit_status
 from leopt.core import InputError, Progress, Reporter
-from leopt.formats.output import check_distinct
 from leopt.formats.records import attributes
 from leopt.formats.tables import open_table
 from leopt.meals import Household, MealPlan, Person, plan_meals, read_household
@@ -25,7 +24,7 @@ _NAME_WIDTH = 24  # the least that is left for the recipes' names
 
 
 def run(given: Arguments, progress: Reporter) -> Result:
-    _check_outputs(given)
+    check_outputs(given)
     household = _household(read_household(given.household) if given.household else Household(), given)
     progress(Progress("Planning", 0))
     recipes, ratings = (path and open_table(path, given.spelling) for path in (given.recipes, given.ratings))
@@ -36,19 +35,9 @@ def run(given: Arguments, progress: Reporter) -> Result:
     tables["shopping"] = plan.shopping
     record = attributes(plan) | {name: table.to_dict("records") for name, table in tables.items()}
     write_out(given.out, record, lambda: tables["meals"].round(4) if len(plan.meals) else None)
-    shopping = {name: record[name] for name in ("status", "objective", "shopping")}
+    shopping = {name: record[name] for name in ("status", "objective", "gap", "shopping")}
     write_out(given.shopping, shopping, lambda: plan.shopping if len(plan.meals) else None, mainly_table=True)
     return Result(record, _display(plan), exit_status([plan.status]))
-
-
-def _check_outputs(given: Arguments) -> None:
-    """The shopping list is checked as `--out` is."""
-    others = Arguments(**vars(given) | {"shopping": None})
-    check_outputs(others)
-    if given.shopping:
-        check_outputs(Arguments(**vars(others) | {"out": given.shopping}))
-        if given.out:
-            check_distinct(given.out, given.shopping, "--out and --shopping")
 
 
 def _number(text: str, option: str) -> Any:

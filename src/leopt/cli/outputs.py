@@ -15,7 +15,7 @@ from leopt.formats.output import check_distinct, check_output, check_page, write
 from leopt.formats.records import to_json
 from leopt.formats.text import TABLES, extension
 
-_OUTPUTS = ("checkpoint", "out", "report", "plot")
+_OUTPUTS = ("checkpoint", "out", "report", "plot", "shopping")
 
 
 def output_paths(given: Arguments) -> dict[str, Path]:
@@ -32,7 +32,7 @@ def check_outputs(given: Arguments, *also_read: Path) -> None:
         if name == "report":
             check_page(path, inputs)
         else:
-            check_output(path, inputs, tables=name == "out")
+            check_output(path, inputs, tables=name in ("out", "shopping"))
     for one, other in combinations(outputs, 2):
         check_distinct(outputs[one], outputs[other], f"--{one} and --{other}")
     if "plot" in outputs and given.plot.suffix.lower() != ".svg":

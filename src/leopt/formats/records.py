@@ -27,24 +27,26 @@ def attributes(result: Any) -> dict[str, Any]:
 
 
 def to_json(record: Mapping[str, Any]) -> str:
-    """One line per attribute. A number that is not finite becomes null."""
+    """One line per attribute. A number that is not finite becomes null, but an absent known limit "inf"."""
     lines = (
-        f"  {json.dumps(name)}: {json.dumps(_plain(value), allow_nan=False)}"
+        f"  {json.dumps(name)}: {json.dumps(_plain(value, keeps_infinity=name == 'known'), allow_nan=False)}"
         for name, value in {"format": FORMAT, **record}.items()
     )
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, keeps_infinity: bool = False) -> Any:
     if isinstance(value, float):
-        return value if math.isfinite(value) else None
+        if math.isfinite(value):
+            return value
+        return str(value) if keeps_infinity and math.isinf(value) else None
     if isinstance(value, np.ndarray | np.generic):
         is_plain = value.dtype.kind in "biuf" and np.isfinite(value).all()
-        return value.tolist() if is_plain else _plain(value.tolist())
+        return value.tolist() if is_plain else _plain(value.tolist(), keeps_infinity)
     if isinstance(value, Violation):
         return _plain(attributes(value))
     if isinstance(value, Mapping):
-        return {str(name): _plain(item) for name, item in value.items()}
+        return {str(name): _plain(item, keeps_infinity) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_plain(item, keeps_infinity) for item in value]
     return repr(value) if isinstance(value, Risk) else value

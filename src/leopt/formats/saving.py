@@ -108,6 +108,9 @@ def restored(path: Path, data: Any) -> Record:
 
 def _objects(data: Mapping[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
+    if isinstance(data.get("known"), Mapping):
+        found["known"] = {name: _numbers(value) for name, value in data["known"].items()}
+        data = {**data, **found}
     if isinstance(data.get("risk"), str):
         with suppress(InputError):  # the user's own measure, or a matrix of distances, stays text
             found["risk"] = parse_risk(data["risk"])
@@ -121,6 +124,13 @@ def _objects(data: Mapping[str, Any]) -> dict[str, Any]:
         layout = Layout(Block(name, value.shape, labels.get(name)) for name, value in values.items())
         found["decision"] = Decision(layout, np.concatenate([[], *(one.ravel() for one in values.values())]))
     return found
+
+
+def _numbers(value: Any) -> Any:
+    """JSON holds an infinite limit as text."""
+    if isinstance(value, list):
+        return [_numbers(item) for item in value]
+    return float(value) if isinstance(value, str) else value
 
 
 def _plan(data: Mapping[str, Any]) -> dict[str, Any]:

@@ -147,7 +147,7 @@ class Switches:
         self._least[rows] = np.maximum(self._least[rows], total - most[rows].sum() + most[rows])
 
     def smallest_values(self) -> tuple[Floats, Floats]:
-        """The program's coefficients with each big-M cut down, and the value at which each one's row is hardest."""
+        """The coefficients with each big-M cut down, and its integer's value where the row is hardest."""
         program = self.program
         row = program.row[self._is_big]
         value = self._value[self._is_big]

@@ -211,7 +211,8 @@ def unbounded_along_curve(problem: Problem, direction: Floats) -> UnboundedError
     )
     movements = _movements(problem.first, x) if x.any() else _movements(problem.second, steepest)
     return UnboundedError(
-        f"The model is unbounded: the objective improves without limit along a curve, as {movements}. {_ADVICE}"
+        "The model is unbounded: the objective improves without limit along a curve, "
+        f"as {movements}. {_ADVICE}"
     )
 
 

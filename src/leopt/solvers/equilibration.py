@@ -105,7 +105,10 @@ def equilibrate(sizes: Sizes) -> tuple[Floats, Floats]:
     weight = np.where(is_mixed[row[whole]], _OTHER_LIMIT, _FORCING)
     equations.add([(row[whole], 1.0)], target, weight, loose=1.0)
     is_scalable = is_mixed[of_row] | ~np.isin(of_row, row)
-    _add_limits(equations, of_row, sizes.limits, 1.0, is_scalable)
+    is_forcing = sizes.limits.is_forcing.copy()
+    for cone in sizes.cones:  # a cone's constants are no loose limits, but for the radius of a ball
+        is_forcing[:, cone.rows[cone.kind == "second_order" :]] = True
+    _add_limits(equations, of_row, sizes.limits._replace(is_forcing=is_forcing), 1.0, is_scalable)
     _add_limits(equations, of_column, sizes.bounds, -1.0, ~sizes.integer)
 
     for kept, offset in ((~sizes.integer, 0.0), (sizes.integer, _QUANTITY)):

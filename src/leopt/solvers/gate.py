@@ -16,10 +16,11 @@ from leopt.core import Floats
 from leopt.solvers.backend import solve_program
 from leopt.solvers.instance import Instance, Responses, Settings
 from leopt.solvers.optimality import Iterate
-from leopt.solvers.program import ROUNDING, Program, finer, first_stage, magnitude
+from leopt.solvers.program import Program, finer, first_stage, magnitude
 from leopt.solvers.responses import Score, Scorer, best_responses
 
 _SHARE = 0.1  # of the tolerance, by which a score may be off
+_MOST_BLUR = 1e-4  # of the objective, that rounding may hide from a proof. A penalty of 1e9 hides about 1e-6.
 
 
 class Gate:
@@ -41,7 +42,7 @@ class Gate:
 
     def _excess(self, above: float, below: float) -> float:
         """Beyond rounding, and relative to the best score."""
-        return max(above - below - ROUNDING * self.score.gross, 0.0) / self.magnitude(self.score)
+        return max(above - below - self.score.rounding, 0.0) / self.magnitude(self.score)
 
     def _is_above(self, bound: float, objective: float) -> bool:
         return self._excess(bound, objective) > max(self._tolerance / 2, 1e-8)
@@ -57,7 +58,10 @@ class Gate:
 
     @property
     def gap(self) -> float:
-        return math.inf if self.x is None else self._excess(self.score.objective, self.bound)
+        if self.x is None:
+            return math.inf
+        blur = self.score.rounding / self.magnitude(self.score)
+        return self._excess(self.score.objective, self.bound) + (blur if blur > _MOST_BLUR else 0.0)
 
     @property
     def is_proved(self) -> bool:
@@ -71,13 +75,15 @@ class Gate:
         self._bounds.append(bound)
 
     def keep(self, x: Floats, score: Score) -> None:
-        if math.isfinite(score.objective) and score.objective < self.score.objective:
+        if math.isfinite(score.objective) and (
+            score.objective + score.rounding < self.score.objective + self.score.rounding
+        ):
             self.x = x
             self.score = score
             self._is_scored = True
 
     def keep_unscored(self, x: Floats, objective: float) -> None:
-        """With no time left to score it, a method's own evaluation beats a worse decision. It proves nothing."""
+        """With no time left to score it, take a method's own evaluation. That proves nothing."""
         if objective < self.score.objective and self._as_written().admits(x):
             self.keep(x, Score(objective))
             self._is_scored = False
@@ -105,7 +111,7 @@ class Gate:
         return checked, score
 
     def _feasible(self, x: Floats, error: float, deadline: float) -> Floats | None:
-        """Within its bounds, whole, and with its auxiliary variables sound. None if it breaks a constraint."""
+        """Within its bounds, whole, and with sound auxiliary variables. None if it breaks a constraint."""
         first = self._first
         if not np.isfinite(x).all():
             return None

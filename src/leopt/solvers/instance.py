@@ -108,7 +108,7 @@ class Instance:
         )
 
     def net(self, objective: float) -> float:
-        """The size of an objective, with or without the constant: whichever is less, so that it loosens no gap."""
+        """The size of an objective with or without the constant, whichever is less. So it loosens no gap."""
         return min(abs(objective), abs(objective + self.constant))
 
     @cached_property

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from leopt.core import Floats, LeoptError, UnboundedError
+from leopt.core import Floats, LeoptError, UnboundedError, sums
 from leopt.solvers import choice, diagnosis
 from leopt.solvers.backend import solve_program
 from leopt.solvers.chance import method as chance_method
@@ -76,7 +76,7 @@ def _ray_of_decision(rays: Instance, slope: float, settings: Settings) -> LeoptE
 
 
 def _curve(instance: Instance) -> LeoptError | None:
-    """The way down of `sqrt(x)` or `log(x)`: one ray widens a cone at no cost, and without it another gains."""
+    """As for `log(x)`: one ray widens a cone at no cost, and without that cone another ray gains."""
     problem = instance.problem
     if instance.risk or not (problem.first.cones or problem.second.cones) or instance.size > MOST_SIZE:
         return None
@@ -95,7 +95,7 @@ def _curve(instance: Instance) -> LeoptError | None:
     spent = np.flatnonzero(directions.cost)
     for_free = directions.with_rows(spent[None], -directions.cost[spent][None], np.zeros(1))
     counted = np.isin(whole.row, [row for _, row in open_cones])
-    growth = np.bincount(whole.column[counted], whole.value[counted], len(whole.cost))
+    growth = sums(whole.column[counted], whole.value[counted], len(whole.cost))
     widening = _falls(replace(for_free, cost=-growth), _CONIC_SLOPE)
     if widening is None:
         return None
@@ -109,7 +109,7 @@ def _curve(instance: Instance) -> LeoptError | None:
 
 
 def _ray_past_chance(instance: Instance, settings: Settings) -> LeoptError | None:
-    """The rays above took chance constraints as hard. Here the solver's own ray, which is checked, may waive them."""
+    """The rays above took chance constraints as hard. The extensive form's own ray may waive them."""
     if not instance.problem.chance:
         return None
     try:

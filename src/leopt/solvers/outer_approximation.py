@@ -102,7 +102,9 @@ class _Cones:
             p = np.maximum(p, 0.0)
             q = np.maximum(q, 0.0)
             raising_p = np.where(self._is_power, np.log(abs(v) / q) / share, v / q)
-            other = np.where(self._is_power, np.log(p / abs(v)) / (1 - share), np.log(p / q))
+            other = np.where(
+                self._is_power, np.log(p / abs(v)) / (1 - share), np.log(p / np.where(q > 0, q, v))
+            )
         # On a face, one of the two is infinite. Step from the other toward it.
         anchor = np.where(np.isfinite(raising_p), raising_p, np.where(np.isfinite(other), other, 0.0))
         with np.errstate(invalid="ignore"):

@@ -43,7 +43,7 @@ def _of_stage(stage: Stage, outcomes: Floats, least: float, excluded: Integers) 
     inward = np.concatenate([np.sign(value), -np.sign(value), np.ones(len(each)), -np.ones(len(each))])
 
     steepest = abs(costs).max(axis=0)
-    pushes = np.where(inward > 0, (costs >= 0).all(axis=0)[columns], (costs <= 0).all(axis=0)[columns])
+    pushes = np.where(inward > 0, costs.min(axis=0)[columns] >= 0, costs.max(axis=0)[columns] <= 0)
     is_zero = limits.base == 0
     is_zero[limits.slot] = False
     is_affine = is_zero | ~np.isin(columns, stage.cost.slot)

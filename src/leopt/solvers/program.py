@@ -18,6 +18,8 @@ ROUNDING = 4e-15
 """The share of a sum's terms that may be lost in computing them: about twenty units in the last place."""
 ORDINARY_COST = 2.0**14
 """Scaling puts a middling cost at 16. One that is a thousand times that is a penalty."""
+ORDINARY_QUANTITY = 2.0**16
+"""And quantities near 2**8. A variable far beyond may have drifted along a direction that costs nothing."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Program:
         return replace(self, lower=lower, upper=upper, integer=integer)
 
     def substituted(self) -> Program:
-        """With the terms of fixed variables moved into the rows' limits, where no tolerance can shift them."""
+        """With fixed variables' terms moved into the rows' limits, where no tolerance can shift them."""
         is_fixed = self.lower == self.upper
         used = self.activities(np.where(is_fixed, self.lower, 0.0))
         kept = ~is_fixed[self.column]
@@ -105,7 +107,7 @@ class Program:
         )
 
     def recession(self) -> Program:
-        """Its points are the directions in which this program's can move without end, cut off at length one."""
+        """The directions in which a point can move without end, each cut off at length one."""
         return replace(
             self.relaxed(),
             lower=np.where(np.isfinite(self.lower), 0.0, -1.0),

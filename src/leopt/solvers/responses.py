@@ -20,7 +20,7 @@ from leopt.solvers.chance.sides import MISSED, rows_of
 from leopt.solvers.chance.waiving import waiving
 from leopt.solvers.evaluation import first_costs, recourse_of
 from leopt.solvers.instance import Instance, Responses, Settings
-from leopt.solvers.program import FEASIBILITY, ORDINARY_COST, ROUNDING, recourse_form
+from leopt.solvers.program import FEASIBILITY, ORDINARY_COST, ORDINARY_QUANTITY, ROUNDING, recourse_form
 from leopt.solvers.recourse import Recourse
 
 _DENSE = 10_000  # cells, up to which a dense product is the faster, and spares the loading of SciPy
@@ -56,9 +56,13 @@ class Score(NamedTuple):
     gross: float = 0.0
     """The mean total size of the objective's terms."""
     ordinary: float = 0.0
-    """The same without penalties, whose terms may cancel against a constant."""
+    """The same without penalties and far values, so that no terms that cancel can loosen a gap much."""
     failing: int | None = None
     """A scenario that makes the objective infinite, either way."""
+
+    @property
+    def rounding(self) -> float:
+        return ROUNDING * self.gross
 
 
 class _Product:
@@ -115,7 +119,7 @@ class Scorer:
         costs = first_costs(self._problem, instance.outcomes, decision[None]) / instance.scaling.cost
         first = abs(instance.problem.first.cost.at(instance.mean))
         gross = float(first @ abs(x))
-        ordinary = float((first * (first <= ORDINARY_COST)) @ abs(x))
+        ordinary = float((first * (first <= ORDINARY_COST)) @ np.minimum(abs(x), ORDINARY_QUANTITY))
         waived = np.zeros((len(instance), len(self._groups)), bool)
         for block, points in responses(settings):
             outcomes = instance.outcomes[block]
@@ -131,6 +135,7 @@ class Scorer:
             costs[block] += _dot(prices, y)
             np.abs(y, out=y)
             gross += float(_dot(abs(prices), y) @ weights)
+            np.minimum(y, ORDINARY_QUANTITY * self._units, out=y)
             ordinary += float(_dot(abs(prices) * (abs(prices) * self._units <= ORDINARY_COST), y) @ weights)
         for group, own in zip(self._problem.chance, waived.T, strict=True):
             if instance.weights @ own > group.budget * (1 + 1e-6):

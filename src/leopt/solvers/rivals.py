@@ -44,7 +44,7 @@ class Rivals:
             self._cover_scenarios(_with_share(settings, 2 * _SHARE if gate.x is None else _SHARE))
 
     def challenge(self, settings: Settings) -> None:
-        """Keep a rival only if it refutes the bound, so that no result depends on how many there was time for."""
+        """A rival is kept only if it refutes the bound, so no true result depends on the time they get."""
         gate = self._gate
         for x in self._challengers(settings):
             x, score = self._scored(x, settings)

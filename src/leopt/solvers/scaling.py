@@ -42,7 +42,7 @@ def _unit(sizes: Floats, low: float, high: float) -> float:
 
 
 def _geometric(sizes: Sizes) -> tuple[Floats, Floats]:
-    """A few passes that centre each row's and each column's coefficients, then one unit for all quantities."""
+    """A few passes that centre each row's and column's coefficients, then one unit for all quantities."""
     integer = sizes.integer
     rows = np.zeros(sizes.limits.size.shape[1])
     columns = np.zeros(len(integer))

@@ -16,6 +16,7 @@ from leopt.core import (
     Decision,
     Distribution,
     Floats,
+    InfeasibleError,
     Iterate,
     Problem,
     Progress,
@@ -24,6 +25,7 @@ from leopt.core import (
     Seed,
     Solution,
     Status,
+    UnboundedError,
     as_distribution,
 )
 from leopt.core.arguments import number
@@ -130,7 +132,11 @@ class Solver:
         settings.report(Progress("Solving", 0))
         attempts = Attempts(self._method, instance, settings)
         attempts.seconds["preparing"] = time.monotonic() - start
-        status = attempts.run()
+        try:
+            status = attempts.run()
+        except (InfeasibleError, UnboundedError):
+            _check_translation(problem, instance, np.zeros(len(problem.first.cost)), settings)
+            raise
         gate = attempts.gate
         steps = attempts.steps
         if gate.x is not None and status != "interrupted":
@@ -201,14 +207,15 @@ def _notes(attempts: Attempts, status: Status, settings: Settings) -> Iterator[s
         yield from chance_wording.notes(gate.instance, optimum, gate.score.objective, quiet)
     if attempts.is_stuck:
         yield (
-            "The decision is feasible and its objective is checked, but no method could prove it optimal within "
-            f"the precision of floating point. {USUAL_CAUSE}"
+            "The decision is feasible and its objective is checked, but no method could prove it optimal. "
+            f"{USUAL_CAUSE}"
         )
     elif gate.x is None:
         spent = ", ".join(f"{seconds:.2g} s {task}" for task, seconds in attempts.seconds.items())
         yield (
-            f"The solve stopped before it had a feasible decision, after {spent}. Allow more time, or use fewer "
-            "scenarios. If doing nothing is infeasible, a shortfall variable with a price makes it a first decision."
+            f"The solve stopped before it had a feasible decision, after {spent}. Allow more time, or use "
+            "fewer scenarios. If doing nothing is infeasible, a shortfall variable with a price makes it a "
+            "first decision."
         )
     elif gate.instance.source and status == "limit" and not settings.is_late and attempts.steps:
         yield "SD reached most_observations, or its memory limit, before its tests were met."

@@ -19,7 +19,7 @@ _FIRST_WORK = 400_000  # rows, columns and coefficients in a first batch
 _LISTED = 32  # scenarios, for each one in a batch, that cost no more to solve than a round or two
 _MOST_VALUES, _MOST_SIZE = 2**25, 2**20  # in one batch
 _FINEST = 1e-9  # of a solver's relative tolerances
-TOO_FINE = "The tolerance is finer than the solver can prove. Leave any large constant out of the objective."
+TOO_FINE = "The tolerance is finer than the solver can prove, beside the size of the objective."
 
 
 class Target(NamedTuple):

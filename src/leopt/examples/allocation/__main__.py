@@ -29,16 +29,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _incomplete(path: Path) -> Path:
+    return path.with_suffix(f".incomplete{path.suffix}")
+
+
 def _gather(problem: Problem, size: Size, seed: int, jobs: int, path: Path) -> list[pd.DataFrame]:
-    """The replications that finish before any Ctrl-C. Each is saved at once, since a full run takes hours."""
+    """The replications that finish before any Ctrl-C. Each is saved at once, since a full run takes hours.
+
+    Until the last, they go beside `path`, so that an earlier run's whole table is not lost to a part of one.
+    """
+    partial = _incomplete(path)
     finished: list[pd.DataFrame] = []
     start = time.monotonic()
     with suppress(KeyboardInterrupt):
         for scores in run(problem, size, seed, jobs):
-            write_table(path, pd.concat([*finished, scores]))
+            write_table(partial, pd.concat([*finished, scores]))
             finished.append(scores)
             seconds = time.monotonic() - start
             print(f"Replication {len(finished)} of {size.replications}, {seconds:.0f} s", file=sys.stderr)
+    if len(finished) == size.replications:
+        partial.replace(path)
     return finished
 
 
@@ -63,6 +73,9 @@ def main(arguments: list[str] | None = None) -> int:
                 f"Median {SCORE} over {len(finished)} replication(s), each from {size.batches} batches of "
                 f"{size.batch_size:,}:\n\n{medians(scores).to_string(float_format='{:.2f}'.format)}\n"
             )
+            if len(finished) < size.replications:
+                table = _incomplete(table)
+                picture = _incomplete(picture)
             write_plot(picture, plot(scores))
             print(f"Saved {table} and {picture}.")
     except (InputError, OSError) as error:

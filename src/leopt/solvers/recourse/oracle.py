@@ -55,7 +55,7 @@ def _suits_kernel(problem: Problem, components: Components, deadline: float) -> 
 class Oracle:
     """Solves second stages by the kernel, if asked to, and by HiGHS or Clarabel wherever that cannot.
 
-    The kernel is also left out where it would have to be compiled, and the `deadline` leaves no time for that.
+    The kernel is also left out where the `deadline` leaves no time to compile it.
     """
 
     def __init__(

@@ -117,7 +117,7 @@ class Curves:
         return np.count_nonzero(self.kinks <= tender[:, None], axis=1)
 
     def responses(self, tender: Floats) -> Floats:
-        """What each variable of `Structure.rates` does, `(variables, scenarios)`: the cheapest supply first."""
+        """The value of each variable of `Structure.rates` in each scenario. The cheapest supply first."""
         supplier, _, least, most = self._supplies
         amounts = np.empty(least.shape)
         left = tender[:, None, None]

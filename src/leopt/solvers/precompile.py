@@ -1,0 +1,35 @@
+"""Fills numba's cache with all the code that the methods run."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leopt.core import Affine, AffineMatrix, Layout, Problem, Stage, Uniform
+from leopt.solvers.sd import StochasticDecomposition
+from leopt.solvers.solving import solve
+
+
+def precompile() -> None:
+    """Stochastic Decomposition calls every compiled function, so it solves a newsvendor's problem."""
+
+    def stage(variable: str, cost: float, demand: Affine) -> Stage:
+        return Stage(
+            variables=Layout.scalars([variable]),
+            cost=Affine.constant(cost),
+            lower=Affine.constant(0.0),
+            upper=Affine.constant(np.inf),
+            integer=np.zeros(1, bool),
+            constraints=Layout.scalars([f"least {variable}"]),
+            matrix=AffineMatrix.constant([[1.0]]),
+            row_lower=demand,
+            row_upper=Affine.constant(np.inf),
+        )
+
+    only = np.zeros(1, np.int64)
+    problem = Problem(
+        first=stage("order", 1.0, Affine.constant(0.0)),
+        second=stage("shortfall", 3.0, Affine(np.zeros(1), only, only, np.ones(1))),
+        technology=AffineMatrix.constant([[1.0]]),
+        uncertain=Layout.scalars(["demand"]),
+    )
+    solve(problem, Uniform(0, 1), StochasticDecomposition("loose"), seed=0)
