@@ -19,7 +19,6 @@ from random_programs import DenseProgram, random_program
 import leopt
 
 INF = math.inf
-MANY = 0
 LIMITS = ["lower", "upper", "row_lower", "row_upper"]
 LINEAR_RISKS = ["mean", "mean", "cvar", "downside", "wasserstein"]
 RISKS = [*LINEAR_RISKS, "chi-square"]
@@ -86,7 +85,6 @@ class Case:
     squares: tuple = (0.0, 0.0)
     """The cost of each variable's square, by stage."""
     risk: tuple = ("mean",)
-    seed: int = 0
     units: dict = field(default_factory=dict)
     constant: float = 0.0
     sign: float = 1.0
@@ -374,7 +372,6 @@ class CleanCase(Case):
 
 def _sketch(rng, entries, most_scenarios):
     count = rng.integers(2, most_scenarios + 1)
-    count = MANY or count
     weights = rng.integers(1, 5, count) if rng.random() < 0.4 else np.ones(count)
     return Sketch(np.round(8 * rng.gamma(5, 10, (count, entries))) / 8, 1.0 * weights)
 
@@ -389,8 +386,15 @@ def _big_m(rng):
 
 def _serve(rng, sketch, supply, demand, penalty):
     """Supply meets demand, in one of the ways in which people write that."""
-    style = rng.choice(["at least", "equal", "lost sales", "hard"], p=[0.4, 0.3, 0.15, 0.15])
-    if style == "hard":
+    style = rng.choice(
+        ["at least", "equal", "lost sales", "unserved", "hard"], p=[0.35, 0.25, 0.15, 0.1, 0.15]
+    )
+    if style == "unserved":
+        sketch.row(supply, upper=demand)
+        for j, share in supply.items():
+            sketch.variables[j]["cost"] -= penalty * share
+        sketch.offset = sketch.offset + penalty * demand
+    elif style == "hard":
         sketch.row(supply, lower=demand)
     elif style == "lost sales":
         sales = sketch.variable(2, -penalty, upper=demand)
@@ -550,6 +554,14 @@ def dispatch(rng):
     return DispatchCase(sketch.program(), penalty, squares, recourse=recourse, big_m=big_m)
 
 
+METHODS = {
+    "auto": "auto",
+    "extensive": "extensive",
+    "lshaped": leopt.LShaped(recourse="highs"),
+    "kernel": leopt.LShaped(recourse="kernel"),
+    "separable": "separable",
+    "sd": leopt.StochasticDecomposition("loose", most_observations=2000),
+}
 FAMILIES = [depots, trucks, lots, products, chain, tangle, tangle, bowl, dispatch, dispatch]
 
 
@@ -557,7 +569,6 @@ def draw(seed):
     rng = np.random.default_rng([seed, 1])
     family = FAMILIES[seed % len(FAMILIES)]
     case = family(rng)
-    case.seed = seed
     target = rng.integers(-5, 6) if family in (tangle, bowl) else rng.integers(50, 2000)
     case.draw_risk(rng, RISKS if family in (bowl, dispatch) else LINEAR_RISKS, target)
     case.disguise(rng)
@@ -568,7 +579,7 @@ def judge(case, method):
     """One of "right", "refused", "unproved", "error" and "false", and what was found."""
     program = case.program
     try:
-        found = leopt.solve(case.problem, program.scenarios, copy.copy(method), risk=case.measure, seed=0)
+        found = leopt.solve(case.problem, program.scenarios, method, risk=case.measure, seed=0)
     except leopt.ModelError as error:
         return "refused", error
     except leopt.SolverError as error:

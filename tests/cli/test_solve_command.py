@@ -262,3 +262,13 @@ def test_evaluate_notes_other_known_values_and_saves_a_table(shop):
     for known in {"shelf": [1000]}, None:
         shop.write("d.json", json.dumps(json.loads(saved) | {"known": known}))
         assert shop.json(command)["notes"] == []
+
+
+def test_compile_readies_the_kernel(leopt):
+    from leopt.solvers.recourse.kernel.sweep import sweep
+    from leopt.solvers.sd import argmax
+
+    assert "ready" in leopt("compile").stdout
+    entries = [sweep, *(one for one in vars(argmax).values() if hasattr(one, "signatures"))]
+    assert len(entries) > 2
+    assert all(one.signatures for one in entries if one.targetoptions.get("nogil"))

@@ -1,66 +1,121 @@
-"""Penalties: huge costs on a variable's distance from one of its limits.
+"""Penalties: huge costs on the slack of a bound or of a row.
 
-`1e9 * (demand - sales)` is one too, although it reaches the solver as a revenue on `sales` and a constant.
+`1e9 * (demand - sum(sales))` is one too, although it reaches the solver as revenues and a constant.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Affine, AffineMatrix, Floats, Integers, Problem, Stage, sums
+from leopt.core import Affine, AffineMatrix, Booleans, Problem, sums
 from leopt.solvers.chance.sides import rows_of
 from leopt.solvers.instance import Instance
 from leopt.solvers.program import ORDINARY_COST
 
 
-class _Penalties(NamedTuple):
-    columns: Integers
-    steepest: Floats
-    """The largest size of each one's cost."""
-    at_limit: Affine
-    """Each one's term of the objective where nothing is paid."""
+def _is_uncertain(vector: Affine) -> Booleans:
+    return np.bincount(vector.slot, minlength=len(vector)) > 0
 
 
-def _singletons(matrix: AffineMatrix, excluded: Integers) -> tuple[Integers, Integers, Floats]:
-    is_alone = (np.bincount(matrix.row, minlength=matrix.shape[0]) == 1)[matrix.row]
-    is_alone &= ~np.isin(matrix.row, excluded) & (matrix.values.base != 0)
-    is_alone[matrix.values.slot] = False
-    return matrix.row[is_alone], matrix.column[is_alone], matrix.values.base[is_alone]
-
-
-def _of_stage(stage: Stage, outcomes: Floats, least: float, excluded: Integers) -> _Penalties:
-    """Those above `least`. The `excluded` rows are no limits of a variable."""
-    costs = stage.cost.at(outcomes) if stage.cost.is_uncertain else stage.cost.base[None]
-    # A row with one variable is a limit too, and the likelier to bind: `minimum(order, demand)` makes one.
-    row, column, value = _singletons(stage.matrix, np.concatenate([excluded, *(c.rows for c in stage.cones)]))
-    each = np.arange(len(stage.cost))
-    of_rows = [limit.take(row).times(1 / value) for limit in (stage.row_lower, stage.row_upper)]
-    limits = Affine.join([*of_rows, stage.lower, stage.upper])
-    columns = np.concatenate([column, column, each, each])
-    inward = np.concatenate([np.sign(value), -np.sign(value), np.ones(len(each)), -np.ones(len(each))])
-
-    steepest = abs(costs).max(axis=0)
-    pushes = np.where(inward > 0, costs.min(axis=0)[columns] >= 0, costs.max(axis=0)[columns] <= 0)
-    is_zero = limits.base == 0
-    is_zero[limits.slot] = False
-    is_affine = is_zero | ~np.isin(columns, stage.cost.slot)
-    usable = np.flatnonzero(pushes & is_affine & np.isfinite(limits.base) & (steepest[columns] > least))
-    own, first = np.unique(columns[usable], return_index=True)
-    return _Penalties(own, steepest[own], limits.take(usable[first]).times(stage.cost.base[own]))
-
-
-def _of_stages(instance: Instance, least: float) -> list[_Penalties]:
-    problem = instance.problem
-    excluded = np.concatenate(
-        [problem.technology.row, *(rows_of(problem, group) for group in problem.chance)]
+def _both_stages(problem: Problem) -> AffineMatrix:
+    """The rows and columns of the first stage, followed by those of the second."""
+    m, n = problem.first.matrix.shape
+    first, technology, second = problem.first.matrix, problem.technology, problem.second.matrix
+    return AffineMatrix(
+        shape=(m + second.shape[0], n + second.shape[1]),
+        row=np.concatenate([first.row, m + technology.row, m + second.row]),
+        column=np.concatenate([first.column, technology.column, n + second.column]),
+        values=Affine.join([first.values, technology.values, second.values]),
     )
-    return [
-        _of_stage(problem.first, instance.outcomes, least, excluded[:0]),
-        _of_stage(problem.second, instance.outcomes, least, excluded),
+
+
+def _cap_rows(problem: Problem, cost: Affine, cap: float, least: float) -> tuple[Affine, Affine]:
+    """The costs with each penalty above `least` on a row's slack cut to `cap`, and what joins the offset."""
+    matrix = _both_stages(problem)
+    count, m = matrix.shape[0], len(problem.first.row_lower)
+    present = matrix.values.base != 0
+    row = matrix.row[present]
+    column = matrix.column[present]
+    value = matrix.values.base[present]
+    lower = Affine.join([problem.first.row_lower, problem.second.row_lower])
+    upper = Affine.join([problem.first.row_upper, problem.second.row_upper])
+
+    # Each of the row's variables must have a cost that pushes it toward the same limit.
+    lowest = np.full(count, np.inf)
+    highest = np.full(count, -np.inf)
+    largest = np.zeros(count)
+    ratios = np.where(_is_uncertain(cost)[column], 0.0, cost.base[column] / value)
+    np.minimum.at(lowest, row, ratios)
+    np.maximum.at(highest, row, ratios)
+    np.maximum.at(largest, row, abs(value))
+    price = np.where(largest == 0, 0.0, np.where(lowest > 0, lowest, np.minimum(highest, 0.0)))
+    is_penalized = (abs(price) * largest > least) & np.isfinite(np.where(price > 0, lower.base, upper.base))
+    is_penalized[matrix.row[matrix.values.slot]] = False
+    for cone in problem.first.cones:
+        is_penalized[cone.rows] = False
+    for rows in [
+        *(cone.rows for cone in problem.second.cones),
+        *(rows_of(problem, one) for one in problem.chance),
+    ]:
+        is_penalized[m + rows] = False
+
+    # A variable's cost can serve one row only. An uncertain limit is the likeliest to be a demand.
+    rank = np.arange(count) + count * ~np.where(price > 0, _is_uncertain(lower), _is_uncertain(upper))
+    chosen = np.full(len(cost), 2 * count)
+    own = is_penalized[row]
+    np.minimum.at(chosen, column[own], rank[row[own]])
+    is_penalized[row[chosen[column] != rank[row]]] = False
+
+    cut = np.zeros(count)
+    cut[is_penalized] = price[is_penalized] - np.sign(price[is_penalized]) * cap / largest[is_penalized]
+    limits = [
+        limit.take(rows).times(cut[rows])
+        for limit, rows in ((lower, np.flatnonzero(cut > 0)), (upper, np.flatnonzero(cut < 0)))
     ]
+    return replace(cost, base=cost.base - sums(column, cut[row] * value, len(cost))), Affine.join(limits)
+
+
+def _cap_bounds(instance: Instance, cost: Affine, cap: float, least: float) -> tuple[Affine, Affine]:
+    """The same for the slack of a bound."""
+    first = instance.problem.first
+    second = instance.problem.second
+    costs = cost.columns(instance.outcomes)
+    steepest = abs(costs).max(axis=1)
+    factors = np.ones(len(cost))
+    moved = []
+    for bound, pushes in (
+        (Affine.join([first.lower, second.lower]), costs.min(axis=1) >= 0),
+        (Affine.join([first.upper, second.upper]), costs.max(axis=1) <= 0),
+    ):
+        is_affine = ~_is_uncertain(cost) | ((bound.base == 0) & ~_is_uncertain(bound))
+        own = np.flatnonzero(pushes & is_affine & np.isfinite(bound.base) & (steepest > least))
+        factors[own] = cap / steepest[own]
+        moved.append(bound.take(own).times(cost.base[own] * (1 - factors[own])))
+    return cost.times(factors), Affine.join(moved)
+
+
+def _capped(instance: Instance, cap: float, least: float) -> Problem:
+    problem = instance.problem
+    cost = Affine.join([problem.first.cost, problem.second.cost])
+    cost, of_rows = _cap_rows(problem, cost, cap, least)
+    cost, of_bounds = _cap_bounds(instance, cost, cap, 2 * least)  # what is left of a row's is about `cap`
+    first, second = np.split(np.arange(len(cost)), [len(problem.first.cost)])
+    parts = Affine.join([problem.offset, of_rows, of_bounds])
+    entries = np.arange(problem.uncertain.size)
+    slopes = sums(parts.entry, parts.coefficient, len(entries))
+    return replace(
+        problem,
+        first=replace(problem.first, cost=cost.take(first)),
+        second=replace(problem.second, cost=cost.take(second)),
+        offset=Affine(parts.base.sum(keepdims=True), np.zeros_like(entries), entries, slopes),
+    )
+
+
+def with_capped_penalties(instance: Instance, cap: float) -> Instance:
+    """A relaxation: no decision costs more in it, and one that pays no penalty costs the same."""
+    return replace(instance, problem=_capped(instance, cap, cap))
 
 
 def _without_fixed_costs(problem: Problem) -> Problem:
@@ -84,24 +139,6 @@ def without_constant(instance: Instance) -> Instance:
     problem = _without_fixed_costs(instance.problem)
     if problem is not instance.problem:
         instance = replace(instance, problem=problem, original=_without_fixed_costs(instance.original))
-    terms = [problem.offset]
     if instance.steepest_cost > ORDINARY_COST:
-        terms += [found.at_limit for found in _of_stages(instance, ORDINARY_COST)]
-    return instance.less(sum(float(term.at(instance.mean).sum()) for term in terms))
-
-
-def with_capped_penalties(instance: Instance, cap: float) -> Instance:
-    """A relaxation: no decision costs more in it, and one that pays no penalty costs the same."""
-    problem = instance.problem
-    stages = []
-    offsets = [problem.offset]
-    for stage, found in zip((problem.first, problem.second), _of_stages(instance, cap), strict=True):
-        factors = np.ones(len(stage.cost))
-        factors[found.columns] = cap / found.steepest
-        stages.append(replace(stage, cost=stage.cost.times(factors)))
-        offsets.append(found.at_limit.times(1 - factors[found.columns]))
-    parts = Affine.join(offsets)
-    entries = np.arange(problem.uncertain.size)
-    slopes = sums(parts.entry, parts.coefficient, len(entries))
-    offset = Affine(parts.base.sum(keepdims=True), np.zeros_like(entries), entries, slopes)
-    return replace(instance, problem=replace(problem, first=stages[0], second=stages[1], offset=offset))
+        problem = _capped(instance, 0.0, ORDINARY_COST)
+    return instance.less(float(problem.offset.at(instance.mean)[0]))
