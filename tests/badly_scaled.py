@@ -597,7 +597,10 @@ def judge(case, method):
     objective = case.in_clean_units(found.objective)
     true = case.value(found.decision.vector / case.units["x"])
     report = f"{found.status} {objective}, bound {case.in_clean_units(found.bound)}, truly {true}"
-    if case.in_clean_units(found.bound) > case.optimum + room or objective < true - room - 1e-7 * abs(true):
+    if (
+        case.in_clean_units(found.bound) > case.optimum + room
+        or objective + 1e-7 * abs(objective) < true - room
+    ):
         return "false", report
     if found.status != "optimal":
         return "unproved", report

@@ -20,6 +20,7 @@ from leopt.solvers.program import Program, finer, first_stage, magnitude
 from leopt.solvers.responses import Score, Scorer, best_responses
 
 _SHARE = 0.1  # of the tolerance, by which a score may be off
+_ZERO = 1e-8  # in scaled units, where a middling term is some thousands
 _MOST_BLUR = 1e-4  # of the objective, that rounding may hide from a proof. A penalty of 1e9 hides about 1e-6.
 
 
@@ -37,12 +38,18 @@ class Gate:
         self._is_scored = True
 
     def magnitude(self, score: Score) -> float:
-        """What a gap is relative to. It is the objective with or without its constant, whichever is less."""
-        return magnitude(self.instance.net(score.objective), score.ordinary)
+        """What a gap is relative to: the objective with or without its constant, whichever is less.
+
+        Only where that is zero, or where cones keep it from being exact, does the size of its terms count.
+        """
+        net = self.instance.net(score.objective)
+        problem = self.instance.problem
+        is_exact = net > _ZERO and not (problem.first.cones or problem.second.cones)
+        return net if is_exact else magnitude(net, score.ordinary)
 
     def _excess(self, above: float, below: float) -> float:
         """Beyond rounding, and relative to the best score."""
-        return max(above - below - self.score.rounding, 0.0) / self.magnitude(self.score)
+        return max(above - below - self.score.rounding - _ZERO / 100, 0.0) / self.magnitude(self.score)
 
     def _is_above(self, bound: float, objective: float) -> bool:
         return self._excess(bound, objective) > max(self._tolerance / 2, 1e-8)
@@ -61,7 +68,8 @@ class Gate:
         if self.x is None:
             return math.inf
         blur = self.score.rounding / self.magnitude(self.score)
-        return self._excess(self.score.objective, self.bound) + (blur if blur > _MOST_BLUR else 0.0)
+        is_blurred = blur > _MOST_BLUR and self.instance.net(self.score.objective) > _ZERO
+        return self._excess(self.score.objective, self.bound) + blur * is_blurred
 
     @property
     def is_proved(self) -> bool:

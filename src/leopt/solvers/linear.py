@@ -99,6 +99,9 @@ class _Checks:
         nearest = self._solved(program.elastic(), 1e-9)
         if nearest is None:
             return program
+        if proves_infeasible(program, nearest.duals, self._feasibility):
+            return None
+        # Huge limits that cancel make that test lenient, as far bounds do this one.
         z = nearest.z[: len(program.cost)]
         if proves_infeasible(program, nearest.duals, 1e-13) and not program.admits(z, self._feasibility):
             return None

@@ -14,6 +14,8 @@ from leopt.solvers.chance.sides import rows_of
 from leopt.solvers.instance import Instance
 from leopt.solvers.program import ORDINARY_COST
 
+_MILD = ORDINARY_COST / 16  # the least penalty whose limit would loosen a gap by much
+
 
 def _is_uncertain(vector: Affine) -> Booleans:
     return np.bincount(vector.slot, minlength=len(vector)) > 0
@@ -139,6 +141,6 @@ def without_constant(instance: Instance) -> Instance:
     problem = _without_fixed_costs(instance.problem)
     if problem is not instance.problem:
         instance = replace(instance, problem=problem, original=_without_fixed_costs(instance.original))
-    if instance.steepest_cost > ORDINARY_COST:
-        problem = _capped(instance, 0.0, ORDINARY_COST)
+    if instance.steepest_cost > _MILD:
+        problem = _capped(instance, 0.0, _MILD)
     return instance.less(float(problem.offset.at(instance.mean)[0]))

@@ -14,16 +14,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.core import AffineMatrix, Booleans, Floats, sums
+from leopt.core import AffineMatrix, Booleans, Floats, SolverError, sums
 from leopt.solvers.backend import solve_program
 from leopt.solvers.chance.sides import MISSED, rows_of
 from leopt.solvers.chance.waiving import waiving
 from leopt.solvers.evaluation import first_costs, recourse_of
+from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import Instance, Responses, Settings
 from leopt.solvers.program import FEASIBILITY, ORDINARY_COST, ORDINARY_QUANTITY, ROUNDING, recourse_form
 from leopt.solvers.recourse import Recourse
 
 _DENSE = 10_000  # cells, up to which a dense product is the faster, and spares the loading of SciPy
+_LENIENT = 10 * FEASIBILITY  # a solver measures that on a sum of rows, and may put it all on one
 _ROUGH = 0.02
 
 
@@ -130,6 +132,12 @@ class Scorer:
                 if isinstance(again, float):
                     return Score(again, failing=int(block.start + s))
                 y[:, s] = self._within_bounds(outcomes[s : s + 1], again[None])[:, 0]
+            if (
+                doubted.any()
+                and not self._groups
+                and self._doubted(outcomes, x, y, math.inf, _LENIENT)[0].any()
+            ):
+                raise SolverError(f"A second stage was solved, but its answer misses a row. {USUAL_CAUSE}")
             prices = self._problem.second.cost.columns(outcomes) / instance.scaling.cost
             weights = instance.weights[block]
             costs[block] += _dot(prices, y)
@@ -153,7 +161,9 @@ class Scorer:
             np.minimum(y, second.upper.columns(outcomes), out=y)
         return y
 
-    def _doubted(self, outcomes: Floats, x: Floats, y: Floats, harmless: float) -> tuple[Booleans, Booleans]:
+    def _doubted(
+        self, outcomes: Floats, x: Floats, y: Floats, harmless: float, feasibility: float = FEASIBILITY
+    ) -> tuple[Booleans, Booleans]:
         """Which points miss a row by more than is `harmless`, and the chance constraints that each waives."""
         second = self._problem.second
         decision = (x * self._instance.scaling.columns[: len(x)])[:, None]
@@ -165,7 +175,7 @@ class Scorer:
         missed *= self._row_factors
         for cone in second.cones:
             missed[cone.rows] = 0.0
-        doubted = ~(missed.max(axis=0, initial=0.0) <= min(harmless, FEASIBILITY))
+        doubted = ~(missed.max(axis=0, initial=0.0) <= min(harmless, feasibility))
         waived = np.zeros((len(outcomes), len(self._groups)), bool)
         if doubted.any():
             own = np.flatnonzero(doubted)
@@ -177,7 +187,7 @@ class Scorer:
             for g, rows in enumerate(self._groups):
                 waived[own, g] = (missed[rows] > MISSED * sizes[rows]).any(axis=0)
                 missed[rows] = 0.0
-            room = np.minimum(harmless, FEASIBILITY * sizes) + ROUNDING * sizes
+            room = np.minimum(harmless, feasibility * sizes) + ROUNDING * sizes
             doubted[own] = ~(missed <= room).all(axis=0)
         doubted |= np.isnan(y.sum(axis=0))
         if second.integer.any():  # bounds that hold no whole number

@@ -9,7 +9,7 @@ import numpy as np
 from leopt.core import Floats, Problem, SolverError, sums
 from leopt.solvers.backend import solve_program
 from leopt.solvers.highs import TIGHT
-from leopt.solvers.program import ORDINARY_COST, Answer, Program, recourse_form
+from leopt.solvers.program import ORDINARY_COST, ORDINARY_QUANTITY, Answer, Program, recourse_form
 from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
 
 
@@ -95,8 +95,10 @@ class Reference:
             raise SolverError("HiGHS could not measure a second stage's infeasibility.")
         z, given = np.split(phase_one.z, [len(program.cost)])
         raised, lowered = given[::2], given[1::2]
-        terms = sums(program.row, abs(program.value * z[program.column]), len(raised))
-        size = 1 + by_component(abs(phase_one.duals) * terms, np.zeros_like(z))
+        terms = program.row_sizes(z)
+        # Phase one may leave variables at far bounds, whose terms must not pass a real miss for rounding.
+        near = program.row_sizes(np.minimum(abs(z), ORDINARY_QUANTITY)) + abs(program.activities(z))
+        size = 1 + by_component(abs(phase_one.duals) * np.minimum(terms, near), np.zeros_like(z))
         answers.value[:] = by_component(raised + lowered + crossing[0], crossing[1])
         answers.slope[:] = self._slopes(outcomes, phase_one.duals)
         infeasible = answers.value > self._feasibility * size
