@@ -49,6 +49,7 @@ class Checkpoint(ABC):
         self._path, self._kinds, self.notes = Path(path), {**_KINDS, **kinds}, notes
         self._places: dict[str, int] = {}
         self._has_warned = False
+        self._inputs = inputs
         header = {"format": FORMAT, "checkpoint": work, "notes": notes}
         header["inputs"] = {name: _described(value) for name, value in inputs.items()}
         check_output(self._path, [])
@@ -83,11 +84,15 @@ class Checkpoint(ABC):
         changes = [
             _change(name, then.get(name), now.get(name))
             for name in now | then
-            if then.get(name) != now.get(name)
+            if then.get(name) != now.get(name) and not self._is_former(name, then.get(name))
         ]
         if changes:
             raise InputError(f"{self._path} is a checkpoint from other inputs: {listing(changes)}. {advice}")
         return header
+
+    def _is_former(self, name: str, described: Any) -> bool:
+        """Whether this is how leopt 0.1 described the same input."""
+        return name in self._inputs and described == f"#{fingerprint(self._inputs[name], as_formerly=True)}"
 
     def _open(self, mode: str) -> Any:
         try:

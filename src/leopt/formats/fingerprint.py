@@ -22,14 +22,15 @@ _TEMPLATE = ("parameters", "limits", "_unbound", "_known", "_program", "_signs")
 _LIBRARIES = tuple(os.path.join(sysconfig.get_path(kind), "") for kind in ("stdlib", "purelib", "platlib"))
 
 
-def fingerprint(value: Any) -> str:
+def fingerprint(value: Any, as_formerly: bool = False) -> str:
+    """`as_formerly` gives that of leopt 0.1, where it translated any model within into the same arrays."""
     digest = hashlib.sha256()
-    for part in _parts(value, ()):
+    for part in _parts(value, (), as_formerly):
         digest.update(len(part).to_bytes(8) + part)
     return digest.hexdigest()[:32]
 
 
-def _parts(value: Any, within: tuple[int, ...]) -> Iterator[bytes]:
+def _parts(value: Any, within: tuple[int, ...], as_formerly: bool) -> Iterator[bytes]:
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     if value is None or isinstance(value, Number | str | bytes):
         yield ascii(value).encode()
@@ -39,8 +40,8 @@ def _parts(value: Any, within: tuple[int, ...]) -> Iterator[bytes]:
         yield b"cycle"
     else:
         yield b"("
-        for item in _contents(value):
-            yield from _parts(item, (*within, id(value)))
+        for item in _contents(value.as_formerly() if as_formerly and _is_template(value) else value):
+            yield from _parts(item, (*within, id(value)), as_formerly)
         yield b")"
 
 
@@ -75,7 +76,7 @@ def _contents(value: Any) -> Any:
 def _own_state(value: Any) -> dict[str, Any]:
     """Of one of leopt's objects. Checkpoints keep its digest, so a new attribute must not count."""
     kind = type(value)
-    if kind.__name__ == "CompiledTemplate":
+    if _is_template(value):
         return _template_state(value)
     skipped = {name for name in vars(value) if isinstance(getattr(kind, name, None), cached_property)}
     if kind is Problem:
@@ -83,6 +84,10 @@ def _own_state(value: Any) -> dict[str, Any]:
     if is_dataclass(value):
         skipped |= {field.name for field in fields(value) if not field.compare}
     return {name: one for name, one in vars(value).items() if name not in skipped}
+
+
+def _is_template(value: Any) -> bool:
+    return type(value).__name__ == "CompiledTemplate"
 
 
 def _template_state(template: Any) -> dict[str, Any]:

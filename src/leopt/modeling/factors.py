@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +53,24 @@ class Arithmetic(NamedTuple):
         )
 
 
+class Former(NamedTuple):
+    """What leopt 0.1 recorded for a `Call`."""
+
+    function: Any
+    sign: float
+
+
+@dataclass(frozen=True)
+class Revised:
+    """A function that leopt 0.1 recorded in another way, by which its checkpoints know the model."""
+
+    function: Callable[..., Floats]
+    former: Former = field(compare=False)
+
+    def __call__(self, *arguments: Floats) -> Floats:
+        return self.function(*arguments)
+
+
 class Call(NamedTuple):
     """The targets are the flattened value of a function, whose arguments are coefficients times factors."""
 
@@ -85,6 +104,17 @@ class FactorProgram(NamedTuple):
             for step in self.steps:
                 factors[step.targets] = step.compute(factors)
         return factors
+
+    def as_formerly(self) -> FactorProgram:
+        """As leopt 0.1 recorded it. It is for a digest, and cannot be run."""
+        steps = []
+        signs = self.signs.copy()
+        for step in self.steps:
+            if isinstance(step, Call) and isinstance(step.function, Revised):
+                step = step._replace(**step.function.former._asdict())
+            signs[step.targets] = step.signs(signs)
+            steps.append(step)
+        return self._replace(steps=steps, signs=signs)
 
     def sources(self, factors: Integers) -> Integers:
         """The known entries that these factors depend on."""

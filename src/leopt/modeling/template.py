@@ -99,6 +99,10 @@ class CompiledTemplate:
         self._limits = _Limits.of(unbound)
         self._coefficients = np.unique(np.append(signs.terms.factor, _coefficient_factors(unbound)))
 
+    def as_formerly(self) -> CompiledTemplate:
+        """As leopt 0.1 recorded it. It is for a digest, and cannot be bound."""
+        return CompiledTemplate(self._unbound, self._known, self._program.as_formerly(), self._signs)
+
     def bind(self, known: Mapping[str, Floats]) -> Problem:
         layout, lower, upper = self._known
         values = np.concatenate([np.ravel(known[block.name]) for block in layout.blocks])

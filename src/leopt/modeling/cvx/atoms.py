@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +16,10 @@ from leopt.core import Block, Floats, ModelError
 from leopt.core.arrays import dense
 from leopt.modeling import piecewise
 from leopt.modeling.algebra import is_short_product
-from leopt.modeling.cvx import advice, leaves, monotony, quad_form
+from leopt.modeling.cvx import advice, former, leaves, monotony, quad_form
 from leopt.modeling.cvx.numeric import Numeric
 from leopt.modeling.cvx.text import number, text
+from leopt.modeling.factors import Revised
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import AFFINE, CONCAVE, Atom
 
@@ -52,7 +53,10 @@ def of_known_data(translator: Translator, node: Any, arguments: Sequence[Form]) 
         return None
     # CVXPY's sign of other atoms holds only inside their domains, and known data may lie outside.
     is_nonneg = isinstance(node, _NEVER_NEGATIVE) or monotony.is_even_power(node)
-    return algebra.call(partial(_of_values, Numeric(node)), operands, node.shape, sign=float(is_nonneg))
+    function: Callable[..., Floats] = partial(_of_values, Numeric(node))
+    if not all(form.is_constant for form in operands):
+        function = Revised(function, former.of_atom(node, arguments))
+    return algebra.call(function, operands, node.shape, sign=float(is_nonneg))
 
 
 def power_of_data(translator: Translator, node: Any, arguments: Sequence[Form]) -> Form | None:

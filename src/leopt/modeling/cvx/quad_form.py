@@ -1,20 +1,32 @@
-"""`quad_form` as a squared norm. CVXPY's own reduction drops terms that are small beside the largest."""
+"""`quad_form` as a squared norm.
+
+CVXPY's own reduction drops terms that are small beside the largest, and so can a root by eigenvalues. Each
+is kept where it loses nothing, since the checkpoints of leopt 0.1 hold cuts and a digest that rest on it.
+"""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from cvxpy.atoms.quad_form import decomp_quad
 from scipy import sparse
 from scipy.sparse.linalg import ArpackError
 
 from leopt.core import Floats, InputError, ModelError
+from leopt.core.arrays import dense
 from leopt.modeling.algebra import Algebra
+from leopt.modeling.cvx import former
+from leopt.modeling.factors import Revised
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import CONCAVE, CONVEX
 from leopt.modeling.quadratic import root
+
+_FAITHFUL = 1e-12  # the error of a root's product, in the units that give the matrix a diagonal of ones
+_MOST_ROWS = 2000  # of a matrix for CVXPY, which may factor it as a dense one
 
 
 class SquaredNorm(NamedTuple):
@@ -34,18 +46,41 @@ def as_norm(algebra: Algebra, node: Any, arguments: Sequence[Form], name: str) -
         )
     if matrix.is_constant:
         curvature, lines = _constant_root(node, matrix, name)
-        size = float(abs(lines.data).max(initial=0)) or 1.0
-        # A matrix of zeros has no lines, but a norm needs an entry.
-        factor = Form.constant(lines / size if lines.nnz else np.zeros((1, vector.size)))
+        scale, scaled = _root_by_cvxpy(node.args[1], curvature) or _scaled(lines)
+        factor = Form.constant(scaled)
     else:
         curvature = CONCAVE if node.args[1].is_nsd() else CONVEX
-        size = 1.0
+        scale = 1.0
         is_declared = bool(node.args[1].is_psd() or node.args[1].is_nsd())
-        factor = algebra.call(
-            partial(_known_root, is_declared), [matrix if curvature == CONVEX else -matrix], matrix.shape
-        )
+        function = Revised(partial(_known_root, is_declared), former.ROOT)
+        factor = algebra.call(function, [matrix if curvature == CONVEX else -matrix], matrix.shape)
     image = algebra.matmul(factor, vector.reshape((vector.size,)), factor.shape[:1])
-    return SquaredNorm(curvature=curvature, scale=size**2, image=image)
+    return SquaredNorm(curvature=curvature, scale=scale, image=image)
+
+
+def _scaled(lines: sparse.csr_array) -> tuple[float, Any]:
+    if not lines.nnz:  # a matrix of zeros has no lines, but a norm needs an entry
+        return 1.0, np.zeros((1, lines.shape[1]))
+    size = float(abs(lines.data).max())
+    return size**2, lines / size
+
+
+def _root_by_cvxpy(matrix: Any, curvature: int) -> tuple[float, Floats] | None:
+    """A scale and lines, or None if these lose a part of the matrix."""
+    if matrix.shape[0] > _MOST_ROWS or matrix.parameters():
+        return None
+    with warnings.catch_warnings(action="ignore"):  # of a pivot with the wrong sign, which fails the check
+        scale, convex, concave = decomp_quad(matrix.value)
+    lines = dense(convex if curvature == CONVEX else concave).T
+    if lines.size and _is_root(np.sqrt(scale) * lines, curvature * dense(matrix.value)):
+        return float(scale), lines
+    return None
+
+
+def _is_root(lines: Floats, matrix: Floats) -> bool:
+    sizes = np.sqrt(abs(matrix.diagonal()))
+    error = abs(lines.T @ lines - (matrix + matrix.T) / 2)
+    return bool((error <= _FAITHFUL * np.outer(sizes, sizes)).all())
 
 
 def _constant_root(node: Any, form: Form, name: str) -> tuple[int, sparse.csr_array]:
@@ -74,7 +109,13 @@ def _passes_for_semidefinite(node: Any, curvature: int) -> bool:
 
 def _known_root(is_rounded: bool, matrix: Floats) -> Floats:
     """A square root of the matrix, in its shape, or NaN if it is not positive semidefinite."""
-    lines = root(matrix, is_rounded) if np.isfinite(matrix).all() else None
+    if not np.isfinite(matrix).all():
+        return np.full(matrix.shape, np.nan)
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    by_eigenvalues = np.sqrt(np.where(values < 0, 0.0, values))[:, None] * vectors.T
+    if _is_root(by_eigenvalues, matrix):
+        return by_eigenvalues
+    lines = root(matrix, is_rounded)
     if lines is None:
         return np.full(matrix.shape, np.nan)
     return np.pad(lines.toarray(), ((0, len(matrix) - lines.shape[0]), (0, 0)))
