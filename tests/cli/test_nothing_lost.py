@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from leopt import Decision, InputError, save
 from leopt.cli import watching
 from leopt.cli.outputs import write_out
+from leopt.core import Layout
 
 DAYS = "fish,[red],heat\n" + "".join(f"{10 + day % 7},{20 + day % 5},{day % 9}\n" for day in range(30))
 SOLVE = "solve shop.py --scenarios days.csv"
@@ -166,3 +168,12 @@ def test_a_time_limit_replaces_a_file_only_if_every_row_has_a_gap(tmp_path, gap,
     with warnings.catch_warnings(action="ignore"):
         write_out(path, {"status": ["optimal", "limit"], "gap": [0.0, gap]}, pd.DataFrame)
     assert (path.read_text() != "old") == is_replaced
+
+
+def test_no_result_replaces_a_checkpoint(shop):
+    header = '{"format": 1, "checkpoint": "certify", "notes": null, "inputs": {}}\n'
+    shop.write("run.json", header)
+    assert "is a checkpoint" in shop.error(f"{SOLVE} --out run.json")
+    with pytest.raises(InputError, match="is a checkpoint"):
+        save(Decision(Layout(), np.zeros(0)), "run.json")
+    assert shop.read("run.json") == header

@@ -108,6 +108,21 @@ def test_figures_that_cannot_follow_are_dropped(whole, change, tmp_path):
         leopt.save(part, tmp_path / "plan.json")
 
 
+def test_an_edited_decision_is_saved_without_the_figures_of_the_original(whole, tmp_path):
+    edited = whole.assign(order=whole.order.clip(upper=186))[["price", "order"]]
+    leopt.save(edited, tmp_path / "plan.json")
+    saved = leopt.load(tmp_path / "plan.json")
+    assert saved.status == ["optimal", "edited", "optimal", "optimal", "edited", "optimal"]
+    assert saved.objective[:2] == [whole.attrs["objective"][0], None]
+    assert saved.gap[1] is None
+    assert "2 of 6 rows were edited" in saved.notes[-1]
+
+
+def test_a_column_that_load_could_not_read_is_refused(whole, tmp_path):
+    with pytest.raises(leopt.InputError, match="Drop remark"):
+        leopt.save(whole.assign(remark="rush"), tmp_path / "plan.json")
+
+
 def test_equal_decisions_are_not_mistaken_for_each_other():
     plan = decided(INDEXES["numbers"], shelf=50.0)
     assert plan["order"].nunique() == 1

@@ -11,7 +11,14 @@ import numpy as np
 
 from leopt.cli.arguments import Arguments
 from leopt.core import InputError
-from leopt.formats.output import check_distinct, check_output, check_page, write_plot, write_text
+from leopt.formats.output import (
+    check_distinct,
+    check_output,
+    check_page,
+    refuse_checkpoint,
+    write_plot,
+    write_text,
+)
 from leopt.formats.records import to_json
 from leopt.formats.text import TABLES, extension
 
@@ -35,6 +42,8 @@ def check_outputs(given: Arguments, *also_read: Path) -> None:
             check_output(path, inputs, tables=name in ("out", "shopping"))
     for one, other in combinations(outputs, 2):
         check_distinct(outputs[one], outputs[other], f"--{one} and --{other}")
+    for name in outputs.keys() - {"checkpoint"}:
+        refuse_checkpoint(outputs[name])
     if "plot" in outputs and given.plot.suffix.lower() != ".svg":
         raise InputError(f"--plot takes a .svg file, not {given.plot}.")
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import wraps
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 
@@ -16,6 +18,13 @@ class PerRow(list[Any]):
 
 Figures = dict[tuple[Any, ...], PerRow]
 """The lists of a nested dict, by the keys that lead to each."""
+
+
+def checksums(frame: pd.DataFrame) -> PerRow:
+    """Of each row's numbers. Single precision passes over the removal of a solver's noise."""
+    with np.errstate(over="ignore"):
+        numbers = frame.to_numpy(np.float32) + 0  # which makes -0 into 0
+    return PerRow(zlib.crc32(np.where(np.isnan(row), np.nan, row).tobytes()) for row in numbers)
 
 
 def _figures(attrs: Mapping[Any, Any]) -> Figures:

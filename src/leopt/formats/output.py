@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, nullcontext, suppress
 from itertools import islice
@@ -13,6 +14,7 @@ from leopt.core import InputError
 from leopt.formats.drafts import Draft
 from leopt.formats.text import TABLES, WORKBOOKS, extension, split_sheet
 
+CHECKPOINT_START = re.compile(r'{"format": \d+, "checkpoint":')
 _NEVER_WRITTEN = (*WORKBOOKS[1:], ".feather", ".zip", ".py")
 
 
@@ -46,6 +48,13 @@ def _refuse_input(path: Path, inputs: Iterable[Path | None]) -> None:
     sources = (split_sheet(source)[0] for source in inputs if source)
     if any(os.path.exists(source) and path.samefile(source) for source in sources):
         raise InputError(f"{path} is an input, so it will not be overwritten. Choose another name.")
+
+
+def refuse_checkpoint(path: Path) -> None:
+    """A checkpoint may hold hours of work, so no other output replaces one."""
+    with suppress(OSError), path.open("rb") as file:
+        if CHECKPOINT_START.match(file.read(64).decode("latin-1")):
+            raise InputError(f"{path} is a checkpoint, so it will not be overwritten. Choose another name.")
 
 
 def check_distinct(one: Path, other: Path, options: str) -> None:

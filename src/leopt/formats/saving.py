@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
@@ -13,15 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from leopt.core import Decision, InputError, Layout
+from leopt.core import Booleans, Decision, InputError, Layout, listing
 from leopt.core.layout import Block
-from leopt.formats.output import check_output, write_text
+from leopt.formats.output import CHECKPOINT_START, check_output, refuse_checkpoint, write_text
 from leopt.formats.records import attributes, check_format, to_json
 from leopt.formats.risk import parse_risk
 from leopt.formats.text import as_path, read_text
 
 _KINDS = ("Solution", "Certificate", "Evaluation", "Study", "Backtest")
 _ARRAYS = {"values": float, "weights": float, "feasible": bool}  # of an evaluation
+_OF_EDITED_ROWS = {"status": "edited"} | dict.fromkeys(
+    ("objective", "gap", "reduced_objective", "hull_binds")
+)
 
 
 class Record(SimpleNamespace):
@@ -46,15 +48,34 @@ def as_record(result: Any) -> dict[str, Any]:
 
 
 def _plan_record(plan: Any) -> dict[str, Any]:
-    from leopt.core.per_row import PerRowFrame  # it loads pandas
+    from leopt.core.per_row import PerRowFrame, checksums  # it loads pandas
 
     if not isinstance(plan, PerRowFrame) or "status" not in plan.attrs:
         raise InputError(
             "These rows can no longer be matched with their statuses and objectives. Save the table that "
             "decide gave, or a selection of its rows. For the decisions alone, use to_csv or to_parquet."
         )
+    if others := [name for name, kind in plan.dtypes.items() if kind.kind not in "fiub"]:
+        raise InputError(f"A plan is saved with numbers only. Drop {listing(others)}, or use to_csv.")
+    attrs = dict(plan.attrs)
+    decided = attrs.pop("checksum", None)
+    if decided and set(decided["columns"]) <= set(plan.columns):
+        attrs |= _without_figures(attrs, np.not_equal(decided["rows"], checksums(plan[decided["columns"]])))
     labels = {str(plan.index.name or "row"): plan.index.to_flat_index().astype(str).tolist()}
-    return {"kind": "Plan", "decisions": plan.to_dict("records"), **plan.attrs, "labels": labels}
+    return {"kind": "Plan", "decisions": plan.to_dict("records"), **attrs, "labels": labels}
+
+
+def _without_figures(attrs: Mapping[str, Any], is_edited: Booleans) -> dict[str, Any]:
+    """What changes in a plan's `attrs`, since an edited decision is not the one that was solved for."""
+    if not is_edited.any():
+        return {}
+    changes = {
+        name: [blank if edited else item for item, edited in zip(attrs[name], is_edited, strict=True)]
+        for name, blank in _OF_EDITED_ROWS.items()
+        if name in attrs
+    }
+    note = f"{is_edited.sum():,} of {len(is_edited):,} rows were edited, so they have no objective or gap."
+    return changes | {"notes": [*attrs["notes"], note]}
 
 
 def _labels(layout: Layout) -> dict[str, Any]:
@@ -75,6 +96,7 @@ def json_of(result: Any, path: str | Path | None) -> str:
     text = to_json(as_record(result))
     if path is not None:
         check_output(Path(path), [])
+        refuse_checkpoint(Path(path))
         write_text(Path(path), text)
     return text
 
@@ -86,7 +108,7 @@ def load(path: str | Path) -> Record:
 
 
 def parsed(path: Path, text: str) -> Any:
-    if re.match(r'{"format": \d+, "checkpoint":', text):
+    if CHECKPOINT_START.match(text):
         raise InputError(f"{path} is a checkpoint, not a result. Finish its run, and save what that gives.")
     try:
         return json.loads(text)

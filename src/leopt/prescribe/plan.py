@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, Layout, Progress, Reporter, Solution, listing
-from leopt.core.per_row import PerRow, PerRowFrame
+from leopt.core.per_row import PerRow, PerRowFrame, checksums
 from leopt.prescribe.programs import Programs
 from leopt.prescribe.tables.known import KnownData
 
@@ -104,6 +104,7 @@ class Plan:
             "known_per_row": list(known.per_row),
             "projected": self.projected,
             "notes": self.notes(),
+            "checksum": {"columns": list(frame.columns), "rows": checksums(frame)},
         }
         if self._programs.hull:
             frame.attrs["hull_binds"] = PerRow(self._on_hull[of_row].tolist())
