@@ -111,3 +111,24 @@ def test_favourites_alone_are_enough_and_stay_with_their_owner():
         plan = plan_meals(recipes, ratings, Household([person]))
         assert recipes.ingredients[plan.meals.row].str.contains(food).all()
         assert np.all(plan.meals.rating <= 5)
+
+
+def test_dough_and_roasted_seeds_are_no_dinner():
+    recipes = pd.DataFrame(
+        [
+            ("Homemade Pasta", "2 cups flour, 3 eggs, 1 tbsp olive oil, salt", 5),
+            ("Maryland Pumpkin Seeds", "2 cups pumpkin seeds, Old Bay seasoning", 5),
+            ("Ravioli", "2 cups flour, 3 eggs, spinach, ricotta", 3),
+            ("Omelet", "3 eggs, butter, salt", 3),
+        ],
+        columns=["name", "ingredients", "rating"],
+    )
+    assert served(recipes, days=2) == {"Ravioli", "Omelet"}
+
+
+def test_a_week_is_not_all_omelets():
+    eggs = ["Cheese Omelette", "Herb Omelet", "Greek Omelet", "Kale Frittata", "Egg Curry"]
+    others = ["Dal", "Chili", "Risotto", "Pizza", "Minestrone"]
+    recipes = pd.DataFrame({"name": eggs + others, "rating": [5] * 5 + [3] * 5})
+    assert served(recipes) > set(others)
+    assert served(recipes, variety=False) > set(eggs)

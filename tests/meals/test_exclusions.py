@@ -195,3 +195,33 @@ def test_no_name_is_defined_twice(files):
 def test_every_diet_and_group_lets_plain_rice_pass():
     names = [entry.names[0] for entry in entries("diets.txt") if entry.role != "unsupported"]
     assert {verdicts(name, ["rice"])[0] for name in names} == {"free"}
+
+
+INDIRECT = {
+    "dairy": "whole or almond milk; oat milk (or regular); soy milk, or regular; 1 cup 2% or oat milk; "
+    "vegan butter or salted; coconut cream or double; hazelnut creamer; peanut butter chips",
+    "eggs": "1 flax egg or 1 large; white barbecue sauce",
+    "gluten": "rice flour or all-purpose; rice flour or 00; mixed whole grains; 2 tbsp dark soy; "
+    "tamari (or soy)",
+    "nuts": "fruit cake; carrot cake",
+    "fish": "1 can chunk light in water; Chicken of the Sea",
+    "shellfish": "12 little necks; soft shells",
+    "meat": "hot pockets; pan juices; tofu—bacon",
+}
+ONLY_ALIKE = {
+    "dairy": "peanut butter or to taste; almond milk or as needed; smooth or crunchy peanut butter; "
+    "peanut butter (smooth or crunchy); almond or soy milk; soy creamer",
+    "gluten": "3 tbsp soy milk; 2 or 3 corn tortillas; whole grain rice",
+    "meat": "2 leeks, cut into rings; 2 carrots, chopped fine; 1 can beans in water; 1 (9 in) corn tortilla",
+}
+
+
+@pytest.mark.parametrize("word", INDIRECT)
+def test_a_food_that_is_only_implied_does_not_pass(word):
+    lists = [f"1 onion, {line}, 2 carrots" for line in INDIRECT[word].split("; ")]
+    assert "free" not in verdicts(word, lists)
+
+
+@pytest.mark.parametrize("word", ONLY_ALIKE)
+def test_lines_that_imply_no_other_food_pass(word):
+    assert not others_than("free", word, ONLY_ALIKE[word].split("; "))

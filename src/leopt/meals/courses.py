@@ -16,11 +16,14 @@ from leopt.meals.wordlists import entries, with_plurals
 _PROTEINS = FLESH | {"pasta", "tofu", "tempeh", "seitan", "paneer", "bean", "lentil", "quinoa"}
 _GARNISHES = frozenset({"bacon", "pancetta", "prosciutto", "anchovy", "bean sprout"})
 _ACCOMPANIMENTS = frozenset(
-    {"vegetable", "fruit", "grain", "legume", "nut", "bread", "egg", "dairy", "alcohol"}
+    {"vegetable", "fruit", "grain", "legume", "nut", "seed", "bread", "egg", "dairy", "alcohol"}
 )
 _SWEET = frozenset({"sweetener", "confection", "fruit", "alcohol"})
 _SAVORY = (_PROTEINS - {"quinoa"}) | {"allium", "nightshade", "mushroom", "greens", "cabbage", "broccoli"}
 _SAVORY_CHEESES = frozenset({"cheddar", "mozzarella", "feta", "parmesan", "gruyere", "swiss", "gouda"})
+_FLOURS = frozenset({"flour", "semolina"})
+_IN_DOUGH = _FLOURS | {"wheat", "egg", "milk", "butter", "oil", "olive", "water", "yeast", "baking powder"}
+_SEASONINGS = frozenset({"salt", "spice", "sweetener", "vinegar", "food coloring"})
 _FEWEST_FOODS = 3  # a shorter list does not show that a dish is sweet
 _ENDS_OF_THE_DISH = {"with", "w", "in", "on", "over", "for", "from", "without", "(", ":"}
 _NUMERALS = {NUMBER, "i", "ii", "iii", "iv", "v", "vi", "recipe"}
@@ -81,6 +84,14 @@ def _course_of_label(label: str) -> str:
     return "" if courses.isdisjoint(_NO_DINNER) else "other"
 
 
+def _is_bare(contents: Contents) -> Booleans:
+    """Dough, such as homemade pasta, or nothing but seasonings."""
+    ingredients = contents.ingredients
+    has_food = ingredients.with_food(lambda food: food.kinds.isdisjoint(_SEASONINGS))
+    has_filling = ingredients.with_food(lambda food: food.kinds.isdisjoint(_IN_DOUGH | _SEASONINGS))
+    return contents.is_known & (~has_food | ingredients.with_kind(_FLOURS) & ~has_filling)
+
+
 def main_dishes(contents: Contents, labels: Sequence[str]) -> Booleans:
     """By the table's own label, or else by name and ingredients. Without any sign, a dish is a main dish."""
     titles = contents.titles
@@ -102,4 +113,4 @@ def main_dishes(contents: Contents, labels: Sequence[str]) -> Booleans:
     )
     told = {label: _course_of_label(label) for label in set(labels)}
     labelled = np.array([told[label] for label in labels])
-    return np.where(labelled == "", is_main & ~is_sweet, labelled == "main")
+    return np.where(labelled == "", is_main & ~is_sweet & ~_is_bare(contents), labelled == "main")

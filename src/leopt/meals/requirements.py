@@ -91,6 +91,7 @@ def requirements(recipes: Recipes, household: Household, notes: list[str]) -> li
     defaults.extend(_usual_meal(recipes, household))
     (defaults if household.fair_share is None else given).extend(_sharing(recipes, household))
     (defaults if household.variety is None else given).extend(_variety(recipes, household))
+    defaults.extend(_egg_dishes(recipes, household))
     return [*given, *(replace(one, is_default=True) for one in defaults)]
 
 
@@ -239,10 +240,23 @@ def _sharing(recipes: Recipes, household: Household) -> Iterator[Requirement]:
         yield Requirement(text, is_timed, fair_share=share)
 
 
+def _most_alike(household: Household) -> int:
+    return household.variety or math.ceil(_SAME_MAIN * len(household.day_names))
+
+
+def _egg_dishes(recipes: Recipes, household: Household) -> Iterator[Requirement]:
+    """They lead the ratings among quick meals without meat. The name tells, as eggs bind many a dish."""
+    most = _most_alike(household)
+    is_egg_dish = recipes.contents.titles.with_kind({"egg"})
+    if household.variety is not False and is_egg_dish.sum() * household.repeats > most:
+        total = Total(values=is_egg_dish.astype(float), least=0, most=most)
+        yield Requirement(f"egg dishes at most {_times(most)}", totals=[total])
+
+
 def _variety(recipes: Recipes, household: Household) -> Iterator[Requirement]:
     if household.variety is False:
         return
-    most = household.variety or math.ceil(_SAME_MAIN * len(household.day_names))
+    most = _most_alike(household)
     contents = recipes.contents
     totals = []
     for kind in _MAIN_INGREDIENTS:

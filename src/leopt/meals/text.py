@@ -14,8 +14,8 @@ _Meaning = TypeVar("_Meaning")
 _INVISIBLE = re.compile(r"[\u0300-\u036f\xad\u200b-\u200d\ufe0f'’`]")
 _TRADEMARKS = re.compile("[®™℠©]")
 # A code such as E120, letters, a number, a mark that divides a line, or a pictogram: 🥜 is an ingredient too.
-_WORD = re.compile(r"\b[a-z]\d+\b|[^\W\d_]+|\d[\d.,/⁄]*|[():,;&+/]|[\u2700-\u27bf\U0001f300-\U0001faff]")
-_SPELLED = {"&": "and", "+": "and", "/": "or", ";": ","}
+_WORD = re.compile(r"\b[a-z]\d+\b|[^\W\d_]+|\d[\d.,/⁄]*|[():,;&+/—]|[\u2700-\u27bf\U0001f300-\U0001faff]")
+_SPELLED = {"&": "and", "+": "and", "/": "or", ";": ",", "—": ","}
 
 
 def words(text: str) -> tuple[str, ...]:
