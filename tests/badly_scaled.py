@@ -7,7 +7,7 @@ CVXPY on the clean model. leopt gets it through `from_cvxpy`, in other units.
 import copy
 import itertools
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -188,6 +188,18 @@ class Case:
     @cached_property
     def optimum(self):
         return self.value(None)
+
+    @property
+    def has_unbounded_scenario(self):
+        """Whether its second stage has no optimum, by any decision. Only a risk measure can hide that."""
+        alone = copy.deepcopy(self.program)
+        for limit in (alone.first["lower"], alone.first["upper"]):
+            limit[:, 0] = np.clip(limit[:, 0], -1e3, 1e3)
+        cases = (
+            replace(self, program=replace(alone, weights=weights), risk=("mean",))
+            for weights in np.eye(len(alone.weights))[alone.weights > 0]
+        )
+        return any(case.optimum == -INF for case in cases)
 
     def value(self, x):
         """Of a clean decision, or the optimum for None."""
@@ -586,7 +598,9 @@ def judge(case, method):
         return "error", error
     except (leopt.InfeasibleError, leopt.UnboundedError) as error:
         claimed = INF if isinstance(error, leopt.InfeasibleError) else -INF
-        return "right" if claimed == case.optimum else "false", error
+        # leopt refuses a scenario without an optimum, even where the measure gives it no weight.
+        is_of_scenario = claimed < 0 and math.isfinite(case.optimum) and case.has_unbounded_scenario
+        return "right" if claimed == case.optimum or is_of_scenario else "false", error
     if found.decision is None or (found.status == "converged" and math.isfinite(case.optimum)):
         return "unproved", found
     if not math.isfinite(case.optimum):

@@ -1,13 +1,15 @@
 """Mixed-integer linear programs.
 
-HiGHS's bound on one has no certificate, and is wrong at times where coefficients are huge. So it is taken
-only for a tame program. In any other, big-M values are cut down first. If that does not tame it, leopt's own
-branch and bound, whose every node is proved, has the first word.
+HiGHS's bound on one has no certificate. It is wrong at times where coefficients are huge and, in about one
+small program of two thousand, where its presolve errs. So big-M values are cut down first, and presolve is
+either left out or checked by a run without it. In a program that stays wild, leopt's own branch and bound,
+whose every node is proved, has the first word.
 """
 
 from __future__ import annotations
 
 import math
+import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -20,15 +22,16 @@ from leopt.solvers.branching.plain import branch_and_bound
 from leopt.solvers.highs import USUAL_CAUSE, Highs
 from leopt.solvers.linear import solve_linear
 from leopt.solvers.optimality import Iterate
-from leopt.solvers.program import Answer, Program, finer, relative_gap, stop_status
+from leopt.solvers.program import Answer, Program, finer, magnitude, relative_gap, stop_status
 
 LARGEST_COST = 2.0**26
 _TREE_WORK = 2_000_000  # nodes times coefficients: a few seconds
 _MOST_NODES = 2_000
-_SECOND_OPINIONS: tuple[dict[str, Any], ...] = (
-    {"presolve": "off", "mip_feasibility_tolerance": 1e-9},
-    {"mip_feasibility_tolerance": 1e-9, "random_seed": 1},
-)
+_SMALL = 3_000  # coefficients, up to which presolve saves little
+_CHECK_SHARE = 0.25  # of a run's time, for looking for a better point than its presolve allowed
+_LEAST_CHECK = 0.1  # seconds
+_NO_PRESOLVE: dict[str, Any] = {"presolve": "off"}
+_STRICT: dict[str, Any] = {"mip_feasibility_tolerance": 1e-9}
 
 
 def is_tame(program: Program) -> bool:
@@ -60,19 +63,24 @@ class _Search:
 
     def run(self) -> Answer:
         program = self._program if is_tame(self._program) else self._tightened()
+        needed = 1 if is_tame(program) else 2
+        # Without presolve, unbounded integers can keep a search going for ever.
+        limited = _NO_PRESOLVE | {"mip_max_nodes": _MOST_NODES}
+        quick = [limited] if len(program.value) <= _SMALL else []
         claims: list[Answer] = []
-        if is_tame(program):
-            claims += self._ask_highs(program, {})
-            if verdict := self._agreed(claims, 1):
+        for options in [*quick, {}] if is_tame(program) else []:
+            claims += self._ask_highs(program, options)
+            if verdict := self._agreed(claims, needed):
                 return verdict
+            if claims:
+                break
         with suppress(SolverError):
             if verdict := self._by_own_tree(program):
                 return verdict
-        needed = 1 if is_tame(program) else 2
-        for options in (*([] if is_tame(program) else [{}]), *_SECOND_OPINIONS):
-            # Without presolve, unbounded integers can keep an infeasible search going for ever.
-            limit = {"mip_max_nodes": _MOST_NODES} if self.best.z is None and "presolve" in options else {}
-            claims += self._ask_highs(program, options | limit)
+        for options in (_STRICT, _STRICT | limited, {"random_seed": 1}, _STRICT | _NO_PRESOLVE):
+            if options == _STRICT | _NO_PRESOLVE and self.best.z is None:
+                break
+            claims += self._ask_highs(program, options)
             if verdict := self._agreed(claims, needed):
                 return verdict
         raise SolverError(f"HiGHS found no integer answer that passed leopt's checks. {USUAL_CAUSE}")
@@ -109,6 +117,7 @@ class _Search:
     def _ask_highs(self, program: Program, options: dict[str, Any]) -> list[Answer]:
         """Its claim, if it makes one. A stop is raised."""
         gaps = {"mip_rel_gap": 0.9 * self._tolerance, "mip_abs_gap": 0.0}
+        start = time.monotonic()
         claim = Highs(program, **gaps, **(self._options | options)).attempt(self._deadline)
         if claim is None:
             return []
@@ -117,7 +126,23 @@ class _Search:
             self._offer(claim.z)
         if claim.status in ("limit", "interrupted") and is_tame(program):
             self.best = replace(self.best, bound=min(max(self.best.bound, claim.bound), self.best.objective))
-        return [claim.finished()]
+        if claim.finished().status == "optimal" and "presolve" not in options:
+            self._challenge(
+                program, claim.bound, max(_CHECK_SHARE * (time.monotonic() - start), _LEAST_CHECK)
+            )
+        return [claim]
+
+    def _challenge(self, program: Program, bound: float, seconds: float) -> None:
+        """Look, without presolve, for a point that refutes `bound`. No true result depends on the `seconds`."""
+        cutoff = bound - max(self._tolerance, 1e-9) * magnitude(bound, 0.0)
+        highs = Highs(program, **(self._options | _NO_PRESOLVE | {"objective_bound": cutoff}))
+        found = highs.attempt(min(time.monotonic() + seconds, self._deadline))
+        before = self.best
+        if found and found.z is not None and found.objective < cutoff:
+            self._offer(found.z)
+        self.best = self.best if self.best.objective < cutoff else before
+        if found and found.status == "interrupted":
+            raise KeyboardInterrupt
 
     def _agreed(self, claims: list[Answer], needed: int) -> Answer | None:
         """The verdict, if so many claims bear it out. One that a known point refutes does not count."""
