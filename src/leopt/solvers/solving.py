@@ -41,6 +41,8 @@ from leopt.solvers.instance import Carry, Instance, Method, Settings
 from leopt.solvers.penalties import without_constant
 from leopt.solvers.sd import Source, StochasticDecomposition
 
+_LEAST_CHECK = 0.25  # seconds, for the translation of a model whose time has run out
+
 
 def solve(
     problem: Problem,
@@ -176,7 +178,8 @@ def _check_translation(problem: Problem, instance: Instance, x: Floats, settings
         from leopt.solvers.translation import check_translation  # it loads SciPy
 
         decision = _decision(instance, x).vector
-        check_translation(problem, decision, instance.outcomes, instance.weights, settings.deadline)
+        deadline = max(settings.deadline, time.monotonic() + _LEAST_CHECK)
+        check_translation(problem, decision, instance.outcomes, instance.weights, deadline)
         carry.is_translation_checked = True
 
 
