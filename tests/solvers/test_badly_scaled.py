@@ -170,3 +170,48 @@ def test_another_solvers_rounding_is_accepted_but_no_more():
     model = cp.Problem(cp.Maximize(cp.sum(cp.minimum(order, demand))))
     with pytest.raises(leopt.InfeasibleError, match="the bounds of order"):  # here that is a real quantity
         leopt.evaluate(leopt.from_cvxpy(model, order, demand), [0, -5e-7], 1e-6 * demands)
+
+
+@pytest.mark.parametrize("big_m", [1e8, 1e12])
+def test_a_big_m_in_an_uncertain_limit_does_not_set_the_scale(big_m):
+    stock, contract, demand = cp.Variable(nonneg=True), cp.Variable(boolean=True), cp.Parameter()
+    covered, demands = stock >= demand - big_m * (1 - contract), [10.0, 20.0, 30.0, 40.0]
+
+    def problem(cost, constraints, **chance):
+        return leopt.from_cvxpy(
+            cp.Problem(cp.Minimize(cost), constraints), [stock, contract], demand, **chance
+        )
+
+    assert is_proved(
+        leopt.solve(problem(cp.square(stock) / 100 + 100 * (1 - contract), [covered]), demands), 16
+    )
+    with pytest.raises(leopt.InfeasibleError):
+        leopt.solve(problem(stock, [covered, stock <= 39.9, contract == 1]), demands)
+    mostly = problem(stock, [], chance=leopt.Chance(covered, 0.7))
+    assert leopt.evaluate(mostly, [25, 1], demands).violations[0].rate == 0.5
+
+
+@pytest.mark.parametrize("risk", [None, leopt.ChiSquare(0.1)], ids=repr)
+def test_times_counted_from_1970(risk):
+    start, arrival, now = cp.Variable(), cp.Parameter(), 1.8e9
+    model = cp.Problem(cp.Minimize(start - now), [start >= arrival])
+    assert is_proved(
+        leopt.solve(leopt.from_cvxpy(model, start, arrival), now + np.arange(5.0, 45, 5), risk=risk), 40
+    )
+    model = cp.Problem(model.objective, [start >= arrival, start <= now + 35])
+    with pytest.raises(leopt.InfeasibleError):
+        leopt.solve(leopt.from_cvxpy(model, start, arrival), now + np.arange(5.0, 45, 5), risk=risk)
+
+
+def test_a_penalty_does_not_shrink_the_trust_region():
+    rng = np.random.default_rng(5)
+    stock, rush, short = (cp.Variable(12, nonneg=True) for _ in range(3))
+    demand, mix = cp.Parameter(12), np.eye(12) + 0.2 * rng.random((12, 12))
+    cost = rng.uniform(1, 2, 12) @ stock + 4 * cp.sum(rush) + 1e9 * cp.sum(short)
+    model = cp.Problem(cp.Minimize(cost), [mix @ stock + rush + short >= demand, rush <= 20])
+    given = leopt.from_cvxpy(model, stock, demand), rng.gamma(8, 5, (600, 12))
+    found, expected = (
+        leopt.solve(*given, one, risk=leopt.CVaR(0.9, 0.5)) for one in ("lshaped", "extensive")
+    )
+    assert is_proved(found, expected.objective)
+    assert found.iterations < 300

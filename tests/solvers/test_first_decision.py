@@ -4,7 +4,7 @@ import math
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
@@ -105,3 +105,12 @@ def test_a_time_limit_leaves_the_kernel_uncompiled(tmp_path, request):
     assert done.stdout == "optimal True\nlimit True\n", done.stderr
     assert done.stderr.count("run `leopt compile`") == 1
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_a_stopped_chance_model_keeps_a_decision_that_waives_scenarios(monkeypatch):
+    run = leopt.Extensive.run
+    monkeypatch.setattr(
+        leopt.Extensive, "run", lambda *given: replace(run(*given), status="limit", responses=None)
+    )
+    solution = leopt.solve(shop("chance"), DEMAND, "extensive")
+    assert leopt.evaluate(shop("chance"), solution.decision, DEMAND).violations[0].rate == pytest.approx(0.1)

@@ -102,7 +102,8 @@ class Attempts:
         problem = instance.problem
         if self._settings.deadline == math.inf:
             return False
-        if not problem.second.is_linear or (not problem.first.is_linear and instance.size > _MODEST):
+        is_linear = problem.first.is_linear and problem.second.is_linear
+        if problem.second.integer.any() or (not is_linear and instance.size > _MODEST):
             return True
         a_pass = _SECONDS_A_SIZE * instance.size * (1 + recourse_size(problem) / _LARGE_RECOURSE)
         return 10 * a_pass > self._end_of_grace("limit") - self._settings.deadline

@@ -16,12 +16,14 @@ from leopt.solvers.big_m import LARGEST_ENTRY, Switches
 from leopt.solvers.branching.plain import branch_and_bound
 from leopt.solvers.optimality import Iterate
 from leopt.solvers.outer_approximation import solve_by_tangents
-from leopt.solvers.program import FEASIBILITY, Answer, Program, finer, relative_gap
+from leopt.solvers.program import Answer, Program, finer, relative_gap
 
 _MOST_ATTEMPTS = 6
-_SETTLED = 1e-6  # of its terms: a reduced cost that is off by more may stand for a long way down
-_FAR = 2.0**14  # a row's size, where scaling has put quantities near 2**8
-_LONG_WAY = 1e4  # times its variable's size
+_MOST_MISSED = 1e-3  # of a row, where scaling has put quantities near 2**8
+# How far, in its own size, a variable may have left to go if its reduced cost is wholly off. Without a cost of
+# its own that is mostly noise, as in the scenarios outside a tail.
+_LONG_WAY = 1e4
+_FAIR_WAY = 30.0
 
 
 def _clarabel_cone(cone: Cone) -> Any:
@@ -146,14 +148,15 @@ def _error(program: Program, z: Floats, duals: Floats) -> float:
 
     # An interior point's reduced costs are never exact, so no absent bound may count as infinitely far.
     reduced = iterate.reduced_costs()
-    reach = (1 + abs(z)) * np.where(abs(reduced) <= _SETTLED * iterate.column_sizes, 1.0, _LONG_WAY)
+    unsettled = abs(reduced) / np.maximum(iterate.column_sizes, 1e-300)
+    reach = (1 + abs(z)) * (1 + unsettled * np.where(program.cost == 0, _FAIR_WAY, _LONG_WAY))
     of_columns = abs(reduced) * np.minimum(np.where(reduced > 0, z - program.lower, program.upper - z), reach)
 
     # To mend a row that is missed, any variable may have to move, and at worst one with a penalty.
     sizes = 1 + iterate.row_sizes
     missed = iterate.violations / sizes
     missed[conic] = 0.0
-    if (missed * np.maximum(sizes / _FAR, 1.0) > FEASIBILITY).any():
+    if (missed * sizes > _MOST_MISSED).any():
         return math.inf  # far enough out, a true violation passes for rounding
     spans = np.zeros(len(z))
     np.maximum.at(spans, program.column, sizes[program.row] / np.maximum(abs(program.value), 1.0))
@@ -169,10 +172,12 @@ def solve_conic(program: Program, tolerance: float, deadline: float, near: Float
     """
     z = near
     answer = seed = None
+    misses = 0
     sizes = _row_sizes(program, np.clip(0.0, program.lower, program.upper) if z is None else z)
     for attempt in range(_MOST_ATTEMPTS):
+        accuracy = 1e-12 if misses else 1e-10 if attempt % 3 < 2 else 1e-8
         scaled, row_units, units, unit = _balanced(program, sizes, z)
-        found, duals = run_clarabel(scaled, 1e-10 if attempt % 3 < 2 else 1e-8, deadline)
+        found, duals = run_clarabel(scaled, accuracy, deadline)
         status = str(found.status)
         if status == "MaxTime":
             return answer or Answer("limit")
@@ -197,8 +202,9 @@ def solve_conic(program: Program, tolerance: float, deadline: float, near: Float
             answer = Answer("optimal", z, objective, objective - error, duals, found.iterations)
         # Where the squares vanish, each scale finds them smaller still, and the last answer will do.
         is_settled = abs(np.log10(sizes / used)).max() < 2 and (gross > 0.1 or attempt)
-        if (is_settled or not program.cost.any()) and (is_proved or attempt):
+        if (is_settled or not program.cost.any()) and (is_proved or misses):
             break
+        misses += attempt > 0 and not is_proved
     return answer or solve_by_tangents(program, tolerance, deadline, seed)
 
 

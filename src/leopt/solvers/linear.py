@@ -16,7 +16,7 @@ import numpy as np
 from leopt.core import Floats, SolverError
 from leopt.solvers.highs import TIGHT, USUAL_CAUSE, Highs
 from leopt.solvers.optimality import Iterate, is_improving_ray, proves_infeasible
-from leopt.solvers.program import FEASIBILITY, Answer, Program
+from leopt.solvers.program import FEASIBILITY, Answer, Program, leeway
 
 _MOST_CORRECTIONS = 8  # each gains about nine digits, and a failed one is tried at another magnification
 _STEEPEST = 1e8  # a magnified cost past this only keeps its variable at a bound, and would upset HiGHS
@@ -89,7 +89,7 @@ class _Checks:
             (program.lower[crossed], program.upper[crossed]),
             (program.row_lower[crossed_rows], program.row_upper[crossed_rows]),
         ):
-            if not (lower - upper <= self._feasibility * (1 + np.minimum(abs(lower), abs(upper)))).all():
+            if not (lower - upper <= self._feasibility * leeway(np.minimum(abs(lower), abs(upper)))).all():
                 return None
         program = replace(
             program,

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from leopt.core import Floats, sums
-from leopt.solvers.program import ORDINARY_COST, ROUNDING, Answer, Program, magnitude
+from leopt.solvers.program import ORDINARY_COST, ROUNDING, Answer, Program, leeway, magnitude
 
 _ZERO = 1e-13  # in scaled units. HiGHS drops values below a tenth of this.
 _NEARLY_ZERO = 1e-11  # the share of its terms below which a reduced cost that refinement left counts as zero
@@ -128,7 +128,7 @@ def proves_infeasible(program: Program, ray: Floats, feasibility: float) -> bool
     lower = np.append(program.row_lower[rows], program.lower[columns])
     upper = np.append(program.row_upper[rows], program.upper[columns])
     terms = prices * np.where(prices > 0, lower, upper)
-    return bool(terms.sum() > feasibility * (1 + abs(terms).sum()))
+    return bool(terms.sum() > max(feasibility * leeway(abs(terms).sum()), 10 * ROUNDING * abs(terms).sum()))
 
 
 def is_improving_ray(program: Program, ray: Floats) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from leopt.core import Booleans, Cone, Floats, Integers, Problem, Stage, sums
 
 FEASIBILITY = 1e-7
-"""How far a constraint may be missed, relative to one plus the size of its terms, after scaling."""
+"""How far a constraint may be missed, relative to the `leeway` of its terms, after scaling."""
 STRICT_FEASIBILITY = FEASIBILITY / 20
 """For the decisions that a method accepts, which `evaluate` must never reject."""
 ROUNDING = 4e-15
@@ -20,6 +20,15 @@ ORDINARY_COST = 2.0**14
 """Scaling puts a middling cost at 16. One that is a thousand times that is a penalty."""
 ORDINARY_QUANTITY = 2.0**16
 """And quantities near 2**8. A variable far beyond may have drifted along a direction that costs nothing."""
+_LARGE = 2.0**14
+
+
+def leeway(sizes: Floats) -> Floats:
+    """What a tolerance is relative to, in a sum with terms of this size.
+
+    Terms far beyond the model's quantities, such as times counted from 1970, count for a thousandth.
+    """
+    return 1 + np.minimum(sizes, _LARGE + sizes / 1_000)
 
 
 @dataclass(frozen=True)
@@ -55,15 +64,15 @@ class Program:
     def broken(self, z: Floats, tolerance: float = FEASIBILITY) -> tuple[Booleans, Booleans]:
         """The rows and the bounds that `z` misses by more than `tolerance`, in the measure of FEASIBILITY."""
         sizes = self.row_sizes(z)
-        room = tolerance * (1 + sizes)
+        room = tolerance * leeway(sizes)
         if self.integer.any():  # whole numbers are exact, so a big-M that one multiplies buys no room
-            room = tolerance * (1 + self.row_sizes(z * ~self.integer)) + ROUNDING * sizes
+            room = tolerance * leeway(self.row_sizes(z * ~self.integer)) + ROUNDING * sizes
         activities = self.activities(z)
         rows = ~(np.maximum(self.row_lower - activities, activities - self.row_upper) <= room)
         points = activities - self.row_lower if self.cones else activities
         for cone in self.cones:
             rows[cone.rows] = not _is_near(cone, points[cone.rows], room[cone.rows])
-        return rows, ~(np.maximum(self.lower - z, z - self.upper) <= tolerance * (1 + abs(z)))
+        return rows, ~(np.maximum(self.lower - z, z - self.upper) <= tolerance * leeway(abs(z)))
 
     def admits(self, z: Floats, tolerance: float = FEASIBILITY) -> bool:
         rows, bounds = self.broken(z, tolerance)

@@ -21,7 +21,14 @@ from leopt.solvers.chance.waiving import waiving
 from leopt.solvers.evaluation import first_costs, recourse_of
 from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import Instance, Responses, Settings
-from leopt.solvers.program import FEASIBILITY, ORDINARY_COST, ORDINARY_QUANTITY, ROUNDING, recourse_form
+from leopt.solvers.program import (
+    FEASIBILITY,
+    ORDINARY_COST,
+    ORDINARY_QUANTITY,
+    ROUNDING,
+    leeway,
+    recourse_form,
+)
 from leopt.solvers.recourse import Recourse
 
 _DENSE = 10_000  # cells, up to which a dense product is the faster, and spares the loading of SciPy
@@ -180,14 +187,15 @@ class Scorer:
         if doubted.any():
             own = np.flatnonzero(doubted)
             missed = missed[:, own]
-            sizes = self._matrix.sizes(outcomes[own], y[:, own]) + self._technology.sizes(
-                outcomes[own], decision
-            )
-            sizes = 1 + sizes * self._row_factors
+            sizes = self._sizes(outcomes[own], decision, y[:, own])
+            rounding = ROUNDING * (1 + sizes)
+            if self._problem.has_integers:  # they are exact, so a big-M that one multiplies buys no room
+                continuous = decision * ~self._problem.first.integer[:, None]
+                sizes = self._sizes(outcomes[own], continuous, y[:, own] * ~second.integer[:, None])
             for g, rows in enumerate(self._groups):
-                waived[own, g] = (missed[rows] > MISSED * sizes[rows]).any(axis=0)
+                waived[own, g] = (missed[rows] > MISSED * (1 + sizes[rows]) + rounding[rows]).any(axis=0)
                 missed[rows] = 0.0
-            room = np.minimum(harmless, feasibility * sizes) + ROUNDING * sizes
+            room = np.minimum(harmless, feasibility * leeway(sizes)) + rounding
             doubted[own] = ~(missed <= room).all(axis=0)
         doubted |= np.isnan(y.sum(axis=0))
         if second.integer.any():  # bounds that hold no whole number
@@ -203,6 +211,11 @@ class Scorer:
         ):
             doubted |= (y < second.lower.columns(outcomes)).any(axis=0)
         return doubted, waived
+
+    def _sizes(self, outcomes: Floats, decision: Floats, y: Floats) -> Floats:
+        """The total size of each row's terms, in scaled units."""
+        sizes = self._matrix.sizes(outcomes, y) + self._technology.sizes(outcomes, decision)
+        return sizes * self._row_factors
 
     def _solved(self, s: int, x: Floats, waived: Booleans, settings: Settings) -> Floats | float:
         """The best point of one scenario or, if there is none, its infinite cost."""

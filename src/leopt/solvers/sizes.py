@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Affine, Booleans, Cone, Floats, Integers, Problem
+from leopt.core import Affine, Booleans, Cone, Floats, Integers, Problem, sums
 
 _SAMPLE = 16  # scenarios
+_LEVEL = 2.0**10  # times its spread, from which an uncertain limit is mostly a fixed level
+_NOISE = 1e-13
 _INWARD = np.array([[1.0], [-1.0]])
 
 
@@ -51,22 +53,41 @@ class Sizes:
                 [abs(v.at(typical)).mean(0) if v.is_uncertain else abs(v.base) for v in vectors]
             )
 
-        def limits(*vectors: Affine) -> Limits:
-            """Of each stage's lower limits, and then of its upper ones."""
+        def limits(*vectors: Affine, shift: Floats | None = None) -> Limits:
+            """Of each stage's lower limits, and then of its upper ones. A `shift` may cancel most of one."""
             joined = Affine.join(vectors)
             is_uncertain = np.zeros(len(joined), bool)
             is_uncertain[joined.slot] = True
             is_forcing = joined.base.reshape(2, -1) * _INWARD > 0
-            return Limits(sizes(joined).reshape(2, -1), is_uncertain.reshape(2, -1), is_forcing)
+            values = joined.at(typical) if joined.is_uncertain else joined.base[None]
+            size = abs(values).mean(axis=0)
+            if shift is not None:
+                rest = abs(values - np.tile(shift, 2)).mean(axis=0)
+                size = np.where(_LEVEL * rest < size, rest, size)
+            # Times of day, counted from 1970, matter by their differences.
+            spread = np.ptp(values[:, is_uncertain], axis=0)
+            is_level = spread > _NOISE * size[is_uncertain]
+            size[is_uncertain] = np.minimum(size[is_uncertain], np.where(is_level, _LEVEL * spread, np.inf))
+            return Limits(size.reshape(2, -1), is_uncertain.reshape(2, -1), is_forcing)
 
         m, n = first.matrix.shape
+        row = np.concatenate([first.matrix.row, m + technology.row, m + second.matrix.row])
+        column = np.concatenate([first.matrix.column, technology.column, n + second.matrix.column])
+        integer = np.concatenate([first.integer, second.integer])
+        shift = None
+        if integer.any():  # in `x >= d - M * (1 - open)`, the limit is `d - M`, and the quantity is `d`
+            values = np.concatenate([one.values.base for one in (first.matrix, technology, second.matrix)])
+            largest = np.zeros(m + second.matrix.shape[0])
+            np.maximum.at(largest, row, abs(values) * integer[column])
+            is_big = integer[column] & (abs(values) > largest[row] / 2)
+            shift = sums(row[is_big], values[is_big], len(largest))
         return Sizes(
-            row=np.concatenate([first.matrix.row, m + technology.row, m + second.matrix.row]),
-            column=np.concatenate([first.matrix.column, technology.column, n + second.matrix.column]),
+            row=row,
+            column=column,
             coefficient=sizes(first.matrix.values, technology.values, second.matrix.values),
-            limits=limits(first.row_lower, second.row_lower, first.row_upper, second.row_upper),
+            limits=limits(first.row_lower, second.row_lower, first.row_upper, second.row_upper, shift=shift),
             bounds=limits(first.lower, second.lower, first.upper, second.upper),
             cost=sizes(first.cost, second.cost),
-            integer=np.concatenate([first.integer, second.integer]),
+            integer=integer,
             cones=[*first.cones, *(cone._replace(rows=m + cone.rows) for cone in second.cones)],
         )

@@ -30,6 +30,7 @@ from leopt.solvers.extensive import MOST_SIZE, Extensive, check_size
 from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import Instance, Method, NoOptimumError, Result, Settings
 from leopt.solvers.program import Program, extensive_form, first_stage, stop_status
+from leopt.solvers.responses import best_responses
 from leopt.solvers.scaling import Scaling
 
 _FEW = 1_000  # scenarios, up to which one program beats rounds of smaller ones
@@ -93,7 +94,10 @@ class _Rewriting:
         if not self._tying:
             has_waivers = program.integer[len(problem.first.cost) :].any()  # cuts know nothing of those
             method = method or (Extensive() if has_waivers and instance.size <= MOST_SIZE else None)
-            return choice.run(method, instance, self._settings)
+            name, result = choice.run(method, instance, self._settings)
+            if result.x is not None and result.responses is None:  # the gate would take the groups as hard
+                result = replace(result, responses=best_responses(instance, result.x))
+            return name, result
         check_size(instance)
         problem = without(instance, instance.problem.chance).problem
         program = extensive_form(problem, instance.outcomes, instance.weights)

@@ -9,7 +9,7 @@ import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Booleans, Chance, Floats, Integers, Layout, Problem, sums
 from leopt.solvers.instance import Instance
-from leopt.solvers.program import FEASIBILITY
+from leopt.solvers.program import FEASIBILITY, ROUNDING
 
 _BLOCK = 1_000_000  # coefficients
 MISSED = 5 * FEASIBILITY  # a solver's answer must not count as a violation
@@ -54,6 +54,8 @@ class Sides:
     technology: AffineMatrix
     matrix: AffineMatrix
     limit: Affine
+    integer: Booleans
+    """Of the first-stage variables."""
 
     @staticmethod
     def of(problem: Problem, group: Chance) -> Sides:
@@ -66,7 +68,14 @@ class Sides:
             return matrix.take_rows(lower).above(turned.with_values(turned.values.times(-1.0)))
 
         limit = Affine.join([second.row_lower.take(lower), second.row_upper.take(upper).times(-1.0)])
-        return Sides(group, np.append(lower, upper), sided(problem.technology), sided(second.matrix), limit)
+        return Sides(
+            group,
+            np.append(lower, upper),
+            sided(problem.technology),
+            sided(second.matrix),
+            limit,
+            problem.first.integer,
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -95,13 +104,16 @@ class Sides:
         `x` has a row for each outcome, or one for all.
         """
         technology, limit = self.technology, self.limit.at(outcomes)
-        used, size = np.empty((2, *limit.shape))
+        used, room = np.empty((2, *limit.shape))
+        # Whole numbers are exact, so a big-M that one multiplies buys no room.
+        shares = np.where(self.integer[technology.column], ROUNDING, MISSED)
         step = 1 + _BLOCK // (1 + len(technology.row))
         for block in (slice(start, start + step) for start in range(0, len(outcomes), step)):
             own = x if len(x) == 1 else x[block]
             terms = technology.values.at(outcomes[block]) * own[:, technology.column]
-            used[block], size[block] = (sums(technology.row, v, len(self)) for v in (terms, abs(terms)))
-        return limit - used, MISSED * (1 + size)
+            used[block] = sums(technology.row, terms, len(self))
+            room[block] = sums(technology.row, shares * abs(terms), len(self))
+        return limit - used, MISSED + room
 
     def violated(self, outcomes: Floats, x: Floats) -> Booleans:
         return np.asarray(np.greater(*self.shortfalls(outcomes, x)).any(axis=1))

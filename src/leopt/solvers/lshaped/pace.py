@@ -6,7 +6,7 @@ import math
 
 _LEAST_PATIENCE, _PATIENCE = 1_000.0, 0.1  # the latter for each unit of the extensive form's size
 _SUBPROBLEM, _EVALUATIONS = 3.0, 16
-_LEAST_PROGRESS = 0.75  # the share of the gap that may be left once the work has doubled
+LEAST_PROGRESS = 0.75  # the share of the gap that may be left once the work has doubled
 
 
 class Pace:
@@ -35,4 +35,4 @@ class Pace:
         if self._work < self._next_check:
             return False
         last, self._last_gap, self._next_check = self._last_gap, gap, 2 * self._work
-        return gap >= _LEAST_PROGRESS * last
+        return gap >= LEAST_PROGRESS * last

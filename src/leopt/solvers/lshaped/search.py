@@ -17,6 +17,7 @@ from leopt.solvers.lshaped.conic_master import ConicMaster
 from leopt.solvers.lshaped.cuts import Separator, Trial
 from leopt.solvers.lshaped.local import Accuracy
 from leopt.solvers.lshaped.master import Master
+from leopt.solvers.lshaped.pace import LEAST_PROGRESS
 from leopt.solvers.lshaped.region import Box
 from leopt.solvers.lshaped.risk import RiskSeparator
 from leopt.solvers.opening import any_decision, best_decision_for
@@ -28,6 +29,8 @@ _TINY = 5_000  # and below which even a curved objective, which has no vertex to
 _EXACT, _EXTRA_PASSES = 1e-11, 12
 _THINNING = 10  # scenarios for each one in the opening subsample
 _HEAVY = 500  # a scenario's size for each linked decision, from which a very small subsample pays
+_WALL = 100.0  # times the promised gain, from which a loss comes from a penalty and not from curvature
+_PATIENCE = 3  # passes for each decision. Wide models with no trouble take one or two.
 _LEAST_TAIL = 10
 _FAR = 1e3  # times the opening radius, beyond which the problem may be unbounded
 MOST_WIDENINGS = 24
@@ -92,6 +95,8 @@ class Search:
         self._best: Trial | None = None
         self.bound, self.passes = -math.inf, 0
         self._steps: list[Step] = []
+        self._next_check = _PATIENCE * (100 + self._width)
+        self._checked_gap = math.inf
 
     def run(self) -> Result:
         try:
@@ -173,12 +178,21 @@ class Search:
                 if proposal is not None:  # otherwise the proof has just taken this bound
                     self.bound = max(self.bound, master.bound())
                 settings.report(Progress("Solving", self.passes, None, self._best.objective, self.bound))
+            self._check_pace()
             spare -= self._gap <= settings.tolerance
             if proposal is None or spare < 0:
                 return replace(box, centre=box.centre[: self._width])
             if np.array_equal(proposal, x):
                 raise SolverError("The L-shaped method stalled on rounding errors. Try method='extensive'.")
             x, promised = proposal, self._best.objective - master.value(proposal) if self._best else 0.0
+
+    def _check_pace(self) -> None:
+        """Leave it to another method once doubling the passes has closed less than a quarter of the gap."""
+        if self._settings.has_fallback and self.passes >= self._next_check:
+            if not self._gap < LEAST_PROGRESS * self._checked_gap:
+                raise SolverError("The L-shaped method stalled. Try method='extensive'.")
+            self._next_check *= 2
+            self._checked_gap = self._gap
 
     def _judge(self, trial: Trial, proposal: Floats, box: Box, promised: float) -> Box:
         """Keep the trial if it is the best so far, and move the region to suit."""
@@ -190,7 +204,8 @@ class Search:
             self.master.prune(trial.x)
         if best is None:
             return replace(box, centre=trial.x)
-        if trial.objective == math.inf:
+        # A penalty is as good as a constraint: its cut keeps the next step away, and the region can stay.
+        if trial.objective - best.objective > _WALL * max(promised, 0.0):
             return box
         box = box.after(proposal, (best.objective - trial.objective) / promised)
         return replace(box, centre=trial.x) if trial is self._best else box

@@ -14,7 +14,7 @@ from leopt.core import Floats, Problem
 from leopt.solvers.instance import Carry, Settings
 from leopt.solvers.program import FEASIBILITY, recourse_size
 from leopt.solvers.recourse.components import DOUBTFUL, UNSET, Answers, Components
-from leopt.solvers.recourse.reference import Reference
+from leopt.solvers.recourse.reference import Reference, share_a_program
 from leopt.solvers.threads import in_order
 
 Engine = Literal["kernel", "highs"]
@@ -66,7 +66,8 @@ class Oracle:
         """How many solves the kernel has handed to HiGHS."""
         self._reference = Reference(problem, self.components, feasibility)
         size = recourse_size(problem)
-        self._highs_block = max(_HIGHS_BLOCK // size, 1) if problem.second.is_linear else 1
+        self._second = problem.second
+        self._highs_block = max(_HIGHS_BLOCK // size, 1)
         self.block = self._highs_block
         self.kernel = None
         if engine == "kernel" and _suits_kernel(problem, self.components, deadline):
@@ -155,7 +156,7 @@ class Recourse(Oracle):
         Raises TimeoutError past the deadline.
         """
         count = len(self._outcomes)
-        step = self.block
+        step = self.block if share_a_program(self._second, points) else 1
         if self.kernel:  # smaller blocks cost more calls, but keep threads evenly busy
             step = min(step, max(count // 24, step // 10, 1))
         blocks = [slice(start, min(start + step, count)) for start in range(0, count, step)]

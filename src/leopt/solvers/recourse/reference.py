@@ -6,11 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.core import Floats, Problem, SolverError, sums
+from leopt.core import Floats, Problem, SolverError, Stage, sums
 from leopt.solvers.backend import solve_program
 from leopt.solvers.highs import TIGHT
-from leopt.solvers.program import ORDINARY_COST, ORDINARY_QUANTITY, Answer, Program, recourse_form
+from leopt.solvers.program import ORDINARY_COST, ORDINARY_QUANTITY, Answer, Program, leeway, recourse_form
 from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
+
+
+def share_a_program(second: Stage, points: bool) -> bool:
+    """Whether scenarios are solved together. Under cones that is accurate for their total, but not for each."""
+    return second.is_linear or (points and not second.integer.any())
 
 
 class Reference:
@@ -19,7 +24,7 @@ class Reference:
 
     def solve(self, outcomes: Floats, decisions: Floats, deadline: float, points: bool) -> Answers:
         """`decisions` has one row for each outcome, or one for all."""
-        if len(outcomes) == 1 or self._problem.second.is_linear:
+        if len(outcomes) == 1 or share_a_program(self._problem.second, points):
             answers = self._together(outcomes, decisions, deadline, points)
             if answers is not None:
                 return answers
@@ -38,14 +43,14 @@ class Reference:
         return solve_program(program, tolerance, deadline, feasibility=feasibility, **options).finished()
 
     def _together(self, outcomes: Floats, decisions: Floats, deadline: float, points: bool) -> Answers | None:
-        """All outcomes in one program, since a call costs more than a solve. None if one is unbounded."""
+        """All outcomes in one program, since a call costs more than a solve. None if they must go apart."""
         parts, count = self._components, len(outcomes)
         answers = parts.blank(count, points)
         program = recourse_form(self._problem, outcomes, decisions)
         answer = self._solved(program, deadline)
         if answer.status == "infeasible" and not self._problem.second.is_linear:
             answers.status[:] = INFEASIBLE
-            return answers
+            return answers if count == 1 else None
         if answer.status == "infeasible":
             program = self._set_aside_infeasible(program, outcomes, answers, deadline)
             answer = self._solved(program, deadline)
@@ -98,7 +103,7 @@ class Reference:
         terms = program.row_sizes(z)
         # Phase one may leave variables at far bounds, whose terms must not pass a real miss for rounding.
         near = program.row_sizes(np.minimum(abs(z), ORDINARY_QUANTITY)) + abs(program.activities(z))
-        size = 1 + by_component(abs(phase_one.duals) * np.minimum(terms, near), np.zeros_like(z))
+        size = leeway(by_component(abs(phase_one.duals) * np.minimum(terms, near), np.zeros_like(z)))
         answers.value[:] = by_component(raised + lowered + crossing[0], crossing[1])
         answers.slope[:] = self._slopes(outcomes, phase_one.duals)
         infeasible = answers.value > self._feasibility * size
