@@ -20,8 +20,8 @@ from leopt.solvers.program import Answer, Program, finer, relative_gap
 
 _MOST_ATTEMPTS = 6
 _MOST_MISSED = 1e-3  # of a row, where scaling has put quantities near 2**8
-# How far, in its own size, a variable may have left to go if its reduced cost is wholly off. Without a cost of
-# its own that is mostly noise, as in the scenarios outside a tail.
+# How far, in its own size, a variable may have left to go if its reduced cost is wholly off. Without a cost
+# of its own that is mostly noise, as in the scenarios outside a tail.
 _LONG_WAY = 1e4
 _FAIR_WAY = 30.0
 
@@ -156,8 +156,8 @@ def _error(program: Program, z: Floats, duals: Floats) -> float:
     sizes = 1 + iterate.row_sizes
     missed = iterate.violations / sizes
     missed[conic] = 0.0
-    if (missed * sizes > _MOST_MISSED).any():
-        return math.inf  # far enough out, a true violation passes for rounding
+    if not program.cost.any() and (missed * sizes > _MOST_MISSED).any():
+        return math.inf  # with no cost it drifts far out, where a true violation passes for rounding
     spans = np.zeros(len(z))
     np.maximum.at(spans, program.column, sizes[program.row] / np.maximum(abs(program.value), 1.0))
     stakes = abs(reduced) * spans

@@ -116,6 +116,6 @@ def equilibrate(sizes: Sizes) -> tuple[Floats, Floats]:
         terms = [(np.full(len(priced), of_cost), 1.0), (of_column[priced], float(not offset))]
         equations.add(terms, offset - np.log2(sizes.cost[priced]), _COST)
 
-    solution = equations.solve(has_squares=len(v) > 0).round()
+    solution = equations.solve(has_squares=not np.isin(np.append(p, q), sizes.row).all()).round()
     solution[p] = 2 * solution[v] - solution[q]
     return solution[of_row], np.where(sizes.integer, 0.0, solution[of_column])

@@ -133,7 +133,7 @@ class _Search:
         return [claim]
 
     def _challenge(self, program: Program, bound: float, seconds: float) -> None:
-        """Look, without presolve, for a point that refutes `bound`. No true result depends on the `seconds`."""
+        """Look, without presolve, for a point below `bound`. No true result depends on `seconds`."""
         cutoff = bound - max(self._tolerance, 1e-9) * magnitude(bound, 0.0)
         highs = Highs(program, **(self._options | _NO_PRESOLVE | {"objective_bound": cutoff}))
         found = highs.attempt(min(time.monotonic() + seconds, self._deadline))

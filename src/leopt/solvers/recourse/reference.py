@@ -14,7 +14,7 @@ from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Co
 
 
 def share_a_program(second: Stage, points: bool) -> bool:
-    """Whether scenarios are solved together. Under cones that is accurate for their total, but not for each."""
+    """Whether scenarios are solved together. Under cones only their total is then accurate."""
     return second.is_linear or (points and not second.integer.any())
 
 
