@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from leopt.core import Floats, sums
+from leopt.core import Floats, SolverError, sums
 from leopt.solvers.cuts import NO_OWNER, Cuts
 from leopt.solvers.highs import Highs
 from leopt.solvers.instance import NoOptimumError
@@ -157,5 +158,6 @@ class Master:
         merged = replace(self._walled, cost=cost)
         bound = Iterate.of(merged, claim.z, claim.duals).bound()
         if bound == -math.inf:
-            bound = solve_loaded(self._polytope, merged, 1e-9, math.inf).finished().bound
+            with suppress(SolverError):  # a slope that is only rounding can leave no bound this time
+                bound = solve_loaded(self._polytope, merged, 1e-9, math.inf).finished().bound
         return bound + float(share @ cuts.level)

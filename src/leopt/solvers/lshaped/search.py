@@ -105,8 +105,7 @@ class Search:
             self._iterate(polish=is_small and not self._first.cones)
             self._leave_hedge()
         except (TimeoutError, KeyboardInterrupt) as stop:
-            with suppress(SolverError):
-                self.bound = max(self.bound, self.master.bound())
+            self.bound = max(self.bound, self.master.bound())
             return self._result(stop_status(stop))
         except SolverError as error:
             if self._gap > self._settings.tolerance:

@@ -129,7 +129,7 @@ class Curves:
                 resting = np.where(np.isinf(least), np.minimum(most, 0.0), least)[k + 1 :].sum(axis=0)
                 np.copyto(amount, np.clip(left - resting, least[k], most[k]), where=np.isinf(amount))
             left = left - amount
-        values = np.empty((len(self._rates), least.shape[-1]))
+        values = np.zeros((len(self._rates), least.shape[-1]))
         values[(supplier, np.arange(least.shape[-1])) if supplier.shape[-1] > 1 else supplier[..., 0]] = (
             amounts
         )
