@@ -19,7 +19,7 @@ import numpy as np
 from harness import isolated, print_table
 
 import leopt
-from leopt.solvers.sampling import Stream
+from leopt.core.distributions.sampling import Stream
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import known_optima

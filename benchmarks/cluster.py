@@ -19,8 +19,9 @@ from distributed import Client, LocalCluster
 from harness import print_table
 
 import leopt
-from leopt.solvers.parallel import Workers, workers
-from leopt.solvers.parallel.cluster import Cluster
+from leopt.runtime import workers
+from leopt.runtime.cluster import Cluster
+from leopt.runtime.workers import Workers
 
 COUNTS = (2, 4, 5, 10, 20)
 BYTES_A_SECOND = 125e6  # a link of 1 Gbit/s

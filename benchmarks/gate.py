@@ -13,7 +13,7 @@ from contenders import load, parts
 from harness import Figures, isolated, print_table
 
 import leopt
-from leopt.solvers import attempts
+from leopt.solvers.gate import attempts
 
 RUNS = 7
 

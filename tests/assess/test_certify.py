@@ -8,10 +8,10 @@ from known_optima import newsvendor, rare_rush, sampled_only, seller
 from scipy import optimize, stats
 
 import leopt
-from leopt.assess.certification import schedule
-from leopt.assess.certification.schedule import BATCHES, GLANCE, Schedule, Target
+from leopt.assess.certify import schedule
+from leopt.assess.certify.schedule import BATCHES, GLANCE, Schedule, Target
 from leopt.report import convergence_plot
-from leopt.solvers.parallel import workers
+from leopt.runtime import workers
 
 LOOSE = leopt.StochasticDecomposition("loose")
 

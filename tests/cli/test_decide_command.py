@@ -13,8 +13,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from leopt import Empirical, PointForecast, Prescriber, Residuals
 from leopt.examples import restaurant, wyndor
-from leopt.learn import GivenForecast, LocalWeights, RandomCoefficients, TimeSeries
-from leopt.learn.preparation import default_pipeline
+from leopt.forecast.default_pipeline import default_pipeline
+from leopt.forecast.given_forecast import GivenForecast
+from leopt.forecast.local_weights.forecaster import LocalWeights
+from leopt.forecast.random_coefficients import RandomCoefficients
+from leopt.forecast.time_series.forecaster import TimeSeries
 
 ITEMS = ["fish", "[red]"]
 DECIDE = "decide shop.py history.csv --for next.csv"

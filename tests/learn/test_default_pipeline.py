@@ -7,8 +7,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from leopt import InputError, Residuals
-from leopt.learn import out_of_sample
-from leopt.learn.preparation import ColumnTypes, default_pipeline
+from leopt.forecast.default_pipeline import ColumnTypes, default_pipeline
+from leopt.forecast.regression import out_of_sample
 
 
 def test_a_small_column_beside_a_huge_one_keeps_its_effect():

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from leopt import InputError
-from leopt.learn import Residuals
+from leopt.forecast.residuals import Residuals
 
 
 def history(n=80, growth=0.0, seed=0):

@@ -18,7 +18,8 @@ from sklearn.preprocessing import PolynomialFeatures
 import leopt
 from leopt import ModelError, Prescriber
 from leopt.examples import restaurant, wyndor
-from leopt.learn import RandomCoefficients, Residuals
+from leopt.forecast.random_coefficients import RandomCoefficients
+from leopt.forecast.residuals import Residuals
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"TV": rng.uniform(20, 290, 60), "Radio": rng.uniform(0, 49, 60), "heat": rng.random(60)})

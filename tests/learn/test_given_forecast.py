@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 
 from leopt import InputError, Prescriber
 from leopt.examples import wind
-from leopt.learn import GivenForecast
+from leopt.forecast.given_forecast import GivenForecast
 
 Y = pd.DataFrame({"a": [12.0, 18, 33], "b": [90.0, 220, 300]})
 X = pd.DataFrame({"b": [100.0, 200, 300], "note": list("xyz"), "a": [10.0, 20, 30]})

@@ -15,8 +15,9 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from leopt.learn import Residuals, least_squares, left_out
-from leopt.learn.scale import FLOOR
+from leopt.forecast.regression import least_squares, left_out
+from leopt.forecast.regression.scale import FLOOR
+from leopt.forecast.residuals import Residuals
 
 
 def history(seed=0, n=20, p=3):

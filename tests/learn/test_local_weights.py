@@ -16,8 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from leopt import Empirical, InputError, ModelError, Prescriber
 from leopt.examples import bakery, restaurant, wyndor
-from leopt.learn import LocalWeights
-from leopt.learn.local import METHODS
+from leopt.forecast.local_weights.forecaster import METHODS, LocalWeights
 
 
 def history(rows=120, seed=0):

@@ -5,7 +5,7 @@ from scipy.stats import norm
 from statsmodels.tsa.statespace.kalman_filter import KalmanFilter
 
 import leopt
-from leopt.learn.particles import systematic_resample
+from leopt.routing.particle_filter import systematic_resample
 
 A = np.array([[0.9, 0.2], [-0.1, 0.7]])
 C = np.array([[1.0, 0.0], [0.5, 1.0], [0.0, -1.0]])

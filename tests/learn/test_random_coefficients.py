@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, SplineTransformer
 
 from leopt import InputError
-from leopt.learn import RandomCoefficients
+from leopt.forecast.random_coefficients import RandomCoefficients
 
 
 def history(n=40, seed=0):

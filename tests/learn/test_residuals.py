@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, Polynomial
 from sklearn.svm import SVR
 
 from leopt import Empirical, InputError, PointForecast, Residuals
-from leopt.learn.preparation import default_pipeline
+from leopt.forecast.default_pipeline import default_pipeline
 
 
 def history(n=24, p=3, k=2):

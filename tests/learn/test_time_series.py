@@ -9,8 +9,8 @@ from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
 from leopt import InputError
-from leopt.learn import TimeSeries
-from leopt.learn.series_models import smoothing_state
+from leopt.forecast.time_series.forecaster import TimeSeries
+from leopt.forecast.time_series.models import smoothing_state
 
 
 def autoregression(count, seed=0, phi=0.7):

@@ -6,7 +6,7 @@ import numpy as np
 from modeling.reference import close
 
 import leopt
-from leopt.solvers.translation import check_translation
+from leopt.solvers.gate.translation import check_translation
 
 ROUNDS = int(os.environ.get("LEOPT_ROUNDS", "1"))
 REFUSALS = leopt.ModelError, leopt.InputError

@@ -15,11 +15,11 @@ import pytest
 import leopt
 from leopt.core import SolverError
 from leopt.modeling import compiler, piecewise
-from leopt.modeling.cvx import constraints, leaves, linear
-from leopt.modeling.cvx.translator import Translator
+from leopt.modeling.cvxpy import constraints, leaves, linear
+from leopt.modeling.cvxpy.translator import Translator
 from leopt.modeling.forms import Form
-from leopt.solvers import atom_values
-from leopt.solvers.translation import TranslationError, check_translation
+from leopt.solvers.gate import atom_values
+from leopt.solvers.gate.translation import TranslationError, check_translation
 
 DAYS = np.array([[20.0, 30], [35, 25], [25, 40]])
 
@@ -173,7 +173,7 @@ def test_a_fault_in_a_pyomo_model(monkeypatch):
     m.rate = 7
     solve_and_check(pickle.loads(pickle.dumps(problem)).given({"rate": 0.2}), [3.0, 4.0])
     assert m.x["south"].value is None
-    monkeypatch.setattr("leopt.modeling.pyo.expressions.Expander._function", lambda self, node: np.cos)
+    monkeypatch.setattr("leopt.modeling.pyomo.expressions.Expander._function", lambda self, node: np.cos)
     with pytest.raises(TranslationError, match=r"the constraint `cover`\[south\]"):
         check(leopt.from_pyomo(m, m.x, m.demand), [1, 5], [3.0])
 

@@ -8,7 +8,7 @@ import pytest
 from modeling.reference import close, extensive, optimum
 
 from leopt import ModelError, from_cvxpy
-from leopt.modeling.cvx import cumsum
+from leopt.modeling.cvxpy import cumsum
 
 RNG = np.random.default_rng(0)
 SCENARIOS = RNG.uniform(0.5, 2, (2, 2, 3))

@@ -17,9 +17,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import leopt
-from leopt.assess.certification.runs import Sampled
-from leopt.formats.fingerprint import fingerprint
-from leopt.prescribe.comparison.judging import Judge
+from leopt.assess.certify.runs import Sampled
+from leopt.runtime.fingerprint import fingerprint
+from leopt.selection.compare.scoring import Judge
 
 PROBLEM, (X, Y) = shop(), history()
 

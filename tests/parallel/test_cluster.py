@@ -20,7 +20,8 @@ from typer.testing import CliRunner
 
 import leopt
 from leopt.cli.app import app
-from leopt.solvers.parallel import Workers, cluster
+from leopt.runtime import cluster
+from leopt.runtime.workers import Workers
 
 distributed = pytest.importorskip("distributed")
 PROBLEM, (X, Y) = shop(), history()

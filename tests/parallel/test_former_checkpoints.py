@@ -11,8 +11,8 @@ from parallel.former_cases import certified, compared, model
 from parallel.test_checkpoints import counting
 
 import leopt
-from leopt.assess.certification.runs import Sampled
-from leopt.prescribe.comparison.judging import Judge
+from leopt.assess.certify.runs import Sampled
+from leopt.selection.compare.scoring import Judge
 
 STORED = Path(__file__).parent / "stored"
 

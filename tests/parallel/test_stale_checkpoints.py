@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import leopt
-from leopt.assess.certification.runs import Sampled, Task
-from leopt.prescribe.comparison.judging import Judge
+from leopt.assess.certify.runs import Sampled, Task
+from leopt.selection.compare.scoring import Judge
 from leopt.solvers.instance import Settings
 
 PROBLEM = shop()

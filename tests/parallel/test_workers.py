@@ -10,8 +10,9 @@ import pytest
 from parallel.parallel_cases import DEMAND, shop
 
 import leopt
-from leopt.solvers import blocks
-from leopt.solvers.parallel import Workers, workers
+from leopt.runtime import workers
+from leopt.runtime.workers import Workers
+from leopt.solvers import scenario_blocks as blocks
 
 PROBLEM = shop()
 

@@ -14,8 +14,10 @@ from sklearn.pipeline import make_pipeline
 
 import leopt
 from leopt import Empirical, InputError, PointForecast, Prescriber, Residuals
-from leopt.learn import GivenForecast, LocalWeights, RandomCoefficients
-from leopt.prescribe import DateSplit
+from leopt.data.dates import DateSplit
+from leopt.forecast.given_forecast import GivenForecast
+from leopt.forecast.local_weights.forecaster import LocalWeights
+from leopt.forecast.random_coefficients import RandomCoefficients
 
 STORES, ITEMS = [7, 2, 30], ["rye", "bun"]
 LONG = {"time": "date", "keys": ["store", "item"]}

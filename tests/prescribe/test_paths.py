@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 import leopt
 from leopt import InputError, ModelError, Prescriber
-from leopt.learn import TimeSeries
+from leopt.forecast.time_series.forecaster import TimeSeries
 
 AR1 = TimeSeries(order=(1, 0, 0), paths=101)
 DAYS = pd.date_range("2024-01-01", periods=140, name="day")

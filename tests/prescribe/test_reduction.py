@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 import leopt
 from leopt import Empirical, InputError, Prescriber, Residuals, Scenarios
 from leopt.examples import bakery
-from leopt.prescribe import reduce_scenarios
+from leopt.prescribe.reduce_scenarios import reduce_scenarios
 
 
 @pytest.mark.parametrize("seed", range(6))

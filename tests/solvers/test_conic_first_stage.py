@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 import leopt
 from leopt.solvers.instance import Carry
-from leopt.solvers.solving import Solver
+from leopt.solvers.solve import Solver
 
 TERMS = {
     "ridge": lambda x: (cp.sum_squares(x) / 9, []),

@@ -6,7 +6,7 @@ import pytest
 
 import leopt
 from leopt import Chance
-from leopt.solvers import conic
+from leopt.backends import conic
 
 RISKS = [leopt.CVaR(0.6, 0.4), leopt.Downside(12, 2), leopt.ChiSquare(0.2), leopt.Wasserstein(1.0)]
 

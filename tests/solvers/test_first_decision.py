@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import leopt
-from leopt.solvers import attempts
-from leopt.solvers.highs import Highs
+from leopt.backends.highs import Highs
+from leopt.backends.program import extensive_form
+from leopt.solvers.gate import attempts
 from leopt.solvers.instance import Result
-from leopt.solvers.program import extensive_form
 
 DEMAND = np.random.default_rng(0).gamma(9, 7, (30, 2))
 
@@ -79,7 +79,7 @@ def test_a_time_limit_changes_no_finished_result():
 @pytest.mark.parametrize(("kind", "adds_up"), [("linear", True), ("whole orders", False)])
 def test_highs_gets_only_the_time_that_is_left(kind, adds_up, monkeypatch):
     """Its limit covers all the runs of a linear program, but each run of an integer one."""
-    monkeypatch.setattr("leopt.solvers.highs.time.monotonic", lambda: 0.0)
+    monkeypatch.setattr("leopt.backends.highs.time.monotonic", lambda: 0.0)
     solver = Highs(extensive_form(shop(kind), DEMAND, np.full(30, 1 / 30)))
     solver.attempt(50.0)
     spent = solver._highs.getRunTime()

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import leopt
-from leopt.solvers import highs, separable
+from leopt.backends import highs
+from leopt.solvers import separable
 from leopt.solvers.instance import NoOptimumError, listed
 
 DEMAND = np.arange(10.0, 170.0, 10.0)

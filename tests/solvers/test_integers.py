@@ -8,10 +8,10 @@ import pytest
 from random_programs import METHODS, close, optimum_by, random_program
 
 import leopt
-from leopt.solvers import choice
+from leopt.solvers import auto as choice
 from leopt.solvers.instance import Carry
 from leopt.solvers.lshaped import branch_and_cut, pace
-from leopt.solvers.solving import Solver
+from leopt.solvers.solve import Solver
 
 RISKS = [None, leopt.CVaR(0.7, 0.5), leopt.Downside(40, 2), leopt.ChiSquare(0.3), leopt.Wasserstein(0.5)]
 

@@ -9,7 +9,7 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the folders are those of Linux")
 
 MODULE = """
-from leopt.solvers.recourse.kernel.compiler import entry
+from leopt.runtime.jit import entry
 
 @entry
 def double(x):

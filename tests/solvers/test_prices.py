@@ -7,7 +7,7 @@ import pytest
 from random_programs import random_program
 
 import leopt
-from leopt.solvers import prices as prices_module
+from leopt.solvers import shadow_prices as prices_module
 
 DAYS = pd.DataFrame(
     {"soup": [10, 15, 30], "fish": [20, 35, 25]}, index=pd.date_range("2024-01-01", periods=3)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from random_programs import random_program
 
+from leopt.backends.program import FEASIBILITY, first_stage, recourse_form
 from leopt.solvers.instance import Carry, Instance, Settings
-from leopt.solvers.program import FEASIBILITY, first_stage, recourse_form
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Oracle, Recourse
 
 

@@ -11,7 +11,7 @@ from random_programs import METHODS
 import leopt
 from leopt import ChiSquare, CVaR, Downside, Wasserstein
 from leopt.solvers.instance import Carry
-from leopt.solvers.solving import Solver
+from leopt.solvers.solve import Solver
 
 RISKS = [CVaR(0.7), CVaR(0.8, 0.4), Downside(60, 3), ChiSquare(0.3), Wasserstein(1.5)]
 every_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)

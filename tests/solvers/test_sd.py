@@ -13,7 +13,7 @@ from leopt.solvers.instance import Carry, Instance
 from leopt.solvers.sd import store as store_module
 from leopt.solvers.sd.store import DualStore
 from leopt.solvers.sd.subproblems import Subproblems
-from leopt.solvers.solving import Solver
+from leopt.solvers.solve import Solver
 
 LOOSE = leopt.StochasticDecomposition("loose")
 

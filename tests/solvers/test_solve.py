@@ -9,8 +9,8 @@ import pytest
 from random_programs import METHODS
 
 import leopt
-from leopt.solvers import solve_each
-from leopt.solvers.parallel import workers
+from leopt.runtime import workers
+from leopt.solvers.batch import solve_each
 
 every_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 

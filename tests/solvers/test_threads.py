@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from leopt.solvers import threads
-from leopt.solvers.threads import at_once, in_order, one_blas_thread
+from leopt.runtime import threads
+from leopt.runtime.threads import at_once, in_order, one_blas_thread
 
 PATIENCE = 20  # seconds, which only a failing test waits
 

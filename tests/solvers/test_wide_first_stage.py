@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import leopt
-from leopt.solvers.lshaped import interior
+from leopt.solvers.lshaped import interior_point as interior
 
 
 def ring(sites, scenarios):

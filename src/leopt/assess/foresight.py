@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from leopt.core import Floats, Problem
-from leopt.solvers.evaluation import scenario_costs
+from leopt.solvers.evaluate import scenario_costs
 from leopt.solvers.instance import Instance, Settings
-from leopt.solvers.postponing import postponed
+from leopt.solvers.wait_and_see import postponed
 
 
 def foresight_values(problem: Problem, outcomes: Floats, settings: Settings) -> Floats:

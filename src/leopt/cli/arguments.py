@@ -31,7 +31,7 @@ class Arguments(SimpleNamespace):
         if "known" in found:
             found["known"] = _known_numbers(self.known)
         if "method" in found and self.preset is not None:
-            from leopt.solvers import StochasticDecomposition
+            from leopt.solvers.sd.method import StochasticDecomposition
 
             if self.method != "sd":
                 raise InputError("--preset is for --method sd.")

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from rich.console import RenderableType
 
-from leopt.assess import Certificate, certify
-from leopt.assess.wording import digits
+from leopt.assess.certify.certificate import Certificate
+from leopt.assess.certify.certify import certify
+from leopt.assess.text import digits
 from leopt.cli import terminal
 from leopt.cli.arguments import Arguments
 from leopt.cli.decisions import read_decision
@@ -18,7 +19,7 @@ from leopt.cli.scenarios import scenario_source
 from leopt.cli.statuses import DONE, STOPPED
 from leopt.cli.terminal import number
 from leopt.core import Reporter, counted
-from leopt.formats.saving import as_record
+from leopt.formats.save_load import as_record
 
 
 def run(given: Arguments, progress: Reporter) -> Result:

@@ -16,9 +16,11 @@ from leopt.cli.model import load_model
 from leopt.cli.outputs import check_outputs, write_out
 from leopt.cli.running import Result
 from leopt.core import InputError, Progress, Reporter, listing
-from leopt.formats.saving import as_record
-from leopt.prescribe.comparison import Study, compare, wording
-from leopt.prescribe.comparison.candidates import defaults
+from leopt.formats.save_load import as_record
+from leopt.selection.compare import text as wording
+from leopt.selection.compare.candidates import defaults
+from leopt.selection.compare.compare import compare
+from leopt.selection.compare.study import Study
 
 
 def run(given: Arguments, progress: Reporter) -> Result:

@@ -17,9 +17,9 @@ from leopt.cli.outputs import check_outputs, write_out
 from leopt.cli.running import Result
 from leopt.cli.statuses import exit_status
 from leopt.core import InputError, Problem, Progress, Reporter, counted, listing
-from leopt.formats.saving import as_record
+from leopt.formats.save_load import as_record
 from leopt.formats.tables import UNNAMED, Table, open_table
-from leopt.prescribe import Prescriber
+from leopt.prescribe.prescriber import Prescriber
 
 
 def run(given: Arguments, progress: Reporter) -> Result:

@@ -8,7 +8,7 @@ from leopt.cli.arguments import Arguments
 from leopt.cli.model import Model
 from leopt.cli.scenarios import position_notes
 from leopt.core import Decision, InputError
-from leopt.formats.saving import parsed, restored
+from leopt.formats.save_load import parsed, restored
 from leopt.formats.text import PARQUET, WORKBOOKS, extension, read_text, split_sheet
 
 

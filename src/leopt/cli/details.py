@@ -9,8 +9,8 @@ from leopt.cli import terminal
 from leopt.core import Decision, Distribution, InputError, Problem, Progress, Reporter
 from leopt.core.decision import Values
 from leopt.formats.records import attributes
-from leopt.solvers import second_stage, shadow_prices
-from leopt.solvers.prices import check_neutral
+from leopt.solvers.second_stage import second_stage
+from leopt.solvers.shadow_prices import check_neutral, shadow_prices
 
 
 class Details(NamedTuple):

@@ -17,9 +17,9 @@ from leopt.cli.running import Result
 from leopt.cli.scenarios import scenario_source
 from leopt.cli.terminal import number
 from leopt.core import Evaluation, Progress, Reporter
-from leopt.formats.saving import as_record
-from leopt.solvers import evaluate
-from leopt.solvers.blocks import Blocks
+from leopt.formats.save_load import as_record
+from leopt.solvers.evaluate import evaluate
+from leopt.solvers.scenario_blocks import Blocks
 
 
 def run(given: Arguments, progress: Reporter) -> Result:

@@ -8,11 +8,10 @@ from leopt.cli.model import load_model
 from leopt.cli.running import Result
 from leopt.cli.scenarios import chosen_scenarios
 from leopt.core import InputError, Progress, Reporter
-from leopt.formats import write_smps
 from leopt.formats.smps.files import files_to_write
+from leopt.formats.smps.write_smps import write_smps
 from leopt.formats.text import TABLES, extension
-from leopt.solvers import write_mps
-from leopt.solvers.export import check_file_size
+from leopt.solvers.write_mps import check_file_size, write_mps
 
 
 def run(given: Arguments, progress: Reporter) -> Result:

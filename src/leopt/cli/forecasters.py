@@ -9,20 +9,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from leopt.core import InputError, listing
-from leopt.learn import (
-    Empirical,
-    Forecaster,
-    GivenForecast,
-    LocalWeights,
-    PointForecast,
-    RandomCoefficients,
-    Residuals,
-    TimeSeries,
-)
-from leopt.learn.calendar import CALENDAR
-from leopt.learn.local import METHODS
-from leopt.learn.preparation import default_pipeline, table_encoder
-from leopt.learn.residuals import KINDS
+from leopt.data.calendar import CALENDAR
+from leopt.forecast.base import Forecaster
+from leopt.forecast.default_pipeline import default_pipeline, table_encoder
+from leopt.forecast.empirical import Empirical
+from leopt.forecast.given_forecast import GivenForecast
+from leopt.forecast.local_weights.forecaster import METHODS, LocalWeights
+from leopt.forecast.point_forecast import PointForecast
+from leopt.forecast.random_coefficients import RandomCoefficients
+from leopt.forecast.residuals import KINDS, Residuals
+from leopt.forecast.time_series.forecaster import TimeSeries
 
 # The forecasters that each option applies to.
 _APPLIES = {

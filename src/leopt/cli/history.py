@@ -11,9 +11,9 @@ from leopt.cli.arguments import Arguments, assignments
 from leopt.cli.forecasters import ForecastChoice
 from leopt.cli.scenarios import position_notes
 from leopt.core import InputError, Layout, listing
+from leopt.forecast.default_pipeline import ColumnTypes, is_identifier
 from leopt.formats.tables import Table, open_table
 from leopt.formats.tables.cells import column_kind
-from leopt.learn.preparation import ColumnTypes, is_identifier
 
 ROLES = {
     "target": "Targets",

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from rich.console import RenderableType
 
-from leopt.assess import ValueOfInformation, value_of_information
+from leopt.assess.value_of_information import ValueOfInformation, value_of_information
 from leopt.cli import terminal
 from leopt.cli.arguments import Arguments
 from leopt.cli.model import load_model

@@ -17,7 +17,7 @@ from leopt.core import InputError, Progress, Reporter
 from leopt.formats.records import attributes
 from leopt.formats.tables import open_table
 from leopt.meals import Household, MealPlan, Person, plan_meals, read_household
-from leopt.meals.planning import DETAILS
+from leopt.meals.plan_meals import DETAILS
 from leopt.meals.shopping import by_aisle
 
 _NAME_WIDTH = 24  # the least that is left for the recipes' names

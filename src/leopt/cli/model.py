@@ -10,7 +10,7 @@ from leopt.cli.outputs import output_paths
 from leopt.cli.script import run_script
 from leopt.cli.watching import watching
 from leopt.core import Distribution, InputError, Problem, Progress, Reporter, as_distribution
-from leopt.formats import read_smps
+from leopt.formats.smps.read_smps import read_smps
 from leopt.formats.text import TABLES, WORKBOOKS, extension
 
 

@@ -16,7 +16,7 @@ from leopt.core import InputError, Progress, Reporter, counted
 from leopt.formats.output import write_plot
 from leopt.formats.records import attributes
 from leopt.routing import Drives, Trip, drive
-from leopt.routing.driving import EVERY_METHOD
+from leopt.routing.route import EVERY_METHOD
 
 
 def run(given: Arguments, progress: Reporter) -> Result:

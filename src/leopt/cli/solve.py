@@ -16,9 +16,9 @@ from leopt.cli.scenarios import chosen_scenarios
 from leopt.cli.statuses import exit_status
 from leopt.cli.terminal import number
 from leopt.core import Progress, Reporter, Solution, counted
-from leopt.formats.saving import as_record
-from leopt.solvers import solve
-from leopt.solvers.extensive import check_scenarios
+from leopt.formats.save_load import as_record
+from leopt.solvers.extensive.method import check_scenarios
+from leopt.solvers.solve import solve
 
 
 def run(given: Arguments, progress: Reporter) -> Result:

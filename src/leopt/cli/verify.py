@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from leopt.assess import verify
+from leopt.assess.verify.verify import verify
 from leopt.cli import terminal
 from leopt.cli.arguments import Arguments
 from leopt.cli.decisions import read_decision

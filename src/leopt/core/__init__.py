@@ -3,28 +3,29 @@
 from leopt.core.affine import Affine, AffineMatrix
 from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers, sums
 from leopt.core.chance import Chance, Violation
-from leopt.core.conversion import as_distribution
 from leopt.core.decision import Decision
-from leopt.core.distribution import Distribution, Seed
+from leopt.core.distributions.as_distribution import as_distribution
+from leopt.core.distributions.base import Distribution, Seed
+from leopt.core.distributions.families import Independent, Normal, Uniform
+from leopt.core.distributions.sampler import Sampler
+from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import (
     InfeasibleError,
     InputError,
     LeoptError,
     ModelError,
     SolverError,
+    Stopped,
     UnboundedError,
     counted,
     listing,
     printable,
 )
-from leopt.core.families import Independent, Normal, Uniform
 from leopt.core.layout import Block, Layout
-from leopt.core.measure import Risk
 from leopt.core.problem import Cone, Problem, Snapshot, Stage, Template
 from leopt.core.results import Evaluation, Iterate, Progress, Reporter, Solution, Status
-from leopt.core.risk import ChiSquare, CVaR, Downside, TailRisk, Wasserstein
-from leopt.core.sampler import Sampler
-from leopt.core.scenarios import Scenarios
+from leopt.core.risk.base import Risk
+from leopt.core.risk.measures import ChiSquare, CVaR, Downside, TailRisk, Wasserstein
 
 __all__ = [
     "Affine",
@@ -61,6 +62,7 @@ __all__ = [
     "SolverError",
     "Stage",
     "Status",
+    "Stopped",
     "TailRisk",
     "Template",
     "UnboundedError",

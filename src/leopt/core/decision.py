@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from leopt.core.arrays import Floats
+from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError, listing
 from leopt.core.layout import Layout
-from leopt.core.scenarios import Scenarios
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -32,6 +32,13 @@ class SolverError(LeoptError):
     """A solver failed, or its answer did not pass leopt's checks."""
 
 
+class Stopped(KeyboardInterrupt):
+    """Work was asked to stop: by Ctrl-C, which a solver had put off, or by the caller of a worker.
+
+    Whatever handles Ctrl-C handles this too, and no `except Exception` swallows it.
+    """
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items, for a message."""
     texts = [str(item) for item in items]

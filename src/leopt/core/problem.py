@@ -21,9 +21,9 @@ import numpy as np
 from leopt.core.affine import Affine, AffineMatrix
 from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers
 from leopt.core.chance import Chance
+from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError, ModelError, listing
 from leopt.core.layout import Layout
-from leopt.core.scenarios import Scenarios
 
 ConeKind = Literal["second_order", "rotated", "exponential", "power"]
 _VECTORS = ("cost", "lower", "upper", "row_lower", "row_upper")

@@ -13,7 +13,7 @@ import numpy as np
 from leopt.core.arrays import Booleans, Floats
 from leopt.core.chance import Chance, Violations, violations
 from leopt.core.decision import Decision
-from leopt.core.measure import Appraisal, Risk
+from leopt.core.risk.base import Appraisal, Risk
 
 Status = Literal["optimal", "converged", "limit", "interrupted"]
 

@@ -15,9 +15,10 @@ import pandas as pd
 
 import leopt
 from leopt.examples.findings import Findings, means
+from leopt.forecast.given_forecast import GivenForecast
+from leopt.forecast.local_weights.forecaster import LocalWeights
 from leopt.formats.output import check_output, write_plot
-from leopt.learn import GivenForecast, LocalWeights
-from leopt.solvers import evaluate_each
+from leopt.solvers.evaluate import evaluate_each
 
 FARM, CAPACITY = "309_WIND_1", 148.3  # MW
 HOURS = [f"{hour:02}:00" for hour in range(24)]

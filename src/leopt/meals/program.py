@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from leopt.backends.program import Program, magnitude, relative_gap
+from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Integers, sums
 from leopt.meals.requirements import Requirement
-from leopt.solvers.backend import solve_program
-from leopt.solvers.program import Program, magnitude, relative_gap
 
 _FIRST_CORE = 20  # recipes a day
 

@@ -87,7 +87,7 @@ class Ratings:
 
         One is the person's liking of similar dishes. The other completes what is left from all who rated.
         """
-        from leopt.learn import SoftImpute
+        from leopt.meals.completion.soft_impute import SoftImpute
 
         table = self._table
         keys = name_keys(pd.Series(people))

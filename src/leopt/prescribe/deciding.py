@@ -24,14 +24,15 @@ from leopt.core import (
     SolverError,
 )
 from leopt.core.arguments import check_choice, number
+from leopt.data.columns import positions_by
+from leopt.data.known import Known, KnownData
+from leopt.forecast.regression.pooling import POOLINGS
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
-from leopt.prescribe.reduction import Reduction, solve_reduced
-from leopt.prescribe.tables.columns import positions_by
-from leopt.prescribe.tables.known import Known, KnownData
-from leopt.prescribe.tables.pooling import POOLINGS
-from leopt.solvers import evaluate_each, solve_each
+from leopt.prescribe.reduce_scenarios import Reduction, solve_reduced
+from leopt.solvers.batch import solve_each
+from leopt.solvers.evaluate import evaluate_each
 
 if TYPE_CHECKING:
     from leopt.prescribe.prescriber import Prescriber

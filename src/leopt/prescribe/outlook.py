@@ -15,8 +15,8 @@ from leopt.core.arguments import check_seed, number, whole_number
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
 from leopt.prescribe.refits import Refits
-from leopt.solvers.instance import Settings
-from leopt.solvers.parallel import Workers
+from leopt.runtime.context import RunContext
+from leopt.runtime.workers import Workers
 
 Decide = Callable[[Programs, Plan], Floats]
 Evaluate = Callable[[Problem, Floats, Scenarios], Evaluation]
@@ -86,7 +86,7 @@ def _refit(
     decisions: Floats,
     resamples: int,
     task: tuple[int, np.random.Generator],
-    _: Settings,
+    _: RunContext,
 ) -> Iterator["_Trial | LeoptError"]:
     # Each refit takes other quantiles, so that together they reach into the tails.
     (turn, rng), count = task, -(-POOLED_OUTCOMES // resamples)

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Floats, InputError, Integers, Layout, Problem, Scenarios, listing
-from leopt.learn.features import as_table
-from leopt.learn.history import as_targets, check_paired
-from leopt.learn.series import Stretch, TimeSeries
+from leopt.data.columns import column, has_column, named_columns, numbers_of
+from leopt.data.dates import times
+from leopt.data.features import as_table
+from leopt.data.history import as_targets, check_paired
+from leopt.data.known import Known, KnownData, merged
+from leopt.forecast.time_series.forecaster import Stretch, TimeSeries
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
-from leopt.prescribe.tables.columns import column, has_column, named_columns, numbers_of
-from leopt.prescribe.tables.dates import times
-from leopt.prescribe.tables.known import Known, KnownData, merged
 
 
 class Paths:

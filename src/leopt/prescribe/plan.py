@@ -10,8 +10,8 @@ import pandas as pd
 
 from leopt.core import Floats, Layout, Progress, Reporter, Solution, listing
 from leopt.core.per_row import PerRow, PerRowFrame, checksums
+from leopt.data.known import KnownData
 from leopt.prescribe.programs import Programs
-from leopt.prescribe.tables.known import KnownData
 
 
 class Plan:

@@ -12,18 +12,18 @@ from sklearn.base import BaseEstimator, clone
 
 from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios, Wasserstein
 from leopt.core.arguments import number
-from leopt.core.distances import MOST_SCENARIOS
-from leopt.core.measure import changed_risk
-from leopt.learn.forecaster import require_fit
-from leopt.learn.series import TimeSeries
+from leopt.core.risk.base import changed_risk
+from leopt.core.risk.distances import MOST_SCENARIOS
+from leopt.data.known import Known, KnownData
+from leopt.forecast.base import require_fit
+from leopt.forecast.time_series.forecaster import TimeSeries
 from leopt.prescribe.deciding import check_planner, coming, decided, realized_costs, solutions
 from leopt.prescribe.outlook import RESAMPLES, outlook
 from leopt.prescribe.paths import Paths, refuse_incomplete
 from leopt.prescribe.refits import halved, simulated
-from leopt.prescribe.tables.known import Known, KnownData
 from leopt.prescribe.tabular import Tabular
-from leopt.solvers import evaluate_each
-from leopt.solvers.parallel import Workers
+from leopt.runtime.workers import Workers
+from leopt.solvers.evaluate import evaluate_each
 
 
 class Prescriber(BaseEstimator):

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InfeasibleError, Integers, LeoptError, Problem, Scenarios
+from leopt.data.columns import positions_by
+from leopt.data.known import KnownData
 from leopt.prescribe.controls import hull as hulls
 from leopt.prescribe.controls.folding import fold
 from leopt.prescribe.controls.hull import Hull
 from leopt.prescribe.controls.response import Controls, Forecast, Response
-from leopt.prescribe.tables.columns import positions_by
-from leopt.prescribe.tables.known import KnownData
 
 CACHED_PROBLEMS = 256
 

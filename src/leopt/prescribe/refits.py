@@ -10,13 +10,17 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
 from leopt.assess.statistics.resampling import block_length, half_sample
-from leopt.learn import Forecaster, PointForecast, RandomCoefficients, Residuals, TimeSeries
-from leopt.learn.folds import FOLDS
-from leopt.learn.regression import for_folds
+from leopt.data.known import Known
+from leopt.forecast.base import Forecaster
+from leopt.forecast.point_forecast import PointForecast
+from leopt.forecast.random_coefficients import RandomCoefficients
+from leopt.forecast.regression.fitting import for_folds
+from leopt.forecast.regression.folds import FOLDS
+from leopt.forecast.residuals import Residuals
+from leopt.forecast.time_series.forecaster import TimeSeries
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
-from leopt.prescribe.tables.known import Known
 from leopt.prescribe.tabular import Tabular
 
 

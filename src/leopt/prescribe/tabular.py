@@ -8,19 +8,20 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Booleans, Floats, InputError, Integers, Problem, Scenarios, listing
-from leopt.learn import Forecaster, GivenForecast
-from leopt.learn.features import Features, as_given, is_numeric
-from leopt.learn.preparation import calendar_of
+from leopt.data.features import Features, as_given, is_numeric
+from leopt.data.known import Known, KnownData
+from leopt.data.roles import History, Rows, TableRoles
+from leopt.forecast.base import Forecaster
+from leopt.forecast.default_pipeline import calendar_of
+from leopt.forecast.given_forecast import GivenForecast
+from leopt.forecast.panel import Panel, fold_by_date
+from leopt.forecast.regression.pooling import by_series
 from leopt.prescribe.controls.folding import fold
 from leopt.prescribe.controls.hull import Hull
 from leopt.prescribe.controls.reference import Reference
 from leopt.prescribe.controls.response import Controls
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
-from leopt.prescribe.tables.known import Known, KnownData
-from leopt.prescribe.tables.panel import Panel, fold_by_date
-from leopt.prescribe.tables.pooling import by_series
-from leopt.prescribe.tables.roles import History, Rows, TableRoles
 
 
 class HeldOut(NamedTuple):

@@ -1,13 +1,13 @@
 """Plots. Each returns a matplotlib `Figure`, and leaves pyplot's global state alone."""
 
+from leopt.report.backtest import backtest_plot
 from leopt.report.boxes import box_plots
 from leopt.report.candidates import distribution_plot, prediction_plot, shortfall_plot
 from leopt.report.convergence import convergence_plot
-from leopt.report.diagnostics import residual_plot
 from leopt.report.frontier import frontier_plot
 from leopt.report.iterates import iterate_plot
-from leopt.report.maps import route_map
-from leopt.report.timelines import backtest_plot
+from leopt.report.residuals import residual_plot
+from leopt.report.route_map import route_map
 
 __all__ = [
     "backtest_plot",

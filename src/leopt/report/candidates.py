@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from leopt.prescribe.comparison import Study
+    from leopt.selection.compare.study import Study
 
 MOST_CANDIDATES = 12
 _MOST_STEPS, _LONGEST = 300, 24

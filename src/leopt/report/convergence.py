@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leopt.assess.certification.certificate import Certificate
+from leopt.assess.certify.certificate import Certificate
 from leopt.core import InputError, Solution
 from leopt.report.style import BLUE, ORANGE, light_grid, new_figure
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from leopt.assess.tradeoff import Frontier
+from leopt.assess.frontier import Frontier
 from leopt.report.style import BLUE, ORANGE, light_grid, new_figure, plain
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from leopt.report.style import BLUE, ORANGE, light_grid, new_figure
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from leopt.assess.verification import Verification
+    from leopt.assess.verify.verification import Verification
 
 
 def iterate_plot(verification: Verification) -> Figure:

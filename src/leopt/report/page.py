@@ -11,7 +11,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leopt.core import printable
-from leopt.prescribe.comparison import wording
 from leopt.report import page_tables
 from leopt.report.candidates import (
     MOST_CANDIDATES,
@@ -20,13 +19,14 @@ from leopt.report.candidates import (
     prediction_plot,
     shortfall_plot,
 )
-from leopt.report.diagnostics import PANELS, forecasting, residual_plot
+from leopt.report.residuals import PANELS, forecasting, residual_plot
 from leopt.report.style import shortened
+from leopt.selection.compare import text as wording
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from leopt.prescribe.comparison import Study
+    from leopt.selection.compare.study import Study
 
 MOST_LETTERS = 120
 # The browser sets the text, so that any script shows. The salt makes the same study give the same bytes.

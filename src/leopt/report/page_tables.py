@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from leopt.prescribe.comparison import wording
-from leopt.prescribe.comparison.wording import aligned, between, number, percent
 from leopt.report.candidates import MOST_CANDIDATES
+from leopt.selection.compare import text as wording
+from leopt.selection.compare.text import aligned, between, number, percent
 
 if TYPE_CHECKING:
-    from leopt.prescribe.comparison import Study
+    from leopt.selection.compare.study import Study
 
 MOST_ENTRIES = 200
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from leopt.core import Integers, Progress, Reporter, listing
 from leopt.core.arguments import check_seed, whole_number
-from leopt.core.distribution import MOST_VALUES
+from leopt.core.distributions.base import MOST_VALUES
 from leopt.routing.network import Network
 from leopt.routing.planners import METHODS, Plan, Planner
 from leopt.routing.readings import MINUTE, Readings

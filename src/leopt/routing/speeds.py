@@ -9,8 +9,8 @@ from scipy.sparse import csr_array, diags_array, eye_array
 from scipy.stats import rankdata
 
 from leopt.core import Floats, InputError, Integers, Seed
-from leopt.learn.particles import ParticleFilter
 from leopt.routing.network import Graph
+from leopt.routing.particle_filter import ParticleFilter
 from leopt.routing.profile import Profile
 from leopt.routing.readings import CRAWL
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from leopt.core import Floats, Integers
 from leopt.routing.network import Graph
-from leopt.solvers.recourse.kernel.compiler import entry, inner
+from leopt.runtime.jit import entry, inner
 
 
 @inner

@@ -9,7 +9,7 @@ import numpy as np
 from leopt.core import Floats, Integers
 from leopt.routing.network import Graph, Network
 from leopt.routing.travel import advance
-from leopt.solvers.recourse.kernel.compiler import entry, inner
+from leopt.runtime.jit import entry, inner
 
 _EXPLORATION = 0.1  # as a share of the trip's time
 _VERTEX = np.dtype(

@@ -68,7 +68,7 @@ class Trip:
 
     def plot(self, *others: Trip) -> Figure:
         """A map of this trip, and of any others."""
-        from leopt.report.maps import route_map
+        from leopt.report.route_map import route_map
 
         return route_map([self, *others])
 

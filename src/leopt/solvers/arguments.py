@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
-from numbers import Integral
 from typing import Any
 
 from leopt.core import InputError, Problem, Scenarios, as_distribution
-from leopt.core.distribution import fits_in_memory
+from leopt.core.distributions.base import fits_in_memory
 
 
 def checked_problem(problem: Any) -> Problem:
@@ -35,16 +33,6 @@ def listed_scenarios(distribution: Any, check: Callable[[int], None] | None = No
     if check and not isinstance(source, Scenarios) and fits_in_memory(source.size, source.dimension):
         check(int(source.size))
     return source.enumerate()
-
-
-def threads(n_jobs: Any) -> int:
-    """As in joblib: None is one, -1 is every core, and -2 all but one."""
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs must be a number of threads, or -1 for one per core, not {n_jobs!r}.")
-    cores = os.cpu_count() or 1
-    return min(int(n_jobs), 4 * cores) if int(n_jobs) > 0 else max(cores + 1 + int(n_jobs), 1)
 
 
 def plain_known(problem: Problem) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,25 +10,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from leopt.backends.program import recourse_size
 from leopt.core import (
     Booleans,
     Floats,
     Integers,
     Problem,
-    Progress,
-    Reporter,
     Risk,
     Scenarios,
     SolverError,
     Status,
 )
-from leopt.core.costs import Costs
-from leopt.solvers.program import recourse_size
-from leopt.solvers.scaling import Scaling
+from leopt.core.risk.costs import Costs
+from leopt.runtime.context import RunContext
+from leopt.solvers.scaling.units import Scaling
 
 if TYPE_CHECKING:
-    from leopt.solvers.cuts import Minorant
-    from leopt.solvers.sd import Source
+    from leopt.solvers.cuts.model import Minorant
+    from leopt.solvers.sd.source import Source
 
 
 @dataclass(frozen=True)
@@ -197,29 +195,18 @@ class Carry:
     """Whether a solve of this kind has been held against the user's own model, which costs a few of them."""
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class Settings(RunContext):
+    """How a method should run. What it reports as `progress` is in the instance's scaled units."""
+
     tolerance: float = 1e-6
-    deadline: float = math.inf
-    """On the clock of `time.monotonic`."""
-    n_jobs: int = 1
     repeats: int = 1
     """How many instances like this one the caller will solve, which is what pays for loading the kernel."""
-    progress: Reporter | None = None
-    """Its objective and bound are in the instance's scaled units."""
     carry: Carry | None = None
     has_fallback: bool = False
     """Whether another method will take over from one that stalls."""
     mean_value_decision: Floats | None = None
     """The optimum of the mean scenario, if it is known already."""
-
-    def report(self, step: Progress) -> None:
-        if self.progress:
-            self.progress(step)
-
-    @property
-    def is_late(self) -> bool:
-        return time.monotonic() >= self.deadline
 
 
 Responses = Callable[[Settings], Iterable[tuple[slice, Floats]]]

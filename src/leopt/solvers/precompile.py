@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Layout, Problem, Stage, Uniform
-from leopt.solvers.sd import StochasticDecomposition
-from leopt.solvers.solving import solve
+from leopt.solvers.sd.method import StochasticDecomposition
+from leopt.solvers.solve import solve
 
 
 def precompile() -> None:

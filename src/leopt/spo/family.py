@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leopt.backends.program import FEASIBILITY, Program
 from leopt.core import Affine, AffineMatrix, Booleans, Floats, Integers, Layout, Problem, Stage
-from leopt.solvers.postponing import EMPTY_STAGE
-from leopt.solvers.program import FEASIBILITY, Program
 from leopt.solvers.recourse import OPTIMAL, Answers, Oracle
+from leopt.solvers.wait_and_see import EMPTY_STAGE
 
 PARTS = ("cost", "lower", "upper", "row_lower", "row_upper", "value")
 """The fields of a `Program` that can differ between members."""

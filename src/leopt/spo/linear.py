@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Floats
-from leopt.learn.least_squares import Decomposition
+from leopt.forecast.regression.least_squares import Decomposition
 from leopt.spo.surrogate import Surrogate
 
 

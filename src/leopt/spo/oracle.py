@@ -8,6 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from leopt.backends.program import Program, copies, whole_bounds
+from leopt.backends.solve_program import solve_program
 from leopt.core import (
     Floats,
     Integers,
@@ -20,13 +22,11 @@ from leopt.core import (
     sums,
 )
 from leopt.core.arrays import members
-from leopt.solvers import solve
-from leopt.solvers.backend import solve_program
-from leopt.solvers.diagnosis import directions
-from leopt.solvers.postponing import postponed
-from leopt.solvers.program import Program, copies, whole_bounds
+from leopt.solvers.gate.diagnosis import directions
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED
-from leopt.solvers.scaling import Scaling
+from leopt.solvers.scaling.units import Scaling
+from leopt.solvers.solve import solve
+from leopt.solvers.wait_and_see import postponed
 from leopt.spo.cache import SolutionCache
 from leopt.spo.family import PARTS, Family
 from leopt.spo.structure import check_costs_only

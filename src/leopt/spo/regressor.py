@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from leopt.core import Floats, InputError, ModelError, Problem
 from leopt.core.arguments import check_choice, check_seed, check_switch, number, whole_number
-from leopt.learn.forecaster import require_fit
+from leopt.forecast.base import require_fit
 from leopt.solvers.arguments import checked_problem
 from leopt.spo import reformulation, subgradient
 from leopt.spo.linear import Standardized

@@ -9,14 +9,12 @@ import pandas as pd
 
 from leopt.core import Floats, InputError, Integers, Problem, Scenarios
 from leopt.core.per_row import PerRowFrame
-from leopt.learn.features import Features
-from leopt.learn.preparation import table_encoder
+from leopt.data.features import Features
+from leopt.data.known import Known as Known, KnownData
+from leopt.data.roles import History, Rows as Rows, TableRoles
+from leopt.forecast.default_pipeline import table_encoder
 from leopt.prescribe.plan import known_attrs
-from leopt.prescribe.tables.known import Known as Known
-from leopt.prescribe.tables.known import KnownData
-from leopt.prescribe.tables.roles import History, TableRoles
-from leopt.prescribe.tables.roles import Rows as Rows
-from leopt.prescribe.tables.targets import Targets
+from leopt.prescribe.targets import Targets
 from leopt.spo.oracle import LinearOracle
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from leopt.core import Floats, InputError, Normal, Seed
-from leopt.core.distribution import generator
+from leopt.core.distributions.base import generator
 
 NOISE = 5.0
 POOL = 100  # fewer features are the first of this many, so settings that differ in them share their demand

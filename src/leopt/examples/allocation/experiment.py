@@ -9,14 +9,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import leopt
-from leopt.assess import gap_bounds
+from leopt.assess.gap_bound.gap_bound import gap_bounds
 from leopt.core import Problem
 from leopt.examples.allocation.demand import Demand
 from leopt.examples.allocation.model import allocation_problem
 from leopt.examples.findings import Findings
-from leopt.learn import LocalWeights
+from leopt.forecast.local_weights.forecaster import LocalWeights
 from leopt.report import box_plots
-from leopt.solvers.parallel import Workers
+from leopt.runtime.workers import Workers
 
 POWERS = (0.5, 1, 2)
 TRAINING_ROWS = {10: (55, 220, 1100), 100: (131, 152, 202)}  # by number of features

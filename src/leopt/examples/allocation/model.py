@@ -9,7 +9,7 @@ import numpy as np
 
 import leopt
 from leopt.core import Floats, InputError, Problem, Seed, finite_numbers
-from leopt.core.distribution import generator
+from leopt.core.distributions.base import generator
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Distribution, Floats, Integers, listing
-from leopt.core.distribution import MOST_VALUES
+from leopt.core.distributions.base import MOST_VALUES
 from leopt.formats.smps.mps import Coefficient, Core
 from leopt.formats.smps.source import INFINITY, Source
 

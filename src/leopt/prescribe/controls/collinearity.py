@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats
-from leopt.learn.features import holds_numbers
+from leopt.data.features import holds_numbers
 
 UNEXPLAINED = 1e-3  # relative to the controls' spread; a total that was rounded still falls below it
 MOST_LEVELS = 500

@@ -7,8 +7,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
 from leopt.core import Floats, InputError
-from leopt.learn.preparation import table_encoder
-from leopt.learn.regression import fit_regressor, predict
+from leopt.forecast.default_pipeline import table_encoder
+from leopt.forecast.regression.fitting import fit_regressor, predict
 
 
 class Reference:

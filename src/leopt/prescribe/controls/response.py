@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.linalg import qr
 
 from leopt.core import Booleans, Floats, InputError, Integers, Layout, ModelError, Problem, Scenarios, listing
-from leopt.learn.features import Features
+from leopt.data.columns import numbers_of
+from leopt.data.features import Features
 from leopt.prescribe.controls.collinearity import collinear_features
 from leopt.prescribe.controls.hull import Span
-from leopt.prescribe.tables.columns import numbers_of
 
 Forecast = Callable[[pd.DataFrame], Iterator[Scenarios]]
 

@@ -8,14 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
+from leopt.backends.big_m import least_terms, optimal_box
+from leopt.backends.program import Program, extensive_form
+from leopt.backends.solve_program import solve_program
 from leopt.core import Affine, Floats, Integers, Layout, ModelError, listing, sums
-from leopt.solvers.backend import solve_program
-from leopt.solvers.big_m import least_terms, optimal_box
 from leopt.solvers.chance.sides import Sides, without
-from leopt.solvers.evaluation import scenario_costs
+from leopt.solvers.evaluate import scenario_costs
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
-from leopt.solvers.postponing import postponed
-from leopt.solvers.program import Program, extensive_form
+from leopt.solvers.wait_and_see import postponed
 
 _SAFETY = 1e-6  # added to what a solver or a long sum has bounded
 _MOST_PAIRS = 3e8  # of scenarios, times the variables of a side

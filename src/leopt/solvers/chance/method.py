@@ -11,6 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from leopt.backends.highs import USUAL_CAUSE
+from leopt.backends.program import Program, extensive_form, first_stage, stop_status
 from leopt.core import (
     Affine,
     AffineMatrix,
@@ -22,16 +24,14 @@ from leopt.core import (
     SolverError,
     sums,
 )
-from leopt.solvers import choice
+from leopt.solvers import auto as choice
 from leopt.solvers.chance import rows
 from leopt.solvers.chance.bounds import BigM, quantile
 from leopt.solvers.chance.sides import Sides, without
-from leopt.solvers.extensive import MOST_SIZE, Extensive, check_size
-from leopt.solvers.highs import USUAL_CAUSE
+from leopt.solvers.extensive.method import MOST_SIZE, Extensive, check_size
+from leopt.solvers.gate.responses import best_responses
 from leopt.solvers.instance import Instance, Method, NoOptimumError, Result, Settings
-from leopt.solvers.program import Program, extensive_form, first_stage, stop_status
-from leopt.solvers.responses import best_responses
-from leopt.solvers.scaling import Scaling
+from leopt.solvers.scaling.units import Scaling
 
 _FEW = 1_000  # scenarios, up to which one program beats rounds of smaller ones
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from leopt.backends.program import Program
 from leopt.core import Floats, Integers
 from leopt.solvers.chance.bounds import quantile
 from leopt.solvers.chance.sides import Sides
-from leopt.solvers.program import Program
 
 
 def _with_fractions(program: Program, count: int, integer: bool) -> Program:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from leopt.backends.program import FEASIBILITY, ROUNDING
 from leopt.core import Affine, AffineMatrix, Booleans, Chance, Floats, Integers, Layout, Problem, sums
 from leopt.solvers.instance import Instance
-from leopt.solvers.program import FEASIBILITY, ROUNDING
 
 _BLOCK = 1_000_000  # coefficients
 MISSED = 5 * FEASIBILITY  # a solver's answer must not count as a violation

@@ -1,3 +1,1 @@
-from leopt.solvers.lshaped.method import LShaped, obstacle
-
-__all__ = ["LShaped", "obstacle"]
+"""The L-shaped method, or Benders decomposition."""

@@ -9,10 +9,11 @@ from functools import partial
 
 import numpy as np
 
+from leopt.backends.highs import USUAL_CAUSE
+from leopt.backends.program import Answer, finer, magnitude
+from leopt.backends.search_tree import Node, Tree
+from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Progress, SolverError, Status
-from leopt.solvers.backend import solve_program
-from leopt.solvers.branching import Node, Tree
-from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import (
     Instance,
     NoOptimumError,
@@ -23,13 +24,12 @@ from leopt.solvers.instance import (
     Step,
     listed,
 )
-from leopt.solvers.lshaped.cuts import Trial
+from leopt.solvers.lshaped.cut_generator import Trial
 from leopt.solvers.lshaped.integer_recourse import IntegerRecourse
 from leopt.solvers.lshaped.pace import Pace
-from leopt.solvers.lshaped.region import Box
 from leopt.solvers.lshaped.relaxation import Relaxation
 from leopt.solvers.lshaped.search import MOST_WIDENINGS, NO_BOUND, Search
-from leopt.solvers.program import Answer, finer, magnitude
+from leopt.solvers.lshaped.trust_region import Box
 from leopt.solvers.recourse import Engine
 
 _MOST_GROUPS = 16  # more save nodes, but slow each one by more

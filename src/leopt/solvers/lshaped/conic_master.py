@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from leopt.backends.program import Program
+from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, SolverError
-from leopt.solvers.backend import solve_program
-from leopt.solvers.cuts import Cuts
+from leopt.solvers.cuts.model import Cuts
 from leopt.solvers.instance import NoOptimumError
-from leopt.solvers.lshaped.local import Accuracy
+from leopt.solvers.lshaped.local_master import Accuracy
 from leopt.solvers.lshaped.master import Master
-from leopt.solvers.program import Program
 
 
 class ConicMaster(Master):

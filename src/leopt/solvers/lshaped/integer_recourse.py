@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from leopt.backends.program import Answer, finer, first_stage, recourse_form
+from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Integers
-from leopt.solvers.backend import solve_program
-from leopt.solvers.cuts import NO_OWNER, Cuts
-from leopt.solvers.evaluation import first_costs, scenario_costs
+from leopt.runtime.threads import in_order
+from leopt.solvers.cuts.model import NO_OWNER, Cuts
+from leopt.solvers.evaluate import first_costs, scenario_costs
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.lshaped.pace import Pace
-from leopt.solvers.program import Answer, finer, first_stage, recourse_form
-from leopt.solvers.threads import in_order
 
 # On small programs this heuristic takes half of the time.
 _QUICK: dict[str, Any] = {"mip_heuristic_run_feasibility_jump": False}

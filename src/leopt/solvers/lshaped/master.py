@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from leopt.backends.highs import Highs
+from leopt.backends.linear import solve_loaded
+from leopt.backends.optimality import Iterate
+from leopt.backends.program import Answer, Program
 from leopt.core import Floats, SolverError, sums
-from leopt.solvers.cuts import NO_OWNER, Cuts
-from leopt.solvers.highs import Highs
+from leopt.solvers.cuts.model import NO_OWNER, Cuts
 from leopt.solvers.instance import NoOptimumError
-from leopt.solvers.linear import solve_loaded
-from leopt.solvers.lshaped import local
-from leopt.solvers.lshaped.region import Box
-from leopt.solvers.optimality import Iterate
-from leopt.solvers.program import Answer, Program
+from leopt.solvers.lshaped import local_master as local
+from leopt.solvers.lshaped.trust_region import Box
 
 _TIGHT = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
 _MOST_IDLE = 3

@@ -7,12 +7,12 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from leopt.backends.program import whole_bounds
 from leopt.core import ModelError
 from leopt.core.arguments import check_choice, whole_number
+from leopt.runtime.threads import one_blas_thread
 from leopt.solvers.instance import Instance, Result, Settings
-from leopt.solvers.program import whole_bounds
 from leopt.solvers.recourse import kernel_pays
-from leopt.solvers.threads import one_blas_thread
 
 
 def obstacle(instance: Instance) -> str | None:

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from leopt.backends.highs import TIGHT, Highs
+from leopt.backends.linear import solve_loaded
+from leopt.backends.program import Answer, Program
+from leopt.backends.solve_program import solve_program
 from leopt.core import Floats
-from leopt.solvers.backend import solve_program
-from leopt.solvers.cuts import NO_OWNER, Cuts
-from leopt.solvers.highs import TIGHT, Highs
-from leopt.solvers.linear import solve_loaded
-from leopt.solvers.program import Answer, Program
+from leopt.solvers.cuts.model import NO_OWNER, Cuts
 
 _MOST_IDLE = 10
 

@@ -14,11 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from leopt.core import Floats, Risk, sums
-from leopt.core.costs import Reweighting
-from leopt.solvers.cuts import NO_OWNER, Cuts
-from leopt.solvers.evaluation import first_costs
+from leopt.core.risk.costs import Reweighting
+from leopt.solvers.cuts.model import NO_OWNER, Cuts
+from leopt.solvers.evaluate import first_costs
 from leopt.solvers.instance import Instance, Settings
-from leopt.solvers.lshaped.cuts import Separator, Trial
+from leopt.solvers.lshaped.cut_generator import Separator, Trial
 from leopt.solvers.recourse import Answers, Components
 
 

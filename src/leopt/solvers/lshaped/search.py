@@ -9,19 +9,19 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from leopt.backends.program import STRICT_FEASIBILITY, finer, magnitude, stop_status
 from leopt.core import CVaR, Floats, Integers, Progress, SolverError, Status
-from leopt.solvers.cuts import Minorant
-from leopt.solvers.diagnosis import rays
+from leopt.solvers.cuts.model import Minorant
+from leopt.solvers.gate.diagnosis import rays
+from leopt.solvers.initial_point import any_decision, best_decision_for
 from leopt.solvers.instance import Carry, Instance, NoOptimumError, Result, Settings, StalledError, Step
 from leopt.solvers.lshaped.conic_master import ConicMaster
-from leopt.solvers.lshaped.cuts import Separator, Trial
-from leopt.solvers.lshaped.local import Accuracy
+from leopt.solvers.lshaped.cut_generator import Separator, Trial
+from leopt.solvers.lshaped.local_master import Accuracy
 from leopt.solvers.lshaped.master import Master
 from leopt.solvers.lshaped.pace import LEAST_PROGRESS
-from leopt.solvers.lshaped.region import Box
 from leopt.solvers.lshaped.risk import RiskSeparator
-from leopt.solvers.opening import any_decision, best_decision_for
-from leopt.solvers.program import STRICT_FEASIBILITY, finer, magnitude, stop_status
+from leopt.solvers.lshaped.trust_region import Box
 from leopt.solvers.recourse import Engine, Recourse
 
 _SMALL = 100_000  # an instance's size below which a pass costs next to nothing

@@ -10,12 +10,12 @@ from typing import Literal
 
 import numpy as np
 
+from leopt.backends.program import FEASIBILITY, recourse_size
 from leopt.core import Floats, Problem
+from leopt.runtime.threads import in_order
 from leopt.solvers.instance import Carry, Settings
-from leopt.solvers.program import FEASIBILITY, recourse_size
 from leopt.solvers.recourse.components import DOUBTFUL, UNSET, Answers, Components
-from leopt.solvers.recourse.reference import Reference, share_a_program
-from leopt.solvers.threads import in_order
+from leopt.solvers.recourse.fallback import Reference, share_a_program
 
 Engine = Literal["kernel", "highs"]
 
@@ -71,7 +71,8 @@ class Oracle:
         self.block = self._highs_block
         self.kernel = None
         if engine == "kernel" and _suits_kernel(problem, self.components, deadline):
-            from leopt.solvers.recourse.kernel import Kernel, compiler
+            from leopt.runtime import jit as compiler
+            from leopt.solvers.recourse.kernel import Kernel
 
             kernel = Kernel(problem, self.components, feasibility)
             with suppress(compiler.NoTimeToCompileError), compiler.until(deadline):

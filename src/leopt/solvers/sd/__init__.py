@@ -1,4 +1,1 @@
-from leopt.solvers.sd.method import StochasticDecomposition
-from leopt.solvers.sd.source import Source
-
-__all__ = ["Source", "StochasticDecomposition"]
+"""Stochastic Decomposition."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from leopt.core import Floats, Integers
-from leopt.solvers.recourse.kernel.compiler import entry
+from leopt.runtime.jit import entry
 
 _BLOCK = 1024  # observations whose running maxima stay in the fastest cache
 

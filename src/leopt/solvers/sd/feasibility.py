@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from leopt.backends.highs import Highs
+from leopt.backends.program import STRICT_FEASIBILITY, Program
 from leopt.core import Floats
-from leopt.solvers.cuts import Cuts
-from leopt.solvers.highs import Highs
+from leopt.solvers.cuts.model import Cuts
+from leopt.solvers.cuts.proximal import ProximalMaster
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
-from leopt.solvers.lshaped.cuts import Separator
-from leopt.solvers.program import STRICT_FEASIBILITY, Program
-from leopt.solvers.proximal import ProximalMaster
+from leopt.solvers.lshaped.cut_generator import Separator
 from leopt.solvers.recourse import Recourse
 
 

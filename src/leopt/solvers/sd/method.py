@@ -45,11 +45,11 @@ class StochasticDecomposition:
 
     def run(self, instance: Instance, settings: Settings) -> Result:
         self.check(instance.problem, instance.risk)
-        from leopt.solvers.recourse.kernel import compiler  # they load numba
+        from leopt.runtime import jit  # they load numba
         from leopt.solvers.sd.replication import Replication
 
         sizes = self.least_observations, self.most_observations
-        with compiler.until(settings.deadline):
+        with jit.until(settings.deadline):
             return Replication(instance, settings, *PRESETS[self.preset], *sizes).run()
 
 

@@ -8,16 +8,16 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from leopt.core import Floats, Progress, SolverError, Status
-from leopt.solvers import diagnosis
-from leopt.solvers.bundle import Bundle
-from leopt.solvers.cuts import Cuts, Minorant
-from leopt.solvers.highs import USUAL_CAUSE
+from leopt.backends.highs import USUAL_CAUSE
+from leopt.backends.program import first_stage, magnitude
+from leopt.core import Floats, Progress, SolverError, Status, Stopped
+from leopt.solvers.cuts.bundle import Bundle
+from leopt.solvers.cuts.model import Cuts, Minorant
+from leopt.solvers.cuts.proximal import usual_weight
+from leopt.solvers.gate import diagnosis
+from leopt.solvers.initial_point import any_decision, best_decision_for
 from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, Step
-from leopt.solvers.lshaped import LShaped
-from leopt.solvers.opening import any_decision, best_decision_for
-from leopt.solvers.program import first_stage, magnitude
-from leopt.solvers.proximal import usual_weight
+from leopt.solvers.lshaped.method import LShaped
 from leopt.solvers.sd.feasibility import Walls
 from leopt.solvers.sd.stopping import Stability, bootstrapped_gap
 from leopt.solvers.sd.store import Argmax, DualStore, StoreFullError
@@ -207,7 +207,7 @@ class Replication:
             self._drawn = count
             raise NoOptimumError
         if best.status != "optimal":
-            raise KeyboardInterrupt if best.status == "interrupted" else TimeoutError
+            raise Stopped if best.status == "interrupted" else TimeoutError
 
     def _has_converged(self) -> bool:
         if self._drawn < self._next_test or not self._stability.holds(scale := self._magnitude()):

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.core import Distribution, Floats, Problem, Seed
+from leopt.core.distributions.sampling import Stream
 from leopt.solvers.instance import Instance
-from leopt.solvers.sampling import Stream
 
 _PILOT = 256
 _LISTED = 10  # scenarios for each observation

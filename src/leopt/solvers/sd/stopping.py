@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from leopt.core import Floats, sums
-from leopt.solvers.bundle import Bundle
-from leopt.solvers.proximal import ProximalMaster
+from leopt.solvers.cuts.bundle import Bundle
+from leopt.solvers.cuts.proximal import ProximalMaster
 from leopt.solvers.sd.store import Argmax, DualStore
 
 _RESAMPLES, _PASSING = 40, 0.95

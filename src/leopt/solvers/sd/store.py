@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from leopt.core import Booleans, Floats, Integers, ModelError, SolverError, sums
-from leopt.solvers.bundle import Tangent
+from leopt.solvers.cuts.bundle import Tangent
 from leopt.solvers.sd.argmax import raise_best, tally
 from leopt.solvers.sd.subproblems import NO_BASIS, Duals, Solved, Subproblems
 

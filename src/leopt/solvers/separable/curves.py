@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leopt.backends.program import FEASIBILITY
 from leopt.core import Affine, Booleans, Floats, Integers
 from leopt.solvers.instance import Instance, NoOptimumError
-from leopt.solvers.program import FEASIBILITY
 from leopt.solvers.separable.structure import Structure
 
 

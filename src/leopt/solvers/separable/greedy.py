@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leopt.backends.program import Program, whole_bounds
 from leopt.core import Floats, Integers, sums
-from leopt.solvers.program import Program, whole_bounds
 from leopt.solvers.separable.curves import Curves
 
 

@@ -7,10 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from leopt.backends.highs import USUAL_CAUSE
+from leopt.backends.program import FEASIBILITY, first_stage, magnitude, relative_gap
 from leopt.core import Floats, ModelError, SolverError
-from leopt.solvers.highs import USUAL_CAUSE
 from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, listed
-from leopt.solvers.program import FEASIBILITY, first_stage, magnitude, relative_gap
 from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.greedy import greedy
 from leopt.solvers.separable.knapsack import knapsack

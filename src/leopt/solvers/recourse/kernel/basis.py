@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from leopt.core import Floats
-from leopt.solvers.recourse.kernel.compiler import inner
+from leopt.runtime.jit import inner
 from leopt.solvers.recourse.kernel.solves import price_costs, solve, subtract_column
 from leopt.solvers.recourse.kernel.state import AT_LOWER, AT_UPPER, BASIC, FREE, Factors, Indices, Lp, Simplex
 from leopt.solvers.recourse.kernel.vectors import INDEX, ranked

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from numba import int64, uint32
 
+from leopt.runtime.jit import inner
 from leopt.solvers.recourse.kernel import nucleus
-from leopt.solvers.recourse.kernel.compiler import inner
 from leopt.solvers.recourse.kernel.nucleus import CLOSED, SINGULAR
 from leopt.solvers.recourse.kernel.state import (
     BASIC,

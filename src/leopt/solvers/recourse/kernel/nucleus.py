@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from numba import int64, uint32
 
-from leopt.solvers.recourse.kernel.compiler import inner
+from leopt.runtime.jit import inner
 from leopt.solvers.recourse.kernel.state import (
     COLUMN_SINGLETONS,
     DENSE,

@@ -6,10 +6,10 @@ import math
 
 from numba import int64, uint32
 
+from leopt.runtime.jit import inner, spliced
 from leopt.solvers.recourse.components import DOUBTFUL, INFEASIBLE, OPTIMAL
 from leopt.solvers.recourse.kernel import basis, factor, solves
 from leopt.solvers.recourse.kernel.basis import TOLERANCE
-from leopt.solvers.recourse.kernel.compiler import inner, spliced
 from leopt.solvers.recourse.kernel.state import (
     AT_LOWER,
     AT_UPPER,

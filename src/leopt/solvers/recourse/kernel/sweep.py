@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from leopt.core import Floats
+from leopt.runtime.jit import counted, entry, inner, source_digest
 from leopt.solvers.recourse.components import DOUBTFUL, OPTIMAL, UNSET, Answers
 from leopt.solvers.recourse.kernel import basis
-from leopt.solvers.recourse.kernel.compiler import counted, entry, inner, source_digest
 from leopt.solvers.recourse.kernel.packing import BY_COLUMN, BY_ROW, COST, LOWER, TECHNOLOGY, UPPER, Packed
 from leopt.solvers.recourse.kernel.simplex import optimize
 from leopt.solvers.recourse.kernel.solves import MOST_UPDATES
@@ -177,4 +178,5 @@ def _build(digest: str) -> Any:
     return entry(sweep)
 
 
-sweep = _build(source_digest())
+_FOLDER = Path(__file__).parent
+sweep = _build(source_digest([*_FOLDER.glob("*.py"), _FOLDER.parent / "components.py"]))

@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64, uint32
 
 from leopt.core import Floats
-from leopt.solvers.recourse.kernel.compiler import inner, reordering
+from leopt.runtime.jit import inner, reordering
 from leopt.solvers.recourse.kernel.state import Indices
 
 INDEX = 2**24 - 1

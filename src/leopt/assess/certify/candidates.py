@@ -1,0 +1,77 @@
+"""Where the decisions that `certify` puts to the test come from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from leopt.assess.certify.replicate import Compromise
+from leopt.assess.certify.runs import Run, Runner, Task
+from leopt.core import Decision, Floats, UnboundedError
+from leopt.core.risk.costs import Costs
+from leopt.solvers.sd.method import StochasticDecomposition
+
+_REPLICATIONS = 4
+
+
+class Candidate(NamedTuple):
+    decision: Decision
+    method: str
+    compromise: Compromise | None = None
+    fitted_draws: int = 0
+    """Where feasibility proved to depend on the sample, how many draws the decision was fitted to."""
+
+
+def agreed(runner: Runner, runs: Sequence[Run]) -> Candidate:
+    """The compromise of the runs. Without cuts, whichever of their decisions and its mean does best."""
+    problem, method = runner.problem, runs[0].solution.method
+    draws = sum(run.solution.scenarios for run in runs)
+    is_fragile = any(run.score and run.score.infeasible for run in runs)
+    if compromise := Compromise.of(problem, runs):
+        return Candidate(
+            compromise.decision, method, compromise, draws * (is_fragile or compromise.has_walls)
+        )
+    decisions = [run.solution.decision for run in runs if run.solution.decision is not None]
+    if not problem.first.integer.any():
+        mean = Decision(problem.decisions, np.mean([decision.vector for decision in decisions], axis=0))
+        if problem.second.is_linear and not is_fragile:  # by convexity, it beats their average
+            return Candidate(mean, method)
+        decisions.append(mean)
+    batch = runner.batch(2 * runs[0].solution.scenarios)
+
+    def rank(decision: Decision) -> tuple[int, float]:
+        result = runner.evaluate(decision, batch)
+        return result.infeasible, problem.sign * result.under(runner.risk, problem.maximize, None).objective
+
+    distinct = {decision.vector.tobytes(): decision for decision in decisions}
+    return Candidate(min(distinct.values(), key=rank), method, None, draws * is_fragile)
+
+
+def opening(runner: Runner, task: Task, report: Callable[[int, int], None]) -> Candidate:
+    """From a few replications. One on a small sample gives them their start, and shows up infeasibility."""
+    with suppress(UnboundedError):  # a few scenarios may fail to hold the decision back
+        (scout,) = runner.runs(replace(task, size=max(task.size // 16, 1)), 1, lambda *_: None)
+        task = replace(task, decision=scout.solution.decision)
+    return agreed(runner, list(runner.runs(task, _REPLICATIONS, report)))
+
+
+def by_decomposition(
+    runner: Runner, method: StochasticDecomposition, size: int, report: Callable[[int, int], None]
+) -> Candidate:
+    """From replications that each see at least as many scenarios as the batches that will judge them."""
+    least = min(max(size, method.least_observations), method.most_observations)
+    task = Task(replace(method, least_observations=least), 0, 1e-6)
+    return agreed(runner, list(runner.runs(task, _REPLICATIONS, report)))
+
+
+def threshold(runner: Runner, decision: Decision, size: int) -> Floats | None:
+    """The risk measure's best dual variables on a sample of their own. They can only overstate the risk."""
+    if runner.risk is None:
+        return None
+    costs = runner.costs(runner.evaluate(decision, runner.batch(size)))
+    finite = np.nan_to_num(costs.values, posinf=0.0)  # the batches will find an infeasible decision out
+    return runner.risk.in_units(runner.problem.sign).best_duals(Costs(finite, costs.weights, None))

@@ -1,0 +1,113 @@
+"""What `certify` returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from leopt.assess.text import aligned, digits, span
+from leopt.core import Decision, Risk
+from leopt.formats.records import attributes
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from leopt.assess.certify.replicate import Compromise
+
+Outcome = Literal["certified", "settled", "withheld", "limit", "interrupted"]
+
+
+class Round(NamedTuple):
+    """One look at one candidate. Its limits hold together with those of all other looks."""
+
+    seconds: float
+    samples: int
+    """Drawn so far."""
+    batches: int
+    batch_size: int
+    objective: float
+    lower: float
+    upper: float
+    gap: float
+    absolute_gap: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate:
+    """A decision, and how far from optimal it can be for the distribution that `certify` was given.
+
+    With probability `confidence`, all of these hold: the optimum and the decision's true value lie from
+    `lower` to `upper`, and they differ by at most `absolute_gap`, or `gap` as a share of the optimum.
+    """
+
+    status: Outcome
+    """`"settled"`: the user's decision is not within the tolerance, as far as more samples would show."""
+    decision: Decision | None
+    objective: float
+    """The decision's estimated value."""
+    lower: float
+    upper: float
+    gap: float
+    absolute_gap: float
+    confidence: float
+    tolerance: float
+    absolute_tolerance: float
+    exact: bool
+    """Whether every scenario was solved, which leaves nothing to chance."""
+    method: str
+    samples: int
+    seconds: float
+    rounds: tuple[Round, ...]
+    risk: Risk | None = None
+    known: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    compromise: Compromise | None = field(default=None, repr=False)
+    """Where the decision is a compromise of replications."""
+
+    @property
+    def certified(self) -> bool:
+        return self.status == "certified"
+
+    @property
+    def verdict(self) -> str:
+        if self.exact and self.certified and (self.gap <= 1e-6 or not self.absolute_gap):
+            return "Certified: the decision is optimal for this distribution. Every scenario was solved."
+        sure = "over all its scenarios" if self.exact else f"with {100 * self.confidence:g}% confidence"
+        amount = f"{100 * self.gap:.3g}%"
+        if self.gap == math.inf or (self.absolute_tolerance and self.gap > self.tolerance):
+            amount = f"{self.absolute_gap:.4g} (absolute, in the objective's units)"
+        bound = f"the decision is within {amount} of optimal for this distribution, {sure}"
+        if self.certified:
+            return f"Certified: {bound}."
+        return f"Not certified: {bound if self.absolute_gap < math.inf else 'there is no bound on the gap'}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes, with each round and the compromise's figures as a dict."""
+        compromise = self.compromise and self.compromise.figures()
+        return attributes(self) | {"rounds": [one._asdict() for one in self.rounds], "compromise": compromise}
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each round."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            list(self.rounds), pd.RangeIndex(1, len(self.rounds) + 1, name="round"), Round._fields
+        )
+
+    def plot(self) -> Figure:
+        """The limits and the gap, round by round."""
+        from leopt.report.convergence import convergence_plot
+
+        return convergence_plot(self)
+
+    def __repr__(self) -> str:
+        rows = [("Scenarios", f"{self.samples:,}"), ("Seconds", f"{self.seconds:.2g}")]
+        if self.absolute_gap < math.inf:
+            optimum = self.lower, self.upper
+            rows[:0] = [("Objective", f"{self.objective:.{digits(optimum)}g}"), ("Optimum", span(optimum))]
+        if self.decision is not None:
+            rows.insert(0, ("Decision", self.decision.layout.describe(self.decision.vector)))
+        return f"{self.verdict}\n{aligned(rows, self.notes)}"

@@ -1,0 +1,100 @@
+"""`certify`: check the input, and refuse what samples cannot bound."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from leopt.assess.certify.candidates import Candidate
+from leopt.assess.certify.certificate import Certificate
+from leopt.assess.certify.checkpoint import CertifyCheckpoint
+from leopt.assess.certify.rounds import Certification
+from leopt.assess.certify.runs import Runner, Sampled
+from leopt.assess.certify.schedule import Schedule, Target
+from leopt.core import Decision, ModelError, Problem, Reporter, Risk, Scenarios, Seed, as_distribution
+from leopt.core.arguments import number
+from leopt.core.chance import SAMPLES_BOUND_NOTHING
+from leopt.core.distributions.base import fresh_entropy
+from leopt.core.distributions.sampling import checked_sampling
+from leopt.core.risk.base import checked_risk
+from leopt.runtime.threads import thread_count
+from leopt.runtime.workers import Workers
+from leopt.solvers import arguments
+from leopt.solvers.auto import named_method
+from leopt.solvers.instance import Method
+from leopt.solvers.sd.method import StochasticDecomposition
+from leopt.solvers.solve import certainty_note
+
+
+def certify(
+    problem: Problem,
+    distribution: Any,
+    tolerance: float | None = None,
+    confidence: float = 0.95,
+    method: str | Method = "auto",
+    *,
+    decision: Any = None,
+    absolute_tolerance: float | None = None,
+    risk: Risk | None = None,
+    time_limit: float | None = 600.0,
+    sampling: str = "auto",
+    seed: Seed = None,
+    n_jobs: int | None = 1,
+    client: Any = None,
+    checkpoint: str | Path | None = None,
+    known: Mapping[str, Any] | None = None,
+    progress: Reporter | None = None,
+) -> Certificate:
+    """Find a decision that is within `tolerance` of optimal, with that `confidence`, or bound `decision`.
+
+    `tolerance` is relative, and 1% by default. `absolute_tolerance` is in the objective's units. Given both,
+    the gap may meet either.
+    `method` finds the decision. `sampling` is `"sobol"`, `"latin_hypercube"`, `"independent"`, or `"auto"`,
+    which solves a small distribution whole and else takes the first of those that the distribution allows.
+    Batches run on `n_jobs` cores or on the Dask `client`. The file `checkpoint` keeps those that are
+    finished, and the same call resumes from it.
+    """
+    problem, distribution = arguments.bound_problem(problem, known), as_distribution(distribution)
+    target = Target.of(tolerance, absolute_tolerance)
+    confidence = number("confidence", confidence, 0.5, 1 - 1e-9)
+    seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
+    risk, chosen = checked_risk(risk), named_method(method)
+    if isinstance(chosen, StochasticDecomposition):
+        chosen.check(problem, risk)
+    given = None if decision is None else Candidate(Decision.parse(problem.decisions, decision), "given")
+    active = None if risk is None or risk.is_neutral else risk
+    checked_sampling(distribution, sampling)
+    if certainty_note(problem):  # one scenario stands for all
+        distribution, sampling = Scenarios(problem.outcomes(distribution.sample(1, 0)), exact=True), "auto"
+    sampled = Sampled(
+        problem, distribution, checked_sampling(distribution, sampling), active, fresh_entropy(seed)
+    )
+    schedule = Schedule(problem, target, confidence, distribution.size if sampling == "auto" else math.inf)
+    if active and active.is_ambiguity and not (sampling == "auto" and distribution.size < math.inf):
+        raise ModelError(
+            f"{type(active).__name__} is defined around a list of scenarios, so samples bound nothing. "
+            "Give certify that list, with sampling='auto'."
+        )
+    if not schedule.can_list(schedule.first_size):
+        problem.refuse_chance("certify", f"it would have to sample, and {SAMPLES_BOUND_NOTHING}")
+    if any(group.approximation for group in problem.chance):
+        problem.refuse_chance(
+            "certify", "the optimum under a CVaR approximation is no bound on the true one."
+        )
+    saved, n_jobs = None, thread_count(n_jobs)
+    if checkpoint is not None:
+        options = {
+            "tolerance": target.relative,
+            "absolute_tolerance": target.absolute,
+            "confidence": confidence,
+        }
+        others = {"method": chosen, "sampling": sampling, "decision": given and given.decision.vector}
+        saved = CertifyCheckpoint(checkpoint, sampled, seed, options | others)
+        sampled = saved.sampled
+    with Workers(n_jobs, client, time.monotonic() + seconds, saved) as workers:
+        certificate = Certification(Runner(sampled, workers), schedule, chosen, given, progress).run()
+    return replace(certificate, risk=risk)

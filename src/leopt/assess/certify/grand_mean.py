@@ -1,0 +1,102 @@
+"""The mean of several replications' cut models, and the compromise problem on it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from leopt.backends.highs import Highs
+from leopt.core import Floats
+from leopt.solvers.cuts.bundle import Bundle, Tangent
+from leopt.solvers.cuts.model import NO_OWNER, Cuts, Minorant
+from leopt.solvers.cuts.proximal import ProximalMaster, usual_weight
+
+_MOST_STEPS = 150
+
+
+class GrandMean:
+    """All is in the scaled units of the first replication: `units` for the decision, `unit` for its cost."""
+
+    def __init__(self, minorants: Sequence[Minorant]) -> None:
+        n = len(minorants[0].x)
+        self.units, self.unit = minorants[0].scaling.columns[:n], minorants[0].scaling.cost
+        cuts, probabilities, centres, weights = Cuts.none(n), np.zeros(0), [], []
+        cost, offset = np.zeros(n), 0.0
+        for model in minorants:
+            stretch, worth = self.units / model.scaling.columns[:n], model.scaling.cost / self.unit
+            owner = np.where(model.cuts.owner == NO_OWNER, NO_OWNER, model.cuts.owner + len(probabilities))
+            cuts += Cuts(owner, model.cuts.level, sparse.csr_array(model.cuts.slope * stretch))
+            share = worth / len(minorants)
+            probabilities = np.append(probabilities, share * model.probabilities)
+            cost, offset = cost + share * model.first.cost * stretch, offset + share * model.first.offset
+            centres.append(model.x / stretch)
+            if model.proximal_weight:
+                weights.append(model.proximal_weight * worth * np.mean(stretch**2))
+        self._first = replace(minorants[0].first, cost=cost, offset=offset)
+        order = np.argsort(cuts.owner, kind="stable")
+        walls = np.count_nonzero(cuts.owner == NO_OWNER)
+        self.walls, self._cuts, self._probabilities = cuts[order[:walls]], cuts[order[walls:]], probabilities
+        self._starts = np.searchsorted(self._cuts.owner, np.arange(len(probabilities)))
+        self.centre: Floats = np.mean(centres, axis=0)
+        """The mean decision."""
+        # The L-shaped method has a trust region in place of a weight. Its many cuts bear a light one.
+        light = 0.1 * usual_weight(self.centre, cost, self.tangent(self.centre).slope - cost)
+        self.weight = float(np.mean(weights)) if weights else light
+
+    def tangent(self, x: Floats) -> Tangent:
+        cuts, values = self._cuts, self._cuts.at(x)
+        leads = values == np.maximum.reduceat(values, self._starts)[cuts.owner]
+        shares = np.zeros(len(cuts))
+        shares[np.maximum.reduceat(np.arange(len(cuts)) * leads, self._starts)] = self._probabilities
+        return Tangent(
+            self._first.offset + float(shares @ cuts.level), self._first.cost + shares @ cuts.slope, x
+        )
+
+    def value(self, x: Floats) -> float:
+        level, slope, _ = self.tangent(x)
+        return float(level + slope @ x)
+
+    def compromise(self) -> Floats | None:
+        """Minimizes the model plus `weight |x - centre|² / 2`, adding its tangents until they suffice."""
+        centre, weight = self.centre, self.weight
+        master, bundle = ProximalMaster(self._first), Bundle(len(centre))
+        master.add_walls(self.walls)
+        bundle.set(0, self.tangent(centre))
+        best, least, opening = None, math.inf, bundle.at(centre)[0]
+        for _ in range(_MOST_STEPS):
+            if not (
+                proposal := master.minimize(
+                    bundle.at(centre), bundle.slopes, centre, weight, bundle.multipliers
+                )
+            ):
+                break
+            x, bundle.multipliers = proposal
+            square = weight / 2 * (x - centre) @ (x - centre)
+            bound = bundle.at(x).max() + square
+            bundle.add(self.tangent(x), is_incumbent=False)
+            if (reached := bundle.at(x)[-1] + square) < least:
+                best, least = x, reached
+            if least - bound <= 1e-2 * abs(opening - bound) + 1e-12 * abs(bound):
+                break
+        return best
+
+    def lipschitz(self) -> float:
+        """The first stage's slope plus that of each estimate's steepest cut, in the user's units."""
+        scale = self.unit / self.units
+        lengths = np.sqrt((self._cuts.slope * scale).power(2).sum(axis=1))
+        recourse = self._probabilities @ np.maximum.reduceat(lengths, self._starts)
+        return float(np.linalg.norm(self._first.cost * scale) + recourse)
+
+    def diameter(self) -> float:
+        """Of the smallest box around the first stage's feasible set, in the user's units."""
+        highs, widths = Highs(self._first, presolve="off"), np.zeros(len(self.units))
+        for j, sign in np.ndindex(len(widths), 2):
+            highs.set_cost((2 * sign - 1.0) * (np.arange(len(widths)) == j))
+            if (z := highs.run().z) is None:
+                return math.inf
+            widths[j] -= (2 * sign - 1) * z[j]
+        return float(np.linalg.norm(widths * self.units))

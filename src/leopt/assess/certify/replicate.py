@@ -1,0 +1,179 @@
+"""The compromise decision of Sen and Liu: one decision from several replications."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leopt.assess.certify.grand_mean import GrandMean
+from leopt.assess.certify.runs import Run, Runner, Sampled, Task
+from leopt.assess.text import aligned
+from leopt.core import (
+    Decision,
+    InfeasibleError,
+    InputError,
+    ModelError,
+    Problem,
+    Progress,
+    Reporter,
+    Seed,
+    Solution,
+    as_distribution,
+)
+from leopt.core.arguments import number, whole_number
+from leopt.core.distributions.base import fresh_entropy
+from leopt.core.distributions.sampling import checked_sampling
+from leopt.runtime.workers import Workers
+from leopt.solvers import arguments
+from leopt.solvers.auto import named_method
+from leopt.solvers.instance import Method
+from leopt.solvers.lshaped.method import LShaped
+from leopt.solvers.sd.method import StochasticDecomposition
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Compromise:
+    """A decision that agrees with the cut models of all replications as far as one can."""
+
+    decision: Decision
+    objective: float
+    """What the replications' cuts predict for `decision`. It is optimistic: `certify` gives a bound."""
+    mean_decision: Decision
+    distance: float
+    """From `decision` to `mean_decision`, relative to the latter's length. At zero, Theorem 1 says stop."""
+    delta: float
+    """The proximal weight times the squared distance, in the objective's units: Theorem 2's δ."""
+    solutions: tuple[Solution, ...] = field(repr=False)
+    _model: GrandMean = field(repr=False)
+
+    @staticmethod
+    def of(problem: Problem, runs: Sequence[Run]) -> Compromise | None:
+        """None unless every run has a cut model, and the compromise problem can be solved."""
+        minorants = [run.minorant for run in runs if run.minorant]
+        if len(minorants) < len(runs) or (x := (model := GrandMean(minorants)).compromise()) is None:
+            return None
+        size, step = problem.decisions.size, x - model.centre
+        length = np.linalg.norm((model.centre * model.units)[:size])
+        return Compromise(
+            Decision(problem.decisions, x * model.units),
+            problem.sign * model.unit * model.value(x),
+            Decision(problem.decisions, model.centre * model.units),
+            float(np.linalg.norm((step * model.units)[:size]) / (length or 1.0)),
+            float(model.unit * model.weight * step @ step),
+            tuple(run.solution for run in runs),
+            model,
+        )
+
+    @property
+    def replications(self) -> int:
+        return len(self.solutions)
+
+    @property
+    def sample_size(self) -> int:
+        """Of the smallest replication."""
+        return min(solution.scenarios for solution in self.solutions)
+
+    @property
+    def has_walls(self) -> bool:
+        """Whether some replication met an infeasible scenario."""
+        return len(self._model.walls) > 0
+
+    @cached_property
+    def _reach(self) -> float:
+        """Theorem 2's Lipschitz constant times its diameter."""
+        diameter = self._model.diameter()
+        return diameter if diameter == math.inf else self._model.lipschitz() * diameter
+
+    def _exponent(self, tolerance: float) -> tuple[float, float]:
+        """Theorem 2's exponent is the second number less the first times the scenarios."""
+        room = number("tolerance", tolerance, 0) * abs(self.objective) - self.delta
+        if room <= 0 or self._reach == math.inf:
+            return 0.0, 0.0
+        share = min(room / max(self._reach, 1e-300), 1e100)
+        return share**2 / 32, len(self._model.units) * max(math.log(8 / share), 0.0)
+
+    def probability(self, tolerance: float = 0.01) -> float:
+        """Theorem 2's lower bound on the chance of being within this share of optimal. It is usually zero."""
+        rate, covering = self._exponent(tolerance)
+        return 0.0 - math.expm1(min(covering - rate * self.replications * self.sample_size, 0.0))
+
+    def scenarios_needed(self, tolerance: float = 0.01, probability: float = 0.95) -> float:
+        """Over all replications, for Theorem 2 to promise that much. Infinite if decisions are unbounded."""
+        rate, covering = self._exponent(tolerance)
+        missing = math.log1p(-number("probability", probability, 0, 1 - 1e-12))
+        return (covering - missing) / rate if rate else math.inf
+
+    def figures(self) -> dict[str, Any]:
+        names = "objective", "mean_decision", "distance", "delta", "replications", "sample_size"
+        theorem = {"probability": self.probability(), "scenarios_needed": self.scenarios_needed()}
+        return {name: getattr(self, name) for name in names} | theorem
+
+    def rows(self) -> list[tuple[str, str]]:
+        needed = self.scenarios_needed()
+        more = (
+            f"95% takes {needed:.0e} scenarios"
+            if needed < math.inf
+            else "it needs bounded decisions and a small δ"
+        )
+        return [
+            (
+                "Compromise",
+                f"of {self.replications} replications, {100 * self.distance:.2g}% from their mean",
+            ),
+            ("Theorem 2", f"promises a 1% gap with probability {100 * self.probability():.3g}%; {more}"),
+        ]
+
+    def __repr__(self) -> str:
+        rows = [
+            ("Decision", self.decision.layout.describe(self.decision.vector)),
+            ("Predicted", f"{self.objective:.7g}, from samples of at least {self.sample_size:,}"),
+        ]
+        return aligned([*rows, *self.rows()], self.solutions[0].notes)
+
+
+def replicate(
+    problem: Problem,
+    distribution: Any,
+    replications: int = 10,
+    method: str | Method = "sd",
+    *,
+    sample_size: int = 1024,
+    sampling: str = "auto",
+    seed: Seed = None,
+    n_jobs: int | None = 1,
+    client: Any = None,
+    known: Mapping[str, Any] | None = None,
+    progress: Reporter | None = None,
+) -> Compromise:
+    """Solve on independent samples, and reconcile the results in a compromise decision.
+
+    `method` is `"sd"`, which chooses its own sample, or `"lshaped"`, which solves `sample_size` scenarios.
+    """
+    problem, distribution = arguments.bound_problem(problem, known), as_distribution(distribution)
+    problem.refuse_chance("replicate", "a compromise between decisions that meet it may not meet it.")
+    count, chosen = whole_number("replications", replications, 2, 1000), named_method(method)
+    if not isinstance(chosen, LShaped | StochasticDecomposition):
+        raise InputError(f"A compromise needs cuts, so method must be 'sd' or 'lshaped', not {method!r}.")
+    if problem.has_integers or problem.first.cones:
+        raise ModelError("A compromise averages decisions, so it needs a linear model without integers.")
+    sampling, size = (
+        checked_sampling(distribution, sampling),
+        whole_number("sample_size", sample_size, 1),
+    )
+    workers = Workers(n_jobs, client)
+    runner = Runner(Sampled(problem, distribution, sampling, None, fresh_entropy(seed)), workers)
+
+    def report(done: int, total: int) -> None:
+        if progress:
+            progress(Progress("Replicating", done, total, samples=runner.drawn))
+
+    with workers:
+        runs = list(runner.runs(Task(chosen, size, 1e-5), count, report))
+    if (compromise := Compromise.of(problem, runs)) is None:
+        raise InfeasibleError("No one decision is feasible for the scenarios of all replications.", [])
+    return compromise

@@ -1,0 +1,210 @@
+"""Solves on independent samples, wherever they run. Each depends on its seed alone."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
+
+from leopt.core import (
+    Decision,
+    Distribution,
+    Evaluation,
+    Floats,
+    Problem,
+    Risk,
+    Scenarios,
+    Seed,
+    Solution,
+    Stopped,
+)
+from leopt.core.distributions.sampling import Stream
+from leopt.core.risk.costs import Costs
+from leopt.runtime.context import RunContext
+from leopt.runtime.workers import Workers
+from leopt.solvers.cuts.model import Minorant
+from leopt.solvers.evaluate import evaluate_each
+from leopt.solvers.instance import Carry, Method
+from leopt.solvers.sd.method import StochasticDecomposition
+from leopt.solvers.sd.source import Source
+from leopt.solvers.solve import Solver
+
+_LATER_TASKS = 6  # more rounds tend to follow this one
+
+
+class Score(NamedTuple):
+    """What a decision achieves on one batch: its mean, its range, and the number of infeasible draws."""
+
+    mean: float
+    least: float
+    most: float
+    infeasible: int
+
+
+class Run(NamedTuple):
+    solution: Solution
+    minorant: Minorant | None
+    score: Score | None
+
+
+@dataclass(frozen=True)
+class Task:
+    """Solve a batch of `size` scenarios, having first scored `decision` on it."""
+
+    method: str | Method
+    size: int
+    tolerance: float
+    decision: Decision | None = None
+    threshold: Floats | None = None
+    """The risk measure's dual variables, fixed so that the decision's score is a plain mean."""
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """What every task shares. With it, a task needs only the number of its sample."""
+
+    problem: Problem
+    distribution: Distribution
+    sampling: str
+    risk: Risk | None
+    entropy: list[int]
+
+    def _seed(self, number: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self.entropy, spawn_key=(number,))
+
+    def batch(self, number: int, size: int) -> Scenarios:
+        return Stream(self.distribution, self.sampling, self._seed(number)).take(size)
+
+    def _sampling_of(self, method: StochasticDecomposition) -> str:
+        return self.sampling if method.sampling == "auto" else method.sampling
+
+    def drawn(self, task: Task, number: int, solution: Solution) -> Floats:
+        """The scenarios behind a run's solution, drawn once more."""
+        if isinstance(task.method, StochasticDecomposition):
+            source = Source(
+                self.problem, self.distribution, self._sampling_of(task.method), self._seed(number)
+            )
+            return source.first(solution.scenarios)
+        return self.batch(number, task.size).values
+
+    def evaluate(
+        self, decision: Decision, batch: Scenarios, context: RunContext, carry: Carry | None = None
+    ) -> Evaluation:
+        return evaluate_each(
+            self.problem,
+            decision.vector[None],
+            self.problem.outcomes(batch),
+            table=batch,
+            n_jobs=context.n_jobs,
+            progress=context.progress,
+            carry=carry,
+            deadline=context.deadline,
+        )
+
+    def costs(self, evaluation: Evaluation) -> Costs:
+        return Costs(self.problem.sign * evaluation.values, evaluation.weights, None)
+
+    def solve(
+        self,
+        task: Task,
+        distribution: Distribution,
+        context: RunContext,
+        seed: Seed = 0,
+        carry: Carry | None = None,
+    ) -> Solution:
+        seconds = max(context.deadline - time.monotonic(), 0.0)
+        # The kernel's start-up is shared by a round's batches.
+        solver = Solver(task.method, task.tolerance, seconds, context.n_jobs, repeats=10, risk=self.risk)
+        return solver.solve(self.problem, distribution, context.progress, carry, seed)
+
+    def _score(self, task: Task, batch: Scenarios, context: RunContext, carry: Carry) -> Score | None:
+        if task.decision is None:
+            return None
+        result = self.evaluate(task.decision, batch, context, carry)
+        values, sign = result.values, self.problem.sign
+        if self.risk and task.threshold is not None and not result.infeasible:
+            values = sign * self.risk.in_units(sign).terms(self.costs(result), task.threshold)
+        return Score(float(values.mean()), float(values.min()), float(values.max()), result.infeasible)
+
+    def run(self, numbered: tuple[Task, int], context: RunContext) -> Iterator[Run]:
+        (task, number), carry, score = numbered, Carry(), None
+        if isinstance(task.method, StochasticDecomposition):
+            task = replace(task, method=replace(task.method, sampling=self._sampling_of(task.method)))
+            solution = self.solve(task, self.distribution, context, self._seed(number), carry)
+        else:
+            batch = self.batch(number, task.size)
+            score = self._score(task, batch, context, carry)
+            solution = self.solve(task, batch, context, carry=carry)
+        yield Run(solution, carry.minorant, score)
+        _raise_if_stopped(solution, context)  # so that no checkpoint takes it for finished
+
+    def infeasible(self, task: tuple[Decision, int, int], context: RunContext) -> Iterator[int]:
+        decision, size, number = task
+        yield self.evaluate(decision, self.batch(number, size), context).infeasible
+
+
+def _raise_if_stopped(solution: Solution, context: RunContext) -> None:
+    if solution.status == "interrupted":
+        raise Stopped
+    if solution.decision is None or (solution.status == "limit" and context.is_late):
+        raise TimeoutError
+
+
+class Runner:
+    """Runs tasks on fresh samples. Past the workers' deadline it raises TimeoutError."""
+
+    def __init__(self, sampled: Sampled, workers: Workers) -> None:
+        self.problem, self.distribution, self.risk = sampled.problem, sampled.distribution, sampled.risk
+        self._sampled, self._workers, self.costs = sampled, workers, sampled.costs
+        self._used = self.drawn = 0
+        self.furthest: Solution | None = None
+        """Of the runs that found a decision, finished or not, the one that saw most scenarios."""
+
+    def batch(self, size: int) -> Scenarios:
+        self._used, self.drawn = self._used + 1, self.drawn + size
+        return self._sampled.batch(self._used - 1, size)
+
+    def evaluate(self, decision: Decision, batch: Scenarios) -> Evaluation:
+        return self._sampled.evaluate(decision, batch, self._workers.context)
+
+    def solve(self, task: Task, table: Scenarios) -> Solution:
+        return self._sampled.solve(task, table, self._workers.context)
+
+    def _each(self, job: Any, task: tuple[Any, ...], count: int) -> Generator[Any]:
+        """A sample counts as used once its result is asked for. One that only ran ahead was never seen."""
+        tasks = [(*task, self._used + i) for i in range(count)]
+        with closing(self._workers.map(job, tasks, count + _LATER_TASKS)) as results:
+            for _ in tasks:
+                self._used += 1
+                yield next(results)
+
+    def runs(self, task: Task, count: int, report: Callable[[int, int], None]) -> Generator[Run]:
+        """`report` hears how many are done, and of how many. Closing the result cancels the rest."""
+        with closing(self._each(self._sampled.run, (task,), count)) as runs:
+            for done, run in enumerate(runs, 1):
+                solution = run.solution
+                self.drawn += solution.scenarios
+                if solution.decision is not None and solution.scenarios > getattr(
+                    self.furthest, "scenarios", 0
+                ):
+                    self.furthest = solution
+                _raise_if_stopped(solution, self._workers.context)
+                report(done, count)
+                yield run
+
+    def is_feasible(
+        self, decision: Decision, size: int, count: int, report: Callable[[int, int], None]
+    ) -> bool:
+        """On `count` fresh batches."""
+        with closing(self._each(self._sampled.infeasible, (decision, size), count)) as counts:
+            for done, infeasible in enumerate(counts, 1):
+                self.drawn += size
+                if infeasible:
+                    return False
+                report(done, count)
+        return True

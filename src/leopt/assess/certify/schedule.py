@@ -1,0 +1,120 @@
+"""How large each round of `certify` is, what share of the error it may spend, and when to give up."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from leopt.assess.gap_bound.result import GapBound
+from leopt.backends.program import recourse_size
+from leopt.core import InputError, Problem
+from leopt.core.arguments import number
+
+BATCHES, GLANCE = 10, 4
+_FIRST_SHARE, _GLANCE_SHARE = 0.4, 0.1
+_FIRST_WORK = 400_000  # rows, columns and coefficients in a first batch
+_LISTED = 32  # scenarios, for each one in a batch, that cost no more to solve than a round or two
+_MOST_VALUES, _MOST_SIZE = 2**25, 2**20  # in one batch
+_FINEST = 1e-9  # of a solver's relative tolerances
+TOO_FINE = "The tolerance is finer than the solver can prove, beside the size of the objective."
+
+
+class Target(NamedTuple):
+    relative: float
+    absolute: float
+
+    @staticmethod
+    def of(relative: float | None, absolute: float | None) -> Target:
+        usual = 0.01 if absolute is None else 0.0
+        target = Target(
+            number("tolerance", usual if relative is None else relative, 0, 1),
+            number("absolute_tolerance", 0.0 if absolute is None else absolute, 0),
+        )
+        if not any(target):
+            raise InputError("Either tolerance or absolute_tolerance must be above zero.")
+        return target
+
+
+def _power_of_two(size: float) -> int:
+    return int(2 ** round(math.log2(size)))
+
+
+class Schedule:
+    """`scenarios` is the size of the distribution, or infinite if it is not to be listed."""
+
+    def __init__(self, problem: Problem, target: Target, confidence: float, scenarios: float) -> None:
+        self.target, self.confidence, self._scenarios = target, confidence, scenarios
+        # Small problems get large batches at no cost, and with them their rare outcomes.
+        affordable = _FIRST_WORK / recourse_size(problem)
+        is_linear = problem.first.is_linear and problem.second.is_linear
+        self.first_size = _power_of_two(
+            np.clip(affordable, 256, 8192) if is_linear else np.clip(affordable / 16, 16, 1024)
+        )
+        self._most_size = max(
+            _power_of_two(min(_MOST_VALUES / (1 + problem.uncertain.size), _MOST_SIZE)), self.first_size
+        )
+        self.decisive_size = min(max(8 * self.first_size, 8192), self._most_size)
+        """An unbounded batch of this size counts as an unbounded model."""
+        self.most_stress = 500 * self.first_size
+
+    def can_list(self, size: int) -> bool:
+        return self._scenarios <= min(_LISTED * size, 2 * self._most_size)
+
+    def confidence_of(self, number: int, batches: int) -> float:
+        """Of a look's gap, and again of its interval. Over all looks, their errors sum to that allowed."""
+        share = _FIRST_SHARE * (1 - _FIRST_SHARE) ** (number - 1)
+        share *= _GLANCE_SHARE if batches < BATCHES else 1 - _GLANCE_SHARE
+        return 1 - (1 - self.confidence) * share / 2
+
+    def solver_tolerance(self, objective: float | None) -> float:
+        """A batch's bound may fall short of its optimum by a small part of the tolerance."""
+        relative = max(self.target.relative, self.target.absolute / abs(objective) if objective else 0.0)
+        return float(np.clip(relative / 20 or 1e-6, _FINEST, 1e-3))
+
+    def _allowed(self, bound: GapBound) -> float:
+        return max(self.target.relative * abs(bound.objective), self.target.absolute, 1e-300)
+
+    def has_evidence(self, bound: GapBound) -> bool:
+        """Draws that all cost the same, in batches that all agree, show nothing of those that were missed."""
+        return bound.exact or bound.one_draw > 1e-15 * abs(bound.objective) or not bound.zero_variance
+
+    def is_met(self, bound: GapBound) -> bool:
+        is_within = bound.gap <= self.target.relative or bound.absolute <= self.target.absolute
+        return is_within and self.has_evidence(bound)
+
+    def is_hopeless(self, glance: GapBound) -> bool:
+        return glance.infeasible > 0 or glance.estimate > 0.8 * self._allowed(glance)
+
+    def is_close(self, bound: GapBound) -> bool:
+        """Whether it is the margin that needs work, and not the candidate."""
+        return bound.estimate < 0.3 * self._allowed(bound)
+
+    def next_size(self, bound: GapBound, size: int) -> int:
+        """Gaps tend to fall as one over the batch size. A full round's margin is less than a glance's."""
+        reached = bound.absolute if len(bound.batch_values) == BATCHES else 1.5 * bound.estimate
+        factor = reached / self._allowed(bound) if self.has_evidence(bound) else math.inf
+        return min(size * 2 ** math.ceil(math.log2(np.clip(factor, 2, 8))), self._most_size)
+
+    def has_settled(self, bounds: Sequence[GapBound]) -> bool:
+        """Whether one decision's gap would stay above the tolerance, if it went on falling as it has."""
+        if len(bounds) < 2:
+            return False
+        before, last = bounds[-2:]
+        return last.estimate - 2.5 * abs(before.estimate - last.estimate) > self._allowed(last)
+
+    def obstacle(self, bounds: Sequence[GapBound], size: int) -> str | None:
+        """Why more rounds would be in vain."""
+        if len(bounds) >= 2 and not any(map(self.has_evidence, bounds[-2:])):
+            return "Every draw had the same objective, so nothing shows how costly a rare outcome might be."
+        if len(bounds) >= 3 and not self.target.absolute and all(bound.gap == math.inf for bound in bounds):
+            return "The optimum may be zero, so there is no relative gap. Give absolute_tolerance."
+        last = bounds[-1]
+        unproved = abs(last.batch_objectives - last.batch_bounds).mean()
+        if len(bounds) >= 2 and self._allowed(last) < min(unproved, _FINEST * abs(last.objective)):
+            return TOO_FINE
+        if size >= self._most_size:
+            return f"Batches have reached their limit of {size:,} scenarios."
+        return None

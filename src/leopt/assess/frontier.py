@@ -1,0 +1,193 @@
+"""The mean-risk frontier: the decisions that no other beats on both counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from leopt.core import (
+    ChiSquare,
+    CVaR,
+    Distribution,
+    Downside,
+    InputError,
+    Problem,
+    Progress,
+    Reporter,
+    Risk,
+    Scenarios,
+    Solution,
+    Stopped,
+    Wasserstein,
+)
+from leopt.core.arguments import whole_number
+from leopt.core.risk.base import checked_risk
+from leopt.solvers import arguments
+from leopt.solvers.chance.sides import Sides
+from leopt.solvers.evaluate import evaluate
+from leopt.solvers.instance import Carry, Method
+from leopt.solvers.solve import Solver
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_MOST_POINTS = 1_000
+_NUDGE = 1e-3  # the weight that breaks an end's ties by the other criterion
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frontier:
+    """What `frontier` returns: decisions that run from the best mean to the best risk."""
+
+    table: pd.DataFrame
+    """The `weight` or `radius` behind each point, its `mean` and `risk`, and those on held-out scenarios."""
+    decisions: pd.DataFrame
+    """A row for each point and a column for each entry."""
+    solutions: tuple[Solution, ...]
+    measure: str
+    """What the `risk` column holds."""
+    maximize: bool
+
+    def plot(self) -> Figure:
+        """Each point's mean against its risk, and the same on any held-out scenarios."""
+        from leopt.report.frontier import frontier_plot
+
+        return frontier_plot(self)
+
+    def __repr__(self) -> str:
+        return f"Frontier of the mean against the {self.measure}\n{self.table.to_string()}"
+
+
+class _Point(NamedTuple):
+    """Its mean and risk are to be minimized."""
+
+    share: float
+    mean: float
+    risk: float
+    solution: Solution
+
+
+def frontier(
+    problem: Problem,
+    distribution: Distribution,
+    risk: Risk = CVaR(0.95),  # noqa: B008
+    points: int = 9,
+    *,
+    held_out: Distribution | None = None,
+    method: str | Method = "auto",
+    tolerance: float = 1e-6,
+    n_jobs: int | None = 1,
+    known: Mapping[str, Any] | None = None,
+    progress: Reporter | None = None,
+) -> Frontier:
+    """Up to `points` decisions, from the best by the mean to the best by `risk`.
+
+    The weight of a `CVaR` or `Downside` is varied, whatever it was, so that each new point splits the longest
+    stretch. A ball's radius rises to the given one. `held_out` scenarios score each decision afresh.
+    """
+    import pandas as pd
+
+    if checked_risk(risk) is None or (risk := _pure(risk)).is_neutral:
+        raise InputError(f"A frontier needs a measure other than the mean, such as CVaR(0.95), not {risk!r}.")
+    points = whole_number("points", points, 2, _MOST_POINTS)
+    problem, scenarios = arguments.bound_problem(problem, known), arguments.listed_scenarios(distribution)
+    if any(Sides.of(problem, group).has_recourse for group in problem.chance):
+        problem.refuse_chance("frontier", "with second-stage variables, evaluating does not retrace solving.")
+    if held_out is not None and isinstance(risk, Wasserstein) and isinstance(risk.metric, np.ndarray):
+        raise InputError(
+            "A matrix of distances says nothing of held_out rows. Give the metric as a function."
+        )
+    later = None if held_out is None else arguments.listed_scenarios(held_out)
+    carry, sign, done = Carry(), problem.sign, count(1)
+    risk_sign = 1.0 if isinstance(risk, Downside) else sign
+
+    def scored(solution: Solution, table: Scenarios) -> tuple[float, float]:
+        result = evaluate(problem, solution.decision, table, risk=risk, n_jobs=n_jobs)
+        if isinstance(risk, Downside):
+            misses = (sign * (result.values - risk.target)).clip(0)
+            return result.mean, replace(result, values=misses).mean
+        return result.mean, result.objective
+
+    def solved(share: float) -> _Point:
+        solver = Solver(method, tolerance, None, n_jobs, points, _blend(risk, share))
+        solution = solver.solve(problem, scenarios, carry=carry)
+        if solution.status == "interrupted":
+            raise Stopped
+        if progress:
+            progress(Progress("Tracing the frontier", next(done)))
+        mean, value = scored(solution, scenarios)
+        return _Point(share, sign * mean, risk_sign * value, solution)
+
+    if risk.is_ambiguity:
+        found = _efficient([solved(i / (points - 1)) for i in range(points)], tolerance)
+    else:
+        found = _traced(solved, points, tolerance)
+    knob, solutions = "radius" if risk.is_ambiguity else "weight", tuple(point.solution for point in found)
+    table = pd.DataFrame(
+        [(getattr(p.solution.risk, knob), sign * p.mean, risk_sign * p.risk) for p in found],
+        columns=[knob, "mean", "risk"],
+    )
+    if later is not None:
+        table[["held_out_mean", "held_out_risk"]] = [scored(solution, later) for solution in solutions]
+    decisions = pd.DataFrame([s.decision.to_series() for s in solutions if s.decision is not None])
+    return Frontier(table, decisions, solutions, _description(risk, problem.maximize), problem.maximize)
+
+
+def _pure(risk: Risk) -> Risk:
+    return replace(risk, weight=1.0) if isinstance(risk, CVaR | Downside) else risk
+
+
+def _blend(risk: Risk, share: float) -> Risk:
+    """The measure that is `1 - share` of the mean and `share` of the risk. For a ball, nearly that."""
+    if isinstance(risk, Downside):
+        share = min(share, 1 - _NUDGE)
+        return replace(risk, weight=share / (1 - share))
+    if isinstance(risk, ChiSquare | Wasserstein):
+        return replace(risk, radius=risk.radius * share ** (2 if isinstance(risk, ChiSquare) else 1))
+    assert isinstance(risk, CVaR)
+    return replace(risk, weight=share)
+
+
+def _description(risk: Risk, maximize: bool) -> str:
+    if isinstance(risk, CVaR):
+        return f"mean of the worst {100 * (1 - risk.level):.4g}%"
+    if isinstance(risk, Downside):
+        return f"mean {'shortfall below' if maximize else 'excess over'} {risk.target:,.10g}"
+    return f"worst mean within {risk}"
+
+
+def _traced(solved: Callable[[float], _Point], most: int, tolerance: float) -> list[_Point]:
+    """Aneja and Nair's search: the weight at which two neighbours tie finds a point between them, if any."""
+    ends = [_efficient([solved(end), solved(abs(end - _NUDGE))], tolerance) for end in (0.0, 1.0)]
+    found = _efficient([ends[0][0], ends[1][-1]], tolerance)
+    width, height = found[-1].mean - found[0].mean, found[0].risk - found[-1].risk
+    tried: set[tuple[float, float]] = set()
+    while len(found) < most and len(tried) < 3 * most:
+        stretches = [(a, b) for a, b in pairwise(found) if (a.share, b.share) not in tried]
+        if not stretches:
+            break
+        a, b = max(
+            stretches, key=lambda s: (s[1].mean - s[0].mean) / width + (s[0].risk - s[1].risk) / height
+        )
+        tried.add((a.share, b.share))
+        point = solved((b.mean - a.mean) / (b.mean - a.mean + a.risk - b.risk))
+        found = _efficient([point], tolerance, found)
+    return found
+
+
+def _efficient(points: list[_Point], tolerance: float, kept: Sequence[_Point] = ()) -> list[_Point]:
+    """Those that no other matches or beats to within the tolerance. Of two equal ones, the earlier stays."""
+    slack = tolerance * max(max(abs(point.mean), abs(point.risk)) for point in (*kept, *points))
+
+    def covers(a: _Point, b: _Point) -> bool:
+        return a.mean <= b.mean + slack and a.risk <= b.risk + slack
+
+    for point in points:
+        if not any(covers(other, point) for other in kept):
+            kept = [other for other in kept if not covers(point, other)] + [point]
+    return sorted(kept, key=lambda point: point.mean)

@@ -1,0 +1,1 @@
+"""The optimality gap of a given decision."""

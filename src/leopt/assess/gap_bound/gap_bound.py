@@ -1,0 +1,122 @@
+"""`gap_bound`: score fixed decisions against the optima of fresh batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leopt.assess.gap_bound.batches import Batches
+from leopt.assess.gap_bound.result import GapBound
+from leopt.core import Decision, InputError, Problem, Progress, Reporter, Seed, Stopped, UnboundedError
+from leopt.core.arguments import number
+from leopt.core.chance import SAMPLES_BOUND_NOTHING
+from leopt.runtime.context import RunContext
+from leopt.runtime.workers import Workers
+from leopt.solvers import arguments
+from leopt.solvers.evaluate import evaluate_each
+from leopt.solvers.instance import Carry, Method
+from leopt.solvers.solve import Solver
+
+
+def gap_bound(
+    problem: Problem,
+    decision: Any,
+    distribution: Any,
+    batches: int = 30,
+    batch_size: int = 1000,
+    **options: Any,
+) -> GapBound:
+    """A confidence bound on how much worse than optimal `decision` is (Mak, Morton and Wood).
+
+    `decision` is anything that `evaluate` takes. The `options` are those of `gap_bounds`: `confidence`,
+    `sampling`, `seed`, `known`, `method`, `tolerance`, `n_jobs`, `client` and `progress`.
+    """
+    return gap_bounds(problem, [decision], distribution, batches, batch_size, **options)[0]
+
+
+def gap_bounds(
+    problem: Problem,
+    decisions: Iterable[Any],
+    distribution: Any,
+    batches: int = 30,
+    batch_size: int = 1000,
+    *,
+    confidence: float = 0.95,
+    sampling: str = "auto",
+    seed: Seed = None,
+    known: Mapping[str, Any] | None = None,
+    method: str | Method = "auto",
+    tolerance: float = 1e-6,
+    n_jobs: int | None = 1,
+    client: Any = None,
+    progress: Reporter | None = None,
+) -> list[GapBound]:
+    """A bound for each of `decisions`, a list or the rows of a table. They share each batch and its optimum.
+
+    `distribution` is any object with `sample(n, rng)`. `sampling` is `"independent"`, `"latin_hypercube"`,
+    `"sobol"`, or `"auto"`, which is independent unless the whole distribution fits in one batch.
+    `seed` must not be the one that drew the scenarios behind a decision. `method`, `tolerance` and `n_jobs`
+    are those of `solve`. With a Dask `client`, the batches run on its workers.
+    """
+    problem = arguments.bound_problem(problem, known)
+    problem.refuse_chance("gap_bound", SAMPLES_BOUND_NOTHING)
+    confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
+    fixed = _parsed(problem, decisions)
+    drawn = Batches(distribution, batches, batch_size, sampling, seed)
+    job = partial(_scored, problem, fixed, drawn, Solver(method, tolerance, None, n_jobs, len(drawn)))
+    found = []
+    try:
+        with Workers(n_jobs, client) as workers:
+            for figures in workers.map(job, range(len(drawn)), len(drawn)):
+                found.append(figures)
+                if progress:
+                    progress(Progress("Bounding the gap", len(found), len(drawn)))
+    except UnboundedError as error:
+        if not drawn.exact:
+            error.args = (f"{error} This was on a batch of {batch_size:,}; a larger one may be bounded.",)
+        raise
+    objectives, bounds, values, infeasible = map(np.array, zip(*found, strict=True))
+    shared = objectives, bounds, problem.maximize, confidence, drawn.exact
+    return [
+        GapBound(own, *shared, int(count), arguments.plain_known(problem), problem.notes)
+        for own, count in zip(values.T, infeasible.sum(axis=0), strict=True)
+    ]
+
+
+def _scored(
+    problem: Problem,
+    decisions: list[Decision],
+    drawn: Batches,
+    solver: Solver,
+    number: int,
+    context: RunContext,
+) -> Iterator[tuple[float, float, list[float], list[int]]]:
+    """One batch's optimum and bound, and each decision's value and count of infeasible draws on it."""
+    batch, carry = drawn[number], Carry()
+    options: Any = {"table": batch, "n_jobs": context.n_jobs, "progress": context.progress}
+    outcomes = problem.outcomes(batch)
+    scores = [  # the solve starts from the first decision and its bases
+        evaluate_each(problem, one.vector[None], outcomes, carry=None if later else carry, **options)
+        for later, one in enumerate(decisions)
+    ]
+    solution = solver.on_threads(context.n_jobs).solve(problem, batch, context.progress, carry)
+    if solution.status == "interrupted":
+        raise Stopped
+    values, infeasible = [one.objective for one in scores], [one.infeasible for one in scores]
+    yield solution.objective, solution.bound, values, infeasible
+
+
+def _parsed(problem: Problem, decisions: Any) -> list[Decision]:
+    if hasattr(decisions, "iterrows"):
+        decisions = [row for _, row in decisions.iterrows()]
+    if hasattr(decisions, "keys") or not isinstance(decisions, Iterable):
+        raise InputError("decisions must be a list, or a table with a row for each. For one, use gap_bound.")
+    listed = list(decisions)
+    if not listed or any(decision is None for decision in listed):
+        raise InputError(
+            "There is no decision to bound. A solve that is stopped early may not have found one."
+        )
+    return [Decision.parse(problem.decisions, decision) for decision in listed]

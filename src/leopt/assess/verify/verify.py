@@ -1,0 +1,153 @@
+"""`verify`: does an independent simulation agree with the objective that a solver predicted?"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from leopt.assess.verify.simulation import Runs, Simulator, whole
+from leopt.assess.verify.verification import SimulatedIterate, Verification
+from leopt.core import Decision, Evaluation, InputError, Problem, Reporter, Seed, as_distribution
+from leopt.core.arguments import number, whole_number
+from leopt.core.distributions.base import MOST_SCENARIOS, fresh_entropy
+from leopt.solvers import arguments
+from leopt.solvers.evaluate import evaluate
+
+_PILOT, _LEAST_DRAWS, _MOST_DRAWS, _MOST_VALUES = 1_000, 10_000, 100_000, 25_000_000
+_RUNS, _ITERATES = 200, 20
+
+
+def verify(
+    problem: Problem,
+    solution: Any,
+    distribution: Any = None,
+    samples: int | None = None,
+    *,
+    predicted: float | None = None,
+    simulator: Simulator | None = None,
+    same_units: bool = True,
+    tolerance: float | None = None,
+    absolute_tolerance: float | None = None,
+    confidence: float = 0.95,
+    iterates: bool | int | Sequence[Any] = False,
+    infeasible_cost: float | None = None,
+    seed: Seed = 0,
+    known: Mapping[str, Any] | None = None,
+    n_jobs: int | None = 1,
+    client: Any = None,
+    progress: Reporter | None = None,
+) -> Verification:
+    """Simulate the decision of `solution`, and compare with its objective or with `predicted`.
+
+    The simulation is the model's second stage on `samples` fresh draws of `distribution` (up to 100,000), or
+    `samples` calls of `simulator(decision, rng)` (200). It agrees when the interval for predicted less
+    simulated lies within the larger of `tolerance`, a share of the prediction, and `absolute_tolerance`.
+    With neither, that is 1%. `iterates` also simulates the solver's path: True for up to 20 decisions, a
+    number of them, or a list of solutions. No `seed` repeats the sample that the same seed gave `solve`.
+    """
+    problem = arguments.bound_problem(problem, known, solution)
+    decision, predicted = _claim(problem, solution, predicted)
+    margin = _margin(predicted, tolerance, absolute_tolerance)
+    path = _path(solution, iterates or not same_units)
+    confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
+    if infeasible_cost is not None:
+        number("infeasible_cost", infeasible_cost, -math.inf)
+    if (distribution is None) == (simulator is None):
+        raise InputError("Give a distribution or simulator=, but not both. A simulator draws for itself.")
+    if not same_units and simulator is None:
+        raise InputError("same_units=False is for a simulator. The model's own values share its units.")
+    samples = None if samples is None else whole_number("samples", samples, 2, MOST_SCENARIOS)
+
+    options: Any = {"confidence": confidence, "infeasible_cost": infeasible_cost, "progress": progress}
+    options |= {"n_jobs": n_jobs, "client": client}
+    options["risk"] = getattr(solution, "risk", None) if same_units else None
+
+    simulate: Callable[[Decision], Evaluation]
+    if simulator is None:
+        source, rng = as_distribution(distribution), np.random.default_rng(fresh_entropy(seed, b"verify"))
+        most = min(_MOST_DRAWS, _MOST_VALUES // max(source.dimension, 1))
+        table = whole(source, samples or most)
+        if table is None:
+            pilot, fresh = rng.integers(2**63, size=2).tolist()
+            if samples is None:
+                trial = evaluate(problem, decision, source, samples=_PILOT, seed=pilot, **options)
+                samples = _enough(trial, predicted, margin, most)
+            options |= {"samples": samples, "seed": fresh}
+        simulate = lambda own: evaluate(problem, own, table or source, **options)  # noqa: E731
+    else:
+        simulate = Runs(problem, simulator, samples or _RUNS, fresh_entropy(seed, b"verify"), **options)
+    simulation = simulate(decision)
+
+    def simulated(position: int, step: Any) -> SimulatedIterate:
+        own, objective = _claim(problem, step, None)
+        result = simulation if own == decision else simulate(own)
+        iteration = getattr(step, "iteration", position)
+        return SimulatedIterate(iteration, objective, result.objective, *result.interval, result.infeasible)
+
+    return Verification(
+        decision,
+        predicted,
+        simulation,
+        margin,
+        same_units,
+        simulator is None and _is_in_sample(solution, predicted, simulation),
+        tuple(simulated(position, step) for position, step in enumerate(path, 1)),
+        arguments.plain_known(problem),
+    )
+
+
+def _claim(problem: Problem, solution: Any, predicted: float | None) -> tuple[Decision, float]:
+    is_result = hasattr(solution, "decision") and not hasattr(solution, "keys")
+    if (solution.decision if is_result else solution) is None:
+        raise InputError(
+            "There is no decision to verify. A solve that is stopped early may not have found one."
+        )
+    if predicted is None and not (is_result and hasattr(solution, "objective")):
+        raise InputError("Give the result of solve or certify, or a decision together with predicted=.")
+    predicted = number("predicted", solution.objective if predicted is None else predicted, -math.inf)
+    if math.isinf(predicted):
+        raise InputError(f"The predicted objective is {predicted}, which no simulation can confirm.")
+    return Decision.parse(problem.decisions, solution), predicted
+
+
+def _margin(predicted: float, relative: float | None, absolute: float | None) -> float:
+    relative = 0.01 * (absolute is None) if relative is None else number("tolerance", relative, 0, 1)
+    absolute = 0.0 if absolute is None else number("absolute_tolerance", absolute, 0)
+    return max(relative * abs(predicted), absolute)
+
+
+def _enough(pilot: Evaluation, predicted: float, margin: float, most: int) -> int:
+    """Draws for a half-width of a quarter of the room. The pilot is not reused, which avoids bias."""
+    low, high = pilot.interval
+    room = max(margin, abs(predicted - pilot.objective) - margin)
+    wanted = _PILOT * (2 * (high - low) / room) ** 2 if 0 < room < math.inf else 0
+    return max(int(min(max(round(wanted, -3), _LEAST_DRAWS), most)), _PILOT)
+
+
+def _path(solution: Any, wanted: Any) -> Sequence[Any]:
+    if isinstance(wanted, list | tuple):
+        return wanted
+    if not wanted:
+        return ()
+    most = _ITERATES if wanted is True else whole_number("iterates", wanted, 2)
+    steps = [step for step in getattr(solution, "iterates", ()) if math.isfinite(step.objective)]
+    if not steps:
+        raise InputError(
+            "This solution has no iterates. Solve with method='lshaped' or 'sd', or give iterates= a list of "
+            "solutions."
+        )
+    # The first iterates improve most, so the gaps grow geometrically, from one.
+    count = min(most, len(steps))
+    skipped = np.geomspace(1, len(steps) - count + 1, count).round().astype(int) - 1
+    return [steps[i] for i in np.arange(count) + skipped]
+
+
+def _is_in_sample(solution: Any, predicted: float, simulation: Evaluation) -> bool:
+    """Fresh scenarios do not reproduce a prediction to eight digits, unless their values do not vary."""
+    low, high = simulation.interval
+    rounding = 1e-8 * max(abs(low), abs(high))
+    is_as_many = getattr(solution, "scenarios", len(simulation.values)) == len(simulation.values)
+    return bool(is_as_many and abs(predicted - simulation.objective) <= rounding < 1e-4 * (high - low))

@@ -1,0 +1,1 @@
+"""Linear, integer and conic programs on HiGHS and Clarabel, with every answer checked."""

@@ -1,0 +1,191 @@
+"""Mixed-integer linear programs.
+
+HiGHS's bound on one has no certificate. It is wrong at times where coefficients are huge and, in about one
+small program of two thousand, where its presolve errs. So big-M values are cut down first, and presolve is
+either left out or checked by a run without it. In a program that stays wild, leopt's own branch and bound,
+whose every node is proved, has the first word.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leopt.backends.big_m import LARGEST_ENTRY, Switches
+from leopt.backends.branch_and_bound import branch_and_bound
+from leopt.backends.highs import USUAL_CAUSE, Highs
+from leopt.backends.linear import solve_linear
+from leopt.backends.optimality import Iterate
+from leopt.backends.program import Answer, Program, finer, magnitude, relative_gap, stop_status
+from leopt.core import Floats, SolverError, Stopped
+
+LARGEST_COST = 2.0**26
+_TREE_WORK = 2_000_000  # nodes times coefficients: a few seconds
+_MOST_NODES = 2_000
+_SMALL = 3_000  # coefficients, up to which presolve saves little
+_CHECK_SHARE = 0.25  # of a run's time, for looking for a better point than its presolve allowed
+_LEAST_CHECK = 0.1  # seconds
+_NO_PRESOLVE: dict[str, Any] = {"presolve": "off"}
+_STRICT: dict[str, Any] = {"mip_feasibility_tolerance": 1e-9}
+
+
+def is_tame(program: Program) -> bool:
+    entries = abs(program.value).max(initial=0.0)
+    return bool(entries <= LARGEST_ENTRY and abs(program.cost).max(initial=0.0) <= LARGEST_COST)
+
+
+def solve_mixed_integer(
+    program: Program, tolerance: float, deadline: float, feasibility: float, **options: Any
+) -> Answer:
+    """The status "unbounded" leaves open whether any point is feasible."""
+    search = _Search(program, tolerance, deadline, feasibility, options)
+    try:
+        return search.run()
+    except (TimeoutError, KeyboardInterrupt) as stop:
+        return replace(search.best, status=stop_status(stop))
+
+
+class _Search:
+    def __init__(
+        self, program: Program, tolerance: float, deadline: float, feasibility: float, options: dict[str, Any]
+    ) -> None:
+        self._program = program
+        self._tolerance = tolerance
+        self._deadline = deadline
+        self._feasibility = feasibility
+        self._options = options
+        self.best = Answer("optimal")
+
+    def run(self) -> Answer:
+        program = self._program if is_tame(self._program) else self._tightened()
+        needed = 1 if is_tame(program) else 2
+        # Without presolve, unbounded integers can keep a search going for ever.
+        limited = _NO_PRESOLVE | {"mip_max_nodes": _MOST_NODES}
+        quick = [limited] if len(program.value) <= _SMALL else []
+        claims: list[Answer] = []
+        for options in [*quick, {}] if is_tame(program) else []:
+            claims += self._ask_highs(program, options)
+            if verdict := self._agreed(claims, needed):
+                return verdict
+            if claims:
+                break
+        with suppress(SolverError):
+            if verdict := self._by_own_tree(program):
+                return verdict
+        for options in (_STRICT, _STRICT | limited, {"random_seed": 1}, _STRICT | _NO_PRESOLVE):
+            if options == _STRICT | _NO_PRESOLVE and self.best.z is None:
+                break
+            claims += self._ask_highs(program, options)
+            if verdict := self._agreed(claims, needed):
+                return verdict
+        raise SolverError(f"HiGHS found no integer answer that passed leopt's checks. {USUAL_CAUSE}")
+
+    def _tightened(self) -> Program:
+        switches = Switches(self._program)
+        if not switches:
+            return self._program
+        if abs(switches.tightened().value[self._program.integer[self._program.column]]).max() > LARGEST_ENTRY:
+            with suppress(SolverError):
+                self._cut_off(switches)
+        return switches.tightened()
+
+    def _cut_off(self, switches: Switches) -> None:
+        """Any decision's objective limits the others. Rounding up opens whatever the relaxation uses."""
+        z = solve_linear(self._program, 1e-6, self._deadline).finished().z
+        if z is not None:
+            self._offer(np.ceil(z))
+        if self.best.z is not None:
+            switches.cut_off(self.best.objective, self._deadline)
+
+    def _offer(self, z: Floats) -> None:
+        """Keep the best point with the whole numbers nearest to those of `z`."""
+        program = self._program
+        z = np.where(program.integer, z.round() + 0.0, z)
+        point = Iterate.of(program, z, np.zeros(len(program.row_lower)))
+        found: Floats | None = point.z
+        if point.violations.any() or (point.z != z)[program.integer].any() or not is_tame(program):
+            held = program.fixing(program.integer, z[program.integer]).substituted()
+            found = solve_linear(held, finer(self._tolerance), math.inf, self._feasibility).z
+        if found is not None and program.admits(found) and program.objective(found) < self.best.objective:
+            self.best = replace(self.best, z=found, objective=program.objective(found))
+
+    def _ask_highs(self, program: Program, options: dict[str, Any]) -> list[Answer]:
+        """Its claim, if it makes one. A stop is raised."""
+        gaps = {"mip_rel_gap": 0.9 * self._tolerance, "mip_abs_gap": 0.0}
+        start = time.monotonic()
+        claim = Highs(program, **gaps, **(self._options | options)).attempt(self._deadline)
+        if claim is None:
+            return []
+        self.best = replace(self.best, iterations=self.best.iterations + claim.iterations)
+        if claim.z is not None:
+            self._offer(claim.z)
+        if claim.status in ("limit", "interrupted") and is_tame(program):
+            self.best = replace(self.best, bound=min(max(self.best.bound, claim.bound), self.best.objective))
+        if claim.finished().status == "optimal" and "presolve" not in options:
+            self._challenge(
+                program, claim.bound, max(_CHECK_SHARE * (time.monotonic() - start), _LEAST_CHECK)
+            )
+        return [claim]
+
+    def _challenge(self, program: Program, bound: float, seconds: float) -> None:
+        """Look, without presolve, for a point below `bound`. No true result depends on `seconds`."""
+        cutoff = bound - max(self._tolerance, 1e-9) * magnitude(bound, 0.0)
+        highs = Highs(program, **(self._options | _NO_PRESOLVE | {"objective_bound": cutoff}))
+        found = highs.attempt(min(time.monotonic() + seconds, self._deadline))
+        before = self.best
+        if found and found.z is not None and found.objective < cutoff:
+            self._offer(found.z)
+        self.best = self.best if self.best.objective < cutoff else before
+        if found and found.status == "interrupted":
+            raise Stopped
+
+    def _agreed(self, claims: list[Answer], needed: int) -> Answer | None:
+        """The verdict, if so many claims bear it out. One that a known point refutes does not count."""
+        best = self.best
+        if any(claim.status == "unbounded" for claim in claims):
+            relaxed = solve_linear(self._program, 1e-6, self._deadline).finished()
+            return relaxed if relaxed.z is None else None
+        if best.z is None:
+            is_infeasible = sum(claim.status == "infeasible" for claim in claims) >= 2
+            return Answer("infeasible") if is_infeasible else None
+        gross = self._program.gross(best.z)
+        allowed = max(self._tolerance, 1e-13)
+        bounds = [
+            claim.bound
+            for claim in claims
+            if claim.status == "optimal"
+            and relative_gap(best.objective, claim.bound, gross) <= allowed
+            and relative_gap(claim.bound, best.objective, gross) <= allowed
+        ]
+        return replace(best, bound=min(best.objective, *bounds)) if len(bounds) >= needed else None
+
+    def _by_own_tree(self, program: Program) -> Answer | None:
+        """None if the tree grows too large."""
+        if "objective_bound" in self._options:
+            return None
+        # In a tame program, HiGHS's second opinion is nearly as good as a proof.
+        most_nodes = min(_TREE_WORK // (1 + len(program.value)), _MOST_NODES) // (
+            20 if is_tame(program) else 1
+        )
+
+        def solve_node(node: Program) -> Answer:
+            return solve_linear(
+                node, finer(self._tolerance), self._deadline, self._feasibility, presolve="off"
+            )
+
+        found = branch_and_bound(
+            program, solve_node, self._tolerance, self._deadline, self.best.z, most_nodes
+        )
+        if found.status == "infeasible" or found.status == "unbounded":
+            return found
+        if found.z is not None and found.objective < self.best.objective:
+            self._offer(found.z)
+        self.best = replace(self.best, bound=min(found.bound, self.best.objective))
+        if found.status == "interrupted":
+            raise Stopped
+        return self.best if found.status == "optimal" and self.best.z is not None else None

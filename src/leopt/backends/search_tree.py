@@ -1,0 +1,142 @@
+"""A best-first search with dives and pseudocosts. What bounds a node is left to its subclasses."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import numpy as np
+
+from leopt.backends.highs import USUAL_CAUSE
+from leopt.backends.program import Answer, Program, magnitude, relative_gap, whole_bounds
+from leopt.core import Floats, SolverError
+
+_WHOLE = 1e-6
+_DIVE = 0.25  # the share of the gap by which a node may trail the best one, and still go first
+_TRY = 0.15  # and still have its decision tried
+
+
+@dataclass(order=True)
+class Node:
+    """`lower` and `upper` limit the integer variables alone."""
+
+    bound: float
+    age: int
+    lower: Floats = field(compare=False)
+    upper: Floats = field(compare=False)
+    move: tuple[int, int, float] | None = field(default=None, compare=False)
+    """The side, variable and distance of the branch that made it, until its effect is known."""
+
+
+class Tree(ABC):
+    def __init__(self, program: Program, tolerance: float, deadline: float) -> None:
+        self._program, self._tolerance, self._deadline = program, tolerance, deadline
+        self._integers, self._ages = np.flatnonzero(program.integer), count(0, -1)
+        bounds = whole_bounds(program.lower, program.upper, program.integer)
+        lower, upper = (side[self._integers] for side in bounds)
+        self._current: Node | None = None
+        self._open = [Node(-math.inf, next(self._ages), lower, upper)]
+        self._rises, self._branchings = np.zeros((2, 2, len(lower)))
+        self._floor = math.inf
+        """The least bound of all that has been set aside."""
+        self.best: Floats | None = None
+        self.objective, self._gross, self.nodes = math.inf, 0.0, 0
+
+    @abstractmethod
+    def _relax(self, lower: Floats, upper: Floats) -> Answer:
+        """The relaxation's optimum within these bounds on all variables. Without `z`, there is none."""
+
+    @abstractmethod
+    def _tighten(self, z: Floats, whole: Floats | None) -> bool:
+        """Learn from a relaxed optimum, which may round to `whole`. True to solve its node again."""
+
+    @property
+    def bound(self) -> float:
+        waiting = [node.bound for node in (self._current, *self._open[:1]) if node]
+        return min(self._floor, self.objective, *waiting)
+
+    @property
+    def gap(self) -> float:
+        return relative_gap(self.objective, self.bound, self._gross)
+
+    @property
+    def _cutoff(self) -> float:
+        if self.best is None:
+            return math.inf
+        return self.objective - 0.9 * self._tolerance * magnitude(self.objective, self._gross)
+
+    def _offer(self, z: Floats, objective: float, gross: float) -> None:
+        if objective < self.objective:
+            self.best, self.objective, self._gross = z, objective, gross
+
+    def _rounded(self, z: Floats) -> Floats:
+        whole = z.copy()
+        whole[self._integers] = z[self._integers].round() + 0.0
+        return whole
+
+    def step(self) -> bool:
+        """Solve one relaxation. False once no node is left. Raises TimeoutError past the deadline."""
+        if self._current is None and not self._open:
+            return False
+        if time.monotonic() >= self._deadline:
+            raise TimeoutError
+        node = self._current = self._current or heapq.heappop(self._open)
+        z = self._bounded(node) if node.bound < self._cutoff else None
+        if z is not None and node.bound < self._cutoff:
+            whole = self._rounded(z)
+            is_whole = abs(whole - z).max() <= _WHOLE
+            # A decision is dear to try, so it waits while other nodes promise much more.
+            if is_whole and self._trails(node, _TRY):
+                heapq.heappush(self._open, node)
+                self._current = None
+                return True
+            if self._tighten(z, whole if is_whole else None):
+                return True
+        if z is None or node.bound >= self._cutoff:
+            self._floor, self._current = min(self._floor, node.bound), None
+        else:
+            self._branch(node, z[self._integers])
+        return True
+
+    def _trails(self, node: Node, share: float) -> bool:
+        if self.best is None or not self._open:
+            return False
+        return node.bound - self._open[0].bound > share * max(self.objective - self._open[0].bound, 0.0)
+
+    def _bounded(self, node: Node) -> Floats | None:
+        """Raise the node's bound to its relaxation's, and return the optimum of that."""
+        lower, upper = self._program.lower.copy(), self._program.upper.copy()
+        lower[self._integers], upper[self._integers] = node.lower, node.upper
+        answer = self._relax(lower, upper) if (lower <= upper).all() else Answer("infeasible")
+        bound = math.inf if answer.z is None else max(answer.bound, node.bound)
+        if node.move and math.isfinite(rise := min(bound, max(self.objective, node.bound)) - node.bound):
+            side, j, distance = node.move
+            self._rises[side, j] += rise / max(distance, 1e-3)
+            self._branchings[side, j] += 1
+        node.bound, node.move, self.nodes = bound, None, self.nodes + 1
+        if answer.z is None:
+            return None
+        return np.append(np.clip(answer.z[: len(lower)], lower, upper), answer.z[len(lower) :])
+
+    def _branch(self, node: Node, x: Floats) -> None:
+        distances = np.array([x - np.floor(x), np.ceil(x) - x])
+        missed = distances.min(axis=0)
+        if not missed.any():
+            raise SolverError(f"Branch and bound stalled on rounding errors. {USUAL_CAUSE}")
+        usual = self._rises.sum() / max(self._branchings.sum(), 1) or 1.0
+        rises = distances * (self._rises + usual) / (self._branchings + 1)
+        # Under a big-M, a variable that looks whole may still be what the bound rests on.
+        j = int(np.argmax(rises.prod(axis=0) * (missed > _WHOLE) if missed.max() > _WHOLE else missed))
+        lower, upper = node.lower.copy(), node.upper.copy()
+        lower[j], upper[j] = math.ceil(x[j]), math.floor(x[j])
+        down = replace(node, age=next(self._ages), upper=upper, move=(0, j, distances[0, j]))
+        up = replace(node, age=next(self._ages), lower=lower, move=(1, j, distances[1, j]))
+        near, far = (down, up) if distances[0, j] < 0.3 else (up, down)
+        heapq.heappush(self._open, far)
+        self._current = near
+        if self._trails(near, _DIVE):
+            self._current = heapq.heappushpop(self._open, near)

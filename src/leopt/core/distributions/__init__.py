@@ -1,0 +1,1 @@
+"""Distributions of the uncertain vector ξ."""

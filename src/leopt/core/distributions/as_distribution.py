@@ -1,0 +1,63 @@
+"""Whatever a user gives as a distribution, as a `Distribution`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from leopt.core.distributions.base import Distribution
+from leopt.core.distributions.families import Independent
+from leopt.core.distributions.sampler import Sampler, entry_names
+from leopt.core.distributions.scenarios import Scenarios
+from leopt.core.distributions.scipy_stats import from_scipy, is_scipy
+from leopt.core.errors import InputError
+
+
+def as_distribution(anything: Any) -> Distribution:
+    """A `Distribution` from a table, a distribution of `scipy.stats`, or a sampler.
+
+    A sampler is a function of `(n, rng)`, or an object with `sample(n, rng)`. A list of distributions, or
+    a dict of them by parameter name or label, makes them independent. A number among them is certain.
+    """
+    if isinstance(anything, Distribution):
+        return anything
+    if is_scipy(anything):
+        return from_scipy(anything)
+    if isinstance(anything, Mapping) and anything:
+        parts = {key: _part(key, value) for key, value in anything.items()}
+        return Independent(list(parts.values()), entry_names(parts))
+    if isinstance(anything, list | tuple) and any(map(_is_random, anything)):
+        return Independent([_part(position, value) for position, value in enumerate(anything)])
+    if _is_random(anything):
+        return Sampler(anything)
+    if _is_table(anything):
+        return Scenarios(anything)
+    raise InputError(
+        "Expected a table of scenarios, a leopt or scipy.stats distribution, a function of (n, rng) or an "
+        f"object with sample(n, rng), but got {anything!r}."
+    )
+
+
+def _is_table(value: Any) -> bool:
+    return hasattr(value, "__array__") or isinstance(value, list | tuple)
+
+
+def _is_random(value: Any) -> bool:
+    # A DataFrame has a `sample` too, whose second argument is not a generator.
+    return not _is_table(value) and (is_scipy(value) or callable(getattr(value, "sample", value)))
+
+
+def _part(key: Any, value: Any) -> Distribution:
+    try:
+        if isinstance(value, Real):
+            return Scenarios([value], exact=True)
+        part = as_distribution(value)
+        if _is_table(value) and isinstance(part, Scenarios):
+            raise InputError(
+                "plain values are ambiguous here. Write leopt.Scenarios(values) to draw them independently "
+                "of the rest, or give one DataFrame whose rows are the scenarios."
+            )
+    except InputError as error:
+        raise InputError(f"distribution[{key!r}]: {error}") from None
+    return part

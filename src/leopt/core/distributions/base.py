@@ -1,0 +1,127 @@
+"""What solvers need from a distribution of ξ."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leopt.core.arguments import whole_number
+from leopt.core.arrays import Floats
+from leopt.core.errors import InputError
+
+if TYPE_CHECKING:
+    from leopt.core.distributions.scenarios import Scenarios
+
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+
+MOST_SCENARIOS = 10_000_000
+MOST_VALUES = 250_000_000  # 2 GB
+_PIECE = 2**22
+
+
+def fits_in_memory(scenarios: float, dimension: int) -> bool:
+    return scenarios <= MOST_SCENARIOS and scenarios * dimension <= MOST_VALUES
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"A seed must be a whole number of at least 0 or a Generator, not {seed!r}."
+        ) from None
+
+
+def fresh_entropy(seed: Seed, purpose: bytes = b"") -> list[int]:
+    """The seed of streams that `seed` fixes, but that neither its own sample nor another `purpose` uses."""
+    return [int.from_bytes(purpose)] * bool(purpose) + generator(seed).integers(2**63, size=2).tolist()
+
+
+class Distribution(ABC):
+    """A distribution of ξ, defined by a map from uniform numbers.
+
+    The map is what lets plain, stratified and quasi-random samples share one implementation.
+    Its entries come in its own order: `Problem.outcomes` arranges a sample for a model.
+    """
+
+    columns: Sequence[Hashable] | None = None
+    """The entries' names, if they have any."""
+    entry_shape: tuple[int, ...] = ()
+    """The shape of one scenario, where that is a matrix."""
+
+    @property
+    def has_uniform_map(self) -> bool:
+        """Whether `from_uniform` works. A sampling function has no such map."""
+        return True
+
+    @property
+    def has_mean(self) -> bool:
+        """Whether `mean` is known and finite."""
+        return True
+
+    @property
+    def dimension(self) -> int:
+        return len(self.mean)
+
+    @property
+    def size(self) -> float:
+        """The number of scenarios, which is infinite for a continuous distribution."""
+        return math.inf
+
+    @property
+    def draws(self) -> int:
+        """How many uniform numbers make one scenario."""
+        return self.dimension
+
+    @property
+    @abstractmethod
+    def mean(self) -> Floats:
+        """Shape `(k,)`."""
+
+    @property
+    @abstractmethod
+    def support(self) -> tuple[Floats, Floats]:
+        """The least and the greatest value of each entry."""
+
+    @abstractmethod
+    def from_uniform(self, uniform: Floats) -> Floats:
+        """Map `(n, draws)` numbers in [0, 1) to `(n, k)` scenarios."""
+
+    def sample(self, n: int, rng: Seed = None) -> Scenarios:
+        """`n` independent scenarios. `rng` is a seed or a NumPy generator."""
+        if not self._fits(n := whole_number("The sample size", n, 1)):
+            raise InputError(
+                f"A sample of {n:,} scenarios of {self.dimension:,} values is past the limit of "
+                f"{MOST_SCENARIOS:,} scenarios or {MOST_VALUES:,} values. Draw fewer."
+            )
+        return self.as_sample(self._draw(n, generator(rng)))
+
+    def _fits(self, n: int) -> bool:
+        return fits_in_memory(n, self.dimension)
+
+    def _draw(self, n: int, rng: np.random.Generator) -> Floats:
+        # Piece by piece, so that only the result is held whole.
+        values, step = np.empty((n, self.dimension)), max(_PIECE // max(self.dimension, self.draws, 1), 1)
+        for piece in np.split(values, range(step, n, step)):
+            piece[:] = self.from_uniform(rng.random((len(piece), self.draws)))
+        return values
+
+    def as_sample(self, values: Floats) -> Scenarios:
+        """`(n, k)` values that were drawn from this distribution, under its column names."""
+        from leopt.core.distributions.scenarios import Scenarios
+
+        shaped = values.reshape(len(values), *self.entry_shape) if self.entry_shape else values
+        return Scenarios(shaped, exact=False, columns=self.columns)
+
+    def enumerate(self) -> Scenarios:
+        """Every scenario with its probability."""
+        count = "infinitely many" if self.size == math.inf else f"about 10^{math.log10(self.size):.0f}"
+        raise InputError(
+            f"The distribution has {count} scenarios, and at most {MOST_SCENARIOS:,} (or {MOST_VALUES:,} "
+            "values) can be listed. Use a sample: leopt.as_distribution(distribution).sample(1000, rng=0), "
+            "or --samples 1000. Its optimum is an estimate; certify bounds the gap on the distribution."
+        )

@@ -1,0 +1,51 @@
+"""Draws from a distribution: independent, or spread evenly over it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from leopt.core import Distribution, InputError, Scenarios, Seed
+from leopt.core.arguments import check_choice
+from leopt.core.distributions.base import fits_in_memory, generator
+
+SAMPLINGS = ("auto", "independent", "latin_hypercube", "sobol")
+_MOST_SOBOL = 21_201  # SciPy's limit on dimensions
+
+
+def checked_sampling(distribution: Distribution, sampling: Any) -> str:
+    """The kind of sampling. "auto" becomes the most even one that the distribution allows."""
+    check_choice("sampling", sampling, SAMPLINGS)
+    possible = ["independent"]
+    if distribution.has_uniform_map and distribution.draws:
+        possible += ["latin_hypercube", "sobol"][: 1 + (distribution.draws <= _MOST_SOBOL)]
+    if sampling not in (*possible, "auto"):
+        raise InputError(
+            f"sampling={sampling!r} needs a distribution whose from_uniform maps uniform numbers to "
+            f"scenarios, and Sobol points have at most {_MOST_SOBOL:,} entries. This "
+            f"{type(distribution).__name__} takes sampling={possible[-1]!r}."
+        )
+    return possible[-1] if sampling == "auto" else str(sampling)
+
+
+class Stream:
+    """One sample, drawn piece by piece. Each scenario alone follows the distribution."""
+
+    def __init__(self, distribution: Distribution, sampling: str, seed: Seed) -> None:
+        self._distribution, self._rng, self._design = distribution, generator(seed), None
+        if (sampling := checked_sampling(distribution, sampling)) != "independent":
+            from scipy.stats import qmc
+
+            # Given a Generator, SciPy would spawn from it, and so change the caller's SeedSequence.
+            kind = qmc.Sobol if sampling == "sobol" else qmc.LatinHypercube
+            self._design = kind(distribution.draws, seed=int(self._rng.integers(2**63)))
+
+    def take(self, count: int) -> Scenarios:
+        """The next scenarios. Sobol points are most even when their total is a power of two."""
+        if self._design is None:
+            return self._distribution.sample(count, self._rng)
+        if not fits_in_memory(count, self._distribution.dimension):
+            raise InputError(f"A sample of {count:,} scenarios is too large to hold. Draw fewer at a time.")
+        uniform = np.minimum(self._design.random(count), np.nextafter(1, 0))
+        return self._distribution.as_sample(self._distribution.from_uniform(uniform))

@@ -1,0 +1,137 @@
+"""The finite distribution: a table of scenarios with weights."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from leopt.core.arrays import Floats, finite_numbers
+from leopt.core.distributions.base import Distribution
+from leopt.core.errors import InputError
+from leopt.core.layout import Layout
+
+
+class Scenarios(Distribution):
+    """An immutable table with one row per scenario.
+
+    `values` is an `(n, k)` array or DataFrame, `(n,)` for one uncertain number, or `(n, *shape)` for one
+    uncertain matrix. `weights` are scaled to sum to 1. `exact` says that the rows are the whole
+    distribution, so that a mean has no sampling error; by default, rows with weights are exact and
+    rows without are a sample. `what` is the name that errors give the values.
+    """
+
+    values: Floats
+    weights: Floats
+    exact: bool
+    columns: Sequence[Hashable] | None
+    index: Sequence[Hashable] | None
+    entry_shape: tuple[int, ...]
+
+    def __init__(
+        self,
+        values: Any,
+        weights: Any = None,
+        *,
+        exact: bool | None = None,
+        columns: Sequence[Hashable] | None = None,
+        what: str = "Scenario values",
+    ) -> None:
+        exact = weights is not None if exact is None else exact
+        index = values.index if hasattr(values, "iloc") else None
+        columns = getattr(values, "columns", None) if columns is None else columns
+        vars(self).update(columns=None if columns is None else tuple(columns), index=index)
+        table = finite_numbers(values, what, self._place)
+        if table.ndim == 0 or len(table) == 0:
+            raise InputError(f"{what} need at least one row, but have shape {table.shape}.")
+        flat = table.reshape(len(table), table[0].size)
+        if columns is not None and len(columns) != flat.shape[1]:
+            raise InputError(f"The scenarios have {flat.shape[1]} columns but {len(columns)} column names.")
+        vars(self).update(values=flat, entry_shape=table.shape[1:])
+        vars(self).update(weights=self._scaled(weights), exact=exact)
+
+    def _place(self, position: tuple[int, ...]) -> str:
+        row, *rest = position
+        column = [repr(self.columns[rest[0]])] if self.columns and len(rest) == 1 else map(str, rest)
+        return f"row {self.name(row)}" + (f", column {', '.join(column)}" if rest else "")
+
+    def _scaled(self, weights: Any) -> Floats:
+        if weights is None:
+            return np.broadcast_to(1 / len(self), len(self))
+        if np.shape(weights) != (len(self),):
+            raise InputError(
+                f"There are {len(self)} scenarios, but the weights have shape {np.shape(weights)}."
+            )
+        if self.index is not None and hasattr(weights, "iloc") and not weights.index.equals(self.index):
+            raise InputError("The weights and the scenario values have different indexes.")
+        given = finite_numbers(weights, "Scenario weights", self._place)
+        if given.min() < 0:
+            row = int(given.argmin())
+            raise InputError(
+                f"Scenario weights cannot be negative, but row {self.name(row)} has {given[row]:g}."
+            )
+        if given.max() == 0:
+            raise InputError("Every scenario weight is zero.")
+        scaled = given / given.max()
+        scaled /= scaled.sum()
+        scaled.flags.writeable = False
+        return scaled
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("Scenarios cannot be changed. Build new ones.")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"<Scenarios: {len(self):,} x {self.dimension}, {'exact' if self.exact else 'a sample'}>"
+
+    def name(self, row: int) -> str:
+        """What the user calls a row: its index label, or its position from 0."""
+        return str(row if self.index is None else self.index[row])
+
+    def part(self, rows: slice, positions: Sequence[int]) -> Scenarios:
+        """A view of these rows, whose weights are not scaled again. Rows without labels take `positions`."""
+        part, index = copy(self), positions if self.index is None else self.index[rows]
+        vars(part).update(values=self.values[rows], weights=self.weights[rows], index=index)
+        return part
+
+    @property
+    def dimension(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def size(self) -> int:
+        return len(self)
+
+    @property
+    def draws(self) -> int:
+        return 1
+
+    @property
+    def mean(self) -> Floats:
+        return self.weights @ self.values
+
+    @property
+    def support(self) -> tuple[Floats, Floats]:
+        possible = self.values[self.weights > 0]
+        return possible.min(axis=0), possible.max(axis=0)
+
+    def from_uniform(self, uniform: Floats) -> Floats:
+        cumulative = np.cumsum(self.weights)
+        return self.values[np.searchsorted(cumulative / cumulative[-1], uniform[:, 0], side="right")]
+
+    def enumerate(self) -> Scenarios:
+        return self
+
+    def arranged(self, layout: Layout, what: str = "The scenarios") -> Floats:
+        """The values with one column per entry of `layout`, in its order."""
+        shapes = [block.shape for block in layout.blocks]
+        if len(self.entry_shape) > 1 and shapes != [self.entry_shape]:
+            wanted = ", ".join(f"{block.name} {block.shape}" for block in layout.blocks[:8])
+            raise InputError(f"{what}: each row has shape {self.entry_shape}, but the model needs {wanted}.")
+        order = layout.match(range(self.dimension) if self.columns is None else self.columns, what)
+        in_order = self.columns is None or (order == np.arange(len(order))).all()
+        return self.values if in_order else self.values.take(order, axis=1)

@@ -1,0 +1,1 @@
+"""Risk measures, which take the place of the mean."""

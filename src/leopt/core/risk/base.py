@@ -1,0 +1,174 @@
+"""A risk measure takes the place of the mean of the total objective.
+
+For costs `c` with weights `p`, it is the least over a few dual variables `t` of
+
+    mean_share E[c] + prices t + E[ max over reweightings of (factor c[target] + slope t + level) ]
+
+and `reweight` finds that maximum. Values, intervals, the extensive form and cuts all follow from it.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import fields, replace
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from leopt.core.arrays import Floats, Integers, finite_numbers
+from leopt.core.distributions.scenarios import Scenarios
+from leopt.core.errors import InputError, listing
+from leopt.core.risk.costs import Costs, Reweighting
+
+
+class Dual(NamedTuple):
+    """A dual variable: its cost, its lower bound, and about how far it moves when costs move by one."""
+
+    price: float
+    lower: float = -math.inf
+    unit: float = 1.0
+
+
+class Appraisal(NamedTuple):
+    """A risk value with what lies behind it. The arrays have shape `(n,)`, and zero where the weight is."""
+
+    value: float
+    influence: Floats
+    """Each row's first-order effect on `value`, with weighted mean zero. NaN if `value` is infinite."""
+    weights: Floats
+    """The weights that the measure puts in place of the given ones: the derivatives of `value`."""
+
+
+class Risk(ABC):
+    """The base of the measures that `risk=` takes in place of the mean.
+
+    In the public methods, `values` has shape `(n,)`, and `weights` too or None for equal ones.
+    `values` are profits if `maximize`, else costs. Only `Wasserstein` needs the `(n, k)` `outcomes`.
+    """
+
+    is_ambiguity: ClassVar[bool] = False
+    """Whether it guards the mean against wrong weights, so that held-out rows judge it by their mean."""
+    is_curved: ClassVar[bool] = False
+    """Whether it has infinitely many pieces."""
+
+    def value(self, values: Any, weights: Any = None, maximize: bool = False, outcomes: Any = None) -> float:
+        """The risk value. It is infinitely bad if any row of positive weight is."""
+        return self.appraise(values, weights, maximize, outcomes).value
+
+    def influence(
+        self, values: Any, weights: Any = None, maximize: bool = False, outcomes: Any = None
+    ) -> Floats:
+        """Numbers whose mean varies as the risk value does, for standard errors and paired tests."""
+        return self.appraise(values, weights, maximize, outcomes).influence
+
+    def appraise(
+        self, values: Any, weights: Any = None, maximize: bool = False, outcomes: Any = None
+    ) -> Appraisal:
+        """The risk value, each row's influence on it, and the weights that the measure gives the rows."""
+        sign = -1.0 if maximize else 1.0
+        costs, rows = self._costs(values, weights, sign, outcomes)
+        influence, shifted = np.zeros((2, len(values)))
+        if (is_endless := costs.values == math.inf).any():
+            shifted[rows] = is_endless / is_endless.sum()
+            return Appraisal(sign * math.inf, influence + math.nan, shifted)
+        risk = self.in_units(sign)
+        duals, pieces = risk.best(costs)
+        terms = risk.terms(costs, duals, pieces)
+        value = float(costs.weights @ terms)
+        influence[rows], shifted[rows] = sign * (terms - value), risk._worst_weights(costs, pieces)
+        return Appraisal(sign * value + 0.0, influence, shifted)
+
+    def _costs(self, values: Any, weights: Any, sign: float, outcomes: Any) -> tuple[Costs, Integers]:
+        if np.ndim(values) != 1:
+            raise InputError(
+                f"values must have one number for each row, but its shape is {np.shape(values)}."
+            )
+        weights = Scenarios(np.zeros(len(values)), weights).weights
+        rows = np.flatnonzero(weights)
+        costs = sign * np.asarray(values, np.float64)[rows]
+        if (wrong := rows[~(costs > -math.inf)]).size:
+            raise InputError(f"values has no risk value, since row {wrong[0]} is NaN or infinitely good.")
+        if outcomes is not None:
+            outcomes = finite_numbers(outcomes, "outcomes")
+            if outcomes.shape[:1] != weights.shape:
+                raise InputError(
+                    f"There are {len(weights):,} values, but outcomes has shape {outcomes.shape}."
+                )
+            outcomes = outcomes.reshape(len(weights), -1)[rows]
+        return Costs(costs, weights[rows], self.distances(outcomes, rows, len(weights))), rows
+
+    def _check(self, name: str, least: float, most: float, wanted: str) -> None:
+        value = getattr(self, name)
+        if isinstance(value, bool) or not (isinstance(value, Real) and least <= float(value) <= most):
+            raise InputError(f"The {name} of {type(self).__name__} must be {wanted}, not {value!r}.")
+        object.__setattr__(self, name, float(value))
+
+    # What follows is for solvers, which minimize.
+
+    @property
+    @abstractmethod
+    def is_neutral(self) -> bool:
+        """Whether it is just the mean."""
+
+    @property
+    def mean_share(self) -> float:
+        return 0.0
+
+    @abstractmethod
+    def duals(self, distances: Floats | None) -> list[Dual]: ...
+
+    @abstractmethod
+    def best_duals(self, costs: Costs) -> Floats: ...
+
+    @abstractmethod
+    def reweight(self, costs: Costs, duals: Floats) -> Reweighting:
+        """Each scenario's highest piece at these costs and duals."""
+
+    @abstractmethod
+    def extremes(self, count: int) -> list[Reweighting]:
+        """A few pieces that between them keep every dual variable from running off."""
+
+    def best(self, costs: Costs) -> tuple[Floats, Reweighting]:
+        """The duals at which the risk value is reached, and the highest pieces there."""
+        duals = self.best_duals(costs)
+        return duals, self.reweight(costs, duals)
+
+    def in_units(self, unit: float) -> Risk:
+        """The same measure for costs that are the user's objective divided by `unit`."""
+        return self
+
+    def shifted(self, amount: float) -> Risk | None:
+        """The measure whose value is less by `amount` when every cost is. None if there is no such one."""
+        return None
+
+    def distances(self, outcomes: Floats | None, rows: Integers, count: int) -> Floats | None:
+        return None
+
+    def terms(self, costs: Costs, duals: Floats, pieces: Reweighting | None = None) -> Floats:
+        """One for each scenario. Their mean is the risk value at the best duals, and above it elsewhere."""
+        pieces = pieces or self.reweight(costs, duals)
+        prices = np.array([dual.price for dual in self.duals(None)])
+        return self.mean_share * costs.values + prices @ duals + pieces.at(costs.values, duals)
+
+    def _worst_weights(self, costs: Costs, pieces: Reweighting) -> Floats:
+        return self.mean_share * costs.weights + pieces.moved(costs.weights)
+
+
+def checked_risk(risk: Any) -> Risk | None:
+    if risk is not None and not isinstance(risk, Risk):
+        raise InputError(
+            "risk must be None or a measure such as leopt.CVaR(0.95), Downside(target, weight), "
+            f"ChiSquare(radius) or Wasserstein(radius), not {risk!r}."
+        )
+    return risk
+
+
+def changed_risk(risk: Any, changes: dict[str, Any]) -> Risk:
+    names = [field.name for field in fields(risk)] if checked_risk(risk) else []
+    if unknown := [name for name in changes if name not in names]:
+        raise InputError(
+            f"risk={risk!r} has no {unknown[0]!r} to set. It has: {listing(names) or 'nothing'}."
+        )
+    return replace(risk, **changes)

@@ -1,0 +1,275 @@
+"""The risk measures: two of a tail, and two of a ball of weights around the given ones."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from leopt.core.arrays import Floats, Integers
+from leopt.core.risk.base import Dual, Risk
+from leopt.core.risk.costs import Costs, Reweighting, worst_transport
+from leopt.core.risk.distances import checked_metric, distances
+
+_LARGEST = 1e100
+
+
+class TailRisk(Risk):
+    """A measure that is the mean of `phi(value, threshold)` at the best threshold. It has two pieces."""
+
+    def threshold(self, values: Any, weights: Any = None, maximize: bool = False) -> float:
+        """The threshold at which the mean of `phi` is best: a value at risk, or `Downside`'s target."""
+        sign = -1.0 if maximize else 1.0
+        return sign * self._threshold(self._costs(values, weights, sign, None)[0], sign)
+
+    @abstractmethod
+    def phi(self, values: Any, threshold: float, maximize: bool = False) -> Floats:
+        """Row by row. Whatever the threshold, its mean is never better than the risk value."""
+
+    @abstractmethod
+    def _threshold(self, costs: Costs, sign: float) -> float: ...
+
+
+def _beyond(values: Any, threshold: float, maximize: bool) -> Floats:
+    """How far each value lies on the bad side of the threshold, with the sign of that side."""
+    return (np.minimum if maximize else np.maximum)(np.asarray(values, np.float64) - threshold, 0.0)
+
+
+@dataclass(frozen=True)
+class CVaR(TailRisk):
+    """`(1 - weight) mean + weight CVaR`, where CVaR is the mean of the worst `1 - level` of the probability.
+
+    `CVaR(0.95)` is the mean of the highest 5% of costs, or of the lowest 5% of profits. A scenario on the
+    edge of that tail counts in part.
+    """
+
+    level: float
+    weight: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._check("level", 0, math.nextafter(1, 0), "at least 0 and below 1, as 0.95 for the worst 5%")
+        self._check("weight", 0, 1, "a number from 0 to 1")
+
+    def phi(self, values: Any, threshold: float, maximize: bool = False) -> Floats:
+        tail = threshold + _beyond(values, threshold, maximize) / (1 - self.level)
+        values = np.asarray(values, np.float64)
+        finite = np.isfinite(values)  # a zero weight must not meet an infinity
+        mixed = self.mean_share * np.where(finite, values, 0) + self.weight * np.where(finite, tail, 0)
+        return np.where(finite, mixed, values)
+
+    def _threshold(self, costs: Costs, sign: float = 1.0) -> float:
+        order = costs.worst_first
+        edge = np.searchsorted(np.cumsum(costs.weights[order]), (1 - self.level) * (1 + 1e-12))
+        return float(costs.values[order[min(int(edge), len(order) - 1)]])
+
+    @property
+    def is_neutral(self) -> bool:
+        return self.level == 0 or self.weight == 0
+
+    @property
+    def mean_share(self) -> float:
+        return 1 - self.weight
+
+    def shifted(self, amount: float) -> CVaR:
+        return self
+
+    def duals(self, distances: Floats | None) -> list[Dual]:
+        return [Dual(self.weight)]
+
+    def best_duals(self, costs: Costs) -> Floats:
+        return np.array([self._threshold(costs)])
+
+    def _pieces(self, in_tail: Floats) -> Reweighting:
+        factor = in_tail * (self.weight / (1 - self.level))
+        return Reweighting.in_place(factor, -factor)
+
+    def reweight(self, costs: Costs, duals: Floats) -> Reweighting:
+        above, on_edge = costs.values > duals[0], costs.values == duals[0]
+        part = (1 - self.level - costs.weights @ above) / (costs.weights @ on_edge or 1.0)
+        return self._pieces(above + min(max(part, 0.0), 1.0) * on_edge)
+
+    def extremes(self, count: int) -> list[Reweighting]:
+        return [self._pieces(np.zeros(count)), self._pieces(np.ones(count))]
+
+
+@dataclass(frozen=True)
+class Downside(TailRisk):
+    """The mean, made worse by `weight` times the mean amount by which the objective misses `target`.
+
+    That is `E[cost] + weight E[max(cost - target, 0)]`, or `E[profit] - weight E[max(target - profit, 0)]`.
+    """
+
+    target: float
+    weight: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._check("target", -_LARGEST, _LARGEST, "a finite number")
+        self._check("weight", 0, _LARGEST, "a finite number of at least 0")
+
+    def phi(self, values: Any, threshold: float | None = None, maximize: bool = False) -> Floats:
+        """The threshold is always the target."""
+        values = np.asarray(values, np.float64)
+        return values + self.weight * _beyond(values, self.target, maximize) if self.weight else values
+
+    def _threshold(self, costs: Costs, sign: float) -> float:
+        return sign * self.target
+
+    @property
+    def is_neutral(self) -> bool:
+        return self.weight == 0
+
+    @property
+    def mean_share(self) -> float:
+        return 1.0
+
+    def in_units(self, unit: float) -> Downside:
+        return replace(self, target=self.target / unit)
+
+    def shifted(self, amount: float) -> Downside:
+        return replace(self, target=self.target - amount)
+
+    def duals(self, distances: Floats | None) -> list[Dual]:
+        return []
+
+    def best_duals(self, costs: Costs) -> Floats:
+        return np.zeros(0)
+
+    def _pieces(self, misses: Any) -> Reweighting:
+        return Reweighting.in_place(self.weight * misses, level=-self.weight * self.target * misses)
+
+    def reweight(self, costs: Costs, duals: Floats) -> Reweighting:
+        return self._pieces(costs.values > self.target)
+
+    def extremes(self, count: int) -> list[Reweighting]:
+        return [self._pieces(np.zeros(count)), self._pieces(np.ones(count))]
+
+
+@dataclass(frozen=True)
+class _Ball(Risk):
+    """The worst mean over all the weights within `radius` of the given ones."""
+
+    radius: float
+    is_ambiguity: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        self._check("radius", 0, _LARGEST, "a finite number of at least 0")
+
+    def shifted(self, amount: float) -> Risk:
+        return self
+
+
+@dataclass(frozen=True)
+class ChiSquare(_Ball):
+    """The worst mean over the probabilities `q` with `sum((q - p)² / p) <= radius`, for weights `p`.
+
+    Until some `q` reaches zero, that is the mean made worse by `sqrt(radius)` standard deviations.
+    """
+
+    is_curved: ClassVar[bool] = True
+
+    @property
+    def is_neutral(self) -> bool:
+        return self.radius == 0
+
+    def duals(self, distances: Floats | None) -> list[Dual]:
+        """The multipliers of the total probability and of the radius."""
+        return [Dual(0.0), Dual(self.radius, 0.0, 0.5 / math.sqrt(self.radius or 1.0))]
+
+    def best(self, costs: Costs) -> tuple[Floats, Reweighting]:
+        # An optimum often has nearly tied worst costs. Measuring from the worst keeps their differences.
+        worst = costs.values.max()
+        duals, pieces = super().best(replace(costs, values=costs.values - worst))
+        return duals + np.array([worst, 0.0]), pieces
+
+    def best_duals(self, costs: Costs) -> Floats:
+        # The worst weights are p times a hinge in the cost. Those on its slope lead the sorted costs.
+        order = costs.worst_first
+        values, weights = costs.values[order] - costs.values[order[0]], costs.weights[order]
+        mass, steps = np.cumsum(weights)[:-1], -np.diff(values)
+        first = np.cumsum(mass * steps)  # moments of the excess over each next cost
+        second = np.cumsum(steps * (2 * first - mass * steps))
+        count = 1 + np.count_nonzero(second >= (1 + self.radius) * first**2)
+        inside, outside = weights[:count].sum(), weights[count:].sum()
+        mean = weights[:count] @ values[:count] / inside
+        spread, room = weights[:count] @ (values[:count] - mean) ** 2, self.radius - outside / inside
+        multiplier = math.sqrt(spread / room) / 2 if room > 0 else 0.0
+        return np.array([costs.values[order[0]] + mean - 2 * multiplier * outside / inside, multiplier])
+
+    def _pieces(self, factor: Floats) -> Reweighting:
+        return Reweighting.in_place(factor, 1 - factor, -((factor - 1) ** 2))
+
+    def reweight(self, costs: Costs, duals: Floats) -> Reweighting:
+        excess, most = costs.values - duals[0], 1 + np.sqrt(self.radius / costs.weights)
+        if duals[1] > 0:
+            return self._pieces(np.clip(1 + excess / (2 * duals[1]), 0.0, most))
+        if self.is_neutral:
+            return self._pieces(np.ones(len(most)))
+        on_edge = (excess == 0) / (costs.weights @ (excess == 0) or 1.0)
+        return self._pieces(np.where(excess > 0, most, np.minimum(on_edge, most)))
+
+    def extremes(self, count: int) -> list[Reweighting]:
+        step = min(math.sqrt(self.radius), 1.0)
+        return [self._pieces(np.full(count, 1 + change)) for change in (0.0, -step, step)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Wasserstein(_Ball):
+    """The worst mean after moving probability among the given scenarios of positive weight.
+
+    Moving `m` from one scenario to another spends `m` times their distance, out of a budget of `radius`.
+    `metric` is a name that `scipy.spatial.distance.pdist` knows, a symmetric function of two scenarios, or
+    a matrix with the distance from each row of the scenario table to each. It takes up to 5,000 scenarios.
+    """
+
+    metric: Any = "euclidean"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "metric", checked_metric(self.metric))
+
+    def _key(self) -> tuple[float, Any]:
+        return self.radius, self.metric.tobytes() if isinstance(self.metric, np.ndarray) else self.metric
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Wasserstein) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __deepcopy__(self, memo: object) -> Wasserstein:
+        return self
+
+    def __repr__(self) -> str:
+        is_matrix = isinstance(self.metric, np.ndarray)
+        metric = f"<matrix of {len(self.metric)}>" if is_matrix else repr(self.metric)
+        return f"Wasserstein(radius={self.radius!r}, metric={metric})"
+
+    @property
+    def is_neutral(self) -> bool:
+        """Other metrics may put different scenarios at distance zero, and moves between those are free."""
+        return self.radius == 0 and isinstance(self.metric, str) and self.metric == "euclidean"
+
+    def distances(self, outcomes: Floats | None, rows: Integers, count: int) -> Floats:
+        return distances(self.metric, outcomes, rows, count)
+
+    def duals(self, distances: Floats | None) -> list[Dual]:
+        """The price of distance. A budget beyond the longest move buys nothing."""
+        if distances is None:
+            return [Dual(self.radius, 0.0)]
+        return [Dual(min(self.radius, 2 * distances.max()), 0.0, 1 / (distances.mean() or 1.0))]
+
+    def reweight(self, costs: Costs, duals: Floats) -> Reweighting:
+        _, target, length = costs.moves.take(costs.moves.best(costs.values, duals[0]))
+        return Reweighting(target, np.ones(len(target)), -length[:, None], np.zeros(len(target)))
+
+    def extremes(self, count: int) -> list[Reweighting]:
+        return [Reweighting.in_place(np.ones(count), np.zeros(count))]
+
+    def best_duals(self, costs: Costs) -> Floats:
+        return np.array([worst_transport(costs, self.radius)[0]])
+
+    def _worst_weights(self, costs: Costs, pieces: Reweighting) -> Floats:
+        return worst_transport(costs, self.radius)[1]

@@ -1,0 +1,1 @@
+"""The user's history: its tables, times and features."""

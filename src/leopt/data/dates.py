@@ -1,0 +1,73 @@
+"""The time of each row, and folds that never split a date."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import BaseCrossValidator, KFold, TimeSeriesSplit
+
+from leopt.core import InputError, Integers
+from leopt.core.arguments import whole_number
+from leopt.data.columns import column
+from leopt.data.features import as_table, first_cell, is_numeric
+
+
+def times(table: pd.DataFrame, time: Hashable = None) -> pd.Index | None:
+    """Each row's date or number, from the column `time` or else from an index of dates."""
+    if time is None and not isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex):
+        return None
+    given = table.index.to_series() if time is None else column(table, time, "time")
+    values = (
+        given.astype(given.dtype.categories.dtype) if hasattr(given, "cat") and not given.hasnans else given
+    )
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    elif values.dtype.kind not in "mM" and not is_numeric(values.dtype):
+        try:
+            # Any other spelling leaves it open whether the day or the month comes first.
+            values = pd.to_datetime(values, format="ISO8601", errors="coerce")
+        except ValueError:  # offsets that change, as with summer time
+            values = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
+    if values.hasnans:
+        cell = first_cell(given, values.isna())
+        raise InputError(
+            f"The time in {cell if time is not None else 'the index'} is {cell.value!r}. It must be "
+            "a number, a datetime or text such as 2025-03-31. pd.to_datetime reads other spellings."
+        )
+    return table.index if time is None and values is given else pd.Index(values, name=given.name)
+
+
+class DateSplit(BaseCrossValidator):
+    """Cross-validation folds of whole dates, for rows in any order and any number of rows to a date.
+
+    Each fold tests on a run of dates and trains on the earlier ones, or with `forward=False` on all the
+    others. `gap` dates next to the test dates are left out. `time` names the column of dates; without it,
+    the index holds them.
+    """
+
+    def __init__(
+        self, n_splits: int = 5, *, time: Hashable = None, gap: int = 0, forward: bool = True
+    ) -> None:
+        self.n_splits, self.time, self.gap, self.forward = n_splits, time, gap, forward
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Integers, Integers]]:
+        whole_number("n_splits", self.n_splits, 2)
+        whole_number("gap", self.gap, 0)
+        table = as_table(X)
+        found = times(table, self.time)
+        if found is None and table.index.name is None:
+            raise InputError("DateSplit needs time=, the column of dates, or a DatetimeIndex.")
+        of_row, dates = pd.factorize(table.index if found is None else found, sort=True)
+        splitter = TimeSeriesSplit if self.forward else KFold
+        too_few = InputError(f"{len(dates):,} dates are too few for {self}.")
+        if len(dates) < self.n_splits + self.forward:
+            raise too_few
+        for _, test in splitter(self.n_splits).split(dates):
+            train = (of_row < test[0] - self.gap) | ((of_row > test[-1] + self.gap) & (not self.forward))
+            if not train.any():
+                raise too_few
+            yield np.flatnonzero(train), np.flatnonzero((of_row >= test[0]) & (of_row <= test[-1]))

@@ -1,0 +1,179 @@
+"""The table encoder and the default pipeline: categories, dates and gaps made fit for any regressor."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import get_tags
+
+from leopt.core import InputError
+from leopt.data.calendar import calendar_features, dates_of, part_of
+from leopt.data.features import as_table, first_cell, holds_dates, holds_numbers
+
+FEW_CATEGORIES, FEW_ROWS = 50, 10
+MOST_CATEGORIES = 200  # keeps memory linear in the rows
+MOST_DENSE_CATEGORIES = 1000
+SPARSE_BELOW = 0.01  # a denser matrix is at most a hundred times the table, and is fitted faster as it is
+NUMERIC_SHARE = 0.9
+
+
+def default_pipeline(regressor: Any = None, calendar: str | Sequence[str] = "auto") -> Pipeline:
+    """`regressor`, by default OLS, behind steps that take a table as it comes.
+
+    Text and categoricals are one-hot encoded. A missing number becomes its column's median, with an
+    indicator. Numbers are standardized, except for trees. Dates, in columns or in the index, become the
+    `calendar` features: any of "hour", "weekday", "month" and "trend". "auto" takes those of the first
+    three that the history repeats and that no column already gives.
+    """
+    regressor = LinearRegression() if regressor is None else regressor
+    is_trees = type(regressor).__module__.startswith(("sklearn.tree", "sklearn.ensemble._forest"))
+    is_estimator = hasattr(regressor, "__sklearn_tags__") and not isinstance(regressor, type)
+    # Merging rare categories would lose the closed form of the jackknife, so sparsity comes first.
+    takes_sparse = is_estimator and get_tags(regressor).input_tags.sparse
+    sparse_below, most = (SPARSE_BELOW, None) if takes_sparse else (0.0, MOST_DENSE_CATEGORIES)
+    encoder = table_encoder(
+        calendar, standardize=not is_trees, sparse_below=sparse_below, most_categories=most, strict=True
+    )
+    return make_pipeline(*encoder.named_steps.values(), _converging(regressor))
+
+
+def _converging(regressor: Any) -> Any:
+    """On a sparse matrix OLS and ridge iterate, and their default `tol` stops short on rare categories."""
+    if type(regressor) not in (LinearRegression, Ridge) or getattr(regressor, "solver", "auto") != "auto":
+        return regressor
+    is_default = hasattr(regressor, "tol") and regressor.tol == type(regressor)().tol
+    return clone(regressor).set_params(tol=1e-10) if is_default else regressor
+
+
+def table_encoder(
+    calendar: str | Sequence[str] = (),
+    *,
+    standardize: bool = True,
+    distances: bool = False,
+    sparse_below: float = 0.0,
+    most_categories: int | None = MOST_CATEGORIES,
+    strict: bool = False,
+) -> Pipeline:
+    """An unfitted transformer from any table to numbers: the categories one-hot, then the numbers, filled in.
+
+    Beyond `most_categories` in a column, the rarest count as one. For `distances` between rows, so do those
+    that occur once, a gap's flag is not scaled up, and dates are numbers unless there is a `calendar`.
+    The result is a sparse matrix if its share of nonzeros is below `sparse_below`.
+    """
+    one_hot = OneHotEncoder(
+        handle_unknown="ignore", max_categories=most_categories, sparse_output=sparse_below > 0
+    )
+    imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    numbers = make_pipeline(imputer, StandardScaler()) if standardize else imputer
+    if distances:
+        one_hot.set_params(handle_unknown="infrequent_if_exist", min_frequency=2)
+        numbers = make_pipeline(StandardScaler(), imputer.set_params(strategy="constant", fill_value=0))
+    columns = make_column_transformer(
+        (one_hot, make_column_selector(dtype_exclude="number")),
+        (numbers, make_column_selector(dtype_include="number")),
+        sparse_threshold=sparse_below,
+    )
+    return make_pipeline(ColumnTypes(calendar, distances and not calendar, strict), columns)
+
+
+def calendar_of(estimator: Any) -> str | Sequence[str] | None:
+    """The `calendar` of the table encoder inside an estimator, or None if it has none."""
+    steps = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
+    return next((step.calendar for step in steps if isinstance(step, ColumnTypes)), None)
+
+
+def is_identifier(column: pd.Series) -> bool:
+    """Whether text names the rows rather than groups them."""
+    try:
+        count = column.nunique()
+    except TypeError:  # cells such as lists
+        return True
+    return bool(count > max(FEW_CATEGORIES, len(column) / 2) or count == len(column) > FEW_ROWS)
+
+
+def _is_measured(column: pd.Series) -> bool:
+    """Whether text is really numbers: with fractions, or with a stray word."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    codes, distinct = pd.factorize(column.dropna().astype(str))
+    numbers = np.asarray(pd.to_numeric(distinct, errors="coerce"), np.float64)
+    return bool((~np.isnan(numbers))[codes].mean() >= NUMERIC_SHARE and (numbers != numbers.round()).any())
+
+
+class ColumnTypes(TransformerMixin, BaseEstimator):
+    """Turns any table into floats and text, with calendar features for its dates and without identifiers.
+
+    Fitting only chooses columns: `numbers_`, `categories_`, and `calendar_`, pairs of a column and a part.
+    `timeline` makes each column of dates a number too. Where none is chosen, it is an error if `strict`,
+    and otherwise the one feature is a constant.
+    """
+
+    def __init__(
+        self, calendar: str | Sequence[str] = "auto", timeline: bool = False, strict: bool = True
+    ) -> None:
+        self.calendar, self.timeline, self.strict = calendar, timeline, strict
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.choose(as_table(X))
+        if self.strict and not (self.numbers_ or self.categories_ or self.calendar_):
+            raise InputError(
+                "There are no features to forecast from: X has no numbers or categories, and no dates that "
+                "repeat a calendar cycle. Empirical needs none."
+            )
+        return self
+
+    def choose(self, table: pd.DataFrame) -> Self:
+        filled = {name: column for name, column in table.items() if column.notna().any()}
+        dated = [name for name, column in filled.items() if holds_dates(column)]
+        self.numbers_ = [
+            name for name, column in filled.items() if holds_numbers(column) or column.dtype.kind == "m"
+        ]
+        taken = {*dated, *self.numbers_}
+        others = [name for name in filled if name not in taken]
+        measured = [name for name in others if _is_measured(table[name])]
+        self.categories_ = [
+            name for name in others if name not in measured and not is_identifier(table[name])
+        ]
+        self.numbers_ += measured
+        self.calendar_ = [*calendar_features(table, self.calendar, dated, self.categories_ + self.numbers_)]
+        self.calendar_ += [(name, "trend") for name in dated if self.timeline]
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        table = as_table(X)
+        columns = [_text(table[name]) for name in self.categories_]
+        columns += [_numbers(table[name]) for name in self.numbers_]
+        for source, part in self.calendar_:
+            values = part_of(dates_of(table, source), part)
+            columns.append(values if part == "trend" else _text(values))
+        return pd.DataFrame(
+            dict(zip(self.get_feature_names_out(), columns or [np.zeros(len(table))], strict=True))
+        )
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        calendar = [f"{part} of {source}" for source, part in self.calendar_]
+        return np.array([*map(str, (*self.categories_, *self.numbers_)), *calendar] or ["constant"], object)
+
+
+def _text(values: Any) -> np.ndarray:
+    codes, levels = pd.factorize(values)
+    return np.array([*map(str, levels), ""], object)[codes]  # a missing value has the code -1
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    if (plain := column.to_numpy()).dtype.kind in "biuf" and not np.isinf(plain).any():
+        return plain.astype(np.float64)  # pandas' conversions would take most of a single row's time
+    column = column.dt.total_seconds() if column.dtype.kind == "m" else column
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    if (wrong := ~np.isfinite(numbers) & column.notna().to_numpy()).any():
+        cell = first_cell(column, wrong)
+        found = "an infinite value" if np.isinf(numbers[wrong][0]) else repr(cell.value)
+        raise InputError(f"X has {found} in {cell}, which must hold finite numbers.")
+    return numbers

@@ -1,0 +1,168 @@
+"""The outcomes of past rows that resemble the new one (Bertsimas and Kallus)."""
+
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.tree import DecisionTreeRegressor
+
+from leopt.core import Floats, InputError, Scenarios, listing
+from leopt.core.arguments import check_choice, check_seed
+from leopt.forecast.base import Forecaster
+from leopt.forecast.local_weights.coordinates import Coordinates, seeded_preprocessing
+from leopt.forecast.local_weights.neighbourhoods import (
+    KERNELS,
+    GivenNeighbours,
+    Kernel,
+    Leaves,
+    Nearest,
+    Rule,
+    Trial,
+)
+from leopt.forecast.regression.failures import explained
+from leopt.forecast.regression.fitting import seeded_clone
+from leopt.forecast.regression.folds import Sample
+
+METHODS = ("knn", "kernel", "tree", "forest")
+MOST_HELD_OUT = 2000  # rows that score each size: more would make tuning quadratic in the history
+
+_TREES = (DecisionTreeRegressor, RandomForestRegressor, ExtraTreesRegressor)
+_SIZES = {Nearest: "k", GivenNeighbours: "k", Kernel: "bandwidth", Leaves: "leaf_size"}
+
+
+class LocalWeights(Forecaster):
+    """The scenarios are rows of `Y`, weighted by how much their features resemble the new row's.
+
+    | `method`   | Weights                                              | Tuned if None |
+    | `"knn"`    | equal, on the `k` nearest rows (kNN-SAA)             | `k`           |
+    | `"kernel"` | falling with distance, by `kernel`                   | `bandwidth`   |
+    | `"tree"`   | equal, on the rows in the same leaf                  | `leaf_size`   |
+    | `"forest"` | those of a tree, averaged over a random forest       | `leaf_size`   |
+
+    `method` may also be a `KNeighborsRegressor`, a regression tree or a forest, alone or ending a pipeline.
+    `preprocessing` is a transformer or `"passthrough"`; by default numbers are standardized, categories
+    one-hot encoded and missing values filled. Tuning minimizes the prediction error over `cv`, a number of
+    shuffled folds or a splitter. Fitting sets `k_`, `bandwidth_` and `leaf_size_`, of which two are None.
+    """
+
+    why_no_controls = (
+        "its scenarios are past outcomes, and the controls would move their weights, which makes the "
+        "problem non-convex"
+    )
+
+    def __init__(
+        self,
+        method: Any = "knn",
+        *,
+        k: int | None = None,
+        bandwidth: float | None = None,
+        leaf_size: int | None = None,
+        kernel: str = "epanechnikov",
+        preprocessing: Any = None,
+        cv: Any = 5,
+        seed: int = 0,
+    ) -> None:
+        self.method = method
+        self.k = k
+        self.bandwidth = bandwidth
+        self.leaf_size = leaf_size
+        self.kernel = kernel
+        self.preprocessing = preprocessing
+        self.cv = cv
+        self.seed = seed
+
+    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
+        method, preprocessing = self._parts()
+        rule = self._rule(method)
+        name = _SIZES[type(rule)]
+        size = self._given_size(name, method, len(table))
+        # So that no target counts for more because of its units.
+        scaled = (targets - targets.mean(axis=0)) / np.where(np.ptp(targets, axis=0), targets.std(axis=0), 1)
+        self.coordinates_ = Coordinates(seeded_preprocessing(preprocessing, self.seed), table, targets)
+        points = self.coordinates_.training
+        if size is None and isinstance(rule, Rule):
+            sizes, folds = rule.sizes(points), list(self._folds(preprocessing, table, targets, scaled))
+            with explained(table):
+                errors = rule.errors(sizes, folds)
+            size = sizes[np.flatnonzero(errors <= errors.min() * (1 + 1e-9))[-1]].item()
+        with explained(table):
+            rule.fit(size, points, scaled if isinstance(method, str) else targets)
+        self.k_, self.bandwidth_, self.leaf_size_ = (
+            size if name == other else None for other in ("k", "bandwidth", "leaf_size")
+        )
+        self.rule_, self.targets_, self.index_ = rule, targets, table.index
+
+    def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
+        return (
+            Scenarios(self.targets_[rows], weights, exact=False, columns=self.target_names_)
+            for rows, weights in self.rule_.around(self.coordinates_(table))
+        )
+
+    def weights(self, x: Any) -> pd.Series:
+        """The rows of history behind the scenarios for one row `x`: their weights by label, largest first."""
+        rows, weights = next(self.rule_.around(self.coordinates_(self._one_row(x))))
+        order = np.lexsort((rows, -weights))
+        return pd.Series(weights[order] / weights.sum(), self.index_[rows[order]], name="weight")
+
+    def _parts(self) -> tuple[Any, Any]:
+        """The method, and the preprocessing before it."""
+        if not isinstance(self.method, Pipeline):
+            return self.method, self.preprocessing
+        if self.preprocessing is not None:
+            raise InputError("method is a pipeline, so put the preprocessing inside it.")
+        return self.method[-1], self.method[:-1] if len(self.method) > 1 else "passthrough"
+
+    def _rule(self, method: Any) -> Rule | GivenNeighbours:
+        check_seed(self.seed)
+        if isinstance(method, KNeighborsRegressor):
+            return GivenNeighbours(seeded_clone(method, self.seed))
+        if isinstance(method, _TREES):
+            return Leaves(seeded_clone(method, self.seed))
+        if not isinstance(method, str) or method not in METHODS:
+            raise InputError(
+                f"method must be one of {listing(map(repr, METHODS))}, or a KNeighborsRegressor, "
+                f"{listing(kind.__name__ for kind in _TREES)} or a pipeline that ends in one, not "
+                f"{method!r}. For any other regressor, use Residuals(regressor)."
+            )
+        check_choice("kernel", self.kernel, KERNELS)
+        if method in ("knn", "kernel"):
+            return Nearest() if method == "knn" else Kernel(self.kernel)
+        model = DecisionTreeRegressor() if method == "tree" else RandomForestRegressor(max_features=1 / 3)
+        return Leaves(seeded_clone(model, self.seed))
+
+    def _given_size(self, name: str, method: Any, rows: int) -> Any:
+        """The `k`, `bandwidth` or `leaf_size` that the user has set, here or in an estimator."""
+        for other in set(_SIZES.values()) - {name}:
+            if getattr(self, other) is not None:
+                raise InputError(f"{other} does not apply to method={method!r}, which takes {name}.")
+        size = getattr(self, name)
+        if size is None and isinstance(method, _TREES):
+            limits = (method.max_depth, method.max_leaf_nodes, method.ccp_alpha, method.min_impurity_decrease)
+            unlimited = not any(limits) and (method.min_samples_leaf, method.min_samples_split) == (1, 2)
+            return None if unlimited else method.min_samples_leaf  # a leaf of one row is a point forecast
+        if size is None and (size := getattr(method, "n_neighbors", None)) is None:
+            return None
+        kind, noun = (Real, "number") if name == "bandwidth" else (Integral, "whole number")
+        if not isinstance(size, kind) or not 0 < float(size) < np.inf:
+            raise InputError(f"{name} must be a positive {noun}, or None to tune it, not {size!r}.")
+        if name == "k" and float(size) > rows:
+            raise InputError(f"k is {size:,}, but the history has only {rows:,} rows.")
+        return size
+
+    def _folds(
+        self, preprocessing: Any, table: pd.DataFrame, targets: Floats, scaled: Floats
+    ) -> Iterator[Trial]:
+        splits = Sample.of(table, targets, self.cv).folds(self.seed)
+        if isinstance(self.cv, Integral):  # one large fold holds enough rows, and saves the other fits
+            splits = splits[: MOST_HELD_OUT // len(splits[0][1]) + 1]
+        rng = np.random.default_rng(self.seed)
+        for train, test in splits:
+            test = rng.permutation(test)[: max(1, MOST_HELD_OUT // len(splits))]
+            own = seeded_preprocessing(preprocessing, self.seed, for_fold=True)
+            coordinates = Coordinates(own, table.iloc[train], targets[train])
+            yield coordinates.training, scaled[train], coordinates(table.iloc[test]), scaled[test]

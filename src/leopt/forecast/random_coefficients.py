@@ -1,0 +1,94 @@
+"""A linear model whose coefficients are random: the tutorial's multi-dimensional errors."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.preprocessing import FunctionTransformer
+
+from leopt.core import Floats, InputError, Scenarios
+from leopt.core.arguments import check_switch, whole_number
+from leopt.forecast.base import Forecaster
+from leopt.forecast.local_weights.coordinates import Coordinates, check_transformer
+from leopt.forecast.normal_sample import SAMPLES, covariance_root, standard_normal
+from leopt.forecast.regression.fitting import seeded
+from leopt.forecast.regression.least_squares import Decomposition
+
+COLLINEAR = 1e-9  # the smallest singular value that counts, with each column scaled to its range
+
+
+class RandomCoefficients(Forecaster):
+    """Each scenario is `b_0 + Σ b_j φ_j(x)`, for one draw of `b` from OLS's normal sampling distribution.
+
+    `basis` is a scikit-learn transformer that gives the functions `φ`; by default they are the features.
+    `correlated` coefficients (the tutorial's NDC) have their full covariance, across targets too; otherwise
+    each varies alone with its standard error. These errors describe the *mean* outcome, and vanish as
+    history grows. `additive` adds the outcome's own normal error. There are `samples` scenarios, from a
+    low-discrepancy sample that `seed` scrambles, and every row uses the same draws.
+
+    Fitting sets `basis_`, `rank_`, `coefficients_` of shape `(1 + p, k)` with the intercept first,
+    `standard_errors_` of that shape, `draws_` of shape `(samples, 1 + p, k)`, and `residuals_` `(n, k)`.
+    """
+
+    def __init__(
+        self,
+        basis: Any = None,
+        correlated: bool = True,
+        additive: bool = False,
+        *,
+        samples: int = SAMPLES,
+        seed: int = 0,
+    ) -> None:
+        self.basis = basis
+        self.correlated = correlated
+        self.additive = additive
+        self.samples = samples
+        self.seed = seed
+
+    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
+        check_switch("correlated", self.correlated)
+        check_switch("additive", self.additive)
+        whole_number("samples", self.samples, 2)
+        basis = FunctionTransformer() if self.basis is None else self.basis
+        check_transformer("basis", basis, "such as PolynomialFeatures(2) or FunctionTransformer(function)")
+        self._functions = Coordinates(seeded(basis, self.seed), table, targets)
+        self.basis_ = self._functions.transformer
+        root = self._least_squares(self._functions.training, targets)
+        noise = covariance_root(self.residuals_, len(table) - self.rank_)
+        self.standard_errors_ = np.outer(np.linalg.norm(root, axis=1), np.linalg.norm(noise, axis=0))
+
+        shape = (self.rank_, len(noise)) if self.correlated else self.coefficients_.shape
+        count = shape[0] * shape[1]
+        # The first coordinates of a Sobol sample are its best, so they go to the largest error.
+        own, shocks = np.hsplit(
+            standard_normal(self.samples, len(noise) * self.additive + count, self.seed), [-count]
+        )
+        shocks = shocks.reshape(self.samples, *shape)
+        errors = root @ shocks @ noise if self.correlated else shocks * self.standard_errors_
+        self.draws_ = self.coefficients_ + errors
+        self._additive = own @ noise if self.additive else 0.0
+
+    def _least_squares(self, X: Floats, targets: Floats) -> Floats:
+        """Fit, and return `L` of shape `(1 + p, rank)`: the coefficients' covariance is `s² L L'`."""
+        width = np.ptp(X, axis=0)
+        width[width <= 1e-13 * np.abs(X[0])] = np.inf  # a constant repeats the intercept
+        scaled, mean = X / width, targets.mean(axis=0)
+        svd = Decomposition(scaled, cutoff=COLLINEAR)
+        self.rank_ = 1 + len(svd.singular)
+        if self.rank_ >= len(X):
+            raise InputError(
+                f"The basis fits all {len(X):,} rows exactly, with {X.shape[1]:,} functions and an "
+                "intercept, which leaves no error to estimate. Use fewer functions or more history."
+            )
+        slopes = np.vstack([-svd.centre @ svd.to_coefficients, svd.to_coefficients / width[:, None]])
+        self.coefficients_ = slopes @ svd.project(scaled, targets - mean)
+        self.coefficients_[0] += mean
+        self.residuals_ = targets - self.coefficients_[0] - X @ self.coefficients_[1:]
+        return np.hstack([np.eye(len(slopes), 1) / np.sqrt(len(X)), slopes])
+
+    def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
+        intercepts, slopes = self.draws_[:, 0] + self._additive, self.draws_[:, 1:]
+        return (
+            Scenarios(intercepts + row @ slopes, columns=self.target_names_) for row in self._functions(table)
+        )

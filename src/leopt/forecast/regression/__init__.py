@@ -1,0 +1,1 @@
+"""Regressions and their out-of-sample errors, which several forecasters share."""

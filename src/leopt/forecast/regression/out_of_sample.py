@@ -1,0 +1,101 @@
+"""A regression with its errors, measured out of sample by the cheapest method that is valid for it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+from sklearn.linear_model import LinearRegression, Ridge
+
+from leopt.core import Floats, Integers
+from leopt.forecast.regression.fitting import fit_regressor, for_folds, predict, seeded_clone
+from leopt.forecast.regression.folds import Fold, Sample
+from leopt.forecast.regression.left_out import LeftOut, OutOfBag, RankOne, Refits
+from leopt.forecast.regression.pipelines import Design, Learns
+
+MOST_REFITS = {"auto": 50, "jackknife": 1000, "jackknife+": 1000}
+MOST_REFITTED_ROWS = 2_000_000  # over all refits
+WIDE = 100  # columns, beyond which a row counts for more, by the square of its width
+MOST_FLOPS, MOST_DENSE_VALUES = 2e11, 25_000_000  # of a decomposition
+
+
+class Regression:
+    """A `regressor` fitted on all rows, and its `(m, k)` `residuals` at the positions `rows`."""
+
+    def __init__(self, regressor: Any, sample: Sample, kind: str, seed: int) -> None:
+        self.regressor = fit_regressor(regressor, sample.table, sample.targets, seed)
+        self._left_out: LeftOut | None = None
+        if kind == "empirical":
+            self.kind, self.rows = kind, np.arange(len(sample.table))
+            self.residuals = sample.targets - predict(self.regressor, sample.table)
+            return
+        found = _Methods(regressor, self.regressor, sample, kind, seed).cheapest()
+        self.kind, self.rows, self.residuals = found.kind, found.rows, found.residuals
+        if kind == "jackknife+":
+            self.kind, self._left_out = f"{found.kind}+", found
+
+    def forecasts(self, table: pd.DataFrame) -> Iterator[Floats]:
+        """For each row, `f(x)` of shape `(k,)`, or for the jackknife+ every `f_-i(x)`, of shape `(m, k)`."""
+        forecasts = predict(self.regressor, table)  # which also explains a row that cannot be forecast
+        return iter(forecasts) if self._left_out is None else self._left_out.forecasts(table)
+
+
+class _Methods:
+    def __init__(self, regressor: Any, fitted: Any, sample: Sample, kind: str, seed: int) -> None:
+        self._fitted, self._sample, self._kind, self._seed = fitted, sample, kind, seed
+        self._design, self._keep = Design(fitted, sample.table), kind == "jackknife+"
+        self._regressor = for_folds(seeded_clone(regressor, seed))
+
+    def cheapest(self) -> LeftOut:
+        found = None if self._kind == "cross_validated" else self._jackknife() or self._out_of_bag()
+        return found or self._refits(self._sample.folds(self._seed))
+
+    def _jackknife(self) -> LeftOut | None:
+        """For OLS and ridge, the formula, and refits for the rows that it misses if they are few enough."""
+        last, rows = self._design.last, np.arange(len(self._sample.table))
+        if type(last) not in (LinearRegression, Ridge):
+            return None
+        formula = self._formula()
+        unknown = rows if formula is None else rows[np.isnan(formula.residuals).any(axis=1)]
+        if len(unknown) == 0:
+            return formula
+        cost = len(rows) * max(last.n_features_in_ / WIDE, 1) ** 2
+        if len(unknown) > min(MOST_REFITS[self._kind], MOST_REFITTED_ROWS / cost):
+            return None
+        if len(unknown) == len(rows) and self._kind == "auto":
+            return None
+        refits = self._refits((np.delete(rows, row), rows[[row]]) for row in unknown)
+        if formula is None or len(unknown) == len(rows):
+            refits.kind = "jackknife"
+            return refits
+        formula.fill(refits)
+        return formula
+
+    def _formula(self) -> RankOne | None:
+        last, sample = self._design.last, self._sample
+        ignores_basis = last.fit_intercept and not np.any(getattr(last, "alpha", 0.0))
+        if last.positive or self._design.learns > (Learns.BASIS if ignores_basis else Learns.NOTHING):
+            return None
+        n, p = len(sample.table), last.n_features_in_
+        if n * p * min(n, p) > MOST_FLOPS or p * min(n, p) > MOST_DENSE_VALUES:
+            return None
+        return RankOne(self._fitted, self._design, sample.table, sample.targets, self._keep)
+
+    def _out_of_bag(self) -> LeftOut | None:
+        designs = self._design.per_target()
+        forest = designs[0].last
+        if type(forest) not in (RandomForestRegressor, ExtraTreesRegressor) or not forest.bootstrap:
+            return None
+        if designs[0].learns is Learns.MORE:  # such a step has seen every row, and may leak its target
+            return None
+        found = OutOfBag(designs, self._sample.targets)
+        return None if np.isnan(found.residuals).any() else found
+
+    def _refits(self, folds: Iterable[Fold]) -> Refits:
+        table, targets = self._sample.table, self._sample.targets
+
+        def fit(rows: Integers) -> Any:
+            return fit_regressor(self._regressor, table.iloc[rows], targets[rows], self._seed)
+
+        return Refits(fit, table, targets, folds, self._keep)

@@ -1,0 +1,141 @@
+"""A regressor whose rows are whole decisions, so that no fold can split a date."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.linear_model import RidgeCV
+
+from leopt.core import Booleans, Floats, InputError, Integers, listing
+from leopt.data.columns import positions_by
+from leopt.forecast.regression.fitting import fit_regressor, predict
+from leopt.forecast.regression.pipelines import Design
+
+POOLINGS = ("pooled", "shared", "per_series")
+PENALTIES = np.logspace(-3, 5, 17)
+
+
+@dataclass(frozen=True, eq=False)
+class _Bundle:
+    """One decision: its `s` rows of a table, and which of their `(s, m)` targets were observed."""
+
+    table: pd.DataFrame
+    rows: Integers
+    seen: Booleans | None
+
+
+def bundled(table: pd.DataFrame, series: int, seen: Booleans | None = None) -> pd.DataFrame:
+    """A row for each `series` rows of `table`, for `SeriesRegressor`. `seen` is `(n, m * series)`."""
+    rows = np.arange(len(table)).reshape(-1, series)
+    masks = [None] * len(rows) if seen is None else list(by_series(seen, series))
+    bundles = [_Bundle(table, own, mask) for own, mask in zip(rows, masks, strict=True)]
+    return pd.DataFrame({"rows": pd.array(bundles, object)}, table.index[::series])
+
+
+def by_series(values: np.ndarray, series: int) -> np.ndarray:
+    """From `(n, m * s)` in the order of ξ to `(n, s, m)`."""
+    return values.reshape(len(values), -1, series).transpose(0, 2, 1)
+
+
+def _is_linear(fitted: Any) -> bool:
+    return type(Design(fitted, pd.DataFrame()).last).__module__.startswith("sklearn.linear_model")
+
+
+class _Deviations:
+    """How each series departs from a linear model that all share, as a store that closes on Sundays does.
+
+    It is a ridge regression of the series' errors on the model's own design. The penalty is tuned for each
+    series, so one with nothing of its own keeps the shared effects. `used`, `(n, s)`, places the rows.
+    """
+
+    def __init__(self, fitted: Any, table: pd.DataFrame, errors: Floats, used: Booleans) -> None:
+        self._slopes: dict[int, tuple[Integers, Floats, Floats]] = {}
+        for series, rows, X in self._designs(fitted, table, used):
+            varying = np.flatnonzero(np.ptp(X, axis=0))
+            slopes = np.zeros((len(varying), errors.shape[1]))
+            if len(varying) and len(rows) > 2:
+                width = np.ptp(X[:, varying], axis=0)
+                ridge = RidgeCV(PENALTIES, alpha_per_target=True).fit(X[:, varying] / width, errors[rows])
+                slopes = (np.atleast_2d(ridge.coef_) / width).T
+            self._slopes[series] = varying, slopes, (errors[rows] - X[:, varying] @ slopes).mean(axis=0)
+        self._targets = errors.shape[1]
+
+    def at(self, fitted: Any, table: pd.DataFrame, used: Booleans) -> Floats:
+        found = np.zeros((len(table), self._targets))
+        for series, rows, X in self._designs(fitted, table, used):
+            if series in self._slopes:
+                varying, slopes, intercept = self._slopes[series]
+                found[rows] = X[:, varying] @ slopes + intercept
+        return found
+
+    @staticmethod
+    def _designs(fitted: Any, table: pd.DataFrame, used: Booleans) -> Iterator[tuple[int, Integers, Floats]]:
+        X, of_row = Design(fitted, table).matrix(), np.nonzero(used)[1]
+        for series, rows in positions_by(of_row):
+            yield series, rows, X[rows].toarray() if sparse.issparse(X) else X[rows]
+
+
+class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Fits `regressor` to the observed cells of `bundled` rows: once for all series, or once for each.
+
+    `"pooled"` is `"shared"`, plus `_Deviations` for a linear model. `names` are those of the entries of ξ.
+    Fitting sets `regressors_`, with an item for each series or one for all, times each target that has a
+    mask of its own.
+    """
+
+    def __init__(self, regressor: Any, pooling: str, names: tuple[str, ...], seed: int = 0) -> None:
+        self.regressor, self.pooling, self.names, self.seed = regressor, pooling, names, seed
+
+    def fit(self, X: pd.DataFrame, Y: Floats) -> Self:
+        table, rows, seen = self._unbundled(X)
+        targets = by_series(Y, rows.shape[1])
+        self._together, self._shape = bool((seen == seen[..., :1]).all()), seen.shape[1:]
+        self.regressors_, self._deviations = [], []
+        for series, columns in self._groups():
+            used = seen[:, series, columns][..., 0]
+            if not used.any():
+                names = by_series(np.array([self.names]), rows.shape[1])[0, series, columns]
+                raise InputError(
+                    f"{listing(names.ravel())} is observed in only one fold of the history, so its errors "
+                    "cannot be measured out of sample. Use more folds (cv=), or pool it with other series."
+                )
+            part, values = table.iloc[rows[:, series][used]], targets[:, series, columns][used]
+            self.regressors_.append(fitted := fit_regressor(self.regressor, part, values, self.seed))
+            deviations = None
+            if self.pooling == "pooled" and rows.shape[1] > 1 and _is_linear(fitted):
+                deviations = _Deviations(fitted, part, values - predict(fitted, part), used)
+            self._deviations.append(deviations)
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        table, rows, seen = self._unbundled(X)
+        forecasts = np.zeros(seen.shape)
+        for (series, columns), fitted, deviations in zip(
+            self._groups(), self.regressors_, self._deviations, strict=True
+        ):
+            # An unobserved row may lack features. Its forecast is never used.
+            if (used := seen[:, series, columns][..., 0]).any():
+                part = table.iloc[rows[:, series][used]]
+                found = predict(fitted, part) + (deviations.at(fitted, part, used) if deviations else 0)
+                forecasts[:, series, columns] = found.mean(axis=0)
+                forecasts[:, series, columns][used] = found
+        return forecasts.transpose(0, 2, 1).reshape(len(X), -1)
+
+    def _groups(self) -> Iterator[tuple[slice, slice]]:
+        """The series and the targets of each fit."""
+        apart = self.pooling == "per_series", not self._together
+        series, targets = (
+            [slice(i, i + 1) for i in range(count)] if split else [slice(None)]
+            for count, split in zip(self._shape, apart, strict=True)
+        )
+        return ((one, other) for one in series for other in targets)
+
+    def _unbundled(self, X: pd.DataFrame) -> tuple[pd.DataFrame, Integers, Booleans]:
+        bundles = X["rows"].tolist()
+        rows = np.stack([bundle.rows for bundle in bundles])
+        whole = np.ones((rows.shape[1], len(self.names) // rows.shape[1]), bool)
+        return bundles[0].table, rows, np.stack([whole if one.seen is None else one.seen for one in bundles])

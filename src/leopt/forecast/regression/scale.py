@@ -1,0 +1,60 @@
+"""How large the errors are, as a function of the features."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+
+from leopt.core import Floats, InputError
+from leopt.forecast.default_pipeline import calendar_of, table_encoder
+from leopt.forecast.regression.fitting import predict
+from leopt.forecast.regression.folds import Sample
+from leopt.forecast.regression.out_of_sample import Regression
+
+LEAST_ROWS = 4
+FLOOR = 0.01  # of a target's mean error: the logarithm of a smaller one would be mostly noise
+
+
+class Scale:
+    """The diagonal `Q(x)`: a regression of the logarithm of each absolute residual on the features."""
+
+    def __init__(self, regressor: Any, sample: Sample, mean: Regression, kind: str, seed: int) -> None:
+        if (count := len(np.unique(mean.rows))) < LEAST_ROWS:
+            raise InputError(
+                f"scale needs the residuals of at least {LEAST_ROWS} rows, but there are {count}."
+            )
+        sizes = np.abs(mean.residuals)
+        typical = sizes.mean(axis=0)
+        self._unit = np.where(typical > 0, typical, 1.0)
+        logs = np.log(np.maximum(sizes / self._unit, FLOOR))
+        sample = sample.relabelled(mean.rows, logs)
+        regressor = default_scale(mean.regressor) if regressor is True else regressor
+        try:
+            self._fit = Regression(regressor, sample, kind, seed)
+        except InputError as error:
+            raise InputError(f"scale cannot be fitted. {error}") from error
+        self.regressor = self._fit.regressor
+        fitted = predict(self.regressor, sample.table)
+        self._limits = fitted.min(axis=0), fitted.max(axis=0)
+        self.standardized = mean.residuals / self._size(logs - self._fit.residuals)
+        """Each residual over the scale that was learned without its row, of shape `(m, k)`."""
+
+    def sizes(self, table: pd.DataFrame) -> Iterator[Floats]:
+        """For each row, `Q(x)` of shape `(k,)`, or for the jackknife+ every `Q_-i(x)`, of shape `(m, k)`."""
+        return map(self._size, self._fit.forecasts(table))
+
+    def _size(self, logs: Floats) -> Floats:
+        # An exponential extrapolates wildly, so the scale stays in the range that it had in training.
+        return self._unit * np.exp(np.clip(logs, *self._limits))
+
+
+def default_scale(regressor: Any) -> Any:
+    """Ridge with a tuned penalty, so that errors of constant size get an almost constant scale.
+
+    It has the calendar features of the mean's `regressor`, so it asks no more of a new row than that does.
+    """
+    encoder = table_encoder(calendar_of(regressor) or (), sparse_below=0.3)
+    return make_pipeline(encoder, RidgeCV(np.logspace(-1, 6, 15), alpha_per_target=True))

@@ -1,0 +1,295 @@
+"""Whole paths of the coming periods, from a series' own past."""
+
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import Block, Floats, InputError, Integers, Layout, Scenarios, listing
+from leopt.core.arguments import check_choice, check_seed, check_switch, whole_number
+from leopt.data.features import first_cell, holds_dates, holds_numbers
+from leopt.data.history import as_targets, blank_rows, check_paired
+from leopt.data.periods import Periods, in_time_order
+from leopt.forecast.base import Forecaster, require_fit
+from leopt.forecast.local_weights.coordinates import Coordinates
+from leopt.forecast.normal_sample import covariance_root
+from leopt.forecast.time_series.models import SeriesModel, fit_arima, fit_smoothing
+
+MODELS, ERRORS = ("arima", "smoothing"), ("bootstrap", "normal")
+FEWEST_PERIODS = 10
+
+
+class Stretch(NamedTuple):
+    """Consecutive periods after the history, in time order."""
+
+    rows: pd.DataFrame
+    """Every column of `X`, with the periods as the index."""
+    values: Floats
+    """Shape `(n, series)`, or `(n, 0)` for periods that are still to come."""
+    order: Integers
+    """The position in `X` of each."""
+    skipped: int
+    """The unobserved periods between the history and these."""
+
+    def part(self, start: int, stop: int) -> "Stretch":
+        part, skipped = slice(start, stop), 0 if start else self.skipped
+        return Stretch(self.rows.iloc[part], self.values[part], self.order[part], skipped)
+
+
+class TimeSeries(Forecaster):
+    """A scenario is a path of the next `horizon` periods, of shape `(horizon,)` or `(horizon, series)`.
+
+    `Y` has a row per period and a column per series. `X` holds covariates, or is None. Each series is a
+    regression on them, with errors from `model`: `"arima"` or additive exponential `"smoothing"`.
+    `order=(p, d, q)`, `seasonal_order=(P, D, Q)`, the `season`'s length and `trend` are chosen where None.
+    `log` models the logarithm, for swings that grow with the level. `fill` lets a covariate be missing: a
+    number becomes its mean, with a flag.
+
+    Each of the `paths` draws a shock per period, for all series together: a row of `residuals_` if `errors`
+    is `"bootstrap"`, or from a `"normal"` with their covariance. Fitting also sets `chosen_`, the name of
+    each series' model.
+    """
+
+    uses_features = False  # it needs none, and reads the covariates itself
+    why_no_controls = "its covariates are a path over the horizon, which is given and not decided"
+
+    def __init__(
+        self,
+        model: str = "arima",
+        *,
+        horizon: int | None = None,
+        order: tuple[int, int, int] | None = None,
+        seasonal_order: tuple[int, ...] | None = None,
+        season: int | None = None,
+        trend: bool | None = None,
+        log: bool = False,
+        fill: bool = False,
+        errors: str = "bootstrap",
+        paths: int = 1000,
+        seed: int = 0,
+    ) -> None:
+        self.model = model
+        self.horizon = horizon
+        self.order = order
+        self.seasonal_order = seasonal_order
+        self.season = season
+        self.trend = trend
+        self.log = log
+        self.fill = fill
+        self.errors = errors
+        self.paths = paths
+        self.seed = seed
+
+    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
+        self._check_arguments()
+        index, order = in_time_order(table.index)
+        table, targets = table.iloc[order], targets[order]
+        _check_covariates(table, targets, self.fill)
+        if len(index) < FEWEST_PERIODS:
+            raise InputError(f"A time series needs {FEWEST_PERIODS} periods, but Y has {len(index)}.")
+        self.periods_ = Periods.of(index)
+        self.coordinates_ = Coordinates(None, table, targets) if table.shape[1] else None
+        X = self.coordinates_.training if self.coordinates_ else np.empty((len(table), 0))
+        self._covariates, self.opening_ = X, targets[:FEWEST_PERIODS]
+        self._estimate(self._modelled(targets, index).T)
+
+    def _estimate(self, series: Iterable[Floats]) -> None:
+        X, season = self._covariates, self._season()
+        fits = [
+            fit_smoothing(y, X, season, self.trend)
+            if self.model == "smoothing"
+            else fit_arima(y, X, self.order, self.seasonal_order, season, self.trend)
+            for y in series
+        ]
+        self.models_ = [model for model, _ in fits]
+        self.chosen_ = [model.name for model in self.models_]
+        shared = min(len(shocks) for _, shocks in fits)  # differencing uses up the first periods
+        residuals = np.column_stack([shocks[-shared:] for _, shocks in fits])
+        self.residuals_ = residuals - residuals.mean(axis=0)
+
+    def refitted(self, rng: np.random.Generator) -> Self:
+        """A copy fitted to a history that this model generates, to show the error of its estimates.
+
+        Its forecasts depart from this model's as they depart from the true ones of the generated history.
+        """
+        X, other = self._covariates, copy(self)
+        shocks = rng.choice(self.residuals_, len(X)).T
+        runs = [model.state.simulate(own) for model, own in zip(self.models_, shocks, strict=True)]
+        other._estimate(
+            model.regression(X, self.periods_.count - len(X)) + values
+            for model, (_, values) in zip(self.models_, runs, strict=True)
+        )
+        other.periods_ = replace(self.periods_, count=len(X))
+        other.models_ = [
+            replace(new, state=new.state.plus_forecast(replace(end, mean=model.state.mean - end.mean)))
+            for model, new, (end, _) in zip(self.models_, other.models_, runs, strict=True)
+        ]
+        return other
+
+    def distribution(self, x: Any = None) -> Scenarios:
+        """The paths over the periods of `x`, which has their covariates. None means the next `horizon`."""
+        return self.paths_over(self.coming(x))
+
+    def distributions(self, X: Any) -> Iterator[Scenarios]:
+        raise InputError(
+            "A time series has one distribution for all the periods of X: use distribution(X). To move "
+            "through periods that have been observed, use rolling(X, Y)."
+        )
+
+    def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
+        return self.distributions(table)
+
+    def append(self, X: Any, Y: Any) -> Self:
+        """A copy that has also seen these later periods. Its coefficients and residuals stay as fitted."""
+        return self.after(self.observed(X, Y))
+
+    def rolling(self, X: Any, Y: Any, step: int | None = None) -> Iterator[Scenarios]:
+        """The paths from every `step`-th of these later periods, given only the values before it.
+
+        `step` is by default the `horizon`. Only horizons that lie wholly within the rows are forecast.
+        """
+        stretch, horizon = self.observed(X, Y), self._horizon()
+        step = horizon if step is None else whole_number("step", step, 1)
+        return self.paths_from(stretch, range(0, len(stretch.rows) - horizon + 1, step))
+
+    def coming(self, x: Any) -> Stretch:
+        """The checked periods of one horizon."""
+        require_fit(self)
+        rows = pd.DataFrame(index=pd.RangeIndex(self._horizon())) if x is None else self.features_.rows(x)
+        if len(rows) != (self.horizon or len(rows) or 1):
+            raise InputError(
+                f"X must have a row for each period of the horizon ({self.horizon or 'at least one'}), but "
+                f"it has {len(rows):,}. Later horizons depend on values not yet seen: append those as they "
+                "arrive."
+            )
+        return self._stretch(rows, np.empty((len(rows), 0)))
+
+    def observed(self, X: Any, Y: Any) -> Stretch:
+        """Checked later periods, with their values in the order of the fitted series."""
+        require_fit(self)
+        targets = as_targets(Y)
+        rows = blank_rows(targets) if X is None else self.features_.rows(X)
+        check_paired(X, rows, targets)
+        names = self.target_names_
+        series = Layout([Block("Y", (len(self.models_),), (tuple(names),) if names else None)])
+        values = targets.arranged(series, "Y")
+        # Rows numbered from 0 do not say where they fall. Only a noisy series cannot repeat by itself.
+        is_noisy = len(np.unique(self.opening_, axis=0)) > 3 and self.residuals_.std() > 1e-9 * values.std()
+        if is_noisy and np.array_equal(values[:FEWEST_PERIODS], self.opening_):
+            raise InputError("Y starts with the history itself. Give only the periods that follow it.")
+        return self._stretch(rows if hasattr(X, "iloc") else rows.set_axis(blank_rows(targets).index), values)
+
+    def after(self, stretch: Stretch) -> Self:
+        later = copy(self)
+        values = self._modelled(stretch.values, stretch.rows.index)
+        later.models_ = [
+            replace(model, state=model.state.skip(stretch.skipped).filter(y - regression)[0])
+            for (model, regression), y in zip(self._regressions(stretch), values.T, strict=True)
+        ]
+        later.periods_ = self.periods_.through(stretch.rows.index, stretch.skipped)
+        return later
+
+    def paths_from(self, stretch: Stretch, starts: Any) -> Iterator[Scenarios]:
+        """The paths of the horizon from each of these rising positions in the stretch."""
+        current, seen = self, 0
+        for start in starts:
+            if start > seen:
+                current, seen = current.after(stretch.part(seen, start)), start
+            yield current.paths_over(stretch.part(start, start + self._horizon()))
+
+    def paths_over(self, stretch: Stretch) -> Scenarios:
+        horizon, rng = len(stretch.rows), np.random.default_rng(self.seed)
+        if self.errors == "bootstrap":
+            paths = rng.choice(self.residuals_, (self.paths, horizon))
+        else:
+            root = covariance_root(self.residuals_, len(self.residuals_))
+            paths = rng.standard_normal((self.paths, horizon, len(root))) @ root
+        for series, (model, regression) in enumerate(self._regressions(stretch)):
+            forecast, loadings = model.state.skip(stretch.skipped).ahead(horizon)
+            paths[..., series] = regression + forecast + paths[..., series] @ loadings.T
+        paths = np.exp(paths) if self.log else paths
+        return Scenarios(paths[..., 0] if len(self.models_) == 1 else paths)
+
+    def _stretch(self, rows: pd.DataFrame, values: Floats) -> Stretch:
+        index, order, skipped = self.periods_.place(rows.index)
+        stretch = Stretch(rows.iloc[order].set_axis(index), values[order], order, skipped)
+        if self.coordinates_ and not rows.shape[1]:
+            raise InputError(
+                f"The model was fitted with the covariates {listing(map(repr, self.features_.columns))}. "
+                "Give their values in X, with a row for each period."
+            )
+        _check_covariates(self.features_.select(stretch.rows), values[:, :0], self.fill)
+        return stretch
+
+    def _regressions(self, stretch: Stretch) -> Iterator[tuple[SeriesModel, Floats]]:
+        X = np.empty((len(stretch.rows), 0))
+        if self.coordinates_:
+            X = self.coordinates_(self.features_.select(stretch.rows))
+        return ((model, model.regression(X, self.periods_.count + stretch.skipped)) for model in self.models_)
+
+    def _modelled(self, values: Floats, index: pd.Index) -> Floats:
+        if self.log and len(bad := np.argwhere(values <= 0)):
+            row, series = bad[0]
+            name = f" of {self.target_names_[series]!r}" if self.target_names_ else ""
+            raise InputError(
+                f"log=True needs positive values, but period {index[row]}{name} is {values[row, series]:g}."
+            )
+        return np.log(values) if self.log else values
+
+    def _horizon(self) -> int:
+        if self.horizon is None:
+            raise InputError("Say how many periods to forecast, with TimeSeries(horizon=...).")
+        return whole_number("horizon", self.horizon, 1)
+
+    def _season(self) -> int:
+        seasonal = tuple(self.seasonal_order or ())
+        if len(seasonal) == 4 and self.season not in (None, seasonal[3]):
+            raise InputError(f"season is {self.season}, but seasonal_order ends in {seasonal[3]}.")
+        season = max(1, seasonal[3]) if len(seasonal) == 4 else self.season
+        if season is None:  # an order on its own is the whole model
+            season = 1 if self.order and not seasonal else self.periods_.season
+        if season == 1 and any(seasonal[:3]):
+            raise InputError("seasonal_order needs the number of periods in a season: give season=.")
+        return season
+
+    def _check_arguments(self) -> None:
+        check_choice("model", self.model, MODELS)
+        check_choice("errors", self.errors, ERRORS)
+        for name, form, lengths in (("order", "(p, d, q)", (3,)), ("seasonal_order", "(P, D, Q)", (3, 4))):
+            if (value := getattr(self, name)) is None:
+                continue
+            if self.model != "arima":
+                raise InputError(f"{name} applies only to model='arima'.")
+            is_order = isinstance(value, tuple | list) and len(value) in lengths
+            if not is_order or not all(isinstance(lag, Integral) and int(lag) >= 0 for lag in value):
+                raise InputError(f"{name} must be whole numbers {form}, not {value!r}.")
+        for name in ("horizon", "season"):
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name), 1)
+        whole_number("paths", self.paths, 1)
+        check_switch("log", self.log)
+        check_switch("fill", self.fill)
+        check_switch("trend", False if self.trend is None else self.trend)
+        check_seed(self.seed)
+
+
+def _check_covariates(table: pd.DataFrame, targets: Floats, fill: bool) -> None:
+    for name, column in table.items():
+        if holds_dates(column):
+            raise InputError(f"X has dates in column {name!r}. Make them the index of X and of Y.")
+        if column.hasnans and not fill:
+            raise InputError(
+                f"X has a missing covariate in {first_cell(column, column.isna())}. Fill it in, or pass "
+                "fill=True."
+            )
+        if not holds_numbers(column) or column.nunique() < 2:
+            continue
+        if (column.to_numpy(np.float64, na_value=np.nan)[:, None] == targets).all(axis=0).any():
+            raise InputError(
+                f"Column {name!r} of X is the series itself, which is not known ahead. X holds only "
+                "covariates: without any, give None, or a table with no columns."
+            )

@@ -1,5 +1,0 @@
-"""Matrix completion."""
-
-from leopt.learn.completion.soft_impute import SoftImpute
-
-__all__ = ["SoftImpute"]

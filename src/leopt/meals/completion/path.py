@@ -1,0 +1,67 @@
+"""Choosing the penalty on held-out entries."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from leopt.meals.completion.nuclear import LowRank, Shrinkage
+
+_FOLDS = 10
+_MOST_FOLDS_USED = 5
+_ENOUGH_HELD_OUT = 500
+_RATIO = 0.75
+_STEPS = 33  # down to a ten-thousandth of the largest penalty
+_PATIENCE = 3
+_ROUGH_GAP = 0.02
+
+
+class _Fold:
+    """The problem without a tenth of the entries. Its offsets do not see them either."""
+
+    def __init__(
+        self, observed: Any, is_held: Any, offsets: bool, max_rank: int, rng: np.random.Generator
+    ) -> None:
+        training, self.held = (
+            sparse.coo_array((observed.data[part], (observed.row[part], observed.col[part])), observed.shape)
+            for part in (~is_held, is_held)
+        )
+        self.problem = Shrinkage(training, offsets, max_rank, rng)
+
+    def squared_errors(self, matrix: LowRank) -> Any:
+        cells = self.held.coords
+        return (self.held.data - self.problem.offsets.at(*cells) - matrix.at(*cells)) ** 2
+
+
+def affordable_rank(observed: Any) -> int:
+    """Up to this rank, the factors take about as much memory as the entries, or little in any case."""
+    return max(max(observed.nnz, 10_000_000) // sum(observed.shape), 50)
+
+
+def choose_penalty(
+    observed: Any, offsets: bool, max_rank: int, max_iter: int, rng: np.random.Generator
+) -> tuple[float, LowRank, pd.DataFrame]:
+    """The best penalty, a start for its solve, and the path, which ends once the error turns upward."""
+    fold_of = rng.permutation(np.resize(np.arange(_FOLDS, dtype=np.int8), observed.nnz))
+    used = min(math.ceil(_ENOUGH_HELD_OUT * _FOLDS / observed.nnz), _MOST_FOLDS_USED, observed.nnz)
+    folds = [_Fold(observed, fold_of == fold, offsets, max_rank, rng) for fold in range(used)]
+    largest = max(fold.problem.largest_penalty() for fold in folds)
+    chosen, start = largest, LowRank.zero(*observed.shape)
+    least = np.concatenate([fold.squared_errors(start) for fold in folds])
+    path, misses = [(largest, 0, math.sqrt(least.mean()))], 0
+    for penalty in largest * _RATIO ** np.arange(1, _STEPS if largest else 0):
+        matrices = [fold.problem.solve(penalty, _ROUGH_GAP, max_iter, prove=False).matrix for fold in folds]
+        errors = np.concatenate(list(map(_Fold.squared_errors, folds, matrices)))
+        path.append((penalty, len(matrices[0].values), math.sqrt(errors.mean())))
+        rise = errors - least
+        misses = 0 if errors.mean() < (1 - 1e-3) * least.mean() else misses + 1
+        if rise.mean() < 0:
+            chosen, start, least = float(penalty), matrices[0], errors
+        # Ranks soar past the best penalty, so a clear rise is not waited out.
+        if misses == _PATIENCE or rise.mean() > 3 * rise.std() / math.sqrt(len(rise)):
+            break
+    return chosen, start, pd.DataFrame(path, columns=["penalty", "rank", "rmse"])

@@ -1,0 +1,57 @@
+"""`cumsum`: written out while it is short, and otherwise as a recursion, which stays sparse."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+
+from leopt.modeling.cvxpy import advice
+from leopt.modeling.cvxpy.text import text
+from leopt.modeling.forms import Form
+from leopt.modeling.formulation import AFFINE, Atom, Formulation, Rows
+
+MOST_TERMS = 100_000
+# Once a sum of data has become a variable, it can no longer multiply one.
+MOST_TERMS_OF_DATA = 5_000_000
+SHORT = 8
+
+
+def cumsum(formulation: Formulation, node: cp.cumsum, addends: Form) -> Form:
+    length, stride = node.size, 1
+    if node.axis is not None and node.shape:
+        length, stride = node.shape[node.axis], int(np.prod(node.shape[node.axis :][1:]))
+    repeats = length - addends.slot // stride % length
+    is_long = length > SHORT and repeats.sum() > (MOST_TERMS if addends.has_variables else MOST_TERMS_OF_DATA)
+    if is_long and (curvature := _curvature(formulation, addends)) is not None:
+        return _recursion(formulation, node, addends, length, stride, curvature)
+    terms = np.arange(len(repeats)).repeat(repeats)
+    later = np.arange(len(terms)) - (repeats.cumsum() - repeats)[terms]
+    return formulation.algebra.scatter(addends.terms(terms), addends.slot[terms] + later * stride, node.shape)
+
+
+def _curvature(formulation: Formulation, addends: Form) -> int | None:
+    """That of the sums, if it is the same for all and no parameter can change it."""
+    atoms = addends.terms(addends.variable < 0)
+    if atoms.is_uncertain or atoms.factor.any():
+        return None
+    curvatures = np.array([atom.curvature for atom in formulation.atoms])[formulation.atom_of(atoms.variable)]
+    found = set((curvatures * np.sign(atoms.coefficient)).tolist()) or {AFFINE}
+    return int(found.pop()) if len(found) == 1 else None
+
+
+def _recursion(
+    formulation: Formulation, node: cp.cumsum, addends: Form, length: int, stride: int, curvature: int
+) -> Form:
+    """Variables with `total[t] == total[t - 1] + addends[t]`."""
+    block = formulation.block(text(node), node.shape, like=[addends])
+    columns = formulation.add_variables(block, formulation.new_owner())
+    total = columns.form
+    previous = total.take(np.where(total.positions // stride % length > 0, total.positions - stride, -1))
+    formulation.add_rows(
+        Rows(block, columns.owner, formulation.algebra.add([total, -previous, -addends], node.shape), "==")
+    )
+    if curvature == AFFINE:
+        return total
+    return formulation.add_atom(Atom(block, curvature, total, partial(advice.for_atom, node, False)))

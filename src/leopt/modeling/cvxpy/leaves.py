@@ -1,0 +1,187 @@
+"""The variables and parameters of a model: their roles, names, attributes and values."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.suppfunc import SuppFuncAtom
+from cvxpy.expressions.leaf import Leaf
+
+from leopt.core import Block, Booleans, Floats, InputError, Layout, ModelError, finite_numbers, listing
+from leopt.core.arrays import dense
+from leopt.modeling.cvxpy.text import text
+from leopt.modeling.forms import Shape
+from leopt.modeling.formulation import Parameters
+
+
+class Roles(NamedTuple):
+    first_stage: list[cp.Variable]
+    second_stage: list[cp.Variable]
+    uncertain: list[cp.Parameter]
+    known: list[cp.Parameter]
+
+
+def settings(node: Any) -> tuple[str, ...]:
+    """The attributes in which an atom keeps expressions that are not among its arguments."""
+    if isinstance(node, cp.Power):
+        return ("p",)
+    if isinstance(node, cp.HuberAtom | cp.HuberPerspectiveAtom):
+        return ("M",)
+    return ("A",) if isinstance(node, cp.gmatmul) else ()
+
+
+def operands(node: Any) -> list[Any]:
+    """A node's arguments, and the expressions that it keeps elsewhere."""
+    if isinstance(node, cp.Variable):
+        return [bound for bound in node.bounds or () if isinstance(bound, cp.Expression)]
+    return [*node.args, *(getattr(node, name) for name in settings(node))]
+
+
+def children_first(root: Any, done: Container[int]) -> Iterator[Any]:
+    """The nodes under `root` whose `id` is not in `done`, to which the caller adds each in turn.
+
+    It does not recurse, because models built in loops are deep.
+    """
+    stack = [(root, False)]
+    while stack:
+        node, is_ready = stack.pop()
+        if id(node) in done:
+            continue
+        if is_ready:
+            yield node
+        else:
+            stack.append((node, True))
+            stack.extend((child, False) for child in reversed(operands(node)))
+
+
+def roles(model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[cp.Constraint]) -> Roles:
+    decided = _listed(first_stage, "first_stage", cp.Variable)
+    random = _listed(uncertain, "uncertain", cp.Parameter)
+    nodes: dict[int, Any] = {}
+    for root in (model.objective, *model.constraints, *more, *random):
+        for node in children_first(root, nodes):
+            nodes[id(node)] = node
+            _check_supported(node)
+    if absent := [variable.name() for variable in decided if id(variable) not in nodes]:
+        raise InputError(f"first_stage lists {listing(absent)}, which the model does not use.")
+    named = {id(leaf) for leaf in (*decided, *random)}
+    others = [node for key, node in nodes.items() if key not in named]
+    later, known = (
+        sorted((node for node in others if isinstance(node, kind)), key=lambda leaf: leaf.id)
+        for kind in (cp.Variable, cp.Parameter)
+    )
+    return Roles(decided, later, random, known)
+
+
+def _listed(given: Any, argument: str, kind: type) -> list[Any]:
+    is_list = isinstance(given, Iterable) and not isinstance(given, cp.Expression | str | set | Mapping)
+    items = list(given) if is_list else [given]
+    for item in items:
+        if not isinstance(item, kind):
+            shown = f"`{text(item)}`" if isinstance(item, cp.Expression) else repr(item)
+            what = "expression" if isinstance(item, Atom) else type(item).__name__
+            raise InputError(
+                f"{argument} takes a whole cvxpy.{kind.__name__} or a list of them, "
+                f"but it got the {what} {shown}."
+            )
+    uses = Counter(map(id, items))
+    if repeated := dict.fromkeys(item.name() for item in items if uses[id(item)] > 1):
+        raise InputError(f"{argument} lists {listing(repeated)} more than once.")
+    return items
+
+
+def _check_supported(node: Any) -> None:
+    if isinstance(node, SuppFuncAtom) or (
+        isinstance(node, cp.Expression) and not isinstance(node, Atom | Leaf)
+    ):
+        raise ModelError(
+            f"leopt cannot read a {type(node).__name__}. State its constraints in the model itself."
+        )
+    if isinstance(node, cp.CallbackParam):
+        raise ModelError(
+            f"{node.name()} is a CallbackParam, and leopt cannot see what it depends on. "
+            "Write it as an expression of ordinary parameters."
+        )
+    if isinstance(node, Leaf) and node.is_complex():
+        raise ModelError(f"`{text(node)}` is complex. Write its real and imaginary parts separately.")
+    if isinstance(node, cp.Variable) and (node.attributes["PSD"] or node.attributes["NSD"]):
+        raise ModelError(f"{node.name()} is a semidefinite variable, and leopt has no semidefinite cones.")
+
+
+def shapes(model: Roles) -> dict[str, Shape]:
+    uses = Counter(leaf.name() for leaf in chain(*model))
+    if repeated := [name for name, count in uses.items() if count > 1]:
+        raise InputError(
+            f"More than one variable or parameter is named {listing(map(repr, repeated))}. Give each its own "
+            "name, and list the same objects that the model was built from."
+        )
+    return {leaf.name(): tuple(map(int, leaf.shape)) for leaf in chain(*model)}
+
+
+def marked(leaf: Leaf, attribute: str) -> Booleans:
+    """The entries that the attribute `boolean` or `integer` applies to."""
+    given, marks = leaf.attributes[attribute], np.zeros(leaf.shape or (1,), bool)
+    if (
+        not isinstance(given, Collection) or getattr(given, "ndim", 1) == 0
+    ):  # a flag, which may be None or a number
+        return np.full(marks.size, bool(given))
+    try:
+        if isinstance(given, tuple):
+            marks[given] = bool(given)
+        elif len(given):
+            coordinates = np.array([tuple(entry) for entry in given], np.int64)
+            marks[tuple(coordinates.reshape(len(given), marks.ndim).T)] = True
+    except (IndexError, TypeError, ValueError):
+        raise InputError(
+            f"{attribute}= of {leaf.name()} must list one tuple of {marks.ndim} indices for each entry, "
+            f"such as [(0,), (2,)] for a vector, within its shape {leaf.shape}."
+        ) from None
+    return marks.ravel()
+
+
+def whole(leaf: Leaf) -> Booleans:
+    """The entries that must be whole numbers."""
+    return marked(leaf, "integer") | marked(leaf, "boolean")
+
+
+def outside_pattern(leaf: Leaf) -> Booleans:
+    """The entries that the attribute `diag` or `sparsity` holds at zero."""
+    if not leaf.attributes["diag"] and leaf.sparse_idx is None:
+        return np.zeros(leaf.size, bool)
+    is_zero = np.ones(leaf.shape, bool)
+    pattern: Any = leaf.sparse_idx or (..., *np.diag_indices(leaf.shape[-1]))
+    is_zero[pattern] = False
+    return is_zero.ravel()
+
+
+def limits(leaf: Leaf) -> tuple[Floats, Floats]:
+    """The flat numeric limits that a leaf's attributes set."""
+    lower, upper = (dense(bound).astype(np.float64).ravel() for bound in leaf.get_bounds())
+    boolean = marked(leaf, "boolean")
+    lower[boolean], upper[boolean] = np.maximum(lower[boolean], 0), np.minimum(upper[boolean], 1)
+    is_zero = outside_pattern(leaf)
+    lower[is_zero] = 0.0
+    upper[is_zero] = 0.0
+    return lower, upper
+
+
+def parameters(listed: Sequence[cp.Parameter], blocks: Mapping[str, Block]) -> Parameters:
+    pairs = [limits(parameter) for parameter in listed]
+    lower, upper = (np.concatenate([[], *(pair[side] for pair in pairs)]) for side in (0, 1))
+    return Parameters(Layout(blocks[parameter.name()] for parameter in listed), lower, upper)
+
+
+def values(known: Sequence[cp.Parameter]) -> dict[str, Floats]:
+    """A copy of each value that is set."""
+    given = {own.name(): own.value if own.sparse_idx is None else own.value_sparse for own in known}
+    return {
+        name: finite_numbers(dense(value), f"The value of {name}", or_infinite=True)
+        for name, value in given.items()
+        if value is not None
+    }

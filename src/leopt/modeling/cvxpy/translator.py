@@ -1,0 +1,139 @@
+"""Walks CVXPY expressions and constraints into a formulation."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from leopt.core import Block, ModelError
+from leopt.modeling.algebra import VariableProductError
+from leopt.modeling.cvxpy import advice, atoms, leaves, linear
+from leopt.modeling.cvxpy.constraints import relation
+from leopt.modeling.cvxpy.cumsum import cumsum
+from leopt.modeling.cvxpy.text import text
+from leopt.modeling.forms import Form
+from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Rows, SignBound
+
+
+class Translator:
+    def __init__(self, formulation: Formulation) -> None:
+        self.formulation = formulation
+        self.shared: dict[Hashable, Form] = {}
+        self.in_chance = False
+        """Whether the constraints at hand may fail."""
+        self.data_atoms: set[int] = set()
+        """The variables that stand for atoms of uncertain data alone."""
+        self.placed = defaultdict[int, list[Block | SignBound]](list)
+        """What each of the user's constraints and symmetric variables became, by its `id`."""
+        # Each node is kept with its form, so that no other object can take over its id.
+        self._forms: dict[int, tuple[Any, Form]] = {}
+
+    def alias(self, leaf: cp.Expression, form: Form) -> cp.Expression:
+        self._forms[id(leaf)] = leaf, form
+        return leaf
+
+    def is_data(self, form: Form) -> bool:
+        return self.data_atoms.issuperset(form.variable[form.variable != 0].tolist())
+
+    def declare(self, roles: leaves.Roles, blocks: Mapping[str, Block]) -> None:
+        """Give the user's parameters and variables their forms."""
+        for parameter in (*roles.uncertain, *roles.known):
+            self.alias(parameter, self.formulation.parameters[parameter.name()])
+        variables, decided = [*roles.first_stage, *roles.second_stage], len(roles.first_stage)
+        declared = [
+            self._add_variable(variable, blocks[variable.name()], NO_OWNER, first_stage=i < decided)
+            for i, variable in enumerate(variables)
+        ]
+        # Bounds come last, because their atoms add variables, and the user's must lead.
+        for variable, columns in zip(variables, declared, strict=True):
+            self._add_structure(variable, columns)
+
+    def _add_variable(
+        self, variable: cp.Variable, block: Block, owner: int, first_stage: bool = False
+    ) -> Columns:
+        columns = self.formulation.add_variables(block, owner, first_stage)
+        columns.bounds["lower"], columns.bounds["upper"] = leaves.limits(variable)
+        columns.integer = leaves.whole(variable)
+        self.alias(variable, columns.form)
+        return columns
+
+    def _add_structure(self, variable: cp.Variable, columns: Columns) -> None:
+        formulation = self.formulation
+        lower, upper = variable.bounds or (None, None)
+        if isinstance(lower, cp.Expression):
+            formulation.bound(columns, "lower", self.form(lower))
+        if isinstance(upper, cp.Expression):
+            formulation.bound(columns, "upper", self.form(upper))
+        if variable.attributes["symmetric"]:
+            form, (row, column) = columns.form, np.triu_indices(variable.shape[-1], 1)
+            above = form.take(form.positions[..., row, column])
+            below = form.take(form.positions[..., column, row])
+            difference = formulation.algebra.add([above, -below], above.shape)
+            block = Block(f"{variable.name()} is symmetric", above.shape)
+            rows = Rows(block=block, owner=formulation.new_owner(), form=difference, sense="==")
+            self.placed[id(variable)].append(formulation.add_rows(rows))
+
+    def form(self, expression: cp.Expression) -> Form:
+        for node in leaves.children_first(expression, self._forms):
+            self.alias(node, self._translate(node))
+        return self._forms[id(expression)][1]
+
+    def _translate(self, node: Any) -> Form:
+        if isinstance(node, cp.Constant):
+            return Form.constant(node.value).reshape(node.shape)
+        arguments = [self._forms[id(argument)][1] for argument in node.args]
+        if rule := linear.RULES.get(type(node)):
+            try:
+                return rule(self.formulation.algebra, node, arguments)
+            except VariableProductError as error:
+                raise self._product_error(node, error) from None
+        if (value := atoms.of_known_data(self, node, arguments)) is not None:
+            return value
+        if (value := atoms.power_of_data(self, node, arguments)) is not None:
+            return value
+        if isinstance(node, cp.cumsum):
+            return cumsum(self.formulation, node, arguments[0])
+        return atoms.nonlinear(self, node, arguments)
+
+    def _product_error(self, node: Any, error: VariableProductError) -> ModelError:
+        if self.data_atoms.intersection(error.variables.tolist()):
+            return ModelError(
+                f"`{text(node, advice.FULL)}` multiplies by a nonlinear function that is not affine in the "
+                f"uncertain parameters. {advice.AS_PARAMETER}"
+            )
+        return ModelError(
+            f"The model is not convex: `{text(node, advice.FULL)}` multiplies two expressions that both "
+            f"hold variables.\n{advice.for_product(node)}"
+        )
+
+    def constrain(self, constraint: cp.Constraint, atom: tuple[str, int] | None = None) -> None:
+        """Add one of the user's constraints, or one of an atom with this name and owner."""
+        formulation, arguments = self.formulation, [self.form(side) for side in constraint.args]
+        name, owner = atom or (constraint.label, formulation.new_owner())
+        form, sense, name, cones = relation(formulation.algebra, constraint, arguments, name)
+        is_row = cones or constraint.label is not None or (self.in_chance and atom is None)
+        place: Block | SignBound | None = None
+        if not is_row:
+            place = formulation.bound_sign(form, sense, owner if atom else NO_OWNER)
+        if place is None:
+            block = formulation.block(
+                name, form.shape, () if cones else arguments, auxiliary=atom is not None
+            )
+            place = formulation.add_rows(Rows(block=block, owner=owner, form=form, sense=sense, cones=cones))
+        if atom is None:
+            self.placed[id(constraint)].append(place)
+
+    def epigraph(self, name: str, value: cp.Expression, constraints: Sequence[cp.Constraint]) -> Form:
+        """Add the variables and constraints that CVXPY reduced an atom to, and return the atom's value."""
+        owner = self.formulation.new_owner()
+        for part in (value, *constraints):
+            for variable in part.variables():
+                if id(variable) not in self._forms:
+                    self._add_variable(variable, Block(name, variable.shape, auxiliary=True), owner)
+        for constraint in constraints:
+            self.constrain(constraint, (name, owner))
+        return self.form(value)

@@ -1,0 +1,27 @@
+"""The value of an expression at given values of its variables and parameters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import cvxpy as cp
+
+from leopt.core import InputError
+from leopt.core.arrays import dense
+from leopt.modeling.cvxpy.leaves import children_first, operands
+from leopt.modeling.cvxpy.text import text
+
+
+def value_of(expression: cp.Expression, values: Mapping[str, Any]) -> Any:
+    """`values` go by name. No leaf's `.value` is set, and only a parameter that they lack has it read."""
+    found: dict[int, Any] = {}
+    for node in children_first(expression, found):
+        if isinstance(node, cp.Variable | cp.Parameter) and node.name() in values:
+            value = values[node.name()]
+        elif node.args:
+            if any(extra.parameters() for extra in operands(node)[len(node.args) :]):
+                raise InputError(f"`{text(node)}` has a parameter as a setting. Give a function instead.")
+            value = node.numeric([found[id(argument)] for argument in node.args])
+        elif isinstance(node, cp.Variable) or (value := node.value) is None:
+            raise KeyError(node.name())
+        found[id(node)] = dense(value)
+    return found[id(expression)]

@@ -1,0 +1,100 @@
+"""Records a Pyomo model as a snapshot."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from pyomo.core.expr import value
+from pyomo.core.expr.numeric_expr import PowExpression
+
+from leopt.core import Block
+from leopt.modeling.formulation import ABSENT, SIDES, Formulation
+from leopt.modeling.pyomo.components import Group, Limits, Relation
+from leopt.modeling.pyomo.expressions import is_leaf
+from leopt.modeling.snapshot import Function, RecordedModel, Recorder
+
+
+def record(
+    formulation: Formulation,
+    variables: Sequence[Group],
+    parameters: Sequence[Group],
+    limits: Sequence[Sequence[Limits]],
+    objective: Any,
+    constraints: Iterable[tuple[Relation, Block]],
+) -> RecordedModel:
+    """`parameters` are the uncertain, then the known. Each constraint comes with its block of rows."""
+    recorder = Recorder(formulation)
+    walker = _Walker(recorder, chain.from_iterable(own.items for own in (*variables, *parameters)))
+    recorder.objective(walker.cell(objective))
+    for relation, block in constraints:
+        bodies = walker.vector(body for _, body, _ in relation.rows)
+        sides = walker.vector(limit for _, _, limit in relation.rows)
+        recorder.constraint(recorder.slack(bodies, relation.sense, sides), block)
+    for columns, own in zip(recorder.columns, limits, strict=True):
+        for side in SIDES:
+            ends = (getattr(one, side) for one in own)
+            recorder.limit(columns, side, walker.vector(ABSENT[side] if end is None else end for end in ends))
+    integer = [np.array([item.is_integer() and not item.fixed for item in own.items]) for own in variables]
+    return recorder.finish(integer)
+
+
+def _operation(method: Callable[..., Any], node: Any, values: list[float]) -> float:
+    try:
+        return float(method(node, values))
+    except (ArithmeticError, ValueError, TypeError):  # a root of a negative number is complex
+        return math.nan
+
+
+class _Walker:
+    """Gives each expression a cell. `leaves` are the variables and parameters, in order."""
+
+    def __init__(self, recorder: Recorder, leaves: Iterable[Any]) -> None:
+        self._recorder = recorder
+        self._cells = {id(leaf): self._leaf(leaf, position) for position, leaf in enumerate(leaves)}
+        self._numbers: dict[float, int] = {}
+        self._functions: dict[tuple[type, str], Function] = {}
+
+    def _leaf(self, leaf: Any, position: int) -> int:
+        if getattr(leaf, "fixed", False) and leaf.value is not None:
+            return self._recorder.constant(float(leaf.value))
+        return self._recorder.read(position)
+
+    def vector(self, expressions: Iterable[Any]) -> int:
+        return self._recorder.apply(np.array, [self.cell(one) for one in expressions])
+
+    def cell(self, root: Any) -> int:
+        cells = self._cells
+        stack = [] if is_leaf(root) else [root]
+        while stack:
+            node = stack[-1]
+            if waiting := [child for child in node.args if id(child) not in cells and not is_leaf(child)]:
+                stack += waiting
+            elif id(stack.pop()) not in cells:
+                cells[id(node)] = self._step(node, [self._ready(child) for child in node.args])
+        return self._ready(root)
+
+    def _ready(self, node: Any) -> int:
+        if id(node) in self._cells:
+            return self._cells[id(node)]
+        number = float(value(node))
+        if number not in self._numbers:
+            self._numbers[number] = self._recorder.constant(number)
+        return self._numbers[number]
+
+    def _step(self, node: Any, arguments: list[int]) -> int:
+        if node.is_named_expression_type():
+            return arguments[0]
+        kind = type(node), node.getname()
+        if kind not in self._functions:
+            # The node holds the user's components. Its arithmetic reads only `_fcn`, which is one of `math`.
+            blank = SimpleNamespace(_fcn=getattr(node, "_fcn", None))
+            self._functions[kind] = partial(_operation, type(node)._apply_operation, blank)
+        if isinstance(node, PowExpression):
+            return self._recorder.apply(self._functions[kind], arguments[:1], settings=arguments[1:])
+        return self._recorder.apply(self._functions[kind], arguments)

@@ -1,0 +1,1 @@
+"""How work is run: threads, workers, checkpoints, compilation and stopping."""

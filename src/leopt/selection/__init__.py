@@ -1,0 +1,1 @@
+"""Which policy decides best: `compare` and `backtest`."""

@@ -1,0 +1,167 @@
+"""What a backtest found."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from leopt.assess.statistics.dependence import Dependence
+from leopt.core import Evaluation, Floats, listing
+from leopt.core.chance import Violations
+from leopt.data.features import label_text
+from leopt.formats.save_load import json_of
+from leopt.prescribe.prescriber import Prescriber
+
+
+@dataclass
+class Period:
+    """One period, filled in as far as it gets."""
+
+    decision: Floats
+    state: Floats
+    refitted: bool
+    status: str = "no decision"
+    predicted: float = math.nan
+    value: float = math.nan
+    violated: tuple[str, ...] | None = None
+    """The chance constraints that failed. An infeasible period counts against them all."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest:
+    """A row for each period that was played, in the user's own sense of the objective."""
+
+    periods: pd.DataFrame
+    """The realized `value`, the `predicted` objective, the `status`, and whether it was `refitted`."""
+    decisions: pd.DataFrame
+    states: pd.DataFrame
+    """As each period began."""
+    final_state: pd.Series
+    evaluation: Evaluation
+    """Of the periods that were observed. Its own interval takes them as independent."""
+    horizon: int
+    maximize: bool
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        planner: Prescriber,
+        index: pd.Index,
+        periods: list[Period],
+        final_state: pd.Series,
+        horizon: int,
+        confidence: float,
+        notes: tuple[str, ...],
+    ) -> Self:
+        table = pd.DataFrame([vars(period) for period in periods], index)
+        decisions, states = (
+            pd.DataFrame(np.stack(table[name].tolist()), index, list(columns))
+            for name, columns in (
+                ("decision", planner.problem.decisions.headers),
+                ("state", final_state.index),
+            )
+        )
+        scored = table[table["status"] != "unobserved"]
+        weights, feasible = np.ones(len(scored)) / max(len(scored), 1), scored["status"] == "feasible"
+        chance = planner.problem.chance
+        violated = [[own is None or one.name in own for one in chance] for own in scored["violated"]]
+        evaluation = Evaluation(
+            scored["value"].to_numpy(),
+            weights,
+            feasible.to_numpy(),
+            False,
+            confidence,
+            chance=chance,
+            violated=np.array(violated, bool).reshape(len(scored), len(chance)),
+        )
+        evaluation = evaluation.under(planner.judged_risk if len(scored) else None, planner.problem.maximize)
+        table = table[["value", "predicted", "status", "refitted"]]
+        return cls(
+            table, decisions, states, final_state, evaluation, horizon, planner.problem.maximize, notes
+        )
+
+    @property
+    def values(self) -> pd.Series:
+        """NaN where unobserved. Where infeasible, infinitely bad, unless `infeasible_cost` priced it."""
+        return self.periods["value"]
+
+    @property
+    def total(self) -> float:
+        return float(self.values.sum())
+
+    @property
+    def mean(self) -> float:
+        return self.evaluation.mean
+
+    @property
+    def objective(self) -> float:
+        """The mean, or the planner's `CVaR` or `Downside` over the periods."""
+        return self.evaluation.objective
+
+    @property
+    def infeasible(self) -> int:
+        """How many periods had no feasible decision, or no feasible second stage."""
+        return self.evaluation.infeasible
+
+    @property
+    def violations(self) -> Violations:
+        """How often each chance constraint failed. The intervals take the periods as independent."""
+        return self.evaluation.violations
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """For the long-run mean. One period's state reaches the next, so the periods are dependent."""
+        values = self.evaluation.values
+        if not math.isfinite(self.mean):
+            return self.mean, self.mean
+        series = Dependence(np.arange(len(values)), np.zeros(len(values), np.int64), ordered=True)
+        return series.estimate(self.mean, values).interval(self.evaluation.confidence)
+
+    def to_frame(self) -> pd.DataFrame:
+        """`periods`, `states` and `decisions` side by side, under two levels of column names."""
+        return pd.concat({"period": self.periods, "state": self.states, "decision": self.decisions}, axis=1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes. A table is a list for each column."""
+        names = (
+            "mean",
+            "interval",
+            "objective",
+            "total",
+            "infeasible",
+            "violations",
+            "horizon",
+            "maximize",
+            "notes",
+        )
+        record: dict[str, Any] = {name: getattr(self, name) for name in names}
+        record["confidence"], record["final_state"] = self.evaluation.confidence, self.final_state.to_dict()
+        record["index"] = [label_text(label) for label in self.periods.index]
+        tables = "periods", "decisions", "states"
+        return record | {name: getattr(self, name).to_dict("list") for name in tables}
+
+    def to_json(self, path: str | Path | None = None) -> str:
+        """`to_dict` as JSON with a `format` number, also saved to any `path`."""
+        return json_of(self, path)
+
+    def __repr__(self) -> str:
+        index, (low, high) = self.periods.index, self.interval
+        counts = self.periods["status"].value_counts()
+        spread = f" ({self.evaluation.confidence:.0%} interval {low:.6g} to {high:.6g})"
+        facts = {
+            "Periods": ", ".join(f"{count:,} {status}" for status, count in counts.items()),
+            "Fits": f"{self.periods['refitted'].sum():,}",
+            f"Mean {'profit' if self.maximize else 'cost'}": f"{self.mean:.6g}{spread * math.isfinite(low)}",
+            "Mean if feasible": f"{self.evaluation.feasible_mean:.6g}" * bool(self.infeasible),
+            "Risk objective": f"{self.objective:.6g}" * bool(self.evaluation.risk),
+            **dict(self.violations.rows()),
+            "Total": f"{self.total:.6g}",
+            "Final state": listing(f"{name} = {value:.6g}" for name, value in self.final_state.items()),
+        }
+        lines = [f"Backtest from {label_text(index[0])} to {label_text(index[-1])}, horizon {self.horizon}"]
+        lines += [f"  {name:<17}{value}" for name, value in facts.items() if value]
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])

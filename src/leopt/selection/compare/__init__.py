@@ -1,0 +1,1 @@
+"""`compare`: which candidate decides best on rows that it has not seen."""

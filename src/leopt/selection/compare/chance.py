@@ -1,0 +1,60 @@
+"""Keeps a candidate from winning by breaking its chance constraints."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leopt.assess.statistics.selection import Evidence, Pair, paired_tests, ranking
+from leopt.core import Chance, Floats, Integers
+from leopt.core.chance import violations
+from leopt.selection.compare.scoring import Attempt
+
+COLUMNS = ["rate", "lower", "upper", "allowed", "broken"]
+
+
+def rates(chance: tuple[Chance, ...], violated: np.ndarray, confidence: float) -> dict[str, tuple[Any, ...]]:
+    """The `COLUMNS` of each chance constraint, from `violated` `(n, groups)`."""
+    found = violations(chance, violated, np.full(len(violated), 1 / len(violated)), False, confidence)
+    return {one.name: (one.rate, *one.interval, one.allowed, one.broken) for one in found}
+
+
+class Compliance:
+    """`once` has the position of each held-out row's first appearance."""
+
+    def __init__(
+        self, chance: tuple[Chance, ...], attempts: Mapping[Any, Attempt], once: Integers, confidence: float
+    ) -> None:
+        self._attempts, self._level = list(attempts.values()), 1 - confidence
+        self._rates = {name: rates(chance, own.violated[once], confidence) for name, own in attempts.items()}
+        figures = np.array([list(own.values()) for own in self._rates.values()], float)
+        rate, _, _, allowed, broken = figures.reshape(len(attempts), len(chance), len(COLUMNS)).T
+        self._excess, self._breaks = rate - allowed, broken.any(axis=0)
+        self._worst = self._excess.max(axis=0, initial=0.0)
+
+    def table(self, names: list[Any]) -> pd.DataFrame:
+        rows = [(name, group, *row) for name in names for group, row in self._rates[name].items()]
+        keys = ["candidate", "constraint"]
+        return pd.DataFrame(rows, columns=[*keys, *COLUMNS]).set_index(keys)
+
+    def select(self, costs: Floats, evidence: Evidence, margin: float) -> tuple[list[int], list[Pair]]:
+        """The ranking and the paired tests. Those that clearly break one rank last, by how far."""
+        order = sorted(
+            ranking(costs, evidence),
+            key=lambda i: (np.isinf(costs[i]).sum(), self._breaks[i] * self._worst[i]),
+        )
+        pairs = paired_tests(costs, evidence, self._level, margin, order)
+        return order, [pair._replace(separated=self._separates(pair, evidence, len(pairs))) for pair in pairs]
+
+    def _separates(self, pair: Pair, evidence: Evidence, count: int) -> bool:
+        first, second = pair.first, pair.second
+        if pair.infeasible_p < self._level or self._breaks[second] > self._breaks[first]:
+            return True
+        if self._worst[first] > self._worst[second]:  # its lead may come from failing more often
+            return False
+        if pair.separated or not self._breaks[second]:
+            return pair.separated
+        group = self._excess[:, second].argmax()
+        worse, better = (self._attempts[i].violated[:, group].astype(float) for i in (second, first))
+        return Evidence(evidence.dependence).difference(worse, better).p < self._level / count

@@ -1,0 +1,110 @@
+"""The checkpoint of `compare`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leopt.core import Floats, LeoptError, Problem
+from leopt.forecast.residuals import Residuals
+from leopt.prescribe.prescriber import Prescriber
+from leopt.runtime.checkpoint import Checkpoint
+from leopt.runtime.context import RunContext
+from leopt.runtime.fingerprint import PLACES, fingerprint
+from leopt.runtime.workers import Workers
+from leopt.selection.compare.candidates import planner
+from leopt.selection.compare.cross_validation import Contest
+from leopt.selection.compare.scoring import Attempt, fitted, programs_of, stratified
+from leopt.selection.compare.splits import Fold
+
+_AGREEMENT = 1e-5  # ten times the solvers' default tolerance, since two of their answers are compared
+
+Task = tuple[int, int | str]
+
+
+class CompareCheckpoint(Checkpoint):
+    """It holds what the folds found. Options that only judge those findings may change between runs."""
+
+    def __init__(
+        self, path: Any, problem: Problem, contest: Contest, settings: dict[str, Any], client: Any
+    ) -> None:
+        planners = contest.candidates
+        whole = contest.data.take(np.arange(len(contest.data)))
+        inputs = {"the problem": problem, "X": whole.X, "Y": whole.Y, "seed": contest.seed}
+        inputs |= {
+            "the split (cv, gap, groups, test)": contest.folds,
+            "the list of candidates": list(planners),
+        }
+        inputs |= {name: value for name, value in settings.items() if name not in PLACES}
+        inputs |= {f"the candidate {name!r}": one for name, one in planners.items()}
+        super().__init__(path, "compare", inputs, {"Attempt": Attempt})
+        self._contest = contest
+        self._repeats: dict[int | str, bool] = {}
+
+        probed = list(planners.values())
+        if settings["reference"] is not None:
+            probed.append(planner(Residuals(settings["reference"]), problem, settings))
+        with Workers(settings.get("n_jobs", 1), client) as workers:
+            digests = list(workers.map(partial(_probe, contest), probed, len(probed)))
+        self._of_candidate = digests[: len(planners)]
+        self._of_reference = "".join(digests[len(planners) :])  # on which every score may depend
+
+    def _evidence(self, task: Task, results: list[Any]) -> str:
+        _, which = task
+        return self._of_reference + ("" if isinstance(which, str) else self._of_candidate[which])
+
+    def _holds_without_evidence(self, task: Task) -> bool:
+        """The last such fold of this candidate or baseline is done again, and speaks for the others."""
+        which = task[1]
+        if which not in self._repeats:
+            tasks = [(number, which) for number in range(len(self._contest.folds))]
+            last = next(one for one in reversed(tasks) if self._stored(one) is not None)
+            (then,) = self._stored(last)
+            (now,) = self._contest.run(last, RunContext())
+            self._repeats[which] = not isinstance(now, LeoptError) and _agree(then, now)
+        return self._repeats[which]
+
+
+def _agree(then: Attempt | Floats, now: Attempt | Floats) -> bool:
+    def figures(result: Attempt | Floats) -> list[Floats]:
+        if not isinstance(result, Attempt):
+            return [result]
+        if np.isnan(result.forecasts).all():  # the user's own rule
+            return [result.decisions, result.costs]
+        return [result.forecasts, result.drawn, result.predicted]  # which no tie between decisions changes
+
+    return all(
+        one.shape == other.shape and np.allclose(one, other, rtol=_AGREEMENT, equal_nan=True)
+        for one, other in zip(figures(then), figures(now), strict=False)
+    )
+
+
+def _probe(contest: Contest, candidate: Any, _: RunContext) -> Iterator[str]:
+    """A digest of what the candidate makes of all held-out rows, after one fit to every row.
+
+    Any one fold would miss a change that touches only other rows. But a time series cannot forecast what it
+    has seen, so it gets the last fold.
+    """
+    held_out = np.unique(np.concatenate([fold.held_out for fold in contest.folds]))
+    every_row = np.unique(np.concatenate([held_out, *(fold.train for fold in contest.folds)]))
+    figures: list[Floats] = []
+    for fold in (Fold(train=every_row, held_out=held_out), contest.folds[-1]):
+        with suppress(Exception):  # a real fault comes again in the candidate's own folds, with their names
+            figures = _behaviour(contest, candidate, fold)
+            break
+    # Single precision leaves out the last digits, which differ with the number of threads.
+    with np.errstate(over="ignore"):
+        digest = fingerprint([np.asarray(one, np.float32) for one in figures])
+    yield digest
+
+
+def _behaviour(contest: Contest, candidate: Any, fold: Fold) -> list[Floats]:
+    """A `Prescriber`'s forecasts, which need no solver, or else the decisions."""
+    judge = contest.judge_of(*map(contest.data.take, fold))
+    own = fitted(candidate, contest.data, fold.train)
+    if not isinstance(own, Prescriber):
+        return [judge.decide(own)[0]]
+    programs, _ = programs_of(own, judge.part)
+    return list(judge.forecast(programs, stratified(len(judge.outcomes), 1, np.random.default_rng(0))))

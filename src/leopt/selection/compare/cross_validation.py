@@ -1,0 +1,111 @@
+"""Fit every candidate in every fold, and gather what its decisions cost."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import Floats, Integers, LeoptError, Progress, Reporter
+from leopt.prescribe.deciding import blamed
+from leopt.runtime.context import RunContext
+from leopt.runtime.workers import Workers
+from leopt.selection.compare.dataset import Dataset
+from leopt.selection.compare.scoring import Attempt, Judge, fitted
+from leopt.selection.compare.splits import Fold
+
+BASELINES = {"no_features": Judge.without_features, "perfect_foresight": Judge.with_foresight}
+
+
+@dataclass
+class Contest:
+    """What the tasks share. A task is a fold's number, with a candidate's position or a baseline's name."""
+
+    candidates: dict[Any, Any]
+    data: Dataset
+    folds: list[Fold]
+    judge_of: Callable[..., Judge]
+    seed: int
+    _judges: dict[int, Judge] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_judges": {}}
+
+    def _place(self, number: int) -> str:
+        return f" in fold {number + 1} of {len(self.folds)}" * (len(self.folds) > 1)
+
+    def judge(self, number: int) -> Judge:
+        """Only the latest is kept."""
+        if number not in self._judges:
+            with blamed(f"Scoring{self._place(number)}"):
+                self._judges = {number: self.judge_of(*map(self.data.take, self.folds[number]))}
+        return self._judges[number]
+
+    def run(self, task: tuple[int, int | str], _: RunContext) -> Iterator[Attempt | Floats | LeoptError]:
+        (number, which), judge = task, self.judge(task[0])
+        try:
+            if isinstance(which, str):
+                yield BASELINES[which](judge)
+                return
+            name, candidate = list(self.candidates.items())[which]
+            with blamed(f"The candidate {name!r}{self._place(number)}"):
+                own = fitted(candidate, self.data, self.folds[number].train)
+                # Every candidate draws the same numbers, so none depends on which others there are.
+                attempt = judge.attempt(own, np.random.default_rng([self.seed, number]))
+            yield attempt
+        except LeoptError as error:
+            yield error
+
+
+class Validation:
+    """The `attempts`, `baselines` and `outcomes` of all folds end to end, in the order of `folds`.
+
+    A candidate that fails is an error, unless they are `optional`.
+    """
+
+    def __init__(self, contest: Contest, optional: bool, workers: Workers, progress: Reporter) -> None:
+        candidates, data, folds = contest.candidates, contest.data, contest.folds
+        self.candidates, self.notes, self.folds = candidates, list[str](), list[Fold]()
+        parts: dict[Any, list[Attempt]] = {name: [] for name in candidates}
+        self._baselines: dict[str, list[Floats]] = {name: [] for name in BASELINES}
+        outcomes, known = [], []
+        tasks = list(product(range(len(folds)), [*range(len(candidates)), *BASELINES]))
+        results = workers.map(contest.run, tasks, len(tasks))
+        for number, (train, held_out) in enumerate(folds):
+            self.judge = judge = contest.judge(number)
+            for position, name in enumerate(candidates, number * len(candidates)):
+                progress(Progress("Validating", position, len(folds) * len(candidates)))
+                found = next(results)
+                if name in parts and isinstance(found, LeoptError):
+                    if not optional or len(parts) == 1:
+                        raise found
+                    del parts[name]
+                    self.notes.append(f"{found} It was left out.")
+                parts.get(name, []).append(found)
+            for name in BASELINES:
+                self._add_baseline(name, next(results))
+            self.folds.append(Fold(train, judge.starts(held_out)))
+            outcomes.append(judge.outcomes)
+            known.append(judge.known.per_row)
+        self.attempts = {name: _joined(own) for name, own in parts.items()}
+        self.outcomes = np.concatenate(outcomes)
+        self.units: Integers = np.concatenate([fold.held_out for fold in self.folds])
+        self.index: pd.Index = data.index[self.units].rename(data.noun)
+        missing = [np.full(len(self.units), np.nan)]
+        self.baselines = {name: np.concatenate(self._baselines.get(name, missing)) for name in BASELINES}
+        self.known = judge.known.used() | {
+            name: np.concatenate([own[name] for own in known]).tolist() for name in known[-1]
+        }
+
+    def _add_baseline(self, name: str, found: Any) -> None:
+        if name in self._baselines and isinstance(found, LeoptError):
+            del self._baselines[name]
+            self.notes.append(f"The gap closed is unknown, since {name} has no value. {found}")
+        self._baselines.get(name, []).append(found)
+
+
+def _joined(parts: list[Attempt]) -> Attempt:
+    arrays: list[Any] = [np.concatenate(own) for own in zip(*(part[:-1] for part in parts), strict=True)]
+    return Attempt._make([*arrays, parts[-1].notes])

@@ -1,0 +1,66 @@
+"""How near a decision made on a sample is to the best for the distribution that was sampled."""
+
+import math
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from leopt.assess.certify.certify import certify
+from leopt.assess.certify.replicate import replicate
+from leopt.core import LeoptError, Reporter, Stopped
+from leopt.forecast.random_coefficients import RandomCoefficients
+from leopt.prescribe.prescriber import Prescriber
+from leopt.selection.compare.cross_validation import Validation
+from leopt.selection.compare.dataset import Dataset
+from leopt.selection.compare.scoring import fitted
+
+POPULATION = 2**15  # low-discrepancy points that stand in for a normal distribution
+TOLERANCE = 0.01  # the tutorial's
+
+
+def _is_sampled(own: Any) -> bool:
+    forecaster = own.forecaster if isinstance(own, Prescriber) else None
+    return isinstance(forecaster, RandomCoefficients) or bool(getattr(forecaster, "normal", False))
+
+
+def statistical_optimality(
+    found: Validation, data: Dataset, confidence: float, seed: int, progress: Reporter
+) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each candidate that samples, about its first decision of the last fold, and notes."""
+    rows, notes, (train, held_out) = {}, [], found.folds[-1]
+    part = data.take(held_out[:1])
+    for name, attempt in found.attempts.items():
+        if not _is_sampled(own := found.candidates[name]):
+            continue
+        samples = max(POPULATION, 4 * own.forecaster.samples)
+        larger = copy(own).set_params(forecaster=clone(own.forecaster).set_params(samples=samples))
+        options: dict[str, Any] = {
+            "sampling": "sobol",
+            "seed": seed,
+            "n_jobs": own.n_jobs,
+            "progress": progress,
+        }
+        try:
+            problem, normal = fitted(larger, data, train).program(part.X, part.known)
+            decision = attempt.decisions[-len(held_out)]
+            result = certify(
+                problem, normal, TOLERANCE, confidence, decision=decision, risk=own.risk, **options
+            )
+        except LeoptError as error:
+            notes.append(f"{name!r} has no certificate. {error}")
+            continue
+        if result.status == "interrupted":
+            raise Stopped
+        if result.absolute_gap == math.inf:
+            notes.append(f"{name!r} has no certificate. {' '.join(result.notes)}")
+        rows[name] = {"tolerance": result.gap, "probability": confidence, "theorem_probability": math.nan}
+        if own.risk is None:
+            with suppress(LeoptError):  # the theorem is about cuts, which not every model has
+                compromise = replicate(
+                    problem, normal, method="lshaped", sample_size=own.forecaster.samples, **options
+                )
+                rows[name]["theorem_probability"] = compromise.probability(TOLERANCE)
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), object, tupleize_cols=False)), notes

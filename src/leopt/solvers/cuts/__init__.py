@@ -1,0 +1,1 @@
+"""Cuts, and the models that decomposition methods build from them."""

@@ -1,0 +1,244 @@
+"""What a given decision achieves in each scenario."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leopt.backends.program import Program, first_stage
+from leopt.backends.solve_program import solve_program
+from leopt.core import (
+    Booleans,
+    Decision,
+    Evaluation,
+    Floats,
+    InfeasibleError,
+    InputError,
+    Problem,
+    Progress,
+    Reporter,
+    Risk,
+    Scenarios,
+    Seed,
+    listing,
+)
+from leopt.core.arguments import number
+from leopt.core.risk.base import checked_risk
+from leopt.runtime.context import RunContext
+from leopt.runtime.threads import thread_count
+from leopt.runtime.workers import Workers
+from leopt.solvers import arguments
+from leopt.solvers.chance.waiving import waived_costs, waiving
+from leopt.solvers.gate import diagnosis
+from leopt.solvers.instance import Carry, Instance, Settings
+from leopt.solvers.recourse import Engine, Recourse, kernel_pays
+from leopt.solvers.scaling.units import Scaling
+from leopt.solvers.scenario_blocks import Blocks, Draw
+
+# The default tolerances of Gurobi and CPLEX, which are absolute and in the user's units.
+_HAIR = 1e-6
+_NEARLY_WHOLE = 1e-5
+_MOST_HAIR = 1e-3  # in scaled units, where quantities are mostly 16 or more
+
+
+def evaluate(
+    problem: Problem,
+    decision: Any,
+    distribution: Any,
+    *,
+    samples: int | None = None,
+    seed: Seed = None,
+    risk: Risk | None = None,
+    known: Mapping[str, Any] | None = None,
+    confidence: float = 0.95,
+    infeasible_cost: float | None = None,
+    n_jobs: int | None = 1,
+    client: Any = None,
+    progress: Reporter | None = None,
+) -> Evaluation:
+    """Fix the first stage at `decision`, and solve the second stage of every scenario.
+
+    `decision` is a `Decision`, a mapping by variable or by entry, a Series, a one-row DataFrame or an array.
+    A `Solution` also brings its known data, unless `known` replaces them.
+    A scenario with no feasible second stage is counted. Its value is infinitely bad, or a loss of
+    `infeasible_cost` where that is given. With `risk`, `.objective` is that measure of the values.
+    A chance constraint is met wherever it can be, and `.violations` counts the other scenarios.
+    With `samples`, that many scenarios are drawn from `seed`, a block at a time. Blocks run on `n_jobs`
+    cores, or on the Dask `client`.
+    """
+    problem, risk = arguments.bound_problem(problem, known, decision), checked_risk(risk)
+    blocks = Blocks(problem, distribution, samples, seed)
+    if decision is None:
+        raise InputError(
+            "There is no decision to evaluate. A solve that is stopped early may not have found one."
+        )
+    x, count = Decision.parse(problem.decisions, decision).vector, blocks.count
+    job = partial(_in_block, problem, x, blocks.source, confidence, infeasible_cost)
+    values, feasible, done = np.empty(count), np.empty(count, bool), 0
+    violated = np.empty((count, len(problem.chance)), bool)
+
+    def report(within: int) -> None:
+        if progress:
+            progress(Progress("Evaluating", done + within, count))
+
+    with Workers(n_jobs, client) as workers:
+        for part in workers.map(job, blocks, len(blocks), lambda step: report(step.done)):
+            rows = slice(done, done := done + len(part.values))
+            values[rows], feasible[rows], violated[rows] = part.values, part.feasible, part.violated
+            report(0)
+    result = replace(part, values=values, weights=blocks.weights, feasible=feasible, violated=violated)
+    outcomes = problem.outcomes(blocks.listed()) if risk and risk.is_ambiguity else None
+    return result.under(risk, problem.maximize, outcomes)
+
+
+def _in_block(
+    problem: Problem,
+    x: Floats,
+    source: Any,
+    confidence: float,
+    infeasible_cost: float | None,
+    block: Scenarios | Draw,
+    context: RunContext,
+) -> Iterator[Evaluation]:
+    table = block.of(source) if isinstance(block, Draw) else block
+    yield evaluate_each(
+        problem,
+        x[None],
+        problem.outcomes(table),
+        table=table,
+        confidence=confidence,
+        infeasible_cost=infeasible_cost,
+        n_jobs=context.n_jobs,
+        progress=context.progress,
+    )
+
+
+def evaluate_each(
+    problem: Problem,
+    decisions: Floats,
+    outcomes: Floats,
+    *,
+    table: Scenarios | None = None,
+    risk: Risk | None = None,
+    confidence: float = 0.95,
+    infeasible_cost: float | None = None,
+    n_jobs: int | None = 1,
+    progress: Reporter | None = None,
+    carry: Carry | None = None,
+    deadline: float = math.inf,
+) -> Evaluation:
+    """Score row `i` of `decisions`, or its only row, against row `i` of the `(n, k)` array `outcomes`.
+
+    `table` gives the rows' names and weights. Without it they are a sample. `carry` lets a solve of the
+    same outcomes start from the first decision and its bases. Past the `deadline` it raises TimeoutError.
+    """
+    risk = checked_risk(risk)
+    confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
+    loss = math.inf if infeasible_cost is None else number("infeasible_cost", infeasible_cost, -math.inf)
+    instance = Instance.prepare(problem, outcomes, np.broadcast_to(1 / len(outcomes), len(outcomes)), table)
+    settings = Settings(n_jobs=thread_count(n_jobs), progress=progress, carry=carry, deadline=deadline)
+    x = completed(instance, decisions)
+    costs, violated = decision_costs(instance, x, settings)
+    if carry:
+        carry.start = x[0] * instance.scaling.columns[: x.shape[1]]
+    weights = table.weights if table else instance.weights
+    if (unbounded := np.flatnonzero((costs == -math.inf) & (weights > 0))).size:
+        raise diagnosis.unbounded_recourse(waiving(instance, violated[unbounded[0]]), int(unbounded[0]))
+    feasible = costs < math.inf
+    values = problem.sign * np.where(feasible, instance.scaling.cost * costs, loss) + 0.0
+    known, exact = arguments.plain_known(problem), bool(table and table.exact)
+    result = Evaluation(
+        values,
+        weights,
+        feasible,
+        exact,
+        confidence,
+        known,
+        problem.notes,
+        chance=problem.chance,
+        violated=violated,
+    )
+    return result.under(risk, problem.maximize, outcomes)
+
+
+def first_costs(problem: Problem, outcomes: Floats, x: Floats) -> Floats:
+    """Each outcome's cost without its second stage. `x` has a row for each, or one for all."""
+    cost = problem.first.cost
+    uncertain = (outcomes[:, cost.entry] * x[:, cost.slot]) @ cost.coefficient
+    return x @ cost.base + uncertain + problem.offset.at(outcomes)[:, 0]
+
+
+def decision_costs(instance: Instance, x: Floats, settings: Settings) -> tuple[Floats, Booleans]:
+    """As `scenario_costs`, with the chance constraints that each scenario breaks: shape `(n, groups)`."""
+    if not instance.problem.chance:
+        return scenario_costs(instance, x, settings), np.zeros((len(instance), 0), bool)
+    settings = replace(settings, carry=None)
+    return waived_costs(instance, x, lambda part, own: scenario_costs(part, own, settings))
+
+
+def recourse_of(instance: Instance, settings: Settings) -> Recourse:
+    """For one pass over the scenarios."""
+    use_kernel = kernel_pays(2 * instance.size // 5)  # HiGHS takes less time to evaluate than to solve
+    engine: Engine = "kernel" if use_kernel else "highs"
+    return Recourse(instance.problem, instance.outcomes, engine, settings.carry, deadline=settings.deadline)
+
+
+def scenario_costs(instance: Instance, x: Floats, settings: Settings) -> Floats:
+    """Each scenario's total scaled cost, which may be infinite. `x` has a row for each, or one for all."""
+    costs = np.empty(len(instance))
+    for block, answers in recourse_of(instance, settings).sweep(x, settings):
+        first = first_costs(instance.problem, instance.outcomes[block], x if len(x) == 1 else x[block])
+        costs[block] = first + answers.costs()
+        settings.report(Progress("Evaluating", block.stop, len(instance)))
+    return costs
+
+
+def completed(instance: Instance, decisions: Floats) -> Floats:
+    """The scaled first stage of each decision, checked, with its auxiliary variables at their best."""
+    problem = instance.problem
+    given = decisions.shape[1]
+    first = first_stage(problem, instance.outcomes[0])
+    lenient = _with_a_hair(first, instance.scaling)
+    names = problem.first.variables.names
+    x = np.zeros((len(decisions), len(first.cost)))
+    x[:, :given] = decisions / instance.scaling.columns[:given]
+    _, distinct, copy_of = np.unique(x, axis=0, return_index=True, return_inverse=True)
+    for i in distinct:
+        whole = np.where(first.integer, x[i].round(), x[i])
+        outside = lenient.broken(whole)[1][:given]
+        broken = [f"the bounds of {names[j]}" for j in np.flatnonzero(outside)]
+        broken += [
+            f"the integrality of {names[j]}" for j in np.flatnonzero(abs(x[i] - whole) > _NEARLY_WHOLE)
+        ]
+        whole = whole if outside.any() else np.clip(whole, first.lower, first.upper)
+        if given == len(first.cost):
+            broken += [problem.first.constraints.names[r] for r in np.flatnonzero(lenient.broken(whole)[0])]
+        elif not broken:
+            programs = [one.fixing(slice(given), whole[:given]) for one in (first, lenient)]
+            best = next((z for one in programs if (z := solve_program(one).finished().z) is not None), None)
+            broken = diagnosis.first_stage_conflict(problem, programs[0]) if best is None else []
+            whole = whole if best is None else best
+        if broken:
+            decision = problem.decisions.describe(decisions[i])
+            raise InfeasibleError(f"The decision ({decision}) breaks {listing(broken)}.", broken)
+        x[i] = whole
+    return x[distinct][copy_of.ravel()]
+
+
+def _with_a_hair(first: Program, scaling: Scaling) -> Program:
+    """Widened by what another solver's answer may miss, unless that is much beside the model's quantities."""
+    rows = np.minimum(_HAIR * scaling.rows[: len(first.row_lower)], _MOST_HAIR)
+    rows[first.conic_rows] = 0.0
+    bounds = np.minimum(_HAIR / scaling.columns[: len(first.cost)], _MOST_HAIR)
+    return replace(
+        first,
+        lower=first.lower - bounds,
+        upper=first.upper + bounds,
+        row_lower=first.row_lower - rows,
+        row_upper=first.row_upper + rows,
+    )

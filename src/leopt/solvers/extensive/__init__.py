@@ -1,0 +1,1 @@
+"""The extensive form, or deterministic equivalent."""

@@ -1,0 +1,1 @@
+"""The checks that stand between a method's claim and the user."""

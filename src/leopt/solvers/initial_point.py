@@ -1,0 +1,30 @@
+"""Where a decomposition method can start."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leopt.backends.program import Program, extensive_form
+from leopt.backends.solve_program import solve_program
+from leopt.core import Floats, Problem
+from leopt.solvers.instance import NoOptimumError
+
+MEAN_VALUE_TOLERANCE = 1e-4
+
+
+def best_decision_for(problem: Problem, xi: Floats, deadline: float) -> Floats | None:
+    """Roughly the optimum if this outcome were certain. None if there is none."""
+    z = (
+        solve_program(extensive_form(problem, xi[None], np.ones(1)), MEAN_VALUE_TOLERANCE, deadline)
+        .finished()
+        .z
+    )
+    return None if z is None else z[: len(problem.first.cost)]
+
+
+def any_decision(first: Program) -> Floats:
+    """One that meets the first stage's own constraints."""
+    z = solve_program(first.without_cost()).finished().z
+    if z is None:
+        raise NoOptimumError
+    return z

@@ -1,0 +1,110 @@
+"""One pass over the scenarios: a decision's exact value, and the cuts that it gives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from leopt.backends.program import first_stage
+from leopt.core import Floats, Integers, sums
+from leopt.solvers.cuts.model import NO_OWNER, Cuts, deepest
+from leopt.solvers.instance import Instance, NoOptimumError, Settings
+from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Recourse
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`objective` is infinite where some scenario is infeasible. `gross` is the size of its terms."""
+
+    x: Floats
+    objective: float
+    gross: float
+    cuts: Cuts
+    probe: Cuts | None = None
+    """Cuts for the point that was proposed, where `x` differs from it."""
+    fences: Cuts | None = None
+    """Limits that every optimum keeps. Without them a merged cut would let a free dual run off."""
+
+
+class Separator:
+    """Cuts for each component of each group of consecutive scenarios. θ is such a part's mean cost.
+
+    `groups` gives each component's number of groups.
+    """
+
+    def __init__(self, instance: Instance, recourse: Recourse, groups: Integers) -> None:
+        self._recourse, self._parts, self._weights = recourse, recourse.components, instance.weights
+        self._link_start = self._parts.link_start
+        # Scenarios are summed into the finest groups, and those into each component's own.
+        finest = int(groups.max())
+        self._group = np.arange(len(instance)) * finest // len(instance)
+        own_group = np.arange(finest)[:, None] * groups // finest
+        self._cell = own_group * len(groups) + np.arange(len(groups))
+        links = self._parts.link_component
+        self._link_cell = own_group[:, links] * len(links) + np.arange(len(links))
+        self._estimates = np.nonzero(np.arange(finest)[:, None] < groups)
+        self._mass = _merged(
+            self._cell, sums(self._group, instance.weights, finest)[:, None] * np.ones(len(groups))
+        )
+        self.probabilities = self._mass[self._estimates]
+        self._mass[self._mass == 0] = 1.0
+        self.first = first_stage(instance.problem, instance.weights @ instance.outcomes)
+
+    def trial(
+        self, x: Floats, settings: Settings, keep: Callable[[slice, Answers], None] | None = None
+    ) -> Trial:
+        """`keep` is shown each block's answers."""
+        value, failures, slope = (
+            np.zeros(self._cell.shape),
+            np.zeros(self._cell.shape),
+            np.zeros(self._link_cell.shape),
+        )
+        walls: list[Cuts] = []
+        for block, answers in self._recourse.sweep(x[None], settings):
+            if keep:
+                keep(block, answers)
+            group, weights = self._group[block], self._weights[block, None]
+            starts = np.flatnonzero(np.diff(group, prepend=-1))
+            value[group[starts]] += np.add.reduceat(weights * answers.value, starts)
+            slope[group[starts]] += np.add.reduceat(weights * answers.slope, starts)
+            if answers.status.any():
+                if (answers.status == UNBOUNDED).any():
+                    raise NoOptimumError
+                failures[group[starts]] += np.logical_or.reduceat(answers.status != OPTIMAL, starts)
+                walls.append(self._feasibility_cuts(x, answers))
+        owner = np.flatnonzero(_merged(self._cell, failures)[self._estimates] == 0)
+        mean_value = _merged(self._cell, value) / self._mass
+        mean_slope = _merged(self._link_cell, slope) / self._mass[:, self._parts.link_component]
+        cuts = self._cuts(
+            x, mean_value, mean_slope, self._estimates[0][owner], self._estimates[1][owner], owner
+        )
+        gross = float(abs(self.first.cost) @ abs(x) + abs(value).sum())
+        if walls:
+            return Trial(x, math.inf, gross, cuts + deepest(sum(walls[1:], walls[0]), x))
+        return Trial(x, float(self.first.cost @ x + self.first.offset + value.sum()), gross, cuts)
+
+    def _cuts(
+        self, x: Floats, value: Floats, slope: Floats, row: Integers, component: Integers, owner: Integers
+    ) -> Cuts:
+        """The tangents at `x` for these components of these rows of results."""
+        first, length = self._link_start[component], np.diff(self._link_start)[component]
+        start = np.append(0, np.cumsum(length))
+        link = np.arange(start[-1]) + np.repeat(first - start[:-1], length)
+        entries = slope[np.repeat(row, length), link], self._parts.link_variable[link], start
+        matrix = sparse.csr_array(entries, (len(row), len(x)))
+        matrix.eliminate_zeros()
+        return Cuts(owner, value[row, component] - matrix @ x, matrix)
+
+    def _feasibility_cuts(self, x: Floats, answers: Answers) -> Cuts:
+        row, component = np.nonzero(answers.status == INFEASIBLE)
+        return deepest(
+            self._cuts(x, answers.value, answers.slope, row, component, np.full(len(row), NO_OWNER)), x
+        )
+
+
+def _merged(cell: Integers, values: Floats) -> Floats:
+    return sums(cell.ravel(), values.ravel(), cell.size).reshape(cell.shape)

@@ -1,0 +1,117 @@
+"""Second stages on the general solvers: for small jobs, integers, cones, and whatever the kernel doubts."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from leopt.backends.highs import TIGHT
+from leopt.backends.program import ORDINARY_COST, ORDINARY_QUANTITY, Answer, Program, leeway, recourse_form
+from leopt.backends.solve_program import solve_program
+from leopt.core import Floats, Problem, SolverError, Stage, sums
+from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
+
+
+def share_a_program(second: Stage, points: bool) -> bool:
+    """Whether scenarios are solved together. Under cones only their total is then accurate."""
+    return second.is_linear or (points and not second.integer.any())
+
+
+class Reference:
+    def __init__(self, problem: Problem, components: Components, feasibility: float) -> None:
+        self._problem, self._components, self._feasibility = problem, components, feasibility
+
+    def solve(self, outcomes: Floats, decisions: Floats, deadline: float, points: bool) -> Answers:
+        """`decisions` has one row for each outcome, or one for all."""
+        if len(outcomes) == 1 or share_a_program(self._problem.second, points):
+            answers = self._together(outcomes, decisions, deadline, points)
+            if answers is not None:
+                return answers
+        each = np.broadcast_to(decisions, (len(outcomes), decisions.shape[1]))
+        parts = [
+            self.solve(xi[None], x[None], deadline, points) for xi, x in zip(outcomes, each, strict=True)
+        ]
+        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _solved(self, program: Program, deadline: float) -> Answer:
+        tolerance = 1e-7
+        if program.integer.any():  # a penalty's terms may cancel against a constant that is not here
+            tolerance *= ORDINARY_COST / abs(program.cost).max(initial=ORDINARY_COST)
+        options = {} if program.integer.any() else TIGHT
+        feasibility = min(self._feasibility, 1e-9) if self._problem.second.is_linear else self._feasibility
+        return solve_program(program, tolerance, deadline, feasibility=feasibility, **options).finished()
+
+    def _together(self, outcomes: Floats, decisions: Floats, deadline: float, points: bool) -> Answers | None:
+        """All outcomes in one program, since a call costs more than a solve. None if they must go apart."""
+        parts, count = self._components, len(outcomes)
+        answers = parts.blank(count, points)
+        program = recourse_form(self._problem, outcomes, decisions)
+        answer = self._solved(program, deadline)
+        if answer.status == "infeasible" and not self._problem.second.is_linear:
+            answers.status[:] = INFEASIBLE
+            return answers if count == 1 else None
+        if answer.status == "infeasible":
+            program = self._set_aside_infeasible(program, outcomes, answers, deadline)
+            answer = self._solved(program, deadline)
+        feasible = answers.status != INFEASIBLE
+        if answer.status == "unbounded":
+            answers.status[feasible] = UNBOUNDED
+            return answers if count == 1 else None
+        if answer.z is None:
+            raise SolverError("HiGHS called a second stage infeasible, but could not show by how much.")
+        costs = sums(parts.of_column, (program.cost * answer.z).reshape(count, -1), parts.count)
+        np.copyto(answers.value, costs, where=feasible)
+        if points:
+            answers.point[:] = answer.z.reshape(count, -1)
+        if answer.duals is not None:
+            np.copyto(
+                answers.slope, self._slopes(outcomes, answer.duals), where=feasible[:, parts.link_component]
+            )
+        return answers
+
+    def _slopes(self, outcomes: Floats, duals: Floats) -> Floats:
+        technology, parts = self._problem.technology, self._components
+        terms = technology.values.at(outcomes) * duals.reshape(len(outcomes), -1)[:, technology.row]
+        return -sums(parts.link_of_coefficient, terms, len(parts.link_variable))
+
+    def _set_aside_infeasible(
+        self, program: Program, outcomes: Floats, answers: Answers, deadline: float
+    ) -> Program:
+        """Record the infeasible components in `answers`, and return a program that asks nothing of them."""
+        parts, count = self._components, len(outcomes)
+
+        def by_component(per_row: Floats, per_column: Floats) -> Floats:
+            rows = sums(parts.of_row, per_row.reshape(count, -1), parts.count)
+            return rows + sums(parts.of_column, per_column.reshape(count, -1), parts.count)
+
+        # No amount of giving way mends crossed limits, so they are measured apart.
+        crossing = (
+            np.maximum(program.row_lower - program.row_upper, 0),
+            np.maximum(program.lower - program.upper, 0),
+        )
+        program = replace(
+            program,
+            upper=np.maximum(program.lower, program.upper),
+            row_upper=np.maximum(program.row_lower, program.row_upper),
+        )
+        phase_one = self._solved(program.elastic(), deadline)
+        if phase_one.z is None or phase_one.duals is None:
+            raise SolverError("HiGHS could not measure a second stage's infeasibility.")
+        z, given = np.split(phase_one.z, [len(program.cost)])
+        raised, lowered = given[::2], given[1::2]
+        terms = program.row_sizes(z)
+        # Phase one may leave variables at far bounds, whose terms must not pass a real miss for rounding.
+        near = program.row_sizes(np.minimum(abs(z), ORDINARY_QUANTITY)) + abs(program.activities(z))
+        size = leeway(by_component(abs(phase_one.duals) * np.minimum(terms, near), np.zeros_like(z)))
+        answers.value[:] = by_component(raised + lowered + crossing[0], crossing[1])
+        answers.slope[:] = self._slopes(outcomes, phase_one.duals)
+        infeasible = answers.value > self._feasibility * size
+        answers.status[infeasible] = INFEASIBLE
+        free_rows, rounding = infeasible[:, parts.of_row].ravel(), 1e-14 * terms
+        return replace(
+            program,
+            cost=np.where(infeasible[:, parts.of_column].ravel(), 0.0, program.cost),
+            row_lower=np.where(free_rows, -np.inf, program.row_lower - raised - rounding),
+            row_upper=np.where(free_rows, np.inf, program.row_upper + lowered + rounding),
+        )

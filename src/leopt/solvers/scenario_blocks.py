@@ -1,0 +1,95 @@
+"""The scenarios of a large evaluation, in blocks that depend on the input alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import deepcopy
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leopt.backends.program import recourse_size
+from leopt.core import Distribution, Independent, InputError, Problem, Scenarios, Seed, as_distribution
+from leopt.core.arguments import whole_number
+from leopt.core.distributions.base import MOST_SCENARIOS, fits_in_memory, fresh_entropy, generator
+
+_WORK = 2**24  # rows, columns and coefficients in a block: a second or so
+_LEAST_ROWS, _MOST_ROWS, _MOST_VALUES = 64, 2**16, 2**20
+
+
+class Draw(NamedTuple):
+    """A block that is drawn where it is needed."""
+
+    rows: range
+    rng: np.random.Generator
+
+    def of(self, source: Distribution) -> Scenarios:
+        return source.sample(len(self.rows), self.rng).part(slice(None), self.rows)
+
+
+class Blocks:
+    """Every scenario of `distribution`, or `samples` draws from it.
+
+    For a whole-number `seed`, the first block is `distribution.sample(n, seed)`. Each has its own stream.
+    """
+
+    def __init__(
+        self, problem: Problem, distribution: Any, samples: int | None = None, seed: Seed = None
+    ) -> None:
+        self.source = None if samples is None else as_distribution(distribution)
+        """What the draws come from."""
+        if samples is None and seed is not None:
+            raise InputError("seed is for drawing scenarios, so give samples too.")
+        if samples is None:
+            self._list(as_distribution(distribution))
+        else:
+            self.count = whole_number("samples", samples, 1, MOST_SCENARIOS)
+            self.weights = np.broadcast_to(1 / self.count, self.count)
+            rng = generator(seed)
+            self._first, self._entropy = deepcopy(rng), fresh_entropy(rng, b"blocks")
+            if rng is seed:  # the caller's generator goes on, and must not repeat these draws
+                self._first = np.random.default_rng(self._entropy)
+        work = recourse_size(problem) * (1 if problem.second.is_linear else 64)
+        most = min(_WORK // work, _MOST_VALUES // max(problem.uncertain.size, 1), _MOST_ROWS)
+        self._size = max(most, _LEAST_ROWS)
+
+    def _list(self, whole: Distribution) -> None:
+        """Of a product of tables, only the weights are listed at once."""
+        self._whole, self._factors = whole, list[Scenarios]()
+        if isinstance(whole, Independent) and whole.size > _MOST_ROWS and fits_in_memory(whole.size, 1):
+            self._factors = [part.enumerate() for part in whole.parts]
+            weights = reduce(np.outer, (one.weights for one in self._factors)).ravel()
+            exact = all(one.exact for one in self._factors)
+            self._table = Scenarios(np.empty((len(weights), 0)), weights, exact=exact)
+        else:
+            self._table = whole.enumerate()
+        self.count, self.weights = len(self._table), self._table.weights
+
+    def _listed(self, rows: range) -> Scenarios:
+        part = self._table.part(slice(rows.start, rows.stop), rows)
+        if self._factors:
+            picks = np.unravel_index(np.arange(rows.start, rows.stop), [len(one) for one in self._factors])
+            values = np.hstack([one.values[own] for one, own in zip(self._factors, picks, strict=True)])
+            vars(part).update(values=values, entry_shape=values.shape[1:], columns=self._whole.columns)
+        return part
+
+    def __len__(self) -> int:
+        return -(-self.count // self._size)
+
+    def __iter__(self) -> Iterator[Scenarios | Draw]:
+        for start in range(0, self.count, self._size):
+            rows = range(start, min(start + self._size, self.count))
+            if self.source is None:
+                yield self._listed(rows)
+            else:
+                yield Draw(
+                    rows, np.random.default_rng([*self._entropy, start]) if start else deepcopy(self._first)
+                )
+
+    def listed(self) -> Scenarios:
+        """All of them at once."""
+        if self.source is None:
+            return self._whole.enumerate()
+        parts = [block.of(self.source).values for block in self if isinstance(block, Draw)]
+        return self.source.as_sample(np.concatenate(parts))

@@ -1,0 +1,187 @@
+"""`second_stage`: what a decision leads to in one scenario."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from leopt.backends.program import FEASIBILITY, extensive_form, first_stage, recourse_form
+from leopt.backends.solve_program import solve_with_duals
+from leopt.core import (
+    Decision,
+    Floats,
+    InfeasibleError,
+    InputError,
+    Layout,
+    Problem,
+    Scenarios,
+    Stage,
+    listing,
+    sums,
+)
+from leopt.core.decision import Values
+from leopt.solvers import arguments
+from leopt.solvers.chance.waiving import waiving
+from leopt.solvers.evaluate import completed, decision_costs
+from leopt.solvers.gate import diagnosis
+from leopt.solvers.instance import Instance, Settings
+
+INTEGER_NOTE = (
+    "The prices hold the integer variables at their values, so they miss any gain from changing those."
+)
+
+
+class Outcome(Values):
+    _what, _kind = "The scenario", "scenario value"
+
+
+class Variables(Values):
+    _kind = "second-stage variable"
+
+
+class Prices(Values):
+    """For each constraint, the change in the objective for each unit added to its right-hand side."""
+
+    _kind = "priced constraint"
+
+
+@dataclass(frozen=True, eq=False)
+class SecondStage:
+    """The best response to one scenario. `result["sales"]` is short for `result.variables["sales"]`."""
+
+    variables: Variables
+    objective: float
+    """The total of both stages in this scenario."""
+    prices: Prices
+    """Of the second-stage constraints, with the decision held fixed."""
+    scenario: Outcome
+    known: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    violated: tuple[str, ...] = ()
+    """The names of the chance constraints that cannot be met here. They have no prices."""
+
+    def __getitem__(self, name: Any) -> Any:
+        return self.variables[name]
+
+
+def second_stage(
+    problem: Problem,
+    decision: Any,
+    scenario: Any,
+    *,
+    row: Any = None,
+    known: Mapping[str, Any] | None = None,
+) -> SecondStage:
+    """Fix the first stage at `decision`, and solve the second stage of one scenario.
+
+    `scenario` is a mapping by parameter or by entry, a Series or an array. With `row`, it is a table or a
+    finite distribution, and `row` is a label of its index or else a position from 0.
+    """
+    problem = arguments.bound_problem(problem, known, decision)
+    table, position = _table(problem, scenario, row)
+    weights = np.zeros(len(table))
+    weights[position] = 1.0
+    instance = Instance.prepare(problem, problem.outcomes(table, "The scenario"), weights, table)
+    x = scaled_decision(instance, decision)
+    broken = decision_costs(instance, x[None], Settings())[1][0] if problem.chance else np.zeros(0, bool)
+    instance, violated = (
+        waiving(instance, broken),
+        tuple(one.name for one in compress(problem.chance, broken)),
+    )
+    (y,), (duals,) = solve_scenarios(instance, x, slice(0, 1))
+    first, scaling, second = (
+        first_stage(instance.problem, instance.outcomes[0]),
+        instance.scaling,
+        problem.second,
+    )
+    unit = problem.sign * scaling.cost
+    limits = (limit.at(instance.outcomes[0]) for limit in (second.lower, second.upper))
+    cost = float(first.cost @ x + first.offset + instance.problem.second.cost.at(instance.outcomes[0]) @ y)
+    y = np.clip(y * scaling.columns[len(x) :], *limits)
+    return SecondStage(
+        Variables(*_users_own(second.variables, y)),
+        unit * cost + 0.0,
+        named_prices(instance.problem.second, unit * scaling.rows[len(first.row_lower) :] * duals),
+        Outcome(problem.uncertain, instance.outcomes[0]),
+        arguments.plain_known(problem),
+        problem.notes
+        + (INTEGER_NOTE,) * bool(second.integer.any())
+        + tuple(f"The decision breaks the chance constraint `{name}` here." for name in violated),
+        violated,
+    )
+
+
+def _table(problem: Problem, scenario: Any, row: Any) -> tuple[Scenarios, int]:
+    if row is None and not hasattr(scenario, "enumerate") and not hasattr(scenario, "columns"):
+        vector = Outcome.parse(problem.uncertain, scenario).vector
+        return Scenarios(vector[None], columns=problem.uncertain.names), 0
+    table = arguments.listed_scenarios(scenario)
+    if row is None and len(table) > 1:
+        raise InputError(f"There are {len(table):,} scenarios. Choose one with row=.")
+    index: Any = table.index
+    if (
+        row is not None
+        and index is not None
+        and not (isinstance(row, Integral) and index.dtype.kind not in "iu")
+    ):
+        found = np.atleast_1d(np.arange(len(table))[index.get_loc(row)] if row in index else [])
+        if len(found) != 1:
+            raise InputError(f"{len(found)} scenarios are labelled {row!r}. The labels are {listing(index)}.")
+        return table, int(found[0])
+    if row is not None and not (isinstance(row, Integral) and 0 <= int(row) < len(table)):
+        raise InputError(f"row must be a position from 0 to {len(table) - 1:,}, not {row!r}.")
+    return table, int(row or 0)
+
+
+def scaled_decision(instance: Instance, decision: Any) -> Floats:
+    """The whole first stage in the instance's units, checked against its constraints."""
+    if getattr(decision, "decision", decision) is None:
+        raise InputError("There is no decision. A solve that is stopped early may not have found one.")
+    return completed(instance, Decision.parse(instance.problem.decisions, decision).vector[None])[0]
+
+
+def solve_scenarios(instance: Instance, x: Floats, rows: slice) -> tuple[Floats, Floats]:
+    """A row of values and a row of duals for each of these second stages, or an error that names one."""
+    problem, outcomes = instance.problem, instance.outcomes[rows]
+    program = recourse_form(problem, outcomes, x[None])
+    answer = solve_with_duals(program)
+    if answer.status == "infeasible":  # a solution meets each row only within a share of its terms
+        technology = problem.technology
+        terms = abs(technology.values.at(outcomes) * x[technology.column])
+        room = FEASIBILITY * (1 + 2 * sums(technology.row, terms, technology.shape[0]).ravel())
+        answer = solve_with_duals(
+            replace(program, row_lower=program.row_lower - room, row_upper=program.row_upper + room)
+        )
+    if answer.z is not None and answer.duals is not None:
+        return answer.z.reshape(len(outcomes), -1), answer.duals.reshape(len(outcomes), -1)
+    s = rows.start
+    if len(outcomes) > 1:
+        for s in range(rows.start, rows.start + len(outcomes)):
+            solve_scenarios(instance, x, slice(s, s + 1))
+    if answer.status == "unbounded":
+        raise diagnosis.unbounded_recourse(instance, s)
+    whole = extensive_form(problem, instance.outcomes[s : s + 1], np.ones(1)).fixing(slice(len(x)), x)
+    second = set(problem.second.constraints.names)
+    names = [name for name in diagnosis.first_stage_conflict(problem, whole) if name in second]
+    raise InfeasibleError(
+        f"The decision leaves no feasible second stage in scenario {instance.name(s)} "
+        f"({problem.uncertain.describe(instance.outcomes[s])}). "
+        f"It cannot meet {listing(names) or 'the bounds of the second-stage variables'}.",
+        names,
+    )
+
+
+def named_prices(stage: Stage, duals: Floats) -> Prices:
+    """A cone has no one right-hand side, and so no price."""
+    return Prices(*_users_own(stage.constraints, duals, {int(cone.rows[0]) for cone in stage.cones}))
+
+
+def _users_own(layout: Layout, vector: Floats, without: Container[int] = ()) -> tuple[Layout, Floats]:
+    """The blocks that leopt did not add and that do not start at a position in `without`."""
+    kept = [(block, span) for block, span in layout.spans() if not (block.auxiliary or span.start in without)]
+    return Layout(block for block, _ in kept), np.concatenate([[], *(vector[span] for _, span in kept)])

@@ -1,0 +1,226 @@
+"""`solve`: check the input, choose a method, and put its result in the user's terms."""
+
+from __future__ import annotations
+
+import copy
+import math
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leopt.backends.highs import USUAL_CAUSE
+from leopt.core import (
+    Decision,
+    Distribution,
+    Floats,
+    InfeasibleError,
+    Iterate,
+    Problem,
+    Progress,
+    Reporter,
+    Risk,
+    Seed,
+    Solution,
+    Status,
+    UnboundedError,
+    as_distribution,
+)
+from leopt.core.arguments import number
+from leopt.core.distributions.base import generator
+from leopt.core.risk.base import checked_risk
+from leopt.runtime.threads import thread_count
+from leopt.solvers import arguments
+from leopt.solvers.auto import named_method
+from leopt.solvers.chance import notes as chance_wording
+from leopt.solvers.extensive.method import Extensive, check_scenarios
+from leopt.solvers.gate.attempts import Attempts
+from leopt.solvers.instance import Carry, Instance, Method, Settings
+from leopt.solvers.scaling.penalties import without_constant
+from leopt.solvers.sd.method import StochasticDecomposition
+from leopt.solvers.sd.source import Source
+
+_LEAST_CHECK = 0.25  # seconds, for the translation of a model whose time has run out
+
+
+def solve(
+    problem: Problem,
+    distribution: Distribution,
+    method: str | Method = "auto",
+    *,
+    risk: Risk | None = None,
+    tolerance: float = 1e-6,
+    time_limit: float | None = None,
+    seed: Seed = None,
+    n_jobs: int | None = 1,
+    known: Mapping[str, Any] | None = None,
+    progress: Reporter | None = None,
+) -> Solution:
+    """The best first-stage decision over every scenario of `distribution`.
+
+    Best is by the mean of the objective or, with `risk`, by that measure of it.
+    `tolerance` is the relative gap that `"optimal"` proves. After `time_limit` seconds, or Ctrl-C, the
+    best evaluated decision so far is returned. `seed` is for methods that sample: `"extensive"` and
+    `"lshaped"` give the same result for every seed and every `n_jobs`.
+    """
+    generator(seed)
+    solver = Solver(method, tolerance, time_limit, n_jobs, risk=risk)
+    return solver.solve(arguments.bound_problem(problem, known), distribution, progress, seed=seed)
+
+
+class Solver:
+    """The checked options of `solve`. `repeats` is how many like programs it will be given."""
+
+    def __init__(
+        self,
+        method: str | Method,
+        tolerance: float,
+        time_limit: float | None,
+        n_jobs: int | None,
+        repeats: int = 1,
+        risk: Risk | None = None,
+    ) -> None:
+        self._risk = checked_risk(risk)
+        self._method, self.n_jobs = named_method(method), thread_count(n_jobs)
+        self._seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
+        self._settings = Settings(number("tolerance", tolerance, 1e-10, 1), repeats=repeats)
+
+    def on_threads(self, n_jobs: int) -> Solver:
+        solver = copy.copy(self)
+        solver.n_jobs = n_jobs
+        return solver
+
+    def solve(
+        self,
+        problem: Problem,
+        distribution: Distribution,
+        progress: Reporter | None = None,
+        carry: Carry | None = None,
+        seed: Seed = 0,
+    ) -> Solution:
+        start = time.monotonic()
+        if isinstance(self._method, StochasticDecomposition):
+            self._method.check(problem, self._risk)
+            instance = Source(problem, as_distribution(distribution), self._method.sampling, seed).pilot
+        else:
+            check = partial(check_scenarios, problem) if isinstance(self._method, Extensive) else None
+            scenarios = arguments.listed_scenarios(distribution, check)
+            instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights, scenarios)
+        return self._solved(problem, instance.under(self._risk), start, progress, carry)
+
+    def _solved(
+        self,
+        problem: Problem,
+        instance: Instance,
+        start: float,
+        progress: Reporter | None,
+        carry: Carry | None,
+    ) -> Solution:
+        instance = instance if instance.source else without_constant(instance)
+
+        def in_user_units(value: float) -> float:
+            return problem.sign * instance.scaling.cost * (value + instance.constant) + 0.0
+
+        def report(step: Progress) -> None:
+            objective = None if step.objective is None else in_user_units(step.objective)
+            bound = None if step.bound is None else in_user_units(step.bound)
+            if progress:
+                progress(step._replace(objective=objective, bound=bound))
+
+        settings = replace(
+            self._settings, deadline=start + self._seconds, n_jobs=self.n_jobs, progress=report, carry=carry
+        )
+        settings.report(Progress("Solving", 0))
+        attempts = Attempts(self._method, instance, settings)
+        attempts.seconds["preparing"] = time.monotonic() - start
+        try:
+            status = attempts.run()
+        except (InfeasibleError, UnboundedError):
+            _check_translation(problem, instance, np.zeros(len(problem.first.cost)), settings)
+            raise
+        gate = attempts.gate
+        steps = attempts.steps
+        if gate.x is not None and status != "interrupted":
+            try:
+                _check_translation(problem, instance, gate.x, settings)
+            except KeyboardInterrupt:
+                status = "interrupted"
+        return Solution(
+            status=status,
+            decision=None if gate.x is None else _decision(instance, gate.x),
+            objective=in_user_units(gate.score.objective),
+            bound=in_user_units(gate.bound),
+            gap=gate.gap,
+            method=attempts.name,
+            scenarios=_scenarios(attempts),
+            iterations=attempts.iterations,
+            seconds=time.monotonic() - start,
+            known=arguments.plain_known(problem),
+            notes=(*problem.notes, *certainty_note(problem), *_notes(attempts, status, settings)),
+            iterates=tuple(
+                Iterate(
+                    iteration=step.iteration,
+                    scenarios=step.scenarios,
+                    decision=_decision(instance, step.x),
+                    objective=in_user_units(step.objective),
+                    bound=in_user_units(step.bound),
+                )
+                for step in steps
+            ),
+            risk=self._risk,
+        )
+
+
+def _check_translation(problem: Problem, instance: Instance, x: Floats, settings: Settings) -> None:
+    carry = settings.carry or Carry()
+    if problem.snapshot and not carry.is_translation_checked:
+        from leopt.solvers.gate.translation import check_translation  # it loads SciPy
+
+        decision = _decision(instance, x).vector
+        deadline = max(settings.deadline, time.monotonic() + _LEAST_CHECK)
+        check_translation(problem, decision, instance.outcomes, instance.weights, deadline)
+        carry.is_translation_checked = True
+
+
+def _decision(instance: Instance, x: Floats) -> Decision:
+    first = instance.problem.first
+    within = np.clip(x, first.lower.base, first.upper.base)
+    return Decision(instance.problem.decisions, within * instance.scaling.columns[: len(x)])
+
+
+def _scenarios(attempts: Attempts) -> int:
+    instance = attempts.gate.instance
+    if not instance.source:
+        return len(instance.table or ())
+    return attempts.steps[-1].scenarios if attempts.steps else len(instance) * (attempts.gate.x is not None)
+
+
+def certainty_note(problem: Problem) -> tuple[str, ...]:
+    if any(vector.coefficient.any() for vector in problem.vectors()):
+        return ()
+    return ("No uncertainty reaches the model, so this is its deterministic optimum.",)
+
+
+def _notes(attempts: Attempts, status: Status, settings: Settings) -> Iterator[str]:
+    gate = attempts.gate
+    if gate.instance.problem.chance:
+        optimum = gate.x if status == "optimal" else None
+        quiet = replace(settings, deadline=math.inf, progress=None, carry=None)
+        yield from chance_wording.notes(gate.instance, optimum, gate.score.objective, quiet)
+    if attempts.is_stuck:
+        yield (
+            "The decision is feasible and its objective is checked, but no method could prove it optimal. "
+            f"{USUAL_CAUSE}"
+        )
+    elif gate.x is None:
+        spent = ", ".join(f"{seconds:.2g} s {task}" for task, seconds in attempts.seconds.items())
+        yield (
+            f"The solve stopped before it had a feasible decision, after {spent}. Allow more time, or use "
+            "fewer scenarios. If doing nothing is infeasible, a shortfall variable with a price makes it a "
+            "first decision."
+        )
+    elif gate.instance.source and status == "limit" and not settings.is_late and attempts.steps:
+        yield "SD reached most_observations, or its memory limit, before its tests were met."

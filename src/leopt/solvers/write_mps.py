@@ -1,0 +1,70 @@
+"""`write_mps`: the extensive form as a file for any solver."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leopt.backends.program import extensive_form, recourse_size
+from leopt.core import Distribution, InfeasibleError, Problem
+from leopt.formats.output import check_output, write_texts
+from leopt.formats.smps.mps_writer import (
+    Export,
+    Flat,
+    Names,
+    check_linear,
+    check_size,
+    core_lines,
+)
+from leopt.formats.text import as_path
+from leopt.solvers import arguments
+
+_COPY_MARK = re.compile("@")
+
+
+def check_file_size(problem: Problem, count: int) -> None:
+    """Of the extensive form of this many scenarios."""
+    layouts = problem.second.variables, problem.second.constraints
+    line = 20 + sum(sum(map(len, own.names)) / max(own.size, 1) for own in layouts)
+    check_size(count * recourse_size(problem) * line, "The extensive form")
+
+
+def write_mps(
+    problem: Problem,
+    distribution: Distribution,
+    path: str | os.PathLike[str],
+    *,
+    known: Mapping[str, Any] | None = None,
+) -> Export:
+    """Write the extensive form as an MPS file: every scenario of positive weight in one model.
+
+    In scenario `s`, counted from 0, the variable `y` is called `y@s`.
+    """
+    bound = arguments.bound_problem(problem, known)
+    first, second, file = bound.first, bound.second, as_path(path, "write_mps")
+    check_linear(bound)
+    check_output(file, problem.sources)
+    scenarios = arguments.listed_scenarios(distribution, partial(check_file_size, bound))
+    kept, names = np.flatnonzero(scenarios.weights), Names()
+    check_file_size(bound, len(kept))
+    # No first-stage name may look like a scenario's copy.
+    plain_columns = names.safe([*first.variables.names, *second.variables.names], _COPY_MARK)
+    plain_rows = names.rows([*first.constraints.names, *second.constraints.names], _COPY_MARK)
+
+    def copies(own: Sequence[str], count: int) -> list[str]:
+        return [*own[:count], *(f"{name}@{s}" for s in kept.tolist() for name in own[count:])]
+
+    columns, rows = copies(plain_columns, len(first.cost)), copies(plain_rows[:-1], len(first.row_lower))
+    program = extensive_form(bound, bound.outcomes(scenarios)[kept], scenarios.weights[kept])
+    for row in np.flatnonzero(program.row_lower > program.row_upper)[:1]:
+        raise InfeasibleError(
+            f"The lower limit of {rows[row]} is above its upper one, which MPS cannot hold."
+        )
+    model = Flat(*(getattr(program, name) for name in Flat._fields))
+    write_texts({file: core_lines(model, columns, [*rows, plain_rows[-1]], bound.maximize)})
+    return names.export([file])
