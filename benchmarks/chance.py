@@ -18,7 +18,8 @@ import leopt
 
 
 def stocking(products: int, probability: float, approximation: Any = None) -> leopt.Problem:
-    stock, demand = cp.Variable(products, name="stock"), cp.Parameter(products, name="demand")
+    stock = cp.Variable(products, name="stock")
+    demand = cp.Parameter(products, name="demand")
     chance = leopt.Chance(stock >= demand, probability, approximation=approximation)
     return leopt.from_cvxpy(cp.Problem(cp.Minimize(cp.sum(stock))), stock, demand, chance=chance)
 
@@ -28,7 +29,8 @@ def rates() -> Iterator[list[str]]:
     for products, count in ((1, 100), (1, 1000), (5, 100), (5, 1000), (20, 100), (20, 1000)):
         row = [str(products), f"{count:,}"]
         for approximation in (None, "cvar"):
-            problem, found = stocking(products, 0.95, approximation), []
+            problem = stocking(products, 0.95, approximation)
+            found = []
             for seed in range(40):
                 sample = leopt.Scenarios(np.random.default_rng(seed).normal(100, 20, (count, products)))
                 stock = leopt.solve(problem, sample).decision.vector
@@ -44,21 +46,32 @@ def times() -> Iterator[list[str]]:
         ("portfolio", 5_000, "cvar"),
         ("stock", 5_000, "cvar"),
     ):
-        x, xi, rng = cp.Variable(10, nonneg=True, name="x"), cp.Parameter(10), np.random.default_rng(0)
+        x = cp.Variable(10, nonneg=True, name="x")
+        xi = cp.Parameter(10)
+        rng = np.random.default_rng(0)
         if kind == "stock":
-            values, cost, hard, row = rng.normal(100, 20, (count, 10)), cp.sum(x), [], x >= xi
-            missed, most = values - x[None], values.max()
+            values = rng.normal(100, 20, (count, 10))
+            cost = cp.sum(x)
+            hard = []
+            row = x >= xi
+            missed = values - x[None]
+            most = values.max()
         else:
             means = np.linspace(0.01, 0.1, 10)
-            values, cost, hard = rng.normal(means, 1.5 * means, (count, 10)), -means @ x, [cp.sum(x) == 1]
-            row, missed, most = xi @ x >= 0, -(values @ x)[:, None], -values.min()
+            values = rng.normal(means, 1.5 * means, (count, 10))
+            cost = -means @ x
+            hard = [cp.sum(x) == 1]
+            row = xi @ x >= 0
+            missed = -(values @ x)[:, None]
+            most = -values.min()
         chance = leopt.Chance(row, 0.95, approximation=approximation)
         problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(cost), hard), x, xi, chance=chance)
         start = time.process_time()
         own = leopt.solve(problem, leopt.Scenarios(values)).objective
         middle = time.process_time()
         if approximation:
-            excess, level = cp.Variable((count, 1), nonneg=True), cp.Variable()
+            excess = cp.Variable((count, 1), nonneg=True)
+            level = cp.Variable()
             rows = [missed <= excess + level, level + cp.mean(excess) / 0.05 <= 0]
         else:
             waived = cp.Variable((count, 1), boolean=True)

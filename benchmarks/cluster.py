@@ -41,24 +41,28 @@ def load_kernel(problem: leopt.Problem, distribution: Any) -> None:
 
 def in_one_process(run: Any, measured: Measured) -> tuple[leopt.Certificate, float]:
     """Also the CPU seconds outside any task."""
-    mapping, results = Workers.map, workers.results
+    mapping = Workers.map
+    results = workers.results
 
     def new_round(*arguments: Any) -> Any:
         measured.rounds.append([])
         return mapping(*arguments)
 
     def timed(*arguments: Any) -> Iterator[Any]:
-        start, found = time.process_time(), list(results(*arguments))
+        start = time.process_time()
+        found = list(results(*arguments))
         measured.rounds[-1].append(time.process_time() - start)
         yield from found
 
     with patch.object(Workers, "map", new_round), patch.object(workers, "results", timed):
-        start, certificate = time.process_time(), run()
+        start = time.process_time()
+        certificate = run()
     return certificate, time.process_time() - start - sum(map(sum, measured.rounds))
 
 
 def on_cluster(run: Any, client: Client, measured: Measured) -> leopt.Certificate:
-    packed, result = workers.packed, Cluster.result
+    packed = workers.packed
+    result = Cluster.result
 
     def sending(*arguments: Any) -> bytes:
         measured.sent += len(data := packed(*arguments))
@@ -111,7 +115,8 @@ def rows(options: argparse.Namespace, client: Client) -> Iterator[list[str]]:
         alone, serial = in_one_process(run, measured)
         far = on_cluster(run, client, measured)
         assert (far.decision, far.gap) == (alone.decision, alone.gap)
-        work, delay = serial + sum(map(sum, measured.rounds)), latency(client)
+        work = serial + sum(map(sum, measured.rounds))
+        delay = latency(client)
         yield [
             method,
             f"{alone.seconds:.0f} s ({work:.0f} s of CPU)",

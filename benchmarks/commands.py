@@ -55,7 +55,8 @@ def command_rows(small: str) -> Iterator[list[str]]:
             ("A process that compiles the kernel", ["-c", _COMPILE, small], 1),
             ("The next one, which loads it", ["-c", _COMPILE, small], 3),
         ):
-            command, environment = [sys.executable, *arguments], os.environ | {"NUMBA_CACHE_DIR": cache}
+            command = [sys.executable, *arguments]
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
             run = partial(subprocess.run, command, env=environment, capture_output=True, check=True)
             yield [name, f"{least(run, repeats, time.perf_counter):.2f} s"]
 
@@ -67,7 +68,9 @@ def shop(scale: int) -> list[str]:
 
     from leopt.examples.bakery import generated_history
 
-    days, draws, (edges, speeds) = 400 * scale, 1000 * scale, grid(6, 3 * scale)
+    days = 400 * scale
+    draws = 1000 * scale
+    (edges, speeds) = grid(6, 3 * scale)
     X, Y = generated_history(days + 7 * scale)
     X.join(Y)[:days].to_csv("history.csv")
     X[days:].to_csv("next.csv")

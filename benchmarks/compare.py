@@ -19,7 +19,9 @@ from sklearn.model_selection import RepeatedKFold
 import leopt
 from leopt.examples import restaurant
 
-ROWS, SHOPS, QUANTILE = 240, 20, 0.75
+ROWS = 240
+SHOPS = 20
+QUANTILE = 0.75
 SETTINGS: dict[str, dict[str, Any]] = {
     "Hold-out of 25%": {"cv": 0.25},
     "5 folds": {"cv": 5},
@@ -37,7 +39,9 @@ class Quantile:
     """The decision of `Residuals(kind="empirical")` on some columns, in closed form for speed."""
 
     def __init__(self, columns: slice, bias: float, seed: int) -> None:
-        self.columns, self.bias, self.seed = columns, bias, seed
+        self.columns = columns
+        self.bias = bias
+        self.seed = seed
 
     def _design(self, X: pd.DataFrame) -> np.ndarray:
         return np.column_stack([np.ones(len(X)), X.to_numpy()[:, self.columns]])
@@ -74,7 +78,8 @@ def one_study(
 
 
 def level(studies: int) -> Iterator[list[str]]:
-    order, demand = cp.Variable(name="order"), cp.Parameter(name="demand")
+    order = cp.Variable(name="order")
+    demand = cp.Parameter(name="demand")
     model = cp.Problem(cp.Minimize(3 * cp.pos(demand - order) + cp.pos(order - demand)))
     problem = leopt.from_cvxpy(model, first_stage=[order], uncertain=[demand])
     for name, setting in SETTINGS.items():
@@ -90,7 +95,8 @@ def level(studies: int) -> Iterator[list[str]]:
 
 
 def speed(features: str, targets: str) -> Iterator[list[str]]:
-    X, Y = pd.read_csv(features), pd.read_csv(targets)
+    X = pd.read_csv(features)
+    Y = pd.read_csv(targets)
     for name, options in {"forward in time": {"time": "date"}, "contiguous": {}}.items():
         table = X if options else X.drop(columns="date")
         start = time.process_time()

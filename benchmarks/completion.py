@@ -24,7 +24,8 @@ def centred(path):
 
 
 def sparse_run(path):
-    table, start = centred(path), time.process_time()
+    table = centred(path)
+    start = time.process_time()
     model = SoftImpute(PENALTY, offsets=False, long=LONG).fit(table)
     return {"seconds": time.process_time() - start, "objective": model.objective_, "steps": model.n_iter_}
 
@@ -37,20 +38,22 @@ def shrink_by_svd(filled):
 
 def shrink_by_gram(filled):
     squares, left = np.linalg.eigh(filled @ filled.T)
-    left, values = left[:, squares > PENALTY**2], np.sqrt(squares[squares > PENALTY**2])
+    left = left[:, squares > PENALTY**2]
+    values = np.sqrt(squares[squares > PENALTY**2])
     return left * (1 - PENALTY / values) @ (left.T @ filled), values - PENALTY
 
 
 def dense_run(path, shrink, target, time_limit):
     matrix = centred(path).pivot(index=LONG[0], columns=LONG[1], values=LONG[2]).to_numpy()
-    seen, estimate = ~np.isnan(matrix), np.zeros(matrix.shape)
-    start, objective, steps = time.process_time(), np.inf, 0
+    seen = ~np.isnan(matrix)
+    estimate = np.zeros(matrix.shape)
+    start = time.process_time()
+    objective = np.inf
+    steps = 0
     while objective > target * (1 + SAME) and time.process_time() - start < time_limit:
         estimate, values = shrink(np.where(seen, matrix, estimate))
-        objective, steps = (
-            ((matrix[seen] - estimate[seen]) ** 2).sum() / 2 + PENALTY * values.sum(),
-            steps + 1,
-        )
+        objective = ((matrix[seen] - estimate[seen]) ** 2).sum() / 2 + PENALTY * values.sum()
+        steps = steps + 1
     return {"seconds": time.process_time() - start, "objective": objective, "steps": steps}
 
 
@@ -90,7 +93,8 @@ def generated(count=11_111_111, users=70_000, items=10_000, rank=10):
 
 def split_run(path, seed):
     table = pd.read_csv(path).sample(frac=1, random_state=seed) if path else generated()
-    held, training = table[: len(table) // 10], table[len(table) // 10 :]
+    held = table[: len(table) // 10]
+    training = table[len(table) // 10 :]
     start = time.process_time()
     model = SoftImpute(long=LONG).fit(training)
     seconds = time.process_time() - start

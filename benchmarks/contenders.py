@@ -69,7 +69,8 @@ def run_highs(algorithm: str, instance: str, seed: int) -> Figures:
         return {"status": "does not apply"}
     if algorithm == "hipo":
         import_module("highspy_extras")  # without it, HiGHS takes the option and runs its simplex
-    highs, seen = highspy.Highs(), []
+    highs = highspy.Highs()
+    seen = []
 
     def watch(event: Any) -> None:
         if found := [name for name, line in _HIGHS_LOG.items() if line in event.message]:
@@ -140,7 +141,8 @@ def _pyomo_model(form: Program) -> Any:
     def limits(lower: np.ndarray, upper: np.ndarray) -> list[list[float | None]]:
         return np.where(np.isfinite(both := np.c_[lower, upper]), both, None).tolist()
 
-    model, bounds = pyo.ConcreteModel(), limits(form.lower, form.upper)
+    model = pyo.ConcreteModel()
+    bounds = limits(form.lower, form.upper)
     model.z = pyo.Var(
         range(len(bounds)),
         bounds=lambda _, j: tuple(bounds[j]),
@@ -175,7 +177,8 @@ def run_mpisppy(instance: str, seed: int) -> Figures:
     problem, scenarios = load(instance, seed)
     if problem.second.integer.any() or problem.first.cost.is_uncertain:
         return {"status": "does not apply"}  # it would relax the one, and take the other from one scenario
-    outcomes, weights = problem.outcomes(scenarios), scenarios.weights
+    outcomes = problem.outcomes(scenarios)
+    weights = scenarios.weights
 
     def scenario(name: str) -> Any:
         s = int(name.removeprefix("s"))

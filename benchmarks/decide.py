@@ -39,10 +39,8 @@ def restaurant_case(data: Path, oven: float | None = None) -> Case:
         model, [restaurant.order], [restaurant.demand], labels={"demand": restaurant.DISHES}
     )
     X, Y = restaurant.history(data / "demand" / "yaz_data.csv", data / "demand" / "yaz_target.csv")
-    planner, n = (
-        leopt.Prescriber(problem, leopt.Residuals(restaurant.encoded(LinearRegression()))),
-        restaurant.TRAINING_ROWS,
-    )
+    planner = leopt.Prescriber(problem, leopt.Residuals(restaurant.encoded(LinearRegression())))
+    n = restaurant.TRAINING_ROWS
     return planner.fit(X[:n], Y[:n]), X[n:], extensive
 
 
@@ -55,19 +53,15 @@ def allocation_case(data: Path) -> Case:
 
     def extensive(demand: cp.Parameter) -> cp.Problem:
         resource, customer = np.nonzero(instance.service)
-        buy, assign = (
-            cp.Variable(len(instance.cost), nonneg=True),
-            cp.Variable((demand.shape[0], len(resource)), nonneg=True),
-        )
+        buy = cp.Variable(len(instance.cost), nonneg=True)
+        assign = cp.Variable((demand.shape[0], len(resource)), nonneg=True)
         serves = np.eye(demand.shape[1])[customer] * instance.service[resource, customer, None]
         penalty = cp.sum(cp.pos(demand - assign @ serves) @ instance.penalty) / demand.shape[0]
         capacity = assign @ np.eye(buy.size)[resource] <= cp.multiply(instance.usable, buy)[None, :]
         return cp.Problem(cp.Minimize(instance.cost @ buy + penalty), [capacity])
 
-    demand, planner = (
-        allocation.Demand(),
-        leopt.Prescriber(allocation.allocation_problem(instance), leopt.Residuals()),
-    )
+    demand = allocation.Demand()
+    planner = leopt.Prescriber(allocation.allocation_problem(instance), leopt.Residuals())
     return planner.fit(*demand.history(1000, 0)), demand.features(64, 1), extensive
 
 
@@ -83,7 +77,9 @@ def time_cvxpy(case: Callable[[Path], Case], data: Path, budget: float) -> dict[
     warnings.simplefilter("ignore")
     planner, rows, extensive = case(data)
     demand = cp.Parameter(planner.program(rows[:1])[1].values.shape)
-    model, seconds, objectives = extensive(demand), 0.0, []
+    model = extensive(demand)
+    seconds = 0.0
+    objectives = []
     demand.value = np.zeros(demand.shape)
     model.solve(solver="HIGHS")
     while seconds < budget and len(objectives) < len(rows):
@@ -95,7 +91,8 @@ def time_cvxpy(case: Callable[[Path], Case], data: Path, budget: float) -> dict[
 
 
 def race(name: str, case: Callable[[Path], Case], data: Path, budget: float) -> list[str]:
-    ours, peer = isolated(time_leopt, case, data), isolated(time_cvxpy, case, data, budget)
+    ours = isolated(time_leopt, case, data)
+    peer = isolated(time_cvxpy, case, data, budget)
     error = max(abs(a / b - 1) for a, b in zip(ours["objectives"], peer["objectives"], strict=False))
     figures = (f"{1e3 * side['seconds']:,.1f} ms, {side['MB']:.0f} MB" for side in (ours, peer))
     return [name, *figures, f"{peer['seconds'] / ours['seconds']:.0f}x", f"{error:.0e}"]

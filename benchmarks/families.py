@@ -35,13 +35,17 @@ def _graph(rng: np.random.Generator, nodes: int, neighbours: int) -> tuple[np.nd
 
 def network(rng: np.random.Generator, scale: float) -> Model:
     """Multi-commodity network design: buy arc capacity, then route each origin-destination demand."""
-    nodes, commodities = round(12 * scale), round(10 * scale)
+    nodes = round(12 * scale)
+    commodities = round(10 * scale)
     edges, lengths = _graph(rng, nodes, 3)
-    incidence, lengths = np.c_[edges, -edges], np.tile(lengths, 2)
+    incidence = np.c_[edges, -edges]
+    lengths = np.tile(lengths, 2)
     ends = np.array([rng.choice(nodes, 2, replace=False) for _ in range(commodities)])
     delivery = np.eye(nodes)[:, ends[:, 1]] - np.eye(nodes)[:, ends[:, 0]]
-    capacity, flow = _amounts("capacity", len(lengths)), _amounts("flow", len(lengths), commodities)
-    served, lost = _amounts("served", commodities), _amounts("lost", commodities)
+    capacity = _amounts("capacity", len(lengths))
+    flow = _amounts("flow", len(lengths), commodities)
+    served = _amounts("served", commodities)
+    lost = _amounts("lost", commodities)
     demand = cp.Parameter(commodities, name="demand")
     cost = (lengths * rng.uniform(8, 12, len(lengths))) @ capacity + cp.sum(2 * lengths @ flow)
     rows = [
@@ -56,13 +60,17 @@ def network(rng: np.random.Generator, scale: float) -> Model:
 
 def assembly(rng: np.random.Generator, scale: float) -> Model:
     """Assemble to order: stock components, then build products from them, or from costly rush orders."""
-    components, products = round(30 * scale), round(60 * scale)
+    components = round(30 * scale)
+    products = round(60 * scale)
     bill = np.zeros((components, products))
     for product in range(products):
         bill[rng.choice(components, 5, replace=False), product] = rng.integers(1, 5, 5)
-    price, means = rng.uniform(1, 10, components), rng.uniform(10, 60, products)
-    stock, rush = _amounts("stock", components), _amounts("rush", components)
-    built, lost = _amounts("built", products), _amounts("lost", products)
+    price = rng.uniform(1, 10, components)
+    means = rng.uniform(10, 60, products)
+    stock = _amounts("stock", components)
+    rush = _amounts("rush", components)
+    built = _amounts("built", products)
+    lost = _amounts("lost", products)
     demand = cp.Parameter(products, name="demand")
     margin = price @ bill * rng.uniform(1.1, 2, products)
     rows = [
@@ -76,14 +84,18 @@ def assembly(rng: np.random.Generator, scale: float) -> Model:
 
 def production(rng: np.random.Generator, scale: float) -> Model:
     """Production over many periods: book machine hours, then make, store and backlog each product."""
-    products, machines, periods = round(8 * scale), round(3 * scale), 12
+    products = round(8 * scale)
+    machines = round(3 * scale)
+    periods = 12
     hours = rng.uniform(0.2, 1.5, (machines, products))
     season = 1 + 0.5 * np.sin(2 * np.pi * (np.arange(periods) / periods + 0.3 * rng.random((products, 1))))
     means = rng.uniform(20, 80, (products, 1)) * season
-    booked, overtime = _amounts("booked", machines, periods), _amounts("overtime", machines, periods)
+    booked = _amounts("booked", machines, periods)
+    overtime = _amounts("overtime", machines, periods)
     made, stored, late = (_amounts(name, products, periods) for name in ("made", "stored", "late"))
     demand = cp.Parameter((products, periods), name="demand")
-    change, wage = np.eye(periods) - np.eye(periods, k=1), rng.uniform(3, 6, machines)
+    change = np.eye(periods) - np.eye(periods, k=1)
+    wage = rng.uniform(3, 6, machines)
     cost = (
         cp.sum(wage @ (booked + 2.5 * overtime))
         + cp.sum(rng.uniform(0.5, 2, products) @ stored)
@@ -100,12 +112,17 @@ def production(rng: np.random.Generator, scale: float) -> Model:
 
 def relief(rng: np.random.Generator, scale: float) -> Model:
     """Transshipment: place stock in depots, then move it through congested hubs to the towns in need."""
-    depots, hubs, towns = round(20 * scale), round(8 * scale), round(50 * scale)
+    depots = round(20 * scale)
+    hubs = round(8 * scale)
+    towns = round(50 * scale)
     at_depot, at_hub, at_town = (rng.random((count, 2)) for count in (depots, hubs, towns))
     means = rng.lognormal(3, 0.5, towns)
-    stock, inbound = _amounts("stock", depots), _amounts("inbound", depots, hubs)
-    outbound, unmet = _amounts("outbound", hubs, towns), _amounts("unmet", towns)
-    need, throughput = cp.Parameter(towns, name="need"), cp.Parameter(hubs, name="throughput")
+    stock = _amounts("stock", depots)
+    inbound = _amounts("inbound", depots, hubs)
+    outbound = _amounts("outbound", hubs, towns)
+    unmet = _amounts("unmet", towns)
+    need = cp.Parameter(towns, name="need")
+    throughput = cp.Parameter(hubs, name="throughput")
     cost = rng.uniform(4, 6, depots) @ stock + rng.uniform(20, 40, towns) @ unmet
     for flow, start, end in ((inbound, at_depot, at_hub), (outbound, at_hub, at_town)):
         cost += cp.sum(cp.multiply(10 * np.linalg.norm(start[:, None] - end, axis=2), flow))
@@ -122,13 +139,19 @@ def relief(rng: np.random.Generator, scale: float) -> Model:
 
 def grid(rng: np.random.Generator, scale: float) -> Model:
     """Power capacity expansion: build plants and upgrade lines, then meet the net load by DC flow."""
-    buses, plants = round(40 * scale), round(16 * scale)
+    buses = round(40 * scale)
+    plants = round(16 * scale)
     incidence, lengths = _graph(rng, buses, 2)
-    sites, fuel = np.eye(buses)[:, rng.choice(buses, plants, replace=False)], rng.uniform(10, 70, plants)
+    sites = np.eye(buses)[:, rng.choice(buses, plants, replace=False)]
+    fuel = rng.uniform(10, 70, plants)
     loads = rng.uniform(20, 100, buses)
-    built, upgrade = _amounts("built", plants), _amounts("upgrade", len(lengths))
-    output, shed, spilled = _amounts("output", plants), _amounts("shed", buses), _amounts("spilled", buses)
-    angle, flow = cp.Variable(buses, name="angle"), cp.Variable(len(lengths), name="flow")
+    built = _amounts("built", plants)
+    upgrade = _amounts("upgrade", len(lengths))
+    output = _amounts("output", plants)
+    shed = _amounts("shed", buses)
+    spilled = _amounts("spilled", buses)
+    angle = cp.Variable(buses, name="angle")
+    flow = cp.Variable(len(lengths), name="flow")
     net_load = cp.Parameter(buses, name="net_load")
     cost = (50 - 0.6 * fuel) @ built + 30 * lengths @ upgrade + fuel @ output + 500 * cp.sum(shed)
     rows = [

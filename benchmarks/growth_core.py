@@ -72,7 +72,8 @@ def scalar_atoms(atoms):
 
 
 def chance(groups):
-    order, demand = cp.Variable(groups), cp.Parameter(groups)
+    order = cp.Variable(groups)
+    demand = cp.Parameter(groups)
     listed = [leopt.Chance(order[group] >= demand[group], 0.9) for group in range(groups)]
     return partial(leopt.from_cvxpy, cp.Problem(cp.Minimize(cp.sum(order))), order, demand, chance=listed)
 
@@ -80,7 +81,8 @@ def chance(groups):
 def from_pyomo(products):
     import pyomo.environ as pyo
 
-    model, items = pyo.ConcreteModel(), range(products)
+    model = pyo.ConcreteModel()
+    items = range(products)
     model.order, model.sold = (pyo.Var(items, domain=pyo.NonNegativeReals) for _ in range(2))
     model.demand = pyo.Param(items, mutable=True, initialize=10)
     model.stock = pyo.Constraint(items, rule=lambda m, i: m.sold[i] <= m.order[i])
@@ -101,7 +103,8 @@ def decision(products):
 
 
 def evaluation(scenarios):
-    values, weights = normal(scenarios), np.full(scenarios, 1 / scenarios)
+    values = normal(scenarios)
+    weights = np.full(scenarios, 1 / scenarios)
     return lambda: leopt.Evaluation(values, weights, np.isfinite(values), exact=False).interval
 
 

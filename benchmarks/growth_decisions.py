@@ -14,7 +14,8 @@ from leopt.examples import wyndor
 
 def shop(targets):
     """Newsvendors who share a budget."""
-    order, demand = cp.Variable(targets, nonneg=True), cp.Parameter(targets, nonneg=True)
+    order = cp.Variable(targets, nonneg=True)
+    demand = cp.Parameter(targets, nonneg=True)
     budget = cp.Parameter(nonneg=True, name="budget", value=50.0 * targets)
     profit = 3 * cp.sum(cp.minimum(order, demand)) - cp.sum(order)
     return leopt.from_cvxpy(cp.Problem(cp.Maximize(profit), [cp.sum(order) <= budget]), order, demand)
@@ -75,7 +76,8 @@ def reducing(scenarios, targets, kept):
 
 def assessing(call):
     def prepare(scenarios=256, targets=3):
-        problem, normal = shop(targets), leopt.Normal(np.full(targets, 50.0), 5)
+        problem = shop(targets)
+        normal = leopt.Normal(np.full(targets, 50.0), 5)
         solution = leopt.solve(problem, normal.sample(200, rng=0))
         return partial(call, problem, solution, normal, scenarios)
 

@@ -32,7 +32,8 @@ def one_row(forecaster):
 
 def many_rows(forecaster):
     def prepare(decisions):
-        fitted, X = forecaster.fit(*history()), history(decisions)[0]
+        fitted = forecaster.fit(*history())
+        X = history(decisions)[0]
         return lambda: sum(map(len, fitted.distributions(X)))
 
     return prepare

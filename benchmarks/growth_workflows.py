@@ -38,7 +38,8 @@ def command(*arguments):
 
 def selection(rows, variables, features=5):
     """Choose a quarter of the items. Returns the problem, the features and the costs."""
-    chosen, cost = cp.Variable(variables, bounds=[0, 1]), cp.Parameter(variables)
+    chosen = cp.Variable(variables, bounds=[0, 1])
+    cost = cp.Parameter(variables)
     model = cp.Problem(cp.Minimize(cost @ chosen), [cp.sum(chosen) == variables // 4])
     X, costs = history(rows, features, variables)
     return leopt.from_cvxpy(model, chosen, cost), X, costs.to_numpy()
@@ -97,7 +98,8 @@ def meal_plan(recipes, days):
 
 
 def rated_meal_plan(ratings):
-    book, rng = cookbook(1000), np.random.default_rng(0)
+    book = cookbook(1000)
+    rng = np.random.default_rng(0)
     rated = book.sample(ratings, replace=True, random_state=0)
     stars = rng.normal(rated.rating, 0.5).round().clip(1, 5)
     table = pd.DataFrame({"user": np.arange(ratings) // 20, "recipe": rated.name, "rating": stars})

@@ -77,7 +77,10 @@ def limited(task: Callable[..., Figures], *arguments: Any, seconds: float, GB: f
     child = context.Process(target=_serve, args=(theirs, task, *arguments))
     child.start()
     theirs.close()
-    process, figures, MB, set_up_MB = psutil.Process(child.pid), {"MB": 0.0}, 0.0, None
+    process = psutil.Process(child.pid)
+    figures = {"MB": 0.0}
+    MB = 0.0
+    set_up_MB = None
     deadline = time.monotonic() + max(seconds, LEAST_SET_UP)
     try:
         while "status" not in figures:
@@ -89,7 +92,8 @@ def limited(task: Callable[..., Figures], *arguments: Any, seconds: float, GB: f
             if ours.poll(0.02):
                 figures |= ours.recv()
                 if start_MB := figures.pop("start_MB", None):
-                    deadline, set_up_MB = time.monotonic() + seconds, set_up_MB or start_MB
+                    deadline = time.monotonic() + seconds
+                    set_up_MB = set_up_MB or start_MB
             elif MB > 1024 * GB:
                 figures["status"] = "memory limit"
             elif time.monotonic() > deadline:

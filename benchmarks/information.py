@@ -23,7 +23,8 @@ DEMAND = leopt.as_distribution(stats.uniform(np.zeros(5), 100))
 
 
 def newsvendors():
-    order, demand = cp.Variable(5, nonneg=True, name="order"), cp.Parameter(5, name="demand")
+    order = cp.Variable(5, nonneg=True, name="order")
+    demand = cp.Parameter(5, name="demand")
     cost = cp.sum(order + 4 * cp.pos(demand - order))
     return leopt.from_cvxpy(cp.Problem(cp.Minimize(cost)), [order], [demand])
 

@@ -36,7 +36,8 @@ DEFAULT = (
     *("stocfor1", "bl42", "dakota", "farmer-pysp", "saphir-50"),
 )
 SOLVES = "first", "later"
-CLOSE, STOP = 1.5, 3
+CLOSE = 1.5
+STOP = 3
 LOADING = 2.0  # seconds. Without them, a method that is best once loaded would be stopped while loading.
 
 
@@ -82,7 +83,8 @@ def cell(one: Figures, optimum: float | None) -> str:
 
 
 def row(instance: str, runs: dict[str, Figures]) -> list[str]:
-    auto, ratios = runs["auto"], [ratio(runs, solve) for solve in SOLVES]
+    auto = runs["auto"]
+    ratios = [ratio(runs, solve) for solve in SOLVES]
     return [
         parts(instance)[0].name,
         f"{auto.get('scenarios', 0):,}",

@@ -19,10 +19,15 @@ from sklearn.ensemble import RandomForestRegressor
 
 import leopt
 
-ROWS, NEW_ROWS, NOISE = 200, 3, 10.0
-SHORT, OVER, PRICE = 9.0, 1.0, 10.0
+ROWS = 200
+NEW_ROWS = 3
+NOISE = 10.0
+SHORT = 9.0
+OVER = 1.0
+PRICE = 10.0
 
-order, spend = cp.Variable(name="order", nonneg=True), cp.Variable(name="spend", bounds=[0, 10])
+order = cp.Variable(name="order", nonneg=True)
+spend = cp.Variable(name="spend", bounds=[0, 10])
 demand = cp.Parameter(name="demand")
 mismatch = SHORT * cp.pos(demand - order) + OVER * cp.pos(order - demand)
 COST = leopt.from_cvxpy(cp.Problem(cp.Minimize(mismatch)), [order], [demand])
@@ -63,7 +68,9 @@ SETTINGS = {
 
 def run(setting: Setting, seed: int) -> pd.DataFrame:
     """For each new row: the outlook, the true expected objective, and the share of outcomes inside."""
-    rng, memory, count = np.random.default_rng(seed), setting.memory, ROWS + NEW_ROWS
+    rng = np.random.default_rng(seed)
+    memory = setting.memory
+    count = ROWS + NEW_ROWS
     shocks = rng.standard_normal((100 + count, setting.features + 1))
     draws = signal.lfilter([np.sqrt(1 - memory**2)], [1, -memory], shocks, axis=0)[100:]
     X = pd.DataFrame(draws[:, 1:], pd.date_range("2020-01-01", periods=count) if memory else None)
@@ -77,14 +84,19 @@ def run(setting: Setting, seed: int) -> pd.DataFrame:
     Y = pd.Series(mean + NOISE * draws[:, 0] + 2 * X.get("spend", 0), X.index)
     planner = leopt.Prescriber(setting.problem, setting.forecaster, controls, risk=setting.risk)
     planner.fit(X[:ROWS], Y[:ROWS])
-    new, mean, noise = X[ROWS:], mean[ROWS:], NOISE
+    new = X[ROWS:]
+    mean = mean[ROWS:]
+    noise = NOISE
     if not setting.features:  # a series is judged given its last value
-        new, mean = new[:1], mean[:1] + memory * NOISE * draws[ROWS - 1, 0]
+        new = new[:1]
+        mean = mean[:1] + memory * NOISE * draws[ROWS - 1, 0]
         noise = NOISE * np.sqrt(1 - memory**2)
-    decisions, outlook = planner.decide(new), planner.outlook(new, seed=seed)
+    decisions = planner.decide(new)
+    outlook = planner.outlook(new, seed=seed)
 
     spent = np.asarray(decisions.get("spend", np.zeros(len(new))))
-    mean, ordered = mean + 2 * spent, decisions["order"].to_numpy()
+    mean = mean + 2 * spent
+    ordered = decisions["order"].to_numpy()
     z = (ordered - mean) / noise
     truth = noise * (OVER * z + (SHORT + OVER) * (stats.norm.pdf(z) - z * stats.norm.sf(z)))
     demands = mean + noise * stats.norm.ppf((np.arange(2000)[:, None] + 0.5) / 2000)

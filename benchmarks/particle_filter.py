@@ -12,7 +12,10 @@ import time
 
 import numpy as np
 
-STEPS, RUNS, PERSISTENCE, SHOCK = 200, 5, 0.9, 0.5
+STEPS = 200
+RUNS = 5
+PERSISTENCE = 0.9
+SHOCK = 0.5
 CASES = [(1, 100), (1, 1000), (1, 100_000), (200, 200)]  # independent sensors, and particles for each
 
 
@@ -26,11 +29,14 @@ def observations(sensors):
 
 
 def kalman(data):
-    mean, variance, means = np.zeros(data.shape[1]), 1.0, []
+    mean = np.zeros(data.shape[1])
+    variance = 1.0
+    means = []
     for row in data:
         gain = variance / (variance + 1)
         means.append(mean + gain * (row - mean))
-        mean, variance = PERSISTENCE * means[-1], PERSISTENCE**2 * gain + SHOCK**2
+        mean = PERSISTENCE * means[-1]
+        variance = PERSISTENCE**2 * gain + SHOCK**2
     return np.array(means)
 
 
@@ -57,7 +63,8 @@ def theirs(data, count):
 
     class Model(particles.FeynmanKac):
         def __init__(self, column):
-            self.T, self.column = len(column), column
+            self.T = len(column)
+            self.column = column
 
         def M0(self, n):
             return rng.normal(size=n)
@@ -79,7 +86,8 @@ def theirs(data, count):
 def measure(contender):
     """The least CPU time of several runs, which leaves out imports and compiling."""
     for sensors, count in CASES:
-        data, seconds = observations(sensors), []
+        data = observations(sensors)
+        seconds = []
         for _ in range(RUNS):
             start = time.process_time()
             means = contender(data, count)

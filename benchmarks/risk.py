@@ -26,7 +26,8 @@ NAMES = ["Mean", "CVaR(0.95)", "CVaR(0.9, 0.5)", "Downside", "ChiSquare(0.1)", "
 
 def measures(problem: leopt.Problem, scenarios: leopt.Scenarios) -> list[leopt.Risk | None]:
     """Downside's target is the risk-neutral optimum."""
-    target, radius = leopt.solve(problem, scenarios).objective, pdist(scenarios.values[:500]).mean() / 20
+    target = leopt.solve(problem, scenarios).objective
+    radius = pdist(scenarios.values[:500]).mean() / 20
     tails = [leopt.CVaR(0.95), leopt.CVaR(0.9, 0.5), leopt.Downside(target)]
     return [None, *tails, leopt.ChiSquare(0.1), leopt.Wasserstein(radius)]
 
@@ -51,7 +52,8 @@ def time_solves(instance: str) -> dict[str, Any]:
 
 def time_rows(data: Path) -> dict[str, Any]:
     planner, rows, _ = restaurant_case(data)
-    risks, rows = measures(*planner.program(rows[:1])), rows[:48]
+    risks = measures(*planner.program(rows[:1]))
+    rows = rows[:48]
     return {"seconds": [seconds(lambda r: planner.set_params(risk=r).decide(rows), r) / 48 for r in risks]}
 
 

@@ -21,8 +21,10 @@ from leopt.examples.catalog import EXAMPLES
 def los_angeles(folder, seed, shortcuts):
     start = time.process_time()
     drives = traffic.experiment(*EXAMPLES["traffic"].locate([folder]), seed, shortcuts=shortcuts)
-    seconds, table = time.process_time() - start, drives.table
-    usual, current = drives.summary(), drives.summary("current")
+    seconds = time.process_time() - start
+    table = drives.table
+    usual = drives.summary()
+    current = drives.summary("current")
 
     def cell(summary, method, name):
         return "{:.2f} ({:.2f} to {:.2f})".format(*summary.loc[method, [name, f"{name}_low", f"{name}_high"]])

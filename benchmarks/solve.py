@@ -39,7 +39,8 @@ CONTENDERS = {
 }
 """Each one's title, task and packages."""
 AGREEMENT = 10 * TOLERANCE
-START, END = "<!-- benchmarks/solve.py writes from here -->", "<!-- to here -->"
+START = "<!-- benchmarks/solve.py writes from here -->"
+END = "<!-- to here -->"
 Runs = dict[str, Figures]
 """One instance's, by contender."""
 
@@ -74,7 +75,8 @@ def cell(runs: Runs, name: str) -> str:
     if name not in runs:
         return "not run"
     one = runs[name]
-    limits, memory = one["limits"], f"{one['MB']:,.0f} MB"
+    limits = one["limits"]
+    memory = f"{one['MB']:,.0f} MB"
     if one["status"] == "done":
         warning = "" if is_right(runs, name) else f", **off by {difference(runs, name):.0e}**"
         return f"{_figure(one['seconds'])} s, {memory}{warning}"
@@ -234,7 +236,8 @@ def main() -> None:
         stored = json.loads(raw.read_text("utf-8"))
         if (stored["format"], stored["seed"]) != (1, options.seed):
             sys.exit(f"{raw} is of another format or seed. Run every contender, or name another --output.")
-    results, pool = stored["results"], ThreadPoolExecutor(options.jobs)
+    results = stored["results"]
+    pool = ThreadPoolExecutor(options.jobs)
     pending = {}
     for instance in options.instances:
         for name in CONTENDERS if options.only is None else options.only:

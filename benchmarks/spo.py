@@ -25,13 +25,15 @@ NAMES = {"sp": "Shortest path", "ks": "Knapsack"}
 def load(folder, name):
     """The problem, the history, and the test rows."""
     X, costs, *test = (pd.read_csv(folder / f"{name}_{a}_{b}.csv") for b in ("train", "test") for a in "xc")
-    cost, x = cp.Parameter(costs.shape[1]), cp.Variable(costs.shape[1], boolean=name == "ks")
+    cost = cp.Parameter(costs.shape[1])
+    x = cp.Variable(costs.shape[1], boolean=name == "ks")
     if name == "ks":
         model = cp.Problem(
             cp.Maximize(cost @ x), [pd.read_csv(folder / "ks_weights.csv").to_numpy() @ x <= 20]
         )
     else:
-        node, (tails, heads) = np.eye(25), np.array([arc.split("-") for arc in costs.columns], int).T
+        node = np.eye(25)
+        (tails, heads) = np.array([arc.split("-") for arc in costs.columns], int).T
         flow = (node[tails] - node[heads]).T @ x == node[0] - node[24]
         model = cp.Problem(cp.Minimize(cost @ x), [flow, x >= 0, x <= 1])
     return leopt.from_cvxpy(model, [x], [cost]), (X, costs), test

@@ -21,14 +21,16 @@ def main(folder: Path, name: str, seeds: int) -> None:
 
     torch.set_num_threads(1)
     model = ort.shortestPathModel((5, 5)) if name == "sp" else ort.knapsackModel(table("weights"), [20, 20])
-    X, costs = table("x_train"), table("c_train")
+    X = table("x_train")
+    costs = table("c_train")
     test = pyepo.data.dataset.optDataset(model, table("x_test"), table("c_test"))
     start = time.process_time()
     history = pyepo.data.dataset.optDataset(model, X, costs)
     labelling = time.process_time() - start
     for seed in range(seeds):
         torch.manual_seed(seed)
-        linear, loss = torch.nn.Linear(X.shape[1], costs.shape[1]), pyepo.func.SPOPlus(model, processes=1)
+        linear = torch.nn.Linear(X.shape[1], costs.shape[1])
+        loss = pyepo.func.SPOPlus(model, processes=1)
         optimizer = torch.optim.Adam(linear.parameters(), lr=0.01)
         start = time.process_time()
         for _ in range(10):

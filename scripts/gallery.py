@@ -28,7 +28,8 @@ PLOTS = {
 
 
 def draw(name: str, data: Path) -> None:
-    example, drawing = EXAMPLES[name], io.BytesIO()
+    example = EXAMPLES[name]
+    drawing = io.BytesIO()
     example.load()(*example.locate([data] if example.files else [])).plot().savefig(drawing, dpi=120)
     # A palette makes the file a third of the size.
     Image.open(drawing).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(

@@ -95,7 +95,8 @@ def frontier(
     if checked_risk(risk) is None or (risk := _pure(risk)).is_neutral:
         raise InputError(f"A frontier needs a measure other than the mean, such as CVaR(0.95), not {risk!r}.")
     points = whole_number("points", points, 2, _MOST_POINTS)
-    problem, scenarios = arguments.bound_problem(problem, known), arguments.listed_scenarios(distribution)
+    problem = arguments.bound_problem(problem, known)
+    scenarios = arguments.listed_scenarios(distribution)
     if any(Sides.of(problem, group).has_recourse for group in problem.chance):
         problem.refuse_chance("frontier", "with second-stage variables, evaluating does not retrace solving.")
     if held_out is not None and isinstance(risk, Wasserstein) and isinstance(risk.metric, np.ndarray):
@@ -103,7 +104,9 @@ def frontier(
             "A matrix of distances says nothing of held_out rows. Give the metric as a function."
         )
     later = None if held_out is None else arguments.listed_scenarios(held_out)
-    carry, sign, done = Carry(), problem.sign, count(1)
+    carry = Carry()
+    sign = problem.sign
+    done = count(1)
     risk_sign = 1.0 if isinstance(risk, Downside) else sign
 
     def scored(solution: Solution, table: Scenarios) -> tuple[float, float]:
@@ -127,7 +130,8 @@ def frontier(
         found = _efficient([solved(i / (points - 1)) for i in range(points)], tolerance)
     else:
         found = _traced(solved, points, tolerance)
-    knob, solutions = "radius" if risk.is_ambiguity else "weight", tuple(point.solution for point in found)
+    knob = "radius" if risk.is_ambiguity else "weight"
+    solutions = tuple(point.solution for point in found)
     table = pd.DataFrame(
         [(getattr(p.solution.risk, knob), sign * p.mean, risk_sign * p.risk) for p in found],
         columns=[knob, "mean", "risk"],
@@ -165,7 +169,8 @@ def _traced(solved: Callable[[float], _Point], most: int, tolerance: float) -> l
     """Aneja and Nair's search: the weight at which two neighbours tie finds a point between them, if any."""
     ends = [_efficient([solved(end), solved(abs(end - _NUDGE))], tolerance) for end in (0.0, 1.0)]
     found = _efficient([ends[0][0], ends[1][-1]], tolerance)
-    width, height = found[-1].mean - found[0].mean, found[0].risk - found[-1].risk
+    width = found[-1].mean - found[0].mean
+    height = found[0].risk - found[-1].risk
     tried: set[tuple[float, float]] = set()
     while len(found) < most and len(tried) < 3 * most:
         stretches = [(a, b) for a, b in pairwise(found) if (a.share, b.share) not in tried]

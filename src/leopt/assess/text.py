@@ -7,7 +7,8 @@ from itertools import zip_longest
 
 def digits(interval: tuple[float, float]) -> int:
     """Six significant ones, or enough to tell the ends apart where more than rounding parts them."""
-    size, width = max(map(abs, interval)), interval[1] - interval[0]
+    size = max(map(abs, interval))
+    width = interval[1] - interval[0]
     return max(2 + math.ceil(math.log10(size / width)), 6) if 1e-13 * size < width < math.inf else 6
 
 

@@ -48,7 +48,10 @@ MEANINGS = {
     "evpi": "Further gain from knowing it (EVPI)",
 }
 
-_MOST_LISTED, _SAMPLES, _FOLDS, _DRAWS_FOR_MEAN = 100_000, 2_000, 5, 100_000
+_MOST_LISTED = 100_000
+_SAMPLES = 2_000
+_FOLDS = 5
+_DRAWS_FOR_MEAN = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,12 +131,15 @@ def value_of_information(
     A sample, or a distribution of at most `samples` scenarios (by default 100,000), is used whole. From any
     other, `samples` are drawn (by default 2,000). `method`, `tolerance` and `n_jobs` are those of `solve`.
     """
-    problem, distribution = arguments.bound_problem(problem, known), as_distribution(distribution)
+    problem = arguments.bound_problem(problem, known)
+    distribution = as_distribution(distribution)
     problem.refuse_chance("value_of_information", "it solves scenarios alone, which leaves none to waive.")
-    confidence, rng = number("confidence", confidence, 0.5, 1 - 1e-12), generator(seed)
+    confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
+    rng = generator(seed)
     samples = None if samples is None else whole_number("samples", samples, 2)
     listed = whole(distribution, samples or _MOST_LISTED)
-    table, is_whole = listed or distribution.sample(samples or _SAMPLES, rng), listed is not None
+    table = listed or distribution.sample(samples or _SAMPLES, rng)
+    is_whole = listed is not None
     study = _Study(problem, table, {"method": method, "tolerance": tolerance}, n_jobs, progress)
 
     decision, _ = study.optimum(table, "Planning for the uncertainty")
@@ -144,7 +150,8 @@ def value_of_information(
     fitted = _series(problem, study.score(mean_plan), study.score(decision), foresight)
     values = {name: study.mean(name, series) for name, series in fitted.items()}
 
-    held_out, intervals = {}, {}
+    held_out = {}
+    intervals = {}
     if not table.exact and len(study.weights) > 1:
         scored = _series(
             problem, *study.held_out(None if is_whole else fitted["mean_value_result"], rng), foresight
@@ -200,9 +207,13 @@ class _Study:
         n_jobs: int | None,
         progress: Reporter | None,
     ) -> None:
-        self._problem, self._options, self._n_jobs, self._progress = problem, options, n_jobs, progress
+        self._problem = problem
+        self._options = options
+        self._n_jobs = n_jobs
+        self._progress = progress
         possible = table.weights > 0
-        self.outcomes, self.weights = problem.outcomes(table)[possible], table.weights[possible]
+        self.outcomes = problem.outcomes(table)[possible]
+        self.weights = table.weights[possible]
 
     def optimum(self, table: Scenarios, task: str, **changes: Any) -> tuple[Decision, float]:
         if self._progress:
@@ -230,9 +241,11 @@ class _Study:
     def held_out(self, average: Floats | None, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Both plans' values by cross-validation. `average` is given if its plan never saw these rows."""
         count = len(self.weights)
-        fold, (refitted, stochastic) = rng.permutation(count) % _FOLDS, np.empty((2, count))
+        fold = rng.permutation(count) % _FOLDS
+        (refitted, stochastic) = np.empty((2, count))
         for k in range(min(_FOLDS, count)):
-            rest, rows = Scenarios(self.outcomes[fold != k], self.weights[fold != k]), fold == k
+            rest = Scenarios(self.outcomes[fold != k], self.weights[fold != k])
+            rows = fold == k
             try:
                 stochastic[rows] = self.score(self.optimum(rest, f"Cross-validating, fold {k + 1}")[0], rows)
             except UnboundedError:  # a part of the scenarios may fail to hold the decision back

@@ -41,7 +41,8 @@ def _sides(program: Program) -> list[tuple[Floats, Floats]]:
 def _implied_upper(program: Program, lower: Floats, upper: Floats) -> Floats:
     """Upper bounds that the rows imply."""
     upper = upper.copy()
-    row, column = program.row, program.column
+    row = program.row
+    column = program.column
     for value, limit in _sides(program):
         others = _others(program, least_terms(-value, lower[column], upper[column]))
         held = (value < 0) & np.isfinite(limit[row])
@@ -55,7 +56,8 @@ def _useful_upper(program: Program, lower: Floats, upper: Floats, is_free: Boole
     That bounds a shortfall, or the variable of an atom such as `pos`.
     """
     asked = lower.copy()
-    row, column = program.row, program.column
+    row = program.row
+    column = program.column
     for value, limit in _sides(program):
         others = _others(program, least_terms(value, lower[column], upper[column]))
         pushes = (value > 0) & np.isfinite(limit[row])

@@ -39,13 +39,16 @@ def run_clarabel(
 
     `squares` adds `squares z² / 2` to the objective.
     """
-    rows, columns = len(program.row_lower), len(program.cost)
+    rows = len(program.row_lower)
+    columns = len(program.cost)
     matrix = sparse.coo_array((program.value, (program.row, program.column)), (rows, columns))
     matrix = sparse.vstack([matrix, sparse.eye_array(columns)], "csr")
-    lower, upper = np.r_[program.row_lower, program.lower], np.r_[program.row_upper, program.upper]
+    lower = np.r_[program.row_lower, program.lower]
+    upper = np.r_[program.row_upper, program.upper]
     conic = program.conic_rows
     equal = lower == upper
-    above, below = np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal
+    above = np.isfinite(lower) & ~equal
+    below = np.isfinite(upper) & ~equal
     above[conic] = False
 
     # p q >= |v|² is the second-order cone of ((p + q) / 2, (p - q) / 2, v).
@@ -65,7 +68,8 @@ def run_clarabel(
     cones = [clarabel.ZeroConeT(int(equal.sum())), clarabel.NonnegativeConeT(int(above.sum() + below.sum()))]
     cones += map(_clarabel_cone, program.cones)
     settings = clarabel.DefaultSettings()
-    settings.verbose, settings.time_limit = False, max(deadline - time.monotonic(), 0.0)
+    settings.verbose = False
+    settings.time_limit = max(deadline - time.monotonic(), 0.0)
     settings.tol_feas = settings.tol_gap_rel = settings.tol_gap_abs = accuracy
     quadratic = sparse.csc_matrix((columns, columns) if squares is None else sparse.diags_array(squares))
     found = clarabel.DefaultSolver(quadratic, program.cost, a, b, cones, settings).solve()
@@ -84,36 +88,40 @@ def _row_sizes(program: Program, z: Floats) -> Floats:
     since `v` is often a small difference of large numbers.
     """
     count = len(program.row_lower)
-    sizes, cones = np.ones(count), [cone.rows for cone in program.cones if cone.kind == "rotated"]
+    sizes = np.ones(count)
+    cones = [cone.rows for cone in program.cones if cone.kind == "rotated"]
     if not cones:
         return sizes
     point = abs(sums(program.row, program.value * z[program.column], count) - program.row_lower)
     first, second = np.array([rows[:2] for rows in cones]).T
-    p, q, is_fixed = point[first], point[second], np.bincount(program.row, minlength=count) == 0
+    p = point[first]
+    q = point[second]
+    is_fixed = np.bincount(program.row, minlength=count) == 0
     v = np.maximum([np.linalg.norm(point[rows[2:]]) for rows in cones], np.sqrt(p * q))
     v = np.maximum(v, 0.01 * v.max() or 1.0)
-    p, q = (
-        np.where(is_fixed[first] & (p > 0), p, np.maximum(p, 0.01 * v)),
-        np.where(is_fixed[second] & (q > 0), q, np.maximum(q, 0.01 * v)),
-    )
+    p = np.where(is_fixed[first] & (p > 0), p, np.maximum(p, 0.01 * v))
+    q = np.where(is_fixed[second] & (q > 0), q, np.maximum(q, 0.01 * v))
     p, q = (
         np.where(is_fixed[second], v * v / q, p),
         np.where(is_fixed[first] & ~is_fixed[second], v * v / p, q),
     )
     for rows, size in zip(cones, np.sqrt(p * q), strict=True):
         sizes[rows] = size
-    sizes[first], sizes[second] = p, q
+    sizes[first] = p
+    sizes[second] = q
     return sizes
 
 
 def _balanced(program: Program, sizes: Floats, z: Floats | None) -> tuple[Program, Floats, Floats, float]:
     """The program with its cones divided by `sizes`, and the units of its rows, variables and objective."""
     in_cone = np.isin(program.row, np.flatnonzero(sizes != 1))
-    value, largest = program.value / sizes[program.row], np.zeros(len(program.cost))
+    value = program.value / sizes[program.row]
+    largest = np.zeros(len(program.cost))
     np.maximum.at(largest, program.column[in_cone], abs(value[in_cone]))
     units = 1 / np.where(largest > 0, largest, 1.0)
     if z is not None:  # Clarabel measures errors against its largest variable, so none may stand out
-        units, plain = np.maximum(units, abs(z)), np.ones(len(sizes), bool)
+        units = np.maximum(units, abs(z))
+        plain = np.ones(len(sizes), bool)
         plain[program.conic_rows] = False
         terms = sums(program.row, abs(value) * units[program.column], len(sizes))
         sizes = np.where(plain, np.where(terms > 0, terms, 1.0), sizes)

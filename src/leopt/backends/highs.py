@@ -53,12 +53,14 @@ class Highs:
     """One HiGHS model, which keeps its basis from one change to the next."""
 
     def __init__(self, program: Program, **options: Any) -> None:
-        self._highs, self._is_mip = highspy.Highs(), bool(program.integer.any())
+        self._highs = highspy.Highs()
+        self._is_mip = bool(program.integer.any())
         self._highs.silent()
         self.configure(
             small_matrix_value=1e-12, large_matrix_value=1e30, ipm_iteration_limit=1_000, **options
         )
-        rows, order = len(program.row_lower), np.argsort(program.row, kind="stable")
+        rows = len(program.row_lower)
+        order = np.argsort(program.row, kind="stable")
         _checked(
             self._highs.passModel(
                 *(len(program.cost), rows, len(order), int(highspy.MatrixFormat.kRowwise), 1, program.offset),
@@ -151,12 +153,14 @@ class Highs:
             status = "unbounded"
         if status in (None, "infeasible", "unbounded"):
             return status and Answer(status)
-        info, solution = highs.getInfo(), highs.getSolution()
+        info = highs.getInfo()
+        solution = highs.getSolution()
         iterations = max(info.simplex_iteration_count, 0) + max(info.ipm_iteration_count, 0)
         bound = info.mip_dual_bound if self._is_mip else -math.inf
         if status != "optimal" and info.primal_solution_status != int(highspy.kSolutionStatusFeasible):
             return Answer(status, bound=bound, iterations=iterations)
-        z, objective = np.array(solution.col_value), info.objective_function_value
+        z = np.array(solution.col_value)
+        objective = info.objective_function_value
         if self._is_mip or status != "optimal":
             return Answer(status, z, objective, bound, None, iterations)
         return Answer(status, z, objective, objective, np.array(solution.row_dual), iterations)

@@ -253,7 +253,8 @@ def copies(stage: Stage, outcomes: Floats) -> Program:
 
 def recourse_form(problem: Problem, outcomes: Floats, decisions: Floats) -> Program:
     """The second stages of these outcomes side by side. `decisions` has a row for each, or one for all."""
-    program, technology = copies(problem.second, outcomes), problem.technology
+    program = copies(problem.second, outcomes)
+    technology = problem.technology
     terms = technology.values.at(outcomes) * decisions[:, technology.column]
     used = sums(technology.row, terms, technology.shape[0]).ravel()
     return replace(program, row_lower=program.row_lower - used, row_upper=program.row_upper - used)
@@ -261,9 +262,11 @@ def recourse_form(problem: Problem, outcomes: Floats, decisions: Floats) -> Prog
 
 def extensive_form(problem: Problem, outcomes: Floats, weights: Floats) -> Program:
     """The first stage, followed by one second stage for each outcome. With none, the first stage alone."""
-    first, second = copies(problem.first, (weights @ outcomes)[None]), copies(problem.second, outcomes)
+    first = copies(problem.first, (weights @ outcomes)[None])
+    second = copies(problem.second, outcomes)
     rows, columns = problem.first.matrix.shape
-    technology, copy = problem.technology, np.arange(len(outcomes))[:, None]
+    technology = problem.technology
+    copy = np.arange(len(outcomes))[:, None]
     linked_rows = (technology.row + technology.shape[0] * copy).ravel()
     return Program(
         np.concatenate([first.cost, second.cost * np.repeat(weights, len(problem.second.cost))]),

@@ -34,8 +34,11 @@ class Node:
 
 class Tree(ABC):
     def __init__(self, program: Program, tolerance: float, deadline: float) -> None:
-        self._program, self._tolerance, self._deadline = program, tolerance, deadline
-        self._integers, self._ages = np.flatnonzero(program.integer), count(0, -1)
+        self._program = program
+        self._tolerance = tolerance
+        self._deadline = deadline
+        self._integers = np.flatnonzero(program.integer)
+        self._ages = count(0, -1)
         bounds = whole_bounds(program.lower, program.upper, program.integer)
         lower, upper = (side[self._integers] for side in bounds)
         self._current: Node | None = None
@@ -44,7 +47,9 @@ class Tree(ABC):
         self._floor = math.inf
         """The least bound of all that has been set aside."""
         self.best: Floats | None = None
-        self.objective, self._gross, self.nodes = math.inf, 0.0, 0
+        self.objective = math.inf
+        self._gross = 0.0
+        self.nodes = 0
 
     @abstractmethod
     def _relax(self, lower: Floats, upper: Floats) -> Answer:
@@ -71,7 +76,9 @@ class Tree(ABC):
 
     def _offer(self, z: Floats, objective: float, gross: float) -> None:
         if objective < self.objective:
-            self.best, self.objective, self._gross = z, objective, gross
+            self.best = z
+            self.objective = objective
+            self._gross = gross
 
     def _rounded(self, z: Floats) -> Floats:
         whole = z.copy()
@@ -97,7 +104,8 @@ class Tree(ABC):
             if self._tighten(z, whole if is_whole else None):
                 return True
         if z is None or node.bound >= self._cutoff:
-            self._floor, self._current = min(self._floor, node.bound), None
+            self._floor = min(self._floor, node.bound)
+            self._current = None
         else:
             self._branch(node, z[self._integers])
         return True
@@ -109,15 +117,19 @@ class Tree(ABC):
 
     def _bounded(self, node: Node) -> Floats | None:
         """Raise the node's bound to its relaxation's, and return the optimum of that."""
-        lower, upper = self._program.lower.copy(), self._program.upper.copy()
-        lower[self._integers], upper[self._integers] = node.lower, node.upper
+        lower = self._program.lower.copy()
+        upper = self._program.upper.copy()
+        lower[self._integers] = node.lower
+        upper[self._integers] = node.upper
         answer = self._relax(lower, upper) if (lower <= upper).all() else Answer("infeasible")
         bound = math.inf if answer.z is None else max(answer.bound, node.bound)
         if node.move and math.isfinite(rise := min(bound, max(self.objective, node.bound)) - node.bound):
             side, j, distance = node.move
             self._rises[side, j] += rise / max(distance, 1e-3)
             self._branchings[side, j] += 1
-        node.bound, node.move, self.nodes = bound, None, self.nodes + 1
+        node.bound = bound
+        node.move = None
+        self.nodes = self.nodes + 1
         if answer.z is None:
             return None
         return np.append(np.clip(answer.z[: len(lower)], lower, upper), answer.z[len(lower) :])
@@ -131,8 +143,10 @@ class Tree(ABC):
         rises = distances * (self._rises + usual) / (self._branchings + 1)
         # Under a big-M, a variable that looks whole may still be what the bound rests on.
         j = int(np.argmax(rises.prod(axis=0) * (missed > _WHOLE) if missed.max() > _WHOLE else missed))
-        lower, upper = node.lower.copy(), node.upper.copy()
-        lower[j], upper[j] = math.ceil(x[j]), math.floor(x[j])
+        lower = node.lower.copy()
+        upper = node.upper.copy()
+        lower[j] = math.ceil(x[j])
+        upper[j] = math.floor(x[j])
         down = replace(node, age=next(self._ages), upper=upper, move=(0, j, distances[0, j]))
         up = replace(node, age=next(self._ages), lower=lower, move=(1, j, distances[1, j]))
         near, far = (down, up) if distances[0, j] < 0.3 else (up, down)

@@ -40,7 +40,8 @@ def run(given: Arguments, progress: Reporter) -> Result:
 def _display(certificate: Certificate, maximize: bool) -> Iterator[RenderableType]:
     yield terminal.text(certificate.verdict, "bold")
     yield ""
-    facts, kind = {}, "exact" if certificate.exact else "estimated"
+    facts = {}
+    kind = "exact" if certificate.exact else "estimated"
     if certificate.absolute_gap < math.inf:
         share = f", or {100 * certificate.gap:.3g}%" if certificate.gap < math.inf else ""
         sense = "maximized" if maximize else "minimized"

@@ -174,7 +174,8 @@ def _display(
         corner = min(labels.columns, key=lambda name: name == UNNAMED)  # a date says more than a row number
         names = list(labels[corner])
     else:
-        corner, names = "Decision", [str(row) for row in range(1, len(decisions) + 1)]
+        corner = "Decision"
+        names = [str(row) for row in range(1, len(decisions) + 1)]
     yield from terminal.decisions_table(corner, names, list(decisions.columns), decisions.to_numpy(), extra)
     if "outlook" in record:
         yield ""

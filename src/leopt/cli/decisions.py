@@ -14,14 +14,16 @@ from leopt.formats.text import PARQUET, WORKBOOKS, extension, read_text, split_s
 
 def read_decision(given: Arguments, model: Model, notes: list[str]) -> tuple[Decision, Mapping[str, Any]]:
     """The decision, and the rest of the record if leopt saved it. May add to `notes`."""
-    path, entries = given.decision, model.problem.decisions
+    path = given.decision
+    entries = model.problem.decisions
     is_text = extension(split_sheet(path)[0]) not in (*WORKBOOKS, *PARQUET)
     text = read_text(path, errors="replace") if is_text else ""  # a table is read again, in its encoding
     saved: Mapping[str, Any] = {}
     if extension(path) == ".json" or text.lstrip().startswith("{"):
         values = parsed(path, text)
         if isinstance(values, dict) and "format" in values and entries.find("format") is None:
-            saved, values = values, _saved_decision(path, values)
+            saved = values
+            values = _saved_decision(path, values)
     else:
         from leopt.formats.tables import open_table
 

@@ -33,7 +33,8 @@ def run(given: Arguments, progress: Reporter) -> Result:
         notes.append(
             "The decision was fitted to a sample with this seed, so the mean flatters it. Change --seed."
         )
-    details, listed = Details(row=given.second_stage), distribution
+    details = Details(row=given.second_stage)
+    listed = distribution
     if details.row is not None:  # only this needs all the scenarios at hand
         listed = Blocks(model.problem, distribution, **drawing).listed()
     details.check(listed)

@@ -30,7 +30,9 @@ def _list_examples() -> Result:
 
 
 def run(given: Arguments, progress: Reporter) -> Result:
-    name, seed, plot = given.name, given.seed, given.plot
+    name = given.name
+    seed = given.seed
+    plot = given.plot
     if not name:
         return _list_examples()
     if not (example := EXAMPLES.get(name)):

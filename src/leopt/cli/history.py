@@ -40,7 +40,8 @@ class History:
         uses_features = not forecasts or any(one.uses_features for one in forecasts)
         self.is_path = is_path = "series" in kinds
         """Whether the rows are the periods of time series."""
-        self.path, self._labelled_keys = given.history, entries.is_labelled
+        self.path = given.history
+        self._labelled_keys = entries.is_labelled
         if given.keys and not given.time:
             raise InputError("--keys needs --time COL, to say which rows are one decision.")
         table = open_table(given.history, given.spelling, None if given.targets else entries)
@@ -83,7 +84,8 @@ class History:
                 self.notes.append(f"{name!r} gives no calendar features. {error}")
         self.dates = [name for name, values in times.items() if values.dtype.kind == "M"]
         order = _rows_to_use(table, times.get(self.time or ""), given)
-        table, outcomes = table.take(order), outcomes.take(order)
+        table = table.take(order)
+        outcomes = outcomes.take(order)
         self.table = table
         self.groups = table.cells[self.named("group")[0]].to_numpy() if given.get("groups") else None
         self.X = self.features(table, self.named("number", "category", "control", "forecast", "key"))
@@ -182,7 +184,8 @@ def _check_aligned(table: Table, outcomes: Table) -> None:
         )
     for name in outcomes.names:
         if (own := table.find(name)) and outcomes.kind(name) == "date":
-            theirs, ours = outcomes.cells[name], table.cells[own]
+            theirs = outcomes.cells[name]
+            ours = table.cells[own]
             differs = theirs.to_numpy() != ours.to_numpy()
             if differs.any():  # the two files may spell their dates differently
                 with suppress(InputError):

@@ -52,7 +52,8 @@ def _limits(texts: list[str], name: str) -> dict[str, Any]:
     limits: dict[str, Any] = {}
     for text in texts:
         key, _, value = text.rpartition("=")
-        option, is_range = f"--{name.replace('_', '-')} {text}", name != "at_most"
+        option = f"--{name.replace('_', '-')} {text}"
+        is_range = name != "at_most"
         if not key or value.count(":") != is_range:
             raise InputError(
                 f"{option}: write {'COL=MIN:MAX, COL=MIN: or COL=:MAX' if is_range else 'FOOD=N'}."

@@ -41,7 +41,8 @@ def load_model(given: Arguments, progress: Reporter, outputs: Iterable[Path] = (
 
 def _python_model(path: Path, maximize: bool) -> Model:
     names, files = run_script(path)
-    problem, distribution = names.get("problem"), names.get("distribution")
+    problem = names.get("problem")
+    distribution = names.get("distribution")
     if not isinstance(problem, Problem):
         found = (
             f"gives `problem` the type {_type_name(problem)}"

@@ -26,13 +26,16 @@ class Command(TyperCommand):
         """Once the arguments are given, `--target a b` means `--target a --target b`."""
         options = [one for one in self.params if isinstance(one, TyperOption)]
         valued = {name: one for one in options if not one.is_flag for name in one.opts}
-        missing, words, result = len(self.params) - len(options), iter(args), []
+        missing = len(self.params) - len(options)
+        words = iter(args)
+        result = []
         last: TyperOption | None = None
         for word in words:
             if word.startswith("-"):
                 last = valued.get(word.partition("=")[0])
             elif missing:
-                missing, last = missing - 1, None
+                missing = missing - 1
+                last = None
             elif last and last.multiple:
                 result.append(last.opts[0])
             result.append(word)

@@ -50,7 +50,8 @@ class _Latest:
 
 @contextmanager
 def showing_progress() -> Iterator[Reporter]:
-    latest, errors = _Latest(), console(stderr=True)
+    latest = _Latest()
+    errors = console(stderr=True)
     if errors.is_interactive:
         with Live(latest, console=errors, transient=True, refresh_per_second=8):
             yield latest.report

@@ -24,13 +24,15 @@ def run(given: Arguments, progress: Reporter) -> Result:
     if given.plot and (given.trips or not given.nodes):
         raise InputError("--plot draws one trip, and takes the nodes' coordinates from --nodes.")
     progress(Progress("Reading", 0))
-    wanted, network = read_trips(given), read_network(given)
+    wanted = read_trips(given)
+    network = read_network(given)
     methods = EVERY_METHOD if "all" in given.method else given.method or ["dijkstra"]
     settings = given.keywords("learn_until", "particles", "iterations", "seed")
     drives = drive(network, read_speeds(given, network), wanted, methods, progress=progress, **settings)
     trips = [trips[0] for trips in drives.trips.values()]
     if given.trips:
-        table, summary = drives.table, drives.summary() if drives.finished else pd.DataFrame()
+        table = drives.table
+        summary = drives.summary() if drives.finished else pd.DataFrame()
         table["depart"] = table["depart"].astype(str)
         record = {
             "summary": summary.to_dict("index"),

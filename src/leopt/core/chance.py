@@ -72,10 +72,13 @@ class Violation:
     def of(group: Chance, violated: Booleans, weights: Floats, exact: bool, confidence: float) -> Violation:
         from scipy.special import betaincinv
 
-        rate, count = min(float(weights[violated].sum()), 1.0), int(np.count_nonzero(weights[violated]))
+        rate = min(float(weights[violated].sum()), 1.0)
+        count = int(np.count_nonzero(weights[violated]))
         rate = low = high = round(rate, 14) if len(weights) else math.nan
         if not exact and len(weights):
-            rows, tail = 1 / (weights @ weights), (1 - confidence) / 2  # fewer, if their weights differ
+            # Fewer, if their weights differ.
+            rows = 1 / (weights @ weights)
+            tail = (1 - confidence) / 2
             low = float(betaincinv(rate * rows, (1 - rate) * rows + 1, tail)) if rate > 0 else 0.0
             high = float(betaincinv(rate * rows + 1, (1 - rate) * rows, 1 - tail)) if rate < 1 else 1.0
         return Violation(group.name, rate, (low, high), group.allowed, count, confidence)

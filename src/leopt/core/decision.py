@@ -23,7 +23,8 @@ class Values(Mapping[str, Any]):
     One entry can be read by its label too: `decision["fish"]` or `decision["order[fish]"]`.
     """
 
-    _what, _kind = "The values", "name"
+    _what = "The values"
+    _kind = "name"
 
     def __init__(self, layout: Layout, vector: Floats) -> None:
         self.layout = layout
@@ -48,11 +49,13 @@ class Values(Mapping[str, Any]):
                 f"{what} gives {listing(map(repr, given)) or 'nothing'}, but the {cls._kind}s are "
                 f"{listing(map(repr, layout.by_name))}."
             )
-        values, columns = [given], None
+        values = [given]
+        columns = None
         if hasattr(given, "columns"):
             values = given
         elif hasattr(given, "keys"):
-            values, columns = [[value for _, value in given.items()]], list(given.keys())
+            values = [[value for _, value in given.items()]]
+            columns = list(given.keys())
         row = Scenarios(values, columns=columns, what=f"{what}'s values")
         if len(row) != 1:
             raise InputError(f"{what} must be one row, but it has {len(row)}.")
@@ -97,7 +100,8 @@ class Decision(Values):
     `vector` all the entries in the model's order.
     """
 
-    _what, _kind = "The decision", "first-stage variable"
+    _what = "The decision"
+    _kind = "first-stage variable"
 
     def to_series(self) -> pd.Series:
         """One value per entry, indexed by its label."""

@@ -38,7 +38,8 @@ class Block(NamedTuple):
     def arrange(self, value: Any, what: str, *, or_infinite: bool = False) -> Floats:
         """`value` in this block's shape. A Series, mapping or DataFrame meets the labels by name."""
         if isinstance(value, Mapping) or (hasattr(value, "index") and getattr(value, "ndim", 0) == 1):
-            keys, items = list(value.keys()), [item for _, item in value.items()]
+            keys = list(value.keys())
+            items = [item for _, item in value.items()]
             numbers = finite_numbers(
                 items, what, lambda position: repr(keys[position[0]]), or_infinite=or_infinite
             )
@@ -74,7 +75,9 @@ class Entry(str):
         labels = None if labels and list(labels) == list(range(len(labels))) else labels
         entries = [Entry(f"{name}[{_text(label)}]") for label in labels or np.ndindex(shape)]
         if len(entries) == 1:
-            entries, shape, labels = [Entry(name)], (1,), None
+            entries = [Entry(name)]
+            shape = (1,)
+            labels = None
         for position, entry in enumerate(entries):
             vars(entry).update(parameter=name, position=position, shape=shape, is_labelled=bool(labels))
         return entries

@@ -134,7 +134,8 @@ class Problem:
     """The model that results are checked against. `replace` drops it, so no changed problem keeps it."""
 
     def __repr__(self) -> str:
-        first, second = self.first.matrix.shape, self.second.matrix.shape
+        first = self.first.matrix.shape
+        second = self.second.matrix.shape
         return (
             f"<Problem: {'maximize' if self.maximize else 'minimize'}, first stage {first[0]} x {first[1]}, "
             f"second stage {second[0]} x {second[1]}, {self.uncertain.size} uncertain"
@@ -194,14 +195,16 @@ class Problem:
         """The problem with these known data. A parameter that is left out keeps its present value."""
         if known is not None and not isinstance(known, Mapping):
             raise InputError(f"known must map parameter names to values, but it is a {type(known).__name__}.")
-        blocks, values = self.parameters.by_name, dict(self.known)
+        blocks = self.parameters.by_name
+        values = dict(self.known)
         for name, value in (known or {}).items():
             if not isinstance(name, str):
                 raise InputError(f"The keys of known are parameters' names, not a {type(name).__name__}.")
             if name not in blocks:
                 choices = listing(map(repr, blocks)) or "none"
                 raise InputError(f"{name!r} is not a known parameter that can be set. There are: {choices}.")
-            what, block = f"known[{name!r}]", blocks[name][0]
+            what = f"known[{name!r}]"
+            block = blocks[name][0]
             if np.isscalar(value):
                 value = np.full(block.shape, finite_numbers(value, what, or_infinite=True))
             values[name] = block.arrange(value, what, or_infinite=True)

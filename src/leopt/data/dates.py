@@ -49,7 +49,10 @@ class DateSplit(BaseCrossValidator):
     def __init__(
         self, n_splits: int = 5, *, time: Hashable = None, gap: int = 0, forward: bool = True
     ) -> None:
-        self.n_splits, self.time, self.gap, self.forward = n_splits, time, gap, forward
+        self.n_splits = n_splits
+        self.time = time
+        self.gap = gap
+        self.forward = forward
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits

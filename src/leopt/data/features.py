@@ -89,7 +89,8 @@ class Features:
     """The columns of a training table."""
 
     def __init__(self, table: pd.DataFrame) -> None:
-        self.columns, self.are_unnamed = table.columns, was_array(table)
+        self.columns = table.columns
+        self.are_unnamed = was_array(table)
         self.dtypes = {name: dtype for name, dtype in table.dtypes.items() if not is_numeric(dtype)}
         self.categories: dict[Hashable, pd.Index] = {}
         """The values of each column that holds neither numbers nor what look like identifiers or dates."""

@@ -35,7 +35,8 @@ class Keys:
                 f"keys gives {listing(map(repr, self.names))}. It takes one key for each axis of the "
                 f"uncertain parameters, which must agree in shape and labels, but {shapes}."
             )
-        self.parameter, self.shape = blocks[0].name, blocks[0].shape
+        self.parameter = blocks[0].name
+        self.shape = blocks[0].shape
         self.labels = labels.pop() or () if labels else tuple(map(self._sorted, columns, self.shape))
         self.size = blocks[0].size
 
@@ -81,7 +82,8 @@ class Keys:
 
     def entries(self, block: Block, what: str) -> Integers:
         """For each series, its entry of a known parameter that runs along some of the keys."""
-        position, free = np.indices(self.shape).reshape(len(self.shape), -1), list(range(len(self.shape)))
+        position = np.indices(self.shape).reshape(len(self.shape), -1)
+        free = list(range(len(self.shape)))
         entry = np.zeros(self.size, np.int64)
         for axis, length in enumerate(block.shape if block.size > 1 else ()):
             places = {
@@ -112,7 +114,8 @@ class Grid:
     """`rows[d, s]` is the position in `table` of the row for `dates[d]` and the series `s`."""
 
     def __init__(self, keys: Keys, table: pd.DataFrame, times: pd.Index) -> None:
-        self.keys, self.table = keys, table
+        self.keys = keys
+        self.table = table
         self.positions = keys.positions(table)
         date, dates = pd.factorize(times, sort=True)
         self.dates = dates.rename(times.name)

@@ -22,7 +22,8 @@ class KnownData:
         *arguments: Known,
         shared: Known = None,
     ) -> None:
-        self._problem, self._table = problem, table
+        self._problem = problem
+        self._table = table
         self.shared = dict(shared or {})
         self.per_row: dict[str, Floats] = {}
         """Each of shape `(n, *parameter's shape)`."""
@@ -48,7 +49,8 @@ class KnownData:
         """The same for some of the rows."""
         per_row = {name: values[wanted] for name, values in self.per_row.items()}
         part = KnownData(self._problem, self._table[wanted], per_row, shared=self.shared)
-        part.columns, part.notes = self.columns, self.notes
+        part.columns = self.columns
+        part.notes = self.notes
         return part
 
     def problem(self, group: int) -> Problem:
@@ -65,7 +67,8 @@ class KnownData:
 
     def _rows(self, block: Block, value: Any) -> Floats | None:
         """The value for each row, or None if it is one value for them all."""
-        what, rows = f"known[{block.name!r}]", len(self._table)
+        what = f"known[{block.name!r}]"
+        rows = len(self._table)
         if isinstance(value, str):
             return self._filled(block, self._take([value], what).iloc[:, 0], what)
         if named_columns(value):

@@ -75,7 +75,8 @@ class Periods:
         return next((season for least, most, season in _SEASONS if least <= days <= most), 1)
 
     def next(self, count: int) -> pd.Index:
-        last, name = self.last[0], self.last.name
+        last = self.last[0]
+        name = self.last.name
         if isinstance(self.last, pd.DatetimeIndex):
             return pd.date_range(last, periods=count + 1, freq=self.step, name=name)[1:]
         return pd.Index([last + self.step * (i + 1) for i in range(count)], name=name)

@@ -57,7 +57,8 @@ class TableRoles:
         self, uncertain: Layout, time: Hashable, keys: Any, observed: Any, uses_calendar: bool
     ) -> None:
         self._uses_calendar = uses_calendar
-        self._uncertain, self.time = uncertain, time
+        self._uncertain = uncertain
+        self.time = time
         self._key_names = [] if keys is None else [keys] if np.isscalar(keys) else list(keys)
         self.masks = named_columns(observed)
         self.keys: Keys | None = None

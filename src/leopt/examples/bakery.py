@@ -62,7 +62,8 @@ class Demo:
 
 def demo(seed: int = 0) -> Demo:
     """Train on 200 generated days, score on the next 100, and decide for the day after."""
-    training, held_out = 200, 100
+    training = 200
+    held_out = 100
     X, Y = generated_history(training + held_out + 1, seed)
     X, Y, tomorrow = X[:-1], Y[:-1], X[-1:]
     forecasters = {
@@ -76,7 +77,8 @@ def demo(seed: int = 0) -> Demo:
     study = replace(study, notes=("The history is generated. No real bakery is behind it.", *study.notes))
 
     def evaluation(values: pd.Series) -> Evaluation:
-        weights, feasible = np.full(len(values), 1 / len(values)), np.isfinite(values.to_numpy())
+        weights = np.full(len(values), 1 / len(values))
+        feasible = np.isfinite(values.to_numpy())
         return Evaluation(values.to_numpy(), weights, feasible, False, known=study.known, maximize=True)
 
     results = {name: evaluation(study.values[name]) for name in forecasters}

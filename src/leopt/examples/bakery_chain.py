@@ -41,9 +41,11 @@ def planners() -> dict[str, leopt.Prescriber]:
 
 def split(features: Path, targets: Path, share: float = 1.0) -> tuple[pd.DataFrame, ...]:
     """`X` and `Y` to train on and then to test on: 80% and 20% of the last `share` of the dates."""
-    X, Y = pd.read_csv(features), pd.read_csv(targets)
+    X = pd.read_csv(features)
+    Y = pd.read_csv(targets)
     age = X["date"].rank(method="dense", ascending=False) / X["date"].nunique()
-    train, test = (age <= share) & (age > share / 5), age <= share / 5
+    train = (age <= share) & (age > share / 5)
+    test = age <= share / 5
     return X[train], Y[train], X[test], Y[test]
 
 

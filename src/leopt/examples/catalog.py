@@ -46,7 +46,8 @@ def _named(name: str, path: Path) -> list[Path]:
     return [hit for depth in range(3) for hit in sorted(path.glob("*/" * depth + name))]
 
 
-_RTS, _DDOP = "github.com/GridMod/RTS-GMLC", "the ddop package on PyPI"
+_RTS = "github.com/GridMod/RTS-GMLC"
+_DDOP = "the ddop package on PyPI"
 
 EXAMPLES = {
     "bakery": Example("Fill an oven, from a generated history", "bakery:run", seeded=True),

@@ -10,12 +10,14 @@ from sklearn.linear_model import LinearRegression
 import leopt
 from leopt.examples.findings import Findings
 
-SLOTS, CAPACITIES = 48, (60, 120, 180)
+SLOTS = 48
+CAPACITIES = (60, 120, 180)
 
 
 def knapsack(weights: np.ndarray) -> leopt.Problem:
     chosen = cp.Variable(SLOTS, boolean=True, name="chosen")
-    value, capacity = cp.Parameter(SLOTS, name="value"), cp.Parameter(name="capacity")
+    value = cp.Parameter(SLOTS, name="value")
+    capacity = cp.Parameter(name="capacity")
     model = cp.Problem(cp.Maximize(value @ chosen), [weights @ chosen <= capacity])
     return leopt.from_cvxpy(model, first_stage=[chosen], uncertain=[value], labels={"value": range(SLOTS)})
 
@@ -28,8 +30,11 @@ def long_table(features: np.ndarray) -> pd.DataFrame:
 
 def run(path: Path, seed: int = 0) -> Findings:
     with np.load(path) as file:
-        problem, values, later_values = knapsack(file["weights"]), file["y_train"], file["y_test"]
-        history, later = long_table(file["X_1gtrain"]), long_table(file["X_1gtest"])
+        problem = knapsack(file["weights"])
+        values = file["y_train"]
+        later_values = file["y_test"]
+        history = long_table(file["X_1gtrain"])
+        later = long_table(file["X_1gtest"])
     truth = later_values.reshape(-1, SLOTS)
 
     # The same model as SPORegressor's: shared weights, and an intercept for each half hour.

@@ -11,7 +11,8 @@ from leopt.examples.findings import Findings, panel
 from leopt.report.style import COLOURS
 
 LINKS = ["AB", "BC", "AC"]  # and also the pairs of nodes that call each other
-COST, BUDGET = np.array([1, 1, 4]), 10
+COST = np.array([1, 1, 4])
+BUDGET = 10
 
 capacity = cp.Variable(3, name="capacity", nonneg=True)
 direct = cp.Variable(3, name="direct", nonneg=True)

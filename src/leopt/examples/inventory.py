@@ -13,13 +13,16 @@ import pandas as pd
 import leopt
 from leopt.examples.findings import Findings, means
 
-HOLDING, LOST_SALE, MONTHS = 1, 3, 3
+HOLDING = 1
+LOST_SALE = 3
+MONTHS = 3
 
 stock = cp.Parameter(name="stock", nonneg=True)  # as the month begins
 demand = cp.Parameter(MONTHS, name="demand", nonneg=True)
 order = cp.Variable(name="order", nonneg=True)
 later = cp.Variable(MONTHS - 1, name="later", nonneg=True)  # planned orders, which are never carried out
-left, lost = cp.Variable(MONTHS, name="left", nonneg=True), cp.Variable(MONTHS, name="lost", nonneg=True)
+left = cp.Variable(MONTHS, name="left", nonneg=True)
+lost = cp.Variable(MONTHS, name="lost", nonneg=True)
 
 cost = HOLDING * left + LOST_SALE * lost
 balance = left - lost == cp.hstack([stock + order, left[:-1] + later]) - demand
@@ -62,7 +65,8 @@ def backtests(start: str = "2006") -> Iterator[tuple[str, leopt.Backtest]]:
 def run() -> Findings:
     from leopt.report import backtest_plot
 
-    results, summary = dict(backtests()), "Monthly orders from 2006 on, each decided on the months before it."
+    results = dict(backtests())
+    summary = "Monthly orders from 2006 on, each decided on the months before it."
     return Findings(
         summary, {"Monthly cost, with 95% intervals": means(results)}, lambda: backtest_plot(results)
     )

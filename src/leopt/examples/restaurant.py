@@ -42,7 +42,8 @@ def encoded(regressor: Any) -> Pipeline:
 def study(features: str | Path, targets: str | Path) -> "leopt.Study":
     """Five forecasters, trained on the first days and validated on the rest."""
     X, Y = history(features, targets)
-    ols, forest = encoded(LinearRegression()), encoded(RandomForestRegressor())
+    ols = encoded(LinearRegression())
+    forest = encoded(RandomForestRegressor())
     candidates = {
         "history": leopt.Empirical(),
         "point": leopt.PointForecast(ols),

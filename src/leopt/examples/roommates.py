@@ -45,7 +45,8 @@ def generated_ratings(recipes: pd.DataFrame, rng: np.random.Generator) -> pd.Dat
 
 
 def run(path: Path, seed: int = 0) -> Findings:
-    recipes, rng = pd.read_csv(path), np.random.default_rng(seed)
+    recipes = pd.read_csv(path)
+    rng = np.random.default_rng(seed)
     ratings = generated_ratings(recipes, rng)
     plan = leopt.plan_meals(recipes.assign(price=generated_prices(recipes, rng)), ratings, HOUSEHOLD)
     summary = (

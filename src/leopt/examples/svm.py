@@ -21,7 +21,8 @@ FEATURES = ["variance", "skewness", "kurtosis", "entropy"]
 
 def svm_problem(features: int) -> Problem:
     """Minimize `|slope|² / 2 + gamma E max(0, 1 - label (slope · point + intercept))`."""
-    slope, intercept = cp.Variable(features, name="slope"), cp.Variable(name="intercept")
+    slope = cp.Variable(features, name="slope")
+    intercept = cp.Variable(name="intercept")
     signed = cp.Parameter(features, name="signed")  # label times point: a model is affine in its data
     label = cp.Parameter(name="label", bounds=[-1, 1])
     gamma = cp.Parameter(name="gamma", nonneg=True, value=1)

@@ -15,8 +15,12 @@ from leopt.examples.findings import Findings
 from leopt.routing import Drives, Network, Readings, drive
 
 DAYS = pd.date_range("2012-03-05", periods=3)  # Monday to Wednesday
-TRIPS_A_DAY, SHORTEST = 200, 15  # km
-EARLIEST, LATEST = 6, 20  # hours of departure
+# Km.
+TRIPS_A_DAY = 200
+SHORTEST = 15
+# Hours of departure.
+EARLIEST = 6
+LATEST = 20
 
 
 def read_speeds(path: Path) -> Readings:
@@ -42,7 +46,8 @@ def read_edges(path: Path, shortcuts: bool = False) -> pd.DataFrame:
     """
     edges = pd.read_csv(path).assign(length=lambda table: table["road_m_est"] / 1000)
     distance = _distances(edges)
-    out, back = distance.loc[edges["from"]].to_numpy(), distance[edges["to"]].to_numpy().T
+    out = distance.loc[edges["from"]].to_numpy()
+    back = distance[edges["to"]].to_numpy().T
     length = edges[["length"]].to_numpy()
     on_the_way = (out + back <= 1.01 * length) & (out < length) & (back < length)
     return edges if shortcuts else edges[~on_the_way.any(axis=1)]
@@ -62,7 +67,9 @@ def experiment(
     speeds: Path, edges: Path, sensors: Path, seed: int = 0, count: int = TRIPS_A_DAY, shortcuts: bool = False
 ) -> Drives:
     """Each day's trips are driven with a model of the days before it."""
-    roads, readings, rng = read_edges(edges, shortcuts), read_speeds(speeds), np.random.default_rng(seed)
+    roads = read_edges(edges, shortcuts)
+    readings = read_speeds(speeds)
+    rng = np.random.default_rng(seed)
     network = Network(roads, pd.read_csv(sensors, index_col="sensor_id"))
     trips = {day: random_trips(roads, day, count, rng) for day in DAYS}
     return reduce(add, (drive(network, readings, trips[day], learn_until=day, seed=seed) for day in DAYS))

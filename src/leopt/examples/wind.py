@@ -20,9 +20,14 @@ from leopt.forecast.local_weights.forecaster import LocalWeights
 from leopt.formats.output import check_output, write_plot
 from leopt.solvers.evaluate import evaluate_each
 
-FARM, CAPACITY = "309_WIND_1", 148.3  # MW
+# MW.
+FARM = "309_WIND_1"
+CAPACITY = 148.3
 HOURS = [f"{hour:02}:00" for hour in range(24)]
-DAY_AHEAD, SURPLUS, SHORTFALL = 30, 20, 60  # $/MWh: earned on the bid, earned above it, and paid below it
+# $/MWh: earned on the bid, earned above it, and paid below it.
+DAY_AHEAD = 30
+SURPLUS = 20
+SHORTFALL = 60
 
 bid = cp.Variable(24, name="bid", bounds=[0, CAPACITY])
 wind = cp.Parameter(24, name="wind", bounds=[0, CAPACITY])
@@ -82,7 +87,8 @@ def frontier(X: pd.DataFrame, Y: pd.DataFrame, split: int = TRAINING_DAYS) -> le
 
 
 def run(forecast: Path, actual: Path) -> Findings:
-    X, Y = _hourly(forecast), _hourly(actual)
+    X = _hourly(forecast)
+    Y = _hourly(actual)
     gains = means({name: outcome.gain for name, outcome in held_out(X, Y).items()})
     summary = f"Farm {FARM} learns from {TRAINING_DAYS} days, and bids the others. The prices are assumed."
     title = "Daily gain in $ over bidding the forecast, with 95% intervals"

@@ -53,7 +53,8 @@ def study(path: str | Path, seed: int = 0) -> "leopt.Study":
 
 
 def run(path: Path, seed: int = 0) -> Findings:
-    found, order = study(path, seed), ["DF", "NDC", "EAE"]
+    found = study(path, seed)
+    order = ["DF", "NDC", "EAE"]
     figures = found.table.drop(columns=["status", "flagged", "failed_tests"])
     tables = {
         "Table 5: decisions and objectives": found.decisions.join(figures).T[order].rename_axis("of"),

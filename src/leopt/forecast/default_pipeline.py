@@ -17,7 +17,8 @@ from leopt.core import InputError
 from leopt.data.calendar import calendar_features, dates_of, part_of
 from leopt.data.features import as_table, first_cell, holds_dates, holds_numbers
 
-FEW_CATEGORIES, FEW_ROWS = 50, 10
+FEW_CATEGORIES = 50
+FEW_ROWS = 10
 MOST_CATEGORIES = 200  # keeps memory linear in the rows
 MOST_DENSE_CATEGORIES = 1000
 SPARSE_BELOW = 0.01  # a denser matrix is at most a hundred times the table, and is fitted faster as it is
@@ -118,7 +119,9 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
     def __init__(
         self, calendar: str | Sequence[str] = "auto", timeline: bool = False, strict: bool = True
     ) -> None:
-        self.calendar, self.timeline, self.strict = calendar, timeline, strict
+        self.calendar = calendar
+        self.timeline = timeline
+        self.strict = strict
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.choose(as_table(X))

@@ -34,7 +34,8 @@ class Panel:
     """
 
     def __init__(self, uncertain: Layout, keys: Keys | None) -> None:
-        self._uncertain, self._keys = uncertain, keys
+        self._uncertain = uncertain
+        self._keys = keys
         self._series = keys.size if keys else 1
         self._donors: Integers | None = None
         self._per_decision: Callable[[pd.DataFrame], pd.DataFrame] | None = None
@@ -42,13 +43,16 @@ class Panel:
 
     def adapt(self, forecaster: Any, history: History, pooling: str) -> tuple[pd.DataFrame, Floats]:
         """Change `forecaster`, a clone, and give the features and `(n, k)` targets to fit it to."""
-        self._name, keys = type(forecaster).__name__, self._keys
+        self._name = type(forecaster).__name__
+        keys = self._keys
         is_regression = isinstance(forecaster, Residuals | PointForecast)
         if pooling != "pooled" and not (keys and is_regression):
             raise InputError(f"pooling={pooling!r} needs keys, and Residuals or PointForecast.")
         if not history.seen.all():
             history = self._without_gaps(forecaster, history)
-        table, outcomes, seen = history.rows.table, history.outcomes, history.seen
+        table = history.rows.table
+        outcomes = history.outcomes
+        seen = history.seen
         if is_regression and (keys or not seen.all()):
             self._pool(forecaster, pooling, table)
             self._per_decision = partial(bundled, series=self._series)

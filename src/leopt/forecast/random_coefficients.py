@@ -73,7 +73,8 @@ class RandomCoefficients(Forecaster):
         """Fit, and return `L` of shape `(1 + p, rank)`: the coefficients' covariance is `s² L L'`."""
         width = np.ptp(X, axis=0)
         width[width <= 1e-13 * np.abs(X[0])] = np.inf  # a constant repeats the intercept
-        scaled, mean = X / width, targets.mean(axis=0)
+        scaled = X / width
+        mean = targets.mean(axis=0)
         svd = Decomposition(scaled, cutoff=COLLINEAR)
         self.rank_ = 1 + len(svd.singular)
         if self.rank_ >= len(X):
@@ -88,7 +89,8 @@ class RandomCoefficients(Forecaster):
         return np.hstack([np.eye(len(slopes), 1) / np.sqrt(len(X)), slopes])
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
-        intercepts, slopes = self.draws_[:, 0] + self._additive, self.draws_[:, 1:]
+        intercepts = self.draws_[:, 0] + self._additive
+        slopes = self.draws_[:, 1:]
         return (
             Scenarios(intercepts + row @ slopes, columns=self.target_names_) for row in self._functions(table)
         )

@@ -84,7 +84,8 @@ def plan_meals(
     wanted = requirements(book, household, notes)
     tastes = predicted_ratings(book, rated, [person.name for person in household.members], seed, notes)
     minutes = np.full(len(book), np.nan) if book.minutes is None else book.minutes
-    days, dish = len(household.day_names), pd.factorize(name_keys(book.names))[0]
+    days = len(household.day_names)
+    dish = pd.factorize(name_keys(book.names))[0]
     cost = -np.nan_to_num(tastes.mean(axis=0))
     kitchen = Kitchen(cost, np.where(np.isnan(minutes), np.inf, minutes), dish, days, len(cooks(household)))
     columns = {"rating": tastes.mean(axis=0), **_columns(book, household), "row": np.arange(len(book))}

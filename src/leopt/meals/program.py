@@ -49,8 +49,11 @@ class _Model:
     """Its columns: meals by recipe, meals by cook and duration, and whether a cook takes a day."""
 
     def __init__(self, kitchen: Kitchen, wanted: Sequence[Requirement], recipes: Integers) -> None:
-        days, cooks, count = kitchen.days, kitchen.cooks, len(recipes)
-        self.recipes, self.free = recipes, np.full((cooks, days), np.inf)
+        days = kitchen.days
+        cooks = kitchen.cooks
+        count = len(recipes)
+        self.recipes = recipes
+        self.free = np.full((cooks, days), np.inf)
         for day, minutes in (item for one in wanted for item in one.free_minutes.items()):
             self.free[:, day] = minutes
         self.durations, self.duration_of = np.unique(kitchen.minutes[recipes], return_inverse=True)
@@ -99,7 +102,8 @@ class _Model:
     def _program(self, cost: Floats, upper: Floats) -> Program:
         columns, values, least, most = zip(*self._rows, strict=True)
         row = np.repeat(np.arange(len(columns)), list(map(len, columns)))
-        column, value = np.concatenate(columns), np.concatenate(values)
+        column = np.concatenate(columns)
+        value = np.concatenate(values)
         entries = row[value != 0], column[value != 0], value[value != 0]
         bounds = np.array(least, float), np.array(most, float)
         return Program(cost, np.zeros(self._size), upper, np.ones(self._size, bool), *entries, *bounds)
@@ -111,7 +115,8 @@ class _Model:
         meals = meals[np.argsort(self.duration_of[meals], kind="stable")]
         cooks = len(self.loads)
         cook_of_meal = np.repeat(np.tile(np.arange(cooks), len(self.durations)), counts[self.loads].T.ravel())
-        cook_of_day, by_day = counts[self.turns].argmax(axis=0), np.empty_like(meals)
+        cook_of_day = counts[self.turns].argmax(axis=0)
+        by_day = np.empty_like(meals)
         for cook, free in enumerate(self.free):
             days = np.flatnonzero(cook_of_day == cook)
             by_day[days[np.argsort(free[days], kind="stable")]] = meals[cook_of_meal == cook]
@@ -120,7 +125,8 @@ class _Model:
 
 def _groups(labels: Integers, least: int = 1) -> list[Integers]:
     """The positions of each label that occurs at least so often, in the labels' order."""
-    order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
+    order = np.argsort(labels, kind="stable")
+    counts = np.bincount(labels)
     ends = np.cumsum(counts)
     return [order[ends[label] - counts[label] : ends[label]] for label in np.flatnonzero(counts >= least)]
 
@@ -143,7 +149,8 @@ def search(kitchen: Kitchen, wanted: Sequence[Requirement], tolerance: float, de
     prices = sums(program.column, program.value * relaxation.duals[program.row], len(program.cost))
     reduced = (program.cost - prices)[: len(recipes)]
     order = np.argsort(reduced, kind="stable")
-    best, size = Schedule("limit", bound=relaxation.bound), _FIRST_CORE * kitchen.days
+    best = Schedule("limit", bound=relaxation.bound)
+    size = _FIRST_CORE * kitchen.days
     cutoff = math.inf  # only a plan below it is still of interest
     while True:
         model = _Model(kitchen, wanted, recipes[order[:size]])

@@ -128,14 +128,16 @@ def _times(count: int) -> str:
 
 
 def _span(limits: Range) -> tuple[float, float, str]:
-    least, most = limits[0] or 0.0, math.inf if limits[1] is None else limits[1]
+    least = limits[0] or 0.0
+    most = math.inf if limits[1] is None else limits[1]
     if most == math.inf:
         return least, most, f"at least {least:g}"
     return least, most, f"{least:g} to {most:g}" if least else f"at most {most:g}"
 
 
 def _per_meal(recipes: Recipes, name: str, limits: Range) -> Requirement:
-    values, (least, most, text) = recipes.quantity(name), _span(limits)
+    values = recipes.quantity(name)
+    (least, most, text) = _span(limits)
     return Requirement(f"{name} {text} in each meal", (least <= values) & (values <= most))
 
 
@@ -146,7 +148,8 @@ def _total(text: str, values: Floats, least: float, most: float) -> Requirement:
 
 
 def _totals(recipes: Recipes, household: Household) -> Iterator[Requirement]:
-    days, people = len(household.day_names), len(household.people)
+    days = len(household.day_names)
+    people = len(household.people)
     for name, limits in household.average.items():
         least, most, text = _span(limits)
         yield _total(f"{name} {text} on average", recipes.quantity(name), days * least, days * most)

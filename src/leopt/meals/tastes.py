@@ -58,10 +58,12 @@ class Ratings:
         sheet = Sheet(source, "ratings")
         users = sheet.texts(sheet.require("who rated", "user", "person", "user_id"))
         if (ids := sheet.find("recipe_id")) and (own := recipes.find(*_IDS)):
-            rated, keys = sheet.texts(ids), recipes.texts(own)
+            rated = sheet.texts(ids)
+            keys = recipes.texts(own)
         else:
             column = sheet.require("what was rated", "recipe", *NAMES, "item")
-            rated, keys = sheet.texts(column), recipes.names
+            rated = sheet.texts(column)
+            keys = recipes.names
         values = sheet.numbers(sheet.require("the ratings", "rating", "stars", "score"), -np.inf)
         table = pd.DataFrame({"user": name_keys(users), "recipe": name_keys(rated), "rating": values})
         self._recipes = recipes

@@ -32,7 +32,8 @@ class Monomials:
 
     def __init__(self, lower: Floats, upper: Floats) -> None:
         self.entries = len(lower)
-        self._lower, self._upper = np.concatenate([[1.0], lower]), np.concatenate([[1.0], upper])
+        self._lower = np.concatenate([[1.0], lower])
+        self._upper = np.concatenate([[1.0], upper])
         self._parts: list[tuple[int, ...]] = []
         self._numbers: dict[tuple[int, ...], int] = {}
 
@@ -57,12 +58,14 @@ class Monomials:
     def ranges(self, numbers: Integers) -> tuple[Floats, Floats]:
         """Limits that the declared support puts on these entries."""
         plain = np.where(numbers <= self.entries, numbers, 0)
-        lower, upper = self._lower[plain], self._upper[plain]
+        lower = self._lower[plain]
+        upper = self._upper[plain]
         for term in np.flatnonzero(numbers > self.entries):
             for part in self.parts(int(numbers[term])):
                 corners = np.outer([lower[term], upper[term]], [self._lower[part], self._upper[part]])
                 corners[np.isnan(corners)] = 0.0  # zero times no limit
-                lower[term], upper[term] = corners.min(), corners.max()
+                lower[term] = corners.min()
+                upper[term] = corners.max()
         return lower, upper
 
 
@@ -70,13 +73,15 @@ class Algebra:
     """Arithmetic on forms. Sums and products of known factors become new factors."""
 
     def __init__(self, factors: Factors, monomials: Monomials) -> None:
-        self.factors, self.monomials = factors, monomials
+        self.factors = factors
+        self.monomials = monomials
 
     def collect(self, shape: Shape, index: Integers, coefficient: Floats) -> Form:
         """A form from terms in any order, with like terms merged and zeros dropped."""
         if len(coefficient) > 1:
             order = np.lexsort(index[ENTRY::-1])
-            index, coefficient = index.take(order, axis=1), coefficient[order]
+            index = index.take(order, axis=1)
+            coefficient = coefficient[order]
             differs = (index[:FACTOR, 1:] != index[:FACTOR, :-1]).any(axis=0)
             if not differs.all():
                 index, coefficient = self._merge(index, coefficient, np.concatenate([[True], differs]))
@@ -84,13 +89,16 @@ class Algebra:
         return form if coefficient.all() else form.terms(coefficient != 0)
 
     def _merge(self, index: Integers, coefficient: Floats, leads: np.ndarray) -> tuple[Integers, Floats]:
-        starts, factor = leads.nonzero()[0], index[FACTOR]
-        merged, total = index[:, starts], np.add.reduceat(coefficient, starts)
+        starts = leads.nonzero()[0]
+        factor = index[FACTOR]
+        merged = index[:, starts]
+        total = np.add.reduceat(coefficient, starts)
         mixed = np.minimum.reduceat(factor, starts) != np.maximum.reduceat(factor, starts)
         if not (finite := np.isfinite(total)).all():
             # An infinite term swallows the finite ones, so that "no limit" stays a plain constant.
             swallowing = np.maximum.reduceat(np.where(np.isfinite(coefficient), 0, factor), starts)
-            merged[FACTOR, ~finite], mixed = swallowing[~finite], mixed & finite
+            merged[FACTOR, ~finite] = swallowing[~finite]
+            mixed = mixed & finite
         if mixed.any():
             group = leads.cumsum() - 1
             members = mixed[group]
@@ -122,7 +130,8 @@ class Algebra:
         self, a: Form, b: Form, pairs: tuple[Integers, Integers], slots: Integers, shape: Shape
     ) -> Form:
         """The products of these pairs of terms, each added into its slot."""
-        left, right = a.index.take(pairs[0], axis=1), b.index.take(pairs[1], axis=1)
+        left = a.index.take(pairs[0], axis=1)
+        right = b.index.take(pairs[1], axis=1)
         index = left + right
         index[SLOT] = slots
         both = (left != 0) & (right != 0)
@@ -141,23 +150,27 @@ class Algebra:
         return self.collect(shape, index, a.coefficient[pairs[0]] * b.coefficient[pairs[1]])
 
     def multiply(self, a: Form, b: Form, shape: Shape) -> Form:
-        a, b = a.broadcast(shape), b.broadcast(shape)
+        a = a.broadcast(shape)
+        b = b.broadcast(shape)
         pairs = join(a.slot, b.slot)
         return self.bilinear(a, b, pairs, a.slot[pairs[0]], shape)
 
     def matmul(self, a: Form, b: Form, shape: Shape) -> Form:
         a_shape = (1, *a.shape) if len(a.shape) == 1 else a.shape
         b_shape = (*b.shape, 1) if len(b.shape) == 1 else b.shape
-        (m, k), n = a_shape[-2:], b_shape[-1]
+        (m, k) = a_shape[-2:]
+        n = b_shape[-1]
         batch = np.broadcast_shapes(a_shape[:-2], b_shape[:-2])
-        a, b = a.reshape(a_shape).broadcast((*batch, m, k)), b.reshape(b_shape).broadcast((*batch, k, n))
+        a = a.reshape(a_shape).broadcast((*batch, m, k))
+        b = b.reshape(b_shape).broadcast((*batch, k, n))
         row, inner = np.divmod(a.slot, k)
         left, right = join(row // m * k + inner, b.slot // n)
         return self.bilinear(a, b, (left, right), row[left] * n + b.slot[right] % n, shape)
 
     def reciprocal(self, known: Form) -> Form:
         """One over each entry of a known form without zeros."""
-        index, derived = known.index.copy(), known.factor != 0
+        index = known.index.copy()
+        derived = known.factor != 0
         if derived.any():
             divisors = known.factor[derived]
             index[FACTOR, derived] = self.factors.pairwise(np.divide, 0 * divisors, divisors)

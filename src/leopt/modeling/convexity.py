@@ -99,7 +99,9 @@ def _uncertain_causes(terms: Terms, factors: Floats | float, uncertain: Layout) 
 
 def check_convexity(formulation: Formulation, signs: Floats) -> SignCheck:
     """Raise if no known values could make the model convex. `signs` are those of the factors."""
-    requirements, atoms, uncertain = formulation.requirements, formulation.atoms, formulation.uncertain.layout
+    requirements = formulation.requirements
+    atoms = formulation.atoms
+    uncertain = formulation.uncertain.layout
     table = Form.stack([requirement.form for requirement in requirements])
     lengths = np.array([len(requirement.form.slot) for requirement in requirements], np.int64)
     place = np.arange(len(requirements)).repeat(lengths)
@@ -108,7 +110,8 @@ def check_convexity(formulation: Formulation, signs: Floats) -> SignCheck:
     curvature = np.array([atom.curvature for atom in atoms], np.int64)[atom]
 
     def use(term: int) -> Use:
-        own, requirement = atoms[atom[term]], requirements[place[term]]
+        own = atoms[atom[term]]
+        requirement = requirements[place[term]]
         return Use(own.block.name, own.curvature, requirement.place, wanted[term] == AFFINE, own.advice())
 
     if (exact := np.flatnonzero(wanted == AFFINE)).size:

@@ -163,13 +163,15 @@ class Factors:
 
     def program(self) -> FactorProgram:
         """The steps, with those of equal depth batched: a model written with loops has thousands."""
-        depth, signs = np.zeros(self._size, np.int64), np.zeros(self._size)
+        depth = np.zeros(self._size, np.int64)
+        signs = np.zeros(self._size)
         signs[: len(self._declared)] = self._declared
         batches: defaultdict[tuple[int, np.ufunc], list[Arithmetic]] = defaultdict(list)
         leveled: list[tuple[int, Arithmetic | Call]] = []
         for step in self._steps:
             level = int(depth[step.inputs()].max(initial=0)) + 1
-            depth[step.targets], signs[step.targets] = level, step.signs(signs)
+            depth[step.targets] = level
+            signs[step.targets] = step.signs(signs)
             if isinstance(step, Call):
                 leveled.append((level, step))
             else:

@@ -43,7 +43,9 @@ class Form:
     """
 
     def __init__(self, shape: Shape, index: Integers, coefficient: Floats) -> None:
-        self.shape, self.index, self.coefficient = shape, index, coefficient
+        self.shape = shape
+        self.index = index
+        self.coefficient = coefficient
         self.size = math.prod(shape)
 
     @staticmethod
@@ -55,11 +57,14 @@ class Form:
             table.eliminate_zeros()
             slots = np.ravel_multi_index(table.coords, table.shape)
             order = slots.argsort()
-            shape, slots, numbers = table.shape, slots[order], table.data[order]
+            shape = table.shape
+            slots = slots[order]
+            numbers = table.data[order]
         else:
             dense = np.asarray(values, dtype=np.float64)
             slots = dense.ravel().nonzero()[0]
-            shape, numbers = dense.shape, dense.ravel()[slots]
+            shape = dense.shape
+            numbers = dense.ravel()[slots]
         index = np.zeros((4, len(slots)), np.int64)
         index[SLOT] = slots
         return Form(shape, index, numbers)
@@ -68,7 +73,8 @@ class Form:
     def symbols(shape: Shape, kind: int, numbers: Integers) -> Form:
         """One variable, entry or factor in each slot."""
         index = np.zeros((4, len(numbers)), np.int64)
-        index[SLOT], index[kind] = np.arange(len(numbers)), numbers
+        index[SLOT] = np.arange(len(numbers))
+        index[kind] = numbers
         return Form(shape, index, np.ones(len(numbers)))
 
     @staticmethod
@@ -125,8 +131,10 @@ class Form:
 
     def dense(self) -> tuple[Floats, Integers]:
         """The coefficient and the factor of each entry of a known form."""
-        coefficient, factor = np.zeros(self.size), np.zeros(self.size, np.int64)
-        coefficient[self.slot], factor[self.slot] = self.coefficient, self.factor
+        coefficient = np.zeros(self.size)
+        factor = np.zeros(self.size, np.int64)
+        coefficient[self.slot] = self.coefficient
+        factor[self.slot] = self.factor
         return coefficient.reshape(self.shape), factor.reshape(self.shape)
 
     def __neg__(self) -> Form:

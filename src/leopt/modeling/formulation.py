@@ -29,7 +29,9 @@ from leopt.modeling.forms import ENTRY, FACTOR, VARIABLE, Form, Shape
 Sense = Literal["<=", "==", ">="]
 Side = Literal["lower", "upper"]
 
-AFFINE, CONVEX, CONCAVE = 0, 1, -1
+AFFINE = 0
+CONVEX = 1
+CONCAVE = -1
 NO_OWNER = -1
 SIDES: tuple[Side, Side] = ("lower", "upper")
 ABSENT: dict[Side, float] = {"lower": -np.inf, "upper": np.inf}
@@ -107,8 +109,10 @@ class Formulation:
     """
 
     def __init__(self, uncertain: Parameters, known: Parameters, names: Iterable[str]) -> None:
-        self.uncertain, self.known = uncertain, known
-        factors, monomials = Factors(known.lower, known.upper), Monomials(uncertain.lower, uncertain.upper)
+        self.uncertain = uncertain
+        self.known = known
+        factors = Factors(known.lower, known.upper)
+        monomials = Monomials(uncertain.lower, uncertain.upper)
         self.algebra = Algebra(factors, monomials)
         self.columns: list[Columns] = []
         self.rows: list[Rows] = []
@@ -154,7 +158,8 @@ class Formulation:
         return Block(name, shape, found.pop() if len(found) == 1 else None, auxiliary)
 
     def _renamed(self, block: Block, kind: str) -> Block:
-        uses, name = self._names[kind], block.name
+        uses = self._names[kind]
+        name = block.name
         while uses[name]:
             uses[block.name] += 1
             name = f"{block.name} #{uses[block.name]}"
@@ -174,7 +179,8 @@ class Formulation:
 
     def bound(self, columns: Columns, side: Side, limit: Form) -> None:
         """Limit variables by a form of parameters, with rows where a stage's bounds cannot hold it."""
-        block, limit = columns.block, limit.broadcast(columns.block.shape)
+        block = columns.block
+        limit = limit.broadcast(columns.block.shape)
         sense: Sense = ">=" if side == "lower" else "<="
         name = f"{side} bound of {block.name}"
         _check_numbers(-limit, sense, f"The {name}")
@@ -253,7 +259,8 @@ class Formulation:
 
     def set_objective(self, objective: Form, maximize: bool) -> None:
         _check_numbers(objective, "==", "The objective")
-        self.cost, self.maximize = -objective if maximize else objective, maximize
+        self.cost = -objective if maximize else objective
+        self.maximize = maximize
         self.require(self.cost, CONVEX, "the objective")
 
 

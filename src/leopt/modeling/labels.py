@@ -34,7 +34,8 @@ def _is_list(given: Any) -> bool:
 
 
 def _axes(name: str, shape: Shape, given: Any) -> tuple[tuple[Hashable, ...], ...]:
-    what, lengths = f"labels[{name!r}]", shape or (1,)
+    what = f"labels[{name!r}]"
+    lengths = shape or (1,)
     if isinstance(given, str) and lengths == (1,):
         given = [given]
     wanted = "one list per axis" if len(lengths) > 1 else "a list" if shape else "one string"

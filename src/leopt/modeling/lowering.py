@@ -22,7 +22,8 @@ def lower(formulation: Formulation) -> Form:
 
 def _substitute(formulation: Formulation, table: Form, definitions: Form) -> Form:
     """Each atom replaced by its definition."""
-    algebra, scales = formulation.algebra, table.terms(table.variable < 0)
+    algebra = formulation.algebra
+    scales = table.terms(table.variable < 0)
     pairs = join(-scales.variable - 1, definitions.slot)
     scales.index[VARIABLE] = 0
     values = algebra.bilinear(scales, definitions, pairs, scales.slot[pairs[0]], table.shape)
@@ -31,7 +32,9 @@ def _substitute(formulation: Formulation, table: Form, definitions: Form) -> For
 
 def _lift(formulation: Formulation, table: Form, is_product: Booleans) -> Form:
     """Each `price * wind * x` as `price * z`, with a recourse variable `z` that equals `wind * x`."""
-    algebra, monomials, count = formulation.algebra, formulation.algebra.monomials, len(formulation.rows)
+    algebra = formulation.algebra
+    monomials = formulation.algebra.monomials
+    count = len(formulation.rows)
     parts = [monomials.parts(entry) for entry in table.entry[is_product].tolist()]
     tails = np.array([table.variable[is_product], [monomials.number(own[1:]) for own in parts]])
     tails, inverse = np.unique(tails, axis=1, return_inverse=True)
@@ -59,7 +62,8 @@ def _lift(formulation: Formulation, table: Form, is_product: Booleans) -> Form:
 
 
 def _names(formulation: Formulation, tails: Integers) -> np.ndarray:
-    entries, monomials = formulation.uncertain.layout.names, formulation.algebra.monomials
+    entries = formulation.uncertain.layout.names
+    monomials = formulation.algebra.monomials
     variables = Layout(columns.block for columns in formulation.columns).names
     names = [
         " * ".join(

@@ -13,9 +13,11 @@ _ZERO = Form.constant(0.0)
 
 def maximum(formulation: Formulation, block: Block, arguments: Sequence[Form]) -> Form:
     """One variable, and a row for each argument but one, which becomes the variable's bound."""
-    algebra, shape = formulation.algebra, block.shape
+    algebra = formulation.algebra
+    shape = block.shape
     columns = formulation.add_variables(block, formulation.new_owner())
-    value, others = columns.form, list(arguments)
+    value = columns.form
+    others = list(arguments)
     # A certain base keeps ξ on the right-hand side, and out of whatever multiplies the atom.
     bases = [form for form in arguments if not form.is_uncertain and not form.has_atoms and _is_usable(form)]
     if bases:
@@ -41,7 +43,8 @@ def _may_be_endless(base: Form) -> bool:
 
 def absolute(formulation: Formulation, block: Block, argument: Form) -> Form:
     """The parts above and below zero, and one equation."""
-    algebra, owner = formulation.algebra, formulation.new_owner()
+    algebra = formulation.algebra
+    owner = formulation.new_owner()
     parts = []
     for side in ("above", "below"):
         columns = formulation.add_variables(block._replace(name=f"{block.name} {side} zero"), owner)

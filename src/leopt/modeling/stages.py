@@ -16,7 +16,8 @@ from leopt.modeling.template import UnboundAffine
 
 def split(formulation: Formulation, table: Form) -> Problem:
     """The problem whose cost and rows are in `table`. Its vectors are `UnboundAffine`."""
-    columns, rows = formulation.columns, formulation.rows
+    columns = formulation.columns
+    rows = formulation.rows
     in_first, in_second = _stages_of_owners(formulation, table)
     decided = [own for own in columns if own.first_stage]
     first = _Part(formulation, decided + [own for own in columns if in_first[own.owner]], in_first)
@@ -48,12 +49,15 @@ def _stages_of_owners(formulation: Formulation, table: Form) -> tuple[Booleans, 
 
     An atom of first-stage variables that rows of both stages use is in both.
     """
-    columns, rows, count = formulation.columns, formulation.rows, formulation.owners
+    columns = formulation.columns
+    rows = formulation.rows
+    count = formulation.owners
     user = _spread(NO_OWNER, [own.owner for own in rows], rows)[table.slot]
     used = _spread(NO_OWNER, [own.owner for own in columns], columns)[table.variable]
     is_recourse = _spread(False, [own.owner == NO_OWNER and not own.first_stage for own in columns], columns)
     links = (user != NO_OWNER) & (used != NO_OWNER)
-    uses, used_by = (user[links], used[links]), (used[links], user[links])
+    uses = (user[links], used[links])
+    used_by = (used[links], user[links])
 
     varies = np.zeros(count + 1, bool)
     varies[user[(table.entry > 0) | is_recourse[table.variable]]] = True
@@ -68,7 +72,8 @@ def _stages_of_owners(formulation: Formulation, table: Form) -> tuple[Booleans, 
 
 def _reach(start: Booleans, tails: Integers, heads: Integers) -> Booleans:
     """The owners that arcs lead to from those in `start`. The last place serves as the search's root."""
-    root, seeds = len(start) - 1, np.flatnonzero(start[:-1])
+    root = len(start) - 1
+    seeds = np.flatnonzero(start[:-1])
     arcs = np.concatenate([tails, np.full(len(seeds), root)]), np.concatenate([heads, seeds])
     graph = sparse.csr_array((np.ones(len(arcs[0])), arcs), shape=(root + 1, root + 1))
     reached = np.zeros(root + 1, bool)
@@ -89,9 +94,11 @@ class _Part:
     """The variables and rows of one stage. `column` and `row` give their positions in it, or -1."""
 
     def __init__(self, formulation: Formulation, columns: Sequence[Columns], owners: Booleans) -> None:
-        self.columns, self.owners = columns, owners
+        self.columns = columns
+        self.owners = owners
         members = {id(own) for own in columns}
-        every, rows = formulation.columns, formulation.rows
+        every = formulation.columns
+        rows = formulation.rows
         self.column = _positions(_spread(False, [id(own) in members for own in every], every))
         self.row = _positions(_spread(False, [owners[own.owner] for own in rows], rows))
         self.width, self.height = int(self.column.max()) + 1, int(self.row.max()) + 1
@@ -132,7 +139,8 @@ class _Part:
 
 def _matrix(table: Form, rows: _Part, columns: _Part) -> AffineMatrix:
     terms = table.terms((rows.row[table.slot] >= 0) & (columns.column[table.variable] >= 0))
-    row, column = rows.row[terms.slot], columns.column[terms.variable]
+    row = rows.row[terms.slot]
+    column = columns.column[terms.variable]
     _, firsts, position = np.unique(row * columns.width + column, return_index=True, return_inverse=True)
     values = UnboundAffine.of(np.zeros(len(firsts)), position, terms)
     return AffineMatrix((rows.height, columns.width), row[firsts], column[firsts], values)

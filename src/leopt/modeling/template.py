@@ -30,7 +30,8 @@ class UnboundAffine(Affine):
         """`base` with each term added at its slot. An infinite base keeps no terms."""
         certain = (terms.entry == 0) & np.isfinite(base[slot])
         base, base_factor = base.copy(), np.zeros(len(base), np.int64)
-        base[slot[certain]], base_factor[slot[certain]] = terms.coefficient[certain], terms.factor[certain]
+        base[slot[certain]] = terms.coefficient[certain]
+        base_factor[slot[certain]] = terms.factor[certain]
         kept = (terms.entry > 0) & np.isfinite(base[slot])
         return UnboundAffine(
             base,
@@ -95,7 +96,10 @@ class CompiledTemplate:
     def __init__(self, unbound: Problem, known: Parameters, program: FactorProgram, signs: SignCheck) -> None:
         self.parameters: Layout = known.layout
         self.limits = known.lower, known.upper
-        self._unbound, self._known, self._program, self._signs = unbound, known, program, signs
+        self._unbound = unbound
+        self._known = known
+        self._program = program
+        self._signs = signs
         self._limits = _Limits.of(unbound)
         self._coefficients = np.unique(np.append(signs.terms.factor, _coefficient_factors(unbound)))
 

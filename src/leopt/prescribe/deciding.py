@@ -99,7 +99,8 @@ def realized_costs(
 
     `price` is the cost of an infeasible one. Violations have a column for each chance constraint.
     """
-    problem, (_, draws, size) = known.problem(known.group[0]), outcomes.shape
+    problem = known.problem(known.group[0])
+    (_, draws, size) = outcomes.shape
     price = None if price is None else number("infeasible_cost", price, -math.inf)
     costs = np.full(outcomes.shape[:2], math.inf if price is None else price, float)
     feasible = np.zeros(costs.shape, bool)

@@ -21,7 +21,9 @@ from leopt.runtime.workers import Workers
 Decide = Callable[[Programs, Plan], Floats]
 Evaluate = Callable[[Problem, Floats, Scenarios], Evaluation]
 
-RESAMPLES, FEWEST_RESAMPLES, MOST_RESAMPLES = 50, 10, 10_000
+RESAMPLES = 50
+FEWEST_RESAMPLES = 10
+MOST_RESAMPLES = 10_000
 POOLED_OUTCOMES = 5000  # for each decision, over all the refits
 
 
@@ -46,7 +48,8 @@ def outlook(
     programs, plan, judged = refits.fit
     decisions = decide(programs, plan)[programs.first_row]
     plan.warn_if_unproved()
-    trials, failures = [], []
+    trials = []
+    failures = []
     job = partial(_refit, refits, decide, evaluate, decisions, resamples)
     tasks = enumerate(np.random.default_rng(seed).spawn(resamples))
     report = progress or (lambda _: None)
@@ -89,7 +92,8 @@ def _refit(
     _: RunContext,
 ) -> Iterator["_Trial | LeoptError"]:
     # Each refit takes other quantiles, so that together they reach into the tails.
-    (turn, rng), count = task, -(-POOLED_OUTCOMES // resamples)
+    (turn, rng) = task
+    count = -(-POOLED_OUTCOMES // resamples)
     levels = (np.arange(count) + (turn + 0.5) / resamples) / count
     try:
         fit = refits.draw(rng)
@@ -114,7 +118,8 @@ class _Trial:
             found = evaluate(problem, real[program], scenarios)
             self.of_real.append(_figure(found))
             kept = np.isfinite(found.values) & (found.weights > 0)
-            values, weights = found.values[kept], found.weights[kept]
+            values = found.values[kept]
+            weights = found.weights[kept]
             self.outcomes.append(
                 np.quantile(values, levels, weights=weights, method="inverted_cdf") if kept.any() else values
             )

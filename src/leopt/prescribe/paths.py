@@ -21,7 +21,8 @@ class Paths:
     """How a `TimeSeries` meets a problem whose uncertain entries are a path. It fits the `forecaster`."""
 
     def __init__(self, problem: Problem, forecaster: TimeSeries, X: Any, Y: Any, time: Hashable) -> None:
-        self._problem, self._time = problem, time
+        self._problem = problem
+        self._time = time
         targets = as_targets(Y)
         if len(targets.entry_shape) > 1:
             raise InputError(f"Y needs a column per series, but its rows have shape {targets.entry_shape}.")
@@ -105,7 +106,8 @@ def refuse_incomplete(keys: Any, observed: Any) -> None:
 
 def path_entries(layout: Layout, names: Any, series: int, what: str) -> Integers:
     """The position in `layout` of each period and series, of shape `(horizon, series)`."""
-    blocks, columns = layout.blocks, range(series) if names is None else names
+    blocks = layout.blocks
+    columns = range(series) if names is None else names
     positions = np.arange(layout.size)
     if layout.size == series and (len(blocks) > 1 or len(blocks[0].shape) < 2):
         return layout.match(columns, what).argsort()[None] if series > 1 else positions[None]
@@ -143,7 +145,8 @@ def arranged(paths: Floats, entries: Integers) -> Floats:
 
 def _by_horizon(block: Block, value: Any, stretch: Stretch, windows: Integers, X: Any) -> Any:
     """Known data with a value per period, as `(decisions, *shape)`. Anything else is left as it is."""
-    what, horizon = f"known[{block.name!r}]", windows.shape[1]
+    what = f"known[{block.name!r}]"
+    horizon = windows.shape[1]
     if isinstance(value, pd.Series | pd.DataFrame) and hasattr(X, "iloc") and value.index.equals(X.index):
         table = pd.DataFrame(value).iloc[stretch.order].set_axis(stretch.rows.index)
     elif names := named_columns(value):

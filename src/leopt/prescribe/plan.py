@@ -18,7 +18,9 @@ class Plan:
     """The solutions of the distinct programs, spread back over the rows."""
 
     def __init__(self, programs: Programs, layout: Layout, index: pd.Index, notes: Iterable[str]) -> None:
-        self._programs, self._layout, self._index = programs, layout, index
+        self._programs = programs
+        self._layout = layout
+        self._index = index
         self._vectors = np.full((len(programs), layout.size), np.nan)
         self._status = np.full(len(programs), "interrupted", object)
         self._numbers = np.full((len(programs), 2), np.nan)
@@ -93,7 +95,8 @@ class Plan:
         )
 
     def to_frame(self) -> pd.DataFrame:
-        of_row, known = self._programs.of_row, self._programs.known
+        of_row = self._programs.of_row
+        known = self._programs.known
         frame = PerRowFrame(self.decisions, self._index, list(self._layout.headers))
         objective, gap = map(_per_row, self._numbers[of_row].T)
         frame.attrs = {

@@ -120,7 +120,8 @@ class Prescriber(BaseEstimator):
         """
         self.__dict__.pop("features_", None)  # a fit that fails leaves nothing half fitted in use
         check_planner(self)
-        time, keys = self.time if time is None else time, self.keys if keys is None else keys
+        time = self.time if time is None else time
+        keys = self.keys if keys is None else keys
         observed = self.observed if observed is None else observed
         self.roles_ = {"time": time, "keys": keys, "observed": observed}
         self.forecaster_ = forecaster = clone(self.forecaster, safe=False)
@@ -170,14 +171,18 @@ class Prescriber(BaseEstimator):
         `fit` used, or the constructor's Series or DataFrame.
         """
         require_fit(self)
-        link, confidence = self.link_, number("confidence", confidence, 1e-3, 1 - 1e-12)
+        link = self.link_
+        confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
         if isinstance(link, Paths):
             refuse_incomplete(None, observed)
             programs, plan, outcomes = link.held_out(self.forecaster_, X, Y, self.known, known)
-            decisions, notes = decided(self, programs, plan, progress), []
+            decisions = decided(self, programs, plan, progress)
+            notes = []
         else:
             held_out = link.held_out(X, Y, observed, self.observed, self.known, known)
-            programs, plan, notes = held_out.programs, held_out.plan, held_out.notes
+            programs = held_out.programs
+            plan = held_out.plan
+            notes = held_out.notes
             decisions = decided(self, programs, plan, progress)
             outcomes = link.outcomes(held_out, decisions)
         plan.warn_if_unproved()
@@ -257,9 +262,11 @@ class Prescriber(BaseEstimator):
     def _scored(
         self, decisions: Floats, outcomes: Floats, known: KnownData, confidence: float, notes: list[str]
     ) -> Evaluation:
-        count, price = len(decisions), self.infeasible_cost
+        count = len(decisions)
+        price = self.infeasible_cost
         costs, feasible, violated = realized_costs(known, decisions, outcomes[:, None], price, self.n_jobs)
-        weights, risk = np.full(count, 1 / count), self.risk
+        weights = np.full(count, 1 / count)
+        risk = self.risk
         if isinstance(risk, Wasserstein) and (isinstance(risk.metric, np.ndarray) or count > MOST_SCENARIOS):
             notes.append("These rows are judged by their mean: their distances are not at hand.")
             risk = None

@@ -32,8 +32,11 @@ class Programs:
         hull: Hull | None,
         dated: bool,
     ) -> None:
-        self.table, self.known = table, known
-        self._forecast, self.controls, self.hull = forecast, controls, hull
+        self.table = table
+        self.known = known
+        self._forecast = forecast
+        self.controls = controls
+        self.hull = hull
         self.first_row, self.of_row = _distinct(table, known.group, dated)
         """The first row of each program, and the program of each row."""
         self.projected = np.zeros(len(self))
@@ -107,7 +110,8 @@ class Programs:
 
 def _projected(scenarios: Scenarios, problem: Problem) -> tuple[Scenarios, float]:
     """The scenarios inside the declared support and under the entries' names, and the share that moved."""
-    values, share = scenarios.values, 0.0
+    values = scenarios.values
+    share = 0.0
     if problem.support is not None:
         values = np.clip(values, *problem.support)
         share = float((scenarios.weights @ (values != scenarios.values)).mean())

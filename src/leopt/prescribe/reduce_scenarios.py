@@ -117,7 +117,8 @@ def _checked(
 
 def _weights(scores: Floats, weights: Floats, count: int) -> Floats:
     """New weights for `(n, k)` standardized scenarios, of which at most `count` are positive."""
-    rows, chosen = np.flatnonzero(weights), np.zeros(len(weights))
+    rows = np.flatnonzero(weights)
+    chosen = np.zeros(len(weights))
     entries = scores.shape[1]
     scores = _with_joint_directions(scores, weights)
     ends = np.concatenate([scores[rows].argmax(axis=0), scores[rows].argmin(axis=0)])
@@ -125,7 +126,8 @@ def _weights(scores: Floats, weights: Floats, count: int) -> Floats:
     ends = ends[np.argsort(-reach.round(6), kind="stable")]
     extremes = rows[list(dict.fromkeys(ends.tolist()))[: count // 4]]
     chosen[extremes] = weights[extremes]
-    rest, picks = np.setdiff1d(rows, extremes), count - len(extremes)
+    rest = np.setdiff1d(rows, extremes)
+    picks = count - len(extremes)
     share = weights[rest].sum()
     np.add.at(chosen, rest[_herded(scores[rest], weights[rest] / share, picks, entries)], share / picks)
     return chosen
@@ -167,7 +169,8 @@ def _herded(scores: Floats, weights: Floats, picks: int, entries: int) -> Intege
         if entry < entries <= MOST_PAIRED:
             columns.append(standardized(score[:, None] * scores[:, :entry], MOMENTS / 2))
     features = np.hstack(columns)
-    distance, rows = np.einsum("ij,ij->i", features, features), np.empty(picks, np.int64)
+    distance = np.einsum("ij,ij->i", features, features)
+    rows = np.empty(picks, np.int64)
     for pick in range(picks):
         rows[pick] = distance.argmin()
         distance += 2 * (features @ features[rows[pick]])

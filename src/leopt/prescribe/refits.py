@@ -58,7 +58,9 @@ def halved(link: Tabular, forecaster: Any, X: Any, *known: Known) -> Refits:
 
     Drawing with replacement would put a row's copy in the fit that measures its residual.
     """
-    rows, judge, notes = link.rows(X), _judge(forecaster), []
+    rows = link.rows(X)
+    judge = _judge(forecaster)
+    notes = []
     whole = link if judge is None else link.refitted(_for_parts(judge))
     if judge is not None:
         notes.append(
@@ -67,7 +69,9 @@ def halved(link: Tabular, forecaster: Any, X: Any, *known: Known) -> Refits:
         )
     if not getattr(forecaster, "uses_features", True):
         notes.append("The forecast ignores features, so the outlook is that of a day drawn at random.")
-    date, dates, length = np.arange(len(link.history.outcomes)), link.history.rows.index, 1
+    date = np.arange(len(link.history.outcomes))
+    dates = link.history.rows.index
+    length = 1
     if link.is_dated:
         date = pd.factorize(dates if link.unit == "date" else link.history.rows.table.index)[0]
         errors = whole.errors

@@ -53,17 +53,18 @@ class Tabular:
         hull: bool,
         reference: Any,
     ) -> None:
-        self._problem, self._forecaster = problem, forecaster
+        self._problem = problem
+        self._forecaster = forecaster
         uses_calendar = isinstance(forecaster, Forecaster) and calendar_of(forecaster) is not None
         self._roles = TableRoles(problem.uncertain, time, keys, observed, uses_calendar)
         # A given forecast may be the outcome itself, to stand for perfect foresight.
-        is_given, reads_all = (
-            isinstance(forecaster, GivenForecast),
-            getattr(forecaster, "reads_every_column", False),
-        )
+        is_given = isinstance(forecaster, GivenForecast)
+        reads_all = getattr(forecaster, "reads_every_column", False)
         self.history = history = self._roles.training(X, Y, observed, is_given, reads_all)
-        self.is_dated, self._pooling = self._roles.is_dated, pooling
-        self._was_masked, self.unit = observed is not None, "date" if self._roles.keys else "row"
+        self.is_dated = self._roles.is_dated
+        self._pooling = pooling
+        self._was_masked = observed is not None
+        self.unit = "date" if self._roles.keys else "row"
         table = history.rows.table
         self.features = Features(table)
         self._controls = self._checked_controls(controls, table, hull) if controls else None
@@ -110,7 +111,8 @@ class Tabular:
     def plan(self, rows: Rows, *known: Known, wanted: Booleans | None = None) -> tuple[Programs, Plan]:
         data = rows.known(self._problem, *known)
         if wanted is not None and not wanted.all():
-            rows, data = rows.take(np.flatnonzero(wanted)), data.take(wanted)
+            rows = rows.take(np.flatnonzero(wanted))
+            data = data.take(wanted)
         table = pd.DataFrame(index=rows.index)
         if self._uses_features:
             table = self._select(rows.table, data, self._controls.columns if self._controls else ())
@@ -130,7 +132,8 @@ class Tabular:
         if observed is None:
             observed = self._roles.masks or (standing if hasattr(standing, "iloc") else None)
         rows, outcomes, seen = self.later(X, Y, observed)
-        whole, notes = np.asarray(seen.all(axis=1)), []
+        whole = np.asarray(seen.all(axis=1))
+        notes = []
         some = f"{len(whole):,} {self.unit}s"
         if not whole.any():
             raise InputError(f"None of the {some} is observed in full, so none can be scored.")
@@ -160,7 +163,9 @@ class Tabular:
         return getattr(self._forecaster, "uses_features", True)
 
     def _fit_forecaster(self, history: History) -> None:
-        forecaster, roles, uncertain = self._forecaster, self._roles, self._problem.uncertain
+        forecaster = self._forecaster
+        roles = self._roles
+        uncertain = self._problem.uncertain
         if isinstance(forecaster, GivenForecast) and not roles.keys:
             if roles.target_columns is None:
                 forecaster.name_targets(uncertain.headers, history.rows.table)

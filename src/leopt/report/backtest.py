@@ -56,7 +56,8 @@ def backtest_plot(results: Backtest | Mapping[str, Backtest]) -> Figure:
 
 
 def _panels(result: Backtest) -> dict[str, pd.Series]:
-    noun, values = "profit" if result.maximize else "cost", result.values.where(np.isfinite(result.values))
+    noun = "profit" if result.maximize else "cost"
+    values = result.values.where(np.isfinite(result.values))
     panels = {
         f"Total {noun} so far": values.fillna(0).cumsum(),
         f"{noun.capitalize()} of each period": values,

@@ -51,11 +51,13 @@ def box_plots(
 def _draw_groups(
     axes: Any, panel: pd.DataFrame, y: str, x: str, colour: str, colours: dict[Any, str]
 ) -> None:
-    groups, step = list(panel[x].unique()), 0.8 / len(colours)
+    groups = list(panel[x].unique())
+    step = 0.8 / len(colours)
     offsets = dict(zip(colours, step * (np.arange(len(colours)) - (len(colours) - 1) / 2), strict=True))
     # Axes.boxplot would import pyplot and settle its backend.
     for (group, kind), values in panel.groupby([x, colour], observed=True)[y]:
-        middle, width = groups.index(group) + offsets[kind], 0.8 * step
+        middle = groups.index(group) + offsets[kind]
+        width = 0.8 * step
         low, first, median, third, high = np.percentile(values.to_numpy(float), [5, 25, 50, 75, 95])
         axes.vlines(middle, low, high, "black", linewidth=0.7, zorder=0.9)
         axes.bar(middle, third - first, width, first, color=colours[kind], edgecolor="black", linewidth=0.7)

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from leopt.selection.compare.study import Study
 
 MOST_CANDIDATES = 12
-_MOST_STEPS, _LONGEST = 300, 24
+_MOST_STEPS = 300
+_LONGEST = 24
 _STATUS_COLOURS = {"best": BLUE, "tied": COLOURS[2], "ruled out": "0.45"}
 
 
@@ -64,7 +65,9 @@ def distribution_plot(study: Study) -> Figure:
     names = list(map(plain, labels(study, 32)[: len(table)]))
     across = 2 if max(map(len, names)) <= 16 else 1
     figure = new_figure(WIDTH, 3 + 0.2 * -(-len(table) // across))
-    axes, lines, ends = figure.subplots(), list[Any](), list[float]()
+    axes = figure.subplots()
+    lines = list[Any]()
+    ends = list[float]()
     looks = product(["-", "--"], [BLUE, ORANGE, COLOURS[4], COLOURS[3], COLOURS[5], "0.35"])
     for name, (dashes, colour) in zip(table.index, looks, strict=False):
         values = np.sort(study.trials[name].rows["validated"].to_numpy())

@@ -45,9 +45,13 @@ def _rounds(certificate: Certificate, left: Any, right: Any) -> None:
     left.set_xlim(samples[0] / 2, samples[-1] * 2)
     left.ticklabel_format(axis="y", useOffset=False)
     if certificate.absolute_tolerance and not gap[-1] <= certificate.tolerance:
-        bound, tolerance, name = absolute, certificate.absolute_tolerance, "Gap"
+        bound = absolute
+        tolerance = certificate.absolute_tolerance
+        name = "Gap"
     else:
-        bound, tolerance, name = 100 * gap, 100 * certificate.tolerance, "Gap, %"
+        bound = 100 * gap
+        tolerance = 100 * certificate.tolerance
+        name = "Gap, %"
     right.plot(samples, bound, "o-", color=BLUE, label=f"Bound ({level})", clip_on=False)
     right.axhline(tolerance, color="0.4", linestyle="--", label="Tolerance")
     right.set(xlabel="Scenarios drawn", ylabel=name)

@@ -15,8 +15,10 @@ _MOST_LABELS = 12
 
 def frontier_plot(frontier: Frontier) -> Figure:
     """The mean against the risk. Points are labelled with their weight or radius."""
-    figure, table = new_figure(6.4, 4.2), frontier.table
-    axes, knob = figure.subplots(), table.columns[0]
+    figure = new_figure(6.4, 4.2)
+    table = frontier.table
+    axes = figure.subplots()
+    knob = table.columns[0]
     axes.plot(table["risk"], table["mean"], "o-", color=BLUE, label=f"Optimized, by {knob}")
     for setting, mean, risk in table.iloc[:: 1 + (len(table) - 1) // _MOST_LABELS, :3].to_numpy():
         label = f"{setting:.2g}" if setting < 0.99 else f"{setting:.3g}"

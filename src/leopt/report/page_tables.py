@@ -42,7 +42,9 @@ def tests(study: Study) -> pd.DataFrame:
 
 def pairs(study: Study) -> pd.DataFrame:
     """The best candidate against each of the others."""
-    found, others, rows = {pair.Index: pair for pair in study.pairs.itertuples()}, study.table.index[1:], []
+    found = {pair.Index: pair for pair in study.pairs.itertuples()}
+    others = study.table.index[1:]
+    rows = []
     write = aligned([pair.difference for names, pair in found.items() if study.best in names], 3)
     for other in others:
         sign = 1 if (study.best, other) in found else -1  # resampling may select the worse of a pair
@@ -61,7 +63,8 @@ def pairs(study: Study) -> pd.DataFrame:
 
 
 def _extent(values: Any) -> str:
-    low, high = np.min(values), np.max(values)
+    low = np.min(values)
+    high = np.max(values)
     return number(low) if low == high else f"from {between(low, high)}"
 
 

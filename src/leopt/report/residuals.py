@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from leopt.selection.compare.study import Study
 
 PANELS = ("spread", "shape", "order", "lags")
-_MOST_POINTS, _MOST_BINS, _MOST_LAGS = 500, 10, 20
+_MOST_POINTS = 500
+_MOST_BINS = 10
+_MOST_LAGS = 20
 
 
 class _Errors(NamedTuple):
@@ -45,7 +47,8 @@ def residual_plot(
     panels = [panels] if isinstance(panels, str) else list(panels)
     if not panels or not set(panels) <= set(PANELS):
         raise InputError(f"panels must be some of {listing(map(repr, PANELS))}, not {panels!r}.")
-    errors, across = _errors(study, candidate, target), 1 if len(panels) % 2 else 2
+    errors = _errors(study, candidate, target)
+    across = 1 if len(panels) % 2 else 2
     figure = new_figure(WIDTH * across, 2.9 * len(panels) / across)
     drawers = dict(zip(PANELS, (_spread, _shape, _order, _lags), strict=True))
     for panel, axes in zip(panels, np.ravel(figure.subplots(len(panels) // across, across)), strict=True):
@@ -62,7 +65,8 @@ def _errors(study: Study, candidate: Any, target: Any) -> _Errors:
     if candidate is not None and candidate not in names:
         raise InputError(f"{candidate!r} is not a candidate that forecasts: {listing(map(repr, names))}.")
     trial = study.trials[names[0] if candidate is None else candidate]
-    index, targets = trial.residuals.index, trial.residuals.columns
+    index = trial.residuals.index
+    targets = trial.residuals.columns
     if target is not None and target not in targets:
         raise InputError(f"{target!r} is not among the targets: {listing(map(repr, targets))}.")
     # Shuffled folds lose the order. Sorting repeated rows, though, would make each its own neighbour.
@@ -83,7 +87,8 @@ def _deviation(values: Floats) -> Floats:
 
 def _scatter(axes: Any, across: Floats, residuals: Floats) -> None:
     """A sample of the points, and the mean and spread of all of them in bins of equal count."""
-    across, residuals = np.broadcast_to(across, residuals.shape).ravel(), residuals.ravel()
+    across = np.broadcast_to(across, residuals.shape).ravel()
+    residuals = residuals.ravel()
     some = np.random.default_rng(0).choice(len(across), min(len(across), _MOST_POINTS), replace=False)
     axes.axhline(0, color="0.3", linewidth=0.8)
     axes.plot(across[some], residuals[some], "o", color=BLUE, markersize=3, alpha=0.4, mew=0)
@@ -108,7 +113,8 @@ def _shape(axes: Any, errors: _Errors) -> None:
     from scipy.special import ndtr, ndtri
 
     values = np.sort(errors.residuals, axis=None)
-    ranks, end = np.arange(len(values)), ndtri(0.5 / len(values))
+    ranks = np.arange(len(values))
+    end = ndtri(0.5 / len(values))
     if len(values) > _MOST_POINTS:  # evenly along the axis, which keeps the tails
         ranks = np.unique((ndtr(np.linspace(end, -end, _MOST_POINTS // 2)) * len(values)).astype(int))
     axes.plot([end, -end], values.mean() + values.std() * np.array([end, -end]), color=ORANGE)
@@ -121,7 +127,8 @@ def _lags(axes: Any, errors: _Errors) -> None:
 
     rows = len(errors.residuals)
     centred = errors.residuals - errors.residuals.mean(axis=0)
-    lags, total = np.arange(1, min(_MOST_LAGS, rows // 3) + 1), np.vdot(centred, centred)
+    lags = np.arange(1, min(_MOST_LAGS, rows // 3) + 1)
+    total = np.vdot(centred, centred)
     axes.set(xlabel=f"Lag, in held-out {errors.unit}s", ylabel="Correlation of errors")
     if not len(lags) or not total:
         say_empty(axes, "The errors are too few, or all alike")

@@ -28,7 +28,8 @@ def route_map(trips: Sequence[Trip]) -> Figure:
     network = trips[0].network
     if (positions := network.positions) is None:
         raise InputError("A map needs the nodes' coordinates: Network(edges, nodes).")
-    points, (across, up) = positions.to_numpy(), positions.columns
+    points = positions.to_numpy()
+    (across, up) = positions.columns
     # Away from the equator, a degree of longitude is shorter than one of latitude.
     aspect = 1 if across == "x" else 1 / max(math.cos(math.radians(points[:, 1].mean())), 0.05)
     width, height = np.ptp(points, axis=0) * [1, aspect] + 1e-12

@@ -72,7 +72,8 @@ class Drives:
             low, high = dependence.estimate(mean, values - mean).interval(confidence)
             return {name: mean, f"{name}_low": low, f"{name}_high": high}
 
-        usual, rows = np.array([trip.realized for trip in finished[baseline]]), {}
+        usual = np.array([trip.realized for trip in finished[baseline]])
+        rows = {}
         for method, trips in finished.items():
             predicted, realized = np.array([(trip.predicted, trip.realized) for trip in trips]).T
             ranges = [(trip.realized, *trip.interval) for trip in trips if trip.interval]
@@ -89,7 +90,8 @@ class Drives:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        trips, days = next(iter(self.trips.values())), self._finished()[1]
+        trips = next(iter(self.trips.values()))
+        days = self._finished()[1]
         notes = list(dict.fromkeys(note for trip in trips for note in trip.notes))
         if left := len(trips) - len(days):
             notes.append(f"{left:,} of {len(trips):,} trips outlast the speeds, and are in no mean.")

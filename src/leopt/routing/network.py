@@ -120,7 +120,8 @@ class Network:
 
     def ends(self, origin: Hashable, destination: Hashable) -> tuple[int, int]:
         """The positions of two nodes that a route joins."""
-        start, end = self.find(origin, "origin"), self.find(destination, "destination")
+        start = self.find(origin, "origin")
+        end = self.find(destination, "destination")
         if np.isinf(self.costs_to(end, self.graph.length)[start]):
             raise InfeasibleError(
                 f"No route leads from {origin} to {destination}. Edges are one-way: a two-way road needs a "

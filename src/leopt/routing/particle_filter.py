@@ -53,8 +53,11 @@ class ParticleFilter:
         number("threshold", threshold, 0, 1)
         check_switch("independent", independent)
         self.n_particles = count = whole_number("n_particles", n_particles, 1, MOST_SCENARIOS)
-        self.transition, self.likelihood, self.proposal = transition, likelihood, proposal
-        self.threshold, self.independent = threshold, independent
+        self.transition = transition
+        self.likelihood = likelihood
+        self.proposal = proposal
+        self.threshold = threshold
+        self.independent = independent
         self._rng = generator(seed)
         self._forecast_seed = int(self._rng.integers(2**63))
         self._sensors: pd.Index | None = None
@@ -182,7 +185,8 @@ class ParticleFilter:
 
     def _terms(self, given: Any, name: str, missing: Any) -> Floats:
         """Log densities in the shape of the weights, without those of `missing` entries."""
-        terms, (count, parts) = np.asarray(given, dtype=float), self._log_weights.shape
+        terms = np.asarray(given, dtype=float)
+        (count, parts) = self._log_weights.shape
         where = f"At step {self.steps}, {name} returned"
         if terms.shape[:1] != (count,) or (self.independent and terms.shape[1:2] != (parts,)):
             wanted = f"({count}, {parts})" if self.independent else f"({count},) or ({count}, sensors)"
@@ -208,7 +212,8 @@ class ParticleFilter:
         total = weights.sum(axis=0)
         weights /= total
         shifted -= np.log(total)
-        self._weights, self._log_weights = weights, shifted
+        self._weights = weights
+        self._log_weights = shifted
         self.log_likelihood += float(np.sum(top + np.log(total)))
 
 

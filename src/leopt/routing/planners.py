@@ -14,7 +14,9 @@ from leopt.routing.tree_search import tree_search
 
 View = Callable[[Traffic, int], Floats]
 
-_FIRST_HORIZON, _LAST_HORIZON = 30, 1440  # minutes
+# Minutes.
+_FIRST_HORIZON = 30
+_LAST_HORIZON = 1440
 _MOST_PACES = 40_000_000
 
 
@@ -48,7 +50,9 @@ class Planner(NamedTuple):
 
     def plan(self, method: Method, traffic: Traffic, origin: int, destination: int, start: float) -> Plan:
         """The forecast grows until it outlasts the trip on nine paths in ten."""
-        graph, step, steps = self.network.graph, self.step, math.ceil(_FIRST_HORIZON / self.step) + 1
+        graph = self.network.graph
+        step = self.step
+        steps = math.ceil(_FIRST_HORIZON / self.step) + 1
         while True:
             paces = method.searched(traffic, steps)
             if method.searched is Traffic.sampled:

@@ -19,9 +19,11 @@ class Profile:
 
     def __init__(self, times: pd.DatetimeIndex, values: Floats, minutes: float) -> None:
         self._bins = round(1440 / max(minutes, 5))
-        self._times, self._values = times, values
+        self._times = times
+        self._values = values
         self._totals = self._tally(times, values)
-        total, count = np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)
+        total = np.nansum(values, axis=0)
+        count = np.isfinite(values).sum(axis=0)
         self._overall = np.where(count, total / np.maximum(count, 1), total.sum() / count.sum())
         # A jam that is on now would otherwise pass for usual until now, and seem about to end.
         recent = times > times[-1] - _RECENT
@@ -46,7 +48,8 @@ class Profile:
 
     def _tally(self, times: pd.DatetimeIndex, values: Floats) -> Floats:
         """Sums and counts, of shape `(2, kinds of day, bins, sensors)`."""
-        totals, cells = np.zeros((2, 2, self._bins, values.shape[1])), self._cells(times)
+        totals = np.zeros((2, 2, self._bins, values.shape[1]))
+        cells = self._cells(times)
         np.add.at(totals[0], cells, np.nan_to_num(values))
         np.add.at(totals[1], cells, np.isfinite(values).astype(float))
         return gaussian_filter1d(totals, _SMOOTHING * self._bins / 1440, axis=2, mode="wrap")

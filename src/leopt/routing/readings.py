@@ -42,13 +42,16 @@ class Readings:
             check_choice("zeros", zeros, ["missing", "stopped"])
         if not isinstance(speeds.index, pd.DatetimeIndex) or speeds.index.hasnans:
             raise InputError("The speeds need a DatetimeIndex with the time of every row.")
-        self._table, self.unit, self.zeros = speeds.sort_index().rename(columns=key), unit, zeros
+        self._table = speeds.sort_index().rename(columns=key)
+        self.unit = unit
+        self.zeros = zeros
         times = self._table.index
         if times.has_duplicates:
             raise InputError(f"The speeds have more than one row for {times[times.duplicated()][0]}.")
         if len(times) < 2:
             raise InputError("The speeds have one row, which is too little to learn from.")
-        self.start, self.step = times[0], pd.Series(times[1:] - times[:-1]).mode()[0]
+        self.start = times[0]
+        self.step = pd.Series(times[1:] - times[:-1]).mode()[0]
         self.minutes: float = self.step / MINUTE
         if (off := (times - self.start) % self.step != pd.Timedelta(0)).any():
             raise InputError(

@@ -44,9 +44,11 @@ class Simulation:
     ) -> None:
         check_seed(seed)
         most = min(MOST_VALUES // 50 // len(network.sensors), 10_000)
-        self._particles, self._seed = whole_number("n_particles", n_particles, 20, max(most, 200)), seed
+        self._particles = whole_number("n_particles", n_particles, 20, max(most, 200))
+        self._seed = seed
         iterations = whole_number("iterations", iterations, 1, MOST_VALUES // 8 // self._particles)
-        self._network, self._readings = network, readings
+        self._network = network
+        self._readings = readings
         self._planner = Planner(network, readings.minutes, iterations)
         paces = readings.paces(network.sensors)
         history = paces[: readings.slot(learn_until) + 1]
@@ -91,27 +93,34 @@ class Simulation:
     def _drive(self, request: Request) -> Generator[int, None, Trip]:
         """Yields the slot that it needs before each plan. Times are minutes from the latest reading."""
         name, origin, destination, depart = request
-        graph, step, slot = self._network.graph, self._readings.minutes, self._readings.slot(depart)
+        graph = self._network.graph
+        step = self._readings.minutes
+        slot = self._readings.slot(depart)
         now = (depart - self._readings.start) % self._readings.step / MINUTE
         clock = -now  # minutes from the departure to the last reading
         yield slot
         first = plan = self._plan(name, origin, destination, slot, now)
         edges: list[int] = []
         minutes: list[float] = []
-        changes, gaps = 0, 0.0
+        changes = 0
+        gaps = 0.0
         while len(plan.edges) and (arrival := self._arrival(plan.edges[:1], slot, now)) is not None:
-            edge, plan = plan.edges[0], Plan(plan.edges[1:], plan.times[1:])
+            edge = plan.edges[0]
+            plan = Plan(plan.edges[1:], plan.times[1:])
             gaps += np.isnan(self._paces[slot + 1, graph.sensors[edge]]).mean()
             edges.append(edge)
             minutes.append(clock + arrival)
             passed, now = divmod(arrival, step)
-            slot, clock = slot + int(passed), clock + passed * step
+            slot = slot + int(passed)
+            clock = clock + passed * step
             if passed and len(plan.edges) and name in METHODS and METHODS[name].replans:
                 yield slot
-                old, plan = plan, self._plan(name, graph.head[edge], destination, slot, now)
+                old = plan
+                plan = self._plan(name, graph.head[edge], destination, slot, now)
                 changes += not np.array_equal(old.edges, plan.edges)
         ahead = clock + now + (plan.times[1:] - plan.times[0]).mean(axis=1)
-        route, predicted = np.array([*edges, *plan.edges], np.int64), first.times[-1] - first.times[0]
+        route = np.array([*edges, *plan.edges], np.int64)
+        predicted = first.times[-1] - first.times[0]
         low, high = np.quantile(predicted, [0.05, 0.95]).tolist()
         return Trip(
             name,
@@ -138,7 +147,8 @@ class Simulation:
     def _plan(self, method: str, origin: int, destination: int, slot: int, now: float) -> Plan:
         if method != HINDSIGHT:
             return self._planner.plan(METHODS[method], self._traffic, origin, destination, now)
-        graph, step = self._network.graph, self._readings.minutes
+        graph = self._network.graph
+        step = self._readings.minutes
         truth = self._truth[min(slot + 1, len(self._truth) - 1) :]
         edges = dijkstra(graph, truth, step, origin, destination, now)
         times = arrivals(graph, truth, step, edges, now)
@@ -148,7 +158,8 @@ class Simulation:
 
     def _arrival(self, edges: Integers, slot: int, now: float) -> float | None:
         """On the recorded speeds, unless they end first."""
-        truth, step = self._truth[slot + 1 :], self._readings.minutes
+        truth = self._truth[slot + 1 :]
+        step = self._readings.minutes
         if not len(truth):
             return None
         arrival = float(arrivals(self._network.graph, truth, step, edges, now)[-1, 0])
@@ -159,7 +170,8 @@ class Simulation:
 
 
 def _history_notes(network: Network, history: np.ndarray, minutes: float) -> tuple[str, ...]:
-    notes, seen = [], np.isfinite(history)
+    notes = []
+    seen = np.isfinite(history)
     if (hours := seen.any(axis=1).sum() * minutes / 60) < 48:
         notes.append(f"The model learned from {hours:.3g} hours of speeds, too few to know a usual day.")
     if silent := [network.sensors[column] for column in np.flatnonzero(~seen.any(axis=0))]:

@@ -17,14 +17,17 @@ from leopt.routing.readings import CRAWL
 _FEWEST_STEPS = 10
 _SLOWEST = np.log(60 / CRAWL)
 # A regime is a band of the current speed and a band of the usual one, as shares of the free-flow speed.
-_CURRENT, _USUAL = -np.log([0.93, 0.8, 0.6, 0.35]), -np.log([0.9, 0.6])
+_CURRENT = -np.log([0.93, 0.8, 0.6, 0.35])
+_USUAL = -np.log([0.9, 0.6])
 _REGIMES = (len(_CURRENT) + 1) * (len(_USUAL) + 1)
 _FEWEST_ERRORS = 200  # a regime with fewer takes the errors of all
 _LEVELS = 1000
 _LEAST_NOISE = 0.01
 _HALF_LIFE = 60  # minutes, assumed for the part of a delay that is beyond nearly all in history
 # An incident takes a sensor to any speed. A share of the particles tries one that fits each reading.
-_INCIDENT, _SCOUTS, _SCOUTING = 1e-4, 0.05, 0.05
+_INCIDENT = 1e-4
+_SCOUTS = 0.05
+_SCOUTING = 0.05
 
 
 class SpeedModel:
@@ -57,11 +60,14 @@ class SpeedModel:
 
     def _fit_drift(self, graph: Graph, deviations: Floats, paired: np.ndarray) -> tuple[Floats, float]:
         """Returns the errors of one step, and the variance of the sensors' noise."""
-        known, size = np.nan_to_num(deviations[:-1]), deviations.shape[1]
+        known = np.nan_to_num(deviations[:-1])
+        size = deviations.shape[1]
         links = _links(graph, size)
         means = [eye_array(size, format="csr"), _row_means(links), _row_means(links.T)]
-        X, y = np.column_stack([(known @ mean.T)[paired] for mean in means]), deviations[1:][paired]
-        gram, moment = X.T @ X / len(y), X.T @ y / len(y)
+        X = np.column_stack([(known @ mean.T)[paired] for mean in means])
+        y = deviations[1:][paired]
+        gram = X.T @ X / len(y)
+        moment = X.T @ y / len(y)
         unexplained = np.mean((y - X @ np.linalg.lstsq(gram, moment)[0]) ** 2)
         # Noise adds to the variance, but not to the covariances at lags 1 and 2. Left in, it would make
         # deviations seem to fade faster than they do.
@@ -125,7 +131,8 @@ class SpeedModel:
             logs: Floats, reading: Floats, at: int, rng: np.random.Generator
         ) -> tuple[Floats, Floats]:
             """Without scouts, a road that closes would look like a faulty reading for many steps."""
-            moved, seen = transition(logs, at, rng), np.isfinite(reading)
+            moved = transition(logs, at, rng)
+            seen = np.isfinite(reading)
             scouts = (rng.random((len(logs), 1)) < _SCOUTS) & seen
             near = reading + rng.uniform(-_SCOUTING, _SCOUTING, (len(logs), 1))
             incident = np.log(_INCIDENT / _SCOUTS * 2 * _SCOUTING / np.maximum(_SLOWEST - self._fastest, 1))
@@ -143,7 +150,8 @@ def _links(graph: Graph, size: int) -> csr_array:
     def joined(rows: Integers, columns: Integers, shape: tuple[int, int]) -> csr_array:
         return csr_array((np.ones(len(rows)), (rows, columns)), shape)
 
-    (first, last), nodes = graph.sensors.T, len(graph.starts) - 1
+    (first, last) = graph.sensors.T
+    nodes = len(graph.starts) - 1
     across = joined(last, graph.head, (size, nodes)) @ joined(graph.tail, first, (nodes, size))
     links = across + joined(first, last, (size, size))
     return ((links - diags_array(links.diagonal())) > 0).astype(float)

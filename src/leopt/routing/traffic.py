@@ -21,7 +21,9 @@ class Traffic:
     def __init__(
         self, model: SpeedModel, start: pd.Timestamp, step: pd.Timedelta, n_particles: int, seed: int
     ) -> None:
-        self._model, self._step, self._now = model, step, start - step
+        self._model = model
+        self._step = step
+        self._now = start - step
         # The filter opens one step early, since only a transition can follow a reading far from the usual.
         self._filter = model.filter(self._now, step, n_particles, seed).update(None)
         self._latest = np.full(self._filter.particles.shape[1], np.nan)
@@ -51,7 +53,8 @@ class Traffic:
 
     def current(self, steps: int) -> Floats:
         """One step, which holds for ever."""
-        fresh, latest = (self._age <= STALE)[:, None], self._latest[:, None]
+        fresh = (self._age <= STALE)[:, None]
+        latest = self._latest[:, None]
         return self._view("current", 1, lambda: np.where(fresh, latest, self._usual(0, 1)))
 
     def sampled(self, steps: int) -> Floats:

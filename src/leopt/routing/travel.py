@@ -32,7 +32,9 @@ def _exit(paces: Floats, step: float, one: int, other: int, path: int, left: flo
 @inner
 def advance(graph: Graph, paces: Floats, step: float, edge: int, times: Floats) -> None:
     """Move a car on each path over `edge`. `times` `(paths,)` changes in place."""
-    one, other, length = graph.sensors[edge, 0], graph.sensors[edge, 1], graph.length[edge]
+    one = graph.sensors[edge, 0]
+    other = graph.sensors[edge, 1]
+    length = graph.length[edge]
     for path in range(len(times)):
         times[path] = _exit(paces, step, one, other, path, length, times[path])
 
@@ -64,12 +66,16 @@ def dijkstra(
         if time > earliest[node]:
             continue
         for edge in range(graph.starts[node], graph.starts[node + 1]):
-            one, other, head = graph.sensors[edge, 0], graph.sensors[edge, 1], graph.head[edge]
+            one = graph.sensors[edge, 0]
+            other = graph.sensors[edge, 1]
+            head = graph.head[edge]
             arrival = _exit(paces, step, one, other, 0, graph.length[edge], time)
             if arrival < earliest[head]:
-                earliest[head], came_by[head] = arrival, edge
+                earliest[head] = arrival
+                came_by[head] = edge
                 heapq.heappush(heap, (arrival, head))
-    edges, node = [], destination
+    edges = []
+    node = destination
     while came_by[node] >= 0:
         edges.append(came_by[node])
         node = graph.tail[came_by[node]]

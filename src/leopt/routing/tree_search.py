@@ -65,16 +65,20 @@ def _search(
     iterations: int,
 ) -> int:
     """Returns the vertex whose simulation was best."""
-    times, scratch = np.empty((len(tree), paces.shape[2])), np.empty(paces.shape[2])
+    times = np.empty((len(tree), paces.shape[2]))
+    scratch = np.empty(paces.shape[2])
     times[0] = start
-    tree[0].node, tree[0].closed = origin, origin == destination
+    tree[0].node = origin
+    tree[0].closed = origin == destination
     tree[0].best = least = _simulate(graph, paces, step, policy, origin, destination, times[0], scratch)
-    winner, size = 0, 1
+    winner = 0
+    size = 1
     for _ in range(iterations):
         if tree[0].closed:
             break
         leaf = _select(tree, _EXPLORATION * (least - start))
-        node, value = tree[leaf].node, tree[leaf].best
+        node = tree[leaf].node
+        value = tree[leaf].best
         if size + graph.starts[node + 1] - graph.starts[node] > len(tree):
             break
         tree[leaf].first = size
@@ -83,7 +87,10 @@ def _search(
             if (policy[head] < 0 and head != destination) or _has_passed(tree, leaf, head):
                 continue
             child = tree[size]
-            child.parent, child.edge, child.node, child.visits = leaf, edge, head, 1
+            child.parent = leaf
+            child.edge = edge
+            child.node = head
+            child.visits = 1
             child.closed = head == destination
             for path in range(len(scratch)):
                 times[size, path] = times[leaf, path]
@@ -92,7 +99,8 @@ def _search(
             if edge != policy[node]:
                 child.best = _simulate(graph, paces, step, policy, head, destination, times[size], scratch)
             if child.best < least:
-                winner, least = size, child.best
+                winner = size
+                least = child.best
             size += 1
         tree[leaf].last = size
         _back_up(tree, leaf)
@@ -104,11 +112,13 @@ def _select(tree: np.ndarray, exploration: float) -> int:
     """Descend to a leaf by the lowest confidence bound (UCB1)."""
     vertex = 0
     while tree[vertex].first:
-        parent, lowest = tree[vertex], np.inf
+        parent = tree[vertex]
+        lowest = np.inf
         for child in range(parent.first, parent.last):
             bound = tree[child].best - exploration * np.sqrt(np.log(parent.visits) / tree[child].visits)
             if not tree[child].closed and bound < lowest:
-                vertex, lowest = child, bound
+                vertex = child
+                lowest = bound
     return vertex
 
 
@@ -148,7 +158,8 @@ def _back_up(tree: np.ndarray, vertex: int) -> None:
     while True:
         own = tree[vertex]
         own.visits += 1
-        own.closed, own.best = True, np.inf
+        own.closed = True
+        own.best = np.inf
         for child in range(own.first, own.last):
             own.closed &= tree[child].closed
             own.best = min(own.best, tree[child].best)

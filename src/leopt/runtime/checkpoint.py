@@ -46,7 +46,9 @@ class Checkpoint(ABC):
     ) -> None:
         if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() == ".gz":
             raise InputError(f"checkpoint must be the path of a file that is not compressed, not {path!r}.")
-        self._path, self._kinds, self.notes = Path(path), {**_KINDS, **kinds}, notes
+        self._path = Path(path)
+        self._kinds = {**_KINDS, **kinds}
+        self.notes = notes
         self._places: dict[str, int] = {}
         self._has_warned = False
         self._inputs = inputs
@@ -64,7 +66,9 @@ class Checkpoint(ABC):
             place = file.tell()
             for line in file:
                 # A line that a kill cut short fails its check, and its task is done again.
-                key, check, body = line[2:34], line[38:70], line[73:].rstrip()[:-1]
+                key = line[2:34]
+                check = line[38:70]
+                body = line[73:].rstrip()[:-1]
                 if _check(key + body).encode() == check:
                     self._places[key.decode()] = place
                 place += len(line)
@@ -80,7 +84,8 @@ class Checkpoint(ABC):
         check_format(self._path, header, FORMAT)
         if header["checkpoint"] != wanted["checkpoint"] or not isinstance(header.get("inputs"), dict):
             raise InputError(f"{self._path} is not a checkpoint of {wanted['checkpoint']}. {advice}")
-        then, now = header["inputs"], wanted["inputs"]
+        then = header["inputs"]
+        now = wanted["inputs"]
         changes = [
             _change(name, then.get(name), now.get(name))
             for name in now | then

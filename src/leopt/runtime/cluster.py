@@ -18,7 +18,10 @@ from uuid import uuid4
 from leopt.core import InputError, SolverError, listing
 from leopt.runtime.tasks import absent_modules, own_modules, run_packed
 
-_CONNECTING, _FIRST_WORKER, _NEXT_WORKER = 5.0, 5.0, 60.0  # seconds of patience
+# Seconds of patience.
+_CONNECTING = 5.0
+_FIRST_WORKER = 5.0
+_NEXT_WORKER = 60.0
 
 
 @contextmanager
@@ -50,7 +53,8 @@ class Cluster:
     """Dask runs a task again if its worker dies. The scheduler sees only bytes, so it needs no leopt."""
 
     def __init__(self, client: Any) -> None:
-        self._client, self._placed = client, dict[Any, str]()
+        self._client = client
+        self._placed = dict[Any, str]()
         self._threads: dict[str, int] = {}
         self._seen = time.monotonic()
         while not self._look():
@@ -166,7 +170,8 @@ def run_here(job: bytes, task: bytes, seconds: float, expected: str) -> bytes:
 
     if version("leopt") != expected:
         raise InputError(f"A worker that joined has leopt {version('leopt')}, not {expected}.")
-    worker, was_cancelled = get_worker(), False
+    worker = get_worker()
+    was_cancelled = False
     state = worker.state.tasks[worker.get_current_task()]
 
     def is_cancelled() -> bool:

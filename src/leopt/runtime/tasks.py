@@ -30,7 +30,8 @@ class Outcome(NamedTuple):
 
 def results(job: Job, task: Any, context: RunContext) -> Iterator[Any]:
     with one_blas_thread():
-        found, end = iter(job(task, context)), object()
+        found = iter(job(task, context))
+        end = object()
     while True:
         with one_blas_thread():
             item = next(found, end)

@@ -31,7 +31,8 @@ class _Pools(threading.local):
 
 
 _POOLS = _Pools()
-_BLAS_LOCK, _BLAS_LIMITS = threading.Lock(), list[Any]()
+_BLAS_LOCK = threading.Lock()
+_BLAS_LIMITS = list[Any]()
 
 if hasattr(os, "register_at_fork"):  # a child has no other thread, to work or to release the lock
     os.register_at_fork(after_in_child=lambda: _POOLS.of_size.cache_clear())
@@ -57,7 +58,8 @@ def in_order(
     if n_jobs == 1 or len(items) < 2:
         yield from map(function, items)
         return
-    pool, pending = _POOLS.of_size(n_jobs), deque[Future[Found]]()
+    pool = _POOLS.of_size(n_jobs)
+    pending = deque[Future[Found]]()
     try:
         for submitted, item in enumerate(items, 1):
             pending.append(pool.submit(function, item))

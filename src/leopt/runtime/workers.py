@@ -57,9 +57,12 @@ class Workers:
         threads = thread_count(n_jobs)
         self.context = RunContext(deadline=deadline, n_jobs=1 if is_nested else threads)
         """For work in this process."""
-        self._client, self._checkpoint = None if is_nested else client, checkpoint
+        self._client = None if is_nested else client
+        self._checkpoint = checkpoint
         self._pool: Processes | Cluster | None = None
-        self._exits, self._loading, self._may_move = ExitStack(), _LOADING, self.context.n_jobs > 1
+        self._exits = ExitStack()
+        self._loading = _LOADING
+        self._may_move = self.context.n_jobs > 1
         self._idle: float | None = None
 
     def __enter__(self) -> Self:
@@ -99,10 +102,12 @@ class Workers:
                 yield from self._timed(job, task, context)
 
     def _timed(self, job: Job, task: Any, context: RunContext) -> Iterator[Any]:
-        start, used = time.monotonic(), time.process_time()
+        start = time.monotonic()
+        used = time.process_time()
         yield from results(job, task, context)
         idle = time.monotonic() - start - (time.process_time() - used) / context.n_jobs
-        self._idle, self._loading = max(idle - self._loading, 0.0), 0.0
+        self._idle = max(idle - self._loading, 0.0)
+        self._loading = 0.0
 
     def _pay(self, count: int) -> bool:
         """Whether to start processes, which could use the cores for the time that the last task left idle."""
@@ -122,14 +127,20 @@ class Workers:
         except Exception as error:
             if self._client is not None:
                 raise InputError(f"The work cannot be sent to the cluster: {error}") from None
-            self._pool, self._may_move = None, False
+            self._pool = None
+            self._may_move = False
             return None
 
     def _elsewhere(self, job: bytes, tasks: Iterator[Any]) -> Iterator[Any]:
         assert self._pool is not None
-        pool, deadline, shared = self._pool, self.context.deadline, self._pool.share(job)
-        waiting, running, finished = deque[_Ticket](), dict[Any, _Ticket](), SimpleQueue[Any]()
-        tickets, depth = self._tickets(tasks), 1
+        pool = self._pool
+        deadline = self.context.deadline
+        shared = self._pool.share(job)
+        waiting = deque[_Ticket]()
+        running = dict[Any, _Ticket]()
+        finished = SimpleQueue[Any]()
+        tickets = self._tickets(tasks)
+        depth = 1
         try:
             while True:
                 while len(running) < depth * pool.slots and len(waiting) < _AHEAD * pool.slots:

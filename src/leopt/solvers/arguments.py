@@ -20,7 +20,8 @@ def checked_problem(problem: Any) -> Problem:
 
 def bound_problem(problem: Any, known: Any, solution: Any = None) -> Problem:
     """If `solution` is a result, the known data that it was made for hold unless `known` replaces them."""
-    problem, own = checked_problem(problem), getattr(solution, "known", None)
+    problem = checked_problem(problem)
+    own = getattr(solution, "known", None)
     if isinstance(own, Mapping) and isinstance(known, Mapping | None):
         settable = {block.name for block in problem.parameters.blocks}
         known = {name: value for name, value in own.items() if name in settable} | dict(known or {})

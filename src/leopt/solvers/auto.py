@@ -19,7 +19,8 @@ from leopt.solvers.separable.method import NotSeparableError, Separable
 _FEW_SCENARIOS = 12
 _TINY = 2_000  # a size at which nothing beats the extensive form
 _CONIC_WIDTH = 4_000
-_FEW_DIRECTIONS, _EFFORT_A_DIRECTION = 80, 2_000
+_FEW_DIRECTIONS = 80
+_EFFORT_A_DIRECTION = 2_000
 
 
 def named_method(method: str | Method) -> Method | None:

@@ -46,7 +46,8 @@ def _in_blocks(
 
 
 def _in_turn(solver: Solver, block: list[_Program], context: RunContext) -> Iterator[Solution]:
-    carry, solver = Carry(), solver.on_threads(context.n_jobs)
+    carry = Carry()
+    solver = solver.on_threads(context.n_jobs)
     for problem, scenarios in block:
         solution = solver.solve(problem.given(), scenarios, context.progress, carry)
         if solution.status == "interrupted":

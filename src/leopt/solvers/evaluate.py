@@ -71,15 +71,19 @@ def evaluate(
     With `samples`, that many scenarios are drawn from `seed`, a block at a time. Blocks run on `n_jobs`
     cores, or on the Dask `client`.
     """
-    problem, risk = arguments.bound_problem(problem, known, decision), checked_risk(risk)
+    problem = arguments.bound_problem(problem, known, decision)
+    risk = checked_risk(risk)
     blocks = Blocks(problem, distribution, samples, seed)
     if decision is None:
         raise InputError(
             "There is no decision to evaluate. A solve that is stopped early may not have found one."
         )
-    x, count = Decision.parse(problem.decisions, decision).vector, blocks.count
+    x = Decision.parse(problem.decisions, decision).vector
+    count = blocks.count
     job = partial(_in_block, problem, x, blocks.source, confidence, infeasible_cost)
-    values, feasible, done = np.empty(count), np.empty(count, bool), 0
+    values = np.empty(count)
+    feasible = np.empty(count, bool)
+    done = 0
     violated = np.empty((count, len(problem.chance)), bool)
 
     def report(within: int) -> None:
@@ -89,7 +93,9 @@ def evaluate(
     with Workers(n_jobs, client) as workers:
         for part in workers.map(job, blocks, len(blocks), lambda step: report(step.done)):
             rows = slice(done, done := done + len(part.values))
-            values[rows], feasible[rows], violated[rows] = part.values, part.feasible, part.violated
+            values[rows] = part.values
+            feasible[rows] = part.feasible
+            violated[rows] = part.violated
             report(0)
     result = replace(part, values=values, weights=blocks.weights, feasible=feasible, violated=violated)
     outcomes = problem.outcomes(blocks.listed()) if risk and risk.is_ambiguity else None
@@ -151,7 +157,8 @@ def evaluate_each(
         raise diagnosis.unbounded_recourse(waiving(instance, violated[unbounded[0]]), int(unbounded[0]))
     feasible = costs < math.inf
     values = problem.sign * np.where(feasible, instance.scaling.cost * costs, loss) + 0.0
-    known, exact = arguments.plain_known(problem), bool(table and table.exact)
+    known = arguments.plain_known(problem)
+    exact = bool(table and table.exact)
     result = Evaluation(
         values,
         weights,

@@ -59,7 +59,8 @@ class Instance:
     ) -> Instance:
         rows = np.flatnonzero(weights)
         if len(rows) < len(weights):
-            outcomes, weights = outcomes[rows], weights[rows]
+            outcomes = outcomes[rows]
+            weights = weights[rows]
         # An entry that never varies is data. Folding it in lets scenarios share bases and factors.
         if constant is None:
             constant = (outcomes[:64] == outcomes[0]).all(axis=0)

@@ -15,7 +15,9 @@ from leopt.core.arguments import whole_number
 from leopt.core.distributions.base import MOST_SCENARIOS, fits_in_memory, fresh_entropy, generator
 
 _WORK = 2**24  # rows, columns and coefficients in a block: a second or so
-_LEAST_ROWS, _MOST_ROWS, _MOST_VALUES = 64, 2**16, 2**20
+_LEAST_ROWS = 64
+_MOST_ROWS = 2**16
+_MOST_VALUES = 2**20
 
 
 class Draw(NamedTuple):
@@ -47,7 +49,8 @@ class Blocks:
             self.count = whole_number("samples", samples, 1, MOST_SCENARIOS)
             self.weights = np.broadcast_to(1 / self.count, self.count)
             rng = generator(seed)
-            self._first, self._entropy = deepcopy(rng), fresh_entropy(rng, b"blocks")
+            self._first = deepcopy(rng)
+            self._entropy = fresh_entropy(rng, b"blocks")
             if rng is seed:  # the caller's generator goes on, and must not repeat these draws
                 self._first = np.random.default_rng(self._entropy)
         work = recourse_size(problem) * (1 if problem.second.is_linear else 64)
@@ -56,7 +59,8 @@ class Blocks:
 
     def _list(self, whole: Distribution) -> None:
         """Of a product of tables, only the weights are listed at once."""
-        self._whole, self._factors = whole, list[Scenarios]()
+        self._whole = whole
+        self._factors = list[Scenarios]()
         if isinstance(whole, Independent) and whole.size > _MOST_ROWS and fits_in_memory(whole.size, 1):
             self._factors = [part.enumerate() for part in whole.parts]
             weights = reduce(np.outer, (one.weights for one in self._factors)).ravel()

@@ -37,7 +37,8 @@ INTEGER_NOTE = (
 
 
 class Outcome(Values):
-    _what, _kind = "The scenario", "scenario value"
+    _what = "The scenario"
+    _kind = "scenario value"
 
 
 class Variables(Values):
@@ -89,16 +90,12 @@ def second_stage(
     instance = Instance.prepare(problem, problem.outcomes(table, "The scenario"), weights, table)
     x = scaled_decision(instance, decision)
     broken = decision_costs(instance, x[None], Settings())[1][0] if problem.chance else np.zeros(0, bool)
-    instance, violated = (
-        waiving(instance, broken),
-        tuple(one.name for one in compress(problem.chance, broken)),
-    )
+    instance = waiving(instance, broken)
+    violated = tuple(one.name for one in compress(problem.chance, broken))
     (y,), (duals,) = solve_scenarios(instance, x, slice(0, 1))
-    first, scaling, second = (
-        first_stage(instance.problem, instance.outcomes[0]),
-        instance.scaling,
-        problem.second,
-    )
+    first = first_stage(instance.problem, instance.outcomes[0])
+    scaling = instance.scaling
+    second = problem.second
     unit = problem.sign * scaling.cost
     limits = (limit.at(instance.outcomes[0]) for limit in (second.lower, second.upper))
     cost = float(first.cost @ x + first.offset + instance.problem.second.cost.at(instance.outcomes[0]) @ y)
@@ -147,7 +144,8 @@ def scaled_decision(instance: Instance, decision: Any) -> Floats:
 
 def solve_scenarios(instance: Instance, x: Floats, rows: slice) -> tuple[Floats, Floats]:
     """A row of values and a row of duals for each of these second stages, or an error that names one."""
-    problem, outcomes = instance.problem, instance.outcomes[rows]
+    problem = instance.problem
+    outcomes = instance.outcomes[rows]
     program = recourse_form(problem, outcomes, x[None])
     answer = solve_with_duals(program)
     if answer.status == "infeasible":  # a solution meets each row only within a share of its terms

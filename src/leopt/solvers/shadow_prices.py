@@ -81,7 +81,8 @@ def shadow_prices(
         )
     x = scaled_decision(instance, decision)
     reached, optimum, duals = _optimal_duals(_integers_held(instance, x), x)
-    unit, rows = problem.sign * instance.scaling.cost, len(problem.first.row_lower)
+    unit = problem.sign * instance.scaling.cost
+    rows = len(problem.first.row_lower)
     duals *= unit * instance.scaling.rows
     notes = [*problem.notes]
     if problem.has_integers:
@@ -115,7 +116,8 @@ def _sweep(instance: Instance, x: Floats) -> Iterator[tuple[slice, Floats, Float
 
 def _integers_held(instance: Instance, x: Floats) -> Instance:
     """The continuous instance that is left. Each scenario's integers become further entries of its ξ."""
-    problem, outcomes = instance.problem, instance.outcomes
+    problem = instance.problem
+    outcomes = instance.outcomes
 
     def held(stage: Stage, values: Affine) -> Stage:
         order = np.argsort(np.argsort(stage.integer, kind="stable"))
@@ -125,7 +127,8 @@ def _integers_held(instance: Instance, x: Floats) -> Instance:
         )
         return replace(stage, lower=lower, upper=upper, integer=np.zeros_like(stage.integer))
 
-    first, second = held(problem.first, Affine(x[problem.first.integer])), problem.second
+    first = held(problem.first, Affine(x[problem.first.integer]))
+    second = problem.second
     if count := int(second.integer.sum()):
         each = np.arange(count)
         chosen = np.vstack([y[:, second.integer] for _, y, _ in _sweep(instance, x)])
@@ -136,12 +139,17 @@ def _integers_held(instance: Instance, x: Floats) -> Instance:
 
 def _optimal_duals(instance: Instance, x: Floats) -> tuple[float, float, Floats]:
     """The objective at `x`, the optimum, and its duals: the first stage's, then the second's summed."""
-    problem, outcomes, weights = instance.problem, instance.outcomes, instance.weights
-    first, technology = first_stage(problem, weights @ outcomes), problem.technology
-    costs, own = np.empty(len(instance)), np.empty((len(instance), technology.shape[0]))
+    problem = instance.problem
+    outcomes = instance.outcomes
+    weights = instance.weights
+    first = first_stage(problem, weights @ outcomes)
+    technology = problem.technology
+    costs = np.empty(len(instance))
+    own = np.empty((len(instance), technology.shape[0]))
     slopes = np.empty((len(instance), len(x)))
     for rows, y, duals in _sweep(instance, x):
-        costs[rows], own[rows] = (problem.second.cost.at(outcomes[rows]) * y).sum(axis=1), duals
+        costs[rows] = (problem.second.cost.at(outcomes[rows]) * y).sum(axis=1)
+        own[rows] = duals
         terms = technology.values.at(outcomes[rows]) * duals[:, technology.row]
         slopes[rows] = -sums(technology.column, terms, len(x))
     levels = costs - slopes @ x
@@ -153,7 +161,8 @@ def _optimal_duals(instance: Instance, x: Floats) -> tuple[float, float, Floats]
     joint = np.full(
         len(instance), instance.size <= _BLOCK or bool(problem.first.cones or problem.second.cones)
     )
-    centre, radius = x, 1e-3 * (1 + abs(x))
+    centre = x
+    radius = 1e-3 * (1 + abs(x))
     while True:
         apart = np.where(joint, 0.0, weights)
         reach = np.inf if joint.all() else radius
@@ -172,25 +181,27 @@ def _optimal_duals(instance: Instance, x: Floats) -> tuple[float, float, Floats]
         missed = scenario_costs(recourse, trial[None], Settings()) - levels - slopes @ trial
         missed = np.where(joint, 0.0, weights * missed)
         if missed.sum() <= (best - value) / 2:
-            centre, radius, best = trial, 2 * radius, value + missed.sum()
+            centre = trial
+            radius = 2 * radius
+            best = value + missed.sum()
         worst = np.argsort(-missed, kind="stable")[: max(int(joint.sum()), 16)]
         joint[worst[missed[worst] > rounding / (4 * len(instance))]] = True
 
 
 def _solve_jointly(instance: Instance, joint: Booleans, first: Program) -> tuple[Floats, float, Floats]:
     """The decision, optimum and summed duals of these scenarios, under the costs and bounds of `first`."""
-    count, columns, rows = int(joint.sum()), len(first.cost), len(first.row_lower)
+    count = int(joint.sum())
+    columns = len(first.cost)
+    rows = len(first.row_lower)
     if count * recourse_size(instance.problem) > MOST_SIZE:
         raise InputError(
             f"The prices need the extensive form of {count:,} scenarios, which is past the limit of "
             f"{MOST_SIZE:,} rows, columns and coefficients. Use fewer scenarios."
         )
     program = extensive_form(instance.problem, instance.outcomes[joint], instance.weights[joint])
-    program.cost[:columns], program.lower[:columns], program.upper[:columns] = (
-        first.cost,
-        first.lower,
-        first.upper,
-    )
+    program.cost[:columns] = first.cost
+    program.lower[:columns] = first.lower
+    program.upper[:columns] = first.upper
     factor = boost(len(instance))
     answer = solve_with_duals(replace(program, cost=factor * program.cost, offset=factor * first.offset))
     if answer.status == "unbounded":

@@ -84,7 +84,8 @@ class Solver:
         risk: Risk | None = None,
     ) -> None:
         self._risk = checked_risk(risk)
-        self._method, self.n_jobs = named_method(method), thread_count(n_jobs)
+        self._method = named_method(method)
+        self.n_jobs = thread_count(n_jobs)
         self._seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
         self._settings = Settings(number("tolerance", tolerance, 1e-10, 1), repeats=repeats)
 

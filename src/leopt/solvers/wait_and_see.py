@@ -17,7 +17,9 @@ EMPTY_STAGE = Stage(
 def postponed(problem: Problem) -> Problem:
     """The problem with every decision in its second stage, so that scenarios are solved in batches."""
     problem.refuse_chance("Perfect foresight", "it solves each scenario alone, which leaves none to waive.")
-    first, second, technology = problem.first, problem.second, problem.technology
+    first = problem.first
+    second = problem.second
+    technology = problem.technology
     rows, columns = first.matrix.shape
     shape = rows + second.matrix.shape[0], columns + second.matrix.shape[1]
     both = Stage(

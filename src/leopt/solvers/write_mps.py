@@ -46,11 +46,14 @@ def write_mps(
     In scenario `s`, counted from 0, the variable `y` is called `y@s`.
     """
     bound = arguments.bound_problem(problem, known)
-    first, second, file = bound.first, bound.second, as_path(path, "write_mps")
+    first = bound.first
+    second = bound.second
+    file = as_path(path, "write_mps")
     check_linear(bound)
     check_output(file, problem.sources)
     scenarios = arguments.listed_scenarios(distribution, partial(check_file_size, bound))
-    kept, names = np.flatnonzero(scenarios.weights), Names()
+    kept = np.flatnonzero(scenarios.weights)
+    names = Names()
     check_file_size(bound, len(kept))
     # No first-stage name may look like a scenario's copy.
     plain_columns = names.safe([*first.variables.names, *second.variables.names], _COPY_MARK)
@@ -59,7 +62,8 @@ def write_mps(
     def copies(own: Sequence[str], count: int) -> list[str]:
         return [*own[:count], *(f"{name}@{s}" for s in kept.tolist() for name in own[count:])]
 
-    columns, rows = copies(plain_columns, len(first.cost)), copies(plain_rows[:-1], len(first.row_lower))
+    columns = copies(plain_columns, len(first.cost))
+    rows = copies(plain_rows[:-1], len(first.row_lower))
     program = extensive_form(bound, bound.outcomes(scenarios)[kept], scenarios.weights[kept])
     for row in np.flatnonzero(program.row_lower > program.row_upper)[:1]:
         raise InfeasibleError(

@@ -4,7 +4,8 @@ import numpy as np
 
 from leopt.core import Floats, Integers
 
-_MOST_POINTS, _MOST_NUMBERS = 2048, 2**21
+_MOST_POINTS = 2048
+_MOST_NUMBERS = 2**21
 
 
 class SolutionCache:
@@ -12,7 +13,8 @@ class SolutionCache:
 
     def __init__(self, columns: int) -> None:
         size = max(min(_MOST_POINTS, _MOST_NUMBERS // columns), 1)
-        self._points, self._group = np.zeros((size, columns)), np.full(size, -1)
+        self._points = np.zeros((size, columns))
+        self._group = np.full(size, -1)
         self._places: dict[tuple[int, bytes], int] = {}
 
     def __len__(self) -> int:
@@ -25,7 +27,9 @@ class SolutionCache:
                 place = self._places.pop(next(iter(self._places)))
             else:
                 place = self._places.pop(key, len(self))
-            self._places[key], self._points[place], self._group[place] = place, point, group
+            self._places[key] = place
+            self._points[place] = point
+            self._group[place] = group
 
     def best(self, groups: Integers, costs: Floats) -> Floats:
         """The cheapest point for each row of `costs`, or NaN where its group has none."""

@@ -80,14 +80,16 @@ class Family:
         is_hard |= self._search(roots, data[:, : self._columns], found.point)
         if (is_hard := is_hard | np.isnan(found.point).any(axis=1)).any():
             hard = _answers(self._whole, data[is_hard], bases[is_hard])
-            found.status[is_hard], found.point[is_hard] = hard.status, hard.point
+            found.status[is_hard] = hard.status
+            found.point[is_hard] = hard.point
         return found
 
     def _search(self, nodes: Nodes, costs: Floats, best: Floats) -> Booleans:
         """Branch and bound on all members at once, improving `best`. Returns those that it gave up on."""
         count = len(best)
         ceiling = np.nan_to_num(_to_beat(costs, best), nan=math.inf)
-        spent, is_hard = np.zeros(count, np.int64), np.zeros(count, bool)
+        spent = np.zeros(count, np.int64)
+        is_hard = np.zeros(count, bool)
         while len(nodes.member):
             # Solving the better half of each member's nodes keeps the rounds few and the waste small.
             live = np.flatnonzero((nodes.bound < ceiling[nodes.member]) & ~is_hard[nodes.member])
@@ -97,7 +99,8 @@ class Family:
             member = nodes.member[live]
             sizes = np.bincount(member, minlength=count)
             is_due = np.arange(len(live)) - (sizes.cumsum() - sizes)[member] < 4 + sizes[member] // 2
-            due, waiting = nodes.take(live[is_due]), nodes.take(live[~is_due])
+            due = nodes.take(live[is_due])
+            waiting = nodes.take(live[~is_due])
             spent += np.bincount(due.member, minlength=count)
             is_hard |= spent > self._budget
             if nodes.data.size > _MOST_OPEN:
@@ -106,7 +109,8 @@ class Family:
             status, value, _, point = _answers(self._relaxed, due.data, due.bases)
             value = np.where(status == OPTIMAL, value, math.inf)[:, 0]
             kept = np.flatnonzero(value < ceiling[due.member])
-            due, point = due._replace(bound=value).take(kept), point[kept]
+            due = due._replace(bound=value).take(kept)
+            point = point[kept]
             levels = point[:, self._integers].clip(due.data[:, self._lower], due.data[:, self._upper])
             fractions = abs(levels - levels.round())
             is_whole = fractions.max(axis=1) <= _WHOLE
@@ -119,8 +123,11 @@ class Family:
             ceiling[improved] = _to_beat(costs[improved], best[improved])
 
             parents = np.flatnonzero(~is_whole)
-            chosen, each = fractions[parents].argmax(axis=1), np.arange(len(parents))
-            down, up, level = due.take(parents), due.take(parents), levels[parents, chosen]
+            chosen = fractions[parents].argmax(axis=1)
+            each = np.arange(len(parents))
+            down = due.take(parents)
+            up = due.take(parents)
+            level = levels[parents, chosen]
             down.data[each, self._upper[chosen]] = np.floor(level)
             up.data[each, self._lower[chosen]] = np.ceil(level)
             leaders = parents[np.unique(due.member[parents], return_index=True)[1]]

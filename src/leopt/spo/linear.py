@@ -34,7 +34,8 @@ class Standardized:
     """
 
     def __init__(self, features: Floats, surrogate: Surrogate) -> None:
-        self.surrogate, (count, self.series, width) = surrogate, features.shape
+        self.surrogate = surrogate
+        (count, self.series, width) = features.shape
         self._centre, self._spread = _moments(features)
         self.features = (features - self._centre) / self._spread
         outcomes = surrogate.outcomes

@@ -47,7 +47,9 @@ class LinearOracle:
     def __init__(
         self, problems: Sequence[Problem], group: Integers, names: Sequence[Hashable], relax: bool
     ) -> None:
-        self._problems, self.group, self._names = problems, group, names
+        self._problems = problems
+        self.group = group
+        self._names = names
         for problem in problems:
             check_costs_only(problem)
         merged = [postponed(problem) for problem in problems]
@@ -109,17 +111,20 @@ class LinearOracle:
         data = self._members(rows, costs)
         if self._bases is None:
             self._bases = np.tile(self._family.opening(data), (len(self.group), 1))
-        points, start = np.empty(costs.shape), 0
+        points = np.empty(costs.shape)
+        start = 0
         while start < len(rows):
             # Few at first, so that later searches start from what those have put in the cache.
             size = len(rows) if self.cache is None else min(32 + len(self.cache), _MOST_TOGETHER)
             part = slice(start, start := start + size)
-            own, bases = rows[part], self._bases[rows[part]]
+            own = rows[part]
+            bases = self._bases[rows[part]]
             incumbents = None if self.cache is None else self.cache.best(self.group[own], costs[part])
             found = self._family.solve(data[part], bases, incumbents)
             if (failed := np.flatnonzero(found.status != OPTIMAL)).size:
                 raise self._failure(own[failed[0]], costs[part][failed[0]], found.status[failed[0], 0])
-            points[part], self._bases[own] = found.point, bases
+            points[part] = found.point
+            self._bases[own] = bases
             if self.cache is not None:
                 self.cache.add(self.group[own], found.point)
         return points
@@ -134,9 +139,11 @@ class LinearOracle:
         assert self._bases is not None
         uncertain = np.maximum(abs(predicted), abs(costs))[:, self.terms.slot].max(axis=1, keepdims=True)
         penalties = np.where(abs(costs) > _PENALTY * uncertain, costs, 0.0)
-        worst, costs = (penalties * points).sum(axis=1), costs - penalties
+        worst = (penalties * points).sum(axis=1)
+        costs = costs - penalties
         caps = np.stack([_normalized(predicted - penalties), _normalized(penalties)], axis=1)
-        optima, caps = (caps * points[:, None]).sum(axis=2), caps.reshape(len(rows), -1)
+        optima = (caps * points[:, None]).sum(axis=2)
+        caps = caps.reshape(len(rows), -1)
         for own in np.split(rows, range(_MOST_TOGETHER, len(rows), _MOST_TOGETHER)):
             data = self._members(own, -costs[own], row_upper=optima[own], value=caps[own])
             bases = np.pad(self._bases[own], ((0, 0), (0, 2)))  # the new rows' logical variables are basic
@@ -150,7 +157,8 @@ class LinearOracle:
     @cached_property
     def _faces(self) -> Family:
         """The programs with two more rows, which cap the predicted cost and the penalties at their optima."""
-        program, varying = self.programs[0], dict(self._varying)
+        program = self.programs[0]
+        varying = dict(self._varying)
         columns = varying["cost"]
         for _ in range(2):
             varying["row_upper"] = np.append(varying["row_upper"], len(program.row_upper))
@@ -159,13 +167,15 @@ class LinearOracle:
         return Family(program, varying)
 
     def _members(self, rows: Integers, costs: Floats, **further: Floats) -> Floats:
-        group, blocks = self.group[rows], [_normalized(costs)]
+        group = self.group[rows]
+        blocks = [_normalized(costs)]
         for part, table in self._data.items():
             blocks += [table[group]] * bool(table.size) + ([further[part]] if part in further else [])
         return np.hstack(blocks)
 
     def _failure(self, row: int, costs: Floats, status: int) -> LeoptError:
-        problem, place = self._problems[self.group[row]], f"Row {self._names[row]}: "
+        problem = self._problems[self.group[row]]
+        place = f"Row {self._names[row]}: "
         if status == INFEASIBLE:
             xi = np.zeros(self.entries).clip(*problem.support or (0, 0))
             try:

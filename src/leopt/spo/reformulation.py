@@ -33,8 +33,10 @@ def check_size(oracle: LinearOracle, width: int) -> None:
 
 
 def _side_by_side(programs: list[Program], cost: Floats) -> Program:
-    one, copy = programs[0], np.arange(len(programs))[:, None]
-    rows, columns = len(one.row_lower), len(one.cost)
+    one = programs[0]
+    copy = np.arange(len(programs))[:, None]
+    rows = len(one.row_lower)
+    columns = len(one.cost)
     joined: dict[str, Any] = {
         part: np.concatenate([getattr(program, part) for program in programs])
         for part in ("lower", "upper", "integer", "value", "row_lower", "row_upper")
@@ -42,14 +44,18 @@ def _side_by_side(programs: list[Program], cost: Floats) -> Program:
     cones = tuple(
         cone._replace(rows=cone.rows + rows * i) for i in range(len(programs)) for cone in one.cones
     )
-    row, column = (one.row + rows * copy).ravel(), (one.column + columns * copy).ravel()
+    row = (one.row + rows * copy).ravel()
+    column = (one.column + columns * copy).ravel()
     return Program(cost.ravel(), row=row, column=column, cones=cones, **joined)
 
 
 def _balance(data: Standardized) -> sparse.coo_array:
     """The map from all the points to their cost's derivative in each weight, and then in each intercept."""
-    oracle, (count, series, width) = data.surrogate.oracle, data.features.shape
-    slot, entry, columns = oracle.terms.slot, oracle.terms.entry, len(oracle.terms)
+    oracle = data.surrogate.oracle
+    (count, series, width) = data.features.shape
+    slot = oracle.terms.slot
+    entry = oracle.terms.entry
+    columns = len(oracle.terms)
     outputs = oracle.entries // series
     factors = np.concatenate([data.features[:, entry % series], np.ones((count, len(entry), 1))], axis=2)
     value = factors * (oracle.coefficients[oracle.group] * 2 * data.scale[entry] / data.loss_unit)[..., None]
@@ -64,11 +70,14 @@ def _balance(data: Standardized) -> sparse.coo_array:
 
 def train(data: Standardized, is_lasso: bool, alpha: float) -> Model:
     """The model in standardized units."""
-    surrogate, (count, _, width) = data.surrogate, data.features.shape
-    oracle, balance = surrogate.oracle, _balance(data)
+    surrogate = data.surrogate
+    (count, _, width) = data.features.shape
+    oracle = surrogate.oracle
+    balance = _balance(data)
     cost = oracle.costs(oracle.every_row, 2 * data.mean - surrogate.outcomes) / data.loss_unit
     program = _side_by_side([oracle.programs[group] for group in oracle.group], cost)
-    target, weights = balance @ surrogate.best.ravel(), balance.shape[0] - oracle.entries
+    target = balance @ surrogate.best.ravel()
+    weights = balance.shape[0] - oracle.entries
     slack = np.where(np.arange(len(target)) < weights, count * alpha * is_lasso, 0.0)
     first = len(program.row_lower)
     program = program.with_entries(balance.row, balance.col, balance.data, target - slack)
@@ -96,7 +105,8 @@ def _solved(program: Program, elastic: Integers, ridge: float) -> tuple[float, F
         if answer.duals is None:
             raise SolverError(f"The exact program was found {answer.status}. {_ADVICE}")
         return answer.objective, answer.duals
-    columns, prices = len(program.cost), np.full(len(elastic), ridge)
+    columns = len(program.cost)
+    prices = np.full(len(elastic), ridge)
     program = replace(
         program.with_columns(0 * prices),
         row=np.append(program.row, elastic),

@@ -77,7 +77,8 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self._design = design = Design(self.problem, X, costs, self.time, self.keys)
         rows, outcomes, _ = design.history(X, costs)
         oracle = oracle_for(rows.known(self.problem, self.known, known), rows, self.relax)
-        features, is_lasso = design.matrix(rows), self.penalty == "lasso"
+        features = design.matrix(rows)
+        is_lasso = self.penalty == "lasso"
         if self.method == "exact":
             reformulation.check_size(oracle, features.shape[2])
         data = Standardized(features, Surrogate(oracle, outcomes))
@@ -92,7 +93,8 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         entries = design.column_entries(len(intercept))
         self.coef_ = weights.T[entries] if data.series == 1 else weights.T
         self.intercept_ = intercept[entries]
-        self.feature_names_, self.features_ = design.names, design.features
+        self.feature_names_ = design.names
+        self.features_ = design.features
         return self
 
     def predict(self, X: Any = None) -> Any:
@@ -111,7 +113,8 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         require_fit(self)
         rows = self._design.rows(X)
-        data, values = rows.known(self.problem, self.known, known), np.zeros((0, self.problem.decisions.size))
+        data = rows.known(self.problem, self.known, known)
+        values = np.zeros((0, self.problem.decisions.size))
         if len(rows.index):
             oracle = oracle_for(data, rows)
             costs = oracle.costs(oracle.every_row, self._predicted(rows))

@@ -17,8 +17,10 @@ def _first_term(vector: Affine) -> tuple[int, int] | None:
 
 def check_costs_only(problem: Problem) -> None:
     problem.refuse_chance("SPO", f"it needs a feasible set that is certain. {_ADVICE}")
-    second, uncertain = problem.second, problem.uncertain.names
-    rows, columns = second.constraints.names, second.variables.names
+    second = problem.second
+    uncertain = problem.uncertain.names
+    rows = second.constraints.names
+    columns = second.variables.names
     places: list[tuple[Affine, str, Any]] = [
         *((limit, "the constraint", rows) for limit in (second.row_lower, second.row_upper)),
         *((limit, "the bounds of", columns) for limit in (second.lower, second.upper)),

@@ -9,7 +9,8 @@ from leopt.core import Floats, Integers
 from leopt.spo.linear import Model, Standardized, by_output
 
 _BATCH = 64
-_EPOCHS, _LEAST_STEPS = 10, 150
+_EPOCHS = 10
+_LEAST_STEPS = 150
 _REACH = 3.0  # of the first step, in typical errors of the regression
 
 
@@ -17,8 +18,13 @@ class _Averager:
     """One block of coefficients, with a step size for each column. Later iterates weigh more in `mean`."""
 
     def __init__(self, start: Floats, reach: Floats, ridge: Floats | float = 0.0, lasso: float = 0.0) -> None:
-        self._start, self._reach, self._ridge, self._lasso = start, reach, ridge, lasso
-        self._total, self._squares, self._count = np.zeros(start.shape), np.zeros(len(reach)), 0
+        self._start = start
+        self._reach = reach
+        self._ridge = ridge
+        self._lasso = lasso
+        self._total = np.zeros(start.shape)
+        self._squares = np.zeros(len(reach))
+        self._count = 0
         self.value = self.mean = start
 
     def step(self, gradient: Floats) -> None:
@@ -46,7 +52,8 @@ def train(
     """The model in standardized units."""
     reach = _REACH * data.errors / math.sqrt(len(data.variances) + 1)
     if is_lasso:  # whitening would mix the weights that it is to set to zero
-        features, weights = data.features, _Averager(data.whitening @ data.start, reach, lasso=alpha)
+        features = data.features
+        weights = _Averager(data.whitening @ data.start, reach, lasso=alpha)
     else:
         features = data.features @ data.whitening
         weights = _Averager(data.start, reach, ridge=alpha / data.variances[:, None])

@@ -10,7 +10,9 @@ class Surrogate:
     """`outcomes` `(n, k)` are the true ξ of the oracle's first rows, and `best` their optimal points."""
 
     def __init__(self, oracle: LinearOracle, outcomes: Floats, best: Floats | None = None) -> None:
-        self.oracle, self.outcomes, rows = oracle, outcomes, np.arange(len(outcomes))
+        self.oracle = oracle
+        self.outcomes = outcomes
+        rows = np.arange(len(outcomes))
         self.best = oracle.minimize(rows, oracle.costs(rows, outcomes)) if best is None else best
         self.exposures = oracle.exposures(rows, self.best)
 
@@ -19,7 +21,8 @@ class Surrogate:
 
         With integers, rows past the first `solved` take the best cached point, so their losses may be low.
         """
-        oracle, best = self.oracle, self.best[rows]
+        oracle = self.oracle
+        best = self.best[rows]
         costs = oracle.costs(rows, 2 * predicted - self.outcomes[rows])
         if oracle.cache is None or solved is None:
             rivals = oracle.minimize(rows, costs)

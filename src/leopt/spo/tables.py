@@ -56,7 +56,8 @@ class Design:
 
     def as_costs(self, xi: Floats, index: pd.Index) -> Any:
         """With the columns that the history's costs had, if they had any."""
-        table, given = self._roles.targets.for_fitting(xi, index), self._roles.target_columns
+        table = self._roles.targets.for_fitting(xi, index)
+        given = self._roles.target_columns
         return table if given is None or self._keys else table[list(given)]
 
     def column_entries(self, size: int) -> Integers:
@@ -66,7 +67,8 @@ class Design:
 
 def paired(problem: Problem, predicted: Any, costs: Any, X: Any = None) -> tuple[Floats, Floats, Rows]:
     """Both as `(n, k)` in the order of ξ. An array of predictions has the columns of a table of costs."""
-    guess, truth = _table(problem, predicted, "predicted"), _table(problem, costs, "costs")
+    guess = _table(problem, predicted, "predicted")
+    truth = _table(problem, costs, "costs")
     if len(guess) != len(truth):
         raise InputError(f"predicted has {len(guess):,} rows but costs has {len(truth):,}.")
     index = pd.RangeIndex(len(truth)) if truth.index is None else pd.Index(truth.index)

@@ -31,7 +31,9 @@ class SPOPlusLoss(torch.nn.Module):
         super().__init__()
         check_switch("relax", relax)
         check_choice("reduction", reduction, ("mean", "sum", "none"))
-        self.problem, self.relax, self.reduction = checked_problem(problem), relax, reduction
+        self.problem = checked_problem(problem)
+        self.relax = relax
+        self.reduction = reduction
         self._oracle: LinearOracle | None = None
         self._best: dict[bytes, Floats] = {}
 

@@ -28,7 +28,8 @@ class Candidate(NamedTuple):
 
 def agreed(runner: Runner, runs: Sequence[Run]) -> Candidate:
     """The compromise of the runs. Without cuts, whichever of their decisions and its mean does best."""
-    problem, method = runner.problem, runs[0].solution.method
+    problem = runner.problem
+    method = runs[0].solution.method
     draws = sum(run.solution.scenarios for run in runs)
     is_fragile = any(run.score and run.score.infeasible for run in runs)
     if compromise := Compromise.of(problem, runs):

@@ -58,18 +58,21 @@ def certify(
     Batches run on `n_jobs` cores or on the Dask `client`. The file `checkpoint` keeps those that are
     finished, and the same call resumes from it.
     """
-    problem, distribution = arguments.bound_problem(problem, known), as_distribution(distribution)
+    problem = arguments.bound_problem(problem, known)
+    distribution = as_distribution(distribution)
     target = Target.of(tolerance, absolute_tolerance)
     confidence = number("confidence", confidence, 0.5, 1 - 1e-9)
     seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
-    risk, chosen = checked_risk(risk), named_method(method)
+    risk = checked_risk(risk)
+    chosen = named_method(method)
     if isinstance(chosen, StochasticDecomposition):
         chosen.check(problem, risk)
     given = None if decision is None else Candidate(Decision.parse(problem.decisions, decision), "given")
     active = None if risk is None or risk.is_neutral else risk
     checked_sampling(distribution, sampling)
     if certainty_note(problem):  # one scenario stands for all
-        distribution, sampling = Scenarios(problem.outcomes(distribution.sample(1, 0)), exact=True), "auto"
+        distribution = Scenarios(problem.outcomes(distribution.sample(1, 0)), exact=True)
+        sampling = "auto"
     sampled = Sampled(
         problem, distribution, checked_sampling(distribution, sampling), active, fresh_entropy(seed)
     )
@@ -85,7 +88,8 @@ def certify(
         problem.refuse_chance(
             "certify", "the optimum under a CVaR approximation is no bound on the true one."
         )
-    saved, n_jobs = None, thread_count(n_jobs)
+    saved = None
+    n_jobs = thread_count(n_jobs)
     if checkpoint is not None:
         options = {
             "tolerance": target.relative,

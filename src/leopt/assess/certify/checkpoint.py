@@ -15,7 +15,8 @@ from leopt.runtime.threads import one_blas_thread
 from leopt.solvers.cuts.model import Cuts, Minorant
 from leopt.solvers.scaling.units import Scaling
 
-_DRAWS, _MOST_VALUES = 4096, 2**22
+_DRAWS = 4096
+_MOST_VALUES = 2**22
 
 
 class CertifyCheckpoint(Checkpoint):

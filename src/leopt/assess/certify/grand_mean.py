@@ -23,23 +23,32 @@ class GrandMean:
 
     def __init__(self, minorants: Sequence[Minorant]) -> None:
         n = len(minorants[0].x)
-        self.units, self.unit = minorants[0].scaling.columns[:n], minorants[0].scaling.cost
-        cuts, probabilities, centres, weights = Cuts.none(n), np.zeros(0), [], []
-        cost, offset = np.zeros(n), 0.0
+        self.units = minorants[0].scaling.columns[:n]
+        self.unit = minorants[0].scaling.cost
+        cuts = Cuts.none(n)
+        probabilities = np.zeros(0)
+        centres = []
+        weights = []
+        cost = np.zeros(n)
+        offset = 0.0
         for model in minorants:
-            stretch, worth = self.units / model.scaling.columns[:n], model.scaling.cost / self.unit
+            stretch = self.units / model.scaling.columns[:n]
+            worth = model.scaling.cost / self.unit
             owner = np.where(model.cuts.owner == NO_OWNER, NO_OWNER, model.cuts.owner + len(probabilities))
             cuts += Cuts(owner, model.cuts.level, sparse.csr_array(model.cuts.slope * stretch))
             share = worth / len(minorants)
             probabilities = np.append(probabilities, share * model.probabilities)
-            cost, offset = cost + share * model.first.cost * stretch, offset + share * model.first.offset
+            cost = cost + share * model.first.cost * stretch
+            offset = offset + share * model.first.offset
             centres.append(model.x / stretch)
             if model.proximal_weight:
                 weights.append(model.proximal_weight * worth * np.mean(stretch**2))
         self._first = replace(minorants[0].first, cost=cost, offset=offset)
         order = np.argsort(cuts.owner, kind="stable")
         walls = np.count_nonzero(cuts.owner == NO_OWNER)
-        self.walls, self._cuts, self._probabilities = cuts[order[:walls]], cuts[order[walls:]], probabilities
+        self.walls = cuts[order[:walls]]
+        self._cuts = cuts[order[walls:]]
+        self._probabilities = probabilities
         self._starts = np.searchsorted(self._cuts.owner, np.arange(len(probabilities)))
         self.centre: Floats = np.mean(centres, axis=0)
         """The mean decision."""
@@ -48,7 +57,8 @@ class GrandMean:
         self.weight = float(np.mean(weights)) if weights else light
 
     def tangent(self, x: Floats) -> Tangent:
-        cuts, values = self._cuts, self._cuts.at(x)
+        cuts = self._cuts
+        values = self._cuts.at(x)
         leads = values == np.maximum.reduceat(values, self._starts)[cuts.owner]
         shares = np.zeros(len(cuts))
         shares[np.maximum.reduceat(np.arange(len(cuts)) * leads, self._starts)] = self._probabilities
@@ -62,11 +72,15 @@ class GrandMean:
 
     def compromise(self) -> Floats | None:
         """Minimizes the model plus `weight |x - centre|² / 2`, adding its tangents until they suffice."""
-        centre, weight = self.centre, self.weight
-        master, bundle = ProximalMaster(self._first), Bundle(len(centre))
+        centre = self.centre
+        weight = self.weight
+        master = ProximalMaster(self._first)
+        bundle = Bundle(len(centre))
         master.add_walls(self.walls)
         bundle.set(0, self.tangent(centre))
-        best, least, opening = None, math.inf, bundle.at(centre)[0]
+        best = None
+        least = math.inf
+        opening = bundle.at(centre)[0]
         for _ in range(_MOST_STEPS):
             if not (
                 proposal := master.minimize(
@@ -79,7 +93,8 @@ class GrandMean:
             bound = bundle.at(x).max() + square
             bundle.add(self.tangent(x), is_incumbent=False)
             if (reached := bundle.at(x)[-1] + square) < least:
-                best, least = x, reached
+                best = x
+                least = reached
             if least - bound <= 1e-2 * abs(opening - bound) + 1e-12 * abs(bound):
                 break
         return best
@@ -93,7 +108,8 @@ class GrandMean:
 
     def diameter(self) -> float:
         """Of the smallest box around the first stage's feasible set, in the user's units."""
-        highs, widths = Highs(self._first, presolve="off"), np.zeros(len(self.units))
+        highs = Highs(self._first, presolve="off")
+        widths = np.zeros(len(self.units))
         for j, sign in np.ndindex(len(widths), 2):
             highs.set_cost((2 * sign - 1.0) * (np.arange(len(widths)) == j))
             if (z := highs.run().z) is None:

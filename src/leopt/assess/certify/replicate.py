@@ -57,7 +57,8 @@ class Compromise:
         minorants = [run.minorant for run in runs if run.minorant]
         if len(minorants) < len(runs) or (x := (model := GrandMean(minorants)).compromise()) is None:
             return None
-        size, step = problem.decisions.size, x - model.centre
+        size = problem.decisions.size
+        step = x - model.centre
         length = np.linalg.norm((model.centre * model.units)[:size])
         return Compromise(
             Decision(problem.decisions, x * model.units),
@@ -154,17 +155,17 @@ def replicate(
 
     `method` is `"sd"`, which chooses its own sample, or `"lshaped"`, which solves `sample_size` scenarios.
     """
-    problem, distribution = arguments.bound_problem(problem, known), as_distribution(distribution)
+    problem = arguments.bound_problem(problem, known)
+    distribution = as_distribution(distribution)
     problem.refuse_chance("replicate", "a compromise between decisions that meet it may not meet it.")
-    count, chosen = whole_number("replications", replications, 2, 1000), named_method(method)
+    count = whole_number("replications", replications, 2, 1000)
+    chosen = named_method(method)
     if not isinstance(chosen, LShaped | StochasticDecomposition):
         raise InputError(f"A compromise needs cuts, so method must be 'sd' or 'lshaped', not {method!r}.")
     if problem.has_integers or problem.first.cones:
         raise ModelError("A compromise averages decisions, so it needs a linear model without integers.")
-    sampling, size = (
-        checked_sampling(distribution, sampling),
-        whole_number("sample_size", sample_size, 1),
-    )
+    sampling = checked_sampling(distribution, sampling)
+    size = whole_number("sample_size", sample_size, 1)
     workers = Workers(n_jobs, client)
     runner = Runner(Sampled(problem, distribution, sampling, None, fresh_entropy(seed)), workers)
 

@@ -42,10 +42,14 @@ class Certification:
         given: Candidate | None,
         progress: Reporter | None,
     ) -> None:
-        self._runner, self._schedule, self._given, self._progress = runner, schedule, given, progress
+        self._runner = runner
+        self._schedule = schedule
+        self._given = given
+        self._progress = progress
         self._sd = method if isinstance(method, StochasticDecomposition) else None
         self._method: str | Method = "auto" if self._sd or method is None else method
-        self._candidate, self._start = given, time.monotonic()
+        self._candidate = given
+        self._start = time.monotonic()
         self._looks: list[_Look] = []
         self._rounds: list[Round] = []
 
@@ -53,13 +57,17 @@ class Certification:
         try:
             status, reason = self._search()
         except TimeoutError:
-            status, reason = "limit", "The time limit came before the tolerance was met."
+            status = "limit"
+            reason = "The time limit came before the tolerance was met."
         except KeyboardInterrupt:
-            status, reason = "interrupted", "Interrupted before the tolerance was met."
+            status = "interrupted"
+            reason = "Interrupted before the tolerance was met."
         return self._certificate(status, reason)
 
     def _search(self) -> tuple[Outcome, str]:
-        schedule, runner, size = self._schedule, self._runner, self._schedule.first_size
+        schedule = self._schedule
+        runner = self._runner
+        size = self._schedule.first_size
         runs: list[Run] = []
         for number in itertools.count(1):
             if schedule.can_list(size) or (runner.risk and runner.risk.is_ambiguity):
@@ -71,7 +79,8 @@ class Certification:
                 # A batch can be unbounded where the distribution is not.
                 if size >= schedule.decisive_size:
                     raise
-                runs, size = [], min(8 * size, schedule.decisive_size)
+                runs = []
+                size = min(8 * size, schedule.decisive_size)
                 continue
             if bound.infeasible or (schedule.is_met(bound) and not self._withstands_stress(candidate)):
                 self._looks = []
@@ -95,7 +104,8 @@ class Certification:
 
     def _next_candidate(self, runs: Sequence[Run], size: int) -> Candidate:
         """The batches that judged one candidate are the replications behind the next."""
-        report, last = self._reporter("Finding a decision"), self._candidate
+        report = self._reporter("Finding a decision")
+        last = self._candidate
         if self._sd:
             seen = last.compromise.sample_size if last and last.compromise else 0
             is_close = self._looks and self._schedule.is_close(self._looks[-1].bound)
@@ -111,7 +121,8 @@ class Certification:
 
     def _test(self, candidate: Candidate, size: int, number: int) -> tuple[list[Run], GapBound]:
         """Bound the candidate's gap on fresh batches. A glance at the first few ends a hopeless round."""
-        runner, schedule = self._runner, self._schedule
+        runner = self._runner
+        schedule = self._schedule
         threshold = candidates.threshold(runner, candidate.decision, 2 * size)
         task = replace(self._task(size), decision=candidate.decision, threshold=threshold)
         report = self._reporter(f"Round {number}, batches of {size:,}")
@@ -132,19 +143,22 @@ class Certification:
     def _bound(self, runs: Sequence[Run], size: int, number: int) -> GapBound:
         mean, least, most, infeasible = np.array([run.score for run in runs]).T
         objectives, bounds = np.array([(run.solution.objective, run.solution.bound) for run in runs]).T
-        confidence, count = self._schedule.confidence_of(number, len(runs)), int(infeasible.sum())
+        confidence = self._schedule.confidence_of(number, len(runs))
+        count = int(infeasible.sum())
         one_draw = 0.0 if count else float(most.max() - least.min()) / (size * len(runs))
         maximize = self._runner.problem.maximize
         return GapBound(mean, objectives, bounds, maximize, confidence, infeasible=count, one_draw=one_draw)
 
     def _withstands_stress(self, candidate: Candidate) -> bool:
         """A decision that just covers its own sample passes a few more batches too often by luck."""
-        size, report = self._rounds[-1].batch_size, self._reporter("Checking feasibility")
+        size = self._rounds[-1].batch_size
+        report = self._reporter("Checking feasibility")
         count = math.ceil(min(_STRESS * candidate.fitted_draws, self._schedule.most_stress) / size)
         return self._runner.is_feasible(candidate.decision, size, count, report)
 
     def _solve_whole(self) -> tuple[Outcome, str]:
-        runner, table = self._runner, self._runner.distribution.enumerate()
+        runner = self._runner
+        table = self._runner.distribution.enumerate()
         runner.drawn += len(table)
         self._reporter(f"Solving all {len(table):,} scenarios")(0, 1)
         task = self._task(len(table))
@@ -156,16 +170,15 @@ class Certification:
             solution = closer if closer.gap < solution.gap else replace(solution, status=closer.status)
         if solution.decision is None:
             raise Stopped if solution.status == "interrupted" else TimeoutError
-        candidate, value = Candidate(solution.decision, solution.method), solution.objective
+        candidate = Candidate(solution.decision, solution.method)
+        value = solution.objective
         if self._given:
             result = runner.evaluate(self._given.decision, table)
             if broken := [one for one in replace(result, exact=True).violations if one.broken]:
                 return "withheld", f"The decision breaks `{broken[0].name}` in {broken[0]}."
             outcomes = runner.problem.outcomes(table)
-            candidate, value = (
-                self._given,
-                result.under(runner.risk, runner.problem.maximize, outcomes).objective,
-            )
+            candidate = self._given
+            value = result.under(runner.risk, runner.problem.maximize, outcomes).objective
         values = np.array([[value], [solution.objective], [solution.bound]])
         bound = GapBound(values[0], values[1], values[2], runner.problem.maximize, 1.0, exact=True)
         self._looks = []
@@ -205,7 +218,10 @@ class Certification:
         return report
 
     def _certificate(self, status: Outcome, reason: str) -> Certificate:
-        runner, schedule, candidate, bound = self._runner, self._schedule, self._candidate, None
+        runner = self._runner
+        schedule = self._schedule
+        candidate = self._candidate
+        bound = None
         if self._looks:
             tightest = min(self._looks, key=lambda look: self._figures(look.bound)[-1])
             candidate, bound, size = self._looks[-1] if status == "certified" else tightest

@@ -126,13 +126,16 @@ class Sampled:
         if task.decision is None:
             return None
         result = self.evaluate(task.decision, batch, context, carry)
-        values, sign = result.values, self.problem.sign
+        values = result.values
+        sign = self.problem.sign
         if self.risk and task.threshold is not None and not result.infeasible:
             values = sign * self.risk.in_units(sign).terms(self.costs(result), task.threshold)
         return Score(float(values.mean()), float(values.min()), float(values.max()), result.infeasible)
 
     def run(self, numbered: tuple[Task, int], context: RunContext) -> Iterator[Run]:
-        (task, number), carry, score = numbered, Carry(), None
+        (task, number) = numbered
+        carry = Carry()
+        score = None
         if isinstance(task.method, StochasticDecomposition):
             task = replace(task, method=replace(task.method, sampling=self._sampling_of(task.method)))
             solution = self.solve(task, self.distribution, context, self._seed(number), carry)
@@ -159,8 +162,12 @@ class Runner:
     """Runs tasks on fresh samples. Past the workers' deadline it raises TimeoutError."""
 
     def __init__(self, sampled: Sampled, workers: Workers) -> None:
-        self.problem, self.distribution, self.risk = sampled.problem, sampled.distribution, sampled.risk
-        self._sampled, self._workers, self.costs = sampled, workers, sampled.costs
+        self.problem = sampled.problem
+        self.distribution = sampled.distribution
+        self.risk = sampled.risk
+        self._sampled = sampled
+        self._workers = workers
+        self.costs = sampled.costs
         self._used = self.drawn = 0
         self.furthest: Solution | None = None
         """Of the runs that found a decision, finished or not, the one that saw most scenarios."""

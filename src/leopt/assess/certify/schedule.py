@@ -13,11 +13,15 @@ from leopt.backends.program import recourse_size
 from leopt.core import InputError, Problem
 from leopt.core.arguments import number
 
-BATCHES, GLANCE = 10, 4
-_FIRST_SHARE, _GLANCE_SHARE = 0.4, 0.1
+BATCHES = 10
+GLANCE = 4
+_FIRST_SHARE = 0.4
+_GLANCE_SHARE = 0.1
 _FIRST_WORK = 400_000  # rows, columns and coefficients in a first batch
 _LISTED = 32  # scenarios, for each one in a batch, that cost no more to solve than a round or two
-_MOST_VALUES, _MOST_SIZE = 2**25, 2**20  # in one batch
+# In one batch.
+_MOST_VALUES = 2**25
+_MOST_SIZE = 2**20
 _FINEST = 1e-9  # of a solver's relative tolerances
 TOO_FINE = "The tolerance is finer than the solver can prove, beside the size of the objective."
 
@@ -46,7 +50,9 @@ class Schedule:
     """`scenarios` is the size of the distribution, or infinite if it is not to be listed."""
 
     def __init__(self, problem: Problem, target: Target, confidence: float, scenarios: float) -> None:
-        self.target, self.confidence, self._scenarios = target, confidence, scenarios
+        self.target = target
+        self.confidence = confidence
+        self._scenarios = scenarios
         # Small problems get large batches at no cost, and with them their rare outcomes.
         affordable = _FIRST_WORK / recourse_size(problem)
         is_linear = problem.first.is_linear and problem.second.is_linear

@@ -16,8 +16,10 @@ class Batches:
     """`count` batches of `size` scenarios, each of which is drawn from its number alone."""
 
     def __init__(self, distribution: Any, count: int, size: int, sampling: str, seed: Seed) -> None:
-        self._count, self._size = whole_number("batches", count, 2), whole_number("batch_size", size, 1)
-        self._distribution, self._entropy = as_distribution(distribution), fresh_entropy(seed, b"batches")
+        self._count = whole_number("batches", count, 2)
+        self._size = whole_number("batch_size", size, 1)
+        self._distribution = as_distribution(distribution)
+        self._entropy = fresh_entropy(seed, b"batches")
         self._sampling = (
             "independent" if sampling == "auto" else checked_sampling(self._distribution, sampling)
         )

@@ -95,7 +95,8 @@ def _scored(
     context: RunContext,
 ) -> Iterator[tuple[float, float, list[float], list[int]]]:
     """One batch's optimum and bound, and each decision's value and count of infeasible draws on it."""
-    batch, carry = drawn[number], Carry()
+    batch = drawn[number]
+    carry = Carry()
     options: Any = {"table": batch, "n_jobs": context.n_jobs, "progress": context.progress}
     outcomes = problem.outcomes(batch)
     scores = [  # the solve starts from the first decision and its bases
@@ -105,7 +106,8 @@ def _scored(
     solution = solver.on_threads(context.n_jobs).solve(problem, batch, context.progress, carry)
     if solution.status == "interrupted":
         raise Stopped
-    values, infeasible = [one.objective for one in scores], [one.infeasible for one in scores]
+    values = [one.objective for one in scores]
+    infeasible = [one.infeasible for one in scores]
     yield solution.objective, solution.bound, values, infeasible
 
 

@@ -76,7 +76,8 @@ class GapBound:
         """Whether every sampled batch had the same gap, as far as the solves can tell."""
         if self.exact or not math.isfinite(self.estimate):
             return False
-        at_least, at_most = self._gaps(self.batch_objectives), self._gaps(self.batch_bounds)
+        at_least = self._gaps(self.batch_objectives)
+        at_most = self._gaps(self.batch_bounds)
         return bool(at_least.max() <= at_most.min() + _ROUNDING * np.abs(self.batch_values).max())
 
     @property
@@ -103,7 +104,8 @@ class GapBound:
     def _upper_limit(self, sample: Floats, level: float) -> float:
         from scipy.special import stdtrit
 
-        mean, count = float(sample.mean()), len(sample)
+        mean = float(sample.mean())
+        count = len(sample)
         if self.exact or not math.isfinite(mean):
             return mean
         margin = float(stdtrit(count - 1, level) * sample.std(ddof=1)) / math.sqrt(count)

@@ -71,7 +71,8 @@ def _clustered(terms: Floats, cluster: Integers) -> tuple[float, float]:
     if len(sizes) < 2:
         return math.inf, 1
     # The jackknife, and the count of clusters as if each were one value, allow for unequal sizes.
-    count, share = len(sizes), sizes / len(terms)
+    count = len(sizes)
+    share = sizes / len(terms)
     variance = np.sum((sums(codes, terms, count) / (1 - share)) ** 2) * (count - 1) / count
     return float(variance), max(float(np.sum(share**2) ** 2 / np.sum(share**4)) - 1, 1)
 

@@ -21,7 +21,8 @@ def shortest_interval(
     values, count = np.sort(values), len(values)
     share = confidence + corrected * FREY * math.sqrt((1 - confidence) / count)
     held = math.ceil(min(share, 1) * count - 1e-6)
-    lows, highs = values[: count - held + 1], values[held - 1 :]
+    lows = values[: count - held + 1]
+    highs = values[held - 1 :]
     widths = np.subtract(highs, lows, out=np.zeros(len(lows)), where=highs > lows)
     # Among infinite widths, the tightest finite end wins. This also mirrors a maximized objective.
     best = len(widths) - 1 if np.isinf(widths).all() and highs[-1] == math.inf else int(widths.argmin())

@@ -33,7 +33,8 @@ def of_spread(one: Floats, other: Floats, dependence: Dependence) -> Misfit:
     one, other, dependence = _paired(one, other, dependence)
     if not len(one):
         return Misfit()
-    one, other = np.abs(one - np.median(one)), np.abs(other - np.median(other))
+    one = np.abs(one - np.median(one))
+    other = np.abs(other - np.median(other))
     return _misfit(one - other, max(one.mean(), other.mean()), dependence)
 
 

@@ -33,7 +33,8 @@ class Evidence(NamedTuple):
             value = value - other if abs(value - other) > ROUNDING * np.abs(costs[rows]).mean() else 0.0
             influence = influence - its_influence
         dependence = self.dependence.take(rows)
-        found, tail = dependence.estimate(value, influence), self.tail(len(np.unique(dependence.unit)))
+        found = dependence.estimate(value, influence)
+        tail = self.tail(len(np.unique(dependence.unit)))
         if tail < LEAST_TAIL:
             return Estimate(value, math.inf, 1)
         return Estimate(value, found.error / math.sqrt(1 - 1 / tail), min(found.freedom, tail - 1))
@@ -76,7 +77,8 @@ def paired_tests(
     costs: Floats, evidence: Evidence, level: float, margin: float, order: list[int] | None = None
 ) -> list[Pair]:
     """Every pair. Over all of them, equal candidates are separated with probability at most `level`."""
-    pairs, failed = list(combinations(order or ranking(costs, evidence), 2)), np.isinf(costs).astype(float)
+    pairs = list(combinations(order or ranking(costs, evidence), 2))
+    failed = np.isinf(costs).astype(float)
     differences = [evidence.difference(costs[second], costs[first]) for first, second in pairs]
     p = np.full((len(pairs), 2), np.nan)
     for i, (first, second) in enumerate(pairs):

@@ -9,7 +9,8 @@ from scipy import stats
 from leopt.core import Floats
 
 ROUNDING = 1e-9  # relative to the values' size
-MOST_BINS, LEAST_PER_BIN = 10, 5
+MOST_BINS = 10
+LEAST_PER_BIN = 5
 
 
 class Outcome(NamedTuple):
@@ -71,7 +72,8 @@ def same_variance(one: Floats, other: Floats) -> Outcome:
         return Outcome()
     if not np.ptp(other):
         return Outcome(math.inf, 0.0) if np.ptp(one) else Outcome(1.0, 1.0)
-    ratio, law = float(one.var(ddof=1) / other.var(ddof=1)), stats.f(len(one) - 1, len(other) - 1)
+    ratio = float(one.var(ddof=1) / other.var(ddof=1))
+    law = stats.f(len(one) - 1, len(other) - 1)
     return Outcome(ratio, float(2 * min(law.cdf(ratio), law.sf(ratio))))
 
 

@@ -66,19 +66,28 @@ class Runs:
         if not callable(simulator):
             raise InputError(f"simulator must be a function of (decision, rng), not {simulator!r}.")
         check_call(simulator, "The simulator", "decision", "rng")
-        self._count, self._places = count, (n_jobs, client)
-        self._confidence, self._progress, worst = confidence, progress, problem.sign * math.inf
-        self._risk, self._maximize = risk, problem.maximize
+        self._count = count
+        self._places = (n_jobs, client)
+        self._confidence = confidence
+        self._progress = progress
+        worst = problem.sign * math.inf
+        self._risk = risk
+        self._maximize = problem.maximize
         failure = worst if infeasible_cost is None else problem.sign * infeasible_cost
         self._job = partial(_runs, simulator, entropy, partial(_observation, worst, failure, risk))
 
     def __call__(self, decision: Decision) -> Evaluation:
-        values, feasible, drew = np.empty(self._count), np.empty(self._count, bool), False
-        runs, size = range(self._count), -(-self._count // _BLOCKS)
+        values = np.empty(self._count)
+        feasible = np.empty(self._count, bool)
+        drew = False
+        runs = range(self._count)
+        size = -(-self._count // _BLOCKS)
         blocks = [runs[start : start + size] for start in runs[::size]]
         with Workers(*self._places) as workers:
             for run, found in enumerate(workers.map(partial(self._job, decision), blocks, len(blocks))):
-                values[run], feasible[run], drew = found[0], found[1], drew or found[2]
+                values[run] = found[0]
+                feasible[run] = found[1]
+                drew = drew or found[2]
                 if self._progress:
                     self._progress(Progress("Simulating", run + 1, self._count))
         if not drew:

@@ -208,7 +208,8 @@ class Verification:
 
     def rows(self) -> list[tuple[str, str]]:
         """The findings as pairs of a name and a text."""
-        exact, level = self.simulation.exact, f"{100 * self.simulation.confidence:g}% interval"
+        exact = self.simulation.exact
+        level = f"{100 * self.simulation.confidence:g}% interval"
 
         def estimate(value: float, interval: tuple[float, float]) -> str:
             shown = f"{value:.{digits(interval)}g}"

@@ -16,8 +16,12 @@ from leopt.core.distributions.base import MOST_SCENARIOS, fresh_entropy
 from leopt.solvers import arguments
 from leopt.solvers.evaluate import evaluate
 
-_PILOT, _LEAST_DRAWS, _MOST_DRAWS, _MOST_VALUES = 1_000, 10_000, 100_000, 25_000_000
-_RUNS, _ITERATES = 200, 20
+_PILOT = 1_000
+_LEAST_DRAWS = 10_000
+_MOST_DRAWS = 100_000
+_MOST_VALUES = 25_000_000
+_RUNS = 200
+_ITERATES = 20
 
 
 def verify(
@@ -67,7 +71,8 @@ def verify(
 
     simulate: Callable[[Decision], Evaluation]
     if simulator is None:
-        source, rng = as_distribution(distribution), np.random.default_rng(fresh_entropy(seed, b"verify"))
+        source = as_distribution(distribution)
+        rng = np.random.default_rng(fresh_entropy(seed, b"verify"))
         most = min(_MOST_DRAWS, _MOST_VALUES // max(source.dimension, 1))
         table = whole(source, samples or most)
         if table is None:

@@ -7,7 +7,9 @@ import typer
 
 from leopt.cli import options
 
-_TRIP, _DATA, _SEARCH = "Trip", "Network and speeds", "Planning"
+_TRIP = "Trip"
+_DATA = "Network and speeds"
+_SEARCH = "Planning"
 
 
 def _option(panel: str, metavar: str | None, help: str, *names: str) -> Any:

@@ -105,7 +105,8 @@ class Distribution(ABC):
 
     def _draw(self, n: int, rng: np.random.Generator) -> Floats:
         # Piece by piece, so that only the result is held whole.
-        values, step = np.empty((n, self.dimension)), max(_PIECE // max(self.dimension, self.draws, 1), 1)
+        values = np.empty((n, self.dimension))
+        step = max(_PIECE // max(self.dimension, self.draws, 1), 1)
         for piece in np.split(values, range(step, n, step)):
             piece[:] = self.from_uniform(rng.random((len(piece), self.draws)))
         return values

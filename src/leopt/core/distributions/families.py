@@ -141,10 +141,12 @@ class Independent(Distribution):
         if not fits_in_memory(self.size, self.dimension):
             return super().enumerate()
         tables = [part.enumerate() for part in self.parts]
-        values, weights = np.empty((int(self.size), self.dimension)), np.ones(1)
+        values = np.empty((int(self.size), self.dimension))
+        weights = np.ones(1)
         start = 0
         for table in tables:
             grid = values.reshape(len(weights), len(table), len(values) // len(weights) // len(table), -1)
             grid[..., start : start + table.dimension] = table.values[:, None]
-            weights, start = np.outer(weights, table.weights).ravel(), start + table.dimension
+            weights = np.outer(weights, table.weights).ravel()
+            start = start + table.dimension
         return Scenarios(values, weights, exact=all(table.exact for table in tables), columns=self.columns)

@@ -30,12 +30,14 @@ class Sampler(Distribution):
     """
 
     def __init__(self, source: Any, mean: Any = None, support: tuple[Any, Any] | None = None) -> None:
-        self._source, self._function = source, getattr(source, "sample", source)
+        self._source = source
+        self._function = getattr(source, "sample", source)
         if not callable(self._function):
             raise InputError(f"A Sampler takes a function of (n, rng), not {source!r}.")
         self._name = f"The sampling function {getattr(self._function, '__qualname__', type(source).__name__)}"
         check_call(self._function, self._name, "n", "rng")
-        mean, support = self._own("mean", mean), self._own("support", support)
+        mean = self._own("mean", mean)
+        support = self._own("support", support)
         self._mean = None if mean is None else finite_numbers(mean, "The sampler's means").ravel()
         self._labels = list(mean.index) if hasattr(mean, "iloc") and mean.ndim == 1 else None
         self._support = (-math.inf, math.inf) if support is None else support
@@ -138,7 +140,8 @@ class Sampler(Distribution):
             raise InputError(f"{self._name} changed its columns between calls, from {was} to {now}.")
         lower, upper = self.support
         if (outside := (table.values < lower) | (table.values > upper)).any():
-            value, entry = table.values[outside][0], np.argwhere(outside)[0, 1]
+            value = table.values[outside][0]
+            entry = np.argwhere(outside)[0, 1]
             raise InputError(f"{self._name} gave {value:g} in column {entry}, outside its support.")
         return table.values
 

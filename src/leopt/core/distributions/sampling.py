@@ -33,7 +33,9 @@ class Stream:
     """One sample, drawn piece by piece. Each scenario alone follows the distribution."""
 
     def __init__(self, distribution: Distribution, sampling: str, seed: Seed) -> None:
-        self._distribution, self._rng, self._design = distribution, generator(seed), None
+        self._distribution = distribution
+        self._rng = generator(seed)
+        self._design = None
         if (sampling := checked_sampling(distribution, sampling)) != "independent":
             from scipy.stats import qmc
 

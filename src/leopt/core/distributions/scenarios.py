@@ -94,7 +94,8 @@ class Scenarios(Distribution):
 
     def part(self, rows: slice, positions: Sequence[int]) -> Scenarios:
         """A view of these rows, whose weights are not scaled again. Rows without labels take `positions`."""
-        part, index = copy(self), positions if self.index is None else self.index[rows]
+        part = copy(self)
+        index = positions if self.index is None else self.index[rows]
         vars(part).update(values=self.values[rows], weights=self.weights[rows], index=index)
         return part
 

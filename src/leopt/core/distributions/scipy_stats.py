@@ -94,12 +94,14 @@ class Univariate(Distribution):
     """Independent entries of one family: as many as its parameters broadcast to."""
 
     def __init__(self, source: Any) -> None:
-        self._source, self._family = source, getattr(source, "dist", source)
+        self._source = source
+        self._family = getattr(source, "dist", source)
         self._quantile = source.ppf if hasattr(source, "ppf") else source.icdf
         with np.errstate(all="ignore"):
             lower, upper, median = np.broadcast_arrays(*source.support(), self._quantile(0.5))
         self.entry_shape = median.shape
-        self._lower, self._upper = lower.astype(float).ravel(), upper.astype(float).ravel()
+        self._lower = lower.astype(float).ravel()
+        self._upper = upper.astype(float).ravel()
         if not median.size:
             raise InputError(f"The parameters of {self._name} are empty.")
         if (wrong := np.flatnonzero(~np.isfinite(median.ravel()))).size:
@@ -168,7 +170,8 @@ class Univariate(Distribution):
     def _tables(self) -> Independent:
         """The values and probabilities of each entry, where those are finite in number."""
         if self._is_table:
-            values, chances = self._family.xk, self._family.pk
+            values = self._family.xk
+            chances = self._family.pk
             return Independent([Scenarios(values + (low - values[0]), chances) for low in self._lower])
         grid = self._lower + np.arange(self._counts.max())[:, None]
         chances = self._at(self._source.pmf, grid)
@@ -201,7 +204,8 @@ class Elliptical(Distribution):
     """A multivariate normal distribution, or Student's with `freedom` degrees of freedom."""
 
     def __init__(self, centre: Any, covariance: Any, freedom: float = math.inf) -> None:
-        self._centre, self._freedom = finite_numbers(centre, "The means").ravel(), freedom
+        self._centre = finite_numbers(centre, "The means").ravel()
+        self._freedom = freedom
         covariance = finite_numbers(covariance, "The covariances")
         deviations = np.sqrt(covariance.diagonal())
         units = np.where(deviations > 0, deviations, 1)

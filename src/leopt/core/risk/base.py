@@ -77,7 +77,8 @@ class Risk(ABC):
         duals, pieces = risk.best(costs)
         terms = risk.terms(costs, duals, pieces)
         value = float(costs.weights @ terms)
-        influence[rows], shifted[rows] = sign * (terms - value), risk._worst_weights(costs, pieces)
+        influence[rows] = sign * (terms - value)
+        shifted[rows] = risk._worst_weights(costs, pieces)
         return Appraisal(sign * value + 0.0, influence, shifted)
 
     def _costs(self, values: Any, weights: Any, sign: float, outcomes: Any) -> tuple[Costs, Integers]:

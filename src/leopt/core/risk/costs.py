@@ -72,7 +72,8 @@ class Costs:
     def moves(self) -> Moves:
         """Those that are shorter than every move to a worse scenario, which usually leaves few."""
         assert self.distances is not None
-        order, parts = self.worst_first, []
+        order = self.worst_first
+        parts = []
         for start in range(0, len(order), _BLOCK):
             lengths = self.distances[start : start + _BLOCK].take(order, axis=1)
             is_record = np.ones(lengths.shape, bool)
@@ -88,9 +89,12 @@ def worst_transport(costs: Costs, budget: float) -> tuple[float, Floats]:
     Those mix a plan that overspends with one that does not. Each step prices distance so that the two tie,
     and replaces one of them with the best plan at that price.
     """
-    moves, values, price = costs.moves, costs.values - costs.weights @ costs.values, 0.0
+    moves = costs.moves
+    values = costs.values - costs.weights @ costs.values
+    price = 0.0
     far = near = costs.weights
-    spent, saved = math.inf, 0.0
+    spent = math.inf
+    saved = 0.0
     while True:
         best = moves.best(costs.values, price)
         weights = sums(moves.target[best], costs.weights, len(values))
@@ -104,7 +108,11 @@ def worst_transport(costs: Costs, budget: float) -> tuple[float, Floats]:
             return price, near + (far - near) * (budget - saved) / (spent - saved)
         rank = np.arange(len(moves.source)) - best[moves.source]
         if used > budget:
-            far, spent, moves = weights, used, moves.take(rank >= 0)
+            far = weights
+            spent = used
+            moves = moves.take(rank >= 0)
         else:
-            near, saved, moves = weights, used, moves.take(rank <= 0)
+            near = weights
+            saved = used
+            moves = moves.take(rank <= 0)
         price = max(float((far - near) @ values) / (spent - saved), 0.0)

@@ -87,7 +87,8 @@ class CVaR(TailRisk):
         return Reweighting.in_place(factor, -factor)
 
     def reweight(self, costs: Costs, duals: Floats) -> Reweighting:
-        above, on_edge = costs.values > duals[0], costs.values == duals[0]
+        above = costs.values > duals[0]
+        on_edge = costs.values == duals[0]
         part = (1 - self.level - costs.weights @ above) / (costs.weights @ on_edge or 1.0)
         return self._pieces(above + min(max(part, 0.0), 1.0) * on_edge)
 
@@ -187,14 +188,18 @@ class ChiSquare(_Ball):
     def best_duals(self, costs: Costs) -> Floats:
         # The worst weights are p times a hinge in the cost. Those on its slope lead the sorted costs.
         order = costs.worst_first
-        values, weights = costs.values[order] - costs.values[order[0]], costs.weights[order]
-        mass, steps = np.cumsum(weights)[:-1], -np.diff(values)
+        values = costs.values[order] - costs.values[order[0]]
+        weights = costs.weights[order]
+        mass = np.cumsum(weights)[:-1]
+        steps = -np.diff(values)
         first = np.cumsum(mass * steps)  # moments of the excess over each next cost
         second = np.cumsum(steps * (2 * first - mass * steps))
         count = 1 + np.count_nonzero(second >= (1 + self.radius) * first**2)
-        inside, outside = weights[:count].sum(), weights[count:].sum()
+        inside = weights[:count].sum()
+        outside = weights[count:].sum()
         mean = weights[:count] @ values[:count] / inside
-        spread, room = weights[:count] @ (values[:count] - mean) ** 2, self.radius - outside / inside
+        spread = weights[:count] @ (values[:count] - mean) ** 2
+        room = self.radius - outside / inside
         multiplier = math.sqrt(spread / room) / 2 if room > 0 else 0.0
         return np.array([costs.values[order[0]] + mean - 2 * multiplier * outside / inside, multiplier])
 
@@ -202,7 +207,8 @@ class ChiSquare(_Ball):
         return Reweighting.in_place(factor, 1 - factor, -((factor - 1) ** 2))
 
     def reweight(self, costs: Costs, duals: Floats) -> Reweighting:
-        excess, most = costs.values - duals[0], 1 + np.sqrt(self.radius / costs.weights)
+        excess = costs.values - duals[0]
+        most = 1 + np.sqrt(self.radius / costs.weights)
         if duals[1] > 0:
             return self._pieces(np.clip(1 + excess / (2 * duals[1]), 0.0, most))
         if self.is_neutral:

@@ -59,7 +59,8 @@ def main(arguments: list[str] | None = None) -> int:
     size = SIZES[options.size]._replace(**overrides)
     if min(size) < 1 or size.batches < 2 or options.jobs == 0:
         parser.error("it takes at least 1 replication, 2 batches, 1 scenario a batch and 1 job")
-    table, picture = options.out / "scores.csv", options.out / "scores.png"
+    table = options.out / "scores.csv"
+    picture = options.out / "scores.png"
     try:
         problem = allocation_problem(read_instance(options.instance) if options.instance else None)
         options.out.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,8 @@ def whole_circuits(plan: Floats) -> list[int]:
 
 def percent_blocked(network: Network, plan: Floats, rng: np.random.Generator, duration: float = 20) -> float:
     """Calls are Poisson processes, and hold their first free route for an exponential time of mean 1."""
-    rate, free = network.traffic.sum(), whole_circuits(plan)
+    rate = network.traffic.sum()
+    free = whole_circuits(plan)
     count = rng.poisson(rate * (WARM_UP + duration))
     arrivals = np.sort(rng.uniform(-WARM_UP, duration, count))
     ends = arrivals + rng.exponential(size=count)

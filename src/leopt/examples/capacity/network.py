@@ -38,8 +38,10 @@ def generated_network(nodes: int = 12, seed: int = 0) -> Network:
                 path.append(before[path[-1]])
         return [[links.index((min(hop), max(hop))) for hop in pairwise(path)] for path in paths]
 
-    pairs, size = list(combinations(range(nodes), 2)), rng.uniform(1, 3, nodes)
-    routes, traffic = [shortest(*pair) for pair in pairs], np.array([size[a] * size[b] for a, b in pairs])
+    pairs = list(combinations(range(nodes), 2))
+    size = rng.uniform(1, 3, nodes)
+    routes = [shortest(*pair) for pair in pairs]
+    traffic = np.array([size[a] * size[b] for a, b in pairs])
     budget = round((1 + SPARE) * traffic @ [len(own[0]) for own in routes])
     return Network([f"{a}-{b}" for a, b in links], routes, traffic, budget)
 

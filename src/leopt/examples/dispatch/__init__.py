@@ -24,7 +24,8 @@ def verification_table(
     problem: Problem, wind: leopt.Scenarios, sizes: Sequence[int | None] = SIZES, seed: int = 0
 ) -> pd.DataFrame:
     """The tutorial's table 3. Every decision is simulated on the same fresh draws."""
-    rows, rng = [], np.random.default_rng(seed)
+    rows = []
+    rng = np.random.default_rng(seed)
     for size in sizes:
         given, method = (wind.sample(size, rng), "auto") if size else (wind, "sd")
         solution = leopt.solve(problem, given, method, seed=seed)
@@ -58,7 +59,8 @@ def _findings(grid: Grid, wind_file: Path, seed: int, assumed: str) -> Findings:
 
 
 def _plot(table: pd.DataFrame) -> Figure:
-    axes, places = panel(xlabel="Scenarios solved", ylabel="Cost in $"), range(len(table))
+    axes = panel(xlabel="Scenarios solved", ylabel="Cost in $")
+    places = range(len(table))
     axes.vlines(places, table.low, table.high, color=BLUE, linewidth=12, label="simulated, 95% interval")
     axes.plot(places, table.predicted, "o", color=ORANGE, label="predicted")
     axes.set_xticks(

@@ -13,7 +13,8 @@ from leopt.core import Problem
 from leopt.examples.dispatch.grids import FARMS, MINUTES
 from leopt.examples.dispatch.model import PERIODS
 
-LAGS, TRAINING_SHARE = 3, 2 / 3
+LAGS = 3
+TRAINING_SHARE = 2 / 3
 
 
 def history(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
@@ -26,7 +27,8 @@ def history(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
         5 * (table["Period"] - 1), "min"
     )
     shares = (table[list(FARMS)] / pd.Series(FARMS)).set_axis(times).resample(f"{MINUTES}min").mean()
-    past, future = shares.shift(range(1, LAGS + 1)), shares.shift(range(0, -PERIODS, -1))
+    past = shares.shift(range(1, LAGS + 1))
+    future = shares.shift(range(0, -PERIODS, -1))
     whole = past.notna().all(axis=1) & future.notna().all(axis=1)
     return past[whole], future[whole].to_numpy()
 

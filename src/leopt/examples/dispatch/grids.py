@@ -67,12 +67,15 @@ def read_matpower(path: Path) -> Grid:
 
     names = [f"unit {number}" for number in range(1, len(gen) + 1)]
     units = pd.DataFrame(gen[:, [0, 8, 9]], names, ["bus", "most", "least"])
-    square, linear = cost[:, [4]], cost[:, [5]]  # the constant is paid whatever the dispatch
+    # The constant is paid whatever the dispatch.
+    square = cost[:, [4]]
+    linear = cost[:, [5]]
     ends = np.linspace(units["least"], units["most"], len(BLOCKS) + 1, axis=1)
     units["ramp"] = MINUTES * ASSUMED_RAMP * units["most"]
     units["base"] = (square * ends**2 + linear * ends)[:, 0]
     units[BLOCKS] = linear + square * (ends[:, :-1] + ends[:, 1:])  # the slopes of the chords
-    runs, is_free = gen[:, 7] > 0, ~cost[:, 4:].any(axis=1)
+    runs = gen[:, 7] > 0
+    is_free = ~cost[:, 4:].any(axis=1)
     farms = units[runs & is_free].rename(columns={"most": "capacity"})
     farms = farms[["bus", "capacity"]].assign(series=np.resize(list(FARMS), len(farms)))
     return Grid(pd.Series(bus[:, 2], bus[:, 0]), lines[branch[:, 10] > 0], units[runs & ~is_free], farms)

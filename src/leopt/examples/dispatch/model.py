@@ -15,7 +15,9 @@ IMBALANCE = 1_000  # $/MWh of load that is shed, or of thermal output that has n
 
 def dispatch_problem(grid: Grid) -> Problem:
     """The cost in $ of all periods. Every matrix has a row per period."""
-    units, farms, load = grid.units, grid.farms, grid.load.sum()
+    units = grid.units
+    farms = grid.farms
+    load = grid.load.sum()
     factors, limits = binding_lines(grid)
 
     def between(name: str, low: Any, high: Any, periods: int = PERIODS) -> cp.Variable:
@@ -28,7 +30,8 @@ def dispatch_problem(grid: Grid) -> Problem:
 
     blocks = [between(name, 0, (units.most - units.least) / len(BLOCKS)) for name in BLOCKS]
     output = np.tile(units.least, (PERIODS, 1)) + sum(blocks)
-    dumped, used = between("dumped", 0, units.least), between("used", 0, farms.capacity)
+    dumped = between("dumped", 0, units.least)
+    used = between("used", 0, farms.capacity)
     shed = cp.Variable(PERIODS, name="shed", bounds=[0, load])  # from every bus, in proportion to its load
     injection = cp.hstack([output - dumped, used])
     constraints = {

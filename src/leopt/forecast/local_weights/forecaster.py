@@ -86,7 +86,8 @@ class LocalWeights(Forecaster):
         self.coordinates_ = Coordinates(seeded_preprocessing(preprocessing, self.seed), table, targets)
         points = self.coordinates_.training
         if size is None and isinstance(rule, Rule):
-            sizes, folds = rule.sizes(points), list(self._folds(preprocessing, table, targets, scaled))
+            sizes = rule.sizes(points)
+            folds = list(self._folds(preprocessing, table, targets, scaled))
             with explained(table):
                 errors = rule.errors(sizes, folds)
             size = sizes[np.flatnonzero(errors <= errors.min() * (1 + 1e-9))[-1]].item()
@@ -95,7 +96,9 @@ class LocalWeights(Forecaster):
         self.k_, self.bandwidth_, self.leaf_size_ = (
             size if name == other else None for other in ("k", "bandwidth", "leaf_size")
         )
-        self.rule_, self.targets_, self.index_ = rule, targets, table.index
+        self.rule_ = rule
+        self.targets_ = targets
+        self.index_ = table.index
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         return (

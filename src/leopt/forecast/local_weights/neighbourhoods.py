@@ -46,7 +46,8 @@ class Rule(ABC):
         """For each size, the squared error of the weighted mean, summed over the held-out rows."""
 
     def fit(self, size: Any, points: Floats, targets: Floats) -> None:
-        self._size, self._points = size, points
+        self._size = size
+        self._points = points
 
     @abstractmethod
     def around(self, points: Floats) -> Iterator[Neighbours]:

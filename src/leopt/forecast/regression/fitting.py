@@ -29,7 +29,8 @@ def or_ols(regressor: Any, table: pd.DataFrame) -> Any:
     """
     if regressor is not None:
         return regressor
-    ols, numbers = LinearRegression(), table.select_dtypes(["number", "bool"])
+    ols = LinearRegression()
+    numbers = table.select_dtypes(["number", "bool"])
     if not hasattr(ols, "tol") or any(dtype == np.float32 for dtype in numbers.dtypes):
         return ols
     width = (numbers.astype(np.float64).max() - numbers.astype(np.float64).min()).to_numpy()
@@ -55,7 +56,8 @@ def fit_regressor(regressor: Any, table: pd.DataFrame, targets: Floats, seed: in
     model = seeded_clone(regressor, seed)
     last = _last_step(model)
     tags = get_tags(last).target_tags
-    X, Y = as_given(table), targets
+    X = as_given(table)
+    Y = targets
     with explained(table), global_random_state_kept():
         if Y.shape[1] == 1:
             return _fitted(model, X, Y[:, 0] if tags.single_output else Y)

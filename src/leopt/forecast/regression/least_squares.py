@@ -19,7 +19,8 @@ class Decomposition:
 
     def __init__(self, X: Any, intercept: bool = True, cutoff: float | None = None) -> None:
         n, p = X.shape
-        self._origin, self._mean = np.zeros(p), np.zeros(p)
+        self._origin = np.zeros(p)
+        self._mean = np.zeros(p)
         if intercept:
             # First the exact part of the shift, which keeps collinear columns exactly so.
             self._origin = next(self._blocks(X[:1]))[1][0]

@@ -56,7 +56,8 @@ class Refits(LeftOut):
         keep: bool,
     ) -> None:
         self._models: list[Any] = []
-        tests, errors = [np.zeros(0, np.int64)], [targets[:0]]
+        tests = [np.zeros(0, np.int64)]
+        errors = [targets[:0]]
         for train, test in folds:
             model = fit(train)
             tests.append(test)
@@ -65,7 +66,8 @@ class Refits(LeftOut):
                 self._models.append(model)
         order = np.argsort(np.concatenate(tests), kind="stable")
         sizes = [len(test) for test in tests[1:]]
-        self.rows, self.residuals = np.concatenate(tests)[order], np.concatenate(errors)[order]
+        self.rows = np.concatenate(tests)[order]
+        self.residuals = np.concatenate(errors)[order]
         self._fold = np.repeat(np.arange(len(sizes)), sizes)[order]
         self.kind = "cross_validated"
 
@@ -91,13 +93,16 @@ class OutOfBag(LeftOut):
 
 class _Forest:
     def __init__(self, design: Design, count: int) -> None:
-        self._design, self._trees, self._k = design, design.last.estimators_, design.last.n_outputs_
+        self._design = design
+        self._trees = design.last.estimators_
+        self._k = design.last.n_outputs_
         self._missed = np.ones((len(self._trees), count), bool)
         for missed, drawn in zip(self._missed, design.last.estimators_samples_, strict=True):
             missed[drawn] = False
 
     def held_out(self) -> Floats:
-        X, trees = self._design.matrix().astype(np.float32), self._missed.sum(axis=0)
+        X = self._design.matrix().astype(np.float32)
+        trees = self._missed.sum(axis=0)
         total = np.zeros((len(trees), self._k))
         for tree, missed in zip(self._trees, self._missed, strict=True):
             if len(rows := np.flatnonzero(missed)):
@@ -105,7 +110,8 @@ class _Forest:
         return total / np.where(trees > 0, trees, np.nan)[:, None]
 
     def forecasts(self, table: pd.DataFrame) -> Iterator[Floats]:
-        X, shares = self._design.matrix(table).astype(np.float32), self._missed / self._missed.sum(axis=0)
+        X = self._design.matrix(table).astype(np.float32)
+        shares = self._missed / self._missed.sum(axis=0)
         found = _from_each(self._trees, lambda tree, rows: tree.predict(X[rows]), len(table), self._k)
         return (shares.T @ by_tree for by_tree in found)
 
@@ -121,13 +127,17 @@ class RankOne(LeftOut):
     kind = "jackknife"
 
     def __init__(self, fitted: Any, design: Design, table: pd.DataFrame, targets: Floats, keep: bool) -> None:
-        self._fitted, self._design, self.rows = fitted, design, np.arange(len(targets))
+        self._fitted = fitted
+        self._design = design
+        self.rows = np.arange(len(targets))
         self._refits: Refits | None = None
-        X, intercept = design.matrix(), design.last.fit_intercept
+        X = design.matrix()
+        intercept = design.last.fit_intercept
         penalty = np.broadcast_to(getattr(design.last, "alpha", 0.0), targets.shape[1])
         self._svd = Decomposition(X, intercept)
         squares = self._svd.singular[:, None] ** 2
-        self._shrinkage, self._constant = squares / (squares + penalty), intercept / len(targets)
+        self._shrinkage = squares / (squares + penalty)
+        self._constant = intercept / len(targets)
         self._basis = np.empty((len(targets) * keep, len(squares)))
 
         errors = targets - intercept * targets.mean(axis=0)
@@ -151,7 +161,8 @@ class RankOne(LeftOut):
 
         A refit scales its columns anew, which changes the norm unless the pull leaves those columns alone.
         """
-        pull, coefficients = basis / self._svd.singular, effects / self._svd.singular[:, None]
+        pull = basis / self._svd.singular
+        coefficients = effects / self._svd.singular[:, None]
         length = (pull**2).sum(axis=1, keepdims=True)
         on_learned = basis @ self._svd.to_coefficients[self._design.learned_columns()].T
         is_exact = (on_learned**2).sum(axis=1, keepdims=True) < 1e-18 * length

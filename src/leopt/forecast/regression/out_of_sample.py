@@ -17,7 +17,9 @@ from leopt.forecast.regression.pipelines import Design, Learns
 MOST_REFITS = {"auto": 50, "jackknife": 1000, "jackknife+": 1000}
 MOST_REFITTED_ROWS = 2_000_000  # over all refits
 WIDE = 100  # columns, beyond which a row counts for more, by the square of its width
-MOST_FLOPS, MOST_DENSE_VALUES = 2e11, 25_000_000  # of a decomposition
+# Of a decomposition.
+MOST_FLOPS = 2e11
+MOST_DENSE_VALUES = 25_000_000
 
 
 class Regression:
@@ -27,13 +29,17 @@ class Regression:
         self.regressor = fit_regressor(regressor, sample.table, sample.targets, seed)
         self._left_out: LeftOut | None = None
         if kind == "empirical":
-            self.kind, self.rows = kind, np.arange(len(sample.table))
+            self.kind = kind
+            self.rows = np.arange(len(sample.table))
             self.residuals = sample.targets - predict(self.regressor, sample.table)
             return
         found = _Methods(regressor, self.regressor, sample, kind, seed).cheapest()
-        self.kind, self.rows, self.residuals = found.kind, found.rows, found.residuals
+        self.kind = found.kind
+        self.rows = found.rows
+        self.residuals = found.residuals
         if kind == "jackknife+":
-            self.kind, self._left_out = f"{found.kind}+", found
+            self.kind = f"{found.kind}+"
+            self._left_out = found
 
     def forecasts(self, table: pd.DataFrame) -> Iterator[Floats]:
         """For each row, `f(x)` of shape `(k,)`, or for the jackknife+ every `f_-i(x)`, of shape `(m, k)`."""
@@ -43,8 +49,12 @@ class Regression:
 
 class _Methods:
     def __init__(self, regressor: Any, fitted: Any, sample: Sample, kind: str, seed: int) -> None:
-        self._fitted, self._sample, self._kind, self._seed = fitted, sample, kind, seed
-        self._design, self._keep = Design(fitted, sample.table), kind == "jackknife+"
+        self._fitted = fitted
+        self._sample = sample
+        self._kind = kind
+        self._seed = seed
+        self._design = Design(fitted, sample.table)
+        self._keep = kind == "jackknife+"
         self._regressor = for_folds(seeded_clone(regressor, seed))
 
     def cheapest(self) -> LeftOut:
@@ -53,7 +63,8 @@ class _Methods:
 
     def _jackknife(self) -> LeftOut | None:
         """For OLS and ridge, the formula, and refits for the rows that it misses if they are few enough."""
-        last, rows = self._design.last, np.arange(len(self._sample.table))
+        last = self._design.last
+        rows = np.arange(len(self._sample.table))
         if type(last) not in (LinearRegression, Ridge):
             return None
         formula = self._formula()
@@ -73,11 +84,13 @@ class _Methods:
         return formula
 
     def _formula(self) -> RankOne | None:
-        last, sample = self._design.last, self._sample
+        last = self._design.last
+        sample = self._sample
         ignores_basis = last.fit_intercept and not np.any(getattr(last, "alpha", 0.0))
         if last.positive or self._design.learns > (Learns.BASIS if ignores_basis else Learns.NOTHING):
             return None
-        n, p = len(sample.table), last.n_features_in_
+        n = len(sample.table)
+        p = last.n_features_in_
         if n * p * min(n, p) > MOST_FLOPS or p * min(n, p) > MOST_DENSE_VALUES:
             return None
         return RankOne(self._fitted, self._design, sample.table, sample.targets, self._keep)
@@ -93,7 +106,8 @@ class _Methods:
         return None if np.isnan(found.residuals).any() else found
 
     def _refits(self, folds: Iterable[Fold]) -> Refits:
-        table, targets = self._sample.table, self._sample.targets
+        table = self._sample.table
+        targets = self._sample.targets
 
         def fit(rows: Integers) -> Any:
             return fit_regressor(self._regressor, table.iloc[rows], targets[rows], self._seed)

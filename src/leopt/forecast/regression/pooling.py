@@ -74,7 +74,8 @@ class _Deviations:
 
     @staticmethod
     def _designs(fitted: Any, table: pd.DataFrame, used: Booleans) -> Iterator[tuple[int, Integers, Floats]]:
-        X, of_row = Design(fitted, table).matrix(), np.nonzero(used)[1]
+        X = Design(fitted, table).matrix()
+        of_row = np.nonzero(used)[1]
         for series, rows in positions_by(of_row):
             yield series, rows, X[rows].toarray() if sparse.issparse(X) else X[rows]
 
@@ -88,13 +89,18 @@ class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """
 
     def __init__(self, regressor: Any, pooling: str, names: tuple[str, ...], seed: int = 0) -> None:
-        self.regressor, self.pooling, self.names, self.seed = regressor, pooling, names, seed
+        self.regressor = regressor
+        self.pooling = pooling
+        self.names = names
+        self.seed = seed
 
     def fit(self, X: pd.DataFrame, Y: Floats) -> Self:
         table, rows, seen = self._unbundled(X)
         targets = by_series(Y, rows.shape[1])
-        self._together, self._shape = bool((seen == seen[..., :1]).all()), seen.shape[1:]
-        self.regressors_, self._deviations = [], []
+        self._together = bool((seen == seen[..., :1]).all())
+        self._shape = seen.shape[1:]
+        self.regressors_ = []
+        self._deviations = []
         for series, columns in self._groups():
             used = seen[:, series, columns][..., 0]
             if not used.any():
@@ -103,7 +109,8 @@ class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                     f"{listing(names.ravel())} is observed in only one fold of the history, so its errors "
                     "cannot be measured out of sample. Use more folds (cv=), or pool it with other series."
                 )
-            part, values = table.iloc[rows[:, series][used]], targets[:, series, columns][used]
+            part = table.iloc[rows[:, series][used]]
+            values = targets[:, series, columns][used]
             self.regressors_.append(fitted := fit_regressor(self.regressor, part, values, self.seed))
             deviations = None
             if self.pooling == "pooled" and rows.shape[1] > 1 and _is_linear(fitted):

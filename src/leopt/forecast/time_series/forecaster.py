@@ -19,7 +19,8 @@ from leopt.forecast.local_weights.coordinates import Coordinates
 from leopt.forecast.normal_sample import covariance_root
 from leopt.forecast.time_series.models import SeriesModel, fit_arima, fit_smoothing
 
-MODELS, ERRORS = ("arima", "smoothing"), ("bootstrap", "normal")
+MODELS = ("arima", "smoothing")
+ERRORS = ("bootstrap", "normal")
 FEWEST_PERIODS = 10
 
 
@@ -36,7 +37,8 @@ class Stretch(NamedTuple):
     """The unobserved periods between the history and these."""
 
     def part(self, start: int, stop: int) -> "Stretch":
-        part, skipped = slice(start, stop), 0 if start else self.skipped
+        part = slice(start, stop)
+        skipped = 0 if start else self.skipped
         return Stretch(self.rows.iloc[part], self.values[part], self.order[part], skipped)
 
 
@@ -87,18 +89,21 @@ class TimeSeries(Forecaster):
     def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
         self._check_arguments()
         index, order = in_time_order(table.index)
-        table, targets = table.iloc[order], targets[order]
+        table = table.iloc[order]
+        targets = targets[order]
         _check_covariates(table, targets, self.fill)
         if len(index) < FEWEST_PERIODS:
             raise InputError(f"A time series needs {FEWEST_PERIODS} periods, but Y has {len(index)}.")
         self.periods_ = Periods.of(index)
         self.coordinates_ = Coordinates(None, table, targets) if table.shape[1] else None
         X = self.coordinates_.training if self.coordinates_ else np.empty((len(table), 0))
-        self._covariates, self.opening_ = X, targets[:FEWEST_PERIODS]
+        self._covariates = X
+        self.opening_ = targets[:FEWEST_PERIODS]
         self._estimate(self._modelled(targets, index).T)
 
     def _estimate(self, series: Iterable[Floats]) -> None:
-        X, season = self._covariates, self._season()
+        X = self._covariates
+        season = self._season()
         fits = [
             fit_smoothing(y, X, season, self.trend)
             if self.model == "smoothing"
@@ -116,7 +121,8 @@ class TimeSeries(Forecaster):
 
         Its forecasts depart from this model's as they depart from the true ones of the generated history.
         """
-        X, other = self._covariates, copy(self)
+        X = self._covariates
+        other = copy(self)
         shocks = rng.choice(self.residuals_, len(X)).T
         runs = [model.state.simulate(own) for model, own in zip(self.models_, shocks, strict=True)]
         other._estimate(
@@ -152,7 +158,8 @@ class TimeSeries(Forecaster):
 
         `step` is by default the `horizon`. Only horizons that lie wholly within the rows are forecast.
         """
-        stretch, horizon = self.observed(X, Y), self._horizon()
+        stretch = self.observed(X, Y)
+        horizon = self._horizon()
         step = horizon if step is None else whole_number("step", step, 1)
         return self.paths_from(stretch, range(0, len(stretch.rows) - horizon + 1, step))
 
@@ -195,14 +202,17 @@ class TimeSeries(Forecaster):
 
     def paths_from(self, stretch: Stretch, starts: Any) -> Iterator[Scenarios]:
         """The paths of the horizon from each of these rising positions in the stretch."""
-        current, seen = self, 0
+        current = self
+        seen = 0
         for start in starts:
             if start > seen:
-                current, seen = current.after(stretch.part(seen, start)), start
+                current = current.after(stretch.part(seen, start))
+                seen = start
             yield current.paths_over(stretch.part(start, start + self._horizon()))
 
     def paths_over(self, stretch: Stretch) -> Scenarios:
-        horizon, rng = len(stretch.rows), np.random.default_rng(self.seed)
+        horizon = len(stretch.rows)
+        rng = np.random.default_rng(self.seed)
         if self.errors == "bootstrap":
             paths = rng.choice(self.residuals_, (self.paths, horizon))
         else:

@@ -18,8 +18,11 @@ from leopt.forecast.time_series.state_space import StateSpace
 
 LONGEST_MOVING_SEASON = 24  # a longer one makes the state too large, and is a fixed pattern instead
 MOST_HARMONICS = 12
-MOST_LAGS, LARGEST_ROOT = 3, 0.995
-SEARCHED_PERIODS, ESTIMATED_PERIODS = 400, 2000  # the latest ones, for the orders and their coefficients
+MOST_LAGS = 3
+LARGEST_ROOT = 0.995
+# The latest ones, for the orders and their coefficients.
+SEARCHED_PERIODS = 400
+ESTIMATED_PERIODS = 2000
 FEWEST_SPARE = 5  # periods beyond those that differences and coefficients use up
 
 
@@ -76,11 +79,13 @@ def fit_arima(
     (p, q), (P, Q) = (pair or (0, 0) for pair in fixed)
     _require_periods(len(y), len(differencing) - 1 + design.shape[1] + p + q + season * max(P, Q))
 
-    w, Z = _differenced(y, differencing), _differenced(design, differencing)
+    w = _differenced(y, differencing)
+    Z = _differenced(design, differencing)
     rest = _least_squares(Z, w)[1]
     lags: tuple[int, ...]
     if _is_nothing(rest, y):
-        lags, state = (0, 0, 0, 0), _white_noise()
+        lags = (0, 0, 0, 0)
+        state = _white_noise()
     else:
         lags = _searched(rest, fixed[0], fixed[1] or (None if moving else (0, 0)), season)
         state = _arma(rest, lags, season)
@@ -90,7 +95,8 @@ def fit_arima(
     if tries_trend:
         without, more = _least_squares(white[:, 1:-1], white[:, 0])
         if more @ more - misses @ misses <= 9 * misses.var():  # within three standard errors of no drift
-            terms, coefficients = terms._replace(trend=False), without
+            terms = terms._replace(trend=False)
+            coefficients = without
     rest = y - terms.beside(X) @ coefficients
     if any(lags) and len(coefficients) > terms.constant:
         state = _arma(_differenced(rest, differencing), lags, season)
@@ -133,14 +139,21 @@ def fit_smoothing(y: Floats, X: Floats, season: int, trend: bool | None) -> tupl
 def smoothing_state(fit: Any, center: float, scale: float) -> StateSpace:
     """A fitted additive `ETSModel` of `(y - center) / scale`. The state is (shock, level, slope, seasons)."""
     seasons = fit.model.seasonal_periods if fit.model.has_seasonal else 0
-    transition, design, mean = np.zeros((3 + seasons,) * 2), np.zeros(3 + seasons), np.zeros(3 + seasons)
-    transition[1, :2], design[:2], mean[1] = (fit.smoothing_level, 1), 1, fit.level[-1]
+    transition = np.zeros((3 + seasons,) * 2)
+    design = np.zeros(3 + seasons)
+    mean = np.zeros(3 + seasons)
+    transition[1, :2] = (fit.smoothing_level, 1)
+    design[:2] = 1
+    mean[1] = fit.level[-1]
     if fit.model.has_trend:
         transition[1:3, 2] = design[2] = fit.damping_trend
-        transition[2, 0], mean[2] = fit.smoothing_trend, fit.slope[-1]
+        transition[2, 0] = fit.smoothing_trend
+        mean[2] = fit.slope[-1]
     if seasons:  # the coming period's is first, and goes to the back once it is updated
         transition[3:, 3:] = np.roll(np.eye(seasons), 1, axis=1)
-        transition[-1, 0], design[3], mean[3:] = fit.smoothing_seasonal, 1, fit.season[-seasons:]
+        transition[-1, 0] = fit.smoothing_seasonal
+        design[3] = 1
+        mean[3:] = fit.season[-seasons:]
     mean *= scale
     mean[1] += center
     noise = np.diag(np.arange(len(mean)) == 0).astype(np.float64)
@@ -153,7 +166,8 @@ def _searched(series: Floats, plain: Any, seasonal: Any, season: int) -> tuple[i
         return (*plain, *seasonal)
     ranges = [[lag] for lag in plain] if plain else [list(range(MOST_LAGS + 1))] * 2
     ranges += [[lag] for lag in seasonal] if seasonal else [[0, 1]] * 2
-    allowed, scores = list(product(*ranges)), {}
+    allowed = list(product(*ranges))
+    scores = {}
     step = [(*(plain or start), *(seasonal or (0, 1))) for start in ((0, 0), (1, 0), (0, 1), (1, 1))]
     while untried := [lags for lags in dict.fromkeys(step) if lags not in scores]:
         for lags in untried:
@@ -218,7 +232,8 @@ def _is_seasonal(series: Floats, season: int) -> bool:
     previous = (series[:-1, None] - series.mean()) / (series.std() or 1)
     designs = [Terms(True, True, length).beside(previous) for length in (1, season)]
     plain, full = (_least_squares(design, series[1:])[1] for design in designs)
-    added, spare = designs[1].shape[1] - designs[0].shape[1], len(previous) - designs[1].shape[1]
+    added = designs[1].shape[1] - designs[0].shape[1]
+    spare = len(previous) - designs[1].shape[1]
     if spare < 1 or _is_nothing(plain, series):  # a pure alternation is also an autoregression
         return False
     return bool(1 - (full @ full) / (plain @ plain) > stats.beta.isf(0.002, added / 2, spare / 2))
@@ -243,7 +258,8 @@ def _differencing(d: int, D: int, season: int) -> Floats:
 
 
 def _differenced(values: Floats, differencing: Floats) -> Floats:
-    lags, count = len(differencing) - 1, len(values)
+    lags = len(differencing) - 1
+    count = len(values)
     terms = [differencing[lag] * values[lags - lag : count - lag] for lag in np.flatnonzero(differencing)]
     return np.sum(terms, axis=0)
 

@@ -27,13 +27,16 @@ class StateSpace:
 
     def filter(self, values: Floats) -> tuple["StateSpace", Floats]:
         """The model after these `(n,)` values, and their one-step errors, scaled to the size of a shock."""
-        mean, covariance, errors = self.mean, self.covariance, np.empty_like(values)
+        mean = self.mean
+        covariance = self.covariance
+        errors = np.empty_like(values)
         settled = False
         for period, value in enumerate(values):
             if not settled:
                 shared = covariance @ self.design
                 variance = self.design @ shared
-                gain, before = shared / variance, covariance
+                gain = shared / variance
+                before = covariance
                 covariance = self._moved(covariance - np.outer(gain, shared))
                 settled = np.abs(covariance - before).max() < 1e-13
             error = value - self.design @ mean
@@ -47,24 +50,32 @@ class StateSpace:
 
     def skip(self, periods: int) -> "StateSpace":
         """The model after periods that nobody observed."""
-        mean, covariance = self.mean, self.covariance
+        mean = self.mean
+        covariance = self.covariance
         for _ in range(periods):
-            mean, covariance = self.transition @ mean, self._moved(covariance)
+            mean = self.transition @ mean
+            covariance = self._moved(covariance)
         return replace(self, mean=mean, covariance=covariance)
 
     def ahead(self, horizon: int) -> tuple[Floats, Floats]:
         """The `(h,)` forecast and the `(h, h)` loadings: a path is `forecast + loadings @ shocks`."""
-        mean, forecast, identity = self.mean, np.empty(horizon), np.eye(horizon)
+        mean = self.mean
+        forecast = np.empty(horizon)
+        identity = np.eye(horizon)
         for period in range(horizon):
-            forecast[period], mean = self.design @ mean, self.transition @ mean
+            forecast[period] = self.design @ mean
+            mean = self.transition @ mean
         return forecast, solve_triangular(self.whiten(identity), identity, lower=True)
 
     def simulate(self, shocks: Floats) -> tuple["StateSpace", Floats]:
         """The model after periods with these `(n,)` one-step errors, and their values, at today's gain."""
         shared = self.covariance @ self.design
-        gain, mean, values = shared / (self.design @ shared), self.mean, np.empty_like(shocks)
+        gain = shared / (self.design @ shared)
+        mean = self.mean
+        values = np.empty_like(shocks)
         for period, shock in enumerate(shocks):
-            values[period], mean = self.design @ mean + shock, self.transition @ (mean + gain * shock)
+            values[period] = self.design @ mean + shock
+            mean = self.transition @ (mean + gain * shock)
         return replace(self, mean=mean), values
 
     def plus_forecast(self, other: "StateSpace") -> "StateSpace":
@@ -86,10 +97,12 @@ class StateSpace:
         lags = len(start)
         if not lags:
             return self
-        design, zeros = np.r_[self.design, -differencing[1:]], np.zeros((lags, lags))
+        design = np.r_[self.design, -differencing[1:]]
+        zeros = np.zeros((lags, lags))
         transition = block_diag(self.transition, np.eye(lags, k=-1))
         transition[len(self.design)] = design
-        noise, covariance = block_diag(self.noise, zeros), block_diag(self.covariance, zeros)
+        noise = block_diag(self.noise, zeros)
+        covariance = block_diag(self.covariance, zeros)
         return StateSpace(design, transition, noise, np.r_[self.mean, start[::-1]], covariance)
 
     def _moved(self, covariance: Floats) -> Floats:

@@ -38,9 +38,11 @@ class Draft:
     """Both stages as one model at ξ = 0, and the `random` terms of its coefficients. It minimizes."""
 
     def __init__(self, problem: Problem, part_of_entry: Integers, is_continuous: Booleans) -> None:
-        first, second = problem.first, problem.second
+        first = problem.first
+        second = problem.second
         self._entry_names = problem.uncertain.names
-        self._part, self._continuous = part_of_entry, is_continuous
+        self._part = part_of_entry
+        self._continuous = is_continuous
         self.columns = [*first.variables.names, *second.variables.names]
         self.rows = [*first.constraints.names, *second.constraints.names]
         self.integer = [*first.integer.tolist(), *second.integer.tolist()]
@@ -68,7 +70,8 @@ class Draft:
 
     def _add_bounds(self, lower: dict[int, Terms], upper: dict[int, Terms]) -> None:
         for column in sorted(lower.keys() | upper.keys()):
-            below, above = lower.get(column), upper.get(column)
+            below = lower.get(column)
+            above = upper.get(column)
             is_fixed = below == above and self._base["lower"][column] == self._base["upper"][column]
             sides: dict[Any, Terms | None] = {"FX": below} if is_fixed else {"LO": below, "UP": above}
             self.random |= {Coefficient(kind, column=column): own for kind, own in sides.items() if own}
@@ -77,13 +80,15 @@ class Draft:
         """The upper limit of a random range gets its own row, since SCIP would move only one of the two."""
         twins: dict[int, int] = {}
         for row in range(len(self.rows)):
-            least, most = self._base["row_lower"][row], self._base["row_upper"][row]
+            least = self._base["row_lower"][row]
+            most = self._base["row_upper"][row]
             below = lower.get(row) if least > -INFINITY else None
             above = upper.get(row) if most < INFINITY else None
             is_equation = least == most and below == above
             if least > -INFINITY and most < INFINITY and not is_equation and (below or above or least > most):
                 twins[row] = self._add_row(f"{self.rows[row]}_upper", -math.inf, most, above)
-                self._base["row_upper"][row], above = math.inf, None
+                self._base["row_upper"][row] = math.inf
+                above = None
             if terms := below or above:
                 self.random[Coefficient("RHS", row)] = terms
         for row, column in [place for place in self._entries if place[0] in twins]:
@@ -109,7 +114,8 @@ class Draft:
         row = self._add_row(self.columns[-1], 0.0, 0.0, {entry: 1.0} if column == CONSTANT else None)
         self._entries[row, len(self.columns) - 1] = 1.0
         if column != CONSTANT:
-            self._entries[row, column], self.random[Coefficient("entry", row, column)] = 0.0, {entry: -1.0}
+            self._entries[row, column] = 0.0
+            self.random[Coefficient("entry", row, column)] = {entry: -1.0}
         return len(self.columns) - 1
 
     def _bound_as_row(self, kind: str, column: int) -> int:
@@ -137,7 +143,8 @@ class Draft:
         ]
         products: defaultdict[int, dict[int, int]] = defaultdict(dict)
         for coefficient in moved:
-            (kind, row, column), terms = coefficient, self.random.pop(coefficient)
+            (kind, row, column) = coefficient
+            terms = self.random.pop(coefficient)
             if kind in BOUNDS:
                 row = self._bound_as_row(kind, column)
                 column = CONSTANT
@@ -187,7 +194,8 @@ class Draft:
         for coefficient, terms in self.random.items():
             for vector, position in self._homes(coefficient):
                 numbers[vector][position] += sum(factor * float(xi[entry]) for entry, factor in terms.items())
-        entries, (offset,) = numbers.pop("entries"), numbers.pop("offset")
+        entries = numbers.pop("entries")
+        (offset,) = numbers.pop("offset")
         row, column = np.array(list(entries), np.int64).reshape(-1, 2).T
         return Flat(
             integer=np.array(self.integer, bool),

@@ -43,7 +43,8 @@ def distinct_lines(text: str) -> Iterator[tuple[str, Integers, Integers]]:
 
     Empty lines are left out. Each line of the text starts with `\\n`.
     """
-    start, number = 0, 1
+    start = 0
+    number = 1
     while start < len(text):
         end = text.find("\n", start + _CHUNK)
         end = len(text) if end < 0 else end
@@ -51,14 +52,16 @@ def distinct_lines(text: str) -> Iterator[tuple[str, Integers, Integers]]:
         breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == 10)
         lengths = np.diff(breaks)
         if (filled := np.flatnonzero(lengths > 1)).size:
-            starts, lengths = breaks[filled], lengths[filled]
+            starts = breaks[filled]
+            lengths = lengths[filled]
             first = _first_copies(data, starts + 1, lengths)
             own = np.flatnonzero(first == np.arange(len(first)))
             starts, ends = starts[own], starts[own] + lengths[own]
             apart = np.append(True, starts[1:] != ends[:-1])  # neighbours are copied as one
             spans = map(slice, starts[apart].tolist(), ends[np.roll(apart, -1)].tolist())
             yield b"".join(map(data.__getitem__, spans)).decode(), number + filled, ranks(own, first)
-        start, number = end + 1, number + len(breaks) - 1
+        start = end + 1
+        number = number + len(breaks) - 1
 
 
 def ranks(chosen: Integers, items: Integers) -> Integers:
@@ -76,7 +79,8 @@ def each_once(find: Callable[[Key, int], int], keys: Iterable[Key], lines: Integ
     """`find(key, line)` for every key, with one call for each different key, at its first line."""
     seen: dict[Key, int] = {}
     first = np.fromiter(map(seen.setdefault, keys, count()), np.int64, len(lines))
-    found, places = np.empty(len(lines), np.int64), list(seen.values())
+    found = np.empty(len(lines), np.int64)
+    places = list(seen.values())
     found[places] = list(map(find, seen, lines[places].tolist()))
     return found[first]
 
@@ -85,7 +89,8 @@ class Batch:
     """Consecutive records. Those that are alike share a form, and the fields are held by form."""
 
     def __init__(self, texts: Sequence[str], forms: Integers, lines: Integers) -> None:
-        self.forms, self.lines = forms, lines
+        self.forms = forms
+        self.lines = lines
         """For each record."""
         self.first_lines = np.full(len(texts), lines[-1])
         np.minimum.at(self.first_lines, forms, lines)

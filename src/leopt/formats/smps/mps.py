@@ -157,7 +157,8 @@ class Core:
 
     def _read_rows(self, section: Section) -> None:
         for line, fields in self.source.records(section):
-            kind, name = fields[0].upper(), fields[-1]
+            kind = fields[0].upper()
+            name = fields[-1]
             if len(fields) != 2 or kind not in ("N", "E", "L", "G"):
                 raise self.source.malformed(line, fields, "N, E, L or G and a row name without spaces")
             if name in self.rows:
@@ -175,7 +176,9 @@ class Core:
             raise self.source.error(section.line, f"there is no objective: no row of type N{named}.")
 
     def _read_columns(self, section: Section) -> None:
-        source, entries, columns = self.source, self.entries, self.columns
+        source = self.source
+        entries = self.entries
+        columns = self.columns
         integer = False
         for line, fields in source.records(section):
             if len(fields) not in (3, 5):
@@ -192,7 +195,8 @@ class Core:
             if integer:
                 self._marked.add(column)
             for at in range(1, len(fields), 2):
-                row, value = self.row(fields[at], source, line), source.number(fields[at + 1], line)
+                row = self.row(fields[at], source, line)
+                value = source.number(fields[at + 1], line)
                 if row != FREE:
                     # AMPL writes a zero again for each scenario that changes it.
                     if (row, column) in entries and (value or entries[row, column]):
@@ -214,7 +218,8 @@ class Core:
             if not 2 <= len(fields) <= 5:
                 raise self.source.malformed(line, fields, "a set, then one or two pairs of row and value")
             for at in range(len(fields) % 2, len(fields), 2):
-                row, value = self.row(fields[at], self.source, line), self.source.limit(fields[at + 1], line)
+                row = self.row(fields[at], self.source, line)
+                value = self.source.limit(fields[at + 1], line)
                 if len(fields) % 2:
                     self._use_set(section, fields[0], fields[at], line)
                 if values.get(row, value) != value:
@@ -240,7 +245,8 @@ class Core:
         source = self.source
         given: dict[tuple[str, int], float] = {}
         for line, fields in source.records(section):
-            kind, rest = fields[0].upper(), fields[1:]
+            kind = fields[0].upper()
+            rest = fields[1:]
             if kind not in _VALUED_BOUNDS + _PLAIN_BOUNDS:
                 known = ", ".join(_VALUED_BOUNDS + _PLAIN_BOUNDS)
                 raise source.error(line, f"the bound type {kind!r} is not supported. These are: {known}.")

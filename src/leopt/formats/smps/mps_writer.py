@@ -59,7 +59,9 @@ class Names:
         plain = [_UNSAFE.sub("_", breaks.sub("_", name)) for name in names]
         plain = [name.encode()[:_LONGEST].decode(errors="ignore") for name in plain]
         plain = [name + "_" * bool(_KEYWORDS.fullmatch(name)) for name in plain]
-        taken, uses, result = set[str](), Counter[str](), plain.copy()
+        taken = set[str]()
+        uses = Counter[str]()
+        result = plain.copy()
         for i in sorted(range(len(names)), key=lambda i: plain[i] != names[i]):
             while result[i] in taken:
                 uses[plain[i]] += 1
@@ -110,7 +112,8 @@ def number(value: float) -> str:
 def core_lines(model: Flat, columns: Sequence[str], rows: Sequence[str], maximize: bool) -> Iterator[str]:
     """`rows` ends with the objective's name."""
     sign = -1.0 if maximize else 1.0
-    has_lower, has_upper = model.row_lower > -INFINITY, model.row_upper < INFINITY
+    has_lower = model.row_lower > -INFINITY
+    has_upper = model.row_upper < INFINITY
     kinds = np.where(model.row_lower == model.row_upper, "E", np.where(has_lower, "G", "L"))
     yield "NAME leopt\n" + "OBJSENSE\n    MAX\n" * maximize + f"ROWS\n N  {rows[-1]}\n"
     yield from (f" {kind}  {name}\n" for kind, name in zip(kinds.tolist(), rows, strict=False))
@@ -137,7 +140,9 @@ def core_lines(model: Flat, columns: Sequence[str], rows: Sequence[str], maximiz
 def _column_lines(model: Flat, columns: Sequence[str], rows: Sequence[str]) -> Iterator[str]:
     order = np.lexsort([model.row, model.column])
     starts = np.searchsorted(model.column[order], np.arange(len(columns) + 1)).tolist()
-    row, value, marked = model.row[order], model.value[order], False
+    row = model.row[order]
+    value = model.value[order]
+    marked = False
     for j, (name, cost, integer) in enumerate(
         zip(columns, model.cost.tolist(), model.integer.tolist(), strict=True)
     ):

@@ -43,7 +43,8 @@ def read_periods(path: Path, core: Core) -> Periods:
             "but leopt reads two-stage models only.",
         )
     periods = _explicit(source, records, core) if explicit else _implicit(source, records, core)
-    late_rows, late_columns = periods.late_rows.tolist(), periods.late_columns.tolist()
+    late_rows = periods.late_rows.tolist()
+    late_columns = periods.late_columns.tolist()
     for (row, column), value in core.entries.items():
         if late_columns[column] and row >= 0 and not late_rows[row] and value:
             raise source.error(
@@ -89,7 +90,8 @@ def _explicit(source: Source, records: Records, core: Core) -> Periods:
         for line, fields in (
             r for section in sections if section.name == kind for r in source.records(section)
         ):
-            index, period = find(fields[0], source, line), " ".join(fields[1:])
+            index = find(fields[0], source, line)
+            period = " ".join(fields[1:])
             if period not in periods:
                 raise source.malformed(line, fields, f"a name and one of the periods {listing(periods)}")
             if index >= 0 and index in found:

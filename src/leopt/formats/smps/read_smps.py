@@ -79,7 +79,8 @@ def _random_entries(stoch: Stoch, core: Core, periods: Periods) -> tuple[list[Ra
                 continue
             while name in randoms:  # a column may be called UP, or hold a colon
                 name += "'"
-            randoms[name], kept[name] = Random(coefficient, name, bool(least[slot] < 0)), slot
+            randoms[name] = Random(coefficient, name, bool(least[slot] < 0))
+            kept[name] = slot
         if kept and isinstance(distribution, Distribution):
             parts.append(distribution)
         elif isinstance(distribution, tuple) and kept:

@@ -43,7 +43,9 @@ class Realizations:
     """Collects those of every table. A value names its coefficient by its place in `coefficients`."""
 
     def __init__(self, source: Source, core: Core, coefficients: Sequence[Coefficient]) -> None:
-        self._source, self._core, self._coefficients = source, core, coefficients
+        self._source = source
+        self._core = core
+        self._coefficients = coefficients
         self._tables: dict[Hashable, _Table] = {}
         self._begun: list[tuple[Integers, Floats, Integers]] = []
         self._written: list[tuple[Integers, Integers, Floats, Integers]] = []
@@ -69,7 +71,8 @@ class Realizations:
             return []
         tables, probabilities, parents = map(np.concatenate, zip(*self._begun, strict=True))
         places, owners, lines = self._owners(tables)
-        heights, widths = np.bincount(tables), np.bincount(owners, minlength=len(self._tables))
+        heights = np.bincount(tables)
+        widths = np.bincount(owners, minlength=len(self._tables))
         ends = np.cumsum(heights * widths)
         for table in list(self._tables.values())[np.searchsorted(ends, MOST_VALUES, "right") :][:1]:
             raise self._source.error(
@@ -78,14 +81,17 @@ class Realizations:
                 f"past the limit of {MOST_VALUES:,} values. Use fewer, or INDEP for independent entries.",
             )
         # All tables lie in one array, each of them column by column.
-        rows, columns = _members(tables, heights), _members(owners, widths)
-        row_of, start_of = np.empty(len(tables), np.int64), np.empty(len(self._coefficients), np.int64)
+        rows = _members(tables, heights)
+        columns = _members(owners, widths)
+        row_of = np.empty(len(tables), np.int64)
+        start_of = np.empty(len(self._coefficients), np.int64)
         for own_rows, own_columns, end in zip(rows, columns, ends, strict=True):
             row_of[own_rows] = np.arange(len(own_rows))
             start_of[places[own_columns]] = end - len(own_rows) * np.arange(len(own_columns), 0, -1)
         cells = np.split(self._cells(row_of, start_of, ends[-1]), ends)
 
-        groups, rescaled = [], []
+        groups = []
+        rescaled = []
         for table, own, slots, values in zip(self._tables.values(), rows, columns, cells, strict=False):
             weights = probabilities[own]
             if abs((total := weights.sum()) - 1) > MOST_ROUNDING:
@@ -109,7 +115,8 @@ class Realizations:
     def _owners(self, tables: Integers) -> tuple[Integers, Integers, Integers]:
         """The coefficients in the order of the file, each with its table and its first line."""
         size = len(self._coefficients)
-        order, owner = np.full(size, np.iinfo(np.int64).max), np.full(size, -1)
+        order = np.full(size, np.iinfo(np.int64).max)
+        owner = np.full(size, -1)
         for number, (realizations, places, _, lines) in enumerate(self._written):
             own = tables[realizations]
             keys = lines.astype(np.int64) << 32 | number  # a line's pairs stay in order
@@ -156,7 +163,8 @@ class Realizations:
                 shift, scale = core.effect(coefficient, table.mode, self._source, line)
                 own[:] = shift + scale * own
             # Each round takes what the ancestors hold, and then looks twice as far back.
-            gaps, ancestors = np.flatnonzero(np.isnan(own)), parents.copy()
+            gaps = np.flatnonzero(np.isnan(own))
+            ancestors = parents.copy()
             while gaps.size:
                 from_core = ancestors[gaps] < 0
                 if from_core.any() and coefficient.kind == "FX" and not core.is_fixed(coefficient.column):

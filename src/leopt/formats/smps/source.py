@@ -86,15 +86,18 @@ class Source:
         if "$" in whole:
             self.names.update(map("".join, _DOLLAR_NAME.findall(whole)))
         self._texts: list[str] = []
-        pieces, is_header = [np.zeros((2, 0), np.int32)], [np.zeros(0, bool)]
+        pieces = [np.zeros((2, 0), np.int32)]
+        is_header = [np.zeros(0, bool)]
         for text, lines, forms in distinct_lines(whole):
             for sign, (comment, blank) in _COMMENTS.items():
                 text = comment.sub(blank, text) if sign in text else text
             if "$" in text:
                 text = "\n".join(map(self._without_comment, text.split("\n")))
-            texts, found = text.split("\n")[1:], set(headers.findall(text))
+            texts = text.split("\n")[1:]
+            found = set(headers.findall(text))
             if (is_blank := holds(str.isspace, texts)).any():
-                lines, forms = lines[~is_blank[forms]], forms[~is_blank[forms]]
+                lines = lines[~is_blank[forms]]
+                forms = forms[~is_blank[forms]]
             is_header.append(holds(found.__contains__, texts)[forms] if found else np.zeros(len(forms), bool))
             pieces.append(np.array([lines, forms + len(self._texts)], np.int32))
             self._texts += texts

@@ -31,7 +31,8 @@ def build_problem(
     for random in randoms:
         core.set(random.coefficient, 0.0)
     terms = _terms(core, randoms)
-    columns, sign = len(core.columns), -1.0 if maximize else 1.0
+    columns = len(core.columns)
+    sign = -1.0 if maximize else 1.0
     row, column = np.array(list(core.entries), np.int64).reshape(-1, 2).T
     values = _affine(np.fromiter(core.entries.values(), float), terms["entries"])
     present = values.base != 0
@@ -43,7 +44,8 @@ def build_problem(
     upper = _affine(_dense(core.upper, columns, math.inf), terms["upper"])
     integer = np.isin(np.arange(columns), list(core.integer))
     least, most = _row_limits(core)
-    row_lower, row_upper = _affine(least, terms["row_lower"]), _affine(most, terms["row_upper"])
+    row_lower = _affine(least, terms["row_lower"])
+    row_upper = _affine(most, terms["row_upper"])
 
     def matrix(in_rows: Booleans, in_columns: Booleans) -> AffineMatrix:
         kept = np.flatnonzero(present & (row >= 0))
@@ -56,7 +58,8 @@ def build_problem(
         )
 
     def stage(in_rows: Booleans, in_columns: Booleans) -> Stage:
-        own_rows, own_columns = np.flatnonzero(in_rows), np.flatnonzero(in_columns)
+        own_rows = np.flatnonzero(in_rows)
+        own_columns = np.flatnonzero(in_columns)
         return Stage(
             variables=Layout.scalars(core.column_names[index] for index in own_columns),
             cost=cost.take(own_columns),
@@ -96,8 +99,10 @@ def _range_is_below(row_type: str, negative: bool) -> bool:
 
 
 def _row_limits(core: Core) -> tuple[Floats, Floats]:
-    rhs, types = _dense(core.rhs, len(core.row_names), 0.0), np.array(core.row_types, str)
-    lower, upper = np.where(types == "L", -np.inf, rhs), np.where(types == "G", np.inf, rhs)
+    rhs = _dense(core.rhs, len(core.row_names), 0.0)
+    types = np.array(core.row_types, str)
+    lower = np.where(types == "L", -np.inf, rhs)
+    upper = np.where(types == "G", np.inf, rhs)
     for row, width in core.ranges.items():
         if _range_is_below(core.row_types[row], width < 0):
             lower[row] = rhs[row] - abs(width)

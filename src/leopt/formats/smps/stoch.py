@@ -51,7 +51,8 @@ class Stoch:
             forms = np.arange(len(batch.counts))
             is_right = (batch.counts == 4) & holds({"G", "g"}.__contains__, batch.field(0, forms))
             source.expect(batch, is_right, "G, a set's name, a row and its least probability")
-            names, probabilities = batch.field(2, batch.forms), self._probabilities(batch, 3, batch.forms)
+            names = batch.field(2, batch.forms)
+            probabilities = self._probabilities(batch, 3, batch.forms)
             for line, name, probability in zip(
                 batch.lines.tolist(), names, probabilities.tolist(), strict=True
             ):
@@ -67,7 +68,8 @@ class Stoch:
     def _options(self, section: Section) -> tuple[str, str]:
         words = [word.upper() for word in section.options]
         mode = words.pop() if words and words[-1] in _MODES else "REPLACE"
-        family, families = " ".join(words) or "DISCRETE", _FAMILIES[section.name]
+        family = " ".join(words) or "DISCRETE"
+        families = _FAMILIES[section.name]
         if family not in families:
             raise self.source.error(
                 section.line, f"{section.name} {family} is not supported, only {', '.join(families)}."
@@ -135,17 +137,21 @@ class Stoch:
         return values
 
     def _read_independent(self, section: Section, family: str, mode: str) -> None:
-        source, discrete = self.source, self._discrete
+        source = self.source
+        discrete = self._discrete
 
         def table(place: int, line: int) -> int:
             coefficient = self._coefficients[place]
             return discrete.table(coefficient, self.core.name(coefficient), line, mode)
 
         for batch in source.batches(section):
-            forms, (is_bound, _) = np.arange(len(batch.counts)), self._codes(batch)
-            at, last = 2 + is_bound, batch.counts - 1
+            forms = np.arange(len(batch.counts))
+            (is_bound, _) = self._codes(batch)
+            at = 2 + is_bound
+            last = batch.counts - 1
             # Between the two numbers may stand a period, whose name may hold a space: "Stage 1".
-            is_right, spaced = (at < last) & (last < at + 3), np.flatnonzero(last == at + 3)
+            is_right = (at < last) & (last < at + 3)
+            spaced = np.flatnonzero(last == at + 3)
             is_right[spaced] = holds(self._starts_period, batch.field(at[spaced] + 1, spaced))
             source.expect(batch, is_right, "a column, a row, a number, a period and a number")
             places = np.empty(len(forms), np.int64)
@@ -154,8 +160,10 @@ class Stoch:
             read_second = self._probabilities if family == "DISCRETE" else source.numbers
             numbers = np.array([source.numbers(batch, at, forms), read_second(batch, last, forms)])
             kept = places[batch.forms] != _IGNORED
-            lines, forms = batch.lines[kept], batch.forms[kept]
-            places, numbers = places[forms], numbers[:, forms]
+            lines = batch.lines[kept]
+            forms = batch.forms[kept]
+            places = places[forms]
+            numbers = numbers[:, forms]
             if family == "DISCRETE":
                 first = discrete.begin(
                     each_once(table, places.tolist(), lines), numbers[1], np.full(len(lines), -1)
@@ -172,7 +180,8 @@ class Stoch:
     def _add_continuous(
         self, coefficient: Coefficient, family: str, mode: str, parameters: list[float], line: int
     ) -> None:
-        (first, second), (shift, scale) = parameters, self.core.effect(coefficient, mode, self.source, line)
+        (first, second) = parameters
+        (shift, scale) = self.core.effect(coefficient, mode, self.source, line)
         if family == "NORMAL":
             if second < 0:
                 raise self.source.error(line, f"a variance cannot be negative, but this one is {second:g}.")
@@ -211,11 +220,13 @@ class Stoch:
 
     def _values(self, batch: Batch, is_bound: Booleans, is_entry: Booleans) -> tuple[Integers, Floats]:
         """The places and the values that each form gives. Shape `(2, forms)`, as a line holds up to two."""
-        source, counts = self.source, batch.counts
+        source = self.source
+        counts = batch.counts
         source.expect(batch, ~is_bound | (counts == 4), "a bound type, a set, a column and a value")
         is_right = ~is_entry | (counts == 3) | (counts == 5)
         source.expect(batch, is_right, "a column, then one or two pairs of row and value")
-        places, values = np.full((2, len(counts)), _IGNORED), np.zeros((2, len(counts)))
+        places = np.full((2, len(counts)), _IGNORED)
+        values = np.zeros((2, len(counts)))
         for pair, at, is_own in ((0, 1, is_entry), (1, 3, is_entry & (counts == 5)), (0, 2, is_bound)):
             forms = np.flatnonzero(is_own)
             values[pair, forms] = source.numbers(batch, at + 1, forms)
@@ -228,13 +239,17 @@ class Stoch:
 
         is_right = ~is_start | (batch.counts == 4) | (batch.counts == 5)
         self.source.expect(batch, is_right, "BL, a block, a period and a probability")
-        forms, own = np.flatnonzero(is_start), (np.cumsum(is_start) - 1)[batch.forms[records]]
+        forms = np.flatnonzero(is_start)
+        own = (np.cumsum(is_start) - 1)[batch.forms[records]]
         tables = each_once(table, batch.field(1, forms), batch.first_lines[forms])
         probabilities = self._probabilities(batch, batch.counts[forms] - 1, forms)
         return self._discrete.begin(tables[own], probabilities[own], np.full(len(own), -1))
 
     def _begin_scenarios(self, batch: Batch, is_start: Booleans, records: Integers, mode: str) -> int:
-        source, known, forms, lines = self.source, self._scenarios, batch.forms[records], batch.lines[records]
+        source = self.source
+        known = self._scenarios
+        forms = batch.forms[records]
+        lines = batch.lines[records]
         is_right = ~is_start | ((batch.counts >= 4) & (batch.counts <= 6))
         source.expect(batch, is_right, "SC, a scenario, its parent, a probability and a period")
         names = list(map(str.strip, batch.field(1, forms), repeat("'")))

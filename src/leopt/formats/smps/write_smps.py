@@ -67,9 +67,12 @@ def write_smps(
     """
     if not isinstance(problem, Problem):
         raise InputError(f"write_smps takes a leopt.Problem first, not a {type(problem).__name__}.")
-    sources, problem, distribution = problem.sources, problem.given(known), as_distribution(distribution)
+    sources = problem.sources
+    problem = problem.given(known)
+    distribution = as_distribution(distribution)
     check_linear(problem)
-    parts, names = list(_parts(distribution)), Names()
+    parts = list(_parts(distribution))
+    names = Names()
     places = distribution.as_sample(np.arange(distribution.dimension, dtype=float)[None])
     order = places.arranged(problem.uncertain, "The distribution")[0].astype(np.int64)
     sizes = np.array([part.dimension for part in parts], np.int64)
@@ -147,7 +150,8 @@ def _check_support(problem: Problem, distribution: Distribution, order: Integers
     """Refuse values outside the declared range, as `solve` would. A normal's tails get a note."""
     if problem.support is None:
         return []
-    (lower, upper), ends = problem.support, np.array(distribution.support)[:, order]
+    (lower, upper) = problem.support
+    ends = np.array(distribution.support)[:, order]
     outside = (ends < lower) | (ends > upper)
     for side, entry in np.argwhere(outside & np.isfinite(ends))[:1]:
         raise InputError(

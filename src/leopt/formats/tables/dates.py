@@ -42,7 +42,8 @@ def read_dates(texts: pd.Index, given: str | None, like: str | None, local: bool
     (chosen, dates), *others = complete.items()
     for other, rival in others:
         if (differs := dates != rival).any():
-            text, choices = texts[differs][0], f"--date-format '{chosen}' or --date-format '{other}'"
+            text = texts[differs][0]
+            choices = f"--date-format '{chosen}' or --date-format '{other}'"
             rest = "the year" if "%y" in (chosen[:2], other[:2]) else "the month"
             raise DateError(text, f"{text} may have the day or {rest} first. Choose {choices}.")
     if local and (clock := texts.str.replace(_OFFSET, r"\1", regex=True)).tolist() != texts.tolist():

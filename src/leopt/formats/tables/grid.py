@@ -41,11 +41,13 @@ def find_table(
     if cells.empty:
         raise InputError(f"{origin.name} is empty.")
     line = _header_line(cells)
-    header, cells = cells.loc[line], cells.loc[line + 1 :]
+    header = cells.loc[line]
+    cells = cells.loc[line + 1 :]
     if cells.empty:
         raise InputError(f"{origin.name} has a header but no rows.")
     used = (header != "") | (cells != "").any()
-    header, cells = header[used], cells.loc[:, used]
+    header = header[used]
+    cells = cells.loc[:, used]
     cells.columns = _names(origin, header, cells, labels)
     if _ends_in_totals(cells):
         raise InputError(f"{origin.at(cells.index[-1])}: this looks like a row of totals. Remove it.")
@@ -61,7 +63,8 @@ def tidy(name: str) -> str:
 
 def _ends_in_totals(cells: pd.DataFrame) -> bool:
     """Whether the last row has a label such as Total, or else sums the rows above in place of any label."""
-    above, last = cells.iloc[:-1], cells.iloc[-1]
+    above = cells.iloc[:-1]
+    last = cells.iloc[-1]
     is_partial = any((above[name] != "").all() for name in last.index[last == ""])
     # Such a word may also be a category: then it repeats, or its row is complete.
     labels = last if is_partial else last.iloc[:1]
@@ -71,7 +74,8 @@ def _ends_in_totals(cells: pd.DataFrame) -> bool:
         return False
     sums = 0
     for name, text in last[last != ""].items():
-        numbers, filled = column_readings(above[name]), ~are_missing(above[name])
+        numbers = column_readings(above[name])
+        filled = ~are_missing(above[name])
         sums += any(
             total != 0 and np.isclose(numbers[mark][filled].sum(), total)
             for mark, total in readings(text).items()
@@ -104,7 +108,8 @@ def _header_line(cells: pd.DataFrame) -> int:
 
 
 def _names(origin: Origin, header: pd.Series, cells: pd.DataFrame, labels: Layout) -> list[str]:
-    place, names = origin.at(header.name), list(map(tidy, header))
+    place = origin.at(header.name)
+    names = list(map(tidy, header))
     if is_nameless(names[0]):
         names[0] = UNNAMED
     if "" in names:

@@ -18,7 +18,8 @@ _OPTION = re.compile(r"--(encoding|decimal|date-format) ('[^']*'|[-\w%./]*\w)")
 
 def open_table(path: Path, spelling: Spelling | None = None, labels: Layout | None = None) -> Table:
     """The rows under the header, without titles and empty rows. `labels` are names that it may hold."""
-    spelling, labels = spelling or Spelling(), labels or Layout()
+    spelling = spelling or Spelling()
+    labels = labels or Layout()
     file, sheet = split_sheet(path)
     if extension(file) in WORKBOOKS:
         return read_workbook(file, sheet, spelling, labels)
@@ -58,7 +59,8 @@ def read_table(
 
 
 def _typed(table: Table, name: str) -> pd.Series:
-    kind, texts = table.kind(name), table.cells[name]
+    kind = table.kind(name)
+    texts = table.cells[name]
     try:
         if kind == "date":
             return table.times(name, local=True, gaps=True)

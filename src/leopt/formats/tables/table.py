@@ -50,8 +50,11 @@ class Table:
     def __init__(
         self, origin: Origin, cells: pd.DataFrame, spelling: Spelling, stored: pd.DataFrame | None = None
     ) -> None:
-        self.origin, self.path = origin, origin.name
-        self.cells, self.spelling, self._stored = cells, spelling, stored
+        self.origin = origin
+        self.path = origin.name
+        self.cells = cells
+        self.spelling = spelling
+        self._stored = stored
         self.names: list[str] = list(cells.columns)
         self._layout = Layout.scalars(self.names)
         self.date_formats: dict[str, str] = {}
@@ -133,10 +136,8 @@ class Table:
         found = column_readings(texts)
         mark = self.spelling.decimal or _evident_mark(found)
         if not mark and (is_ambiguous := abs(found["."] - found[","]) > 0).any():
-            text, (point, comma) = (
-                texts[is_ambiguous].iloc[0],
-                (one[is_ambiguous][0] for one in found.values()),
-            )
+            text = texts[is_ambiguous].iloc[0]
+            (point, comma) = (one[is_ambiguous][0] for one in found.values())
             if not (mark := self._whole._decimal_mark or self._usual_mark(text)):
                 raise self.error(
                     name,
@@ -144,10 +145,12 @@ class Table:
                     f"{text} may be {point:.15g} or {comma:.15g}. "
                     "Name the decimal mark with --decimal '.' or --decimal ','.",
                 )
-        numbers, missing = found["," if mark == "," else "."], are_missing(texts)
+        numbers = found["," if mark == "," else "."]
+        missing = are_missing(texts)
         if (is_wrong := np.isnan(numbers) & ~(missing & gaps)).any():
             row = int(is_wrong.argmax())
-            text, is_number = texts.iloc[row], any(np.isfinite(one[row]) for one in found.values())
+            text = texts.iloc[row]
+            is_number = any(np.isfinite(one[row]) for one in found.values())
             if missing[row]:
                 raise self.error(name, text, "the value is missing. Fill it in, or remove the row.")
             detail = f" with {mark!r} as the decimal mark" * is_number
@@ -187,7 +190,8 @@ class Table:
         if gaps and (missing := are_missing(texts)).any():
             filled = self.take(np.flatnonzero(~missing)) if not missing.all() else self
             return filled.times(name, like, local).reindex(texts.index)
-        first, given = texts.iloc[0], self.spelling.date_format
+        first = texts.iloc[0]
+        given = self.spelling.date_format
         if not given and kind_of(first) == "number" and not all(map(is_compact_date, texts.unique())):
             numbers = self._numbers(name)
             if name.casefold() == "date" and (dates := serial_dates(numbers)) is not None:

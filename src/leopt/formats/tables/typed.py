@@ -79,7 +79,9 @@ def read_parquet(path: Path, spelling: Spelling) -> Table:
 
     try:
         file = ParquetFile(pa.BufferReader(read_bytes(path)))
-        about, batches, size = file.metadata, [], 0
+        about = file.metadata
+        batches = []
+        size = 0
         check_cells(path, about.num_rows, about.num_columns)
         check_unpacked(path, sum(about.row_group(one).total_byte_size for one in range(about.num_row_groups)))
         for batch in file.iter_batches(4096):  # repeated values take more room than the file states

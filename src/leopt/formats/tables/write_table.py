@@ -20,7 +20,8 @@ _SHEET = 1_048_575, 16_384
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
     """Write CSV, or what the name's ending asks for: `.tsv`, `.xlsx` or `.parquet`. The index is left out."""
-    frame, ending = frame.rename(columns=str), extension(path)
+    frame = frame.rename(columns=str)
+    ending = extension(path)
     if ending in PARQUET:
         if not frame.columns.is_unique:
             name = frame.columns[frame.columns.duplicated()][0]

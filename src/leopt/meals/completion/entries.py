@@ -29,7 +29,9 @@ def read_entries(X: Any, long: Sequence[Any] | None, duplicates: str) -> Entries
         rows, columns, values, shape = _from_sparse(X) if sparse.issparse(X) else _from_dense(X)
         users, items = X.axes if isinstance(X, pd.DataFrame) else map(pd.RangeIndex, shape)
     if (is_missing := np.isnan(values)).any():
-        rows, columns, values = rows[~is_missing], columns[~is_missing], values[~is_missing]
+        rows = rows[~is_missing]
+        columns = columns[~is_missing]
+        values = values[~is_missing]
     matrix = sparse.coo_array(
         (values, (rows.astype(np.int32), columns.astype(np.int32))), (len(users), len(items))
     )

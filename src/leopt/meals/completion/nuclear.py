@@ -39,7 +39,8 @@ class LowRank(NamedTuple):
         return self.left @ (weight * self.values[:, None] * (self.right.T @ block))
 
     def at(self, rows: Any, columns: Any) -> Floats:
-        left, found = self.left * self.values, np.empty(len(rows))
+        left = self.left * self.values
+        found = np.empty(len(rows))
         step = _CACHED // max(len(self.values), 1) + 1
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
@@ -57,7 +58,8 @@ class Minimum(NamedTuple):
 
 def spectral_norm(matrix: Any, rng: np.random.Generator, tolerance: float = 1e-9) -> float:
     wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
-    side, tall = wide.shape[0], wide.T
+    side = wide.shape[0]
+    tall = wide.T
     if side <= 4 * _SPARE:
         return math.sqrt(linalg.eigvalsh((wide @ tall).toarray())[-1])
     if not wide.data.any():
@@ -77,7 +79,8 @@ class Shrinkage:
         self._rows = self._observed.tocoo(copy=False).row
         coordinates = (self._rows, self._observed.indices)[:: -1 if self._is_flipped else 1]
         self.offsets = Offsets(self._observed.data, coordinates, observed.shape, offsets)
-        self._max_rank, self._rng = max_rank or min(observed.shape), rng
+        self._max_rank = max_rank or min(observed.shape)
+        self._rng = rng
         self._estimate = LowRank.zero(*self._observed.shape)
         self._basis = self._estimate.right
 
@@ -93,13 +96,19 @@ class Shrinkage:
         """Stops at a relative duality gap of `tolerance`, which is only estimated without `prove`."""
         previous = self._estimate
         before = residual = self._residual(previous)
-        objective, streak, gap = math.inf, 0, math.inf
+        objective = math.inf
+        streak = 0
+        gap = math.inf
         for iteration in range(1, max_iter + 1):
-            momentum, current = streak / (streak + 3), self._estimate
+            momentum = streak / (streak + 3)
+            current = self._estimate
             self._step(previous, momentum, residual + momentum * (residual - before), penalty)
-            previous, before, residual = current, residual, self._residual(self._estimate)
+            previous = current
+            before = residual
+            residual = self._residual(self._estimate)
             cost = penalty * self._estimate.values.sum() + self.offsets.cost()
-            last, objective = objective, float(residual @ residual / 2 + cost)
+            last = objective
+            objective = float(residual @ residual / 2 + cost)
             streak = streak + 1 if objective <= last else 0
             # A rank that is held down leaves a gap that never closes.
             is_held = len(self._estimate.values) == self._max_rank < min(self._observed.shape)
@@ -125,7 +134,8 @@ class Shrinkage:
 
     def _step(self, previous: LowRank, momentum: float, residual: Floats, penalty: float) -> None:
         """Fill the unobserved entries from the extrapolated estimate, and shrink the singular values."""
-        errors, current = self._sparse(residual), self._estimate
+        errors = self._sparse(residual)
+        current = self._estimate
 
         def filled(block: Floats, transposed: bool = False) -> Floats:
             product = (errors.T if transposed else errors) @ block
@@ -133,14 +143,16 @@ class Shrinkage:
                 product += (part.transposed() if transposed else part).times(block, weight)
             return product
 
-        side, rank = len(self._basis), len(current.values)
+        side = len(self._basis)
+        rank = len(current.values)
         width = min(rank + max(_SPARE, rank // 5), side)
         start = self._basis[:, :width]
         start = np.hstack([start, self._rng.standard_normal((side, width - start.shape[1]))])
         basis = linalg.qr(filled(filled(start), transposed=True), mode="economic", check_finite=False)[0]
         image = filled(basis)
         squares, turn = np.linalg.eigh(image.T @ image)
-        values, turn = np.sqrt(np.maximum(squares[::-1], 0.0)), turn[:, ::-1]
+        values = np.sqrt(np.maximum(squares[::-1], 0.0))
+        turn = turn[:, ::-1]
         rank = min(int((values > max(penalty, 1e-7 * values[0])).sum()), self._max_rank)
         self._basis = basis @ turn
         left = image @ (turn[:, :rank] / values[:rank])

@@ -33,7 +33,8 @@ class Offsets:
             for index, size in zip(coordinates, shape, strict=True)
         ]
         self.mean = float(np.median(values)) if wanted else 0.0
-        self.priors, self._wanted = [1.0, 1.0] if wanted else [np.inf, np.inf], wanted
+        self.priors = [1.0, 1.0] if wanted else [np.inf, np.inf]
+        self._wanted = wanted
         noise = float(np.var(values - self.mean))
         for _ in range(_SWEEPS if wanted and noise else 0):
             residual = self.absorb(values)

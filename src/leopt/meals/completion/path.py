@@ -50,9 +50,11 @@ def choose_penalty(
     used = min(math.ceil(_ENOUGH_HELD_OUT * _FOLDS / observed.nnz), _MOST_FOLDS_USED, observed.nnz)
     folds = [_Fold(observed, fold_of == fold, offsets, max_rank, rng) for fold in range(used)]
     largest = max(fold.problem.largest_penalty() for fold in folds)
-    chosen, start = largest, LowRank.zero(*observed.shape)
+    chosen = largest
+    start = LowRank.zero(*observed.shape)
     least = np.concatenate([fold.squared_errors(start) for fold in folds])
-    path, misses = [(largest, 0, math.sqrt(least.mean()))], 0
+    path = [(largest, 0, math.sqrt(least.mean()))]
+    misses = 0
     for penalty in largest * _RATIO ** np.arange(1, _STEPS if largest else 0):
         matrices = [fold.problem.solve(penalty, _ROUGH_GAP, max_iter, prove=False).matrix for fold in folds]
         errors = np.concatenate(list(map(_Fold.squared_errors, folds, matrices)))
@@ -60,7 +62,9 @@ def choose_penalty(
         rise = errors - least
         misses = 0 if errors.mean() < (1 - 1e-3) * least.mean() else misses + 1
         if rise.mean() < 0:
-            chosen, start, least = float(penalty), matrices[0], errors
+            chosen = float(penalty)
+            start = matrices[0]
+            least = errors
         # Ranks soar past the best penalty, so a clear rise is not waited out.
         if misses == _PATIENCE or rise.mean() > 3 * rise.std() / math.sqrt(len(rise)):
             break

@@ -79,7 +79,8 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         require_fit(self, "items_")
         entries = self._entries(X)
         _check_size(len(entries.users), len(self.items_))
-        basis, usual = self._basis(), self.mean_ + self.item_offsets_
+        basis = self._basis()
+        usual = self.mean_ + self.item_offsets_
         filled = np.tile(usual, (len(entries.users), 1))
         for row, (items, values, fit) in zip(filled, self._regressions(X, entries, basis), strict=True):
             row += basis @ (fit @ (values - usual[items]))
@@ -96,7 +97,8 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The two broadcast. An unknown user or item has no offset and no factors, which leaves the means.
         """
         require_fit(self, "items_")
-        rows, columns = _positions(self.users_, users, "user"), _positions(self.items_, items, "item")
+        rows = _positions(self.users_, users, "user")
+        columns = _positions(self.items_, items, "item")
         try:
             rows, columns = np.broadcast_arrays(rows, columns)
         except ValueError:
@@ -123,7 +125,8 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             errors = np.concatenate([*self._left_out_errors(X, entries)])
         else:
             if not by_label:
-                users, items = self.users_, self.items_[self._item_positions(X, items)]
+                users = self.users_
+                items = self.items_[self._item_positions(X, items)]
             errors = self.predict_pairs(users[matrix.row], items[matrix.col]) - matrix.data
         return -math.sqrt(np.mean(errors**2))
 
@@ -134,17 +137,20 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _regressions(self, X: Any, entries: Entries, basis: Floats) -> Iterator[tuple[Any, Floats, Floats]]:
         """For each row: its fitted items, their ratings, and the map from those to its coefficients."""
-        stored, item_of = entries.matrix.tocsr(), self._item_positions(X, entries.items)
+        stored = entries.matrix.tocsr()
+        item_of = self._item_positions(X, entries.items)
         ridge = np.eye(basis.shape[1])
         for start, end in pairwise(stored.indptr):
-            items, values = item_of[stored.indices[start:end]], stored.data[start:end]
+            items = item_of[stored.indices[start:end]]
+            values = stored.data[start:end]
             own = basis[items[items >= 0]]
             yield items[items >= 0], values[items >= 0], np.linalg.solve(own.T @ own + ridge, own.T)
 
     def _left_out_errors(self, X: Any, entries: Entries) -> Iterator[Floats]:
         basis = self._basis()
         for items, values, fit in self._regressions(X, entries, basis):
-            own, deviations = basis[items], values - self.mean_ - self.item_offsets_[items]
+            own = basis[items]
+            deviations = values - self.mean_ - self.item_offsets_[items]
             yield (deviations - own @ (fit @ deviations)) / (1 - np.vecdot(own, fit.T))
 
     def _entries(self, X: Any) -> Entries:
@@ -173,10 +179,15 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         problem, self.penalty_, self.path_ = self._started(observed, rng)
         found = problem.solve(self.penalty_, self.tolerance, self.max_iter)
         self.user_factors_, self.singular_values_, self.item_factors_ = found.matrix
-        self.mean_, self.offset_penalties_ = problem.offsets.mean, tuple(problem.offsets.priors)
+        self.mean_ = problem.offsets.mean
+        self.offset_penalties_ = tuple(problem.offsets.priors)
         self.user_offsets_, self.item_offsets_ = (side.offsets for side in problem.offsets.sides)
-        self.objective_, self.gap_, self.n_iter_ = found.objective, found.gap, found.iterations
-        self.users_, self.items_, self.rank_ = users, items, len(self.singular_values_)
+        self.objective_ = found.objective
+        self.gap_ = found.gap
+        self.n_iter_ = found.iterations
+        self.users_ = users
+        self.items_ = items
+        self.rank_ = len(self.singular_values_)
         self.n_features_in_ = len(items)
         self._is_labelled = isinstance(X, pd.DataFrame)
         self.__dict__.pop("feature_names_in_", None)

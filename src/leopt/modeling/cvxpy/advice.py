@@ -43,13 +43,16 @@ def _split(atom: cp.Expression, left: cp.Expression, right: cp.Expression | None
         losses = [text(loss, FULL) for loss in map(negated, addends) if loss is not None]
         difference = text(left, FULL)
     else:
-        gains, losses = [text(left, FULL)], [text(right, FULL)]
+        gains = [text(left, FULL)]
+        losses = [text(right, FULL)]
         difference = f"{gains[0]} - {operand_text(right, FULL)}"
     if gains and losses:
-        most, least = " + ".join(gains), " + ".join(losses)
+        most = " + ".join(gains)
+        least = " + ".join(losses)
         meaning = f"These two limits hold when `{most}` and `{least}` are never negative."
     else:
-        most, least = "most_surplus", "most_shortfall"
+        most = "most_surplus"
+        least = "most_shortfall"
         meaning = "Set the two limits to the largest values that can occur."
     shape = f"{atom.shape}, " if atom.shape else ""
     return (

@@ -84,7 +84,8 @@ def nonlinear(translator: Translator, node: Any, arguments: Sequence[Form]) -> F
 
 
 def _add(translator: Translator, node: Any, arguments: Sequence[Form]) -> Form:
-    formulation, name = translator.formulation, text(node)
+    formulation = translator.formulation
+    name = text(node)
     is_data = all(translator.is_data(form) for form in arguments)
     block = formulation.block(name, node.shape, like=arguments)
     if isinstance(node, cp.QuadForm):
@@ -115,7 +116,8 @@ def _curvature(node: Any, name: str, is_data: bool) -> int:
         raise ModelError(
             f"The exponent of `{name}` must be a number, unless its base is known data too.{hint}"
         )
-    is_convex, is_concave = bool(node.is_atom_convex()), bool(node.is_atom_concave())
+    is_convex = bool(node.is_atom_convex())
+    is_concave = bool(node.is_atom_concave())
     if not is_convex and not is_concave:
         raise ModelError(f"The model is not convex: `{name}` is neither convex nor concave.{hint}")
     if not isinstance(node, _CONIC + PIECEWISE_LINEAR):
@@ -132,7 +134,8 @@ def _piecewise(translator: Translator, node: Any, block: Block, arguments: Seque
         return piecewise.maximum(formulation, block, arguments)
     if isinstance(node, cp.minimum):
         return -piecewise.maximum(formulation, block, [-form for form in arguments])
-    is_abs, (argument,) = isinstance(node, cp.abs), arguments
+    is_abs = isinstance(node, cp.abs)
+    (argument,) = arguments
     entries = block if is_abs else formulation.block(block.name, argument.shape, like=arguments)
     if translator.in_chance:  # a big-M can be derived for a maximum, but not for two parts that grow together
         sizes = piecewise.maximum(formulation, entries, [argument, -argument])
@@ -185,5 +188,6 @@ def _stand_in(translator: Translator, node: Any, position: int, form: Form) -> c
             return cp.Constant(form.dense()[0])
         return translator.alias(cp.Parameter(form.shape), form)
     # These attributes only let CVXPY accept the atom, which it did for the user's own arguments.
-    boolean, nonneg = isinstance(node, LogicExpression), isinstance(node, cp.xexp)
+    boolean = isinstance(node, LogicExpression)
+    nonneg = isinstance(node, cp.xexp)
     return translator.alias(cp.Variable(form.shape, boolean=boolean, nonneg=nonneg), form)

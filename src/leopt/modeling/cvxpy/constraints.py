@@ -48,7 +48,8 @@ def relation(algebra: Algebra, constraint: Any, arguments: Sequence[Form], name:
     if isinstance(constraint, kinds.SOC):
         radius, vectors = arguments
         vectors = vectors.take(_fibres(np.atleast_1d(vectors.positions), constraint.axis, radius.size, name))
-        radius, head = radius.reshape((radius.size,)), vectors.take(vectors.positions[:, 0])
+        radius = radius.reshape((radius.size,))
+        head = vectors.take(vectors.positions[:, 0])
         factors = [algebra.add([radius, side], radius.shape) for side in (head, -head)]
         # CVXPY writes `p q >= v²` through `p + q` and `p - q`. Solvers can scale it only with those apart.
         if sum(len(form.coefficient) for form in factors) < len(radius.coefficient) + len(head.coefficient):

@@ -19,9 +19,11 @@ SHORT = 8
 
 
 def cumsum(formulation: Formulation, node: cp.cumsum, addends: Form) -> Form:
-    length, stride = node.size, 1
+    length = node.size
+    stride = 1
     if node.axis is not None and node.shape:
-        length, stride = node.shape[node.axis], int(np.prod(node.shape[node.axis :][1:]))
+        length = node.shape[node.axis]
+        stride = int(np.prod(node.shape[node.axis :][1:]))
     repeats = length - addends.slot // stride % length
     is_long = length > SHORT and repeats.sum() > (MOST_TERMS if addends.has_variables else MOST_TERMS_OF_DATA)
     if is_long and (curvature := _curvature(formulation, addends)) is not None:

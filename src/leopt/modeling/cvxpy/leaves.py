@@ -126,7 +126,8 @@ def shapes(model: Roles) -> dict[str, Shape]:
 
 def marked(leaf: Leaf, attribute: str) -> Booleans:
     """The entries that the attribute `boolean` or `integer` applies to."""
-    given, marks = leaf.attributes[attribute], np.zeros(leaf.shape or (1,), bool)
+    given = leaf.attributes[attribute]
+    marks = np.zeros(leaf.shape or (1,), bool)
     if (
         not isinstance(given, Collection) or getattr(given, "ndim", 1) == 0
     ):  # a flag, which may be None or a number
@@ -164,7 +165,8 @@ def limits(leaf: Leaf) -> tuple[Floats, Floats]:
     """The flat numeric limits that a leaf's attributes set."""
     lower, upper = (dense(bound).astype(np.float64).ravel() for bound in leaf.get_bounds())
     boolean = marked(leaf, "boolean")
-    lower[boolean], upper[boolean] = np.maximum(lower[boolean], 0), np.minimum(upper[boolean], 1)
+    lower[boolean] = np.maximum(lower[boolean], 0)
+    upper[boolean] = np.minimum(upper[boolean], 1)
     is_zero = outside_pattern(leaf)
     lower[is_zero] = 0.0
     upper[is_zero] = 0.0

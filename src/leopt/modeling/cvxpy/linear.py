@@ -27,9 +27,12 @@ Rule = Callable[[Algebra, Any, Sequence[Form]], Form]
 
 def _select(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
     """An atom that only rearranges entries tells where each goes when it is applied to their positions."""
-    source, positions = arguments[0], [arguments[0].positions]  # not copied, since loops index many times
+    # Not copied, since loops index many times.
+    source = arguments[0]
+    positions = [arguments[0].positions]
     if len(arguments) > 1:
-        source, positions = Form.stack(arguments), stacked_positions(arguments)
+        source = Form.stack(arguments)
+        positions = stacked_positions(arguments)
     return source.take(np.asarray(node.numeric(positions), dtype=np.int64).reshape(node.shape))
 
 
@@ -57,7 +60,8 @@ def _matmul(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
 
 def _diagonal_matrix(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
     (form,) = arguments
-    row, column = form.slot + max(-node.k, 0), form.slot + max(node.k, 0)
+    row = form.slot + max(-node.k, 0)
+    column = form.slot + max(node.k, 0)
     return algebra.scatter(form, row * node.shape[1] + column, node.shape)
 
 
@@ -69,7 +73,8 @@ def _trace(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
 def _kron(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
     a, b = arguments
     left, right = join(0 * a.slot, 0 * b.slot)
-    (a_row, a_column), (b_row, b_column) = divmod(a.slot[left], a.shape[1]), divmod(b.slot[right], b.shape[1])
+    (a_row, a_column) = divmod(a.slot[left], a.shape[1])
+    (b_row, b_column) = divmod(b.slot[right], b.shape[1])
     slots = (a_row * b.shape[0] + b_row) * node.shape[1] + a_column * b.shape[1] + b_column
     return algebra.bilinear(a, b, (left, right), slots, node.shape)
 

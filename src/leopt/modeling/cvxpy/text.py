@@ -112,7 +112,8 @@ def _operand(node: cp.Expression, depth: int, *looser: type) -> Iterator[str]:
 
 def _call(node: cp.Expression) -> tuple[str, list[cp.Expression], list[str]]:
     name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(node).__name__.removesuffix("Approx")).lower()
-    name, arguments = _FUNCTIONS.get(name, name), node.args
+    name = _FUNCTIONS.get(name, name)
+    arguments = node.args
     options = [] if getattr(node, "axis", None) is None else [f"axis={node.axis}"]
     if isinstance(node, cp.maximum) and len(arguments) == 2 and number(arguments[1]) == 0:
         return "pos", arguments[:1], options

@@ -43,7 +43,8 @@ class Translator:
         """Give the user's parameters and variables their forms."""
         for parameter in (*roles.uncertain, *roles.known):
             self.alias(parameter, self.formulation.parameters[parameter.name()])
-        variables, decided = [*roles.first_stage, *roles.second_stage], len(roles.first_stage)
+        variables = [*roles.first_stage, *roles.second_stage]
+        decided = len(roles.first_stage)
         declared = [
             self._add_variable(variable, blocks[variable.name()], NO_OWNER, first_stage=i < decided)
             for i, variable in enumerate(variables)
@@ -69,7 +70,8 @@ class Translator:
         if isinstance(upper, cp.Expression):
             formulation.bound(columns, "upper", self.form(upper))
         if variable.attributes["symmetric"]:
-            form, (row, column) = columns.form, np.triu_indices(variable.shape[-1], 1)
+            form = columns.form
+            (row, column) = np.triu_indices(variable.shape[-1], 1)
             above = form.take(form.positions[..., row, column])
             below = form.take(form.positions[..., column, row])
             difference = formulation.algebra.add([above, -below], above.shape)
@@ -112,7 +114,8 @@ class Translator:
 
     def constrain(self, constraint: cp.Constraint, atom: tuple[str, int] | None = None) -> None:
         """Add one of the user's constraints, or one of an atom with this name and owner."""
-        formulation, arguments = self.formulation, [self.form(side) for side in constraint.args]
+        formulation = self.formulation
+        arguments = [self.form(side) for side in constraint.args]
         name, owner = atom or (constraint.label, formulation.new_owner())
         form, sense, name, cones = relation(formulation.algebra, constraint, arguments, name)
         is_row = cones or constraint.label is not None or (self.in_chance and atom is None)

@@ -55,7 +55,8 @@ def group(items: Sequence[Any], suffix: str = "") -> Group:
     component = items[0].parent_component()
     if not component.is_indexed():
         return Group(Block(component.name + suffix), items)
-    keys, index = tuple(item.index() for item in items), component.index_set()
+    keys = tuple(item.index() for item in items)
+    index = component.index_set()
     is_full = index.isfinite() and len(index) == len(keys) and tuple(index) == keys
     axes = (
         tuple(tuple(axis) for axis in index.subsets(expand_all_set_operators=False)) if is_full else (keys,)

@@ -61,7 +61,9 @@ def is_leaf(node: Any) -> bool:
 
 def survey(roots: Iterable[Any]) -> tuple[list[Any], Counter[int]]:
     """The variables and mutable parameters in order of appearance, and how often each inner node is used."""
-    leaves, uses, stack = {}, Counter[int](), list(roots)[::-1]
+    leaves = {}
+    uses = Counter[int]()
+    stack = list(roots)[::-1]
     while stack:
         node = stack.pop()
         if not is_leaf(node):
@@ -99,8 +101,11 @@ class Expander:
     """`symbols` and `uses` go by the `id` of a node. A shared node's terms are kept until its last use."""
 
     def __init__(self, formulation: Formulation, symbols: dict[int, Key], uses: Counter[int]) -> None:
-        self._formulation, self._symbols, self._uses = formulation, symbols, uses
-        self._algebra, self._ready = formulation.algebra, dict[int, Terms]()
+        self._formulation = formulation
+        self._symbols = symbols
+        self._uses = uses
+        self._algebra = formulation.algebra
+        self._ready = dict[int, Terms]()
         self._factor_product = cache(self._new_factor_product)
         self._squares: dict[tuple[int, frozenset[tuple[Key, float]]], Terms] = {}
         self.place: Any = None
@@ -191,7 +196,8 @@ class Expander:
         left, right = (
             _terms_of(self.form([t], ())) if len(t) > 1 and _is_known(t) else t for t in (left, right)
         )
-        monomials, product = self._algebra.monomials, Terms()
+        monomials = self._algebra.monomials
+        product = Terms()
         for (x, e, f), a in left.items():
             for (y, g, h), b in right.items():
                 if x and y and (isinstance(x, tuple) or isinstance(y, tuple) or min(x, y) < 0):
@@ -208,7 +214,8 @@ class Expander:
         return int(self._algebra.factors.pairwise(np.multiply, np.array([one]), np.array([other]))[0])
 
     def _atom(self, kind: str, define: Callable[[Formulation, Block, Form], Form], argument: Form) -> Terms:
-        formulation, block = self._formulation, Block(f"{kind} in {self.place.name}", auxiliary=True)
+        formulation = self._formulation
+        block = Block(f"{kind} in {self.place.name}", auxiliary=True)
         formulation.require(argument, AFFINE, f"the argument of `{block.name}`")
         advice = _ADVICE if kind == "abs" else "Make it piecewise linear, as with pyo.Piecewise."
         atom = Atom(block, CONVEX, define(formulation, block, argument), lambda: advice)

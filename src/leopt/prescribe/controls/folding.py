@@ -39,7 +39,8 @@ def fold(problem: Problem, variables: Integers, responds: Booleans) -> Problem:
 
 class _Slopes:
     def __init__(self, variables: Integers, responds: Booleans) -> None:
-        self._variables, self._responds = variables, responds
+        self._variables = variables
+        self._responds = responds
         self._first_slope = len(responds) + (np.cumsum(responds) - 1) * len(variables)
 
     def terms(self, vector: Affine, slots: Booleans) -> tuple[np.ndarray, ...]:
@@ -51,7 +52,9 @@ class _Slopes:
 
 
 def _refuse_products(problem: Problem, responds: Booleans) -> None:
-    first, second, technology = problem.first, problem.second, problem.technology
+    first = problem.first
+    second = problem.second
+    technology = problem.technology
     for values, columns, stage in (
         (first.cost, None, first),
         (second.cost, None, second),
@@ -59,7 +62,8 @@ def _refuse_products(problem: Problem, responds: Booleans) -> None:
         (second.matrix.values, second.matrix.column, second),
     ):
         if len(terms := np.flatnonzero(responds[values.entry] & (values.coefficient != 0))):
-            slot, entry = values.slot[terms[0]], problem.uncertain.names[values.entry[terms[0]]]
+            slot = values.slot[terms[0]]
+            entry = problem.uncertain.names[values.entry[terms[0]]]
             variable = stage.variables.names[slot if columns is None else columns[slot]]
             raise ModelError(
                 f"{entry} depends on the controls and multiplies the variable {variable}. That is a product "
@@ -80,7 +84,8 @@ def _nonzero_rows(matrix: sparse.csr_array) -> Integers:
 
 def _without(vector: Affine, slots: Integers, absent: float) -> Affine:
     """The vector of bounds with none at these slots."""
-    base, kept = vector.base.copy(), ~np.isin(vector.slot, slots)
+    base = vector.base.copy()
+    kept = ~np.isin(vector.slot, slots)
     base[slots] = absent
     return Affine(base, vector.slot[kept], vector.entry[kept], vector.coefficient[kept])
 
@@ -101,7 +106,8 @@ def _bounds_as_rows(stage: Stage, responds: Booleans) -> Stage:
         bounds = getattr(stage, side)
         if count := len(columns := _nonzero_rows(_responding(bounds, responds))):
             rows = AffineMatrix((count, len(bounds)), np.arange(count), columns, Affine(np.ones(count)))
-            moved, other = bounds.take(columns), Affine(np.full(count, -absent))
+            moved = bounds.take(columns)
+            other = Affine(np.full(count, -absent))
             names = [f"the {side} bound of {stage.variables.names[j]}" for j in columns]
             stage = _with_rows(stage, names, rows, *((moved, other) if side == "lower" else (other, moved)))
             stage = replace(stage, **{side: _without(bounds, columns, absent)})  # type: ignore[arg-type]
@@ -111,7 +117,8 @@ def _bounds_as_rows(stage: Stage, responds: Booleans) -> Stage:
 def _split_rows(stage: Stage, technology: AffineMatrix, responds: Booleans) -> tuple[Stage, AffineMatrix]:
     """Give a row of its own to each lower side that responds differently from its upper side."""
     technology = replace(technology, shape=(stage.matrix.shape[0], technology.shape[1]))
-    lower, upper = stage.row_lower, stage.row_upper
+    lower = stage.row_lower
+    upper = stage.row_upper
     rows = _nonzero_rows(_responding(lower, responds) - _responding(upper, responds))
     rows = rows[np.isfinite(lower.base[rows]) & np.isfinite(upper.base[rows])]
     names = [stage.constraints.names[row] for row in rows]
@@ -131,7 +138,8 @@ def _matrix_plus(
     matrix: AffineMatrix, row: Integers, column: Integers, entry: Integers, coefficient: np.ndarray
 ) -> AffineMatrix:
     """The matrix plus `coefficient * ξ[entry]` at each `(row, column)`, where it may have a value already."""
-    old, width = matrix.values, matrix.shape[1]
+    old = matrix.values
+    width = matrix.shape[1]
     positions, slot = np.unique(
         np.r_[matrix.row, row] * width + np.r_[matrix.column, column], return_inverse=True
     )

@@ -78,7 +78,8 @@ class Hull:
 
     def _mixture_rows(self) -> tuple[Floats, Floats, Floats]:
         """`u - (vertices - centre)' weights = centre`, and the weights sum to 1."""
-        centre, count = self._span.centre, len(self._vertices)
+        centre = self._span.centre
+        count = len(self._vertices)
         mix = np.hstack([np.eye(len(centre)), (centre - self._vertices).T])
         total = np.r_[np.zeros(len(centre)), np.ones(count)]
         return np.vstack([mix, total]), np.r_[centre, 1], np.r_[centre, 1]
@@ -105,7 +106,8 @@ def _outline(points: Floats) -> tuple[Floats | None, Integers]:
 
 def _extended(first: Stage, variables: Integers, rows: Floats, lower: Floats, upper: Floats) -> Stage:
     """The stage with these rows, whose columns are `variables` and then any new weights."""
-    old, new = first.matrix, AffineMatrix.constant(rows)
+    old = first.matrix
+    new = AffineMatrix.constant(rows)
     count = rows.shape[1] - len(variables)
     columns = np.r_[variables, old.shape[1] + np.arange(count)]
     weights = [Block("weight of a row of history", (count,), auxiliary=True)] if count else []

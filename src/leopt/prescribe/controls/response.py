@@ -18,7 +18,9 @@ Forecast = Callable[[pd.DataFrame], Iterator[Scenarios]]
 
 AFFINE = 1e-6  # the departure from a + B u that is put down to rounding, relative to the response
 ROUNDING = 1e-11  # relative to the forecast's size
-TRIALS_AT_FIT, TRIALS_PER_ROW, ROWS_AT_FIT = 64, 2, 8
+TRIALS_AT_FIT = 64
+TRIALS_PER_ROW = 2
+ROWS_AT_FIT = 8
 
 
 class Response(NamedTuple):

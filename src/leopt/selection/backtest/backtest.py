@@ -79,17 +79,21 @@ def backtest(
     planner = clone(planner).set_params(**roles)
     check_planner(planner)
     confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
-    client, planner.client = planner.client, None
+    client = planner.client
+    planner.client = None
     rolling = Rolling(planner, X, Y, known, horizon, gap, window)
-    player, line = _Player(planner, rolling, state, score, on_infeasible), rolling.timeline
-    first, stop = line.position(start), len(line) - (rolling.horizon - 1) * bool(rolling.foreseen)
+    player = _Player(planner, rolling, state, score, on_infeasible)
+    line = rolling.timeline
+    first = line.position(start)
+    stop = len(line) - (rolling.horizon - 1) * bool(rolling.foreseen)
     if not gap + 2 <= first < stop:
         raise InputError(
             f"start={start!r} leaves {max(first - gap, 0):,} periods to learn from and "
             f"{max(stop - first, 0):,} to decide. The history runs from {label_text(line.labels[0])} to "
             f"{label_text(line.labels[-1])}."
         )
-    schedule, steps = line.schedule(refit, first), list(line.steps(first, stop))
+    schedule = line.schedule(refit, first)
+    steps = list(line.steps(first, stop))
 
     periods: list[Period] = []
     fits = [list(own) for _, own in groupby(steps, lambda step: schedule[step.period])]
@@ -115,7 +119,8 @@ class _Remarks:
     """Many periods have the same note but for its figures, so only the first is kept."""
 
     def __init__(self, rolling: Rolling) -> None:
-        self._rolling, self._notes = rolling, dict[str, tuple[int, Step, str]]()
+        self._rolling = rolling
+        self._notes = dict[str, tuple[int, Step, str]]()
 
     def add(self, step: Step, notes: list[str]) -> None:
         for note in notes:
@@ -141,7 +146,9 @@ class _Player:
     """Plays one period after another, and carries the state between them."""
 
     def __init__(self, planner: Prescriber, rolling: Rolling, state: Any, score: Any, fallback: Any) -> None:
-        self._rolling, self._score, problem = rolling, score, planner.problem
+        self._rolling = rolling
+        self._score = score
+        problem = planner.problem
         self._carry = Carry(problem, {} if state is None else state, "state")
         if not isinstance(fallback, Mapping) and fallback not in ("hold", "raise"):
             raise InputError(f"on_infeasible must be 'hold', 'raise' or a mapping, not {fallback!r}.")
@@ -186,7 +193,8 @@ class _Player:
         seen = [known_values(problem)]
         try:
             plan = self._planned(step)
-            period.decision, period.predicted = plan.to_numpy()[0], plan.attrs["objective"][0]
+            period.decision = plan.to_numpy()[0]
+            period.predicted = plan.attrs["objective"][0]
             seen.append(Decision(problem.decisions, period.decision))
             period.status = "unobserved"
             if (outcome := self._rolling.outcome(step, state, period.decision)) is None:
@@ -206,7 +214,8 @@ class _Player:
         realized = Realized(*seen, after.variables)
         period.value = after.objective if self._score is None else realized.number(self._score, "score")
         period.violated = after.violated
-        period.status, self._state = "feasible", self._carry.after(realized)
+        period.status = "feasible"
+        self._state = self._carry.after(realized)
         return period
 
     def _planned(self, step: Step) -> pd.DataFrame:

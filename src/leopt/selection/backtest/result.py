@@ -66,7 +66,8 @@ class Backtest:
             )
         )
         scored = table[table["status"] != "unobserved"]
-        weights, feasible = np.ones(len(scored)) / max(len(scored), 1), scored["status"] == "feasible"
+        weights = np.ones(len(scored)) / max(len(scored), 1)
+        feasible = scored["status"] == "feasible"
         chance = planner.problem.chance
         violated = [[own is None or one.name in own for one in chance] for own in scored["violated"]]
         evaluation = Evaluation(
@@ -139,7 +140,8 @@ class Backtest:
             "notes",
         )
         record: dict[str, Any] = {name: getattr(self, name) for name in names}
-        record["confidence"], record["final_state"] = self.evaluation.confidence, self.final_state.to_dict()
+        record["confidence"] = self.evaluation.confidence
+        record["final_state"] = self.final_state.to_dict()
         record["index"] = [label_text(label) for label in self.periods.index]
         tables = "periods", "decisions", "states"
         return record | {name: getattr(self, name).to_dict("list") for name in tables}
@@ -149,7 +151,8 @@ class Backtest:
         return json_of(self, path)
 
     def __repr__(self) -> str:
-        index, (low, high) = self.periods.index, self.interval
+        index = self.periods.index
+        (low, high) = self.interval
         counts = self.periods["status"].value_counts()
         spread = f" ({self.evaluation.confidence:.0%} interval {low:.6g} to {high:.6g})"
         facts = {

@@ -26,7 +26,8 @@ class Rolling:
         self, planner: Prescriber, X: Any, Y: Any, known: Any, horizon: Any, gap: Any, window: Any
     ) -> None:
         self._known = merged(planner.known, known)
-        self._planner, self._problem = clone(planner).set_params(known=None, observed=None), planner.problem
+        self._planner = clone(planner).set_params(known=None, observed=None)
+        self._problem = planner.problem
         self._is_series = isinstance(planner.forecaster, TimeSeries)
         is_long = _is_set(planner.keys)
         self.timeline = Timeline(X, Y, planner.time, is_long, planner.observed, self._is_series)
@@ -46,7 +47,8 @@ class Rolling:
 
     def _path(self, planner: Prescriber, horizon: int | None) -> Integers | None:
         """Where each period and series lies in ξ, unless one row of `Y` is all of it."""
-        targets, size = self.timeline.targets, self._problem.uncertain.size
+        targets = self.timeline.targets
+        size = self._problem.uncertain.size
         if not self._is_series and horizon in (None, 1):
             if not _is_set(planner.keys) and targets.dimension < size and size % targets.dimension == 0:
                 raise InputError(
@@ -66,21 +68,25 @@ class Rolling:
 
     def fit(self, period: int) -> None:
         """Learn from the periods that are over when this one begins."""
-        line, self._seen = self.timeline, period - self._gap
+        line = self.timeline
+        self._seen = period - self._gap
         rows = line.rows(self._seen - self._window, self._seen)
         if self._is_series or self._entries is None:
-            X, Y = line.features(rows), line.outcomes(rows)
+            X = line.features(rows)
+            Y = line.outcomes(rows)
         else:  # a row's targets are its whole horizon, which must be over too
             if (count := len(rows) - self.horizon + 1) < 2:
                 raise InputError(f"{len(rows)} periods are too few to learn a horizon of {self.horizon}.")
             windows = rows[np.arange(count)[:, None] + np.arange(self.horizon)]
-            X, Y = line.features(rows[:count]), arranged(line.targets.values[windows], self._entries)
+            X = line.features(rows[:count])
+            Y = arranged(line.targets.values[windows], self._entries)
         self._fitted = clone(self._planner).fit(X, Y, observed=line.observed(rows))
 
     def catch_up(self, period: int) -> None:
         """Between refits, a `TimeSeries` still takes in each new value."""
         if self._is_series:
-            rows, self._seen = self.timeline.rows(self._seen, period - self._gap), period - self._gap
+            rows = self.timeline.rows(self._seen, period - self._gap)
+            self._seen = period - self._gap
             self._fitted = self._fitted.append(self.timeline.features(rows), self.timeline.outcomes(rows))
 
     def decide(self, step: Step, state: dict[str, Floats]) -> pd.DataFrame:
@@ -93,7 +99,9 @@ class Rolling:
 
     def outcome(self, step: Step, state: dict[str, Floats], decision: Floats) -> Floats | None:
         """ξ as it fell in this period, with later periods at their mean forecast. None if unobserved."""
-        line, link, (X, known) = self.timeline, self._fitted.link_, self._asked(step, state)
+        line = self.timeline
+        link = self._fitted.link_
+        (X, known) = self._asked(step, state)
         if self._entries is not None:
             outcome = (
                 self._fitted.program(X, known)[1].mean if self.horizon > 1 else np.empty(self._entries.size)
@@ -101,7 +109,8 @@ class Rolling:
             outcome[self._entries[0]] = line.targets.values[step.rows[0]]
             return outcome
         assert isinstance(link, Tabular)
-        Y, observed = line.outcomes(step.rows), line.observed(step.rows)
+        Y = line.outcomes(step.rows)
+        observed = line.observed(step.rows)
         if not link.later(X, Y, observed).seen.all():
             return None
         return link.outcomes(link.held_out(X, Y, observed, None, known), decision[None])[0]
@@ -114,7 +123,8 @@ class Rolling:
             X = pd.DataFrame(
                 index=self._fitted.forecaster_.periods_.next(self._gap + self.horizon)[self._gap :]
             )
-        known, by_position = dict(self._known), np.array([step.period]) if line.is_long else step.rows
+        known = dict(self._known)
+        by_position = np.array([step.period]) if line.is_long else step.rows
         for name in self._varying:
             known[name] = take(known[name], rows if hasattr(known[name], "iloc") else by_position)
         return X, known | state

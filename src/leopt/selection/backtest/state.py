@@ -71,7 +71,8 @@ class Carry:
                 f"{what} names {listing(map(repr, unknown))}, but the known parameters are: "
                 f"{listing(map(repr, spans)) or 'none'}."
             )
-        self._what, self._spans = what, {name: spans[name] for name in self._rules}
+        self._what = what
+        self._spans = {name: spans[name] for name in self._rules}
         self._limits = getattr(problem.template, "limits", None)
         self.layout = Layout(block for block, _ in self._spans.values())
 

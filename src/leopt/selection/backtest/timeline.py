@@ -27,7 +27,9 @@ class Timeline:
 
     def __init__(self, X: Any, Y: Any, time: Hashable, is_long: bool, observed: Any, is_series: bool) -> None:
         self.X, self.targets, _ = paired(X, Y, observed)
-        self._Y, self._observed, self.is_long = Y if hasattr(Y, "iloc") else np.asarray(Y), observed, is_long
+        self._Y = Y if hasattr(Y, "iloc") else np.asarray(Y)
+        self._observed = observed
+        self.is_long = is_long
         found = times(self.X, time)
         if is_series:  # it also reads an index of whole numbers, or of dates as text
             index, order = in_time_order(self.X.index if found is None else found)

@@ -84,7 +84,8 @@ def shared_by(candidate: Any) -> tuple[str, ...]:
 
 def with_inherited(settings: dict[str, Any], candidates: dict[Any, Any]) -> dict[str, Any]:
     """Each shared setting that `compare` was not given comes from the candidates that have it."""
-    planners, settings = [one for one in candidates.values() if isinstance(one, Prescriber)], dict(settings)
+    planners = [one for one in candidates.values() if isinstance(one, Prescriber)]
+    settings = dict(settings)
     for name in (name for name in SHARED if settings[name] is None):
         holders = [one for one in candidates.values() if name in shared_by(one)]
         own = {repr(value): value for one in holders if (value := getattr(one, name)) is not None}
@@ -103,7 +104,8 @@ def planner(candidate: Any, problem: Problem, settings: dict[str, Any]) -> Any:
     """A `Prescriber`, or the user's own object. What runs along the rows comes with each fold instead."""
     settings = settings | {"known": None, "observed": None}
     if isinstance(candidate, Prescriber):
-        own, wanted = candidate.problem, (problem.maximize, problem.uncertain.names)
+        own = candidate.problem
+        wanted = (problem.maximize, problem.uncertain.names)
         if isinstance(own, Problem) and (own.maximize, own.uncertain.names) != wanted:
             raise InputError(
                 "A Prescriber may have a problem of its own, but that must have the uncertain entries of "

@@ -26,11 +26,13 @@ class Compliance:
     def __init__(
         self, chance: tuple[Chance, ...], attempts: Mapping[Any, Attempt], once: Integers, confidence: float
     ) -> None:
-        self._attempts, self._level = list(attempts.values()), 1 - confidence
+        self._attempts = list(attempts.values())
+        self._level = 1 - confidence
         self._rates = {name: rates(chance, own.violated[once], confidence) for name, own in attempts.items()}
         figures = np.array([list(own.values()) for own in self._rates.values()], float)
         rate, _, _, allowed, broken = figures.reshape(len(attempts), len(chance), len(COLUMNS)).T
-        self._excess, self._breaks = rate - allowed, broken.any(axis=0)
+        self._excess = rate - allowed
+        self._breaks = broken.any(axis=0)
         self._worst = self._excess.max(axis=0, initial=0.0)
 
     def table(self, names: list[Any]) -> pd.DataFrame:
@@ -48,7 +50,8 @@ class Compliance:
         return order, [pair._replace(separated=self._separates(pair, evidence, len(pairs))) for pair in pairs]
 
     def _separates(self, pair: Pair, evidence: Evidence, count: int) -> bool:
-        first, second = pair.first, pair.second
+        first = pair.first
+        second = pair.second
         if pair.infeasible_p < self._level or self._breaks[second] > self._breaks[first]:
             return True
         if self._worst[first] > self._worst[second]:  # its lead may come from failing more often

@@ -37,7 +37,8 @@ from leopt.selection.compare.splits import Split, check_gap, dependence
 from leopt.selection.compare.study import Study
 from leopt.selection.compare.tables import Figures
 
-MOST_RESAMPLES, THIN_TAIL = 10_000, 10
+MOST_RESAMPLES = 10_000
+THIN_TAIL = 10
 _PACKAGES = ("leopt", "numpy", "scipy", "pandas", "scikit-learn", "highspy", "cvxpy")
 
 
@@ -87,7 +88,8 @@ def compare(
     those that are finished, and the same call resumes from it.
     """
     confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
-    margin, report = number("margin", margin, 0), progress or (lambda _: None)
+    margin = number("margin", margin, 0)
+    report = progress or (lambda _: None)
     _check(selection, resamples, seed, options)
     given = {} if candidates is None else entrants.named(candidates)
     settings = {
@@ -124,7 +126,8 @@ def compare(
 
     check_gap(data, cv, gap)
     units, final_data, final_units = final_split(problem, data, test, gap, roles)
-    split, judge_of = Split(data, units, cv, gap, seed), partial(Judge, problem, settings, paths=paths)
+    split = Split(data, units, cv, gap, seed)
+    judge_of = partial(Judge, problem, settings, paths=paths)
     contest = Contest(planners, data, split.folds, judge_of, seed)
     saved = None if checkpoint is None else CompareCheckpoint(checkpoint, problem, contest, settings, client)
     with Workers(plain.n_jobs, client, checkpoint=saved) as workers:
@@ -132,14 +135,17 @@ def compare(
 
     risk = plain.judged_risk
     evidence = Evidence(dependence(data, found.folds), risk and risk.in_units(problem.sign))
-    names, costs = list(found.attempts), np.array([own.costs for own in found.attempts.values()])
+    names = list(found.attempts)
+    costs = np.array([own.costs for own in found.attempts.values()])
     once = np.unique(found.units, return_index=True)[1]
     compliance = Compliance(problem.chance, found.attempts, once, confidence)
     order, pairs = compliance.select(costs, evidence, margin)
-    out, extra = {pair.second for pair in pairs if pair.separated}, {}
+    out = {pair.second for pair in pairs if pair.separated}
+    extra = {}
     if selection == "resampling":
         general = entrants.planner(Residuals(_general(settings), seed=seed), problem, settings)
-        remaining, rng = {name: planners[name] for name in names}, np.random.default_rng(seed)
+        remaining = {name: planners[name] for name in names}
+        rng = np.random.default_rng(seed)
         scores = resampled_costs(
             remaining, general, data, units, judge_of, evidence.objective, resamples, rng, report
         )
@@ -156,7 +162,8 @@ def compare(
     notes = [*split.notes, *found.notes, *_notes(found, settings, risk, evidence.tail(len(once)))]
     if settings["controls"]:
         optimality, more = statistical_optimality(found, data, confidence, seed, report)
-        table, notes = table.join(optimality), [*notes, *more]
+        table = table.join(optimality)
+        notes = [*notes, *more]
 
     with blamed(f"The candidate {best!r}"):
         winner = fitted(planners[best], data, units)

@@ -44,7 +44,8 @@ class Contest:
         return self._judges[number]
 
     def run(self, task: tuple[int, int | str], _: RunContext) -> Iterator[Attempt | Floats | LeoptError]:
-        (number, which), judge = task, self.judge(task[0])
+        (number, which) = task
+        judge = self.judge(task[0])
         try:
             if isinstance(which, str):
                 yield BASELINES[which](judge)
@@ -66,11 +67,16 @@ class Validation:
     """
 
     def __init__(self, contest: Contest, optional: bool, workers: Workers, progress: Reporter) -> None:
-        candidates, data, folds = contest.candidates, contest.data, contest.folds
-        self.candidates, self.notes, self.folds = candidates, list[str](), list[Fold]()
+        candidates = contest.candidates
+        data = contest.data
+        folds = contest.folds
+        self.candidates = candidates
+        self.notes = list[str]()
+        self.folds = list[Fold]()
         parts: dict[Any, list[Attempt]] = {name: [] for name in candidates}
         self._baselines: dict[str, list[Floats]] = {name: [] for name in BASELINES}
-        outcomes, known = [], []
+        outcomes = []
+        known = []
         tasks = list(product(range(len(folds)), [*range(len(candidates)), *BASELINES]))
         results = workers.map(contest.run, tasks, len(tasks))
         for number, (train, held_out) in enumerate(folds):

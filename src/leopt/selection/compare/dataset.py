@@ -44,13 +44,15 @@ class Dataset:
     ) -> None:
         table, targets, seen = paired(X, Y, observed)
         self.table = table
-        self._Y, self.width = Y if hasattr(Y, "iloc") else np.asarray(Y), targets.dimension
+        self._Y = Y if hasattr(Y, "iloc") else np.asarray(Y)
+        self.width = targets.dimension
         self._observed = (
             observed if observed is None or named_columns(observed) else seen.reshape(np.shape(Y))
         )
         self._known = merged(known)
         self._values = targets.values
-        self.time, self.is_long = time, keys is not None
+        self.time = time
+        self.is_long = keys is not None
         dates = times(table, time)
         if dates is None and self.is_long:
             raise InputError("keys needs time= or a DatetimeIndex, to say which rows are one decision.")
@@ -87,7 +89,8 @@ class Dataset:
     def take(self, units: Integers) -> Part:
         """These units' rows in time order."""
         rows = self._order[np.isin(self.unit_of_row[self._order], units)]
-        known, by_position = dict(self._known), np.sort(units) if self.is_long else rows
+        known = dict(self._known)
+        by_position = np.sort(units) if self.is_long else rows
         for name in self._varying:
             known[name] = take(known[name], rows if hasattr(known[name], "iloc") else by_position)
         observed = self._observed[rows] if isinstance(self._observed, np.ndarray) else self._observed

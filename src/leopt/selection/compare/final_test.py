@@ -38,7 +38,8 @@ def final_split(
             )
         own: Any = roles | {"groups": roles["groups"] if np.ndim(roles["groups"]) == 0 else None}
         with blamed("The final test"):
-            history, data = data, Dataset(problem, *test, **own)
+            history = data
+            data = Dataset(problem, *test, **own)
         if (repeats := history.repeats(data)) >= min(len(data.table), FEW_REPEATS):
             raise InputError(
                 f"{repeats:,} of the final test's rows are also in X and Y, which would flatter its score. "

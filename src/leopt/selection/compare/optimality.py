@@ -30,7 +30,9 @@ def statistical_optimality(
     found: Validation, data: Dataset, confidence: float, seed: int, progress: Reporter
 ) -> tuple[pd.DataFrame, list[str]]:
     """A row for each candidate that samples, about its first decision of the last fold, and notes."""
-    rows, notes, (train, held_out) = {}, [], found.folds[-1]
+    rows = {}
+    notes = []
+    (train, held_out) = found.folds[-1]
     part = data.take(held_out[:1])
     for name, attempt in found.attempts.items():
         if not _is_sampled(own := found.candidates[name]):

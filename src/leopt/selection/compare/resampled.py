@@ -16,7 +16,9 @@ from leopt.prescribe.tabular import Tabular
 from leopt.selection.compare.dataset import Dataset
 from leopt.selection.compare.scoring import Judge, fitted, stratified
 
-MOST_ROWS, DRAWS = 200, 4000  # the rows that are decided, and the scenarios for all of them together
+# The rows that are decided, and the scenarios for all of them together.
+MOST_ROWS = 200
+DRAWS = 4000
 
 
 def resampled_costs(
@@ -36,19 +38,22 @@ def resampled_costs(
     """
     whole = units[data.whole[units]]
     part = data.take(whole[np.unique(np.linspace(0, len(whole) - 1, MOST_ROWS).astype(int))])
-    judge, decisions = judge_of(data.take(units), part), []
+    judge = judge_of(data.take(units), part)
+    decisions = []
     for name, candidate in candidates.items():
         with blamed(f"The candidate {name!r}"):
             decisions.append(judge.decide(fitted(candidate, data, units))[0])
     with blamed("The general model of selection='resampling'"):
         link = fitted(general, data, whole).link_
     assert isinstance(link, Tabular)
-    history, errors = link.history, link.errors
+    history = link.history
+    errors = link.errors
     # The mean of each row's scenarios, without building a scenario for every pair of rows.
     point = link.refitted(PointForecast(general.forecaster.regressor, seed=general.forecaster.seed))
     centre = np.vstack([one.values for one in point.history_forecasts()]) + errors.mean(axis=0)
     length = block_length(errors) if data.is_ordered else 1
-    costs, count = np.empty((resamples, len(decisions))), len(judge.outcomes)
+    costs = np.empty((resamples, len(decisions)))
+    count = len(judge.outcomes)
     for turn in range(resamples):
         progress(Progress("Resampling", turn, resamples))
         other = copy(link)

@@ -49,7 +49,8 @@ def fitted(candidate: Any, data: Dataset, units: Integers) -> Any:
     if isinstance(candidate, Prescriber):
         part = data.take(units)
         return copy(candidate).fit(part.X, part.Y, observed=part.observed)
-    part, own = data.take(units[data.whole[units]]), clone(candidate, safe=False)
+    part = data.take(units[data.whole[units]])
+    own = clone(candidate, safe=False)
     own.fit(_features(part), part.Y, **_known_for(own.fit, part))
     return own
 
@@ -81,7 +82,10 @@ class Judge:
     """
 
     def __init__(self, problem: Problem, settings: dict[str, Any], train: Part, part: Part, paths: bool):
-        self._problem, self._settings, self._train, self.part = problem, settings, train, part
+        self._problem = problem
+        self._settings = settings
+        self._train = train
+        self.part = part
         self._step = problem.uncertain.size * len(part.X) // np.size(part.Y) if paths else 1
         if paths:
             noise = TimeSeries(order=(0, 0, 0), seasonal_order=(0, 0, 0), trend=False)
@@ -94,7 +98,8 @@ class Judge:
             self._programs, _, self.outcomes = link.held_out(self._history.forecaster_, *part[:3])
         else:
             self._held_out = link.held_out(part.X, part.Y, part.observed, None, part.known)
-            self._programs, self.outcomes = self._held_out.programs, self._held_out.outcomes
+            self._programs = self._held_out.programs
+            self.outcomes = self._held_out.outcomes
         self.reference = None if isinstance(link, Paths) else link.reference_name
         self.known, self.controls = self._programs.known, self._programs.controls
 
@@ -106,16 +111,19 @@ class Judge:
 
     def attempt(self, own: Any, rng: np.random.Generator) -> Attempt:
         """Let a fitted candidate decide, and score it."""
-        count, sign = len(self.outcomes), self._problem.sign
+        count = len(self.outcomes)
+        sign = self._problem.sign
         decisions, attrs, programs = self.decide(own)
         predicted = sign * np.broadcast_to(np.array(attrs.get("objective"), float), count)
-        simulated, forecasts = np.full(count, np.nan), np.full(self.outcomes.shape, np.nan)
+        simulated = np.full(count, np.nan)
+        forecasts = np.full(self.outcomes.shape, np.nan)
         drawn = forecasts
         if programs is not None:
             uniform = stratified(count, 1, rng)
             forecasts, drawn = self.forecast(programs, uniform)
             moved = self.forecast(programs, uniform, decisions)[1] if self.controls else drawn
-            simulated, drawn = self.costs(decisions, moved)[0], drawn[:, 0]
+            simulated = self.costs(decisions, moved)[0]
+            drawn = drawn[:, 0]
             if own.judged_risk and not self._history.judged_risk:  # it promised a risk value, not a mean
                 predicted = simulated
         costs, feasible, violated = self.validated(decisions)
@@ -151,12 +159,16 @@ class Judge:
 
         Any controls are those of these decisions, or else the row's own.
         """
-        values, support = None, self._problem.support
+        values = None
+        support = self._problem.support
         if self.controls:
-            features, variables, support = self._held_out.features, self.controls.variables, None
+            features = self._held_out.features
+            variables = self.controls.variables
+            support = None
             values = self.controls.values(features) if decisions is None else decisions[:, variables]
         size = self._problem.uncertain.size
-        means, drawn = np.empty((len(uniform), size)), np.empty((*uniform.shape, size))
+        means = np.empty((len(uniform), size))
+        drawn = np.empty((*uniform.shape, size))
         for rows, one in programs.forecasts(values):
             own = one.from_uniform(uniform[rows].reshape(-1, 1))
             means[rows] = one.weights @ (one.values.clip(*support) if support else one.values)
@@ -194,7 +206,8 @@ class Judge:
 
         rows = pd.DataFrame(index=pd.RangeIndex(len(self.outcomes)))
         programs = Programs(rows, self.known, certain, self.controls, self._programs.hull, True)
-        costs, shared = np.empty(len(rows)), dict[Problem, dict[int, Floats]]()
+        costs = np.empty(len(rows))
+        shared = dict[Problem, dict[int, Floats]]()
         for row, (problem, scenarios) in enumerate(programs):
             shared.setdefault(problem, {})[row] = scenarios.values
         for problem, own in shared.items():

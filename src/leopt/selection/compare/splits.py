@@ -46,7 +46,8 @@ class Split:
     """The `folds` that `cv` makes of some units, in words as `description`. Only whole outcomes validate."""
 
     def __init__(self, data: Dataset, units: Integers, cv: Any, gap: int, seed: int) -> None:
-        self._data, self._units = data, units
+        self._data = data
+        self._units = units
         if getattr(cv, "shuffle", True) and getattr(cv, "random_state", 0) is None:
             cv = copy(cv)
             cv.random_state = seed  # or else it would draw from NumPy's global generator
@@ -69,8 +70,10 @@ class Split:
         self.notes = list(self._notes(folds))
 
     def _folds(self, cv: Any, gap: int) -> Iterator[Fold]:
-        data, units = self._data, self._units
-        table, groups = data.table.iloc[data.first_row[units]], None
+        data = self._data
+        units = self._units
+        table = data.table.iloc[data.first_row[units]]
+        groups = None
         if data.group is not None:
             groups = data.group[units]
         if isinstance(cv, Real) and not isinstance(cv, Integral):
@@ -85,7 +88,8 @@ class Split:
                 cv = GroupKFold(cv)
             elif data.is_ordered:
                 self.description += " forward in time"
-                cv, table = DateSplit(int(cv), time=0, gap=gap), pd.DataFrame(data.moment[units])
+                cv = DateSplit(int(cv), time=0, gap=gap)
+                table = pd.DataFrame(data.moment[units])
             else:
                 cv = KFold(cv)
         elif isinstance(cv, PredefinedSplit) or (isinstance(cv, Iterable) and not isinstance(cv, str)):
@@ -119,7 +123,8 @@ class Split:
         held_out = np.unique(np.concatenate([fold.held_out for fold in folds]))
         if missed := np.sum(~data.whole[held_out]):
             yield f"{missed:,} held-out {data.noun}s were not observed in full, nor scored."
-        moment, group = data.moment, data.group
+        moment = data.moment
+        group = data.group
         if data.is_ordered and any(moment[a].max(initial=-1) >= moment[b].min() for a, b in self.folds):
             yield "The folds do not run forward in time. Learning from later rows can flatter a forecast."
         if group is not None and any(np.isin(group[b], group[a]).any() for a, b in self.folds):

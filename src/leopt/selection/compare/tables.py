@@ -30,7 +30,10 @@ class Figures:
     """`once` has the position of each held-out row's first appearance, since splits may repeat it."""
 
     def __init__(self, problem: Problem, evidence: Evidence, once: Integers, confidence: float) -> None:
-        self._problem, self._evidence, self._once, self._confidence = problem, evidence, once, confidence
+        self._problem = problem
+        self._evidence = evidence
+        self._once = once
+        self._confidence = confidence
 
     def signed(self, estimate: Estimate) -> tuple[float, float, float]:
         """A cost and its interval, in the user's own sense."""
@@ -50,7 +53,8 @@ class Figures:
         foresight: float,
     ) -> pd.DataFrame:
         """A row for each of `attempts`, of which the first is the best and those in `out` are ruled out."""
-        best, rows = next(iter(attempts.values())), []
+        best = next(iter(attempts.values()))
+        rows = []
         for name, own in attempts.items():
             failed = [test for candidate, test in tests.index[tests["failed"]] if candidate == name]
             status = "best" if own is best else "ruled out" if name in out else "tied"
@@ -61,13 +65,15 @@ class Figures:
         return pd.DataFrame(rows, pd.Index(list(attempts), object, name="candidate", tupleize_cols=False))
 
     def _row(self, own: Attempt, best: Attempt, baseline: float, foresight: float) -> dict[str, float]:
-        evidence, sign = self._evidence, self._problem.sign
+        evidence = self._evidence
+        sign = self._problem.sign
         # The risk of all rows together is not the mean of each one's, so their scenarios are pooled.
         predicted = own.predicted if evidence.risk is None else own.simulated
         behind = evidence.difference(own.costs, best.costs)
         if np.isinf(own.costs).sum() > np.isinf(best.costs).sum():
             behind = Estimate(math.inf, 0, 1)
-        objective, gap = evidence.objective(own.costs), baseline - foresight
+        objective = evidence.objective(own.costs)
+        gap = baseline - foresight
         has_gap = math.isfinite(objective + baseline) and gap > validation.ROUNDING * abs(baseline)
         groups: dict[str, Any] = {
             "predicted": [sign * evidence.objective(predicted)],
@@ -102,7 +108,8 @@ class Figures:
         return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
 
     def _tests(self, own: Attempt, outcomes: Floats) -> Iterator[tuple[Any, ...]]:
-        level, costs = 1 - self._confidence, (own.simulated, own.costs)
+        level = 1 - self._confidence
+        costs = (own.simulated, own.costs)
         errors = [
             np.where(np.isclose(values, own.forecasts, validation.ROUNDING, 0), 0, values - own.forecasts)
             for values in (own.drawn, outcomes)

@@ -17,7 +17,8 @@ from leopt.core import counted, printable
 if TYPE_CHECKING:
     from leopt.selection.compare.study import Study
 
-MOST_ENTRIES, WIDTH = 8, 100
+MOST_ENTRIES = 8
+WIDTH = 100
 
 
 def number(value: float, digits: int = 5) -> str:
@@ -64,8 +65,11 @@ def _names(names: Iterable[Any], last_word: str = "and") -> str:
 
 
 def verdict(study: Study) -> Iterator[str]:
-    table, best, level = study.table, _names([study.best]), percent(study.confidence)
-    own, out = table.iloc[0], table.index[table["status"] == "ruled out"]
+    table = study.table
+    best = _names([study.best])
+    level = percent(study.confidence)
+    own = table.iloc[0]
+    out = table.index[table["status"] == "ruled out"]
     write = aligned([*table["validated"], *(study.final or ())[:1]])
     if table["infeasible"].min() == 1:
         yield "No candidate made a feasible decision."
@@ -170,16 +174,16 @@ def decisions_vary(study: Study) -> bool:
 
 def tables(study: Study) -> dict[str, pd.DataFrame]:
     """The main figures as text, under titles. Each table has a row for each candidate."""
-    table, level = study.table, percent(study.confidence)
+    table = study.table
+    level = percent(study.confidence)
 
     def cells(write: Callable[..., str], *columns: str) -> list[str]:
         return [write(*row) for row in table[list(columns)].itertuples(index=False)]
 
-    objective, behind = (
-        aligned(table[["validated", "feasible_objective"]]),
-        aligned(table["optimization_error"], 3),
-    )
-    error, outcome = aligned(table["generalization_error"], 3), aligned(table["outcome_upper"], 4)
+    objective = aligned(table[["validated", "feasible_objective"]])
+    behind = aligned(table["optimization_error"], 3)
+    error = aligned(table["generalization_error"], 3)
+    outcome = aligned(table["outcome_upper"], 4)
     tested = {name for (name, _), p in study.tests["p"].items() if not math.isnan(p)}
     results = {
         "Status": list(table["status"]),

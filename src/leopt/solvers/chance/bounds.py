@@ -32,17 +32,20 @@ def quantile(values: Floats, weights: Floats, budget: float) -> Floats:
 
 class BigM:
     def __init__(self, instance: Instance, settings: Settings) -> None:
-        self._instance, self._settings = instance, replace(settings, progress=None)
+        self._instance = instance
+        self._settings = replace(settings, progress=None)
         self._hard = without(instance.relaxed(), instance.problem.chance).problem
         self._width = len(instance.problem.first.cost)
 
     def of(self, sides: Sides) -> Floats:
         """Shape `(n, k)`: the least of the bounds that can be derived. Zero where nothing can be waived."""
-        outcomes, weights = self._instance.outcomes, self._instance.weights
+        outcomes = self._instance.outcomes
+        weights = self._instance.weights
         if not (can_fail := weights <= sides.group.budget).any():
             return np.zeros((len(weights), len(sides)))
         row, column, value = sides.entries(outcomes, self._width)
-        terms, limit = least_terms(value, *(side[column] for side in self._box)), sides.limit.at(outcomes)
+        terms = least_terms(value, *(side[column] for side in self._box))
+        limit = sides.limit.at(outcomes)
         most = limit - sums(row, terms, limit.size).reshape(limit.shape)
         for side in range(len(sides)):
             if side not in sides.matrix.row:
@@ -57,9 +60,11 @@ class BigM:
     @cached_property
     def _box(self) -> tuple[Floats, Floats]:
         """Bounds on the extensive form's columns, within which some optimal solution lies."""
-        instance, problem = self._instance, self._instance.problem
+        instance = self._instance
+        problem = self._instance.problem
         program = extensive_form(problem, instance.outcomes, instance.weights)
-        lower, upper = program.lower.copy(), program.upper.copy()
+        lower = program.lower.copy()
+        upper = program.upper.copy()
         one = extensive_form(self._hard, instance.outcomes[:1], np.ones(1)).without_cost()
         for j in np.intersect1d(problem.technology.column, one.column):
             cost = 1.0 * (np.arange(len(one.cost)) == j)
@@ -95,21 +100,25 @@ class BigM:
             second=replace(problem.second, cost=Affine.join(costs)),
             offset=sides.limit.take(np.array([side])).times(-1.0),
         )
-        instance, nothing = replace(self._instance, problem=problem), np.zeros((1, 0))
+        instance = replace(self._instance, problem=problem)
+        nothing = np.zeros((1, 0))
         if scenario_costs(instance.subsample(1), nothing, self._settings)[0] == -math.inf:
             return math.inf  # the others are likely to be unbounded too, and slow to prove so
         return -scenario_costs(instance, nothing, self._settings)
 
     def _by_other_scenarios(self, sides: Sides, side: int) -> Floats | float:
         """Song, Luedtke and Küçükyavuz: most scenarios hold, and each limits the miss in the others."""
-        instance, technology = self._instance, sides.technology.take_rows(np.array([side]))
-        a, b = technology.values.at(instance.outcomes), sides.limit.at(instance.outcomes)[:, side]
+        instance = self._instance
+        technology = sides.technology.take_rows(np.array([side]))
+        a = technology.values.at(instance.outcomes)
+        b = sides.limit.at(instance.outcomes)[:, side]
         if not technology.values.is_uncertain:
             return b - quantile(b[:, None], instance.weights, sides.group.budget)
         if a.size * len(a) > _MOST_PAIRS:
             return math.inf
         lower, upper = (bound[technology.column] for bound in self._box)
-        most, step = np.empty(len(a)), 1 + _BLOCK // a.size
+        most = np.empty(len(a))
+        step = 1 + _BLOCK // a.size
         for own in (slice(start, start + step) for start in range(0, len(a), step)):
             if self._settings.is_late:
                 raise TimeoutError
@@ -118,7 +127,8 @@ class BigM:
         return most
 
     def _refusal(self, sides: Sides, position: int, columns: Integers) -> ModelError:
-        problem, width = self._instance.problem, self._width
+        problem = self._instance.problem
+        width = self._width
         variables = Layout([*problem.first.variables.blocks, *problem.second.variables.blocks])
         places = np.where(
             columns < width, columns, width + (columns - width) % max(variables.size - width, 1)
@@ -143,7 +153,8 @@ def _knapsacks(cost: Floats, a: Floats, b: Floats, lower: Floats, upper: Floats)
 
     They are Lagrangian, so a poorly chosen price leaves them valid.
     """
-    far_lower, far_upper = np.maximum(lower, -1e9), np.minimum(upper, 1e9)
+    far_lower = np.maximum(lower, -1e9)
+    far_upper = np.minimum(upper, 1e9)
     ratios = np.divide(cost, a, out=np.zeros((len(a), *cost.shape)), where=a != 0)
     order = ratios.argsort(axis=2)
     gains = np.take_along_axis(abs(a) * (far_upper - far_lower), order, 2).cumsum(axis=2)

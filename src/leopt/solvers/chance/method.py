@@ -38,7 +38,8 @@ _FEW = 1_000  # scenarios, up to which one program beats rounds of smaller ones
 
 def run(method: Method | None, instance: Instance, settings: Settings) -> tuple[str, Result]:
     """As `choice.run`."""
-    settings, width = replace(settings, carry=None), len(instance.problem.first.cost)
+    settings = replace(settings, carry=None)
+    width = len(instance.problem.first.cost)
     try:
         name, result = _Rewriting(instance, settings).run(method)
     except (KeyboardInterrupt, TimeoutError) as stop:
@@ -49,7 +50,9 @@ def run(method: Method | None, instance: Instance, settings: Settings) -> tuple[
 
 class _Rewriting:
     def __init__(self, instance: Instance, settings: Settings) -> None:
-        self._instance, self._settings, self._big_m = instance, settings, BigM(instance, settings)
+        self._instance = instance
+        self._settings = settings
+        self._big_m = BigM(instance, settings)
         every = [Sides.of(instance.problem, group) for group in instance.problem.chance]
         self._direct = [sides for sides in every if not sides.has_recourse]
         self._tying = [sides for sides in every if sides.has_recourse]
@@ -67,7 +70,9 @@ class _Rewriting:
             )
         count = len(self._instance)
         averaged = [sides for sides in self._direct if sides.group.approximation]
-        apart, iterations, bound = (count if count <= _FEW or not averaged else 16), 0, -math.inf
+        apart = count if count <= _FEW or not averaged else 16
+        iterations = 0
+        bound = -math.inf
         while True:
             for sides in averaged:
                 self._split(sides, np.minimum(np.arange(count), apart))
@@ -78,7 +83,8 @@ class _Rewriting:
                     raise
                 apart *= 16
                 continue
-            iterations, bound = iterations + result.iterations, max(bound, result.bound)
+            iterations = iterations + result.iterations
+            bound = max(bound, result.bound)
             result = replace(result, iterations=iterations, bound=min(bound, result.objective))
             if result.x is None or not [sides for sides in averaged if self._refined(sides, result.x)]:
                 return name, self._checked(result)
@@ -86,7 +92,8 @@ class _Rewriting:
                 return name, Result(result.status, bound=bound, iterations=iterations)
 
     def _solve(self, method: Method | None) -> tuple[str, Result]:
-        instance, problem = self._instance, self._instance.problem
+        instance = self._instance
+        problem = self._instance.problem
         program = first_stage(problem, instance.outcomes[0])
         for sides in self._direct:
             program = self._with_group(program, len(problem.first.cost), sides)
@@ -107,7 +114,9 @@ class _Rewriting:
         return extensive.name, extensive.run(instance, self._settings, program)
 
     def _with_group(self, program: Program, width: int, sides: Sides) -> Program:
-        outcomes, weights, name = self._instance.outcomes, self._instance.weights, sides.group.name
+        outcomes = self._instance.outcomes
+        weights = self._instance.weights
+        name = sides.group.name
         if not len(sides):
             return program
         if sides.group.approximation:
@@ -120,7 +129,8 @@ class _Rewriting:
                 cluster = self._clusters[name]
                 totals = sums(cluster, weights * outcomes.T, int(cluster.max()) + 1)
                 weights = sums(cluster, weights, 0)
-                outcomes, self._margins[name] = (totals / weights).T, len(program.cost)
+                outcomes = (totals / weights).T
+                self._margins[name] = len(program.cost)
             return rows.with_cvar(program, width, sides, outcomes, weights, self._units(sides))
         if sides.is_right_hand:
             return rows.with_quantiles(program, sides, outcomes, weights)
@@ -130,7 +140,8 @@ class _Rewriting:
         return rows.with_big_m(program, width, sides, outcomes, weights, self._most[name])
 
     def _is_equation(self, sides: Sides) -> bool:
-        second, xi = self._instance.problem.second, self._instance.outcomes[0]
+        second = self._instance.problem.second
+        xi = self._instance.outcomes[0]
         return bool((second.row_lower.at(xi) == second.row_upper.at(xi))[sides.rows].any())
 
     def _units(self, sides: Sides) -> Floats:
@@ -149,7 +160,9 @@ class _Rewriting:
         """If `x` breaks the CVaR, split clusters by the side that each scenario misses most."""
         if not len(sides):
             return False
-        instance, units, group = self._instance, self._units(sides), sides.group
+        instance = self._instance
+        units = self._units(sides)
+        group = sides.group
         shortfalls, rounding = sides.shortfalls(instance.outcomes, x[None])
         worst = ((shortfalls - rounding / 100) / units).max(axis=1, keepdims=True)
         level = quantile(worst, instance.weights, group.budget)
@@ -173,8 +186,11 @@ class _Rewriting:
 
 def _with_first_stage(instance: Instance, program: Program) -> Instance:
     """The instance whose first stage has gained the further rows and columns of `program`."""
-    problem, first, scaling = instance.problem, instance.problem.first, instance.scaling
-    (m, n), shape = first.matrix.shape, (len(program.row_lower), len(program.cost))
+    problem = instance.problem
+    first = instance.problem.first
+    scaling = instance.scaling
+    (m, n) = first.matrix.shape
+    shape = (len(program.row_lower), len(program.cost))
     kept = program.value != 0
     first = replace(
         first,

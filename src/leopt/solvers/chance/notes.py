@@ -20,7 +20,8 @@ _SEARCH_SECONDS = 10.0
 
 
 def notes(instance: Instance, optimum: Floats | None, objective: float, settings: Settings) -> Iterator[str]:
-    problem, groups = instance.problem, instance.problem.chance
+    problem = instance.problem
+    groups = instance.problem.chance
     if approximated := [f"`{group.name}`" for group in groups if group.approximation]:
         yield (
             f"The status and the bound are those of the CVaR approximation of {listing(approximated)}, which "
@@ -51,7 +52,8 @@ def notes(instance: Instance, optimum: Floats | None, objective: float, settings
 
 def infeasibility(instance: Instance, settings: Settings) -> InfeasibleError | None:
     """None if some decision is feasible."""
-    problem, groups = instance.problem, list(instance.problem.chance)
+    problem = instance.problem
+    groups = list(instance.problem.chance)
     first, second = (replace(one, cost=Affine(0 * one.cost.base)) for one in (problem.first, problem.second))
     free = replace(instance, problem=replace(problem, first=first, second=second), risk=None)
 

@@ -29,7 +29,8 @@ def _with_waivers(
 ) -> tuple[Program, Integers]:
     """A binary for each scenario with a side `missed`, `(n, k)`, and their budget. Gives the columns."""
     wanted = np.asarray(missed.any(axis=1))
-    columns, own = len(program.cost) + wanted.cumsum() - 1, weights[wanted]
+    columns = len(program.cost) + wanted.cumsum() - 1
+    own = weights[wanted]
     if not len(own):
         return program, columns
     # Whole numbers where weights are equal. Otherwise, far above the solver's tolerance.
@@ -67,8 +68,10 @@ def with_quantiles(program: Program, sides: Sides, outcomes: Floats, weights: Fl
     A side is lowered from its highest limit toward its quantile in steps. Each step needs the one before it,
     and the waiver of its scenario.
     """
-    limit, budget = sides.limit.at(outcomes), sides.group.budget
-    floor, (row, column, value) = quantile(limit, weights, budget), sides.entries(outcomes[:1], 0)
+    limit = sides.limit.at(outcomes)
+    budget = sides.group.budget
+    floor = quantile(limit, weights, budget)
+    (row, column, value) = sides.entries(outcomes[:1], 0)
     is_above = limit > floor
     if weights[is_above.any(axis=1)].sum() <= budget:  # as always for a single side
         return program.with_entries(row, column, value, floor)
@@ -95,7 +98,8 @@ def with_cvar(
 
     Their mean is at most the margin times the allowed rate. `units` `(k,)` make the sides comparable.
     """
-    count, margin = len(weights), len(program.cost)
+    count = len(weights)
+    margin = len(program.cost)
     excess = margin + 1 + np.arange(count)
     program = program.with_columns(np.zeros(count + 1), np.zeros(count + 1))
     mean = count * np.append(sides.group.allowed, -weights)

@@ -27,10 +27,13 @@ def without(instance: Instance, groups: Sequence[Chance]) -> Instance:
     """The instance without the rows of these groups."""
     if not groups:
         return instance
-    problem, second, scaling = instance.problem, instance.problem.second, instance.scaling
+    problem = instance.problem
+    second = instance.problem.second
+    scaling = instance.scaling
     names = {name for group in groups for name in group.constraints}
     is_kept = ~_rows_in(second.constraints, names)
-    rows, moved = np.flatnonzero(is_kept), is_kept.cumsum() - 1
+    rows = np.flatnonzero(is_kept)
+    moved = is_kept.cumsum() - 1
     second = replace(
         second,
         constraints=Layout(block for block in second.constraints.blocks if block.name not in names),
@@ -91,7 +94,9 @@ class Sides:
 
     def entries(self, outcomes: Floats, width: int) -> tuple[Integers, Integers, Floats]:
         """Rows, columns and values in an extensive form with `width` first-stage columns, `k` rows each."""
-        technology, matrix, s = self.technology, self.matrix, np.arange(len(outcomes))[:, None]
+        technology = self.technology
+        matrix = self.matrix
+        s = np.arange(len(outcomes))[:, None]
         return (
             np.append(technology.row + len(self) * s, matrix.row + len(self) * s),
             np.append(technology.column + 0 * s, width + matrix.column + matrix.shape[1] * s),
@@ -103,7 +108,8 @@ class Sides:
 
         `x` has a row for each outcome, or one for all.
         """
-        technology, limit = self.technology, self.limit.at(outcomes)
+        technology = self.technology
+        limit = self.limit.at(outcomes)
         used, room = np.empty((2, *limit.shape))
         # Whole numbers are exact, so a big-M that one multiplies buys no room.
         shares = np.where(self.integer[technology.column], ROUNDING, MISSED)

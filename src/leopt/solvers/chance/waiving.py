@@ -26,7 +26,8 @@ def waived_costs(instance: Instance, x: Floats, costs_of: Costs) -> tuple[Floats
     The second stage meets each group that it can, the earlier ones first. `x` has a row for each scenario,
     or one for all.
     """
-    problem, groups = instance.problem, instance.problem.chance
+    problem = instance.problem
+    groups = instance.problem.chance
     every = [Sides.of(problem, group) for group in groups]
     tying = [g for g, sides in enumerate(every) if sides.has_recourse]
 
@@ -48,7 +49,8 @@ def waived_costs(instance: Instance, x: Floats, costs_of: Costs) -> tuple[Floats
             for i, pattern in enumerate(patterns):
                 rows = failing[pattern_of.ravel() == i]
                 found = costs_where(rows, pattern)
-                costs[rows[found < math.inf]], met[rows, g] = found[found < math.inf], found < math.inf
+                costs[rows[found < math.inf]] = found[found < math.inf]
+                met[rows, g] = found < math.inf
     for g, sides in enumerate(every):
         if not sides.has_recourse:
             met[:, g] = ~sides.violated(instance.outcomes, x)

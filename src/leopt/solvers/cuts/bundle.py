@@ -21,8 +21,10 @@ class Bundle:
     """Cut `j` was made at `points[j]`. The first is the incumbent's."""
 
     def __init__(self, variables: int) -> None:
-        self.levels, self.multipliers = np.zeros(1), np.ones(1)
-        self.slopes, self.points = np.zeros((1, variables)), np.zeros((1, variables))
+        self.levels = np.zeros(1)
+        self.multipliers = np.ones(1)
+        self.slopes = np.zeros((1, variables))
+        self.points = np.zeros((1, variables))
         self._most = variables + 3
 
     def __len__(self) -> int:

@@ -46,7 +46,8 @@ class Cuts:
 
     def as_rows(self) -> tuple[Integers, Integers, Floats]:
         """The CSR arrays of their left sides `θ[owner] - slope x`, where θ's columns follow those of `x`."""
-        slope, is_owned = self.slope, self.owner != NO_OWNER
+        slope = self.slope
+        is_owned = self.owner != NO_OWNER
         ends = slope.indptr[1:][is_owned]
         columns = np.insert(slope.indices, ends, slope.shape[1] + self.owner[is_owned])
         return slope.indptr + np.append(0, np.cumsum(is_owned)), columns, np.insert(-slope.data, ends, 1.0)
@@ -66,7 +67,8 @@ def deepest(walls: Cuts, x: Floats) -> Cuts:
     direction = (walls.slope @ np.sin(np.arange(1.0, len(x) + 1)) / length)[order].round(10)
     kept = order[np.sort(np.unique(direction, return_index=True)[1])[: 50 + 2 * len(x)]]
     # A short cut is lengthened, but none is shortened: the master must still notice that `x` misses it.
-    walls, factor = walls[kept], 1 / np.minimum(length[kept], 1.0)
+    walls = walls[kept]
+    factor = 1 / np.minimum(length[kept], 1.0)
     return Cuts(walls.owner, walls.level * factor, sparse.csr_array(walls.slope * factor[:, None]))
 
 

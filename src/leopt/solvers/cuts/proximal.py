@@ -58,12 +58,15 @@ class ProximalMaster:
         `guess` is positive for the cuts that are likely to bind.
         """
         steepness = max(float(np.linalg.norm(slopes[values.argmax()])), _FLAT)
-        reach, fixed = max(steepness / weight, 1e-9), len(self._lower)
+        reach = max(steepness / weight, 1e-9)
+        fixed = len(self._lower)
         # The variables are θ, in units of steepness times reach, and the step, in units of reach.
         matrix = np.zeros((len(self._rows) + len(values), 1 + len(centre)))
         matrix[: len(self._rows), 1:] = self._rows
-        matrix[len(self._rows) :, 0], matrix[len(self._rows) :, 1:] = -1.0, slopes / steepness
-        at_centre, room = np.append(centre, self._rows @ centre), (values.max() - values) / steepness
+        matrix[len(self._rows) :, 0] = -1.0
+        matrix[len(self._rows) :, 1:] = slopes / steepness
+        at_centre = np.append(centre, self._rows @ centre)
+        room = (values.max() - values) / steepness
         upper = np.concatenate([[np.inf], self._upper - at_centre, room]) / reach
         lower = np.concatenate([[-np.inf], self._lower - at_centre, np.full(len(values), -np.inf)]) / reach
         warm = np.concatenate([[0.0], self._prices, np.zeros(len(values)) if guess is None else guess])

@@ -19,7 +19,8 @@ _MOST_CONIC_INTEGERS = 100  # in all second stages together. Branching on Clarab
 
 
 def has_too_many_integers(instance: Instance) -> bool:
-    first, second = instance.problem.first, instance.problem.second
+    first = instance.problem.first
+    second = instance.problem.second
     return (
         bool(first.cones or second.cones) and len(instance) * int(second.integer.sum()) > _MOST_CONIC_INTEGERS
     )

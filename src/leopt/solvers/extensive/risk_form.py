@@ -41,16 +41,21 @@ class RiskForm:
         coupled: Program | None = None,
         **options: Any,
     ) -> None:
-        self._instance, self._risk, self._settings, self._options = instance, risk, settings, options
+        self._instance = instance
+        self._risk = risk
+        self._settings = settings
+        self._options = options
         self._neutral = coupled or extensive_form(instance.problem, instance.outcomes, instance.weights)
         self._is_coupled = coupled is not None
         self._totals = len(self._neutral.cost) + 1 + np.arange(len(instance))
-        self._boost, self._duals = boost(len(instance)), risk.duals(instance.distances)
+        self._boost = boost(len(instance))
+        self._duals = risk.duals(instance.distances)
         self._pieces = [(np.arange(len(instance)), piece) for piece in risk.extremes(len(instance))]
         self._best = Result("optimal")
 
     def solve(self) -> Result:
-        neutral, is_small = self._neutral, recourse_size(self._instance.problem) <= _SMALL_RECOURSE
+        neutral = self._neutral
+        is_small = recourse_size(self._instance.problem) <= _SMALL_RECOURSE
         if isinstance(self._risk, ChiSquare) and not neutral.integer.any() and (is_small or neutral.cones):
             with suppress(SolverError):  # linear pieces are slower, but less easily upset
                 program = self._with_cone(self._risk.radius)
@@ -61,8 +66,12 @@ class RiskForm:
 
     def _with_totals(self, share: float, price: Floats) -> Program:
         """A total may exceed its scenario's cost, which no measure rewards. The certain part stands once."""
-        problem, outcomes, neutral = self._instance.problem, self._instance.outcomes, self._neutral
-        first, count, certain = problem.first.cost, len(outcomes), len(neutral.cost)
+        problem = self._instance.problem
+        outcomes = self._instance.outcomes
+        neutral = self._neutral
+        first = problem.first.cost
+        count = len(outcomes)
+        certain = len(neutral.cost)
         uncertain = np.unique(first.slot)
         fixed = np.setdiff1d(np.arange(len(first)), uncertain)
         own = len(first) + np.arange(count * len(problem.second.cost)).reshape(count, -1)
@@ -84,9 +93,11 @@ class RiskForm:
 
     def _with_cone(self, radius: float) -> Program:
         """The totals' mean plus `sqrt(radius)` times their distance from the nearest constant."""
-        weights, totals = self._instance.weights, self._totals
+        weights = self._instance.weights
+        totals = self._totals
         program = self._with_totals(0.0, weights).with_columns(np.array([0, self._boost * math.sqrt(radius)]))
-        centre, start = totals[-1] + 1, len(program.row_lower)
+        centre = totals[-1] + 1
+        start = len(program.row_lower)
         columns = np.column_stack([np.append(centre + 1, totals), np.full(len(totals) + 1, centre)])
         values = np.vstack([[1.0, 0.0], np.outer(np.sqrt(weights), [1, -1])])
         cone = Cone("second_order", start + np.arange(len(columns)))
@@ -96,7 +107,8 @@ class RiskForm:
 
     def _with_pieces(self, program: Program, pieces: Iterable[_Pieces]) -> Program:
         duals = self._totals[-1] + 1 + np.arange(len(self._duals))
-        units, highest = self._units, self._totals + len(self._totals) + len(duals)
+        units = self._units
+        highest = self._totals + len(self._totals) + len(duals)
         for rows, piece in pieces:
             columns = [highest[rows], self._totals[piece.target[rows]], np.tile(duals, (len(rows), 1))]
             values = [np.ones(len(rows)), -piece.factor[rows], -piece.slope[rows] * units]
@@ -108,7 +120,8 @@ class RiskForm:
         return np.array([dual.unit for dual in self._duals])
 
     def _linear(self) -> Program:
-        weights, risk = self._instance.weights, self._risk
+        weights = self._instance.weights
+        risk = self._risk
         price, lower, _ = np.reshape(self._duals, (-1, 3)).T
         program = (
             self._with_totals(risk.mean_share, 0 * weights)
@@ -118,9 +131,12 @@ class RiskForm:
         return self._with_pieces(program, self._pieces)
 
     def _in_rounds(self) -> Result:
-        settings, program, highs = self._settings, self._linear(), None
+        settings = self._settings
+        program = self._linear()
+        highs = None
         is_complete = isinstance(self._risk, TailRisk)
-        tolerance, is_bounded = settings.tolerance / 2, False
+        tolerance = settings.tolerance / 2
+        is_bounded = False
         for _ in range(_MOST_ROUNDS):
             if program.cones or program.integer.any():
                 answer = solve_program(program, tolerance, settings.deadline)
@@ -128,15 +144,18 @@ class RiskForm:
                 highs = highs or Highs(program, **self._options)
                 answer = solve_loaded(highs, program, tolerance, settings.deadline)
             if answer.status == "unbounded" and not (is_complete or is_bounded):
-                self._pieces, is_bounded = self._pieces_against_rays(), True
-                program, highs = self._linear(), None
+                self._pieces = self._pieces_against_rays()
+                is_bounded = True
+                program = self._linear()
+                highs = None
                 continue
             is_done, costs = self._consider(answer, program)
             if is_done:
                 return self._best
             if answer.z is None or costs is None or not (pieces := self._violated(answer.z, costs)):
                 break
-            rows, entries = len(program.row_lower), len(program.row)
+            rows = len(program.row_lower)
+            entries = len(program.row)
             self._pieces += pieces
             program = self._with_pieces(program, pieces)
             if highs:
@@ -155,9 +174,13 @@ class RiskForm:
 
     def _violated(self, z: Floats, values: Floats) -> list[_Pieces]:
         """The pieces that the answer misses, and those that are highest at its decision's true costs."""
-        instance, risk, count = self._instance, self._risk, len(self._totals)
+        instance = self._instance
+        risk = self._risk
+        count = len(self._totals)
         own = z[self._totals[-1] + 1 :]
-        assumed, duals, highest = instance.costs(z[self._totals]), own[:-count] * self._units, own[-count:]
+        assumed = instance.costs(z[self._totals])
+        duals = own[:-count] * self._units
+        highest = own[-count:]
         candidates = [
             risk.reweight(assumed, duals),
             risk.best(assumed)[1],

@@ -79,7 +79,8 @@ def _scenario(instance: Instance, s: int, entries: Integers | None = None) -> st
 
 def _entries_behind(problem: Problem, rows: Integers, columns: Integers) -> Integers:
     """The entries of ξ that reach these second-stage rows and bounds."""
-    second, technology = problem.second, problem.technology
+    second = problem.second
+    technology = problem.technology
     reaching = [(v, v.slot, rows) for v in (second.row_lower, second.row_upper)]
     reaching += [(v, v.slot, columns) for v in (second.lower, second.upper)]
     reaching += [(m.values, m.row[m.values.slot], rows) for m in (second.matrix, technology)]
@@ -118,7 +119,8 @@ def infeasibility(
     chosen.sort()
 
     rows, columns = _conflict(program(chosen))
-    (m, n), (m2, n2) = problem.first.matrix.shape, problem.second.matrix.shape
+    (m, n) = problem.first.matrix.shape
+    (m2, n2) = problem.second.matrix.shape
     variables = problem.first.variables.names, problem.second.variables.names
     names = _row_names(problem, rows)
     conflicting = [listing(names, 12)] if names else []

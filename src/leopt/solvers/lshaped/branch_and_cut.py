@@ -34,8 +34,11 @@ from leopt.solvers.recourse import Engine
 
 _MOST_GROUPS = 16  # more save nodes, but slow each one by more
 _LEAST_GAIN = 0.3  # the share of a node's gap that a pass at a fractional point should close
-_MOST_CREDIT, _MOST_ROUNDS = 10.0, 2
-_NODES, _NODES_A_PASS = 1_000, 5  # past these, the first stage is what makes the problem hard
+_MOST_CREDIT = 10.0
+_MOST_ROUNDS = 2
+# Past these, the first stage is what makes the problem hard.
+_NODES = 1_000
+_NODES_A_PASS = 5
 _ROUGH = 0.02
 
 
@@ -45,7 +48,9 @@ class BranchAndCut(Tree):
     """The relaxation's optimum."""
 
     def __init__(self, instance: Instance, settings: Settings, engine: Engine, groups: int | None) -> None:
-        self._instance, self._settings, self._width = instance, settings, len(instance.problem.first.cost)
+        self._instance = instance
+        self._settings = settings
+        self._width = len(instance.problem.first.cost)
 
         def bound_only(step: Progress) -> None:
             settings.report(step._replace(objective=None))
@@ -62,7 +67,9 @@ class BranchAndCut(Tree):
         self._responses: Responses | None = None
         self._anchors: dict[bytes, Trial] = {}
         """The best trial for each choice of the integers."""
-        self._last, self._credit, self._rounds = np.zeros(0), _MOST_CREDIT, 0
+        self._last = np.zeros(0)
+        self._credit = _MOST_CREDIT
+        self._rounds = 0
 
     def run(self) -> Result:
         try:
@@ -110,7 +117,8 @@ class BranchAndCut(Tree):
 
     def _open_root(self) -> None:
         self._centre = self._root.relax()
-        probabilities, cuts = self._separator.probabilities, self._root.master.cuts
+        probabilities = self._separator.probabilities
+        cuts = self._root.master.cuts
         self._master = Relaxation(self._program, probabilities, cuts, finer(self._tolerance))
         for x in self._guesses():
             if self.best is None and self._program.admits(x := self._rounded(x)):
@@ -120,7 +128,8 @@ class BranchAndCut(Tree):
 
     def _guesses(self) -> Iterator[Floats]:
         """The caller's decision, then the relaxation's, rounded up as capacities need, or to the nearest."""
-        carry, x = self._settings.carry, self._centre.x
+        carry = self._settings.carry
+        x = self._centre.x
         if carry and carry.start is not None and len(carry.start) == self._width:
             yield np.append(carry.start / self._instance.scaling.columns[: self._width], x[self._width :])
         yield np.where(self._program.integer, np.ceil(x - 1e-6), x)
@@ -162,7 +171,8 @@ class BranchAndCut(Tree):
 
     def _tighten(self, z: Floats, whole: Floats | None) -> bool:
         """A fractional point gets cuts for as long as those tend to pay, and now and then after that."""
-        is_new, self._last = not np.array_equal(z, self._last), z
+        is_new = not np.array_equal(z, self._last)
+        self._last = z
         if whole is not None:
             return is_new and self._try(whole)
         self._credit += 0.1
@@ -177,10 +187,13 @@ class BranchAndCut(Tree):
 
     def _try(self, z: Floats) -> bool:
         """Evaluate the master's decision, or one on the way to it. True if that taught anything."""
-        x, key, value = z[: len(self._program.cost)], z[self._integers].tobytes(), self._master.value(z)
+        x = z[: len(self._program.cost)]
+        key = z[self._integers].tobytes()
+        value = self._master.value(z)
         if not self._program.admits(x):
             return False
-        points, anchor = [x], self._anchors.get(key)
+        points = [x]
+        anchor = self._anchors.get(key)
         # Half a step keeps continuous variables from swinging between far corners, as a trust region would.
         if anchor and anchor.objective - value > 1e-4 * magnitude(value, anchor.gross):
             points = [(x + anchor.x) / 2, x] if (x != anchor.x)[: self._width].any() else points
@@ -203,7 +216,8 @@ class BranchAndCut(Tree):
             return False
         # The first decision is seldom the best, so a rough value will do until it comes up again.
         is_rough = self.best is None
-        x, accuracy = self._exact.completed(trial.x[: self._width]), finer(self._tolerance)
+        x = self._exact.completed(trial.x[: self._width])
+        accuracy = finer(self._tolerance)
         bound, objective = self._exact.evaluate(x, self._cutoff, _ROUGH if is_rough else accuracy)
         self._offer(x, objective, trial.gross)
         if bound >= self._cutoff or not is_rough:
@@ -215,7 +229,9 @@ class BranchAndCut(Tree):
     def _by_integer_masters(self) -> None:
         """Where the first stage is hard in itself, HiGHS's own cuts and heuristics beat this tree."""
         node = Node(self.bound, 0, np.zeros(0), np.zeros(0))
-        self._current, self._open, accuracy = node, [], math.inf
+        self._current = node
+        self._open = []
+        accuracy = math.inf
         while node.bound < self._cutoff:
             self._check_pace()
             accuracy = max(min(accuracy, self.gap / 10, 0.01), self._tolerance / 2)
@@ -229,4 +245,5 @@ class BranchAndCut(Tree):
                 if accuracy <= self._tolerance / 2 and node.bound < self._cutoff:
                     raise SolverError(NO_BOUND)
                 accuracy /= 10
-        self._floor, self._current = min(self._floor, node.bound), None
+        self._floor = min(self._floor, node.bound)
+        self._current = None

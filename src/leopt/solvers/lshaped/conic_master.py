@@ -21,7 +21,8 @@ class ConicMaster(Master):
 
     def __init__(self, first: Program, probabilities: Floats, tolerance: float) -> None:
         super().__init__(first, probabilities)
-        self._tolerance, self._walls = tolerance, Cuts.none(len(first.cost))
+        self._tolerance = tolerance
+        self._walls = Cuts.none(len(first.cost))
 
     def confine(self, walls: Cuts) -> None:
         self._walls += walls
@@ -33,7 +34,9 @@ class ConicMaster(Master):
         estimates = self._estimates(centre)[:-1]
         has_cut = np.isfinite(estimates)
         near = np.append(centre, np.where(has_cut, estimates, 0.0))
-        free, width, rows = np.where(has_cut, np.inf, 0.0), len(centre), len(self._first.row_lower)
+        free = np.where(has_cut, np.inf, 0.0)
+        width = len(centre)
+        rows = len(self._first.row_lower)
         model = self.cuts.added_to(self._first.with_columns(self._probabilities))
         if has_cut.all():
             with suppress(SolverError):  # a model of few cuts can have its minimum absurdly far away
@@ -41,7 +44,8 @@ class ConicMaster(Master):
                     self._walls.added_to(model), self._tolerance, deadline, near
                 ).finished()
                 if answer.z is not None and answer.duals is not None:
-                    x, self._least = answer.z[:width], answer.bound
+                    x = answer.z[:width]
+                    self._least = answer.bound
                     if ((lower <= x) & (x <= upper)).all():
                         return x, answer.duals[rows : rows + len(self.cuts)]
         boxed = replace(model, lower=np.append(lower, -free), upper=np.append(upper, free))

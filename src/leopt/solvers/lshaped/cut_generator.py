@@ -37,7 +37,9 @@ class Separator:
     """
 
     def __init__(self, instance: Instance, recourse: Recourse, groups: Integers) -> None:
-        self._recourse, self._parts, self._weights = recourse, recourse.components, instance.weights
+        self._recourse = recourse
+        self._parts = recourse.components
+        self._weights = instance.weights
         self._link_start = self._parts.link_start
         # Scenarios are summed into the finest groups, and those into each component's own.
         finest = int(groups.max())
@@ -58,16 +60,15 @@ class Separator:
         self, x: Floats, settings: Settings, keep: Callable[[slice, Answers], None] | None = None
     ) -> Trial:
         """`keep` is shown each block's answers."""
-        value, failures, slope = (
-            np.zeros(self._cell.shape),
-            np.zeros(self._cell.shape),
-            np.zeros(self._link_cell.shape),
-        )
+        value = np.zeros(self._cell.shape)
+        failures = np.zeros(self._cell.shape)
+        slope = np.zeros(self._link_cell.shape)
         walls: list[Cuts] = []
         for block, answers in self._recourse.sweep(x[None], settings):
             if keep:
                 keep(block, answers)
-            group, weights = self._group[block], self._weights[block, None]
+            group = self._group[block]
+            weights = self._weights[block, None]
             starts = np.flatnonzero(np.diff(group, prepend=-1))
             value[group[starts]] += np.add.reduceat(weights * answers.value, starts)
             slope[group[starts]] += np.add.reduceat(weights * answers.slope, starts)
@@ -91,7 +92,8 @@ class Separator:
         self, x: Floats, value: Floats, slope: Floats, row: Integers, component: Integers, owner: Integers
     ) -> Cuts:
         """The tangents at `x` for these components of these rows of results."""
-        first, length = self._link_start[component], np.diff(self._link_start)[component]
+        first = self._link_start[component]
+        length = np.diff(self._link_start)[component]
         start = np.append(0, np.cumsum(length))
         link = np.arange(start[-1]) + np.repeat(first - start[:-1], length)
         entries = slope[np.repeat(row, length), link], self._parts.link_variable[link], start

@@ -26,9 +26,11 @@ _QUICK: dict[str, Any] = {"mip_heuristic_run_feasibility_jump": False}
 
 class IntegerRecourse:
     def __init__(self, instance: Instance, settings: Settings, pace: Pace) -> None:
-        self._instance, self._settings = instance, replace(settings, progress=None, carry=None)
+        self._instance = instance
+        self._settings = replace(settings, progress=None, carry=None)
         self._first = first_stage(instance.problem, instance.weights @ instance.outcomes)
-        self._linked, self._pace = instance.linked, pace
+        self._linked = instance.linked
+        self._pace = pace
         self._rises = np.zeros(len(instance))
         """How far each scenario's cost last lay above its relaxation's. The largest go first."""
         self.points = np.zeros((0, 0))
@@ -77,7 +79,8 @@ class IntegerRecourse:
         self, x: Floats, order: Integers, accuracy: float
     ) -> Generator[tuple[int, Answer], None, None]:
         """In this order, whatever the number of threads."""
-        instance, settings = self._instance, self._settings
+        instance = self._instance
+        settings = self._settings
 
         def solve(s: int) -> tuple[int, Answer]:
             if settings.is_late:

@@ -50,7 +50,8 @@ class Model:
         return np.concatenate([theta[self.owner] - self.slope @ u[self.kinked], self.above @ u, u, -u])
 
     def split(self, per_row: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        cuts, n = len(self.level), len(self.cost)
+        cuts = len(self.level)
+        n = len(self.cost)
         return per_row[:cuts], per_row[cuts : -2 * n], per_row[-2 * n : -n], per_row[-n:]
 
     def columns(self, per_row: Floats) -> tuple[Floats, Floats]:
@@ -73,7 +74,9 @@ class _Newton:
     """Newton's equations at a point, factorized with θ eliminated."""
 
     def __init__(self, model: Model, point: _Point, sides: Floats) -> None:
-        self._model, self._point, self._ratio = model, point, point.dual / point.slack
+        self._model = model
+        self._point = point
+        self._ratio = point.dual / point.slack
         of_u, of_theta = model.columns(point.dual)
         self.primal = point.slack + sides - model.rows(point.u, point.theta)
         self.equality = model.target - model.equal @ point.u
@@ -82,7 +85,8 @@ class _Newton:
 
     def _curvature(self, ratios: Floats, n_jobs: int) -> Floats:
         """Centring each estimate's cuts first keeps the subtraction out of the product, where it cancels."""
-        model, roots = self._model, np.sqrt(ratios)
+        model = self._model
+        roots = np.sqrt(ratios)
         if sparse.issparse(model.slope):
             centred = sparse.diags_array(roots) @ (self._mean[model.owner] - model.slope)
             return (centred.T @ centred).toarray()
@@ -101,7 +105,8 @@ class _Newton:
         return sum(at_once(part, range(0, len(roots), step), threads), np.zeros((len(model.kinked),) * 2))
 
     def factorize(self, n_jobs: int) -> bool:
-        model, n = self._model, len(self._model.cost)
+        model = self._model
+        n = len(self._model.cost)
         cuts, rows, lower, upper = model.split(self._ratio)
         self._total = model.by_owner(cuts)
         starts = np.searchsorted(model.owner, np.arange(len(self._total) + 1))
@@ -110,7 +115,8 @@ class _Newton:
         system = np.zeros((n + len(model.target),) * 2)
         system[:n, :n] = (model.above.T * rows) @ model.above
         system[np.ix_(model.kinked, model.kinked)] += self._curvature(cuts, n_jobs)
-        system[n:, :n], system[:n, n:] = model.equal, model.equal.T
+        system[n:, :n] = model.equal
+        system[:n, n:] = model.equal.T
         # The tiny terms keep dependent equalities and flat directions from making it singular.
         diagonal = (system.diagonal()[:n] + lower + upper) * (1 + 1e-14)
         np.fill_diagonal(system, np.append(diagonal, np.full(len(model.target), -1e-12 / diagonal.max())))
@@ -119,9 +125,12 @@ class _Newton:
 
     def step(self, complementarity: Floats) -> tuple[_Point, float, float]:
         """The step that changes `slack * dual` by this much, and how far its primal and dual parts can go."""
-        model, point, n = self._model, self._point, len(self._model.cost)
+        model = self._model
+        point = self._point
+        n = len(self._model.cost)
         of_u, of_theta = model.columns(complementarity / point.slack + self._ratio * self.primal)
-        of_u, of_theta = of_u - self.dual, of_theta - self._theta_dual
+        of_u = of_u - self.dual
+        of_theta = of_theta - self._theta_dual
         of_u[model.kinked] += of_theta @ self._mean
         solution = lapack.dgetrs(*self._factors, np.append(of_u, self.equality))[0]
         u = solution[:n]
@@ -136,7 +145,8 @@ class _Newton:
 
 def _start(model: Model, sides: Floats) -> tuple[_Point, Floats]:
     """A well-centred point, and each inequality's share of the duality gap along the path from it."""
-    u, cuts = (model.lower + model.upper) / 2, len(model.level)
+    u = (model.lower + model.upper) / 2
+    cuts = len(model.level)
     even = (model.probabilities / model.by_owner(np.ones(cuts)))[model.owner]
     spread = max(
         0.3 * abs(model.cost).sum(), 0.3 * even @ np.sqrt((model.slope * model.slope).sum(axis=1)), 1e-9
@@ -159,9 +169,11 @@ def minimize(
     """
     sides = np.concatenate([model.level, model.floor, model.lower, -model.upper])
     point, share = _start(model, sides)
-    cuts, first_gap = len(model.level), point.slack @ point.dual
+    cuts = len(model.level)
+    first_gap = point.slack @ point.dual
     for _ in range(_MOST_ITERATIONS):
-        newton, gap = _Newton(model, point, sides), point.slack @ point.dual
+        newton = _Newton(model, point, sides)
+        gap = point.slack @ point.dual
         descent = -float(model.cost @ point.u + model.probabilities @ point.theta)
         missed = max(abs(newton.primal[cuts:]).max(), abs(newton.equality).max(initial=0))
         if missed < feasibility and gap + abs(newton.dual).sum() < max(absolute, share_of_descent * descent):
@@ -169,7 +181,8 @@ def minimize(
         if not (gap < 1e9 * first_gap and newton.factorize(n_jobs)):
             break
         step, primal, dual = newton.step(-point.slack * point.dual)
-        primal, dual = min(primal, 1.0), min(dual, 1.0)
+        primal = min(primal, 1.0)
+        dual = min(dual, 1.0)
         centring = ((point.slack + primal * step.slack) @ (point.dual + dual * step.dual) / gap) ** 2
         curvature = step.slack * step.dual * min(1.0, 4 * primal * dual)
         step, primal, dual = newton.step(centring * gap * share - point.slack * point.dual - curvature)

@@ -22,7 +22,8 @@ class Accuracy(NamedTuple):
 
 def _leaders(owner: Integers, values: Floats, count: int) -> Integers:
     """Each estimate's highest cut, or -1 if it has none."""
-    highest, order = np.full(count + 1, -1), np.lexsort((values, owner))
+    highest = np.full(count + 1, -1)
+    order = np.lexsort((values, owner))
     last = order[np.diff(owner[order], append=count) != 0]
     highest[owner[last]] = last
     return highest[:count]
@@ -39,16 +40,16 @@ def _polytope(
 ) -> tuple[Floats, ...]:
     """The rows that can bind, at unit length: `above u >= floor` and `equal u = target`."""
     matrix = np.vstack([first.dense_matrix(), walls.slope.toarray()])
-    lower, upper = (
-        np.append(first.row_lower, np.full(len(walls), -np.inf)),
-        np.append(first.row_upper, -walls.level),
-    )
+    lower = np.append(first.row_lower, np.full(len(walls), -np.inf))
+    upper = np.append(first.row_upper, -walls.level)
     length = np.linalg.norm(matrix[:, moves], axis=1)
     matrix, lower, upper, length = (per_row[length > 0] for per_row in (matrix, lower, upper, length))
     lower, upper = ((side - matrix @ centre) / (radius * length) for side in (lower, upper))
     matrix = matrix[:, moves] / length[:, None]
-    reach, equal = abs(matrix).sum(axis=1), lower == upper
-    above, below = (lower > -reach) & ~equal, (upper < reach) & ~equal
+    reach = abs(matrix).sum(axis=1)
+    equal = lower == upper
+    above = (lower > -reach) & ~equal
+    below = (upper < reach) & ~equal
     floor = np.append(lower[above], -upper[below])
     return np.vstack([matrix[above], -matrix[below]]), floor, matrix[equal], lower[equal]
 
@@ -64,7 +65,8 @@ def minimize(
     n_jobs: int,
 ) -> tuple[Floats, Floats] | None:
     """The minimum within the bounds, and the cuts' multipliers. None if the interior-point method fails."""
-    moves, centre = np.flatnonzero(upper > lower), np.clip(centre, lower, upper)
+    moves = np.flatnonzero(upper > lower)
+    centre = np.clip(centre, lower, upper)
     values = cuts.at(centre)
     leading = _leaders(cuts.owner, values, len(probabilities))
     if not len(moves) or (leading < 0).any():
@@ -77,11 +79,13 @@ def minimize(
     leader = leading[cuts.owner[owned]]
     is_sparse = len(moves) > 100 and np.diff(cuts.slope.indptr)[owned].max() < len(moves) / 10
     slopes = _columns(cuts.slope if is_sparse else cuts.slope.toarray(), moves)
-    level, slope = (values[owned] - values[leader]) / radius, slopes[owned] - slopes[leader]
+    level = (values[owned] - values[leader]) / radius
+    slope = slopes[owned] - slopes[leader]
     can_lead = level + abs(slope).sum(axis=1) > 0
     is_kinked = sums(cuts.owner[owned], can_lead, len(probabilities)) > 0
     kept = np.flatnonzero(can_lead | ((owned == leader) & is_kinked[cuts.owner[owned]]))
-    owned, slope = owned[kept], slope[kept]
+    owned = owned[kept]
+    slope = slope[kept]
     kinked = np.flatnonzero(abs(slope).sum(axis=0))
 
     above, floor, equal, target = _polytope(first, cuts.walls(), centre, moves, radius)
@@ -104,7 +108,9 @@ def minimize(
     )
     if found is None:
         return None
-    x, multipliers = centre, np.zeros(len(cuts))
+    x = centre
+    multipliers = np.zeros(len(cuts))
     x[moves] += radius * found[0]
-    multipliers[leading], multipliers[owned] = probabilities, found[1]
+    multipliers[leading] = probabilities
+    multipliers[owned] = found[1]
     return (x, multipliers) if first.admits(x) else None

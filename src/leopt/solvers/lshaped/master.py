@@ -24,9 +24,12 @@ _MOST_IDLE = 3
 
 class Master:
     def __init__(self, first: Program, probabilities: Floats, n_jobs: int = 1) -> None:
-        self._first, self._probabilities, self._n_jobs = first, probabilities, n_jobs
+        self._first = first
+        self._probabilities = probabilities
+        self._n_jobs = n_jobs
         self.cuts = Cuts.none(len(first.cost))
-        self._idle, self._multipliers = np.zeros(0, np.int64), np.zeros(0)
+        self._idle = np.zeros(0, np.int64)
+        self._multipliers = np.zeros(0)
         self._walled = first
         self._polytope = Highs(first, **_TIGHT)
         self._simplex: Highs | None = None
@@ -74,12 +77,15 @@ class Master:
         )
         if stale.any():
             kept = np.flatnonzero(~stale)
-            self.cuts, self._idle, self._multipliers = cuts[kept], self._idle[kept], self._multipliers[kept]
+            self.cuts = cuts[kept]
+            self._idle = self._idle[kept]
+            self._multipliers = self._multipliers[kept]
             if self._simplex:
                 self._simplex.delete_rows(len(self._first.row_lower) + np.flatnonzero(stale))
 
     def _by_simplex(self, lower: Floats, upper: Floats, deadline: float) -> tuple[Floats, Floats] | None:
-        first, free = self._first, np.full(len(self._probabilities), np.inf)
+        first = self._first
+        free = np.full(len(self._probabilities), np.inf)
         if self._simplex is None:
             with_estimates = first.with_columns(self._probabilities)
             self._simplex = Highs(with_estimates, **_TIGHT, dual_feasibility_tolerance=1e-9)
@@ -95,7 +101,8 @@ class Master:
         answer = self._simplex.run(deadline, accept).finished()
         if answer.z is None or answer.duals is None:
             return None
-        x, reduced = answer.z[: len(lower)], self._simplex.reduced_costs()[: len(lower)]
+        x = answer.z[: len(lower)]
+        reduced = self._simplex.reduced_costs()[: len(lower)]
         is_held = np.where(reduced > 0, lower > first.lower, upper < first.upper) & (abs(reduced) > 1e-10)
         if free.all() and not is_held.any():  # the box plays no part in this minimum
             model = self.cuts.added_to(first.with_columns(self._probabilities))

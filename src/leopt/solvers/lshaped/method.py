@@ -17,7 +17,8 @@ from leopt.solvers.recourse import kernel_pays
 
 def obstacle(instance: Instance) -> str | None:
     """Why the method would not be valid."""
-    first, second = instance.problem.first, instance.problem.second
+    first = instance.problem.first
+    second = instance.problem.second
     if second.cones:
         return "needs a second stage without quadratic or conic terms"
     lower, upper = whole_bounds(first.lower.base, first.upper.base, first.integer)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 
-_LEAST_PATIENCE, _PATIENCE = 1_000.0, 0.1  # the latter for each unit of the extensive form's size
-_SUBPROBLEM, _EVALUATIONS = 3.0, 16
+# The latter for each unit of the extensive form's size.
+_LEAST_PATIENCE = 1_000.0
+_PATIENCE = 0.1
+_SUBPROBLEM = 3.0
+_EVALUATIONS = 16
 LEAST_PROGRESS = 0.75  # the share of the gap that may be left once the work has doubled
 
 
@@ -14,7 +17,9 @@ class Pace:
 
     def __init__(self, size: int, subproblems: int = 0) -> None:
         """`subproblems` is how many integer programs it takes to evaluate one decision."""
-        self._size, self._work, self._last_gap = size, 0.0, math.nan
+        self._size = size
+        self._work = 0.0
+        self._last_gap = math.nan
         self._next_check = (
             max(_LEAST_PATIENCE, _PATIENCE * size, _EVALUATIONS * _SUBPROBLEM * subproblems) / 2
         )
@@ -34,5 +39,7 @@ class Pace:
     def has_stalled(self, gap: float) -> bool:
         if self._work < self._next_check:
             return False
-        last, self._last_gap, self._next_check = self._last_gap, gap, 2 * self._work
+        last = self._last_gap
+        self._last_gap = gap
+        self._next_check = 2 * self._work
         return gap >= LEAST_PROGRESS * last

@@ -20,12 +20,11 @@ class Relaxation:
     """Its points are the first stage followed by the estimates."""
 
     def __init__(self, first: Program, probabilities: Floats, cuts: Cuts, tolerance: float) -> None:
-        self._uncut, self._width, self._tolerance = (
-            first.with_columns(probabilities),
-            len(first.cost),
-            tolerance,
-        )
-        self._cuts, self._idle = cuts, np.zeros(len(cuts), np.int64)
+        self._uncut = first.with_columns(probabilities)
+        self._width = len(first.cost)
+        self._tolerance = tolerance
+        self._cuts = cuts
+        self._idle = np.zeros(len(cuts), np.int64)
         self.program = cuts.added_to(self._uncut)
         self._near: Floats | None = None
         self._simplex = None if first.cones else Highs(self.program.relaxed(), presolve="off", **TIGHT)
@@ -35,7 +34,8 @@ class Relaxation:
 
     def add(self, cuts: Cuts, z: Floats) -> float:
         """Add the cuts that `z` misses. Returns how far they raise its objective: infinitely, past a wall."""
-        values, estimates = cuts.at(z[: self._width]), np.append(z[self._width :], 0.0)
+        values = cuts.at(z[: self._width])
+        estimates = np.append(z[self._width :], 0.0)
         excess = values - estimates[cuts.owner]
         missed = np.flatnonzero(excess > 1e-10 * (1 + abs(values)))
         if not len(missed):
@@ -54,7 +54,8 @@ class Relaxation:
         """Drop the optimality cuts that have long been idle, once they are many."""
         stale = (self._idle > _MOST_IDLE) & (self._cuts.owner != NO_OWNER)
         if stale.sum() > max(len(stale) / 4, 30):
-            self._cuts, self._idle = self._cuts[np.flatnonzero(~stale)], self._idle[~stale]
+            self._cuts = self._cuts[np.flatnonzero(~stale)]
+            self._idle = self._idle[~stale]
             self.program = self._cuts.added_to(self._uncut)
             if self._simplex:
                 self._simplex.delete_rows(len(self._uncut.row_lower) + np.flatnonzero(stale))

@@ -28,26 +28,33 @@ class RiskSeparator:
     def __init__(
         self, instance: Instance, risk: Risk, mean: Separator, parts: Components, groups: int
     ) -> None:
-        self._instance, self._risk, self._mean = instance, risk, mean
+        self._instance = instance
+        self._risk = risk
+        self._mean = mean
         self._prices, lower, self._reach = np.reshape(risk.duals(instance.distances), (-1, 3)).T
         self._width = len(mean.first.cost)
         self._units: Floats | None = None
         self._group = np.arange(len(instance)) * groups // len(instance)
         self._mass = sums(self._group, instance.weights, groups)
-        share, links = risk.mean_share, len(parts.link_variable)
+        share = risk.mean_share
+        links = len(parts.link_variable)
         self.probabilities = np.append(share * mean.probabilities if share else [], self._mass)
         self.first = replace(
             mean.first, cost=share * mean.first.cost, offset=share * mean.first.offset
         ).with_columns(np.zeros(len(lower)), lower)
-        self._recourse_costs, self._slopes = np.zeros(len(instance)), np.zeros((len(instance), links))
+        self._recourse_costs = np.zeros(len(instance))
+        self._slopes = np.zeros((len(instance), links))
         self._link_variable = parts.link_variable
 
     def _keep(self, block: slice, answers: Answers) -> None:
-        self._recourse_costs[block], self._slopes[block] = answers.value.sum(axis=1), answers.slope
+        self._recourse_costs[block] = answers.value.sum(axis=1)
+        self._slopes[block] = answers.slope
 
     def trial(self, point: Floats, settings: Settings) -> Trial:
         """The trial's point has the duals that are best for its decision, whatever the master proposed."""
-        instance, risk, x = self._instance, self._risk, point[: self._width]
+        instance = self._instance
+        risk = self._risk
+        x = point[: self._width]
         plain = self._mean.trial(x, settings, self._keep)
         kept = plain.cuts[np.flatnonzero((plain.cuts.owner == NO_OWNER) | bool(risk.mean_share))]
         kept.slope.resize(len(kept), len(point))
@@ -56,7 +63,8 @@ class RiskSeparator:
 
         values = first_costs(instance.problem, instance.outcomes, x[None])
         costs = instance.costs(values + self._recourse_costs)
-        (best, pieces), is_first = risk.best(costs), self._units is None
+        (best, pieces) = risk.best(costs)
+        is_first = self._units is None
         if self._units is None:
             steepness = instance.weights @ abs(self._slopes).sum(axis=1) + abs(self._mean.first.cost).sum()
             self._units = (steepness or 1.0) * self._reach
@@ -83,11 +91,14 @@ class RiskSeparator:
 
     def _cuts(self, pieces: Reweighting, values: Floats, x: Floats, units: Floats) -> Cuts:
         """Each group's mean piece, with every scenario's cost replaced by its tangent at `x`."""
-        instance, group, count = self._instance, self._group, len(self._mass)
+        instance = self._instance
+        group = self._group
+        count = len(self._mass)
         shares = instance.weights / self._mass[group]
         mix = sparse.csr_array((shares * pieces.factor, (group, pieces.target)), (count, len(instance)))
         mix.eliminate_zeros()
-        cost, total = instance.problem.first.cost, mix.sum(axis=1)
+        cost = instance.problem.first.cost
+        total = mix.sum(axis=1)
         slope = sums(self._link_variable, mix @ self._slopes, len(x)) + np.outer(total, cost.base)
         if cost.is_uncertain:
             slope += cost.at(mix @ instance.outcomes) - cost.base

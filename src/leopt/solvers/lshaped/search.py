@@ -26,7 +26,8 @@ from leopt.solvers.recourse import Engine, Recourse
 
 _SMALL = 100_000  # an instance's size below which a pass costs next to nothing
 _TINY = 5_000  # and below which even a curved objective, which has no vertex to land on, is polished
-_EXACT, _EXTRA_PASSES = 1e-11, 12
+_EXACT = 1e-11
+_EXTRA_PASSES = 12
 _THINNING = 10  # scenarios for each one in the opening subsample
 _HEAVY = 500  # a scenario's size for each linked decision, from which a very small subsample pays
 _WALL = 100.0  # times the promised gain, from which a loss comes from a penalty and not from curvature
@@ -61,7 +62,10 @@ class Search:
         """Without `groups`, there are up to about `most`."""
         is_conic = bool(instance.problem.first.cones)
         self._most = most = min(most, _MOST_CONIC) if is_conic else most
-        self._instance, self._settings, self._engine, self._groups = instance, settings, engine, groups
+        self._instance = instance
+        self._settings = settings
+        self._engine = engine
+        self._groups = groups
         self._carry = settings.carry or Carry()
         recourse = self.recourse = Recourse(
             instance.problem, instance.outcomes, engine, self._carry, STRICT_FEASIBILITY, settings.deadline
@@ -69,7 +73,8 @@ class Search:
         widths = np.diff(recourse.components.link_start)
         counts = _group_counts(instance, widths, groups, most)
         plain = Separator(instance, recourse, counts)
-        self._first, self._width = plain.first, len(plain.first.cost)
+        self._first = plain.first
+        self._width = len(plain.first.cost)
         self.separator: Separator | RiskSeparator = plain
         is_dense = False
         self._least_sample = 3 if instance.size > _HEAVY * len(instance) * instance.linked.sum() else 10
@@ -93,7 +98,8 @@ class Search:
         if is_conic:  # each pass has a slow master, however few its scenarios
             self._least_sample = max(self._least_sample, 5 * int(self._held.sum()))
         self._best: Trial | None = None
-        self.bound, self.passes = -math.inf, 0
+        self.bound = -math.inf
+        self.passes = 0
         self._steps: list[Step] = []
         self._next_check = _PATIENCE * (100 + self._width)
         self._checked_gap = math.inf
@@ -151,12 +157,15 @@ class Search:
 
     def _iterate(self, polish: bool) -> Box:
         """Returns the last region. With `polish`, a few passes more usually land on the exact vertex."""
-        settings, master = self._settings, self.master
+        settings = self._settings
+        master = self.master
         box = self._opening()
         duals = 0, len(self.separator.first.cost) - self._width
         box = Box(np.pad(box.centre, duals), box.radius, np.pad(self._held, duals, constant_values=True))
         spare = _EXTRA_PASSES if polish else 0
-        x, promised, far = box.centre, 0.0, _FAR * box.radius
+        x = box.centre
+        promised = 0.0
+        far = _FAR * box.radius
         while True:
             trial = self.separator.trial(x, settings)
             self.passes += 1
@@ -183,7 +192,8 @@ class Search:
                 return replace(box, centre=box.centre[: self._width])
             if np.array_equal(proposal, x):
                 raise SolverError("The L-shaped method stalled on rounding errors. Try method='extensive'.")
-            x, promised = proposal, self._best.objective - master.value(proposal) if self._best else 0.0
+            x = proposal
+            promised = self._best.objective - master.value(proposal) if self._best else 0.0
 
     def _check_pace(self) -> None:
         """Leave it to another method once doubling the passes has closed less than a quarter of the gap."""
@@ -211,7 +221,8 @@ class Search:
 
     def _propose(self, box: Box, tolerance: float) -> tuple[Floats | None, Box]:
         """The next decision to try, or None once the best is proved, and the box that had to give it."""
-        best, master = self._best, self.master
+        best = self._best
+        master = self.master
         allowed = tolerance * self._magnitude(best) if best else math.inf
         is_large = (self._has_many_cuts or master.cuts.slope.nnz > _CROWDED) and self._width <= _WIDEST
         for attempt in range(MOST_WIDENINGS):
@@ -245,7 +256,9 @@ class Search:
 
     def _opening(self) -> Box:
         """Start from the best guess at hand: by the last solve, a subsample, or the mean scenario."""
-        instance, first, hedge = self._instance, self._first, self._carry.hedge
+        instance = self._instance
+        first = self._first
+        hedge = self._carry.hedge
         if (start := self._carry.start) is not None and len(start) == len(first.cost):
             return self._around(start / instance.scaling.columns[: len(start)], self._carry.miss)
         if hedge is not None and len(hedge) == len(first.cost) and self._mean_value_decision is not None:
@@ -269,9 +282,11 @@ class Search:
 
     def _leave_hedge(self) -> None:
         """Programs with different forecasts tend to keep much the same margin over them."""
-        carry, best = self._settings.carry, self._best
+        carry = self._settings.carry
+        best = self._best
         if carry and carry.start is None and best and self._mean_value_decision is not None:
-            x, units = best.x[: self._width], self._instance.scaling.columns[: self._width]
+            x = best.x[: self._width]
+            units = self._instance.scaling.columns[: self._width]
             hedge = (x - self._mean_value_decision) * units
             if carry.hedge is not None and len(carry.hedge) == len(hedge):
                 carry.miss = abs((hedge - carry.hedge) / units).max(initial=0) / self._around(x, 1.0).radius

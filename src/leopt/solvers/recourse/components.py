@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 from leopt.core import Floats, Integers, Problem
 
-OPTIMAL, INFEASIBLE, UNBOUNDED, DOUBTFUL = 0, 1, 2, 3
+OPTIMAL = 0
+INFEASIBLE = 1
+UNBOUNDED = 2
+DOUBTFUL = 3
 UNSET = 3  # in the first place of a basis, marks it as missing
 
 
@@ -61,8 +64,10 @@ class Components:
 
     @staticmethod
     def find(problem: Problem) -> Components:
-        matrix, technology = problem.second.matrix, problem.technology
-        (rows, columns), variables = matrix.shape, max(technology.shape[1], 1)
+        matrix = problem.second.matrix
+        technology = problem.technology
+        (rows, columns) = matrix.shape
+        variables = max(technology.shape[1], 1)
         label = _connected(rows + columns, matrix.row, rows + matrix.column)
         # Parts that no decision reaches need no cuts of their own.
         reached = np.zeros(rows + columns, bool)

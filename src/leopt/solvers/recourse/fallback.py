@@ -20,7 +20,9 @@ def share_a_program(second: Stage, points: bool) -> bool:
 
 class Reference:
     def __init__(self, problem: Problem, components: Components, feasibility: float) -> None:
-        self._problem, self._components, self._feasibility = problem, components, feasibility
+        self._problem = problem
+        self._components = components
+        self._feasibility = feasibility
 
     def solve(self, outcomes: Floats, decisions: Floats, deadline: float, points: bool) -> Answers:
         """`decisions` has one row for each outcome, or one for all."""
@@ -44,7 +46,8 @@ class Reference:
 
     def _together(self, outcomes: Floats, decisions: Floats, deadline: float, points: bool) -> Answers | None:
         """All outcomes in one program, since a call costs more than a solve. None if they must go apart."""
-        parts, count = self._components, len(outcomes)
+        parts = self._components
+        count = len(outcomes)
         answers = parts.blank(count, points)
         program = recourse_form(self._problem, outcomes, decisions)
         answer = self._solved(program, deadline)
@@ -71,7 +74,8 @@ class Reference:
         return answers
 
     def _slopes(self, outcomes: Floats, duals: Floats) -> Floats:
-        technology, parts = self._problem.technology, self._components
+        technology = self._problem.technology
+        parts = self._components
         terms = technology.values.at(outcomes) * duals.reshape(len(outcomes), -1)[:, technology.row]
         return -sums(parts.link_of_coefficient, terms, len(parts.link_variable))
 
@@ -79,7 +83,8 @@ class Reference:
         self, program: Program, outcomes: Floats, answers: Answers, deadline: float
     ) -> Program:
         """Record the infeasible components in `answers`, and return a program that asks nothing of them."""
-        parts, count = self._components, len(outcomes)
+        parts = self._components
+        count = len(outcomes)
 
         def by_component(per_row: Floats, per_column: Floats) -> Floats:
             rows = sums(parts.of_row, per_row.reshape(count, -1), parts.count)
@@ -99,7 +104,8 @@ class Reference:
         if phase_one.z is None or phase_one.duals is None:
             raise SolverError("HiGHS could not measure a second stage's infeasibility.")
         z, given = np.split(phase_one.z, [len(program.cost)])
-        raised, lowered = given[::2], given[1::2]
+        raised = given[::2]
+        lowered = given[1::2]
         terms = program.row_sizes(z)
         # Phase one may leave variables at far bounds, whose terms must not pass a real miss for rounding.
         near = program.row_sizes(np.minimum(abs(z), ORDINARY_QUANTITY)) + abs(program.activities(z))
@@ -108,7 +114,8 @@ class Reference:
         answers.slope[:] = self._slopes(outcomes, phase_one.duals)
         infeasible = answers.value > self._feasibility * size
         answers.status[infeasible] = INFEASIBLE
-        free_rows, rounding = infeasible[:, parts.of_row].ravel(), 1e-14 * terms
+        free_rows = infeasible[:, parts.of_row].ravel()
+        rounding = 1e-14 * terms
         return replace(
             program,
             cost=np.where(infeasible[:, parts.of_column].ravel(), 0.0, program.cost),

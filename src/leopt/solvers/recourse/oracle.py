@@ -120,11 +120,14 @@ class Recourse(Oracle):
         self._bases = np.zeros((0, width), np.int8)
         if self.kernel and carry and len(outcomes) * width <= _MOST_STORED:
             # A basis means something only among the same components and the same absent bounds.
-            second, parts, shape = problem.second, self.components, (len(outcomes), width)
+            second = problem.second
+            parts = self.components
+            shape = (len(outcomes), width)
             limits = second.lower, second.upper, second.row_lower, second.row_upper
             kind = np.concatenate([shape, parts.of_row, parts.of_column, *(np.isinf(v.base) for v in limits)])
             if carry.bases is None or not np.array_equal(carry.kind, kind):
-                carry.bases, carry.kind = np.full(shape, UNSET, np.int8), kind
+                carry.bases = np.full(shape, UNSET, np.int8)
+                carry.kind = kind
             self._bases = carry.bases
 
     def follow(self, other: Recourse) -> None:

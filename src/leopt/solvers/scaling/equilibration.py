@@ -18,7 +18,13 @@ _ROUNDS = 5
 _OUTLIER = 4.0  # a misfit of this many doublings halves an equation's weight
 
 # Each kind of evidence decides only what the kinds before it leave open.
-_TIE, _COEFFICIENT, _UNCERTAIN, _FORCING, _OTHER_LIMIT, _COST, _RIDGE = 1e2, 1.0, 1.0, 3e-2, 1e-3, 1e-5, 1e-10
+_TIE = 1e2
+_COEFFICIENT = 1.0
+_UNCERTAIN = 1.0
+_FORCING = 3e-2
+_OTHER_LIMIT = 1e-3
+_COST = 1e-5
+_RIDGE = 1e-10
 
 
 class _Equations:

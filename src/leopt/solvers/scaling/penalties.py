@@ -24,7 +24,9 @@ def _is_uncertain(vector: Affine) -> Booleans:
 def _both_stages(problem: Problem) -> AffineMatrix:
     """The rows and columns of the first stage, followed by those of the second."""
     m, n = problem.first.matrix.shape
-    first, technology, second = problem.first.matrix, problem.technology, problem.second.matrix
+    first = problem.first.matrix
+    technology = problem.technology
+    second = problem.second.matrix
     return AffineMatrix(
         shape=(m + second.shape[0], n + second.shape[1]),
         row=np.concatenate([first.row, m + technology.row, m + second.row]),
@@ -36,7 +38,8 @@ def _both_stages(problem: Problem) -> AffineMatrix:
 def _cap_rows(problem: Problem, cost: Affine, cap: float, least: float) -> tuple[Affine, Affine]:
     """The costs with each penalty above `least` on a row's slack cut to `cap`, and what joins the offset."""
     matrix = _both_stages(problem)
-    count, m = matrix.shape[0], len(problem.first.row_lower)
+    count = matrix.shape[0]
+    m = len(problem.first.row_lower)
     present = matrix.values.base != 0
     row = matrix.row[present]
     column = matrix.column[present]

@@ -30,13 +30,12 @@ def raise_best(
     for start in range(observations[0], observations[1], _BLOCK):
         stop = min(start + _BLOCK, observations[1])
         for v in range(duals[0], duals[1]):
-            row, highest, chosen = (
-                table[v, start:stop],
-                best[component[v], start:stop],
-                choice[component[v], start:stop],
-            )
+            row = table[v, start:stop]
+            highest = best[component[v], start:stop]
+            chosen = choice[component[v], start:stop]
             for g in range(1, coefficients.shape[1]):
-                factor, feature = coefficients[v, g], features[g, start:stop]
+                factor = coefficients[v, g]
+                feature = features[g, start:stop]
                 for s in range(len(feature)):
                     scores[s] = row[s] + factor * feature[s]
                 row = scores[: stop - start]
@@ -44,7 +43,8 @@ def raise_best(
             for s in range(len(row)):
                 score = row[s] + constant
                 if score > highest[s]:
-                    highest[s], chosen[s] = score, v
+                    highest[s] = score
+                    chosen[s] = v
 
 
 @entry

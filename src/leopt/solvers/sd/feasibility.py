@@ -18,7 +18,8 @@ class Walls:
     """The feasibility cuts so far, and a master that keeps within them."""
 
     def __init__(self, first: Program) -> None:
-        self._first, self.master = first, ProximalMaster(first)
+        self._first = first
+        self.master = ProximalMaster(first)
         self.cuts = Cuts.none(len(first.cost))
 
     def value(self, sample: Instance, x: Floats, settings: Settings) -> float:

@@ -14,7 +14,8 @@ from leopt.solvers.instance import Instance, Result, Settings
 PRESETS = {"loose": (1e-2, 64), "nominal": (1e-3, 256), "tight": (1e-5, 512)}
 """The stopping tests' tolerance, and their window in iterations."""
 
-_MOST_DECISIONS, _MOST_OBSERVATIONS = 2_000, 1_000_000
+_MOST_DECISIONS = 2_000
+_MOST_OBSERVATIONS = 1_000_000
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ from leopt.solvers.sd.store import Argmax, DualStore, StoreFullError
 from leopt.solvers.sd.subproblems import Solved, Subproblems
 
 _SHARE = 0.2  # of its predicted gain that a candidate must realize
-_LEAST_DRAWN, _GROWTH = 8, 1 / 512  # new observations an iteration, and their share of a large sample
+# New observations an iteration, and their share of a large sample.
+_LEAST_DRAWN = 8
+_GROWTH = 1 / 512
 _MOST_WALLS = 1_000  # rounds of feasibility cuts for one iteration's observations
 _LEAST_NET = 0.05  # of the objective's gross terms, where those cancel
 _FAR = 1e3  # times the first decision's size, beyond which the problem may be unbounded
@@ -35,15 +37,21 @@ class Replication:
         self, pilot: Instance, settings: Settings, tolerance: float, window: int, least: int, most: int
     ) -> None:
         assert pilot.source
-        self._pilot, self._source, self._settings = pilot, pilot.source, settings
-        self._tolerance, self._stability = tolerance, Stability(tolerance, window)
+        self._pilot = pilot
+        self._source = pilot.source
+        self._settings = settings
+        self._tolerance = tolerance
+        self._stability = Stability(tolerance, window)
         self._subproblems = Subproblems(pilot.problem, pilot.outcomes)
         self._first = first_stage(pilot.problem, self._subproblems.centre)
-        self._store, self._bundle = DualStore(self._subproblems), Bundle(len(self._first.cost))
+        self._store = DualStore(self._subproblems)
+        self._bundle = Bundle(len(self._first.cost))
         self._walls, self._most = Walls(self._first), min(most, self._store.most_observations)
         self._total = np.zeros(pilot.outcomes.shape[1])
         self._steps: list[Step] = []
-        self._iterations, self._drawn, self._next_test = 0, 0, least
+        self._iterations = 0
+        self._drawn = 0
+        self._next_test = least
         self._incumbent: Argmax
 
     def run(self) -> Result:
@@ -70,7 +78,8 @@ class Replication:
         except KeyboardInterrupt:
             status = "interrupted"
         if self._steps:
-            x, unhurried = self._steps[-1].x, replace(self._settings, deadline=math.inf)
+            x = self._steps[-1].x
+            unhurried = replace(self._settings, deadline=math.inf)
             if (objective := self._walls.value(self._sample(), x, unhurried)) < math.inf:
                 return self._result(status, x, objective)
         return Result(status, iterations=self._iterations)
@@ -83,7 +92,8 @@ class Replication:
         return any_decision(self._first) if x is None else x
 
     def _iterate(self) -> None:
-        store, seen = self._store, self._store.observations
+        store = self._store
+        seen = self._store.observations
         self._iterations += 1
         self._drawn = min(seen + max(_LEAST_DRAWN, int(_GROWTH * seen)), self._most)
         outcomes = self._source.first(self._drawn)[seen:]
@@ -124,16 +134,20 @@ class Replication:
 
     def _observe(self, outcomes: Floats, solved: Solved) -> float:
         """Take new observations into the store and the cuts. Returns their duals' gain on the others."""
-        store, seen, gain = self._store, self._store.observations, 0.0
+        store = self._store
+        seen = self._store.observations
+        gain = 0.0
         store.observe(outcomes)
         store.add(solved)
         self._total += outcomes.sum(axis=0)
-        mean, problem = self._total / store.observations, self._pilot.problem
+        mean = self._total / store.observations
+        problem = self._pilot.problem
         self._first = replace(
             self._first, cost=problem.first.cost.at(mean), offset=problem.offset.at(mean)[0]
         )
         if seen and self._incumbent.x is self._x:
-            before, self._incumbent = self._incumbent.value, store.updated(self._incumbent)
+            before = self._incumbent.value
+            self._incumbent = store.updated(self._incumbent)
             gain = self._incumbent.best[:, :seen].sum() / seen - before
         else:
             self._incumbent = store.argmax(self._x)
@@ -181,9 +195,11 @@ class Replication:
 
     def _judge(self, x: Floats, predicted: float, solved: Solved) -> float:
         """Cut at the candidate, and keep it if it is better. Returns what its duals gain at the incumbent."""
-        store, before = self._store, self._incumbent.value
+        store = self._store
+        before = self._incumbent.value
         store.add(solved)
-        self._incumbent, candidate = store.updated(self._incumbent), store.argmax(x)
+        self._incumbent = store.updated(self._incumbent)
+        candidate = store.argmax(x)
         store.count_usage(candidate)
         gain = self._incumbent.value - before
         realized = (self._objective(self._incumbent) - self._objective(candidate)) / predicted
@@ -192,7 +208,8 @@ class Replication:
             0.5 if realized > 0.95 else 0.9 if realized > 0.5 else 1.0 if realized > _SHARE else 1.05
         )
         if realized > _SHARE:
-            self._x, self._incumbent = x, candidate
+            self._x = x
+            self._incumbent = candidate
         if np.linalg.norm(self._x) > self._far:
             self._far *= _FAR
             self._rule_out_unbounded()
@@ -212,7 +229,8 @@ class Replication:
     def _has_converged(self) -> bool:
         if self._drawn < self._next_test or not self._stability.holds(scale := self._magnitude()):
             return False
-        self._next_test, allowed = int(1.15 * self._drawn), self._tolerance * scale
+        self._next_test = int(1.15 * self._drawn)
+        allowed = self._tolerance * scale
         if (x := self._propose()) is None or self._predicted_gain(x) > allowed:
             return False
 
@@ -220,7 +238,8 @@ class Replication:
             return self._pilot.problem.first.cost.at(weights @ self._source.first(self._drawn))
 
         # Beyond the cuts' kinks, the weight stands in for the objective's curvature.
-        master, weight = self._walls.master, max(self._weight, 0.1 * self._usual_weight)
+        master = self._walls.master
+        weight = max(self._weight, 0.1 * self._usual_weight)
         return (
             bootstrapped_gap(self._store, self._bundle, self._incumbent, first_costs, master, weight)
             <= allowed

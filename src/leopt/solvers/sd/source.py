@@ -18,7 +18,8 @@ class Source:
     """A sample without end. `pilot` is the scaled problem on its first observations."""
 
     def __init__(self, problem: Problem, distribution: Distribution, sampling: str, seed: Seed) -> None:
-        self._problem, self._distribution = problem, distribution
+        self._problem = problem
+        self._distribution = distribution
         self._stream = Stream(distribution, sampling, seed)
         self._outcomes = problem.outcomes(self._stream.take(_PILOT))
         # An entry that is constant in the pilot may yet have a rare other value.
@@ -39,7 +40,8 @@ class Source:
     def instance(self, count: int) -> Instance:
         """Of the first `count` observations, or of the whole distribution if that is not much larger."""
         if self._distribution.size > _LISTED * count:
-            outcomes, weights = self.first(count), np.full(count, 1 / count)
+            outcomes = self.first(count)
+            weights = np.full(count, 1 / count)
             return replace(self.pilot, outcomes=outcomes, weights=weights, rows=np.arange(count))
         table = self._distribution.enumerate()
         rows = np.flatnonzero(table.weights)

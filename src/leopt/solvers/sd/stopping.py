@@ -13,7 +13,8 @@ from leopt.solvers.cuts.bundle import Bundle
 from leopt.solvers.cuts.proximal import ProximalMaster
 from leopt.solvers.sd.store import Argmax, DualStore
 
-_RESAMPLES, _PASSING = 40, 0.95
+_RESAMPLES = 40
+_PASSING = 0.95
 _MOST_CUTS = 32
 
 
@@ -63,7 +64,8 @@ def bootstrapped_gap(
 
     `first_costs` gives the first stage's cost vector for each row of the observations' weights.
     """
-    count, x = store.observations, incumbent.x
+    count = store.observations
+    x = incumbent.x
     weights = np.random.default_rng(count).multinomial(count, np.full(count, 1 / count), _RESAMPLES) / count
     values, slopes = _resampled_cuts(store, bundle, weights, x)
     values -= (weights @ incumbent.best.sum(axis=0))[:, None]

@@ -57,16 +57,20 @@ class DualStore:
     """
 
     def __init__(self, subproblems: Subproblems) -> None:
-        self._subproblems, self.duals, self.observations = subproblems, 0, 0
-        costs, width = len(subproblems.cost_features), 1 + len(subproblems.centre)
-        self._component, self._usage = np.zeros(0, np.int64), np.zeros(0)
-        self._level, self._slope = (
-            np.zeros((0, costs, width)),
-            np.zeros((0, costs, len(subproblems.term_variable))),
-        )
-        self._condition, self._owner = np.zeros((0, costs)), np.zeros(0, np.int64)
+        self._subproblems = subproblems
+        self.duals = 0
+        self.observations = 0
+        costs = len(subproblems.cost_features)
+        width = 1 + len(subproblems.centre)
+        self._component = np.zeros(0, np.int64)
+        self._usage = np.zeros(0)
+        self._level = np.zeros((0, costs, width))
+        self._slope = np.zeros((0, costs, len(subproblems.term_variable)))
+        self._condition = np.zeros((0, costs))
+        self._owner = np.zeros(0, np.int64)
         self._keys: dict[tuple[int, float], None] = {}
-        self._table, self._points = np.zeros((0, 0), np.float32), np.zeros((0, width))
+        self._table = np.zeros((0, 0), np.float32)
+        self._points = np.zeros((0, width))
         self._features = np.zeros((costs * len(subproblems.technology_features), 0))
         self.most_observations = _MOST_VALUES // (width + len(self._features) + subproblems.components)
         self._dual_bytes = 8 * costs * (width + len(subproblems.term_variable))
@@ -88,11 +92,13 @@ class DualStore:
         return scores
 
     def observe(self, outcomes: Floats) -> None:
-        parts, new = self._subproblems, slice(self.observations, self.observations + len(outcomes))
+        parts = self._subproblems
+        new = slice(self.observations, self.observations + len(outcomes))
         points = parts.points(outcomes)
         self._points, self._table = _grown(self._points, new.stop), _grown(self._table, 0, new.stop)
         self._features = _grown(self._features, 0, new.stop)
-        self._points[new], self.observations = points, new.stop
+        self._points[new] = points
+        self.observations = new.stop
         products = points.T[parts.cost_features, None] * points.T[parts.technology_features]
         self._features[:, new] = products.reshape(-1, len(outcomes))
         scores = self._scores(self._level[: self.duals], self._condition, self._owner, points)
@@ -100,7 +106,8 @@ class DualStore:
 
     def add(self, solved: Solved) -> None:
         """Store the duals that are new."""
-        keys, found = self._subproblems.keys(solved), []
+        keys = self._subproblems.keys(solved)
+        found = []
         for place, number in enumerate(keys.ravel().tolist()):
             if (key := (place % keys.shape[1], number)) not in self._keys:
                 self._keys[key] = None
@@ -119,7 +126,9 @@ class DualStore:
             for array in (self._component, self._usage, self._level, self._slope, self._table)
         )
         self._component[new], self._usage[new] = duals.component, 1 / self.observations
-        self._level[new], self._slope[new], self.duals = duals.level, duals.slope, new.stop
+        self._level[new] = duals.level
+        self._slope[new] = duals.slope
+        self.duals = new.stop
         self._condition = np.vstack([self._condition, duals.condition])
         self._owner = np.append(self._owner, new.start + duals.owner)
         points = self._points[: self.observations]
@@ -131,7 +140,9 @@ class DualStore:
 
     def updated(self, old: Argmax) -> Argmax:
         """With the duals and observations that have come since, which alone need scoring."""
-        parts, count, seen = self._subproblems, self.duals, old.best.shape[1]
+        parts = self._subproblems
+        count = self.duals
+        seen = old.best.shape[1]
         terms = np.zeros((len(parts.term_variable), len(parts.technology_features)))
         terms[np.arange(len(terms)), parts.term_feature] = old.x[parts.term_variable]
         coefficients = (
@@ -139,8 +150,10 @@ class DualStore:
         ).reshape(count, -1)
         coefficients[:, 0] += self._level[:count, 0, 0]
         shape = parts.components, self.observations
-        best, choice = np.full(shape, -np.inf), np.zeros(shape, np.int64)
-        best[:, :seen], choice[:, :seen] = old.best, old.choice
+        best = np.full(shape, -np.inf)
+        choice = np.zeros(shape, np.int64)
+        best[:, :seen] = old.best
+        choice[:, :seen] = old.choice
         for duals, observations in (((old.duals, count), (0, seen)), ((0, count), (seen, self.observations))):
             raise_best(
                 self._table, self._component, coefficients, self._features, duals, observations, best, choice
@@ -149,7 +162,8 @@ class DualStore:
 
     def slopes(self, choice: Integers, weights: Floats, start: int = 0) -> Floats:
         """The chosen duals' slopes, summed by each row of `weights` over the observations from `start`."""
-        parts, features = self._subproblems, self._features[:, start : self.observations]
+        parts = self._subproblems
+        features = self._features[:, start : self.observations]
         if len(weights) > 1 and 8 * self.duals * len(features) * len(weights) > MOST_BYTES:
             return np.vstack([self.slopes(choice, half, start) for half in np.array_split(weights, 2)])
         used = np.flatnonzero(np.bincount(choice.ravel(), minlength=self.duals))
@@ -203,6 +217,7 @@ class DualStore:
             array[: len(rows)] = array[rows]
         self._table = self._table[rows]
         own = kept[self._owner]
-        self._condition, self._owner = self._condition[own], (np.cumsum(kept) - 1)[self._owner[own]]
+        self._condition = self._condition[own]
+        self._owner = (np.cumsum(kept) - 1)[self._owner[own]]
         self._keys = {key: None for key, is_kept in zip(self._keys, kept, strict=True) if is_kept}
         self.duals = len(rows)

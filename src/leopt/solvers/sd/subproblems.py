@@ -47,7 +47,8 @@ class Solved(NamedTuple):
 
 def _affine_matrix(vector: Affine, centre: Floats, spread: Floats) -> sparse.csr_array:
     """The matrix that takes `ψ` to the vector. An absent bound is zero."""
-    at_centre, each = vector.at(centre), np.arange(len(vector))
+    at_centre = vector.at(centre)
+    each = np.arange(len(vector))
     values = np.append(
         np.where(np.isfinite(at_centre), at_centre, 0.0), vector.coefficient * spread[vector.entry]
     )
@@ -57,17 +58,22 @@ def _affine_matrix(vector: Affine, centre: Floats, spread: Floats) -> sparse.csr
 
 class Subproblems:
     def __init__(self, problem: Problem, pilot: Floats) -> None:
-        centre, spread = pilot.mean(axis=0), pilot.std(axis=0)
+        centre = pilot.mean(axis=0)
+        spread = pilot.std(axis=0)
         spread = self._spread = np.where(
             spread > 1e-9 * abs(centre), spread, np.where(centre, abs(centre), 1.0)
         )
-        stage, technology = problem.second, problem.technology
-        (m, n), self._technology, self.centre = stage.matrix.shape, technology, centre
+        stage = problem.second
+        technology = problem.technology
+        (m, n) = stage.matrix.shape
+        self._technology = technology
+        self.centre = centre
         # Taking the tender `T x` as the decision makes the kernel's slopes the duals themselves.
         identity = AffineMatrix((m, m), np.arange(m), np.arange(m), Affine(np.ones(m)))
         self._oracle = Oracle(replace(problem, technology=identity), "kernel", STRICT_FEASIBILITY)
         parts = self._oracle.components
-        self.components, self._of_row = parts.count, parts.of_row
+        self.components = parts.count
+        self._of_row = parts.of_row
         self._of_variable = np.append(parts.of_column, parts.of_row)
         self._link_of_row = parts.link_of_coefficient
         self._place_in_basis = np.argsort(np.argsort(self._of_variable, kind="stable"))
@@ -88,7 +94,8 @@ class Subproblems:
         )
         self._bounds = bounds.T.tocsr()
 
-        terms, variables = technology.values, technology.shape[1]
+        terms = technology.values
+        variables = technology.shape[1]
         self.variables = variables
         entries, entry_of_term = np.unique(terms.entry, return_inverse=True)
         self.technology_features = np.append(0, 1 + entries)
@@ -158,7 +165,8 @@ class Subproblems:
             condition, owner = self._conditions(reduced, noise[:, 0], sides[row].T)
         else:
             at_upper = reduced[:, 0] < 0
-            condition, owner = np.zeros((0, 1)), np.zeros(0, np.int64)
+            condition = np.zeros((0, 1))
+            owner = np.zeros(0, np.int64)
         by_bound = np.vstack([reduced * ~at_upper[:, None], reduced * at_upper[:, None]])
         level = self._bounds @ by_bound.reshape(len(by_bound), flat.shape[1])
         level, slope = (part.reshape(len(part), *price.shape[1:]).T for part in (level, self._slopes @ flat))

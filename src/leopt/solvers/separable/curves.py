@@ -26,17 +26,26 @@ class Supplies(NamedTuple):
 
 
 def _supplies(instance: Instance, structure: Structure) -> Supplies:
-    second, rows, rates = instance.problem.second, structure.rows, structure.rates[:, None]
+    second = instance.problem.second
+    rows = structure.rows
+    rates = structure.rates[:, None]
 
     def at(vector: Affine) -> Floats:
         return vector.columns(instance.outcomes)
 
-    n, row_lower, row_upper = len(second.cost), at(second.row_lower), at(second.row_upper)
+    n = len(second.cost)
+    row_lower = at(second.row_lower)
+    row_upper = at(second.row_upper)
     lower, upper = (np.full((len(rates), len(instance)), far) for far in (-np.inf, np.inf))
-    lower[:n], lower[n : n + len(rows)], lower[-1] = at(second.lower), -row_upper[rows], 0.0
-    upper[:n], upper[n : n + len(rows)], upper[-1] = at(second.upper), -row_lower[rows], 0.0
+    lower[:n] = at(second.lower)
+    lower[n : n + len(rows)] = -row_upper[rows]
+    lower[-1] = 0.0
+    upper[:n] = at(second.upper)
+    upper[n : n + len(rows)] = -row_lower[rows]
+    upper[-1] = 0.0
     if len(structure.bounds):
-        row, column = second.matrix.row[structure.bounds], second.matrix.column[structure.bounds]
+        row = second.matrix.row[structure.bounds]
+        column = second.matrix.column[structure.bounds]
         value = second.matrix.values.base[structure.bounds, None]
         np.maximum.at(lower, column, np.where(value > 0, row_lower[row], row_upper[row]) / value)
         np.minimum.at(upper, column, np.where(value > 0, row_upper[row], row_lower[row]) / value)
@@ -44,8 +53,10 @@ def _supplies(instance: Instance, structure: Structure) -> Supplies:
         if (lower[crossed] - upper[crossed] > FEASIBILITY * (1 + abs(upper[crossed]))).any():
             raise NoOptimumError
         upper[crossed] = lower[crossed]
-    lower, upper = lower * rates, upper * rates
-    least, most = np.minimum(lower, upper), np.maximum(lower, upper)
+    lower = lower * rates
+    upper = upper * rates
+    least = np.minimum(lower, upper)
+    most = np.maximum(lower, upper)
 
     cost = at(second.cost)
     price = np.zeros((len(rates), cost.shape[1]))
@@ -68,8 +79,11 @@ class Curves:
         self._supplies = _supplies(instance, structure)
         self._rates = structure.rates
         _, price, least, most = self._supplies
-        count, weights, whole = price.shape[1], instance.weights, structure.whole
-        self.lower, self.upper = least.sum(axis=0).max(axis=(1, 2)), most.sum(axis=0).min(axis=(1, 2))
+        count = price.shape[1]
+        weights = instance.weights
+        whole = structure.whole
+        self.lower = least.sum(axis=0).max(axis=(1, 2))
+        self.upper = most.sum(axis=0).min(axis=(1, 2))
         """The tenders that every scenario can supply."""
         self.lower[whole], self.upper[whole] = (
             np.ceil(self.lower[whole] - 1e-9),
@@ -92,7 +106,8 @@ class Curves:
                 raise NoOptimumError
             places[endless] = 0.0
         # No piece beyond an infinite kink is ever used, and the others come out right with zero for infinity.
-        least, most = np.where(np.isinf(least), 0.0, least), np.where(np.isinf(most), 0.0, most)
+        least = np.where(np.isinf(least), 0.0, least)
+        most = np.where(np.isinf(most), 0.0, most)
         drop = rise * kinks(least, most)
         if whole.any():
             places, rise, drop = _on_whole_numbers(
@@ -102,7 +117,8 @@ class Curves:
         order = np.argsort(places, axis=1) + places.shape[1] * np.arange(count)[:, None]
         self.kinks = places.take(order)
         self.slope, self.intercept = np.empty((2, count, order.shape[1] + 1))
-        self.slope[:, 0], self.slope[:, 1:] = (price[0].sum(axis=1) * weights).sum(axis=1), rise.take(order)
+        self.slope[:, 0] = (price[0].sum(axis=1) * weights).sum(axis=1)
+        self.slope[:, 1:] = rise.take(order)
         self.intercept[:, 0] = ((price[1:] - price[0]) * least[1:]).sum(axis=(0, 2)) @ weights
         self.intercept[:, 1:] = -drop.take(order)
         self.slope.cumsum(axis=1, out=self.slope)

@@ -33,7 +33,8 @@ def greedy(first: Program, curves: Curves, variable: Integers) -> Relaxed | None
     if len(own) < len(lower) or (lower > upper).any():
         return None
     # Curves are sorted by variable, so from here the two line up.
-    kinks, slope = curves.kinks[: len(own)], curves.slope[: len(own)] + first.cost[:, None]
+    kinks = curves.kinks[: len(own)]
+    slope = curves.slope[: len(own)] + first.cost[:, None]
     edges = np.clip(np.column_stack([lower, kinks, upper]), lower[:, None], upper[:, None])
     x = edges[own, np.count_nonzero(slope < -1e-11, axis=1)]
     if not np.isfinite(x).all():
@@ -49,7 +50,8 @@ def greedy(first: Program, curves: Curves, variable: Integers) -> Relaxed | None
 
     # Give up the pieces that cost least for each unit of the row that they free.
     entries = np.flatnonzero((first.row == row) & (first.value != 0))
-    column, use = first.column[entries], first.value[entries, None] * np.sign(excess)
+    column = first.column[entries]
+    use = first.value[entries, None] * np.sign(excess)
     reachable = np.where(
         use > 0, np.minimum(edges[column], x[column, None]), np.maximum(edges[column], x[column, None])
     )

@@ -19,7 +19,8 @@ _MOST_STATES = 2_000_000
 
 def knapsack(relaxed: Relaxed, cost: Floats, curves: Curves) -> tuple[Floats, float]:
     """A whole decision that meets the row, and how far above the relaxed optimum every such decision lies."""
-    use, price = relaxed.use, relaxed.price
+    use = relaxed.use
+    price = relaxed.price
     x = np.where(use > 0, np.floor(relaxed.x + 1e-9), np.where(use < 0, np.ceil(relaxed.x - 1e-9), relaxed.x))
     slack = float(use @ (relaxed.x - x))
 
@@ -34,7 +35,8 @@ def knapsack(relaxed: Relaxed, cost: Floats, curves: Curves) -> tuple[Floats, fl
     way, depth, variable = np.nonzero(total[:, :-1] < price * slack)
     losses = total[way, depth, variable] - np.where(depth > 0, total[way, depth - 1, variable], 0.0)
     order = np.argsort(losses, kind="stable")
-    variable, step = variable[order], 2.0 * way[order] - 1
+    variable = variable[order]
+    step = 2.0 * way[order] - 1
     taken, proved = _best_steps(step * use[variable], losses[order], slack, price)
     np.add.at(x, variable[taken], step[taken])
     return x, min(proved, float(total[:, -1].min()))
@@ -45,26 +47,36 @@ def _best_steps(weights: Floats, losses: Floats, slack: float, price: float) -> 
 
     Past the limit on states, the best so far and a lower bound.
     """
-    weight, loss, parents = np.zeros(1), np.zeros(1), []
-    best, best_at, states, proved = price * slack, (0, 0), 0, np.inf
+    weight = np.zeros(1)
+    loss = np.zeros(1)
+    parents = []
+    best = price * slack
+    best_at = (0, 0)
+    states = 0
+    proved = np.inf
     for step_weight, step_loss in zip(weights, losses, strict=True):
         if step_loss >= best or states > _MOST_STATES:
             proved = step_loss
             break
         count = len(weight)
-        weight, loss = np.append(weight, (weight + step_weight).round(11)), np.append(loss, loss + step_loss)
+        weight = np.append(weight, (weight + step_weight).round(11))
+        loss = np.append(loss, loss + step_loss)
         # A state stays only if every lighter one costs more.
         true_cost = loss - price * weight
         kept = np.flatnonzero(loss <= best)
         kept = kept[np.lexsort((true_cost[kept], weight[kept]))]
         kept = kept[true_cost[kept] < np.minimum.accumulate(np.append(np.inf, true_cost[kept][:-1]))]
-        weight, loss, states = weight[kept], loss[kept], states + len(kept)
+        weight = weight[kept]
+        loss = loss[kept]
+        states = states + len(kept)
         parents.append(np.divmod(kept, count))
         excess = np.where(weight <= slack + 1e-9, loss + price * (slack - weight), np.inf)
         if excess.min() < best:
-            best, best_at = float(excess.min()), (len(parents), int(excess.argmin()))
+            best = float(excess.min())
+            best_at = (len(parents), int(excess.argmin()))
 
-    (last, state), taken = best_at, []
+    (last, state) = best_at
+    taken = []
     for step in reversed(range(last)):
         is_taken, state = (part[state] for part in parents[step])
         taken += [step] if is_taken else []

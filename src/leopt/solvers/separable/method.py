@@ -54,11 +54,14 @@ class _Search:
         self._structure = structure
         self._curves = Curves(instance, structure)
         self._variables = len(instance.problem.second.cost)
-        self._best, self._gross, self._rounding = Result("optimal"), 0.0, 0.0
+        self._best = Result("optimal")
+        self._gross = 0.0
+        self._rounding = 0.0
 
     def _consider(self, z: Floats | None) -> None:
         """Keep the decision that leads `z`, with its exact objective, if it is feasible and the best yet."""
-        first, curves = self._first, self._curves
+        first = self._first
+        curves = self._curves
         if z is None:
             return
         x = np.where(first.integer, z[: len(first.cost)].round(), z[: len(first.cost)])
@@ -79,7 +82,9 @@ class _Search:
         self._best = replace(self._best, bound=bound, gap=gap, iterations=rounds)
 
     def _without_a_solver(self) -> None:
-        first, structure, curves = self._first, self._structure, self._curves
+        first = self._first
+        structure = self._structure
+        curves = self._curves
         if (structure.variable[structure.tenders[0]] < 0).any():
             return
         relaxed = greedy(first, curves, structure.variable)
@@ -107,12 +112,14 @@ class _Search:
         return replace(result, responses=listed(self._curves.responses(tender)[: self._variables].T))
 
     def _search(self, settings: Settings) -> Result:
-        first, structure = self._first, self._structure
+        first = self._first
+        structure = self._structure
         self._without_a_solver()
         if self._best.gap <= settings.tolerance:
             return self._best
 
-        model, relaxed = Refinement(first, self._curves, structure), not first.cones
+        model = Refinement(first, self._curves, structure)
+        relaxed = not first.cones
         for rounds in range(1, _MOST_ROUNDS + 1):
             answer = model.solve(settings, relaxed=relaxed)
             if answer.status == "infeasible" or answer.status == "unbounded":

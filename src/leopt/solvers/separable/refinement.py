@@ -23,9 +23,13 @@ class Refinement:
     """Its columns are the decision, the curves' tenders, and their costs."""
 
     def __init__(self, first: Program, curves: Curves, structure: Structure) -> None:
-        (curve, variable, coefficient), count = structure.tenders, len(curves)
-        self._curves, self._each, self._n = curves, np.arange(count), len(first.cost)
-        free, rows = np.full(count, np.inf), len(first.row_lower)
+        (curve, variable, coefficient) = structure.tenders
+        count = len(curves)
+        self._curves = curves
+        self._each = np.arange(count)
+        self._n = len(first.cost)
+        free = np.full(count, np.inf)
+        rows = len(first.row_lower)
         # Limits that cross by rounding alone still leave one point.
         crossing = curves.lower - curves.upper
         lower = np.where(
@@ -58,7 +62,8 @@ class Refinement:
         cells = np.unique(curves[:, None] * self._used.shape[1] + within)
         cells = cells[~self._used.take(cells)]
         self._used.put(cells, True)
-        count, tender = len(cells), self._n + cells // self._used.shape[1]
+        count = len(cells)
+        tender = self._n + cells // self._used.shape[1]
         columns = np.column_stack([tender, tender + len(self._each)]).ravel()
         values = np.column_stack([-self._curves.slope.take(cells), np.ones(count)]).ravel()
         intercept = self._curves.intercept.take(cells)

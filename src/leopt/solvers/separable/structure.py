@@ -36,33 +36,41 @@ class Structure:
     @staticmethod
     def find(problem: Problem, scenarios: int) -> Structure | None:
         """None unless the recourse is simple, with certain matrices, and its curves fit in memory."""
-        matrix, technology = problem.second.matrix, problem.technology
+        matrix = problem.second.matrix
+        technology = problem.technology
         if matrix.values.is_uncertain or technology.values.is_uncertain or not problem.second.is_linear:
             return None
-        (m, n), n1 = matrix.shape, technology.shape[1]
-        present, links = np.flatnonzero(matrix.values.base), np.flatnonzero(technology.values.base)
+        (m, n) = matrix.shape
+        n1 = technology.shape[1]
+        present = np.flatnonzero(matrix.values.base)
+        links = np.flatnonzero(technology.values.base)
         link_count = np.bincount(technology.row[links], minlength=m)
         is_bound = (np.bincount(matrix.row[present], minlength=m) == 1) & (link_count == 0)
-        bounds, serving = present[is_bound[matrix.row[present]]], present[~is_bound[matrix.row[present]]]
+        bounds = present[is_bound[matrix.row[present]]]
+        serving = present[~is_bound[matrix.row[present]]]
         uses = np.bincount(matrix.column[serving], minlength=n)
-        rows, loose = np.flatnonzero(~is_bound), np.flatnonzero(uses == 0)
+        rows = np.flatnonzero(~is_bound)
+        loose = np.flatnonzero(uses == 0)
         if uses.max(initial=0) > 1 or not len(rows):
             return None
 
         # A variable that serves no row gets its own, numbered from m, with the free blank as its slack.
         alone = link_count[technology.row[links]] == 1
-        lone, shared = links[alone], links[~alone]
-        key, scale = n1 + np.arange(m + len(loose)), np.ones(m + len(loose))
-        key[technology.row[lone]], scale[technology.row[lone]] = (
-            technology.column[lone],
-            -1 / technology.values.base[lone],
-        )
+        lone = links[alone]
+        shared = links[~alone]
+        key = n1 + np.arange(m + len(loose))
+        scale = np.ones(m + len(loose))
+        key[technology.row[lone]] = technology.column[lone]
+        scale[technology.row[lone]] = -1 / technology.values.base[lone]
         served = np.append(rows, m + np.arange(len(loose)))
         keys = np.unique(key[served])
-        curve, seat = np.searchsorted(keys, key), np.zeros_like(key)
+        curve = np.searchsorted(keys, key)
+        seat = np.zeros_like(key)
         seat[served] = _places(curve[served])
-        row, rates = np.append(np.zeros(n, np.int64), rows), np.ones(n + len(rows) + 2)
-        row[matrix.column[serving]], row[loose] = matrix.row[serving], served[len(rows) :]
+        row = np.append(np.zeros(n, np.int64), rows)
+        rates = np.ones(n + len(rows) + 2)
+        row[matrix.column[serving]] = matrix.row[serving]
+        row[loose] = served[len(rows) :]
         rates[matrix.column[serving]] = matrix.values.base[serving]
         rates[:-2] *= scale[row]
 
@@ -97,6 +105,7 @@ class Structure:
 
 def _places(groups: Integers) -> Integers:
     """Each item's number within its group."""
-    order, places = np.argsort(groups, kind="stable"), np.empty_like(groups)
+    order = np.argsort(groups, kind="stable")
+    places = np.empty_like(groups)
     places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return places

@@ -20,7 +20,8 @@ def _read_only(array: Floats) -> Floats:
 
 class Kernel:
     def __init__(self, problem: Problem, components: Components, feasibility: float) -> None:
-        self._packed, self._components = pack(problem, components, feasibility), components
+        self._packed = pack(problem, components, feasibility)
+        self._components = components
         self.opening = np.full(sum(problem.second.matrix.shape), UNSET, np.int8)
         """The basis from which each call starts, so that none depends on another."""
 
@@ -31,7 +32,8 @@ class Kernel:
 
     def open_at(self, outcome: Floats, decision: Floats) -> None:
         """Make `opening` the optimal basis of this one scenario."""
-        no_bases, answers = np.zeros((0, len(self.opening)), np.int8), self._components.blank(1)
+        no_bases = np.zeros((0, len(self.opening)), np.int8)
+        answers = self._components.blank(1)
         sweep(self._packed, _read_only(outcome), _read_only(decision), self.opening, no_bases, answers)
 
     def solve(self, outcomes: Floats, decisions: Floats, bases: Sides, points: bool) -> Answers:

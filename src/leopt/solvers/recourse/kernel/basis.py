@@ -30,7 +30,9 @@ def reset(lp: Lp, simplex: Simplex) -> None:
 @inner
 def resting_value(lp: Lp, simplex: Simplex, j: int) -> float:
     """The value of a nonbasic variable, and zero for a basic one."""
-    side, lower, upper = simplex.side[j], lp.lower[j], lp.upper[j]
+    side = simplex.side[j]
+    lower = lp.lower[j]
+    upper = lp.upper[j]
     return lower if side == AT_LOWER else upper if side == AT_UPPER else 0.0
 
 
@@ -49,7 +51,8 @@ def write_point(lp: Lp, simplex: Simplex, variable: Indices, point: Floats) -> N
 def _move_nonbasics(lp: Lp, simplex: Simplex) -> float:
     """Set `spare` to the right-hand side less the nonbasic columns, and return their cost."""
     m = len(lp.rhs)
-    n, cost = len(lp.cost) - m, 0.0
+    n = len(lp.cost) - m
+    cost = 0.0
     for i in range(m):
         simplex.spare[i] = lp.rhs[i] - resting_value(lp, simplex, n + i)
     moved = 0
@@ -68,7 +71,8 @@ def locate(lp: Lp, factors: Factors, simplex: Simplex) -> None:
     """Compute the basic variables' values and bounds."""
     _move_nonbasics(lp, simplex)
     for i in range(len(lp.rhs)):
-        simplex.low[i], simplex.high[i] = lp.lower[simplex.head[i]], lp.upper[simplex.head[i]]
+        simplex.low[i] = lp.lower[simplex.head[i]]
+        simplex.high[i] = lp.upper[simplex.head[i]]
     solve(lp, factors, simplex.spare, simplex.level)
 
 
@@ -92,7 +96,8 @@ def price(lp: Lp, factors: Factors, simplex: Simplex) -> float:
     """Compute the duals and reduced costs from the true costs. Returns the size of their rounding noise."""
     price_costs(lp, factors, simplex)
     for j in range(len(lp.cost)):
-        simplex.reduced[j], simplex.pivot_row[j] = lp.cost[j] - simplex.pivot_row[j], 0.0
+        simplex.reduced[j] = lp.cost[j] - simplex.pivot_row[j]
+        simplex.pivot_row[j] = 0.0
     largest = 0
     for i in range(len(lp.rhs)):
         largest = max(largest, ranked(abs(simplex.dual[i]), i))
@@ -102,7 +107,8 @@ def price(lp: Lp, factors: Factors, simplex: Simplex) -> float:
 @inner
 def gain(lp: Lp, simplex: Simplex, j: int, noise: float) -> float:
     """By how much the reduced cost of `j` has the wrong sign, or is not zero, beyond the tolerance."""
-    side, reduced = simplex.side[j], simplex.reduced[j]
+    side = simplex.side[j]
+    reduced = simplex.reduced[j]
     wrong = -side * reduced if side & 1 else abs(reduced)
     return wrong - noise - TOLERANCE * abs(lp.cost[j])
 
@@ -124,11 +130,13 @@ def is_optimal(lp: Lp, simplex: Simplex, noise: float) -> bool:
 def checked_cost(lp: Lp, simplex: Simplex) -> float:
     """The cost of the present point, or NaN unless it meets the original equations."""
     cost = _move_nonbasics(lp, simplex)
-    residual, size = simplex.spare, simplex.column
+    residual = simplex.spare
+    size = simplex.column
     for i in range(len(residual)):
         size[i] = 1.0
     for i in range(len(residual)):
-        j, level = simplex.head[i], simplex.level[i]
+        j = simplex.head[i]
+        level = simplex.level[i]
         cost += lp.cost[j] * level
         for p in range(lp.start[j], lp.start[j + 1]):
             residual[lp.row[p]] -= lp.value[p] * level
@@ -143,7 +151,9 @@ def checked_cost(lp: Lp, simplex: Simplex) -> float:
 @inner
 def proven_infeasibility(lp: Lp, simplex: Simplex) -> tuple[float, float]:
     """Farkas's test: how far `simplex.dual · rhs` exceeds what any point reaches, and its terms' size."""
-    amount, size, largest = 0.0, 1.0, 0.0
+    amount = 0.0
+    size = 1.0
+    largest = 0.0
     for i in range(len(lp.rhs)):
         amount += simplex.dual[i] * lp.rhs[i]
         size += abs(simplex.dual[i] * lp.rhs[i])

@@ -29,7 +29,11 @@ def _row_singletons(lp: Lp, factors: Factors, basics: int) -> int:
     """Order the columns that come to stand alone in a row. Returns their number, or -1 if singular."""
     # Each open row counts its open columns, and keeps the XOR of their numbers: that names the last one.
     active = factors.active
-    count, xor, stack, e, top = active.row_count, active.row_first, active.stack, 0, 0
+    count = active.row_count
+    xor = active.row_first
+    stack = active.stack
+    e = 0
+    top = 0
     for j in active.columns[:basics]:
         active.is_open[j] = True
         for p in range(lp.start[j], lp.start[j + 1]):
@@ -44,9 +48,11 @@ def _row_singletons(lp: Lp, factors: Factors, basics: int) -> int:
         row = stack[uint32(top)]
         if count[row] != 1:
             return -1
-        j, pivot = uint32(xor[row]), 0.0
+        j = uint32(xor[row])
+        pivot = 0.0
         for p in range(lp.start[j], lp.start[j + 1]):
-            i, is_set = lp.row[p], lp.value[p] != 0.0
+            i = lp.row[p]
+            is_set = lp.value[p] != 0.0
             pivot = lp.value[p] if i == row else pivot
             count[i] -= is_set
             xor[i] ^= j if is_set else 0
@@ -62,7 +68,9 @@ def _row_singletons(lp: Lp, factors: Factors, basics: int) -> int:
 @inner
 def _column_singletons(lp: Lp, factors: Factors, left: int, last: int) -> int:
     """Order the columns that come to have one open row, backward from `last`. Returns where they begin."""
-    active, stack, top = factors.active, factors.active.stack, 0
+    active = factors.active
+    stack = factors.active.stack
+    top = 0
     for j in active.columns[:left]:
         stack[uint32(top)] = j
         top += active.end[j] - active.middle[j] == 1
@@ -72,11 +80,13 @@ def _column_singletons(lp: Lp, factors: Factors, left: int, last: int) -> int:
         p = active.middle[j]
         if active.end[j] == p or not abs(active.value[p]) > SINGULAR:
             return -1
-        row, last = active.row[p], last - 1
+        row = active.row[p]
+        last = last - 1
         nucleus.take(factors, last, row, j, active.value[p])
         link = active.row_first[row]
         while link:
-            k, link = active.link_column[link], active.link_next[link]
+            k = active.link_column[link]
+            link = active.link_next[link]
             if active.is_open[k]:
                 nucleus.lift(active, k, row)
                 active.begin[k] = active.middle[k]  # solves find that entry in the matrix
@@ -88,21 +98,30 @@ def _column_singletons(lp: Lp, factors: Factors, left: int, last: int) -> int:
 @inner
 def factorize(lp: Lp, factors: Factors, simplex: Simplex) -> bool:
     """Factorize the basis in `simplex.side`, and set `simplex.head`. False if it is singular or too dense."""
-    m, active, marks = len(lp.rhs), factors.active, factors.marks
-    n, basics, first = len(lp.cost) - m, int64(0), m
+    m = len(lp.rhs)
+    active = factors.active
+    marks = factors.marks
+    n = len(lp.cost) - m
+    basics = int64(0)
+    first = m
     for j in range(n):
         active.columns[uint32(basics)] = j
         basics += simplex.side[j] == BASIC
     for i in range(m):
         is_basic = simplex.side[n + i] == BASIC
-        active.row_count[i], active.row_first[i] = CLOSED if is_basic else 0, 0
-        place, factors.is_logical[i] = uint32(first - 1), is_basic
-        factors.row[place], factors.column[place], factors.reciprocal[place] = i, n + i, 1.0
+        active.row_count[i] = CLOSED if is_basic else 0
+        active.row_first[i] = 0
+        place = uint32(first - 1)
+        factors.is_logical[i] = is_basic
+        factors.row[place] = i
+        factors.column[place] = n + i
+        factors.reciprocal[place] = 1.0
         first -= is_basic
     if basics != first:
         return False
     first = _row_singletons(lp, factors, basics)
-    marks[UPDATES], marks[LOGICALS] = 0, basics
+    marks[UPDATES] = 0
+    marks[LOGICALS] = basics
     marks[NUCLEUS] = marks[DENSE] = marks[COLUMN_SINGLETONS] = first
     if first < 0:
         return False

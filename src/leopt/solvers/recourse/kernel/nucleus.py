@@ -27,8 +27,11 @@ _SPARSEST_INVERSE = 10  # cells for each entry
 def take(factors: Factors, e: int, row: int, j: int, pivot: float) -> None:
     """Make this the pivot at place `e` of the order."""
     place = uint32(e)
-    factors.row[place], factors.column[place], factors.reciprocal[place] = row, j, 1.0 / pivot
-    factors.active.row_count[row], factors.active.is_open[j] = CLOSED, False
+    factors.row[place] = row
+    factors.column[place] = j
+    factors.reciprocal[place] = 1.0 / pivot
+    factors.active.row_count[row] = CLOSED
+    factors.active.is_open[j] = False
 
 
 @inner
@@ -42,9 +45,14 @@ def _keep_open(active: Active, count: int) -> int:
 
 @inner
 def _append(active: Active, j: int, i: int, value: float) -> None:
-    p, link = active.end[j], uint32(active.used[LINKS])
-    active.row[p], active.value[p], active.end[j] = i, value, p + 1
-    active.link_column[link], active.link_next[link], active.row_first[i] = j, active.row_first[i], link
+    p = active.end[j]
+    link = uint32(active.used[LINKS])
+    active.row[p] = i
+    active.value[p] = value
+    active.end[j] = p + 1
+    active.link_column[link] = j
+    active.link_next[link] = active.row_first[i]
+    active.row_first[i] = link
     active.used[LINKS] = link + 1
 
 
@@ -53,7 +61,8 @@ def load(lp: Lp, active: Active, basics: int) -> None:
     """Copy the open columns' entries in open rows."""
     for i in range(len(lp.rhs)):
         active.row_first[i] = 0
-    active.used[LINKS], used = 1, 0
+    active.used[LINKS] = 1
+    used = 0
     for j in active.columns[: _keep_open(active, basics)]:
         active.begin[j] = active.middle[j] = active.end[j] = used
         for p in range(lp.start[j], lp.start[j + 1]):
@@ -71,34 +80,43 @@ def lift(active: Active, j: int, row: int) -> float:
         place = p if active.row[p] == row else place
     value = active.value[place]
     active.row[place], active.value[place] = active.row[first], active.value[first]
-    active.row[first], active.value[first], active.middle[j] = row, value, first + 1
+    active.row[first] = row
+    active.value[first] = value
+    active.middle[j] = first + 1
     return value
 
 
 @inner
 def _make_room(active: Active, j: int, more: int) -> bool:
-    begin, used = active.begin[j], active.used[ENTRIES]
+    begin = active.begin[j]
+    used = active.used[ENTRIES]
     size = int64(active.end[j]) - int64(begin)
     if active.end[j] + more > active.limit[j]:
         active.used[ENTRIES] = active.limit[j] = used + 2 * size + more
         if active.used[ENTRIES] > len(active.row):
             return False
         for p in range(size):
-            to, at = uint32(used + p), uint32(begin + p)
+            to = uint32(used + p)
+            at = uint32(begin + p)
             active.row[to], active.value[to] = active.row[at], active.value[at]
-        active.begin[j], active.middle[j], active.end[j] = used, used + active.middle[j] - begin, used + size
+        active.begin[j] = used
+        active.middle[j] = used + active.middle[j] - begin
+        active.end[j] = used + size
     return bool(active.used[LINKS] + more <= len(active.link_next))
 
 
 @inner
 def _best_row(active: Active, j: int) -> tuple[int, int]:
     """Of the column's stable pivots, the row of that with the least Markowitz count, and the count."""
-    largest, row, least = 0.0, -1, 2**30
+    largest = 0.0
+    row = -1
+    least = 2**30
     for p in range(active.middle[j], active.end[j]):
         largest = max(largest, abs(active.value[p]))
     for p in range(active.middle[j], active.end[j]):
         count = active.row_count[active.row[p]] if abs(active.value[p]) >= _THRESHOLD * largest else least
-        row, least = int64(active.row[p]) if count < least else row, min(count, least)
+        row = int64(active.row[p]) if count < least else row
+        least = min(count, least)
     return row if largest > SINGULAR else -1, (least - 1) * (
         int64(active.end[j]) - int64(active.middle[j]) - 1
     )
@@ -117,13 +135,15 @@ def _pivot(factors: Factors, e: int, row: int, j: int) -> bool:
         active.row_count[active.row[p]] -= 1
     link = active.row_first[row]
     while link:
-        k, link = active.link_column[link], active.link_next[link]
+        k = active.link_column[link]
+        link = active.link_next[link]
         if not active.is_open[k]:
             continue
         factor = lift(active, k, row)
         if not _make_room(active, k, len(below)):
             return False
-        first, last = active.middle[k], active.end[k]
+        first = active.middle[k]
+        last = active.end[k]
         for q in range(first, last):
             active.stack[active.row[q]] = q
         for p in below:
@@ -140,26 +160,35 @@ def _pivot(factors: Factors, e: int, row: int, j: int) -> bool:
 @inner
 def _invert(factors: Factors, m: int, size: int) -> bool:
     """Jordan's exchanges, which leave `inverse` with a line for each open column."""
-    active, inverse, rows, found = factors.active, factors.inverse, factors.dense_row, 0
-    place, is_free = active.stack, factors.gathered[:size]
+    active = factors.active
+    inverse = factors.inverse
+    rows = factors.dense_row
+    found = 0
+    place = active.stack
+    is_free = factors.gathered[:size]
     for i in range(m):
-        rows[uint32(found)], place[i] = i, found
+        rows[uint32(found)] = i
+        place[i] = found
         found += active.row_count[i] >= 0
     for p in range(size * size):
         inverse[p] = 0.0
     for c in range(size):
-        j, is_free[c] = active.columns[c], 1.0
+        j = active.columns[c]
+        is_free[c] = 1.0
         for p in range(active.middle[j], active.end[j]):
             inverse[uint32(c * size + place[active.row[p]])] = active.value[p]
     for c in range(size):
-        line, rank = inverse[c * size :][:size], 0
+        line = inverse[c * size :][:size]
+        rank = 0
         for i in range(size):
             rank = max(rank, ranked(abs(line[i]) * is_free[i], i))
         best = uint32(rank & INDEX)
         if not abs(line[best]) * is_free[best] > SINGULAR:
             return False
         take(factors, factors.marks[DENSE] + c, rows[best], active.columns[c], 1.0)
-        scale, line[best], is_free[best] = -1.0 / line[best], -1.0, 0.0
+        scale = -1.0 / line[best]
+        line[best] = -1.0
+        is_free[best] = 0.0
         for i in range(size):
             line[i] *= scale
         for d in range(size):
@@ -175,9 +204,13 @@ def _invert(factors: Factors, m: int, size: int) -> bool:
 @inner
 def eliminate(factors: Factors, m: int, listed: int) -> bool:
     """Rounds over the open columns take every pivot whose Markowitz count is within a growing allowance."""
-    active, e, allowance = factors.active, factors.marks[NUCLEUS], 1
+    active = factors.active
+    e = factors.marks[NUCLEUS]
+    allowance = 1
     while True:
-        listed, entries, least = _keep_open(active, listed), 0, 2**62
+        listed = _keep_open(active, listed)
+        entries = 0
+        least = 2**62
         for j in active.columns[:listed]:
             entries += int64(active.end[j]) - int64(active.middle[j])
         if listed * listed <= min(_SPARSEST_INVERSE * entries, len(factors.inverse)):
@@ -188,6 +221,7 @@ def eliminate(factors: Factors, m: int, listed: int) -> bool:
             row, count = _best_row(active, j)
             if row < 0 or (count <= allowance and not _pivot(factors, e, uint32(row), j)):
                 return False
-            e, least = e + (count <= allowance), min(least, count)
+            e = e + (count <= allowance)
+            least = min(least, count)
         if 8 * (e - first) < listed:
             allowance = max(least, allowance + 1 + allowance // 2)

@@ -59,17 +59,18 @@ def _sorted(keys: Integers, count: int) -> tuple[Integers, Integers, Integers]:
 
 
 def pack(problem: Problem, parts: Components, feasibility: float) -> Packed:
-    stage, technology = problem.second, problem.technology
+    stage = problem.second
+    technology = problem.technology
     m, n = stage.matrix.shape
-    of_column, logical = np.concatenate([parts.of_column, parts.of_row]), np.arange(m)
+    of_column = np.concatenate([parts.of_column, parts.of_row])
+    logical = np.arange(m)
     _, row_place, first_row = _sorted(parts.of_row, parts.count)
     columns, column_place, first_column = _sorted(of_column, parts.count)
-    local_row, local_column = row_place - first_row[parts.of_row], column_place - first_column[of_column]
+    local_row = row_place - first_row[parts.of_row]
+    local_column = column_place - first_column[of_column]
 
-    row, column = (
-        np.concatenate([stage.matrix.row, logical]),
-        np.concatenate([stage.matrix.column, n + logical]),
-    )
+    row = np.concatenate([stage.matrix.row, logical])
+    column = np.concatenate([stage.matrix.column, n + logical])
     values = Affine.join([stage.matrix.values, Affine(np.ones(m))])
     by_column, _, start = _sorted(column_place[column], n + m)
     by_row, _, row_start = _sorted(row_place[row], m)

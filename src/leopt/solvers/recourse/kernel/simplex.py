@@ -32,7 +32,8 @@ _WORN = 4  # a status: the factors must be renewed before the next step
 @inner
 def _price_row(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> int:
     """Compute the pivot row. If it is sparse, list its columns, some twice, and return how many. Else -1."""
-    rows, count = simplex.rows[: solves.price_row(lp, factors, simplex, row)], 0
+    rows = simplex.rows[: solves.price_row(lp, factors, simplex, row)]
+    count = 0
     for i in rows:
         count += int64(lp.row_start[i + uint32(1)]) - int64(lp.row_start[i])
     if VECTOR_GAIN * count > len(lp.cost):
@@ -67,7 +68,8 @@ def _exchange(
     lp: Lp, factors: Factors, simplex: Simplex, row: int, entering: int, side: int, listed: int
 ) -> bool:
     """Pivot: the variable of `row` leaves at `side`. False if row and column disagree on the pivot."""
-    pivot, leaving = simplex.column[row], simplex.head[row]
+    pivot = simplex.column[row]
+    leaving = simplex.head[row]
     agrees = abs(pivot - simplex.pivot_row[entering]) <= 1e-7 * abs(pivot)
     _finish_row(simplex, simplex.reduced[entering] / pivot if agrees else 0.0, listed)
     if not agrees:
@@ -75,8 +77,11 @@ def _exchange(
     step = (simplex.level[row] - (lp.lower[leaving] if side == AT_LOWER else lp.upper[leaving])) / pivot
     solves.add_column(factors, simplex, -step, simplex.level)
     simplex.level[row] = basis.resting_value(lp, simplex, entering) + step
-    simplex.low[row], simplex.high[row] = lp.lower[entering], lp.upper[entering]
-    simplex.head[row], simplex.side[leaving], simplex.side[entering] = entering, side, BASIC
+    simplex.low[row] = lp.lower[entering]
+    simplex.high[row] = lp.upper[entering]
+    simplex.head[row] = entering
+    simplex.side[leaving] = side
+    simplex.side[entering] = BASIC
     simplex.reduced[entering] = simplex.freedom[entering] = 0.0
     simplex.freedom[leaving] = side if lp.lower[leaving] < lp.upper[leaving] else 0
     solves.update(factors, simplex, row)
@@ -114,7 +119,8 @@ def _leaving_row(simplex: Simplex) -> int:
 @inner
 def _pull(simplex: Simplex, j: int, sign: float) -> float:
     """How fast moving `j`, in the way that it may, mends the leaving variable."""
-    freedom, alpha = simplex.freedom[j], simplex.pivot_row[j]
+    freedom = simplex.freedom[j]
+    alpha = simplex.pivot_row[j]
     return abs(alpha) if freedom == FREE else sign * freedom * alpha
 
 
@@ -124,7 +130,8 @@ def _ratio_test(simplex: Simplex, sign: float, count: int, columns: Indices | No
     steepest = best = 0
     for k in range(count):
         j = k if columns is None else columns[k]
-        pull, slack = _pull(simplex, j, sign), max(simplex.freedom[j] * simplex.reduced[j], 0.0)
+        pull = _pull(simplex, j, sign)
+        slack = max(simplex.freedom[j] * simplex.reduced[j], 0.0)
         steepest = max(steepest, ranked(pull / (slack + TOLERANCE) if pull > _LEAST_PIVOT else 0.0, j))
     if steepest <= INDEX:
         return -1
@@ -133,7 +140,8 @@ def _ratio_test(simplex: Simplex, sign: float, count: int, columns: Indices | No
     limit = (slack + TOLERANCE) / _pull(simplex, first, sign)
     for k in range(count):
         j = k if columns is None else columns[k]
-        pull, slack = _pull(simplex, j, sign), max(simplex.freedom[j] * simplex.reduced[j], 0.0)
+        pull = _pull(simplex, j, sign)
+        slack = max(simplex.freedom[j] * simplex.reduced[j], 0.0)
         best = max(best, ranked(pull if slack < limit * pull else 0.0, j))
     return best & INDEX if best > INDEX else first
 
@@ -171,7 +179,9 @@ def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
     They begin at one, since exact ones cost more than they save, and so need a floor. In a large
     program the update's solve fills in and costs more than the rest of a pivot, so Devex's rule stands in.
     """
-    norm, reciprocal, products = dot(simplex.dual, simplex.dual), 1.0 / simplex.column[row], simplex.dual
+    norm = dot(simplex.dual, simplex.dual)
+    reciprocal = 1.0 / simplex.column[row]
+    products = simplex.dual
     if len(lp.rhs) > _MOST_STEEPEST:
         for i in range(len(lp.rhs)):
             simplex.weight[i] = max(simplex.weight[i], (simplex.column[i] * reciprocal) ** 2 * norm)
@@ -192,7 +202,8 @@ def _step(lp: Lp, factors: Factors, simplex: Simplex, is_dual: bool, noise: floa
     m = len(lp.rhs)
     for _ in range(100 + 10 * len(lp.cost)):
         if is_dual:
-            row, entering = _leaving_row(simplex), -1
+            row = _leaving_row(simplex)
+            entering = -1
             if row < 0:
                 return OPTIMAL, 0.0
             side = AT_LOWER if simplex.level[row] < simplex.low[row] else AT_UPPER
@@ -254,7 +265,8 @@ def _blocking_row(lp: Lp, factors: Factors, simplex: Simplex, entering: int) -> 
 
     With no row, `entering` has been moved to its other bound, or else the side is BASIC: nothing blocks.
     """
-    way, found = -1.0 if simplex.reduced[entering] > 0.0 else 1.0, 0
+    way = -1.0 if simplex.reduced[entering] > 0.0 else 1.0
+    found = 0
     limit = span = lp.upper[entering] - lp.lower[entering]
     for i in range(len(lp.rhs)):
         simplex.rows[uint32(found)] = i
@@ -268,11 +280,13 @@ def _blocking_row(lp: Lp, factors: Factors, simplex: Simplex, entering: int) -> 
         solves.add_column(factors, simplex, -way * span, simplex.level)
         simplex.side[entering] = -simplex.side[entering]
         return -1, simplex.side[entering]
-    row, largest = 0, 0.0
+    row = 0
+    largest = 0.0
     for i in simplex.rows[:found]:
         fall = way * simplex.column[i]
         if abs(fall) > largest and _room(simplex, i, fall) <= limit * abs(fall):
-            row, largest = int64(i), abs(fall)
+            row = int64(i)
+            largest = abs(fall)
     return row, AT_LOWER if way * simplex.column[row] > 0.0 else AT_UPPER
 
 
@@ -284,7 +298,8 @@ def _refactorize(lp: Lp, factors: Factors, simplex: Simplex, keeps_weights: bool
         simplex.pivot_row[simplex.head[i]] = simplex.weight[i]
     is_factored = factor.factorize(lp, factors, simplex)
     for i in rows:
-        simplex.weight[i], simplex.pivot_row[simplex.head[i]] = simplex.pivot_row[simplex.head[i]], 0.0
+        simplex.weight[i] = simplex.pivot_row[simplex.head[i]]
+        simplex.pivot_row[simplex.head[i]] = 0.0
     return is_factored
 
 
@@ -297,7 +312,9 @@ def optimize(
     `is_proved` says that `simplex.dual` and `simplex.reduced` already show this basis to be dual feasible.
     """
     is_located = is_midway = False  # dual steps that go on keep their shifted costs, or they could stall
-    is_priced, noise, setbacks = is_proved, TOLERANCE, 0
+    is_priced = is_proved
+    noise = TOLERANCE
+    setbacks = 0
     for _ in range(50 + len(lp.cost)):
         if setbacks > 2:
             break
@@ -306,7 +323,8 @@ def optimize(
             is_located = is_priced = is_proved = False
             if not is_factored:
                 basis.reset(lp, simplex)
-                is_midway, setbacks = False, setbacks + 1
+                is_midway = False
+                setbacks = setbacks + 1
                 continue
         if not is_located:
             basis.locate(lp, factors, simplex)
@@ -314,12 +332,14 @@ def optimize(
         is_feasible = basis.is_feasible(simplex)
         is_midway &= not is_feasible
         if not (is_priced or is_midway):
-            noise, is_priced = basis.price(lp, factors, simplex), True
+            noise = basis.price(lp, factors, simplex)
+            is_priced = True
         if is_feasible and (is_proved or basis.is_optimal(lp, simplex, noise)):
             cost = basis.checked_cost(lp, simplex)
             if not math.isnan(cost):
                 return OPTIMAL, cost
-            is_factored, setbacks = False, setbacks + 1
+            is_factored = False
+            setbacks = setbacks + 1
             continue
         if not (is_feasible or is_midway):
             _begin_dual(lp, simplex)
@@ -328,10 +348,8 @@ def optimize(
         if status in (INFEASIBLE, DOUBTFUL):
             return status, amount
         is_priced = is_proved = False
-        is_midway, is_stuck = (
-            status == _WORN and not is_feasible,
-            is_feasible and pivots == factors.marks[PIVOTS],
-        )
+        is_midway = status == _WORN and not is_feasible
+        is_stuck = is_feasible and pivots == factors.marks[PIVOTS]
         is_factored = status != _WORN and not (is_stuck and setbacks > 0)
         setbacks += is_stuck
     return DOUBTFUL, 0.0

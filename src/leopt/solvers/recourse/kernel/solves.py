@@ -30,9 +30,11 @@ def _upper_end(factors: Factors) -> int:
 
 @inner
 def _solve_nucleus(factors: Factors, vector: Floats) -> None:
-    active, marks = factors.active, factors.marks
+    active = factors.active
+    marks = factors.marks
     for e in range(uint32(marks[NUCLEUS]), uint32(marks[DENSE])):
-        factor, j = vector[factors.row[e]], factors.column[e]
+        factor = vector[factors.row[e]]
+        j = factors.column[e]
         if factor != 0.0:
             for p in range(active.middle[j], active.end[j]):
                 vector[active.row[p]] -= active.value[p] * factor
@@ -41,7 +43,8 @@ def _solve_nucleus(factors: Factors, vector: Floats) -> None:
     for i in range(size):
         total[i] = 0.0
     for c in range(size):
-        factor, line = vector[factors.row[uint32(marks[DENSE] + c)]], factors.inverse[c * size :]
+        factor = vector[factors.row[uint32(marks[DENSE] + c)]]
+        line = factors.inverse[c * size :]
         if abs(factor) > _DROP:
             for i in range(size):
                 total[i] += factor * line[i]
@@ -49,7 +52,8 @@ def _solve_nucleus(factors: Factors, vector: Floats) -> None:
         vector[factors.dense_row[i]] = total[i]
     for back in range(_upper_end(factors) - 1, marks[NUCLEUS] - 1, -1):
         e = uint32(back)
-        factor, j = vector[factors.row[e]] * factors.reciprocal[e], factors.column[e]
+        factor = vector[factors.row[e]] * factors.reciprocal[e]
+        j = factors.column[e]
         if factor != 0.0:
             for p in range(active.begin[j], active.middle[j]):
                 vector[active.row[p]] -= active.value[p] * factor
@@ -58,9 +62,11 @@ def _solve_nucleus(factors: Factors, vector: Floats) -> None:
 
 @inner
 def _solve_nucleus_transposed(factors: Factors, vector: Floats) -> None:
-    active, marks = factors.active, factors.marks
+    active = factors.active
+    marks = factors.marks
     for e in range(uint32(marks[NUCLEUS]), uint32(_upper_end(factors))):
-        total, j = vector[factors.row[e]], factors.column[e]
+        total = vector[factors.row[e]]
+        j = factors.column[e]
         for p in range(active.begin[j], active.middle[j]):
             total -= active.value[p] * vector[active.row[p]]
         vector[factors.row[e]] = total * factors.reciprocal[e]
@@ -71,7 +77,8 @@ def _solve_nucleus_transposed(factors: Factors, vector: Floats) -> None:
     for c in range(size):
         vector[factors.row[uint32(marks[DENSE] + c)]] = dot(factors.inverse[c * size :], gathered)
     for back in range(marks[DENSE] - 1, marks[NUCLEUS] - 1, -1):
-        total, j = 0.0, factors.column[uint32(back)]
+        total = 0.0
+        j = factors.column[uint32(back)]
         for p in range(active.middle[j], active.end[j]):
             total += active.value[p] * vector[active.row[p]]
         vector[factors.row[uint32(back)]] -= total
@@ -114,14 +121,16 @@ def solve(lp: Lp, factors: Factors, given: Floats, answer: Floats) -> None:
         answer[i] += given[i] * factors.is_logical[i]
         given[i] = 0.0
     for u in range(marks[UPDATES]):
-        factor, column = answer[factors.update_row[u]], factors.update_value[u]
+        factor = answer[factors.update_row[u]]
+        column = factors.update_value[u]
         if abs(factor) > _DROP:
             add(answer, factor, column, factors.update_place[u], factors.update_count[u])
 
 
 @inner
 def _add_row(lp: Lp, simplex: Simplex, i: int, found: int) -> int:
-    dual, simplex.rows[uint32(found)] = simplex.dual[i], i
+    dual = simplex.dual[i]
+    simplex.rows[uint32(found)] = i
     for p in range(lp.row_start[i], lp.row_start[i + 1]):
         simplex.pivot_row[lp.row_column[p]] += lp.row_value[p] * dual
     return found + 1
@@ -132,7 +141,8 @@ def _substitute_back(lp: Lp, factors: Factors, simplex: Simplex, first: int, las
     for back in range(last - 1, first - 1, -1):
         e = uint32(back)
         i = factors.row[e]
-        rest, simplex.dual[i] = simplex.dual[i] - simplex.pivot_row[factors.column[e]], 0.0
+        rest = simplex.dual[i] - simplex.pivot_row[factors.column[e]]
+        simplex.dual[i] = 0.0
         if abs(rest) > _DROP:
             simplex.dual[i] = rest * factors.reciprocal[e]
             found = _add_row(lp, simplex, i, found)
@@ -146,7 +156,8 @@ def _combine_rows(lp: Lp, factors: Factors, simplex: Simplex, listed: int) -> in
     One sweep does both, since a basic column's sum so far is what its dual lacks. `rows` lists that many
     nonzeros of `dual`, and afterward as many as are returned.
     """
-    first, last = factors.marks[NUCLEUS], factors.marks[COLUMN_SINGLETONS]
+    first = factors.marks[NUCLEUS]
+    last = factors.marks[COLUMN_SINGLETONS]
     found = reached = int64(0)
     for i in simplex.rows[:listed]:
         if factors.is_logical[i] and abs(simplex.dual[i]) > _DROP:
@@ -154,7 +165,8 @@ def _combine_rows(lp: Lp, factors: Factors, simplex: Simplex, listed: int) -> in
     found = _substitute_back(lp, factors, simplex, last, factors.marks[LOGICALS], found)
     for e in range(uint32(first), uint32(last)):
         rest = simplex.dual[factors.row[e]] - simplex.pivot_row[factors.column[e]]
-        simplex.dual[factors.row[e]], reached = rest, reached + (abs(rest) > _DROP)
+        simplex.dual[factors.row[e]] = rest
+        reached = reached + (abs(rest) > _DROP)
     if reached:
         _solve_nucleus_transposed(factors, simplex.dual)
         for i in factors.row[first:last]:
@@ -180,13 +192,18 @@ def price_costs(lp: Lp, factors: Factors, simplex: Simplex) -> None:
 @inner
 def price_row(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> int:
     """Set `dual` to that row of B⁻¹, and `pivot_row` to that of B⁻¹A. Returns what `_combine_rows` does."""
-    vector, nonzeros = simplex.dual, simplex.rows
+    vector = simplex.dual
+    nonzeros = simplex.rows
     for i in range(len(vector)):
         vector[i] = 0.0
     # Within the updates, the row is nonzero only at their own rows.
-    vector[row], nonzeros[0], found = 1.0, row, 1
+    vector[row] = 1.0
+    nonzeros[0] = row
+    found = 1
     for u in range(factors.marks[UPDATES] - 1, -1, -1):
-        total, column, own = 0.0, factors.update_value[u], factors.update_row[u]
+        total = 0.0
+        column = factors.update_value[u]
+        own = factors.update_row[u]
         for i in nonzeros[:found]:
             total += column[i] * vector[i]
         if abs(total) > _DROP:
@@ -214,11 +231,13 @@ def add_column(factors: Factors, simplex: Simplex, times: float, vector: Floats)
 @inner
 def update(factors: Factors, simplex: Simplex, row: int) -> None:
     """The variable of `row` gives way to that of the loaded column."""
-    u, reciprocal = factors.marks[UPDATES], 1.0 / simplex.column[row]
+    u = factors.marks[UPDATES]
+    reciprocal = 1.0 / simplex.column[row]
     stored = factors.update_value[u]
     for i in range(len(simplex.column)):
         stored[i] = -reciprocal * simplex.column[i]
-    stored[row], factors.update_row[u] = reciprocal - 1.0, row
+    stored[row] = reciprocal - 1.0
+    factors.update_row[u] = row
     factors.marks[UPDATES] += 1
 
 

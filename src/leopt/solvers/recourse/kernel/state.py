@@ -13,7 +13,10 @@ Indices = NDArray[np.uint32]
 Sides = NDArray[np.int8]
 
 # Where a variable stands. For those at a bound, the number is also the way in which it can move.
-AT_LOWER, AT_UPPER, BASIC, FREE = 1, -1, 0, 2
+AT_LOWER = 1
+AT_UPPER = -1
+BASIC = 0
+FREE = 2
 
 
 class Lp(NamedTuple):

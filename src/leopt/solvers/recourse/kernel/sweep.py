@@ -32,9 +32,11 @@ def _solve_component(
     bases: Sides,
     answers: Answers,
 ) -> None:
-    uncertain, technology = packed.uncertain[c], data[packed.section[TECHNOLOGY] :]
+    uncertain = packed.uncertain[c]
+    technology = data[packed.section[TECHNOLOGY] :]
     links = range(packed.first_technology[c], packed.first_technology[c + 1])
-    left, right = packed.first_column[c], packed.first_column[c + 1]
+    left = packed.first_column[c]
+    right = packed.first_column[c + 1]
     is_factored = is_proved = False
     for s in range(len(outcomes)):
         xi = outcomes[s]
@@ -63,8 +65,10 @@ def _solve_component(
         is_proved &= is_factored and not uncertain[COST]
 
         status, value = (DOUBTFUL, 0.0) if crossed else optimize(lp, factors, simplex, is_factored, is_proved)
-        is_factored, is_proved = status != DOUBTFUL, status == OPTIMAL
-        answers.status[s, c], answers.value[s, c] = status, value
+        is_factored = status != DOUBTFUL
+        is_proved = status == OPTIMAL
+        answers.status[s, c] = status
+        answers.value[s, c] = value
         if answers.point.shape[1] and status == OPTIMAL:
             basis.write_point(lp, simplex, packed.variable[left:right], answers.point[s])
         slope = answers.slope[s]
@@ -78,13 +82,12 @@ def _solve_component(
 def _views(
     packed: Packed, c: int, data: Floats, side: Sides, reals: Floats, indices: Indices
 ) -> tuple[Lp, Simplex]:
-    top, bottom, left, right = (
-        packed.first_row[c],
-        packed.first_row[c + 1],
-        packed.first_column[c],
-        packed.first_column[c + 1],
-    )
-    m, n = bottom - top, right - left
+    top = packed.first_row[c]
+    bottom = packed.first_row[c + 1]
+    left = packed.first_column[c]
+    right = packed.first_column[c + 1]
+    m = bottom - top
+    n = right - left
     lp = Lp(
         packed.start[left : right + 1],
         packed.row,
@@ -120,8 +123,10 @@ def _views(
 def _blank_factors(m: int, n: int, coefficients: int) -> Factors:
     cells = min(m * m, _MOST_DENSE**2)
     entries = 16 * coefficients + 64 * m + 2 * cells
-    by_row, by_column = np.empty((5, m + 1), np.uint32), np.empty((5, n + 1), np.uint32)
-    by_entry, reals = np.empty((3, entries), np.uint32), np.empty((3, m))
+    by_row = np.empty((5, m + 1), np.uint32)
+    by_column = np.empty((5, n + 1), np.uint32)
+    by_entry = np.empty((3, entries), np.uint32)
+    reals = np.empty((3, m))
     active = Active(
         by_column[0],
         np.empty(n, np.bool_),
@@ -170,7 +175,9 @@ def _build(digest: str) -> Any:
             m = max(m, np.int64(packed.first_row[c + 1] - packed.first_row[c]))
             n = max(n, np.int64(packed.first_column[c + 1] - packed.first_column[c]))
         factors = _blank_factors(m, n, len(packed.row))
-        data, reals, indices = packed.data.copy(), np.zeros((11, n)), np.empty((3, n + 1), np.uint32)
+        data = packed.data.copy()
+        reals = np.zeros((11, n))
+        indices = np.empty((3, n + 1), np.uint32)
         for c in range(len(packed.uncertain)):
             lp, simplex = _views(packed, c, data, side, reals, indices)
             _solve_component(packed, c, data, lp, factors, simplex, outcomes, decisions, bases, answers)
