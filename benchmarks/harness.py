@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 Figures = dict[str, Any]
-LEAST_SET_UP = 60.0  # seconds, enough to compile the kernel
+MIN_SET_UP = 60.0  # seconds, enough to compile the kernel
 _parent: Connection | None = None
 
 
@@ -67,7 +67,7 @@ def _serve(parent: Connection, task: Callable[..., Figures], *arguments: Any) ->
 def limited(task: Callable[..., Figures], *arguments: Any, seconds: float, GB: float = math.inf) -> Figures:
     """As `isolated`, but stopped at a limit, with a `status` that is "done" or says what happened.
 
-    Each `timed` part gets `seconds`, and the set-up before the first as much or `LEAST_SET_UP`.
+    Each `timed` part gets `seconds`, and the set-up before the first as much or `MIN_SET_UP`.
     "added MB" is how far memory rose after the set-up, from looks 20 ms apart.
     """
     import psutil
@@ -81,7 +81,7 @@ def limited(task: Callable[..., Figures], *arguments: Any, seconds: float, GB: f
     figures = {"MB": 0.0}
     MB = 0.0
     set_up_MB = None
-    deadline = time.monotonic() + max(seconds, LEAST_SET_UP)
+    deadline = time.monotonic() + max(seconds, MIN_SET_UP)
     try:
         while "status" not in figures:
             with suppress(psutil.NoSuchProcess):

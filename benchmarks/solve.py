@@ -23,7 +23,7 @@ from pathlib import Path
 
 import psutil
 from contenders import TOLERANCE, parts, run_highs, run_leopt, run_mpisppy, run_scip
-from harness import LEAST_SET_UP, Figures, hardware, limited, table_lines, versions
+from harness import MIN_SET_UP, Figures, hardware, limited, table_lines, versions
 
 DEFAULT = (
     *("pgp2", "lands3:10000", "gbd:10000", "20term:1000", "ssn:1000", "storm:1000"),
@@ -82,7 +82,7 @@ def cell(runs: Runs, name: str) -> str:
         return f"{_figure(one['seconds'])} s, {memory}{warning}"
     return {
         "time limit": f">{limits['seconds']:g} s, {memory}",
-        "set-up limit": f"set-up >{max(limits['seconds'], LEAST_SET_UP):g} s",
+        "set-up limit": f"set-up >{max(limits['seconds'], MIN_SET_UP):g} s",
         "memory limit": f">{limits['GB']:g} GB",
     }.get(one["status"], one["status"])
 

@@ -220,9 +220,9 @@ def test_packed_files_are_refused_past_the_limits_or_if_cut_short(leopt, days, n
     SAVES[name](pd.concat([days] * 30), name)
     command, whole = f"solve shop.py --scenarios {name}", Path(name).read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(text, "MOST_BYTES", len(whole) + 1)
+        patch.setattr(text, "MAX_BYTES", len(whole) + 1)
         assert "once it is unpacked" in leopt.error(command)
-    monkeypatch.setattr(grid, "MOST_CELLS", 1000)
+    monkeypatch.setattr(grid, "MAX_CELLS", 1000)
     assert "limit of 1,000 cells" in leopt.error(command)
     Path(name).write_bytes(whole[: len(whole) // 2])
     assert f"Cannot read {name}" in leopt.error(command)

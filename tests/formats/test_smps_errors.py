@@ -130,7 +130,7 @@ def test_damaged_and_oversized_gzip(tmp_path, monkeypatch):
         with pytest.raises(InputError, match=r"Cannot read .*shop\.cor\.gz"):
             read_smps(tmp_path)
     (tmp_path / "shop.cor.gz").write_bytes(packed)
-    monkeypatch.setattr(text, "MOST_BYTES", 1000)
+    monkeypatch.setattr(text, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="limit of 1,000 bytes"):
         read_smps(tmp_path)
 

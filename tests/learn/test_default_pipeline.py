@@ -106,7 +106,7 @@ def test_the_only_row_of_a_category_gets_the_residual_of_a_refit(by_store, monke
     if by_store:  # then scaling does change the refit
         X["area"] = 100.0 * X.store.str[-1].astype(int) ** 2
     else:
-        monkeypatch.setitem(out_of_sample.MOST_REFITS, "auto", 0)
+        monkeypatch.setitem(out_of_sample.MAX_REFITS, "auto", 0)
     fitted = Residuals(default_pipeline()).fit(X, y)
     refits = cross_val_predict(default_pipeline(), X, y, cv=LeaveOneOut())
     assert fitted.kind_ == "jackknife"

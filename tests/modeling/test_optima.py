@@ -214,7 +214,7 @@ def test_logic_of_boolean_variables():
 
 @pytest.mark.parametrize("axis", [0, 1, None])
 def test_a_long_cumsum_becomes_a_recursion(axis, monkeypatch):
-    monkeypatch.setattr(cumsum, "MOST_TERMS", 0)
+    monkeypatch.setattr(cumsum, "MAX_TERMS", 0)
     x, scenarios = cp.Variable((9, 10), nonneg=True), np.random.default_rng(3).uniform(0, 2, (2, 9, 10))
 
     def build(u):

@@ -44,7 +44,7 @@ def test_work_that_cannot_be_pickled_stays_in_this_process(monkeypatch):
 
 
 def test_blocks_match_the_closed_form_and_name_rows_of_the_whole(monkeypatch):
-    monkeypatch.setattr(blocks, "_MOST_ROWS", 64)
+    monkeypatch.setattr(blocks, "_MAX_ROWS", 64)
     rng = np.random.default_rng(0)
     demand, weights = rng.uniform(0, 200, (200, 2)), rng.random(200)
     result = leopt.evaluate(PROBLEM, [100, 60], leopt.Scenarios(demand, weights), risk=leopt.Wasserstein(0))
@@ -58,7 +58,7 @@ def test_blocks_match_the_closed_form_and_name_rows_of_the_whole(monkeypatch):
 
 
 def test_a_product_of_tables_is_listed_block_by_block(monkeypatch):
-    monkeypatch.setattr(blocks, "_MOST_ROWS", 64)
+    monkeypatch.setattr(blocks, "_MAX_ROWS", 64)
     wheat, rye = (
         leopt.Scenarios(np.linspace(0, 150, n), np.arange(n), columns=[name])
         for name, n in (("wheat", 9), ("rye", 20))
@@ -70,7 +70,7 @@ def test_a_product_of_tables_is_listed_block_by_block(monkeypatch):
 
 
 def test_draws_are_independent_and_begin_with_the_seeds_own_sample(monkeypatch):
-    monkeypatch.setattr(blocks, "_MOST_ROWS", 64)
+    monkeypatch.setattr(blocks, "_MAX_ROWS", 64)
     drawn = leopt.evaluate(PROBLEM, [0, 170], DEMAND, samples=200, seed=5).values
     first = leopt.evaluate(PROBLEM, [0, 170], leopt.as_distribution(DEMAND).sample(64, 5)).values
     assert np.array_equal(drawn[:64], first)
@@ -79,7 +79,7 @@ def test_draws_are_independent_and_begin_with_the_seeds_own_sample(monkeypatch):
 
 @pytest.mark.parametrize("is_table", [False, True])
 def test_memory_grows_by_no_more_than_the_result(monkeypatch, is_table):
-    monkeypatch.setattr(blocks, "_MOST_ROWS", 2**13)
+    monkeypatch.setattr(blocks, "_MAX_ROWS", 2**13)
 
     def peak(count):
         source = leopt.as_distribution(DEMAND).sample(count, 0) if is_table else DEMAND

@@ -9,7 +9,7 @@ from random_programs import METHODS, close, optimum_by, random_program
 
 import leopt
 from leopt.solvers import auto as choice
-from leopt.solvers.instance import Carry
+from leopt.solvers.instance import WarmStart
 from leopt.solvers.lshaped import branch_and_cut, pace
 from leopt.solvers.solve import Solver
 
@@ -74,10 +74,10 @@ def test_threads_and_a_start_change_no_optimum():
     problem, demands, costs = depots(True)
     one, two = (leopt.solve(problem, demands, "lshaped", n_jobs=jobs) for jobs in (1, 2))
     assert (one.objective, one.bound, one.iterations) == (two.objective, two.bound, two.iterations)
-    carry = Carry(start=np.zeros(6))
-    started = Solver("lshaped", 1e-6, None, 1).solve(problem, leopt.Scenarios(demands), carry=carry)
+    warm_start = WarmStart(start=np.zeros(6))
+    started = Solver("lshaped", 1e-6, None, 1).solve(problem, leopt.Scenarios(demands), warm_start=warm_start)
     assert not started.iterates[0].decision.vector.any()
-    assert (started.objective, carry.minorant) == (close(costs.mean(axis=1).min()), None)
+    assert (started.objective, warm_start.minorant) == (close(costs.mean(axis=1).min()), None)
 
 
 @pytest.mark.parametrize("whole_trucks", [False, True])

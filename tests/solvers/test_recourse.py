@@ -7,7 +7,7 @@ import pytest
 from random_programs import random_program
 
 from leopt.backends.program import FEASIBILITY, first_stage, recourse_form
-from leopt.solvers.instance import Carry, Instance, Settings
+from leopt.solvers.instance import Instance, Settings, WarmStart
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Oracle, Recourse
 
 
@@ -28,7 +28,7 @@ def wandering(seed, most_rows):
 @pytest.mark.parametrize(("seed", "most_rows"), [(seed, rows) for rows in (5, 40) for seed in range(30)])
 def test_kernel_matches_highs_and_its_cuts_are_valid(seed, most_rows):
     instance, decisions = wandering(seed, most_rows)
-    kernel = Recourse(instance.problem, instance.outcomes, "kernel", Carry())
+    kernel = Recourse(instance.problem, instance.outcomes, "kernel", WarmStart())
     highs = Recourse(instance.problem, instance.outcomes, "highs")
     parts, found = kernel.components, [swept(kernel, x) for x in decisions]
     for x, answers in zip(decisions, found, strict=True):
@@ -51,7 +51,7 @@ def test_kernel_hands_only_unbounded_and_crossed_cases_to_highs():
         instance, decisions = wandering(seed, 30)
         second, outcomes = instance.problem.second, instance.outcomes
         pairs = (second.lower, second.upper), (second.row_lower, second.row_upper)
-        kernel = Recourse(instance.problem, outcomes, "kernel", Carry())
+        kernel = Recourse(instance.problem, outcomes, "kernel", WarmStart())
         statuses = [swept(kernel, x).status for x in decisions]
         if np.max(statuses) < UNBOUNDED and all(
             (low.at(outcomes) <= high.at(outcomes)).all() for low, high in pairs

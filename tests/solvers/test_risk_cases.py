@@ -10,7 +10,7 @@ from random_programs import METHODS
 
 import leopt
 from leopt import ChiSquare, CVaR, Downside, Wasserstein
-from leopt.solvers.instance import Carry
+from leopt.solvers.instance import WarmStart
 from leopt.solvers.solve import Solver
 
 RISKS = [CVaR(0.7), CVaR(0.8, 0.4), Downside(60, 3), ChiSquare(0.3), Wasserstein(1.5)]
@@ -126,11 +126,14 @@ def test_decomposition_with_many_cuts_matches_the_extensive_form(risk):
 
 def test_a_warm_start_and_the_iterates_hold_the_decision_alone():
     problem, scenarios, _ = newsvendors(200)
-    solver, carry = Solver("lshaped", 1e-6, None, 1, risk=CVaR(0.8)), Carry(start=np.array([7.0, 9.0]))
-    solution = solver.solve(problem, scenarios, carry=carry)
+    solver, warm_start = (
+        Solver("lshaped", 1e-6, None, 1, risk=CVaR(0.8)),
+        WarmStart(start=np.array([7.0, 9.0])),
+    )
+    solution = solver.solve(problem, scenarios, warm_start=warm_start)
     assert solution.iterates[0].decision["x"] == pytest.approx([7, 9])
     assert solution.iterates[-1].objective == solution.objective
-    assert carry.minorant is None
+    assert warm_start.minorant is None
 
 
 @pytest.mark.parametrize("method", ["extensive", "lshaped"])

@@ -9,7 +9,7 @@ from scipy import stats
 
 import leopt
 from leopt.solvers import sd
-from leopt.solvers.instance import Carry, Instance
+from leopt.solvers.instance import Instance, WarmStart
 from leopt.solvers.sd import store as store_module
 from leopt.solvers.sd.store import DualStore
 from leopt.solvers.sd.subproblems import Subproblems
@@ -89,10 +89,12 @@ def checked_store(seed):
 
 
 def test_aged_cuts_stay_below_a_negative_recourse_cost():
-    case, carry = known_optima.seller(), Carry()
-    solution = Solver(LOOSE, 1e-6, None, 1).solve(case.problem, case.distribution, carry=carry, seed=3)
+    case, warm_start = known_optima.seller(), WarmStart()
+    solution = Solver(LOOSE, 1e-6, None, 1).solve(
+        case.problem, case.distribution, warm_start=warm_start, seed=3
+    )
     sample = sd.Source(case.problem, case.distribution, "auto", 3).first(solution.scenarios)
-    model = carry.minorant
+    model = warm_start.minorant
     for order in np.linspace(0, 200, 21):
         x = np.array([order]) / model.scaling.columns[0]
         modelled = model.scaling.cost * (model.first.cost @ x + model.first.offset + model.cuts.at(x).max())
@@ -126,7 +128,7 @@ def test_a_full_store_is_thinned_or_stops_the_run(monkeypatch, has_uncertain_cos
         sizes.append((store.duals * store.observations * 4, was_thinned))
         return was_thinned
 
-    monkeypatch.setattr(store_module, "MOST_BYTES", 300_000)
+    monkeypatch.setattr(store_module, "MAX_BYTES", 300_000)
     monkeypatch.setattr(DualStore, "thin", watched)
     problem, distribution = uncertain_prices(8)
     if not has_uncertain_costs:
@@ -214,12 +216,12 @@ def test_duals_too_large_to_store_are_refused():
 
 def test_working_in_pieces_changes_nothing(monkeypatch):
     whole = leopt.solve(*uncertain_prices(3), LOOSE, seed=0)
-    monkeypatch.setattr(sd.subproblems, "_MOST_REDUCED_COSTS", 1)
+    monkeypatch.setattr(sd.subproblems, "_MAX_REDUCED_COSTS", 1)
     assert leopt.solve(*uncertain_prices(3), LOOSE, seed=0).objective == pytest.approx(whole.objective)
 
 
 def test_observations_stop_at_their_memory_limit(monkeypatch):
-    monkeypatch.setattr(store_module, "_MOST_VALUES", 2000)
+    monkeypatch.setattr(store_module, "_MAX_VALUES", 2000)
     solution = leopt.solve(*uncertain_prices(3), LOOSE, seed=0)
     assert solution.status == "limit"
     assert 0 < solution.scenarios * 9 <= 2000

@@ -38,8 +38,8 @@ def test_losses_match_enumeration(seed, maximize, integer):
 
 
 def test_hard_searches_go_to_highs_and_a_full_cache_forgets(monkeypatch):
-    monkeypatch.setattr(family, "_MOST_NODES", 6)
-    monkeypatch.setattr(cache, "_MOST_POINTS", 3)
+    monkeypatch.setattr(family, "_MAX_NODES", 6)
+    monkeypatch.setattr(cache, "_MAX_POINTS", 3)
     check_against_the_list(0, False, True)
 
 

@@ -193,7 +193,7 @@ def test_a_long_table_shares_its_weights(method):
     ],
 )
 def test_bad_arguments(options, error, message, monkeypatch):
-    monkeypatch.setattr(reformulation, "MOST_COEFFICIENTS", 100)
+    monkeypatch.setattr(reformulation, "MAX_COEFFICIENTS", 100)
     model = SPORegressor(choice(4, integer=True)).set_params(**options)
     with pytest.raises(error, match=message):
         model.fit(*curved(0, 20, 4))

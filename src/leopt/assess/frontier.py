@@ -29,14 +29,14 @@ from leopt.core.risk.base import checked_risk
 from leopt.solvers import arguments
 from leopt.solvers.chance.sides import Sides
 from leopt.solvers.evaluate import evaluate
-from leopt.solvers.instance import Carry, Method
+from leopt.solvers.instance import Method, WarmStart
 from leopt.solvers.solve import Solver
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_MOST_POINTS = 1_000
+_MAX_POINTS = 1_000
 _NUDGE = 1e-3  # the weight that breaks an end's ties by the other criterion
 
 
@@ -94,7 +94,7 @@ def frontier(
 
     if checked_risk(risk) is None or (risk := _pure(risk)).is_neutral:
         raise InputError(f"A frontier needs a measure other than the mean, such as CVaR(0.95), not {risk!r}.")
-    points = whole_number("points", points, 2, _MOST_POINTS)
+    points = whole_number("points", points, 2, _MAX_POINTS)
     problem = arguments.bound_problem(problem, known)
     scenarios = arguments.listed_scenarios(distribution)
     if any(Sides.of(problem, group).has_recourse for group in problem.chance):
@@ -104,7 +104,7 @@ def frontier(
             "A matrix of distances says nothing of held_out rows. Give the metric as a function."
         )
     later = None if held_out is None else arguments.listed_scenarios(held_out)
-    carry = Carry()
+    warm_start = WarmStart()
     sign = problem.sign
     done = count(1)
     risk_sign = 1.0 if isinstance(risk, Downside) else sign
@@ -118,7 +118,7 @@ def frontier(
 
     def solved(share: float) -> _Point:
         solver = Solver(method, tolerance, None, n_jobs, points, _blend(risk, share))
-        solution = solver.solve(problem, scenarios, carry=carry)
+        solution = solver.solve(problem, scenarios, warm_start=warm_start)
         if solution.status == "interrupted":
             raise Stopped
         if progress:

@@ -29,7 +29,7 @@ from leopt.core import (
     as_distribution,
 )
 from leopt.core.arguments import number, whole_number
-from leopt.core.distributions.base import MOST_VALUES, generator
+from leopt.core.distributions.base import MAX_VALUES, generator
 from leopt.runtime.threads import thread_count
 from leopt.solvers import arguments
 from leopt.solvers.evaluate import evaluate
@@ -48,7 +48,7 @@ MEANINGS = {
     "evpi": "Further gain from knowing it (EVPI)",
 }
 
-_MOST_LISTED = 100_000
+_MAX_LISTED = 100_000
 _SAMPLES = 2_000
 _FOLDS = 5
 _DRAWS_FOR_MEAN = 100_000
@@ -137,7 +137,7 @@ def value_of_information(
     confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
     rng = generator(seed)
     samples = None if samples is None else whole_number("samples", samples, 2)
-    listed = whole(distribution, samples or _MOST_LISTED)
+    listed = whole(distribution, samples or _MAX_LISTED)
     table = listed or distribution.sample(samples or _SAMPLES, rng)
     is_whole = listed is not None
     study = _Study(problem, table, {"method": method, "tolerance": tolerance}, n_jobs, progress)
@@ -180,7 +180,7 @@ def _mean(problem: Problem, distribution: Distribution, rng: np.random.Generator
     # Only a sampling function's mean is unknown. For any other, having none is an error.
     if distribution.has_mean or distribution.has_uniform_map:
         return distribution.as_sample(distribution.mean[None]).arranged(problem.uncertain)[0]
-    count = min(_DRAWS_FOR_MEAN, MOST_VALUES // 10 // distribution.dimension)
+    count = min(_DRAWS_FOR_MEAN, MAX_VALUES // 10 // distribution.dimension)
     return problem.outcomes(distribution.sample(count, rng)).mean(axis=0)
 
 

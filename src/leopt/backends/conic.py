@@ -18,8 +18,8 @@ from leopt.backends.outer_approximation import solve_by_tangents
 from leopt.backends.program import Answer, Program, finer, relative_gap
 from leopt.core import Cone, Floats, sums
 
-_MOST_ATTEMPTS = 6
-_MOST_MISSED = 1e-3  # of a row, where scaling has put quantities near 2**8
+_MAX_ATTEMPTS = 6
+_MAX_MISSED = 1e-3  # of a row, where scaling has put quantities near 2**8
 # How far, in its own size, a variable may have left to go if its reduced cost is wholly off. Without a cost
 # of its own that is mostly noise, as in the scenarios outside a tail.
 _LONG_WAY = 1e4
@@ -164,7 +164,7 @@ def _error(program: Program, z: Floats, duals: Floats) -> float:
     sizes = 1 + iterate.row_sizes
     missed = iterate.violations / sizes
     missed[conic] = 0.0
-    if not program.cost.any() and (missed * sizes > _MOST_MISSED).any():
+    if not program.cost.any() and (missed * sizes > _MAX_MISSED).any():
         return math.inf  # with no cost it drifts far out, where a true violation passes for rounding
     spans = np.zeros(len(z))
     np.maximum.at(spans, program.column, sizes[program.row] / np.maximum(abs(program.value), 1.0))
@@ -182,7 +182,7 @@ def solve_conic(program: Program, tolerance: float, deadline: float, near: Float
     answer = seed = None
     misses = 0
     sizes = _row_sizes(program, np.clip(0.0, program.lower, program.upper) if z is None else z)
-    for attempt in range(_MOST_ATTEMPTS):
+    for attempt in range(_MAX_ATTEMPTS):
         accuracy = 1e-12 if misses else 1e-10 if attempt % 3 < 2 else 1e-8
         scaled, row_units, units, unit = _balanced(program, sizes, z)
         found, duals = run_clarabel(scaled, accuracy, deadline)

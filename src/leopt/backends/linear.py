@@ -18,7 +18,7 @@ from leopt.backends.optimality import Iterate, is_improving_ray, proves_infeasib
 from leopt.backends.program import FEASIBILITY, Answer, Program, leeway
 from leopt.core import Floats, SolverError
 
-_MOST_CORRECTIONS = 8  # each gains about nine digits, and a failed one is tried at another magnification
+_MAX_CORRECTIONS = 8  # each gains about nine digits, and a failed one is tried at another magnification
 _STEEPEST = 1e8  # a magnified cost past this only keeps its variable at a bound, and would upset HiGHS
 _CANCELLED = 1e-13  # what is left of a value after its correction, where the true one is zero
 _RAY_TOLERANCE = 1e-9
@@ -141,7 +141,7 @@ class _Checks:
         if start:
             highs.start_from_rows_of(start)
         iterates = [iterate]
-        for round_ in range(_MOST_CORRECTIONS):
+        for round_ in range(_MAX_CORRECTIONS):
             magnify = start is not None or round_ > 0
             corrected = self._corrected(highs, units, iterates[-1], tolerance, magnify)
             if corrected is None:

@@ -26,10 +26,10 @@ from leopt.core import Floats, SolverError, Stopped
 
 LARGEST_COST = 2.0**26
 _TREE_WORK = 2_000_000  # nodes times coefficients: a few seconds
-_MOST_NODES = 2_000
+_MAX_NODES = 2_000
 _SMALL = 3_000  # coefficients, up to which presolve saves little
 _CHECK_SHARE = 0.25  # of a run's time, for looking for a better point than its presolve allowed
-_LEAST_CHECK = 0.1  # seconds
+_MIN_CHECK = 0.1  # seconds
 _NO_PRESOLVE: dict[str, Any] = {"presolve": "off"}
 _STRICT: dict[str, Any] = {"mip_feasibility_tolerance": 1e-9}
 
@@ -65,7 +65,7 @@ class _Search:
         program = self._program if is_tame(self._program) else self._tightened()
         needed = 1 if is_tame(program) else 2
         # Without presolve, unbounded integers can keep a search going for ever.
-        limited = _NO_PRESOLVE | {"mip_max_nodes": _MOST_NODES}
+        limited = _NO_PRESOLVE | {"mip_max_nodes": _MAX_NODES}
         quick = [limited] if len(program.value) <= _SMALL else []
         claims: list[Answer] = []
         for options in [*quick, {}] if is_tame(program) else []:
@@ -127,9 +127,7 @@ class _Search:
         if claim.status in ("limit", "interrupted") and is_tame(program):
             self.best = replace(self.best, bound=min(max(self.best.bound, claim.bound), self.best.objective))
         if claim.finished().status == "optimal" and "presolve" not in options:
-            self._challenge(
-                program, claim.bound, max(_CHECK_SHARE * (time.monotonic() - start), _LEAST_CHECK)
-            )
+            self._challenge(program, claim.bound, max(_CHECK_SHARE * (time.monotonic() - start), _MIN_CHECK))
         return [claim]
 
     def _challenge(self, program: Program, bound: float, seconds: float) -> None:
@@ -169,7 +167,7 @@ class _Search:
         if "objective_bound" in self._options:
             return None
         # In a tame program, HiGHS's second opinion is nearly as good as a proof.
-        most_nodes = min(_TREE_WORK // (1 + len(program.value)), _MOST_NODES) // (
+        most_nodes = min(_TREE_WORK // (1 + len(program.value)), _MAX_NODES) // (
             20 if is_tame(program) else 1
         )
 

@@ -15,7 +15,7 @@ from leopt.backends.linear import solve_loaded
 from leopt.backends.program import Answer, Program
 from leopt.core import Booleans, Floats, Integers, SolverError
 
-_MOST_ROUNDS = 200
+_MAX_ROUNDS = 200
 _ZERO = 1e-12  # in scaled units, a little above what the linear programs resolve
 _STEEPEST = 22.0  # the logarithm of the largest ratio between the entries of a point of contact
 _FAN = np.array([-1.0, -1e-2, -1e-4, 1e-4, 1e-2, 1.0])  # around a seed, in that logarithm
@@ -142,7 +142,7 @@ def solve_by_tangents(program: Program, tolerance: float, deadline: float, seed:
     highs = Highs(linear, presolve="off", **TIGHT)
     width = len(program.cost)
     last = None
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         answer = solve_loaded(highs, linear, tolerance / 10, deadline)
         if answer.status == "unbounded":
             assert answer.ray is not None

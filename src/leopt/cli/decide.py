@@ -197,5 +197,5 @@ def _outlook(outlook: dict[str, Any], corner: str, names: list[str]) -> Iterator
     }
     if any(outlook["infeasible"]):
         columns["Infeasible"] = [f"{share:.2%}" for share in outlook["infeasible"]]
-    yield terminal.grid(list(columns), islice(zip(*columns.values(), strict=True), terminal.MOST_ROWS))
+    yield terminal.grid(list(columns), islice(zip(*columns.values(), strict=True), terminal.MAX_ROWS))
     yield terminal.text(f"These allow for the forecast's error, from {outlook['resamples']:,} refits.", "dim")

@@ -15,8 +15,8 @@ from rich.text import Text
 from leopt.core import Floats, listing, printable
 
 _FEW_ENTRIES = 20
-_MOST_ENTRIES = 300
-MOST_ROWS = 20
+_MAX_ENTRIES = 300
+MAX_ROWS = 20
 _GAP = 3
 
 
@@ -93,10 +93,10 @@ def _entries_to_show(values: Floats) -> tuple[list[int], list[RenderableType]]:
     """Of many entries, those that are not always zero."""
     entries = values.shape[1]
     kept = np.flatnonzero(values.any(axis=0) | (entries <= _FEW_ENTRIES)).tolist()
-    omitted = {"at 0": entries - len(kept), "more": len(kept) - _MOST_ENTRIES}
+    omitted = {"at 0": entries - len(kept), "more": len(kept) - _MAX_ENTRIES}
     parts = [f"{count:,} {what}" for what, count in omitted.items() if count > 0]
     footer = f"Entries not shown: {' and '.join(parts)}. --out and --json give them all."
-    return kept[:_MOST_ENTRIES], [text(footer, "dim")] if parts else []
+    return kept[:_MAX_ENTRIES], [text(footer, "dim")] if parts else []
 
 
 def decision_table(
@@ -122,7 +122,7 @@ def decisions_table(
     extra: Mapping[str, Sequence[str]],
 ) -> Iterator[RenderableType]:
     """A row per decision, or a column per decision where that would be too wide."""
-    shown = min(len(labels), MOST_ROWS)
+    shown = min(len(labels), MAX_ROWS)
     kept, footer = _entries_to_show(values[:shown])
     lines = [[corner, *(names[entry] for entry in kept), *extra]]
     for row in range(shown):

@@ -10,15 +10,18 @@ from leopt.core.distributions.families import Independent, Normal, Uniform
 from leopt.core.distributions.sampler import Sampler
 from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import (
+    Hint,
     InfeasibleError,
     InputError,
     LeoptError,
     ModelError,
+    Option,
     SolverError,
     Stopped,
     UnboundedError,
     counted,
     listing,
+    located,
     printable,
 )
 from leopt.core.layout import Block, Layout
@@ -41,6 +44,7 @@ __all__ = [
     "Downside",
     "Evaluation",
     "Floats",
+    "Hint",
     "Independent",
     "InfeasibleError",
     "InputError",
@@ -50,6 +54,7 @@ __all__ = [
     "LeoptError",
     "ModelError",
     "Normal",
+    "Option",
     "Problem",
     "Progress",
     "Reporter",
@@ -73,6 +78,7 @@ __all__ = [
     "counted",
     "finite_numbers",
     "listing",
+    "located",
     "printable",
     "sums",
 ]

@@ -1,11 +1,69 @@
 """The failures that leopt expects, and the wording that their messages share."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+
+class Option(NamedTuple):
+    """A setting that a hint names, with a value to try."""
+
+    name: str
+    value: Any = None
+
+
+Spelling = Callable[[Option], str]
+
+
+def as_argument(option: Option) -> str:
+    return f"{option.name}=" if option.value is None else f"{option.name}={option.value!r}"
+
+
+class Hint:
+    """What to do about an error, as in `Hint("Draw a sample, with ", Option("samples", 1000), ".")`."""
+
+    def __init__(self, *parts: str | Option) -> None:
+        self.parts = parts
+
+    def worded(self, spelling: Spelling) -> str:
+        return "".join(part if isinstance(part, str) else spelling(part) for part in self.parts)
+
+    def __str__(self) -> str:
+        return self.worded(as_argument)
 
 
 class LeoptError(Exception):
-    """Base of every error that leopt raises on purpose."""
+    """Base of every error that leopt raises on purpose. Its text joins `place`, `cause` and `hint`."""
+
+    def __init__(self, cause: str = "", *, place: str | None = None, hint: Hint | str | None = None) -> None:
+        super().__init__(cause)
+        self.place = place
+        """Where it happened, such as a file and its line, or a row of a table."""
+        self.hint = Hint(hint) if isinstance(hint, str) else hint
+        """What to do about it."""
+
+    @property
+    def cause(self) -> str:
+        return str(self.args[0])
+
+    def worded(self, spelling: Spelling) -> str:
+        """The whole message, with options as one interface spells them."""
+        text = f"{self.place}: {self.cause}" if self.place else self.cause
+        return f"{text} {self.hint.worded(spelling)}" if self.hint else text
+
+    def __str__(self) -> str:
+        return self.worded(as_argument)
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Puts `place` before the place of any leopt error that is raised within."""
+    try:
+        yield
+    except LeoptError as error:
+        error.place = f"{place}: {error.place}" if error.place else place
+        raise
 
 
 class InputError(LeoptError, ValueError):
@@ -19,8 +77,15 @@ class ModelError(LeoptError, ValueError):
 class InfeasibleError(LeoptError):
     """No decision meets the constraints. `constraints` names those that conflict."""
 
-    def __init__(self, message: str, constraints: Sequence[str] = ()) -> None:
-        super().__init__(message)
+    def __init__(
+        self,
+        cause: str,
+        constraints: Sequence[str] = (),
+        *,
+        place: str | None = None,
+        hint: Hint | str | None = None,
+    ) -> None:
+        super().__init__(cause, place=place, hint=hint)
         self.constraints = tuple(constraints)
 
 

@@ -66,6 +66,8 @@ class Solution:
     iterates: tuple[Iterate, ...] = field(default=(), repr=False)
     """The path of "lshaped" or "sd" to its decision."""
     risk: Risk | None = None
+    method_reason: str = ""
+    """Why `method` was the one to solve it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

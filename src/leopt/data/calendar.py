@@ -8,7 +8,7 @@ import pandas as pd
 
 from leopt.core import InputError, listing
 
-LEAST_REPEATS = 3
+MIN_REPEATS = 3
 AGREEMENT = 0.9
 INDEX = "(the index)"
 _DAY = pd.Timedelta(days=1)
@@ -73,7 +73,7 @@ def _repeated_cycles(dates: pd.DatetimeIndex) -> Iterator[str]:
         for part, (_, level, cycle) in _CYCLES.items():
             counts = np.unique(part_of(times, part), return_counts=True)[1]
             covered = step <= max(level, cycle / 2) and times[-1] - times[0] + step >= cycle
-            if covered and len(counts) > 1 and np.median(counts) >= LEAST_REPEATS:
+            if covered and len(counts) > 1 and np.median(counts) >= MIN_REPEATS:
                 yield part
 
 

@@ -19,8 +19,8 @@ from leopt.data.features import as_table, first_cell, holds_dates, holds_numbers
 
 FEW_CATEGORIES = 50
 FEW_ROWS = 10
-MOST_CATEGORIES = 200  # keeps memory linear in the rows
-MOST_DENSE_CATEGORIES = 1000
+MAX_CATEGORIES = 200  # keeps memory linear in the rows
+MAX_DENSE_CATEGORIES = 1000
 SPARSE_BELOW = 0.01  # a denser matrix is at most a hundred times the table, and is fitted faster as it is
 NUMERIC_SHARE = 0.9
 
@@ -38,7 +38,7 @@ def default_pipeline(regressor: Any = None, calendar: str | Sequence[str] = "aut
     is_estimator = hasattr(regressor, "__sklearn_tags__") and not isinstance(regressor, type)
     # Merging rare categories would lose the closed form of the jackknife, so sparsity comes first.
     takes_sparse = is_estimator and get_tags(regressor).input_tags.sparse
-    sparse_below, most = (SPARSE_BELOW, None) if takes_sparse else (0.0, MOST_DENSE_CATEGORIES)
+    sparse_below, most = (SPARSE_BELOW, None) if takes_sparse else (0.0, MAX_DENSE_CATEGORIES)
     encoder = table_encoder(
         calendar, standardize=not is_trees, sparse_below=sparse_below, most_categories=most, strict=True
     )
@@ -59,7 +59,7 @@ def table_encoder(
     standardize: bool = True,
     distances: bool = False,
     sparse_below: float = 0.0,
-    most_categories: int | None = MOST_CATEGORIES,
+    most_categories: int | None = MAX_CATEGORIES,
     strict: bool = False,
 ) -> Pipeline:
     """An unfitted transformer from any table to numbers: the categories one-hot, then the numbers, filled in.

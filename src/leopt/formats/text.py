@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 
 from leopt.core import InputError
 
-MOST_BYTES = 500_000_000
+MAX_BYTES = 500_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 TABLES = (".csv", ".tsv", ".xlsx", *PARQUET)
@@ -49,9 +49,9 @@ def split_sheet(path: Path) -> tuple[Path, str | None]:
 
 
 def check_unpacked(path: Path, size: int) -> None:
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise InputError(
-            f"{path} holds more than the limit of {MOST_BYTES:,} bytes once it is unpacked. "
+            f"{path} holds more than the limit of {MAX_BYTES:,} bytes once it is unpacked. "
             "Save only the part that is needed."
         )
 

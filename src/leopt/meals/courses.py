@@ -24,7 +24,7 @@ _SAVORY_CHEESES = frozenset({"cheddar", "mozzarella", "feta", "parmesan", "gruye
 _FLOURS = frozenset({"flour", "semolina"})
 _IN_DOUGH = _FLOURS | {"wheat", "egg", "milk", "butter", "oil", "olive", "water", "yeast", "baking powder"}
 _SEASONINGS = frozenset({"salt", "spice", "sweetener", "vinegar", "food coloring"})
-_FEWEST_FOODS = 3  # a shorter list does not show that a dish is sweet
+_MIN_FOODS = 3  # a shorter list does not show that a dish is sweet
 _ENDS_OF_THE_DISH = {"with", "w", "in", "on", "over", "for", "from", "without", "(", ":"}
 _NUMERALS = {NUMBER, "i", "ii", "iii", "iv", "v", "vi", "recipe"}
 _NO_DINNER = ("other", "occasion")
@@ -100,7 +100,7 @@ def main_dishes(contents: Contents, labels: Sequence[str]) -> Booleans:
     has_protein = titles.with_food(_is_protein) | ingredients.with_food(_is_protein)
     savory = _SAVORY | _SAVORY_CHEESES
     is_savory = titles.with_kind(savory) | ingredients.with_kind(savory)
-    is_sweetened = ingredients.with_kind(_SWEET) & (ingredients.food_counts.sum(axis=1) >= _FEWEST_FOODS)
+    is_sweetened = ingredients.with_kind(_SWEET) & (ingredients.food_counts.sum(axis=1) >= _MIN_FOODS)
     is_sweet = (is_sweetened | titles.with_kind({"confection", "ice cream"})) & ~is_savory
     is_main = np.select(
         [

@@ -17,8 +17,8 @@ from leopt.core.arguments import number, whole_number
 from leopt.formats.text import read_text
 
 FORMAT = 1
-MOST_DAYS = 92
-MOST_PEOPLE = 50
+MAX_DAYS = 92
+MAX_PEOPLE = 50
 _WEEK = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 Range = tuple[float | None, float | None]
@@ -81,12 +81,12 @@ class Household:
             isinstance(p, Person | str) for p in self.people
         ):
             raise InputError(f"people must be a list of names or of leopt.Person, not {self.people!r}.")
-        if len(self.people) > MOST_PEOPLE:
-            raise InputError(f"There are {len(self.people):,} people, past the limit of {MOST_PEOPLE}.")
+        if len(self.people) > MAX_PEOPLE:
+            raise InputError(f"There are {len(self.people):,} people, past the limit of {MAX_PEOPLE}.")
         names = Counter(person.name.strip().casefold() for person in self.members)
         if repeated := [name for name, count in names.items() if count > 1]:
             raise InputError(f"More than one person is named {repeated[0]!r}.")
-        days = whole_number("The number of days", len(self.day_names), 1, MOST_DAYS)
+        days = whole_number("The number of days", len(self.day_names), 1, MAX_DAYS)
         if self.people and not np.any([person.minutes(days) for person in self.members]):
             raise InputError("Nobody has any free minutes to cook.")
         for name in "per_meal", "average", "at_most", "allow":
@@ -120,7 +120,7 @@ class Household:
     def day_names(self) -> list[str]:
         if isinstance(self.days, list | tuple):
             return list(map(str, self.days))
-        count = whole_number("days", self.days, 1, MOST_DAYS)
+        count = whole_number("days", self.days, 1, MAX_DAYS)
         return [_WEEK[day % 7] + f" {day // 7 + 1}" * (count > 7) for day in range(count)]
 
 

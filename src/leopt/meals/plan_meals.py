@@ -23,7 +23,7 @@ from leopt.meals.shopping import by_aisle, in_words, purchases_by_day, shopping_
 from leopt.meals.tastes import Ratings, name_keys, predicted_ratings
 
 _NUTRIENTS = ("calories", "protein", "fat", "carbs")
-_MOST_RATERS_AT_HOME = 8
+_MAX_RATERS_AT_HOME = 8
 DETAILS = ["row", "url", "shopping"]
 """The columns of the meals that are saved, but not printed."""
 
@@ -120,7 +120,7 @@ def plan_meals(
 def _with_people(household: Household, rated: Ratings | None, notes: list[str]) -> Household:
     if household.people:
         return household
-    if not rated or len(rated.users) > _MOST_RATERS_AT_HOME:
+    if not rated or len(rated.users) > _MAX_RATERS_AT_HOME:
         return replace(household, people=["you"])
     notes.append(f"No people were named, so the plan is for those who rated: {', '.join(rated.users)}.")
     return replace(household, people=rated.users)

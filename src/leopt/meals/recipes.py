@@ -16,14 +16,14 @@ NAMES = ("name", "recipe", "title", "recipe_name", "dish")
 MINUTES = ("total_time", "minutes", "time", "total_minutes")
 _STAGES = ("prep_time", "cook_time")
 PRICES = ("price", "cost", "price_per_serving", "cost_per_serving")
-_MOST_RECIPES = 500_000
+_MAX_RECIPES = 500_000
 
 
 class Recipes(Sheet):
     def __init__(self, source: Any) -> None:
         super().__init__(source, "recipes")
-        if len(self) > _MOST_RECIPES:
-            raise InputError(f"There are {len(self):,} recipes, past the limit of {_MOST_RECIPES:,}.")
+        if len(self) > _MAX_RECIPES:
+            raise InputError(f"There are {len(self):,} recipes, past the limit of {_MAX_RECIPES:,}.")
         self.names = self.texts(self.require("the recipes' names", *NAMES))
 
     @cached_property

@@ -17,7 +17,7 @@ from leopt.formats.tables.typed import from_frame
 from leopt.formats.text import Spelling
 
 _LARGEST = 1e9
-_MOST_ROWS = 5_000_000
+_MAX_ROWS = 5_000_000
 
 
 def _key(name: object) -> str:
@@ -35,8 +35,8 @@ class Sheet:
             raise InputError(
                 f"{what} must be a DataFrame or the path of a table, not a {type(source).__name__}."
             )
-        if len(source) > _MOST_ROWS:
-            raise InputError(f"{source.path} has {len(source):,} rows, past the limit of {_MOST_ROWS:,}.")
+        if len(source) > _MAX_ROWS:
+            raise InputError(f"{source.path} has {len(source):,} rows, past the limit of {_MAX_ROWS:,}.")
         self.table = source
 
     def __len__(self) -> int:

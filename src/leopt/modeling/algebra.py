@@ -11,13 +11,13 @@ from leopt.core import Floats, Integers
 from leopt.modeling.factors import Factors
 from leopt.modeling.forms import ENTRY, FACTOR, SLOT, VARIABLE, Form, Shape, join
 
-_MOST_MONOMIALS = 1000  # in one power of uncertain data. Each adds a variable and a row to every scenario.
+_MAX_MONOMIALS = 1000  # in one power of uncertain data. Each adds a variable and a row to every scenario.
 
 
 def is_short_product(terms: int, exponent: float) -> bool:
     """Whether this power of a sum of so many terms can be multiplied out."""
     is_whole = exponent > 0 and float(exponent).is_integer()
-    return is_whole and math.comb(terms + int(exponent), terms) <= _MOST_MONOMIALS
+    return is_whole and math.comb(terms + int(exponent), terms) <= _MAX_MONOMIALS
 
 
 class VariableProductError(Exception):

@@ -22,8 +22,8 @@ Decide = Callable[[Programs, Plan], Floats]
 Evaluate = Callable[[Problem, Floats, Scenarios], Evaluation]
 
 RESAMPLES = 50
-FEWEST_RESAMPLES = 10
-MOST_RESAMPLES = 10_000
+MIN_RESAMPLES = 10
+MAX_RESAMPLES = 10_000
 POOLED_OUTCOMES = 5000  # for each decision, over all the refits
 
 
@@ -43,7 +43,7 @@ def outlook(
     on the truth by about as much. That is the optimizer's curse, which the estimate is corrected for.
     """
     confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
-    resamples = whole_number("resamples", resamples, FEWEST_RESAMPLES, MOST_RESAMPLES)
+    resamples = whole_number("resamples", resamples, MIN_RESAMPLES, MAX_RESAMPLES)
     check_seed(seed)
     programs, plan, judged = refits.fit
     decisions = decide(programs, plan)[programs.first_row]

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, clone
 from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios, Wasserstein
 from leopt.core.arguments import number
 from leopt.core.risk.base import changed_risk
-from leopt.core.risk.distances import MOST_SCENARIOS
+from leopt.core.risk.distances import MAX_SCENARIOS
 from leopt.data.known import Known, KnownData
 from leopt.forecast.base import require_fit
 from leopt.forecast.time_series.forecaster import TimeSeries
@@ -267,7 +267,7 @@ class Prescriber(BaseEstimator):
         costs, feasible, violated = realized_costs(known, decisions, outcomes[:, None], price, self.n_jobs)
         weights = np.full(count, 1 / count)
         risk = self.risk
-        if isinstance(risk, Wasserstein) and (isinstance(risk.metric, np.ndarray) or count > MOST_SCENARIOS):
+        if isinstance(risk, Wasserstein) and (isinstance(risk.metric, np.ndarray) or count > MAX_SCENARIOS):
             notes.append("These rows are judged by their mean: their distances are not at hand.")
             risk = None
         result = Evaluation(

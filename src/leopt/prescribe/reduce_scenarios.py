@@ -16,10 +16,10 @@ Program = tuple[Problem, Scenarios]
 Solve = Callable[[Iterable[Program], int], Iterator[Solution]]
 
 LEVELS = np.array([0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98])
-LEAST_CANDIDATES = 2000
+MIN_CANDIDATES = 2000
 COMPONENTS = 3
 MOMENTS = 3.0  # the weight of a mean or a variance, against one quantile
-MOST_PAIRED = 12  # entries, up to which each covariance is matched too
+MAX_PAIRED = 12  # entries, up to which each covariance is matched too
 TIE = 1e-9  # in standard deviations
 
 
@@ -137,7 +137,7 @@ def _with_joint_directions(scores: Floats, weights: Floats) -> Floats:
     """The entries, their total and their leading principal components, each of variance one."""
     if scores.shape[1] < 2:
         return scores if scores.shape[1] else np.zeros((len(scores), 1))
-    sample = _thinned(weights, LEAST_CANDIDATES)[:: 1 + scores.shape[1] // 200]
+    sample = _thinned(weights, MIN_CANDIDATES)[:: 1 + scores.shape[1] // 200]
     axes = np.linalg.svd(scores[sample], full_matrices=False)[2][:COMPONENTS]
     joint = scores @ np.vstack([np.ones(scores.shape[1]), axes]).T
     spread = np.sqrt(weights @ joint**2)
@@ -153,7 +153,7 @@ def _thinned(weights: Floats, count: int) -> Integers:
 
 def _herded(scores: Floats, weights: Floats, picks: int, entries: int) -> Integers:
     """Rows, with repeats, each of which brings the mean of their features closest to that of all rows."""
-    candidates = _thinned(weights, max(LEAST_CANDIDATES, 4 * picks))
+    candidates = _thinned(weights, max(MIN_CANDIDATES, 4 * picks))
 
     def standardized(features: Floats, emphasis: float = 1) -> np.ndarray:
         features = features - weights @ features
@@ -166,7 +166,7 @@ def _herded(scores: Floats, weights: Floats, picks: int, entries: int) -> Intege
         # Standardizing an indicator weighs the tails more, as the Anderson-Darling statistic does.
         columns.append(standardized(score[:, None] <= cuts + TIE))
         columns.append(standardized(np.column_stack([score, score**2]), MOMENTS))
-        if entry < entries <= MOST_PAIRED:
+        if entry < entries <= MAX_PAIRED:
             columns.append(standardized(score[:, None] * scores[:, :entry], MOMENTS / 2))
     features = np.hstack(columns)
     distance = np.einsum("ij,ij->i", features, features)

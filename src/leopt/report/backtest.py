@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from leopt.selection.backtest.result import Backtest
 
-MOST_ENTRIES = 3  # with a panel each. More are summed.
+MAX_ENTRIES = 3  # with a panel each. More are summed.
 
 
 def backtest_plot(results: Backtest | Mapping[str, Backtest]) -> Figure:
@@ -63,7 +63,7 @@ def _panels(result: Backtest) -> dict[str, pd.Series]:
         f"{noun.capitalize()} of each period": values,
     }
     for kind, table in (("State", result.states), ("Decision", result.decisions)):
-        if table.shape[1] > MOST_ENTRIES:
+        if table.shape[1] > MAX_ENTRIES:
             panels[f"{kind}: sum of {table.shape[1]:,} entries"] = table.sum(axis=1, min_count=1)
         else:
             panels |= {f"{kind}: {name}": column for name, column in table.items()}

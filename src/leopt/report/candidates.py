@@ -1,4 +1,4 @@
-"""The candidates of a study side by side. Each plot shows the best `MOST_CANDIDATES`."""
+"""The candidates of a study side by side. Each plot shows the best `MAX_CANDIDATES`."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
     from leopt.selection.compare.study import Study
 
-MOST_CANDIDATES = 12
-_MOST_STEPS = 300
+MAX_CANDIDATES = 12
+_MAX_STEPS = 300
 _LONGEST = 24
 _STATUS_COLOURS = {"best": BLUE, "tied": COLOURS[2], "ruled out": "0.45"}
 
@@ -72,7 +72,7 @@ def distribution_plot(study: Study) -> Figure:
     for name, (dashes, colour) in zip(table.index, looks, strict=False):
         values = np.sort(study.trials[name].rows["validated"].to_numpy())
         ranks = np.flatnonzero(np.isfinite(values))
-        ranks = ranks[np.linspace(0, len(ranks) - 1, min(len(ranks), _MOST_STEPS)).round().astype(int)]
+        ranks = ranks[np.linspace(0, len(ranks) - 1, min(len(ranks), _MAX_STEPS)).round().astype(int)]
         shares = np.r_[ranks[:1], ranks + 1] / len(values)
         look = {"lw": 1.2} if lines else {"lw": 2.4, "zorder": 3}
         lines += axes.step(values[np.r_[ranks[:1], ranks]], shares, dashes, where="post", c=colour, **look)
@@ -97,7 +97,7 @@ def check_study(study: Study) -> None:
 
 def _leaders(study: Study) -> pd.DataFrame:
     check_study(study)
-    return study.table.iloc[:MOST_CANDIDATES]
+    return study.table.iloc[:MAX_CANDIDATES]
 
 
 def labels(study: Study, most: int) -> list[str]:

@@ -10,7 +10,7 @@ from leopt.report.style import BLUE, ORANGE, light_grid, new_figure, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_LABELS = 12
+_MAX_LABELS = 12
 
 
 def frontier_plot(frontier: Frontier) -> Figure:
@@ -20,7 +20,7 @@ def frontier_plot(frontier: Frontier) -> Figure:
     axes = figure.subplots()
     knob = table.columns[0]
     axes.plot(table["risk"], table["mean"], "o-", color=BLUE, label=f"Optimized, by {knob}")
-    for setting, mean, risk in table.iloc[:: 1 + (len(table) - 1) // _MOST_LABELS, :3].to_numpy():
+    for setting, mean, risk in table.iloc[:: 1 + (len(table) - 1) // _MAX_LABELS, :3].to_numpy():
         label = f"{setting:.2g}" if setting < 0.99 else f"{setting:.3g}"
         axes.annotate(label, (risk, mean), (5, 4), textcoords="offset points", fontsize="small")
     if "held_out_mean" in table:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from leopt.core import printable
 from leopt.report import page_tables
 from leopt.report.candidates import (
-    MOST_CANDIDATES,
+    MAX_CANDIDATES,
     distribution_plot,
     labels,
     prediction_plot,
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from leopt.selection.compare.study import Study
 
-MOST_LETTERS = 120
+MAX_LETTERS = 120
 # The browser sets the text, so that any script shows. The salt makes the same study give the same bytes.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "leopt", "font.sans-serif": ["DejaVu Sans", "Arial"]}
 
@@ -62,7 +62,7 @@ def study_page(study: Study, title: str) -> str:
         title=title,
         study=study,
         verdict=list(wording.verdict(study)),
-        labels=dict(zip(map(str, study.table.index), labels(study, MOST_LETTERS), strict=True)),
+        labels=dict(zip(map(str, study.table.index), labels(study, MAX_LETTERS), strict=True)),
         tables=wording.tables(study),
         varies=wording.decisions_vary(study),
         decisions=page_tables.decisions(study),
@@ -70,7 +70,7 @@ def study_page(study: Study, title: str) -> str:
         pairs=page_tables.pairs(study),
         facts=page_tables.facts(study),
         forecasters=forecasters,
-        most_candidates=MOST_CANDIDATES,
+        most_candidates=MAX_CANDIDATES,
         images={name: _image(plot, study) for name, plot in plots.items()},
     )
     return printable(page) + "\n"

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from leopt.report.candidates import MOST_CANDIDATES
+from leopt.report.candidates import MAX_CANDIDATES
 from leopt.selection.compare import text as wording
 from leopt.selection.compare.text import aligned, between, number, percent
 
 if TYPE_CHECKING:
     from leopt.selection.compare.study import Study
 
-MOST_ENTRIES = 200
+MAX_ENTRIES = 200
 
 
 def decisions(study: Study) -> pd.DataFrame:
     """A row for each entry and a column for each leading candidate. Of many entries, those not always 0."""
-    means = study.decisions.iloc[:MOST_CANDIDATES].T.rename(columns=str)
-    if len(means) > MOST_ENTRIES:
-        means = means.iloc[np.argsort(~means.any(axis=1).to_numpy(), kind="stable")[:MOST_ENTRIES]]
+    means = study.decisions.iloc[:MAX_CANDIDATES].T.rename(columns=str)
+    if len(means) > MAX_ENTRIES:
+        means = means.iloc[np.argsort(~means.any(axis=1).to_numpy(), kind="stable")[:MAX_ENTRIES]]
     return means.map(aligned(means, 4))
 
 

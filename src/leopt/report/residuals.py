@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from leopt.selection.compare.study import Study
 
 PANELS = ("spread", "shape", "order", "lags")
-_MOST_POINTS = 500
-_MOST_BINS = 10
-_MOST_LAGS = 20
+_MAX_POINTS = 500
+_MAX_BINS = 10
+_MAX_LAGS = 20
 
 
 class _Errors(NamedTuple):
@@ -89,10 +89,10 @@ def _scatter(axes: Any, across: Floats, residuals: Floats) -> None:
     """A sample of the points, and the mean and spread of all of them in bins of equal count."""
     across = np.broadcast_to(across, residuals.shape).ravel()
     residuals = residuals.ravel()
-    some = np.random.default_rng(0).choice(len(across), min(len(across), _MOST_POINTS), replace=False)
+    some = np.random.default_rng(0).choice(len(across), min(len(across), _MAX_POINTS), replace=False)
     axes.axhline(0, color="0.3", linewidth=0.8)
     axes.plot(across[some], residuals[some], "o", color=BLUE, markersize=3, alpha=0.4, mew=0)
-    count = min(_MOST_BINS, max(1, len(across) // 15))
+    count = min(_MAX_BINS, max(1, len(across) // 15))
     bins = np.searchsorted(np.quantile(across, np.arange(1, count) / count), across)
     members = [bins == number for number in np.flatnonzero(np.bincount(bins))]
     figures = [(across[own].mean(), residuals[own].mean(), residuals[own].std()) for own in members]
@@ -115,8 +115,8 @@ def _shape(axes: Any, errors: _Errors) -> None:
     values = np.sort(errors.residuals, axis=None)
     ranks = np.arange(len(values))
     end = ndtri(0.5 / len(values))
-    if len(values) > _MOST_POINTS:  # evenly along the axis, which keeps the tails
-        ranks = np.unique((ndtr(np.linspace(end, -end, _MOST_POINTS // 2)) * len(values)).astype(int))
+    if len(values) > _MAX_POINTS:  # evenly along the axis, which keeps the tails
+        ranks = np.unique((ndtr(np.linspace(end, -end, _MAX_POINTS // 2)) * len(values)).astype(int))
     axes.plot([end, -end], values.mean() + values.std() * np.array([end, -end]), color=ORANGE)
     axes.plot(ndtri((ranks + 0.5) / len(values)), values[ranks], "o", color=BLUE, markersize=3, mew=0)
     axes.set_xlabel("Normal quantile")
@@ -127,7 +127,7 @@ def _lags(axes: Any, errors: _Errors) -> None:
 
     rows = len(errors.residuals)
     centred = errors.residuals - errors.residuals.mean(axis=0)
-    lags = np.arange(1, min(_MOST_LAGS, rows // 3) + 1)
+    lags = np.arange(1, min(_MAX_LAGS, rows // 3) + 1)
     total = np.vdot(centred, centred)
     axes.set(xlabel=f"Lag, in held-out {errors.unit}s", ylabel="Correlation of errors")
     if not len(lags) or not total:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from leopt.core import Floats, InputError, Integers, ModelError, listing
 from leopt.core.arguments import check_call, check_switch, number, whole_number
-from leopt.core.distributions.base import MOST_SCENARIOS, MOST_VALUES, Seed, generator
+from leopt.core.distributions.base import MAX_SCENARIOS, MAX_VALUES, Seed, generator
 
 
 class Filtered(NamedTuple):
@@ -52,7 +52,7 @@ class ParticleFilter:
             check_call(proposal, "proposal", "particles", "observation", "step", "rng")
         number("threshold", threshold, 0, 1)
         check_switch("independent", independent)
-        self.n_particles = count = whole_number("n_particles", n_particles, 1, MOST_SCENARIOS)
+        self.n_particles = count = whole_number("n_particles", n_particles, 1, MAX_SCENARIOS)
         self.transition = transition
         self.likelihood = likelihood
         self.proposal = proposal
@@ -129,7 +129,7 @@ class ParticleFilter:
 
         This leaves the filter as it is, and a longer forecast begins with the shorter one.
         """
-        steps = whole_number("steps", steps, 1, max(MOST_VALUES // self.particles.size, 1))
+        steps = whole_number("steps", steps, 1, max(MAX_VALUES // self.particles.size, 1))
         rng = np.random.default_rng([self._forecast_seed, self.steps])
         particles = self._taken(systematic_resample(self._weights, rng), np.arange(self._weights.shape[1]))
         paths = np.empty((steps, *self._shape))

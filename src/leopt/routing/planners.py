@@ -17,7 +17,7 @@ View = Callable[[Traffic, int], Floats]
 # Minutes.
 _FIRST_HORIZON = 30
 _LAST_HORIZON = 1440
-_MOST_PACES = 40_000_000
+_MAX_PACES = 40_000_000
 
 
 class Method(NamedTuple):
@@ -62,7 +62,7 @@ class Planner(NamedTuple):
             paces = method.timed(traffic, steps)
             times = arrivals(graph, paces, step, edges, start)
             horizon = steps * step
-            is_full = len(paces) < steps or horizon >= _LAST_HORIZON or 2 * paces.size > _MOST_PACES
+            is_full = len(paces) < steps or horizon >= _LAST_HORIZON or 2 * paces.size > _MAX_PACES
             if is_full or np.mean(times[-1] <= horizon) >= 0.9:
                 return Plan(edges, times)
             steps *= 2

@@ -15,7 +15,7 @@ from leopt.routing.network import KILOMETRES, check_table, key
 KM_AN_HOUR = {"km/h": 1.0, "mph": KILOMETRES["mi"], "m/s": 3.6}
 CRAWL = 1.0  # km/h: no edge is slower, so every trip ends
 MINUTE = pd.Timedelta(minutes=1)
-_MOST_READINGS = 30_000_000  # about 3 GB
+_MAX_READINGS = 30_000_000  # about 3 GB
 _FASTEST = 100_000
 _VAGUE = re.compile(r"\s*\d\d?([./-]\d|(:[\d:.]+)?\s*([ap]m)?\s*$)", re.IGNORECASE)
 
@@ -92,9 +92,9 @@ class Readings:
                 f"The speeds have no column for {listing(absent)}. They need one for each node, or for each "
                 f"value in the edges' column 'sensor'. They have: {listing(self._table)}."
             )
-        if (self._slots[-1] + 1) * len(sensors) > _MOST_READINGS:
+        if (self._slots[-1] + 1) * len(sensors) > _MAX_READINGS:
             raise InputError(
-                f"From {self.start} to {self.end}, {len(sensors):,} sensors make over {_MOST_READINGS:,} "
+                f"From {self.start} to {self.end}, {len(sensors):,} sensors make over {_MAX_READINGS:,} "
                 "readings. Use a shorter history or a longer step."
             )
         paces = np.full((self._slots[-1] + 1, len(sensors)), np.nan)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from leopt.core import Integers, Progress, Reporter, listing
 from leopt.core.arguments import check_seed, whole_number
-from leopt.core.distributions.base import MOST_VALUES
+from leopt.core.distributions.base import MAX_VALUES
 from leopt.routing.network import Network
 from leopt.routing.planners import METHODS, Plan, Planner
 from leopt.routing.readings import MINUTE, Readings
@@ -43,10 +43,10 @@ class Simulation:
         seed: Any,
     ) -> None:
         check_seed(seed)
-        most = min(MOST_VALUES // 50 // len(network.sensors), 10_000)
+        most = min(MAX_VALUES // 50 // len(network.sensors), 10_000)
         self._particles = whole_number("n_particles", n_particles, 20, max(most, 200))
         self._seed = seed
-        iterations = whole_number("iterations", iterations, 1, MOST_VALUES // 8 // self._particles)
+        iterations = whole_number("iterations", iterations, 1, MAX_VALUES // 8 // self._particles)
         self._network = network
         self._readings = readings
         self._planner = Planner(network, readings.minutes, iterations)

@@ -14,15 +14,15 @@ from leopt.routing.particle_filter import ParticleFilter
 from leopt.routing.profile import Profile
 from leopt.routing.readings import CRAWL
 
-_FEWEST_STEPS = 10
+_MIN_STEPS = 10
 _SLOWEST = np.log(60 / CRAWL)
 # A regime is a band of the current speed and a band of the usual one, as shares of the free-flow speed.
 _CURRENT = -np.log([0.93, 0.8, 0.6, 0.35])
 _USUAL = -np.log([0.9, 0.6])
 _REGIMES = (len(_CURRENT) + 1) * (len(_USUAL) + 1)
-_FEWEST_ERRORS = 200  # a regime with fewer takes the errors of all
+_MIN_ERRORS = 200  # a regime with fewer takes the errors of all
 _LEVELS = 1000
-_LEAST_NOISE = 0.01
+_MIN_NOISE = 0.01
 _HALF_LIFE = 60  # minutes, assumed for the part of a delay that is beyond nearly all in history
 # An incident takes a sensor to any speed. A share of the particles tries one that fits each reading.
 _INCIDENT = 1e-4
@@ -40,10 +40,10 @@ class SpeedModel:
     def __init__(self, graph: Graph, times: pd.DatetimeIndex, paces: Floats, minutes: float) -> None:
         logs = np.log(paces)
         paired = np.isfinite(logs[1:] + logs[:-1])
-        if (steps := paired.any(axis=1).sum()) < _FEWEST_STEPS:
+        if (steps := paired.any(axis=1).sum()) < _MIN_STEPS:
             raise InputError(
                 f"Up to {times[-1]}, the speeds hold {steps} pairs of successive readings. Learning takes at "
-                f"least {_FEWEST_STEPS}, and several days are better. Give more history, or depart later."
+                f"least {_MIN_STEPS}, and several days are better. Give more history, or depart later."
             )
         self.mean_pace = Profile(times, paces, minutes)
         self._profile = Profile(times, logs, minutes)
@@ -90,11 +90,11 @@ class SpeedModel:
         self._ranks = np.random.default_rng(0).integers(_LEVELS, size=errors.shape, dtype=np.int16)
         for regime in range(_REGIMES):
             own = errors[inside := seen & (regimes == regime)]
-            quantiles = np.quantile(own, levels) if len(own) >= _FEWEST_ERRORS else pooled
+            quantiles = np.quantile(own, levels) if len(own) >= _MIN_ERRORS else pooled
             self._quantiles[regime] = quantiles.mean() + shrink * (quantiles - quantiles.mean())
             self._ranks[inside] = (rankdata(own) - 0.5) * _LEVELS // max(len(own), 1)
         self._ranks = self._ranks[seen.any(axis=1)]
-        self._noise = np.maximum(self._quantiles.std(axis=1) * np.sqrt(noise_share) / shrink, _LEAST_NOISE)
+        self._noise = np.maximum(self._quantiles.std(axis=1) * np.sqrt(noise_share) / shrink, _MIN_NOISE)
 
     def _regimes(self, logs: Floats, usual: Floats) -> Integers:
         slower = logs - self._free

@@ -22,7 +22,7 @@ from leopt.formats.records import check_format
 from leopt.runtime.fingerprint import fingerprint
 
 FORMAT = 1
-_MOST_HEADER = 2**20  # bytes
+_MAX_HEADER = 2**20  # bytes
 _WITH_EVIDENCE = "with evidence"  # part of a line's key, so that leopt 0.1 passes over such lines
 
 
@@ -62,7 +62,7 @@ class Checkpoint(ABC):
 
     def _read(self, wanted: Mapping[str, Any]) -> None:
         with self._open("rb") as file:
-            self.notes = self._checked(file.readline(_MOST_HEADER), wanted).get("notes")
+            self.notes = self._checked(file.readline(_MAX_HEADER), wanted).get("notes")
             place = file.tell()
             for line in file:
                 # A line that a kill cut short fails its check, and its task is done again.

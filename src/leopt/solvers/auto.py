@@ -9,7 +9,7 @@ import numpy as np
 
 from leopt.backends.program import stop_status
 from leopt.core import InputError, Problem, SolverError
-from leopt.solvers.extensive.method import MOST_SIZE, Extensive, has_too_many_integers
+from leopt.solvers.extensive.method import MAX_SIZE, Extensive, has_too_many_integers
 from leopt.solvers.instance import Instance, Method, Result, Settings, StalledError
 from leopt.solvers.lshaped.method import LShaped, obstacle
 from leopt.solvers.recourse import Components, kernel_pays
@@ -63,7 +63,7 @@ def _candidates(instance: Instance, settings: Settings) -> Iterator[tuple[Method
     is_split_worthwhile = len(instance) > _FEW_SCENARIOS and instance.size > _TINY
     if is_split_worthwhile:
         yield Separable(), settings
-    has_fallback = instance.size <= MOST_SIZE and not has_too_many_integers(instance)
+    has_fallback = instance.size <= MAX_SIZE and not has_too_many_integers(instance)
     if (not has_fallback or (is_split_worthwhile and _cuts_pay(instance, settings))) and not obstacle(
         instance
     ):
@@ -76,7 +76,7 @@ def _candidates(instance: Instance, settings: Settings) -> Iterator[tuple[Method
 
 def alternatives(instance: Instance, tried: str) -> Iterator[Method]:
     """The general methods that can take over where the result of `tried` did not stand."""
-    if tried != Extensive.name and instance.size <= MOST_SIZE and not has_too_many_integers(instance):
+    if tried != Extensive.name and instance.size <= MAX_SIZE and not has_too_many_integers(instance):
         yield Extensive()
     if tried != LShaped.name and not obstacle(instance) and not instance.problem.chance:
         yield LShaped()

@@ -10,7 +10,7 @@ from typing import Any
 from leopt.core import Problem, Risk, Scenarios, Solution, Stopped
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
-from leopt.solvers.instance import Carry, Method
+from leopt.solvers.instance import Method, WarmStart
 from leopt.solvers.solve import Solver
 
 _Program = tuple[Problem, Scenarios]
@@ -46,10 +46,10 @@ def _in_blocks(
 
 
 def _in_turn(solver: Solver, block: list[_Program], context: RunContext) -> Iterator[Solution]:
-    carry = Carry()
+    warm_start = WarmStart()
     solver = solver.on_threads(context.n_jobs)
     for problem, scenarios in block:
-        solution = solver.solve(problem.given(), scenarios, context.progress, carry)
+        solution = solver.solve(problem.given(), scenarios, context.progress, warm_start)
         if solution.status == "interrupted":
             raise Stopped
         yield solution

@@ -35,7 +35,7 @@ from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
 from leopt.solvers.chance.waiving import waived_costs, waiving
 from leopt.solvers.gate import diagnosis
-from leopt.solvers.instance import Carry, Instance, Settings
+from leopt.solvers.instance import Instance, Settings, WarmStart
 from leopt.solvers.recourse import Engine, Recourse, kernel_pays
 from leopt.solvers.scaling.units import Scaling
 from leopt.solvers.scenario_blocks import Blocks, Draw
@@ -43,7 +43,7 @@ from leopt.solvers.scenario_blocks import Blocks, Draw
 # The default tolerances of Gurobi and CPLEX, which are absolute and in the user's units.
 _HAIR = 1e-6
 _NEARLY_WHOLE = 1e-5
-_MOST_HAIR = 1e-3  # in scaled units, where quantities are mostly 16 or more
+_MAX_HAIR = 1e-3  # in scaled units, where quantities are mostly 16 or more
 
 
 def evaluate(
@@ -135,23 +135,25 @@ def evaluate_each(
     infeasible_cost: float | None = None,
     n_jobs: int | None = 1,
     progress: Reporter | None = None,
-    carry: Carry | None = None,
+    warm_start: WarmStart | None = None,
     deadline: float = math.inf,
 ) -> Evaluation:
     """Score row `i` of `decisions`, or its only row, against row `i` of the `(n, k)` array `outcomes`.
 
-    `table` gives the rows' names and weights. Without it they are a sample. `carry` lets a solve of the
+    `table` gives the rows' names and weights. Without it they are a sample. `warm_start` lets a solve of the
     same outcomes start from the first decision and its bases. Past the `deadline` it raises TimeoutError.
     """
     risk = checked_risk(risk)
     confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
     loss = math.inf if infeasible_cost is None else number("infeasible_cost", infeasible_cost, -math.inf)
     instance = Instance.prepare(problem, outcomes, np.broadcast_to(1 / len(outcomes), len(outcomes)), table)
-    settings = Settings(n_jobs=thread_count(n_jobs), progress=progress, carry=carry, deadline=deadline)
+    settings = Settings(
+        n_jobs=thread_count(n_jobs), progress=progress, warm_start=warm_start, deadline=deadline
+    )
     x = completed(instance, decisions)
     costs, violated = decision_costs(instance, x, settings)
-    if carry:
-        carry.start = x[0] * instance.scaling.columns[: x.shape[1]]
+    if warm_start:
+        warm_start.start = x[0] * instance.scaling.columns[: x.shape[1]]
     weights = table.weights if table else instance.weights
     if (unbounded := np.flatnonzero((costs == -math.inf) & (weights > 0))).size:
         raise diagnosis.unbounded_recourse(waiving(instance, violated[unbounded[0]]), int(unbounded[0]))
@@ -184,7 +186,7 @@ def decision_costs(instance: Instance, x: Floats, settings: Settings) -> tuple[F
     """As `scenario_costs`, with the chance constraints that each scenario breaks: shape `(n, groups)`."""
     if not instance.problem.chance:
         return scenario_costs(instance, x, settings), np.zeros((len(instance), 0), bool)
-    settings = replace(settings, carry=None)
+    settings = replace(settings, warm_start=None)
     return waived_costs(instance, x, lambda part, own: scenario_costs(part, own, settings))
 
 
@@ -192,7 +194,9 @@ def recourse_of(instance: Instance, settings: Settings) -> Recourse:
     """For one pass over the scenarios."""
     use_kernel = kernel_pays(2 * instance.size // 5)  # HiGHS takes less time to evaluate than to solve
     engine: Engine = "kernel" if use_kernel else "highs"
-    return Recourse(instance.problem, instance.outcomes, engine, settings.carry, deadline=settings.deadline)
+    return Recourse(
+        instance.problem, instance.outcomes, engine, settings.warm_start, deadline=settings.deadline
+    )
 
 
 def scenario_costs(instance: Instance, x: Floats, settings: Settings) -> Floats:
@@ -239,9 +243,9 @@ def completed(instance: Instance, decisions: Floats) -> Floats:
 
 def _with_a_hair(first: Program, scaling: Scaling) -> Program:
     """Widened by what another solver's answer may miss, unless that is much beside the model's quantities."""
-    rows = np.minimum(_HAIR * scaling.rows[: len(first.row_lower)], _MOST_HAIR)
+    rows = np.minimum(_HAIR * scaling.rows[: len(first.row_lower)], _MAX_HAIR)
     rows[first.conic_rows] = 0.0
-    bounds = np.minimum(_HAIR / scaling.columns[: len(first.cost)], _MOST_HAIR)
+    bounds = np.minimum(_HAIR / scaling.columns[: len(first.cost)], _MAX_HAIR)
     return replace(
         first,
         lower=first.lower - bounds,

@@ -177,7 +177,7 @@ class Instance:
 
 
 @dataclass
-class Carry:
+class WarmStart:
     """What one solve leaves for the next of its kind. It changes only where that one starts."""
 
     hedge: Floats | None = None
@@ -203,7 +203,7 @@ class Settings(RunContext):
     tolerance: float = 1e-6
     repeats: int = 1
     """How many instances like this one the caller will solve, which is what pays for loading the kernel."""
-    carry: Carry | None = None
+    warm_start: WarmStart | None = None
     has_fallback: bool = False
     """Whether another method will take over from one that stalls."""
     mean_value_decision: Floats | None = None

@@ -12,12 +12,12 @@ import numpy as np
 from leopt.backends.program import recourse_size
 from leopt.core import Distribution, Independent, InputError, Problem, Scenarios, Seed, as_distribution
 from leopt.core.arguments import whole_number
-from leopt.core.distributions.base import MOST_SCENARIOS, fits_in_memory, fresh_entropy, generator
+from leopt.core.distributions.base import MAX_SCENARIOS, fits_in_memory, fresh_entropy, generator
 
 _WORK = 2**24  # rows, columns and coefficients in a block: a second or so
-_LEAST_ROWS = 64
-_MOST_ROWS = 2**16
-_MOST_VALUES = 2**20
+_MIN_ROWS = 64
+_MAX_ROWS = 2**16
+_MAX_VALUES = 2**20
 
 
 class Draw(NamedTuple):
@@ -46,7 +46,7 @@ class Blocks:
         if samples is None:
             self._list(as_distribution(distribution))
         else:
-            self.count = whole_number("samples", samples, 1, MOST_SCENARIOS)
+            self.count = whole_number("samples", samples, 1, MAX_SCENARIOS)
             self.weights = np.broadcast_to(1 / self.count, self.count)
             rng = generator(seed)
             self._first = deepcopy(rng)
@@ -54,14 +54,14 @@ class Blocks:
             if rng is seed:  # the caller's generator goes on, and must not repeat these draws
                 self._first = np.random.default_rng(self._entropy)
         work = recourse_size(problem) * (1 if problem.second.is_linear else 64)
-        most = min(_WORK // work, _MOST_VALUES // max(problem.uncertain.size, 1), _MOST_ROWS)
-        self._size = max(most, _LEAST_ROWS)
+        most = min(_WORK // work, _MAX_VALUES // max(problem.uncertain.size, 1), _MAX_ROWS)
+        self._size = max(most, _MIN_ROWS)
 
     def _list(self, whole: Distribution) -> None:
         """Of a product of tables, only the weights are listed at once."""
         self._whole = whole
         self._factors = list[Scenarios]()
-        if isinstance(whole, Independent) and whole.size > _MOST_ROWS and fits_in_memory(whole.size, 1):
+        if isinstance(whole, Independent) and whole.size > _MAX_ROWS and fits_in_memory(whole.size, 1):
             self._factors = [part.enumerate() for part in whole.parts]
             weights = reduce(np.outer, (one.weights for one in self._factors)).ravel()
             exact = all(one.exact for one in self._factors)

@@ -30,10 +30,10 @@ from leopt.core import (
     UnboundedError,
     sums,
 )
-from leopt.core.distributions.base import MOST_VALUES
+from leopt.core.distributions.base import MAX_VALUES
 from leopt.solvers import arguments
 from leopt.solvers.evaluate import scenario_costs
-from leopt.solvers.extensive.method import MOST_SIZE
+from leopt.solvers.extensive.method import MAX_SIZE
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.second_stage import INTEGER_NOTE, Prices, named_prices, scaled_decision, solve_scenarios
 
@@ -74,10 +74,10 @@ def shadow_prices(
     problem.refuse_chance("shadow_prices", "leopt has no prices for them. Solve again with other data.")
     scenarios = arguments.listed_scenarios(distribution)
     instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights, scenarios)
-    if len(instance) * (width := len(problem.second.row_lower) + len(problem.first.cost)) > MOST_VALUES:
+    if len(instance) * (width := len(problem.second.row_lower) + len(problem.first.cost)) > MAX_VALUES:
         raise InputError(
             f"{len(instance):,} scenarios of {width:,} prices and slopes are past the limit of "
-            f"{MOST_VALUES:,} values. Use fewer scenarios."
+            f"{MAX_VALUES:,} values. Use fewer scenarios."
         )
     x = scaled_decision(instance, decision)
     reached, optimum, duals = _optimal_duals(_integers_held(instance, x), x)
@@ -193,10 +193,10 @@ def _solve_jointly(instance: Instance, joint: Booleans, first: Program) -> tuple
     count = int(joint.sum())
     columns = len(first.cost)
     rows = len(first.row_lower)
-    if count * recourse_size(instance.problem) > MOST_SIZE:
+    if count * recourse_size(instance.problem) > MAX_SIZE:
         raise InputError(
             f"The prices need the extensive form of {count:,} scenarios, which is past the limit of "
-            f"{MOST_SIZE:,} rows, columns and coefficients. Use fewer scenarios."
+            f"{MAX_SIZE:,} rows, columns and coefficients. Use fewer scenarios."
         )
     program = extensive_form(instance.problem, instance.outcomes[joint], instance.weights[joint])
     program.cost[:columns] = first.cost

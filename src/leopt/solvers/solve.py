@@ -38,12 +38,12 @@ from leopt.solvers.auto import named_method
 from leopt.solvers.chance import notes as chance_wording
 from leopt.solvers.extensive.method import Extensive, check_scenarios
 from leopt.solvers.gate.attempts import Attempts
-from leopt.solvers.instance import Carry, Instance, Method, Settings
+from leopt.solvers.instance import Instance, Method, Settings, WarmStart
 from leopt.solvers.scaling.penalties import without_constant
 from leopt.solvers.sd.method import StochasticDecomposition
 from leopt.solvers.sd.source import Source
 
-_LEAST_CHECK = 0.25  # seconds, for the translation of a model whose time has run out
+_MIN_CHECK = 0.25  # seconds, for the translation of a model whose time has run out
 
 
 def solve(
@@ -87,7 +87,7 @@ class Solver:
         self._method = named_method(method)
         self.n_jobs = thread_count(n_jobs)
         self._seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
-        self._settings = Settings(number("tolerance", tolerance, 1e-10, 1), repeats=repeats)
+        self._settings = Settings(tolerance=number("tolerance", tolerance, 1e-10, 1), repeats=repeats)
 
     def on_threads(self, n_jobs: int) -> Solver:
         solver = copy.copy(self)
@@ -99,7 +99,7 @@ class Solver:
         problem: Problem,
         distribution: Distribution,
         progress: Reporter | None = None,
-        carry: Carry | None = None,
+        warm_start: WarmStart | None = None,
         seed: Seed = 0,
     ) -> Solution:
         start = time.monotonic()
@@ -110,7 +110,7 @@ class Solver:
             check = partial(check_scenarios, problem) if isinstance(self._method, Extensive) else None
             scenarios = arguments.listed_scenarios(distribution, check)
             instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights, scenarios)
-        return self._solved(problem, instance.under(self._risk), start, progress, carry)
+        return self._solved(problem, instance.under(self._risk), start, progress, warm_start)
 
     def _solved(
         self,
@@ -118,7 +118,7 @@ class Solver:
         instance: Instance,
         start: float,
         progress: Reporter | None,
-        carry: Carry | None,
+        warm_start: WarmStart | None,
     ) -> Solution:
         instance = instance if instance.source else without_constant(instance)
 
@@ -132,7 +132,11 @@ class Solver:
                 progress(step._replace(objective=objective, bound=bound))
 
         settings = replace(
-            self._settings, deadline=start + self._seconds, n_jobs=self.n_jobs, progress=report, carry=carry
+            self._settings,
+            deadline=start + self._seconds,
+            n_jobs=self.n_jobs,
+            progress=report,
+            warm_start=warm_start,
         )
         settings.report(Progress("Solving", 0))
         attempts = Attempts(self._method, instance, settings)
@@ -176,14 +180,14 @@ class Solver:
 
 
 def _check_translation(problem: Problem, instance: Instance, x: Floats, settings: Settings) -> None:
-    carry = settings.carry or Carry()
-    if problem.snapshot and not carry.is_translation_checked:
+    warm_start = settings.warm_start or WarmStart()
+    if problem.snapshot and not warm_start.is_translation_checked:
         from leopt.solvers.gate.translation import check_translation  # it loads SciPy
 
         decision = _decision(instance, x).vector
-        deadline = max(settings.deadline, time.monotonic() + _LEAST_CHECK)
+        deadline = max(settings.deadline, time.monotonic() + _MIN_CHECK)
         check_translation(problem, decision, instance.outcomes, instance.weights, deadline)
-        carry.is_translation_checked = True
+        warm_start.is_translation_checked = True
 
 
 def _decision(instance: Instance, x: Floats) -> Decision:
@@ -209,7 +213,7 @@ def _notes(attempts: Attempts, status: Status, settings: Settings) -> Iterator[s
     gate = attempts.gate
     if gate.instance.problem.chance:
         optimum = gate.x if status == "optimal" else None
-        quiet = replace(settings, deadline=math.inf, progress=None, carry=None)
+        quiet = replace(settings, deadline=math.inf, progress=None, warm_start=None)
         yield from chance_wording.notes(gate.instance, optimum, gate.score.objective, quiet)
     if attempts.is_stuck:
         yield (

@@ -4,15 +4,15 @@ import numpy as np
 
 from leopt.core import Floats, Integers
 
-_MOST_POINTS = 2048
-_MOST_NUMBERS = 2**21
+_MAX_POINTS = 2048
+_MAX_NUMBERS = 2**21
 
 
 class SolutionCache:
     """The latest distinct points, each with the group of rows for which it is feasible."""
 
     def __init__(self, columns: int) -> None:
-        size = max(min(_MOST_POINTS, _MOST_NUMBERS // columns), 1)
+        size = max(min(_MAX_POINTS, _MAX_NUMBERS // columns), 1)
         self._points = np.zeros((size, columns))
         self._group = np.full(size, -1)
         self._places: dict[tuple[int, bytes], int] = {}

@@ -18,9 +18,9 @@ PARTS = ("cost", "lower", "upper", "row_lower", "row_upper", "value")
 """The fields of a `Program` that can differ between members."""
 
 _WHOLE = 1e-9
-_MOST_NODES = 4_000  # for one member, after which HiGHS's cuts and heuristics pay for its overhead
-_MOST_WORK = 2_000_000  # the same in nodes times coefficients, for large programs
-_MOST_OPEN = 2**23  # numbers in the open nodes of one search
+_MAX_NODES = 4_000  # for one member, after which HiGHS's cuts and heuristics pay for its overhead
+_MAX_WORK = 2_000_000  # the same in nodes times coefficients, for large programs
+_MAX_OPEN = 2**23  # numbers in the open nodes of one search
 
 
 class Nodes(NamedTuple):
@@ -49,7 +49,7 @@ class Family:
             entries[side][np.searchsorted(varying[side], self._integers)] for side in ("lower", "upper")
         )
         self._columns = len(program.cost)
-        self._budget = min(_MOST_NODES, _MOST_WORK // (self._columns + len(program.value)))
+        self._budget = min(_MAX_NODES, _MAX_WORK // (self._columns + len(program.value)))
         problem = _as_recourse(program, varying, entries)
         relaxed = replace(problem, second=replace(problem.second, integer=np.zeros(self._columns, bool)))
         self._relaxed = Oracle(relaxed, "kernel", FEASIBILITY)
@@ -103,7 +103,7 @@ class Family:
             waiting = nodes.take(live[~is_due])
             spent += np.bincount(due.member, minlength=count)
             is_hard |= spent > self._budget
-            if nodes.data.size > _MOST_OPEN:
+            if nodes.data.size > _MAX_OPEN:
                 is_hard |= sizes * np.count_nonzero(sizes) >= sizes.sum()
 
             status, value, _, point = _answers(self._relaxed, due.data, due.bases)

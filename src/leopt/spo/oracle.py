@@ -32,7 +32,7 @@ from leopt.spo.family import PARTS, Family
 from leopt.spo.structure import check_costs_only
 
 _COST_SIZE = 1024.0  # of each row's largest cost, so that no tolerance depends on a prediction's scale
-_MOST_TOGETHER = 256  # integer programs in one search
+_MAX_TOGETHER = 256  # integer programs in one search
 _NUDGE = 1e-6
 _PENALTY = 1e4  # a certain cost this many times the uncertain ones would turn tolerances into ties
 
@@ -115,7 +115,7 @@ class LinearOracle:
         start = 0
         while start < len(rows):
             # Few at first, so that later searches start from what those have put in the cache.
-            size = len(rows) if self.cache is None else min(32 + len(self.cache), _MOST_TOGETHER)
+            size = len(rows) if self.cache is None else min(32 + len(self.cache), _MAX_TOGETHER)
             part = slice(start, start := start + size)
             own = rows[part]
             bases = self._bases[rows[part]]
@@ -144,7 +144,7 @@ class LinearOracle:
         caps = np.stack([_normalized(predicted - penalties), _normalized(penalties)], axis=1)
         optima = (caps * points[:, None]).sum(axis=2)
         caps = caps.reshape(len(rows), -1)
-        for own in np.split(rows, range(_MOST_TOGETHER, len(rows), _MOST_TOGETHER)):
+        for own in np.split(rows, range(_MAX_TOGETHER, len(rows), _MAX_TOGETHER)):
             data = self._members(own, -costs[own], row_upper=optima[own], value=caps[own])
             bases = np.pad(self._bases[own], ((0, 0), (0, 2)))  # the new rows' logical variables are basic
             found = self._faces.solve(data, bases, points[own])

@@ -18,16 +18,16 @@ from leopt.core import Floats, InputError, Integers, SolverError
 from leopt.spo.linear import Model, Standardized
 from leopt.spo.oracle import LinearOracle
 
-MOST_COEFFICIENTS = 2_000_000
+MAX_COEFFICIENTS = 2_000_000
 _TOLERANCE = 1e-5
 _ADVICE = "Use method='subgradient'."
 
 
 def check_size(oracle: LinearOracle, width: int) -> None:
     size = len(oracle.group) * (len(oracle.programs[0].value) + len(oracle.terms.slot) * (width + 1))
-    if size > MOST_COEFFICIENTS:
+    if size > MAX_COEFFICIENTS:
         raise InputError(
-            f"The exact program would have {size:,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. "
+            f"The exact program would have {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. "
             + _ADVICE
         )
 

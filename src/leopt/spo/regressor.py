@@ -18,7 +18,7 @@ from leopt.spo.losses import normalized_regret
 from leopt.spo.surrogate import Surrogate
 from leopt.spo.tables import Design, Known, Rows, decision_table, oracle_for
 
-MOST_EPOCHS = 100_000
+MAX_EPOCHS = 100_000
 
 
 class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -142,7 +142,7 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if self.alpha is not None:
             number("alpha", self.alpha, 0, 1e9)
         if self.epochs is not None:
-            whole_number("epochs", self.epochs, 1, MOST_EPOCHS)
+            whole_number("epochs", self.epochs, 1, MAX_EPOCHS)
         if not number("solve_share", self.solve_share, 0, 1):
             raise InputError("solve_share must be above 0, or the cache would never learn a new solution.")
         if self.method == "exact" and self.problem.has_integers and not self.relax:

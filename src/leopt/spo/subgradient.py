@@ -10,7 +10,7 @@ from leopt.spo.linear import Model, Standardized, by_output
 
 _BATCH = 64
 _EPOCHS = 10
-_LEAST_STEPS = 150
+_MIN_STEPS = 150
 _REACH = 3.0  # of the first step, in typical errors of the regression
 
 
@@ -42,7 +42,7 @@ class _Averager:
 
 def _batches(count: int, epochs: int | None, rng: np.random.Generator) -> Iterator[Integers]:
     each = math.ceil(count / _BATCH)
-    for _ in range(max(_EPOCHS, math.ceil(_LEAST_STEPS / each)) if epochs is None else epochs):
+    for _ in range(max(_EPOCHS, math.ceil(_MIN_STEPS / each)) if epochs is None else epochs):
         yield from np.array_split(rng.permutation(count), each)
 
 

@@ -16,7 +16,7 @@ try:
 except ImportError as error:
     raise ImportError("SPOPlusLoss needs PyTorch. Install it with: pip install 'leopt[torch]'") from error
 
-_MOST_REMEMBERED = 2**24  # numbers
+_MAX_REMEMBERED = 2**24  # numbers
 
 
 class SPOPlusLoss(torch.nn.Module):
@@ -55,7 +55,7 @@ class SPOPlusLoss(torch.nn.Module):
 
     def _remembered(self, oracle: LinearOracle, outcomes: Floats) -> Floats:
         """The optimal point of each row."""
-        if len(self._best) * (oracle.entries + len(oracle.terms)) > _MOST_REMEMBERED:
+        if len(self._best) * (oracle.entries + len(oracle.terms)) > _MAX_REMEMBERED:
             self._best.clear()
         keys = [row.tobytes() for row in outcomes]
         new = np.flatnonzero([key not in self._best for key in keys])

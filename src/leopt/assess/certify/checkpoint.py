@@ -16,7 +16,7 @@ from leopt.solvers.cuts.model import Cuts, Minorant
 from leopt.solvers.scaling.units import Scaling
 
 _DRAWS = 4096
-_MOST_VALUES = 2**22
+_MAX_VALUES = 2**22
 
 
 class CertifyCheckpoint(Checkpoint):
@@ -57,5 +57,5 @@ def _behaviour(distribution: Distribution) -> Any:
     if isinstance(distribution, Scenarios):
         return distribution
     with one_blas_thread():
-        sample = distribution.sample(max(min(_DRAWS, _MOST_VALUES // (1 + distribution.dimension)), 1), 0)
+        sample = distribution.sample(max(min(_DRAWS, _MAX_VALUES // (1 + distribution.dimension)), 1), 0)
         return sample, distribution.size, distribution.mean if distribution.has_mean else None

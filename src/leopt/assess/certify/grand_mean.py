@@ -15,7 +15,7 @@ from leopt.solvers.cuts.bundle import Bundle, Tangent
 from leopt.solvers.cuts.model import NO_OWNER, Cuts, Minorant
 from leopt.solvers.cuts.proximal import ProximalMaster, usual_weight
 
-_MOST_STEPS = 150
+_MAX_STEPS = 150
 
 
 class GrandMean:
@@ -81,7 +81,7 @@ class GrandMean:
         best = None
         least = math.inf
         opening = bundle.at(centre)[0]
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             if not (
                 proposal := master.minimize(
                     bundle.at(centre), bundle.slopes, centre, weight, bundle.multipliers

@@ -29,7 +29,7 @@ from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.solvers.cuts.model import Minorant
 from leopt.solvers.evaluate import evaluate_each
-from leopt.solvers.instance import Carry, Method
+from leopt.solvers.instance import Method, WarmStart
 from leopt.solvers.sd.method import StochasticDecomposition
 from leopt.solvers.sd.source import Source
 from leopt.solvers.solve import Solver
@@ -93,7 +93,7 @@ class Sampled:
         return self.batch(number, task.size).values
 
     def evaluate(
-        self, decision: Decision, batch: Scenarios, context: RunContext, carry: Carry | None = None
+        self, decision: Decision, batch: Scenarios, context: RunContext, warm_start: WarmStart | None = None
     ) -> Evaluation:
         return evaluate_each(
             self.problem,
@@ -102,7 +102,7 @@ class Sampled:
             table=batch,
             n_jobs=context.n_jobs,
             progress=context.progress,
-            carry=carry,
+            warm_start=warm_start,
             deadline=context.deadline,
         )
 
@@ -115,17 +115,19 @@ class Sampled:
         distribution: Distribution,
         context: RunContext,
         seed: Seed = 0,
-        carry: Carry | None = None,
+        warm_start: WarmStart | None = None,
     ) -> Solution:
         seconds = max(context.deadline - time.monotonic(), 0.0)
         # The kernel's start-up is shared by a round's batches.
         solver = Solver(task.method, task.tolerance, seconds, context.n_jobs, repeats=10, risk=self.risk)
-        return solver.solve(self.problem, distribution, context.progress, carry, seed)
+        return solver.solve(self.problem, distribution, context.progress, warm_start, seed)
 
-    def _score(self, task: Task, batch: Scenarios, context: RunContext, carry: Carry) -> Score | None:
+    def _score(
+        self, task: Task, batch: Scenarios, context: RunContext, warm_start: WarmStart
+    ) -> Score | None:
         if task.decision is None:
             return None
-        result = self.evaluate(task.decision, batch, context, carry)
+        result = self.evaluate(task.decision, batch, context, warm_start)
         values = result.values
         sign = self.problem.sign
         if self.risk and task.threshold is not None and not result.infeasible:
@@ -134,16 +136,16 @@ class Sampled:
 
     def run(self, numbered: tuple[Task, int], context: RunContext) -> Iterator[Run]:
         (task, number) = numbered
-        carry = Carry()
+        warm_start = WarmStart()
         score = None
         if isinstance(task.method, StochasticDecomposition):
             task = replace(task, method=replace(task.method, sampling=self._sampling_of(task.method)))
-            solution = self.solve(task, self.distribution, context, self._seed(number), carry)
+            solution = self.solve(task, self.distribution, context, self._seed(number), warm_start)
         else:
             batch = self.batch(number, task.size)
-            score = self._score(task, batch, context, carry)
-            solution = self.solve(task, batch, context, carry=carry)
-        yield Run(solution, carry.minorant, score)
+            score = self._score(task, batch, context, warm_start)
+            solution = self.solve(task, batch, context, warm_start=warm_start)
+        yield Run(solution, warm_start.minorant, score)
         _raise_if_stopped(solution, context)  # so that no checkpoint takes it for finished
 
     def infeasible(self, task: tuple[Decision, int, int], context: RunContext) -> Iterator[int]:

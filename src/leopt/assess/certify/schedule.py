@@ -20,8 +20,8 @@ _GLANCE_SHARE = 0.1
 _FIRST_WORK = 400_000  # rows, columns and coefficients in a first batch
 _LISTED = 32  # scenarios, for each one in a batch, that cost no more to solve than a round or two
 # In one batch.
-_MOST_VALUES = 2**25
-_MOST_SIZE = 2**20
+_MAX_VALUES = 2**25
+_MAX_SIZE = 2**20
 _FINEST = 1e-9  # of a solver's relative tolerances
 TOO_FINE = "The tolerance is finer than the solver can prove, beside the size of the objective."
 
@@ -60,7 +60,7 @@ class Schedule:
             np.clip(affordable, 256, 8192) if is_linear else np.clip(affordable / 16, 16, 1024)
         )
         self._most_size = max(
-            _power_of_two(min(_MOST_VALUES / (1 + problem.uncertain.size), _MOST_SIZE)), self.first_size
+            _power_of_two(min(_MAX_VALUES / (1 + problem.uncertain.size), _MAX_SIZE)), self.first_size
         )
         self.decisive_size = min(max(8 * self.first_size, 8192), self._most_size)
         """An unbounded batch of this size counts as an unbounded model."""

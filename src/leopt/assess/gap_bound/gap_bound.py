@@ -17,7 +17,7 @@ from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
 from leopt.solvers.evaluate import evaluate_each
-from leopt.solvers.instance import Carry, Method
+from leopt.solvers.instance import Method, WarmStart
 from leopt.solvers.solve import Solver
 
 
@@ -96,14 +96,16 @@ def _scored(
 ) -> Iterator[tuple[float, float, list[float], list[int]]]:
     """One batch's optimum and bound, and each decision's value and count of infeasible draws on it."""
     batch = drawn[number]
-    carry = Carry()
+    warm_start = WarmStart()
     options: Any = {"table": batch, "n_jobs": context.n_jobs, "progress": context.progress}
     outcomes = problem.outcomes(batch)
     scores = [  # the solve starts from the first decision and its bases
-        evaluate_each(problem, one.vector[None], outcomes, carry=None if later else carry, **options)
+        evaluate_each(
+            problem, one.vector[None], outcomes, warm_start=None if later else warm_start, **options
+        )
         for later, one in enumerate(decisions)
     ]
-    solution = solver.on_threads(context.n_jobs).solve(problem, batch, context.progress, carry)
+    solution = solver.on_threads(context.n_jobs).solve(problem, batch, context.progress, warm_start)
     if solution.status == "interrupted":
         raise Stopped
     values = [one.objective for one in scores]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.assess.statistics.dependence import Dependence
-from leopt.assess.statistics.validation import MOST_BINS, rounded
+from leopt.assess.statistics.validation import MAX_BINS, rounded
 from leopt.core import Floats
 
 TOLERANCE = 0.1  # of each size
@@ -43,7 +43,7 @@ def of_distribution(one: Floats, other: Floats, dependence: Dependence) -> Misfi
     one, other, dependence = _paired(one.reshape(len(one), -1), other.reshape(len(one), -1), dependence)
     if not len(one):
         return Misfit()
-    edges = np.quantile(np.r_[one, other], np.arange(1, MOST_BINS) / MOST_BINS, axis=0)
+    edges = np.quantile(np.r_[one, other], np.arange(1, MAX_BINS) / MAX_BINS, axis=0)
     gaps = np.array([(one <= edge).mean(axis=0) - (other <= edge).mean(axis=0) for edge in edges])
     at = np.unravel_index(np.abs(gaps).argmax(), gaps.shape)
     size, p = _misfit(1.0 * (one[:, at[1]] <= edges[at]) - (other[:, at[1]] <= edges[at]), 1, dependence)

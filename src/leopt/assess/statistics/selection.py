@@ -10,7 +10,7 @@ from leopt.assess.statistics.dependence import Dependence, Estimate
 from leopt.assess.statistics.validation import ROUNDING
 from leopt.core import CVaR, Floats, Risk
 
-LEAST_TAIL = 2
+MIN_TAIL = 2
 
 
 class Evidence(NamedTuple):
@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
         dependence = self.dependence.take(rows)
         found = dependence.estimate(value, influence)
         tail = self.tail(len(np.unique(dependence.unit)))
-        if tail < LEAST_TAIL:
+        if tail < MIN_TAIL:
             return Estimate(value, math.inf, 1)
         return Estimate(value, found.error / math.sqrt(1 - 1 / tail), min(found.freedom, tail - 1))
 

@@ -9,8 +9,8 @@ from scipy import stats
 from leopt.core import Floats
 
 ROUNDING = 1e-9  # relative to the values' size
-MOST_BINS = 10
-LEAST_PER_BIN = 5
+MAX_BINS = 10
+MIN_PER_BIN = 5
 
 
 class Outcome(NamedTuple):
@@ -36,7 +36,7 @@ def rounded(*samples: Floats) -> list[Floats]:
 def same_distribution(one: Floats, other: Floats) -> Outcome:
     """Chi-square on bins that hold equal shares of the pooled values. The sizes may differ."""
     samples = _finite(one, other)
-    bins = min(min(map(len, samples)) // LEAST_PER_BIN, MOST_BINS)
+    bins = min(min(map(len, samples)) // MIN_PER_BIN, MAX_BINS)
     if bins < 2:
         return Outcome()
     pooled = np.concatenate(samples)

@@ -12,7 +12,7 @@ import numpy as np
 from leopt.assess.text import aligned, digits, span
 from leopt.core import Decision, Evaluation, InputError
 from leopt.core.chance import Violations
-from leopt.core.distributions.base import MOST_SCENARIOS
+from leopt.core.distributions.base import MAX_SCENARIOS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,7 +113,7 @@ class Verification:
         if self.verdict != "inconclusive" or self.in_sample or self._is_too_fine:
             return None
         needed = self._draws_for(abs(self.margin - abs(self.difference)))
-        return int(float(f"{needed:.2g}")) if needed <= MOST_SCENARIOS else None
+        return int(float(f"{needed:.2g}")) if needed <= MAX_SCENARIOS else None
 
     @property
     def correlation(self) -> float:

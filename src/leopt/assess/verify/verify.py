@@ -12,14 +12,14 @@ from leopt.assess.verify.simulation import Runs, Simulator, whole
 from leopt.assess.verify.verification import SimulatedIterate, Verification
 from leopt.core import Decision, Evaluation, InputError, Problem, Reporter, Seed, as_distribution
 from leopt.core.arguments import number, whole_number
-from leopt.core.distributions.base import MOST_SCENARIOS, fresh_entropy
+from leopt.core.distributions.base import MAX_SCENARIOS, fresh_entropy
 from leopt.solvers import arguments
 from leopt.solvers.evaluate import evaluate
 
 _PILOT = 1_000
-_LEAST_DRAWS = 10_000
-_MOST_DRAWS = 100_000
-_MOST_VALUES = 25_000_000
+_MIN_DRAWS = 10_000
+_MAX_DRAWS = 100_000
+_MAX_VALUES = 25_000_000
 _RUNS = 200
 _ITERATES = 20
 
@@ -63,7 +63,7 @@ def verify(
         raise InputError("Give a distribution or simulator=, but not both. A simulator draws for itself.")
     if not same_units and simulator is None:
         raise InputError("same_units=False is for a simulator. The model's own values share its units.")
-    samples = None if samples is None else whole_number("samples", samples, 2, MOST_SCENARIOS)
+    samples = None if samples is None else whole_number("samples", samples, 2, MAX_SCENARIOS)
 
     options: Any = {"confidence": confidence, "infeasible_cost": infeasible_cost, "progress": progress}
     options |= {"n_jobs": n_jobs, "client": client}
@@ -73,7 +73,7 @@ def verify(
     if simulator is None:
         source = as_distribution(distribution)
         rng = np.random.default_rng(fresh_entropy(seed, b"verify"))
-        most = min(_MOST_DRAWS, _MOST_VALUES // max(source.dimension, 1))
+        most = min(_MAX_DRAWS, _MAX_VALUES // max(source.dimension, 1))
         table = whole(source, samples or most)
         if table is None:
             pilot, fresh = rng.integers(2**63, size=2).tolist()
@@ -129,7 +129,7 @@ def _enough(pilot: Evaluation, predicted: float, margin: float, most: int) -> in
     low, high = pilot.interval
     room = max(margin, abs(predicted - pilot.objective) - margin)
     wanted = _PILOT * (2 * (high - low) / room) ** 2 if 0 < room < math.inf else 0
-    return max(int(min(max(round(wanted, -3), _LEAST_DRAWS), most)), _PILOT)
+    return max(int(min(max(round(wanted, -3), _MIN_DRAWS), most)), _PILOT)
 
 
 def _path(solution: Any, wanted: Any) -> Sequence[Any]:

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
-MOST_SCENARIOS = 10_000_000
-MOST_VALUES = 250_000_000  # 2 GB
+MAX_SCENARIOS = 10_000_000
+MAX_VALUES = 250_000_000  # 2 GB
 _PIECE = 2**22
 
 
 def fits_in_memory(scenarios: float, dimension: int) -> bool:
-    return scenarios <= MOST_SCENARIOS and scenarios * dimension <= MOST_VALUES
+    return scenarios <= MAX_SCENARIOS and scenarios * dimension <= MAX_VALUES
 
 
 def generator(seed: Seed) -> np.random.Generator:
@@ -96,7 +96,7 @@ class Distribution(ABC):
         if not self._fits(n := whole_number("The sample size", n, 1)):
             raise InputError(
                 f"A sample of {n:,} scenarios of {self.dimension:,} values is past the limit of "
-                f"{MOST_SCENARIOS:,} scenarios or {MOST_VALUES:,} values. Draw fewer."
+                f"{MAX_SCENARIOS:,} scenarios or {MAX_VALUES:,} values. Draw fewer."
             )
         return self.as_sample(self._draw(n, generator(rng)))
 
@@ -122,7 +122,7 @@ class Distribution(ABC):
         """Every scenario with its probability."""
         count = "infinitely many" if self.size == math.inf else f"about 10^{math.log10(self.size):.0f}"
         raise InputError(
-            f"The distribution has {count} scenarios, and at most {MOST_SCENARIOS:,} (or {MOST_VALUES:,} "
+            f"The distribution has {count} scenarios, and at most {MAX_SCENARIOS:,} (or {MAX_VALUES:,} "
             "values) can be listed. Use a sample: leopt.as_distribution(distribution).sample(1000, rng=0), "
             "or --samples 1000. Its optimum is an estimate; certify bounds the gap on the distribution."
         )

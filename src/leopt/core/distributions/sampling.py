@@ -11,7 +11,7 @@ from leopt.core.arguments import check_choice
 from leopt.core.distributions.base import fits_in_memory, generator
 
 SAMPLINGS = ("auto", "independent", "latin_hypercube", "sobol")
-_MOST_SOBOL = 21_201  # SciPy's limit on dimensions
+_MAX_SOBOL = 21_201  # SciPy's limit on dimensions
 
 
 def checked_sampling(distribution: Distribution, sampling: Any) -> str:
@@ -19,11 +19,11 @@ def checked_sampling(distribution: Distribution, sampling: Any) -> str:
     check_choice("sampling", sampling, SAMPLINGS)
     possible = ["independent"]
     if distribution.has_uniform_map and distribution.draws:
-        possible += ["latin_hypercube", "sobol"][: 1 + (distribution.draws <= _MOST_SOBOL)]
+        possible += ["latin_hypercube", "sobol"][: 1 + (distribution.draws <= _MAX_SOBOL)]
     if sampling not in (*possible, "auto"):
         raise InputError(
             f"sampling={sampling!r} needs a distribution whose from_uniform maps uniform numbers to "
-            f"scenarios, and Sobol points have at most {_MOST_SOBOL:,} entries. This "
+            f"scenarios, and Sobol points have at most {_MAX_SOBOL:,} entries. This "
             f"{type(distribution).__name__} takes sampling={possible[-1]!r}."
         )
     return possible[-1] if sampling == "auto" else str(sampling)

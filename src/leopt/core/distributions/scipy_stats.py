@@ -19,7 +19,7 @@ from leopt.core.distributions.sampler import Sampler
 from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError
 
-_MOST_TABULATED = 1_000_000
+_MAX_TABULATED = 1_000_000
 _NONNEGATIVE = {"dirichlet_frozen", "multinomial_frozen", "multivariate_hypergeom_frozen"}
 
 
@@ -160,7 +160,7 @@ class Univariate(Distribution):
             return Normal(self.mean, np.ravel(self._source.standard_deviation()))
         if name in ("uniform_gen", "Uniform"):
             return Uniform(*self.support)
-        return self._tables if self._counts.max() * self.dimension <= _MOST_TABULATED else self
+        return self._tables if self._counts.max() * self.dimension <= _MAX_TABULATED else self
 
     def _at(self, function: Any, points: Floats) -> Floats:
         """`function` of `(n, k)` points."""
@@ -182,7 +182,7 @@ class Univariate(Distribution):
 
     def from_uniform(self, uniform: Floats) -> Floats:
         # For many discrete families, SciPy searches for each quantile in Python.
-        if self._counts.max() * self.dimension <= _MOST_TABULATED:
+        if self._counts.max() * self.dimension <= _MAX_TABULATED:
             return self._tables.from_uniform(uniform)
         uniform = above_zero(uniform)
         if self._on_whole_numbers and len(uniform) > 2:

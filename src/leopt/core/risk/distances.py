@@ -9,7 +9,7 @@ import numpy as np
 from leopt.core.arrays import Floats, finite_numbers
 from leopt.core.errors import InputError
 
-MOST_SCENARIOS = 5_000
+MAX_SCENARIOS = 5_000
 
 
 def checked_metric(metric: Any) -> Any:
@@ -28,10 +28,10 @@ def checked_metric(metric: Any) -> Any:
 
 def distances(metric: Any, outcomes: Floats | None, rows: Any, count: int) -> Floats:
     """Between these `rows` of a table of `count` scenarios. `outcomes` holds those rows alone."""
-    if len(rows) > MOST_SCENARIOS:
+    if len(rows) > MAX_SCENARIOS:
         raise InputError(
             f"Wasserstein needs the distance between every two scenarios, and takes at most "
-            f"{MOST_SCENARIOS:,} of them, not {len(rows):,}. Use fewer, or ChiSquare."
+            f"{MAX_SCENARIOS:,} of them, not {len(rows):,}. Use fewer, or ChiSquare."
         )
     if isinstance(metric, np.ndarray):
         if len(metric) != count:

@@ -29,7 +29,7 @@ from leopt.forecast.regression.fitting import seeded_clone
 from leopt.forecast.regression.folds import Sample
 
 METHODS = ("knn", "kernel", "tree", "forest")
-MOST_HELD_OUT = 2000  # rows that score each size: more would make tuning quadratic in the history
+MAX_HELD_OUT = 2000  # rows that score each size: more would make tuning quadratic in the history
 
 _TREES = (DecisionTreeRegressor, RandomForestRegressor, ExtraTreesRegressor)
 _SIZES = {Nearest: "k", GivenNeighbours: "k", Kernel: "bandwidth", Leaves: "leaf_size"}
@@ -162,10 +162,10 @@ class LocalWeights(Forecaster):
     ) -> Iterator[Trial]:
         splits = Sample.of(table, targets, self.cv).folds(self.seed)
         if isinstance(self.cv, Integral):  # one large fold holds enough rows, and saves the other fits
-            splits = splits[: MOST_HELD_OUT // len(splits[0][1]) + 1]
+            splits = splits[: MAX_HELD_OUT // len(splits[0][1]) + 1]
         rng = np.random.default_rng(self.seed)
         for train, test in splits:
-            test = rng.permutation(test)[: max(1, MOST_HELD_OUT // len(splits))]
+            test = rng.permutation(test)[: max(1, MAX_HELD_OUT // len(splits))]
             own = seeded_preprocessing(preprocessing, self.seed, for_fold=True)
             coordinates = Coordinates(own, table.iloc[train], targets[train])
             yield coordinates.training, scaled[train], coordinates(table.iloc[test]), scaled[test]

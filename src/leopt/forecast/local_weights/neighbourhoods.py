@@ -22,7 +22,7 @@ Trial = tuple[Floats, Floats, Floats, Floats]
 """One fold: the training points and targets, then the held-out points and targets."""
 
 TIE = 1e-9  # distances that differ by less, relatively, differ by rounding alone
-FEWEST_ROWS = 5  # in a kernel's reach or a tuned leaf: a decision on one or two scenarios is far too bold
+MIN_ROWS = 5  # in a kernel's reach or a tuned leaf: a decision on one or two scenarios is far too bold
 BLOCK_VALUES = 2_000_000
 BANDWIDTHS = 20
 TUNING_TREES = 20
@@ -111,7 +111,7 @@ class Kernel(Rule):
     def _weights(self, rising: Floats, bandwidths: Floats) -> Iterator[Floats]:
         """For each bandwidth, the weights of the first few of these sorted distances."""
         reach, profile = KERNELS[self._kernel]
-        needed = rising[:FEWEST_ROWS][-1] * (1 + TIE)
+        needed = rising[:MIN_ROWS][-1] * (1 + TIE)
         beyond = np.searchsorted(rising, needed, side="right")
         widened = rising[beyond] * (1 - TIE / 2) if beyond < len(rising) else np.inf
         radii = np.where(reach * bandwidths > needed, reach * bandwidths, widened)
@@ -126,7 +126,7 @@ class Leaves(Rule):
         self.estimator = estimator
 
     def sizes(self, points: Floats) -> Integers:
-        return FEWEST_ROWS * 2 ** np.arange(max(1, int(np.log2(len(points) / FEWEST_ROWS))))
+        return MIN_ROWS * 2 ** np.arange(max(1, int(np.log2(len(points) / MIN_ROWS))))
 
     def errors(self, sizes: Integers, folds: list[Trial]) -> Floats:
         model = clone(self.estimator)

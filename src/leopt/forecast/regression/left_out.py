@@ -13,7 +13,7 @@ from leopt.forecast.regression.folds import Fold
 from leopt.forecast.regression.least_squares import Decomposition
 from leopt.forecast.regression.pipelines import Design
 
-LEAST_SLACK = 1e-6  # a leverage nearer to one leaves too few digits in e / (1 - h)
+MIN_SLACK = 1e-6  # a leverage nearer to one leaves too few digits in e / (1 - h)
 NO_SLACK = 1e-12  # a leverage this near to one is one
 BATCH_VALUES = 4_000_000
 
@@ -146,7 +146,7 @@ class RankOne(LeftOut):
         for rows, basis in self._svd.coordinates(X):
             errors[rows] -= basis @ effects
             slack = 1 - self._constant - basis**2 @ self._shrinkage
-            np.divide(errors[rows], slack, out=self.residuals[rows], where=slack > LEAST_SLACK)
+            np.divide(errors[rows], slack, out=self.residuals[rows], where=slack > MIN_SLACK)
             if not penalty.any() and (alone := np.abs(slack[:, 0]) < NO_SLACK).any():
                 self.residuals[rows][alone] = self._at_leverage_one(basis[alone], effects)
             if keep:

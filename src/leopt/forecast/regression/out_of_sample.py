@@ -14,12 +14,12 @@ from leopt.forecast.regression.folds import Fold, Sample
 from leopt.forecast.regression.left_out import LeftOut, OutOfBag, RankOne, Refits
 from leopt.forecast.regression.pipelines import Design, Learns
 
-MOST_REFITS = {"auto": 50, "jackknife": 1000, "jackknife+": 1000}
-MOST_REFITTED_ROWS = 2_000_000  # over all refits
+MAX_REFITS = {"auto": 50, "jackknife": 1000, "jackknife+": 1000}
+MAX_REFITTED_ROWS = 2_000_000  # over all refits
 WIDE = 100  # columns, beyond which a row counts for more, by the square of its width
 # Of a decomposition.
-MOST_FLOPS = 2e11
-MOST_DENSE_VALUES = 25_000_000
+MAX_FLOPS = 2e11
+MAX_DENSE_VALUES = 25_000_000
 
 
 class Regression:
@@ -72,7 +72,7 @@ class _Methods:
         if len(unknown) == 0:
             return formula
         cost = len(rows) * max(last.n_features_in_ / WIDE, 1) ** 2
-        if len(unknown) > min(MOST_REFITS[self._kind], MOST_REFITTED_ROWS / cost):
+        if len(unknown) > min(MAX_REFITS[self._kind], MAX_REFITTED_ROWS / cost):
             return None
         if len(unknown) == len(rows) and self._kind == "auto":
             return None
@@ -91,7 +91,7 @@ class _Methods:
             return None
         n = len(sample.table)
         p = last.n_features_in_
-        if n * p * min(n, p) > MOST_FLOPS or p * min(n, p) > MOST_DENSE_VALUES:
+        if n * p * min(n, p) > MAX_FLOPS or p * min(n, p) > MAX_DENSE_VALUES:
             return None
         return RankOne(self._fitted, self._design, sample.table, sample.targets, self._keep)
 

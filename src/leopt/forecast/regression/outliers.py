@@ -8,7 +8,7 @@ from scipy.stats import median_abs_deviation
 from leopt.core import Floats, InputError, Integers
 
 THRESHOLD = 3.5
-MOST_ROUNDS = 10
+MAX_ROUNDS = 10
 
 
 def inliers(
@@ -20,7 +20,7 @@ def inliers(
     are judged again by a fit without them.
     """
     kept = np.arange(count)
-    for rounds_left in reversed(range(MOST_ROUNDS)):
+    for rounds_left in reversed(range(MAX_ROUNDS)):
         rows, errors = errors_of(kept)
         scores = _scores(errors)
         limit = max(threshold, scores.max() / 2) if rounds_left else threshold

@@ -14,7 +14,7 @@ from leopt.forecast.regression.fitting import predict
 from leopt.forecast.regression.folds import Sample
 from leopt.forecast.regression.out_of_sample import Regression
 
-LEAST_ROWS = 4
+MIN_ROWS = 4
 FLOOR = 0.01  # of a target's mean error: the logarithm of a smaller one would be mostly noise
 
 
@@ -22,10 +22,8 @@ class Scale:
     """The diagonal `Q(x)`: a regression of the logarithm of each absolute residual on the features."""
 
     def __init__(self, regressor: Any, sample: Sample, mean: Regression, kind: str, seed: int) -> None:
-        if (count := len(np.unique(mean.rows))) < LEAST_ROWS:
-            raise InputError(
-                f"scale needs the residuals of at least {LEAST_ROWS} rows, but there are {count}."
-            )
+        if (count := len(np.unique(mean.rows))) < MIN_ROWS:
+            raise InputError(f"scale needs the residuals of at least {MIN_ROWS} rows, but there are {count}.")
         sizes = np.abs(mean.residuals)
         typical = sizes.mean(axis=0)
         self._unit = np.where(typical > 0, typical, 1.0)

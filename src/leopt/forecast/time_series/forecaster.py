@@ -21,7 +21,7 @@ from leopt.forecast.time_series.models import SeriesModel, fit_arima, fit_smooth
 
 MODELS = ("arima", "smoothing")
 ERRORS = ("bootstrap", "normal")
-FEWEST_PERIODS = 10
+MIN_PERIODS = 10
 
 
 class Stretch(NamedTuple):
@@ -92,13 +92,13 @@ class TimeSeries(Forecaster):
         table = table.iloc[order]
         targets = targets[order]
         _check_covariates(table, targets, self.fill)
-        if len(index) < FEWEST_PERIODS:
-            raise InputError(f"A time series needs {FEWEST_PERIODS} periods, but Y has {len(index)}.")
+        if len(index) < MIN_PERIODS:
+            raise InputError(f"A time series needs {MIN_PERIODS} periods, but Y has {len(index)}.")
         self.periods_ = Periods.of(index)
         self.coordinates_ = Coordinates(None, table, targets) if table.shape[1] else None
         X = self.coordinates_.training if self.coordinates_ else np.empty((len(table), 0))
         self._covariates = X
-        self.opening_ = targets[:FEWEST_PERIODS]
+        self.opening_ = targets[:MIN_PERIODS]
         self._estimate(self._modelled(targets, index).T)
 
     def _estimate(self, series: Iterable[Floats]) -> None:
@@ -186,7 +186,7 @@ class TimeSeries(Forecaster):
         values = targets.arranged(series, "Y")
         # Rows numbered from 0 do not say where they fall. Only a noisy series cannot repeat by itself.
         is_noisy = len(np.unique(self.opening_, axis=0)) > 3 and self.residuals_.std() > 1e-9 * values.std()
-        if is_noisy and np.array_equal(values[:FEWEST_PERIODS], self.opening_):
+        if is_noisy and np.array_equal(values[:MIN_PERIODS], self.opening_):
             raise InputError("Y starts with the history itself. Give only the periods that follow it.")
         return self._stretch(rows if hasattr(X, "iloc") else rows.set_axis(blank_rows(targets).index), values)
 

@@ -17,13 +17,13 @@ from leopt.core import Floats, InputError
 from leopt.forecast.time_series.state_space import StateSpace
 
 LONGEST_MOVING_SEASON = 24  # a longer one makes the state too large, and is a fixed pattern instead
-MOST_HARMONICS = 12
-MOST_LAGS = 3
+MAX_HARMONICS = 12
+MAX_LAGS = 3
 LARGEST_ROOT = 0.995
 # The latest ones, for the orders and their coefficients.
 SEARCHED_PERIODS = 400
 ESTIMATED_PERIODS = 2000
-FEWEST_SPARE = 5  # periods beyond those that differences and coefficients use up
+MIN_SPARE = 5  # periods beyond those that differences and coefficients use up
 
 
 class Terms(NamedTuple):
@@ -36,7 +36,7 @@ class Terms(NamedTuple):
     def beside(self, covariates: Floats, first: int = 0) -> Floats:
         """The design matrix of the periods from number `first` on. Any trend is its last column."""
         time = np.arange(first, first + len(covariates), dtype=np.float64)[:, None]
-        harmonics = np.arange(1, min(self.season // 2, MOST_HARMONICS) + 1)
+        harmonics = np.arange(1, min(self.season // 2, MAX_HARMONICS) + 1)
         angles = 2 * np.pi * harmonics * (time % self.season) / self.season
         waves = [np.cos(angles), np.sin(angles[:, 2 * harmonics < self.season])]
         return np.hstack([covariates, *waves, *[np.ones_like(time)] * self.constant, *[time] * self.trend])
@@ -164,7 +164,7 @@ def _searched(series: Floats, plain: Any, seasonal: Any, season: int) -> tuple[i
     """The lags (p, q, P, Q) of least AICc, by steps of one. A pair that is not None stays as given."""
     if plain and seasonal:
         return (*plain, *seasonal)
-    ranges = [[lag] for lag in plain] if plain else [list(range(MOST_LAGS + 1))] * 2
+    ranges = [[lag] for lag in plain] if plain else [list(range(MAX_LAGS + 1))] * 2
     ranges += [[lag] for lag in seasonal] if seasonal else [[0, 1]] * 2
     allowed = list(product(*ranges))
     scores = {}
@@ -285,9 +285,9 @@ def _out_of_sample(shocks: Floats, parameters: int) -> Floats:
 
 
 def _require_periods(count: int, used: int) -> None:
-    if count < used + FEWEST_SPARE:
+    if count < used + MIN_SPARE:
         raise InputError(
-            f"The history has {count:,} periods, but this model needs at least {used + FEWEST_SPARE:,} for "
+            f"The history has {count:,} periods, but this model needs at least {used + MIN_SPARE:,} for "
             "its differences, lags and covariates."
         )
 

@@ -13,7 +13,7 @@ import numpy as np
 from leopt.core import Booleans, Floats, InputError, Integers, ModelError, Problem, listing
 from leopt.formats.smps.mps import PLACEHOLDER
 from leopt.formats.smps.source import INFINITY
-from leopt.formats.text import MOST_BYTES
+from leopt.formats.text import MAX_BYTES
 
 _LONGEST = 230  # bytes: solvers take 255, and a name may still gain a number and a scenario
 _UNSAFE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+|^[*$'\"]|^$")
@@ -93,9 +93,9 @@ def check_linear(problem: Problem) -> None:
 
 
 def check_size(size: float, what: str) -> None:
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise InputError(
-            f"{what} would take about {size:,.0f} bytes, past the limit of {MOST_BYTES:,}. "
+            f"{what} would take about {size:,.0f} bytes, past the limit of {MAX_BYTES:,}. "
             "Use fewer scenarios."
         )
 

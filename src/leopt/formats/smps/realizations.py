@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Distribution, Floats, Integers, listing
-from leopt.core.distributions.base import MOST_VALUES
+from leopt.core.distributions.base import MAX_VALUES
 from leopt.formats.smps.mps import Coefficient, Core
 from leopt.formats.smps.source import INFINITY, Source
 
-MOST_ROUNDING = 0.02  # 26 probabilities of 0.038 sum to 0.988
+MAX_ROUNDING = 0.02  # 26 probabilities of 0.038 sum to 0.988
 _NO_ROUNDING = 1e-7
 
 
@@ -74,11 +74,11 @@ class Realizations:
         heights = np.bincount(tables)
         widths = np.bincount(owners, minlength=len(self._tables))
         ends = np.cumsum(heights * widths)
-        for table in list(self._tables.values())[np.searchsorted(ends, MOST_VALUES, "right") :][:1]:
+        for table in list(self._tables.values())[np.searchsorted(ends, MAX_VALUES, "right") :][:1]:
             raise self._source.error(
                 table.line,
                 f"{heights[table.number]:,} realizations of {widths[table.number]:,} values take the file "
-                f"past the limit of {MOST_VALUES:,} values. Use fewer, or INDEP for independent entries.",
+                f"past the limit of {MAX_VALUES:,} values. Use fewer, or INDEP for independent entries.",
             )
         # All tables lie in one array, each of them column by column.
         rows = _members(tables, heights)
@@ -94,7 +94,7 @@ class Realizations:
         rescaled = []
         for table, own, slots, values in zip(self._tables.values(), rows, columns, cells, strict=False):
             weights = probabilities[own]
-            if abs((total := weights.sum()) - 1) > MOST_ROUNDING:
+            if abs((total := weights.sum()) - 1) > MAX_ROUNDING:
                 raise self._source.error(
                     table.line, f"the probabilities of {table.name} sum to {total:.6g}, not 1."
                 )

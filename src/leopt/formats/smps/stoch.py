@@ -9,7 +9,7 @@ import numpy as np
 from leopt.core import Booleans, Distribution, Floats, Integers, Normal, Uniform
 from leopt.formats.smps.lines import Batch, each_once, holds
 from leopt.formats.smps.mps import BOUNDS, FREE, OBJECTIVE, Coefficient, Core
-from leopt.formats.smps.realizations import MOST_ROUNDING, Group, Realizations
+from leopt.formats.smps.realizations import MAX_ROUNDING, Group, Realizations
 from leopt.formats.smps.source import Section, Source
 
 _MODES = ("REPLACE", "ADD", "MULTIPLY")
@@ -129,7 +129,7 @@ class Stoch:
 
     def _probabilities(self, batch: Batch, at: int | Integers, forms: Integers) -> Floats:
         values = self.source.numbers(batch, at, forms)
-        for bad in np.flatnonzero((values < 0) | (values > 1 + MOST_ROUNDING))[:1]:
+        for bad in np.flatnonzero((values < 0) | (values > 1 + MAX_ROUNDING))[:1]:
             raise self.source.error(
                 batch.first_lines[forms[bad]],
                 f"a probability lies between 0 and 1, but this one is {values[bad]:g}.",

@@ -14,14 +14,14 @@ from leopt.formats.text import Spelling
 
 SAMPLE = 60
 _LONGEST_TITLE = 12
-MOST_CELLS = 100_000_000
+MAX_CELLS = 100_000_000
 _SUMMARY = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|average)(?: ?:)?", re.IGNORECASE)
 
 
 def check_cells(name: object, rows: int, columns: int) -> None:
-    if rows * columns > MOST_CELLS:
+    if rows * columns > MAX_CELLS:
         raise InputError(
-            f"{name} has {rows:,} rows of up to {columns:,} columns, past the limit of {MOST_CELLS:,} cells. "
+            f"{name} has {rows:,} rows of up to {columns:,} columns, past the limit of {MAX_CELLS:,} cells. "
             "Save only the rows and columns that are needed."
         )
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from leopt.core import Floats, InputError, listing
 
 _LARGEST = 1e50
-_MOST_LINES = 50_000_000
+_MAX_LINES = 50_000_000
 
 
 class Entries(NamedTuple):
@@ -65,9 +65,9 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise InputError(
             f"X must be a matrix with at least one row and one column, but its shape is {shape}."
         )
-    if max(shape) > _MOST_LINES:
+    if max(shape) > _MAX_LINES:
         raise InputError(
-            f"X has shape {shape}, past the limit of {_MOST_LINES:,} rows or columns. "
+            f"X has shape {shape}, past the limit of {_MAX_LINES:,} rows or columns. "
             "If most are empty, give a long table."
         )
 

@@ -9,7 +9,7 @@ import numpy as np
 from leopt.core import Floats, sums
 
 _SWEEPS = 15
-_LEAST_PRIOR = 0.01
+_MIN_PRIOR = 0.01
 
 
 class Side(NamedTuple):
@@ -45,7 +45,7 @@ class Offsets:
             squares = residual @ residual + sum(side.counts @ doubt for side, doubt in pairs)
             noise = float(squares) / len(values)
             spreads = [np.mean((side.offsets**2 + doubt)[side.counts > 0]) for side, doubt in pairs]
-            self.priors = [max(float(noise / spread), _LEAST_PRIOR) for spread in spreads]
+            self.priors = [max(float(noise / spread), _MIN_PRIOR) for spread in spreads]
 
     def at(self, users: Any, items: Any) -> Floats:
         return self.mean + self.sides[0].offsets[users] + self.sides[1].offsets[items]

@@ -12,7 +12,7 @@ from scipy import sparse
 from leopt.meals.completion.nuclear import LowRank, Shrinkage
 
 _FOLDS = 10
-_MOST_FOLDS_USED = 5
+_MAX_FOLDS_USED = 5
 _ENOUGH_HELD_OUT = 500
 _RATIO = 0.75
 _STEPS = 33  # down to a ten-thousandth of the largest penalty
@@ -47,7 +47,7 @@ def choose_penalty(
 ) -> tuple[float, LowRank, pd.DataFrame]:
     """The best penalty, a start for its solve, and the path, which ends once the error turns upward."""
     fold_of = rng.permutation(np.resize(np.arange(_FOLDS, dtype=np.int8), observed.nnz))
-    used = min(math.ceil(_ENOUGH_HELD_OUT * _FOLDS / observed.nnz), _MOST_FOLDS_USED, observed.nnz)
+    used = min(math.ceil(_ENOUGH_HELD_OUT * _FOLDS / observed.nnz), _MAX_FOLDS_USED, observed.nnz)
     folds = [_Fold(observed, fold_of == fold, offsets, max_rank, rng) for fold in range(used)]
     largest = max(fold.problem.largest_penalty() for fold in folds)
     chosen = largest

@@ -21,7 +21,7 @@ from leopt.meals.completion.entries import Entries, read_entries
 from leopt.meals.completion.nuclear import LowRank, Shrinkage
 from leopt.meals.completion.path import affordable_rank, choose_penalty
 
-_MOST_CELLS = 250_000_000
+_MAX_CELLS = 250_000_000
 
 
 class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -240,9 +240,9 @@ def _not_empty(entries: Entries) -> Entries:
 
 
 def _check_size(users: int, items: int) -> None:
-    if users * items > _MOST_CELLS:
+    if users * items > _MAX_CELLS:
         raise InputError(
-            f"The filled matrix would be {users:,} by {items:,}, past the limit of {_MOST_CELLS:,} entries. "
+            f"The filled matrix would be {users:,} by {items:,}, past the limit of {_MAX_CELLS:,} entries. "
             "Call fit, then predict_pairs(users, items) or transform on fewer rows."
         )
 

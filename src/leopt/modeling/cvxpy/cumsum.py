@@ -12,9 +12,9 @@ from leopt.modeling.cvxpy.text import text
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import AFFINE, Atom, Formulation, Rows
 
-MOST_TERMS = 100_000
+MAX_TERMS = 100_000
 # Once a sum of data has become a variable, it can no longer multiply one.
-MOST_TERMS_OF_DATA = 5_000_000
+MAX_TERMS_OF_DATA = 5_000_000
 SHORT = 8
 
 
@@ -25,7 +25,7 @@ def cumsum(formulation: Formulation, node: cp.cumsum, addends: Form) -> Form:
         length = node.shape[node.axis]
         stride = int(np.prod(node.shape[node.axis :][1:]))
     repeats = length - addends.slot // stride % length
-    is_long = length > SHORT and repeats.sum() > (MOST_TERMS if addends.has_variables else MOST_TERMS_OF_DATA)
+    is_long = length > SHORT and repeats.sum() > (MAX_TERMS if addends.has_variables else MAX_TERMS_OF_DATA)
     if is_long and (curvature := _curvature(formulation, addends)) is not None:
         return _recursion(formulation, node, addends, length, stride, curvature)
     terms = np.arange(len(repeats)).repeat(repeats)

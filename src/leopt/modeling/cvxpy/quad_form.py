@@ -26,7 +26,7 @@ from leopt.modeling.formulation import CONCAVE, CONVEX
 from leopt.modeling.quadratic import root
 
 _FAITHFUL = 1e-12  # the error of a root's product, in the units that give the matrix a diagonal of ones
-_MOST_ROWS = 2000  # of a matrix for CVXPY, which may factor it as a dense one
+_MAX_ROWS = 2000  # of a matrix for CVXPY, which may factor it as a dense one
 
 
 class SquaredNorm(NamedTuple):
@@ -67,7 +67,7 @@ def _scaled(lines: sparse.csr_array) -> tuple[float, Any]:
 
 def _root_by_cvxpy(matrix: Any, curvature: int) -> tuple[float, Floats] | None:
     """A scale and lines, or None if these lose a part of the matrix."""
-    if matrix.shape[0] > _MOST_ROWS or matrix.parameters():
+    if matrix.shape[0] > _MAX_ROWS or matrix.parameters():
         return None
     with warnings.catch_warnings(action="ignore"):  # of a pivot with the wrong sign, which fails the check
         scale, convex, concave = decomp_quad(matrix.value)

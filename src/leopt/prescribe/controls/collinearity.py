@@ -9,7 +9,7 @@ from leopt.core import Floats
 from leopt.data.features import holds_numbers
 
 UNEXPLAINED = 1e-3  # relative to the controls' spread; a total that was rounded still falls below it
-MOST_LEVELS = 500
+MAX_LEVELS = 500
 
 
 def collinear_features(
@@ -20,7 +20,7 @@ def collinear_features(
     for name, column in table.items():
         if holds_numbers(column):
             encoded[name] = column.to_numpy(np.float64, na_value=np.nan)[:, None]
-        elif name in categorical and column.nunique() <= MOST_LEVELS:
+        elif name in categorical and column.nunique() <= MAX_LEVELS:
             encoded[name] = pd.get_dummies(column).to_numpy(np.float64)
     complete = {name: values for name, values in encoded.items() if np.isfinite(values).all()}
     if _explain(controls, list(complete.values())):

@@ -11,7 +11,7 @@ from leopt.core import Affine, AffineMatrix, Block, Floats, Integers, Layout, St
 NAME = "hull of the controls"
 FLAT = 1e-6  # a direction this thin, relative to the widest, is no dimension of the data
 EDGE = 1e-5  # how near the boundary, relative to the hull's width, counts as on it
-MOST_DIMENSIONS = 5  # beyond it, facets are too many to list
+MAX_DIMENSIONS = 5  # beyond it, facets are too many to list
 
 
 class Span:
@@ -93,7 +93,7 @@ def _outline(points: Floats) -> tuple[Floats | None, Integers]:
     if dimension == 1:
         facets = np.array([[1, -points.max()], [-1, points.min()]])
         return facets, np.array([points.argmin(), points.argmax()])
-    if dimension > MOST_DIMENSIONS:
+    if dimension > MAX_DIMENSIONS:
         return None, np.arange(len(points))
     try:
         hull = ConvexHull(points)

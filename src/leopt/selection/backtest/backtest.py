@@ -32,7 +32,7 @@ from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.selection.backtest.result import Backtest, Period
 from leopt.selection.backtest.rolling import Rolling
-from leopt.selection.backtest.state import Carry, Realized, known_values
+from leopt.selection.backtest.state import Realized, Transition, known_values
 from leopt.selection.backtest.timeline import Step
 from leopt.solvers.second_stage import second_stage
 
@@ -149,12 +149,14 @@ class _Player:
         self._rolling = rolling
         self._score = score
         problem = planner.problem
-        self._carry = Carry(problem, {} if state is None else state, "state")
+        self._transition = Transition(problem, {} if state is None else state, "state")
         if not isinstance(fallback, Mapping) and fallback not in ("hold", "raise"):
             raise InputError(f"on_infeasible must be 'hold', 'raise' or a mapping, not {fallback!r}.")
         self._raises = fallback == "raise"
-        self._fallback = Carry(problem, fallback if isinstance(fallback, Mapping) else {}, "on_infeasible")
-        self._names = [block.name for block in self._carry.layout.blocks]
+        self._fallback = Transition(
+            problem, fallback if isinstance(fallback, Mapping) else {}, "on_infeasible"
+        )
+        self._names = [block.name for block in self._transition.layout.blocks]
         if extra := [block.name for block in self._fallback.layout.blocks if block.name not in self._names]:
             raise InputError(f"on_infeasible sets {listing(map(repr, extra))}, which is not in state.")
         if rolling.horizon > 1 and score is None:
@@ -184,7 +186,7 @@ class _Player:
 
     def closing(self) -> pd.Series:
         values = [np.ravel(self._state[name]) for name in self._names]
-        return pd.Series(np.concatenate([[], *values]), list(self._carry.layout.names))
+        return pd.Series(np.concatenate([[], *values]), list(self._transition.layout.names))
 
     def play(self, step: Step, refitted: bool) -> Period:
         problem = self._rolling.problem(step, self._state)
@@ -215,7 +217,7 @@ class _Player:
         period.value = after.objective if self._score is None else realized.number(self._score, "score")
         period.violated = after.violated
         period.status = "feasible"
-        self._state = self._carry.after(realized)
+        self._state = self._transition.after(realized)
         return period
 
     def _planned(self, step: Step) -> pd.DataFrame:

@@ -58,7 +58,7 @@ def known_values(problem: Problem) -> Values:
     return Values(problem.parameters, np.concatenate([[], *parts]))
 
 
-class Carry:
+class Transition:
     """The known parameters that each period sets for the next. `what` is the argument that gave `rules`."""
 
     def __init__(self, problem: Problem, rules: Any, what: str) -> None:

@@ -16,7 +16,7 @@ from leopt.forecast.residuals import Residuals
 from leopt.forecast.time_series.forecaster import TimeSeries
 from leopt.prescribe.prescriber import Prescriber
 
-MOST_CANDIDATES = 200
+MAX_CANDIDATES = 200
 SHARED = ("time", "keys", "controls", "reference", "observed", "known", "infeasible_cost")
 """The settings that say what the table means and how a decision is scored. All candidates have the same."""
 
@@ -35,8 +35,8 @@ def named(candidates: Any) -> dict[Any, Any]:
             f"candidates must map names to forecasters, but it is a {type(candidates).__name__}. "
             "For a default set, call compare(problem, None, X, Y)."
         )
-    if not 1 <= len(candidates) <= MOST_CANDIDATES:
-        raise InputError(f"Give from 1 to {MOST_CANDIDATES} candidates, not {len(candidates):,}.")
+    if not 1 <= len(candidates) <= MAX_CANDIDATES:
+        raise InputError(f"Give from 1 to {MAX_CANDIDATES} candidates, not {len(candidates):,}.")
     if None in candidates or len(set(map(str, candidates))) < len(candidates):
         raise InputError(
             f"The candidates' names must differ as text, and not be None: {list(candidates)!r:.200}."

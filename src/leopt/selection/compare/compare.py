@@ -37,7 +37,7 @@ from leopt.selection.compare.splits import Split, check_gap, dependence
 from leopt.selection.compare.study import Study
 from leopt.selection.compare.tables import Figures
 
-MOST_RESAMPLES = 10_000
+MAX_RESAMPLES = 10_000
 THIN_TAIL = 10
 _PACKAGES = ("leopt", "numpy", "scipy", "pandas", "scikit-learn", "highspy", "cvxpy")
 
@@ -206,7 +206,7 @@ def compare(
 def _check(selection: str, resamples: int, seed: int, options: dict[str, Any]) -> None:
     check_choice("selection", selection, ("paired", "resampling"))
     check_seed(seed)
-    whole_number("resamples", resamples, 1, MOST_RESAMPLES)
+    whole_number("resamples", resamples, 1, MAX_RESAMPLES)
     if unknown := sorted(
         set(options) - set(signature(Prescriber).parameters) | {"forecaster"} & set(options)
     ):

@@ -17,7 +17,7 @@ from leopt.selection.compare.dataset import Dataset
 from leopt.selection.compare.scoring import Judge, fitted, stratified
 
 # The rows that are decided, and the scenarios for all of them together.
-MOST_ROWS = 200
+MAX_ROWS = 200
 DRAWS = 4000
 
 
@@ -37,7 +37,7 @@ def resampled_costs(
     Each resample keeps the features, and adds residuals drawn with replacement to the general forecast.
     """
     whole = units[data.whole[units]]
-    part = data.take(whole[np.unique(np.linspace(0, len(whole) - 1, MOST_ROWS).astype(int))])
+    part = data.take(whole[np.unique(np.linspace(0, len(whole) - 1, MAX_ROWS).astype(int))])
     judge = judge_of(data.take(units), part)
     decisions = []
     for name, candidate in candidates.items():

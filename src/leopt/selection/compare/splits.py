@@ -18,7 +18,7 @@ from leopt.data.dates import DateSplit
 from leopt.data.features import holds_dates
 from leopt.selection.compare.dataset import Dataset
 
-MOST_FOLDS = 2000
+MAX_FOLDS = 2000
 
 
 class Fold(NamedTuple):
@@ -52,13 +52,13 @@ class Split:
             cv = copy(cv)
             cv.random_state = seed  # or else it would draw from NumPy's global generator
         try:
-            folds = list(islice(self._folds(cv, gap), MOST_FOLDS + 1))
+            folds = list(islice(self._folds(cv, gap), MAX_FOLDS + 1))
         except InputError:
             raise
         except (ValueError, TypeError) as error:
             raise InputError(f"cv={cv!r:.200} cannot split {len(units):,} {data.noun}s: {error}") from None
-        if len(folds) > MOST_FOLDS:
-            raise InputError(f"cv makes more than {MOST_FOLDS:,} folds, which is the limit. Use fewer.")
+        if len(folds) > MAX_FOLDS:
+            raise InputError(f"cv makes more than {MAX_FOLDS:,} folds, which is the limit. Use fewer.")
         for number, (train, held_out) in enumerate(folds, 1):
             if len(both := np.intersect1d(train, held_out)):
                 raise InputError(

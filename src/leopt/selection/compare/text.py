@@ -17,7 +17,7 @@ from leopt.core import counted, printable
 if TYPE_CHECKING:
     from leopt.selection.compare.study import Study
 
-MOST_ENTRIES = 8
+MAX_ENTRIES = 8
 WIDTH = 100
 
 
@@ -222,10 +222,10 @@ def tables(study: Study) -> dict[str, pd.DataFrame]:
             "Of 1%, by Theorem 2": cells(percent, "theorem_probability"),
         }
     entries = study.decisions.columns
-    some = f", the first {MOST_ENTRIES} of {len(entries):,} entries" * (len(entries) > MOST_ENTRIES)
+    some = f", the first {MAX_ENTRIES} of {len(entries):,} entries" * (len(entries) > MAX_ENTRIES)
     found[f"{'Mean decisions' if decisions_vary(study) else 'Decisions'}{some}"] = {
         name: list(map(aligned(column), column))
-        for name, column in study.decisions.iloc[:, :MOST_ENTRIES].items()
+        for name, column in study.decisions.iloc[:, :MAX_ENTRIES].items()
     }
     return {title: pd.DataFrame(columns, list(map(str, table.index))) for title, columns in found.items()}
 

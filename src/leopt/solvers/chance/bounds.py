@@ -18,7 +18,7 @@ from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.wait_and_see import postponed
 
 _SAFETY = 1e-6  # added to what a solver or a long sum has bounded
-_MOST_PAIRS = 3e8  # of scenarios, times the variables of a side
+_MAX_PAIRS = 3e8  # of scenarios, times the variables of a side
 _BLOCK = 500_000
 
 
@@ -114,7 +114,7 @@ class BigM:
         b = sides.limit.at(instance.outcomes)[:, side]
         if not technology.values.is_uncertain:
             return b - quantile(b[:, None], instance.weights, sides.group.budget)
-        if a.size * len(a) > _MOST_PAIRS:
+        if a.size * len(a) > _MAX_PAIRS:
             return math.inf
         lower, upper = (bound[technology.column] for bound in self._box)
         most = np.empty(len(a))

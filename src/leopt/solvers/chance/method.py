@@ -28,7 +28,7 @@ from leopt.solvers import auto as choice
 from leopt.solvers.chance import rows
 from leopt.solvers.chance.bounds import BigM, quantile
 from leopt.solvers.chance.sides import Sides, without
-from leopt.solvers.extensive.method import MOST_SIZE, Extensive, check_size
+from leopt.solvers.extensive.method import MAX_SIZE, Extensive, check_size
 from leopt.solvers.gate.responses import best_responses
 from leopt.solvers.instance import Instance, Method, NoOptimumError, Result, Settings
 from leopt.solvers.scaling.units import Scaling
@@ -38,7 +38,7 @@ _FEW = 1_000  # scenarios, up to which one program beats rounds of smaller ones
 
 def run(method: Method | None, instance: Instance, settings: Settings) -> tuple[str, Result]:
     """As `choice.run`."""
-    settings = replace(settings, carry=None)
+    settings = replace(settings, warm_start=None)
     width = len(instance.problem.first.cost)
     try:
         name, result = _Rewriting(instance, settings).run(method)
@@ -100,7 +100,7 @@ class _Rewriting:
         instance = _with_first_stage(without(instance, [sides.group for sides in self._direct]), program)
         if not self._tying:
             has_waivers = program.integer[len(problem.first.cost) :].any()  # cuts know nothing of those
-            method = method or (Extensive() if has_waivers and instance.size <= MOST_SIZE else None)
+            method = method or (Extensive() if has_waivers and instance.size <= MAX_SIZE else None)
             name, result = choice.run(method, instance, self._settings)
             if result.x is not None and result.responses is None:  # the gate would take the groups as hard
                 result = replace(result, responses=best_responses(instance, result.x))

@@ -14,23 +14,23 @@ from leopt.core.arguments import check_choice
 from leopt.solvers.extensive.risk_form import RiskForm
 from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, listed
 
-MOST_SIZE = 50_000_000
-_MOST_CONIC_INTEGERS = 100  # in all second stages together. Branching on Clarabel has no cuts to help it.
+MAX_SIZE = 50_000_000
+_MAX_CONIC_INTEGERS = 100  # in all second stages together. Branching on Clarabel has no cuts to help it.
 
 
 def has_too_many_integers(instance: Instance) -> bool:
     first = instance.problem.first
     second = instance.problem.second
     return (
-        bool(first.cones or second.cones) and len(instance) * int(second.integer.sum()) > _MOST_CONIC_INTEGERS
+        bool(first.cones or second.cones) and len(instance) * int(second.integer.sum()) > _MAX_CONIC_INTEGERS
     )
 
 
 def check_scenarios(problem: Problem, count: int) -> None:
-    if (size := count * recourse_size(problem)) > MOST_SIZE:
+    if (size := count * recourse_size(problem)) > MAX_SIZE:
         raise InputError(
             f"The extensive form of {count:,} scenarios would hold {size:,} rows, columns and coefficients, "
-            f"past the limit of {MOST_SIZE:,}. Use at most {MOST_SIZE // recourse_size(problem):,} scenarios "
+            f"past the limit of {MAX_SIZE:,}. Use at most {MAX_SIZE // recourse_size(problem):,} scenarios "
             "or, for a linear second stage, method='lshaped'."
         )
 
@@ -40,7 +40,7 @@ def check_size(instance: Instance) -> None:
     if has_too_many_integers(instance):
         raise ModelError(
             "The model has both a quadratic or conic term and integer second-stage variables. No free solver "
-            f"takes both, and leopt's own search takes {_MOST_CONIC_INTEGERS} such integers in all scenarios "
+            f"takes both, and leopt's own search takes {_MAX_CONIC_INTEGERS} such integers in all scenarios "
             "together. Make the term piecewise linear, or those variables continuous."
         )
 

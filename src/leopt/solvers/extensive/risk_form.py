@@ -24,7 +24,7 @@ from leopt.solvers.evaluate import first_costs, recourse_of
 from leopt.solvers.gate.diagnosis import rays
 from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, StalledError, listed
 
-_MOST_ROUNDS = 200
+_MAX_ROUNDS = 200
 _SMALL_RECOURSE = 500  # up to which one cone on Clarabel beats rounds on HiGHS
 _Pieces = tuple[Integers, Reweighting]
 """Some scenarios, and a reweighting of which only their pieces count."""
@@ -137,7 +137,7 @@ class RiskForm:
         is_complete = isinstance(self._risk, TailRisk)
         tolerance = settings.tolerance / 2
         is_bounded = False
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             if program.cones or program.integer.any():
                 answer = solve_program(program, tolerance, settings.deadline)
             else:
@@ -206,7 +206,7 @@ class RiskForm:
         costs = (prices * points).sum(axis=1)
         # A scenario that the measure gives no weight has a feasible second stage here, but not its best.
         if not self._is_coupled and answer.status == "optimal":
-            settings = replace(self._settings, carry=None)
+            settings = replace(self._settings, warm_start=None)
             with suppress(TimeoutError):
                 for block, answers in recourse_of(instance, settings).sweep(x[None], settings, points=True):
                     least = answers.costs()

@@ -18,7 +18,7 @@ from leopt.backends.program import Answer, Program
 from leopt.backends.solve_program import solve_program
 from leopt.core import Booleans, Floats, Integers, SolverError, sums
 
-_MOST_SECONDS = 2.0  # for one solve. One that stalls is not worth waiting for.
+_MAX_SECONDS = 2.0  # for one solve. One that stalls is not worth waiting for.
 _GAP = 1e-7
 # Ten and a hundred times what the answers of HiGHS and of Clarabel are held to.
 _LINEAR_ACCURACY = 1e-6
@@ -59,7 +59,7 @@ def finite_size(values: Floats) -> Floats:
 def attempt(program: Program, deadline: float, near: Floats | None = None) -> Answer:
     """A solve that may fail, and then has the status "limit"."""
     try:
-        answer = solve_program(program, _GAP, min(deadline, time.monotonic() + _MOST_SECONDS), near)
+        answer = solve_program(program, _GAP, min(deadline, time.monotonic() + _MAX_SECONDS), near)
     except (SolverError, ArithmeticError, ValueError):
         return Answer("limit")
     return answer.finished() if answer.status == "interrupted" else answer

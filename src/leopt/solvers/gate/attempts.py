@@ -78,7 +78,7 @@ class Attempts:
 
     @property
     def _quiet(self) -> Settings:
-        return replace(self._settings, progress=None, carry=None)
+        return replace(self._settings, progress=None, warm_start=None)
 
     @contextmanager
     def _timed(self, task: str) -> Iterator[None]:
@@ -266,7 +266,7 @@ class Attempts:
             return False
         if instance.steepest_cost > 64 * ORDINARY_COST:
             return instance.size <= _MODEST or instance.problem.has_integers
-        if self._settings.repeats > 1 or self._settings.carry:  # one of many
+        if self._settings.repeats > 1 or self._settings.warm_start:  # one of many
             return False
         is_long = time.monotonic() - self._start > 2 * _GRACE
         return instance.size <= _SMALL or (instance.problem.has_integers and is_long)

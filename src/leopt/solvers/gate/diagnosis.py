@@ -15,7 +15,7 @@ from leopt.core import Affine, Floats, InfeasibleError, Integers, Problem, Stage
 from leopt.solvers.instance import Instance
 
 _SEARCH_SECONDS = 10.0
-_MOST_TRIALS = 200
+_MAX_TRIALS = 200
 _SHORTFALL = (
     " A constraint must hold in every scenario: to let one fail at a price, add a shortfall variable."
 )
@@ -39,7 +39,7 @@ def _conflict(program: Program) -> tuple[Integers, Integers]:
     needed = np.ones(len(program.row_lower), bool)
     linear = np.setdiff1d(np.arange(len(needed)), in_cone)
     deadline = time.monotonic() + _SEARCH_SECONDS
-    for rows in np.array_split(linear, max(min(len(linear), _MOST_TRIALS), 1)):
+    for rows in np.array_split(linear, max(min(len(linear), _MAX_TRIALS), 1)):
         needed[rows] = False
         fewer = without_rows(program, np.flatnonzero(~needed)).without_cost()
         needed[rows] = solve_program(fewer, deadline=deadline).status != "infeasible"

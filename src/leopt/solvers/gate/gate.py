@@ -21,7 +21,7 @@ from leopt.solvers.instance import Instance, Responses, Settings
 
 _SHARE = 0.1  # of the tolerance, by which a score may be off
 _ZERO = 1e-8  # in scaled units, where a middling term is some thousands
-_MOST_BLUR = 1e-4  # of the objective, that rounding may hide from a proof. A penalty of 1e9 hides about 1e-6.
+_MAX_BLUR = 1e-4  # of the objective, that rounding may hide from a proof. A penalty of 1e9 hides about 1e-6.
 
 
 class Gate:
@@ -68,7 +68,7 @@ class Gate:
         if self.x is None:
             return math.inf
         blur = self.score.rounding / self.magnitude(self.score)
-        is_blurred = blur > _MOST_BLUR and self.instance.net(self.score.objective) > _ZERO
+        is_blurred = blur > _MAX_BLUR and self.instance.net(self.score.objective) > _ZERO
         return self._excess(self.score.objective, self.bound) + blur * is_blurred
 
     @property

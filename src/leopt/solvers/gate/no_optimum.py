@@ -13,14 +13,14 @@ from leopt.core import Floats, LeoptError, UnboundedError, sums
 from leopt.solvers import auto as choice
 from leopt.solvers.chance import method as chance_method, notes as chance_wording
 from leopt.solvers.evaluate import scenario_costs
-from leopt.solvers.extensive.method import MOST_SIZE, Extensive
+from leopt.solvers.extensive.method import MAX_SIZE, Extensive
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.gate.gate import Gate
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
 
 _SLOPE = 1e-9  # of its terms, by which the cost must fall along a ray
 _CONIC_SLOPE = 1e-5  # the same where the ray meets cones only within a tolerance
-_MOST_SUSPECTS = 8
+_MAX_SUSPECTS = 8
 
 
 def proof_of_no_optimum(instance: Instance, settings: Settings) -> LeoptError | None:
@@ -54,7 +54,7 @@ def _ray_of_recourse(
 ) -> LeoptError | None:
     at_rest = np.zeros((1, len(rays.problem.first.cost)))
     suspects = np.flatnonzero(scenario_costs(rays, at_rest, settings) < -1e-12)
-    for s in suspects[:_MOST_SUSPECTS].tolist():
+    for s in suspects[:_MAX_SUSPECTS].tolist():
         if _falls(recourse_form(rays.problem, rays.outcomes[s : s + 1], at_rest), slope) is not None:
             return diagnosis.unbounded_recourse(instance, s)
     return None
@@ -78,7 +78,7 @@ def _ray_of_decision(rays: Instance, slope: float, settings: Settings) -> LeoptE
 def _curve(instance: Instance) -> LeoptError | None:
     """As for `log(x)`: one ray widens a cone at no cost, and without that cone another ray gains."""
     problem = instance.problem
-    if instance.risk or not (problem.first.cones or problem.second.cones) or instance.size > MOST_SIZE:
+    if instance.risk or not (problem.first.cones or problem.second.cones) or instance.size > MAX_SIZE:
         return None
     whole = extensive_form(problem, instance.outcomes, instance.weights)
     directions = extensive_form(diagnosis.directions(problem), instance.outcomes, instance.weights)

@@ -20,8 +20,8 @@ from leopt.solvers.instance import Settings
 
 _SHARE = 0.25  # of the time that is left, for improving on a first decision
 _ROUGH = 0.01
-_MOST_SCENARIOS = 200  # that join the mean one
-_MOST_NEIGHBOURS = 8
+_MAX_SCENARIOS = 200  # that join the mean one
+_MAX_NEIGHBOURS = 8
 
 
 class Rivals:
@@ -60,7 +60,7 @@ class Rivals:
         for x in (self._optimum_of([], settings), self._idle_decision(settings)):
             if x is not None and not np.array_equal(x, best):
                 yield x
-        for j in np.flatnonzero(problem.first.integer)[:_MOST_NEIGHBOURS]:
+        for j in np.flatnonzero(problem.first.integer)[:_MAX_NEIGHBOURS]:
             step = -1.0 if best[j] > problem.first.lower.base[j] else 1.0
             yield best + step * (np.arange(len(best)) == j)
 
@@ -95,7 +95,7 @@ class Rivals:
         """Score the mean-value decision. Each scenario in which it is infeasible joins its program."""
         problem = self._instance.problem
         failed: list[int] = []
-        while len(failed) < _MOST_SCENARIOS and (x := self._optimum_of(failed, settings)) is not None:
+        while len(failed) < _MAX_SCENARIOS and (x := self._optimum_of(failed, settings)) is not None:
             if not (failed or problem.has_integers or problem.chance):
                 self.mean_value_decision = x
             x, score = self._scored(x, settings)

@@ -17,7 +17,7 @@ from leopt.backends.program import Program, extensive_form, recourse_form, recou
 from leopt.core import Booleans, Floats, Integers, Layout, ModelError, Problem, Snapshot, sums
 from leopt.solvers.gate.atom_values import Estimate, atom_values, attempt, finite_size
 
-_LEAST_SECONDS = 0.05  # ten times what a small model's check takes
+_MIN_SECONDS = 0.05  # ten times what a small model's check takes
 # With a larger second stage and fewer scenarios, solving one of them again is a large share of the solve.
 _LARGE_RECOURSE = 2_000
 _FEW_SCENARIOS = 30
@@ -64,7 +64,7 @@ def check_translation(
 
 
 def _is_late(deadline: float) -> bool:
-    return deadline - time.monotonic() < _LEAST_SECONDS
+    return deadline - time.monotonic() < _MIN_SECONDS
 
 
 def _response(problem: Problem, decision: Floats, outcome: Floats, deadline: float) -> Floats:

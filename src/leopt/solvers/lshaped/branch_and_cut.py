@@ -28,14 +28,14 @@ from leopt.solvers.lshaped.cut_generator import Trial
 from leopt.solvers.lshaped.integer_recourse import IntegerRecourse
 from leopt.solvers.lshaped.pace import Pace
 from leopt.solvers.lshaped.relaxation import Relaxation
-from leopt.solvers.lshaped.search import MOST_WIDENINGS, NO_BOUND, Search
+from leopt.solvers.lshaped.search import MAX_WIDENINGS, NO_BOUND, Search
 from leopt.solvers.lshaped.trust_region import Box
 from leopt.solvers.recourse import Engine
 
-_MOST_GROUPS = 16  # more save nodes, but slow each one by more
-_LEAST_GAIN = 0.3  # the share of a node's gap that a pass at a fractional point should close
-_MOST_CREDIT = 10.0
-_MOST_ROUNDS = 2
+_MAX_GROUPS = 16  # more save nodes, but slow each one by more
+_MIN_GAIN = 0.3  # the share of a node's gap that a pass at a fractional point should close
+_MAX_CREDIT = 10.0
+_MAX_ROUNDS = 2
 # Past these, the first stage is what makes the problem hard.
 _NODES = 1_000
 _NODES_A_PASS = 5
@@ -55,8 +55,10 @@ class BranchAndCut(Tree):
         def bound_only(step: Progress) -> None:
             settings.report(step._replace(objective=None))
 
-        opening = replace(settings, tolerance=max(settings.tolerance, 1e-4), progress=bound_only, carry=None)
-        self._root = Search(instance.relaxed(), opening, engine, groups, _MOST_GROUPS)
+        opening = replace(
+            settings, tolerance=max(settings.tolerance, 1e-4), progress=bound_only, warm_start=None
+        )
+        self._root = Search(instance.relaxed(), opening, engine, groups, _MAX_GROUPS)
         self._separator, first = self._root.separator, self._root.separator.first
         integer = np.pad(instance.problem.first.integer, (0, len(first.cost) - self._width))
         super().__init__(replace(first, integer=integer), settings.tolerance, settings.deadline)
@@ -68,7 +70,7 @@ class BranchAndCut(Tree):
         self._anchors: dict[bytes, Trial] = {}
         """The best trial for each choice of the integers."""
         self._last = np.zeros(0)
-        self._credit = _MOST_CREDIT
+        self._credit = _MAX_CREDIT
         self._rounds = 0
 
     def run(self) -> Result:
@@ -128,10 +130,12 @@ class BranchAndCut(Tree):
 
     def _guesses(self) -> Iterator[Floats]:
         """The caller's decision, then the relaxation's, rounded up as capacities need, or to the nearest."""
-        carry = self._settings.carry
+        warm_start = self._settings.warm_start
         x = self._centre.x
-        if carry and carry.start is not None and len(carry.start) == self._width:
-            yield np.append(carry.start / self._instance.scaling.columns[: self._width], x[self._width :])
+        if warm_start and warm_start.start is not None and len(warm_start.start) == self._width:
+            yield np.append(
+                warm_start.start / self._instance.scaling.columns[: self._width], x[self._width :]
+            )
         yield np.where(self._program.integer, np.ceil(x - 1e-6), x)
         yield x
 
@@ -151,7 +155,7 @@ class BranchAndCut(Tree):
         """Where the cuts leave a way down without limit, try decisions ever further along it."""
         self._master.prune()
         box = Box.around(np.clip(self._centre.x, lower, upper), 1.0)
-        for _ in range(MOST_WIDENINGS):
+        for _ in range(MAX_WIDENINGS):
             answer = self._master.solve(lower, upper, self._deadline)
             self._pace.count_node(len(self._master.program.value))
             if answer.status != "unbounded":
@@ -181,8 +185,8 @@ class BranchAndCut(Tree):
         value = self._master.value(z)
         gap = min(self._cutoff - value, 0.1 * magnitude(value, self._centre.gross))
         _, gain = self._separate(z[: len(self._program.cost)], z)
-        self._credit = min(self._credit + (1 if gain > _LEAST_GAIN * gap else -1), _MOST_CREDIT)
-        self._rounds = self._rounds + 1 if gain > gap and self._rounds < _MOST_ROUNDS else 0
+        self._credit = min(self._credit + (1 if gain > _MIN_GAIN * gap else -1), _MAX_CREDIT)
+        self._rounds = self._rounds + 1 if gain > gap and self._rounds < _MAX_ROUNDS else 0
         return self._rounds > 0
 
     def _try(self, z: Floats) -> bool:

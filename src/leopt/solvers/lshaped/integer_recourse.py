@@ -27,7 +27,7 @@ _QUICK: dict[str, Any] = {"mip_heuristic_run_feasibility_jump": False}
 class IntegerRecourse:
     def __init__(self, instance: Instance, settings: Settings, pace: Pace) -> None:
         self._instance = instance
-        self._settings = replace(settings, progress=None, carry=None)
+        self._settings = replace(settings, progress=None, warm_start=None)
         self._first = first_stage(instance.problem, instance.weights @ instance.outcomes)
         self._linked = instance.linked
         self._pace = pace

@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 from leopt.core import Floats, Integers, sums
 from leopt.runtime.threads import at_once
 
-_MOST_ITERATIONS = 60
+_MAX_ITERATIONS = 60
 _TO_BOUNDARY = 0.99
 _CHUNK = 512  # cuts, which stay in the cache
 _THREADED = 100_000  # coefficients
@@ -171,7 +171,7 @@ def minimize(
     point, share = _start(model, sides)
     cuts = len(model.level)
     first_gap = point.slack @ point.dual
-    for _ in range(_MOST_ITERATIONS):
+    for _ in range(_MAX_ITERATIONS):
         newton = _Newton(model, point, sides)
         gap = point.slack @ point.dual
         descent = -float(model.cost @ point.u + model.probabilities @ point.theta)

@@ -19,7 +19,7 @@ from leopt.solvers.lshaped import local_master as local
 from leopt.solvers.lshaped.trust_region import Box
 
 _TIGHT = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
-_MOST_IDLE = 3
+_MAX_IDLE = 3
 
 
 class Master:
@@ -71,7 +71,7 @@ class Master:
         if len(cuts) <= 10 * (len(centre) + 10):  # so few cost nothing, and forgetting them slows convergence
             return
         stale = (
-            (self._idle > _MOST_IDLE)
+            (self._idle > _MAX_IDLE)
             & (cuts.owner != NO_OWNER)
             & (cuts.at(centre) < self._estimates(centre)[cuts.owner])
         )

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 # The latter for each unit of the extensive form's size.
-_LEAST_PATIENCE = 1_000.0
+_MIN_PATIENCE = 1_000.0
 _PATIENCE = 0.1
 _SUBPROBLEM = 3.0
 _EVALUATIONS = 16
-LEAST_PROGRESS = 0.75  # the share of the gap that may be left once the work has doubled
+MIN_PROGRESS = 0.75  # the share of the gap that may be left once the work has doubled
 
 
 class Pace:
@@ -20,9 +20,7 @@ class Pace:
         self._size = size
         self._work = 0.0
         self._last_gap = math.nan
-        self._next_check = (
-            max(_LEAST_PATIENCE, _PATIENCE * size, _EVALUATIONS * _SUBPROBLEM * subproblems) / 2
-        )
+        self._next_check = max(_MIN_PATIENCE, _PATIENCE * size, _EVALUATIONS * _SUBPROBLEM * subproblems) / 2
 
     def count_node(self, coefficients: int) -> None:
         self._work += 1.0 + coefficients / 5_000
@@ -42,4 +40,4 @@ class Pace:
         last = self._last_gap
         self._last_gap = gap
         self._next_check = 2 * self._work
-        return gap >= LEAST_PROGRESS * last
+        return gap >= MIN_PROGRESS * last

@@ -13,7 +13,7 @@ from leopt.backends.solve_program import solve_program
 from leopt.core import Floats
 from leopt.solvers.cuts.model import NO_OWNER, Cuts
 
-_MOST_IDLE = 10
+_MAX_IDLE = 10
 
 
 class Relaxation:
@@ -52,7 +52,7 @@ class Relaxation:
 
     def prune(self) -> None:
         """Drop the optimality cuts that have long been idle, once they are many."""
-        stale = (self._idle > _MOST_IDLE) & (self._cuts.owner != NO_OWNER)
+        stale = (self._idle > _MAX_IDLE) & (self._cuts.owner != NO_OWNER)
         if stale.sum() > max(len(stale) / 4, 30):
             self._cuts = self._cuts[np.flatnonzero(~stale)]
             self._idle = self._idle[~stale]

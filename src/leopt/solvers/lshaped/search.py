@@ -14,12 +14,12 @@ from leopt.core import CVaR, Floats, Integers, Progress, SolverError, Status
 from leopt.solvers.cuts.model import Minorant
 from leopt.solvers.gate.diagnosis import rays
 from leopt.solvers.initial_point import any_decision, best_decision_for
-from leopt.solvers.instance import Carry, Instance, NoOptimumError, Result, Settings, StalledError, Step
+from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, StalledError, Step, WarmStart
 from leopt.solvers.lshaped.conic_master import ConicMaster
 from leopt.solvers.lshaped.cut_generator import Separator, Trial
 from leopt.solvers.lshaped.local_master import Accuracy
 from leopt.solvers.lshaped.master import Master
-from leopt.solvers.lshaped.pace import LEAST_PROGRESS
+from leopt.solvers.lshaped.pace import MIN_PROGRESS
 from leopt.solvers.lshaped.risk import RiskSeparator
 from leopt.solvers.lshaped.trust_region import Box
 from leopt.solvers.recourse import Engine, Recourse
@@ -32,11 +32,11 @@ _THINNING = 10  # scenarios for each one in the opening subsample
 _HEAVY = 500  # a scenario's size for each linked decision, from which a very small subsample pays
 _WALL = 100.0  # times the promised gain, from which a loss comes from a penalty and not from curvature
 _PATIENCE = 3  # passes for each decision. Wide models with no trouble take one or two.
-_LEAST_TAIL = 10
+_MIN_TAIL = 10
 _FAR = 1e3  # times the opening radius, beyond which the problem may be unbounded
-MOST_WIDENINGS = 24
+MAX_WIDENINGS = 24
 NO_BOUND = "The L-shaped master could not prove a bound. Try method='extensive'."
-_MOST_CONIC = 64  # groups under a master on Clarabel, which starts afresh each time
+_MAX_CONIC = 64  # groups under a master on Clarabel, which starts afresh each time
 _DENSE = 8_000  # coefficients in a pass's risk cuts, from which the simplex method is the slower master
 _CROWDED = 20_000  # and in all cuts
 _WIDEST = 1500  # first-stage variables under the interior-point method, whose system is dense
@@ -61,14 +61,19 @@ class Search:
     ) -> None:
         """Without `groups`, there are up to about `most`."""
         is_conic = bool(instance.problem.first.cones)
-        self._most = most = min(most, _MOST_CONIC) if is_conic else most
+        self._most = most = min(most, _MAX_CONIC) if is_conic else most
         self._instance = instance
         self._settings = settings
         self._engine = engine
         self._groups = groups
-        self._carry = settings.carry or Carry()
+        self._warm_start = settings.warm_start or WarmStart()
         recourse = self.recourse = Recourse(
-            instance.problem, instance.outcomes, engine, self._carry, STRICT_FEASIBILITY, settings.deadline
+            instance.problem,
+            instance.outcomes,
+            engine,
+            self._warm_start,
+            STRICT_FEASIBILITY,
+            settings.deadline,
         )
         widths = np.diff(recourse.components.link_start)
         counts = _group_counts(instance, widths, groups, most)
@@ -125,7 +130,7 @@ class Search:
             return Result(status, bound=self.bound, iterations=self.passes)
         first = replace(self.separator.first, offset=self.separator.first.offset + instance.constant)
         minorant = Minorant(best.x, first, self.master.cuts, self.separator.probabilities, instance.scaling)
-        self._carry.minorant = None if instance.risk or self._first.cones else minorant
+        self._warm_start.minorant = None if instance.risk or self._first.cones else minorant
         x = best.x[: self._width]
         return Result(
             status=status,
@@ -198,7 +203,7 @@ class Search:
     def _check_pace(self) -> None:
         """Leave it to another method once doubling the passes has closed less than a quarter of the gap."""
         if self._settings.has_fallback and self.passes >= self._next_check:
-            if not self._gap < LEAST_PROGRESS * self._checked_gap:
+            if not self._gap < MIN_PROGRESS * self._checked_gap:
                 raise SolverError("The L-shaped method stalled. Try method='extensive'.")
             self._next_check *= 2
             self._checked_gap = self._gap
@@ -225,7 +230,7 @@ class Search:
         master = self.master
         allowed = tolerance * self._magnitude(best) if best else math.inf
         is_large = (self._has_many_cuts or master.cuts.slope.nnz > _CROWDED) and self._width <= _WIDEST
-        for attempt in range(MOST_WIDENINGS):
+        for attempt in range(MAX_WIDENINGS):
             is_rough = is_large and best and attempt < 6 and tolerance > _EXACT
             x = master.minimize(
                 box, Accuracy(0.1 * allowed, 0.5) if is_rough else None, self._settings.deadline
@@ -241,7 +246,7 @@ class Search:
 
     def _part(self, instance: Instance, tolerance: float) -> Search:
         settings = replace(
-            self._settings, tolerance=tolerance, progress=None, carry=None, mean_value_decision=None
+            self._settings, tolerance=tolerance, progress=None, warm_start=None, mean_value_decision=None
         )
         return Search(instance, settings, self._engine, self._groups, self._most)
 
@@ -258,18 +263,18 @@ class Search:
         """Start from the best guess at hand: by the last solve, a subsample, or the mean scenario."""
         instance = self._instance
         first = self._first
-        hedge = self._carry.hedge
-        if (start := self._carry.start) is not None and len(start) == len(first.cost):
-            return self._around(start / instance.scaling.columns[: len(start)], self._carry.miss)
+        hedge = self._warm_start.hedge
+        if (start := self._warm_start.start) is not None and len(start) == len(first.cost):
+            return self._around(start / instance.scaling.columns[: len(start)], self._warm_start.miss)
         if hedge is not None and len(hedge) == len(first.cost) and self._mean_value_decision is not None:
             hedge = hedge / instance.scaling.columns[: len(hedge)]
             x = np.clip(self._mean_value_decision + hedge, first.lower, first.upper)
             if first.admits(x):
-                return self._around(x, min(max(self._carry.miss, 1e-4), 0.03))
+                return self._around(x, min(max(self._warm_start.miss, 1e-4), 0.03))
         if len(instance) >= self._least_sample * _THINNING and instance.size > _SMALL:
             sample = instance.subsample(len(instance) // _THINNING)
             if isinstance(risk := sample.risk, CVaR):  # a tail of a scenario or two would mislead
-                level = min(risk.level, max(1 - _LEAST_TAIL / len(sample), 0.5))
+                level = min(risk.level, max(1 - _MIN_TAIL / len(sample), 0.5))
                 sample = replace(sample, risk=replace(risk, level=level))
             with suppress(NoOptimumError, SolverError):  # a subsample can be unbounded where the whole is not
                 part = self._part(sample, max(self._settings.tolerance, 1e-4))
@@ -282,15 +287,17 @@ class Search:
 
     def _leave_hedge(self) -> None:
         """Programs with different forecasts tend to keep much the same margin over them."""
-        carry = self._settings.carry
+        warm_start = self._settings.warm_start
         best = self._best
-        if carry and carry.start is None and best and self._mean_value_decision is not None:
+        if warm_start and warm_start.start is None and best and self._mean_value_decision is not None:
             x = best.x[: self._width]
             units = self._instance.scaling.columns[: self._width]
             hedge = (x - self._mean_value_decision) * units
-            if carry.hedge is not None and len(carry.hedge) == len(hedge):
-                carry.miss = abs((hedge - carry.hedge) / units).max(initial=0) / self._around(x, 1.0).radius
-            carry.hedge = hedge
+            if warm_start.hedge is not None and len(warm_start.hedge) == len(hedge):
+                warm_start.miss = (
+                    abs((hedge - warm_start.hedge) / units).max(initial=0) / self._around(x, 1.0).radius
+                )
+            warm_start.hedge = hedge
 
     def _rule_out_unbounded(self) -> None:
         search = self._part(rays(self._instance), 1e-6)

@@ -13,7 +13,7 @@ import numpy as np
 from leopt.backends.program import FEASIBILITY, recourse_size
 from leopt.core import Floats, Problem
 from leopt.runtime.threads import in_order
-from leopt.solvers.instance import Carry, Settings
+from leopt.solvers.instance import Settings, WarmStart
 from leopt.solvers.recourse.components import DOUBTFUL, UNSET, Answers, Components
 from leopt.solvers.recourse.fallback import Reference, share_a_program
 
@@ -22,7 +22,7 @@ Engine = Literal["kernel", "highs"]
 _KERNEL_BLOCK = 600_000  # rows, columns and coefficients: a few milliseconds of work
 _HIGHS_BLOCK = 20_000
 _WIDE = 500  # rows and columns, below which a poor start costs less than choosing a better one
-_MOST_STORED = 2**29  # bytes of bases
+_MAX_STORED = 2**29  # bytes of bases
 _BIG_M = 2.0**20  # times the kernel's tolerance, that is a thousandth of a scaled unit
 _ROWS_A_SECOND = (
     40_000  # a cold solve of a storage model with this many rows, and time grows with their square
@@ -103,14 +103,14 @@ class Oracle:
 
 
 class Recourse(Oracle):
-    """The second stages of `outcomes`. With `carry`, each starts from its own last basis, kept there."""
+    """The second stages of `outcomes`. With `warm_start`, each starts from its own last basis, kept there."""
 
     def __init__(
         self,
         problem: Problem,
         outcomes: Floats,
         engine: Engine,
-        carry: Carry | None = None,
+        warm_start: WarmStart | None = None,
         feasibility: float = FEASIBILITY,
         deadline: float = math.inf,
     ) -> None:
@@ -118,17 +118,17 @@ class Recourse(Oracle):
         self._outcomes = np.ascontiguousarray(outcomes)
         width = sum(problem.second.matrix.shape)
         self._bases = np.zeros((0, width), np.int8)
-        if self.kernel and carry and len(outcomes) * width <= _MOST_STORED:
+        if self.kernel and warm_start and len(outcomes) * width <= _MAX_STORED:
             # A basis means something only among the same components and the same absent bounds.
             second = problem.second
             parts = self.components
             shape = (len(outcomes), width)
             limits = second.lower, second.upper, second.row_lower, second.row_upper
             kind = np.concatenate([shape, parts.of_row, parts.of_column, *(np.isinf(v.base) for v in limits)])
-            if carry.bases is None or not np.array_equal(carry.kind, kind):
-                carry.bases = np.full(shape, UNSET, np.int8)
-                carry.kind = kind
-            self._bases = carry.bases
+            if warm_start.bases is None or not np.array_equal(warm_start.kind, kind):
+                warm_start.bases = np.full(shape, UNSET, np.int8)
+                warm_start.kind = kind
+            self._bases = warm_start.bases
 
     def follow(self, other: Recourse) -> None:
         """Spare the cold start that `other`, on the same problem, has made."""

@@ -11,7 +11,7 @@ from leopt.backends.program import extensive_form
 from leopt.core import Affine, AffineMatrix, Stage, sums
 from leopt.solvers.instance import Instance
 
-_MOST_SIZE = 5_000_000  # of an extensive form through which bounds are passed, in a second or two
+_MAX_SIZE = 5_000_000  # of an extensive form through which bounds are passed, in a second or two
 
 
 def with_tight_switches(instance: Instance) -> Instance:
@@ -20,7 +20,7 @@ def with_tight_switches(instance: Instance) -> Instance:
     first = problem.first
     matrices = first.matrix, problem.technology
     largest = max(abs(one.values.base[first.integer[one.column]]).max(initial=0.0) for one in matrices)
-    if largest <= LARGEST_ENTRY or instance.size > _MOST_SIZE or problem.chance:
+    if largest <= LARGEST_ENTRY or instance.size > _MAX_SIZE or problem.chance:
         return instance
     whole = extensive_form(problem, instance.outcomes, instance.weights)
     is_switch = np.arange(len(whole.cost)) < len(first.cost)

@@ -14,8 +14,8 @@ from leopt.solvers.instance import Instance, Result, Settings
 PRESETS = {"loose": (1e-2, 64), "nominal": (1e-3, 256), "tight": (1e-5, 512)}
 """The stopping tests' tolerance, and their window in iterations."""
 
-_MOST_DECISIONS = 2_000
-_MOST_OBSERVATIONS = 1_000_000
+_MAX_DECISIONS = 2_000
+_MAX_OBSERVATIONS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class StochasticDecomposition:
 
     def __post_init__(self) -> None:
         check_choice("preset", self.preset, PRESETS)
-        most = whole_number("most_observations", self.most_observations, 1, _MOST_OBSERVATIONS)
+        most = whole_number("most_observations", self.most_observations, 1, _MAX_OBSERVATIONS)
         whole_number("least_observations", self.least_observations, 0, most)
 
     def check(self, problem: Problem, risk: Risk | None) -> None:
@@ -69,6 +69,6 @@ def _obstacle(problem: Problem) -> str | None:
             "shares duals between scenarios, which needs a fixed recourse matrix, but the coefficient of "
             f"{variable} in {second.constraints.names[second.matrix.row[term]]} is uncertain"
         )
-    if len(problem.first.cost) > _MOST_DECISIONS:
-        return f"takes at most {_MOST_DECISIONS:,} first-stage variables, not {len(problem.first.cost):,}"
+    if len(problem.first.cost) > _MAX_DECISIONS:
+        return f"takes at most {_MAX_DECISIONS:,} first-stage variables, not {len(problem.first.cost):,}"
     return None

@@ -25,10 +25,10 @@ from leopt.solvers.sd.subproblems import Solved, Subproblems
 
 _SHARE = 0.2  # of its predicted gain that a candidate must realize
 # New observations an iteration, and their share of a large sample.
-_LEAST_DRAWN = 8
+_MIN_DRAWN = 8
 _GROWTH = 1 / 512
-_MOST_WALLS = 1_000  # rounds of feasibility cuts for one iteration's observations
-_LEAST_NET = 0.05  # of the objective's gross terms, where those cancel
+_MAX_WALLS = 1_000  # rounds of feasibility cuts for one iteration's observations
+_MIN_NET = 0.05  # of the objective's gross terms, where those cancel
 _FAR = 1e3  # times the first decision's size, beyond which the problem may be unbounded
 
 
@@ -95,7 +95,7 @@ class Replication:
         store = self._store
         seen = self._store.observations
         self._iterations += 1
-        self._drawn = min(seen + max(_LEAST_DRAWN, int(_GROWTH * seen)), self._most)
+        self._drawn = min(seen + max(_MIN_DRAWN, int(_GROWTH * seen)), self._most)
         outcomes = self._source.first(self._drawn)[seen:]
         solved = self._solve_at_incumbent(outcomes)
         gain = self._observe(outcomes, solved)
@@ -126,7 +126,7 @@ class Replication:
     def _solve_at_incumbent(self, outcomes: Floats) -> Solved:
         if self._iterations % 8 == 1:
             self._subproblems.open_at(self._x)
-        for _ in range(_MOST_WALLS):
+        for _ in range(_MAX_WALLS):
             if solved := self._solve(outcomes, self._x):
                 return solved
             self._x = self._walls.nearest(self._x, self._settings.deadline)
@@ -166,7 +166,7 @@ class Replication:
         gross = float(abs(self._first.cost) @ abs(self._x) + abs(self._incumbent.best).sum() / self._drawn)
         objective = self._objective(self._incumbent)
         net = min(abs(objective), abs(objective - self._first.offset))
-        return magnitude(max(net, _LEAST_NET * gross), gross)
+        return magnitude(max(net, _MIN_NET * gross), gross)
 
     def _propose(self) -> Floats | None:
         bundle = self._bundle
@@ -184,7 +184,7 @@ class Replication:
 
     def _candidate(self, outcomes: Floats, at_incumbent: Solved) -> tuple[Floats, float, Solved] | None:
         """A decision that is feasible for the new observations, with its predicted gain and their duals."""
-        for _ in range(_MOST_WALLS):
+        for _ in range(_MAX_WALLS):
             if (x := self._propose()) is None:
                 break
             if (predicted := self._predicted_gain(x)) <= 1e-6 * self._tolerance * self._magnitude():
@@ -246,10 +246,10 @@ class Replication:
         )
 
     def _result(self, status: Status, x: Floats, objective: float) -> Result:
-        if carry := self._settings.carry:
+        if warm_start := self._settings.warm_start:
             bundle = self._bundle
             cuts = Cuts(np.zeros(len(bundle), np.int64), bundle.levels, sparse.csr_array(bundle.slopes))
-            carry.minorant = Minorant(
+            warm_start.minorant = Minorant(
                 x, self._first, cuts + self._walls.cuts, np.ones(1), self._pilot.scaling, self._weight
             )
         last = Step(self._iterations, self._drawn, x, objective)

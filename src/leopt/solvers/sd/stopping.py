@@ -15,7 +15,7 @@ from leopt.solvers.sd.store import Argmax, DualStore
 
 _RESAMPLES = 40
 _PASSING = 0.95
-_MOST_CUTS = 32
+_MAX_CUTS = 32
 
 
 class Stability:
@@ -37,7 +37,7 @@ def _resampled_cuts(store: DualStore, bundle: Bundle, weights: Floats, x: Floats
 
     A large bundle is merged by its multipliers, which bounds the memory and can only overstate a gap.
     """
-    group = np.arange(len(bundle)) % _MOST_CUTS
+    group = np.arange(len(bundle)) % _MAX_CUTS
     shares = bundle.multipliers + 1e-12
     shares /= sums(group, shares, 0)[group]
     values = np.zeros((len(weights), group.max() + 1))

@@ -13,9 +13,9 @@ from leopt.solvers.cuts.bundle import Tangent
 from leopt.solvers.sd.argmax import raise_best, tally
 from leopt.solvers.sd.subproblems import NO_BASIS, Duals, Solved, Subproblems
 
-MOST_BYTES = 2**28
-_MOST_VALUES = 2**25  # of the observations, their products and their best scores
-_MOST_DUALS = 4096  # more slow each argmax for little, unless the incumbent needs them
+MAX_BYTES = 2**28
+_MAX_VALUES = 2**25  # of the observations, their products and their best scores
+_MAX_DUALS = 4096  # more slow each argmax for little, unless the incumbent needs them
 _MEMORY = 0.9  # the share of a dual's usage that outlasts a cut
 
 
@@ -72,9 +72,9 @@ class DualStore:
         self._table = np.zeros((0, 0), np.float32)
         self._points = np.zeros((0, width))
         self._features = np.zeros((costs * len(subproblems.technology_features), 0))
-        self.most_observations = _MOST_VALUES // (width + len(self._features) + subproblems.components)
+        self.most_observations = _MAX_VALUES // (width + len(self._features) + subproblems.components)
         self._dual_bytes = 8 * costs * (width + len(subproblems.term_variable))
-        if (least := max(3 * subproblems.components, 100) * self._dual_bytes) > MOST_BYTES:
+        if (least := max(3 * subproblems.components, 100) * self._dual_bytes) > MAX_BYTES:
             raise ModelError(
                 f"method='sd' would need over {least >> 20:,} MB to store duals for {width - 1:,} uncertain "
                 f"entries, {costs - 1:,} of them costs. Use method='auto', to certify or to solve a sample."
@@ -112,7 +112,7 @@ class DualStore:
             if (key := (place % keys.shape[1], number)) not in self._keys:
                 self._keys[key] = None
                 found.append(place)
-        if (self.duals + len(found)) * self._dual_bytes > 2 * MOST_BYTES:
+        if (self.duals + len(found)) * self._dual_bytes > 2 * MAX_BYTES:
             raise StoreFullError
         step = self._subproblems.duals_at_once
         for start in range(0, len(found), step):
@@ -164,7 +164,7 @@ class DualStore:
         """The chosen duals' slopes, summed by each row of `weights` over the observations from `start`."""
         parts = self._subproblems
         features = self._features[:, start : self.observations]
-        if len(weights) > 1 and 8 * self.duals * len(features) * len(weights) > MOST_BYTES:
+        if len(weights) > 1 and 8 * self.duals * len(features) * len(weights) > MAX_BYTES:
             return np.vstack([self.slopes(choice, half, start) for half in np.array_split(weights, 2)])
         used = np.flatnonzero(np.bincount(choice.ravel(), minlength=self.duals))
         totals = np.zeros((self.duals, len(features), len(weights)))
@@ -195,8 +195,8 @@ class DualStore:
         """If there are too many duals, drop those least used. That outdates every `Argmax`."""
         self.count_usage(incumbent)
         each = 4 * self.observations + self._dual_bytes + self._condition.nbytes / self.duals
-        room = int(MOST_BYTES / each)
-        if self.duals <= min(_MOST_DUALS, room):
+        room = int(MAX_BYTES / each)
+        if self.duals <= min(_MAX_DUALS, room):
             return False
         # With uncertain costs, an observation may have just one dual that holds for it.
         needed = incumbent.choice if self._subproblems.has_uncertain_costs else incumbent.choice[:, -1]
@@ -207,7 +207,7 @@ class DualStore:
         if kept.sum() > 0.75 * self.duals and self.duals <= room:
             return False
         rank = np.where(kept, np.inf, self._usage[: self.duals])
-        kept[np.argsort(-rank, kind="stable")[: int(0.75 * min(_MOST_DUALS, room))]] = True
+        kept[np.argsort(-rank, kind="stable")[: int(0.75 * min(_MAX_DUALS, room))]] = True
         self._keep(kept)
         return True
 

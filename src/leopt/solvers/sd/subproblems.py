@@ -20,7 +20,7 @@ from leopt.solvers.recourse import Answers, Oracle
 from leopt.solvers.recourse.kernel.state import AT_UPPER, BASIC, FREE, Sides
 
 _NOISE = 1e-9
-_MOST_REDUCED_COSTS = 2**21  # in one call of `duals`
+_MAX_REDUCED_COSTS = 2**21  # in one call of `duals`
 NO_BASIS = "Stochastic Decomposition found no sound basis for a second stage. Try method='lshaped'."
 
 
@@ -107,7 +107,7 @@ class Subproblems:
         )
         coefficients = -np.append(terms.at(centre), terms.coefficient * spread[terms.entry])
         self._slopes = sparse.csr_array((coefficients, places), (len(self.term_variable), m))
-        self.duals_at_once = max(_MOST_REDUCED_COSTS // max(self._cost.size, 1), 1)
+        self.duals_at_once = max(_MAX_REDUCED_COSTS // max(self._cost.size, 1), 1)
         self._salt = np.random.default_rng(0).uniform(1, 2, n + m)
 
     @property

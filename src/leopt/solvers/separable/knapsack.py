@@ -14,7 +14,7 @@ from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.greedy import Relaxed
 
 _DEPTH = 12  # steps each way for each variable
-_MOST_STATES = 2_000_000
+_MAX_STATES = 2_000_000
 
 
 def knapsack(relaxed: Relaxed, cost: Floats, curves: Curves) -> tuple[Floats, float]:
@@ -55,7 +55,7 @@ def _best_steps(weights: Floats, losses: Floats, slack: float, price: float) -> 
     states = 0
     proved = np.inf
     for step_weight, step_loss in zip(weights, losses, strict=True):
-        if step_loss >= best or states > _MOST_STATES:
+        if step_loss >= best or states > _MAX_STATES:
             proved = step_loss
             break
         count = len(weight)

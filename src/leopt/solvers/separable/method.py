@@ -17,7 +17,7 @@ from leopt.solvers.separable.knapsack import knapsack
 from leopt.solvers.separable.refinement import Refinement
 from leopt.solvers.separable.structure import Structure
 
-_MOST_ROUNDS = 500
+_MAX_ROUNDS = 500
 
 
 class NotSeparableError(ModelError):
@@ -120,7 +120,7 @@ class _Search:
 
         model = Refinement(first, self._curves, structure)
         relaxed = not first.cones
-        for rounds in range(1, _MOST_ROUNDS + 1):
+        for rounds in range(1, _MAX_ROUNDS + 1):
             answer = model.solve(settings, relaxed=relaxed)
             if answer.status == "infeasible" or answer.status == "unbounded":
                 raise NoOptimumError

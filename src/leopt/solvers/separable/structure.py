@@ -12,7 +12,7 @@ import numpy as np
 
 from leopt.core import Booleans, Floats, Integers, Problem, sums
 
-_MOST_VALUES = 20_000_000
+_MAX_VALUES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Structure:
 
         place = _places(row)
         shape = max(int(place.max()) + 1, 2), len(keys), int(seat.max()) + 1
-        if shape[0] * shape[1] * shape[2] * scenarios > _MOST_VALUES:
+        if shape[0] * shape[1] * shape[2] * scenarios > _MAX_VALUES:
             return None
         suppliers = np.full(shape, len(rates) - 1)
         suppliers[0] = suppliers[1, curve[m:], 0] = len(rates) - 2

@@ -23,9 +23,9 @@ from leopt.solvers.recourse.kernel.state import (
 )
 from leopt.solvers.recourse.kernel.vectors import INDEX, VECTOR_GAIN, dot, ranked
 
-_LEAST_PIVOT = 1e-9
+_MIN_PIVOT = 1e-9
 _PERTURBATION = 2e-7
-_MOST_STEEPEST = 2000  # rows
+_MAX_STEEPEST = 2000  # rows
 _WORN = 4  # a status: the factors must be renewed before the next step
 
 
@@ -132,7 +132,7 @@ def _ratio_test(simplex: Simplex, sign: float, count: int, columns: Indices | No
         j = k if columns is None else columns[k]
         pull = _pull(simplex, j, sign)
         slack = max(simplex.freedom[j] * simplex.reduced[j], 0.0)
-        steepest = max(steepest, ranked(pull / (slack + TOLERANCE) if pull > _LEAST_PIVOT else 0.0, j))
+        steepest = max(steepest, ranked(pull / (slack + TOLERANCE) if pull > _MIN_PIVOT else 0.0, j))
     if steepest <= INDEX:
         return -1
     first = steepest & INDEX
@@ -182,7 +182,7 @@ def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
     norm = dot(simplex.dual, simplex.dual)
     reciprocal = 1.0 / simplex.column[row]
     products = simplex.dual
-    if len(lp.rhs) > _MOST_STEEPEST:
+    if len(lp.rhs) > _MAX_STEEPEST:
         for i in range(len(lp.rhs)):
             simplex.weight[i] = max(simplex.weight[i], (simplex.column[i] * reciprocal) ** 2 * norm)
     else:
@@ -270,7 +270,7 @@ def _blocking_row(lp: Lp, factors: Factors, simplex: Simplex, entering: int) -> 
     limit = span = lp.upper[entering] - lp.lower[entering]
     for i in range(len(lp.rhs)):
         simplex.rows[uint32(found)] = i
-        found += abs(simplex.column[i]) > _LEAST_PIVOT
+        found += abs(simplex.column[i]) > _MIN_PIVOT
     for i in simplex.rows[:found]:
         fall = way * simplex.column[i]
         limit = min(limit, (max(_room(simplex, i, fall), 0.0) + 0.5 * TOLERANCE) / abs(fall))

@@ -18,7 +18,7 @@ from leopt.solvers.recourse.kernel.state import (
 )
 from leopt.solvers.recourse.kernel.vectors import add, dot, list_nonzeros
 
-MOST_UPDATES = 48
+MAX_UPDATES = 48
 _DROP = 1e-14
 
 
@@ -244,4 +244,4 @@ def update(factors: Factors, simplex: Simplex, row: int) -> None:
 @inner
 def is_worn(factors: Factors, rows: int) -> bool:
     """Whether the updates now cost more than new factors would."""
-    return bool(factors.marks[UPDATES] >= min(MOST_UPDATES, 4 + rows))
+    return bool(factors.marks[UPDATES] >= min(MAX_UPDATES, 4 + rows))

@@ -13,10 +13,10 @@ from leopt.solvers.recourse.components import DOUBTFUL, OPTIMAL, UNSET, Answers
 from leopt.solvers.recourse.kernel import basis
 from leopt.solvers.recourse.kernel.packing import BY_COLUMN, BY_ROW, COST, LOWER, TECHNOLOGY, UPPER, Packed
 from leopt.solvers.recourse.kernel.simplex import optimize
-from leopt.solvers.recourse.kernel.solves import MOST_UPDATES
+from leopt.solvers.recourse.kernel.solves import MAX_UPDATES
 from leopt.solvers.recourse.kernel.state import PIVOTS, Active, Factors, Indices, Lp, Sides, Simplex
 
-_MOST_DENSE = 1500  # rows of a dense inverse
+_MAX_DENSE = 1500  # rows of a dense inverse
 
 
 @inner
@@ -121,7 +121,7 @@ def _views(
 
 @counted
 def _blank_factors(m: int, n: int, coefficients: int) -> Factors:
-    cells = min(m * m, _MOST_DENSE**2)
+    cells = min(m * m, _MAX_DENSE**2)
     entries = 16 * coefficients + 64 * m + 2 * cells
     by_row = np.empty((5, m + 1), np.uint32)
     by_column = np.empty((5, n + 1), np.uint32)
@@ -152,10 +152,10 @@ def _blank_factors(m: int, n: int, coefficients: int) -> Factors:
         np.empty(cells),
         by_row[4],
         reals[2],
-        np.empty(MOST_UPDATES, np.uint32),
-        np.empty((MOST_UPDATES, m)),
-        np.empty((MOST_UPDATES + 1, m + 1), np.uint32),
-        np.empty(MOST_UPDATES + 1, np.int64),
+        np.empty(MAX_UPDATES, np.uint32),
+        np.empty((MAX_UPDATES, m)),
+        np.empty((MAX_UPDATES + 1, m + 1), np.uint32),
+        np.empty(MAX_UPDATES + 1, np.int64),
         np.zeros(PIVOTS + 1, np.int64),
     )
 

@@ -11,7 +11,7 @@ from leopt.solvers.recourse.kernel.state import Indices
 
 INDEX = 2**24 - 1
 VECTOR_GAIN = 8  # how many times faster a loop runs over all entries than over a list
-_LEAST_LISTED = 500
+_MIN_LISTED = 500
 
 
 @reordering
@@ -38,7 +38,7 @@ def list_nonzeros(vector: Floats, places: Indices) -> int:
     count = 0
     for i in range(len(vector)):
         count += vector[i] != 0.0
-    if VECTOR_GAIN * count + _LEAST_LISTED > len(vector):
+    if VECTOR_GAIN * count + _MIN_LISTED > len(vector):
         return -1
     count = 0
     for i in range(len(vector)):
