@@ -1,11 +1,13 @@
 """What a command was given, and the text of its options as values."""
 
 import json
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 from leopt.core import InputError, listing
+from leopt.core.errors import Option
 from leopt.formats.risk import parse_risk
 from leopt.formats.text import Spelling
 
@@ -37,6 +39,32 @@ class Arguments(SimpleNamespace):
                 raise InputError("--preset is for --method sd.")
             found["method"] = StochasticDecomposition(self.preset)
         return found
+
+
+_FLAGS = {"n_jobs": "jobs", "client": "cluster", "n_particles": "particles", "controls": "control"}
+
+
+def as_flag(option: Option) -> str:
+    """A setting of the library, as it is typed after a command."""
+    name = _FLAGS.get(option.name, option.name).replace("_", "-")
+    value = option.value
+    if value is None or value is True:
+        return f"--{name}"
+    if value is False:
+        return f"--no-{name}"
+    if isinstance(value, Mapping):
+        words = [f"{key}={_as_word(item)}" for key, item in value.items()]
+    elif isinstance(value, list | tuple):
+        words = [_as_word(item) for item in value]
+    else:
+        words = [_as_word(value)]
+    return " ".join([f"--{name}", *map(shlex.quote, words)])
+
+
+def _as_word(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_as_word, value))
+    return "..." if value is ... else str(value)
 
 
 def assignments(option: str, items: Sequence[str]) -> dict[str, str]:

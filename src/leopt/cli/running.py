@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 import typer
 from rich.console import RenderableType
 
-from leopt.cli.arguments import Arguments
+from leopt.cli.arguments import Arguments, as_flag
 from leopt.cli.progress import showing_progress
 from leopt.cli.statuses import BAD_INPUT, DONE, FAILED, NO_OPTIMUM, STOPPED
 from leopt.cli.terminal import console, labelled
@@ -59,9 +59,11 @@ def _explain(error: BaseException, model: Path | None) -> tuple[int, str] | None
     if not isinstance(error, LeoptError):
         detail = error.msg if isinstance(error, SyntaxError) else error
         return (BAD_INPUT, f"{place}{type(error).__name__}: {detail}") if place else None
+    # What the model file called is corrected there, in Python.
+    message = f"{place}{error}" if place else error.worded(as_flag)
     if isinstance(error, InfeasibleError | UnboundedError):
-        return NO_OPTIMUM, f"{place}{error}"
-    return FAILED if isinstance(error, SolverError) else BAD_INPUT, f"{place}{error}"
+        return NO_OPTIMUM, message
+    return FAILED if isinstance(error, SolverError) else BAD_INPUT, message
 
 
 def _line_in_model(error: BaseException, model: Path | None) -> str:
