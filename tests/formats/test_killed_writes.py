@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from leopt.formats import drafts
+from leopt.core import files
 from leopt.formats.output import write_text
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files without a name")
@@ -16,7 +16,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has 
 KILLED = """
 import os, signal, sys
 from pathlib import Path
-from leopt.formats import drafts, output
+from leopt.core import files
+from leopt.formats import output
 
 def kill(*_):
     os.kill(os.getpid(), signal.SIGKILL)
@@ -28,7 +29,7 @@ def pieces():
 
 moment = sys.argv[1]
 if moment == "named":
-    drafts._nameless = lambda folder: None
+    files._nameless = lambda folder: None
 Path.replace = kill
 output.write_texts({Path("a.cor"): ["new"], Path("a.sto"): pieces()})
 """
@@ -54,10 +55,10 @@ def test_a_draft_that_needed_a_name_goes_with_the_next_write(tmp_path, moment):
 
 
 def test_a_draft_in_use_is_left_alone_and_keeps_the_permissions(tmp_path, monkeypatch):
-    monkeypatch.setattr(drafts, "_nameless", lambda folder: None)
+    monkeypatch.setattr(files, "_nameless", lambda folder: None)
     path = tmp_path / "a.txt"
     path.touch(0o640)
-    with closing(drafts.Draft(path)) as draft:
+    with closing(files.Draft(path)) as draft:
         draft.file.write(b"slow")
         write_text(tmp_path / "b.txt", "quick")
         draft.finish()

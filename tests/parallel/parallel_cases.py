@@ -6,6 +6,7 @@ import pandas as pd
 from scipy import stats
 
 import leopt
+from leopt.core.export import to_json
 
 DEMAND = stats.norm([100, 60], 20)
 
@@ -30,7 +31,7 @@ def findings(result):
     record = result.to_dict() | {"seconds": None}
     if "rounds" in record:
         record["rounds"] = [look | {"seconds": None} for look in record["rounds"]]
-    return leopt.formats.records.to_json(record)
+    return to_json(record)
 
 
 class Rule:

@@ -14,6 +14,7 @@ from leopt.core import (
     CVaR,
     Distribution,
     Downside,
+    Exportable,
     InputError,
     Problem,
     Progress,
@@ -41,7 +42,7 @@ _NUDGE = 1e-3  # the weight that breaks an end's ties by the other criterion
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Frontier:
+class Frontier(Exportable):
     """What `frontier` returns: decisions that run from the best mean to the best risk."""
 
     table: pd.DataFrame
@@ -52,6 +53,16 @@ class Frontier:
     measure: str
     """What the `risk` column holds."""
     maximize: bool
+
+    def to_frame(self) -> pd.DataFrame:
+        """`table` and `decisions` side by side, under the top-level columns `point` and `decision`."""
+        import pandas as pd
+
+        return pd.concat({"point": self.table, "decision": self.decisions}, axis=1)
+
+    def _exported(self) -> dict[str, Any]:
+        tables = {name: getattr(self, name).to_dict("records") for name in ("table", "decisions")}
+        return super()._exported() | tables
 
     def plot(self) -> Figure:
         """Each point's mean against its risk, and the same on any held-out scenarios."""

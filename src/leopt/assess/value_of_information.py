@@ -16,6 +16,7 @@ from leopt.core import (
     Decision,
     Distribution,
     Evaluation,
+    Exportable,
     Floats,
     InfeasibleError,
     InputError,
@@ -55,7 +56,7 @@ _DRAWS_FOR_MEAN = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ValueOfInformation:
+class ValueOfInformation(Exportable):
     """What `value_of_information` returns: four objectives in the model's own sense, and two gains.
 
     The gains, `vss` and `evpi`, are never negative.

@@ -24,6 +24,7 @@ from leopt.core.errors import (
     located,
     printable,
 )
+from leopt.core.export import Exportable
 from leopt.core.layout import Block, Layout
 from leopt.core.problem import Cone, Problem, Snapshot, Stage, Template
 from leopt.core.results import Evaluation, Iterate, Progress, Reporter, Solution, Status
@@ -43,6 +44,7 @@ __all__ = [
     "Distribution",
     "Downside",
     "Evaluation",
+    "Exportable",
     "Floats",
     "Hint",
     "Independent",

@@ -11,7 +11,8 @@ import numpy as np
 from leopt.core.arrays import Floats
 from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError, listing
-from leopt.core.layout import Layout
+from leopt.core.export import Exportable
+from leopt.core.layout import Block, Layout
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,7 +94,7 @@ class Values(Mapping[str, Any]):
         return pd.Series(self.vector, index=self.layout.names, copy=True)
 
 
-class Decision(Values):
+class Decision(Values, Exportable):
     """The values of the first-stage variables.
 
     `decision["order"]` is an array of that variable's shape, `decision["fish"]` one labelled entry, and
@@ -106,3 +107,21 @@ class Decision(Values):
     def to_series(self) -> pd.Series:
         """One value per entry, indexed by its label."""
         return super().to_series().set_axis(self.layout.headers)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row, with a column for each entry, as in the table that `decide` returns."""
+        return self.to_series().to_frame().T
+
+    def axis_labels(self) -> dict[str, list[tuple[str, ...]]]:
+        """Each variable's labels by axis, as text. A model that lists them in another order needs them."""
+        return {
+            block.name: [Layout([Block(block.name, (len(axis),), (axis,))]).headers for axis in block.labels]
+            for block in self.layout.blocks
+            if block.labels
+        }
+
+    def as_record(self) -> dict[str, Any]:
+        return {"kind": "Decision", "decision": self, "labels": self.axis_labels()}
+
+    def _exported(self) -> dict[str, Any]:
+        return dict(self)

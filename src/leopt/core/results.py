@@ -6,14 +6,18 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from leopt.core.arrays import Booleans, Floats
 from leopt.core.chance import Chance, Violations, violations
 from leopt.core.decision import Decision
+from leopt.core.export import Exportable
 from leopt.core.risk.base import Appraisal, Risk
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Status = Literal["optimal", "converged", "limit", "interrupted"]
 
@@ -46,7 +50,7 @@ class Iterate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(Exportable):
     """A decision with its proof. Where a limit came before any decision, `decision` is None."""
 
     status: Status
@@ -69,9 +73,15 @@ class Solution:
     method_reason: str = ""
     """Why `method` was the one to solve it."""
 
+    def to_frame(self) -> pd.DataFrame:
+        """The decision as one row, with a column for each entry. Empty if there is none."""
+        import pandas as pd
+
+        return pd.DataFrame() if self.decision is None else self.decision.to_frame()
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Exportable):
     """The objective that a decision reaches in each scenario."""
 
     values: Floats
@@ -154,6 +164,12 @@ class Evaluation:
         error = np.linalg.norm(self.weights * influence) * math.sqrt(effective / (effective - 1))
         reach = float(stdtrit(effective - 1, (1 + self.confidence) / 2) * error)
         return value - reach, value + reach
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each scenario: its `value`, its `weight`, and whether it is `feasible`."""
+        import pandas as pd
+
+        return pd.DataFrame({"value": self.values, "weight": self.weights, "feasible": self.feasible})
 
     def __repr__(self) -> str:
         low, high = self.interval

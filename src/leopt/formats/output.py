@@ -1,20 +1,20 @@
-"""Writing files atomically, and never over an input."""
+"""Which names an output may take, and writing text and plots under them."""
 
-import gzip
 import io
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import TYPE_CHECKING
 
 from leopt.core import InputError
-from leopt.formats.drafts import Draft
+from leopt.core.files import check_writable, real_path, refuse_checkpoint as refuse_checkpoint, write_files
 from leopt.formats.text import TABLES, WORKBOOKS, extension, split_sheet
 
-CHECKPOINT_START = re.compile(r'{"format": \d+, "checkpoint":')
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PIECES_PER_WRITE = 10_000  # enough to make a call's cost vanish, and few enough to take little memory
 _NEVER_WRITTEN = (*WORKBOOKS[1:], ".feather", ".zip", ".py")
 
 
@@ -27,21 +27,12 @@ def check_output(path: Path | None, inputs: Iterable[Path | None], tables: bool 
         return
     if os.path.exists(path):
         _refuse_input(path, inputs)
-        for stream in (1, 2):  # /dev/stdout leads to the file behind it, which a write would replace
-            with suppress(OSError):
-                if os.path.samestat(path.stat(), os.fstat(stream)):
-                    raise InputError(f"Cannot write {path}: leopt prints there. Use --json, or name a file.")
-        if not path.is_file():
-            raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
-    if not os.path.isdir(path.parent):
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if not all(os.access(one, os.W_OK) for one in (_target(path).parent, *[path] * path.exists())):
-        raise InputError(f"Cannot write {path}: it or its folder is read-only.")
+    check_writable(path)
     if split_sheet(path)[1]:
         raise InputError(f"Cannot write {path}: leopt writes a whole workbook, not one sheet of it.")
     if extension(path) in _NEVER_WRITTEN or (extension(path) in TABLES and not tables):
-        advice = " Name a .csv, .tsv, .xlsx, .parquet or .json file." * tables
-        raise InputError(f"Cannot write {path}: this output is not saved as {extension(path)}.{advice}")
+        hint = "Name a .csv, .tsv, .xlsx, .parquet or .json file." if tables else None
+        raise InputError(f"Cannot write {path}: this output is not saved as {extension(path)}.", hint=hint)
 
 
 def _refuse_input(path: Path, inputs: Iterable[Path | None]) -> None:
@@ -50,21 +41,9 @@ def _refuse_input(path: Path, inputs: Iterable[Path | None]) -> None:
         raise InputError(f"{path} is an input, so it will not be overwritten. Choose another name.")
 
 
-def refuse_checkpoint(path: Path) -> None:
-    """A checkpoint may hold hours of work, so no other output replaces one."""
-    with suppress(OSError), path.open("rb") as file:
-        if CHECKPOINT_START.match(file.read(64).decode("latin-1")):
-            raise InputError(f"{path} is a checkpoint, so it will not be overwritten. Choose another name.")
-
-
 def check_distinct(one: Path, other: Path, options: str) -> None:
-    if _target(one) == _target(other):
+    if real_path(one) == real_path(other):
         raise InputError(f"{options} both name {one}. Give each its own file.")
-
-
-def _target(path: Path) -> Path:
-    """Where a write lands: a symbolic link stays, and the file behind it is replaced."""
-    return Path(os.path.realpath(path))
 
 
 def check_page(path: Path | None, inputs: Iterable[Path | None]) -> None:
@@ -83,10 +62,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
-    _write_files({path: [data]})
+    write_files({path: [data]})
 
 
-def write_plot(path: Path, figure: Any) -> None:
+def write_plot(path: Path, figure: "Figure") -> None:
     """Save a matplotlib figure in the format of the name's ending."""
     drawing = io.BytesIO()
     figure.savefig(drawing, format=extension(path)[1:] or "png")
@@ -95,29 +74,9 @@ def write_plot(path: Path, figure: Any) -> None:
 
 def write_texts(files: Mapping[Path, Iterable[str]]) -> None:
     """Write each file from its pieces. None takes its place until all are complete."""
-    _write_files({path: _encoded(iter(pieces)) for path, pieces in files.items()})
+    write_files({path: _encoded(iter(pieces)) for path, pieces in files.items()})
 
 
 def _encoded(pieces: Iterator[str]) -> Iterator[bytes]:
-    while batch := list(islice(pieces, 10_000)):
+    while batch := list(islice(pieces, _PIECES_PER_WRITE)):
         yield "".join(batch).encode()
-
-
-def _write_files(files: Mapping[Path, Iterable[bytes]]) -> None:
-    try:
-        with ExitStack() as stack:
-            drafts = {}
-            for path, pieces in files.items():
-                drafts[path] = stack.enter_context(closing(Draft(_target(path))))
-                _fill(drafts[path].file, pieces, compress=path.suffix.lower() == ".gz")
-                drafts[path].finish()
-            for path in files:
-                drafts[path].publish()
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-def _fill(file: IO[bytes], pieces: Iterable[bytes], compress: bool) -> None:
-    with gzip.GzipFile("", "wb", 6, file) if compress else nullcontext(file) as stream:
-        for piece in pieces:
-            stream.write(piece)

@@ -5,21 +5,23 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import is_dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leopt.core import Booleans, Decision, InputError, Layout, listing
-from leopt.core.layout import Block
-from leopt.formats.output import CHECKPOINT_START, check_output, refuse_checkpoint, write_text
-from leopt.formats.records import attributes, check_format, to_json
+from leopt.core import Block, Booleans, Decision, Exportable, InputError, Layout, listing
+from leopt.core.export import to_json
+from leopt.core.files import CHECKPOINT_START, as_path, write_json
+from leopt.formats.records import check_format
 from leopt.formats.risk import parse_risk
-from leopt.formats.text import as_path, read_text
+from leopt.formats.text import read_text
 
-_KINDS = ("Solution", "Certificate", "Evaluation", "Study", "Backtest")
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DECISIONS = ("decision", "mean_value_decision")  # the keys that hold one, under the file's `labels`
 _ARRAYS = {"values": float, "weights": float, "feasible": bool}  # of an evaluation
 _OF_EDITED_ROWS = {"status": "edited"} | dict.fromkeys(
     ("objective", "gap", "reduced_objective", "hull_binds")
@@ -30,24 +32,45 @@ class Record(SimpleNamespace):
     """A saved result, with its attributes under their Python names. `kind` says what it was."""
 
 
-def as_record(result: Any) -> dict[str, Any]:
-    """What the file of a result holds. The command line adds to it."""
-    if isinstance(result, Decision):
-        return {"kind": "Decision", "decision": result, "labels": _labels(result.layout)}
-    if "known_per_row" in getattr(result, "attrs", ()):
+def save(result: Exportable | pd.DataFrame, path: str | Path) -> None:
+    """Write a result as JSON, whole or not at all.
+
+    Args:
+        result: Any of leopt's results, such as a `Solution` or a `Study`, or the table that `decide` returns.
+        path: The file. A name that ends in `.gz` is compressed.
+    """
+    write_json(as_path(path, "save, after the result,"), to_json(as_record(result)))
+
+
+def load(path: str | Path) -> Record:
+    """Read a saved result.
+
+    Args:
+        path: A file that `save`, a result's `to_json` or a command wrote, in any format up to today's.
+
+    Returns:
+        A record with the saved attributes under their Python names, and the result's `kind`. With one
+        decision, it serves wherever a `Solution` does.
+    """
+    path = as_path(path, "load")
+    return restored(path, parsed(path, read_text(path)))
+
+
+def as_record(result: Exportable | pd.DataFrame) -> dict[str, Any]:
+    """What the file of a result or a plan holds."""
+    if isinstance(result, Exportable):
+        return result.as_record()
+    import pandas as pd
+
+    if isinstance(result, pd.DataFrame) and "known_per_row" in result.attrs:
         return _plan_record(result)
-    kind = type(result).__name__
-    if kind not in _KINDS or not is_dataclass(result):
-        raise InputError(
-            f"save takes a Decision, {', '.join(_KINDS)} or the table that decide returns, not a {kind}."
-        )
-    record = {"kind": kind, **(result.to_dict() if hasattr(result, "to_dict") else attributes(result))}
-    if isinstance(decision := record.get("decision"), Decision):
-        record["labels"] = _labels(decision.layout)
-    return record
+    raise InputError(
+        "save takes a result, such as a Solution, or the table that decide returns, "
+        f"not a {type(result).__name__}."
+    )
 
 
-def _plan_record(plan: Any) -> dict[str, Any]:
+def _plan_record(plan: pd.DataFrame) -> dict[str, Any]:
     from leopt.core.per_row import PerRowFrame, checksums  # it loads pandas
 
     if not isinstance(plan, PerRowFrame) or "status" not in plan.attrs:
@@ -76,35 +99,6 @@ def _without_figures(attrs: Mapping[str, Any], is_edited: Booleans) -> dict[str,
     }
     note = f"{is_edited.sum():,} of {len(is_edited):,} rows were edited, so they have no objective or gap."
     return changes | {"notes": [*attrs["notes"], note]}
-
-
-def _labels(layout: Layout) -> dict[str, Any]:
-    """Each variable's labels by axis, so that a model which lists them in another order reads it rightly."""
-    return {
-        block.name: [Layout([Block(block.name, (len(axis),), (axis,))]).headers for axis in block.labels]
-        for block in layout.blocks
-        if block.labels
-    }
-
-
-def save(result: Any, path: str | Path) -> None:
-    """Write a decision, a solution, a certificate, an evaluation, a study, a backtest or a plan as JSON."""
-    json_of(result, as_path(path, "save, after the result,"))
-
-
-def json_of(result: Any, path: str | Path | None) -> str:
-    text = to_json(as_record(result))
-    if path is not None:
-        check_output(Path(path), [])
-        refuse_checkpoint(Path(path))
-        write_text(Path(path), text)
-    return text
-
-
-def load(path: str | Path) -> Record:
-    """Read what `save` or `--out` wrote. With one decision, it serves wherever a `Solution` does."""
-    path = as_path(path, "load")
-    return restored(path, parsed(path, read_text(path)))
 
 
 def parsed(path: Path, text: str) -> Any:
@@ -140,12 +134,18 @@ def _objects(data: Mapping[str, Any]) -> dict[str, Any]:
         found |= {name: np.array(data[name], kind) for name, kind in _ARRAYS.items()}
     elif data.get("kind") == "Plan":
         found |= _plan(data)
-    elif "kind" in data and data.get("decision") is not None:
-        values = {name: np.array(value, float) for name, value in data["decision"].items()}
-        labels = {name: tuple(map(tuple, axes)) for name, axes in data["labels"].items()}
-        layout = Layout(Block(name, value.shape, labels.get(name)) for name, value in values.items())
-        found["decision"] = Decision(layout, np.concatenate([[], *(one.ravel() for one in values.values())]))
+    elif "kind" in data:
+        found |= {
+            key: _decision(data[key], data["labels"]) for key in _DECISIONS if data.get(key) is not None
+        }
     return found
+
+
+def _decision(saved: Mapping[str, Any], labels: Mapping[str, Any]) -> Decision:
+    values = {name: np.array(value, float) for name, value in saved.items()}
+    axes = {name: tuple(map(tuple, own)) for name, own in labels.items()}
+    layout = Layout(Block(name, value.shape, axes.get(name)) for name, value in values.items())
+    return Decision(layout, np.concatenate([[], *(value.ravel() for value in values.values())]))
 
 
 def _numbers(value: Any) -> Any:

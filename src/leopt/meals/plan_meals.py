@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.backends.program import relative_gap
-from leopt.core import Floats, InfeasibleError, InputError
+from leopt.core import Exportable, Floats, InfeasibleError, InputError
 from leopt.core.arguments import number
 from leopt.meals.exclusions import describe_unknown
 from leopt.meals.household import Household
@@ -29,7 +29,7 @@ DETAILS = ["row", "url", "shopping"]
 
 
 @dataclass(frozen=True, eq=False)
-class MealPlan:
+class MealPlan(Exportable):
     """What `plan_meals` returns: a meal and a cook for each day, and how near the best that is proved."""
 
     status: str
@@ -49,6 +49,13 @@ class MealPlan:
     """What to buy for everyone: a row for each `item` and `unit`, with its `aisle`, `amount` and `days`."""
     set_aside: int
     """How many recipes the exclusions left out only because what they hold is not known."""
+
+    def to_frame(self) -> pd.DataFrame:
+        """A copy of `meals`."""
+        return self.meals.copy()
+
+    def _exported(self) -> dict[str, Any]:
+        return super()._exported() | {"shopping": self.shopping.to_dict("records")}
 
     def __str__(self) -> str:
         summary = f"{self.status}: mean predicted rating {self.objective:.4g}, gap {self.gap:.2g}"

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from leopt.assess.statistics.dependence import Dependence
-from leopt.core import Floats, InputError, Integers
+from leopt.core import Exportable, Floats, InputError, Integers
 from leopt.core.arguments import check_choice, number
 from leopt.routing.trip import Trip
 
@@ -16,7 +17,7 @@ _FEW_DAYS = 10
 
 
 @dataclass(frozen=True)
-class Drives:
+class Drives(Exportable):
     """What `drive` returns: the same trips, driven by each method."""
 
     trips: Mapping[str, Sequence[Trip]]
@@ -100,6 +101,18 @@ class Drives:
         elif 1 < count < _FEW_DAYS:
             notes.append(f"Trips on one day share its traffic, so the intervals rest on only {count} days.")
         return tuple(notes)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The same as `table`."""
+        return self.table
+
+    def _exported(self) -> dict[str, Any]:
+        return {
+            "summary": self.summary().to_dict("index") if self.finished else {},
+            "table": self.table.astype({"depart": str}).to_dict("records"),
+            "finished": self.finished,
+            "notes": self.notes,
+        }
 
     def __repr__(self) -> str:
         count = len(next(iter(self.trips.values())))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, Integers, listing
+from leopt.core import Exportable, Floats, Integers, listing
 from leopt.routing.network import KILOMETRES, Network
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Trip:
+class Trip(Exportable):
     """What `route` returns: the path of one trip, with its predicted and realized minutes."""
 
     method: str
@@ -65,6 +65,13 @@ class Trip:
             },
             self.network.rows[self._edges],
         )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The same as `legs`."""
+        return self.legs
+
+    def _exported(self) -> dict[str, Any]:
+        return super()._exported() | {"depart": str(self.depart), "legs": self.legs.to_dict("records")}
 
     def plot(self, *others: Trip) -> Figure:
         """A map of this trip, and of any others."""

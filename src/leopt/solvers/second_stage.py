@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from leopt.backends.program import FEASIBILITY, extensive_form, first_stage, rec
 from leopt.backends.solve_program import solve_with_duals
 from leopt.core import (
     Decision,
+    Exportable,
     Floats,
     InfeasibleError,
     InputError,
@@ -31,12 +32,15 @@ from leopt.solvers.evaluate import completed, decision_costs
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.instance import Instance, Settings
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 INTEGER_NOTE = (
     "The prices hold the integer variables at their values, so they miss any gain from changing those."
 )
 
 
-class Outcome(Values):
+class Scenario(Values):
     _what = "The scenario"
     _kind = "scenario value"
 
@@ -52,7 +56,7 @@ class Prices(Values):
 
 
 @dataclass(frozen=True, eq=False)
-class SecondStage:
+class SecondStage(Exportable):
     """The best response to one scenario. `result["sales"]` is short for `result.variables["sales"]`."""
 
     variables: Variables
@@ -60,7 +64,7 @@ class SecondStage:
     """The total of both stages in this scenario."""
     prices: Prices
     """Of the second-stage constraints, with the decision held fixed."""
-    scenario: Outcome
+    scenario: Scenario
     known: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     violated: tuple[str, ...] = ()
@@ -68,6 +72,13 @@ class SecondStage:
 
     def __getitem__(self, name: Any) -> Any:
         return self.variables[name]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Each entry's `value`, indexed by its `part` (scenario, variables or prices) and its `name`."""
+        import pandas as pd
+
+        parts = {part: getattr(self, part).to_series() for part in ("scenario", "variables", "prices")}
+        return pd.concat(parts, names=["part", "name"]).to_frame("value")
 
 
 def second_stage(
@@ -104,7 +115,7 @@ def second_stage(
         Variables(*_users_own(second.variables, y)),
         unit * cost + 0.0,
         named_prices(instance.problem.second, unit * scaling.rows[len(first.row_lower) :] * duals),
-        Outcome(problem.uncertain, instance.outcomes[0]),
+        Scenario(problem.uncertain, instance.outcomes[0]),
         arguments.plain_known(problem),
         problem.notes
         + (INTEGER_NOTE,) * bool(second.integer.any())
@@ -115,7 +126,7 @@ def second_stage(
 
 def _table(problem: Problem, scenario: Any, row: Any) -> tuple[Scenarios, int]:
     if row is None and not hasattr(scenario, "enumerate") and not hasattr(scenario, "columns"):
-        vector = Outcome.parse(problem.uncertain, scenario).vector
+        vector = Scenario.parse(problem.uncertain, scenario).vector
         return Scenarios(vector[None], columns=problem.uncertain.names), 0
     table = arguments.listed_scenarios(scenario)
     if row is None and len(table) > 1:

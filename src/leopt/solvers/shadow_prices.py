@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from leopt.core import (
     Affine,
     Booleans,
     Distribution,
+    Exportable,
     Floats,
     InputError,
     Layout,
@@ -37,12 +38,15 @@ from leopt.solvers.extensive.method import MAX_SIZE
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.second_stage import INTEGER_NOTE, Prices, named_prices, scaled_decision, solve_scenarios
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _BLOCK = 20_000  # rows, columns and coefficients that HiGHS solves at once
 _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class ShadowPrices:
+class ShadowPrices(Exportable):
     """The change in the optimal expected objective for each unit added to a constraint's right-hand side.
 
     `prices["oven"]` looks in both stages.
@@ -59,6 +63,13 @@ class ShadowPrices:
     def __getitem__(self, name: str) -> Any:
         both = Layout([*self.first.layout.blocks, *self.second.layout.blocks])
         return Prices(both, np.append(self.first.vector, self.second.vector))[name]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Each constraint's `price`, indexed by its `stage` (first or second) and its `name`."""
+        import pandas as pd
+
+        stages = {"first": self.first.to_series(), "second": self.second.to_series()}
+        return pd.concat(stages, names=["stage", "name"]).to_frame("price")
 
 
 def shadow_prices(

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from leopt.assess.text import aligned, digits, span
-from leopt.core import Decision, Risk
-from leopt.formats.records import attributes
+from leopt.core import Decision, Exportable, Risk
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +35,7 @@ class Round(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate:
+class Certificate(Exportable):
     """A decision, and how far from optimal it can be for the distribution that `certify` was given.
 
     With probability `confidence`, all of these hold: the optimum and the decision's true value lie from
@@ -84,10 +83,8 @@ class Certificate:
             return f"Certified: {bound}."
         return f"Not certified: {bound if self.absolute_gap < math.inf else 'there is no bound on the gap'}."
 
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes, with each round and the compromise's figures as a dict."""
-        compromise = self.compromise and self.compromise.figures()
-        return attributes(self) | {"rounds": [one._asdict() for one in self.rounds], "compromise": compromise}
+    def _exported(self) -> dict[str, Any]:
+        return super()._exported() | {"compromise": self.compromise and self.compromise.figures()}
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each round."""

@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leopt.core import Floats
+from leopt.core import Exportable, Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GapBound:
+class GapBound(Exportable):
     """How much worse than optimal a decision can be, for the distribution that its batches came from.
 
     The arrays have shape `(batches,)` and are in the user's own sense of the objective. Every statistic
@@ -96,6 +99,18 @@ class GapBound:
                 "drawn. Do not rely on it alone: use larger batches."
             )
         return tuple(notes)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row a batch: the decision's `value`, the batch's `objective` and `bound`, and the `gap`."""
+        import pandas as pd
+
+        columns = {
+            "value": self.batch_values,
+            "objective": self.batch_objectives,
+            "bound": self.batch_bounds,
+            "gap": self._gaps(self.batch_bounds),
+        }
+        return pd.DataFrame(columns).rename_axis("batch")
 
     def _gaps(self, optima: Floats) -> Floats:
         worse_by = optima - self.batch_values if self.maximize else self.batch_values - optima

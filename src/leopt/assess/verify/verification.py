@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from leopt.assess.text import aligned, digits, span
-from leopt.core import Decision, Evaluation, InputError
+from leopt.core import Decision, Evaluation, Exportable, InputError
 from leopt.core.chance import Violations
 from leopt.core.distributions.base import MAX_SCENARIOS
 
@@ -40,7 +40,7 @@ class SimulatedIterate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verification:
+class Verification(Exportable):
     """A predicted objective beside an independent simulation. It is true if they agree."""
 
     decision: Decision

@@ -2,17 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from leopt.assess.statistics.dependence import Dependence
-from leopt.core import Evaluation, Floats, listing
+from leopt.core import Evaluation, Exportable, Floats, listing
 from leopt.core.chance import Violations
 from leopt.data.features import label_text
-from leopt.formats.save_load import json_of
 from leopt.prescribe.prescriber import Prescriber
 
 
@@ -31,7 +29,7 @@ class Period:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Backtest:
+class Backtest(Exportable):
     """A row for each period that was played, in the user's own sense of the objective."""
 
     periods: pd.DataFrame
@@ -126,29 +124,25 @@ class Backtest:
         """`periods`, `states` and `decisions` side by side, under two levels of column names."""
         return pd.concat({"period": self.periods, "state": self.states, "decision": self.decisions}, axis=1)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes. A table is a list for each column."""
-        names = (
-            "mean",
-            "interval",
-            "objective",
-            "total",
-            "infeasible",
-            "violations",
-            "horizon",
-            "maximize",
-            "notes",
-        )
-        record: dict[str, Any] = {name: getattr(self, name) for name in names}
-        record["confidence"] = self.evaluation.confidence
-        record["final_state"] = self.final_state.to_dict()
-        record["index"] = [label_text(label) for label in self.periods.index]
-        tables = "periods", "decisions", "states"
-        return record | {name: getattr(self, name).to_dict("list") for name in tables}
-
-    def to_json(self, path: str | Path | None = None) -> str:
-        """`to_dict` as JSON with a `format` number, also saved to any `path`."""
-        return json_of(self, path)
+    def _exported(self) -> dict[str, Any]:
+        """A table is a list for each column."""
+        return {
+            "mean": self.mean,
+            "interval": self.interval,
+            "objective": self.objective,
+            "total": self.total,
+            "infeasible": self.infeasible,
+            "violations": self.violations,
+            "horizon": self.horizon,
+            "maximize": self.maximize,
+            "notes": self.notes,
+            "confidence": self.evaluation.confidence,
+            "final_state": self.final_state.to_dict(),
+            "index": [label_text(label) for label in self.periods.index],
+            "periods": self.periods.to_dict("list"),
+            "decisions": self.decisions.to_dict("list"),
+            "states": self.states.to_dict("list"),
+        }
 
     def __repr__(self) -> str:
         index = self.periods.index

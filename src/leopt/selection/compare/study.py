@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from leopt.core import Risk
-from leopt.data.features import label_text
+from leopt.core import Exportable, Risk
 from leopt.formats.output import check_page, write_text
-from leopt.formats.save_load import json_of
-from leopt.selection.compare import text as wording
+from leopt.selection.compare import text
 
 TITLE = "Which candidate decides best?"
 
@@ -46,7 +44,7 @@ class FinalScore(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Exportable):
     """A comparison of candidates on held-out rows. docs/compare.md explains each table's columns."""
 
     best: Any
@@ -89,7 +87,7 @@ class Study:
     @property
     def verdict(self) -> str:
         """The finding in plain words."""
-        return " ".join(wording.verdict(self))
+        return " ".join(text.verdict(self))
 
     @property
     def noun(self) -> str:
@@ -110,14 +108,15 @@ class Study:
         """Each candidate's mean decision over the held-out rows."""
         return pd.DataFrame([trial.decisions.mean() for trial in self.trials.values()], self.table.index)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Everything but `planner` as dicts, lists, numbers and text. A table is a list of its rows."""
-        names = ["verdict", *(field.name for field in fields(self) if field.name != "planner"), "decisions"]
-        return {name: _plain(getattr(self, name)) for name in names}
+    def to_frame(self) -> pd.DataFrame:
+        """A copy of `table`."""
+        return self.table.copy()
 
-    def to_json(self, path: str | Path | None = None) -> str:
-        """`to_dict` as JSON with a `format` number, also saved to any `path`. Infinities become null."""
-        return json_of(self, path)
+    def _exported(self) -> dict[str, Any]:
+        """Everything but `planner`."""
+        names = ["verdict", *(field.name for field in fields(self) if field.name != "planner"), "decisions"]
+        trials = {name: _by_column(trial) for name, trial in self.trials.items()}
+        return {name: getattr(self, name) for name in names} | {"trials": trials}
 
     def to_html(self, path: str | Path | None = None, *, title: str = TITLE) -> str | None:
         """Save the report, one page that works offline, to `path`. Without a path, return its text."""
@@ -130,26 +129,13 @@ class Study:
         return None
 
     def __repr__(self) -> str:
-        return wording.as_text(self)
+        return text.as_text(self)
 
     def _repr_html_(self) -> str:
-        return wording.as_html(self)
+        return text.as_html(self)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Trial):  # its tables are long, and have the rows of `baselines`
-        tables = {name: getattr(value, name).to_dict("list") for name in value._fields[:-1]}
-        return tables | {"notes": list(value.notes)}
-    if isinstance(value, pd.Series | pd.DataFrame):
-        table = pd.DataFrame(value)
-        if {*table.index.names} & {*table.columns}:  # a decision may be called "candidate"
-            table = table.rename_axis([f"{name} name" for name in table.index.names])
-        return _plain(table.reset_index().to_dict("records"))
-    if isinstance(value, Mapping | FinalScore):
-        items = value._asdict() if isinstance(value, FinalScore) else value
-        return {str(name): _plain(item) for name, item in items.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return value if value is None or isinstance(value, str | int | float) else label_text(value)
+def _by_column(trial: Trial) -> dict[str, Any]:
+    """Its tables are long, and have the rows of `Study.baselines`, so each is a list for each column."""
+    tables = ("rows", "decisions", "forecasts", "residuals")
+    return {name: getattr(trial, name).to_dict("list") for name in tables} | {"notes": trial.notes}
