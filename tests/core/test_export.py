@@ -78,8 +78,8 @@ def test_a_result_exports_saves_and_loads(kind, tmp_path):
 
     frame = result.to_frame()
     assert len(frame) > 0
-    frame["added"] = 0
-    assert "added" not in result.to_frame()
+    frame.index = ["changed"] * len(frame)
+    assert "changed" not in list(result.to_frame().index)
 
 
 def test_no_public_result_is_left_out():
