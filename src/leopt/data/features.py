@@ -8,6 +8,7 @@ import pandas as pd
 
 from leopt.core import Floats, InputError, listing
 from leopt.core.arrays import dense
+from leopt.data.containers import as_pandas
 
 # An array travels as a DataFrame too, so that a subset of its rows keeps their numbers for messages.
 # This name on the column axis marks it.
@@ -36,6 +37,7 @@ def first_cell(column: pd.Series, where: Any) -> Cell:
 
 def as_table(X: Any) -> pd.DataFrame:
     """`X` with a row per observation. One dimension means one feature."""
+    X = as_pandas(X)
     if isinstance(X, pd.Series) and X.name is not None:
         return X.to_frame()
     if isinstance(X, pd.DataFrame):
@@ -111,6 +113,7 @@ class Features:
         """
         if X is None:
             return pd.DataFrame(index=pd.RangeIndex(1))
+        X = as_pandas(X)
         if isinstance(X, Mapping) and all(np.ndim(value) == 0 for value in X.values()):
             return pd.DataFrame([dict(X)], index=pd.RangeIndex(1))
         single = len(self.columns) == 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.linear_model import LinearRegression
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
@@ -20,6 +20,7 @@ from leopt.forecast.default_pipeline import ColumnTypes
 from leopt.forecast.regression.failures import explained, infinite_cells, missing_cells
 
 ROUNDING = 1e-13  # of a singular value or a column's spread, relative to the largest
+_ESTIMATOR = ("fit", "get_params", "__sklearn_tags__")
 
 
 def or_ols(regressor: Any, table: pd.DataFrame) -> Any:
@@ -86,8 +87,7 @@ def predict(fitted: Any, table: pd.DataFrame) -> Floats:
 def seeded_clone(regressor: Any, seed: int) -> Any:
     """A checked and `seeded` copy of the regressor, by default OLS."""
     regressor = LinearRegression() if regressor is None else regressor
-    needed = ("fit", "predict", "get_params", "__sklearn_tags__")
-    if isinstance(regressor, type) or not all(hasattr(regressor, name) for name in needed):
+    if not _predicts(regressor):
         raise InputError(f"Expected a scikit-learn regressor such as LinearRegression(), not {regressor!r}.")
     if is_classifier(regressor):
         raise InputError(f"{type(_last_step(regressor)).__name__} is a classifier. Give a regressor.")
@@ -113,6 +113,13 @@ def for_folds(model: Any) -> Any:
         if isinstance(step, ColumnTypes):
             step.set_params(strict=False)
     return model
+
+
+def _predicts(model: Any) -> bool:
+    if isinstance(model, type) or not all(hasattr(model, name) for name in _ESTIMATOR):
+        return False
+    # A stack, for one, has no `predict` until it is fitted.
+    return hasattr(model, "predict") or is_regressor(model)
 
 
 def _fitted(model: Any, X: Any, Y: Floats) -> Any:

@@ -1,0 +1,22 @@
+"""Tables and columns of other libraries, such as polars and Arrow, as those of pandas."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+
+def as_pandas(value: Any) -> Any:
+    """Another library's table as a DataFrame, or its column as a Series. Anything else stays as it is.
+
+    Names and types carry over, so text stays text. Such rows have no labels, and are numbered from 0.
+    """
+    if isinstance(value, pd.DataFrame | pd.Series | pd.Index | np.ndarray):
+        return value
+    found = nw.from_native(value, allow_series=True, pass_through=True)
+    if isinstance(found, nw.LazyFrame):
+        found = found.collect()
+    if isinstance(found, nw.Series):
+        return found.to_pandas().rename(found.name or None)
+    return found.to_pandas() if isinstance(found, nw.DataFrame) else value
