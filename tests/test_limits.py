@@ -15,7 +15,7 @@ import leopt
 
 CAPPED = """
 import resource, sys
-import leopt.cli.export, leopt.cli.solve
+import leopt.cli.details, leopt.cli.inputs.scenarios, leopt.cli.running, leopt.solvers.solve
 from leopt.cli import main
 
 held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()

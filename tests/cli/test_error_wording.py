@@ -1,6 +1,6 @@
 import pytest
 
-from leopt.cli.arguments import as_flag
+from leopt.cli.flags import as_flag
 from leopt.core.errors import Option
 
 
@@ -34,7 +34,7 @@ def fail(*_, **__):
 def test_a_hint_names_an_option_of_the_command(leopt, monkeypatch):
     names = {}
     exec(FAILING, names)
-    monkeypatch.setattr("leopt.cli.model.read_smps", names["fail"])
+    monkeypatch.setattr("leopt.cli.inputs.model.read_smps", names["fail"])
     assert leopt.json("solve farm.cor", status=2)["message"] == "row 3: Too many. Try --samples 9."
 
 

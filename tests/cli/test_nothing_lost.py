@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from leopt import Decision, InputError, save
-from leopt.cli import watching
-from leopt.cli.outputs import write_out
+from leopt.cli.inputs import watching
+from leopt.cli.saving import write_out
 from leopt.core import Layout
 
 DAYS = "fish,[red],heat\n" + "".join(f"{10 + day % 7},{20 + day % 5},{day % 9}\n" for day in range(30))

@@ -5,7 +5,7 @@ import io
 import sys
 
 from leopt.cli.app import app
-from leopt.cli.statuses import DONE, STOPPED
+from leopt.cli.job import DONE, STOPPED
 
 
 def main() -> None:

@@ -1,14 +1,27 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options that several commands share: single ones, and groups."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+
+import leopt
+
+if TYPE_CHECKING:
+    from leopt.core import Layout
+    from leopt.formats.tables import Table
 
 SCENARIOS = "Scenarios"
 COLUMNS = "Columns"
 FORECAST = "Forecast"
 _FILES = "How the tables are written"
+
+
+def option(panel: str, metavar: str | None, help: str, *flags: str) -> typer.models.OptionInfo:
+    """An option that `--help` lists under a heading."""
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel)
 
 
 def _separator(text: str | None) -> str | None:
@@ -22,12 +35,12 @@ Model = Annotated[
     Path,
     typer.Argument(metavar="MODEL", help="An SMPS file or folder, or a Python file that defines `problem`."),
 ]
+Maximize = Annotated[bool, typer.Option("--maximize", help="Maximize an SMPS model that does not say so.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Known = Annotated[
-    list[str] | None,
+    Sequence[str],
     typer.Option(metavar="NAME=VALUE", help="Set a known parameter to a number or a list. Repeatable."),
 ]
-Maximize = Annotated[bool, typer.Option("--maximize", help="Maximize an SMPS model that does not say so.")]
 Jobs = Annotated[int, typer.Option(metavar="N", help="Cores to use.")]
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster of this scheduler.")
@@ -37,22 +50,6 @@ Checkpoint = Annotated[
 ]
 MaxScenarios = Annotated[
     int | None, typer.Option(metavar="N", help="Solve each row on N scenarios, and evaluate it on all.")
-]
-Forecast = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="COL",
-        help="given: each target's forecast, or a pattern such as {}_forecast.",
-        rich_help_panel=FORECAST,
-    ),
-]
-Calendar = Annotated[
-    str | None,
-    typer.Option(
-        metavar="PARTS",
-        help="Features from dates: auto (the default), none, or some of hour,weekday,month,trend.",
-        rich_help_panel=FORECAST,
-    ),
 ]
 Method = Annotated[str, typer.Option(metavar="M", help="auto, extensive, lshaped, separable or sd.")]
 Preset = Annotated[
@@ -85,40 +82,161 @@ SecondStage = Annotated[
 InfeasibleCost = Annotated[
     float | None, typer.Option(metavar="COST", help="The price of a scenario with no feasible recourse.")
 ]
-
-ScenarioTable = Annotated[
-    Path | None,
-    typer.Option(
-        "--scenarios", metavar="TABLE", help="A table with a row per scenario.", rich_help_panel=SCENARIOS
-    ),
+Seed = Annotated[int, option(SCENARIOS, "S", "Seed of the random numbers.")]
+Forecast = Annotated[
+    Sequence[str], option(FORECAST, "COL", "given: each target's forecast, or a pattern such as {}_forecast.")
 ]
-Weights = Annotated[
+Calendar = Annotated[
     str | None,
-    typer.Option(metavar="COL", help="That table's column of probabilities.", rich_help_panel=SCENARIOS),
-]
-Samples = Annotated[
-    int | None,
-    typer.Option(
-        metavar="N", help="Draw N scenarios from the model's distribution.", rich_help_panel=SCENARIOS
+    option(
+        FORECAST,
+        "PARTS",
+        "Features from dates: auto (the default), none, or some of hour,weekday,month,trend.",
     ),
-]
-Seed = Annotated[
-    int, typer.Option(metavar="S", help="Seed of the random numbers.", rich_help_panel=SCENARIOS)
 ]
 
-Encoding = Annotated[
-    str, typer.Option(metavar="NAME", help="Such as cp1252 or utf-16.", rich_help_panel=_FILES)
-]
-Separator = Annotated[
-    str | None,
-    typer.Option(
-        metavar="CHAR", help="Between columns. Usually detected.", callback=_separator, rich_help_panel=_FILES
-    ),
-]
-Decimal = Annotated[
-    Literal[".", ","] | None, typer.Option(help="The decimal mark. Usually detected.", rich_help_panel=_FILES)
-]
-DateFormat = Annotated[
-    str | None,
-    typer.Option(metavar="FORMAT", help="Of the columns of dates, such as %d/%m/%Y.", rich_help_panel=_FILES),
-]
+
+@dataclass(frozen=True)
+class TableFormat:
+    """What the files of a command's tables leave open."""
+
+    encoding: Annotated[str, option(_FILES, "NAME", "Such as cp1252 or utf-16.")] = "utf-8"
+    separator: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CHAR",
+            help="Between columns. Usually detected.",
+            callback=_separator,
+            rich_help_panel=_FILES,
+        ),
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, option(_FILES, None, "The decimal mark. Usually detected.")
+    ] = None
+
+    def open(self, path: Path, labels: "Layout | None" = None) -> "Table":
+        """`labels` are names that the header may hold."""
+        from leopt.formats.tables import open_table
+        from leopt.formats.text import Spelling
+
+        return open_table(path, Spelling(**vars(self)), labels)
+
+
+@dataclass(frozen=True)
+class DatedTableFormat(TableFormat):
+    date_format: Annotated[
+        str | None, option(_FILES, "FORMAT", "Of the columns of dates, such as %d/%m/%Y.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ScenarioTable:
+    """A table in place of the model's distribution."""
+
+    scenarios: Annotated[Path | None, option(SCENARIOS, "TABLE", "A table with a row per scenario.")] = None
+    weights: Annotated[str | None, option(SCENARIOS, "COL", "That table's column of probabilities.")] = None
+
+
+@dataclass(frozen=True)
+class ScenarioChoice(ScenarioTable):
+    """A table, or a sample of the model's distribution."""
+
+    samples: Annotated[
+        int | None, option(SCENARIOS, "N", "Draw N scenarios from the model's distribution.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.scenarios and self.samples is not None:
+            raise leopt.InputError("Give --scenarios or --samples, not both.")
+
+
+def _column(help: str, metavar: str = "COL") -> typer.models.OptionInfo:
+    return option(COLUMNS, metavar, help)
+
+
+@dataclass(frozen=True)
+class HistoryTable:
+    """The table to learn from, and the roles of its columns."""
+
+    history: Annotated[Path, typer.Argument(metavar="HISTORY", help="A table of past features and outcomes.")]
+    target: Annotated[
+        Sequence[str], _column("A column to forecast, if the model's labels do not name it. Repeatable.")
+    ] = ()
+    targets: Annotated[
+        Path | None, _column("A second table that holds the targets, row by row.", "TABLE")
+    ] = None
+    drop: Annotated[Sequence[str], _column("A column to leave out. Repeatable.")] = ()
+    category: Annotated[Sequence[str], _column("A column whose numbers are codes. Repeatable.")] = ()
+    time: Annotated[str | None, _column("The column that puts the history in order.")] = None
+    keys: Annotated[
+        Sequence[str],
+        _column("A column that tells a date's rows apart: one for each axis of the uncertain parameter."),
+    ] = ()
+    observed: Annotated[
+        Sequence[str], _column("A column that is 0 where the targets show no true outcome.")
+    ] = ()
+    unobserved: Annotated[Sequence[str], _column("The reverse: a column that is 1 there.")] = ()
+    control: Annotated[
+        Sequence[str], _column("A feature that is a first-stage variable. Repeatable.", "COL=VAR")
+    ] = ()
+    hull: Annotated[bool, option(COLUMNS, None, "Keep controls among their past values.")] = True
+    pooling: Annotated[
+        Literal["pooled", "shared", "per_series"],
+        option(
+            FORECAST,
+            "P",
+            "With --keys: pooled (one regression, from which each series may deviate), shared (it may not) "
+            "or per_series.",
+        ),
+    ] = "pooled"
+
+
+def _switch(flag: str, help: str) -> typer.models.OptionInfo:
+    return option(FORECAST, None, help, flag)
+
+
+@dataclass(frozen=True)
+class ForecastChoice:
+    """The forecaster of `leopt decide`, or one candidate of `leopt compare`."""
+
+    forecaster: Annotated[
+        Literal["residuals", "point", "empirical", "coefficients", "local", "given", "series"],
+        option(
+            FORECAST,
+            "F",
+            "residuals (a regression and its errors), point (the regression alone), empirical (history "
+            "alone), coefficients (random ones), local (similar rows), given (your own forecast and its "
+            "errors) or series (a time series).",
+        ),
+    ] = "residuals"
+    regressor: Annotated[
+        Literal["ols", "ridge", "forest"] | None, option(FORECAST, "R", "ols (the default), ridge or forest.")
+    ] = None
+    calendar: Calendar = None
+    residuals: Annotated[
+        str | None,
+        option(
+            FORECAST,
+            "KIND",
+            "auto (out-of-sample, the default), empirical, jackknife, jackknife+ or cross_validated.",
+        ),
+    ] = None
+    scale: Annotated[bool, _switch("--scale", "residuals: learn the errors' size from the features.")] = False
+    normal: Annotated[bool, _switch("--normal", "residuals, series: draw normal errors.")] = False
+    outliers: Annotated[bool, _switch("--outliers", "residuals: drop the history's outliers.")] = False
+    uncorrelated: Annotated[bool, _switch("--uncorrelated", "coefficients: vary each alone.")] = False
+    additive: Annotated[bool, _switch("--additive", "coefficients: add the outcome's own error.")] = False
+    local: Annotated[
+        Literal["knn", "kernel", "tree", "forest"] | None,
+        option(FORECAST, "W", "local: knn (the default), kernel, tree or forest."),
+    ] = None
+    forecast: Forecast = ()
+    relative: Annotated[bool, _switch("--relative", "given: errors are ratios.")] = False
+    smoothing: Annotated[bool, _switch("--smoothing", "series: exponential smoothing, not ARIMA.")] = False
+    season: Annotated[int | None, option(FORECAST, "N", "series: the periods in a season.")] = None
+    log: Annotated[bool, _switch("--log", "series: model the logarithm.")] = False
+    seed: Annotated[int, option(FORECAST, "S", "Seed of folds, forests and samples.")] = 0
+
+    @property
+    def uses_features(self) -> bool:
+        return self.forecaster not in ("empirical", "given")

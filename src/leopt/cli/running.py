@@ -4,49 +4,45 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import typer
-from rich.console import RenderableType
 
-from leopt.cli.arguments import Arguments, as_flag
+from leopt.cli.flags import as_flag
+from leopt.cli.job import BAD_INPUT, FAILED, NO_OPTIMUM, STOPPED, Job, Output
 from leopt.cli.progress import showing_progress
-from leopt.cli.statuses import BAD_INPUT, DONE, FAILED, NO_OPTIMUM, STOPPED
 from leopt.cli.terminal import console, labelled
 from leopt.core import InfeasibleError, LeoptError, SolverError, UnboundedError
 from leopt.formats.records import to_json
 
-
-class Result(NamedTuple):
-    """What a command found, for programs and for people."""
-
-    record: Mapping[str, Any]
-    display: Iterable[RenderableType]
-    status: int = DONE
+_OUTPUTS = ("checkpoint", "out", "report", "plot", "shopping")
 
 
-def execute(module: str, given: Mapping[str, Any]) -> NoReturn:
-    """Call the module's `run(arguments, progress)`, print what it found, and exit."""
+def execute(command: Callable[[Job], Output], given: Mapping[str, Any]) -> NoReturn:
+    """Run the command, print what it found, and exit. `given` has its arguments and options by name."""
+    paths = {name: value for name, value in given.items() if isinstance(value, Path)}
+    outputs = {name: paths[name] for name in _OUTPUTS if name in paths}
+    inputs = [path for name, path in paths.items() if name not in outputs]
     try:
         with _stdout_to_stderr(), _short_warnings(), showing_progress() as progress:
-            result = import_module(module).run(Arguments(**given), progress)
+            output = command(Job(progress=progress, outputs=outputs, inputs=inputs))
     except BaseException as error:
-        if (failure := _explain(error, given.get("model"))) is None:
+        failure = _explain(error, paths.get("model_file"))
+        if failure is None:
             raise
         status, message = failure
         errors = console(stderr=True)
         errors.print(labelled("Error", message, "bold red"), soft_wrap=not errors.is_terminal)
-        result = Result({"error": type(error).__name__, "message": message}, [], status)
+        output = Output({"error": type(error).__name__, "message": message}, [], status)
     if given["as_json"]:
-        print(to_json(result.record), end="")
+        print(to_json(output.record), end="")
     else:
-        for part in result.display:
+        for part in output.display:
             console().print(part)
-    raise typer.Exit(result.status)
+    raise typer.Exit(output.status)
 
 
 def _explain(error: BaseException, model: Path | None) -> tuple[int, str] | None:

@@ -4,7 +4,7 @@ import re
 from dataclasses import fields
 from typing import Any
 
-from leopt.core import ChiSquare, CVaR, Downside, InputError, Risk, Wasserstein
+from leopt.core import ChiSquare, CVaR, Downside, Hint, InputError, Option, Risk, Wasserstein
 
 _MEASURES: dict[str, Any] = {
     "cvar": CVaR,
@@ -26,7 +26,8 @@ def parse_risk(text: str | None) -> Risk | None:
         key, _, value = item.rpartition("=")
         given[key.strip() or usual] = value.strip(" '\"")
     if not measure or len(given) < len(items) or names[0] not in given or set(given) - set(names):
-        raise InputError(f"--risk must be {_USAGE}, not {text!r}.")
+        hint = Hint(Option("risk"), f" must be {_USAGE}.")
+        raise InputError(f"{text!r} is not a risk measure.", hint=hint)
     return measure(**{key: _number_or_text(value) for key, value in given.items()})
 
 

@@ -1,1 +1,4 @@
-"""Each command's arguments and help. Its work is `run`, in the module of the same name one level up."""
+"""One file a command.
+
+`leopt --help` imports them all, so they import the numerical libraries only inside their functions.
+"""

@@ -1,15 +1,25 @@
-"""The arguments of `leopt certify`."""
+"""`leopt certify`."""
 
+import math
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import leopt
 from leopt.cli import options
+from leopt.cli.job import DONE, STOPPED, Job, Output
+
+if TYPE_CHECKING:
+    from leopt.cli.job import Display
 
 
 def certify(
-    model: options.Model,
+    job: Job,
+    model_file: options.Model,
+    scenarios: options.ScenarioTable,
+    tables: options.TableFormat,
     tolerance: Annotated[
         float | None, typer.Option(metavar="GAP", help="The relative gap to certify. By default, 0.01.")
     ] = None,
@@ -22,27 +32,89 @@ def certify(
     preset: options.Preset = None,
     risk: options.Risk = None,
     time_limit: options.TimeLimit = 600,
-    scenarios: options.ScenarioTable = None,
-    weights: options.Weights = None,
     sampling: Annotated[
-        str,
-        typer.Option(
-            metavar="KIND",
-            help="auto, sobol, latin_hypercube or independent.",
-            rich_help_panel=options.SCENARIOS,
-        ),
+        str, options.option(options.SCENARIOS, "KIND", "auto, sobol, latin_hypercube or independent.")
     ] = "auto",
     seed: options.Seed = 0,
     jobs: options.Jobs = 1,
     cluster: options.Cluster = None,
     checkpoint: options.Checkpoint = None,
-    known: options.Known = None,
-    maximize: options.Maximize = False,
+    known: options.Known = (),
     out: options.SavedDecision = None,
     plot: options.ConvergencePlot = None,
-    as_json: options.AsJson = False,
-    encoding: options.Encoding = "utf-8",
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-) -> None:
+    maximize: options.Maximize = False,
+) -> Output:
     """Find a decision, and bound how far from optimal it can be."""
+    from leopt.cli import terminal
+    from leopt.cli.flags import parse_known, parse_method
+    from leopt.cli.inputs.decision import read_decision
+    from leopt.cli.inputs.model import load_model
+    from leopt.cli.inputs.scenarios import scenario_source
+    from leopt.cli.saving import write_decision
+    from leopt.formats.risk import parse_risk
+    from leopt.formats.save_load import as_record
+
+    measure = parse_risk(risk)
+    values = parse_known(known)
+    solver = parse_method(method, preset)
+    model = load_model(job, model_file, maximize, draws=not scenarios.scenarios)
+    distribution, notes = scenario_source(scenarios, tables, model)
+    candidate = read_decision(decision, tables, model, notes)[0] if decision else None
+
+    certificate = leopt.certify(
+        model.problem,
+        distribution,
+        decision=candidate,
+        tolerance=tolerance,
+        absolute_tolerance=absolute_tolerance,
+        confidence=confidence,
+        method=solver,
+        risk=measure,
+        sampling=sampling,
+        time_limit=time_limit,
+        seed=seed,
+        known=values,
+        n_jobs=jobs,
+        client=cluster,
+        checkpoint=checkpoint,
+        progress=job.progress,
+    )
+    certificate = replace(certificate, notes=(*notes, *certificate.notes))
+
+    record = as_record(certificate) | {"maximize": model.problem.maximize, "seed": seed}
+    remarks = [*certificate.notes, *write_decision(certificate, record, out, plot)]
+    display = [*_display(certificate, model.problem.maximize), *terminal.notes(remarks)]
+    return Output(record, display, DONE if certificate.certified else STOPPED)
+
+
+def _display(certificate: "leopt.Certificate", maximize: bool) -> "Display":
+    from leopt.assess.text import digits
+    from leopt.cli import terminal
+    from leopt.cli.terminal import number
+    from leopt.core import counted
+
+    yield terminal.text(certificate.verdict, "bold")
+    yield ""
+    facts = {}
+    kind = "exact" if certificate.exact else "estimated"
+    if certificate.absolute_gap < math.inf:
+        share = f", or {100 * certificate.gap:.3g}%" if certificate.gap < math.inf else ""
+        sense = "maximized" if maximize else "minimized"
+        shown = max(digits((certificate.lower, certificate.upper)), 8)
+        facts = {
+            "Objective": f"{number(certificate.objective, shown)} ({sense}, {kind})",
+            "Optimum": f"{number(certificate.lower, shown)} to {number(certificate.upper, shown)}",
+            "Gap": f"at most {number(certificate.absolute_gap, 4)}{share}",
+        }
+    rounds = counted(len(certificate.rounds), "round")
+    facts |= {
+        "Risk": str(certificate.risk or ""),
+        "Scenarios": f"{certificate.samples:,}",
+        "Method": f"{certificate.method}, {rounds}, {certificate.seconds:.2f} s",
+        **(dict(certificate.compromise.rows()) if certificate.compromise else {}),
+        "Known": terminal.known_values(certificate.known),
+    }
+    yield terminal.facts(facts)
+    if certificate.decision is not None:
+        yield ""
+        yield from terminal.decision_table(certificate.decision.layout.names, certificate.decision.vector)

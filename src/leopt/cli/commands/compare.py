@@ -1,25 +1,56 @@
-"""The arguments of `leopt compare`."""
+"""`leopt compare`."""
 
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from leopt.cli import columns, options
-from leopt.cli.options import FORECAST
+import leopt
+from leopt.cli import options
+from leopt.cli.job import Job, Output
+from leopt.cli.options import COLUMNS, FORECAST, option
+
+if TYPE_CHECKING:
+    from leopt.cli.inputs.history import History
+    from leopt.cli.job import Display
+
+_VALIDATION = "Validation"
 
 
-def _validation(help: str, metavar: str) -> typer.models.OptionInfo:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Validation")
+@dataclass(frozen=True)
+class Validation:
+    """How the history is split, and how a winner is chosen."""
 
-
-def _forecast(help: str, metavar: str) -> typer.models.OptionInfo:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel=FORECAST)
+    groups: Annotated[str | None, option(COLUMNS, "COL", "A column whose groups each fold keeps whole.")] = (
+        None
+    )
+    cv: Annotated[
+        float, option(_VALIDATION, "N", "A number of folds, or a share of the last rows to hold out.")
+    ] = 5
+    gap: Annotated[int, option(_VALIDATION, "N", "Dates to leave between training and validation.")] = 0
+    test: Annotated[
+        float | None,
+        option(_VALIDATION, "SHARE", "Keep this share of the last rows for a final test of the winner."),
+    ] = None
+    selection: Annotated[
+        Literal["paired", "resampling"],
+        option(_VALIDATION, "HOW", "paired (a test on held-out rows) or resampling."),
+    ] = "paired"
+    margin: Annotated[
+        float, option(_VALIDATION, "VALUE", "A difference too small to rule a candidate out.")
+    ] = 0.0
+    seed: Annotated[int, option(_VALIDATION, "S", "Seed of forests and samples.")] = 0
 
 
 def compare(
-    model: options.Model,
-    history: columns.History,
+    job: Job,
+    model_file: options.Model,
+    source: options.HistoryTable,
+    validation: Validation,
+    tables: options.DatedTableFormat,
     out: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Save the comparison as CSV, or everything as .json.")
     ] = None,
@@ -27,44 +58,23 @@ def compare(
         Path | None, typer.Option(metavar="FILE.html", help="Save a report: one page that works offline.")
     ] = None,
     known: Annotated[
-        list[str] | None,
+        Sequence[str],
         typer.Option(
             metavar="NAME=VALUE",
             help="Set a known parameter: a number, a list, or columns of HISTORY. Repeatable.",
         ),
-    ] = None,
-    target: columns.Target = None,
-    targets: columns.Targets = None,
-    drop: columns.Drop = None,
-    category: columns.Category = None,
-    time: columns.Time = None,
-    groups: Annotated[str | None, columns.option("A column whose groups each fold keeps whole.")] = None,
-    keys: columns.Keys = None,
-    observed: columns.Observed = None,
-    unobserved: columns.Unobserved = None,
-    control: columns.Control = None,
-    hull: columns.Hull = True,
+    ] = (),
     candidate: Annotated[
-        list[str] | None,
-        _forecast(
+        Sequence[str],
+        option(
+            FORECAST,
+            "SPEC",
             "A forecaster of leopt decide with its options, as in point, residuals:forest,scale or "
             "NAME=local:kernel. Repeatable. Without it, a default set is tried.",
-            "SPEC",
         ),
-    ] = None,
-    forecast: options.Forecast = None,
+    ] = (),
+    forecast: options.Forecast = (),
     calendar: options.Calendar = None,
-    pooling: columns.Pooling = "pooled",
-    cv: Annotated[float, _validation("A number of folds, or a share of the last rows to hold out.", "N")] = 5,
-    gap: Annotated[int, _validation("Dates to leave between training and validation.", "N")] = 0,
-    test: Annotated[
-        float | None, _validation("Keep this share of the last rows for a final test of the winner.", "SHARE")
-    ] = None,
-    selection: Annotated[
-        Literal["paired", "resampling"], _validation("paired (a test on held-out rows) or resampling.", "HOW")
-    ] = "paired",
-    margin: Annotated[float, _validation("A difference too small to rule a candidate out.", "VALUE")] = 0.0,
-    seed: Annotated[int, _validation("Seed of forests and samples.", "S")] = 0,
     confidence: options.Confidence = 0.95,
     risk: options.Risk = None,
     infeasible_cost: options.InfeasibleCost = None,
@@ -73,10 +83,101 @@ def compare(
     cluster: options.Cluster = None,
     checkpoint: options.Checkpoint = None,
     maximize: options.Maximize = False,
-    as_json: options.AsJson = False,
-    encoding: options.Encoding = "utf-8",
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    date_format: options.DateFormat = None,
-) -> None:
+) -> Output:
     """Find which forecaster decides best on held-out rows of the history."""
+    from leopt.cli.inputs.forecasters import build_forecaster, calendar_parts, check_choice, parse_candidates
+    from leopt.cli.inputs.history import History
+    from leopt.cli.inputs.model import load_model
+    from leopt.cli.saving import write_out
+    from leopt.core import listing
+    from leopt.formats.risk import parse_risk
+    from leopt.formats.save_load import as_record
+    from leopt.selection.compare.candidates import defaults
+
+    choices = parse_candidates(candidate, validation.seed)
+    default = options.ForecastChoice(calendar=calendar)
+    check_choice(default)
+    if forecast and all(choice.forecaster != "given" for choice in choices.values()):
+        raise leopt.InputError("--forecast needs --candidate given.")
+    takes_calendar = any(map(calendar_parts, choices.values()))
+    if calendar and choices and not takes_calendar:
+        raise leopt.InputError("--calendar applies to none of these candidates.")
+    measure = parse_risk(risk)
+    problem = load_model(job, model_file, maximize).problem
+    job.begin(f"Reading {source.history}")
+    history = History(
+        source, tables, problem.uncertain, choices.values(), forecast=forecast, groups=validation.groups
+    )
+    features = history.calendar(calendar_parts(default))
+    parts = calendar_parts(default) if history.dates else []
+    candidates = {name: build_forecaster(one, parts, history.forecasts) for name, one in choices.items()}
+    if not choices and calendar_parts(default) != ["auto"]:
+        candidates = defaults(bool(history.controls), True, False, validation.seed, parts)
+
+    study = leopt.compare(
+        problem,
+        candidates or None,
+        history.X,
+        history.Y,
+        cv=int(validation.cv) if float(validation.cv).is_integer() else validation.cv,
+        groups=history.groups,
+        gap=validation.gap,
+        test=validation.test,
+        selection=validation.selection,
+        margin=validation.margin,
+        seed=validation.seed,
+        controls=history.controls or None,
+        hull=source.hull,
+        pooling=source.pooling,
+        known=_known(known, history),
+        confidence=confidence,
+        risk=measure,
+        infeasible_cost=infeasible_cost,
+        max_scenarios=max_scenarios,
+        n_jobs=jobs,
+        client=cluster,
+        checkpoint=checkpoint,
+        progress=job.progress,
+        **history.fitting(),
+    )
+    # For a decision that spans periods, the default candidates are time series, which take no calendar.
+    if not (takes_calendar if choices else "residuals" in study.trials):
+        features = []
+    notes = [*history.notes, *(re.sub(r"give time='(.*)'", r"add --time \1", note) for note in study.notes)]
+    study = replace(study, notes=tuple(dict.fromkeys(notes)))
+
+    names = [f"{part} of {name}" for name, part in features]
+    record = as_record(study) | {"roles": history.roles, "calendar": names}
+    write_out(out, record, study.table.reset_index, mainly_table=True)
+    if report:
+        job.begin(f"Writing {report}")
+        study.to_html(report)
+    roles = {**history.shown_roles(), "Calendar features": listing(names)}
+    return Output(record, _display(study, roles, report))
+
+
+def _known(items: Sequence[str], history: "History") -> dict[str, Any]:
+    from leopt.cli.flags import assignments, literal
+    from leopt.cli.inputs.history import known_columns
+
+    known = {}
+    for name, text in assignments("--known", items).items():
+        if (value := literal(text)) is None:
+            value = known_columns(history.table, name, text).set_axis(history.X.index).squeeze(axis="columns")
+        known[name] = value
+    return known
+
+
+def _display(study: "leopt.Study", roles: Mapping[str, str], report: Path | None) -> "Display":
+    from leopt.cli import terminal
+    from leopt.selection.compare import text as wording
+
+    yield terminal.text(study.verdict, "bold")
+    yield ""
+    yield terminal.facts({**roles, **wording.facts(study), "Known": terminal.known_values(study.known)})
+    for title, table in wording.tables(study).items():
+        yield ""
+        yield terminal.grid([title, *table.columns], table.itertuples())
+    yield from terminal.notes(study.notes)
+    if report:
+        yield terminal.text(f"\nThe report is in {report}")

@@ -1,7 +1,21 @@
-"""The arguments of `leopt compile`."""
+"""`leopt compile`."""
 
-from leopt.cli import options
+import time
+from typing import TYPE_CHECKING
+
+from leopt.cli.job import Job, Output
+
+if TYPE_CHECKING:
+    pass
 
 
-def compile(as_json: options.AsJson = False) -> None:
+def compile(job: Job) -> Output:
     """Compile the solver's kernel now, so that no later solve waits for it or does without."""
+    from leopt.cli import terminal
+    from leopt.solvers.precompile import precompile
+
+    job.begin("Compiling")
+    start = time.monotonic()
+    precompile()
+    seconds = time.monotonic() - start
+    return Output({"seconds": seconds}, [terminal.facts({"Kernel": f"ready, after {seconds:.1f} s"})])

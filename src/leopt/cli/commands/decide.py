@@ -1,21 +1,29 @@
-"""The arguments of `leopt decide`."""
+"""`leopt decide`."""
 
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from leopt.cli import columns, options
-from leopt.cli.options import FORECAST
+import leopt
+from leopt.cli import options
+from leopt.cli.job import Job, Output, exit_status
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def _forecast(flag: str, help: str, metavar: str | None = None) -> typer.models.OptionInfo:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=FORECAST)
+    from leopt.cli.inputs.history import History
+    from leopt.cli.job import Display
 
 
 def decide(
-    model: options.Model,
-    history: columns.History,
+    job: Job,
+    model_file: options.Model,
+    source: options.HistoryTable,
+    forecast: options.ForecastChoice,
+    tables: options.DatedTableFormat,
     upcoming: Annotated[
         Path | None, typer.Option("--for", metavar="TABLE", help="The features of each decision to make.")
     ] = None,
@@ -23,66 +31,16 @@ def decide(
         Path | None, typer.Option(metavar="TABLE", help="Save the decisions as CSV, or the result as .json.")
     ] = None,
     known: Annotated[
-        list[str] | None,
+        Sequence[str],
         typer.Option(
             metavar="NAME=VALUE",
             help="Set a known parameter: a number, a list, or columns of --for. Repeatable.",
         ),
-    ] = None,
-    target: columns.Target = None,
-    targets: columns.Targets = None,
-    drop: columns.Drop = None,
-    category: columns.Category = None,
-    time: columns.Time = None,
-    keys: columns.Keys = None,
-    observed: columns.Observed = None,
-    unobserved: columns.Unobserved = None,
-    control: columns.Control = None,
-    hull: columns.Hull = True,
-    forecaster: Annotated[
-        Literal["residuals", "point", "empirical", "coefficients", "local", "given", "series"],
-        _forecast(
-            "--forecaster",
-            "residuals (a regression and its errors), point (the regression alone), empirical (history "
-            "alone), coefficients (random ones), local (similar rows), given (your own forecast and its "
-            "errors) or series (a time series).",
-            "F",
-        ),
-    ] = "residuals",
-    regressor: Annotated[
-        Literal["ols", "ridge", "forest"] | None,
-        _forecast("--regressor", "ols (the default), ridge or forest.", "R"),
-    ] = None,
-    pooling: columns.Pooling = "pooled",
-    calendar: options.Calendar = None,
-    residuals: Annotated[
-        str | None,
-        _forecast(
-            "--residuals",
-            "auto (out-of-sample, the default), empirical, jackknife, jackknife+ or cross_validated.",
-            "KIND",
-        ),
-    ] = None,
-    scale: Annotated[
-        bool, _forecast("--scale", "residuals: learn the errors' size from the features.")
-    ] = False,
-    normal: Annotated[bool, _forecast("--normal", "residuals, series: draw normal errors.")] = False,
-    outliers: Annotated[bool, _forecast("--outliers", "residuals: drop the history's outliers.")] = False,
-    uncorrelated: Annotated[bool, _forecast("--uncorrelated", "coefficients: vary each alone.")] = False,
-    additive: Annotated[bool, _forecast("--additive", "coefficients: add the outcome's own error.")] = False,
-    local: Annotated[
-        Literal["knn", "kernel", "tree", "forest"] | None,
-        _forecast("--local", "local: knn (the default), kernel, tree or forest.", "W"),
-    ] = None,
-    forecast: options.Forecast = None,
-    relative: Annotated[bool, _forecast("--relative", "given: errors are ratios.")] = False,
-    smoothing: Annotated[bool, _forecast("--smoothing", "series: exponential smoothing, not ARIMA.")] = False,
-    season: Annotated[int | None, _forecast("--season", "series: the periods in a season.", "N")] = None,
-    log: Annotated[bool, _forecast("--log", "series: model the logarithm.")] = False,
+    ] = (),
     rows: Annotated[
-        int | None, _forecast("--rows", "Learn from the first N rows only, or with --keys, dates.", "N")
+        int | None,
+        options.option(options.FORECAST, "N", "Learn from the first N rows only, or with --keys, dates."),
     ] = None,
-    seed: Annotated[int, _forecast("--seed", "Seed of folds, forests and samples.", "S")] = 0,
     outlook: Annotated[
         bool, typer.Option("--outlook", help="Add intervals for the expected objective and for the outcome.")
     ] = False,
@@ -94,10 +52,146 @@ def decide(
     jobs: options.Jobs = 1,
     cluster: options.Cluster = None,
     maximize: options.Maximize = False,
-    as_json: options.AsJson = False,
-    encoding: options.Encoding = "utf-8",
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    date_format: options.DateFormat = None,
-) -> None:
+) -> Output:
     """Learn from a table of history, and decide."""
+    import pandas as pd
+
+    from leopt.cli.inputs import upcoming as coming
+    from leopt.cli.inputs.forecasters import (
+        build_forecaster,
+        calendar_parts,
+        check_choice,
+        describe_forecaster,
+    )
+    from leopt.cli.inputs.history import History
+    from leopt.cli.inputs.model import load_model
+    from leopt.cli.saving import write_out
+    from leopt.formats.risk import parse_risk
+    from leopt.formats.save_load import as_record
+
+    check_choice(forecast)
+    measure = parse_risk(risk)
+    problem = load_model(job, model_file, maximize).problem
+    job.begin(f"Reading {source.history}")
+    history = History(source, tables, problem.uncertain, [forecast], forecast=forecast.forecast, rows=rows)
+    table = tables.open(upcoming) if upcoming else None
+    calendar = coming.usable_calendar(history, table, forecast)
+    X = coming.features(history, table, forecast, calendar)
+    values = coming.known_values(known, table, X)
+    # A wrong name or a missing value must not wait for the fit. Columns are checked row by row, later.
+    if not any(isinstance(value, str | tuple) for value in values.values()):
+        problem.given(values)
+
+    job.begin("Fitting")
+    planner = leopt.Prescriber(
+        problem,
+        build_forecaster(forecast, calendar_parts(forecast) if calendar else [], history.forecasts),
+        history.controls or None,
+        hull=source.hull,
+        pooling=source.pooling,
+        risk=measure,
+        max_scenarios=max_scenarios,
+        time_limit=time_limit,
+        n_jobs=jobs,
+        client=cluster,
+    )
+    unused_dates = [name for name in history.named("date") if name not in X]
+    planner.fit(history.X.drop(columns=unused_dates, errors="ignore"), history.Y, **history.fitting())
+    asked = X
+    if history.is_path:
+        asked = X.reset_index(drop=True) if table else None
+    decisions = planner.decide(asked, values, job.progress)
+    intervals = pd.DataFrame(index=decisions.index)
+    if outlook and "interrupted" not in decisions.attrs["status"]:
+        intervals = planner.outlook(
+            asked, values, job.progress, confidence=confidence, resamples=resamples, seed=forecast.seed
+        )
+
+    labels = coming.row_labels(history, table, X, decisions)
+    record = {
+        **as_record(decisions),
+        "notes": [*history.notes, *decisions.attrs["notes"], *coming.overlooked(problem, table, values)],
+        "labels": labels.to_dict("list"),
+        "risk": planner.risk,
+        "roles": history.roles,
+        "forecaster": describe_forecaster(forecast, planner.forecaster_),
+        "calendar": [f"{part} of {name}" for name, part in calendar],
+        "training_rows": int(history.observed.any(axis=1).sum()),
+    }
+    if intervals.attrs:
+        record["notes"] = list(dict.fromkeys([*record["notes"], *intervals.attrs.pop("notes")]))
+        record["outlook"] = intervals.to_dict("list") | intervals.attrs
+    write_out(out, record, lambda: _table(problem, labels, decisions, intervals), mainly_table=True)
+    return Output(record, _display(record, history, labels, decisions), exit_status(record["status"]))
+
+
+def _table(
+    problem: "leopt.Problem", labels: "pd.DataFrame", decisions: "pd.DataFrame", outlook: "pd.DataFrame"
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    whole = decisions.columns[problem.first.integer[: problem.decisions.size]]
+    written = decisions.round(dict.fromkeys(whole, 0)).astype(dict.fromkeys(whole, "Int64"))
+    return pd.concat([labels, written, outlook.add_prefix("outlook_")], axis=1)
+
+
+def _numbers(values: Sequence[float | None], digits: int = 6) -> list[str]:
+    from leopt.cli import terminal
+
+    return ["none" if value is None else terminal.number(value, digits) for value in values]
+
+
+def _display(
+    record: dict[str, Any], history: "History", labels: "pd.DataFrame", decisions: "pd.DataFrame"
+) -> "Display":
+    from leopt.cli import terminal
+    from leopt.core import counted, listing
+    from leopt.formats.tables import UNNAMED
+
+    yield terminal.facts(
+        {
+            **history.shown_roles(),
+            "Calendar features": listing(record["calendar"]),
+            "Forecast": f"{record['forecaster']}, from {counted(record['training_rows'], 'row')}",
+            "Risk": str(record["risk"] or ""),
+            "Known": terminal.known_values(record["known"]),
+        }
+    )
+    yield ""
+    mean = "Predicted" if "outlook" in record else "Expected"
+    extra = {"Risk value" if record["risk"] else mean: _numbers(record["objective"])}
+    if "reduced_objective" in record:
+        extra["Reduced"] = _numbers(record["reduced_objective"])
+    if set(record["status"]) != {"optimal"}:
+        extra["Status"] = record["status"]
+    if labels.columns.size:
+        corner = min(labels.columns, key=lambda name: name == UNNAMED)  # a date says more than a row number
+        names = list(labels[corner])
+    else:
+        corner = "Decision"
+        names = [str(row) for row in range(1, len(decisions) + 1)]
+    yield from terminal.decisions_table(corner, names, list(decisions.columns), decisions.to_numpy(), extra)
+    if "outlook" in record:
+        yield ""
+        yield from _outlook(record["outlook"], corner, names)
+    yield from terminal.notes(record["notes"])
+
+
+def _outlook(outlook: dict[str, Any], corner: str, names: list[str]) -> "Display":
+    from leopt.cli import terminal
+
+    def spans(prefix: str) -> list[str]:
+        ends = (_numbers(outlook[prefix + end], 5) for end in ("lower", "upper"))
+        return [f"{low} to {high}" for low, high in zip(*ends, strict=True)]
+
+    level = f"{100 * outlook['confidence']:g}%"
+    columns = {
+        corner: names,
+        "Expected": _numbers(outlook["expected"], 5),
+        f"{level} interval": spans(""),
+        f"{level} of outcomes": spans("outcome_"),
+    }
+    if any(outlook["infeasible"]):
+        columns["Infeasible"] = [f"{share:.2%}" for share in outlook["infeasible"]]
+    yield terminal.grid(list(columns), islice(zip(*columns.values(), strict=True), terminal.MAX_ROWS))
+    yield terminal.text(f"These allow for the forecast's error, from {outlook['resamples']:,} refits.", "dim")

@@ -1,19 +1,28 @@
-"""The arguments of `leopt evaluate`."""
+"""`leopt evaluate`."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import leopt
 from leopt.cli import options
+from leopt.cli.job import Job, Output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from leopt.cli.job import Display
 
 
 def evaluate(
-    model: options.Model,
+    job: Job,
+    model_file: options.Model,
     decision: options.DecisionFile,
-    scenarios: options.ScenarioTable = None,
-    weights: options.Weights = None,
-    samples: options.Samples = None,
+    scenarios: options.ScenarioChoice,
+    tables: options.TableFormat,
     seed: options.Seed = 1,
     risk: options.Risk = None,
     confidence: options.Confidence = 0.95,
@@ -21,17 +30,107 @@ def evaluate(
     second_stage: options.SecondStage = None,
     jobs: options.Jobs = 1,
     cluster: options.Cluster = None,
-    known: options.Known = None,
-    maximize: options.Maximize = False,
+    known: options.Known = (),
     out: Annotated[
         Path | None,
         typer.Option(
             metavar="FILE", help="Save the result as JSON, or the values as .csv, .xlsx or .parquet."
         ),
     ] = None,
-    as_json: options.AsJson = False,
-    encoding: options.Encoding = "utf-8",
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-) -> None:
+    maximize: options.Maximize = False,
+) -> Output:
     """Find what a given decision costs or earns."""
+    from leopt.cli import terminal
+    from leopt.cli.details import Details
+    from leopt.cli.flags import parse_known
+    from leopt.cli.inputs.decision import read_decision
+    from leopt.cli.inputs.model import load_model
+    from leopt.cli.inputs.scenarios import scenario_source
+    from leopt.cli.saving import write_out
+    from leopt.formats.risk import parse_risk
+    from leopt.formats.save_load import as_record
+    from leopt.solvers.scenario_blocks import Blocks
+
+    measure = parse_risk(risk)
+    values = parse_known(known)
+    model = load_model(job, model_file, maximize, draws=not scenarios.scenarios)
+    distribution, notes = scenario_source(scenarios, tables, model)
+    chosen, saved = read_decision(decision, tables, model, notes)
+    samples = scenarios.samples
+    sample_seed = None if samples is None else seed
+    if samples and saved.get("samples") and saved.get("seed") == seed:
+        notes.append(
+            "The decision was fitted to a sample with this seed, so the mean flatters it. Change --seed."
+        )
+    details = Details(row=second_stage)
+    listed = distribution
+    if second_stage is not None:  # only this needs all the scenarios at hand
+        listed = Blocks(model.problem, distribution, samples=samples, seed=sample_seed).listed()
+    details.check(listed)
+
+    job.begin("Evaluating")
+    evaluation = leopt.evaluate(
+        model.problem,
+        chosen,
+        distribution,
+        samples=samples,
+        seed=sample_seed,
+        risk=measure,
+        confidence=confidence,
+        infeasible_cost=infeasible_cost,
+        known=values,
+        n_jobs=jobs,
+        client=cluster,
+        progress=job.progress,
+    )
+    notes += _other_known(saved, evaluation)
+    more, shown, remarks = details.find(model.problem, chosen, listed, values, job.progress)
+    evaluation = replace(evaluation, notes=tuple(dict.fromkeys([*notes, *evaluation.notes, *remarks])))
+
+    record = as_record(evaluation) | more
+    write_out(out, record, lambda: _values(evaluation))
+    return Output(record, [*_display(evaluation), *shown, *terminal.notes(evaluation.notes)])
+
+
+def _other_known(saved: Mapping[str, Any], evaluation: "leopt.Evaluation") -> Iterator[str]:
+    """A note for each known value that is not the one that the decision was made for."""
+    import numpy as np
+
+    made_for = saved["known"] if isinstance(saved.get("known"), dict) else {}
+    for name, value in evaluation.known.items():
+        used = np.asarray(value).tolist()
+        # `decide` lists a value that came from a column row by row.
+        if name in made_for and made_for[name] not in (used, [used]):
+            yield f"The decision was made for {name} = {made_for[name]}. Repeat --known to keep it."
+
+
+def _values(evaluation: "leopt.Evaluation") -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame({"value": evaluation.values, "weight": evaluation.weights})
+
+
+def _display(evaluation: "leopt.Evaluation") -> "Display":
+    import numpy as np
+
+    from leopt.cli import terminal
+    from leopt.cli.terminal import number
+
+    low, high = evaluation.interval
+    has_interval = not evaluation.exact and np.isfinite([low, high]).all()
+    interval = f"{number(low)} to {number(high)}" if has_interval else ""
+    seen = evaluation.values[evaluation.feasible & (evaluation.weights > 0)]
+    infeasible = f"{evaluation.infeasible:,}, with probability {number(evaluation.infeasible_share, 3)}"
+    yield terminal.facts(
+        {
+            "Mean": number(evaluation.mean) + (" (exact)" if evaluation.exact else ""),
+            "Risk value": f"{number(evaluation.objective)}, by {evaluation.risk}" if evaluation.risk else "",
+            f"{100 * evaluation.confidence:g}% interval": interval,
+            "Range": f"{number(seen.min())} to {number(seen.max())}" if seen.size else "",
+            "Scenarios": f"{len(evaluation.values):,}",
+            "Infeasible": infeasible if evaluation.infeasible else "none",
+            "Feasible mean": number(evaluation.feasible_mean) if evaluation.infeasible else "",
+            **dict(evaluation.violations.rows()),
+            "Known": terminal.known_values(evaluation.known),
+        }
+    )

@@ -1,17 +1,24 @@
-"""The arguments of `leopt solve`."""
+"""`leopt solve`."""
 
-from typing import Annotated
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import leopt
 from leopt.cli import options
+from leopt.cli.job import Job, Output, exit_status
+
+if TYPE_CHECKING:
+    from leopt.cli.job import Display
 
 
 def solve(
-    model: options.Model,
-    scenarios: options.ScenarioTable = None,
-    weights: options.Weights = None,
-    samples: options.Samples = None,
+    job: Job,
+    model_file: options.Model,
+    scenarios: options.ScenarioChoice,
+    tables: options.TableFormat,
     seed: options.Seed = 0,
     method: options.Method = "auto",
     preset: options.Preset = None,
@@ -21,13 +28,83 @@ def solve(
     prices: Annotated[bool, typer.Option("--prices", help="Show the constraints' shadow prices.")] = False,
     second_stage: options.SecondStage = None,
     jobs: options.Jobs = 1,
-    known: options.Known = None,
-    maximize: options.Maximize = False,
+    known: options.Known = (),
     out: options.SavedDecision = None,
     plot: options.ConvergencePlot = None,
-    as_json: options.AsJson = False,
-    encoding: options.Encoding = "utf-8",
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-) -> None:
+    maximize: options.Maximize = False,
+) -> Output:
     """Find the decision with the best expected objective."""
+    from leopt.cli import terminal
+    from leopt.cli.details import Details
+    from leopt.cli.flags import parse_known, parse_method
+    from leopt.cli.inputs.model import load_model
+    from leopt.cli.inputs.scenarios import scenario_source
+    from leopt.cli.saving import write_decision
+    from leopt.formats.risk import parse_risk
+    from leopt.formats.save_load import as_record
+    from leopt.solvers.extensive.method import check_scenarios
+
+    measure = parse_risk(risk)
+    values = parse_known(known)
+    solver = parse_method(method, preset)
+    model = load_model(job, model_file, maximize, draws=not scenarios.scenarios)
+    problem = model.problem
+    distribution, notes = scenario_source(scenarios, tables, model)
+    if scenarios.samples is not None:
+        if method == "extensive":
+            check_scenarios(problem, scenarios.samples)
+        distribution = distribution.sample(scenarios.samples, seed)
+    details = Details(prices=prices, row=second_stage)
+    details.check(distribution, measure)
+
+    job.begin("Solving")
+    solution = leopt.solve(
+        problem,
+        distribution,
+        method=solver,
+        risk=measure,
+        tolerance=tolerance,
+        time_limit=time_limit,
+        n_jobs=jobs,
+        seed=seed,
+        known=values,
+        progress=job.progress,
+    )
+    if prices and solution.status in ("limit", "interrupted"):
+        details = details._replace(prices=False)
+        notes.append("The solve stopped short of the optimum, so there are no shadow prices.")
+    more, shown, remarks = details.find(problem, solution.decision, distribution, values, job.progress)
+    solution = replace(solution, notes=tuple(dict.fromkeys([*notes, *solution.notes, *remarks])))
+
+    settings = {"maximize": problem.maximize, "samples": scenarios.samples, "seed": seed}
+    record = as_record(solution) | settings | more
+    remarks = [*solution.notes, *write_decision(solution, record, out, plot)]
+    display = _display(solution, problem.maximize, scenarios.samples, seed)
+    return Output(record, [*display, *shown, *terminal.notes(remarks)], exit_status([solution.status]))
+
+
+def _display(solution: "leopt.Solution", maximize: bool, samples: int | None, seed: int) -> "Display":
+    from leopt.cli import terminal
+    from leopt.cli.terminal import number
+    from leopt.core import counted
+
+    decision = solution.decision
+    is_estimate = samples or solution.method == "sd"
+    sampled = f", sampled with seed {seed}: the objective is an estimate" if is_estimate else ""
+    objective = f"{number(solution.objective)} ({'maximized' if maximize else 'minimized'})"
+    bound = f"{number(solution.bound)} (gap {number(solution.gap, 2)})"
+    steps = counted(solution.iterations, "iteration")
+    yield terminal.facts(
+        {
+            "Status": solution.status + (", before any decision was found" if decision is None else ""),
+            "Objective": "" if decision is None else objective,
+            "Risk": str(solution.risk or ""),
+            "Bound": bound if math.isfinite(solution.bound) else "none proved",
+            "Scenarios": f"{solution.scenarios:,}{sampled}",
+            "Method": f"{solution.method}, {steps}, {solution.seconds:.2f} s",
+            "Known": terminal.known_values(solution.known),
+        }
+    )
+    if decision is not None:
+        yield ""
+        yield from terminal.decision_table(decision.layout.names, decision.vector)

@@ -1,15 +1,24 @@
-"""The arguments of `leopt verify`."""
+"""`leopt verify`."""
 
-from typing import Annotated
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import leopt
 from leopt.cli import options
+from leopt.cli.job import DONE, STOPPED, Job, Output
+
+if TYPE_CHECKING:
+    pass
 
 
 def verify(
-    model: options.Model,
+    job: Job,
+    model_file: options.Model,
     decision: options.DecisionFile,
+    scenarios: options.ScenarioChoice,
+    tables: options.TableFormat,
     predicted: Annotated[
         float | None, typer.Option(metavar="VALUE", help="The objective to check. By default, the saved one.")
     ] = None,
@@ -20,19 +29,54 @@ def verify(
     simulator: Annotated[
         bool, typer.Option("--simulator", help="Call the model file's simulator(decision, rng).")
     ] = False,
-    scenarios: options.ScenarioTable = None,
-    weights: options.Weights = None,
-    samples: options.Samples = None,
     seed: options.Seed = 0,
     confidence: options.Confidence = 0.95,
     infeasible_cost: options.InfeasibleCost = None,
     jobs: options.Jobs = 1,
     cluster: options.Cluster = None,
-    known: options.Known = None,
+    known: options.Known = (),
     maximize: options.Maximize = False,
-    as_json: options.AsJson = False,
-    encoding: options.Encoding = "utf-8",
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-) -> None:
+) -> Output:
     """Check a predicted objective against an independent simulation."""
+    from leopt.cli import terminal
+    from leopt.cli.flags import parse_known
+    from leopt.cli.inputs.decision import read_decision
+    from leopt.cli.inputs.model import load_model
+    from leopt.cli.inputs.scenarios import scenario_source
+    from leopt.formats.records import attributes
+    from leopt.formats.risk import parse_risk
+
+    values = parse_known(known)
+    model = load_model(job, model_file, maximize)
+    if simulator and model.simulator is None:
+        raise leopt.InputError(f"--simulator needs a function simulator(decision, rng) in {model_file}.")
+    if simulator and (scenarios.scenarios or scenarios.weights):
+        raise leopt.InputError("Give --scenarios or --simulator, not both.")
+    distribution, notes = (None, []) if simulator else scenario_source(scenarios, tables, model)
+    chosen, saved = read_decision(decision, tables, model, notes)
+    claimed = ("objective", "scenarios", "known") if "decision" in saved else ()
+    claim = {name: saved[name] for name in claimed if name in saved}
+    if predicted is None and claim.get("objective") is None:
+        raise leopt.InputError(f"{decision} holds no predicted objective. Give it with --predicted.")
+
+    result = leopt.verify(
+        model.problem,
+        SimpleNamespace(decision=chosen, risk=parse_risk(saved.get("risk")), **claim),
+        distribution,
+        simulator=model.simulator if simulator else None,
+        predicted=predicted,
+        tolerance=tolerance,
+        absolute_tolerance=absolute_tolerance,
+        confidence=confidence,
+        infeasible_cost=infeasible_cost,
+        samples=scenarios.samples,
+        seed=seed,
+        known=values,
+        n_jobs=jobs,
+        client=cluster,
+        progress=job.progress,
+    )
+    notes += result.notes
+    record = attributes(result) | {"simulation": attributes(result.simulation), "notes": notes}
+    facts = dict(result.rows()) | {"Known": terminal.known_values(result.known)}
+    return Output(record, [terminal.facts(facts), *terminal.notes(notes)], DONE if result.passed else STOPPED)

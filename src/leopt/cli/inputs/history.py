@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.cli.arguments import Arguments, assignments
-from leopt.cli.forecasters import ForecastChoice
-from leopt.cli.scenarios import position_notes
+from leopt.cli.flags import assignments
+from leopt.cli.inputs.scenarios import position_notes
+from leopt.cli.options import ForecastChoice, HistoryTable, TableFormat
 from leopt.core import InputError, Layout, listing
 from leopt.forecast.default_pipeline import ColumnTypes, is_identifier
-from leopt.formats.tables import Table, open_table
+from leopt.formats.tables import Table
 from leopt.formats.tables.cells import column_kind
 
 ROLES = {
@@ -34,7 +34,17 @@ ROLES = {
 class History:
     """`X`, `Y` and the mask `observed`, indexed by their line in the file, and the `roles` of its columns."""
 
-    def __init__(self, given: Arguments, entries: Layout, forecasts: Collection[ForecastChoice]) -> None:
+    def __init__(
+        self,
+        given: HistoryTable,
+        tables: TableFormat,
+        entries: Layout,
+        forecasts: Collection[ForecastChoice],
+        *,
+        forecast: Sequence[str],
+        groups: str | None = None,
+        rows: int | None = None,
+    ) -> None:
         """With no `forecasts`, it is read for the default candidates."""
         kinds = {one.forecaster for one in forecasts}
         uses_features = not forecasts or any(one.uses_features for one in forecasts)
@@ -44,8 +54,8 @@ class History:
         self._labelled_keys = entries.is_labelled
         if given.keys and not given.time:
             raise InputError("--keys needs --time COL, to say which rows are one decision.")
-        table = open_table(given.history, given.spelling, None if given.targets else entries)
-        outcomes = open_table(given.targets, given.spelling, entries) if given.targets else table
+        table = tables.open(given.history, None if given.targets else entries)
+        outcomes = tables.open(given.targets, entries) if given.targets else table
         if outcomes is not table:
             _check_aligned(table, outcomes)
         self.keys = [table.require(name.strip(), "--keys") for item in given.keys for name in item.split(",")]
@@ -59,8 +69,8 @@ class History:
             entries = _series(entries, outcomes, given)
         targets = _target_columns(outcomes, given, entries)
         self.notes = position_notes(entries, targets)
-        self.forecasts = _forecast_columns(table, given, targets) if "given" in kinds else []
-        stated = self._stated_roles(table, given, targets) | dict.fromkeys(self.forecasts, "forecast")
+        self.forecasts = _forecast_columns(table, given, forecast, targets) if "given" in kinds else []
+        stated = self._stated_roles(table, given, groups, targets) | dict.fromkeys(self.forecasts, "forecast")
         guessed = {
             name: _guess_role(table, name, uses_features) for name in table.names if name not in stated
         }
@@ -83,11 +93,11 @@ class History:
                     raise InputError(f"{error} To do without its calendar, add --drop {name}.") from None
                 self.notes.append(f"{name!r} gives no calendar features. {error}")
         self.dates = [name for name, values in times.items() if values.dtype.kind == "M"]
-        order = _rows_to_use(table, times.get(self.time or ""), given)
+        order = _rows_to_use(table, times.get(self.time or ""), given, rows)
         table = table.take(order)
         outcomes = outcomes.take(order)
         self.table = table
-        self.groups = table.cells[self.named("group")[0]].to_numpy() if given.get("groups") else None
+        self.groups = table.cells[self.named("group")[0]].to_numpy() if groups else None
         self.X = self.features(table, self.named("number", "category", "control", "forecast", "key"))
         for name, values in times.items():
             if name == self.time or name in self.dates:
@@ -101,14 +111,16 @@ class History:
             self.X = self.X.reset_index(drop=True)
         self.Y = pd.DataFrame(np.hstack(columns), self.X.index, list(entries.headers))
 
-    def _stated_roles(self, table: Table, given: Arguments, targets: Sequence[str]) -> dict[str, str]:
+    def _stated_roles(
+        self, table: Table, given: HistoryTable, groups: str | None, targets: Sequence[str]
+    ) -> dict[str, str]:
         # A copy of a target that --targets also holds must not forecast itself.
         stated = {table.find(name) or name: "target" for name in targets}
         for role, option, names in [
             ("control", "--control", list(self.controls)),
             ("time", "--time", [given.time] if given.time else []),
             ("key", "--keys", self.keys),
-            ("group", "--groups", [given.groups] if given.get("groups") else []),
+            ("group", "--groups", [groups] if groups else []),
             ("mask", "--observed", given.observed),
             ("mask", "--unobserved", given.unobserved),
             ("category", "--category", given.category),
@@ -197,7 +209,7 @@ def _check_aligned(table: Table, outcomes: Table) -> None:
                 )
 
 
-def _series(entries: Layout, outcomes: Table, given: Arguments) -> Layout:
+def _series(entries: Layout, outcomes: Table, given: HistoryTable) -> Layout:
     """The series of a path: the entries of one period, the labels of one axis, or the parameters."""
     if given.target:
         return Layout.scalars(given.target)
@@ -206,7 +218,7 @@ def _series(entries: Layout, outcomes: Table, given: Arguments) -> Layout:
     return Layout.scalars(next(named, [block.name for block in entries.blocks]))
 
 
-def _target_columns(outcomes: Table, given: Arguments, entries: Layout) -> list[str]:
+def _target_columns(outcomes: Table, given: HistoryTable, entries: Layout) -> list[str]:
     if not entries.size:
         raise InputError(
             "The model has no uncertain parameter, so there is nothing to learn. Use leopt solve."
@@ -231,9 +243,11 @@ def _guess_role(table: Table, name: str, uses_features: bool) -> str:
     return kind if uses_features and kind != "empty" else "unused"
 
 
-def _forecast_columns(table: Table, given: Arguments, targets: Sequence[str]) -> list[str]:
+def _forecast_columns(
+    table: Table, given: HistoryTable, forecast: Sequence[str], targets: Sequence[str]
+) -> list[str]:
     """For --forecaster given, the column that forecasts each target."""
-    names = given.forecast or ["{}"]
+    names = forecast or ["{}"]
     if len(names) == 1 and "{}" in names[0]:
         names = [names[0].replace("{}", target) for target in targets]
     found = [table.require(name, "--forecast") for name in names]
@@ -245,7 +259,7 @@ def _forecast_columns(table: Table, given: Arguments, targets: Sequence[str]) ->
     return found
 
 
-def _observed(table: Table, given: Arguments, targets: int) -> np.ndarray:
+def _observed(table: Table, given: HistoryTable, targets: int) -> np.ndarray:
     """Shape `(n, targets)`."""
     seen = np.ones((len(table), targets), bool)
     for option, names in ("--observed", given.observed), ("--unobserved", given.unobserved):
@@ -259,12 +273,12 @@ def _observed(table: Table, given: Arguments, targets: int) -> np.ndarray:
     return seen
 
 
-def _rows_to_use(table: Table, times: pd.Series | None, given: Arguments) -> np.ndarray:
+def _rows_to_use(table: Table, times: pd.Series | None, given: HistoryTable, rows: int | None) -> np.ndarray:
     order = np.arange(len(table)) if times is None else times.to_numpy().argsort(kind="stable")
     rank = pd.factorize(times.iloc[order])[0] if given.keys and times is not None else np.arange(len(table))
-    if given.get("rows") is None:
+    if rows is None:
         return order
-    if not 1 <= given.rows <= rank[-1] + 1:
+    if not 1 <= rows <= rank[-1] + 1:
         unit = "dates" if given.keys else "rows"
-        raise InputError(f"--rows is {given.rows:,}, but {table.path} has {rank[-1] + 1:,} {unit}.")
-    return order[rank < given.rows]
+        raise InputError(f"--rows is {rows:,}, but {table.path} has {rank[-1] + 1:,} {unit}.")
+    return order[rank < rows]

@@ -1,45 +1,12 @@
-"""What a command was given, and the text of its options as values."""
+"""Between the library's settings and what is typed after a command."""
 
 import json
 import shlex
 from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
 from typing import Any
 
-from leopt.core import InputError, listing
-from leopt.core.errors import Option
-from leopt.formats.risk import parse_risk
-from leopt.formats.text import Spelling
-
-_KEYWORDS = {"jobs": "n_jobs", "cluster": "client", "particles": "n_particles"}
-
-
-class Arguments(SimpleNamespace):
-    """Under the names that the command declares in `commands/`. An absent repeatable option is `[]`."""
-
-    def get(self, name: str) -> Any:
-        """None if this command has no such option."""
-        return vars(self).get(name)
-
-    @property
-    def spelling(self) -> Spelling:
-        return Spelling._make(map(self.get, Spelling._fields))
-
-    def keywords(self, *names: str) -> dict[str, Any]:
-        """These options as the library's functions take them."""
-        found = {_KEYWORDS.get(name, name): getattr(self, name) for name in names}
-        if "risk" in found:
-            found["risk"] = parse_risk(self.risk)
-        if "known" in found:
-            found["known"] = _known_numbers(self.known)
-        if "method" in found and self.preset is not None:
-            from leopt.solvers.sd.method import StochasticDecomposition
-
-            if self.method != "sd":
-                raise InputError("--preset is for --method sd.")
-            found["method"] = StochasticDecomposition(self.preset)
-        return found
-
+import leopt
+from leopt.core import InputError, Option, listing
 
 _FLAGS = {"n_jobs": "jobs", "client": "cluster", "n_particles": "particles", "controls": "control"}
 
@@ -92,8 +59,18 @@ def literal(text: str) -> Any:
     return value if isinstance(value, list | dict) else None
 
 
-def _known_numbers(items: Sequence[str]) -> dict[str, Any]:
+def parse_known(items: Sequence[str]) -> dict[str, Any]:
+    """`--known`, where it names no columns."""
     known = {name: literal(value) for name, value in assignments("--known", items).items()}
-    if wrong := [name for name, value in known.items() if value is None]:
+    wrong = [name for name, value in known.items() if value is None]
+    if wrong:
         raise InputError(f"--known {listing(wrong)} needs a number, or a list such as 1,2.5,3.")
     return known
+
+
+def parse_method(method: str, preset: str | None) -> "str | leopt.Method":
+    if preset is None:
+        return method
+    if method != "sd":
+        raise InputError("--preset is for --method sd.")
+    return leopt.StochasticDecomposition(preset)

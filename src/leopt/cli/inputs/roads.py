@@ -2,32 +2,24 @@
 
 import pandas as pd
 
-from leopt.cli.arguments import Arguments
-from leopt.core import InputError, Layout
-from leopt.formats.tables import Table, open_table
-from leopt.routing import Network, Readings
+from leopt.core import InputError
+from leopt.formats.tables import Table
+from leopt.routing import Network
 from leopt.routing.network import COORDINATES
 from leopt.routing.readings import moment
 
 
-def read_network(given: Arguments) -> Network:
-    table = open_table(given.edges, given.spelling)
+def read_network(table: Table, nodes: Table | None, length: str, unit: str) -> Network:
     edges = _end_points(table)
-    edges["length"] = table.numbers([table.require(given.length, "the lengths (--length)")]).iloc[:, 0]
-    if sensor := table.find("sensor"):
+    edges["length"] = table.numbers([table.require(length, "the lengths (--length)")]).iloc[:, 0]
+    sensor = table.find("sensor")
+    if sensor:
         edges["sensor"] = table.cells[sensor]
-    nodes = _nodes(open_table(given.nodes, given.spelling), edges) if given.nodes else None
-    return Network(edges, nodes, unit=given.length_unit)
+    return Network(edges, None if nodes is None else _nodes(nodes, edges), unit=unit)
 
 
-def read_trips(given: Arguments) -> pd.DataFrame:
-    trip = given.origin, given.destination, given.depart
-    if given.trips and trip == (None, None, None):
-        table = open_table(given.trips, given.spelling)
-        return _end_points(table).assign(depart=_clock_times(table, table.require("depart", "the times")))
-    if given.trips or None in trip[:2]:
-        raise InputError("Give either --from and --to, with any --depart, or --trips.")
-    return pd.DataFrame([trip], columns=["from", "to", "depart"], dtype=object)
+def read_trips(table: Table) -> pd.DataFrame:
+    return _end_points(table).assign(depart=_clock_times(table, table.require("depart", "the times")))
 
 
 def _end_points(table: Table) -> pd.DataFrame:
@@ -58,28 +50,32 @@ def _clock_times(table: Table, name: str) -> pd.DatetimeIndex:
     return index.tz_localize("UTC").tz_convert(zone) if zone else index
 
 
-def read_speeds(given: Arguments, network: Network) -> Readings:
-    table = open_table(given.speeds, given.spelling, Layout.scalars(network.sensors))
+def read_speeds(
+    table: Table, network: Network, time: str | None, start: str | None, every: float | None
+) -> pd.DataFrame:
+    """A column per sensor. The times are a column, or else run from `start`, `every` so many minutes."""
     columns = {
         table.require(sensor, "the speed at that node or sensor"): sensor for sensor in network.sensors
     }
     speeds = table.numbers(columns, gaps=True).rename(columns=columns)
     others = [name for name in table.names if name not in columns]
-    return Readings(speeds.set_axis(_times(given, table, others)), given.speed_unit, given.zeros)
+    return speeds.set_axis(_times(table, others, time, start, every))
 
 
-def _times(given: Arguments, table: Table, others: list[str]) -> pd.DatetimeIndex:
-    if given.start is None and given.every is None:
+def _times(
+    table: Table, others: list[str], time: str | None, start: str | None, every: float | None
+) -> pd.DatetimeIndex:
+    if start is None and every is None:
         dates = (name for name in others if table.kind(name) == "date")
-        name = table.require(given.time, "--time") if given.time else next(dates, None)
+        name = table.require(time, "--time") if time else next(dates, None)
         if name is None:
             raise InputError(f"{table.path} has no column of times. Give --start TIME --every MINUTES.")
         return _clock_times(table, name)
-    if given.time or given.start is None or given.every is None or not 0 < given.every <= 1440:
+    if time or start is None or every is None or not 0 < every <= 1440:
         raise InputError("Give either --time, or --start with --every, a positive number of minutes.")
     # A row of nothing but gaps is not read, yet it takes up a step.
     steps = table.cells.index - table.cells.index[0]
     try:
-        return moment(given.start) + steps * pd.Timedelta(minutes=given.every).round("ms")
+        return moment(start) + steps * pd.Timedelta(minutes=every).round("ms")
     except (TypeError, ValueError):
-        raise InputError(f"Cannot use --start {given.start!r}. Write it as 2024-03-05 08:30.") from None
+        raise InputError(f"Cannot use --start {start!r}. Write it as 2024-03-05 08:30.") from None

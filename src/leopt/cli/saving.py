@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from leopt.cli.arguments import Arguments
+from leopt.cli.job import Job
 from leopt.core import InputError
 from leopt.formats.output import (
     check_distinct,
@@ -22,19 +22,11 @@ from leopt.formats.output import (
 from leopt.formats.records import to_json
 from leopt.formats.text import TABLES, extension
 
-_OUTPUTS = ("checkpoint", "out", "report", "plot", "shopping")
 
-
-def output_paths(given: Arguments) -> dict[str, Path]:
-    """By the option's name."""
-    return {name: given.get(name) for name in _OUTPUTS if given.get(name)}
-
-
-def check_outputs(given: Arguments, *also_read: Path) -> None:
-    """Refuse before the work is done. Every other path among the arguments is an input."""
-    outputs = output_paths(given)
-    others = [value for name, value in vars(given).items() if name not in outputs]
-    inputs = [*(value for value in others if isinstance(value, Path)), *also_read]
+def check_outputs(job: Job, *also_read: Path) -> None:
+    """Refuse, before the work is done, an output that cannot be written or would replace an input."""
+    outputs = job.outputs
+    inputs = [*job.inputs, *also_read]
     for name, path in outputs.items():
         if name == "report":
             check_page(path, inputs)
@@ -44,8 +36,8 @@ def check_outputs(given: Arguments, *also_read: Path) -> None:
         check_distinct(outputs[one], outputs[other], f"--{one} and --{other}")
     for name in outputs.keys() - {"checkpoint"}:
         refuse_checkpoint(outputs[name])
-    if "plot" in outputs and given.plot.suffix.lower() != ".svg":
-        raise InputError(f"--plot takes a .svg file, not {given.plot}.")
+    if "plot" in outputs and outputs["plot"].suffix.lower() != ".svg":
+        raise InputError(f"--plot takes a .svg file, not {outputs['plot']}.")
 
 
 def write_out(
@@ -56,7 +48,9 @@ def write_out(
         return
     if extension(path) == ".json" or not (mainly_table or extension(path) in TABLES):
         write_text(_place(path, record), to_json(record))
-    elif (frame := table()) is not None:
+        return
+    frame = table()
+    if frame is not None:
         from leopt.formats.tables import write_table
 
         write_table(_place(path, record), frame)
@@ -64,18 +58,18 @@ def write_out(
         warnings.warn(f"There is nothing to save, so {path} still holds an earlier result.", stacklevel=1)
 
 
-def write_decision(given: Arguments, result: Any, record: Mapping[str, Any]) -> list[str]:
+def write_decision(result: Any, record: Mapping[str, Any], out: Path | None, plot: Path | None) -> list[str]:
     """`--out` and `--plot` for a solution or a certificate. Returns notes."""
     decision = result.decision
-    write_out(given.out, record, lambda: None if decision is None else decision.to_series().to_frame().T)
-    if given.plot:
+    write_out(out, record, lambda: None if decision is None else decision.to_series().to_frame().T)
+    if plot:
         from leopt.report import convergence_plot
 
         try:
             figure = convergence_plot(result)
         except InputError as error:
-            return [f"{given.plot} was not written. {error}"]
-        write_plot(_place(given.plot, record), figure)
+            return [f"{plot} was not written. {error}"]
+        write_plot(_place(plot, record), figure)
     return []
 
 
@@ -83,7 +77,7 @@ def _place(path: Path, record: Mapping[str, Any]) -> Path:
     """Where to save the record. An incomplete one replaces no file, and takes a free name beside it."""
     if not os.path.exists(path) or _is_complete(record):
         return path
-    ending = extension(path) + ".gz" * (path.suffix.lower() == ".gz")
+    ending = extension(path) + (".gz" if path.suffix.lower() == ".gz" else "")
     stem = path.name[: len(path.name) - len(ending)]
     marks = ("incomplete" if number == 1 else f"incomplete-{number}" for number in count(1))
     beside = (path.with_name(f"{stem}.{mark}{ending}") for mark in marks)
