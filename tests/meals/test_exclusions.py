@@ -4,8 +4,7 @@ import pytest
 from leopt import Household, InfeasibleError, Person, plan_meals
 from leopt.meals.exclusions import interpret, screen
 from leopt.meals.recipes import Recipes
-from leopt.meals.vocabulary import FILES
-from leopt.meals.wordlists import entries
+from leopt.meals.vocabulary import FILES, entries
 
 
 def verdicts(word, lists, name="Best", allow=()):

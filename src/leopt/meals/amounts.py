@@ -1,7 +1,5 @@
 """The amount at the start of an ingredient line, as in "1 ½ cups" or "2 (15 ounce) cans"."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata

@@ -179,5 +179,5 @@ def _ends_well(text: str) -> bool:
     has_words = any(map(str.isalpha, text))
     has_open_bracket = text.rfind("(") > text.rfind(")") or text.rfind("[") > text.rfind("]")
     has_ellipsis = any(ellipsis in text for ellipsis in _ELLIPSES)
-    is_broken_off = _BROKEN_END.search(text, max(0, len(text) - 12))
+    is_broken_off = _BROKEN_END.search(text, max(0, len(text) - 12))  # a search of the end alone is quick
     return has_words and not (has_open_bracket or has_ellipsis or is_broken_off)

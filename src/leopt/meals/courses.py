@@ -1,7 +1,5 @@
 """Telling main dishes from desserts, drinks, sides and sauces."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 
@@ -10,8 +8,7 @@ import numpy as np
 from leopt.core import Booleans
 from leopt.meals.contents import Contents
 from leopt.meals.text import NUMBER, Phrases, words
-from leopt.meals.vocabulary import FLESH, FOOD_ROLES, Term, vocabulary
-from leopt.meals.wordlists import entries, with_plurals
+from leopt.meals.vocabulary import FLESH, FOOD_ROLES, Term, entries, vocabulary, with_plurals
 
 _PROTEINS = FLESH | {"pasta", "tofu", "tempeh", "seitan", "paneer", "bean", "lentil", "quinoa"}
 _GARNISHES = frozenset({"bacon", "pancetta", "prosciutto", "anchovy", "bean sprout"})

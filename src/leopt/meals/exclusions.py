@@ -1,7 +1,5 @@
 """What an excluded word stands for, and which recipes are recognized as free of it."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections import Counter
@@ -15,8 +13,7 @@ import numpy as np
 from leopt.core import Booleans, InputError, counted, listing
 from leopt.meals.contents import Contents, Mentions
 from leopt.meals.text import plain, spellings
-from leopt.meals.vocabulary import FOOD_ROLES, Term, vocabulary
-from leopt.meals.wordlists import Entry, entries, with_plurals
+from leopt.meals.vocabulary import Entry, Term, entries, is_food, vocabulary, with_plurals
 
 _AROUND_A_FOOD = re.compile(
     r"^(no|non|without|all|any|allergic to) | (free|allergy|allergies|intolerance|intolerant|products?)$"
@@ -69,11 +66,11 @@ def interpret(word: str, contents: Contents, notes: list[str]) -> Exclusion:
     if known := _as_known(text, phrase):
         return known
 
-    named, strangers = _named_in(phrase)
+    named, unknown_words = _named_in(phrase)
     is_used = bool(phrase) and _with_phrase(contents, phrase).any()
     if is_used and not any(name in _groups() for name in named):
         return Exclusion(text=text, phrase=phrase)
-    guesses = [_close_spellings(stranger) for stranger in strangers]
+    guesses = [_close_spellings(unknown) for unknown in unknown_words]
     names = [*named, *chain.from_iterable(guesses)]
     if not names or not all(guesses):
         raise InputError(
@@ -93,18 +90,14 @@ def interpret(word: str, contents: Contents, notes: list[str]) -> Exclusion:
 def _named_in(phrase: str) -> tuple[list[str], list[str]]:
     """The foods, groups and diets among its words, and the words that are not known."""
     named = []
-    strangers = []
+    unknown_words = []
     for written, term in vocabulary().read(phrase.split()):
         name = _AROUND_A_FOOD.sub("", written)
-        if _is_food(term) or (name in _groups() and _groups()[name].role != "unsupported"):
+        if is_food(term) or (name in _groups() and _groups()[name].role != "unsupported"):
             named.append(name)
         elif term is None:
-            strangers.append(written)
-    return named, strangers
-
-
-def _is_food(term: Term | None) -> bool:
-    return term is not None and term.role in FOOD_ROLES
+            unknown_words.append(written)
+    return named, unknown_words
 
 
 def _as_known(text: str, phrase: str) -> Exclusion | None:
@@ -118,12 +111,12 @@ def _as_known(text: str, phrase: str) -> Exclusion | None:
             is_diet=entry.role != "group",
         )
     # Both numbers count, where they differ: "chili" is a stew, and "chilies" are peppers.
-    foods = tuple(terms[form] for form in sorted(spellings(phrase)) if _is_food(terms.get(form)))
+    foods = tuple(terms[form] for form in sorted(spellings(phrase)) if is_food(terms.get(form)))
     return Exclusion(text=text, foods=foods, phrase=phrase) if foods else None
 
 
 def _close_spellings(phrase: str) -> list[str]:
-    foods = [name for name, term in vocabulary().meanings.items() if _is_food(term)]
+    foods = [name for name, term in vocabulary().meanings.items() if is_food(term)]
     groups = [name for name, entry in _groups().items() if entry.role != "unsupported"]
     return difflib.get_close_matches(phrase, sorted({*foods, *groups}), 3, _CLOSE_SPELLING)
 
@@ -176,9 +169,8 @@ def describe_unknown(contents: Contents, unknown: Booleans) -> str:
     if incomplete.any():
         reasons.append(f"{incomplete.sum():,} with a missing or incomplete list of ingredients")
     if unrecognized.any():
-        examples = _unrecognized(contents.ingredients, unrecognized) or _unrecognized(
-            contents.allergens, unrecognized
-        )
+        examples = _unrecognized(contents.ingredients, unrecognized)
+        examples = examples or _unrecognized(contents.allergens, unrecognized)
         such_as = f", such as {', '.join(map(repr, examples[:3]))}" if examples else ""
         reasons.append(f"{unrecognized.sum():,} with an ingredient that is not recognized{such_as}")
     verb = "was" if unknown.sum() == 1 else "were"

@@ -1,7 +1,5 @@
 """Who eats, who can cook when, and what they ask of a plan."""
 
-from __future__ import annotations
-
 import math
 import tomllib
 from collections import Counter
@@ -14,11 +12,13 @@ import numpy as np
 
 from leopt.core import Floats, InputError, listing
 from leopt.core.arguments import number, whole_number
+from leopt.core.errors import located
 from leopt.formats.text import read_text
 
 FORMAT = 1
 MAX_DAYS = 92
 MAX_PEOPLE = 50
+_LARGEST = 1e12  # a limit is a coefficient of the integer program, so it must be far from infinite
 _WEEK = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 Range = tuple[float | None, float | None]
@@ -28,7 +28,10 @@ Range = tuple[float | None, float | None]
 class Person:
     """A member of a `Household`.
 
-    `free_minutes` to cook is one number, or one a day. None is no limit, and 0 is not to cook.
+    Args:
+        name: As the ratings know them.
+        free_minutes: To cook: one number, seven or one a day. None is no limit, and 0 is not to cook.
+        exclude: Foods, groups and diets, as in `Household`. They hold for every meal.
     """
 
     name: str
@@ -55,12 +58,22 @@ class Person:
 class Household:
     """Everyone eats one serving of the same meal each day, and one of them cooks it.
 
-    `per_meal` and `average` map a column of the recipes to `(least, most)` for a serving; either may be
-    None. `exclude` names foods, groups such as `"nuts"` and diets such as `"vegan"`. `allow` maps one of
-    these to foods that you know to be free of it. `at_most` maps an ingredient to a number of meals, and
-    `variety` is that number for each kind of meat or fish. `fair_share` is how far a cook's minutes may be
-    from an equal share, relative to it. `main_dishes` keeps out desserts, drinks and sides. For these three,
-    None is a default that yields to the other requirements, and False is no requirement.
+    For `variety`, `fair_share` and `main_dishes`, None is a default that yields to the other requirements,
+    and False is no requirement.
+
+    Args:
+        people: Names, or a `Person` each.
+        days: Their number, or their names.
+        per_meal: From a column of the recipes to `(least, most)` in each serving. Either may be None.
+        average: The same, for the mean over the days.
+        exclude: Foods, groups such as `"nuts"` and diets such as `"vegan"`.
+        allow: From one of those to the foods that you know to be free of it.
+        at_most: From an ingredient to a number of meals.
+        variety: The most meals with each kind of meat or fish.
+        repeats: The most meals of one recipe.
+        fair_share: How far a cook's minutes may be from an equal share, relative to it.
+        budget: For all servings on all days.
+        main_dishes: Whether to keep out desserts, drinks and sides.
     """
 
     people: Sequence[Person | str] = ()
@@ -77,9 +90,8 @@ class Household:
     main_dishes: bool | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.people, list | tuple) or not all(
-            isinstance(p, Person | str) for p in self.people
-        ):
+        is_list = isinstance(self.people, list | tuple)
+        if not is_list or not all(isinstance(one, Person | str) for one in self.people):
             raise InputError(f"people must be a list of names or of leopt.Person, not {self.people!r}.")
         if len(self.people) > MAX_PEOPLE:
             raise InputError(f"There are {len(self.people):,} people, past the limit of {MAX_PEOPLE}.")
@@ -103,7 +115,7 @@ class Household:
             whole_number("variety", self.variety, 1)
         for name in "fair_share", "budget":
             if getattr(self, name) is not None:
-                number(name, getattr(self, name), 0, 1e12)
+                number(name, getattr(self, name), 0, _LARGEST)
         _store(
             self,
             per_meal={name: _range(name, limits) for name, limits in self.per_meal.items()},
@@ -121,7 +133,9 @@ class Household:
         if isinstance(self.days, list | tuple):
             return list(map(str, self.days))
         count = whole_number("days", self.days, 1, MAX_DAYS)
-        return [_WEEK[day % 7] + f" {day // 7 + 1}" * (count > 7) for day in range(count)]
+        if count <= 7:
+            return list(_WEEK[:count])
+        return [f"{_WEEK[day % 7]} {day // 7 + 1}" for day in range(count)]
 
 
 def _store(frozen: Any, **values: Any) -> None:
@@ -141,26 +155,28 @@ def _texts(name: str, given: Any) -> tuple[str, ...]:
 def _range(name: str, limits: Any) -> Range:
     if not isinstance(limits, list | tuple) or len(limits) != 2:
         raise InputError(f"The range of {name} must be a least and a most value, not {limits!r}.")
-    least = None if limits[0] in (None, -math.inf) else number(f"The least {name}", limits[0], 0, 1e12)
-    most = None if limits[1] in (None, math.inf) else number(f"The most {name}", limits[1], least or 0, 1e12)
+    least, most = limits
+    least = None if least in (None, -math.inf) else number(f"The least {name}", least, 0, _LARGEST)
+    most = None if most in (None, math.inf) else number(f"The most {name}", most, least or 0, _LARGEST)
     return least, most
 
 
 def read_household(path: str | Path) -> Household:
     """From a TOML file with the arguments of `Household`, and a `[[people]]` table for each `Person`."""
     text = read_text(Path(path))
-    try:
-        given = tomllib.loads(text)
+    with located(str(path)):
+        try:
+            given = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(str(error)) from None
         if (version := given.pop("format", FORMAT)) != FORMAT:
             raise InputError(f"This leopt reads format {FORMAT}, not {version!r}.")
-        if isinstance(people := given.get("people"), list):
+        if isinstance(given.get("people"), list):
             given["people"] = [
                 Person(**_known(Person, {"name": ""} | one)) if isinstance(one, dict) else one
-                for one in people
+                for one in given["people"]
             ]
         return Household(**_known(Household, given))
-    except (tomllib.TOMLDecodeError, InputError) as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _known(kind: type, given: dict[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,21 @@
 """Reading a list of ingredients, so that every word of it is accounted for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from itertools import groupby, pairwise, takewhile
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple
 
 from leopt.meals.text import NUMBER
-from leopt.meals.vocabulary import FLESH, FOOD_ROLES, MARKS, MODIFIER_ROLES, Term, modified, vocabulary
+from leopt.meals.vocabulary import (
+    FLESH,
+    FOOD_ROLES,
+    MARKS,
+    MODIFIER_ROLES,
+    Term,
+    is_food,
+    modified,
+    vocabulary,
+)
 
 # Neither a comma within brackets nor a decimal comma divides the list.
 _DIVIDER = re.compile(r"[,;|\n•](?<!\d,(?=\d))(?![^()\n]{0,200}\))")
@@ -55,14 +62,14 @@ def read_part(words: Sequence[str], is_title: bool = False) -> Part:
     has_unknown_product |= not foods and _offers_ordinary(phrases)  # "or regular" after a comma
     if _offers_ordinary(phrases) or _offers_another_kind(terms):
         foods += [food for food in _ordinary_foods(phrases) if food not in foods]
-    if not is_title:
+    if is_title:
+        for claim in (term for term in known if term.role == "claim"):
+            foods = [modified(food, claim) for food in foods]
+    else:
         foods += [food for food in _compounds(phrases) if food not in foods]
         if _is_soy_sauce([text for text, _ in phrases if text != ")"]):
             foods.append(vocabulary().meanings["soy sauce"])
         has_unknown_product |= _names_only_its_medium(terms)
-    if is_title:
-        for claim in (term for term in known if term.role == "claim"):
-            foods = [modified(food, claim) for food in foods]
     is_understood = len(known) == len(terms) and not has_unknown_product
     if words and words[-1] == ":" and NUMBER not in words:
         # A heading such as "Sauce:" needs no meaning, since the lines below it say what it is made of.
@@ -74,10 +81,6 @@ def read_part(words: Sequence[str], is_title: bool = False) -> Part:
         is_remark=not foods and _is_remark(terms),
         is_opening=not foods and bool(terms) and _role(terms[-1]) == "preparation",
     )
-
-
-def _is_food(term: Term | None) -> TypeGuard[Term]:
-    return term is not None and term.role in FOOD_ROLES
 
 
 def _is_link(term: Term) -> bool:
@@ -92,7 +95,7 @@ def _offers_ordinary(phrases: _Phrases) -> bool:
     if "or" not in texts or _ORDINARY.isdisjoint(texts):
         return False
     choices = (dict(group) for _, group in groupby(phrases, lambda phrase: phrase[0] in ("or", "(", ")")))
-    return any(not _ORDINARY.isdisjoint(one) and not any(map(_is_food, one.values())) for one in choices)
+    return any(not _ORDINARY.isdisjoint(one) and not any(map(is_food, one.values())) for one in choices)
 
 
 def _offers_another_kind(terms: Sequence[Term | None]) -> bool:
@@ -103,8 +106,8 @@ def _offers_another_kind(terms: Sequence[Term | None]) -> bool:
             continue
         before = known[position - 1]
         after = known[position + 1 :]
-        is_bare = not any(_is_food(one) or _is_link(one) for one in after)
-        if (_is_food(before) and is_bare) or (before.name == NUMBER and _is_food(after[0])):
+        is_bare = not any(is_food(one) or _is_link(one) for one in after)
+        if (is_food(before) and is_bare) or (before.name == NUMBER and is_food(after[0])):
             return True
     return False
 
@@ -112,7 +115,7 @@ def _offers_another_kind(terms: Sequence[Term | None]) -> bool:
 def _ordinary_foods(phrases: _Phrases) -> list[Term]:
     """Each food without its claims, and what it stands in for: milk for "almond milk"."""
     meanings = vocabulary().meanings
-    named = [(term, meanings.get(text.rpartition(" ")[2])) for text, term in phrases if _is_food(term)]
+    named = [(term, meanings.get(text.rpartition(" ")[2])) for text, term in phrases if is_food(term)]
     return list(dict.fromkeys(term for pair in named for term in pair if term and term.role == "food"))
 
 
@@ -120,7 +123,7 @@ def _compounds(phrases: _Phrases) -> list[Term]:
     """Foods whose name is written as two words: "fruit cake", "little necks"."""
     meanings = vocabulary().meanings
     joined = (meanings.get(first + second) for (first, _), (second, _) in pairwise(phrases))
-    return [term for term in joined if _is_food(term)]
+    return [term for term in joined if is_food(term)]
 
 
 def _is_soy_sauce(texts: Sequence[str]) -> bool:
@@ -130,7 +133,7 @@ def _is_soy_sauce(texts: Sequence[str]) -> bool:
 
 def _names_only_its_medium(terms: Sequence[Term | None]) -> bool:
     """In "1 can chunk light in water", the food itself is missing."""
-    before = [term.name for term in takewhile(lambda term: not _is_food(term), terms) if term]
+    before = [term.name for term in takewhile(lambda term: not is_food(term), terms) if term]
     is_inside = any(second == "in" and first != NUMBER for first, second in pairwise(before))  # or an inch
     return is_inside and before[0] == NUMBER and len(before) < len(terms)
 

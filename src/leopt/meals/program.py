@@ -5,8 +5,6 @@ for each of their free times, they have no more meals that take longer than days
 Hall's condition.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +17,11 @@ from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Integers, sums
 from leopt.meals.requirements import Requirement
 
+# Round figures: a small core solves quickly, but is likelier to need another round.
 _FIRST_CORE = 20  # recipes a day
+_CORE_GROWTH = 4  # while the core holds no plan
+_RELAXATION_GAP = 1e-7
+_CUTOFF_SHARE = 0.9  # of the tolerance, so that a bound at the cutoff proves it despite rounding
 
 
 class Schedule(NamedTuple):
@@ -104,9 +106,18 @@ class _Model:
         row = np.repeat(np.arange(len(columns)), list(map(len, columns)))
         column = np.concatenate(columns)
         value = np.concatenate(values)
-        entries = row[value != 0], column[value != 0], value[value != 0]
-        bounds = np.array(least, float), np.array(most, float)
-        return Program(cost, np.zeros(self._size), upper, np.ones(self._size, bool), *entries, *bounds)
+        kept = value != 0
+        return Program(
+            cost=cost,
+            lower=np.zeros(self._size),
+            upper=upper,
+            integer=np.ones(self._size, bool),
+            row=row[kept],
+            column=column[kept],
+            value=value[kept],
+            row_lower=np.array(least, float),
+            row_upper=np.array(most, float),
+        )
 
     def schedule(self, z: Floats) -> tuple[Integers, Integers]:
         """The recipe and the cook of each day. A cook's longest meal goes on their freest day, and so on."""
@@ -143,7 +154,7 @@ def search(kitchen: Kitchen, wanted: Sequence[Requirement], tolerance: float, de
     if not len(recipes):
         return Schedule("infeasible")
     program = _Model(kitchen, wanted, recipes).program
-    relaxation = solve_program(program.relaxed(), 1e-7, deadline, presolve="off")
+    relaxation = solve_program(program.relaxed(), _RELAXATION_GAP, deadline, presolve="off")
     if relaxation.duals is None:
         return Schedule(relaxation.status)
     prices = sums(program.column, program.value * relaxation.duals[program.row], len(program.cost))
@@ -156,7 +167,8 @@ def search(kitchen: Kitchen, wanted: Sequence[Requirement], tolerance: float, de
         model = _Model(kitchen, wanted, recipes[order[:size]])
         answer = solve_program(model.program, tolerance, deadline, objective_bound=cutoff)
         if answer.z is not None and answer.objective < best.objective:
-            best = Schedule(best.status, *model.schedule(answer.z), answer.objective, best.bound)
+            chosen, cooks = model.schedule(answer.z)
+            best = best._replace(recipes=chosen, cooks=cooks, objective=answer.objective)
         inside = cutoff if answer.status == "infeasible" else min(answer.bound, cutoff)
         outside = relaxation.bound + reduced[order[size]] if size < len(order) else math.inf
         best = best._replace(bound=min(max(best.bound, min(inside, outside)), best.objective))
@@ -166,7 +178,7 @@ def search(kitchen: Kitchen, wanted: Sequence[Requirement], tolerance: float, de
         if is_proved or size >= len(order):
             return best._replace(status="optimal" if len(best.recipes) else "infeasible")
         if len(best.recipes):
-            cutoff = best.objective - 0.9 * tolerance * magnitude(best.objective, 0.0)
+            cutoff = best.objective - _CUTOFF_SHARE * tolerance * magnitude(best.objective, 0.0)
             size = max(int((relaxation.bound + reduced[order] < cutoff).sum()), size + 1)
         else:
-            size *= 4
+            size *= _CORE_GROWTH

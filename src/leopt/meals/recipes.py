@@ -1,7 +1,5 @@
 """What a table of recipes says. An unknown value is NaN, which meets no limit."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 from typing import Any
@@ -33,9 +31,10 @@ class Recipes(Sheet):
         stages = [self.numbers(column) for name in _STAGES if (column := self.find(name))]
         if not total and not stages:
             return None
-        minutes = (
-            np.maximum(self.numbers(total), np.nansum(stages, axis=0)) if total else np.sum(stages, axis=0)
-        )
+        if total:
+            minutes = np.maximum(self.numbers(total), np.nansum(stages, axis=0))
+        else:
+            minutes = np.sum(stages, axis=0)
         return np.where(minutes > 0, minutes, np.nan)
 
     def required_minutes(self, purpose: str) -> Floats:
@@ -47,7 +46,8 @@ class Recipes(Sheet):
     @cached_property
     def prices(self) -> Floats | None:
         """Of a serving."""
-        return self.numbers(column) if (column := self.find(*PRICES)) else None
+        column = self.find(*PRICES)
+        return self.numbers(column) if column else None
 
     def is_time(self, name: str) -> bool:
         column = self.find(name)

@@ -16,10 +16,11 @@ from leopt.meals.exclusions import describe_unknown, interpret, screen
 from leopt.meals.household import Household, Range
 from leopt.meals.recipes import PRICES, Recipes
 
+# What a household would take for granted. These are judgements, so each yields if it leaves no plan.
 _MAIN_COURSE: dict[str, Range] = {"calories": (350, 900), "protein": (20, None)}
 _USUAL_MINUTES = 60
-_USUAL_SHARE = 0.25
-_SAME_MAIN = 2 / 7
+_USUAL_SHARE = 0.25  # the default of `fair_share`
+_SAME_MAIN = 2 / 7  # of the days: twice a week
 _MAIN_INGREDIENTS = (
     "chicken",
     "turkey",
@@ -62,13 +63,13 @@ class Requirement:
     """What to try instead, in this order, if this default would leave no plan."""
 
     def __str__(self) -> str:
-        remarks = ["default"] * self.is_default
+        remarks = ["default"] if self.is_default else []
         if self.allowed is not None and not self.allowed.all():
             if self.totals or self.fair_share is not None:
                 remarks.append(f"leaves out {(~self.allowed).sum():,} with no data")
             else:
                 remarks.append(f"leaves {self.allowed.sum():,} of {len(self.allowed):,}")
-        return self.text + f" ({', '.join(remarks)})" * bool(remarks)
+        return f"{self.text} ({', '.join(remarks)})" if remarks else self.text
 
 
 def cooks(household: Household) -> dict[str, Floats]:
@@ -137,8 +138,8 @@ def _span(limits: Range) -> tuple[float, float, str]:
 
 def _per_meal(recipes: Recipes, name: str, limits: Range) -> Requirement:
     values = recipes.quantity(name)
-    (least, most, text) = _span(limits)
-    return Requirement(f"{name} {text} in each meal", (least <= values) & (values <= most))
+    least, most, text = _span(limits)
+    return Requirement(f"{name} {text} in each meal", allowed=(least <= values) & (values <= most))
 
 
 def _total(text: str, values: Floats, least: float, most: float) -> Requirement:
@@ -193,15 +194,14 @@ def _ingredient(
         causes = f", as: {listing(screening.causes)}" if screening.causes else ""
         verb = "rules out" if exclusion.text == word else "was found in"
         notes.append(f"{word!r} {verb} {screening.found.sum():,} of the recipes{causes}.")
+    elif exclusion.is_diet:
+        notes.append(f"No recipe is known to break {word!r}.")
     else:
-        notes.append(
-            f"No recipe is known to break {word!r}." if exclusion.is_diet else f"No recipe mentions {word!r}."
-        )
+        notes.append(f"No recipe mentions {word!r}.")
     may_hold = screening.found | screening.unknown
     if most:
-        return _total(
-            f"{word} at most {_times(most)}", np.where(contents.is_complete, may_hold, np.nan), 0, most
-        )
+        counts = np.where(contents.is_complete, may_hold, np.nan)
+        return _total(f"{word} at most {_times(most)}", counts, 0, most)
     return Requirement(text=exclusion.text, allowed=~may_hold, unknown=screening.unknown)
 
 
@@ -240,7 +240,7 @@ def _sharing(recipes: Recipes, household: Household) -> Iterator[Requirement]:
         share = _USUAL_SHARE if share is None else share
         is_timed = ~np.isnan(recipes.required_minutes("a fair share"))
         text = f"each cook's minutes within {100 * share:g}% of an equal share"
-        yield Requirement(text, is_timed, fair_share=share)
+        yield Requirement(text, allowed=is_timed, fair_share=share)
 
 
 def _most_alike(household: Household) -> int:

@@ -1,7 +1,5 @@
 """The shopping list of a plan."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence

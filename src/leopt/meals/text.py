@@ -1,7 +1,5 @@
 """Free text as words, and the search for phrases among them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence

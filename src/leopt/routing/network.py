@@ -12,7 +12,7 @@ from leopt.core.arguments import check_choice
 
 KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344}
 COORDINATES = (("longitude", "latitude"), ("lon", "lat"), ("x", "y"))
-_LONGEST = 40_000  # km
+_LONGEST = 40_000  # km: once around the Earth
 
 
 class Graph(NamedTuple):
@@ -37,17 +37,22 @@ def check_table(table: Any, what: str, columns: Sequence[str] = ()) -> None:
         raise InputError(f"The {what} must be a DataFrame, not a {type(table).__name__}.")
     if table.empty:
         raise InputError(f"The table of {what} is empty.")
-    if len(repeated := (names := table.columns.map(key))[names.duplicated()]):
+    names = table.columns.map(key)
+    if len(repeated := names[names.duplicated()]):
         raise InputError(f"The table of {what} has more than one column named {listing(repeated)}.")
     if absent := [name for name in columns if name not in table]:
         raise InputError(f"The table of {what} has no column {absent[0]!r}. It has: {listing(table, 20)}.")
 
 
 class Network:
-    """One-way `edges`, with the columns `from`, `to` and `length`, in the `unit` km, m or mi.
+    """A directed road network.
 
-    With a column `sensor`, each edge takes that sensor's speed. Without, the sensors sit at the nodes.
-    `nodes`, for maps, is indexed by node and has `longitude` and `latitude`, or `x` and `y`.
+    Args:
+        edges: One-way roads, with the columns `from`, `to` and a length. With a column `sensor`, each edge
+            takes that sensor's speed. Without, the sensors sit at the nodes.
+        nodes: For maps. It is indexed by node, and has `longitude` and `latitude`, or `x` and `y`.
+        length: The column of lengths.
+        unit: Their unit: "km", "m" or "mi".
     """
 
     def __init__(
@@ -72,7 +77,12 @@ class Network:
         codes, self._keys = pd.Index(ends).map(key).factorize()
         self.nodes: list[Hashable] = ends[np.unique(codes, return_index=True)[1]].tolist()
         pairs = codes.reshape(-1, 2)
-        own, sensors = edges["sensor"].map(key).factorize() if "sensor" in edges else (None, self._keys)
+        if "sensor" in edges:
+            own, sensors = edges["sensor"].map(key).factorize()
+            sensor_pairs = np.column_stack([own, own])
+        else:
+            sensors = self._keys
+            sensor_pairs = pairs
         self.sensors: list[str] = list(sensors)
         self.unit = unit
         order = np.lexsort(pairs.T[::-1])
@@ -80,11 +90,11 @@ class Network:
         """Each edge's label in the given table, which tells parallel edges apart."""
         tail, head = pairs[order].T.astype(np.int64, order="C")
         self.graph = Graph(
-            np.searchsorted(tail, np.arange(len(self.nodes) + 1)),
-            tail,
-            head,
-            lengths[order] * KILOMETRES[unit],
-            (pairs if own is None else np.column_stack([own, own]))[order].astype(np.int64, order="C"),
+            starts=np.searchsorted(tail, np.arange(len(self.nodes) + 1)),
+            tail=tail,
+            head=head,
+            length=lengths[order] * KILOMETRES[unit],
+            sensors=sensor_pairs[order].astype(np.int64, order="C"),
         )
         self.positions = None if nodes is None else self._positions(nodes)
         """Two columns of coordinates, with a row per node."""
@@ -111,7 +121,8 @@ class Network:
 
     def costs_to(self, destination: int, costs: Floats) -> Floats:
         """The least total of fixed edge `costs` from each node, which is infinite where no road leads."""
-        _, tail, head, *_ = self.graph
+        tail = self.graph.tail
+        head = self.graph.head
         size = len(self.nodes)
         first = np.flatnonzero(np.diff(tail * size + head, prepend=-1))  # a matrix would add parallel edges
         ends = np.array([head[first], tail[first]], np.int32)  # the only indices that SciPy 1.14 searches
@@ -124,7 +135,7 @@ class Network:
         end = self.find(destination, "destination")
         if np.isinf(self.costs_to(end, self.graph.length)[start]):
             raise InfeasibleError(
-                f"No route leads from {origin} to {destination}. Edges are one-way: a two-way road needs a "
-                "row for each direction."
+                f"No route leads from {origin} to {destination}.",
+                hint="Edges are one-way: a two-way road needs a row for each direction.",
             )
         return start, end

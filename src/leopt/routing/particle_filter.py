@@ -22,15 +22,17 @@ class Filtered(NamedTuple):
 class ParticleFilter:
     """The distribution of a hidden state, given the observations so far. Steps count from 0.
 
-    - `initial(n, rng)` draws the states at step 0, of shape `(n, ...)`.
-    - `transition(particles, step, rng)` draws the states at `step` from those one step before.
-    - `likelihood(particles, observation, step)` gives log densities: `(n,)`, or `(n, sensors)` with a term
-      for each entry of the observation. Then the terms of missing entries (NaN) are dropped.
-    - `proposal(particles, observation, step, rng)`, if given, replaces the transition at observed steps
-      after the first. It returns the states, and the log of the transition's density over its own.
-
-    Particles are resampled when their effective number falls below `threshold` times their count.
-    If `independent`, axis 1 of the states runs over sensors, and each is weighed and resampled by itself.
+    Args:
+        initial: `initial(n, rng)` draws the states at step 0, of shape `(n, ...)`.
+        transition: `transition(particles, step, rng)` draws the states at `step` from those one step before.
+        likelihood: `likelihood(particles, observation, step)` gives log densities: `(n,)`, or `(n, sensors)`
+            with a term for each entry of the observation. Then the terms of missing entries are dropped.
+        n_particles: Their number, `n`.
+        proposal: `proposal(particles, observation, step, rng)` replaces the transition at observed steps
+            after the first. It returns the states, and the log of the transition's density over its own.
+        threshold: Particles are resampled when their effective number falls below this share of `n`.
+        independent: Axis 1 of the states runs over sensors, and each is weighed and resampled by itself.
+        seed: Of every draw.
     """
 
     def __init__(
@@ -134,7 +136,9 @@ class ParticleFilter:
         particles = self._taken(systematic_resample(self._weights, rng), np.arange(self._weights.shape[1]))
         paths = np.empty((steps, *self._shape))
         for ahead, step in enumerate(range(self.steps, self.steps + steps)):
-            paths[ahead] = particles = self._moved(particles, step, rng) if step else particles
+            if step:
+                particles = self._moved(particles, step, rng)
+            paths[ahead] = particles
         return paths
 
     def _aligned(self, given: Any) -> Any:
@@ -142,7 +146,9 @@ class ParticleFilter:
         if not isinstance(given, pd.Series | pd.DataFrame):
             return given
         labels = given.axes[-1]
-        self._sensors = sensors = labels if self._sensors is None else self._sensors
+        if self._sensors is None:
+            self._sensors = labels
+        sensors = self._sensors
         if not labels.equals(sensors) and labels.isin(sensors).any():
             if not (labels.is_unique and sensors.is_unique and labels.isin(sensors).all()):
                 raise InputError(
@@ -169,7 +175,8 @@ class ParticleFilter:
         return states
 
     def _resampled(self) -> tuple[Any, Floats]:
-        parts = np.flatnonzero(self.effective_size < self.threshold * self.n_particles * (1 - 1e-12))
+        least = self.threshold * self.n_particles * (1 - 1e-12)  # equal weights pass, despite rounding
+        parts = np.flatnonzero(self.effective_size < least)
         if not len(parts):
             return self.particles, self._log_weights
         log_weights = self._log_weights.copy()
@@ -186,7 +193,7 @@ class ParticleFilter:
     def _terms(self, given: Any, name: str, missing: Any) -> Floats:
         """Log densities in the shape of the weights, without those of `missing` entries."""
         terms = np.asarray(given, dtype=float)
-        (count, parts) = self._log_weights.shape
+        count, parts = self._log_weights.shape
         where = f"At step {self.steps}, {name} returned"
         if terms.shape[:1] != (count,) or (self.independent and terms.shape[1:2] != (parts,)):
             wanted = f"({count}, {parts})" if self.independent else f"({count},) or ({count}, sensors)"
@@ -195,17 +202,18 @@ class ParticleFilter:
         if missing.any() and terms.shape[1] == missing.size:
             terms = np.where(missing, 0.0, terms)
         if not terms.max() < np.inf:
-            advice = " For a partly missing observation, return a term per entry." * bool(missing.any())
-            raise InputError(f"{where} a log density that is NaN or +inf.{advice}")
+            hint = "For a partly missing observation, return a term per entry." if missing.any() else None
+            raise InputError(f"{where} a log density that is NaN or +inf.", hint=hint)
         return terms if terms.shape[1] == parts else np.einsum("npk->np", terms.reshape(count, parts, -1))
 
     def _normalize(self, log_weights: Floats) -> None:
         top = log_weights.max(axis=0)
         if np.isinf(top).any():
-            sensor = f" of sensor {top.argmin()}" * bool(self.independent)
+            sensor = f" of sensor {top.argmin()}" if self.independent else ""
             raise ModelError(
-                f"At step {self.steps}, no particle can explain the observation{sensor}. Use more particles, "
-                "a proposal or a likelihood with heavier tails, or pass the observation as missing."
+                f"At step {self.steps}, no particle can explain the observation{sensor}.",
+                hint="Use more particles, a proposal or a likelihood with heavier tails, or pass the "
+                "observation as missing.",
             )
         shifted = log_weights - top
         weights = np.exp(shifted)

@@ -6,8 +6,8 @@ from scipy.ndimage import gaussian_filter1d
 
 from leopt.core import Floats, Integers
 
-_SMOOTHING = 15  # minutes
-_RECENT = pd.Timedelta(hours=3)
+_SMOOTHING = 15  # minutes: a wider kernel has less noise, but blurs the start of the rush hour
+_RECENT = pd.Timedelta(hours=3)  # a round figure for the length of a jam
 _BORROWED = 0.01  # a coarser mean counts as this many readings, so it matters only where there are none
 
 

@@ -10,29 +10,34 @@ import pandas as pd
 
 from leopt.core import Floats, InputError, listing
 from leopt.core.arguments import check_choice
+from leopt.core.errors import Hint, Option
 from leopt.routing.network import KILOMETRES, check_table, key
 
 KM_AN_HOUR = {"km/h": 1.0, "mph": KILOMETRES["mi"], "m/s": 3.6}
 CRAWL = 1.0  # km/h: no edge is slower, so every trip ends
 MINUTE = pd.Timedelta(minutes=1)
 _MAX_READINGS = 30_000_000  # about 3 GB
-_FASTEST = 100_000
+_FASTEST = 100_000  # in any unit: only a faulty value is larger
 _VAGUE = re.compile(r"\s*\d\d?([./-]\d|(:[\d:.]+)?\s*([ap]m)?\s*$)", re.IGNORECASE)
 
 
 def moment(given: Any) -> pd.Timestamp:
     """Raises ValueError where pandas would guess: today's date for 08:30, or the month of 07/03/2024."""
     is_vague = isinstance(given, Number) or (isinstance(given, str) and _VAGUE.match(given))
-    if is_vague or (time := pd.Timestamp(given)) is pd.NaT:
+    time = pd.NaT if is_vague else pd.Timestamp(given)
+    if time is pd.NaT:
         raise ValueError("write it as 2024-03-05 08:30")
     return time
 
 
 class Readings:
-    """`speeds` has a DatetimeIndex and a column per sensor, in the `unit` km/h, mph or m/s. NaN is a gap.
+    """Sensors' speeds over time.
 
-    A row is the mean speed over the step that ends at its time, and is unknown before that time.
-    `zeros` says what a speed of 0 means: `"missing"`, or `"stopped"`, which is a crawl of 1 km/h.
+    Args:
+        speeds: A table with a DatetimeIndex and a column per sensor. NaN is a gap. A row is the mean speed
+            over the step that ends at its time, and is unknown before that time.
+        unit: "km/h", "mph" or "m/s".
+        zeros: What a speed of 0 means: "missing", or "stopped", which is a crawl of 1 km/h.
     """
 
     def __init__(self, speeds: pd.DataFrame, unit: str = "km/h", zeros: str | None = None) -> None:
@@ -113,6 +118,9 @@ class Readings:
         if self.zeros is None and (speeds == 0).any():
             raise InputError(
                 f"The speed of {sensor} at {given.index[speeds == 0][0]} is 0, which may be a dead sensor or "
-                "a standstill. Say which: Readings(speeds, zeros='missing') or zeros='stopped', or --zeros."
+                "a standstill.",
+                hint=Hint(
+                    "Give the readings ", Option("zeros", "missing"), " or ", Option("zeros", "stopped"), "."
+                ),
             )
         return np.where(speeds == 0, np.nan, speeds) if self.zeros == "missing" else speeds

@@ -14,6 +14,7 @@ from leopt.routing.particle_filter import ParticleFilter
 from leopt.routing.profile import Profile
 from leopt.routing.readings import CRAWL
 
+# The figures below are round ones, chosen by judgement.
 _MIN_STEPS = 10
 _SLOWEST = np.log(60 / CRAWL)
 # A regime is a band of the current speed and a band of the usual one, as shares of the free-flow speed.
@@ -21,13 +22,19 @@ _CURRENT = -np.log([0.93, 0.8, 0.6, 0.35])
 _USUAL = -np.log([0.9, 0.6])
 _REGIMES = (len(_CURRENT) + 1) * (len(_USUAL) + 1)
 _MIN_ERRORS = 200  # a regime with fewer takes the errors of all
-_LEVELS = 1000
-_MIN_NOISE = 0.01
+_LEVELS = 1000  # quantiles that are kept of each regime's errors
+_FREE_FLOW = 0.15  # the quantile of a sensor's paces that stands for an empty road
+_FAMILIAR = 0.999  # the quantile of the deviations up to which history shows how they fade
+_MAX_PERSISTENCE = 0.995  # below 1, so that every deviation fades
+_MIN_NOISE = 0.01  # of a log pace: with less, one particle would take all the weight
+_MAX_NOISE_SHARE = 0.4  # of a step's unexplained variance, since the noise is only roughly estimated
+_MIN_SIGNAL_SHARE = 0.1  # of the errors' variance, which is kept however much seems to be noise
+_BLOCK = 256  # steps whose usual paces are looked up at once
 _HALF_LIFE = 60  # minutes, assumed for the part of a delay that is beyond nearly all in history
 # An incident takes a sensor to any speed. A share of the particles tries one that fits each reading.
-_INCIDENT = 1e-4
-_SCOUTS = 0.05
-_SCOUTING = 0.05
+_INCIDENT = 1e-4  # its probability in a step
+_JUMP_SHARE = 0.05  # more find an incident sooner, but leave fewer for ordinary traffic
+_JUMP_WIDTH = 0.05  # on each side of the reading's log pace
 
 
 class SpeedModel:
@@ -48,14 +55,14 @@ class SpeedModel:
         self.mean_pace = Profile(times, paces, minutes)
         self._profile = Profile(times, logs, minutes)
         frame = pd.DataFrame(logs)
-        self._free = frame.quantile(0.15).fillna(np.nanquantile(logs, 0.15)).to_numpy()
+        self._free = frame.quantile(_FREE_FLOW).fillna(np.nanquantile(logs, _FREE_FLOW)).to_numpy()
         self._fastest = frame.min().fillna(np.nanmin(logs)).to_numpy()
         usual = self._profile.left_out()
         deviations = logs - usual
         self._deviations = np.nan_to_num(deviations[np.isfinite(logs).any(axis=1)]).astype(np.float32)
         errors, noise = self._fit_drift(graph, deviations, paired)
         self._fit_errors(errors, self._regimes(logs[:-1], usual[1:]), noise)
-        self._familiar = np.nanquantile(deviations, 0.999)
+        self._familiar = np.nanquantile(deviations, _FAMILIAR)
         self._lingering = max(0.5 ** (minutes / _HALF_LIFE) - self.persistence.sum(), 0)
 
     def _fit_drift(self, graph: Graph, deviations: Floats, paired: np.ndarray) -> tuple[Floats, float]:
@@ -72,9 +79,9 @@ class SpeedModel:
         # Noise adds to the variance, but not to the covariances at lags 1 and 2. Left in, it would make
         # deviations seem to fade faster than they do.
         lag0, lag1, lag2 = (np.mean(known[lag:] * known[: len(known) - lag]) for lag in range(3))
-        noise = float(np.clip(lag0 - lag1**2 / lag2, 0, 0.4 * unexplained)) if lag2 > 0 else 0.0
+        noise = float(np.clip(lag0 - lag1**2 / lag2, 0, _MAX_NOISE_SHARE * unexplained)) if lag2 > 0 else 0.0
         weights = np.maximum(np.linalg.lstsq(gram - np.diag([noise, 0, 0]), moment)[0], 0)
-        self.persistence: Floats = weights / max(weights.sum() / 0.995, 1)
+        self.persistence: Floats = weights / max(weights.sum() / _MAX_PERSISTENCE, 1)
         """How much of a deviation is passed on in a step: a sensor's own, downstream and upstream."""
         self._drift: csr_array = reduce(add, map(mul, self.persistence, means))
         return np.where(paired, deviations[1:] - known @ self._drift.T, np.nan), noise
@@ -82,14 +89,15 @@ class SpeedModel:
     def _fit_errors(self, errors: Floats, regimes: Integers, noise: float) -> None:
         seen = np.isfinite(errors)
         noise_share = noise / max(float(np.nanvar(errors)), 1e-12)
-        shrink = np.sqrt(max(1 - noise_share * (1 + self.persistence[0] ** 2), 0.1))
+        shrink = np.sqrt(max(1 - noise_share * (1 + self.persistence[0] ** 2), _MIN_SIGNAL_SHARE))
         levels = (np.arange(_LEVELS) + 0.5) / _LEVELS
         pooled = np.quantile(errors[seen], levels)
         self._quantiles = np.empty((_REGIMES, _LEVELS))
         # Gaps take ranks at random. The model is a function of the history alone, so this seed is fixed.
         self._ranks = np.random.default_rng(0).integers(_LEVELS, size=errors.shape, dtype=np.int16)
         for regime in range(_REGIMES):
-            own = errors[inside := seen & (regimes == regime)]
+            inside = seen & (regimes == regime)
+            own = errors[inside]
             quantiles = np.quantile(own, levels) if len(own) >= _MIN_ERRORS else pooled
             self._quantiles[regime] = quantiles.mean() + shrink * (quantiles - quantiles.mean())
             self._ranks[inside] = (rankdata(own) - 0.5) * _LEVELS // max(len(own), 1)
@@ -105,11 +113,11 @@ class SpeedModel:
         """A filter of the log paces, whose step 0 is at `start`."""
 
         @lru_cache(4)
-        def hours(block: int) -> Floats:
-            return self._profile.at(pd.date_range(start + 256 * block * step, periods=256, freq=step))
+        def usual_in(block: int) -> Floats:
+            return self._profile.at(pd.date_range(start + _BLOCK * block * step, periods=_BLOCK, freq=step))
 
         def usual(at: int) -> Floats:
-            return hours(at // 256)[at % 256]
+            return usual_in(at // _BLOCK)[at % _BLOCK]
 
         def initial(n: int, rng: np.random.Generator) -> Floats:
             return np.clip(usual(0) + rng.choice(self._deviations, n), self._fastest, _SLOWEST)
@@ -130,14 +138,16 @@ class SpeedModel:
         def proposal(
             logs: Floats, reading: Floats, at: int, rng: np.random.Generator
         ) -> tuple[Floats, Floats]:
-            """Without scouts, a road that closes would look like a faulty reading for many steps."""
+            """Without jumps, a road that closes would look like a faulty reading for many steps."""
             moved = transition(logs, at, rng)
             seen = np.isfinite(reading)
-            scouts = (rng.random((len(logs), 1)) < _SCOUTS) & seen
-            near = reading + rng.uniform(-_SCOUTING, _SCOUTING, (len(logs), 1))
-            incident = np.log(_INCIDENT / _SCOUTS * 2 * _SCOUTING / np.maximum(_SLOWEST - self._fastest, 1))
-            ordinary = np.log((1 - _INCIDENT) / (1 - _SCOUTS)) * seen
-            return np.where(scouts, near, moved), np.where(scouts, incident, ordinary)
+            jumps = (rng.random((len(logs), 1)) < _JUMP_SHARE) & seen
+            near = reading + rng.uniform(-_JUMP_WIDTH, _JUMP_WIDTH, (len(logs), 1))
+            incident = np.log(
+                _INCIDENT / _JUMP_SHARE * 2 * _JUMP_WIDTH / np.maximum(_SLOWEST - self._fastest, 1)
+            )
+            ordinary = np.log((1 - _INCIDENT) / (1 - _JUMP_SHARE)) * seen
+            return np.where(jumps, near, moved), np.where(jumps, incident, ordinary)
 
         return ParticleFilter(
             initial, transition, likelihood, n_particles, proposal=proposal, independent=True, seed=seed
@@ -150,7 +160,7 @@ def _links(graph: Graph, size: int) -> csr_array:
     def joined(rows: Integers, columns: Integers, shape: tuple[int, int]) -> csr_array:
         return csr_array((np.ones(len(rows)), (rows, columns)), shape)
 
-    (first, last) = graph.sensors.T
+    first, last = graph.sensors.T
     nodes = len(graph.starts) - 1
     across = joined(last, graph.head, (size, nodes)) @ joined(graph.tail, first, (nodes, size))
     links = across + joined(first, last, (size, size))

@@ -1,4 +1,4 @@
-"""What a planner can know: the speed model, and the readings that have been handed to it."""
+"""What the router can know: the speed model, and the readings that have been handed to it."""
 
 from collections.abc import Callable
 

@@ -11,7 +11,7 @@ from leopt.routing.network import Graph, Network
 from leopt.routing.travel import advance
 from leopt.runtime.jit import entry, inner
 
-_EXPLORATION = 0.1  # as a share of the trip's time
+_EXPLORATION = 0.1  # of the trip's time: a round figure. More tries worse routes, and less goes deeper.
 _VERTEX = np.dtype(
     [(name, np.int64) for name in ("parent", "edge", "node", "first", "last", "visits")]
     + [("best", np.float64), ("closed", np.bool_)],

@@ -1,7 +1,5 @@
 """The observed entries of a matrix with NaN, a sparse matrix or a long table."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,8 +9,8 @@ from scipy import sparse
 
 from leopt.core import Floats, InputError, listing
 
-_LARGEST = 1e50
-_MAX_LINES = 50_000_000
+_LARGEST = 1e50  # the fit takes powers of the entries, which must not overflow
+_MAX_LINES = 50_000_000  # rows or columns: even an empty one takes memory for its factors
 
 
 class Entries(NamedTuple):
@@ -49,7 +47,7 @@ def _place(entries: Entries, position: int) -> str:
     return f"user {users[matrix.row[position]]}, item {items[matrix.col[position]]}"
 
 
-def _numbers(data: Any, what: str, advice: str = "") -> Floats:
+def _numbers(data: Any, what: str, hint: str | None = None) -> Floats:
     try:
         is_pandas = isinstance(data, pd.DataFrame | pd.Series)
         data = data if is_pandas else np.ma.asarray(data)
@@ -57,7 +55,9 @@ def _numbers(data: Any, what: str, advice: str = "") -> Floats:
             raise TypeError("it holds dates or complex numbers")
         return data.astype(float).to_numpy() if is_pandas else data.astype(float, copy=False).filled(np.nan)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must hold real numbers or NaN: {str(error).rstrip('.')}.{advice}") from None
+        raise InputError(
+            f"{what} must hold real numbers or NaN: {str(error).rstrip('.')}.", hint=hint
+        ) from None
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -73,8 +73,8 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def _from_dense(X: Any) -> tuple[Any, ...]:
-    advice = " For a table with a row per rating, name its columns: long=('user', 'item', 'rating')."
-    values = _numbers(X, "X", advice)
+    hint = "For a table with a row per rating, name its columns: long=('user', 'item', 'rating')."
+    values = _numbers(X, "X", hint)
     _check_shape(values.shape)
     rows, columns = np.nonzero(~np.isnan(values))
     return rows, columns, values[rows, columns], values.shape
@@ -99,7 +99,8 @@ def _from_table(X: Any, long: Sequence[Any]) -> tuple[Any, ...]:
         raise InputError(f"X must have one column {absent[0]!r}. It has: {listing(X.columns, 20)}.")
     if X.empty:
         raise InputError("X has no rows.")
-    (rows, users), (columns, items) = (X[name].factorize() for name in long[:2])
+    rows, users = X[long[0]].factorize()
+    columns, items = X[long[1]].factorize()
     for name, codes in zip(long, (rows, columns), strict=False):
         if codes.min() < 0:
             raise InputError(f"Column {name!r} is missing a value in row {X.index[codes.argmin()]}.")

@@ -17,7 +17,8 @@ from leopt.core import Floats
 from leopt.meals.completion.offsets import Offsets
 
 _SPARE = 10  # directions beyond the rank, from which it can grow
-_CHECK_EVERY = 5
+_CHECK_EVERY = 5  # iterations: a check of the gap costs a sparse product, and a later one overshoots
+_NOISE = 1e-7  # of the largest singular value: they come from squares, so smaller ones are rounding
 _CACHED = 1 << 15  # numbers that a gather may hold
 
 
@@ -69,7 +70,7 @@ def spectral_norm(matrix: Any, rng: np.random.Generator, tolerance: float = 1e-9
     return math.sqrt(eigsh(gram, 1, v0=start, ncv=4 * _SPARE, tol=tolerance, return_eigenvectors=False)[0])
 
 
-class Shrinkage:
+class NuclearNormProblem:
     """The problem for one matrix, in coordinates without repeats. Each solve starts from the last one."""
 
     def __init__(self, observed: Any, offsets: bool, max_rank: int | None, rng: np.random.Generator) -> None:
@@ -77,7 +78,8 @@ class Shrinkage:
         self._is_flipped = observed.shape[0] < observed.shape[1]
         self._observed = sparse.csr_array(observed.T if self._is_flipped else observed)
         self._rows = self._observed.tocoo(copy=False).row
-        coordinates = (self._rows, self._observed.indices)[:: -1 if self._is_flipped else 1]
+        columns = self._observed.indices
+        coordinates = (columns, self._rows) if self._is_flipped else (self._rows, columns)
         self.offsets = Offsets(self._observed.data, coordinates, observed.shape, offsets)
         self._max_rank = max_rank or min(observed.shape)
         self._rng = rng
@@ -100,7 +102,7 @@ class Shrinkage:
         streak = 0
         gap = math.inf
         for iteration in range(1, max_iter + 1):
-            momentum = streak / (streak + 3)
+            momentum = streak / (streak + 3)  # Nesterov's, restarted when the objective rises
             current = self._estimate
             self._step(previous, momentum, residual + momentum * (residual - before), penalty)
             previous = current
@@ -124,7 +126,7 @@ class Shrinkage:
             if gap <= tolerance or is_last:
                 break
         matrix = self._estimate.transposed() if self._is_flipped else self._estimate
-        return Minimum(matrix, float(objective), gap, iteration)
+        return Minimum(matrix=matrix, objective=float(objective), gap=gap, iterations=iteration)
 
     def _residual(self, estimate: LowRank) -> Floats:
         return self.offsets.absorb(self._observed.data - estimate.at(self._rows, self._observed.indices))
@@ -153,7 +155,7 @@ class Shrinkage:
         squares, turn = np.linalg.eigh(image.T @ image)
         values = np.sqrt(np.maximum(squares[::-1], 0.0))
         turn = turn[:, ::-1]
-        rank = min(int((values > max(penalty, 1e-7 * values[0])).sum()), self._max_rank)
+        rank = min(int((values > max(penalty, _NOISE * values[0])).sum()), self._max_rank)
         self._basis = basis @ turn
         left = image @ (turn[:, :rank] / values[:rank])
         self._estimate = LowRank(left, values[:rank] - penalty, self._basis[:, :rank].copy())

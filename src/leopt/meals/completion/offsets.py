@@ -1,15 +1,13 @@
 """A mean, and how far each user and each item lies from it."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from leopt.core import Floats, sums
 
-_SWEEPS = 15
-_MIN_PRIOR = 0.01
+_SWEEPS = 15  # of expectation-maximization: a round figure, since a prior need only be roughly right
+_MIN_PRIOR = 0.01  # keeps the offsets determined where they explain the values exactly
 
 
 class Side(NamedTuple):
@@ -38,13 +36,13 @@ class Offsets:
         noise = float(np.var(values - self.mean))
         for _ in range(_SWEEPS if wanted and noise else 0):
             residual = self.absorb(values)
-            doubts = [
+            variances = [
                 noise / (side.counts + prior) for side, prior in zip(self.sides, self.priors, strict=True)
             ]
-            pairs = list(zip(self.sides, doubts, strict=True))
-            squares = residual @ residual + sum(side.counts @ doubt for side, doubt in pairs)
+            pairs = list(zip(self.sides, variances, strict=True))
+            squares = residual @ residual + sum(side.counts @ variance for side, variance in pairs)
             noise = float(squares) / len(values)
-            spreads = [np.mean((side.offsets**2 + doubt)[side.counts > 0]) for side, doubt in pairs]
+            spreads = [np.mean((side.offsets**2 + variance)[side.counts > 0]) for side, variance in pairs]
             self.priors = [max(float(noise / spread), _MIN_PRIOR) for spread in spreads]
 
     def at(self, users: Any, items: Any) -> Floats:
@@ -63,7 +61,8 @@ class Offsets:
             shared = offsets[counts > 0].mean()
             offsets[counts > 0] -= shared
             self.mean += float(shared)
-        self.mean += (rest := float(residual.mean()))
+        rest = float(residual.mean())
+        self.mean += rest
         return residual - rest
 
     def cost(self) -> float:

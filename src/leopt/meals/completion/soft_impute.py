@@ -1,41 +1,53 @@
-"""The estimator."""
-
-from __future__ import annotations
+"""`SoftImpute`: matrix completion as a scikit-learn transformer."""
 
 import math
 import warnings
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from leopt.core import Floats, InputError, listing
 from leopt.core.arguments import check_choice, check_seed, check_switch, whole_number
-from leopt.forecast.base import require_fit
+from leopt.meals.completion.choose_penalty import affordable_rank, choose_penalty
 from leopt.meals.completion.entries import Entries, read_entries
-from leopt.meals.completion.nuclear import LowRank, Shrinkage
-from leopt.meals.completion.path import affordable_rank, choose_penalty
+from leopt.meals.completion.nuclear import LowRank, NuclearNormProblem
 
-_MAX_CELLS = 250_000_000
+_MAX_CELLS = 250_000_000  # 2 GB
+# A small penalty is slow from a cold start, so larger ones are solved first: few of them, and roughly.
+_WARM_UP_DIVISORS = 3.0 ** np.arange(1, 15)
+_WARM_UP_GAP = 0.1
+
+
+class _NotFitted(InputError, NotFittedError):
+    pass
 
 
 class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Completes a matrix of users by items as a mean, their offsets and a part of low rank.
 
-    That part minimizes half its squared error on the observed entries plus `penalty` times its nuclear norm,
-    to a relative duality gap of `tolerance`. "auto" chooses the penalty on held-out entries.
-
+    That part minimizes half its squared error on the observed entries plus `penalty` times its nuclear norm.
     `X` is an array or DataFrame with NaN, or a sparse matrix whose stored entries are the observed ones.
-    With `long=(user, item, rating)` it is a table with those columns. `duplicates` is "error", "mean" or
-    "last". Fitting never forms the dense matrix.
 
-    `user_factors_` is `(users, rank_)` and `item_factors_` is `(items, rank_)`, in the order of `users_` and
-    `items_`. Their columns are orthonormal, and are weighted by `singular_values_`.
+    Args:
+        penalty: A positive number, or "auto" to choose it on held-out entries.
+        offsets: Whether to fit the mean and the offsets.
+        long: The columns `(user, item, rating)`, if `X` is a table with a row per rating.
+        duplicates: What two ratings of one item by one user give: "error", "mean" or "last".
+        max_rank: A cap on the rank.
+        tolerance: The relative duality gap at which to stop.
+        max_iter: The most iterations of each solve.
+        seed: Of the held-out entries and the starting directions.
+
+    Attributes:
+        user_factors_: Orthonormal columns `(users, rank_)`, in the order of `users_`.
+        item_factors_: Orthonormal columns `(items, rank_)`, in the order of `items_`.
+        singular_values_: The weights of those columns.
     """
 
     def __init__(
@@ -64,7 +76,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> SoftImpute:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the observed entries of `X`, without filling in the whole matrix."""
         return self._fit(X, self._entries(X))
 
@@ -76,7 +88,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Fill any rows, each from its own entries. A DataFrame gives one, in the fitted order of items."""
-        require_fit(self, "items_")
+        self._require_fit()
         entries = self._entries(X)
         _check_size(len(entries.users), len(self.items_))
         basis = self._basis()
@@ -96,7 +108,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         The two broadcast. An unknown user or item has no offset and no factors, which leaves the means.
         """
-        require_fit(self, "items_")
+        self._require_fit()
         rows = _positions(self.users_, users, "user")
         columns = _positions(self.items_, items, "item")
         try:
@@ -116,12 +128,12 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         That is of `predict_pairs`, unless `X` is a matrix of new users, as in a split by rows. Then each
         entry is predicted from the others in its row. An array with another number of rows is taken for one.
         """
-        require_fit(self, "items_")
-        entries = matrix, users, items = _not_empty(self._entries(X))
+        self._require_fit()
+        entries = _not_empty(self._entries(X))
+        matrix, users, items = entries
         by_label = self._is_labelled and isinstance(X, pd.DataFrame)
-        if self.long is None and (
-            not users.isin(self.users_).any() if by_label else len(users) != len(self.users_)
-        ):
+        are_new = not users.isin(self.users_).any() if by_label else len(users) != len(self.users_)
+        if self.long is None and are_new:
             errors = np.concatenate([*self._left_out_errors(X, entries)])
         else:
             if not by_label:
@@ -129,6 +141,10 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 items = self.items_[self._item_positions(X, items)]
             errors = self.predict_pairs(users[matrix.row], items[matrix.col]) - matrix.data
         return -math.sqrt(np.mean(errors**2))
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "items_"):
+            raise _NotFitted("This SoftImpute is not fitted yet.", hint="Call fit first.")
 
     def _basis(self) -> Floats:
         """At the optimum, a user's offset and factors are a ridge regression on these columns."""
@@ -168,7 +184,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_switch("offsets", self.offsets)
         check_seed(self.seed)
 
-    def _fit(self, X: Any, entries: Entries) -> SoftImpute:
+    def _fit(self, X: Any, entries: Entries) -> Self:
         self._check_arguments()
         observed, users, items = _not_empty(entries)
         if self.long is None and "rating" in items and observed.nnz == len(users) * len(items):
@@ -176,7 +192,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 "X has no gaps. If it has a row per rating, name its columns with long=.", stacklevel=3
             )
         rng = np.random.default_rng(self.seed)
-        problem, self.penalty_, self.path_ = self._started(observed, rng)
+        problem, self.penalty_, self.path_ = self._warm_start(observed, rng)
         found = problem.solve(self.penalty_, self.tolerance, self.max_iter)
         self.user_factors_, self.singular_values_, self.item_factors_ = found.matrix
         self.mean_ = problem.offsets.mean
@@ -199,21 +215,21 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
-    def _started(self, observed: Any, rng: np.random.Generator) -> tuple[Shrinkage, float, Any]:
+    def _warm_start(self, observed: Any, rng: np.random.Generator) -> tuple[NuclearNormProblem, float, Any]:
         """The problem at a point near its solution, its penalty, and the path that chose it."""
         if self.penalty == "auto" and observed.nnz > 1:
             most = self.max_rank or affordable_rank(observed)
             penalty, start, path = choose_penalty(observed, self.offsets, most, self.max_iter, rng)
-            problem = Shrinkage(observed, self.offsets, most, rng)
+            problem = NuclearNormProblem(observed, self.offsets, most, rng)
             penalty = penalty or problem.largest_penalty()
             problem.start_from(start)
             return problem, penalty, path
-        problem = Shrinkage(observed, self.offsets, self.max_rank, rng)
+        problem = NuclearNormProblem(observed, self.offsets, self.max_rank, rng)
         largest = problem.largest_penalty()
         penalty = largest if self.penalty == "auto" else float(self.penalty)
-        for larger in largest / 3.0 ** np.arange(1, 15):  # a small penalty is slow from a cold start
+        for larger in largest / _WARM_UP_DIVISORS:
             if larger > 2 * penalty:
-                problem.solve(larger, 0.1, self.max_iter, prove=False)
+                problem.solve(larger, _WARM_UP_GAP, self.max_iter, prove=False)
         return problem, penalty, None
 
     def _item_positions(self, X: Any, items: pd.Index) -> Any:

@@ -14,13 +14,15 @@ from leopt.routing.tree_search import tree_search
 
 View = Callable[[Traffic, int], Floats]
 
-# Minutes.
-_FIRST_HORIZON = 30
-_LAST_HORIZON = 1440
-_MAX_PACES = 40_000_000
+_FIRST_HORIZON = 30  # minutes: a short forecast is cheap, and is doubled as needed
+_LAST_HORIZON = 1440  # a day
+_MAX_PACES = 40_000_000  # in one forecast: 320 MB
+_ARRIVED = 0.9  # the share of the paths that must end within the forecast: the slowest may take very long
 
 
-class Method(NamedTuple):
+class RoutingMethod(NamedTuple):
+    """Each view is a method of `Traffic`."""
+
     searched: View
     """The paces that the route is chosen on. Several paths take a tree search."""
     timed: View
@@ -29,27 +31,29 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "historical": Method(Traffic.usual, Traffic.usual, replans=False),
-    "current": Method(Traffic.current, Traffic.current),
-    "dijkstra": Method(Traffic.expected, Traffic.sampled),
-    "mcts": Method(Traffic.sampled, Traffic.sampled),
+    "historical": RoutingMethod(Traffic.usual, Traffic.usual, replans=False),
+    "current": RoutingMethod(Traffic.current, Traffic.current),
+    "dijkstra": RoutingMethod(Traffic.expected, Traffic.sampled),
+    "mcts": RoutingMethod(Traffic.sampled, Traffic.sampled),
 }
 
 
-class Plan(NamedTuple):
+class TimedRoute(NamedTuple):
     edges: Integers
     times: Floats
     """The minute at each node on each path, counted from the latest reading: `(edges + 1, paths)`."""
 
 
-class Planner(NamedTuple):
+class Router(NamedTuple):
     network: Network
     step: float
     """Minutes between readings."""
     iterations: int
 
-    def plan(self, method: Method, traffic: Traffic, origin: int, destination: int, start: float) -> Plan:
-        """The forecast grows until it outlasts the trip on nine paths in ten."""
+    def plan(
+        self, method: RoutingMethod, traffic: Traffic, origin: int, destination: int, start: float
+    ) -> TimedRoute:
+        """The forecast grows until it outlasts the trip on most paths."""
         graph = self.network.graph
         step = self.step
         steps = math.ceil(_FIRST_HORIZON / self.step) + 1
@@ -63,6 +67,6 @@ class Planner(NamedTuple):
             times = arrivals(graph, paces, step, edges, start)
             horizon = steps * step
             is_full = len(paces) < steps or horizon >= _LAST_HORIZON or 2 * paces.size > _MAX_PACES
-            if is_full or np.mean(times[-1] <= horizon) >= 0.9:
-                return Plan(edges, times)
+            if is_full or np.mean(times[-1] <= horizon) >= _ARRIVED:
+                return TimedRoute(edges, times)
             steps *= 2

@@ -1,7 +1,5 @@
 """Choosing the penalty on held-out entries."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -9,15 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from leopt.meals.completion.nuclear import LowRank, Shrinkage
+from leopt.meals.completion.nuclear import LowRank, NuclearNormProblem
 
+# Round figures. Each trades the time of the search against how near it ends to the best penalty.
 _FOLDS = 10
 _MAX_FOLDS_USED = 5
-_ENOUGH_HELD_OUT = 500
-_RATIO = 0.75
+_ENOUGH_HELD_OUT = 500  # entries: a small matrix uses several folds to reach it
+_RATIO = 0.75  # of each penalty to the one before
 _STEPS = 33  # down to a ten-thousandth of the largest penalty
-_PATIENCE = 3
-_ROUGH_GAP = 0.02
+_PATIENCE = 3  # penalties in a row that lower the error by less than the next share
+_MIN_GAIN = 1e-3
+_CLEAR_RISE = 3  # standard errors
+_ROUGH_GAP = 0.02  # the solves only have to rank the penalties
 
 
 class _Fold:
@@ -30,7 +31,7 @@ class _Fold:
             sparse.coo_array((observed.data[part], (observed.row[part], observed.col[part])), observed.shape)
             for part in (~is_held, is_held)
         )
-        self.problem = Shrinkage(training, offsets, max_rank, rng)
+        self.problem = NuclearNormProblem(training, offsets, max_rank, rng)
 
     def squared_errors(self, matrix: LowRank) -> Any:
         cells = self.held.coords
@@ -60,12 +61,12 @@ def choose_penalty(
         errors = np.concatenate(list(map(_Fold.squared_errors, folds, matrices)))
         path.append((penalty, len(matrices[0].values), math.sqrt(errors.mean())))
         rise = errors - least
-        misses = 0 if errors.mean() < (1 - 1e-3) * least.mean() else misses + 1
+        misses = 0 if errors.mean() < (1 - _MIN_GAIN) * least.mean() else misses + 1
         if rise.mean() < 0:
             chosen = float(penalty)
             start = matrices[0]
             least = errors
         # Ranks soar past the best penalty, so a clear rise is not waited out.
-        if misses == _PATIENCE or rise.mean() > 3 * rise.std() / math.sqrt(len(rise)):
+        if misses == _PATIENCE or rise.mean() > _CLEAR_RISE * rise.std() / math.sqrt(len(rise)):
             break
     return chosen, start, pd.DataFrame(path, columns=["penalty", "rank", "rmse"])
