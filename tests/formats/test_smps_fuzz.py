@@ -15,7 +15,7 @@ from formats.smps_samples import BLOCKS, CORE, TIME, dense
 
 from leopt import InputError, read_smps
 from leopt.core import Normal, Scenarios
-from leopt.formats.smps import lines, source
+from leopt.formats.smps import distinct_lines, sections
 
 SCALE = int(os.environ.get("LEOPT_FUZZ", "1"))
 MIXED = (
@@ -130,9 +130,9 @@ def small_pieces(monkeypatch):
     """So that short files cross the seams of long ones."""
 
     def choose(rng):
-        monkeypatch.setattr(lines, "_CHUNK", rng.choice([40, 1 << 18, 1 << 18]))
-        monkeypatch.setattr(lines, "_HASH_BITS", rng.choice([1, 8]))
-        monkeypatch.setattr(source, "_BATCH", rng.choice([1, 3, 100, 100]))
+        monkeypatch.setattr(distinct_lines, "_CHUNK", rng.choice([40, 1 << 18, 1 << 18]))
+        monkeypatch.setattr(distinct_lines, "_HASH_BITS", rng.choice([1, 8]))
+        monkeypatch.setattr(sections, "_BATCH", rng.choice([1, 3, 100, 100]))
 
     return choose
 

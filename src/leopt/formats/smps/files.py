@@ -57,8 +57,9 @@ def find_files(path: Path) -> tuple[Files, list[str]]:
     wanted = _parsed(given) if given else _Name()
     has_other_stem = given and any(name.stem != wanted.stem for name in names)
     has_other_variant = any(name.variant not in ("", wanted.variant) for name in names)
-    is_guess = has_other_stem or has_other_variant
-    return files, [f"Read {listing(file.name for file in files)} as one instance."] if is_guess else []
+    if has_other_stem or has_other_variant:
+        return files, [f"Read {listing(file.name for file in files)} as one instance."]
+    return files, []
 
 
 def _choose(kind: str, folder: Path, present: list[Path], given: Path | None) -> Path:
@@ -73,8 +74,8 @@ def _choose(kind: str, folder: Path, present: list[Path], given: Path | None) ->
         raise InputError(f"The folder {folder} has no {kind} file ({', '.join(_EXTENSIONS[kind])}).")
     if len(found) > 1:
         raise InputError(
-            f"The folder {folder} has {len(found)} {kind} files: {listing(file.name for file in found)}. "
-            "Give the path of the one you mean, or give the three files the same name."
+            f"The folder {folder} has {len(found)} {kind} files: {listing(file.name for file in found)}.",
+            hint="Give the path of the one you mean, or give the three files the same name.",
         )
     return found[0]
 
@@ -85,9 +86,10 @@ def _listed(path: Path) -> Files:
         if not line.strip() or line.startswith("*"):
             continue
         file = path.parent / line.strip()
-        if not (kind := _parsed(file).kind) or kind in found:
+        kind = _parsed(file).kind
+        if not kind or kind in found:
             fault = f"a second {kind} file" if kind else "not the name of a core, time or stoch file"
-            raise InputError(f"{path}, line {number}: {line.strip()[:120]!r} is {fault}.")
+            raise InputError(f"{line.strip()[:120]!r} is {fault}.", place=f"{path}, line {number}")
         found[kind] = file
     if missing := [kind for kind in _EXTENSIONS if kind not in found]:
         raise InputError(f"{path} names no {missing[0]} file.")

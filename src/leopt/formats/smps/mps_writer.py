@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Booleans, Floats, InputError, Integers, ModelError, Problem, listing
-from leopt.formats.smps.mps import PLACEHOLDER
-from leopt.formats.smps.source import INFINITY
+from leopt.formats.smps.core_file import PLACEHOLDER
+from leopt.formats.smps.sections import INFINITY
 from leopt.formats.text import MAX_BYTES
 
 _LONGEST = 230  # bytes: solvers take 255, and a name may still gain a number and a scenario
@@ -58,7 +58,7 @@ class Names:
         """Distinct names, with `_` for what `breaks` matches. One that needs no change is never changed."""
         plain = [_UNSAFE.sub("_", breaks.sub("_", name)) for name in names]
         plain = [name.encode()[:_LONGEST].decode(errors="ignore") for name in plain]
-        plain = [name + "_" * bool(_KEYWORDS.fullmatch(name)) for name in plain]
+        plain = [f"{name}_" if _KEYWORDS.fullmatch(name) else name for name in plain]
         taken = set[str]()
         uses = Counter[str]()
         result = plain.copy()
@@ -95,8 +95,8 @@ def check_linear(problem: Problem) -> None:
 def check_size(size: float, what: str) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"{what} would take about {size:,.0f} bytes, past the limit of {MAX_BYTES:,}. "
-            "Use fewer scenarios."
+            f"{what} would take about {size:,.0f} bytes, past the limit of {MAX_BYTES:,}.",
+            hint="Use fewer scenarios.",
         )
 
 
@@ -115,7 +115,10 @@ def core_lines(model: Flat, columns: Sequence[str], rows: Sequence[str], maximiz
     has_lower = model.row_lower > -INFINITY
     has_upper = model.row_upper < INFINITY
     kinds = np.where(model.row_lower == model.row_upper, "E", np.where(has_lower, "G", "L"))
-    yield "NAME leopt\n" + "OBJSENSE\n    MAX\n" * maximize + f"ROWS\n N  {rows[-1]}\n"
+    yield "NAME leopt\n"
+    if maximize:
+        yield "OBJSENSE\n    MAX\n"
+    yield f"ROWS\n N  {rows[-1]}\n"
     yield from (f" {kind}  {name}\n" for kind, name in zip(kinds.tolist(), rows, strict=False))
     yield "COLUMNS\n"
     yield from _column_lines(model._replace(cost=sign * model.cost), columns, rows)
@@ -143,9 +146,8 @@ def _column_lines(model: Flat, columns: Sequence[str], rows: Sequence[str]) -> I
     row = model.row[order]
     value = model.value[order]
     marked = False
-    for j, (name, cost, integer) in enumerate(
-        zip(columns, model.cost.tolist(), model.integer.tolist(), strict=True)
-    ):
+    records = zip(columns, model.cost.tolist(), model.integer.tolist(), strict=True)
+    for j, (name, cost, integer) in enumerate(records):
         if integer != marked:
             yield f"    MARKER  'MARKER'  '{'INTORG' if integer else 'INTEND'}'\n"
             marked = integer
@@ -153,7 +155,8 @@ def _column_lines(model: Flat, columns: Sequence[str], rows: Sequence[str]) -> I
         own = slice(starts[j], starts[j + 1])
         for i, coefficient in zip(row[own].tolist(), value[own].tolist(), strict=True):
             yield f"    {name}  {rows[i]}  {number(coefficient)}\n"
-    yield "    MARKER  'MARKER'  'INTEND'\n" * marked
+    if marked:
+        yield "    MARKER  'MARKER'  'INTEND'\n"
 
 
 def _bounds(lower: float, upper: float, integer: bool) -> list[tuple[str, float | None]]:
@@ -163,6 +166,10 @@ def _bounds(lower: float, upper: float, integer: bool) -> list[tuple[str, float 
         return [("FX", lower)]
     if lower <= -INFINITY:
         return [("FR", None)] if upper == math.inf else [("MI", None), ("UP", upper)]
-    above: list[tuple[str, float | None]] = [("PL", None)] * integer if upper == math.inf else [("UP", upper)]
+    above: list[tuple[str, float | None]] = []
+    if upper < math.inf:
+        above = [("UP", upper)]
+    elif integer:
+        above = [("PL", None)]
     # SCIP takes a marked integer for binary until its first bound, and an LO then lifts the upper one.
     return [("LO", lower), *above] if lower or upper < 0 else above

@@ -7,14 +7,14 @@ import numpy as np
 
 from leopt.core import Distribution, Floats, Integers, listing
 from leopt.core.distributions.base import MAX_VALUES
-from leopt.formats.smps.mps import Coefficient, Core
-from leopt.formats.smps.source import INFINITY, Source
+from leopt.formats.smps.core_file import Coefficient, CoreFile
+from leopt.formats.smps.sections import INFINITY, SectionFile
 
 MAX_ROUNDING = 0.02  # 26 probabilities of 0.038 sum to 0.988
-_NO_ROUNDING = 1e-7
+_NO_ROUNDING = 1e-7  # a sum this near to 1 is not worth a note
 
 
-class Group(NamedTuple):
+class RandomBlock(NamedTuple):
     """Coefficients that vary together, the line that first names each, and their actual values."""
 
     line: int
@@ -42,7 +42,7 @@ def _members(owners: Integers, counts: Integers) -> list[Integers]:
 class Realizations:
     """Collects those of every table. A value names its coefficient by its place in `coefficients`."""
 
-    def __init__(self, source: Source, core: Core, coefficients: Sequence[Coefficient]) -> None:
+    def __init__(self, source: SectionFile, core: CoreFile, coefficients: Sequence[Coefficient]) -> None:
         self._source = source
         self._core = core
         self._coefficients = coefficients
@@ -52,7 +52,8 @@ class Realizations:
         self._count = 0
 
     def table(self, key: Hashable, name: str, line: int, mode: str, inherits: bool = False) -> int:
-        table = self._tables.setdefault(key, _Table(len(self._tables), name, line, mode, inherits))
+        new = _Table(number=len(self._tables), name=name, line=line, mode=mode, inherits=inherits)
+        table = self._tables.setdefault(key, new)
         if table.mode != mode:
             raise self._source.error(line, f"{name} is already given in another way.")
         return table.number
@@ -66,7 +67,7 @@ class Realizations:
     def add(self, realizations: Integers, places: Integers, values: Floats, lines: Integers) -> None:
         self._written.append((realizations, places, values, lines))
 
-    def groups(self, notes: list[str]) -> list[Group]:
+    def groups(self, notes: list[str]) -> list[RandomBlock]:
         if not self._tables:
             return []
         tables, probabilities, parents = map(np.concatenate, zip(*self._begun, strict=True))
@@ -74,7 +75,8 @@ class Realizations:
         heights = np.bincount(tables)
         widths = np.bincount(owners, minlength=len(self._tables))
         ends = np.cumsum(heights * widths)
-        for table in list(self._tables.values())[np.searchsorted(ends, MAX_VALUES, "right") :][:1]:
+        if ends[-1] > MAX_VALUES:
+            table = list(self._tables.values())[np.searchsorted(ends, MAX_VALUES, "right")]
             raise self._source.error(
                 table.line,
                 f"{heights[table.number]:,} realizations of {widths[table.number]:,} values take the file "
@@ -94,7 +96,8 @@ class Realizations:
         rescaled = []
         for table, own, slots, values in zip(self._tables.values(), rows, columns, cells, strict=False):
             weights = probabilities[own]
-            if abs((total := weights.sum()) - 1) > MAX_ROUNDING:
+            total = weights.sum()
+            if abs(total - 1) > MAX_ROUNDING:
                 raise self._source.error(
                     table.line, f"the probabilities of {table.name} sum to {total:.6g}, not 1."
                 )
@@ -107,7 +110,11 @@ class Realizations:
             possible = True if weights.all() else weights > 0
             least = values.min(1, initial=np.inf, where=possible)
             most = values.max(1, initial=-np.inf, where=possible)
-            groups.append(Group(table.line, coefficients, named, (least, most), (values.T, weights)))
+            groups.append(
+                RandomBlock(
+                    table.line, coefficients, named, support=(least, most), distribution=(values.T, weights)
+                )
+            )
         if rescaled:
             notes.append(f"Probabilities were rescaled to sum to 1: {listing(rescaled, 4)}.")
         return groups

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,9 +24,8 @@ from leopt.core import (
 )
 from leopt.core.distributions.scipy_stats import Univariate
 from leopt.formats.output import check_output, write_texts
-from leopt.formats.smps.draft import Draft
+from leopt.formats.smps.core_file import OBJECTIVE, PLACEHOLDER, Coefficient
 from leopt.formats.smps.files import LIST, files_to_write, find_files
-from leopt.formats.smps.mps import OBJECTIVE, PLACEHOLDER, Coefficient
 from leopt.formats.smps.mps_writer import (
     Export,
     Flat,
@@ -36,16 +35,18 @@ from leopt.formats.smps.mps_writer import (
     core_lines,
     number,
 )
+from leopt.formats.smps.reformulation import Reformulation
 from leopt.formats.text import as_path, extension
 
 Part = Scenarios | Normal | Uniform
+_NUMBER_WIDTH = 20  # characters, about, of a double in full
 
 # SCIP's reader of stoch files goes by parts of names. These match the place where a `_` breaks them.
 _TAKEN_FOR_RHS = re.compile(r"^(?=RHS|rhs|RIGHT$)")
 _TAKEN_FOR_OBJECTIVE = re.compile("(?<=O)(?=BJ)|(?<=o)(?=bj)|(?<=M)(?=INI)")
 
 
-class Group(NamedTuple):
+class _StochBlock(NamedTuple):
     """The coefficients of one part: how their lines start, and their values in the part's own entries."""
 
     part: Part
@@ -62,8 +63,14 @@ def write_smps(
 ) -> Export:
     """Write the core, time and stoch files, so that `read_smps(path)` gives the same program.
 
-    `path` is any of the three files, a `.smps` file that will list them, or else their folder.
-    Independent parts stay independent.
+    Args:
+        problem: A linear or integer model, without chance constraints.
+        distribution: Finite, normal or uniform. Independent parts stay independent.
+        path: Any of the three files, a `.smps` file that will list them, or else their folder.
+        known: Values of the known parameters, by name.
+
+    Returns:
+        The `files` that were written, what was `renamed` in them, and `notes`.
     """
     if not isinstance(problem, Problem):
         raise InputError(f"write_smps takes a leopt.Problem first, not a {type(problem).__name__}.")
@@ -80,30 +87,36 @@ def write_smps(
     is_continuous = np.array([not isinstance(part, Scenarios) for part in parts], bool)[part_of]
     notes = _check_support(problem, distribution, order)
 
-    draft = Draft(problem, part_of, is_continuous)
-    columns = names.safe(draft.columns, breaks=_TAKEN_FOR_RHS)
-    rows = names.rows(draft.rows, breaks=_TAKEN_FOR_OBJECTIVE)
+    reformulated = Reformulation(problem, part_of, is_continuous)
+    columns = names.safe(reformulated.columns, breaks=_TAKEN_FOR_RHS)
+    rows = names.rows(reformulated.rows, breaks=_TAKEN_FOR_OBJECTIVE)
     if not columns:
         raise InputError("The model has no variables, and an MPS file needs one.")
-    groups = _groups(
-        draft, parts, part_of, order - (sizes.cumsum() - sizes)[part_of], problem.sign, columns, rows
-    )
-    lines = [(len(start) + 20) * group.part.size for group in groups for start in group.starts]
+    place_in_part = order - (sizes.cumsum() - sizes)[part_of]
+    groups = _groups(reformulated, parts, part_of, place_in_part, problem.sign, columns, rows)
+    lines = [(len(start) + _NUMBER_WIDTH) * group.part.size for group in groups for start in group.starts]
     check_size(sum(size for size in lines if size < np.inf), "The stoch file")
-    if added := draft.rows[len(problem.first.row_lower) + len(problem.second.row_lower) :]:
+    if added := reformulated.rows[len(problem.first.row_lower) + len(problem.second.row_lower) :]:
         notes.append(f"Rows were added, so that any reader can take the random numbers: {listing(added, 3)}.")
     if any(isinstance(part, Scenarios) and not part.exact for part in parts):
         notes.append("SMPS cannot mark scenarios as a sample, so they read back as the whole distribution.")
 
-    model = draft.at(distribution.mean[order])
+    model = reformulated.at(distribution.mean[order])
     first_rows, first_columns = problem.first.matrix.shape
     if not first_rows:  # SCIP needs one
         model = _with_free_row(model)
         rows = [PLACEHOLDER, *rows]
         first_rows = 1
-    core = core_lines(model, columns, rows, problem.maximize)
-    texts = [*core], [*_time_lines(first_rows, first_columns, columns, rows)], _stoch_lines(groups)
-    path = as_path(path, "write_smps")
+    core = list(core_lines(model, columns, rows, problem.maximize))
+    time = list(_time_lines(first_rows, first_columns, columns, rows))
+    written = _write(as_path(path, "write_smps"), [core, time, _stoch_lines(groups)], sources, notes)
+    return names.export(written, notes)
+
+
+def _write(
+    path: Path, texts: Sequence[Iterable[str]], sources: Sequence[Path], notes: list[str]
+) -> list[Path]:
+    """`texts` are the lines of the core, time and stoch files. None of `sources` is overwritten."""
     files = files_to_write(path)
     contents = dict(zip(files, texts, strict=True))
     if files.core.parent == path:
@@ -117,7 +130,7 @@ def write_smps(
         find_files(path)
     except InputError:
         notes.append(f"The folder holds other SMPS files, so read this instance as {files.core}.")
-    return names.export(contents, notes)
+    return list(contents)
 
 
 def _make_folder(path: Path) -> None:
@@ -150,7 +163,7 @@ def _check_support(problem: Problem, distribution: Distribution, order: Integers
     """Refuse values outside the declared range, as `solve` would. A normal's tails get a note."""
     if problem.support is None:
         return []
-    (lower, upper) = problem.support
+    lower, upper = problem.support
     ends = np.array(distribution.support)[:, order]
     outside = (ends < lower) | (ends > upper)
     for side, entry in np.argwhere(outside & np.isfinite(ends))[:1]:
@@ -163,28 +176,28 @@ def _check_support(problem: Problem, distribution: Distribution, order: Integers
 
 
 def _groups(
-    draft: Draft,
+    reformulated: Reformulation,
     parts: Sequence[Part],
     part_of: Integers,
     place_in_part: Integers,
     sign: float,
     columns: Sequence[str],
     rows: Sequence[str],
-) -> list[Group]:
+) -> list[_StochBlock]:
     members: defaultdict[int, list[Coefficient]] = defaultdict(list)
-    for coefficient in sorted(draft.random, key=lambda one: min(draft.random[one])):
-        members[int(part_of[min(draft.random[coefficient])])].append(coefficient)
+    for coefficient in sorted(reformulated.random, key=lambda one: min(reformulated.random[one])):
+        members[int(part_of[min(reformulated.random[coefficient])])].append(coefficient)
 
     def start(coefficient: Coefficient) -> str:
         kind, row, column = coefficient
         return f"    {columns[column] if kind == 'entry' else kind}  {rows[row]}  "
 
-    def group(part: Part, own: list[Coefficient]) -> Group:
-        terms = [(slot, *term) for slot, one in enumerate(own) for term in draft.random[one].items()]
+    def group(part: Part, own: list[Coefficient]) -> _StochBlock:
+        terms = [(slot, *term) for slot, one in enumerate(own) for term in reformulated.random[one].items()]
         slot, entry, factor = map(np.array, zip(*terms, strict=True))
-        values = Affine(np.array([draft.base(one) for one in own]), slot, place_in_part[entry], factor)
+        values = Affine(np.array([reformulated.base(one) for one in own]), slot, place_in_part[entry], factor)
         signs = [sign if one.row == OBJECTIVE else 1.0 for one in own]
-        return Group(part, list(map(start, own)), values.times(np.array(signs)))
+        return _StochBlock(part=part, starts=list(map(start, own)), values=values.times(np.array(signs)))
 
     return [group(parts[part], members[part]) for part in sorted(members)]
 
@@ -212,8 +225,8 @@ def _time_lines(m: int, n: int, columns: Sequence[str], rows: Sequence[str]) -> 
     yield "ENDATA\n"
 
 
-def _stoch_lines(groups: Sequence[Group]) -> Iterator[str]:
-    sections: defaultdict[str, list[Group]] = defaultdict(list)
+def _stoch_lines(groups: Sequence[_StochBlock]) -> Iterator[str]:
+    sections: defaultdict[str, list[_StochBlock]] = defaultdict(list)
     # SCIP reads only one section, so all finite parts share it. In INDEP it merges the entries of a row.
     rows = [
         start.split()[1] for group in groups if isinstance(group.part, Scenarios) for start in group.starts
@@ -233,7 +246,7 @@ def _stoch_lines(groups: Sequence[Group]) -> Iterator[str]:
     yield "ENDATA\n"
 
 
-def _group_lines(group: Group, section: str, block: int) -> Iterator[str]:
+def _group_lines(group: _StochBlock, section: str, block: int) -> Iterator[str]:
     part, starts, values = group
 
     def independent(one: float, other: float) -> str:

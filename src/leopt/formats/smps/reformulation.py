@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Affine, Booleans, Floats, Integers, ModelError, Problem, listing
-from leopt.formats.smps.mps import BOUNDS, OBJECTIVE, Coefficient
+from leopt.formats.smps.core_file import BOUNDS, OBJECTIVE, Coefficient
 from leopt.formats.smps.mps_writer import Flat
-from leopt.formats.smps.source import INFINITY
+from leopt.formats.smps.sections import INFINITY
 
 Terms = dict[int, float]
 """The factor of each entry of ξ."""
@@ -26,15 +26,14 @@ CONSTANT = -1
 def _terms(vector: Affine) -> dict[int, Terms]:
     """Of each uncertain slot."""
     found: defaultdict[int, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
-    for slot, entry, factor in zip(
-        vector.slot.tolist(), vector.entry.tolist(), vector.coefficient.tolist(), strict=True
-    ):
+    slots = vector.slot.tolist()
+    for slot, entry, factor in zip(slots, vector.entry.tolist(), vector.coefficient.tolist(), strict=True):
         found[slot][entry] += factor
     kept = {slot: {entry: f for entry, f in terms.items() if f} for slot, terms in found.items()}
     return {slot: terms for slot, terms in kept.items() if terms}
 
 
-class Draft:
+class Reformulation:
     """Both stages as one model at ξ = 0, and the `random` terms of its coefficients. It minimizes."""
 
     def __init__(self, problem: Problem, part_of_entry: Integers, is_continuous: Booleans) -> None:
@@ -78,7 +77,7 @@ class Draft:
 
     def _add_limits(self, lower: dict[int, Terms], upper: dict[int, Terms]) -> None:
         """The upper limit of a random range gets its own row, since SCIP would move only one of the two."""
-        twins: dict[int, int] = {}
+        upper_rows: dict[int, int] = {}
         for row in range(len(self.rows)):
             least = self._base["row_lower"][row]
             most = self._base["row_upper"][row]
@@ -86,15 +85,15 @@ class Draft:
             above = upper.get(row) if most < INFINITY else None
             is_equation = least == most and below == above
             if least > -INFINITY and most < INFINITY and not is_equation and (below or above or least > most):
-                twins[row] = self._add_row(f"{self.rows[row]}_upper", -math.inf, most, above)
+                upper_rows[row] = self._add_row(f"{self.rows[row]}_upper", -math.inf, most, above)
                 self._base["row_upper"][row] = math.inf
                 above = None
             if terms := below or above:
                 self.random[Coefficient("RHS", row)] = terms
-        for row, column in [place for place in self._entries if place[0] in twins]:
-            self._entries[twins[row], column] = self._entries[row, column]
+        for row, column in [place for place in self._entries if place[0] in upper_rows]:
+            self._entries[upper_rows[row], column] = self._entries[row, column]
             if terms := self.random.get(Coefficient("entry", row, column)):
-                self.random[Coefficient("entry", twins[row], column)] = terms
+                self.random[Coefficient("entry", upper_rows[row], column)] = terms
 
     def _add_row(self, name: str, lower: float, upper: float, side: Terms | None = None) -> int:
         self.rows.append(name)
@@ -143,7 +142,7 @@ class Draft:
         ]
         products: defaultdict[int, dict[int, int]] = defaultdict(dict)
         for coefficient in moved:
-            (kind, row, column) = coefficient
+            kind, row, column = coefficient
             terms = self.random.pop(coefficient)
             if kind in BOUNDS:
                 row = self._bound_as_row(kind, column)
@@ -168,7 +167,7 @@ class Draft:
                     "distribution.sample(1000, rng=0), or --samples 1000."
                 )
 
-    def _homes(self, coefficient: Coefficient) -> Iterator[tuple[str, Any]]:
+    def _positions(self, coefficient: Coefficient) -> Iterator[tuple[str, Any]]:
         """The vector and position of each finite number that moves with the coefficient."""
         kind, row, column = coefficient
         if row == OBJECTIVE:
@@ -184,7 +183,7 @@ class Draft:
 
     def base(self, coefficient: Coefficient) -> float:
         """At ξ = 0."""
-        vector, position = next(self._homes(coefficient))
+        vector, position = next(self._positions(coefficient))
         return (self._entries if vector == "entries" else self._base[vector])[position]
 
     def at(self, xi: Floats) -> Flat:
@@ -192,7 +191,7 @@ class Draft:
             name: vector.copy() for name, vector in (self._base | {"entries": self._entries}).items()
         }
         for coefficient, terms in self.random.items():
-            for vector, position in self._homes(coefficient):
+            for vector, position in self._positions(coefficient):
                 numbers[vector][position] += sum(factor * float(xi[entry]) for entry, factor in terms.items())
         entries = numbers.pop("entries")
         (offset,) = numbers.pop("offset")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from leopt.core import listing
-from leopt.formats.smps.source import Section, Source
+from leopt.formats.smps.sections import Section, SectionFile
 
 OBJECTIVE = -1
 FREE = -2
@@ -18,14 +18,12 @@ _SENSES = {"MIN": False, "MINIMIZE": False, "MAX": True, "MAXIMIZE": True}
 BOUNDS = {"UP": ["upper"], "LO": ["lower"], "FX": ["lower", "upper"]}
 """The kinds of bound that may be random, and the sides that each sets."""
 _SIDES = BOUNDS | {"UI": ["upper"], "LI": ["lower"]}
-_VALUED_BOUNDS = tuple(_SIDES)
 _IMPLIED = {
     "FR": {"lower": -math.inf, "upper": math.inf},
     "MI": {"lower": -math.inf},
     "PL": {"upper": math.inf},
     "BV": {"lower": 0.0, "upper": 1.0},
 }
-_PLAIN_BOUNDS = tuple(_IMPLIED)
 
 
 class Coefficient(NamedTuple):
@@ -36,7 +34,7 @@ class Coefficient(NamedTuple):
     column: int = -1
 
 
-class Core:
+class CoreFile:
     """The model as the file gives it, with rows and columns numbered in their order there."""
 
     def __init__(self, path: Path) -> None:
@@ -49,7 +47,7 @@ class Core:
             "RANGES": self._read_ranges,
             "BOUNDS": self._read_bounds,
         }
-        self.source = source = Source(path, list(readers))
+        self.source = source = SectionFile(path, list(readers))
         self.maximize = False
         self.objective = ""
         self.rows: dict[str, int] = {}
@@ -88,12 +86,12 @@ class Core:
             raise source.error(source.last_line, "the file has no columns.")
         self._apply_conventions()
 
-    def row(self, name: str, source: Source, line: int) -> int:
+    def row(self, name: str, source: SectionFile, line: int) -> int:
         if name not in self.rows:
             raise source.error(line, f"{self.source.path.name} has no row {name!r}.")
         return self.rows[name]
 
-    def column(self, name: str, source: Source, line: int) -> int:
+    def column(self, name: str, source: SectionFile, line: int) -> int:
         if name not in self.columns:
             raise source.error(line, f"{self.source.path.name} has no column {name!r}.")
         return self.columns[name]
@@ -123,11 +121,14 @@ class Core:
     def is_fixed(self, column: int) -> bool:
         return self.lower.get(column, 0.0) == self.upper.get(column)
 
-    def effect(self, coefficient: Coefficient, mode: str, source: Source, line: int) -> tuple[float, float]:
+    def effect(
+        self, coefficient: Coefficient, mode: str, source: SectionFile, line: int
+    ) -> tuple[float, float]:
         """The shift and scale that turn a value of the stoch file into the actual one."""
         if mode == "REPLACE":
             return 0.0, 1.0
-        if math.isinf(value := self.value(coefficient)):
+        value = self.value(coefficient)
+        if math.isinf(value):
             raise source.error(line, f"{mode} needs a finite {self.name(coefficient)} in the core.")
         return (value, 1.0) if mode == "ADD" else (0.0, value)
 
@@ -135,8 +136,10 @@ class Core:
         kind, row, column = coefficient
         if kind == "entry":
             self.entries[row, column] = value
-        if kind in ("RHS", "RANGE"):
-            (self.rhs if kind == "RHS" else self.ranges)[row] = value
+        elif kind == "RHS":
+            self.rhs[row] = value
+        elif kind == "RANGE":
+            self.ranges[row] = value
         for side in BOUNDS.get(kind, ()):
             getattr(self, side)[column] = value
 
@@ -208,7 +211,8 @@ class Core:
     def _use_set(self, section: Section, name: str, place: Hashable, line: int) -> None:
         """Some files name a set for each record. Two sets that give the same number are alternatives."""
         self.set_names[section.name][name] = None
-        if (first := self._set_of.setdefault((section.name, place), name)) != name:
+        first = self._set_of.setdefault((section.name, place), name)
+        if first != name:
             raise self.source.error(
                 line, f"{name!r} is a second {section.name} set, after {first!r}. Keep the one you mean."
             )
@@ -247,12 +251,12 @@ class Core:
         for line, fields in source.records(section):
             kind = fields[0].upper()
             rest = fields[1:]
-            if kind not in _VALUED_BOUNDS + _PLAIN_BOUNDS:
-                known = ", ".join(_VALUED_BOUNDS + _PLAIN_BOUNDS)
+            if kind not in _SIDES and kind not in _IMPLIED:
+                known = ", ".join([*_SIDES, *_IMPLIED])
                 raise source.error(line, f"the bound type {kind!r} is not supported. These are: {known}.")
             # The set's name is optional, and so is a value that the type does not need.
             has_no_set = len(rest) == 2 and rest[0] in self.columns and rest[1] not in self.columns
-            valued = kind in _VALUED_BOUNDS or len(rest) == 3 or has_no_set
+            valued = kind in _SIDES or len(rest) == 3 or has_no_set
             if len(rest) - valued not in (1, 2):
                 raise source.malformed(line, fields, "a bound type, a set, a column and a value")
             value = source.limit(rest.pop(), line) if valued else 0.0

@@ -1,5 +1,10 @@
-"""Lines and their fields in bulk. A sampled file repeats a few lines, so each is parsed once."""
+"""Lines and their fields in bulk. A sampled file repeats a few lines, so each is parsed once.
 
+Equal lines are found by a hash in NumPy. With a dict or `pandas.factorize` in its place, reading samples of
+storm, ssn and 20term (3 to 13 MB) took 20% to 40% more CPU time.
+"""
+
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, TypeVar
@@ -16,13 +21,13 @@ END = "\0"
 _CHUNK = 1 << 18  # characters, so that the work stays in the processor's cache
 _WIDEST = 80  # bytes: a longer line is not compared with others
 _MASKS = (np.tri(_WIDEST + 1, _WIDEST, -1, np.uint8) * np.uint8(255)).view(np.uint64)
-_FACTORS = np.cumprod(np.full(_WIDEST // 8, 0x9E3779B97F4A7C15, np.uint64))
-_HASH_BITS = 16
+_FACTORS = np.cumprod(np.full(_WIDEST // 8, 0x9E3779B97F4A7C15, np.uint64))  # Fibonacci hashing
+_HASH_BITS = 16  # a table with several slots for each line of a chunk
 
 
 def _first_copies(data: bytes, starts: Integers, lengths: Integers) -> Integers:
     """For each line, the first that equals it. Where the hash misleads, that is the line itself."""
-    width = -(-min(int(lengths.max()), _WIDEST) // 8)
+    width = math.ceil(min(int(lengths.max()), _WIDEST) / 8)  # in words of 8 bytes
     windows: Any = np.ndarray(len(data), f"V{8 * width}", data + bytes(_WIDEST), strides=(1,))
     words = windows[starts].view(np.uint64).reshape(-1, width)
     words &= _MASKS[:, :width].take(lengths, axis=0, mode="clip")
@@ -30,11 +35,10 @@ def _first_copies(data: bytes, starts: Integers, lengths: Integers) -> Integers:
     table = np.full(1 << _HASH_BITS, len(starts), np.int32)
     np.minimum.at(table, hashes, np.arange(len(starts), dtype=np.int32))
     first = table.take(hashes).astype(np.int64)
-    for own in (
-        np.flatnonzero(words != words.take(first, axis=0)) // width,
-        np.flatnonzero(lengths > _WIDEST),
-    ):
-        first[own] = own
+    collided = np.flatnonzero(words != words.take(first, axis=0)) // width
+    too_long = np.flatnonzero(lengths > _WIDEST)
+    first[collided] = collided
+    first[too_long] = too_long
     return first
 
 
@@ -49,19 +53,20 @@ def distinct_lines(text: str) -> Iterator[tuple[str, Integers, Integers]]:
         end = text.find("\n", start + _CHUNK)
         end = len(text) if end < 0 else end
         data = f"\n{text[start:end]}\n".encode()
-        breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == 10)
+        breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         lengths = np.diff(breaks)
         if (filled := np.flatnonzero(lengths > 1)).size:
             starts = breaks[filled]
             lengths = lengths[filled]
             first = _first_copies(data, starts + 1, lengths)
             own = np.flatnonzero(first == np.arange(len(first)))
-            starts, ends = starts[own], starts[own] + lengths[own]
+            starts = starts[own]
+            ends = starts + lengths[own]
             apart = np.append(True, starts[1:] != ends[:-1])  # neighbours are copied as one
             spans = map(slice, starts[apart].tolist(), ends[np.roll(apart, -1)].tolist())
             yield b"".join(map(data.__getitem__, spans)).decode(), number + filled, ranks(own, first)
         start = end + 1
-        number = number + len(breaks) - 1
+        number += len(breaks) - 1
 
 
 def ranks(chosen: Integers, items: Integers) -> Integers:
@@ -86,7 +91,7 @@ def each_once(find: Callable[[Key, int], int], keys: Iterable[Key], lines: Integ
 
 
 class Batch:
-    """Consecutive records. Those that are alike share a form, and the fields are held by form."""
+    """Consecutive records. A form is the number of a distinct line, whose fields are held only once."""
 
     def __init__(self, texts: Sequence[str], forms: Integers, lines: Integers) -> None:
         self.forms = forms

@@ -7,27 +7,27 @@ from pathlib import Path
 import numpy as np
 
 from leopt.core import Booleans, Distribution, Floats, Integers, Normal, Uniform
-from leopt.formats.smps.lines import Batch, each_once, holds
-from leopt.formats.smps.mps import BOUNDS, FREE, OBJECTIVE, Coefficient, Core
-from leopt.formats.smps.realizations import MAX_ROUNDING, Group, Realizations
-from leopt.formats.smps.source import Section, Source
+from leopt.formats.smps.core_file import BOUNDS, FREE, OBJECTIVE, Coefficient, CoreFile
+from leopt.formats.smps.distinct_lines import Batch, each_once, holds
+from leopt.formats.smps.realizations import MAX_ROUNDING, RandomBlock, Realizations
+from leopt.formats.smps.sections import Section, SectionFile
 
 _MODES = ("REPLACE", "ADD", "MULTIPLY")
 _FAMILIES = {"INDEP": ("DISCRETE", "NORMAL", "UNIFORM"), "BLOCKS": ("DISCRETE",), "SCENARIOS": ("DISCRETE",)}
 _IGNORED = -1  # in place of a coefficient of a free row
 
 
-class Stoch:
+class StochFile:
     """The file's `groups`, in its order. Period names are not checked: files disagree on them."""
 
-    def __init__(self, path: Path, core: Core) -> None:
-        self.source = Source(path, [*_FAMILIES, "CHANCE"], core.source.names)
+    def __init__(self, path: Path, core: CoreFile) -> None:
+        self.source = SectionFile(path, [*_FAMILIES, "CHANCE"], core.source.names)
         self.core = core
         self.notes: list[str] = []
         self._places: dict[Coefficient, int] = {}
         self._coefficients: list[Coefficient] = []
         self._discrete = Realizations(self.source, core, self._coefficients)
-        self._continuous: dict[object, Group] = {}
+        self._continuous: dict[object, RandomBlock] = {}
         self._scenarios: dict[str, int] = {}
         self.chance: dict[int, tuple[float, int]] = {}
         """For each row that may fail, the probability with which it must hold, and the line that says so."""
@@ -53,9 +53,8 @@ class Stoch:
             source.expect(batch, is_right, "G, a set's name, a row and its least probability")
             names = batch.field(2, batch.forms)
             probabilities = self._probabilities(batch, 3, batch.forms)
-            for line, name, probability in zip(
-                batch.lines.tolist(), names, probabilities.tolist(), strict=True
-            ):
+            lines = batch.lines.tolist()
+            for line, name, probability in zip(lines, names, probabilities.tolist(), strict=True):
                 row = self.core.row(name, source, line)
                 if row < 0 or row in self.chance or not probability:
                     raise source.error(
@@ -146,7 +145,7 @@ class Stoch:
 
         for batch in source.batches(section):
             forms = np.arange(len(batch.counts))
-            (is_bound, _) = self._codes(batch)
+            is_bound, _ = self._codes(batch)
             at = 2 + is_bound
             last = batch.counts - 1
             # Between the two numbers may stand a period, whose name may hold a space: "Stage 1".
@@ -165,9 +164,8 @@ class Stoch:
             places = places[forms]
             numbers = numbers[:, forms]
             if family == "DISCRETE":
-                first = discrete.begin(
-                    each_once(table, places.tolist(), lines), numbers[1], np.full(len(lines), -1)
-                )
+                tables = each_once(table, places.tolist(), lines)
+                first = discrete.begin(tables, probabilities=numbers[1], parents=np.full(len(lines), -1))
                 discrete.add(first + np.arange(len(lines)), places, numbers[0], lines)
                 continue
             for place, line, pair in zip(places.tolist(), lines.tolist(), numbers.T.tolist(), strict=True):
@@ -180,8 +178,8 @@ class Stoch:
     def _add_continuous(
         self, coefficient: Coefficient, family: str, mode: str, parameters: list[float], line: int
     ) -> None:
-        (first, second) = parameters
-        (shift, scale) = self.core.effect(coefficient, mode, self.source, line)
+        first, second = parameters
+        shift, scale = self.core.effect(coefficient, mode, self.source, line)
         if family == "NORMAL":
             if second < 0:
                 raise self.source.error(line, f"a variance cannot be negative, but this one is {second:g}.")
@@ -196,14 +194,17 @@ class Stoch:
                 f"{self.source.path.name} gives {self.core.name(coefficient)} two distributions. "
                 f"Line {line} is used, and line {earlier.lines[0]} is not."
             )
-        self._continuous[key] = Group(
-            earlier.line if earlier else line, [coefficient], [line], distribution.support, distribution
+        self._continuous[key] = RandomBlock(
+            line=earlier.line if earlier else line,
+            coefficients=[coefficient],
+            lines=[line],
+            support=distribution.support,
+            distribution=distribution,
         )
 
     def _read_realizations(self, section: Section, mode: str) -> None:
-        code, begin = (
-            ("BL", self._begin_blocks) if section.name == "BLOCKS" else ("SC", self._begin_scenarios)
-        )
+        code = "BL" if section.name == "BLOCKS" else "SC"
+        begin = self._begin_blocks if code == "BL" else self._begin_scenarios
         for number, batch in enumerate(self.source.batches(section)):
             is_bound, is_start = self._codes(batch, code)
             starts = is_start[batch.forms]
@@ -266,7 +267,8 @@ class Stoch:
 
         parents = each_once(parent, batch.field(2, forms), lines)
         for at in np.flatnonzero(parents >= rows).tolist():
-            if (name := batch.fields(forms[at])[2].strip("'")).upper() != "ROOT":
+            name = batch.fields(forms[at])[2].strip("'")
+            if name.upper() != "ROOT":
                 raise source.error(lines[at], f"the parent {name!r} must come before this scenario.")
             parents[at] = -1  # a scenario may itself be called ROOT
         tables = [self._discrete.table("SC", "the scenarios", line, mode) for line in lines[:1].tolist()]

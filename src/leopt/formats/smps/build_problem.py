@@ -1,4 +1,4 @@
-"""From a core, its periods and its random coefficients to a `Problem`."""
+"""From a core, its split into stages and its random coefficients to a `Problem`."""
 
 import math
 from collections import defaultdict
@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Booleans, Floats, Layout, Problem, Stage
-from leopt.formats.smps.mps import BOUNDS, OBJECTIVE, PLACEHOLDER, Coefficient, Core
-from leopt.formats.smps.periods import Periods
+from leopt.formats.smps.core_file import BOUNDS, OBJECTIVE, PLACEHOLDER, Coefficient, CoreFile
+from leopt.formats.smps.time_file import StageSplit
 
 
-class Random(NamedTuple):
+class RandomEntry(NamedTuple):
     """One entry of ξ."""
 
     coefficient: Coefficient
@@ -25,7 +25,7 @@ Terms = list[tuple[int, int, float]]
 
 
 def build_problem(
-    core: Core, periods: Periods, randoms: Sequence[Random], maximize: bool, notes: Sequence[str]
+    core: CoreFile, split: StageSplit, randoms: Sequence[RandomEntry], maximize: bool, notes: Sequence[str]
 ) -> Problem:
     """The whole model as affine functions of ξ, then cut into its two stages."""
     for random in randoms:
@@ -74,9 +74,9 @@ def build_problem(
 
     is_placeholder = (np.array(core.row_names, object) == PLACEHOLDER) & np.isinf(least) & np.isinf(most)
     return Problem(
-        first=stage(~periods.late_rows & ~is_placeholder, ~periods.late_columns),
-        second=stage(periods.late_rows, periods.late_columns),
-        technology=matrix(periods.late_rows, ~periods.late_columns),
+        first=stage(~split.late_rows & ~is_placeholder, ~split.late_columns),
+        second=stage(split.late_rows, split.late_columns),
+        technology=matrix(split.late_rows, ~split.late_columns),
         uncertain=Layout.scalars(random.name for random in randoms),
         # The objective row's right-hand side is the constant with its sign turned.
         offset=_affine(np.array([core.rhs.get(OBJECTIVE, 0.0)]), terms["offset"]).times(-sign),
@@ -98,7 +98,7 @@ def _range_is_below(row_type: str, negative: bool) -> bool:
     return row_type == "L" or (row_type == "E" and negative)
 
 
-def _row_limits(core: Core) -> tuple[Floats, Floats]:
+def _row_limits(core: CoreFile) -> tuple[Floats, Floats]:
     rhs = _dense(core.rhs, len(core.row_names), 0.0)
     types = np.array(core.row_types, str)
     lower = np.where(types == "L", -np.inf, rhs)
@@ -111,7 +111,7 @@ def _row_limits(core: Core) -> tuple[Floats, Floats]:
     return lower, upper
 
 
-def _terms(core: Core, randoms: Sequence[Random]) -> dict[str, Terms]:
+def _terms(core: CoreFile, randoms: Sequence[RandomEntry]) -> dict[str, Terms]:
     """For each vector of the model, the (position, entry of ξ, factor) of its random parts."""
     terms: dict[str, Terms] = defaultdict(list)
     positions = {place: position for position, place in enumerate(core.entries)}
@@ -127,9 +127,8 @@ def _terms(core: Core, randoms: Sequence[Random]) -> dict[str, Terms]:
             terms["row_upper"].append((row, entry, 1.0))
         elif kind == "RANGE":
             below = _range_is_below(core.row_types[row], negative)
-            terms["row_lower" if below else "row_upper"].append(
-                (row, entry, 1.0 if below == negative else -1.0)
-            )
+            side = "row_lower" if below else "row_upper"
+            terms[side].append((row, entry, 1.0 if below == negative else -1.0))
         for side in BOUNDS.get(kind, ()):
             terms[side].append((column, entry, 1.0))
     return terms

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Booleans, Floats, InputError, Integers
-from leopt.formats.smps.lines import END, Batch, distinct_lines, holds, ranks
+from leopt.formats.smps.distinct_lines import END, Batch, distinct_lines, holds, ranks
 from leopt.formats.text import read_text
 
 INFINITY = 1e20  # HiGHS's threshold; files usually write 1e30
@@ -30,7 +30,7 @@ _DOLLAR_NAME = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _PULP_SENSE = re.compile(r"\*SENSE:(Maximize|Minimize)[ \t]*\n")
-_BATCH = 1 << 16  # records
+_BATCH = 1 << 16  # records: enough to pay for array operations, while their fields take little memory
 
 
 class Section(NamedTuple):
@@ -41,7 +41,7 @@ class Section(NamedTuple):
     end: int
 
 
-class Source:
+class SectionFile:
     """One file, cut into the sections that it may hold. It must end with ENDATA.
 
     A word that starts with `$` begins a comment, unless this file or the core's `names` has it as a name.
@@ -111,13 +111,15 @@ class Source:
         return line
 
     def _cut(self, headers: Integers) -> Iterator[Section]:
-        section = Section("", [], 0, 0, 0)
+        section = Section(name="", options=[], line=0, start=0, end=0)
         for at in map(int, headers):
             if section.name == "ENDATA":
                 break
             yield section._replace(end=at)
             name, *options = self._texts[self._forms[at]].split()
-            section = Section(name.upper(), options, int(self._lines[at]), at + 1, 0)
+            section = Section(
+                name=name.upper(), options=options, line=int(self._lines[at]), start=at + 1, end=0
+            )
         if section.name != "ENDATA":
             last = int(self._lines.max(initial=1))
             raise self.error(last, "the file ends without ENDATA. Is it truncated?")
@@ -138,9 +140,8 @@ class Source:
     def records(self, section: Section) -> Iterator[tuple[int, list[str]]]:
         """The number and the fields of each data line."""
         for lines, forms in self._runs(section):
-            yield from zip(
-                lines.tolist(), map(str.split, map(self._texts.__getitem__, forms.tolist())), strict=True
-            )
+            texts = map(self._texts.__getitem__, forms.tolist())
+            yield from zip(lines.tolist(), map(str.split, texts), strict=True)
 
     def batches(self, section: Section) -> Iterator[Batch]:
         """The same in bulk."""
@@ -148,12 +149,11 @@ class Source:
             least = int(forms.min())
             forms = np.subtract(forms, least, dtype=np.int64)
             used = np.flatnonzero(np.bincount(forms))
-            yield Batch(
-                list(map(self._texts.__getitem__, (used + least).tolist())), ranks(used, forms), lines
-            )
+            texts = list(map(self._texts.__getitem__, (used + least).tolist()))
+            yield Batch(texts, ranks(used, forms), lines)
 
     def error(self, line: int, message: str) -> InputError:
-        return InputError(f"{self.path}, line {line}: {message}")
+        return InputError(message, place=f"{self.path}, line {line}")
 
     def malformed(self, line: int, fields: list[str], expected: str) -> InputError:
         return self.error(line, f"expected {expected}, but found {' '.join(fields)[:120]!r}.")

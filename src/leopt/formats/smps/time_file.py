@@ -1,23 +1,25 @@
 """The time file: which rows and columns belong to the second stage."""
 
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Booleans, listing
-from leopt.formats.smps.mps import BOUNDS, Coefficient, Core
-from leopt.formats.smps.source import Section, Source
+from leopt.core import Booleans, counted, listing
+from leopt.formats.smps.core_file import BOUNDS, Coefficient, CoreFile
+from leopt.formats.smps.sections import SectionFile
 
 Records = list[tuple[int, list[str]]]
 
 
-class Periods(NamedTuple):
+class StageSplit(NamedTuple):
     """For each row and each column of the core, whether it is in the second stage."""
 
     late_rows: Booleans
     late_columns: Booleans
     stages: int = 2
+    """1 for a deterministic model."""
 
     def may_vary(self, coefficient: Coefficient) -> bool:
         """First-stage constraints and bounds must hold before anything is observed."""
@@ -29,22 +31,21 @@ class Periods(NamedTuple):
         return row >= 0 and bool(self.late_columns[column] and not self.late_rows[row])
 
 
-def read_periods(path: Path, core: Core) -> Periods:
-    source = Source(path, ["PERIODS", "ROWS", "COLUMNS"], core.source.names)
+def read_time_file(path: Path, core: CoreFile) -> StageSplit:
+    source = SectionFile(path, ["PERIODS", "ROWS", "COLUMNS"], core.source.names)
     listed = [section for section in source.sections if section.name == "PERIODS"]
     records = [record for section in listed for record in source.records(section)]
     explicit = len(listed) < len(source.sections)
     if len(records) == 1 and not explicit:  # as AMPL writes a deterministic model
-        return Periods(np.zeros(len(core.row_names), bool), np.zeros(len(core.columns), bool), stages=1)
+        return StageSplit(np.zeros(len(core.row_names), bool), np.zeros(len(core.columns), bool), stages=1)
     if len(records) != 2:
         raise source.error(
             records[2][0] if len(records) > 2 else source.last_line,
-            f"the model has {len(records)} stage{'s' * (len(records) != 1)}, "
-            "but leopt reads two-stage models only.",
+            f"the model has {counted(len(records), 'stage')}, but leopt reads two-stage models only.",
         )
-    periods = _explicit(source, records, core) if explicit else _implicit(source, records, core)
-    late_rows = periods.late_rows.tolist()
-    late_columns = periods.late_columns.tolist()
+    split = _explicit(source, records, core) if explicit else _implicit(source, records, core)
+    late_rows = split.late_rows.tolist()
+    late_columns = split.late_columns.tolist()
     for (row, column), value in core.entries.items():
         if late_columns[column] and row >= 0 and not late_rows[row] and value:
             raise source.error(
@@ -52,10 +53,10 @@ def read_periods(path: Path, core: Core) -> Periods:
                 f"this puts the column {core.column_names[column]!r} in the second stage, but it appears "
                 f"in the first-stage row {core.row_names[row]!r}.",
             )
-    return periods
+    return split
 
 
-def _implicit(source: Source, records: Records, core: Core) -> Periods:
+def _implicit(source: SectionFile, records: Records, core: CoreFile) -> StageSplit:
     starts: list[tuple[int, int]] = []
     for line, fields in records:
         if len(fields) not in (3, 4):  # the name may hold a space
@@ -70,26 +71,25 @@ def _implicit(source: Source, records: Records, core: Core) -> Periods:
     row, column = starts[1]
     if column == 0:
         raise source.error(line, "both periods start at the same column.")
-    return Periods(np.arange(len(core.row_names)) >= row, np.arange(len(core.columns)) >= column)
+    return StageSplit(np.arange(len(core.row_names)) >= row, np.arange(len(core.columns)) >= column)
 
 
-def _is_past_last_row(name: str, core: Core) -> bool:
+def _is_past_last_row(name: str, core: CoreFile) -> bool:
     """AMPL numbers the rows, and starts a stage that has none at the next number."""
     *numbered, following = (f"R{number}" for number in range(1, len(core.rows) + 1))
     return name == following and list(core.rows)[1:] == numbered
 
 
-def _explicit(source: Source, records: Records, core: Core) -> Periods:
+def _explicit(source: SectionFile, records: Records, core: CoreFile) -> StageSplit:
     periods = [" ".join(fields) for _, fields in records]
     if periods[0] == periods[1]:
         raise source.error(records[1][0], "both periods have the same name.")
 
-    def late(kind: str, names: list[str], sections: list[Section]) -> Booleans:
+    def late(kind: str, names: list[str]) -> Booleans:
         find = core.row if kind == "ROWS" else core.column
         found: dict[int, bool] = {}
-        for line, fields in (
-            r for section in sections if section.name == kind for r in source.records(section)
-        ):
+        sections = [section for section in source.sections if section.name == kind]
+        for line, fields in chain.from_iterable(map(source.records, sections)):
             index = find(fields[0], source, line)
             period = " ".join(fields[1:])
             if period not in periods:
@@ -101,6 +101,4 @@ def _explicit(source: Source, records: Records, core: Core) -> Periods:
             raise source.error(source.last_line, f"{kind} gives no period for {listing(missing)}.")
         return np.array([found[index] for index in range(len(names))], bool)
 
-    return Periods(
-        late("ROWS", core.row_names, source.sections), late("COLUMNS", core.column_names, source.sections)
-    )
+    return StageSplit(late_rows=late("ROWS", core.row_names), late_columns=late("COLUMNS", core.column_names))
