@@ -1,7 +1,5 @@
 """Coefficient tightening: a big-M need be no larger than the activity that it switches off."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +12,8 @@ LARGEST_ENTRY = 2.0**17
 """The largest scaled coefficient with which the solvers' word on integers is taken."""
 _ROUNDS = 8  # through which a bound is passed from one variable to the next
 _SAFETY = 1e-9  # of a long sum's terms, for its rounding
+_LAST_DIGITS = 1e-15  # of a row's terms, so that rounding cannot make a bound too tight
+_ROUGH = 1e-3  # bounds that are this near to their tightest give nearly the same big-M
 
 
 def least_terms(value: Floats, lower: Floats, upper: Floats) -> Floats:
@@ -25,10 +25,10 @@ def _others(program: Program, terms: Floats) -> Floats:
     """For each term, a little less than the sum of its row's other terms, which may be minus infinity."""
     row = program.row
     count = len(program.row_lower)
-    is_endless = np.isinf(terms)
-    finite = np.where(is_endless, 0.0, terms)
-    others = sums(row, finite, count)[row] - finite - 1e-15 * sums(row, abs(finite), count)[row]
-    return np.where(sums(row, 1.0 * is_endless, count)[row] > is_endless, -np.inf, others)
+    is_infinite = np.isinf(terms)
+    finite = np.where(is_infinite, 0.0, terms)
+    others = sums(row, finite, count)[row] - finite - _LAST_DIGITS * sums(row, abs(finite), count)[row]
+    return np.where(sums(row, 1.0 * is_infinite, count)[row] > is_infinite, -np.inf, others)
 
 
 def _sides(program: Program) -> list[tuple[Floats, Floats]]:
@@ -84,7 +84,7 @@ def optimal_box(program: Program, is_free: Booleans, by_rows: bool) -> tuple[Flo
         if by_rows:
             upper = np.maximum(_implied_upper(program, lower, upper), lower)
             lower = np.minimum(-_implied_upper(mirrored, -upper, -lower), upper)
-        if np.allclose(before, np.append(lower, upper), rtol=1e-3):
+        if np.allclose(before, np.append(lower, upper), rtol=_ROUGH):
             break
     return lower, upper
 
@@ -104,9 +104,8 @@ class Switches:
         self._value = self._sign[program.row] * program.value
         self._box = optimal_box(program, ~program.integer if is_free is None else is_free, by_rows=True)
         # Only what the rows imply may move an integer's bounds, or a tightened row could admit new points.
-        lower, upper = whole_bounds(
-            *optimal_box(program, np.zeros_like(program.integer), by_rows=True), program.integer
-        )
+        implied = optimal_box(program, np.zeros_like(program.integer), by_rows=True)
+        lower, upper = whole_bounds(*implied, program.integer)
         self.program = replace(
             program,
             lower=np.where(program.integer, lower, program.lower),
@@ -145,7 +144,7 @@ class Switches:
             lower=np.where(program.integer, program.lower, lower - _SAFETY * abs(lower)),
             upper=np.where(program.integer, program.upper, upper + _SAFETY * abs(upper)),
         ).with_rows(spent[None], -program.cost[spent][None], np.array([-budget - _SAFETY * abs(budget)]))
-        total = solve_linear(search, 1e-3, deadline).finished().bound
+        total = solve_linear(search, _ROUGH, deadline).finished().bound
         self._least[rows] = np.maximum(self._least[rows], total - most[rows].sum() + most[rows])
 
     def smallest_values(self) -> tuple[Floats, Floats]:
@@ -167,6 +166,5 @@ class Switches:
         before = sums(program.row, program.value * hardest, len(self._limit))
         after = sums(program.row, values * hardest, len(self._limit))
         row_lower = program.row_lower - before + after
-        return replace(
-            program, value=values, row_lower=row_lower, row_upper=program.row_upper - before + after
-        )
+        row_upper = program.row_upper - before + after
+        return replace(program, value=values, row_lower=row_lower, row_upper=row_upper)

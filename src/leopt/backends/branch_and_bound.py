@@ -1,7 +1,5 @@
 """Plain branch and bound, with no cuts: each node is the program's own relaxation."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -50,18 +48,18 @@ def branch_and_bound(
     tolerance: float,
     deadline: float,
     start: Floats | None = None,
-    most_nodes: float = math.inf,
+    max_nodes: float = math.inf,
 ) -> Answer:
     """`solve` takes a program without integers, and `start` is a feasible point.
 
-    The status "unbounded" leaves open whether any point is feasible. Past `most_nodes` it is "limit".
+    The status "unbounded" leaves open whether any point is feasible. Past `max_nodes` it is "limit".
     """
     tree = _PlainTree(program, solve, tolerance, deadline)
     if start is not None:
         tree.offer(start)
     try:
         while tree.step():
-            if tree.nodes > most_nodes:
+            if tree.nodes > max_nodes:
                 raise TimeoutError
         answer = Answer("infeasible" if tree.best is None else "optimal")
     except _UnboundedError as error:

@@ -1,7 +1,5 @@
 """Programs with cones: on Clarabel or, where its answer cannot be proved, by tangent planes."""
 
-from __future__ import annotations
-
 import math
 import time
 from dataclasses import replace
@@ -18,12 +16,18 @@ from leopt.backends.outer_approximation import solve_by_tangents
 from leopt.backends.program import Answer, Program, finer, relative_gap
 from leopt.core import Cone, Floats, sums
 
+# The figures here are round ones. A poor choice costs attempts or a fall back on tangent planes.
 _MAX_ATTEMPTS = 6
+_ACCURACIES = (1e-10, 1e-10, 1e-8)  # asked of Clarabel in turn, since it can stall short of a fine one
+_FINEST = 1e-12  # once an answer has failed its proof
+_MIN_SIZE = 0.01  # of a cone's factor, as a share of its other entries, so that no scale comes from a zero
+_WELL_SCALED = 100  # the largest variable that a scale still suits
+_SETTLED = 2  # digits by which the cones' sizes may differ from those that were assumed
 _MAX_MISSED = 1e-3  # of a row, where scaling has put quantities near 2**8
 # How far, in its own size, a variable may have left to go if its reduced cost is wholly off. Without a cost
 # of its own that is mostly noise, as in the scenarios outside a tail.
-_LONG_WAY = 1e4
-_FAIR_WAY = 30.0
+_REACH = 1e4
+_COSTLESS_REACH = 30.0
 
 
 def _clarabel_cone(cone: Cone) -> Any:
@@ -98,13 +102,12 @@ def _row_sizes(program: Program, z: Floats) -> Floats:
     q = point[second]
     is_fixed = np.bincount(program.row, minlength=count) == 0
     v = np.maximum([np.linalg.norm(point[rows[2:]]) for rows in cones], np.sqrt(p * q))
-    v = np.maximum(v, 0.01 * v.max() or 1.0)
-    p = np.where(is_fixed[first] & (p > 0), p, np.maximum(p, 0.01 * v))
-    q = np.where(is_fixed[second] & (q > 0), q, np.maximum(q, 0.01 * v))
-    p, q = (
-        np.where(is_fixed[second], v * v / q, p),
-        np.where(is_fixed[first] & ~is_fixed[second], v * v / p, q),
-    )
+    v = np.maximum(v, _MIN_SIZE * v.max() or 1.0)
+    p = np.where(is_fixed[first] & (p > 0), p, np.maximum(p, _MIN_SIZE * v))
+    q = np.where(is_fixed[second] & (q > 0), q, np.maximum(q, _MIN_SIZE * v))
+    # Beside a constant factor, the other takes the size that puts the point on the cone.
+    p = np.where(is_fixed[second], v * v / q, p)
+    q = np.where(is_fixed[first] & ~is_fixed[second], v * v / p, q)
     for rows, size in zip(cones, np.sqrt(p * q), strict=True):
         sizes[rows] = size
     sizes[first] = p
@@ -128,7 +131,8 @@ def _balanced(program: Program, sizes: Floats, z: Floats | None) -> tuple[Progra
         value = program.value / sizes[program.row]
     cost = program.cost * units
     steepest = float(abs(cost).max()) or 1.0
-    unit = steepest if z is None else max(float(abs(program.cost) @ abs(z)), 1e-4 * steepest) / 100
+    # The objective's terms at `z` come to 100, unless they all but vanish.
+    unit = steepest if z is None else max(program.gross(z), 1e-4 * steepest) / 100
     scaled = replace(
         program,
         cost=cost / unit,
@@ -142,7 +146,7 @@ def _balanced(program: Program, sizes: Floats, z: Floats | None) -> tuple[Progra
     return scaled, sizes, units, unit
 
 
-def _error(program: Program, z: Floats, duals: Floats) -> float:
+def _objective_error(program: Program, z: Floats, duals: Floats) -> float:
     """How far the optimum may lie below the objective at `z`, or a truly feasible point's above it."""
     conic = program.conic_rows
     iterate = Iterate(program, z, duals)
@@ -157,7 +161,7 @@ def _error(program: Program, z: Floats, duals: Floats) -> float:
     # An interior point's reduced costs are never exact, so no absent bound may count as infinitely far.
     reduced = iterate.reduced_costs()
     unsettled = abs(reduced) / np.maximum(iterate.column_sizes, 1e-300)
-    reach = (1 + abs(z)) * (1 + unsettled * np.where(program.cost == 0, _FAIR_WAY, _LONG_WAY))
+    reach = (1 + abs(z)) * (1 + unsettled * np.where(program.cost == 0, _COSTLESS_REACH, _REACH))
     of_columns = abs(reduced) * np.minimum(np.where(reduced > 0, z - program.lower, program.upper - z), reach)
 
     # To mend a row that is missed, any variable may have to move, and at worst one with a penalty.
@@ -183,7 +187,7 @@ def solve_conic(program: Program, tolerance: float, deadline: float, near: Float
     misses = 0
     sizes = _row_sizes(program, np.clip(0.0, program.lower, program.upper) if z is None else z)
     for attempt in range(_MAX_ATTEMPTS):
-        accuracy = 1e-12 if misses else 1e-10 if attempt % 3 < 2 else 1e-8
+        accuracy = _FINEST if misses else _ACCURACIES[attempt % len(_ACCURACIES)]
         scaled, row_units, units, unit = _balanced(program, sizes, z)
         found, duals = run_clarabel(scaled, accuracy, deadline)
         status = str(found.status)
@@ -199,20 +203,23 @@ def solve_conic(program: Program, tolerance: float, deadline: float, near: Float
         z = np.clip(point * units, program.lower, program.upper)
         used = sizes
         sizes = _row_sizes(program, z)
-        if not (status.endswith("Solved") and gap <= tolerance and abs(point).max() < 100):
+        if not (status.endswith("Solved") and gap <= tolerance and abs(point).max() < _WELL_SCALED):
             continue
         seed = z
         duals = unit * duals / row_units
-        error = _error(program, z, duals)
+        error = _objective_error(program, z, duals)
         is_proved = error <= Iterate(program, z, duals).allowed_gap(tolerance) and program.admits(z)
         if is_proved:
             objective = program.objective(z)
-            answer = Answer("optimal", z, objective, objective - error, duals, found.iterations)
+            answer = Answer(
+                "optimal", z, objective, bound=objective - error, duals=duals, iterations=found.iterations
+            )
         # Where the squares vanish, each scale finds them smaller still, and the last answer will do.
-        is_settled = abs(np.log10(sizes / used)).max() < 2 and (gross > 0.1 or attempt)
+        is_settled = abs(np.log10(sizes / used)).max() < _SETTLED and (gross > 0.1 or attempt)
         if (is_settled or not program.cost.any()) and (is_proved or misses):
             break
-        misses += attempt > 0 and not is_proved
+        if attempt > 0 and not is_proved:
+            misses += 1
     return answer or solve_by_tangents(program, tolerance, deadline, seed)
 
 

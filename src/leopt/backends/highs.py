@@ -21,6 +21,7 @@ _STATUSES: dict[Any, Any] = {
     _Status.kUnbounded: "unbounded",
     _Status.kTimeLimit: "limit",
     _Status.kInterrupt: "interrupted",
+    _Status.kUnboundedOrInfeasible: "unbounded",
 }
 
 # Each retry starts cold, and changes what most often lies behind a wrong or missing answer.
@@ -28,7 +29,7 @@ _RETRIES: tuple[dict[str, Any], ...] = (
     {"presolve": "off", "primal_feasibility_tolerance": 1e-9, "mip_feasibility_tolerance": 1e-9},
     {
         "presolve": "on",
-        "simplex_strategy": 4,
+        "simplex_strategy": 4,  # primal
         "primal_feasibility_tolerance": 1e-9,
         "dual_feasibility_tolerance": 1e-9,
     },
@@ -38,6 +39,10 @@ _RETRIES: tuple[dict[str, Any], ...] = (
 TIGHT: dict[str, Any] = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
 USUAL_CAUSE = "Terms that cancel to almost nothing, or numbers over 15 digits apart, are the usual cause."
 _LONG_RUN = 30_000  # coefficients, from which a run is worth a thread that lets Ctrl-C through
+# Generous limits. HiGHS can cycle on badly scaled programs, and a retry then does better.
+_MAX_IPM_ITERATIONS = 1_000
+_MAX_PIVOTS = 5_000
+_MAX_PIVOTS_PER_LINE = 20  # on top, for each row and column
 
 
 def _checked(status: Any) -> None:
@@ -56,9 +61,9 @@ class Highs:
         self._highs = highspy.Highs()
         self._is_mip = bool(program.integer.any())
         self._highs.silent()
-        self.configure(
-            small_matrix_value=1e-12, large_matrix_value=1e30, ipm_iteration_limit=1_000, **options
-        )
+        # By default HiGHS drops small coefficients and refuses large ones.
+        self.configure(small_matrix_value=1e-12, large_matrix_value=1e30)
+        self.configure(ipm_iteration_limit=_MAX_IPM_ITERATIONS, **options)
         rows = len(program.row_lower)
         order = np.argsort(program.row, kind="stable")
         _checked(
@@ -96,7 +101,9 @@ class Highs:
 
     def dual_ray(self) -> Floats | None:
         """Multipliers of the rows that are meant to prove the last run's "infeasible"."""
-        _, exists, ray = self._highs.getDualRay() if self._highs.getDualRayExist()[1] else (None, False, None)
+        if not self._highs.getDualRayExist()[1]:
+            return None
+        _, exists, ray = self._highs.getDualRay()
         return np.array(ray) if exists else None
 
     def start_from_rows_of(self, other: Highs) -> None:
@@ -142,15 +149,14 @@ class Highs:
         highs = self._highs
         spent = 0.0 if self._is_mip else highs.getRunTime()  # HiGHS adds up the runs of a linear program only
         self.configure(time_limit=spent + max(deadline - time.monotonic(), 0.0))
-        if not self._is_mip:  # it can cycle on badly scaled programs, and a retry then does better
-            self.configure(simplex_iteration_limit=5_000 + 20 * (highs.getNumRow() + highs.getNumCol()))
+        if not self._is_mip:
+            lines = highs.getNumRow() + highs.getNumCol()
+            self.configure(simplex_iteration_limit=_MAX_PIVOTS + _MAX_PIVOTS_PER_LINE * lines)
         if self._is_mip or highs.getNumNz() > _LONG_RUN:
             self._run_interruptibly()
         else:
             highs.run()
         status = _STATUSES.get(highs.getModelStatus())
-        if highs.getModelStatus() == _Status.kUnboundedOrInfeasible:
-            status = "unbounded"
         if status in (None, "infeasible", "unbounded"):
             return status and Answer(status)
         info = highs.getInfo()
@@ -162,8 +168,9 @@ class Highs:
         z = np.array(solution.col_value)
         objective = info.objective_function_value
         if self._is_mip or status != "optimal":
-            return Answer(status, z, objective, bound, None, iterations)
-        return Answer(status, z, objective, objective, np.array(solution.row_dual), iterations)
+            return Answer(status, z, objective, bound, iterations=iterations)
+        duals = np.array(solution.row_dual)
+        return Answer(status, z, objective, bound=objective, duals=duals, iterations=iterations)
 
     def run(
         self, deadline: float = math.inf, accept: Callable[[Answer], Answer | None] | None = None

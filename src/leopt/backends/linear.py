@@ -5,8 +5,6 @@ fails the checks goes through iterative refinement (Gleixner, Steffy and Wolter)
 correction, with the remaining errors magnified until it can see them.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -21,7 +19,8 @@ from leopt.core import Floats, SolverError
 _MAX_CORRECTIONS = 8  # each gains about nine digits, and a failed one is tried at another magnification
 _STEEPEST = 1e8  # a magnified cost past this only keeps its variable at a bound, and would upset HiGHS
 _CANCELLED = 1e-13  # what is left of a value after its correction, where the true one is zero
-_RAY_TOLERANCE = 1e-9
+_AUXILIARY_GAP = 1e-9  # of the programs that look for a ray or a nearest point, whose optima are near zero
+_BARELY = 1e-13  # an infeasibility that is still well above rounding
 
 
 def solve_linear(
@@ -46,14 +45,14 @@ def solve_loaded(
     if claim and claim.status in ("limit", "interrupted"):
         is_feasible = claim.z is not None and program.admits(claim.z)
         return claim if is_feasible else Answer(claim.status, iterations=claim.iterations)
-    checks = _Checks(tolerance, deadline, feasibility, claim.iterations if claim else 0)
+    verifier = _Verifier(tolerance, deadline, feasibility, claim.iterations if claim else 0)
     try:
-        return checks.verdict(highs, program, claim)
+        return verifier.verdict(highs, program, claim)
     except TimeoutError:
         return Answer("limit")
 
 
-class _Checks:
+class _Verifier:
     def __init__(self, tolerance: float, deadline: float, feasibility: float, iterations: int) -> None:
         self._tolerance = tolerance
         self._deadline = deadline
@@ -62,16 +61,17 @@ class _Checks:
 
     def verdict(self, highs: Highs, program: Program, claim: Answer | None) -> Answer:
         """Try to prove what HiGHS claims, and then each other verdict."""
-        if claim and claim.status == "optimal" and (found := self._optimum(program, highs, claim)):
-            return found.answer(self._iterations)
-        if claim and claim.status == "infeasible":
+        if claim and claim.status == "optimal":
+            if found := self._optimum(program, highs, claim):
+                return found.answer(self._iterations)
+        elif claim and claim.status == "infeasible":
             ray = highs.dual_ray()
             if ray is not None and proves_infeasible(program, ray, self._feasibility):
                 return Answer("infeasible")
-        if (
-            ray := self._improving_ray(program) if claim and claim.status == "unbounded" else None
-        ) is not None:
-            return Answer("unbounded", ray=ray)
+        elif claim and claim.status == "unbounded":
+            ray = self._improving_ray(program)
+            if ray is not None:
+                return Answer("unbounded", ray=ray)
         feasible = self._widened(program)
         if feasible is None:
             return Answer("infeasible")
@@ -96,14 +96,14 @@ class _Checks:
             upper=np.maximum(program.lower, program.upper),
             row_upper=np.maximum(program.row_lower, program.row_upper),
         )
-        nearest = self._solved(program.elastic(), 1e-9)
+        nearest = self._solved(program.elastic(), _AUXILIARY_GAP)
         if nearest is None:
             return program
         if proves_infeasible(program, nearest.duals, self._feasibility):
             return None
         # Huge limits that cancel make that test lenient, as far bounds do this one.
         z = nearest.z[: len(program.cost)]
-        if proves_infeasible(program, nearest.duals, 1e-13) and not program.admits(z, self._feasibility):
+        if proves_infeasible(program, nearest.duals, _BARELY) and not program.admits(z, self._feasibility):
             return None
         activities = program.activities(z)
         return replace(
@@ -113,7 +113,7 @@ class _Checks:
         )
 
     def _improving_ray(self, program: Program) -> Floats | None:
-        steepest = self._solved(program.recession(), _RAY_TOLERANCE)
+        steepest = self._solved(program.recession(), _AUXILIARY_GAP)
         return steepest.z if steepest and is_improving_ray(program, steepest.z) else None
 
     def _solved(self, program: Program, tolerance: float) -> Iterate | None:

@@ -15,6 +15,9 @@ from leopt.core import Floats, sums
 
 _ZERO = 1e-13  # in scaled units. HiGHS drops values below a tenth of this.
 _NEARLY_ZERO = 1e-11  # the share of its terms below which a reduced cost that refinement left counts as zero
+_SURELY_ZERO = _NEARLY_ZERO / 100  # the same, for a proof that can still be refined
+_FINEST_GAP = 1e-9  # that is asked of a point which cannot
+_USUAL_GAP = 1e-6  # the default tolerance of `solve`
 
 
 @dataclass(frozen=True)
@@ -96,23 +99,24 @@ class Iterate:
             is_slight = (self.violations <= _NEARLY_ZERO * (1 + self.row_sizes)).all()
             if not (is_slight and leverage * self.violations.sum() <= allowed / 10):
                 return False
-        return self.gap(_NEARLY_ZERO / 100) <= allowed
+        return self.gap(_SURELY_ZERO) <= allowed
 
     def is_acceptable(self, tolerance: float, feasibility: float) -> bool:
         """The same within `feasibility`, for a point that cannot be refined further."""
         program = self.program
-        allowed = max(tolerance, 1e-9) * magnitude(program.objective(self.z), program.gross(self.z))
+        allowed = max(tolerance, _FINEST_GAP) * magnitude(program.objective(self.z), program.gross(self.z))
         return program.admits(self.z, feasibility) and abs(self.gap(_NEARLY_ZERO)) <= allowed
 
     def bound(self) -> float:
         """No feasible point costs less."""
-        gap = self.gap(_NEARLY_ZERO / 100)
-        if not gap <= self.allowed_gap(1e-6):
+        gap = self.gap(_SURELY_ZERO)
+        if not gap <= self.allowed_gap(_USUAL_GAP):
             gap = self.gap(_NEARLY_ZERO)
         return self.program.objective(self.z) - max(gap, 0.0)
 
     def answer(self, iterations: int) -> Answer:
-        return Answer("optimal", self.z, self.program.objective(self.z), self.bound(), self.duals, iterations)
+        objective = self.program.objective(self.z)
+        return Answer("optimal", self.z, objective, self.bound(), duals=self.duals, iterations=iterations)
 
 
 def proves_infeasible(program: Program, ray: Floats, feasibility: float) -> bool:
@@ -121,7 +125,7 @@ def proves_infeasible(program: Program, ray: Floats, feasibility: float) -> bool
         return False
     origin = np.zeros(len(program.cost))
     iterate = Iterate.of(program.without_cost(), origin, ray / abs(ray).max())
-    reduced = iterate.reduced_costs(_NEARLY_ZERO / 100)
+    reduced = iterate.reduced_costs(_SURELY_ZERO)
     rows = np.flatnonzero(iterate.duals)
     columns = np.flatnonzero(reduced)
     prices = np.append(iterate.duals[rows], reduced[columns])
@@ -138,6 +142,5 @@ def is_improving_ray(program: Program, ray: Floats) -> bool:
     recession = program.recession()
     iterate = Iterate.of(recession, ray / abs(ray).max(), np.zeros(len(program.row_lower)))
     keeps_limits = (iterate.violations <= _NEARLY_ZERO * iterate.row_sizes).all()
-    return bool(
-        keeps_limits and recession.objective(iterate.z) < -_NEARLY_ZERO * recession.gross(iterate.z) - _ZERO
-    )
+    improves = recession.objective(iterate.z) < -_NEARLY_ZERO * recession.gross(iterate.z) - _ZERO
+    return bool(keeps_limits and improves)

@@ -4,8 +4,6 @@ It is slower than Clarabel, but no scale upsets it and its verdicts are proved. 
 relaxation, so its bound and its infeasibility hold for the cones too.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -15,10 +13,12 @@ from leopt.backends.linear import solve_loaded
 from leopt.backends.program import Answer, Program
 from leopt.core import Booleans, Floats, Integers, SolverError
 
-_MAX_ROUNDS = 200
+_MAX_ROUNDS = 200  # a round figure, past which the search is taken to have stalled
+_FINEST = 1e-9  # the least share by which a cone counts as missed
 _ZERO = 1e-12  # in scaled units, a little above what the linear programs resolve
 _STEEPEST = 22.0  # the logarithm of the largest ratio between the entries of a point of contact
 _FAN = np.array([-1.0, -1e-2, -1e-4, 1e-4, 1e-2, 1.0])  # around a seed, in that logarithm
+_MAX_STEP = 3.0  # toward a face of a cone, in that logarithm too
 
 
 class _Cones:
@@ -45,7 +45,9 @@ class _Cones:
                 triples.append(own[None] if cone.kind == "power" else own[None, ::-1])
                 shares.append(cone.exponent if cone.kind == "power" else np.nan)
                 continue
-            factor, squared = (own[1], own[2:]) if cone.kind == "rotated" else (own[0], own[1:])
+            rest = own[1:] if cone.kind == "rotated" else own
+            factor = rest[0]
+            squared = rest[1:]
             parts = count + np.arange(len(squared))
             count += len(parts)
             self._splits.append((own[0], parts))
@@ -108,7 +110,9 @@ class _Cones:
         # On a face, one of the two is infinite. Step from the other toward it.
         anchor = np.where(np.isfinite(raising_p), raising_p, np.where(np.isfinite(other), other, 0.0))
         with np.errstate(invalid="ignore"):
-            steps = [np.clip(np.nan_to_num(one - anchor), -3.0, 3.0) for one in (raising_p, other)]
+            steps = [
+                np.clip(np.nan_to_num(one - anchor), -_MAX_STEP, _MAX_STEP) for one in (raising_p, other)
+            ]
         return [
             np.where(np.isfinite(raising_p) & self._is_power, raising_p, anchor + steps[0]),
             anchor + steps[1],
@@ -147,7 +151,7 @@ def solve_by_tangents(program: Program, tolerance: float, deadline: float, seed:
         if answer.status == "unbounded":
             assert answer.ray is not None
             point = answer.ray
-            missed = np.flatnonzero(cones.outside(point, 1e-9, 0.0))
+            missed = np.flatnonzero(cones.outside(point, _FINEST, 0.0))
             if not len(missed):
                 return replace(answer, ray=point[:width])
         elif answer.status == "optimal":
@@ -158,7 +162,7 @@ def solve_by_tangents(program: Program, tolerance: float, deadline: float, seed:
             is_stuck = last is not None and np.array_equal(point, last)
             if (is_stuck or not len(missed)) and program.admits(point[:width]):
                 return replace(answer, z=point[:width], duals=answer.duals[: len(program.row_lower)])
-            missed = missed if len(missed) else np.flatnonzero(cones.outside(point, 1e-9, _ZERO))
+            missed = missed if len(missed) else np.flatnonzero(cones.outside(point, _FINEST, _ZERO))
         else:
             return Answer(answer.status)
         if last is not None and np.array_equal(point, last):
@@ -169,9 +173,8 @@ def solve_by_tangents(program: Program, tolerance: float, deadline: float, seed:
             values = cones.tangents(missed, contact[missed], signs)
             zeros = np.zeros(len(missed))
             linear = linear.with_rows(cones.columns[missed], values, zeros)
-            highs.add_rows(
-                3 * np.arange(len(missed) + 1), cones.columns[missed].ravel(), values.ravel(), zeros
-            )
+            starts = 3 * np.arange(len(missed) + 1)
+            highs.add_rows(starts, cones.columns[missed].ravel(), values.ravel(), zeros)
     raise SolverError(
         f"Neither Clarabel nor tangent planes found an answer that passed leopt's checks. {USUAL_CAUSE}"
     )

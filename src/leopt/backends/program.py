@@ -20,7 +20,10 @@ ORDINARY_COST = 2.0**14
 """Scaling puts a middling cost at 16. One that is a thousand times that is a penalty."""
 ORDINARY_QUANTITY = 2.0**16
 """And quantities near 2**8. A variable far beyond may have drifted along a direction that costs nothing."""
-_LARGE = 2.0**14
+GAP_SHARE = 0.9
+"""Of the tolerance, for a search's cutoff. A bound at the cutoff then proves it despite rounding."""
+_LARGE = 2.0**14  # well above the quantities of a scaled model
+_NEARLY_WHOLE = 1e-9  # a bound that misses a whole number by so little does so by rounding
 
 
 def leeway(sizes: Floats) -> Floats:
@@ -168,7 +171,9 @@ class Program:
 
 def whole_bounds(lower: Floats, upper: Floats, integer: Booleans) -> tuple[Floats, Floats]:
     """Those of integer variables, rounded inward."""
-    return np.where(integer, np.ceil(lower - 1e-9), lower), np.where(integer, np.floor(upper + 1e-9), upper)
+    lower = np.where(integer, np.ceil(lower - _NEARLY_WHOLE), lower)
+    upper = np.where(integer, np.floor(upper + _NEARLY_WHOLE), upper)
+    return lower, upper
 
 
 def _is_near(cone: Cone, s: Floats, room: Floats) -> bool:
@@ -217,7 +222,7 @@ def stop_status(stop: BaseException) -> Literal["limit", "interrupted"]:
 
 def magnitude(objective: float, gross: float) -> float:
     """What a gap is relative to: the objective, or a thousandth of its `gross` terms where those cancel."""
-    return max(abs(objective), 1e-3 * gross, 1e-2)
+    return max(abs(objective), 1e-3 * gross, 1e-2)  # the floor, in scaled units, is for an optimum of zero
 
 
 def relative_gap(objective: float, bound: float, gross: float) -> float:
@@ -227,7 +232,7 @@ def relative_gap(objective: float, bound: float, gross: float) -> float:
 
 
 def finer(tolerance: float) -> float:
-    """For the solves inside a method that must prove `tolerance`."""
+    """For the solves inside a method that must prove `tolerance`: within what HiGHS can resolve."""
     return max(min(tolerance / 10, 1e-7), 1e-9)
 
 
@@ -235,19 +240,18 @@ def copies(stage: Stage, outcomes: Floats) -> Program:
     """One independent copy of the stage for each row of `outcomes`."""
     rows, columns = stage.matrix.shape
     copy = np.arange(len(outcomes))[:, None]
+    starts = rows * copy.ravel() if stage.cones else ()
     return Program(
-        stage.cost.at(outcomes).ravel(),
-        stage.lower.at(outcomes).ravel(),
-        stage.upper.at(outcomes).ravel(),
-        np.tile(stage.integer, len(outcomes)),
-        (stage.matrix.row + rows * copy).ravel(),
-        (stage.matrix.column + columns * copy).ravel(),
-        stage.matrix.values.at(outcomes).ravel(),
-        stage.row_lower.at(outcomes).ravel(),
-        stage.row_upper.at(outcomes).ravel(),
-        tuple(cone._replace(rows=cone.rows + rows * s) for s in range(len(outcomes)) for cone in stage.cones)
-        if stage.cones
-        else (),
+        cost=stage.cost.at(outcomes).ravel(),
+        lower=stage.lower.at(outcomes).ravel(),
+        upper=stage.upper.at(outcomes).ravel(),
+        integer=np.tile(stage.integer, len(outcomes)),
+        row=(stage.matrix.row + rows * copy).ravel(),
+        column=(stage.matrix.column + columns * copy).ravel(),
+        value=stage.matrix.values.at(outcomes).ravel(),
+        row_lower=stage.row_lower.at(outcomes).ravel(),
+        row_upper=stage.row_upper.at(outcomes).ravel(),
+        cones=tuple(cone._replace(rows=cone.rows + start) for start in starts for cone in stage.cones),
     )
 
 
@@ -268,24 +272,25 @@ def extensive_form(problem: Problem, outcomes: Floats, weights: Floats) -> Progr
     technology = problem.technology
     copy = np.arange(len(outcomes))[:, None]
     linked_rows = (technology.row + technology.shape[0] * copy).ravel()
+    linked_columns = np.tile(technology.column, len(outcomes))
     return Program(
-        np.concatenate([first.cost, second.cost * np.repeat(weights, len(problem.second.cost))]),
-        np.concatenate([first.lower, second.lower]),
-        np.concatenate([first.upper, second.upper]),
-        np.concatenate([first.integer, second.integer]),
-        np.concatenate([first.row, rows + linked_rows, rows + second.row]),
-        np.concatenate([first.column, np.tile(technology.column, len(outcomes)), columns + second.column]),
-        np.concatenate([first.value, technology.values.at(outcomes).ravel(), second.value]),
-        np.concatenate([first.row_lower, second.row_lower]),
-        np.concatenate([first.row_upper, second.row_upper]),
-        first.cones + tuple(cone._replace(rows=cone.rows + rows) for cone in second.cones),
-        float(problem.offset.at(weights @ outcomes)[0]),
+        cost=np.concatenate([first.cost, second.cost * np.repeat(weights, len(problem.second.cost))]),
+        lower=np.concatenate([first.lower, second.lower]),
+        upper=np.concatenate([first.upper, second.upper]),
+        integer=np.concatenate([first.integer, second.integer]),
+        row=np.concatenate([first.row, rows + linked_rows, rows + second.row]),
+        column=np.concatenate([first.column, linked_columns, columns + second.column]),
+        value=np.concatenate([first.value, technology.values.at(outcomes).ravel(), second.value]),
+        row_lower=np.concatenate([first.row_lower, second.row_lower]),
+        row_upper=np.concatenate([first.row_upper, second.row_upper]),
+        cones=first.cones + tuple(cone._replace(rows=cone.rows + rows) for cone in second.cones),
+        offset=float(problem.offset.at(weights @ outcomes)[0]),
     )
 
 
 def boost(scenarios: int) -> float:
     """Weights shrink an extensive form's costs toward the solvers' absolute tolerances. This undoes it."""
-    return float(min(scenarios, 1024))
+    return float(min(scenarios, 1024))  # more would make the first stage's costs pass for penalties
 
 
 def recourse_size(problem: Problem) -> int:

@@ -1,7 +1,5 @@
 """A best-first search with dives and pseudocosts. What bounds a node is left to its subclasses."""
 
-from __future__ import annotations
-
 import heapq
 import math
 import time
@@ -12,10 +10,13 @@ from itertools import count
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.program import Answer, Program, magnitude, relative_gap, whole_bounds
+from leopt.backends.program import GAP_SHARE, Answer, Program, magnitude, relative_gap, whole_bounds
 from leopt.core import Floats, SolverError
 
-_WHOLE = 1e-6
+_WHOLE = 1e-6  # HiGHS's default tolerance on integers
+_MIN_DISTANCE = 1e-3  # so that a variable that barely moved does not get a huge pseudocost
+# Round figures, which change only the order of the search.
+_ROUND_UP_FROM = 0.3  # the fraction from which a dive goes up first
 _DIVE = 0.25  # the share of the gap by which a node may trail the best one, and still go first
 _TRY = 0.15  # and still have its decision tried
 
@@ -72,7 +73,7 @@ class Tree(ABC):
     def _cutoff(self) -> float:
         if self.best is None:
             return math.inf
-        return self.objective - 0.9 * self._tolerance * magnitude(self.objective, self._gross)
+        return self.objective - GAP_SHARE * self._tolerance * magnitude(self.objective, self._gross)
 
     def _offer(self, z: Floats, objective: float, gross: float) -> None:
         if objective < self.objective:
@@ -91,7 +92,9 @@ class Tree(ABC):
             return False
         if time.monotonic() >= self._deadline:
             raise TimeoutError
-        node = self._current = self._current or heapq.heappop(self._open)
+        if self._current is None:
+            self._current = heapq.heappop(self._open)
+        node = self._current
         z = self._bounded(node) if node.bound < self._cutoff else None
         if z is not None and node.bound < self._cutoff:
             whole = self._rounded(z)
@@ -123,16 +126,20 @@ class Tree(ABC):
         upper[self._integers] = node.upper
         answer = self._relax(lower, upper) if (lower <= upper).all() else Answer("infeasible")
         bound = math.inf if answer.z is None else max(answer.bound, node.bound)
-        if node.move and math.isfinite(rise := min(bound, max(self.objective, node.bound)) - node.bound):
-            side, j, distance = node.move
-            self._rises[side, j] += rise / max(distance, 1e-3)
-            self._branchings[side, j] += 1
+        if node.move:
+            self._learn(*node.move, rise=min(bound, max(self.objective, node.bound)) - node.bound)
         node.bound = bound
         node.move = None
-        self.nodes = self.nodes + 1
+        self.nodes += 1
         if answer.z is None:
             return None
         return np.append(np.clip(answer.z[: len(lower)], lower, upper), answer.z[len(lower) :])
+
+    def _learn(self, side: int, j: int, distance: float, rise: float) -> None:
+        """Update the pseudocost of a branch."""
+        if math.isfinite(rise):
+            self._rises[side, j] += rise / max(distance, _MIN_DISTANCE)
+            self._branchings[side, j] += 1
 
     def _branch(self, node: Node, x: Floats) -> None:
         distances = np.array([x - np.floor(x), np.ceil(x) - x])
@@ -149,7 +156,7 @@ class Tree(ABC):
         upper[j] = math.floor(x[j])
         down = replace(node, age=next(self._ages), upper=upper, move=(0, j, distances[0, j]))
         up = replace(node, age=next(self._ages), lower=lower, move=(1, j, distances[1, j]))
-        near, far = (down, up) if distances[0, j] < 0.3 else (up, down)
+        near, far = (down, up) if distances[0, j] < _ROUND_UP_FROM else (up, down)
         heapq.heappush(self._open, far)
         self._current = near
         if self._trails(near, _DIVE):

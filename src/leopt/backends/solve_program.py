@@ -1,7 +1,5 @@
 """Hands a program to the free solver that suits it."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.backends.program import Program, magnitude, relative_gap
+from leopt.backends.program import GAP_SHARE, Program, magnitude, relative_gap
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Integers, sums
 from leopt.meals.requirements import Requirement
@@ -21,7 +21,6 @@ from leopt.meals.requirements import Requirement
 _FIRST_CORE = 20  # recipes a day
 _CORE_GROWTH = 4  # while the core holds no plan
 _RELAXATION_GAP = 1e-7
-_CUTOFF_SHARE = 0.9  # of the tolerance, so that a bound at the cutoff proves it despite rounding
 
 
 class Schedule(NamedTuple):
@@ -178,7 +177,7 @@ def search(kitchen: Kitchen, wanted: Sequence[Requirement], tolerance: float, de
         if is_proved or size >= len(order):
             return best._replace(status="optimal" if len(best.recipes) else "infeasible")
         if len(best.recipes):
-            cutoff = best.objective - _CUTOFF_SHARE * tolerance * magnitude(best.objective, 0.0)
+            cutoff = best.objective - GAP_SHARE * tolerance * magnitude(best.objective, 0.0)
             size = max(int((relaxation.bound + reduced[order] < cutoff).sum()), size + 1)
         else:
             size *= _CORE_GROWTH
