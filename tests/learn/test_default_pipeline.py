@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from leopt import InputError, Residuals
+from leopt import InputError, LocalWeights, Residuals
 from leopt.forecast.default_pipeline import ColumnTypes, default_pipeline
 from leopt.forecast.regression import out_of_sample
 
@@ -65,6 +66,32 @@ def test_date_objects_and_periods_give_the_calendar(spell):
     dates = pd.date_range("2024-01-01", periods=60)
     X, y = pd.DataFrame({"when": spell(dates), "one": 1}), 5.0 * (dates.day_of_week == 5)
     assert_allclose(default_pipeline().fit(X, y).predict(X), y, atol=1e-9)
+
+
+def test_the_same_instant_in_any_zone_gets_the_local_calendar():
+    hours = pd.date_range("2024-03-25", periods=24 * 10, freq="h", tz="Europe/Berlin")
+    y = 5.0 * (hours.hour == 8)
+    for when in (hours, [hour.isoformat() for hour in hours]):
+        fitted = default_pipeline().fit(pd.DataFrame({"when": when}), y)
+        for later in (hours.tz_convert("Asia/Tokyo"), hours.tz_convert("UTC").astype(str)):
+            assert_allclose(fitted.predict(pd.DataFrame({"when": later})), y, atol=1e-9)
+
+
+@pytest.mark.parametrize("codes", [["001", "002", "010"], ["01.1", "01.10", "02.5"]])
+def test_codes_are_categories(codes):
+    X = pd.DataFrame({"store": codes * 5})
+    y = [50, 300, 100] * 5
+    assert_allclose(default_pipeline().fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+@pytest.mark.parametrize("forecaster", [Residuals(default_pipeline(), scale=True), LocalWeights()], ids=str)
+def test_scikit_learns_output_setting_changes_nothing(output, forecaster):
+    X, y = stores(60, 5)
+    X.loc[3, "price"] = np.nan
+    expected = forecaster.fit(X, y).distribution(X[:1]).values
+    with config_context(transform_output=output):
+        assert_allclose(forecaster.fit(X, y).distribution(X[:1]).values, expected)
 
 
 def test_a_fold_too_short_for_the_calendar_still_gives_residuals():

@@ -1,15 +1,18 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, StackingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-from leopt import Empirical, InputError, PointForecast, Residuals
+from leopt import Empirical, InputError, PointForecast, Residuals, default_pipeline
 
 DAYS = pd.Index([f"day {i}" for i in range(12)])
 X = pd.DataFrame({"heat": np.arange(12.0), "rain": [0, 1, 1] * 4, "shop": ["north", "south"] * 6}, DAYS)
@@ -38,8 +41,11 @@ def forecast(forecaster, x):
         X.iloc[[1], ::-1],
         X.iloc[[1]].assign(note="x"),
         [1.0, 1, "south"],
+        pl.from_pandas(X.iloc[[1], ::-1]),
+        pl.from_pandas(X.iloc[[1], ::-1]).lazy(),
+        pa.Table.from_pandas(X.iloc[[1], ::-1]),
     ],
-    ids=["frame", "series", "dict", "reordered", "extra column", "list"],
+    ids=["frame", "series", "dict", "reordered", "extra column", "list", "polars", "lazy", "Arrow"],
 )
 @pytest.mark.parametrize("categorical", [False, True])
 def test_one_row_in_any_form(x, categorical):
@@ -60,6 +66,28 @@ def test_a_series_of_the_only_feature_is_a_column():
     forecaster = PointForecast().fit(X.heat, 2 * X.heat)
     assert [one.values.item() for one in forecaster.distributions(X.heat[:3])] == pytest.approx([0, 2, 4])
     assert forecast(forecaster, X.iloc[4]) == forecast(forecaster, 4) == pytest.approx(8)
+
+
+def test_a_polars_series_keeps_its_name():
+    forecaster = PointForecast().fit(pl.from_pandas(X.heat), 2 * X.heat)
+    assert forecast(forecaster, {"rain": 1, "heat": 4}) == pytest.approx(8)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category", pd.ArrowDtype(pa.string())])
+def test_codes_are_never_a_quantity(dtype):
+    table = X.assign(shop=X.shop.map({"north": "001", "south": "010"}).astype(dtype))
+    assert forecast(encoded().fit(table, Y), table.iloc[[1]]) == pytest.approx(17)
+    for regressor in (None, make_pipeline(StandardScaler(), LinearRegression())):
+        with pytest.raises(InputError, match="code '001' in column 'shop', row day 0"):
+            Residuals(regressor).fit(table, Y)
+
+
+def test_a_regressor_may_have_no_predict_until_it_is_fitted():
+    stack = StackingRegressor([("ols", LinearRegression())], cv=2)
+    for regressor in (stack, default_pipeline(stack), GridSearchCV(stack, {"cv": [2]}, cv=2)):
+        assert forecast(PointForecast(regressor).fit(NUMBERS, 2 * X.heat), [3, 1]) == pytest.approx(
+            6, abs=0.1
+        )
 
 
 def test_arrays_go_by_position():

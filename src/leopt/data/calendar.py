@@ -1,15 +1,17 @@
 """The features that dates give, and which of them a history can support."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from leopt.core import InputError, listing
+from leopt.data.times import are_dates, as_times
+from leopt.data.zones import local_clock
 
-MIN_REPEATS = 3
-AGREEMENT = 0.9
+# Round figures, chosen by judgement.
+MIN_REPEATS = 3  # with fewer times to a level, its effect is mostly noise
+AGREEMENT = 0.9  # lets a column of weekdays have a few slips, and tells it from one of weekends
 INDEX = "(the index)"
 _DAY = pd.Timedelta(days=1)
 # Each part's attribute in pandas, the length of one of its levels, and that of its cycle.
@@ -25,7 +27,7 @@ def calendar_features(
     table: pd.DataFrame, calendar: str | Sequence[str], dated: list[Hashable], others: list[Hashable]
 ) -> Iterator[tuple[Hashable, str]]:
     """Pairs of a `dated` column, or the index, and a part. "auto" skips what one of the `others` says."""
-    sources = [INDEX] * isinstance(table.index, pd.DatetimeIndex) + dated
+    sources = [INDEX, *dated] if are_dates(table.index) else dated
     parts = [calendar] if isinstance(calendar, str) else list(calendar)
     if parts != ["auto"]:
         if wrong := [part for part in parts if part not in CALENDAR]:
@@ -37,7 +39,7 @@ def calendar_features(
         return
     present = [pd.factorize(table[name])[0] for name in others if sources]
     for source in sources:
-        dates = dates_of(table, source)
+        dates = local_clock(dates_of(table, source))
         for part in _repeated_cycles(dates):
             codes = pd.factorize(part_of(dates, part))[0]
             if not any(_same_levels(codes, own) for own in present):
@@ -45,24 +47,24 @@ def calendar_features(
                 yield source, part
 
 
-def dates_of(table: pd.DataFrame, source: Hashable) -> pd.DatetimeIndex:
-    values = table.index if source == INDEX else pd.Index(table[source])
-    if isinstance(values, pd.PeriodIndex):
-        values = values.to_timestamp()
-    elif values.dtype.kind == "O":
-        with suppress(ValueError, TypeError):  # only ISO text, since 01/02/2020 has two readings
-            values = pd.to_datetime(values, format="ISO8601")
-    if values.dtype.kind != "M" and not values.isna().all():
+def dates_of(table: pd.DataFrame, source: Hashable, like: pd.Index | None = None) -> pd.DatetimeIndex:
+    """The dates in a column or the index, in the zone of the history's, which are `like`."""
+    given = table.index if source == INDEX else table[source]
+    found = as_times(given, like)
+    if isinstance(found, pd.PeriodIndex):
+        found = found.to_timestamp()
+    is_missing = np.asarray(pd.isna(given.to_numpy()) if found.hasnans else found.isna())
+    if not is_missing.all() and (found.dtype.kind != "M" or (found.isna() != is_missing).any()):
         place = "its time column or a DatetimeIndex" if source == INDEX else f"datetimes in {source!r}"
         raise InputError(f"The forecast uses the calendar, so X needs {place}.")
-    return pd.DatetimeIndex(values).tz_localize(None)  # the calendar is the local one
+    return pd.DatetimeIndex(found)
 
 
 def part_of(dates: pd.DatetimeIndex, part: str) -> np.ndarray:
-    values = (
-        (dates - pd.Timestamp(2000, 1, 1)) / _DAY if part == "trend" else getattr(dates, _CYCLES[part][0])
-    )
-    return np.asarray(values, np.float64)
+    clock = local_clock(dates)
+    if part == "trend":
+        return np.asarray((clock - pd.Timestamp(2000, 1, 1)) / _DAY, np.float64)
+    return np.asarray(getattr(clock, _CYCLES[part][0]), np.float64)
 
 
 def _repeated_cycles(dates: pd.DatetimeIndex) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The time of each row, and folds that never split a date."""
+"""Folds that never split a date."""
 
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -9,33 +9,8 @@ from sklearn.model_selection import BaseCrossValidator, KFold, TimeSeriesSplit
 
 from leopt.core import InputError, Integers
 from leopt.core.arguments import whole_number
-from leopt.data.columns import column
-from leopt.data.features import as_table, first_cell, is_numeric
-
-
-def times(table: pd.DataFrame, time: Hashable = None) -> pd.Index | None:
-    """Each row's date or number, from the column `time` or else from an index of dates."""
-    if time is None and not isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex):
-        return None
-    given = table.index.to_series() if time is None else column(table, time, "time")
-    values = (
-        given.astype(given.dtype.categories.dtype) if hasattr(given, "cat") and not given.hasnans else given
-    )
-    if isinstance(values.dtype, pd.PeriodDtype):
-        values = values.dt.to_timestamp()
-    elif values.dtype.kind not in "mM" and not is_numeric(values.dtype):
-        try:
-            # Any other spelling leaves it open whether the day or the month comes first.
-            values = pd.to_datetime(values, format="ISO8601", errors="coerce")
-        except ValueError:  # offsets that change, as with summer time
-            values = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
-    if values.hasnans:
-        cell = first_cell(given, values.isna())
-        raise InputError(
-            f"The time in {cell if time is not None else 'the index'} is {cell.value!r}. It must be "
-            "a number, a datetime or text such as 2025-03-31. pd.to_datetime reads other spellings."
-        )
-    return table.index if time is None and values is given else pd.Index(values, name=given.name)
+from leopt.data.features import as_table
+from leopt.data.times import times
 
 
 class DateSplit(BaseCrossValidator):

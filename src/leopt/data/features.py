@@ -8,7 +8,7 @@ import pandas as pd
 
 from leopt.core import Floats, InputError, listing
 from leopt.core.arrays import dense
-from leopt.data.containers import as_pandas
+from leopt.data.containers import as_pandas, plain
 
 # An array travels as a DataFrame too, so that a subset of its rows keeps their numbers for messages.
 # This name on the column axis marks it.
@@ -83,8 +83,19 @@ def holds_numbers(column: pd.Series) -> bool:
     return is_numeric(column.dtype) or pd.api.types.infer_dtype(column) in kinds
 
 
-def holds_dates(column: pd.Series) -> bool:
-    return column.dtype.kind == "M" or pd.api.types.infer_dtype(column) in ("date", "datetime", "period")
+def padded_codes(column: pd.Series) -> list[str]:
+    """The texts of a column that look like numbers, but whose leading zero shows a code, such as "001"."""
+    texts = pd.Series(column.dropna().astype(str).unique(), dtype="string")
+    return list(texts[texts.str.fullmatch(r"0\d+(?:\.\d+)?")])
+
+
+def holds_dates(values: pd.Series | pd.Index) -> bool:
+    """Datetimes, dates or periods in any type, but not as text."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.dtype.categories
+    elif isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind == "O":  # such as a dictionary
+        values = plain(pd.Index(values))
+    return values.dtype.kind == "M" or pd.api.types.infer_dtype(values) in ("date", "datetime", "period")
 
 
 class Features:

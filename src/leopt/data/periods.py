@@ -1,88 +1,76 @@
-"""Evenly spaced periods: those of a history, and where later rows fall."""
+"""The periods of a time series: those of its history, and where later rows fall."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from leopt.core import InputError, Integers
+from leopt.core import Floats, InputError, Integers
 from leopt.data.features import label_text
+from leopt.data.schedules import Schedule, schedules
+from leopt.data.times import as_times, span
 
-# The usual cycle, by the length of a period in days.
-_SEASONS = ((1, 1, 7), (7, 7, 52), (28, 31, 12), (89, 92, 4))
 
-
-def in_time_order(index: pd.Index) -> tuple[pd.Index, Integers]:
+def in_time_order(index: pd.Index, like: pd.Index | None = None) -> tuple[pd.Index, Integers]:
     """The index as rising dates, periods or whole numbers, and the position that each came from."""
-    if index.inferred_type in ("string", "date", "datetime"):
-        with suppress(ValueError):  # only ISO dates, since 01/02/2020 has two readings
-            index = pd.DatetimeIndex(pd.to_datetime(index, format="ISO8601"), name=index.name)
-    if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and index.dtype.kind not in "iu":
+    found = as_times(index, like)
+    if found.hasnans and pd.isna(index[found.isna().argmax()]):
+        raise InputError(f"The date of the row at position {found.isna().argmax()} is missing.")
+    if found.hasnans or not (isinstance(found, pd.PeriodIndex) or found.dtype.kind in "Miu"):
         raise InputError(
-            f"A time series needs an index of dates, periods or whole numbers, but it has {index[0]!r}. "
-            "Convert it with pandas.to_datetime."
+            "A time series needs an index of dates, periods or whole numbers, but it has "
+            f"{index[found.isna().argmax()]!r}.",
+            hint="Convert it with pandas.to_datetime.",
         )
-    if index.hasnans:
-        raise InputError(f"The date of the row at position {index.isna().argmax()} is missing.")
-    if not index.is_unique:
+    if not found.is_unique:
         raise InputError(
-            f"More than one row has the period {label_text(index[index.duplicated()][0])}. A time series "
-            "has one row per period and one column per series: sum the rows, or spread them with "
-            "DataFrame.pivot."
+            f"More than one row has the period {label_text(found[found.duplicated()][0])}.",
+            hint="A time series has one row per period and one column per series: sum the rows, or spread "
+            "them with DataFrame.pivot.",
         )
-    order = np.asarray(index.argsort(), np.int64)
-    return index[order], order
+    order = np.asarray(found.argsort(), np.int64)
+    return found if found.is_monotonic_increasing else found[order], order
 
 
 @dataclass(frozen=True)
 class Periods:
-    """`count` periods a `step` apart, of which `last` is an index that holds the last."""
+    """The periods of a history. A holiday counts as one, in which nothing was observed."""
 
-    last: pd.Index
-    step: Any
+    ends: pd.Index
+    """The first period and the last."""
+    schedules: tuple[Schedule, ...]
+    """Those that the history follows, the likeliest first. Later rows may follow any."""
     count: int
 
     @classmethod
     def of(cls, index: pd.Index) -> "Periods":
         """From a rising index of at least three periods."""
-        step = _step(index)
-        if step is None:
-            lengths = np.diff(getattr(index, "asi8", index))
-            at = int(lengths.argmax())
+        starts = _starts(index)
+        found = schedules(starts)
+        if not found:
+            at = int((starts[1:] - starts[:-1]).argmax())
             raise InputError(
                 f"The periods are not evenly spaced: the longest step is from {label_text(index[at])} to "
-                f"{label_text(index[at + 1])}. Add the missing periods, as with asfreq and interpolate. "
-                "If they do not exist, such as closed days, number the rows with reset_index(drop=True) "
-                "and give season=."
+                f"{label_text(index[at + 1])}. Nor do they keep to the same days and hours of each week.",
+                hint="Add the missing periods, as with asfreq and interpolate. If they do not exist, number "
+                "the rows with reset_index(drop=True) and give season=.",
             )
-        return cls(index[-1:], step, len(index))
+        return cls(ends=span(index), schedules=tuple(found), count=int(found[0].numbers(starts)[-1]) + 1)
 
     @property
     def season(self) -> int:
         """The periods in the usual cycle: a day, a week or a year. It is 1 where there is none."""
-        if self._is_numbered:
-            return 1
-        ahead = self.next(9)
-        dates = ahead.to_timestamp() if isinstance(ahead, pd.PeriodIndex) else ahead.tz_localize(None)
-        steps = np.diff(dates) / np.timedelta64(1, "D")
-        days = float(np.median(steps))
-        if days == 1 and steps.max() == 3:
-            return 5
-        if days < 1:
-            return round(1 / days) if steps.max() < 1 and np.isclose(1 / days, round(1 / days)) else 1
-        return next((season for least, most, season in _SEASONS if least <= days <= most), 1)
+        return self.schedules[0].season
 
     def next(self, count: int) -> pd.Index:
-        last = self.last[0]
-        name = self.last.name
-        if isinstance(self.last, pd.DatetimeIndex):
-            return pd.date_range(last, periods=count + 1, freq=self.step, name=name)[1:]
-        return pd.Index([last + self.step * (i + 1) for i in range(count)], name=name)
+        """The coming periods, without the holidays that are known."""
+        coming = self.schedules[0].after(_starts(self.ends[-1:]), count)
+        return as_times(coming, self.ends).rename(self.ends.name)
 
     def through(self, index: pd.Index, skipped: int) -> "Periods":
-        return replace(self, last=index[-1:], count=self.count + skipped + len(index))
+        """These periods, then `skipped` more, then the consecutive ones of `index`."""
+        ends = _joined(self.ends[:1], index[-1:]).rename(self.ends.name)
+        return replace(self, ends=ends, count=self.count + skipped + len(index))
 
     def place(self, index: pd.Index) -> tuple[pd.Index, Integers, int]:
         """For later rows: their periods, their positions in time order, and the periods skipped before them.
@@ -90,9 +78,9 @@ class Periods:
         Rows that are merely numbered from 0, as an array's are, are the very next periods.
         """
         if index.dtype.kind == "i" and index.equals(pd.RangeIndex(len(index))):
-            return self.next(len(index)), np.arange(len(index)), 0
-        index, order = in_time_order(index)
-        last = self.last[0]
+            index = self.next(len(index))
+        index, order = in_time_order(index, self.ends)
+        last = self.ends[-1]
         try:
             is_later = index[0] > last
         except (TypeError, ValueError):
@@ -102,36 +90,45 @@ class Periods:
         if not is_later:
             raise InputError(
                 f"The new rows must come after the history, which ends at {label_text(last)}, but they "
-                f"start at {label_text(index[0])}. To cross-validate a time series, use TimeSeriesSplit."
+                f"start at {label_text(index[0])}.",
+                hint="To cross-validate a time series, use TimeSeriesSplit.",
             )
-        skipped = self._between(index[0])
-        expected = self.next(skipped + len(index))[skipped:]
-        if (off := np.asarray(expected != index)).any():
-            raise InputError(
-                f"The new rows must be consecutive periods, spaced as in the history: expected "
-                f"{label_text(expected[off][0])}, but found {label_text(index[off][0])}."
-            )
-        return expected, order, skipped
+        return index.rename(self.ends.name), order, int(self.steps(index)[0])
 
-    def _between(self, first: Any) -> int:
-        if isinstance(self.last, pd.DatetimeIndex):
-            first = first.tz_convert(self.last.tz) if first.tz else first
-            dates = pd.date_range(self.last[0], first, freq=self.step)
-            return int((dates < first).sum()) - 1
-        distance = first - self.last[0] if self._is_numbered else first.ordinal - self.last[0].ordinal
-        return max(0, int(distance // self.step) - 1)
+    def steps(self, index: pd.Index) -> Integers:
+        """For later periods in time order, how many others lie between the history and each."""
+        starts = _starts(_joined(self.ends[-1:], index))
+        for schedule in self.schedules:
+            numbers = schedule.numbers(starts)[1:]
+            if schedule.follows(numbers):
+                return numbers - 1
+        schedule = self.schedules[0]
+        numbers = schedule.numbers(starts)
+        at = next(i for i in range(len(index)) if not schedule.follows(numbers[max(i, 1) : i + 2]))
+        expected = as_times(schedule.after(starts[at : at + 1], 1), index)[0]
+        raise InputError(
+            f"The new rows must be consecutive periods, spaced as in the history: expected "
+            f"{label_text(expected)}, but found {label_text(index[at])}."
+        )
 
-    @property
-    def _is_numbered(self) -> bool:
-        return not isinstance(self.last, pd.DatetimeIndex | pd.PeriodIndex)
+    def filled(self, index: pd.Index, values: Floats) -> Floats:
+        """The history's `(n, k)` values with a row for each holiday too, so that its seasons line up.
+
+        A holiday gets the mean of its place in the season, plus its neighbours' departure from theirs.
+        """
+        if len(values) == self.count:
+            return values
+        numbers = self.schedules[0].numbers(_starts(index))
+        table = pd.DataFrame(values, numbers).reindex(range(self.count))
+        usual = table.groupby(table.index % self.season).transform("mean").fillna(table.mean())
+        return np.asarray(table.fillna(usual + (table - usual).interpolate()), np.float64)
 
 
-def _step(index: pd.Index) -> Any:
-    if not isinstance(index, pd.DatetimeIndex):
-        steps = np.unique(np.diff(getattr(index, "asi8", index)))
-        return int(steps[0]) if len(steps) == 1 else None
-    if step := index.freq or pd.DatetimeIndex(index.copy(), freq="infer").freq:
-        return step
-    months = np.unique(np.diff(12 * index.year + index.month))  # pandas infers no "15th of each month"
-    same_day = index.day.nunique() == 1 and index.day[0] <= 28
-    return pd.DateOffset(months=int(months[0])) if same_day and len(months) == 1 and months[0] else None
+def _starts(index: pd.Index) -> pd.Index:
+    return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+
+
+def _joined(earlier: pd.Index, later: pd.Index) -> pd.Index:
+    """Later rows may have shown the zone of a history that had only an offset."""
+    zone = getattr(later, "tz", None)
+    return (earlier if zone is None else earlier.tz_convert(zone)).append(later)

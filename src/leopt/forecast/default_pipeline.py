@@ -15,32 +15,44 @@ from sklearn.utils import get_tags
 
 from leopt.core import InputError
 from leopt.data.calendar import calendar_features, dates_of, part_of
-from leopt.data.features import as_table, first_cell, holds_dates, holds_numbers
+from leopt.data.features import as_table, first_cell, holds_dates, holds_numbers, padded_codes
+from leopt.data.times import are_dates, span
 
-FEW_CATEGORIES = 50
-FEW_ROWS = 10
+# Round figures, chosen by judgement.
+FEW_CATEGORIES = 50  # so many may be groups however short the table, unless each row has its own
+FEW_ROWS = 10  # in so few rows, even a true category need not repeat
 MAX_CATEGORIES = 200  # keeps memory linear in the rows
-MAX_DENSE_CATEGORIES = 1000
+MAX_DENSE_CATEGORIES = 1000  # the same, but a regressor's effects are worth more columns than distances are
 SPARSE_BELOW = 0.01  # a denser matrix is at most a hundred times the table, and is fitted faster as it is
-NUMERIC_SHARE = 0.9
+NUMERIC_SHARE = 0.9  # lets a column of measurements have a few stray words, which are then named
 
 
 def default_pipeline(regressor: Any = None, calendar: str | Sequence[str] = "auto") -> Pipeline:
-    """`regressor`, by default OLS, behind steps that take a table as it comes.
+    """A regressor behind steps that take a table as it comes.
 
     Text and categoricals are one-hot encoded. A missing number becomes its column's median, with an
-    indicator. Numbers are standardized, except for trees. Dates, in columns or in the index, become the
-    `calendar` features: any of "hour", "weekday", "month" and "trend". "auto" takes those of the first
-    three that the history repeats and that no column already gives.
+    indicator. Numbers are standardized, except for trees. Dates, in columns or in the index, become
+    calendar features, in the history's local time.
+
+    Args:
+        regressor: Any scikit-learn regressor, by default OLS.
+        calendar: Any of "hour", "weekday", "month" and "trend". "auto" takes those of the first three that
+            the history repeats and that no column already gives.
+
+    Returns:
+        An unfitted pipeline that ends in the regressor.
     """
     regressor = LinearRegression() if regressor is None else regressor
     is_trees = type(regressor).__module__.startswith(("sklearn.tree", "sklearn.ensemble._forest"))
     is_estimator = hasattr(regressor, "__sklearn_tags__") and not isinstance(regressor, type)
     # Merging rare categories would lose the closed form of the jackknife, so sparsity comes first.
     takes_sparse = is_estimator and get_tags(regressor).input_tags.sparse
-    sparse_below, most = (SPARSE_BELOW, None) if takes_sparse else (0.0, MAX_DENSE_CATEGORIES)
     encoder = table_encoder(
-        calendar, standardize=not is_trees, sparse_below=sparse_below, most_categories=most, strict=True
+        calendar,
+        standardize=not is_trees,
+        sparse_below=SPARSE_BELOW if takes_sparse else 0.0,
+        most_categories=None if takes_sparse else MAX_DENSE_CATEGORIES,
+        strict=True,
     )
     return make_pipeline(*encoder.named_steps.values(), _converging(regressor))
 
@@ -81,6 +93,8 @@ def table_encoder(
         (numbers, make_column_selector(dtype_include="number")),
         sparse_threshold=sparse_below,
     )
+    # Whatever scikit-learn's `transform_output` says: these steps pass on pandas, then a matrix.
+    columns.set_output(transform="default")
     return make_pipeline(ColumnTypes(calendar, distances and not calendar, strict), columns)
 
 
@@ -99,19 +113,25 @@ def is_identifier(column: pd.Series) -> bool:
     return bool(count > max(FEW_CATEGORIES, len(column) / 2) or count == len(column) > FEW_ROWS)
 
 
+def _is_dated(column: pd.Series) -> bool:
+    """Text of dates counts too, unless it has few enough values to be a category."""
+    return holds_dates(column) or (are_dates(column) and is_identifier(column))
+
+
 def _is_measured(column: pd.Series) -> bool:
     """Whether text is really numbers: with fractions, or with a stray word."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype) or padded_codes(column):
         return False
     codes, distinct = pd.factorize(column.dropna().astype(str))
     numbers = np.asarray(pd.to_numeric(distinct, errors="coerce"), np.float64)
     return bool((~np.isnan(numbers))[codes].mean() >= NUMERIC_SHARE and (numbers != numbers.round()).any())
 
 
-class ColumnTypes(TransformerMixin, BaseEstimator):
+class ColumnTypes(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     """Turns any table into floats and text, with calendar features for its dates and without identifiers.
 
     Fitting only chooses columns: `numbers_`, `categories_`, and `calendar_`, pairs of a column and a part.
+    `spans_` has the first and last date of each such column, in whose zone new rows are read.
     `timeline` makes each column of dates a number too. Where none is chosen, it is an error if `strict`,
     and otherwise the one feature is a constant.
     """
@@ -134,7 +154,7 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
 
     def choose(self, table: pd.DataFrame) -> Self:
         filled = {name: column for name, column in table.items() if column.notna().any()}
-        dated = [name for name, column in filled.items() if holds_dates(column)]
+        dated = [name for name, column in filled.items() if _is_dated(column)]
         self.numbers_ = [
             name for name, column in filled.items() if holds_numbers(column) or column.dtype.kind == "m"
         ]
@@ -147,18 +167,24 @@ class ColumnTypes(TransformerMixin, BaseEstimator):
         self.numbers_ += measured
         self.calendar_ = [*calendar_features(table, self.calendar, dated, self.categories_ + self.numbers_)]
         self.calendar_ += [(name, "trend") for name in dated if self.timeline]
+        self.spans_ = {source: span(dates_of(table, source)) for source in dict(self.calendar_)}
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
         table = as_table(X)
         columns = [_text(table[name]) for name in self.categories_]
         columns += [_numbers(table[name]) for name in self.numbers_]
+        dates = {source: dates_of(table, source, like) for source, like in self.spans_.items()}
         for source, part in self.calendar_:
-            values = part_of(dates_of(table, source), part)
+            values = part_of(dates[source], part)
             columns.append(values if part == "trend" else _text(values))
         return pd.DataFrame(
             dict(zip(self.get_feature_names_out(), columns or [np.zeros(len(table))], strict=True))
         )
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """The output is always a pandas DataFrame, by whose types the next step selects columns."""
+        return self
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         calendar = [f"{part} of {source}" for source, part in self.calendar_]

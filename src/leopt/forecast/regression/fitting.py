@@ -1,5 +1,6 @@
 """Fitting any scikit-learn regressor to any number of targets."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -15,7 +16,7 @@ from sklearn.utils import get_tags
 
 from leopt.core import Floats, InputError, listing
 from leopt.core.arguments import check_seed
-from leopt.data.features import as_given
+from leopt.data.features import as_given, first_cell, is_numeric, padded_codes
 from leopt.forecast.default_pipeline import ColumnTypes
 from leopt.forecast.regression.failures import explained, infinite_cells, missing_cells
 
@@ -55,19 +56,44 @@ def dropped_columns_notes(fitted: Any) -> list[str]:
 def fit_regressor(regressor: Any, table: pd.DataFrame, targets: Floats, seed: int = 0) -> Any:
     """A clone of `regressor` fitted to `(n, k)` targets: together if it can, else apart."""
     model = seeded_clone(regressor, seed)
+    with explained(table), global_random_state_kept():
+        fitted = _fitted_to_all(model, as_given(table), targets)
+        _refuse_codes_as_numbers(fitted, table)
+    return fitted
+
+
+def _fitted_to_all(model: Any, X: Any, Y: Floats) -> Any:
     last = _last_step(model)
     tags = get_tags(last).target_tags
-    X = as_given(table)
-    Y = targets
-    with explained(table), global_random_state_kept():
-        if Y.shape[1] == 1:
-            return _fitted(model, X, Y[:, 0] if tags.single_output else Y)
-        if tags.multi_output:
-            if last is model or not tags.single_output:
-                return _fitted(model, X, Y)
-            with suppress(ValueError):  # a step before the last, such as SelectKBest, may take one target
-                return _fitted(model, X, Y)
-        return _fitted(MultiOutputRegressor(model), X, Y)
+    if Y.shape[1] == 1:
+        return _fitted(model, X, Y[:, 0] if tags.single_output else Y)
+    if tags.multi_output:
+        if last is model or not tags.single_output:
+            return _fitted(model, X, Y)
+        with suppress(ValueError):  # a step before the last, such as SelectKBest, may take one target
+            return _fitted(model, X, Y)
+    return _fitted(MultiOutputRegressor(model), X, Y)
+
+
+def _refuse_codes_as_numbers(fitted: Any, table: pd.DataFrame) -> None:
+    """scikit-learn reads the text "001" as 1. A regressor that did so fails on a word in its place."""
+    for name, dtype in table.dtypes.items():
+        codes = [] if is_numeric(dtype) else padded_codes(table[name])
+        if not codes:
+            continue
+        row = table.iloc[:1].copy()
+        row[name] = "a word"
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of an unknown category
+                fitted.predict(as_given(row))
+        except (ValueError, TypeError) as error:
+            if "could not convert string to float" in str(error):
+                cell = first_cell(table[name], table[name] == codes[0])
+                raise InputError(
+                    f"X has the code {cell.value!r} in {cell}, but the regressor takes it for a quantity.",
+                    hint="Give the forecaster leopt.default_pipeline(regressor), which encodes text. If "
+                    "it is a quantity, convert the column to numbers.",
+                ) from None
 
 
 def predict(fitted: Any, table: pd.DataFrame) -> Floats:
