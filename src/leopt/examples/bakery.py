@@ -65,7 +65,9 @@ def demo(seed: int = 0) -> Demo:
     training = 200
     held_out = 100
     X, Y = generated_history(training + held_out + 1, seed)
-    X, Y, tomorrow = X[:-1], Y[:-1], X[-1:]
+    tomorrow = X[-1:]
+    X = X[:-1]
+    Y = Y[:-1]
     forecasters = {
         "history alone": leopt.Empirical(),
         "point forecast": leopt.PointForecast(LinearRegression()),
@@ -83,7 +85,15 @@ def demo(seed: int = 0) -> Demo:
 
     results = {name: evaluation(study.values[name]) for name in forecasters}
     gain = evaluation(study.values["residuals"] - study.values["point forecast"])
-    return Demo(training, held_out, tomorrow, study.planner.decide(tomorrow), results, gain, study)
+    return Demo(
+        training_days=training,
+        held_out_days=held_out,
+        tomorrow=tomorrow,
+        decision=study.planner.decide(tomorrow),
+        results=results,
+        gain=gain,
+        study=study,
+    )
 
 
 def run(seed: int = 0) -> Findings:

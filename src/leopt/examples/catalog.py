@@ -36,13 +36,13 @@ class Example(NamedTuple):
             return list(given)
         missing = listing(name for name, path in found.items() if not path)
         raise InputError(
-            f"This example needs {missing}, from {self.source}. Give the files, or their folder."
+            f"This example needs {missing}, from {self.source}.", hint="Give the files, or their folder."
         )
 
 
 def _named(name: str, path: Path) -> list[Path]:
     if not path.is_dir():
-        return [path] * (path.name == name)
+        return [path] if path.name == name else []
     return [hit for depth in range(3) for hit in sorted(path.glob("*/" * depth + name))]
 
 

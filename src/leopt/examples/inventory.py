@@ -56,10 +56,8 @@ def backtests(start: str = "2006") -> Iterator[tuple[str, leopt.Backtest]]:
     options: dict[str, Any] = {"state": {stock: left[0]}, "score": cost[0], "known": {"stock": 0}}
     for name, forecaster in POLICIES.items():
         planner = leopt.Prescriber(problem, forecaster)
-        yield (
-            name,
-            leopt.backtest(planner, None, history(), start=start, horizon=MONTHS, refit="Y", **options),
-        )
+        result = leopt.backtest(planner, None, history(), start=start, horizon=MONTHS, refit="Y", **options)
+        yield name, result
 
 
 def run() -> Findings:

@@ -15,9 +15,8 @@ from leopt.examples.findings import Findings
 from leopt.routing import Drives, Network, Readings, drive
 
 DAYS = pd.date_range("2012-03-05", periods=3)  # Monday to Wednesday
-# Km.
 TRIPS_A_DAY = 200
-SHORTEST = 15
+SHORTEST = 15  # km
 # Hours of departure.
 EARLIEST = 6
 LATEST = 20

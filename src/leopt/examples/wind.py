@@ -15,14 +15,11 @@ import pandas as pd
 
 import leopt
 from leopt.examples.findings import Findings, means
-from leopt.forecast.given_forecast import GivenForecast
-from leopt.forecast.local_weights.forecaster import LocalWeights
 from leopt.formats.output import check_output, write_plot
 from leopt.solvers.evaluate import evaluate_each
 
-# MW.
 FARM = "309_WIND_1"
-CAPACITY = 148.3
+CAPACITY = 148.3  # MW
 HOURS = [f"{hour:02}:00" for hour in range(24)]
 # $/MWh: earned on the bid, earned above it, and paid below it.
 DAY_AHEAD = 30
@@ -64,7 +61,7 @@ def held_out(X: pd.DataFrame, Y: pd.DataFrame, split: int = TRAINING_DAYS) -> di
     """What each forecaster's bids earn on the days after the first `split`."""
     plain = evaluate_each(problem, X[split:].to_numpy(), Y[split:].to_numpy())
     outcomes = {}
-    for forecaster in (GivenForecast(), LocalWeights("forest")):
+    for forecaster in (leopt.GivenForecast(), leopt.LocalWeights("forest")):
         planner = leopt.Prescriber(problem, forecaster).fit(X[:split], Y[:split])
         bids = planner.decide(X[split:])
         earned = evaluate_each(problem, bids.to_numpy(), Y[split:].to_numpy())
@@ -80,7 +77,7 @@ def frontier(X: pd.DataFrame, Y: pd.DataFrame, split: int = TRAINING_DAYS) -> le
     """
     day = X.loc[[X[split:].sum(axis=1).idxmax()]]
     earlier, later = (
-        leopt.Prescriber(problem, GivenForecast()).fit(X[days], Y[days]).program(day)[1]
+        leopt.Prescriber(problem, leopt.GivenForecast()).fit(X[days], Y[days]).program(day)[1]
         for days in (slice(split), slice(split, None))
     )
     return leopt.frontier(problem, earlier, leopt.CVaR(0.9), held_out=later)
@@ -122,11 +119,8 @@ def main(arguments: list[str] | None = None) -> None:
         result = frontier(X, Y)
         print(f"\nThe windiest forecast's revenue in $. Risk is the {result.measure}.")
         table = result.table.assign(bid_MWh=result.decisions.sum(axis=1))
-        print(
-            table.to_string(
-                index=False, formatters={"weight": "{:.3g}".format}, float_format="{:,.0f}".format
-            )
-        )
+        formats = {"weight": "{:.3g}".format}
+        print(table.to_string(index=False, formatters=formats, float_format="{:,.0f}".format))
         try:
             write_plot(options.frontier, result.plot())
         except (OSError, ValueError) as error:

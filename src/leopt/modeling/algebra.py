@@ -1,7 +1,5 @@
 """Sums and products of forms."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 
@@ -94,7 +92,8 @@ class Algebra:
         merged = index[:, starts]
         total = np.add.reduceat(coefficient, starts)
         mixed = np.minimum.reduceat(factor, starts) != np.maximum.reduceat(factor, starts)
-        if not (finite := np.isfinite(total)).all():
+        finite = np.isfinite(total)
+        if not finite.all():
             # An infinite term swallows the finite ones, so that "no limit" stays a plain constant.
             swallowing = np.maximum.reduceat(np.where(np.isfinite(coefficient), 0, factor), starts)
             merged[FACTOR, ~finite] = swallowing[~finite]
@@ -158,7 +157,7 @@ class Algebra:
     def matmul(self, a: Form, b: Form, shape: Shape) -> Form:
         a_shape = (1, *a.shape) if len(a.shape) == 1 else a.shape
         b_shape = (*b.shape, 1) if len(b.shape) == 1 else b.shape
-        (m, k) = a_shape[-2:]
+        m, k = a_shape[-2:]
         n = b_shape[-1]
         batch = np.broadcast_shapes(a_shape[:-2], b_shape[:-2])
         a = a.reshape(a_shape).broadcast((*batch, m, k))

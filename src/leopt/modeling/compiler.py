@@ -1,7 +1,5 @@
 """From a formulation to a `Problem`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 

@@ -17,7 +17,7 @@ from leopt.core import Floats, Integers, Layout, ModelError, listing
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import AFFINE, CONCAVE, CONVEX, Formulation
 
-ROUNDING = 1e-12
+ROUNDING = 1e-12  # the share of its terms by which a sum that is meant to be zero may be negative
 _WORDS = {
     CONVEX: ("convex", "larger", "above", "minimized"),
     CONCAVE: ("concave", "smaller", "below", "maximized"),
@@ -78,7 +78,10 @@ class SignCheck:
 
     def run(self, factors: Floats, describe: Callable[[Integers], str]) -> None:
         """`describe` words the known values behind some factors."""
-        if len(self.terms.factor) and (wrong := self.terms.negative(factors[self.terms.factor])).size:
+        if not len(self.terms.factor):
+            return
+        wrong = self.terms.negative(factors[self.terms.factor])
+        if wrong.size:
             terms = self.terms.select(self.terms.coefficient == wrong[0])
             causes = _uncertain_causes(terms, factors[terms.factor], self.uncertain)
             use = self.uses[self.use_of_coefficient[wrong[0]]]
@@ -97,6 +100,16 @@ def _uncertain_causes(terms: Terms, factors: Floats | float, uncertain: Layout) 
     )
 
 
+def _terms(formulation: Formulation, table: Form, coefficient: Integers, weight: Floats) -> Terms:
+    monomials = formulation.algebra.monomials
+    lower, upper = monomials.ranges(table.entry)
+    entry = table.entry.copy()
+    for term in np.flatnonzero(entry > monomials.entries):  # a product is named by its lowest part
+        parts = np.array(monomials.parts(int(entry[term])))
+        entry[term] = parts[monomials.ranges(parts)[0].argmin()]
+    return Terms(coefficient, weight, factor=table.factor, entry=entry, lower=lower, upper=upper)
+
+
 def check_convexity(formulation: Formulation, signs: Floats) -> SignCheck:
     """Raise if no known values could make the model convex. `signs` are those of the factors."""
     requirements = formulation.requirements
@@ -112,27 +125,30 @@ def check_convexity(formulation: Formulation, signs: Floats) -> SignCheck:
     def use(term: int) -> Use:
         own = atoms[atom[term]]
         requirement = requirements[place[term]]
-        return Use(own.block.name, own.curvature, requirement.place, wanted[term] == AFFINE, own.advice())
+        return Use(
+            atom=own.block.name,
+            curvature=own.curvature,
+            place=requirement.place,
+            is_exact=wanted[term] == AFFINE,
+            advice=own.advice(),
+        )
 
-    if (exact := np.flatnonzero(wanted == AFFINE)).size:
+    exact = np.flatnonzero(wanted == AFFINE)
+    if exact.size:
         raise use(exact[0]).error("")
     _, leaders, coefficient = np.unique(
         table.slot * (formulation.atom_entries + 1) - table.variable, return_index=True, return_inverse=True
     )
-    monomials = formulation.algebra.monomials
-    lower, upper = monomials.ranges(table.entry)
-    entry = table.entry.copy()
-    for term in np.flatnonzero(entry > monomials.entries):
-        parts = np.array(monomials.parts(int(entry[term])))
-        entry[term] = parts[monomials.ranges(parts)[0].argmin()]
-    terms = Terms(coefficient, table.coefficient * wanted * curvature, table.factor, entry, lower, upper)
+    terms = _terms(formulation, table, coefficient, weight=table.coefficient * wanted * curvature)
 
+    # A coefficient with known data waits for their values, unless no term of it could ever be nonnegative.
     waits = np.bincount(terms.coefficient, terms.factor != 0, len(leaders)) > 0
     sign = signs[terms.factor]
     can_help = (sign >= 0) & (terms.least(1.0) >= 0) | (sign <= 0) & (terms.least(-1.0) >= 0)
     hopeless = np.flatnonzero(waits & (np.bincount(terms.coefficient, can_help, len(leaders)) == 0))
     settled = terms.select(~waits[terms.coefficient])
-    if (wrong := np.concatenate([settled.negative(1.0), hopeless])).size:
+    wrong = np.concatenate([settled.negative(1.0), hopeless])
+    if wrong.size:
         own = terms.select(terms.coefficient == wrong.min())
         causes = _uncertain_causes(own, np.where(signs[own.factor] < 0, -1.0, 1.0), uncertain)
         raise use(leaders[wrong.min()]).error("", causes)

@@ -43,13 +43,14 @@ class Arithmetic(NamedTuple):
     @staticmethod
     def batch(steps: Sequence[Arithmetic]) -> Arithmetic:
         starts = np.cumsum([0, *(len(step.targets) for step in steps)])
+        shifted = [step.target_of_term + start for step, start in zip(steps, starts, strict=False)]
         return Arithmetic(
-            np.concatenate([step.targets for step in steps]),
-            steps[0].operation,
-            np.concatenate([step.target_of_term + start for step, start in zip(steps, starts, strict=False)]),
-            np.concatenate([step.coefficient for step in steps]),
-            np.concatenate([step.left for step in steps]),
-            np.concatenate([step.right for step in steps]),
+            targets=np.concatenate([step.targets for step in steps]),
+            operation=steps[0].operation,
+            target_of_term=np.concatenate(shifted),
+            coefficient=np.concatenate([step.coefficient for step in steps]),
+            left=np.concatenate([step.left for step in steps]),
+            right=np.concatenate([step.right for step in steps]),
         )
 
 
@@ -121,7 +122,8 @@ class FactorProgram(NamedTuple):
         needed = np.zeros(len(self.signs), bool)
         needed[factors] = True
         for step in reversed(self.steps):
-            if (wanted := np.flatnonzero(needed[step.targets])).size:
+            wanted = np.flatnonzero(needed[step.targets])
+            if wanted.size:
                 needed[step.inputs(wanted)] = True
         return np.flatnonzero(needed[1 : 1 + self.entries])
 

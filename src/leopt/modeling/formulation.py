@@ -1,7 +1,5 @@
 """A model while it is being read: variables, rows and atoms as forms, not yet split into stages."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -94,7 +92,7 @@ class Atom(NamedTuple):
     """How to rewrite a model that uses it in a way that is not convex."""
 
 
-class Requirement(NamedTuple):
+class RequiredCurvature(NamedTuple):
     """The atoms in `form` must leave it with this curvature."""
 
     form: Form
@@ -117,7 +115,7 @@ class Formulation:
         self.columns: list[Columns] = []
         self.rows: list[Rows] = []
         self.atoms: list[Atom] = []
-        self.requirements: list[Requirement] = []
+        self.requirements: list[RequiredCurvature] = []
         self.chance: list[Chance] = []
         self.notes: list[str] = []
         self.cost = Form.constant(0.0)
@@ -172,7 +170,15 @@ class Formulation:
         bounds = {side: np.full(block.size, ABSENT[side]) for side in SIDES}
         start = self.variables + 1
         form = self._symbols(block, VARIABLE, np.arange(start, start + block.size))
-        columns = Columns(block, start, form, owner, first_stage, np.zeros(block.size, bool), bounds)
+        columns = Columns(
+            block=block,
+            start=start,
+            form=form,
+            owner=owner,
+            first_stage=first_stage,
+            integer=np.zeros(block.size, bool),
+            bounds=bounds,
+        )
         self.columns.append(columns)
         self.variables += block.size
         return columns
@@ -233,7 +239,8 @@ class Formulation:
     def add_chance(self, group: Chance, start: int) -> None:
         """Let the user's constraints among the rows from `start` on fail together."""
         own = [rows for rows in self.rows[start:] if not rows.block.auxiliary]
-        if not (names := tuple(rows.block.name for rows in own)):
+        names = tuple(rows.block.name for rows in own)
+        if not names:
             raise InputError(f"chance[{len(self.chance)}] holds no constraint.")
         if conic := [rows.block.name for rows in own if rows.cones]:
             raise ModelError(f"The chance constraint `{conic[0]}` is a cone. Write it as an inequality.")
@@ -255,7 +262,7 @@ class Formulation:
 
     def require(self, form: Form, curvature: int, place: str) -> None:
         if form.has_atoms:
-            self.requirements.append(Requirement(form.terms(form.variable < 0), curvature, place))
+            self.requirements.append(RequiredCurvature(form.terms(form.variable < 0), curvature, place))
 
     def set_objective(self, objective: Form, maximize: bool) -> None:
         _check_numbers(objective, "==", "The objective")
@@ -265,7 +272,9 @@ class Formulation:
 
 
 def listed_chance(chance: Any) -> list[Chance]:
-    groups = list(chance) if isinstance(chance, Iterable) else [] if chance is None else [chance]
+    if chance is None:
+        return []
+    groups = list(chance) if isinstance(chance, Iterable) else [chance]
     for group in groups:
         if not isinstance(group, Chance):
             raise InputError(
@@ -276,7 +285,8 @@ def listed_chance(chance: Any) -> list[Chance]:
 
 def _check_numbers(form: Form, sense: Sense, what: str) -> None:
     """Refuse NaN, and infinity other than as a constant that makes an inequality always hold."""
-    if (finite := np.isfinite(form.coefficient)).all():
+    finite = np.isfinite(form.coefficient)
+    if finite.all():
         return
     odd = form.terms(~finite)
     if np.isnan(odd.coefficient).any():

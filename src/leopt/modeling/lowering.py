@@ -1,7 +1,5 @@
 """Turns the objective and all rows into one table whose coefficients are affine in ξ."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from leopt.core import Block, Booleans, Integers, Layout
@@ -51,9 +49,8 @@ def _lift(formulation: Formulation, table: Form, is_product: Booleans) -> Form:
             formulation.bound(columns, "lower", values)
             formulation.bound(columns, "upper", values)
         else:
-            formulation.add_rows(
-                Rows(block, columns.owner, algebra.add([columns.form, -values], block.shape), "==")
-            )
+            difference = algebra.add([columns.form, -values], block.shape)
+            formulation.add_rows(Rows(block, columns.owner, difference, "=="))
     index = table.index.copy()
     index[VARIABLE, is_product] = variables[inverse.ravel()]
     index[ENTRY, is_product] = [own[0] for own in parts]
@@ -65,10 +62,8 @@ def _names(formulation: Formulation, tails: Integers) -> np.ndarray:
     entries = formulation.uncertain.layout.names
     monomials = formulation.algebra.monomials
     variables = Layout(columns.block for columns in formulation.columns).names
-    names = [
-        " * ".join(
-            [*(entries[part - 1] for part in monomials.parts(entry)), *variables[variable - 1 : variable]]
-        )
-        for variable, entry in tails.T.tolist()
-    ]
+    names = []
+    for variable, entry in tails.T.tolist():
+        factors = [entries[part - 1] for part in monomials.parts(entry)]
+        names.append(" * ".join([*factors, variables[variable - 1]] if variable else factors))
     return np.array(names, dtype=object)

@@ -1,7 +1,5 @@
 """The common piecewise-linear atoms, each with as few variables and rows as it can have."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from leopt.core import Block
@@ -21,7 +19,7 @@ def maximum(formulation: Formulation, block: Block, arguments: Sequence[Form]) -
     # A certain base keeps ξ on the right-hand side, and out of whatever multiplies the atom.
     bases = [form for form in arguments if not form.is_uncertain and not form.has_atoms and _is_usable(form)]
     if bases:
-        base = min(bases, key=lambda form: (form.has_variables, _may_be_endless(form), len(form.slot)))
+        base = min(bases, key=lambda form: (form.has_variables, _may_be_infinite(form), len(form.slot)))
         others.remove(base)
         if base.has_variables:
             value = algebra.add([base, value], shape)
@@ -36,7 +34,7 @@ def _is_usable(base: Form) -> bool:
     return not base.has_variables or bool((abs(base.coefficient) < float("inf")).all())
 
 
-def _may_be_endless(base: Form) -> bool:
+def _may_be_infinite(base: Form) -> bool:
     """Whether it adds known data to a variable. Those may turn out infinite."""
     return base.has_variables and bool(base.factor[base.variable == 0].any())
 

@@ -1,7 +1,5 @@
 """Quadratics as sums of squares."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any

@@ -1,7 +1,5 @@
 """A frozen copy of the user's model, as a list of calls to the modeling library's own numeric code."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """Splits a formulation into the two stages of a `Problem`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,11 +18,11 @@ def split(formulation: Formulation, table: Form) -> Problem:
     rows = formulation.rows
     in_first, in_second = _stages_of_owners(formulation, table)
     decided = [own for own in columns if own.first_stage]
-    first = _Part(formulation, decided + [own for own in columns if in_first[own.owner]], in_first)
+    first = _StageIndex(formulation, decided + [own for own in columns if in_first[own.owner]], in_first)
     later = [
         own for own in columns if in_second[own.owner] or (own.owner == NO_OWNER and not own.first_stage)
     ]
-    second = _Part(formulation, later, in_second)
+    second = _StageIndex(formulation, later, in_second)
     cost = table.terms(table.slot == 0)
     # An atom that both stages need is charged once, in the second.
     first_cost = cost.terms(second.column[cost.variable] < 0)
@@ -90,7 +88,7 @@ def _positions(kept: Booleans) -> Integers:
     return np.where(kept, kept.cumsum() - 1, -1)
 
 
-class _Part:
+class _StageIndex:
     """The variables and rows of one stage. `column` and `row` give their positions in it, or -1."""
 
     def __init__(self, formulation: Formulation, columns: Sequence[Columns], owners: Booleans) -> None:
@@ -101,7 +99,8 @@ class _Part:
         rows = formulation.rows
         self.column = _positions(_spread(False, [id(own) in members for own in every], every))
         self.row = _positions(_spread(False, [owners[own.owner] for own in rows], rows))
-        self.width, self.height = int(self.column.max()) + 1, int(self.row.max()) + 1
+        self.width = int(self.column.max()) + 1
+        self.height = int(self.row.max()) + 1
 
     def stage(self, cost: Form, table: Form, every_row: Sequence[Rows]) -> Stage:
         rows = [own for own in every_row if self.owners[own.owner]]
@@ -137,7 +136,7 @@ class _Part:
         return UnboundAffine.of(np.concatenate([[], *fixed]), moving.slot, moving)
 
 
-def _matrix(table: Form, rows: _Part, columns: _Part) -> AffineMatrix:
+def _matrix(table: Form, rows: _StageIndex, columns: _StageIndex) -> AffineMatrix:
     terms = table.terms((rows.row[table.slot] >= 0) & (columns.column[table.variable] >= 0))
     row = rows.row[terms.slot]
     column = columns.column[terms.variable]

@@ -29,15 +29,16 @@ class UnboundAffine(Affine):
     def of(base: Floats, slot: Integers, terms: Form) -> UnboundAffine:
         """`base` with each term added at its slot. An infinite base keeps no terms."""
         certain = (terms.entry == 0) & np.isfinite(base[slot])
-        base, base_factor = base.copy(), np.zeros(len(base), np.int64)
+        base = base.copy()
+        base_factor = np.zeros(len(base), np.int64)
         base[slot[certain]] = terms.coefficient[certain]
         base_factor[slot[certain]] = terms.factor[certain]
         kept = (terms.entry > 0) & np.isfinite(base[slot])
         return UnboundAffine(
-            base,
-            slot[kept],
-            terms.entry[kept] - 1,
-            terms.coefficient[kept],
+            base=base,
+            slot=slot[kept],
+            entry=terms.entry[kept] - 1,
+            coefficient=terms.coefficient[kept],
             base_factor=base_factor,
             term_factor=terms.factor[kept],
             needs_factors=bool(terms.factor.any()),
@@ -110,7 +111,8 @@ class CompiledTemplate:
     def bind(self, known: Mapping[str, Floats]) -> Problem:
         layout, lower, upper = self._known
         values = np.concatenate([np.ravel(known[block.name]) for block in layout.blocks])
-        if (outside := (values < lower) | (values > upper)).any():
+        outside = (values < lower) | (values > upper)
+        if outside.any():
             entry = int(outside.argmax())
             raise InputError(
                 f"The known {layout.describe(values, [entry])} lies outside its declared range "

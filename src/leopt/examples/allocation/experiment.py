@@ -9,19 +9,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import leopt
-from leopt.assess.gap_bound.gap_bound import gap_bounds
 from leopt.core import Problem
 from leopt.examples.allocation.demand import Demand
 from leopt.examples.allocation.model import allocation_problem
 from leopt.examples.findings import Findings
-from leopt.forecast.local_weights.forecaster import LocalWeights
 from leopt.report import box_plots
 from leopt.runtime.workers import Workers
 
 POWERS = (0.5, 1, 2)
 TRAINING_ROWS = {10: (55, 220, 1100), 100: (131, 152, 202)}  # by number of features
 FORECASTERS = {  # the regressor is OLS, even where demand is not linear
-    "kNN-SAA": LocalWeights(),
+    "kNN-SAA": leopt.LocalWeights(),
     "ER-SAA": leopt.Residuals(kind="empirical"),
     "J-SAA": leopt.Residuals(kind="jackknife"),
     "point": leopt.PointForecast(),
@@ -35,7 +33,10 @@ class Size(NamedTuple):
     batch_size: int
 
 
-SIZES = {"quick": Size(10, 5, 200), "full": Size(100, 30, 1000)}
+SIZES = {
+    "quick": Size(replications=10, batches=5, batch_size=200),
+    "full": Size(replications=100, batches=30, batch_size=1000),
+}
 
 
 def replicate(problem: Problem, power: float, size: Size, seed: int, replication: int) -> pd.DataFrame:
@@ -57,7 +58,9 @@ def replicate(problem: Problem, power: float, size: Size, seed: int, replication
 
     # Every setting faces the same true demand, so one set of batches and batch optima scores them all.
     truth = demand.given(x)
-    bounds = gap_bounds(problem, decisions, truth, size.batches, size.batch_size, confidence=0.99, seed=rng)
+    bounds = leopt.gap_bounds(
+        problem, decisions, truth, size.batches, size.batch_size, confidence=0.99, seed=rng
+    )
     return pd.DataFrame(settings).assign(
         **{SCORE: [100 * bound.gap for bound in bounds]},
         cost=[bound.objective for bound in bounds],

@@ -27,8 +27,10 @@ def verification_table(
     rows = []
     rng = np.random.default_rng(seed)
     for size in sizes:
-        given, method = (wind.sample(size, rng), "auto") if size else (wind, "sd")
-        solution = leopt.solve(problem, given, method, seed=seed)
+        if size:
+            solution = leopt.solve(problem, wind.sample(size, rng), seed=seed)
+        else:
+            solution = leopt.solve(problem, wind, "sd", seed=seed)
         check = leopt.verify(problem, solution, wind, DRAWS, seed=seed)
         rows.append(
             {
@@ -63,9 +65,8 @@ def _plot(table: pd.DataFrame) -> Figure:
     places = range(len(table))
     axes.vlines(places, table.low, table.high, color=BLUE, linewidth=12, label="simulated, 95% interval")
     axes.plot(places, table.predicted, "o", color=ORANGE, label="predicted")
-    axes.set_xticks(
-        places, [f"{size:,}" + "\nby SD" * (name == "sd") for name, size in table.scenarios.items()]
-    )
+    ticks = [f"{size:,}\nby SD" if name == "sd" else f"{size:,}" for name, size in table.scenarios.items()]
+    axes.set_xticks(places, ticks)
     axes.legend(frameon=False)
     return axes.figure
 

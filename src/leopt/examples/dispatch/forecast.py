@@ -23,9 +23,8 @@ def history(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
     A row of the future is a `(PERIODS, farms)` matrix, flattened.
     """
     table = pd.read_csv(path)
-    times = pd.to_datetime(table[["Year", "Month", "Day"]]) + pd.to_timedelta(
-        5 * (table["Period"] - 1), "min"
-    )
+    days = pd.to_datetime(table[["Year", "Month", "Day"]])
+    times = days + pd.to_timedelta(5 * (table["Period"] - 1), "min")
     shares = (table[list(FARMS)] / pd.Series(FARMS)).set_axis(times).resample(f"{MINUTES}min").mean()
     past = shares.shift(range(1, LAGS + 1))
     future = shares.shift(range(0, -PERIODS, -1))

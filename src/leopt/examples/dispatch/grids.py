@@ -42,10 +42,10 @@ def read_rts(bus: Path, branch: Path, gen: Path) -> Grid:
         table[block] = fuel * table[f"HR_incr_{number}"] + table["VOM"]
     farms = table[table["Category"] == "Wind"]
     return Grid(
-        pd.read_csv(bus, index_col="Bus ID")["MW Load"],
-        lines,
-        table[table["MW Inj"] > 0],
-        pd.DataFrame({"bus": farms["bus"], "capacity": farms["most"], "series": farms.index}),
+        load=pd.read_csv(bus, index_col="Bus ID")["MW Load"],
+        lines=lines,
+        units=table[table["MW Inj"] > 0],
+        farms=pd.DataFrame({"bus": farms["bus"], "capacity": farms["most"], "series": farms.index}),
     )
 
 
@@ -54,7 +54,8 @@ def read_matpower(path: Path) -> Grid:
     text = re.sub(r"%.*", "", Path(path).read_text("utf-8"))
 
     def matrix(name: str) -> np.ndarray:
-        if not (found := re.search(rf"mpc\.{name}\s*=\s*\[(.*?)\]", text, re.DOTALL)):
+        found = re.search(rf"mpc\.{name}\s*=\s*\[(.*?)\]", text, re.DOTALL)
+        if not found:
             raise InputError(f"{path} is not a MATPOWER case: it has no mpc.{name}.")
         return np.loadtxt(StringIO(found[1].replace(";", "\n")), ndmin=2)
 

@@ -1,7 +1,5 @@
 """The rewrites that errors suggest for models that are not convex."""
 
-from __future__ import annotations
-
 import cvxpy as cp
 
 from leopt.modeling.cvxpy.text import negated, number, operand_text, text, unwrapped

@@ -16,7 +16,13 @@ from leopt.core import Block, Floats, ModelError
 from leopt.core.arrays import dense
 from leopt.modeling import piecewise
 from leopt.modeling.algebra import is_short_product
-from leopt.modeling.cvxpy import advice, former, leaves, monotony, quad_form
+from leopt.modeling.cvxpy import (
+    advice,
+    checkpoint_digest,
+    leaves,
+    monotonicity,
+    quad_form,
+)
 from leopt.modeling.cvxpy.numeric import Numeric
 from leopt.modeling.cvxpy.text import number, text
 from leopt.modeling.factors import Revised
@@ -37,6 +43,7 @@ _CONIC = (
 )
 _PIECEWISE = (cp.maximum, cp.minimum, cp.abs, cp.norm1)
 _NEVER_NEGATIVE = (cp.abs, cp.norm1, cp.norm_inf, cp.exp, cp.logistic, cp.HuberAtom)
+_NO_ROUNDING = 1e-9  # an exponent that is this near to its fraction is not worth a note
 
 
 def _of_values(numeric: Numeric, *values: Floats) -> Floats:
@@ -52,10 +59,10 @@ def of_known_data(translator: Translator, node: Any, arguments: Sequence[Form]) 
     if not all(form.is_known for form in operands):
         return None
     # CVXPY's sign of other atoms holds only inside their domains, and known data may lie outside.
-    is_nonneg = isinstance(node, _NEVER_NEGATIVE) or monotony.is_even_power(node)
+    is_nonneg = isinstance(node, _NEVER_NEGATIVE) or monotonicity.is_even_power(node)
     function: Callable[..., Floats] = partial(_of_values, Numeric(node))
     if not all(form.is_constant for form in operands):
-        function = Revised(function, former.of_atom(node, arguments))
+        function = Revised(function, checkpoint_digest.of_atom(node, arguments))
     return algebra.call(function, operands, node.shape, sign=float(is_nonneg))
 
 
@@ -102,7 +109,7 @@ def _add(translator: Translator, node: Any, arguments: Sequence[Form]) -> Form:
         return definition
     for position, form in enumerate(arguments):
         if form.has_atoms:
-            monotony.require(translator, node, position, curvature, f"the argument of `{name}`")
+            monotonicity.require(translator, node, position, curvature, f"the argument of `{name}`")
     value = formulation.add_atom(Atom(block, curvature, definition, partial(advice.for_atom, node, is_data)))
     if is_data:
         translator.data_atoms.update(value.variable.tolist())
@@ -111,19 +118,20 @@ def _add(translator: Translator, node: Any, arguments: Sequence[Form]) -> Form:
 
 def _curvature(node: Any, name: str, is_data: bool) -> int:
     """The curvature of an atom that leopt can formulate."""
-    hint = f" {advice.AS_PARAMETER}" if is_data else ""
+    hint = advice.AS_PARAMETER if is_data else None
     if isinstance(node, cp.Power) and not isinstance(node.p, cp.Constant):
         raise ModelError(
-            f"The exponent of `{name}` must be a number, unless its base is known data too.{hint}"
+            f"The exponent of `{name}` must be a number, unless its base is known data too.", hint=hint
         )
     is_convex = bool(node.is_atom_convex())
     is_concave = bool(node.is_atom_concave())
     if not is_convex and not is_concave:
-        raise ModelError(f"The model is not convex: `{name}` is neither convex nor concave.{hint}")
+        raise ModelError(f"The model is not convex: `{name}` is neither convex nor concave.", hint=hint)
     if not isinstance(node, _CONIC + PIECEWISE_LINEAR):
         raise ModelError(
             f"leopt cannot formulate `{name}`. It takes the atoms that need only linear rows and "
-            f"second-order, exponential or three-dimensional power cones, and no semidefinite ones.{hint}"
+            f"second-order, exponential or three-dimensional power cones, and no semidefinite ones.",
+            hint=hint,
         )
     return is_convex - is_concave
 
@@ -147,7 +155,7 @@ def _piecewise(translator: Translator, node: Any, block: Block, arguments: Seque
 def _conic(translator: Translator, node: Any, name: str, arguments: Sequence[Form], curvature: int) -> Form:
     """Have CVXPY reduce the atom of stand-ins, so that it sees none of the user's parameters or values."""
     formulation = translator.formulation
-    if getattr(node, "approx_error", 0.0) > 1e-9:
+    if getattr(node, "approx_error", 0.0) > _NO_ROUNDING:
         formulation.notes.append(
             f"CVXPY rounds the exponents of `{name}` to fractions, with an error of {node.approx_error:.1e}."
         )
@@ -179,7 +187,8 @@ def _epigraph(
         raise ModelError(
             f"CVXPY cannot reduce `{name}` to cones ({error!r}). Write it entry by entry."
         ) from error
-    return translator.epigraph(name, holder.args[curvature == CONCAVE], [*constraints, *domain])
+    value = holder.args[1 if curvature == CONCAVE else 0]  # CVXPY stores `atom >= 0` as `0 <= atom`
+    return translator.epigraph(name, value, [*constraints, *domain])
 
 
 def _stand_in(translator: Translator, node: Any, position: int, form: Form) -> cp.Expression:

@@ -1,7 +1,5 @@
 """Each kind of constraint as one form that is compared with zero."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +9,7 @@ from cvxpy import constraints as kinds
 from leopt.core import Cone, Integers, ModelError
 from leopt.core.problem import ConeKind
 from leopt.modeling.algebra import Algebra
-from leopt.modeling.cvxpy.text import text
+from leopt.modeling.cvxpy.text import call_text, text
 from leopt.modeling.forms import Form, stacked_positions
 from leopt.modeling.formulation import Sense
 
@@ -37,14 +35,17 @@ def relation(algebra: Algebra, constraint: Any, arguments: Sequence[Form], name:
     sides = constraint.args
     if isinstance(constraint, kinds.Inequality | kinds.Equality):
         # CVXPY stores `x >= 3` as `3 <= x`.
-        left, right = (1, 0) if arguments[1].has_variables and not arguments[0].has_variables else (0, 1)
-        sense: Sense = "==" if isinstance(constraint, kinds.Equality) else ">=" if left else "<="
+        is_flipped = arguments[1].has_variables and not arguments[0].has_variables
+        left, right = (1, 0) if is_flipped else (0, 1)
+        sense: Sense = ">=" if is_flipped else "<="
+        if isinstance(constraint, kinds.Equality):
+            sense = "=="
         form = algebra.add([arguments[left], -arguments[right]], constraint.shape)
         return Relation(form, sense, name or f"{text(sides[left])} {sense} {text(sides[right])}")
     if type(constraint) in AGAINST_ZERO:
         sense = AGAINST_ZERO[type(constraint)]
         return Relation(arguments[0], sense, name or f"{text(sides[0])} {sense} 0")
-    name = name or f"{type(constraint).__name__}({', '.join(map(text, sides))})"
+    name = name or call_text(constraint)
     if isinstance(constraint, kinds.SOC):
         radius, vectors = arguments
         vectors = vectors.take(_fibres(np.atleast_1d(vectors.positions), constraint.axis, radius.size, name))
@@ -61,9 +62,8 @@ def relation(algebra: Algebra, constraint: Any, arguments: Sequence[Form], name:
         if constraint.alpha.parameters():
             raise ModelError(f"The exponent of `{name}` must be a number, not a parameter.")
         return _cones("power", arguments, name, np.ravel(constraint.alpha.value))
-    reason = _REFUSALS.get(
-        type(constraint), f"needs a {type(constraint).__name__}, which leopt does not have"
-    )
+    kind = type(constraint)
+    reason = _REFUSALS.get(kind, f"needs a {kind.__name__}, which leopt does not have")
     raise ModelError(f"`{name}` {reason}.")
 
 

@@ -1,7 +1,5 @@
 """`cumsum`: written out while it is short, and otherwise as a recursion, which stays sparse."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import cvxpy as cp
@@ -12,10 +10,10 @@ from leopt.modeling.cvxpy.text import text
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import AFFINE, Atom, Formulation, Rows
 
-MAX_TERMS = 100_000
+MAX_TERMS = 100_000  # a round figure: written out, the terms grow as the square of the length
 # Once a sum of data has become a variable, it can no longer multiply one.
 MAX_TERMS_OF_DATA = 5_000_000
-SHORT = 8
+SHORT = 8  # sums up to this length gain little by a recursion, however many there are
 
 
 def cumsum(formulation: Formulation, node: cp.cumsum, addends: Form) -> Form:
@@ -26,7 +24,8 @@ def cumsum(formulation: Formulation, node: cp.cumsum, addends: Form) -> Form:
         stride = int(np.prod(node.shape[node.axis :][1:]))
     repeats = length - addends.slot // stride % length
     is_long = length > SHORT and repeats.sum() > (MAX_TERMS if addends.has_variables else MAX_TERMS_OF_DATA)
-    if is_long and (curvature := _curvature(formulation, addends)) is not None:
+    curvature = _curvature(formulation, addends) if is_long else None
+    if curvature is not None:
         return _recursion(formulation, node, addends, length, stride, curvature)
     terms = np.arange(len(repeats)).repeat(repeats)
     later = np.arange(len(terms)) - (repeats.cumsum() - repeats)[terms]
@@ -51,9 +50,8 @@ def _recursion(
     columns = formulation.add_variables(block, formulation.new_owner())
     total = columns.form
     previous = total.take(np.where(total.positions // stride % length > 0, total.positions - stride, -1))
-    formulation.add_rows(
-        Rows(block, columns.owner, formulation.algebra.add([total, -previous, -addends], node.shape), "==")
-    )
+    balance = formulation.algebra.add([total, -previous, -addends], node.shape)
+    formulation.add_rows(Rows(block, columns.owner, balance, "=="))
     if curvature == AFFINE:
         return total
     return formulation.add_atom(Atom(block, curvature, total, partial(advice.for_atom, node, False)))

@@ -1,7 +1,5 @@
 """`from_cvxpy`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -25,11 +23,18 @@ def from_cvxpy(
 ) -> Problem:
     """The two-stage program behind an ordinary deterministic model.
 
-    `first_stage` are the variables decided before ξ is seen; all others are decided after. `uncertain`
-    are the parameters that make up ξ, in order and each flattened row by row. Every other parameter
-    is known data: its present `.value` holds until `known=` sets another. `labels` names the entries of
-    variables and parameters: a list for a vector, one list per axis for a matrix, a string for a scalar.
-    Each group in `chance` need only hold with its probability, whether or not `model` lists it too.
+    Args:
+        model: Its parameters outside `uncertain` are known data, whose present `.value` holds until
+            `known=` sets another.
+        first_stage: The variables decided before ξ is seen. All others are decided after.
+        uncertain: The parameters that make up ξ, in order and each flattened row by row.
+        labels: By name, the labels of a variable's or parameter's entries: a list for a vector, one list
+            per axis for a matrix, a string for a scalar.
+        chance: Groups of constraints that need only hold with a probability, whether or not `model` lists
+            them too.
+
+    Returns:
+        The problem, for `solve`, `Prescriber` and the rest. Later changes to `model` do not reach it.
     """
     if not isinstance(model, cp.Problem):
         raise InputError(f"The model must be a cvxpy.Problem, but it is a {type(model).__name__}.")
@@ -51,9 +56,8 @@ def from_cvxpy(
                 translator.constrain(constraint)
             formulation.add_chance(group, start)
         translator.in_chance = False
-        formulation.set_objective(
-            translator.form(model.objective.expr), isinstance(model.objective, cp.Maximize)
-        )
+        objective = translator.form(model.objective.expr)
+        formulation.set_objective(objective, maximize=isinstance(model.objective, cp.Maximize))
         for constraint in model.constraints:
             if id(constraint) not in may_fail:
                 translator.constrain(constraint)

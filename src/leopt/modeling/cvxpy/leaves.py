@@ -1,7 +1,5 @@
 """The variables and parameters of a model: their roles, names, attributes and values."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -61,22 +59,22 @@ def children_first(root: Any, done: Container[int]) -> Iterator[Any]:
 
 
 def roles(model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[cp.Constraint]) -> Roles:
-    decided = _listed(first_stage, "first_stage", cp.Variable)
+    first = _listed(first_stage, "first_stage", cp.Variable)
     random = _listed(uncertain, "uncertain", cp.Parameter)
     nodes: dict[int, Any] = {}
     for root in (model.objective, *model.constraints, *more, *random):
         for node in children_first(root, nodes):
             nodes[id(node)] = node
             _check_supported(node)
-    if absent := [variable.name() for variable in decided if id(variable) not in nodes]:
+    if absent := [variable.name() for variable in first if id(variable) not in nodes]:
         raise InputError(f"first_stage lists {listing(absent)}, which the model does not use.")
-    named = {id(leaf) for leaf in (*decided, *random)}
+    named = {id(leaf) for leaf in (*first, *random)}
     others = [node for key, node in nodes.items() if key not in named]
     later, known = (
         sorted((node for node in others if isinstance(node, kind)), key=lambda leaf: leaf.id)
         for kind in (cp.Variable, cp.Parameter)
     )
-    return Roles(decided, later, random, known)
+    return Roles(first_stage=first, second_stage=later, uncertain=random, known=known)
 
 
 def _listed(given: Any, argument: str, kind: type) -> list[Any]:
@@ -97,9 +95,8 @@ def _listed(given: Any, argument: str, kind: type) -> list[Any]:
 
 
 def _check_supported(node: Any) -> None:
-    if isinstance(node, SuppFuncAtom) or (
-        isinstance(node, cp.Expression) and not isinstance(node, Atom | Leaf)
-    ):
+    is_opaque = isinstance(node, cp.Expression) and not isinstance(node, Atom | Leaf)
+    if is_opaque or isinstance(node, SuppFuncAtom):
         raise ModelError(
             f"leopt cannot read a {type(node).__name__}. State its constraints in the model itself."
         )
@@ -128,9 +125,8 @@ def marked(leaf: Leaf, attribute: str) -> Booleans:
     """The entries that the attribute `boolean` or `integer` applies to."""
     given = leaf.attributes[attribute]
     marks = np.zeros(leaf.shape or (1,), bool)
-    if (
-        not isinstance(given, Collection) or getattr(given, "ndim", 1) == 0
-    ):  # a flag, which may be None or a number
+    is_flag = not isinstance(given, Collection) or getattr(given, "ndim", 1) == 0  # or None, or a number
+    if is_flag:
         return np.full(marks.size, bool(given))
     try:
         if isinstance(given, tuple):

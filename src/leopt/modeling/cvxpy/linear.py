@@ -1,7 +1,5 @@
 """The atoms that are linear in each argument."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,10 +25,10 @@ Rule = Callable[[Algebra, Any, Sequence[Form]], Form]
 
 def _select(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
     """An atom that only rearranges entries tells where each goes when it is applied to their positions."""
-    # Not copied, since loops index many times.
-    source = arguments[0]
-    positions = [arguments[0].positions]
-    if len(arguments) > 1:
+    if len(arguments) == 1:  # not copied, since loops index many times
+        source = arguments[0]
+        positions = [source.positions]
+    else:
         source = Form.stack(arguments)
         positions = stacked_positions(arguments)
     return source.take(np.asarray(node.numeric(positions), dtype=np.int64).reshape(node.shape))
@@ -73,8 +71,8 @@ def _trace(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
 def _kron(algebra: Algebra, node: Any, arguments: Sequence[Form]) -> Form:
     a, b = arguments
     left, right = join(0 * a.slot, 0 * b.slot)
-    (a_row, a_column) = divmod(a.slot[left], a.shape[1])
-    (b_row, b_column) = divmod(b.slot[right], b.shape[1])
+    a_row, a_column = divmod(a.slot[left], a.shape[1])
+    b_row, b_column = divmod(b.slot[right], b.shape[1])
     slots = (a_row * b.shape[0] + b_row) * node.shape[1] + a_column * b.shape[1] + b_column
     return algebra.bilinear(a, b, (left, right), slots, node.shape)
 

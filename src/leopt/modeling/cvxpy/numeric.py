@@ -1,7 +1,5 @@
 """CVXPY's own numeric code for one atom, apart from the expressions that the atom was built on."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import lru_cache

@@ -4,8 +4,6 @@ CVXPY's own reduction drops terms that are small beside the largest, and so can 
 is kept where it loses nothing, since the checkpoints of leopt 0.1 hold cuts and a digest that rest on it.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -19,7 +17,7 @@ from scipy.sparse.linalg import ArpackError
 from leopt.core import Floats, InputError, ModelError
 from leopt.core.arrays import dense
 from leopt.modeling.algebra import Algebra
-from leopt.modeling.cvxpy import former
+from leopt.modeling.cvxpy import checkpoint_digest
 from leopt.modeling.factors import Revised
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import CONCAVE, CONVEX
@@ -52,7 +50,7 @@ def as_norm(algebra: Algebra, node: Any, arguments: Sequence[Form], name: str) -
         curvature = CONCAVE if node.args[1].is_nsd() else CONVEX
         scale = 1.0
         is_declared = bool(node.args[1].is_psd() or node.args[1].is_nsd())
-        function = Revised(partial(_known_root, is_declared), former.ROOT)
+        function = Revised(partial(_known_root, is_declared), checkpoint_digest.ROOT)
         factor = algebra.call(function, [matrix if curvature == CONVEX else -matrix], matrix.shape)
     image = algebra.matmul(factor, vector.reshape((vector.size,)), factor.shape[:1])
     return SquaredNorm(curvature=curvature, scale=scale, image=image)

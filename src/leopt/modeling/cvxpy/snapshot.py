@@ -1,7 +1,5 @@
 """Records a CVXPY model as a snapshot."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -18,7 +16,7 @@ from leopt.modeling.cvxpy import leaves
 from leopt.modeling.cvxpy.atoms import PIECEWISE_LINEAR
 from leopt.modeling.cvxpy.constraints import AGAINST_ZERO
 from leopt.modeling.cvxpy.numeric import Numeric
-from leopt.modeling.cvxpy.text import text
+from leopt.modeling.cvxpy.text import call_text
 from leopt.modeling.forms import Shape
 from leopt.modeling.formulation import SIDES, Columns, Formulation, SignBound
 from leopt.modeling.snapshot import RecordedModel, Recorder
@@ -53,8 +51,7 @@ def record(
 
 def _missing(constraint: cp.Constraint) -> Block:
     """A block for a constraint that the translation left out, which no rows will match."""
-    name = constraint.label or f"{type(constraint).__name__}({', '.join(map(text, constraint.args))})"
-    return Block(name, (constraint.size,))
+    return Block(constraint.label or call_text(constraint), (constraint.size,))
 
 
 class _Walker:

@@ -3,8 +3,6 @@
 CVXPY's own print `pos(a - b)` as `maximum(a + -b, 0.0)`, and take time and space that grow with the data.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -17,8 +15,8 @@ from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.wraps import Wrap
 
-WIDTH = 48
-DEPTH = 12
+WIDTH = 48  # characters: these texts name rows, in tables and messages
+DEPTH = 12  # a model built in a loop is too deep to recurse through
 
 _OPERATORS = {cp.multiply: " * ", cp.MulExpression: " @ ", DivExpression: " / "}
 _POWERS = {2.0: "square", 0.5: "sqrt", -1.0: "inv_pos"}
@@ -38,6 +36,11 @@ def text(expression: cp.Expression, width: int = WIDTH) -> str:
             return f"{shown}...{')' * (shown.count('(') - shown.count(')'))}"
         shown += piece
     return shown
+
+
+def call_text(constraint: cp.Constraint) -> str:
+    """As in `SOC(t, x)`."""
+    return f"{type(constraint).__name__}({', '.join(map(text, constraint.args))})"
 
 
 def operand_text(expression: cp.Expression, width: int) -> str:

@@ -1,7 +1,5 @@
 """Walks CVXPY expressions and constraints into a formulation."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -20,6 +18,8 @@ from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Rows, Sig
 
 
 class Translator:
+    """Gives each expression a `Form`, once, and adds the variables and rows that its atoms need."""
+
     def __init__(self, formulation: Formulation) -> None:
         self.formulation = formulation
         self.shared: dict[Hashable, Form] = {}
@@ -71,7 +71,7 @@ class Translator:
             formulation.bound(columns, "upper", self.form(upper))
         if variable.attributes["symmetric"]:
             form = columns.form
-            (row, column) = np.triu_indices(variable.shape[-1], 1)
+            row, column = np.triu_indices(variable.shape[-1], 1)
             above = form.take(form.positions[..., row, column])
             below = form.take(form.positions[..., column, row])
             difference = formulation.algebra.add([above, -below], above.shape)
@@ -123,9 +123,8 @@ class Translator:
         if not is_row:
             place = formulation.bound_sign(form, sense, owner if atom else NO_OWNER)
         if place is None:
-            block = formulation.block(
-                name, form.shape, () if cones else arguments, auxiliary=atom is not None
-            )
+            like = () if cones else arguments
+            block = formulation.block(name, form.shape, like, auxiliary=atom is not None)
             place = formulation.add_rows(Rows(block=block, owner=owner, form=form, sense=sense, cones=cones))
         if atom is None:
             self.placed[id(constraint)].append(place)

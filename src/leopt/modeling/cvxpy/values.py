@@ -21,7 +21,9 @@ def value_of(expression: cp.Expression, values: Mapping[str, Any]) -> Any:
             if any(extra.parameters() for extra in operands(node)[len(node.args) :]):
                 raise InputError(f"`{text(node)}` has a parameter as a setting. Give a function instead.")
             value = node.numeric([found[id(argument)] for argument in node.args])
-        elif isinstance(node, cp.Variable) or (value := node.value) is None:
-            raise KeyError(node.name())
+        else:
+            value = None if isinstance(node, cp.Variable) else node.value
+            if value is None:
+                raise KeyError(node.name())
         found[id(node)] = dense(value)
     return found[id(expression)]

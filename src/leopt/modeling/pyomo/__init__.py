@@ -1,1 +1,1 @@
-"""Reads Pyomo models. Only `reader` can be imported without Pyomo."""
+"""Reads Pyomo models. Only `from_pyomo` can be imported without Pyomo."""

@@ -1,7 +1,5 @@
 """The parts of a Pyomo model, grouped into labelled blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
@@ -20,14 +18,14 @@ _READABLE = (pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix)
 _SIDE_NAMES = {">=": "lower", "<=": "upper", "==": "equal"}
 
 
-class Group(NamedTuple):
+class ComponentBlock(NamedTuple):
     """Entries of one component, in the order of their block."""
 
     block: Block
     items: Sequence[Any]
 
 
-class Relation(NamedTuple):
+class ConstraintBlock(NamedTuple):
     """Entries of one constraint that compare their bodies with their limits in the same sense."""
 
     block: Block
@@ -50,18 +48,16 @@ class Limits(NamedTuple):
         return [] if limit is None else [limit]
 
 
-def group(items: Sequence[Any], suffix: str = "") -> Group:
+def as_block(items: Sequence[Any], suffix: str = "") -> ComponentBlock:
     """Entries that fill a product of sets have an axis for each. Any others have one axis of indices."""
     component = items[0].parent_component()
     if not component.is_indexed():
-        return Group(Block(component.name + suffix), items)
+        return ComponentBlock(Block(component.name + suffix), items)
     keys = tuple(item.index() for item in items)
     index = component.index_set()
     is_full = index.isfinite() and len(index) == len(keys) and tuple(index) == keys
-    axes = (
-        tuple(tuple(axis) for axis in index.subsets(expand_all_set_operators=False)) if is_full else (keys,)
-    )
-    return Group(Block(component.name + suffix, tuple(map(len, axes)), axes), items)
+    axes = tuple(map(tuple, index.subsets(expand_all_set_operators=False))) if is_full else (keys,)
+    return ComponentBlock(Block(component.name + suffix, tuple(map(len, axes)), axes), items)
 
 
 def entries(component: Any) -> list[Any]:
@@ -102,7 +98,7 @@ def _by_component(items: Iterable[Any]) -> list[list[Any]]:
     return list(found.values())
 
 
-def relations(constraints: Iterable[Any]) -> list[Relation]:
+def relations(constraints: Iterable[Any]) -> list[ConstraintBlock]:
     found = []
     for items in _by_component(constraints):
         rows: dict[Sense, list[tuple[Any, Any, Any]]] = {">=": [], "<=": [], "==": []}
@@ -120,11 +116,11 @@ def relations(constraints: Iterable[Any]) -> list[Relation]:
         used = {sense: own for sense, own in rows.items() if own}
         for sense, own in used.items():
             suffix = f" ({_SIDE_NAMES[sense]})" if len(used) > 1 else ""
-            found.append(Relation(group([row[0] for row in own], suffix).block, sense, own))
+            found.append(ConstraintBlock(as_block([row[0] for row in own], suffix).block, sense, own))
     return found
 
 
-def listed(model: Any, given: Any, argument: str, kind: type) -> list[Group]:
+def listed(model: Any, given: Any, argument: str, kind: type) -> list[ComponentBlock]:
     """The entries that an argument names, by component."""
     found: dict[int, Any] = {}
     for one in _flattened(given):
@@ -147,7 +143,7 @@ def listed(model: Any, given: Any, argument: str, kind: type) -> list[Group]:
             if id(item) in found:
                 raise InputError(f"{argument} lists {item.name} more than once.")
             found[id(item)] = item
-    return list(map(group, _by_component(found.values())))
+    return list(map(as_block, _by_component(found.values())))
 
 
 def _flattened(given: Any) -> list[Any]:
@@ -157,12 +153,13 @@ def _flattened(given: Any) -> list[Any]:
     return [given]
 
 
-def others(used: Iterable[Any], kind: type, taken: Sequence[Group]) -> list[Group]:
+def others(used: Iterable[Any], kind: type, taken: Sequence[ComponentBlock]) -> list[ComponentBlock]:
     """The entries not `taken` of each component of this kind that has a `used` one among them."""
     named = {id(item) for own in taken for item in own.items}
     parts = _by_component(item for item in used if item.ctype is kind and id(item) not in named)
     return [
-        group([item for item in entries(own[0].parent_component()) if id(item) not in named]) for own in parts
+        as_block([item for item in entries(own[0].parent_component()) if id(item) not in named])
+        for own in parts
     ]
 
 
@@ -183,21 +180,18 @@ def harmless_limits(variable: Any, uncertain: Container[int]) -> Limits:
     """
     if variable.value is None and variable.fixed:
         return Limits(lower=None, upper=None)
-    lower, upper = (
-        None
-        if any(id(item) in uncertain or not _is_set(item) for item in identify_mutable_parameters(limit))
-        else limit
-        for limit in limits(variable)
-    )
+
+    def settled(limit: Any) -> Any:
+        held = identify_mutable_parameters(limit)
+        is_open = any(id(item) in uncertain or item(exception=False) is None for item in held)
+        return None if is_open else limit
+
+    lower, upper = map(settled, limits(variable))
     if lower is not None and upper is not None and not variable.fixed:
         least = pyo.ceil(lower) if variable.is_integer() else lower
         is_plain = isinstance(least, Real) and isinstance(upper, Real)
         upper = max(least, upper) if is_plain else NPV_MaxExpression((least, upper))
     return Limits(lower=lower, upper=upper)
-
-
-def _is_set(parameter: Any) -> bool:
-    return parameter(exception=False) is not None
 
 
 def fixed_value(variable: Any) -> float:
@@ -206,26 +200,24 @@ def fixed_value(variable: Any) -> float:
     return float(variable.value)
 
 
-def parameters(groups: Sequence[Group]) -> Parameters:
+def parameters(groups: Sequence[ComponentBlock]) -> Parameters:
     """A parameter's domain is its declared range."""
-    ends = [
-        [
-            end if isinstance(end, Real) else far
-            for end, far in zip(domain.bounds(), (-np.inf, np.inf), strict=True)
-        ]
-        for domain in (own.items[0].parent_component().domain for own in groups)
-    ]
+    ends = []
+    for own in groups:
+        least, most = own.items[0].parent_component().domain.bounds()
+        ends.append(
+            [least if isinstance(least, Real) else -np.inf, most if isinstance(most, Real) else np.inf]
+        )
     lower, upper = np.array(ends, float).reshape(-1, 2).repeat([len(own.items) for own in groups], axis=0).T
     return Parameters(Layout(own.block for own in groups), lower, upper)
 
 
-def values(known: Sequence[Group]) -> dict[str, Floats]:
+def values(known: Sequence[ComponentBlock]) -> dict[str, Floats]:
     """Of each parameter whose entries are all set."""
-    given = {own.block: [item(exception=False) for item in own.items] for own in known}
-    return {
-        block.name: finite_numbers(numbers, f"The value of {block.name}", or_infinite=True).reshape(
-            block.shape
-        )
-        for block, numbers in given.items()
-        if None not in numbers
-    }
+    found = {}
+    for block, items in known:
+        given = [item(exception=False) for item in items]
+        if None not in given:
+            numbers = finite_numbers(given, f"The value of {block.name}", or_infinite=True)
+            found[block.name] = numbers.reshape(block.shape)
+    return found

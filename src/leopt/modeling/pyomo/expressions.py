@@ -4,8 +4,6 @@ A model has one small tree for each row, and array operations on each would cost
 So terms stay in dictionaries until a whole block of rows is ready.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial, reduce
@@ -77,6 +75,11 @@ def survey(roots: Iterable[Any]) -> tuple[list[Any], Counter[int]]:
 
 def _is_known(terms: Terms) -> bool:
     return not any(variable or entry for variable, entry, _ in terms)
+
+
+def _pop_products(terms: Terms) -> Terms:
+    """Take out the terms that multiply variables."""
+    return {key: terms.pop(key) for key in list(terms) if isinstance(key[0], tuple)}
 
 
 def _extreme(function: np.ufunc, *arguments: Floats) -> Floats:
@@ -160,11 +163,12 @@ class Expander:
             text = str(node)
         except RecursionError:
             text = "..."
+        shown = text if len(text) <= 80 else f"{text[:80]}..."
         return ModelError(
-            f"`{self.place.name}` holds `{text[:80]}{'...' * (len(text) > 80)}`, which from_pyomo cannot "
-            "read. It takes sums, products with parameters, abs and convex quadratics. Compute any other "
+            f"`{self.place.name}` holds `{shown}`, which from_pyomo cannot read.",
+            hint="It takes sums, products with parameters, abs and convex quadratics. Compute any other "
             "function of uncertain data in the data, as an uncertain parameter. For more convex functions, "
-            "use from_cvxpy."
+            "use from_cvxpy.",
         )
 
     def _function(self, node: Any) -> Callable[..., Floats]:
@@ -230,14 +234,14 @@ class Expander:
 
     def without_products(self, terms: Terms) -> Terms:
         """The products of variables, written as a weighted sum of squares."""
-        products = {key: terms.pop(key) for key in list(terms) if isinstance(key[0], tuple)}
+        products = _pop_products(terms)
         if not products:
             return terms
         squares = self._as_squares(products)
         if squares is None or len({weight > 0 for _, key, weight in squares if key == ONE}) > 1:
             # Its parts curve both ways, but their sum may not, as in `(x + y)**2 - x*y`.
             expanded = self._multiplied_out(products)
-            products = {key: expanded.pop(key) for key in list(expanded) if isinstance(key[0], tuple)}
+            products = _pop_products(expanded)
             terms = add([terms, expanded])
             squares = self._as_squares(products)
         if squares is None:

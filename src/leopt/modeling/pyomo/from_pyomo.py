@@ -1,7 +1,5 @@
 """`from_pyomo`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
@@ -18,10 +16,16 @@ def from_pyomo(
 ) -> Problem:
     """The two-stage program behind an ordinary `ConcreteModel`.
 
-    `first_stage` are the variables decided before ξ is seen, and `uncertain` the mutable parameters that
-    make up ξ, in order. Each is a component, an entry, a slice, a name or a list of those. Every other
-    mutable parameter is known data. Entries are labelled by their indices, unless `labels` renames them.
-    Each group in `chance` lists constraints of the model that need only hold with its probability.
+    Args:
+        model: Its mutable parameters outside `uncertain` are known data.
+        first_stage: The variables decided before ξ is seen: a component, an entry, a slice, a name or a
+            list of those.
+        uncertain: The mutable parameters that make up ξ, in order, given in the same ways.
+        labels: By name, labels for a component's entries in place of their indices.
+        chance: Groups of the model's constraints that need only hold with a probability.
+
+    Returns:
+        The problem, for `solve`, `Prescriber` and the rest. Later changes to `model` do not reach it.
     """
     if find_spec("pyomo") is None:
         raise InputError("from_pyomo needs Pyomo: pip install 'leopt[pyomo]'.")

@@ -1,7 +1,5 @@
 """Records a Pyomo model as a snapshot."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -15,18 +13,18 @@ from pyomo.core.expr.numeric_expr import PowExpression
 
 from leopt.core import Block
 from leopt.modeling.formulation import ABSENT, SIDES, Formulation
-from leopt.modeling.pyomo.components import Group, Limits, Relation
+from leopt.modeling.pyomo.components import ComponentBlock, ConstraintBlock, Limits
 from leopt.modeling.pyomo.expressions import is_leaf
 from leopt.modeling.snapshot import Function, RecordedModel, Recorder
 
 
 def record(
     formulation: Formulation,
-    variables: Sequence[Group],
-    parameters: Sequence[Group],
+    variables: Sequence[ComponentBlock],
+    parameters: Sequence[ComponentBlock],
     limits: Sequence[Sequence[Limits]],
     objective: Any,
-    constraints: Iterable[tuple[Relation, Block]],
+    constraints: Iterable[tuple[ConstraintBlock, Block]],
 ) -> RecordedModel:
     """`parameters` are the uncertain, then the known. Each constraint comes with its block of rows."""
     recorder = Recorder(formulation)

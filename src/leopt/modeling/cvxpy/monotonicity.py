@@ -29,16 +29,25 @@ def _is_even(node: Any) -> bool:
 
 
 def sign_of(node: cp.Expression) -> int:
-    return 1 if node.is_nonneg() else -1 if node.is_nonpos() else 0
+    if node.is_nonneg():
+        return 1
+    return -1 if node.is_nonpos() else 0
+
+
+def _direction(node: Any, position: int) -> int:
+    """1 if the atom rises with that argument, -1 if it falls, and otherwise 0."""
+    if is_even_power(node):  # CVXPY takes a sixth power to rise everywhere
+        return sign_of(node.args[position])
+    if node.is_incr(position):
+        return 1
+    return -1 if node.is_decr(position) else 0
 
 
 def require(translator: Translator, node: Any, position: int, curvature: int, place: str) -> None:
     """Require of the atoms in one argument the curvature that leaves `node` with its own."""
     formulation = translator.formulation
     argument = node.args[position]
-    direction = 1 if node.is_incr(position) else -1 if node.is_decr(position) else 0
-    if is_even_power(node):  # CVXPY takes a sixth power to rise everywhere
-        direction = sign_of(argument)
+    direction = _direction(node, position)
     if direction == 0 and _is_even(node) and isinstance(argument, cp.multiply):
         # `square(weight * pos(e))` rises with `pos(e)`, whatever the sign of the weight.
         argument = next(side for side in argument.args if translator.form(side).has_atoms)

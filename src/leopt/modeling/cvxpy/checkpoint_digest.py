@@ -3,8 +3,6 @@
 Nothing here is computed with. A digest knows leopt's functions by name, so the two below must keep theirs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -13,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.elementwise.logic import LogicExpression
 
-from leopt.modeling.cvxpy.monotony import sign_of
+from leopt.modeling.cvxpy.monotonicity import sign_of
 from leopt.modeling.factors import Former
 from leopt.modeling.forms import Form
 
