@@ -100,6 +100,7 @@ def test_every_save_gives_the_clean_solution_and_the_same_frame(leopt, days):
         save(days[:40], name)
         assert leopt.json(f"solve shop.py --scenarios {name}")["decision"] == clean["decision"], name
         frame = library.read_table(name).rename(columns=str.lower)[days.columns]
+        frame["date"] = frame["date"].dt.tz_localize(None)
         pd.testing.assert_frame_equal(frame, days[:40], check_dtype=False, obj=name)
 
 
@@ -108,6 +109,7 @@ def test_a_windows_encoding_is_named(leopt, days):
     days[40:].to_csv("new.csv", encoding="utf-8-sig", index=False)
     assert "--encoding cp1252" in leopt.error("decide shop.py old.csv --for new.csv")
     assert decided(leopt, "old.csv", "new.csv", "--encoding cp1252") == pytest.approx(decided(leopt))
+    assert decided(leopt, "old.csv", "next.csv", "--encoding cp1252") == pytest.approx(decided(leopt))
     with pytest.raises(library.InputError, match="encoding='cp1252'"):
         library.read_table("old.csv")
 

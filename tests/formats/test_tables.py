@@ -95,7 +95,7 @@ def test_a_stray_cell_is_an_error_and_makes_no_category(read, cell, message):
 
 def test_an_ambiguous_number_asks_for_the_decimal_mark(read):
     text = "a;b\n1,250;3\n2;4\n"
-    with pytest.raises(InputError, match=r"line 2, column 'a': 1,250 may be 1250 or 1\.25.*--decimal"):
+    with pytest.raises(InputError, match=r"line 2, column 'a': 1,250 may be 1250 or 1\.25.*decimal=','"):
         read(text).numbers("a")
     assert [read(text, decimal=mark).numbers("a").iloc[0, 0] for mark in ".,"] == [1250, 1.25]
     assert read(text.replace(";4", ";4,5")).take([0]).numbers("a").iloc[0, 0] == 1.25
@@ -103,7 +103,7 @@ def test_an_ambiguous_number_asks_for_the_decimal_mark(read):
 
 def test_an_ambiguous_order_of_dates_asks_for_the_format(read):
     text = dated("01/02/2024", "02/01/2024", "03/03/2024")
-    with pytest.raises(InputError, match=r"line 2, column 'day': 01/02/2024 may .*--date-format"):
+    with pytest.raises(InputError, match=r"line 2, column 'day': 01/02/2024 may .*date_format="):
         read(text).times("day")
     assert list(read(text, date_format="%d/%m/%Y").times("day").argsort()) == [1, 0, 2]
     with pytest.raises(InputError, match=r"line 3, column 'day': cannot read 'soon'"):
@@ -121,8 +121,8 @@ def test_an_ambiguous_order_of_dates_asks_for_the_format(read):
         ("a,b\nx,1,2\ny,1,2\n", "line 2: '2' stands in a column that has no name"),
         ('a,b\n1,"2\n3,4\n', "quote"),
         (CLEAN + "Total,,2.625,3190.25\n", "line 5: this looks like a row of totals"),
-        ("a\n\n1\ncafé\n".encode("cp1252"), "line 4: this is not utf-8 text.*--encoding"),
-        (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
+        ("a\n\n1\ncafé\n".encode("cp1252"), "line 4: this is not utf-8 text.*encoding='cp1252'"),
+        (CLEAN.encode("utf-16-le"), "encoding='utf-16-le'"),
         (CLEAN + ",Total,,3190.25\n", "line 5: this looks like a row of totals"),
         (CLEAN + "Average,,0.875,1063\n", "line 5: this looks like a row of totals"),
         (CLEAN + ",,2.625,3190.25\n", "line 5: this looks like a row of totals"),
@@ -159,8 +159,15 @@ def test_encodings_and_gzip(read, tmp_path):
 
 
 def test_row_labels(read):
-    table = read(",n,id,year\n9,1,7,2001\n4,2,3,2002\n6,3,8,2003\n5,4,1,2004\n")
-    assert [table.is_row_label(name) for name in table.names] == [True, True, True, False]
+    table = read(",week,id,year\n9,1,7,2001\n4,2,3,2002\n6,3,8,2003\n5,4,1,2004\n")
+    assert [table.is_row_label(name) for name in table.names] == [True, False, True, False]
+
+
+@pytest.mark.parametrize(("later", "is_label"), [("week\n5\n", False), ("week\n1\n", True), ("b\n5\n", True)])
+def test_a_count_is_a_trend_if_later_rows_carry_it_on(read, later, is_label):
+    table = read("week,sales\n1,9\n2,4\n3,6\n4,5\n")
+    assert table.is_row_label("week", read(later)) == is_label
+    assert table.entry_columns(Layout([Block("demand", ())]), table.names) == ["sales"]
 
 
 def test_columns_meet_entries_by_name_or_else_in_order(read):
@@ -230,8 +237,8 @@ def test_a_number_in_a_workbook_does_not_settle_the_text_beside_it(tmp_path):
 
 
 def test_a_column_is_read_as_its_cells_are():
-    rng, pieces = np.random.default_rng(0), [*"1230.,-+ 'e$٣", "000", "250", "e999"]
+    rng, pieces = np.random.default_rng(0), [*"1230.,-+ 'e−٣", "000", "250", "e999"]
     texts = ["".join(rng.choice(pieces, rng.integers(1, 7))).strip() for _ in range(5000)]
-    for mark, numbers in column_readings(pd.Series(texts, dtype=TEXT)).items():
+    for mark, numbers in column_readings(pd.Series(texts, dtype=TEXT), beside_numbers=True).items():
         assert np.isfinite(numbers).sum() > 500
         np.testing.assert_array_equal(numbers, [readings(text).get(mark, np.nan) for text in texts])

@@ -26,9 +26,11 @@ def refuse_stray_words(table: pd.DataFrame, without: Collection[Hashable] = ()) 
         texts = column.astype(str).astype(TEXT).str.strip()
         if column_kind(texts) != "number":
             continue
-        if (is_word := pd.to_numeric(texts, errors="coerce").isna() & (texts != "")).any():
+        is_word = pd.to_numeric(texts, errors="coerce").isna() & (texts != "")
+        if is_word.any():
             cell = first_cell(column, is_word.to_numpy(bool))
             raise InputError(
-                f"X has {cell.value!r} in {cell}, which must hold finite numbers. Correct it, or read the "
-                "file with leopt.read_table. If the column holds codes, convert it with .astype('category')."
+                f"X has {cell.value!r} in {cell}, which must hold finite numbers.",
+                hint="Correct it, or read the file with leopt.read_table. "
+                "If the column holds codes, convert it with .astype('category').",
             )

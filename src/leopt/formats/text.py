@@ -9,7 +9,7 @@ import zlib
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from leopt.core import InputError
+from leopt.core import Hint, InputError
 
 MAX_BYTES = 500_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -51,8 +51,8 @@ def split_sheet(path: Path) -> tuple[Path, str | None]:
 def check_unpacked(path: Path, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"{path} holds more than the limit of {MAX_BYTES:,} bytes once it is unpacked. "
-            "Save only the part that is needed."
+            f"{path} holds more than the limit of {MAX_BYTES:,} bytes once it is unpacked.",
+            hint="Save only the part that is needed.",
         )
 
 
@@ -81,22 +81,35 @@ def _unpacking(path: Path) -> IO[bytes] | gzip.GzipFile:
             one for one in archive.infolist() if not (one.is_dir() or Path(one.filename).name[0] == ".")
         ]
         if len(members) != 1 or extension(Path(members[0].filename)) in (*WORKBOOKS, *PARQUET):
-            raise InputError(f"{path} does not hold exactly one text file. Unpack it, and name the file.")
+            raise InputError(
+                f"{path} does not hold exactly one text file.", hint="Unpack it, and name the file."
+            )
         check_unpacked(path, members[0].file_size)
         return archive.open(members[0])
 
 
-def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict", advice: str = "") -> str:
+def read_text(path: Path, encoding: str = "utf-8", errors: str = "strict", hint: Hint | None = None) -> str:
     """What `read_bytes` gives, with every line ending in `\\n`. A byte-order mark overrules `encoding`."""
     data = read_bytes(path)
     encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), encoding)
     try:
-        text = data.decode(encoding, errors)
+        text = data.decode("utf-8" if _is_utf8_instead(data, encoding) else encoding, errors)
     except LookupError:
         raise InputError(f"{encoding!r} is not the name of a text encoding.") from None
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(f"{path}, line {line}: this is not {encoding} text.{advice}") from None
+        raise InputError(f"this is not {encoding} text.", place=f"{path}, line {line}", hint=hint) from None
     if "\r" in text:  # far faster than a replacement that finds nothing
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text.removeprefix("\ufeff")
+
+
+def _is_utf8_instead(data: bytearray, encoding: str) -> bool:
+    """One encoding is given for all of a command's tables, and a code page would garble those in UTF-8.
+
+    A code page's accents are hardly ever valid UTF-8. Two-byte characters, as of GBK, often are.
+    """
+    if encoding == "utf-8" or data.isascii():
+        return False
+    is_code_page = len(data.decode(encoding, "replace")) == len(data)
+    return is_code_page and data.decode("utf-8", "ignore").encode() == data

@@ -1,11 +1,8 @@
 """A user's table, from a file or a DataFrame, with its columns found by their usual names."""
 
-from __future__ import annotations
-
 import re
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +23,9 @@ def _key(name: object) -> str:
 
 
 class Sheet:
-    def __init__(self, source: Any, what: str) -> None:
+    """`what` is the name that messages give a DataFrame."""
+
+    def __init__(self, source: object, what: str) -> None:
         if isinstance(source, str | PathLike):
             source = open_table(Path(source))
         if isinstance(source, pd.DataFrame):
@@ -62,15 +61,16 @@ class Sheet:
         if gaps:
             return texts.mask(are_missing(texts), "")
         if (texts == "").any():
-            raise self.table.error(column, "", "the value is missing. Fill it in, or remove the row.")
+            raise self.table.error(column, "", "the value is missing.", "Fill it in, or remove the row.")
         return texts
 
     def numbers(self, column: str, least: float = 0.0) -> Floats:
         """NaN where the value is missing."""
         values = self.table.numbers([column], gaps=True)[column].to_numpy(float, copy=True)
-        if (is_wrong := (values < least) | (abs(values) > _LARGEST)).any():
+        is_wrong = (values < least) | (abs(values) > _LARGEST)
+        if is_wrong.any():
             text = self.table.cells[column].iloc[np.argmax(is_wrong)]
             is_negative = -_LARGEST <= values[is_wrong][0] < 0
             problem = "is negative" if is_negative else f"is past the limit of {_LARGEST:g}"
-            raise self.table.error(column, text, f"{text} {problem}. Leave an unknown value empty.")
+            raise self.table.error(column, text, f"{text} {problem}.", "Leave an unknown value empty.")
         return values

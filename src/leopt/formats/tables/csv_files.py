@@ -10,27 +10,29 @@ from pathlib import Path
 
 import pandas as pd
 
-from leopt.core import InputError, Layout
-from leopt.formats.tables.cells import FORMULA, TEXT, kind_of, readings
+from leopt.core import Hint, InputError, Layout, Option
+from leopt.formats.tables.cells import FORMULA, TEXT, Amount, kind_of, readings
 from leopt.formats.tables.grid import SAMPLE, check_cells, find_table
 from leopt.formats.tables.table import Origin, Table
 from leopt.formats.text import Spelling, read_text
 
 SEPARATORS = "\t;|,"  # the comma comes last because it may be the decimal mark
 _NO_SEPARATOR = "\x1f"
-_ENCODINGS = (
-    " If it comes from Windows in Western Europe or the Americas, add --encoding cp1252. "
-    "Otherwise name its encoding, or save it as UTF-8."
+_ENCODINGS = Hint(
+    "If it comes from Windows in Western Europe or the Americas, add ",
+    Option("encoding", "cp1252"),
+    ". Otherwise name its encoding, or save it as UTF-8.",
 )
 
 
 def read_delimited(path: Path, spelling: Spelling, labels: Layout) -> Table:
-    text = read_text(path, spelling.encoding, advice=_ENCODINGS)
+    text = read_text(path, spelling.encoding, hint=_ENCODINGS)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(
-            f"{path}, line {line}: a NUL character is no part of {spelling.encoding} text. "
-            "If the file is UTF-16, pass --encoding utf-16-le."
+            f"a NUL character is no part of {spelling.encoding} text.",
+            place=f"{path}, line {line}",
+            hint=Hint("If the file is UTF-16, pass ", Option("encoding", "utf-16-le"), "."),
         )
     separator = spelling.separator or _sniff(text)
     cells = _cells(path, text, separator)
@@ -65,7 +67,9 @@ def _is_spaced(lines: list[str]) -> bool:
     rows = [line.split() for line in lines]
     if re.search(f"[{SEPARATORS}]", "".join(lines)) or len(set(map(len, rows))) != 1 or len(rows[0]) < 2:
         return False
-    is_one_value = all(readings(line) or kind_of(line.strip()) == "date" for line in lines[1:])
+    is_one_value = all(
+        readings(Amount.of(line).number) or kind_of(line.strip()) == "date" for line in lines[1:]
+    )
     return not is_one_value and all("number" in map(kind_of, words) for words in rows[1:])
 
 
@@ -108,4 +112,6 @@ def _check_quotes(path: Path, cells: pd.DataFrame, separator: str) -> None:
         for line, text in column[column.str.contains("\n", regex=False)].items():
             rows = [row.split(separator) for row in text.split("\n")[1:]]
             if any(len(row) >= width and {"number", "date"} & set(map(kind_of, row)) for row in rows):
-                raise InputError(f"{path}, line {line}: a quote is left open, and takes in the rows below.")
+                raise InputError(
+                    "a quote is left open, and takes in the rows below.", place=f"{path}, line {line}"
+                )

@@ -2,13 +2,16 @@
 
 import re
 import warnings
+import zoneinfo
 from collections.abc import Iterable
+from datetime import date, timezone
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from leopt.core import InputError
+from leopt.core import Hint, InputError, Option
+from leopt.formats.tables.cells import NAMED_PERIOD
 
 ISO = "ISO8601"
 _OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
@@ -16,12 +19,16 @@ _SHORT_YEAR = re.compile(r"\d\d?([-/.])(\d\d?|[A-Za-z]{3})\1\d\d( \d\d?:\d\d(:\d
 _SERIAL_DAYS = 20_000, 80_000  # the years 1954 to 2119
 
 
-class DateError(ValueError):
-    """Its arguments are the text of a cell, and what is wrong with it."""
+class DateError(InputError):
+    """What is wrong with the cell that holds `text`."""
+
+    def __init__(self, text: str, cause: str, hint: Hint) -> None:
+        super().__init__(cause, hint=hint)
+        self.text = text
 
 
-def read_dates(texts: pd.Index, given: str | None, like: str | None, local: bool) -> tuple[pd.Index, str]:
-    """The dates and their format. A `given` format comes first, then `like`. ISO dates always fit."""
+def read_dates(texts: pd.Index, given: str | None, like: str | None) -> tuple[pd.DatetimeIndex, str]:
+    """The dates, in UTC if they have offsets, and their format: `given`, `like`, ISO or else a guess."""
     parsed = {}
     for one in filter(None, (given, like, ISO)):
         # ISO 8601 would take 01.02.03 for a day in the year 1.
@@ -37,18 +44,39 @@ def read_dates(texts: pd.Index, given: str | None, like: str | None, local: bool
     if not complete:
         failures = min((dates.isna() for dates in parsed.values()), key=np.sum, default=[True])
         text = texts[np.argmax(failures)]
-        advice = "Correct it, or give a --date-format such as %d.%m.%y."
-        raise DateError(text, f"cannot read {text!r} as a date. {advice}")
+        hint = Hint("Correct it, or give a format such as ", Option("date_format", "%d.%m.%y"), ".")
+        raise DateError(text, f"cannot read {text!r} as a date.", hint)
     (chosen, dates), *others = complete.items()
     for other, rival in others:
-        if (differs := dates != rival).any():
-            text = texts[differs][0]
-            choices = f"--date-format '{chosen}' or --date-format '{other}'"
+        if not dates.equals(rival):
+            text = texts[dates != rival][0]
             rest = "the year" if "%y" in (chosen[:2], other[:2]) else "the month"
-            raise DateError(text, f"{text} may have the day or {rest} first. Choose {choices}.")
-    if local and (clock := texts.str.replace(_OFFSET, r"\1", regex=True)).tolist() != texts.tolist():
-        dates = _parsed(clock, re.sub(" ?%z", "", chosen))
+            hint = Hint("Choose ", Option("date_format", chosen), " or ", Option("date_format", other), ".")
+            raise DateError(text, f"{text} may have the day or {rest} first.", hint)
     return dates, chosen
+
+
+def localized(texts: pd.Index, instants: pd.DatetimeIndex, spelled: str) -> pd.Index:
+    """The instants on the clock that the texts show: in a time zone, or as ISO text if none fits."""
+    bare = texts.str.replace(_OFFSET, r"\1", regex=True)
+    if bare.equals(texts):
+        return instants
+    clocks = _parsed(bare, re.sub(" ?%z", "", spelled))
+    offsets = clocks - instants
+    instants = instants.tz_localize("UTC")
+    if offsets.nunique() == 1:
+        return instants.tz_convert(timezone(offsets[0]))
+    moments = [
+        one.astimezone(timezone(offset))
+        for one, offset in zip(instants.to_pydatetime(), offsets, strict=True)
+    ]
+    samples = [moments[row] for row in np.flatnonzero(~offsets.duplicated())]
+    for zone in map(zoneinfo.ZoneInfo, sorted(zoneinfo.available_timezones())):
+        if all(one.astimezone(zone).utcoffset() == one.utcoffset() for one in samples):
+            local = instants.tz_convert(zone)
+            if (local.tz_localize(None) == clocks).all():
+                return local
+    return pd.Index([one.isoformat() for one in moments])
 
 
 def serial_dates(days: pd.Series) -> pd.Series | None:
@@ -59,29 +87,47 @@ def serial_dates(days: pd.Series) -> pd.Series | None:
 
 
 def _parsed(texts: pd.Index, spelled: str) -> pd.DatetimeIndex:
+    if spelled == ISO and NAMED_PERIOD.fullmatch(texts[0]):
+        texts = texts.map(_first_day)
     try:
         return pd.to_datetime(texts, format=spelled, errors="coerce", utc=True).tz_localize(None)
     except (ValueError, re.error) as error:
-        raise InputError(f"--date-format {spelled}: {error}.") from None
+        hint = Hint("Correct ", Option("date_format"), ".")
+        raise InputError(f"{spelled} is no format of dates: {error}.", hint=hint) from None
+
+
+def _first_day(text: str) -> str:
+    """Of an ISO week or a quarter. Any other text stays as it is."""
+    try:
+        return str(pd.Period(text).start_time.date() if "Q" in text else date.fromisoformat(text))
+    except ValueError:
+        return text
 
 
 def _guesses(texts: Iterable[str]) -> list[str]:
     found: set[str | None] = {"%m/%Y", "%b %Y", "%B %Y", "%d%b%Y"}
     for text in texts:
-        if short := _SHORT_YEAR.fullmatch(text):  # pandas guesses none of these
-            mark, middle, clock, seconds, half = short.groups()
-            month = "%m" if middle.isdigit() else "%b"
-            time = (
-                f" {'%I' if half else '%H'}:%M{':%S' * bool(seconds)}{(half or '  ')[:-2]}{'%p' * bool(half)}"
-            )
-            orders = ("%d", month, "%y"), (month, "%d", "%y"), ("%y", month, "%d")
-            found |= {mark.join(order) + time * bool(clock) for order in orders}
+        if short := _SHORT_YEAR.fullmatch(text):
+            found |= _short_year_formats(short)
             continue
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # pandas warns when it overrules dayfirst
             found |= {guess_datetime_format(text, dayfirst=first) for first in (False, True)}
     # No one writes the day between the year and the month.
     return sorted(one for one in found if one and not (one.startswith("%Y") and one[3:5] == "%d"))
+
+
+def _short_year_formats(short: re.Match[str]) -> set[str]:
+    """pandas guesses none of these."""
+    mark, middle, clock, seconds, half = short.groups()
+    month = "%m" if middle.isdigit() else "%b"
+    time = " %H:%M" if clock else ""
+    if seconds:
+        time += ":%S"
+    if half:
+        time = time.replace("%H", "%I") + half[:-2] + "%p"
+    orders = ("%d", month, "%y"), (month, "%d", "%y"), ("%y", month, "%d")
+    return {mark.join(order) + time for order in orders}
 
 
 def _without_far_fetched(readings: dict[str, pd.DatetimeIndex]) -> dict[str, pd.DatetimeIndex]:

@@ -1,28 +1,26 @@
 """Finding the table in a grid of cells: its header, below any title, and its rows."""
 
-import re
 import unicodedata
 from collections import Counter
 
-import numpy as np
 import pandas as pd
 
 from leopt.core import InputError, Layout, listing
-from leopt.formats.tables.cells import UNNAMED, are_missing, column_readings, is_nameless, kind_of, readings
+from leopt.formats.tables.cells import UNNAMED, is_nameless, kind_of
 from leopt.formats.tables.table import Origin, Table
 from leopt.formats.text import Spelling
 
 SAMPLE = 60
+"""The lines that show how a file is laid out: enough to outnumber any title."""
 _LONGEST_TITLE = 12
 MAX_CELLS = 100_000_000
-_SUMMARY = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|average)(?: ?:)?", re.IGNORECASE)
 
 
 def check_cells(name: object, rows: int, columns: int) -> None:
     if rows * columns > MAX_CELLS:
         raise InputError(
-            f"{name} has {rows:,} rows of up to {columns:,} columns, past the limit of {MAX_CELLS:,} cells. "
-            "Save only the rows and columns that are needed."
+            f"{name} has {rows:,} rows of up to {columns:,} columns, past the limit of {MAX_CELLS:,} cells.",
+            hint="Save only the rows and columns that are needed.",
         )
 
 
@@ -49,8 +47,6 @@ def find_table(
     header = header[used]
     cells = cells.loc[:, used]
     cells.columns = _names(origin, header, cells, labels)
-    if _ends_in_totals(cells):
-        raise InputError(f"{origin.at(cells.index[-1])}: this looks like a row of totals. Remove it.")
     if stored is not None:
         stored = stored.loc[cells.index, used].set_axis(cells.columns, axis=1)
     return Table(origin, cells, spelling, stored)
@@ -59,28 +55,6 @@ def find_table(
 def tidy(name: str) -> str:
     """A column's name with single spaces, and its accents as a keyboard types them."""
     return unicodedata.normalize("NFC", " ".join(name.split()))
-
-
-def _ends_in_totals(cells: pd.DataFrame) -> bool:
-    """Whether the last row has a label such as Total, or else sums the rows above in place of any label."""
-    above = cells.iloc[:-1]
-    last = cells.iloc[-1]
-    is_partial = any((above[name] != "").all() for name in last.index[last == ""])
-    # Such a word may also be a category: then it repeats, or its row is complete.
-    labels = last if is_partial else last.iloc[:1]
-    if any(_SUMMARY.fullmatch(text) and (above[name] != text).all() for name, text in labels.items()):
-        return True
-    if len(above) < 3 or not is_partial:
-        return False
-    sums = 0
-    for name, text in last[last != ""].items():
-        numbers = column_readings(above[name])
-        filled = ~are_missing(above[name])
-        sums += any(
-            total != 0 and np.isclose(numbers[mark][filled].sum(), total)
-            for mark, total in readings(text).items()
-        )
-    return sums > (last != "").sum() / 2
 
 
 def _header_line(cells: pd.DataFrame) -> int:
@@ -95,12 +69,8 @@ def _header_line(cells: pd.DataFrame) -> int:
         if "number" in kinds[row - 1] or kinds[row - 1][0] != "category":
             break
         is_apart = cells.index[row] > cells.index[row - 1] + 1
-        if (
-            is_apart
-            and reach[row] >= usual
-            and set(kinds[row]) == {"category"}
-            and "number" in kinds[row + 1]
-        ):
+        is_header = reach[row] >= usual and set(kinds[row]) == {"category"}
+        if is_apart and is_header and "number" in kinds[row + 1]:
             return int(cells.index[row])
     # Rows that hold numbers are data. Then the header above them is too short, which `_names` reports.
     holds_numbers = any(kind_of(text) in ("number", "date") for text in cells.iloc[first])
@@ -116,13 +86,16 @@ def _names(origin: Origin, header: pd.Series, cells: pd.DataFrame, labels: Layou
         column = cells.iloc[:, names.index("")]
         line = column.index[column != ""][0]
         raise InputError(
-            f"{origin.at(line)}: {column[line][:60]!r} stands in a column that has no name on {origin.unit} "
-            f"{header.name}. Name the column, or quote a value that holds the separator."
+            f"{column[line][:60]!r} stands in a column that has no name on {origin.unit} {header.name}.",
+            place=origin.at(line),
+            hint="Name the column, or quote a value that holds the separator.",
         )
     own = [name for name in names if name != UNNAMED]
     counts_columns = len(names) > 1 and own == [str(number) for number in range(len(own))]
     if not counts_columns and all(kind_of(name) != "category" and labels.find(name) is None for name in own):
-        raise InputError(f"{place}: expected column names, but found {listing(own)}. Add a header.")
+        raise InputError(
+            f"expected column names, but found {listing(own)}.", place=place, hint="Add a header."
+        )
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{place}: more than one column is named {listing(map(repr, repeated))}.")
+        raise InputError(f"more than one column is named {listing(map(repr, repeated))}.", place=place)
     return names

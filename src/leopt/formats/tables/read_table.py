@@ -1,19 +1,17 @@
 """Reading a table from a file of any kind."""
 
 import os
-import re
 from pathlib import Path
 
 import pandas as pd
 
-from leopt.core import InputError, Layout
+from leopt.core import Hint, InputError, Layout, Option
 from leopt.formats.tables.cells import narrowed
 from leopt.formats.tables.csv_files import read_delimited
 from leopt.formats.tables.table import Table
+from leopt.formats.tables.totals import refuse_totals
 from leopt.formats.tables.typed import read_parquet, read_workbook
 from leopt.formats.text import PARQUET, WORKBOOKS, Spelling, as_path, extension, split_sheet
-
-_OPTION = re.compile(r"--(encoding|decimal|date-format) ('[^']*'|[-\w%./]*\w)")
 
 
 def open_table(path: Path, spelling: Spelling | None = None, labels: Layout | None = None) -> Table:
@@ -22,10 +20,13 @@ def open_table(path: Path, spelling: Spelling | None = None, labels: Layout | No
     labels = labels or Layout()
     file, sheet = split_sheet(path)
     if extension(file) in WORKBOOKS:
-        return read_workbook(file, sheet, spelling, labels)
-    if extension(file) in PARQUET:
-        return read_parquet(file, spelling)
-    return read_delimited(file, spelling, labels)
+        table = read_workbook(file, sheet, spelling, labels)
+    elif extension(file) in PARQUET:
+        table = read_parquet(file, spelling)
+    else:
+        table = read_delimited(file, spelling, labels)
+    refuse_totals(table)
+    return table
 
 
 def read_table(
@@ -40,19 +41,30 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, Excel or Parquet file as the commands do, into numbers, datetimes and text.
 
-    A stray word among numbers, or a number or date with two readings, is an `InputError` that names its
-    row. The columns in `text` stay as they are written. What is None is worked out from the file.
+    Args:
+        path: The file. Its name's ending says which kind it is.
+        sheet: The sheet of a workbook. By default, the only one with a table.
+        text: Columns to keep as they are written.
+        encoding: That of a text file without a byte-order mark.
+        separator: The character between cells. By default the file shows it, and the next two.
+        decimal: The decimal mark, "." or ",".
+        date_format: The format of dates, as for `strptime`. ISO dates always fit.
+
+    Returns:
+        A row for each row under the header, indexed from 0.
+
+    Raises:
+        InputError: For a row of totals, a stray word among numbers, or a number or date with two readings.
     """
     path = as_path(path, "read_table")
     if decimal not in (None, ".", ",") or (separator is not None and len(separator.encode()) != 1):
         raise InputError("decimal must be '.' or ',', and separator one character.")
-    try:
-        source = path if sheet is None else Path(f"{path}#{sheet}")
-        table = open_table(source, Spelling(encoding, separator, decimal, date_format))
-        kept = [table.require(name, "text=") for name in ([text] if isinstance(text, str) else text or [])]
-        columns = {name: table.cells[name] if name in kept else _typed(table, name) for name in table.names}
-    except InputError as error:
-        raise InputError(_OPTION.sub(_as_argument, str(error))) from None
+    source = path if sheet is None else Path(f"{path}#{sheet}")
+    spelling = Spelling(encoding=encoding, separator=separator, decimal=decimal, date_format=date_format)
+    table = open_table(source, spelling)
+    asked = [text] if isinstance(text, str) else text
+    kept = [table.require(name, "text=") for name in asked or []]
+    columns = {name: table.cells[name] if name in kept else _typed(table, name) for name in table.names}
     frame = pd.DataFrame(columns).reset_index(drop=True)
     texts = frame.select_dtypes("string").columns
     return frame.assign(**{name: frame[name].to_numpy(object, na_value=None) for name in texts})
@@ -67,10 +79,8 @@ def _typed(table: Table, name: str) -> pd.Series:
         if kind != "category":
             return narrowed(table.numbers([name], gaps=True)[name])
     except InputError as error:
-        raise InputError(f"{error} To keep the column as it is written, pass text=[{name!r}].") from None
+        first = (*error.hint.parts, " ") if error.hint else ()
+        error.hint = Hint(*first, "To keep the column as it is written, pass ", Option("text", [name]), ".")
+        raise
     # Spellings that differ only in case are one category, under the first of them.
     return texts.groupby(table.categories(name)).transform("first").mask(texts == "")
-
-
-def _as_argument(option: re.Match[str]) -> str:
-    return f"{option[1].replace('-', '_')}={option[2].strip(chr(39))!r}"

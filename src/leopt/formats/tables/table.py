@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, InputError, Integers, Layout, listing
+from leopt.core import Floats, Hint, InputError, Integers, Layout, Option, listing
 from leopt.formats.tables.cells import (
-    TEXT,
     UNNAMED,
     DecimalMark,
     Kind,
+    Readings,
     are_missing,
     column_kind,
     column_readings,
@@ -23,12 +23,12 @@ from leopt.formats.tables.cells import (
     names_rows,
     narrowed,
 )
-from leopt.formats.tables.dates import DateError, read_dates, serial_dates
+from leopt.formats.tables.dates import DateError, localized, read_dates, serial_dates
 from leopt.formats.text import Spelling
 
-_FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True) | dict.fromkeys(
-    ["0", "0.0", "false", "no", "n"], False
-)
+_FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True)
+_FLAGS |= dict.fromkeys(["0", "0.0", "false", "no", "n"], False)
+_DAY_OR_HOUR = r"(?:0?[1-9]|[12]\d|3[01])\.(?:[1-9]|[0-5]\d)"  # 1.3 for 1 March, or 8.30 in the morning
 
 
 class Origin(NamedTuple):
@@ -76,7 +76,8 @@ class Table:
         return None if position is None else self.names[position]
 
     def require(self, name: str, purpose: str) -> str:
-        if (found := self.find(name)) is None:
+        found = self.find(name)
+        if found is None:
             raise InputError(
                 f"{self.path} has no column {name!r} for {purpose}. It has: {listing(self.names, 20)}."
             )
@@ -92,8 +93,10 @@ class Table:
             )
         if not found:
             found = [name for name in among if name != UNNAMED and self.kind(name) == "number"]
+            if len(found) < entries.size:  # some exports pad their quantities with zeros, like codes
+                found = [name for name in among if name in found or self._is_padded(name)]
             if len(found) > entries.size:
-                found = [name for name in found if not self.is_row_label(name)]
+                found = [name for name in found if not self.is_row_label(name, later=self)]
         return [found[position] for position in entries.match(found, str(self.path))]
 
     def kind(self, name: str) -> Kind:
@@ -102,20 +105,28 @@ class Table:
         # A spreadsheet's date without its format is a plain count of days.
         return "date" if name.casefold() == "date" and kind != "empty" else kind
 
-    def is_row_label(self, name: str) -> bool:
-        """Whether the column only numbers or names the rows."""
-        texts = self.cells[name].sort_index()
-        first = texts.iloc[0]
-        return names_rows(texts) or (
-            len(self) > 3
-            and first in ("0", "1")
-            and all(text == str(number) for number, text in enumerate(texts, int(first)))
-        )
+    def _is_padded(self, name: str) -> bool:
+        return name != UNNAMED and self.kind(name) == "category" and self.cells[name].str.isdigit().all()
 
-    def error(self, name: str, text: str, message: str) -> InputError:
+    def is_row_label(self, name: str, later: "Table | None" = None) -> bool:
+        """Whether the column only numbers or names the rows.
+
+        A count from 0 or 1 under a name such as `week` is a trend, unless `later` rows do not carry it on.
+        """
+        texts = self.cells[name].sort_index()
+        if names_rows(texts):
+            return True
+        if later is None or len(texts) <= 3 or texts.iloc[0] not in ("0", "1"):
+            return False
+        if any(text != str(number) for number, text in enumerate(texts, int(texts.iloc[0]))):
+            return False
+        own = later.find(name)
+        return own is None or later.cells[own].iloc[0] in ("0", "1")
+
+    def error(self, name: str, text: str, cause: str, hint: Hint | str | None = None) -> InputError:
         """An error about the first cell of a column that holds this text."""
         line = self.cells.index[self.cells[name] == text][0]
-        return InputError(f"{self.origin.at(line)}, column {name!r}: {message}")
+        return InputError(cause, place=f"{self.origin.at(line)}, column {name!r}", hint=hint)
 
     def numbers(self, names: Iterable[str], gaps: bool = False) -> pd.DataFrame:
         """These columns as finite numbers. With `gaps`, a missing value is NaN and no error."""
@@ -133,28 +144,21 @@ class Table:
         values = self._stored_numbers(name)
         is_text = ~np.isfinite(values)
         texts = self.cells[name][is_text]
-        found = column_readings(texts)
-        mark = self.spelling.decimal or _evident_mark(found)
-        if not mark and (is_ambiguous := abs(found["."] - found[","]) > 0).any():
-            text = texts[is_ambiguous].iloc[0]
-            (point, comma) = (one[is_ambiguous][0] for one in found.values())
-            if not (mark := self._whole._decimal_mark or self._usual_mark(text)):
-                raise self.error(
-                    name,
-                    text,
-                    f"{text} may be {point:.15g} or {comma:.15g}. "
-                    "Name the decimal mark with --decimal '.' or --decimal ','.",
-                )
+        found = column_readings(texts, beside_numbers=not is_text.all())
+        mark = self.spelling.decimal or _evident_mark(found) or self._implied_mark(name, texts, found)
         numbers = found["," if mark == "," else "."]
         missing = are_missing(texts)
-        if (is_wrong := np.isnan(numbers) & ~(missing & gaps)).any():
+        is_wrong = np.isnan(numbers) & ~(missing & gaps)
+        if is_wrong.any():
             row = int(is_wrong.argmax())
             text = texts.iloc[row]
-            is_number = any(np.isfinite(one[row]) for one in found.values())
             if missing[row]:
-                raise self.error(name, text, "the value is missing. Fill it in, or remove the row.")
-            detail = f" with {mark!r} as the decimal mark" * is_number
-            raise self.error(name, text, f"{text[:60]!r} is not a finite number{detail}.")
+                raise self.error(name, text, "the value is missing.", "Fill it in, or remove the row.")
+            if any(np.isfinite(one[row]) for one in found.values()):
+                cause = f"{text[:60]!r} is not a finite number with {mark!r} as the decimal mark."
+                raise self.error(name, text, cause)
+            hint = "Write the column out in full, in one unit." if kind_of(text) == "number" else None
+            raise self.error(name, text, f"{text[:60]!r} is not a finite number.", hint)
         values[is_text] = numbers
         return pd.Series(values, self.cells.index)
 
@@ -163,17 +167,42 @@ class Table:
             return np.full(len(self), np.nan)
         return np.array(self._stored[name].loc[self.cells.index], np.float64)
 
-    def _usual_mark(self, text: str) -> DecimalMark | None:
-        return "." if self.spelling.separator == "," and "." in text else None
+    def _implied_mark(self, name: str, texts: pd.Series, found: Readings) -> DecimalMark:
+        """The decimal mark of a column in which no cell settles it. All other evidence must agree."""
+        is_ambiguous = abs(found["."] - found[","]) > 0
+        if not is_ambiguous.any():
+            return "."
+        doubtful = texts[is_ambiguous]
+        text = doubtful.iloc[0]
+        point, comma = (one[is_ambiguous][0] for one in found.values())
+        has_point = abs(point) < abs(comma)
+        marks = set(self._whole._marks.get(name) or "".join(self._whole._marks.values()))
+        if not marks and has_point and self.spelling.separator == ",":
+            marks.add(".")
+        # Whoever pads 2.37 to 2.370 would pad 950 too, so beside it that is a mark of thousands.
+        if doubtful.str.contains(r"0\D*$").any() and texts.str.fullmatch(r"\D*[1-9]\d\d\D*").any():
+            marks.add("," if has_point else ".")
+        if len(marks) != 1:
+            hint = Hint(
+                "Name the decimal mark with ", Option("decimal", "."), " or ", Option("decimal", ","), "."
+            )
+            raise self.error(name, text, f"{text} may be {point:.15g} or {comma:.15g}.", hint)
+        return "." if "." in marks else ","
 
     @cached_property
-    def _decimal_mark(self) -> DecimalMark | None:
+    def _marks(self) -> dict[str, DecimalMark]:
+        """The decimal mark of each column of numbers that shows one in its first rows."""
         cells = self.cells.head(1000)
         if self._stored is not None:  # their text is ours, not the user's
             cells = cells.where(self._stored.head(1000).isna(), "")
-        return _evident_mark(
-            column_readings(pd.Series(cells.to_numpy().ravel(), dtype=TEXT).drop_duplicates())
-        )
+        marks = {}
+        for name, texts in cells.items():
+            mark = _evident_mark(column_readings(texts))
+            if mark and column_kind(texts) == "number":
+                may_be_times = texts[~are_missing(texts)].str.fullmatch(_DAY_OR_HOUR + r"\.?").all()
+                if self.spelling.separator == "," or not may_be_times:
+                    marks[name] = mark
+        return marks
 
     def categories(self, name: str) -> pd.Series:
         """The column in lower case, without a full stop. An empty cell is a category of its own."""
@@ -184,28 +213,30 @@ class Table:
     def times(self, name: str, like: str | None = None, local: bool = False, gaps: bool = False) -> pd.Series:
         """Dates or numbers that put the rows in order. The format `like` is used if it fits every cell.
 
-        Times with an offset are in UTC, unless `local`. With `gaps`, a missing value is no error.
+        Times with an offset are in UTC, or if `local` are `localized`, which loses nothing.
+        With `gaps`, a missing value is no error.
         """
         texts = self.cells[name]
-        if gaps and (missing := are_missing(texts)).any():
+        missing = are_missing(texts)
+        if gaps and missing.any():
             filled = self.take(np.flatnonzero(~missing)) if not missing.all() else self
             return filled.times(name, like, local).reindex(texts.index)
         first = texts.iloc[0]
         given = self.spelling.date_format
         if not given and kind_of(first) == "number" and not all(map(is_compact_date, texts.unique())):
             numbers = self._numbers(name)
-            if name.casefold() == "date" and (dates := serial_dates(numbers)) is not None:
-                return dates
-            return narrowed(numbers)
+            dates = serial_dates(numbers) if name.casefold() == "date" else None
+            return narrowed(numbers) if dates is None else dates
         codes, distinct = pd.factorize(texts)
         try:
-            dates, self.date_formats[name] = read_dates(distinct, given, like, local)
+            instants, self.date_formats[name] = read_dates(distinct, given, like)
         except DateError as error:
-            raise self.error(name, *error.args) from None
-        return pd.Series(dates[codes], texts.index, name=name)
+            raise self.error(name, error.text, error.cause, error.hint) from None
+        times = localized(distinct, instants, self.date_formats[name]) if local else instants
+        return pd.Series(times[codes], texts.index, name=name)
 
 
-def _evident_mark(found: dict[DecimalMark, Floats]) -> DecimalMark | None:
+def _evident_mark(found: Readings) -> DecimalMark | None:
     """The decimal mark of most cells that allow only one."""
     point, comma = (np.isfinite(numbers) for numbers in found.values())
     if not (point != comma).any():

@@ -12,7 +12,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from leopt.core import InputError, Layout, listing
-from leopt.formats.tables.cells import TEXT, UNNAMED, is_nameless
+from leopt.formats.tables.cells import TEXT, UNNAMED, column_kind, is_nameless
 from leopt.formats.tables.grid import SAMPLE, check_cells, find_table, tidy
 from leopt.formats.tables.table import Origin, Table
 from leopt.formats.text import Spelling, check_unpacked, read_bytes
@@ -43,11 +43,10 @@ def read_workbook(path: Path, sheet: str | None, spelling: Spelling, labels: Lay
     names = [name for name in names if _names_any(rows[name], labels)] or names
     if len(names) > 1:
         raise InputError(
-            f"{path} has tables on the sheets {listing(map(repr, names), 20)}. "
-            f"Name one after the file, as in '{path}#{names[0]}'."
+            f"{path} has tables on the sheets {listing(map(repr, names), 20)}.",
+            hint=f"Name one after the file, as in '{path}#{names[0]}'.",
         )
-    columns = [_column(values) for _, values in pd.DataFrame(rows[names[0]], dtype=object).items()]
-    cells, stored = _joined(columns, len(rows[names[0]]))
+    cells, stored = _as_cells(pd.DataFrame(rows[names[0]], dtype=object))
     origin = Origin(f"{path}#{names[0]}" if len(book.sheet_names) > 1 else str(path), "row")
     return find_table(origin, cells, spelling, labels, stored)
 
@@ -77,6 +76,7 @@ def _names_any(rows: list[list[Any]], labels: Layout) -> bool:
 def read_parquet(path: Path, spelling: Spelling) -> Table:
     from pyarrow.parquet import ParquetFile
 
+    pa.array(pd.array([], "period[D]"))  # Arrow learns of periods only now, and would read them as counts
     try:
         file = ParquetFile(pa.BufferReader(read_bytes(path)))
         about = file.metadata
@@ -86,38 +86,46 @@ def read_parquet(path: Path, spelling: Spelling) -> Table:
         check_unpacked(path, sum(about.row_group(one).total_byte_size for one in range(about.num_row_groups)))
         for batch in file.iter_batches(4096):  # repeated values take more room than the file states
             batches.append(batch)
-            check_unpacked(path, size := size + batch.nbytes)
+            size += batch.nbytes
+            check_unpacked(path, size)
         frame = pa.Table.from_batches(batches, file.schema_arrow).to_pandas(integer_object_nulls=True)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from None
-    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
-        frame = frame.rename_axis(UNNAMED)
+    if not any(frame.index.names) and _holds_dates(frame.index):
+        frame = frame.rename_axis([UNNAMED, *frame.index.names[1:]])
     return from_frame(frame, str(path), spelling)
+
+
+def _holds_dates(index: pd.Index) -> bool:
+    levels = (index[:SAMPLE].get_level_values(level) for level in range(index.nlevels))
+    return any(column_kind(pd.Series(list(map(_text, level)), dtype=TEXT)) == "date" for level in levels)
 
 
 def from_frame(frame: pd.DataFrame, name: str, spelling: Spelling) -> Table:
     """So that a DataFrame is read, and refused, as a file is. Its first row is row 1."""
     if any(frame.index.names):
-        frame = frame.reset_index(drop=bool(set(frame.index.names) & set(frame.columns)))
+        levels = [level for level, own in enumerate(frame.index.names) if own not in frame.columns]
+        frame = frame.reset_index(levels) if levels else frame
     names = pd.Index([tidy(str(one)) for one in frame.columns])
     if not names.is_unique:
         raise InputError(f"{name} has more than one column named {names[names.duplicated()][0]!r}.")
     if len(names) and is_nameless(names[0]) and UNNAMED not in names:
         names = pd.Index([UNNAMED, *names[1:]])
-    parts = _joined([_column(values) for _, values in frame.items()], len(frame))
-    filled = (parts[0] != "").any(axis=1)
+    cells, stored = _as_cells(frame.set_axis(names, axis=1))
+    filled = (cells != "").any(axis=1)
     if not filled.any():
         raise InputError(f"{name} has no rows.")
-    cells, stored = (part.set_axis(names, axis=1)[filled] for part in parts)
-    return Table(Origin(name, "row"), cells, spelling, stored)
+    return Table(Origin(name, "row"), cells[filled], spelling, stored[filled])
 
 
-def _joined(columns: list[tuple[Any, Any]], rows: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    texts, numbers = (
-        pd.DataFrame({place: one[part] for place, one in enumerate(columns)}, pd.RangeIndex(1, rows + 1))
-        for part in (0, 1)
-    )
-    return texts, numbers
+def _as_cells(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The `cells` and `stored` of a `Table`, with rows counted from 1."""
+    texts = {}
+    numbers = {}
+    for name, values in frame.items():
+        texts[name], numbers[name] = _column(values)
+    rows = pd.RangeIndex(1, len(frame) + 1)
+    return pd.DataFrame(texts, rows), pd.DataFrame(numbers, rows)
 
 
 def _column(values: pd.Series) -> tuple[Any, np.ndarray]:
@@ -140,6 +148,8 @@ def _text(cell: Any) -> str:
         return cell.strip()
     if isinstance(cell, float):
         return "" if cell != cell else str(cell).removesuffix(".0")
+    if isinstance(cell, pd.Period):
+        return _text(cell.start_time)
     if isinstance(cell, list | tuple | set | np.ndarray):
         return ", ".join(map(str, cell))
     return "" if pd.isna(cell) else str(cell).removesuffix(" 00:00:00")

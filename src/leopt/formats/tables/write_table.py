@@ -15,7 +15,7 @@ from leopt.formats.tables.cells import FORMULA
 from leopt.formats.tables.csv_files import SEPARATORS
 from leopt.formats.text import PARQUET, extension
 
-_SHEET = 1_048_575, 16_384
+_SHEET = 1_048_575, 16_384  # Excel's rows under a header, and its columns
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
@@ -25,7 +25,7 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
     if ending in PARQUET:
         if not frame.columns.is_unique:
             name = frame.columns[frame.columns.duplicated()][0]
-            raise InputError(f"Cannot write {path}: two columns are named {name!r}. Use .csv.")
+            raise InputError(f"Cannot write {path}: two columns are named {name!r}.", hint="Use .csv.")
         data = frame.to_parquet(index=False)
     elif ending == ".xlsx":
         data = _workbook(path, frame)
@@ -60,7 +60,8 @@ def _workbook(path: Path, frame: pd.DataFrame) -> bytes:
 
     if np.greater(frame.shape, _SHEET).any():
         raise InputError(
-            f"Cannot write {path}: a sheet holds {_SHEET[0]:,} rows of {_SHEET[1]:,} columns. Use .csv."
+            f"Cannot write {path}: a sheet holds {_SHEET[0]:,} rows of {_SHEET[1]:,} columns.",
+            hint="Use .csv.",
         )
     stream = io.BytesIO()
     with Workbook(stream, {"in_memory": True}) as book:
