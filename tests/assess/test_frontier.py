@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import leopt
+from leopt.core import Dual, Reweighting
 
 DEMAND = np.random.default_rng(0).gamma(4, 10, 60)
 
@@ -56,7 +57,7 @@ def test_minimizing_mirrors_and_held_out_scenarios_are_scored():
     assert list(axes.lines[1].get_ydata()) == pytest.approx(later.mean(1))
 
 
-def test_a_ball_varies_its_radius():
+def test_an_ambiguity_set_varies_its_radius():
     table = leopt.frontier(shop(), DEMAND, leopt.ChiSquare(1.0), points=4).table
     assert table["radius"].iloc[[0, -1]].tolist() == [0, 1]
     assert table["mean"].is_monotonic_decreasing
@@ -81,3 +82,53 @@ def test_a_matrix_of_distances_is_not_used_for_other_rows():
     risk = leopt.Wasserstein(1.0, abs(DEMAND - DEMAND[:, None]))
     with pytest.raises(leopt.InputError, match="held_out"):
         leopt.frontier(shop(), DEMAND, risk, held_out=DEMAND[::-1])
+
+
+class MedianDeviation(leopt.Risk):
+    def __init__(self, weight):  # from 0 to 1
+        self.weight = weight
+
+    @property
+    def is_neutral(self):
+        return self.weight == 0
+
+    def duals(self, distances):
+        return [Dual(price=0.0)]
+
+    def best_duals(self, costs):  # the median
+        order = costs.worst_first
+        return costs.values[order[[np.searchsorted(costs.weights[order].cumsum(), 0.5)]]]
+
+    def reweight(self, costs, duals):
+        return self.pieces(np.sign(costs.values - duals[0]))
+
+    def extremes(self, count):
+        return [self.pieces(np.full(count, side)) for side in (-1.0, 1.0)]
+
+    def pieces(self, side):
+        return Reweighting.in_place(1 + self.weight * side, -self.weight * side)
+
+    def blended(self, share):
+        return MedianDeviation(share * self.weight)
+
+
+@pytest.mark.parametrize("method", ["extensive", "lshaped"])
+@pytest.mark.parametrize("maximize", [True, False])
+def test_a_measure_of_the_user_s_own_has_a_frontier(method, maximize):
+    table = leopt.frontier(shop(maximize), leopt.Scenarios(DEMAND), MedianDeviation(1.0), method=method).table
+    each = profits(np.r_[DEMAND, np.linspace(0, 100, 20_001)])
+    means = each.mean(1)
+    deviations = abs(each - np.median(each, axis=1, keepdims=True)).mean(1)
+    sign = 1 if maximize else -1
+    assert len(table) > 2
+    for weight, mean, risk in table.itertuples(index=False):
+        best = (means - weight * deviations).max()
+        assert sign * ((1 - weight) * mean + weight * risk) == pytest.approx(best, rel=1e-4)
+
+
+def test_a_measure_that_cannot_be_blended_is_refused_by_name():
+    class Fixed(MedianDeviation):
+        blended = leopt.Risk.blended
+
+    with pytest.raises(leopt.InputError, match=r"from the mean to Fixed.*blended\(share\)"):
+        leopt.frontier(shop(), leopt.Scenarios(DEMAND), Fixed(0.5))

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from leopt.core import (
-    ChiSquare,
     CVaR,
     Distribution,
-    Downside,
     Exportable,
     InputError,
     Problem,
@@ -37,7 +35,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_MAX_POINTS = 1_000
+_MAX_POINTS = 1_000  # each takes a solve, and no plot shows more
 _NUDGE = 1e-3  # the weight that breaks an end's ties by the other criterion
 
 
@@ -98,13 +96,28 @@ def frontier(
 ) -> Frontier:
     """Up to `points` decisions, from the best by the mean to the best by `risk`.
 
-    The weight of a `CVaR` or `Downside` is varied, whatever it was, so that each new point splits the longest
-    stretch. A ball's radius rises to the given one. `held_out` scenarios score each decision afresh.
+    Args:
+        problem: The model.
+        distribution: Finitely many scenarios.
+        risk: The weight of a `CVaR` or `Downside` is varied, whatever it was, so that each new point splits
+            the longest stretch. The radius of `ChiSquare` or `Wasserstein` rises to the given one. A measure
+            of your own needs `Risk.blended`.
+        points: The most decisions to return, from 2 to 1,000.
+        held_out: Other scenarios, which score each decision afresh.
+        method: As in `solve`.
+        tolerance: As in `solve`. Points that are closer than this count as one.
+        n_jobs: As in `solve`.
+        known: As in `solve`.
+        progress: Called after each solve.
+
+    Returns:
+        The points, from the best mean to the best risk.
     """
     import pandas as pd
 
-    if checked_risk(risk) is None or (risk := _pure(risk)).is_neutral:
+    if checked_risk(risk) is None or risk.blended(1.0).is_neutral:
         raise InputError(f"A frontier needs a measure other than the mean, such as CVaR(0.95), not {risk!r}.")
+    pure = risk.blended(1.0)
     points = whole_number("points", points, 2, _MAX_POINTS)
     problem = arguments.bound_problem(problem, known)
     scenarios = arguments.listed_scenarios(distribution)
@@ -118,24 +131,21 @@ def frontier(
     warm_start = WarmStart()
     sign = problem.sign
     done = count(1)
-    risk_sign = 1.0 if isinstance(risk, Downside) else sign
+    risk_sign = 1.0 if risk.is_deviation else sign
 
     def scored(solution: Solution, table: Scenarios) -> tuple[float, float]:
-        result = evaluate(problem, solution.decision, table, risk=risk, n_jobs=n_jobs)
-        if isinstance(risk, Downside):
-            misses = (sign * (result.values - risk.target)).clip(0)
-            return result.mean, replace(result, values=misses).mean
-        return result.mean, result.objective
+        result = evaluate(problem, solution.decision, table, risk=pure, n_jobs=n_jobs)
+        return result.mean, pure.frontier_value(result)
 
     def solved(share: float) -> _Point:
-        solver = Solver(method, tolerance, None, n_jobs, points, _blend(risk, share))
+        solver = Solver(method, tolerance, None, n_jobs, points, risk.blended(share))
         solution = solver.solve(problem, scenarios, warm_start=warm_start)
         if solution.status == "interrupted":
             raise Stopped
         if progress:
             progress(Progress("Tracing the frontier", next(done)))
         mean, value = scored(solution, scenarios)
-        return _Point(share, sign * mean, risk_sign * value, solution)
+        return _Point(share=share, mean=sign * mean, risk=risk_sign * value, solution=solution)
 
     if risk.is_ambiguity:
         found = _efficient([solved(i / (points - 1)) for i in range(points)], tolerance)
@@ -144,36 +154,19 @@ def frontier(
     knob = "radius" if risk.is_ambiguity else "weight"
     solutions = tuple(point.solution for point in found)
     table = pd.DataFrame(
-        [(getattr(p.solution.risk, knob), sign * p.mean, risk_sign * p.risk) for p in found],
+        [(getattr(p.solution.risk, knob, p.share), sign * p.mean, risk_sign * p.risk) for p in found],
         columns=[knob, "mean", "risk"],
     )
     if later is not None:
         table[["held_out_mean", "held_out_risk"]] = [scored(solution, later) for solution in solutions]
     decisions = pd.DataFrame([s.decision.to_series() for s in solutions if s.decision is not None])
-    return Frontier(table, decisions, solutions, _description(risk, problem.maximize), problem.maximize)
-
-
-def _pure(risk: Risk) -> Risk:
-    return replace(risk, weight=1.0) if isinstance(risk, CVaR | Downside) else risk
-
-
-def _blend(risk: Risk, share: float) -> Risk:
-    """The measure that is `1 - share` of the mean and `share` of the risk. For a ball, nearly that."""
-    if isinstance(risk, Downside):
-        share = min(share, 1 - _NUDGE)
-        return replace(risk, weight=share / (1 - share))
-    if isinstance(risk, ChiSquare | Wasserstein):
-        return replace(risk, radius=risk.radius * share ** (2 if isinstance(risk, ChiSquare) else 1))
-    assert isinstance(risk, CVaR)
-    return replace(risk, weight=share)
-
-
-def _description(risk: Risk, maximize: bool) -> str:
-    if isinstance(risk, CVaR):
-        return f"mean of the worst {100 * (1 - risk.level):.4g}%"
-    if isinstance(risk, Downside):
-        return f"mean {'shortfall below' if maximize else 'excess over'} {risk.target:,.10g}"
-    return f"worst mean within {risk}"
+    return Frontier(
+        table=table,
+        decisions=decisions,
+        solutions=solutions,
+        measure=risk.frontier_label(problem.maximize),
+        maximize=problem.maximize,
+    )
 
 
 def _traced(solved: Callable[[float], _Point], most: int, tolerance: float) -> list[_Point]:

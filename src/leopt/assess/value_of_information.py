@@ -29,7 +29,7 @@ from leopt.core import (
     UnboundedError,
     as_distribution,
 )
-from leopt.core.arguments import number, whole_number
+from leopt.core.arguments import checked_confidence, whole_number
 from leopt.core.distributions.base import MAX_VALUES, generator
 from leopt.runtime.threads import thread_count
 from leopt.solvers import arguments
@@ -49,10 +49,11 @@ MEANINGS = {
     "evpi": "Further gain from knowing it (EVPI)",
 }
 
+# Round figures, which trade time against sampling error. Every scenario takes a solve of its own.
 _MAX_LISTED = 100_000
 _SAMPLES = 2_000
 _FOLDS = 5
-_DRAWS_FOR_MEAN = 100_000
+_DRAWS_FOR_MEAN = 100_000  # these are only averaged
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +101,8 @@ class ValueOfInformation(Exportable):
     def rows(self) -> list[list[str]]:
         """The table as text, with its header."""
         lines = [[f"Expected objective ({'maximized' if self.maximize else 'minimized'})", "Value"]]
-        lines[0] += ["Held out", f"{100 * self.confidence:g}% interval"] * bool(self.intervals)
+        if self.intervals:
+            lines[0] += ["Held out", f"{100 * self.confidence:g}% interval"]
         gain = self.stochastic, self.stochastic + self.evpi  # it should show in the objectives' digits
         for name, meaning in MEANINGS.items():
             form = f".{6 if name in ('vss', 'evpi') else digits(gain)}g"
@@ -129,37 +131,50 @@ def value_of_information(
 ) -> ValueOfInformation:
     """Compare planning for the mean scenario, planning for all, and knowing the outcome in advance.
 
-    A sample, or a distribution of at most `samples` scenarios (by default 100,000), is used whole. From any
-    other, `samples` are drawn (by default 2,000). `method`, `tolerance` and `n_jobs` are those of `solve`.
+    Args:
+        problem: The model.
+        distribution: Anything that `as_distribution` takes. A sample is used whole.
+        samples: A distribution of at most so many scenarios (by default 100,000) is listed. From any other,
+            so many are drawn (by default 2,000).
+        confidence: Of a sample's intervals, from 0.5 to below 1.
+        seed: For the draws and the folds.
+        known: As in `solve`.
+        method: As in `solve`.
+        tolerance: As in `solve`.
+        n_jobs: As in `solve`.
+        progress: As in `solve`.
+
+    Returns:
+        The four objectives, the value of the stochastic solution and that of perfect information.
     """
     problem = arguments.bound_problem(problem, known)
     distribution = as_distribution(distribution)
     problem.refuse_chance("value_of_information", "it solves scenarios alone, which leaves none to waive.")
-    confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
+    confidence = checked_confidence(confidence)
     rng = generator(seed)
     samples = None if samples is None else whole_number("samples", samples, 2)
     listed = whole(distribution, samples or _MAX_LISTED)
     table = listed or distribution.sample(samples or _SAMPLES, rng)
     is_whole = listed is not None
-    study = _Study(problem, table, {"method": method, "tolerance": tolerance}, n_jobs, progress)
+    plans = _Plans(problem, table, {"method": method, "tolerance": tolerance}, n_jobs, progress)
 
-    decision, _ = study.optimum(table, "Planning for the uncertainty")
-    mean = study.weights @ study.outcomes if is_whole else _mean(problem, distribution, rng)
-    mean_plan, promise = study.mean_value_optimum(mean)
+    decision, _ = plans.optimum(table, "Planning for the uncertainty")
+    mean = plans.weights @ plans.outcomes if is_whole else _mean(problem, distribution, rng)
+    mean_plan, promise = plans.mean_value_optimum(mean)
     settings = Settings(n_jobs=thread_count(n_jobs), progress=progress)
-    foresight = foresight_values(problem, study.outcomes, settings)
-    fitted = _series(problem, study.score(mean_plan), study.score(decision), foresight)
-    values = {name: study.mean(name, series) for name, series in fitted.items()}
+    foresight = foresight_values(problem, plans.outcomes, settings)
+    fitted = _series(problem, plans.score(mean_plan), plans.score(decision), foresight)
+    values = {name: plans.mean(name, series) for name, series in fitted.items()}
 
     held_out = {}
     intervals = {}
-    if not table.exact and len(study.weights) > 1:
+    if not table.exact and len(plans.weights) > 1:
         scored = _series(
-            problem, *study.held_out(None if is_whole else fitted["mean_value_result"], rng), foresight
+            problem, *plans.held_out(None if is_whole else fitted["mean_value_result"], rng), foresight
         )
         for name in fitted if mean_plan is not None else ("stochastic", "wait_and_see", "evpi"):
-            held_out[name] = study.mean(None, scored[name])
-            intervals[name] = study.interval(name, [fitted[name], scored[name]], confidence)
+            held_out[name] = plans.mean(None, scored[name])
+            intervals[name] = plans.interval(name, [fitted[name], scored[name]], confidence)
     estimated = [] if is_whole or distribution.has_mean else ["The mean scenario was estimated from draws."]
     return ValueOfInformation(
         mean_value=promise,
@@ -173,7 +188,7 @@ def value_of_information(
         held_out=held_out,
         intervals=intervals,
         known=arguments.plain_known(problem),
-        notes=(*problem.notes, *study.notes(promise, fitted, held_out, is_whole), *estimated),
+        notes=(*problem.notes, *plans.notes(promise, fitted, held_out, is_whole), *estimated),
     )
 
 
@@ -197,7 +212,7 @@ def _series(problem: Problem, average: Floats, stochastic: Floats, foresight: Fl
         }
 
 
-class _Study:
+class _Plans:
     """Plans for, and scores on, the scenarios of positive weight in `table`."""
 
     def __init__(
@@ -243,7 +258,7 @@ class _Study:
         """Both plans' values by cross-validation. `average` is given if its plan never saw these rows."""
         count = len(self.weights)
         fold = rng.permutation(count) % _FOLDS
-        (refitted, stochastic) = np.empty((2, count))
+        refitted, stochastic = np.empty((2, count))
         for k in range(min(_FOLDS, count)):
             rest = Scenarios(self.outcomes[fold != k], self.weights[fold != k])
             rows = fold == k
@@ -266,7 +281,14 @@ class _Study:
             if math.isnan(self.mean(None, series)):
                 limits += [-math.inf, math.inf]
             else:
-                limits += Evaluation(series, self.weights, np.isfinite(series), False, confidence).interval
+                sample = Evaluation(
+                    values=series,
+                    weights=self.weights,
+                    feasible=np.isfinite(series),
+                    exact=False,
+                    confidence=confidence,
+                )
+                limits += sample.interval
         return _possible(name, min(limits)), _possible(name, max(limits))
 
     def notes(
@@ -287,7 +309,7 @@ class _Study:
                 "is infinite."
             )
         if held_out:
-            advice = " If the rows are the whole distribution, give them weights." * is_whole
+            advice = " If the rows are the whole distribution, give them weights." if is_whole else ""
             notes.append(
                 f"These {len(self.weights):,} scenarios are a sample, and flatter the plan made for them: "
                 "VSS tends high and EVPI low. Held out, plans are scored on rows they did not see." + advice

@@ -27,8 +27,9 @@ from leopt.core.errors import (
 from leopt.core.export import Exportable
 from leopt.core.layout import Block, Layout
 from leopt.core.problem import Cone, Problem, Snapshot, Stage, Template
-from leopt.core.results import Evaluation, Iterate, Progress, Reporter, Solution, Status
-from leopt.core.risk.base import Risk
+from leopt.core.results import Estimate, Evaluation, Iterate, Progress, Reporter, Solution, Status
+from leopt.core.risk.base import Dual, Risk
+from leopt.core.risk.costs import Costs, Reweighting
 from leopt.core.risk.measures import ChiSquare, CVaR, Downside, TailRisk, Wasserstein
 
 __all__ = [
@@ -40,9 +41,12 @@ __all__ = [
     "Chance",
     "ChiSquare",
     "Cone",
+    "Costs",
     "Decision",
     "Distribution",
     "Downside",
+    "Dual",
+    "Estimate",
     "Evaluation",
     "Exportable",
     "Floats",
@@ -60,6 +64,7 @@ __all__ = [
     "Problem",
     "Progress",
     "Reporter",
+    "Reweighting",
     "Risk",
     "Sampler",
     "Scenarios",

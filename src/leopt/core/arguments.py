@@ -25,8 +25,14 @@ def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> i
     return int(value)
 
 
+def checked_confidence(confidence: Any, *, only_describes: bool = False) -> float:
+    """A bound or a verdict must be right more often than not. An interval that only describes need not."""
+    return number("confidence", confidence, 1e-3 if only_describes else 0.5, 1 - 1e-12)
+
+
 def check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
-    if value not in (choices := tuple(choices)):
+    choices = tuple(choices)
+    if value not in choices:
         raise InputError(f"{name} must be one of {listing(map(repr, choices))}, not {value!r}.")
 
 

@@ -45,7 +45,8 @@ def finite_numbers(data: Any, what: str, place: Place | None = None, *, or_infin
             except (TypeError, ValueError):
                 raise refuse(position, repr(str(item))) from None
         raise
-    if (is_wrong := np.isnan(numbers) if or_infinite else ~np.isfinite(numbers)).any():
+    is_wrong = np.isnan(numbers) if or_infinite else ~np.isfinite(numbers)
+    if is_wrong.any():
         position = tuple(np.argwhere(is_wrong)[0].tolist())
         raise refuse(position, "missing (NaN)" if np.isnan(numbers[position]) else "infinite")
     numbers.flags.writeable = False

@@ -22,9 +22,13 @@ SAMPLES_BOUND_NOTHING = (
 class Chance:
     """Every entry of `constraints` must hold at once, in scenarios of at least this total `probability`.
 
-    `approximation="cvar"` asks instead that the largest violation be at most zero on average over the worst
-    `1 - probability`. That is stricter, and needs no binary variables. Inside a `Problem`, `constraints` are
-    the names of blocks of second-stage rows.
+    Args:
+        constraints: One constraint of the model, or a list of them. Inside a `Problem`, the names of blocks
+            of second-stage rows.
+        probability: Above 0 and at most 1.
+        approximation: `"cvar"` asks instead that the largest violation be at most zero on average over the
+            worst `1 - probability`. That is stricter, and needs no binary variables.
+        name: What results and errors call it.
     """
 
     constraints: Any
@@ -81,7 +85,14 @@ class Violation:
             tail = (1 - confidence) / 2
             low = float(betaincinv(rate * rows, (1 - rate) * rows + 1, tail)) if rate > 0 else 0.0
             high = float(betaincinv(rate * rows + 1, (1 - rate) * rows, 1 - tail)) if rate < 1 else 1.0
-        return Violation(group.name, rate, (low, high), group.allowed, count, confidence)
+        return Violation(
+            name=group.name,
+            rate=rate,
+            interval=(low, high),
+            allowed=group.allowed,
+            count=count,
+            confidence=confidence,
+        )
 
     @property
     def broken(self) -> bool:
@@ -93,7 +104,7 @@ class Violation:
 
     def __str__(self) -> str:
         rate, low, high, allowed = (f"{100 * v:.3g}%" for v in (self.rate, *self.interval, self.allowed))
-        spread = f" ({100 * self.confidence:g}% interval {low} to {high})" * (low != high)
+        spread = f" ({100 * self.confidence:g}% interval {low} to {high})" if low != high else ""
         return f"{rate}{spread}, {'above the' if self.broken else 'with'} {allowed} allowed"
 
 
@@ -103,7 +114,8 @@ class Violations(tuple[Violation, ...]):
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             return super().__getitem__(key)
-        if key not in (named := {one.name: one for one in self}):
+        named = {one.name: one for one in self}
+        if key not in named:
             raise KeyError(f"No chance constraint is named {key!r}. There are: {listing(map(repr, named))}.")
         return named[key]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 
 class Option(NamedTuple):
@@ -11,26 +11,43 @@ class Option(NamedTuple):
 
     name: str
     value: Any = None
+    """`...` stands for a value that only the user knows."""
+    in_python: str | None = None
+    """The code that does the same, where Python has no such argument."""
 
 
 Spelling = Callable[[Option], str]
 
 
 def as_argument(option: Option) -> str:
-    return f"{option.name}=" if option.value is None else f"{option.name}={option.value!r}"
+    if option.in_python:
+        return option.in_python
+    value = "" if option.value is None else repr(option.value).replace("Ellipsis", "...")
+    return f"{option.name}={value}"
 
 
-class Hint:
-    """What to do about an error, as in `Hint("Draw a sample, with ", Option("samples", 1000), ".")`."""
+class Hint(str):
+    """Advice that names settings, as in `Hint("Draw a sample, with ", Option("samples", 1000), ".")`.
 
-    def __init__(self, *parts: str | Option) -> None:
-        self.parts = parts
+    As a string it spells them as Python's arguments, so it also serves as one of a result's `notes`.
+    """
+
+    parts: tuple[str | Option, ...]
+
+    def __new__(cls, *parts: str | Option) -> Self:
+        hint = super().__new__(cls, "".join(worded(part, as_argument) for part in parts))
+        hint.parts = parts
+        return hint
 
     def worded(self, spelling: Spelling) -> str:
-        return "".join(part if isinstance(part, str) else spelling(part) for part in self.parts)
+        return "".join(worded(part, spelling) for part in self.parts)
 
-    def __str__(self) -> str:
-        return self.worded(as_argument)
+
+def worded(text: str | Option, spelling: Spelling) -> str:
+    """A note, or part of a hint, with any options as one interface spells them."""
+    if isinstance(text, Option):
+        return spelling(text)
+    return text.worded(spelling) if isinstance(text, Hint) else text
 
 
 class LeoptError(Exception):
@@ -40,7 +57,7 @@ class LeoptError(Exception):
         super().__init__(cause)
         self.place = place
         """Where it happened, such as a file and its line, or a row of a table."""
-        self.hint = Hint(hint) if isinstance(hint, str) else hint
+        self.hint = hint if hint is None or isinstance(hint, Hint) else Hint(hint)
         """What to do about it."""
 
     @property
@@ -112,7 +129,7 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def printable(value: object) -> str:

@@ -68,8 +68,10 @@ def attributes(result: Any) -> dict[str, Any]:
 
 def plain(value: Any) -> Any:
     """As dicts, lists, numbers and text. A table becomes a list of its rows, each with its label."""
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, int):
         return value
+    if isinstance(value, str):
+        return str(value)
     if isinstance(value, float | np.floating):
         return float(value)
     if isinstance(value, np.ndarray | np.generic):

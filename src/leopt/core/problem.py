@@ -22,7 +22,7 @@ from leopt.core.affine import Affine, AffineMatrix
 from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers
 from leopt.core.chance import Chance
 from leopt.core.distributions.scenarios import Scenarios
-from leopt.core.errors import InputError, ModelError, listing
+from leopt.core.errors import Hint, InputError, ModelError, Option, listing
 from leopt.core.layout import Layout
 
 ConeKind = Literal["second_order", "rotated", "exponential", "power"]
@@ -136,10 +136,10 @@ class Problem:
     def __repr__(self) -> str:
         first = self.first.matrix.shape
         second = self.second.matrix.shape
+        chance = f", {len(self.chance)} chance" if self.chance else ""
         return (
             f"<Problem: {'maximize' if self.maximize else 'minimize'}, first stage {first[0]} x {first[1]}, "
-            f"second stage {second[0]} x {second[1]}, {self.uncertain.size} uncertain"
-            f"{f', {len(self.chance)} chance' * bool(self.chance)}>"
+            f"second stage {second[0]} x {second[1]}, {self.uncertain.size} uncertain{chance}>"
         )
 
     def __deepcopy__(self, memo: object) -> Problem:
@@ -192,7 +192,12 @@ class Problem:
         )
 
     def given(self, known: Mapping[str, Any] | None = None) -> Problem:
-        """The problem with these known data. A parameter that is left out keeps its present value."""
+        """The problem with these known data.
+
+        Args:
+            known: Values by parameter name: each a number, an array of the parameter's shape, or a Series
+                or mapping by label. A parameter that is left out keeps its present value.
+        """
         if known is not None and not isinstance(known, Mapping):
             raise InputError(f"known must map parameter names to values, but it is a {type(known).__name__}.")
         blocks = self.parameters.by_name
@@ -210,8 +215,12 @@ class Problem:
             values[name] = block.arrange(value, what, or_infinite=True)
         if missing := [name for name in blocks if name not in values]:
             raise InputError(
-                f"No value for the known parameter {listing(missing)}. Pass known={{{missing[0]!r}: ...}} "
-                f"(--known {missing[0]}=...), set its .value before from_cvxpy, or list it in uncertain=."
+                f"No value for the known parameter {listing(missing)}.",
+                hint=Hint(
+                    "Pass ",
+                    Option("known", {missing[0]: ...}),
+                    ", set its .value before from_cvxpy, or list it in uncertain=.",
+                ),
             )
         if not known or self.template is None:
             return self

@@ -39,6 +39,34 @@ class Progress(NamedTuple):
 Reporter = Callable[[Progress], None]
 
 
+class Estimate(NamedTuple):
+    """A value with its standard error, and that error's degrees of freedom."""
+
+    value: float
+    error: float
+    freedom: float
+
+    def margin(self, level: float) -> float:
+        """Student's one-sided margin, which the true value exceeds with probability `1 - level`."""
+        from scipy.special import stdtrit
+
+        return float(stdtrit(self.freedom, level) * self.error)
+
+    def interval(self, confidence: float) -> tuple[float, float]:
+        """Student's two-sided interval. For a value that is not finite, that value twice."""
+        margin = self.margin((1 + confidence) / 2) if math.isfinite(self.value) else 0.0
+        return self.value - margin, self.value + margin
+
+    @property
+    def p(self) -> float:
+        """Student's two-sided test that the true value is zero."""
+        from scipy.special import stdtr
+
+        if not self.error:
+            return float(self.value == 0)
+        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error))
+
+
 class Iterate(NamedTuple):
     """A decision that an iterative method held to be its best, with what it then predicted and had proved."""
 
@@ -54,6 +82,7 @@ class Solution(Exportable):
     """A decision with its proof. Where a limit came before any decision, `decision` is None."""
 
     status: Status
+    """`"optimal"` is proved. `"converged"` is an estimate. `"limit"` and `"interrupted"` stopped early."""
     decision: Decision | None
     objective: float
     """The decision's value over the scenarios: their mean, or their `risk` value."""
@@ -159,11 +188,8 @@ class Evaluation(Exportable):
         effective = weights.sum() ** 2 / (weights @ weights)
         if effective <= 1 + 1e-9:
             return -math.inf, math.inf
-        from scipy.special import stdtrit
-
-        error = np.linalg.norm(self.weights * influence) * math.sqrt(effective / (effective - 1))
-        reach = float(stdtrit(effective - 1, (1 + self.confidence) / 2) * error)
-        return value - reach, value + reach
+        error = float(np.linalg.norm(self.weights * influence)) * math.sqrt(effective / (effective - 1))
+        return Estimate(value=value, error=error, freedom=effective - 1).interval(self.confidence)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each scenario: its `value`, its `weight`, and whether it is `feasible`."""

@@ -23,7 +23,7 @@ from leopt.meals.shopping import by_aisle, in_words, purchases_by_day, shopping_
 from leopt.meals.tastes import Ratings, name_keys, predicted_ratings
 
 _NUTRIENTS = ("calories", "protein", "fat", "carbs")
-_MAX_RATERS_AT_HOME = 8
+_MAX_RATERS_AT_HOME = 8  # more raters than this are taken for the public, not for the household
 DETAILS = ["row", "url", "shopping"]
 """The columns of the meals that are saved, but not printed."""
 
@@ -76,8 +76,19 @@ def plan_meals(
 ) -> MealPlan:
     """A meal and a cook for each day, with the highest mean predicted rating that meets the requirements.
 
-    `recipes` and `ratings` are DataFrames or paths of tables. `time_limit` is on the search, in seconds.
-    If no plan exists, `InfeasibleError.constraints` names requirements that cannot hold together.
+    Args:
+        recipes: A DataFrame or the path of a table, with a row for each recipe.
+        ratings: Likewise, the ratings that people gave to recipes.
+        household: The people, the days and the requirements.
+        tolerance: The relative gap at which the search stops.
+        time_limit: On the search, in seconds. None is no limit.
+        seed: For predicting the ratings.
+
+    Returns:
+        The meals, their cooks and the shopping list.
+
+    Raises:
+        InfeasibleError: If no plan exists. Its `constraints` name requirements that cannot hold together.
     """
     household = Household() if household is None else household
     if not isinstance(household, Household):
@@ -135,11 +146,11 @@ def _with_people(household: Household, rated: Ratings | None, notes: list[str]) 
 
 def _people(household: Household, cook: pd.Series, minutes: Floats, tastes: Floats) -> pd.DataFrame:
     """From each meal's cook and minutes, and its `(people, meals)` ratings. Empty without meals."""
-    rows = [
-        (person.name, (own := cook == person.name).sum(), minutes[own].sum(), taste.mean())
-        for person, taste in zip(household.members, tastes, strict=True)
-        if len(cook)
-    ]
+    rows = []
+    if len(cook):
+        for person, taste in zip(household.members, tastes, strict=True):
+            own = cook == person.name
+            rows.append((person.name, own.sum(), minutes[own].sum(), taste.mean()))
     return pd.DataFrame(rows, columns=["person", "meals", "minutes", "rating"]).set_index("person")
 
 
@@ -165,10 +176,12 @@ def _best(
     notes: list[str],
 ) -> tuple[Schedule, Sequence[Requirement]]:
     """The plan, and the requirements that it meets: all but the defaults that would leave no plan."""
-    if (found := search(kitchen, wanted, tolerance, deadline)).status != "infeasible":
+    found = search(kitchen, wanted, tolerance, deadline)
+    if found.status != "infeasible":
         return found, wanted
     kept = [one for one in wanted if not one.is_default]
-    if (found := search(kitchen, kept, tolerance, deadline)).status == "infeasible":
+    found = search(kitchen, kept, tolerance, deadline)
+    if found.status == "infeasible":
         raise _conflict(book, kitchen, kept, deadline)
     for default in wanted[len(kept) :]:
         trial = None
@@ -203,8 +216,9 @@ def _conflict(book: Recipes, kitchen: Kitchen, needed: list[Requirement], deadli
             break
     cause = "these requirements conflict" if len(needed) > 1 else "this requirement cannot be met"
     lines = "".join(f"\n  - {one}" for one in needed)
-    advice = "\nThe search stopped early, so some of them may play no part." * (not is_least)
-    if (unknown := set_aside(book, needed)).any():
+    advice = "" if is_least else "\nThe search stopped early, so some of them may play no part."
+    unknown = set_aside(book, needed)
+    if unknown.any():
         advice += (
             f"\n{describe_unknown(book.contents, unknown)} Use allow for foods that you know to be safe."
         )

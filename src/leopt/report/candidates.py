@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
     from leopt.selection.compare.study import Study
 
-MAX_CANDIDATES = 12
-_MAX_STEPS = 300
-_LONGEST = 24
+MAX_CANDIDATES = 12  # six colours in two kinds of line
+_MAX_STEPS = 300  # of a curve. More cannot be seen, and swell the page.
+_LONGEST = 24  # letters of a name beside a panel
 _STATUS_COLOURS = {"best": BLUE, "tied": COLOURS[2], "ruled out": "0.45"}
 
 
@@ -57,7 +57,7 @@ def prediction_plot(study: Study) -> Figure:
 
 
 def distribution_plot(study: Study) -> Figure:
-    """Each candidate's distribution function of validated objectives, as in figure 10 of the tutorial.
+    """Each candidate's distribution function of validated objectives (Deng, Liu and Sen, figure 10).
 
     An infeasible row is infinitely bad, so the curve then stops short of 0% or 100%.
     """

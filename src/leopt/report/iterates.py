@@ -1,4 +1,4 @@
-"""Predicted and simulated values over a solver's iterates, as in figure 7 of the tutorial."""
+"""Predicted and simulated values over a solver's iterates, as in figure 7 of Deng, Liu and Sen."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ def iterate_plot(verification: Verification) -> Figure:
     left.set(title="Predicted by the solver", xlabel="Iteration", ylabel="Objective")
     left.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     middle.errorbar(iteration, simulated, reach, fmt="o-", color=ORANGE, markersize=4, capsize=2)
-    omitted = f" ({len(table) - len(feasible)} infeasible)" * (len(table) > len(feasible))
+    omitted = f" ({len(table) - len(feasible)} infeasible)" if len(table) > len(feasible) else ""
     level = f"{100 * verification.simulation.confidence:g}% intervals"
-    middle.set(title="Simulated" + f", with {level}" * (not verification.simulation.exact))
+    middle.set(title="Simulated" if verification.simulation.exact else f"Simulated, with {level}")
     middle.set(
         xlabel=f"Iteration{omitted}", ylabel="Objective" if verification.same_units else "Its own units"
     )

@@ -21,7 +21,7 @@ from leopt.report.candidates import (
 )
 from leopt.report.residuals import PANELS, forecasting, residual_plot
 from leopt.report.style import shortened
-from leopt.selection.compare import text as wording
+from leopt.selection.compare import text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,14 +57,14 @@ def study_page(study: Study, title: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shortened": shortened, "percent": wording.percent}
+    environment.filters |= {"shortened": shortened, "percent": text.percent}
     page = environment.get_template("study.html").render(
         title=title,
         study=study,
-        verdict=list(wording.verdict(study)),
+        verdict=list(text.verdict(study)),
         labels=dict(zip(map(str, study.table.index), labels(study, MAX_LETTERS), strict=True)),
-        tables=wording.tables(study),
-        varies=wording.decisions_vary(study),
+        tables=text.tables(study),
+        varies=text.decisions_vary(study),
         decisions=page_tables.decisions(study),
         tests=page_tables.tests(study),
         pairs=page_tables.pairs(study),

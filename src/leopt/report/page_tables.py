@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from leopt.report.candidates import MAX_CANDIDATES
-from leopt.selection.compare import text as wording
-from leopt.selection.compare.text import aligned, between, number, percent
+from leopt.selection.compare import text
+from leopt.selection.compare.text import between, number, number_format, percent
 
 if TYPE_CHECKING:
     from leopt.selection.compare.study import Study
@@ -23,19 +23,25 @@ def decisions(study: Study) -> pd.DataFrame:
     means = study.decisions.iloc[:MAX_CANDIDATES].T.rename(columns=str)
     if len(means) > MAX_ENTRIES:
         means = means.iloc[np.argsort(~means.any(axis=1).to_numpy(), kind="stable")[:MAX_ENTRIES]]
-    return means.map(aligned(means, 4))
+    return means.map(number_format(means, 4))
 
 
 def _p(value: float) -> str:
-    return "-" if math.isnan(value) else "< 0.001" if value < 0.001 else f"{value:.3f}"
+    if math.isnan(value):
+        return "-"
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def tests(study: Study) -> pd.DataFrame:
     """The p-values, with a row for each candidate that could be tested."""
     rows: dict[object, dict[str, str]] = {}
     for (name, test), p, rejected, failed in study.tests[["p", "rejected", "failed"]].itertuples():
-        remark = " fails" if failed else " unconfirmed" * rejected
-        rows.setdefault(name, {})[test.capitalize()] = _p(p) + remark
+        cell = _p(p)
+        if failed:
+            cell += " fails"
+        elif rejected:
+            cell += " unconfirmed"
+        rows.setdefault(name, {})[test.capitalize()] = cell
     table = pd.DataFrame(list(rows.values()), list(map(str, rows)))
     return table[(table != "-").any(axis=1)]
 
@@ -45,7 +51,7 @@ def pairs(study: Study) -> pd.DataFrame:
     found = {pair.Index: pair for pair in study.pairs.itertuples()}
     others = study.table.index[1:]
     rows = []
-    write = aligned([pair.difference for names, pair in found.items() if study.best in names], 3)
+    write = number_format([pair.difference for names, pair in found.items() if study.best in names], 3)
     for other in others:
         sign = 1 if (study.best, other) in found else -1  # resampling may select the worse of a pair
         pair = found[(study.best, other)[::sign]]
@@ -70,7 +76,7 @@ def _extent(values: Any) -> str:
 
 def facts(study: Study) -> dict[str, str]:
     return {
-        **wording.facts(study),
+        **text.facts(study),
         **{f"Known: {name}": _extent(value) for name, value in study.known.items()},
         "Selection": "paired tests" if study.selection == "paired" else "resampling",
         "Confidence": percent(study.confidence),

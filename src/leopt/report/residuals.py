@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from leopt.selection.compare.study import Study
 
 PANELS = ("spread", "shape", "order", "lags")
+# More would crowd a panel, and swell the page.
 _MAX_POINTS = 500
 _MAX_BINS = 10
 _MAX_LAGS = 20
@@ -60,7 +61,8 @@ def residual_plot(
 
 def _errors(study: Study, candidate: Any, target: Any) -> _Errors:
     check_study(study)
-    if not (names := forecasting(study)):
+    names = forecasting(study)
+    if not names:
         raise InputError("No candidate makes forecasts, so there are no residuals to plot.")
     if candidate is not None and candidate not in names:
         raise InputError(f"{candidate!r} is not a candidate that forecasts: {listing(map(repr, names))}.")
@@ -101,7 +103,7 @@ def _scatter(axes: Any, across: Floats, residuals: Floats) -> None:
 
 def _spread(axes: Any, errors: _Errors) -> None:
     _scatter(axes, errors.forecasts, errors.residuals)
-    axes.set_xlabel("Forecast" + ", standardized" * (errors.forecasts.shape[1] > 1))
+    axes.set_xlabel("Forecast, standardized" if errors.forecasts.shape[1] > 1 else "Forecast")
 
 
 def _order(axes: Any, errors: _Errors) -> None:

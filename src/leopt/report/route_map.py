@@ -26,10 +26,11 @@ def route_map(trips: Sequence[Trip]) -> Figure:
     if not 1 <= len(trips) <= len(_ROUTES):
         raise InputError(f"A map shows 1 to {len(_ROUTES)} trips, not {len(trips):,}.")
     network = trips[0].network
-    if (positions := network.positions) is None:
+    positions = network.positions
+    if positions is None:
         raise InputError("A map needs the nodes' coordinates: Network(edges, nodes).")
     points = positions.to_numpy()
-    (across, up) = positions.columns
+    across, up = positions.columns
     # Away from the equator, a degree of longitude is shorter than one of latitude.
     aspect = 1 if across == "x" else 1 / max(math.cos(math.radians(points[:, 1].mean())), 0.05)
     width, height = np.ptp(points, axis=0) * [1, aspect] + 1e-12
@@ -39,7 +40,7 @@ def route_map(trips: Sequence[Trip]) -> Figure:
     axes.add_collection(LineCollection(list(roads), colors="0.82", linewidths=0.8, zorder=0))
     axes.plot(*points.T, ".", color="0.65", markersize=3, zorder=1)
 
-    def located(nodes: Sequence[object]) -> np.ndarray:
+    def points_of(nodes: Sequence[object]) -> np.ndarray:
         return points[[network.find(node, "node") for node in nodes]]
 
     for position, (trip, colour) in enumerate(zip(trips, _ROUTES, strict=False)):
@@ -48,17 +49,17 @@ def route_map(trips: Sequence[Trip]) -> Figure:
         thickness = 2 * (len(trips) - position) + (len(trips) == 1)
         label = f"{trip.method}: {', '.join(known)}"
         axes.plot(
-            *located(trip.path).T, color=colour, linewidth=thickness, label=label, solid_capstyle="round"
+            *points_of(trip.path).T, color=colour, linewidth=thickness, label=label, solid_capstyle="round"
         )
     if len(trips) == 1 and trips[0].planned != trips[0].path:
-        axes.plot(*located(trips[0].planned).T, "--", color=_ROUTES[1], label="planned at departure")
+        axes.plot(*points_of(trips[0].planned).T, "--", color=_ROUTES[1], label="planned at departure")
     ends = {
         (trip.path[at], word, mark): 0
         for trip in trips
         for at, word, mark in ((0, "From", "o"), (-1, "To", "s"))
     }
     for node, word, marker in ends:
-        point = located([node])[0]
+        point = points_of([node])[0]
         axes.plot(*point, marker, color="black", markerfacecolor="white", markersize=9, markeredgewidth=2)
         side = 1 if point[0] < (points[:, 0].min() + points[:, 0].max()) / 2 else -1
         axes.annotate(

@@ -10,10 +10,10 @@ import pandas as pd
 
 from leopt.assess.statistics.dependence import Dependence
 from leopt.core import Exportable, Floats, InputError, Integers
-from leopt.core.arguments import check_choice, number
+from leopt.core.arguments import check_choice, checked_confidence
 from leopt.routing.trip import Trip
 
-_FEW_DAYS = 10
+_FEW_DAYS = 10  # with fewer, a note warns of the intervals. A round figure.
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,20 @@ class Drives(Exportable):
     def table(self) -> pd.DataFrame:
         """A row per trip and method. `low` and `high` are the ends of the trip's 90% interval."""
         rows = [
-            {"trip": position, "method": method, "from": trip.path[0], "to": trip.path[-1]}
-            | {name: getattr(trip, name) for name in ("depart", "predicted")}
-            | dict(zip(("low", "high"), trip.interval or (math.nan, math.nan), strict=True))
-            | {name: getattr(trip, name) for name in ("realized", "distance", "changes", "interpolated")}
+            {
+                "trip": position,
+                "method": method,
+                "from": trip.path[0],
+                "to": trip.path[-1],
+                "depart": trip.depart,
+                "predicted": trip.predicted,
+                "low": trip.interval[0] if trip.interval else math.nan,
+                "high": trip.interval[1] if trip.interval else math.nan,
+                "realized": trip.realized,
+                "distance": trip.distance,
+                "changes": trip.changes,
+                "interpolated": trip.interpolated,
+            }
             for method, trips in self.trips.items()
             for position, trip in enumerate(trips)
         ]
@@ -62,7 +72,7 @@ class Drives(Exportable):
         """
         baseline = next(iter(self.trips)) if baseline is None else baseline
         check_choice("baseline", baseline, self.trips)
-        confidence = number("confidence", confidence, 0.5, 0.9999)
+        confidence = checked_confidence(confidence)
         finished, days = self._finished()
         if not len(days):
             raise InputError("No trip ends before the speeds do, so there are no realized minutes.")
@@ -96,7 +106,8 @@ class Drives(Exportable):
         notes = list(dict.fromkeys(note for trip in trips for note in trip.notes))
         if left := len(trips) - len(days):
             notes.append(f"{left:,} of {len(trips):,} trips outlast the speeds, and are in no mean.")
-        if (count := len(set(days))) == 1:
+        count = len(set(days))
+        if count == 1:
             notes.append("Trips on one day share its traffic, so intervals take trips on two days or more.")
         elif 1 < count < _FEW_DAYS:
             notes.append(f"Trips on one day share its traffic, so the intervals rest on only {count} days.")

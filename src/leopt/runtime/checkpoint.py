@@ -66,6 +66,7 @@ class Checkpoint(ABC):
             place = file.tell()
             for line in file:
                 # A line that a kill cut short fails its check, and its task is done again.
+                # Each is ["key", "check", body], where both digests have 32 digits.
                 key = line[2:34]
                 check = line[38:70]
                 body = line[73:].rstrip()[:-1]
@@ -80,10 +81,10 @@ class Checkpoint(ABC):
             header = None
         advice = "It was left as it is. Name another file, or delete this one to start again."
         if not (isinstance(header, dict) and "checkpoint" in header):
-            raise InputError(f"{self._path} is not a checkpoint. {advice}")
+            raise InputError(f"{self._path} is not a checkpoint.", hint=advice)
         check_format(self._path, header, FORMAT)
         if header["checkpoint"] != wanted["checkpoint"] or not isinstance(header.get("inputs"), dict):
-            raise InputError(f"{self._path} is not a checkpoint of {wanted['checkpoint']}. {advice}")
+            raise InputError(f"{self._path} is not a checkpoint of {wanted['checkpoint']}.", hint=advice)
         then = header["inputs"]
         now = wanted["inputs"]
         changes = [
@@ -92,7 +93,9 @@ class Checkpoint(ABC):
             if then.get(name) != now.get(name) and not self._is_former(name, then.get(name))
         ]
         if changes:
-            raise InputError(f"{self._path} is a checkpoint from other inputs: {listing(changes)}. {advice}")
+            raise InputError(
+                f"{self._path} is a checkpoint from other inputs: {listing(changes)}.", hint=advice
+            )
         return header
 
     def _is_former(self, name: str, described: Any) -> bool:
@@ -118,10 +121,11 @@ class Checkpoint(ABC):
         if stored := self._stored((_WITH_EVIDENCE, task)):
             results, evidence = stored
             holds = evidence == self._evidence(task, results)
-        elif (results := self._stored(task)) is not None:
-            holds = self._holds_without_evidence(task)
         else:
-            return None
+            results = self._stored(task)
+            if results is None:
+                return None
+            holds = self._holds_without_evidence(task)
         if not holds and not self._has_warned:
             self._has_warned = True
             warnings.warn(
@@ -132,7 +136,8 @@ class Checkpoint(ABC):
         return results if holds else None
 
     def _stored(self, key: Any) -> Any:
-        if (place := self._places.get(fingerprint(key))) is None:
+        place = self._places.get(fingerprint(key))
+        if place is None:
             return None
         with self._open("rb") as file:
             file.seek(place)
@@ -186,7 +191,8 @@ def _data(value: Any) -> Any:
 
 def _taken_apart(value: Any) -> tuple[str, Mapping[str, Any]]:
     if isinstance(value, np.ndarray):
-        np.save(stream := io.BytesIO(), value, allow_pickle=False)
+        stream = io.BytesIO()
+        np.save(stream, value, allow_pickle=False)
         return "array", {"npy": base64.b64encode(stream.getvalue()).decode()}
     if isinstance(value, sparse.csr_array):
         return "csr", {"arrays": (value.data, value.indices, value.indptr), "shape": value.shape}

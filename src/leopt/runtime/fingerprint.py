@@ -68,9 +68,9 @@ def _contents(value: Any) -> Any:
         state = value.__reduce_ex__(4)
     except Exception:  # such as a lock or a connection
         return kind, getattr(value, "__name__", None)
-    return kind, state if isinstance(state, str) else [
-        list(s) if isinstance(s, Iterator) else s for s in state
-    ]
+    if isinstance(state, str):
+        return kind, state
+    return kind, [list(part) if isinstance(part, Iterator) else part for part in state]
 
 
 def _own_state(value: Any) -> dict[str, Any]:
@@ -118,7 +118,8 @@ def _code(value: Any) -> Any:
         return value.__func__, value.__self__
     if isinstance(value, ModuleType):
         return [value.__name__]
-    if _is_installed(module := str(value.__module__)):
+    module = str(value.__module__)
+    if _is_installed(module):
         captured = _captured(value) if isinstance(value, FunctionType) else ()
         return module.partition(".")[0], value.__qualname__, captured
     if isinstance(value, type):

@@ -21,7 +21,7 @@ Job = Callable[[Any, RunContext], Iterable[Any]]
 IN_WORKER: ContextVar[bool] = ContextVar("in_worker", default=False)
 
 
-class Outcome(NamedTuple):
+class TaskResult(NamedTuple):
     """What a task yielded, and any error that then ended it."""
 
     items: list[Any]
@@ -40,14 +40,14 @@ def results(job: Job, task: Any, context: RunContext) -> Iterator[Any]:
         yield item
 
 
-def gathered(items: Iterable[Any]) -> Outcome:
+def gathered(items: Iterable[Any]) -> TaskResult:
     """A failure is returned, so that the first one raised does not depend on the workers' pace."""
     found: list[Any] = []
     try:
         found.extend(items)
     except (Exception, KeyboardInterrupt) as error:
-        return Outcome(found, error)
-    return Outcome(found)
+        return TaskResult(found, error)
+    return TaskResult(found)
 
 
 def own_modules() -> list[str]:
@@ -98,7 +98,7 @@ def run_packed(job: bytes, task: bytes, seconds: float, is_cancelled: Callable[[
             items, error = gathered(_unpacked_results(job, task, context))
     finally:
         IN_WORKER.reset(token)
-    return packed(Outcome(items, error and _portable(error)))
+    return packed(TaskResult(items, error and _portable(error)))
 
 
 def _unpacked_results(job: bytes, task: bytes, context: RunContext) -> Iterator[Any]:

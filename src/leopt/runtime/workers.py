@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from leopt.core import InputError, Reporter
 from leopt.runtime.context import RunContext
-from leopt.runtime.tasks import IN_WORKER, Job, Outcome, gathered, packed, results
+from leopt.runtime.tasks import IN_WORKER, Job, TaskResult, gathered, packed, results
 from leopt.runtime.threads import thread_count
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from leopt.runtime.cluster import Cluster
     from leopt.runtime.processes import Processes
 
-# All in seconds
+# All in seconds. They are round figures, and change only where a task runs, never its result.
 _WORTH_PROCESSES = 2.0  # what they must save, since they take about as long to start
 _LOADING = 1.0  # of a first task, for imports and the kernel
 _SHORT = 0.5  # a task that is over so soon has the next one waiting behind it
@@ -35,7 +35,7 @@ _AHEAD = 8  # finished tasks, for each worker, that may wait for an earlier one
 @dataclass
 class _Ticket:
     task: Any
-    outcome: Outcome | None = None
+    result: TaskResult | None = None
     sent: float = 0.0
 
 
@@ -85,16 +85,20 @@ class Workers:
         A worker is sent `job` once. `count` is how many tasks to expect, and `progress` hears those that run
         in this process. Closing the result cancels what is outstanding.
         """
-        self._exits.callback((found := self._map(job, iter(tasks), count, progress)).close)
+        found = self._map(job, iter(tasks), count, progress)
+        self._exits.callback(found.close)
         return found
 
     def _map(self, job: Job, tasks: Iterator[Any], count: int, progress: Reporter | None) -> Generator[Any]:
         """Threads share one solve's scenarios at no cost. Processes do better, but take seconds to start."""
         context = RunContext(deadline=self.context.deadline, n_jobs=self.context.n_jobs, progress=progress)
         for done, task in enumerate(tasks):
-            if outcome := self._saved(task):
-                yield from outcome.items
-            elif (self._pool or self._pay(count - done)) and (sent := self._packed(job)):
+            if saved := self._saved(task):
+                yield from saved.items
+                continue
+            is_for_pool = self._pool is not None or self._is_worth_processes(count - done)
+            sent = self._packed(job) if is_for_pool else None
+            if sent:
                 yield from self._elsewhere(sent, chain([task], tasks))
             elif self._checkpoint:
                 yield from _delivered(self._save(task, gathered(self._timed(job, task, context))))
@@ -109,7 +113,7 @@ class Workers:
         self._idle = max(idle - self._loading, 0.0)
         self._loading = 0.0
 
-    def _pay(self, count: int) -> bool:
+    def _is_worth_processes(self, count: int) -> bool:
         """Whether to start processes, which could use the cores for the time that the last task left idle."""
         if not self._may_move or self._idle is None or count < 2:
             return False
@@ -140,25 +144,29 @@ class Workers:
         running = dict[Any, _Ticket]()
         finished = SimpleQueue[Any]()
         tickets = self._tickets(tasks)
-        depth = 1
+        depth = 1  # tasks sent to each slot at once
         try:
             while True:
                 while len(running) < depth * pool.slots and len(waiting) < _AHEAD * pool.slots:
-                    if (ticket := next(tickets, None)) is None:
+                    ticket = next(tickets, None)
+                    if ticket is None:
                         break
                     waiting.append(ticket)
-                    if ticket.outcome is None:
+                    if ticket.result is None:
                         ticket.sent = time.monotonic()
                         future = pool.submit(shared, packed(ticket.task, pool.absent), deadline - ticket.sent)
                         running[future] = ticket
                         future.add_done_callback(finished.put)
                 if not waiting:
                     return
-                if waiting[0].outcome and finished.empty():
-                    yield from _delivered(waiting.popleft().outcome)
+                next_in_order = waiting[0].result
+                if next_in_order and finished.empty():
+                    waiting.popleft()
+                    yield from _delivered(next_in_order)
                     continue
-                ticket = running.pop(future := _next_done(finished, deadline + _GRACE, pool.watch))
-                ticket.outcome = self._save(ticket.task, pickle.loads(pool.result(future)))
+                future = _next_done(finished, deadline + _GRACE, pool.watch)
+                ticket = running.pop(future)
+                ticket.result = self._save(ticket.task, pickle.loads(pool.result(future)))
                 depth = 2 if time.monotonic() - ticket.sent < _SHORT else 1
         finally:
             pool.release(shared, running)
@@ -168,17 +176,17 @@ class Workers:
             for task in tasks:
                 yield _Ticket(task, self._saved(task))
         except Exception as error:  # a task that cannot be built also fails in its turn
-            yield _Ticket(None, Outcome([], error))
+            yield _Ticket(None, TaskResult([], error))
 
-    def _saved(self, task: Any) -> Outcome | None:
+    def _saved(self, task: Any) -> TaskResult | None:
         items = self._checkpoint.find(task) if self._checkpoint else None
-        return None if items is None else Outcome(items)
+        return None if items is None else TaskResult(items)
 
-    def _save(self, task: Any, outcome: Outcome) -> Outcome:
-        has_failed = any(isinstance(one, BaseException) for one in (*outcome.items, outcome.error))
+    def _save(self, task: Any, result: TaskResult) -> TaskResult:
+        has_failed = any(isinstance(one, BaseException) for one in (*result.items, result.error))
         if self._checkpoint and not has_failed:
-            self._checkpoint.add(task, outcome.items)
-        return outcome
+            self._checkpoint.add(task, result.items)
+        return result
 
 
 def _next_done(finished: SimpleQueue[Any], deadline: float, watch: Callable[[], None]) -> Any:
@@ -191,7 +199,7 @@ def _next_done(finished: SimpleQueue[Any], deadline: float, watch: Callable[[], 
             watch()
 
 
-def _delivered(outcome: Any) -> Iterator[Any]:
-    yield from outcome.items
-    if outcome.error is not None:
-        raise outcome.error
+def _delivered(result: TaskResult) -> Iterator[Any]:
+    yield from result.items
+    if result.error is not None:
+        raise result.error

@@ -91,8 +91,19 @@ def second_stage(
 ) -> SecondStage:
     """Fix the first stage at `decision`, and solve the second stage of one scenario.
 
-    `scenario` is a mapping by parameter or by entry, a Series or an array. With `row`, it is a table or a
-    finite distribution, and `row` is a label of its index or else a position from 0.
+    Args:
+        problem: The model.
+        decision: Anything that `evaluate` takes.
+        scenario: A mapping by parameter or by entry, a Series or an array. With `row`, a table or a finite
+            distribution.
+        row: A label of the table's index, or else a position from 0.
+        known: Values of the known parameters. A `Solution` brings its own.
+
+    Returns:
+        The second stage's variables and prices, and the total objective.
+
+    Raises:
+        InfeasibleError: If the decision leaves no feasible second stage there.
     """
     problem = arguments.bound_problem(problem, known, decision)
     table, position = _table(problem, scenario, row)
@@ -111,16 +122,18 @@ def second_stage(
     limits = (limit.at(instance.outcomes[0]) for limit in (second.lower, second.upper))
     cost = float(first.cost @ x + first.offset + instance.problem.second.cost.at(instance.outcomes[0]) @ y)
     y = np.clip(y * scaling.columns[len(x) :], *limits)
+    notes = list(problem.notes)
+    if second.integer.any():
+        notes.append(INTEGER_NOTE)
+    notes += [f"The decision breaks the chance constraint `{name}` here." for name in violated]
     return SecondStage(
-        Variables(*_users_own(second.variables, y)),
-        unit * cost + 0.0,
-        named_prices(instance.problem.second, unit * scaling.rows[len(first.row_lower) :] * duals),
-        Scenario(problem.uncertain, instance.outcomes[0]),
-        arguments.plain_known(problem),
-        problem.notes
-        + (INTEGER_NOTE,) * bool(second.integer.any())
-        + tuple(f"The decision breaks the chance constraint `{name}` here." for name in violated),
-        violated,
+        variables=Variables(*_users_own(second.variables, y)),
+        objective=unit * cost + 0.0,
+        prices=named_prices(instance.problem.second, unit * scaling.rows[len(first.row_lower) :] * duals),
+        scenario=Scenario(problem.uncertain, instance.outcomes[0]),
+        known=arguments.plain_known(problem),
+        notes=tuple(notes),
+        violated=violated,
     )
 
 

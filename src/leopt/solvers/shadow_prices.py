@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _BLOCK = 20_000  # rows, columns and coefficients that HiGHS solves at once
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # relative to the objective's terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +79,24 @@ def shadow_prices(
     *,
     known: Mapping[str, Any] | None = None,
 ) -> ShadowPrices:
-    """The constraints' prices at the optimum over `distribution`, given its `decision` or `Solution`."""
+    """The constraints' prices at the optimum over `distribution`.
+
+    Args:
+        problem: The model, without chance constraints.
+        decision: The optimal decision or its `Solution`, for the expected objective.
+        distribution: The finitely many scenarios that it was solved on.
+        known: Values of the known parameters. A `Solution` brings its own.
+
+    Returns:
+        A price for each named constraint of both stages.
+    """
     check_neutral(decision.risk if isinstance(decision, Solution) else None)
     problem = arguments.bound_problem(problem, known, decision)
     problem.refuse_chance("shadow_prices", "leopt has no prices for them. Solve again with other data.")
     scenarios = arguments.listed_scenarios(distribution)
     instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights, scenarios)
-    if len(instance) * (width := len(problem.second.row_lower) + len(problem.first.cost)) > MAX_VALUES:
+    width = len(problem.second.row_lower) + len(problem.first.cost)
+    if len(instance) * width > MAX_VALUES:
         raise InputError(
             f"{len(instance):,} scenarios of {width:,} prices and slopes are past the limit of "
             f"{MAX_VALUES:,} values. Use fewer scenarios."
@@ -104,11 +115,11 @@ def shadow_prices(
             f"objective is {unit * optimum:.7g}. The prices are those of the optimum."
         )
     return ShadowPrices(
-        named_prices(problem.first, duals[:rows]),
-        named_prices(problem.second, duals[rows:]),
-        unit * optimum + 0.0,
-        arguments.plain_known(problem),
-        tuple(notes),
+        first=named_prices(problem.first, duals[:rows]),
+        second=named_prices(problem.second, duals[rows:]),
+        objective=unit * optimum + 0.0,
+        known=arguments.plain_known(problem),
+        notes=tuple(notes),
     )
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from leopt.assess.gap_bound.batches import Batches
 from leopt.assess.gap_bound.result import GapBound
-from leopt.core import Decision, InputError, Problem, Progress, Reporter, Seed, Stopped, UnboundedError
-from leopt.core.arguments import number
+from leopt.core import Decision, Hint, InputError, Problem, Progress, Reporter, Seed, Stopped, UnboundedError
+from leopt.core.arguments import checked_confidence
 from leopt.core.chance import SAMPLES_BOUND_NOTHING
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
@@ -31,8 +31,16 @@ def gap_bound(
 ) -> GapBound:
     """A confidence bound on how much worse than optimal `decision` is (Mak, Morton and Wood).
 
-    `decision` is anything that `evaluate` takes. The `options` are those of `gap_bounds`: `confidence`,
-    `sampling`, `seed`, `known`, `method`, `tolerance`, `n_jobs`, `client` and `progress`.
+    Args:
+        problem: The model.
+        decision: Anything that `evaluate` takes.
+        distribution: Anything that `as_distribution` takes.
+        batches: How many samples to solve. More narrow the margin.
+        batch_size: The scenarios in each. More also reduce the bias, which is upward.
+        **options: The keywords of `gap_bounds`.
+
+    Returns:
+        The bound, with the figures of each batch.
     """
     return gap_bounds(problem, [decision], distribution, batches, batch_size, **options)[0]
 
@@ -54,16 +62,31 @@ def gap_bounds(
     client: Any = None,
     progress: Reporter | None = None,
 ) -> list[GapBound]:
-    """A bound for each of `decisions`, a list or the rows of a table. They share each batch and its optimum.
+    """`gap_bound` for several decisions, which share each batch and its optimum.
 
-    `distribution` is any object with `sample(n, rng)`. `sampling` is `"independent"`, `"latin_hypercube"`,
-    `"sobol"`, or `"auto"`, which is independent unless the whole distribution fits in one batch.
-    `seed` must not be the one that drew the scenarios behind a decision. `method`, `tolerance` and `n_jobs`
-    are those of `solve`. With a Dask `client`, the batches run on its workers.
+    Args:
+        problem: The model.
+        decisions: A list, or a table with a row for each.
+        distribution: Anything that `as_distribution` takes.
+        batches: How many samples to solve.
+        batch_size: The scenarios in each.
+        confidence: From 0.5 to below 1. It holds for each bound alone.
+        sampling: `"independent"`, `"latin_hypercube"`, `"sobol"`, or `"auto"`, which is independent unless
+            the whole distribution fits in one batch.
+        seed: The batches differ from any sample that the same seed draws elsewhere.
+        known: As in `solve`.
+        method: As in `solve`.
+        tolerance: Of each solve. A loose one widens the bound and keeps it valid.
+        n_jobs: As in `solve`.
+        client: A Dask client or its scheduler's address, whose workers then take the batches.
+        progress: Called after each batch.
+
+    Returns:
+        A bound for each decision, in their order.
     """
     problem = arguments.bound_problem(problem, known)
     problem.refuse_chance("gap_bound", SAMPLES_BOUND_NOTHING)
-    confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
+    confidence = checked_confidence(confidence)
     fixed = _parsed(problem, decisions)
     drawn = Batches(distribution, batches, batch_size, sampling, seed)
     job = partial(_scored, problem, fixed, drawn, Solver(method, tolerance, None, n_jobs, len(drawn)))
@@ -76,12 +99,22 @@ def gap_bounds(
                     progress(Progress("Bounding the gap", len(found), len(drawn)))
     except UnboundedError as error:
         if not drawn.exact:
-            error.args = (f"{error} This was on a batch of {batch_size:,}; a larger one may be bounded.",)
+            advice = f"This was on a batch of {batch_size:,}; a larger one may be bounded."
+            error.hint = Hint(error.hint, " ", advice) if error.hint else Hint(advice)
         raise
     objectives, bounds, values, infeasible = map(np.array, zip(*found, strict=True))
-    shared = objectives, bounds, problem.maximize, confidence, drawn.exact
     return [
-        GapBound(own, *shared, int(count), arguments.plain_known(problem), problem.notes)
+        GapBound(
+            batch_values=own,
+            batch_objectives=objectives,
+            batch_bounds=bounds,
+            maximize=problem.maximize,
+            confidence=confidence,
+            exact=drawn.exact,
+            infeasible=int(count),
+            known=arguments.plain_known(problem),
+            model_notes=problem.notes,
+        )
         for own, count in zip(values.T, infeasible.sum(axis=0), strict=True)
     ]
 

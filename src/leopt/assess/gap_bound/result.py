@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leopt.core import Exportable, Floats
+from leopt.core import Estimate, Exportable, Floats
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # relative to the values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,13 +117,12 @@ class GapBound(Exportable):
         return np.maximum(worse_by, 0)  # only rounding makes it negative
 
     def _upper_limit(self, sample: Floats, level: float) -> float:
-        from scipy.special import stdtrit
-
         mean = float(sample.mean())
         count = len(sample)
         if self.exact or not math.isfinite(mean):
             return mean
-        margin = float(stdtrit(count - 1, level) * sample.std(ddof=1)) / math.sqrt(count)
+        error = float(sample.std(ddof=1)) / math.sqrt(count)
+        margin = Estimate(value=mean, error=error, freedom=count - 1).margin(level)
         # An event that is expected this many times is missed with probability `1 - level`.
         return mean + max(margin, -math.log1p(-level) * self.one_draw)
 

@@ -5,31 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct
-from scipy.special import stdtr, stdtrit
 
 from leopt.assess.statistics.resampling import block_length
-from leopt.core import Booleans, Floats, Integers, sums
-
-
-class Estimate(NamedTuple):
-    value: float
-    error: float
-    freedom: float
-
-    def interval(self, confidence: float) -> tuple[float, float]:
-        reach = (
-            float(stdtrit(self.freedom, (1 + confidence) / 2) * self.error)
-            if math.isfinite(self.value)
-            else 0.0
-        )
-        return self.value - reach, self.value + reach
-
-    @property
-    def p(self) -> float:
-        """Student's two-sided test that the true value is zero."""
-        if not self.error:
-            return float(self.value == 0)
-        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error))
+from leopt.core import Booleans, Estimate as Estimate, Floats, Integers, sums
 
 
 class Dependence(NamedTuple):
@@ -56,7 +34,9 @@ class Dependence(NamedTuple):
         found = [_in_time(terms, self.unit) if self.ordered else _clustered(terms, self.unit)]
         if self.group is not None:
             found.append(_clustered(terms, self.group))
-        variance, freedom = max(found, key=lambda pair: pair[0] * stdtrit(pair[1], 0.975) ** 2)
+        variance, freedom = max(
+            found, key=lambda pair: Estimate(0, math.sqrt(pair[0]), pair[1]).margin(0.975)
+        )
         if self.shared:
             # Nadeau and Bengio's term for the training data, which here at most doubles the variance.
             variance *= 1 + min(self.shared, 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from leopt.core import Floats
 
-FREY = 1.12
+FREY = 1.12  # the coefficient in Frey's correction
 
 
 def shortest_interval(
@@ -18,13 +18,16 @@ def shortest_interval(
     takes in the larger share `confidence + 1.12 √((1 - confidence) / n)` (Frey). Even all the values hold
     only `(n - 1) / (n + 1)` of new ones.
     """
-    values, count = np.sort(values), len(values)
-    share = confidence + corrected * FREY * math.sqrt((1 - confidence) / count)
+    values = np.sort(values)
+    count = len(values)
+    share = confidence
+    if corrected:
+        share += FREY * math.sqrt((1 - confidence) / count)
     held = math.ceil(min(share, 1) * count - 1e-6)
     lows = values[: count - held + 1]
     highs = values[held - 1 :]
     widths = np.subtract(highs, lows, out=np.zeros(len(lows)), where=highs > lows)
-    # Among infinite widths, the tightest finite end wins. This also mirrors a maximized objective.
-    best = len(widths) - 1 if np.isinf(widths).all() and highs[-1] == math.inf else int(widths.argmin())
-    best = 0 if np.isinf(widths).all() and lows[0] == -math.inf else best
+    best = int(widths.argmin())
+    if np.isinf(widths).all() and lows[0] > -math.inf and highs[-1] == math.inf:
+        best = len(widths) - 1  # the tightest finite end wins, which mirrors a maximized objective
     return float(lows[best]), float(highs[best])

@@ -1,7 +1,7 @@
 """How far simulated values are from the real ones of the same rows, and whether chance explains that.
 
-The tutorial's tests take rows as independent, and F takes them as normal. They also reject any model once
-there are enough rows. So a rejection counts only if the measure here is both clear and large.
+The tests in `validation` take rows as independent, and F takes them as normal. They also reject any model
+once there are enough rows. So a rejection counts only if the measure here is both clear and large.
 """
 
 import math
@@ -13,7 +13,7 @@ from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.statistics.validation import MAX_BINS, rounded
 from leopt.core import Floats
 
-TOLERANCE = 0.1  # of each size
+TOLERANCE = 0.1  # a smaller misfit fails no test. A round figure, chosen by judgement.
 
 
 class Misfit(NamedTuple):
@@ -58,5 +58,7 @@ def _paired(one: Floats, other: Floats, dependence: Dependence) -> tuple[Floats,
 
 def _misfit(differences: Floats, unit: float, dependence: Dependence) -> Misfit:
     value = float(differences.mean())
-    size = abs(value) / unit if unit else math.inf if value else 0.0
-    return Misfit(float(size), dependence.estimate(value, differences).p)
+    p = dependence.estimate(value, differences).p
+    if not unit:
+        return Misfit(size=math.inf if value else 0.0, p=p)
+    return Misfit(size=float(abs(value) / unit), p=p)

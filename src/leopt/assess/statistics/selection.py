@@ -1,4 +1,4 @@
-"""Which candidates, all scored on the same rows, the evidence rules out (the tutorial's eq. 28)."""
+"""Which candidates, all scored on the same rows, the evidence rules out (Deng, Liu and Sen, eq. 28)."""
 
 import math
 from itertools import combinations
@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.assess.statistics.dependence import Dependence, Estimate
+from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.statistics.validation import ROUNDING
-from leopt.core import CVaR, Floats, Risk
+from leopt.core import CVaR, Estimate, Floats, Risk
 
-MIN_TAIL = 2
+MIN_TAIL = 2  # rows, since one alone has no spread
 
 
 class Evidence(NamedTuple):
@@ -25,7 +25,8 @@ class Evidence(NamedTuple):
 
     def difference(self, costs: Floats, others: Floats | None) -> Estimate:
         """The objective of `costs` less that of `others`, paired by row."""
-        if not (rows := np.isfinite(costs if others is None else np.abs(costs) + np.abs(others))).any():
+        rows = np.isfinite(costs if others is None else np.abs(costs) + np.abs(others))
+        if not rows.any():
             return Estimate(math.nan, math.inf, 1)
         value, influence = self._appraised(costs[rows])
         if others is not None:
@@ -87,8 +88,15 @@ def paired_tests(
             p[i, 1] = Evidence(evidence.dependence).difference(failed[second], failed[first]).p
     p[~np.isnan(p)] = _holm(p[~np.isnan(p)])
     return [
-        Pair(*pair, difference, own, other, other < level or (own < level and difference.value > margin))
-        for pair, difference, (own, other) in zip(pairs, differences, p.tolist(), strict=True)
+        Pair(
+            first=first,
+            second=second,
+            difference=difference,
+            p=own,
+            infeasible_p=other,
+            separated=other < level or (own < level and difference.value > margin),
+        )
+        for (first, second), difference, (own, other) in zip(pairs, differences, p.tolist(), strict=True)
     ]
 
 

@@ -28,7 +28,7 @@ from leopt.runtime.workers import Workers
 
 Simulator = Callable[[Decision, np.random.Generator], Any]
 
-_BLOCKS = 100  # of runs
+_BLOCKS = 100  # of runs, as tasks: enough to share among workers, and few enough to cost little to send
 
 
 def whole(distribution: Distribution, most: float) -> Scenarios | None:
@@ -84,10 +84,11 @@ class Runs:
         size = -(-self._count // _BLOCKS)
         blocks = [runs[start : start + size] for start in runs[::size]]
         with Workers(*self._places) as workers:
-            for run, found in enumerate(workers.map(partial(self._job, decision), blocks, len(blocks))):
-                values[run] = found[0]
-                feasible[run] = found[1]
-                drew = drew or found[2]
+            found = workers.map(partial(self._job, decision), blocks, len(blocks))
+            for run, (value, is_feasible, has_drawn) in enumerate(found):
+                values[run] = value
+                feasible[run] = is_feasible
+                drew = drew or has_drawn
                 if self._progress:
                     self._progress(Progress("Simulating", run + 1, self._count))
         if not drew:
@@ -95,7 +96,13 @@ class Runs:
                 "The simulator did not draw from the rng that it was given, so its runs may repeat each "
                 "other and no seed controls them. Draw from rng, or seed it with int(rng.integers(2**32))."
             )
-        result = Evaluation(values, np.full(self._count, 1 / self._count), feasible, False, self._confidence)
+        result = Evaluation(
+            values=values,
+            weights=np.full(self._count, 1 / self._count),
+            feasible=feasible,
+            exact=False,
+            confidence=self._confidence,
+        )
         return result.under(self._risk, self._maximize)
 
 

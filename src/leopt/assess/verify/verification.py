@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from leopt.assess.text import aligned, digits, span
-from leopt.core import Decision, Evaluation, Exportable, InputError
+from leopt.core import Decision, Evaluation, Exportable, Hint, InputError, Option
 from leopt.core.chance import Violations
 from leopt.core.distributions.base import MAX_SCENARIOS
 
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 Verdict = Literal["agrees", "disagrees", "inconclusive", "other units"]
 
-_ROUNDING = 1e-6
-_MANY_DRAWS = 1_000_000
+_ROUNDING = 1e-6  # the default tolerance of a solve
+_MANY_DRAWS = 1_000_000  # ten times the most that `verify` draws by itself
 _VERDICTS = {
     "agrees": "agrees: the prediction is within the tolerance",
     "disagrees": "disagrees: the prediction is off by more than the tolerance",
@@ -100,7 +100,7 @@ class Verification(Exportable):
 
     @property
     def within_interval(self) -> bool | None:
-        """The tutorial's test: whether `interval` holds the prediction. Enough draws fail any estimate."""
+        """Whether `interval` holds the prediction (Deng, Liu and Sen). Enough draws fail any estimate."""
         low, high = self.difference_interval
         return max(low, -high) <= self._rounding if self.same_units else None
 
@@ -168,21 +168,25 @@ class Verification(Exportable):
             if one.broken:
                 yield f"The decision breaks `{one.name}` too often. The verdict is about the objective alone."
         if math.isinf(self.simulated):
-            yield (
+            yield Hint(
                 f"The decision is infeasible in {self.infeasible:,} of {self.samples:,} draws. The others "
-                f"average {simulation.feasible_mean:.6g}. infeasible_cost= (--infeasible-cost) prices them."
+                f"average {simulation.feasible_mean:.6g}. ",
+                Option("infeasible_cost"),
+                " prices them.",
             )
         elif not simulation.exact:
-            centred = simulation.appraisal[1]
+            centred = simulation.appraisal.influence
             spread = math.sqrt(simulation.weights @ centred**2)
             if spread <= self._rounding:
                 yield "Every draw gave the same value, so the interval cannot allow for a rare outcome."
             elif 25 * (simulation.weights @ (centred / spread) ** 3) ** 2 > self.samples:  # Cochran's rule
                 yield "A few extreme draws carry the mean, so the interval may be too narrow. Draw more."
         if self.same_units and self._is_too_fine and not self.passed:
-            yield (
+            yield Hint(
                 f"The tolerance comes to {self.margin:.3g}, which is too fine for a simulation to confirm. "
-                "For an objective near 0, give absolute_tolerance= (--absolute-tolerance)."
+                "For an objective near 0, give ",
+                Option("absolute_tolerance"),
+                ".",
             )
 
     def __bool__(self) -> bool:
@@ -213,13 +217,13 @@ class Verification(Exportable):
 
         def estimate(value: float, interval: tuple[float, float]) -> str:
             shown = f"{value:.{digits(interval)}g}"
-            return shown + f" ({level} {span(interval)})" * (not exact and math.isfinite(value))
+            return shown if exact or not math.isfinite(value) else f"{shown} ({level} {span(interval)})"
 
-        risk = self.simulation.risk
+        measure = f", by {self.simulation.risk}" if self.simulation.risk else ""
         needed = f"; about {self.samples_needed:,} might" if self.samples_needed else ""
         rows = [
             ("Verdict", _VERDICTS[self.verdict] + needed),
-            ("Predicted", f"{self.predicted:.{digits(self.interval)}g}" + f", by {risk}" * bool(risk)),
+            ("Predicted", f"{self.predicted:.{digits(self.interval)}g}{measure}"),
             ("Simulated", estimate(self.simulated, self.interval)),
         ]
         if self.same_units:
@@ -230,7 +234,7 @@ class Verification(Exportable):
                 ("Interval test", f"the prediction is {side} the simulated interval"),
             ]
         rows += self.simulation.violations.rows()
-        rows.append(("Draws", f"{self.samples:,}" + ", the whole distribution" * exact))
+        rows.append(("Draws", f"{self.samples:,}, the whole distribution" if exact else f"{self.samples:,}"))
         if self.iterates:
             fit = f"correlation {self.correlation:.3f}, of ranks {self.rank_correlation:.3f}"
             rows.append(("Iterates", f"{len(self.iterates)}, {fit}".replace("nan", "none")))

@@ -11,16 +11,17 @@ import numpy as np
 from leopt.assess.verify.simulation import Runs, Simulator, whole
 from leopt.assess.verify.verification import SimulatedIterate, Verification
 from leopt.core import Decision, Evaluation, InputError, Problem, Reporter, Seed, as_distribution
-from leopt.core.arguments import number, whole_number
+from leopt.core.arguments import checked_confidence, number, whole_number
 from leopt.core.distributions.base import MAX_SCENARIOS, fresh_entropy
 from leopt.solvers import arguments
 from leopt.solvers.evaluate import evaluate
 
-_PILOT = 1_000
+# Round figures, which trade time against how often the verdict is "inconclusive".
+_PILOT = 1_000  # draws that only choose the sample size
 _MIN_DRAWS = 10_000
 _MAX_DRAWS = 100_000
-_MAX_VALUES = 25_000_000
-_RUNS = 200
+_MAX_VALUES = 25_000_000  # 200 MB of draws
+_RUNS = 200  # of a simulator, which is far slower than a draw
 _ITERATES = 20
 
 
@@ -46,17 +47,35 @@ def verify(
 ) -> Verification:
     """Simulate the decision of `solution`, and compare with its objective or with `predicted`.
 
-    The simulation is the model's second stage on `samples` fresh draws of `distribution` (up to 100,000), or
-    `samples` calls of `simulator(decision, rng)` (200). It agrees when the interval for predicted less
-    simulated lies within the larger of `tolerance`, a share of the prediction, and `absolute_tolerance`.
-    With neither, that is 1%. `iterates` also simulates the solver's path: True for up to 20 decisions, a
-    number of them, or a list of solutions. No `seed` repeats the sample that the same seed gave `solve`.
+    Args:
+        problem: The model.
+        solution: A result with `decision` and `objective`, or a decision together with `predicted`. Its
+            `risk` and its known data apply.
+        distribution: The model's second stage is solved on fresh draws of it.
+        samples: How many draws. By default a pilot picks up to 100,000, or a simulator is called 200 times.
+        predicted: The objective to check, in place of the solution's.
+        simulator: A function of `(decision, rng)` that gives an objective, in place of `distribution`.
+        same_units: False if the simulator measures something else. Only the iterates are then compared.
+        tolerance: A share of the prediction. With neither tolerance, it is 1%.
+        absolute_tolerance: An amount. Of the two tolerances, the larger holds.
+        confidence: Of the intervals, from 0.5 to below 1.
+        iterates: Also simulate the solver's path: True for up to 20 decisions, a number of them, or a list
+            of solutions.
+        infeasible_cost: As in `evaluate`.
+        seed: No seed repeats the sample that the same seed gave `solve`.
+        known: Values that replace the solution's known data.
+        n_jobs: As in `evaluate`.
+        client: As in `evaluate`.
+        progress: As in `evaluate`.
+
+    Returns:
+        The comparison. It agrees when the interval for predicted less simulated lies within the tolerance.
     """
     problem = arguments.bound_problem(problem, known, solution)
     decision, predicted = _claim(problem, solution, predicted)
     margin = _margin(predicted, tolerance, absolute_tolerance)
     path = _path(solution, iterates or not same_units)
-    confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
+    confidence = checked_confidence(confidence)
     if infeasible_cost is not None:
         number("infeasible_cost", infeasible_cost, -math.inf)
     if (distribution is None) == (simulator is None):
@@ -89,18 +108,25 @@ def verify(
     def simulated(position: int, step: Any) -> SimulatedIterate:
         own, objective = _claim(problem, step, None)
         result = simulation if own == decision else simulate(own)
-        iteration = getattr(step, "iteration", position)
-        return SimulatedIterate(iteration, objective, result.objective, *result.interval, result.infeasible)
+        low, high = result.interval
+        return SimulatedIterate(
+            iteration=getattr(step, "iteration", position),
+            predicted=objective,
+            simulated=result.objective,
+            low=low,
+            high=high,
+            infeasible=result.infeasible,
+        )
 
     return Verification(
-        decision,
-        predicted,
-        simulation,
-        margin,
-        same_units,
-        simulator is None and _is_in_sample(solution, predicted, simulation),
-        tuple(simulated(position, step) for position, step in enumerate(path, 1)),
-        arguments.plain_known(problem),
+        decision=decision,
+        predicted=predicted,
+        simulation=simulation,
+        margin=margin,
+        same_units=same_units,
+        in_sample=simulator is None and _is_in_sample(solution, predicted, simulation),
+        iterates=tuple(simulated(position, step) for position, step in enumerate(path, 1)),
+        known=arguments.plain_known(problem),
     )
 
 
@@ -119,7 +145,9 @@ def _claim(problem: Problem, solution: Any, predicted: float | None) -> tuple[De
 
 
 def _margin(predicted: float, relative: float | None, absolute: float | None) -> float:
-    relative = 0.01 * (absolute is None) if relative is None else number("tolerance", relative, 0, 1)
+    if relative is None:
+        relative = 0.01 if absolute is None else 0.0
+    relative = number("tolerance", relative, 0, 1)
     absolute = 0.0 if absolute is None else number("absolute_tolerance", absolute, 0)
     return max(relative * abs(predicted), absolute)
 

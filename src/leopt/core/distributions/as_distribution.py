@@ -11,14 +11,16 @@ from leopt.core.distributions.families import Independent
 from leopt.core.distributions.sampler import Sampler, entry_names
 from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.distributions.scipy_stats import from_scipy, is_scipy
-from leopt.core.errors import InputError
+from leopt.core.errors import InputError, located
 
 
 def as_distribution(anything: Any) -> Distribution:
     """A `Distribution` from a table, a distribution of `scipy.stats`, or a sampler.
 
-    A sampler is a function of `(n, rng)`, or an object with `sample(n, rng)`. A list of distributions, or
-    a dict of them by parameter name or label, makes them independent. A number among them is certain.
+    Args:
+        anything: A table with a row for each scenario; a leopt or `scipy.stats` distribution; a function of
+            `(n, rng)` or an object with `sample(n, rng)`; or a list of distributions, or a dict of them by
+            parameter name or label, which makes them independent. A number among those is certain.
     """
     if isinstance(anything, Distribution):
         return anything
@@ -49,7 +51,7 @@ def _is_random(value: Any) -> bool:
 
 
 def _part(key: Any, value: Any) -> Distribution:
-    try:
+    with located(f"distribution[{key!r}]"):
         if isinstance(value, Real):
             return Scenarios([value], exact=True)
         part = as_distribution(value)
@@ -58,6 +60,4 @@ def _part(key: Any, value: Any) -> Distribution:
                 "plain values are ambiguous here. Write leopt.Scenarios(values) to draw them independently "
                 "of the rest, or give one DataFrame whose rows are the scenarios."
             )
-    except InputError as error:
-        raise InputError(f"distribution[{key!r}]: {error}") from None
     return part

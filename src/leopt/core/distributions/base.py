@@ -11,7 +11,7 @@ import numpy as np
 
 from leopt.core.arguments import whole_number
 from leopt.core.arrays import Floats
-from leopt.core.errors import InputError
+from leopt.core.errors import Hint, InputError, Option
 
 if TYPE_CHECKING:
     from leopt.core.distributions.scenarios import Scenarios
@@ -20,7 +20,13 @@ Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 MAX_SCENARIOS = 10_000_000
 MAX_VALUES = 250_000_000  # 2 GB
-_PIECE = 2**22
+_PIECE = 2**22  # values drawn at once: 32 MB of scratch, and few calls
+
+USE_A_SAMPLE = Hint(
+    "Use a sample: ",
+    Option("samples", 1000, in_python="leopt.as_distribution(distribution).sample(1000, rng=0)"),
+    ". Its optimum is an estimate; certify bounds the gap on the distribution.",
+)
 
 
 def fits_in_memory(scenarios: float, dimension: int) -> bool:
@@ -38,7 +44,8 @@ def generator(seed: Seed) -> np.random.Generator:
 
 def fresh_entropy(seed: Seed, purpose: bytes = b"") -> list[int]:
     """The seed of streams that `seed` fixes, but that neither its own sample nor another `purpose` uses."""
-    return [int.from_bytes(purpose)] * bool(purpose) + generator(seed).integers(2**63, size=2).tolist()
+    entropy: list[int] = generator(seed).integers(2**63, size=2).tolist()
+    return [int.from_bytes(purpose), *entropy] if purpose else entropy
 
 
 class Distribution(ABC):
@@ -92,11 +99,21 @@ class Distribution(ABC):
         """Map `(n, draws)` numbers in [0, 1) to `(n, k)` scenarios."""
 
     def sample(self, n: int, rng: Seed = None) -> Scenarios:
-        """`n` independent scenarios. `rng` is a seed or a NumPy generator."""
-        if not self._fits(n := whole_number("The sample size", n, 1)):
+        """Draw independent scenarios.
+
+        Args:
+            n: How many.
+            rng: A seed or a NumPy generator.
+
+        Returns:
+            `n` equally likely rows, under this distribution's column names.
+        """
+        n = whole_number("The sample size", n, 1)
+        if not self._fits(n):
             raise InputError(
                 f"A sample of {n:,} scenarios of {self.dimension:,} values is past the limit of "
-                f"{MAX_SCENARIOS:,} scenarios or {MAX_VALUES:,} values. Draw fewer."
+                f"{MAX_SCENARIOS:,} scenarios or {MAX_VALUES:,} values.",
+                hint="Draw fewer.",
             )
         return self.as_sample(self._draw(n, generator(rng)))
 
@@ -123,6 +140,6 @@ class Distribution(ABC):
         count = "infinitely many" if self.size == math.inf else f"about 10^{math.log10(self.size):.0f}"
         raise InputError(
             f"The distribution has {count} scenarios, and at most {MAX_SCENARIOS:,} (or {MAX_VALUES:,} "
-            "values) can be listed. Use a sample: leopt.as_distribution(distribution).sample(1000, rng=0), "
-            "or --samples 1000. Its optimum is an estimate; certify bounds the gap on the distribution."
+            "values) can be listed.",
+            hint=USE_A_SAMPLE,
         )

@@ -33,7 +33,12 @@ def above_zero(uniform: Floats) -> Floats:
 
 
 class Normal(Distribution):
-    """Independent normal entries, given their means and standard deviations. A Series names them."""
+    """Independent normal entries.
+
+    Args:
+        mean: Shape `(k,)`, or one number for all. A Series names the entries.
+        deviation: The standard deviations, likewise. An entry with zero is certain.
+    """
 
     def __init__(self, mean: ArrayLike, deviation: ArrayLike) -> None:
         self._mean, self._deviation, self.columns = _pair(
@@ -64,11 +69,17 @@ class Normal(Distribution):
 
 
 class Uniform(Distribution):
-    """Independent entries, each uniform between its lower and upper limit. A Series names them."""
+    """Independent entries, each uniform between its lower and upper limit.
+
+    Args:
+        lower: Shape `(k,)`, or one number for all. A Series names the entries.
+        upper: Likewise.
+    """
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
         self._lower, self._upper, self.columns = _pair(lower, upper, "The lower and upper limits")
-        if (crossed := np.flatnonzero(self._lower > self._upper)).size:
+        crossed = np.flatnonzero(self._lower > self._upper)
+        if crossed.size:
             raise InputError(f"The lower limit of entry {crossed[0]} is above its upper limit.")
 
     @property
@@ -84,7 +95,12 @@ class Uniform(Distribution):
 
 
 class Independent(Distribution):
-    """Independent distributions side by side: ξ is their entries, in order."""
+    """Independent distributions side by side: ξ is their entries, in order.
+
+    Args:
+        parts: leopt distributions. `as_distribution` takes a list of any kind.
+        columns: A name for each entry. By default the parts' own, if every part has them.
+    """
 
     def __init__(self, parts: Sequence[Distribution], columns: Sequence[Hashable] | None = None) -> None:
         self.parts = tuple(parts)

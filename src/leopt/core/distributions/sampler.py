@@ -10,9 +10,9 @@ import numpy as np
 
 from leopt.core.arguments import check_call
 from leopt.core.arrays import Floats, finite_numbers
-from leopt.core.distributions.base import Distribution, fits_in_memory
+from leopt.core.distributions.base import USE_A_SAMPLE, Distribution, fits_in_memory
 from leopt.core.distributions.scenarios import Scenarios
-from leopt.core.errors import InputError
+from leopt.core.errors import InputError, located
 from leopt.core.layout import Entry
 
 
@@ -24,9 +24,12 @@ def position(rng: np.random.Generator) -> str:
 class Sampler(Distribution):
     """Scenarios from `source(n, rng)`, or `source.sample(n, rng)`, where `rng` is a NumPy generator.
 
-    It returns `n` independent rows: an array, a DataFrame, or a dict of arrays by parameter name or label.
-    `mean`, of shape `(k,)`, and `support`, a pair of limits, are optional. An object's own `mean`,
-    `support`, `size` with `enumerate`, and `draws` with `from_uniform` are used where it has them.
+    Args:
+        source: The function or object. It returns `n` independent rows: an array, a DataFrame, or a dict of
+            arrays by parameter name or label. An object's own `mean`, `support`, `size` with `enumerate`,
+            and `draws` with `from_uniform` are used where it has them.
+        mean: The entries' means, of shape `(k,)`, if they are known.
+        support: The lower and the upper limits, each one number or `(k,)`. A draw outside them is an error.
     """
 
     def __init__(self, source: Any, mean: Any = None, support: tuple[Any, Any] | None = None) -> None:
@@ -113,10 +116,7 @@ class Sampler(Distribution):
     def enumerate(self) -> Scenarios:
         if hasattr(self._source, "enumerate"):
             return self._source.enumerate()
-        raise InputError(
-            f"{self._name} cannot list its scenarios. Use leopt.certify, or a sample: "
-            "leopt.as_distribution(function).sample(1000, rng=0), or --samples 1000."
-        )
+        raise InputError(f"{self._name} cannot list its scenarios.", hint=USE_A_SAMPLE)
 
     def _fits(self, n: int) -> bool:
         # A few rows cannot fill the memory, so they need no trial call to learn their width.
@@ -146,7 +146,7 @@ class Sampler(Distribution):
         return table.values
 
     def _table(self, drawn: Any, n: int) -> Scenarios:
-        try:
+        with located(f"{self._name}, asked for {n:,} scenarios"):
             if drawn is None:
                 raise InputError("it returned None.")
             if isinstance(drawn, Mapping) and drawn:
@@ -154,14 +154,12 @@ class Sampler(Distribution):
                 values = np.hstack([part.values for part in parts.values()])
                 return Scenarios(values, columns=entry_names(parts))
             return _rows(drawn if isinstance(drawn, Scenarios) else Scenarios(drawn), n)
-        except InputError as error:
-            raise InputError(f"{self._name}, asked for {n:,} scenarios: {error}") from None
 
 
 def _rows(table: Scenarios, n: int) -> Scenarios:
     if len(table) != n:
-        hint = " Transpose the result." if table.dimension == n else ""
-        raise InputError(f"it must give {n} rows, not {len(table)}.{hint}")
+        hint = "Transpose the result." if table.dimension == n else None
+        raise InputError(f"it must give {n} rows, not {len(table)}.", hint=hint)
     if np.ptp(table.weights) > 0:
         raise InputError("its rows must be equally likely, but they have weights.")
     return table

@@ -19,7 +19,9 @@ def checked_sampling(distribution: Distribution, sampling: Any) -> str:
     check_choice("sampling", sampling, SAMPLINGS)
     possible = ["independent"]
     if distribution.has_uniform_map and distribution.draws:
-        possible += ["latin_hypercube", "sobol"][: 1 + (distribution.draws <= _MAX_SOBOL)]
+        possible.append("latin_hypercube")
+        if distribution.draws <= _MAX_SOBOL:
+            possible.append("sobol")
     if sampling not in (*possible, "auto"):
         raise InputError(
             f"sampling={sampling!r} needs a distribution whose from_uniform maps uniform numbers to "
@@ -36,7 +38,8 @@ class Stream:
         self._distribution = distribution
         self._rng = generator(seed)
         self._design = None
-        if (sampling := checked_sampling(distribution, sampling)) != "independent":
+        sampling = checked_sampling(distribution, sampling)
+        if sampling != "independent":
             from scipy.stats import qmc
 
             # Given a Generator, SciPy would spawn from it, and so change the caller's SeedSequence.

@@ -17,10 +17,18 @@ from leopt.core.layout import Layout
 class Scenarios(Distribution):
     """An immutable table with one row per scenario.
 
-    `values` is an `(n, k)` array or DataFrame, `(n,)` for one uncertain number, or `(n, *shape)` for one
-    uncertain matrix. `weights` are scaled to sum to 1. `exact` says that the rows are the whole
-    distribution, so that a mean has no sampling error; by default, rows with weights are exact and
-    rows without are a sample. `what` is the name that errors give the values.
+    Args:
+        values: An `(n, k)` array or DataFrame, `(n,)` for one uncertain number, or `(n, *shape)` for one
+            uncertain matrix. Named columns meet the model by name.
+        weights: Shape `(n,)`, and not negative. They are scaled to sum to 1. By default they are equal.
+        exact: Whether the rows are the whole distribution, so that a mean has no sampling error. By
+            default, rows with weights are exact and rows without are a sample.
+        columns: Names for the `k` columns, in place of a DataFrame's own.
+        what: The name that errors give the values.
+
+    Attributes:
+        values: Shape `(n, k)`, read-only.
+        weights: Shape `(n,)`, read-only.
     """
 
     values: Floats

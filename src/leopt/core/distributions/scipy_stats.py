@@ -19,7 +19,7 @@ from leopt.core.distributions.sampler import Sampler
 from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError
 
-_MAX_TABULATED = 1_000_000
+_MAX_TABULATED = 1_000_000  # values of a discrete family that are kept as a table, in 8 MB an array
 _NONNEGATIVE = {"dirichlet_frozen", "multinomial_frozen", "multivariate_hypergeom_frozen"}
 
 

@@ -13,7 +13,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import fields, replace
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from leopt.core.arrays import Floats, Integers, finite_numbers
 from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError, listing
 from leopt.core.risk.costs import Costs, Reweighting
+
+if TYPE_CHECKING:
+    from leopt.core.results import Evaluation
 
 
 class Dual(NamedTuple):
@@ -46,12 +49,17 @@ class Risk(ABC):
 
     In the public methods, `values` has shape `(n,)`, and `weights` too or None for equal ones.
     `values` are profits if `maximize`, else costs. Only `Wasserstein` needs the `(n, k)` `outcomes`.
+
+    A subclass writes `is_neutral`, `duals`, `best_duals`, `reweight` and `extremes`, and for `frontier`
+    also `blended`. These see costs, which are minimized. docs/risk.md has an example.
     """
 
     is_ambiguity: ClassVar[bool] = False
     """Whether it guards the mean against wrong weights, so that held-out rows judge it by their mean."""
     is_curved: ClassVar[bool] = False
     """Whether it has infinitely many pieces."""
+    is_deviation: ClassVar[bool] = False
+    """Whether it is the mean plus a penalty. A frontier shows the penalty alone, and lower is better."""
 
     def value(self, values: Any, weights: Any = None, maximize: bool = False, outcomes: Any = None) -> float:
         """The risk value. It is infinitely bad if any row of positive weight is."""
@@ -70,7 +78,8 @@ class Risk(ABC):
         sign = -1.0 if maximize else 1.0
         costs, rows = self._costs(values, weights, sign, outcomes)
         influence, shifted = np.zeros((2, len(values)))
-        if (is_endless := costs.values == math.inf).any():
+        is_endless = costs.values == math.inf
+        if is_endless.any():
             shifted[rows] = is_endless / is_endless.sum()
             return Appraisal(sign * math.inf, influence + math.nan, shifted)
         risk = self.in_units(sign)
@@ -89,7 +98,8 @@ class Risk(ABC):
         weights = Scenarios(np.zeros(len(values)), weights).weights
         rows = np.flatnonzero(weights)
         costs = sign * np.asarray(values, np.float64)[rows]
-        if (wrong := rows[~(costs > -math.inf)]).size:
+        wrong = rows[~(costs > -math.inf)]
+        if wrong.size:
             raise InputError(f"values has no risk value, since row {wrong[0]} is NaN or infinitely good.")
         if outcomes is not None:
             outcomes = finite_numbers(outcomes, "outcomes")
@@ -106,6 +116,24 @@ class Risk(ABC):
             raise InputError(f"The {name} of {type(self).__name__} must be {wanted}, not {value!r}.")
         object.__setattr__(self, name, float(value))
 
+    # What follows is for `frontier`.
+
+    def blended(self, share: float) -> Risk:
+        """The measure that is `1 - share` of the mean and `share` of this one's risk."""
+        raise InputError(
+            f"frontier cannot move from the mean to {type(self).__name__}.",
+            hint="Give the class a method blended(share), which returns the measure that is 1 - share of the "
+            "mean and share of the risk.",
+        )
+
+    def frontier_value(self, evaluation: Evaluation) -> float:
+        """What a frontier sets against the mean, from an `evaluation` under this measure."""
+        return evaluation.objective
+
+    def frontier_label(self, maximize: bool) -> str:
+        """That value's name."""
+        return f"value by {type(self).__name__}"
+
     # What follows is for solvers, which minimize.
 
     @property
@@ -115,13 +143,16 @@ class Risk(ABC):
 
     @property
     def mean_share(self) -> float:
+        """The share of the plain mean in the risk value, which the pieces then leave out."""
         return 0.0
 
     @abstractmethod
-    def duals(self, distances: Floats | None) -> list[Dual]: ...
+    def duals(self, distances: Floats | None) -> list[Dual]:
+        """The dual variables. `distances` is what the method of that name gave, or None."""
 
     @abstractmethod
-    def best_duals(self, costs: Costs) -> Floats: ...
+    def best_duals(self, costs: Costs) -> Floats:
+        """The values of the dual variables at which the risk value is reached."""
 
     @abstractmethod
     def reweight(self, costs: Costs, duals: Floats) -> Reweighting:
@@ -145,6 +176,7 @@ class Risk(ABC):
         return None
 
     def distances(self, outcomes: Floats | None, rows: Integers, count: int) -> Floats | None:
+        """Between these `rows` of a table of `count` scenarios, if the measure needs that."""
         return None
 
     def terms(self, costs: Costs, duals: Floats, pieces: Reweighting | None = None) -> Floats:

@@ -1,4 +1,4 @@
-"""The distances between scenarios, for a Wasserstein ball."""
+"""The distances between scenarios, for a Wasserstein ambiguity set."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from leopt.core.arrays import Floats, finite_numbers
 from leopt.core.errors import InputError
 
-MAX_SCENARIOS = 5_000
+MAX_SCENARIOS = 5_000  # their distances take 200 MB
 
 
 def checked_metric(metric: Any) -> Any:

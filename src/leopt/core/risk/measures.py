@@ -1,11 +1,11 @@
-"""The risk measures: two of a tail, and two of a ball of weights around the given ones."""
+"""The risk measures: two of a tail, and two of an ambiguity set of weights around the given ones."""
 
 from __future__ import annotations
 
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from leopt.core.risk.base import Dual, Risk
 from leopt.core.risk.costs import Costs, Reweighting, worst_transport
 from leopt.core.risk.distances import checked_metric, distances
 
-_LARGEST = 1e100
+if TYPE_CHECKING:
+    from leopt.core.results import Evaluation
+
+_LARGEST = 1e100  # so that a product of two stays finite
 
 
 class TailRisk(Risk):
@@ -42,8 +45,10 @@ def _beyond(values: Any, threshold: float, maximize: bool) -> Floats:
 class CVaR(TailRisk):
     """`(1 - weight) mean + weight CVaR`, where CVaR is the mean of the worst `1 - level` of the probability.
 
-    `CVaR(0.95)` is the mean of the highest 5% of costs, or of the lowest 5% of profits. A scenario on the
-    edge of that tail counts in part.
+    Args:
+        level: From 0 to below 1. `CVaR(0.95)` is the mean of the highest 5% of costs, or of the lowest 5% of
+            profits. A scenario on the edge of that tail counts in part.
+        weight: From 0, for the mean alone, to 1.
     """
 
     level: float
@@ -73,6 +78,12 @@ class CVaR(TailRisk):
     def mean_share(self) -> float:
         return 1 - self.weight
 
+    def blended(self, share: float) -> CVaR:
+        return replace(self, weight=share)
+
+    def frontier_label(self, maximize: bool) -> str:
+        return f"mean of the worst {100 * (1 - self.level):.4g}%"
+
     def shifted(self, amount: float) -> CVaR:
         return self
 
@@ -101,10 +112,15 @@ class Downside(TailRisk):
     """The mean, made worse by `weight` times the mean amount by which the objective misses `target`.
 
     That is `E[cost] + weight E[max(cost - target, 0)]`, or `E[profit] - weight E[max(target - profit, 0)]`.
+
+    Args:
+        target: A budget, or the profit that is aimed for.
+        weight: At least 0.
     """
 
     target: float
     weight: float = 1.0
+    is_deviation: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self._check("target", -_LARGEST, _LARGEST, "a finite number")
@@ -125,6 +141,18 @@ class Downside(TailRisk):
     @property
     def mean_share(self) -> float:
         return 1.0
+
+    def blended(self, share: float) -> Downside:
+        """The mean cannot be left out, so it keeps a thousandth."""
+        share = min(share, 1 - 1e-3)
+        return replace(self, weight=share / (1 - share))
+
+    def frontier_value(self, evaluation: Evaluation) -> float:
+        misses = abs(_beyond(evaluation.values, self.target, evaluation.maximize))
+        return replace(evaluation, values=misses).mean
+
+    def frontier_label(self, maximize: bool) -> str:
+        return f"mean {'shortfall below' if maximize else 'excess over'} {self.target:,.10g}"
 
     def in_units(self, unit: float) -> Downside:
         return replace(self, target=self.target / unit)
@@ -149,8 +177,8 @@ class Downside(TailRisk):
 
 
 @dataclass(frozen=True)
-class _Ball(Risk):
-    """The worst mean over all the weights within `radius` of the given ones."""
+class _AmbiguitySet(Risk):
+    """Distributionally robust: the worst mean over all the weights within `radius` of the given ones."""
 
     radius: float
     is_ambiguity: ClassVar[bool] = True
@@ -158,18 +186,28 @@ class _Ball(Risk):
     def __post_init__(self) -> None:
         self._check("radius", 0, _LARGEST, "a finite number of at least 0")
 
+    def frontier_label(self, maximize: bool) -> str:
+        return f"worst mean within {self}"
+
     def shifted(self, amount: float) -> Risk:
         return self
 
 
 @dataclass(frozen=True)
-class ChiSquare(_Ball):
+class ChiSquare(_AmbiguitySet):
     """The worst mean over the probabilities `q` with `sum((q - p)² / p) <= radius`, for weights `p`.
 
     Until some `q` reaches zero, that is the mean made worse by `sqrt(radius)` standard deviations.
+
+    Args:
+        radius: The size of this ambiguity set, at least 0.
     """
 
     is_curved: ClassVar[bool] = True
+
+    def blended(self, share: float) -> ChiSquare:
+        """Nearly that: the penalty grows with the root of the radius."""
+        return replace(self, radius=self.radius * share**2)
 
     @property
     def is_neutral(self) -> bool:
@@ -222,12 +260,15 @@ class ChiSquare(_Ball):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Wasserstein(_Ball):
+class Wasserstein(_AmbiguitySet):
     """The worst mean after moving probability among the given scenarios of positive weight.
 
-    Moving `m` from one scenario to another spends `m` times their distance, out of a budget of `radius`.
-    `metric` is a name that `scipy.spatial.distance.pdist` knows, a symmetric function of two scenarios, or
-    a matrix with the distance from each row of the scenario table to each. It takes up to 5,000 scenarios.
+    It takes up to 5,000 scenarios.
+
+    Args:
+        radius: The budget for moves. Moving `m` from one scenario to another spends `m` times their distance.
+        metric: A name that `scipy.spatial.distance.pdist` knows, a symmetric function of two scenarios, or
+            an `(n, n)` matrix with the distance from each row of the scenario table to each.
     """
 
     metric: Any = "euclidean"
@@ -257,6 +298,10 @@ class Wasserstein(_Ball):
     def is_neutral(self) -> bool:
         """Other metrics may put different scenarios at distance zero, and moves between those are free."""
         return self.radius == 0 and isinstance(self.metric, str) and self.metric == "euclidean"
+
+    def blended(self, share: float) -> Wasserstein:
+        """Nearly that."""
+        return replace(self, radius=self.radius * share)
 
     def distances(self, outcomes: Floats | None, rows: Integers, count: int) -> Floats:
         return distances(self.metric, outcomes, rows, count)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.assess.statistics.dependence import Dependence
+from leopt.assess.text import aligned
 from leopt.core import Evaluation, Exportable, Floats, listing
 from leopt.core.chance import Violations
 from leopt.data.features import label_text
@@ -69,18 +70,24 @@ class Backtest(Exportable):
         chance = planner.problem.chance
         violated = [[own is None or one.name in own for one in chance] for own in scored["violated"]]
         evaluation = Evaluation(
-            scored["value"].to_numpy(),
-            weights,
-            feasible.to_numpy(),
-            False,
-            confidence,
+            values=scored["value"].to_numpy(),
+            weights=weights,
+            feasible=feasible.to_numpy(),
+            exact=False,
+            confidence=confidence,
             chance=chance,
             violated=np.array(violated, bool).reshape(len(scored), len(chance)),
         )
         evaluation = evaluation.under(planner.judged_risk if len(scored) else None, planner.problem.maximize)
-        table = table[["value", "predicted", "status", "refitted"]]
         return cls(
-            table, decisions, states, final_state, evaluation, horizon, planner.problem.maximize, notes
+            periods=table[["value", "predicted", "status", "refitted"]],
+            decisions=decisions,
+            states=states,
+            final_state=final_state,
+            evaluation=evaluation,
+            horizon=horizon,
+            maximize=planner.problem.maximize,
+            notes=notes,
         )
 
     @property
@@ -144,21 +151,28 @@ class Backtest(Exportable):
             "states": self.states.to_dict("list"),
         }
 
-    def __repr__(self) -> str:
-        index = self.periods.index
-        (low, high) = self.interval
+    def rows(self) -> list[tuple[str, str]]:
+        """The findings as pairs of a name and a text."""
+        low, high = self.interval
+        mean = f"{self.mean:.6g}"
+        if math.isfinite(low):
+            mean += f" ({self.evaluation.confidence:.0%} interval {low:.6g} to {high:.6g})"
         counts = self.periods["status"].value_counts()
-        spread = f" ({self.evaluation.confidence:.0%} interval {low:.6g} to {high:.6g})"
-        facts = {
-            "Periods": ", ".join(f"{count:,} {status}" for status, count in counts.items()),
-            "Fits": f"{self.periods['refitted'].sum():,}",
-            f"Mean {'profit' if self.maximize else 'cost'}": f"{self.mean:.6g}{spread * math.isfinite(low)}",
-            "Mean if feasible": f"{self.evaluation.feasible_mean:.6g}" * bool(self.infeasible),
-            "Risk objective": f"{self.objective:.6g}" * bool(self.evaluation.risk),
-            **dict(self.violations.rows()),
-            "Total": f"{self.total:.6g}",
-            "Final state": listing(f"{name} = {value:.6g}" for name, value in self.final_state.items()),
-        }
-        lines = [f"Backtest from {label_text(index[0])} to {label_text(index[-1])}, horizon {self.horizon}"]
-        lines += [f"  {name:<17}{value}" for name, value in facts.items() if value]
-        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+        rows = [
+            ("Periods", ", ".join(f"{count:,} {status}" for status, count in counts.items())),
+            ("Fits", f"{self.periods['refitted'].sum():,}"),
+            (f"Mean {'profit' if self.maximize else 'cost'}", mean),
+        ]
+        if self.infeasible:
+            rows.append(("Mean if feasible", f"{self.evaluation.feasible_mean:.6g}"))
+        if self.evaluation.risk:
+            rows.append(("Risk objective", f"{self.objective:.6g}"))
+        rows += [*self.violations.rows(), ("Total", f"{self.total:.6g}")]
+        if len(self.final_state):
+            state = listing(f"{name} = {value:.6g}" for name, value in self.final_state.items())
+            rows.append(("Final state", state))
+        return rows
+
+    def __repr__(self) -> str:
+        first, last = map(label_text, self.periods.index[[0, -1]])
+        return f"Backtest from {first} to {last}, horizon {self.horizon}\n{aligned(self.rows(), self.notes)}"

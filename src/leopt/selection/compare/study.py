@@ -45,35 +45,46 @@ class FinalScore(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Exportable):
-    """A comparison of candidates on held-out rows. docs/compare.md explains each table's columns."""
+    """A comparison of candidates on held-out rows, as `compare` returns it.
+
+    Print it for the finding, or call `to_html` for the report. docs/compare.md explains each table's columns.
+    """
 
     best: Any
+    """The name of the candidate that was selected."""
     tied: list[Any]
     """The other candidates that the evidence does not rule out, from better to worse."""
     table: pd.DataFrame
     """A row for each candidate, from best to worst."""
     tests: pd.DataFrame
-    """A row for each candidate and validation test: the tutorial's `statistic`, `p` and `rejected`, and
+    """A row for each candidate and validation test: the classical `statistic`, `p` and `rejected`, and
     the misfit's `size` and `checked_p`, which say whether it `failed`."""
     violations: pd.DataFrame
     """A row for each candidate and chance constraint: `rate`, `lower`, `upper`, `allowed` and `broken`."""
     pairs: pd.DataFrame
     """A row for each pair of candidates, the `better` and the `worse`."""
     trials: Mapping[Any, Trial]
+    """Each candidate's figures row by row, from best to worst."""
     baselines: pd.DataFrame
     """Each held-out row's objective with `no_features` and with `perfect_foresight`."""
     no_features: float
+    """The objective of deciding from the outcomes alone."""
     perfect_foresight: float
+    """The objective of deciding with each outcome known."""
     final: FinalScore | None
+    """The winner's score on the final test, if rows were kept for one."""
     planner: Any
     """The winner, fitted to every row but those of the final test."""
     maximize: bool
     risk: Risk | None
     """What the objectives measure, if not the mean."""
     selection: str
+    """How `best` was chosen: "paired" or "resampling"."""
     confidence: float
     margin: float
+    """A lead of at most this rules no candidate out."""
     split: str
+    """How the rows were held out, in words."""
     unit: str
     """What one held-out decision is: a "row", a "date" of a long table, or a "horizon"."""
     reference: str | None
@@ -83,6 +94,7 @@ class Study(Exportable):
     notes: tuple[str, ...]
     seed: int
     versions: Mapping[str, str]
+    """Of leopt and the libraries that it ran on."""
 
     @property
     def verdict(self) -> str:

@@ -15,10 +15,10 @@ import pandas as pd
 from leopt.core import counted, printable
 
 if TYPE_CHECKING:
-    from leopt.selection.compare.study import Study
+    from leopt.selection.compare.study import FinalScore, Study
 
-MAX_ENTRIES = 8
-WIDTH = 100
+MAX_ENTRIES = 8  # of a decision, as columns that fit a terminal
+WIDTH = 100  # characters
 
 
 def number(value: float, digits: int = 5) -> str:
@@ -31,7 +31,7 @@ def percent(share: float) -> str:
     return "-" if math.isnan(share) else f"{number(100 * share, 3)}%"
 
 
-def aligned(values: Any, digits: int = 5) -> Callable[[float], str]:
+def number_format(values: Any, digits: int = 5) -> Callable[[float], str]:
     """Writes numbers with like decimals: a typical one of `values` gets `digits` digits."""
     sizes = np.abs(np.asarray(values, float))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
@@ -60,17 +60,25 @@ def _names(names: Iterable[Any], last_word: str = "and") -> str:
     *others, last = (f"'{name}'" for name in names)
     text = f"{', '.join(others)} {last_word} {last}" if others else last
     if others and (len(others) > 4 or len(text) > WIDTH):
-        return f"{'one of ' * (last_word == 'or')}{len(others) + 1} others"
+        many = f"{len(others) + 1} others"
+        return f"one of {many}" if last_word == "or" else many
     return text
 
 
 def verdict(study: Study) -> Iterator[str]:
+    """The finding, sentence by sentence."""
+    write = number_format([*study.table["validated"], *(study.final or ())[:1]])
+    yield from _selection(study)
+    yield from _performance(study, write)
+    if study.final:
+        yield from _final_test(study.final, study.unit, write)
+
+
+def _selection(study: Study) -> Iterator[str]:
     table = study.table
     best = _names([study.best])
-    level = percent(study.confidence)
     own = table.iloc[0]
     out = table.index[table["status"] == "ruled out"]
-    write = aligned([*table["validated"], *(study.final or ())[:1]])
     if table["infeasible"].min() == 1:
         yield "No candidate made a feasible decision."
     elif len(table) == 1:
@@ -95,6 +103,13 @@ def verdict(study: Study) -> Iterator[str]:
     is_unpriced = np.isinf(table["validated"]).any()
     if study.selection == "paired" and is_unpriced and own.infeasible < table["infeasible"].max():
         yield "Candidates rank first by how often their decisions were infeasible."
+
+
+def _performance(study: Study, write: Callable[[float], str]) -> Iterator[str]:
+    table = study.table
+    best = _names([study.best])
+    level = percent(study.confidence)
+    own = table.iloc[0]
     rows = counted(len(study.baselines), f"held-out {study.unit}")
     if own.infeasible:
         yield f"The decisions of {best} were infeasible on {percent(own.infeasible)} of {rows}."
@@ -111,22 +126,23 @@ def verdict(study: Study) -> Iterator[str]:
         yield f"It did {'worse than' if own.gap_closed <= -0.005 else 'about as well as'} {baseline}."
     if own.flagged:
         yield f"Its own predictions fail a test ({own.failed_tests}), so rely on the held-out figures."
-    if final := study.final:
-        rows = counted(len(final.values), study.unit)
-        rows = f"On the final test of {rows}, which had no part in the choice,"
-        if math.isfinite(final.objective):
-            yield f"{rows} it reached {_estimate(final.objective, final.lower, final.upper, write)}."
-        if final.infeasible:
-            yield f"{rows} {percent(final.infeasible)} of its decisions were infeasible."
-        for name, row in final.violations.iterrows():
-            yield f"There `{name}` failed in {_rate(row)}."
+
+
+def _final_test(final: FinalScore, unit: str, write: Callable[[float], str]) -> Iterator[str]:
+    rows = f"On the final test of {counted(len(final.values), unit)}, which had no part in the choice,"
+    if math.isfinite(final.objective):
+        yield f"{rows} it reached {_estimate(final.objective, final.lower, final.upper, write)}."
+    if final.infeasible:
+        yield f"{rows} {percent(final.infeasible)} of its decisions were infeasible."
+    for name, row in final.violations.iterrows():
+        yield f"There `{name}` failed in {_rate(row)}."
 
 
 def _lead(study: Study) -> Iterator[str]:
     second = study.table.iloc[1]
-    write = aligned([second.optimization_error], 3)
+    write = number_format([second.optimization_error], 3)
     lead = _estimate(second.optimization_error, second.optimization_lower, second.optimization_upper, write)
-    where = " where both were feasible" * math.isinf(second.validated)
+    where = " where both were feasible" if math.isinf(second.validated) else ""
     yield f"It is ahead of the next, {_names([second.name])}, by {lead}{where}."
     if study.selection == "paired" and second.status == "tied" and second.optimization_lower > 0:
         if second.optimization_error <= study.margin:
@@ -156,7 +172,7 @@ def _chance_verdict(study: Study) -> Iterator[str]:
 def facts(study: Study) -> dict[str, str]:
     """How the candidates were scored."""
     risk = "" if study.risk is None else f", by {study.risk!r}"
-    write = aligned([study.no_features, study.perfect_foresight])
+    write = number_format([study.no_features, study.perfect_foresight])
     is_unbounded = study.perfect_foresight == (math.inf if study.maximize else -math.inf)
     pairs = {
         "Objective": f"{study.objective_name}{risk}; {'higher' if study.maximize else 'lower'} is better",
@@ -180,10 +196,10 @@ def tables(study: Study) -> dict[str, pd.DataFrame]:
     def cells(write: Callable[..., str], *columns: str) -> list[str]:
         return [write(*row) for row in table[list(columns)].itertuples(index=False)]
 
-    objective = aligned(table[["validated", "feasible_objective"]])
-    behind = aligned(table["optimization_error"], 3)
-    error = aligned(table["generalization_error"], 3)
-    outcome = aligned(table["outcome_upper"], 4)
+    objective = number_format(table[["validated", "feasible_objective"]])
+    behind = number_format(table["optimization_error"], 3)
+    error = number_format(table["generalization_error"], 3)
+    outcome = number_format(table["outcome_upper"], 4)
     tested = {name for (name, _), p in study.tests["p"].items() if not math.isnan(p)}
     results = {
         "Status": list(table["status"]),
@@ -222,9 +238,9 @@ def tables(study: Study) -> dict[str, pd.DataFrame]:
             "Of 1%, by Theorem 2": cells(percent, "theorem_probability"),
         }
     entries = study.decisions.columns
-    some = f", the first {MAX_ENTRIES} of {len(entries):,} entries" * (len(entries) > MAX_ENTRIES)
+    some = f", the first {MAX_ENTRIES} of {len(entries):,} entries" if len(entries) > MAX_ENTRIES else ""
     found[f"{'Mean decisions' if decisions_vary(study) else 'Decisions'}{some}"] = {
-        name: list(map(aligned(column), column))
+        name: list(map(number_format(column), column))
         for name, column in study.decisions.iloc[:, :MAX_ENTRIES].items()
     }
     return {title: pd.DataFrame(columns, list(map(str, table.index))) for title, columns in found.items()}
