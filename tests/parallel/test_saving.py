@@ -61,6 +61,26 @@ def test_results_come_back_exactly(saved):
     assert leopt.verify(PROBLEM, back["Solution"], TABLE).within_interval
 
 
+def assert_same_keys(old, new):
+    """At every depth. A later release may add some."""
+    if isinstance(old, dict):
+        assert old.keys() <= new.keys()
+        for name in old.keys() - {"versions"}:
+            assert_same_keys(old[name], new[name])
+    elif isinstance(old, list):
+        assert isinstance(new, list)
+        for pair in zip(old, new, strict=False):
+            assert_same_keys(*pair)
+
+
+def test_format_1_opens_whole_and_is_still_what_is_written(saved):
+    folder, found = saved
+    for name in (f"{kind.lower()}.json" for kind in found):
+        old = json.loads((STORED / name).read_text())
+        assert old.keys() <= vars(leopt.load(STORED / name)).keys()
+        assert_same_keys(old, json.loads((folder / name).read_text()))
+
+
 def test_stored_files_of_format_1_still_open(saved):
     for kind, result in saved[1].items():
         assert leopt.load(STORED / f"{kind.lower()}.json").kind == kind

@@ -188,7 +188,8 @@ class Univariate(Distribution):
         if self._on_whole_numbers and len(uniform) > 2:
             # An endless support is tabulated between the least and the greatest draw, if that is less work.
             low, high = self._at(self._quantile, np.array([uniform.min(axis=0), uniform.max(axis=0)]))
-            if (span := (high - low).max()) < len(uniform):
+            span = (high - low).max()
+            if span < len(uniform):
                 steps = self._at(self._source.cdf, low + np.arange(span + 1)[:, None])
                 return np.minimum(low + np.transpose([*map(np.searchsorted, steps.T, uniform.T)]), high)
         return self._at(self._quantile, uniform).clip(self._lower, self._upper)
