@@ -53,8 +53,8 @@ def dates_of(table: pd.DataFrame, source: Hashable, like: pd.Index | None = None
     found = as_times(given, like)
     if isinstance(found, pd.PeriodIndex):
         found = found.to_timestamp()
-    is_missing = np.asarray(pd.isna(given.to_numpy()) if found.hasnans else found.isna())
-    if not is_missing.all() and (found.dtype.kind != "M" or (found.isna() != is_missing).any()):
+    read = found.notna().sum() if found.dtype.kind == "M" else 0
+    if isinstance(given, pd.MultiIndex) or read < given.notna().sum():
         place = "its time column or a DatetimeIndex" if source == INDEX else f"datetimes in {source!r}"
         raise InputError(f"The forecast uses the calendar, so X needs {place}.")
     return pd.DatetimeIndex(found)

@@ -64,8 +64,8 @@ class Periods:
 
     def next(self, count: int) -> pd.Index:
         """The coming periods, without the holidays that are known."""
-        coming = self.schedules[0].after(_starts(self.ends[-1:]), count)
-        return as_times(coming, self.ends).rename(self.ends.name)
+        coming = self.schedules[0].after(_starts(self.ends[-1:]), count).rename(self.ends.name)
+        return coming.to_period(self.ends.freq) if isinstance(self.ends, pd.PeriodIndex) else coming
 
     def through(self, index: pd.Index, skipped: int) -> "Periods":
         """These periods, then `skipped` more, then the consecutive ones of `index`."""
@@ -79,6 +79,8 @@ class Periods:
         """
         if index.dtype.kind == "i" and index.equals(pd.RangeIndex(len(index))):
             index = self.next(len(index))
+            if not self.schedules[0].has_holidays:
+                return index, np.arange(len(index)), 0
         index, order = in_time_order(index, self.ends)
         last = self.ends[-1]
         try:

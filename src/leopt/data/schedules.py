@@ -1,8 +1,9 @@
 """When periods fall: at even steps, on days of the month, or in the opening hours of a week."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ YEAR = 365.25 * DAY
 # Christmas, and refuses dates that are merely irregular.
 MAX_CLOSED = 0.15
 _MONDAY = pd.Timestamp(2001, 1, 1)
+_BUSINESS = (pd.offsets.BusinessDay, pd.offsets.BusinessHour)
 
 
 class Schedule(ABC):
@@ -49,16 +51,16 @@ class Schedule(ABC):
 class _Even(Schedule):
     """A fixed step in numbers or in elapsed time, whatever the clocks do."""
 
-    step: Any
+    step: int | np.timedelta64
 
     @property
     def season(self) -> int:
-        return _season(self.step) if isinstance(self.step, pd.Timedelta) else 1
+        return 1 if isinstance(self.step, int) else _season(pd.Timedelta(self.step))
 
     def numbers(self, index: pd.Index) -> Integers:
-        distance = index - index[0]
-        steps = np.asarray(distance // self.step, np.int64)
-        return np.where(distance == self.step * steps, steps, -1)
+        values = (index if getattr(index, "tz", None) is None else index.tz_convert(None)).to_numpy()
+        steps, rest = np.divmod(values - values[0], self.step)
+        return np.where(rest.astype(bool), -1, steps.astype(np.int64))
 
     def after(self, last: pd.Index, count: int) -> pd.Index:
         return last.repeat(count) + self.step * np.arange(1, count + 1)
@@ -71,7 +73,7 @@ class _OnTheClock(Schedule):
     step: pd.Timedelta
     """The mean length of a period."""
     time_of_day: pd.Timedelta
-    """When most periods start."""
+    """When the median period starts."""
 
     @abstractmethod
     def between(self, first: pd.Timestamp, last: pd.Timestamp) -> pd.DatetimeIndex:
@@ -104,6 +106,9 @@ class _Frequency(_OnTheClock):
     """One of pandas' frequencies."""
 
     offset: Any
+
+    def numbers(self, index: pd.Index) -> Integers:
+        return np.arange(len(index)) if index.freq == self.offset else super().numbers(index)
 
     def between(self, first: pd.Timestamp, last: pd.Timestamp) -> pd.DatetimeIndex:
         return pd.date_range(first, last, freq=self.offset)
@@ -142,46 +147,48 @@ class _Working(_OnTheClock):
         return int(hours if hours > 1 and days * hours == len(self.slots) else len(self.slots))
 
     def between(self, first: pd.Timestamp, last: pd.Timestamp) -> pd.DatetimeIndex:
-        mondays = pd.date_range(first - (first - _MONDAY) % WEEK, last, freq=WEEK)
-        found = pd.DatetimeIndex(np.add.outer(mondays.to_numpy(), self.slots.to_numpy()).ravel())
-        return found[(found >= first) & (found <= last)]
+        monday = first - (first - _MONDAY) % WEEK
+        mondays = monday.asm8 + WEEK.asm8 * np.arange((last - monday) // WEEK + 1)
+        found = np.add.outer(mondays, self.slots.to_numpy()).ravel()
+        return pd.DatetimeIndex(found[(found >= first.asm8) & (found <= last.asm8)])
 
     def is_open(self, clock: pd.DatetimeIndex) -> Any:
-        is_holiday = clock.normalize().isin(pd.DatetimeIndex(self.holidays))
-        return ~is_holiday & ~_day_of_year(clock).isin(self.yearly)
+        is_holiday = np.isin(clock.to_numpy("datetime64[D]"), np.array(self.holidays, "datetime64[D]"))
+        return ~is_holiday & ~np.isin(_day_of_year(clock), self.yearly)
 
 
 def schedules(index: pd.Index) -> list[Schedule]:
-    """The schedules that rising dates or whole numbers follow, the likeliest first."""
-    return [one for one in _candidates(index) if one.follows(one.numbers(index))]
+    """The schedules that rising dates or whole numbers follow, the likeliest first.
+
+    There are two where the history does not show whether its periods move with summer time.
+    """
+    is_dated = isinstance(index, pd.DatetimeIndex)
+    first = index[1] - index[0]
+    even = _fitting([_Even(first.asm8 if is_dated else int(first))], index)
+    if not is_dated:
+        return even
+    if isinstance(index.freq, _BUSINESS):
+        return _fitting(_on_the_clock(index), index)
+    if even and index.tz is None:
+        return even
+    local = _fitting(_on_the_clock(index), index)
+    return even + local if first < DAY else local + even
 
 
-def _candidates(index: pd.Index) -> Iterator[Schedule]:
-    if not isinstance(index, pd.DatetimeIndex):
-        yield _Even(int(index[1] - index[0]))
-        return
-    elapsed = index[1:] - index[:-1]
-    is_even = elapsed.min() == elapsed.max()
-    is_business = isinstance(index.freq, pd.offsets.BusinessDay | pd.offsets.BusinessHour)
-    if is_even and index.tz is None and not is_business:
-        yield _Even(elapsed[0])
-        return
-    if is_even and elapsed[0] < DAY and not is_business:
-        yield _Even(elapsed[0])
-    yield from _on_the_clock(index)
-    if is_even:
-        yield _Even(elapsed[0])
+def _fitting(candidates: Iterable[Schedule], index: pd.Index) -> list[Schedule]:
+    """The first that the index follows, if any."""
+    return list(islice((one for one in candidates if one.follows(one.numbers(index))), 1))
 
 
 def _on_the_clock(index: pd.DatetimeIndex) -> Iterator[Schedule]:
     clock = local_clock(index)
-    time_of_day = (clock - clock.normalize()).value_counts().idxmax()
+    time_of_day = pd.Timedelta(np.sort(clock.to_numpy() - clock.to_numpy("datetime64[D]"))[len(clock) // 2])
     clock = _intended(index, time_of_day)
     if not (clock.is_unique and clock.is_monotonic_increasing):
         return
     step = (clock[-1] - clock[0]) / (len(clock) - 1)
     offset = index.freq or pd.DatetimeIndex(clock.to_numpy(), freq="infer").freq
-    if isinstance(offset, pd.offsets.BusinessDay | pd.offsets.BusinessHour) and offset.n == 1:
+    if isinstance(offset, _BUSINESS) and offset.n == 1:
         yield _business(offset, clock[0], time_of_day)
     elif offset is not None:
         yield _Frequency(step=step, time_of_day=time_of_day, offset=offset)
@@ -234,8 +241,8 @@ def _slots(clock: pd.DatetimeIndex) -> pd.TimedeltaIndex:
     return (clock - _MONDAY) % WEEK
 
 
-def _day_of_year(clock: pd.DatetimeIndex) -> pd.Index:
-    return 100 * clock.month + clock.day
+def _day_of_year(clock: pd.DatetimeIndex) -> Integers:
+    return 100 * np.asarray(clock.month, np.int64) + np.asarray(clock.day)
 
 
 def _intended(index: pd.DatetimeIndex, time_of_day: pd.Timedelta) -> pd.DatetimeIndex:

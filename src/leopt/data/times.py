@@ -54,7 +54,7 @@ def as_times(values: Any, like: pd.Index | None = None) -> pd.Index:
         values: An index, a column or a list.
         like: The history's times, or just its first and last. Dates then come in their zone or periods.
     """
-    found = plain(values if isinstance(values, pd.Index) else pd.Index(values))
+    found = plain(values.to_flat_index() if isinstance(values, pd.Index) else pd.Index(values))
     if found.dtype == object and holds_numbers(found):
         found = pd.Index(pd.to_numeric(found), name=found.name)
     elif found.inferred_type == "period":
@@ -82,7 +82,7 @@ def are_dates(values: pd.Index | pd.Series) -> bool:
 
 def span(index: pd.Index) -> pd.Index:
     """The first and last of these times, which is all that `like` needs."""
-    return index[[index.argmin(), index.argmax()]] if index.notna().any() else index[:0]
+    return index.take([index.argmin(), index.argmax()]) if index.notna().any() else index[:0]
 
 
 def _matched(found: pd.Index, like: pd.Index) -> pd.Index:

@@ -20,6 +20,8 @@ def local_clock(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
 
 def in_zone(clock: pd.DatetimeIndex, zone: tzinfo | None) -> pd.DatetimeIndex:
     """The first instant at which the zone's clocks show each time, or have jumped over it."""
+    if zone is None:
+        return clock
     return clock.tz_localize(zone, ambiguous=np.ones(len(clock), bool), nonexistent="shift_forward")
 
 
