@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
+import platform
 import sys
 import time
 from collections import Counter
@@ -143,6 +146,25 @@ def _explained() -> Iterator[None]:
         raise SolverError(f"The cluster failed: {type(error).__name__}: {error}") from None
 
 
+@contextmanager
+def _memory_reused() -> Iterator[None]:
+    """Dask has glibc hand each freed array back to the system, which costs a solve a tenth of its time."""
+    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not trim.isdigit() or "MALLOC_MMAP_THRESHOLD_" in os.environ or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+
+    def set_thresholds(trim: int, mmap: int) -> None:
+        for option, size in ((-1, trim), (-3, mmap)):  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
+            ctypes.CDLL(None).mallopt(option, size)
+
+    set_thresholds(2**26, 2**25)  # the most that glibc would choose by itself
+    try:
+        yield
+    finally:
+        set_thresholds(int(trim), 2**17)
+
+
 def run_here(job: bytes, task: bytes, seconds: float, expected: str) -> bytes:
     from distributed import Reschedule, get_worker
 
@@ -157,7 +179,8 @@ def run_here(job: bytes, task: bytes, seconds: float, expected: str) -> bytes:
         was_cancelled = was_cancelled or state.state == "cancelled"
         return was_cancelled
 
-    outcome = run_packed(job, task, seconds, is_cancelled)
+    with _memory_reused():
+        outcome = run_packed(job, task, seconds, is_cancelled)
     if was_cancelled:  # should the scheduler want it after all, it must run in full
         raise Reschedule
     return outcome
