@@ -76,6 +76,11 @@ def test_days_as_text_go_on_into_summer_time():
     assert [day.isoformat() for day in periods.through(placed, skipped).next(4)] == list(texts[36:])
 
 
+def test_an_index_of_several_levels_is_refused():
+    with pytest.raises(InputError, match="needs an index of dates"):
+        in_time_order(pd.MultiIndex.from_product([DAYS, ["north"]]))
+
+
 def test_a_holiday_keeps_its_place_in_the_week():
     weekdays = DAYS[DAYS.day_of_week < 5]
     history = weekdays[:60].delete([7, 23, 24])

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -92,6 +93,12 @@ def test_scikit_learns_output_setting_changes_nothing(output, forecaster):
     expected = forecaster.fit(X, y).distribution(X[:1]).values
     with config_context(transform_output=output):
         assert_allclose(forecaster.fit(X, y).distribution(X[:1]).values, expected)
+
+
+def test_arrow_decimals_may_have_gaps():
+    prices = pa.array([1.5, None, 2.25, 4.0]).cast(pa.decimal128(4, 2))
+    X = pd.DataFrame({"price": pd.arrays.ArrowExtensionArray(prices)})
+    assert_allclose(default_pipeline().fit(X, [3, 7, 4.5, 8]).predict(X), [3, 7, 4.5, 8])
 
 
 def test_a_fold_too_short_for_the_calendar_still_gives_residuals():

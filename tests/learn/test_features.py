@@ -90,6 +90,12 @@ def test_a_regressor_may_have_no_predict_until_it_is_fitted():
         )
 
 
+def test_such_a_regressor_takes_several_targets():
+    stack = StackingRegressor([("ols", LinearRegression())], cv=2)
+    forecaster = PointForecast(stack).fit(NUMBERS, np.c_[2 * X.heat, -X.heat])
+    assert forecaster.distribution([3, 1]).values[0] == pytest.approx([6, -3], abs=0.1)
+
+
 def test_arrays_go_by_position():
     Y = 2 * X.heat + 5 * X.rain
     for table in (NUMBERS.to_numpy(), sparse.csr_array(NUMBERS.to_numpy())):

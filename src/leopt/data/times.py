@@ -61,7 +61,7 @@ def as_times(values: Any, like: pd.Index | None = None) -> pd.Index:
         found = pd.PeriodIndex(found)
     elif found.dtype.kind == "O":
         codes, distinct = pd.factorize(found)
-        read = _read(distinct.astype(str).str.strip(), like)
+        read = _read(pd.Index([str(value).strip() for value in distinct], dtype=str), like)
         found = read.take(codes, fill_value=pd.NaT).rename(found.name)
     return found if like is None else _matched(found, like)
 

@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 
 from leopt.core import InputError
 from leopt.data.calendar import calendar_features, dates_of, part_of
-from leopt.data.features import as_table, first_cell, holds_dates, holds_numbers, padded_codes
+from leopt.data.features import as_table, first_cell, holds_dates, holds_numbers, is_numeric, padded_codes
 from leopt.data.times import are_dates, span
 
 # Round figures, chosen by judgement.
@@ -127,7 +127,7 @@ def _is_measured(column: pd.Series) -> bool:
     return bool((~np.isnan(numbers))[codes].mean() >= NUMERIC_SHARE and (numbers != numbers.round()).any())
 
 
-class ColumnTypes(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class ColumnTypes(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turns any table into floats and text, with calendar features for its dates and without identifiers.
 
     Fitting only chooses columns: `numbers_`, `categories_`, and `calendar_`, pairs of a column and a part.
@@ -197,11 +197,14 @@ def _text(values: Any) -> np.ndarray:
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    if (plain := column.to_numpy()).dtype.kind in "biuf" and not np.isinf(plain).any():
+    plain = column.to_numpy()
+    if plain.dtype.kind in "biuf" and not np.isinf(plain).any():
         return plain.astype(np.float64)  # pandas' conversions would take most of a single row's time
     column = column.dt.total_seconds() if column.dtype.kind == "m" else column
-    numbers = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    if (wrong := ~np.isfinite(numbers) & column.notna().to_numpy()).any():
+    read = column if is_numeric(column.dtype) else pd.to_numeric(column.astype(object), errors="coerce")
+    numbers = read.to_numpy(np.float64, na_value=np.nan)
+    wrong = ~np.isfinite(numbers) & column.notna().to_numpy()
+    if wrong.any():
         cell = first_cell(column, wrong)
         found = "an infinite value" if np.isinf(numbers[wrong][0]) else repr(cell.value)
         raise InputError(f"X has {found} in {cell}, which must hold finite numbers.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.linear_model import LinearRegression
 from sklearn.multioutput import MultiOutputRegressor
@@ -72,7 +73,9 @@ def _fitted_to_all(model: Any, X: Any, Y: Floats) -> Any:
             return _fitted(model, X, Y)
         with suppress(ValueError):  # a step before the last, such as SelectKBest, may take one target
             return _fitted(model, X, Y)
-    return _fitted(MultiOutputRegressor(model), X, Y)
+    # The wrapper would refuse a model that has no `predict` yet.
+    with config_context(skip_parameter_validation=None if hasattr(model, "predict") else True):
+        return _fitted(MultiOutputRegressor(model), X, Y)
 
 
 def _refuse_codes_as_numbers(fitted: Any, table: pd.DataFrame) -> None:
