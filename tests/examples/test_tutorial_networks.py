@@ -5,8 +5,13 @@ from sklearn.svm import SVC
 
 import leopt
 from leopt.examples import capacity, svm
-from leopt.examples.capacity.calls import percent_blocked, whole_circuits
-from leopt.examples.capacity.network import Network, capacity_problem, generated_network
+from leopt.examples.capacity import (
+    Network,
+    capacity_problem,
+    generated_network,
+    percent_blocked,
+    whole_circuits,
+)
 
 
 @pytest.mark.parametrize(("seed", "C"), [(0, 0.1), (1, 1), (2, 5)])

@@ -9,8 +9,11 @@ from leopt.formats import text
 
 
 def assert_refused(folder, extension, line, message):
-    with pytest.raises(InputError, match=rf"shop\.{extension}, line {line}: .*{re.escape(message)}"):
+    with pytest.raises(
+        InputError, match=rf"shop\.{extension}, line {line}: .*{re.escape(message)}"
+    ) as refusal:
         read_smps(folder)
+    assert refusal.value.place.endswith(f"shop.{extension}, line {line}")
 
 
 @pytest.mark.parametrize(

@@ -159,8 +159,9 @@ def test_refusals_leave_no_file(wind, tmp_path):
         (wind, [[1, 2, 3]], "No value for the known parameter fee"),
         (wind.given({"fee": 1}), [[1, 2, -3]], "price = -3.*declared range"),
     ]:
-        with pytest.raises(leopt.LeoptError, match=message):
+        with pytest.raises(leopt.LeoptError, match=message) as refusal:
             leopt.write_smps(model, distribution, tmp_path / "a.cor")
+        assert "--" not in str(refusal.value)
     with pytest.raises(leopt.InputError, match="past the limit"):
         leopt.write_mps(wind, np.ones((2_000_000, 3)), tmp_path / "a.mps", known={"fee": 1})
     assert not list(tmp_path.iterdir())

@@ -135,7 +135,7 @@ class _Verifier:
         """None unless the corrections end at an optimum. HiGHS sees the variables in these `units`."""
         if iterate.is_exact(tolerance):
             return iterate
-        program = _with_slacks(iterate.program)
+        program = _as_equations(iterate.program)
         units = np.append(np.ones(len(iterate.z)) if units is None else units, np.ones(len(iterate.duals)))
         highs = Highs(replace(program, value=program.value * units[program.column]), presolve="off", **TIGHT)
         if start:
@@ -194,15 +194,8 @@ def _moved(values: Floats, steps: Floats) -> Floats:
     return np.where(abs(moved) <= _CANCELLED * abs(values), 0.0, moved)
 
 
-def _with_slacks(program: Program) -> Program:
+def _as_equations(program: Program) -> Program:
     """Each row as an equation with a column for its activity, so that a row can have a cost."""
-    rows = np.arange(len(program.row_lower))
-    zeros = np.zeros(len(rows))
-    return replace(
-        program.without_cost().with_columns(zeros),
-        row=np.append(program.row, rows),
-        column=np.append(program.column, len(program.cost) + rows),
-        value=np.append(program.value, -np.ones(len(rows))),
-        row_lower=zeros,
-        row_upper=zeros,
-    )
+    zeros = np.zeros(len(program.row_lower))
+    widened = program.without_cost().with_columns(zeros).with_slacks(np.arange(len(zeros)), len(program.cost))
+    return replace(widened, row_lower=zeros, row_upper=zeros)

@@ -61,15 +61,8 @@ class _Cones:
         lower[self.columns[:, :2]] = 0.0
         upper = program.row_upper.copy()
         upper[rows] = program.row_lower[rows]
-        widened = program.with_columns(np.zeros(count - width), lower[width:])
-        widened = replace(
-            widened,
-            row=np.append(program.row, rows),
-            column=np.append(program.column, width + np.arange(len(rows))),
-            value=np.append(program.value, -np.ones(len(rows))),
-            row_upper=upper,
-            cones=(),
-        )
+        widened = program.with_columns(np.zeros(count - width), lower[width:]).with_slacks(rows, width)
+        widened = replace(widened, row_upper=upper, cones=())
         lengths = [1 + len(parts) for _, parts in self._splits]
         columns = np.array([j for whole, parts in self._splits for j in (whole, *parts)], np.int64)
         values = np.where(columns < width + len(rows), 1.0, -1.0)

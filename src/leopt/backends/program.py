@@ -131,14 +131,17 @@ class Program:
 
     def elastic(self) -> Program:
         """Phase one: the least total by which the rows must give way. Each gains two columns, up and down."""
-        rows = len(self.row_lower)
-        each = np.arange(2 * rows)
-        widened = self.relaxed().without_cost().with_columns(np.ones(2 * rows), np.zeros(2 * rows))
+        rows = np.arange(len(self.row_lower)).repeat(2)
+        widened = self.relaxed().without_cost().with_columns(np.ones(len(rows)), np.zeros(len(rows)))
+        return widened.with_slacks(rows, len(self.cost), np.resize([1.0, -1.0], len(rows)))
+
+    def with_slacks(self, rows: Integers, first: int, signs: Floats | float = -1.0) -> Program:
+        """The columns from `first` on, each entered in one of these rows."""
         return replace(
-            widened,
-            row=np.append(self.row, each // 2),
-            column=np.append(self.column, len(self.cost) + each),
-            value=np.append(self.value, np.tile([1.0, -1.0], rows)),
+            self,
+            row=np.append(self.row, rows),
+            column=np.append(self.column, first + np.arange(len(rows))),
+            value=np.append(self.value, np.broadcast_to(signs, len(rows))),
         )
 
     def with_columns(self, cost: Floats, lower: Floats | None = None) -> Program:

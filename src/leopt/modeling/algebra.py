@@ -26,7 +26,7 @@ class VariableProductError(Exception):
 
 
 class Monomials:
-    """Numbers each product of entries of ξ as one more entry, until `lowering` gives it a variable."""
+    """Numbers each product of entries of ξ as one more entry, until the compiler gives it a variable."""
 
     def __init__(self, lower: Floats, upper: Floats) -> None:
         self.entries = len(lower)

@@ -1,23 +1,17 @@
-"""`route` for one trip, and `drive` for many trips by several methods."""
+"""`route`: one trip, planned and then driven as far as the readings go."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Hashable
 from typing import Any
 
 import pandas as pd
 
-from leopt.core import InputError, Reporter
+from leopt.core import InputError
 from leopt.core.arguments import check_choice
-from leopt.core.errors import located
-from leopt.routing.drives import Drives
-from leopt.routing.network import Network, check_table
+from leopt.routing.drive_trips import EVERY_METHOD, drive
+from leopt.routing.network import Network
 from leopt.routing.readings import Readings
-from leopt.routing.router import METHODS
-from leopt.routing.simulation import HINDSIGHT, Journey, Simulation
 from leopt.routing.trip import Trip
-
-EVERY_METHOD = (*METHODS, HINDSIGHT)
 
 
 def route(
@@ -52,6 +46,7 @@ def route(
     Returns:
         The path, with its predicted and realized minutes.
     """
+    check_choice("method", method, EVERY_METHOD)
     trips = pd.DataFrame([[origin, destination, depart]], columns=["from", "to", "depart"], dtype=object)
     drives = drive(
         network,
@@ -67,54 +62,3 @@ def route(
     if math.isnan(trip.predicted):
         raise InputError(f"Hindsight needs speeds until a trip at {trip.depart} has arrived.")
     return trip
-
-
-def drive(
-    network: Network | pd.DataFrame,
-    speeds: Readings | pd.DataFrame,
-    trips: pd.DataFrame,
-    methods: str | Iterable[str] = EVERY_METHOD,
-    *,
-    learn_until: Any = None,
-    n_particles: int = 200,
-    iterations: int = 500,
-    seed: int = 0,
-    progress: Reporter | None = None,
-) -> Drives:
-    """Drive each trip by each method, as `route` would. The arguments not listed here are those of `route`.
-
-    Args:
-        trips: A table with the columns `from`, `to` and `depart`.
-        methods: One or several, by default all.
-        learn_until: The speed model learns once, up to this time: by default, the first departure.
-        progress: Called after each arrival.
-
-    Returns:
-        The trips by method, which `summary` compares.
-    """
-    network = network if isinstance(network, Network) else Network(network)
-    readings = speeds if isinstance(speeds, Readings) else Readings(speeds)
-    methods = [methods] if isinstance(methods, str) else list(methods)
-    for method in methods or [""]:  # no method at all gets the same message
-        check_choice("method", method, EVERY_METHOD)
-    methods = list(dict.fromkeys(methods))
-    wanted = _ends_and_departures(network, readings, trips)
-    first = min(depart for *_, depart in wanted)
-    until = first if learn_until is None else readings.time(learn_until, "the end of the history")
-    if until > first:
-        raise InputError(f"The model cannot learn until {until}, since a trip departs before, at {first}.")
-    simulation = Simulation(network, readings, until, n_particles, iterations, seed)
-    done = simulation.run([Journey(method, *trip) for trip in wanted for method in methods], progress)
-    return Drives({method: done[position :: len(methods)] for position, method in enumerate(methods)})
-
-
-def _ends_and_departures(
-    network: Network, readings: Readings, trips: pd.DataFrame
-) -> Sequence[tuple[int, int, pd.Timestamp]]:
-    check_table(trips, "trips", ["from", "to", "depart"])
-    wanted = []
-    for row, origin, destination, depart in trips[["from", "to", "depart"]].itertuples():
-        with located(f"Row {row} of the trips") if len(trips) > 1 else nullcontext():
-            time = readings.end if depart is None else readings.time(depart, "the departure")
-            wanted.append((*network.ends(origin, destination), time))
-    return wanted

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Affine, Booleans, Floats, Integers, ModelError, Problem, listing
+from leopt.core.distributions.base import USE_A_SAMPLE
 from leopt.formats.smps.core_file import BOUNDS, OBJECTIVE, Coefficient
 from leopt.formats.smps.mps_writer import Flat
 from leopt.formats.smps.sections import INFINITY
@@ -163,8 +164,8 @@ class Reformulation:
                 factors = listing(self.columns[j] if j != CONSTANT else "a constant" for j in columns)
                 raise ModelError(
                     f"{self._entry_names[entry]} is continuous and multiplies {factors}, but SMPS cannot "
-                    "tie two continuous coefficients together. Write a sample: "
-                    "distribution.sample(1000, rng=0), or --samples 1000."
+                    "tie two continuous coefficients together.",
+                    hint=USE_A_SAMPLE,
                 )
 
     def _positions(self, coefficient: Coefficient) -> Iterator[tuple[str, Any]]:

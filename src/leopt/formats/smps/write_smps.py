@@ -22,6 +22,7 @@ from leopt.core import (
     as_distribution,
     listing,
 )
+from leopt.core.distributions.base import USE_A_SAMPLE
 from leopt.core.distributions.scipy_stats import Univariate
 from leopt.formats.output import check_output, write_texts
 from leopt.formats.smps.core_file import OBJECTIVE, PLACEHOLDER, Coefficient
@@ -154,8 +155,8 @@ def _parts(distribution: Distribution) -> Iterator[Part]:
         yield distribution.enumerate()
     else:
         raise InputError(
-            f"SMPS holds finite, independent normal and uniform distributions, but not {distribution!r}. "
-            "Write a sample: distribution.sample(1000, rng=0), or --samples 1000."
+            f"SMPS holds finite, independent normal and uniform distributions, but not {distribution!r}.",
+            hint=USE_A_SAMPLE,
         )
 
 
