@@ -113,8 +113,8 @@ def test_iso_weeks_are_their_mondays(read, spelled):
 
 
 def test_quarters_are_their_first_days(read):
-    found = read({"quarter": ["2023Q4", "2024-Q1"], "sky": "sun"})["quarter"]
-    assert list(found.astype(str)) == ["2023-10-01", "2024-01-01"]
+    found = read({"quarter": ["2023Q4", "2024-Q1", "Q2 2024"], "sky": "sun"})["quarter"]
+    assert list(found.astype(str)) == ["2023-10-01", "2024-01-01", "2024-04-01"]
 
 
 DAYS = pd.date_range("2024-01-01", periods=3)
@@ -197,6 +197,7 @@ def test_other_rows_of_totals(read, tmp_path):
         pd.concat([table, grand]).drop(columns="day"),
         pd.concat([table, grand.assign(sold=grand["sold"] + 1)]),
         with_totals(sales(3), 3, "Summe"),
+        {"shop": ["Nord", "Süd", "Ost", "Gesamt"], "sold": [31, 45, 27, 103]},
     ):
         with pytest.raises(InputError, match="a row of totals"):
             read(wrong)

@@ -23,7 +23,7 @@ UNNAMED = "(unnamed)"
 """The name of a first column without a header, as R and pandas write their row labels."""
 FORMULA = r"'*\s*[-=+@]"
 """The start of text that a spreadsheet would run, or that an apostrophe already keeps from running."""
-NAMED_PERIOD = re.compile(r"\d{4}-?(?:W\d\d(?:-?\d)?|Q[1-4])")
+NAMED_PERIOD = re.compile(r"\d{4}-?W\d\d(?:-?\d)?|\d{4}[-/ ]?Q[1-4]|Q[1-4][-/ ]?\d{4}")
 """An ISO week, perhaps with its day, or a quarter."""
 
 _SAMPLE = 1000  # cells that decide a column's kind: more would only cost time
@@ -49,9 +49,11 @@ _NUMBERS: dict[DecimalMark, re.Pattern[str]] = {
 _PLAIN = re.compile(r"-?\d+(?:[.,]\d+)?")  # most cells, which then skip the slower tests
 _CODE = re.compile(r"0\d+|\d{16,}")  # a float keeps 15 digits
 _UNIT = r"[^-+\s\d.,'()<>~#]"
+# A sign, a unit, the number and a unit. Longer words are more often labels, as in Week 3.
 _AMOUNT = re.compile(
     rf"([-+]?)((?:{_UNIT}{{1,3}}(?:(?<=\w)\.)?)?) *([-+]?[.,]?\d(?:[\d.,' ]*\d)?) *((?:{_UNIT}{{1,6}}\.?)?)"
 )
+# As in $5k, which is not 5.
 _MULTIPLIER = re.compile(r"(?<![^\W\d])(?:[kKMB]|[bm]n)\b(?!/)|^\W+m$")
 _NEARLY_A_NUMBER = re.compile(
     r"[-+(<>~']?\s*[^\w\s#]?\d[\d.,' ]*(?:[-%)]|\s[^\s\d]{1,4})?|[-+]?inf(?:inity)?", re.IGNORECASE
@@ -107,6 +109,9 @@ def column_readings(texts: pd.Series, beside_numbers: bool = False) -> Readings:
     """The `readings` of every cell, without the column's unit. `beside_numbers` says it has bare ones."""
     found = {mark: np.full(len(texts), np.nan) for mark in _NUMBERS}
     cells = pa.array(texts, pa.large_string())  # pandas' own string methods would take most of the time
+    if pc.all(pc.ascii_is_decimal(cells)).as_py():  # counts, the commonest kind, need no pattern
+        numbers = np.asarray(cells.cast(pa.float64()))
+        return {mark: np.where(np.isinf(numbers), np.nan, numbers) for mark in _NUMBERS}
     for mark, pattern in _NUMBERS.items():
         fits = pc.match_substring_regex(cells, f"^(?:{pattern.pattern})$")
         plain = pc.utf8_ltrim(cells.filter(fits), "+")
@@ -166,9 +171,10 @@ def kind_of(text: str) -> Kind:
 
 def column_kind(texts: pd.Series) -> Kind:
     """What most of the cells are, so that a stray word does not make a category. Codes are categories."""
-    filled = texts[~are_missing(texts)]
-    if len(filled) > _SAMPLE:
-        filled = filled.iloc[np.random.default_rng(0).integers(len(filled), size=_SAMPLE)]
+    sample = _sample(texts)
+    filled = sample[~are_missing(sample)]
+    if len(filled) < len(sample) / 2:
+        filled = _sample(texts[~are_missing(texts)])
     counts = Counter(filled.tolist())
     if all(map(is_compact_date, counts)):
         return "date" if counts else "empty"
@@ -180,6 +186,10 @@ def column_kind(texts: pd.Series) -> Kind:
         return "number"
     is_digits = kind == "number" and all(text.isdigit() or kind_of(text) != "number" for text in counts)
     return "category" if is_digits and _has_code(texts) else kind
+
+
+def _sample(texts: pd.Series) -> pd.Series:
+    return texts.sample(_SAMPLE, replace=True, random_state=0) if len(texts) > _SAMPLE else texts
 
 
 def _are_measured(distinct: list[str]) -> bool:

@@ -98,14 +98,17 @@ def _parsed(texts: pd.Index, spelled: str) -> pd.DatetimeIndex:
 
 def _first_day(text: str) -> str:
     """Of an ISO week or a quarter. Any other text stays as it is."""
+    quarter = re.search(r"Q([1-4])", text)
     try:
-        return str(pd.Period(text).start_time.date() if "Q" in text else date.fromisoformat(text))
+        if quarter:
+            return str(date(int(text.replace(quarter[0], "").strip("-/ ")), 3 * int(quarter[1]) - 2, 1))
+        return str(date.fromisoformat(text))
     except ValueError:
         return text
 
 
 def _guesses(texts: Iterable[str]) -> list[str]:
-    found: set[str | None] = {"%m/%Y", "%b %Y", "%B %Y", "%d%b%Y"}
+    found: set[str | None] = {"%m/%Y", "%b %Y", "%B %Y", "%d%b%Y", "%YM%m"}
     for text in texts:
         if short := _SHORT_YEAR.fullmatch(text):
             found |= _short_year_formats(short)

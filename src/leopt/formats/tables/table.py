@@ -28,7 +28,7 @@ from leopt.formats.text import Spelling
 
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True)
 _FLAGS |= dict.fromkeys(["0", "0.0", "false", "no", "n"], False)
-_DAY_OR_HOUR = r"(?:0?[1-9]|[12]\d|3[01])\.(?:[1-9]|[0-5]\d)"  # 1.3 for 1 March, or 8.30 in the morning
+_DAY_OR_HOUR = r"(?:0?[1-9]|[12]\d|3[01])\.(?:[1-9]|[0-5]\d)\.?"  # 1.3 for 1 March, or 8.30 in the morning
 
 
 class Origin(NamedTuple):
@@ -143,6 +143,8 @@ class Table:
     def _numbers(self, name: str, gaps: bool = False) -> pd.Series:
         values = self._stored_numbers(name)
         is_text = ~np.isfinite(values)
+        if not is_text.any():
+            return pd.Series(values, self.cells.index)
         texts = self.cells[name][is_text]
         found = column_readings(texts, beside_numbers=not is_text.all())
         mark = self.spelling.decimal or _evident_mark(found) or self._implied_mark(name, texts, found)
@@ -199,7 +201,7 @@ class Table:
         for name, texts in cells.items():
             mark = _evident_mark(column_readings(texts))
             if mark and column_kind(texts) == "number":
-                may_be_times = texts[~are_missing(texts)].str.fullmatch(_DAY_OR_HOUR + r"\.?").all()
+                may_be_times = texts[~are_missing(texts)].str.fullmatch(_DAY_OR_HOUR).all()
                 if self.spelling.separator == "," or not may_be_times:
                     marks[name] = mark
         return marks
@@ -217,8 +219,8 @@ class Table:
         With `gaps`, a missing value is no error.
         """
         texts = self.cells[name]
-        missing = are_missing(texts)
-        if gaps and missing.any():
+        missing = are_missing(texts) if gaps else np.False_
+        if missing.any():
             filled = self.take(np.flatnonzero(~missing)) if not missing.all() else self
             return filled.times(name, like, local).reindex(texts.index)
         first = texts.iloc[0]

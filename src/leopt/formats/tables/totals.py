@@ -1,5 +1,6 @@
 """Finding rows of totals among the data: by their arithmetic, and by a label that does not fit its column."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,9 +12,10 @@ from leopt.core import Floats, InputError
 from leopt.formats.tables.cells import column_readings, kind_of
 from leopt.formats.tables.table import Table
 
-# Round figures, by judgement. Two trade missed totals against refused data, and three against time.
+# Round figures, by judgement. Three trade missed totals against refused data, and three against time.
 _COINCIDENCE = 1e-4  # sums that are less likely than this by chance are totals
 _ODD_LABEL = 5e-4  # the chance that only the rows that add up have an odd label
+_OWN_LABEL = 0.01  # the same for one row that merely has a label of its own
 _ROWS = 2000
 _COLUMNS = 24
 _BLOCKS = 20
@@ -25,7 +27,7 @@ def refuse_totals(table: Table) -> None:
     cells = table.cells
     lines = list(cells.index[-1:]) if _ends_in_caption(cells) else []
     if not lines and len(cells) > 3:  # one row of three is too often the sum of the others
-        spread = cells.iloc[:, :: -(-cells.shape[1] // _COLUMNS)]
+        spread = cells.iloc[:, :: math.ceil(cells.shape[1] / _COLUMNS)]
         lines = next(filter(None, map(_total_lines, _stretches(spread))), [])
     if lines:
         hint = f"Remove all such rows, as on {table.origin.unit} {lines[1]}." if lines[1:] else "Remove it."
@@ -57,7 +59,7 @@ def _stretches(cells: pd.DataFrame) -> Iterator[pd.DataFrame]:
 def _number_columns(cells: pd.DataFrame) -> Iterator[Floats]:
     """Under each decimal mark that reads as many cells as the other."""
     for _, texts in cells.items():
-        if "number" not in map(kind_of, texts.iloc[:: max(1, len(texts) // 8)].tolist()):
+        if "number" not in map(kind_of, texts.array[:: max(1, len(texts) // 8)]):
             continue
         point, comma = column_readings(texts).values()
         lead = np.isfinite(point).sum() - np.isfinite(comma).sum()
@@ -75,13 +77,13 @@ def _total_lines(cells: pd.DataFrame) -> list[int]:
     for rows, chance in chances.items():
         # Past the last block that was followed, more totals may share the label.
         seen = cells.iloc[: rows[-1] + 1] if len(rows) == _BLOCKS else cells
-        if chance < _COINCIDENCE or (chance * _ODD_LABEL < _COINCIDENCE and _have_odd_label(seen, rows)):
+        if chance * _ODD_LABEL < _COINCIDENCE and chance * _label_chance(seen, rows) < _COINCIDENCE:
             return list(cells.index[list(rows)])
     for row in 0, len(cells) - 1:
-        means = [_is_mean(values, row) for values in columns if np.isfinite(values[row])]
-        is_named = kind_of(cells.iloc[row, 0]) == "category"
-        if is_named and sum(means) > len(means) / 2 and _have_odd_label(cells.iloc[:, :1], (row,)):
-            return [cells.index[row]]
+        if kind_of(cells.iloc[row, 0]) == "category":
+            means = [_is_mean(values, row) for values in columns if np.isfinite(values[row])]
+            if sum(means) > len(means) / 2 and _have_odd_label(cells.iloc[:, :1], (row,)):
+                return [cells.index[row]]
     return []
 
 
@@ -125,7 +127,17 @@ def _is_mean(values: Floats, row: int) -> bool:
     others = np.delete(values, row)
     others = others[np.isfinite(others)]
     decimals = len(f"{values[row]:.6f}".rstrip("0").partition(".")[2])
-    return others.size > 2 and np.ptp(others) > 0 and abs(others.mean() - values[row]) <= 10.0**-decimals / 2
+    varies = others.size > 2 and np.ptp(others) > 0
+    return bool(varies and abs(others.mean() - values[row]) <= 10.0**-decimals / 2)
+
+
+def _label_chance(cells: pd.DataFrame, rows: tuple[int, ...]) -> float:
+    if _have_odd_label(cells, rows):
+        return _ODD_LABEL
+    labels = cells.iloc[:, 0]
+    is_end = rows in ((0,), (len(cells) - 1,))
+    label = labels.iloc[rows[0]]
+    return _OWN_LABEL if is_end and kind_of(label) == "category" and (labels == label).sum() == 1 else 1.0
 
 
 def _have_odd_label(cells: pd.DataFrame, rows: tuple[int, ...]) -> bool:
