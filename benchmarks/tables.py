@@ -49,7 +49,8 @@ def seconds(read, path):
 def results(folder):
     for name, (write, peer) in FILES.items():
         for rows in 100, 100_000 if name.endswith(".xlsx") else 1_000_000:
-            write(generated(rows), path := folder / name)
+            path = folder / name
+            write(generated(rows), path)
             ours, theirs = (min(seconds(read, path) for _ in range(2)) for read in (leopt.read_table, peer))
             yield [name, f"{rows:,}", f"{ours:.3f}", f"{ours / theirs:.1f}"]
 

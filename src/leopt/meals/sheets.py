@@ -13,8 +13,8 @@ from leopt.formats.tables.cells import are_missing
 from leopt.formats.tables.typed import from_frame
 from leopt.formats.text import Spelling
 
-_LARGEST = 1e9
-_MAX_ROWS = 5_000_000
+_LARGEST = 1e9  # a round figure past any true amount, so a larger one is a slip
+_MAX_ROWS = 5_000_000  # a round limit on memory
 
 
 def _key(name: object) -> str:
