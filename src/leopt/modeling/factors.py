@@ -142,7 +142,8 @@ class Factors:
 
     def sums(self, sum_of_term: Integers, coefficient: Floats, factor: Integers) -> Integers:
         targets = self._targets(int(sum_of_term[-1]) + 1)
-        self._steps.append(Arithmetic(targets, np.multiply, sum_of_term, coefficient, factor, 0 * factor))
+        one = np.zeros_like(factor)  # factor 0
+        self._steps.append(Arithmetic(targets, np.multiply, sum_of_term, coefficient, left=factor, right=one))
         return targets
 
     def pairwise(self, operation: np.ufunc, left: Integers, right: Integers) -> Integers:

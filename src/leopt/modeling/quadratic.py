@@ -25,7 +25,7 @@ def square(formulation: Formulation, block: Block, argument: Form) -> Form:
     columns = formulation.add_variables(block, formulation.new_owner())
     point = Form.stack([columns.form, Form.constant(1.0), argument])
     cone = Cone("rotated", np.arange(3))
-    formulation.add_rows(Rows(block._replace(shape=(3,)), columns.owner, point, ">=", [cone]))
+    formulation.add_rows(Rows(block._replace(shape=(3,)), columns.owner, point, ">=", cones=[cone]))
     return columns.form
 
 
