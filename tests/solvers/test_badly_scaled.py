@@ -14,8 +14,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 every_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 DEMAND = np.random.default_rng(3).gamma(9, 7, 12).round(2)
 
+PENALTY_BEHIND_A_ROW = 10_079  # a quadratic second stage whose penalized variable is bounded by a row
 
-@pytest.mark.parametrize("seed", range(120))
+
+@pytest.mark.parametrize("seed", [*range(120), PENALTY_BEHIND_A_ROW])
 def test_no_method_gives_a_false_verdict(seed):
     case = badly_scaled.draw(seed)
     verdicts = {name: badly_scaled.judge(case, method) for name, method in badly_scaled.METHODS.items()}

@@ -172,7 +172,12 @@ def _objective_error(program: Program, z: Floats, duals: Floats) -> float:
         return math.inf  # with no cost it drifts far out, where a true violation passes for rounding
     spans = np.zeros(len(z))
     np.maximum.at(spans, program.column, sizes[program.row] / np.maximum(abs(program.value), 1.0))
-    stakes = abs(reduced) * spans
+    # So may the slack of an inequality, whose dual holds the penalty where a bound is written as a row.
+    slack_spans = np.zeros(len(duals))
+    np.maximum.at(slack_spans, program.row, abs(program.value) * spans[program.column])
+    slack_spans[conic] = 0.0
+    slack_spans[program.row_lower == program.row_upper] = 0.0
+    stakes = np.append(abs(reduced) * spans, abs(duals) * slack_spans)
     mending = min(missed.sum() * stakes.max(), missed.max() * stakes.sum())
     return float(abs(of_rows).sum() + abs(of_cones).sum() + of_columns.sum() + mending)
 
