@@ -1,44 +1,86 @@
-"""Which method solves an instance."""
+"""`method="auto"`: the method that size and structure suggest, and the next one if that fails."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from leopt.backends.program import stop_status
-from leopt.core import InputError, Problem, SolverError
-from leopt.solvers.extensive.method import MAX_SIZE, Extensive, has_too_many_integers
-from leopt.solvers.instance import Instance, Method, Result, Settings, StalledError
-from leopt.solvers.lshaped.method import LShaped, obstacle
+from leopt.core import Problem, SolverError
+from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
+from leopt.solvers.extensive.method import Extensive
+from leopt.solvers.instance import Instance, Settings
+from leopt.solvers.lshaped.method import LShaped
+from leopt.solvers.method import Method, Result, StalledError, check_support, refusal, until_stopped
 from leopt.solvers.recourse import Components, kernel_pays
-from leopt.solvers.sd.method import StochasticDecomposition
-from leopt.solvers.separable.method import NotSeparableError, Separable
+from leopt.solvers.separable.method import Separable
 
-_FEW_SCENARIOS = 12
+# Round figures for where the methods' times cross, which `benchmarks/methods.py` shows. Sizes count the rows,
+# columns and coefficients of the extensive form.
+_FEW_SCENARIOS = 12  # too few for splitting them to pay
 _TINY = 2_000  # a size at which nothing beats the extensive form
-_CONIC_WIDTH = 4_000
-_FEW_DIRECTIONS = 80
-_EFFORT_A_DIRECTION = 2_000
+_CONIC_WIDTH = 4_000  # the size, for each decision that cuts hold, from which a master on Clarabel pays
+_FEW_DIRECTIONS = 80  # that cuts learn in a few passes
+_EFFORT_A_DIRECTION = 2_000  # the size that each further direction needs for cuts to pay
 
 
-def named_method(method: str | Method) -> Method | None:
-    """None for "auto"."""
-    by_name: dict[str, Method | None] = {"auto": None} | {
-        one.name: one for one in (Extensive(), LShaped(), Separable(), StochasticDecomposition())
-    }
-    if isinstance(method, Method) and not isinstance(method, type):
-        return method
-    if isinstance(method, str) and method in by_name:
-        return by_name[method]
-    raise InputError(f"There is no method {method!r}. Choose from {', '.join(map(repr, by_name))}.")
+class _Choice(NamedTuple):
+    method: Method
+    reason: str
+    has_fallback: bool = False
 
 
-def _dimension(problem: Problem, parts: Components) -> int:
-    """In how many directions the decision moves the component that it moves in most."""
-    rows = np.bincount(parts.of_row[np.unique(problem.technology.row)], minlength=parts.count)
-    return int(np.minimum(rows, np.diff(parts.link_start)).max())
+@dataclass(frozen=True)
+class Auto(Method):
+    """Chooses among `Separable`, `LShaped` and `Extensive`, which all prove the same optimum."""
+
+    name = "auto"
+    takes_risk = True
+    takes_chance = True
+
+    def run(self, instance: Instance, settings: Settings) -> Result:
+        if not instance.problem.chance:
+            return _first_that_works(_choices(instance, settings), instance, settings)
+        if ties_scenarios(instance):
+            reason = "A chance constraint ties the scenarios together, which only the extensive form can hold."
+            return _first_that_works([_Choice(Extensive(), reason)], instance, settings)
+        width = len(instance.problem.first.cost)
+        return solve_under_chance(instance, settings, partial(self._run_rewritten, width))
+
+    def _run_rewritten(self, width: int, instance: Instance, settings: Settings) -> Result:
+        """The first stage's variables past `width` stand for its chance constraints."""
+        has_waivers = instance.problem.first.integer[width:].any()
+        if has_waivers and instance.size <= Extensive.max_size:
+            reason = "The chance constraints need binary variables, of which cuts know nothing."
+            return _first_that_works([_Choice(Extensive(), reason)], instance, settings)
+        return self.run(instance, settings)
+
+    def fallbacks(self, instance: Instance) -> list[Method]:
+        general = [Extensive()] if instance.problem.chance else [Extensive(), LShaped()]
+        return [method for method in general if not refusal(method, instance)]
+
+
+def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
+    """The methods to try, fastest first."""
+    is_small = len(instance) <= _FEW_SCENARIOS or instance.size <= _TINY
+    if not is_small and not refusal(Separable(), instance):
+        yield _Choice(Separable(), "The recourse is simple, so its expected cost has a closed form.")
+    fits = not refusal(Extensive(), instance)
+    if is_small and fits:
+        yield _Choice(Extensive(), "The problem is small, so one program is fastest.")
+    elif obstacle := LShaped().unsupported(instance):
+        yield _Choice(Extensive(), f"The L-shaped method {obstacle}.")
+    elif not fits:
+        yield _Choice(LShaped(), "The extensive form would be too large.")
+    else:
+        if _cuts_pay(instance, settings):
+            reason = "There are enough scenarios for cuts to beat one large program."
+            # With cones, the extensive form would be the same tree with larger nodes.
+            yield _Choice(LShaped(), reason, has_fallback=not instance.problem.first.cones)
+        yield _Choice(Extensive(), "There are too few scenarios for cuts to beat one program.")
 
 
 def _cuts_pay(instance: Instance, settings: Settings) -> bool:
@@ -58,49 +100,36 @@ def _cuts_pay(instance: Instance, settings: Settings) -> bool:
     return not (instance.risk and parts.count > len(instance) / 2)
 
 
-def _candidates(instance: Instance, settings: Settings) -> Iterator[tuple[Method, Settings]]:
-    """The methods to try, fastest first."""
-    is_split_worthwhile = len(instance) > _FEW_SCENARIOS and instance.size > _TINY
-    if is_split_worthwhile:
-        yield Separable(), settings
-    has_fallback = instance.size <= MAX_SIZE and not has_too_many_integers(instance)
-    if (not has_fallback or (is_split_worthwhile and _cuts_pay(instance, settings))) and not obstacle(
-        instance
-    ):
-        # With cones, the extensive form would be the same tree with larger nodes.
-        yield LShaped(), replace(settings, has_fallback=has_fallback and not instance.problem.first.cones)
-        if not has_fallback:
-            return
-    yield Extensive(), settings
+def _dimension(problem: Problem, parts: Components) -> int:
+    """In how many directions the decision moves the component that it moves in most."""
+    rows = np.bincount(parts.of_row[np.unique(problem.technology.row)], minlength=parts.count)
+    return int(np.minimum(rows, np.diff(parts.link_start)).max())
 
 
-def alternatives(instance: Instance, tried: str) -> Iterator[Method]:
-    """The general methods that can take over where the result of `tried` did not stand."""
-    if tried != Extensive.name and instance.size <= MAX_SIZE and not has_too_many_integers(instance):
-        yield Extensive()
-    if tried != LShaped.name and not obstacle(instance) and not instance.problem.chance:
-        yield LShaped()
+def _first_that_works(choices: Iterable[_Choice], instance: Instance, settings: Settings) -> Result:
+    earlier = Result("limit")
+    failed = ""
+    for method, first_reason, has_fallback in choices:
+        check_support(method, instance, hint=None)
+        reason = f"It took over from {failed!r}, which stalled." if failed else first_reason
+        try:
+            result = until_stopped(method.run, instance, replace(settings, has_fallback=has_fallback))
+        except StalledError as error:
+            failure = error.failure
+            earlier = error.result
+        except SolverError as error:
+            failure = error
+        else:
+            return replace(_with_earlier(result, earlier), method=method.name, method_reason=reason)
+        failed = method.name
+    raise StalledError(replace(earlier, method=failed, method_reason=reason), failure)
 
 
 def _with_earlier(result: Result, earlier: Result) -> Result:
     """A run that was stopped keeps the decision and the bound of the one before, where those are better."""
-    if result.status == "optimal":
+    if not earlier.iterations:
         return result
-    best = min(result, earlier, key=lambda one: one.objective)
-    return replace(best, status=result.status, bound=max(result.bound, earlier.bound))
-
-
-def run(method: Method | None, instance: Instance, settings: Settings) -> tuple[str, Result]:
-    """The name and result of `method` or, for None, of the first that suits and does not fail."""
-    earlier = Result("limit")
-    for candidate, own in [(method, settings)] if method else _candidates(instance, settings):
-        try:
-            result = candidate.run(instance, own)
-        except (TimeoutError, KeyboardInterrupt) as stop:
-            result = Result(stop_status(stop))
-        except (SolverError, NotSeparableError) as error:
-            failure = error
-            earlier = error.result if isinstance(error, StalledError) else earlier
-            continue
-        return candidate.name, _with_earlier(result, earlier) if earlier.iterations else result
-    raise StalledError(earlier, str(failure)) if earlier.iterations else failure
+    if result.status != "optimal":
+        best = min(result, earlier, key=lambda one: one.objective)
+        result = replace(best, status=result.status, bound=max(result.bound, earlier.bound))
+    return replace(result, cut_model=result.cut_model or earlier.cut_model)

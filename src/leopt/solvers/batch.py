@@ -10,7 +10,8 @@ from typing import Any
 from leopt.core import Problem, Risk, Scenarios, Solution, Stopped
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
-from leopt.solvers.instance import Method, WarmStart
+from leopt.solvers.instance import WarmStart
+from leopt.solvers.method import Method
 from leopt.solvers.solve import Solver
 
 _Program = tuple[Problem, Scenarios]

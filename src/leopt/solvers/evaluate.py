@@ -63,13 +63,29 @@ def evaluate(
 ) -> Evaluation:
     """Fix the first stage at `decision`, and solve the second stage of every scenario.
 
-    `decision` is a `Decision`, a mapping by variable or by entry, a Series, a one-row DataFrame or an array.
-    A `Solution` also brings its known data, unless `known` replaces them.
-    A scenario with no feasible second stage is counted. Its value is infinitely bad, or a loss of
-    `infeasible_cost` where that is given. With `risk`, `.objective` is that measure of the values.
-    A chance constraint is met wherever it can be, and `.violations` counts the other scenarios.
-    With `samples`, that many scenarios are drawn from `seed`, a block at a time. Blocks run on `n_jobs`
-    cores, or on the Dask `client`.
+    A scenario with no feasible second stage is counted, and never dropped. A chance constraint is met
+    wherever it can be, and the result's `violations` count the other scenarios.
+
+    Args:
+        problem: A two-stage model.
+        decision: A `Decision`, a mapping by variable or by entry, a Series, a one-row DataFrame or an array.
+            A `Solution` also brings its known data, unless `known` replaces them.
+        distribution: Scenarios, or a finite distribution. With `samples`, any distribution.
+        samples: Draw this many scenarios, a block at a time, in place of listing them.
+        seed: For those draws.
+        risk: The measure that the result's `objective` takes of the values. By default their mean.
+        known: Values of the problem's known parameters, by name.
+        confidence: Of the result's intervals.
+        infeasible_cost: The loss in an infeasible scenario. By default it is infinite.
+        n_jobs: Cores, or -1 for all.
+        client: A Dask client, to run the blocks on.
+        progress: Called with a `Progress` after each block.
+
+    Returns:
+        The objective in each scenario, of shape `(n,)`, with its mean and interval.
+
+    Raises:
+        InfeasibleError: The decision breaks a first-stage constraint.
     """
     problem = arguments.bound_problem(problem, known, decision)
     risk = checked_risk(risk)
@@ -92,7 +108,8 @@ def evaluate(
 
     with Workers(n_jobs, client) as workers:
         for part in workers.map(job, blocks, len(blocks), lambda step: report(step.done)):
-            rows = slice(done, done := done + len(part.values))
+            rows = slice(done, done + len(part.values))
+            done = rows.stop
             values[rows] = part.values
             feasible[rows] = part.feasible
             violated[rows] = part.violated
@@ -155,20 +172,19 @@ def evaluate_each(
     if warm_start:
         warm_start.start = x[0] * instance.scaling.columns[: x.shape[1]]
     weights = table.weights if table else instance.weights
-    if (unbounded := np.flatnonzero((costs == -math.inf) & (weights > 0))).size:
+    unbounded = np.flatnonzero((costs == -math.inf) & (weights > 0))
+    if unbounded.size:
         raise diagnosis.unbounded_recourse(waiving(instance, violated[unbounded[0]]), int(unbounded[0]))
     feasible = costs < math.inf
     values = problem.sign * np.where(feasible, instance.scaling.cost * costs, loss) + 0.0
-    known = arguments.plain_known(problem)
-    exact = bool(table and table.exact)
     result = Evaluation(
-        values,
-        weights,
-        feasible,
-        exact,
-        confidence,
-        known,
-        problem.notes,
+        values=values,
+        weights=weights,
+        feasible=feasible,
+        exact=bool(table and table.exact),
+        confidence=confidence,
+        known=arguments.plain_known(problem),
+        notes=problem.notes,
         chance=problem.chance,
         violated=violated,
     )
@@ -231,7 +247,8 @@ def completed(instance: Instance, decisions: Floats) -> Floats:
             broken += [problem.first.constraints.names[r] for r in np.flatnonzero(lenient.broken(whole)[0])]
         elif not broken:
             programs = [one.fixing(slice(given), whole[:given]) for one in (first, lenient)]
-            best = next((z for one in programs if (z := solve_program(one).finished().z) is not None), None)
+            optima = (solve_program(program).finished().z for program in programs)
+            best = next((z for z in optima if z is not None), None)
             broken = diagnosis.first_stage_conflict(problem, programs[0]) if best is None else []
             whole = whole if best is None else best
         if broken:

@@ -1,33 +1,35 @@
-"""What a method is given, and what it gives back."""
+"""What a method is given: the `Instance` to solve, and the `Settings` to solve it under.
+
+`solve` drops scenarios of weight zero, folds constant entries of ξ into the data, scales by powers of two,
+and takes the constant out of the objective. What is left is the instance.
+"""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leopt.backends.program import recourse_size
-from leopt.core import (
-    Booleans,
-    Floats,
-    Integers,
-    Problem,
-    Risk,
-    Scenarios,
-    SolverError,
-    Status,
-)
+from leopt.backends.program import Program, extensive_form, recourse_size
+from leopt.core import Booleans, Floats, Integers, Problem, Risk, Scenarios
 from leopt.core.risk.costs import Costs
 from leopt.runtime.context import RunContext
+from leopt.solvers.method import Method as Method
 from leopt.solvers.scaling.units import Scaling
+from leopt.solvers.separable.structure import Structure
 
 if TYPE_CHECKING:
-    from leopt.solvers.cuts.model import Minorant
     from leopt.solvers.sd.source import Source
+
+# How much longer an extensive form takes than a linear, risk-neutral one of its size. These round figures only
+# move the size at which "auto" turns to cuts.
+_AMBIGUITY_EFFORT = 4  # it is solved in rounds, or with a cone
+_RISK_EFFORT = 1.5  # it has a row more for each scenario
+_INTEGER_EFFORT = 8
+_SCREENED_ROWS = 64  # most entries that vary do so in the first few rows, which spares a pass over the rest
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,9 @@ class Instance:
     original: Problem
     """In the user's own units. Only the gate reads it, and never of an instance that a method has derived."""
     source: Source | None = None
-    """For a method that samples."""
+    """For a method that `draws_samples`, whose `outcomes` are only a pilot sample."""
     risk: Risk | None = None
-    """For the scaled costs. A method that cannot honour it must refuse."""
+    """For the scaled costs, and only for a method that `takes_risk`."""
     constant: float = 0.0
     """What has been taken out of the objective, since no decision changes it."""
 
@@ -63,7 +65,7 @@ class Instance:
             weights = weights[rows]
         # An entry that never varies is data. Folding it in lets scenarios share bases and factors.
         if constant is None:
-            constant = (outcomes[:64] == outcomes[0]).all(axis=0)
+            constant = (outcomes[:_SCREENED_ROWS] == outcomes[0]).all(axis=0)
             constant[constant] = (outcomes[:, constant] == outcomes[0, constant]).all(axis=0)
         if constant.any():
             problem = problem.map(lambda vector: vector.fix(constant, outcomes[0]))
@@ -152,8 +154,21 @@ class Instance:
     @property
     def effort(self) -> int:
         """The size of a linear, risk-neutral extensive form that takes about as long."""
-        factor = 1 if self.risk is None else 4 if self.risk.is_ambiguity else 1.5
-        return int(self.size * factor * (8 if self.problem.has_integers else 1))
+        effort: float = self.size
+        if self.risk:
+            effort *= _AMBIGUITY_EFFORT if self.risk.is_ambiguity else _RISK_EFFORT
+        if self.problem.has_integers:
+            effort *= _INTEGER_EFFORT
+        return int(effort)
+
+    def extensive_form(self) -> Program:
+        """The mean cost as one program, with every row hard. The first stage's variables come first."""
+        return extensive_form(self.problem, self.outcomes, self.weights)
+
+    @cached_property
+    def simple_recourse(self) -> Structure | None:
+        """Kept, since a method is first asked whether it applies and then run."""
+        return Structure.find(self.problem, len(self))
 
     def relaxed(self) -> Instance:
         """Without the need for whole numbers."""
@@ -178,20 +193,21 @@ class Instance:
 
 @dataclass
 class WarmStart:
-    """What one solve leaves for the next of its kind. It changes only where that one starts."""
+    """A cache that like solves share. It changes only where each one starts.
 
-    hedge: Floats | None = None
+    Solves and evaluations update it in place, as the kernel does each basis: a copy could take 512 MB.
+    """
+
+    start: Floats | None = None
+    """A feasible decision near the optimum, in the user's units. It takes the place of `margin`."""
+    margin: Floats | None = None
     """The last optimum less that of its mean scenario, in the user's units."""
-    miss: float = 0.003
-    """How far that was from the one before, relative to the decision's size."""
+    radius: float = 0.003
+    """Of the first trust region, relative to the decision's size: how far `margin` last moved."""
     bases: np.ndarray | None = None
     """Each scenario's last basis."""
-    kind: Any = None
-    """Of the second stage that those belong to."""
-    start: Floats | None = None
-    """A feasible decision near the optimum, in the user's units. It takes the place of `hedge`."""
-    minorant: Minorant | None = None
-    """For a compromise with other solves."""
+    basis_signature: Integers | None = None
+    """The shape of the second stage that those belong to."""
     is_translation_checked: bool = False
     """Whether a solve of this kind has been held against the user's own model, which costs a few of them."""
 
@@ -208,6 +224,8 @@ class Settings(RunContext):
     """Whether another method will take over from one that stalls."""
     mean_value_decision: Floats | None = None
     """The optimum of the mean scenario, if it is known already."""
+    least_observations: int = 0
+    """That the caller wants of a method that `draws_samples`."""
 
 
 Responses = Callable[[Settings], Iterable[tuple[slice, Floats]]]
@@ -216,33 +234,6 @@ Responses = Callable[[Settings], Iterable[tuple[slice, Floats]]]
 
 def listed(points: Floats) -> Responses:
     return lambda _: [(slice(0, len(points)), points)]
-
-
-class Step(NamedTuple):
-    """An `Iterate` in the instance's scaled units."""
-
-    iteration: int
-    scenarios: int
-    x: Floats
-    objective: float
-    bound: float = -math.inf
-
-
-@dataclass(frozen=True)
-class Result:
-    """What a method claims of its best decision `x`, in the instance's scaled units."""
-
-    status: Status
-    x: Floats | None = None
-    objective: float = math.inf
-    bound: float = -math.inf
-    gap: float = math.inf
-    iterations: int = 0
-    steps: tuple[Step, ...] = ()
-    responses: Responses | None = None
-    """Spares the gate the solving of every second stage."""
-    sample: Instance | None = None
-    """What a method that samples has drawn."""
 
 
 class NoOptimumError(Exception):
@@ -255,19 +246,3 @@ class NoOptimumError(Exception):
         super().__init__()
         self.is_unbounded = is_unbounded
         """Whether a whole program had a feasible point and a checked ray."""
-
-
-class StalledError(SolverError):
-    """A method gave up, with the decision and the bound that it had."""
-
-    def __init__(self, result: Result, message: str = "The method stalled.") -> None:
-        super().__init__(message)
-        self.result = result
-
-
-@runtime_checkable
-class Method(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def run(self, instance: Instance, settings: Settings) -> Result: ...

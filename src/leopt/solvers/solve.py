@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,14 +34,16 @@ from leopt.core.distributions.base import generator
 from leopt.core.risk.base import checked_risk
 from leopt.runtime.threads import thread_count
 from leopt.solvers import arguments
-from leopt.solvers.auto import named_method
 from leopt.solvers.chance import notes as chance_wording
-from leopt.solvers.extensive.method import Extensive, check_scenarios
 from leopt.solvers.gate.attempts import Attempts
-from leopt.solvers.instance import Instance, Method, Settings, WarmStart
+from leopt.solvers.instance import Instance, Settings, WarmStart
+from leopt.solvers.method import Method, check_size, check_support
+from leopt.solvers.registry import named_method
 from leopt.solvers.scaling.penalties import without_constant
-from leopt.solvers.sd.method import StochasticDecomposition
 from leopt.solvers.sd.source import Source
+
+if TYPE_CHECKING:
+    from leopt.solvers.cuts.model import CutModel
 
 _MIN_CHECK = 0.25  # seconds, for the translation of a model whose time has run out
 
@@ -61,10 +63,25 @@ def solve(
 ) -> Solution:
     """The best first-stage decision over every scenario of `distribution`.
 
-    Best is by the mean of the objective or, with `risk`, by that measure of it.
-    `tolerance` is the relative gap that `"optimal"` proves. After `time_limit` seconds, or Ctrl-C, the
-    best evaluated decision so far is returned. `seed` is for methods that sample: `"extensive"` and
-    `"lshaped"` give the same result for every seed and every `n_jobs`.
+    Args:
+        problem: A two-stage model.
+        distribution: Scenarios, or a finite distribution. A method that draws its own sample takes any.
+        method: `"auto"`, `"extensive"`, `"lshaped"`, `"separable"`, `"sd"`, or a `Method`.
+        risk: A measure of the objective to optimize in place of its mean.
+        tolerance: The relative gap that the status `"optimal"` proves.
+        time_limit: Seconds. After them, or Ctrl-C, the best evaluated decision so far is returned.
+        seed: For a method that draws its own sample. The others give one result for every seed.
+        n_jobs: Threads, or -1 for one a core. The result is the same for any number.
+        known: Values of the problem's known parameters, by name.
+        progress: Called with a `Progress` at each step.
+
+    Returns:
+        The decision with its objective and bound, and which method found it and why.
+
+    Raises:
+        InfeasibleError: No decision meets the constraints. It names those that conflict.
+        UnboundedError: The objective improves without limit.
+        ModelError: The method does not support this model.
     """
     generator(seed)
     solver = Solver(method, tolerance, time_limit, n_jobs, risk=risk)
@@ -72,7 +89,10 @@ def solve(
 
 
 class Solver:
-    """The checked options of `solve`. `repeats` is how many like programs it will be given."""
+    """The checked options of `solve`. `repeats` is how many like programs it will be given.
+
+    `sampling` and `least_observations` are the caller's wishes for a method that draws its own sample.
+    """
 
     def __init__(
         self,
@@ -82,12 +102,16 @@ class Solver:
         n_jobs: int | None,
         repeats: int = 1,
         risk: Risk | None = None,
+        *,
+        sampling: str = "auto",
+        least_observations: int = 0,
     ) -> None:
         self._risk = checked_risk(risk)
         self._method = named_method(method)
         self.n_jobs = thread_count(n_jobs)
         self._seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
-        self._settings = Settings(tolerance=number("tolerance", tolerance, 1e-10, 1), repeats=repeats)
+        self._settings = Settings(tolerance=number("tolerance", tolerance, 1e-10, 1), repeats=repeats, least_observations=least_observations)
+        self._sampling = sampling
 
     def on_threads(self, n_jobs: int) -> Solver:
         solver = copy.copy(self)
@@ -102,25 +126,30 @@ class Solver:
         warm_start: WarmStart | None = None,
         seed: Seed = 0,
     ) -> Solution:
-        start = time.monotonic()
-        if isinstance(self._method, StochasticDecomposition):
-            self._method.check(problem, self._risk)
-            instance = Source(problem, as_distribution(distribution), self._method.sampling, seed).pilot
-        else:
-            check = partial(check_scenarios, problem) if isinstance(self._method, Extensive) else None
-            scenarios = arguments.listed_scenarios(distribution, check)
-            instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights, scenarios)
-        return self._solved(problem, instance.under(self._risk), start, progress, warm_start)
+        return self.solve_with_cuts(problem, distribution, progress, warm_start, seed)[0]
 
-    def _solved(
+    def _instance(self, problem: Problem, distribution: Distribution, seed: Seed) -> Instance:
+        method = self._method
+        if method.draws_samples:
+            source = Source.of(method, problem, as_distribution(distribution), self._sampling, seed)
+            return source.pilot.under(self._risk)
+        check = partial(check_size, problem, limit=method.max_size)
+        scenarios = arguments.listed_scenarios(distribution, check)
+        instance = Instance.prepare(problem, problem.outcomes(scenarios), scenarios.weights, scenarios)
+        return without_constant(instance.under(self._risk))
+
+    def solve_with_cuts(
         self,
         problem: Problem,
-        instance: Instance,
-        start: float,
-        progress: Reporter | None,
-        warm_start: WarmStart | None,
-    ) -> Solution:
-        instance = instance if instance.source else without_constant(instance)
+        distribution: Distribution,
+        progress: Reporter | None = None,
+        warm_start: WarmStart | None = None,
+        seed: Seed = 0,
+    ) -> tuple[Solution, CutModel | None]:
+        """The solution, and the method's last cut model if it gave one."""
+        start = time.monotonic()
+        instance = self._instance(problem, distribution, seed)
+        check_support(self._method, instance)
 
         def in_user_units(value: float) -> float:
             return problem.sign * instance.scaling.cost * (value + instance.constant) + 0.0
@@ -147,19 +176,19 @@ class Solver:
             _check_translation(problem, instance, np.zeros(len(problem.first.cost)), settings)
             raise
         gate = attempts.gate
-        steps = attempts.steps
         if gate.x is not None and status != "interrupted":
             try:
                 _check_translation(problem, instance, gate.x, settings)
             except KeyboardInterrupt:
                 status = "interrupted"
-        return Solution(
+        solution = Solution(
             status=status,
             decision=None if gate.x is None else _decision(instance, gate.x),
             objective=in_user_units(gate.score.objective),
             bound=in_user_units(gate.bound),
             gap=gate.gap,
             method=attempts.name,
+            method_reason=attempts.reason,
             scenarios=_scenarios(attempts),
             iterations=attempts.iterations,
             seconds=time.monotonic() - start,
@@ -173,10 +202,11 @@ class Solver:
                     objective=in_user_units(step.objective),
                     bound=in_user_units(step.bound),
                 )
-                for step in steps
+                for step in attempts.incumbents
             ),
             risk=self._risk,
         )
+        return solution, attempts.cut_model
 
 
 def _check_translation(problem: Problem, instance: Instance, x: Floats, settings: Settings) -> None:
@@ -200,7 +230,9 @@ def _scenarios(attempts: Attempts) -> int:
     instance = attempts.gate.instance
     if not instance.source:
         return len(instance.table or ())
-    return attempts.steps[-1].scenarios if attempts.steps else len(instance) * (attempts.gate.x is not None)
+    if attempts.incumbents:
+        return attempts.incumbents[-1].scenarios
+    return 0 if attempts.gate.x is None else len(instance)
 
 
 def certainty_note(problem: Problem) -> tuple[str, ...]:
@@ -227,5 +259,5 @@ def _notes(attempts: Attempts, status: Status, settings: Settings) -> Iterator[s
             "fewer scenarios. If doing nothing is infeasible, a shortfall variable with a price makes it a "
             "first decision."
         )
-    elif gate.instance.source and status == "limit" and not settings.is_late and attempts.steps:
-        yield "SD reached most_observations, or its memory limit, before its tests were met."
+    elif gate.instance.source and status == "limit" and not settings.is_late and attempts.incumbents:
+        yield "The method reached most_observations, or its memory limit, before its tests were met."

@@ -10,7 +10,7 @@ from leopt.core import Affine, AffineMatrix, Layout, Problem, Stage
 
 _NONE = Affine.constant([])
 EMPTY_STAGE = Stage(
-    Layout(), _NONE, _NONE, _NONE, np.zeros(0, bool), Layout(), AffineMatrix((0, 0)), _NONE, _NONE
+variables=Layout(), cost=_NONE, lower=_NONE, upper=_NONE, integer=np.zeros(0, bool), constraints=Layout(), matrix=AffineMatrix((0, 0)), row_lower=_NONE, row_upper=_NONE
 )
 
 
@@ -23,21 +23,21 @@ def postponed(problem: Problem) -> Problem:
     rows, columns = first.matrix.shape
     shape = rows + second.matrix.shape[0], columns + second.matrix.shape[1]
     both = Stage(
-        Layout([*first.variables.blocks, *second.variables.blocks]),
-        Affine.join([first.cost, second.cost]),
-        Affine.join([first.lower, second.lower]),
-        Affine.join([first.upper, second.upper]),
-        np.concatenate([first.integer, second.integer]),
-        Layout([*first.constraints.blocks, *second.constraints.blocks]),
-        AffineMatrix(
+        variables=Layout([*first.variables.blocks, *second.variables.blocks]),
+        cost=Affine.join([first.cost, second.cost]),
+        lower=Affine.join([first.lower, second.lower]),
+        upper=Affine.join([first.upper, second.upper]),
+        integer=np.concatenate([first.integer, second.integer]),
+        constraints=Layout([*first.constraints.blocks, *second.constraints.blocks]),
+        matrix=AffineMatrix(
             shape,
             np.concatenate([first.matrix.row, rows + technology.row, rows + second.matrix.row]),
             np.concatenate([first.matrix.column, technology.column, columns + second.matrix.column]),
             Affine.join([first.matrix.values, technology.values, second.matrix.values]),
         ),
-        Affine.join([first.row_lower, second.row_lower]),
-        Affine.join([first.row_upper, second.row_upper]),
-        first.cones + tuple(cone._replace(rows=cone.rows + rows) for cone in second.cones),
+        row_lower=Affine.join([first.row_lower, second.row_lower]),
+        row_upper=Affine.join([first.row_upper, second.row_upper]),
+        cones=first.cones + tuple(cone._replace(rows=cone.rows + rows) for cone in second.cones),
     )
     unlinked = AffineMatrix((shape[0], 0))
     return replace(problem, first=EMPTY_STAGE, second=both, technology=unlinked, template=None)

@@ -34,7 +34,7 @@ def agreed(runner: Runner, runs: Sequence[Run]) -> Candidate:
     is_fragile = any(run.score and run.score.infeasible for run in runs)
     if compromise := Compromise.of(problem, runs):
         return Candidate(
-            compromise.decision, method, compromise, draws * (is_fragile or compromise.has_walls)
+            compromise.decision, method, compromise, draws * (is_fragile or compromise.has_feasibility_cuts)
         )
     decisions = [run.solution.decision for run in runs if run.solution.decision is not None]
     if not problem.first.integer.any():

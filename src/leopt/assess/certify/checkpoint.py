@@ -12,7 +12,7 @@ from leopt.core.problem import Cone
 from leopt.runtime.checkpoint import Checkpoint
 from leopt.runtime.fingerprint import fingerprint
 from leopt.runtime.threads import one_blas_thread
-from leopt.solvers.cuts.model import Cuts, Minorant
+from leopt.solvers.cuts.model import Cuts, CutModel
 from leopt.solvers.scaling.units import Scaling
 
 _DRAWS = 4096
@@ -31,7 +31,7 @@ class CertifyCheckpoint(Checkpoint):
             "risk": sampled.risk,
             **options,
         }
-        classes = Run, Score, Solution, Iterate, Minorant, Program, Cone, Cuts, Scaling
+        classes = Run, Score, Solution, Iterate, CutModel, Program, Cone, Cuts, Scaling
         kinds: dict[str, Any] = {kind.__name__: kind for kind in classes}
         kinds |= {"Decision": partial(Decision, problem.decisions), "Risk": lambda: sampled.risk}
         super().__init__(path, "certify", inputs, kinds, sampled.entropy)

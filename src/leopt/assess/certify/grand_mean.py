@@ -11,8 +11,8 @@ from scipy import sparse
 
 from leopt.backends.highs import Highs
 from leopt.core import Floats
-from leopt.solvers.cuts.bundle import Bundle, Tangent
-from leopt.solvers.cuts.model import NO_OWNER, Cuts, Minorant
+from leopt.solvers.cuts.proximal import Bundle, Tangent
+from leopt.solvers.cuts.model import FEASIBILITY_CUT, Cuts, CutModel
 from leopt.solvers.cuts.proximal import ProximalMaster, usual_weight
 
 _MAX_STEPS = 150
@@ -21,31 +21,31 @@ _MAX_STEPS = 150
 class GrandMean:
     """All is in the scaled units of the first replication: `units` for the decision, `unit` for its cost."""
 
-    def __init__(self, minorants: Sequence[Minorant]) -> None:
-        n = len(minorants[0].x)
-        self.units = minorants[0].scaling.columns[:n]
-        self.unit = minorants[0].scaling.cost
+    def __init__(self, cut_models: Sequence[CutModel]) -> None:
+        n = len(cut_models[0].x)
+        self.units = cut_models[0].scaling.columns[:n]
+        self.unit = cut_models[0].scaling.cost
         cuts = Cuts.none(n)
         probabilities = np.zeros(0)
         centres = []
         weights = []
         cost = np.zeros(n)
         offset = 0.0
-        for model in minorants:
+        for model in cut_models:
             stretch = self.units / model.scaling.columns[:n]
             worth = model.scaling.cost / self.unit
-            owner = np.where(model.cuts.owner == NO_OWNER, NO_OWNER, model.cuts.owner + len(probabilities))
+            owner = np.where(model.cuts.owner == FEASIBILITY_CUT, FEASIBILITY_CUT, model.cuts.owner + len(probabilities))
             cuts += Cuts(owner, model.cuts.level, sparse.csr_array(model.cuts.slope * stretch))
-            share = worth / len(minorants)
+            share = worth / len(cut_models)
             probabilities = np.append(probabilities, share * model.probabilities)
             cost = cost + share * model.first.cost * stretch
             offset = offset + share * model.first.offset
             centres.append(model.x / stretch)
             if model.proximal_weight:
                 weights.append(model.proximal_weight * worth * np.mean(stretch**2))
-        self._first = replace(minorants[0].first, cost=cost, offset=offset)
+        self._first = replace(cut_models[0].first, cost=cost, offset=offset)
         order = np.argsort(cuts.owner, kind="stable")
-        walls = np.count_nonzero(cuts.owner == NO_OWNER)
+        walls = np.count_nonzero(cuts.owner == FEASIBILITY_CUT)
         self.walls = cuts[order[:walls]]
         self._cuts = cuts[order[walls:]]
         self._probabilities = probabilities
@@ -76,7 +76,7 @@ class GrandMean:
         weight = self.weight
         master = ProximalMaster(self._first)
         bundle = Bundle(len(centre))
-        master.add_walls(self.walls)
+        master.add_feasibility_cuts(self.walls)
         bundle.set(0, self.tangent(centre))
         best = None
         least = math.inf

@@ -54,8 +54,8 @@ class Compromise:
     @staticmethod
     def of(problem: Problem, runs: Sequence[Run]) -> Compromise | None:
         """None unless every run has a cut model, and the compromise problem can be solved."""
-        minorants = [run.minorant for run in runs if run.minorant]
-        if len(minorants) < len(runs) or (x := (model := GrandMean(minorants)).compromise()) is None:
+        cut_models = [run.cut_model for run in runs if run.cut_model]
+        if len(cut_models) < len(runs) or (x := (model := GrandMean(cut_models)).compromise()) is None:
             return None
         size = problem.decisions.size
         step = x - model.centre
@@ -80,7 +80,7 @@ class Compromise:
         return min(solution.scenarios for solution in self.solutions)
 
     @property
-    def has_walls(self) -> bool:
+    def has_feasibility_cuts(self) -> bool:
         """Whether some replication met an infeasible scenario."""
         return len(self._model.walls) > 0
 

@@ -27,7 +27,7 @@ from leopt.core.distributions.sampling import Stream
 from leopt.core.risk.costs import Costs
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
-from leopt.solvers.cuts.model import Minorant
+from leopt.solvers.cuts.model import CutModel
 from leopt.solvers.evaluate import evaluate_each
 from leopt.solvers.instance import Method, WarmStart
 from leopt.solvers.sd.method import StochasticDecomposition
@@ -48,7 +48,7 @@ class Score(NamedTuple):
 
 class Run(NamedTuple):
     solution: Solution
-    minorant: Minorant | None
+    cut_model: CutModel | None
     score: Score | None
 
 
@@ -145,7 +145,7 @@ class Sampled:
             batch = self.batch(number, task.size)
             score = self._score(task, batch, context, warm_start)
             solution = self.solve(task, batch, context, warm_start=warm_start)
-        yield Run(solution, warm_start.minorant, score)
+        yield Run(solution, warm_start.cut_model, score)
         _raise_if_stopped(solution, context)  # so that no checkpoint takes it for finished
 
     def infeasible(self, task: tuple[Decision, int, int], context: RunContext) -> Iterator[int]:

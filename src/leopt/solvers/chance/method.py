@@ -7,51 +7,76 @@ second-stage variables tie the scenarios together, which only the extensive form
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.program import Program, extensive_form, first_stage, stop_status
-from leopt.core import (
-    Affine,
-    AffineMatrix,
-    Block,
-    Floats,
-    Integers,
-    Layout,
-    ModelError,
-    SolverError,
-    sums,
-)
-from leopt.solvers import auto as choice
+from leopt.backends.program import Program, first_stage, stop_status
+from leopt.core import Affine, AffineMatrix, Block, Floats, Integers, Layout, ModelError, SolverError, sums
 from leopt.solvers.chance import rows
 from leopt.solvers.chance.bounds import BigM, quantile
 from leopt.solvers.chance.sides import Sides, without
-from leopt.solvers.extensive.method import MAX_SIZE, Extensive, check_size
 from leopt.solvers.gate.responses import best_responses
-from leopt.solvers.instance import Instance, Method, NoOptimumError, Result, Settings
+from leopt.solvers.instance import Instance, NoOptimumError, Responses, Settings
+from leopt.solvers.method import Result, check_size, until_stopped
 from leopt.solvers.scaling.units import Scaling
 
 _FEW = 1_000  # scenarios, up to which one program beats rounds of smaller ones
+_CLUSTERS = 16  # of scenarios in the first round, and the factor by which an unbounded round adds more
+_BUDGET_ROUNDING = 1e-6  # of a group's budget, by which the waived weight may exceed it
+
+_Solve = Callable[[Instance, Settings], Result]
+_SolveCoupled = Callable[[Instance, Settings, Program], Result]
 
 
-def run(method: Method | None, instance: Instance, settings: Settings) -> tuple[str, Result]:
-    """As `choice.run`."""
-    settings = replace(settings, warm_start=None)
+def ties_scenarios(instance: Instance) -> str | None:
+    """Why a method that solves scenarios apart cannot take these chance constraints, if it cannot."""
+    for group in instance.problem.chance:
+        if Sides.of(instance.problem, group).has_recourse:
+            return (
+                f"solves scenarios apart, but the chance constraint `{group.name}` has second-stage "
+                "variables or atoms, and ties them together"
+            )
+    return None
+
+
+def solve_under_chance(
+    instance: Instance, settings: Settings, solve: _Solve, solve_coupled: _SolveCoupled | None = None
+) -> Result:
+    """`solve` is given instances without chance constraints.
+
+    Where a group ties the scenarios, `solve_coupled` is given their extensive form with its rows instead.
+    """
     width = len(instance.problem.first.cost)
     try:
-        name, result = _Rewriting(instance, settings).run(method)
+        result = _Rewriting(instance, replace(settings, warm_start=None), solve, solve_coupled).run()
     except (KeyboardInterrupt, TimeoutError) as stop:
-        return (method or Extensive()).name, Result(stop_status(stop))
-    steps = tuple(step._replace(x=step.x[:width]) for step in result.steps)
-    return name, replace(result, x=None if result.x is None else result.x[:width], steps=steps)
+        return Result(stop_status(stop))
+    return replace(
+        result,
+        x=None if result.x is None else result.x[:width],
+        incumbents=tuple(one._replace(x=one.x[:width]) for one in result.incumbents),
+        cut_model=None,  # it is of the wider first stage
+    )
+
+
+def responses_under_chance(instance: Instance, x: Floats) -> Responses:
+    """The best second stages, which would otherwise take the groups on the decision alone as hard."""
+    problem = instance.problem
+    direct = [group for group in problem.chance if not Sides.of(problem, group).has_recourse]
+    return best_responses(without(instance, direct), x)
 
 
 class _Rewriting:
-    def __init__(self, instance: Instance, settings: Settings) -> None:
+    def __init__(
+        self, instance: Instance, settings: Settings, solve: _Solve, solve_coupled: _SolveCoupled | None
+    ) -> None:
         self._instance = instance
         self._settings = settings
+        self._solve = solve
+        self._solve_coupled = solve_coupled
         self._big_m = BigM(instance, settings)
         every = [Sides.of(instance.problem, group) for group in instance.problem.chance]
         self._direct = [sides for sides in every if not sides.has_recourse]
@@ -61,37 +86,31 @@ class _Rewriting:
         """A CVaR on the decision alone sees only the mean of each cluster of scenarios. That relaxes it."""
         self._margins: dict[str, int] = {}
 
-    def run(self, method: Method | None) -> tuple[str, Result]:
-        if self._tying and not isinstance(method, Extensive | None):
-            raise ModelError(
-                f"method={method.name!r} solves scenarios apart, but the chance constraint "
-                f"`{self._tying[0].group.name}` has second-stage variables or atoms, and ties them together. "
-                "Use method='auto'."
-            )
+    def run(self) -> Result:
         count = len(self._instance)
         averaged = [sides for sides in self._direct if sides.group.approximation]
-        apart = count if count <= _FEW or not averaged else 16
+        apart = count if count <= _FEW or not averaged else _CLUSTERS
         iterations = 0
         bound = -math.inf
         while True:
             for sides in averaged:
                 self._split(sides, np.minimum(np.arange(count), apart))
             try:
-                name, result = self._solve(method)
+                result = self._solve_round()
             except NoOptimumError:  # a relaxation can be unbounded where the model is not
                 if apart >= count:
                     raise
-                apart *= 16
+                apart *= _CLUSTERS
                 continue
-            iterations = iterations + result.iterations
+            iterations += result.iterations
             bound = max(bound, result.bound)
             result = replace(result, iterations=iterations, bound=min(bound, result.objective))
             if result.x is None or not [sides for sides in averaged if self._refined(sides, result.x)]:
-                return name, self._checked(result)
+                return self._checked(result)
             if result.status != "optimal":
-                return name, Result(result.status, bound=bound, iterations=iterations)
+                return replace(result, x=None, objective=math.inf, bound=bound, gap=math.inf, incumbents=())
 
-    def _solve(self, method: Method | None) -> tuple[str, Result]:
+    def _solve_round(self) -> Result:
         instance = self._instance
         problem = self._instance.problem
         program = first_stage(problem, instance.outcomes[0])
@@ -99,19 +118,12 @@ class _Rewriting:
             program = self._with_group(program, len(problem.first.cost), sides)
         instance = _with_first_stage(without(instance, [sides.group for sides in self._direct]), program)
         if not self._tying:
-            has_waivers = program.integer[len(problem.first.cost) :].any()  # cuts know nothing of those
-            method = method or (Extensive() if has_waivers and instance.size <= MAX_SIZE else None)
-            name, result = choice.run(method, instance, self._settings)
-            if result.x is not None and result.responses is None:  # the gate would take the groups as hard
-                result = replace(result, responses=best_responses(instance, result.x))
-            return name, result
-        check_size(instance)
-        problem = without(instance, instance.problem.chance).problem
-        program = extensive_form(problem, instance.outcomes, instance.weights)
+            return until_stopped(self._solve, instance, self._settings)
+        assert self._solve_coupled
+        program = without(instance, instance.problem.chance).extensive_form()
         for sides in self._tying:
-            program = self._with_group(program, len(problem.first.cost), sides)
-        extensive = method if isinstance(method, Extensive) else Extensive()
-        return extensive.name, extensive.run(instance, self._settings, program)
+            program = self._with_group(program, len(instance.problem.first.cost), sides)
+        return self._solve_coupled(instance, self._settings, program)
 
     def _with_group(self, program: Program, width: int, sides: Sides) -> Program:
         outcomes = self._instance.outcomes
@@ -135,7 +147,7 @@ class _Rewriting:
         if sides.is_right_hand:
             return rows.with_quantiles(program, sides, outcomes, weights)
         if name not in self._most:
-            check_size(self._instance)
+            check_size(self._instance.problem, len(self._instance))
             self._most[name] = self._big_m.of(sides)
         return rows.with_big_m(program, width, sides, outcomes, weights, self._most[name])
 
@@ -177,7 +189,7 @@ class _Rewriting:
             return result
         for sides in self._direct:
             rate = instance.weights[sides.violated(instance.outcomes, result.x[None])].sum()
-            if rate > sides.group.budget * (1 + 1e-6):
+            if rate > sides.group.budget * (1 + _BUDGET_ROUNDING):
                 raise SolverError(
                     f"The solver's decision breaks `{sides.group.name}` too often. {USUAL_CAUSE}"
                 )
@@ -189,7 +201,7 @@ def _with_first_stage(instance: Instance, program: Program) -> Instance:
     problem = instance.problem
     first = instance.problem.first
     scaling = instance.scaling
-    (m, n) = first.matrix.shape
+    m, n = first.matrix.shape
     shape = (len(program.row_lower), len(program.cost))
     kept = program.value != 0
     first = replace(

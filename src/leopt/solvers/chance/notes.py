@@ -10,7 +10,7 @@ from functools import partial
 from itertools import compress
 
 from leopt.core import Affine, Chance, Floats, InfeasibleError, ModelError, listing
-from leopt.solvers.chance import method
+from leopt.solvers.auto import Auto
 from leopt.solvers.chance.sides import Sides, without
 from leopt.solvers.evaluate import decision_costs, scenario_costs
 from leopt.solvers.gate import diagnosis
@@ -62,7 +62,7 @@ def infeasibility(instance: Instance, settings: Settings) -> InfeasibleError | N
 
     def is_infeasible(kept: Sequence[Chance], deadline: float) -> bool:
         try:
-            method.run(None, under(kept), replace(settings, deadline=deadline))
+            Auto().run(under(kept), replace(settings, deadline=deadline))
         except NoOptimumError:
             return True
         except ModelError:  # without the others, a group may have no big-M

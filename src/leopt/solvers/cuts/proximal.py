@@ -1,4 +1,4 @@
-"""The proximal master: the highest of a few cuts, plus a square that keeps the step short."""
+"""The proximal bundle method's parts: a few cuts, and a master that adds a square to keep the step short."""
 
 from __future__ import annotations
 
@@ -14,8 +14,61 @@ from leopt.solvers.cuts.model import Cuts
 # DAQP is fastest with a definite Hessian, so it is given θ + θ²/100 for θ. In the units below θ lies in
 # [-1, 0], where that raises the weight by 2% at most, and not at all as the step vanishes.
 _CURVATURE = 0.02
-_FLAT = 1e-9
+_FLAT = 1e-9  # the least slope and step that are used as units
+_INFINITY = 1e30  # to DAQP
+_TOLERANCE = 1e-10  # of DAQP's rows, in the step's units
+_LOOSE_TOLERANCE = 1e-8  # for a last try
+_ROUNDING = 1e-14
 _DUST = 1e-14  # of the largest entry: what rounding leaves of a zero
+
+
+class Tangent(NamedTuple):
+    """The cut `level + slope x`, made at `point`."""
+
+    level: float
+    slope: Floats
+    point: Floats
+
+
+class Bundle:
+    """Cut `j` was made at `points[j]`. The first is the incumbent's."""
+
+    def __init__(self, variables: int) -> None:
+        self.levels = np.zeros(1)
+        self.multipliers = np.ones(1)
+        self.slopes = np.zeros((1, variables))
+        self.points = np.zeros((1, variables))
+        self._most = variables + 3  # Higle and Sen's: n + 1 that bind, the incumbent's and a new one
+
+    def __len__(self) -> int:
+        return len(self.levels)
+
+    def at(self, x: Floats) -> Floats:
+        return self.levels + self.slopes @ x
+
+    def set(self, j: int, tangent: Tangent) -> None:
+        self.levels[j], self.slopes[j], self.points[j] = tangent
+
+    def age(self, share: float, tangent: Tangent) -> None:
+        """Give this share of each cut to a lower bound on the new observations' cost: their `tangent`.
+
+        The textbook's constant bound would sink every cut at once where costs lie far above it.
+        """
+        self.levels += share * (tangent.level - self.levels)
+        self.slopes += share * (tangent.slope - self.slopes)
+
+    def add(self, tangent: Tangent, is_incumbent: bool) -> None:
+        """In a full bundle, the new cut takes the place of the oldest of those that bind least."""
+        kept = np.arange(len(self))
+        if len(self) >= self._most:
+            kept = np.delete(kept, 1 + self.multipliers[1:].argmin())
+        order = np.append(kept, 0)
+        self.levels, self.multipliers, self.slopes, self.points = (
+            array[order] for array in (self.levels, self.multipliers, self.slopes, self.points)
+        )
+        place = 0 if is_incumbent else -1
+        self.set(place, tangent)
+        self.multipliers[place] = 1e-9  # it is about to bind
 
 
 def usual_weight(x: Floats, *slopes: Floats) -> float:
@@ -44,11 +97,11 @@ class ProximalMaster:
         self._hessian = np.diag(np.append(_CURVATURE, np.ones(len(first.cost))))
         self._gradient = np.append(1.0, np.zeros(len(first.cost)))
 
-    def add_walls(self, walls: Cuts) -> None:
-        self._rows = np.vstack([self._rows, walls.slope.toarray()])
-        self._lower = np.append(self._lower, np.full(len(walls), -np.inf))
-        self._upper = np.append(self._upper, -walls.level)
-        self._prices = np.append(self._prices, np.zeros(len(walls)))
+    def add_feasibility_cuts(self, cuts: Cuts) -> None:
+        self._rows = np.vstack([self._rows, cuts.slope.toarray()])
+        self._lower = np.append(self._lower, np.full(len(cuts), -np.inf))
+        self._upper = np.append(self._upper, -cuts.level)
+        self._prices = np.append(self._prices, np.zeros(len(cuts)))
 
     def minimize(
         self, values: Floats, slopes: Floats, centre: Floats, weight: float, guess: Floats | None = None
@@ -58,7 +111,7 @@ class ProximalMaster:
         `guess` is positive for the cuts that are likely to bind.
         """
         steepness = max(float(np.linalg.norm(slopes[values.argmax()])), _FLAT)
-        reach = max(steepness / weight, 1e-9)
+        reach = max(steepness / weight, _FLAT)
         fixed = len(self._lower)
         # The variables are θ, in units of steepness times reach, and the step, in units of reach.
         matrix = np.zeros((len(self._rows) + len(values), 1 + len(centre)))
@@ -70,11 +123,11 @@ class ProximalMaster:
         upper = np.concatenate([[np.inf], self._upper - at_centre, room]) / reach
         lower = np.concatenate([[-np.inf], self._lower - at_centre, np.full(len(values), -np.inf)]) / reach
         warm = np.concatenate([[0.0], self._prices, np.zeros(len(values)) if guess is None else guess])
-        for start, tolerance in ((warm, 1e-10), (None, 1e-10), (None, 1e-8)):
+        for start, tolerance in ((warm, _TOLERANCE), (None, _TOLERANCE), (None, _LOOSE_TOLERANCE)):
             z, _, status, details = daqp.solve(
-                *(self._hessian, self._gradient, matrix, upper.clip(max=1e30), lower.clip(min=-1e30)),
+                self._hessian, self._gradient, matrix, upper.clip(max=_INFINITY), lower.clip(min=-_INFINITY),
                 dual_start=start,
-                primal_tol=max(tolerance / max(reach, 1.0), 1e-14),
+                primal_tol=max(tolerance / max(reach, 1.0), _ROUNDING),
             )
             x = centre + reach * z[1:]
             x[abs(x) < _DUST * abs(x).max(initial=0.0)] = 0.0

@@ -3,69 +3,66 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from leopt.backends.program import Program, boost, extensive_form, recourse_size, relative_gap
+from leopt.backends.program import Program, boost, relative_gap
 from leopt.backends.solve_program import solve_program
-from leopt.core import InputError, ModelError, Problem
 from leopt.core.arguments import check_choice
+from leopt.solvers.chance.method import solve_under_chance
 from leopt.solvers.extensive.risk_form import RiskForm
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, listed
+from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed
+from leopt.solvers.method import MAX_SIZE as MAX_SIZE, Method, Result, check_size, check_support
 
-MAX_SIZE = 50_000_000
 _MAX_CONIC_INTEGERS = 100  # in all second stages together. Branching on Clarabel has no cuts to help it.
-
-
-def has_too_many_integers(instance: Instance) -> bool:
-    first = instance.problem.first
-    second = instance.problem.second
-    return (
-        bool(first.cones or second.cones) and len(instance) * int(second.integer.sum()) > _MAX_CONIC_INTEGERS
-    )
-
-
-def check_scenarios(problem: Problem, count: int) -> None:
-    if (size := count * recourse_size(problem)) > MAX_SIZE:
-        raise InputError(
-            f"The extensive form of {count:,} scenarios would hold {size:,} rows, columns and coefficients, "
-            f"past the limit of {MAX_SIZE:,}. Use at most {MAX_SIZE // recourse_size(problem):,} scenarios "
-            "or, for a linear second stage, method='lshaped'."
-        )
-
-
-def check_size(instance: Instance) -> None:
-    check_scenarios(instance.problem, len(instance))
-    if has_too_many_integers(instance):
-        raise ModelError(
-            "The model has both a quadratic or conic term and integer second-stage variables. No free solver "
-            f"takes both, and leopt's own search takes {_MAX_CONIC_INTEGERS} such integers in all scenarios "
-            "together. Make the term piecewise linear, or those variables continuous."
-        )
+check_scenarios = check_size
 
 
 @dataclass(frozen=True)
-class Extensive:
-    """Puts every scenario in one program, which solves any problem, integers and cones included.
+class Extensive(Method):
+    """The extensive form, or deterministic equivalent: every scenario in one program.
 
-    `algorithm` is HiGHS's method for a linear one.
+    It takes integers, cones, risk measures and chance constraints in either stage.
+
+    Args:
+        algorithm: HiGHS's method for a linear program: `"simplex"`, or `"ipm"` for interior points.
     """
 
     algorithm: Literal["simplex", "ipm"] = "simplex"
-    name: ClassVar[str] = "extensive"
+
+    name = "extensive"
+    takes_risk = True
+    takes_chance = True
+    max_size = MAX_SIZE
 
     def __post_init__(self) -> None:
         check_choice("algorithm", self.algorithm, ("simplex", "ipm"))
 
-    def run(self, instance: Instance, settings: Settings, coupled: Program | None = None) -> Result:
+    def unsupported(self, instance: Instance) -> str | None:
+        second = instance.problem.second
+        has_cones = instance.problem.first.cones or second.cones
+        if has_cones and len(instance) * int(second.integer.sum()) > _MAX_CONIC_INTEGERS:
+            return (
+                "meets both a quadratic or conic term and integer second-stage variables. No free solver "
+                f"takes both, and leopt's own search takes {_MAX_CONIC_INTEGERS} such integers in all "
+                "scenarios together. Make the term piecewise linear, or those variables continuous"
+            )
+        return None
+
+    def run(self, instance: Instance, settings: Settings) -> Result:
+        check_support(self, instance)
+        if instance.problem.chance:
+            return solve_under_chance(instance, settings, self._solve, solve_coupled=self._solve)
+        return self._solve(instance, settings)
+
+    def _solve(self, instance: Instance, settings: Settings, coupled: Program | None = None) -> Result:
         """`coupled` is the extensive form with further rows and columns that tie its scenarios together."""
-        check_size(instance)
         is_mixed = coupled.integer.any() if coupled else instance.problem.has_integers
         options: dict[str, Any] = {"solver": "ipm"} if self.algorithm == "ipm" and not is_mixed else {}
         if instance.risk:
             return RiskForm(instance, instance.risk, settings, coupled, **options).solve()
-        program = coupled or extensive_form(instance.problem, instance.outcomes, instance.weights)
+        program = coupled or instance.extensive_form()
         factor = boost(len(instance))
         boosted = replace(program, cost=factor * program.cost, offset=factor * program.offset)
         answer = solve_program(boosted, settings.tolerance, settings.deadline, **options)

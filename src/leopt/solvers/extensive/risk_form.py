@@ -22,7 +22,8 @@ from leopt.core import ChiSquare, Cone, Floats, Integers, Risk, SolverError, Tai
 from leopt.core.risk.costs import Reweighting
 from leopt.solvers.evaluate import first_costs, recourse_of
 from leopt.solvers.gate.diagnosis import rays
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, StalledError, listed
+from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed
+from leopt.solvers.method import Result, StalledError
 
 _MAX_ROUNDS = 200
 _SMALL_RECOURSE = 500  # up to which one cone on Clarabel beats rounds on HiGHS
@@ -163,7 +164,8 @@ class RiskForm:
                 highs.add_rows(
                     start, program.column[entries:], program.value[entries:], program.row_lower[rows:]
                 )
-        raise StalledError(self._best, f"The extensive form could not prove its risk value. {USUAL_CAUSE}")
+        failure = SolverError(f"The extensive form could not prove its risk value. {USUAL_CAUSE}")
+        raise StalledError(self._best, failure)
 
     def _pieces_against_rays(self) -> list[_Pieces]:
         """Pieces that close every direction of endless gain which the whole measure closes."""

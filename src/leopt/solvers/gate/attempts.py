@@ -1,4 +1,8 @@
-"""One solve: a decision first, then methods in turn until the gate has a proof."""
+"""One solve: a decision first, then methods in turn until the gate has a proof.
+
+A method runs on forms of the instance: with huge penalties capped, with big-M switches cut down, with tighter
+tolerances, and in other units. Each form's bound holds for the true instance.
+"""
 
 from __future__ import annotations
 
@@ -8,28 +12,23 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from leopt.backends.highs import USUAL_CAUSE
 from leopt.backends.program import ORDINARY_COST, recourse_size, stop_status
-from leopt.core import Floats, Progress, Reporter, SolverError, Status
-from leopt.solvers import auto as choice
-from leopt.solvers.chance import method as chance_method
+from leopt.core import Floats, InfeasibleError, Progress, Reporter, SolverError, Status, UnboundedError
+from leopt.solvers.chance.method import responses_under_chance
 from leopt.solvers.gate.gate import Gate
 from leopt.solvers.gate.no_optimum import proof_of_no_optimum
 from leopt.solvers.gate.rivals import Rivals
-from leopt.solvers.instance import (
-    Instance,
-    Method,
-    NoOptimumError,
-    Responses,
-    Result,
-    Settings,
-    StalledError,
-    Step,
-)
+from leopt.solvers.instance import Instance, NoOptimumError, Responses, Settings
+from leopt.solvers.method import Incumbent, Method, Result, StalledError, refusal, until_stopped
 from leopt.solvers.scaling.penalties import with_capped_penalties
 from leopt.solvers.scaling.switches import with_tight_switches
 from leopt.solvers.scaling.units import Scaling
+
+if TYPE_CHECKING:
+    from leopt.solvers.cuts.model import CutModel
 
 _GRACE = 1.0  # seconds past a stop for scoring a decision, or a tenth of the time limit if that is more
 # A pass over the scenarios takes at most about this long for each unit of size, and longer in proportion to a
@@ -38,23 +37,28 @@ _SECONDS_A_SIZE = 2e-8
 _LARGE_RECOURSE = 5_000
 _SMALL = 2_000  # a size at which rivals take a few milliseconds
 _MODEST = 50_000  # and a tenth of a second
-_FAR = 1e-2
+_FAR = 1e-2  # a gap that no tighter tolerance will close
+_STEEP = 64  # times an ordinary cost, or a cap, from which a cost counts as a penalty
 _RESOLUTION = 1e-8  # of a bound, in the units in which it was found
 _TRIES = 3  # of one method on one form, each with a tighter tolerance
+_NAMED = "It is the method that was asked for."
 
 
 class Attempts:
     """After `run`, the gate holds the decision and its bound."""
 
-    def __init__(self, method: Method | None, instance: Instance, settings: Settings) -> None:
+    def __init__(self, method: Method, instance: Instance, settings: Settings) -> None:
         self._method = method
         self._settings = settings
         self._start = time.monotonic()
         self.instance = instance
         self.gate = Gate(self.instance, settings.tolerance)
-        self.name = method.name if method else "extensive"
+        self.name = method.name
+        self.reason = _NAMED
+        """Why the method of that `name` was the last to run."""
+        self.cut_model: CutModel | None = None
         self.iterations = 0
-        self.steps: tuple[Step, ...] = ()
+        self.incumbents: tuple[Incumbent, ...] = ()
         self.seconds: defaultdict[str, float] = defaultdict(float)
         """Where the time went."""
         self.is_stuck = False
@@ -116,8 +120,8 @@ class Attempts:
 
     def _prove(self) -> Status:
         for form, is_exact in self._forms():
-            for method in self._methods(form):
-                status = self._attempt(method, form, is_exact)
+            for method, reason in self._methods(form):
+                status = self._attempt(method, reason, form, is_exact)
                 if status is not None:
                     return status
                 if self._settings.is_late:
@@ -137,7 +141,7 @@ class Attempts:
         instance = self.instance
         # A cap must outweigh the cost of covering the one worst scenario.
         cap = 4 * ORDINARY_COST * max(len(instance) / 64, 1.0)
-        if instance.steepest_cost > 64 * cap and not instance.source:
+        if instance.steepest_cost > _STEEP * cap and not instance.source:
             # In units that suit the best objective so far, whatever is still above the cap is never paid.
             factors = [1.0]
             while len(factors) <= _TRIES:
@@ -153,12 +157,15 @@ class Attempts:
         if not instance.source:
             yield instance.rescaled(Scaling.fit(instance.original, instance.outcomes, thorough=True)), True
 
-    def _methods(self, form: Instance) -> Iterator[Method | None]:
-        yield self._method
-        if self._method is None:
-            yield from choice.alternatives(form, self.name)
+    def _methods(self, form: Instance) -> Iterator[tuple[Method, str]]:
+        """Each with the reason to run it. The fallbacks are looked for only once they are needed."""
+        yield self._method, _NAMED
+        tried = self.name
+        for method in self._method.fallbacks(form):
+            if method.name != tried and not refusal(method, form):
+                yield method, f"It took over from {tried!r}, whose result did not pass leopt's checks."
 
-    def _attempt(self, method: Method | None, form: Instance, is_exact: bool) -> Status | None:
+    def _attempt(self, method: Method, reason: str, form: Instance, is_exact: bool) -> Status | None:
         """The final status, or None if another attempt is called for."""
         settings = replace(
             self._settings,
@@ -167,14 +174,19 @@ class Attempts:
         )
         for _ in range(_TRIES):
             try:
-                result = self._run(method, form, settings)
+                result = self._run(method, reason, form, settings)
             except NoOptimumError as error:
                 self._diagnose(error.sample or self.instance)
                 return None
+            except (InfeasibleError, UnboundedError):
+                self._diagnose(self.instance)
+                return None
+            except StalledError as error:
+                self._failure = error.failure
+                self._take(error.result, form, is_exact)
+                return None
             except SolverError as error:
                 self._failure = error
-                if isinstance(error, StalledError):
-                    self._take(error.result, form, is_exact)
                 return None
             is_as_claimed = self._take(result, form, is_exact)
             if result.status != "optimal":
@@ -184,22 +196,29 @@ class Attempts:
             if self.gate.is_proved:
                 return "optimal"
             # The method may have measured its gap against a larger magnitude than the gate does.
-            if not (
-                result.gap > 0 and (self.gate.gap < _FAR or (is_as_claimed and self.gate.gap < math.inf))
-            ):
+            is_near = self.gate.gap < _FAR or (is_as_claimed and self.gate.gap < math.inf)
+            if not (is_near and 0 < result.gap < math.inf):
                 return None
             settings = replace(settings, tolerance=result.gap * self._settings.tolerance / self.gate.gap / 2)
         return None
 
-    def _run(self, method: Method | None, form: Instance, settings: Settings) -> Result:
+    def _run(self, method: Method, reason: str, form: Instance, settings: Settings) -> Result:
         start = time.monotonic()
         try:
-            self.name, result = (chance_method.run if form.problem.chance else choice.run)(
-                method, form, settings
-            )
+            result = until_stopped(method.run, form, settings)
+            self._credit(result, method, reason)
+        except StalledError as error:
+            self._credit(error.result, method, reason)
+            raise
         finally:
             self.seconds[f"in the method {self.name!r}"] += time.monotonic() - start
         return result
+
+    def _credit(self, result: Result, method: Method, reason: str) -> None:
+        """Note which method did the work, and why."""
+        self.name = result.method or method.name
+        self.reason = result.method_reason or reason
+        self.cut_model = result.cut_model or self.cut_model
 
     def _in_own_units(self, form: Instance, value: float) -> float:
         """Of an objective or a bound of `form`."""
@@ -232,7 +251,10 @@ class Attempts:
         stretch = form.scaling.columns / self.instance.scaling.columns
         claimed = self._in_own_units(form, result.objective)
         x = result.x[:width] * stretch[:width]
-        responses = result.responses and _stretched(result.responses, stretch[width:])
+        responses = result.responses
+        if responses is None and form.problem.chance:
+            responses = responses_under_chance(form, result.x[:width])
+        responses = responses and _stretched(responses, stretch[width:])
         settings = replace(self._quiet, deadline=self._end_of_grace(result.status))
         try:
             with self._timed("scoring a decision"):
@@ -246,17 +268,17 @@ class Attempts:
             raise
         gate.keep(x, score)
         if gate.x is x:
-            steps = [
-                step._replace(
-                    x=step.x[:width] * stretch[:width],
-                    objective=self._in_own_units(form, step.objective),
-                    bound=self._in_own_units(form, step.bound),
+            path = [
+                incumbent._replace(
+                    x=incumbent.x[:width] * stretch[:width],
+                    objective=self._in_own_units(form, incumbent.objective),
+                    bound=self._in_own_units(form, incumbent.bound),
                 )
-                for step in result.steps
+                for incumbent in result.incumbents
             ]
             # Under capped penalties, an earlier decision may have cost more than it seemed to.
-            last = [step._replace(objective=score.objective) for step in steps[-1:]]
-            self.steps = (*(steps[:-1] if is_exact else []), *last)
+            last = [incumbent._replace(objective=score.objective) for incumbent in path[-1:]]
+            self.incumbents = (*(path[:-1] if is_exact else []), *last)
         return score.objective - claimed <= self._settings.tolerance / 2 * gate.magnitude(score) < math.inf
 
     def _wants_rivals(self) -> bool:
@@ -264,7 +286,7 @@ class Attempts:
         instance = self.instance
         if instance.problem.chance:
             return False
-        if instance.steepest_cost > 64 * ORDINARY_COST:
+        if instance.steepest_cost > _STEEP * ORDINARY_COST:
             return instance.size <= _MODEST or instance.problem.has_integers
         if self._settings.repeats > 1 or self._settings.warm_start:  # one of many
             return False

@@ -10,10 +10,11 @@ import numpy as np
 from leopt.backends.program import Program, extensive_form, recourse_form
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, LeoptError, UnboundedError, sums
-from leopt.solvers import auto as choice
-from leopt.solvers.chance import method as chance_method, notes as chance_wording
+from leopt.solvers.auto import Auto
+from leopt.solvers.chance import notes as chance_wording
 from leopt.solvers.evaluate import scenario_costs
-from leopt.solvers.extensive.method import MAX_SIZE, Extensive
+from leopt.solvers.extensive.method import Extensive
+from leopt.solvers.method import MAX_SIZE
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.gate.gate import Gate
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
@@ -64,7 +65,7 @@ def _ray_of_decision(rays: Instance, slope: float, settings: Settings) -> LeoptE
     hard = replace(rays, problem=replace(rays.problem, chance=()))
     hard = replace(hard, original=hard.problem, scaling=hard.scaling.neutral())
     try:
-        _, steepest = choice.run(None, hard, replace(settings, tolerance=1e-7))
+        steepest = Auto().run(hard, replace(settings, tolerance=1e-7))
     except NoOptimumError:
         return None
     if steepest.x is None or not steepest.objective < 0:
@@ -113,7 +114,7 @@ def _ray_past_chance(instance: Instance, settings: Settings) -> LeoptError | Non
     if not instance.problem.chance:
         return None
     try:
-        chance_method.run(Extensive(), instance, settings)
+        Extensive().run(instance, settings)
     except NoOptimumError as error:
         if error.is_unbounded:
             return UnboundedError(

@@ -1,4 +1,12 @@
-"""The L-shaped method with integers: the relaxation's cuts open one search tree, which adds its own."""
+"""The L-shaped method with integers: the relaxation's cuts open one search tree, which adds its own.
+
+Whole-number points always get a pass over the scenarios, and fractional ones while that tends to raise the
+bound. Integer second stages are solved only for a decision that survives its relaxed cuts. When nodes far
+outnumber passes, the first stage is hard in itself, and HiGHS solves the master as an integer program, in
+rounds. Elsewhere those rounds are several times slower than the tree.
+
+The constants are round figures that trade passes against nodes. None of them bears on the proof.
+"""
 
 from __future__ import annotations
 
@@ -10,151 +18,164 @@ from functools import partial
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.program import Answer, finer, magnitude
-from leopt.backends.search_tree import Node, Tree
+from leopt.backends.program import Answer, finer, magnitude, stop_status
+from leopt.backends.search_tree import Tree
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Progress, SolverError, Status
-from leopt.solvers.instance import (
-    Instance,
-    NoOptimumError,
-    Responses,
-    Result,
-    Settings,
-    StalledError,
-    Step,
-    listed,
-)
-from leopt.solvers.lshaped.cut_generator import Trial
+from leopt.solvers.cuts.model import Cuts
+from leopt.solvers.instance import Instance, NoOptimumError, Responses, Settings, listed
+from leopt.solvers.lshaped.cut_generator import TrialPoint
 from leopt.solvers.lshaped.integer_recourse import IntegerRecourse
 from leopt.solvers.lshaped.pace import Pace
 from leopt.solvers.lshaped.relaxation import Relaxation
-from leopt.solvers.lshaped.search import MAX_WIDENINGS, NO_BOUND, Search
-from leopt.solvers.lshaped.trust_region import Box
+from leopt.solvers.lshaped.search import OPENING_TOLERANCE, Search, no_bound_error
+from leopt.solvers.lshaped.trust_region import MAX_WIDENINGS, WIDENING, Box
+from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result, StalledError
 from leopt.solvers.recourse import Engine
 
 _MAX_GROUPS = 16  # more save nodes, but slow each one by more
-_MIN_GAIN = 0.3  # the share of a node's gap that a pass at a fractional point should close
-_MAX_CREDIT = 10.0
-_MAX_ROUNDS = 2
-# Past these, the first stage is what makes the problem hard.
-_NODES = 1_000
+_NODES_A_REPORT = 100
+_WHOLE = 1e-6  # the distance from a whole number that is only the solver's tolerance
+_ROUGH = 0.02  # the accuracy of the first decision's integer second stages
+_HALF_STEP_GAP = 1e-4  # below which the master's point is near enough to go all the way
+
+# Cuts at fractional points
+_MIN_GAIN = 0.3  # the share of a node's gap that a pass should close
+_MAX_NODE_GAP = 0.1  # of the objective, which stands in for that gap while there is no good decision
+_MAX_CREDIT = 10.0  # passes that may fail in a row
+_CREDIT_A_NODE = 0.1  # so that every tenth node tries again
+_MAX_ROUNDS = 2  # on one node
+
+# Integer masters
+_NODES = 1_000  # past these, and so many more for each pass, the first stage is what makes the problem hard
 _NODES_A_PASS = 5
-_ROUGH = 0.02
+_FIRST_ACCURACY = 0.01  # an early master gives only a decision to cut at
+
+
+class _CutBudget:
+    """A fractional point gets cuts for as long as those tend to pay, and now and then after that."""
+
+    def __init__(self) -> None:
+        self._credit = _MAX_CREDIT
+        self._rounds = 0
+
+    def allows_pass(self) -> bool:
+        """Asked once for each fractional point, which earns a little credit."""
+        self._credit += _CREDIT_A_NODE
+        return self._credit >= 1
+
+    def count_pass(self, gain: float, gap: float) -> bool:
+        """True if the node is worth solving again, since its cuts may have closed it."""
+        self._credit = min(self._credit + (1 if gain > _MIN_GAIN * gap else -1), _MAX_CREDIT)
+        self._rounds = self._rounds + 1 if gain > gap and self._rounds < _MAX_ROUNDS else 0
+        return self._rounds > 0
 
 
 class BranchAndCut(Tree):
+    """The tree's `step` calls `_relax` to bound a node, and `_tighten` to cut off that node's optimum."""
+
     _master: Relaxation
-    _centre: Trial
-    """The relaxation's optimum."""
+    _relaxed_optimum: TrialPoint
 
     def __init__(self, instance: Instance, settings: Settings, engine: Engine, groups: int | None) -> None:
         self._instance = instance
         self._settings = settings
         self._width = len(instance.problem.first.cost)
-
-        def bound_only(step: Progress) -> None:
-            settings.report(step._replace(objective=None))
-
-        opening = replace(
-            settings, tolerance=max(settings.tolerance, 1e-4), progress=bound_only, warm_start=None
-        )
-        self._root = Search(instance.relaxed(), opening, engine, groups, _MAX_GROUPS)
-        self._separator, first = self._root.separator, self._root.separator.first
+        self._root = Search(instance.relaxed(), _for_root(settings), engine, groups, _MAX_GROUPS)
+        first = self._root.generator.first
         integer = np.pad(instance.problem.first.integer, (0, len(first.cost) - self._width))
         super().__init__(replace(first, integer=integer), settings.tolerance, settings.deadline)
         subproblems = len(instance) if instance.problem.second.integer.any() else 0
         self._pace = Pace(instance.size, subproblems)
-        self._exact = IntegerRecourse(instance, settings, self._pace) if subproblems else None
-        self._steps: list[Step] = []
+        self._integer_recourse = IntegerRecourse(instance, settings, self._pace) if subproblems else None
+        self._budget = _CutBudget()
+        self._tree_passes = 0
+        self._incumbents: list[Incumbent] = []
         self._responses: Responses | None = None
-        self._anchors: dict[bytes, Trial] = {}
-        """The best trial for each choice of the integers."""
-        self._last = np.zeros(0)
-        self._credit = _MAX_CREDIT
-        self._rounds = 0
+        self._best_by_integers: dict[bytes, TrialPoint] = {}
+        self._last_point = np.zeros(0)
+        """Of the master. If that comes again, its cuts were only rounding."""
+        self._excluded_bound = math.inf
+        """The least bound of the decisions that no-good cuts have taken out of the master."""
+        self._integer_master_bound: float | None = None
+        """Once integer masters have taken over from the open nodes."""
 
     def run(self) -> Result:
         try:
-            self._open_root()
-            while self.step():
-                self._check_pace()
-                if self.nodes % 100 == 0:
-                    self._report()
-                if self.nodes > _NODES + _NODES_A_PASS * self._root.passes and not self._program.cones:
-                    self._by_integer_masters()
-        except TimeoutError:
-            return self._result("limit")
-        except KeyboardInterrupt:
-            return self._result("interrupted")
+            self._solve_root()
+            self._try_guesses()
+            self._search_tree()
+        except (TimeoutError, KeyboardInterrupt) as stop:
+            return self._result(stop_status(stop))
         except SolverError as error:
-            raise StalledError(self._result("limit"), str(error)) from None
+            raise StalledError(self._result("limit"), error) from None
         if self.best is None:
             raise NoOptimumError
         if self.gap > self._tolerance:
-            raise StalledError(
-                self._result("limit"), f"The L-shaped method could not prove its tolerance. {USUAL_CAUSE}"
-            )
+            failure = SolverError(f"The L-shaped method could not prove its tolerance. {USUAL_CAUSE}")
+            raise StalledError(self._result("limit"), failure)
         return self._result("optimal")
 
-    @property
-    def bound(self) -> float:
-        return min(max(super().bound, self._root.bound), self.objective)
-
-    def _result(self, status: Status) -> Result:
-        steps = (*self._steps[:-1], *(last._replace(bound=self.bound) for last in self._steps[-1:]))
-        return Result(
-            status=status,
-            x=self.best,
-            objective=self.objective,
-            bound=self.bound,
-            gap=self.gap,
-            iterations=self._root.passes,
-            steps=steps,
-            responses=self._responses,
+    def _solve_root(self) -> None:
+        root = self._root
+        self._relaxed_optimum = root.relax()
+        self._master = Relaxation(
+            self._program, root.generator.probabilities, root.master.cuts, finer(self._tolerance)
         )
 
-    def _check_pace(self) -> None:
-        if self._settings.has_fallback and self._pace.has_stalled(self.gap) and self.gap > self._tolerance:
-            raise StalledError(self._result("limit"))
-
-    def _open_root(self) -> None:
-        self._centre = self._root.relax()
-        probabilities = self._separator.probabilities
-        cuts = self._root.master.cuts
-        self._master = Relaxation(self._program, probabilities, cuts, finer(self._tolerance))
-        for x in self._guesses():
-            if self.best is None and self._program.admits(x := self._rounded(x)):
-                below_all_cuts = np.append(x, np.full(len(probabilities), -np.inf))
-                self._settle(self._separate(x, below_all_cuts)[0], below_all_cuts)
+    def _try_guesses(self) -> None:
+        """Until one is feasible."""
+        no_theta = np.full(len(self._root.generator.probabilities), -np.inf)
+        for x in map(self._rounded, self._guesses()):
+            if self.best is None and self._program.admits(x):
+                below_all_cuts = np.append(x, no_theta)
+                trial, _ = self._separate(x, below_all_cuts)
+                self._evaluate_exactly(trial, below_all_cuts)
                 self._report()
 
     def _guesses(self) -> Iterator[Floats]:
         """The caller's decision, then the relaxation's, rounded up as capacities need, or to the nearest."""
         warm_start = self._settings.warm_start
-        x = self._centre.x
+        x = self._relaxed_optimum.x
         if warm_start and warm_start.start is not None and len(warm_start.start) == self._width:
-            yield np.append(
-                warm_start.start / self._instance.scaling.columns[: self._width], x[self._width :]
-            )
-        yield np.where(self._program.integer, np.ceil(x - 1e-6), x)
+            start = warm_start.start / self._instance.scaling.columns[: self._width]
+            yield np.append(start, x[self._width :])
+        yield np.where(self._program.integer, np.ceil(x - _WHOLE), x)
         yield x
 
-    def _report(self) -> None:
-        objective = None if self.best is None else self.objective
-        self._settings.report(Progress("Solving", self._root.passes, None, objective, self.bound))
+    def _search_tree(self) -> None:
+        while self.step():
+            self._check_pace()
+            if self.nodes % _NODES_A_REPORT == 0:
+                self._report()
+            if self.nodes > _NODES + _NODES_A_PASS * self._passes and not self._program.cones:
+                self._solve_integer_masters()
+                return
 
-    def _offer(self, z: Floats, objective: float, gross: float) -> None:
-        if objective < self.objective:
-            super()._offer(x := z[: self._width], objective, gross)
-            self._responses = (
-                listed(self._exact.points) if self._exact else partial(self._root.recourse.responses, x)
-            )
-            self._steps.append(Step(self._root.passes, len(self._instance), x, objective, self.bound))
+    def _solve_integer_masters(self) -> None:
+        """Where the first stage is hard in itself, HiGHS's own cuts and heuristics beat this tree."""
+        bound = self._integer_master_bound = self.bound
+        finest = self._tolerance / 2
+        accuracy = _FIRST_ACCURACY
+        while bound < self._cutoff:
+            self._check_pace()
+            accuracy = max(min(accuracy, self.gap / 10), finest)
+            answer = solve_program(self._master.program, accuracy, self._deadline)
+            self._pace.count_integer_master(answer.iterations)
+            if answer.status == "unbounded":
+                raise no_bound_error()
+            bound = math.inf if answer.status == "infeasible" else max(bound, answer.bound)
+            self._integer_master_bound = bound
+            z = answer.finished().z
+            if z is not None and bound < self._cutoff and not self._tighten(z, z):
+                if accuracy <= finest and bound < self._cutoff:
+                    raise no_bound_error()
+                accuracy /= 10
 
     def _relax(self, lower: Floats, upper: Floats) -> Answer:
         """Where the cuts leave a way down without limit, try decisions ever further along it."""
         self._master.prune()
-        box = Box.around(np.clip(self._centre.x, lower, upper), 1.0)
+        box = Box.around(np.clip(self._relaxed_optimum.x, lower, upper), 1.0)
         for _ in range(MAX_WIDENINGS):
             answer = self._master.solve(lower, upper, self._deadline)
             self._pace.count_node(len(self._master.program.value))
@@ -163,91 +184,132 @@ class BranchAndCut(Tree):
             z = self._master.solve(*box.within(lower, upper), self._deadline).z
             if z is not None:
                 self._separate(z[: len(lower)], z)
-            box = box.widened(4)
-        raise SolverError(NO_BOUND)
-
-    def _separate(self, x: Floats, z: Floats) -> tuple[Trial, float]:
-        """A pass at `x`, and how far its cuts raise the master's objective at `z`."""
-        trial = self._separator.trial(x, self._settings)
-        self._root.passes += 1
-        self._pace.count_pass()
-        return trial, self._master.add(trial.cuts + trial.probe if trial.probe else trial.cuts, z)
+            box = box.widened(WIDENING)
+        raise no_bound_error()
 
     def _tighten(self, z: Floats, whole: Floats | None) -> bool:
-        """A fractional point gets cuts for as long as those tend to pay, and now and then after that."""
-        is_new = not np.array_equal(z, self._last)
-        self._last = z
+        is_new = not np.array_equal(z, self._last_point)
+        self._last_point = z
         if whole is not None:
-            return is_new and self._try(whole)
-        self._credit += 0.1
-        if self._credit < 1 or not is_new:
-            return False
-        value = self._master.value(z)
-        gap = min(self._cutoff - value, 0.1 * magnitude(value, self._centre.gross))
-        _, gain = self._separate(z[: len(self._program.cost)], z)
-        self._credit = min(self._credit + (1 if gain > _MIN_GAIN * gap else -1), _MAX_CREDIT)
-        self._rounds = self._rounds + 1 if gain > gap and self._rounds < _MAX_ROUNDS else 0
-        return self._rounds > 0
+            return is_new and self._cut_whole(whole)
+        return self._budget.allows_pass() and is_new and self._cut_fractional(z)
 
-    def _try(self, z: Floats) -> bool:
+    def _cut_fractional(self, z: Floats) -> bool:
+        value = self._master.value(z)
+        gap = min(self._cutoff - value, _MAX_NODE_GAP * magnitude(value, self._relaxed_optimum.gross))
+        _, gain = self._separate(z[: len(self._program.cost)], z)
+        return self._budget.count_pass(gain, gap)
+
+    def _cut_whole(self, z: Floats) -> bool:
         """Evaluate the master's decision, or one on the way to it. True if that taught anything."""
         x = z[: len(self._program.cost)]
-        key = z[self._integers].tobytes()
-        value = self._master.value(z)
         if not self._program.admits(x):
             return False
-        points = [x]
-        anchor = self._anchors.get(key)
-        # Half a step keeps continuous variables from swinging between far corners, as a trust region would.
-        if anchor and anchor.objective - value > 1e-4 * magnitude(value, anchor.gross):
-            points = [(x + anchor.x) / 2, x] if (x != anchor.x)[: self._width].any() else points
-        for point in points:
+        key = z[self._integers].tobytes()
+        value = self._master.value(z)
+        for point in self._on_the_way(x, value, self._best_by_integers.get(key)):
             trial, gain = self._separate(point, z)
-            if trial.objective < (anchor.objective if anchor else math.inf):
-                self._anchors[key] = anchor = replace(trial, cuts=trial.cuts[np.zeros(0, int)], probe=None)
-            # Integer second stages are solved only for a decision that survives its relaxed cuts.
+            self._remember(key, trial)
             survives = point is x and gain <= finer(self._tolerance) * magnitude(value, trial.gross)
-            is_settled = (self._exact is None or survives) and self._settle(trial, z)
+            took_integers = False
+            if self._integer_recourse is None or survives:
+                took_integers = self._evaluate_exactly(trial, z)
             self._report()
-            if gain or is_settled:
+            if gain or took_integers:
                 return True
         return False
 
-    def _settle(self, trial: Trial, z: Floats) -> bool:
+    def _on_the_way(self, x: Floats, value: float, best: TrialPoint | None) -> list[Floats]:
+        """Half a step keeps continuous variables from swinging between far corners, as a region would."""
+        if best is None or best.objective - value <= _HALF_STEP_GAP * magnitude(value, best.gross):
+            return [x]
+        return [(x + best.x) / 2, x] if (x != best.x)[: self._width].any() else [x]
+
+    def _remember(self, key: bytes, trial: TrialPoint) -> None:
+        """The best trial point for each choice of the integers, without the memory of its cuts."""
+        best = self._best_by_integers.get(key)
+        if trial.objective < (best.objective if best else math.inf):
+            self._best_by_integers[key] = replace(trial, cuts=Cuts.none(len(trial.x)), proposal_cuts=None)
+
+    def _separate(self, x: Floats, z: Floats) -> tuple[TrialPoint, float]:
+        """A pass at `x`, and how far its cuts raise the master's objective at `z`."""
+        trial = self._root.generator.trial(x, self._settings)
+        self._tree_passes += 1
+        self._pace.count_pass()
+        cuts = trial.cuts + trial.proposal_cuts if trial.proposal_cuts else trial.cuts
+        return trial, self._master.add(cuts, z)
+
+    def _evaluate_exactly(self, trial: TrialPoint, z: Floats) -> bool:
         """Offer the trial's decision at its true objective. True if that took integer second stages."""
-        if self._exact is None or trial.objective == math.inf:
+        recourse = self._integer_recourse
+        if recourse is None or trial.objective == math.inf:
             self._offer(trial.x, trial.objective, trial.gross)
             return False
         # The first decision is seldom the best, so a rough value will do until it comes up again.
         is_rough = self.best is None
-        x = self._exact.completed(trial.x[: self._width])
-        accuracy = finer(self._tolerance)
-        bound, objective = self._exact.evaluate(x, self._cutoff, _ROUGH if is_rough else accuracy)
+        x = recourse.completed(trial.x[: self._width])
+        bound, objective = recourse.evaluate(x, self._cutoff, _ROUGH if is_rough else finer(self._tolerance))
         self._offer(x, objective, trial.gross)
         if bound >= self._cutoff or not is_rough:
-            self._floor = min(self._floor, bound)
-            self._master.add(self._exact.cut(x, len(trial.x)), z)
-        self._last = np.zeros(0)
+            self._excluded_bound = min(self._excluded_bound, bound)
+            self._master.add(recourse.no_good_cut(x, len(trial.x)), z)
+        self._last_point = np.zeros(0)
         return True
 
-    def _by_integer_masters(self) -> None:
-        """Where the first stage is hard in itself, HiGHS's own cuts and heuristics beat this tree."""
-        node = Node(self.bound, 0, np.zeros(0), np.zeros(0))
-        self._current = node
-        self._open = []
-        accuracy = math.inf
-        while node.bound < self._cutoff:
-            self._check_pace()
-            accuracy = max(min(accuracy, self.gap / 10, 0.01), self._tolerance / 2)
-            answer = solve_program(self._master.program, accuracy, self._deadline)
-            self._pace.count_integer_master(answer.iterations)
-            if answer.status == "unbounded":
-                raise SolverError(NO_BOUND)
-            node.bound = math.inf if answer.status == "infeasible" else max(node.bound, answer.bound)
-            z = answer.finished().z
-            if z is not None and node.bound < self._cutoff and not self._tighten(z, z):
-                if accuracy <= self._tolerance / 2 and node.bound < self._cutoff:
-                    raise SolverError(NO_BOUND)
-                accuracy /= 10
-        self._floor = min(self._floor, node.bound)
-        self._current = None
+    def _offer(self, z: Floats, objective: float, gross: float) -> None:
+        if not objective < self.objective:
+            return
+        x = z[: self._width]
+        super()._offer(x, objective, gross)
+        if self._integer_recourse:
+            self._responses = listed(self._integer_recourse.points)
+        else:
+            self._responses = partial(self._root.recourse.responses, x)
+        self._incumbents.append(
+            Incumbent(
+                iteration=self._passes, scenarios=len(self._instance), x=x, objective=objective, bound=self.bound
+            )
+        )
+
+    @property
+    def _passes(self) -> int:
+        return self._root.passes + self._tree_passes
+
+    @property
+    def bound(self) -> float:
+        if self._integer_master_bound is None:
+            in_master = super().bound
+        else:
+            in_master = min(self._floor, self._integer_master_bound)
+        return min(max(min(in_master, self._excluded_bound), self._root.bound), self.objective)
+
+    def _check_pace(self) -> None:
+        if self._settings.has_fallback and self._pace.has_stalled(self.gap) and self.gap > self._tolerance:
+            raise SolverError("The L-shaped method stalled.", hint=TRY_EXTENSIVE)
+
+    def _report(self) -> None:
+        objective = None if self.best is None else self.objective
+        self._settings.report(Progress("Solving", self._passes, objective=objective, bound=self.bound))
+
+    def _result(self, status: Status) -> Result:
+        last = [incumbent._replace(bound=self.bound) for incumbent in self._incumbents[-1:]]
+        return Result(
+            status=status,
+            x=self.best,
+            objective=self.objective,
+            bound=self.bound,
+            gap=self.gap,
+            iterations=self._passes,
+            incumbents=(*self._incumbents[:-1], *last),
+            responses=self._responses,
+        )
+
+
+def _for_root(settings: Settings) -> Settings:
+    """The relaxation needs no close proof, and only its bound holds for the true problem."""
+    return replace(
+        settings,
+        tolerance=max(settings.tolerance, OPENING_TOLERANCE),
+        progress=lambda step: settings.report(step._replace(objective=None)),
+        warm_start=None,
+    )

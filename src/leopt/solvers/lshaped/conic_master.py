@@ -15,6 +15,8 @@ from leopt.solvers.instance import NoOptimumError
 from leopt.solvers.lshaped.local_master import Accuracy
 from leopt.solvers.lshaped.master import Master
 
+_STEP_TOLERANCE = 1e-2  # a minimum within the box gives only a step, and no bound
+
 
 class ConicMaster(Master):
     """Its bound is the model's minimum with no box, which is also the next decision if the box holds it."""
@@ -22,18 +24,18 @@ class ConicMaster(Master):
     def __init__(self, first: Program, probabilities: Floats, tolerance: float) -> None:
         super().__init__(first, probabilities)
         self._tolerance = tolerance
-        self._walls = Cuts.none(len(first.cost))
+        self._confining = Cuts.none(len(first.cost))
 
-    def confine(self, walls: Cuts) -> None:
-        self._walls += walls
+    def confine(self, cuts: Cuts) -> None:
+        self._confining += cuts
 
     def _minimum(
         self, centre: Floats, lower: Floats, upper: Floats, accuracy: Accuracy | None, deadline: float
     ) -> tuple[Floats, Floats] | None:
-        # An estimate with no cut yet would fall without limit.
-        estimates = self._estimates(centre)[:-1]
-        has_cut = np.isfinite(estimates)
-        near = np.append(centre, np.where(has_cut, estimates, 0.0))
+        # A θ with no cut yet would fall without limit.
+        theta = self._theta(centre)[:-1]
+        has_cut = np.isfinite(theta)
+        near = np.append(centre, np.where(has_cut, theta, 0.0))
         free = np.where(has_cut, np.inf, 0.0)
         width = len(centre)
         rows = len(self._first.row_lower)
@@ -41,15 +43,15 @@ class ConicMaster(Master):
         if has_cut.all():
             with suppress(SolverError):  # a model of few cuts can have its minimum absurdly far away
                 answer = solve_program(
-                    self._walls.added_to(model), self._tolerance, deadline, near
+                    self._confining.added_to(model), self._tolerance, deadline, near
                 ).finished()
                 if answer.z is not None and answer.duals is not None:
                     x = answer.z[:width]
-                    self._least = answer.bound
+                    self._exact_bound = answer.bound
                     if ((lower <= x) & (x <= upper)).all():
                         return x, answer.duals[rows : rows + len(self.cuts)]
         boxed = replace(model, lower=np.append(lower, -free), upper=np.append(upper, free))
-        answer = solve_program(boxed, 1e-2, deadline, near).finished()
+        answer = solve_program(boxed, _STEP_TOLERANCE, deadline, near).finished()
         if answer.z is not None and answer.duals is not None:
             return answer.z[:width], answer.duals[rows:]
         # The box leaves free only what no scenario sees, so a way down within it is the model's own.
@@ -58,4 +60,4 @@ class ConicMaster(Master):
         return None
 
     def bound(self) -> float:
-        return self._least
+        return self._exact_bound

@@ -11,26 +11,26 @@ from scipy import sparse
 
 from leopt.backends.program import first_stage
 from leopt.core import Floats, Integers, sums
-from leopt.solvers.cuts.model import NO_OWNER, Cuts, deepest
+from leopt.solvers.cuts.model import FEASIBILITY_CUT, Cuts, deepest
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Recourse
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialPoint:
     """`objective` is infinite where some scenario is infeasible. `gross` is the size of its terms."""
 
     x: Floats
     objective: float
     gross: float
     cuts: Cuts
-    probe: Cuts | None = None
+    proposal_cuts: Cuts | None = None
     """Cuts for the point that was proposed, where `x` differs from it."""
-    fences: Cuts | None = None
+    bounding_cuts: Cuts | None = None
     """Limits that every optimum keeps. Without them a merged cut would let a free dual run off."""
 
 
-class Separator:
+class CutGenerator:
     """Cuts for each component of each group of consecutive scenarios. θ is such a part's mean cost.
 
     `groups` gives each component's number of groups.
@@ -48,22 +48,22 @@ class Separator:
         self._cell = own_group * len(groups) + np.arange(len(groups))
         links = self._parts.link_component
         self._link_cell = own_group[:, links] * len(links) + np.arange(len(links))
-        self._estimates = np.nonzero(np.arange(finest)[:, None] < groups)
+        self._theta_cells = np.nonzero(np.arange(finest)[:, None] < groups)
         self._mass = _merged(
             self._cell, sums(self._group, instance.weights, finest)[:, None] * np.ones(len(groups))
         )
-        self.probabilities = self._mass[self._estimates]
+        self.probabilities = self._mass[self._theta_cells]
         self._mass[self._mass == 0] = 1.0
         self.first = first_stage(instance.problem, instance.weights @ instance.outcomes)
 
     def trial(
         self, x: Floats, settings: Settings, keep: Callable[[slice, Answers], None] | None = None
-    ) -> Trial:
+    ) -> TrialPoint:
         """`keep` is shown each block's answers."""
         value = np.zeros(self._cell.shape)
         failures = np.zeros(self._cell.shape)
         slope = np.zeros(self._link_cell.shape)
-        walls: list[Cuts] = []
+        feasibility: list[Cuts] = []
         for block, answers in self._recourse.sweep(x[None], settings):
             if keep:
                 keep(block, answers)
@@ -76,17 +76,19 @@ class Separator:
                 if (answers.status == UNBOUNDED).any():
                     raise NoOptimumError
                 failures[group[starts]] += np.logical_or.reduceat(answers.status != OPTIMAL, starts)
-                walls.append(self._feasibility_cuts(x, answers))
-        owner = np.flatnonzero(_merged(self._cell, failures)[self._estimates] == 0)
+                feasibility.append(self._feasibility_cuts(x, answers))
+        owner = np.flatnonzero(_merged(self._cell, failures)[self._theta_cells] == 0)
         mean_value = _merged(self._cell, value) / self._mass
         mean_slope = _merged(self._link_cell, slope) / self._mass[:, self._parts.link_component]
         cuts = self._cuts(
-            x, mean_value, mean_slope, self._estimates[0][owner], self._estimates[1][owner], owner
+            x, mean_value, mean_slope, self._theta_cells[0][owner], self._theta_cells[1][owner], owner
         )
         gross = float(abs(self.first.cost) @ abs(x) + abs(value).sum())
-        if walls:
-            return Trial(x, math.inf, gross, cuts + deepest(sum(walls[1:], walls[0]), x))
-        return Trial(x, float(self.first.cost @ x + self.first.offset + value.sum()), gross, cuts)
+        if feasibility:
+            cuts += deepest(sum(feasibility[1:], feasibility[0]), x)
+            return TrialPoint(x=x, objective=math.inf, gross=gross, cuts=cuts)
+        objective = float(self.first.cost @ x + self.first.offset + value.sum())
+        return TrialPoint(x=x, objective=objective, gross=gross, cuts=cuts)
 
     def _cuts(
         self, x: Floats, value: Floats, slope: Floats, row: Integers, component: Integers, owner: Integers
@@ -104,7 +106,7 @@ class Separator:
     def _feasibility_cuts(self, x: Floats, answers: Answers) -> Cuts:
         row, component = np.nonzero(answers.status == INFEASIBLE)
         return deepest(
-            self._cuts(x, answers.value, answers.slope, row, component, np.full(len(row), NO_OWNER)), x
+            self._cuts(x, answers.value, answers.slope, row, component, np.full(len(row), FEASIBILITY_CUT)), x
         )
 
 

@@ -1,4 +1,10 @@
-"""Second stages with integers, under a binary first stage: the integer L-shaped method's part."""
+"""Second stages with integers, under a binary first stage: the integer L-shaped method's part.
+
+Each scenario counts at its relaxed cost until it is solved, and a decision is dropped as soon as the total
+passes the best one. In place of Laporte and Louveaux's optimality cut, the decision's value is recorded and a
+no-good cut excludes its binaries. That is at least as strong, needs no bound on the recourse cost, and holds
+for every risk measure.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +21,14 @@ from leopt.backends.program import Answer, finer, first_stage, recourse_form
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Integers
 from leopt.runtime.threads import in_order
-from leopt.solvers.cuts.model import NO_OWNER, Cuts
+from leopt.solvers.cuts.model import FEASIBILITY_CUT, Cuts
 from leopt.solvers.evaluate import first_costs, scenario_costs
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.lshaped.pace import Pace
 
 # On small programs this heuristic takes half of the time.
 _QUICK: dict[str, Any] = {"mip_heuristic_run_feasibility_jump": False}
+_ROUNDING = 1e-9
 
 
 class IntegerRecourse:
@@ -44,11 +51,11 @@ class IntegerRecourse:
         z = solve_program(rest, finer(self._settings.tolerance), self._settings.deadline).finished().z
         return x if z is None else np.where(self._linked, x, z)
 
-    def cut(self, x: Floats, width: int) -> Cuts:
+    def no_good_cut(self, x: Floats, width: int) -> Cuts:
         """It rules out the binaries of `x`, and no others. With their value on record, no cut is deeper."""
         away = np.zeros(width)
-        away[: len(x)] = np.where(x < self._first.lower + 1 - 1e-9, 1.0, -1.0) * self._linked
-        return Cuts(np.array([NO_OWNER]), np.array([1 + away[: len(x)] @ x]), sparse.csr_array(-away[None]))
+        away[: len(x)] = np.where(x < self._first.lower + 1 - _ROUNDING, 1.0, -1.0) * self._linked
+        return Cuts(np.array([FEASIBILITY_CUT]), np.array([1 + away[: len(x)] @ x]), sparse.csr_array(-away[None]))
 
     def evaluate(self, x: Floats, cutoff: float, accuracy: float) -> tuple[float, float]:
         """A bound on the objective of `x`, and that objective: infinite if the bound reaches `cutoff` first.
@@ -62,7 +69,8 @@ class IntegerRecourse:
         self.points = np.empty((len(instance), len(instance.problem.second.cost)))
         with closing(self._answers(x, order, accuracy)) as answers:
             for _ in range(len(instance)):
-                if (bound := instance.objective(least)) >= cutoff:
+                bound = instance.objective(least)
+                if bound >= cutoff:
                     return bound, math.inf
                 s, answer = next(answers)
                 self._pace.count_subproblem(answer.iterations)

@@ -1,4 +1,4 @@
-"""An interior-point method for masters with many estimates.
+"""An interior-point method for masters with many θ variables.
 
 Each θ appears only in its own cuts, so it can be eliminated from Newton's equations. That leaves a dense
 system the size of the first stage, and a solve costs about the same however many cuts have changed.
@@ -84,7 +84,7 @@ class _Newton:
         self._theta_dual = model.probabilities - of_theta
 
     def _curvature(self, ratios: Floats, n_jobs: int) -> Floats:
-        """Centring each estimate's cuts first keeps the subtraction out of the product, where it cancels."""
+        """Centring each θ's cuts first keeps the subtraction out of the product, where it cancels."""
         model = self._model
         roots = np.sqrt(ratios)
         if sparse.issparse(model.slope):

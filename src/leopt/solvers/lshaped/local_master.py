@@ -9,8 +9,11 @@ from scipy import sparse
 
 from leopt.backends.program import Program
 from leopt.core import Floats, Integers, sums
-from leopt.solvers.cuts.model import NO_OWNER, Cuts
+from leopt.solvers.cuts.model import Cuts
 from leopt.solvers.lshaped import interior_point as interior
+
+_FEASIBILITY = 1e-10  # of the rows, in scaled units
+_ROUNDING = 1e-13  # and the least that can be asked, in units of the radius
 
 
 class Accuracy(NamedTuple):
@@ -21,7 +24,7 @@ class Accuracy(NamedTuple):
 
 
 def _leaders(owner: Integers, values: Floats, count: int) -> Integers:
-    """Each estimate's highest cut, or -1 if it has none."""
+    """Each θ's highest cut, or -1 if it has none."""
     highest = np.full(count + 1, -1)
     order = np.lexsort((values, owner))
     last = order[np.diff(owner[order], append=count) != 0]
@@ -36,12 +39,12 @@ def _columns(matrix: Any, kept: Integers) -> Any:
 
 
 def _polytope(
-    first: Program, walls: Cuts, centre: Floats, moves: Integers, radius: float
+    first: Program, feasibility: Cuts, centre: Floats, moves: Integers, radius: float
 ) -> tuple[Floats, ...]:
     """The rows that can bind, at unit length: `above u >= floor` and `equal u = target`."""
-    matrix = np.vstack([first.dense_matrix(), walls.slope.toarray()])
-    lower = np.append(first.row_lower, np.full(len(walls), -np.inf))
-    upper = np.append(first.row_upper, -walls.level)
+    matrix = np.vstack([first.dense_matrix(), feasibility.slope.toarray()])
+    lower = np.append(first.row_lower, np.full(len(feasibility), -np.inf))
+    upper = np.append(first.row_upper, -feasibility.level)
     length = np.linalg.norm(matrix[:, moves], axis=1)
     matrix, lower, upper, length = (per_row[length > 0] for per_row in (matrix, lower, upper, length))
     lower, upper = ((side - matrix @ centre) / (radius * length) for side in (lower, upper))
@@ -74,7 +77,7 @@ def minimize(
     radius = max((upper - centre).max(), (centre - lower).max())
 
     # Measure each θ from its leading cut. A cut that stays below that one in the whole box drops out.
-    owned = np.flatnonzero(cuts.owner != NO_OWNER)
+    owned = np.flatnonzero(cuts.is_optimality)
     owned = owned[np.argsort(cuts.owner[owned], kind="stable")]
     leader = leading[cuts.owner[owned]]
     is_sparse = len(moves) > 100 and np.diff(cuts.slope.indptr)[owned].max() < len(moves) / 10
@@ -88,7 +91,7 @@ def minimize(
     slope = slope[kept]
     kinked = np.flatnonzero(abs(slope).sum(axis=0))
 
-    above, floor, equal, target = _polytope(first, cuts.walls(), centre, moves, radius)
+    above, floor, equal, target = _polytope(first, cuts.feasibility_cuts(), centre, moves, radius)
     model = interior.Model(
         cost=first.cost[moves] + probabilities @ slopes[leading],
         probabilities=probabilities[is_kinked],
@@ -104,7 +107,7 @@ def minimize(
         upper=(upper - centre)[moves] / radius,
     )
     found = interior.minimize(
-        model, accuracy.absolute / radius, accuracy.share, max(1e-10 / radius, 1e-13), n_jobs
+        model, accuracy.absolute / radius, accuracy.share, max(_FEASIBILITY / radius, _ROUNDING), n_jobs
     )
     if found is None:
         return None

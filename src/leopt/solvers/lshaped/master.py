@@ -1,4 +1,9 @@
-"""The master problem: the first stage under a piecewise-linear model of the expected recourse cost."""
+"""The master problem: the first stage under a piecewise-linear model of the expected recourse cost.
+
+A small master runs on HiGHS. One with many θ or dense cuts runs on an interior-point method that eliminates
+them, because the simplex method pivots once for each θ whose cut changes. The bound never rests on how well
+the master was solved, so a rough one can slow the method but cannot spoil its proof.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +18,17 @@ from leopt.backends.linear import solve_loaded
 from leopt.backends.optimality import Iterate
 from leopt.backends.program import Answer, Program
 from leopt.core import Floats, SolverError, sums
-from leopt.solvers.cuts.model import NO_OWNER, Cuts
+from leopt.solvers.cuts.model import FEASIBILITY_CUT, CutPool, Cuts
 from leopt.solvers.instance import NoOptimumError
 from leopt.solvers.lshaped import local_master as local
 from leopt.solvers.lshaped.trust_region import Box
 
-_TIGHT = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
-_MAX_IDLE = 3
+_TOLERANCE = 1e-9  # of HiGHS, whose default would hide the last cuts' gains
+_TIGHT = {"presolve": "off", "primal_feasibility_tolerance": _TOLERANCE}
+_MIN_RISE = 1e-12  # of its value, by which a new cut must raise the model to be more than rounding
+_MIN_PRICE = 1e-10  # a reduced cost from which the box holds a variable back
+_IN_USE = 1e-2  # of its θ's probability. An interior point leaves every cut some multiplier.
+_MAX_IDLE = 3  # solves. The region moves on, and a cut that is needed again costs only a pass.
 
 
 class Master:
@@ -27,59 +36,55 @@ class Master:
         self._first = first
         self._probabilities = probabilities
         self._n_jobs = n_jobs
-        self.cuts = Cuts.none(len(first.cost))
-        self._idle = np.zeros(0, np.int64)
+        self._pool = CutPool(Cuts.none(len(first.cost)))
         self._multipliers = np.zeros(0)
-        self._walled = first
+        self._confined = first
         self._polytope = Highs(first, **_TIGHT)
         self._simplex: Highs | None = None
-        self._least = -math.inf
+        self._exact_bound = -math.inf
 
-    def _estimates(self, x: Floats) -> Floats:
+    @property
+    def cuts(self) -> Cuts:
+        return self._pool.cuts
+
+    def _theta(self, x: Floats) -> Floats:
         """The model's θ at `x`, and after them a zero for the feasibility cuts."""
-        estimates = np.full(len(self._probabilities) + 1, -np.inf)
-        np.maximum.at(estimates, self.cuts.owner, self.cuts.at(x))
-        estimates[NO_OWNER] = 0.0
-        return estimates
+        theta = np.full(len(self._probabilities) + 1, -np.inf)
+        np.maximum.at(theta, self.cuts.owner, self.cuts.at(x))
+        theta[FEASIBILITY_CUT] = 0.0
+        return theta
 
     def value(self, x: Floats) -> float:
         """The model's objective, which never exceeds the true one."""
         return float(
-            self._first.cost @ x + self._first.offset + self._probabilities @ self._estimates(x)[:-1]
+            self._first.cost @ x + self._first.offset + self._probabilities @ self._theta(x)[:-1]
         )
 
     def add(self, cuts: Cuts, x: Floats) -> None:
         """Add the cuts that raise the model at `x`."""
         values = cuts.at(x)
-        new = cuts[np.flatnonzero(values - 1e-12 * (1 + abs(values)) > self._estimates(x)[cuts.owner])]
-        self.cuts += new
-        self._idle = np.append(self._idle, np.zeros(len(new), np.int64))
+        new = cuts[np.flatnonzero(values - _MIN_RISE * (1 + abs(values)) > self._theta(x)[cuts.owner])]
+        self._pool.add(new)
         self._multipliers = np.append(self._multipliers, np.zeros(len(new)))
-        if (new.owner == NO_OWNER).any():
-            self.confine(new.walls())
+        if not new.is_optimality.all():
+            self.confine(new.feasibility_cuts())
         if self._simplex:
             self._simplex.add_rows(*new.as_rows(), new.level)
 
-    def confine(self, walls: Cuts) -> None:
-        """Let `bound` look only inside these walls."""
-        self._walled = walls.added_to(self._walled)
-        self._polytope.add_rows(*walls.as_rows(), walls.level)
+    def confine(self, cuts: Cuts) -> None:
+        """Let `bound` look only where these feasibility or bounding cuts hold."""
+        self._confined = cuts.added_to(self._confined)
+        self._polytope.add_rows(*cuts.as_rows(), cuts.level)
 
     def prune(self, centre: Floats) -> None:
         """Drop optimality cuts that have long been idle, but none that holds the model up at `centre`."""
         cuts = self.cuts
         if len(cuts) <= 10 * (len(centre) + 10):  # so few cost nothing, and forgetting them slows convergence
             return
-        stale = (
-            (self._idle > _MAX_IDLE)
-            & (cuts.owner != NO_OWNER)
-            & (cuts.at(centre) < self._estimates(centre)[cuts.owner])
-        )
+        stale = self._pool.idle_for(_MAX_IDLE) & (cuts.at(centre) < self._theta(centre)[cuts.owner])
         if stale.any():
-            kept = np.flatnonzero(~stale)
-            self.cuts = cuts[kept]
-            self._idle = self._idle[kept]
-            self._multipliers = self._multipliers[kept]
+            self._pool.drop(stale)
+            self._multipliers = self._multipliers[~stale]
             if self._simplex:
                 self._simplex.delete_rows(len(self._first.row_lower) + np.flatnonzero(stale))
 
@@ -87,11 +92,11 @@ class Master:
         first = self._first
         free = np.full(len(self._probabilities), np.inf)
         if self._simplex is None:
-            with_estimates = first.with_columns(self._probabilities)
-            self._simplex = Highs(with_estimates, **_TIGHT, dual_feasibility_tolerance=1e-9)
+            with_theta = first.with_columns(self._probabilities)
+            self._simplex = Highs(with_theta, **_TIGHT, dual_feasibility_tolerance=_TOLERANCE)
             self._simplex.add_rows(*self.cuts.as_rows(), self.cuts.level)
-        # An estimate with no cut yet would fall without limit.
-        free[np.isneginf(self._estimates(lower)[:-1])] = 0.0
+        # A θ with no cut yet would fall without limit.
+        free[np.isneginf(self._theta(lower)[:-1])] = 0.0
         self._simplex.set_bounds(np.append(lower, -free), np.append(upper, free))
 
         def accept(answer: Answer) -> Answer | None:
@@ -103,10 +108,10 @@ class Master:
             return None
         x = answer.z[: len(lower)]
         reduced = self._simplex.reduced_costs()[: len(lower)]
-        is_held = np.where(reduced > 0, lower > first.lower, upper < first.upper) & (abs(reduced) > 1e-10)
+        is_held = np.where(reduced > 0, lower > first.lower, upper < first.upper) & (abs(reduced) > _MIN_PRICE)
         if free.all() and not is_held.any():  # the box plays no part in this minimum
             model = self.cuts.added_to(first.with_columns(self._probabilities))
-            self._least = min(Iterate.of(model, answer.z, answer.duals).bound(), self.value(x))
+            self._exact_bound = min(Iterate.of(model, answer.z, answer.duals).bound(), self.value(x))
         return x, np.maximum(answer.duals[len(first.row_lower) :], 0.0)
 
     def minimize(self, box: Box, accuracy: local.Accuracy | None, deadline: float) -> Floats | None:
@@ -115,13 +120,12 @@ class Master:
         With an `accuracy`, the interior-point method is tried first. Without, the simplex method is exact.
         """
         lower, upper = box.within(self._first.lower, self._first.upper)
-        self._least = -math.inf
+        self._exact_bound = -math.inf
         found = self._minimum(box.centre, lower, upper, accuracy, deadline)
         if found is None:
             return None
         x, self._multipliers = found
-        in_use = self._multipliers > 1e-2 * self._probabilities[self.cuts.owner]
-        self._idle = np.where(in_use, 0, self._idle + 1)
+        self._pool.count_solve(self._multipliers > _IN_USE * self._probabilities[self.cuts.owner])
         return np.clip(x, lower, upper)
 
     def _minimum(
@@ -147,10 +151,10 @@ class Master:
         An exact minimum that the box did not hold back is one. Otherwise the last multipliers merge all cuts
         into one, whose minimum is a bound however rough they were, since an average of cuts is a cut.
         """
-        if self._least > -math.inf:
-            return self._least
+        if self._exact_bound > -math.inf:
+            return self._exact_bound
         cuts = self.cuts
-        owned = np.where(cuts.owner == NO_OWNER, 0.0, self._multipliers + 1e-300)
+        owned = np.where(cuts.is_optimality, self._multipliers + 1e-300, 0.0)  # so that each θ has some cut
         totals = sums(np.maximum(cuts.owner, 0), owned, len(self._probabilities))
         if not totals.all():
             return -math.inf
@@ -162,9 +166,9 @@ class Master:
         claim = self._polytope.attempt(math.inf)
         if claim is None or claim.z is None or claim.duals is None:
             return -math.inf
-        merged = replace(self._walled, cost=cost)
+        merged = replace(self._confined, cost=cost)
         bound = Iterate.of(merged, claim.z, claim.duals).bound()
         if bound == -math.inf:
             with suppress(SolverError):  # a slope that is only rounding can leave no bound this time
-                bound = solve_loaded(self._polytope, merged, 1e-9, math.inf).finished().bound
+                bound = solve_loaded(self._polytope, merged, _TOLERANCE, math.inf).finished().bound
         return bound + float(share @ cuts.level)

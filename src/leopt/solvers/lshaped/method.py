@@ -1,67 +1,80 @@
-"""The multi-cut L-shaped method, stabilized by a trust region."""
+"""The multi-cut L-shaped method of Van Slyke and Wets, stabilized by a trust region."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
 from leopt.backends.program import whole_bounds
-from leopt.core import ModelError
 from leopt.core.arguments import check_choice, whole_number
 from leopt.runtime.threads import one_blas_thread
-from leopt.solvers.instance import Instance, Result, Settings
-from leopt.solvers.recourse import kernel_pays
-
-
-def obstacle(instance: Instance) -> str | None:
-    """Why the method would not be valid."""
-    first = instance.problem.first
-    second = instance.problem.second
-    if second.cones:
-        return "needs a second stage without quadratic or conic terms"
-    lower, upper = whole_bounds(first.lower.base, first.upper.base, first.integer)
-    is_binary = first.integer & (upper <= lower + 1)
-    if second.integer.any() and (others := np.flatnonzero(instance.linked & ~is_binary)).size:
-        return (
-            f"takes second-stage integers, such as {second.variables.names[second.integer.argmax()]}, "
-            f"only if every decision that reaches it is binary, and {first.variables.names[others[0]]} is not"
-        )
-    return None
+from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
+from leopt.solvers.instance import Instance, Settings
+from leopt.solvers.method import Method, Result, check_support
+from leopt.solvers.recourse import Engine, kernel_pays
 
 
 @dataclass(frozen=True)
-class LShaped:
-    """Solves by decomposition, in time and memory close to linear in the scenarios.
+class LShaped(Method):
+    """Benders decomposition, in time and memory close to linear in the scenarios.
 
-    The first stage may have integers and cones. The second may have integers under binary decisions.
+    The first stage may have integers and cones. The second may have integers under binary decisions. It takes
+    risk measures, and chance constraints on the decision alone.
 
-    `groups` is how many sets of scenarios get cuts of their own: more need fewer passes but a larger
-    master. `recourse` chooses the second-stage solver. By default both follow from the problem's size.
+    Args:
+        groups: How many sets of scenarios get cuts of their own. More need fewer passes but a larger master.
+            By default it follows from the problem's size.
+        recourse: What solves the second stages: the compiled `"kernel"`, `"highs"`, or `"auto"` for the
+            kernel wherever it repays its loading.
     """
 
     groups: int | None = None
     recourse: Literal["auto", "kernel", "highs"] = "auto"
-    name: ClassVar[str] = "lshaped"
+
+    name = "lshaped"
+    takes_risk = True
+    takes_chance = True
+    gives_cut_model = True
 
     def __post_init__(self) -> None:
         if self.groups is not None:
             whole_number("groups", self.groups, 1)
         check_choice("recourse", self.recourse, ("auto", "kernel", "highs"))
 
+    def unsupported(self, instance: Instance) -> str | None:
+        if instance.problem.chance:  # the rest is judged once they have left the second stage
+            return ties_scenarios(instance)
+        first = instance.problem.first
+        second = instance.problem.second
+        if second.cones:
+            return "needs a second stage without quadratic or conic terms"
+        if not second.integer.any():
+            return None
+        lower, upper = whole_bounds(first.lower.base, first.upper.base, first.integer)
+        is_binary = first.integer & (upper <= lower + 1)
+        others = np.flatnonzero(instance.linked & ~is_binary)
+        if not others.size:
+            return None
+        return (
+            f"takes second-stage integers, such as {second.variables.names[second.integer.argmax()]}, "
+            f"only if every decision that reaches it is binary, and {first.variables.names[others[0]]} is not"
+        )
+
     def run(self, instance: Instance, settings: Settings) -> Result:
         # These load SciPy, which small solves do without.
         from leopt.solvers.lshaped.branch_and_cut import BranchAndCut
         from leopt.solvers.lshaped.search import Search
 
-        if reason := obstacle(instance):
-            raise ModelError(f"method='lshaped' {reason}. Use method='auto'.")
-        use_kernel = (
-            kernel_pays(instance.effort, settings.repeats)
-            if self.recourse == "auto"
-            else self.recourse == "kernel"
-        )
+        check_support(self, instance)
+        if instance.problem.chance:
+            return solve_under_chance(instance, settings, self.run)
         search = BranchAndCut if instance.problem.has_integers else Search
         with one_blas_thread():
-            return search(instance, settings, "kernel" if use_kernel else "highs", self.groups).run()
+            return search(instance, settings, self._engine(instance, settings), self.groups).run()
+
+    def _engine(self, instance: Instance, settings: Settings) -> Engine:
+        if self.recourse != "auto":
+            return self.recourse
+        return "kernel" if kernel_pays(instance.effort, settings.repeats) else "highs"

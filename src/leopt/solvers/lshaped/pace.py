@@ -1,43 +1,66 @@
-"""Whether a branch-and-cut search is getting anywhere. It counts work: a clock would vary the result."""
+"""Whether a search is getting anywhere. It counts work, since a clock would vary the result.
+
+The figures are rough. They decide only when "auto" hands over to the extensive form: too early wastes a search
+that would have finished, and too late delays one that will.
+"""
 
 from __future__ import annotations
 
 import math
 
-# The latter for each unit of the extensive form's size.
-_MIN_PATIENCE = 1_000.0
-_PATIENCE = 0.1
+_MAX_GAP_LEFT = 0.75  # the share of the gap that may be left once the work has doubled
+
+# What each kind of step counts for, in units of about a millisecond.
+_COEFFICIENTS_A_UNIT = 5_000  # of a node's program
+_SIZE_A_UNIT = 100_000  # of a pass over the scenarios
 _SUBPROBLEM = 3.0
-_EVALUATIONS = 16
-MIN_PROGRESS = 0.75  # the share of the gap that may be left once the work has doubled
+_SUBPROBLEM_PIVOTS_A_UNIT = 10
+_INTEGER_MASTER = 100.0
+_MASTER_PIVOTS_A_UNIT = 3
+
+# No search is given up before it has had all of these.
+_MIN_WORK = 1_000.0
+_MIN_WORK_A_SIZE = 0.1  # of the extensive form, since a larger one is a slower way out
+_MIN_EVALUATIONS = 16  # of a decision with integer second stages
+
+
+class StallTest:
+    """Compares the gap each time the work has doubled, first at `work` and against `gap`."""
+
+    def __init__(self, work: float, gap: float) -> None:
+        self._next_check = work
+        self._last_gap = gap
+
+    def has_stalled(self, work: float, gap: float) -> bool:
+        if work < self._next_check:
+            return False
+        last = self._last_gap
+        self._last_gap = gap
+        self._next_check = 2 * work
+        return gap >= _MAX_GAP_LEFT * last
 
 
 class Pace:
-    """Its unit of work takes about a millisecond."""
+    """The work of a branch-and-cut search."""
 
     def __init__(self, size: int, subproblems: int = 0) -> None:
         """`subproblems` is how many integer programs it takes to evaluate one decision."""
         self._size = size
         self._work = 0.0
-        self._last_gap = math.nan
-        self._next_check = max(_MIN_PATIENCE, _PATIENCE * size, _EVALUATIONS * _SUBPROBLEM * subproblems) / 2
+        patience = max(_MIN_WORK, _MIN_WORK_A_SIZE * size, _MIN_EVALUATIONS * _SUBPROBLEM * subproblems)
+        self._test = StallTest(patience / 2, math.nan)  # the first check only takes the gap
 
     def count_node(self, coefficients: int) -> None:
-        self._work += 1.0 + coefficients / 5_000
+        self._work += 1.0 + coefficients / _COEFFICIENTS_A_UNIT
 
     def count_pass(self) -> None:
-        self._work += 1.0 + self._size / 100_000
+        self._work += 1.0 + self._size / _SIZE_A_UNIT
 
     def count_subproblem(self, pivots: int) -> None:
-        self._work += _SUBPROBLEM + pivots / 10
+        self._work += _SUBPROBLEM + pivots / _SUBPROBLEM_PIVOTS_A_UNIT
 
     def count_integer_master(self, pivots: int) -> None:
-        self._work += 100.0 + pivots / 3
+        self._work += _INTEGER_MASTER + pivots / _MASTER_PIVOTS_A_UNIT
 
     def has_stalled(self, gap: float) -> bool:
-        if self._work < self._next_check:
-            return False
-        last = self._last_gap
-        self._last_gap = gap
-        self._next_check = 2 * self._work
-        return gap >= MIN_PROGRESS * last
+        return self._test.has_stalled(self._work, gap)

@@ -11,20 +11,23 @@ from leopt.backends.linear import solve_loaded
 from leopt.backends.program import Answer, Program
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats
-from leopt.solvers.cuts.model import NO_OWNER, Cuts
+from leopt.solvers.cuts.model import FEASIBILITY_CUT, CutPool, Cuts
 
-_MAX_IDLE = 10
+_MAX_IDLE = 10  # solves. Nodes jump about, so a cut comes back into use sooner than in a trust region.
+_MIN_STALE = 30  # cuts, and a quarter of all, for dropping them to repay building the program anew
+_MIN_RISE = 1e-10  # of its value, by which a new cut must raise the model to be more than rounding
+_IN_USE = 1e-7  # a dual above the solvers' tolerance
+_FEASIBILITY = 1e-9
 
 
 class Relaxation:
-    """Its points are the first stage followed by the estimates."""
+    """Its points are the first stage followed by the θ variables."""
 
     def __init__(self, first: Program, probabilities: Floats, cuts: Cuts, tolerance: float) -> None:
         self._uncut = first.with_columns(probabilities)
         self._width = len(first.cost)
         self._tolerance = tolerance
-        self._cuts = cuts
-        self._idle = np.zeros(len(cuts), np.int64)
+        self._pool = CutPool(cuts)
         self.program = cuts.added_to(self._uncut)
         self._near: Floats | None = None
         self._simplex = None if first.cones else Highs(self.program.relaxed(), presolve="off", **TIGHT)
@@ -33,30 +36,28 @@ class Relaxation:
         return float(self._uncut.cost @ z) + self._uncut.offset
 
     def add(self, cuts: Cuts, z: Floats) -> float:
-        """Add the cuts that `z` misses. Returns how far they raise its objective: infinitely, past a wall."""
+        """Add the cuts that `z` misses. Returns how far they raise its objective: infinitely if infeasible."""
         values = cuts.at(z[: self._width])
-        estimates = np.append(z[self._width :], 0.0)
-        excess = values - estimates[cuts.owner]
-        missed = np.flatnonzero(excess > 1e-10 * (1 + abs(values)))
+        theta = np.append(z[self._width :], 0.0)
+        excess = values - theta[cuts.owner]
+        missed = np.flatnonzero(excess > _MIN_RISE * (1 + abs(values)))
         if not len(missed):
             return 0.0
         new = cuts[missed]
-        self._cuts += new
-        self._idle = np.append(self._idle, np.zeros(len(new), np.int64))
+        self._pool.add(new)
         self.program = new.added_to(self.program)
         if self._simplex:
             self._simplex.add_rows(*new.as_rows(), new.level)
-        rises = np.zeros(len(estimates))
+        rises = np.zeros(len(theta))
         np.maximum.at(rises, new.owner, excess[missed])
-        return np.inf if rises[NO_OWNER] else float(self._uncut.cost[self._width :] @ rises[:-1])
+        return np.inf if rises[FEASIBILITY_CUT] else float(self._uncut.cost[self._width :] @ rises[:-1])
 
     def prune(self) -> None:
         """Drop the optimality cuts that have long been idle, once they are many."""
-        stale = (self._idle > _MAX_IDLE) & (self._cuts.owner != NO_OWNER)
-        if stale.sum() > max(len(stale) / 4, 30):
-            self._cuts = self._cuts[np.flatnonzero(~stale)]
-            self._idle = self._idle[~stale]
-            self.program = self._cuts.added_to(self._uncut)
+        stale = self._pool.idle_for(_MAX_IDLE)
+        if stale.sum() > max(len(stale) / 4, _MIN_STALE):
+            self._pool.drop(stale)
+            self.program = self._pool.cuts.added_to(self._uncut)
             if self._simplex:
                 self._simplex.delete_rows(len(self._uncut.row_lower) + np.flatnonzero(stale))
 
@@ -66,12 +67,11 @@ class Relaxation:
         program = replace(self.program.relaxed(), lower=np.append(lower, -free), upper=np.append(upper, free))
         if self._simplex:
             self._simplex.set_bounds(lower, upper)
-            answer = solve_loaded(self._simplex, program, self._tolerance, deadline, 1e-9).finished()
+            answer = solve_loaded(self._simplex, program, self._tolerance, deadline, _FEASIBILITY).finished()
         else:
             answer = solve_program(program, self._tolerance, deadline, self._near).finished()
             # Where the optimum is not unique, scaling each solve by the last would drift without limit.
             self._near = answer.z if self._near is None else self._near
         if answer.duals is not None:
-            in_use = answer.duals[len(self._uncut.row_lower) :] > 1e-7
-            self._idle = np.where(in_use, 0, self._idle + 1)
+            self._pool.count_solve(answer.duals[len(self._uncut.row_lower) :] > _IN_USE)
         return answer

@@ -1,7 +1,11 @@
 """Cuts for a risk measure. Its dual variables join the first stage, which makes it a mean again.
 
-The measure's share of the plain mean keeps the usual cuts. The rest gets an estimate for each group of
+The measure's share of the plain mean keeps the usual cuts. The rest gets a θ for each group of
 scenarios, whose cuts are the scenarios' own tangents, reweighted.
+
+A measure is the least, over a dual variable or two, of a mean of linear pieces in the scenarios' costs. Each
+pass replaces the master's duals by the best ones for its decision, so the objective is always that decision's
+true risk value.
 """
 
 from __future__ import annotations
@@ -15,18 +19,20 @@ from scipy import sparse
 
 from leopt.core import Floats, Risk, sums
 from leopt.core.risk.costs import Reweighting
-from leopt.solvers.cuts.model import NO_OWNER, Cuts
+from leopt.solvers.cuts.model import FEASIBILITY_CUT, Cuts
 from leopt.solvers.evaluate import first_costs
 from leopt.solvers.instance import Instance, Settings
-from leopt.solvers.lshaped.cut_generator import Separator, Trial
+from leopt.solvers.lshaped.cut_generator import CutGenerator, TrialPoint
 from leopt.solvers.recourse import Answers, Components
 
+_HEADROOM = 1e-3  # of the objective's terms, so that rounding never lets a bounding cut reach the optimum
 
-class RiskSeparator:
+
+class RiskCutGenerator:
     """Its points are a decision followed by the duals, in units that suit one trust region for both."""
 
     def __init__(
-        self, instance: Instance, risk: Risk, mean: Separator, parts: Components, groups: int
+        self, instance: Instance, risk: Risk, mean: CutGenerator, parts: Components, groups: int
     ) -> None:
         self._instance = instance
         self._risk = risk
@@ -50,20 +56,20 @@ class RiskSeparator:
         self._recourse_costs[block] = answers.value.sum(axis=1)
         self._slopes[block] = answers.slope
 
-    def trial(self, point: Floats, settings: Settings) -> Trial:
+    def trial(self, point: Floats, settings: Settings) -> TrialPoint:
         """The trial's point has the duals that are best for its decision, whatever the master proposed."""
         instance = self._instance
         risk = self._risk
         x = point[: self._width]
         plain = self._mean.trial(x, settings, self._keep)
-        kept = plain.cuts[np.flatnonzero((plain.cuts.owner == NO_OWNER) | bool(risk.mean_share))]
+        kept = plain.cuts[np.flatnonzero(~plain.cuts.is_optimality | bool(risk.mean_share))]
         kept.slope.resize(len(kept), len(point))
         if plain.objective == math.inf:
-            return Trial(point, math.inf, plain.gross, kept)
+            return TrialPoint(x=point, objective=math.inf, gross=plain.gross, cuts=kept)
 
         values = first_costs(instance.problem, instance.outcomes, x[None])
         costs = instance.costs(values + self._recourse_costs)
-        (best, pieces) = risk.best(costs)
+        best, pieces = risk.best(costs)
         is_first = self._units is None
         if self._units is None:
             steepness = instance.weights @ abs(self._slopes).sum(axis=1) + abs(self._mean.first.cost).sum()
@@ -71,22 +77,23 @@ class RiskSeparator:
         tangents = partial(self._cuts, values=costs.values, x=x, units=self._units)
         objective = float(instance.weights @ risk.terms(costs, best, pieces))
         cuts = tangents(pieces)
-        trial = Trial(np.append(x, best / self._units), objective, plain.gross, kept + cuts)
+        trial = TrialPoint(x=np.append(x, best / self._units), objective=objective, gross=plain.gross, cuts=kept + cuts)
         if len(best):  # the master's own point must be cut off too. On a curve, the same cuts do that.
             proposed = point[self._width :] * self._units
-            trial = replace(trial, probe=cuts if risk.is_curved else tangents(risk.reweight(costs, proposed)))
+            trial = replace(trial, proposal_cuts=cuts if risk.is_curved else tangents(risk.reweight(costs, proposed)))
         if len(best) and is_first:
             models = [kept + tangents(extreme) for extreme in risk.extremes(len(instance))]
-            trial = replace(trial, fences=self._fences(models, objective + 1 + 1e-3 * plain.gross))
+            ceiling = objective + 1 + _HEADROOM * plain.gross
+            trial = replace(trial, bounding_cuts=self._bounding_cuts(models, ceiling))
         return trial
 
-    def _fences(self, models: list[Cuts], ceiling: float) -> Cuts:
-        """At an optimum no model, with its one cut for each estimate, is above `ceiling`."""
+    def _bounding_cuts(self, models: list[Cuts], ceiling: float) -> Cuts:
+        """At an optimum no model, with its one cut for each θ, is above `ceiling`."""
         shares = [self.probabilities[cuts.owner] for cuts in models]
         slope = self.first.cost + np.array([p @ cuts.slope for p, cuts in zip(shares, models, strict=True)])
         level = np.array([p @ cuts.level for p, cuts in zip(shares, models, strict=True)])
         return Cuts(
-            np.full(len(level), NO_OWNER), level + self.first.offset - ceiling, sparse.csr_array(slope)
+            np.full(len(level), FEASIBILITY_CUT), level + self.first.offset - ceiling, sparse.csr_array(slope)
         )
 
     def _cuts(self, pieces: Reweighting, values: Floats, x: Floats, units: Floats) -> Cuts:

@@ -1,4 +1,10 @@
-"""The L-shaped iteration: try a decision on every scenario, add its cuts, ask the master for the next."""
+"""The L-shaped iteration: try a decision on every scenario, add its cuts, ask the master for the next.
+
+There is one θ for each component of each group of scenarios, and a box around the best decision keeps the
+steps short, as in Linderoth and Wright's trust-region method.
+
+The constants are round figures that trade passes against the master's time. None of them bears on the proof.
+"""
 
 from __future__ import annotations
 
@@ -11,35 +17,67 @@ import numpy as np
 
 from leopt.backends.program import STRICT_FEASIBILITY, finer, magnitude, stop_status
 from leopt.core import CVaR, Floats, Integers, Progress, SolverError, Status
-from leopt.solvers.cuts.model import Minorant
+from leopt.solvers.cuts.model import CutModel
 from leopt.solvers.gate.diagnosis import rays
 from leopt.solvers.initial_point import any_decision, best_decision_for
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, StalledError, Step, WarmStart
+from leopt.solvers.instance import Instance, NoOptimumError, Settings, WarmStart
 from leopt.solvers.lshaped.conic_master import ConicMaster
-from leopt.solvers.lshaped.cut_generator import Separator, Trial
+from leopt.solvers.lshaped.cut_generator import CutGenerator, TrialPoint
 from leopt.solvers.lshaped.local_master import Accuracy
 from leopt.solvers.lshaped.master import Master
-from leopt.solvers.lshaped.pace import MIN_PROGRESS
-from leopt.solvers.lshaped.risk import RiskSeparator
-from leopt.solvers.lshaped.trust_region import Box
-from leopt.solvers.recourse import Engine, Recourse
+from leopt.solvers.lshaped.pace import StallTest
+from leopt.solvers.lshaped.risk import RiskCutGenerator
+from leopt.solvers.lshaped.trust_region import MAX_WIDENINGS, WIDENING, Box
+from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result, StalledError
+from leopt.solvers.recourse import Components, Engine, Recourse
 
+# Groups of scenarios
+_MAX_GROUPS = 2_000
+_MAX_CONIC_GROUPS = 64  # a master on Clarabel starts afresh each time
+_CHEAP_GROUPS = 128  # that any master can afford, over all wide components
+_MIN_GROUPS = 4
+# A group costs the master about `width * (width + _CUT_OVERHEAD)`, and a pass `_PASS_COST` times the size.
+_CUT_OVERHEAD = 300
+_PASS_COST = 8
+
+# The first decision
+_THINNING = 10  # scenarios for each one in the opening subsample
+_HEAVY = 500  # a scenario's size for each linked decision, from which a very small subsample pays
+_MIN_TAIL = 10  # scenarios in a subsample's CVaR, since a tail of one or two would mislead
+OPENING_TOLERANCE = 1e-4  # of a solve that only gives another its start
+
+# The first region's radius, relative to the decision: the better the guess, the smaller
+_COLD_RADIUS = 0.1
+_MAX_WARM_RADIUS = 0.03
+_MIN_SUBSAMPLE_RADIUS = 0.003
+_MIN_MARGIN_RADIUS = 1e-4
+
+# Polishing: a few passes more usually land on the exact vertex
 _SMALL = 100_000  # an instance's size below which a pass costs next to nothing
 _TINY = 5_000  # and below which even a curved objective, which has no vertex to land on, is polished
 _EXACT = 1e-11
 _EXTRA_PASSES = 12
-_THINNING = 10  # scenarios for each one in the opening subsample
-_HEAVY = 500  # a scenario's size for each linked decision, from which a very small subsample pays
-_WALL = 100.0  # times the promised gain, from which a loss comes from a penalty and not from curvature
-_PATIENCE = 3  # passes for each decision. Wide models with no trouble take one or two.
-_MIN_TAIL = 10
-_FAR = 1e3  # times the opening radius, beyond which the problem may be unbounded
-MAX_WIDENINGS = 24
-NO_BOUND = "The L-shaped master could not prove a bound. Try method='extensive'."
-_MAX_CONIC = 64  # groups under a master on Clarabel, which starts afresh each time
-_DENSE = 8_000  # coefficients in a pass's risk cuts, from which the simplex method is the slower master
+
+# The interior-point master is the faster one past any of these
+_MANY_GROUPS = 100
+_DENSE = 8_000  # coefficients in a pass's risk cuts
 _CROWDED = 20_000  # and in all cuts
-_WIDEST = 1500  # first-stage variables under the interior-point method, whose system is dense
+_WIDEST = 1_500  # but not past this many first-stage variables, since its system is dense
+_ROUGH_TRIES = 6  # boxes in which it may fail to give a step or a proof, before the simplex method takes over
+_ROUGH_GAP = 0.1  # of the allowed gap, within which it solves
+_ROUGH_DESCENT = 0.5  # or of the descent that it finds
+
+_MIN_DESCENT = 0.7  # of the allowed gap. A step that promises less is a sign that the proof is near.
+_PENALTY = 100.0  # times the predicted descent, from which a loss comes from a penalty and not from curvature
+_MAX_STEP_RATIO = 16  # a box far smaller than the steps that it must give would shrink without end
+_PATIENCE = 3  # passes for each decision, and for 100 more. Wide models with no trouble take one or two.
+_FAR = 1e3  # times the opening radius, beyond which the problem may be unbounded
+_RAY_TOLERANCE = 1e-6
+RAY_SLOPE = 1e-7  # by which the cost must fall along a ray, to be more than rounding
+
+
+def no_bound_error() -> SolverError:
+    return SolverError("The L-shaped master could not prove a bound.", hint=TRY_EXTENSIVE)
 
 
 def _group_counts(instance: Instance, width: Integers, wanted: int | None, most: int) -> Integers:
@@ -49,89 +87,232 @@ def _group_counts(instance: Instance, width: Integers, wanted: int | None, most:
     """
     if wanted is not None:
         return np.full(len(width), min(wanted, len(instance)))
-    affordable = 8 * instance.size // (1 + int(width @ (width + 300)))
+    affordable = _PASS_COST * instance.size // (1 + int(width @ (width + _CUT_OVERHEAD)))
     wide = max(int(np.count_nonzero(2 * width > width.max())), 1)
-    count = max(min(affordable, most // wide), min(most, 128) // wide, 4)
+    count = max(min(affordable, most // wide), min(most, _CHEAP_GROUPS) // wide, _MIN_GROUPS)
     return np.clip(width**2, 1, min(count, len(instance)))
 
 
+def _min_subsample(instance: Instance, components: Components) -> int:
+    """The fewest scenarios whose optimum is worth finding, as a start."""
+    linked = int(instance.linked.sum())
+    least = 3 if instance.size > _HEAVY * len(instance) * linked else 10
+    # A pass gives a cut for each scenario, and a wide component needs many.
+    least = max(least, int(np.diff(components.link_start).max()) // 8)
+    if instance.risk:  # or its optimum fits its noise
+        least = max(least, 10, components.count // 2)
+    if instance.problem.first.cones:  # each pass has a slow master, however few its scenarios
+        least = max(least, 5 * linked)
+    return least
+
+
 class Search:
+    """Without `groups`, there are up to about `max_groups`."""
+
     def __init__(
-        self, instance: Instance, settings: Settings, engine: Engine, groups: int | None, most: int = 2000
+        self,
+        instance: Instance,
+        settings: Settings,
+        engine: Engine,
+        groups: int | None,
+        max_groups: int = _MAX_GROUPS,
     ) -> None:
-        """Without `groups`, there are up to about `most`."""
         is_conic = bool(instance.problem.first.cones)
-        self._most = most = min(most, _MAX_CONIC) if is_conic else most
         self._instance = instance
         self._settings = settings
         self._engine = engine
         self._groups = groups
+        self._max_groups = min(max_groups, _MAX_CONIC_GROUPS) if is_conic else max_groups
         self._warm_start = settings.warm_start or WarmStart()
-        recourse = self.recourse = Recourse(
+        self._width = len(instance.problem.first.cost)
+        # A square's own variable would dwarf the others, and the master knows all there is to it.
+        self._held = instance.linked if is_conic else np.ones(self._width, bool)
+        self.recourse = Recourse(
             instance.problem,
             instance.outcomes,
             engine,
-            self._warm_start,
-            STRICT_FEASIBILITY,
-            settings.deadline,
+            warm_start=self._warm_start,
+            feasibility=STRICT_FEASIBILITY,
+            deadline=settings.deadline,
         )
-        widths = np.diff(recourse.components.link_start)
-        counts = _group_counts(instance, widths, groups, most)
-        plain = Separator(instance, recourse, counts)
+        counts = self._counts(np.diff(self.recourse.components.link_start))
+        plain = CutGenerator(instance, self.recourse, counts)
         self._first = plain.first
-        self._width = len(plain.first.cost)
-        self.separator: Separator | RiskSeparator = plain
-        is_dense = False
-        self._least_sample = 3 if instance.size > _HEAVY * len(instance) * instance.linked.sum() else 10
-        # A pass gives a cut for each scenario, and a wide component needs many.
-        self._least_sample = max(self._least_sample, int(widths.max()) // 8)
-        if instance.risk:
-            width = self._width + len(instance.risk.duals(None))
-            own = _group_counts(instance, np.array([width]), groups, most)
-            self.separator = RiskSeparator(instance, instance.risk, plain, recourse.components, int(own[0]))
-            counts = np.append(counts, own) if instance.risk.mean_share else own
-            least = max(10, recourse.components.count // 2)  # or its optimum fits its noise
-            self._least_sample = max(self._least_sample, least)
-            is_dense = own[0] * width > _DENSE
-        self._has_many_cuts = bool(is_dense or (counts - 1).sum() > 100)
-        model = self.separator.first, self.separator.probabilities
+        self.generator, self._has_many_cuts = self._under_risk(plain, counts)
+        model = self.generator.first, self.generator.probabilities
         self.master = (
             ConicMaster(*model, finer(settings.tolerance)) if is_conic else Master(*model, settings.n_jobs)
         )
-        # A square's own variable would dwarf the others, and the master knows all there is to it.
-        self._held = instance.linked if is_conic else np.ones(self._width, bool)
-        if is_conic:  # each pass has a slow master, however few its scenarios
-            self._least_sample = max(self._least_sample, 5 * int(self._held.sum()))
-        self._best: Trial | None = None
+        self._stall_test = StallTest(_PATIENCE * (100 + self._width), math.inf)
+        self._best: TrialPoint | None = None
+        self._incumbents: list[Incumbent] = []
         self.bound = -math.inf
         self.passes = 0
-        self._steps: list[Step] = []
-        self._next_check = _PATIENCE * (100 + self._width)
-        self._checked_gap = math.inf
+
+    def _counts(self, widths: Integers) -> Integers:
+        return _group_counts(self._instance, widths, self._groups, self._max_groups)
+
+    def _under_risk(
+        self, plain: CutGenerator, counts: Integers
+    ) -> tuple[CutGenerator | RiskCutGenerator, bool]:
+        """The generator of the objective's cuts, and whether they call for the interior-point master."""
+        risk = self._instance.risk
+        if risk is None:
+            return plain, bool((counts - 1).sum() > _MANY_GROUPS)
+        width = self._width + len(risk.duals(None))
+        own = self._counts(np.array([width]))
+        generator = RiskCutGenerator(self._instance, risk, plain, self.recourse.components, int(own[0]))
+        counts = np.append(counts, own) if risk.mean_share else own
+        return generator, bool(own[0] * width > _DENSE or (counts - 1).sum() > _MANY_GROUPS)
 
     def run(self) -> Result:
+        risk = self._instance.risk
+        is_small = self._instance.size <= (_TINY if risk and risk.is_curved else _SMALL)
         try:
-            risk = self._instance.risk
-            is_small = self._instance.size <= (_TINY if risk and risk.is_curved else _SMALL)
             self._iterate(polish=is_small and not self._first.cones)
-            self._leave_hedge()
+            self._leave_margin()
         except (TimeoutError, KeyboardInterrupt) as stop:
-            self.bound = max(self.bound, self.master.bound())
+            self._raise_bound()
             return self._result(stop_status(stop))
         except SolverError as error:
             if self._gap > self._settings.tolerance:
-                raise StalledError(self._result("limit"), str(error)) from None
+                raise StalledError(self._result("limit"), error) from None
         return self._result("optimal")
 
+    def relax(self) -> TrialPoint:
+        """For a search that goes on from this one's cuts: the best trial point. A stop is raised."""
+        self._iterate(polish=False)
+        assert self._best
+        return self._best
+
+    def _iterate(self, polish: bool) -> Box:
+        """Runs until the best decision is proved, and returns the last trust region."""
+        tolerance = self._settings.tolerance
+        region = self._with_risk_duals(self._opening())
+        x = region.centre
+        predicted = 0.0
+        far = _FAR * region.radius
+        extra_passes = _EXTRA_PASSES if polish else 0
+        while True:
+            trial = self._solve_subproblems(x)
+            self._add_cuts(trial, x)
+            region = self._accept_or_reject(trial, x, region, predicted)
+            if region.radius > far:
+                self._rule_out_unbounded()
+                far = math.inf
+
+            polish = polish and not self._is_crowded
+            proposal, region = self._solve_master(region, _EXACT if polish else tolerance)
+            self._report()
+            self._check_pace()
+            if self._gap <= tolerance:
+                extra_passes -= 1
+            if proposal is None or extra_passes < 0:
+                return replace(region, centre=region.centre[: self._width])
+
+            if np.array_equal(proposal, x):
+                raise SolverError("The L-shaped method stalled on rounding errors.", hint=TRY_EXTENSIVE)
+            x = proposal
+            predicted = self._predicted_descent(x)
+
+    def _solve_subproblems(self, x: Floats) -> TrialPoint:
+        trial = self.generator.trial(x, self._settings)
+        self.passes += 1
+        return trial
+
+    def _add_cuts(self, trial: TrialPoint, proposal: Floats) -> None:
+        self.master.add(trial.cuts, trial.x)
+        if trial.proposal_cuts:
+            self.master.add(trial.proposal_cuts, proposal)
+        if trial.bounding_cuts:
+            self.master.confine(trial.bounding_cuts)
+
+    def _accept_or_reject(self, trial: TrialPoint, proposal: Floats, region: Box, predicted: float) -> Box:
+        """Keep the trial point if it is the best so far, and move the region to suit."""
+        best = self._best
+        if trial.objective < (best.objective if best else math.inf):
+            self._accept(trial)
+        if best is None:
+            return replace(region, centre=trial.x)
+        # A penalty is as good as a constraint: its cut keeps the next step away, and the region can stay.
+        if trial.objective - best.objective > _PENALTY * max(predicted, 0.0):
+            return region
+        region = region.after(proposal, (best.objective - trial.objective) / predicted)
+        return replace(region, centre=trial.x) if trial is self._best else region
+
+    def _accept(self, trial: TrialPoint) -> None:
+        self._best = trial
+        self._incumbents.append(
+            Incumbent(
+                iteration=self.passes,
+                scenarios=len(self._instance),
+                x=trial.x[: self._width],
+                objective=trial.objective,
+                bound=self.bound,
+            )
+        )
+        self.master.prune(trial.x)
+
+    def _solve_master(self, region: Box, tolerance: float) -> tuple[Floats | None, Box]:
+        """The next decision to try, or None once the best is proved, and the region to go on with."""
+        best = self._best
+        allowed = tolerance * self._magnitude(best) if best else math.inf
+        is_large = (self._has_many_cuts or self._is_crowded) and self._width <= _WIDEST
+        rough_tries = _ROUGH_TRIES if is_large and best and tolerance > _EXACT else 0
+        rough = Accuracy(absolute=_ROUGH_GAP * allowed, share=_ROUGH_DESCENT)
+        box = region
+        for attempt in range(MAX_WIDENINGS):
+            x = self.master.minimize(box, rough if attempt < rough_tries else None, self._settings.deadline)
+            if x is not None:
+                if best:
+                    self._raise_bound()
+                is_step = best is None or self._predicted_descent(x) > _MIN_DESCENT * allowed
+                if is_step or self._gap <= tolerance:
+                    region = replace(region, radius=max(region.radius, box.radius / _MAX_STEP_RATIO))
+                    return (x if is_step else None), region
+            box = box.widened(WIDENING)
+        raise no_bound_error()
+
+    def _raise_bound(self) -> None:
+        self.bound = max(self.bound, self.master.bound())
+
+    def _predicted_descent(self, x: Floats) -> float:
+        return self._best.objective - self.master.value(x) if self._best else 0.0
+
+    def _report(self) -> None:
+        if self._best:
+            self._settings.report(
+                Progress("Solving", self.passes, objective=self._best.objective, bound=self.bound)
+            )
+
+    def _check_pace(self) -> None:
+        if self._settings.has_fallback and self._stall_test.has_stalled(self.passes, self._gap):
+            raise SolverError("The L-shaped method stalled.", hint=TRY_EXTENSIVE)
+
+    def _rule_out_unbounded(self) -> None:
+        steepest = self._related(rays(self._instance), _RAY_TOLERANCE).relax()
+        if steepest.objective < -RAY_SLOPE:
+            raise NoOptimumError
+
+    @property
+    def _is_crowded(self) -> bool:
+        return bool(self.master.cuts.slope.nnz > _CROWDED)
+
+    @property
+    def _gap(self) -> float:
+        if self._best is None:
+            return math.inf
+        return max(self._best.objective - self.bound, 0.0) / self._magnitude(self._best)
+
+    def _magnitude(self, trial: TrialPoint) -> float:
+        return magnitude(self._instance.net(trial.objective), trial.gross)
+
     def _result(self, status: Status) -> Result:
-        instance = self._instance
         best = self._best
         if best is None:
             return Result(status, bound=self.bound, iterations=self.passes)
-        first = replace(self.separator.first, offset=self.separator.first.offset + instance.constant)
-        minorant = Minorant(best.x, first, self.master.cuts, self.separator.probabilities, instance.scaling)
-        self._warm_start.minorant = None if instance.risk or self._first.cones else minorant
         x = best.x[: self._width]
+        *earlier, last = self._incumbents
         return Result(
             status=status,
             x=x,
@@ -139,116 +320,82 @@ class Search:
             bound=self.bound,
             gap=self._gap,
             iterations=self.passes,
-            steps=(*self._steps[:-1], self._steps[-1]._replace(bound=min(self.bound, best.objective))),
+            incumbents=(*earlier, last._replace(bound=min(self.bound, best.objective))),
             responses=partial(self.recourse.responses, x),
+            cut_model=self._cut_model(x),
         )
 
-    def relax(self) -> Trial:
-        """For a search that goes on from this one's cuts: the best trial. A stop is raised."""
-        self._iterate(polish=False)
-        assert self._best
-        return self._best
-
-    @property
-    def _gap(self) -> float:
-        return (
-            max(self._best.objective - self.bound, 0.0) / self._magnitude(self._best)
-            if self._best
-            else math.inf
+    def _cut_model(self, x: Floats) -> CutModel | None:
+        instance = self._instance
+        if instance.risk or self._first.cones:
+            return None
+        return CutModel(
+            x=x,
+            first=replace(self._first, offset=self._first.offset + instance.constant),
+            cuts=self.master.cuts,
+            probabilities=self.generator.probabilities,
+            scaling=instance.scaling,
         )
 
-    def _magnitude(self, trial: Trial) -> float:
-        return magnitude(self._instance.net(trial.objective), trial.gross)
-
-    def _iterate(self, polish: bool) -> Box:
-        """Returns the last region. With `polish`, a few passes more usually land on the exact vertex."""
-        settings = self._settings
-        master = self.master
-        box = self._opening()
-        duals = 0, len(self.separator.first.cost) - self._width
-        box = Box(np.pad(box.centre, duals), box.radius, np.pad(self._held, duals, constant_values=True))
-        spare = _EXTRA_PASSES if polish else 0
-        x = box.centre
-        promised = 0.0
-        far = _FAR * box.radius
-        while True:
-            trial = self.separator.trial(x, settings)
-            self.passes += 1
-            master.add(trial.cuts, trial.x)
-            if trial.probe:
-                master.add(trial.probe, x)
-            if trial.fences:
-                master.confine(trial.fences)
-            box = self._judge(trial, x, box, promised)
-            if box.radius > far:
-                self._rule_out_unbounded()
-                far = math.inf
-            polish &= master.cuts.slope.nnz <= _CROWDED
-            proposal, widened = self._propose(box, _EXACT if polish else settings.tolerance)
-            # A box far smaller than the steps that it must give would shrink without end.
-            box = replace(box, radius=max(box.radius, widened.radius / 16))
-            if self._best:
-                if proposal is not None:  # otherwise the proof has just taken this bound
-                    self.bound = max(self.bound, master.bound())
-                settings.report(Progress("Solving", self.passes, None, self._best.objective, self.bound))
-            self._check_pace()
-            spare -= self._gap <= settings.tolerance
-            if proposal is None or spare < 0:
-                return replace(box, centre=box.centre[: self._width])
-            if np.array_equal(proposal, x):
-                raise SolverError("The L-shaped method stalled on rounding errors. Try method='extensive'.")
-            x = proposal
-            promised = self._best.objective - master.value(proposal) if self._best else 0.0
-
-    def _check_pace(self) -> None:
-        """Leave it to another method once doubling the passes has closed less than a quarter of the gap."""
-        if self._settings.has_fallback and self.passes >= self._next_check:
-            if not self._gap < MIN_PROGRESS * self._checked_gap:
-                raise SolverError("The L-shaped method stalled. Try method='extensive'.")
-            self._next_check *= 2
-            self._checked_gap = self._gap
-
-    def _judge(self, trial: Trial, proposal: Floats, box: Box, promised: float) -> Box:
-        """Keep the trial if it is the best so far, and move the region to suit."""
-        best = self._best
-        if trial.objective < (best.objective if best else math.inf):
-            x = trial.x[: self._width]
-            self._steps.append(Step(self.passes, len(self._instance), x, trial.objective, self.bound))
-            self._best = trial
-            self.master.prune(trial.x)
-        if best is None:
-            return replace(box, centre=trial.x)
-        # A penalty is as good as a constraint: its cut keeps the next step away, and the region can stay.
-        if trial.objective - best.objective > _WALL * max(promised, 0.0):
-            return box
-        box = box.after(proposal, (best.objective - trial.objective) / promised)
-        return replace(box, centre=trial.x) if trial is self._best else box
-
-    def _propose(self, box: Box, tolerance: float) -> tuple[Floats | None, Box]:
-        """The next decision to try, or None once the best is proved, and the box that had to give it."""
-        best = self._best
-        master = self.master
-        allowed = tolerance * self._magnitude(best) if best else math.inf
-        is_large = (self._has_many_cuts or master.cuts.slope.nnz > _CROWDED) and self._width <= _WIDEST
-        for attempt in range(MAX_WIDENINGS):
-            is_rough = is_large and best and attempt < 6 and tolerance > _EXACT
-            x = master.minimize(
-                box, Accuracy(0.1 * allowed, 0.5) if is_rough else None, self._settings.deadline
-            )
-            if x is not None:
-                if best is None or best.objective - master.value(x) > 0.7 * allowed:
-                    return x, box
-                self.bound = max(self.bound, master.bound())
-                if self._gap <= tolerance:
-                    return None, box
-            box = box.widened(4)
-        raise SolverError(NO_BOUND)
-
-    def _part(self, instance: Instance, tolerance: float) -> Search:
+    def _related(self, instance: Instance, tolerance: float) -> Search:
+        """A quiet search of the same kind on another instance."""
         settings = replace(
             self._settings, tolerance=tolerance, progress=None, warm_start=None, mean_value_decision=None
         )
-        return Search(instance, settings, self._engine, self._groups, self._most)
+        return Search(instance, settings, self._engine, self._groups, self._max_groups)
+
+    def _opening(self) -> Box:
+        """The first region, around the best guess at hand."""
+        return self._from_caller() or self._from_margin() or self._from_subsample() or self._from_mean()
+
+    def _from_caller(self) -> Box | None:
+        start = self._warm_start.start
+        if start is None or len(start) != self._width:
+            return None
+        return self._around(start / self._units, self._warm_start.radius)
+
+    def _from_margin(self) -> Box | None:
+        """Programs with different forecasts tend to keep much the same margin over them."""
+        margin = self._warm_start.margin
+        if margin is None or len(margin) != self._width or self._mean_value_decision is None:
+            return None
+        x = np.clip(self._mean_value_decision + margin / self._units, self._first.lower, self._first.upper)
+        if not self._first.admits(x):
+            return None
+        return self._around(x, min(max(self._warm_start.radius, _MIN_MARGIN_RADIUS), _MAX_WARM_RADIUS))
+
+    def _from_subsample(self) -> Box | None:
+        instance = self._instance
+        count = len(instance) // _THINNING
+        if instance.size <= _SMALL or count < _min_subsample(instance, self.recourse.components):
+            return None
+        sample = instance.subsample(count)
+        if isinstance(sample.risk, CVaR):
+            level = min(sample.risk.level, max(1 - _MIN_TAIL / len(sample), 0.5))
+            sample = replace(sample, risk=replace(sample.risk, level=level))
+        with suppress(NoOptimumError, SolverError):  # a subsample can be unbounded where the whole is not
+            search = self._related(sample, max(self._settings.tolerance, OPENING_TOLERANCE))
+            last = search._iterate(polish=False)
+            self.recourse.follow(search.recourse)
+            unit = self._around(last.centre, 1.0)
+            return unit.widened(min(max(last.radius / unit.radius, _MIN_SUBSAMPLE_RADIUS), _MAX_WARM_RADIUS))
+        return None
+
+    def _from_mean(self) -> Box:
+        x = self._mean_value_decision
+        return self._around(any_decision(self._first) if x is None else x, _COLD_RADIUS)
+
+    def _leave_margin(self) -> None:
+        warm_start = self._settings.warm_start
+        best = self._best
+        if not (warm_start and warm_start.start is None and best) or self._mean_value_decision is None:
+            return
+        x = best.x[: self._width]
+        margin = (x - self._mean_value_decision) * self._units
+        if warm_start.margin is not None and len(warm_start.margin) == len(margin):
+            change = abs((margin - warm_start.margin) / self._units).max(initial=0)
+            warm_start.radius = change / self._around(x, 1.0).radius
+        warm_start.margin = margin
 
     @cached_property
     def _mean_value_decision(self) -> Floats | None:
@@ -256,51 +403,18 @@ class Search:
             return self._settings.mean_value_decision
         return best_decision_for(self._instance.problem, self._instance.mean, self._settings.deadline)
 
+    @property
+    def _units(self) -> Floats:
+        return self._instance.scaling.columns[: self._width]
+
     def _around(self, x: Floats, share: float) -> Box:
         return Box.around(x, share, self._held)
 
-    def _opening(self) -> Box:
-        """Start from the best guess at hand: by the last solve, a subsample, or the mean scenario."""
-        instance = self._instance
-        first = self._first
-        hedge = self._warm_start.hedge
-        if (start := self._warm_start.start) is not None and len(start) == len(first.cost):
-            return self._around(start / instance.scaling.columns[: len(start)], self._warm_start.miss)
-        if hedge is not None and len(hedge) == len(first.cost) and self._mean_value_decision is not None:
-            hedge = hedge / instance.scaling.columns[: len(hedge)]
-            x = np.clip(self._mean_value_decision + hedge, first.lower, first.upper)
-            if first.admits(x):
-                return self._around(x, min(max(self._warm_start.miss, 1e-4), 0.03))
-        if len(instance) >= self._least_sample * _THINNING and instance.size > _SMALL:
-            sample = instance.subsample(len(instance) // _THINNING)
-            if isinstance(risk := sample.risk, CVaR):  # a tail of a scenario or two would mislead
-                level = min(risk.level, max(1 - _MIN_TAIL / len(sample), 0.5))
-                sample = replace(sample, risk=replace(risk, level=level))
-            with suppress(NoOptimumError, SolverError):  # a subsample can be unbounded where the whole is not
-                part = self._part(sample, max(self._settings.tolerance, 1e-4))
-                last = part._iterate(polish=False)
-                self.recourse.follow(part.recourse)
-                unit = self._around(last.centre, 1.0)
-                return unit.widened(min(max(last.radius / unit.radius, 0.003), 0.03))
-        start = self._mean_value_decision
-        return self._around(any_decision(first) if start is None else start, 0.1)
-
-    def _leave_hedge(self) -> None:
-        """Programs with different forecasts tend to keep much the same margin over them."""
-        warm_start = self._settings.warm_start
-        best = self._best
-        if warm_start and warm_start.start is None and best and self._mean_value_decision is not None:
-            x = best.x[: self._width]
-            units = self._instance.scaling.columns[: self._width]
-            hedge = (x - self._mean_value_decision) * units
-            if warm_start.hedge is not None and len(warm_start.hedge) == len(hedge):
-                warm_start.miss = (
-                    abs((hedge - warm_start.hedge) / units).max(initial=0) / self._around(x, 1.0).radius
-                )
-            warm_start.hedge = hedge
-
-    def _rule_out_unbounded(self) -> None:
-        search = self._part(rays(self._instance), 1e-6)
-        search._iterate(polish=False)
-        if search._best and search._best.objective < -1e-7:
-            raise NoOptimumError
+    def _with_risk_duals(self, region: Box) -> Box:
+        """The master's points are the decision, followed by the risk measure's dual variables."""
+        duals = 0, len(self.generator.first.cost) - self._width
+        return Box(
+            centre=np.pad(region.centre, duals),
+            radius=region.radius,
+            held=np.pad(self._held, duals, constant_values=True),
+        )

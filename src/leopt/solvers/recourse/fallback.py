@@ -18,7 +18,7 @@ def share_a_program(second: Stage, points: bool) -> bool:
     return second.is_linear or (points and not second.integer.any())
 
 
-class Reference:
+class FallbackSolver:
     def __init__(self, problem: Problem, components: Components, feasibility: float) -> None:
         self._problem = problem
         self._components = components

@@ -1,4 +1,9 @@
-"""Solve the second stage of every scenario, in blocks that depend on the input alone."""
+"""Solve the second stage of every scenario, in blocks that depend on the input alone.
+
+That is why `n_jobs` changes no result. The second stage is split into components that share no row. Each
+scenario starts from its own last basis, or from the mean scenario's where the decision has moved that one
+further than the scenarios' bases lie apart.
+"""
 
 from __future__ import annotations
 
@@ -15,28 +20,34 @@ from leopt.core import Floats, Problem
 from leopt.runtime.threads import in_order
 from leopt.solvers.instance import Settings, WarmStart
 from leopt.solvers.recourse.components import DOUBTFUL, UNSET, Answers, Components
-from leopt.solvers.recourse.fallback import Reference, share_a_program
+from leopt.solvers.recourse.fallback import FallbackSolver, share_a_program
 
 Engine = Literal["kernel", "highs"]
 
 _KERNEL_BLOCK = 600_000  # rows, columns and coefficients: a few milliseconds of work
-_HIGHS_BLOCK = 20_000
+_HIGHS_BLOCK = 20_000  # the same on HiGHS, where a larger program takes longer for each scenario
 _WIDE = 500  # rows and columns, below which a poor start costs less than choosing a better one
 _MAX_STORED = 2**29  # bytes of bases
 _BIG_M = 2.0**20  # times the kernel's tolerance, that is a thousandth of a scaled unit
-_ROWS_A_SECOND = (
-    40_000  # a cold solve of a storage model with this many rows, and time grows with their square
-)
+# A cold solve of a storage model with this many rows takes a second, and time grows with their square.
+_ROWS_A_SECOND = 40_000
 _LONGEST_SOLVE = 0.1  # seconds
+
+# Round figures for where the kernel overtakes the extensive form, which `benchmarks/methods.py` shows.
+_MIN_KERNEL_SIZE = 10_000  # below it, the extensive form beats even a loaded kernel
+_BREAK_EVEN_SIZE = 80_000  # at which a few solves repay the loading
+_FEW_SOLVES = 3
+_TIME_GROWTH = 1.4  # the power of its size with which the extensive form's time grows
 
 
 def kernel_pays(size: int, repeats: int = 1) -> bool:
     """Whether a few solves, or this many, would repay the time that the kernel takes to load.
 
     Whether it is loaded already plays no part, so that a result never depends on what ran before.
-    Below the least size, the extensive form beats even a loaded kernel.
     """
-    return bool(size > 10_000 and max(repeats / 3, 1) * (size / 80_000) ** 1.4 > 1)
+    if size <= _MIN_KERNEL_SIZE:
+        return False
+    return bool(max(repeats / _FEW_SOLVES, 1) * (size / _BREAK_EVEN_SIZE) ** _TIME_GROWTH > 1)
 
 
 def _suits_kernel(problem: Problem, components: Components, deadline: float) -> bool:
@@ -64,7 +75,7 @@ class Oracle:
         self.components = Components.find(problem)
         self.doubted = 0
         """How many solves the kernel has handed to HiGHS."""
-        self._reference = Reference(problem, self.components, feasibility)
+        self._fallback = FallbackSolver(problem, self.components, feasibility)
         size = recourse_size(problem)
         self._second = problem.second
         self._highs_block = max(_HIGHS_BLOCK // size, 1)
@@ -89,14 +100,14 @@ class Oracle:
         With `points`, the answers hold the optimal second-stage variables too.
         """
         if self.kernel is None:
-            return self._reference.solve(outcomes, decisions, deadline, points)
+            return self._fallback.solve(outcomes, decisions, deadline, points)
         answers = self.kernel.solve(outcomes, decisions, bases, points)
         if answers.status.max() == DOUBTFUL:
             doubted = np.flatnonzero((answers.status == DOUBTFUL).any(axis=1))
             self.doubted += len(doubted)
             for rows in np.split(doubted, range(self._highs_block, len(doubted), self._highs_block)):
                 own = decisions if len(decisions) == 1 else decisions[rows]
-                second_opinion = self._reference.solve(outcomes[rows], own, deadline, points)
+                second_opinion = self._fallback.solve(outcomes[rows], own, deadline, points)
                 for field in Answers._fields:
                     getattr(answers, field)[rows] = getattr(second_opinion, field)
         return answers
@@ -124,10 +135,12 @@ class Recourse(Oracle):
             parts = self.components
             shape = (len(outcomes), width)
             limits = second.lower, second.upper, second.row_lower, second.row_upper
-            kind = np.concatenate([shape, parts.of_row, parts.of_column, *(np.isinf(v.base) for v in limits)])
-            if warm_start.bases is None or not np.array_equal(warm_start.kind, kind):
+            absent = [np.isinf(limit.base) for limit in limits]
+            signature = np.concatenate([shape, parts.of_row, parts.of_column, *absent])
+            last = warm_start.basis_signature
+            if warm_start.bases is None or last is None or not np.array_equal(last, signature):
                 warm_start.bases = np.full(shape, UNSET, np.int8)
-                warm_start.kind = kind
+                warm_start.basis_signature = signature
             self._bases = warm_start.bases
 
     def follow(self, other: Recourse) -> None:

@@ -1,9 +1,13 @@
-"""One run of Stochastic Decomposition: observe, update the cuts, try a candidate, test whether to stop."""
+"""One run of Stochastic Decomposition: observe, update the cuts, try a candidate, test whether to stop.
+
+The constants are round figures that trade the work of an iteration against the number of iterations.
+"""
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,30 +15,60 @@ from scipy import sparse
 from leopt.backends.highs import USUAL_CAUSE
 from leopt.backends.program import first_stage, magnitude
 from leopt.core import Floats, Progress, SolverError, Status, Stopped
-from leopt.solvers.cuts.bundle import Bundle
-from leopt.solvers.cuts.model import Cuts, Minorant
+from leopt.solvers.cuts.proximal import Bundle
+from leopt.solvers.cuts.model import Cuts, CutModel
 from leopt.solvers.cuts.proximal import usual_weight
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.initial_point import any_decision, best_decision_for
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, Step
+from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.lshaped.method import LShaped
-from leopt.solvers.sd.feasibility import Walls
+from leopt.solvers.lshaped.search import RAY_SLOPE
+from leopt.solvers.method import Incumbent, Result
+from leopt.solvers.sd.feasibility import FeasibleRegion
 from leopt.solvers.sd.stopping import Stability, bootstrapped_gap
 from leopt.solvers.sd.store import Argmax, DualStore, StoreFullError
 from leopt.solvers.sd.subproblems import Solved, Subproblems
 
-_SHARE = 0.2  # of its predicted gain that a candidate must realize
-# New observations an iteration, and their share of a large sample.
-_MIN_DRAWN = 8
-_GROWTH = 1 / 512
-_MAX_WALLS = 1_000  # rounds of feasibility cuts for one iteration's observations
+_MIN_REALIZED = 0.2  # of its predicted gain, for a candidate to become the incumbent
+_MIN_GAIN = 1e-6  # of the tolerance, below which a candidate is not worth its subproblems
+_MIN_DRAWN = 8  # new observations an iteration, which share one master
+_GROWTH = 1 / 512  # or this share of a large sample, which a few more would hardly move
+_REOPENING = 8  # iterations that start their subproblems from one basis
+_MAX_FEASIBILITY_ROUNDS = 1_000  # for one iteration's observations
 _MIN_NET = 0.05  # of the objective's gross terms, where those cancel
 _FAR = 1e3  # times the first decision's size, beyond which the problem may be unbounded
+_TEST_SPACING = 1.15  # the sample's growth between bootstrap tests, which are dear
+
+# The proximal weight, relative to the usual one
+_MIN_WEIGHT = 1e-9
+_MAX_WEIGHT = 100
+_MIN_TEST_WEIGHT = 0.1  # beyond the cuts' kinks, the weight stands in for the objective's curvature
+
+
+def _weight_factor(realized: float) -> float:
+    """The more of its predicted gain a candidate realized, the further the next may go."""
+    if realized > 0.95:
+        return 0.5
+    if realized > 0.5:
+        return 0.9
+    return 1.0 if realized > _MIN_REALIZED else 1.05
+
+
+class _Candidate(NamedTuple):
+    x: Floats
+    predicted_gain: float
+    solved: Solved
+    """The new observations' second stages at `x`."""
 
 
 class Replication:
+    _x: Floats
+    """The incumbent decision."""
+    _incumbent: Argmax
+    """Its best stored dual for each observation."""
+
     def __init__(
-        self, pilot: Instance, settings: Settings, tolerance: float, window: int, least: int, most: int
+        self, pilot: Instance, settings: Settings, *, tolerance: float, window: int, least: int, most: int
     ) -> None:
         assert pilot.source
         self._pilot = pilot
@@ -46,13 +80,13 @@ class Replication:
         self._first = first_stage(pilot.problem, self._subproblems.centre)
         self._store = DualStore(self._subproblems)
         self._bundle = Bundle(len(self._first.cost))
-        self._walls, self._most = Walls(self._first), min(most, self._store.most_observations)
+        self._feasible = FeasibleRegion(self._first)
+        self._most = min(most, self._store.most_observations)
         self._total = np.zeros(pilot.outcomes.shape[1])
-        self._steps: list[Step] = []
+        self._incumbents: list[Incumbent] = []
         self._iterations = 0
         self._drawn = 0
         self._next_test = least
-        self._incumbent: Argmax
 
     def run(self) -> Result:
         try:
@@ -62,57 +96,70 @@ class Replication:
             raise
 
     def _run(self) -> Result:
-        status: Status = "limit"
         try:
             self._x = self._opening()
             while self._drawn < self._most and not self._settings.is_late:
                 self._iterate()
-                if self._has_converged():
+                if self._passes_stopping_tests():
                     # Stored duals only estimate the older observations' cost, and miss their infeasibility.
-                    if (objective := self._walls.value(self._sample(), self._x, self._settings)) < math.inf:
+                    objective = self._feasible.value(self._sample(), self._x, self._settings)
+                    if objective < math.inf:
                         self._rule_out_unbounded()  # a gentle endless slope passes the stopping tests
                         return self._result("converged", self._x, objective)
-                    self._x = self._walls.nearest(self._x, self._settings.deadline)
+                    self._x = self._feasible.nearest(self._x, self._settings.deadline)
         except (TimeoutError, StoreFullError):
             pass
         except KeyboardInterrupt:
-            status = "interrupted"
-        if self._steps:
-            x = self._steps[-1].x
-            unhurried = replace(self._settings, deadline=math.inf)
-            if (objective := self._walls.value(self._sample(), x, unhurried)) < math.inf:
-                return self._result(status, x, objective)
-        return Result(status, iterations=self._iterations)
+            return self._early_result("interrupted")
+        return self._early_result("limit")
 
-    def _sample(self) -> Instance:
-        return self._source.instance(max(self._drawn, 1))
+    def _iterate(self) -> None:
+        outcomes = self._draw()
+        solved = self._solve_at_incumbent(outcomes)
+        gain = self._update_cuts(outcomes, solved)
+        if self._iterations == 1:
+            self._set_scales()
+        candidate = self._find_candidate(outcomes, solved)
+        if candidate:
+            gain += self._test_candidate(candidate)
+        self._stability.record(gain)
+        self._thin_duals()
+        self._report()
 
     def _opening(self) -> Floats:
         x = best_decision_for(self._pilot.problem, self._subproblems.centre, self._settings.deadline)
         return any_decision(self._first) if x is None else x
 
-    def _iterate(self) -> None:
-        store = self._store
+    def _draw(self) -> Floats:
+        """Begin an iteration with its new observations."""
         seen = self._store.observations
         self._iterations += 1
         self._drawn = min(seen + max(_MIN_DRAWN, int(_GROWTH * seen)), self._most)
-        outcomes = self._source.first(self._drawn)[seen:]
-        solved = self._solve_at_incumbent(outcomes)
-        gain = self._observe(outcomes, solved)
-        if not seen:
-            self._weight = self._usual_weight = usual_weight(
-                self._x, self._first.cost, self._bundle.slopes[0]
-            )
-            self._far = _FAR * max(float(np.linalg.norm(self._x)), 1.0)
-        if candidate := self._candidate(outcomes, solved):
-            gain += self._judge(*candidate)
-        self._stability.record(gain)
-        if store.thin(self._incumbent):
-            self._incumbent = store.argmax(self._x)
+        return self._source.first(self._drawn)[seen:]
+
+    def _sample(self) -> Instance:
+        return self._source.instance(max(self._drawn, 1))
+
+    def _set_scales(self) -> None:
+        """The first cut shows how steep the objective is."""
+        self._usual_weight = usual_weight(self._x, self._first.cost, self._bundle.slopes[0])
+        self._weight = self._usual_weight
+        self._far = _FAR * max(float(np.linalg.norm(self._x)), 1.0)
+
+    def _thin_duals(self) -> None:
+        if self._store.thin(self._incumbent):
+            self._incumbent = self._store.argmax(self._x)
+
+    def _report(self) -> None:
         objective = self._objective(self._incumbent)
-        if not self._steps or self._steps[-1].x is not self._x:
-            self._steps.append(Step(self._iterations, self._drawn, self._x, objective))
-        self._settings.report(Progress("Sampling", self._iterations, None, objective, samples=self._drawn))
+        if not self._incumbents or self._incumbents[-1].x is not self._x:
+            self._record(self._x, objective)
+        self._settings.report(Progress("Sampling", self._iterations, objective=objective, samples=self._drawn))
+
+    def _record(self, x: Floats, objective: float) -> None:
+        self._incumbents.append(
+            Incumbent(iteration=self._iterations, scenarios=self._drawn, x=x, objective=objective)
+        )
 
     def _solve(self, outcomes: Floats, x: Floats, start: Solved | None = None) -> Solved | None:
         """None where an outcome is infeasible, which adds feasibility cuts."""
@@ -120,19 +167,20 @@ class Replication:
         if not solved.answers.status.any():
             return solved
         weights = np.full(len(outcomes), 1 / len(outcomes))
-        self._walls.value(replace(self._pilot, outcomes=outcomes, weights=weights), x, self._settings)
+        self._feasible.value(replace(self._pilot, outcomes=outcomes, weights=weights), x, self._settings)
         return None
 
     def _solve_at_incumbent(self, outcomes: Floats) -> Solved:
-        if self._iterations % 8 == 1:
+        if self._iterations % _REOPENING == 1:
             self._subproblems.open_at(self._x)
-        for _ in range(_MAX_WALLS):
-            if solved := self._solve(outcomes, self._x):
+        for _ in range(_MAX_FEASIBILITY_ROUNDS):
+            solved = self._solve(outcomes, self._x)
+            if solved:
                 return solved
-            self._x = self._walls.nearest(self._x, self._settings.deadline)
+            self._x = self._feasible.nearest(self._x, self._settings.deadline)
         raise SolverError(f"Stochastic Decomposition could not reach a feasible decision. {USUAL_CAUSE}")
 
-    def _observe(self, outcomes: Floats, solved: Solved) -> float:
+    def _update_cuts(self, outcomes: Floats, solved: Solved) -> float:
         """Take new observations into the store and the cuts. Returns their duals' gain on the others."""
         store = self._store
         seen = self._store.observations
@@ -156,7 +204,8 @@ class Replication:
         return gain
 
     def _reweigh(self, factor: float) -> None:
-        self._weight = min(max(factor * self._weight, 1e-9 * self._usual_weight), 100 * self._usual_weight)
+        usual = self._usual_weight
+        self._weight = min(max(factor * self._weight, _MIN_WEIGHT * usual), _MAX_WEIGHT * usual)
 
     def _objective(self, argmax: Argmax) -> float:
         return float(self._first.cost @ argmax.x + self._first.offset + argmax.value)
@@ -168,9 +217,9 @@ class Replication:
         net = min(abs(objective), abs(objective - self._first.offset))
         return magnitude(max(net, _MIN_NET * gross), gross)
 
-    def _propose(self) -> Floats | None:
+    def _solve_master(self) -> Floats | None:
         bundle = self._bundle
-        proposal = self._walls.master.minimize(
+        proposal = self._feasible.master.minimize(
             bundle.at(self._x), bundle.slopes + self._first.cost, self._x, self._weight, bundle.multipliers
         )
         if proposal is None:
@@ -182,34 +231,36 @@ class Replication:
     def _predicted_gain(self, x: Floats) -> float:
         return float(self._first.cost @ (self._x - x) + self._incumbent.value - self._bundle.at(x).max())
 
-    def _candidate(self, outcomes: Floats, at_incumbent: Solved) -> tuple[Floats, float, Solved] | None:
-        """A decision that is feasible for the new observations, with its predicted gain and their duals."""
-        for _ in range(_MAX_WALLS):
-            if (x := self._propose()) is None:
+    def _find_candidate(self, outcomes: Floats, at_incumbent: Solved) -> _Candidate | None:
+        """The master's decision, once it is feasible for the new observations. None if it gains nothing."""
+        for _ in range(_MAX_FEASIBILITY_ROUNDS):
+            x = self._solve_master()
+            if x is None:
                 break
-            if (predicted := self._predicted_gain(x)) <= 1e-6 * self._tolerance * self._magnitude():
+            predicted = self._predicted_gain(x)
+            if predicted <= _MIN_GAIN * self._tolerance * self._magnitude():
                 break
-            if solved := self._solve(outcomes, x, at_incumbent):
-                return x, predicted, solved
+            solved = self._solve(outcomes, x, at_incumbent)
+            if solved:
+                return _Candidate(x=x, predicted_gain=predicted, solved=solved)
         return None
 
-    def _judge(self, x: Floats, predicted: float, solved: Solved) -> float:
+    def _test_candidate(self, candidate: _Candidate) -> float:
         """Cut at the candidate, and keep it if it is better. Returns what its duals gain at the incumbent."""
         store = self._store
         before = self._incumbent.value
-        store.add(solved)
+        store.add(candidate.solved)
         self._incumbent = store.updated(self._incumbent)
-        candidate = store.argmax(x)
-        store.count_usage(candidate)
+        argmax = store.argmax(candidate.x)
+        store.count_usage(argmax)
         gain = self._incumbent.value - before
-        realized = (self._objective(self._incumbent) - self._objective(candidate)) / predicted
-        self._bundle.add(store.tangent(candidate), is_incumbent=realized > _SHARE)
-        self._reweigh(
-            0.5 if realized > 0.95 else 0.9 if realized > 0.5 else 1.0 if realized > _SHARE else 1.05
-        )
-        if realized > _SHARE:
-            self._x = x
-            self._incumbent = candidate
+        realized = (self._objective(self._incumbent) - self._objective(argmax)) / candidate.predicted_gain
+        is_accepted = realized > _MIN_REALIZED
+        self._bundle.add(store.tangent(argmax), is_incumbent=is_accepted)
+        self._reweigh(_weight_factor(realized))
+        if is_accepted:
+            self._x = candidate.x
+            self._incumbent = argmax
         if np.linalg.norm(self._x) > self._far:
             self._far *= _FAR
             self._rule_out_unbounded()
@@ -220,38 +271,59 @@ class Replication:
         count = max(self._drawn, 4 * len(self._pilot))
         rays = diagnosis.rays(self._source.instance(count))
         best = LShaped(recourse="kernel").run(rays, Settings(deadline=self._settings.deadline))
-        if best.objective < -1e-7:
+        if best.objective < -RAY_SLOPE:
             self._drawn = count
             raise NoOptimumError
         if best.status != "optimal":
             raise Stopped if best.status == "interrupted" else TimeoutError
 
-    def _has_converged(self) -> bool:
-        if self._drawn < self._next_test or not self._stability.holds(scale := self._magnitude()):
+    def _passes_stopping_tests(self) -> bool:
+        if self._drawn < self._next_test:
             return False
-        self._next_test = int(1.15 * self._drawn)
+        scale = self._magnitude()
+        if not self._stability.holds(scale):
+            return False
+        self._next_test = int(_TEST_SPACING * self._drawn)
         allowed = self._tolerance * scale
-        if (x := self._propose()) is None or self._predicted_gain(x) > allowed:
+        x = self._solve_master()
+        if x is None or self._predicted_gain(x) > allowed:
             return False
+        return self._bootstrapped_gap() <= allowed
 
+    def _bootstrapped_gap(self) -> float:
         def first_costs(weights: Floats) -> Floats:
             return self._pilot.problem.first.cost.at(weights @ self._source.first(self._drawn))
 
-        # Beyond the cuts' kinks, the weight stands in for the objective's curvature.
-        master = self._walls.master
-        weight = max(self._weight, 0.1 * self._usual_weight)
-        return (
-            bootstrapped_gap(self._store, self._bundle, self._incumbent, first_costs, master, weight)
-            <= allowed
-        )
+        weight = max(self._weight, _MIN_TEST_WEIGHT * self._usual_weight)
+        master = self._feasible.master
+        return bootstrapped_gap(self._store, self._bundle, self._incumbent, first_costs, master, weight)
+
+    def _early_result(self, status: Status) -> Result:
+        """With the last incumbent, if that is feasible for the whole sample."""
+        if self._incumbents:
+            x = self._incumbents[-1].x
+            objective = self._feasible.value(self._sample(), x, replace(self._settings, deadline=math.inf))
+            if objective < math.inf:
+                return self._result(status, x, objective)
+        return Result(status, iterations=self._iterations)
 
     def _result(self, status: Status, x: Floats, objective: float) -> Result:
-        if warm_start := self._settings.warm_start:
-            bundle = self._bundle
-            cuts = Cuts(np.zeros(len(bundle), np.int64), bundle.levels, sparse.csr_array(bundle.slopes))
-            warm_start.minorant = Minorant(
-                x, self._first, cuts + self._walls.cuts, np.ones(1), self._pilot.scaling, self._weight
-            )
-        last = Step(self._iterations, self._drawn, x, objective)
-        steps = (*self._steps, last)
-        return Result(status, x, objective, iterations=self._iterations, steps=steps, sample=self._sample())
+        self._record(x, objective)
+        bundle = self._bundle
+        cuts = Cuts(np.zeros(len(bundle), np.int64), bundle.levels, sparse.csr_array(bundle.slopes))
+        return Result(
+            status=status,
+            x=x,
+            objective=objective,
+            iterations=self._iterations,
+            incumbents=tuple(self._incumbents),
+            sample=self._sample(),
+            cut_model=CutModel(
+                x=x,
+                first=self._first,
+                cuts=cuts + self._feasible.cuts,
+                probabilities=np.ones(1),
+                scaling=self._pilot.scaling,
+                proximal_weight=self._weight,
+            ),
+        )

@@ -9,9 +9,10 @@ import numpy as np
 from leopt.core import Distribution, Floats, Problem, Seed
 from leopt.core.distributions.sampling import Stream
 from leopt.solvers.instance import Instance
+from leopt.solvers.method import Method
 
-_PILOT = 256
-_LISTED = 10  # scenarios for each observation
+_PILOT = 256  # observations that set the scaling: enough to show each entry's size, and quickly drawn
+_LISTED = 10  # scenarios for each observation, up to which the exact objective is worth its longer pass
 
 
 class Source:
@@ -29,6 +30,11 @@ class Source:
             constant = varies.arranged(problem.uncertain)[0] == 0
         weights = np.full(_PILOT, 1 / _PILOT)
         self.pilot = replace(Instance.prepare(problem, self._outcomes, weights, None, constant), source=self)
+
+    @staticmethod
+    def of(method: Method, problem: Problem, distribution: Distribution, sampling: str, seed: Seed) -> Source:
+        """The method's own `sampling` goes before the caller's."""
+        return Source(problem, distribution, sampling if method.sampling == "auto" else method.sampling, seed)
 
     def first(self, count: int) -> Floats:
         """The first `count` observations, of shape `(count, k)`."""

@@ -9,13 +9,14 @@ from collections.abc import Callable
 import numpy as np
 
 from leopt.core import Floats, sums
-from leopt.solvers.cuts.bundle import Bundle
+from leopt.solvers.cuts.proximal import Bundle
 from leopt.solvers.cuts.proximal import ProximalMaster
 from leopt.solvers.sd.store import Argmax, DualStore
 
-_RESAMPLES = 40
+_RESAMPLES = 40  # each costs a master, and these leave two beyond the quantile
 _PASSING = 0.95
-_MAX_CUTS = 32
+_MAX_CUTS = 32  # in a resampled master
+_IDLE_SHARE = 1e-9  # of a merged cut, below which a cut is left out of it
 
 
 class Stability:
@@ -45,7 +46,7 @@ def _resampled_cuts(store: DualStore, bundle: Bundle, weights: Floats, x: Floats
     for j, point in enumerate(bundle.points):
         argmax = store.argmax(point)
         bundle.set(j, store.tangent(argmax))
-        if shares[j] > 1e-9:
+        if shares[j] > _IDLE_SHARE:
             own = store.slopes(argmax.choice, weights)
             values[:, group[j]] += shares[j] * (weights @ argmax.best.sum(axis=0) + own @ (x - point))
             slopes[:, group[j]] += shares[j] * own
@@ -72,7 +73,8 @@ def bootstrapped_gap(
     slopes += first_costs(weights)[:, None]
     gaps = []
     for own_values, own_slopes in zip(values, slopes, strict=True):
-        if (proposal := master.minimize(own_values, own_slopes, x, weight)) is None:
+        proposal = master.minimize(own_values, own_slopes, x, weight)
+        if proposal is None:
             return math.inf
         step = proposal.x - x
         gaps.append(-(own_values + own_slopes @ step).max() - weight / 2 * step @ step)

@@ -1,4 +1,8 @@
-"""The dual store: every dual found so far, scored on every observation."""
+"""The dual store: every dual found so far, scored on every observation.
+
+A dual's score on an observation splits into a part that no decision changes, which is kept in a table, and a
+short sum that does.
+"""
 
 from __future__ import annotations
 
@@ -9,14 +13,16 @@ from functools import cached_property
 import numpy as np
 
 from leopt.core import Booleans, Floats, Integers, ModelError, SolverError, sums
-from leopt.solvers.cuts.bundle import Tangent
+from leopt.solvers.cuts.proximal import Tangent
+from leopt.solvers.method import SAMPLE_WITH_AUTO
 from leopt.solvers.sd.argmax import raise_best, tally
 from leopt.solvers.sd.subproblems import NO_BASIS, Duals, Solved, Subproblems
 
-MAX_BYTES = 2**28
+MAX_BYTES = 2**28  # of the scores, in each replication that runs at once
 _MAX_VALUES = 2**25  # of the observations, their products and their best scores
 _MAX_DUALS = 4096  # more slow each argmax for little, unless the incumbent needs them
 _MEMORY = 0.9  # the share of a dual's usage that outlasts a cut
+_KEPT = 0.75  # of the room, after thinning. With more, the store would soon be thinned again.
 
 
 class StoreFullError(Exception):
@@ -76,8 +82,9 @@ class DualStore:
         self._dual_bytes = 8 * costs * (width + len(subproblems.term_variable))
         if (least := max(3 * subproblems.components, 100) * self._dual_bytes) > MAX_BYTES:
             raise ModelError(
-                f"method='sd' would need over {least >> 20:,} MB to store duals for {width - 1:,} uncertain "
-                f"entries, {costs - 1:,} of them costs. Use method='auto', to certify or to solve a sample."
+                f"The method 'sd' would need over {least >> 20:,} MB to store duals for {width - 1:,} uncertain "
+                f"entries, {costs - 1:,} of them costs.",
+                hint=SAMPLE_WITH_AUTO,
             )
 
     def _scores(self, level: Floats, condition: Floats, owner: Integers, points: Floats) -> Floats:
@@ -95,7 +102,8 @@ class DualStore:
         parts = self._subproblems
         new = slice(self.observations, self.observations + len(outcomes))
         points = parts.points(outcomes)
-        self._points, self._table = _grown(self._points, new.stop), _grown(self._table, 0, new.stop)
+        self._points = _grown(self._points, new.stop)
+        self._table = _grown(self._table, 0, new.stop)
         self._features = _grown(self._features, 0, new.stop)
         self._points[new] = points
         self.observations = new.stop
@@ -125,7 +133,8 @@ class DualStore:
             _grown(array, new.stop)
             for array in (self._component, self._usage, self._level, self._slope, self._table)
         )
-        self._component[new], self._usage[new] = duals.component, 1 / self.observations
+        self._component[new] = duals.component
+        self._usage[new] = 1 / self.observations
         self._level[new] = duals.level
         self._slope[new] = duals.slope
         self.duals = new.stop
@@ -202,12 +211,12 @@ class DualStore:
         needed = incumbent.choice if self._subproblems.has_uncertain_costs else incumbent.choice[:, -1]
         kept = np.zeros(self.duals, bool)
         kept[needed] = True
-        if kept.sum() > 0.75 * room:
+        if kept.sum() > _KEPT * room:
             raise StoreFullError
-        if kept.sum() > 0.75 * self.duals and self.duals <= room:
+        if kept.sum() > _KEPT * self.duals and self.duals <= room:
             return False
         rank = np.where(kept, np.inf, self._usage[: self.duals])
-        kept[np.argsort(-rank, kind="stable")[: int(0.75 * min(_MAX_DUALS, room))]] = True
+        kept[np.argsort(-rank, kind="stable")[: int(_KEPT * min(_MAX_DUALS, room))]] = True
         self._keep(kept)
         return True
 

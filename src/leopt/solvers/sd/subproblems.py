@@ -19,7 +19,7 @@ from leopt.core import Affine, AffineMatrix, Floats, Integers, Problem, SolverEr
 from leopt.solvers.recourse import Answers, Oracle
 from leopt.solvers.recourse.kernel.state import AT_UPPER, BASIC, FREE, Sides
 
-_NOISE = 1e-9
+_NOISE = 1e-9  # of its terms, below which a number is rounding
 _MAX_REDUCED_COSTS = 2**21  # in one call of `duals`
 NO_BASIS = "Stochastic Decomposition found no sound basis for a second stage. Try method='lshaped'."
 
@@ -61,11 +61,11 @@ class Subproblems:
         centre = pilot.mean(axis=0)
         spread = pilot.std(axis=0)
         spread = self._spread = np.where(
-            spread > 1e-9 * abs(centre), spread, np.where(centre, abs(centre), 1.0)
+            spread > _NOISE * abs(centre), spread, np.where(centre, abs(centre), 1.0)
         )
         stage = problem.second
         technology = problem.technology
-        (m, n) = stage.matrix.shape
+        m, n = stage.matrix.shape
         self._technology = technology
         self.centre = centre
         # Taking the tender `T x` as the decision makes the kernel's slopes the duals themselves.
@@ -82,7 +82,8 @@ class Subproblems:
             (stage.matrix.values.base, (stage.matrix.row, stage.matrix.column)), (m, n)
         )
         self._matrix = sparse.hstack([recourse, sparse.eye_array(m)], "csc")
-        self._transpose, self._sizes = self._matrix.T, abs(self._matrix.T)
+        self._transpose = self._matrix.T
+        self._sizes = abs(self._matrix.T)
         self.cost_features = np.append(0, 1 + np.unique(stage.cost.entry))
         cost = _affine_matrix(Affine.join([stage.cost, Affine(np.zeros(m))]), centre, spread)
         self._cost = cost[:, self.cost_features].toarray()

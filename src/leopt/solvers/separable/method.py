@@ -1,51 +1,60 @@
-"""An exact method for simple recourse: newsvendors, bids, and other penalties on a surplus or a shortfall."""
+"""An exact method for simple recourse: newsvendors, bids, and other penalties on a surplus or a shortfall.
+
+Each row's expected cost is a piecewise-linear curve. With one variable a curve and at most one binding row, a
+greedy pass is exact, and a small knapsack around its answer settles whole numbers. Otherwise HiGHS or Clarabel
+solves the first stage under a few pieces of each curve, and more are added until the answer is exact.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
 from leopt.backends.program import FEASIBILITY, first_stage, magnitude, relative_gap
-from leopt.core import Floats, ModelError, SolverError
-from leopt.solvers.instance import Instance, NoOptimumError, Result, Settings, listed
+from leopt.core import Floats, SolverError
+from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
+from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed
+from leopt.solvers.method import TRY_EXTENSIVE, Method, Result, check_support
 from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.greedy import greedy
 from leopt.solvers.separable.knapsack import knapsack
 from leopt.solvers.separable.refinement import Refinement
 from leopt.solvers.separable.structure import Structure
 
-_MAX_ROUNDS = 500
-
-
-class NotSeparableError(ModelError):
-    pass
+_MAX_ROUNDS = 500  # of refinement. It only ends a cycle on rounding errors.
+_ROUNDING = 1e-9  # that is forgiven in a whole number, and in the objective whatever the tolerance
 
 
 @dataclass(frozen=True)
-class Separable:
-    """Solves problems in which each recourse variable serves one row, with any first stage.
+class Separable(Method):
+    """Solves simple recourse, in which each second-stage variable serves one row, with any first stage.
 
-    It solves no second stage: one sort gives the expected cost of every decision at once.
+    It solves no second stage: one sort gives the expected cost of every decision at once. It takes chance
+    constraints on the decision alone, but no risk measure, which would tie the rows together.
     """
 
-    name: ClassVar[str] = "separable"
+    name = "separable"
+    takes_chance = True
+
+    def unsupported(self, instance: Instance) -> str | None:
+        if instance.problem.chance:  # the rest is judged once they have left the second stage
+            return ties_scenarios(instance)
+        if instance.simple_recourse is None:
+            return (
+                "needs a linear second stage in which each variable serves one constraint, no uncertain "
+                "coefficient on a variable in a constraint, and at most a few million scenarios times "
+                "constraints"
+            )
+        return None
 
     def run(self, instance: Instance, settings: Settings) -> Result:
-        if instance.risk:
-            raise NotSeparableError(
-                "method='separable' takes no risk measure, which ties the rows together. Use method='auto'."
-            )
-        structure = Structure.find(instance.problem, len(instance))
-        if structure is None:
-            raise NotSeparableError(
-                "method='separable' needs a linear second stage in which each variable serves one "
-                "constraint, no uncertain coefficient on a variable in a constraint, and at most a few "
-                "million scenarios times constraints. Use method='auto'."
-            )
-        return _Search(instance, structure).run(settings)
+        check_support(self, instance)
+        if instance.problem.chance:
+            return solve_under_chance(instance, settings, self.run)
+        assert instance.simple_recourse
+        return _Search(instance, instance.simple_recourse).run(settings)
 
 
 class _Search:
@@ -67,7 +76,7 @@ class _Search:
         x = np.where(first.integer, z[: len(first.cost)].round(), z[: len(first.cost)])
         tender = self._structure.tender(x)
         outside = np.maximum(curves.lower - tender, tender - curves.upper) > FEASIBILITY * (1 + abs(tender))
-        if abs(x - z[: len(x)]).max(initial=0) > 1e-9 or outside.any() or not first.admits(x):
+        if abs(x - z[: len(x)]).max(initial=0) > _ROUNDING or outside.any() or not first.admits(x):
             return
         costs = curves.cost(tender)
         objective = float(first.cost @ x + first.offset + costs.sum())
@@ -104,7 +113,7 @@ class _Search:
 
     def run(self, settings: Settings) -> Result:
         result = self._search(settings)
-        if self._rounding > max(settings.tolerance, 1e-9) * magnitude(result.objective, self._gross):
+        if self._rounding > max(settings.tolerance, _ROUNDING) * magnitude(result.objective, self._gross):
             raise SolverError(f"The separable method lost too many digits. {USUAL_CAUSE}")
         if result.x is None:
             return result
@@ -138,4 +147,4 @@ class _Search:
             if not relaxed:
                 break
             relaxed = False
-        raise SolverError("The separable method stalled on rounding errors. Try method='extensive'.")
+        raise SolverError("The separable method stalled on rounding errors.", hint=TRY_EXTENSIVE)

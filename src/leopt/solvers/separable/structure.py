@@ -12,7 +12,7 @@ import numpy as np
 
 from leopt.core import Booleans, Floats, Integers, Problem, sums
 
-_MAX_VALUES = 20_000_000
+_MAX_VALUES = 20_000_000  # in each of the curves' arrays, which is 160 MB
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Structure:
         technology = problem.technology
         if matrix.values.is_uncertain or technology.values.is_uncertain or not problem.second.is_linear:
             return None
-        (m, n) = matrix.shape
+        m, n = matrix.shape
         n1 = technology.shape[1]
         present = np.flatnonzero(matrix.values.base)
         links = np.flatnonzero(technology.values.base)
@@ -89,13 +89,13 @@ class Structure:
         )
         variable = np.where(keys < n1, keys, -1)
         return Structure(
-            bounds,
-            rows,
-            suppliers,
-            rates,
-            variable,
-            tenders,
-            np.append(problem.first.integer, False)[variable],
+            bounds=bounds,
+            rows=rows,
+            suppliers=suppliers,
+            rates=rates,
+            variable=variable,
+            tenders=tenders,
+            whole=np.append(problem.first.integer, False)[variable],
         )
 
     def tender(self, x: Floats) -> Floats:
