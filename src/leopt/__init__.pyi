@@ -64,8 +64,8 @@ from .selection.compare.compare import compare as compare
 from .selection.compare.study import Study as Study
 from .solvers.evaluate import evaluate as evaluate
 from .solvers.extensive.method import Extensive as Extensive
-from .solvers.instance import Method as Method
 from .solvers.lshaped.method import LShaped as LShaped
+from .solvers.method import Method as Method
 from .solvers.sd.method import StochasticDecomposition as StochasticDecomposition
 from .solvers.second_stage import SecondStage as SecondStage, second_stage as second_stage
 from .solvers.separable.method import Separable as Separable

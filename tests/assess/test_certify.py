@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import leopt
 from leopt.assess.certify import schedule
-from leopt.assess.certify.schedule import BATCHES, GLANCE, Schedule, Target
+from leopt.assess.certify.schedule import BATCHES, FUTILITY_BATCHES, Schedule, Target
 from leopt.report import convergence_plot
 from leopt.runtime import workers
 
@@ -51,7 +51,9 @@ def test_coverage_on_pgp2_when_sampled(data):
 
 def test_all_looks_together_spend_no_more_than_the_allowed_error():
     plan = Schedule(newsvendor().problem, Target(0.01, 0), 0.95, np.inf)
-    spent = sum(2 * (1 - plan.confidence_of(n, size)) for n in range(1, 60) for size in (GLANCE, BATCHES))
+    spent = sum(
+        2 * (1 - plan.confidence_of(n, size)) for n in range(1, 60) for size in (FUTILITY_BATCHES, BATCHES)
+    )
     assert spent == pytest.approx(0.05)
 
 
@@ -309,8 +311,10 @@ def test_an_early_stop_keeps_a_decision(small_batches, method):
 def test_a_stop_within_a_round_keeps_its_glance(small_batches, monkeypatch, recwarn, n_jobs):
     monkeypatch.setattr(workers, "_WORTH_PROCESSES", -1.0)
     case = seller()
-    stopped = leopt.certify(*case[:2], seed=0, n_jobs=n_jobs, progress=stop_at("Round 1", GLANCE + 1))
-    assert (stopped.status, [look.batches for look in stopped.rounds]) == ("interrupted", [GLANCE])
+    stopped = leopt.certify(
+        *case[:2], seed=0, n_jobs=n_jobs, progress=stop_at("Round 1", FUTILITY_BATCHES + 1)
+    )
+    assert (stopped.status, [look.batches for look in stopped.rounds]) == ("interrupted", [FUTILITY_BATCHES])
     assert stopped.gap < 0.1
     assert case.holds(stopped)
     assert not recwarn.list

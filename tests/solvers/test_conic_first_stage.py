@@ -8,7 +8,6 @@ import pytest
 from sklearn.svm import SVC
 
 import leopt
-from leopt.solvers.instance import WarmStart
 from leopt.solvers.solve import Solver
 
 TERMS = {
@@ -46,11 +45,8 @@ def plan(seed, term, unit=1.0, price=1.0, integer=False):
 @pytest.mark.parametrize(("seed", "unit", "price"), [(0, 1, 1), (1, 1, 1), (2, 1e3, 1e-6), (3, 1e-2, 1e6)])
 def test_decomposition_agrees_with_cvxpy(seed, unit, price, term):
     problem, demands, optimum = plan(seed, term, unit, price)
-    warm_start = WarmStart()
-    solution = Solver("lshaped", 1e-6, None, 1).solve(
-        problem, leopt.Scenarios(demands), warm_start=warm_start
-    )
-    assert (solution.status, warm_start.minorant) == ("optimal", None)
+    solution, cut_model = Solver("lshaped", 1e-6, None, 1).solve_with_cuts(problem, leopt.Scenarios(demands))
+    assert (solution.status, cut_model) == ("optimal", None)
     value = leopt.evaluate(problem, solution.decision, demands).mean
     found = np.array([solution.objective, solution.bound, value]) / price
     assert found == pytest.approx([optimum] * 3, rel=3e-6)

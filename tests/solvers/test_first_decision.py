@@ -14,17 +14,19 @@ import leopt
 from leopt.backends.highs import Highs
 from leopt.backends.program import extensive_form
 from leopt.solvers.gate import attempts
-from leopt.solvers.instance import Result
+from leopt.solvers.method import Result
 
 DEMAND = np.random.default_rng(0).gamma(9, 7, (30, 2))
 
 
 @dataclass(frozen=True)
-class Endless:
+class Endless(leopt.Method):
     """It uses up all the time that it gets, or is interrupted."""
 
     status: str = "limit"
     name = "endless"
+    takes_risk = True
+    takes_chance = True
 
     def run(self, instance, settings):
         return Result(self.status)

@@ -75,9 +75,11 @@ def test_threads_and_a_start_change_no_optimum():
     one, two = (leopt.solve(problem, demands, "lshaped", n_jobs=jobs) for jobs in (1, 2))
     assert (one.objective, one.bound, one.iterations) == (two.objective, two.bound, two.iterations)
     warm_start = WarmStart(start=np.zeros(6))
-    started = Solver("lshaped", 1e-6, None, 1).solve(problem, leopt.Scenarios(demands), warm_start=warm_start)
+    started, cut_model = Solver("lshaped", 1e-6, None, 1).solve_with_cuts(
+        problem, leopt.Scenarios(demands), warm_start=warm_start
+    )
     assert not started.iterates[0].decision.vector.any()
-    assert (started.objective, warm_start.minorant) == (close(costs.mean(axis=1).min()), None)
+    assert (started.objective, cut_model) == (close(costs.mean(axis=1).min()), None)
 
 
 @pytest.mark.parametrize("whole_trucks", [False, True])
@@ -103,6 +105,7 @@ def test_auto_leaves_a_stalled_search_for_the_extensive_form(monkeypatch):
     monkeypatch.setattr(pace.Pace, "has_stalled", lambda self, gap: True)
     solution = leopt.solve(problem, demands)
     assert (solution.method, solution.status) == ("extensive", "optimal")
+    assert solution.method_reason == "It took over from 'lshaped', which stalled."
     assert solution.bound <= costs.mean(axis=1).min() <= solution.objective + 1e-9
 
     def interrupted(*arguments):

@@ -130,10 +130,10 @@ def test_a_warm_start_and_the_iterates_hold_the_decision_alone():
         Solver("lshaped", 1e-6, None, 1, risk=CVaR(0.8)),
         WarmStart(start=np.array([7.0, 9.0])),
     )
-    solution = solver.solve(problem, scenarios, warm_start=warm_start)
+    solution, cut_model = solver.solve_with_cuts(problem, scenarios, warm_start=warm_start)
     assert solution.iterates[0].decision["x"] == pytest.approx([7, 9])
     assert solution.iterates[-1].objective == solution.objective
-    assert warm_start.minorant is None
+    assert cut_model is None
 
 
 @pytest.mark.parametrize("method", ["extensive", "lshaped"])

@@ -9,8 +9,9 @@ from scipy import stats
 
 import leopt
 from leopt.solvers import sd
-from leopt.solvers.instance import Instance, WarmStart
+from leopt.solvers.instance import Instance
 from leopt.solvers.sd import store as store_module
+from leopt.solvers.sd.source import Source
 from leopt.solvers.sd.store import DualStore
 from leopt.solvers.sd.subproblems import Subproblems
 from leopt.solvers.solve import Solver
@@ -89,12 +90,9 @@ def checked_store(seed):
 
 
 def test_aged_cuts_stay_below_a_negative_recourse_cost():
-    case, warm_start = known_optima.seller(), WarmStart()
-    solution = Solver(LOOSE, 1e-6, None, 1).solve(
-        case.problem, case.distribution, warm_start=warm_start, seed=3
-    )
-    sample = sd.Source(case.problem, case.distribution, "auto", 3).first(solution.scenarios)
-    model = warm_start.minorant
+    case = known_optima.seller()
+    solution, model = Solver(LOOSE, 1e-6, None, 1).solve_with_cuts(case.problem, case.distribution, seed=3)
+    sample = Source(case.problem, case.distribution, "auto", 3).first(solution.scenarios)
     for order in np.linspace(0, 200, 21):
         x = np.array([order]) / model.scaling.columns[0]
         modelled = model.scaling.cost * (model.first.cost @ x + model.first.offset + model.cuts.at(x).max())

@@ -45,7 +45,9 @@ class Auto(Method):
         if not instance.problem.chance:
             return _first_that_works(_choices(instance, settings), instance, settings)
         if ties_scenarios(instance):
-            reason = "A chance constraint ties the scenarios together, which only the extensive form can hold."
+            reason = (
+                "A chance constraint ties the scenarios together, which only the extensive form can hold."
+            )
             return _first_that_works([_Choice(Extensive(), reason)], instance, settings)
         width = len(instance.problem.first.cost)
         return solve_under_chance(instance, settings, partial(self._run_rewritten, width))

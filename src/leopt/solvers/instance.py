@@ -24,8 +24,8 @@ from leopt.solvers.separable.structure import Structure
 if TYPE_CHECKING:
     from leopt.solvers.sd.source import Source
 
-# How much longer an extensive form takes than a linear, risk-neutral one of its size. These round figures only
-# move the size at which "auto" turns to cuts.
+# How much longer an extensive form takes than a linear, risk-neutral one of its size. These round figures
+# only move the size at which "auto" turns to cuts.
 _AMBIGUITY_EFFORT = 4  # it is solved in rounds, or with a cone
 _RISK_EFFORT = 1.5  # it has a row more for each scenario
 _INTEGER_EFFORT = 8

@@ -36,6 +36,4 @@ def named_method(method: str | Method) -> Method:
         return METHODS[method]
     if hasattr(method, "name") and hasattr(method, "run") and not isinstance(method, type):
         return _Undeclared(method)
-    raise InputError(
-        f"There is no method {method!r}.", hint=f"Choose from {', '.join(map(repr, METHODS))}."
-    )
+    raise InputError(f"There is no method {method!r}.", hint=f"Choose from {', '.join(map(repr, METHODS))}.")

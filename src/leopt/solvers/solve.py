@@ -110,7 +110,11 @@ class Solver:
         self._method = named_method(method)
         self.n_jobs = thread_count(n_jobs)
         self._seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
-        self._settings = Settings(tolerance=number("tolerance", tolerance, 1e-10, 1), repeats=repeats, least_observations=least_observations)
+        self._settings = Settings(
+            tolerance=number("tolerance", tolerance, 1e-10, 1),
+            repeats=repeats,
+            least_observations=least_observations,
+        )
         self._sampling = sampling
 
     def on_threads(self, n_jobs: int) -> Solver:

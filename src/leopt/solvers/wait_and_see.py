@@ -10,7 +10,15 @@ from leopt.core import Affine, AffineMatrix, Layout, Problem, Stage
 
 _NONE = Affine.constant([])
 EMPTY_STAGE = Stage(
-variables=Layout(), cost=_NONE, lower=_NONE, upper=_NONE, integer=np.zeros(0, bool), constraints=Layout(), matrix=AffineMatrix((0, 0)), row_lower=_NONE, row_upper=_NONE
+    variables=Layout(),
+    cost=_NONE,
+    lower=_NONE,
+    upper=_NONE,
+    integer=np.zeros(0, bool),
+    constraints=Layout(),
+    matrix=AffineMatrix((0, 0)),
+    row_lower=_NONE,
+    row_upper=_NONE,
 )
 
 

@@ -13,9 +13,11 @@ from leopt.assess.certify.replicate import Compromise
 from leopt.assess.certify.runs import Run, Runner, Task
 from leopt.core import Decision, Floats, UnboundedError
 from leopt.core.risk.costs import Costs
-from leopt.solvers.sd.method import StochasticDecomposition
+from leopt.solvers.method import Method
 
-_REPLICATIONS = 4
+_REPLICATIONS = 4  # behind a first candidate, which later rounds improve on with their own batches
+_SCOUT_RATIO = 16  # a batch's size over that of the sample which gives those their start
+_TOLERANCE = 1e-6  # of `solve`, for a method that draws its own sample and has a use for one
 
 
 class Candidate(NamedTuple):
@@ -32,10 +34,10 @@ def agreed(runner: Runner, runs: Sequence[Run]) -> Candidate:
     method = runs[0].solution.method
     draws = sum(run.solution.scenarios for run in runs)
     is_fragile = any(run.score and run.score.infeasible for run in runs)
-    if compromise := Compromise.of(problem, runs):
-        return Candidate(
-            compromise.decision, method, compromise, draws * (is_fragile or compromise.has_feasibility_cuts)
-        )
+    compromise = Compromise.of(problem, runs)
+    if compromise:
+        fitted_draws = draws if is_fragile or compromise.has_feasibility_cuts else 0
+        return Candidate(compromise.decision, method, compromise=compromise, fitted_draws=fitted_draws)
     decisions = [run.solution.decision for run in runs if run.solution.decision is not None]
     if not problem.first.integer.any():
         mean = Decision(problem.decisions, np.mean([decision.vector for decision in decisions], axis=0))
@@ -49,23 +51,22 @@ def agreed(runner: Runner, runs: Sequence[Run]) -> Candidate:
         return result.infeasible, problem.sign * result.under(runner.risk, problem.maximize, None).objective
 
     distinct = {decision.vector.tobytes(): decision for decision in decisions}
-    return Candidate(min(distinct.values(), key=rank), method, None, draws * is_fragile)
+    return Candidate(min(distinct.values(), key=rank), method, fitted_draws=draws if is_fragile else 0)
 
 
 def opening(runner: Runner, task: Task, report: Callable[[int, int], None]) -> Candidate:
     """From a few replications. One on a small sample gives them their start, and shows up infeasibility."""
     with suppress(UnboundedError):  # a few scenarios may fail to hold the decision back
-        (scout,) = runner.runs(replace(task, size=max(task.size // 16, 1)), 1, lambda *_: None)
+        (scout,) = runner.runs(replace(task, size=max(task.size // _SCOUT_RATIO, 1)), 1, lambda *_: None)
         task = replace(task, decision=scout.solution.decision)
     return agreed(runner, list(runner.runs(task, _REPLICATIONS, report)))
 
 
-def by_decomposition(
-    runner: Runner, method: StochasticDecomposition, size: int, report: Callable[[int, int], None]
+def from_own_samples(
+    runner: Runner, method: Method, size: int, report: Callable[[int, int], None]
 ) -> Candidate:
-    """From replications that each see at least as many scenarios as the batches that will judge them."""
-    least = min(max(size, method.least_observations), method.most_observations)
-    task = Task(replace(method, least_observations=least), 0, 1e-6)
+    """From replications that each draw at least as many scenarios as the batches that will judge them."""
+    task = Task(method=method, size=size, tolerance=_TOLERANCE)
     return agreed(runner, list(runner.runs(task, _REPLICATIONS, report)))
 
 

@@ -20,13 +20,14 @@ from leopt.core.arguments import number
 from leopt.core.chance import SAMPLES_BOUND_NOTHING
 from leopt.core.distributions.base import fresh_entropy
 from leopt.core.distributions.sampling import checked_sampling
+from leopt.core.errors import Hint, Option
 from leopt.core.risk.base import checked_risk
 from leopt.runtime.threads import thread_count
 from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
-from leopt.solvers.auto import named_method
-from leopt.solvers.instance import Method
-from leopt.solvers.sd.method import StochasticDecomposition
+from leopt.solvers.method import Method, check_support
+from leopt.solvers.registry import named_method
+from leopt.solvers.sd.source import Source
 from leopt.solvers.solve import certainty_note
 
 
@@ -51,12 +52,28 @@ def certify(
 ) -> Certificate:
     """Find a decision that is within `tolerance` of optimal, with that `confidence`, or bound `decision`.
 
-    `tolerance` is relative, and 1% by default. `absolute_tolerance` is in the objective's units. Given both,
-    the gap may meet either.
-    `method` finds the decision. `sampling` is `"sobol"`, `"latin_hypercube"`, `"independent"`, or `"auto"`,
-    which solves a small distribution whole and else takes the first of those that the distribution allows.
-    Batches run on `n_jobs` cores or on the Dask `client`. The file `checkpoint` keeps those that are
-    finished, and the same call resumes from it.
+    Args:
+        problem: A two-stage model.
+        distribution: Any kind. The certificate is about this distribution.
+        tolerance: The gap to reach, as a share of the optimum. By default 1%.
+        confidence: That the whole certificate holds.
+        method: What finds the decision: a name, as in `solve`, or a `Method`.
+        decision: Bound this decision, and seek no other.
+        absolute_tolerance: The gap to reach in the objective's units. Given both, either will do.
+        risk: A measure to optimize in place of the mean. `ChiSquare` and `Wasserstein` need a distribution
+            that can be listed.
+        time_limit: Seconds, or None. After them, the decision with the tightest bound is returned.
+        sampling: `"sobol"`, `"latin_hypercube"`, `"independent"`, or `"auto"`, which solves a small
+            distribution whole and else takes the first of those that the distribution allows.
+        seed: One seed gives one result for any `n_jobs`, unless time runs out.
+        n_jobs: Cores, or -1 for all.
+        client: A Dask client, to run the batches on.
+        checkpoint: A file that keeps the finished batches. The same call resumes from it.
+        known: Values of the problem's known parameters, by name.
+        progress: Called with a `Progress`, which has the latest objective, bound and gap.
+
+    Returns:
+        The decision, an interval for the optimum, a bound on the gap, and whether that meets the tolerance.
     """
     problem = arguments.bound_problem(problem, known)
     distribution = as_distribution(distribution)
@@ -65,22 +82,26 @@ def certify(
     seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
     risk = checked_risk(risk)
     chosen = named_method(method)
-    if isinstance(chosen, StochasticDecomposition):
-        chosen.check(problem, risk)
     given = None if decision is None else Candidate(Decision.parse(problem.decisions, decision), "given")
     active = None if risk is None or risk.is_neutral else risk
     checked_sampling(distribution, sampling)
+    if chosen.draws_samples:  # a small distribution would be solved whole, without ever asking it
+        check_support(chosen, Source.of(chosen, problem, distribution, sampling, 0).pilot.under(risk))
     if certainty_note(problem):  # one scenario stands for all
         distribution = Scenarios(problem.outcomes(distribution.sample(1, 0)), exact=True)
         sampling = "auto"
     sampled = Sampled(
-        problem, distribution, checked_sampling(distribution, sampling), active, fresh_entropy(seed)
+        problem=problem,
+        distribution=distribution,
+        sampling=checked_sampling(distribution, sampling),
+        risk=active,
+        entropy=fresh_entropy(seed),
     )
     schedule = Schedule(problem, target, confidence, distribution.size if sampling == "auto" else math.inf)
     if active and active.is_ambiguity and not (sampling == "auto" and distribution.size < math.inf):
         raise ModelError(
-            f"{type(active).__name__} is defined around a list of scenarios, so samples bound nothing. "
-            "Give certify that list, with sampling='auto'."
+            f"{type(active).__name__} is defined around a list of scenarios, so samples bound nothing.",
+            hint=Hint("Give certify that list, with ", Option("sampling", "auto"), "."),
         )
     if not schedule.can_list(schedule.first_size):
         problem.refuse_chance("certify", f"it would have to sample, and {SAMPLES_BOUND_NOTHING}")
@@ -95,9 +116,10 @@ def certify(
             "tolerance": target.relative,
             "absolute_tolerance": target.absolute,
             "confidence": confidence,
+            "sampling": sampling,
+            "decision": given and given.decision.vector,
         }
-        others = {"method": chosen, "sampling": sampling, "decision": given and given.decision.vector}
-        saved = CertifyCheckpoint(checkpoint, sampled, seed, options | others)
+        saved = CertifyCheckpoint(checkpoint, sampled, seed, chosen, options)
         sampled = saved.sampled
     with Workers(n_jobs, client, time.monotonic() + seconds, saved) as workers:
         certificate = Certification(Runner(sampled, workers), schedule, chosen, given, progress).run()

@@ -11,11 +11,12 @@ from scipy import sparse
 
 from leopt.backends.highs import Highs
 from leopt.core import Floats
-from leopt.solvers.cuts.proximal import Bundle, Tangent
-from leopt.solvers.cuts.model import FEASIBILITY_CUT, Cuts, CutModel
-from leopt.solvers.cuts.proximal import ProximalMaster, usual_weight
+from leopt.solvers.cuts.model import FEASIBILITY_CUT, CutModel, Cuts
+from leopt.solvers.cuts.proximal import Bundle, ProximalMaster, Tangent, usual_weight
 
-_MAX_STEPS = 150
+_MAX_STEPS = 150  # any feasible point will do as a candidate, so the search may be cut short
+_GAP = 1e-2  # of the descent from the mean decision, at which it ends
+_ROUNDING = 1e-12
 
 
 class GrandMean:
@@ -34,7 +35,7 @@ class GrandMean:
         for model in cut_models:
             stretch = self.units / model.scaling.columns[:n]
             worth = model.scaling.cost / self.unit
-            owner = np.where(model.cuts.owner == FEASIBILITY_CUT, FEASIBILITY_CUT, model.cuts.owner + len(probabilities))
+            owner = np.where(model.cuts.is_optimality, model.cuts.owner + len(probabilities), FEASIBILITY_CUT)
             cuts += Cuts(owner, model.cuts.level, sparse.csr_array(model.cuts.slope * stretch))
             share = worth / len(cut_models)
             probabilities = np.append(probabilities, share * model.probabilities)
@@ -45,9 +46,9 @@ class GrandMean:
                 weights.append(model.proximal_weight * worth * np.mean(stretch**2))
         self._first = replace(cut_models[0].first, cost=cost, offset=offset)
         order = np.argsort(cuts.owner, kind="stable")
-        walls = np.count_nonzero(cuts.owner == FEASIBILITY_CUT)
-        self.walls = cuts[order[:walls]]
-        self._cuts = cuts[order[walls:]]
+        count = np.count_nonzero(~cuts.is_optimality)
+        self.feasibility_cuts = cuts[order[:count]]
+        self._cuts = cuts[order[count:]]
         self._probabilities = probabilities
         self._starts = np.searchsorted(self._cuts.owner, np.arange(len(probabilities)))
         self.centre: Floats = np.mean(centres, axis=0)
@@ -76,31 +77,29 @@ class GrandMean:
         weight = self.weight
         master = ProximalMaster(self._first)
         bundle = Bundle(len(centre))
-        master.add_feasibility_cuts(self.walls)
+        master.add_feasibility_cuts(self.feasibility_cuts)
         bundle.set(0, self.tangent(centre))
         best = None
         least = math.inf
         opening = bundle.at(centre)[0]
         for _ in range(_MAX_STEPS):
-            if not (
-                proposal := master.minimize(
-                    bundle.at(centre), bundle.slopes, centre, weight, bundle.multipliers
-                )
-            ):
+            proposal = master.minimize(bundle.at(centre), bundle.slopes, centre, weight, bundle.multipliers)
+            if proposal is None:
                 break
             x, bundle.multipliers = proposal
             square = weight / 2 * (x - centre) @ (x - centre)
             bound = bundle.at(x).max() + square
             bundle.add(self.tangent(x), is_incumbent=False)
-            if (reached := bundle.at(x)[-1] + square) < least:
+            reached = bundle.at(x)[-1] + square
+            if reached < least:
                 best = x
                 least = reached
-            if least - bound <= 1e-2 * abs(opening - bound) + 1e-12 * abs(bound):
+            if least - bound <= _GAP * abs(opening - bound) + _ROUNDING * abs(bound):
                 break
         return best
 
     def lipschitz(self) -> float:
-        """The first stage's slope plus that of each estimate's steepest cut, in the user's units."""
+        """The first stage's slope plus that of each θ's steepest cut, in the user's units."""
         scale = self.unit / self.units
         lengths = np.sqrt((self._cuts.slope * scale).power(2).sum(axis=1))
         recourse = self._probabilities @ np.maximum.reduceat(lengths, self._starts)
@@ -112,7 +111,8 @@ class GrandMean:
         widths = np.zeros(len(self.units))
         for j, sign in np.ndindex(len(widths), 2):
             highs.set_cost((2 * sign - 1.0) * (np.arange(len(widths)) == j))
-            if (z := highs.run().z) is None:
+            z = highs.run().z
+            if z is None:
                 return math.inf
             widths[j] -= (2 * sign - 1) * z[j]
         return float(np.linalg.norm(widths * self.units))

@@ -23,6 +23,7 @@ from leopt.core import (
     Reporter,
     Seed,
     Solution,
+    SolverError,
     as_distribution,
 )
 from leopt.core.arguments import number, whole_number
@@ -30,10 +31,10 @@ from leopt.core.distributions.base import fresh_entropy
 from leopt.core.distributions.sampling import checked_sampling
 from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
-from leopt.solvers.auto import named_method
-from leopt.solvers.instance import Method
-from leopt.solvers.lshaped.method import LShaped
-from leopt.solvers.sd.method import StochasticDecomposition
+from leopt.solvers.method import Method
+from leopt.solvers.registry import METHODS, named_method
+
+_TOLERANCE = 1e-5  # of each replication: far below the error of its sample
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,19 +56,23 @@ class Compromise:
     def of(problem: Problem, runs: Sequence[Run]) -> Compromise | None:
         """None unless every run has a cut model, and the compromise problem can be solved."""
         cut_models = [run.cut_model for run in runs if run.cut_model]
-        if len(cut_models) < len(runs) or (x := (model := GrandMean(cut_models)).compromise()) is None:
+        if len(cut_models) < len(runs):
+            return None
+        model = GrandMean(cut_models)
+        x = model.compromise()
+        if x is None:
             return None
         size = problem.decisions.size
         step = x - model.centre
         length = np.linalg.norm((model.centre * model.units)[:size])
         return Compromise(
-            Decision(problem.decisions, x * model.units),
-            problem.sign * model.unit * model.value(x),
-            Decision(problem.decisions, model.centre * model.units),
-            float(np.linalg.norm((step * model.units)[:size]) / (length or 1.0)),
-            float(model.unit * model.weight * step @ step),
-            tuple(run.solution for run in runs),
-            model,
+            decision=Decision(problem.decisions, x * model.units),
+            objective=problem.sign * model.unit * model.value(x),
+            mean_decision=Decision(problem.decisions, model.centre * model.units),
+            distance=float(np.linalg.norm((step * model.units)[:size]) / (length or 1.0)),
+            delta=float(model.unit * model.weight * step @ step),
+            solutions=tuple(run.solution for run in runs),
+            _model=model,
         )
 
     @property
@@ -82,7 +87,7 @@ class Compromise:
     @property
     def has_feasibility_cuts(self) -> bool:
         """Whether some replication met an infeasible scenario."""
-        return len(self._model.walls) > 0
+        return len(self._model.feasibility_cuts) > 0
 
     @cached_property
     def _reach(self) -> float:
@@ -153,28 +158,53 @@ def replicate(
 ) -> Compromise:
     """Solve on independent samples, and reconcile the results in a compromise decision.
 
-    `method` is `"sd"`, which chooses its own sample, or `"lshaped"`, which solves `sample_size` scenarios.
+    Args:
+        problem: A linear two-stage model, without integers or chance constraints.
+        distribution: Any kind.
+        replications: How many samples are solved, from 2 to 1,000.
+        method: `"sd"`, `"lshaped"`, or another `Method` that gives a cut model.
+        sample_size: Of each replication, unless the method draws its own sample, as `"sd"` does.
+        sampling: `"sobol"`, `"latin_hypercube"`, `"independent"`, or `"auto"` for the first of those that
+            the distribution allows.
+        seed: One seed gives one result for any `n_jobs`.
+        n_jobs: Cores, or -1 for all.
+        client: A Dask client, to run the replications on.
+        known: Values of the problem's known parameters, by name.
+        progress: Called with a `Progress` after each replication.
+
+    Returns:
+        The compromise decision, with each replication's solution. It has no bound: `certify` gives one.
     """
     problem = arguments.bound_problem(problem, known)
     distribution = as_distribution(distribution)
     problem.refuse_chance("replicate", "a compromise between decisions that meet it may not meet it.")
     count = whole_number("replications", replications, 2, 1000)
     chosen = named_method(method)
-    if not isinstance(chosen, LShaped | StochasticDecomposition):
-        raise InputError(f"A compromise needs cuts, so method must be 'sd' or 'lshaped', not {method!r}.")
+    if not chosen.gives_cut_model:
+        names = " or ".join(repr(name) for name, other in METHODS.items() if other.gives_cut_model)
+        raise InputError(
+            f"A compromise needs cuts, and the method {chosen.name!r} gives none.", hint=f"Use {names}."
+        )
     if problem.has_integers or problem.first.cones:
         raise ModelError("A compromise averages decisions, so it needs a linear model without integers.")
     sampling = checked_sampling(distribution, sampling)
     size = whole_number("sample_size", sample_size, 1)
     workers = Workers(n_jobs, client)
-    runner = Runner(Sampled(problem, distribution, sampling, None, fresh_entropy(seed)), workers)
+    sampled = Sampled(
+        problem=problem, distribution=distribution, sampling=sampling, risk=None, entropy=fresh_entropy(seed)
+    )
+    runner = Runner(sampled, workers)
+    task = Task(method=chosen, size=0 if chosen.draws_samples else size, tolerance=_TOLERANCE)
 
     def report(done: int, total: int) -> None:
         if progress:
             progress(Progress("Replicating", done, total, samples=runner.drawn))
 
     with workers:
-        runs = list(runner.runs(Task(chosen, size, 1e-5), count, report))
-    if (compromise := Compromise.of(problem, runs)) is None:
+        runs = list(runner.runs(task, count, report))
+    if not all(run.cut_model for run in runs):
+        raise SolverError(f"The method {chosen.name!r} left a replication without a cut model.")
+    compromise = Compromise.of(problem, runs)
+    if compromise is None:
         raise InfeasibleError("No one decision is feasible for the scenarios of all replications.", [])
     return compromise

@@ -16,125 +16,145 @@ from leopt.assess.certify import candidates
 from leopt.assess.certify.candidates import Candidate
 from leopt.assess.certify.certificate import Certificate, Outcome, Round
 from leopt.assess.certify.runs import Run, Runner, Task
-from leopt.assess.certify.schedule import BATCHES, GLANCE, TOO_FINE, Schedule
+from leopt.assess.certify.schedule import (
+    BATCHES,
+    FUTILITY_BATCHES,
+    MAX_GROWTH,
+    TOO_FINE,
+    USUAL_TOLERANCE,
+    Schedule,
+)
 from leopt.assess.gap_bound.result import GapBound
-from leopt.core import Progress, Reporter, Scenarios, Stopped, UnboundedError
+from leopt.core import Progress, Reporter, Scenarios, Solution, Stopped, UnboundedError
 from leopt.solvers import arguments
-from leopt.solvers.instance import Method
-from leopt.solvers.sd.method import StochasticDecomposition
+from leopt.solvers.auto import Auto
+from leopt.solvers.method import Method
 from leopt.solvers.solve import certainty_note
 
-_STRESS = 100  # fresh draws for each one that a decision's feasibility was fitted to
+_FEASIBILITY_RATIO = 100  # fresh draws for each that a decision was fitted to. Luck passes about once in 100.
 
 
-class _Look(NamedTuple):
+class _Verdict(NamedTuple):
+    status: Outcome
+    reason: str = ""
+
+
+class _Analysis(NamedTuple):
+    """An interim analysis: one candidate's bound, from batches of `size` scenarios."""
+
     candidate: Candidate
     bound: GapBound
     size: int
 
 
+class _Figures(NamedTuple):
+    """The fields that `Round` and `Certificate` take from a bound. By default, there is none."""
+
+    objective: float = math.nan
+    lower: float = -math.inf
+    upper: float = math.inf
+    gap: float = math.inf
+    absolute_gap: float = math.inf
+
+
 class Certification:
+    """Each round is the multiple replications procedure of Mak, Morton and Wood, on fresh batches."""
+
     def __init__(
         self,
         runner: Runner,
         schedule: Schedule,
-        method: Method | None,
+        method: Method,
         given: Candidate | None,
         progress: Reporter | None,
     ) -> None:
         self._runner = runner
         self._schedule = schedule
+        self._method = method
+        self._batch_method = Auto() if method.draws_samples else method
         self._given = given
         self._progress = progress
-        self._sd = method if isinstance(method, StochasticDecomposition) else None
-        self._method: str | Method = "auto" if self._sd or method is None else method
         self._candidate = given
         self._start = time.monotonic()
-        self._looks: list[_Look] = []
+        self._analyses: list[_Analysis] = []
+        """Those that still stand."""
         self._rounds: list[Round] = []
 
     def run(self) -> Certificate:
         try:
-            status, reason = self._search()
+            verdict = self._run_rounds()
         except TimeoutError:
-            status = "limit"
-            reason = "The time limit came before the tolerance was met."
+            verdict = _Verdict("limit", "The time limit came before the tolerance was met.")
         except KeyboardInterrupt:
-            status = "interrupted"
-            reason = "Interrupted before the tolerance was met."
-        return self._certificate(status, reason)
+            verdict = _Verdict("interrupted", "Interrupted before the tolerance was met.")
+        return self._certificate(verdict)
 
-    def _search(self) -> tuple[Outcome, str]:
+    def _run_rounds(self) -> _Verdict:
         schedule = self._schedule
-        runner = self._runner
-        size = self._schedule.first_size
+        risk = self._runner.risk
+        size = schedule.first_size
         runs: list[Run] = []
-        for number in itertools.count(1):
-            if schedule.can_list(size) or (runner.risk and runner.risk.is_ambiguity):
-                return self._solve_whole()
+        number = 0
+        while not (schedule.can_list(size) or (risk and risk.is_ambiguity)):
+            number += 1
             try:
-                candidate = self._candidate = self._given or self._next_candidate(runs, size)
-                runs, bound = self._test(candidate, size, number)
+                self._candidate = self._given or self._next_candidate(runs, size)
+                runs, bound = self._test(self._candidate, size, number)
             except UnboundedError:
                 # A batch can be unbounded where the distribution is not.
                 if size >= schedule.decisive_size:
                     raise
                 runs = []
-                size = min(8 * size, schedule.decisive_size)
+                size = min(MAX_GROWTH * size, schedule.decisive_size)
                 continue
-            if bound.infeasible or (schedule.is_met(bound) and not self._withstands_stress(candidate)):
-                self._looks = []
-                return "withheld", (
-                    "The decision is infeasible for some outcomes, and a sample cannot find the worst one. "
-                    "Give the model a costly way out, such as a shortfall variable."
-                )
-            if schedule.is_met(bound):
-                return "certified", ""
-            bounds = [look.bound for look in self._looks]
-            if self._given and schedule.has_settled(bounds):
-                return "settled", "Larger batches no longer lower the bound enough to meet the tolerance."
-            if reason := schedule.obstacle(bounds, size):
-                return "withheld", reason
+            verdict = self._judge(self._candidate, bound, size)
+            if verdict:
+                return verdict
             size = schedule.next_size(bound, size)
-        raise AssertionError
-
-    def _task(self, size: int) -> Task:
-        objective = self._looks[-1].bound.objective if self._looks else None
-        return Task(self._method, size, self._schedule.solver_tolerance(objective))
+        return self._solve_whole()
 
     def _next_candidate(self, runs: Sequence[Run], size: int) -> Candidate:
         """The batches that judged one candidate are the replications behind the next."""
         report = self._reporter("Finding a decision")
         last = self._candidate
-        if self._sd:
-            seen = last.compromise.sample_size if last and last.compromise else 0
-            is_close = self._looks and self._schedule.is_close(self._looks[-1].bound)
-            if last and (is_close or seen >= min(size, self._sd.most_observations)):
+        if self._method.draws_samples:
+            if last and not self._would_gain_from_drawing(last, size):
                 return last
-            return candidates.by_decomposition(self._runner, self._sd, size, report)
+            return candidates.from_own_samples(self._runner, self._method, size, report)
         if not (runs and last):
             return candidates.opening(self._runner, self._task(size), report)
         candidate = candidates.agreed(self._runner, runs)
-        return candidate._replace(
-            fitted_draws=candidate.fitted_draws or bool(last.fitted_draws) * size * len(runs)
+        if last.fitted_draws and not candidate.fitted_draws:  # feasibility still depends on the sample
+            return candidate._replace(fitted_draws=size * len(runs))
+        return candidate
+
+    def _would_gain_from_drawing(self, last: Candidate, size: int) -> bool:
+        if self._analyses and self._schedule.is_close(self._analyses[-1].bound):
+            return False
+        seen = last.compromise.sample_size if last.compromise else 0
+        return seen < min(size, self._method.most_observations)
+
+    def _task(self, size: int) -> Task:
+        objective = self._analyses[-1].bound.objective if self._analyses else None
+        return Task(
+            method=self._batch_method, size=size, tolerance=self._schedule.solver_tolerance(objective)
         )
 
     def _test(self, candidate: Candidate, size: int, number: int) -> tuple[list[Run], GapBound]:
-        """Bound the candidate's gap on fresh batches. A glance at the first few ends a hopeless round."""
+        """Bound the candidate's gap on fresh batches. A futility check after a few ends a hopeless round."""
         runner = self._runner
-        schedule = self._schedule
         threshold = candidates.threshold(runner, candidate.decision, 2 * size)
         task = replace(self._task(size), decision=candidate.decision, threshold=threshold)
         report = self._reporter(f"Round {number}, batches of {size:,}")
-        # Idle workers go on past the glance, and are stopped if it ends the round.
+        # Idle workers go on past the check, and are stopped if it ends the round.
         with closing(runner.runs(task, BATCHES, report)) as coming:
-            runs = list(itertools.islice(coming, GLANCE))
+            runs = list(itertools.islice(coming, FUTILITY_BATCHES))
             bound = self._bound(runs, size, number)
-            if not schedule.is_hopeless(bound):
+            if not self._schedule.is_futile(bound):
                 try:
                     runs += coming
                 except (TimeoutError, KeyboardInterrupt):
-                    self._record(candidate, bound, size)  # the glance has its own share of the error
+                    self._record(candidate, bound, size)  # the check has its own share of the error
                     raise
                 bound = self._bound(runs, size, number)
         self._record(candidate, bound, size)
@@ -142,95 +162,154 @@ class Certification:
 
     def _bound(self, runs: Sequence[Run], size: int, number: int) -> GapBound:
         mean, least, most, infeasible = np.array([run.score for run in runs]).T
-        objectives, bounds = np.array([(run.solution.objective, run.solution.bound) for run in runs]).T
-        confidence = self._schedule.confidence_of(number, len(runs))
         count = int(infeasible.sum())
-        one_draw = 0.0 if count else float(most.max() - least.min()) / (size * len(runs))
-        maximize = self._runner.problem.maximize
-        return GapBound(mean, objectives, bounds, maximize, confidence, infeasible=count, one_draw=one_draw)
+        return GapBound(
+            batch_values=mean,
+            batch_objectives=np.array([run.solution.objective for run in runs]),
+            batch_bounds=np.array([run.solution.bound for run in runs]),
+            maximize=self._runner.problem.maximize,
+            confidence=self._schedule.confidence_of(number, len(runs)),
+            infeasible=count,
+            one_draw=0.0 if count else float(most.max() - least.min()) / (size * len(runs)),
+        )
 
-    def _withstands_stress(self, candidate: Candidate) -> bool:
+    def _judge(self, candidate: Candidate, bound: GapBound, size: int) -> _Verdict | None:
+        """None if another round is called for."""
+        schedule = self._schedule
+        is_met = not bound.infeasible and schedule.is_met(bound)
+        if bound.infeasible or (is_met and not self._passes_feasibility_sample(candidate, size)):
+            self._analyses = []
+            return _Verdict(
+                "withheld",
+                "The decision is infeasible for some outcomes, and a sample cannot find the worst one. "
+                "Give the model a costly way out, such as a shortfall variable.",
+            )
+        if is_met:
+            return _Verdict("certified")
+        bounds = [analysis.bound for analysis in self._analyses]
+        if self._given and schedule.has_settled(bounds):
+            return _Verdict(
+                "settled", "Larger batches no longer lower the bound enough to meet the tolerance."
+            )
+        reason = schedule.reason_to_give_up(bounds, size)
+        return _Verdict("withheld", reason) if reason else None
+
+    def _passes_feasibility_sample(self, candidate: Candidate, size: int) -> bool:
         """A decision that just covers its own sample passes a few more batches too often by luck."""
-        size = self._rounds[-1].batch_size
         report = self._reporter("Checking feasibility")
-        count = math.ceil(min(_STRESS * candidate.fitted_draws, self._schedule.most_stress) / size)
-        return self._runner.is_feasible(candidate.decision, size, count, report)
+        draws = min(_FEASIBILITY_RATIO * candidate.fitted_draws, self._schedule.max_feasibility_sample)
+        return self._runner.is_feasible(candidate.decision, size, math.ceil(draws / size), report)
 
-    def _solve_whole(self) -> tuple[Outcome, str]:
+    def _solve_whole(self) -> _Verdict:
         runner = self._runner
-        table = self._runner.distribution.enumerate()
+        problem = runner.problem
+        table = runner.distribution.enumerate()
+        solution = self._optimum_of(table)
+        if solution.decision is None:
+            raise _stop(solution)
+        candidate = self._given or Candidate(solution.decision, solution.method)
+        value = solution.objective
+        if self._given:
+            result = runner.evaluate(candidate.decision, table)
+            broken = [one for one in replace(result, exact=True).violations if one.broken]
+            if broken:
+                return _Verdict("withheld", f"The decision breaks `{broken[0].name}` in {broken[0]}.")
+            value = result.under(runner.risk, problem.maximize, problem.outcomes(table)).objective
+        self._analyses = []
+        if not math.isfinite(value):
+            return _Verdict("withheld", "The decision is infeasible in some of the scenarios.")
+        bound = GapBound(
+            batch_values=np.array([value]),
+            batch_objectives=np.array([solution.objective]),
+            batch_bounds=np.array([solution.bound]),
+            maximize=problem.maximize,
+            confidence=1.0,
+            exact=True,
+        )
+        self._record(candidate, bound, len(table))
+        is_optimum_of_zero = solution.status == "optimal" and not self._given and bound.gap == math.inf
+        if self._schedule.is_met(bound) or is_optimum_of_zero:
+            return _Verdict("certified")
+        if solution.status != "optimal":
+            raise _stop(solution)
+        if self._given:
+            return _Verdict("settled", "This is the decision's true gap, which is above the tolerance.")
+        return _Verdict("withheld", TOO_FINE)
+
+    def _optimum_of(self, table: Scenarios) -> Solution:
+        runner = self._runner
         runner.drawn += len(table)
         self._reporter(f"Solving all {len(table):,} scenarios")(0, 1)
         task = self._task(len(table))
-        solution = runner.solve(replace(task, tolerance=min(task.tolerance, 1e-6)), table)
+        solution = runner.solve(replace(task, tolerance=min(task.tolerance, USUAL_TOLERANCE)), table)
         # Only now can an absolute tolerance be turned into the solver's relative one.
         tighter = self._schedule.solver_tolerance(solution.objective)
         if solution.status == "optimal" and solution.gap > tighter:
             closer = runner.solve(replace(task, tolerance=tighter), table)
-            solution = closer if closer.gap < solution.gap else replace(solution, status=closer.status)
-        if solution.decision is None:
-            raise Stopped if solution.status == "interrupted" else TimeoutError
-        candidate = Candidate(solution.decision, solution.method)
-        value = solution.objective
-        if self._given:
-            result = runner.evaluate(self._given.decision, table)
-            if broken := [one for one in replace(result, exact=True).violations if one.broken]:
-                return "withheld", f"The decision breaks `{broken[0].name}` in {broken[0]}."
-            outcomes = runner.problem.outcomes(table)
-            candidate = self._given
-            value = result.under(runner.risk, runner.problem.maximize, outcomes).objective
-        values = np.array([[value], [solution.objective], [solution.bound]])
-        bound = GapBound(values[0], values[1], values[2], runner.problem.maximize, 1.0, exact=True)
-        self._looks = []
-        if not math.isfinite(value):
-            return "withheld", "The decision is infeasible in some of the scenarios."
-        self._record(candidate, bound, len(table))
-        if self._schedule.is_met(bound) or (
-            solution.status == "optimal" and not self._given and bound.gap == math.inf
-        ):
-            return "certified", ""
-        if solution.status != "optimal":
-            raise Stopped if solution.status == "interrupted" else TimeoutError
-        if not self._given:
-            return "withheld", TOO_FINE
-        return "settled", "This is the decision's true gap, which is above the tolerance."
+            return closer if closer.gap < solution.gap else replace(solution, status=closer.status)
+        return solution
 
     def _record(self, candidate: Candidate, bound: GapBound, size: int) -> None:
-        self._looks.append(_Look(candidate, bound, size))
-        counts = self._runner.drawn, len(bound.batch_values), size
-        self._rounds.append(Round(time.monotonic() - self._start, *counts, *self._figures(bound)))
+        self._analyses.append(_Analysis(candidate, bound, size))
+        self._rounds.append(
+            Round(
+                seconds=time.monotonic() - self._start,
+                samples=self._runner.drawn,
+                batches=len(bound.batch_values),
+                batch_size=size,
+                **self._figures(bound)._asdict(),
+            )
+        )
 
-    def _figures(self, bound: GapBound | None) -> tuple[float, float, float, float, float]:
-        if bound is None or not self._schedule.has_evidence(bound):
-            return bound.objective if bound else math.nan, -math.inf, math.inf, math.inf, math.inf
-        return bound.objective, bound.lower, bound.upper, bound.gap, bound.absolute
+    def _figures(self, bound: GapBound | None) -> _Figures:
+        if bound is None:
+            return _Figures()
+        if not self._schedule.has_evidence(bound):
+            return _Figures(objective=bound.objective)
+        return _Figures(
+            objective=bound.objective,
+            lower=bound.lower,
+            upper=bound.upper,
+            gap=bound.gap,
+            absolute_gap=bound.absolute,
+        )
 
     def _reporter(self, task: str) -> Callable[[int, int], None]:
         def report(done: int, total: int) -> None:
-            if self._progress:
-                objective, lower, upper, gap, _ = self._figures(
-                    self._looks[-1].bound if self._looks else None
+            if not self._progress:
+                return
+            figures = self._figures(self._analyses[-1].bound if self._analyses else None)
+            self._progress(
+                Progress(
+                    task=task,
+                    done=done,
+                    total=total,
+                    objective=figures.objective,
+                    bound=figures.upper if self._runner.problem.maximize else figures.lower,
+                    samples=self._runner.drawn,
+                    gap=figures.gap,
                 )
-                bound = upper if self._runner.problem.maximize else lower
-                self._progress(Progress(task, done, total, objective, bound, self._runner.drawn, gap))
+            )
 
         report(0, 0)
         return report
 
-    def _certificate(self, status: Outcome, reason: str) -> Certificate:
+    def _certificate(self, verdict: _Verdict) -> Certificate:
         runner = self._runner
         schedule = self._schedule
+        status, reason = verdict
         candidate = self._candidate
         bound = None
-        if self._looks:
-            tightest = min(self._looks, key=lambda look: self._figures(look.bound)[-1])
-            candidate, bound, size = self._looks[-1] if status == "certified" else tightest
-        if candidate is None and (run := runner.furthest) and run.decision is not None:
+        if self._analyses:
+            tightest = min(self._analyses, key=lambda analysis: self._figures(analysis.bound).absolute_gap)
+            candidate, bound, size = self._analyses[-1] if status == "certified" else tightest
+        run = runner.furthest
+        if candidate is None and run and run.decision is not None:
             candidate = Candidate(run.decision, run.method)
             reason += f" The decision is that of one run on {run.scenarios:,} scenarios, and is untested."
         notes = [*runner.problem.notes, *certainty_note(runner.problem), reason]
         if bound and not bound.exact and schedule.has_evidence(bound):
-            rarest = len(bound.batch_values) * size // 3
+            rarest = len(bound.batch_values) * size // 3  # the rule of three
             notes.append(f"Outcomes rarer than about 1 in {rarest:,} may have gone unseen.")
             if candidate and candidate.fitted_draws and status != "certified":
                 notes.append("The bound assumes that the decision is always feasible, which is unchecked.")
@@ -239,17 +318,23 @@ class Certification:
         if isinstance(runner.distribution, Scenarios) and not runner.distribution.exact:
             notes.append("The scenarios are a sample. The certificate is about them, not about their source.")
         return Certificate(
-            status,
-            candidate.decision if candidate else None,
-            *self._figures(bound),
-            schedule.confidence,
-            *schedule.target,
-            bool(bound and bound.exact),
-            candidate.method if candidate else "auto",
-            runner.drawn,
-            time.monotonic() - self._start,
-            tuple(self._rounds),
+            status=status,
+            decision=candidate.decision if candidate else None,
+            **self._figures(bound)._asdict(),
+            confidence=schedule.confidence,
+            tolerance=schedule.target.relative,
+            absolute_tolerance=schedule.target.absolute,
+            exact=bool(bound and bound.exact),
+            method=candidate.method if candidate else self._method.name,
+            samples=runner.drawn,
+            seconds=time.monotonic() - self._start,
+            rounds=tuple(self._rounds),
             known=arguments.plain_known(runner.problem),
             notes=tuple(filter(None, notes)),
             compromise=candidate.compromise if candidate else None,
         )
+
+
+def _stop(solution: Solution) -> BaseException:
+    """What ended a solve early."""
+    return Stopped() if solution.status == "interrupted" else TimeoutError()

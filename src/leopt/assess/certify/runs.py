@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,12 +29,14 @@ from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.solvers.cuts.model import CutModel
 from leopt.solvers.evaluate import evaluate_each
-from leopt.solvers.instance import Method, WarmStart
-from leopt.solvers.sd.method import StochasticDecomposition
+from leopt.solvers.instance import WarmStart
+from leopt.solvers.method import Method
+from leopt.solvers.registry import named_method
 from leopt.solvers.sd.source import Source
 from leopt.solvers.solve import Solver
 
-_LATER_TASKS = 6  # more rounds tend to follow this one
+_LATER_TASKS = 6  # more rounds tend to follow this one, and share the workers' start-up
+_REPEATS = 10  # a round's batches, which share the kernel's start-up
 
 
 class Score(NamedTuple):
@@ -54,7 +56,10 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """Solve a batch of `size` scenarios, having first scored `decision` on it."""
+    """Solve a batch of `size` scenarios, having first scored `decision` on it.
+
+    A method that draws its own sample is asked for at least `size` instead.
+    """
 
     method: str | Method
     size: int
@@ -80,15 +85,11 @@ class Sampled:
     def batch(self, number: int, size: int) -> Scenarios:
         return Stream(self.distribution, self.sampling, self._seed(number)).take(size)
 
-    def _sampling_of(self, method: StochasticDecomposition) -> str:
-        return self.sampling if method.sampling == "auto" else method.sampling
-
     def drawn(self, task: Task, number: int, solution: Solution) -> Floats:
         """The scenarios behind a run's solution, drawn once more."""
-        if isinstance(task.method, StochasticDecomposition):
-            source = Source(
-                self.problem, self.distribution, self._sampling_of(task.method), self._seed(number)
-            )
+        method = named_method(task.method)
+        if method.draws_samples:
+            source = Source.of(method, self.problem, self.distribution, self.sampling, self._seed(number))
             return source.first(solution.scenarios)
         return self.batch(number, task.size).values
 
@@ -116,11 +117,18 @@ class Sampled:
         context: RunContext,
         seed: Seed = 0,
         warm_start: WarmStart | None = None,
-    ) -> Solution:
-        seconds = max(context.deadline - time.monotonic(), 0.0)
-        # The kernel's start-up is shared by a round's batches.
-        solver = Solver(task.method, task.tolerance, seconds, context.n_jobs, repeats=10, risk=self.risk)
-        return solver.solve(self.problem, distribution, context.progress, warm_start, seed)
+    ) -> tuple[Solution, CutModel | None]:
+        solver = Solver(
+            method=task.method,
+            tolerance=task.tolerance,
+            time_limit=max(context.deadline - time.monotonic(), 0.0),
+            n_jobs=context.n_jobs,
+            repeats=_REPEATS,
+            risk=self.risk,
+            sampling=self.sampling,
+            least_observations=task.size,
+        )
+        return solver.solve_with_cuts(self.problem, distribution, context.progress, warm_start, seed)
 
     def _score(
         self, task: Task, batch: Scenarios, context: RunContext, warm_start: WarmStart
@@ -132,20 +140,24 @@ class Sampled:
         sign = self.problem.sign
         if self.risk and task.threshold is not None and not result.infeasible:
             values = sign * self.risk.in_units(sign).terms(self.costs(result), task.threshold)
-        return Score(float(values.mean()), float(values.min()), float(values.max()), result.infeasible)
+        return Score(
+            mean=float(values.mean()),
+            least=float(values.min()),
+            most=float(values.max()),
+            infeasible=result.infeasible,
+        )
 
     def run(self, numbered: tuple[Task, int], context: RunContext) -> Iterator[Run]:
-        (task, number) = numbered
+        task, number = numbered
         warm_start = WarmStart()
         score = None
-        if isinstance(task.method, StochasticDecomposition):
-            task = replace(task, method=replace(task.method, sampling=self._sampling_of(task.method)))
-            solution = self.solve(task, self.distribution, context, self._seed(number), warm_start)
+        if named_method(task.method).draws_samples:
+            solution, cut_model = self.solve(task, self.distribution, context, self._seed(number), warm_start)
         else:
             batch = self.batch(number, task.size)
             score = self._score(task, batch, context, warm_start)
-            solution = self.solve(task, batch, context, warm_start=warm_start)
-        yield Run(solution, warm_start.cut_model, score)
+            solution, cut_model = self.solve(task, batch, context, warm_start=warm_start)
+        yield Run(solution=solution, cut_model=cut_model, score=score)
         _raise_if_stopped(solution, context)  # so that no checkpoint takes it for finished
 
     def infeasible(self, task: tuple[Decision, int, int], context: RunContext) -> Iterator[int]:
@@ -170,19 +182,21 @@ class Runner:
         self._sampled = sampled
         self._workers = workers
         self.costs = sampled.costs
-        self._used = self.drawn = 0
+        self._used = 0
+        self.drawn = 0
         self.furthest: Solution | None = None
         """Of the runs that found a decision, finished or not, the one that saw most scenarios."""
 
     def batch(self, size: int) -> Scenarios:
-        self._used, self.drawn = self._used + 1, self.drawn + size
+        self._used += 1
+        self.drawn += size
         return self._sampled.batch(self._used - 1, size)
 
     def evaluate(self, decision: Decision, batch: Scenarios) -> Evaluation:
         return self._sampled.evaluate(decision, batch, self._workers.context)
 
     def solve(self, task: Task, table: Scenarios) -> Solution:
-        return self._sampled.solve(task, table, self._workers.context)
+        return self._sampled.solve(task, table, self._workers.context)[0]
 
     def _each(self, job: Any, task: tuple[Any, ...], count: int) -> Generator[Any]:
         """A sample counts as used once its result is asked for. One that only ran ahead was never seen."""
@@ -198,9 +212,8 @@ class Runner:
             for done, run in enumerate(runs, 1):
                 solution = run.solution
                 self.drawn += solution.scenarios
-                if solution.decision is not None and solution.scenarios > getattr(
-                    self.furthest, "scenarios", 0
-                ):
+                most = self.furthest.scenarios if self.furthest else 0
+                if solution.decision is not None and solution.scenarios > most:
                     self.furthest = solution
                 _raise_if_stopped(solution, self._workers.context)
                 report(done, count)

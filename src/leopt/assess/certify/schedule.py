@@ -1,4 +1,8 @@
-"""How large each round of `certify` is, what share of the error it may spend, and when to give up."""
+"""How large each round of `certify` is, what share of the error it may spend, and when to give up.
+
+The confidence rests only on the shares of the error, which sum to one. The other constants are round figures
+that trade one round's work against the chance of needing another.
+"""
 
 from __future__ import annotations
 
@@ -13,16 +17,35 @@ from leopt.backends.program import recourse_size
 from leopt.core import InputError, Problem
 from leopt.core.arguments import number
 
-BATCHES = 10
-GLANCE = 4
-_FIRST_SHARE = 0.4
-_GLANCE_SHARE = 0.1
+BATCHES = 10  # in a round. With fewer, Student's quantile grows quickly.
+FUTILITY_BATCHES = 4  # after which a hopeless round ends
+_FIRST_SHARE = 0.4  # of the error that is left, for each round in turn
+_FUTILITY_SHARE = 0.1  # of a round's error, for its futility check, whose bound is seldom the one reported
+
+# Batch sizes
 _FIRST_WORK = 400_000  # rows, columns and coefficients in a first batch
-_LISTED = 32  # scenarios, for each one in a batch, that cost no more to solve than a round or two
-# In one batch.
-_MAX_VALUES = 2**25
+_FIRST_SIZES = 256, 8_192  # its least and most scenarios
+_NONLINEAR_FIRST_SIZES = 16, 1_024
+_NONLINEAR_WORK = 16  # how much more a scenario takes with integers or cones
+_MIN_GROWTH = 2  # from round to round
+MAX_GROWTH = 8  # since one round's bound says only roughly what size would do
+_MAX_VALUES = 2**25  # in one batch, which is 256 MB
 _MAX_SIZE = 2**20
-_FINEST = 1e-9  # of a solver's relative tolerances
+_LISTED = 32  # scenarios, for each one in a batch, that cost no more to solve than a round or two
+_FEASIBILITY_BATCHES = 500  # of the first size, at most, in a feasibility sample
+
+# A gap's estimate, as a share of the tolerance
+_HOPELESS = 0.8  # too little is left for a margin
+_CLOSE = 0.3  # a better candidate would gain little
+_FULL_BOUND = 1.5  # times a futility check's estimate, which is about what its whole round would prove
+_FURTHER_FALL = 2.5  # times the last fall. One that halves each round adds up to once, so this errs long.
+
+# The solver's relative tolerance
+_SOLVER_RATIO = 20  # the certificate's tolerance over it
+USUAL_TOLERANCE = 1e-6
+_FINEST = 1e-9
+_COARSEST = 1e-3
+_ROUNDING = 1e-15  # of the objective
 TOO_FINE = "The tolerance is finer than the solver can prove, beside the size of the objective."
 
 
@@ -56,62 +79,65 @@ class Schedule:
         # Small problems get large batches at no cost, and with them their rare outcomes.
         affordable = _FIRST_WORK / recourse_size(problem)
         is_linear = problem.first.is_linear and problem.second.is_linear
-        self.first_size = _power_of_two(
-            np.clip(affordable, 256, 8192) if is_linear else np.clip(affordable / 16, 16, 1024)
-        )
+        if is_linear:
+            self.first_size = _power_of_two(np.clip(affordable, *_FIRST_SIZES))
+        else:
+            self.first_size = _power_of_two(np.clip(affordable / _NONLINEAR_WORK, *_NONLINEAR_FIRST_SIZES))
         self._most_size = max(
             _power_of_two(min(_MAX_VALUES / (1 + problem.uncertain.size), _MAX_SIZE)), self.first_size
         )
-        self.decisive_size = min(max(8 * self.first_size, 8192), self._most_size)
+        self.decisive_size = min(max(MAX_GROWTH * self.first_size, _FIRST_SIZES[1]), self._most_size)
         """An unbounded batch of this size counts as an unbounded model."""
-        self.most_stress = 500 * self.first_size
+        self.max_feasibility_sample = _FEASIBILITY_BATCHES * self.first_size
 
     def can_list(self, size: int) -> bool:
         return self._scenarios <= min(_LISTED * size, 2 * self._most_size)
 
     def confidence_of(self, number: int, batches: int) -> float:
-        """Of a look's gap, and again of its interval. Over all looks, their errors sum to that allowed."""
+        """Of an interim analysis's gap, and again of its interval. All their errors sum to that allowed."""
         share = _FIRST_SHARE * (1 - _FIRST_SHARE) ** (number - 1)
-        share *= _GLANCE_SHARE if batches < BATCHES else 1 - _GLANCE_SHARE
+        share *= _FUTILITY_SHARE if batches < BATCHES else 1 - _FUTILITY_SHARE
         return 1 - (1 - self.confidence) * share / 2
 
     def solver_tolerance(self, objective: float | None) -> float:
         """A batch's bound may fall short of its optimum by a small part of the tolerance."""
         relative = max(self.target.relative, self.target.absolute / abs(objective) if objective else 0.0)
-        return float(np.clip(relative / 20 or 1e-6, _FINEST, 1e-3))
+        return float(np.clip(relative / _SOLVER_RATIO or USUAL_TOLERANCE, _FINEST, _COARSEST))
 
     def _allowed(self, bound: GapBound) -> float:
         return max(self.target.relative * abs(bound.objective), self.target.absolute, 1e-300)
 
     def has_evidence(self, bound: GapBound) -> bool:
         """Draws that all cost the same, in batches that all agree, show nothing of those that were missed."""
-        return bound.exact or bound.one_draw > 1e-15 * abs(bound.objective) or not bound.zero_variance
+        return bound.exact or bound.one_draw > _ROUNDING * abs(bound.objective) or not bound.zero_variance
 
     def is_met(self, bound: GapBound) -> bool:
         is_within = bound.gap <= self.target.relative or bound.absolute <= self.target.absolute
         return is_within and self.has_evidence(bound)
 
-    def is_hopeless(self, glance: GapBound) -> bool:
-        return glance.infeasible > 0 or glance.estimate > 0.8 * self._allowed(glance)
+    def is_futile(self, bound: GapBound) -> bool:
+        return bound.infeasible > 0 or bound.estimate > _HOPELESS * self._allowed(bound)
 
     def is_close(self, bound: GapBound) -> bool:
         """Whether it is the margin that needs work, and not the candidate."""
-        return bound.estimate < 0.3 * self._allowed(bound)
+        return bound.estimate < _CLOSE * self._allowed(bound)
 
     def next_size(self, bound: GapBound, size: int) -> int:
-        """Gaps tend to fall as one over the batch size. A full round's margin is less than a glance's."""
-        reached = bound.absolute if len(bound.batch_values) == BATCHES else 1.5 * bound.estimate
+        """Gaps tend to fall as one over the batch size."""
+        reached = bound.absolute if len(bound.batch_values) == BATCHES else _FULL_BOUND * bound.estimate
         factor = reached / self._allowed(bound) if self.has_evidence(bound) else math.inf
-        return min(size * 2 ** math.ceil(math.log2(np.clip(factor, 2, 8))), self._most_size)
+        return min(
+            size * 2 ** math.ceil(math.log2(np.clip(factor, _MIN_GROWTH, MAX_GROWTH))), self._most_size
+        )
 
     def has_settled(self, bounds: Sequence[GapBound]) -> bool:
         """Whether one decision's gap would stay above the tolerance, if it went on falling as it has."""
         if len(bounds) < 2:
             return False
         before, last = bounds[-2:]
-        return last.estimate - 2.5 * abs(before.estimate - last.estimate) > self._allowed(last)
+        return last.estimate - _FURTHER_FALL * abs(before.estimate - last.estimate) > self._allowed(last)
 
-    def obstacle(self, bounds: Sequence[GapBound], size: int) -> str | None:
+    def reason_to_give_up(self, bounds: Sequence[GapBound], size: int) -> str | None:
         """Why more rounds would be in vain."""
         if len(bounds) >= 2 and not any(map(self.has_evidence, bounds[-2:])):
             return "Every draw had the same objective, so nothing shows how costly a rare outcome might be."

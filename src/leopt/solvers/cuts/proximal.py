@@ -125,7 +125,11 @@ class ProximalMaster:
         warm = np.concatenate([[0.0], self._prices, np.zeros(len(values)) if guess is None else guess])
         for start, tolerance in ((warm, _TOLERANCE), (None, _TOLERANCE), (None, _LOOSE_TOLERANCE)):
             z, _, status, details = daqp.solve(
-                self._hessian, self._gradient, matrix, upper.clip(max=_INFINITY), lower.clip(min=-_INFINITY),
+                self._hessian,
+                self._gradient,
+                matrix,
+                upper.clip(max=_INFINITY),
+                lower.clip(min=-_INFINITY),
                 dual_start=start,
                 primal_tol=max(tolerance / max(reach, 1.0), _ROUNDING),
             )

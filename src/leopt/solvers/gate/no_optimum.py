@@ -14,10 +14,10 @@ from leopt.solvers.auto import Auto
 from leopt.solvers.chance import notes as chance_wording
 from leopt.solvers.evaluate import scenario_costs
 from leopt.solvers.extensive.method import Extensive
-from leopt.solvers.method import MAX_SIZE
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.gate.gate import Gate
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
+from leopt.solvers.method import MAX_SIZE
 
 _SLOPE = 1e-9  # of its terms, by which the cost must fall along a ray
 _CONIC_SLOPE = 1e-5  # the same where the ray meets cones only within a tolerance

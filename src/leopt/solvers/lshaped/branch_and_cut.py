@@ -267,7 +267,11 @@ class BranchAndCut(Tree):
             self._responses = partial(self._root.recourse.responses, x)
         self._incumbents.append(
             Incumbent(
-                iteration=self._passes, scenarios=len(self._instance), x=x, objective=objective, bound=self.bound
+                iteration=self._passes,
+                scenarios=len(self._instance),
+                x=x,
+                objective=objective,
+                bound=self.bound,
             )
         )
 

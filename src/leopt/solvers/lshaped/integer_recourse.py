@@ -55,7 +55,9 @@ class IntegerRecourse:
         """It rules out the binaries of `x`, and no others. With their value on record, no cut is deeper."""
         away = np.zeros(width)
         away[: len(x)] = np.where(x < self._first.lower + 1 - _ROUNDING, 1.0, -1.0) * self._linked
-        return Cuts(np.array([FEASIBILITY_CUT]), np.array([1 + away[: len(x)] @ x]), sparse.csr_array(-away[None]))
+        return Cuts(
+            np.array([FEASIBILITY_CUT]), np.array([1 + away[: len(x)] @ x]), sparse.csr_array(-away[None])
+        )
 
     def evaluate(self, x: Floats, cutoff: float, accuracy: float) -> tuple[float, float]:
         """A bound on the objective of `x`, and that objective: infinite if the bound reaches `cutoff` first.

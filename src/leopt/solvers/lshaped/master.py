@@ -56,9 +56,7 @@ class Master:
 
     def value(self, x: Floats) -> float:
         """The model's objective, which never exceeds the true one."""
-        return float(
-            self._first.cost @ x + self._first.offset + self._probabilities @ self._theta(x)[:-1]
-        )
+        return float(self._first.cost @ x + self._first.offset + self._probabilities @ self._theta(x)[:-1])
 
     def add(self, cuts: Cuts, x: Floats) -> None:
         """Add the cuts that raise the model at `x`."""
@@ -108,7 +106,9 @@ class Master:
             return None
         x = answer.z[: len(lower)]
         reduced = self._simplex.reduced_costs()[: len(lower)]
-        is_held = np.where(reduced > 0, lower > first.lower, upper < first.upper) & (abs(reduced) > _MIN_PRICE)
+        is_held = np.where(reduced > 0, lower > first.lower, upper < first.upper) & (
+            abs(reduced) > _MIN_PRICE
+        )
         if free.all() and not is_held.any():  # the box plays no part in this minimum
             model = self.cuts.added_to(first.with_columns(self._probabilities))
             self._exact_bound = min(Iterate.of(model, answer.z, answer.duals).bound(), self.value(x))

@@ -1,7 +1,7 @@
 """Whether a search is getting anywhere. It counts work, since a clock would vary the result.
 
-The figures are rough. They decide only when "auto" hands over to the extensive form: too early wastes a search
-that would have finished, and too late delays one that will.
+The figures are rough. They decide only when "auto" hands over to the extensive form: too early wastes a
+search that would have finished, and too late delays one that will.
 """
 
 from __future__ import annotations

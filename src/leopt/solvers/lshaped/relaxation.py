@@ -36,7 +36,7 @@ class Relaxation:
         return float(self._uncut.cost @ z) + self._uncut.offset
 
     def add(self, cuts: Cuts, z: Floats) -> float:
-        """Add the cuts that `z` misses. Returns how far they raise its objective: infinitely if infeasible."""
+        """Add the cuts that `z` misses. Returns how far they raise its objective, which may be infinite."""
         values = cuts.at(z[: self._width])
         theta = np.append(z[self._width :], 0.0)
         excess = values - theta[cuts.owner]

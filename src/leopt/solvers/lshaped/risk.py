@@ -77,10 +77,14 @@ class RiskCutGenerator:
         tangents = partial(self._cuts, values=costs.values, x=x, units=self._units)
         objective = float(instance.weights @ risk.terms(costs, best, pieces))
         cuts = tangents(pieces)
-        trial = TrialPoint(x=np.append(x, best / self._units), objective=objective, gross=plain.gross, cuts=kept + cuts)
+        trial = TrialPoint(
+            x=np.append(x, best / self._units), objective=objective, gross=plain.gross, cuts=kept + cuts
+        )
         if len(best):  # the master's own point must be cut off too. On a curve, the same cuts do that.
             proposed = point[self._width :] * self._units
-            trial = replace(trial, proposal_cuts=cuts if risk.is_curved else tangents(risk.reweight(costs, proposed)))
+            trial = replace(
+                trial, proposal_cuts=cuts if risk.is_curved else tangents(risk.reweight(costs, proposed))
+            )
         if len(best) and is_first:
             models = [kept + tangents(extreme) for extreme in risk.extremes(len(instance))]
             ceiling = objective + 1 + _HEADROOM * plain.gross

@@ -27,7 +27,9 @@ class FeasibleRegion:
     def value(self, sample: Instance, x: Floats, settings: Settings) -> float:
         """The exact objective of `x` on the sample. Where that is infinite, `x` is cut off."""
         recourse = Recourse(sample.problem, sample.outcomes, "kernel", None, STRICT_FEASIBILITY)
-        trial = CutGenerator(sample, recourse, np.ones(recourse.components.count, np.int64)).trial(x, settings)
+        trial = CutGenerator(sample, recourse, np.ones(recourse.components.count, np.int64)).trial(
+            x, settings
+        )
         new = trial.cuts.feasibility_cuts()
         self.cuts += new
         self.master.add_feasibility_cuts(new)

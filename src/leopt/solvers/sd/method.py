@@ -80,4 +80,6 @@ class StochasticDecomposition(Method):
         most = self.most_observations
         least = min(max(self.least_observations, settings.least_observations), most)
         with jit.until(settings.deadline):
-            return Replication(instance, settings, tolerance=tolerance, window=window, least=least, most=most).run()
+            return Replication(
+                instance, settings, tolerance=tolerance, window=window, least=least, most=most
+            ).run()

@@ -15,9 +15,8 @@ from scipy import sparse
 from leopt.backends.highs import USUAL_CAUSE
 from leopt.backends.program import first_stage, magnitude
 from leopt.core import Floats, Progress, SolverError, Status, Stopped
-from leopt.solvers.cuts.proximal import Bundle
-from leopt.solvers.cuts.model import Cuts, CutModel
-from leopt.solvers.cuts.proximal import usual_weight
+from leopt.solvers.cuts.model import CutModel, Cuts
+from leopt.solvers.cuts.proximal import Bundle, usual_weight
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.initial_point import any_decision, best_decision_for
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
@@ -154,7 +153,9 @@ class Replication:
         objective = self._objective(self._incumbent)
         if not self._incumbents or self._incumbents[-1].x is not self._x:
             self._record(self._x, objective)
-        self._settings.report(Progress("Sampling", self._iterations, objective=objective, samples=self._drawn))
+        self._settings.report(
+            Progress("Sampling", self._iterations, objective=objective, samples=self._drawn)
+        )
 
     def _record(self, x: Floats, objective: float) -> None:
         self._incumbents.append(

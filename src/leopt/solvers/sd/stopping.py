@@ -9,8 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from leopt.core import Floats, sums
-from leopt.solvers.cuts.proximal import Bundle
-from leopt.solvers.cuts.proximal import ProximalMaster
+from leopt.solvers.cuts.proximal import Bundle, ProximalMaster
 from leopt.solvers.sd.store import Argmax, DualStore
 
 _RESAMPLES = 40  # each costs a master, and these leave two beyond the quantile

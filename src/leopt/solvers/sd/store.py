@@ -82,8 +82,8 @@ class DualStore:
         self._dual_bytes = 8 * costs * (width + len(subproblems.term_variable))
         if (least := max(3 * subproblems.components, 100) * self._dual_bytes) > MAX_BYTES:
             raise ModelError(
-                f"The method 'sd' would need over {least >> 20:,} MB to store duals for {width - 1:,} uncertain "
-                f"entries, {costs - 1:,} of them costs.",
+                f"The method 'sd' would need over {least >> 20:,} MB to store duals for {width - 1:,} "
+                f"uncertain entries, {costs - 1:,} of them costs.",
                 hint=SAMPLE_WITH_AUTO,
             )
 

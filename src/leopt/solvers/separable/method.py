@@ -1,8 +1,8 @@
 """An exact method for simple recourse: newsvendors, bids, and other penalties on a surplus or a shortfall.
 
 Each row's expected cost is a piecewise-linear curve. With one variable a curve and at most one binding row, a
-greedy pass is exact, and a small knapsack around its answer settles whole numbers. Otherwise HiGHS or Clarabel
-solves the first stage under a few pieces of each curve, and more are added until the answer is exact.
+greedy pass is exact, and a small knapsack around its answer settles whole numbers. Otherwise HiGHS or
+Clarabel solves the first stage under a few pieces of each curve, adding more until the answer is exact.
 """
 
 from __future__ import annotations
