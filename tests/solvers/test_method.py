@@ -159,6 +159,7 @@ def test_a_wrapper_replicates_as_what_it_wraps(method):
 
 
 @every_method
+@pytest.mark.filterwarnings("ignore:The decision is not proved optimal")
 def test_a_wrapper_prescribes_as_what_it_wraps(method):
     X = pd.DataFrame({"heat": np.linspace(0, 30, 60)})
     Y = TABLE.values[:60] + X.to_numpy()
