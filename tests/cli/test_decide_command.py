@@ -81,7 +81,7 @@ def test_outlook_is_shown_and_saved(leopt, days):
 def test_decisions_are_those_of_the_api(leopt, days, options, forecaster):
     X = days[["sky", "heat"]]
     planner = Prescriber(runpy.run_path("shop.py")["problem"], forecaster).fit(X[:31], days[ITEMS][:31])
-    options += " --calendar none" * forecaster.uses_features
+    options += " --calendar none" * forecaster.tags.uses_features
     expected, result = planner.decide(X[40:]), leopt.json(f"{DECIDE} --rows 31 {options}")
     assert_allclose(values(result), expected)
     assert_allclose(result["objective"], expected.attrs["objective"])

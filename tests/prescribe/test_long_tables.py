@@ -229,8 +229,6 @@ def test_two_uncertain_parameters(long):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda X: X.drop(index=9), {}, "no row for 2024-01-15, store 2, item bun"),
-        (lambda X: X.iloc[:-1], {}, "no row for 2024-09-23, store 30, item bun"),
         (lambda X: X.iloc[[*range(120), 9]], {}, "more than one row for 2024-01-15, store 2, item bun"),
         (lambda X: X.replace("bun", "bap"), {}, r"key 'bap' \(column 'item', row 1\)"),
         (lambda X: X.replace("2024-01-15", "15/1/24"), {}, "column 'date', row 6 is '15/1/24'"),

@@ -253,7 +253,8 @@ def test_bad_arguments_are_named_at_fit(arguments, message):
 
 
 def test_held_out_rows_must_pair_up(planner):
+    assert planner.score(X_NEW, Y_NEW[::-1]) == planner.score(X_NEW, Y_NEW)  # they meet by date
     with pytest.raises(InputError, match="different indexes"):
-        planner.evaluate(X_NEW, Y_NEW[::-1])
+        planner.evaluate(X_NEW.reset_index(drop=True), Y_NEW.reset_index(drop=True)[::-1])
     with pytest.raises(InputError, match="not fitted"):
         clone(planner).decide(X_NEW)

@@ -1,46 +1,652 @@
-"""Features and targets that belong together, row by row."""
+"""`History`: the user's table, with what each part of it means."""
 
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
-from leopt.core import InputError, Scenarios
-from leopt.data.features import as_table
+from leopt.core import Block, Booleans, Floats, Hint, InputError, Integers, Layout, Option, Problem, listing
+from leopt.core.arguments import check_choice
+from leopt.data.absent_rows import MISSING, Donors, refuse_lost_zeros, with_skipped_dates
+from leopt.data.columns import column, has_column, looked_up, named_columns, numbers_of, take
+from leopt.data.containers import as_pandas
+from leopt.data.features import Features, as_table
+from leopt.data.join import Join, check_same_rows
+from leopt.data.keys import Series, sorted_labels
+from leopt.data.known import Known, KnownData, merged, varying, with_named_columns
+from leopt.data.periods import in_time_order
+from leopt.data.screening import row_labels
+from leopt.data.targets import Targets, as_targets, named_table, observed_cells
+from leopt.data.times import span, times
+
+_TARGETS = "The targets Y"
+_NO_TARGETS = "Y is missing: give the observed values of the uncertain parameters."
 
 
-def as_targets(Y: Any) -> Scenarios:
-    """Observed outcomes: a DataFrame, a Series, or an `(n,)`, `(n, k)` or `(n, *shape)` array."""
-    if Y is None:
-        raise InputError("Y is missing: give the observed values of the uncertain parameters.")
-    if isinstance(Y, pd.Series) and Y.name is not None:
-        Y = Y.to_frame()
-    return Scenarios(Y, what="The targets Y")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class History:
+    """Features, outcomes, time, keys, masks, weights and known data, as one immutable value.
 
+    Make one with `History.of(X, Y, ...)`, and cut it with `periods`. It has `n` rows. A decision is a row,
+    or a date of a long table. A history that a forecaster is given has been through `for_model`: it is in
+    time order, and a long one has a row for every series on each date, in the order of the entries.
+    """
 
-def blank_rows(targets: Scenarios) -> pd.DataFrame:
-    """A table without features, with a row for each row of the targets."""
-    return pd.DataFrame(index=pd.RangeIndex(len(targets)) if targets.index is None else targets.index)
+    X: pd.DataFrame
+    """Every column as it came."""
+    Y: Any
+    """The targets as they came, on the rows of `X`. It is None for rows that are still to come."""
+    values: Floats
+    """`Y` as `(n, m)` numbers, with zeros where it is unobserved."""
+    seen: Booleans
+    """Shape `(n, m)`: where `Y` is observed."""
+    columns: Sequence[Hashable] | None = None
+    """The names of the columns of `Y`."""
+    times: pd.Index | None
+    """Each row's date or number."""
+    is_ordered: bool
+    """Whether the rows follow each other in time. Those of a time series do even without `times`."""
+    positions: Integers
+    """Each row's position in the user's table, or -1 if it stands for an absent one."""
+    weights: Floats | None = None
+    groups: Integers | None = None
+    """A number for each row. Folds keep those with the same one together."""
 
+    # The arguments of `of`, as they were given.
+    time: Hashable = None
+    keys: Any = None
+    observed: Any = None
+    missing: str | None = None
+    known: Mapping[str, Any] = field(default_factory=dict)
 
-def check_paired(X: Any, table: pd.DataFrame, targets: Scenarios) -> None:
-    """Refuse features and targets that are not the same rows. `table` is `X` as a table."""
-    if len(table) != len(targets):
-        raise InputError(f"X has {len(table):,} rows but Y has {len(targets):,}. They must be the same rows.")
-    if hasattr(X, "iloc") and targets.index is not None and not table.index.equals(targets.index):
-        pairs = enumerate(zip(table.index, targets.index, strict=True))
-        row = next((i for i, (ours, theirs) in pairs if ours != theirs), 0)
-        raise InputError(
-            f"X and Y have different indexes: at position {row}, X has {table.index[row]} and Y has "
-            f"{targets.index[row]}. Align them with Y.loc[X.index], or pass Y.to_numpy() to pair the rows "
-            "by position."
+    varying: tuple[str, ...] = ()
+    """The known parameters whose values are cut with the rows."""
+    unused: tuple[Hashable, ...] = ()
+    """Columns that are no features, besides the time and the masks."""
+    series: Series | None = None
+    """The series of a long table, once it has met a model."""
+    targets: Targets | None = None
+    """The entries that `outcomes` follow, once it has met a model."""
+    horizon: int | None = None
+    """The periods that one decision spans, if it spans a path."""
+    pooling: str = "pooled"
+    """How a regression is to treat the series, as in `Prescriber`."""
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        Y: Any = None,
+        *,
+        time: Hashable = None,
+        keys: Any = None,
+        observed: Any = None,
+        missing: str | None = None,
+        known: Known = None,
+        weights: Any = None,
+        what: str = _TARGETS,
+    ) -> "History":
+        """Read the user's table.
+
+        Args:
+            X: Features `(n, p)`, or None. A `History` is taken as it is, and has no `Y` beside it.
+            Y: Targets `(n,)`, `(n, m)` or `(n, *shape)`. If it holds the time and keys, it is joined on them.
+            time: The column or index level of dates. By default it is an index of dates.
+            keys: The columns that tell a date's rows apart in a long table.
+            observed: A column's name or a mask: false for the rows or cells of `Y` with no true outcome.
+            missing: What an absent row of a long table means, `"unobserved"` or `"zero"`. None is the
+                first, but refuses a table that plainly left out its zeros.
+            known: Known parameters by name: one value, a column's name, or a value for each decision.
+            weights: A column's name, or a weight for each row.
+            what: What errors call `Y`.
+        """
+        roles = {"time": time, "keys": keys, "observed": observed, "missing": missing}
+        if isinstance(X, History):
+            X._refuse_others(Y=Y, weights=weights, **roles)
+            return X.knowing(X.known, known) if known else X
+        if Y is None:
+            raise InputError(_NO_TARGETS)
+        table = None if X is None else as_table(X).copy()  # so that the user's later edits do not reach it
+        history = _read(table, hasattr(X, "iloc"), Y, what, **roles).knowing(known)
+        unused = (*history.row_labels, weights) if isinstance(weights, str) else tuple(history.row_labels)
+        return replace(history, unused=unused, weights=_weights(weights, history.X))
+
+    @classmethod
+    def coming(cls, table: pd.DataFrame) -> "History":
+        """Rows whose outcomes are still to come, a decision each."""
+        return _read(table, True, None, _TARGETS, time=None, keys=None, observed=None, missing=None)
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        """The arguments that said what its rows and columns mean."""
+        return {"time": self.time, "keys": self.keys, "observed": self.observed, "missing": self.missing}
+
+    def _refuse_others(self, **arguments: Any) -> None:
+        for name, given in arguments.items():
+            own = getattr(self, name)
+            if name == "keys":
+                is_same = _listed(given) == self.key_names
+            elif name == "observed":
+                is_same = given is own or named_columns(given) == named_columns(own) != []
+            else:
+                is_same = name in ("time", "missing") and given == own
+            if given is not None and not is_same:
+                raise InputError(
+                    f"{name} was given beside a History, which has its own. Give it to History.of."
+                )
+
+    def later(
+        self,
+        X: Any,
+        Y: Any = None,
+        *,
+        observed: Any = None,
+        known: Known = None,
+        defaults: Known = None,
+        what: str = _TARGETS,
+    ) -> "History":
+        """Other rows, read as this history's were, in their own order or by date if they are long.
+
+        They may lack the time unless they are long. `Y` is None for rows that are still to come. `known`
+        overrides the known data of a ready `History`, which override `defaults` and this one's.
+        """
+        if isinstance(X, History):
+            later = History.of(X, Y, observed=observed)
+        else:
+            table = None if X is None and Y is not None else self.schema.rows(X)
+            keys = None if X is None and Y is None else self.keys
+            holder = as_pandas(Y) if table is None else table
+            has_time = isinstance(holder, pd.DataFrame) and has_column(holder, self.time)
+            time = self.time if keys is not None or has_time else None
+            missing = None if keys is None else self.missing
+            like = None if self.times is None else span(self.times)
+            later = _read(table, hasattr(X, "iloc"), Y, what, time, keys, observed, missing, like)
+        later = later.knowing(self.standing_known, defaults, later.known, known)
+        if later.is_long and later.series is None and self.series:
+            later = later._on_grid(self.series)
+        dates = None if self.times is None else later.times
+        return replace(later, times=dates, unused=(*self.masks, *self.unused), targets=self.targets)
+
+    def requiring_targets(self) -> Self:
+        """The history itself, unless its rows are still to come."""
+        if self.Y is None:
+            raise InputError(_NO_TARGETS)
+        return self
+
+    def knowing(self, *known: Known) -> Self:
+        """A copy with these known data, of which a later one overrides an earlier one."""
+        values = merged(*known)
+        if not (values or self.known):
+            return self
+        join = Join(self.X, self.times, self.time, self.key_names)
+        for name, value in values.items():
+            if join.applies_to(value):
+                what = f"known[{name!r}]"
+                rows = join.rows(value, what)
+                if self.is_long or rows.min(initial=0) >= 0:  # otherwise its dates may label entries
+                    value = join.taken(value, join.require(rows, what))
+                    values[name] = value.squeeze(axis=1) if self.is_long and value.ndim > 1 else value
+            else:
+                values[name] = _on_rows(value, self.X)
+        cut = [
+            name
+            for name, value in values.items()
+            if (hasattr(value, "iloc") and value.index.equals(self.X.index))
+            or (name in self.varying and value is self.known[name])
+        ]
+        return replace(self, known=values, varying=tuple(cut))
+
+    def for_model(self, problem: Problem | None) -> Self:
+        """A copy in time order that can be cut by decision. A long one gets the series of `problem`.
+
+        Without a problem, the series are those that the table has, in sorted order.
+        """
+        history = self
+        if self.is_long and self.series is None:
+            uncertain = self._own_entries() if problem is None else problem.uncertain
+            history = self._on_grid(Series(self.key_names, uncertain, self.X))
+        if problem is not None and self.known:
+            cut = varying(history.known, problem.parameters, history.X.index, len(history), history.unit)
+            history = replace(history, varying=tuple(dict.fromkeys([*history.varying, *cut])))
+        return history.in_time_order()
+
+    def for_entries(self, problem: Problem) -> Self:
+        """As `for_model`, where each decision's targets are all the uncertain entries."""
+        history = self.for_model(problem)
+        columns = problem.uncertain.headers if self.is_long else self.columns
+        return replace(history, targets=Targets(problem.uncertain, columns))
+
+    def _own_entries(self) -> Layout:
+        labels = sorted_labels(self.X, self.key_names)
+        names = self.columns or range(self.values.shape[1])
+        return Layout(Block(str(name), (len(labels),), (labels,)) for name in names)
+
+    def learnable(self) -> Self:
+        """The decisions with anything observed. It takes two of them, and a value of every entry."""
+        seen = self.seen_outcomes
+        kept = np.flatnonzero(seen.any(axis=1))
+        if len(kept) < 2:
+            unit = self.unit if seen.all() else f"{self.unit} that is observed"
+            raise InputError(
+                f"The history has {'one' if len(kept) else 'no'} {unit}. "
+                "It takes at least two to learn how outcomes vary."
+            )
+        if (is_never_seen := ~seen.any(axis=0)).any():
+            names = listing(np.array(self.entry_names)[is_never_seen])
+            raise InputError(f"The history has no value of {names} that is observed.")
+        return self if len(kept) == len(seen) else self.take(kept)
+
+    def in_time_order(self) -> Self:
+        if self.times is None or self.times.is_monotonic_increasing:
+            return self
+        return self.rows(self.period.argsort(kind="stable"))
+
+    def as_time_series(self) -> Self:
+        """A copy in time order with one row a period. Whole numbers in the index are times too."""
+        self.require_every_period()
+        index, order = in_time_order(self.X.index if self.times is None else self.times)
+        return replace(self.rows(order), times=index, is_ordered=True)
+
+    def require_every_period(self) -> None:
+        if self.is_long:
+            raise InputError(
+                "A time series takes a column per series, not keys. Spread Y with DataFrame.pivot."
+            )
+        if self.observed is not None:
+            raise InputError("A time series needs a value for every period, so observed= does not apply.")
+
+    def _on_grid(self, series: Series) -> Self:
+        """A copy with a row for every series on each date, in order."""
+        assert self.times is not None
+        dates, rows = series.grid(self.X, self.times)
+        if self.Y is None:
+            series.require_every_row(dates, rows)
+        elif self.missing == "zero":
+            listed = dates
+            dates = with_skipped_dates(listed)
+            rows = np.vstack([rows, np.full(series.size, -1)])[listed.get_indexer(dates)]
+        history = self.rows(rows.ravel()) if (rows >= 0).all() else self._completed(series, dates, rows)
+        return replace(history, series=series)
+
+    def _completed(self, series: Series, dates: pd.Index, rows: Integers) -> Self:
+        donors = Donors(rows)
+        is_present = rows.ravel() >= 0
+        seen = np.where(is_present[:, None], self.seen[rows.ravel()], False)
+        if self.missing == "zero":
+            self._refuse_unknown_features(series, rows, donors)
+            is_closed = (rows >= 0).any(axis=1) & ~seen.reshape(len(dates), -1).any(axis=1)
+            seen[~is_present & ~is_closed.repeat(series.size)] = True
+        dated = dates.repeat(series.size)
+        index = self.X.index[donors.in_series]
+        if self.time is None:
+            index = dated
+        elif not set(index.names).isdisjoint([self.time, *self.key_names]):
+            index = pd.RangeIndex(rows.size)
+        X = series.labelled(donors.filled(self.X, index))
+        if self.time is not None:
+            X[self.time] = dated
+        values = np.where(is_present[:, None], self.values[rows.ravel()], 0.0)
+        Y = named_table(values, index, self.columns)
+        filled = {name: self.known[name] for name in self.varying if hasattr(self.known[name], "iloc")}
+        return replace(
+            self,
+            unused=(*self.unused, *self.copied_targets),
+            X=X,
+            Y=Y.squeeze(axis=1) if self.Y.ndim == 1 else Y,
+            values=values,
+            seen=seen,
+            times=dated,
+            positions=np.where(is_present, self.positions[rows.ravel()], -1),
+            weights=None if self.weights is None else self.weights[donors.in_series],
+            known={**self.known, **{name: donors.filled(value, index) for name, value in filled.items()}},
         )
 
+    def _refuse_unknown_features(self, series: Series, rows: Integers, donors: Donors) -> None:
+        if (is_absent := (rows < 0).all(axis=0)).any():
+            others = [self.time, *self.key_names, *self.masks, *self.unused]
+            own = [
+                name for name, values in self.X.items() if not (name in others or donors.is_shared(values))
+            ]
+            if own:
+                raise InputError(
+                    f"X has no row at all for {series.describe(int(is_absent.argmax()))}, so its "
+                    f"{listing(map(repr, own))} is unknown. Add one, with an outcome of zero."
+                )
 
-def training_rows(X: Any, Y: Any) -> tuple[pd.DataFrame, Scenarios]:
-    """History that a forecaster can learn from. `X` may be None."""
-    targets = as_targets(Y)
-    table = blank_rows(targets) if X is None else as_table(X)
-    check_paired(X, table, targets)
-    if len(targets) < 2:
-        raise InputError("The history has one row. It takes at least two to learn how outcomes vary.")
-    return (table if hasattr(X, "iloc") else table.set_axis(blank_rows(targets).index)), targets
+    # Cutting.
+
+    def periods(self, start: int, stop: int) -> Self:
+        """The rows of the periods numbered from `start` up to but without `stop`."""
+        return self.rows(np.flatnonzero((start <= self.period) & (self.period < stop)))
+
+    def take(self, decisions: Integers) -> Self:
+        """The rows of these decisions, whose numbers rise."""
+        return self.rows((np.asarray(decisions)[:, None] * self.width + np.arange(self.width)).ravel())
+
+    def rows(self, positions: Integers) -> Self:
+        """The rows at these positions, with all that runs along them."""
+
+        def cut(values: Any) -> Any:
+            return None if values is None else take(values, positions)
+
+        known = dict(self.known)
+        for name in self.varying:
+            is_by_date = self.is_long and not hasattr(known[name], "iloc")
+            known[name] = take(known[name], np.unique(self.period[positions]) if is_by_date else positions)
+        return replace(
+            self,
+            X=cut(self.X),
+            Y=cut(self.Y),
+            values=cut(self.values),
+            seen=cut(self.seen),
+            times=None if self.times is None else self.times[positions],
+            positions=cut(self.positions),
+            weights=cut(self.weights),
+            groups=cut(self.groups),
+            known=known,
+        )
+
+    # The rows.
+
+    @property
+    def key_names(self) -> list[Hashable]:
+        return _listed(self.keys)
+
+    @property
+    def masks(self) -> list[Hashable]:
+        """The columns that say what is observed."""
+        return named_columns(self.observed)
+
+    @property
+    def is_long(self) -> bool:
+        return bool(self.key_names)
+
+    @property
+    def row_labels(self) -> list[Hashable]:
+        """The columns that only number the rows."""
+        return row_labels(self.X, [self.time, *self.key_names, *self.masks])
+
+    @property
+    def copied_targets(self) -> list[Hashable]:
+        """The columns of `X` that are `Y`'s own, by name and by value. As features they would leak it."""
+        own = pd.DataFrame(self.Y).items() if self.columns else ()
+        return [name for name, values in own if isinstance(name, str) and values.equals(self.X.get(name))]
+
+    @cached_property
+    def period(self) -> Integers:
+        """The rank of each row's time. Without times, each row is a period."""
+        return np.arange(len(self.X)) if self.times is None else pd.factorize(self.times, sort=True)[0]
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        """`X` as a forecaster sees it: with the time as its index, the keys, and no masks or row labels."""
+        others = [name for name in (self.time, *self.masks, *self.unused) if name in self.X.columns]
+        table = self.X.drop(columns=others) if others else self.X
+        table = table if self.times is None else table.set_axis(self.times)
+        return self.series.labelled(table) if self.series else table
+
+    @cached_property
+    def schema(self) -> Features:
+        """The columns of `features`, which later rows must meet."""
+        return Features(self.features)
+
+    # The decisions.
+
+    def __len__(self) -> int:
+        return int(self.period.max(initial=-1)) + 1 if self.is_long else len(self.X)
+
+    def __repr__(self) -> str:
+        return f"<History: {len(self):,} {self.unit}s, {self.X.shape[1]:,} columns>"
+
+    @property
+    def unit(self) -> str:
+        """What one decision is made for."""
+        return "date" if self.is_long else "row"
+
+    @property
+    def width(self) -> int:
+        """The rows of one decision."""
+        assert self.series or not self.is_long, "a long history has decisions only after for_model"
+        return self.series.size if self.series else 1
+
+    @property
+    def labels(self) -> pd.Index:
+        """Each decision's time, or else its row's label."""
+        return (self.X.index if self.times is None else self.times)[:: self.width]
+
+    @property
+    def moment(self) -> Integers:
+        """The period of each decision."""
+        return self.period[:: self.width]
+
+    @property
+    def index(self) -> pd.Index:
+        """What a plan calls each decision: its row's label, or its date in a long table."""
+        return self.labels if self.is_long else self.X.index
+
+    @cached_property
+    def is_whole(self) -> Booleans:
+        """Whether each decision's outcome is observed in full."""
+        return np.asarray(self.seen.all(axis=1).reshape(-1, self.width).all(axis=1))
+
+    @property
+    def outcomes(self) -> Floats:
+        """A row for each decision and a column for each entry, with zeros where unobserved."""
+        return by_decision(self.values[:, self.column_order], self.width)
+
+    @property
+    def seen_outcomes(self) -> Booleans:
+        """Where `outcomes` are observed."""
+        return by_decision(self.seen[:, self.column_order], self.width)
+
+    @property
+    def outcome_names(self) -> Sequence[Hashable] | None:
+        if self.series:
+            return self.series.uncertain.headers
+        return self.targets.names if self.targets else self.columns
+
+    @property
+    def entry_names(self) -> tuple[str, ...]:
+        """What messages call the columns of `outcomes`."""
+        if model := self.series or self.targets:
+            return model.uncertain.names
+        return tuple(map(str, self.columns or range(self.values.shape[1])))
+
+    @cached_property
+    def column_order(self) -> Integers:
+        """The column of `values` for each entry or, in a long table, for each uncertain parameter."""
+        count = self.values.shape[1]
+        if not self.series:
+            return self.targets.order(self.columns, self.Y.shape[1:]) if self.targets else np.arange(count)
+        parameters = Layout.scalars(block.name for block in self.series.uncertain.blocks)
+        if count != parameters.size:
+            raise InputError(
+                f"With keys, Y has a column for each uncertain parameter ({listing(parameters.names)}), "
+                f"but it has {count}."
+            )
+        return parameters.match(self.columns or range(count), "Y")
+
+    def with_outcomes(self, outcomes: Floats) -> Self:
+        """A copy with other `outcomes`."""
+        values = by_row(outcomes, self.width)[:, self.column_order.argsort()]
+        Y = named_table(values, self.X.index, self.columns) if self.columns else values.reshape(self.Y.shape)
+        return replace(self, Y=Y, values=values)
+
+    # Known data.
+
+    @property
+    def standing_known(self) -> dict[str, Any]:
+        """The known data that also hold for new rows: one value for all, or a column's name."""
+        return {name: value for name, value in self.known.items() if name not in self.varying}
+
+    def known_data(self, problem: Problem) -> KnownData:
+        """Each decision's known parameters. A column that has the name of one sets it."""
+        known, notes = self.known_with_columns(problem)
+        if self.series is None:
+            return KnownData(problem, self.X, known, notes=notes)
+        for block in problem.parameters.blocks:
+            what = f"known[{block.name!r}]"
+            value = known.get(block.name)
+            if isinstance(value, str):
+                known[block.name] = self.series.per_date(column(self.X, value, what), self.index, block, what)
+            elif isinstance(value, pd.Series) and block.name in self.varying:
+                known[block.name] = self.series.per_date(value, self.index, block, what)
+        return KnownData(problem, pd.DataFrame(index=self.index), known, notes=notes)
+
+    def known_with_columns(self, problem: Problem) -> tuple[dict[str, Any], list[str]]:
+        """`known`, with the columns that are named as parameters, and a note on each."""
+        roles = [self.time, *self.key_names, *self.masks]
+        columns = [name for name in self.X.columns if name not in roles]
+        return with_named_columns(self.known, problem.parameters, columns)
+
+
+def by_decision(values: np.ndarray, width: int) -> np.ndarray:
+    """From `(n, m)`, with `width` rows to a decision, to a row for each decision in the order of ξ."""
+    count = values.shape[1]
+    return values.reshape(-1, width, count).transpose(0, 2, 1).reshape(-1, count * width)
+
+
+def by_row(outcomes: np.ndarray, width: int) -> np.ndarray:
+    """The inverse of `by_decision`."""
+    count = outcomes.shape[1] // width
+    return outcomes.reshape(-1, count, width).transpose(0, 2, 1).reshape(-1, count)
+
+
+def _listed(keys: Any) -> list[Hashable]:
+    if keys is None:
+        return []
+    return [keys] if np.isscalar(keys) else list(keys)
+
+
+def _read(
+    table: pd.DataFrame | None,
+    has_labels: bool,
+    Y: Any,
+    what: str,
+    time: Hashable,
+    keys: Any,
+    observed: Any,
+    missing: str | None,
+    like: pd.Index | None = None,
+) -> History:
+    """`has_labels` says that the index of `table` is the user's own. `like` spans an earlier history."""
+    names = _listed(keys)
+    _check_roles(time, names, observed, missing)
+    if Y is not None:
+        Y, has_index = _as_rows(Y)
+        if table is None:  # Y may hold the time and the keys
+            own = [name for name in (time, *names) if isinstance(Y, pd.DataFrame) and name in Y.columns]
+            table = Y[own] if own else pd.DataFrame(index=Y.index if has_index else pd.RangeIndex(len(Y)))
+        elif has_index and not has_labels and len(table) == len(Y):
+            is_joined = has_column(table, time) and Join(table, times(table, time), time, names).applies_to(Y)
+            table = table if is_joined else table.set_axis(Y.index)
+    assert table is not None
+    dates = times(table, time, like)
+    if names and dates is None:
+        raise InputError("keys needs time= or a DatetimeIndex, to say which rows are one decision.")
+    history = History(
+        X=table,
+        Y=None,
+        values=np.empty((len(table), 0)),
+        seen=np.empty((len(table), 0), bool),
+        times=dates,
+        is_ordered=dates is not None,
+        positions=np.arange(len(table)),
+        time=time,
+        keys=keys,
+        observed=observed,
+        missing=missing,
+    )
+    return history if Y is None else _with_targets(history, Y, has_index, what)
+
+
+def _check_roles(time: Hashable, keys: list[Hashable], observed: Any, missing: str | None) -> None:
+    if len(set(keys)) < len(keys):
+        raise InputError(f"keys names a column twice: {listing(map(repr, keys))}.")
+    if twice := [name for name in keys if name in (time, *named_columns(observed))]:
+        raise InputError(f"The column {twice[0]!r} is a key, so it cannot be time= or observed= too.")
+    if missing is not None:
+        check_choice("missing", missing, MISSING)
+        if not keys:
+            raise InputError("missing says what an absent row of a long table means, so it needs keys.")
+
+
+def _as_rows(Y: Any) -> tuple[Any, bool]:
+    """A copy of `Y` in pandas or NumPy, and whether it has an index of the user's."""
+    if hasattr(Y, "iloc"):
+        return Y.copy(), True
+    Y = as_pandas(Y)
+    if hasattr(Y, "iloc"):
+        return Y, False
+    try:
+        array = np.array(Y)
+    except ValueError:  # rows of unequal length, which are named when the numbers are read
+        array = np.array(Y, object)
+    if array.ndim == 0:
+        raise InputError("Y must have a row per observation, but it is one value.")
+    return (np.array(Y, object) if array.dtype.kind in "US" else array), False
+
+
+def _with_targets(history: History, Y: Any, has_index: bool, what: str) -> History:
+    table = history.X
+    join = Join(table, history.times, history.time, history.key_names)
+    is_listed = np.ones(len(table), bool)
+    if join.applies_to(Y):
+        rows = join.rows(Y, "Y")
+        join.refuse_unused(Y, rows, "Y")
+        is_listed = (rows if history.is_long else join.require(rows, "Y")) >= 0
+        Y = join.taken(Y, rows)
+    else:
+        check_same_rows(table, Y, has_index)
+        Y = Y.set_axis(table.index) if hasattr(Y, "iloc") else Y
+    mask = history.observed
+    if join.applies_to(mask):
+        mask = join.taken(mask, join.require(join.rows(mask, "observed"), "observed"))
+    else:
+        mask = _on_rows(mask, table)
+    seen = observed_cells(mask, table, Y)
+    has_value = (seen.T & is_listed).T
+    blanked = Y
+    if not has_value.all():
+        blanked = Y.astype(object).where(has_value, 0) if hasattr(Y, "iloc") else np.where(has_value, Y, 0)
+        Y = Y if is_listed.all() else blanked.infer_objects()
+    try:
+        targets = as_targets(blanked, what)
+    except InputError as error:
+        if mask is None and what == _TARGETS and pd.isna(np.asarray(Y)).any():
+            error.hint = Hint(Option("observed"), " keeps such cells out.")
+        raise
+    seen = (seen if history.missing == "zero" else has_value).reshape(targets.values.shape)
+    history = replace(history, Y=Y, values=targets.values, seen=seen, columns=targets.columns)
+    if history.is_long and history.missing is None:
+        listed = history if is_listed.all() else history.rows(np.flatnonzero(is_listed))
+        refuse_lost_zeros(listed.X, history.key_names, history.period[is_listed], listed.values, listed.seen)
+    return history
+
+
+def _on_rows(value: Any, table: pd.DataFrame) -> Any:
+    """A polars or Arrow value has no row labels, so it meets the table's rows by position."""
+    converted = as_pandas(value)
+    if converted is value:
+        return value
+    if converted.ndim == 2 and len(converted) == len(table):
+        return converted.set_axis(table.index)
+    return converted.to_numpy()
+
+
+def _weights(weights: Any, table: pd.DataFrame) -> Floats | None:
+    if weights is None:
+        return None
+    if isinstance(weights, str):
+        weights = column(table, weights, "weights")
+    elif isinstance(weights, pd.Series):
+        weights = looked_up(weights, table.index, "weights")
+    elif np.shape(weights) != (len(table),):
+        raise InputError(f"weights has shape {np.shape(weights)}, but X has {len(table):,} rows.")
+    numbers = numbers_of(pd.Series(weights, table.index), "weights")
+    if (numbers < 0).any() or not numbers.any():
+        raise InputError("weights must be at least 0, and not all 0.")
+    return numbers

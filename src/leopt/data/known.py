@@ -1,37 +1,53 @@
 """Known data for a table of rows: one value for them all, or a value for each."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from leopt.core import Block, Booleans, Floats, InputError, Integers, Layout, Problem, finite_numbers, listing
+from leopt.core import (
+    Block,
+    Booleans,
+    Floats,
+    Hint,
+    InputError,
+    Integers,
+    Layout,
+    Option,
+    Problem,
+    finite_numbers,
+    listing,
+)
+from leopt.core.per_row import PerRow
 from leopt.data.columns import covers, looked_up, named_columns, numbers_of
 
 Known = Mapping[str, Any] | None
 
 
 class KnownData:
-    """The `known=` arguments, read against the rows of `table`. A later one overrides an earlier one."""
+    """The argument `known`, read against the rows of `table`. `shared` holds for all rows as it is."""
 
     def __init__(
         self,
         problem: Problem,
         table: pd.DataFrame,
-        *arguments: Known,
+        known: Mapping[str, Any],
+        *,
         shared: Known = None,
+        notes: Iterable[str] = (),
     ) -> None:
         self._problem = problem
         self._table = table
+        self.index = table.index
         self.shared = dict(shared or {})
         self.per_row: dict[str, Floats] = {}
         """Each of shape `(n, *parameter's shape)`."""
         self.columns: list[Hashable] = []
         """The columns of the table that carry known data."""
-        self.notes: list[str] = []
+        self.notes = list(notes)
         blocks = {block.name: block for block in problem.parameters.blocks}
-        for name, value in merged(*arguments).items():
+        for name, value in known.items():
             rows = self._rows(blocks[name], value) if name in blocks else None
             if rows is None:
                 self.shared[name] = value
@@ -48,9 +64,8 @@ class KnownData:
     def take(self, wanted: Booleans) -> "KnownData":
         """The same for some of the rows."""
         per_row = {name: values[wanted] for name, values in self.per_row.items()}
-        part = KnownData(self._problem, self._table[wanted], per_row, shared=self.shared)
+        part = KnownData(self._problem, self._table[wanted], per_row, shared=self.shared, notes=self.notes)
         part.columns = self.columns
-        part.notes = self.notes
         return part
 
     def problem(self, group: int) -> Problem:
@@ -64,6 +79,10 @@ class KnownData:
         """Every known parameter's value as plain numbers and lists, with a leading row axis if per row."""
         values = {**(self.problem(0).known if len(self._table) else {}), **self.per_row}
         return {name: np.asarray(value).tolist() for name, value in values.items()}
+
+    def as_attrs(self) -> dict[str, Any]:
+        """The values that were `used`, as the `.attrs` of a `PerRowFrame` hold them."""
+        return {name: PerRow(value) if name in self.per_row else value for name, value in self.used().items()}
 
     def _rows(self, block: Block, value: Any) -> Floats | None:
         """The value for each row, or None if it is one value for them all."""
@@ -137,6 +156,36 @@ class KnownData:
     def _by_entry(block: Block, table: pd.DataFrame, what: str) -> Floats:
         numbers = numbers_of(table, what, or_infinite=True)
         return numbers[:, Layout([block]).match(list(table.columns), what)].reshape(len(table), *block.shape)
+
+
+def with_named_columns(
+    known: Mapping[str, Any], parameters: Layout, columns: Sequence[Hashable]
+) -> tuple[dict[str, Any], list[str]]:
+    """`known`, with the columns that have the name of a parameter or of its entries, and a note on each.
+
+    What `known` itself says comes first.
+    """
+    known = dict(known)
+    notes = []
+    texts = [name for name in columns if isinstance(name, str)]
+    stated = {name for value in known.values() for name in named_columns(value)}
+    for block in parameters.blocks:
+        name = Layout.scalars([block.name])
+        whole = [text for text in texts if name.find(text) is not None]
+        own = [text for text in texts if name.find(text.partition("[")[0]) is not None]
+        if stated.issuperset(own):
+            continue
+        if block.name in known:
+            notes.append(f"known sets {block.name}, so the column {listing(map(repr, own))} does not.")
+            continue
+        if whole and len(own) > 1:
+            raise InputError(
+                f"The columns {listing(map(repr, own))} could each set the known parameter {block.name}.",
+                hint=Hint("Say which does, with ", Option("known"), "."),
+            )
+        known[block.name] = whole[0] if whole else own
+        notes.append(f"The column {listing(map(repr, own))} sets the known parameter {block.name}.")
+    return known, notes
 
 
 def varying(

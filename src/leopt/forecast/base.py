@@ -1,17 +1,18 @@
-"""What every forecaster offers, and the handling of tables that they share."""
+"""`Forecaster`: what every forecaster offers, and the tags by which it says what it supports."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
-from leopt.core import Floats, InputError, Scenarios
-from leopt.data.features import Features
-from leopt.data.history import training_rows
-from leopt.data.screening import refuse_stray_words, row_labels
+from leopt.core import Floats, InputError
+from leopt.data.columns import take
+from leopt.data.features import as_table
 
 
 class _NotFitted(InputError, NotFittedError):
@@ -23,55 +24,101 @@ def require_fit(estimator: BaseEstimator, attribute: str = "features_") -> None:
         raise _NotFitted(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Tags:
+    """What a forecaster supports. Its callers read these, and never test its class."""
+
+    takes_history: bool = False
+    """`fit` gets a `History` as `X`, with its masks, and None as `Y`. Otherwise it gets the observed rows."""
+    is_path: bool = False
+    """A row is a period, and a scenario is a path over the rows of `x`. It has `append`."""
+    uses_features: bool = True
+    """If not, all rows have one distribution, and `x` has no columns."""
+    reads_every_column: bool = True
+    """If not, new rows may lack columns that the history had."""
+    reads_forecasts: bool = False
+    """`X` holds forecasts, so a column that equals `Y` is no leak."""
+    pools: bool = False
+    """It follows the history's `pooling`."""
+    uses_weights: bool = False
+    """It follows the history's `weights`."""
+    why_no_controls: str | None = None
+    """Why no feature can be a decision, if none can."""
+    why_not_affine: str | None = None
+    """Why its scenarios are curved in the controls, where a test at a few points could miss that."""
+    samples: int | None = None
+    """The size of the sample that stands for its continuous distribution. `with_samples` changes it."""
+
+
 class Forecaster(BaseEstimator, ABC):
-    """Learns the distribution of the targets given the features. Subclasses see checked tables only."""
+    """Learns the distribution of the uncertain parameters, given the features.
 
-    uses_features: ClassVar[bool] = True
-    reads_every_column: ClassVar[bool] = True
+    A subclass writes `fit` and `distribution`. As in scikit-learn, its constructor only stores each argument
+    under its own name. The other methods and the `tags` have defaults.
+    """
+
+    @property
+    def tags(self) -> Tags:
+        """What it supports. A subclass may set it as a plain class attribute."""
+        return Tags()
 
     @abstractmethod
-    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
-        """Learn from `n` rows of features and `(n, k)` targets."""
-
-    @abstractmethod
-    def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
-        """The scenarios of each row, with the columns `target_names_`."""
-
     def fit(self, X: Any, Y: Any) -> Self:
-        """Learn from features `(n, p)` and targets `(n,)`, `(n, k)` or `(n, *shape)`."""
-        self.__dict__.pop("features_", None)  # a fit that fails leaves nothing half fitted in use
-        table, targets = training_rows(X, Y)
-        if labels := row_labels(table):
-            table = table.drop(columns=labels)
-        if self.reads_every_column:
-            refuse_stray_words(table)
-        if self.uses_features and table.shape[1] == 0:
-            raise InputError(f"{type(self).__name__} needs features, but X has none. Empirical needs none.")
-        self.target_names_ = targets.columns
-        self._fit(table, targets.values)
-        self.features_ = Features(table)
-        return self
+        """Learn from the observed rows of history, in time order.
 
-    def distribution(self, x: Any = None) -> Scenarios:
-        """The scenarios for one row of features, with a column per target."""
-        return next(self._distributions(self._one_row(x)))
+        Args:
+            X: Features `(n, p)`, with the time as their index. A long table has its key columns too.
+            Y: Targets `(n, k)` in the order of the entries. A long table has a column for each parameter.
+        """
 
-    def distributions(self, X: Any) -> Iterator[Scenarios]:
-        """The scenarios for each row of `X` in turn. All the rows share one prediction."""
-        table = self._rows(X)
-        return self._distributions(table) if len(table) else iter(())
+    @abstractmethod
+    def distribution(self, x: Any) -> Any:
+        """The forecast for one decision.
+
+        Args:
+            x: One row of features. Of a long table it is one date's rows, in the order of the entries.
+
+        Returns:
+            Any `Distribution`, or samples of shape `(samples, k)`.
+        """
+
+    def distributions(self, X: Any) -> Iterator[Any]:
+        """The forecast for each row of `X` in turn. An override is given all the dates of a long table."""
+        table = X if hasattr(X, "iloc") else as_table(X).to_numpy()
+        return (self.distribution(take(table, np.array([row]))) for row in range(len(table)))
 
     def notes(self) -> list[str]:
         """What a user should know about the fit. A `Prescriber` repeats it with each plan."""
         return []
 
-    def _one_row(self, x: Any) -> pd.DataFrame:
-        table = self._rows(x)
-        if len(table) != 1:
-            raise InputError(f"x must be one row, but it has {len(table):,}. For many, use distributions(X).")
-        return table
+    def past_errors(self) -> Floats | None:
+        """Its errors on the history in time order, `(n, k)`, if it keeps them."""
+        return None
 
-    def _rows(self, X: Any) -> pd.DataFrame:
-        require_fit(self)
-        table = self.features_.rows(X)
-        return self.features_.select(table) if self.uses_features else table
+    def out_of_sample(self) -> "Forecaster | None":
+        """An unfitted stand-in with honest errors, if its own scenarios make a decision look too safe."""
+        return None
+
+    def for_subsets(self) -> "Forecaster":
+        """An unfitted copy that can do without some of the history's rows and categories."""
+        return clone(self)
+
+    def with_samples(self, samples: int) -> "Forecaster":
+        """An unfitted copy that draws this many scenarios, where `tags.samples` is set."""
+        return clone(self).set_params(samples=samples)
+
+    def append(self, X: Any, Y: Any) -> Self:
+        """Of a path forecaster: a copy that has also seen these later periods, without being fitted again."""
+        raise InputError(f"{type(self).__name__} cannot append. Fit again instead.")
+
+    def rolling(self, X: pd.DataFrame, Y: Any, step: int) -> Iterator[Any]:
+        """Of a path forecaster: the forecast of each `step` later periods, given the values before them."""
+        current = self
+        for start in range(0, len(X) - step + 1, step):
+            periods = np.arange(start, start + step)
+            yield current.distribution(take(X, periods))
+            current = current.append(take(X, periods), take(Y, periods))
+
+    def resampled(self, rng: np.random.Generator) -> Self:
+        """Of a path forecaster: a copy fitted to a history that this one generates, for an outlook."""
+        raise InputError(f"{type(self).__name__} cannot generate histories, which an outlook of paths needs.")

@@ -5,17 +5,24 @@ from itertools import repeat
 
 import pandas as pd
 
-from leopt.core import Floats, Scenarios
-from leopt.forecast.base import Forecaster
+from leopt.core import Scenarios
+from leopt.data.history import History
+from leopt.forecast.base import Tags
+from leopt.forecast.tabular import TabularForecaster
 
 
-class Empirical(Forecaster):
+class Empirical(TabularForecaster):
     """Each row of history is a scenario, whatever the features say: the sample average approximation."""
 
-    uses_features = reads_every_column = False
+    @property
+    def tags(self) -> Tags:
+        return Tags(takes_history=True, uses_features=False, reads_every_column=False)
 
-    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
-        self.scenarios_ = Scenarios(targets, columns=self.target_names_)
+    def _uses_single_cells(self) -> bool:
+        return True
+
+    def _fit(self, table: pd.DataFrame, history: History) -> None:
+        self.scenarios_ = Scenarios(self._borrowing.filled(history.outcomes), columns=self.target_names_)
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         return repeat(self.scenarios_, len(table))

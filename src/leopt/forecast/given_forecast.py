@@ -9,57 +9,88 @@ import pandas as pd
 from leopt.core import Block, Floats, InputError, Layout, Scenarios, finite_numbers, listing
 from leopt.core.arguments import check_choice
 from leopt.data.features import was_array
-from leopt.forecast.base import Forecaster
+from leopt.data.history import History, by_decision
+from leopt.forecast.base import Tags
+from leopt.forecast.tabular import TabularForecaster
 
 ERRORS = ("additive", "relative")
 
 
-class GivenForecast(Forecaster):
+class GivenForecast(TabularForecaster):
     """`X` holds forecasts and `Y` what happened. Scenario `i` is the new forecast with the errors of row `i`.
 
-    `columns` says which column of `X` forecasts each target: None for the one of the same name, a pattern
-    such as `"{}_forecast"`, a mapping from target to column, or a list in the order of `Y`'s columns.
-    `errors` is `"additive"`, for `forecast + (y_i - forecast_i)`, or `"relative"`, for
-    `forecast * y_i / forecast_i`. Fitting sets `columns_`, and `errors_` of shape `(n, k)`.
-    """
+    Args:
+        columns: Which column of `X` forecasts each target: None for the one of the same name, a pattern
+            such as `"{}_forecast"`, a mapping from target to column, or a list in the order of `Y`'s columns.
+        errors: `"additive"`, for `forecast + (y_i - forecast_i)`, or `"relative"`, for
+            `forecast * y_i / forecast_i`.
 
-    reads_every_column = False
+    Attributes:
+        columns_: The columns that are read. New rows need no others.
+        errors_: Shape `(n, k)`.
+    """
 
     def __init__(self, columns: Any = None, *, errors: str = "additive") -> None:
         self.columns = columns
         self.errors = errors
 
-    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
+    @property
+    def tags(self) -> Tags:
+        return Tags(takes_history=True, reads_every_column=False, reads_forecasts=True)
+
+    def _uses_single_cells(self) -> bool:
+        return True
+
+    def _fit(self, table: pd.DataFrame, history: History) -> None:
         check_choice("errors", self.errors, ERRORS)
-        self.columns_ = self._matched(table, targets.shape[1])
-        forecasts = self._forecasts(table)
-        if np.array_equal(forecasts, targets) and np.ptp(targets, axis=0).any():
+        order = history.column_order
+        matched = self._matched(table, self._target_names(table, history))
+        self.columns_ = [matched[column] for column in order]
+        self._width = history.width
+        seen = history.seen[:, order]
+        targets = history.values[:, order]
+        given = table[self.columns_]
+        forecasts = self._numbers(given if seen.all() else given.astype(object).where(seen, 0))
+        if np.array_equal(forecasts, targets) and np.ptp(self._per_decision(targets), axis=0).any():
             raise InputError(
                 f"The forecast column {listing(map(repr, self.columns_))} equals Y in every row, so it holds "
                 "the actuals. Name the columns of forecasts with columns=."
             )
         is_additive = self.errors == "additive"
-        self.errors_ = targets - forecasts if is_additive else self._ratios(table, forecasts, targets)
+        errors = targets - forecasts if is_additive else self._ratios(table, forecasts, targets)
+        self.errors_ = self._per_decision(errors)
+
+    def _per_decision(self, values: Floats) -> Floats:
+        return self._borrowing.filled(by_decision(values, self._width))
+
+    def past_errors(self) -> Floats:
+        return self.errors_
+
+    def _selected(self, table: pd.DataFrame) -> pd.DataFrame:
+        keys = self._series.names if self._series else []
+        unread = [name for name in self.features_.columns if name not in (*self.columns_, *keys)]
+        return self.features_.select(table, unread)
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         combine = np.add if self.errors == "additive" else np.multiply
-        forecasts = self._forecasts(table)
+        forecasts = by_decision(self._numbers(table[self.columns_]), self._width)
         return (Scenarios(combine(row, self.errors_), columns=self.target_names_) for row in forecasts)
 
-    def keep_pairs(self, targets: Sequence[Hashable] | None) -> None:
-        """Tie a list of `columns` to these columns of `Y`, for a caller that is about to reorder them."""
-        if targets is not None and _is_list(self.columns) and len(self.columns) == len(targets):
-            self.columns = _paired(targets, list(self.columns))
+    def _numbers(self, forecasts: pd.DataFrame) -> Floats:
+        return finite_numbers(forecasts, "The forecasts in X", lambda at: self._place(forecasts, at))
 
-    def name_targets(self, names: Sequence[str], table: pd.DataFrame) -> None:
-        """For a `Y` without column names: look in `table` for the forecasts of targets with these."""
+    def _target_names(self, table: pd.DataFrame, history: History) -> list[Hashable]:
+        """What each column of `Y` is called. The model's names serve for a long table or an unnamed `Y`."""
+        if history.series:
+            return [history.series.uncertain.blocks[i].name for i in history.column_order.argsort()]
+        if history.columns is not None:
+            return list(history.columns)
         pattern = "{}" if self.columns is None else self.columns
-        if isinstance(pattern, str) and "{}" in pattern:
-            wanted = [pattern.replace("{}", name) for name in names]
-            self.columns = wanted if set(wanted) <= set(table.columns) else self.columns
-
-    def _forecasts(self, table: pd.DataFrame) -> Floats:
-        return finite_numbers(table[self.columns_], "The forecasts in X", lambda at: self._place(table, at))
+        if history.targets and isinstance(pattern, str) and "{}" in pattern:
+            headers = history.targets.uncertain.headers
+            if all(pattern.replace("{}", name) in table.columns for name in headers):
+                return list(headers)
+        return list(range(history.values.shape[1]))
 
     def _place(self, table: pd.DataFrame, position: Sequence[int]) -> str:
         return f"row {table.index[position[0]]}, column {self.columns_[position[1]]!r}"
@@ -72,9 +103,9 @@ class GivenForecast(Forecaster):
             )
         return np.divide(targets, forecasts, out=np.ones_like(targets), where=forecasts > 0)
 
-    def _matched(self, table: pd.DataFrame, count: int) -> list[Hashable]:
+    def _matched(self, table: pd.DataFrame, targets: list[Hashable]) -> list[Hashable]:
         """The column of `table` for each target."""
-        targets = list(range(count) if self.target_names_ is None else self.target_names_)
+        table = table.drop(columns=self._series.names) if self._series else table
         wanted = self._wanted(table, targets)
         present = Layout([Block("X", (table.shape[1],), (tuple(table.columns),))])
         found = [present.find(column) for column in wanted]

@@ -5,29 +5,50 @@ from typing import Any
 
 import pandas as pd
 
-from leopt.core import Floats, Scenarios
-from leopt.forecast.base import Forecaster, require_fit
-from leopt.forecast.regression.fitting import dropped_columns_notes, fit_regressor, or_ols, predict
+from leopt.core import Scenarios
+from leopt.data.history import History
+from leopt.forecast.base import Forecaster, Tags, require_fit
+from leopt.forecast.regression.fitting import dropped_columns_notes, fit_regressor, predict
+from leopt.forecast.regression.pooling import Pooling
+from leopt.forecast.residuals import Residuals
+from leopt.forecast.tabular import TabularForecaster
 
 
-class PointForecast(Forecaster):
+class PointForecast(TabularForecaster):
     """The regressor's prediction is the only scenario: predict, then optimize.
 
-    `regressor` is any scikit-learn regressor or pipeline, by default `LinearRegression()`. Its fitted
-    clone is `regressor_`. `seed` stands in for each `random_state` that it leaves unset.
+    Args:
+        regressor: Any scikit-learn regressor or pipeline, by default `LinearRegression()`.
+        seed: Stands in for each `random_state` that the regressor leaves unset.
+
+    Attributes:
+        regressor_: The fitted clone, or a list of them where series or targets are fitted apart.
     """
 
     def __init__(self, regressor: Any = None, *, seed: int = 0) -> None:
         self.regressor = regressor
         self.seed = seed
 
-    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
-        self.regressor_ = fit_regressor(or_ols(self.regressor, table), table, targets, self.seed)
+    @property
+    def tags(self) -> Tags:
+        return Tags(takes_history=True, pools=True)
+
+    def _uses_single_cells(self) -> bool:
+        return True
+
+    def _fit(self, table: pd.DataFrame, history: History) -> None:
+        self._pooling = pooling = Pooling(history, self.seed)
+        regressor = pooling.regressor(self.regressor, table)
+        self._fitted = fit_regressor(regressor, pooling.rows(table, history), history.outcomes, self.seed)
+        self.regressor_ = pooling.unwrapped(self._fitted)
+
+    def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
+        forecasts = predict(self._fitted, self._pooling.rows(table))
+        return (Scenarios(forecast[None], exact=True, columns=self.target_names_) for forecast in forecasts)
 
     def notes(self) -> list[str]:
         require_fit(self)
         return dropped_columns_notes(self.regressor_)
 
-    def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
-        forecasts = predict(self.regressor_, table)
-        return (Scenarios(forecast[None], exact=True, columns=self.target_names_) for forecast in forecasts)
+    def out_of_sample(self) -> Forecaster:
+        return Residuals(self.regressor, seed=self.seed)

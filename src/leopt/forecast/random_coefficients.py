@@ -1,34 +1,48 @@
-"""A linear model whose coefficients are random: the tutorial's multi-dimensional errors."""
+"""A linear model whose coefficients are random: the multi-dimensional errors of Deng, Liu and Sen."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from leopt.core import Floats, InputError, Scenarios
 from leopt.core.arguments import check_switch, whole_number
-from leopt.forecast.base import Forecaster
+from leopt.data.history import History
+from leopt.forecast.base import Forecaster, Tags
 from leopt.forecast.local_weights.coordinates import Coordinates, check_transformer
 from leopt.forecast.normal_sample import SAMPLES, covariance_root, standard_normal
 from leopt.forecast.regression.fitting import seeded
 from leopt.forecast.regression.least_squares import Decomposition
+from leopt.forecast.residuals import Residuals
+from leopt.forecast.tabular import TabularForecaster
 
 COLLINEAR = 1e-9  # the smallest singular value that counts, with each column scaled to its range
 
 
-class RandomCoefficients(Forecaster):
+class RandomCoefficients(TabularForecaster):
     """Each scenario is `b_0 + Σ b_j φ_j(x)`, for one draw of `b` from OLS's normal sampling distribution.
 
-    `basis` is a scikit-learn transformer that gives the functions `φ`; by default they are the features.
-    `correlated` coefficients (the tutorial's NDC) have their full covariance, across targets too; otherwise
-    each varies alone with its standard error. These errors describe the *mean* outcome, and vanish as
-    history grows. `additive` adds the outcome's own normal error. There are `samples` scenarios, from a
-    low-discrepancy sample that `seed` scrambles, and every row uses the same draws.
+    These errors describe the *mean* outcome, and vanish as history grows.
 
-    Fitting sets `basis_`, `rank_`, `coefficients_` of shape `(1 + p, k)` with the intercept first,
-    `standard_errors_` of that shape, `draws_` of shape `(samples, 1 + p, k)`, and `residuals_` `(n, k)`.
+    Args:
+        basis: A scikit-learn transformer that gives the functions `φ`. By default they are the features.
+        correlated: Give the coefficients their full covariance, across targets too (NDC). Otherwise each
+            varies alone with its standard error.
+        additive: Add the outcome's own normal error.
+        samples: The number of scenarios. Every row uses the same low-discrepancy draws.
+        seed: Scrambles those.
+
+    Attributes:
+        basis_: The fitted transformer.
+        rank_: The number of coefficients that the history determines.
+        coefficients_: Shape `(1 + p, k)`, with the intercept first.
+        standard_errors_: Of the same shape.
+        draws_: Shape `(samples, 1 + p, k)`.
+        residuals_: Shape `(n, k)`.
     """
 
     def __init__(
@@ -46,7 +60,20 @@ class RandomCoefficients(Forecaster):
         self.samples = samples
         self.seed = seed
 
-    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
+    @property
+    def tags(self) -> Tags:
+        return Tags(takes_history=True, samples=self.samples)
+
+    def past_errors(self) -> Floats:
+        return self.residuals_
+
+    def out_of_sample(self) -> Forecaster:
+        regressor = None if self.basis is None else make_pipeline(self.basis, LinearRegression())
+        return Residuals(regressor, seed=self.seed)
+
+    def _fit(self, table: pd.DataFrame, history: History) -> None:
+        table = self._by_date(table)
+        targets = history.outcomes
         check_switch("correlated", self.correlated)
         check_switch("additive", self.additive)
         whole_number("samples", self.samples, 2)
@@ -91,6 +118,5 @@ class RandomCoefficients(Forecaster):
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         intercepts = self.draws_[:, 0] + self._additive
         slopes = self.draws_[:, 1:]
-        return (
-            Scenarios(intercepts + row @ slopes, columns=self.target_names_) for row in self._functions(table)
-        )
+        rows = self._functions(self._by_date(table))
+        return (Scenarios(intercepts + row @ slopes, columns=self.target_names_) for row in rows)

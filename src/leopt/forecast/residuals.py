@@ -2,50 +2,60 @@
 
 from collections.abc import Iterator
 from itertools import repeat
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from leopt.core import Floats, InputError, Integers, Scenarios, counted, listing
 from leopt.core.arguments import check_choice, check_switch, whole_number
 from leopt.data.features import label_text
-from leopt.forecast.base import Forecaster, require_fit
+from leopt.data.history import History
+from leopt.forecast.base import Forecaster, Tags
 from leopt.forecast.normal_sample import SAMPLES, normal_like
-from leopt.forecast.regression.fitting import dropped_columns_notes, or_ols
+from leopt.forecast.regression.fitting import dropped_columns_notes
 from leopt.forecast.regression.folds import FOLDS, Sample
 from leopt.forecast.regression.out_of_sample import Regression
 from leopt.forecast.regression.outliers import THRESHOLD, inliers
-from leopt.forecast.regression.scale import Scale
+from leopt.forecast.regression.pooling import Pooling
+from leopt.forecast.regression.scale import Scale, default_scale
+from leopt.forecast.tabular import TabularForecaster, folds_by_date
 
 KINDS = ("auto", "empirical", "jackknife", "jackknife+", "cross_validated")
 ROUNDING = 1e-12  # relative to a target's size
 
 
-class Residuals(Forecaster):
+class Residuals(TabularForecaster):
     """Scenario `i` is the prediction plus the whole residual row `i`, so targets stay correlated.
 
-    `regressor` is any scikit-learn regressor or pipeline, by default `LinearRegression()`. `kind` says
-    which fit each residual is measured against:
+    Args:
+        regressor: Any scikit-learn regressor or pipeline, by default `LinearRegression()`.
+        kind: Which fit each residual is measured against.
 
-    - `"auto"`: a fit without that row. OLS and ridge have a closed form, a bagged forest uses the trees
-      that did not draw the row, and anything else uses folds.
-    - `"jackknife"` (J-SAA): the same, but OLS and ridge are refitted row by row where the formula fails.
-      No other regressor is refitted `n` times: it gets out-of-bag trees or folds, as `kind_` then says.
-    - `"jackknife+"` (J+-SAA): as the jackknife, and the fit without row `i` forecasts scenario `i`.
-    - `"cross_validated"`: the fit without that row's fold.
-    - `"empirical"` (ER-SAA): the fit on all rows. Too small wherever the regressor overfits.
+            - `"auto"`: a fit without that row. OLS and ridge have a closed form, a bagged forest uses the
+              trees that did not draw the row, and anything else uses folds.
+            - `"jackknife"` (J-SAA): the same, but OLS and ridge are refitted row by row where the formula
+              fails. Any other regressor gets out-of-bag trees or folds, as `kind_` then says.
+            - `"jackknife+"` (J+-SAA): as the jackknife, and the fit without row `i` forecasts scenario `i`.
+            - `"cross_validated"`: the fit without that row's fold.
+            - `"empirical"` (ER-SAA): the fit on all rows. Too small wherever the regressor overfits.
+        scale: True or a regressor, to learn how the size of the errors depends on the features.
+        normal: Replace the errors by normal ones with their mean and covariance.
+        samples: The number of those.
+        outliers: True or a number of robust standard deviations, to drop the rows with larger errors.
+        cv: A number of folds, a splitter or a list of (train, test) positions.
+        seed: Shuffles the folds, scrambles the normal sample and stands in for each unset `random_state`.
 
-    `scale`, True or a regressor, learns how the size of the errors depends on the features. `normal`
-    replaces the errors by `samples` normal ones with their mean and covariance. `outliers`, True or a number
-    of robust standard deviations, drops the training rows with larger errors. `cv` is a number of folds,
-    a splitter or a list of (train, test) positions. `seed` shuffles the folds, scrambles the normal sample
-    and stands in for each `random_state` that a regressor leaves unset.
-
-    Fitting sets `regressor_`, `scale_`, `kind_` (the method used), `outliers_` (the index labels dropped),
-    `residuals_` `(m, k)` in the targets' units, `rows_` `(m,)` (their positions in the training table),
-    and `errors_`, which is what scenarios are made of: the residuals after `scale` and `normal`.
+    Attributes:
+        regressor_: The fitted clone, or a list of them where series or targets are fitted apart.
+        scale_: Likewise for `scale`, or None.
+        kind_: The method that gave the residuals.
+        outliers_: The index labels that were dropped.
+        residuals_: Shape `(m, k)`, in the targets' units.
+        rows_: Their positions in the training table, `(m,)`.
+        errors_: What scenarios are made of: the residuals after `scale` and `normal`.
     """
 
     def __init__(
@@ -69,23 +79,55 @@ class Residuals(Forecaster):
         self.cv = cv
         self.seed = seed
 
-    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
+    @property
+    def tags(self) -> Tags:
+        curved = "with scale=True, the size of its errors is exponential in them"
+        return Tags(
+            takes_history=True,
+            pools=True,
+            why_not_affine=curved if self.scale is True else None,
+            samples=self.samples if self.normal else None,
+        )
+
+    def _uses_single_cells(self) -> bool:
+        return not (self.normal or self.outliers) and isinstance(self.cv, Integral)
+
+    def _fit(self, table: pd.DataFrame, history: History) -> None:
         self._check_arguments()
-        sample = Sample.of(table, targets, self.cv)
-        kept = np.arange(len(table))
+        self._pooling = pooling = Pooling(history, self.seed)
+        rows = pooling.rows(table, history)
+        sample = Sample.of(rows, self._borrowing.filled(history.outcomes), folds_by_date(self.cv, history))
+        self._kind = self.kind
+        if self.kind == "auto" and history.times is not None and not rows.index.is_unique:
+            self._kind = "cross_validated"  # leaving out one row would train on the rest of its date
+        kept = np.arange(len(rows))
         if self.outliers:
             threshold = THRESHOLD if self.outliers is True else float(self.outliers)
-            kept = inliers(lambda rows: self._screened(sample, rows), len(table), threshold)
+            kept = inliers(lambda own: self._screened(table, sample, own), len(rows), threshold)
             sample = sample.subset(kept)
-        self._mean, self._scale, errors = self._learned(sample, self.kind)
-        self.regressor_, self.scale_ = self._mean.regressor, self._scale.regressor if self._scale else None
-        self.kind_, self.residuals_, self.rows_ = self._mean.kind, self._mean.residuals, kept[self._mean.rows]
-        self.outliers_ = table.index.delete(kept)
+        self._mean, self._scale, errors = self._learned(table, sample, self._kind)
+        self.regressor_ = pooling.unwrapped(self._mean.regressor)
+        self.scale_ = pooling.unwrapped(self._scale.regressor) if self._scale else None
+        self.kind_ = self._mean.kind
+        self.residuals_ = self._mean.residuals
+        self.rows_ = kept[self._mean.rows]
+        self.outliers_ = rows.index.delete(kept)
         self.errors_ = normal_like(errors, self.samples, self.seed) if self.normal else errors
 
+    def past_errors(self) -> Floats:
+        return self.residuals_
+
+    def out_of_sample(self) -> Forecaster | None:
+        if self.kind != "empirical" and not self.normal:
+            return None
+        return clone(self).set_params(kind="auto" if self.kind == "empirical" else self.kind, normal=False)
+
+    def for_subsets(self) -> Forecaster:
+        has_positions = isinstance(self.cv, list | tuple)  # in the whole history
+        return super().for_subsets().set_params(cv=FOLDS if has_positions else self.cv)
+
     def notes(self) -> list[str]:
-        require_fit(self)
-        notes = dropped_columns_notes(self.regressor_)
+        notes = [*super().notes(), *dropped_columns_notes(self.regressor_)]
         if self.kind.startswith("jackknife") and self.kind_ != self.kind:
             used = "out-of-bag trees" if self.kind_.startswith("out_of_bag") else "folds"
             notes.append(
@@ -115,24 +157,30 @@ class Residuals(Forecaster):
                 f"outliers must be True or a positive number of standard deviations, not {self.outliers!r}."
             )
 
-    def _learned(self, sample: Sample, kind: str) -> tuple[Regression, Scale | None, Floats]:
-        mean = Regression(or_ols(self.regressor, sample.table), sample, kind, self.seed)
+    def _learned(
+        self, table: pd.DataFrame, sample: Sample, kind: str
+    ) -> tuple[Regression, Scale | None, Floats]:
+        """The regression, the size of its errors, and the errors in that unit."""
+        regressor = self._pooling.regressor(self.regressor, table)
+        mean = Regression(regressor, sample, kind, self.seed)
         # An exact fit leaves rounding, which has no scale to learn and no outliers.
         mean.residuals[np.abs(mean.residuals) <= ROUNDING * np.abs(sample.targets).mean(axis=0)] = 0
         if self.scale is None or self.scale is False:
             return mean, None, mean.residuals
-        scale = Scale(self.scale, sample, mean, kind, self.seed)
+        of_size = default_scale(regressor) if self.scale is True else self.scale
+        scale = Scale(self._pooling.regressor(of_size, table), sample, mean, kind, self.seed)
         return mean, scale, scale.standardized
 
-    def _screened(self, sample: Sample, rows: Integers) -> tuple[Integers, Floats]:
+    def _screened(self, table: pd.DataFrame, sample: Sample, rows: Integers) -> tuple[Integers, Floats]:
         # Never in sample: a fit bends toward an outlier and hides it.
-        kind = self.kind if self.kind == "cross_validated" else "auto"
-        mean, _, errors = self._learned(sample.subset(rows), kind)
+        kind = "cross_validated" if self._kind == "cross_validated" else "auto"
+        mean, _, errors = self._learned(table, sample.subset(rows), kind)
         return rows[mean.rows], errors
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
+        table = self._pooling.rows(table)
         sizes = self._scale.sizes(table) if self._scale else repeat(np.ones(1))
         return (
-            Scenarios(forecast + size * self.errors_, columns=self.target_names_)
+            Scenarios(self._borrowing.filled(forecast + size * self.errors_), columns=self.target_names_)
             for forecast, size in zip(self._mean.forecasts(table), sizes, strict=False)
         )

@@ -22,14 +22,14 @@ from leopt.core import (
     Scenarios,
     Solution,
     SolverError,
+    located,
 )
 from leopt.core.arguments import check_choice, number
 from leopt.data.columns import positions_by
-from leopt.data.known import Known, KnownData
+from leopt.data.known import KnownData
+from leopt.forecast.fitted import as_forecaster
 from leopt.forecast.regression.pooling import POOLINGS
-from leopt.prescribe.paths import Paths
 from leopt.prescribe.plan import Plan
-from leopt.prescribe.programs import Programs
 from leopt.prescribe.reduce_scenarios import Reduction, solve_reduced
 from leopt.solvers.batch import solve_each
 from leopt.solvers.evaluate import evaluate_each
@@ -51,7 +51,7 @@ def check_planner(planner: Prescriber) -> None:
         )
     if planner.controls is not None and not isinstance(planner.controls, Mapping):
         raise InputError(f"controls must map columns to first-stage variables, not {planner.controls!r}.")
-    if planner.controls and (reason := getattr(planner.forecaster, "why_no_controls", None)):
+    if planner.controls and (reason := as_forecaster(planner.forecaster).tags.why_no_controls):
         raise ModelError(
             f"{type(planner.forecaster).__name__} cannot be used with controls: {reason}. Use Residuals or "
             "RandomCoefficients, with a regression that is linear in the controls."
@@ -64,28 +64,21 @@ def check_planner(planner: Prescriber) -> None:
 
 
 @contextmanager
-def blamed(place: str) -> Iterator[None]:
-    """Say in any error where it arose."""
+def error_context(place: str) -> Iterator[None]:
+    """Say where any error arose, also one from the user's own code."""
     try:
-        yield
-    except LeoptError as error:
-        error.args = (f"{place}: {error}",)
+        with located(place):
+            yield
+    except LeoptError:
         raise
     except Exception as error:
         error.add_note(f"{place} raised this.")
         raise
 
 
-def coming(planner: Prescriber, X: Any, known: Known) -> tuple[Programs, Plan]:
-    """The programs of these new rows, and the empty plan for their decisions."""
-    if isinstance(planner.link_, Paths):
-        return planner.link_.coming(planner.forecaster_, X, planner.known, known)
-    return planner.link_.plan(planner.link_.rows(X), planner.known, known)
-
-
-def decided(planner: Prescriber, programs: Programs, plan: Plan, progress: Reporter | None) -> Floats:
-    """A decision for every row, to be scored."""
-    plan.gather(solutions(planner, programs, plan), progress)
+def solve_rows(planner: Prescriber, plan: Plan, progress: Reporter | None = None) -> Floats:
+    """A decision for every row of the plan, to be scored."""
+    plan.gather(solutions(planner, plan), progress)
     if (undecided := np.isnan(plan.decisions).any(axis=1)).any():
         row = plan.to_frame().index[undecided.argmax()]
         raise SolverError(f"Row {row} has no decision to score: time_limit ran out before one was found.")
@@ -100,7 +93,7 @@ def realized_costs(
     `price` is the cost of an infeasible one. Violations have a column for each chance constraint.
     """
     problem = known.problem(known.group[0])
-    (_, draws, size) = outcomes.shape
+    _, draws, size = outcomes.shape
     price = None if price is None else number("infeasible_cost", price, -math.inf)
     costs = np.full(outcomes.shape[:2], math.inf if price is None else price, float)
     feasible = np.zeros(costs.shape, bool)
@@ -120,7 +113,8 @@ def realized_costs(
     return costs.ravel(), feasible.ravel(), np.concatenate(violated)
 
 
-def solutions(planner: Prescriber, programs: Programs, plan: Plan) -> Iterator[Solution]:
+def solutions(planner: Prescriber, plan: Plan) -> Iterator[Solution]:
+    programs = plan.programs
     if planner.max_scenarios is None:
         return _solve(planner, programs, len(programs))
     plan.reduced = np.full(len(programs), np.nan)

@@ -10,25 +10,26 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from leopt.assess.statistics.intervals import shortest_interval
-from leopt.core import Evaluation, Floats, LeoptError, Problem, Progress, Reporter, Scenarios
+from leopt.core import Evaluation, Floats, LeoptError, Problem, Progress, Reporter, Scenarios, located
 from leopt.core.arguments import check_seed, number, whole_number
+from leopt.prescribe.adapter import Bootstrap
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
-from leopt.prescribe.refits import Refits
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 
-Decide = Callable[[Programs, Plan], Floats]
+Decide = Callable[[Plan], Floats]
 Evaluate = Callable[[Problem, Floats, Scenarios], Evaluation]
 
+# Round figures. With 50 refits, a standard error is known to about a tenth; each costs a fit and its solves.
 RESAMPLES = 50
 MIN_RESAMPLES = 10
 MAX_RESAMPLES = 10_000
-POOLED_OUTCOMES = 5000  # for each decision, over all the refits
+POOLED_OUTCOMES = 5000  # for each decision, over all the refits: enough for the tails of a 99% interval
 
 
 def outlook(
-    refits: Refits,
+    bootstrap: Bootstrap,
     decide: Decide,
     evaluate: Evaluate,
     confidence: float,
@@ -45,30 +46,33 @@ def outlook(
     confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
     resamples = whole_number("resamples", resamples, MIN_RESAMPLES, MAX_RESAMPLES)
     check_seed(seed)
-    programs, plan, judged = refits.fit
-    decisions = decide(programs, plan)[programs.first_row]
+    plan, judged = bootstrap.real
+    programs = plan.programs
+    decisions = decide(plan)[programs.first_row]
     plan.warn_if_unproved()
-    trials = []
+    replicates = []
     failures = []
-    job = partial(_refit, refits, decide, evaluate, decisions, resamples)
+    job = partial(_refit, bootstrap, decide, evaluate, decisions, resamples)
     tasks = enumerate(np.random.default_rng(seed).spawn(resamples))
     report = progress or (lambda _: None)
     report(Progress("Refitting", 0, resamples))
-    for done, trial in enumerate(workers.map(job, tasks, resamples), 1):
-        if isinstance(trial, _Trial):
-            trials.append(trial)
+    for done, replicate in enumerate(workers.map(job, tasks, resamples), 1):
+        if isinstance(replicate, _Replicate):
+            replicates.append(replicate)
         else:
-            failures.append(trial)
+            failures.append(replicate)
         if len(failures) > resamples // 2:
-            trial.args = (f"No outlook: most refits to a resampled history fail. {trial}",)
-            raise trial
+            with located("No outlook: most refits to a resampled history fail"):
+                raise replicate
         report(Progress("Refitting", done, resamples))
 
-    reach = float(stdtrit(max(min(len(trials), refits.independent - 1), 1), (1 + confidence) / 2))
+    reach = float(stdtrit(max(min(len(replicates), bootstrap.independent - 1), 1), (1 + confidence) / 2))
     figures = [
-        _figures(program, problem, scenarios, decisions[program], trials, evaluate, reach)
+        _figures(program, problem, scenarios, decisions[program], replicates, evaluate, reach)
         | _outcomes(
-            np.concatenate([trial.outcomes[program] for trial in trials]), refits.independent, confidence
+            np.concatenate([replicate.outcomes[program] for replicate in replicates]),
+            bootstrap.independent,
+            confidence,
         )
         for program, (problem, scenarios) in enumerate(judged)
     ]
@@ -77,33 +81,33 @@ def outlook(
     columns += [name for name in figures[0] if name.startswith("violation ")] if figures else []
     frame = pd.DataFrame(figures, columns=columns, dtype=float).iloc[programs.of_row].set_axis(decided.index)
     frame.insert(0, "predicted", np.array(decided.attrs["objective"], float))
-    notes = [*decided.attrs["notes"], *refits.notes, *_warnings(frame, failures, resamples)]
-    frame.attrs = {"confidence": confidence, "resamples": len(trials), "seed": int(seed), "notes": notes}
+    notes = [*decided.attrs["notes"], *bootstrap.notes, *_warnings(frame, failures, resamples)]
+    frame.attrs = {"confidence": confidence, "resamples": len(replicates), "seed": int(seed), "notes": notes}
     return frame
 
 
 def _refit(
-    refits: Refits,
+    bootstrap: Bootstrap,
     decide: Decide,
     evaluate: Evaluate,
     decisions: Floats,
     resamples: int,
     task: tuple[int, np.random.Generator],
     _: RunContext,
-) -> Iterator["_Trial | LeoptError"]:
+) -> Iterator["_Replicate | LeoptError"]:
     # Each refit takes other quantiles, so that together they reach into the tails.
-    (turn, rng) = task
+    turn, rng = task
     count = -(-POOLED_OUTCOMES // resamples)
     levels = (np.arange(count) + (turn + 0.5) / resamples) / count
     try:
-        fit = refits.draw(rng)
-        own = decide(fit.programs, fit.plan)[refits.fit.programs.first_row]
-        yield _Trial(own, decisions, fit.judged, evaluate, levels)
+        refit = bootstrap.draw(rng)
+        own = decide(refit.plan)[bootstrap.real.plan.programs.first_row]
+        yield _Replicate(own, decisions, refit.judged, evaluate, levels)
     except LeoptError as error:
         yield error
 
 
-class _Trial:
+class _Replicate:
     """What one refit says about each program. A figure is the objective, then the rates of failure."""
 
     def __init__(
@@ -136,14 +140,16 @@ def _figures(
     problem: Problem,
     scenarios: Scenarios,
     decision: Floats,
-    trials: list[_Trial],
+    replicates: list[_Replicate],
     evaluate: Evaluate,
     reach: float,
 ) -> dict[str, float]:
     real = _figure(evaluate(problem, decision, scenarios))
-    delivered = [_figure(evaluate(problem, trial.decisions[program], scenarios)) for trial in trials]
-    surprises = pd.DataFrame(np.array(delivered) - [trial.promised[program] for trial in trials])
-    moves = pd.Series([trial.of_real[program][0] - real[0] for trial in trials])
+    delivered = [
+        _figure(evaluate(problem, replicate.decisions[program], scenarios)) for replicate in replicates
+    ]
+    surprises = pd.DataFrame(np.array(delivered) - [replicate.promised[program] for replicate in replicates])
+    moves = pd.Series([replicate.of_real[program][0] - real[0] for replicate in replicates])
     surprise, *failures = surprises.mean()
     names = ["infeasible", *(f"violation {group.name}" for group in problem.chance)]
     # Only the part that comes from choosing is a curse. The rest is the real fit's own noise.

@@ -1,107 +1,137 @@
 """From a table with a row per period to decisions that each span a horizon."""
 
-from collections.abc import Hashable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Floats, InputError, Integers, Layout, Problem, Scenarios, listing
-from leopt.data.columns import column, has_column, named_columns, numbers_of
-from leopt.data.dates import times
-from leopt.data.features import as_table
-from leopt.data.history import as_targets, check_paired
-from leopt.data.known import Known, KnownData, merged
-from leopt.forecast.time_series.forecaster import Stretch, TimeSeries
+from leopt.data.columns import column, named_columns, numbers_of
+from leopt.data.history import History
+from leopt.data.known import Known, KnownData
+from leopt.data.periods import Periods
+from leopt.data.targets import Targets, named_table
+from leopt.forecast.base import Forecaster
+from leopt.forecast.fitted import Fitted, as_scenarios
+from leopt.prescribe.adapter import Adapter, Bootstrap, HeldOut, Refit
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
 
 
-class Paths:
-    """How a `TimeSeries` meets a problem whose uncertain entries are a path. It fits the `forecaster`."""
+class Paths(Adapter):
+    """For a forecaster of paths, and a problem whose uncertain entries are one. It fits `forecaster`."""
 
-    def __init__(self, problem: Problem, forecaster: TimeSeries, X: Any, Y: Any, time: Hashable) -> None:
+    forecaster: Forecaster
+
+    def __init__(self, problem: Problem, forecaster: Forecaster, history: History) -> None:
+        history = history.as_time_series()
+        if history.Y.ndim > 2:
+            raise InputError(f"Y needs a column per series, but its rows have shape {history.Y.shape[1:]}.")
+        count = history.values.shape[1]
         self._problem = problem
-        self._time = time
-        targets = as_targets(Y)
-        if len(targets.entry_shape) > 1:
-            raise InputError(f"Y needs a column per series, but its rows have shape {targets.entry_shape}.")
-        self._entries = path_entries(problem.uncertain, targets.columns, targets.dimension, "Y")
-        horizon = len(self._entries)
-        if forecaster.horizon not in (None, horizon):
-            raise InputError(f"horizon is {forecaster.horizon!r}, but the problem spans {horizon} periods.")
-        if time is not None and X is None:
-            raise InputError("time= names a column of X, but X is None. Make the dates the index of Y.")
-        if time is not None:
-            column(as_table(X), time, "time")
-        forecaster.set_params(horizon=horizon).fit(*self.dated(X, Y))
+        self._entries = path_entries(problem.uncertain, history.columns, count, "Y")
+        self._horizon = len(self._entries)
+        series = Layout([Block("Y", (count,), (tuple(history.columns),) if history.columns else None)])
+        self.history = replace(history, horizon=self._horizon, targets=Targets(series, history.columns))
+        self.forecaster = forecaster
+        self._notes = Fitted(forecaster, self.history).notes()
+        self.periods = Periods.of(self.history.labels)
 
-    def dated(self, X: Any, Y: Any = None) -> tuple[Any, Any]:
-        """`X` and `Y` with the column of time as their index."""
-        if X is None or self._time is None:
-            return X, Y
-        table = as_table(X)
-        if not has_column(table, self._time):
-            return X, Y
-        index = times(table, self._time)
-        if Y is not None:
-            check_paired(X, table, as_targets(Y))
-        table = table.drop(columns=self._time, errors="ignore").set_axis(index)
-        return table, Y.set_axis(index) if hasattr(Y, "iloc") else Y
+    def read(
+        self, X: Any, Y: Any = None, *, observed: Any = None, known: Known = None, defaults: Known = None
+    ) -> History:
+        """Later periods in time order. Without any, they are those of the next horizon."""
+        if X is None and Y is None:
+            X = pd.DataFrame(index=pd.RangeIndex(self._horizon))
+        rows = super().read(X, Y, observed=observed, known=known, defaults=defaults)
+        rows.require_every_period()
+        if rows.Y is None and len(rows) != self._horizon:
+            raise InputError(
+                f"X must have a row for each period of the horizon ({self._horizon}), but it has "
+                f"{len(rows):,}. Later horizons depend on values not yet seen: append those as they arrive."
+            )
+        index, order, _ = self.periods.place(rows.labels)
+        return replace(rows.rows(order), times=index)
 
-    def coming(self, forecaster: TimeSeries, X: Any, *known: Known) -> tuple[Programs, Plan]:
-        """The one decision for the periods of `X`."""
-        return self._plan(forecaster, forecaster.coming(self.dated(X)[0]), X, known)[:2]
+    def plan(self, rows: History) -> Plan:
+        """The one decision for these periods."""
+        return self._plan(rows, lambda: [self.forecaster.distribution(rows.features)])
 
-    def held_out(
-        self, forecaster: TimeSeries, X: Any, Y: Any, *known: Known
-    ) -> tuple[Programs, Plan, Floats]:
-        """A decision for each whole horizon in these periods, and its outcome in the order of ξ.
+    def held_out(self, rows: History) -> HeldOut:
+        """A decision for each whole horizon in these periods.
 
         Horizons do not overlap, so their outcomes are close to independent, as an interval assumes.
         """
-        stretch = forecaster.observed(*self.dated(X, Y))
-        if len(stretch.rows) < len(self._entries):
-            raise InputError(
-                f"One decision spans {len(self._entries)} periods, but Y has only {len(stretch.rows)}."
-            )
-        programs, plan, windows = self._plan(forecaster, stretch, Y if X is None else X, known)
-        return programs, plan, arranged(stretch.values[windows], self._entries)
+        if len(rows) < self._horizon:
+            raise InputError(f"One decision spans {self._horizon} periods, but Y has only {len(rows)}.")
+        plan = self._plan(rows, lambda: self.forecaster.rolling(rows.features, _targets(rows), self._horizon))
+        outcomes = arranged(rows.outcomes[self._windows(rows)], self._entries)
+        return HeldOut(plan=plan, outcomes=outcomes, features=rows.features, notes=[])
 
-    def _plan(
-        self, forecaster: TimeSeries, stretch: Stretch, X: Any, known: tuple[Known, ...]
-    ) -> tuple[Programs, Plan, Integers]:
-        count, left = divmod(len(stretch.rows), len(self._entries))
-        windows = np.arange(len(stretch.rows) - left).reshape(count, -1)
-        first = stretch.rows.iloc[windows[:, 0]]
-        given = merged(*known)
+    def _windows(self, rows: History) -> Integers:
+        """The positions of each whole horizon, `(decisions, horizon)`."""
+        return np.arange(len(rows) - len(rows) % self._horizon).reshape(-1, self._horizon)
+
+    def _plan(self, rows: History, forecasts: Callable[[], Iterable[Any]]) -> Plan:
+        windows = self._windows(rows)
+        table = rows.X.set_axis(rows.labels)
+        first = table.iloc[windows[:, 0]]
+        known, notes = rows.known_with_columns(self._problem)
         for block in self._problem.parameters.blocks:
-            if block.name in given:
-                given[block.name] = _by_horizon(block, given[block.name], stretch, windows, X)
-        data = KnownData(self._problem, first, given)
+            value = known.get(block.name)
+            if block.name in rows.varying and hasattr(value, "iloc"):
+                known[block.name] = _by_horizon(block, pd.DataFrame(value).set_axis(table.index), windows)
+            elif names := named_columns(value):
+                columns = [column(table, name, f"known[{block.name!r}]") for name in names]
+                known[block.name] = _by_horizon(block, pd.concat(columns, axis=1), windows)
+        data = KnownData(self._problem, first, known, notes=notes)
+        programs = Programs.one_each(first.index, data, lambda: self._scenarios(forecasts()))
+        notes = [*self._notes, *data.notes, *self.history.schema.unseen(rows.features)]
+        if skipped := self._skipped(rows):
+            notes.append(f"The {skipped:,} periods between the history and X count as unobserved.")
+        if left := len(rows) % self._horizon:
+            notes.append(f"The last {left} of {len(rows):,} periods fill no horizon, and were not scored.")
+        return Plan(programs, self._problem.decisions, first.index, notes)
 
-        def forecast(table: pd.DataFrame) -> Iterator[Scenarios]:
-            found = forecaster.paths_from(stretch, table["start"].tolist())
-            return (Scenarios(arranged(paths.values, self._entries)) for paths in found)
+    def _scenarios(self, forecasts: Iterable[Any]) -> Iterator[Scenarios]:
+        for paths in map(as_scenarios, forecasts):
+            if paths.dimension != self._entries.size:
+                raise InputError(
+                    f"A path must have shape {self._entries.shape}, by period and series, but "
+                    f"{type(self.forecaster).__name__} gave {paths.entry_shape}."
+                )
+            yield Scenarios(arranged(paths.values, self._entries), paths.weights, exact=paths.exact)
 
-        programs = Programs(
-            pd.DataFrame({"start": windows[:, 0]}, first.index), data, forecast, None, None, False
+    def _skipped(self, rows: History) -> int:
+        return int(self.periods.steps(rows.labels)[0])
+
+    def bootstrap(self, rows: History) -> Bootstrap:
+        """A series cannot be cut up and stay a series, so each refit is to one that the model generates."""
+
+        def refit(forecaster: Forecaster) -> Refit:
+            plan = self._plan(rows, lambda: [forecaster.distribution(rows.features)])
+            return Refit(plan, plan.programs)
+
+        errors = self.forecaster.past_errors()
+        return Bootstrap(
+            real=refit(self.forecaster),
+            draw=lambda rng: refit(self.forecaster.resampled(rng)),
+            independent=len(self.history if errors is None else errors),
+            notes=[],
         )
-        notes = [*data.notes, *forecaster.features_.unseen(stretch.rows)]
-        if stretch.skipped:
-            notes.append(f"The {stretch.skipped:,} periods between the history and X count as unobserved.")
-        if left:
-            notes.append(
-                f"The last {left} of {len(stretch.rows):,} periods fill no horizon, and were not scored."
-            )
-        return programs, Plan(programs, self._problem.decisions, first.index, notes), windows
+
+    def appended(self, rows: History) -> Self:
+        later = copy(self)
+        later.forecaster = self.forecaster.append(rows.features, _targets(rows))
+        later.periods = self.periods.through(rows.labels, self._skipped(rows))
+        return later
 
 
-def refuse_incomplete(keys: Any, observed: Any) -> None:
-    if keys is not None:
-        raise InputError("TimeSeries takes a column per series, not keys. Spread Y with DataFrame.pivot.")
-    if observed is not None:
-        raise InputError("TimeSeries needs a value for every period, so observed= does not apply.")
+def _targets(rows: History) -> pd.DataFrame | Floats:
+    return named_table(rows.outcomes, rows.labels, rows.outcome_names)
 
 
 def path_entries(layout: Layout, names: Any, series: int, what: str) -> Integers:
@@ -140,19 +170,14 @@ def path_entries(layout: Layout, names: Any, series: int, what: str) -> Integers
 
 
 def arranged(paths: Floats, entries: Integers) -> Floats:
+    """Paths `(n, horizon, series)` as `(n, k)`, where `entries` is from `path_entries`."""
     return paths.reshape(len(paths), -1)[:, entries.ravel().argsort()]
 
 
-def _by_horizon(block: Block, value: Any, stretch: Stretch, windows: Integers, X: Any) -> Any:
-    """Known data with a value per period, as `(decisions, *shape)`. Anything else is left as it is."""
+def _by_horizon(block: Block, table: pd.DataFrame, windows: Integers) -> Floats:
+    """Known data with a row per period, as `(decisions, *shape)`."""
     what = f"known[{block.name!r}]"
     horizon = windows.shape[1]
-    if isinstance(value, pd.Series | pd.DataFrame) and hasattr(X, "iloc") and value.index.equals(X.index):
-        table = pd.DataFrame(value).iloc[stretch.order].set_axis(stretch.rows.index)
-    elif names := named_columns(value):
-        table = pd.concat([column(stretch.rows, name, what) for name in names], axis=1)
-    else:
-        return value
     numbers = numbers_of(table, what)
     if block.size == table.shape[1]:  # a state, such as the opening stock
         windows = windows[:, :1]

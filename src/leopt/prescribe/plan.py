@@ -3,14 +3,12 @@
 import math
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, Layout, Progress, Reporter, Solution, listing
 from leopt.core.per_row import PerRow, PerRowFrame, checksums
-from leopt.data.known import KnownData
 from leopt.prescribe.programs import Programs
 
 
@@ -18,7 +16,7 @@ class Plan:
     """The solutions of the distinct programs, spread back over the rows."""
 
     def __init__(self, programs: Programs, layout: Layout, index: pd.Index, notes: Iterable[str]) -> None:
-        self._programs = programs
+        self.programs = programs
         self._layout = layout
         self._index = index
         self._vectors = np.full((len(programs), layout.size), np.nan)
@@ -31,15 +29,15 @@ class Plan:
 
     def gather(self, solutions: Iterator[Solution], progress: Reporter | None) -> None:
         """Take each program's solution. After Ctrl-C, those already taken remain."""
-        rows = len(self._programs.of_row)
+        rows = len(self.programs.of_row)
         report = progress or (lambda _: None)
         report(Progress("Deciding", 0, rows))
-        for program, done in enumerate(np.cumsum(np.bincount(self._programs.of_row)).tolist()):
-            with self._programs.explained(program):
+        for program, done in enumerate(np.cumsum(np.bincount(self.programs.of_row)).tolist()):
+            with self.programs.explained(program):
                 solution = next(solutions)
             if solution.decision is not None:
                 self._vectors[program] = solution.decision.vector
-                self._on_hull[program] = self._programs.is_on_hull(solution.decision.vector)
+                self._on_hull[program] = self.programs.is_on_hull(solution.decision.vector)
             self._numbers[program] = solution.objective, solution.gap
             self._status[program] = solution.status
             self._notes.update(dict.fromkeys(solution.notes))
@@ -48,17 +46,17 @@ class Plan:
     @property
     def decisions(self) -> Floats:
         """Shape `(n, entries)`, with NaN in a row that was stopped before it had a decision."""
-        return self._vectors[self._programs.of_row]
+        return self._vectors[self.programs.of_row]
 
     @property
     def projected(self) -> float:
-        shares = self._programs.projected[self._programs.of_row]
+        shares = self.programs.projected[self.programs.of_row]
         return float(shares.mean()) if len(shares) else 0.0
 
     def notes(self) -> list[str]:
         notes = [*self._notes, *self._unproved()]
-        if self.reduced is not None and (cut := np.isfinite(self.reduced)[self._programs.of_row]).any():
-            rows = self._programs.of_row[cut]
+        if self.reduced is not None and (cut := np.isfinite(self.reduced)[self.programs.of_row]).any():
+            rows = self.programs.of_row[cut]
             notes.append(
                 f"Scenarios were reduced{self._in(cut) if not cut.all() else ''}. The mean objective is "
                 f"{self.reduced[rows].mean():.6g} on those kept, to which status and gap refer, and "
@@ -69,7 +67,7 @@ class Plan:
                 f"{100 * self.projected:.3g}% of the scenario values lay outside their declared range, "
                 "and were moved to its edge."
             )
-        if (binds := self._on_hull[self._programs.of_row]).any():
+        if (binds := self._on_hull[self.programs.of_row]).any():
             notes.append(
                 f"The controls are on the edge of their history's convex hull{self._in(binds)}, "
                 "which may hold the decision back. hull=False lifts that limit, and extrapolates."
@@ -81,7 +79,7 @@ class Plan:
             warnings.warn(note, stacklevel=3)
 
     def _unproved(self) -> list[str]:
-        status = self._status[self._programs.of_row]
+        status = self._status[self.programs.of_row]
         return [
             f"The decision is not proved optimal{self._in(status == stop)}: the status is {stop!r}."
             for stop in sorted(set(status) - {"optimal"})
@@ -95,31 +93,26 @@ class Plan:
         )
 
     def to_frame(self) -> pd.DataFrame:
-        of_row = self._programs.of_row
-        known = self._programs.known
+        of_row = self.programs.of_row
+        known = self.programs.known
         frame = PerRowFrame(self.decisions, self._index, list(self._layout.headers))
         objective, gap = map(_per_row, self._numbers[of_row].T)
         frame.attrs = {
             "status": PerRow(self._status[of_row]),
             "objective": objective,
             "gap": gap,
-            "known": known_attrs(known),
+            "known": known.as_attrs(),
             "known_per_row": list(known.per_row),
             "projected": self.projected,
             "notes": self.notes(),
             "checksum": {"columns": list(frame.columns), "rows": checksums(frame)},
         }
-        if self._programs.hull:
+        if self.programs.hull:
             frame.attrs["hull_binds"] = PerRow(self._on_hull[of_row].tolist())
         if self.reduced is not None:
             reduced = np.where(np.isnan(self.reduced), self._numbers[:, 0], self.reduced)
             frame.attrs["reduced_objective"] = _per_row(reduced[of_row])
         return frame
-
-
-def known_attrs(known: KnownData) -> dict[str, Any]:
-    """The known values, as the `.attrs` of a `PerRowFrame` hold them."""
-    return {name: PerRow(value) if name in known.per_row else value for name, value in known.used().items()}
 
 
 def _per_row(numbers: Floats) -> PerRow:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -14,13 +15,14 @@ from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, 
 from leopt.core.arguments import number
 from leopt.core.risk.base import changed_risk
 from leopt.core.risk.distances import MAX_SCENARIOS
+from leopt.data.history import History
 from leopt.data.known import Known, KnownData
 from leopt.forecast.base import require_fit
-from leopt.forecast.time_series.forecaster import TimeSeries
-from leopt.prescribe.deciding import check_planner, coming, decided, realized_costs, solutions
+from leopt.forecast.fitted import as_forecaster
+from leopt.prescribe.adapter import Adapter
+from leopt.prescribe.deciding import check_planner, realized_costs, solutions, solve_rows
 from leopt.prescribe.outlook import RESAMPLES, outlook
-from leopt.prescribe.paths import Paths, refuse_incomplete
-from leopt.prescribe.refits import halved, simulated
+from leopt.prescribe.paths import Paths
 from leopt.prescribe.tabular import Tabular
 from leopt.runtime.workers import Workers
 from leopt.solvers.evaluate import evaluate_each
@@ -29,24 +31,34 @@ from leopt.solvers.evaluate import evaluate_each
 class Prescriber(BaseEstimator):
     """Learns the uncertain parameters of `problem` from history, and decides for new rows.
 
-    `forecaster` turns a row of features into scenarios; its fitted clone is `forecaster_`. `known` sets
-    known parameters for every call, as in `decide`. `infeasible_cost` is the loss that `evaluate` and
-    `score` charge for a row whose outcome leaves no feasible second stage.
+    Args:
+        problem: The model.
+        forecaster: Turns a row of features into scenarios: a `Forecaster`, or any object with `fit(X, Y)`
+            and `distribution(x)`.
+        controls: Maps each feature that is a decision to its first-stage variable or entry.
+        hull: Keep the controls inside the convex hull of their history.
+        reference: The regressor that says what a held-out row would have shown under other controls. By
+            default it is OLS.
+        method: As in `solve`, and so are `tolerance` and `n_jobs`.
+        known: Known parameters for every call, as in `decide`.
+        infeasible_cost: The loss that `evaluate` and `score` charge for a row whose outcome leaves no
+            feasible second stage.
+        time_limit: Seconds for each row.
+        time: The column that orders the rows. A DatetimeIndex does so too.
+        keys: The columns that tell a date's rows apart in a long table, in the order of the uncertain
+            parameter's axes. An axis that is labelled by a MultiIndex takes one for each level.
+        observed: A column's name or a mask: false for the rows or cells of `Y` that show no true outcome.
+        missing: What an absent row of a long table means, `"unobserved"` or `"zero"`. None is the first,
+            but refuses a table that plainly left out its zeros.
+        pooling: How a regression treats a long table's series. `"pooled"` lets each deviate from a shared
+            linear one, `"shared"` does not, and `"per_series"` fits each alone.
+        max_scenarios: Solve each row on this many scenarios, and evaluate its decision on all of them.
+        risk: Takes the place of the mean, over each row's scenarios and over the rows of `evaluate`.
+        client: A Dask client, or its scheduler's address, on whose workers rows are solved. A pickle
+            leaves it out.
 
-    `controls` maps each feature that is a decision to its first-stage variable or entry. The controls stay
-    inside the convex hull of their history unless `hull` is false. The regressor `reference`, by default
-    OLS, says what a held-out row would have shown under other controls.
-
-    `time` names the column that orders the rows; a DatetimeIndex does so too. `keys` names the columns that
-    tell a date's rows apart in a long table, one for each axis of the uncertain parameter. A regression
-    is then fitted to all the series, as `pooling` says: `"pooled"` lets a series deviate from a linear one,
-    `"shared"` does not, and `"per_series"` fits each alone. `observed`, a column's name or a mask, is false
-    for the rows or cells of `Y` that show no true outcome.
-
-    `risk` takes the place of the mean, over each row's scenarios and over the rows of `evaluate`.
-    `max_scenarios` solves each row on that many scenarios, and evaluates its decision on all of them.
-    `method`, `tolerance`, `n_jobs` and `time_limit` (seconds for each row) are those of `solve`.
-    With a Dask `client`, or its scheduler's address, rows are solved on its workers. A pickle leaves it out.
+    Attributes:
+        forecaster_: The fitted clone of `forecaster`.
     """
 
     def __init__(
@@ -66,6 +78,7 @@ class Prescriber(BaseEstimator):
         time: Hashable = None,
         keys: Any = None,
         observed: Any = None,
+        missing: str | None = None,
         pooling: str = "pooled",
         max_scenarios: int | None = None,
         risk: Risk | None = None,
@@ -85,6 +98,7 @@ class Prescriber(BaseEstimator):
         self.time = time
         self.keys = keys
         self.observed = observed
+        self.missing = missing
         self.pooling = pooling
         self.max_scenarios = max_scenarios
         self.risk = risk
@@ -106,37 +120,59 @@ class Prescriber(BaseEstimator):
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. A name such as `risk__radius` replaces the measure, which is immutable."""
-        changes = {key[6:]: params.pop(key) for key in list(params) if key.startswith("risk__")}
+        changes = {
+            key.removeprefix("risk__"): params.pop(key) for key in list(params) if key.startswith("risk__")
+        }
         super().set_params(**params)
         if changes:
             self.risk = changed_risk(self.risk, changes)
         return self
 
-    def fit(self, X: Any, Y: Any, *, time: Hashable = None, keys: Any = None, observed: Any = None) -> Self:
-        """Learn from features `(n, p)` and the uncertain entries' values, `(n, k)` or `(n, *shape)`.
+    def fit(
+        self,
+        X: Any,
+        Y: Any = None,
+        *,
+        time: Hashable = None,
+        keys: Any = None,
+        observed: Any = None,
+        missing: str | None = None,
+    ) -> Self:
+        """Learn from history.
 
-        `time`, `keys` and `observed` override the constructor's. Every other column of `X` is a feature.
-        `X` may be None for a forecaster that uses none. With `keys`, `Y` has a column per parameter.
+        Args:
+            X: Features `(n, p)`, or None for a forecaster that uses none, or a `History`.
+            Y: The uncertain entries' values, `(n, k)` or `(n, *shape)`. With `keys`, a column per parameter.
+            time: Overrides the constructor's, as do `keys`, `observed` and `missing`.
         """
-        self.__dict__.pop("features_", None)  # a fit that fails leaves nothing half fitted in use
+        self.__dict__.pop("adapter_", None)  # a fit that fails leaves nothing half fitted in use
         check_planner(self)
-        time = self.time if time is None else time
-        keys = self.keys if keys is None else keys
-        observed = self.observed if observed is None else observed
-        self.roles_ = {"time": time, "keys": keys, "observed": observed}
-        self.forecaster_ = forecaster = clone(self.forecaster, safe=False)
-        self.link_: Paths | Tabular  # how the table meets the problem
-        if isinstance(forecaster, TimeSeries):
-            refuse_incomplete(keys, observed)
-            self.link_ = Paths(self.problem, forecaster, X, Y, time)
-            self.features_ = forecaster.features_
+        given = {"time": time, "keys": keys, "observed": observed, "missing": missing}
+        roles = {name: getattr(self, name) if role is None else role for name, role in given.items()}
+        history = replace(History.of(X, Y, **roles), pooling=self.pooling)
+        self.roles_ = history.roles
+        forecaster = clone(self.forecaster, safe=False)
+        self.adapter_: Adapter
+        if as_forecaster(forecaster).tags.is_path:
+            self.adapter_ = Paths(self.problem, forecaster, history)
         else:
-            options = {name: getattr(self, name) for name in ("pooling", "controls", "hull", "reference")}
-            self.link_ = Tabular(
-                self.problem, forecaster, X, Y, time=time, keys=keys, observed=observed, **options
+            self.adapter_ = Tabular(
+                self.problem,
+                forecaster,
+                history,
+                controls=self.controls,
+                hull=self.hull,
+                reference=self.reference,
             )
-            self.features_ = self.link_.features
         return self
+
+    @property
+    def forecaster_(self) -> Any:
+        return self.adapter_.forecaster
+
+    def _read(self, X: Any, Y: Any = None, *, observed: Any = None, known: Known = None) -> History:
+        require_fit(self, "adapter_")
+        return self.adapter_.read(X, Y, observed=observed, known=known, defaults=self.known)
 
     def decide(self, X: Any = None, known: Known = None, progress: Reporter | None = None) -> pd.DataFrame:
         """The best decision for each row of `X`: a DataFrame with its index and a column per entry.
@@ -148,17 +184,17 @@ class Prescriber(BaseEstimator):
         values `projected` onto their support, and `notes`. A row that is stopped, by `time_limit` or
         Ctrl-C, raises a warning, and is NaN if it has no decision yet.
         """
-        require_fit(self)
-        programs, plan = coming(self, X, known)
+        rows = self._read(X, known=known)
+        plan = self.adapter_.plan(rows)
         with suppress(KeyboardInterrupt):
-            plan.gather(solutions(self, programs, plan), progress)
+            plan.gather(solutions(self, plan), progress)
         plan.warn_if_unproved()
         return plan.to_frame()
 
     def evaluate(
         self,
         X: Any,
-        Y: Any,
+        Y: Any = None,
         known: Known = None,
         progress: Reporter | None = None,
         confidence: float = 0.95,
@@ -170,23 +206,20 @@ class Prescriber(BaseEstimator):
         Only a decision whose whole outcome is `observed` is scored. By default that is the column which
         `fit` used, or the constructor's Series or DataFrame.
         """
-        require_fit(self)
-        link = self.link_
+        require_fit(self, "adapter_")
         confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
-        if isinstance(link, Paths):
-            refuse_incomplete(None, observed)
-            programs, plan, outcomes = link.held_out(self.forecaster_, X, Y, self.known, known)
-            decisions = decided(self, programs, plan, progress)
-            notes = []
-        else:
-            held_out = link.held_out(X, Y, observed, self.observed, self.known, known)
-            programs = held_out.programs
-            plan = held_out.plan
-            notes = held_out.notes
-            decisions = decided(self, programs, plan, progress)
-            outcomes = link.outcomes(held_out, decisions)
+        if observed is None and not isinstance(X, History):
+            standing = self.observed if hasattr(self.observed, "iloc") else None
+            observed = self.adapter_.history.masks or standing
+        held_out = self.adapter_.held_out(
+            self._read(X, Y, observed=observed, known=known).requiring_targets()
+        )
+        plan = held_out.plan
+        decisions = solve_rows(self, plan, progress)
+        outcomes = self.adapter_.outcomes(held_out, decisions)
         plan.warn_if_unproved()
-        return self._scored(decisions, outcomes, programs.known, confidence, [*plan.notes(), *notes])
+        notes = [*plan.notes(), *held_out.notes]
+        return self._scored(decisions, outcomes, plan.programs.known, confidence, notes)
 
     def outlook(
         self,
@@ -205,20 +238,17 @@ class Prescriber(BaseEstimator):
         lies between `outcome_lower` and `outcome_upper`, and has no feasible second stage with the chance
         `infeasible`. The forecaster is refitted `resamples` times. `.attrs` has `notes`.
         """
-        require_fit(self)
-        if isinstance(self.link_, Paths):
-            refits = simulated(self.link_, self.forecaster_, X, self.known, known)
-        else:
-            refits = halved(self.link_, self.forecaster, X, self.known, known)
+        rows = self._read(X, known=known)
+        bootstrap = self.adapter_.bootstrap(rows)
         own = copy(self).set_params(client=None)  # the refits go to the workers whole
-        decide = partial(decided, own, progress=None)
+        decide = partial(solve_rows, own)
         with Workers(self.n_jobs, self.client) as workers:
-            return outlook(refits, decide, own._evaluated, confidence, resamples, seed, workers, progress)
+            return outlook(bootstrap, decide, own._evaluated, confidence, resamples, seed, workers, progress)
 
-    def score(self, X: Any, Y: Any, known: Known = None, *, observed: Any = None) -> float:
+    def score(self, X: Any, Y: Any = None, known: Known = None, *, observed: Any = None) -> float:
         """The mean profit of the decisions on these rows, or their mean cost negated: higher is better.
 
-        `CVaR` or `Downside` takes the mean's place. A ball does not: every radius is judged by the mean.
+        `CVaR` or `Downside` takes the mean's place. An ambiguity set is judged by the mean.
         Decisions that clearly break a chance constraint score minus infinity, as infeasible ones do.
         """
         result = self.evaluate(X, Y, known, observed=observed)
@@ -228,24 +258,22 @@ class Prescriber(BaseEstimator):
 
     @property
     def judged_risk(self) -> Risk | None:
-        """The measure that outcomes are judged by. A ball only guards the mean, so it is none."""
+        """The measure that outcomes are judged by. An ambiguity set only guards the mean, so it is none."""
         return None if self.risk is None or self.risk.is_ambiguity else self.risk
 
     def program(self, x: Any = None, known: Known = None) -> tuple[Problem, Scenarios]:
         """The problem and all the scenarios behind the decision for one row or date, ready for `solve`."""
-        require_fit(self)
-        programs, plan = coming(self, x, known)
-        if isinstance(self.link_, Tabular) and (count := len(plan.decisions)) != 1:
-            raise InputError(f"program takes one {self.link_.unit}, but x has {count:,}.")
-        return next(iter(programs))
+        rows = self._read(x, known=known)
+        plan = self.adapter_.plan(rows)
+        if (count := len(plan.decisions)) != 1:
+            raise InputError(f"program takes one {rows.unit}, but x has {count:,}.")
+        return next(iter(plan.programs))
 
-    def append(self, X: Any, Y: Any) -> Self:
-        """A copy whose `TimeSeries` has also seen these later periods, without being fitted again."""
-        require_fit(self)
-        if not isinstance(self.link_, Paths):
-            raise InputError("Only a TimeSeries can append. With any other forecaster, fit again.")
+    def append(self, X: Any, Y: Any = None) -> Self:
+        """A copy whose forecaster of paths has also seen these later periods, without being fitted again."""
+        rows = self._read(X, Y).requiring_targets()
         later = copy(self)
-        later.forecaster_ = self.forecaster_.append(*self.link_.dated(X, Y))
+        later.adapter_ = self.adapter_.appended(rows)
         return later
 
     def _evaluated(self, problem: Problem, decision: Floats, scenarios: Scenarios) -> Evaluation:
@@ -271,13 +299,13 @@ class Prescriber(BaseEstimator):
             notes.append("These rows are judged by their mean: their distances are not at hand.")
             risk = None
         result = Evaluation(
-            self.problem.sign * costs + 0.0,
-            weights,
-            feasible,
-            False,
-            confidence,
-            known.used(),
-            tuple(notes),
+            values=self.problem.sign * costs + 0.0,
+            weights=weights,
+            feasible=feasible,
+            exact=False,
+            confidence=confidence,
+            known=known.used(),
+            notes=tuple(notes),
             chance=self.problem.chance,
             violated=violated,
         )

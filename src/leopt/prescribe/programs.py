@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, InfeasibleError, Integers, LeoptError, Problem, Scenarios
+from leopt.core import (
+    Floats,
+    Hint,
+    InfeasibleError,
+    Integers,
+    LeoptError,
+    Option,
+    Problem,
+    Scenarios,
+    located,
+)
 from leopt.data.columns import positions_by
 from leopt.data.known import KnownData
 from leopt.prescribe.controls import hull as hulls
@@ -17,7 +27,13 @@ from leopt.prescribe.controls.folding import fold
 from leopt.prescribe.controls.hull import Hull
 from leopt.prescribe.controls.response import Controls, Forecast, Response
 
-CACHED_PROBLEMS = 256
+CACHED_PROBLEMS = 256  # a round figure: more saves set-up where known data recur, and costs memory
+_HULL_HINT = Hint(
+    "The controls must stay inside the convex hull of their values in the history, where the forecast has "
+    "evidence. Pass ",
+    Option("hull", False),
+    " to let it extrapolate.",
+)
 
 
 class Programs:
@@ -30,17 +46,25 @@ class Programs:
         forecast: Forecast,
         controls: Controls | None,
         hull: Hull | None,
-        dated: bool,
+        is_dated: bool,
     ) -> None:
         self.table = table
         self.known = known
         self._forecast = forecast
         self.controls = controls
         self.hull = hull
-        self.first_row, self.of_row = _distinct(table, known.group, dated)
+        self.first_row, self.of_row = _distinct(table, known.group, is_dated)
         """The first row of each program, and the program of each row."""
         self.projected = np.zeros(len(self))
         """For each program built so far, the share of its scenario values moved into the support."""
+
+    @classmethod
+    def one_each(
+        cls, index: pd.Index, known: KnownData, forecasts: Callable[[], Iterator[Scenarios]]
+    ) -> "Programs":
+        """A program for each label, without controls, whose scenarios `forecasts` gives in turn."""
+        table = pd.DataFrame({"decision": np.arange(len(index))}, index)
+        return cls(table, known, lambda _: forecasts(), controls=None, hull=None, is_dated=False)
 
     def __len__(self) -> int:
         return len(self.first_row)
@@ -92,20 +116,19 @@ class Programs:
             yield
         except LeoptError as error:
             if not vars(error).setdefault("is_explained", False):
-                row = f"Row {self.table.index[self.first_row[program]]}: " if len(self.table) > 1 else ""
-                error.args = (f"{row}{error}{self._hull_advice(error)}",)
                 vars(error)["is_explained"] = True
+                if self._is_held_by_hull(error):
+                    earlier = (*error.hint.parts, " ") if error.hint else ()
+                    error.hint = Hint(*earlier, *_HULL_HINT.parts)
+                if len(self.table) > 1:
+                    with located(f"Row {self.table.index[self.first_row[program]]}"):
+                        raise
             raise
 
-    def _hull_advice(self, error: LeoptError) -> str:
+    def _is_held_by_hull(self, error: LeoptError) -> bool:
         if self.hull is None or not isinstance(error, InfeasibleError):
-            return ""
-        if error.constraints and not any(hulls.NAME in name for name in error.constraints):
-            return ""
-        return (
-            " The controls must stay inside the convex hull of their values in the history, where the "
-            "forecast has evidence. Pass hull=False to let it extrapolate."
-        )
+            return False
+        return not error.constraints or any(hulls.NAME in name for name in error.constraints)
 
 
 def _projected(scenarios: Scenarios, problem: Problem) -> tuple[Scenarios, float]:

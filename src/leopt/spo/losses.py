@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Floats, Problem
+from leopt.data.known import Known
 from leopt.solvers.arguments import checked_problem
 from leopt.spo.oracle import LinearOracle
 from leopt.spo.surrogate import Surrogate
-from leopt.spo.tables import Known, oracle_for, paired
+from leopt.spo.tables import oracle_for, paired
 
 _ROUNDING = 1e-12  # of the size of an objective's terms
 
@@ -18,7 +19,7 @@ def _inputs(
     problem: Problem, predicted: Any, costs: Any, known: Known
 ) -> tuple[LinearOracle, Floats, Floats]:
     guess, outcomes, rows = paired(checked_problem(problem), predicted, costs)
-    return oracle_for(rows.known(problem, known), rows), guess, outcomes
+    return oracle_for(rows.knowing(known).known_data(problem)), guess, outcomes
 
 
 def _losses(oracle: LinearOracle, predicted: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
@@ -70,7 +71,8 @@ class _RegretScorer:
         if hasattr(predicted, "iloc") and hasattr(costs, "iloc") and len(predicted) == len(costs):
             predicted = predicted.set_axis(costs.index)  # a pipeline's steps drop the index
         guess, outcomes, rows = paired(self.problem, predicted, costs, X)
-        return -normalized_regret(oracle_for(rows.known(self.problem, self.known), rows), guess, outcomes)
+        oracle = oracle_for(rows.knowing(self.known).known_data(self.problem))
+        return -normalized_regret(oracle, guess, outcomes)
 
 
 def regret_scorer(problem: Problem, *, known: Known = None) -> Any:

@@ -10,13 +10,15 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from leopt.core import Floats, InputError, ModelError, Problem
 from leopt.core.arguments import check_choice, check_seed, check_switch, number, whole_number
+from leopt.data.history import History
+from leopt.data.known import Known
 from leopt.forecast.base import require_fit
 from leopt.solvers.arguments import checked_problem
 from leopt.spo import reformulation, subgradient
 from leopt.spo.linear import Standardized
 from leopt.spo.losses import normalized_regret
 from leopt.spo.surrogate import Surrogate
-from leopt.spo.tables import Design, Known, Rows, decision_table, oracle_for
+from leopt.spo.tables import FeatureEncoder, decision_table, oracle_for
 
 MAX_EPOCHS = 100_000
 
@@ -67,17 +69,18 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.keys = keys
         self.seed = seed
 
-    def fit(self, X: Any, costs: Any, known: Known = None) -> Self:
+    def fit(self, X: Any, costs: Any = None, known: Known = None) -> Self:
         """Learn from features `(n, p)` and the uncertain entries' values, `(n, k)` or `(n, *shape)`.
 
         `known` gives the history's known data, where they differ from the constructor's.
         """
         self.__dict__.pop("features_", None)  # a fit that fails leaves nothing half fitted in use
         self._check_arguments()
-        self._design = design = Design(self.problem, X, costs, self.time, self.keys)
-        rows, outcomes, _ = design.history(X, costs)
-        oracle = oracle_for(rows.known(self.problem, self.known, known), rows, self.relax)
-        features = design.matrix(rows)
+        self._encoder = encoder = FeatureEncoder(self.problem, X, costs, self.time, self.keys)
+        rows = encoder.with_costs(X, costs, known, self.known)
+        outcomes = rows.outcomes
+        oracle = oracle_for(rows.known_data(self.problem), self.relax)
+        features = encoder.matrix(rows)
         is_lasso = self.penalty == "lasso"
         if self.method == "exact":
             reformulation.check_size(oracle, features.shape[2])
@@ -90,11 +93,11 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             model = subgradient.train(data, is_lasso, alpha, self.epochs, self.solve_share, self.seed)
         self._model = data.in_user_units(model)
         weights, intercept = self._model
-        entries = design.column_entries(len(intercept))
+        entries = encoder.column_entries(len(intercept))
         self.coef_ = weights.T[entries] if data.series == 1 else weights.T
         self.intercept_ = intercept[entries]
-        self.feature_names_ = design.names
-        self.features_ = design.features
+        self.feature_names_ = encoder.names
+        self.features_ = encoder.features
         return self
 
     def predict(self, X: Any = None) -> Any:
@@ -103,8 +106,8 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         They are fitted to rank decisions. As forecasts they are biased, and may leave the declared range.
         """
         require_fit(self)
-        rows = self._design.rows(X)
-        return self._design.as_costs(self._predicted(rows), rows.index)
+        rows = self._encoder.history.later(X)
+        return self._encoder.as_costs(self._predicted(rows), rows.index)
 
     def decide(self, X: Any = None, known: Known = None) -> pd.DataFrame:
         """The optimal decision at each row's predicted costs: a DataFrame with a column per entry.
@@ -112,26 +115,26 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         `.attrs` has the `known` values and `notes`.
         """
         require_fit(self)
-        rows = self._design.rows(X)
-        data = rows.known(self.problem, self.known, known)
+        rows = self._encoder.history.later(X, known=known, defaults=self.known)
+        data = rows.known_data(self.problem)
         values = np.zeros((0, self.problem.decisions.size))
-        if len(rows.index):
-            oracle = oracle_for(data, rows)
+        if len(rows):
+            oracle = oracle_for(data)
             costs = oracle.costs(oracle.every_row, self._predicted(rows))
             values = oracle.decisions(oracle.minimize(oracle.every_row, costs))
-        return decision_table(self.problem, data, rows, values, [*self.features_.unseen(rows.table)])
+        return decision_table(self.problem, data, values, [*self.features_.unseen(rows.features)])
 
-    def score(self, X: Any, costs: Any, known: Known = None) -> float:
+    def score(self, X: Any, costs: Any = None, known: Known = None) -> float:
         """The `regret` on these rows, negated so that higher is better."""
         require_fit(self)
-        rows, outcomes, _ = self._design.history(X, costs)
-        oracle = oracle_for(rows.known(self.problem, self.known, known), rows)
-        return 0.0 - normalized_regret(oracle, self._predicted(rows), outcomes)
+        rows = self._encoder.with_costs(X, costs, known, self.known)
+        oracle = oracle_for(rows.known_data(self.problem))
+        return 0.0 - normalized_regret(oracle, self._predicted(rows), rows.outcomes)
 
-    def _predicted(self, rows: Rows) -> Floats:
-        if not len(rows.index):
+    def _predicted(self, rows: History) -> Floats:
+        if not len(rows):
             return np.zeros((0, len(self.intercept_)))
-        return self._model.predict(self._design.matrix(rows))
+        return self._model.predict(self._encoder.matrix(rows))
 
     def _check_arguments(self) -> None:
         checked_problem(self.problem)

@@ -6,10 +6,11 @@ import numpy as np
 
 from leopt.core import Floats, InputError, Problem
 from leopt.core.arguments import check_choice, check_switch
+from leopt.data.known import Known
 from leopt.solvers.arguments import checked_problem
 from leopt.spo.oracle import LinearOracle
 from leopt.spo.surrogate import Surrogate
-from leopt.spo.tables import Known, oracle_for, paired
+from leopt.spo.tables import oracle_for, paired
 
 try:
     import torch
@@ -43,11 +44,12 @@ class SPOPlusLoss(torch.nn.Module):
         guess, outcomes, rows = paired(self.problem, _plain(predicted), _plain(costs))
         if known is None:
             if self._oracle is None or len(self._oracle.group) < len(outcomes):
-                self._oracle = oracle_for(rows.known(self.problem), rows, self.relax)
+                self._oracle = oracle_for(rows.known_data(self.problem), self.relax)
             surrogate = Surrogate(self._oracle, outcomes, self._remembered(self._oracle, outcomes))
         else:
             own = {name: _plain(value) for name, value in known.items()}
-            surrogate = Surrogate(oracle_for(rows.known(self.problem, own), rows, self.relax), outcomes)
+            oracle = oracle_for(rows.knowing(own).known_data(self.problem), self.relax)
+            surrogate = Surrogate(oracle, outcomes)
         values, slopes = map(predicted.new_tensor, surrogate.at(np.arange(len(guess)), guess))
         # The second term is zero, and has the subgradient as its derivative.
         losses = values + (slopes * (predicted - predicted.detach()).flatten(1)).sum(dim=1)

@@ -13,7 +13,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 from leopt.core import Floats, InputError, Scenarios, listing
 from leopt.core.arguments import check_choice, check_seed
-from leopt.forecast.base import Forecaster
+from leopt.data.features import holds_numbers
+from leopt.data.history import History
+from leopt.forecast.base import Forecaster, Tags
 from leopt.forecast.local_weights.coordinates import Coordinates, seeded_preprocessing
 from leopt.forecast.local_weights.neighbourhoods import (
     KERNELS,
@@ -22,11 +24,13 @@ from leopt.forecast.local_weights.neighbourhoods import (
     Leaves,
     Nearest,
     Rule,
-    Trial,
+    ValidationSet,
 )
+from leopt.forecast.panel import differing_columns, shared_features
 from leopt.forecast.regression.failures import explained
 from leopt.forecast.regression.fitting import seeded_clone
-from leopt.forecast.regression.folds import Sample
+from leopt.forecast.regression.folds import FOLDS, Sample
+from leopt.forecast.tabular import TabularForecaster, folds_by_date
 
 METHODS = ("knn", "kernel", "tree", "forest")
 MAX_HELD_OUT = 2000  # rows that score each size: more would make tuning quadratic in the history
@@ -35,7 +39,7 @@ _TREES = (DecisionTreeRegressor, RandomForestRegressor, ExtraTreesRegressor)
 _SIZES = {Nearest: "k", GivenNeighbours: "k", Kernel: "bandwidth", Leaves: "leaf_size"}
 
 
-class LocalWeights(Forecaster):
+class LocalWeights(TabularForecaster):
     """The scenarios are rows of `Y`, weighted by how much their features resemble the new row's.
 
     | `method`   | Weights                                              | Tuned if None |
@@ -44,16 +48,20 @@ class LocalWeights(Forecaster):
     | `"tree"`   | equal, on the rows in the same leaf                  | `leaf_size`   |
     | `"forest"` | those of a tree, averaged over a random forest       | `leaf_size`   |
 
-    `method` may also be a `KNeighborsRegressor`, a regression tree or a forest, alone or ending a pipeline.
-    `preprocessing` is a transformer or `"passthrough"`; by default numbers are standardized, categories
-    one-hot encoded and missing values filled. Tuning minimizes the prediction error over `cv`, a number of
-    shuffled folds or a splitter. Fitting sets `k_`, `bandwidth_` and `leaf_size_`, of which two are None.
-    """
+    Args:
+        method: One of those, or a `KNeighborsRegressor`, tree or forest, alone or ending a pipeline.
+        k: The number of neighbours.
+        bandwidth: The kernel's reach, in standard deviations.
+        leaf_size: The fewest rows in a leaf.
+        kernel: `"epanechnikov"`, `"tricubic"`, `"naive"` or `"gaussian"`.
+        preprocessing: A transformer or `"passthrough"`. By default numbers are standardized, categories
+            one-hot encoded and missing values filled.
+        cv: A number of folds or a splitter, over which tuning minimizes the prediction error.
+        seed: Shuffles the folds and stands in for each unset `random_state`.
 
-    why_no_controls = (
-        "its scenarios are past outcomes, and the controls would move their weights, which makes the "
-        "problem non-convex"
-    )
+    Attributes:
+        k_: The size that was used, as are `bandwidth_` and `leaf_size_`. Two of the three are None.
+    """
 
     def __init__(
         self,
@@ -76,7 +84,32 @@ class LocalWeights(Forecaster):
         self.cv = cv
         self.seed = seed
 
-    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
+    @property
+    def tags(self) -> Tags:
+        return Tags(
+            takes_history=True,
+            why_no_controls="its scenarios are past outcomes, and the controls would move their weights, "
+            "which makes the problem non-convex",
+        )
+
+    def for_subsets(self) -> Forecaster:
+        has_positions = isinstance(self.cv, list | tuple)  # in the whole history
+        return super().for_subsets().set_params(cv=FOLDS if has_positions else self.cv)
+
+    def _by_date(self, table: pd.DataFrame) -> pd.DataFrame:
+        if self._series is None:
+            return table
+        return shared_features(table, self._series, type(self).__name__, self._averaged)
+
+    def _fit(self, table: pd.DataFrame, history: History) -> None:
+        differing = differing_columns(table, history.series) if history.series else []
+        self._averaged = [name for name in differing if holds_numbers(table[name])]
+        if self._averaged:
+            names = listing(map(repr, self._averaged))
+            self._notes.append(f"Dates are compared on the mean over the series of {names}.")
+        table = self._by_date(table)
+        targets = history.outcomes
+        cv = folds_by_date(self.cv, history)
         method, preprocessing = self._parts()
         rule = self._rule(method)
         name = _SIZES[type(rule)]
@@ -87,15 +120,15 @@ class LocalWeights(Forecaster):
         points = self.coordinates_.training
         if size is None and isinstance(rule, Rule):
             sizes = rule.sizes(points)
-            folds = list(self._folds(preprocessing, table, targets, scaled))
+            folds = list(self._folds(cv, preprocessing, table, targets, scaled))
             with explained(table):
                 errors = rule.errors(sizes, folds)
             size = sizes[np.flatnonzero(errors <= errors.min() * (1 + 1e-9))[-1]].item()
         with explained(table):
             rule.fit(size, points, scaled if isinstance(method, str) else targets)
-        self.k_, self.bandwidth_, self.leaf_size_ = (
-            size if name == other else None for other in ("k", "bandwidth", "leaf_size")
-        )
+        self.k_ = size if name == "k" else None
+        self.bandwidth_ = size if name == "bandwidth" else None
+        self.leaf_size_ = size if name == "leaf_size" else None
         self.rule_ = rule
         self.targets_ = targets
         self.index_ = table.index
@@ -103,12 +136,12 @@ class LocalWeights(Forecaster):
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         return (
             Scenarios(self.targets_[rows], weights, exact=False, columns=self.target_names_)
-            for rows, weights in self.rule_.around(self.coordinates_(table))
+            for rows, weights in self.rule_.around(self.coordinates_(self._by_date(table)))
         )
 
     def weights(self, x: Any) -> pd.Series:
         """The rows of history behind the scenarios for one row `x`: their weights by label, largest first."""
-        rows, weights = next(self.rule_.around(self.coordinates_(self._one_row(x))))
+        rows, weights = next(self.rule_.around(self.coordinates_(self._by_date(self._one_decision(x)))))
         order = np.lexsort((rows, -weights))
         return pd.Series(weights[order] / weights.sum(), self.index_[rows[order]], name="weight")
 
@@ -158,10 +191,10 @@ class LocalWeights(Forecaster):
         return size
 
     def _folds(
-        self, preprocessing: Any, table: pd.DataFrame, targets: Floats, scaled: Floats
-    ) -> Iterator[Trial]:
-        splits = Sample.of(table, targets, self.cv).folds(self.seed)
-        if isinstance(self.cv, Integral):  # one large fold holds enough rows, and saves the other fits
+        self, cv: Any, preprocessing: Any, table: pd.DataFrame, targets: Floats, scaled: Floats
+    ) -> Iterator[ValidationSet]:
+        splits = Sample.of(table, targets, cv).folds(self.seed)
+        if isinstance(cv, Integral):  # one large fold holds enough rows, and saves the other fits
             splits = splits[: MAX_HELD_OUT // len(splits[0][1]) + 1]
         rng = np.random.default_rng(self.seed)
         for train, test in splits:

@@ -18,7 +18,7 @@ from leopt.data.features import as_y
 
 Neighbours = tuple[Integers, Floats]
 """Rows of history, and their positive weights."""
-Trial = tuple[Floats, Floats, Floats, Floats]
+ValidationSet = tuple[Floats, Floats, Floats, Floats]
 """One fold: the training points and targets, then the held-out points and targets."""
 
 TIE = 1e-9  # distances that differ by less, relatively, differ by rounding alone
@@ -42,7 +42,7 @@ class Rule(ABC):
         """The sizes worth trying on this history, in rising order."""
 
     @abstractmethod
-    def errors(self, sizes: np.ndarray, folds: list[Trial]) -> Floats:
+    def errors(self, sizes: np.ndarray, folds: list[ValidationSet]) -> Floats:
         """For each size, the squared error of the weighted mean, summed over the held-out rows."""
 
     def fit(self, size: Any, points: Floats, targets: Floats) -> None:
@@ -61,7 +61,7 @@ class Nearest(Rule):
         least = int(np.ceil(len(points) ** 0.1 - TIE))
         return np.arange(least, max(least, int(len(points) ** 0.9 + TIE)) + 1)
 
-    def errors(self, sizes: Integers, folds: list[Trial]) -> Floats:
+    def errors(self, sizes: Integers, folds: list[ValidationSet]) -> Floats:
         errors = np.zeros(len(sizes))
         for points, targets, new_points, outcomes in folds:
             counts = np.minimum(sizes, len(points))
@@ -92,7 +92,7 @@ class Kernel(Rule):
         nearest, farthest = np.median(spans or [(1, 1)], axis=0)
         return np.geomspace(nearest / KERNELS[self._kernel][0], 2 * farthest, BANDWIDTHS)
 
-    def errors(self, sizes: Floats, folds: list[Trial]) -> Floats:
+    def errors(self, sizes: Floats, folds: list[ValidationSet]) -> Floats:
         errors = np.zeros(len(sizes))
         for points, targets, new_points, outcomes in folds:
             for distances, outcome in zip(_distances(new_points, points), outcomes, strict=True):
@@ -128,7 +128,7 @@ class Leaves(Rule):
     def sizes(self, points: Floats) -> Integers:
         return MIN_ROWS * 2 ** np.arange(max(1, int(np.log2(len(points) / MIN_ROWS))))
 
-    def errors(self, sizes: Integers, folds: list[Trial]) -> Floats:
+    def errors(self, sizes: Integers, folds: list[ValidationSet]) -> Floats:
         model = clone(self.estimator)
         if hasattr(model, "n_estimators"):
             model.set_params(n_estimators=min(model.n_estimators, TUNING_TREES), oob_score=False)

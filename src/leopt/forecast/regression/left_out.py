@@ -44,7 +44,7 @@ def _from_each(
         yield from batch
 
 
-class Refits(LeftOut):
+class FoldFits(LeftOut):
     """A fit for each fold. `forecasts` needs `keep`, without which each fit is dropped once it is scored."""
 
     def __init__(
@@ -130,7 +130,7 @@ class RankOne(LeftOut):
         self._fitted = fitted
         self._design = design
         self.rows = np.arange(len(targets))
-        self._refits: Refits | None = None
+        self._refits: FoldFits | None = None
         X = design.matrix()
         intercept = design.last.fit_intercept
         penalty = np.broadcast_to(getattr(design.last, "alpha", 0.0), targets.shape[1])
@@ -168,7 +168,7 @@ class RankOne(LeftOut):
         is_exact = (on_learned**2).sum(axis=1, keepdims=True) < 1e-18 * length
         return pull @ coefficients / np.where(is_exact, length, np.nan)
 
-    def fill(self, refits: Refits) -> None:
+    def fill(self, refits: FoldFits) -> None:
         self._refits = refits
         self.residuals[refits.rows] = refits.residuals
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from leopt.core import Floats, Integers
 from leopt.forecast.regression.fitting import fit_regressor, for_folds, predict, seeded_clone
 from leopt.forecast.regression.folds import Fold, Sample
-from leopt.forecast.regression.left_out import LeftOut, OutOfBag, RankOne, Refits
+from leopt.forecast.regression.left_out import FoldFits, LeftOut, OutOfBag, RankOne
 from leopt.forecast.regression.pipelines import Design, Learns
 
 MAX_REFITS = {"auto": 50, "jackknife": 1000, "jackknife+": 1000}
@@ -105,11 +105,11 @@ class _Methods:
         found = OutOfBag(designs, self._sample.targets)
         return None if np.isnan(found.residuals).any() else found
 
-    def _refits(self, folds: Iterable[Fold]) -> Refits:
+    def _refits(self, folds: Iterable[Fold]) -> FoldFits:
         table = self._sample.table
         targets = self._sample.targets
 
         def fit(rows: Integers) -> Any:
             return fit_regressor(self._regressor, table.iloc[rows], targets[rows], self._seed)
 
-        return Refits(fit, table, targets, folds, self._keep)
+        return FoldFits(fit, table, targets, folds, self._keep)

@@ -9,14 +9,17 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import Pipeline
 
 from leopt.core import Booleans, Floats, InputError, Integers, listing
 from leopt.data.columns import positions_by
-from leopt.forecast.regression.fitting import fit_regressor, predict
+from leopt.data.history import History
+from leopt.forecast.default_pipeline import default_pipeline
+from leopt.forecast.regression.fitting import fit_regressor, or_ols, predict, seeded_clone
 from leopt.forecast.regression.pipelines import Design
 
 POOLINGS = ("pooled", "shared", "per_series")
-PENALTIES = np.logspace(-3, 5, 17)
+PENALTIES = np.logspace(-3, 5, 17)  # on columns of width one: from next to no shrinkage to nearly all
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +31,42 @@ class _Bundle:
     seen: Booleans | None
 
 
-def bundled(table: pd.DataFrame, series: int, seen: Booleans | None = None) -> pd.DataFrame:
-    """A row for each `series` rows of `table`, for `SeriesRegressor`. `seen` is `(n, m * series)`."""
-    rows = np.arange(len(table)).reshape(-1, series)
-    masks = [None] * len(rows) if seen is None else list(by_series(seen, series))
-    bundles = [_Bundle(table, own, mask) for own, mask in zip(rows, masks, strict=True)]
-    return pd.DataFrame({"rows": pd.array(bundles, object)}, table.index[::series])
+class Pooling:
+    """Puts a regression on a history's decisions. A long or masked history needs a `SeriesRegressor`."""
+
+    def __init__(self, history: History, seed: int) -> None:
+        self._is_long = history.is_long
+        self._is_needed = history.is_long or not history.is_whole.all()
+        self._width = history.width
+        self._pooling = history.pooling
+        self._names = history.entry_names if self._is_needed else ()
+        self._seed = seed
+
+    def regressor(self, regressor: Any, table: pd.DataFrame) -> Any:
+        """What to fit to `rows`, for the user's regressor or None."""
+        if regressor is None:
+            regressor = default_pipeline() if self._is_long else or_ols(None, table)
+        if not self._is_needed:
+            return regressor
+        regressor = seeded_clone(regressor, self._seed)
+        if self._is_long and not isinstance(getattr(regressor, "estimator", regressor), Pipeline):
+            regressor = default_pipeline(regressor)  # keys are categories, which it could not read
+        return SeriesRegressor(regressor, self._pooling, self._names, self._seed)
+
+    def rows(self, table: pd.DataFrame, history: History | None = None) -> pd.DataFrame:
+        """A row for each decision of `table`. Those of the `history` carry their masks."""
+        if not self._is_needed:
+            return table
+        rows = np.arange(len(table)).reshape(-1, self._width)
+        masks = [None] * len(rows) if history is None else list(by_series(history.seen_outcomes, self._width))
+        bundles = [_Bundle(table, own, mask) for own, mask in zip(rows, masks, strict=True)]
+        return pd.DataFrame({"rows": pd.array(bundles, object)}, table.index[:: self._width])
+
+    def unwrapped(self, fitted: Any) -> Any:
+        """The fitted clone of the user's regressor, or a list where there are several."""
+        if not self._is_needed:
+            return fitted
+        return fitted.regressors_[0] if len(fitted.regressors_) == 1 else fitted.regressors_
 
 
 def by_series(values: np.ndarray, series: int) -> np.ndarray:
@@ -81,7 +114,7 @@ class _Deviations:
 
 
 class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
-    """Fits `regressor` to the observed cells of `bundled` rows: once for all series, or once for each.
+    """Fits `regressor` to the observed cells of `Pooling.rows`: once for all series, or once for each.
 
     `"pooled"` is `"shared"`, plus `_Deviations` for a linear model. `names` are those of the entries of ξ.
     Fitting sets `regressors_`, with an item for each series or one for all, times each target that has a

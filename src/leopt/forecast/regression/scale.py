@@ -14,7 +14,7 @@ from leopt.forecast.regression.fitting import predict
 from leopt.forecast.regression.folds import Sample
 from leopt.forecast.regression.out_of_sample import Regression
 
-MIN_ROWS = 4
+MIN_ROWS = 4  # with fewer, a fit without one row has next to nothing to learn from
 FLOOR = 0.01  # of a target's mean error: the logarithm of a smaller one would be mostly noise
 
 
@@ -29,7 +29,6 @@ class Scale:
         self._unit = np.where(typical > 0, typical, 1.0)
         logs = np.log(np.maximum(sizes / self._unit, FLOOR))
         sample = sample.relabelled(mean.rows, logs)
-        regressor = default_scale(mean.regressor) if regressor is True else regressor
         try:
             self._fit = Regression(regressor, sample, kind, seed)
         except InputError as error:

@@ -11,12 +11,16 @@ import pandas as pd
 
 from leopt.core import Block, Floats, InputError, Integers, Layout, Scenarios, listing
 from leopt.core.arguments import check_choice, check_seed, check_switch, whole_number
+from leopt.data.containers import as_pandas
 from leopt.data.features import first_cell, holds_dates, holds_numbers
-from leopt.data.history import as_targets, blank_rows, check_paired
+from leopt.data.history import History
+from leopt.data.join import check_same_rows
 from leopt.data.periods import Periods, in_time_order
-from leopt.forecast.base import Forecaster, require_fit
+from leopt.data.targets import as_targets
+from leopt.forecast.base import Tags, require_fit
 from leopt.forecast.local_weights.coordinates import Coordinates
 from leopt.forecast.normal_sample import covariance_root
+from leopt.forecast.tabular import TabularForecaster
 from leopt.forecast.time_series.models import SeriesModel, fit_arima, fit_smoothing
 
 MODELS = ("arima", "smoothing")
@@ -42,7 +46,7 @@ class Stretch(NamedTuple):
         return Stretch(self.rows.iloc[part], self.values[part], self.order[part], skipped)
 
 
-class TimeSeries(Forecaster):
+class TimeSeries(TabularForecaster):
     """A scenario is a path of the next `horizon` periods, of shape `(horizon,)` or `(horizon, series)`.
 
     `Y` has a row per period and a column per series. `X` holds covariates, or is None. Each series is a
@@ -55,9 +59,6 @@ class TimeSeries(Forecaster):
     is `"bootstrap"`, or from a `"normal"` with their covariance. Fitting also sets `chosen_`, the name of
     each series' model.
     """
-
-    uses_features = False  # it needs none, and reads the covariates itself
-    why_no_controls = "its covariates are a path over the horizon, which is given and not decided"
 
     def __init__(
         self,
@@ -86,8 +87,29 @@ class TimeSeries(Forecaster):
         self.paths = paths
         self.seed = seed
 
-    def _fit(self, table: pd.DataFrame, targets: Floats) -> None:
+    @property
+    def tags(self) -> Tags:
+        return Tags(
+            takes_history=True,
+            is_path=True,
+            uses_features=False,  # it needs none, and reads the covariates itself
+            why_no_controls="its covariates are a path over the horizon, which is given and not decided",
+        )
+
+    @property
+    def horizon_(self) -> int | None:
+        """`horizon`, or else that of the problem which it was fitted for."""
+        return self.horizon or self._problem_horizon
+
+    def past_errors(self) -> Floats:
+        return self.residuals_
+
+    def _fit(self, table: pd.DataFrame, history: History) -> None:
         self._check_arguments()
+        if None not in (self.horizon, history.horizon) and self.horizon != history.horizon:
+            raise InputError(f"horizon is {self.horizon!r}, but the problem spans {history.horizon} periods.")
+        self._problem_horizon = history.horizon
+        targets = history.outcomes
         index, order = in_time_order(table.index)
         table = table.iloc[order]
         targets = targets[order]
@@ -116,7 +138,7 @@ class TimeSeries(Forecaster):
         residuals = np.column_stack([shocks[-shared:] for _, shocks in fits])
         self.residuals_ = residuals - residuals.mean(axis=0)
 
-    def refitted(self, rng: np.random.Generator) -> Self:
+    def resampled(self, rng: np.random.Generator) -> Self:
         """A copy fitted to a history that this model generates, to show the error of its estimates.
 
         Its forecasts depart from this model's as they depart from the true ones of the generated history.
@@ -138,7 +160,7 @@ class TimeSeries(Forecaster):
 
     def distribution(self, x: Any = None) -> Scenarios:
         """The paths over the periods of `x`, which has their covariates. None means the next `horizon`."""
-        return self.paths_over(self.coming(x))
+        return self._paths_over(self._coming(x))
 
     def distributions(self, X: Any) -> Iterator[Scenarios]:
         raise InputError(
@@ -151,36 +173,37 @@ class TimeSeries(Forecaster):
 
     def append(self, X: Any, Y: Any) -> Self:
         """A copy that has also seen these later periods. Its coefficients and residuals stay as fitted."""
-        return self.after(self.observed(X, Y))
+        return self._after(self._observed(X, Y))
 
     def rolling(self, X: Any, Y: Any, step: int | None = None) -> Iterator[Scenarios]:
         """The paths from every `step`-th of these later periods, given only the values before it.
 
         `step` is by default the `horizon`. Only horizons that lie wholly within the rows are forecast.
         """
-        stretch = self.observed(X, Y)
+        stretch = self._observed(X, Y)
         horizon = self._horizon()
         step = horizon if step is None else whole_number("step", step, 1)
-        return self.paths_from(stretch, range(0, len(stretch.rows) - horizon + 1, step))
+        return self._paths_from(stretch, range(0, len(stretch.rows) - horizon + 1, step))
 
-    def coming(self, x: Any) -> Stretch:
+    def _coming(self, x: Any) -> Stretch:
         """The checked periods of one horizon."""
         require_fit(self)
         rows = pd.DataFrame(index=pd.RangeIndex(self._horizon())) if x is None else self.features_.rows(x)
-        if len(rows) != (self.horizon or len(rows) or 1):
+        if len(rows) != (self.horizon_ or len(rows) or 1):
             raise InputError(
-                f"X must have a row for each period of the horizon ({self.horizon or 'at least one'}), but "
+                f"X must have a row for each period of the horizon ({self.horizon_ or 'at least one'}), but "
                 f"it has {len(rows):,}. Later horizons depend on values not yet seen: append those as they "
                 "arrive."
             )
         return self._stretch(rows, np.empty((len(rows), 0)))
 
-    def observed(self, X: Any, Y: Any) -> Stretch:
+    def _observed(self, X: Any, Y: Any) -> Stretch:
         """Checked later periods, with their values in the order of the fitted series."""
         require_fit(self)
-        targets = as_targets(Y)
-        rows = blank_rows(targets) if X is None else self.features_.rows(X)
-        check_paired(X, rows, targets)
+        targets = as_targets(as_pandas(Y))
+        index = Y.index if hasattr(Y, "iloc") else pd.RangeIndex(len(targets))
+        rows = pd.DataFrame(index=index) if X is None else self.features_.rows(X)
+        check_same_rows(rows, Y, by_label=hasattr(X, "iloc") and hasattr(Y, "iloc"))
         names = self.target_names_
         series = Layout([Block("Y", (len(self.models_),), (tuple(names),) if names else None)])
         values = targets.arranged(series, "Y")
@@ -188,9 +211,9 @@ class TimeSeries(Forecaster):
         is_noisy = len(np.unique(self.opening_, axis=0)) > 3 and self.residuals_.std() > 1e-9 * values.std()
         if is_noisy and np.array_equal(values[:MIN_PERIODS], self.opening_):
             raise InputError("Y starts with the history itself. Give only the periods that follow it.")
-        return self._stretch(rows if hasattr(X, "iloc") else rows.set_axis(blank_rows(targets).index), values)
+        return self._stretch(rows if hasattr(X, "iloc") else rows.set_axis(index), values)
 
-    def after(self, stretch: Stretch) -> Self:
+    def _after(self, stretch: Stretch) -> Self:
         later = copy(self)
         values = self._modelled(stretch.values, stretch.rows.index)
         later.models_ = [
@@ -200,17 +223,17 @@ class TimeSeries(Forecaster):
         later.periods_ = self.periods_.through(stretch.rows.index, stretch.skipped)
         return later
 
-    def paths_from(self, stretch: Stretch, starts: Any) -> Iterator[Scenarios]:
+    def _paths_from(self, stretch: Stretch, starts: Any) -> Iterator[Scenarios]:
         """The paths of the horizon from each of these rising positions in the stretch."""
         current = self
         seen = 0
         for start in starts:
             if start > seen:
-                current = current.after(stretch.part(seen, start))
+                current = current._after(stretch.part(seen, start))
                 seen = start
-            yield current.paths_over(stretch.part(start, start + self._horizon()))
+            yield current._paths_over(stretch.part(start, start + self._horizon()))
 
-    def paths_over(self, stretch: Stretch) -> Scenarios:
+    def _paths_over(self, stretch: Stretch) -> Scenarios:
         horizon = len(stretch.rows)
         rng = np.random.default_rng(self.seed)
         if self.errors == "bootstrap":
@@ -251,9 +274,9 @@ class TimeSeries(Forecaster):
         return np.log(values) if self.log else values
 
     def _horizon(self) -> int:
-        if self.horizon is None:
+        if self.horizon_ is None:
             raise InputError("Say how many periods to forecast, with TimeSeries(horizon=...).")
-        return whole_number("horizon", self.horizon, 1)
+        return whole_number("horizon", self.horizon_, 1)
 
     def _season(self) -> int:
         seasonal = tuple(self.seasonal_order or ())

@@ -25,22 +25,23 @@ from leopt.core import (
 from leopt.core.arguments import number
 from leopt.core.decision import Values
 from leopt.data.features import label_text
+from leopt.data.history import History
 from leopt.data.known import Known
-from leopt.prescribe.deciding import blamed, check_planner
+from leopt.prescribe.deciding import check_planner, error_context
 from leopt.prescribe.prescriber import Prescriber
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.selection.backtest.result import Backtest, Period
-from leopt.selection.backtest.rolling import Rolling
+from leopt.selection.backtest.rolling import Rolling, Step
+from leopt.selection.backtest.schedule import default_start, first_period, refit_schedule
 from leopt.selection.backtest.state import Realized, Transition, known_values
-from leopt.selection.backtest.timeline import Step
 from leopt.solvers.second_stage import second_stage
 
 
 def backtest(
     planner: Prescriber,
     X: Any,
-    Y: Any,
+    Y: Any = None,
     *,
     start: Any = None,
     state: Mapping[Any, Any] | None = None,
@@ -54,46 +55,42 @@ def backtest(
     time: Hashable = None,
     keys: Any = None,
     observed: Any = None,
+    missing: str | None = None,
     confidence: float = 0.95,
     progress: Reporter | None = None,
 ) -> Backtest:
     """From `start` on, decide each period from the earlier ones alone, and score it against its row of `Y`.
 
-    `start` is a time or a number of periods, by default half of them. A copy of `planner` is fitted every
-    `refit` periods, in each new calendar unit such as `"M"`, or once if None. It learns from the last
-    `window` periods, but for the latest `gap`. `known`, `time`, `keys` and `observed` are the planner's.
-
-    `state` maps a known parameter to its value in the next period: the name of a variable, a CVXPY
-    expression, or a function of a mapping with the period's realized variables and parameters.
-
-    Where the uncertain parameters span `horizon` periods, only the first is carried out. `score`, given as
-    a state is, is then that period's share of the objective.
-
-    For an infeasible period, `on_infeasible` is `"hold"` (the state), `"raise"`, or a mapping like `state`.
-    Without a state, each fit and its periods are one task for the planner's `n_jobs` or `client`.
+    Args:
+        planner: A `Prescriber`, of which a copy is fitted. Without a state, each fit and its periods are one
+            task for its `n_jobs` or `client`.
+        X: Features `(n, p)`, or a `History`.
+        Y: Targets `(n, k)`, unless `X` is a `History`.
+        start: A time or a number of periods. By default it is half of them, or later if a series of a long
+            table begins later.
+        state: Maps a known parameter to its value in the next period: the name of a variable, a CVXPY
+            expression, or a function of a mapping with the period's realized variables and parameters.
+        score: With a `horizon`, the first period's share of the objective, given as a state is.
+        horizon: The periods that the uncertain parameters span. Only the first is carried out.
+        refit: Fit every so many periods, in each new calendar unit such as `"M"`, or once if None.
+        window: Learn from at most this many periods.
+        gap: Leave out this many of the latest.
+        known: Overrides the planner's, as do `time`, `keys`, `observed` and `missing`.
+        on_infeasible: For an infeasible period, `"hold"` (the state), `"raise"`, or a mapping like `state`.
+        confidence: The level of the result's intervals.
+        progress: Receives a `Progress` after each period.
     """
     if not isinstance(planner, Prescriber):
         raise InputError(f"backtest takes a Prescriber(problem, forecaster), not a {type(planner).__name__}.")
-    roles = {"time": time, "keys": keys, "observed": observed}
-    roles = getattr(planner, "roles_", {}) | {name: role for name, role in roles.items() if role is not None}
-    planner = clone(planner).set_params(**roles)
     check_planner(planner)
+    history = _history(planner, X, Y, known, time=time, keys=keys, observed=observed, missing=missing)
     confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
     client = planner.client
-    planner.client = None
-    rolling = Rolling(planner, X, Y, known, horizon, gap, window)
+    planner = clone(planner).set_params(client=None)
+    rolling = Rolling(planner, history, horizon, gap, window)
     player = _Player(planner, rolling, state, score, on_infeasible)
-    line = rolling.timeline
-    first = line.position(start)
-    stop = len(line) - (rolling.horizon - 1) * bool(rolling.foreseen)
-    if not gap + 2 <= first < stop:
-        raise InputError(
-            f"start={start!r} leaves {max(first - gap, 0):,} periods to learn from and "
-            f"{max(stop - first, 0):,} to decide. The history runs from {label_text(line.labels[0])} to "
-            f"{label_text(line.labels[-1])}."
-        )
-    schedule = line.schedule(refit, first)
-    steps = list(line.steps(first, stop))
+    steps = _steps(rolling, start, gap)
+    schedule = refit_schedule(refit, rolling.labels, steps[0].period)
 
     periods: list[Period] = []
     fits = [list(own) for _, own in groupby(steps, lambda step: schedule[step.period])]
@@ -110,9 +107,35 @@ def backtest(
         if not periods:
             raise
     notes = [*remarks]
-    notes += [f"Interrupted after {len(periods):,} of {len(steps):,} periods."] * (len(periods) < len(steps))
-    index = line.labels[[step.period for step in steps[: len(periods)]]]
+    if len(periods) < len(steps):
+        notes.append(f"Interrupted after {len(periods):,} of {len(steps):,} periods.")
+    index = rolling.labels[[step.period for step in steps[: len(periods)]]]
     return Backtest.of(planner, index, periods, player.closing(), rolling.horizon, confidence, tuple(notes))
+
+
+def _history(planner: Prescriber, X: Any, Y: Any, known: Known, **given: Any) -> History:
+    """The table, read by the `given` roles, or else those of the planner's last fit or its constructor."""
+    own = {name: getattr(planner, name) for name in given}
+    if not isinstance(X, History):
+        own = getattr(planner, "roles_", own)
+    history = History.of(X, Y, **{name: own[name] if role is None else role for name, role in given.items()})
+    return history.knowing(planner.known, history.known, known)
+
+
+def _steps(rolling: Rolling, start: Any, gap: int) -> list[Step]:
+    labels = rolling.labels
+    if start is None:
+        first = default_start(rolling.history, gap)
+    else:
+        first = first_period(start, labels, are_times=rolling.history.times is not None)
+    stop = len(labels) - rolling.horizon + 1 if rolling.foreseen else len(labels)
+    if not gap + 2 <= first < stop:
+        raise InputError(
+            f"start={start!r} leaves {max(first - gap, 0):,} periods to learn from and "
+            f"{max(stop - first, 0):,} to decide. The history runs from {label_text(labels[0])} to "
+            f"{label_text(labels[-1])}."
+        )
+    return rolling.steps(first, stop)
 
 
 class _Remarks:
@@ -138,8 +161,8 @@ class _Remarks:
                 "path, which flatters it."
             )
         for count, step, text in self._notes.values():
-            others = f", and much the same in {count - 1:,} more" * (count > 1)
-            yield f"Period {label_text(rolling.timeline.labels[step.period])}{others}: {text}"
+            others = f", and much the same in {count - 1:,} more" if count > 1 else ""
+            yield f"Period {label_text(rolling.labels[step.period])}{others}: {text}"
 
 
 class _Player:
@@ -164,7 +187,7 @@ class _Player:
                 f"The objective spans {rolling.horizon} periods, of which only the first is carried out. "
                 "Give that period's part of it as score=, such as score=holding * stock[0]."
             )
-        if (self._names or rolling.horizon > 1) and not rolling.timeline.has_one_decision_a_period:
+        if (self._names or rolling.horizon > 1) and len(rolling.labels) < len(rolling.history):
             raise InputError(
                 "A state or a horizon needs one decision for each date. Give keys=, or sum the rows."
             )
@@ -179,8 +202,11 @@ class _Player:
             for step in steps:
                 context.report(Progress("Backtesting", step.period))
                 self._said = []
-                with blamed(f"Period {label_text(self._rolling.timeline.labels[step.period])}"):
-                    (self._rolling.fit if step is steps[0] else self._rolling.catch_up)(step.period)
+                with error_context(f"Period {label_text(self._rolling.labels[step.period])}"):
+                    if step is steps[0]:
+                        self._rolling.fit(step.period)
+                    else:
+                        self._rolling.catch_up(step.period)
                     period = self.play(step, step is steps[0])
                 yield period, self._said
 
@@ -189,17 +215,18 @@ class _Player:
         return pd.Series(np.concatenate([[], *values]), list(self._transition.layout.names))
 
     def play(self, step: Step, refitted: bool) -> Period:
-        problem = self._rolling.problem(step, self._state)
+        rows = self._rolling.rows(step, self._state)
+        problem = self._rolling.problem(rows)
         self._state = state = {name: problem.known[name] for name in self._names}
         period = Period(np.full(problem.decisions.size, np.nan), self.closing().to_numpy(), refitted)
         seen = [known_values(problem)]
         try:
-            plan = self._planned(step)
+            plan = self._planned(rows)
             period.decision = plan.to_numpy()[0]
             period.predicted = plan.attrs["objective"][0]
             seen.append(Decision(problem.decisions, period.decision))
             period.status = "unobserved"
-            if (outcome := self._rolling.outcome(step, state, period.decision)) is None:
+            if (outcome := self._rolling.outcome(step, rows, period.decision)) is None:
                 return period
             seen.append(Values(problem.uncertain, outcome))
             period.status = "infeasible"
@@ -220,8 +247,8 @@ class _Player:
         self._state = self._transition.after(realized)
         return period
 
-    def _planned(self, step: Step) -> pd.DataFrame:
-        plan = self._rolling.decide(step, self._state)
+    def _planned(self, rows: History) -> pd.DataFrame:
+        plan = self._rolling.decide(rows)
         if plan.attrs["status"] == ["interrupted"]:
             raise Stopped
         if plan.isna().any(axis=None):

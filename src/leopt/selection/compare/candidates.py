@@ -9,6 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 from leopt.core import InputError, Problem
 from leopt.forecast.default_pipeline import default_pipeline, table_encoder
 from leopt.forecast.empirical import Empirical
+from leopt.forecast.fitted import as_forecaster
 from leopt.forecast.local_weights.forecaster import LocalWeights
 from leopt.forecast.point_forecast import PointForecast
 from leopt.forecast.random_coefficients import RandomCoefficients
@@ -16,8 +17,8 @@ from leopt.forecast.residuals import Residuals
 from leopt.forecast.time_series.forecaster import TimeSeries
 from leopt.prescribe.prescriber import Prescriber
 
-MAX_CANDIDATES = 200
-SHARED = ("time", "keys", "controls", "reference", "observed", "known", "infeasible_cost")
+MAX_CANDIDATES = 200  # the paired tests grow with the square of their number
+SHARED = ("time", "keys", "controls", "reference", "observed", "missing", "known", "infeasible_cost")
 """The settings that say what the table means and how a decision is scored. All candidates have the same."""
 
 
@@ -73,8 +74,9 @@ def defaults(
     }
 
 
-def is_series(candidate: Any) -> bool:
-    return isinstance(getattr(candidate, "forecaster", candidate), TimeSeries)
+def forecasts_paths(candidate: Any) -> bool:
+    forecaster = candidate.forecaster if isinstance(candidate, Prescriber) else candidate
+    return as_forecaster(forecaster).tags.is_path
 
 
 def shared_by(candidate: Any) -> tuple[str, ...]:
@@ -115,6 +117,6 @@ def planner(candidate: Any, problem: Problem, settings: dict[str, Any]) -> Any:
         return copy(candidate).set_params(**{name: settings[name] for name in shared if name != "known"})
     if hasattr(candidate, "decide"):
         return candidate
-    if not isinstance(candidate, Residuals | PointForecast):
+    if not as_forecaster(candidate).tags.pools:
         settings.pop("pooling", None)
     return Prescriber(problem, candidate, **settings)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Floats, LeoptError, Problem
+from leopt.data.history import History
 from leopt.forecast.residuals import Residuals
 from leopt.prescribe.prescriber import Prescriber
 from leopt.runtime.checkpoint import Checkpoint
@@ -16,7 +17,7 @@ from leopt.runtime.fingerprint import PLACES, fingerprint
 from leopt.runtime.workers import Workers
 from leopt.selection.compare.candidates import planner
 from leopt.selection.compare.cross_validation import Contest
-from leopt.selection.compare.scoring import Attempt, fitted, programs_of, stratified
+from leopt.selection.compare.scoring import Attempt, fitted, plan_of, stratified
 from leopt.selection.compare.splits import Fold
 
 _AGREEMENT = 1e-5  # ten times the solvers' default tolerance, since two of their answers are compared
@@ -28,17 +29,27 @@ class CompareCheckpoint(Checkpoint):
     """It holds what the folds found. Options that only judge those findings may change between runs."""
 
     def __init__(
-        self, path: Any, problem: Problem, contest: Contest, settings: dict[str, Any], client: Any
+        self,
+        path: Any,
+        problem: Problem,
+        given: History,
+        contest: Contest,
+        settings: dict[str, Any],
+        client: Any,
     ) -> None:
         planners = contest.candidates
-        whole = contest.data.take(np.arange(len(contest.data)))
+        whole = given.in_time_order()
         inputs = {"the problem": problem, "X": whole.X, "Y": whole.Y, "seed": contest.seed}
         inputs |= {
             "the split (cv, gap, groups, test)": contest.folds,
             "the list of candidates": list(planners),
         }
-        inputs |= {name: value for name, value in settings.items() if name not in PLACES}
-        inputs |= {f"the candidate {name!r}": one for name, one in planners.items()}
+        inputs |= _digested(settings)
+        for name, one in planners.items():
+            is_planner = isinstance(one, Prescriber)
+            inputs[f"the candidate {name!r}"] = (
+                (type(one), _digested(one.get_params(deep=False))) if is_planner else one
+            )
         super().__init__(path, "compare", inputs, {"Attempt": Attempt})
         self._contest = contest
         self._repeats: dict[int | str, bool] = {}
@@ -65,6 +76,12 @@ class CompareCheckpoint(Checkpoint):
             (now,) = self._contest.run(last, RunContext())
             self._repeats[which] = not isinstance(now, LeoptError) and _agree(then, now)
         return self._repeats[which]
+
+
+def _digested(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that change a result. Format 1 had no `missing`, so it counts only where it is set."""
+    left_out = (*PLACES, "missing") if settings["missing"] is None else PLACES
+    return {name: value for name, value in settings.items() if name not in left_out}
 
 
 def _agree(then: Attempt | Floats, now: Attempt | Floats) -> bool:
@@ -106,5 +123,5 @@ def _behaviour(contest: Contest, candidate: Any, fold: Fold) -> list[Floats]:
     own = fitted(candidate, contest.data, fold.train)
     if not isinstance(own, Prescriber):
         return [judge.decide(own)[0]]
-    programs, _ = programs_of(own, judge.part)
+    programs = plan_of(own, judge.part).programs
     return list(judge.forecast(programs, stratified(len(judge.outcomes), 1, np.random.default_rng(0))))

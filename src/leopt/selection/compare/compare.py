@@ -6,39 +6,39 @@ from functools import partial
 from importlib.metadata import version
 from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from leopt.assess.statistics.selection import Evidence
-from leopt.core import Floats, InputError, Problem, Reporter, Risk, listing
+from leopt.assess.statistics.selection import Evidence, Pair
+from leopt.core import Floats, InputError, Integers, Problem, Reporter, Risk, listing
 from leopt.core.arguments import check_choice, check_seed, number, whole_number
 from leopt.core.risk.base import checked_risk
-from leopt.data.columns import named_columns
+from leopt.data.history import History
 from leopt.data.known import Known
-from leopt.data.screening import refuse_stray_words, row_labels
+from leopt.data.screening import refuse_stray_words
 from leopt.forecast.default_pipeline import ColumnTypes, default_pipeline
 from leopt.forecast.empirical import Empirical
 from leopt.forecast.residuals import Residuals
-from leopt.prescribe.deciding import blamed, check_planner
+from leopt.prescribe.deciding import check_planner, error_context
 from leopt.prescribe.prescriber import Prescriber
 from leopt.runtime.workers import Workers
 from leopt.selection.compare import candidates as entrants
 from leopt.selection.compare.chance import Compliance
 from leopt.selection.compare.checkpoint import CompareCheckpoint
 from leopt.selection.compare.cross_validation import Contest, Validation
-from leopt.selection.compare.dataset import Dataset
 from leopt.selection.compare.final_test import final_score, final_split
 from leopt.selection.compare.optimality import statistical_optimality
 from leopt.selection.compare.resampled import resampled_costs
 from leopt.selection.compare.scoring import Judge, fitted
-from leopt.selection.compare.splits import Split, check_gap, dependence
+from leopt.selection.compare.splits import Split, check_gap, dependence, for_folds, without_group_column
 from leopt.selection.compare.study import Study
 from leopt.selection.compare.tables import Figures
 
 MAX_RESAMPLES = 10_000
-THIN_TAIL = 10
+THIN_TAIL = 10  # a round figure: the mean of fewer values is hardly known
+_OF_THE_TABLE = ("time", "keys", "observed", "missing", "known")
 _PACKAGES = ("leopt", "numpy", "scipy", "pandas", "scikit-learn", "highspy", "cvxpy")
 
 
@@ -57,6 +57,7 @@ def compare(
     controls: Mapping[Any, str] | None = None,
     reference: Any = None,
     observed: Any = None,
+    missing: str | None = None,
     known: Known = None,
     infeasible_cost: float | None = None,
     risk: Risk | None = None,
@@ -70,22 +71,32 @@ def compare(
     progress: Reporter | None = None,
     **options: Any,
 ) -> Study:
-    """Find which candidate's decisions do best on rows of `X` `(n, p)` and `Y` `(n, k)` that it has not seen.
+    """Find which candidate's decisions do best on rows that it has not seen.
 
-    `candidates` maps names to forecasters, to `Prescriber`s, or to any objects with `fit(X, Y)` and
-    `decide(X)`. None tries a default set.
-
-    `cv` is a number of folds, a share of the last rows to hold out, a scikit-learn splitter, or a list of
-    (train, test) positions. Folds keep `groups` whole, a column's name or a label per row. Otherwise, with
-    `time` or a DatetimeIndex, they run forward by date, with `gap` dates between training and validation.
-    `test`, a share of the last rows or a pair `(X_test, Y_test)`, scores the winner after the selection.
-
-    With `selection="paired"`, a candidate is ruled out if a paired test at `confidence`, corrected for all
-    the pairs, shows that another is better, and by more than `margin`. `"resampling"` is den Boer and
-    Sierag's selection, with `resamples` refits of `reference`. With `risk`, candidates optimize it and are
-    compared on it. The other arguments and the `options`, such as `hull` and `n_jobs`, are `Prescriber`'s.
-    Each candidate in each fold is a task for `n_jobs` cores or the Dask `client`. The file `checkpoint` keeps
-    those that are finished, and the same call resumes from it.
+    Args:
+        problem: The model that scores every decision.
+        candidates: Maps names to forecasters, to `Prescriber`s, or to any objects with `fit(X, Y)` and
+            `decide(X)`. None tries a default set.
+        X: Features `(n, p)`, or a `History`.
+        Y: Targets `(n, k)`, unless `X` is a `History`.
+        cv: A number of folds, a share of the last rows to hold out, a scikit-learn splitter, or a list of
+            (train, test) positions. With `time` or a DatetimeIndex, folds run forward by date.
+        time: As in `Prescriber`, and so are `keys`, `controls`, `reference`, `observed`, `missing`, `known`
+            and `infeasible_cost`. They hold for all candidates.
+        gap: The dates left out between training and validation.
+        groups: A column's name or a label per row. Folds keep each group whole.
+        test: A share of the last rows, or a pair `(X_test, Y_test)`, to score the winner on afterwards.
+        risk: What candidates optimize and are compared on, in place of the mean.
+        selection: With `"paired"`, a candidate is ruled out if a paired test, corrected for all the pairs,
+            shows that another is better. `"resampling"` is den Boer and Sierag's selection.
+        confidence: The level of the tests and intervals.
+        margin: By how much another must be better to rule a candidate out.
+        resamples: The refits of `reference` for `"resampling"`.
+        seed: Fixes the folds, the default candidates and all draws.
+        client: A Dask client. Each candidate in each fold is a task for it, or for `n_jobs` cores.
+        checkpoint: A file that keeps the finished tasks. The same call resumes from it.
+        progress: Receives a `Progress` before each task.
+        **options: Other arguments of `Prescriber`, such as `hull` and `n_jobs`.
     """
     confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
     margin = number("margin", margin, 0)
@@ -98,82 +109,62 @@ def compare(
         "controls": controls,
         "reference": reference,
         "observed": observed,
+        "missing": missing,
+        "known": known,
+        "infeasible_cost": infeasible_cost,
+        "risk": checked_risk(risk),
+        **options,
     }
-    settings |= {"known": known, "infeasible_cost": infeasible_cost, "risk": checked_risk(risk), **options}
     settings = entrants.with_inherited(settings, given)
-    check_planner(plain := Prescriber(problem, Empirical(), **settings))
-    if selection == "resampling":
-        problem.refuse_chance("selection='resampling'", "it selects by the objective alone.")
-    has_series = any(map(entrants.is_series, given.values()))
-    roles = {name: settings[name] for name in ("time", "keys", "observed", "known")}
-    roles |= {"groups": groups, "is_series": has_series}
-    data = Dataset(problem, X, Y, **roles)
-    paths = (
-        data.width < problem.uncertain.size
-        and not data.is_long
-        and (has_series or (data.is_ordered and not given))
-    )
-    if paths and (selection != "paired" or settings["observed"] is not None):
-        raise InputError(
-            "Decisions that span several periods allow neither observed= nor selection='resampling'."
-        )
-    given = given or entrants.defaults(bool(settings["controls"]), _has_features(data, settings), paths, seed)
-    planners = {name: entrants.planner(one, problem, settings) for name, one in given.items()}
-    if candidates is None:  # a default that fails is only left out, which would hide the slip
-        refuse_stray_words(
-            data.table, [settings["time"], *np.ravel(settings["keys"]), *row_labels(data.table)]
-        )
+    plain = Prescriber(problem, Empirical(), **settings)
+    check_planner(plain)
+    history, settings = _read(X, Y, settings)
+    has_paths = any(map(entrants.forecasts_paths, given.values()))
+    data = for_folds(history, problem, groups, is_ordered=has_paths)
+    is_narrow = data.values.shape[1] < problem.uncertain.size and not data.is_long
+    paths = is_narrow and (has_paths or (data.is_ordered and not given))
+    _check_selection(problem, selection, data, paths)
+    planners = _planners(problem, given or _defaults(data, settings, paths, seed), settings)
 
     check_gap(data, cv, gap)
-    units, final_data, final_units = final_split(problem, data, test, gap, roles)
+    units, final_test = final_split(problem, data, test, gap, groups)
     split = Split(data, units, cv, gap, seed)
-    judge_of = partial(Judge, problem, settings, paths=paths)
-    contest = Contest(planners, data, split.folds, judge_of, seed)
-    saved = None if checkpoint is None else CompareCheckpoint(checkpoint, problem, contest, settings, client)
+    contest = Contest(planners, data, split.folds, partial(Judge, problem, settings, paths=paths), seed)
+    saved = None
+    if checkpoint is not None:
+        as_given = without_group_column(history, groups)
+        saved = CompareCheckpoint(checkpoint, problem, as_given, contest, settings, client)
     with Workers(plain.n_jobs, client, checkpoint=saved) as workers:
         found = Validation(contest, candidates is None, workers, report)
 
     risk = plain.judged_risk
     evidence = Evidence(dependence(data, found.folds), risk and risk.in_units(problem.sign))
-    names = list(found.attempts)
-    costs = np.array([own.costs for own in found.attempts.values()])
     once = np.unique(found.units, return_index=True)[1]
     compliance = Compliance(problem.chance, found.attempts, once, confidence)
-    order, pairs = compliance.select(costs, evidence, margin)
-    out = {pair.second for pair in pairs if pair.separated}
-    extra = {}
+    ranking = _paired_ranking(found, compliance, evidence, margin)
     if selection == "resampling":
-        general = entrants.planner(Residuals(_general(settings), seed=seed), problem, settings)
-        remaining = {name: planners[name] for name in names}
-        rng = np.random.default_rng(seed)
-        scores = resampled_costs(
-            remaining, general, data, units, judge_of, evidence.objective, resamples, rng, report
-        )
-        order, out, extra["wins"] = _by_resampling(scores, order, 1 - confidence)
-    attempts = {names[position]: found.attempts[names[position]] for position in order}
-    best = names[order[0]]
+        scores = _resampled(problem, contest, ranking.names, settings, units, evidence, resamples, report)
+        ranking = _by_resampling(ranking, scores, 1 - confidence)
+    attempts = {name: found.attempts[name] for name in ranking.best_first}
+    best = ranking.best_first[0]
 
     figures = Figures(problem, evidence, once, confidence)
     baseline, foresight = map(evidence.objective, found.baselines.values())
     tests = figures.tests(attempts, found.outcomes)
-    table = figures.table(attempts, [names[position] for position in out], tests, baseline, foresight).assign(
-        **extra
-    )
+    table = figures.table(attempts, ranking.ruled_out, tests, baseline, foresight).assign(**ranking.columns)
     notes = [*split.notes, *found.notes, *_notes(found, settings, risk, evidence.tail(len(once)))]
     if settings["controls"]:
         optimality, more = statistical_optimality(found, data, confidence, seed, report)
         table = table.join(optimality)
-        notes = [*notes, *more]
+        notes += more
 
-    with blamed(f"The candidate {best!r}"):
-        winner = fitted(planners[best], data, units)
+    winner = _winner(contest, best, units)
     final = None
-    if final_data is not None:
-        with blamed("The final test"):
-            judge = judge_of(data.take(units), final_data.take(final_units))
-            final = final_score(problem, judge, winner, final_data, final_units, evidence, confidence)
-    if "known" in entrants.shared_by(winner):
-        winner.known = winner.known or data.standing_known or None
+    if final_test is not None:
+        with error_context("The final test"):
+            judge = contest.judge_of(data.take(units), final_test.data.take(final_test.units))
+            final = final_score(problem, judge, winner, final_test, evidence, confidence)
+    _keep_known(winner, data)
 
     return Study(
         best=best,
@@ -181,7 +172,7 @@ def compare(
         table=table,
         tests=tests,
         violations=compliance.table(list(attempts)),
-        pairs=figures.pairs(pairs, names, costs),
+        pairs=figures.pairs(ranking.pairs, ranking.names, ranking.costs),
         trials={name: figures.trial(own, found.outcomes, found.index) for name, own in attempts.items()},
         baselines=problem.sign * pd.DataFrame(found.baselines, found.index) + 0.0,
         no_features=problem.sign * baseline + 0.0,
@@ -193,8 +184,8 @@ def compare(
         selection=selection,
         confidence=confidence,
         margin=margin,
-        split=split.description + f", with a gap of {gap:,}" * bool(gap),
-        unit="horizon" if paths else data.noun,
+        split=f"{split.description}, with a gap of {gap:,}" if gap else split.description,
+        unit="horizon" if paths else data.unit,
         reference=found.judge.reference,
         known=found.known,
         notes=tuple(notes),
@@ -213,23 +204,96 @@ def _check(selection: str, resamples: int, seed: int, options: dict[str, Any]) -
         raise InputError(f"Neither compare nor Prescriber takes {listing(map(repr, unknown))}.")
 
 
-def _has_features(data: Dataset, settings: dict[str, Any]) -> bool:
-    others = [settings["time"], *named_columns(settings["observed"]), *row_labels(data.table)]
-    table = data.table.drop(columns=others, errors="ignore")
-    has_calendar = ColumnTypes().choose(pd.DataFrame(index=data.index)).calendar_
-    return bool(table.shape[1] or has_calendar)
+def _read(X: Any, Y: Any, settings: dict[str, Any]) -> tuple[History, dict[str, Any]]:
+    """The history, and the settings with what a ready one says."""
+    history = History.of(X, Y, **{name: settings[name] for name in _OF_THE_TABLE})
+    if isinstance(X, History):
+        settings = settings | history.roles | {"known": history.known or None}
+    return history, settings
 
 
-def _general(settings: dict[str, Any]) -> Any:
-    return default_pipeline() if settings["reference"] is None else settings["reference"]
+def _check_selection(problem: Problem, selection: str, data: History, paths: bool) -> None:
+    if selection == "resampling":
+        problem.refuse_chance("selection='resampling'", "it selects by the objective alone.")
+    if paths and (selection != "paired" or data.observed is not None):
+        raise InputError(
+            "Decisions that span several periods allow neither observed= nor selection='resampling'."
+        )
 
 
-def _by_resampling(scores: Floats, order: list[int], level: float) -> tuple[list[int], set[int], Floats]:
+def _defaults(data: History, settings: dict[str, Any], paths: bool, seed: int) -> dict[str, Any]:
+    # A default that fails is only left out, which would hide the slip.
+    refuse_stray_words(data.X, [data.time, *data.key_names, *data.unused])
+    has_calendar = ColumnTypes().choose(pd.DataFrame(index=data.labels)).calendar_
+    return entrants.defaults(
+        bool(settings["controls"]), bool(data.features.shape[1] or has_calendar), paths, seed
+    )
+
+
+def _planners(problem: Problem, candidates: dict[Any, Any], settings: dict[str, Any]) -> dict[Any, Any]:
+    return {name: entrants.planner(one, problem, settings) for name, one in candidates.items()}
+
+
+class _Ranking(NamedTuple):
+    """`costs` has a row for each of `names`. `order`, `out` and `pairs` hold positions among them."""
+
+    names: list[Any]
+    costs: Floats
+    order: list[int]
+    out: set[int]
+    pairs: list[Pair]
+    columns: dict[str, Floats]
+    """What the selection adds to the study's table."""
+
+    @property
+    def best_first(self) -> list[Any]:
+        return [self.names[position] for position in self.order]
+
+    @property
+    def ruled_out(self) -> list[Any]:
+        return [self.names[position] for position in self.out]
+
+
+def _paired_ranking(found: Validation, compliance: Compliance, evidence: Evidence, margin: float) -> _Ranking:
+    costs = np.array([own.costs for own in found.attempts.values()])
+    order, pairs = compliance.select(costs, evidence, margin)
+    out = {pair.second for pair in pairs if pair.separated}
+    return _Ranking(names=list(found.attempts), costs=costs, order=order, out=out, pairs=pairs, columns={})
+
+
+def _resampled(
+    problem: Problem,
+    contest: Contest,
+    names: list[Any],
+    settings: dict[str, Any],
+    units: Integers,
+    evidence: Evidence,
+    resamples: int,
+    progress: Reporter,
+) -> Floats:
+    regressor = default_pipeline() if settings["reference"] is None else settings["reference"]
+    general = entrants.planner(Residuals(regressor, seed=contest.seed), problem, settings)
+    return resampled_costs(contest, names, general, units, evidence.objective, resamples, progress)
+
+
+def _by_resampling(ranking: _Ranking, scores: Floats, level: float) -> _Ranking:
     """The first resample selects, as the method has it. The others show how often each would have won."""
+    order = ranking.order
     winners = np.array(order)[scores[:, order].argmin(axis=1)]  # a draw goes to the better on held-out rows
     wins = np.bincount(winners, minlength=len(order)) / len(winners)
     order = sorted(order, key=lambda position: (position != winners[0], -wins[position]))
-    return order, {position for position in order if wins[position] < level}, wins[order]
+    out = {position for position in order if wins[position] < level}
+    return ranking._replace(order=order, out=out, columns={"wins": wins[order]})
+
+
+def _winner(contest: Contest, name: Any, units: Integers) -> Any:
+    with error_context(f"The candidate {name!r}"):
+        return fitted(contest.candidates[name], contest.data, units)
+
+
+def _keep_known(winner: Any, data: History) -> None:
+    if "known" in entrants.shared_by(winner):
+        winner.known = winner.known or data.standing_known or None
 
 
 def _notes(found: Validation, settings: dict[str, Any], risk: Risk | None, tail: float) -> Iterator[str]:
@@ -249,5 +313,6 @@ def _notes(found: Validation, settings: dict[str, Any], risk: Risk | None, tail:
     for name, own in found.attempts.items():
         for note in own.notes:
             by_note.setdefault(note, []).append(name)
+    fold = ", last fold" if len(found.folds) > 1 else ""
     for note, names in by_note.items():
-        yield f"{listing(map(repr, names))}{', last fold' * (len(found.folds) > 1)}: {note}"
+        yield f"{listing(map(repr, names))}{fold}: {note}"

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, Integers, LeoptError, Progress, Reporter
-from leopt.prescribe.deciding import blamed
+from leopt.data.history import History
+from leopt.prescribe.deciding import error_context
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
-from leopt.selection.compare.dataset import Dataset
 from leopt.selection.compare.scoring import Attempt, Judge, fitted
 from leopt.selection.compare.splits import Fold
 
@@ -24,7 +24,7 @@ class Contest:
     """What the tasks share. A task is a fold's number, with a candidate's position or a baseline's name."""
 
     candidates: dict[Any, Any]
-    data: Dataset
+    data: History
     folds: list[Fold]
     judge_of: Callable[..., Judge]
     seed: int
@@ -34,24 +34,24 @@ class Contest:
         return vars(self) | {"_judges": {}}
 
     def _place(self, number: int) -> str:
-        return f" in fold {number + 1} of {len(self.folds)}" * (len(self.folds) > 1)
+        return f" in fold {number + 1} of {len(self.folds)}" if len(self.folds) > 1 else ""
 
     def judge(self, number: int) -> Judge:
         """Only the latest is kept."""
         if number not in self._judges:
-            with blamed(f"Scoring{self._place(number)}"):
+            with error_context(f"Scoring{self._place(number)}"):
                 self._judges = {number: self.judge_of(*map(self.data.take, self.folds[number]))}
         return self._judges[number]
 
     def run(self, task: tuple[int, int | str], _: RunContext) -> Iterator[Attempt | Floats | LeoptError]:
-        (number, which) = task
-        judge = self.judge(task[0])
+        number, which = task
+        judge = self.judge(number)
         try:
             if isinstance(which, str):
                 yield BASELINES[which](judge)
                 return
             name, candidate = list(self.candidates.items())[which]
-            with blamed(f"The candidate {name!r}{self._place(number)}"):
+            with error_context(f"The candidate {name!r}{self._place(number)}"):
                 own = fitted(candidate, self.data, self.folds[number].train)
                 # Every candidate draws the same numbers, so none depends on which others there are.
                 attempt = judge.attempt(own, np.random.default_rng([self.seed, number]))
@@ -98,7 +98,7 @@ class Validation:
         self.attempts = {name: _joined(own) for name, own in parts.items()}
         self.outcomes = np.concatenate(outcomes)
         self.units: Integers = np.concatenate([fold.held_out for fold in self.folds])
-        self.index: pd.Index = data.index[self.units].rename(data.noun)
+        self.index: pd.Index = data.labels[self.units].rename(data.unit)
         missing = [np.full(len(self.units), np.nan)]
         self.baselines = {name: np.concatenate(self._baselines.get(name, missing)) for name in BASELINES}
         self.known = judge.known.used() | {

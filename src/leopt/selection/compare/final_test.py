@@ -1,73 +1,97 @@
 """The final test: rows that have no part in the selection, and the winner's score on them."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_pandas_object
 
 from leopt.assess.statistics.selection import Evidence
 from leopt.core import InputError, Integers, Problem
-from leopt.data.columns import named_columns
-from leopt.prescribe.deciding import blamed
+from leopt.data.history import History
+from leopt.prescribe.deciding import error_context
 from leopt.selection.compare.chance import COLUMNS, rates
-from leopt.selection.compare.dataset import Dataset
 from leopt.selection.compare.scoring import Judge
-from leopt.selection.compare.splits import Fold, dependence, hold_out
+from leopt.selection.compare.splits import Fold, dependence, for_folds, hold_out
 from leopt.selection.compare.study import FinalScore
 from leopt.selection.compare.tables import Figures
 
 FEW_REPEATS = 5  # fewer rows than this can match the history's by chance
 
 
+class FinalTest(NamedTuple):
+    """The decisions `units` of `data`, which may be another table than the selection's."""
+
+    data: History
+    units: Integers
+
+
 def final_split(
-    problem: Problem, data: Dataset, test: Any, gap: int, roles: dict[str, Any]
-) -> tuple[Integers, Dataset | None, Integers]:
-    """The units for the selection, and the table and units of the final test."""
+    problem: Problem, data: History, test: Any, gap: int, groups: Any
+) -> tuple[Integers, FinalTest | None]:
+    """The units for the selection, and the final test."""
     units = np.arange(len(data))
     if test is None:
-        return units, None, units[:0]
+        return units, None
     if isinstance(test, Real):
         units, held_out = hold_out(data, units, float(test), gap, "test")
-    elif isinstance(test, tuple | list) and len(test) == 2:
-        is_masked = roles["observed"] is not None and not named_columns(roles["observed"])
-        if is_masked or len(data.standing_known) < len(roles["known"] or ()):
-            raise InputError(
-                "With test=(X_test, Y_test), observed and known data that differ by row must name columns, "
-                "so that they reach its rows. Or join the tables, and give test as a share."
-            )
-        own: Any = roles | {"groups": roles["groups"] if np.ndim(roles["groups"]) == 0 else None}
-        with blamed("The final test"):
-            history = data
-            data = Dataset(problem, *test, **own)
-        if (repeats := history.repeats(data)) >= min(len(data.table), FEW_REPEATS):
-            raise InputError(
-                f"{repeats:,} of the final test's rows are also in X and Y, which would flatter its score. "
-                "Take them out of X and Y, or give test as a share."
-            )
+    elif isinstance(test, History) or (isinstance(test, tuple | list) and len(test) == 2):
+        data = _own_table(problem, data, test, groups)
         held_out = np.arange(len(data))
     else:
         raise InputError(f"test must be a share of the rows or a pair (X_test, Y_test), not {test!r:.80}.")
-    if not data.whole[held_out].any():
-        raise InputError(f"No {data.noun} of the final test is observed in full, so none can be scored.")
-    return units, data, held_out[data.whole[held_out]]
+    if not data.is_whole[held_out].any():
+        raise InputError(f"No {data.unit} of the final test is observed in full, so none can be scored.")
+    return units, FinalTest(data, held_out[data.is_whole[held_out]])
+
+
+def _own_table(problem: Problem, data: History, test: Any, groups: Any) -> History:
+    if not isinstance(test, History) and (data.varying or (data.observed is not None and not data.masks)):
+        raise InputError(
+            "With test=(X_test, Y_test), observed and known data that differ by row must name columns, "
+            "so that they reach its rows. Or join the tables, and give test as a share."
+        )
+    with error_context("The final test"):
+        table = test if isinstance(test, History) else History.of(*test, **data.roles)
+        table = table.knowing(data.standing_known, table.known)
+        table = for_folds(table, problem, groups if np.ndim(groups) == 0 else None, data.is_ordered)
+    # Rows that are not unique even in the history, as with a few possible outcomes, match by chance.
+    repeats = len(_digests(data).drop_duplicates("content", keep=False).merge(_digests(table)))
+    if repeats >= min(len(table.X), FEW_REPEATS):
+        raise InputError(
+            f"{repeats:,} of the final test's rows are also in X and Y, which would flatter its score. "
+            "Take them out of X and Y, or give test as a share."
+        )
+    return table
+
+
+def _digests(data: History) -> pd.DataFrame:
+    """Of each row's label or date, and of its features and outcome."""
+    content = pd.concat([data.X.reset_index(drop=True), pd.DataFrame(data.values)], axis=1)
+    return pd.DataFrame(
+        {
+            "label": hash_pandas_object(data.labels.repeat(data.width)).to_numpy(),
+            "content": hash_pandas_object(content, index=False, categorize=False).to_numpy(),
+        }
+    )
 
 
 def final_score(
     problem: Problem,
     judge: Judge,
     winner: Any,
-    data: Dataset,
-    units: Integers,
+    test: FinalTest,
     evidence: Evidence,
     confidence: float,
 ) -> FinalScore:
     costs, feasible, violated = judge.validated(judge.decide(winner)[0])
-    units = judge.starts(units)
+    data = test.data
+    units = judge.starts(test.units)
     figures = Figures(
         problem, evidence._replace(dependence=dependence(data, [Fold(units, units)])), units, confidence
     )
-    values = pd.Series(problem.sign * costs + 0.0, data.index[units].rename(data.noun), name="validated")
+    values = pd.Series(problem.sign * costs + 0.0, data.labels[units].rename(data.unit), name="validated")
     failures = pd.DataFrame.from_dict(rates(problem.chance, violated, confidence), "index", columns=COLUMNS)
     return FinalScore(
         *figures.validated(costs), float(np.mean(~feasible)), values, failures.rename_axis("constraint")

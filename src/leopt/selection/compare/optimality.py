@@ -6,39 +6,34 @@ from copy import copy
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
 
 from leopt.assess.certify.certify import certify
 from leopt.assess.certify.replicate import replicate
 from leopt.core import LeoptError, Reporter, Stopped
-from leopt.forecast.random_coefficients import RandomCoefficients
+from leopt.data.history import History
+from leopt.forecast.fitted import as_forecaster
 from leopt.prescribe.prescriber import Prescriber
 from leopt.selection.compare.cross_validation import Validation
-from leopt.selection.compare.dataset import Dataset
 from leopt.selection.compare.scoring import fitted
 
 POPULATION = 2**15  # low-discrepancy points that stand in for a normal distribution
-TOLERANCE = 0.01  # the tutorial's
-
-
-def _is_sampled(own: Any) -> bool:
-    forecaster = own.forecaster if isinstance(own, Prescriber) else None
-    return isinstance(forecaster, RandomCoefficients) or bool(getattr(forecaster, "normal", False))
+TOLERANCE = 0.01  # as in Deng, Liu and Sen
 
 
 def statistical_optimality(
-    found: Validation, data: Dataset, confidence: float, seed: int, progress: Reporter
+    found: Validation, data: History, confidence: float, seed: int, progress: Reporter
 ) -> tuple[pd.DataFrame, list[str]]:
     """A row for each candidate that samples, about its first decision of the last fold, and notes."""
     rows = {}
     notes = []
-    (train, held_out) = found.folds[-1]
+    train, held_out = found.folds[-1]
     part = data.take(held_out[:1])
     for name, attempt in found.attempts.items():
-        if not _is_sampled(own := found.candidates[name]):
+        own = found.candidates[name]
+        samples = as_forecaster(own.forecaster).tags.samples if isinstance(own, Prescriber) else None
+        if samples is None:
             continue
-        samples = max(POPULATION, 4 * own.forecaster.samples)
-        larger = copy(own).set_params(forecaster=clone(own.forecaster).set_params(samples=samples))
+        larger = copy(own).set_params(forecaster=own.forecaster.with_samples(max(POPULATION, 4 * samples)))
         options: dict[str, Any] = {
             "sampling": "sobol",
             "seed": seed,
@@ -46,7 +41,7 @@ def statistical_optimality(
             "progress": progress,
         }
         try:
-            problem, normal = fitted(larger, data, train).program(part.X, part.known)
+            problem, normal = fitted(larger, data, train).program(part)
             decision = attempt.decisions[-len(held_out)]
             result = certify(
                 problem, normal, TOLERANCE, confidence, decision=decision, risk=own.risk, **options
@@ -61,8 +56,6 @@ def statistical_optimality(
         rows[name] = {"tolerance": result.gap, "probability": confidence, "theorem_probability": math.nan}
         if own.risk is None:
             with suppress(LeoptError):  # the theorem is about cuts, which not every model has
-                compromise = replicate(
-                    problem, normal, method="lshaped", sample_size=own.forecaster.samples, **options
-                )
+                compromise = replicate(problem, normal, method="lshaped", sample_size=samples, **options)
                 rows[name]["theorem_probability"] = compromise.probability(TOLERANCE)
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), object, tupleize_cols=False)), notes

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +12,16 @@ from sklearn.base import clone
 
 from leopt.assess.foresight import foresight_values
 from leopt.core import Booleans, Floats, InputError, Integers, Problem, Scenarios
-from leopt.data.columns import named_columns
 from leopt.data.features import as_given
+from leopt.data.history import History
 from leopt.forecast.empirical import Empirical
 from leopt.forecast.residuals import Residuals
 from leopt.forecast.time_series.forecaster import TimeSeries
-from leopt.prescribe.deciding import coming, decided, realized_costs
-from leopt.prescribe.paths import Paths
+from leopt.prescribe.deciding import realized_costs, solve_rows
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.programs import Programs
 from leopt.selection.compare.candidates import planner
-from leopt.selection.compare.dataset import Dataset, Part
 from leopt.solvers.instance import Settings
 
 
@@ -44,30 +43,30 @@ class Attempt(NamedTuple):
     notes: list[str]
 
 
-def fitted(candidate: Any, data: Dataset, units: Integers) -> Any:
+def fitted(candidate: Any, data: History, units: Integers) -> Any:
     """A copy of the candidate that has learned from these units."""
     if isinstance(candidate, Prescriber):
-        part = data.take(units)
-        return copy(candidate).fit(part.X, part.Y, observed=part.observed)
-    part = data.take(units[data.whole[units]])
+        return copy(candidate).fit(data.take(units))
+    part = data.take(units[data.is_whole[units]])
     own = clone(candidate, safe=False)
     own.fit(_features(part), part.Y, **_known_for(own.fit, part))
     return own
 
 
-def _known_for(method: Any, part: Part) -> dict[str, Any]:
-    return {"known": part.known} if part.known and "known" in inspect.signature(method).parameters else {}
+def _known_for(method: Any, part: History) -> dict[str, Any]:
+    return (
+        {"known": dict(part.known)} if part.known and "known" in inspect.signature(method).parameters else {}
+    )
 
 
-def _features(part: Part) -> Any:
+def _features(part: History) -> Any:
     """X for an object of the user's. A mask of outcomes is not known when it decides."""
-    return as_given(part.X.drop(columns=named_columns(part.observed), errors="ignore"))
+    return as_given(part.X.drop(columns=part.masks, errors="ignore"))
 
 
-def programs_of(own: Prescriber, part: Part) -> tuple[Programs, Plan]:
-    if isinstance(own.link_, Paths):
-        return own.link_.held_out(own.forecaster_, part.X, part.Y, own.known, part.known)[:2]
-    return coming(own, part.X, part.known)
+def plan_of(own: Prescriber, part: History) -> Plan:
+    """A fitted planner's programs for the held-out rows."""
+    return own.adapter_.held_out(own.adapter_.read(part, defaults=own.known)).plan
 
 
 def stratified(rows: int, draws: int, rng: np.random.Generator) -> Floats:
@@ -81,33 +80,30 @@ class Judge:
     With `paths`, a decision spans several rows.
     """
 
-    def __init__(self, problem: Problem, settings: dict[str, Any], train: Part, part: Part, paths: bool):
+    def __init__(
+        self, problem: Problem, settings: dict[str, Any], train: History, part: History, paths: bool
+    ) -> None:
         self._problem = problem
         self._settings = settings
         self._train = train
         self.part = part
-        self._step = problem.uncertain.size * len(part.X) // np.size(part.Y) if paths else 1
+        self._step = problem.uncertain.size // part.values.shape[1] if paths else 1
         if paths:
             noise = TimeSeries(order=(0, 0, 0), seasonal_order=(0, 0, 0), trend=False)
-            self._history = self._fitted_to(noise, [settings["time"]])
+            self._featureless = self._fitted_to(noise, [])
         else:
-            self._history = planner(Empirical(), problem, settings)
-            self._history.fit(train.X, train.Y, observed=train.observed)
-        self._link = link = self._history.link_
-        if isinstance(link, Paths):
-            self._programs, _, self.outcomes = link.held_out(self._history.forecaster_, *part[:3])
-        else:
-            self._held_out = link.held_out(part.X, part.Y, part.observed, None, part.known)
-            self._programs = self._held_out.programs
-            self.outcomes = self._held_out.outcomes
-        self.reference = None if isinstance(link, Paths) else link.reference_name
-        self.known, self.controls = self._programs.known, self._programs.controls
+            self._featureless = planner(Empirical(), problem, settings).fit(train)
+        self._adapter = self._featureless.adapter_
+        self._held_out = self._adapter.held_out(self._adapter.read(part))
+        self._programs = self._held_out.plan.programs
+        self.outcomes = self._held_out.outcomes
+        self.reference = self._adapter.reference_name
+        self.known = self._programs.known
+        self.controls = self._programs.controls
 
     def _fitted_to(self, forecaster: Any, columns: list[Any]) -> Prescriber:
-        X, Y, _, observed = self._train
-        kept = X.columns.isin([*columns, self._settings["time"], *named_columns(observed)])
-        settings = self._settings | {"reference": None}
-        return planner(forecaster, self._problem, settings).fit(X.loc[:, kept], Y, observed=observed)
+        train = replace(self._train, X=self._train.X[columns])
+        return planner(forecaster, self._problem, self._settings | {"reference": None}).fit(train)
 
     def attempt(self, own: Any, rng: np.random.Generator) -> Attempt:
         """Let a fitted candidate decide, and score it."""
@@ -124,18 +120,29 @@ class Judge:
             moved = self.forecast(programs, uniform, decisions)[1] if self.controls else drawn
             simulated = self.costs(decisions, moved)[0]
             drawn = drawn[:, 0]
-            if own.judged_risk and not self._history.judged_risk:  # it promised a risk value, not a mean
+            if own.judged_risk and not self._featureless.judged_risk:  # it promised a risk value, not a mean
                 predicted = simulated
         costs, feasible, violated = self.validated(decisions)
         notes = list(attrs.get("notes", ()))
-        return Attempt(decisions, costs, feasible, violated, predicted, simulated, forecasts, drawn, notes)
+        return Attempt(
+            decisions=decisions,
+            costs=costs,
+            feasible=feasible,
+            violated=violated,
+            predicted=predicted,
+            simulated=simulated,
+            forecasts=forecasts,
+            drawn=drawn,
+            notes=notes,
+        )
 
     def decide(self, own: Any) -> tuple[Floats, dict[str, Any], Programs | None]:
         """A fitted candidate's decisions, what it says about them, and the programs of a `Prescriber`."""
         programs = None
         if isinstance(own, Prescriber):
-            programs, plan = programs_of(own, self.part)
-            decided(own, programs, plan, None)
+            plan = plan_of(own, self.part)
+            programs = plan.programs
+            solve_rows(own, plan)
             plan.warn_if_unproved()
             frame = plan.to_frame()
         else:
@@ -176,10 +183,7 @@ class Judge:
         return means, drawn.clip(*support) if support else drawn
 
     def validated(self, decisions: Floats) -> tuple[Floats, Booleans, Booleans]:
-        outcomes = (
-            self.outcomes if isinstance(self._link, Paths) else self._link.outcomes(self._held_out, decisions)
-        )
-        return self.costs(decisions, outcomes[:, None])
+        return self.costs(decisions, self._adapter.outcomes(self._held_out, decisions)[:, None])
 
     def costs(self, decisions: Floats, outcomes: Floats) -> tuple[Floats, Booleans, Booleans]:
         """Each decision's cost in each of its `(n, draws, k)` outcomes, flat, as an `Attempt` has them."""
@@ -187,7 +191,7 @@ class Judge:
 
     def without_features(self) -> Floats:
         """The costs of deciding from history alone, or from the controls alone, whose effect it needs."""
-        own = self._fitted_to(Residuals(), self.controls.columns) if self.controls else self._history
+        own = self._fitted_to(Residuals(), self.controls.columns) if self.controls else self._featureless
         return self.validated(self.decide(own)[0])[0]
 
     def with_foresight(self) -> Floats:
@@ -195,17 +199,17 @@ class Judge:
 
         def certain(table: pd.DataFrame) -> Iterator[Scenarios]:
             outcomes = self.outcomes[table.index]
-            if self.controls and not isinstance(self._link, Paths):
+            if self.controls:
                 decisions = np.zeros((len(table), self._problem.decisions.size))
                 decisions[:, self.controls.variables] = self.controls.values(table)
                 rows = self._held_out._replace(
                     outcomes=outcomes, features=self._held_out.features.iloc[table.index]
                 )
-                outcomes = self._link.outcomes(rows, decisions)
+                outcomes = self._adapter.outcomes(rows, decisions)
             return (Scenarios(row[None], exact=True) for row in outcomes)
 
         rows = pd.DataFrame(index=pd.RangeIndex(len(self.outcomes)))
-        programs = Programs(rows, self.known, certain, self.controls, self._programs.hull, True)
+        programs = Programs(rows, self.known, certain, self.controls, self._programs.hull, is_dated=True)
         costs = np.empty(len(rows))
         shared = dict[Problem, dict[int, Floats]]()
         for row, (problem, scenarios) in enumerate(programs):

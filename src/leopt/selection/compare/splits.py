@@ -1,8 +1,9 @@
 """Which units train, which validate, and which wait for the final test."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from copy import copy
+from dataclasses import replace
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -12,13 +13,14 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit
 
 from leopt.assess.statistics.dependence import Dependence
-from leopt.core import InputError, Integers
+from leopt.core import InputError, Integers, Problem, counted
 from leopt.core.arguments import whole_number
+from leopt.data.columns import column, take
 from leopt.data.dates import DateSplit
 from leopt.data.features import holds_dates
-from leopt.selection.compare.dataset import Dataset
+from leopt.data.history import History
 
-MAX_FOLDS = 2000
+MAX_FOLDS = 2000  # a round figure, which stops leave-one-out on a large table before it starts
 
 
 class Fold(NamedTuple):
@@ -26,26 +28,73 @@ class Fold(NamedTuple):
     held_out: Integers
 
 
-def hold_out(data: Dataset, units: Integers, share: float, gap: int, name: str) -> Fold:
+def without_group_column(history: History, groups: Any) -> History:
+    """A held-out group is new, so its name says nothing as a feature."""
+    roles = [
+        history.time,
+        *history.key_names,
+        *(one for one in history.known.values() if isinstance(one, str)),
+    ]
+    if isinstance(groups, Hashable) and groups in history.X.columns and groups not in roles:
+        return replace(history, X=history.X.drop(columns=[groups]))
+    return history
+
+
+def for_folds(history: History, problem: Problem, groups: Any, is_ordered: bool) -> History:
+    """The history with its decisions numbered in time order, and each one's group."""
+    data = without_group_column(history, groups).for_model(problem)
+    data = replace(data, is_ordered=data.is_ordered or is_ordered)
+    if groups is None:
+        return data
+    codes = np.append(_group_codes(history.X, groups), np.nan)
+    position = pd.Index(history.positions).get_indexer(data.positions)
+    of_rows = pd.DataFrame(codes[position].reshape(len(data), -1))
+    if (of_rows.max(axis=1) > of_rows.min(axis=1)).any():
+        raise InputError("With keys, one date is one decision, so all its rows must be in one group.")
+    return replace(data, groups=pd.factorize(of_rows.max(axis=1).ffill())[0].repeat(data.width))
+
+
+def _group_codes(table: pd.DataFrame, groups: Any) -> Integers:
+    labels = column(table, groups, "groups") if np.ndim(groups) == 0 else groups
+    if np.shape(labels) != (len(table),):
+        raise InputError(
+            f"groups must name a column of X, or have a label for each of its {len(table):,} rows, "
+            f"but it has shape {np.shape(labels)}."
+        )
+    if isinstance(labels, pd.Series) and not labels.index.equals(table.index):
+        raise InputError("groups and X have different indexes. Pass an array to go by position.")
+    codes = pd.factorize(np.asarray(labels))[0]
+    if codes.min() < 0:
+        raise InputError(f"groups has no label for row {table.index[codes.argmin()]}.")
+    return codes
+
+
+def _groups(data: History) -> Integers | None:
+    """The group of each decision."""
+    return None if data.groups is None else data.groups[:: data.width]
+
+
+def hold_out(data: History, units: Integers, share: float, gap: int, name: str) -> Fold:
     """The last `share` of the groups, or else of the dates or rows."""
     if not 0 < share < 1:
         raise InputError(f"As a share of the rows, {name} must lie between 0 and 1, not {share!r}.")
-    block = pd.factorize((data.moment if data.group is None else data.group)[units])[0]
+    groups = _groups(data)
+    block = pd.factorize((data.moment if groups is None else groups)[units])[0]
     start = block.max() + 1 - math.ceil(round(share * (block.max() + 1), 6))
     if start - gap < 1:
-        raise InputError(f"{name}={share:g} leaves none of {len(units):,} {data.noun}s to learn from.")
+        raise InputError(f"{name}={share:g} leaves none of {len(units):,} {data.unit}s to learn from.")
     return Fold(units[block < start - gap], units[block >= start])
 
 
-def check_gap(data: Dataset, cv: Any, gap: Any) -> None:
-    if whole_number("gap", gap, 0) and not (data.is_ordered and data.group is None and isinstance(cv, Real)):
+def check_gap(data: History, cv: Any, gap: Any) -> None:
+    if whole_number("gap", gap, 0) and not (data.is_ordered and data.groups is None and isinstance(cv, Real)):
         raise InputError("gap needs time= or a DatetimeIndex, a number as cv, and no groups.")
 
 
 class Split:
     """The `folds` that `cv` makes of some units, in words as `description`. Only whole outcomes validate."""
 
-    def __init__(self, data: Dataset, units: Integers, cv: Any, gap: int, seed: int) -> None:
+    def __init__(self, data: History, units: Integers, cv: Any, gap: int, seed: int) -> None:
         self._data = data
         self._units = units
         if getattr(cv, "shuffle", True) and getattr(cv, "random_state", 0) is None:
@@ -56,26 +105,40 @@ class Split:
         except InputError:
             raise
         except (ValueError, TypeError) as error:
-            raise InputError(f"cv={cv!r:.200} cannot split {len(units):,} {data.noun}s: {error}") from None
+            raise InputError(f"cv={cv!r:.200} cannot split {len(units):,} {data.unit}s: {error}") from None
         if len(folds) > MAX_FOLDS:
             raise InputError(f"cv makes more than {MAX_FOLDS:,} folds, which is the limit. Use fewer.")
         for number, (train, held_out) in enumerate(folds, 1):
             if len(both := np.intersect1d(train, held_out)):
                 raise InputError(
-                    f"Fold {number} both learns from and scores {data.noun} {data.index[both[0]]}."
+                    f"Fold {number} both learns from and scores {data.unit} {data.labels[both[0]]}."
                 )
-        self.folds = [Fold(train, own[data.whole[own]]) for train, own in folds if data.whole[own].any()]
+        self.folds = [
+            Fold(train, own[data.is_whole[own]]) for train, own in folds if data.is_whole[own].any()
+        ]
         if not self.folds:
-            raise InputError(f"cv holds out no {data.noun} that is observed in full, so none can be scored.")
-        self.notes = list(self._notes(folds))
+            raise InputError(f"cv holds out no {data.unit} that is observed in full, so none can be scored.")
+        early = self._drop_early_folds()
+        self.notes = [*early, *self._notes(folds)]
+
+    def _drop_early_folds(self) -> list[str]:
+        """Leave out the folds that train before a series begins, unless all do, and say so."""
+        if not self._data.is_long:
+            return []
+        seen = self._data.seen_outcomes
+        kept = [fold for fold in self.folds if seen[fold.train].any(axis=0).all()]
+        dropped = len(self.folds) - len(kept)
+        if not (kept and dropped):
+            return []
+        self.folds = kept
+        return [f"Left out: {counted(dropped, 'fold')} whose training dates have no value of some series."]
 
     def _folds(self, cv: Any, gap: int) -> Iterator[Fold]:
         data = self._data
         units = self._units
-        table = data.table.iloc[data.first_row[units]]
-        groups = None
-        if data.group is not None:
-            groups = data.group[units]
+        first_rows = units * data.width
+        table = data.X.iloc[first_rows]
+        groups = None if data.groups is None else data.groups[first_rows]
         if isinstance(cv, Real) and not isinstance(cv, Integral):
             self.description = f"a hold-out of the last {float(cv):.0%}"
             return iter([hold_out(data, units, float(cv), gap, "cv")])
@@ -105,39 +168,41 @@ class Split:
             )
         return (
             Fold(*(units[np.sort(side)] for side in pair))
-            for pair in cv.split(table, data.targets(units), groups)
+            for pair in cv.split(table, take(data.Y, first_rows), groups)
         )
 
     def _given(self, positions: Any) -> Integers:
         """Positions in `X` as units, without those of the final test."""
-        of_row = self._data.unit_of_row
+        data = self._data
+        listed = np.flatnonzero(data.positions >= 0)
+        unit_of_row = listed[data.positions[listed].argsort()] // data.width
         try:
-            return np.intersect1d(of_row[np.asarray(positions)], self._units)
+            return np.intersect1d(unit_of_row[np.asarray(positions)], self._units)
         except IndexError as error:
             raise InputError(
-                f"cv must hold positions among the {len(of_row):,} rows of X: {error}."
+                f"cv must hold positions among the {len(listed):,} rows of X: {error}."
             ) from None
 
     def _notes(self, folds: list[Fold]) -> Iterator[str]:
         data = self._data
         held_out = np.unique(np.concatenate([fold.held_out for fold in folds]))
-        if missed := np.sum(~data.whole[held_out]):
-            yield f"{missed:,} held-out {data.noun}s were not observed in full, nor scored."
+        if missed := np.sum(~data.is_whole[held_out]):
+            yield f"{missed:,} held-out {data.unit}s were not observed in full, nor scored."
         moment = data.moment
-        group = data.group
+        group = _groups(data)
         if data.is_ordered and any(moment[a].max(initial=-1) >= moment[b].min() for a, b in self.folds):
             yield "The folds do not run forward in time. Learning from later rows can flatter a forecast."
         if group is not None and any(np.isin(group[b], group[a]).any() for a, b in self.folds):
             yield "Some groups both train and validate in one fold, which can flatter a forecast."
-        dates = [name for name, values in data.table.items() if holds_dates(values)]
+        dates = [name for name, values in data.X.items() if holds_dates(values)]
         if dates and not data.is_ordered:
             yield f"The rows were taken as independent. If they are in time order, give time={dates[0]!r}."
 
 
-def dependence(data: Dataset, folds: list[Fold]) -> Dependence:
+def dependence(data: History, folds: list[Fold]) -> Dependence:
     """What the values of these folds' held-out units share."""
     units = np.concatenate([fold.held_out for fold in folds])
     fold = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
     shared = len(np.unique(units)) / np.mean([len(fold.train) for fold in folds]) if len(folds) > 1 else 0
-    group = None if data.group is None else data.group[units]
+    group = None if data.groups is None else data.groups[units * data.width]
     return Dependence(data.moment[units], fold, group, data.is_ordered, float(shared))

@@ -11,7 +11,7 @@ from leopt.forecast.default_pipeline import table_encoder
 from leopt.forecast.regression.fitting import fit_regressor, predict
 
 
-class Reference:
+class Counterfactual:
     """The one model that moves each held-out outcome from its own controls to the chosen ones."""
 
     def __init__(self, regressor: Any, table: pd.DataFrame, targets: Floats) -> None:

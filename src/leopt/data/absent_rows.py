@@ -1,0 +1,121 @@
+"""The rows that a long table lacks: whether they are zeros, on which dates, and with what features."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import Booleans, Floats, Hint, InputError, Integers, Option, listing
+from leopt.data.columns import column
+
+MISSING = ("unobserved", "zero")
+# Both limits are round figures, set so that a table is refused only in a plain case.
+MIN_LOST_ZEROS = 5  # where this many zeros are due, none turns up in under 1% of tables (exp(-5))
+SPORADIC = 0.4  # the share of a series' rows that a gap follows, beyond which gaps are no mere lapses
+MAX_ADDED_DATES = 100  # for each date that the table has; beyond it, the times follow no calendar
+
+
+def refuse_lost_zeros(
+    table: pd.DataFrame, keys: Sequence[Hashable], period: Integers, values: Floats, seen: Booleans
+) -> None:
+    """Refuse a table that has gaps and no zero, though its series look as if they often are zero.
+
+    That is so if a series is sporadic, or if the gapped series are counts with so many ones that zeros are
+    due. Chao's estimate from the ones and twos says how many.
+    """
+    positive = np.flatnonzero(((values > 0) | ~seen).all(axis=0))
+    if not len(positive):
+        return
+    columns = pd.DataFrame({i: column(table, key, "keys").array for i, key in enumerate(keys)})
+    series = columns.groupby(list(columns), sort=False, observed=True, dropna=False).ngroup().to_numpy()
+    order = np.lexsort((period, series))
+    precedes_gap = (np.diff(period[order]) > 1) & (np.diff(series[order]) == 0)
+    rows = np.bincount(series)
+    gaps = np.bincount(series[order[:-1][precedes_gap]], minlength=len(rows))
+    if gaps.sum() < MIN_LOST_ZEROS:
+        return
+    counts = np.where(seen, values, 0)[gaps[series] > 0][:, positive]
+    ones = (counts == 1).sum(axis=0)
+    twos = (counts == 2).sum(axis=0)
+    zeros_due = ones * (ones - 1) / (2 * (twos + 1)) * (counts == counts.round()).all(axis=0)
+    is_sporadic = gaps >= np.maximum(SPORADIC * rows, 2 * MIN_LOST_ZEROS)
+    if zeros_due.max() >= MIN_LOST_ZEROS or is_sporadic.any():
+        worst = columns.iloc[np.argmax(series == gaps.argmax())]
+        name = listing(f"{key} {value}" for key, value in zip(keys, worst, strict=True))
+        raise InputError(
+            f"The table seems to have left out its zeros: Y has none, and {name} skips dates "
+            f"{gaps.max():,} times. Without them, forecasts would be too high.",
+            hint=Hint(
+                "Say what an absent row means, with ",
+                Option("missing", "zero"),
+                " or ",
+                Option("missing", "unobserved"),
+                ".",
+            ),
+        )
+
+
+def with_skipped_dates(dates: pd.Index) -> pd.Index:
+    """Rising dates or numbers, with those that their spacing skips.
+
+    A weekday or a time of day that never occurs is taken as closed. Uneven dates stay as they are.
+    """
+    if len(dates) < 2:
+        return dates
+    if not isinstance(dates, pd.DatetimeIndex):
+        return dates.union(pd.Index(_evenly(dates.to_numpy()))).rename(dates.name)
+    local = dates.tz_localize(None)
+    months = (12 * local.year + local.month).to_numpy()
+    if np.diff(months).min() > 0 and (local.is_month_end.all() or local.day.nunique() == 1):
+        every = pd.DatetimeIndex(
+            [local[0] + pd.DateOffset(months=int(n)) for n in _evenly(months - months[0])]
+        )
+        every = every + pd.offsets.MonthEnd(0) if local.is_month_end.all() else every
+    else:
+        every = pd.DatetimeIndex(_evenly(local.unique().sort_values().to_numpy()))
+        is_open = (every - every.normalize()).isin(local - local.normalize())
+        every = every[is_open & every.day_of_week.isin(local.day_of_week)]
+    added = every.difference(local).tz_localize(dates.tz, ambiguous="NaT", nonexistent="NaT").dropna()
+    return dates.union(added.as_unit(dates.unit)).rename(dates.name)
+
+
+def _evenly(points: np.ndarray) -> np.ndarray:
+    """All the points at the least step of these, if they all lie on it."""
+    step = np.diff(points).min()
+    steps = (points - points[0]) / step
+    if not np.array_equal(steps, steps.round()) or steps[-1] > MAX_ADDED_DATES * len(points):
+        return points
+    return points[0] + step * np.arange(int(steps[-1]) + 1)
+
+
+class Donors:
+    """For each cell of a grid `(dates, series)` of row positions, with -1 where absent, a row to copy.
+
+    A column that a date's series share comes from the date. Any other comes from the series' latest row, or
+    its first. A missing value would tell a regression which rows were absent.
+    """
+
+    def __init__(self, rows: Integers) -> None:
+        self._rows = rows
+        self._is_present = rows >= 0
+        self._of_date = rows.max(axis=1, keepdims=True)
+        latest = pd.DataFrame(np.where(self._is_present, rows, np.nan)).ffill().bfill()
+        self.in_series: Integers = latest.fillna(0).to_numpy(np.int64).ravel()
+        in_date = np.where(self._is_present, rows, self._of_date).ravel()
+        self._in_date = np.where(in_date >= 0, in_date, self.in_series)
+
+    def is_shared(self, values: pd.Series) -> bool:
+        """Whether the rows of each date agree."""
+        try:
+            codes = pd.factorize(values)[0]
+        except TypeError:  # cells such as lists
+            return False
+        return bool((codes[self._rows] == codes[self._of_date])[self._is_present].all())
+
+    def filled(self, table: Any, index: pd.Index) -> Any:
+        """A Series or DataFrame over the present rows, with a row for each cell."""
+        if isinstance(table, pd.Series):
+            return table.iloc[self._in_date if self.is_shared(table) else self.in_series].set_axis(index)
+        columns = {name: self.filled(values, index).array for name, values in table.items()}
+        return pd.DataFrame(columns, index).set_axis(table.columns, axis=1)

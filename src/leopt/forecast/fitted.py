@@ -1,0 +1,127 @@
+"""Gives any forecaster the history as its tags ask, and takes its forecasts as scenarios."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import clone
+
+from leopt.core import Distribution, InputError, Scenarios, located
+from leopt.core.distributions.as_distribution import as_distribution
+from leopt.core.distributions.base import fits_in_memory
+from leopt.core.distributions.sampling import Stream
+from leopt.data.features import as_given
+from leopt.data.history import History
+from leopt.data.targets import named_table
+from leopt.forecast.base import Forecaster, Tags
+from leopt.forecast.normal_sample import SAMPLES
+from leopt.forecast.panel import differing_columns, shared_features, whole_decisions
+
+
+class _Plain(Forecaster):
+    """Any object with `fit` and `distribution`."""
+
+    def __init__(self, given: Any) -> None:
+        self.given = given
+
+    def fit(self, X: Any, Y: Any) -> Self:
+        self.given.fit(X, Y)
+        return self
+
+    def distribution(self, x: Any) -> Any:
+        return self.given.distribution(x)
+
+    def for_subsets(self) -> Any:
+        return clone(self.given, safe=False)
+
+
+def as_forecaster(given: Any) -> Forecaster:
+    """`given` itself if it declares its tags, and otherwise with the defaults of `Forecaster` around it."""
+    return given if isinstance(getattr(given, "tags", None), Tags) else _Plain(given)
+
+
+def as_scenarios(forecast: Any) -> Scenarios:
+    """What a forecaster returned. Every continuous one is sampled at the same even points."""
+    distribution: Distribution = as_distribution(forecast)
+    if fits_in_memory(distribution.size, distribution.dimension):
+        return distribution.enumerate()
+    return Stream(distribution, "auto", seed=0).take(SAMPLES)
+
+
+class Fitted:
+    """Fits `given`, a forecaster or a plain object like one, to a history that has met its model."""
+
+    def __init__(self, given: Any, history: History) -> None:
+        self.given = given
+        self.forecaster = as_forecaster(given)
+        self.tags = self.forecaster.tags
+        self.name = type(given).__name__
+        self._series = history.series
+        self._targets = history.targets
+        self._refuse_unsupported(history)
+        # A plain object does not know of long tables, so it gets a row a date wherever that loses nothing.
+        self._is_pivoted = self.forecaster is not given and _can_pivot(history)
+        self._notes: list[str] = []
+        if self.tags.takes_history:
+            self.forecaster.fit(history, None)
+        elif self._series and not self._is_pivoted:
+            self._fit_long(history)
+        else:
+            self._fit_wide(history)
+
+    def _refuse_unsupported(self, history: History) -> None:
+        if history.pooling != "pooled" and not (history.is_long and self.tags.pools):
+            raise InputError(f"pooling={history.pooling!r} needs keys, and Residuals or PointForecast.")
+        if history.weights is not None and not self.tags.uses_weights:
+            raise InputError(f"The history has weights, which {self.name} cannot use.")
+
+    def _fit_long(self, history: History) -> None:
+        assert history.series
+        rows = history.seen.all(axis=1)
+        table = history.features[rows]
+        names = [block.name for block in history.series.uncertain.blocks]
+        self.forecaster.fit(
+            table, named_table(history.values[rows][:, history.column_order], table.index, names)
+        )
+
+    def _fit_wide(self, history: History) -> None:
+        history, self._notes = whole_decisions(history, self.name)
+        table = self._rows(history.features)
+        self.forecaster.fit(
+            as_given(table), named_table(history.outcomes, table.index, history.outcome_names)
+        )
+
+    def _rows(self, table: pd.DataFrame) -> pd.DataFrame:
+        if self._series and self._is_pivoted:
+            return shared_features(table, self._series, self.name)
+        return table
+
+    def notes(self) -> list[str]:
+        return [*self._notes, *self.forecaster.notes()]
+
+    def scenarios(self, table: pd.DataFrame, count: int) -> Iterator[Scenarios]:
+        """The scenarios in the order of ξ for each of `count` decisions, whose features are `table`."""
+        table = self._rows(table)
+        given = table if self.tags.takes_history else as_given(table)
+        width = len(table) // count
+        if width > 1 and getattr(type(self.forecaster), "distributions", None) is Forecaster.distributions:
+            dates = (table.iloc[start : start + width] for start in range(0, len(table), width))
+            return map(self._arranged, map(self.forecaster.distribution, dates))
+        return map(self._arranged, self.forecaster.distributions(given))
+
+    def _arranged(self, forecast: Any) -> Scenarios:
+        assert self._targets
+        what = f"The scenarios of {self.name}"
+        with located(what):
+            scenarios = as_scenarios(forecast)
+        values = self._targets.values(scenarios, what)
+        if values is scenarios.values:
+            return scenarios
+        return Scenarios(values, scenarios.weights, exact=scenarios.exact)
+
+
+def _can_pivot(history: History) -> bool:
+    """Whether a long table loses no row and no feature as a table with a row a date."""
+    if history.series is None or ((history.positions < 0).any() and not history.seen.all()):
+        return False
+    return not differing_columns(history.features, history.series)

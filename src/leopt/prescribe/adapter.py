@@ -1,0 +1,79 @@
+"""What a `Prescriber` needs from the pairing of a history, a forecaster and a problem."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import Floats
+from leopt.data.history import History
+from leopt.data.known import Known
+from leopt.prescribe.plan import Plan
+from leopt.prescribe.programs import Programs
+
+
+class HeldOut(NamedTuple):
+    """Decisions to make and then score."""
+
+    plan: Plan
+    outcomes: Floats
+    """Shape `(n, k)` in the order of ξ."""
+    features: pd.DataFrame
+    """Those of the rows as they were, which a reference model needs."""
+    notes: list[str]
+
+
+class Refit(NamedTuple):
+    """The coming rows, as one history sees them."""
+
+    plan: Plan
+    judged: Programs
+    """The plan's programs, with scenarios that hold the outcome's whole error."""
+
+
+class Bootstrap(NamedTuple):
+    """The fit to the real history, and a way to draw fits to histories that might have been."""
+
+    real: Refit
+    draw: Callable[[np.random.Generator], Refit]
+    independent: int
+    """How many rows, dates or runs of them are resampled."""
+    notes: list[str]
+
+
+class Adapter(ABC):
+    """A fitted forecaster with its history, which turns later rows into programs."""
+
+    history: History
+    forecaster: Any
+    """The fitted one."""
+    reference_name: str | None = None
+    """The model that moves held-out outcomes to the decided controls, if there are any."""
+
+    def read(
+        self, X: Any, Y: Any = None, *, observed: Any = None, known: Known = None, defaults: Known = None
+    ) -> History:
+        """Later rows, as `History.later` reads them."""
+        return self.history.later(X, Y, observed=observed, known=known, defaults=defaults)
+
+    @abstractmethod
+    def plan(self, rows: History) -> Plan:
+        """The programs of rows that were `read`, and room for their decisions."""
+
+    @abstractmethod
+    def held_out(self, rows: History) -> HeldOut:
+        """The decisions among rows with outcomes that can be scored."""
+
+    def outcomes(self, held_out: HeldOut, decisions: Floats) -> Floats:
+        """What the held-out rows would have shown under these decisions."""
+        return held_out.outcomes
+
+    @abstractmethod
+    def bootstrap(self, rows: History) -> Bootstrap:
+        """The plan for these rows, and how to make it again from another history."""
+
+    @abstractmethod
+    def appended(self, rows: History) -> Self:
+        """A copy that has also seen these later rows."""

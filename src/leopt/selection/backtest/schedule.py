@@ -1,0 +1,59 @@
+"""When a backtest starts, and when it refits. `labels` name the periods of the history."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import InputError, Integers
+from leopt.data.features import label_text
+from leopt.data.history import History
+
+
+def default_start(history: History, gap: int) -> int:
+    """Halfway, or later if a series of a long table has not been observed twice by then."""
+    half = (history.moment[-1] + 1) // 2
+    if not history.is_long:
+        return int(half)
+    second_value = (history.seen_outcomes.cumsum(axis=0) >= 2).argmax(axis=0)
+    return int(max(half, second_value.max() + 1 + gap))
+
+
+def first_period(start: Any, labels: pd.Index, are_times: bool) -> int:
+    """The first period from `start` on: a time, or else a number of periods."""
+    is_numbered = are_times and labels.dtype.kind in "iuf"
+    if isinstance(start, Integral) and int(start) < 0:
+        return len(labels) + int(start)
+    if isinstance(start, Integral) and not is_numbered:
+        return int(start)
+    if not are_times:
+        raise InputError(
+            f"start is {start!r}, but the rows have no dates. Give time=, or a number of rows to skip."
+        )
+    try:
+        if isinstance(labels, pd.PeriodIndex):
+            start = pd.Period(start, labels.freq)
+        elif not (is_numbered or isinstance(start, Real)):
+            start = pd.Timestamp(start.to_timestamp() if isinstance(start, pd.Period) else start)
+            start = start if start.tz else start.tz_localize(getattr(labels, "tz", None))
+        return int((labels < start).sum())
+    except (TypeError, ValueError):
+        raise InputError(
+            f"start must be a time such as {label_text(labels[len(labels) // 2])}, not {start!r}."
+        ) from None
+
+
+def refit_schedule(refit: Any, labels: pd.Index, start: int) -> Integers:
+    """A number for each period, which changes where a refit is due."""
+    if refit is None:
+        return np.zeros(len(labels), np.int64)
+    if isinstance(refit, Integral) and int(refit) > 0:
+        return (np.arange(len(labels)) - start) // int(refit)
+    dates = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
+    if refit not in ("D", "W", "M", "Q", "Y") or not isinstance(dates, pd.DatetimeIndex):
+        raise InputError(
+            "refit must be a positive number of periods, None for never, or with dates one of 'D', 'W', "
+            f"'M', 'Q' and 'Y', not {refit!r}."
+        )
+    return pd.factorize(dates.tz_localize(None).to_period(refit))[0]
