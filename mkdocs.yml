@@ -41,11 +41,11 @@ plugins:
             filters:
               - "!^_"
               # What only leopt's own modules call
-              - "!^(run|check|duals|reweight|extremes|in_units|terms|is_curved|is_neutral|of|has_walls|rows)$"
+              - "!^(check|terms|is_curved|of|rows|as_record|axis_labels)$"
               - "!^(keep_pairs|name_targets|shared_settings|refitted|coming|paths_from|part|arranged|one_draw)$"
               - "!^(positions|costs_to|ends|slot|paces)$"
             heading_level: 3
-            inherited_members: [fit, distribution, distributions, sample, value, influence]
+            inherited_members: [fit, distribution, distributions, sample, value, influence, to_dict, to_json]
             line_length: 100
             members_order: source
             merge_init_into_class: true
@@ -72,6 +72,7 @@ nav:
       - Decide from history:
           - Fit and decide: prescriber.md
           - Use real tables: tables.md
+          - Give times and calendars: times.md
           - Learn a regression's errors: residuals.md
           - Use other forecasters: forecasters.md
           - Decide a feature: controls.md

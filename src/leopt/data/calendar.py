@@ -7,7 +7,7 @@ import pandas as pd
 
 from leopt.core import InputError, listing
 from leopt.data.times import are_dates, as_times
-from leopt.data.zones import local_clock
+from leopt.formats.tables.zones import local_clock
 
 # Round figures, chosen by judgement.
 MIN_REPEATS = 3  # with fewer times to a level, its effect is mostly noise

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Integers
-from leopt.data.zones import in_zone, local_clock
+from leopt.formats.tables.zones import in_zone, local_clock
 
 DAY = pd.Timedelta(days=1)
 WEEK = 7 * DAY

@@ -12,7 +12,7 @@ from leopt.core import InputError
 from leopt.data.columns import column
 from leopt.data.containers import plain
 from leopt.data.features import first_cell, holds_dates, holds_numbers
-from leopt.data.zones import continued_zone, in_zone, local_clock, zone_of
+from leopt.formats.tables.zones import continued_zone, in_zone, local_clock, zone_of
 
 _OFFSET = r"([T ]\d\d(?::?\d\d){0,2}(?:\.\d+)?) ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 _WEEK = re.compile(r"\d{4}-?W\d\d(-?\d)?")

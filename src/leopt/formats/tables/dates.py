@@ -2,7 +2,6 @@
 
 import re
 import warnings
-import zoneinfo
 from collections.abc import Iterable
 from datetime import date, timezone
 
@@ -12,6 +11,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from leopt.core import Hint, InputError, Option
 from leopt.formats.tables.cells import NAMED_PERIOD
+from leopt.formats.tables.zones import local_clock, zone_of
 
 ISO = "ISO8601"
 _OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
@@ -64,19 +64,11 @@ def localized(texts: pd.Index, instants: pd.DatetimeIndex, spelled: str) -> pd.I
     clocks = _parsed(bare, re.sub(" ?%z", "", spelled))
     offsets = clocks - instants
     instants = instants.tz_localize("UTC")
-    if offsets.nunique() == 1:
-        return instants.tz_convert(timezone(offsets[0]))
-    moments = [
-        one.astimezone(timezone(offset))
-        for one, offset in zip(instants.to_pydatetime(), offsets, strict=True)
-    ]
-    samples = [moments[row] for row in np.flatnonzero(~offsets.duplicated())]
-    for zone in map(zoneinfo.ZoneInfo, sorted(zoneinfo.available_timezones())):
-        if all(one.astimezone(zone).utcoffset() == one.utcoffset() for one in samples):
-            local = instants.tz_convert(zone)
-            if (local.tz_localize(None) == clocks).all():
-                return local
-    return pd.Index([one.isoformat() for one in moments])
+    zone = zone_of(instants, offsets)
+    if zone is not None and (local_clock(instants.tz_convert(zone)) == clocks).all():
+        return instants.tz_convert(zone)
+    moments = zip(instants.to_pydatetime(), offsets, strict=True)
+    return pd.Index([instant.astimezone(timezone(offset)).isoformat() for instant, offset in moments])
 
 
 def serial_dates(days: pd.Series) -> pd.Series | None:
