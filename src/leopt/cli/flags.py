@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import leopt
-from leopt.core import InputError, Option, listing
+from leopt.core import Hint, InputError, Option
 
 _FLAGS = {"n_jobs": "jobs", "client": "cluster", "n_particles": "particles", "controls": "control"}
 
@@ -34,6 +34,12 @@ def _as_word(value: object) -> str:
     return "..." if value is ... else str(value)
 
 
+def advised(error: InputError, advice: str) -> InputError:
+    """The error, with advice that only the command line can give after its own."""
+    error.hint = Hint(*error.hint.parts, " ", advice) if error.hint else Hint(advice)
+    return error
+
+
 def assignments(option: str, items: Sequence[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for item in items:
@@ -59,18 +65,9 @@ def literal(text: str) -> Any:
     return value if isinstance(value, list | dict) else None
 
 
-def parse_known(items: Sequence[str]) -> dict[str, Any]:
-    """`--known`, where it names no columns."""
-    known = {name: literal(value) for name, value in assignments("--known", items).items()}
-    wrong = [name for name, value in known.items() if value is None]
-    if wrong:
-        raise InputError(f"--known {listing(wrong)} needs a number, or a list such as 1,2.5,3.")
-    return known
-
-
 def parse_method(method: str, preset: str | None) -> "str | leopt.Method":
     if preset is None:
         return method
     if method != "sd":
         raise InputError("--preset is for --method sd.")
-    return leopt.StochasticDecomposition(preset)
+    return leopt.StochasticDecomposition(preset)  # type: ignore[arg-type]  # which checks it

@@ -134,7 +134,9 @@ class ScenarioTable:
     """A table in place of the model's distribution."""
 
     scenarios: Annotated[Path | None, option(SCENARIOS, "TABLE", "A table with a row per scenario.")] = None
-    weights: Annotated[str | None, option(SCENARIOS, "COL", "That table's column of probabilities.")] = None
+    weights: Annotated[
+        str | None, option(SCENARIOS, "COL", "That table's column of probabilities, or none.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,7 @@ class HistoryTable:
         Sequence[str], _column("A column to forecast, if the model's labels do not name it. Repeatable.")
     ] = ()
     targets: Annotated[
-        Path | None, _column("A second table that holds the targets, row by row.", "TABLE")
+        Path | None, _column("A second table that holds the targets, met by date and key.", "TABLE")
     ] = None
     drop: Annotated[Sequence[str], _column("A column to leave out. Repeatable.")] = ()
     category: Annotated[Sequence[str], _column("A column whose numbers are codes. Repeatable.")] = ()
@@ -172,6 +174,10 @@ class HistoryTable:
         Sequence[str],
         _column("A column that tells a date's rows apart: one for each axis of the uncertain parameter."),
     ] = ()
+    missing: Annotated[
+        Literal["unobserved", "zero"] | None,
+        _column("With --keys, what an absent row means: unobserved or zero.", "MEANING"),
+    ] = None
     observed: Annotated[
         Sequence[str], _column("A column that is 0 where the targets show no true outcome.")
     ] = ()

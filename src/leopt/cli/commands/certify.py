@@ -46,8 +46,9 @@ def certify(
 ) -> Output:
     """Find a decision, and bound how far from optimal it can be."""
     from leopt.cli import terminal
-    from leopt.cli.flags import parse_known, parse_method
+    from leopt.cli.flags import parse_method
     from leopt.cli.inputs.decision import read_decision
+    from leopt.cli.inputs.known import parse_known
     from leopt.cli.inputs.model import load_model
     from leopt.cli.inputs.scenarios import scenario_source
     from leopt.cli.saving import write_decision
@@ -58,7 +59,8 @@ def certify(
     values = parse_known(known)
     solver = parse_method(method, preset)
     model = load_model(job, model_file, maximize, draws=not scenarios.scenarios)
-    distribution, notes = scenario_source(scenarios, tables, model)
+    distribution, in_table, notes = scenario_source(scenarios, tables, model, values)
+    values |= in_table
     candidate = read_decision(decision, tables, model, notes)[0] if decision else None
 
     certificate = leopt.certify(

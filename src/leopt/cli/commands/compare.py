@@ -14,8 +14,8 @@ from leopt.cli.job import Job, Output
 from leopt.cli.options import COLUMNS, FORECAST, option
 
 if TYPE_CHECKING:
-    from leopt.cli.inputs.history import History
     from leopt.cli.job import Display
+    from leopt.data.history import History
 
 _VALIDATION = "Validation"
 
@@ -85,8 +85,10 @@ def compare(
     maximize: options.Maximize = False,
 ) -> Output:
     """Find which forecaster decides best on held-out rows of the history."""
+    from leopt.cli.inputs.columns import choose_columns
     from leopt.cli.inputs.forecasters import build_forecaster, calendar_parts, check_choice, parse_candidates
-    from leopt.cli.inputs.history import History
+    from leopt.cli.inputs.history import calendar_features, dated_columns, read_history, rows_to_use
+    from leopt.cli.inputs.known import read_known
     from leopt.cli.inputs.model import load_model
     from leopt.cli.saving import write_out
     from leopt.core import listing
@@ -105,31 +107,33 @@ def compare(
     measure = parse_risk(risk)
     problem = load_model(job, model_file, maximize).problem
     job.begin(f"Reading {source.history}")
-    history = History(
+    columns = choose_columns(
         source, tables, problem.uncertain, choices.values(), forecast=forecast, groups=validation.groups
     )
-    features = history.calendar(calendar_parts(default))
-    parts = calendar_parts(default) if history.dates else []
-    candidates = {name: build_forecaster(one, parts, history.forecasts) for name, one in choices.items()}
+    history = read_history(columns, source)
+    table = columns.table.take(rows_to_use(columns))
+    values, remarks = read_known(known, problem, table, columns.not_known)
+    features = calendar_features(columns, history, calendar_parts(default))
+    parts = calendar_parts(default) if dated_columns(columns, history) else []
+    candidates = {name: build_forecaster(one, parts, columns.forecasts) for name, one in choices.items()}
     if not choices and calendar_parts(default) != ["auto"]:
-        candidates = defaults(bool(history.controls), True, False, validation.seed, parts)
+        candidates = defaults(bool(columns.controls), True, False, validation.seed, parts)
 
     study = leopt.compare(
         problem,
         candidates or None,
-        history.X,
-        history.Y,
+        history,
         cv=int(validation.cv) if float(validation.cv).is_integer() else validation.cv,
-        groups=history.groups,
+        groups=table.cells[columns.named("group")[0]].to_numpy() if validation.groups else None,
         gap=validation.gap,
         test=validation.test,
         selection=validation.selection,
         margin=validation.margin,
         seed=validation.seed,
-        controls=history.controls or None,
+        controls=columns.controls or None,
         hull=source.hull,
         pooling=source.pooling,
-        known=_known(known, history),
+        known={name: _on_rows(value, history) for name, value in values.items()},
         confidence=confidence,
         risk=measure,
         infeasible_cost=infeasible_cost,
@@ -138,34 +142,35 @@ def compare(
         client=cluster,
         checkpoint=checkpoint,
         progress=job.progress,
-        **history.fitting(),
     )
     # For a decision that spans periods, the default candidates are time series, which take no calendar.
     if not (takes_calendar if choices else "residuals" in study.trials):
         features = []
-    notes = [*history.notes, *(re.sub(r"give time='(.*)'", r"add --time \1", note) for note in study.notes)]
+    notes = [
+        *columns.notes,
+        *remarks,
+        *(re.sub(r"give time='(.*)'", r"add --time \1", note) for note in study.notes),
+    ]
     study = replace(study, notes=tuple(dict.fromkeys(notes)))
 
     names = [f"{part} of {name}" for name, part in features]
-    record = as_record(study) | {"roles": history.roles, "calendar": names}
+    record = as_record(study) | {"roles": columns.roles, "calendar": names}
     write_out(out, record, study.table.reset_index, mainly_table=True)
     if report:
         job.begin(f"Writing {report}")
         study.to_html(report)
-    roles = {**history.shown_roles(), "Calendar features": listing(names)}
+    roles = {**columns.shown(), "Calendar features": listing(names)}
     return Output(record, _display(study, roles, report))
 
 
-def _known(items: Sequence[str], history: "History") -> dict[str, Any]:
-    from leopt.cli.flags import assignments, literal
-    from leopt.cli.inputs.history import known_columns
-
-    known = {}
-    for name, text in assignments("--known", items).items():
-        if (value := literal(text)) is None:
-            value = known_columns(history.table, name, text).set_axis(history.X.index).squeeze(axis="columns")
-        known[name] = value
-    return known
+def _on_rows(value: Any, history: "History") -> Any:
+    """A known value as `compare` takes it. Columns that are features too go by their names."""
+    if not hasattr(value, "columns"):
+        return value
+    names = list(value.columns)
+    if set(names) <= set(history.X.columns):
+        return names[0] if len(names) == 1 else names
+    return value.set_axis(history.X.index).squeeze(axis="columns")
 
 
 def _display(study: "leopt.Study", roles: Mapping[str, str], report: Path | None) -> "Display":

@@ -14,7 +14,7 @@ from leopt.cli.job import Job, Output, exit_status
 if TYPE_CHECKING:
     import pandas as pd
 
-    from leopt.cli.inputs.history import History
+    from leopt.cli.inputs.columns import Columns
     from leopt.cli.job import Display
 
 
@@ -56,15 +56,16 @@ def decide(
     """Learn from a table of history, and decide."""
     import pandas as pd
 
-    from leopt.cli.inputs import upcoming as coming
+    from leopt.cli.inputs.columns import choose_columns
     from leopt.cli.inputs.forecasters import (
         build_forecaster,
         calendar_parts,
         check_choice,
         describe_forecaster,
     )
-    from leopt.cli.inputs.history import History
+    from leopt.cli.inputs.history import read_history
     from leopt.cli.inputs.model import load_model
+    from leopt.cli.inputs.upcoming import read_upcoming, row_labels
     from leopt.cli.saving import write_out
     from leopt.formats.risk import parse_risk
     from leopt.formats.save_load import as_record
@@ -73,20 +74,18 @@ def decide(
     measure = parse_risk(risk)
     problem = load_model(job, model_file, maximize).problem
     job.begin(f"Reading {source.history}")
-    history = History(source, tables, problem.uncertain, [forecast], forecast=forecast.forecast, rows=rows)
     table = tables.open(upcoming) if upcoming else None
-    calendar = coming.usable_calendar(history, table, forecast)
-    X = coming.features(history, table, forecast, calendar)
-    values = coming.known_values(known, table, X)
-    # A wrong name or a missing value must not wait for the fit. Columns are checked row by row, later.
-    if not any(isinstance(value, str | tuple) for value in values.values()):
-        problem.given(values)
+    columns = choose_columns(
+        source, tables, problem.uncertain, [forecast], forecast=forecast.forecast, upcoming=table
+    )
+    history = read_history(columns, source, rows)
+    coming = read_upcoming(table, columns, history, forecast, problem, known)
 
     job.begin("Fitting")
     planner = leopt.Prescriber(
         problem,
-        build_forecaster(forecast, calendar_parts(forecast) if calendar else [], history.forecasts),
-        history.controls or None,
+        build_forecaster(forecast, calendar_parts(forecast) if coming.calendar else [], columns.forecasts),
+        columns.controls or None,
         hull=source.hull,
         pooling=source.pooling,
         risk=measure,
@@ -95,34 +94,36 @@ def decide(
         n_jobs=jobs,
         client=cluster,
     )
-    unused_dates = [name for name in history.named("date") if name not in X]
-    planner.fit(history.X.drop(columns=unused_dates, errors="ignore"), history.Y, **history.fitting())
-    asked = X
-    if history.is_path:
-        asked = X.reset_index(drop=True) if table else None
-    decisions = planner.decide(asked, values, job.progress)
+    unused_dates = [name for name in columns.dates if name not in dict(coming.calendar)]
+    planner.fit(replace(history, X=history.X.drop(columns=unused_dates)))
+    decisions = planner.decide(coming.X, coming.known, job.progress)
     intervals = pd.DataFrame(index=decisions.index)
     if outlook and "interrupted" not in decisions.attrs["status"]:
         intervals = planner.outlook(
-            asked, values, job.progress, confidence=confidence, resamples=resamples, seed=forecast.seed
+            coming.X,
+            coming.known,
+            job.progress,
+            confidence=confidence,
+            resamples=resamples,
+            seed=forecast.seed,
         )
 
-    labels = coming.row_labels(history, table, X, decisions)
+    labels = row_labels(table, columns, coming.X, decisions)
     record = {
         **as_record(decisions),
-        "notes": [*history.notes, *decisions.attrs["notes"], *coming.overlooked(problem, table, values)],
+        "notes": [*columns.notes, *coming.notes, *decisions.attrs["notes"]],
         "labels": labels.to_dict("list"),
         "risk": planner.risk,
-        "roles": history.roles,
+        "roles": columns.roles,
         "forecaster": describe_forecaster(forecast, planner.forecaster_),
-        "calendar": [f"{part} of {name}" for name, part in calendar],
-        "training_rows": int(history.observed.any(axis=1).sum()),
+        "calendar": [f"{part} of {name}" for name, part in coming.calendar],
+        "training_rows": int(history.seen.any(axis=1).sum()),
     }
     if intervals.attrs:
         record["notes"] = list(dict.fromkeys([*record["notes"], *intervals.attrs.pop("notes")]))
         record["outlook"] = intervals.to_dict("list") | intervals.attrs
     write_out(out, record, lambda: _table(problem, labels, decisions, intervals), mainly_table=True)
-    return Output(record, _display(record, history, labels, decisions), exit_status(record["status"]))
+    return Output(record, _display(record, columns, labels, decisions), exit_status(record["status"]))
 
 
 def _table(
@@ -142,7 +143,7 @@ def _numbers(values: Sequence[float | None], digits: int = 6) -> list[str]:
 
 
 def _display(
-    record: dict[str, Any], history: "History", labels: "pd.DataFrame", decisions: "pd.DataFrame"
+    record: dict[str, Any], columns: "Columns", labels: "pd.DataFrame", decisions: "pd.DataFrame"
 ) -> "Display":
     from leopt.cli import terminal
     from leopt.core import counted, listing
@@ -150,7 +151,7 @@ def _display(
 
     yield terminal.facts(
         {
-            **history.shown_roles(),
+            **columns.shown(),
             "Calendar features": listing(record["calendar"]),
             "Forecast": f"{record['forecaster']}, from {counted(record['training_rows'], 'row')}",
             "Risk": str(record["risk"] or ""),

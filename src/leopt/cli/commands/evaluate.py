@@ -42,8 +42,8 @@ def evaluate(
     """Find what a given decision costs or earns."""
     from leopt.cli import terminal
     from leopt.cli.details import Details
-    from leopt.cli.flags import parse_known
     from leopt.cli.inputs.decision import read_decision
+    from leopt.cli.inputs.known import parse_known
     from leopt.cli.inputs.model import load_model
     from leopt.cli.inputs.scenarios import scenario_source
     from leopt.cli.saving import write_out
@@ -54,7 +54,8 @@ def evaluate(
     measure = parse_risk(risk)
     values = parse_known(known)
     model = load_model(job, model_file, maximize, draws=not scenarios.scenarios)
-    distribution, notes = scenario_source(scenarios, tables, model)
+    distribution, in_table, notes = scenario_source(scenarios, tables, model, values)
+    values |= in_table
     chosen, saved = read_decision(decision, tables, model, notes)
     samples = scenarios.samples
     sample_seed = None if samples is None else seed

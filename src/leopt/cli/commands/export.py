@@ -31,7 +31,7 @@ def export(
 ) -> Output:
     """Write the model as SMPS, or its extensive form as MPS."""
     from leopt.cli import terminal
-    from leopt.cli.flags import parse_known
+    from leopt.cli.inputs.known import parse_known
     from leopt.cli.inputs.model import load_model
     from leopt.cli.inputs.scenarios import scenario_source
     from leopt.formats.smps.files import files_to_write
@@ -44,7 +44,8 @@ def export(
     is_extensive = extension(path) == ".mps"
     outputs = [path] if is_extensive else [path, *files_to_write(path)]
     model = load_model(job, model_file, maximize, draws=not scenarios.scenarios, outputs=outputs)
-    distribution, notes = scenario_source(scenarios, tables, model)
+    distribution, in_table, notes = scenario_source(scenarios, tables, model, values)
+    values |= in_table
     if scenarios.samples is not None:
         if is_extensive:
             check_file_size(model.problem, scenarios.samples)

@@ -36,7 +36,8 @@ def solve(
     """Find the decision with the best expected objective."""
     from leopt.cli import terminal
     from leopt.cli.details import Details
-    from leopt.cli.flags import parse_known, parse_method
+    from leopt.cli.flags import parse_method
+    from leopt.cli.inputs.known import parse_known
     from leopt.cli.inputs.model import load_model
     from leopt.cli.inputs.scenarios import scenario_source
     from leopt.cli.saving import write_decision
@@ -49,7 +50,8 @@ def solve(
     solver = parse_method(method, preset)
     model = load_model(job, model_file, maximize, draws=not scenarios.scenarios)
     problem = model.problem
-    distribution, notes = scenario_source(scenarios, tables, model)
+    distribution, in_table, notes = scenario_source(scenarios, tables, model, values)
+    values |= in_table
     if scenarios.samples is not None:
         if method == "extensive":
             check_scenarios(problem, scenarios.samples)

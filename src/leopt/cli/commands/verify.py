@@ -39,8 +39,8 @@ def verify(
 ) -> Output:
     """Check a predicted objective against an independent simulation."""
     from leopt.cli import terminal
-    from leopt.cli.flags import parse_known
     from leopt.cli.inputs.decision import read_decision
+    from leopt.cli.inputs.known import parse_known
     from leopt.cli.inputs.model import load_model
     from leopt.cli.inputs.scenarios import scenario_source
     from leopt.formats.records import attributes
@@ -52,12 +52,18 @@ def verify(
         raise leopt.InputError(f"--simulator needs a function simulator(decision, rng) in {model_file}.")
     if simulator and (scenarios.scenarios or scenarios.weights):
         raise leopt.InputError("Give --scenarios or --simulator, not both.")
-    distribution, notes = (None, []) if simulator else scenario_source(scenarios, tables, model)
+    notes: list[str] = []
     chosen, saved = read_decision(decision, tables, model, notes)
     claimed = ("objective", "scenarios", "known") if "decision" in saved else ()
     claim = {name: saved[name] for name in claimed if name in saved}
     if predicted is None and claim.get("objective") is None:
         raise leopt.InputError(f"{decision} holds no predicted objective. Give it with --predicted.")
+    distribution = None
+    if not simulator:
+        stated = [*values, *(claim.get("known") or ())]
+        distribution, in_table, remarks = scenario_source(scenarios, tables, model, stated)
+        values |= in_table
+        notes += remarks
 
     result = leopt.verify(
         model.problem,
