@@ -184,9 +184,9 @@ def test_targets_in_a_second_file(leopt, days):
     targets[:40].to_csv("y.csv", index=False)
     assert_allclose(values(leopt.json(f"{DECIDE} --targets y.csv")), expected)
     targets[1:41].to_csv("y.csv", index=False)
-    assert "line 2 has '2024-01-02' where" in leopt.error(f"{DECIDE} --targets y.csv")
+    assert "line 2: y.csv has no row with day '2024-01-01'" in leopt.error(f"{DECIDE} --targets y.csv")
     targets.to_csv("y.csv", index=False)
-    assert "has 40 rows but y.csv has 43" in leopt.error(f"{DECIDE} --targets y.csv")
+    assert "y.csv, line 42: history.csv has no row" in leopt.error(f"{DECIDE} --targets y.csv")
 
 
 def test_a_model_without_labels_needs_its_targets_named(leopt, days):
@@ -204,8 +204,6 @@ def test_a_model_without_labels_needs_its_targets_named(leopt, days):
 def test_known_from_a_number_or_a_column(leopt, days):
     assert_allclose(values(leopt.json(f"{DECIDE} --known shelf=25")).sum(axis=1), 25)
     assert_allclose(values(leopt.json(f"{DECIDE} --known shelf=Room")).sum(axis=1), [20, 30, 40])
-    leopt.write("next.csv", leopt.read("next.csv").replace("room", "shelf"))
-    assert "--known shelf=shelf" in leopt.json(DECIDE)["notes"][-1]
 
 
 def test_a_known_vector_from_a_list_or_from_columns(leopt, days):

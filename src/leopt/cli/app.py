@@ -54,7 +54,7 @@ class _Parser(TyperCommand):
             # Typer does not export the class of its usage errors.
             wording = getattr(error, "format_message", None)
             if "--json" in args and wording and getattr(error, "exit_code", None) == BAD_INPUT:
-                from leopt.formats.records import to_json
+                from leopt.core.export import to_json
 
                 typer.echo(to_json({"error": "InputError", "message": wording()}), nl=False)
             raise

@@ -8,7 +8,6 @@ from rich.console import RenderableType
 from leopt.cli import terminal
 from leopt.core import Decision, Distribution, InputError, Problem, Progress, Reporter
 from leopt.core.decision import Values
-from leopt.formats.records import attributes
 from leopt.solvers.second_stage import second_stage
 from leopt.solvers.shadow_prices import check_neutral, shadow_prices
 
@@ -40,13 +39,13 @@ class Details(NamedTuple):
         if self.prices and decision is not None:
             progress(Progress("Finding shadow prices", 0))
             prices = shadow_prices(problem, decision, distribution, known=known)
-            record["prices"] = attributes(prices)
+            record["prices"] = prices.to_dict()
             shown += _table(prices.first, "First-stage constraint", "Price")
             shown += _table(prices.second, "Second-stage constraint", "Expected price")
         if self.row is not None and decision is not None:
             table = distribution.enumerate()
             one = second_stage(problem, decision, table.as_sample(table.values), row=self.row, known=known)
-            record["second_stage"] = {"row": self.row, **attributes(one)}
+            record["second_stage"] = {"row": self.row, **one.to_dict()}
             values = one.scenario.layout.describe(one.scenario.vector)
             shown += [
                 "",

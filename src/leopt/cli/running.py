@@ -16,7 +16,7 @@ from leopt.cli.job import BAD_INPUT, FAILED, NO_OPTIMUM, STOPPED, Job, Output
 from leopt.cli.progress import showing_progress
 from leopt.cli.terminal import console, labelled
 from leopt.core import InfeasibleError, LeoptError, SolverError, UnboundedError
-from leopt.formats.records import to_json
+from leopt.core.export import to_json
 
 _OUTPUTS = ("checkpoint", "out", "report", "plot", "shopping")
 

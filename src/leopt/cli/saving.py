@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+import leopt
 from leopt.cli.job import Job
 from leopt.core import InputError
+from leopt.core.export import to_json
 from leopt.formats.output import (
     check_distinct,
     check_output,
@@ -19,7 +21,6 @@ from leopt.formats.output import (
     write_plot,
     write_text,
 )
-from leopt.formats.records import to_json
 from leopt.formats.text import TABLES, extension
 
 
@@ -58,10 +59,15 @@ def write_out(
         warnings.warn(f"There is nothing to save, so {path} still holds an earlier result.", stacklevel=1)
 
 
-def write_decision(result: Any, record: Mapping[str, Any], out: Path | None, plot: Path | None) -> list[str]:
+def write_decision(
+    result: "leopt.Solution | leopt.Certificate",
+    record: Mapping[str, Any],
+    out: Path | None,
+    plot: Path | None,
+) -> list[str]:
     """`--out` and `--plot` for a solution or a certificate. Returns notes."""
     decision = result.decision
-    write_out(out, record, lambda: None if decision is None else decision.to_series().to_frame().T)
+    write_out(out, record, lambda: None if decision is None else decision.to_frame())
     if plot:
         from leopt.report import convergence_plot
 

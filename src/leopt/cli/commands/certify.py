@@ -53,7 +53,6 @@ def certify(
     from leopt.cli.inputs.scenarios import scenario_source
     from leopt.cli.saving import write_decision
     from leopt.formats.risk import parse_risk
-    from leopt.formats.save_load import as_record
 
     measure = parse_risk(risk)
     values = parse_known(known)
@@ -83,7 +82,7 @@ def certify(
     )
     certificate = replace(certificate, notes=(*notes, *certificate.notes))
 
-    record = as_record(certificate) | {"maximize": model.problem.maximize, "seed": seed}
+    record = certificate.as_record() | {"maximize": model.problem.maximize, "seed": seed}
     remarks = [*certificate.notes, *write_decision(certificate, record, out, plot)]
     display = [*_display(certificate, model.problem.maximize), *terminal.notes(remarks)]
     return Output(record, display, DONE if certificate.certified else STOPPED)

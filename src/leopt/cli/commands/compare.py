@@ -93,7 +93,6 @@ def compare(
     from leopt.cli.saving import write_out
     from leopt.core import listing
     from leopt.formats.risk import parse_risk
-    from leopt.formats.save_load import as_record
     from leopt.selection.compare.candidates import defaults
 
     choices = parse_candidates(candidate, validation.seed)
@@ -154,7 +153,7 @@ def compare(
     study = replace(study, notes=tuple(dict.fromkeys(notes)))
 
     names = [f"{part} of {name}" for name, part in features]
-    record = as_record(study) | {"roles": columns.roles, "calendar": names}
+    record = study.as_record() | {"roles": columns.roles, "calendar": names}
     write_out(out, record, study.table.reset_index, mainly_table=True)
     if report:
         job.begin(f"Writing {report}")

@@ -27,7 +27,6 @@ def demo(
     """Plan a bakery's day from its history, compare with a point forecast, and write a report."""
     from leopt.cli.saving import check_outputs
     from leopt.formats.output import write_text
-    from leopt.formats.records import attributes
 
     check_outputs(job)
     job.begin("Learning from the bakery's history")
@@ -48,8 +47,8 @@ def demo(
         "held_out_days": demo.held_out_days,
         "tomorrow": demo.tomorrow.to_dict("records")[0],
         "decision": demo.decision.to_dict("records")[0],
-        "results": {name: attributes(result) for name, result in demo.results.items()},
-        "gain": attributes(demo.gain),
+        "results": demo.results,
+        "gain": demo.gain,
         "report": str(report.absolute()),
     }
     return Output(record, _display(demo, bakery.__file__, report))

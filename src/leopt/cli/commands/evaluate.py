@@ -12,8 +12,6 @@ from leopt.cli import options
 from leopt.cli.job import Job, Output
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from leopt.cli.job import Display
 
 
@@ -48,7 +46,6 @@ def evaluate(
     from leopt.cli.inputs.scenarios import scenario_source
     from leopt.cli.saving import write_out
     from leopt.formats.risk import parse_risk
-    from leopt.formats.save_load import as_record
     from leopt.solvers.scenario_blocks import Blocks
 
     measure = parse_risk(risk)
@@ -88,8 +85,8 @@ def evaluate(
     more, shown, remarks = details.find(model.problem, chosen, listed, values, job.progress)
     evaluation = replace(evaluation, notes=tuple(dict.fromkeys([*notes, *evaluation.notes, *remarks])))
 
-    record = as_record(evaluation) | more
-    write_out(out, record, lambda: _values(evaluation))
+    record = evaluation.as_record() | more
+    write_out(out, record, lambda: evaluation.to_frame()[["value", "weight"]])
     return Output(record, [*_display(evaluation), *shown, *terminal.notes(evaluation.notes)])
 
 
@@ -103,12 +100,6 @@ def _other_known(saved: Mapping[str, Any], evaluation: "leopt.Evaluation") -> It
         # `decide` lists a value that came from a column row by row.
         if name in made_for and made_for[name] not in (used, [used]):
             yield f"The decision was made for {name} = {made_for[name]}. Repeat --known to keep it."
-
-
-def _values(evaluation: "leopt.Evaluation") -> "pd.DataFrame":
-    import pandas as pd
-
-    return pd.DataFrame({"value": evaluation.values, "weight": evaluation.weights})
 
 
 def _display(evaluation: "leopt.Evaluation") -> "Display":

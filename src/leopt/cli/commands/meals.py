@@ -82,7 +82,6 @@ def meals(
 ) -> Output:
     """Plan a week of meals, who cooks them and what to buy, from a table of recipes."""
     from leopt.cli.saving import check_outputs, write_out
-    from leopt.formats.records import attributes
 
     check_outputs(job)
     household = _household(wishes)
@@ -98,13 +97,8 @@ def meals(
     if shopping and "shopping" not in plan.meals:
         raise leopt.InputError(f"--shopping needs a column named ingredients, which {recipes} does not have.")
 
-    frames = {
-        "meals": plan.meals.reset_index(),
-        "people": plan.people.reset_index(),
-        "shopping": plan.shopping,
-    }
-    record = attributes(plan) | {name: frame.to_dict("records") for name, frame in frames.items()}
-    write_out(out, record, lambda: frames["meals"].round(4) if len(plan.meals) else None)
+    record = plan.to_dict()
+    write_out(out, record, lambda: plan.meals.reset_index().round(4) if len(plan.meals) else None)
     to_buy = {name: record[name] for name in ("status", "objective", "gap", "shopping")}
     write_out(shopping, to_buy, lambda: plan.shopping if len(plan.meals) else None, mainly_table=True)
     return Output(record, _display(plan), exit_status([plan.status]))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -135,30 +135,18 @@ def route(
 
     trips = [trips[0] for trips in drives.trips.values()]
     if journeys.trips:
-        table = drives.table
-        summary = drives.summary() if drives.finished else pd.DataFrame()
-        table["depart"] = table["depart"].astype(str)
-        record = {
-            "summary": summary.to_dict("index"),
-            "table": table.to_dict("records"),
-            "notes": drives.notes,
-        }
-        display = _many(drives, summary)
+        table = drives.table.astype({"depart": str})
+        record = drives.to_dict()
+        display = _many(drives)
     else:
         table = pd.concat(trip.legs.assign(method=trip.method) for trip in trips)
-        record = {**_record(trips[0]), "others": list(map(_record, trips[1:]))}
+        record = trips[0].to_dict() | {"others": trips[1:]}
         display = _one(trips, roads.speed_unit)
     record |= {"length_unit": roads.length_unit, "speed_unit": roads.speed_unit}
     write_out(out, record, lambda: table)
     if plot:
         write_plot(plot, trips[0].plot(*trips[1:]))
     return Output(record, display)
-
-
-def _record(trip: "leopt.Trip") -> dict[str, Any]:
-    from leopt.formats.records import attributes
-
-    return attributes(trip) | {"depart": str(trip.depart), "legs": trip.legs.to_dict("records")}
 
 
 def _minutes(value: float, digits: int = 1) -> str:
@@ -205,13 +193,14 @@ def _one(trips: Sequence["leopt.Trip"], speed_unit: str) -> "Display":
     yield from terminal.notes(notes)
 
 
-def _many(drives: "Drives", summary: "pd.DataFrame") -> "Display":
+def _many(drives: "Drives") -> "Display":
     from leopt.cli import terminal
     from leopt.core import counted
 
-    if summary.empty:
+    if not drives.finished:
         yield terminal.text("The trips are planned. --out and --json give their predicted minutes.")
     else:
+        summary = drives.summary()
         yield terminal.text(
             f"Mean minutes of {counted(drives.finished, 'trip')}, with 95% intervals. "
             f"Saved is against {summary.index[0]}.\n"

@@ -42,7 +42,6 @@ def solve(
     from leopt.cli.inputs.scenarios import scenario_source
     from leopt.cli.saving import write_decision
     from leopt.formats.risk import parse_risk
-    from leopt.formats.save_load import as_record
     from leopt.solvers.extensive.method import check_scenarios
 
     measure = parse_risk(risk)
@@ -79,7 +78,7 @@ def solve(
     solution = replace(solution, notes=tuple(dict.fromkeys([*notes, *solution.notes, *remarks])))
 
     settings = {"maximize": problem.maximize, "samples": scenarios.samples, "seed": seed}
-    record = as_record(solution) | settings | more
+    record = solution.as_record() | settings | more
     remarks = [*solution.notes, *write_decision(solution, record, out, plot)]
     display = _display(solution, problem.maximize, scenarios.samples, seed)
     return Output(record, [*display, *shown, *terminal.notes(remarks)], exit_status([solution.status]))

@@ -26,7 +26,6 @@ def value_of_information(
     from leopt.cli.inputs.known import parse_known
     from leopt.cli.inputs.model import load_model
     from leopt.cli.inputs.scenarios import scenario_source
-    from leopt.formats.records import attributes
 
     values = parse_known(known)
     model = load_model(job, model_file, maximize)
@@ -43,7 +42,7 @@ def value_of_information(
         progress=job.progress,
     )
     result = replace(result, notes=(*notes, *result.notes))
-    return Output(attributes(result), _display(result))
+    return Output(result.to_dict(), _display(result))
 
 
 def _display(result: "leopt.ValueOfInformation") -> "Display":

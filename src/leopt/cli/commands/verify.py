@@ -43,7 +43,6 @@ def verify(
     from leopt.cli.inputs.known import parse_known
     from leopt.cli.inputs.model import load_model
     from leopt.cli.inputs.scenarios import scenario_source
-    from leopt.formats.records import attributes
     from leopt.formats.risk import parse_risk
 
     values = parse_known(known)
@@ -83,6 +82,6 @@ def verify(
         progress=job.progress,
     )
     notes += result.notes
-    record = attributes(result) | {"simulation": attributes(result.simulation), "notes": notes}
+    record = result.to_dict() | {"notes": notes}
     facts = dict(result.rows()) | {"Known": terminal.known_values(result.known)}
     return Output(record, [terminal.facts(facts), *terminal.notes(notes)], DONE if result.passed else STOPPED)

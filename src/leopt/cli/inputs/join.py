@@ -30,8 +30,8 @@ def joined(table: Table, other: Table, keys: Sequence[str], targets: Collection[
         return other
     if not pairs:
         raise InputError(
-            f"{table.path} has {len(table):,} rows but {other.path} has {len(other):,}. They must be the same "
-            "rows, or share a column such as the date."
+            f"{table.path} has {len(table):,} rows but {other.path} has {len(other):,}. "
+            "They must be the same rows, or share a column such as the date."
         )
 
     rows = pd.MultiIndex.from_frame(ours)

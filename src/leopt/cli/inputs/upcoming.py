@@ -38,7 +38,11 @@ def read_upcoming(
     known: Sequence[str],
 ) -> Upcoming:
     """Everything is checked here, so that no mistake waits for the fit."""
-    notes = []
+    notes = [
+        f"{name!r} counts the rows, but gives no trend, since --for does not carry it on."
+        for name in columns.named("label")
+        if columns.table.kind(name) == "number" and not columns.table.is_row_label(name)
+    ]
     calendar = calendar_features(columns, history, calendar_parts(forecast))
     absent = [name for name, _ in calendar if not (table and table.find(str(name)))]
     if absent and calendar_parts(forecast) != ["auto"]:
