@@ -167,7 +167,7 @@ def test_targets_may_come_in_another_kind_of_file(leopt, days):
     days[:40][["date", *ITEMS]].to_csv("targets.csv", **GERMAN)
     assert decided(leopt, "features.xlsx", options="--targets targets.csv") == pytest.approx(decided(leopt))
     days[1:41][["date", *ITEMS]].to_csv("targets.csv", **GERMAN)
-    assert "the same order" in leopt.error(
+    assert "targets.csv has no row with date" in leopt.error(
         "decide shop.py features.xlsx --for next.csv --targets targets.csv"
     )
 

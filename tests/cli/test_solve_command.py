@@ -81,9 +81,8 @@ def test_weighted_scenarios_and_labels_that_look_like_markup(shop):
     shown = shop(f"solve shop.py {TABLE}").stdout
     assert re.search(r"Objective +31\.5 \(maximized\)", shown)
     assert re.search(r"order\[fish\] +20\norder\[\[red\]\] +4\n", shown)
-    assert (
-        "not used: P. If one holds probabilities" in shop.json("solve shop.py --scenarios s.csv")["notes"][0]
-    )
+    assert shop.json("solve shop.py --scenarios s.csv")["objective"] == pytest.approx(31.5)
+    assert "not used: P." in shop.json("solve shop.py --scenarios s.csv --weights none")["notes"][0]
 
 
 def test_known_data(shop):

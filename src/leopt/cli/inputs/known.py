@@ -1,14 +1,18 @@
 """The values of known parameters: those of `--known`, and those in a table's columns."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from leopt.cli.flags import assignments, literal
 from leopt.core import Block, InputError, Layout, Problem, listing
-from leopt.formats.tables import Table
+
+if TYPE_CHECKING:  # a command that reads no table loads no pandas
+    import pandas as pd
+
+    from leopt.formats.tables import Table
 
 
 def parse_known(items: Sequence[str]) -> dict[str, Any]:

@@ -1,15 +1,19 @@
 """Which scenarios a command works on."""
 
+from __future__ import annotations
+
 import shlex
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leopt.cli.inputs.known import columns_named_for, source_note
 from leopt.cli.inputs.model import Model
 from leopt.cli.options import ScenarioTable, TableFormat
 from leopt.core import Block, Distribution, InputError, Layout, Problem, Scenarios, listing, located
-from leopt.formats.tables import Table
+
+if TYPE_CHECKING:  # a command that reads no table loads no pandas
+    from leopt.formats.tables import Table
 
 _PROBABILITY_NAMES = ("probability", "probabilities", "prob")
 _WEIGHT_NAMES = ("weight", "weights")
