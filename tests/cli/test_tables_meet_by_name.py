@@ -214,7 +214,7 @@ def test_a_long_table_keeps_its_local_weekdays_across_a_clock_change(leopt, zone
 
 def test_an_instant_has_one_decision_however_its_offset_is_written(leopt):
     hours = pd.date_range("2025-06-02", periods=24 * 8, freq="h", tz="America/Chicago")
-    pd.DataFrame({"at": hours, "fish": 10 + 90 * (hours.hour == 12), "[red]": 0}).to_csv(
+    pd.DataFrame({"at": hours, "fish": hours.hour + 88 * (hours.hour == 12), "[red]": 0}).to_csv(
         "history.csv", index=False
     )
     for rows in "2025-06-10T17:00Z", "2025-06-10T12:00-05:00\n2025-06-10T19:00+02:00\n2025-06-10T17:00Z":

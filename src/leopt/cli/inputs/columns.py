@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from leopt.cli.flags import advised, as_flag, assignments
 from leopt.cli.inputs.join import joined
@@ -38,7 +39,7 @@ class Columns:
     targets: dict[str, str]
     """The column of each uncertain entry or series, by the model's name for it."""
     keys: list[str]
-    controls: dict[str, str]
+    controls: dict[Any, str]
     """The first-stage variable of each control."""
     forecasts: list[str]
     """For a given forecast, the column that goes with each target."""

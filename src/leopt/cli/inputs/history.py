@@ -57,7 +57,7 @@ def _feature(columns: Columns, table: Table, name: str, in_history: str) -> pd.S
     if role in ("time", "date"):
         spelled = columns.table.date_formats.get(in_history)
         return table.times(name, spelled, local=True, gaps=role == "date")
-    if role == "key" and (columns.is_labelled or table.kind(name) != "number"):
+    if role == "key" and (columns.is_labelled or columns.table.kind(in_history) != "number"):
         return table.cells[name]
     if role == "category":
         return table.categories(name)

@@ -21,7 +21,7 @@ from leopt.formats.tables import Table
 @dataclass(frozen=True, kw_only=True)
 class Upcoming:
     X: pd.DataFrame | None
-    """The features and the known data of the decisions to make. A path without `--for` has none."""
+    """The features and the known data of the decisions to make. None without `--for`."""
     known: dict[str, Any]
     """As `Prescriber.decide` takes them: values, or names of columns of `X`."""
     calendar: list[tuple[Hashable, str]]
@@ -60,9 +60,9 @@ def read_upcoming(
         values[name] = tuple(frame.columns) if frame.columns.size > 1 else frame.columns[0]
     if not frames:  # columns are checked row by row, later
         problem.given(values)
-    if columns.is_path:
-        X = X.reset_index(drop=True) if table else None
-    return Upcoming(X=X, known=values, calendar=calendar, notes=[*notes, *remarks])
+    if columns.is_path:  # as in the history
+        X = X.reset_index(drop=True)
+    return Upcoming(X=X if table else None, known=values, calendar=calendar, notes=[*notes, *remarks])
 
 
 def _features(
@@ -84,7 +84,7 @@ def _features(
             f"The forecast needs {listing(map(repr, needed), 20)} for each decision. Give them with "
             "--for TABLE, leave them out with --drop COL, or use no features: --forecaster empirical."
         )
-    return pd.DataFrame(index=pd.RangeIndex(1))
+    return pd.DataFrame()
 
 
 def row_labels(
