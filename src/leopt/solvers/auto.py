@@ -73,7 +73,9 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
     fits = not refusal(Extensive(), instance)
     if is_small and fits:
         yield _Choice(Extensive(), "The problem is small, so one program is fastest.")
-    elif obstacle := LShaped().unsupported(instance):
+        return
+    obstacle = LShaped().unsupported(instance)
+    if obstacle:
         yield _Choice(Extensive(), f"The L-shaped method {obstacle}.")
     elif not fits:
         yield _Choice(LShaped(), "The extensive form would be too large.")

@@ -9,16 +9,13 @@ from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Problem
 from leopt.solvers.instance import NoOptimumError
 
-MEAN_VALUE_TOLERANCE = 1e-4
+MEAN_VALUE_TOLERANCE = 1e-4  # its optimum is only a start
 
 
 def best_decision_for(problem: Problem, xi: Floats, deadline: float) -> Floats | None:
     """Roughly the optimum if this outcome were certain. None if there is none."""
-    z = (
-        solve_program(extensive_form(problem, xi[None], np.ones(1)), MEAN_VALUE_TOLERANCE, deadline)
-        .finished()
-        .z
-    )
+    program = extensive_form(problem, xi[None], np.ones(1))
+    z = solve_program(program, MEAN_VALUE_TOLERANCE, deadline).finished().z
     return None if z is None else z[: len(problem.first.cost)]
 
 

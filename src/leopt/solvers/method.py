@@ -140,7 +140,8 @@ def size_error(problem: Problem, scenarios: int, limit: float = MAX_SIZE) -> Inp
 
 
 def check_size(problem: Problem, scenarios: int, limit: float = MAX_SIZE) -> None:
-    if error := size_error(problem, scenarios, limit):
+    error = size_error(problem, scenarios, limit)
+    if error:
         raise error
 
 
@@ -162,7 +163,8 @@ def refusal(method: Method, instance: Instance, hint: Hint | None = USE_AUTO) ->
 
 
 def check_support(method: Method, instance: Instance, hint: Hint | None = USE_AUTO) -> None:
-    if error := refusal(method, instance, hint):
+    error = refusal(method, instance, hint)
+    if error:
         raise error
 
 

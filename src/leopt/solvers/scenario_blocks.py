@@ -15,7 +15,8 @@ from leopt.core.arguments import whole_number
 from leopt.core.distributions.base import MAX_SCENARIOS, fits_in_memory, fresh_entropy, generator
 
 _WORK = 2**24  # rows, columns and coefficients in a block: a second or so
-_MIN_ROWS = 64
+_MIN_ROWS = 64  # that share a block's set-up
+# These two bound a block's memory.
 _MAX_ROWS = 2**16
 _MAX_VALUES = 2**20
 

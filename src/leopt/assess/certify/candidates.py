@@ -1,4 +1,8 @@
-"""Where the decisions that `certify` puts to the test come from."""
+"""Where the decisions that `certify` puts to the test come from.
+
+Only decisions pass from batch to batch. Starting each scenario from the basis of its best stored dual would
+save fewer pivots than choosing that basis costs.
+"""
 
 from __future__ import annotations
 

@@ -19,7 +19,8 @@ from leopt.solvers.wait_and_see import postponed
 
 _SAFETY = 1e-6  # added to what a solver or a long sum has bounded
 _MAX_PAIRS = 3e8  # of scenarios, times the variables of a side
-_BLOCK = 500_000
+_BLOCK = 500_000  # values at a time, which bounds the memory
+_ROUNDING = 1e-14
 
 
 def quantile(values: Floats, weights: Floats, budget: float) -> Floats:
@@ -41,7 +42,8 @@ class BigM:
         """Shape `(n, k)`: the least of the bounds that can be derived. Zero where nothing can be waived."""
         outcomes = self._instance.outcomes
         weights = self._instance.weights
-        if not (can_fail := weights <= sides.group.budget).any():
+        can_fail = weights <= sides.group.budget
+        if not can_fail.any():
             return np.zeros((len(weights), len(sides)))
         row, column, value = sides.entries(outcomes, self._width)
         terms = least_terms(value, *(side[column] for side in self._box))
@@ -53,7 +55,8 @@ class BigM:
             if self._hard.first.matrix.shape[0] or self._hard.second.matrix.shape[0]:
                 most[:, side] = np.minimum(most[:, side], self._by_hard_rows(sides, side))
         most[~can_fail] = 0.0
-        if (endless := np.flatnonzero(most == math.inf)).size:
+        endless = np.flatnonzero(most == math.inf)
+        if endless.size:
             raise self._refusal(sides, endless[0], column[(row == endless[0]) & np.isinf(terms)])
         return np.where(most > 0, most + _SAFETY * (most + abs(limit)), 0.0)
 
@@ -133,7 +136,8 @@ class BigM:
         places = np.where(
             columns < width, columns, width + (columns - width) % max(variables.size - width, 1)
         )
-        if has_atom := any(variables.block_at(j).auxiliary for j in places):  # its arguments need the bounds
+        has_atom = any(variables.block_at(j).auxiliary for j in places)
+        if has_atom:  # its arguments need the bounds
             is_open = np.isinf(self._box[1] - self._box[0])[: variables.size]
             places = np.intersect1d(
                 np.flatnonzero(is_open), np.r_[problem.technology.column, width : len(is_open)]
@@ -162,5 +166,5 @@ def _knapsacks(cost: Floats, a: Floats, b: Floats, lower: Floats, upper: Floats)
     last = np.minimum((gains < need[..., None]).sum(axis=2, keepdims=True), cost.shape[1] - 1)
     price = np.take_along_axis(ratios, np.take_along_axis(order, last, 2), 2).clip(0)
     reduced = cost - price * a
-    reduced[abs(reduced) <= 1e-14 * abs(cost)] = 0.0
+    reduced[abs(reduced) <= _ROUNDING * abs(cost)] = 0.0
     return price[..., 0] * b + least_terms(reduced, lower, upper).sum(axis=2)

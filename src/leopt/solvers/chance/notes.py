@@ -16,13 +16,15 @@ from leopt.solvers.evaluate import decision_costs, scenario_costs
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
 
-_SEARCH_SECONDS = 10.0
+_SEARCH_SECONDS = 10.0  # for the fewest groups that conflict, which only shortens a message
+_NOTABLE = 1e-5  # of the objective: ten times the usual tolerance
 
 
 def notes(instance: Instance, optimum: Floats | None, objective: float, settings: Settings) -> Iterator[str]:
     problem = instance.problem
     groups = instance.problem.chance
-    if approximated := [f"`{group.name}`" for group in groups if group.approximation]:
+    approximated = [f"`{group.name}`" for group in groups if group.approximation]
+    if approximated:
         yield (
             f"The status and the bound are those of the CVaR approximation of {listing(approximated)}, which "
             "is stricter than the chance constraint."
@@ -42,7 +44,7 @@ def notes(instance: Instance, optimum: Floats | None, objective: float, settings
                 f"To meet `{group.name}`, the second stage must at times break an earlier chance constraint. "
                 "evaluate does not, and so finds it broken more often."
             )
-        if evaluated > objective + 1e-5 * (1 + abs(objective)):
+        if evaluated > objective + _NOTABLE * (1 + abs(objective)):
             yield (
                 "The objective counts on breaking chance constraints where that is cheaper. "
                 "evaluate meets them wherever it can, and finds "
@@ -70,7 +72,8 @@ def infeasibility(instance: Instance, settings: Settings) -> InfeasibleError | N
         return False
 
     costs = partial(scenario_costs, settings=settings)
-    if hard := diagnosis.infeasibility(under([]), costs):
+    hard = diagnosis.infeasibility(under([]), costs)
+    if hard:
         return hard
     if not is_infeasible(groups, math.inf):
         return None

@@ -49,7 +49,8 @@ def _with_sides(
     """Each slack is a column for each scenario, and its coefficients in the `(n, k)` sides."""
     parts = [entries]
     for columns, values in slacks:
-        places = np.flatnonzero(spread := np.broadcast_to(values, limit.shape))
+        spread = np.broadcast_to(values, limit.shape)
+        places = np.flatnonzero(spread)
         parts.append((places, columns[places // limit.shape[1]], spread.ravel()[places]))
     row, column, value = map(np.concatenate, zip(*parts, strict=True))
     return program.with_entries(row, column, value, limit.ravel())

@@ -39,7 +39,8 @@ def waived_costs(instance: Instance, x: Floats, costs_of: Costs) -> tuple[Floats
     met = np.zeros((len(instance), len(groups)), bool)
     met[:, tying] = True
     costs = costs_where(np.arange(len(instance)), met[0])
-    if tying and (failing := np.flatnonzero(costs == math.inf)).size:
+    failing = np.flatnonzero(costs == math.inf)
+    if tying and failing.size:
         met[failing] = False
         costs[failing] = costs_where(failing, met[failing[0]])
         failing = failing[costs[failing] < math.inf]

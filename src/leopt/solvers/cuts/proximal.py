@@ -20,6 +20,9 @@ _TOLERANCE = 1e-10  # of DAQP's rows, in the step's units
 _LOOSE_TOLERANCE = 1e-8  # for a last try
 _ROUNDING = 1e-14
 _DUST = 1e-14  # of the largest entry: what rounding leaves of a zero
+_ABOUT_TO_BIND = 1e-9  # a new cut's multiplier, which puts it in DAQP's first active set
+_MIN_STEEPNESS = 1e-3  # so that a flat objective still has a weight
+_FIRST_STEP = 0.3  # of the decision's size. The weight adapts from there.
 
 
 class Tangent(NamedTuple):
@@ -68,13 +71,13 @@ class Bundle:
         )
         place = 0 if is_incumbent else -1
         self.set(place, tangent)
-        self.multipliers[place] = 1e-9  # it is about to bind
+        self.multipliers[place] = _ABOUT_TO_BIND
 
 
 def usual_weight(x: Floats, *slopes: Floats) -> float:
     """The weight at which the steepest of these slopes moves `x` by about a third of its size."""
     size, *steepness = (float(np.linalg.norm(vector)) for vector in (x, *slopes))
-    return max(*steepness, 1e-3) / (0.3 * max(size, 1.0))
+    return max(*steepness, _MIN_STEEPNESS) / (_FIRST_STEP * max(size, 1.0))
 
 
 class Proposal(NamedTuple):

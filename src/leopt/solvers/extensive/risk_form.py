@@ -21,11 +21,12 @@ from leopt.backends.solve_program import solve_program
 from leopt.core import ChiSquare, Cone, Floats, Integers, Risk, SolverError, TailRisk
 from leopt.core.risk.costs import Reweighting
 from leopt.solvers.evaluate import first_costs, recourse_of
-from leopt.solvers.gate.diagnosis import rays
+from leopt.solvers.gate.diagnosis import RAY_TOLERANCE, rays
 from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed
 from leopt.solvers.method import Result, StalledError
 
-_MAX_ROUNDS = 200
+_MAX_ROUNDS = 200  # it only ends a cycle on rounding errors
+_MIN_RISE = 1e-11  # of its value, by which a new piece must raise the model to be more than rounding
 _SMALL_RECOURSE = 500  # up to which one cone on Clarabel beats rounds on HiGHS
 _Pieces = tuple[Integers, Reweighting]
 """Some scenarios, and a reweighting of which only their pieces count."""
@@ -153,7 +154,8 @@ class RiskForm:
             is_done, costs = self._consider(answer, program)
             if is_done:
                 return self._best
-            if answer.z is None or costs is None or not (pieces := self._violated(answer.z, costs)):
+            pieces = [] if answer.z is None or costs is None else self._violated(answer.z, costs)
+            if not pieces:
                 break
             rows = len(program.row_lower)
             entries = len(program.row)
@@ -169,8 +171,8 @@ class RiskForm:
 
     def _pieces_against_rays(self) -> list[_Pieces]:
         """Pieces that close every direction of endless gain which the whole measure closes."""
-        form = RiskForm(rays(self._instance), self._risk, replace(self._settings, tolerance=1e-7))
-        if form._in_rounds().objective < -1e-7:
+        form = RiskForm(rays(self._instance), self._risk, replace(self._settings, tolerance=RAY_TOLERANCE))
+        if form._in_rounds().objective < -RAY_TOLERANCE:
             raise NoOptimumError
         return form._pieces
 
@@ -191,7 +193,7 @@ class RiskForm:
         found: list[_Pieces] = []
         for piece in candidates:
             level = piece.at(assumed.values, duals)
-            is_new = level > highest + 1e-11 * (1 + abs(level))
+            is_new = level > highest + _MIN_RISE * (1 + abs(level))
             for _, other in found:
                 is_new &= (piece.target != other.target) | (piece.factor != other.factor)
             found += [(np.flatnonzero(is_new), piece)] if is_new.any() else []

@@ -304,7 +304,8 @@ class Attempts:
         if not self._has_diagnosed:
             self._has_diagnosed = True
             with suppress(SolverError), self._timed("checking whether there is an optimum"):
-                if error := proof_of_no_optimum(instance, replace(self._quiet, deadline=math.inf)):
+                error = proof_of_no_optimum(instance, replace(self._quiet, deadline=math.inf))
+                if error:
                     raise error from None
 
 

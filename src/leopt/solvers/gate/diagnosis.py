@@ -14,11 +14,16 @@ from leopt.backends.solve_program import solve_program
 from leopt.core import Affine, Floats, InfeasibleError, Integers, Problem, Stage, UnboundedError, listing
 from leopt.solvers.instance import Instance
 
+# The search for a smallest conflict only shortens a message, so it is cut off early.
 _SEARCH_SECONDS = 10.0
 _MAX_TRIALS = 200
+_AT_REST = 1e-6  # of a ray's largest entry, below which a variable is not named as moving
 _SHORTFALL = (
     " A constraint must hold in every scenario: to let one fail at a price, add a shortfall variable."
 )
+
+RAY_TOLERANCE = 1e-7
+"""By which the least cost of `rays` must be negative, to be more than rounding."""
 
 
 def _is_infeasible(program: Program) -> bool:
@@ -107,7 +112,10 @@ def infeasibility(
         return extensive_form(problem, instance.outcomes[chosen], np.ones(len(chosen))).without_cost()
 
     chosen: list[int] = []
-    while (z := solve_program(program(chosen)).finished().z) is not None:
+    while True:
+        z = solve_program(program(chosen)).finished().z
+        if z is None:
+            break
         failing = np.flatnonzero(costs(free, z[None, : len(problem.first.cost)]) == np.inf)
         failing = np.setdiff1d(failing, chosen)
         if not len(failing):
@@ -190,7 +198,7 @@ def rays(instance: Instance) -> Instance:
 
 
 def _movements(stage: Stage, direction: Floats) -> str:
-    moving = np.flatnonzero(abs(direction) > 1e-6 * abs(direction).max()).tolist()
+    moving = np.flatnonzero(abs(direction) > _AT_REST * abs(direction).max()).tolist()
     shown = [j for j in moving if not stage.variables.block_at(j).auxiliary] or moving
     return listing(f"{stage.variables.names[j]} {'grows' if direction[j] > 0 else 'falls'}" for j in shown)
 

@@ -21,7 +21,11 @@ from leopt.solvers.method import MAX_SIZE
 
 _SLOPE = 1e-9  # of its terms, by which the cost must fall along a ray
 _CONIC_SLOPE = 1e-5  # the same where the ray meets cones only within a tolerance
-_MAX_SUSPECTS = 8
+_MAX_SUSPECTS = 8  # scenarios whose own ray is looked for, at one program each
+_TOLERANCE = 1e-7  # of a search for a ray, with cones or over all scenarios
+_LINEAR_TOLERANCE = 1e-9
+_MIN_TERMS = 1e-3  # so that a ray of almost no terms must still fall by more than rounding
+_ROUNDING = 1e-12
 
 
 def proof_of_no_optimum(instance: Instance, settings: Settings) -> LeoptError | None:
@@ -46,15 +50,15 @@ def proof_of_no_optimum(instance: Instance, settings: Settings) -> LeoptError | 
 
 def _falls(program: Program, slope: float) -> Floats | None:
     """The optimum of a program of directions, if its cost is clearly negative."""
-    z = solve_program(program, 1e-9 if not program.cones else 1e-7).finished().z
-    return z if z is not None and program.objective(z) < -slope * max(program.gross(z), 1e-3) else None
+    z = solve_program(program, _TOLERANCE if program.cones else _LINEAR_TOLERANCE).finished().z
+    return z if z is not None and program.objective(z) < -slope * max(program.gross(z), _MIN_TERMS) else None
 
 
 def _ray_of_recourse(
     instance: Instance, rays: Instance, slope: float, settings: Settings
 ) -> LeoptError | None:
     at_rest = np.zeros((1, len(rays.problem.first.cost)))
-    suspects = np.flatnonzero(scenario_costs(rays, at_rest, settings) < -1e-12)
+    suspects = np.flatnonzero(scenario_costs(rays, at_rest, settings) < -_ROUNDING)
     for s in suspects[:_MAX_SUSPECTS].tolist():
         if _falls(recourse_form(rays.problem, rays.outcomes[s : s + 1], at_rest), slope) is not None:
             return diagnosis.unbounded_recourse(instance, s)
@@ -65,13 +69,13 @@ def _ray_of_decision(rays: Instance, slope: float, settings: Settings) -> LeoptE
     hard = replace(rays, problem=replace(rays.problem, chance=()))
     hard = replace(hard, original=hard.problem, scaling=hard.scaling.neutral())
     try:
-        steepest = Auto().run(hard, replace(settings, tolerance=1e-7))
+        steepest = Auto().run(hard, replace(settings, tolerance=_TOLERANCE))
     except NoOptimumError:
         return None
     if steepest.x is None or not steepest.objective < 0:
         return None
-    x, score = Gate(hard, 1e-7).scored(steepest.x, settings, steepest.responses, steepest.objective)
-    if score.objective < -slope * max(score.gross, 1e-3):
+    x, score = Gate(hard, _TOLERANCE).scored(steepest.x, settings, steepest.responses, steepest.objective)
+    if score.objective < -slope * max(score.gross, _MIN_TERMS):
         return diagnosis.unbounded_decision(rays.problem, x)
     return None
 

@@ -16,8 +16,11 @@ from scipy.linalg import lapack
 from leopt.core import Floats, Integers, sums
 from leopt.runtime.threads import at_once
 
-_MAX_ITERATIONS = 60
-_TO_BOUNDARY = 0.99
+_MAX_ITERATIONS = 60  # after which the simplex method takes over
+_TO_BOUNDARY = 0.99  # the usual share of the longest step
+_PRIMAL_REGULARIZATION = 1e-14
+_DUAL_REGULARIZATION = 1e-12
+_TINY = 1e-9  # stands in for a zero that would be divided by
 _CHUNK = 512  # cuts, which stay in the cache
 _THREADED = 100_000  # coefficients
 
@@ -118,8 +121,10 @@ class _Newton:
         system[n:, :n] = model.equal
         system[:n, n:] = model.equal.T
         # The tiny terms keep dependent equalities and flat directions from making it singular.
-        diagonal = (system.diagonal()[:n] + lower + upper) * (1 + 1e-14)
-        np.fill_diagonal(system, np.append(diagonal, np.full(len(model.target), -1e-12 / diagonal.max())))
+        diagonal = (system.diagonal()[:n] + lower + upper) * (1 + _PRIMAL_REGULARIZATION)
+        np.fill_diagonal(
+            system, np.append(diagonal, np.full(len(model.target), -_DUAL_REGULARIZATION / diagonal.max()))
+        )
         *self._factors, failure = lapack.dgetrf(system.T, overwrite_a=True)
         return not failure
 
@@ -138,7 +143,7 @@ class _Newton:
         slack = model.rows(u, theta) - self.primal
         dual = (complementarity - point.dual * slack) / point.slack
         primal_room, dual_room = (
-            -1 / min(fall.min(), -1e-9) for fall in (slack / point.slack, dual / point.dual)
+            -1 / min(fall.min(), -_TINY) for fall in (slack / point.slack, dual / point.dual)
         )
         return _Point(u, theta, slack, dual, -solution[n:]), primal_room, dual_room
 
@@ -149,7 +154,7 @@ def _start(model: Model, sides: Floats) -> tuple[_Point, Floats]:
     cuts = len(model.level)
     even = (model.probabilities / model.by_owner(np.ones(cuts)))[model.owner]
     spread = max(
-        0.3 * abs(model.cost).sum(), 0.3 * even @ np.sqrt((model.slope * model.slope).sum(axis=1)), 1e-9
+        0.3 * abs(model.cost).sum(), 0.3 * even @ np.sqrt((model.slope * model.slope).sum(axis=1)), _TINY
     )
     theta = np.full(len(model.probabilities), -np.inf)
     np.maximum.at(theta, model.owner, model.level + model.slope @ u[model.kinked] + spread)

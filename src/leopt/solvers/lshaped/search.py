@@ -18,7 +18,7 @@ import numpy as np
 from leopt.backends.program import STRICT_FEASIBILITY, finer, magnitude, stop_status
 from leopt.core import CVaR, Floats, Integers, Progress, SolverError, Status
 from leopt.solvers.cuts.model import CutModel
-from leopt.solvers.gate.diagnosis import rays
+from leopt.solvers.gate.diagnosis import RAY_TOLERANCE, rays
 from leopt.solvers.initial_point import any_decision, best_decision_for
 from leopt.solvers.instance import Instance, NoOptimumError, Settings, WarmStart
 from leopt.solvers.lshaped.conic_master import ConicMaster
@@ -72,8 +72,7 @@ _PENALTY = 100.0  # times the predicted descent, from which a loss comes from a 
 _MAX_STEP_RATIO = 16  # a box far smaller than the steps that it must give would shrink without end
 _PATIENCE = 3  # passes for each decision, and for 100 more. Wide models with no trouble take one or two.
 _FAR = 1e3  # times the opening radius, beyond which the problem may be unbounded
-_RAY_TOLERANCE = 1e-6
-RAY_SLOPE = 1e-7  # by which the cost must fall along a ray, to be more than rounding
+_RAY_GAP = 1e-6
 
 
 def no_bound_error() -> SolverError:
@@ -290,8 +289,8 @@ class Search:
             raise SolverError("The L-shaped method stalled.", hint=TRY_EXTENSIVE)
 
     def _rule_out_unbounded(self) -> None:
-        steepest = self._related(rays(self._instance), _RAY_TOLERANCE).relax()
-        if steepest.objective < -RAY_SLOPE:
+        steepest = self._related(rays(self._instance), _RAY_GAP).relax()
+        if steepest.objective < -RAY_TOLERANCE:
             raise NoOptimumError
 
     @property

@@ -12,6 +12,10 @@ from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Problem, SolverError, Stage, sums
 from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
 
+_TOLERANCE = 1e-7  # a tenth of a solve's usual one
+_LINEAR_FEASIBILITY = 1e-9  # which the simplex method reaches, and Clarabel may not
+_ROUNDING = 1e-14  # of a row's terms
+
 
 def share_a_program(second: Stage, points: bool) -> bool:
     """Whether scenarios are solved together. Under cones only their total is then accurate."""
@@ -37,11 +41,13 @@ class FallbackSolver:
         return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _solved(self, program: Program, deadline: float) -> Answer:
-        tolerance = 1e-7
+        tolerance = _TOLERANCE
         if program.integer.any():  # a penalty's terms may cancel against a constant that is not here
             tolerance *= ORDINARY_COST / abs(program.cost).max(initial=ORDINARY_COST)
         options = {} if program.integer.any() else TIGHT
-        feasibility = min(self._feasibility, 1e-9) if self._problem.second.is_linear else self._feasibility
+        feasibility = self._feasibility
+        if self._problem.second.is_linear:
+            feasibility = min(feasibility, _LINEAR_FEASIBILITY)
         return solve_program(program, tolerance, deadline, feasibility=feasibility, **options).finished()
 
     def _together(self, outcomes: Floats, decisions: Floats, deadline: float, points: bool) -> Answers | None:
@@ -115,7 +121,7 @@ class FallbackSolver:
         infeasible = answers.value > self._feasibility * size
         answers.status[infeasible] = INFEASIBLE
         free_rows = infeasible[:, parts.of_row].ravel()
-        rounding = 1e-14 * terms
+        rounding = _ROUNDING * terms
         return replace(
             program,
             cost=np.where(infeasible[:, parts.of_column].ravel(), 0.0, program.cost),

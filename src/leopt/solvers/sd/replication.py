@@ -21,7 +21,6 @@ from leopt.solvers.gate import diagnosis
 from leopt.solvers.initial_point import any_decision, best_decision_for
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.lshaped.method import LShaped
-from leopt.solvers.lshaped.search import RAY_SLOPE
 from leopt.solvers.method import Incumbent, Result
 from leopt.solvers.sd.feasibility import FeasibleRegion
 from leopt.solvers.sd.stopping import Stability, bootstrapped_gap
@@ -272,7 +271,7 @@ class Replication:
         count = max(self._drawn, 4 * len(self._pilot))
         rays = diagnosis.rays(self._source.instance(count))
         best = LShaped(recourse="kernel").run(rays, Settings(deadline=self._settings.deadline))
-        if best.objective < -RAY_SLOPE:
+        if best.objective < -diagnosis.RAY_TOLERANCE:
             self._drawn = count
             raise NoOptimumError
         if best.status != "optimal":

@@ -16,6 +16,7 @@ _RESAMPLES = 40  # each costs a master, and these leave two beyond the quantile
 _PASSING = 0.95
 _MAX_CUTS = 32  # in a resampled master
 _IDLE_SHARE = 1e-9  # of a merged cut, below which a cut is left out of it
+_MIN_MULTIPLIER = 1e-12  # so that a group of idle cuts still has a mean
 
 
 class Stability:
@@ -38,7 +39,7 @@ def _resampled_cuts(store: DualStore, bundle: Bundle, weights: Floats, x: Floats
     A large bundle is merged by its multipliers, which bounds the memory and can only overstate a gap.
     """
     group = np.arange(len(bundle)) % _MAX_CUTS
-    shares = bundle.multipliers + 1e-12
+    shares = bundle.multipliers + _MIN_MULTIPLIER
     shares /= sums(group, shares, 0)[group]
     values = np.zeros((len(weights), group.max() + 1))
     slopes = np.zeros((*values.shape, len(x)))

@@ -80,7 +80,8 @@ class DualStore:
         self._features = np.zeros((costs * len(subproblems.technology_features), 0))
         self.most_observations = _MAX_VALUES // (width + len(self._features) + subproblems.components)
         self._dual_bytes = 8 * costs * (width + len(subproblems.term_variable))
-        if (least := max(3 * subproblems.components, 100) * self._dual_bytes) > MAX_BYTES:
+        least = max(3 * subproblems.components, 100) * self._dual_bytes
+        if least > MAX_BYTES:
             raise ModelError(
                 f"The method 'sd' would need over {least >> 20:,} MB to store duals for {width - 1:,} "
                 f"uncertain entries, {costs - 1:,} of them costs.",
@@ -117,7 +118,8 @@ class DualStore:
         keys = self._subproblems.keys(solved)
         found = []
         for place, number in enumerate(keys.ravel().tolist()):
-            if (key := (place % keys.shape[1], number)) not in self._keys:
+            key = (place % keys.shape[1], number)
+            if key not in self._keys:
                 self._keys[key] = None
                 found.append(place)
         if (self.duals + len(found)) * self._dual_bytes > 2 * MAX_BYTES:
@@ -188,7 +190,8 @@ class DualStore:
     def tangent(self, argmax: Argmax, start: int = 0) -> Tangent:
         """Of the mean cost of the observations from `start` on."""
         count = argmax.best.shape[1] - start
-        if not math.isfinite(value := float(argmax.best[:, start:].sum()) / count):
+        value = float(argmax.best[:, start:].sum()) / count
+        if not math.isfinite(value):
             raise SolverError(NO_BASIS)
         slope = self.slopes(
             np.ascontiguousarray(argmax.choice[:, start:]), np.full((1, count), 1 / count), start

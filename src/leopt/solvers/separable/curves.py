@@ -15,6 +15,9 @@ from leopt.core import Affine, Booleans, Floats, Integers
 from leopt.solvers.instance import Instance, NoOptimumError
 from leopt.solvers.separable.structure import Structure
 
+_ROUNDING = 1e-9  # that is forgiven in a whole number or a price
+_PRECISION = 1e-15  # of a float
+
 
 class Supplies(NamedTuple):
     """Each row's suppliers, cheapest first, in arrays of shape `(most, curves, rows, scenarios or 1)`."""
@@ -49,7 +52,8 @@ def _supplies(instance: Instance, structure: Structure) -> Supplies:
         value = second.matrix.values.base[structure.bounds, None]
         np.maximum.at(lower, column, np.where(value > 0, row_lower[row], row_upper[row]) / value)
         np.minimum.at(upper, column, np.where(value > 0, row_upper[row], row_lower[row]) / value)
-    if (crossed := lower > upper).any():
+    crossed = lower > upper
+    if crossed.any():
         if (lower[crossed] - upper[crossed] > FEASIBILITY * (1 + abs(upper[crossed]))).any():
             raise NoOptimumError
         upper[crossed] = lower[crossed]
@@ -85,10 +89,8 @@ class Curves:
         self.lower = least.sum(axis=0).max(axis=(1, 2))
         self.upper = most.sum(axis=0).min(axis=(1, 2))
         """The tenders that every scenario can supply."""
-        self.lower[whole], self.upper[whole] = (
-            np.ceil(self.lower[whole] - 1e-9),
-            np.floor(self.upper[whole] + 1e-9),
-        )
+        self.lower[whole] = np.ceil(self.lower[whole] - _ROUNDING)
+        self.upper[whole] = np.floor(self.upper[whole] + _ROUNDING)
 
         def by_curve(parts: list[Floats]) -> Floats:
             return np.concatenate(parts, axis=1).reshape(count, -1)
@@ -101,8 +103,9 @@ class Curves:
         rise = by_curve(list(step * weights))
         with np.errstate(invalid="ignore"):
             places = kinks(least, most)
-        if (endless := np.isnan(places)).any():  # one supplier can replace another without limit
-            if (by_curve(list(step * np.ones_like(weights)))[endless] > 1e-9).any():
+        endless = np.isnan(places)
+        if endless.any():  # one supplier can replace another without limit
+            if (by_curve(list(step * np.ones_like(weights)))[endless] > _ROUNDING).any():
                 raise NoOptimumError
             places[endless] = 0.0
         # No piece beyond an infinite kink is ever used, and the others come out right with zero for infinity.
@@ -123,7 +126,7 @@ class Curves:
         self.intercept[:, 1:] = -drop.take(order)
         self.slope.cumsum(axis=1, out=self.slope)
         self.intercept.cumsum(axis=1, out=self.intercept)
-        self._rounding = 1e-15 * abs(self.intercept[:, 0]), 1e-15 * abs(self.slope[:, 0])
+        self._rounding = _PRECISION * abs(self.intercept[:, 0]), _PRECISION * abs(self.slope[:, 0])
 
     def __len__(self) -> int:
         return len(self.kinks)

@@ -10,6 +10,9 @@ from leopt.backends.program import Program, whole_bounds
 from leopt.core import Floats, Integers, sums
 from leopt.solvers.separable.curves import Curves
 
+_FLAT = 1e-11  # a slope that is only the rounding of a long sum
+_ROUNDING = 1e-13
+
 
 class Relaxed(NamedTuple):
     """`x` minimizes the objective plus `price * use @ x` within the bounds, and fills the row `use`."""
@@ -36,10 +39,10 @@ def greedy(first: Program, curves: Curves, variable: Integers) -> Relaxed | None
     kinks = curves.kinks[: len(own)]
     slope = curves.slope[: len(own)] + first.cost[:, None]
     edges = np.clip(np.column_stack([lower, kinks, upper]), lower[:, None], upper[:, None])
-    x = edges[own, np.count_nonzero(slope < -1e-11, axis=1)]
+    x = edges[own, np.count_nonzero(slope < -_FLAT, axis=1)]
     if not np.isfinite(x).all():
         return None
-    free = Relaxed(x, lower, upper, np.zeros(len(x)), 0.0)
+    free = Relaxed(x=x, lower=lower, upper=upper, use=np.zeros(len(x)), price=0.0)
     if not len(first.row_lower):
         return free
     activity = sums(first.row, first.value * x[first.column], len(first.row_lower))
@@ -60,9 +63,9 @@ def greedy(first: Program, curves: Curves, variable: Integers) -> Relaxed | None
     prices = -slope[column[owner], piece] / use[owner, 0]
     order = np.argsort(prices)
     total = np.cumsum(freed[order])
-    last = int(np.searchsorted(total, abs(excess) * (1 - 1e-13)))
+    last = int(np.searchsorted(total, abs(excess) * (1 - _ROUNDING)))
     if last == len(order):
         return None
     taken = np.append(freed[order[:last]], abs(excess) - (total[last - 1] if last else 0.0))
     x[column] -= sums(owner[order[: last + 1]], taken, len(column)) / use[:, 0]
-    return Relaxed(x, lower, upper, sums(column, use[:, 0], len(x)), max(float(prices[order[last]]), 0.0))
+    return free._replace(x=x, use=sums(column, use[:, 0], len(x)), price=max(float(prices[order[last]]), 0.0))

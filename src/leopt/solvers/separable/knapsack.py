@@ -14,14 +14,17 @@ from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.greedy import Relaxed
 
 _DEPTH = 12  # steps each way for each variable
-_MAX_STATES = 2_000_000
+_MAX_STATES = 2_000_000  # past which the solver's branch and bound takes over
+_ROUNDING = 1e-9
 
 
 def knapsack(relaxed: Relaxed, cost: Floats, curves: Curves) -> tuple[Floats, float]:
     """A whole decision that meets the row, and how far above the relaxed optimum every such decision lies."""
     use = relaxed.use
     price = relaxed.price
-    x = np.where(use > 0, np.floor(relaxed.x + 1e-9), np.where(use < 0, np.ceil(relaxed.x - 1e-9), relaxed.x))
+    x = np.where(
+        use > 0, np.floor(relaxed.x + _ROUNDING), np.where(use < 0, np.ceil(relaxed.x - _ROUNDING), relaxed.x)
+    )
     slack = float(use @ (relaxed.x - x))
 
     points = x + np.arange(-_DEPTH - 1, _DEPTH + 2)[:, None]
@@ -68,14 +71,14 @@ def _best_steps(weights: Floats, losses: Floats, slack: float, price: float) -> 
         kept = kept[true_cost[kept] < np.minimum.accumulate(np.append(np.inf, true_cost[kept][:-1]))]
         weight = weight[kept]
         loss = loss[kept]
-        states = states + len(kept)
+        states += len(kept)
         parents.append(np.divmod(kept, count))
-        excess = np.where(weight <= slack + 1e-9, loss + price * (slack - weight), np.inf)
+        excess = np.where(weight <= slack + _ROUNDING, loss + price * (slack - weight), np.inf)
         if excess.min() < best:
             best = float(excess.min())
             best_at = (len(parents), int(excess.argmin()))
 
-    (last, state) = best_at
+    last, state = best_at
     taken = []
     for step in reversed(range(last)):
         is_taken, state = (part[state] for part in parents[step])

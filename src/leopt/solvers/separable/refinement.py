@@ -15,15 +15,17 @@ from leopt.solvers.instance import Settings
 from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.structure import Structure
 
-_OPENING = np.linspace(0, 1, 9)
-_AROUND = np.array([-1, -0.5, -0.2, 0, 0.2, 0.5, 1])
+_OPENING = np.linspace(0, 1, 9)  # where along each curve its first pieces lie
+_AROUND = np.array([-1, -0.5, -0.2, 0, 0.2, 0.5, 1])  # and later ones, about an answer, in units of reach
+_FEASIBILITY = 1e-9
+_MIN_RISE = 1e-12  # of its cost, by which a curve must lie above the model to be more than rounding
 
 
 class Refinement:
     """Its columns are the decision, the curves' tenders, and their costs."""
 
     def __init__(self, first: Program, curves: Curves, structure: Structure) -> None:
-        (curve, variable, coefficient) = structure.tenders
+        curve, variable, coefficient = structure.tenders
         count = len(curves)
         self._curves = curves
         self._each = np.arange(count)
@@ -33,20 +35,20 @@ class Refinement:
         # Limits that cross by rounding alone still leave one point.
         crossing = curves.lower - curves.upper
         lower = np.where(
-            (crossing > 0) & (crossing < 1e-9 * (1 + abs(curves.lower))), curves.upper, curves.lower
+            (crossing > 0) & (crossing < _FEASIBILITY * (1 + abs(curves.lower))), curves.upper, curves.lower
         )
         self._program = Program(
-            np.concatenate([first.cost, np.zeros(count), np.ones(count)]),
-            np.concatenate([first.lower, lower, -free]),
-            np.concatenate([first.upper, curves.upper, free]),
-            np.append(first.integer, np.zeros(2 * count, bool)),
-            np.concatenate([first.row, rows + curve, rows + self._each]),
-            np.concatenate([first.column, variable, self._n + self._each]),
-            np.concatenate([first.value, coefficient, -np.ones(count)]),
-            np.append(first.row_lower, np.zeros(count)),
-            np.append(first.row_upper, np.zeros(count)),
-            first.cones,
-            first.offset,
+            cost=np.concatenate([first.cost, np.zeros(count), np.ones(count)]),
+            lower=np.concatenate([first.lower, lower, -free]),
+            upper=np.concatenate([first.upper, curves.upper, free]),
+            integer=np.append(first.integer, np.zeros(2 * count, bool)),
+            row=np.concatenate([first.row, rows + curve, rows + self._each]),
+            column=np.concatenate([first.column, variable, self._n + self._each]),
+            value=np.concatenate([first.value, coefficient, -np.ones(count)]),
+            row_lower=np.append(first.row_lower, np.zeros(count)),
+            row_upper=np.append(first.row_upper, np.zeros(count)),
+            cones=first.cones,
+            offset=first.offset,
         )
         self._relaxation: Highs | None = None
         self._used = np.zeros(curves.slope.shape, bool)
@@ -74,9 +76,9 @@ class Refinement:
 
     def refine(self, z: Floats) -> bool:
         """Tighten each curve that the model underrates at `z`. False if none is."""
-        tender, estimate = z[self._n :].reshape(2, -1)
+        tender, theta = z[self._n :].reshape(2, -1)
         cost = self._curves.cost(tender)
-        low = np.flatnonzero(cost - estimate > 1e-12 * (1 + abs(cost)))
+        low = np.flatnonzero(cost - theta > _MIN_RISE * (1 + abs(cost)))
         pieces = self._curves.piece(tender)[low, None] + self._reach[low, None] * _AROUND
         self._reach[low] = np.maximum(self._reach[low] / 4, 4.0)
         return self._add(low, pieces)
@@ -87,6 +89,6 @@ class Refinement:
             return solve_program(self._program, settings.tolerance / 2, settings.deadline)
         linear = replace(self._program.relaxed(), cones=())
         self._relaxation = self._relaxation or Highs(
-            linear, presolve="off", primal_feasibility_tolerance=1e-9
+            linear, presolve="off", primal_feasibility_tolerance=_FEASIBILITY
         )
         return solve_loaded(self._relaxation, linear, settings.tolerance / 2, settings.deadline)
