@@ -116,8 +116,9 @@ def _first_that_works(choices: Iterable[_Choice], instance: Instance, settings: 
     for method, first_reason, has_fallback in choices:
         check_support(method, instance, hint=None)
         reason = f"It took over from {failed!r}, which stalled." if failed else first_reason
+        own = replace(settings, has_fallback=True) if has_fallback else settings
         try:
-            result = until_stopped(method.run, instance, replace(settings, has_fallback=has_fallback))
+            result = until_stopped(method.run, instance, own)
         except StalledError as error:
             failure = error.failure
             earlier = error.result

@@ -125,6 +125,8 @@ _Result = Result  # within `Method`, that name is its attribute
 
 def size_error(problem: Problem, scenarios: int, limit: float = MAX_SIZE) -> InputError | None:
     """It needs only the number of scenarios, so they can be refused before they take any memory."""
+    if limit == math.inf:
+        return None
     each = recourse_size(problem)
     if scenarios * each <= limit:
         return None
