@@ -121,3 +121,16 @@ def test_refusals():
             call()
     with pytest.raises(ModelError, match="TimeSeries cannot be used with controls"):
         Prescriber(newsvendor(()), AR1, {"coffee": "order"}).fit(Y[["coffee"]], TEA)
+
+
+def test_a_holiday_keeps_the_weekdays_in_step():
+    days = pd.bdate_range("2024-01-01", periods=110).delete([23, 61, 102])
+    levels = np.array([10, 20, 30, 40, 90])
+    sales = pd.Series(levels[days.day_of_week] + np.random.default_rng(0).normal(0, 0.3, len(days)), days)
+    planner = Prescriber(newsvendor((3,)), TimeSeries("smoothing", paths=50)).fit(None, sales[:98])
+    assert planner.decide(pd.DataFrame(index=days[98:101])).iloc[0].values == pytest.approx(
+        sales[98:101], abs=2
+    )
+    later = planner.append(None, sales[98:104])
+    assert later.decide().iloc[0].values == pytest.approx(sales[104:], abs=2)
+    assert planner.evaluate(None, sales[98:]).mean < 5

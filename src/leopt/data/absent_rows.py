@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from leopt.core import Booleans, Floats, Hint, InputError, Integers, Option, listing
 from leopt.data.columns import column
 
 MISSING = ("unobserved", "zero")
-# Both limits are round figures, set so that a table is refused only in a plain case.
-MIN_LOST_ZEROS = 5  # where this many zeros are due, none turns up in under 1% of tables (exp(-5))
-SPORADIC = 0.4  # the share of a series' rows that a gap follows, beyond which gaps are no mere lapses
+# Round figures, chosen so that a table is refused only in a plain case.
+LEVEL = 0.01  # the chance of refusing a table whose gaps are no zeros, for each of the two signs
+LAPSES = 0.3  # the share of rows that a table may lack for other reasons, such as outages
 MAX_ADDED_DATES = 100  # for each date that the table has; beyond it, the times follow no calendar
 
 
@@ -21,8 +22,8 @@ def refuse_lost_zeros(
 ) -> None:
     """Refuse a table that has gaps and no zero, though its series look as if they often are zero.
 
-    That is so if a series is sporadic, or if the gapped series are counts with so many ones that zeros are
-    due. Chao's estimate from the ones and twos says how many.
+    One sign is that gaps are too frequent to be lapses. The other is that the series with gaps are counts
+    with so many ones that zeros are due. Chao's estimate from the ones and twos says how many.
     """
     positive = np.flatnonzero(((values > 0) | ~seen).all(axis=0))
     if not len(positive):
@@ -33,14 +34,16 @@ def refuse_lost_zeros(
     precedes_gap = (np.diff(period[order]) > 1) & (np.diff(series[order]) == 0)
     rows = np.bincount(series)
     gaps = np.bincount(series[order[:-1][precedes_gap]], minlength=len(rows))
-    if gaps.sum() < MIN_LOST_ZEROS:
+    if not gaps.any():
         return
     counts = np.where(seen, values, 0)[gaps[series] > 0][:, positive]
     ones = (counts == 1).sum(axis=0)
     twos = (counts == 2).sum(axis=0)
     zeros_due = ones * (ones - 1) / (2 * (twos + 1)) * (counts == counts.round()).all(axis=0)
-    is_sporadic = gaps >= np.maximum(SPORADIC * rows, 2 * MIN_LOST_ZEROS)
-    if zeros_due.max() >= MIN_LOST_ZEROS or is_sporadic.any():
+    # Each series is tested alone, and all of them together.
+    chances = bdtrc(np.append(gaps, gaps.sum()) - 1, np.append(rows - 1, (rows - 1).sum()), LAPSES)
+    is_sporadic = chances[-1] < LEVEL / 2 or chances[:-1].min() < LEVEL / (2 * len(rows))
+    if is_sporadic or np.exp(-min(zeros_due.max(), gaps.sum())) < LEVEL:
         worst = columns.iloc[np.argmax(series == gaps.argmax())]
         name = listing(f"{key} {value}" for key, value in zip(keys, worst, strict=True))
         raise InputError(

@@ -8,21 +8,28 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from leopt.core import Block, Booleans, Floats, Hint, InputError, Integers, Layout, Option, Problem, listing
-from leopt.core.arguments import check_choice
-from leopt.data.absent_rows import MISSING, Donors, refuse_lost_zeros, with_skipped_dates
-from leopt.data.columns import column, has_column, looked_up, named_columns, numbers_of, take
+from leopt.core import Block, Booleans, Floats, InputError, Integers, Layout, Problem, listing
+from leopt.data.absent_rows import Donors, with_skipped_dates
+from leopt.data.columns import column, has_column, named_columns, take
 from leopt.data.containers import as_pandas
 from leopt.data.features import Features, as_table
-from leopt.data.join import Join, check_same_rows
+from leopt.data.join import Join
 from leopt.data.keys import Series, sorted_labels
 from leopt.data.known import Known, KnownData, merged, varying, with_named_columns
 from leopt.data.periods import in_time_order
+from leopt.data.reading import (
+    Roles,
+    as_rows,
+    features_for,
+    key_names,
+    known_on_rows,
+    read_targets,
+    read_weights,
+)
 from leopt.data.screening import row_labels
-from leopt.data.targets import Targets, as_targets, named_table, observed_cells
+from leopt.data.targets import TARGETS, Targets, named_table
 from leopt.data.times import span, times
 
-_TARGETS = "The targets Y"
 _NO_TARGETS = "Y is missing: give the observed values of the uncertain parameters."
 
 
@@ -87,7 +94,7 @@ class History:
         missing: str | None = None,
         known: Known = None,
         weights: Any = None,
-        what: str = _TARGETS,
+        what: str = TARGETS,
     ) -> "History":
         """Read the user's table.
 
@@ -103,21 +110,21 @@ class History:
             weights: A column's name, or a weight for each row.
             what: What errors call `Y`.
         """
-        roles = {"time": time, "keys": keys, "observed": observed, "missing": missing}
+        roles = Roles(time=time, keys=keys, observed=observed, missing=missing)
         if isinstance(X, History):
-            X._refuse_others(Y=Y, weights=weights, **roles)
+            X._refuse_others(Y=Y, weights=weights, **roles._asdict())
             return X.knowing(X.known, known) if known else X
         if Y is None:
             raise InputError(_NO_TARGETS)
         table = None if X is None else as_table(X).copy()  # so that the user's later edits do not reach it
-        history = _read(table, hasattr(X, "iloc"), Y, what, **roles).knowing(known)
+        history = _read(table, hasattr(X, "iloc"), Y, roles, what).knowing(known)
         unused = (*history.row_labels, weights) if isinstance(weights, str) else tuple(history.row_labels)
-        return replace(history, unused=unused, weights=_weights(weights, history.X))
+        return replace(history, unused=unused, weights=read_weights(weights, history.X))
 
     @classmethod
     def coming(cls, table: pd.DataFrame) -> "History":
         """Rows whose outcomes are still to come, a decision each."""
-        return _read(table, True, None, _TARGETS, time=None, keys=None, observed=None, missing=None)
+        return _read(table, has_labels=True, Y=None, roles=Roles(), what=TARGETS)
 
     @property
     def roles(self) -> dict[str, Any]:
@@ -128,7 +135,7 @@ class History:
         for name, given in arguments.items():
             own = getattr(self, name)
             if name == "keys":
-                is_same = _listed(given) == self.key_names
+                is_same = key_names(given) == self.key_names
             elif name == "observed":
                 is_same = given is own or named_columns(given) == named_columns(own) != []
             else:
@@ -146,7 +153,7 @@ class History:
         observed: Any = None,
         known: Known = None,
         defaults: Known = None,
-        what: str = _TARGETS,
+        what: str = TARGETS,
     ) -> "History":
         """Other rows, read as this history's were, in their own order or by date if they are long.
 
@@ -156,19 +163,23 @@ class History:
         if isinstance(X, History):
             later = History.of(X, Y, observed=observed)
         else:
-            table = None if X is None and Y is not None else self.schema.rows(X)
-            keys = None if X is None and Y is None else self.keys
-            holder = as_pandas(Y) if table is None else table
-            has_time = isinstance(holder, pd.DataFrame) and has_column(holder, self.time)
-            time = self.time if keys is not None or has_time else None
-            missing = None if keys is None else self.missing
-            like = None if self.times is None else span(self.times)
-            later = _read(table, hasattr(X, "iloc"), Y, what, time, keys, observed, missing, like)
+            later = self._read_later(X, Y, observed, what)
         later = later.knowing(self.standing_known, defaults, later.known, known)
         if later.is_long and later.series is None and self.series:
             later = later._on_grid(self.series)
         dates = None if self.times is None else later.times
         return replace(later, times=dates, unused=(*self.masks, *self.unused), targets=self.targets)
+
+    def _read_later(self, X: Any, Y: Any, observed: Any, what: str) -> "History":
+        table = None if X is None and Y is not None else self.schema.rows(X)
+        holder = as_pandas(Y) if table is None else table
+        roles = Roles(observed=observed)
+        if self.is_long and not (X is None and Y is None):
+            roles = roles._replace(time=self.time, keys=self.keys, missing=self.missing)
+        elif isinstance(holder, pd.DataFrame) and has_column(holder, self.time):
+            roles = roles._replace(time=self.time)
+        like = None if self.times is None else span(self.times)
+        return _read(table, hasattr(X, "iloc"), Y, roles, what, like)
 
     def requiring_targets(self) -> Self:
         """The history itself, unless its rows are still to come."""
@@ -183,14 +194,7 @@ class History:
             return self
         join = Join(self.X, self.times, self.time, self.key_names)
         for name, value in values.items():
-            if join.applies_to(value):
-                what = f"known[{name!r}]"
-                rows = join.rows(value, what)
-                if self.is_long or rows.min(initial=0) >= 0:  # otherwise its dates may label entries
-                    value = join.taken(value, join.require(rows, what))
-                    values[name] = value.squeeze(axis=1) if self.is_long and value.ndim > 1 else value
-            else:
-                values[name] = _on_rows(value, self.X)
+            values[name] = known_on_rows(value, f"known[{name!r}]", self.X, join, self.is_long)
         cut = [
             name
             for name, value in values.items()
@@ -353,7 +357,7 @@ class History:
 
     @property
     def key_names(self) -> list[Hashable]:
-        return _listed(self.keys)
+        return key_names(self.keys)
 
     @property
     def masks(self) -> list[Hashable]:
@@ -515,138 +519,30 @@ def by_row(outcomes: np.ndarray, width: int) -> np.ndarray:
     return outcomes.reshape(-1, count, width).transpose(0, 2, 1).reshape(-1, count)
 
 
-def _listed(keys: Any) -> list[Hashable]:
-    if keys is None:
-        return []
-    return [keys] if np.isscalar(keys) else list(keys)
-
-
 def _read(
     table: pd.DataFrame | None,
     has_labels: bool,
     Y: Any,
+    roles: Roles,
     what: str,
-    time: Hashable,
-    keys: Any,
-    observed: Any,
-    missing: str | None,
     like: pd.Index | None = None,
 ) -> History:
     """`has_labels` says that the index of `table` is the user's own. `like` spans an earlier history."""
-    names = _listed(keys)
-    _check_roles(time, names, observed, missing)
+    roles.check()
+    has_index = hasattr(Y, "iloc")
     if Y is not None:
-        Y, has_index = _as_rows(Y)
-        if table is None:  # Y may hold the time and the keys
-            own = [name for name in (time, *names) if isinstance(Y, pd.DataFrame) and name in Y.columns]
-            table = Y[own] if own else pd.DataFrame(index=Y.index if has_index else pd.RangeIndex(len(Y)))
-        elif has_index and not has_labels and len(table) == len(Y):
-            is_joined = has_column(table, time) and Join(table, times(table, time), time, names).applies_to(Y)
-            table = table if is_joined else table.set_axis(Y.index)
+        Y = as_rows(Y)
+        table = features_for(table, has_labels, Y, has_index, roles)
     assert table is not None
-    dates = times(table, time, like)
-    if names and dates is None:
+    dates = times(table, roles.time, like)
+    if roles.key_names and dates is None:
         raise InputError("keys needs time= or a DatetimeIndex, to say which rows are one decision.")
-    history = History(
+    targets = read_targets(table, dates, Y, has_index, roles, what)
+    return History(
         X=table,
-        Y=None,
-        values=np.empty((len(table), 0)),
-        seen=np.empty((len(table), 0), bool),
         times=dates,
         is_ordered=dates is not None,
         positions=np.arange(len(table)),
-        time=time,
-        keys=keys,
-        observed=observed,
-        missing=missing,
+        **targets._asdict(),
+        **roles._asdict(),
     )
-    return history if Y is None else _with_targets(history, Y, has_index, what)
-
-
-def _check_roles(time: Hashable, keys: list[Hashable], observed: Any, missing: str | None) -> None:
-    if len(set(keys)) < len(keys):
-        raise InputError(f"keys names a column twice: {listing(map(repr, keys))}.")
-    if twice := [name for name in keys if name in (time, *named_columns(observed))]:
-        raise InputError(f"The column {twice[0]!r} is a key, so it cannot be time= or observed= too.")
-    if missing is not None:
-        check_choice("missing", missing, MISSING)
-        if not keys:
-            raise InputError("missing says what an absent row of a long table means, so it needs keys.")
-
-
-def _as_rows(Y: Any) -> tuple[Any, bool]:
-    """A copy of `Y` in pandas or NumPy, and whether it has an index of the user's."""
-    if hasattr(Y, "iloc"):
-        return Y.copy(), True
-    Y = as_pandas(Y)
-    if hasattr(Y, "iloc"):
-        return Y, False
-    try:
-        array = np.array(Y)
-    except ValueError:  # rows of unequal length, which are named when the numbers are read
-        array = np.array(Y, object)
-    if array.ndim == 0:
-        raise InputError("Y must have a row per observation, but it is one value.")
-    return (np.array(Y, object) if array.dtype.kind in "US" else array), False
-
-
-def _with_targets(history: History, Y: Any, has_index: bool, what: str) -> History:
-    table = history.X
-    join = Join(table, history.times, history.time, history.key_names)
-    is_listed = np.ones(len(table), bool)
-    if join.applies_to(Y):
-        rows = join.rows(Y, "Y")
-        join.refuse_unused(Y, rows, "Y")
-        is_listed = (rows if history.is_long else join.require(rows, "Y")) >= 0
-        Y = join.taken(Y, rows)
-    else:
-        check_same_rows(table, Y, has_index)
-        Y = Y.set_axis(table.index) if hasattr(Y, "iloc") else Y
-    mask = history.observed
-    if join.applies_to(mask):
-        mask = join.taken(mask, join.require(join.rows(mask, "observed"), "observed"))
-    else:
-        mask = _on_rows(mask, table)
-    seen = observed_cells(mask, table, Y)
-    has_value = (seen.T & is_listed).T
-    blanked = Y
-    if not has_value.all():
-        blanked = Y.astype(object).where(has_value, 0) if hasattr(Y, "iloc") else np.where(has_value, Y, 0)
-        Y = Y if is_listed.all() else blanked.infer_objects()
-    try:
-        targets = as_targets(blanked, what)
-    except InputError as error:
-        if mask is None and what == _TARGETS and pd.isna(np.asarray(Y)).any():
-            error.hint = Hint(Option("observed"), " keeps such cells out.")
-        raise
-    seen = (seen if history.missing == "zero" else has_value).reshape(targets.values.shape)
-    history = replace(history, Y=Y, values=targets.values, seen=seen, columns=targets.columns)
-    if history.is_long and history.missing is None:
-        listed = history if is_listed.all() else history.rows(np.flatnonzero(is_listed))
-        refuse_lost_zeros(listed.X, history.key_names, history.period[is_listed], listed.values, listed.seen)
-    return history
-
-
-def _on_rows(value: Any, table: pd.DataFrame) -> Any:
-    """A polars or Arrow value has no row labels, so it meets the table's rows by position."""
-    converted = as_pandas(value)
-    if converted is value:
-        return value
-    if converted.ndim == 2 and len(converted) == len(table):
-        return converted.set_axis(table.index)
-    return converted.to_numpy()
-
-
-def _weights(weights: Any, table: pd.DataFrame) -> Floats | None:
-    if weights is None:
-        return None
-    if isinstance(weights, str):
-        weights = column(table, weights, "weights")
-    elif isinstance(weights, pd.Series):
-        weights = looked_up(weights, table.index, "weights")
-    elif np.shape(weights) != (len(table),):
-        raise InputError(f"weights has shape {np.shape(weights)}, but X has {len(table):,} rows.")
-    numbers = numbers_of(pd.Series(weights, table.index), "weights")
-    if (numbers < 0).any() or not numbers.any():
-        raise InputError("weights must be at least 0, and not all 0.")
-    return numbers

@@ -30,11 +30,11 @@ class Series:
         self.size = block.size
         self._keys_of_axis = self._divided(block)
         axes = block.labels or [self._sorted(table, axis) for axis in range(len(block.shape))]
-        parts = [
+        parts: list[Any] = [
             labels if len(keys) > 1 else [(label,) for label in labels]
             for labels, keys in zip(axes, self._keys_of_axis, strict=True)
         ]
-        series: list[Any] = [sum(one, ()) for one in product(*parts)]
+        series = [sum(one, ()) for one in product(*parts)]
         factorized = [pd.factorize(_index(labels)) for labels in zip(*series, strict=True)]
         self._codes = [codes for codes, _ in factorized]
         """For each key, each series' position among that key's `_levels`."""

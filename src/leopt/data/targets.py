@@ -9,8 +9,10 @@ import pandas as pd
 from leopt.core import Booleans, Floats, InputError, Integers, Layout, Scenarios, listing
 from leopt.data.columns import column, looked_up, named_columns
 
+TARGETS = "The targets Y"
 
-def as_targets(Y: Any, what: str = "The targets Y") -> Scenarios:
+
+def as_targets(Y: Any, what: str = TARGETS) -> Scenarios:
     """Observed outcomes: a DataFrame, a Series, or an `(n,)`, `(n, k)` or `(n, *shape)` array."""
     if isinstance(Y, pd.Series) and Y.name is not None:
         Y = Y.to_frame()

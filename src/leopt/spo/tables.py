@@ -50,7 +50,7 @@ class FeatureEncoder:
     def as_costs(self, xi: Floats, index: pd.Index) -> Any:
         """With the columns that the history's costs had, if they had any."""
         history = self.history
-        table = named_table(xi, index, history.outcome_names)
+        table: Any = named_table(xi, index, history.outcome_names)
         return table if history.columns is None or history.is_long else table[list(history.columns)]
 
     def column_entries(self, size: int) -> Integers:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -25,7 +26,7 @@ from leopt.forecast.time_series.models import SeriesModel, fit_arima, fit_smooth
 
 MODELS = ("arima", "smoothing")
 ERRORS = ("bootstrap", "normal")
-MIN_PERIODS = 10
+MIN_PERIODS = 10  # a round figure: fewer leave next to no residuals once a model is estimated
 
 
 class Stretch(NamedTuple):
@@ -35,29 +36,43 @@ class Stretch(NamedTuple):
     """Every column of `X`, with the periods as the index."""
     values: Floats
     """Shape `(n, series)`, or `(n, 0)` for periods that are still to come."""
-    order: Integers
-    """The position in `X` of each."""
-    skipped: int
-    """The unobserved periods between the history and these."""
+    steps: Integers
+    """How many periods lie between the history and each. Holidays count."""
+
+    @property
+    def skipped(self) -> int:
+        """The unobserved periods between the history and these."""
+        return int(self.steps[0])
 
     def part(self, start: int, stop: int) -> "Stretch":
         part = slice(start, stop)
-        skipped = 0 if start else self.skipped
-        return Stretch(self.rows.iloc[part], self.values[part], self.order[part], skipped)
+        passed = self.steps[start - 1] + 1 if start else 0
+        return Stretch(rows=self.rows.iloc[part], values=self.values[part], steps=self.steps[part] - passed)
 
 
 class TimeSeries(TabularForecaster):
     """A scenario is a path of the next `horizon` periods, of shape `(horizon,)` or `(horizon, series)`.
 
     `Y` has a row per period and a column per series. `X` holds covariates, or is None. Each series is a
-    regression on them, with errors from `model`: `"arima"` or additive exponential `"smoothing"`.
-    `order=(p, d, q)`, `seasonal_order=(P, D, Q)`, the `season`'s length and `trend` are chosen where None.
-    `log` models the logarithm, for swings that grow with the level. `fill` lets a covariate be missing: a
-    number becomes its mean, with a flag.
+    regression on them, with errors from a model of its own.
 
-    Each of the `paths` draws a shock per period, for all series together: a row of `residuals_` if `errors`
-    is `"bootstrap"`, or from a `"normal"` with their covariance. Fitting also sets `chosen_`, the name of
-    each series' model.
+    Args:
+        model: `"arima"`, or additive exponential `"smoothing"`.
+        horizon: The periods of a path. A `Prescriber` takes it from the problem.
+        order: ARIMA's `(p, d, q)`. It is chosen if None, as are the next three.
+        seasonal_order: ARIMA's `(P, D, Q)`.
+        season: The periods in a season.
+        trend: Whether there is a trend.
+        log: Model the logarithm, for swings that grow with the level.
+        fill: Let a covariate be missing: a number becomes its mean, with a flag.
+        errors: Each period's shock, for all series together, is a row of `residuals_` if `"bootstrap"`, or
+            is `"normal"` with their covariance.
+        paths: The number of scenarios.
+        seed: Fixes their draws.
+
+    Attributes:
+        chosen_: The name of each series' model.
+        residuals_: Shape `(n, series)`, centred.
     """
 
     def __init__(
@@ -119,9 +134,9 @@ class TimeSeries(TabularForecaster):
         self.periods_ = Periods.of(index)
         self.coordinates_ = Coordinates(None, table, targets) if table.shape[1] else None
         X = self.coordinates_.training if self.coordinates_ else np.empty((len(table), 0))
-        self._covariates = X
+        self._covariates = self.periods_.filled(index, X)
         self.opening_ = targets[:MIN_PERIODS]
-        self._estimate(self._modelled(targets, index).T)
+        self._estimate(self.periods_.filled(index, self._modelled(targets, index)).T)
 
     def _estimate(self, series: Iterable[Floats]) -> None:
         X = self._covariates
@@ -214,6 +229,13 @@ class TimeSeries(TabularForecaster):
         return self._stretch(rows if hasattr(X, "iloc") else rows.set_axis(index), values)
 
     def _after(self, stretch: Stretch) -> Self:
+        later = self
+        reopenings = np.flatnonzero(np.diff(stretch.steps) > 1) + 1
+        for start, stop in pairwise([0, *reopenings, len(stretch.steps)]):
+            later = later._after_consecutive(stretch.part(start, stop))
+        return later
+
+    def _after_consecutive(self, stretch: Stretch) -> Self:
         later = copy(self)
         values = self._modelled(stretch.values, stretch.rows.index)
         later.models_ = [
@@ -234,7 +256,8 @@ class TimeSeries(TabularForecaster):
             yield current._paths_over(stretch.part(start, start + self._horizon()))
 
     def _paths_over(self, stretch: Stretch) -> Scenarios:
-        horizon = len(stretch.rows)
+        open_periods = stretch.steps - stretch.skipped
+        horizon = int(open_periods[-1]) + 1
         rng = np.random.default_rng(self.seed)
         if self.errors == "bootstrap":
             paths = rng.choice(self.residuals_, (self.paths, horizon))
@@ -244,12 +267,14 @@ class TimeSeries(TabularForecaster):
         for series, (model, regression) in enumerate(self._regressions(stretch)):
             forecast, loadings = model.state.skip(stretch.skipped).ahead(horizon)
             paths[..., series] = regression + forecast + paths[..., series] @ loadings.T
-        paths = np.exp(paths) if self.log else paths
+        paths = np.exp(paths[:, open_periods]) if self.log else paths[:, open_periods]
         return Scenarios(paths[..., 0] if len(self.models_) == 1 else paths)
 
     def _stretch(self, rows: pd.DataFrame, values: Floats) -> Stretch:
         index, order, skipped = self.periods_.place(rows.index)
-        stretch = Stretch(rows.iloc[order].set_axis(index), values[order], order, skipped)
+        has_holidays = any(schedule.has_holidays for schedule in self.periods_.schedules)
+        steps = self.periods_.steps(index) if has_holidays else skipped + np.arange(len(index))
+        stretch = Stretch(rows=rows.iloc[order].set_axis(index), values=values[order], steps=steps)
         if self.coordinates_ and not rows.shape[1]:
             raise InputError(
                 f"The model was fitted with the covariates {listing(map(repr, self.features_.columns))}. "
@@ -262,6 +287,9 @@ class TimeSeries(TabularForecaster):
         X = np.empty((len(stretch.rows), 0))
         if self.coordinates_:
             X = self.coordinates_(self.features_.select(stretch.rows))
+        X = X.repeat(
+            np.diff(stretch.steps, append=stretch.steps[-1] + 1), axis=0
+        )  # a row for each holiday too
         return ((model, model.regression(X, self.periods_.count + stretch.skipped)) for model in self.models_)
 
     def _modelled(self, values: Floats, index: pd.Index) -> Floats:

@@ -68,7 +68,9 @@ def fit_arima(
     if order is None:
         design = Terms(True, bool(trend), pattern).beside(X[:, :0])
         _require_periods(len(y), D * season)
-        d = int(_wanders(_differenced(_least_squares(design, rest)[1], _differencing(0, D, season)), y))
+        d = int(
+            _needs_differencing(_differenced(_least_squares(design, rest)[1], _differencing(0, D, season)), y)
+        )
     else:
         d = order[1]
     differencing = _differencing(d, D, season)
@@ -83,7 +85,7 @@ def fit_arima(
     Z = _differenced(design, differencing)
     rest = _least_squares(Z, w)[1]
     lags: tuple[int, ...]
-    if _is_nothing(rest, y):
+    if _is_negligible(rest, y):
         lags = (0, 0, 0, 0)
         state = _white_noise()
     else:
@@ -119,9 +121,9 @@ def fit_smoothing(y: Floats, X: Floats, season: int, trend: bool | None) -> tupl
     _require_periods(len(y), design.shape[1] + season + 1)
     coefficients = _effects(design, y)
     rest = y - design @ coefficients
-    if _is_nothing(rest - rest.mean(), y):
+    if _is_negligible(rest - rest.mean(), y):
         return fit_arima(y, X, (0, 0, 0), None, terms.season, False)
-    scale = np.diff(rest).std() if not _is_nothing(np.diff(rest, 2), y) else rest.std()
+    scale = np.diff(rest).std() if not _is_negligible(np.diff(rest, 2), y) else rest.std()
     seasonal = {"seasonal": "add", "seasonal_periods": season} if season > 1 else {}
     recent = (rest[-ESTIMATED_PERIODS:] - rest.mean()) / scale
     with catch_warnings(action="ignore"):
@@ -234,16 +236,16 @@ def _is_seasonal(series: Floats, season: int) -> bool:
     plain, full = (_least_squares(design, series[1:])[1] for design in designs)
     added = designs[1].shape[1] - designs[0].shape[1]
     spare = len(previous) - designs[1].shape[1]
-    if spare < 1 or _is_nothing(plain, series):  # a pure alternation is also an autoregression
+    if spare < 1 or _is_negligible(plain, series):  # a pure alternation is also an autoregression
         return False
     return bool(1 - (full @ full) / (plain @ plain) > stats.beta.isf(0.002, added / 2, spare / 2))
 
 
-def _wanders(series: Floats, size: Floats) -> bool:
+def _needs_differencing(series: Floats, size: Floats) -> bool:
     """Whether the KPSS test rejects a steady level, at 5%."""
     from statsmodels.tsa.stattools import kpss
 
-    if _is_nothing(series - series.mean(), size):
+    if _is_negligible(series - series.mean(), size):
         return False
     with catch_warnings(action="ignore"):
         # Few lags, so that it rejects readily: a missed difference makes the paths too narrow.
@@ -274,7 +276,7 @@ def _rank(design: Floats) -> int:
     return int(np.linalg.matrix_rank(design, rtol=1e-10)) if design.size else 0
 
 
-def _is_nothing(values: Floats, size: Floats) -> bool:
+def _is_negligible(values: Floats, size: Floats) -> bool:
     return bool(np.abs(values).max() <= 1e-11 * np.abs(size).max())
 
 

@@ -1,0 +1,169 @@
+"""How the arguments of `History.of` become arrays on the rows of `X`."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import Booleans, Floats, Hint, InputError, Option, listing
+from leopt.core.arguments import check_choice
+from leopt.data.absent_rows import MISSING, refuse_lost_zeros
+from leopt.data.columns import column, has_column, looked_up, named_columns, numbers_of
+from leopt.data.containers import as_pandas
+from leopt.data.join import Join, check_same_rows
+from leopt.data.targets import TARGETS, as_targets, observed_cells
+from leopt.data.times import times
+
+
+class Roles(NamedTuple):
+    """The arguments that say what a table's rows and columns mean, as they were given."""
+
+    time: Hashable = None
+    keys: Any = None
+    observed: Any = None
+    missing: str | None = None
+
+    @property
+    def key_names(self) -> list[Hashable]:
+        return key_names(self.keys)
+
+    def check(self) -> None:
+        keys = self.key_names
+        if len(set(keys)) < len(keys):
+            raise InputError(f"keys names a column twice: {listing(map(repr, keys))}.")
+        if twice := [name for name in keys if name in (self.time, *named_columns(self.observed))]:
+            raise InputError(f"The column {twice[0]!r} is a key, so it cannot be time= or observed= too.")
+        if self.missing is not None:
+            check_choice("missing", self.missing, MISSING)
+            if not keys:
+                raise InputError("missing says what an absent row of a long table means, so it needs keys.")
+
+
+def key_names(keys: Any) -> list[Hashable]:
+    if keys is None:
+        return []
+    return [keys] if np.isscalar(keys) else list(keys)
+
+
+def as_rows(Y: Any) -> Any:
+    """A copy of `Y` in pandas or NumPy."""
+    Y = as_pandas(Y)
+    if hasattr(Y, "iloc"):
+        return Y.copy()
+    try:
+        array = np.array(Y)
+    except ValueError:  # rows of unequal length, which are named when the numbers are read
+        array = np.array(Y, object)
+    if array.ndim == 0:
+        raise InputError("Y must have a row per observation, but it is one value.")
+    return np.array(Y, object) if array.dtype.kind in "US" else array
+
+
+def features_for(
+    table: pd.DataFrame | None, has_labels: bool, Y: Any, has_index: bool, roles: Roles
+) -> pd.DataFrame:
+    """The table, with what it lacks and `Y` has: an index, or if there is no table, the time and keys."""
+    if table is None:
+        if not isinstance(Y, pd.DataFrame):
+            return pd.DataFrame(index=Y.index if has_index else pd.RangeIndex(len(Y)))
+        own = [name for name in (roles.time, *roles.key_names) if name in Y.columns]
+        return Y[own] if own else pd.DataFrame(index=Y.index)
+    if has_labels or not has_index or len(table) != len(Y):
+        return table
+    dates = times(table, roles.time) if has_column(table, roles.time) else None
+    return table if Join(table, dates, roles.time, roles.key_names).applies_to(Y) else table.set_axis(Y.index)
+
+
+class ReadTargets(NamedTuple):
+    """The fields of a `History` that come from `Y`."""
+
+    Y: Any
+    values: Floats
+    seen: Booleans
+    columns: Sequence[Hashable] | None
+
+
+def read_targets(
+    table: pd.DataFrame, dates: pd.Index | None, Y: Any, has_index: bool, roles: Roles, what: str
+) -> ReadTargets:
+    """`Y` and its mask on the rows of `table`. In a long table, a row that `Y` lacks is an absent one."""
+    if Y is None:
+        nothing = np.empty((len(table), 0))
+        return ReadTargets(Y=None, values=nothing, seen=nothing.astype(bool), columns=None)
+    join = Join(table, dates, roles.time, roles.key_names)
+    is_listed = np.ones(len(table), bool)
+    if join.applies_to(Y):
+        rows = join.rows(Y, "Y")
+        join.refuse_unused(Y, rows, "Y")
+        is_listed = (rows if roles.key_names else join.require(rows, "Y")) >= 0
+        Y = join.taken(Y, rows)
+        Y.iloc[~is_listed] = 0
+    else:
+        check_same_rows(table, Y, has_index)
+        Y = Y.set_axis(table.index) if hasattr(Y, "iloc") else Y
+
+    seen = observed_cells(_mask(roles.observed, table, join), table, Y)
+    try:
+        targets = as_targets(_blanked(Y, seen), what)
+    except InputError as error:
+        if roles.observed is None and what == TARGETS and pd.isna(np.asarray(Y)).any():
+            error.hint = Hint(Option("observed"), " keeps such cells out.")
+        raise
+    values = targets.values
+    seen = seen.reshape(values.shape)
+    if roles.missing != "zero":
+        seen[~is_listed] = False
+    if roles.key_names and roles.missing is None:
+        period = pd.factorize(dates, sort=True)[0]
+        listed = slice(None) if is_listed.all() else is_listed
+        refuse_lost_zeros(table.iloc[listed], roles.key_names, period[listed], values[listed], seen[listed])
+    return ReadTargets(Y=Y, values=values, seen=seen, columns=targets.columns)
+
+
+def _mask(observed: Any, table: pd.DataFrame, join: Join) -> Any:
+    if join.applies_to(observed):
+        return join.taken(observed, join.require(join.rows(observed, "observed"), "observed"))
+    return by_position(observed, table)
+
+
+def _blanked(Y: Any, seen: Booleans) -> Any:
+    if seen.all():
+        return Y
+    return Y.astype(object).where(seen, 0) if hasattr(Y, "iloc") else np.where(seen, Y, 0)
+
+
+def known_on_rows(value: Any, what: str, table: pd.DataFrame, join: Join, is_long: bool) -> Any:
+    """A known value under the table's index, if it says the dates and keys of its rows."""
+    if not join.applies_to(value):
+        return by_position(value, table)
+    rows = join.rows(value, what)
+    if not is_long and (rows < 0).any():  # its dates may label the parameter's entries
+        return value
+    value = join.taken(value, join.require(rows, what))
+    return value.squeeze(axis=1) if is_long and value.ndim > 1 else value
+
+
+def by_position(value: Any, table: pd.DataFrame) -> Any:
+    """A polars or Arrow value has no row labels, so it meets the table's rows in their order."""
+    converted = as_pandas(value)
+    if converted is value:
+        return value
+    if converted.ndim == 2 and len(converted) == len(table):
+        return converted.set_axis(table.index)
+    return converted.to_numpy()
+
+
+def read_weights(weights: Any, table: pd.DataFrame) -> Floats | None:
+    if weights is None:
+        return None
+    if isinstance(weights, str):
+        weights = column(table, weights, "weights")
+    elif isinstance(weights, pd.Series):
+        weights = looked_up(weights, table.index, "weights")
+    elif np.shape(weights) != (len(table),):
+        raise InputError(f"weights has shape {np.shape(weights)}, but X has {len(table):,} rows.")
+    numbers = numbers_of(pd.Series(weights, table.index), "weights")
+    if (numbers < 0).any() or not numbers.any():
+        raise InputError("weights must be at least 0, and not all 0.")
+    return numbers
