@@ -213,3 +213,10 @@ def test_columns_with_the_names_of_its_entries_set_it_too():
     assert_allclose(plan.iloc[:, 0], [5, 6])
     with pytest.raises(InputError, match="no column for 'north'"):
         planner.decide({"room[south]": 5})
+
+
+def test_such_a_column_in_the_history_is_not_a_feature_unnoticed():
+    table = X.assign(room=500 + X["date"].dt.day)
+    planner = Prescriber(PROBLEM, PointForecast(), **LONG).fit(table, Y)
+    assert "'room' too, so it is also a feature" in planner.decide(table[:3]).attrs["notes"][-1]
+    assert planner.decide(table[:3], {"room": "room"}).attrs["notes"] == []

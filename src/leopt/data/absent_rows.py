@@ -26,7 +26,8 @@ def refuse_lost_zeros(
     with so many ones that zeros are due. Chao's estimate from the ones and twos says how many.
     """
     positive = np.flatnonzero(((values > 0) | ~seen).all(axis=0))
-    if not len(positive):
+    rows_of_date = np.bincount(period)
+    if not len(positive) or rows_of_date.min() == rows_of_date.max() > 1:  # the latter is a full grid
         return
     columns = pd.DataFrame({i: column(table, key, "keys").array for i, key in enumerate(keys)})
     series = columns.groupby(list(columns), sort=False, observed=True, dropna=False).ngroup().to_numpy()

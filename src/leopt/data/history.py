@@ -14,7 +14,7 @@ from leopt.data.columns import column, has_column, named_columns, take
 from leopt.data.containers import as_pandas
 from leopt.data.features import Features, as_table
 from leopt.data.join import Join
-from leopt.data.keys import Series, sorted_labels
+from leopt.data.keys import Keys, sorted_labels
 from leopt.data.known import Known, KnownData, merged, varying, with_named_columns
 from leopt.data.periods import in_time_order
 from leopt.data.reading import (
@@ -73,7 +73,7 @@ class History:
     """The known parameters whose values are cut with the rows."""
     unused: tuple[Hashable, ...] = ()
     """Columns that are no features, besides the time and the masks."""
-    series: Series | None = None
+    series: Keys | None = None
     """The series of a long table, once it has met a model."""
     targets: Targets | None = None
     """The entries that `outcomes` follow, once it has met a model."""
@@ -178,8 +178,7 @@ class History:
             roles = roles._replace(time=self.time, keys=self.keys, missing=self.missing)
         elif isinstance(holder, pd.DataFrame) and has_column(holder, self.time):
             roles = roles._replace(time=self.time)
-        like = None if self.times is None else span(self.times)
-        return _read(table, hasattr(X, "iloc"), Y, roles, what, like)
+        return _read(table, hasattr(X, "iloc"), Y, roles, what, self.span)
 
     def requiring_targets(self) -> Self:
         """The history itself, unless its rows are still to come."""
@@ -211,7 +210,7 @@ class History:
         history = self
         if self.is_long and self.series is None:
             uncertain = self._own_entries() if problem is None else problem.uncertain
-            history = self._on_grid(Series(self.key_names, uncertain, self.X))
+            history = self._on_grid(Keys(self.key_names, uncertain, self.X))
         if problem is not None and self.known:
             cut = varying(history.known, problem.parameters, history.X.index, len(history), history.unit)
             history = replace(history, varying=tuple(dict.fromkeys([*history.varying, *cut])))
@@ -220,8 +219,7 @@ class History:
     def for_entries(self, problem: Problem) -> Self:
         """As `for_model`, where each decision's targets are all the uncertain entries."""
         history = self.for_model(problem)
-        columns = problem.uncertain.headers if self.is_long else self.columns
-        return replace(history, targets=Targets(problem.uncertain, columns))
+        return replace(history, targets=Targets(problem.uncertain, None if self.is_long else self.columns))
 
     def _own_entries(self) -> Layout:
         labels = sorted_labels(self.X, self.key_names)
@@ -262,7 +260,7 @@ class History:
         if self.observed is not None:
             raise InputError("A time series needs a value for every period, so observed= does not apply.")
 
-    def _on_grid(self, series: Series) -> Self:
+    def _on_grid(self, series: Keys) -> Self:
         """A copy with a row for every series on each date, in order."""
         assert self.times is not None
         dates, rows = series.grid(self.X, self.times)
@@ -275,7 +273,7 @@ class History:
         history = self.rows(rows.ravel()) if (rows >= 0).all() else self._completed(series, dates, rows)
         return replace(history, series=series)
 
-    def _completed(self, series: Series, dates: pd.Index, rows: Integers) -> Self:
+    def _completed(self, series: Keys, dates: pd.Index, rows: Integers) -> Self:
         donors = Donors(rows)
         is_present = rows.ravel() >= 0
         seen = np.where(is_present[:, None], self.seen[rows.ravel()], False)
@@ -308,7 +306,7 @@ class History:
             known={**self.known, **{name: donors.filled(value, index) for name, value in filled.items()}},
         )
 
-    def _refuse_unknown_features(self, series: Series, rows: Integers, donors: Donors) -> None:
+    def _refuse_unknown_features(self, series: Keys, rows: Integers, donors: Donors) -> None:
         if (is_absent := (rows < 0).all(axis=0)).any():
             others = [self.time, *self.key_names, *self.masks, *self.unused]
             own = [
@@ -383,6 +381,11 @@ class History:
     def period(self) -> Integers:
         """The rank of each row's time. Without times, each row is a period."""
         return np.arange(len(self.X)) if self.times is None else pd.factorize(self.times, sort=True)[0]
+
+    @cached_property
+    def span(self) -> pd.Index | None:
+        """The first and the last time, in whose zone later rows are read."""
+        return None if self.times is None else span(self.times)
 
     @cached_property
     def features(self) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from leopt.data.features import first_cell, label_text
 Labels = Sequence[Hashable]
 
 
-class Series:
+class Keys:
     """The series that the key columns `names` tell apart, numbered as a parameter's entries are.
 
     Each key runs along one axis of the `uncertain` parameters. An axis whose labels are tuples, as from a

@@ -167,13 +167,15 @@ def with_named_columns(
     """
     known = dict(known)
     notes = []
-    texts = [name for name in columns if isinstance(name, str)]
-    stated = {name for value in known.values() for name in named_columns(value)}
-    for block in parameters.blocks:
-        name = Layout.scalars([block.name])
-        whole = [text for text in texts if name.find(text) is not None]
-        own = [text for text in texts if name.find(text.partition("[")[0]) is not None]
-        if stated.issuperset(own):
+    names = Layout.scalars(block.name for block in parameters.blocks)
+    named: dict[int | None, list[str]] = {}
+    for text in columns if parameters.blocks else ():
+        if isinstance(text, str):
+            named.setdefault(names.find(text.partition("[")[0]), []).append(text)
+    for position, block in enumerate(parameters.blocks):
+        own = named.get(position, [])
+        whole = [text for text in own if "[" not in text]
+        if set(own) <= set(named_columns(known.get(block.name))):
             continue
         if block.name in known:
             notes.append(f"known sets {block.name}, so the column {listing(map(repr, own))} does not.")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -57,10 +57,14 @@ class Forecaster(BaseEstimator, ABC):
     under its own name. The other methods and the `tags` have defaults.
     """
 
-    @property
-    def tags(self) -> Tags:
-        """What it supports. A subclass may set it as a plain class attribute."""
-        return Tags()
+    if TYPE_CHECKING:  # a subclass may make it an attribute or a property
+
+        @property
+        def tags(self) -> Tags:
+            """What it supports."""
+
+    else:
+        tags = Tags()
 
     @abstractmethod
     def fit(self, X: Any, Y: Any) -> Self:

@@ -58,6 +58,7 @@ class Fitted:
         self.name = type(given).__name__
         self._series = history.series
         self._targets = history.targets
+        self._names = history.outcome_names
         self._refuse_unsupported(history)
         # A plain object does not know of long tables, so it gets a row a date wherever that loses nothing.
         self._is_pivoted = self.forecaster is not given and _can_pivot(history)
@@ -114,14 +115,15 @@ class Fitted:
         what = f"The scenarios of {self.name}"
         with located(what):
             scenarios = as_scenarios(forecast)
-        values = self._targets.values(scenarios, what)
-        if values is scenarios.values:
+        if self._names is not None and scenarios.columns == self._names:
             return scenarios
+        values = self._targets.values(scenarios, what)
         return Scenarios(values, scenarios.weights, exact=scenarios.exact)
 
 
 def _can_pivot(history: History) -> bool:
     """Whether a long table loses no row and no feature as a table with a row a date."""
-    if history.series is None or ((history.positions < 0).any() and not history.seen.all()):
+    has_absent_rows = (history.positions < 0).any() and not history.seen.all()
+    if history.series is None or has_absent_rows:
         return False
     return not differing_columns(history.features, history.series)

@@ -6,7 +6,7 @@ from scipy.stats import qmc
 
 from leopt.core import Floats
 
-SAMPLES = 1024
+SAMPLES = 1024  # a power of two, at which Sobol points are most even
 
 
 def standard_normal(samples: int, dimension: int, seed: int) -> Floats:

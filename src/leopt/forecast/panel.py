@@ -7,7 +7,7 @@ import pandas as pd
 
 from leopt.core import Booleans, InputError, Integers, listing
 from leopt.data.history import History
-from leopt.data.keys import Series
+from leopt.data.keys import Keys
 
 
 def _partly_observed(history: History) -> str:
@@ -56,7 +56,7 @@ def _donors(seen: Booleans) -> Integers:
     return donors
 
 
-def differing_columns(table: pd.DataFrame, series: Series) -> list[Hashable]:
+def differing_columns(table: pd.DataFrame, series: Keys) -> list[Hashable]:
     """The features that differ between the series of a date."""
     features = table.drop(columns=series.names)
     codes = ((name, pd.factorize(column)[0].reshape(-1, series.size)) for name, column in features.items())
@@ -64,7 +64,7 @@ def differing_columns(table: pd.DataFrame, series: Series) -> list[Hashable]:
 
 
 def shared_features(
-    table: pd.DataFrame, series: Series, name: str, averaged: Collection[Hashable] = ()
+    table: pd.DataFrame, series: Keys, name: str, averaged: Collection[Hashable] = ()
 ) -> pd.DataFrame:
     """A row for each date, for the forecaster `name`: what its series share, and the means of `averaged`."""
     if differing := differing_columns(table.drop(columns=list(averaged)), series):

@@ -16,7 +16,7 @@ from leopt.data.dates import DateSplit
 from leopt.data.features import Features
 from leopt.data.history import History
 from leopt.data.screening import refuse_stray_words
-from leopt.data.times import span, times
+from leopt.data.times import times
 from leopt.forecast.base import Forecaster, Tags, require_fit
 from leopt.forecast.default_pipeline import calendar_of
 from leopt.forecast.panel import Borrowing, shared_features, whole_decisions
@@ -56,12 +56,12 @@ class TabularForecaster(Forecaster):
             history, self._notes = whole_decisions(history, type(self).__name__)
         self._borrowing = Borrowing(history)
         self._time = history.time
-        self._span = None if history.times is None else span(history.times)
+        self._span = history.span
         self._series = history.series
         # A regressor refuses a table without columns, though its calendar needs only the index.
         is_bare = history.features.columns.empty and history.times is not None
         self._adds_date = is_bare and calendar_of(self) is not None
-        table = self._encoded(history.features)
+        table = self._encoded(history.features) if self.tags.uses_features else history.features
         if self.tags.uses_features and table.shape[1] == 0:
             raise InputError(f"{type(self).__name__} needs features, but X has none. Empirical needs none.")
         self.target_names_ = history.outcome_names
@@ -105,8 +105,7 @@ class TabularForecaster(Forecaster):
 
     def _one_decision(self, x: Any) -> pd.DataFrame:
         table = self._rows(x)
-        is_long = self._series and self.tags.uses_features
-        count = len(table) // self._series.size if self._series and is_long else len(table)
+        count = len(table) // self._series.size if self._series and self.tags.uses_features else len(table)
         if count != 1:
             unit = "date" if self._series else "row"
             raise InputError(f"x must be one {unit}, but it has {count:,}. For many, use distributions(X).")

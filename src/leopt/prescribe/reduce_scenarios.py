@@ -12,12 +12,12 @@ from leopt.core import Floats, InputError, Integers, Problem, Scenarios, Solutio
 from leopt.solvers.arguments import listed_scenarios
 from leopt.solvers.evaluate import evaluate
 
-Program = tuple[Problem, Scenarios]
-Solve = Callable[[Iterable[Program], int], Iterator[Solution]]
+StochasticProgram = tuple[Problem, Scenarios]
+Solve = Callable[[Iterable[StochasticProgram], int], Iterator[Solution]]
 
-LEVELS = np.array([0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98])
-MIN_CANDIDATES = 2000
-COMPONENTS = 3
+LEVELS = np.array([0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98])  # the deciles and both tails
+MIN_CANDIDATES = 2000  # a round figure: more scenarios to pick from match better, and take longer
+COMPONENTS = 3  # the principal ones, whose quantiles are matched to keep the correlations
 MOMENTS = 3.0  # the weight of a mean or a variance, against one quantile
 MAX_PAIRED = 12  # entries, up to which each covariance is matched too
 TIE = 1e-9  # in standard deviations
@@ -69,7 +69,7 @@ def subset(scenarios: Scenarios, weights: Floats) -> Scenarios:
 
 
 def solve_reduced(
-    programs: Iterable[Program], count: int, most: int, solve: Solve, optima: Floats
+    programs: Iterable[StochasticProgram], count: int, most: int, solve: Solve, optima: Floats
 ) -> Iterator[Solution]:
     """Solve on at most `most` scenarios each, and give each solution its objective on all of them.
 
@@ -78,7 +78,7 @@ def solve_reduced(
     reduction = Reduction(most)
     waiting: deque[tuple[Problem, Scenarios, Floats | None]] = deque()
 
-    def reduced() -> Iterator[Program]:
+    def reduced() -> Iterator[StochasticProgram]:
         for problem, whole in programs:
             kept, weights = reduction.reduced(whole)
             waiting.append((problem, whole, weights))

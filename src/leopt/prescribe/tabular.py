@@ -10,6 +10,7 @@ import pandas as pd
 
 from leopt.assess.statistics.resampling import block_length, half_sample
 from leopt.core import Floats, InputError, Problem, Scenarios, listing
+from leopt.data.columns import named_columns
 from leopt.data.features import is_numeric
 from leopt.data.history import History
 from leopt.data.known import KnownData
@@ -122,12 +123,23 @@ class Tabular(Adapter):
         if self._tags.uses_features:
             table = self._selected(rows, known, self._controls.columns if self._controls else ())
         notes = [*self._notes, *known.notes, *self.history.schema.unseen(table)]
+        if known.notes and self._tags.reads_every_column:
+            notes += self._notes_on_known_features(rows, table)
         if rows.is_long and self._tags.uses_features:
             programs = Programs.one_each(rows.index, known, lambda: self._fitted.scenarios(table, len(rows)))
         else:
             is_dated = self._tags.uses_features and self.history.times is not None
             programs = Programs(table, known, self._forecast, self._controls, self._hull, is_dated)
         return Plan(programs, self._problem.decisions, rows.index, notes)
+
+    def _notes_on_known_features(self, rows: History, table: pd.DataFrame) -> Iterator[str]:
+        """Only the user knows whether such a column moves the outcome, as a price does."""
+        for name, value in rows.known_with_columns(self._problem)[0].items():
+            if name not in rows.known and (both := table.columns.intersection(named_columns(value))).size:
+                yield (
+                    f"The history has {listing(map(repr, both))} too, so it is also a feature. If it does "
+                    "not move the outcome, drop it from the history."
+                )
 
     def _forecast(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         return self._fitted.scenarios(table, len(table))
@@ -138,7 +150,9 @@ class Tabular(Adapter):
         table = rows.features
         if schema.are_unnamed and known.columns:
             table = table.drop(columns=known.columns)
-        return schema.select(table, list(without)) if self._tags.reads_every_column or without else table
+        return (
+            schema.select(table, list(without)) if self._tags.reads_every_column or self._controls else table
+        )
 
     def held_out(self, rows: History) -> HeldOut:
         """The decisions whose whole outcome is observed."""
@@ -158,7 +172,7 @@ class Tabular(Adapter):
             )
         features = rows.features
         if self._controls:
-            features = self.history.schema.select(self._selected(rows, known))
+            features = self._selected(rows, known)
             self._controls.values(features)  # so that a bad one is refused before any solving
             notes.append(f"The reference model ({self.reference_name}) moved each outcome to the decision.")
         return HeldOut(plan=self._plan(rows, known), outcomes=rows.outcomes, features=features, notes=notes)

@@ -4,6 +4,7 @@ import numpy as np
 
 from leopt.core import Floats, Integers
 
+# Round figures that bound the time of a look-up, and the memory at 16 MB.
 _MAX_POINTS = 2048
 _MAX_NUMBERS = 2**21
 

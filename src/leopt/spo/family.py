@@ -17,7 +17,7 @@ from leopt.solvers.wait_and_see import EMPTY_STAGE
 PARTS = ("cost", "lower", "upper", "row_lower", "row_upper", "value")
 """The fields of a `Program` that can differ between members."""
 
-_WHOLE = 1e-9
+_WHOLE = 1e-9  # the distance from a whole number that is put down to rounding
 _MAX_NODES = 4_000  # for one member, after which HiGHS's cuts and heuristics pay for its overhead
 _MAX_WORK = 2_000_000  # the same in nodes times coefficients, for large programs
 _MAX_OPEN = 2**23  # numbers in the open nodes of one search

@@ -33,7 +33,7 @@ from leopt.spo.structure import check_costs_only
 
 _COST_SIZE = 1024.0  # of each row's largest cost, so that no tolerance depends on a prediction's scale
 _MAX_TOGETHER = 256  # integer programs in one search
-_NUDGE = 1e-6
+_NUDGE = 1e-6  # toward the worst decision: enough to break ties, and too little to undo a real preference
 _PENALTY = 1e4  # a certain cost this many times the uncertain ones would turn tolerances into ties
 
 
@@ -170,7 +170,10 @@ class LinearOracle:
         group = self.group[rows]
         blocks = [_normalized(costs)]
         for part, table in self._data.items():
-            blocks += [table[group]] * bool(table.size) + ([further[part]] if part in further else [])
+            if table.size:
+                blocks.append(table[group])
+            if part in further:
+                blocks.append(further[part])
         return np.hstack(blocks)
 
     def _failure(self, row: int, costs: Floats, status: int) -> LeoptError:
@@ -181,7 +184,8 @@ class LinearOracle:
             try:
                 solve(problem, Scenarios([xi]))
             except LeoptError as error:
-                error.args = (f"{place * (len(self._problems) > 1)}{error}",)
+                if len(self._problems) > 1:
+                    error.place = f"Row {self._names[row]}"
                 return error
             return SolverError(f"{place}the solvers disagree on whether the model is feasible.")
         stage = postponed(directions(problem)).second

@@ -18,8 +18,8 @@ from leopt.core import Floats, InputError, Integers, SolverError
 from leopt.spo.linear import Model, Standardized
 from leopt.spo.oracle import LinearOracle
 
-MAX_COEFFICIENTS = 2_000_000
-_TOLERANCE = 1e-5
+MAX_COEFFICIENTS = 2_000_000  # a round figure, beyond which subgradient steps are the practical way
+_TOLERANCE = 1e-5  # relative, between the trained model's own loss and the program's bound
 _ADVICE = "Use method='subgradient'."
 
 

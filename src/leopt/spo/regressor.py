@@ -20,23 +20,28 @@ from leopt.spo.losses import normalized_regret
 from leopt.spo.surrogate import Surrogate
 from leopt.spo.tables import FeatureEncoder, decision_table, oracle_for
 
-MAX_EPOCHS = 100_000
+MAX_EPOCHS = 100_000  # only a guard against a slip
 
 
 class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Predicts the uncertain costs of `problem` by the linear model of least penalized SPO+ loss.
 
-    `penalty` is `"ridge"` or `"lasso"`. Its strength `alpha` does not depend on the units of features or
-    costs, and by default falls with the number of rows. `method` is `"subgradient"`, which makes `epochs`
-    passes in the order that `seed` gives, or `"exact"`, which solves one large program.
+    Args:
+        problem: A model whose uncertain entries are first-stage costs.
+        penalty: `"ridge"` or `"lasso"`.
+        alpha: Its strength, whatever the units of features or costs. By default it falls with the rows.
+        method: `"subgradient"`, or `"exact"`, which solves one large program.
+        epochs: The subgradient method's passes over the history.
+        relax: Train on an integer problem's relaxation. Decisions are whole and optimal either way.
+        solve_share: With integers, the share of a step's rows that is solved. The others get their best
+            cached solution.
+        known: As in `Prescriber`, and so are `time` and `keys`. With `keys`, all series share their weights.
+        seed: Fixes the order of the rows in each pass.
 
-    With integers, each step solves `solve_share` of its rows and gives the others their best cached
-    solution. `relax` trains on the relaxation instead. Decisions are whole and optimal either way.
-
-    `known`, `time` and `keys` are as for `Prescriber`. With `keys`, all series share their weights.
-
-    After `fit`, `coef_` is `(k, p)`, or with `keys` has a row per uncertain parameter, over the encoded
-    `feature_names_`. `intercept_` is `(k,)`. Both follow `predict`'s columns. `alpha_` is the strength used.
+    Attributes:
+        coef_: Shape `(k, p)`, or with `keys` a row per uncertain parameter, over `feature_names_`.
+        intercept_: Shape `(k,)`. Both follow `predict`'s columns.
+        alpha_: The strength that was used.
     """
 
     shared_settings: ClassVar[tuple[str, ...]] = ("known", "time", "keys")

@@ -8,6 +8,7 @@ import numpy as np
 from leopt.core import Floats, Integers
 from leopt.spo.linear import Model, Standardized, by_output
 
+# Round figures. Rows in a step trade its noise against its solves. A short history gets more epochs.
 _BATCH = 64
 _EPOCHS = 10
 _MIN_STEPS = 150

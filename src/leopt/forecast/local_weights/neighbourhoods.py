@@ -23,9 +23,9 @@ ValidationSet = tuple[Floats, Floats, Floats, Floats]
 
 TIE = 1e-9  # distances that differ by less, relatively, differ by rounding alone
 MIN_ROWS = 5  # in a kernel's reach or a tuned leaf: a decision on one or two scenarios is far too bold
-BLOCK_VALUES = 2_000_000
-BANDWIDTHS = 20
-TUNING_TREES = 20
+BLOCK_VALUES = 2_000_000  # 16 MB of floats at a time
+BANDWIDTHS = 20  # a round figure: a finer grid costs time in proportion
+TUNING_TREES = 20  # a round figure: ranking leaf sizes takes fewer trees than forecasting
 
 KERNELS: dict[str, tuple[float, Callable[[Floats], Floats]]] = {
     # How many bandwidths it reaches, and the weight at a share of that reach.

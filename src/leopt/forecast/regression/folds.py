@@ -12,7 +12,7 @@ from leopt.core import Floats, InputError, Integers
 
 Fold = tuple[Integers, Integers]
 """The positions of the rows to train on, and of those to test."""
-FOLDS = 5
+FOLDS = 5  # scikit-learn's default
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from leopt.forecast.regression.pipelines import Design
 
 MIN_SLACK = 1e-6  # a leverage nearer to one leaves too few digits in e / (1 - h)
 NO_SLACK = 1e-12  # a leverage this near to one is one
-BATCH_VALUES = 4_000_000
+BATCH_VALUES = 4_000_000  # 32 MB of floats at a time
 
 
 class LeftOut(ABC):

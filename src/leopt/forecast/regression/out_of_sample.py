@@ -14,10 +14,11 @@ from leopt.forecast.regression.folds import Fold, Sample
 from leopt.forecast.regression.left_out import FoldFits, LeftOut, OutOfBag, RankOne
 from leopt.forecast.regression.pipelines import Design, Learns
 
+# Round figures. A user who asks for the jackknife by name accepts more time than "auto" may take.
 MAX_REFITS = {"auto": 50, "jackknife": 1000, "jackknife+": 1000}
 MAX_REFITTED_ROWS = 2_000_000  # over all refits
 WIDE = 100  # columns, beyond which a row counts for more, by the square of its width
-# Of a decomposition.
+# Of a decomposition: round figures for seconds of work and 200 MB, beyond which folds are used.
 MAX_FLOPS = 2e11
 MAX_DENSE_VALUES = 25_000_000
 

@@ -7,8 +7,8 @@ from scipy.stats import median_abs_deviation
 
 from leopt.core import Floats, InputError, Integers
 
-THRESHOLD = 3.5
-MAX_ROUNDS = 10
+THRESHOLD = 3.5  # the usual limit of Iglewicz and Hoaglin's modified z-score
+MAX_ROUNDS = 10  # each costs a refit, and at least halves the limit
 
 
 def inliers(

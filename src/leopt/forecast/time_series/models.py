@@ -17,10 +17,10 @@ from leopt.core import Floats, InputError
 from leopt.forecast.time_series.state_space import StateSpace
 
 LONGEST_MOVING_SEASON = 24  # a longer one makes the state too large, and is a fixed pattern instead
-MAX_HARMONICS = 12
-MAX_LAGS = 3
-LARGEST_ROOT = 0.995
-# The latest ones, for the orders and their coefficients.
+MAX_HARMONICS = 12  # of a fixed season: a round figure that trades sharp peaks against coefficients
+MAX_LAGS = 3  # each further one adds fits to the search
+LARGEST_ROOT = 0.995  # nearer to one, a model is all but nonstationary, and its forecasts are unstable
+# The latest ones, for the orders and their coefficients. Both are round figures that bound the time of a fit.
 SEARCHED_PERIODS = 400
 ESTIMATED_PERIODS = 2000
 MIN_SPARE = 5  # periods beyond those that differences and coefficients use up
@@ -133,7 +133,9 @@ def fit_smoothing(y: Floats, X: Floats, season: int, trend: bool | None) -> tupl
         ]
         best = min(fits, key=lambda fit: fit.aicc)
     name = f"ETS(A,{'Ad' if best.model.has_trend else 'N'},{'A' if seasonal else 'N'})"
-    name += f"[{season}]" * (season > 1) + _extras(terms)
+    if season > 1:
+        name += f"[{season}]"
+    name += _extras(terms)
     model = SeriesModel(name, terms, coefficients, smoothing_state(best, rest.mean(), scale))
     return model, _out_of_sample(scale * best.resid, len(best.params) + _rank(np.diff(design, axis=0)))
 
@@ -295,5 +297,7 @@ def _require_periods(count: int, used: int) -> None:
 
 
 def _extras(terms: Terms) -> str:
-    extras = ["a trend"] * terms.trend + [f"a fixed season of {terms.season}"] * (terms.season > 1)
+    extras = ["a trend"] if terms.trend else []
+    if terms.season > 1:
+        extras.append(f"a fixed season of {terms.season}")
     return f" with {' and '.join(extras)}" if extras else ""

@@ -9,7 +9,7 @@ from leopt.core import Floats
 from leopt.data.features import holds_numbers
 
 UNEXPLAINED = 1e-3  # relative to the controls' spread; a total that was rounded still falls below it
-MAX_LEVELS = 500
+MAX_LEVELS = 500  # a category with more would make too wide a matrix of dummies
 
 
 def collinear_features(

@@ -18,6 +18,7 @@ Forecast = Callable[[pd.DataFrame], Iterator[Scenarios]]
 
 AFFINE = 1e-6  # the departure from a + B u that is put down to rounding, relative to the response
 ROUNDING = 1e-11  # relative to the forecast's size
+# Points at which the response is tested: many once, on a few rows, and then a cheap check for each decision.
 TRIALS_AT_FIT = 64
 TRIALS_PER_ROW = 2
 ROWS_AT_FIT = 8

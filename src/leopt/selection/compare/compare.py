@@ -36,7 +36,7 @@ from leopt.selection.compare.splits import Split, check_gap, dependence, for_fol
 from leopt.selection.compare.study import Study
 from leopt.selection.compare.tables import Figures
 
-MAX_RESAMPLES = 10_000
+MAX_RESAMPLES = 10_000  # only a guard against a slip, since each is a refit
 THIN_TAIL = 10  # a round figure: the mean of fewer values is hardly known
 _OF_THE_TABLE = ("time", "keys", "observed", "missing", "known")
 _PACKAGES = ("leopt", "numpy", "scipy", "pandas", "scikit-learn", "highspy", "cvxpy")
@@ -124,7 +124,8 @@ def compare(
     is_narrow = data.values.shape[1] < problem.uncertain.size and not data.is_long
     paths = is_narrow and (has_paths or (data.is_ordered and not given))
     _check_selection(problem, selection, data, paths)
-    planners = _planners(problem, given or _defaults(data, settings, paths, seed), settings)
+    given = given or _defaults(data, settings, paths, seed)
+    planners = {name: entrants.planner(one, problem, settings) for name, one in given.items()}
 
     check_gap(data, cv, gap)
     units, final_test = final_split(problem, data, test, gap, groups)
@@ -164,7 +165,6 @@ def compare(
         with error_context("The final test"):
             judge = contest.judge_of(data.take(units), final_test.data.take(final_test.units))
             final = final_score(problem, judge, winner, final_test, evidence, confidence)
-    _keep_known(winner, data)
 
     return Study(
         best=best,
@@ -230,10 +230,6 @@ def _defaults(data: History, settings: dict[str, Any], paths: bool, seed: int) -
     )
 
 
-def _planners(problem: Problem, candidates: dict[Any, Any], settings: dict[str, Any]) -> dict[Any, Any]:
-    return {name: entrants.planner(one, problem, settings) for name, one in candidates.items()}
-
-
 class _Ranking(NamedTuple):
     """`costs` has a row for each of `names`. `order`, `out` and `pairs` hold positions among them."""
 
@@ -288,12 +284,10 @@ def _by_resampling(ranking: _Ranking, scores: Floats, level: float) -> _Ranking:
 
 def _winner(contest: Contest, name: Any, units: Integers) -> Any:
     with error_context(f"The candidate {name!r}"):
-        return fitted(contest.candidates[name], contest.data, units)
-
-
-def _keep_known(winner: Any, data: History) -> None:
+        winner = fitted(contest.candidates[name], contest.data, units)
     if "known" in entrants.shared_by(winner):
-        winner.known = winner.known or data.standing_known or None
+        winner.known = winner.known or contest.data.standing_known or None
+    return winner
 
 
 def _notes(found: Validation, settings: dict[str, Any], risk: Risk | None, tail: float) -> Iterator[str]:
