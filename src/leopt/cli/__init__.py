@@ -4,8 +4,10 @@ import gc
 import io
 import sys
 
-from leopt.cli.app import app
+from leopt.cli.app import app, app_for
 from leopt.cli.job import DONE, STOPPED
+
+__all__ = ["app", "main"]
 
 
 def main() -> None:
@@ -15,7 +17,7 @@ def main() -> None:
     gc.set_threshold(50_000)
     status: str | int | None = DONE
     try:
-        app(prog_name="leopt")
+        app_for(sys.argv[1:])(prog_name="leopt")
     except SystemExit as stop:
         status = STOPPED if stop.code == 130 else stop.code  # Typer's answer to an early Ctrl-C
     gc.collect()  # which closes any file that the model left open

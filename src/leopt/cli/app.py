@@ -2,12 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import is_dataclass
+from functools import cache
 from itertools import islice
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from typer.core import TyperCommand, TyperOption
+from typer.models import CommandInfo
 
 from leopt import __version__
 from leopt.cli import options
@@ -81,6 +84,7 @@ class _Parser(TyperCommand):
         return result
 
 
+@cache
 def _declared(owner: Callable[..., Any]) -> list[inspect.Parameter]:
     return [one for one in inspect.signature(owner).parameters.values() if one.name != "job"]
 
@@ -93,8 +97,9 @@ def _flattened(owner: Callable[..., Any]) -> Iterator[inspect.Parameter]:
             continue
         kind, declaration = get_args(parameter.annotation)
         if get_origin(kind) is Sequence:
-            kind = list[get_args(kind)[0]]  # type: ignore[misc]
-        yield parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=Annotated[kind, declaration])
+            repeated = list[get_args(kind)[0]]  # type: ignore[misc, valid-type]
+            parameter = parameter.replace(annotation=Annotated[repeated, declaration])
+        yield parameter.replace(kind=parameter.KEYWORD_ONLY)
 
 
 def _grouped(owner: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -122,6 +127,16 @@ def _register(command: Callable[..., Output]) -> None:
     )
     start.__signature__ = inspect.Signature([*_flattened(command), as_json])  # type: ignore[attr-defined]
     app.command(command.__name__.replace("_", "-"), cls=_Parser, help=command.__doc__)(start)
+
+
+def app_for(arguments: Sequence[str]) -> typer.Typer:
+    """The app with the options of only the commands among these words, which Typer builds sooner."""
+    lean = copy(app)
+    lean.registered_commands = [
+        one if one.name in arguments else CommandInfo(one.name, help=one.help, callback=lambda: None)
+        for one in app.registered_commands
+    ]
+    return lean
 
 
 _ON_MODELS = solve, certify, evaluate, decide, compare, verify, value_of_information, export

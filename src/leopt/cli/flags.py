@@ -70,4 +70,4 @@ def parse_method(method: str, preset: str | None) -> "str | leopt.Method":
         return method
     if method != "sd":
         raise InputError("--preset is for --method sd.")
-    return leopt.StochasticDecomposition(preset)  # type: ignore[arg-type]  # which checks it
+    return leopt.StochasticDecomposition(preset)  # type: ignore[arg-type]  # it checks the name

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import leopt
 
@@ -19,8 +18,7 @@ if TYPE_CHECKING:
 DONE, FAILED, BAD_INPUT, NO_OPTIMUM, STOPPED = range(5)
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """One run of a command."""
 
     progress: Reporter
@@ -33,8 +31,7 @@ class Job:
         self.progress(leopt.Progress(task, 0))
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     """What a command found: `record` for programs, and `display` for people."""
 
     record: Mapping[str, Any]

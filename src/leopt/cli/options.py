@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, dataclass_transform
 
 import typer
 
@@ -13,10 +13,18 @@ if TYPE_CHECKING:
     from leopt.core import Layout
     from leopt.formats.tables import Table
 
+_Group = TypeVar("_Group")
+
 SCENARIOS = "Scenarios"
 COLUMNS = "Columns"
 FORECAST = "Forecast"
 _FILES = "How the tables are written"
+
+
+@dataclass_transform(frozen_default=True)
+def group(options: type[_Group]) -> type[_Group]:
+    """Options that travel together, as a frozen dataclass. Each method that it gained would slow `--help`."""
+    return dataclass(frozen=True, eq=False, repr=False)(options)
 
 
 def option(panel: str, metavar: str | None, help: str, *flags: str) -> typer.models.OptionInfo:
@@ -96,7 +104,7 @@ Calendar = Annotated[
 ]
 
 
-@dataclass(frozen=True)
+@group
 class TableFormat:
     """What the files of a command's tables leave open."""
 
@@ -122,14 +130,16 @@ class TableFormat:
         return open_table(path, Spelling(**vars(self)), labels)
 
 
-@dataclass(frozen=True)
+@group
 class DatedTableFormat(TableFormat):
+    """The same, for the commands that read dates."""
+
     date_format: Annotated[
         str | None, option(_FILES, "FORMAT", "Of the columns of dates, such as %d/%m/%Y.")
     ] = None
 
 
-@dataclass(frozen=True)
+@group
 class ScenarioTable:
     """A table in place of the model's distribution."""
 
@@ -139,7 +149,7 @@ class ScenarioTable:
     ] = None
 
 
-@dataclass(frozen=True)
+@group
 class ScenarioChoice(ScenarioTable):
     """A table, or a sample of the model's distribution."""
 
@@ -156,7 +166,7 @@ def _column(help: str, metavar: str = "COL") -> typer.models.OptionInfo:
     return option(COLUMNS, metavar, help)
 
 
-@dataclass(frozen=True)
+@group
 class HistoryTable:
     """The table to learn from, and the roles of its columns."""
 
@@ -201,7 +211,7 @@ def _switch(flag: str, help: str) -> typer.models.OptionInfo:
     return option(FORECAST, None, help, flag)
 
 
-@dataclass(frozen=True)
+@group
 class ForecastChoice:
     """The forecaster of `leopt decide`, or one candidate of `leopt compare`."""
 

@@ -12,7 +12,7 @@ from rich.spinner import Spinner
 from leopt.cli.terminal import console, number, text
 from leopt.core import Progress, Reporter
 
-_LOG_SECONDS = 3.0
+_LOG_SECONDS = 3.0  # a short run logs nothing, and a long one ever less often
 
 
 class _Latest:

@@ -14,10 +14,11 @@ from rich.text import Text
 
 from leopt.core import Floats, listing, printable
 
+# Round figures that keep a result to a few screens. --out and --json have the rest.
 _FEW_ENTRIES = 20
 _MAX_ENTRIES = 300
 MAX_ROWS = 20
-_GAP = 3
+_GAP = 3  # the characters that Rich leaves between two columns
 
 
 def console(stderr: bool = False) -> Console:
@@ -79,7 +80,9 @@ def frame(table: Any, spell: Callable[[float], str]) -> Table:
     """A DataFrame with its index. `spell` writes each float that is not missing."""
 
     def cell(value: object) -> object:
-        return value if not isinstance(value, float) else "-" if math.isnan(value) else spell(value)
+        if not isinstance(value, float):
+            return value
+        return "-" if math.isnan(value) else spell(value)
 
     flat = table.reset_index()
     return grid(list(flat.columns), (list(map(cell, row)) for row in flat.itertuples(index=False)))

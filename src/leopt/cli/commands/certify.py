@@ -48,18 +48,13 @@ def certify(
     from leopt.cli import terminal
     from leopt.cli.flags import parse_method
     from leopt.cli.inputs.decision import read_decision
-    from leopt.cli.inputs.known import parse_known
-    from leopt.cli.inputs.model import load_model
-    from leopt.cli.inputs.scenarios import scenario_source
+    from leopt.cli.inputs.scenarios import load_instance
     from leopt.cli.saving import write_decision
     from leopt.formats.risk import parse_risk
 
     measure = parse_risk(risk)
-    values = parse_known(known)
     solver = parse_method(method, preset)
-    model = load_model(job, model_file, maximize, draws=not scenarios.scenarios)
-    distribution, in_table, notes = scenario_source(scenarios, tables, model, values)
-    values |= in_table
+    model, distribution, values, notes = load_instance(job, model_file, maximize, scenarios, tables, known)
     candidate = read_decision(decision, tables, model, notes)[0] if decision else None
 
     certificate = leopt.certify(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _VALIDATION = "Validation"
 
 
-@dataclass(frozen=True)
+@options.group
 class Validation:
     """How the history is split, and how a winner is chosen."""
 

@@ -1,7 +1,6 @@
 """`leopt demo`."""
 
 import os
-import tempfile
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -25,6 +24,8 @@ def demo(
     ] = None,
 ) -> Output:
     """Plan a bakery's day from its history, compare with a point forecast, and write a report."""
+    import tempfile
+
     from leopt.cli.saving import check_outputs
     from leopt.formats.output import write_text
 

@@ -41,18 +41,13 @@ def evaluate(
     from leopt.cli import terminal
     from leopt.cli.details import Details
     from leopt.cli.inputs.decision import read_decision
-    from leopt.cli.inputs.known import parse_known
-    from leopt.cli.inputs.model import load_model
-    from leopt.cli.inputs.scenarios import scenario_source
+    from leopt.cli.inputs.scenarios import load_instance
     from leopt.cli.saving import write_out
     from leopt.formats.risk import parse_risk
     from leopt.solvers.scenario_blocks import Blocks
 
     measure = parse_risk(risk)
-    values = parse_known(known)
-    model = load_model(job, model_file, maximize, draws=not scenarios.scenarios)
-    distribution, in_table, notes = scenario_source(scenarios, tables, model, values)
-    values |= in_table
+    model, distribution, values, notes = load_instance(job, model_file, maximize, scenarios, tables, known)
     chosen, saved = read_decision(decision, tables, model, notes)
     samples = scenarios.samples
     sample_seed = None if samples is None else seed

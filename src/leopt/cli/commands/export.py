@@ -31,21 +31,18 @@ def export(
 ) -> Output:
     """Write the model as SMPS, or its extensive form as MPS."""
     from leopt.cli import terminal
-    from leopt.cli.inputs.known import parse_known
-    from leopt.cli.inputs.model import load_model
-    from leopt.cli.inputs.scenarios import scenario_source
+    from leopt.cli.inputs.scenarios import load_instance
     from leopt.formats.smps.files import files_to_write
     from leopt.formats.text import TABLES, extension
     from leopt.solvers.write_mps import check_file_size
 
     if extension(path) in (".lp", ".json", ".py", *TABLES) and not path.is_dir():
         raise leopt.InputError(f"Cannot write {path}: give a .mps, .cor or .smps file, or a folder.")
-    values = parse_known(known)
     is_extensive = extension(path) == ".mps"
     outputs = [path] if is_extensive else [path, *files_to_write(path)]
-    model = load_model(job, model_file, maximize, draws=not scenarios.scenarios, outputs=outputs)
-    distribution, in_table, notes = scenario_source(scenarios, tables, model, values)
-    values |= in_table
+    model, distribution, values, notes = load_instance(
+        job, model_file, maximize, scenarios, tables, known, outputs
+    )
     if scenarios.samples is not None:
         if is_extensive:
             check_file_size(model.problem, scenarios.samples)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,7 +25,7 @@ def _wish(metavar: str, help: str) -> typer.models.OptionInfo:
     return options.option("Household", metavar, help)
 
 
-@dataclass(frozen=True)
+@options.group
 class Wishes:
     """Who eats and cooks, and what they ask of the plan."""
 

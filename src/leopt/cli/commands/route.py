@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -24,7 +23,7 @@ _DATA = "Network and speeds"
 _SEARCH = "Planning"
 
 
-@dataclass(frozen=True)
+@options.group
 class Journeys:
     """One trip, or a table of them."""
 
@@ -48,7 +47,7 @@ class Journeys:
         return pd.DataFrame([trip], columns=["from", "to", "depart"], dtype=object)
 
 
-@dataclass(frozen=True)
+@options.group
 class Roads:
     """The network, and the speeds on it."""
 

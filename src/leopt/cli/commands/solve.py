@@ -37,20 +37,15 @@ def solve(
     from leopt.cli import terminal
     from leopt.cli.details import Details
     from leopt.cli.flags import parse_method
-    from leopt.cli.inputs.known import parse_known
-    from leopt.cli.inputs.model import load_model
-    from leopt.cli.inputs.scenarios import scenario_source
+    from leopt.cli.inputs.scenarios import load_instance
     from leopt.cli.saving import write_decision
     from leopt.formats.risk import parse_risk
     from leopt.solvers.extensive.method import check_scenarios
 
     measure = parse_risk(risk)
-    values = parse_known(known)
     solver = parse_method(method, preset)
-    model = load_model(job, model_file, maximize, draws=not scenarios.scenarios)
+    model, distribution, values, notes = load_instance(job, model_file, maximize, scenarios, tables, known)
     problem = model.problem
-    distribution, in_table, notes = scenario_source(scenarios, tables, model, values)
-    values |= in_table
     if scenarios.samples is not None:
         if method == "extensive":
             check_scenarios(problem, scenarios.samples)

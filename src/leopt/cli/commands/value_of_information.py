@@ -23,14 +23,9 @@ def value_of_information(
     maximize: options.Maximize = False,
 ) -> Output:
     """Find what it is worth to plan for the uncertainty, and to know the outcome."""
-    from leopt.cli.inputs.known import parse_known
-    from leopt.cli.inputs.model import load_model
-    from leopt.cli.inputs.scenarios import scenario_source
+    from leopt.cli.inputs.scenarios import load_instance
 
-    values = parse_known(known)
-    model = load_model(job, model_file, maximize)
-    distribution, in_table, notes = scenario_source(scenarios, tables, model, values)
-    values |= in_table
+    model, distribution, values, notes = load_instance(job, model_file, maximize, scenarios, tables, known)
     result = leopt.value_of_information(
         model.problem,
         distribution,

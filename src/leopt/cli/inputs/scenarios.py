@@ -5,10 +5,12 @@ from __future__ import annotations
 import shlex
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from leopt.cli.inputs.known import columns_named_for, source_note
-from leopt.cli.inputs.model import Model
+from leopt.cli.inputs.known import columns_named_for, parse_known, source_note
+from leopt.cli.inputs.model import Model, load_model
+from leopt.cli.job import Job
 from leopt.cli.options import ScenarioTable, TableFormat
 from leopt.core import Block, Distribution, InputError, Layout, Problem, Scenarios, listing, located
 
@@ -26,6 +28,22 @@ class ScenarioSource(NamedTuple):
     known: dict[str, Any]
     """The known parameters that the table's columns set."""
     notes: list[str]
+
+
+def load_instance(
+    job: Job,
+    path: Path,
+    maximize: bool,
+    chosen: ScenarioTable,
+    tables: TableFormat,
+    known: Sequence[str],
+    outputs: Sequence[Path] = (),
+) -> tuple[Model, Distribution, dict[str, Any], list[str]]:
+    """The model, its scenarios, its known values, and notes on how they were read."""
+    values = parse_known(known)
+    model = load_model(job, path, maximize, draws=not chosen.scenarios, outputs=outputs)
+    source = scenario_source(chosen, tables, model, values)
+    return model, source.distribution, values | source.known, source.notes
 
 
 def scenario_source(
