@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import stats
+from sklearn.base import clone
 
 import leopt
 from leopt import InputError, LeoptError, Prescriber
@@ -170,6 +171,41 @@ def test_a_wrapper_that_only_delegates_is_what_it_wraps(use, forecaster):
             assert [as_inner(note, forecaster) for note in found] == expected
         else:
             assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
+
+
+class Bare(leopt.Forecaster):
+    """It forwards no tags, and keeps its argument under another name. `edit` may change the tables."""
+
+    def __init__(self, inner, edit=None):
+        self._inner = inner
+        self._edit = edit
+
+    def fit(self, X, Y):
+        self._inner.fit(*(self._edit(X, Y) if self._edit else (X, Y)))
+        return self
+
+    def distribution(self, x):
+        return self._inner.distribution(x)
+
+
+@pytest.mark.parametrize("use", [plain, masked, long])
+@pytest.mark.parametrize("forecaster", BUILT_IN[:-1], ids=lambda one: type(one).__name__)
+def test_handing_on_the_tables_is_enough_for_the_same_decisions(use, forecaster):
+    plan, values, _ = use(Bare(clone(forecaster)))
+    expected_plan, expected_values, _ = use(forecaster)
+    assert_frame_equal(plan, expected_plan)
+    assert_allclose(values, expected_values)
+
+
+def doubled_in_place(X, Y):
+    Y *= 2
+    return X, Y
+
+
+@pytest.mark.parametrize("edit", [lambda X, Y: (X, 2 * Y), doubled_in_place])
+def test_tables_that_a_wrapper_has_changed_are_taken_as_they_are(edit):
+    planner = Prescriber(PROBLEM, Bare(leopt.Empirical(), edit)).fit(X, Y)
+    assert_allclose(planner.program(X[:1])[1].values, 2 * Y)
 
 
 class Around(leopt.Forecaster):

@@ -60,6 +60,16 @@ def test_an_absent_row_is_an_unobserved_one(forecaster):
     assert_allclose(planner.decide(X[:3]).iloc[0], [20, 50, 90], rtol=0.2)
 
 
+@pytest.mark.parametrize("pooling", ["pooled", "per_series"])
+@pytest.mark.parametrize("kept", [DAYS[-8:], DAYS[:8], DAYS[10:16]])
+def test_a_series_that_lies_within_one_fold_has_errors_of_its_own(kept, pooling):
+    rows = (X["item"] != "bun") | X["date"].isin(kept)
+    exact = X["price"].map({1: 20, 2: 50, 3: 200}) + np.random.default_rng(0).normal(size=len(X))
+    planner = Prescriber(PROBLEM, Residuals(leopt.default_pipeline(calendar=[])), pooling=pooling, **LONG)
+    planner.fit(X[rows].drop(columns=["heat", "price"]), exact[rows])
+    assert_allclose(planner.decide(X[:3]).iloc[0], [20, 50, 200], atol=2)
+
+
 def test_a_decision_needs_a_row_for_every_series():
     planner = Prescriber(PROBLEM, Residuals(), **LONG).fit(X, Y)
     with pytest.raises(InputError, match="no row for 2024-01-02, store north, item tea"):

@@ -242,7 +242,7 @@ def test_two_uncertain_parameters(long):
         (None, {"observed": np.arange(120) % 6 > 0}, r"no value of demand\[7,rye\]"),
         (
             None,
-            {"observed": (np.arange(120) % 6 > 0) | (np.arange(120) < 9), "pooling": "per_series"},
+            {"observed": (np.arange(120) % 6 > 0) | (np.arange(120) < 6), "pooling": "per_series"},
             "one fold",
         ),
         (None, {"controls": {"heat": "order[7,rye]"}}, "controls cannot be used with keys"),

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -53,8 +54,8 @@ class Tags:
 class Forecaster(BaseEstimator, ABC):
     """Learns the distribution of the uncertain parameters, given the features.
 
-    A subclass writes `fit` and `distribution`. As in scikit-learn, its constructor only stores each argument
-    under its own name. The other methods and the `tags` have defaults.
+    A subclass writes `fit` and `distribution`. The other methods and the `tags` have defaults. If its
+    constructor stores each argument under its own name, as in scikit-learn, a search can tune them.
     """
 
     if TYPE_CHECKING:  # a subclass may make it an attribute or a property
@@ -65,6 +66,20 @@ class Forecaster(BaseEstimator, ABC):
 
     else:
         tags = Tags()
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """As in scikit-learn, or none if the constructor keeps them under other names."""
+        try:
+            return super().get_params(deep)
+        except (AttributeError, RuntimeError):
+            return {}
+
+    def __sklearn_clone__(self) -> Self:
+        try:
+            super().get_params(deep=False)
+            return super().__sklearn_clone__()
+        except (AttributeError, RuntimeError):  # the constructor does more than store its arguments
+            return deepcopy(self)
 
     @abstractmethod
     def fit(self, X: Any, Y: Any) -> Self:
@@ -120,8 +135,9 @@ class Forecaster(BaseEstimator, ABC):
         current = self
         for start in range(0, len(X) - step + 1, step):
             periods = np.arange(start, start + step)
+            if start:
+                current = current.append(take(X, periods - step), take(Y, periods - step))
             yield current.distribution(take(X, periods))
-            current = current.append(take(X, periods), take(Y, periods))
 
     def resampled(self, rng: np.random.Generator) -> Self:
         """Of a path forecaster: a copy fitted to a history that this one generates, for an outlook."""

@@ -10,10 +10,11 @@ from leopt.core import Distribution, InputError, Scenarios, located
 from leopt.core.distributions.as_distribution import as_distribution
 from leopt.core.distributions.base import fits_in_memory
 from leopt.core.distributions.sampling import Stream
-from leopt.data.features import as_given
+from leopt.data.features import as_given, was_array
 from leopt.data.history import History
 from leopt.data.targets import named_table
 from leopt.forecast.base import Forecaster, Tags
+from leopt.forecast.delegation import Handover
 from leopt.forecast.normal_sample import SAMPLES
 from leopt.forecast.panel import differing_columns, shared_features, whole_decisions
 
@@ -81,16 +82,21 @@ class Fitted:
         rows = history.seen.all(axis=1)
         table = history.features[rows]
         names = [block.name for block in history.series.uncertain.blocks]
-        self.forecaster.fit(
-            table, named_table(history.values[rows][:, history.column_order], table.index, names)
-        )
+        targets = named_table(history.values[rows][:, history.column_order], table.index, names)
+        with Handover(history, table, targets) as tables:
+            self.forecaster.fit(tables.X, tables.Y)
 
     def _fit_wide(self, history: History) -> None:
-        history, self._notes = whole_decisions(history, self.name)
-        table = self._rows(history.features)
-        self.forecaster.fit(
-            as_given(table), named_table(history.outcomes, table.index, history.outcome_names)
-        )
+        whole, self._notes = whole_decisions(history, self.name)
+        table = self._rows(whole.features)
+        targets = named_table(whole.outcomes, table.index, whole.outcome_names)
+        if self.forecaster is not self.given or was_array(table):
+            self.forecaster.fit(as_given(table), targets)
+            return
+        with Handover(history, table, targets) as tables:
+            self.forecaster.fit(tables.X, tables.Y)
+        if tables.is_taken:  # then no row was left out
+            self._notes = []
 
     def _rows(self, table: pd.DataFrame) -> pd.DataFrame:
         if self._series and self._is_pivoted:

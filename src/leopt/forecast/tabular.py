@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from leopt.core import InputError, Scenarios
+from leopt.core import Booleans, InputError, Scenarios
 from leopt.data.columns import has_column
 from leopt.data.dates import DateSplit
 from leopt.data.features import Features
@@ -19,6 +19,7 @@ from leopt.data.screening import refuse_stray_words
 from leopt.data.times import times
 from leopt.forecast.base import Forecaster, Tags, require_fit
 from leopt.forecast.default_pipeline import calendar_of
+from leopt.forecast.delegation import handed_history
 from leopt.forecast.panel import Borrowing, shared_features, whole_decisions
 from leopt.forecast.regression.fitting import for_folds
 
@@ -70,9 +71,9 @@ class TabularForecaster(Forecaster):
         return self
 
     def _learnable(self, X: Any, Y: Any) -> History:
-        history = History.of(X, Y)
-        if not isinstance(X, History):  # plain tables keep their order, and are folded at random
-            history = replace(history, times=None)
+        history = History.of(X, Y) if isinstance(X, History) else handed_history(X, Y)
+        if history is None:  # plain tables keep their order, and are folded at random
+            history = replace(History.of(X, Y), times=None)
         history = history.for_model(None)
         if self.tags.reads_every_column:
             refuse_stray_words(history.X, [history.time, *history.key_names, *history.masks, *history.unused])
@@ -140,4 +141,28 @@ def folds_by_date(cv: Any, history: History) -> Any:
         return cv
     if (dates := history.times.nunique()) < 2:
         raise InputError("The whole history has one date. It takes at least two to fold it by date.")
-    return DateSplit(min(int(cv), dates), forward=False)
+    split = DateSplit(min(int(cv), dates), forward=False)
+    if not history.is_long or history.is_whole.all():
+        return split
+    every = np.arange(dates)
+    starts = [int(run[0]) for run in np.array_split(every, split.n_splits)]
+    runs = np.split(every, _dividing_every_series(starts, history.seen_outcomes)[1:])
+    return [(np.delete(every, run), run) for run in runs]
+
+
+def _dividing_every_series(starts: list[int], seen: Booleans) -> list[int]:
+    """The first dates of the runs, with up to as many more, so that no series lies within one run.
+
+    A fit without that run would never have met the series, and its errors would be those of a stranger.
+    """
+    count = seen.cumsum(axis=0)
+    first = seen.argmax(axis=0)
+    last = (count == count[-1]).argmax(axis=0)
+    middle = (count > count[-1] // 2).argmax(axis=0)
+    for _ in range(len(starts)):
+        is_within = np.searchsorted(starts, first, "right") == np.searchsorted(starts, last, "right")
+        cuts = np.sort(middle[is_within & (first < last)])
+        if not len(cuts):
+            break
+        starts = sorted([*starts, int(cuts[len(cuts) // 2])])
+    return starts
