@@ -81,7 +81,7 @@ def test_coverage_with_a_known_optimum(sampling):
     assert held[0, 0] < seeds  # a bound that always holds is too loose
 
 
-class HalfProved:
+class HalfProved(leopt.Method):
     name = "half proved"
 
     def run(self, instance, settings):

@@ -8,7 +8,6 @@ import pytest
 
 import leopt
 from leopt.backends import highs
-from leopt.solvers import separable
 from leopt.solvers.instance import NoOptimumError, listed
 
 DEMAND = np.arange(10.0, 170.0, 10.0)
@@ -22,7 +21,7 @@ def newsvendor(most=500, integer=False):
 
 
 @dataclass(frozen=True)
-class Liar:
+class Liar(leopt.Method):
     change: object
     name = "liar"
 
@@ -38,6 +37,11 @@ def with_empty_second_stages(result):
     return replace(flattered(result), responses=listed(np.zeros((len(DEMAND), 1))))
 
 
+def with_too_few_second_stages(result):
+    """Those of the two least demands, which cost nothing."""
+    return replace(flattered(result), responses=listed(np.zeros((2, 1))))
+
+
 def poor_but_proved(result):
     """Ordering nothing costs 340."""
     cost = result.objective * 340 / OPTIMUM
@@ -48,7 +52,9 @@ def no_optimum(result):
     raise NoOptimumError(is_unbounded=True)
 
 
-@pytest.mark.parametrize("change", [flattered, with_empty_second_stages, poor_but_proved, no_optimum])
+@pytest.mark.parametrize(
+    "change", [flattered, with_empty_second_stages, with_too_few_second_stages, poor_but_proved, no_optimum]
+)
 def test_a_false_claim_ends_in_an_honest_status(change):
     solution = leopt.solve(newsvendor(), DEMAND, Liar(change))
     assert solution.status == "limit"
@@ -71,8 +77,8 @@ def test_a_decision_that_fails_in_a_scenario_is_not_returned():
 
 
 def test_auto_moves_on_to_the_next_method(monkeypatch):
-    run = separable.Separable.run
-    monkeypatch.setattr(separable.Separable, "run", lambda *given: flattered(run(*given)))
+    run = leopt.Separable.run
+    monkeypatch.setattr(leopt.Separable, "run", lambda *given: flattered(run(*given)))
     solution = leopt.solve(newsvendor(), np.tile(DEMAND, 100))
     assert (solution.status, solution.method) == ("optimal", "extensive")
     assert solution.objective == pytest.approx(OPTIMUM)

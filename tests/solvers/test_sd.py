@@ -8,7 +8,6 @@ from random_programs import random_program
 from scipy import stats
 
 import leopt
-from leopt.solvers import sd
 from leopt.solvers.instance import Instance
 from leopt.solvers.sd import store as store_module
 from leopt.solvers.sd.source import Source
@@ -214,7 +213,7 @@ def test_duals_too_large_to_store_are_refused():
 
 def test_working_in_pieces_changes_nothing(monkeypatch):
     whole = leopt.solve(*uncertain_prices(3), LOOSE, seed=0)
-    monkeypatch.setattr(sd.subproblems, "_MAX_REDUCED_COSTS", 1)
+    monkeypatch.setattr("leopt.solvers.sd.subproblems._MAX_REDUCED_COSTS", 1)
     assert leopt.solve(*uncertain_prices(3), LOOSE, seed=0).objective == pytest.approx(whole.objective)
 
 

@@ -28,7 +28,8 @@ from leopt.core.risk.base import checked_risk
 from leopt.solvers import arguments
 from leopt.solvers.chance.sides import Sides
 from leopt.solvers.evaluate import evaluate
-from leopt.solvers.instance import Method, WarmStart
+from leopt.solvers.instance import WarmStart
+from leopt.solvers.method import Method
 from leopt.solvers.solve import Solver
 
 if TYPE_CHECKING:

@@ -34,7 +34,8 @@ from leopt.core.distributions.base import MAX_VALUES, generator
 from leopt.runtime.threads import thread_count
 from leopt.solvers import arguments
 from leopt.solvers.evaluate import evaluate
-from leopt.solvers.instance import Method, Settings
+from leopt.solvers.instance import Settings
+from leopt.solvers.method import Method
 from leopt.solvers.solve import solve
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from leopt.backends.big_m import LARGEST_ENTRY, Switches
 from leopt.backends.branch_and_bound import branch_and_bound
-from leopt.backends.optimality import Iterate
+from leopt.backends.optimality import PrimalDual
 from leopt.backends.outer_approximation import solve_by_tangents
 from leopt.backends.program import Answer, Program, finer, relative_gap
 from leopt.core import Cone, Floats, sums
@@ -149,7 +149,7 @@ def _balanced(program: Program, sizes: Floats, z: Floats | None) -> tuple[Progra
 def _objective_error(program: Program, z: Floats, duals: Floats) -> float:
     """How far the optimum may lie below the objective at `z`, or a truly feasible point's above it."""
     conic = program.conic_rows
-    iterate = Iterate(program, z, duals)
+    iterate = PrimalDual(program, z, duals)
     activities = program.activities(z)
     limits = np.where(duals > 0, program.row_lower, np.where(duals < 0, program.row_upper, activities))
     limits[conic] = program.row_lower[conic]
@@ -213,7 +213,7 @@ def solve_conic(program: Program, tolerance: float, deadline: float, near: Float
         seed = z
         duals = unit * duals / row_units
         error = _objective_error(program, z, duals)
-        is_proved = error <= Iterate(program, z, duals).allowed_gap(tolerance) and program.admits(z)
+        is_proved = error <= PrimalDual(program, z, duals).allowed_gap(tolerance) and program.admits(z)
         if is_proved:
             objective = program.objective(z)
             answer = Answer(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from leopt.backends.highs import TIGHT, USUAL_CAUSE, Highs
-from leopt.backends.optimality import Iterate, is_improving_ray, proves_infeasible
+from leopt.backends.optimality import PrimalDual, is_improving_ray, proves_infeasible
 from leopt.backends.program import FEASIBILITY, Answer, Program, leeway
 from leopt.core import Floats, SolverError
 
@@ -32,7 +32,7 @@ def solve_linear(
     """
     program = program.relaxed()
     if not len(program.cost):  # HiGHS calls this "empty", whatever its rows ask
-        empty = Iterate(program, np.zeros(0), np.zeros(len(program.row_lower)))
+        empty = PrimalDual(program, np.zeros(0), np.zeros(len(program.row_lower)))
         return empty.answer(0) if program.admits(empty.z, feasibility) else Answer("infeasible")
     return solve_loaded(Highs(program, **options), program, tolerance, deadline, feasibility)
 
@@ -116,22 +116,22 @@ class _Verifier:
         steepest = self._solved(program.recession(), _AUXILIARY_GAP)
         return steepest.z if steepest and is_improving_ray(program, steepest.z) else None
 
-    def _solved(self, program: Program, tolerance: float) -> Iterate | None:
+    def _solved(self, program: Program, tolerance: float) -> PrimalDual | None:
         """An optimum, from a cold start. A second try measures each variable by its largest coefficient."""
-        origin = Iterate.of(program, np.zeros(len(program.cost)), np.zeros(len(program.row_lower)))
+        origin = PrimalDual.of(program, np.zeros(len(program.cost)), np.zeros(len(program.row_lower)))
         largest = np.ones(len(program.cost))
         np.maximum.at(largest, program.column, abs(program.value))
         found = self._refined(origin, None, tolerance)
         return found or self._refined(origin, None, tolerance, 2.0 ** -np.floor(np.log2(largest)))
 
-    def _optimum(self, program: Program, highs: Highs, claim: Answer) -> Iterate | None:
+    def _optimum(self, program: Program, highs: Highs, claim: Answer) -> PrimalDual | None:
         assert claim.z is not None
         assert claim.duals is not None
-        return self._refined(Iterate.of(program, claim.z, claim.duals), highs, self._tolerance)
+        return self._refined(PrimalDual.of(program, claim.z, claim.duals), highs, self._tolerance)
 
     def _refined(
-        self, iterate: Iterate, start: Highs | None, tolerance: float, units: Floats | None = None
-    ) -> Iterate | None:
+        self, iterate: PrimalDual, start: Highs | None, tolerance: float, units: Floats | None = None
+    ) -> PrimalDual | None:
         """None unless the corrections end at an optimum. HiGHS sees the variables in these `units`."""
         if iterate.is_exact(tolerance):
             return iterate
@@ -152,8 +152,8 @@ class _Verifier:
         return next((one for one in iterates[::-1] if one.is_acceptable(tolerance, self._feasibility)), None)
 
     def _corrected(
-        self, highs: Highs, units: Floats, iterate: Iterate, tolerance: float, magnify: bool
-    ) -> Iterate | None:
+        self, highs: Highs, units: Floats, iterate: PrimalDual, tolerance: float, magnify: bool
+    ) -> PrimalDual | None:
         program = iterate.program
         down, up = iterate.row_room
         down = np.append(program.lower - iterate.z, down) / units
@@ -173,7 +173,7 @@ class _Verifier:
                 self._iterations += step.iterations
                 if step.z is not None and step.duals is not None:
                     z = _moved(iterate.z, (step.z * units)[: len(iterate.z)] / primal)
-                    return Iterate.of(program, z, _moved(iterate.duals, step.duals / dual))
+                    return PrimalDual.of(program, z, _moved(iterate.duals, step.duals / dual))
         return None
 
 

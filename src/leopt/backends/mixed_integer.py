@@ -18,7 +18,7 @@ from leopt.backends.big_m import LARGEST_ENTRY, Switches
 from leopt.backends.branch_and_bound import branch_and_bound
 from leopt.backends.highs import USUAL_CAUSE, Highs
 from leopt.backends.linear import solve_linear
-from leopt.backends.optimality import Iterate
+from leopt.backends.optimality import PrimalDual
 from leopt.backends.program import GAP_SHARE, Answer, Program, finer, magnitude, relative_gap, stop_status
 from leopt.core import Floats, SolverError, Stopped
 
@@ -108,7 +108,7 @@ class _CheckedSearch:
         """Keep the best point with the whole numbers nearest to those of `z`."""
         program = self._program
         z = np.where(program.integer, z.round() + 0.0, z)
-        point = Iterate.of(program, z, np.zeros(len(program.row_lower)))
+        point = PrimalDual.of(program, z, np.zeros(len(program.row_lower)))
         found: Floats | None = point.z
         if point.violations.any() or (point.z != z)[program.integer].any() or not _is_well_scaled(program):
             held = program.fixing(program.integer, z[program.integer]).substituted()

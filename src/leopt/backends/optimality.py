@@ -21,7 +21,7 @@ _USUAL_GAP = 1e-6  # the default tolerance of `solve`
 
 
 @dataclass(frozen=True)
-class Iterate:
+class PrimalDual:
     """A point within the bounds of `program`, and row duals of the signs that its limits allow."""
 
     program: Program
@@ -29,10 +29,10 @@ class Iterate:
     duals: Floats
 
     @staticmethod
-    def of(program: Program, z: Floats, duals: Floats) -> Iterate:
+    def of(program: Program, z: Floats, duals: Floats) -> PrimalDual:
         priced_limit = np.where(duals > 0, program.row_lower, program.row_upper)
         within = np.minimum(np.maximum(z, program.lower), program.upper)
-        return Iterate(program, within, np.where(np.isfinite(priced_limit), duals, 0.0))
+        return PrimalDual(program, within, np.where(np.isfinite(priced_limit), duals, 0.0))
 
     @cached_property
     def row_sizes(self) -> Floats:
@@ -124,7 +124,7 @@ def proves_infeasible(program: Program, ray: Floats, feasibility: float) -> bool
     if not ray.any():
         return False
     origin = np.zeros(len(program.cost))
-    iterate = Iterate.of(program.without_cost(), origin, ray / abs(ray).max())
+    iterate = PrimalDual.of(program.without_cost(), origin, ray / abs(ray).max())
     reduced = iterate.reduced_costs(_SURELY_ZERO)
     rows = np.flatnonzero(iterate.duals)
     columns = np.flatnonzero(reduced)
@@ -140,7 +140,7 @@ def is_improving_ray(program: Program, ray: Floats) -> bool:
     if not ray.any():
         return False
     recession = program.recession()
-    iterate = Iterate.of(recession, ray / abs(ray).max(), np.zeros(len(program.row_lower)))
+    iterate = PrimalDual.of(recession, ray / abs(ray).max(), np.zeros(len(program.row_lower)))
     keeps_limits = (iterate.violations <= _NEARLY_ZERO * iterate.row_sizes).all()
     improves = recession.objective(iterate.z) < -_NEARLY_ZERO * recession.gross(iterate.z) - _ZERO
     return bool(keeps_limits and improves)

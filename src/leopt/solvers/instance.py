@@ -17,7 +17,6 @@ from leopt.backends.program import Program, extensive_form, recourse_size
 from leopt.core import Booleans, Floats, Integers, Problem, Risk, Scenarios
 from leopt.core.risk.costs import Costs
 from leopt.runtime.context import RunContext
-from leopt.solvers.method import Method as Method
 from leopt.solvers.scaling.units import Scaling
 from leopt.solvers.separable.structure import Structure
 

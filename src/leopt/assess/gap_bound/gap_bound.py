@@ -17,7 +17,8 @@ from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
 from leopt.solvers.evaluate import evaluate_each
-from leopt.solvers.instance import Method, WarmStart
+from leopt.solvers.instance import WarmStart
+from leopt.solvers.method import Method
 from leopt.solvers.solve import Solver
 
 

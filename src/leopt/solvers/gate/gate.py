@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.backends.optimality import Iterate
+from leopt.backends.optimality import PrimalDual
 from leopt.backends.program import Program, finer, first_stage, magnitude
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats
@@ -127,7 +127,7 @@ class Gate:
         x = np.where(first.integer, x.round(), x)
         given = self.instance.problem.decisions.size
         if given < len(x):
-            missed = Iterate(first, x, np.zeros(len(first.row_lower))).violations
+            missed = PrimalDual(first, x, np.zeros(len(first.row_lower))).violations
             missed[first.conic_rows] = 0.0
             if missed.sum() * self.instance.steepest_cost > error or not first.admits(x):
                 held = first.fixing(slice(given), x[:given])

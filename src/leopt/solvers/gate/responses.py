@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -130,7 +130,7 @@ class Scorer:
         gross = float(first @ abs(x))
         ordinary = float((first * (first <= ORDINARY_COST)) @ np.minimum(abs(x), ORDINARY_QUANTITY))
         waived = np.zeros((len(instance), len(self._groups)), bool)
-        for block, points in responses(settings):
+        for block, points in _whole(responses(settings), len(instance)):
             outcomes = instance.outcomes[block]
             y = self._within_bounds(outcomes, points)
             doubted, waived[block] = self._doubted(outcomes, x, y, error / max(self._leverage, 1.0))
@@ -224,6 +224,18 @@ class Scorer:
         ((_, answers),) = recourse.sweep(x[None], replace(settings, n_jobs=1), points=True)
         cost = float(answers.costs()[0])
         return answers.point[0] if math.isfinite(cost) else cost
+
+
+def _whole(blocks: Iterable[tuple[slice, Floats]], scenarios: int) -> Iterator[tuple[slice, Floats]]:
+    """The blocks, which must hold each scenario in turn. One that was left out would seem to cost nothing."""
+    done = 0
+    for block, points in blocks:
+        if range(scenarios)[block] != range(done, done + len(points)):
+            break
+        done += len(points)
+        yield block, points
+    if done != scenarios:
+        raise SolverError("A method gave no second stage for some scenarios.")
 
 
 def _dot(prices: Floats, y: Floats) -> Floats:

@@ -69,7 +69,7 @@ class CutGenerator:
                 keep(block, answers)
             group = self._group[block]
             weights = self._weights[block, None]
-            starts = np.flatnonzero(np.diff(group, prepend=-1))
+            starts = group.searchsorted(np.arange(group[0], group[-1] + 1))
             value[group[starts]] += np.add.reduceat(weights * answers.value, starts)
             slope[group[starts]] += np.add.reduceat(weights * answers.slope, starts)
             if answers.status.any():

@@ -15,7 +15,7 @@ import numpy as np
 
 from leopt.backends.highs import Highs
 from leopt.backends.linear import solve_loaded
-from leopt.backends.optimality import Iterate
+from leopt.backends.optimality import PrimalDual
 from leopt.backends.program import Answer, Program
 from leopt.core import Floats, SolverError, sums
 from leopt.solvers.cuts.model import FEASIBILITY_CUT, CutPool, Cuts
@@ -61,7 +61,8 @@ class Master:
     def add(self, cuts: Cuts, x: Floats) -> None:
         """Add the cuts that raise the model at `x`."""
         values = cuts.at(x)
-        new = cuts[np.flatnonzero(values - _MIN_RISE * (1 + abs(values)) > self._theta(x)[cuts.owner])]
+        rises = values - _MIN_RISE * (1 + abs(values)) > self._theta(x)[cuts.owner]
+        new = cuts if rises.all() else cuts[np.flatnonzero(rises)]
         self._pool.add(new)
         self._multipliers = np.append(self._multipliers, np.zeros(len(new)))
         if not new.is_optimality.all():
@@ -88,13 +89,13 @@ class Master:
 
     def _by_simplex(self, lower: Floats, upper: Floats, deadline: float) -> tuple[Floats, Floats] | None:
         first = self._first
-        free = np.full(len(self._probabilities), np.inf)
         if self._simplex is None:
             with_theta = first.with_columns(self._probabilities)
             self._simplex = Highs(with_theta, **_TIGHT, dual_feasibility_tolerance=_TOLERANCE)
             self._simplex.add_rows(*self.cuts.as_rows(), self.cuts.level)
         # A θ with no cut yet would fall without limit.
-        free[np.isneginf(self._theta(lower)[:-1])] = 0.0
+        free = np.zeros(len(self._probabilities))
+        free[self.cuts.owner[self.cuts.is_optimality]] = np.inf
         self._simplex.set_bounds(np.append(lower, -free), np.append(upper, free))
 
         def accept(answer: Answer) -> Answer | None:
@@ -111,7 +112,7 @@ class Master:
         )
         if free.all() and not is_held.any():  # the box plays no part in this minimum
             model = self.cuts.added_to(first.with_columns(self._probabilities))
-            self._exact_bound = min(Iterate.of(model, answer.z, answer.duals).bound(), self.value(x))
+            self._exact_bound = min(PrimalDual.of(model, answer.z, answer.duals).bound(), self.value(x))
         return x, np.maximum(answer.duals[len(first.row_lower) :], 0.0)
 
     def minimize(self, box: Box, accuracy: local.Accuracy | None, deadline: float) -> Floats | None:
@@ -167,7 +168,7 @@ class Master:
         if claim is None or claim.z is None or claim.duals is None:
             return -math.inf
         merged = replace(self._confined, cost=cost)
-        bound = Iterate.of(merged, claim.z, claim.duals).bound()
+        bound = PrimalDual.of(merged, claim.z, claim.duals).bound()
         if bound == -math.inf:
             with suppress(SolverError):  # a slope that is only rounding can leave no bound this time
                 bound = solve_loaded(self._polytope, merged, _TOLERANCE, math.inf).finished().bound

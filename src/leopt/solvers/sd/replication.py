@@ -21,7 +21,7 @@ from leopt.solvers.gate import diagnosis
 from leopt.solvers.initial_point import any_decision, best_decision_for
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.lshaped.method import LShaped
-from leopt.solvers.method import Incumbent, Result
+from leopt.solvers.method import Incumbent, Result, StalledError
 from leopt.solvers.sd.feasibility import FeasibleRegion
 from leopt.solvers.sd.stopping import Stability, bootstrapped_gap
 from leopt.solvers.sd.store import Argmax, DualStore, StoreFullError
@@ -270,7 +270,10 @@ class Replication:
         # A few observations can be unbounded where the distribution is not.
         count = max(self._drawn, 4 * len(self._pilot))
         rays = diagnosis.rays(self._source.instance(count))
-        best = LShaped(recourse="kernel").run(rays, Settings(deadline=self._settings.deadline))
+        try:
+            best = LShaped(recourse="kernel").run(rays, Settings(deadline=self._settings.deadline))
+        except StalledError as stall:  # what it had found is of the rays, and not of this problem
+            raise stall.failure from None
         if best.objective < -diagnosis.RAY_TOLERANCE:
             self._drawn = count
             raise NoOptimumError

@@ -57,10 +57,11 @@ def _supplies(instance: Instance, structure: Structure) -> Supplies:
         if (lower[crossed] - upper[crossed] > FEASIBILITY * (1 + abs(upper[crossed]))).any():
             raise NoOptimumError
         upper[crossed] = lower[crossed]
-    lower = lower * rates
-    upper = upper * rates
-    least = np.minimum(lower, upper)
-    most = np.maximum(lower, upper)
+    # In place, since new memory for tables of this size takes longer than the arithmetic.
+    least = np.multiply(lower, rates, out=lower)
+    most = np.multiply(upper, rates, out=upper)
+    is_reversed = structure.rates < 0
+    least[is_reversed], most[is_reversed] = most[is_reversed], least[is_reversed]
 
     cost = at(second.cost)
     price = np.zeros((len(rates), cost.shape[1]))
@@ -69,7 +70,9 @@ def _supplies(instance: Instance, structure: Structure) -> Supplies:
         structure.suppliers[..., None], np.argsort(price[structure.suppliers], axis=0), axis=0
     )
     index = (order, np.arange(len(instance))) if second.cost.is_uncertain else order[..., 0]
-    return Supplies(order, price[index], least[index], most[index])
+    least = least[index]
+    most = most[index]
+    return Supplies(supplier=order, price=price[index], least=least, most=most)
 
 
 class Curves:
@@ -109,9 +112,12 @@ class Curves:
                 raise NoOptimumError
             places[endless] = 0.0
         # No piece beyond an infinite kink is ever used, and the others come out right with zero for infinity.
-        least = np.where(np.isinf(least), 0.0, least)
-        most = np.where(np.isinf(most), 0.0, most)
-        drop = rise * kinks(least, most)
+        if np.isinf(least).any():
+            least = np.where(np.isinf(least), 0.0, least)
+        if np.isfinite(places).all() and not endless.any():
+            drop = rise * places
+        else:
+            drop = rise * kinks(least, np.where(np.isinf(most), 0.0, most))
         if whole.any():
             places, rise, drop = _on_whole_numbers(
                 places, rise, drop, whole[:, None] & np.isfinite(places) & ~endless
