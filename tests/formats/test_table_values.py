@@ -206,6 +206,14 @@ def test_other_rows_of_totals(read, tmp_path):
         read_table(tmp_path / "t.parquet")
 
 
+@pytest.mark.parametrize("peak", [20, 30, 70, 100, 110, 120, 230])
+@pytest.mark.parametrize("days", [2, 3, 10])
+def test_a_daily_peak_on_a_level_series_is_no_total(read, peak, days):
+    hours = pd.date_range("2024-03-01", periods=24 * days, freq="h")
+    table = pd.DataFrame({"time": hours, "sold": np.where(hours.hour == 12, peak, 10)})
+    assert len(read(table)) == len(table)
+
+
 def test_true_rows_are_not_taken_for_totals(read):
     rng = np.random.default_rng(0)
     for _ in range(60):

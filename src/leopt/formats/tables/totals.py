@@ -106,6 +106,7 @@ def _blocks(steps: Floats) -> tuple[list[int], float]:
     slack = np.minimum(abs(steps) // 1000, 3)  # the parts may have been rounded for show
     ends: list[int] = []
     chance = 1.0
+    repeats = 0
     start = 0
     while start < len(steps) and len(ends) < _BLOCKS:
         closes = abs(running[start:] - running[start] - steps[start:]) <= slack[start:]
@@ -118,9 +119,12 @@ def _blocks(steps: Floats) -> tuple[list[int], float]:
             # The sum is one of so many values, and each part past the second makes it more of an outlier.
             further_parts = max(0, abs(steps[end]) / parts.max() - 2)
             chance *= (2 * slack[end] + 1) / abs(steps[end]) * 0.1**further_parts
+        else:
+            repeats += 1
         ends.append(end)
         start = end + 1
-    return ends, chance
+    # A level series falls into blocks of one repeated value, and a peak among those is no total.
+    return (ends, chance) if 2 * repeats <= len(ends) else ([], 1.0)
 
 
 def _is_mean(values: Floats, row: int) -> bool:
