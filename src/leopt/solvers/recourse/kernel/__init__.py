@@ -1,4 +1,16 @@
-"""A compiled simplex method for many small linear programs that differ little."""
+"""A compiled simplex method for many small linear programs that differ little.
+
+It is a bounded dual simplex method with steepest-edge pricing (Devex for many rows), followed by primal steps
+where costs have changed. It accepts an optimum only after checking primal residuals and reduced costs against
+the original matrix, and infeasibility only with a Farkas certificate. Anything else goes to HiGHS.
+
+What makes it fast:
+
+- The triangular parts of a basis are ordered but never copied, and one sweep over them gives both the duals
+  and the pivot row. The rest takes Markowitz pivots until it is dense enough to invert outright.
+- A loop runs over a list where few entries are set, and otherwise over all of them, in vector steps.
+- Ties in the ratio test go to short columns. On ssn that halves the pivots.
+"""
 
 from __future__ import annotations
 
