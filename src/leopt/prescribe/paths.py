@@ -54,7 +54,8 @@ class Paths(Adapter):
                 f"{len(rows):,}. Later horizons depend on values not yet seen: append those as they arrive."
             )
         index, order, _ = self.periods.place(rows.labels)
-        return replace(rows.rows(order), times=index)
+        is_in_order = (np.diff(order) > 0).all()
+        return replace(rows if is_in_order else rows.rows(order), times=index)
 
     def plan(self, rows: History) -> Plan:
         """The one decision for these periods."""

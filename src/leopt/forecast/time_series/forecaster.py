@@ -229,8 +229,10 @@ class TimeSeries(TabularForecaster):
         return self._stretch(rows if hasattr(X, "iloc") else rows.set_axis(index), values)
 
     def _after(self, stretch: Stretch) -> Self:
-        later = self
         reopenings = np.flatnonzero(np.diff(stretch.steps) > 1) + 1
+        if not len(reopenings):
+            return self._after_consecutive(stretch)
+        later = self
         for start, stop in pairwise([0, *reopenings, len(stretch.steps)]):
             later = later._after_consecutive(stretch.part(start, stop))
         return later
@@ -287,9 +289,8 @@ class TimeSeries(TabularForecaster):
         X = np.empty((len(stretch.rows), 0))
         if self.coordinates_:
             X = self.coordinates_(self.features_.select(stretch.rows))
-        X = X.repeat(
-            np.diff(stretch.steps, append=stretch.steps[-1] + 1), axis=0
-        )  # a row for each holiday too
+        if stretch.steps[-1] - stretch.skipped >= len(X):  # a row for each holiday too
+            X = X.repeat(np.diff(stretch.steps, append=stretch.steps[-1] + 1), axis=0)
         return ((model, model.regression(X, self.periods_.count + stretch.skipped)) for model in self.models_)
 
     def _modelled(self, values: Floats, index: pd.Index) -> Floats:
