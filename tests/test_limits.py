@@ -54,8 +54,8 @@ def refusal(megabytes, *arguments):
     [
         (200, "solve", "--samples 1000"),
         (23, "solve --samples 1000000000000", "Draw fewer"),
-        (23, "solve --method extensive", "method='lshaped'"),
-        (23, "solve --method extensive --samples 9000000", "method='lshaped'"),
+        (23, "solve --method extensive", "--method lshaped"),
+        (23, "solve --method extensive --samples 9000000", "--method lshaped"),
         (23, "export out.mps", "Use fewer scenarios"),
         (23, "export out.mps --samples 9000000", "Use fewer scenarios"),
     ],

@@ -55,7 +55,7 @@ def test_the_default_set_prints_its_verdict_first(leopt, history):
     record = json.loads(leopt.read("study.json"))
     assert " ".join(text.split()).startswith(record["verdict"])
     assert len(record["table"]) == 5
-    assert all(part in " ".join(text.split()) for part in ("[red]", "add --time date", "final test"))
+    assert all(part in " ".join(text.split()) for part in ("[red]", "give --time date", "final test"))
 
 
 def test_the_report_and_the_terminal_keep_names_as_text(leopt, history):
@@ -66,7 +66,7 @@ def test_the_report_and_the_terminal_keep_names_as_text(leopt, history):
     assert text.endswith("The report is in page.html\n")
     page = leopt.read("page.html")
     assert "<script" not in page
-    assert all(part in page for part in ("&lt;script&gt;", "[red]", "add --time date"))
+    assert all(part in page for part in ("&lt;script&gt;", "[red]", "give --time date"))
 
 
 def test_groups_risk_and_series(leopt, history):

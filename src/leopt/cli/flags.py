@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import leopt
@@ -32,6 +32,11 @@ def _as_word(value: object) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(_as_word, value))
     return "..." if value is ... else str(value)
+
+
+def worded(notes: Iterable[str]) -> list[str]:
+    """The notes, with the settings that they name as flags."""
+    return [note.worded(as_flag) if isinstance(note, Hint) else note for note in notes]
 
 
 def advised(error: InputError, advice: str) -> InputError:

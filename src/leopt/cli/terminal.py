@@ -1,7 +1,6 @@
 """Tables for people. Users' text passes through `text`, so it is never markup or an escape code."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from leopt.cli.flags import worded
 from leopt.core import Floats, listing, printable
 
 # Round figures that keep a result to a few screens. --out and --json have the rest.
@@ -29,18 +29,12 @@ def text(value: object, style: str = "") -> Text:
     return Text(printable(value), style)
 
 
-def _with_options(message: str) -> str:
-    message = re.sub(r"pooling='(\w+)'", r"--pooling \1", message)
-    return message.replace("hull=False", "hull=False (--no-hull)")
-
-
 def labelled(label: str, message: str, style: str) -> Text:
-    """A message from the library, which words its advice for Python."""
-    return Text.assemble((f"{label}: ", style), text(_with_options(message)))
+    return Text.assemble((f"{label}: ", style), text(message))
 
 
 def notes(messages: Iterable[str]) -> list[RenderableType]:
-    lines = [labelled("Note", message, "yellow") for message in dict.fromkeys(messages)]
+    lines = [labelled("Note", message, "yellow") for message in dict.fromkeys(worded(messages))]
     return ["", *lines] if lines else []
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import pandas as pd
 from sklearn.base import clone
 
-from leopt.core import Distribution, InputError, Scenarios, located
+from leopt.core import Distribution, Hint, InputError, Option, Scenarios, located
 from leopt.core.distributions.as_distribution import as_distribution
 from leopt.core.distributions.base import fits_in_memory
 from leopt.core.distributions.sampling import Stream
@@ -73,7 +73,8 @@ class Fitted:
 
     def _refuse_unsupported(self, history: History) -> None:
         if history.pooling != "pooled" and not (history.is_long and self.tags.pools):
-            raise InputError(f"pooling={history.pooling!r} needs keys, and Residuals or PointForecast.")
+            hint = Hint(Option("pooling", history.pooling), " needs keys, and Residuals or PointForecast.")
+            raise InputError("There are no regressions to pool.", hint=hint)
         if history.weights is not None and not self.tags.uses_weights:
             raise InputError(f"The history has weights, which {self.name} cannot use.")
 

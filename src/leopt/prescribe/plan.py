@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, Layout, Progress, Reporter, Solution, listing
+from leopt.core import Floats, Hint, Layout, Option, Progress, Reporter, Solution, listing
 from leopt.core.per_row import PerRow, PerRowFrame, checksums
 from leopt.prescribe.programs import Programs
 
@@ -69,8 +69,12 @@ class Plan:
             )
         if (binds := self._on_hull[self.programs.of_row]).any():
             notes.append(
-                f"The controls are on the edge of their history's convex hull{self._in(binds)}, "
-                "which may hold the decision back. hull=False lifts that limit, and extrapolates."
+                Hint(
+                    f"The controls are on the edge of their history's convex hull{self._in(binds)}, "
+                    "which may hold the decision back. ",
+                    Option("hull", False),
+                    " lifts that limit, and extrapolates.",
+                )
             )
         return notes
 

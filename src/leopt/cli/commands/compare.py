@@ -1,6 +1,5 @@
 """`leopt compare`."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -85,6 +84,7 @@ def compare(
     maximize: options.Maximize = False,
 ) -> Output:
     """Find which forecaster decides best on held-out rows of the history."""
+    from leopt.cli.flags import worded
     from leopt.cli.inputs.columns import choose_columns
     from leopt.cli.inputs.forecasters import build_forecaster, calendar_parts, check_choice, parse_candidates
     from leopt.cli.inputs.history import calendar_features, dated_columns, read_history, rows_to_use
@@ -145,11 +145,7 @@ def compare(
     # For a decision that spans periods, the default candidates are time series, which take no calendar.
     if not (takes_calendar if choices else "residuals" in study.trials):
         features = []
-    notes = [
-        *columns.notes,
-        *remarks,
-        *(re.sub(r"give time='(.*)'", r"add --time \1", note) for note in study.notes),
-    ]
+    notes = [*columns.notes, *remarks, *worded(study.notes)]
     study = replace(study, notes=tuple(dict.fromkeys(notes)))
 
     names = [f"{part} of {name}" for name, part in features]

@@ -57,6 +57,7 @@ def decide(
     """Learn from a table of history, and decide."""
     import pandas as pd
 
+    from leopt.cli.flags import worded
     from leopt.cli.inputs.columns import choose_columns
     from leopt.cli.inputs.forecasters import (
         build_forecaster,
@@ -112,7 +113,7 @@ def decide(
     labels = row_labels(table, columns, coming.X, decisions)
     record = {
         **as_record(decisions),
-        "notes": [*columns.notes, *coming.notes, *decisions.attrs["notes"]],
+        "notes": [*columns.notes, *coming.notes, *worded(decisions.attrs["notes"])],
         "labels": labels.to_dict("list"),
         "risk": planner.risk,
         "roles": columns.roles,
@@ -121,7 +122,7 @@ def decide(
         "training_rows": int(history.seen.any(axis=1).sum()),
     }
     if intervals.attrs:
-        record["notes"] = list(dict.fromkeys([*record["notes"], *intervals.attrs.pop("notes")]))
+        record["notes"] = list(dict.fromkeys([*record["notes"], *worded(intervals.attrs.pop("notes"))]))
         record["outlook"] = intervals.to_dict("list") | intervals.attrs
     write_out(out, record, lambda: _table(problem, labels, decisions, intervals), mainly_table=True)
     return Output(record, _display(record, columns, labels, decisions), exit_status(record["status"]))

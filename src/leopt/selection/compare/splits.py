@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit
 
 from leopt.assess.statistics.dependence import Dependence
-from leopt.core import InputError, Integers, Problem, counted
+from leopt.core import Hint, InputError, Integers, Option, Problem, counted
 from leopt.core.arguments import whole_number
 from leopt.data.columns import column, take
 from leopt.data.dates import DateSplit
@@ -196,7 +196,11 @@ class Split:
             yield "Some groups both train and validate in one fold, which can flatter a forecast."
         dates = [name for name, values in data.X.items() if holds_dates(values)]
         if dates and not data.is_ordered:
-            yield f"The rows were taken as independent. If they are in time order, give time={dates[0]!r}."
+            yield Hint(
+                "The rows were taken as independent. If they are in time order, give ",
+                Option("time", dates[0]),
+                ".",
+            )
 
 
 def dependence(data: History, folds: list[Fold]) -> Dependence:
