@@ -35,7 +35,8 @@ from .core.risk.measures import (
     Wasserstein as Wasserstein,
 )
 from .data.dates import DateSplit as DateSplit
-from .forecast.base import Forecaster as Forecaster
+from .data.history import History as History
+from .forecast.base import Forecaster as Forecaster, Tags as Tags
 from .forecast.default_pipeline import default_pipeline as default_pipeline
 from .forecast.empirical import Empirical as Empirical
 from .forecast.given_forecast import GivenForecast as GivenForecast

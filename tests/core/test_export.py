@@ -33,6 +33,7 @@ MAKERS = {
     "SecondStage": lambda: leopt.second_stage(PROBLEM, solution(), TABLE, row=0),
     "ShadowPrices": lambda: leopt.shadow_prices(PROBLEM, solution(), TABLE),
     "Certificate": lambda: leopt.certify(PROBLEM, DEMAND, seed=0),
+    "Compromise": lambda: leopt.replicate(PROBLEM, DEMAND, 3, seed=0),
     "GapBound": lambda: leopt.gap_bound(PROBLEM, solution(), DEMAND, 3, 20, seed=0),
     "Verification": lambda: leopt.verify(
         PROBLEM, leopt.solve(PROBLEM, TABLE, "lshaped"), DEMAND, samples=50, iterates=True

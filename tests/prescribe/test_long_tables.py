@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import leopt
 from leopt import Empirical, InputError, PointForecast, Prescriber, Residuals
-from leopt.data.dates import DateSplit
+from leopt.data.date_split import DateSplit
 from leopt.forecast.given_forecast import GivenForecast
 from leopt.forecast.local_weights.forecaster import LocalWeights
 from leopt.forecast.random_coefficients import RandomCoefficients

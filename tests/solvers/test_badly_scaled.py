@@ -16,9 +16,10 @@ DEMAND = np.random.default_rng(3).gamma(9, 7, 12).round(2)
 
 PENALTY_BEHIND_A_ROW = 10_079  # a quadratic second stage whose penalized variable is bounded by a row
 STALL_WITHIN_SD = 11_842  # its test for unboundedness stalls, with a result that is of another program
+SD_FAILS = 13_044  # the easy decision that is returned must be scored on every scenario
 
 
-@pytest.mark.parametrize("seed", [*range(120), PENALTY_BEHIND_A_ROW, STALL_WITHIN_SD])
+@pytest.mark.parametrize("seed", [*range(120), PENALTY_BEHIND_A_ROW, STALL_WITHIN_SD, SD_FAILS])
 def test_no_method_gives_a_false_verdict(seed):
     case = badly_scaled.draw(seed)
     verdicts = {name: badly_scaled.judge(case, method) for name, method in badly_scaled.METHODS.items()}

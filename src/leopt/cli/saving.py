@@ -13,11 +13,11 @@ import leopt
 from leopt.cli.job import Job
 from leopt.core import InputError
 from leopt.core.export import to_json
+from leopt.core.files import refuse_checkpoint
 from leopt.formats.output import (
     check_distinct,
     check_output,
     check_page,
-    refuse_checkpoint,
     write_plot,
     write_text,
 )

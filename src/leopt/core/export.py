@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leopt.core.chance import Violation
+from leopt.core.errors import InputError
 from leopt.core.files import as_path, write_json
 from leopt.core.risk.base import Risk
 
@@ -109,6 +110,14 @@ def to_json(record: Mapping[str, Any]) -> str:
         for name, value in {"format": FORMAT, **record}.items()
     ]
     return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def check_format(path: object, record: Mapping[str, Any], newest: int = FORMAT) -> None:
+    found = record.get("format")
+    is_number = type(found) is int
+    if not (is_number and 1 <= record["format"] <= newest):
+        hint = "A newer leopt wrote it, so upgrade." if is_number and record["format"] > newest else None
+        raise InputError(f"{path} has format {found!r}, but this leopt reads format {newest}.", hint=hint)
 
 
 def _strict_json(data: Any, spells_infinity: bool) -> str:

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from leopt.core import Booleans, InputError, Scenarios
 from leopt.data.columns import has_column
-from leopt.data.dates import DateSplit
+from leopt.data.date_split import DateSplit
 from leopt.data.features import Features
 from leopt.data.history import History
 from leopt.data.screening import refuse_stray_words

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leopt.core import InputError
-from leopt.core.files import check_writable, real_path, refuse_checkpoint as refuse_checkpoint, write_files
+from leopt.core.files import check_writable, real_path, write_files
 from leopt.formats.text import TABLES, WORKBOOKS, extension, split_sheet
 
 if TYPE_CHECKING:

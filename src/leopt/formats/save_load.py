@@ -12,16 +12,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leopt.core import Block, Booleans, Decision, Exportable, InputError, Layout, listing
-from leopt.core.export import to_json
+from leopt.core.export import check_format, to_json
 from leopt.core.files import CHECKPOINT_START, as_path, write_json
-from leopt.formats.records import check_format
 from leopt.formats.risk import parse_risk
 from leopt.formats.text import read_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_DECISIONS = ("decision", "mean_value_decision")  # the keys that hold one, under the file's `labels`
+_DECISIONS = ("decision", "mean_decision", "mean_value_decision")  # these share the file's `labels`
 _ARRAYS = {"values": float, "weights": float, "feasible": bool}  # of an evaluation
 _OF_EDITED_ROWS = {"status": "edited"} | dict.fromkeys(
     ("objective", "gap", "reduced_objective", "hull_binds")

@@ -29,12 +29,6 @@ class Spelling(NamedTuple):
     date_format: str | None = None
 
 
-def as_path(path: object, function: str) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"{function} takes a path, not a {type(path).__name__}.")
-    return Path(path)
-
-
 def extension(path: Path) -> str:
     """In lower case, and without any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix

@@ -10,8 +10,17 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from leopt.assess.statistics.intervals import shortest_interval
-from leopt.core import Evaluation, Floats, LeoptError, Problem, Progress, Reporter, Scenarios, located
-from leopt.core.arguments import check_seed, number, whole_number
+from leopt.core import (
+    Evaluation,
+    Floats,
+    LeoptError,
+    Problem,
+    Progress,
+    Reporter,
+    Scenarios,
+    located,
+)
+from leopt.core.arguments import check_seed, checked_confidence, whole_number
 from leopt.prescribe.adapter import Bootstrap
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
@@ -43,7 +52,7 @@ def outlook(
     A refit's decision does worse on the real fit than the refit promised, and the real decision does worse
     on the truth by about as much. That is the optimizer's curse, which the estimate is corrected for.
     """
-    confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
+    confidence = checked_confidence(confidence, only_describes=True)
     resamples = whole_number("resamples", resamples, MIN_RESAMPLES, MAX_RESAMPLES)
     check_seed(seed)
     plan, judged = bootstrap.real

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
 from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios, Wasserstein
-from leopt.core.arguments import number
+from leopt.core.arguments import checked_confidence
 from leopt.core.risk.base import changed_risk
 from leopt.core.risk.distances import MAX_SCENARIOS
 from leopt.data.history import History
@@ -207,7 +207,7 @@ class Prescriber(BaseEstimator):
         `fit` used, or the constructor's Series or DataFrame.
         """
         require_fit(self, "adapter_")
-        confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
+        confidence = checked_confidence(confidence, only_describes=True)
         if observed is None and not isinstance(X, History):
             standing = self.observed if hasattr(self.observed, "iloc") else None
             observed = self.adapter_.history.masks or standing

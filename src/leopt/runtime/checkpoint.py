@@ -17,8 +17,8 @@ import numpy as np
 from scipy import sparse
 
 from leopt.core import Decision, InputError, Risk, listing
+from leopt.core.export import check_format
 from leopt.formats.output import check_output, write_text
-from leopt.formats.records import check_format
 from leopt.runtime.fingerprint import fingerprint
 
 FORMAT = 1

@@ -17,7 +17,8 @@ import numpy as np
 
 from leopt.core import Problem
 
-PLACES = ("n_jobs", "client", "verbose")  # an estimator's parameters that change no result
+_NEWER = ("missing",)
+_PLACES = ("n_jobs", "client", "verbose")  # an estimator's parameters that change no result
 _TEMPLATE = ("parameters", "limits", "_unbound", "_known", "_program", "_signs")
 _LIBRARIES = tuple(os.path.join(sysconfig.get_path(kind), "") for kind in ("stdlib", "purelib", "platlib"))
 
@@ -28,6 +29,15 @@ def fingerprint(value: Any, as_formerly: bool = False) -> str:
     for part in _parts(value, (), as_formerly):
         digest.update(len(part).to_bytes(8) + part)
     return digest.hexdigest()[:32]
+
+
+def decisive(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that can change a result. One that is newer than format 1 counts only where it is set."""
+    return {
+        name: value
+        for name, value in parameters.items()
+        if name not in _PLACES and not (name in _NEWER and value is None)
+    }
 
 
 def _parts(value: Any, within: tuple[int, ...], as_formerly: bool) -> Iterator[bytes]:
@@ -61,7 +71,7 @@ def _contents(value: Any) -> Any:
     if kind.__module__.startswith("pandas") and hasattr(value, "shape"):
         return _table(value)
     if hasattr(value, "get_params"):
-        return kind, {name: one for name, one in value.get_params(deep=False).items() if name not in PLACES}
+        return kind, decisive(value.get_params(deep=False))
     if kind.__module__.startswith("leopt.") and hasattr(value, "__dict__"):
         return kind, sorted(_own_state(value).items())
     try:

@@ -27,7 +27,7 @@ from leopt.core import (
     Seed,
     listing,
 )
-from leopt.core.arguments import number
+from leopt.core.arguments import checked_confidence, number
 from leopt.core.risk.base import checked_risk
 from leopt.runtime.context import RunContext
 from leopt.runtime.threads import thread_count
@@ -161,7 +161,7 @@ def evaluate_each(
     same outcomes start from the first decision and its bases. Past the `deadline` it raises TimeoutError.
     """
     risk = checked_risk(risk)
-    confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
+    confidence = checked_confidence(confidence, only_describes=True)
     loss = math.inf if infeasible_cost is None else number("infeasible_cost", infeasible_cost, -math.inf)
     instance = Instance.prepare(problem, outcomes, np.broadcast_to(1 / len(outcomes), len(outcomes)), table)
     settings = Settings(

@@ -12,6 +12,7 @@ import numpy as np
 
 from leopt.backends.program import extensive_form, recourse_size
 from leopt.core import Distribution, InfeasibleError, Problem
+from leopt.core.files import as_path
 from leopt.formats.output import check_output, write_texts
 from leopt.formats.smps.mps_writer import (
     Export,
@@ -21,7 +22,6 @@ from leopt.formats.smps.mps_writer import (
     check_size,
     core_lines,
 )
-from leopt.formats.text import as_path
 from leopt.solvers import arguments
 
 _COPY_MARK = re.compile("@")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from leopt.assess.certify.replicate import Compromise
 
-Outcome = Literal["certified", "settled", "withheld", "limit", "interrupted"]
+CertificateStatus = Literal["certified", "settled", "withheld", "limit", "interrupted"]
 
 
 class Round(NamedTuple):
@@ -42,7 +42,7 @@ class Certificate(Exportable):
     `lower` to `upper`, and they differ by at most `absolute_gap`, or `gap` as a share of the optimum.
     """
 
-    status: Outcome
+    status: CertificateStatus
     """`"settled"`: the user's decision is not within the tolerance, as far as more samples would show."""
     decision: Decision | None
     objective: float

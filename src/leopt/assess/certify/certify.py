@@ -16,7 +16,7 @@ from leopt.assess.certify.rounds import Certification
 from leopt.assess.certify.runs import Runner, Sampled
 from leopt.assess.certify.schedule import Schedule, Target
 from leopt.core import Decision, ModelError, Problem, Reporter, Risk, Scenarios, Seed, as_distribution
-from leopt.core.arguments import number
+from leopt.core.arguments import checked_confidence, number
 from leopt.core.chance import SAMPLES_BOUND_NOTHING
 from leopt.core.distributions.base import fresh_entropy
 from leopt.core.distributions.sampling import checked_sampling
@@ -78,7 +78,7 @@ def certify(
     problem = arguments.bound_problem(problem, known)
     distribution = as_distribution(distribution)
     target = Target.of(tolerance, absolute_tolerance)
-    confidence = number("confidence", confidence, 0.5, 1 - 1e-9)
+    confidence = checked_confidence(confidence)
     seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
     risk = checked_risk(risk)
     chosen = named_method(method)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from leopt.assess.certify.runs import Run, Runner, Sampled, Task
 from leopt.assess.text import aligned
 from leopt.core import (
     Decision,
+    Exportable,
     InfeasibleError,
     InputError,
     ModelError,
@@ -36,9 +37,12 @@ from leopt.solvers.registry import METHODS, named_method
 
 _TOLERANCE = 1e-5  # of each replication: far below the error of its sample
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Compromise:
+class Compromise(Exportable):
     """A decision that agrees with the cut models of all replications as far as one can."""
 
     decision: Decision
@@ -113,6 +117,13 @@ class Compromise:
         rate, covering = self._exponent(tolerance)
         missing = math.log1p(-number("probability", probability, 0, 1 - 1e-12))
         return (covering - missing) / rate if rate else math.inf
+
+    def to_frame(self) -> pd.DataFrame:
+        """The decision as one row, with a column for each entry."""
+        return self.decision.to_frame()
+
+    def _exported(self) -> dict[str, Any]:
+        return {"decision": self.decision, **self.figures()}
 
     def figures(self) -> dict[str, Any]:
         names = "objective", "mean_decision", "distance", "delta", "replications", "sample_size"

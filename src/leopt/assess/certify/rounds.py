@@ -14,7 +14,7 @@ import numpy as np
 
 from leopt.assess.certify import candidates
 from leopt.assess.certify.candidates import Candidate
-from leopt.assess.certify.certificate import Certificate, Outcome, Round
+from leopt.assess.certify.certificate import Certificate, CertificateStatus, Round
 from leopt.assess.certify.runs import Run, Runner, Task
 from leopt.assess.certify.schedule import (
     BATCHES,
@@ -35,7 +35,7 @@ _FEASIBILITY_RATIO = 100  # fresh draws for each that a decision was fitted to. 
 
 
 class _Verdict(NamedTuple):
-    status: Outcome
+    status: CertificateStatus
     reason: str = ""
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import dct
 
 from leopt.assess.statistics.resampling import block_length
-from leopt.core import Booleans, Estimate as Estimate, Floats, Integers, sums
+from leopt.core import Booleans, Estimate, Floats, Integers, sums
 
 
 class Dependence(NamedTuple):

@@ -112,7 +112,7 @@ def route(
     from leopt.cli.saving import check_outputs, write_out
     from leopt.formats.output import write_plot
     from leopt.routing import drive
-    from leopt.routing.route import EVERY_METHOD
+    from leopt.routing.drive_trips import EVERY_METHOD
 
     check_outputs(job)
     if plot and (journeys.trips or not roads.nodes):

@@ -40,7 +40,7 @@ def solve(
     from leopt.cli.inputs.scenarios import load_instance
     from leopt.cli.saving import write_decision
     from leopt.formats.risk import parse_risk
-    from leopt.solvers.extensive.method import check_scenarios
+    from leopt.solvers.method import check_size
 
     measure = parse_risk(risk)
     solver = parse_method(method, preset)
@@ -48,7 +48,7 @@ def solve(
     problem = model.problem
     if scenarios.samples is not None:
         if method == "extensive":
-            check_scenarios(problem, scenarios.samples)
+            check_size(problem, scenarios.samples)
         distribution = distribution.sample(scenarios.samples, seed)
     details = Details(prices=prices, row=second_stage)
     details.check(distribution, measure)

@@ -34,7 +34,9 @@ def _nodes(table: Table, edges: pd.DataFrame) -> pd.DataFrame:
     others = [name for name in table.names if name not in columns]
     if not others:
         raise InputError(f"{table.path} has no column for the nodes' names.")
-    names = max(others, key=lambda name: (len(wanted & set(table.cells[name])), not table.is_row_label(name)))
+    names = max(
+        others, key=lambda name: (len(wanted & set(table.cells[name])), not table.is_row_label(name, table))
+    )
     return table.numbers(columns).set_axis(pair, axis=1).set_axis(table.cells[names])
 
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.core import Chance, Distribution, Independent, Problem, Scenarios
+from leopt.core.files import as_path
 from leopt.formats.smps.build_problem import RandomEntry, build_problem
 from leopt.formats.smps.core_file import Coefficient, CoreFile
 from leopt.formats.smps.files import find_files
 from leopt.formats.smps.stoch_file import StochFile
 from leopt.formats.smps.time_file import StageSplit, read_time_file
-from leopt.formats.text import as_path
 
 
 def read_smps(path: str | os.PathLike[str], *, maximize: bool | None = None) -> tuple[Problem, Distribution]:

@@ -24,6 +24,7 @@ from leopt.core import (
 )
 from leopt.core.distributions.base import USE_A_SAMPLE
 from leopt.core.distributions.scipy_stats import Univariate
+from leopt.core.files import as_path
 from leopt.formats.output import check_output, write_texts
 from leopt.formats.smps.core_file import OBJECTIVE, PLACEHOLDER, Coefficient
 from leopt.formats.smps.files import LIST, files_to_write, find_files
@@ -37,7 +38,7 @@ from leopt.formats.smps.mps_writer import (
     number,
 )
 from leopt.formats.smps.reformulation import Reformulation
-from leopt.formats.text import as_path, extension
+from leopt.formats.text import extension
 
 Part = Scenarios | Normal | Uniform
 _NUMBER_WIDTH = 20  # characters, about, of a double in full

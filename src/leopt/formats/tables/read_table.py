@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from leopt.core import Hint, InputError, Layout, Option
+from leopt.core.files import as_path
 from leopt.formats.tables.cells import narrowed
 from leopt.formats.tables.csv_files import read_delimited
 from leopt.formats.tables.table import Table
 from leopt.formats.tables.totals import refuse_totals
 from leopt.formats.tables.typed import read_parquet, read_workbook
-from leopt.formats.text import PARQUET, WORKBOOKS, Spelling, as_path, extension, split_sheet
+from leopt.formats.text import PARQUET, WORKBOOKS, Spelling, extension, split_sheet
 
 
 def open_table(path: Path, spelling: Spelling | None = None, labels: Layout | None = None) -> Table:

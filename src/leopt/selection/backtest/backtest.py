@@ -22,7 +22,7 @@ from leopt.core import (
     Stopped,
     listing,
 )
-from leopt.core.arguments import number
+from leopt.core.arguments import checked_confidence, number
 from leopt.core.decision import Values
 from leopt.data.features import label_text
 from leopt.data.history import History
@@ -84,7 +84,7 @@ def backtest(
         raise InputError(f"backtest takes a Prescriber(problem, forecaster), not a {type(planner).__name__}.")
     check_planner(planner)
     history = _history(planner, X, Y, known, time=time, keys=keys, observed=observed, missing=missing)
-    confidence = number("confidence", confidence, 1e-3, 1 - 1e-12)
+    confidence = checked_confidence(confidence, only_describes=True)
     client = planner.client
     planner = clone(planner).set_params(client=None)
     rolling = Rolling(planner, history, horizon, gap, window)

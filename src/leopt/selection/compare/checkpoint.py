@@ -13,7 +13,7 @@ from leopt.forecast.residuals import Residuals
 from leopt.prescribe.prescriber import Prescriber
 from leopt.runtime.checkpoint import Checkpoint
 from leopt.runtime.context import RunContext
-from leopt.runtime.fingerprint import PLACES, fingerprint
+from leopt.runtime.fingerprint import decisive, fingerprint
 from leopt.runtime.workers import Workers
 from leopt.selection.compare.candidates import planner
 from leopt.selection.compare.cross_validation import Contest
@@ -44,12 +44,8 @@ class CompareCheckpoint(Checkpoint):
             "the split (cv, gap, groups, test)": contest.folds,
             "the list of candidates": list(planners),
         }
-        inputs |= _digested(settings)
-        for name, one in planners.items():
-            is_planner = isinstance(one, Prescriber)
-            inputs[f"the candidate {name!r}"] = (
-                (type(one), _digested(one.get_params(deep=False))) if is_planner else one
-            )
+        inputs |= decisive(settings)
+        inputs |= {f"the candidate {name!r}": one for name, one in planners.items()}
         super().__init__(path, "compare", inputs, {"Attempt": Attempt})
         self._contest = contest
         self._repeats: dict[int | str, bool] = {}
@@ -76,12 +72,6 @@ class CompareCheckpoint(Checkpoint):
             (now,) = self._contest.run(last, RunContext())
             self._repeats[which] = not isinstance(now, LeoptError) and _agree(then, now)
         return self._repeats[which]
-
-
-def _digested(settings: dict[str, Any]) -> dict[str, Any]:
-    """Those that change a result. Format 1 had no `missing`, so it counts only where it is set."""
-    left_out = (*PLACES, "missing") if settings["missing"] is None else PLACES
-    return {name: value for name, value in settings.items() if name not in left_out}
 
 
 def _agree(then: Attempt | Floats, now: Attempt | Floats) -> bool:

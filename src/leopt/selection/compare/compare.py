@@ -13,7 +13,7 @@ import pandas as pd
 
 from leopt.assess.statistics.selection import Evidence, Pair
 from leopt.core import Floats, InputError, Integers, Problem, Reporter, Risk, listing
-from leopt.core.arguments import check_choice, check_seed, number, whole_number
+from leopt.core.arguments import check_choice, check_seed, checked_confidence, number, whole_number
 from leopt.core.risk.base import checked_risk
 from leopt.data.history import History
 from leopt.data.known import Known
@@ -98,7 +98,7 @@ def compare(
         progress: Receives a `Progress` before each task.
         **options: Other arguments of `Prescriber`, such as `hull` and `n_jobs`.
     """
-    confidence = number("confidence", confidence, 0.5, 1 - 1e-12)
+    confidence = checked_confidence(confidence)
     margin = number("margin", margin, 0)
     report = progress or (lambda _: None)
     _check(selection, resamples, seed, options)

@@ -16,7 +16,7 @@ from leopt.assess.statistics.dependence import Dependence
 from leopt.core import Hint, InputError, Integers, Option, Problem, counted
 from leopt.core.arguments import whole_number
 from leopt.data.columns import column, take
-from leopt.data.dates import DateSplit
+from leopt.data.date_split import DateSplit
 from leopt.data.features import holds_dates
 from leopt.data.history import History
 

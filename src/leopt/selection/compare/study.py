@@ -14,7 +14,7 @@ from leopt.selection.compare import text
 TITLE = "Which candidate decides best?"
 
 
-class Trial(NamedTuple):
+class HeldOutRows(NamedTuple):
     """One candidate on the held-out rows. Each table has a row for each, indexed as `Study.values` is."""
 
     rows: pd.DataFrame
@@ -63,7 +63,7 @@ class Study(Exportable):
     """A row for each candidate and chance constraint: `rate`, `lower`, `upper`, `allowed` and `broken`."""
     pairs: pd.DataFrame
     """A row for each pair of candidates, the `better` and the `worse`."""
-    trials: Mapping[Any, Trial]
+    trials: Mapping[Any, HeldOutRows]
     """Each candidate's figures row by row, from best to worst."""
     baselines: pd.DataFrame
     """Each held-out row's objective with `no_features` and with `perfect_foresight`."""
@@ -147,7 +147,7 @@ class Study(Exportable):
         return text.as_html(self)
 
 
-def _by_column(trial: Trial) -> dict[str, Any]:
+def _by_column(trial: HeldOutRows) -> dict[str, Any]:
     """Its tables are long, and have the rows of `Study.baselines`, so each is a list for each column."""
     tables = ("rows", "decisions", "forecasts", "residuals")
     return {name: getattr(trial, name).to_dict("list") for name in tables} | {"notes": trial.notes}

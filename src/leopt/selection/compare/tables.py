@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from leopt.assess.statistics import misfit, validation
-from leopt.assess.statistics.dependence import Estimate
 from leopt.assess.statistics.intervals import shortest_interval
 from leopt.assess.statistics.selection import Evidence, Pair
-from leopt.core import Floats, Integers, Problem
+from leopt.core import Estimate, Floats, Integers, Problem
 from leopt.selection.compare.scoring import Attempt
-from leopt.selection.compare.study import Trial
+from leopt.selection.compare.study import HeldOutRows
 
 _PAIR_COLUMNS = (
     "better worse difference lower upper paired_p adjusted_p infeasible_p separated wins kruskal_h kruskal_p"
@@ -141,11 +140,11 @@ class Figures:
         ]
         return pd.DataFrame(rows, columns=_PAIR_COLUMNS.split()).set_index(["better", "worse"])
 
-    def trial(self, own: Attempt, outcomes: Floats, index: pd.Index) -> Trial:
+    def trial(self, own: Attempt, outcomes: Floats, index: pd.Index) -> HeldOutRows:
         problem = self._problem
         objectives = {"validated": own.costs, "predicted": own.predicted, "simulated": own.simulated}
         rows = {name: problem.sign * costs + 0.0 for name, costs in objectives.items()}
-        return Trial(
+        return HeldOutRows(
             pd.DataFrame({"fold": self._evidence.dependence.fold, **rows, "feasible": own.feasible}, index),
             pd.DataFrame(own.decisions, index, list(problem.decisions.headers)),
             pd.DataFrame(own.forecasts, index, list(problem.uncertain.headers)),

@@ -13,10 +13,9 @@ from leopt.core.arguments import check_choice
 from leopt.solvers.chance.method import solve_under_chance
 from leopt.solvers.extensive.risk_form import RiskForm
 from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed
-from leopt.solvers.method import MAX_SIZE, Method, Result, check_size, check_support
+from leopt.solvers.method import MAX_SIZE, Method, Result, check_support
 
 _MAX_CONIC_INTEGERS = 100  # in all second stages together. Branching on Clarabel has no cuts to help it.
-check_scenarios = check_size
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,9 @@ class Attempts:
         self._settings = settings
         self._start = time.monotonic()
         self.instance = instance
-        self.gate = Gate(self.instance, settings.tolerance)
+        # A pilot sample only stands in for a distribution that is too large to list.
+        scored_on = instance.source.instance(len(instance)) if instance.source else instance
+        self.gate = Gate(scored_on, settings.tolerance)
         self.name = method.name
         self.reason = _NAMED
         """Why the method of that `name` was the last to run."""
