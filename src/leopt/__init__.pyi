@@ -34,7 +34,7 @@ from .core.risk.measures import (
     Downside as Downside,
     Wasserstein as Wasserstein,
 )
-from .data.dates import DateSplit as DateSplit
+from .data.date_split import DateSplit as DateSplit
 from .data.history import History as History
 from .forecast.base import Forecaster as Forecaster, Tags as Tags
 from .forecast.default_pipeline import default_pipeline as default_pipeline

@@ -222,6 +222,9 @@ def test_true_rows_are_not_taken_for_totals(read):
         assert len(read(pd.DataFrame(counts, columns=list("abc")).assign(week=range(1, rows + 1)))) == rows
     for table in (
         {"case": ["low", "usual", "high", "peak"], "sold": [10, 20, 30, 60]},
+        {"case": ["base", "S1", "S2", "S3"], "sold": [100, 130, 80, 20], "p": [0.5, 0.25, 0.15, 0.1]},
+        {"case": ["base", "S1", "S2", "S3", "S4"], "sold": [100, 80, 90, 110, 120]},
+        {"case": ["S1", "S2", "S3", "S4", "base"], "sold": [80, 90, 110, 120, 100]},
         {"chance": [0.5, 0.25, 0.125, 0.125], "sold": [1, 1, 2, 4]},
         {"day": ["Day 1", "Day 2", "Day 3", "Day 4", "Festival"], "sold": [90, 95, 105, 110, 900]},
     ):

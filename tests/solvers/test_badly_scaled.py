@@ -14,12 +14,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 every_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 DEMAND = np.random.default_rng(3).gamma(9, 7, 12).round(2)
 
-PENALTY_BEHIND_A_ROW = 10_079  # a quadratic second stage whose penalized variable is bounded by a row
-STALL_WITHIN_SD = 11_842  # its test for unboundedness stalls, with a result that is of another program
-SD_FAILS = 13_044  # the easy decision that is returned must be scored on every scenario
+HARD_SEEDS = [
+    10_079,  # a quadratic second stage whose penalized variable is bounded by a row
+    11_842,  # SD's test for unboundedness stalls, with a result that is of another program
+    13_044,  # SD fails, and the easy decision that is returned must be scored on every scenario
+    14_475,  # the optimum lies at a bound just past 1e20
+]
 
 
-@pytest.mark.parametrize("seed", [*range(120), PENALTY_BEHIND_A_ROW, STALL_WITHIN_SD, SD_FAILS])
+@pytest.mark.parametrize("seed", [*range(120), *HARD_SEEDS])
 def test_no_method_gives_a_false_verdict(seed):
     case = badly_scaled.draw(seed)
     verdicts = {name: badly_scaled.judge(case, method) for name, method in badly_scaled.METHODS.items()}

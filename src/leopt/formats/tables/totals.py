@@ -19,6 +19,7 @@ _OWN_LABEL = 0.01  # the same for one row that merely has a label of its own
 _ROWS = 2000
 _COLUMNS = 24
 _BLOCKS = 20
+_FEW_SCENARIOS = 8  # about the most that people write by hand
 _CAPTION = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|average)(?: ?:)?", re.IGNORECASE)
 
 
@@ -70,6 +71,8 @@ def _number_columns(cells: pd.DataFrame) -> Iterator[Floats]:
 
 def _total_lines(cells: pd.DataFrame) -> list[int]:
     columns = [values for values in _number_columns(cells) if np.nan_to_num(values).any()]
+    if any(map(_are_probabilities, columns)):  # with a total they would sum to two
+        return []
     chances: dict[tuple[int, ...], float] = defaultdict(lambda: len(columns))  # any column might have matched
     for values in columns:
         for rows, chance in dict(_sums(np.nan_to_num(values))).items():
@@ -79,12 +82,22 @@ def _total_lines(cells: pd.DataFrame) -> list[int]:
         seen = cells.iloc[: rows[-1] + 1] if len(rows) == _BLOCKS else cells
         if chance * _ODD_LABEL < _COINCIDENCE and chance * _label_chance(seen, rows) < _COINCIDENCE:
             return list(cells.index[list(rows)])
-    for row in 0, len(cells) - 1:
+    # A base case is often the mean of a few scenarios, or stands above them.
+    is_dated = kind_of(cells.iloc[1, 0]) == "date"
+    last = len(cells) - 1
+    suspects = [0] if is_dated else []
+    if is_dated or last > _FEW_SCENARIOS:
+        suspects.append(last)
+    for row in suspects:
         if kind_of(cells.iloc[row, 0]) == "category":
             means = [_is_mean(values, row) for values in columns if np.isfinite(values[row])]
             if sum(means) > len(means) / 2 and _have_odd_label(cells.iloc[:, :1], (row,)):
                 return [cells.index[row]]
     return []
+
+
+def _are_probabilities(values: Floats) -> bool:
+    return bool(((values >= 0) & (values < 1)).all() and math.isclose(values.sum(), 1, abs_tol=1e-6))
 
 
 def _sums(values: Floats) -> Iterator[tuple[tuple[int, ...], float]]:

@@ -15,7 +15,9 @@ _COST = 16.0  # a middling cost, after scaling
 _EVEN = 20.0  # doublings from the least size of a kind to the largest, within which the solvers are at ease
 _LEAST = 2.0**-8  # a size well clear of the solvers' tolerances
 _ENDLESS = 1e15  # a scaled limit beyond this is no limit: sums with it would lose every other term
-_NO_LIMIT = 1e20  # in the user's units, by the convention of MPS files and of solvers
+# How users of other solvers write infinity: as exactly the first, or as the second or more.
+_CUSTOMARY_INFINITY = 1e20
+_NO_LIMIT = 1e30
 
 
 def _log_mean(groups: Integers, logs: Floats, size: int) -> Floats:
@@ -96,7 +98,11 @@ def _is_even(sizes: Sizes, rows: Floats, columns: Floats) -> bool:
 
 
 def _scaled_limit(limit: Affine, factor: Floats, absent: float, keep_far: bool) -> Affine:
-    is_endless = np.sign(absent) * limit.base >= (_NO_LIMIT if keep_far else _ENDLESS / factor)
+    reach = np.sign(absent) * limit.base
+    if keep_far:
+        is_endless = (reach == _CUSTOMARY_INFINITY) | (reach >= _NO_LIMIT)
+    else:
+        is_endless = reach >= _ENDLESS / factor
     limit = limit.times(factor)
     is_endless[limit.slot] = False
     return replace(limit, base=np.where(is_endless, absent, limit.base))
