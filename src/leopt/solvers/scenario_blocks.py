@@ -69,7 +69,8 @@ class Blocks:
             self._table = Scenarios(np.empty((len(weights), 0)), weights, exact=exact)
         else:
             self._table = whole.enumerate()
-        self.count, self.weights = len(self._table), self._table.weights
+        self.count = len(self._table)
+        self.weights = self._table.weights
 
     def _listed(self, rows: range) -> Scenarios:
         part = self._table.part(slice(rows.start, rows.stop), rows)

@@ -79,7 +79,9 @@ def with_quantiles(program: Program, sides: Sides, outcomes: Floats, weights: Fl
     program, waivers = _with_waivers(program, is_above, weights, budget)
     s, side = np.nonzero(is_above)
     order = np.lexsort((-limit[s, side], side))
-    s, side, steps = s[order], side[order], len(program.cost) + np.arange(len(s))
+    s = s[order]
+    side = side[order]
+    steps = len(program.cost) + np.arange(len(s))
     has_next = np.append(side[1:] == side[:-1], False)
     drops = limit[s, side] - np.where(has_next, np.roll(limit[s, side], -1), floor[side])
     pairs = np.column_stack([np.append(waivers[s], steps[has_next]), np.append(steps, steps[has_next] + 1)])
