@@ -1,19 +1,21 @@
 """The rows that a long table lacks: whether they are zeros, on which dates, and with what features."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
+from scipy.special import bdtrc, betaln
 
 from leopt.core import Booleans, Floats, Hint, InputError, Integers, Option, listing
 from leopt.data.columns import column
+from leopt.data.features import is_numeric
 
 MISSING = ("unobserved", "zero")
 # Round figures, chosen so that a table is refused only in a plain case.
 LEVEL = 0.01  # the chance of refusing a table whose gaps are no zeros, for each of the two signs
 LAPSES = 0.3  # the share of rows that a table may lack for other reasons, such as outages
+LAUNCH_LEVEL = 0.001  # the chance of taking a series' first zeros for the time before its launch
 MAX_ADDED_DATES = 100  # for each date that the table has; beyond it, the times follow no calendar
 
 
@@ -58,6 +60,87 @@ def refuse_lost_zeros(
                 ".",
             ),
         )
+
+
+def before_launch(is_present: Booleans) -> Booleans:
+    """The cells `(dates, series)` before a series' first row, unless its own gaps make so many zeros likely.
+
+    They do if it has as long a gap, or by the beta-binomial chance of such a run at its rate of gaps.
+    """
+    dates = np.arange(len(is_present))[:, None]
+    first = is_present.argmax(axis=0)
+    latest = np.maximum.accumulate(np.where(is_present, dates, 0))
+    longest_gap = np.where((first < dates) & (dates < latest[-1]), dates - latest, 0).max(axis=0)
+    rows = np.maximum(is_present.sum(axis=0), 1)
+    zeros = latest[-1] - first + 1 - rows
+    chance = np.exp(betaln(zeros + 1 + first, rows) - betaln(zeros + 1, rows))
+    return np.asarray((dates < first) & (first > longest_gap) & (chance < LAUNCH_LEVEL))
+
+
+def on_skipped_dates(values: pd.Series, dates: pd.Index, is_present: Booleans) -> pd.Series | None:
+    """A feature on the grid `(dates, series)`, with the values that the calendar gives on dates with no row.
+
+    It is None unless the present rows show the feature to follow from the series and the date.
+    """
+    count, width = is_present.shape
+    present = is_present.ravel()
+    is_listed = is_present.any(axis=1)
+    is_skipped = ~is_listed.repeat(width)
+    series = np.tile(np.arange(width), count)
+    try:
+        codes = pd.factorize(values)[0]
+    except TypeError:  # cells such as lists
+        return None
+    if _sources(codes, series, present, is_skipped & np.tile(is_present.any(axis=0), count)) is not None:
+        return values
+    if values.dtype == dates.dtype and (values.array == dates.repeat(width))[present].all():
+        return pd.Series(dates.repeat(width), values.index)
+    for part in _calendar_parts(dates):
+        levels = pd.factorize(part)[0]
+        if 2 * len(np.unique(levels[is_listed])) <= is_listed.sum():  # any column fits levels seen once
+            for groups in levels.repeat(width), levels.repeat(width) * width + series:
+                if (sources := _sources(codes, groups, present, is_skipped)) is not None:
+                    return values.iloc[sources].set_axis(values.index)
+        if is_numeric(values.dtype) and (line := _line(values, part.repeat(width), present)) is not None:
+            return values.astype(np.float64).mask(is_skipped, line)
+    return None
+
+
+def _calendar_parts(dates: pd.Index) -> Iterator[Floats]:
+    if not isinstance(dates, pd.DatetimeIndex):
+        yield dates.to_numpy(np.float64)
+        return
+    clock = dates.tz_localize(None)
+    days = (clock - clock[0].normalize()) / pd.Timedelta(days=1)
+    cycles = (
+        clock.day_of_week,
+        clock.hour,
+        clock.month,
+        clock.day,
+        clock.isocalendar().week,
+        clock.day_of_year,
+    )
+    for part in *cycles, 12 * clock.year + clock.month, days // 1, days:
+        yield part.to_numpy(np.float64)
+
+
+def _sources(codes: Integers, groups: Integers, present: Booleans, wanted: Booleans) -> Integers | None:
+    """Each cell, or for a `wanted` one a present cell of its group. None unless each group has one code."""
+    member = np.full(groups.max() + 1, -1)
+    member[groups[present]] = np.flatnonzero(present)
+    sources = member[groups]
+    if (sources[wanted] < 0).any() or (codes != codes[sources])[present].any():
+        return None
+    return np.where(wanted, sources, np.arange(len(codes)))
+
+
+def _line(values: pd.Series, part: Floats, present: Booleans) -> Floats | None:
+    """The values in every cell, if the present ones lie on a line in `part`, as a count of days does."""
+    numbers = values.to_numpy(np.float64, na_value=np.nan)[present]
+    if len(np.unique(part[present])) <= 3 or not np.isfinite(numbers).all():  # few points do by chance
+        return None
+    line = np.polynomial.Polynomial.fit(part[present], numbers, 1)(part)
+    return np.asarray(line) if abs(line[present] - numbers).max() <= 1e-9 * np.ptp(numbers) else None
 
 
 def with_skipped_dates(dates: pd.Index) -> pd.Index:

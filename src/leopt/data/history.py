@@ -1,6 +1,6 @@
 """`History`: the user's table, with what each part of it means."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,14 +8,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from leopt.core import Block, Booleans, Floats, InputError, Integers, Layout, Problem, listing
-from leopt.data.absent_rows import Donors, with_skipped_dates
+from leopt.core import Block, Booleans, Floats, Hint, InputError, Integers, Layout, Option, Problem, listing
+from leopt.data.absent_rows import Donors, before_launch, on_skipped_dates, with_skipped_dates
 from leopt.data.columns import column, has_column, named_columns, take
 from leopt.data.containers import as_pandas
-from leopt.data.features import Features, as_table
+from leopt.data.features import Features, as_table, label_text
 from leopt.data.join import Join
 from leopt.data.keys import Keys, sorted_labels
 from leopt.data.known import Known, KnownData, merged, varying, with_named_columns
+from leopt.data.misplaced import refuse_margins, refuse_probabilities
 from leopt.data.periods import in_time_order
 from leopt.data.reading import (
     Roles,
@@ -73,6 +74,8 @@ class History:
     """The known parameters whose values are cut with the rows."""
     unused: tuple[Hashable, ...] = ()
     """Columns that are no features, besides the time and the masks."""
+    guessed: tuple[Hashable, ...] = ()
+    """Columns whose values are unknown on the dates that `missing="zero"` added, and only hold a place."""
     series: Keys | None = None
     """The series of a long table, once it has met a model."""
     targets: Targets | None = None
@@ -119,6 +122,8 @@ class History:
         table = None if X is None else as_table(X).copy()  # so that the user's later edits do not reach it
         history = _read(table, hasattr(X, "iloc"), Y, roles, what).knowing(known)
         unused = (*history.row_labels, weights) if isinstance(weights, str) else tuple(history.row_labels)
+        if weights is None:
+            refuse_probabilities(history.X)
         return replace(history, unused=unused, weights=read_weights(weights, history.X))
 
     @classmethod
@@ -166,7 +171,7 @@ class History:
             later = self._read_later(X, Y, observed, what)
         later = later.knowing(self.standing_known, defaults, later.known, known)
         if later.is_long and later.series is None and self.series:
-            later = later._on_grid(self.series)
+            later = later._on_grid(self.series, has_launches=False)
         dates = None if self.times is None else later.times
         return replace(later, times=dates, unused=(*self.masks, *self.unused), targets=self.targets)
 
@@ -210,7 +215,7 @@ class History:
         history = self
         if self.is_long and self.series is None:
             uncertain = self._own_entries() if problem is None else problem.uncertain
-            history = self._on_grid(Keys(self.key_names, uncertain, self.X))
+            history = self._on_grid(Keys(self.key_names, uncertain, self.X), has_launches=True)
         if problem is not None and self.known:
             cut = varying(history.known, problem.parameters, history.X.index, len(history), history.unit)
             history = replace(history, varying=tuple(dict.fromkeys([*history.varying, *cut])))
@@ -260,8 +265,8 @@ class History:
         if self.observed is not None:
             raise InputError("A time series needs a value for every period, so observed= does not apply.")
 
-    def _on_grid(self, series: Keys) -> Self:
-        """A copy with a row for every series on each date, in order."""
+    def _on_grid(self, series: Keys, *, has_launches: bool) -> Self:
+        """A copy with a row for every series on each date, in order. In later rows, all have begun."""
         assert self.times is not None
         dates, rows = series.grid(self.X, self.times)
         if self.Y is None:
@@ -270,8 +275,10 @@ class History:
             listed = dates
             dates = with_skipped_dates(listed)
             rows = np.vstack([rows, np.full(series.size, -1)])[listed.get_indexer(dates)]
-        history = self.rows(rows.ravel()) if (rows >= 0).all() else self._completed(series, dates, rows)
-        return replace(history, series=series)
+        if (rows >= 0).all():
+            return replace(self.rows(rows.ravel()), series=series)
+        history = replace(self._completed(series, dates, rows), series=series)
+        return history._with_zeros(dates, rows >= 0, has_launches) if self.missing == "zero" else history
 
     def _completed(self, series: Keys, dates: pd.Index, rows: Integers) -> Self:
         donors = Donors(rows)
@@ -279,8 +286,6 @@ class History:
         seen = np.where(is_present[:, None], self.seen[rows.ravel()], False)
         if self.missing == "zero":
             self._refuse_unknown_features(series, rows, donors)
-            is_closed = (rows >= 0).any(axis=1) & ~seen.reshape(len(dates), -1).any(axis=1)
-            seen[~is_present & ~is_closed.repeat(series.size)] = True
         dated = dates.repeat(series.size)
         index = self.X.index[donors.in_series]
         if self.time is None:
@@ -305,6 +310,37 @@ class History:
             weights=None if self.weights is None else self.weights[donors.in_series],
             known={**self.known, **{name: donors.filled(value, index) for name, value in filled.items()}},
         )
+
+    def _with_zeros(self, dates: pd.Index, is_present: Booleans, has_launches: bool) -> Self:
+        """A copy of a completed history, in which the absent cells `(dates, series)` are outcomes of zero."""
+        is_listed = is_present.any(axis=1)
+        is_closed = np.asarray(is_listed & ~self.seen.reshape(len(dates), -1).any(axis=1))
+        is_zero = ~is_present & ~is_closed[:, None]
+        if has_launches:
+            is_zero &= ~before_launch(is_present)
+        X = self.X.copy(deep=False)
+        guessed = []
+        for name, values in () if is_listed.all() else self.X.items():
+            if name not in (self.time, *self.key_names, *self.masks, *self.unused):
+                if (derived := on_skipped_dates(values, dates, is_present)) is None:
+                    guessed.append(name)
+                else:
+                    X[name] = derived.array
+        return replace(self, X=X, seen=self.seen | is_zero.reshape(-1, 1), guessed=tuple(guessed))
+
+    def require_values(self, columns: Collection[Hashable]) -> None:
+        """Refuse to let these columns be read on a date that has no row, unless the calendar gave them."""
+        names = [name for name in self.guessed if name in columns]
+        if names and (is_skipped := (self.positions.reshape(-1, self.width) < 0).all(axis=1)).any():
+            raise InputError(
+                f"X has no row for {label_text(self.labels[is_skipped.argmax()])}, so its outcomes are zero, "
+                f"but its {listing(map(repr, names))} is unknown and does not follow from the calendar.",
+                hint=Hint(
+                    "Add a row for each such date, with an outcome of zero, or drop the column, or use ",
+                    Option("missing", "unobserved"),
+                    ".",
+                ),
+            )
 
     def _refuse_unknown_features(self, series: Keys, rows: Integers, donors: Donors) -> None:
         if (is_absent := (rows < 0).all(axis=0)).any():
@@ -439,6 +475,22 @@ class History:
         """Whether each decision's outcome is observed in full."""
         return np.asarray(self.seen.all(axis=1).reshape(-1, self.width).all(axis=1))
 
+    def refuse_unscored(self, decisions: Integers, hint: str) -> None:
+        """Refuse decisions of a long table of which none has a whole outcome, and name the series."""
+        if not self.is_long or not len(decisions) or self.is_whole[decisions].any():
+            return
+        counts = self.seen_outcomes[decisions].sum(axis=0)
+        names = listing(np.array(self.entry_names)[counts == counts.min()])
+        raise InputError(
+            f"No date from {label_text(self.labels[decisions[0]])} on is observed in full, so none can be "
+            f"scored: {names} has a value on {counts.min():,} of those {len(decisions):,}.",
+            hint=Hint(
+                f"{hint}, or drop that series from the model and the table. If absent rows are zeros, use ",
+                Option("missing", "zero"),
+                ".",
+            ),
+        )
+
     @property
     def outcomes(self) -> Floats:
         """A row for each decision and a column for each entry, with zeros where unobserved."""
@@ -498,6 +550,7 @@ class History:
             what = f"known[{block.name!r}]"
             value = known.get(block.name)
             if isinstance(value, str):
+                self.require_values([value])
                 known[block.name] = self.series.per_date(column(self.X, value, what), self.index, block, what)
             elif isinstance(value, pd.Series) and block.name in self.varying:
                 known[block.name] = self.series.per_date(value, self.index, block, what)
@@ -541,6 +594,8 @@ def _read(
     if roles.key_names and dates is None:
         raise InputError("keys needs time= or a DatetimeIndex, to say which rows are one decision.")
     targets = read_targets(table, dates, Y, has_index, roles, what)
+    if dates is None and Y is not None:
+        refuse_margins(table, targets.values)
     return History(
         X=table,
         times=dates,

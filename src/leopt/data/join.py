@@ -41,6 +41,11 @@ class Join:
         self._dates = dates
         self._time = time
         self._keys = keys
+        self._is_by_date = True
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self._keys)
 
     def applies_to(self, other: Any) -> bool:
         """Whether `other` says the date and keys of its rows, beyond sharing the index of the table."""
@@ -49,18 +54,42 @@ class Join:
         other = _framed(other)
         if other.index.equals(self._table.index) and not self._own_columns(other):
             return False
-        is_dated = has_column(other, self._name) or are_dates(other.index)
+        is_dated = self._is_dated(other) or not self._is_by_date
         return is_dated and all(has_column(other, key) for key in self._keys)
+
+    def narrowed_to(self, other: Any) -> "Join":
+        """The join on those of the date and keys that `other` has. It holds alike for all of the rest."""
+        if not self._keys or not hasattr(as_pandas(other), "iloc"):
+            return self
+        other = _framed(other)
+        keys = [key for key in self._keys if has_column(other, key)]
+        is_keyed = any(key in other.columns for key in keys)
+        join = Join(self._table, self._dates, self._time, keys)
+        join._is_by_date = self._is_dated(other) or not is_keyed
+        return join
+
+    def _is_dated(self, other: pd.DataFrame) -> bool:
+        return has_column(other, self._name) or are_dates(other.index)
+
+    def by_date(self, other: Any, what: str) -> pd.DataFrame:
+        """`other` with its dates as its index."""
+        other = _framed(other)
+        return other.drop(columns=self._own_columns(other)).set_axis(self._dates_of(other, what))
+
+    def _dates_of(self, other: pd.DataFrame, what: str) -> pd.Index | None:
+        assert self._dates is not None
+        with located(what):
+            return times(other, self._name if has_column(other, self._name) else None, span(self._dates))
 
     def rows(self, other: Any, what: str) -> Integers:
         """For each row of the table, the position in `other` of the one with its date and keys, or -1."""
         other = _framed(other)
-        assert self._dates is not None
-        with located(what):
-            dates = times(other, self._name if has_column(other, self._name) else None, span(self._dates))
-        codes, levels = pd.factorize(self._dates)
-        ours = [codes]
-        theirs = [levels.get_indexer(dates)]
+        ours = []
+        theirs = []
+        if self._is_by_date:
+            codes, levels = pd.factorize(self._dates)
+            ours.append(codes)
+            theirs.append(levels.get_indexer(self._dates_of(other, what)))
         for key in self._keys:
             codes, levels = pd.factorize(column(self._table, key, "keys"))
             ours.append(codes)
@@ -104,6 +133,8 @@ class Join:
 
     @property
     def _identity(self) -> str:
+        if not self._is_by_date:
+            return "key"
         return "date and keys" if self._keys else "date"
 
     def _own_columns(self, other: pd.DataFrame) -> list[Hashable]:

@@ -9,9 +9,11 @@ import pandas as pd
 
 from leopt.core import Block, Floats, InputError, Integers, Layout, listing
 from leopt.data.columns import column, numbers_of
+from leopt.data.containers import plain
 from leopt.data.features import first_cell, label_text
 
 Labels = Sequence[Hashable]
+_DROP_SERIES = "If the model no longer has that series, drop its rows from the table."
 
 
 class Keys:
@@ -95,7 +97,8 @@ class Keys:
             keys = listing(f"{name} {column(table, name, 'keys').iloc[row]}" for name in self.names)
             raise InputError(
                 f"X has {keys} in row {label_text(table.index[row])}, but that combination is not among "
-                f"the labels of {self._parameter}."
+                f"the labels of {self._parameter}.",
+                hint=_DROP_SERIES,
             )
         return series
 
@@ -108,7 +111,7 @@ class Keys:
             raise InputError(
                 f"The key {cell.value!r} ({cell}) is not among the labels of {self._parameter} on that "
                 f"axis: {listing(self._levels[key])}.",
-                hint="The keys must follow the order of the axes." if is_swapped else None,
+                hint="The keys must follow the order of the axes." if is_swapped else _DROP_SERIES,
             )
         return codes
 
@@ -204,8 +207,12 @@ class Keys:
 
 
 def sorted_labels(table: pd.DataFrame, names: Sequence[Hashable]) -> tuple[Hashable, ...]:
-    """The distinct values of one key in order, or the distinct tuples of several."""
-    keys = [column(table, name, "keys") for name in names]
+    """The distinct values of one key in order, or the distinct tuples of several.
+
+    Only an ordered categorical has an order of its own. Any other may list its categories as they first came.
+    """
+    keys = [pd.Index(column(table, name, "keys"), tupleize_cols=False) for name in names]
+    keys = [key if getattr(key.dtype, "ordered", False) else plain(key) for key in keys]
     if len(keys) == 1:
         return tuple(pd.factorize(keys[0], sort=True)[1].tolist())
     return tuple(pd.MultiIndex.from_arrays(keys).dropna().unique().sort_values())

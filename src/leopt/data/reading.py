@@ -11,6 +11,7 @@ from leopt.core.arguments import check_choice
 from leopt.data.absent_rows import MISSING, refuse_lost_zeros
 from leopt.data.columns import column, has_column, looked_up, named_columns, numbers_of
 from leopt.data.containers import as_pandas
+from leopt.data.features import holds_dates
 from leopt.data.join import Join, check_same_rows
 from leopt.data.targets import TARGETS, as_targets, observed_cells
 from leopt.data.times import times
@@ -122,6 +123,7 @@ def read_targets(
 
 
 def _mask(observed: Any, table: pd.DataFrame, join: Join) -> Any:
+    join = join.narrowed_to(observed)
     if join.applies_to(observed):
         return join.taken(observed, join.require(join.rows(observed, "observed"), "observed"))
     return by_position(observed, table)
@@ -134,9 +136,16 @@ def _blanked(Y: Any, seen: Booleans) -> Any:
 
 
 def known_on_rows(value: Any, what: str, table: pd.DataFrame, join: Join, is_long: bool) -> Any:
-    """A known value under the table's index, if it says the dates and keys of its rows."""
+    """A known value under the table's index, if it says the dates or keys of its rows."""
+    join = join.narrowed_to(value)
     if not join.applies_to(value):
         return by_position(value, table)
+    if is_long and not join.has_keys:  # a row is a date, and any columns are the parameter's entries
+        if isinstance(value, pd.Series) or holds_dates(getattr(value, "index", pd.Index([]))):
+            return value
+        dated = join.by_date(value, what)
+        if dated.shape[1] > 1:
+            return dated
     rows = join.rows(value, what)
     if not is_long and (rows < 0).any():  # its dates may label the parameter's entries
         return value

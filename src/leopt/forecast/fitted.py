@@ -1,8 +1,10 @@
 """Gives any forecaster the history as its tags ask, and takes its forecasts as scenarios."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -10,6 +12,7 @@ from leopt.core import Distribution, Hint, InputError, Option, Scenarios, locate
 from leopt.core.distributions.as_distribution import as_distribution
 from leopt.core.distributions.base import fits_in_memory
 from leopt.core.distributions.sampling import Stream
+from leopt.data.columns import take
 from leopt.data.features import as_given, was_array
 from leopt.data.history import History
 from leopt.data.targets import named_table
@@ -33,7 +36,21 @@ class _Plain(Forecaster):
         return self.given.distribution(x)
 
     def for_subsets(self) -> Any:
-        return clone(self.given, safe=False)
+        return fresh_copy(self.given)
+
+
+def fresh_copy(given: Any) -> Any:
+    """A clone of an estimator, or else a deep copy. Its class decides, since a wrapper may delegate."""
+    kind = type(given)
+    if hasattr(kind, "get_params") or hasattr(kind, "__sklearn_clone__"):
+        return clone(given, safe=False)
+    if hasattr(kind, "__getattr__") and not hasattr(kind, "__deepcopy__") and not hasattr(kind, "__slots__"):
+        twin = object.__new__(
+            kind
+        )  # deepcopy would ask the empty twin for a method, which it cannot delegate
+        vars(twin).update(deepcopy(vars(given)))
+        return twin
+    return deepcopy(given)
 
 
 def as_forecaster(given: Any) -> Forecaster:
@@ -75,6 +92,8 @@ class Fitted:
         if history.pooling != "pooled" and not (history.is_long and self.tags.pools):
             hint = Hint(Option("pooling", history.pooling), " needs keys, and Residuals or PointForecast.")
             raise InputError("There are no regressions to pool.", hint=hint)
+        if self.tags.uses_features:
+            history.require_values(history.features.columns)
         if history.weights is not None and not self.tags.uses_weights:
             raise InputError(f"The history has weights, which {self.name} cannot use.")
 
@@ -112,8 +131,12 @@ class Fitted:
         table = self._rows(table)
         given = table if self.tags.takes_history else as_given(table)
         width = len(table) // count
-        if width > 1 and getattr(type(self.forecaster), "distributions", None) is Forecaster.distributions:
-            dates = (table.iloc[start : start + width] for start in range(0, len(table), width))
+        kind = type(self.forecaster)
+        is_default = getattr(self.forecaster.distributions, "__func__", None) is Forecaster.distributions
+        # What a wrapper delegates would pass over a `distribution` of its own.
+        is_wrapped = hasattr(kind, "distribution") and not hasattr(kind, "distributions")
+        if is_wrapped or (width > 1 and is_default):
+            dates = (take(given, rows) for rows in np.arange(len(table)).reshape(count, width))
             return map(self._arranged, map(self.forecaster.distribution, dates))
         return map(self._arranged, self.forecaster.distributions(given))
 

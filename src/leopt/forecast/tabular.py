@@ -23,6 +23,8 @@ from leopt.forecast.delegation import handed_history
 from leopt.forecast.panel import Borrowing, shared_features, whole_decisions
 from leopt.forecast.regression.fitting import for_folds
 
+MAX_FOLD_SHARE = 1.5  # times a fold's even share of a series; a round figure that trades bias against fits
+
 
 class TabularForecaster(Forecaster):
     """A forecaster that takes a `History` or plain tables. Its subclasses see checked tables only."""
@@ -75,6 +77,8 @@ class TabularForecaster(Forecaster):
         if history is None:  # plain tables keep their order, and are folded at random
             history = replace(History.of(X, Y), times=None)
         history = history.for_model(None)
+        if self.tags.uses_features:
+            history.require_values(history.features.columns)
         if self.tags.reads_every_column:
             refuse_stray_words(history.X, [history.time, *history.key_names, *history.masks, *history.unused])
         return history.learnable()
@@ -151,18 +155,19 @@ def folds_by_date(cv: Any, history: History) -> Any:
 
 
 def _dividing_every_series(starts: list[int], seen: Booleans) -> list[int]:
-    """The first dates of the runs, with up to as many more, so that no series lies within one run.
+    """The first dates of the runs, with up to as many more, so that no run holds much of a series.
 
-    A fit without that run would never have met the series, and its errors would be those of a stranger.
+    A fit without that run would hardly have met the series, and its errors would be those of a stranger.
     """
-    count = seen.cumsum(axis=0)
-    first = seen.argmax(axis=0)
-    last = (count == count[-1]).argmax(axis=0)
-    middle = (count > count[-1] // 2).argmax(axis=0)
+    before = np.vstack([np.zeros(seen.shape[1], np.int64), seen.cumsum(axis=0)])
+    limit = np.maximum(np.floor(MAX_FOLD_SHARE * before[-1] / len(starts)), 1)
     for _ in range(len(starts)):
-        is_within = np.searchsorted(starts, first, "right") == np.searchsorted(starts, last, "right")
-        cuts = np.sort(middle[is_within & (first < last)])
-        if not len(cuts):
+        held = np.diff(before[[*starts, len(seen)]], axis=0)
+        is_crowded = held > limit
+        if not is_crowded.any():
             break
+        run = int((is_crowded * held / np.maximum(before[-1], 1)).max(axis=1).argmax())
+        middle = (before[1:] > before[starts[run]] + held[run] // 2).argmax(axis=0)
+        cuts = np.sort(middle[is_crowded[run]])
         starts = sorted([*starts, int(cuts[len(cuts) // 2])])
     return starts

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios, Wasserstein
 from leopt.core.arguments import checked_confidence
@@ -18,7 +18,7 @@ from leopt.core.risk.distances import MAX_SCENARIOS
 from leopt.data.history import History
 from leopt.data.known import Known, KnownData
 from leopt.forecast.base import require_fit
-from leopt.forecast.fitted import as_forecaster
+from leopt.forecast.fitted import as_forecaster, fresh_copy
 from leopt.prescribe.adapter import Adapter
 from leopt.prescribe.deciding import check_planner, realized_costs, solutions, solve_rows
 from leopt.prescribe.outlook import RESAMPLES, outlook
@@ -114,9 +114,13 @@ class Prescriber(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         """A connection is shared, since it cannot be copied."""
-        return BaseEstimator.__sklearn_clone__(copy(self).set_params(client=None)).set_params(
-            client=self.client
-        )
+        twin = copy(self)
+        twin.client = None
+        twin.forecaster = None
+        twin = BaseEstimator.__sklearn_clone__(twin)
+        twin.client = self.client
+        twin.forecaster = fresh_copy(self.forecaster)
+        return twin
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. A name such as `risk__radius` replaces the measure, which is immutable."""
@@ -151,7 +155,7 @@ class Prescriber(BaseEstimator):
         roles = {name: getattr(self, name) if role is None else role for name, role in given.items()}
         history = replace(History.of(X, Y, **roles), pooling=self.pooling)
         self.roles_ = history.roles
-        forecaster = clone(self.forecaster, safe=False)
+        forecaster = fresh_copy(self.forecaster)
         self.adapter_: Adapter
         if as_forecaster(forecaster).tags.is_path:
             self.adapter_ = Paths(self.problem, forecaster, history)

@@ -147,6 +147,7 @@ class Tabular(Adapter):
     def _selected(self, rows: History, known: KnownData, without: Iterable[Hashable] = ()) -> pd.DataFrame:
         """The training features among the columns of `rows`."""
         schema = self.history.schema
+        rows.require_values(self.history.features.columns)
         table = rows.features
         if schema.are_unnamed and known.columns:
             table = table.drop(columns=known.columns)

@@ -135,7 +135,9 @@ def _steps(rolling: Rolling, start: Any, gap: int) -> list[Step]:
             f"{max(stop - first, 0):,} to decide. The history runs from {label_text(labels[0])} to "
             f"{label_text(labels[-1])}."
         )
-    return rolling.steps(first, stop)
+    steps = rolling.steps(first, stop)
+    rolling.history.refuse_unscored(np.array([step.decision for step in steps]), "Start earlier")
+    return steps
 
 
 class _Remarks:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from leopt.assess.foresight import foresight_values
 from leopt.core import Booleans, Floats, InputError, Integers, Problem, Scenarios
 from leopt.data.features import as_given
 from leopt.data.history import History
 from leopt.forecast.empirical import Empirical
+from leopt.forecast.fitted import fresh_copy
 from leopt.forecast.residuals import Residuals
 from leopt.forecast.time_series.forecaster import TimeSeries
 from leopt.prescribe.deciding import realized_costs, solve_rows
@@ -48,7 +48,7 @@ def fitted(candidate: Any, data: History, units: Integers) -> Any:
     if isinstance(candidate, Prescriber):
         return copy(candidate).fit(data.take(units))
     part = data.take(units[data.is_whole[units]])
-    own = clone(candidate, safe=False)
+    own = fresh_copy(candidate)
     own.fit(_features(part), part.Y, **_known_for(own.fit, part))
     return own
 

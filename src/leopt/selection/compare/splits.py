@@ -13,11 +13,11 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit
 
 from leopt.assess.statistics.dependence import Dependence
-from leopt.core import Hint, InputError, Integers, Option, Problem, counted
+from leopt.core import Hint, InputError, Integers, Option, Problem, counted, listing
 from leopt.core.arguments import whole_number
 from leopt.data.columns import column, take
 from leopt.data.date_split import DateSplit
-from leopt.data.features import holds_dates
+from leopt.data.features import holds_dates, label_text
 from leopt.data.history import History
 
 MAX_FOLDS = 2000  # a round figure, which stops leave-one-out on a large table before it starts
@@ -101,7 +101,7 @@ class Split:
             cv = copy(cv)
             cv.random_state = seed  # or else it would draw from NumPy's global generator
         try:
-            folds = list(islice(self._folds(cv, gap), MAX_FOLDS + 1))
+            folds = list(islice(self._folds(units, cv, gap), MAX_FOLDS + 1))
         except InputError:
             raise
         except (ValueError, TypeError) as error:
@@ -113,29 +113,54 @@ class Split:
                 raise InputError(
                     f"Fold {number} both learns from and scores {data.unit} {data.labels[both[0]]}."
                 )
-        self.folds = [
-            Fold(train, own[data.is_whole[own]]) for train, own in folds if data.is_whole[own].any()
-        ]
-        if not self.folds:
-            raise InputError(f"cv holds out no {data.unit} that is observed in full, so none can be scored.")
-        early = self._drop_early_folds()
+        self.folds = self._scored(folds)
+        early = self._drop_early_folds(cv, gap)
         self.notes = [*early, *self._notes(folds)]
 
-    def _drop_early_folds(self) -> list[str]:
-        """Leave out the folds that train before a series begins, unless all do, and say so."""
+    def _scored(self, folds: list[Fold]) -> list[Fold]:
+        data = self._data
+        kept = [Fold(train, own[data.is_whole[own]]) for train, own in folds if data.is_whole[own].any()]
+        if not kept:
+            held_out = np.array(sorted({unit for fold in folds for unit in fold.held_out}), np.int64)
+            data.refuse_unscored(held_out, "Hold out earlier dates")
+            raise InputError(f"cv holds out no {data.unit} that is observed in full, so none can be scored.")
+        return kept
+
+    def _drop_early_folds(self, cv: Any, gap: int) -> list[str]:
+        """Leave out the folds that train before a series begins, and say so."""
         if not self._data.is_long:
             return []
         seen = self._data.seen_outcomes
         kept = [fold for fold in self.folds if seen[fold.train].any(axis=0).all()]
         dropped = len(self.folds) - len(kept)
-        if not (kept and dropped):
+        if not kept:
+            return self._fold_after_launch(cv, gap)
+        if not dropped:
             return []
         self.folds = kept
         return [f"Left out: {counted(dropped, 'fold')} whose training dates have no value of some series."]
 
-    def _folds(self, cv: Any, gap: int) -> Iterator[Fold]:
+    def _fold_after_launch(self, cv: Any, gap: int) -> list[str]:
+        """Where every fold trains before a series begins, fold only the dates from then on."""
         data = self._data
-        units = self._units
+        seen = data.seen_outcomes[self._units]
+        first = seen.argmax(axis=0)
+        early, late = np.split(self._units, [first.max()])
+        if not (isinstance(cv, Integral) and data.groups is None and seen.any(axis=0).all()):
+            return []  # the fit names the series
+        names = listing(np.array(data.entry_names)[first == first.max()])
+        launch = f"{names} begins on {label_text(data.labels[late[0]])}"
+        if len(late) <= int(cv) + gap:
+            raise InputError(
+                f"{launch}, which leaves too few dates for {cv} folds.",
+                hint="Use fewer folds, or drop that series from the model and the table.",
+            )
+        folds = [Fold(np.concatenate([early, train]), own) for train, own in self._folds(late, cv, gap)]
+        self.folds = self._scored(folds)
+        return [f"{launch}, so the folds divide the dates from then on. Each also learns from earlier ones."]
+
+    def _folds(self, units: Integers, cv: Any, gap: int) -> Iterator[Fold]:
+        data = self._data
         first_rows = units * data.width
         table = data.X.iloc[first_rows]
         groups = None if data.groups is None else data.groups[first_rows]
