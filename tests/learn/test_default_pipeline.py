@@ -86,7 +86,9 @@ def test_codes_are_categories(codes):
 
 
 @pytest.mark.parametrize("output", ["pandas", "polars"])
-@pytest.mark.parametrize("forecaster", [Residuals(default_pipeline(), scale=True), LocalWeights()], ids=str)
+@pytest.mark.parametrize(
+    "forecaster", [Residuals(default_pipeline(), scale=True), LocalWeights()], ids=["residuals", "local"]
+)
 def test_scikit_learns_output_setting_changes_nothing(output, forecaster):
     X, y = stores(60, 5)
     X.loc[3, "price"] = np.nan

@@ -19,6 +19,7 @@ HARD_SEEDS = [
     11_842,  # SD's test for unboundedness stalls, with a result that is of another program
     13_044,  # SD fails, and the easy decision that is returned must be scored on every scenario
     14_475,  # the optimum lies at a bound just past 1e20
+    14_602,  # the L-shaped method cycles on rounding errors
 ]
 
 

@@ -1,6 +1,6 @@
 """Whether a search is getting anywhere. It counts work, since a clock would vary the result.
 
-The figures are rough. They decide only when "auto" hands over to the extensive form: too early wastes a
+The figures are rough. Most decide only when "auto" hands over to the extensive form: too early wastes a
 search that would have finished, and too late delays one that will.
 """
 
@@ -23,6 +23,10 @@ _MIN_WORK = 1_000.0
 _MIN_WORK_A_SIZE = 0.1  # of the extensive form, since a larger one is a slower way out
 _MIN_EVALUATIONS = 16  # of a decision with integer second stages
 
+# Far more null steps than a model of the objective needs around one point.
+_IDLE_PASSES = 300
+_IDLE_PASSES_A_VARIABLE = 30
+
 
 class StallTest:
     """Compares the gap each time the work has doubled, first at `work` and against `gap`."""
@@ -38,6 +42,21 @@ class StallTest:
         self._last_gap = gap
         self._next_check = 2 * work
         return gap >= _MAX_GAP_LEFT * last
+
+
+class Standstill:
+    """Ends a search that cycles on rounding errors, where no other method is there to take over."""
+
+    def __init__(self, variables: int) -> None:
+        self._patience = _IDLE_PASSES + _IDLE_PASSES_A_VARIABLE * variables
+        self._figures = math.inf, -math.inf
+        self._idle = 0
+
+    def lasts(self, objective: float, bound: float) -> bool:
+        """Whether neither has moved at all for too many passes."""
+        self._idle = self._idle + 1 if (objective, bound) == self._figures else 0
+        self._figures = objective, bound
+        return self._idle > self._patience
 
 
 class Pace:

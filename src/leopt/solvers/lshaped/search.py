@@ -25,7 +25,7 @@ from leopt.solvers.lshaped.conic_master import ConicMaster
 from leopt.solvers.lshaped.cut_generator import CutGenerator, TrialPoint
 from leopt.solvers.lshaped.local_master import Accuracy
 from leopt.solvers.lshaped.master import Master
-from leopt.solvers.lshaped.pace import StallTest
+from leopt.solvers.lshaped.pace import StallTest, Standstill
 from leopt.solvers.lshaped.risk import RiskCutGenerator
 from leopt.solvers.lshaped.trust_region import MAX_WIDENINGS, WIDENING, Box
 from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result, StalledError
@@ -192,6 +192,7 @@ class Search:
         predicted = 0.0
         far = _FAR * region.radius
         extra_passes = _EXTRA_PASSES if polish else 0
+        standstill = Standstill(self._width)
         while True:
             trial = self._solve_subproblems(x)
             self._add_cuts(trial, x)
@@ -209,7 +210,8 @@ class Search:
             if proposal is None or extra_passes < 0:
                 return replace(region, centre=region.centre[: self._width])
 
-            if np.array_equal(proposal, x):
+            is_cycling = self._best is not None and standstill.lasts(self._best.objective, self.bound)
+            if is_cycling or np.array_equal(proposal, x):
                 raise SolverError("The L-shaped method stalled on rounding errors.", hint=TRY_EXTENSIVE)
             x = proposal
             predicted = self._predicted_descent(x)
