@@ -132,3 +132,11 @@ def test_a_week_is_not_all_omelets():
     recipes = pd.DataFrame({"name": eggs + others, "rating": [5] * 5 + [3] * 5})
     assert served(recipes) > set(others)
     assert served(recipes, variety=False) > set(eggs)
+
+
+def test_a_spice_mix_is_no_dinner_but_one_listed_spice_shows_nothing():
+    recipes = pd.DataFrame(
+        [("Magic", "cumin, turmeric, salt", 5), ("Special", "1 tsp cumin", 4), ("Soup", "leek", 1)],
+        columns=["name", "ingredients", "rating"],
+    )
+    assert served(recipes, days=1) == {"Special"}

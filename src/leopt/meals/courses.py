@@ -21,7 +21,7 @@ _SAVORY_CHEESES = frozenset({"cheddar", "mozzarella", "feta", "parmesan", "gruye
 _FLOURS = frozenset({"flour", "semolina"})
 _IN_DOUGH = _FLOURS | {"wheat", "egg", "milk", "butter", "oil", "olive", "water", "yeast", "baking powder"}
 _SEASONINGS = frozenset({"salt", "spice", "sweetener", "vinegar", "food coloring"})
-_MIN_FOODS = 3  # a shorter list does not show that a dish is sweet
+_MIN_FOODS = 3  # a shorter list does not show that a dish is sweet, or a mere seasoning
 _ENDS_OF_THE_DISH = {"with", "w", "in", "on", "over", "for", "from", "without", "(", ":"}
 _NUMERALS = {NUMBER, "i", "ii", "iii", "iv", "v", "vi", "recipe"}
 _NO_DINNER = ("other", "occasion")
@@ -86,7 +86,8 @@ def _is_bare(contents: Contents) -> Booleans:
     ingredients = contents.ingredients
     has_food = ingredients.with_food(lambda food: food.kinds.isdisjoint(_SEASONINGS))
     has_filling = ingredients.with_food(lambda food: food.kinds.isdisjoint(_IN_DOUGH | _SEASONINGS))
-    return contents.is_known & (~has_food | ingredients.with_kind(_FLOURS) & ~has_filling)
+    is_spice_mix = ~has_food & (ingredients.food_counts.sum(axis=1) >= _MIN_FOODS)
+    return contents.is_known & (is_spice_mix | ingredients.with_kind(_FLOURS) & ~has_filling)
 
 
 def main_dishes(contents: Contents, labels: Sequence[str]) -> Booleans:
