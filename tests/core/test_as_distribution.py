@@ -206,7 +206,7 @@ def test_a_name_is_only_the_users_label(name, tmp_path):
     assert leopt.solve(*leopt.read_smps(tmp_path)).objective == pytest.approx(1 + 3 * 8 * 0.25)
     histogram = stats.rv_histogram(([9, 1], [0, 1, 2]), name=name)
     for continuous in Ramp(a=0, b=1, name=name), type(name, (Ramp,), {})(a=0, b=1)(), histogram:
-        with pytest.raises(leopt.InputError, match="Write a sample"):
+        with pytest.raises(leopt.InputError, match="Use a sample"):
             leopt.write_smps(problem, continuous, tmp_path)
 
 

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 import leopt
 from leopt import InputError, LeoptError, Prescriber
+from leopt.examples import bakery
 from leopt.forecast.base import Tags
 
 ITEMS = ["tea", "bun"]
@@ -321,3 +322,15 @@ def test_a_given_forecast_needs_only_its_own_columns():
     assert_allclose(planner.program(X[:1])[1].values, X.to_numpy()[0] + Y.to_numpy() - X.to_numpy())
     with pytest.raises(InputError, match="no column 'bun_guess'"):
         planner.decide(X[["tea_guess"]])
+
+
+@pytest.mark.parametrize("parent", [leopt.Empirical, leopt.LocalWeights, leopt.TimeSeries])
+def test_a_subclass_that_overrides_fit_gets_plain_tables(parent):
+    class Halved(parent):
+        def fit(self, X, Y):
+            return super().fit(X, Y / 2)
+
+    X, Y = bakery.generated_history(61)
+    own = leopt.Prescriber(bakery.problem, Halved()).fit(X[:60], Y[:60]).decide(X[60:])
+    expected = leopt.Prescriber(bakery.problem, parent()).fit(X[:60], Y[:60] / 2).decide(X[60:])
+    assert own.to_numpy() == pytest.approx(expected.to_numpy())

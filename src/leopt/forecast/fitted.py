@@ -58,6 +58,17 @@ def as_forecaster(given: Any) -> Forecaster:
     return given if isinstance(getattr(given, "tags", None), Tags) else _Plain(given)
 
 
+def _overrides_fit_alone(forecaster: Forecaster) -> bool:
+    """Whether its `fit` is newer than the tags that it inherits, and so was written for plain tables."""
+    for owner in (forecaster, *type(forecaster).__mro__):
+        members = getattr(owner, "__dict__", {})
+        if "tags" in members:
+            return False
+        if "fit" in members:
+            return hasattr(type(forecaster), "tags")
+    return False
+
+
 def as_scenarios(forecast: Any) -> Scenarios:
     """What a forecaster returned. Every continuous one is sampled at the same even points."""
     distribution: Distribution = as_distribution(forecast)
@@ -81,7 +92,7 @@ class Fitted:
         # A plain object does not know of long tables, so it gets a row a date wherever that loses nothing.
         self._is_pivoted = self.forecaster is not given and _can_pivot(history)
         self._notes: list[str] = []
-        if self.tags.takes_history:
+        if self.tags.takes_history and not _overrides_fit_alone(self.forecaster):
             self.forecaster.fit(history, None)
         elif self._series and not self._is_pivoted:
             self._fit_long(history)

@@ -7,7 +7,7 @@ from leopt.report.convergence import convergence_plot
 from leopt.report.frontier import frontier_plot
 from leopt.report.iterates import iterate_plot
 from leopt.report.residuals import residual_plot
-from leopt.report.route_map import route_map
+from leopt.report.routes import route_map
 
 __all__ = [
     "backtest_plot",

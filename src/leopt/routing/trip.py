@@ -75,7 +75,7 @@ class Trip(Exportable):
 
     def plot(self, *others: Trip) -> Figure:
         """A map of this trip, and of any others."""
-        from leopt.report.route_map import route_map
+        from leopt.report.routes import route_map
 
         return route_map([self, *others])
 
