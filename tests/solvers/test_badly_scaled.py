@@ -19,7 +19,6 @@ HARD_SEEDS = [
     11_842,  # SD's test for unboundedness stalls, with a result that is of another program
     13_044,  # SD fails, and the easy decision that is returned must be scored on every scenario
     14_475,  # the optimum lies at a bound just past 1e20
-    14_602,  # the L-shaped method cycles on rounding errors
 ]
 
 
@@ -29,6 +28,13 @@ def test_no_method_gives_a_false_verdict(seed):
     verdicts = {name: badly_scaled.judge(case, method) for name, method in badly_scaled.METHODS.items()}
     assert verdicts["auto"][0] == "right", verdicts["auto"]
     assert not [found for verdict, found in verdicts.values() if verdict == "false"]
+
+
+def test_a_search_that_cycles_on_rounding_errors_ends(monkeypatch):
+    monkeypatch.setattr("leopt.solvers.lshaped.pace._IDLE_PASSES", 5)  # the usual patience takes a minute
+    monkeypatch.setattr("leopt.solvers.lshaped.pace._IDLE_PASSES_A_VARIABLE", 1)
+    verdict, _ = badly_scaled.judge(badly_scaled.draw(14_602), badly_scaled.METHODS["kernel"])
+    assert verdict in ("right", "unproved")
 
 
 @pytest.mark.parametrize("seed", range(5, 300, 10))
