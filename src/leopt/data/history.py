@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Booleans, Floats, Hint, InputError, Integers, Layout, Option, Problem, listing
-from leopt.data.absent_rows import Donors, before_launch, on_skipped_dates, with_skipped_dates
 from leopt.data.columns import column, has_column, named_columns, take
 from leopt.data.containers import as_pandas
 from leopt.data.features import Features, as_table, label_text
 from leopt.data.join import Join
 from leopt.data.keys import Keys, sorted_labels
 from leopt.data.known import Known, KnownData, merged, varying, with_named_columns
+from leopt.data.long_tables import on_grid
 from leopt.data.misplaced import refuse_margins, refuse_probabilities
 from leopt.data.periods import in_time_order
 from leopt.data.reading import (
@@ -171,7 +171,7 @@ class History:
             later = self._read_later(X, Y, observed, what)
         later = later.knowing(self.standing_known, defaults, later.known, known)
         if later.is_long and later.series is None and self.series:
-            later = later._on_grid(self.series, has_launches=False)
+            later = on_grid(later, self.series, has_launches=False)
         dates = None if self.times is None else later.times
         return replace(later, times=dates, unused=(*self.masks, *self.unused), targets=self.targets)
 
@@ -207,21 +207,21 @@ class History:
         ]
         return replace(self, known=values, varying=tuple(cut))
 
-    def for_model(self, problem: Problem | None) -> Self:
+    def for_model(self, problem: Problem | None) -> "History":
         """A copy in time order that can be cut by decision. A long one gets the series of `problem`.
 
         Without a problem, the series are those that the table has, in sorted order.
         """
-        history = self
+        history: History = self
         if self.is_long and self.series is None:
             uncertain = self._own_entries() if problem is None else problem.uncertain
-            history = self._on_grid(Keys(self.key_names, uncertain, self.X), has_launches=True)
+            history = on_grid(self, Keys(self.key_names, uncertain, self.X), has_launches=True)
         if problem is not None and self.known:
             cut = varying(history.known, problem.parameters, history.X.index, len(history), history.unit)
             history = replace(history, varying=tuple(dict.fromkeys([*history.varying, *cut])))
         return history.in_time_order()
 
-    def for_entries(self, problem: Problem) -> Self:
+    def for_entries(self, problem: Problem) -> "History":
         """As `for_model`, where each decision's targets are all the uncertain entries."""
         history = self.for_model(problem)
         return replace(history, targets=Targets(problem.uncertain, None if self.is_long else self.columns))
@@ -265,69 +265,6 @@ class History:
         if self.observed is not None:
             raise InputError("A time series needs a value for every period, so observed= does not apply.")
 
-    def _on_grid(self, series: Keys, *, has_launches: bool) -> Self:
-        """A copy with a row for every series on each date, in order. In later rows, all have begun."""
-        assert self.times is not None
-        dates, rows = series.grid(self.X, self.times)
-        if self.Y is None:
-            series.require_every_row(dates, rows)
-        elif self.missing == "zero":
-            listed = dates
-            dates = with_skipped_dates(listed)
-            rows = np.vstack([rows, np.full(series.size, -1)])[listed.get_indexer(dates)]
-        if (rows >= 0).all():
-            return replace(self.rows(rows.ravel()), series=series)
-        history = replace(self._completed(series, dates, rows), series=series)
-        return history._with_zeros(dates, rows >= 0, has_launches) if self.missing == "zero" else history
-
-    def _completed(self, series: Keys, dates: pd.Index, rows: Integers) -> Self:
-        donors = Donors(rows)
-        is_present = rows.ravel() >= 0
-        seen = np.where(is_present[:, None], self.seen[rows.ravel()], False)
-        if self.missing == "zero":
-            self._refuse_unknown_features(series, rows, donors)
-        dated = dates.repeat(series.size)
-        index = self.X.index[donors.in_series]
-        if self.time is None:
-            index = dated
-        elif not set(index.names).isdisjoint([self.time, *self.key_names]):
-            index = pd.RangeIndex(rows.size)
-        X = series.labelled(donors.filled(self.X, index))
-        if self.time is not None:
-            X[self.time] = dated
-        values = np.where(is_present[:, None], self.values[rows.ravel()], 0.0)
-        Y = named_table(values, index, self.columns)
-        filled = {name: self.known[name] for name in self.varying if hasattr(self.known[name], "iloc")}
-        return replace(
-            self,
-            unused=(*self.unused, *self.copied_targets),
-            X=X,
-            Y=Y.squeeze(axis=1) if self.Y.ndim == 1 else Y,
-            values=values,
-            seen=seen,
-            times=dated,
-            positions=np.where(is_present, self.positions[rows.ravel()], -1),
-            weights=None if self.weights is None else self.weights[donors.in_series],
-            known={**self.known, **{name: donors.filled(value, index) for name, value in filled.items()}},
-        )
-
-    def _with_zeros(self, dates: pd.Index, is_present: Booleans, has_launches: bool) -> Self:
-        """A copy of a completed history, in which the absent cells `(dates, series)` are outcomes of zero."""
-        is_listed = is_present.any(axis=1)
-        is_closed = np.asarray(is_listed & ~self.seen.reshape(len(dates), -1).any(axis=1))
-        is_zero = ~is_present & ~is_closed[:, None]
-        if has_launches:
-            is_zero &= ~before_launch(is_present)
-        X = self.X.copy(deep=False)
-        guessed = []
-        for name, values in () if is_listed.all() else self.X.items():
-            if name not in (self.time, *self.key_names, *self.masks, *self.unused):
-                if (derived := on_skipped_dates(values, dates, is_present)) is None:
-                    guessed.append(name)
-                else:
-                    X[name] = derived.array
-        return replace(self, X=X, seen=self.seen | is_zero.reshape(-1, 1), guessed=tuple(guessed))
-
     def require_values(self, columns: Collection[Hashable]) -> None:
         """Refuse to let these columns be read on a date that has no row, unless the calendar gave them."""
         names = [name for name in self.guessed if name in columns]
@@ -341,18 +278,6 @@ class History:
                     ".",
                 ),
             )
-
-    def _refuse_unknown_features(self, series: Keys, rows: Integers, donors: Donors) -> None:
-        if (is_absent := (rows < 0).all(axis=0)).any():
-            others = [self.time, *self.key_names, *self.masks, *self.unused]
-            own = [
-                name for name, values in self.X.items() if not (name in others or donors.is_shared(values))
-            ]
-            if own:
-                raise InputError(
-                    f"X has no row at all for {series.describe(int(is_absent.argmax()))}, so its "
-                    f"{listing(map(repr, own))} is unknown. Add one, with an outcome of zero."
-                )
 
     # Cutting.
 

@@ -10,6 +10,7 @@ import pandas as pd
 from leopt.core import Booleans, InputError, Integers
 from leopt.data.times import as_times
 from leopt.formats.tables import Table
+from leopt.formats.tables.table import counts_rows
 
 
 def joined(table: Table, other: Table, keys: Sequence[str], targets: Collection[str]) -> Table:
@@ -54,7 +55,7 @@ def _shared_columns(
     def rank(name: str, partner: str) -> int | None:
         if name in keys:
             return 0
-        if _counts_rows(table, name) and _counts_rows(other, partner):
+        if counts_rows(table.cells[name]) and counts_rows(other.cells[partner]):
             return None  # it says no more than the position
         kind = table.kind(name)
         if kind == "empty" or (kind == "number" and not _are_whole(table, name)):
@@ -75,13 +76,6 @@ def _renamed_dates(table: Table, other: Table) -> Iterator[tuple[str, str]]:
         one, another = _codes(table, name, other, partner)
         if set(one) == set(another):
             yield name, partner
-
-
-def _counts_rows(table: Table, name: str) -> bool:
-    first = table.cells[name].iloc[0]
-    return first in ("0", "1") and all(
-        text == str(number) for number, text in enumerate(table.cells[name], int(first))
-    )
 
 
 def _are_whole(table: Table, name: str) -> bool:

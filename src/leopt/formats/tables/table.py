@@ -116,9 +116,7 @@ class Table:
         texts = self.cells[name].sort_index()
         if names_rows(texts):
             return True
-        if later is None or len(texts) <= 3 or texts.iloc[0] not in ("0", "1"):
-            return False
-        if any(text != str(number) for number, text in enumerate(texts, int(texts.iloc[0]))):
+        if later is None or len(texts) <= 3 or not counts_rows(texts):
             return False
         own = later.find(name)
         return own is None or later.cells[own].iloc[0] in ("0", "1")
@@ -244,3 +242,9 @@ def _evident_mark(found: Readings) -> DecimalMark | None:
     if not (point != comma).any():
         return None
     return "." if point.sum() >= comma.sum() else ","
+
+
+def counts_rows(texts: pd.Series) -> bool:
+    """Whether the cells count up by one, from 0 or 1."""
+    first = texts.iloc[0]
+    return first in ("0", "1") and all(text == str(number) for number, text in enumerate(texts, int(first)))
