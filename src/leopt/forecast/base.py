@@ -33,6 +33,8 @@ class Tags:
     """`fit` gets a `History` as `X`, with its masks, and None as `Y`. Otherwise it gets the observed rows."""
     is_path: bool = False
     """A row is a period, and a scenario is a path over the rows of `x`. It has `append`."""
+    follows_outcomes: bool = False
+    """Its forecast depends on the latest outcomes, so scoring shows it each one once its period is over."""
     uses_features: bool = True
     """If not, all rows have one distribution, and `x` has no columns."""
     reads_every_column: bool = True
@@ -43,6 +45,10 @@ class Tags:
     """It follows the history's `pooling`."""
     uses_weights: bool = False
     """It follows the history's `weights`."""
+    uses_censoring: bool = False
+    """It follows the history's `at_least`. Any other forecaster gets estimates in those cells."""
+    forecasts_new_series: bool = False
+    """It can forecast an entry that the history never observed."""
     why_no_controls: str | None = None
     """Why no feature can be a decision, if none can."""
     why_not_affine: str | None = None
