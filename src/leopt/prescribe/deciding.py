@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -11,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leopt.core import (
-    Booleans,
     Floats,
-    InfeasibleError,
     InputError,
     LeoptError,
     ModelError,
@@ -24,15 +21,12 @@ from leopt.core import (
     SolverError,
     located,
 )
-from leopt.core.arguments import check_choice, number
-from leopt.data.columns import positions_by
-from leopt.data.known import KnownData
+from leopt.core.arguments import check_choice
 from leopt.forecast.fitted import as_forecaster
 from leopt.forecast.regression.pooling import POOLINGS
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.reduce_scenarios import Reduction, solve_reduced
 from leopt.solvers.batch import solve_each
-from leopt.solvers.evaluate import evaluate_each
 
 if TYPE_CHECKING:
     from leopt.prescribe.prescriber import Prescriber
@@ -83,34 +77,6 @@ def solve_rows(planner: Prescriber, plan: Plan, progress: Reporter | None = None
         row = plan.to_frame().index[undecided.argmax()]
         raise SolverError(f"Row {row} has no decision to score: time_limit ran out before one was found.")
     return plan.decisions
-
-
-def realized_costs(
-    known: KnownData, decisions: Floats, outcomes: Floats, price: float | None, n_jobs: int | None = 1
-) -> tuple[Floats, Booleans, Booleans]:
-    """Each row's decision in its `(n, draws, k)` outcomes: the costs, feasibility and violations, flat.
-
-    `price` is the cost of an infeasible one. Violations have a column for each chance constraint.
-    """
-    problem = known.problem(known.group[0])
-    _, draws, size = outcomes.shape
-    price = None if price is None else number("infeasible_cost", price, -math.inf)
-    costs = np.full(outcomes.shape[:2], math.inf if price is None else price, float)
-    feasible = np.zeros(costs.shape, bool)
-    violated = np.ones((*costs.shape, len(problem.chance)), bool)
-    waiting = positions_by(known.group)
-    while waiting:
-        group, rows = waiting.pop()
-        pairs = decisions[rows].repeat(draws, axis=0), outcomes[rows].reshape(len(rows) * draws, size)
-        try:
-            found = evaluate_each(known.problem(group), *pairs, infeasible_cost=price, n_jobs=n_jobs)
-        except InfeasibleError:  # a decision breaks the first stage: find which
-            waiting += [(group, half) for half in np.array_split(rows, 2) if len(rows) > 1]
-        else:
-            costs[rows] = problem.sign * found.values.reshape(-1, draws)
-            feasible[rows] = found.feasible.reshape(-1, draws)
-            violated[rows] = np.asarray(found.violated).reshape(violated[rows].shape)
-    return costs.ravel(), feasible.ravel(), np.concatenate(violated)
 
 
 def solutions(planner: Prescriber, plan: Plan) -> Iterator[Solution]:

@@ -11,18 +11,19 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios, Wasserstein
+from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios
 from leopt.core.arguments import checked_confidence
 from leopt.core.risk.base import changed_risk
-from leopt.core.risk.distances import MAX_SCENARIOS
 from leopt.data.history import History
-from leopt.data.known import Known, KnownData
+from leopt.data.known import Known
 from leopt.forecast.base import require_fit
 from leopt.forecast.fitted import as_forecaster, fresh_copy
 from leopt.prescribe.adapter import Adapter
-from leopt.prescribe.deciding import check_planner, realized_costs, solutions, solve_rows
+from leopt.prescribe.controls.adapter import with_controls
+from leopt.prescribe.deciding import check_planner, solutions, solve_rows
 from leopt.prescribe.outlook import RESAMPLES, outlook
 from leopt.prescribe.paths import Paths
+from leopt.prescribe.scoring import evaluate_rows
 from leopt.prescribe.tabular import Tabular
 from leopt.runtime.workers import Workers
 from leopt.solvers.evaluate import evaluate_each
@@ -35,7 +36,8 @@ class Prescriber(BaseEstimator):
         problem: The model.
         forecaster: Turns a row of features into scenarios: a `Forecaster`, or any object with `fit(X, Y)`
             and `distribution(x)`.
-        controls: Maps each feature that is a decision to its first-stage variable or entry.
+        controls: Maps each feature that is a decision to the first-stage variable, known parameter or
+            entry that it sets, or to a pair of that name and the values to choose among.
         hull: Keep the controls inside the convex hull of their history.
         reference: The regressor that says what a held-out row would have shown under other controls. By
             default it is OLS.
@@ -65,7 +67,7 @@ class Prescriber(BaseEstimator):
         self,
         problem: Problem,
         forecaster: Any,
-        controls: Mapping[Hashable, str] | None = None,
+        controls: Mapping[Hashable, Any] | None = None,
         hull: bool = True,
         reference: Any = None,
         method: Any = "auto",
@@ -157,17 +159,12 @@ class Prescriber(BaseEstimator):
         self.roles_ = history.roles
         forecaster = fresh_copy(self.forecaster)
         self.adapter_: Adapter
-        if as_forecaster(forecaster).tags.is_path:
+        if self.controls:
+            self.adapter_ = with_controls(self, forecaster, history)
+        elif as_forecaster(forecaster).tags.is_path:
             self.adapter_ = Paths(self.problem, forecaster, history)
         else:
-            self.adapter_ = Tabular(
-                self.problem,
-                forecaster,
-                history,
-                controls=self.controls,
-                hull=self.hull,
-                reference=self.reference,
-            )
+            self.adapter_ = Tabular(self.problem, forecaster, history)
         return self
 
     @property
@@ -215,15 +212,8 @@ class Prescriber(BaseEstimator):
         if observed is None and not isinstance(X, History):
             standing = self.observed if hasattr(self.observed, "iloc") else None
             observed = self.adapter_.history.masks or standing
-        held_out = self.adapter_.held_out(
-            self._read(X, Y, observed=observed, known=known).requiring_targets()
-        )
-        plan = held_out.plan
-        decisions = solve_rows(self, plan, progress)
-        outcomes = self.adapter_.outcomes(held_out, decisions)
-        plan.warn_if_unproved()
-        notes = [*plan.notes(), *held_out.notes]
-        return self._scored(decisions, outcomes, plan.programs.known, confidence, notes)
+        rows = self._read(X, Y, observed=observed, known=known).requiring_targets()
+        return evaluate_rows(self, rows, confidence, progress)
 
     def outlook(
         self,
@@ -290,27 +280,3 @@ class Prescriber(BaseEstimator):
             infeasible_cost=self.infeasible_cost,
             n_jobs=self.n_jobs,
         )
-
-    def _scored(
-        self, decisions: Floats, outcomes: Floats, known: KnownData, confidence: float, notes: list[str]
-    ) -> Evaluation:
-        count = len(decisions)
-        price = self.infeasible_cost
-        costs, feasible, violated = realized_costs(known, decisions, outcomes[:, None], price, self.n_jobs)
-        weights = np.full(count, 1 / count)
-        risk = self.risk
-        if isinstance(risk, Wasserstein) and (isinstance(risk.metric, np.ndarray) or count > MAX_SCENARIOS):
-            notes.append("These rows are judged by their mean: their distances are not at hand.")
-            risk = None
-        result = Evaluation(
-            values=self.problem.sign * costs + 0.0,
-            weights=weights,
-            feasible=feasible,
-            exact=False,
-            confidence=confidence,
-            known=known.used(),
-            notes=tuple(notes),
-            chance=self.problem.chance,
-            violated=violated,
-        )
-        return result.under(risk, self.problem.maximize, outcomes)

@@ -84,6 +84,10 @@ class Programs:
         rows = (own for _, own in positions_by(self.of_row))
         return zip(rows, self._forecast(self.table.iloc[self.first_row]), strict=True)
 
+    def settled(self, decisions: Floats) -> tuple[KnownData, Floats]:
+        """The known data and first stage under which a plan's `(n, columns)` decisions are scored."""
+        return self.known, decisions
+
     def is_on_hull(self, decision: Floats) -> bool:
         """Whether the decision's controls lie on the boundary of their history's hull."""
         return bool(self.hull and self.controls and self.hull.touches(decision[self.controls.variables]))

@@ -17,10 +17,11 @@ from leopt.forecast.empirical import Empirical
 from leopt.forecast.fitted import fresh_copy
 from leopt.forecast.residuals import Residuals
 from leopt.forecast.time_series.forecaster import TimeSeries
-from leopt.prescribe.deciding import realized_costs, solve_rows
+from leopt.prescribe.deciding import solve_rows
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.programs import Programs
+from leopt.prescribe.scoring import realized_costs
 from leopt.selection.compare.candidates import planner
 from leopt.solvers.instance import Settings
 
@@ -187,7 +188,7 @@ class Judge:
 
     def costs(self, decisions: Floats, outcomes: Floats) -> tuple[Floats, Booleans, Booleans]:
         """Each decision's cost in each of its `(n, draws, k)` outcomes, flat, as an `Attempt` has them."""
-        return realized_costs(self.known, decisions, outcomes, self._settings["infeasible_cost"])
+        return realized_costs(*self._programs.settled(decisions), outcomes, self._settings["infeasible_cost"])
 
     def without_features(self) -> Floats:
         """The costs of deciding from history alone, or from the controls alone, whose effect it needs."""

@@ -1,0 +1,110 @@
+"""Scoring a planner's decisions against the outcomes of held-out rows."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leopt.core import Booleans, Evaluation, Floats, InfeasibleError, InputError, Reporter, Wasserstein
+from leopt.core.arguments import number
+from leopt.core.risk.distances import MAX_SCENARIOS
+from leopt.data.columns import positions_by
+from leopt.data.history import History
+from leopt.data.known import KnownData
+from leopt.prescribe.deciding import solve_rows
+from leopt.solvers.evaluate import evaluate_each
+
+if TYPE_CHECKING:
+    from leopt.prescribe.prescriber import Prescriber
+
+
+def evaluate_rows(
+    planner: Prescriber, rows: History, confidence: float, progress: Reporter | None
+) -> Evaluation:
+    """Decide for rows that were read with their outcomes, and score each decision."""
+    held_out = planner.adapter_.held_out(rows)
+    plan = held_out.plan
+    decisions = solve_rows(planner, plan, progress)
+    outcomes = planner.adapter_.outcomes(held_out, decisions)
+    plan.warn_if_unproved()
+    notes = [*plan.notes(), *held_out.notes]
+    known, decisions = plan.programs.settled(decisions)
+    return _scored(planner, decisions, outcomes, known, confidence, notes)
+
+
+def scorable(history: History, rows: History, known: KnownData) -> tuple[History, KnownData, list[str]]:
+    """The decisions among `rows` whose whole outcome is observed, their known data, and notes."""
+    whole = rows.is_whole
+    every = f"{len(rows):,} {rows.unit}s"
+    if not whole.any():
+        raise InputError(f"None of the {every} is observed in full, so none can be scored.")
+    notes = []
+    if not whole.all():
+        notes.append(f"{np.sum(~whole):,} of {every} were not observed in full, nor scored.")
+        rows = rows.take(np.flatnonzero(whole))
+        known = known.take(whole)
+    if history.observed is not None and rows.observed is None:
+        notes.append(
+            f"The fit had observed=, but its mask does not reach these {rows.unit}s: all were scored."
+        )
+    return rows, known, notes
+
+
+def realized_costs(
+    known: KnownData, decisions: Floats, outcomes: Floats, price: float | None, n_jobs: int | None = 1
+) -> tuple[Floats, Booleans, Booleans]:
+    """Each row's decision in its `(n, draws, k)` outcomes: the costs, feasibility and violations, flat.
+
+    `price` is the cost of an infeasible one. Violations have a column for each chance constraint.
+    """
+    problem = known.problem(known.group[0])
+    _, draws, size = outcomes.shape
+    price = None if price is None else number("infeasible_cost", price, -math.inf)
+    costs = np.full(outcomes.shape[:2], math.inf if price is None else price, float)
+    feasible = np.zeros(costs.shape, bool)
+    violated = np.ones((*costs.shape, len(problem.chance)), bool)
+    waiting = positions_by(known.group)
+    while waiting:
+        group, rows = waiting.pop()
+        pairs = decisions[rows].repeat(draws, axis=0), outcomes[rows].reshape(len(rows) * draws, size)
+        try:
+            found = evaluate_each(known.problem(group), *pairs, infeasible_cost=price, n_jobs=n_jobs)
+        except InfeasibleError:  # a decision breaks the first stage: find which
+            waiting += [(group, half) for half in np.array_split(rows, 2) if len(rows) > 1]
+        else:
+            costs[rows] = problem.sign * found.values.reshape(-1, draws)
+            feasible[rows] = found.feasible.reshape(-1, draws)
+            violated[rows] = np.asarray(found.violated).reshape(violated[rows].shape)
+    return costs.ravel(), feasible.ravel(), np.concatenate(violated)
+
+
+def _scored(
+    planner: Prescriber,
+    decisions: Floats,
+    outcomes: Floats,
+    known: KnownData,
+    confidence: float,
+    notes: list[str],
+) -> Evaluation:
+    count = len(decisions)
+    price = planner.infeasible_cost
+    costs, feasible, violated = realized_costs(known, decisions, outcomes[:, None], price, planner.n_jobs)
+    weights = np.full(count, 1 / count)
+    risk = planner.risk
+    if isinstance(risk, Wasserstein) and (isinstance(risk.metric, np.ndarray) or count > MAX_SCENARIOS):
+        notes.append("These rows are judged by their mean: their distances are not at hand.")
+        risk = None
+    result = Evaluation(
+        values=planner.problem.sign * costs + 0.0,
+        weights=weights,
+        feasible=feasible,
+        exact=False,
+        confidence=confidence,
+        known=known.used(),
+        notes=tuple(notes),
+        chance=planner.problem.chance,
+        violated=violated,
+    )
+    return result.under(risk, planner.problem.maximize, outcomes)
