@@ -51,6 +51,8 @@ class Affine:
 
     def at(self, xi: Floats) -> Floats:
         """The values at one ξ of shape `(k,)`, or a row of them for each row of an `(n, k)` array."""
+        if xi.ndim == 1 and not self.is_uncertain:
+            return self.base + 0.0
         if xi.ndim == 2 and self._has_distinct_slots:
             values = np.tile(self.base, (len(xi), 1))
             values[:, self.slot] += self.coefficient * xi[:, self.entry]

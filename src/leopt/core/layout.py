@@ -156,7 +156,8 @@ class Layout:
             if not (block.labels and column.is_labelled):
                 return span.start + column.position if column.shape in (block.shape, (block.size,)) else None
         exact, loose = self._positions
-        position = exact.get(_text(column), loose.get(_loosely(_text(column)), -1))
+        name = _text(column)
+        position = exact[name] if name in exact else loose.get(_loosely(name), -1)
         return None if position < 0 else position
 
     def match(self, columns: Sequence[Hashable], what: str) -> Integers:

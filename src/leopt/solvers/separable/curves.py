@@ -17,6 +17,8 @@ from leopt.solvers.separable.structure import Structure
 
 _ROUNDING = 1e-9  # that is forgiven in a whole number or a price
 _PRECISION = 1e-15  # of a float
+_TABLES = 6  # at its peak, a solve was seen to hold 7.5 arrays with a cell for each supplier and scenario
+_LARGEST_BLOCK = 4_000_000  # floats. glibc takes no notice of a block above 32 MiB.
 
 
 class Supplies(NamedTuple):
@@ -26,6 +28,14 @@ class Supplies(NamedTuple):
     price: Floats
     least: Floats
     most: Floats
+
+
+def _keep_freed_memory(cells: int) -> None:
+    """Spare repeated solves their page faults, which took a third of the time for 300 curves of 400 kinks.
+
+    glibc keeps freed memory up to twice the largest block that it has seen freed. This one is never touched.
+    """
+    np.empty(min(_TABLES * cells, _LARGEST_BLOCK))
 
 
 def _supplies(instance: Instance, structure: Structure) -> Supplies:
@@ -83,6 +93,7 @@ class Curves:
     """
 
     def __init__(self, instance: Instance, structure: Structure) -> None:
+        _keep_freed_memory(structure.suppliers.size * len(instance))
         self._supplies = _supplies(instance, structure)
         self._rates = structure.rates
         _, price, least, most = self._supplies
@@ -148,16 +159,14 @@ class Curves:
         left = tender[:, None, None]
         for k, amount in enumerate(amounts):
             np.clip(left - least[k + 1 :].sum(axis=0), least[k], most[k], out=amount)
-            if not np.isfinite(
-                amount
-            ).all():  # it could replace a dearer one without end, so their prices tie
+            # It could replace a dearer one without end, so their prices tie.
+            if not np.isfinite(amount).all():
                 resting = np.where(np.isinf(least), np.minimum(most, 0.0), least)[k + 1 :].sum(axis=0)
                 np.copyto(amount, np.clip(left - resting, least[k], most[k]), where=np.isinf(amount))
             left = left - amount
         values = np.zeros((len(self._rates), least.shape[-1]))
-        values[(supplier, np.arange(least.shape[-1])) if supplier.shape[-1] > 1 else supplier[..., 0]] = (
-            amounts
-        )
+        cells = (supplier, np.arange(least.shape[-1])) if supplier.shape[-1] > 1 else supplier[..., 0]
+        values[cells] = amounts
         values /= self._rates[:, None]
         return values
 
