@@ -16,8 +16,8 @@ import numpy as np
 from harness import Figures, note, timed
 
 import leopt
-from leopt.backends.program import Program, extensive_form
 from leopt.core import Affine, AffineMatrix, Layout
+from leopt.core.program import Program, extensive_form
 
 TOLERANCE = 1e-6
 _UNDECLARED_MAXIMA = ("saphir", "dakota")  # their public files have no OBJSENSE

@@ -115,7 +115,7 @@ LIMITS = {
     "Values in those": "core.distributions.base MAX_VALUES",
     "Size of an extensive form": "solvers.method MAX_SIZE",
     "Second-stage integers": "solvers.extensive.method _MAX_CONIC_INTEGERS",
-    "Scenarios under `Wasserstein`": "core.risk.distances MAX_SCENARIOS",
+    "Scenarios under `Wasserstein`": "core.risk.wasserstein MAX_SCENARIOS",
     "Uniform numbers": "core.distributions.sampling _MAX_SOBOL",
     "First-stage variables": "solvers.sd.method _MAX_DECISIONS",
     "`most_observations`": "solvers.sd.method _MAX_OBSERVATIONS",

@@ -25,15 +25,12 @@ from .core.errors import (
     SolverError as SolverError,
     UnboundedError as UnboundedError,
 )
+from .core.evaluation import Evaluation as Evaluation
 from .core.problem import Problem as Problem
-from .core.results import Evaluation as Evaluation, Progress as Progress, Solution as Solution
+from .core.results import Progress as Progress, Solution as Solution
 from .core.risk.base import Risk as Risk
-from .core.risk.measures import (
-    ChiSquare as ChiSquare,
-    CVaR as CVaR,
-    Downside as Downside,
-    Wasserstein as Wasserstein,
-)
+from .core.risk.measures import ChiSquare as ChiSquare, CVaR as CVaR, Downside as Downside
+from .core.risk.wasserstein import Wasserstein as Wasserstein
 from .data.date_split import DateSplit as DateSplit
 from .data.history import History as History
 from .forecast.base import Forecaster as Forecaster, Tags as Tags

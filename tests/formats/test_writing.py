@@ -9,7 +9,7 @@ from random_programs import random_program
 from scipy import stats
 
 import leopt
-from leopt.backends.program import extensive_form
+from leopt.core.program import extensive_form
 
 
 def round_trip(problem, distribution, path, **options):

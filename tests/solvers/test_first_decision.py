@@ -12,7 +12,7 @@ import pytest
 
 import leopt
 from leopt.backends.highs import Highs
-from leopt.backends.program import extensive_form
+from leopt.core.program import extensive_form
 from leopt.solvers.gate import attempts
 from leopt.solvers.method import Result
 

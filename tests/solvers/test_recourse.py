@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from random_programs import random_program
 
-from leopt.backends.program import FEASIBILITY, first_stage, recourse_form
+from leopt.core.program import FEASIBILITY, first_stage, recourse_form
 from leopt.solvers.instance import Instance, Settings, WarmStart
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Oracle, Recourse
 

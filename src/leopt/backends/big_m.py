@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.backends.linear import solve_linear
-from leopt.backends.program import Program, whole_bounds
 from leopt.core import Booleans, Floats, sums
+from leopt.core.program import Program, whole_bounds
 
 LARGEST_ENTRY = 2.0**17
 """The largest scaled coefficient with which the solvers' word on integers is taken."""

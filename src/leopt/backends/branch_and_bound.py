@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from leopt.backends.program import Answer, Program, stop_status
 from leopt.backends.search_tree import Tree
 from leopt.core import Floats
+from leopt.core.program import Answer, Program, stop_status
 
 
 class _UnboundedError(Exception):

@@ -13,8 +13,8 @@ from leopt.backends.big_m import LARGEST_ENTRY, Switches
 from leopt.backends.branch_and_bound import branch_and_bound
 from leopt.backends.optimality import PrimalDual
 from leopt.backends.outer_approximation import solve_by_tangents
-from leopt.backends.program import Answer, Program, finer, relative_gap
 from leopt.core import Cone, Floats, sums
+from leopt.core.program import Answer, Program, finer, relative_gap
 
 # The figures here are round ones. A poor choice costs attempts or a fall back on tangent planes.
 _MAX_ATTEMPTS = 6

@@ -11,8 +11,8 @@ from typing import Any
 import highspy
 import numpy as np
 
-from leopt.backends.program import Answer, Program
 from leopt.core import Floats, Integers, SolverError
+from leopt.core.program import Answer, Program
 
 _Status = highspy.HighsModelStatus
 _STATUSES: dict[Any, Any] = {

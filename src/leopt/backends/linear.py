@@ -13,8 +13,8 @@ import numpy as np
 
 from leopt.backends.highs import TIGHT, USUAL_CAUSE, Highs
 from leopt.backends.optimality import PrimalDual, is_improving_ray, proves_infeasible
-from leopt.backends.program import FEASIBILITY, Answer, Program, leeway
 from leopt.core import Floats, SolverError
+from leopt.core.program import FEASIBILITY, Answer, Program, leeway
 
 _MAX_CORRECTIONS = 8  # each gains about nine digits, and a failed one is tried at another magnification
 _STEEPEST = 1e8  # a magnified cost past this only keeps its variable at a bound, and would upset HiGHS

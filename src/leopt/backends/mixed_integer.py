@@ -19,8 +19,8 @@ from leopt.backends.branch_and_bound import branch_and_bound
 from leopt.backends.highs import USUAL_CAUSE, Highs
 from leopt.backends.linear import solve_linear
 from leopt.backends.optimality import PrimalDual
-from leopt.backends.program import GAP_SHARE, Answer, Program, finer, magnitude, relative_gap, stop_status
 from leopt.core import Floats, SolverError, Stopped
+from leopt.core.program import GAP_SHARE, Answer, Program, finer, magnitude, relative_gap, stop_status
 
 _LARGEST_COST = 2.0**26  # after scaling. As with LARGEST_ENTRY, HiGHS's word alone is not taken beyond it.
 _TREE_WORK = 2_000_000  # nodes times coefficients: a few seconds

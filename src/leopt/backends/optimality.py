@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from leopt.backends.program import ORDINARY_COST, ROUNDING, Answer, Program, leeway, magnitude
 from leopt.core import Floats, sums
+from leopt.core.program import ORDINARY_COST, ROUNDING, Answer, Program, leeway, magnitude
 
 _ZERO = 1e-13  # in scaled units. HiGHS drops values below a tenth of this.
 _NEARLY_ZERO = 1e-11  # the share of its terms below which a reduced cost that refinement left counts as zero

@@ -10,8 +10,8 @@ import numpy as np
 
 from leopt.backends.highs import TIGHT, USUAL_CAUSE, Highs
 from leopt.backends.linear import solve_loaded
-from leopt.backends.program import Answer, Program
 from leopt.core import Booleans, Floats, Integers, SolverError
+from leopt.core.program import Answer, Program
 
 _MAX_ROUNDS = 200  # a round figure, past which the search is taken to have stalled
 _FINEST = 1e-9  # the least share by which a cone counts as missed

@@ -10,8 +10,8 @@ from itertools import count
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.program import GAP_SHARE, Answer, Program, magnitude, relative_gap, whole_bounds
 from leopt.core import Floats, SolverError
+from leopt.core.program import GAP_SHARE, Answer, Program, magnitude, relative_gap, whole_bounds
 
 _WHOLE = 1e-6  # HiGHS's default tolerance on integers
 _MIN_DISTANCE = 1e-3  # so that a variable that barely moved does not get a huge pseudocost

@@ -5,8 +5,8 @@ from typing import Any
 
 from leopt.backends.linear import solve_linear
 from leopt.backends.mixed_integer import solve_mixed_integer
-from leopt.backends.program import FEASIBILITY, Answer, Program
 from leopt.core import Floats, SolverError
+from leopt.core.program import FEASIBILITY, Answer, Program
 
 
 def solve_program(

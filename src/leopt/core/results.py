@@ -1,20 +1,14 @@
-"""What `solve` and `evaluate` return, in the user's own sense of the objective."""
+"""What `solve` returns, in the user's own sense of the objective, and what long work reports meanwhile."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import numpy as np
-
-from leopt.core.arrays import Booleans, Floats
-from leopt.core.chance import Chance, Violations, violations
 from leopt.core.decision import Decision
 from leopt.core.export import Exportable
-from leopt.core.risk.base import Appraisal, Risk
+from leopt.core.risk.base import Risk
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,34 +31,6 @@ class Progress(NamedTuple):
 
 
 Reporter = Callable[[Progress], None]
-
-
-class Estimate(NamedTuple):
-    """A value with its standard error, and that error's degrees of freedom."""
-
-    value: float
-    error: float
-    freedom: float
-
-    def margin(self, level: float) -> float:
-        """Student's one-sided margin, which the true value exceeds with probability `1 - level`."""
-        from scipy.special import stdtrit
-
-        return float(stdtrit(self.freedom, level) * self.error)
-
-    def interval(self, confidence: float) -> tuple[float, float]:
-        """Student's two-sided interval. For a value that is not finite, that value twice."""
-        margin = self.margin((1 + confidence) / 2) if math.isfinite(self.value) else 0.0
-        return self.value - margin, self.value + margin
-
-    @property
-    def p(self) -> float:
-        """Student's two-sided test that the true value is zero."""
-        from scipy.special import stdtr
-
-        if not self.error:
-            return float(self.value == 0)
-        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error))
 
 
 class Iterate(NamedTuple):
@@ -107,101 +73,3 @@ class Solution(Exportable):
         import pandas as pd
 
         return pd.DataFrame() if self.decision is None else self.decision.to_frame()
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Exportable):
-    """The objective that a decision reaches in each scenario."""
-
-    values: Floats
-    """Shape `(n,)`. Where the decision is infeasible, infinitely bad, unless `infeasible_cost` priced it."""
-    weights: Floats
-    feasible: Booleans
-    exact: bool
-    """Whether the scenarios were the whole distribution."""
-    confidence: float = 0.95
-    known: Mapping[str, Any] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    risk: Risk | None = None
-    maximize: bool = field(default=False, repr=False)
-    outcomes: Floats | None = field(default=None, repr=False)
-    """Shape `(n, k)`, for a `risk` that measures distances."""
-    chance: tuple[Chance, ...] = field(default=(), repr=False)
-    violated: Booleans | None = field(default=None, repr=False)
-    """Shape `(n, groups)`: where each chance constraint fails."""
-
-    def under(self, risk: Risk | None, maximize: bool, outcomes: Floats | None = None) -> Evaluation:
-        """The same values, judged by `risk`."""
-        result = replace(self, risk=risk, maximize=maximize, outcomes=outcomes if risk else None)
-        if risk:
-            result.appraisal  # noqa: B018  (so that a metric which does not fit fails here)
-        return result
-
-    @cached_property
-    def appraisal(self) -> Appraisal:
-        """The objective, each row's influence on it, and the weights that it gives the rows."""
-        if self.risk:
-            return self.risk.appraise(self.values, self.weights, self.maximize, self.outcomes)
-        with np.errstate(invalid="ignore"):
-            return Appraisal(self.mean, np.where(self.weights > 0, self.values - self.mean, 0), self.weights)
-
-    def _mean_over(self, rows: Booleans) -> float:
-        rows = rows & (self.weights > 0)
-        return float(np.average(self.values[rows], weights=self.weights[rows])) if rows.any() else math.nan
-
-    @property
-    def mean(self) -> float:
-        return self._mean_over(np.ones_like(self.feasible))
-
-    @property
-    def objective(self) -> float:
-        """The value that `solve` optimizes: the `risk` value, or without one the mean."""
-        return self.appraisal.value
-
-    @property
-    def feasible_mean(self) -> float:
-        """The mean over the feasible scenarios alone."""
-        return self._mean_over(self.feasible)
-
-    @property
-    def infeasible(self) -> int:
-        """How many scenarios of positive weight leave no feasible second stage."""
-        return int(np.count_nonzero(self.weights[~self.feasible]))
-
-    @property
-    def infeasible_share(self) -> float:
-        return float(self.weights[~self.feasible].sum())
-
-    @property
-    def violations(self) -> Violations:
-        """How often each chance constraint fails, in the order in which they were given."""
-        return violations(self.chance, self.violated, self.weights, self.exact, self.confidence)
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Student's interval for the true `objective`, from independent rows. If exact, that value twice."""
-        value, influence, weights = self.appraisal
-        if self.exact or not math.isfinite(value):
-            return value, value
-        if self.risk and self.risk.mean_share < 1:  # the error is known no better than its tail can tell
-            weights = weights - self.risk.mean_share * self.weights
-        effective = weights.sum() ** 2 / (weights @ weights)
-        if effective <= 1 + 1e-9:
-            return -math.inf, math.inf
-        error = float(np.linalg.norm(self.weights * influence)) * math.sqrt(effective / (effective - 1))
-        return Estimate(value=value, error=error, freedom=effective - 1).interval(self.confidence)
-
-    def to_frame(self) -> pd.DataFrame:
-        """A row for each scenario: its `value`, its `weight`, and whether it is `feasible`."""
-        import pandas as pd
-
-        return pd.DataFrame({"value": self.values, "weight": self.weights, "feasible": self.feasible})
-
-    def __repr__(self) -> str:
-        low, high = self.interval
-        spread = "exact" if self.exact else f"interval=({low:.6g}, {high:.6g})"
-        notes = f", notes={self.notes}" if self.notes else ""
-        infeasible = f"infeasible={self.infeasible} of {len(self.values)}"
-        risk = f", risk={self.risk}, objective={self.objective:.6g}" if self.risk else ""
-        rates = "".join(f", `{one.name}` fails in {one}" for one in self.violations)
-        return f"Evaluation(mean={self.mean:.6g}{risk}, {spread}, {infeasible}{rates}{notes})"

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.backends.program import relative_gap
 from leopt.core import Exportable, Floats, InfeasibleError, InputError
 from leopt.core.arguments import number
+from leopt.core.program import relative_gap
 from leopt.meals.exclusions import describe_unknown
 from leopt.meals.household import Household
 from leopt.meals.program import Kitchen, Schedule, search

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.backends.program import GAP_SHARE, Program, magnitude, relative_gap
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Integers, sums
+from leopt.core.program import GAP_SHARE, Program, magnitude, relative_gap
 from leopt.meals.requirements import Requirement
 
 # Round figures: a small core solves quickly, but is likelier to need another round.

@@ -9,7 +9,7 @@ import numpy as np
 
 from leopt.core import Booleans, Evaluation, Floats, InfeasibleError, InputError, Reporter, Wasserstein
 from leopt.core.arguments import number
-from leopt.core.risk.distances import MAX_SCENARIOS
+from leopt.core.risk.wasserstein import MAX_SCENARIOS
 from leopt.data.columns import positions_by
 from leopt.data.history import History
 from leopt.data.known import KnownData

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from leopt.backends.program import Program, first_stage
 from leopt.backends.solve_program import solve_program
 from leopt.core import (
     Booleans,
@@ -28,6 +27,7 @@ from leopt.core import (
     listing,
 )
 from leopt.core.arguments import checked_confidence, number
+from leopt.core.program import Program, first_stage
 from leopt.core.risk.base import checked_risk
 from leopt.runtime.context import RunContext
 from leopt.runtime.threads import thread_count

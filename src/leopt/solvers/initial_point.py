@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from leopt.backends.program import Program, extensive_form
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Problem
+from leopt.core.program import Program, extensive_form
 from leopt.solvers.instance import NoOptimumError
 
 MEAN_VALUE_TOLERANCE = 1e-4  # its optimum is only a start

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leopt.backends.program import Program, extensive_form, recourse_size
 from leopt.core import Booleans, Floats, Integers, Problem, Risk, Scenarios
+from leopt.core.program import Program, extensive_form, recourse_size
 from leopt.core.risk.costs import Costs
 from leopt.runtime.context import RunContext
 from leopt.solvers.scaling.units import Scaling

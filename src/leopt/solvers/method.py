@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from leopt.backends.program import recourse_size, stop_status
 from leopt.core import Floats, InputError, LeoptError, ModelError, Problem, SolverError, Status
 from leopt.core.errors import Hint, Option
+from leopt.core.program import recourse_size, stop_status
 
 if TYPE_CHECKING:
     from leopt.solvers.cuts.model import CutModel

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.backends.program import recourse_size
 from leopt.core import Distribution, Independent, InputError, Problem, Scenarios, Seed, as_distribution
 from leopt.core.arguments import whole_number
 from leopt.core.distributions.base import MAX_SCENARIOS, fits_in_memory, fresh_entropy, generator
+from leopt.core.program import recourse_size
 
 _WORK = 2**24  # rows, columns and coefficients in a block: a second or so
 _MIN_ROWS = 64  # that share a block's set-up

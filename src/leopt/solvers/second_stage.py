@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leopt.backends.program import FEASIBILITY, extensive_form, first_stage, recourse_form
 from leopt.backends.solve_program import solve_with_duals
 from leopt.core import (
     Decision,
@@ -26,6 +25,7 @@ from leopt.core import (
     sums,
 )
 from leopt.core.decision import Values
+from leopt.core.program import FEASIBILITY, extensive_form, first_stage, recourse_form
 from leopt.solvers import arguments
 from leopt.solvers.chance.waiving import waiving
 from leopt.solvers.evaluate import completed, decision_costs

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leopt.backends.program import Program, boost, extensive_form, first_stage, magnitude, recourse_size
 from leopt.backends.solve_program import solve_with_duals
 from leopt.core import (
     Affine,
@@ -32,6 +31,7 @@ from leopt.core import (
     sums,
 )
 from leopt.core.distributions.base import MAX_VALUES
+from leopt.core.program import Program, boost, extensive_form, first_stage, magnitude, recourse_size
 from leopt.solvers import arguments
 from leopt.solvers.evaluate import scenario_costs
 from leopt.solvers.extensive.method import MAX_SIZE

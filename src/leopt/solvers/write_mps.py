@@ -10,18 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from leopt.backends.program import extensive_form, recourse_size
 from leopt.core import Distribution, InfeasibleError, Problem
 from leopt.core.files import as_path
+from leopt.core.program import extensive_form, recourse_size
 from leopt.formats.output import check_output, write_texts
-from leopt.formats.smps.mps_writer import (
-    Export,
-    Flat,
-    Names,
-    check_linear,
-    check_size,
-    core_lines,
-)
+from leopt.formats.smps.mps_writer import Export, Names, check_linear, check_size, core_lines
 from leopt.solvers import arguments
 
 _COPY_MARK = re.compile("@")
@@ -69,6 +62,5 @@ def write_mps(
         raise InfeasibleError(
             f"The lower limit of {rows[row]} is above its upper one, which MPS cannot hold."
         )
-    model = Flat(*(getattr(program, name) for name in Flat._fields))
-    write_texts({file: core_lines(model, columns, [*rows, plain_rows[-1]], bound.maximize)})
+    write_texts({file: core_lines(program, columns, [*rows, plain_rows[-1]], bound.maximize)})
     return names.export([file])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.backends.program import FEASIBILITY, Program
 from leopt.core import Affine, AffineMatrix, Booleans, Floats, Integers, Layout, Problem, Stage
+from leopt.core.program import FEASIBILITY, Program
 from leopt.solvers.recourse import OPTIMAL, Answers, Oracle
 from leopt.solvers.wait_and_see import EMPTY_STAGE
 

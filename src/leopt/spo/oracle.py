@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from leopt.backends.program import Program, copies, whole_bounds
 from leopt.backends.solve_program import solve_program
 from leopt.core import (
     Floats,
@@ -22,6 +21,7 @@ from leopt.core import (
     sums,
 )
 from leopt.core.arrays import members
+from leopt.core.program import Program, copies, whole_bounds
 from leopt.solvers.gate.diagnosis import directions
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED
 from leopt.solvers.scaling.units import Scaling

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from leopt.backends.conic import run_clarabel
-from leopt.backends.program import Program
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, InputError, Integers, SolverError
+from leopt.core.program import Program
 from leopt.spo.linear import Model, Standardized
 from leopt.spo.oracle import LinearOracle
 

@@ -6,9 +6,9 @@ from numbers import Integral
 from typing import Any
 
 from leopt.assess.certify.runs import Run, Sampled, Score, Task
-from leopt.backends.program import Program
 from leopt.core import Decision, Distribution, Iterate, Scenarios, Seed, Solution
 from leopt.core.problem import Cone
+from leopt.core.program import Program
 from leopt.runtime.checkpoint import Checkpoint
 from leopt.runtime.fingerprint import fingerprint
 from leopt.runtime.threads import one_blas_thread

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.assess.gap_bound.result import GapBound
-from leopt.backends.program import recourse_size
 from leopt.core import InputError, Problem
 from leopt.core.arguments import number
+from leopt.core.program import recourse_size
 
 BATCHES = 10  # in a round. With fewer, Student's quantile grows quickly.
 FUTILITY_BATCHES = 4  # after which a hopeless round ends

@@ -23,7 +23,7 @@ from leopt.core.errors import InputError, listing
 from leopt.core.risk.costs import Costs, Reweighting
 
 if TYPE_CHECKING:
-    from leopt.core.results import Evaluation
+    from leopt.core.evaluation import Evaluation
 
 
 class Dual(NamedTuple):

@@ -1,4 +1,4 @@
-"""The risk measures: two of a tail, and two of an ambiguity set of weights around the given ones."""
+"""`CVaR` and `Downside`, which look at a tail, and `ChiSquare`, an ambiguity set of weights."""
 
 from __future__ import annotations
 
@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from leopt.core.arrays import Floats, Integers
+from leopt.core.arrays import Floats
 from leopt.core.risk.base import Dual, Risk
-from leopt.core.risk.costs import Costs, Reweighting, worst_transport
-from leopt.core.risk.distances import checked_metric, distances
+from leopt.core.risk.costs import Costs, Reweighting
 
 if TYPE_CHECKING:
-    from leopt.core.results import Evaluation
+    from leopt.core.evaluation import Evaluation
 
 _LARGEST = 1e100  # so that a product of two stays finite
 
@@ -177,7 +176,7 @@ class Downside(TailRisk):
 
 
 @dataclass(frozen=True)
-class _AmbiguitySet(Risk):
+class AmbiguitySet(Risk):
     """Distributionally robust: the worst mean over all the weights within `radius` of the given ones."""
 
     radius: float
@@ -194,7 +193,7 @@ class _AmbiguitySet(Risk):
 
 
 @dataclass(frozen=True)
-class ChiSquare(_AmbiguitySet):
+class ChiSquare(AmbiguitySet):
     """The worst mean over the probabilities `q` with `sum((q - p)² / p) <= radius`, for weights `p`.
 
     Until some `q` reaches zero, that is the mean made worse by `sqrt(radius)` standard deviations.
@@ -257,70 +256,3 @@ class ChiSquare(_AmbiguitySet):
     def extremes(self, count: int) -> list[Reweighting]:
         step = min(math.sqrt(self.radius), 1.0)
         return [self._pieces(np.full(count, 1 + change)) for change in (0.0, -step, step)]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Wasserstein(_AmbiguitySet):
-    """The worst mean after moving probability among the given scenarios of positive weight.
-
-    It takes up to 5,000 scenarios.
-
-    Args:
-        radius: The budget for moves. Moving `m` from one scenario to another spends `m` times their distance.
-        metric: A name that `scipy.spatial.distance.pdist` knows, a symmetric function of two scenarios, or
-            an `(n, n)` matrix with the distance from each row of the scenario table to each.
-    """
-
-    metric: Any = "euclidean"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "metric", checked_metric(self.metric))
-
-    def _key(self) -> tuple[float, Any]:
-        return self.radius, self.metric.tobytes() if isinstance(self.metric, np.ndarray) else self.metric
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Wasserstein) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
-
-    def __deepcopy__(self, memo: object) -> Wasserstein:
-        return self
-
-    def __repr__(self) -> str:
-        is_matrix = isinstance(self.metric, np.ndarray)
-        metric = f"<matrix of {len(self.metric)}>" if is_matrix else repr(self.metric)
-        return f"Wasserstein(radius={self.radius!r}, metric={metric})"
-
-    @property
-    def is_neutral(self) -> bool:
-        """Other metrics may put different scenarios at distance zero, and moves between those are free."""
-        return self.radius == 0 and isinstance(self.metric, str) and self.metric == "euclidean"
-
-    def blended(self, share: float) -> Wasserstein:
-        """Nearly that."""
-        return replace(self, radius=self.radius * share)
-
-    def distances(self, outcomes: Floats | None, rows: Integers, count: int) -> Floats:
-        return distances(self.metric, outcomes, rows, count)
-
-    def duals(self, distances: Floats | None) -> list[Dual]:
-        """The price of distance. A budget beyond the longest move buys nothing."""
-        if distances is None:
-            return [Dual(self.radius, 0.0)]
-        return [Dual(min(self.radius, 2 * distances.max()), 0.0, 1 / (distances.mean() or 1.0))]
-
-    def reweight(self, costs: Costs, duals: Floats) -> Reweighting:
-        _, target, length = costs.moves.take(costs.moves.best(costs.values, duals[0]))
-        return Reweighting(target, np.ones(len(target)), -length[:, None], np.zeros(len(target)))
-
-    def extremes(self, count: int) -> list[Reweighting]:
-        return [Reweighting.in_place(np.ones(count), np.zeros(count))]
-
-    def best_duals(self, costs: Costs) -> Floats:
-        return np.array([worst_transport(costs, self.radius)[0]])
-
-    def _worst_weights(self, costs: Costs, pieces: Reweighting) -> Floats:
-        return worst_transport(costs, self.radius)[1]

@@ -4,13 +4,15 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Booleans, Floats, InputError, Integers, ModelError, Problem, listing
+from leopt.core import InputError, ModelError, Problem, listing
+from leopt.core.program import Program
 from leopt.formats.smps.core_file import PLACEHOLDER
 from leopt.formats.smps.sections import INFINITY
 from leopt.formats.text import MAX_BYTES
@@ -31,21 +33,6 @@ class Export(NamedTuple):
     renamed: dict[str, str]
     """From each name in the file that is not the model's, to the model's."""
     notes: tuple[str, ...]
-
-
-class Flat(NamedTuple):
-    """A model that minimizes. No row's lower limit is above its upper one."""
-
-    cost: Floats
-    lower: Floats
-    upper: Floats
-    integer: Booleans
-    row: Integers
-    column: Integers
-    value: Floats
-    row_lower: Floats
-    row_upper: Floats
-    offset: float
 
 
 class Names:
@@ -109,8 +96,8 @@ def number(value: float) -> str:
     return repr(value + 0.0).removesuffix(".0")
 
 
-def core_lines(model: Flat, columns: Sequence[str], rows: Sequence[str], maximize: bool) -> Iterator[str]:
-    """`rows` ends with the objective's name."""
+def core_lines(model: Program, columns: Sequence[str], rows: Sequence[str], maximize: bool) -> Iterator[str]:
+    """`rows` ends with the objective's name. No row's lower limit may be above its upper one."""
     sign = -1.0 if maximize else 1.0
     has_lower = model.row_lower > -INFINITY
     has_upper = model.row_upper < INFINITY
@@ -121,7 +108,7 @@ def core_lines(model: Flat, columns: Sequence[str], rows: Sequence[str], maximiz
     yield f"ROWS\n N  {rows[-1]}\n"
     yield from (f" {kind}  {name}\n" for kind, name in zip(kinds.tolist(), rows, strict=False))
     yield "COLUMNS\n"
-    yield from _column_lines(model._replace(cost=sign * model.cost), columns, rows)
+    yield from _column_lines(replace(model, cost=sign * model.cost), columns, rows)
     yield "RHS\n"
     # The objective's right-hand side is its constant with the sign turned.
     sides = np.append(np.where(has_lower, model.row_lower, model.row_upper), -sign * model.offset)
@@ -140,7 +127,7 @@ def core_lines(model: Flat, columns: Sequence[str], rows: Sequence[str], maximiz
     yield "ENDATA\n"
 
 
-def _column_lines(model: Flat, columns: Sequence[str], rows: Sequence[str]) -> Iterator[str]:
+def _column_lines(model: Program, columns: Sequence[str], rows: Sequence[str]) -> Iterator[str]:
     order = np.lexsort([model.row, model.column])
     starts = np.searchsorted(model.column[order], np.arange(len(columns) + 1)).tolist()
     row = model.row[order]

@@ -14,8 +14,8 @@ import numpy as np
 
 from leopt.core import Affine, Booleans, Floats, Integers, ModelError, Problem, listing
 from leopt.core.distributions.base import USE_A_SAMPLE
+from leopt.core.program import Program
 from leopt.formats.smps.core_file import BOUNDS, OBJECTIVE, Coefficient
-from leopt.formats.smps.mps_writer import Flat
 from leopt.formats.smps.sections import INFINITY
 
 Terms = dict[int, float]
@@ -187,7 +187,7 @@ class Reformulation:
         vector, position = next(self._positions(coefficient))
         return (self._entries if vector == "entries" else self._base[vector])[position]
 
-    def at(self, xi: Floats) -> Flat:
+    def at(self, xi: Floats) -> Program:
         numbers: dict[str, Any] = {
             name: vector.copy() for name, vector in (self._base | {"entries": self._entries}).items()
         }
@@ -197,7 +197,7 @@ class Reformulation:
         entries = numbers.pop("entries")
         (offset,) = numbers.pop("offset")
         row, column = np.array(list(entries), np.int64).reshape(-1, 2).T
-        return Flat(
+        return Program(
             integer=np.array(self.integer, bool),
             row=row,
             column=column,

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,18 +26,11 @@ from leopt.core import (
 from leopt.core.distributions.base import USE_A_SAMPLE
 from leopt.core.distributions.scipy_stats import Univariate
 from leopt.core.files import as_path
+from leopt.core.program import Program
 from leopt.formats.output import check_output, write_texts
 from leopt.formats.smps.core_file import OBJECTIVE, PLACEHOLDER, Coefficient
 from leopt.formats.smps.files import LIST, files_to_write, find_files
-from leopt.formats.smps.mps_writer import (
-    Export,
-    Flat,
-    Names,
-    check_linear,
-    check_size,
-    core_lines,
-    number,
-)
+from leopt.formats.smps.mps_writer import Export, Names, check_linear, check_size, core_lines, number
 from leopt.formats.smps.reformulation import Reformulation
 from leopt.formats.text import extension
 
@@ -204,9 +198,10 @@ def _groups(
     return [group(parts[part], members[part]) for part in sorted(members)]
 
 
-def _with_free_row(model: Flat) -> Flat:
+def _with_free_row(model: Program) -> Program:
     """With an empty row without limits before the others."""
-    return model._replace(
+    return replace(
+        model,
         row=model.row + 1,
         row_lower=np.append(-np.inf, model.row_lower),
         row_upper=np.append(np.inf, model.row_upper),

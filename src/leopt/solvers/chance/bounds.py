@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from leopt.backends.big_m import least_terms, optimal_box
-from leopt.backends.program import Program, extensive_form
 from leopt.backends.solve_program import solve_program
 from leopt.core import Affine, Floats, Integers, Layout, ModelError, listing, sums
+from leopt.core.program import Program, extensive_form
 from leopt.solvers.chance.sides import Sides, without
 from leopt.solvers.evaluate import scenario_costs
 from leopt.solvers.instance import Instance, NoOptimumError, Settings

@@ -13,8 +13,8 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.program import Program, first_stage, stop_status
 from leopt.core import Affine, AffineMatrix, Block, Floats, Integers, Layout, ModelError, SolverError, sums
+from leopt.core.program import Program, first_stage, stop_status
 from leopt.solvers.chance import rows
 from leopt.solvers.chance.bounds import BigM, quantile
 from leopt.solvers.chance.sides import Sides, without

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.backends.program import Program
 from leopt.core import Floats, Integers
+from leopt.core.program import Program
 from leopt.solvers.chance.bounds import quantile
 from leopt.solvers.chance.sides import Sides
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leopt.backends.program import FEASIBILITY, ROUNDING
 from leopt.core import Affine, AffineMatrix, Booleans, Chance, Floats, Integers, Layout, Problem, sums
+from leopt.core.program import FEASIBILITY, ROUNDING
 from leopt.solvers.instance import Instance
 
 _BLOCK = 1_000_000  # coefficients

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from leopt.backends.program import Program
 from leopt.core import Booleans, Floats, Integers
+from leopt.core.program import Program
 from leopt.solvers.instance import NoOptimumError
 from leopt.solvers.scaling.units import Scaling
 

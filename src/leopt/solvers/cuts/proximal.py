@@ -7,8 +7,8 @@ from typing import NamedTuple
 import daqp
 import numpy as np
 
-from leopt.backends.program import Program
 from leopt.core import Floats
+from leopt.core.program import Program
 from leopt.solvers.cuts.model import Cuts
 
 # DAQP is fastest with a definite Hessian, so it is given θ + θ²/100 for θ. In the units below θ lies in

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from leopt.backends.program import Program, boost, relative_gap
 from leopt.backends.solve_program import solve_program
 from leopt.core.arguments import check_choice
+from leopt.core.program import Program, boost, relative_gap
 from leopt.solvers.chance.method import solve_under_chance
 from leopt.solvers.extensive.risk_form import RiskForm
 from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed

@@ -16,9 +16,9 @@ import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE, Highs
 from leopt.backends.linear import solve_loaded
-from leopt.backends.program import Answer, Program, boost, extensive_form, recourse_size, relative_gap
 from leopt.backends.solve_program import solve_program
 from leopt.core import ChiSquare, Cone, Floats, Integers, Risk, SolverError, TailRisk
+from leopt.core.program import Answer, Program, boost, extensive_form, recourse_size, relative_gap
 from leopt.core.risk.costs import Reweighting
 from leopt.solvers.evaluate import first_costs, recourse_of
 from leopt.solvers.gate.diagnosis import RAY_TOLERANCE, rays

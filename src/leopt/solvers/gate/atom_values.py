@@ -14,9 +14,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from leopt.backends.program import Answer, Program
 from leopt.backends.solve_program import solve_program
 from leopt.core import Booleans, Floats, Integers, SolverError, sums
+from leopt.core.program import Answer, Program
 
 _MAX_SECONDS = 2.0  # for one solve. One that stalls is not worth waiting for.
 _GAP = 1e-7

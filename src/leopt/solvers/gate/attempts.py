@@ -15,8 +15,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.program import ORDINARY_COST, recourse_size, stop_status
 from leopt.core import Floats, InfeasibleError, Progress, Reporter, SolverError, Status, UnboundedError
+from leopt.core.program import ORDINARY_COST, recourse_size, stop_status
 from leopt.solvers.chance.method import responses_under_chance
 from leopt.solvers.gate.gate import Gate
 from leopt.solvers.gate.no_optimum import proof_of_no_optimum

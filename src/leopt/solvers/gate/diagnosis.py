@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.backends.highs import Highs
-from leopt.backends.program import Program, extensive_form, recourse_form
 from leopt.backends.solve_program import solve_program
 from leopt.core import Affine, Floats, InfeasibleError, Integers, Problem, Stage, UnboundedError, listing
+from leopt.core.program import Program, extensive_form, recourse_form
 from leopt.solvers.instance import Instance
 
 # The search for a smallest conflict only shortens a message, so it is cut off early.

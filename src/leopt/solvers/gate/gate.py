@@ -13,9 +13,9 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.backends.optimality import PrimalDual
-from leopt.backends.program import Program, finer, first_stage, magnitude
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats
+from leopt.core.program import Program, finer, first_stage, magnitude
 from leopt.solvers.gate.responses import Score, Scorer, best_responses
 from leopt.solvers.instance import Instance, Responses, Settings
 

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from leopt.backends.program import Program, extensive_form, recourse_form
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, LeoptError, UnboundedError, sums
+from leopt.core.program import Program, extensive_form, recourse_form
 from leopt.solvers.auto import Auto
 from leopt.solvers.chance import notes as chance_wording
 from leopt.solvers.evaluate import scenario_costs

@@ -15,7 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.program import (
+from leopt.backends.solve_program import solve_program
+from leopt.core import AffineMatrix, Booleans, Floats, SolverError, sums
+from leopt.core.program import (
     FEASIBILITY,
     ORDINARY_COST,
     ORDINARY_QUANTITY,
@@ -23,8 +25,6 @@ from leopt.backends.program import (
     leeway,
     recourse_form,
 )
-from leopt.backends.solve_program import solve_program
-from leopt.core import AffineMatrix, Booleans, Floats, SolverError, sums
 from leopt.solvers.chance.sides import MISSED, rows_of
 from leopt.solvers.chance.waiving import waiving
 from leopt.solvers.evaluate import first_costs, recourse_of

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.backends.program import Program, extensive_form, first_stage
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, SolverError
+from leopt.core.program import Program, extensive_form, first_stage
 from leopt.solvers.gate.gate import Gate
 from leopt.solvers.gate.responses import Score, rough_responses
 from leopt.solvers.initial_point import MEAN_VALUE_TOLERANCE

@@ -13,8 +13,8 @@ import time
 
 import numpy as np
 
-from leopt.backends.program import Program, extensive_form, recourse_form, recourse_size
 from leopt.core import Booleans, Floats, Integers, Layout, ModelError, Problem, Snapshot, sums
+from leopt.core.program import Program, extensive_form, recourse_form, recourse_size
 from leopt.solvers.gate.atom_values import Estimate, atom_values, attempt, finite_size
 
 _MIN_SECONDS = 0.05  # ten times what a small model's check takes

@@ -18,10 +18,10 @@ from functools import partial
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.program import Answer, finer, magnitude, stop_status
 from leopt.backends.search_tree import Tree
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Progress, SolverError, Status
+from leopt.core.program import Answer, finer, magnitude, stop_status
 from leopt.solvers.cuts.model import Cuts
 from leopt.solvers.instance import Instance, NoOptimumError, Responses, Settings, listed
 from leopt.solvers.lshaped.cut_generator import TrialPoint

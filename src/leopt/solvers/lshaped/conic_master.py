@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.backends.program import Program
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, SolverError
+from leopt.core.program import Program
 from leopt.solvers.cuts.model import Cuts
 from leopt.solvers.instance import NoOptimumError
 from leopt.solvers.lshaped.local_master import Accuracy

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from leopt.backends.program import first_stage
 from leopt.core import Floats, Integers, sums
+from leopt.core.program import first_stage
 from leopt.solvers.cuts.model import FEASIBILITY_CUT, Cuts, deepest
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Recourse

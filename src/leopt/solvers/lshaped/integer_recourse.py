@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from leopt.backends.program import Answer, finer, first_stage, recourse_form
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Integers
+from leopt.core.program import Answer, finer, first_stage, recourse_form
 from leopt.runtime.threads import in_order
 from leopt.solvers.cuts.model import FEASIBILITY_CUT, Cuts
 from leopt.solvers.evaluate import first_costs, scenario_costs

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from leopt.backends.program import Program
 from leopt.core import Floats, Integers, sums
+from leopt.core.program import Program
 from leopt.solvers.cuts.model import Cuts
 from leopt.solvers.lshaped import interior_point as interior
 

@@ -16,8 +16,8 @@ import numpy as np
 from leopt.backends.highs import Highs
 from leopt.backends.linear import solve_loaded
 from leopt.backends.optimality import PrimalDual
-from leopt.backends.program import Answer, Program
 from leopt.core import Floats, SolverError, sums
+from leopt.core.program import Answer, Program
 from leopt.solvers.cuts.model import FEASIBILITY_CUT, CutPool, Cuts
 from leopt.solvers.instance import NoOptimumError
 from leopt.solvers.lshaped import local_master as local

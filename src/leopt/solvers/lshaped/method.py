@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from leopt.backends.program import whole_bounds
 from leopt.core.arguments import check_choice, whole_number
+from leopt.core.program import whole_bounds
 from leopt.runtime.threads import one_blas_thread
 from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
 from leopt.solvers.instance import Instance, Settings

@@ -8,9 +8,9 @@ import numpy as np
 
 from leopt.backends.highs import TIGHT, Highs
 from leopt.backends.linear import solve_loaded
-from leopt.backends.program import Answer, Program
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats
+from leopt.core.program import Answer, Program
 from leopt.solvers.cuts.model import FEASIBILITY_CUT, CutPool, Cuts
 
 _MAX_IDLE = 10  # solves. Nodes jump about, so a cut comes back into use sooner than in a trust region.

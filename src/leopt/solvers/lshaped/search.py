@@ -15,8 +15,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from leopt.backends.program import STRICT_FEASIBILITY, finer, magnitude, stop_status
 from leopt.core import CVaR, Floats, Integers, Progress, SolverError, Status
+from leopt.core.program import STRICT_FEASIBILITY, finer, magnitude, stop_status
 from leopt.solvers.cuts.model import CutModel
 from leopt.solvers.gate.diagnosis import RAY_TOLERANCE, rays
 from leopt.solvers.initial_point import any_decision, best_decision_for

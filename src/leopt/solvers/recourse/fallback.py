@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.backends.highs import TIGHT
-from leopt.backends.program import ORDINARY_COST, ORDINARY_QUANTITY, Answer, Program, leeway, recourse_form
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Problem, SolverError, Stage, sums
+from leopt.core.program import ORDINARY_COST, ORDINARY_QUANTITY, Answer, Program, leeway, recourse_form
 from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
 
 _TOLERANCE = 1e-7  # a tenth of a solve's usual one

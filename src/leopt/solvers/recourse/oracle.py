@@ -15,8 +15,8 @@ from typing import Literal
 
 import numpy as np
 
-from leopt.backends.program import FEASIBILITY, recourse_size
 from leopt.core import Floats, Problem
+from leopt.core.program import FEASIBILITY, recourse_size
 from leopt.runtime.threads import in_order
 from leopt.solvers.instance import Settings, WarmStart
 from leopt.solvers.recourse.components import DOUBTFUL, UNSET, Answers, Components

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.backends.program import ORDINARY_COST
 from leopt.core import Affine, AffineMatrix, Booleans, Problem, sums
+from leopt.core.program import ORDINARY_COST
 from leopt.solvers.chance.sides import rows_of
 from leopt.solvers.instance import Instance
 

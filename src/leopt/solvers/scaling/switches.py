@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.backends.big_m import LARGEST_ENTRY, Switches
-from leopt.backends.program import extensive_form
 from leopt.core import Affine, AffineMatrix, Stage, sums
+from leopt.core.program import extensive_form
 from leopt.solvers.instance import Instance
 
 _MAX_SIZE = 5_000_000  # of an extensive form through which bounds are passed, in a second or two

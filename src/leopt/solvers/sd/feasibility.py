@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from leopt.backends.highs import Highs
-from leopt.backends.program import STRICT_FEASIBILITY, Program
 from leopt.core import Floats
+from leopt.core.program import STRICT_FEASIBILITY, Program
 from leopt.solvers.cuts.model import Cuts
 from leopt.solvers.cuts.proximal import ProximalMaster
 from leopt.solvers.instance import Instance, NoOptimumError, Settings

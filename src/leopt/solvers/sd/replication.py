@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.program import first_stage, magnitude
 from leopt.core import Floats, Progress, SolverError, Status, Stopped
+from leopt.core.program import first_stage, magnitude
 from leopt.solvers.cuts.model import CutModel, Cuts
 from leopt.solvers.cuts.proximal import Bundle, usual_weight
 from leopt.solvers.gate import diagnosis

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from leopt.backends.program import STRICT_FEASIBILITY
 from leopt.core import Affine, AffineMatrix, Floats, Integers, Problem, SolverError, sums
+from leopt.core.program import STRICT_FEASIBILITY
 from leopt.solvers.recourse import Answers, Oracle
 from leopt.solvers.recourse.kernel.state import AT_UPPER, BASIC, FREE, Sides
 

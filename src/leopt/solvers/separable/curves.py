@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.backends.program import FEASIBILITY
 from leopt.core import Affine, Booleans, Floats, Integers
+from leopt.core.program import FEASIBILITY
 from leopt.solvers.instance import Instance, NoOptimumError
 from leopt.solvers.separable.structure import Structure
 

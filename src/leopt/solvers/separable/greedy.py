@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.backends.program import Program, whole_bounds
 from leopt.core import Floats, Integers, sums
+from leopt.core.program import Program, whole_bounds
 from leopt.solvers.separable.curves import Curves
 
 _FLAT = 1e-11  # a slope that is only the rounding of a long sum

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.program import FEASIBILITY, first_stage, magnitude, relative_gap
 from leopt.core import Floats, SolverError
+from leopt.core.program import FEASIBILITY, first_stage, magnitude, relative_gap
 from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
 from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed
 from leopt.solvers.method import TRY_EXTENSIVE, Method, Result, check_support

@@ -8,9 +8,9 @@ import numpy as np
 
 from leopt.backends.highs import Highs
 from leopt.backends.linear import solve_loaded
-from leopt.backends.program import Answer, Program
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Integers
+from leopt.core.program import Answer, Program
 from leopt.solvers.instance import Settings
 from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.structure import Structure
