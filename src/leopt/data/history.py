@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Booleans, Floats, Hint, InputError, Integers, Layout, Option, Problem, listing
+from leopt.data.appending import followed_by
 from leopt.data.columns import column, has_column, named_columns, take
 from leopt.data.containers import as_pandas
 from leopt.data.features import Features, as_table, label_text
@@ -51,6 +52,8 @@ class History:
     """`Y` as `(n, m)` numbers, with zeros where it is unobserved."""
     seen: Booleans
     """Shape `(n, m)`: where `Y` is observed."""
+    at_least: Booleans | None = None
+    """Shape `(n, m)`: the cells that are `seen`, and whose true outcome was at least their value."""
     columns: Sequence[Hashable] | None = None
     """The names of the columns of `Y`."""
     times: pd.Index | None
@@ -67,8 +70,10 @@ class History:
     time: Hashable = None
     keys: Any = None
     observed: Any = None
+    censored: Any = None
     missing: str | None = None
     known: Mapping[str, Any] = field(default_factory=dict)
+    weight_column: str | None = None
 
     varying: tuple[str, ...] = ()
     """The known parameters whose values are cut with the rows."""
@@ -94,6 +99,7 @@ class History:
         time: Hashable = None,
         keys: Any = None,
         observed: Any = None,
+        censored: Any = None,
         missing: str | None = None,
         known: Known = None,
         weights: Any = None,
@@ -107,13 +113,14 @@ class History:
             time: The column or index level of dates. By default it is an index of dates.
             keys: The columns that tell a date's rows apart in a long table.
             observed: A column's name or a mask: false for the rows or cells of `Y` with no true outcome.
+            censored: Likewise: true where the true outcome was at least `Y`, as on a sold-out day.
             missing: What an absent row of a long table means, `"unobserved"` or `"zero"`. None is the
                 first, but refuses a table that plainly left out its zeros.
             known: Known parameters by name: one value, a column's name, or a value for each decision.
             weights: A column's name, or a weight for each row.
             what: What errors call `Y`.
         """
-        roles = Roles(time=time, keys=keys, observed=observed, missing=missing)
+        roles = Roles(time=time, keys=keys, observed=observed, censored=censored, missing=missing)
         if isinstance(X, History):
             X._refuse_others(Y=Y, weights=weights, **roles._asdict())
             return X.knowing(X.known, known) if known else X
@@ -121,10 +128,20 @@ class History:
             raise InputError(_NO_TARGETS)
         table = None if X is None else as_table(X).copy()  # so that the user's later edits do not reach it
         history = _read(table, hasattr(X, "iloc"), Y, roles, what).knowing(known)
-        unused = (*history.row_labels, weights) if isinstance(weights, str) else tuple(history.row_labels)
         if weights is None:
             refuse_probabilities(history.X)
-        return replace(history, unused=unused, weights=read_weights(weights, history.X))
+        history = replace(history, unused=tuple(history.row_labels)).weighted(weights, "weights")
+        if history.weights is not None and not history.weights.any():
+            raise InputError("The weights must not all be 0.")
+        return history
+
+    def weighted(self, weights: Any, what: str) -> Self:
+        """A copy with these weights, if any: a column's name, or one for each row."""
+        if weights is None:
+            return self
+        name = weights if isinstance(weights, str) else None
+        unused = self.unused if name is None else (*self.unused, name)
+        return replace(self, weights=read_weights(weights, self.X, what), weight_column=name, unused=unused)
 
     @classmethod
     def coming(cls, table: pd.DataFrame) -> "History":
@@ -134,14 +151,15 @@ class History:
     @property
     def roles(self) -> dict[str, Any]:
         """The arguments that said what its rows and columns mean."""
-        return {"time": self.time, "keys": self.keys, "observed": self.observed, "missing": self.missing}
+        roles = {"time": self.time, "keys": self.keys, "observed": self.observed, "missing": self.missing}
+        return roles if self.censored is None else roles | {"censored": self.censored}
 
     def _refuse_others(self, **arguments: Any) -> None:
         for name, given in arguments.items():
             own = getattr(self, name)
             if name == "keys":
                 is_same = key_names(given) == self.key_names
-            elif name == "observed":
+            elif name in ("observed", "censored"):
                 is_same = given is own or named_columns(given) == named_columns(own) != []
             else:
                 is_same = name in ("time", "missing") and given == own
@@ -156,6 +174,8 @@ class History:
         Y: Any = None,
         *,
         observed: Any = None,
+        censored: Any = None,
+        weights: Any = None,
         known: Known = None,
         defaults: Known = None,
         what: str = TARGETS,
@@ -166,24 +186,32 @@ class History:
         overrides the known data of a ready `History`, which override `defaults` and this one's.
         """
         if isinstance(X, History):
-            later = History.of(X, Y, observed=observed)
+            later = History.of(X, Y, observed=observed, censored=censored, weights=weights)
         else:
-            later = self._read_later(X, Y, observed, what)
+            later = self._read_later(X, Y, Roles(observed=observed, censored=censored), what)
+            later = later.weighted(weights, "weights")
         later = later.knowing(self.standing_known, defaults, later.known, known)
         if later.is_long and later.series is None and self.series:
             later = on_grid(later, self.series, has_launches=False)
         dates = None if self.times is None else later.times
-        return replace(later, times=dates, unused=(*self.masks, *self.unused), targets=self.targets)
+        unused = (*self.masks, *self.unused, *named_columns(later.weight_column))
+        return replace(later, times=dates, unused=unused, targets=self.targets)
 
-    def _read_later(self, X: Any, Y: Any, observed: Any, what: str) -> "History":
+    def _read_later(self, X: Any, Y: Any, roles: Roles, what: str) -> "History":
         table = None if X is None and Y is not None else self.schema.rows(X)
         holder = as_pandas(Y) if table is None else table
-        roles = Roles(observed=observed)
         if self.is_long and not (X is None and Y is None):
             roles = roles._replace(time=self.time, keys=self.keys, missing=self.missing)
         elif isinstance(holder, pd.DataFrame) and has_column(holder, self.time):
             roles = roles._replace(time=self.time)
         return _read(table, hasattr(X, "iloc"), Y, roles, what, self.span)
+
+    def followed_by(self, *later: "History") -> Self:
+        """A copy with these rows at its end, which were read by `later` and have outcomes.
+
+        It keeps its own columns. Known data that run along the rows are left out.
+        """
+        return followed_by(self, later) if later else self
 
     def requiring_targets(self) -> Self:
         """The history itself, unless its rows are still to come."""
@@ -231,8 +259,11 @@ class History:
         names = self.columns or range(self.values.shape[1])
         return Layout(Block(str(name), (len(labels),), (labels,)) for name in names)
 
-    def learnable(self) -> Self:
-        """The decisions with anything observed. It takes two of them, and a value of every entry."""
+    def learnable(self, *, with_new_series: bool = False) -> Self:
+        """The decisions with anything observed, of which it takes two.
+
+        It also takes a value of every entry, unless the forecaster copes `with_new_series`.
+        """
         seen = self.seen_outcomes
         kept = np.flatnonzero(seen.any(axis=1))
         if len(kept) < 2:
@@ -241,7 +272,8 @@ class History:
                 f"The history has {'one' if len(kept) else 'no'} {unit}. "
                 "It takes at least two to learn how outcomes vary."
             )
-        if (is_never_seen := ~seen.any(axis=0)).any():
+        is_never_seen = ~seen.any(axis=0)
+        if is_never_seen.any() and not with_new_series:
             names = listing(np.array(self.entry_names)[is_never_seen])
             raise InputError(f"The history has no value of {names} that is observed.")
         return self if len(kept) == len(seen) else self.take(kept)
@@ -305,6 +337,7 @@ class History:
             Y=cut(self.Y),
             values=cut(self.values),
             seen=cut(self.seen),
+            at_least=cut(self.at_least),
             times=None if self.times is None else self.times[positions],
             positions=cut(self.positions),
             weights=cut(self.weights),
@@ -320,8 +353,8 @@ class History:
 
     @property
     def masks(self) -> list[Hashable]:
-        """The columns that say what is observed."""
-        return named_columns(self.observed)
+        """The columns that say what is observed or censored."""
+        return [*named_columns(self.observed), *named_columns(self.censored)]
 
     @property
     def is_long(self) -> bool:
@@ -425,6 +458,12 @@ class History:
     def seen_outcomes(self) -> Booleans:
         """Where `outcomes` are observed."""
         return by_decision(self.seen[:, self.column_order], self.width)
+
+    @property
+    def at_least_outcomes(self) -> Booleans:
+        """Where `outcomes` are observed, but only as a lower limit."""
+        cells = np.zeros_like(self.seen) if self.at_least is None else self.at_least
+        return by_decision(cells[:, self.column_order], self.width)
 
     @property
     def outcome_names(self) -> Sequence[Hashable] | None:

@@ -37,6 +37,7 @@ def _completed(history: History, series: Keys, dates: pd.Index, rows: Integers) 
     donors = Donors(rows)
     is_present = rows.ravel() >= 0
     seen = np.where(is_present[:, None], history.seen[rows.ravel()], False)
+    at_least = None if history.at_least is None else history.at_least[rows.ravel()] & seen
     if history.missing == "zero":
         _refuse_unknown_features(history, series, rows, donors)
     dated = dates.repeat(series.size)
@@ -58,6 +59,7 @@ def _completed(history: History, series: Keys, dates: pd.Index, rows: Integers) 
         Y=Y.squeeze(axis=1) if history.Y.ndim == 1 else Y,
         values=values,
         seen=seen,
+        at_least=at_least,
         times=dated,
         positions=np.where(is_present, history.positions[rows.ravel()], -1),
         weights=None if history.weights is None else history.weights[donors.in_series],

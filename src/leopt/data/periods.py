@@ -69,7 +69,7 @@ class Periods:
 
     def through(self, index: pd.Index, skipped: int) -> "Periods":
         """These periods, then `skipped` more, then the consecutive ones of `index`."""
-        ends = _joined(self.ends[:1], index[-1:]).rename(self.ends.name)
+        ends = joined(self.ends[:1], index[-1:]).rename(self.ends.name)
         return replace(self, ends=ends, count=self.count + skipped + len(index))
 
     def place(self, index: pd.Index) -> tuple[pd.Index, Integers, int]:
@@ -99,7 +99,7 @@ class Periods:
 
     def steps(self, index: pd.Index) -> Integers:
         """For later periods in time order, how many others lie between the history and each."""
-        starts = _starts(_joined(self.ends[-1:], index))
+        starts = _starts(joined(self.ends[-1:], index))
         for schedule in self.schedules:
             numbers = schedule.numbers(starts)[1:]
             if schedule.follows(numbers):
@@ -130,7 +130,7 @@ def _starts(index: pd.Index) -> pd.Index:
     return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
 
 
-def _joined(earlier: pd.Index, later: pd.Index) -> pd.Index:
+def joined(earlier: pd.Index, later: pd.Index) -> pd.Index:
     """Later rows may have shown the zone of a history that had only an offset."""
     zone = getattr(later, "tz", None)
     return (earlier if zone is None else earlier.tz_convert(zone)).append(later)

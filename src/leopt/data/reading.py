@@ -13,7 +13,7 @@ from leopt.data.columns import column, has_column, looked_up, named_columns, num
 from leopt.data.containers import as_pandas
 from leopt.data.features import holds_dates
 from leopt.data.join import Join, check_same_rows
-from leopt.data.targets import TARGETS, as_targets, observed_cells
+from leopt.data.targets import TARGETS, as_targets, masked_cells
 from leopt.data.times import times
 
 
@@ -23,6 +23,7 @@ class Roles(NamedTuple):
     time: Hashable = None
     keys: Any = None
     observed: Any = None
+    censored: Any = None
     missing: str | None = None
 
     @property
@@ -35,6 +36,9 @@ class Roles(NamedTuple):
             raise InputError(f"keys names a column twice: {listing(map(repr, keys))}.")
         if twice := [name for name in keys if name in (self.time, *named_columns(self.observed))]:
             raise InputError(f"The column {twice[0]!r} is a key, so it cannot be time= or observed= too.")
+        others = (self.time, *keys, *named_columns(self.observed))
+        if twice := [name for name in named_columns(self.censored) if name in others]:
+            raise InputError(f"The column {twice[0]!r} is censored=, so it cannot have another role too.")
         if self.missing is not None:
             check_choice("missing", self.missing, MISSING)
             if not keys:
@@ -82,16 +86,17 @@ class ReadTargets(NamedTuple):
     Y: Any
     values: Floats
     seen: Booleans
+    at_least: Booleans | None
     columns: Sequence[Hashable] | None
 
 
 def read_targets(
     table: pd.DataFrame, dates: pd.Index | None, Y: Any, has_index: bool, roles: Roles, what: str
 ) -> ReadTargets:
-    """`Y` and its mask on the rows of `table`. In a long table, a row that `Y` lacks is an absent one."""
+    """`Y` and its masks on the rows of `table`. In a long table, a row that `Y` lacks is an absent one."""
     if Y is None:
         nothing = np.empty((len(table), 0))
-        return ReadTargets(Y=None, values=nothing, seen=nothing.astype(bool), columns=None)
+        return ReadTargets(Y=None, values=nothing, seen=nothing.astype(bool), at_least=None, columns=None)
     join = Join(table, dates, roles.time, roles.key_names)
     is_listed = np.ones(len(table), bool)
     if join.applies_to(Y):
@@ -104,7 +109,9 @@ def read_targets(
         check_same_rows(table, Y, has_index)
         Y = Y.set_axis(table.index) if hasattr(Y, "iloc") else Y
 
-    seen = observed_cells(_mask(roles.observed, table, join), table, Y)
+    seen = np.ones(Y.shape, bool)
+    if roles.observed is not None:
+        seen = _cells(roles.observed, "observed", table, join, Y, seen)
     try:
         targets = as_targets(_blanked(Y, seen), what)
     except InputError as error:
@@ -119,14 +126,17 @@ def read_targets(
         period = pd.factorize(dates, sort=True)[0]
         listed = slice(None) if is_listed.all() else is_listed
         refuse_lost_zeros(table.iloc[listed], roles.key_names, period[listed], values[listed], seen[listed])
-    return ReadTargets(Y=Y, values=values, seen=seen, columns=targets.columns)
+    at_least = None
+    if roles.censored is not None:
+        at_least = _cells(roles.censored, "censored", table, join, Y, seen).reshape(values.shape)
+    return ReadTargets(Y=Y, values=values, seen=seen, at_least=at_least, columns=targets.columns)
 
 
-def _mask(observed: Any, table: pd.DataFrame, join: Join) -> Any:
-    join = join.narrowed_to(observed)
-    if join.applies_to(observed):
-        return join.taken(observed, join.require(join.rows(observed, "observed"), "observed"))
-    return by_position(observed, table)
+def _cells(mask: Any, what: str, table: pd.DataFrame, join: Join, Y: Any, among: Booleans) -> Booleans:
+    join = join.narrowed_to(mask)
+    if join.applies_to(mask):
+        mask = join.taken(mask, join.require(join.rows(mask, what), what))
+    return masked_cells(by_position(mask, table), what, table, Y, among)
 
 
 def _blanked(Y: Any, seen: Booleans) -> Any:
@@ -163,16 +173,19 @@ def by_position(value: Any, table: pd.DataFrame) -> Any:
     return converted.to_numpy()
 
 
-def read_weights(weights: Any, table: pd.DataFrame) -> Floats | None:
+def read_weights(weights: Any, table: pd.DataFrame, what: str = "weights") -> Floats | None:
     if weights is None:
         return None
+    weights = by_position(weights, table)
     if isinstance(weights, str):
-        weights = column(table, weights, "weights")
+        weights = column(table, weights, what)
     elif isinstance(weights, pd.Series):
-        weights = looked_up(weights, table.index, "weights")
+        weights = looked_up(weights, table.index, what)
     elif np.shape(weights) != (len(table),):
-        raise InputError(f"weights has shape {np.shape(weights)}, but X has {len(table):,} rows.")
-    numbers = numbers_of(pd.Series(weights, table.index), "weights")
-    if (numbers < 0).any() or not numbers.any():
-        raise InputError("weights must be at least 0, and not all 0.")
+        raise InputError(f"{what} has shape {np.shape(weights)}, but X has {len(table):,} rows.")
+    numbers = numbers_of(pd.Series(weights, table.index), what)
+    if (numbers < 0).any():
+        raise InputError(
+            f"{what} must be at least 0, but row {table.index[numbers.argmin()]} has {numbers.min():g}."
+        )
     return numbers

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Booleans, Floats, InputError, Integers, Layout, Scenarios, listing
+from leopt.core import Block, Booleans, Floats, InputError, Integers, Layout, Scenarios, listing
 from leopt.data.columns import column, looked_up, named_columns
 
 TARGETS = "The targets Y"
@@ -19,31 +19,35 @@ def as_targets(Y: Any, what: str = TARGETS) -> Scenarios:
     return Scenarios(Y, what=what)
 
 
-def observed_cells(observed: Any, table: pd.DataFrame, Y: Any) -> Booleans:
-    """The argument `observed` as a mask in the shape of `Y`, which has the rows of `table`."""
-    if observed is None:
-        return np.ones(Y.shape, bool)
-    if names := named_columns(observed):
-        observed = np.column_stack([column(table, name, "observed").to_numpy(object) for name in names])
-    elif hasattr(observed, "iloc"):
-        observed = _by_name(looked_up(observed, table.index, "observed"), Y)
-    given = np.asarray(observed, observed.dtype if isinstance(observed, np.ndarray) else object)
+def masked_cells(mask: Any, what: str, table: pd.DataFrame, Y: Any, among: Booleans) -> Booleans:
+    """The argument `what` as a mask in the shape of `Y`, which has the rows of `table`.
+
+    Only the cells `among` are read, and the others are false.
+    """
+    if names := named_columns(mask):
+        mask = np.column_stack([column(table, name, what).to_numpy(object) for name in names])
+    elif hasattr(mask, "iloc"):
+        mask = _by_name(looked_up(mask, table.index, what), Y, what)
+    given = np.asarray(mask, mask.dtype if isinstance(mask, np.ndarray) else object)
     if given.shape not in (Y.shape, (len(Y),), (len(Y), 1)):
         raise InputError(
-            f"observed has shape {given.shape}. Give a column's name, a value for each of the {len(Y):,} "
+            f"{what} has shape {given.shape}. Give a column's name, a value for each of the {len(Y):,} "
             f"rows, or one for each cell of Y, {Y.shape}."
         )
+    cells = (len(Y), Y.size // max(len(Y), 1))
     flat = given.reshape(len(Y), -1)
+    if not among.all():
+        flat = np.where(among.reshape(cells), flat.astype(object), False)
     if (wrong := ~pd.DataFrame(flat).isin([0, 1, False, True]).to_numpy()).any():
         row, cell = np.argwhere(wrong)[0]
-        raise InputError(f"observed must be true or false, but row {table.index[row]} has {flat[row, cell]}.")
-    return np.broadcast_to(flat.astype(bool), (len(Y), Y.size // max(len(Y), 1))).reshape(Y.shape).copy()
+        raise InputError(f"{what} must be true or false, but row {table.index[row]} has {flat[row, cell]}.")
+    return np.broadcast_to(flat.astype(bool), cells).reshape(Y.shape).copy()
 
 
-def _by_name(mask: pd.Series | pd.DataFrame, Y: Any) -> np.ndarray:
+def _by_name(mask: pd.Series | pd.DataFrame, Y: Any, what: str) -> np.ndarray:
     if mask.ndim == Y.ndim == 2 and mask.shape[1] > 1 and hasattr(Y, "columns"):
         if missing := [name for name in Y.columns if name not in mask.columns]:
-            raise InputError(f"observed has no column for {listing(map(repr, missing))}.")
+            raise InputError(f"{what} has no column for {listing(map(repr, missing))}.")
         mask = mask[Y.columns]
     return np.asarray(mask)
 
@@ -54,6 +58,11 @@ class Targets:
     def __init__(self, uncertain: Layout, columns: Sequence[Hashable] | None) -> None:
         self.uncertain = uncertain
         self.names = None if columns is None else tuple(columns[i] for i in uncertain.match(columns, "Y"))
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[Hashable] | None, count: int) -> "Targets":
+        """The entries of a table that has met no model: its `count` columns."""
+        return cls(Layout([Block("Y", (count,), (tuple(columns),) if columns else None)]), columns)
 
     def values(self, table: Scenarios, what: str = "Y") -> Floats:
         """The table as `(n, k)` in the order of ξ. Without labels, the history's names serve."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,9 +11,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
-from leopt.core import Floats, InputError
+from leopt.core import Floats, InputError, Integers, Scenarios
 from leopt.data.columns import take
 from leopt.data.features import as_table
+from leopt.data.history import History
+from leopt.forecast.joining import as_scenarios, joined_paths
 
 
 class _NotFitted(InputError, NotFittedError):
@@ -55,6 +57,15 @@ class Tags:
     """Why its scenarios are curved in the controls, where a test at a few points could miss that."""
     samples: int | None = None
     """The size of the sample that stands for its continuous distribution. `with_samples` changes it."""
+
+    def are_past_rows(self, forecast: Any) -> bool:
+        """Whether a forecast's scenarios may be in time order, as even points and sorted values are not."""
+        if self.samples is not None:
+            return False
+        if isinstance(forecast, Scenarios) or hasattr(forecast, "__len__"):
+            steps = np.diff(as_scenarios(forecast).values[:, 0])
+            return self.takes_history or bool((steps > 0).any() and (steps < 0).any())
+        return False
 
 
 class Forecaster(BaseEstimator, ABC):
@@ -112,6 +123,18 @@ class Forecaster(BaseEstimator, ABC):
         table = X if hasattr(X, "iloc") else as_table(X).to_numpy()
         return (self.distribution(take(table, np.array([row]))) for row in range(len(table)))
 
+    def paths(self, X: Any) -> Scenarios:
+        """One joint forecast over all the dates of `X`. A scenario has their entries period by period.
+
+        By default each date keeps its own forecast, and consecutive dates get consecutive scenarios.
+        """
+        forecasts = list(self.distributions(X))
+        return joined_paths([as_scenarios(one) for one in forecasts], self.tags.are_past_rows(forecasts[0]))
+
+    def check(self, X: pd.DataFrame) -> list[str]:
+        """What a user should know about these coming rows. It may refuse them with an `InputError`."""
+        return []
+
     def notes(self) -> list[str]:
         """What a user should know about the fit. A `Prescriber` repeats it with each plan."""
         return []
@@ -133,18 +156,50 @@ class Forecaster(BaseEstimator, ABC):
         return clone(self).set_params(samples=samples)
 
     def append(self, X: Any, Y: Any) -> Self:
-        """Of a path forecaster: a copy that has also seen these later periods, without being fitted again."""
-        raise InputError(f"{type(self).__name__} cannot append. Fit again instead.")
+        """A copy that has also seen these later rows, without being fitted again. They come as in `fit`.
 
-    def rolling(self, X: pd.DataFrame, Y: Any, step: int) -> Iterator[Any]:
-        """Of a path forecaster: the forecast of each `step` later periods, given the values before them."""
+        By default it is unchanged, which is right where the forecast does not depend on the latest outcomes.
+        """
+        if self.tags.is_path or self.tags.follows_outcomes:
+            raise InputError(f"{type(self).__name__} cannot append. Fit again instead.")
+        return copy(self)
+
+    def rolling(self, X: Any, Y: Any, step: int, gap: int = 0) -> Iterator[Any]:
+        """The forecast of each `step` later decisions in time order, given the outcomes before them.
+
+        Args:
+            X: The later rows as a `History`. A path forecaster gets their features instead.
+            Y: None, or for a path forecaster their outcomes.
+            step: The decisions of one forecast, which is their `paths` if there are several.
+            gap: The latest periods before each forecast whose outcomes it must not see.
+        """
         current = self
-        for start in range(0, len(X) - step + 1, step):
-            periods = np.arange(start, start + step)
-            if start:
-                current = current.append(take(X, periods - step), take(Y, periods - step))
-            yield current.distribution(take(X, periods))
+        if not isinstance(X, History):
+            for past, coming in origins(np.arange(len(X)), step, gap):
+                if len(past):
+                    current = current.append(take(X, past), take(Y, past))
+                yield current.distribution(take(X, coming))
+            return
+        later = X.in_time_order()
+        for past, coming in origins(later.moment, step, gap):
+            if len(past):
+                current = current.append(later.take(past), None)
+            table = later.take(coming).features
+            # Through the class, since a constructor's argument may be named paths too.
+            yield from [type(current).paths(current, table)] if step > 1 else current.distributions(table)
 
     def resampled(self, rng: np.random.Generator) -> Self:
         """Of a path forecaster: a copy fitted to a history that this one generates, for an outlook."""
         raise InputError(f"{type(self).__name__} cannot generate histories, which an outlook of paths needs.")
+
+
+def origins(moment: Integers, step: int, gap: int) -> Iterator[tuple[Integers, Integers]]:
+    """For each forecast in turn, the decisions whose outcomes have newly arrived, and those that it covers.
+
+    `moment` is the rising period of each decision. A forecast covers `step` periods.
+    """
+    seen = 0
+    for first in range(0, int(moment.max(initial=-1)) + 2 - step, step):
+        arrived, start, stop = np.searchsorted(moment, [first - gap, first, first + step])
+        yield np.arange(seen, arrived), np.arange(start, stop)
+        seen = arrived

@@ -1,24 +1,22 @@
 """Gives any forecaster the history as its tags ask, and takes its forecasts as scenarios."""
 
-from collections.abc import Iterator
-from copy import deepcopy
+from collections.abc import Callable, Iterator
+from copy import copy, deepcopy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from leopt.core import Distribution, Hint, InputError, Option, Scenarios, located
-from leopt.core.distributions.as_distribution import as_distribution
-from leopt.core.distributions.base import fits_in_memory
-from leopt.core.distributions.sampling import Stream
+from leopt.core import Hint, InputError, Option, Scenarios, located
 from leopt.data.columns import take
 from leopt.data.features import as_given, was_array
 from leopt.data.history import History
 from leopt.data.targets import named_table
-from leopt.forecast.base import Forecaster, Tags
+from leopt.forecast.base import Forecaster, Tags, origins
 from leopt.forecast.delegation import Handover
-from leopt.forecast.normal_sample import SAMPLES
+from leopt.forecast.joining import as_scenarios, joined_paths
 from leopt.forecast.panel import differing_columns, shared_features, whole_decisions
 
 
@@ -38,12 +36,25 @@ class _Plain(Forecaster):
     def for_subsets(self) -> Any:
         return fresh_copy(self.given)
 
+    def append(self, X: Any, Y: Any) -> Self:
+        """The object's own `append` may change it in place, so it is called on a copy."""
+        if not hasattr(self.given, "append"):
+            return self
+        twin = _deep_copy(self.given)
+        later = twin.append(X, Y)
+        return type(self)(twin if later is None else later)
+
 
 def fresh_copy(given: Any) -> Any:
     """A clone of an estimator, or else a deep copy. Its class decides, since a wrapper may delegate."""
     kind = type(given)
     if hasattr(kind, "get_params") or hasattr(kind, "__sklearn_clone__"):
         return clone(given, safe=False)
+    return _deep_copy(given)
+
+
+def _deep_copy(given: Any) -> Any:
+    kind = type(given)
     if hasattr(kind, "__getattr__") and not hasattr(kind, "__deepcopy__") and not hasattr(kind, "__slots__"):
         twin = object.__new__(
             kind
@@ -69,14 +80,6 @@ def _overrides_fit_alone(forecaster: Forecaster) -> bool:
     return False
 
 
-def as_scenarios(forecast: Any) -> Scenarios:
-    """What a forecaster returned. Every continuous one is sampled at the same even points."""
-    distribution: Distribution = as_distribution(forecast)
-    if fits_in_memory(distribution.size, distribution.dimension):
-        return distribution.enumerate()
-    return Stream(distribution, "auto", seed=0).take(SAMPLES)
-
-
 class Fitted:
     """Fits `given`, a forecaster or a plain object like one, to a history that has met its model."""
 
@@ -88,14 +91,17 @@ class Fitted:
         self._series = history.series
         self._targets = history.targets
         self._names = history.outcome_names
+        self._history = history
         self._refuse_unsupported(history)
         # A plain object does not know of long tables, so it gets a row a date wherever that loses nothing.
         self._is_pivoted = self.forecaster is not given and _can_pivot(history)
         self._notes: list[str] = []
-        if self.tags.takes_history and not _overrides_fit_alone(self.forecaster):
+        self._takes_history = self.tags.takes_history and not _overrides_fit_alone(self.forecaster)
+        if self._takes_history:
             self.forecaster.fit(history, None)
         elif self._series and not self._is_pivoted:
-            self._fit_long(history)
+            with Handover(history, *_observed_rows(history, history.features)) as tables:
+                self.forecaster.fit(tables.X, tables.Y)
         else:
             self._fit_wide(history)
 
@@ -107,15 +113,6 @@ class Fitted:
             history.require_values(history.features.columns)
         if history.weights is not None and not self.tags.uses_weights:
             raise InputError(f"The history has weights, which {self.name} cannot use.")
-
-    def _fit_long(self, history: History) -> None:
-        assert history.series
-        rows = history.seen.all(axis=1)
-        table = history.features[rows]
-        names = [block.name for block in history.series.uncertain.blocks]
-        targets = named_table(history.values[rows][:, history.column_order], table.index, names)
-        with Handover(history, table, targets) as tables:
-            self.forecaster.fit(tables.X, tables.Y)
 
     def _fit_wide(self, history: History) -> None:
         whole, self._notes = whole_decisions(history, self.name)
@@ -137,8 +134,78 @@ class Fitted:
     def notes(self) -> list[str]:
         return [*self._notes, *self.forecaster.notes()]
 
+    def check(self, table: pd.DataFrame) -> list[str]:
+        """The forecaster's notes on the coming rows."""
+        method = _own_method(self.forecaster, "check")
+        return list(method(table)) if method else []
+
+    def appended(self, rows: History) -> Self:
+        """A copy that has also seen these later rows, which are in time order."""
+        if self._takes_history:
+            forecaster = _appended(self.forecaster, rows, None)
+        else:
+            table, targets = self._later_tables(rows)
+            if not len(table):
+                return self
+            with Handover(rows, table, targets) as tables:
+                is_plain = self.forecaster is not self.given or was_array(table)
+                forecaster = _appended(self.forecaster, as_given(table) if is_plain else tables.X, tables.Y)
+        if forecaster is None:
+            raise InputError(f"The append of {self.name} must return a copy that has seen the rows.")
+        later = copy(self)
+        later.forecaster = forecaster
+        later.given = forecaster if self.forecaster is self.given else forecaster.given  # type: ignore[attr-defined]
+        return later
+
+    def _later_tables(self, rows: History) -> tuple[pd.DataFrame, Any]:
+        """The observed rows, in the form that `fit` got."""
+        if self._series and not self._is_pivoted:
+            return _observed_rows(rows, self._features(rows))
+        whole = rows.take(np.flatnonzero(rows.is_whole))
+        table = self._rows(self._features(whole))
+        return table, named_table(whole.outcomes, table.index, self._names)
+
+    def _features(self, rows: History) -> pd.DataFrame:
+        if self.tags.uses_features and self.tags.reads_every_column:
+            return self._history.schema.select(rows.features)
+        return rows.features
+
+    def rolling(self, rows: History, step: int, gap: int) -> Iterator[Scenarios]:
+        """As `Forecaster.rolling`, for later rows in time order."""
+        if self._takes_history and hasattr(type(self.forecaster), "rolling"):
+            forecasts = self.forecaster.rolling(rows, None, step, gap=gap)
+            yield from (self._arranged(one) if step == 1 else self._as_paths(one, step) for one in forecasts)
+            return
+        current = self
+        for past, coming in origins(rows.moment, step, gap):
+            if len(past):
+                current = current.appended(rows.take(past))
+            table = self._features(rows.take(coming))
+            yield from [current.paths(table, step)] if step > 1 else current.scenarios(table, len(coming))
+
+    def paths(self, table: pd.DataFrame, count: int) -> Scenarios:
+        """The joint scenarios of `count` consecutive periods, period by period."""
+        if method := _own_method(self.forecaster, "paths"):
+            return self._as_paths(method(table if self.tags.takes_history else as_given(table)), count)
+        forecasts = list(self._forecasts(table, count))
+        return joined_paths([self._arranged(one) for one in forecasts], self.tags.are_past_rows(forecasts[0]))
+
+    def _as_paths(self, forecast: Any, count: int) -> Scenarios:
+        assert self._targets
+        with located(f"The paths of {self.name}"):
+            paths = as_scenarios(forecast)
+        if paths.dimension != count * self._targets.uncertain.size:
+            raise InputError(
+                f"A path must have shape {(count, self._targets.uncertain.size)}, by period and series, but "
+                f"{self.name} gave {paths.entry_shape}."
+            )
+        return paths
+
     def scenarios(self, table: pd.DataFrame, count: int) -> Iterator[Scenarios]:
         """The scenarios in the order of ξ for each of `count` decisions, whose features are `table`."""
+        return map(self._arranged, self._forecasts(table, count))
+
+    def _forecasts(self, table: pd.DataFrame, count: int) -> Iterator[Any]:
         table = self._rows(table)
         given = table if self.tags.takes_history else as_given(table)
         width = len(table) // count
@@ -148,8 +215,8 @@ class Fitted:
         is_wrapped = hasattr(kind, "distribution") and not hasattr(kind, "distributions")
         if is_wrapped or (width > 1 and is_default):
             dates = (take(given, rows) for rows in np.arange(len(table)).reshape(count, width))
-            return map(self._arranged, map(self.forecaster.distribution, dates))
-        return map(self._arranged, self.forecaster.distributions(given))
+            return map(self.forecaster.distribution, dates)
+        return self.forecaster.distributions(given)
 
     def _arranged(self, forecast: Any) -> Scenarios:
         assert self._targets
@@ -160,6 +227,34 @@ class Fitted:
             return scenarios
         values = self._targets.values(scenarios, what)
         return Scenarios(values, scenarios.weights, exact=scenarios.exact)
+
+
+def _own_method(forecaster: Forecaster, name: str) -> Callable[..., Any] | None:
+    """The method, if its class overrides that of `Forecaster`. An argument may have the same name."""
+    method = getattr(type(forecaster), name, None)
+    if not callable(method) or method is getattr(Forecaster, name):
+        return None
+    return partial(method, forecaster)
+
+
+def _appended(forecaster: Forecaster, X: Any, Y: Any) -> Any:
+    """A wrapper that delegates `append` stays around the copy that this returns."""
+    later = forecaster.append(X, Y)
+    inner = getattr(forecaster.append, "__self__", forecaster)
+    if inner is forecaster:
+        return later
+    wrapper = object.__new__(type(forecaster))
+    vars(wrapper).update({name: later if own is inner else own for name, own in vars(forecaster).items()})
+    return wrapper
+
+
+def _observed_rows(history: History, features: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
+    """Of a long table: their features, and their targets with a column for each parameter."""
+    assert history.series
+    rows = history.seen.all(axis=1)
+    table = features[rows]
+    names = [block.name for block in history.series.uncertain.blocks]
+    return table, named_table(history.values[rows][:, history.column_order], table.index, names)
 
 
 def _can_pivot(history: History) -> bool:

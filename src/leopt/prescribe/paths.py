@@ -15,7 +15,8 @@ from leopt.data.known import Known, KnownData
 from leopt.data.periods import Periods
 from leopt.data.targets import Targets, named_table
 from leopt.forecast.base import Forecaster
-from leopt.forecast.fitted import Fitted, as_scenarios
+from leopt.forecast.fitted import Fitted
+from leopt.forecast.joining import as_scenarios
 from leopt.prescribe.adapter import Adapter, Bootstrap, HeldOut, Refit
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
