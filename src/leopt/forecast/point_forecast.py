@@ -48,7 +48,7 @@ class PointForecast(TabularForecaster):
 
     def notes(self) -> list[str]:
         require_fit(self)
-        return dropped_columns_notes(self.regressor_)
+        return [*self._notes, *dropped_columns_notes(self.regressor_)]
 
     def out_of_sample(self) -> Forecaster:
         return Residuals(self.regressor, seed=self.seed)

@@ -20,6 +20,7 @@ from leopt.data.times import times
 from leopt.forecast.base import Forecaster, Tags, require_fit
 from leopt.forecast.default_pipeline import calendar_of
 from leopt.forecast.delegation import handed_history
+from leopt.forecast.leaks import leak_notes
 from leopt.forecast.panel import Borrowing, shared_features, whole_decisions
 from leopt.forecast.regression.fitting import for_folds
 
@@ -69,6 +70,8 @@ class TabularForecaster(Forecaster):
             raise InputError(f"{type(self).__name__} needs features, but X has none. Empirical needs none.")
         self.target_names_ = history.outcome_names
         self._fit(table, history)
+        if self.tags.reads_every_column and not self.tags.reads_forecasts:
+            self._notes += leak_notes(history)
         self.features_ = Features(history.features)
         return self
 
