@@ -66,6 +66,7 @@ def test_every_method_certifies(small_batches, method):
     assert certificate.lower <= certificate.objective <= certificate.upper
     assert (certificate.compromise is not None) == (certificate.method in ("lshaped", "sd"))
     assert "this distribution, with 95% confidence" in repr(certificate)
+    assert f"at most {certificate.absolute_gap:.4g}," in repr(certificate)
 
 
 def test_a_small_distribution_is_solved_whole():

@@ -9,8 +9,7 @@ import pytest
 from scipy import stats
 
 import leopt
-from leopt.assess.gap_bound.batches import Batches
-from leopt.assess.gap_bound.gap_bound import gap_bound, gap_bounds
+from leopt.assess.gap_bound.gap_bound import Batches, gap_bound, gap_bounds
 
 DEMAND = leopt.Uniform(0, 100)
 BEST = 75

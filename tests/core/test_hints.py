@@ -30,3 +30,10 @@ def test_python_is_not_told_of_a_flag_or_of_an_argument_that_it_lacks(demand):
     assert ".sample(1000, rng=0)" in str(caught.value)
     assert "--" not in str(caught.value)
     assert "Use a sample: --samples." in caught.value.worded(as_flag)
+
+
+@pytest.mark.parametrize(("own", "text"), [(None, "Bad. Try --seed."), ("Look.", "Bad. Look. Try --seed.")])
+def test_a_caller_s_advice_follows_the_error_s_own(own, text):
+    error = leopt.InputError("Bad.", hint=own)
+    error.advise("Try ", Option("seed"), ".")
+    assert error.worded(as_flag) == text

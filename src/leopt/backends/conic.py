@@ -13,7 +13,7 @@ from leopt.backends.big_m import LARGEST_ENTRY, Switches
 from leopt.backends.branch_and_bound import branch_and_bound
 from leopt.backends.optimality import PrimalDual
 from leopt.backends.outer_approximation import solve_by_tangents
-from leopt.core import Cone, Floats, sums
+from leopt.core import Cone, Floats, maxima, sums
 from leopt.core.program import Answer, Program, finer, relative_gap
 
 # The figures here are round ones. A poor choice costs attempts or a fall back on tangent planes.
@@ -119,8 +119,7 @@ def _balanced(program: Program, sizes: Floats, z: Floats | None) -> tuple[Progra
     """The program with its cones divided by `sizes`, and the units of its rows, variables and objective."""
     in_cone = np.isin(program.row, np.flatnonzero(sizes != 1))
     value = program.value / sizes[program.row]
-    largest = np.zeros(len(program.cost))
-    np.maximum.at(largest, program.column[in_cone], abs(value[in_cone]))
+    largest = maxima(program.column[in_cone], abs(value[in_cone]), len(program.cost))
     units = 1 / np.where(largest > 0, largest, 1.0)
     if z is not None:  # Clarabel measures errors against its largest variable, so none may stand out
         units = np.maximum(units, abs(z))
@@ -170,11 +169,9 @@ def _objective_error(program: Program, z: Floats, duals: Floats) -> float:
     missed[conic] = 0.0
     if not program.cost.any() and (missed * sizes > _MAX_MISSED).any():
         return math.inf  # with no cost it drifts far out, where a true violation passes for rounding
-    spans = np.zeros(len(z))
-    np.maximum.at(spans, program.column, sizes[program.row] / np.maximum(abs(program.value), 1.0))
+    spans = maxima(program.column, sizes[program.row] / np.maximum(abs(program.value), 1.0), len(z))
     # So may the slack of an inequality, whose dual holds the penalty where a bound is written as a row.
-    slack_spans = np.zeros(len(duals))
-    np.maximum.at(slack_spans, program.row, abs(program.value) * spans[program.column])
+    slack_spans = maxima(program.row, abs(program.value) * spans[program.column], len(duals))
     slack_spans[conic] = 0.0
     slack_spans[program.row_lower == program.row_upper] = 0.0
     stakes = np.append(abs(reduced) * spans, abs(duals) * slack_spans)

@@ -13,7 +13,7 @@ import numpy as np
 
 from leopt.backends.highs import TIGHT, USUAL_CAUSE, Highs
 from leopt.backends.optimality import PrimalDual, is_improving_ray, proves_infeasible
-from leopt.core import Floats, SolverError
+from leopt.core import Floats, SolverError, maxima
 from leopt.core.program import FEASIBILITY, Answer, Program, leeway
 
 _MAX_CORRECTIONS = 8  # each gains about nine digits, and a failed one is tried at another magnification
@@ -119,8 +119,7 @@ class _Verifier:
     def _solved(self, program: Program, tolerance: float) -> PrimalDual | None:
         """An optimum, from a cold start. A second try measures each variable by its largest coefficient."""
         origin = PrimalDual.of(program, np.zeros(len(program.cost)), np.zeros(len(program.row_lower)))
-        largest = np.ones(len(program.cost))
-        np.maximum.at(largest, program.column, abs(program.value))
+        largest = maxima(program.column, abs(program.value), len(program.cost), 1.0)
         found = self._refined(origin, None, tolerance)
         return found or self._refined(origin, None, tolerance, 2.0 ** -np.floor(np.log2(largest)))
 

@@ -39,12 +39,6 @@ def worded(notes: Iterable[str]) -> list[str]:
     return [note.worded(as_flag) if isinstance(note, Hint) else note for note in notes]
 
 
-def advised(error: InputError, advice: str) -> InputError:
-    """The error, with advice that only the command line can give after its own."""
-    error.hint = Hint(*error.hint.parts, " ", advice) if error.hint else Hint(advice)
-    return error
-
-
 def assignments(option: str, items: Sequence[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for item in items:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from leopt.core import Reporter
 
-    Display = Iterable[RenderableType]
+Display = Iterable["RenderableType"]
 
 DONE, FAILED, BAD_INPUT, NO_OPTIMUM, STOPPED = range(5)
 

@@ -32,6 +32,12 @@ def option(panel: str, metavar: str | None, help: str, *flags: str) -> typer.mod
     return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel)
 
 
+def saving(table: str) -> typer.models.OptionInfo:
+    """`--out`, for a result whose main table has this name."""
+    help = f"Save the result as JSON, or the {table} as .csv, .xlsx or .parquet."
+    return typer.Option(metavar="FILE", help=help)
+
+
 def _separator(text: str | None) -> str | None:
     text = "\t" if text in ("tab", "\\t") else text
     if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n'):
@@ -64,10 +70,7 @@ Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help="Of the stopping tests of sd: loose, nominal or tight.")
 ]
 AbsoluteTolerance = Annotated[float | None, typer.Option(metavar="AMOUNT", help="In the objective's units.")]
-SavedDecision = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Save the result as JSON, or the decision as .csv, .xlsx or .parquet."),
-]
+SavedDecision = Annotated[Path | None, saving("decision")]
 ConvergencePlot = Annotated[Path | None, typer.Option(metavar="FILE.svg", help="Draw the convergence.")]
 Risk = Annotated[
     str | None,
@@ -91,6 +94,7 @@ InfeasibleCost = Annotated[
     float | None, typer.Option(metavar="COST", help="The price of a scenario with no feasible recourse.")
 ]
 Seed = Annotated[int, option(SCENARIOS, "S", "Seed of the random numbers.")]
+ForecasterName = Literal["residuals", "point", "empirical", "coefficients", "local", "given", "series"]
 Forecast = Annotated[
     Sequence[str], option(FORECAST, "COL", "given: each target's forecast, or a pattern such as {}_forecast.")
 ]
@@ -216,7 +220,7 @@ class ForecastChoice:
     """The forecaster of `leopt decide`, or one candidate of `leopt compare`."""
 
     forecaster: Annotated[
-        Literal["residuals", "point", "empirical", "coefficients", "local", "given", "series"],
+        ForecasterName,
         option(
             FORECAST,
             "F",

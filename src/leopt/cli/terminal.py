@@ -13,6 +13,7 @@ from rich.text import Text
 
 from leopt.cli.flags import worded
 from leopt.core import Floats, listing, printable
+from leopt.core.errors import spelled as number
 
 # Round figures that keep a result to a few screens. --out and --json have the rest.
 _FEW_ENTRIES = 20
@@ -36,12 +37,6 @@ def labelled(label: str, message: str, style: str) -> Text:
 def notes(messages: Iterable[str]) -> list[RenderableType]:
     lines = [labelled("Note", message, "yellow") for message in dict.fromkeys(worded(messages))]
     return ["", *lines] if lines else []
-
-
-def number(value: float, digits: int = 8) -> str:
-    if not math.isfinite(value):
-        return "none" if math.isnan(value) else str(value)
-    return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value + 0.0:.{digits}g}"
 
 
 def known_values(known: Mapping[str, Any]) -> str:

@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 
 from leopt.core.affine import Affine, AffineMatrix
-from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers, sums
+from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers, maxima, sums
 from leopt.core.chance import Chance, Violation
 from leopt.core.decision import Decision
 from leopt.core.distributions.as_distribution import as_distribution

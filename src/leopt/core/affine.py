@@ -49,6 +49,11 @@ class Affine:
     def is_uncertain(self) -> bool:
         return len(self.slot) > 0
 
+    @property
+    def varies(self) -> Booleans:
+        """Which entries are uncertain."""
+        return np.bincount(self.slot, minlength=len(self)) > 0
+
     def at(self, xi: Floats) -> Floats:
         """The values at one ξ of shape `(k,)`, or a row of them for each row of an `(n, k)` array."""
         if xi.ndim == 1 and not self.is_uncertain:

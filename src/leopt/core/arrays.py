@@ -63,6 +63,13 @@ def members(groups: Integers) -> list[Integers]:
     return np.split(groups.argsort(kind="stable"), np.bincount(groups).cumsum()[:-1])
 
 
+def maxima(groups: Integers, values: Floats, count: int, floor: float = 0.0) -> Floats:
+    """The largest of `values` in each of `count` groups, or `floor` if that is larger."""
+    largest = np.full(count, floor)
+    np.maximum.at(largest, groups, values)
+    return largest
+
+
 def sums(groups: Integers, values: Any, count: int) -> Floats:
     """The total of `values` in each of `count` groups, row by row if `values` is a table."""
     if np.ndim(values) == 1:

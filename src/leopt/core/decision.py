@@ -26,6 +26,7 @@ class Values(Mapping[str, Any]):
 
     _what = "The values"
     _kind = "name"
+    _absent = "There are no values."
 
     def __init__(self, layout: Layout, vector: Floats) -> None:
         self.layout = layout
@@ -40,6 +41,8 @@ class Values(Mapping[str, Any]):
             raise InputError(f"{what} is {str(given)[:80]!r}. To use a saved one, pass leopt.load(path).")
         if not hasattr(given, "keys"):  # a Solution, or a saved result
             given = getattr(given, "decision", getattr(given, "decisions", given))
+        if given is None:
+            raise InputError(cls._absent)
         if isinstance(given, Values):
             given = dict(zip(given.layout.names, given.vector, strict=True))
         if isinstance(given, Mapping) and set(given) == set(layout.by_name):
@@ -103,6 +106,7 @@ class Decision(Values, Exportable):
 
     _what = "The decision"
     _kind = "first-stage variable"
+    _absent = "There is no decision. A solve that is stopped early may not have found one."
 
     def to_series(self) -> pd.Series:
         """One value per entry, indexed by its label."""

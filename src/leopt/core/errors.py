@@ -1,5 +1,6 @@
 """The failures that leopt expects, and the wording that their messages share."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -64,6 +65,10 @@ class LeoptError(Exception):
     def cause(self) -> str:
         return str(self.args[0])
 
+    def advise(self, *parts: str | Option) -> None:
+        """Add advice that only a caller can give, after the error's own."""
+        self.hint = Hint(*self.hint.parts, " ", *parts) if self.hint else Hint(*parts)
+
     def worded(self, spelling: Spelling) -> str:
         """The whole message, with options as one interface spells them."""
         text = f"{self.place}: {self.cause}" if self.place else self.cause
@@ -126,6 +131,13 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def spelled(value: float, digits: int = 8) -> str:
+    """A number for people: with these significant digits, but a large one in full."""
+    if not math.isfinite(value):
+        return "none" if math.isnan(value) else str(value)
+    return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value + 0.0:.{digits}g}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -240,3 +240,17 @@ class Problem:
                     f"lies outside its declared range [{lower[entry]:g}, {upper[entry]:g}]."
                 )
         return values
+
+
+def joint_matrix(problem: Problem) -> AffineMatrix:
+    """The rows and columns of the first stage, followed by those of the second."""
+    m, n = problem.first.matrix.shape
+    first = problem.first.matrix
+    technology = problem.technology
+    second = problem.second.matrix
+    return AffineMatrix(
+        shape=(m + second.shape[0], n + second.shape[1]),
+        row=np.concatenate([first.row, m + technology.row, m + second.row]),
+        column=np.concatenate([first.column, technology.column, n + second.column]),
+        values=Affine.join([first.values, technology.values, second.values]),
+    )

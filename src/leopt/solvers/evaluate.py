@@ -17,7 +17,6 @@ from leopt.core import (
     Evaluation,
     Floats,
     InfeasibleError,
-    InputError,
     Problem,
     Progress,
     Reporter,
@@ -90,10 +89,6 @@ def evaluate(
     problem = arguments.bound_problem(problem, known, decision)
     risk = checked_risk(risk)
     blocks = Blocks(problem, distribution, samples, seed)
-    if decision is None:
-        raise InputError(
-            "There is no decision to evaluate. A solve that is stopped early may not have found one."
-        )
     x = Decision.parse(problem.decisions, decision).vector
     count = blocks.count
     job = partial(_in_block, problem, x, blocks.source, confidence, infeasible_cost)

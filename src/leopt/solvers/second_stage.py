@@ -42,6 +42,7 @@ INTEGER_NOTE = (
 
 class Scenario(Values):
     _what = "The scenario"
+    _absent = "There is no scenario."
     _kind = "scenario value"
 
 
@@ -161,8 +162,6 @@ def _table(problem: Problem, scenario: Any, row: Any) -> tuple[Scenarios, int]:
 
 def scaled_decision(instance: Instance, decision: Any) -> Floats:
     """The whole first stage in the instance's units, checked against its constraints."""
-    if getattr(decision, "decision", decision) is None:
-        raise InputError("There is no decision. A solve that is stopped early may not have found one.")
     return completed(instance, Decision.parse(instance.problem.decisions, decision).vector[None])[0]
 
 

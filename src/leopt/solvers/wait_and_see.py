@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Layout, Problem, Stage
+from leopt.core.problem import joint_matrix
 
 _NONE = Affine.constant([])
 EMPTY_STAGE = Stage(
@@ -27,9 +28,8 @@ def postponed(problem: Problem) -> Problem:
     problem.refuse_chance("Perfect foresight", "it solves each scenario alone, which leaves none to waive.")
     first = problem.first
     second = problem.second
-    technology = problem.technology
-    rows, columns = first.matrix.shape
-    shape = rows + second.matrix.shape[0], columns + second.matrix.shape[1]
+    matrix = joint_matrix(problem)
+    rows = len(first.row_lower)
     both = Stage(
         variables=Layout([*first.variables.blocks, *second.variables.blocks]),
         cost=Affine.join([first.cost, second.cost]),
@@ -37,15 +37,10 @@ def postponed(problem: Problem) -> Problem:
         upper=Affine.join([first.upper, second.upper]),
         integer=np.concatenate([first.integer, second.integer]),
         constraints=Layout([*first.constraints.blocks, *second.constraints.blocks]),
-        matrix=AffineMatrix(
-            shape,
-            np.concatenate([first.matrix.row, rows + technology.row, rows + second.matrix.row]),
-            np.concatenate([first.matrix.column, technology.column, columns + second.matrix.column]),
-            Affine.join([first.matrix.values, technology.values, second.matrix.values]),
-        ),
+        matrix=matrix,
         row_lower=Affine.join([first.row_lower, second.row_lower]),
         row_upper=Affine.join([first.row_upper, second.row_upper]),
         cones=first.cones + tuple(cone._replace(rows=cone.rows + rows) for cone in second.cones),
     )
-    unlinked = AffineMatrix((shape[0], 0))
+    unlinked = AffineMatrix((matrix.shape[0], 0))
     return replace(problem, first=EMPTY_STAGE, second=both, technology=unlinked, template=None)

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from leopt.assess.text import aligned, digits, span
-from leopt.core import Decision, Exportable, Risk
+from leopt.assess.text import aligned, digits
+from leopt.core import Decision, Exportable, Risk, counted
+from leopt.core.errors import spelled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,11 +101,26 @@ class Certificate(Exportable):
 
         return convergence_plot(self)
 
-    def __repr__(self) -> str:
-        rows = [("Scenarios", f"{self.samples:,}"), ("Seconds", f"{self.seconds:.2g}")]
+    def rows(self, sense: str = "") -> list[tuple[str, str]]:
+        """The findings as pairs of a name and a text. `sense` says which way the objective is optimized."""
+        rows = []
         if self.absolute_gap < math.inf:
-            optimum = self.lower, self.upper
-            rows[:0] = [("Objective", f"{self.objective:.{digits(optimum)}g}"), ("Optimum", span(optimum))]
+            shown = max(digits((self.lower, self.upper)), 8)
+            kind = ", ".join(filter(None, [sense, "exact" if self.exact else "estimated"]))
+            share = f", or {100 * self.gap:.3g}%" if self.gap < math.inf else ""
+            rows += [
+                ("Objective", f"{spelled(self.objective, shown)} ({kind})"),
+                ("Optimum", f"{spelled(self.lower, shown)} to {spelled(self.upper, shown)}"),
+                ("Gap", f"at most {spelled(self.absolute_gap, 4)}{share}"),
+            ]
+        if self.risk:
+            rows.append(("Risk", str(self.risk)))
+        rows.append(("Scenarios", f"{self.samples:,}"))
+        rows.append(("Method", f"{self.method}, {counted(len(self.rounds), 'round')}, {self.seconds:.2f} s"))
+        return rows
+
+    def __repr__(self) -> str:
+        rows = self.rows()
         if self.decision is not None:
             rows.insert(0, ("Decision", self.decision.layout.describe(self.decision.vector)))
         return f"{self.verdict}\n{aligned(rows, self.notes)}"

@@ -8,11 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from leopt.assess.gap_bound.batches import Batches
 from leopt.assess.gap_bound.result import GapBound
-from leopt.core import Decision, Hint, InputError, Problem, Progress, Reporter, Seed, Stopped, UnboundedError
-from leopt.core.arguments import checked_confidence
+from leopt.core import (
+    Decision,
+    InputError,
+    Problem,
+    Progress,
+    Reporter,
+    Scenarios,
+    Seed,
+    Stopped,
+    UnboundedError,
+    as_distribution,
+)
+from leopt.core.arguments import checked_confidence, whole_number
 from leopt.core.chance import SAMPLES_BOUND_NOTHING
+from leopt.core.distributions.base import fresh_entropy
+from leopt.core.distributions.sampling import Stream, checked_sampling
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
@@ -100,8 +112,7 @@ def gap_bounds(
                     progress(Progress("Bounding the gap", len(found), len(drawn)))
     except UnboundedError as error:
         if not drawn.exact:
-            advice = f"This was on a batch of {batch_size:,}; a larger one may be bounded."
-            error.hint = Hint(error.hint, " ", advice) if error.hint else Hint(advice)
+            error.advise(f"This was on a batch of {batch_size:,}; a larger one may be bounded.")
         raise
     objectives, bounds, values, infeasible = map(np.array, zip(*found, strict=True))
     return [
@@ -118,6 +129,30 @@ def gap_bounds(
         )
         for own, count in zip(values.T, infeasible.sum(axis=0), strict=True)
     ]
+
+
+class Batches:
+    """`count` batches of `size` scenarios, each of which is drawn from its number alone."""
+
+    def __init__(self, distribution: Any, count: int, size: int, sampling: str, seed: Seed) -> None:
+        self._count = whole_number("batches", count, 2)
+        self._size = whole_number("batch_size", size, 1)
+        self._distribution = as_distribution(distribution)
+        self._entropy = fresh_entropy(seed, b"batches")
+        self._sampling = (
+            "independent" if sampling == "auto" else checked_sampling(self._distribution, sampling)
+        )
+        # Sampling can miss a rare scenario, so a distribution that fits in one batch is listed.
+        self.exact: bool = sampling == "auto" and self._distribution.size <= size
+
+    def __len__(self) -> int:
+        return 1 if self.exact else self._count
+
+    def __getitem__(self, number: int) -> Scenarios:
+        rng = np.random.default_rng([*self._entropy, range(len(self))[number]])
+        if self.exact:
+            return self._distribution.enumerate()
+        return Stream(self._distribution, self._sampling, rng).take(self._size)
 
 
 def _scored(
@@ -153,8 +188,6 @@ def _parsed(problem: Problem, decisions: Any) -> list[Decision]:
     if hasattr(decisions, "keys") or not isinstance(decisions, Iterable):
         raise InputError("decisions must be a list, or a table with a row for each. For one, use gap_bound.")
     listed = list(decisions)
-    if not listed or any(decision is None for decision in listed):
-        raise InputError(
-            "There is no decision to bound. A solve that is stopped early may not have found one."
-        )
+    if not listed:
+        raise InputError("There is no decision to bound.")
     return [Decision.parse(problem.decisions, decision) for decision in listed]

@@ -132,16 +132,13 @@ def verify(
 
 def _claim(problem: Problem, solution: Any, predicted: float | None) -> tuple[Decision, float]:
     is_result = hasattr(solution, "decision") and not hasattr(solution, "keys")
-    if (solution.decision if is_result else solution) is None:
-        raise InputError(
-            "There is no decision to verify. A solve that is stopped early may not have found one."
-        )
+    decision = Decision.parse(problem.decisions, solution)
     if predicted is None and not (is_result and hasattr(solution, "objective")):
         raise InputError("Give the result of solve or certify, or a decision together with predicted=.")
     predicted = number("predicted", solution.objective if predicted is None else predicted, -math.inf)
     if math.isinf(predicted):
         raise InputError(f"The predicted objective is {predicted}, which no simulation can confirm.")
-    return Decision.parse(problem.decisions, solution), predicted
+    return decision, predicted
 
 
 def _margin(predicted: float, relative: float | None, absolute: float | None) -> float:

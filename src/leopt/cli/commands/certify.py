@@ -1,18 +1,14 @@
 """`leopt certify`."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import leopt
 from leopt.cli import options
-from leopt.cli.job import DONE, STOPPED, Job, Output
-
-if TYPE_CHECKING:
-    from leopt.cli.job import Display
+from leopt.cli.job import DONE, STOPPED, Display, Job, Output
 
 
 def certify(
@@ -83,34 +79,15 @@ def certify(
     return Output(record, display, DONE if certificate.certified else STOPPED)
 
 
-def _display(certificate: "leopt.Certificate", maximize: bool) -> "Display":
-    from leopt.assess.text import digits
+def _display(certificate: "leopt.Certificate", maximize: bool) -> Display:
     from leopt.cli import terminal
-    from leopt.cli.terminal import number
-    from leopt.core import counted
 
+    facts = dict(certificate.rows("maximized" if maximize else "minimized"))
+    if certificate.compromise:
+        facts.update(certificate.compromise.rows())
     yield terminal.text(certificate.verdict, "bold")
     yield ""
-    facts = {}
-    kind = "exact" if certificate.exact else "estimated"
-    if certificate.absolute_gap < math.inf:
-        share = f", or {100 * certificate.gap:.3g}%" if certificate.gap < math.inf else ""
-        sense = "maximized" if maximize else "minimized"
-        shown = max(digits((certificate.lower, certificate.upper)), 8)
-        facts = {
-            "Objective": f"{number(certificate.objective, shown)} ({sense}, {kind})",
-            "Optimum": f"{number(certificate.lower, shown)} to {number(certificate.upper, shown)}",
-            "Gap": f"at most {number(certificate.absolute_gap, 4)}{share}",
-        }
-    rounds = counted(len(certificate.rounds), "round")
-    facts |= {
-        "Risk": str(certificate.risk or ""),
-        "Scenarios": f"{certificate.samples:,}",
-        "Method": f"{certificate.method}, {rounds}, {certificate.seconds:.2f} s",
-        **(dict(certificate.compromise.rows()) if certificate.compromise else {}),
-        "Known": terminal.known_values(certificate.known),
-    }
-    yield terminal.facts(facts)
+    yield terminal.facts(facts | {"Known": terminal.known_values(certificate.known)})
     if certificate.decision is not None:
         yield ""
         yield from terminal.decision_table(certificate.decision.layout.names, certificate.decision.vector)

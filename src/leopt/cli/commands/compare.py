@@ -9,11 +9,10 @@ import typer
 
 import leopt
 from leopt.cli import options
-from leopt.cli.job import Job, Output
+from leopt.cli.job import Display, Job, Output
 from leopt.cli.options import COLUMNS, FORECAST, option
 
 if TYPE_CHECKING:
-    from leopt.cli.job import Display
     from leopt.data.history import History
 
 _VALIDATION = "Validation"
@@ -168,7 +167,7 @@ def _on_rows(value: Any, history: "History") -> Any:
     return value.set_axis(history.X.index).squeeze(axis="columns")
 
 
-def _display(study: "leopt.Study", roles: Mapping[str, str], report: Path | None) -> "Display":
+def _display(study: "leopt.Study", roles: Mapping[str, str], report: Path | None) -> Display:
     from leopt.cli import terminal
     from leopt.selection.compare import text as wording
 

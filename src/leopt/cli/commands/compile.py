@@ -1,12 +1,8 @@
 """`leopt compile`."""
 
 import time
-from typing import TYPE_CHECKING
 
 from leopt.cli.job import Job, Output
-
-if TYPE_CHECKING:
-    pass
 
 
 def compile(job: Job) -> Output:

@@ -10,13 +10,12 @@ import typer
 
 import leopt
 from leopt.cli import options
-from leopt.cli.job import Job, Output, exit_status
+from leopt.cli.job import Display, Job, Output, exit_status
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from leopt.cli.inputs.columns import Columns
-    from leopt.cli.job import Display
 
 
 def decide(
@@ -146,7 +145,7 @@ def _numbers(values: Sequence[float | None], digits: int = 6) -> list[str]:
 
 def _display(
     record: dict[str, Any], columns: "Columns", labels: "pd.DataFrame", decisions: "pd.DataFrame"
-) -> "Display":
+) -> Display:
     from leopt.cli import terminal
     from leopt.core import counted, listing
     from leopt.formats.tables import UNNAMED
@@ -180,7 +179,7 @@ def _display(
     yield from terminal.notes(record["notes"])
 
 
-def _outlook(outlook: dict[str, Any], corner: str, names: list[str]) -> "Display":
+def _outlook(outlook: dict[str, Any], corner: str, names: list[str]) -> Display:
     from leopt.cli import terminal
 
     def spans(prefix: str) -> list[str]:

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import leopt
-from leopt.cli.job import Job, Output
+from leopt.cli.job import Display, Job, Output
 
 if TYPE_CHECKING:
-    from leopt.cli.job import Display
     from leopt.examples.bakery import Demo
 
 
@@ -74,7 +73,7 @@ def _interval(lower: float, upper: float) -> str:
     return f"{lower:.2f} to {upper:.2f}"
 
 
-def _display(demo: "Demo", source: str, report: Path) -> "Display":
+def _display(demo: "Demo", source: str, report: Path) -> Display:
     from leopt.cli import terminal
     from leopt.cli.terminal import text
 

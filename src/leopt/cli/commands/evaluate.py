@@ -3,16 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import Annotated, Any
 
 import leopt
 from leopt.cli import options
-from leopt.cli.job import Job, Output
-
-if TYPE_CHECKING:
-    from leopt.cli.job import Display
+from leopt.cli.job import Display, Job, Output
 
 
 def evaluate(
@@ -29,12 +24,7 @@ def evaluate(
     jobs: options.Jobs = 1,
     cluster: options.Cluster = None,
     known: options.Known = (),
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="Save the result as JSON, or the values as .csv, .xlsx or .parquet."
-        ),
-    ] = None,
+    out: Annotated[Path | None, options.saving("values")] = None,
     maximize: options.Maximize = False,
 ) -> Output:
     """Find what a given decision costs or earns."""
@@ -97,7 +87,7 @@ def _other_known(saved: Mapping[str, Any], evaluation: "leopt.Evaluation") -> It
             yield f"The decision was made for {name} = {made_for[name]}. Repeat --known to keep it."
 
 
-def _display(evaluation: "leopt.Evaluation") -> "Display":
+def _display(evaluation: "leopt.Evaluation") -> Display:
     import numpy as np
 
     from leopt.cli import terminal

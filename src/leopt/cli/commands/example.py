@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import leopt
-from leopt.cli.job import Job, Output
+from leopt.cli.job import Display, Job, Output
 
 if TYPE_CHECKING:
-    from leopt.cli.job import Display
     from leopt.examples.findings import Findings
 
 
@@ -74,7 +73,7 @@ def _list_examples() -> Output:
     return Output({"examples": record}, [terminal.facts(lines), hint])
 
 
-def _display(found: "Findings") -> "Display":
+def _display(found: "Findings") -> Display:
     from leopt.cli import terminal
 
     yield terminal.text(found.summary)

@@ -2,16 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import leopt
 from leopt.cli import options
 from leopt.cli.job import Job, Output
-
-if TYPE_CHECKING:
-    pass
 
 
 def export(

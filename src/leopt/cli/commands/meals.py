@@ -10,13 +10,12 @@ import typer
 
 import leopt
 from leopt.cli import options
-from leopt.cli.job import Job, Output, exit_status
+from leopt.cli.job import Display, Job, Output, exit_status
 
 if TYPE_CHECKING:
     import pandas as pd
     from rich.console import RenderableType
 
-    from leopt.cli.job import Display
 
 _NAME_WIDTH = 24  # the least that is left for the recipes' names
 
@@ -69,12 +68,7 @@ def meals(
     tolerance: Annotated[float, typer.Option(metavar="GAP", help="The relative gap to prove.")] = 1e-4,
     time_limit: options.TimeLimit = 60,
     seed: Annotated[int, typer.Option(metavar="S", help="Of the model of the ratings.")] = 0,
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="Save the result as JSON, or the meals as .csv, .xlsx or .parquet."
-        ),
-    ] = None,
+    out: Annotated[Path | None, options.saving("meals")] = None,
     shopping: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Save the shopping list as .csv, .xlsx, .parquet or .json."),
@@ -183,7 +177,7 @@ def _grid(table: "pd.DataFrame") -> "RenderableType":
     return grid
 
 
-def _display(plan: "leopt.MealPlan") -> "Display":
+def _display(plan: "leopt.MealPlan") -> Display:
     import pandas as pd
 
     from leopt.cli import terminal

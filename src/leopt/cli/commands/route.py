@@ -9,13 +9,12 @@ import typer
 
 import leopt
 from leopt.cli import options
-from leopt.cli.job import Job, Output
+from leopt.cli.job import Display, Job, Output
 from leopt.cli.options import option
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from leopt.cli.job import Display
     from leopt.routing import Drives, Network, Readings
 
 _TRIP = "Trip"
@@ -156,7 +155,7 @@ def _range(low: float, high: float, digits: int = 1) -> str:
     return f"{_minutes(low, digits)} to {_minutes(high, digits)}" if math.isfinite(low) else "-"
 
 
-def _one(trips: Sequence["leopt.Trip"], speed_unit: str) -> "Display":
+def _one(trips: Sequence["leopt.Trip"], speed_unit: str) -> Display:
     from leopt.cli import terminal
 
     unit = trips[0].network.unit
@@ -192,7 +191,7 @@ def _one(trips: Sequence["leopt.Trip"], speed_unit: str) -> "Display":
     yield from terminal.notes(notes)
 
 
-def _many(drives: "Drives") -> "Display":
+def _many(drives: "Drives") -> Display:
     from leopt.cli import terminal
     from leopt.core import counted
 

@@ -2,16 +2,13 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import leopt
 from leopt.cli import options
-from leopt.cli.job import Job, Output, exit_status
-
-if TYPE_CHECKING:
-    from leopt.cli.job import Display
+from leopt.cli.job import Display, Job, Output, exit_status
 
 
 def solve(
@@ -79,7 +76,7 @@ def solve(
     return Output(record, [*display, *shown, *terminal.notes(remarks)], exit_status([solution.status]))
 
 
-def _display(solution: "leopt.Solution", maximize: bool, samples: int | None, seed: int) -> "Display":
+def _display(solution: "leopt.Solution", maximize: bool, samples: int | None, seed: int) -> Display:
     from leopt.cli import terminal
     from leopt.cli.terminal import number
     from leopt.core import counted

@@ -1,14 +1,10 @@
 """`leopt value-of-information`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import leopt
 from leopt.cli import options
-from leopt.cli.job import Job, Output
-
-if TYPE_CHECKING:
-    from leopt.cli.job import Display
+from leopt.cli.job import Display, Job, Output
 
 
 def value_of_information(
@@ -40,7 +36,7 @@ def value_of_information(
     return Output(result.to_dict(), _display(result))
 
 
-def _display(result: "leopt.ValueOfInformation") -> "Display":
+def _display(result: "leopt.ValueOfInformation") -> Display:
     import numpy as np
 
     from leopt.cli import terminal

@@ -1,16 +1,13 @@
 """`leopt verify`."""
 
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import leopt
 from leopt.cli import options
 from leopt.cli.job import DONE, STOPPED, Job, Output
-
-if TYPE_CHECKING:
-    pass
 
 
 def verify(

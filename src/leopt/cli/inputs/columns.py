@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from leopt.cli.flags import advised, as_flag, assignments
+from leopt.cli.flags import as_flag, assignments
 from leopt.cli.inputs.join import joined
 from leopt.cli.inputs.scenarios import is_named_probabilities, position_notes, sums_to_one
 from leopt.cli.options import ForecastChoice, HistoryTable, TableFormat
@@ -221,7 +221,8 @@ def _readable_dates(table: Table, names: Sequence[str], notes: list[str]) -> lis
                 readable.append(name)
         except InputError as error:
             if column_kind(table.cells[name]) == "date":
-                raise advised(error, f"To do without its calendar, add --drop {name}.") from None
+                error.advise(f"To do without its calendar, add --drop {name}.")
+                raise
             notes.append(f"{name!r} gives no calendar features. {error.worded(as_flag)}")
     return readable
 

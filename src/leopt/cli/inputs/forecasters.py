@@ -1,14 +1,14 @@
 """The forecasters that `leopt decide` and `leopt compare` offer."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from leopt.cli.options import ForecastChoice
+from leopt.cli.options import ForecastChoice, ForecasterName
 from leopt.core import InputError, listing
 from leopt.data.calendar import CALENDAR
 from leopt.forecast.base import Forecaster
@@ -38,7 +38,7 @@ _APPLIES = {
     "season": ("series",),
     "log": ("series",),
 }
-_FORECASTERS = ("residuals", "point", "empirical", "coefficients", "local", "given", "series")
+_FORECASTERS = get_args(ForecasterName)
 # The values that each option takes in a --candidate. None marks a flag.
 _WORDS: dict[str, Sequence[str] | None] = {
     "regressor": ("ols", "ridge", "forest"),

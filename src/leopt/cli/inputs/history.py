@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from leopt.cli.flags import advised
 from leopt.cli.inputs.columns import Columns
 from leopt.cli.options import HistoryTable
 from leopt.core import Booleans, InputError, Integers, listing
@@ -65,7 +64,7 @@ def _feature(columns: Columns, table: Table, name: str, in_history: str) -> pd.S
         return table.numbers([name], gaps=role == "number")[name]
     except InputError as error:
         if role == "number":
-            advised(error, "If the column is not meant as numbers, use --category or --drop.")
+            error.advise("If the column is not meant as numbers, use --category or --drop.")
         raise
 
 

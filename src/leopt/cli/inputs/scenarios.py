@@ -13,11 +13,11 @@ from leopt.cli.inputs.model import Model, load_model
 from leopt.cli.job import Job
 from leopt.cli.options import ScenarioTable, TableFormat
 from leopt.core import Block, Distribution, InputError, Layout, Problem, Scenarios, listing, located
+from leopt.core.distributions.scenarios import names_probabilities
 
 if TYPE_CHECKING:  # a command that reads no table loads no pandas
     from leopt.formats.tables import Table
 
-_PROBABILITY_NAMES = ("probability", "probabilities", "prob")
 _WEIGHT_NAMES = ("weight", "weights")
 # What probabilities sum to, as shares and as percentages, and the room for rounding: 3 × 0.33 and 3 × 33.3.
 _TOTALS = {1: 0.011, 100: 0.11}
@@ -128,14 +128,15 @@ def sums_to_one(table: Table, name: str) -> bool:
 def is_named_probabilities(table: Table, name: str) -> bool:
     """Whether a column's name leaves no doubt, or a name that hints at it comes with the right sum."""
     word = name.casefold().strip(" (%)")
-    return word in _PROBABILITY_NAMES or (word in ("p", *_WEIGHT_NAMES) and sums_to_one(table, name))
+    return names_probabilities(name) or (word in ("p", *_WEIGHT_NAMES) and sums_to_one(table, name))
 
 
 def _refuse_unused_weights(table: Table, unused: Sequence[str]) -> None:
     """With only its name or only its sum to go by, a column may as well be a measurement."""
     for name in unused:
-        is_named = name.casefold() in (*_PROBABILITY_NAMES, *_WEIGHT_NAMES) and table.kind(name) == "number"
-        if (is_named or sums_to_one(table, name)) and table.cells[name].nunique() > 1:
+        is_named = names_probabilities(name) or name.casefold() in _WEIGHT_NAMES
+        is_suspect = (is_named and table.kind(name) == "number") or sums_to_one(table, name)
+        if is_suspect and table.cells[name].nunique() > 1:
             raise InputError(
                 f"the column {name!r} may hold the scenarios' probabilities.",
                 place=table.path,

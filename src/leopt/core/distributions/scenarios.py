@@ -14,6 +14,11 @@ from leopt.core.errors import InputError
 from leopt.core.layout import Layout
 
 
+def names_probabilities(column: Hashable) -> bool:
+    """Whether a column's name leaves no doubt that it holds the rows' probabilities."""
+    return str(column).casefold().strip(" (%)") in ("probability", "probabilities", "prob")
+
+
 class Scenarios(Distribution):
     """An immutable table with one row per scenario.
 

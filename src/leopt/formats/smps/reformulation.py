@@ -202,6 +202,7 @@ class Reformulation:
             row=row,
             column=column,
             value=np.fromiter(entries.values(), float),
+            cones=(),
             offset=offset,
             **{name: np.array(vector, float) for name, vector in numbers.items()},
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from leopt.core import Hint, InputError, Layout, Option
+from leopt.core import InputError, Layout, Option
 from leopt.core.files import as_path
 from leopt.formats.tables.cells import narrowed
 from leopt.formats.tables.csv_files import read_delimited
@@ -80,8 +80,7 @@ def _typed(table: Table, name: str) -> pd.Series:
         if kind != "category":
             return narrowed(table.numbers([name], gaps=True)[name])
     except InputError as error:
-        first = (*error.hint.parts, " ") if error.hint else ()
-        error.hint = Hint(*first, "To keep the column as it is written, pass ", Option("text", [name]), ".")
+        error.advise("To keep the column as it is written, pass ", Option("text", [name]), ".")
         raise
     # Spellings that differ only in case are one category, under the first of them.
     return texts.groupby(table.categories(name)).transform("first").mask(texts == "")

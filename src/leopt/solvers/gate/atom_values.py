@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from leopt.backends.solve_program import solve_program
-from leopt.core import Booleans, Floats, Integers, SolverError, sums
+from leopt.core import Booleans, Floats, Integers, SolverError, maxima, sums
 from leopt.core.program import Answer, Program
 
 _MAX_SECONDS = 2.0  # for one solve. One that stalls is not worth waiting for.
@@ -43,9 +43,7 @@ class _Groups(NamedTuple):
 
     def largest(self, group: Integers, values: Floats) -> Floats:
         """In each group, the largest finite size among these values, or zero."""
-        found = np.zeros(self.total)
-        np.maximum.at(found, group, finite_size(values))
-        return found
+        return maxima(group, finite_size(values), self.total)
 
     def spread(self, group: Integers, values: Floats) -> Floats:
         """In each group, the ratio of the largest to the least among 1 and the sizes that are not zero."""
@@ -187,7 +185,6 @@ def _pressure(program: Program, columns: Booleans, rows: Booleans, group: Intege
     kept = columns[column] & (push != 0)
     column = (columns.cumsum() - 1)[column[kept]]
     pairs, pair = np.unique(user[kept] * (group.max() + 1) + group[column], return_inverse=True)
-    strongest = np.zeros(len(pairs))
-    np.maximum.at(strongest, pair, abs(push[kept]))
+    strongest = maxima(pair, abs(push[kept]), len(pairs))
     weight = np.where(user[kept] == len(rows), 2.0, 1.0)
     return sums(column, weight * push[kept] / strongest[pair], len(group))

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from leopt.core import Floats, Integers, sums
+from leopt.core import Floats, Integers, maxima, sums
 from leopt.runtime.threads import at_once
 
 _MAX_ITERATIONS = 60  # after which the simplex method takes over
@@ -156,8 +156,8 @@ def _start(model: Model, sides: Floats) -> tuple[_Point, Floats]:
     spread = max(
         0.3 * abs(model.cost).sum(), 0.3 * even @ np.sqrt((model.slope * model.slope).sum(axis=1)), _TINY
     )
-    theta = np.full(len(model.probabilities), -np.inf)
-    np.maximum.at(theta, model.owner, model.level + model.slope @ u[model.kinked] + spread)
+    heights = model.level + model.slope @ u[model.kinked] + spread
+    theta = maxima(model.owner, heights, len(model.probabilities), -np.inf)
     slack = model.rows(u, theta) - sides
     slack[cuts:] = np.maximum(slack[cuts:], 0.5)
     share = np.append(even, np.full(len(slack) - cuts, 1 / (len(slack) - cuts)))

@@ -16,7 +16,7 @@ import numpy as np
 from leopt.backends.highs import Highs
 from leopt.backends.linear import solve_loaded
 from leopt.backends.optimality import PrimalDual
-from leopt.core import Floats, SolverError, sums
+from leopt.core import Floats, SolverError, maxima, sums
 from leopt.core.program import Answer, Program
 from leopt.solvers.cuts.model import FEASIBILITY_CUT, CutPool, Cuts
 from leopt.solvers.instance import NoOptimumError
@@ -49,8 +49,7 @@ class Master:
 
     def _theta(self, x: Floats) -> Floats:
         """The model's θ at `x`, and after them a zero for the feasibility cuts."""
-        theta = np.full(len(self._probabilities) + 1, -np.inf)
-        np.maximum.at(theta, self.cuts.owner, self.cuts.at(x))
+        theta = maxima(self.cuts.owner, self.cuts.at(x), len(self._probabilities) + 1, -np.inf)
         theta[FEASIBILITY_CUT] = 0.0
         return theta
 

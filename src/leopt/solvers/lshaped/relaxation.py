@@ -9,7 +9,7 @@ import numpy as np
 from leopt.backends.highs import TIGHT, Highs
 from leopt.backends.linear import solve_loaded
 from leopt.backends.solve_program import solve_program
-from leopt.core import Floats
+from leopt.core import Floats, maxima
 from leopt.core.program import Answer, Program
 from leopt.solvers.cuts.model import FEASIBILITY_CUT, CutPool, Cuts
 
@@ -48,8 +48,7 @@ class Relaxation:
         self.program = new.added_to(self.program)
         if self._simplex:
             self._simplex.add_rows(*new.as_rows(), new.level)
-        rises = np.zeros(len(theta))
-        np.maximum.at(rises, new.owner, excess[missed])
+        rises = maxima(new.owner, excess[missed], len(theta))
         return np.inf if rises[FEASIBILITY_CUT] else float(self._uncut.cost[self._width :] @ rises[:-1])
 
     def prune(self) -> None:

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.core import Affine, AffineMatrix, Booleans, Problem, sums
+from leopt.core import Affine, Problem, maxima, sums
+from leopt.core.problem import joint_matrix
 from leopt.core.program import ORDINARY_COST
 from leopt.solvers.chance.sides import rows_of
 from leopt.solvers.instance import Instance
@@ -17,27 +18,9 @@ from leopt.solvers.instance import Instance
 _MILD = ORDINARY_COST / 16  # the least penalty whose limit would loosen a gap by much
 
 
-def _is_uncertain(vector: Affine) -> Booleans:
-    return np.bincount(vector.slot, minlength=len(vector)) > 0
-
-
-def _both_stages(problem: Problem) -> AffineMatrix:
-    """The rows and columns of the first stage, followed by those of the second."""
-    m, n = problem.first.matrix.shape
-    first = problem.first.matrix
-    technology = problem.technology
-    second = problem.second.matrix
-    return AffineMatrix(
-        shape=(m + second.shape[0], n + second.shape[1]),
-        row=np.concatenate([first.row, m + technology.row, m + second.row]),
-        column=np.concatenate([first.column, technology.column, n + second.column]),
-        values=Affine.join([first.values, technology.values, second.values]),
-    )
-
-
 def _cap_rows(problem: Problem, cost: Affine, cap: float, least: float) -> tuple[Affine, Affine]:
     """The costs with each penalty above `least` on a row's slack cut to `cap`, and what joins the offset."""
-    matrix = _both_stages(problem)
+    matrix = joint_matrix(problem)
     count = matrix.shape[0]
     m = len(problem.first.row_lower)
     present = matrix.values.base != 0
@@ -48,13 +31,10 @@ def _cap_rows(problem: Problem, cost: Affine, cap: float, least: float) -> tuple
     upper = Affine.join([problem.first.row_upper, problem.second.row_upper])
 
     # Each of the row's variables must have a cost that pushes it toward the same limit.
-    lowest = np.full(count, np.inf)
-    highest = np.full(count, -np.inf)
-    largest = np.zeros(count)
-    ratios = np.where(_is_uncertain(cost)[column], 0.0, cost.base[column] / value)
-    np.minimum.at(lowest, row, ratios)
-    np.maximum.at(highest, row, ratios)
-    np.maximum.at(largest, row, abs(value))
+    ratios = np.where(cost.varies[column], 0.0, cost.base[column] / value)
+    lowest = -maxima(row, -ratios, count, -np.inf)
+    highest = maxima(row, ratios, count, -np.inf)
+    largest = maxima(row, abs(value), count)
     price = np.where(largest == 0, 0.0, np.where(lowest > 0, lowest, np.minimum(highest, 0.0)))
     is_penalized = (abs(price) * largest > least) & np.isfinite(np.where(price > 0, lower.base, upper.base))
     is_penalized[matrix.row[matrix.values.slot]] = False
@@ -67,7 +47,7 @@ def _cap_rows(problem: Problem, cost: Affine, cap: float, least: float) -> tuple
         is_penalized[m + rows] = False
 
     # A variable's cost can serve one row only. An uncertain limit is the likeliest to be a demand.
-    rank = np.arange(count) + count * ~np.where(price > 0, _is_uncertain(lower), _is_uncertain(upper))
+    rank = np.arange(count) + count * ~np.where(price > 0, lower.varies, upper.varies)
     chosen = np.full(len(cost), 2 * count)
     own = is_penalized[row]
     np.minimum.at(chosen, column[own], rank[row[own]])
@@ -94,7 +74,7 @@ def _cap_bounds(instance: Instance, cost: Affine, cap: float, least: float) -> t
         (Affine.join([first.lower, second.lower]), costs.min(axis=1) >= 0),
         (Affine.join([first.upper, second.upper]), costs.max(axis=1) <= 0),
     ):
-        is_affine = ~_is_uncertain(cost) | ((bound.base == 0) & ~_is_uncertain(bound))
+        is_affine = ~cost.varies | ((bound.base == 0) & ~bound.varies)
         own = np.flatnonzero(pushes & is_affine & np.isfinite(bound.base) & (steepest > least))
         factors[own] = cap / steepest[own]
         moved.append(bound.take(own).times(cost.base[own] * (1 - factors[own])))

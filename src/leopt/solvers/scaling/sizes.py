@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Affine, Booleans, Cone, Floats, Integers, Problem, sums
+from leopt.core import Affine, Booleans, Cone, Floats, Integers, Problem, maxima, sums
+from leopt.core.problem import joint_matrix
 
 _SAMPLE = 16  # scenarios
 _LEVEL = 2.0**10  # times its spread, from which an uncertain limit is mostly a fixed level
@@ -56,8 +57,7 @@ class Sizes:
         def limits(*vectors: Affine, shift: Floats | None = None) -> Limits:
             """Of each stage's lower limits, and then of its upper ones. A `shift` may cancel most of one."""
             joined = Affine.join(vectors)
-            is_uncertain = np.zeros(len(joined), bool)
-            is_uncertain[joined.slot] = True
+            is_uncertain = joined.varies
             is_forcing = joined.base.reshape(2, -1) * _INWARD > 0
             values = joined.at(typical) if joined.is_uncertain else joined.base[None]
             size = abs(values).mean(axis=0)
@@ -70,15 +70,15 @@ class Sizes:
             size[is_uncertain] = np.minimum(size[is_uncertain], np.where(is_level, _LEVEL * spread, np.inf))
             return Limits(size.reshape(2, -1), is_uncertain.reshape(2, -1), is_forcing)
 
-        m, n = first.matrix.shape
-        row = np.concatenate([first.matrix.row, m + technology.row, m + second.matrix.row])
-        column = np.concatenate([first.matrix.column, technology.column, n + second.matrix.column])
+        m = len(first.row_lower)
+        matrix = joint_matrix(problem)
+        row = matrix.row
+        column = matrix.column
         integer = np.concatenate([first.integer, second.integer])
         shift = None
         if integer.any():  # in `x >= d - M * (1 - open)`, the limit is `d - M`, and the quantity is `d`
-            values = np.concatenate([one.values.base for one in (first.matrix, technology, second.matrix)])
-            largest = np.zeros(m + second.matrix.shape[0])
-            np.maximum.at(largest, row, abs(values) * integer[column])
+            values = matrix.values.base
+            largest = maxima(row, abs(values) * integer[column], matrix.shape[0])
             is_big = integer[column] & (abs(values) > largest[row] / 2)
             shift = sums(row[is_big], values[is_big], len(largest))
         return Sizes(
