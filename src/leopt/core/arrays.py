@@ -63,6 +63,18 @@ def members(groups: Integers) -> list[Integers]:
     return np.split(groups.argsort(kind="stable"), np.bincount(groups).cumsum()[:-1])
 
 
+def connected(count: int, one: Integers, other: Integers) -> Integers:
+    """The least node of each node's component. SciPy's routine would double a small solve's start-up time."""
+    label = np.arange(count)
+    while (label[one] != label[other]).any():
+        low = np.minimum(label[one], label[other])
+        high = np.maximum(label[one], label[other])
+        np.minimum.at(label, high, low)
+        while ((jumped := label[label]) != label).any():
+            label = jumped
+    return label
+
+
 def maxima(groups: Integers, values: Floats, count: int, floor: float = 0.0) -> Floats:
     """The largest of `values` in each of `count` groups, or `floor` if that is larger."""
     largest = np.full(count, floor)

@@ -216,7 +216,7 @@ class Solver:
 def _check_translation(problem: Problem, instance: Instance, x: Floats, settings: Settings) -> None:
     warm_start = settings.warm_start or WarmStart()
     if problem.snapshot and not warm_start.is_translation_checked:
-        from leopt.solvers.gate.translation import check_translation  # it loads SciPy
+        from leopt.solvers.gate.translation import check_translation  # SMPS models do without it
 
         decision = _decision(instance, x).vector
         deadline = max(settings.deadline, time.monotonic() + _MIN_CHECK)

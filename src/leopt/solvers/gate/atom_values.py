@@ -11,11 +11,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from leopt.backends.solve_program import solve_program
 from leopt.core import Booleans, Floats, Integers, SolverError, maxima, sums
+from leopt.core.arrays import connected
 from leopt.core.program import Answer, Program
 
 _MAX_SECONDS = 2.0  # for one solve. One that stalls is not worth waiting for.
@@ -166,9 +165,8 @@ def _groups(program: Program) -> _Groups:
     size = height + len(program.cost)
     tails = np.concatenate([program.row, *(cone.rows[:-1] for cone in program.cones)])
     heads = np.concatenate([height + program.column, *(cone.rows[1:] for cone in program.cones)])
-    graph = sparse.csr_array((np.ones(len(tails)), (tails, heads)), shape=(size, size))
-    count, group = connected_components(graph, directed=False)
-    return _Groups(total=count, of_row=group[:height], of_column=group[height:])
+    roots, group = np.unique(connected(size, tails, heads), return_inverse=True)
+    return _Groups(total=len(roots), of_row=group[:height], of_column=group[height:])
 
 
 def _pressure(program: Program, columns: Booleans, rows: Booleans, group: Integers) -> Floats:

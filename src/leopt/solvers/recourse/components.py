@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leopt.core import Floats, Integers, Problem
+from leopt.core.arrays import connected
 
 OPTIMAL = 0
 INFEASIBLE = 1
@@ -38,18 +39,6 @@ class Answers(NamedTuple):
         return total
 
 
-def _connected(count: int, one: Integers, other: Integers) -> Integers:
-    """The least node of each node's component. SciPy's routine would double a small solve's start-up time."""
-    label = np.arange(count)
-    while (
-        (low := np.minimum(label[one], label[other])) != (high := np.maximum(label[one], label[other]))
-    ).any():
-        np.minimum.at(label, high, low)
-        while ((jumped := label[label]) != label).any():
-            label = jumped
-    return label
-
-
 @dataclass(frozen=True)
 class Components:
     """A link is a component with a first-stage variable that reaches it. Links are sorted by component."""
@@ -68,7 +57,7 @@ class Components:
         technology = problem.technology
         (rows, columns) = matrix.shape
         variables = max(technology.shape[1], 1)
-        label = _connected(rows + columns, matrix.row, rows + matrix.column)
+        label = connected(rows + columns, matrix.row, rows + matrix.column)
         # Parts that no decision reaches need no cuts of their own.
         reached = np.zeros(rows + columns, bool)
         reached[label[technology.row]] = True
