@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from leopt import InputError, Prescriber
+from leopt.data.history import History
 from leopt.examples import wind
 from leopt.forecast.given_forecast import GivenForecast
 
@@ -106,3 +107,21 @@ def test_the_wind_example_gains_over_bidding_the_forecast(data, capsys):
     assert outcome.gain.interval[0] > 0
     wind.main([str(folder)])
     assert "Assumed prices" in capsys.readouterr().out
+
+
+def test_appended_rows_add_their_errors_to_a_copy():
+    fitted = GivenForecast().fit(X[:2], Y[:2])
+    assert fitted.append(X[2:], Y[2:][["b", "a"]]).distribution(X[:1]).values.tolist() == ADDITIVE
+    assert fitted.distribution(X[:1]).values.tolist() == ADDITIVE[:2]
+
+
+def test_a_row_weighs_its_scenario():
+    scenarios = GivenForecast().fit(History.of(X, Y, weights=[3, 0, 1])).distribution(X[:1])
+    assert scenarios.values.tolist() == [ADDITIVE[0], ADDITIVE[2]]
+    assert scenarios.weights.tolist() == [0.75, 0.25]
+    assert not scenarios.exact
+
+
+def test_a_path_has_the_errors_of_consecutive_rows():
+    paths = GivenForecast().fit(X, Y).paths(X.iloc[[0, 0]])
+    assert paths.values.tolist() == [ADDITIVE[i] + ADDITIVE[(i + 1) % 3] for i in range(3)]

@@ -1,152 +1,153 @@
-"""Someone else's forecast, plus the errors that it has made."""
+"""Someone else's forecast, as one number, as quantiles or as sample paths."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
-from leopt.core import Block, Floats, InputError, Layout, Scenarios, finite_numbers, listing
+from leopt.core import Floats, InputError, Scenarios, listing
 from leopt.core.arguments import check_choice
 from leopt.data.features import was_array
-from leopt.data.history import History, by_decision
-from leopt.forecast.base import Tags
+from leopt.data.history import History
+from leopt.forecast.base import Tags, require_fit
+from leopt.forecast.given.base import Form
+from leopt.forecast.given.points import Points
+from leopt.forecast.given.quantiles import Quantiles
+from leopt.forecast.given.samples import SamplePaths, gather, gathered
 from leopt.forecast.tabular import TabularForecaster
 
 ERRORS = ("additive", "relative")
 
 
 class GivenForecast(TabularForecaster):
-    """`X` holds forecasts and `Y` what happened. Scenario `i` is the new forecast with the errors of row `i`.
+    """`X` holds forecasts and `Y` what happened.
+
+    With one number for each target, scenario `i` is the new forecast with the errors of row `i`.
 
     Args:
         columns: Which column of `X` forecasts each target: None for the one of the same name, a pattern
             such as `"{}_forecast"`, a mapping from target to column, or a list in the order of `Y`'s columns.
         errors: `"additive"`, for `forecast + (y_i - forecast_i)`, or `"relative"`, for
             `forecast * y_i / forecast_i`.
+        quantiles: Maps levels to their columns, each named as in `columns`: `{0.1: "p10", 0.9: "p90"}`. The
+            history supplies the tails and the dependence, and corrects quantiles that plainly missed.
+        paths: The column that numbers sample paths. Coming rows then have a row for each sample, with its
+            values in `columns`, and each sample is a scenario. The history needs no forecasts.
 
     Attributes:
         columns_: The columns that are read. New rows need no others.
-        errors_: Shape `(n, k)`.
+        errors_: Shape `(n, k)`. It is None for quantiles and paths.
     """
 
-    def __init__(self, columns: Any = None, *, errors: str = "additive") -> None:
+    def __init__(
+        self,
+        columns: Any = None,
+        *,
+        errors: str = "additive",
+        quantiles: Mapping[float, Any] | None = None,
+        paths: Hashable = None,
+    ) -> None:
         self.columns = columns
         self.errors = errors
+        self.quantiles = quantiles
+        self.sample_column = paths  # `paths` is a method of every forecaster
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """As in scikit-learn."""
+        return super().get_params(deep) | {"paths": self.sample_column}
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn."""
+        self.sample_column = params.pop("paths", self.sample_column)
+        super().set_params(**params)
+        return self
 
     @property
     def tags(self) -> Tags:
-        return Tags(takes_history=True, reads_every_column=False, reads_forecasts=True)
+        return Tags(
+            takes_history=True,
+            reads_every_column=False,
+            reads_forecasts=True,
+            uses_weights=True,
+            forecasts_new_series=self._has_own_spread,
+        )
+
+    @property
+    def _has_own_spread(self) -> bool:
+        return self.quantiles is not None or self.sample_column is not None
 
     def _uses_single_cells(self) -> bool:
         return True
 
+    def reshaped(self, rows: History) -> History:
+        """With `paths`, the rows that are samples of one forecast become one row."""
+        return gathered(rows, self.sample_column)
+
+    def _learnable(self, X: Any, Y: Any) -> History:
+        return super()._learnable(self.reshaped(X) if isinstance(X, History) else X, Y)
+
+    def _encoded(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table without columns would be refused, but a spread that is given needs no past forecasts."""
+        return table.assign(blank=0) if self._has_own_spread and table.columns.empty else table
+
     def _fit(self, table: pd.DataFrame, history: History) -> None:
         check_choice("errors", self.errors, ERRORS)
-        order = history.column_order
-        matched = self._matched(table, self._target_names(table, history))
-        self.columns_ = [matched[column] for column in order]
-        self._width = history.width
-        seen = history.seen[:, order]
-        targets = history.values[:, order]
-        given = table[self.columns_]
-        forecasts = self._numbers(given if seen.all() else given.astype(object).where(seen, 0))
-        if np.array_equal(forecasts, targets) and np.ptp(self._per_decision(targets), axis=0).any():
-            raise InputError(
-                f"The forecast column {listing(map(repr, self.columns_))} equals Y in every row, so it holds "
-                "the actuals. Name the columns of forecasts with columns=."
-            )
-        is_additive = self.errors == "additive"
-        errors = targets - forecasts if is_additive else self._ratios(table, forecasts, targets)
-        self.errors_ = self._per_decision(errors)
+        if self.quantiles is not None and (self.columns is not None or self.sample_column is not None):
+            raise InputError("quantiles names its own columns, so it goes with neither columns nor paths.")
+        if self._has_own_spread and self.errors != "additive":
+            raise InputError("Quantiles and paths bring their own spread, so errors= does not apply to them.")
+        self._form: Form
+        if self.quantiles is not None:
+            self._form = Quantiles(self.quantiles, history)
+        elif self.sample_column is not None:
+            self._form = SamplePaths(self.sample_column, self.columns, history)
+        else:
+            self._form = Points(self.columns, self.errors == "relative", history)
+        self.columns_ = self._form.columns
+        self._history = history
 
-    def _per_decision(self, values: Floats) -> Floats:
-        return self._borrowing.filled(by_decision(values, self._width))
+    @property
+    def errors_(self) -> Floats | None:
+        return self._form.errors
 
-    def past_errors(self) -> Floats:
+    def past_errors(self) -> Floats | None:
         return self.errors_
 
-    def _selected(self, table: pd.DataFrame) -> pd.DataFrame:
-        keys = self._series.names if self._series else []
-        unread = [name for name in self.features_.columns if name not in (*self.columns_, *keys)]
-        return self.features_.select(table, unread)
+    def notes(self) -> list[str]:
+        require_fit(self)
+        return self._form.notes()
+
+    def append(self, X: Any, Y: Any = None) -> Self:
+        """A copy that also knows how the forecasts of these later rows turned out."""
+        require_fit(self)
+        if self.sample_column is not None:
+            return copy(self)
+        history = self._history
+        later = history.later(X, Y).requiring_targets()
+        if absent := [name for name in self.columns_ if name not in history.X.columns]:
+            history = replace(history, X=history.X.reindex(columns=[*history.X.columns, *absent]))
+        return TabularForecaster.fit(copy(self), history.followed_by(later))
+
+    def paths(self, X: Any) -> Scenarios:
+        return self._form.paths(self._rows(X))
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
-        combine = np.add if self.errors == "additive" else np.multiply
-        forecasts = by_decision(self._numbers(table[self.columns_]), self._width)
-        return (Scenarios(combine(row, self.errors_), columns=self.target_names_) for row in forecasts)
+        return self._form.distributions(table)
 
-    def _numbers(self, forecasts: pd.DataFrame) -> Floats:
-        return finite_numbers(forecasts, "The forecasts in X", lambda at: self._place(forecasts, at))
+    def _rows(self, X: Any) -> pd.DataFrame:
+        require_fit(self)
+        if self.sample_column is not None:
+            table = self.features_.rows(X)
+            gathering = gather(table, self.sample_column, self._time, self._history.key_names)
+            X = table if gathering is None else gathering.table
+        return super()._rows(X)
 
-    def _target_names(self, table: pd.DataFrame, history: History) -> list[Hashable]:
-        """What each column of `Y` is called. The model's names serve for a long table or an unnamed `Y`."""
-        if history.series:
-            return [history.series.uncertain.blocks[i].name for i in history.column_order.argsort()]
-        if history.columns is not None:
-            return list(history.columns)
-        pattern = "{}" if self.columns is None else self.columns
-        if history.targets and isinstance(pattern, str) and "{}" in pattern:
-            headers = history.targets.uncertain.headers
-            if all(pattern.replace("{}", name) in table.columns for name in headers):
-                return list(headers)
-        return list(range(history.values.shape[1]))
-
-    def _place(self, table: pd.DataFrame, position: Sequence[int]) -> str:
-        return f"row {table.index[position[0]]}, column {self.columns_[position[1]]!r}"
-
-    def _ratios(self, table: pd.DataFrame, forecasts: Floats, targets: Floats) -> Floats:
-        if len(bad := np.argwhere((forecasts < 0) | ((forecasts == 0) & (targets != 0)))):
-            raise InputError(
-                f"Relative errors need positive forecasts, but {self._place(table, bad[0])} is "
-                f"{forecasts[tuple(bad[0])]:g}. Use errors='additive'."
-            )
-        return np.divide(targets, forecasts, out=np.ones_like(targets), where=forecasts > 0)
-
-    def _matched(self, table: pd.DataFrame, targets: list[Hashable]) -> list[Hashable]:
-        """The column of `table` for each target."""
-        table = table.drop(columns=self._series.names) if self._series else table
-        wanted = self._wanted(table, targets)
-        present = Layout([Block("X", (table.shape[1],), (tuple(table.columns),))])
-        found = [present.find(column) for column in wanted]
-        if missing := [column for column, position in zip(wanted, found, strict=True) if position is None]:
-            raise InputError(
-                f"X has no forecast column {listing(map(repr, missing))}: it has "
-                f"{listing(map(repr, table.columns))}. Say which column forecasts each target with columns=, "
-                "as a mapping from target to column, a pattern such as '{}_forecast', or a list."
-            )
-        return list(table.columns[found])
-
-    def _wanted(self, table: pd.DataFrame, targets: list[Hashable]) -> list[Hashable]:
-        columns = self.columns
-        if columns is None:
-            if len(targets) == table.shape[1] == 1:
-                return list(table.columns)
-            if was_array(table) and table.shape[1] != len(targets):
-                raise InputError(
-                    f"X has {table.shape[1]} unnamed columns for {len(targets)} targets. Give the positions "
-                    "of the forecasts as columns=."
-                )
-            return targets
-        if isinstance(columns, str) and "{}" in columns:
-            return [columns.replace("{}", str(target)) for target in targets]
-        if not isinstance(columns, Mapping):
-            listed = list(columns) if _is_list(columns) else [columns]
-            if len(listed) != len(targets):
-                raise InputError(f"columns names {len(listed)} forecasts, but Y has {len(targets)} targets.")
-            columns = _paired(targets, listed)
-        if set(columns) != set(targets):
-            raise InputError(
-                f"columns must map each target, {listing(map(repr, targets))}, to its forecast, "
-                f"but it maps {listing(map(repr, columns))}."
-            )
-        return [columns[target] for target in targets]
-
-
-def _is_list(columns: Any) -> bool:
-    return isinstance(columns, list | tuple | range | np.ndarray | pd.Index)
-
-
-def _paired(targets: Sequence[Hashable], columns: list[Hashable]) -> dict[Hashable, Hashable]:
-    """By position, unless the list is the targets' own names."""
-    return dict(zip(targets, targets if set(columns) == set(targets) else columns, strict=True))
+    def _selected(self, table: pd.DataFrame) -> pd.DataFrame:
+        if self.sample_column is None and (self.features_.are_unnamed or was_array(table)):
+            unread = [name for name in self.features_.columns if name not in self.columns_]
+            table = self.features_.select(table, unread)  # by position
+        if missing := [name for name in self.columns_ if name not in table.columns]:
+            raise InputError(f"X has no column {listing(map(repr, missing))}, which holds the forecast.")
+        return table

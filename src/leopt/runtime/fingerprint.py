@@ -17,7 +17,11 @@ import numpy as np
 
 from leopt.core import Problem
 
-_NEWER = ("missing",)
+_NEWER = (
+    "paths",
+    "quantiles",
+    "missing",
+)
 _PLACES = ("n_jobs", "client", "verbose")  # an estimator's parameters that change no result
 _TEMPLATE = ("parameters", "limits", "_unbound", "_known", "_program", "_signs")
 _LIBRARIES = tuple(os.path.join(sysconfig.get_path(kind), "") for kind in ("stdlib", "purelib", "platlib"))
