@@ -1,6 +1,7 @@
 """The table encoder and the default pipeline: categories, dates and gaps made fit for any regressor."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -98,10 +99,36 @@ def table_encoder(
     return make_pipeline(ColumnTypes(calendar, distances and not calendar, strict), columns)
 
 
-def calendar_of(estimator: Any) -> str | Sequence[str] | None:
+def calendar_of(estimator: Any) -> Any:
     """The `calendar` of the table encoder inside an estimator, or None if it has none."""
-    steps = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
+    steps = estimator.get_params().values() if isinstance(estimator, BaseEstimator) else ()
     return next((step.calendar for step in steps if isinstance(step, ColumnTypes)), None)
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    """A `calendar` that is settled: pairs of a column and a part."""
+
+    pairs: tuple[tuple[Hashable, str], ...]
+
+
+def keep_calendar(unfitted: Any, fitted: Any) -> Any:
+    """Change `unfitted` to read the calendar that `fitted` chose. A fold may be too short to choose it."""
+    pairs = dict.fromkeys(pair for step in _fitted_encoders(fitted) for pair in step.calendar_)
+    steps = [step for step in unfitted.get_params().values() if isinstance(step, ColumnTypes)]
+    if pairs and len(steps) == 1:
+        steps[0].set_params(calendar=_Chosen(tuple(pairs)), timeline=False)
+    return unfitted
+
+
+def _fitted_encoders(fitted: Any) -> Iterator["ColumnTypes"]:
+    if isinstance(fitted, ColumnTypes) and hasattr(fitted, "calendar_"):
+        yield fitted
+    elif isinstance(fitted, list | tuple):
+        for part in fitted:
+            yield from _fitted_encoders(part)
+    elif isinstance(fitted, BaseEstimator):
+        yield from _fitted_encoders(list(vars(fitted).values()))
 
 
 def is_identifier(column: pd.Series) -> bool:
@@ -137,7 +164,7 @@ class ColumnTypes(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     """
 
     def __init__(
-        self, calendar: str | Sequence[str] = "auto", timeline: bool = False, strict: bool = True
+        self, calendar: str | Sequence[str] | _Chosen = "auto", timeline: bool = False, strict: bool = True
     ) -> None:
         self.calendar = calendar
         self.timeline = timeline
@@ -165,7 +192,12 @@ class ColumnTypes(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             name for name in others if name not in measured and not is_identifier(table[name])
         ]
         self.numbers_ += measured
-        self.calendar_ = [*calendar_features(table, self.calendar, dated, self.categories_ + self.numbers_)]
+        if isinstance(self.calendar, _Chosen):
+            self.calendar_ = list(self.calendar.pairs)
+        else:
+            self.calendar_ = [
+                *calendar_features(table, self.calendar, dated, self.categories_ + self.numbers_)
+            ]
         self.calendar_ += [(name, "trend") for name in dated if self.timeline]
         self.spans_ = {source: span(dates_of(table, source)) for source in dict(self.calendar_)}
         return self

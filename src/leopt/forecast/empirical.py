@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import repeat
 
+import numpy as np
 import pandas as pd
 
 from leopt.core import Scenarios
@@ -16,13 +17,16 @@ class Empirical(TabularForecaster):
 
     @property
     def tags(self) -> Tags:
-        return Tags(takes_history=True, uses_features=False, reads_every_column=False)
+        return Tags(takes_history=True, uses_features=False, reads_every_column=False, uses_weights=True)
 
     def _uses_single_cells(self) -> bool:
         return True
 
     def _fit(self, table: pd.DataFrame, history: History) -> None:
-        self.scenarios_ = Scenarios(self._borrowing.filled(history.outcomes), columns=self.target_names_)
+        self.scenarios_ = self._scenarios(history.outcomes)
+
+    def _append(self, table: pd.DataFrame, history: History) -> None:
+        self.scenarios_ = self._scenarios(np.vstack([self.scenarios_.values, history.outcomes]))
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         return repeat(self.scenarios_, len(table))

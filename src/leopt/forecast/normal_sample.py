@@ -28,14 +28,18 @@ def standard_normal(samples: int, dimension: int, seed: int) -> Floats:
     return np.sqrt(samples) * left @ right  # the nearest sample with that covariance
 
 
-def covariance_root(errors: Floats, freedom: int) -> Floats:
+def covariance_root(errors: Floats, freedom: float) -> Floats:
     """`R` with `R' R = errors' errors / freedom`, also where that is singular. Shape `(min(n, k), k)`."""
     root = np.linalg.qr(errors, mode="r") / np.sqrt(freedom)
     return root * np.where(np.diag(root) < 0, -1, 1)[:, None]
 
 
-def normal_like(errors: Floats, samples: int, seed: int) -> Floats:
+def normal_like(errors: Floats, samples: int, seed: int, weights: Floats | None = None) -> Floats:
     """A normal sample of shape `(samples, k)` with the mean and covariance of the `(n, k)` errors."""
-    mean = errors.mean(axis=0)
-    root = covariance_root(errors - mean, max(len(errors) - 1, 1))
+    mean = np.average(errors, axis=0, weights=weights)
+    if weights is None:
+        root = covariance_root(errors - mean, max(len(errors) - 1, 1))
+    else:  # unbiased whatever their unit
+        shares = weights / weights.sum()
+        root = covariance_root((errors - mean) * np.sqrt(shares)[:, None], 1 - shares @ shares or 1)
     return mean + standard_normal(samples, len(root), seed) @ root

@@ -31,7 +31,7 @@ class PointForecast(TabularForecaster):
 
     @property
     def tags(self) -> Tags:
-        return Tags(takes_history=True, pools=True)
+        return Tags(takes_history=True, pools=True, uses_weights=True)
 
     def _uses_single_cells(self) -> bool:
         return True
@@ -39,8 +39,12 @@ class PointForecast(TabularForecaster):
     def _fit(self, table: pd.DataFrame, history: History) -> None:
         self._pooling = pooling = Pooling(history, self.seed)
         regressor = pooling.regressor(self.regressor, table)
-        self._fitted = fit_regressor(regressor, pooling.rows(table, history), history.outcomes, self.seed)
+        rows = pooling.rows(table, history)
+        self._fitted = fit_regressor(regressor, rows, history.outcomes, self.seed, pooling.weights(history))
         self.regressor_ = pooling.unwrapped(self._fitted)
+
+    def _append(self, table: pd.DataFrame, history: History) -> None:
+        pass
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         forecasts = predict(self._fitted, self._pooling.rows(table))

@@ -62,10 +62,19 @@ class RandomCoefficients(TabularForecaster):
 
     @property
     def tags(self) -> Tags:
-        return Tags(takes_history=True, samples=self.samples)
+        return Tags(takes_history=True, samples=self.samples, uses_weights=True)
 
     def past_errors(self) -> Floats:
         return self.residuals_
+
+    def notes(self) -> list[str]:
+        notes = super().notes()
+        if not self.additive:
+            notes.append(
+                "These scenarios show only the doubt about the mean, without the spread of the outcome "
+                "itself, so the decision does not hedge against that. Set additive=True to add it."
+            )
+        return notes
 
     def out_of_sample(self) -> Forecaster:
         regressor = None if self.basis is None else make_pipeline(self.basis, LinearRegression())
@@ -82,7 +91,7 @@ class RandomCoefficients(TabularForecaster):
         self._functions = Coordinates(seeded(basis, self.seed), table, targets)
         self.basis_ = self._functions.transformer
         root = self._least_squares(self._functions.training, targets)
-        noise = covariance_root(self.residuals_, len(table) - self.rank_)
+        noise = self._noise()
         self.standard_errors_ = np.outer(np.linalg.norm(root, axis=1), np.linalg.norm(noise, axis=0))
 
         shape = (self.rank_, len(noise)) if self.correlated else self.coefficients_.shape
@@ -94,15 +103,38 @@ class RandomCoefficients(TabularForecaster):
         shocks = shocks.reshape(self.samples, *shape)
         errors = root @ shocks @ noise if self.correlated else shocks * self.standard_errors_
         self.draws_ = self.coefficients_ + errors
+        self._own_shocks = own
         self._additive = own @ noise if self.additive else 0.0
+
+    def _append(self, table: pd.DataFrame, history: History) -> None:
+        X = self._functions(self._by_date(table))
+        self.residuals_ = np.vstack([self.residuals_, self._errors(X, history.outcomes)])
+        if self.additive:
+            noise = self._noise()
+            if len(noise) != self._own_shocks.shape[1]:  # there were fewer rows than targets
+                self._own_shocks = standard_normal(self.samples, len(noise), self.seed + 1)
+            self._additive = self._own_shocks @ noise
+
+    def _errors(self, X: Floats, targets: Floats) -> Floats:
+        return targets - self.coefficients_[0] - X @ self.coefficients_[1:]
+
+    def _noise(self) -> Floats:
+        """A root of the errors' covariance."""
+        weights = self._borrowing.weights
+        if weights is None:
+            return covariance_root(self.residuals_, len(self.residuals_) - self.rank_)
+        shares = weights / weights.sum()
+        used = self._used_share * shares[: len(self._functions.training)].sum()
+        return covariance_root(self.residuals_ * np.sqrt(shares)[:, None], 1 - used)
 
     def _least_squares(self, X: Floats, targets: Floats) -> Floats:
         """Fit, and return `L` of shape `(1 + p, rank)`: the coefficients' covariance is `s² L L'`."""
         width = np.ptp(X, axis=0)
         width[width <= 1e-13 * np.abs(X[0])] = np.inf  # a constant repeats the intercept
         scaled = X / width
-        mean = targets.mean(axis=0)
-        svd = Decomposition(scaled, cutoff=COLLINEAR)
+        weights = self._borrowing.weights
+        mean = np.average(targets, axis=0, weights=weights)
+        svd = Decomposition(scaled, cutoff=COLLINEAR, weights=weights)
         self.rank_ = 1 + len(svd.singular)
         if self.rank_ >= len(X):
             raise InputError(
@@ -112,8 +144,16 @@ class RandomCoefficients(TabularForecaster):
         slopes = np.vstack([-svd.centre @ svd.to_coefficients, svd.to_coefficients / width[:, None]])
         self.coefficients_ = slopes @ svd.project(scaled, targets - mean)
         self.coefficients_[0] += mean
-        self.residuals_ = targets - self.coefficients_[0] - X @ self.coefficients_[1:]
-        return np.hstack([np.eye(len(slopes), 1) / np.sqrt(len(X)), slopes])
+        self.residuals_ = self._errors(X, targets)
+        total = len(X) if weights is None else weights.sum()
+        root = np.hstack([np.eye(len(slopes), 1) / np.sqrt(total), slopes])
+        if weights is None:
+            return root
+        # Weights say how much a row matters, not how precise it is, so the covariance is a sandwich.
+        basis = np.vstack([block for _, block in svd.coordinates(scaled)])
+        pull = weights[:, None] * np.c_[np.full(len(X), total**-0.5), basis]
+        self._used_share = np.square(pull).sum() / total
+        return root @ covariance_root(pull, 1).T
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         intercepts = self.draws_[:, 0] + self._additive

@@ -14,14 +14,17 @@ from leopt.core.arguments import check_choice, check_switch, whole_number
 from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.forecast.base import Forecaster, Tags
+from leopt.forecast.date_folds import folds_by_date
+from leopt.forecast.default_pipeline import calendar_of
 from leopt.forecast.normal_sample import SAMPLES, normal_like
-from leopt.forecast.regression.fitting import dropped_columns_notes
+from leopt.forecast.regression.fitting import dropped_columns_notes, predict
 from leopt.forecast.regression.folds import FOLDS, Sample
 from leopt.forecast.regression.out_of_sample import Regression
-from leopt.forecast.regression.outliers import THRESHOLD, inliers
+from leopt.forecast.regression.outliers import THRESHOLD, inliers, outlier_scores
 from leopt.forecast.regression.pooling import Pooling
 from leopt.forecast.regression.scale import Scale, default_scale
-from leopt.forecast.tabular import TabularForecaster, folds_by_date
+from leopt.forecast.short_series import lent_errors
+from leopt.forecast.tabular import TabularForecaster
 
 KINDS = ("auto", "empirical", "jackknife", "jackknife+", "cross_validated")
 ROUNDING = 1e-12  # relative to a target's size
@@ -85,6 +88,7 @@ class Residuals(TabularForecaster):
         return Tags(
             takes_history=True,
             pools=True,
+            uses_weights=True,
             why_not_affine=curved if self.scale is True else None,
             samples=self.samples if self.normal else None,
         )
@@ -96,23 +100,62 @@ class Residuals(TabularForecaster):
         self._check_arguments()
         self._pooling = pooling = Pooling(history, self.seed)
         rows = pooling.rows(table, history)
-        sample = Sample.of(rows, self._borrowing.filled(history.outcomes), folds_by_date(self.cv, history))
+        cv = folds_by_date(self.cv, history, calendar_of(self.regressor))
+        sample = Sample.of(rows, self._borrowing.filled(history.outcomes), cv, pooling.weights(history))
         self._kind = self.kind
         if self.kind == "auto" and history.times is not None and not rows.index.is_unique:
             self._kind = "cross_validated"  # leaving out one row would train on the rest of its date
         kept = np.arange(len(rows))
         if self.outliers:
-            threshold = THRESHOLD if self.outliers is True else float(self.outliers)
-            kept = inliers(lambda own: self._screened(table, sample, own), len(rows), threshold)
+            kept = inliers(lambda own: self._screened(table, sample, own), len(rows), self._threshold)
             sample = sample.subset(kept)
-        self._mean, self._scale, errors = self._learned(table, sample, self._kind)
+        self._mean, self._scale = self._learned(table, sample, self._kind)
         self.regressor_ = pooling.unwrapped(self._mean.regressor)
         self.scale_ = pooling.unwrapped(self._scale.regressor) if self._scale else None
         self.kind_ = self._mean.kind
         self.residuals_ = self._mean.residuals
         self.rows_ = kept[self._mean.rows]
         self.outliers_ = rows.index.delete(kept)
-        self.errors_ = normal_like(errors, self.samples, self.seed) if self.normal else errors
+        self._outcomes = history.outcomes[self.rows_]
+        self._set_errors()
+
+    def _append(self, table: pd.DataFrame, history: History) -> None:
+        rows = self._pooling.rows(table, history)
+        residuals = history.outcomes - predict(self._mean.regressor, rows)
+        sizes = self._scale.at(rows) if self._scale else np.ones_like(residuals)
+        kept = np.arange(len(rows))
+        if self.outliers:
+            usual = _standardized(self.residuals_, self._scale)
+            kept = kept[outlier_scores(residuals / sizes, usual) <= self._threshold]
+            self.outliers_ = self.outliers_.append(rows.index.delete(kept))
+        self._mean = self._mean.appended(len(kept))
+        self._scale = self._scale.appended(sizes[kept]) if self._scale else None
+        self.residuals_ = np.vstack([self.residuals_, residuals[kept]])
+        self.rows_ = np.r_[self.rows_, len(self._borrowing.seen) - len(rows) + kept]
+        self._outcomes = np.vstack([self._outcomes, history.outcomes[kept]])
+        self._set_errors()
+
+    def _set_errors(self) -> None:
+        self.residuals_ = self._borrowing.filled(self.residuals_)
+        errors = _standardized(self.residuals_, self._scale)
+        weights = self._borrowing.weights
+        self._weights = None if weights is None else weights[self.rows_]
+        self._lent: dict[int, Floats] = {}
+        seen = self._borrowing.seen
+        if not seen.all():
+            self._lent = lent_errors(self.residuals_, seen, self._outcomes.mean(axis=0, where=seen))
+            errors = errors.copy()
+            for entry, lent in self._lent.items():
+                size = np.median(self._scale.past_sizes[seen[:, entry], entry]) if self._scale else 1
+                errors[:, entry] = lent / size
+        if self.normal:
+            errors = normal_like(errors, self.samples, self.seed, self._weights)
+            self._weights = None
+        self.errors_ = errors
+
+    @property
+    def _threshold(self) -> float:
+        return THRESHOLD if self.outliers is True else float(self.outliers or 0)
 
     def past_errors(self) -> Floats:
         return self.residuals_
@@ -133,6 +176,11 @@ class Residuals(TabularForecaster):
             notes.append(
                 f"kind={self.kind!r} has no closed form for this fit, so the residuals come from {used} "
                 f"(kind_ is {self.kind_!r})."
+            )
+        if self._lent:
+            names = listing(self._entry_names[entry] for entry in self._lent)
+            notes.append(
+                f"The history is too short to show the errors of {names}, so other series lend theirs."
             )
         if count := len(self.outliers_):
             rows = listing(map(label_text, self.outliers_), 5)
@@ -157,30 +205,36 @@ class Residuals(TabularForecaster):
                 f"outliers must be True or a positive number of standard deviations, not {self.outliers!r}."
             )
 
-    def _learned(
-        self, table: pd.DataFrame, sample: Sample, kind: str
-    ) -> tuple[Regression, Scale | None, Floats]:
-        """The regression, the size of its errors, and the errors in that unit."""
+    def _learned(self, table: pd.DataFrame, sample: Sample, kind: str) -> tuple[Regression, Scale | None]:
+        """The regression, and the size of its errors."""
         regressor = self._pooling.regressor(self.regressor, table)
         mean = Regression(regressor, sample, kind, self.seed)
         # An exact fit leaves rounding, which has no scale to learn and no outliers.
         mean.residuals[np.abs(mean.residuals) <= ROUNDING * np.abs(sample.targets).mean(axis=0)] = 0
         if self.scale is None or self.scale is False:
-            return mean, None, mean.residuals
+            return mean, None
         of_size = default_scale(regressor) if self.scale is True else self.scale
-        scale = Scale(self._pooling.regressor(of_size, table), sample, mean, kind, self.seed)
-        return mean, scale, scale.standardized
+        return mean, Scale(self._pooling.regressor(of_size, table), sample, mean, kind, self.seed)
 
     def _screened(self, table: pd.DataFrame, sample: Sample, rows: Integers) -> tuple[Integers, Floats]:
         # Never in sample: a fit bends toward an outlier and hides it.
         kind = "cross_validated" if self._kind == "cross_validated" else "auto"
-        mean, _, errors = self._learned(table, sample.subset(rows), kind)
-        return rows[mean.rows], errors
+        mean, scale = self._learned(table, sample.subset(rows), kind)
+        return rows[mean.rows], _standardized(mean.residuals, scale)
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         table = self._pooling.rows(table)
         sizes = self._scale.sizes(table) if self._scale else repeat(np.ones(1))
         return (
-            Scenarios(self._borrowing.filled(forecast + size * self.errors_), columns=self.target_names_)
+            self._scenarios(forecast + size * self.errors_)
             for forecast, size in zip(self._mean.forecasts(table), sizes, strict=False)
         )
+
+    def _scenarios(self, values: Floats) -> Scenarios:
+        filled = self._borrowing.filled(values)
+        filled[:, list(self._lent)] = values[:, list(self._lent)]
+        return Scenarios(filled, self._weights, exact=False, columns=self.target_names_)
+
+
+def _standardized(residuals: Floats, scale: Scale | None) -> Floats:
+    return residuals / scale.past_sizes if scale else residuals

@@ -2,20 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from leopt.core import Booleans, InputError, Scenarios
-from leopt.data.columns import has_column
-from leopt.data.date_split import DateSplit
-from leopt.data.features import Features
+from leopt.core import Block, Floats, InputError, Layout, Scenarios
+from leopt.data.columns import has_column, named_columns
+from leopt.data.features import Features, label_text
 from leopt.data.history import History
 from leopt.data.screening import refuse_stray_words
+from leopt.data.targets import Targets
 from leopt.data.times import times
 from leopt.forecast.base import Forecaster, Tags, require_fit
 from leopt.forecast.default_pipeline import calendar_of
@@ -23,8 +23,6 @@ from leopt.forecast.delegation import handed_history
 from leopt.forecast.leaks import leak_notes
 from leopt.forecast.panel import Borrowing, shared_features, whole_decisions
 from leopt.forecast.regression.fitting import for_folds
-
-MAX_FOLD_SHARE = 1.5  # times a fold's even share of a series; a round figure that trades bias against fits
 
 
 class TabularForecaster(Forecaster):
@@ -42,23 +40,30 @@ class TabularForecaster(Forecaster):
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         """The scenarios of each decision, with the columns `target_names_`."""
 
+    def _append(self, table: pd.DataFrame, history: History) -> None:
+        """Take in later rows, as `_fit` got them. This is a shallow copy, so change nothing in place."""
+        raise InputError(f"{type(self).__name__} cannot append. Fit again instead.")
+
     def _uses_single_cells(self) -> bool:
         """Whether it learns from a decision that is observed in part. It then has a scenario for each."""
         return False
 
-    def fit(self, X: Any, Y: Any = None) -> Self:
+    def fit(self, X: Any, Y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from history.
 
         Args:
             X: Features `(n, p)`, or a `History`. It may be None where no feature is used.
             Y: Targets `(n,)`, `(n, k)` or `(n, *shape)`, unless `X` is a `History`.
+            sample_weight: A weight for each row, or a column's name. A row of weight zero is left out.
         """
         self.__dict__.pop("features_", None)  # a fit that fails leaves nothing half fitted in use
-        history = self._learnable(X, Y)
+        history = self._learnable(X, Y, sample_weight)
         self._notes: list[str] = []
         if not self._uses_single_cells():
             history, self._notes = whole_decisions(history, type(self).__name__)
         self._borrowing = Borrowing(history)
+        self._ends = _ends_of(history)
+        self._has_unique_dates = history.times is not None and history.labels.is_unique
         self._time = history.time
         self._span = history.span
         self._series = history.series
@@ -69,17 +74,79 @@ class TabularForecaster(Forecaster):
         if self.tags.uses_features and table.shape[1] == 0:
             raise InputError(f"{type(self).__name__} needs features, but X has none. Empirical needs none.")
         self.target_names_ = history.outcome_names
+        self._entry_names = history.entry_names
         self._fit(table, history)
         if self.tags.reads_every_column and not self.tags.reads_forecasts:
             self._notes += leak_notes(history)
         self.features_ = Features(history.features)
         return self
 
-    def _learnable(self, X: Any, Y: Any) -> History:
-        history = History.of(X, Y) if isinstance(X, History) else handed_history(X, Y)
+    def append(self, X: Any, Y: Any = None, sample_weight: Any = None) -> Self:
+        """A copy that has also seen these later rows, without being fitted again.
+
+        Args:
+            X: Their features, or a `History`.
+            Y: Their targets, unless `X` is a `History`.
+            sample_weight: A weight for each, by default one.
+        """
+        require_fit(self)
+        history = self._later(X, Y, sample_weight)
+        is_used = history.seen_outcomes.any(axis=1) if self._uses_single_cells() else history.is_whole
+        later = copy(self)
+        if (history.seen_outcomes.any(axis=1) & ~is_used).any():
+            note = (
+                f"This {type(self).__name__} left out the appended {history.unit}s that are observed in part."
+            )
+            later._notes = list(dict.fromkeys([*self._notes, note]))
+        if not is_used.any():
+            return later
+        history = history if is_used.all() else history.take(np.flatnonzero(is_used))
+        table = history.features
+        if self.tags.uses_features:
+            history.require_values(self.features_.columns)
+            table = self._encoded(self._selected(table))
+        if history.times is not None:
+            self._require_later(history)
+            later._span = self._span[:1].append(history.times[-1:])
+        later._borrowing = self._borrowing.appended(history)
+        later._append(table, history)
+        return later
+
+    def _later(self, X: Any, Y: Any, weights: Any) -> History:
+        history = _history_behind(X, Y, weights)
+        if history is None:
+            masks = named_columns(self._ends.observed)
+            has_masks = masks and all(name in getattr(X, "columns", ()) for name in masks)
+            history = self._ends.later(
+                X, Y, observed=self._ends.observed if has_masks else None, weights=weights
+            )
+        elif history.targets is None:  # it has not met the model, as one from a Prescriber has
+            history = self._ends.later(history)
+        return self._weighed(history.requiring_targets().in_time_order())
+
+    def _require_later(self, history: History) -> None:
+        assert self._span is not None
+        first = history.labels[0]
+        last = self._span[-1]
+        if first < last or (first == last and self._has_unique_dates):
+            raise InputError(
+                f"The new rows must come after the history, which ends at {label_text(last)}, but they "
+                f"start at {label_text(first)}."
+            )
+
+    def _weighed(self, history: History) -> History:
+        """The history, in which a row of weight zero is unobserved."""
+        if history.weights is None:
+            return history
+        if not self.tags.uses_weights:
+            raise InputError(f"The history has weights, which {type(self).__name__} cannot use.")
+        return replace(history, seen=history.seen & (history.weights > 0)[:, None])
+
+    def _learnable(self, X: Any, Y: Any, weights: Any) -> History:
+        history = _history_behind(X, Y, weights)
         if history is None:  # plain tables keep their order, and are folded at random
-            history = replace(History.of(X, Y), times=None)
-        history = history.for_model(None)
+            history = replace(History.of(X, Y, weights=weights), times=None)
+        history = self._weighed(history.for_model(None))
         if self.tags.uses_features:
             history.require_values(history.features.columns)
         if self.tags.reads_every_column:
@@ -103,6 +170,11 @@ class TabularForecaster(Forecaster):
         """The scenarios for each row of `X` in turn, or each date. They all share one prediction."""
         table = self._rows(X)
         return self._distributions(table) if len(table) else iter(())
+
+    def _scenarios(self, values: Floats) -> Scenarios:
+        """A scenario for each decision of the history, with its weight."""
+        filled = self._borrowing.filled(values)
+        return Scenarios(filled, self._borrowing.weights, exact=False, columns=self.target_names_)
 
     def notes(self) -> list[str]:
         require_fit(self)
@@ -142,35 +214,17 @@ class TabularForecaster(Forecaster):
         return self.features_.select(table)
 
 
-def folds_by_date(cv: Any, history: History) -> Any:
-    """With times, a number of folds means runs of dates. Shuffled rows would be forecast from neighbours."""
-    if history.times is None or not isinstance(cv, Integral) or int(cv) < 2:
-        return cv
-    if (dates := history.times.nunique()) < 2:
-        raise InputError("The whole history has one date. It takes at least two to fold it by date.")
-    split = DateSplit(min(int(cv), dates), forward=False)
-    if not history.is_long or history.is_whole.all():
-        return split
-    every = np.arange(dates)
-    starts = [int(run[0]) for run in np.array_split(every, split.n_splits)]
-    runs = np.split(every, _dividing_every_series(starts, history.seen_outcomes)[1:])
-    return [(np.delete(every, run), run) for run in runs]
+def _history_behind(X: Any, Y: Any, weights: Any) -> History | None:
+    if isinstance(X, History):
+        return History.of(X, Y, weights=weights)
+    return handed_history(X, Y) if weights is None else None
 
 
-def _dividing_every_series(starts: list[int], seen: Booleans) -> list[int]:
-    """The first dates of the runs, with up to as many more, so that no run holds much of a series.
-
-    A fit without that run would hardly have met the series, and its errors would be those of a stranger.
-    """
-    before = np.vstack([np.zeros(seen.shape[1], np.int64), seen.cumsum(axis=0)])
-    limit = np.maximum(np.floor(MAX_FOLD_SHARE * before[-1] / len(starts)), 1)
-    for _ in range(len(starts)):
-        held = np.diff(before[[*starts, len(seen)]], axis=0)
-        is_crowded = held > limit
-        if not is_crowded.any():
-            break
-        run = int((is_crowded * held / np.maximum(before[-1], 1)).max(axis=1).argmax())
-        middle = (before[1:] > before[starts[run]] + held[run] // 2).argmax(axis=0)
-        cuts = np.sort(middle[is_crowded[run]])
-        starts = sorted([*starts, int(cuts[len(cuts) // 2])])
-    return starts
+def _ends_of(history: History) -> History:
+    """The first and the last decision, which is all that it takes to read later rows as these were."""
+    ends = replace(history, known={}, varying=()).take(np.array([0, len(history) - 1]))
+    if ends.targets or ends.series:
+        return ends
+    shape = history.Y.shape[1:] if history.Y.ndim > 2 else (history.values.shape[1],)
+    labels = (tuple(history.columns),) if history.columns else None
+    return replace(ends, targets=Targets(Layout([Block("Y", shape, labels)]), history.columns))

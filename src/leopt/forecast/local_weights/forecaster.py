@@ -16,6 +16,7 @@ from leopt.core.arguments import check_choice, check_seed
 from leopt.data.features import holds_numbers
 from leopt.data.history import History
 from leopt.forecast.base import Forecaster, Tags
+from leopt.forecast.date_folds import folds_by_date
 from leopt.forecast.local_weights.coordinates import Coordinates, seeded_preprocessing
 from leopt.forecast.local_weights.neighbourhoods import (
     KERNELS,
@@ -23,6 +24,7 @@ from leopt.forecast.local_weights.neighbourhoods import (
     Kernel,
     Leaves,
     Nearest,
+    Neighbours,
     Rule,
     ValidationSet,
 )
@@ -30,7 +32,7 @@ from leopt.forecast.panel import differing_columns, shared_features
 from leopt.forecast.regression.failures import explained
 from leopt.forecast.regression.fitting import seeded_clone
 from leopt.forecast.regression.folds import FOLDS, Sample
-from leopt.forecast.tabular import TabularForecaster, folds_by_date
+from leopt.forecast.tabular import TabularForecaster
 
 METHODS = ("knn", "kernel", "tree", "forest")
 MAX_HELD_OUT = 2000  # rows that score each size: more would make tuning quadratic in the history
@@ -88,6 +90,7 @@ class LocalWeights(TabularForecaster):
     def tags(self) -> Tags:
         return Tags(
             takes_history=True,
+            uses_weights=True,
             why_no_controls="its scenarios are past outcomes, and the controls would move their weights, "
             "which makes the problem non-convex",
         )
@@ -133,15 +136,27 @@ class LocalWeights(TabularForecaster):
         self.targets_ = targets
         self.index_ = table.index
 
+    def _append(self, table: pd.DataFrame, history: History) -> None:
+        table = self._by_date(table)
+        self.rule_ = self.rule_.appended(self.coordinates_(table))
+        self.targets_ = np.vstack([self.targets_, history.outcomes])
+        self.index_ = self.index_.append(table.index)
+
+    def _around(self, points: Floats) -> Iterator[Neighbours]:
+        """Each point's neighbours, with their own weights counted in."""
+        own = self._borrowing.weights
+        found = self.rule_.around(points)
+        return found if own is None else ((rows, weights * own[rows]) for rows, weights in found)
+
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         return (
             Scenarios(self.targets_[rows], weights, exact=False, columns=self.target_names_)
-            for rows, weights in self.rule_.around(self.coordinates_(self._by_date(table)))
+            for rows, weights in self._around(self.coordinates_(self._by_date(table)))
         )
 
     def weights(self, x: Any) -> pd.Series:
         """The rows of history behind the scenarios for one row `x`: their weights by label, largest first."""
-        rows, weights = next(self.rule_.around(self.coordinates_(self._by_date(self._one_decision(x)))))
+        rows, weights = next(self._around(self.coordinates_(self._by_date(self._one_decision(x)))))
         order = np.lexsort((rows, -weights))
         return pd.Series(weights[order] / weights.sum(), self.index_[rows[order]], name="weight")
 

@@ -5,8 +5,9 @@ Each rule has one `size`, which says how far its neighbourhoods reach, and can s
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from copy import copy
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -48,6 +49,12 @@ class Rule(ABC):
     def fit(self, size: Any, points: Floats, targets: Floats) -> None:
         self._size = size
         self._points = points
+
+    def appended(self, points: Floats) -> Self:
+        """A copy in which these rows are neighbours too."""
+        later = copy(self)
+        later._points = np.vstack([self._points, points])
+        return later
 
     @abstractmethod
     def around(self, points: Floats) -> Iterator[Neighbours]:
@@ -146,10 +153,12 @@ class Leaves(Rule):
         self.estimator = _grown(self.estimator, size, points, targets)
         trees = getattr(self.estimator, "estimators_", [self.estimator])
         self._first_node = np.cumsum([0, *(tree.tree_.node_count for tree in trees)])
-        members = self._leaves(points).T.tocsr()
-        counts = np.diff(members.indptr)
-        members.data /= np.repeat(counts, counts)
-        self._members = members
+        self._members = _shares(self._leaves(points).T.tocsr())
+
+    def appended(self, points: Floats) -> Self:
+        later = copy(self)
+        later._members = _shares(sparse.hstack([self._members, self._leaves(points).T.tocsr()], format="csr"))
+        return later
 
     def around(self, points: Floats) -> Iterator[Neighbours]:
         for block in _blocks(points, self._members.shape[1]):
@@ -174,6 +183,13 @@ class GivenNeighbours:
 
     def fit(self, size: Any, points: Floats, targets: Floats) -> None:
         self.estimator.set_params(n_neighbors=size).fit(points, targets)
+        self._points = points
+
+    def appended(self, points: Floats) -> Self:
+        later = type(self)(clone(self.estimator))
+        points = np.vstack([self._points, points])
+        later.fit(self.estimator.n_neighbors, points, np.zeros(len(points)))  # which only indexes them
+        return later
 
     def around(self, points: Floats) -> Iterator[Neighbours]:
         rule = self.estimator.weights
@@ -183,6 +199,13 @@ class GivenNeighbours:
             if rule == "distance":
                 weights = np.divide(distances[:, :1], distances, out=weights, where=distances > 0)
             yield from ((near[own > 0], own[own > 0]) for near, own in zip(rows, weights, strict=True))
+
+
+def _shares(members: sparse.csr_array) -> sparse.csr_array:
+    """The members of each leaf, changed to have equal weights that sum to one."""
+    counts = np.diff(members.indptr)
+    members.data = 1 / np.repeat(counts, counts)
+    return members
 
 
 def _blocks(points: Floats, values_per_point: int) -> Iterator[Floats]:

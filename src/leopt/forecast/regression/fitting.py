@@ -20,6 +20,7 @@ from leopt.core.arguments import check_seed
 from leopt.data.features import as_given, first_cell, is_numeric, padded_codes
 from leopt.forecast.default_pipeline import ColumnTypes
 from leopt.forecast.regression.failures import explained, infinite_cells, missing_cells
+from leopt.forecast.regression.weights import fit_weighted
 
 ROUNDING = 1e-13  # of a singular value or a column's spread, relative to the largest
 _ESTIMATOR = ("fit", "get_params", "__sklearn_tags__")
@@ -54,28 +55,30 @@ def dropped_columns_notes(fitted: Any) -> list[str]:
     ]
 
 
-def fit_regressor(regressor: Any, table: pd.DataFrame, targets: Floats, seed: int = 0) -> Any:
+def fit_regressor(
+    regressor: Any, table: pd.DataFrame, targets: Floats, seed: int = 0, weights: Floats | None = None
+) -> Any:
     """A clone of `regressor` fitted to `(n, k)` targets: together if it can, else apart."""
     model = seeded_clone(regressor, seed)
     with explained(table), global_random_state_kept():
-        fitted = _fitted_to_all(model, as_given(table), targets)
+        fitted = _fitted_to_all(model, as_given(table), targets, weights)
         _refuse_codes_as_numbers(fitted, table)
     return fitted
 
 
-def _fitted_to_all(model: Any, X: Any, Y: Floats) -> Any:
+def _fitted_to_all(model: Any, X: Any, Y: Floats, weights: Floats | None) -> Any:
     last = _last_step(model)
     tags = get_tags(last).target_tags
     if Y.shape[1] == 1:
-        return _fitted(model, X, Y[:, 0] if tags.single_output else Y)
+        return _fitted(model, X, Y[:, 0] if tags.single_output else Y, weights)
     if tags.multi_output:
         if last is model or not tags.single_output:
-            return _fitted(model, X, Y)
+            return _fitted(model, X, Y, weights)
         with suppress(ValueError):  # a step before the last, such as SelectKBest, may take one target
-            return _fitted(model, X, Y)
+            return _fitted(model, X, Y, weights)
     # The wrapper would refuse a model that has no `predict` yet.
     with config_context(skip_parameter_validation=None if hasattr(model, "predict") else True):
-        return _fitted(MultiOutputRegressor(model), X, Y)
+        return _fitted(MultiOutputRegressor(model), X, Y, weights)
 
 
 def _refuse_codes_as_numbers(fitted: Any, table: pd.DataFrame) -> None:
@@ -151,8 +154,12 @@ def _predicts(model: Any) -> bool:
     return hasattr(model, "predict") or is_regressor(model)
 
 
-def _fitted(model: Any, X: Any, Y: Floats) -> Any:
-    model.fit(X.copy(), Y.copy())  # a step with copy=False overwrites its input, which is the user's
+def _fitted(model: Any, X: Any, Y: Floats, weights: Floats | None) -> Any:
+    # A step with copy=False overwrites its input, which is the user's.
+    if weights is None:
+        model.fit(X.copy(), Y.copy())
+    else:
+        fit_weighted(model, X.copy(), Y.copy(), weights.copy())
     return model
 
 

@@ -1,6 +1,8 @@
 """Training rows with their folds, which follow the rows into a subset."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -21,13 +23,16 @@ class Sample:
 
     table: pd.DataFrame
     targets: Floats
-    cv: int | list[Fold]
+    split: int | list[Fold] | Callable[[], list[Fold]]
+    weights: Floats | None = None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, targets: Floats, cv: Any) -> "Sample":
-        """`cv` is a number of folds, a splitter, or a list of (train, test) positions."""
+    def of(cls, table: pd.DataFrame, targets: Floats, cv: Any, weights: Floats | None = None) -> "Sample":
+        """`cv` is a number of folds, a splitter, a list of (train, test) positions, or `folds_by_date`'s."""
+        if isinstance(cv, partial):
+            return cls(table, targets, cv, weights)
         if isinstance(cv, Integral) and int(cv) >= 2:
-            return cls(table, targets, int(cv))
+            return cls(table, targets, int(cv), weights)
         if not (hasattr(cv, "get_n_splits") or isinstance(cv, list | tuple)):
             raise InputError(f"cv must be a number of folds, at least 2, or a splitter, not {cv!r}.")
         rows = np.arange(len(table))
@@ -37,7 +42,14 @@ class Sample:
             raise InputError(f"cv cannot split the history: {error}") from error
         if not folds or not all(len(train) and len(test) for train, test in folds):
             raise InputError("cv must give at least one fold, each with rows to train on and rows to test.")
-        return cls(table, targets, folds)
+        return cls(table, targets, folds, weights)
+
+    @cached_property
+    def cv(self) -> int | list[Fold]:
+        return self.split() if callable(self.split) else self.split
+
+    def weights_of(self, rows: Integers) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
 
     def folds(self, seed: int) -> list[Fold]:
         if isinstance(self.cv, list):
@@ -53,14 +65,14 @@ class Sample:
             moved = ((position[train], position[test]) for train, test in cv)
             left = ((train[train >= 0], test[test >= 0]) for train, test in moved)
             cv = [(train, test) for train, test in left if len(train) and len(test)] or FOLDS
-        return Sample(self.table.iloc[rows], self.targets[rows], cv)
+        return Sample(self.table.iloc[rows], self.targets[rows], cv, self.weights_of(rows))
 
     def relabelled(self, rows: Integers, targets: Floats) -> "Sample":
         """Other targets for some rows, with folds that test each of those rows exactly once."""
         tested = rows if isinstance(self.cv, int) else np.sort(np.concatenate([test for _, test in self.cv]))
         if np.array_equal(rows, np.arange(len(self.table))) and np.array_equal(tested, rows):
-            return replace(self, targets=targets)
+            return replace(self, targets=targets, split=self.cv)
         # A row that several folds tested must not be on both sides of a split.
         fold = np.unique(rows, return_inverse=True)[1] % FOLDS
         folds = [(np.flatnonzero(fold != i), np.flatnonzero(fold == i)) for i in np.unique(fold)]
-        return Sample(self.table.iloc[rows], targets, folds)
+        return Sample(self.table.iloc[rows], targets, folds, self.weights_of(rows))

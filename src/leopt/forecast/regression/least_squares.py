@@ -15,19 +15,24 @@ class Decomposition:
     """The thin SVD `U S V'` of an `(n, p)` matrix, centred if there is an intercept. `U` is not stored.
 
     Singular values below `cutoff` times the largest count as zero; by default, those that are rounding.
+    With `weights`, the mean is weighted, and the columns of `U` are orthonormal under them.
     """
 
-    def __init__(self, X: Any, intercept: bool = True, cutoff: float | None = None) -> None:
+    def __init__(
+        self, X: Any, intercept: bool = True, cutoff: float | None = None, weights: Floats | None = None
+    ) -> None:
         n, p = X.shape
+        self._weights = weights
         self._origin = np.zeros(p)
         self._mean = np.zeros(p)
         if intercept:
             # First the exact part of the shift, which keeps collinear columns exactly so.
             self._origin = next(self._blocks(X[:1]))[1][0]
-            self._mean = np.sum([block.sum(axis=0) for _, block in self._blocks(X)], axis=0) / n
+            sums = [self._weighted(block, rows).sum(axis=0) for rows, block in self._blocks(X)]
+            self._mean = np.sum(sums, axis=0) / (n if weights is None else weights.sum())
         triangle: Any = np.zeros((0, p))
-        for _, block in self._blocks(X):
-            triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+        for rows, block in self._blocks(X):
+            triangle = np.linalg.qr(np.vstack([triangle, self._weighted(block, rows, 0.5)]), mode="r")
         _, singular, directions = np.linalg.svd(triangle, full_matrices=False)
         kept = singular > (cutoff or np.finfo(np.float64).eps * max(n, p)) * singular.max(initial=0)
         self.singular: Floats = singular[kept]
@@ -44,7 +49,12 @@ class Decomposition:
 
     def project(self, X: Any, Y: Floats) -> Floats:
         """`U' Y`, of shape `(rank, k)`, given the decomposed matrix again."""
-        return np.sum([basis.T @ Y[rows] for rows, basis in self.coordinates(X)], axis=0)
+        return np.sum(
+            [basis.T @ self._weighted(Y[rows], rows) for rows, basis in self.coordinates(X)], axis=0
+        )
+
+    def _weighted(self, block: Floats, rows: slice, power: float = 1) -> Floats:
+        return block if self._weights is None else block * self._weights[rows, None] ** power
 
     def _blocks(self, X: Any) -> Iterator[tuple[slice, Floats]]:
         for start in range(0, X.shape[0], BLOCK_ROWS):

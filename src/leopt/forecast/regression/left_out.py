@@ -9,7 +9,7 @@ import pandas as pd
 
 from leopt.core import Floats, Integers
 from leopt.forecast.regression.fitting import predict
-from leopt.forecast.regression.folds import Fold
+from leopt.forecast.regression.folds import Fold, Sample
 from leopt.forecast.regression.least_squares import Decomposition
 from leopt.forecast.regression.pipelines import Design
 
@@ -121,12 +121,15 @@ class RankOne(LeftOut):
 
     Leaving row `i` out is the same as replacing `y_i` by `f_-i(x_i)`. The fit is linear in `y`, so
     `f_-i(x) = f(x) - H(x, x_i) d_i`, with the hat matrix `H` and the residual `d_i = e_i / (1 - h_ii)`.
+    A row's weight multiplies its column of `H`.
     Where that formula is not known to equal refitting, the residual is NaN until `fill` sets it.
     """
 
     kind = "jackknife"
 
-    def __init__(self, fitted: Any, design: Design, table: pd.DataFrame, targets: Floats, keep: bool) -> None:
+    def __init__(self, fitted: Any, design: Design, sample: Sample, keep: bool) -> None:
+        targets = sample.targets
+        self._weights = np.ones((len(targets), 1)) if sample.weights is None else sample.weights[:, None]
         self._fitted = fitted
         self._design = design
         self.rows = np.arange(len(targets))
@@ -134,25 +137,26 @@ class RankOne(LeftOut):
         X = design.matrix()
         intercept = design.last.fit_intercept
         penalty = np.broadcast_to(getattr(design.last, "alpha", 0.0), targets.shape[1])
-        self._svd = Decomposition(X, intercept)
+        self._svd = Decomposition(X, intercept, weights=sample.weights)
         squares = self._svd.singular[:, None] ** 2
         self._shrinkage = squares / (squares + penalty)
-        self._constant = intercept / len(targets)
+        self._constant = intercept / self._weights.sum()
         self._basis = np.empty((len(targets) * keep, len(squares)))
 
-        errors = targets - intercept * targets.mean(axis=0)
+        errors = targets - intercept * np.average(targets, axis=0, weights=sample.weights)
         effects = self._shrinkage * self._svd.project(X, errors)
         self.residuals = np.full(targets.shape, np.nan)
         for rows, basis in self._svd.coordinates(X):
             errors[rows] -= basis @ effects
-            slack = 1 - self._constant - basis**2 @ self._shrinkage
+            weights = self._weights[rows]
+            slack = 1 - weights * (self._constant + basis**2 @ self._shrinkage)
             np.divide(errors[rows], slack, out=self.residuals[rows], where=slack > MIN_SLACK)
             if not penalty.any() and (alone := np.abs(slack[:, 0]) < NO_SLACK).any():
-                self.residuals[rows][alone] = self._at_leverage_one(basis[alone], effects)
+                self.residuals[rows][alone] = self._at_leverage_one(basis[alone], effects) / weights[alone]
             if keep:
                 self._basis[rows] = basis
         # scikit-learn drops small singular values and may stop iterating early: then its fit is another.
-        drift = np.linalg.norm(targets - predict(fitted, table) - errors, axis=0)
+        drift = np.linalg.norm(targets - predict(fitted, sample.table) - errors, axis=0)
         if (drift > 1e-2 * np.linalg.norm(errors, axis=0) + 1e-9 * np.linalg.norm(targets, axis=0)).any():
             self.residuals[:] = np.nan
 
@@ -178,7 +182,7 @@ class RankOne(LeftOut):
         points = (point for _, block in self._svd.coordinates(X) for point in block)
         for forecast, point in zip(predict(self._fitted, table), points, strict=True):
             influence = self._constant + self._basis @ (point[:, None] * self._shrinkage)
-            forecasts = forecast - influence * self.residuals
+            forecasts = forecast - self._weights * influence * self.residuals
             if self._refits:
                 forecasts[self._refits.rows] = next(refitted)
             yield forecasts

@@ -1,7 +1,8 @@
 """A regression with its errors, measured out of sample by the cheapest method that is valid for it."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 
 from leopt.core import Floats, Integers
+from leopt.forecast.default_pipeline import keep_calendar
 from leopt.forecast.regression.fitting import fit_regressor, for_folds, predict, seeded_clone
 from leopt.forecast.regression.folds import Fold, Sample
 from leopt.forecast.regression.left_out import FoldFits, LeftOut, OutOfBag, RankOne
@@ -27,8 +29,9 @@ class Regression:
     """A `regressor` fitted on all rows, and its `(m, k)` `residuals` at the positions `rows`."""
 
     def __init__(self, regressor: Any, sample: Sample, kind: str, seed: int) -> None:
-        self.regressor = fit_regressor(regressor, sample.table, sample.targets, seed)
+        self.regressor = fit_regressor(regressor, sample.table, sample.targets, seed, sample.weights)
         self._left_out: LeftOut | None = None
+        self._appended = 0
         if kind == "empirical":
             self.kind = kind
             self.rows = np.arange(len(sample.table))
@@ -45,7 +48,22 @@ class Regression:
     def forecasts(self, table: pd.DataFrame) -> Iterator[Floats]:
         """For each row, `f(x)` of shape `(k,)`, or for the jackknife+ every `f_-i(x)`, of shape `(m, k)`."""
         forecasts = predict(self.regressor, table)  # which also explains a row that cannot be forecast
-        return iter(forecasts) if self._left_out is None else self._left_out.forecasts(table)
+        if self._left_out is None:
+            return iter(forecasts)
+        left_out = self._left_out.forecasts(table)
+        if not self._appended:
+            return left_out
+        # The fit on all rows is the one that never saw an appended row.
+        return (
+            np.vstack([own, np.tile(forecast, (self._appended, 1))])
+            for own, forecast in zip(left_out, forecasts, strict=True)
+        )
+
+    def appended(self, count: int) -> Self:
+        """A copy whose `forecasts` serve so many more rows, which no fit has seen."""
+        later = copy(self)
+        later._appended += count
+        return later
 
 
 class _Methods:
@@ -56,7 +74,7 @@ class _Methods:
         self._seed = seed
         self._design = Design(fitted, sample.table)
         self._keep = kind == "jackknife+"
-        self._regressor = for_folds(seeded_clone(regressor, seed))
+        self._regressor = regressor
 
     def cheapest(self) -> LeftOut:
         found = None if self._kind == "cross_validated" else self._jackknife() or self._out_of_bag()
@@ -94,7 +112,7 @@ class _Methods:
         p = last.n_features_in_
         if n * p * min(n, p) > MAX_FLOPS or p * min(n, p) > MAX_DENSE_VALUES:
             return None
-        return RankOne(self._fitted, self._design, sample.table, sample.targets, self._keep)
+        return RankOne(self._fitted, self._design, sample, self._keep)
 
     def _out_of_bag(self) -> LeftOut | None:
         designs = self._design.per_target()
@@ -109,8 +127,10 @@ class _Methods:
     def _refits(self, folds: Iterable[Fold]) -> FoldFits:
         table = self._sample.table
         targets = self._sample.targets
+        regressor = keep_calendar(for_folds(seeded_clone(self._regressor, self._seed)), self._fitted)
 
         def fit(rows: Integers) -> Any:
-            return fit_regressor(self._regressor, table.iloc[rows], targets[rows], self._seed)
+            weights = self._sample.weights_of(rows)
+            return fit_regressor(regressor, table.iloc[rows], targets[rows], self._seed, weights)
 
         return FoldFits(fit, table, targets, folds, self._keep)

@@ -22,7 +22,7 @@ def inliers(
     kept = np.arange(count)
     for rounds_left in reversed(range(MAX_ROUNDS)):
         rows, errors = errors_of(kept)
-        scores = _scores(errors)
+        scores = outlier_scores(errors, errors)
         limit = max(threshold, scores.max() / 2) if rounds_left else threshold
         kept = np.setdiff1d(kept, rows[scores > limit])
         if len(kept) < max(2, count / 2):
@@ -35,10 +35,10 @@ def inliers(
     return kept
 
 
-def _scores(errors: Floats) -> Floats:
-    """Each row's largest distance from the median, in robust standard deviations.
+def outlier_scores(errors: Floats, usual: Floats) -> Floats:
+    """Each row's largest distance from the median of the `usual` errors, in their robust standard deviations.
 
     A target whose errors are mostly equal has no such unit, and accuses no row.
     """
-    spread = median_abs_deviation(errors, axis=0, scale="normal")
-    return (np.abs(errors - np.median(errors, axis=0)) / np.where(spread > 0, spread, np.inf)).max(axis=1)
+    spread = median_abs_deviation(usual, axis=0, scale="normal")
+    return (np.abs(errors - np.median(usual, axis=0)) / np.where(spread > 0, spread, np.inf)).max(axis=1)

@@ -24,11 +24,12 @@ PENALTIES = np.logspace(-3, 5, 17)  # on columns of width one: from next to no s
 
 @dataclass(frozen=True, eq=False)
 class _Bundle:
-    """One decision: its `s` rows of a table, and which of their `(s, m)` targets were observed."""
+    """One decision: its `s` rows of a table, which of their `(s, m)` targets were seen, and weights."""
 
     table: pd.DataFrame
     rows: Integers
     seen: Booleans | None
+    weights: Floats | None
 
 
 class Pooling:
@@ -54,13 +55,18 @@ class Pooling:
         return SeriesRegressor(regressor, self._pooling, self._names, self._seed)
 
     def rows(self, table: pd.DataFrame, history: History | None = None) -> pd.DataFrame:
-        """A row for each decision of `table`. Those of the `history` carry their masks."""
+        """A row for each decision of `table`. Those of the `history` carry their masks and weights."""
         if not self._is_needed:
             return table
         rows = np.arange(len(table)).reshape(-1, self._width)
         masks = [None] * len(rows) if history is None else list(by_series(history.seen_outcomes, self._width))
-        bundles = [_Bundle(table, own, mask) for own, mask in zip(rows, masks, strict=True)]
+        weights = None if history is None else history.weights
+        bundles = [_Bundle(table, own, mask, weights) for own, mask in zip(rows, masks, strict=True)]
         return pd.DataFrame({"rows": pd.array(bundles, object)}, table.index[:: self._width])
+
+    def weights(self, history: History) -> Floats | None:
+        """Those of the history's `rows`, unless they carry their own."""
+        return None if self._is_needed else history.weights
 
     def unwrapped(self, fitted: Any) -> Any:
         """The fitted clone of the user's regressor, or a list where there are several."""
@@ -85,16 +91,22 @@ class _Deviations:
     series, so one with nothing of its own keeps the shared effects. `used`, `(n, s)`, places the rows.
     """
 
-    def __init__(self, fitted: Any, table: pd.DataFrame, errors: Floats, used: Booleans) -> None:
+    def __init__(
+        self, fitted: Any, table: pd.DataFrame, errors: Floats, used: Booleans, weights: Floats | None
+    ) -> None:
         self._slopes: dict[int, tuple[Integers, Floats, Floats]] = {}
         for series, rows, X in self._designs(fitted, table, used):
+            own = None if weights is None else weights[rows] / weights[rows].mean()
             varying = np.flatnonzero(np.ptp(X, axis=0))
             slopes = np.zeros((len(varying), errors.shape[1]))
             if len(varying) and len(rows) > 2:
                 width = np.ptp(X[:, varying], axis=0)
-                ridge = RidgeCV(PENALTIES, alpha_per_target=True).fit(X[:, varying] / width, errors[rows])
+                ridge = RidgeCV(PENALTIES, alpha_per_target=True).fit(
+                    X[:, varying] / width, errors[rows], own
+                )
                 slopes = (np.atleast_2d(ridge.coef_) / width).T
-            self._slopes[series] = varying, slopes, (errors[rows] - X[:, varying] @ slopes).mean(axis=0)
+            intercept = np.average(errors[rows] - X[:, varying] @ slopes, axis=0, weights=own)
+            self._slopes[series] = varying, slopes, intercept
         self._targets = errors.shape[1]
 
     def at(self, fitted: Any, table: pd.DataFrame, used: Booleans) -> Floats:
@@ -129,6 +141,7 @@ class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: pd.DataFrame, Y: Floats) -> Self:
         table, rows, seen = self._unbundled(X)
+        weights = X["rows"].iloc[0].weights
         targets = by_series(Y, rows.shape[1])
         self._together = bool((seen == seen[..., :1]).all())
         self._shape = seen.shape[1:]
@@ -144,10 +157,12 @@ class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 )
             part = table.iloc[rows[:, series][used]]
             values = targets[:, series, columns][used]
-            self.regressors_.append(fitted := fit_regressor(self.regressor, part, values, self.seed))
+            own = None if weights is None else weights[rows[:, series][used]]
+            fitted = fit_regressor(self.regressor, part, values, self.seed, own)
+            self.regressors_.append(fitted)
             deviations = None
             if self.pooling == "pooled" and rows.shape[1] > 1 and _is_linear(fitted):
-                deviations = _Deviations(fitted, part, values - predict(fitted, part), used)
+                deviations = _Deviations(fitted, part, values - predict(fitted, part), used, own)
             self._deviations.append(deviations)
         return self
 
@@ -158,7 +173,7 @@ class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self._groups(), self.regressors_, self._deviations, strict=True
         ):
             # An unobserved row may lack features. Its forecast is never used.
-            if (used := seen[:, series, columns][..., 0]).any():
+            if (used := seen[:, series, columns].any(axis=-1)).any():
                 part = table.iloc[rows[:, series][used]]
                 found = predict(fitted, part) + (deviations.at(fitted, part, used) if deviations else 0)
                 forecasts[:, series, columns] = found.mean(axis=0)

@@ -1,7 +1,8 @@
 """How large the errors are, as a function of the features."""
 
 from collections.abc import Iterator
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -36,8 +37,19 @@ class Scale:
         self.regressor = self._fit.regressor
         fitted = predict(self.regressor, sample.table)
         self._limits = fitted.min(axis=0), fitted.max(axis=0)
-        self.standardized = mean.residuals / self._size(logs - self._fit.residuals)
-        """Each residual over the scale that was learned without its row, of shape `(m, k)`."""
+        self.past_sizes = self._size(logs - self._fit.residuals)
+        """For each residual, the scale that was learned without its row, of shape `(m, k)`."""
+
+    def at(self, table: pd.DataFrame) -> Floats:
+        """`Q(x)` for each row, of shape `(n, k)`."""
+        return self._size(predict(self.regressor, table))
+
+    def appended(self, sizes: Floats) -> Self:
+        """A copy that has more rows, of these sizes."""
+        later = copy(self)
+        later._fit = self._fit.appended(len(sizes))
+        later.past_sizes = np.vstack([self.past_sizes, sizes])
+        return later
 
     def sizes(self, table: pd.DataFrame) -> Iterator[Floats]:
         """For each row, `Q(x)` of shape `(k,)`, or for the jackknife+ every `Q_-i(x)`, of shape `(m, k)`."""
