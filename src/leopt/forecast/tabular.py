@@ -57,7 +57,10 @@ class TabularForecaster(Forecaster):
             sample_weight: A weight for each row, or a column's name. A row of weight zero is left out.
         """
         self.__dict__.pop("features_", None)  # a fit that fails leaves nothing half fitted in use
-        history = self._learnable(X, Y, sample_weight)
+        if sample_weight is None:
+            history = self._learnable(X, Y)
+        else:
+            history = self._learnable(_read(X, Y, sample_weight), None)
         self._notes: list[str] = []
         if not self._uses_single_cells():
             history, self._notes = whole_decisions(history, type(self).__name__)
@@ -142,11 +145,8 @@ class TabularForecaster(Forecaster):
             raise InputError(f"The history has weights, which {type(self).__name__} cannot use.")
         return replace(history, seen=history.seen & (history.weights > 0)[:, None])
 
-    def _learnable(self, X: Any, Y: Any, weights: Any) -> History:
-        history = _history_behind(X, Y, weights)
-        if history is None:  # plain tables keep their order, and are folded at random
-            history = replace(History.of(X, Y, weights=weights), times=None)
-        history = self._weighed(history.for_model(None))
+    def _learnable(self, X: Any, Y: Any) -> History:
+        history = self._weighed(_read(X, Y, None).for_model(None))
         if self.tags.uses_features:
             history.require_values(history.features.columns)
         if self.tags.reads_every_column:
@@ -218,6 +218,13 @@ def _history_behind(X: Any, Y: Any, weights: Any) -> History | None:
     if isinstance(X, History):
         return History.of(X, Y, weights=weights)
     return handed_history(X, Y) if weights is None else None
+
+
+def _read(X: Any, Y: Any, weights: Any) -> History:
+    history = _history_behind(X, Y, weights)
+    if history is None:  # plain tables keep their order, and are folded at random
+        history = replace(History.of(X, Y, weights=weights), times=None)
+    return history
 
 
 def _ends_of(history: History) -> History:
