@@ -29,6 +29,25 @@ class Record(NamedTuple):
     """Shape `(dates, entries)`."""
 
 
+class Support(NamedTuple):
+    """What each entry's outcomes have been like."""
+
+    is_signed: Booleans
+    stops_at_zero: Booleans
+    """It has been zero, but never less."""
+    is_count: Booleans
+
+    @classmethod
+    def of(cls, outcomes: Floats) -> "Support":
+        """From `(dates, entries)` outcomes, with NaN where unobserved."""
+        is_signed = np.asarray((outcomes < 0).any(axis=0))
+        return cls(
+            is_signed=is_signed,
+            stops_at_zero=(outcomes == 0).any(axis=0) & ~is_signed,
+            is_count=np.asarray(~(outcomes % 1 > 0).any(axis=0) & ~np.isnan(outcomes).all(axis=0)),
+        )
+
+
 class _Curves(NamedTuple):
     """Quantile functions of the normal score, which are straight between the quantiles and beyond them."""
 
@@ -81,7 +100,7 @@ class _Coverage(NamedTuple):
     def departs(self, levels: Floats) -> Booleans:
         """Whether the shares plainly differ from `levels`, allowing for the number of looks."""
         limit = stdtrit(np.maximum(self.runs - 1, 1), 1 - FALSE_ALARM / (2 * self.below.size))
-        return np.asarray(np.abs(self.nearest(levels) - levels) > limit * self.error).any(axis=-1)
+        return np.asarray((np.abs(self.nearest(levels) - levels) > limit * self.error).any(axis=-1))
 
 
 class _Cells(NamedTuple):
@@ -96,7 +115,7 @@ class _Cells(NamedTuple):
     scores: Floats
 
     def take(self, cells: Integers) -> "_Cells":
-        return _Cells(*(field[cells] for field in self))
+        return _Cells._make(field[cells] for field in self)
 
     def coverage(self, levels: Floats, group: Integers, groups: int) -> _Coverage:
         """That of each group of cells, `(groups, levels)`."""
@@ -106,7 +125,7 @@ class _Cells(NamedTuple):
             sums = [
                 np.bincount(group * runs + self.run, self.weights * one, groups * runs) for one in values.T
             ]
-            return np.stack(sums, axis=-1).reshape(groups, runs, -1)
+            return np.stack(sums, axis=-1, dtype=float).reshape(groups, runs, -1)
 
         weight = by_run(np.ones((len(group), 1)))
         total = np.maximum(weight.sum(axis=1), np.finfo(float).tiny)
@@ -147,12 +166,13 @@ class QuantileFunction:
         record: It may have no dates. Quantiles that cross are sorted.
         families: A number for each entry. Those with the same one share a shape, unless an entry's own
             record plainly differs.
+        support: The values that each entry can take.
 
     Attributes:
         scores: The normal score of each past outcome, `(dates, entries)`, or NaN.
     """
 
-    def __init__(self, levels: Floats, record: Record, families: Integers) -> None:
+    def __init__(self, levels: Floats, record: Record, families: Integers, support: Support) -> None:
         self._levels = levels
         self._knots = ndtri(levels)
         self._grid = _even_levels(SCENARIOS, levels)
@@ -161,9 +181,7 @@ class QuantileFunction:
         )
         date, entry = np.nonzero(is_usable)
         outcomes = record.outcomes[is_usable]
-        self._is_signed = (record.outcomes < 0).any(axis=0)
-        self._stops_at_zero = (record.outcomes == 0).any(axis=0) & ~self._is_signed
-        self._is_count = ~(record.outcomes % 1 > 0).any(axis=0) & ~np.isnan(record.outcomes).all(axis=0)
+        self._support = support
         quantiles = self._tidied(record.quantiles[is_usable], entry)
         self._usual_miss = _usual_miss(quantiles, outcomes, entry, len(families))
 
@@ -193,8 +211,12 @@ class QuantileFunction:
         normal = ndtri(self._grid)
         shapes = np.column_stack([self._shapes.get(group, normal) for group in groups.tolist()])
         values = curves.values(shapes[:, place])
-        values = np.where((quantiles[:, 0] >= 0) & ~self._is_signed[entry], np.maximum(values, 0), values)
-        return np.where(self._is_count[entry] & (quantiles % 1 == 0).all(axis=1), values.round(), values)
+        values = np.where(
+            (quantiles[:, 0] >= 0) & ~self._support.is_signed[entry], np.maximum(values, 0), values
+        )
+        return np.where(
+            self._support.is_count[entry] & (quantiles % 1 == 0).all(axis=1), values.round(), values
+        )
 
     def notes(self, names: Sequence[str]) -> list[str]:
         """On the quantiles that were corrected, given each entry's name."""
@@ -210,7 +232,7 @@ class QuantileFunction:
 
     def _tidied(self, quantiles: Floats, entry: Integers) -> Floats:
         quantiles = np.sort(quantiles, axis=1)
-        return np.where(self._stops_at_zero[entry, None], np.maximum(quantiles, 0), quantiles)
+        return np.where(self._support.stops_at_zero[entry, None], np.maximum(quantiles, 0), quantiles)
 
     def _curves(self, quantiles: Floats, entry: Integers) -> tuple[_Curves, Integers]:
         """Each cell's curve, and its kind. Outcomes fall otherwise about a forecast of mostly zeros."""

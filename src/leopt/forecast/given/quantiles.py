@@ -11,7 +11,7 @@ from leopt.core import Floats, InputError, Scenarios, listing
 from leopt.data.history import History, by_decision
 from leopt.forecast.given.base import Form, cell_weights, decision_weights
 from leopt.forecast.given.columns import Matcher, forecast_numbers, spelled
-from leopt.forecast.quantiles import SCENARIOS, QuantileFunction, Record, joint_levels, windows
+from leopt.forecast.quantiles import SCENARIOS, QuantileFunction, Record, Support, joint_levels, windows
 
 
 class Quantiles(Form):
@@ -35,7 +35,7 @@ class Quantiles(Form):
         )
         self._families = parameters.astype(np.int64).repeat(self._width)
         record = self._record(table, history)
-        self._function = QuantileFunction(self._levels, record, self._families)
+        self._function = QuantileFunction(self._levels, record, self._families, Support.of(record.outcomes))
         self._date_weights = decision_weights(record.weights)
 
     def _record(self, table: pd.DataFrame, history: History) -> Record:
