@@ -112,10 +112,12 @@ def test_refusals():
         (lambda: planner.evaluate(None, TEA[50:]), "must come after the history"),
         (lambda: clone(planner).fit(None, Y), r"2 series, a column each, but the model has demand \(3,\)"),
         (lambda: clone(planner).fit(None, TEA, observed=TEA > 0), "observed= does not apply"),
-        (lambda: clone(planner).fit(Y, TEA, keys="coffee"), "not keys"),
         (lambda: clone(planner).set_params(forecaster__horizon=4).fit(None, TEA), "spans 3 periods"),
         (lambda: Prescriber(newsvendor((2, 2)), AR1).fit(None, Y), "either axis could be the series"),
-        (lambda: Prescriber(newsvendor(()), leopt.Empirical()).fit(None, TEA).append(None, TEA), "fit again"),
+        (
+            lambda: Prescriber(newsvendor(()), leopt.Empirical()).fit(None, TEA).append(None, TEA),
+            "must come after",
+        ),
     ]:
         with pytest.raises(InputError, match=message):
             call()

@@ -104,6 +104,7 @@ class History:
         known: Known = None,
         weights: Any = None,
         what: str = TARGETS,
+        what_weights: str = "weights",
     ) -> "History":
         """Read the user's table.
 
@@ -119,6 +120,7 @@ class History:
             known: Known parameters by name: one value, a column's name, or a value for each decision.
             weights: A column's name, or a weight for each row.
             what: What errors call `Y`.
+            what_weights: What they call `weights`.
         """
         roles = Roles(time=time, keys=keys, observed=observed, censored=censored, missing=missing)
         if isinstance(X, History):
@@ -130,9 +132,9 @@ class History:
         history = _read(table, hasattr(X, "iloc"), Y, roles, what).knowing(known)
         if weights is None:
             refuse_probabilities(history.X)
-        history = replace(history, unused=tuple(history.row_labels)).weighted(weights, "weights")
+        history = replace(history, unused=tuple(history.row_labels)).weighted(weights, what_weights)
         if history.weights is not None and not history.weights.any():
-            raise InputError("The weights must not all be 0.")
+            raise InputError(f"{what_weights} must not be 0 in every row.")
         return history
 
     def weighted(self, weights: Any, what: str) -> Self:
@@ -151,8 +153,7 @@ class History:
     @property
     def roles(self) -> dict[str, Any]:
         """The arguments that said what its rows and columns mean."""
-        roles = {"time": self.time, "keys": self.keys, "observed": self.observed, "missing": self.missing}
-        return roles if self.censored is None else roles | {"censored": self.censored}
+        return {name: getattr(self, name) for name in Roles._fields}
 
     def _refuse_others(self, **arguments: Any) -> None:
         for name, given in arguments.items():
@@ -189,7 +190,9 @@ class History:
             later = History.of(X, Y, observed=observed, censored=censored, weights=weights)
         else:
             later = self._read_later(X, Y, Roles(observed=observed, censored=censored), what)
-            later = later.weighted(weights, "weights")
+            if weights is None and Y is not None and self.weight_column in later.X.columns:
+                weights = self.weight_column
+            later = later.weighted(weights, "sample_weight")
         later = later.knowing(self.standing_known, defaults, later.known, known)
         if later.is_long and later.series is None and self.series:
             later = on_grid(later, self.series, has_launches=False)
@@ -235,24 +238,26 @@ class History:
         ]
         return replace(self, known=values, varying=tuple(cut))
 
-    def for_model(self, problem: Problem | None) -> "History":
+    def for_model(self, problem: Problem | None, uncertain: Layout | None = None) -> "History":
         """A copy in time order that can be cut by decision. A long one gets the series of `problem`.
 
-        Without a problem, the series are those that the table has, in sorted order.
+        Without a problem, the series are those that the table has, in sorted order. With a horizon,
+        `uncertain` holds the entries of one period.
         """
         history: History = self
         if self.is_long and self.series is None:
-            uncertain = self._own_entries() if problem is None else problem.uncertain
+            uncertain = uncertain or (self._own_entries() if problem is None else problem.uncertain)
             history = on_grid(self, Keys(self.key_names, uncertain, self.X), has_launches=True)
         if problem is not None and self.known:
             cut = varying(history.known, problem.parameters, history.X.index, len(history), history.unit)
             history = replace(history, varying=tuple(dict.fromkeys([*history.varying, *cut])))
         return history.in_time_order()
 
-    def for_entries(self, problem: Problem) -> "History":
+    def for_entries(self, problem: Problem, uncertain: Layout | None = None) -> "History":
         """As `for_model`, where each decision's targets are all the uncertain entries."""
-        history = self.for_model(problem)
-        return replace(history, targets=Targets(problem.uncertain, None if self.is_long else self.columns))
+        history = self.for_model(problem, uncertain)
+        targets = Targets(uncertain or problem.uncertain, None if self.is_long else self.columns)
+        return replace(history, targets=targets)
 
     def _own_entries(self) -> Layout:
         labels = sorted_labels(self.X, self.key_names)
@@ -286,16 +291,20 @@ class History:
     def as_time_series(self) -> Self:
         """A copy in time order with one row a period. Whole numbers in the index are times too."""
         self.require_every_period()
+        if self.is_long:
+            return self
         index, order = in_time_order(self.X.index if self.times is None else self.times)
         return replace(self.rows(order), times=index, is_ordered=True)
 
     def require_every_period(self) -> None:
-        if self.is_long:
-            raise InputError(
-                "A time series takes a column per series, not keys. Spread Y with DataFrame.pivot."
-            )
         if self.observed is not None:
             raise InputError("A time series needs a value for every period, so observed= does not apply.")
+        if self.series and not self.seen.all():
+            cell = self.series.describe_cell(self.labels, int(self.seen.all(axis=1).argmin()))
+            raise InputError(
+                f"A time series needs a value for every period, but the table has no row for {cell}.",
+                hint=Hint("If absent rows are zeros, use ", Option("missing", "zero"), "."),
+            )
 
     def require_values(self, columns: Collection[Hashable]) -> None:
         """Refuse to let these columns be read on a date that has no row, unless the calendar gave them."""
@@ -428,6 +437,11 @@ class History:
         """What a plan calls each decision: its row's label, or its date in a long table."""
         return self.labels if self.is_long else self.X.index
 
+    @property
+    def decision_weights(self) -> Floats | None:
+        """The mean weight of each decision's rows."""
+        return None if self.weights is None else self.weights.reshape(-1, self.width).mean(axis=1)
+
     @cached_property
     def is_whole(self) -> Booleans:
         """Whether each decision's outcome is observed in full."""
@@ -497,6 +511,12 @@ class History:
         values = by_row(outcomes, self.width)[:, self.column_order.argsort()]
         Y = named_table(values, self.X.index, self.columns) if self.columns else values.reshape(self.Y.shape)
         return replace(self, Y=Y, values=values)
+
+    def hiding(self, is_hidden: Booleans) -> Self:
+        """A copy in which these decisions are unobserved."""
+        seen = self.seen & ~is_hidden.repeat(self.width)[:, None]
+        hidden = self.with_outcomes(np.where(is_hidden[:, None], 0.0, self.outcomes))
+        return replace(hidden, seen=seen, at_least=None if self.at_least is None else self.at_least & seen)
 
     # Known data.
 

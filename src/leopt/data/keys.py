@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Block, Floats, InputError, Integers, Layout, listing
+from leopt.core import Block, Floats, Hint, InputError, Integers, Layout, Option, listing
 from leopt.data.columns import column, numbers_of
 from leopt.data.containers import plain
 from leopt.data.features import first_cell, label_text
@@ -67,7 +67,12 @@ class Keys:
         return InputError(
             f"keys gives {listing(map(repr, self.names))}. It takes one key for each axis of the uncertain "
             f"parameters, which must agree in shape and labels, but {shapes or 'there is none'}.",
-            hint="For several keys on one axis, label it with a MultiIndex.",
+            hint=Hint(
+                "For several keys on one axis, label it with a MultiIndex. If an axis is the coming "
+                "periods, give their number as ",
+                Option("horizon"),
+                ".",
+            ),
         )
 
     def _sorted(self, table: pd.DataFrame, axis: int) -> Labels:
@@ -178,7 +183,9 @@ class Keys:
         """For each series, its entry of a known parameter that runs along some of the keys."""
         taken = set[int]()
         entry = np.zeros(self.size, np.int64)
-        for axis, length in enumerate(block.shape if block.size > 1 else ()):
+        for axis, length in enumerate(block.shape):
+            if length == 1:
+                continue
             matches = {
                 keys: position
                 for keys, position in self._along(block.labels[axis] if block.labels else None)

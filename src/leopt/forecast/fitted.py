@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy, deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from leopt.core import Hint, InputError, Option, Scenarios, located
 from leopt.data.columns import take
 from leopt.data.features import as_given, was_array
 from leopt.data.history import History
-from leopt.data.targets import named_table
+from leopt.data.targets import Targets, named_table
 from leopt.forecast.base import Forecaster, Tags, origins
 from leopt.forecast.delegation import Handover
 from leopt.forecast.joining import as_scenarios, joined_paths
@@ -91,15 +92,16 @@ class Fitted:
         self._series = history.series
         self._targets = history.targets
         self._names = history.outcome_names
-        self._history = history
         self._refuse_unsupported(history)
+        self._history = history
         # A plain object does not know of long tables, so it gets a row a date wherever that loses nothing.
         self._is_pivoted = self.forecaster is not given and _can_pivot(history)
+        history = self._as_taken(history)
         self._notes: list[str] = []
         self._takes_history = self.tags.takes_history and not _overrides_fit_alone(self.forecaster)
         if self._takes_history:
             self.forecaster.fit(history, None)
-        elif self._series and not self._is_pivoted:
+        elif history.series and not self._is_pivoted:
             with Handover(history, *_observed_rows(history, history.features)) as tables:
                 self.forecaster.fit(tables.X, tables.Y)
         else:
@@ -114,9 +116,20 @@ class Fitted:
         if history.weights is not None and not self.tags.uses_weights:
             raise InputError(f"The history has weights, which {self.name} cannot use.")
 
+    def _as_taken(self, rows: History) -> History:
+        """A path forecaster takes a long table as one with a row a date and a column a series."""
+        if not (self.tags.is_path and rows.series):
+            return rows
+        table = self._rows(rows.features)
+        wide = History.of(
+            table, named_table(rows.outcomes, table.index, self._names), censored=rows.at_least_outcomes
+        )
+        targets = Targets.of_columns(self._names, wide.values.shape[1])
+        return replace(wide, times=table.index, is_ordered=True, horizon=rows.horizon, targets=targets)
+
     def _fit_wide(self, history: History) -> None:
         whole, self._notes = whole_decisions(history, self.name)
-        table = self._rows(whole.features)
+        table = self._rows(whole.features) if whole.series else whole.features
         targets = named_table(whole.outcomes, table.index, whole.outcome_names)
         if self.forecaster is not self.given or was_array(table):
             self.forecaster.fit(as_given(table), targets)
@@ -127,7 +140,7 @@ class Fitted:
             self._notes = []
 
     def _rows(self, table: pd.DataFrame) -> pd.DataFrame:
-        if self._series and self._is_pivoted:
+        if self._series and (self._is_pivoted or self.tags.is_path):
             return shared_features(table, self._series, self.name)
         return table
 
@@ -141,7 +154,9 @@ class Fitted:
 
     def appended(self, rows: History) -> Self:
         """A copy that has also seen these later rows, which are in time order."""
-        if self._takes_history:
+        if self.tags.is_path:
+            forecaster = _appended(self.forecaster, *self._whole_rows(rows))
+        elif self._takes_history:
             forecaster = _appended(self.forecaster, rows, None)
         else:
             table, targets = self._later_tables(rows)
@@ -152,6 +167,10 @@ class Fitted:
                 forecaster = _appended(self.forecaster, as_given(table) if is_plain else tables.X, tables.Y)
         if forecaster is None:
             raise InputError(f"The append of {self.name} must return a copy that has seen the rows.")
+        return self.holding(forecaster)
+
+    def holding(self, forecaster: Forecaster) -> Self:
+        """A copy with another state of its forecaster."""
         later = copy(self)
         later.forecaster = forecaster
         later.given = forecaster if self.forecaster is self.given else forecaster.given  # type: ignore[attr-defined]
@@ -161,9 +180,11 @@ class Fitted:
         """The observed rows, in the form that `fit` got."""
         if self._series and not self._is_pivoted:
             return _observed_rows(rows, self._features(rows))
-        whole = rows.take(np.flatnonzero(rows.is_whole))
-        table = self._rows(self._features(whole))
-        return table, named_table(whole.outcomes, table.index, self._names)
+        return self._whole_rows(rows.take(np.flatnonzero(rows.is_whole)))
+
+    def _whole_rows(self, rows: History) -> tuple[pd.DataFrame, Any]:
+        table = self._rows(self._features(rows))
+        return table, named_table(rows.outcomes, table.index, self._names)
 
     def _features(self, rows: History) -> pd.DataFrame:
         if self.tags.uses_features and self.tags.reads_every_column:
@@ -172,7 +193,12 @@ class Fitted:
 
     def rolling(self, rows: History, step: int, gap: int) -> Iterator[Scenarios]:
         """As `Forecaster.rolling`, for later rows in time order."""
-        if self._takes_history and hasattr(type(self.forecaster), "rolling"):
+        if self.tags.is_path and not gap:
+            yield from (
+                self._as_paths(one, step) for one in self.forecaster.rolling(*self._whole_rows(rows), step)
+            )
+            return
+        if self._takes_history and not self.tags.is_path and hasattr(type(self.forecaster), "rolling"):
             forecasts = self.forecaster.rolling(rows, None, step, gap=gap)
             yield from (self._arranged(one) if step == 1 else self._as_paths(one, step) for one in forecasts)
             return
@@ -181,10 +207,15 @@ class Fitted:
             if len(past):
                 current = current.appended(rows.take(past))
             table = self._features(rows.take(coming))
-            yield from [current.paths(table, step)] if step > 1 else current.scenarios(table, len(coming))
+            if step > 1 or self.tags.is_path:
+                yield current.paths(table, step)
+            else:
+                yield from current.scenarios(table, len(coming))
 
     def paths(self, table: pd.DataFrame, count: int) -> Scenarios:
         """The joint scenarios of `count` consecutive periods, period by period."""
+        if self.tags.is_path:
+            return self._as_paths(self.forecaster.distribution(self._rows(table)), count)
         if method := _own_method(self.forecaster, "paths"):
             return self._as_paths(method(table if self.tags.takes_history else as_given(table)), count)
         forecasts = list(self._forecasts(table, count))

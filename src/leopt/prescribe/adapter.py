@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats
+from leopt.core import Floats, Integers
 from leopt.data.history import History
 from leopt.data.known import Known
 from leopt.prescribe.plan import Plan
@@ -23,6 +23,8 @@ class HeldOut(NamedTuple):
     features: pd.DataFrame
     """Those of the rows as they were, which a reference model needs."""
     notes: list[str]
+    weights: Floats | None = None
+    """Of each decision, if the rows have any."""
 
 
 class Refit(NamedTuple):
@@ -47,24 +49,46 @@ class Adapter(ABC):
     """A fitted forecaster with its history, which turns later rows into programs."""
 
     history: History
-    forecaster: Any
-    """The fitted one."""
+    """What the forecaster was fitted to."""
     reference_name: str | None = None
     """The model that moves held-out outcomes to the decided controls, if there are any."""
 
+    @property
+    @abstractmethod
+    def forecaster(self) -> Any:
+        """The fitted one."""
+
+    @property
+    @abstractmethod
+    def entries(self) -> Integers:
+        """Shape `(horizon, entries)`: the position in ξ of each period's `outcomes`."""
+
+    @property
+    def horizon(self) -> int:
+        """The periods that one decision spans."""
+        return len(self.entries)
+
+    @property
+    @abstractmethod
+    def latest(self) -> History:
+        """The last rows that the forecaster has seen: those last appended, or else the history."""
+
     def read(
-        self, X: Any, Y: Any = None, *, observed: Any = None, known: Known = None, defaults: Known = None
+        self, X: Any, Y: Any = None, *, known: Known = None, defaults: Known = None, **roles: Any
     ) -> History:
-        """Later rows, as `History.later` reads them."""
-        return self.history.later(X, Y, observed=observed, known=known, defaults=defaults)
+        """Later rows, as `History.later` reads them with these masks and weights."""
+        return self.history.later(X, Y, known=known, defaults=defaults, **roles)
 
     @abstractmethod
     def plan(self, rows: History) -> Plan:
         """The programs of rows that were `read`, and room for their decisions."""
 
     @abstractmethod
-    def held_out(self, rows: History) -> HeldOut:
-        """The decisions among rows with outcomes that can be scored."""
+    def held_out(self, rows: History, gap: int = 0) -> HeldOut:
+        """The decisions among rows with outcomes that can be scored.
+
+        A forecaster that follows outcomes is shown those of earlier periods, less the last `gap`.
+        """
 
     def outcomes(self, held_out: HeldOut, decisions: Floats) -> Floats:
         """What the held-out rows would have shown under these decisions."""

@@ -1,5 +1,6 @@
 """From history and a problem to a decision for each new row."""
 
+import warnings
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from copy import copy
@@ -12,8 +13,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios
-from leopt.core.arguments import checked_confidence
+from leopt.core.arguments import checked_confidence, whole_number
 from leopt.core.risk.base import changed_risk
+from leopt.data.appending import is_later
+from leopt.data.columns import named_columns
+from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.data.known import Known
 from leopt.forecast.base import require_fit
@@ -21,12 +25,15 @@ from leopt.forecast.fitted import as_forecaster, fresh_copy
 from leopt.prescribe.adapter import Adapter
 from leopt.prescribe.controls.adapter import with_controls
 from leopt.prescribe.deciding import check_planner, solutions, solve_rows
+from leopt.prescribe.horizons import Horizons
 from leopt.prescribe.outlook import RESAMPLES, outlook
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.scoring import evaluate_rows
 from leopt.prescribe.tabular import Tabular
 from leopt.runtime.workers import Workers
 from leopt.solvers.evaluate import evaluate_each
+
+CONFIDENCE = 0.95
 
 
 class Prescriber(BaseEstimator):
@@ -50,6 +57,9 @@ class Prescriber(BaseEstimator):
         keys: The columns that tell a date's rows apart in a long table, in the order of the uncertain
             parameter's axes. An axis that is labelled by a MultiIndex takes one for each level.
         observed: A column's name or a mask: false for the rows or cells of `Y` that show no true outcome.
+        censored: Likewise: true where the true outcome was at least `Y`, as on a sold-out day.
+        horizon: The number of coming periods, where one axis of each uncertain parameter runs over them.
+            The history has each period's values alone, and one decision takes the rows of all those periods.
         missing: What an absent row of a long table means, `"unobserved"` or `"zero"`. None is the first,
             but refuses a table that plainly left out its zeros.
         pooling: How a regression treats a long table's series. `"pooled"` lets each deviate from a shared
@@ -80,6 +90,8 @@ class Prescriber(BaseEstimator):
         time: Hashable = None,
         keys: Any = None,
         observed: Any = None,
+        censored: Any = None,
+        horizon: int | None = None,
         missing: str | None = None,
         pooling: str = "pooled",
         max_scenarios: int | None = None,
@@ -100,6 +112,8 @@ class Prescriber(BaseEstimator):
         self.time = time
         self.keys = keys
         self.observed = observed
+        self.censored = censored
+        self.horizon = horizon
         self.missing = missing
         self.pooling = pooling
         self.max_scenarios = max_scenarios
@@ -142,50 +156,72 @@ class Prescriber(BaseEstimator):
         time: Hashable = None,
         keys: Any = None,
         observed: Any = None,
+        censored: Any = None,
         missing: str | None = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Learn from history.
 
         Args:
             X: Features `(n, p)`, or None for a forecaster that uses none, or a `History`.
             Y: The uncertain entries' values, `(n, k)` or `(n, *shape)`. With `keys`, a column per parameter.
-            time: Overrides the constructor's, as do `keys`, `observed` and `missing`.
+            time: Overrides the constructor's, as do `keys`, `observed`, `censored` and `missing`.
+            sample_weight: A weight for each row: a column's name, an array, or a Series by label.
         """
         self.__dict__.pop("adapter_", None)  # a fit that fails leaves nothing half fitted in use
         check_planner(self)
-        given = {"time": time, "keys": keys, "observed": observed, "missing": missing}
+        given = {"time": time, "keys": keys, "observed": observed, "censored": censored, "missing": missing}
         roles = {name: getattr(self, name) if role is None else role for name, role in given.items()}
-        history = replace(History.of(X, Y, **roles), pooling=self.pooling)
+        history = History.of(X, Y, **roles, weights=sample_weight, what_weights="sample_weight")
         self.roles_ = history.roles
-        forecaster = fresh_copy(self.forecaster)
-        self.adapter_: Adapter
-        if self.controls:
-            self.adapter_ = with_controls(self, forecaster, history)
-        elif as_forecaster(forecaster).tags.is_path:
-            self.adapter_ = Paths(self.problem, forecaster, history)
-        else:
-            self.adapter_ = Tabular(self.problem, forecaster, history)
+        self.adapter_ = self._adapter(replace(history, pooling=self.pooling))
         return self
+
+    def _adapter(self, history: History) -> Adapter:
+        forecaster = fresh_copy(self.forecaster)
+        horizon = None if self.horizon is None else whole_number("horizon", self.horizon, 1)
+        if self.controls:
+            if horizon not in (None, 1):
+                raise InputError(
+                    "controls cannot be used with a horizon: a control is one value, not a path."
+                )
+            return with_controls(self, forecaster, history)
+        if as_forecaster(forecaster).tags.is_path:
+            return Paths(self.problem, forecaster, history, horizon)
+        if horizon:
+            return Horizons(self.problem, forecaster, history, horizon)
+        return Tabular(self.problem, forecaster, history)
 
     @property
     def forecaster_(self) -> Any:
         return self.adapter_.forecaster
 
-    def _read(self, X: Any, Y: Any = None, *, observed: Any = None, known: Known = None) -> History:
+    def _read(self, X: Any, known: Known) -> History:
         require_fit(self, "adapter_")
-        return self.adapter_.read(X, Y, observed=observed, known=known, defaults=self.known)
+        return self.adapter_.read(X, known=known, defaults=self.known)
+
+    def _read_outcomes(self, X: Any, Y: Any, known: Known, sample_weight: Any, **masks: Any) -> History:
+        """By default a mask is the column which `fit` used, or the constructor's Series or DataFrame."""
+        require_fit(self, "adapter_")
+        for name, mask in masks.items():
+            if mask is None and not isinstance(X, History):
+                standing = getattr(self, name) if hasattr(getattr(self, name), "iloc") else None
+                masks[name] = named_columns(self.roles_[name]) or standing
+        rows = self.adapter_.read(X, Y, known=known, defaults=self.known, weights=sample_weight, **masks)
+        return rows.requiring_targets()
 
     def decide(self, X: Any = None, known: Known = None, progress: Reporter | None = None) -> pd.DataFrame:
         """The best decision for each row of `X`: a DataFrame with its index and a column per entry.
 
-        A long table gives a row per date. `known` maps a parameter to one value, to a column of `X`, or to
-        an array, Series or DataFrame with a row per decision. `X` may be left out if no feature is needed.
+        A long table gives a row per date, and a horizon one row. `known` maps a parameter to one value, to
+        a column of `X`, or to an array, Series or DataFrame with a row per decision. `X` may be left out if
+        no feature is needed.
 
         `.attrs` has each row's `status`, `objective` and `gap`, the `known` values, the share of scenario
         values `projected` onto their support, and `notes`. A row that is stopped, by `time_limit` or
         Ctrl-C, raises a warning, and is NaN if it has no decision yet.
         """
-        rows = self._read(X, known=known)
+        rows = self._read(X, known)
         plan = self.adapter_.plan(rows)
         with suppress(KeyboardInterrupt):
             plan.gather(solutions(self, plan), progress)
@@ -198,29 +234,47 @@ class Prescriber(BaseEstimator):
         Y: Any = None,
         known: Known = None,
         progress: Reporter | None = None,
-        confidence: float = 0.95,
+        confidence: float = CONFIDENCE,
         *,
         observed: Any = None,
+        censored: Any = None,
+        sample_weight: Any = None,
     ) -> Evaluation:
         """Decide for each row of `X`, or each date of a long table, and score that decision against `Y`.
 
-        Only a decision whose whole outcome is `observed` is scored. By default that is the column which
-        `fit` used, or the constructor's Series or DataFrame.
+        With a horizon, a decision is made for each whole one in turn. By default `observed`, `censored` and
+        `sample_weight` are the columns which `fit` used. A forecaster that follows outcomes is shown each
+        one once its period is over.
         """
-        require_fit(self, "adapter_")
-        confidence = checked_confidence(confidence, only_describes=True)
-        if observed is None and not isinstance(X, History):
-            standing = self.observed if hasattr(self.observed, "iloc") else None
-            observed = self.adapter_.history.masks or standing
-        rows = self._read(X, Y, observed=observed, known=known).requiring_targets()
-        return evaluate_rows(self, rows, confidence, progress)
+        rows = self._read_outcomes(X, Y, known, sample_weight, observed=observed, censored=censored)
+        return self._evaluate(rows, checked_confidence(confidence, only_describes=True), progress)
+
+    def _evaluate(self, rows: History, confidence: float, progress: Reporter | None) -> Evaluation:
+        result = evaluate_rows(self, rows, confidence, progress)
+        if rows.weights is not None:
+            weights = self.adapter_.held_out(rows).weights
+            if weights is None or not weights.any():
+                raise InputError("sample_weight must not be 0 in every row that is scored.")
+            result = replace(result, weights=weights / weights.sum())
+        return replace(result, notes=(*result.notes, *self._hindsight(rows)))
+
+    def _hindsight(self, rows: History) -> list[str]:
+        """A note, if the forecaster has seen dates that are not before these."""
+        seen = self.adapter_.latest
+        if seen.span is None or rows.span is None or is_later(seen, rows):
+            return []
+        return [
+            f"The scored rows start at {label_text(rows.span[0])}, but the fit saw rows as late as "
+            f"{label_text(seen.span[-1])}, so the score may be too good. To learn only from earlier dates in "
+            "a search, use cv=leopt.DateSplit()."
+        ]
 
     def outlook(
         self,
         X: Any = None,
         known: Known = None,
         progress: Reporter | None = None,
-        confidence: float = 0.95,
+        confidence: float = CONFIDENCE,
         *,
         resamples: int = RESAMPLES,
         seed: int = 0,
@@ -232,20 +286,33 @@ class Prescriber(BaseEstimator):
         lies between `outcome_lower` and `outcome_upper`, and has no feasible second stage with the chance
         `infeasible`. The forecaster is refitted `resamples` times. `.attrs` has `notes`.
         """
-        rows = self._read(X, known=known)
+        rows = self._read(X, known)
         bootstrap = self.adapter_.bootstrap(rows)
         own = copy(self).set_params(client=None)  # the refits go to the workers whole
         decide = partial(solve_rows, own)
         with Workers(self.n_jobs, self.client) as workers:
             return outlook(bootstrap, decide, own._evaluated, confidence, resamples, seed, workers, progress)
 
-    def score(self, X: Any, Y: Any = None, known: Known = None, *, observed: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        Y: Any = None,
+        known: Known = None,
+        *,
+        observed: Any = None,
+        censored: Any = None,
+        sample_weight: Any = None,
+    ) -> float:
         """The mean profit of the decisions on these rows, or their mean cost negated: higher is better.
 
         `CVaR` or `Downside` takes the mean's place. An ambiguity set is judged by the mean.
         Decisions that clearly break a chance constraint score minus infinity, as infeasible ones do.
+        It warns if the rows are dated, and not later than those of the fit.
         """
-        result = self.evaluate(X, Y, known, observed=observed)
+        rows = self._read_outcomes(X, Y, known, sample_weight, observed=observed, censored=censored)
+        result = self._evaluate(rows, CONFIDENCE, None)
+        for note in self._hindsight(rows):
+            warnings.warn(note, stacklevel=2)
         if any(one.broken for one in result.violations):
             return -np.inf
         return -self.problem.sign * (result.objective if self.judged_risk else result.mean)
@@ -257,15 +324,23 @@ class Prescriber(BaseEstimator):
 
     def program(self, x: Any = None, known: Known = None) -> tuple[Problem, Scenarios]:
         """The problem and all the scenarios behind the decision for one row or date, ready for `solve`."""
-        rows = self._read(x, known=known)
+        rows = self._read(x, known)
         plan = self.adapter_.plan(rows)
         if (count := len(plan.decisions)) != 1:
             raise InputError(f"program takes one {rows.unit}, but x has {count:,}.")
         return next(iter(plan.programs))
 
-    def append(self, X: Any, Y: Any = None) -> Self:
-        """A copy whose forecaster of paths has also seen these later periods, without being fitted again."""
-        rows = self._read(X, Y).requiring_targets()
+    def append(
+        self, X: Any, Y: Any = None, *, observed: Any = None, censored: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """A copy whose forecaster has also seen these later rows, without being fitted again.
+
+        Args:
+            X: Their features, as in `fit`. Any dates must be later than those already seen.
+            Y: Their outcomes.
+            observed: As in `evaluate`, and so are `censored` and `sample_weight`.
+        """
+        rows = self._read_outcomes(X, Y, None, sample_weight, observed=observed, censored=censored)
         later = copy(self)
         later.adapter_ = self.adapter_.appended(rows)
         return later

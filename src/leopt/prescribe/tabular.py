@@ -9,18 +9,21 @@ import numpy as np
 import pandas as pd
 
 from leopt.assess.statistics.resampling import block_length, half_sample
-from leopt.core import Floats, InputError, Layout, Problem, Scenarios, listing
+from leopt.core import Floats, InputError, Integers, Layout, Problem, Scenarios, counted, listing
+from leopt.data.appending import is_later, require_later
 from leopt.data.columns import named_columns
 from leopt.data.features import is_numeric
 from leopt.data.history import History
 from leopt.data.known import KnownData
 from leopt.forecast.fitted import Fitted, as_forecaster
 from leopt.prescribe.adapter import Adapter, Bootstrap, HeldOut, Refit
+from leopt.prescribe.following import Following
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
 from leopt.prescribe.scoring import scorable
 
 _FIRST_ROWS = 8  # enough to tell most features from most targets, which spares a wide table the rest
+_MOST_RUNS = 20  # a round figure: a forecaster that follows outcomes needs long runs to learn its lags from
 
 
 class Tabular(Adapter):
@@ -31,11 +34,17 @@ class Tabular(Adapter):
         self._tags = as_forecaster(forecaster).tags
         self._labels = history.row_labels
         # A given forecast may be the outcome itself, to stand for perfect foresight.
-        self._copies = [] if self._tags.reads_forecasts else history.copied_targets
+        self._copies = [] if self._tags.reads_forecasts or self._tags.is_path else history.copied_targets
         history = replace(history, unused=(*history.unused, *self._copies))
-        self.history = history = history.for_entries(problem).learnable()
+        history = self._for_model(history)
+        self._dates = history.labels
+        self._later: tuple[History, ...] = ()
+        self.history = history.learnable(with_new_series=self._tags.forecasts_new_series)
         self._prepare()
-        self._fit(forecaster, history)
+        self._fit(forecaster, self.history)
+
+    def _for_model(self, history: History) -> History:
+        return history.for_entries(self._problem)
 
     def _prepare(self) -> None:
         """What a subclass reads from the history, or refuses in it, before the forecaster is fitted."""
@@ -45,8 +54,19 @@ class Tabular(Adapter):
         """The columns of a plan."""
         return self._problem.decisions
 
+    @property
+    def forecaster(self) -> Any:
+        return self._fitted.given
+
+    @property
+    def entries(self) -> Integers:
+        return np.arange(self._problem.uncertain.size)[None]
+
+    @property
+    def latest(self) -> History:
+        return self._later[-1] if self._later else self.history
+
     def _fit(self, forecaster: Any, history: History) -> None:
-        self.forecaster = forecaster
         self._fitted = Fitted(forecaster, history)
         self._notes = self._fitted.notes()
         if self._copies:
@@ -62,11 +82,14 @@ class Tabular(Adapter):
 
     def refitted(self, forecaster: Any, history: History) -> Self:
         """A copy with this forecaster, fitted to a part or a variant of the history."""
-        if (is_never_seen := ~history.seen_outcomes.any(axis=0)).any():
-            raise InputError(f"{history.entry_names[is_never_seen.argmax()]} is too seldom observed.")
         other = copy(self)
         other._tags = as_forecaster(forecaster).tags
+        is_never_seen = ~history.seen_outcomes.any(axis=0)
+        if is_never_seen.any() and not other._tags.forecasts_new_series:
+            raise InputError(f"{history.entry_names[is_never_seen.argmax()]} is too seldom observed.")
         other._fit(forecaster, history)
+        if self._later:
+            other._fitted = other._fitted.appended(self._later[0].followed_by(*self._later[1:]))
         return other
 
     @property
@@ -86,19 +109,38 @@ class Tabular(Adapter):
         return rows.known_data(self._problem)
 
     def _plan(self, rows: History, known: KnownData) -> Plan:
-        table = pd.DataFrame(index=rows.index)
+        table = self._table(rows, known)
+        notes = self._plan_notes(rows, table, known)
+        return Plan(self._programs(rows, table, known), self.decisions, rows.index, notes)
+
+    def _table(self, rows: History, known: KnownData) -> pd.DataFrame:
+        """The features of these rows, or a blank row for each decision."""
         if self._tags.uses_features:
-            table = self._features(rows, known)
+            return self._features(rows, known)
+        return pd.DataFrame(index=rows.labels if self._tags.follows_outcomes else rows.index)
+
+    def _plan_notes(self, rows: History, table: pd.DataFrame, known: KnownData) -> list[str]:
         notes = [*self._notes, *known.notes, *self.history.schema.unseen(table)]
         if known.notes and self._tags.reads_every_column:
             notes += self._notes_on_known_features(rows, table)
-        programs = self._programs(rows, table, known)
-        return Plan(programs, self.decisions, rows.index, notes)
+        return [*notes, *self._fitted.check(self._completed(table))] if len(table) else notes
+
+    def _completed(self, table: pd.DataFrame) -> pd.DataFrame:
+        """With the features that are still to be decided at their last values."""
+        columns = self.history.schema.columns
+        if table.shape[1] == len(columns) or not (self._tags.uses_features and self._tags.reads_every_column):
+            return table
+        table = table.copy()
+        for name in columns.difference(table.columns, sort=False):
+            table[name] = self.history.features[name].iloc[-1]
+        return table[columns]
 
     def _programs(self, rows: History, table: pd.DataFrame, known: KnownData) -> Programs:
         if rows.is_long and self._tags.uses_features:
             return Programs.one_each(rows.index, known, lambda: self._fitted.scenarios(table, len(rows)))
-        is_dated = self._tags.uses_features and self.history.times is not None
+        is_dated = (
+            self._tags.uses_features or self._tags.follows_outcomes
+        ) and self.history.times is not None
         return Programs(table, known, self._forecast, controls=None, hull=None, is_dated=is_dated)
 
     def _notes_on_known_features(self, rows: History, table: pd.DataFrame) -> Iterator[str]:
@@ -125,12 +167,33 @@ class Tabular(Adapter):
             return rows.features.drop(columns=known.columns)
         return rows.features
 
-    def held_out(self, rows: History) -> HeldOut:
-        return self._held_out(*scorable(self.history, rows, self._known(rows)))
+    def held_out(self, rows: History, gap: int = 0) -> HeldOut:
+        known = self._known(rows)
+        adapter = self
+        is_rolled = self._rolls_through(rows)
+        if is_rolled:
+            adapter = copy(self)
+            adapter._fitted = Following(self._fitted, rows, self._table(rows, known), gap)
+        scored, known, notes = scorable(self.history, rows, known)
+        return adapter._held_out(scored, known, [*notes, *self._rolling_notes(is_rolled, gap)])
+
+    def _rolls_through(self, rows: History) -> bool:
+        return self._tags.follows_outcomes and is_later(self.latest, rows)
+
+    def _rolling_notes(self, is_rolled: bool, gap: int) -> list[str]:
+        if not (is_rolled and self._tags.follows_outcomes):
+            return []
+        delay = f", less the last {counted(gap, 'period')}" if gap else ""
+        return [
+            f"Each decision saw the outcomes before it{delay}, as it would with append. Nothing was refitted."
+        ]
 
     def _held_out(self, rows: History, known: KnownData, notes: list[str]) -> HeldOut:
         plan = self._plan(rows, known)
-        return HeldOut(plan=plan, outcomes=rows.outcomes, features=rows.features, notes=notes)
+        weights = rows.decision_weights
+        return HeldOut(
+            plan=plan, outcomes=rows.outcomes, features=rows.features, notes=notes, weights=weights
+        )
 
     def bootstrap(self, rows: History) -> Bootstrap:
         """Each refit is to half the history, which strays from the whole as the whole does from the truth.
@@ -141,14 +204,13 @@ class Tabular(Adapter):
         forecaster = self._fitted.forecaster
         judge = forecaster.out_of_sample()
         honest = self if judge is None else self.refitted(judge.for_subsets(), history)
-        period = history.moment
-        count = int(period[-1]) + 1
+        count = int(history.moment[-1]) + 1
         run = 1
         if history.times is not None:
-            run = block_length(honest.errors) * count // len(honest.errors) or 1
+            run = block_length(np.nan_to_num(honest.errors)) * count // len(honest.errors) or 1
 
         def draw(rng: np.random.Generator) -> Refit:
-            half = history.take(np.flatnonzero(np.isin(period, half_sample(count, rng, run))))
+            half = self._half(run, rng)
             plan = self.refitted(forecaster.for_subsets(), half).plan(rows)
             judged = plan if judge is None else self.refitted(judge.for_subsets(), half).plan(rows)
             return Refit(plan, judged.programs)
@@ -164,8 +226,29 @@ class Tabular(Adapter):
         real = Refit(self.plan(rows), honest.plan(rows).programs)
         return Bootstrap(real=real, draw=draw, independent=count // run, notes=notes)
 
+    def _half(self, run: int, rng: np.random.Generator) -> History:
+        """Half of the history's periods, in runs of this length.
+
+        A forecaster that follows outcomes keeps the others as unobserved, so that its lags stay in place. It
+        also keeps the latest run, which is where the coming periods start from and no part of the estimate.
+        """
+        history = self.history
+        period = history.moment
+        count = int(period[-1]) + 1
+        if not (self._tags.follows_outcomes and history.times is not None):
+            return history.take(np.flatnonzero(np.isin(period, half_sample(count, rng, run))))
+        run = max(run, count // _MOST_RUNS)
+        return history.hiding(~np.isin(period, half_sample(count, rng, run)) & (period < count - run))
+
     def appended(self, rows: History) -> Self:
-        raise InputError("Only a TimeSeries can append. With any other forecaster, fit again.")
+        if not len(rows.X):
+            return self
+        require_later(self.latest, rows)
+        rows = rows.in_time_order()
+        later = copy(self)
+        later._fitted = self._fitted.appended(rows)
+        later._later = (*self._later, rows)
+        return later
 
 
 def _features_equal_to_targets(history: History) -> Iterator[Hashable]:

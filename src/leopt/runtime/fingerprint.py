@@ -21,6 +21,8 @@ _NEWER = (
     "paths",
     "quantiles",
     "missing",
+    "censored",
+    "horizon",
 )
 _PLACES = ("n_jobs", "client", "verbose")  # an estimator's parameters that change no result
 _TEMPLATE = ("parameters", "limits", "_unbound", "_known", "_program", "_signs")
