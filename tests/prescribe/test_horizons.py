@@ -71,7 +71,7 @@ def test_each_period_is_forecast_from_its_own_features():
     ("shape", "labels", "column", "expected"),
     [
         ((3, 3), None, np.arange(9.0), np.arange(9.0)),
-        ((3, 1), None, np.arange(3.0).repeat(3), np.arange(3.0).repeat(3)),
+        ((3, 1), [DAYS, ["all"]], np.arange(3.0).repeat(3), np.arange(3.0).repeat(3)),
         ((1, 3), [["now"], SKUS], [1, 2, 3, *[np.nan] * 6], np.tile([1, 2, 3], 3)),
         ((), None, [5, 5, 5, *[7] * 6], 5),
     ],
@@ -115,7 +115,9 @@ def test_a_time_series_takes_a_long_table_as_its_pivot():
 def test_refusals():
     planner = long_planner(tracking({"d": (3, 3)}, {"d": [DAYS, SKUS]})).fit(X[:27], Y[:27])
     flat = Prescriber(tracking({"d": (3,)}), Empirical(), horizon=3, time="date")
+    shifted = long_planner(tracking({"d": (3, 3)}, {"d": [DAYS, SKUS]}, known=(3, 1))).fit(X[:27], Y[:27])
     for call, message in [
+        (lambda: shifted.decide(X[27:].assign(shift=X.date.dt.day)), "could be the periods or a key"),
         (lambda: long_planner(tracking({"d": (3, 3)})).fit(X, Y), "either axis could be the series"),
         (lambda: long_planner(tracking({"d": (4, 2)})).fit(X, Y), "d has no axis of that length"),
         (lambda: planner.decide(X[27:33]), r"each period of the horizon \(3\), but it has 2"),
