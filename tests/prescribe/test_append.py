@@ -106,7 +106,7 @@ def test_rows_in_any_order_see_only_earlier_dates():
 
 def test_scoring_rows_before_the_end_of_the_fit_says_so():
     planner = Prescriber(ONE, leopt.Empirical()).fit(None, DAILY[10:])
-    assert "DateSplit" in planner.evaluate(None, DAILY[:10]).notes[-1]
+    assert "DateSplit" in planner.evaluate(None, DAILY[:10]).notes[0]
     with pytest.warns(UserWarning, match="saw rows as late as 2024-01-24"):
         planner.score(None, DAILY[:10])
 

@@ -256,7 +256,7 @@ class Prescriber(BaseEstimator):
             if weights is None or not weights.any():
                 raise InputError("sample_weight must not be 0 in every row that is scored.")
             result = replace(result, weights=weights / weights.sum())
-        return replace(result, notes=(*result.notes, *self._hindsight(rows)))
+        return replace(result, notes=(*self._hindsight(rows), *result.notes))
 
     def _hindsight(self, rows: History) -> list[str]:
         """A note, if the forecaster has seen dates that are not before these."""

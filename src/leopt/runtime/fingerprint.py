@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 import sysconfig
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import date, timedelta
@@ -22,7 +22,7 @@ _NEWER = (
     "quantiles",
     "missing",
     "censored",
-    "horizon",
+    "Prescriber.horizon",  # TimeSeries has had one all along
 )
 _PLACES = ("n_jobs", "client", "verbose")  # an estimator's parameters that change no result
 _TEMPLATE = ("parameters", "limits", "_unbound", "_known", "_program", "_signs")
@@ -37,12 +37,13 @@ def fingerprint(value: Any, as_formerly: bool = False) -> str:
     return digest.hexdigest()[:32]
 
 
-def decisive(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def decisive(parameters: Mapping[str, Any], owners: Sequence[str] = ("Prescriber",)) -> dict[str, Any]:
     """Those that can change a result. One that is newer than format 1 counts only where it is set."""
+    newer = {name.removeprefix(f"{owner}.") for name in _NEWER for owner in owners}
     return {
         name: value
         for name, value in parameters.items()
-        if name not in _PLACES and not (name in _NEWER and value is None)
+        if name not in _PLACES and not (name in newer and value is None)
     }
 
 
@@ -77,7 +78,7 @@ def _contents(value: Any) -> Any:
     if kind.__module__.startswith("pandas") and hasattr(value, "shape"):
         return _table(value)
     if hasattr(value, "get_params"):
-        return kind, decisive(value.get_params(deep=False))
+        return kind, decisive(value.get_params(deep=False), [base.__name__ for base in kind.__mro__])
     if kind.__module__.startswith("leopt.") and hasattr(value, "__dict__"):
         return kind, sorted(_own_state(value).items())
     try:
