@@ -187,3 +187,10 @@ def test_a_coming_row_needs_every_quantile():
         spread(fitted, 1, np.nan, 3)
     with pytest.raises(InputError, match="no column 'p90'"):
         fitted.distribution({"p10": 1, "p50": 2})
+
+
+def test_a_new_series_has_its_quantiles_and_moves_with_the_others():
+    X, y = long_table(np.random.default_rng(11), 200, list("abcd"), correlation=0.6)
+    values = fit_long(X, y, observed=(X.sku != "d").to_numpy()).distribution(X[-4:]).values
+    assert np.quantile(values[:, 3], 0.9) == pytest.approx(X.p90[0])
+    assert np.corrcoef(values.T)[3, :3].mean() == pytest.approx(0.6, abs=0.12)

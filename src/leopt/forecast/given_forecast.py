@@ -86,7 +86,10 @@ class GivenForecast(TabularForecaster):
         return gathered(rows, self.sample_column)
 
     def _learnable(self, X: Any, Y: Any) -> History:
-        return super()._learnable(self.reshaped(X) if isinstance(X, History) else X, Y)
+        if not (self._has_own_spread and isinstance(X, History)):
+            return super()._learnable(X, Y)
+        history = self._weighed(self.reshaped(History.of(X, Y)).for_model(None))
+        return history.learnable(with_new_series=True)
 
     def _encoded(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table without columns would be refused, but a spread that is given needs no past forecasts."""
@@ -100,11 +103,11 @@ class GivenForecast(TabularForecaster):
             raise InputError("Quantiles and paths bring their own spread, so errors= does not apply to them.")
         self._form: Form
         if self.quantiles is not None:
-            self._form = Quantiles(self.quantiles, history)
+            self._form = Quantiles(self.quantiles, history, self._borrowing.weights)
         elif self.sample_column is not None:
             self._form = SamplePaths(self.sample_column, self.columns, history)
         else:
-            self._form = Points(self.columns, self.errors == "relative", history)
+            self._form = Points(self.columns, self.errors == "relative", history, self._borrowing)
         self.columns_ = self._form.columns
         self._history = history
 
@@ -119,13 +122,13 @@ class GivenForecast(TabularForecaster):
         require_fit(self)
         return self._form.notes()
 
-    def append(self, X: Any, Y: Any = None) -> Self:
+    def append(self, X: Any, Y: Any = None, sample_weight: Any = None) -> Self:
         """A copy that also knows how the forecasts of these later rows turned out."""
         require_fit(self)
         if self.sample_column is not None:
             return copy(self)
         history = self._history
-        later = history.later(X, Y).requiring_targets()
+        later = self._later(X, Y, sample_weight)
         if absent := [name for name in self.columns_ if name not in history.X.columns]:
             history = replace(history, X=history.X.reindex(columns=[*history.X.columns, *absent]))
         return TabularForecaster.fit(copy(self), history.followed_by(later))

@@ -24,7 +24,7 @@ from leopt.forecast.quantiles import SCENARIOS, QuantileFunction, Record, Suppor
 from leopt.forecast.spacing import Spacing
 
 # Round figures that bound the time of a fit. None was tuned.
-TRIAL_FORECASTS = 2000  # of single series
+TRIAL_SERIES = 1000  # over all the trials; a covariate takes as long as a series
 FEWEST_TRIALS = 12
 MOST_TRIALS = 100
 SHORTEST_CONTEXT = 8  # observed periods before a trial, since forecasts from fewer are unlike the real one
@@ -65,7 +65,7 @@ class Pretrained(Forecaster):
         model: A name on the Hugging Face hub, or a folder. Chronos-2 also reads the columns of `X`.
         context: How many of the latest periods a forecast sees.
         trials: From how many dates the history is forecast. By default it is 100, or down to 12 where there
-            are many series.
+            are many series or covariates.
 
     Attributes:
         covariates_: The columns that are read. New rows need no others.
@@ -303,7 +303,8 @@ class Pretrained(Forecaster):
         entries = panel.outcomes.shape[1]
         count = self.trials
         if count is None:
-            count = int(np.clip(TRIAL_FORECASTS // entries, FEWEST_TRIALS, MOST_TRIALS))
+            series = entries * (1 + len(self._columns))
+            count = int(np.clip(TRIAL_SERIES // series, FEWEST_TRIALS, MOST_TRIALS))
         observed = np.flatnonzero(~np.isnan(panel.outcomes).all(axis=1))[SHORTEST_CONTEXT:]
         possible = observed[observed + leads <= len(panel.outcomes)]
         stride = int(np.clip(len(possible) // max(count, 1), 1, leads))  # overlapping trials say less

@@ -3,11 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 
-import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, Scenarios
-from leopt.data.history import History, by_decision
+from leopt.data.history import History
 
 
 class Form(ABC):
@@ -32,14 +31,3 @@ class Form(ABC):
 
     def notes(self) -> list[str]:
         return []
-
-
-def cell_weights(history: History) -> Floats:
-    """The weight of each of the history's `outcomes`, which is 0 where unobserved."""
-    weights = np.ones(len(history.X)) if history.weights is None else history.weights
-    return by_decision(weights[:, None] * history.seen[:, history.column_order], history.width)
-
-
-def decision_weights(cells: Floats) -> Floats:
-    """The mean of each decision's positive `cell_weights`, or 0."""
-    return np.asarray(cells.sum(axis=1) / np.maximum((cells > 0).sum(axis=1), 1))

@@ -1,7 +1,6 @@
 """A forecast of one number, to which past errors give a spread."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 
 from leopt.core import Floats, InputError, Scenarios, listing
 from leopt.data.history import History, by_decision
-from leopt.forecast.given.base import Form, cell_weights, decision_weights
+from leopt.forecast.given.base import Form
 from leopt.forecast.given.columns import Matcher, cell_name, forecast_numbers
 from leopt.forecast.joining import joined_paths
 from leopt.forecast.panel import Borrowing
@@ -20,17 +19,14 @@ class Points(Form):
 
     errors: Floats
 
-    def __init__(self, columns: Any, is_relative: bool, history: History) -> None:
+    def __init__(self, columns: Any, is_relative: bool, history: History, borrowing: Borrowing) -> None:
         super().__init__(history)
         self.columns = Matcher(history, "columns").matched(columns, history.features)
         self._is_relative = is_relative
-        if history.weights is not None:
-            history = replace(history, seen=history.seen & (history.weights[:, None] > 0)).learnable()
         seen = history.seen[:, history.column_order]
         targets = history.values[:, history.column_order]
         given = history.features[self.columns]
         forecasts = forecast_numbers(given, seen)
-        borrowing = Borrowing(history)
         self._notes = borrowing.notes
         if np.array_equal(forecasts, targets) and np.ptp(borrowing.filled(history.outcomes), axis=0).any():
             raise InputError(
@@ -39,7 +35,7 @@ class Points(Form):
             )
         errors = _ratios(given, forecasts, targets * seen) if is_relative else targets - forecasts
         self.errors = borrowing.filled(by_decision(errors, self._width))
-        self._weights = None if history.weights is None else decision_weights(cell_weights(history))
+        self._weights = borrowing.weights
 
     def distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         combine = np.multiply if self._is_relative else np.add

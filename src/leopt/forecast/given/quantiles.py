@@ -9,7 +9,7 @@ import pandas as pd
 
 from leopt.core import Floats, InputError, Scenarios, listing
 from leopt.data.history import History, by_decision
-from leopt.forecast.given.base import Form, cell_weights, decision_weights
+from leopt.forecast.given.base import Form
 from leopt.forecast.given.columns import Matcher, forecast_numbers, spelled
 from leopt.forecast.quantiles import SCENARIOS, QuantileFunction, Record, Support, joint_levels, windows
 
@@ -17,7 +17,8 @@ from leopt.forecast.quantiles import SCENARIOS, QuantileFunction, Record, Suppor
 class Quantiles(Form):
     """The quantiles give each entry's spread. Their history gives the tails and the dependence."""
 
-    def __init__(self, given: Any, history: History) -> None:
+    def __init__(self, given: Any, history: History, weights: Floats | None) -> None:
+        """`weights` has one for each decision."""
         super().__init__(history)
         table = history.features
         levels = _checked_levels(given)
@@ -36,7 +37,7 @@ class Quantiles(Form):
         self._families = parameters.astype(np.int64).repeat(self._width)
         record = self._record(table, history)
         self._function = QuantileFunction(self._levels, record, self._families, Support.of(record.outcomes))
-        self._date_weights = decision_weights(record.weights)
+        self._date_weights = np.ones(len(history)) if weights is None else weights
 
     def _record(self, table: pd.DataFrame, history: History) -> Record:
         """A row needs no forecast. It then shows nothing of how outcomes fall among the quantiles."""
@@ -44,10 +45,11 @@ class Quantiles(Form):
         is_given = given.notna().to_numpy() & np.tile(
             history.seen[:, history.column_order], len(self._levels)
         )
+        weights = np.ones(len(table)) if history.weights is None else history.weights
         return Record(
             quantiles=self._by_entry(np.where(is_given, forecast_numbers(given, is_given), np.nan)),
             outcomes=np.where(history.seen_outcomes, history.outcomes, np.nan),
-            weights=cell_weights(history),
+            weights=by_decision(np.broadcast_to(weights[:, None], history.values.shape), self._width),
         )
 
     def _by_entry(self, numbers: Floats) -> Floats:
