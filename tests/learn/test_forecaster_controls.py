@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 import leopt
-from leopt import ModelError, Prescriber
+from leopt import Prescriber
 from leopt.examples import restaurant, wyndor
 from leopt.forecast.random_coefficients import RandomCoefficients
 from leopt.forecast.residuals import Residuals
@@ -40,9 +40,17 @@ FROM_HEAT = make_pipeline(make_column_transformer(("passthrough", ["heat"])), Ri
     ],
     ids=repr,
 )
-def test_a_forecast_that_bends_is_refused_with_the_way_out(forecaster):
-    with pytest.raises(ModelError, match=r"not affine in the controls .* root <= cp.sqrt\(spend\)"):
-        Prescriber(wyndor.problem, forecaster, wyndor.CONTROLS).fit(X, SALES)
+def test_a_forecast_that_bends_is_asked_at_each_rung(forecaster):
+    controls = {"TV": ("tv", [60, 150]), "Radio": ("radio", [10, 30])}
+    planner = Prescriber(wyndor.problem, forecaster, controls, hull=False).fit(X, SALES)
+
+    def profit(tv, radio):
+        sales = planner.forecaster_.distribution({"TV": tv, "Radio": radio, "heat": 0.3})
+        made = np.interp(sales.values[:, 0], [0, 12, 16], [0, 60, 72])
+        return sales.weights @ made - 0.1 * tv - 0.5 * radio if sales.values.min() >= 0 else -np.inf
+
+    best = max(profit(tv, radio) for tv in (60, 150) for radio in (10, 30))
+    assert planner.decide({"heat": 0.3}).attrs["objective"] == pytest.approx([best], rel=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from leopt import Empirical, InputError, ModelError, Prescriber
-from leopt.examples import bakery, restaurant, wyndor
+from leopt import Empirical, InputError, Prescriber
+from leopt.examples import bakery, restaurant
 from leopt.forecast.local_weights.forecaster import METHODS, LocalWeights
 
 
@@ -225,13 +225,6 @@ def test_a_prescriber_clones_pickles_and_searches(method):
     best = search.best_estimator_
     for other in (pickle.loads(pickle.dumps(best)), clone(best).fit(X, Y)):
         assert other.decide(X[:3]).equals(best.decide(X[:3]))
-
-
-def test_controls_are_refused_with_the_reason():
-    X, Y = history()
-    X = pd.DataFrame(X[:, :2], columns=["TV", "Radio"])
-    with pytest.raises(ModelError, match=r"LocalWeights cannot be used with controls.*non-convex"):
-        Prescriber(wyndor.problem, LocalWeights(), wyndor.CONTROLS).fit(X, Y[:, 0])
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -6,17 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import leopt
 from leopt import (
     Empirical,
     InfeasibleError,
     InputError,
-    ModelError,
     PointForecast,
     Prescriber,
     Residuals,
@@ -181,12 +179,12 @@ def test_controls_beside_categories_and_in_arrays():
     np.testing.assert_allclose(named.decide(table[:1]), unnamed.decide(array[0, [1, 3, 4, 5]]), atol=1e-5)
 
 
-def test_only_entries_that_do_not_respond_are_projected():
+def test_entries_are_projected_whether_or_not_they_respond():
     planner = Prescriber(SHOP, Residuals(), CONTROLS).fit(X, Y.assign(a=Y.a - 200, b=-1.0))
     problem, scenarios = planner.program(TODAY[:1])
     assert problem.uncertain.names[:2] == ("intercept of sales[a]", "sales[b]")
-    assert scenarios.values[:, 0].max() < 0
-    assert not scenarios.values[:, 1].any()
+    assert not scenarios.values.any()
+    assert planner.decide(TODAY[:1]).attrs["projected"] == pytest.approx(1)
 
 
 def test_history_alone_sees_no_effect_of_the_controls():
@@ -211,23 +209,6 @@ def test_the_hull_is_not_blamed_for_another_conflict():
     with pytest.raises(InfeasibleError) as caught:
         Prescriber(problem, PointForecast(), {"TV": "x"}).fit(X[["TV"]], Y.a).decide()
     assert "hull" not in str(caught.value)
-
-
-def test_a_response_that_multiplies_a_variable_is_refused():
-    price, demand = cp.Variable(name="price", bounds=[0, 99]), cp.Parameter(name="demand")
-    problem = leopt.from_cvxpy(
-        cp.Problem(cp.Maximize(price * demand)), first_stage=[price], uncertain=[demand]
-    )
-    with pytest.raises(ModelError, match="demand depends on the controls and multiplies the variable price"):
-        Prescriber(problem, Residuals(), {"TV": "price"}).fit(X, Y.a)
-
-
-@pytest.mark.parametrize(
-    "regressor", [RandomForestRegressor(5), make_pipeline(PolynomialFeatures(2), Ridge())]
-)
-def test_a_regressor_that_is_not_affine_in_the_controls_is_refused(regressor):
-    with pytest.raises(ModelError, match="not affine in the controls 'TV', 'Radio': at TV = "):
-        Prescriber(SHOP, PointForecast(regressor), CONTROLS).fit(X, Y)
 
 
 @pytest.mark.parametrize(

@@ -146,8 +146,7 @@ BUILT_IN = [
 # The pairs that the manual refuses. All others must give a result.
 REFUSED = {
     paths: BUILT_IN[:-1],
-    controls: [BUILT_IN[3], BUILT_IN[5], BUILT_IN[7]],
-    **dict.fromkeys((plain, masked, long, outlook), BUILT_IN[-1:]),
+    **dict.fromkeys((plain, masked, long, controls, outlook), BUILT_IN[-1:]),
 }
 
 

@@ -245,7 +245,11 @@ def test_two_uncertain_parameters(long):
             {"observed": (np.arange(120) % 6 > 0) | (np.arange(120) < 6), "pooling": "per_series"},
             "one fold",
         ),
-        (None, {"controls": {"heat": "order[7,rye]"}}, "controls cannot be used with keys"),
+        (
+            lambda X: X.assign(price=X.index),
+            {"controls": {"price": "order[7,rye]"}},
+            "'price' differs between rows that set the same entry",
+        ),
         (None, {"pooling": "shared", "forecaster": Empirical()}, "needs keys, and Residuals"),
         (None, {"forecaster": Residuals(make_pipeline(Ridge()))}, "'store 7' in column 'store'"),
         (lambda X: X.assign(price=X.index), {"forecaster": RandomCoefficients()}, "'price' differs between"),

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from leopt.core import (
     ModelError,
     Problem,
     Reporter,
-    Scenarios,
     Solution,
     SolverError,
     located,
@@ -25,8 +24,8 @@ from leopt.core.arguments import check_choice
 from leopt.forecast.fitted import as_forecaster
 from leopt.forecast.regression.pooling import POOLINGS
 from leopt.prescribe.plan import Plan
-from leopt.prescribe.reduce_scenarios import Reduction, solve_reduced
-from leopt.solvers.batch import solve_each
+from leopt.prescribe.reduce_scenarios import Reduction
+from leopt.prescribe.solving import Solving
 
 if TYPE_CHECKING:
     from leopt.prescribe.prescriber import Prescriber
@@ -44,17 +43,19 @@ def check_planner(planner: Prescriber) -> None:
             f"Residuals(regressor), not {planner.forecaster!r}."
         )
     if planner.controls is not None and not isinstance(planner.controls, Mapping):
-        raise InputError(f"controls must map columns to first-stage variables, not {planner.controls!r}.")
-    if planner.controls and (reason := as_forecaster(planner.forecaster).tags.why_no_controls):
+        raise InputError(
+            f"controls must map columns to variables or known parameters, not {planner.controls!r}."
+        )
+    if planner.controls and (tags := as_forecaster(planner.forecaster).tags).is_path:
         raise ModelError(
-            f"{type(planner.forecaster).__name__} cannot be used with controls: {reason}. Use Residuals or "
-            "RandomCoefficients, with a regression that is linear in the controls."
+            f"{type(planner.forecaster).__name__} cannot be used with controls: "
+            f"{tags.why_no_controls or 'it forecasts a path'}. Use one of single rows, like Residuals."
         )
     check_choice("pooling", planner.pooling, POOLINGS)
     if planner.max_scenarios is not None:
         Reduction(planner.max_scenarios)
         planner.problem.refuse_chance("max_scenarios", "fewer scenarios would misplace its tail.")
-    _solve(planner, (), 0)
+    replace(Solving.of(planner), max_scenarios=None).each((), 0, np.zeros(0))  # refuses a bad option
 
 
 @contextmanager
@@ -80,20 +81,7 @@ def solve_rows(planner: Prescriber, plan: Plan, progress: Reporter | None = None
 
 
 def solutions(planner: Prescriber, plan: Plan) -> Iterator[Solution]:
-    programs = plan.programs
-    if planner.max_scenarios is None:
-        return _solve(planner, programs, len(programs))
-    plan.reduced = np.full(len(programs), np.nan)
-    return solve_reduced(
-        programs, len(programs), planner.max_scenarios, partial(_solve, planner), plan.reduced
-    )
-
-
-def _solve(
-    planner: Prescriber, programs: Iterable[tuple[Problem, Scenarios]], count: int
-) -> Iterator[Solution]:
-    options: dict[str, Any] = {
-        name: getattr(planner, name)
-        for name in ("method", "risk", "tolerance", "time_limit", "n_jobs", "client")
-    }
-    return solve_each(programs, count, **options)
+    reduced = np.full(len(plan.programs), np.nan)
+    if planner.max_scenarios is not None:
+        plan.reduced = reduced
+    return plan.programs.solutions(Solving.of(planner), reduced)

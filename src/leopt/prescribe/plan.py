@@ -9,6 +9,7 @@ import pandas as pd
 
 from leopt.core import Floats, Hint, Layout, Option, Progress, Reporter, Solution, listing
 from leopt.core.per_row import PerRow, PerRowFrame, checksums
+from leopt.prescribe.controls.ladder import SEARCHED
 from leopt.prescribe.programs import Programs
 
 
@@ -83,11 +84,17 @@ class Plan:
             warnings.warn(note, stacklevel=3)
 
     def _unproved(self) -> list[str]:
+        """A search over a ladder is not meant to prove anything, and has a note of its own."""
         status = self._status[self.programs.of_row]
+        expected = {"optimal", "converged"} if self._is_from_ladder else {"optimal"}
         return [
             f"The decision is not proved optimal{self._in(status == stop)}: the status is {stop!r}."
-            for stop in sorted(set(status) - {"optimal"})
+            for stop in sorted(set(status) - expected)
         ]
+
+    @property
+    def _is_from_ladder(self) -> bool:
+        return any(SEARCHED in note for note in self._notes)
 
     def _in(self, rows: np.ndarray) -> str:
         return (
@@ -98,7 +105,7 @@ class Plan:
 
     def to_frame(self) -> pd.DataFrame:
         of_row = self.programs.of_row
-        known = self.programs.known
+        known = self.programs.settled(self.decisions)[0]
         frame = PerRowFrame(self.decisions, self._index, list(self._layout.headers))
         objective, gap = map(_per_row, self._numbers[of_row].T)
         frame.attrs = {

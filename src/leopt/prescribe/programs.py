@@ -1,9 +1,9 @@
 """The program behind each row's decision."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -18,16 +18,18 @@ from leopt.core import (
     Option,
     Problem,
     Scenarios,
+    Solution,
     located,
 )
 from leopt.data.columns import positions_by
 from leopt.data.known import KnownData
 from leopt.prescribe.controls import hull as hulls
-from leopt.prescribe.controls.folding import fold
+from leopt.prescribe.controls.choices import Case, Choice, Choices, Chooser
 from leopt.prescribe.controls.hull import Hull
-from leopt.prescribe.controls.response import Controls, Forecast, Response
+from leopt.prescribe.controls.response import Forecast
+from leopt.prescribe.controls.search import Solved, run
+from leopt.prescribe.solving import CACHED_PROBLEMS, Solving, projected
 
-CACHED_PROBLEMS = 256  # a round figure: more saves set-up where known data recur, and costs memory
 _HULL_HINT = Hint(
     "The controls must stay inside the convex hull of their values in the history, where the forecast has "
     "evidence. Pass ",
@@ -37,22 +39,31 @@ _HULL_HINT = Hint(
 
 
 class Programs:
-    """The distinct programs of some rows, built one at a time. `table` has the features that matter."""
+    """The distinct programs of some rows, built one at a time. `table` has the features that matter.
+
+    With controls, it may have several rows for each decision. `may_bend` lets a row whose forecast is not
+    affine in them be searched over a ladder, where it would be an error.
+    """
 
     def __init__(
         self,
         table: pd.DataFrame,
         known: KnownData,
         forecast: Forecast,
-        controls: Controls | None,
+        controls: Chooser | None,
         hull: Hull | None,
         is_dated: bool,
+        may_bend: bool = False,
     ) -> None:
         self.table = table
         self.known = known
         self._forecast = forecast
         self.controls = controls
         self.hull = hull
+        self._may_bend = may_bend
+        if controls and controls.width > 1:
+            table = pd.DataFrame({"decision": np.arange(len(known.index))}, known.index)
+        self._index = table.index
         self.first_row, self.of_row = _distinct(table, known.group, is_dated)
         """The first row of each program, and the program of each row."""
         self.projected = np.zeros(len(self))
@@ -70,48 +81,94 @@ class Programs:
         return len(self.first_row)
 
     def __iter__(self) -> Iterator[tuple[Problem, Scenarios]]:
-        rows = self.table if len(self) == len(self.table) else self.table.iloc[self.first_row]
-        if not len(rows):
-            return iter(())
+        """Where controls take a search, it is run, and the program is the one that it ends with."""
         if self.controls:
-            return self._programs(self.controls.responses(self._forecast, rows))
-        return self._programs(Response(scenarios, np.zeros(0, bool)) for scenarios in self._forecast(rows))
+            return self._chosen(self.controls.solving)
+        return self._programs(self._forecast(self._first_rows())) if len(self) else iter(())
+
+    def _first_rows(self) -> pd.DataFrame:
+        return self.table if len(self) == len(self.of_row) else self.table.iloc[self.first_row]
+
+    def solutions(self, solving: Solving, reduced: Floats) -> Iterator[Solution]:
+        """Each program's, in order. `reduced` is as in `Solving.each`."""
+        if self.controls:
+            return self._searched(self.controls, solving, reduced)
+        return solving.each(self, len(self), reduced)
+
+    def cases(self) -> Iterator[Callable[[Floats], Case]]:
+        """For each program, what judges any row of a plan in it."""
+        if self.controls:
+            return (choice.case for choice in self._choices())
+        return (partial(_case, problem, scenarios) for problem, scenarios in self)
 
     def forecasts(self, controls: Floats | None = None) -> Iterator[tuple[Any, Scenarios]]:
         """Positions of rows, and their scenarios of ξ before projection. `controls` has shape `(n, m)`."""
         if self.controls and controls is not None:
             return enumerate(self._forecast(self.controls.set(self.table, controls)))
         rows = (own for _, own in positions_by(self.of_row))
-        return zip(rows, self._forecast(self.table.iloc[self.first_row]), strict=True)
+        return zip(rows, self._forecast(self._first_rows()), strict=True)
 
     def settled(self, decisions: Floats) -> tuple[KnownData, Floats]:
         """The known data and first stage under which a plan's `(n, columns)` decisions are scored."""
-        return self.known, decisions
+        controls = self.controls
+        if not (controls and controls.is_known.any()):
+            return self.known, decisions
+        values = decisions[:, controls.variables]
+        values = np.where(np.isnan(values), controls.history[0], values)  # a row that was stopped
+        return controls.known_data(self.known, values), decisions[:, : -controls.is_known.sum()]
 
     def is_on_hull(self, decision: Floats) -> bool:
         """Whether the decision's controls lie on the boundary of their history's hull."""
         return bool(self.hull and self.controls and self.hull.touches(decision[self.controls.variables]))
 
-    def _programs(self, responses: Iterator[Response]) -> Iterator[tuple[Problem, Scenarios]]:
+    def _programs(self, forecasts: Iterator[Scenarios]) -> Iterator[tuple[Problem, Scenarios]]:
         # Rows with the same known data share one Problem object, whose set-up the solver can then reuse.
-        problem_for: Callable[[int, bytes], Problem] = lru_cache(CACHED_PROBLEMS)(self._problem)
+        problem_for = lru_cache(CACHED_PROBLEMS)(self.known.problem)
         for program, group in enumerate(self.known.group[self.first_row].tolist()):
             with self.explained(program):
-                scenarios, responds = next(responses)
-                problem = problem_for(group, responds.tobytes())
-                scenarios, self.projected[program] = _projected(scenarios, problem)
+                scenarios = next(forecasts)
+                problem = problem_for(group)
+                scenarios, self.projected[program] = projected(scenarios, problem)
             yield problem, scenarios
 
-    def _problem(self, group: int, responds: bytes) -> Problem:
-        problem = self.known.problem(group)
-        if self.controls is None:
-            return problem
-        problem = fold(problem, self.controls.variables, np.frombuffer(responds, bool))
-        if self.hull is None:
-            return problem
-        first = self.hull.restrict(problem.first, self.controls.variables)
-        technology = replace(problem.technology, shape=(problem.technology.shape[0], first.variables.size))
-        return replace(problem, first=first, technology=technology)
+    def _choices(self) -> Iterator[Choice]:
+        assert self.controls
+        groups = self.known.group[self.first_row].tolist()
+        builder = Choices(self.controls, self.known, self._may_bend)
+        choices = builder.of_rows(self._forecast, self._first_rows(), groups)
+        for program in range(len(self)):
+            with self.explained(program):
+                choice = next(choices)
+            if choice.trial:
+                self.projected[program] = choice.trial.projected
+            yield choice
+
+    def _found(self, choices: Iterable[Choice], solving: Solving) -> Iterator[Solved]:
+        assert self.controls
+        searches = (choice.search() for choice in choices if choice.search)
+        return run(searches, solving, self.controls.is_sequential)
+
+    def _chosen(self, solving: Solving) -> Iterator[tuple[Problem, Scenarios]]:
+        for is_ordinary, choices in groupby(self._choices(), lambda choice: choice.search is None):
+            trials = (choice.trial for choice in choices if choice.trial)
+            if not is_ordinary:
+                trials = (found.trial for found in self._found(choices, solving))
+            yield from ((trial.problem, trial.scenarios) for trial in trials)
+
+    def _searched(self, controls: Chooser, solving: Solving, reduced: Floats) -> Iterator[Solution]:
+        done = 0
+        for is_ordinary, choices in groupby(self._choices(), lambda choice: choice.search is None):
+            if is_ordinary:
+                programs = ((one.trial.problem, one.trial.scenarios) for one in choices if one.trial)
+                for solution in solving.each(programs, len(self) - done, reduced[done:]):
+                    done += 1
+                    yield solution
+                continue
+            for found in self._found(choices, solving):
+                self.projected[done] = found.trial.projected
+                reduced[done] = found.reduced
+                done += 1
+                yield controls.with_known(found.solution, found.trial.values)
 
     @contextmanager
     def explained(self, program: int) -> Iterator[None]:
@@ -124,8 +181,8 @@ class Programs:
                 if self._is_held_by_hull(error):
                     earlier = (*error.hint.parts, " ") if error.hint else ()
                     error.hint = Hint(*earlier, *_HULL_HINT.parts)
-                if len(self.table) > 1:
-                    with located(f"Row {self.table.index[self.first_row[program]]}"):
+                if len(self._index) > 1:
+                    with located(f"Row {self._index[self.first_row[program]]}"):
                         raise
             raise
 
@@ -135,15 +192,8 @@ class Programs:
         return not error.constraints or any(hulls.NAME in name for name in error.constraints)
 
 
-def _projected(scenarios: Scenarios, problem: Problem) -> tuple[Scenarios, float]:
-    """The scenarios inside the declared support and under the entries' names, and the share that moved."""
-    values = scenarios.values
-    share = 0.0
-    if problem.support is not None:
-        values = np.clip(values, *problem.support)
-        share = float((scenarios.weights @ (values != scenarios.values)).mean())
-    weights = None if np.ptp(scenarios.weights) == 0 else scenarios.weights
-    return Scenarios(values, weights, exact=scenarios.exact, columns=problem.uncertain.headers), share
+def _case(problem: Problem, scenarios: Scenarios, decision: Floats) -> Case:
+    return problem, decision, scenarios
 
 
 def _distinct(table: pd.DataFrame, group: Integers, dated: bool) -> tuple[Integers, Integers]:

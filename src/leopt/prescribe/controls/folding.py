@@ -2,7 +2,7 @@
 
 Each responding entry is `a + B u` in the controls `u`. The new uncertain vector is ξ with `a` in place of
 each such entry, followed by their rows of `B`. A right-hand side `c ξ` keeps `c a`, and `-c B u` joins
-the technology matrix.
+the technology matrix. An entry with a band may also exceed `a + B u` by up to a width, which comes last.
 """
 
 from dataclasses import replace
@@ -10,12 +10,16 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from leopt.core import Affine, AffineMatrix, Block, Booleans, Integers, Layout, ModelError, Problem, Stage
+from leopt.core import Affine, AffineMatrix, Block, Booleans, Integers, Layout, Problem, Stage
 
 
-def fold(problem: Problem, variables: Integers, responds: Booleans) -> Problem:
-    """The problem in `(a, B)`. `variables` are the controls' positions; `responds` has shape `(k,)`."""
-    _refuse_products(problem, responds)
+def fold(
+    problem: Problem, variables: Integers, responds: Booleans, has_band: Booleans | None = None
+) -> Problem:
+    """The problem in `(a, B)`, for entries of which none `multiplies` a variable.
+
+    `variables` are the controls' positions. `responds` has shape `(k,)`, and `has_band` its true ones.
+    """
     second, technology = _split_rows(_bounds_as_rows(problem.second, responds), problem.technology, responds)
     slopes = _Slopes(variables, responds)
     # Both sides of a row now respond alike, unless one is absent.
@@ -26,7 +30,7 @@ def fold(problem: Problem, variables: Integers, responds: Booleans) -> Problem:
     ]
     row, column, entry, coefficient = (np.concatenate(parts) for parts in zip(*sides, strict=True))
     _, *offset = slopes.terms(problem.offset, np.ones(1, bool))
-    return replace(
+    folded = replace(
         problem,
         first=replace(problem.first, cost=_plus(problem.first.cost, *offset)),
         second=second,
@@ -34,6 +38,45 @@ def fold(problem: Problem, variables: Integers, responds: Booleans) -> Problem:
         uncertain=_coefficients(problem, variables, responds),
         support=_support(problem, len(variables), responds),
         template=None,
+    )
+    if has_band is None or not has_band.any():
+        return folded
+    return _with_bands(folded, np.flatnonzero(responds)[has_band])
+
+
+def _with_bands(problem: Problem, entries: Integers) -> Problem:
+    """A second-stage variable joins each of these entries wherever that appears."""
+    second = problem.second
+    count = len(entries)
+    size = problem.uncertain.size
+    every = np.ones(size, bool)
+    has_upper = np.isfinite(second.row_upper.base)[:, None]
+    sides = _responding(second.row_upper, every) + _responding(second.row_lower, every).multiply(~has_upper)
+    terms = sparse.coo_array(sparse.csr_array(sides)[:, entries])
+    old = second.matrix
+    second = replace(
+        second,
+        variables=Layout([*second.variables.blocks, Block("place in the band", (count,), auxiliary=True)]),
+        cost=Affine.join([second.cost, Affine(_responding(problem.offset, every).toarray()[0, entries])]),
+        lower=Affine.join([second.lower, Affine(np.zeros(count))]),
+        upper=Affine.join(
+            [second.upper, Affine(np.zeros(count), np.arange(count), size + np.arange(count), np.ones(count))]
+        ),
+        integer=np.r_[second.integer, np.zeros(count, bool)],
+        matrix=AffineMatrix(
+            (old.shape[0], old.shape[1] + count),
+            np.r_[old.row, terms.row],
+            np.r_[old.column, old.shape[1] + terms.col],
+            Affine.join([old.values, Affine(-terms.data)]),
+        ),
+    )
+    assert problem.support is not None
+    lower, upper = problem.support
+    return replace(
+        problem,
+        second=second,
+        uncertain=Layout([*problem.uncertain.blocks, Block("width of the band", (count,))]),
+        support=(np.r_[lower, np.zeros(count)], np.r_[upper, np.full(count, np.inf)]),
     )
 
 
@@ -51,25 +94,10 @@ class _Slopes:
         return vector.slot[term], self._variables[control], entry, vector.coefficient[term]
 
 
-def _refuse_products(problem: Problem, responds: Booleans) -> None:
-    first = problem.first
-    second = problem.second
-    technology = problem.technology
-    for values, columns, stage in (
-        (first.cost, None, first),
-        (second.cost, None, second),
-        (technology.values, technology.column, first),
-        (second.matrix.values, second.matrix.column, second),
-    ):
-        if len(terms := np.flatnonzero(responds[values.entry] & (values.coefficient != 0))):
-            slot = values.slot[terms[0]]
-            entry = problem.uncertain.names[values.entry[terms[0]]]
-            variable = stage.variables.names[slot if columns is None else columns[slot]]
-            raise ModelError(
-                f"{entry} depends on the controls and multiplies the variable {variable}. That is a product "
-                "of two decisions, which is not convex. An entry that depends on controls may be a "
-                "right-hand side, a bound or a term of the objective on its own."
-            )
+def multiplies(problem: Problem, responds: Booleans) -> bool:
+    """Whether a responding entry multiplies a variable, which makes a product of two decisions."""
+    factors = problem.first.cost, problem.second.cost, problem.technology.values, problem.second.matrix.values
+    return any((responds[values.entry] & (values.coefficient != 0)).any() for values in factors)
 
 
 def _responding(vector: Affine, responds: Booleans) -> sparse.csr_array:
@@ -160,7 +188,7 @@ def _coefficients(problem: Problem, variables: Integers, responds: Booleans) -> 
 
 
 def _support(problem: Problem, controls: int, responds: Booleans) -> tuple[np.ndarray, np.ndarray] | None:
-    """Projecting an entry that responds would not be convex, so it has no limits."""
+    """An intercept has no limits. The entry itself is kept within its own by `Clipping`."""
     if problem.support is None:
         return None
     free = np.full(controls * responds.sum(), np.inf)

@@ -1,6 +1,7 @@
 """The convex hull of the controls in history, outside which the regression has no evidence."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linprog
@@ -12,6 +13,17 @@ NAME = "hull of the controls"
 FLAT = 1e-6  # a direction this thin, relative to the widest, is no dimension of the data
 EDGE = 1e-5  # how near the boundary, relative to the hull's width, counts as on it
 MAX_DIMENSIONS = 5  # beyond it, facets are too many to list
+
+
+class Rows(NamedTuple):
+    """`lower <= matrix z <= upper`, where `z` is the controls and then any new, non-negative weights."""
+
+    matrix: Floats
+    lower: Floats
+    upper: Floats
+
+    def above(self, other: "Rows") -> "Rows":
+        return Rows(*(np.concatenate(parts) for parts in zip(self, other, strict=True)))
 
 
 class Span:
@@ -47,11 +59,30 @@ class Hull:
         self._facets, vertices = _outline(self._span.coordinates(points))
         self._vertices = points[vertices]
 
+    @staticmethod
+    def spanning(points: Floats) -> Floats:
+        """Points that span the hull of these."""
+        return points
+
+    def rows(self) -> Rows:
+        if self._facets is not None and len(self._facets) <= 2 * len(self._vertices):
+            return Rows(*self._facet_rows(self._facets))
+        return Rows(*self._mixture_rows())
+
     def restrict(self, first: Stage, variables: Integers) -> Stage:
         """The stage with these variables kept inside the hull."""
-        if self._facets is not None and len(self._facets) <= 2 * len(self._vertices):
-            return _extended(first, variables, *self._facet_rows(self._facets))
-        return _extended(first, variables, *self._mixture_rows())
+        return with_rows(first, variables, self.rows(), NAME)
+
+    def extent(self, slopes: Floats) -> tuple[Floats, Floats]:
+        """The least and the greatest `slopes @ u` over the hull, for slopes of shape `(scenarios, r, m)`."""
+        shared = slopes[:1] if (slopes == slopes[:1]).all() else slopes
+        least = np.full(shared.shape[:2], np.inf)
+        most = -least
+        for vertex in self._vertices:
+            heights = shared @ vertex
+            least = np.minimum(least, heights)
+            most = np.maximum(most, heights)
+        return least, most
 
     def touches(self, point: Floats) -> bool:
         """Whether a point of the hull lies on its boundary."""
@@ -85,6 +116,36 @@ class Hull:
         return np.vstack([mix, total]), np.r_[centre, 1], np.r_[centre, 1]
 
 
+class Ranges(Hull):
+    """Each control within its own range: for series that each have a control and evidence of their own."""
+
+    def __init__(self, points: Floats) -> None:
+        self._lower = points.min(axis=0)
+        self._upper = points.max(axis=0)
+
+    @staticmethod
+    def spanning(points: Floats) -> Floats:
+        return np.vstack([points, points.min(axis=0) + np.diag(np.ptp(points, axis=0)), points.min(axis=0)])
+
+    def rows(self) -> Rows:
+        return Rows(np.eye(len(self._lower)), self._lower, self._upper)
+
+    def extent(self, slopes: Floats) -> tuple[Floats, Floats]:
+        return extent(slopes, self._lower, self._upper)
+
+    def touches(self, point: Floats) -> bool:
+        room = np.minimum(point - self._lower, self._upper - point)
+        return bool((room <= EDGE * (self._upper - self._lower)).any())
+
+
+def extent(slopes: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest `slopes @ u` over a box, which may be endless."""
+    rising = slopes > 0
+    ends = np.where(slopes == 0, 0, [np.where(rising, lower, upper), np.where(rising, upper, lower)])
+    least, most = (slopes * ends).sum(axis=-1)
+    return least, most
+
+
 def _outline(points: Floats) -> tuple[Floats | None, Integers]:
     """The facets `normal z + offset <= 0`, if they can be listed, and the points that may be vertices."""
     dimension = points.shape[1]
@@ -104,8 +165,9 @@ def _outline(points: Floats) -> tuple[Floats | None, Integers]:
     return hull.equations[distinct], hull.vertices
 
 
-def _extended(first: Stage, variables: Integers, rows: Floats, lower: Floats, upper: Floats) -> Stage:
-    """The stage with these rows, whose columns are `variables` and then any new weights."""
+def with_rows(first: Stage, variables: Integers, added: Rows, name: str) -> Stage:
+    """The stage with these rows on `variables`."""
+    rows, lower, upper = added
     old = first.matrix
     new = AffineMatrix.constant(rows)
     count = rows.shape[1] - len(variables)
@@ -118,7 +180,7 @@ def _extended(first: Stage, variables: Integers, rows: Floats, lower: Floats, up
         lower=Affine.join([first.lower, Affine(np.zeros(count))]),
         upper=Affine.join([first.upper, Affine(np.ones(count))]),
         integer=np.r_[first.integer, np.zeros(count, bool)],
-        constraints=Layout([*first.constraints.blocks, Block(NAME, (len(rows),))]),
+        constraints=Layout([*first.constraints.blocks, Block(name, (len(rows),))]),
         matrix=AffineMatrix(
             (old.shape[0] + len(rows), old.shape[1] + count),
             np.r_[old.row, old.shape[0] + new.row],
