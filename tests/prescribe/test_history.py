@@ -1,6 +1,7 @@
 """`History`: ragged long tables, tables that meet by date and key, and columns that hold known data."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
@@ -201,8 +202,8 @@ def test_a_history_is_cut_by_period_and_never_changes():
     assert part.known["room"].equals(X["heat"][6:12])
     with pytest.raises(dataclasses.FrozenInstanceError):
         history.time = "heat"
-    with pytest.raises(InputError, match="weights, which Empirical cannot use"):
-        Prescriber(PROBLEM, Empirical()).fit(history)
+    with pytest.raises(InputError, match="weights, which SimpleNamespace cannot use"):
+        Prescriber(PROBLEM, SimpleNamespace(fit=None, distribution=None)).fit(history)
 
 
 def test_a_column_with_a_known_parameters_name_sets_it():

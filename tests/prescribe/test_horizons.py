@@ -112,6 +112,16 @@ def test_a_time_series_takes_a_long_table_as_its_pivot():
     assert long.score(rows[48:], table.y[48:]) == pytest.approx(pivoted.score(None, wide[24:]))
 
 
+def test_sample_paths_have_many_rows_for_a_date_and_series():
+    samples = X[27:].merge(pd.DataFrame({"draw": [0, 1, 2]}), how="cross")
+    samples["d"] = np.arange(9.0).repeat(3) + 100 * samples.draw
+    planner = long_planner(
+        tracking({"d": (3, 3)}, {"d": [DAYS, SKUS]}), leopt.GivenForecast("d", paths="draw")
+    )
+    plan = planner.fit(X[:27], Y[:27]).decide(samples)
+    assert plan.iloc[0].to_numpy() == pytest.approx(100 + np.arange(9))
+
+
 def test_refusals():
     planner = long_planner(tracking({"d": (3, 3)}, {"d": [DAYS, SKUS]})).fit(X[:27], Y[:27])
     flat = Prescriber(tracking({"d": (3,)}), Empirical(), horizon=3, time="date")

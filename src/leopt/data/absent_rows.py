@@ -1,6 +1,6 @@
 """The rows that a long table lacks: whether they are zeros, on which dates, and with what features."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -187,22 +187,29 @@ class Donors:
         self._rows = rows
         self._is_present = rows >= 0
         self._of_date = rows.max(axis=1, keepdims=True)
-        latest = pd.DataFrame(np.where(self._is_present, rows, np.nan)).ffill().bfill()
-        self.in_series: Integers = latest.fillna(0).to_numpy(np.int64).ravel()
+        first = self._is_present.argmax(axis=0)
+        latest = np.maximum.accumulate(np.where(self._is_present, np.arange(len(rows))[:, None], first))
+        self.in_series: Integers = np.take_along_axis(rows, latest, axis=0).clip(min=0).ravel()
         in_date = np.where(self._is_present, rows, self._of_date).ravel()
         self._in_date = np.where(in_date >= 0, in_date, self.in_series)
 
     def is_shared(self, values: pd.Series) -> bool:
         """Whether the rows of each date agree."""
         try:
-            codes = pd.factorize(values)[0]
+            codes = values.array.factorize()[0]
         except TypeError:  # cells such as lists
             return False
         return bool((codes[self._rows] == codes[self._of_date])[self._is_present].all())
 
-    def filled(self, table: Any, index: pd.Index) -> Any:
-        """A Series or DataFrame over the present rows, with a row for each cell."""
+    def filled(self, table: Any, index: pd.Index, without: Collection[Hashable] = ()) -> Any:
+        """A Series or DataFrame over the present rows, with a row for each cell.
+
+        The caller sets the columns `without` itself.
+        """
         if isinstance(table, pd.Series):
             return table.iloc[self._in_date if self.is_shared(table) else self.in_series].set_axis(index)
-        columns = {name: self.filled(values, index).array for name, values in table.items()}
-        return pd.DataFrame(columns, index).set_axis(table.columns, axis=1)
+        filled = table.take(self.in_series).set_axis(index)
+        for name, values in table.items():
+            if name not in without and self.is_shared(values):
+                filled[name] = values.take(self._in_date).set_axis(index)
+        return filled

@@ -174,9 +174,11 @@ class Features:
                 table[name] = values
         return table
 
-    def unseen(self, table: pd.DataFrame) -> Iterator[str]:
+    def unseen(self, table: pd.DataFrame, without: Collection[Hashable] = ()) -> Iterator[str]:
         """For each categorical column, a note on the first cell with a value that training never had."""
         for name, values in self.categories.items():
-            if name in table.columns and (new := ~table[name].isin(values) & table[name].notna()).any():
+            if name in without or name not in table.columns:
+                continue
+            if (new := ~table[name].isin(values) & table[name].notna()).any():
                 cell = first_cell(table[name], new)
                 yield f"The history never had the category {cell.value!r} ({cell})."

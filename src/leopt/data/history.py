@@ -1,6 +1,6 @@
 """`History`: the user's table, with what each part of it means."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -179,12 +179,14 @@ class History:
         weights: Any = None,
         known: Known = None,
         defaults: Known = None,
+        reshape: "Callable[[History], History] | None" = None,
         what: str = TARGETS,
     ) -> "History":
         """Other rows, read as this history's were, in their own order or by date if they are long.
 
         They may lack the time unless they are long. `Y` is None for rows that are still to come. `known`
-        overrides the known data of a ready `History`, which override `defaults` and this one's.
+        overrides the known data of a ready `History`, which override `defaults` and this one's. `reshape`
+        changes the rows before they meet the series.
         """
         if isinstance(X, History):
             later = History.of(X, Y, observed=observed, censored=censored, weights=weights)
@@ -194,6 +196,7 @@ class History:
                 weights = self.weight_column
             later = later.weighted(weights, "sample_weight")
         later = later.knowing(self.standing_known, defaults, later.known, known)
+        later = reshape(later) if reshape else later
         if later.is_long and later.series is None and self.series:
             later = on_grid(later, self.series, has_launches=False)
         dates = None if self.times is None else later.times

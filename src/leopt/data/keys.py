@@ -41,6 +41,7 @@ class Keys:
         self._codes = [codes for codes, _ in factorized]
         """For each key, each series' position among that key's `_levels`."""
         self._levels = [levels.tolist() for _, levels in factorized]
+        self._lookups = [_index(levels) for levels in self._levels]
         self._numbers = pd.Index(self._combined(self._codes))
 
     def _shared_block(self) -> Block:
@@ -109,7 +110,10 @@ class Keys:
 
     def _key_codes(self, table: pd.DataFrame, key: int) -> Integers:
         values = column(table, self.names[key], "keys")
-        codes = places(values, self._levels[key])
+        lookup = self._lookups[key]
+        codes = lookup.get_indexer(values) if values.dtype == lookup.dtype else np.array([-1])
+        if (codes < 0).any():
+            codes = places(values, self._levels[key])
         if (codes < 0).any():
             cell = first_cell(values, codes < 0)
             is_swapped = any(places([cell.value], levels)[0] >= 0 for levels in self._levels)
@@ -150,8 +154,8 @@ class Keys:
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table with every series of each date in order, with the model's labels in its key columns."""
         table = table.copy(deep=False)
-        for name, levels, codes in zip(self.names, self._levels, self._codes, strict=True):
-            table[name] = _index(levels).array.take(np.resize(codes, len(table)))
+        for name, lookup, codes in zip(self.names, self._lookups, self._codes, strict=True):
+            table[name] = lookup.array.take(np.resize(codes, len(table)))
         return table
 
     def as_categories(self, table: pd.DataFrame) -> pd.DataFrame:

@@ -46,7 +46,7 @@ def _completed(history: History, series: Keys, dates: pd.Index, rows: Integers) 
         index = dated
     elif not set(index.names).isdisjoint([history.time, *history.key_names]):
         index = pd.RangeIndex(rows.size)
-    X = series.labelled(donors.filled(history.X, index))
+    X = series.labelled(donors.filled(history.X, index, [history.time, *history.key_names]))
     if history.time is not None:
         X[history.time] = dated
     values = np.where(is_present[:, None], history.values[rows.ravel()], 0.0)

@@ -135,6 +135,10 @@ class Forecaster(BaseEstimator, ABC):
         """What a user should know about these coming rows. It may refuse them with an `InputError`."""
         return []
 
+    def reshaped(self, rows: History) -> History:
+        """The user's rows as one for each date and series, if its input has several, as samples do."""
+        return rows
+
     def notes(self) -> list[str]:
         """What a user should know about the fit. A `Prescriber` repeats it with each plan."""
         return []

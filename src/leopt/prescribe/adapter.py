@@ -10,6 +10,7 @@ import pandas as pd
 from leopt.core import Floats, Integers
 from leopt.data.history import History
 from leopt.data.known import Known
+from leopt.forecast.fitted import as_forecaster
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
 
@@ -77,7 +78,8 @@ class Adapter(ABC):
         self, X: Any, Y: Any = None, *, known: Known = None, defaults: Known = None, **roles: Any
     ) -> History:
         """Later rows, as `History.later` reads them with these masks and weights."""
-        return self.history.later(X, Y, known=known, defaults=defaults, **roles)
+        reshape = as_forecaster(self.forecaster).reshaped
+        return self.history.later(X, Y, known=known, defaults=defaults, reshape=reshape, **roles)
 
     @abstractmethod
     def plan(self, rows: History) -> Plan:

@@ -1,6 +1,6 @@
 """From a table with a row, or a date's rows, for each decision to the programs behind those decisions."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -12,17 +12,16 @@ from leopt.assess.statistics.resampling import block_length, half_sample
 from leopt.core import Floats, InputError, Integers, Layout, Problem, Scenarios, counted, listing
 from leopt.data.appending import is_later, require_later
 from leopt.data.columns import named_columns
-from leopt.data.features import is_numeric
 from leopt.data.history import History
 from leopt.data.known import KnownData
 from leopt.forecast.fitted import Fitted, as_forecaster
+from leopt.forecast.leaks import leak_notes
 from leopt.prescribe.adapter import Adapter, Bootstrap, HeldOut, Refit
 from leopt.prescribe.following import Following
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
 from leopt.prescribe.scoring import scorable
 
-_FIRST_ROWS = 8  # enough to tell most features from most targets, which spares a wide table the rest
 _MOST_RUNS = 20  # a round figure: a forecaster that follows outcomes needs long runs to learn its lags from
 
 
@@ -32,6 +31,7 @@ class Tabular(Adapter):
     def __init__(self, problem: Problem, forecaster: Any, history: History) -> None:
         self._problem = problem
         self._tags = as_forecaster(forecaster).tags
+        history = as_forecaster(forecaster).reshaped(history)
         self._labels = history.row_labels
         # A given forecast may be the outcome itself, to stand for perfect foresight.
         self._copies = [] if self._tags.reads_forecasts or self._tags.is_path else history.copied_targets
@@ -73,12 +73,9 @@ class Tabular(Adapter):
             self._notes.append(f"Targets in X are not used as features: {listing(self._copies)}.")
         if self._labels and self._tags.uses_features:
             self._notes.append(f"Row labels are not used as features: {listing(self._labels)}.")
-        if self._tags.uses_features and not self._tags.reads_forecasts:
-            self._notes += [
-                f"The feature {name!r} equals a target throughout the history. If it is the outcome itself, "
-                "drop it from X: the forecast and its scores are too good to be true."
-                for name in _features_equal_to_targets(history)
-            ]
+        # A forecaster that takes the history looks for itself.
+        if self._tags.uses_features and not (self._tags.reads_forecasts or self._tags.takes_history):
+            self._notes += leak_notes(history)
 
     def refitted(self, forecaster: Any, history: History) -> Self:
         """A copy with this forecaster, fitted to a part or a variant of the history."""
@@ -120,7 +117,7 @@ class Tabular(Adapter):
         return pd.DataFrame(index=rows.labels if self._tags.follows_outcomes else rows.index)
 
     def _plan_notes(self, rows: History, table: pd.DataFrame, known: KnownData) -> list[str]:
-        notes = [*self._notes, *known.notes, *self.history.schema.unseen(table)]
+        notes = [*self._notes, *known.notes, *self.history.schema.unseen(table, rows.key_names)]
         if known.notes and self._tags.reads_every_column:
             notes += self._notes_on_known_features(rows, table)
         return [*notes, *self._fitted.check(self._completed(table))] if len(table) else notes
@@ -249,15 +246,3 @@ class Tabular(Adapter):
         later._fitted = self._fitted.appended(rows)
         later._later = (*self._later, rows)
         return later
-
-
-def _features_equal_to_targets(history: History) -> Iterator[Hashable]:
-    targets = history.values
-    seen = history.seen
-    first = slice(_FIRST_ROWS)
-    for name, column in history.features.items():
-        if is_numeric(column.dtype) and name not in history.key_names and column.nunique() > 1:
-            values = column.to_numpy(np.float64, na_value=np.nan)[:, None]
-            likely = ((values[first] == targets[first]) | ~seen[first]).all(axis=0)
-            if ((values == targets[:, likely]) | ~seen[:, likely]).all(axis=0).any():
-                yield name
