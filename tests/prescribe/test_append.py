@@ -4,6 +4,7 @@ import pickle
 import warnings
 from copy import copy
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from sklearn.model_selection import GridSearchCV
 import leopt
 from leopt import InputError, Prescriber
 from leopt.forecast.base import Tags
+from leopt.prescribe.deciding import solve_rows
 
 PAIR = tracking({"d": (2,)}, {"d": ["a", "b"]})
 ONE = tracking({"d": ()})
@@ -102,6 +104,30 @@ def test_rows_in_any_order_see_only_earlier_dates():
         assert planner.evaluate(None, later).values == pytest.approx(
             DAILY.diff().abs()[later.index].to_numpy()
         )
+
+
+def test_a_forecast_that_responds_to_a_control_follows_the_outcomes_too():
+    class LastLevel(leopt.Forecaster):
+        tags = Tags(follows_outcomes=True)
+
+        def fit(self, X, Y):
+            self.level_ = np.ravel(Y)[-1] + 2 * X["price"].iloc[-1]
+            return self
+
+        def append(self, X, Y):
+            return copy(self).fit(X, Y)
+
+        def distribution(self, x):
+            return np.array([[self.level_ - 2 * x["price"].iloc[0]]])
+
+    price = cp.Variable(name="price")
+    demand = cp.Parameter(name="d")
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(cp.abs(demand - 100) + 0 * price)), [price], [demand])
+    table = pd.DataFrame({"price": np.tile([1.0, 2.0, 3.0], 4)}, DAILY.index[:12])
+    sales = pd.Series([104.0] * 9 + [106, 102, 104], table.index, name="d") - 2 * table.price
+    planner = Prescriber(problem, LastLevel(), {"price": "price"}).fit(table[:9], sales[:9])
+    plan = planner.adapter_.held_out(planner.adapter_.read(table[9:], sales[9:])).plan
+    assert solve_rows(planner, plan).ravel() == pytest.approx([2, 3, 1], abs=0.1)
 
 
 def test_scoring_rows_before_the_end_of_the_fit_says_so():

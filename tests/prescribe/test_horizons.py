@@ -59,6 +59,20 @@ def test_a_lead_time_keeps_the_dependence_between_periods():
     assert planner.append(None, [0.0]).decide().index.tolist() == [11]
 
 
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (pd.date_range("2024-01-01", periods=26).delete([2, 5]), pd.Timestamp("2024-01-27")),
+        (pd.period_range("2024-01", periods=11, freq="M").delete(3), pd.Period("2024-12")),
+        (pd.Index(range(2010, 2020)), 2020),
+        (pd.Index(list("abcdefghij")), 10),
+    ],
+)
+def test_the_next_horizon_follows_the_history_whatever_it_skipped(index, expected):
+    planner = Prescriber(tracking({"d": (2,)}), Empirical(), horizon=2).fit(None, pd.Series(1.0, index))
+    assert planner.decide().index.tolist() == [expected]
+
+
 def test_each_period_is_forecast_from_its_own_features():
     table = X.assign(price=np.random.default_rng(0).normal(size=36))
     outcomes = Y - 2 * table.price
@@ -132,6 +146,7 @@ def test_refusals():
         (lambda: long_planner(tracking({"d": (4, 2)})).fit(X, Y), "d has no axis of that length"),
         (lambda: planner.decide(X[27:33]), r"each period of the horizon \(3\), but it has 2"),
         (lambda: flat.fit(X, Y), "More than one row has the period 2024-01-01"),
+        (lambda: flat.set_params(horizon=None).fit(X, Y), "use horizon=3"),
         (lambda: flat.set_params(horizon=0).fit(X, Y), "horizon must be"),
     ]:
         with pytest.raises(InputError, match=message):

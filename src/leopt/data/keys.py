@@ -115,6 +115,8 @@ class Keys:
         if (codes < 0).any():
             codes = places(values, self._levels[key])
         if (codes < 0).any():
+            if _width(self._levels[key]) > 1:  # the axis is for several keys, so another is for none
+                raise self._mismatch()
             cell = first_cell(values, codes < 0)
             is_swapped = any(places([cell.value], levels)[0] >= 0 for levels in self._levels)
             raise InputError(

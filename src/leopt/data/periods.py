@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError, Integers
+from leopt.data.absent_rows import with_skipped_dates
 from leopt.data.features import label_text
 from leopt.data.schedules import Schedule, schedules
 from leopt.data.times import as_times, span
@@ -56,6 +57,19 @@ class Periods:
                 "the rows with reset_index(drop=True) and give season=.",
             )
         return cls(ends=span(index), schedules=tuple(found), count=int(found[0].numbers(starts)[-1]) + 1)
+
+    @classmethod
+    def around_gaps(cls, index: pd.Index) -> "Periods":
+        """The same, where any periods may be absent."""
+        if isinstance(index, pd.PeriodIndex):
+            return cls.of(pd.period_range(index[0], index[-1], name=index.name))
+        for dates in index, with_skipped_dates(index):
+            if schedules(dates):
+                return cls.of(dates)
+        raise InputError(
+            "The history's periods are not evenly spaced, so the coming ones cannot be told from it.",
+            hint="Give X with the time of each.",
+        )
 
     @property
     def season(self) -> int:

@@ -48,6 +48,11 @@ def _require_one_row_a_period(rows: History) -> None:
         )
 
 
+def _counts_up(index: pd.Index) -> bool:
+    """Whether it holds consecutive whole numbers, such as years."""
+    return index.dtype.kind in "iu" and len(index) > 0 and bool((np.diff(index) == 1).all())
+
+
 class Horizons(Tabular):
     """For a problem whose uncertain parameters span `horizon` periods. `forecaster` learns single ones."""
 
@@ -59,7 +64,8 @@ class Horizons(Tabular):
     def _for_model(self, history: History) -> History:
         assert self._asked
         if history.times is None:  # its rows follow each other
-            history = replace(history, times=pd.RangeIndex(len(history.X)))
+            index = history.X.index
+            history = replace(history, times=index if _counts_up(index) else pd.RangeIndex(len(index)))
         history, self._entries = for_horizon(history, self._problem, self._asked)
         return history
 
@@ -69,7 +75,7 @@ class Horizons(Tabular):
 
     @cached_property
     def _fitted_periods(self) -> Periods:
-        return Periods.of(self._dates)
+        return Periods.around_gaps(self._dates)
 
     @property
     def periods(self) -> Periods:
@@ -104,6 +110,10 @@ class Horizons(Tabular):
     def _placed(self, rows: History) -> History:
         """Rows that do not say when they fall are the very next periods."""
         if rows.times is None or not self._is_dated:
+            index = rows.X.index
+            is_numbered = not self._is_dated and _counts_up(index) and index[0] > self.latest.labels[-1]
+            if is_numbered and self.history.labels.equals(self.history.X.index):
+                return replace(rows, times=index)
             return replace(rows, times=self.periods.next(len(rows)))
         _require_one_row_a_period(rows)
         return rows.in_time_order()

@@ -9,7 +9,18 @@ import numpy as np
 import pandas as pd
 
 from leopt.assess.statistics.resampling import block_length, half_sample
-from leopt.core import Floats, InputError, Integers, Layout, Problem, Scenarios, counted, listing
+from leopt.core import (
+    Floats,
+    Hint,
+    InputError,
+    Integers,
+    Layout,
+    Option,
+    Problem,
+    Scenarios,
+    counted,
+    listing,
+)
 from leopt.data.appending import is_later, require_later
 from leopt.data.columns import named_columns
 from leopt.data.history import History
@@ -44,7 +55,15 @@ class Tabular(Adapter):
         self._fit(forecaster, self.history)
 
     def _for_model(self, history: History) -> History:
-        return history.for_entries(self._problem)
+        try:
+            history = history.for_entries(self._problem)
+            history.column_order  # noqa: B018  (so that columns which do not fit fail here)
+        except InputError as error:
+            periods, left = divmod(self._problem.uncertain.size, history.values.shape[1])
+            if periods > 1 and not (left or history.is_long or error.hint):
+                error.hint = Hint("If the entries are coming periods, use ", Option("horizon", periods), ".")
+            raise
+        return history
 
     def _prepare(self) -> None:
         """What a subclass reads from the history, or refuses in it, before the forecaster is fitted."""
