@@ -134,12 +134,12 @@ def test_zeros_take_the_dates_features_and_the_series_own_in_every_workflow():
 def test_compare_and_backtest_wait_for_a_late_series():
     table = (X[RAGGED], Y[RAGGED])
     study = leopt.compare(PROBLEM, [Empirical()], *table, cv=4, **LONG)
-    whole = RAGGED.groupby(X["date"]).all()
-    assert list(study.values.index) == list(DAYS[25:][whole[25:]])
-    assert "1 fold whose training dates have no value" in " ".join(study.notes)
+    scored = RAGGED.groupby(X["date"]).any()
+    assert list(study.values.index) == list(DAYS[25:][scored[25:]])
+    assert "2 folds whose training dates have no value" in " ".join(study.notes)
     result = leopt.backtest(Prescriber(PROBLEM, PointForecast(), **LONG), *table, refit=None)
     assert list(result.decisions.index) == list(DAYS[26:])
-    assert list(result.periods["status"] == "unobserved") == list(~whole[26:])
+    assert list(result.periods["status"] == "unobserved") == list(~scored[26:])
 
 
 @pytest.mark.parametrize("form", ["index", "columns", "text", "arrow"])

@@ -134,8 +134,9 @@ def test_unobserved_values_have_no_effect(long, forecaster):
     one, other = (clone(planner).fit(X, y.where(X["open"], fill)) for fill in (np.nan, 1e6))
     assert_allclose(scenarios(one, X[:6]), scenarios(pickle.loads(pickle.dumps(other)), X[:6]))
     result = one.evaluate(X, y.where(X["open"]))
-    assert len(result.values) == DAYS - 4
-    assert "4 of 20 dates were not observed in full" in result.notes[-1]
+    assert len(result.values) == DAYS - 1
+    assert "1 of 20 dates were not observed" in result.notes[-2]
+    assert_allclose(result.values, other.evaluate(X, y.where(X["open"], 1e6)).values)
 
 
 def test_masks_of_a_wide_table(long):

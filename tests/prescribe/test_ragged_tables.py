@@ -84,12 +84,12 @@ def test_zeros_before_a_slow_series_after_any_and_in_later_rows_are_outcomes():
     assert len(planner.evaluate(X[LATE], Y[LATE]).values) == 60
 
 
-def test_a_series_that_ended_is_named_when_nothing_can_be_scored():
+def test_a_series_that_ended_is_named():
     kept = ~IS_BUN | (X["date"] < DAYS[20])
-    with pytest.raises(InputError, match=r"demand\[bun\] has a value on 0 of those 30"):
-        leopt.backtest(Prescriber(PROBLEM, Empirical(), **LONG), X[kept], Y[kept])
-    with pytest.raises(InputError, match=r"demand\[bun\] has a value on 0"):
-        leopt.compare(PROBLEM, [Empirical()], X[kept], Y[kept], cv=0.3, **LONG)
+    result = leopt.backtest(Prescriber(PROBLEM, Empirical(), **LONG), X[kept], Y[kept], refit=None)
+    study = leopt.compare(PROBLEM, [Empirical()], X[kept], Y[kept], cv=0.3, **LONG)
+    for notes in result.notes, study.notes:
+        assert "No scored date has a value of demand[bun]" in " ".join(notes)
     with pytest.raises(InputError, match="drop its rows"):
         Prescriber(shop(["pie", "tea"]), Empirical(), **LONG).fit(X, Y)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,11 @@ from leopt.core.risk.wasserstein import MAX_SCENARIOS
 from leopt.data.columns import positions_by
 from leopt.data.history import History
 from leopt.data.known import KnownData
+from leopt.forecast.fitted import as_forecaster
+from leopt.prescribe.adapter import Adapter, HeldOut
 from leopt.prescribe.deciding import solve_rows
+from leopt.prescribe.look_ahead import refuse_look_ahead
+from leopt.prescribe.stand_ins import hidden_cells, is_scored, stand_in_notes, with_stand_ins
 from leopt.solvers.evaluate import evaluate_each
 
 if TYPE_CHECKING:
@@ -24,7 +29,7 @@ def evaluate_rows(
     planner: Prescriber, rows: History, confidence: float, progress: Reporter | None
 ) -> Evaluation:
     """Decide for rows that were read with their outcomes, and score each decision."""
-    held_out = planner.adapter_.held_out(rows)
+    held_out = held_out_rows(planner.adapter_, rows)
     plan = held_out.plan
     decisions = solve_rows(planner, plan, progress)
     outcomes = planner.adapter_.outcomes(held_out, decisions)
@@ -34,17 +39,39 @@ def evaluate_rows(
     return _scored(planner, decisions, outcomes, known, confidence, notes)
 
 
+def held_out_rows(adapter: Adapter, rows: History) -> HeldOut:
+    """The decisions to score among `rows`, with stand-ins in their outcomes. No forecaster sees those."""
+    check_look_ahead(adapter, rows, 0)
+    held_out = adapter.held_out(rows)
+    scored = is_scored(rows)
+    if not hidden_cells(rows)[scored].any():
+        return held_out
+    filled = rows.with_outcomes(with_stand_ins(adapter.history, rows))
+    seen = np.broadcast_to(scored.repeat(rows.width)[:, None], rows.seen.shape)
+    outcomes = adapter.held_out(replace(filled, seen=seen, at_least=None)).outcomes
+    notes = [*held_out.notes, *stand_in_notes(rows)]
+    return held_out._replace(outcomes=outcomes, notes=notes)
+
+
+def check_look_ahead(adapter: Adapter, rows: History, gap: int) -> None:
+    """Refuse to show held-out outcomes to a forecaster that follows them, if they reveal later ones."""
+    history = adapter.history
+    if as_forecaster(adapter.forecaster).tags.follows_outcomes and history.is_ordered and not history.horizon:
+        refuse_look_ahead(history, gap)
+        refuse_look_ahead(rows, gap)
+
+
 def scorable(history: History, rows: History, known: KnownData) -> tuple[History, KnownData, list[str]]:
-    """The decisions among `rows` whose whole outcome is observed, their known data, and notes."""
-    whole = rows.is_whole
+    """The decisions among `rows` of which anything is observed, their known data, and notes."""
+    scored = is_scored(rows)
     every = f"{len(rows):,} {rows.unit}s"
-    if not whole.any():
-        raise InputError(f"None of the {every} is observed in full, so none can be scored.")
+    if not scored.any():
+        raise InputError(f"None of the {every} is observed, so none can be scored.")
     notes = []
-    if not whole.all():
-        notes.append(f"{np.sum(~whole):,} of {every} were not observed in full, nor scored.")
-        rows = rows.take(np.flatnonzero(whole))
-        known = known.take(whole)
+    if not scored.all():
+        notes.append(f"{np.sum(~scored):,} of {every} were not observed, nor scored.")
+        rows = rows.take(np.flatnonzero(scored))
+        known = known.take(scored)
     if history.observed is not None and rows.observed is None:
         notes.append(
             f"The fit had observed=, but its mask does not reach these {rows.unit}s: all were scored."

@@ -30,6 +30,8 @@ def backtest_plot(results: Backtest | Mapping[str, Backtest]) -> Figure:
         raise InputError(
             "backtest_plot takes the result of leopt.backtest, or a mapping from names to those."
         )
+    if not isinstance(results, Mapping) and results.baseline:
+        return backtest_plot({"Planner": results, "Baseline": results.baseline})
     panels = {name: _panels(result) for name, result in named.items()}
     titles = list(dict.fromkeys(title for own in panels.values() for title in own))
     figure = new_figure(8, 0.7 + 1.7 * len(titles))

@@ -1,41 +1,30 @@
 """`backtest`: a policy played through history, one period at a time."""
 
-import math
 import re
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import nullcontext, suppress
-from itertools import groupby
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from leopt.core import (
-    Decision,
-    Floats,
-    InfeasibleError,
-    InputError,
-    Progress,
-    Reporter,
-    SolverError,
-    Stopped,
-    listing,
-)
-from leopt.core.arguments import checked_confidence, number
-from leopt.core.decision import Values
+from leopt.core import InputError, Progress, Reporter, listing
+from leopt.core.arguments import check_choice, checked_confidence
 from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.data.known import Known
 from leopt.prescribe.deciding import check_planner, error_context
 from leopt.prescribe.prescriber import Prescriber
-from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
+from leopt.selection.backtest.player import Player, Run
+from leopt.selection.backtest.policy import OwnPolicy, Policy
+from leopt.selection.backtest.replay import Replay, as_recorded
 from leopt.selection.backtest.result import Backtest, Period
-from leopt.selection.backtest.rolling import Rolling, Step
-from leopt.selection.backtest.schedule import default_start, first_period, refit_schedule
-from leopt.selection.backtest.state import Realized, Transition, known_values
-from leopt.solvers.second_stage import second_stage
+from leopt.selection.backtest.rolling import Rolling
+from leopt.selection.backtest.schedule import default_start, first_period, fit_steps
+from leopt.selection.backtest.timeline import Step, Timeline
+from leopt.selection.user_tables import fitted_weights
 
 
 def backtest(
@@ -43,11 +32,12 @@ def backtest(
     X: Any,
     Y: Any = None,
     *,
+    baseline: Any = None,
     start: Any = None,
     state: Mapping[Any, Any] | None = None,
     score: Any = None,
     horizon: int | None = None,
-    refit: int | str | None = 1,
+    refit: int | str | None = "auto",
     window: int | None = None,
     gap: int = 0,
     known: Known = None,
@@ -55,7 +45,10 @@ def backtest(
     time: Hashable = None,
     keys: Any = None,
     observed: Any = None,
+    censored: Any = None,
     missing: str | None = None,
+    sample_weight: Any = None,
+    replay: str = "estimated",
     confidence: float = 0.95,
     progress: Reporter | None = None,
 ) -> Backtest:
@@ -66,16 +59,25 @@ def backtest(
             task for its `n_jobs` or `client`.
         X: Features `(n, p)`, or a `History`.
         Y: Targets `(n, k)`, unless `X` is a `History`.
+        baseline: Another policy to play on the same periods: a function `policy(X, Y, X_next, known)` from
+            the past, the coming rows and the known data with the state to a decision. Or an object with
+            `fit(X, Y)` and `decide(X_next)`, a forecaster, or a `Prescriber`.
         start: A time or a number of periods. By default it is half of them, or later if a series of a long
             table begins later.
         state: Maps a known parameter to its value in the next period: the name of a variable, a CVXPY
             expression, or a function of a mapping with the period's realized variables and parameters.
         score: With a `horizon`, the first period's share of the objective, given as a state is.
-        horizon: The periods that the uncertain parameters span. Only the first is carried out.
-        refit: Fit every so many periods, in each new calendar unit such as `"M"`, or once if None.
+        horizon: The periods that the uncertain parameters span, by default the planner's. Only the
+            first is carried out.
+        refit: Fit every so many periods, in each new calendar unit such as `"M"`, or once if None. By
+            default it is every period, but a forecaster that follows outcomes is shown each one, and is
+            fitted again whenever its history has grown by a fifth.
         window: Learn from at most this many periods.
         gap: Leave out this many of the latest.
-        known: Overrides the planner's, as do `time`, `keys`, `observed` and `missing`.
+        known: Overrides the planner's, as do `time`, `keys`, `observed`, `censored` and `missing`.
+        sample_weight: A weight for each row, which the fits use. By default the column of the planner's fit.
+        replay: With `"estimated"`, draws stand in for the unobserved and censored cells of a period. With
+            `"recorded"`, the masks only tell the fits, and periods are played on `Y` as it stands.
         on_infeasible: For an infeasible period, `"hold"` (the state), `"raise"`, or a mapping like `state`.
         confidence: The level of the result's intervals.
         progress: Receives a `Progress` after each period.
@@ -83,177 +85,118 @@ def backtest(
     if not isinstance(planner, Prescriber):
         raise InputError(f"backtest takes a Prescriber(problem, forecaster), not a {type(planner).__name__}.")
     check_planner(planner)
-    history = _history(planner, X, Y, known, time=time, keys=keys, observed=observed, missing=missing)
+    check_choice("replay", replay, ("estimated", "recorded"))
     confidence = checked_confidence(confidence, only_describes=True)
+    roles = {"time": time, "keys": keys, "observed": observed, "censored": censored, "missing": missing}
+    history = _history(planner, X, Y, known, sample_weight, roles)
     client = planner.client
     planner = clone(planner).set_params(client=None)
     rolling = Rolling(planner, history, horizon, gap, window)
-    player = _Player(planner, rolling, state, score, on_infeasible)
-    steps = _steps(rolling, start, gap)
-    schedule = refit_schedule(refit, rolling.labels, steps[0].period)
+    timeline = rolling.timeline
+    policies: dict[str, Policy] = {"": rolling}
+    if baseline is not None:
+        with error_context("The baseline"):
+            policies[" of the baseline"] = _policy(baseline, planner, history, horizon, timeline)
+    steps = _steps(timeline, start)
+    runs = [
+        Run(policy=policy, fits=fit_steps(refit, timeline, steps, policy.follows_outcomes), place=place)
+        for place, policy in policies.items()
+    ]
+    shown = rolling.for_model(as_recorded(history, X, Y))[0] if replay == "recorded" else timeline.history
+    outcomes = Replay(shown, steps[0].decision, steps[-1].decision + 1)
+    player = Player(planner, rolling, runs, outcomes, state=state, score=score, fallback=on_infeasible)
 
-    periods: list[Period] = []
-    fits = [list(own) for _, own in groupby(steps, lambda step: schedule[step.period])]
-    tasks = [fits] if state else [[one] for one in fits]  # a state ties each period to the one before
-    remarks = _Remarks(rolling)
+    played: list[list[Period]] = []
+    tasks = [steps] if state else _stretches(steps, runs)  # a state ties each period to the one before
     try:
         with Workers(planner.n_jobs, None if state else client) as workers:
-            for period, said in workers.map(player.played, tasks, len(tasks)):
-                remarks.add(steps[len(periods)], said)
-                periods.append(period)
+            for periods in workers.map(player.played, tasks, len(tasks)):
+                played.append(periods)
                 if progress:
-                    progress(Progress("Backtesting", len(periods), len(steps)))
+                    progress(Progress("Backtesting", len(played), len(steps)))
     except KeyboardInterrupt:
-        if not periods:
+        if not played:
             raise
-    notes = [*remarks]
-    if len(periods) < len(steps):
-        notes.append(f"Interrupted after {len(periods):,} of {len(steps):,} periods.")
-    index = rolling.labels[[step.period for step in steps[: len(periods)]]]
-    return Backtest.of(planner, index, periods, player.closing(), rolling.horizon, confidence, tuple(notes))
+
+    shared = outcomes.notes(len(played))
+    if len(played) < len(steps):
+        shared.append(f"Interrupted after {len(played):,} of {len(steps):,} periods.")
+    index = timeline.labels[[step.period for step in steps[: len(played)]]]
+    results = []
+    for periods in zip(*played, strict=True):
+        notes = (*_horizon_notes(timeline), *_remarks(periods, index), *shared)
+        results.append(
+            Backtest.of(planner, index, periods, player.state_names, timeline.horizon, confidence, notes)
+        )
+    return results[0] if baseline is None else replace(results[0], baseline=results[1])
 
 
-def _history(planner: Prescriber, X: Any, Y: Any, known: Known, **given: Any) -> History:
+def _history(
+    planner: Prescriber, X: Any, Y: Any, known: Known, weights: Any, given: dict[str, Any]
+) -> History:
     """The table, read by the `given` roles, or else those of the planner's last fit or its constructor."""
     own = {name: getattr(planner, name) for name in given}
     if not isinstance(X, History):
         own = getattr(planner, "roles_", own)
-    history = History.of(X, Y, **{name: own[name] if role is None else role for name, role in given.items()})
+        weights = fitted_weights(planner) if weights is None else weights
+    roles = {name: own[name] if role is None else role for name, role in given.items()}
+    history = History.of(X, Y, **roles, weights=weights, what_weights="sample_weight")
     return history.knowing(planner.known, history.known, known)
 
 
-def _steps(rolling: Rolling, start: Any, gap: int) -> list[Step]:
-    labels = rolling.labels
+def _policy(
+    baseline: Any, planner: Prescriber, history: History, horizon: int | None, timeline: Timeline
+) -> Policy:
+    if hasattr(baseline, "distribution") and not isinstance(baseline, type):
+        baseline = clone(planner).set_params(forecaster=baseline, pooling="pooled")
+    if not isinstance(baseline, Prescriber):
+        return OwnPolicy(baseline, timeline)
+    check_planner(baseline)
+    own = clone(baseline).set_params(client=None, horizon=baseline.horizon or planner.horizon)
+    history = history.knowing(baseline.known, history.known)
+    policy = Rolling(own, history, None if baseline.horizon else horizon, timeline.gap, timeline.window)
+    timeline.foresee(policy.timeline)
+    return policy
+
+
+def _steps(timeline: Timeline, start: Any) -> list[Step]:
+    labels = timeline.labels
+    gap = timeline.gap
     if start is None:
-        first = default_start(rolling.history, gap)
+        first = default_start(timeline.history, gap)
     else:
-        first = first_period(start, labels, are_times=rolling.history.times is not None)
-    stop = len(labels) - rolling.horizon + 1 if rolling.foreseen else len(labels)
-    if not gap + 2 <= first < stop:
+        first = first_period(start, labels, are_times=timeline.history.times is not None)
+    if not gap + 2 <= first < timeline.stop:
         raise InputError(
             f"start={start!r} leaves {max(first - gap, 0):,} periods to learn from and "
-            f"{max(stop - first, 0):,} to decide. The history runs from {label_text(labels[0])} to "
+            f"{max(timeline.stop - first, 0):,} to decide. The history runs from {label_text(labels[0])} to "
             f"{label_text(labels[-1])}."
         )
-    steps = rolling.steps(first, stop)
-    rolling.history.refuse_unscored(np.array([step.decision for step in steps]), "Start earlier")
-    return steps
+    return timeline.steps(first)
 
 
-class _Remarks:
-    """Many periods have the same note but for its figures, so only the first is kept."""
-
-    def __init__(self, rolling: Rolling) -> None:
-        self._rolling = rolling
-        self._notes = dict[str, tuple[int, Step, str]]()
-
-    def add(self, step: Step, notes: list[str]) -> None:
-        for note in notes:
-            kind = re.sub(r"-?[\d.,]+", "", note)
-            count, first, text = self._notes.get(kind, (0, step, note))
-            self._notes[kind] = count + 1, first, text
-
-    def __iter__(self) -> Iterator[str]:
-        rolling = self._rolling
-        if rolling.foreseen:
-            yield f"{listing(map(repr, rolling.foreseen))} counted as known for the whole horizon ahead."
-        if rolling.horizon > 1:
-            yield (
-                "predicted covers the whole horizon. Any later decisions in the second stage see the whole "
-                "path, which flatters it."
-            )
-        for count, step, text in self._notes.values():
-            others = f", and much the same in {count - 1:,} more" if count > 1 else ""
-            yield f"Period {label_text(rolling.labels[step.period])}{others}: {text}"
+def _stretches(steps: list[Step], runs: list[Run]) -> list[list[Step]]:
+    """The steps, cut wherever every policy is fitted anew."""
+    starts = [number for number, step in enumerate(steps) if all(step in run.fits for run in runs)]
+    return [steps[start:stop] for start, stop in pairwise([*starts, len(steps)])]
 
 
-class _Player:
-    """Plays one period after another, and carries the state between them."""
-
-    def __init__(self, planner: Prescriber, rolling: Rolling, state: Any, score: Any, fallback: Any) -> None:
-        self._rolling = rolling
-        self._score = score
-        problem = planner.problem
-        self._transition = Transition(problem, {} if state is None else state, "state")
-        if not isinstance(fallback, Mapping) and fallback not in ("hold", "raise"):
-            raise InputError(f"on_infeasible must be 'hold', 'raise' or a mapping, not {fallback!r}.")
-        self._raises = fallback == "raise"
-        self._fallback = Transition(
-            problem, fallback if isinstance(fallback, Mapping) else {}, "on_infeasible"
+def _horizon_notes(timeline: Timeline) -> Iterator[str]:
+    if timeline.foreseen:
+        yield f"{listing(map(repr, timeline.foreseen))} counted as known for the whole horizon ahead."
+    if timeline.horizon > 1:
+        yield (
+            "predicted covers the whole horizon. Any later decisions in the second stage see the whole "
+            "path, which flatters it."
         )
-        self._names = [block.name for block in self._transition.layout.blocks]
-        if extra := [block.name for block in self._fallback.layout.blocks if block.name not in self._names]:
-            raise InputError(f"on_infeasible sets {listing(map(repr, extra))}, which is not in state.")
-        if rolling.horizon > 1 and score is None:
-            raise InputError(
-                f"The objective spans {rolling.horizon} periods, of which only the first is carried out. "
-                "Give that period's part of it as score=, such as score=holding * stock[0]."
-            )
-        if (self._names or rolling.horizon > 1) and len(rolling.labels) < len(rolling.history):
-            raise InputError(
-                "A state or a horizon needs one decision for each date. Give keys=, or sum the rows."
-            )
-        cost = planner.infeasible_cost
-        self._loss = problem.sign * (math.inf if cost is None else number("infeasible_cost", cost, -math.inf))
-        self._state: dict[str, Floats] = {}
-        self._said: list[str] = []
 
-    def played(self, fits: list[list[Step]], context: RunContext) -> Iterator[tuple[Period, list[str]]]:
-        """Each period with its notes. The steps of one inner list share a fit."""
-        for steps in fits:
-            for step in steps:
-                context.report(Progress("Backtesting", step.period))
-                self._said = []
-                with error_context(f"Period {label_text(self._rolling.labels[step.period])}"):
-                    if step is steps[0]:
-                        self._rolling.fit(step.period)
-                    else:
-                        self._rolling.catch_up(step.period)
-                    period = self.play(step, step is steps[0])
-                yield period, self._said
 
-    def closing(self) -> pd.Series:
-        values = [np.ravel(self._state[name]) for name in self._names]
-        return pd.Series(np.concatenate([[], *values]), list(self._transition.layout.names))
-
-    def play(self, step: Step, refitted: bool) -> Period:
-        rows = self._rolling.rows(step, self._state)
-        problem = self._rolling.problem(rows)
-        self._state = state = {name: problem.known[name] for name in self._names}
-        period = Period(np.full(problem.decisions.size, np.nan), self.closing().to_numpy(), refitted)
-        seen = [known_values(problem)]
-        try:
-            plan = self._planned(rows)
-            period.decision = plan.to_numpy()[0]
-            period.predicted = plan.attrs["objective"][0]
-            seen.append(Decision(problem.decisions, period.decision))
-            period.status = "unobserved"
-            if (outcome := self._rolling.outcome(step, rows, period.decision)) is None:
-                return period
-            seen.append(Values(problem.uncertain, outcome))
-            period.status = "infeasible"
-            after = second_stage(problem, period.decision, outcome)
-        except InfeasibleError as error:
-            if self._raises:
-                raise
-            self._said.append(str(error))
-            period.value = self._loss
-            # Without a decision, a rule that needs one has none to read.
-            with nullcontext() if period.status == "infeasible" else suppress(InputError):
-                self._state = state | self._fallback.after(Realized(*seen))
-            return period
-        realized = Realized(*seen, after.variables)
-        period.value = after.objective if self._score is None else realized.number(self._score, "score")
-        period.violated = after.violated
-        period.status = "feasible"
-        self._state = self._transition.after(realized)
-        return period
-
-    def _planned(self, rows: History) -> pd.DataFrame:
-        plan = self._rolling.decide(rows)
-        if plan.attrs["status"] == ["interrupted"]:
-            raise Stopped
-        if plan.isna().any(axis=None):
-            raise SolverError("time_limit ran out before a decision was found.")
-        self._said += plan.attrs["notes"]
-        return plan
+def _remarks(periods: Sequence[Period], index: pd.Index) -> Iterator[str]:
+    """Many periods have the same note but for its figures, so only the first is kept."""
+    by_kind: dict[str, list[tuple[Hashable, str]]] = {}
+    for label, period in zip(index, periods, strict=True):
+        for note in period.notes:
+            by_kind.setdefault(re.sub(r"-?[\d.,]+", "", note), []).append((label, note))
+    for (label, note), *others in by_kind.values():
+        more = f", and much the same in {len(others):,} more" if others else ""
+        yield f"Period {label_text(label)}{more}: {note}"

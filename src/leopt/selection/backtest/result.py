@@ -1,7 +1,8 @@
 """What a backtest found."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.text import aligned
-from leopt.core import Evaluation, Exportable, Floats, listing
+from leopt.core import Evaluation, Exportable, Floats, counted, listing
 from leopt.core.chance import Violations
 from leopt.data.features import label_text
 from leopt.prescribe.prescriber import Prescriber
@@ -19,6 +20,7 @@ from leopt.prescribe.prescriber import Prescriber
 class Period:
     """One period, filled in as far as it gets."""
 
+    columns: Sequence[str]
     decision: Floats
     state: Floats
     refitted: bool
@@ -27,6 +29,9 @@ class Period:
     value: float = math.nan
     violated: tuple[str, ...] | None = None
     """The chance constraints that failed. An infeasible period counts against them all."""
+    closing: Floats | None = None
+    """The state that it left."""
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,14 +49,16 @@ class Backtest(Exportable):
     horizon: int
     maximize: bool
     notes: tuple[str, ...]
+    baseline: "Backtest | None" = None
+    """That of the baseline, on the same periods and outcomes."""
 
     @classmethod
     def of(
         cls,
         planner: Prescriber,
         index: pd.Index,
-        periods: list[Period],
-        final_state: pd.Series,
+        periods: Sequence[Period],
+        state_names: pd.Index,
         horizon: int,
         confidence: float,
         notes: tuple[str, ...],
@@ -60,8 +67,8 @@ class Backtest(Exportable):
         decisions, states = (
             pd.DataFrame(np.stack(table[name].tolist()), index, list(columns))
             for name, columns in (
-                ("decision", planner.problem.decisions.headers),
-                ("state", final_state.index),
+                ("decision", periods[0].columns),
+                ("state", state_names),
             )
         )
         scored = table[table["status"] != "unobserved"]
@@ -83,7 +90,7 @@ class Backtest(Exportable):
             periods=table[["value", "predicted", "status", "refitted"]],
             decisions=decisions,
             states=states,
-            final_state=final_state,
+            final_state=pd.Series(periods[-1].closing, state_names),
             evaluation=evaluation,
             horizon=horizon,
             maximize=planner.problem.maximize,
@@ -121,11 +128,26 @@ class Backtest(Exportable):
     @property
     def interval(self) -> tuple[float, float]:
         """For the long-run mean. One period's state reaches the next, so the periods are dependent."""
-        values = self.evaluation.values
-        if not math.isfinite(self.mean):
-            return self.mean, self.mean
-        series = Dependence(np.arange(len(values)), np.zeros(len(values), np.int64), ordered=True)
-        return series.estimate(self.mean, values).interval(self.evaluation.confidence)
+        return self._interval(self.mean, self.evaluation.values)
+
+    @property
+    def difference(self) -> float:
+        """The `objective` less that of the baseline, or NaN without one."""
+        return math.nan if self.baseline is None else self.objective - self.baseline.objective
+
+    @property
+    def difference_interval(self) -> tuple[float, float]:
+        """For the long-run `difference`, paired by period."""
+        if self.baseline is None or not math.isfinite(self.difference):
+            return self.difference, self.difference
+        own, other = (one.evaluation.appraisal.influence for one in (self, self.baseline))
+        return self._interval(self.difference, own - other)
+
+    def _interval(self, value: float, influence: Floats) -> tuple[float, float]:
+        if not math.isfinite(value):
+            return value, value
+        series = Dependence(np.arange(len(influence)), np.zeros(len(influence), np.int64), ordered=True)
+        return series.estimate(value, influence).interval(self.evaluation.confidence)
 
     def to_frame(self) -> pd.DataFrame:
         """`periods`, `states` and `decisions` side by side, under two levels of column names."""
@@ -133,6 +155,7 @@ class Backtest(Exportable):
 
     def _exported(self) -> dict[str, Any]:
         """A table is a list for each column."""
+        against = ("baseline", "difference", "difference_interval") if self.baseline else ()
         return {
             "mean": self.mean,
             "interval": self.interval,
@@ -149,29 +172,45 @@ class Backtest(Exportable):
             "periods": self.periods.to_dict("list"),
             "decisions": self.decisions.to_dict("list"),
             "states": self.states.to_dict("list"),
+            **{name: getattr(self, name) for name in against},
         }
 
     def rows(self) -> list[tuple[str, str]]:
         """The findings as pairs of a name and a text."""
-        low, high = self.interval
-        mean = f"{self.mean:.6g}"
-        if math.isfinite(low):
-            mean += f" ({self.evaluation.confidence:.0%} interval {low:.6g} to {high:.6g})"
         counts = self.periods["status"].value_counts()
         rows = [
             ("Periods", ", ".join(f"{count:,} {status}" for status, count in counts.items())),
             ("Fits", f"{self.periods['refitted'].sum():,}"),
-            (f"Mean {'profit' if self.maximize else 'cost'}", mean),
+            (f"Mean {'profit' if self.maximize else 'cost'}", self._with_interval(self.mean, self.interval)),
         ]
         if self.infeasible:
             rows.append(("Mean if feasible", f"{self.evaluation.feasible_mean:.6g}"))
         if self.evaluation.risk:
             rows.append(("Risk objective", f"{self.objective:.6g}"))
         rows += [*self.violations.rows(), ("Total", f"{self.total:.6g}")]
+        if self.baseline:
+            failed = f", with {counted(self.baseline.infeasible, 'infeasible period')}"
+            rows.append(
+                ("Baseline", f"{self.baseline.objective:.6g}{failed if self.baseline.infeasible else ''}")
+            )
+            difference = self._with_interval(self.difference, self.difference_interval)
+            rows.append(("Difference", f"{difference}: {self._verdict()}"))
         if len(self.final_state):
             state = listing(f"{name} = {value:.6g}" for name, value in self.final_state.items())
             rows.append(("Final state", state))
         return rows
+
+    def _with_interval(self, value: float, interval: tuple[float, float]) -> str:
+        low, high = interval
+        if not math.isfinite(low):
+            return f"{value:.6g}"
+        return f"{value:.6g} ({self.evaluation.confidence:.0%} interval {low:.6g} to {high:.6g})"
+
+    def _verdict(self) -> str:
+        low, high = self.difference_interval
+        if not (low > 0 or high < 0):
+            return "no clear difference"
+        return "the planner does better" if (low > 0) == self.maximize else "the baseline does better"
 
     def __repr__(self) -> str:
         first, last = map(label_text, self.periods.index[[0, -1]])

@@ -1,5 +1,7 @@
 """When a backtest starts, and when it refits. `labels` name the periods of the history."""
 
+import math
+from itertools import groupby
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +11,9 @@ import pandas as pd
 from leopt.core import InputError, Integers
 from leopt.data.features import label_text
 from leopt.data.history import History
+from leopt.selection.backtest.timeline import Step, Timeline
+
+GROWTH = 0.2  # a round figure: it takes four fits to play the second half of a history
 
 
 def default_start(history: History, gap: int) -> int:
@@ -44,7 +49,26 @@ def first_period(start: Any, labels: pd.Index, are_times: bool) -> int:
         ) from None
 
 
-def refit_schedule(refit: Any, labels: pd.Index, start: int) -> Integers:
+def fit_steps(refit: Any, timeline: Timeline, steps: list[Step], follows_outcomes: bool) -> set[Step]:
+    """The steps before which a policy is fitted."""
+    if refit == "auto" and follows_outcomes:
+        schedule = _as_it_grows(timeline, steps[0].period)
+    else:
+        schedule = _schedule(1 if refit == "auto" else refit, timeline.labels, steps[0].period)
+    return {next(own) for _, own in groupby(steps, lambda step: schedule[step.period])}
+
+
+def _as_it_grows(timeline: Timeline, start: int) -> Integers:
+    """As `_schedule`, with a refit once the new periods are a share of those last learned from."""
+    is_due = np.zeros(len(timeline.labels), bool)
+    period = start
+    while period < len(is_due):
+        is_due[period] = True
+        period += math.ceil(GROWTH * min(period - timeline.gap, timeline.window))
+    return is_due.cumsum()
+
+
+def _schedule(refit: Any, labels: pd.Index, start: int) -> Integers:
     """A number for each period, which changes where a refit is due."""
     if refit is None:
         return np.zeros(len(labels), np.int64)
@@ -53,7 +77,7 @@ def refit_schedule(refit: Any, labels: pd.Index, start: int) -> Integers:
     dates = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
     if refit not in ("D", "W", "M", "Q", "Y") or not isinstance(dates, pd.DatetimeIndex):
         raise InputError(
-            "refit must be a positive number of periods, None for never, or with dates one of 'D', 'W', "
-            f"'M', 'Q' and 'Y', not {refit!r}."
+            "refit must be 'auto', a positive number of periods, None for never, or with dates one of 'D', "
+            f"'W', 'M', 'Q' and 'Y', not {refit!r}."
         )
     return pd.factorize(dates.tz_localize(None).to_period(refit))[0]

@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.ensemble import RandomForestRegressor
 
 from leopt.core import InputError, Problem
+from leopt.data.reading import Roles
 from leopt.forecast.default_pipeline import default_pipeline, table_encoder
 from leopt.forecast.empirical import Empirical
 from leopt.forecast.fitted import as_forecaster
@@ -16,9 +17,11 @@ from leopt.forecast.random_coefficients import RandomCoefficients
 from leopt.forecast.residuals import Residuals
 from leopt.forecast.time_series.forecaster import TimeSeries
 from leopt.prescribe.prescriber import Prescriber
+from leopt.selection.user_tables import fitted_weights
 
+AUTO = "auto"  # the last of the defaults, so that the others keep their places in a checkpoint
 MAX_CANDIDATES = 200  # the paired tests grow with the square of their number
-SHARED = ("time", "keys", "controls", "reference", "observed", "missing", "known", "infeasible_cost")
+SHARED = (*Roles._fields, "horizon", "controls", "reference", "known", "infeasible_cost")
 """The settings that say what the table means and how a decision is scored. All candidates have the same."""
 
 
@@ -102,9 +105,12 @@ def with_inherited(settings: dict[str, Any], candidates: dict[Any, Any]) -> dict
     return settings
 
 
-def planner(candidate: Any, problem: Problem, settings: dict[str, Any]) -> Any:
-    """A `Prescriber`, or the user's own object. What runs along the rows comes with each fold instead."""
-    settings = settings | {"known": None, "observed": None}
+def planner(candidate: Any, problem: Problem, settings: dict[str, Any], span: int | None = None) -> Any:
+    """A `Prescriber`, or the user's own object. What runs along the rows comes with each fold instead.
+
+    `span` is the horizon that a forecaster of paths would read from the problem.
+    """
+    settings = settings | {"known": None, "observed": None, "censored": None}
     if isinstance(candidate, Prescriber):
         own = candidate.problem
         wanted = (problem.maximize, problem.uncertain.names)
@@ -113,6 +119,8 @@ def planner(candidate: Any, problem: Problem, settings: dict[str, Any]) -> Any:
                 "A Prescriber may have a problem of its own, but that must have the uncertain entries of "
                 "compare's problem, in their order, and likewise minimize or maximize."
             )
+    if span and not forecasts_paths(candidate):
+        settings["horizon"] = span
     if shared := shared_by(candidate):
         return copy(candidate).set_params(**{name: settings[name] for name in shared if name != "known"})
     if hasattr(candidate, "decide"):
@@ -120,3 +128,13 @@ def planner(candidate: Any, problem: Problem, settings: dict[str, Any]) -> Any:
     if not as_forecaster(candidate).tags.pools:
         settings.pop("pooling", None)
     return Prescriber(problem, candidate, **settings)
+
+
+def inherited_weights(candidates: dict[Any, Any]) -> str | None:
+    """The column that weighted the rows in the last fits of the `Prescriber`s among them."""
+    columns = {fitted_weights(one) for one in candidates.values()} - {None}
+    if len(columns) > 1:
+        raise InputError(
+            "The candidates differ in sample_weight, but one must hold for all. Give it to compare."
+        )
+    return next(iter(columns), None)

@@ -15,12 +15,14 @@ from leopt.runtime.checkpoint import Checkpoint
 from leopt.runtime.context import RunContext
 from leopt.runtime.fingerprint import decisive, fingerprint
 from leopt.runtime.workers import Workers
-from leopt.selection.compare.candidates import planner
+from leopt.selection.compare.candidates import AUTO, planner
 from leopt.selection.compare.cross_validation import Contest
-from leopt.selection.compare.scoring import Attempt, fitted, plan_of, stratified
+from leopt.selection.compare.scoring import Attempt, fitted, stratified
 from leopt.selection.compare.splits import Fold
 
 _AGREEMENT = 1e-5  # ten times the solvers' default tolerance, since two of their answers are compared
+_SPLIT = "the split (cv, gap, groups, test)"
+_CANDIDATES = "the list of candidates"
 
 Task = tuple[int, int | str]
 
@@ -40,14 +42,13 @@ class CompareCheckpoint(Checkpoint):
         planners = contest.candidates
         whole = given.in_time_order()
         inputs = {"the problem": problem, "X": whole.X, "Y": whole.Y, "seed": contest.seed}
-        inputs |= {
-            "the split (cv, gap, groups, test)": contest.folds,
-            "the list of candidates": list(planners),
-        }
+        inputs |= {_SPLIT: contest.folds, _CANDIDATES: list(planners)}
         inputs |= decisive(settings)
+        if whole.weights is not None:
+            inputs["sample_weight"] = whole.weights
         inputs |= {f"the candidate {name!r}": one for name, one in planners.items()}
-        super().__init__(path, "compare", inputs, {"Attempt": Attempt})
         self._contest = contest
+        super().__init__(path, "compare", inputs, {"Attempt": Attempt})
         self._repeats: dict[int | str, bool] = {}
 
         probed = list(planners.values())
@@ -58,6 +59,21 @@ class CompareCheckpoint(Checkpoint):
         self._of_candidate = digests[: len(planners)]
         self._of_reference = "".join(digests[len(planners) :])  # on which every score may depend
 
+    def _is_former(self, name: str, described: Any) -> bool:
+        """leopt 0.1 held out only whole outcomes, and its default candidates lacked the last one."""
+        names = list(self._contest.candidates)
+        if name == _SPLIT:
+            return bool(described == f"#{fingerprint(self._whole_folds())}")
+        if names[-1] == AUTO and name == _CANDIDATES:
+            return bool(described == f"#{fingerprint(names[:-1])}")
+        if names[-1] == AUTO and name == f"the candidate {AUTO!r}" and described is None:
+            return True
+        return super()._is_former(name, described)
+
+    def _whole_folds(self) -> list[Fold]:
+        is_whole = self._contest.data.is_whole
+        return [Fold(train, own[is_whole[own]]) for train, own in self._contest.folds if is_whole[own].any()]
+
     def _evidence(self, task: Task, results: list[Any]) -> str:
         _, which = task
         return self._of_reference + ("" if isinstance(which, str) else self._of_candidate[which])
@@ -65,6 +81,8 @@ class CompareCheckpoint(Checkpoint):
     def _holds_without_evidence(self, task: Task) -> bool:
         """The last such fold of this candidate or baseline is done again, and speaks for the others."""
         which = task[1]
+        if not all(self._contest.data.is_whole[fold.held_out].all() for fold in self._contest.folds):
+            return False  # it left out the outcomes that are observed in part
         if which not in self._repeats:
             tasks = [(number, which) for number in range(len(self._contest.folds))]
             last = next(one for one in reversed(tasks) if self._stored(one) is not None)
@@ -113,5 +131,5 @@ def _behaviour(contest: Contest, candidate: Any, fold: Fold) -> list[Floats]:
     own = fitted(candidate, contest.data, fold.train)
     if not isinstance(own, Prescriber):
         return [judge.decide(own)[0]]
-    programs = plan_of(own, judge.part).programs
+    programs = judge.plan_of(own).programs
     return list(judge.forecast(programs, stratified(len(judge.outcomes), 1, np.random.default_rng(0))))

@@ -23,6 +23,7 @@ from leopt.forecast.empirical import Empirical
 from leopt.forecast.residuals import Residuals
 from leopt.prescribe.deciding import check_planner, error_context
 from leopt.prescribe.prescriber import Prescriber
+from leopt.prescribe.stand_ins import stand_in_notes
 from leopt.runtime.workers import Workers
 from leopt.selection.compare import candidates as entrants
 from leopt.selection.compare.chance import Compliance
@@ -38,7 +39,7 @@ from leopt.selection.compare.tables import Figures
 
 MAX_RESAMPLES = 10_000  # only a guard against a slip, since each is a refit
 THIN_TAIL = 10  # a round figure: the mean of fewer values is hardly known
-_OF_THE_TABLE = ("time", "keys", "observed", "missing", "known")
+_OF_THE_TABLE = ("time", "keys", "observed", "censored", "missing", "known")
 _PACKAGES = ("leopt", "numpy", "scipy", "pandas", "scikit-learn", "highspy", "cvxpy")
 
 
@@ -57,7 +58,10 @@ def compare(
     controls: Mapping[Any, str] | None = None,
     reference: Any = None,
     observed: Any = None,
+    censored: Any = None,
     missing: str | None = None,
+    horizon: int | None = None,
+    sample_weight: Any = None,
     known: Known = None,
     infeasible_cost: float | None = None,
     risk: Risk | None = None,
@@ -81,9 +85,11 @@ def compare(
         Y: Targets `(n, k)`, unless `X` is a `History`.
         cv: A number of folds, a share of the last rows to hold out, a scikit-learn splitter, or a list of
             (train, test) positions. With `time` or a DatetimeIndex, folds run forward by date.
-        time: As in `Prescriber`, and so are `keys`, `controls`, `reference`, `observed`, `missing`, `known`
-            and `infeasible_cost`. They hold for all candidates.
-        gap: The dates left out between training and validation.
+        time: As in `Prescriber`, and so are `keys`, `controls`, `reference`, `observed`, `censored`,
+            `missing`, `horizon`, `known` and `infeasible_cost`. They hold for all candidates.
+        sample_weight: A weight for each row, which the fits use. Held-out rows count alike.
+        gap: The dates left out between training and validation. A forecaster that follows outcomes is shown
+            each held-out one that much later.
         groups: A column's name or a label per row. Folds keep each group whole.
         test: A share of the last rows, or a pair `(X_test, Y_test)`, to score the winner on afterwards.
         risk: What candidates optimize and are compared on, in place of the mean.
@@ -109,7 +115,9 @@ def compare(
         "controls": controls,
         "reference": reference,
         "observed": observed,
+        "censored": censored,
         "missing": missing,
+        "horizon": horizon,
         "known": known,
         "infeasible_cost": infeasible_cost,
         "risk": checked_risk(risk),
@@ -118,19 +126,23 @@ def compare(
     settings = entrants.with_inherited(settings, given)
     plain = Prescriber(problem, Empirical(), **settings)
     check_planner(plain)
-    history, settings = _read(X, Y, settings)
+    history, settings = _read(X, Y, settings, sample_weight, given)
+    horizon = settings["horizon"]
     has_paths = any(map(entrants.forecasts_paths, given.values()))
-    data = for_folds(history, problem, groups, is_ordered=has_paths)
+    data = for_folds(history, problem, groups, has_paths, horizon)
     is_narrow = data.values.shape[1] < problem.uncertain.size and not data.is_long
-    paths = is_narrow and (has_paths or (data.is_ordered and not given))
-    _check_selection(problem, selection, data, paths)
+    paths = is_narrow and not horizon and (has_paths or (data.is_ordered and not given))
+    span = problem.uncertain.size // data.values.shape[1] if paths else None
+    spans_periods = paths or (horizon or 1) > 1
+    _check_selection(problem, selection, spans_periods)
     given = given or _defaults(data, settings, paths, seed)
-    planners = {name: entrants.planner(one, problem, settings) for name, one in given.items()}
+    planners = {name: entrants.planner(one, problem, settings, span) for name, one in given.items()}
 
     check_gap(data, cv, gap)
-    units, final_test = final_split(problem, data, test, gap, groups)
-    split = Split(data, units, cv, gap, seed)
-    contest = Contest(planners, data, split.folds, partial(Judge, problem, settings, paths=paths), seed)
+    units, final_test = final_split(problem, data, test, gap, groups, spans_periods)
+    split = Split(data, units, cv, gap, seed, spans_periods)
+    judge_of = partial(Judge, problem, settings, paths=paths, gap=gap)
+    contest = Contest(planners, data, split.folds, judge_of, seed)
     saved = None
     if checkpoint is not None:
         as_given = without_group_column(history, groups)
@@ -165,6 +177,7 @@ def compare(
         with error_context("The final test"):
             judge = contest.judge_of(data.take(units), final_test.data.take(final_test.units))
             final = final_score(problem, judge, winner, final_test, evidence, confidence)
+        notes += [f"The final test: {note}" for note in stand_in_notes(judge.part)]
 
     return Study(
         best=best,
@@ -173,7 +186,10 @@ def compare(
         tests=tests,
         violations=compliance.table(list(attempts)),
         pairs=figures.pairs(ranking.pairs, ranking.names, ranking.costs),
-        trials={name: figures.trial(own, found.outcomes, found.index) for name, own in attempts.items()},
+        trials={
+            name: figures.trial(own, found.outcomes, found.index, found.judge.layout)
+            for name, own in attempts.items()
+        },
         baselines=problem.sign * pd.DataFrame(found.baselines, found.index) + 0.0,
         no_features=problem.sign * baseline + 0.0,
         perfect_foresight=problem.sign * foresight + 0.0,
@@ -185,7 +201,7 @@ def compare(
         confidence=confidence,
         margin=margin,
         split=f"{split.description}, with a gap of {gap:,}" if gap else split.description,
-        unit="horizon" if paths else data.unit,
+        unit="horizon" if spans_periods else data.unit,
         reference=found.judge.reference,
         known=found.known,
         notes=tuple(notes),
@@ -204,21 +220,24 @@ def _check(selection: str, resamples: int, seed: int, options: dict[str, Any]) -
         raise InputError(f"Neither compare nor Prescriber takes {listing(map(repr, unknown))}.")
 
 
-def _read(X: Any, Y: Any, settings: dict[str, Any]) -> tuple[History, dict[str, Any]]:
+def _read(
+    X: Any, Y: Any, settings: dict[str, Any], weights: Any, candidates: dict[Any, Any]
+) -> tuple[History, dict[str, Any]]:
     """The history, and the settings with what a ready one says."""
-    history = History.of(X, Y, **{name: settings[name] for name in _OF_THE_TABLE})
+    if weights is None and not isinstance(X, History):
+        weights = entrants.inherited_weights(candidates)
+    roles = {name: settings[name] for name in _OF_THE_TABLE}
+    history = History.of(X, Y, **roles, weights=weights, what_weights="sample_weight")
     if isinstance(X, History):
         settings = settings | history.roles | {"known": history.known or None}
     return history, settings
 
 
-def _check_selection(problem: Problem, selection: str, data: History, paths: bool) -> None:
+def _check_selection(problem: Problem, selection: str, spans_periods: bool) -> None:
     if selection == "resampling":
         problem.refuse_chance("selection='resampling'", "it selects by the objective alone.")
-    if paths and (selection != "paired" or data.observed is not None):
-        raise InputError(
-            "Decisions that span several periods allow neither observed= nor selection='resampling'."
-        )
+        if spans_periods:
+            raise InputError("Decisions that span several periods do not allow selection='resampling'.")
 
 
 def _defaults(data: History, settings: dict[str, Any], paths: bool, seed: int) -> dict[str, Any]:

@@ -9,8 +9,10 @@ from pandas.util import hash_pandas_object
 
 from leopt.assess.statistics.selection import Evidence
 from leopt.core import InputError, Integers, Problem
+from leopt.data.columns import named_columns
 from leopt.data.history import History
 from leopt.prescribe.deciding import error_context
+from leopt.prescribe.stand_ins import is_scored
 from leopt.selection.compare.chance import COLUMNS, rates
 from leopt.selection.compare.scoring import Judge
 from leopt.selection.compare.splits import Fold, dependence, for_folds, hold_out
@@ -28,7 +30,7 @@ class FinalTest(NamedTuple):
 
 
 def final_split(
-    problem: Problem, data: History, test: Any, gap: int, groups: Any
+    problem: Problem, data: History, test: Any, gap: int, groups: Any, spans_periods: bool
 ) -> tuple[Integers, FinalTest | None]:
     """The units for the selection, and the final test."""
     units = np.arange(len(data))
@@ -41,21 +43,24 @@ def final_split(
         held_out = np.arange(len(data))
     else:
         raise InputError(f"test must be a share of the rows or a pair (X_test, Y_test), not {test!r:.80}.")
-    if not data.is_whole[held_out].any():
-        raise InputError(f"No {data.unit} of the final test is observed in full, so none can be scored.")
-    return units, FinalTest(data, held_out[data.is_whole[held_out]])
+    scored = is_scored(data)[held_out]
+    if not scored.any():
+        raise InputError(f"No {data.unit} of the final test is observed, so none can be scored.")
+    return units, FinalTest(data, held_out[scored | spans_periods])
 
 
 def _own_table(problem: Problem, data: History, test: Any, groups: Any) -> History:
-    if not isinstance(test, History) and (data.varying or (data.observed is not None and not data.masks)):
+    has_arrays = any(mask is not None and not named_columns(mask) for mask in (data.observed, data.censored))
+    if not isinstance(test, History) and (data.varying or has_arrays):
         raise InputError(
-            "With test=(X_test, Y_test), observed and known data that differ by row must name columns, "
-            "so that they reach its rows. Or join the tables, and give test as a share."
+            "With test=(X_test, Y_test), observed, censored and known data that differ by row must name "
+            "columns, so that they reach its rows. Or join the tables, and give test as a share."
         )
     with error_context("The final test"):
         table = test if isinstance(test, History) else History.of(*test, **data.roles)
         table = table.knowing(data.standing_known, table.known)
-        table = for_folds(table, problem, groups if np.ndim(groups) == 0 else None, data.is_ordered)
+        groups = groups if np.ndim(groups) == 0 else None
+        table = for_folds(table, problem, groups, data.is_ordered, data.horizon)
     # Rows that are not unique even in the history, as with a few possible outcomes, match by chance.
     repeats = len(_digests(data).drop_duplicates("content", keep=False).merge(_digests(table)))
     if repeats >= min(len(table.X), FEW_REPEATS):

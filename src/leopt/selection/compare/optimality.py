@@ -42,7 +42,7 @@ def statistical_optimality(
         }
         try:
             problem, normal = fitted(larger, data, train).program(part)
-            decision = attempt.decisions[-len(held_out)]
+            decision = attempt.decisions[-len(held_out), : problem.decisions.size]
             result = certify(
                 problem, normal, TOLERANCE, confidence, decision=decision, risk=own.risk, **options
             )

@@ -11,6 +11,7 @@ from leopt.core import Floats, Integers, Progress, Reporter
 from leopt.forecast.point_forecast import PointForecast
 from leopt.prescribe.deciding import error_context
 from leopt.prescribe.prescriber import Prescriber
+from leopt.prescribe.stand_ins import is_scored
 from leopt.prescribe.tabular import Tabular
 from leopt.selection.compare.cross_validation import Contest
 from leopt.selection.compare.scoring import fitted, stratified
@@ -36,15 +37,15 @@ def resampled_costs(
     """
     data = contest.data
     rng = np.random.default_rng(contest.seed)
-    whole = units[data.is_whole[units]]
-    part = data.take(whole[np.unique(np.linspace(0, len(whole) - 1, MAX_ROWS).astype(int))])
+    scored = units[is_scored(data)[units]]
+    part = data.take(scored[np.unique(np.linspace(0, len(scored) - 1, MAX_ROWS).astype(int))])
     judge = contest.judge_of(data.take(units), part)
     decisions = []
     for name in names:
         with error_context(f"The candidate {name!r}"):
             decisions.append(judge.decide(fitted(contest.candidates[name], data, units))[0])
     with error_context("The general model of selection='resampling'"):
-        adapter = fitted(general, data, whole).adapter_
+        adapter = fitted(general, data, scored).adapter_
     assert isinstance(adapter, Tabular)
     history = adapter.history
     errors = adapter.errors

@@ -1,7 +1,5 @@
 """One judge for each fold: it scores every candidate's decisions against the same outcomes."""
 
-import inspect
-from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,18 +9,20 @@ import pandas as pd
 
 from leopt.assess.foresight import foresight_values
 from leopt.core import Booleans, Floats, InputError, Integers, Problem, Scenarios
-from leopt.data.features import as_given
 from leopt.data.history import History
 from leopt.forecast.empirical import Empirical
 from leopt.forecast.fitted import fresh_copy
 from leopt.forecast.residuals import Residuals
 from leopt.forecast.time_series.forecaster import TimeSeries
+from leopt.prescribe.controls.adapter import Controlled
 from leopt.prescribe.deciding import solve_rows
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.programs import Programs
-from leopt.prescribe.scoring import realized_costs
+from leopt.prescribe.scoring import check_look_ahead, held_out_rows, realized_costs
+from leopt.prescribe.stand_ins import is_scored
 from leopt.selection.compare.candidates import planner
+from leopt.selection.user_tables import coming_features, known_for, targets_with_gaps
 from leopt.solvers.instance import Settings
 
 
@@ -48,26 +48,12 @@ def fitted(candidate: Any, data: History, units: Integers) -> Any:
     """A copy of the candidate that has learned from these units."""
     if isinstance(candidate, Prescriber):
         return copy(candidate).fit(data.take(units))
-    part = data.take(units[data.is_whole[units]])
+    # Whole outcomes suit any object, and it gets only those unless that would cost it most of the history.
+    whole = units[data.is_whole[units]]
+    part = data.take(whole if 2 * len(whole) >= is_scored(data)[units].sum() else units)
     own = fresh_copy(candidate)
-    own.fit(_features(part), part.Y, **_known_for(own.fit, part))
+    own.fit(coming_features(part), targets_with_gaps(part), **known_for(own.fit, part.known))
     return own
-
-
-def _known_for(method: Any, part: History) -> dict[str, Any]:
-    return (
-        {"known": dict(part.known)} if part.known and "known" in inspect.signature(method).parameters else {}
-    )
-
-
-def _features(part: History) -> Any:
-    """X for an object of the user's. A mask of outcomes is not known when it decides."""
-    return as_given(part.X.drop(columns=part.masks, errors="ignore"))
-
-
-def plan_of(own: Prescriber, part: History) -> Plan:
-    """A fitted planner's programs for the held-out rows."""
-    return own.adapter_.held_out(own.adapter_.read(part, defaults=own.known)).plan
 
 
 def stratified(rows: int, draws: int, rng: np.random.Generator) -> Floats:
@@ -78,32 +64,37 @@ def stratified(rows: int, draws: int, rng: np.random.Generator) -> Floats:
 class Judge:
     """Learns the reference model from `train`, and holds the `outcomes` `(n, k)` of `part`.
 
-    With `paths`, a decision spans several rows.
+    With `paths`, a decision spans as many rows as the problem has periods. `gap` delays the outcomes.
     """
 
     def __init__(
-        self, problem: Problem, settings: dict[str, Any], train: History, part: History, paths: bool
+        self, problem: Problem, settings: dict[str, Any], train: History, part: History, paths: bool, gap: int
     ) -> None:
         self._problem = problem
         self._settings = settings
+        self._gap = gap
+        train = replace(train, weights=None)  # they are for the candidates
         self._train = train
         self.part = part
-        self._step = problem.uncertain.size // part.values.shape[1] if paths else 1
-        if paths:
+        if paths and train.observed is None:
             noise = TimeSeries(order=(0, 0, 0), seasonal_order=(0, 0, 0), trend=False)
             self._featureless = self._fitted_to(noise, [])
         else:
-            self._featureless = planner(Empirical(), problem, settings).fit(train)
+            span = problem.uncertain.size // part.values.shape[1] if paths else None
+            self._featureless = planner(Empirical(), problem, settings, span).fit(train)
         self._adapter = self._featureless.adapter_
-        self._held_out = self._adapter.held_out(self._adapter.read(part))
+        self._held_out = held_out_rows(self._adapter, self._adapter.read(part))
         self._programs = self._held_out.plan.programs
         self.outcomes = self._held_out.outcomes
         self.reference = self._adapter.reference_name
         self.known = self._programs.known
+        self.layout = self._adapter.decisions
         self.controls = self._programs.controls
 
     def _fitted_to(self, forecaster: Any, columns: list[Any]) -> Prescriber:
-        train = replace(self._train, X=self._train.X[columns])
+        train = self._train
+        roles = [name for name in (train.time, *train.key_names) if name in train.X.columns]
+        train = replace(train, X=train.X[[*roles, *columns]])
         return planner(forecaster, self._problem, self._settings | {"reference": None}).fit(train)
 
     def attempt(self, own: Any, rng: np.random.Generator) -> Attempt:
@@ -141,24 +132,32 @@ class Judge:
         """A fitted candidate's decisions, what it says about them, and the programs of a `Prescriber`."""
         programs = None
         if isinstance(own, Prescriber):
-            plan = plan_of(own, self.part)
+            plan = self.plan_of(own)
             programs = plan.programs
             solve_rows(own, plan)
             plan.warn_if_unproved()
             frame = plan.to_frame()
         else:
-            frame = own.decide(_features(self.part), **_known_for(own.decide, self.part))
+            frame = own.decide(coming_features(self.part), **known_for(own.decide, self.part.known))
         return self._arranged(frame), getattr(frame, "attrs", {}), programs
+
+    def plan_of(self, own: Prescriber) -> Plan:
+        """A fitted planner's programs for the held-out rows."""
+        rows = own.adapter_.read(self.part, defaults=own.known)
+        check_look_ahead(own.adapter_, rows, self._gap)
+        return own.adapter_.held_out(rows, self._gap).plan
 
     def starts(self, units: Integers) -> Integers:
         """Of the held-out units, those at which a decision is made."""
-        return units[:: self._step][: len(self.outcomes)]
+        horizon = self._adapter.horizon
+        windows = np.arange(len(units) - len(units) % horizon).reshape(-1, horizon)
+        return units[windows[is_scored(self.part)[windows].all(axis=1), 0]]
 
     def _arranged(self, given: Any) -> Floats:
         table = Scenarios(given, what="Its decisions")
         if len(table) != len(self.outcomes):
             raise InputError(f"It made {len(table):,} decisions where {len(self.outcomes):,} were needed.")
-        return table.arranged(self._problem.decisions, "Its decisions")
+        return table.arranged(self.layout, "Its decisions")
 
     def forecast(
         self, programs: Programs, uniform: Floats, decisions: Floats | None = None
@@ -197,21 +196,8 @@ class Judge:
 
     def with_foresight(self) -> Floats:
         """The cost of each row's best decision, had its outcome been known."""
-
-        def certain(table: pd.DataFrame) -> Iterator[Scenarios]:
-            outcomes = self.outcomes[table.index]
-            if self.controls:
-                decisions = np.zeros((len(table), self._problem.decisions.size))
-                decisions[:, self.controls.variables] = self.controls.values(table)
-                rows = self._held_out._replace(
-                    outcomes=outcomes, features=self._held_out.features.iloc[table.index]
-                )
-                outcomes = self._adapter.outcomes(rows, decisions)
-            return (Scenarios(row[None], exact=True) for row in outcomes)
-
-        rows = pd.DataFrame(index=pd.RangeIndex(len(self.outcomes)))
-        programs = Programs(rows, self.known, certain, self.controls, self._programs.hull, is_dated=True)
-        costs = np.empty(len(rows))
+        programs = self._foreseen()
+        costs = np.empty(len(self.outcomes))
         shared = dict[Problem, dict[int, Floats]]()
         for row, (problem, scenarios) in enumerate(programs):
             shared.setdefault(problem, {})[row] = scenarios.values
@@ -220,3 +206,10 @@ class Judge:
                 problem, np.vstack([*own.values()]), Settings()
             )
         return costs
+
+    def _foreseen(self) -> Programs:
+        if self.controls:
+            assert isinstance(self._adapter, Controlled)
+            return self._adapter.foreseen(self._held_out)
+        certain = (Scenarios(row[None], exact=True) for row in self.outcomes)
+        return Programs.one_each(pd.RangeIndex(len(self.outcomes)), self.known, lambda: certain)

@@ -19,6 +19,8 @@ from leopt.data.columns import column, take
 from leopt.data.date_split import DateSplit
 from leopt.data.features import holds_dates, label_text
 from leopt.data.history import History
+from leopt.prescribe.horizons import for_horizon
+from leopt.prescribe.stand_ins import is_scored, stand_in_notes
 
 MAX_FOLDS = 2000  # a round figure, which stops leave-one-out on a large table before it starts
 
@@ -40,9 +42,15 @@ def without_group_column(history: History, groups: Any) -> History:
     return history
 
 
-def for_folds(history: History, problem: Problem, groups: Any, is_ordered: bool) -> History:
+def for_folds(
+    history: History, problem: Problem, groups: Any, is_ordered: bool, horizon: int | None
+) -> History:
     """The history with its decisions numbered in time order, and each one's group."""
-    data = without_group_column(history, groups).for_model(problem)
+    data = without_group_column(history, groups)
+    if horizon is None:
+        data = data.for_model(problem)
+    else:
+        data = for_horizon(data, problem, whole_number("horizon", horizon, 1))[0]
     data = replace(data, is_ordered=data.is_ordered or is_ordered)
     if groups is None:
         return data
@@ -92,9 +100,16 @@ def check_gap(data: History, cv: Any, gap: Any) -> None:
 
 
 class Split:
-    """The `folds` that `cv` makes of some units, in words as `description`. Only whole outcomes validate."""
+    """The `folds` that `cv` makes of some units, in words as `description`.
 
-    def __init__(self, data: History, units: Integers, cv: Any, gap: int, seed: int) -> None:
+    A unit of which nothing is observed is not held out, unless a decision `spans_periods`.
+    """
+
+    def __init__(
+        self, data: History, units: Integers, cv: Any, gap: int, seed: int, spans_periods: bool
+    ) -> None:
+        self._is_scored = is_scored(data)
+        self._is_kept = self._is_scored | spans_periods
         self._data = data
         self._units = units
         if getattr(cv, "shuffle", True) and getattr(cv, "random_state", 0) is None:
@@ -118,12 +133,9 @@ class Split:
         self.notes = [*early, *self._notes(folds)]
 
     def _scored(self, folds: list[Fold]) -> list[Fold]:
-        data = self._data
-        kept = [Fold(train, own[data.is_whole[own]]) for train, own in folds if data.is_whole[own].any()]
+        kept = [Fold(train, own[self._is_kept[own]]) for train, own in folds if self._is_scored[own].any()]
         if not kept:
-            held_out = np.array(sorted({unit for fold in folds for unit in fold.held_out}), np.int64)
-            data.refuse_unscored(held_out, "Hold out earlier dates")
-            raise InputError(f"cv holds out no {data.unit} that is observed in full, so none can be scored.")
+            raise InputError(f"cv holds out no {self._data.unit} that is observed, so none can be scored.")
         return kept
 
     def _drop_early_folds(self, cv: Any, gap: int) -> list[str]:
@@ -211,8 +223,9 @@ class Split:
     def _notes(self, folds: list[Fold]) -> Iterator[str]:
         data = self._data
         held_out = np.unique(np.concatenate([fold.held_out for fold in folds]))
-        if missed := np.sum(~data.is_whole[held_out]):
-            yield f"{missed:,} held-out {data.unit}s were not observed in full, nor scored."
+        if missed := np.sum(~self._is_scored[held_out]):
+            yield f"{missed:,} held-out {data.unit}s were not observed, nor scored."
+        yield from stand_in_notes(data.take(np.unique(np.concatenate([own for _, own in self.folds]))))
         moment = data.moment
         group = _groups(data)
         if data.is_ordered and any(moment[a].max(initial=-1) >= moment[b].min() for a, b in self.folds):

@@ -10,7 +10,7 @@ import pandas as pd
 from leopt.assess.statistics import misfit, validation
 from leopt.assess.statistics.intervals import shortest_interval
 from leopt.assess.statistics.selection import Evidence, Pair
-from leopt.core import Estimate, Floats, Integers, Problem
+from leopt.core import Estimate, Floats, Integers, Layout, Problem
 from leopt.selection.compare.scoring import Attempt
 from leopt.selection.compare.study import HeldOutRows
 
@@ -140,13 +140,13 @@ class Figures:
         ]
         return pd.DataFrame(rows, columns=_PAIR_COLUMNS.split()).set_index(["better", "worse"])
 
-    def trial(self, own: Attempt, outcomes: Floats, index: pd.Index) -> HeldOutRows:
+    def trial(self, own: Attempt, outcomes: Floats, index: pd.Index, decisions: Layout) -> HeldOutRows:
         problem = self._problem
         objectives = {"validated": own.costs, "predicted": own.predicted, "simulated": own.simulated}
         rows = {name: problem.sign * costs + 0.0 for name, costs in objectives.items()}
         return HeldOutRows(
             pd.DataFrame({"fold": self._evidence.dependence.fold, **rows, "feasible": own.feasible}, index),
-            pd.DataFrame(own.decisions, index, list(problem.decisions.headers)),
+            pd.DataFrame(own.decisions, index, list(decisions.headers)),
             pd.DataFrame(own.forecasts, index, list(problem.uncertain.headers)),
             pd.DataFrame(outcomes - own.forecasts, index, list(problem.uncertain.headers)),
             tuple(own.notes),

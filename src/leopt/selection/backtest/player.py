@@ -1,0 +1,151 @@
+"""Plays each policy through the same periods, and carries its state between them."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import Decision, Floats, InfeasibleError, InputError, Progress, listing
+from leopt.core.arguments import number
+from leopt.core.decision import Values
+from leopt.data.features import label_text
+from leopt.prescribe.deciding import error_context
+from leopt.prescribe.prescriber import Prescriber
+from leopt.runtime.context import RunContext
+from leopt.selection.backtest.policy import Policy
+from leopt.selection.backtest.replay import Replay
+from leopt.selection.backtest.result import Period
+from leopt.selection.backtest.rolling import Rolling
+from leopt.selection.backtest.state import Realized, Transition, known_values
+from leopt.selection.backtest.timeline import Step
+from leopt.solvers.second_stage import second_stage
+
+
+@dataclass
+class Run:
+    """One policy's way through the history."""
+
+    policy: Policy
+    fits: Collection[Step]
+    """The steps before which it is fitted."""
+    place: str = ""
+    """What its errors add to the period's name."""
+    state: dict[str, Floats] = field(default_factory=dict)
+
+
+class Player:
+    """`rolling` is the planner's own policy. Its model scores every one of the `runs`."""
+
+    def __init__(
+        self,
+        planner: Prescriber,
+        rolling: Rolling,
+        runs: list[Run],
+        replay: Replay,
+        *,
+        state: Any,
+        score: Any,
+        fallback: Any,
+    ) -> None:
+        self._replay = replay
+        self._rolling = rolling
+        self._runs = runs
+        self._score = score
+        problem = planner.problem
+        self._transition = Transition(problem, {} if state is None else state, "state")
+        if not isinstance(fallback, Mapping) and fallback not in ("hold", "raise"):
+            raise InputError(f"on_infeasible must be 'hold', 'raise' or a mapping, not {fallback!r}.")
+        self._raises = fallback == "raise"
+        self._fallback = Transition(
+            problem, fallback if isinstance(fallback, Mapping) else {}, "on_infeasible"
+        )
+        self._names = [block.name for block in self._transition.layout.blocks]
+        if extra := [block.name for block in self._fallback.layout.blocks if block.name not in self._names]:
+            raise InputError(f"on_infeasible sets {listing(map(repr, extra))}, which is not in state.")
+        timeline = rolling.timeline
+        if timeline.horizon > 1 and score is None:
+            raise InputError(
+                f"The objective spans {timeline.horizon} periods, of which only the first is carried out. "
+                "Give that period's part of it as score=, such as score=holding * stock[0]."
+            )
+        if (self._names or timeline.horizon > 1) and len(timeline.labels) < len(timeline.history):
+            raise InputError(
+                "A state or a horizon needs one decision for each date. Give keys=, or sum the rows."
+            )
+        cost = planner.infeasible_cost
+        self._loss = problem.sign * (math.inf if cost is None else number("infeasible_cost", cost, -math.inf))
+
+    @property
+    def state_names(self) -> pd.Index:
+        return pd.Index(list(self._transition.layout.names))
+
+    def played(self, steps: list[Step], context: RunContext) -> Iterator[list[Period]]:
+        """For each step, the period of each run."""
+        for step in steps:
+            context.report(Progress("Backtesting", step.period))
+            self._expected: Floats | None = None
+            yield [self._turn(run, step) for run in self._runs]
+
+    def _turn(self, run: Run, step: Step) -> Period:
+        with error_context(f"Period {label_text(self._rolling.timeline.labels[step.period])}{run.place}"):
+            if step in run.fits:
+                run.policy.fit(step.period)
+            else:
+                run.policy.catch_up(step.period)
+            period = self._play(run, step)
+        period.closing = self._flat(run.state)
+        return period
+
+    def _flat(self, state: dict[str, Floats]) -> Floats:
+        return np.concatenate([[], *(np.ravel(state[name]) for name in self._names)])
+
+    def _play(self, run: Run, step: Step) -> Period:
+        setting = self._rolling.setting(step, run.state)
+        state = {name: setting.problem.known[name] for name in self._names}
+        run.state = state
+        period = Period(
+            columns=setting.layout.headers,
+            decision=np.full(setting.layout.size, np.nan),
+            state=self._flat(state),
+            refitted=step in run.fits,
+        )
+        seen = [known_values(setting.problem)]
+        try:
+            choice = run.policy.decide(step, state, setting)
+            period.decision = choice.decision
+            period.predicted = choice.predicted
+            period.notes += choice.notes
+            fell = self._replay.outcome(step.decision)
+            if fell is None:
+                period.status = "unobserved"
+                return period
+            problem, first_stage = setting.settled(choice.decision)
+            if self._expected is None:  # one forecast serves all the runs
+                self._expected = setting.expected()
+            outcome = setting.outcome(fell, self._expected, choice.decision)
+            seen = [
+                known_values(problem),
+                Decision(problem.decisions, first_stage),
+                Values(problem.uncertain, outcome),
+            ]
+            period.status = "infeasible"
+            after = second_stage(problem, first_stage, outcome)
+        except InfeasibleError as error:
+            if self._raises:
+                raise
+            period.notes.append(str(error))
+            period.value = self._loss
+            # Without a decision, a rule that needs one has none to read.
+            with nullcontext() if period.status == "infeasible" else suppress(InputError):
+                run.state = state | self._fallback.after(Realized(*seen))
+            return period
+        realized = Realized(*seen, after.variables)
+        period.value = after.objective if self._score is None else realized.number(self._score, "score")
+        period.violated = after.violated
+        period.status = "feasible"
+        run.state = self._transition.after(realized)
+        return period

@@ -1,0 +1,50 @@
+"""The outcomes that a backtest plays against."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leopt.core import Floats, InputError, located
+from leopt.data.features import label_text
+from leopt.data.history import History
+from leopt.prescribe.stand_ins import is_scored, stand_in_notes, with_stand_ins
+
+
+class Replay:
+    """The `outcomes` of the decisions of `history` from `first` up to `stop`, with their stand-ins."""
+
+    def __init__(self, history: History, first: int, stop: int) -> None:
+        self.history = history
+        self._first = first
+        self._is_scored = is_scored(history)
+        if history.is_long and not self._is_scored[first:stop].any():
+            raise InputError(
+                f"No date from {label_text(history.labels[first])} on is observed, so none can be scored.",
+                hint="Start earlier.",
+            )
+        parts = []
+        while first < stop:  # the model of the stand-ins is fitted again whenever the past has doubled
+            later = np.arange(first, min(2 * first, stop))
+            parts.append(with_stand_ins(history.take(np.arange(first)), history.take(later)))
+            first += len(later)
+        self._outcomes = np.vstack(parts)
+
+    def outcome(self, decision: int) -> Floats | None:
+        """None if nothing of it was observed."""
+        return self._outcomes[decision - self._first] if self._is_scored[decision] else None
+
+    def notes(self, count: int) -> list[str]:
+        """How much was stood in for, in the first `count` decisions."""
+        return stand_in_notes(self.history.take(np.arange(self._first, self._first + count)))
+
+
+def as_recorded(history: History, X: Any, Y: Any) -> History:
+    """The history that was read from `X` and `Y`, as if its masks hid nothing."""
+    if history.observed is None:
+        return replace(history, at_least=None)
+    if isinstance(X, History):
+        raise InputError("A History keeps no unobserved values, so replay='recorded' needs X and Y.")
+    with located("replay='recorded'"):
+        whole = History.of(X, Y, time=history.time, keys=history.keys, missing=history.missing)
+    return replace(history, Y=whole.Y, values=whole.values, seen=whole.seen, at_least=None)
