@@ -68,7 +68,7 @@ def test_the_order_is_the_given_quantile_of_its_critical_ratio():
 )
 def test_other_levels_take_their_shape_from_the_history(shape):
     rng = np.random.default_rng(1)
-    scale = rng.uniform(1, 10, 6000)
+    scale = rng.uniform(1, 10, 24000)
     X = pd.DataFrame({name: 50 + scale * shape.ppf(level) for level, name in LEVELS.items()})
     fitted = GivenForecast(quantiles=LEVELS).fit(X, 50 + scale * shape.rvs(len(X), random_state=rng))
     values = spread(fitted, *(20 + 4 * shape.ppf(list(LEVELS))))
@@ -194,3 +194,11 @@ def test_a_new_series_has_its_quantiles_and_moves_with_the_others():
     values = fit_long(X, y, observed=(X.sku != "d").to_numpy()).distribution(X[-4:]).values
     assert np.quantile(values[:, 3], 0.9) == pytest.approx(X.p90[0])
     assert np.corrcoef(values.T)[3, :3].mean() == pytest.approx(0.6, abs=0.12)
+
+
+def test_widths_that_are_only_noise_are_evened_out():
+    rng = np.random.default_rng(12)
+    X = columns_of(stats.norm(50, rng.choice([0.3, 3], 2000)))
+    fitted = GivenForecast(quantiles=LEVELS).fit(X, rng.normal(50, 1, len(X)))
+    for deviation in (0.3, 3):
+        assert spread(fitted, *stats.norm(50, deviation).ppf(list(LEVELS))).std() == pytest.approx(1, rel=0.1)

@@ -1,5 +1,6 @@
 """Chronos-2 and Chronos-Bolt, through the chronos-forecasting package. Only this module needs torch."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache
@@ -43,6 +44,8 @@ class ChronosModel:
             "Chronos2Pipeline": (chronos.Chronos2Pipeline, chronos.Chronos2Model, "sdpa"),
             "ChronosBoltPipeline": (chronos.ChronosBoltPipeline, ChronosBoltModelForForecasting, "eager"),
         }
+        if (os.path.isabs(name) or name.startswith(".")) and not os.path.isdir(name):
+            raise InputError(f"Pretrained cannot load {name!r}. There is no such folder.")
         try:
             kind = getattr(
                 AutoConfig.from_pretrained(name, trust_remote_code=False), "chronos_pipeline_class", None

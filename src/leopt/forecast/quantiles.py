@@ -14,7 +14,10 @@ from leopt.forecast.copula import shuffled_levels
 SCENARIOS = 400
 PRIOR_OUTCOMES = 30  # the normal shape counts as much as this many past outcomes
 FALSE_ALARM = 0.01  # the chance that calibrated quantiles are corrected
+HARMLESS = 0.05  # a miss of this times sqrt(level (1 - level)) is let be: 1.5 points at 90%
 FLAT = 0.1  # a forecast this much narrower than its entry's usual miss says nothing of the size of a miss
+BANDS = 4  # of forecasts from narrow to wide, which each get a shape
+BAND_OUTCOMES = 300  # what it takes to add a band
 _NORMAL = ndtri((np.arange(2000) + 0.5) / 2000)
 
 
@@ -97,10 +100,11 @@ class _Coverage(NamedTuple):
         """An outcome that equals a quantile may count on either side of it."""
         return np.clip(levels, self.below, self.at_most)
 
-    def departs(self, levels: Floats) -> Booleans:
-        """Whether the shares plainly differ from `levels`, allowing for the number of looks."""
-        limit = stdtrit(np.maximum(self.runs - 1, 1), 1 - FALSE_ALARM / (2 * self.below.size))
-        return np.asarray((np.abs(self.nearest(levels) - levels) > limit * self.error).any(axis=-1))
+    def departs(self, levels: Floats, looks: int = 1) -> Booleans:
+        """Whether the shares plainly differ from `levels`, where there are this many such tests."""
+        limit = stdtrit(np.maximum(self.runs - 1, 1), 1 - FALSE_ALARM / (2 * looks * self.below.size))
+        allowed = np.maximum(limit * self.error, HARMLESS * np.sqrt(levels * (1 - levels)))
+        return np.asarray((np.abs(self.nearest(levels) - levels) > allowed).any(axis=-1))
 
 
 class _Cells(NamedTuple):
@@ -145,6 +149,15 @@ class _Cells(NamedTuple):
 
     def pooled_coverage(self, levels: Floats) -> _Coverage:
         return _Coverage(*(one[0] for one in self.coverage(levels, np.zeros(len(self.run), np.int64), 1)))
+
+
+class _Shapes(NamedTuple):
+    """The score of each scenario, for forecasts of one kind. A narrow one is often missed by more widths."""
+
+    edges: Floats
+    """The widest forecast of each band but the last."""
+    scores: Floats
+    """Shape `(SCENARIOS, bands)`."""
 
 
 class _Correction(NamedTuple):
@@ -197,20 +210,26 @@ class QuantileFunction:
         self.scores = np.full(is_usable.shape, np.nan)
         self.scores[is_usable] = cells.scores
         self._pools = self._pooled(cells, entry, families)
-        self._shapes: dict[int, Floats] = {}
+        self._shapes: dict[int, _Shapes] = {}
         self._corrections: list[_Correction] = []
-        group = self._group(kind, entry)
-        for _, own in positions_by(group) if len(group) else ():
-            self._shapes[int(group[own[0]])] = self._shape(cells.take(own), entry[own])
+        groups = positions_by(self._group(kind, entry))
+        widths = self._widths(quantiles, entry)
+        for group, own in groups:
+            edges = _band_edges(widths[own])
+            bands = [own[band] for _, band in positions_by(np.searchsorted(edges, widths[own]))]
+            scores = [self._shape(cells.take(band), entry[band], len(groups) * len(bands)) for band in bands]
+            self._shapes[group] = _Shapes(edges=edges, scores=np.column_stack(scores))
 
     def values(self, quantiles: Floats, entry: Integers) -> Floats:
         """The rising values `(SCENARIOS, cells)` of `(cells, levels)` quantiles, each of this entry."""
         quantiles = self._tidied(quantiles, entry)
         curves, kind = self._curves(quantiles, entry)
-        groups, place = np.unique(self._group(kind, entry), return_inverse=True)
-        normal = ndtri(self._grid)
-        shapes = np.column_stack([self._shapes.get(group, normal) for group in groups.tolist()])
-        values = curves.values(shapes[:, place])
+        widths = self._widths(quantiles, entry)
+        scores = np.tile(ndtri(self._grid)[:, None], len(entry))
+        for group, own in positions_by(self._group(kind, entry)):
+            if shapes := self._shapes.get(group):
+                scores[:, own] = shapes.scores[:, np.searchsorted(shapes.edges, widths[own])]
+        values = curves.values(scores)
         values = np.where(
             (quantiles[:, 0] >= 0) & ~self._support.is_signed[entry], np.maximum(values, 0), values
         )
@@ -224,10 +243,11 @@ class QuantileFunction:
             return []
         entries = np.unique(np.concatenate([one.entries for one in self._corrections]))
         largest = max(self._corrections, key=lambda one: one.cells)
+        side = "below" if largest.share > largest.level else "at or below"
         return [
             f"The quantiles of {listing(dict.fromkeys(names[entry] for entry in entries))} were corrected, "
             f"since they missed their levels: of {largest.cells:,} past outcomes, {largest.share:.0%} were "
-            f"at or below the {100 * largest.level:g}% quantile."
+            f"{side} the {100 * largest.level:g}% quantile."
         ]
 
     def _tidied(self, quantiles: Floats, entry: Integers) -> Floats:
@@ -249,6 +269,11 @@ class QuantileFunction:
         lowest_ties = (quantiles == quantiles[:, :1]).sum(axis=1)
         return curves, 8 * (lowest_ties - 1) + 4 * (quantiles[:, 0] == 0) + 2 * (slopes[:, -1] == 0) + is_flat
 
+    def _widths(self, quantiles: Floats, entry: Integers) -> Floats:
+        """Each forecast's range, as a share of that and its entry's usual miss."""
+        ranges = quantiles[:, -1] - quantiles[:, 0]
+        return np.asarray(ranges / np.maximum(ranges + self._usual_miss[entry], np.finfo(float).tiny))
+
     def _group(self, kind: Integers, entry: Integers) -> Integers:
         return np.asarray(self._pools[entry] * 8 * len(self._levels) + kind)
 
@@ -259,21 +284,21 @@ class QuantileFunction:
         differs = cells.coverage(self._levels, entry, len(families)).departs(shared[families])
         return np.where(differs, count + np.arange(len(families)), families)
 
-    def _shape(self, cells: _Cells, entry: Integers) -> Floats:
+    def _shape(self, cells: _Cells, entry: Integers, looks: int) -> Floats:
         """The score of each scenario, for forecasts like these."""
         levels = self._levels
         coverage = cells.pooled_coverage(levels)
         shares = coverage.nearest(levels)
         weights = cells.weights / cells.weights.sum()
         trust = 1 / (1 + PRIOR_OUTCOMES * np.square(weights).sum())
-        if coverage.departs(levels):
+        if coverage.departs(levels, looks):
             worst = int(np.argmax(np.abs(shares - levels) / coverage.error))
             self._corrections.append(
                 _Correction(
                     entries=np.unique(entry),
                     cells=len(entry),
                     level=levels[worst],
-                    share=coverage.at_most[worst],
+                    share=shares[worst],
                 )
             )
             found = _weighted_quantiles(cells.scores, weights, levels)
@@ -311,6 +336,14 @@ def _even_levels(count: int, given: Floats) -> Floats:
     even = (np.arange(count) + 0.5) / count
     nearest = given[np.abs(even[:, None] - given).argmin(axis=1)]
     return np.where(np.abs(even - nearest) * count < 0.5 + 1e-9, nearest, even)
+
+
+def _band_edges(widths: Floats) -> Floats:
+    """They divide the forecasts into bands of about one size, and leave none empty."""
+    bands = int(np.clip(len(widths) // BAND_OUTCOMES, 1, BANDS))
+    edges = np.unique(np.quantile(widths, np.arange(1, bands) / bands, method="lower"))
+    sizes = np.bincount(np.searchsorted(edges, widths), minlength=len(edges) + 1)
+    return np.asarray(edges[sizes[1:] >= BAND_OUTCOMES / 2])  # equal widths can leave a band with few
 
 
 def _usual_miss(quantiles: Floats, outcomes: Floats, entry: Integers, count: int) -> Floats:
