@@ -1,10 +1,12 @@
 """Sample paths in statsforecast's long form are the scenarios, sample by sample."""
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
 
+import leopt
 from leopt import GivenForecast, InputError
 from leopt.data.history import History
 
@@ -61,3 +63,40 @@ def test_a_wide_table_has_a_column_for_each_target():
 def test_incomplete_samples_are_refused(table, message):
     with pytest.raises(InputError, match=message):
         fitted().paths(table)
+
+
+def planner(horizon=None):
+    """Its order is the 70% quantile of each series' total, and so the fourth of five samples."""
+    order = cp.Variable(2, name="order")
+    demand = cp.Parameter((2, horizon) if horizon else 2, name="demand")
+    total = cp.sum(demand, axis=1) if horizon else demand
+    model = cp.Problem(cp.Minimize(cp.sum(3 * cp.pos(order - total) + 7 * cp.pos(total - order))))
+    problem = leopt.from_cvxpy(
+        model, [order], [demand], labels={"demand": [SKUS, range(horizon)] if horizon else SKUS}
+    )
+    given = GivenForecast(paths="sample_id")
+    return leopt.Prescriber(problem, given, time="ds", keys="unique_id", horizon=horizon).fit(
+        PAST, np.arange(6)
+    )
+
+
+def test_a_planner_decides_each_date_or_a_whole_horizon():
+    assert planner().decide(SAMPLES).to_numpy() == pytest.approx(np.sort(VALUES, axis=1)[:, 3].T)
+    assert planner(4).decide(SAMPLES).iloc[0].tolist() == pytest.approx(np.sort(VALUES.sum(axis=2))[:, 3])
+
+
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_held_out_samples_are_scored(is_merged):
+    outcomes = np.arange(20.0, 36, 2).reshape(2, 4)
+    actual = SAMPLES[["unique_id", "ds"]].drop_duplicates().assign(y=outcomes.ravel())
+    Y = SAMPLES.merge(actual).y if is_merged else actual
+    short = outcomes - np.sort(VALUES, axis=1)[:, 3]
+    costs = np.maximum(7 * short, -3 * short).sum(axis=0)
+    assert planner().evaluate(SAMPLES, Y).values == pytest.approx(costs)
+    short = (
+        outcomes.reshape(2, 2, 2).sum(axis=2) - np.sort(VALUES.reshape(2, 5, 2, 2).sum(axis=3), axis=1)[:, 3]
+    )
+    costs = np.maximum(7 * short, -3 * short).sum(axis=0)
+    assert planner(2).evaluate(SAMPLES, Y).values == pytest.approx(costs)
+    with pytest.raises(InputError, match="Y differs between them"):
+        planner().evaluate(SAMPLES, SAMPLES.AutoETS)
