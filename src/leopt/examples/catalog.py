@@ -17,6 +17,8 @@ class Example(NamedTuple):
     source: str = ""
     seeded: bool = False
     plots: bool = False
+    generates: bool = False
+    """Whether it runs on a generated table if it is given no files."""
 
     def load(self) -> Callable[..., Findings]:
         return resolve_name(f"leopt.examples.{self.function}")
@@ -27,6 +29,8 @@ class Example(NamedTuple):
             raise InputError(f"There is no file or folder {absent[0]}.")
         if given and not self.files:
             raise InputError("This example takes no data.")
+        if self.generates and not given:
+            return []
         found = {
             name: next((hit for path in given for hit in _named(name, path)), None) for name in self.files
         }
@@ -61,6 +65,14 @@ EXAMPLES = {
         "Compare forecasters for seven dishes", "restaurant:run", ("yaz_data.csv", "yaz_target.csv"), _DDOP
     ),
     "inventory": Example("Backtest monthly orders", "inventory:run", plots=True),
+    "replenishment": Example(
+        "Backtest weekly orders with a lead time (generated data, without the files)",
+        "replenishment:run",
+        ("vn2_sales.csv", "vn2_instock.csv", "vn2_master.csv"),
+        "the VN2 inventory challenge (github.com/jpmcdonald/vn2, data/raw)",
+        plots=True,
+        generates=True,
+    ),
     "wind": Example(
         "Bid a wind farm's next day",
         "wind:run",
