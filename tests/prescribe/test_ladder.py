@@ -1,11 +1,13 @@
 """Controls that are chosen over a ladder, against the newsvendor's closed form at each price."""
 
 import pickle
+from itertools import product
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from followers import LastValue
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
@@ -171,3 +173,34 @@ def test_each_series_of_a_long_table_gets_its_own_price():
 def test_bad_ladders_are_named(controls, known, message):
     with pytest.raises(InputError, match=message):
         Prescriber(SHOP, Elastic(), controls).fit(X, Y).decide(DAYS, known=known)
+
+
+def test_a_forecast_that_follows_outcomes_sees_each_one_before_the_next_price():
+    class Anchored(LastValue):
+        """Yesterday's demand, less ten for each unit by which the price is higher."""
+
+        def distributions(self, X):
+            level = self.history_.outcomes[-1] + 10 * self.history_.features["price"].iloc[-1]
+            return (Scenarios([level - 10 * price]) for price in X["price"])
+
+    table = pd.DataFrame({"price": [2.0, 4, 2, 3, 3]}, pd.date_range("2024-01-01", periods=5))
+    demand = pd.Series([30.0, 10, 30, 40, 20], table.index)
+    planner = Prescriber(SHOP, Anchored(), {"price": [2, 3, 4]}).fit(table[:3], demand[:3])
+    # The levels are 50 and then 70: 20 are ordered at 3, and 30 at 4, of which 20 - 10 sell.
+    assert planner.evaluate(table[3:], demand[3:]).values == pytest.approx([3 * 20 - 20, 4 * 10 - 30])
+
+
+def test_a_flag_and_a_variable_are_chosen_with_the_price():
+    order = cp.Variable(name="order", nonneg=True)
+    ads = cp.Variable(name="ads", integer=True, bounds=[0, 2])
+    price = cp.Parameter(name="price", nonneg=True)
+    deal = cp.Parameter(name="deal")
+    demand = cp.Parameter(name="demand", nonneg=True)
+    profit = price * cp.minimum(order, demand) - order - 5 * ads - 9 * deal
+    problem = leopt.from_cvxpy(cp.Problem(cp.Maximize(profit), [ads <= 2 - deal]), [order, ads], [demand])
+    table = pd.DataFrame(product([2.0, 3.0], [0, 1, 2], [False, True]), columns=["price", "ads", "deal"])
+    sales = 50 - 10 * table["price"] + 3 * table["ads"] + 6 * table["deal"]
+    controls = {"price": [2, 3], "ads": "ads", "deal": "deal"}
+    plan = Prescriber(problem, leopt.PointForecast(), controls).fit(table, sales).decide()
+    assert plan.iloc[0].to_dict() == pytest.approx({"order": 29, "ads": 1, "price": 3, "deal": 1})
+    assert plan.attrs["status"] == ["optimal"]

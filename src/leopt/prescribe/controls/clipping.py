@@ -42,6 +42,17 @@ class Part(NamedTuple):
     most: Floats
 
 
+class _Waiting(NamedTuple):
+    """A part that is still to be cut. The least comes first."""
+
+    bound: float
+    cost: float
+    """Of its program, which ranks the parts that have no bound."""
+    order: int
+    part: Part
+    point: Floats | None
+
+
 class Clipping:
     """One row's response, and the `(r,)` limits of its responding entries."""
 
@@ -151,7 +162,7 @@ class Clipping:
         """Best bound first. A part in which nothing bends is solved exactly, and so is a rung."""
         exact: list[Solved] = []
         tried: list[Solved] = []
-        waiting: list[tuple[float, int, Part, Floats | None]] = []
+        waiting: list[_Waiting] = []
         order = count(step=-1)  # of equal bounds the newest, which reaches an exact part soonest
         conflicts: list[InfeasibleError] = []
         parts = [whole]
@@ -171,25 +182,26 @@ class Clipping:
                     raise outcome
                 is_late |= outcome is None
                 if not isinstance(outcome, Solved):
-                    heapq.heappush(waiting, (parent, next(order), part, None))
+                    heapq.heappush(waiting, _Waiting(parent, -math.inf, next(order), part, None))
                 elif bends:
                     bound = max(outcome.bound, parent) if is_bound else parent
                     decision = outcome.solution.decision
                     point = None if decision is None else decision.vector[variables]
-                    heapq.heappush(waiting, (bound, next(order), part, point))
+                    heapq.heappush(waiting, _Waiting(bound, outcome.cost, next(order), part, point))
                     tried.append(outcome)
                 else:
                     exact.append(outcome)
             best = min(exact, key=lambda one: one.cost, default=None)
-            if is_late or not waiting or (best and relative_gap(best.cost, waiting[0][0]) <= tolerance):
+            if is_late or not waiting or (best and relative_gap(best.cost, waiting[0].bound) <= tolerance):
                 break
-            if branching and (point := waiting[0][3]) is not None:
+            if branching and (point := waiting[0].point) is not None:
                 (outcome,) = yield rungs(point[None])
                 exact += [outcome] if isinstance(outcome, Solved) else []
             if branching < MAX_BRANCHINGS:
-                parent, _, part, point = heapq.heappop(waiting)
-                parts = self.halves(part, point, region)
-        return self._result(exact, tried, waiting[0][0] if waiting else math.inf, conflicts, tolerance)
+                first = heapq.heappop(waiting)
+                parent = first.bound
+                parts = self.halves(first.part, first.point, region)
+        return self._result(exact, tried, waiting[0].bound if waiting else math.inf, conflicts, tolerance)
 
     def _result(
         self,
