@@ -3,12 +3,13 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 from statsmodels.datasets import elec_equip
 from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
-from leopt import InputError
+from leopt import History, InputError
 from leopt.forecast.time_series.forecaster import TimeSeries
 from leopt.forecast.time_series.models import smoothing_state
 
@@ -212,3 +213,46 @@ def test_exact_curves_and_cycles_give_paths_near_the_series(order):
     for y in (np.arange(23.0) ** 2, np.arange(24) % 2, np.arange(11.0) ** 2):
         paths = TimeSeries(order=order, horizon=3).fit(None, y).distribution()
         assert np.abs(paths.values - y[-1]).max() < 3 * np.ptp(y)
+
+
+@pytest.mark.parametrize("model", ["arima", "smoothing"])
+def test_the_size_of_the_shocks_follows_the_season_down_to_closed_days(model):
+    days = pd.date_range("2024-01-01", periods=283)
+    level = np.array([10, 20, 40, 40, 100, 200, 0])[days.day_of_week]
+    y = pd.Series(level * np.random.default_rng(0).normal(1, 0.1, 283), days)
+    orders = {"order": (0, 0, 0), "seasonal_order": (0, 1, 1)} if model == "arima" else {"trend": False}
+    fitted = TimeSeries(model, horizon=7, **orders).fit(None, y[:271])
+    later = fitted.append(History.of(None, y[271:276]))
+    for forecaster, first in (fitted, 271), (later, 276), (later.resampled(np.random.default_rng(0)), 276):
+        assert_allclose(forecaster.distribution().values.std(axis=0), 0.1 * level[first:][:7], rtol=0.45)
+    opened = later.append(None, y[276:] + 1)
+    assert opened.distribution().values.std(axis=0).min() > 0
+
+
+def test_a_day_that_an_intermittent_series_missed_by_chance_is_not_closed():
+    days = pd.date_range("2024-01-01", periods=28)
+    y = pd.Series(np.tile([1, 0, 0, 2, 0, 0, 0, 0, 0, 1, 0, 0, 1, 0], 2), days)
+    assert TimeSeries(horizon=7, order=(0, 0, 0)).fit(None, y).distribution().values.max(axis=0).min() > 0
+
+
+def test_smoothing_does_not_take_the_season_for_a_covariates_effect():
+    rng = np.random.default_rng(2)
+    days = pd.date_range("2024-01-01", periods=140)
+    X = pd.DataFrame({"promo": rng.binomial(1, 0.2, 140), "weekend": days.day_of_week > 4}, days)
+    y = np.array([0, 5, -10, 0, 30, 80, -60])[days.day_of_week] + 5 * X["promo"] + rng.normal(size=140)
+    fitted = TimeSeries("smoothing", trend=False).fit(X, y)
+    means = [fitted.distribution(X[:1].assign(promo=on).reset_index(drop=True)).mean for on in (0, 1)]
+    assert_allclose(np.ravel(means), [0, 5], atol=0.8)
+
+
+def test_a_large_shock_lasts_in_a_random_walk_but_fades_with_the_season_that_scales_it():
+    days = pd.date_range("2024-01-01", periods=700)
+    sizes = np.array([1, 4, 10, 10, 4, 1, 1])
+    size = sizes[days.day_of_week]
+    walk = pd.Series(np.cumsum(size * np.random.default_rng(0).normal(size=700)), days)
+    found = TimeSeries(horizon=7, order=(0, 1, 0), season=7, seasonal_order=(0, 0, 0)).fit(None, walk)
+    assert_allclose(found.distribution().values.std(axis=0), np.sqrt(np.cumsum(sizes**2)), rtol=0.25)
+    clouds = pd.Series(size * lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=700)), days)
+    found = TimeSeries(horizon=7, order=(1, 0, 0), season=7, seasonal_order=(0, 0, 0)).fit(None, clouds)
+    spread = found.distribution().values.std(axis=0)
+    assert spread[6] < spread[3] / 4

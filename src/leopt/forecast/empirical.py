@@ -9,6 +9,7 @@ import pandas as pd
 from leopt.core import Scenarios
 from leopt.data.history import History
 from leopt.forecast.base import Tags
+from leopt.forecast.misfit import PastErrors
 from leopt.forecast.tabular import TabularForecaster
 
 
@@ -24,9 +25,12 @@ class Empirical(TabularForecaster):
 
     def _fit(self, table: pd.DataFrame, history: History) -> None:
         self.scenarios_ = self._scenarios(history.outcomes)
+        self._mean = self.scenarios_.weights @ self.scenarios_.values
+        self._watch(PastErrors.of(history, history.outcomes - self._mean))
 
     def _append(self, table: pd.DataFrame, history: History) -> None:
         self.scenarios_ = self._scenarios(np.vstack([self.scenarios_.values, history.outcomes]))
+        self._watch(PastErrors.of(history, history.outcomes - self._mean))
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         return repeat(self.scenarios_, len(table))

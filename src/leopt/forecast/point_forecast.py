@@ -8,10 +8,13 @@ import pandas as pd
 from leopt.core import Scenarios
 from leopt.data.history import History
 from leopt.forecast.base import Forecaster, Tags, require_fit
+from leopt.forecast.misfit import MIN_ROWS, PastErrors, spread_out
 from leopt.forecast.regression.fitting import dropped_columns_notes, fit_regressor, predict
 from leopt.forecast.regression.pooling import Pooling
 from leopt.forecast.residuals import Residuals
 from leopt.forecast.tabular import TabularForecaster
+
+WATCHED_CELLS = 1000  # that are forecast to look for drift: a round figure that bounds the time
 
 
 class PointForecast(TabularForecaster):
@@ -42,9 +45,16 @@ class PointForecast(TabularForecaster):
         rows = pooling.rows(table, history)
         self._fitted = fit_regressor(regressor, rows, history.outcomes, self.seed, pooling.weights(history))
         self.regressor_ = pooling.unwrapped(self._fitted)
+        self._watch_errors(rows, history)
 
     def _append(self, table: pd.DataFrame, history: History) -> None:
-        pass
+        self._watch_errors(self._pooling.rows(table, history), history)
+
+    def _watch_errors(self, rows: pd.DataFrame, history: History) -> None:
+        if self._past or (history.is_ordered and len(rows) >= MIN_ROWS):
+            some = spread_out(len(rows), max(WATCHED_CELLS // history.width, MIN_ROWS))
+            errors = history.outcomes[some] - predict(self._fitted, rows.iloc[some])
+            self._watch(PastErrors.of(history, errors, some, has_spread=False))
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         forecasts = predict(self._fitted, self._pooling.rows(table))
@@ -52,7 +62,7 @@ class PointForecast(TabularForecaster):
 
     def notes(self) -> list[str]:
         require_fit(self)
-        return [*self._notes, *dropped_columns_notes(self.regressor_)]
+        return [*self._notes, *dropped_columns_notes(self.regressor_), *self._misfit_notes()]
 
     def out_of_sample(self) -> Forecaster:
         return Residuals(self.regressor, seed=self.seed)

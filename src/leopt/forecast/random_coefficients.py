@@ -14,6 +14,7 @@ from leopt.core.arguments import check_switch, whole_number
 from leopt.data.history import History
 from leopt.forecast.base import Forecaster, Tags
 from leopt.forecast.local_weights.coordinates import Coordinates, check_transformer
+from leopt.forecast.misfit import PastErrors
 from leopt.forecast.normal_sample import SAMPLES, covariance_root, standard_normal
 from leopt.forecast.regression.fitting import seeded
 from leopt.forecast.regression.least_squares import Decomposition
@@ -105,10 +106,17 @@ class RandomCoefficients(TabularForecaster):
         self.draws_ = self.coefficients_ + errors
         self._own_shocks = own
         self._additive = own @ noise if self.additive else 0.0
+        self._watch_errors(history, self.residuals_)
+
+    def _watch_errors(self, history: History, errors: Floats) -> None:
+        remedy = "Residuals with scale=True, or AutoForecast" if self.additive else None
+        self._watch(PastErrors.of(history, errors, remedy=remedy, has_spread=self.additive))
 
     def _append(self, table: pd.DataFrame, history: History) -> None:
         X = self._functions(self._by_date(table))
-        self.residuals_ = np.vstack([self.residuals_, self._errors(X, history.outcomes)])
+        errors = self._errors(X, history.outcomes)
+        self.residuals_ = np.vstack([self.residuals_, errors])
+        self._watch_errors(history, errors)
         if self.additive:
             noise = self._noise()
             if len(noise) != self._own_shocks.shape[1]:  # there were fewer rows than targets

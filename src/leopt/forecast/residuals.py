@@ -16,6 +16,7 @@ from leopt.data.history import History
 from leopt.forecast.base import Forecaster, Tags
 from leopt.forecast.date_folds import folds_by_date
 from leopt.forecast.default_pipeline import calendar_of
+from leopt.forecast.misfit import PastErrors
 from leopt.forecast.normal_sample import SAMPLES, normal_like
 from leopt.forecast.regression.fitting import dropped_columns_notes, predict
 from leopt.forecast.regression.folds import FOLDS, Sample
@@ -118,6 +119,8 @@ class Residuals(TabularForecaster):
         self.outliers_ = rows.index.delete(kept)
         self._outcomes = history.outcomes[self.rows_]
         self._set_errors()
+        sizes = self._scale.past_sizes if self._scale else None
+        self._watch_errors(history, self.residuals_, self.rows_, sizes)
 
     def _append(self, table: pd.DataFrame, history: History) -> None:
         rows = self._pooling.rows(table, history)
@@ -134,6 +137,11 @@ class Residuals(TabularForecaster):
         self.rows_ = np.r_[self.rows_, len(self._borrowing.seen) - len(rows) + kept]
         self._outcomes = np.vstack([self._outcomes, history.outcomes[kept]])
         self._set_errors()
+        self._watch_errors(history, residuals[kept], kept, sizes[kept])
+
+    def _watch_errors(self, history: History, errors: Floats, rows: Integers, sizes: Floats | None) -> None:
+        remedy = None if self._scale else "scale=True, or AutoForecast"
+        self._watch(PastErrors.of(history, errors, rows, sizes, remedy))
 
     def _set_errors(self) -> None:
         self.residuals_ = self._borrowing.filled(self.residuals_)

@@ -21,6 +21,7 @@ from leopt.forecast.base import Forecaster, Tags, require_fit
 from leopt.forecast.default_pipeline import calendar_of
 from leopt.forecast.delegation import handed_history
 from leopt.forecast.leaks import leak_notes
+from leopt.forecast.misfit import PastErrors
 from leopt.forecast.panel import Borrowing, shared_features, whole_decisions
 from leopt.forecast.regression.fitting import for_folds
 
@@ -62,6 +63,7 @@ class TabularForecaster(Forecaster):
         else:
             history = self._learnable(_read(X, Y, sample_weight), None)
         self._notes: list[str] = []
+        self._past: PastErrors | None = None
         if not self._uses_single_cells():
             history, self._notes = whole_decisions(history, type(self).__name__)
         self._borrowing = Borrowing(history)
@@ -178,7 +180,14 @@ class TabularForecaster(Forecaster):
 
     def notes(self) -> list[str]:
         require_fit(self)
-        return [*self._notes, *self._borrowing.notes]
+        return [*self._notes, *self._borrowing.notes, *self._misfit_notes()]
+
+    def _misfit_notes(self) -> list[str]:
+        return self._past.notes if self._past else []
+
+    def _watch(self, errors: PastErrors) -> None:
+        """Keep these errors, after any earlier ones, for `notes` to judge."""
+        self._past = self._past.followed_by(errors) if self._past else errors
 
     def for_subsets(self) -> Forecaster:
         return for_folds(clone(self))

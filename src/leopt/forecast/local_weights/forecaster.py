@@ -28,6 +28,7 @@ from leopt.forecast.local_weights.neighbourhoods import (
     Rule,
     ValidationSet,
 )
+from leopt.forecast.misfit import MIN_ROWS, PastErrors, spread_out
 from leopt.forecast.panel import differing_columns, shared_features
 from leopt.forecast.regression.failures import explained
 from leopt.forecast.regression.fitting import seeded_clone
@@ -36,6 +37,7 @@ from leopt.forecast.tabular import TabularForecaster
 
 METHODS = ("knn", "kernel", "tree", "forest")
 MAX_HELD_OUT = 2000  # rows that score each size: more would make tuning quadratic in the history
+WATCHED_ROWS = 120  # that are forecast to look for drift: a round figure that bounds the time
 
 _TREES = (DecisionTreeRegressor, RandomForestRegressor, ExtraTreesRegressor)
 _SIZES = {Nearest: "k", GivenNeighbours: "k", Kernel: "bandwidth", Leaves: "leaf_size"}
@@ -135,12 +137,28 @@ class LocalWeights(TabularForecaster):
         self.rule_ = rule
         self.targets_ = targets
         self.index_ = table.index
+        if history.is_ordered and len(points) >= MIN_ROWS:
+            self._watch_errors(history, points)
 
     def _append(self, table: pd.DataFrame, history: History) -> None:
         table = self._by_date(table)
-        self.rule_ = self.rule_.appended(self.coordinates_(table))
+        points = self.coordinates_(table)
+        self.rule_ = self.rule_.appended(points)
         self.targets_ = np.vstack([self.targets_, history.outcomes])
         self.index_ = self.index_.append(table.index)
+        if self._past:
+            self._watch_errors(history, points)
+
+    def _watch_errors(self, history: History, points: Floats) -> None:
+        """Of some of the latest rows, each against its neighbours but itself."""
+        first = len(self.targets_) - len(points)
+        some = spread_out(len(points), WATCHED_ROWS * len(points) // len(self.targets_) or 1)
+        errors = np.full((len(some), self.targets_.shape[1]), np.nan)
+        for error, row, (rows, weights) in zip(errors, first + some, self._around(points[some]), strict=True):
+            others = weights * (rows != row)
+            if others.any():
+                error[:] = self.targets_[row] - others @ self.targets_[rows] / others.sum()
+        self._watch(PastErrors.of(history, errors, some, has_spread=False))
 
     def _around(self, points: Floats) -> Iterator[Neighbours]:
         """Each point's neighbours, with their own weights counted in."""

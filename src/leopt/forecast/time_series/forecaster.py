@@ -17,12 +17,14 @@ from leopt.data.features import first_cell, holds_dates, holds_numbers
 from leopt.data.history import History
 from leopt.data.join import check_same_rows
 from leopt.data.periods import Periods, in_time_order
-from leopt.data.targets import as_targets
+from leopt.data.targets import as_targets, named_table
 from leopt.forecast.base import Tags, require_fit
 from leopt.forecast.local_weights.coordinates import Coordinates
 from leopt.forecast.normal_sample import covariance_root
+from leopt.forecast.panel import donors
 from leopt.forecast.tabular import TabularForecaster
 from leopt.forecast.time_series.models import SeriesModel, fit_arima, fit_smoothing
+from leopt.forecast.time_series.swings import Swings, always_zero, seasonal_sizes
 
 MODELS = ("arima", "smoothing")
 ERRORS = ("bootstrap", "normal")
@@ -137,6 +139,30 @@ class TimeSeries(TabularForecaster):
         self._covariates = self.periods_.filled(index, X)
         self.opening_ = targets[:MIN_PERIODS]
         self._estimate(self.periods_.filled(index, self._modelled(targets, index)).T)
+        self._learn_swings(self.periods_.filled(index, targets), index)
+
+    def _learn_swings(self, values: Floats, index: pd.Index) -> None:
+        """Set `_swings`, and the `_shocks` that paths draw: the residuals at the usual size."""
+        season = self._season()
+        cycles = [season if season > 1 else self.periods_.season]
+        if index.dtype.kind == "M" and index[1] - index[0] < pd.Timedelta(days=1):
+            cycles.append(7 * cycles[0])  # a shop that closes at night may close on Sundays too
+        periods = np.arange(len(values))[-len(self.residuals_) :]
+        self._swings = []
+        shocks = self.residuals_.copy()
+        is_open = np.ones(shocks.shape, bool)
+        for series, own in enumerate(values.T):
+            swings = Swings(is_zero=always_zero(own, cycles), sizes=np.ones(1))
+            rows = is_open[:, series] = ~swings.zero_at(periods)
+            sizes, shocks[rows, series] = seasonal_sizes(shocks[rows, series], periods[rows], season)
+            shocks[:, series] -= shocks[rows, series].mean()
+            swings = replace(swings, sizes=sizes)
+            if len(sizes) > 1:
+                response = self.models_[series].state.ahead(season // 2 + 1)[1][:, 0]
+                swings = swings.matched_to(self.residuals_[:, series], periods, response)
+            self._swings.append(swings)
+        rows = is_open.any(axis=1)
+        self._shocks = np.take_along_axis(shocks[rows], donors(is_open[rows]), axis=0)
 
     def _estimate(self, series: Iterable[Floats]) -> None:
         X = self._covariates
@@ -160,13 +186,20 @@ class TimeSeries(TabularForecaster):
         """
         X = self._covariates
         other = copy(self)
-        shocks = rng.choice(self.residuals_, len(X)).T
+        first = self.periods_.count - len(X)
+        sizes = [swings.size_at(first + np.arange(len(X))) for swings in self._swings]
+        shocks = rng.choice(self._shocks, len(X)).T * sizes
         runs = [model.state.simulate(own) for model, own in zip(self.models_, shocks, strict=True)]
         other._estimate(
-            model.regression(X, self.periods_.count - len(X)) + values
-            for model, (_, values) in zip(self.models_, runs, strict=True)
+            model.regression(X, first) + values for model, (_, values) in zip(self.models_, runs, strict=True)
         )
         other.periods_ = replace(self.periods_, count=len(X))
+        other._swings = [swings.from_period(first) for swings in self._swings]
+        other._shocks = other.residuals_
+        if any(len(swings.sizes) > 1 or swings.is_zero.any() for swings in self._swings):
+            other._shocks = (
+                self._shocks * other.residuals_.std(axis=0) / np.maximum(shocks.std(axis=1), 1e-300)
+            )
         other.models_ = [
             replace(new, state=new.state.plus_forecast(replace(end, mean=model.state.mean - end.mean)))
             for model, new, (end, _) in zip(self.models_, other.models_, runs, strict=True)
@@ -186,11 +219,13 @@ class TimeSeries(TabularForecaster):
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         return self.distributions(table)
 
-    def append(self, X: Any, Y: Any) -> Self:
+    def append(self, X: Any, Y: Any = None, sample_weight: Any = None) -> Self:
         """A copy that has also seen these later periods. Its coefficients and residuals stay as fitted."""
+        if sample_weight is not None:
+            raise InputError("The new rows have weights, which TimeSeries cannot use.")
         return self._after(self._observed(X, Y))
 
-    def rolling(self, X: Any, Y: Any, step: int | None = None) -> Iterator[Scenarios]:
+    def rolling(self, X: Any, Y: Any = None, step: int | None = None) -> Iterator[Scenarios]:
         """The paths from every `step`-th of these later periods, given only the values before it.
 
         `step` is by default the `horizon`. Only horizons that lie wholly within the rows are forecast.
@@ -215,6 +250,11 @@ class TimeSeries(TabularForecaster):
     def _observed(self, X: Any, Y: Any) -> Stretch:
         """Checked later periods, with their values in the order of the fitted series."""
         require_fit(self)
+        if isinstance(X, History):
+            history = self._weighed(History.of(X, Y).requiring_targets())
+            history.require_every_period()
+            X = history.features
+            Y = named_table(history.outcomes, X.index, history.outcome_names)
         targets = as_targets(as_pandas(Y))
         index = Y.index if hasattr(Y, "iloc") else pd.RangeIndex(len(targets))
         rows = pd.DataFrame(index=index) if X is None else self.features_.rows(X)
@@ -244,6 +284,8 @@ class TimeSeries(TabularForecaster):
             replace(model, state=model.state.skip(stretch.skipped).filter(y - regression)[0])
             for (model, regression), y in zip(self._regressions(stretch), values.T, strict=True)
         ]
+        periods = self.periods_.count + stretch.steps
+        later._swings = [one.after(periods, y) for one, y in zip(self._swings, stretch.values.T, strict=True)]
         later.periods_ = self.periods_.through(stretch.rows.index, stretch.skipped)
         return later
 
@@ -262,13 +304,16 @@ class TimeSeries(TabularForecaster):
         horizon = int(open_periods[-1]) + 1
         rng = np.random.default_rng(self.seed)
         if self.errors == "bootstrap":
-            paths = rng.choice(self.residuals_, (self.paths, horizon))
+            paths = rng.choice(self._shocks, (self.paths, horizon))
         else:
-            root = covariance_root(self.residuals_, len(self.residuals_))
+            root = covariance_root(self._shocks, len(self._shocks))
             paths = rng.standard_normal((self.paths, horizon, len(root))) @ root
+        periods = self.periods_.count + stretch.skipped + np.arange(horizon)
         for series, (model, regression) in enumerate(self._regressions(stretch)):
             forecast, loadings = model.state.skip(stretch.skipped).ahead(horizon)
-            paths[..., series] = regression + forecast + paths[..., series] @ loadings.T
+            swings = self._swings[series]
+            paths[..., series] = regression + forecast + swings.errors(paths[..., series], loadings, periods)
+            paths[:, swings.zero_at(periods), series] = 0
         paths = np.exp(paths[:, open_periods]) if self.log else paths[:, open_periods]
         return Scenarios(paths[..., 0] if len(self.models_) == 1 else paths)
 

@@ -59,7 +59,7 @@ def fit_arima(
     y: Floats, X: Floats, order: Any, seasonal_order: Any, season: int, trend: bool | None
 ) -> tuple[SeriesModel, Floats]:
     """The model and its shocks. What is None is chosen, much as by Hyndman and Khandakar."""
-    rest = y - X @ _effects(X, y)
+    rest = y - X @ _effects(X, y, season)
     has_season = seasonal_order is None and _is_seasonal(rest, season)
     # A seasonal difference with its moving average covers every pattern from fixed to fast-changing.
     moving = has_season and season <= LONGEST_MOVING_SEASON
@@ -113,13 +113,13 @@ def fit_smoothing(y: Floats, X: Floats, season: int, trend: bool | None) -> tupl
     """Additive exponential smoothing of what the covariates leave, with or without a damped trend."""
     from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
-    if not _is_seasonal(y - X @ _effects(X, y), season):
+    if not _is_seasonal(y - X @ _effects(X, y, season), season):
         season = 1
     terms = Terms(False, False, season if season > LONGEST_MOVING_SEASON else 1)
     season //= terms.season
     design = terms.beside(X)
     _require_periods(len(y), design.shape[1] + season + 1)
-    coefficients = _effects(design, y)
+    coefficients = _effects(design, y, season)
     rest = y - design @ coefficients
     if _is_negligible(rest - rest.mean(), y):
         return fit_arima(y, X, (0, 0, 0), None, terms.season, False)
@@ -223,10 +223,22 @@ def _white_noise() -> StateSpace:
     return StateSpace(np.ones(1), np.zeros((1, 1)), np.eye(1), np.zeros(1), np.eye(1))
 
 
-def _effects(design: Floats, y: Floats) -> Floats:
-    """Least squares in changes, where a wandering level cannot pass for the effect of a covariate."""
+def _effects(design: Floats, y: Floats, season: int) -> Floats:
+    """Least squares in changes, where a wandering level cannot pass for the effect of a covariate.
+
+    Nor can a season. It gets only what the covariates do not explain, so that a weekday column keeps its own.
+    """
     changes = np.diff(design, axis=0)
-    return _least_squares(changes - changes.mean(axis=0), np.diff(y))[0]
+    changes = changes - changes.mean(axis=0)
+    steps = np.diff(y)
+    effects, rest = _least_squares(changes, steps)
+    if not design.shape[1] or not _is_seasonal(y - design @ effects, season):
+        return effects
+    waves = np.diff(Terms(False, True, season).beside(design[:, :0]), axis=0)
+    apart = _least_squares(waves, changes)[1]
+    # What is left of a covariate that only follows the season is rounding.
+    apart[:, np.linalg.norm(apart, axis=0) <= 1e-9 * np.linalg.norm(changes, axis=0)] = 0
+    return effects + _least_squares(apart, rest)[0]
 
 
 def _is_seasonal(series: Floats, season: int) -> bool:
