@@ -112,13 +112,12 @@ class _Chosen:
     pairs: tuple[tuple[Hashable, str], ...]
 
 
-def keep_calendar(unfitted: Any, fitted: Any) -> Any:
+def keep_calendar(unfitted: Any, fitted: Any) -> None:
     """Change `unfitted` to read the calendar that `fitted` chose. A fold may be too short to choose it."""
     pairs = dict.fromkeys(pair for step in _fitted_encoders(fitted) for pair in step.calendar_)
     steps = [step for step in unfitted.get_params().values() if isinstance(step, ColumnTypes)]
     if pairs and len(steps) == 1:
         steps[0].set_params(calendar=_Chosen(tuple(pairs)), timeline=False)
-    return unfitted
 
 
 def _fitted_encoders(fitted: Any) -> Iterator["ColumnTypes"]:

@@ -25,6 +25,7 @@ class Sample:
     targets: Floats
     split: int | list[Fold] | Callable[[], list[Fold]]
     weights: Floats | None = None
+    is_split_by_user: bool = False
 
     @classmethod
     def of(cls, table: pd.DataFrame, targets: Floats, cv: Any, weights: Floats | None = None) -> "Sample":
@@ -42,7 +43,7 @@ class Sample:
             raise InputError(f"cv cannot split the history: {error}") from error
         if not folds or not all(len(train) and len(test) for train, test in folds):
             raise InputError("cv must give at least one fold, each with rows to train on and rows to test.")
-        return cls(table, targets, folds, weights)
+        return cls(table, targets, folds, weights, is_split_by_user=True)
 
     @cached_property
     def cv(self) -> int | list[Fold]:
@@ -65,7 +66,13 @@ class Sample:
             moved = ((position[train], position[test]) for train, test in cv)
             left = ((train[train >= 0], test[test >= 0]) for train, test in moved)
             cv = [(train, test) for train, test in left if len(train) and len(test)] or FOLDS
-        return Sample(self.table.iloc[rows], self.targets[rows], cv, self.weights_of(rows))
+        return replace(
+            self,
+            table=self.table.iloc[rows],
+            targets=self.targets[rows],
+            split=cv,
+            weights=self.weights_of(rows),
+        )
 
     def relabelled(self, rows: Integers, targets: Floats) -> "Sample":
         """Other targets for some rows, with folds that test each of those rows exactly once."""

@@ -127,7 +127,9 @@ class _Methods:
     def _refits(self, folds: Iterable[Fold]) -> FoldFits:
         table = self._sample.table
         targets = self._sample.targets
-        regressor = keep_calendar(for_folds(seeded_clone(self._regressor, self._seed)), self._fitted)
+        regressor = for_folds(seeded_clone(self._regressor, self._seed))
+        if not self._sample.is_split_by_user:
+            keep_calendar(regressor, self._fitted)
 
         def fit(rows: Integers) -> Any:
             weights = self._sample.weights_of(rows)

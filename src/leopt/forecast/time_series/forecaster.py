@@ -24,7 +24,7 @@ from leopt.forecast.normal_sample import covariance_root
 from leopt.forecast.panel import donors
 from leopt.forecast.tabular import TabularForecaster
 from leopt.forecast.time_series.models import SeriesModel, fit_arima, fit_smoothing
-from leopt.forecast.time_series.swings import Swings, always_zero, seasonal_sizes
+from leopt.forecast.time_series.swings import Swings, always_zero
 
 MODELS = ("arima", "smoothing")
 ERRORS = ("bootstrap", "normal")
@@ -152,14 +152,10 @@ class TimeSeries(TabularForecaster):
         shocks = self.residuals_.copy()
         is_open = np.ones(shocks.shape, bool)
         for series, own in enumerate(values.T):
-            swings = Swings(is_zero=always_zero(own, cycles), sizes=np.ones(1))
-            rows = is_open[:, series] = ~swings.zero_at(periods)
-            sizes, shocks[rows, series] = seasonal_sizes(shocks[rows, series], periods[rows], season)
-            shocks[:, series] -= shocks[rows, series].mean()
-            swings = replace(swings, sizes=sizes)
-            if len(sizes) > 1:
-                response = self.models_[series].state.ahead(season // 2 + 1)[1][:, 0]
-                swings = swings.matched_to(self.residuals_[:, series], periods, response)
+            swings = Swings(is_zero=always_zero(own, cycles), sizes=np.ones((1, 1)))
+            is_open[:, series] = ~swings.zero_at(periods)
+            swings, usual = swings.learned(shocks[:, series], periods, season, self.models_[series].state)
+            shocks[is_open[:, series], series] = usual
             self._swings.append(swings)
         rows = is_open.any(axis=1)
         self._shocks = np.take_along_axis(shocks[rows], donors(is_open[rows]), axis=0)
@@ -196,7 +192,7 @@ class TimeSeries(TabularForecaster):
         other.periods_ = replace(self.periods_, count=len(X))
         other._swings = [swings.from_period(first) for swings in self._swings]
         other._shocks = other.residuals_
-        if any(len(swings.sizes) > 1 or swings.is_zero.any() for swings in self._swings):
+        if any(swings.sizes.size > 1 or swings.is_zero.any() for swings in self._swings):
             other._shocks = (
                 self._shocks * other.residuals_.std(axis=0) / np.maximum(shocks.std(axis=1), 1e-300)
             )
@@ -308,11 +304,13 @@ class TimeSeries(TabularForecaster):
         else:
             root = covariance_root(self._shocks, len(self._shocks))
             paths = rng.standard_normal((self.paths, horizon, len(root))) @ root
-        periods = self.periods_.count + stretch.skipped + np.arange(horizon)
+        leads = stretch.skipped + np.arange(horizon)
+        periods = self.periods_.count + leads
         for series, (model, regression) in enumerate(self._regressions(stretch)):
             forecast, loadings = model.state.skip(stretch.skipped).ahead(horizon)
             swings = self._swings[series]
-            paths[..., series] = regression + forecast + swings.errors(paths[..., series], loadings, periods)
+            errors = paths[..., series] @ loadings.T * swings.size_at(periods, leads)
+            paths[..., series] = regression + forecast + errors
             paths[:, swings.zero_at(periods), series] = 0
         paths = np.exp(paths[:, open_periods]) if self.log else paths[:, open_periods]
         return Scenarios(paths[..., 0] if len(self.models_) == 1 else paths)

@@ -1,4 +1,4 @@
-"""How the size of a series' shocks follows its season, down to periods that are always zero."""
+"""How the size of a series' errors follows its season, down to periods that are always zero."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,9 +7,11 @@ import numpy as np
 from scipy.special import bdtrc, fdtrc
 
 from leopt.core import Booleans, Floats, Integers
+from leopt.forecast.time_series.state_space import StateSpace
 
 LEVEL = 0.002  # as for the test of a season in the mean
 MIN_CYCLES = 3  # with fewer, a place's size without one of its shocks is that of a single other
+MAX_LEADS = 200  # with sizes of their own: a round figure that bounds the time
 FLOOR = 0.01  # of the mean shock, as for the scale of Residuals
 
 
@@ -19,34 +21,37 @@ class Swings:
 
     is_zero: Booleans
     sizes: Floats
-    """Of the shocks, relative to the usual one."""
-    scales_errors: bool = False
-    """Whether a size holds for a period's whole error, as the sun's height scales the clouds' lasting effect.
-    Otherwise it holds for the period's own shock, which later periods inherit as it is."""
+    """`(leads, places)`: of an error there, relative to what shocks of the usual size would give."""
 
     def zero_at(self, periods: Integers) -> Booleans:
         return self.is_zero[periods % len(self.is_zero)]
 
-    def size_at(self, periods: Integers) -> Floats:
-        return self.sizes[periods % len(self.sizes)] * ~self.zero_at(periods)
+    def size_at(self, periods: Integers, leads: Integers | int = 0) -> Floats:
+        """`leads` counts the periods between the last observed one and each."""
+        longest, season = self.sizes.shape
+        return self.sizes[np.minimum(leads, longest - 1), periods % season] * ~self.zero_at(periods)
 
-    def errors(self, shocks: Floats, loadings: Floats, periods: Integers) -> Floats:
-        """Those of `(paths, periods)`, from shocks of the usual size."""
-        sizes = self.size_at(periods)
-        return sizes * (shocks @ loadings.T) if self.scales_errors else (sizes * shocks) @ loadings.T
+    def learned(
+        self, shocks: Floats, periods: Integers, season: int, state: StateSpace
+    ) -> tuple[Self, Floats]:
+        """A copy with the sizes of the errors that these shocks add up to, and the shocks at the usual size.
 
-    def matched_to(self, shocks: Floats, periods: Integers, response: Floats) -> Self:
-        """A copy with the `scales_errors` under which past errors are likelier, at the lead of `response`.
-
-        That is the effect of a shock on its own period and on each later one.
+        Each lead has its own: a large shock lasts in a random walk, but clouds matter less as the sun sets.
         """
-        sizes = self.size_at(periods)
-        is_open = sizes[len(response) - 1 :] > 0
-        squares = np.convolve(shocks, response, "valid")[is_open] ** 2
-        inherited = np.convolve(sizes**2, response**2, "valid")[is_open]
-        scaled = sizes[len(response) - 1 :][is_open] ** 2
-        losses = [np.log(one).mean() + np.log(np.mean(squares / one)) for one in (inherited, scaled)]
-        return replace(self, scales_errors=bool(losses[1] < losses[0]))
+        is_open = ~self.zero_at(periods)
+        first, usual = _seasonal_sizes(shocks[is_open], periods[is_open], season)
+        usual = usual - usual.mean()
+        if len(first) == 1:
+            return self, usual
+        response = state.ahead(min(season, MAX_LEADS))[1][:, 0]
+        errors = np.zeros_like(shocks)
+        sizes = np.empty((len(response), season))
+        for lead, effect in enumerate(response):
+            errors[lead:] += effect * shocks[: len(shocks) - lead]
+            expected = np.linalg.norm(response[: lead + 1]) * np.abs(shocks[is_open]).mean()
+            own = _seasonal_sizes(errors[is_open], periods[is_open], season)[0]
+            sizes[lead] = own * np.abs(errors[is_open]).mean() / expected
+        return replace(self, sizes=sizes), usual
 
     def after(self, periods: Integers, values: Floats) -> Self:
         """A copy that has seen these values. A place that has had another is no longer zero."""
@@ -56,7 +61,7 @@ class Swings:
 
     def from_period(self, first: int) -> Self:
         """A copy in which that period has the number 0."""
-        return replace(self, is_zero=np.roll(self.is_zero, -first), sizes=np.roll(self.sizes, -first))
+        return replace(self, is_zero=np.roll(self.is_zero, -first), sizes=np.roll(self.sizes, -first, axis=1))
 
 
 def always_zero(values: Floats, cycles: list[int]) -> Booleans:
@@ -78,7 +83,7 @@ def always_zero(values: Floats, cycles: list[int]) -> Booleans:
     return found
 
 
-def seasonal_sizes(shocks: Floats, periods: Integers, season: int) -> tuple[Floats, Floats]:
+def _seasonal_sizes(shocks: Floats, periods: Integers, season: int) -> tuple[Floats, Floats]:
     """The size at each place, and each shock over a size that was learned without it.
 
     The sizes are all one, unless an F test finds that the absolute shocks differ by place.
