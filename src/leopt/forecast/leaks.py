@@ -13,6 +13,7 @@ from leopt.data.history import History
 TOLERANCE = 0.02  # of the target's median change: room for rounding, and far closer than a forecast comes
 AGREEMENT = 0.95  # the share of changes that must be reproduced, which allows for a few corrected rows
 LOOSE_FIT = 0.1  # a plain fit that leaves more of the squared changes is not looked at again
+MAX_ROWS = 10_000  # the latest ones, from which the pairs are taken
 MAX_PAIRS = 200  # of rows, in which the target changes
 SPARE_PAIRS = 10  # beyond three for each feature, so that no match is chance
 MAX_PARTS = 24  # features in one formula
@@ -82,16 +83,22 @@ def _formulas(
     It works on the changes from one row of a series to its next. On levels, a series' size or yesterday's
     outcome would seem to give the target too.
     """
-    usable = history.seen & (history.values > 0) if is_product else history.seen
+    first = max(len(history) - max(MAX_ROWS // history.width, 3), 0) * history.width
+    table = table.iloc[first:]
+    values = history.values[first:]
+    usable = history.seen[first:]
+    if is_product:
+        targets = targets[(values >= 0).all(axis=0)[targets]]
+        usable = usable & (values > 0)
     is_complete = usable.all(axis=0)[targets]
     for group in [targets[is_complete], *targets[~is_complete][:MAX_TARGETS, None]]:
         if not len(group):
             continue
-        rows = _pairs(usable[:, group[0]], history.values, group, history.width)
+        rows = _pairs(usable[:, group[0]], values, group, history.width)
         if len(rows) < 2 * SPARE_PAIRS:
             continue
         features = _changes(_numbers(table.iloc[rows]), is_product)
-        changes = _changes(history.values[rows][:, group], is_product)
+        changes = _changes(values[rows][:, group], is_product)
         lengths = np.linalg.norm(features, axis=0)
         varying = np.flatnonzero(lengths)
         features = features[:, varying] / lengths[varying]
@@ -104,7 +111,7 @@ def _pairs(usable: Booleans, values: Floats, targets: Integers, width: int) -> I
     """Some usable rows, and then the next one of each one's series. Most show a change in the targets."""
     rows = np.arange(len(usable)).reshape(-1, width).T[usable.reshape(-1, width).T]
     pairs = np.stack([rows[:-1], rows[1:]])
-    pairs = _evenly(pairs[:, pairs[0] % width == pairs[1] % width], 50 * MAX_PAIRS)
+    pairs = pairs[:, pairs[0] % width == pairs[1] % width]
     before, after = values[pairs[..., None], targets[:MAX_TARGETS]]
     moves = (before != after).any(axis=1)
     return np.hstack([_evenly(pairs[:, moves], MAX_PAIRS), _evenly(pairs[:, ~moves], MAX_PAIRS // 2)]).ravel()
