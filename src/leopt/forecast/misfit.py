@@ -199,7 +199,8 @@ class PastErrors:
         forecasts = self.outcomes - self.errors
         forecasts = forecasts - _mean(forecasts)
         varies = _mean(np.abs(forecasts)) > MIN_SIGNAL * _mean(np.abs(self.errors))
-        yield from _ends("the forecast", np.nan_to_num(forecasts) * varies)
+        if varies.mean() >= 0.5:
+            yield from _ends("the forecast", np.nan_to_num(forecasts) * varies)
         shape = (len(self.errors), -1)
         for name, column in features.items():
             is_number = is_numeric(column.dtype)

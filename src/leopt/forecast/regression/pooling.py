@@ -22,7 +22,7 @@ POOLINGS = ("pooled", "shared", "per_series")
 PENALTIES = np.logspace(-3, 5, 17)  # on columns of width one: from next to no shrinkage to nearly all
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)  # checks of text would print the table for each one
 class _Bundle:
     """One decision: its `s` rows of a table, which of their `(s, m)` targets were seen, and weights."""
 
