@@ -114,3 +114,15 @@ def test_the_reference_keeps_outcomes_in_their_range():
     planner = Prescriber(problem, leopt.PointForecast(), {"cut": "cut"}).fit(X, 9 - 2 * X["cut"])
     # The plan cuts 4, which takes 8 off each outcome: the first would be -5.
     assert planner.evaluate(X.iloc[[0, 0]], [3.0, 10.0]).values == pytest.approx([4, 5 * 2 + 4])
+
+
+def test_an_entry_that_ignores_a_control_has_exactly_no_slope_in_it():
+    spend = cp.Variable(3, name="spend", nonneg=True)
+    sales = cp.Parameter(3, name="sales")
+    problem = leopt.from_cvxpy(
+        cp.Problem(cp.Maximize(cp.sum(cp.minimum(sales, 5) - spend))), [spend], [sales]
+    )
+    X = pd.DataFrame(np.random.default_rng(0).uniform(0, 3, (9, 3)), columns=list("abc"))
+    forecaster = Lines(np.full((1, 3), 0.7), np.diag([1.1, 2.3, 0.9])[None])
+    planner = Prescriber(problem, forecaster, {name: f"spend[{j}]" for j, name in enumerate(X)})
+    assert np.count_nonzero(planner.fit(X, X.to_numpy() + 1).program()[1].values[0, 3:]) == 3

@@ -204,3 +204,17 @@ def test_a_flag_and_a_variable_are_chosen_with_the_price():
     plan = Prescriber(problem, leopt.PointForecast(), controls).fit(table, sales).decide()
     assert plan.iloc[0].to_dict() == pytest.approx({"order": 29, "ads": 1, "price": 3, "deal": 1})
     assert plan.attrs["status"] == ["optimal"]
+
+
+def test_backtest_and_compare_score_a_price_as_evaluate_does():
+    controls = {"price": [2, 3]}
+    planner = Prescriber(SHOP, Elastic(), controls)
+    expected = planner.fit(X[:36], Y[:36]).evaluate(X[36:], Y[36:]).values
+    played = leopt.backtest(planner, X, Y, start=36, refit=None)
+    assert list(played.decisions.columns) == ["order", "price"]
+    np.testing.assert_allclose(played.values, expected)
+    study = leopt.compare(SHOP, {"own": Elastic()}, X, Y, controls=controls, cv=0.1)
+    np.testing.assert_allclose(study.values["own"], expected)
+    slope = LinearRegression().fit(X[:36], Y[:36]).coef_[0]
+    best = [(price - COST) * (Y + slope * (price - X["price"]))[36:].clip(lower=0) for price in (2, 3)]
+    np.testing.assert_allclose(study.baselines["perfect_foresight"], np.max(best, axis=0), atol=1e-9)

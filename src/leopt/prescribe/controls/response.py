@@ -57,6 +57,7 @@ class Probe:
         self._controls = controls
         self._targets = problem.uncertain.names
         self._span = Span(points)
+        self._ranges = np.ptp(points, axis=0)
         self._anchors = _anchors(points, self._span)
         steps = self._span.along @ (self._anchors[1:] - self._anchors[0]).T
         self._to_slopes = np.linalg.solve(steps, self._span.along)
@@ -95,6 +96,8 @@ class Probe:
         shared = (np.ptp(steps, axis=0) <= noise[:, None]).all(axis=1)
         responds = size > noise
         slopes = np.where(shared[:, None], steps[0], steps) @ self._to_slopes * responds[:, None]
+        # Rounding leaves specks where an entry ignores a control, which would upset the solver's scaling.
+        slopes[np.abs(slopes) * self._ranges <= noise[:, None]] = 0
         miss = np.abs(moves - slopes @ (points - points[0]).T).max(axis=0)
         # In a flat span, the history itself strays a little from the plane of the anchors.
         if (bent := miss > (AFFINE * (100 if self._span.is_flat else 1) * size + noise)[:, None]).any():
