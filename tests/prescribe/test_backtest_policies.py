@@ -108,7 +108,7 @@ def test_a_baseline_that_goes_wrong():
     with pytest.raises(leopt.InputError, match="Period 2024-01-29 of the baseline"):
         leopt.backtest(planner(), X, Y, start=28, baseline=lambda *_: [1, 2, 3])
     with pytest.raises(leopt.InputError, match="baseline must be a function"):
-        leopt.backtest(planner(), X, Y, baseline=3)
+        leopt.backtest(planner(), X, Y, baseline=lambda past: [1, 2])
 
 
 def test_a_forecaster_that_follows_outcomes_sees_each_one_and_is_seldom_refitted():

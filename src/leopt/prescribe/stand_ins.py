@@ -51,7 +51,8 @@ def with_stand_ins(past: History, rows: History) -> Floats:
         recent = slice(max(now - LOOK_BACK, 0), now + 1)
         entries = np.flatnonzero(hidden[row])
         rng = np.random.default_rng(now)
-        drawn = _draws(*(part[recent, entries] for part in (values, seen, exact, predicted)), rng)
+        cells = recent, entries
+        drawn = _draws(values[cells], seen[cells], exact[cells], predicted[cells], rng)
         is_new = np.isnan(drawn)  # it has no value yet, so it takes that of another entry
         drawn[is_new] = rng.choice(values[now, seen[now]], is_new.sum())
         outcomes[row, entries] = np.where(seen[now, entries], np.maximum(drawn, values[now, entries]), drawn)

@@ -1,5 +1,6 @@
 """What decides in a backtest, and the user's own rule as such a policy."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -46,7 +47,7 @@ class OwnPolicy(Policy):
 
     def __init__(self, given: Any, timeline: Timeline) -> None:
         self._is_object = hasattr(given, "fit") and hasattr(given, "decide")
-        if isinstance(given, type) or not (self._is_object or callable(given)):
+        if isinstance(given, type) or not (self._is_object or _takes_four(given)):
             raise InputError(
                 "baseline must be a function policy(X, Y, X_next, known), an object with fit(X, Y) and "
                 f"decide(X), a forecaster or a Prescriber, not {given!r:.200}."
@@ -81,3 +82,11 @@ class OwnPolicy(Policy):
 def _tables(past: History) -> tuple[Any, Any]:
     """Copies, so that nothing the policy does to them reaches the history."""
     return as_given(past.X.copy()), targets_with_gaps(past)
+
+
+def _takes_four(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None, None, None, None)
+    except (TypeError, ValueError):
+        return False
+    return True

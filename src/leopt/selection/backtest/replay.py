@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leopt.core import Floats, InputError, located
+from leopt.core import Floats, Hint, InputError, Option
 from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.prescribe.stand_ins import is_scored, stand_in_notes, with_stand_ins
@@ -45,6 +45,9 @@ def as_recorded(history: History, X: Any, Y: Any) -> History:
         return replace(history, at_least=None)
     if isinstance(X, History):
         raise InputError("A History keeps no unobserved values, so replay='recorded' needs X and Y.")
-    with located("replay='recorded'"):
+    try:
         whole = History.of(X, Y, time=history.time, keys=history.keys, missing=history.missing)
+    except InputError as error:
+        error.hint = Hint(Option("replay", "recorded"), " plays on every cell of Y, so each needs its value.")
+        raise
     return replace(history, Y=whole.Y, values=whole.values, seen=whole.seen, at_least=None)

@@ -70,7 +70,11 @@ class Timeline:
             return history.take(periods)
         rows = history.take(np.minimum(periods, len(history) - 1))
         dates = self._with_future[periods].repeat(history.width)
-        X = rows.X.set_axis(dates) if history.time is None else rows.X.assign(**{history.time: dates})
+        X = rows.X.copy()
+        if history.time in X.columns:
+            X[history.time] = dates
+        else:
+            X.index = dates
         return replace(rows, X=X, times=dates)
 
     @cached_property
