@@ -256,3 +256,13 @@ def test_a_large_shock_lasts_in_a_random_walk_but_fades_with_the_season_that_sca
     found = TimeSeries(horizon=7, order=(1, 0, 0), season=7, seasonal_order=(0, 0, 0)).fit(None, clouds)
     spread = found.distribution().values.std(axis=0)
     assert spread[6] < spread[3] / 4
+
+
+def test_rolling_with_a_gap_forecasts_across_the_periods_that_it_has_not_seen():
+    y = pd.Series(
+        np.cumsum(np.random.default_rng(0).normal(size=60)), pd.date_range("2024-01-01", periods=60)
+    )
+    fitted = TimeSeries(horizon=2, order=(1, 1, 0), paths=20).fit(None, y[:50])
+    found = list(fitted.rolling(History.of(None, y[50:]), None, 2, gap=3))[-1]
+    expected = fitted.append(None, y[50:55]).distribution(pd.DataFrame(index=y.index[58:]))
+    assert_allclose(found.values, expected.values)

@@ -85,7 +85,7 @@ def _groupings(history: History, count: int, calendar: Any) -> Iterator[Grouping
     seen = history.seen_outcomes
     decision, entry = np.nonzero(seen[:, ~seen.all(axis=0)])
     yield history.moment[decision], entry, 2, even
-    rows = history.seen.any(axis=1)
+    rows = np.asarray(history.seen.any(axis=1))
     date = history.period[rows]
     series = np.flatnonzero(rows) % history.width
     for levels in _levels(history, rows, calendar):

@@ -88,9 +88,9 @@ def _formulas(
     values = history.values[first:]
     usable = history.seen[first:]
     if is_product:
-        targets = targets[(values >= 0).all(axis=0)[targets]]
+        targets = targets[(values[:, targets] >= 0).all(axis=0)]
         usable = usable & (values > 0)
-    is_complete = usable.all(axis=0)[targets]
+    is_complete = usable[:, targets].all(axis=0)
     for group in [targets[is_complete], *targets[~is_complete][:MAX_TARGETS, None]]:
         if not len(group):
             continue

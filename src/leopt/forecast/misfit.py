@@ -125,7 +125,7 @@ class PastErrors:
         if len(self.errors) < MIN_ROWS:
             return []
         standard = _standardized(self.errors / self.sizes)
-        notes = []
+        notes: list[str] = []
         if self.is_dated:
             notes += self._drift(standard)
         if self.is_dated and self.has_spread and not notes:

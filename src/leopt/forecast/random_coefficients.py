@@ -46,6 +46,8 @@ class RandomCoefficients(TabularForecaster):
         residuals_: Shape `(n, k)`.
     """
 
+    residuals_: Floats
+
     def __init__(
         self,
         basis: Any = None,

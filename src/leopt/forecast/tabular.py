@@ -110,7 +110,7 @@ class TabularForecaster(Forecaster):
         if self.tags.uses_features:
             history.require_values(self.features_.columns)
             table = self._encoded(self._selected(table))
-        if history.times is not None:
+        if history.times is not None and self._span is not None:
             self._require_later(history)
             later._span = self._span[:1].append(history.times[-1:])
         later._borrowing = self._borrowing.appended(history)

@@ -173,7 +173,8 @@ class SeriesRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self._groups(), self.regressors_, self._deviations, strict=True
         ):
             # An unobserved row may lack features. Its forecast is never used.
-            if (used := seen[:, series, columns].any(axis=-1)).any():
+            used = np.asarray(seen[:, series, columns].any(axis=-1))
+            if used.any():
                 part = table.iloc[rows[:, series][used]]
                 found = predict(fitted, part) + (deviations.at(fitted, part, used) if deviations else 0)
                 forecasts[:, series, columns] = found.mean(axis=0)

@@ -46,9 +46,11 @@ class Stretch(NamedTuple):
         """The unobserved periods between the history and these."""
         return int(self.steps[0])
 
-    def part(self, start: int, stop: int) -> "Stretch":
+    def part(self, start: int, stop: int, seen: int | None = None) -> "Stretch":
+        """These periods, after the first `seen` have joined the history. By default, all before them have."""
         part = slice(start, stop)
-        passed = self.steps[start - 1] + 1 if start else 0
+        seen = start if seen is None else seen
+        passed = self.steps[seen - 1] + 1 if seen else 0
         return Stretch(rows=self.rows.iloc[part], values=self.values[part], steps=self.steps[part] - passed)
 
 
@@ -76,6 +78,8 @@ class TimeSeries(TabularForecaster):
         chosen_: The name of each series' model.
         residuals_: Shape `(n, series)`, centred.
     """
+
+    paths: int  # type: ignore[assignment]  # its `distribution` is the base class's `paths`
 
     def __init__(
         self,
@@ -221,15 +225,18 @@ class TimeSeries(TabularForecaster):
             raise InputError("The new rows have weights, which TimeSeries cannot use.")
         return self._after(self._observed(X, Y))
 
-    def rolling(self, X: Any, Y: Any = None, step: int | None = None) -> Iterator[Scenarios]:
+    def rolling(self, X: Any, Y: Any = None, step: int | None = None, gap: int = 0) -> Iterator[Scenarios]:
         """The paths from every `step`-th of these later periods, given only the values before it.
 
         `step` is by default the `horizon`. Only horizons that lie wholly within the rows are forecast.
+        Each is forecast without the last `gap` of the rows before it.
         """
         stretch = self._observed(X, Y)
         horizon = self._horizon()
         step = horizon if step is None else whole_number("step", step, 1)
-        return self._paths_from(stretch, range(0, len(stretch.rows) - horizon + 1, step))
+        return self._paths_from(
+            stretch, range(0, len(stretch.rows) - horizon + 1, step), whole_number("gap", gap, 0)
+        )
 
     def _coming(self, x: Any) -> Stretch:
         """The checked periods of one horizon."""
@@ -285,15 +292,15 @@ class TimeSeries(TabularForecaster):
         later.periods_ = self.periods_.through(stretch.rows.index, stretch.skipped)
         return later
 
-    def _paths_from(self, stretch: Stretch, starts: Any) -> Iterator[Scenarios]:
+    def _paths_from(self, stretch: Stretch, starts: Any, gap: int) -> Iterator[Scenarios]:
         """The paths of the horizon from each of these rising positions in the stretch."""
         current = self
         seen = 0
         for start in starts:
-            if start > seen:
-                current = current._after(stretch.part(seen, start))
-                seen = start
-            yield current._paths_over(stretch.part(start, start + self._horizon()))
+            if start - gap > seen:
+                current = current._after(stretch.part(seen, start - gap))
+                seen = start - gap
+            yield current._paths_over(stretch.part(start, start + self._horizon(), seen))
 
     def _paths_over(self, stretch: Stretch) -> Scenarios:
         open_periods = stretch.steps - stretch.skipped
