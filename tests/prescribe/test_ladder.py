@@ -215,6 +215,7 @@ def test_backtest_and_compare_score_a_price_as_evaluate_does():
     np.testing.assert_allclose(played.values, expected)
     study = leopt.compare(SHOP, {"own": Elastic()}, X, Y, controls=controls, cv=0.1)
     np.testing.assert_allclose(study.values["own"], expected)
+    assert not study.known
     slope = LinearRegression().fit(X[:36], Y[:36]).coef_[0]
     best = [(price - COST) * (Y + slope * (price - X["price"]))[36:].clip(lower=0) for price in (2, 3)]
     np.testing.assert_allclose(study.baselines["perfect_foresight"], np.max(best, axis=0), atol=1e-9)

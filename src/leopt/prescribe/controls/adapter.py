@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,17 @@ if TYPE_CHECKING:
 def with_controls(planner: Prescriber, forecaster: Any, history: History) -> Adapter:
     """The adapter of a planner that has controls. It fits `forecaster`."""
     return Controlled(planner, forecaster, history)
+
+
+class _Unchosen(KnownData):
+    """`known`, in which these parameters only hold a place."""
+
+    def __init__(self, known: KnownData, placeholders: Collection[str]) -> None:
+        vars(self).update(vars(known))
+        self._placeholders = placeholders
+
+    def used(self) -> dict[str, Any]:
+        return {name: value for name, value in super().used().items() if name not in self._placeholders}
 
 
 class Controlled(Tabular):
@@ -92,13 +103,21 @@ class Controlled(Tabular):
     def decisions(self) -> Layout:
         return self._controls.layout
 
-    def _known(self, rows: History) -> KnownData:
+    @property
+    def uses_ladder(self) -> bool:
+        """Whether every row's `program` is that of one rung."""
+        return self._controls.probe is None
+
+    def _placeholders(self) -> dict[str, Floats]:
         """A known parameter that is all controls takes values from the history, until they are chosen."""
+        values = self._controls.known(self._controls.history[:1], {})
+        return {name: value[0] for name, value in values.items() if not np.isnan(value).any()}
+
+    def _known(self, rows: History) -> KnownData:
         controls = self._controls
         if not controls.is_known.any():
             return super()._known(rows)
-        values = controls.known(controls.history[:1], {})
-        chosen = {name: value[0] for name, value in values.items() if not np.isnan(value).any()}
+        chosen = self._placeholders()
         for name in chosen.keys() & rows.known.keys():
             columns = named_columns(rows.known[name])
             if not columns or not set(columns) <= set(controls.columns):
@@ -133,6 +152,8 @@ class Controlled(Tabular):
         if len(table) != len(rows) * controls.width:  # a forecast without features
             table = pd.DataFrame(index=rows.index.repeat(controls.width))
         is_dated = self._tags.uses_features and self.history.times is not None
+        if controls.is_known.any():
+            known = _Unchosen(known, self._placeholders())
         return Programs(table, known, self._forecast, controls, controls.hull, is_dated, may_bend=True)
 
     def _held_out(self, rows: History, known: KnownData, notes: list[str]) -> HeldOut:
