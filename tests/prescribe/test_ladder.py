@@ -84,7 +84,7 @@ def test_a_listed_ladder_is_proved_with_any_forecaster(forecaster):
     assert plan.attrs["objective"] == pytest.approx([max(profits)])
     assert plan.attrs["status"] == ["optimal"]
     assert plan.attrs["gap"][0] <= 1e-6
-    assert any("so 5 was not tried" in note for note in plan.attrs["notes"])
+    assert any("not tried: that is 1.2 to 4 for price" in note for note in plan.attrs["notes"])
 
 
 @pytest.mark.parametrize(("picked", "allowed"), [(True, [1.49, 2.19, 2.99]), (False, [2, 3, 4])])

@@ -86,18 +86,16 @@ class Controlled(Tabular):
 
     def _notes_on_ladders(self) -> Iterator[str]:
         controls = self._controls
+        ranges = []
         for name, ladder, past in zip(controls.names, controls.ladders, controls.history.T, strict=True):
-            if (
-                ladder is not None
-                and controls.hull
-                and len(left := ladder[ladder != ladder.clip(past.min(), past.max())])
-            ):
-                yield Hint(
-                    f"{name} ran from {past.min():g} to {past.max():g} in the history, so "
-                    f"{listing(f'{value:g}' for value in left)} was not tried. ",
-                    Option("hull", False),
-                    " lifts that limit, and extrapolates.",
-                )
+            if ladder is not None and (ladder[0] < past.min() or past.max() < ladder[-1]):
+                ranges.append(f"{past.min():g} to {past.max():g} for {name}")
+        if ranges and controls.hull:
+            yield Hint(
+                f"Listed values outside the history's range were not tried: that is {listing(ranges, 3)}. ",
+                Option("hull", False),
+                " lifts that limit, and extrapolates.",
+            )
 
     @property
     def decisions(self) -> Layout:
