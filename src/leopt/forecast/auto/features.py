@@ -1,0 +1,255 @@
+"""What the memory says about coming periods, as columns for the regressions and the trees."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from leopt.core import Booleans, Floats, Integers
+from leopt.forecast.auto.memory import FAST, LAST, OVERALL, SLOW, SLOWEST, USUAL, Memory, Track, at, same_phase
+from leopt.forecast.auto.peers import Peers
+from leopt.forecast.auto.rows import Rows
+from leopt.forecast.auto.smoothing import pooled, zeroed
+from leopt.forecast.auto.timeline import MONTH, YEAR
+
+YEAR_DECAY = 0.85  # the weight of each earlier year against the next; a round figure
+MAX_PHASES = 31  # of a cycle whose phases each get an effect; a longer one gets waves
+
+
+class Columns(NamedTuple):
+    """Columns whose effects are alike in size."""
+
+    topic: str
+    values: np.ndarray
+    """Shape `(n, k, c)`, or one that broadcasts to it."""
+
+
+def matrix(blocks: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    """The blocks side by side, `(*shape, columns)`."""
+    joined = np.empty((*shape, sum(block.shape[2] for block in blocks)), np.float32)
+    start = 0
+    for block in blocks:
+        joined[:, :, start : start + block.shape[2]] = block
+        start += block.shape[2]
+    return joined
+
+
+@dataclass(frozen=True, kw_only=True)
+class Targets:
+    """Rows to forecast, each from the memory of its origin and at its lead."""
+
+    memory: Memory
+    peers: Peers
+    rows: Rows
+    origins: Integers
+    leads: Integers
+    is_later_lead: bool
+    """Whether leads other than one are mixed, so that the lead is a feature."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.rows.outcomes.shape
+
+    @cached_property
+    def outcomes(self) -> np.ndarray:
+        """The recent levels of the outcomes as they are."""
+        return self.memory.outcomes.means[self.origins]
+
+    @cached_property
+    def is_known(self) -> Booleans:
+        """Whether the entry had an outcome by then."""
+        return np.asarray(~np.isnan(self.outcomes[:, :, LAST]))
+
+    @cached_property
+    def log_lead(self) -> np.ndarray:
+        return np.log(self.leads)[:, None, None]
+
+    @cached_property
+    def calendar(self) -> dict[str, Floats]:
+        return self.memory.timeline.calendar(self.rows.times)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return zeroed(self.rows.covariates)
+
+    @cached_property
+    def earlier(self) -> np.ndarray:
+        """The last and the usual value of each covariate whose changes are features."""
+        return zeroed(self.memory.covariates.means[self.origins])
+
+    @cached_property
+    def changes(self) -> np.ndarray:
+        """How far those lie from their last and their usual value, or no columns without earlier periods."""
+        changes = self.values[:, :, : self.earlier.shape[2], None] - self.earlier
+        return changes if self.memory.timeline.is_series else changes[:, :, :0]
+
+    @cached_property
+    def context(self) -> np.ndarray:
+        """Of each covariate that differs by entry: its mean, the change in that, and its value among peers."""
+        own = self.peers.differing
+        if not len(own):
+            return np.zeros((1, 1, 0, 3), np.float32)
+        values = self.values[:, :, own]
+        parts = np.empty((*values.shape, 3), np.float32)
+        parts[..., 0] = values.mean(axis=1, keepdims=True)
+        parts[..., 1] = parts[..., 0] - self.earlier[:, :, own, 1].mean(axis=1, keepdims=True)
+        for column, peers in enumerate(self.peers.by_covariate):
+            parts[:, :, column, 2] = values[:, peers, column].mean(axis=2) - values[:, :, column]
+        return parts
+
+    @cached_property
+    def plain(self) -> list[np.ndarray]:
+        """What trees read on any scale: the calendar, the covariates and the lead."""
+        blocks = [part[:, None, None] for part in self.calendar.values()]
+        blocks += [self.values, self.changes[..., 1], _flat(self.context)]
+        return [*blocks, self.log_lead] if self.is_later_lead else blocks
+
+    @cached_property
+    def effects(self) -> list[Columns]:
+        """What regressions read on any scale."""
+        return [*self._seasons(), *self._covariates()]
+
+    def _seasons(self) -> Iterator[Columns]:
+        timeline = self.memory.timeline
+        for cycle in timeline.cycles:
+            if cycle.phases <= MAX_PHASES:
+                is_phase = cycle.phase(self.rows.times)[:, None] == np.arange(cycle.phases)
+                yield Columns(cycle.name, is_phase[:, None] - 1 / cycle.phases)
+            else:
+                yield Columns(cycle.name, _waves(self.calendar[cycle.name], 4))
+        if "year" in self.calendar and timeline.span > 1.5 * YEAR:
+            yield Columns("year", _waves(self.calendar["year"], 2))
+        sizes = timeline.month_sizes(self.rows.times)
+        if sizes.size:
+            before = timeline.month_sizes(self.memory.times.take(self.origins))
+            yield Columns("month", np.concatenate([sizes - 1, sizes - before], axis=1)[:, None])
+
+    def _covariates(self) -> Iterator[Columns]:
+        encoding = self.memory.encoding
+        yield Columns("covariates", self.values)
+        yield Columns("changes", _flat(self.changes))
+        yield Columns("context", _flat(self.context))
+        for place, column in enumerate(encoding.curved):
+            knots = encoding.knots[:, place]
+            bent = np.maximum(self.values[:, :, column, None] - knots, 0)
+            yield Columns(f"curve {column}", bent)
+            if column < self.changes.shape[2]:
+                earlier = np.maximum(self.earlier[:, :, column, :, None] - knots, 0)
+                yield Columns(f"curve {column}", _flat(bent[:, :, None] - earlier))
+
+    @cached_property
+    def years(self) -> tuple[Integers, Integers]:
+        """The periods that match each row in earlier years: by weekday, and by date."""
+        timeline = self.memory.timeline
+        by_weekday = timeline.years_back(self.memory.times, self.rows.times)
+        if timeline.step >= 7:
+            return by_weekday, by_weekday[:0]
+        return by_weekday, timeline.years_back(self.memory.times, self.rows.times, by_date=True)
+
+
+class Dynamics:
+    """What the past outcomes on one scale say about the `targets`.
+
+    Attributes:
+        base: The usual level plus the seasons, which the members correct.
+        columns: Differences from that level.
+    """
+
+    def __init__(self, targets: Targets, track: Track) -> None:
+        self._targets = targets
+        self._track = track
+        self._weights = np.sqrt(targets.memory.sizes.unit).astype(np.float32)[:, None]
+        levels = track.levels.means[targets.origins]
+        self._level = zeroed(levels[:, :, USUAL, None])
+        self._levels = levels - self._level
+        self.base: np.ndarray = self._level[:, :, 0]
+        self.columns: list[Columns] = []
+        if targets.memory.timeline.is_series:
+            self.columns += [*self._recent(), *self._seasons(), *self._trends()]
+        if targets.memory.timeline.has_year:
+            self.columns += self._last_years()
+
+    @property
+    def volatility(self) -> np.ndarray:
+        return self._track.volatility.means[self._targets.origins]
+
+    @cached_property
+    def latest(self) -> np.ndarray:
+        """How far each entry's last outcome lay from its level."""
+        return zeroed(self._levels[:, :, LAST])
+
+    def _recent(self) -> Iterator[Columns]:
+        targets = self._targets
+        lasts = self._track.levels.means[:, :, LAST, None]
+        lags = [at(lasts, targets.origins - lag) - self._level for lag in (1, 2)]
+        own = np.concatenate([self._levels[:, :, [LAST, FAST, SLOW, SLOWEST, OVERALL]], *lags], axis=2)
+        yield Columns("level", own)
+        if targets.is_later_lead:
+            yield Columns("lead", own[:, :, :5] * targets.log_lead)
+        if own.shape[1] > 1:
+            yield Columns("all series", pooled(own[:, :, :3], self._weights))
+        if targets.peers.by_outcome.size:
+            among = zeroed(own[:, :, [0, 2]])
+            yield Columns("peers", sum(among[:, peer] for peer in targets.peers.by_outcome.T) / targets.peers.count)
+
+    def _seasons(self) -> Iterator[Columns]:
+        targets = self._targets
+        for cycle, season in zip(targets.memory.timeline.cycles, self._track.seasons, strict=True):
+            period = same_phase(cycle, targets.memory.times, targets.rows.times, targets.origins)
+            means = zeroed(at(season.means, period))
+            usual = means[:, :, -1:]
+            self.base = self.base + usual[:, :, 0]
+            others = [means[:, :, :-1] - usual, usual, pooled(usual, self._weights) - usual]
+            yield Columns(f"recent {cycle.name}", np.concatenate(others, axis=2))
+
+    def _trends(self) -> Iterator[Columns]:
+        """The slopes between the levels, carried on from where the usual level stands."""
+        targets = self._targets
+        periods = targets.memory.periods.means[targets.origins]
+        ahead = (targets.origins + targets.leads)[:, None, None] - periods[:, :, :1]
+        # Early on, the levels stand at almost one time, and their slope is noise.
+        spans = np.maximum(-np.diff(periods, axis=2), 1)
+        slopes = -np.diff(self._levels[:, :, USUAL:], axis=2) / spans
+        yield Columns("trend", np.concatenate([slopes * ahead, ahead], axis=2, dtype=np.float32))
+
+    def _last_years(self) -> Iterator[Columns]:
+        """How the outcome departed from the level at the same time and lead in earlier years."""
+        by_weekday, by_date = self._targets.years
+        is_monthly = self._targets.memory.timeline.step >= MONTH
+        own = self._departures(by_weekday)
+        shared = zeroed(pooled(own, self._weights))
+        own = zeroed(own - shared)
+        yield Columns("earlier years", shared[:, :, : 2 - is_monthly])
+        yield Columns("earlier years' levels", shared[:, :, 2 - is_monthly :])
+        if own.shape[1] > 1:
+            yield Columns("own earlier years", own)
+        if len(by_date):
+            on_date = pooled(self._departures(by_date)[:, :, :2], self._weights)
+            yield Columns("holidays", on_date[:, :, :1] - on_date[:, :, 1:])
+
+    def _departures(self, years: Integers) -> np.ndarray:
+        """The outcome then, the level around it, and the last, fast and slow levels at its origin."""
+        targets = self._targets
+        means = self._track.levels.means
+        total = np.zeros((*targets.shape, 5), np.float32)
+        weight = np.zeros(total.shape, np.float32)
+        for year, periods in enumerate(years):
+            periods = np.where(periods <= targets.origins, periods, -1)
+            then = at(means, periods - targets.leads)
+            around = means[np.minimum(periods + 2, targets.origins), :, FAST, None]
+            parts = [self._track.adjusted[periods, :, None], around, then[:, :, [LAST, FAST, SLOW]]]
+            departures = np.concatenate(parts, axis=2) - then[:, :, USUAL, None]
+            total += YEAR_DECAY**year * zeroed(departures)
+            weight += YEAR_DECAY**year * ~np.isnan(departures)
+        return np.where(weight > 0, total / (weight + 0.25), np.nan)
+
+
+def _flat(values: np.ndarray) -> np.ndarray:
+    return values.reshape(*values.shape[:2], values.shape[2] * values.shape[3])
+
+
+def _waves(share: Floats, count: int) -> Floats:
+    angles = 2 * np.pi * share[:, None, None] * np.arange(1, count + 1)
+    return np.concatenate([np.sin(angles), np.cos(angles)], axis=2)
