@@ -32,11 +32,6 @@ class Closures:
         self._open = self._seen
         self._is_closed = np.zeros(self._seen.shape, bool)
 
-    @property
-    def counts(self) -> Integers:
-        """The outcomes of each entry."""
-        return self._seen[0]
-
     def _situations(self, rows: Rows) -> list[Integers]:
         """The cells' situation of each kind, each of shape `(n, 1)` or `(n, k)`."""
         codes = [cycle.phase(rows.times)[:, None] for cycle in self._timeline.cycles]

@@ -12,13 +12,13 @@ from leopt.core import Booleans, Floats, Integers
 from leopt.forecast.auto.band import JUDGED, Band, Settings, band_of
 from leopt.forecast.auto.censored import completed, drawn_above
 from leopt.forecast.auto.closures import Closures
-from leopt.forecast.auto.covariates import Covariates, stand_ins
+from leopt.forecast.auto.covariates import stand_ins
 from leopt.forecast.auto.memory import Memory
 from leopt.forecast.auto.new_series import borrowed
 from leopt.forecast.auto.peers import Peers
-from leopt.forecast.auto.rows import Rows
+from leopt.forecast.auto.rows import Layout, Rows
 from leopt.forecast.auto.scales import Sizes
-from leopt.forecast.auto.timeline import Timeline
+from leopt.forecast.auto.timeline import Timeline, Times
 from leopt.forecast.copula import shuffled_levels
 
 CELLS_AT_ONCE = 100_000  # that are forecast together, which bounds the memory
@@ -27,14 +27,17 @@ MIN_PATHS = 40
 
 
 class Model:
-    """Fits `rows`, in time order. `keys` numbers each entry's level of each key.
+    """Fits `rows`, in time order.
 
     A band of later leads is fitted when it is first needed, to the same rows. Copies share those fits.
     """
 
-    def __init__(self, rows: Rows, encoding: Covariates, keys: Integers, settings: Settings, *, is_dated: bool) -> None:
+    def __init__(self, rows: Rows, layout: Layout, settings: Settings) -> None:
+        encoding = layout.encoding
+        keys = layout.keys
+        self.layout = layout
         self.settings = settings
-        self.timeline = Timeline(rows.times.take(rows.starts), rows.by_period(rows.outcomes), is_dated=is_dated)
+        self.timeline = Timeline(rows.times.take(rows.starts), rows.by_period(rows.outcomes), is_dated=layout.is_dated)
         self._closures = Closures(self.timeline, encoding, len(keys)).extended(rows)
         self.closed = self._closures.closed(rows) & (rows.outcomes == 0)
         """The cells of the history that were bound to be zero."""
@@ -50,10 +53,9 @@ class Model:
         self._bands: dict[int, Band] = {}
         self._path_levels: dict[tuple[int, ...], Integers] = {}
 
-    @property
-    def is_known(self) -> Booleans:
-        """Whether each entry has had an outcome."""
-        return np.asarray(self._closures.counts > 0)
+    def next_times(self, count: int) -> Times:
+        """Those of the coming periods."""
+        return self.timeline.after(self._memory.times.take(slice(-1, None)), count)
 
     def held_out(self) -> tuple[Floats, Floats]:
         """The centre and spread of each row of the history out of sample. An unlearned one gets the mean."""
@@ -74,6 +76,9 @@ class Model:
 
     def appended(self, rows: Rows, at_least: Booleans) -> Self:
         """A copy that has seen these later rows."""
+        is_seen = ~np.isnan(rows.outcomes).all(axis=1)
+        rows = rows.take(np.flatnonzero(is_seen))
+        at_least = at_least[is_seen]
         # A censored outcome is estimated from the periods before it.
         cuts = rows.starts[np.add.reduceat(at_least.any(axis=1), rows.starts) > 0] if len(rows) else []
         model = self
@@ -195,15 +200,13 @@ class Model:
         return quantiles
 
 
-def with_estimates(
-    rows: Rows, at_least: Booleans, encoding: Covariates, keys: Integers, seed: int, *, is_dated: bool
-) -> Rows:
+def with_estimates(rows: Rows, at_least: Booleans, layout: Layout, seed: int) -> Rows:
     """The rows, with an estimate for each outcome that is only known to be at least its value."""
     if not at_least.any():
         return rows
     quick = Settings(samples=2, seed=seed, with_trees=False)
 
     def forecast(outcomes: Floats) -> tuple[Floats, Floats]:
-        return Model(replace(rows, outcomes=outcomes), encoding, keys, quick, is_dated=is_dated).held_out()
+        return Model(replace(rows, outcomes=outcomes), layout, quick).held_out()
 
     return replace(rows, outcomes=completed(rows.outcomes, at_least, forecast, seed))

@@ -7,7 +7,19 @@ from typing import Self
 import numpy as np
 
 from leopt.core import Booleans, Floats, Integers
+from leopt.forecast.auto.covariates import Covariates
 from leopt.forecast.auto.timeline import Times
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """What the axes of `Rows` stand for."""
+
+    encoding: Covariates
+    keys: Integers
+    """For each entry, the number of its level of each key: `(k, keys)`."""
+    is_dated: bool
+    """Whether the times are dates, and not numbers."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -124,6 +124,19 @@ class Timeline:
         weeks, rest = np.divmod(steps - 1, self._week.phases)
         return np.asarray(weeks * opened[-1] + opened[rest] + 1)
 
+    def after(self, last: Times, count: int) -> Times:
+        """The periods that follow the one in `last`."""
+        if self.is_dated and self.step >= MONTH:
+            months = round(12 * self.step / YEAR) * np.arange(1, count + 1)
+            clock = (last.dates.astype("datetime64[M]") + months).astype("datetime64[D]").astype(np.float64)
+            clock += min((last.dates - last.dates.astype("datetime64[M]")).astype(np.float64)[0], MONTH - 1)
+        else:
+            steps = count if self._open is None else (count // len(self._open) + 1) * self._week.phases
+            clock = last.clock + self.step * np.arange(1, steps + 1)
+            if self._open is not None:
+                clock = clock[np.isin(self._week.phase(Times(clock, clock)), self._open)][:count]
+        return Times(elapsed=clock - last.clock + last.elapsed, clock=clock)
+
     def years_back(self, past: Times, times: Times, *, by_date: bool = False) -> Integers:
         """The period of `past` at each time in each earlier year, `(years, times)`, or -1 if there is none.
 

@@ -1,0 +1,107 @@
+"""`AutoForecast`: the default forecaster, which needs no setting."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leopt.core import Floats, InputError, Scenarios
+from leopt.core.arguments import whole_number
+from leopt.data.history import History
+from leopt.forecast.auto.band import Settings
+from leopt.forecast.auto.model import Model, with_estimates
+from leopt.forecast.auto.reader import Reader
+from leopt.forecast.auto.summary import summary
+from leopt.forecast.auto.trees import can_boost
+from leopt.forecast.base import Tags, origins, require_fit
+from leopt.forecast.tabular import TabularForecaster
+
+SAMPLES = 200  # a round figure: enough for a 99% service level, and a solve's time grows with it
+
+
+class AutoForecast(TabularForecaster):
+    """Blends regressions and boosted trees on recent levels, seasons and features, by their forward errors.
+
+    Its scenarios are joint across series and periods, and stay in the range that the outcomes have kept.
+
+    Args:
+        samples: The number of scenarios.
+        seed: Of the trees' samples and of the scenarios' ties.
+
+    Attributes:
+        summary_: What it chose, in plain words.
+        shares_: Each member's weight in the forecast of the next period.
+    """
+
+    def __init__(self, samples: int = SAMPLES, seed: int = 0) -> None:
+        self.samples = samples
+        self.seed = seed
+
+    @property
+    def tags(self) -> Tags:
+        return Tags(
+            takes_history=True,
+            follows_outcomes=True,
+            uses_weights=True,
+            uses_censoring=True,
+            forecasts_new_series=True,
+            why_not_affine="it is curved in them",
+            samples=self.samples,
+        )
+
+    def _uses_single_cells(self) -> bool:
+        return True
+
+    def _fit(self, table: pd.DataFrame, history: History) -> None:
+        settings = Settings(
+            samples=whole_number("samples", self.samples, 2), seed=whole_number("seed", self.seed, 0), with_trees=True
+        )
+        self._reader = reader = Reader(history)
+        rows, at_least = reader.rows(history)
+        rows = with_estimates(rows, at_least, reader.layout, settings.seed)
+        self._model = Model(rows, reader.layout, settings)
+        self.shares_ = self._model.first.blend.shares
+        self.summary_ = summary(self._model, history, at_least)
+        self._notes += [self.summary_, *reader.layout.encoding.notes()]
+        if not can_boost():
+            self._notes.append(
+                "The forecast lacks its boosted trees, since LightGBM cannot load the OpenMP library. Install "
+                "it with `brew install libomp` or `apt install libgomp1`."
+            )
+
+    def _append(self, table: pd.DataFrame, history: History) -> None:
+        self._model = self._model.appended(*self._reader.rows(history, table))
+
+    def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
+        rows = self._reader.coming(table, self._model.next_times)
+        return map(self._named, self._model.scenarios(rows))
+
+    def _named(self, values: Floats) -> Scenarios:
+        return Scenarios(values, exact=False, columns=self.target_names_)
+
+    def paths(self, X: Any) -> Scenarios:
+        rows = self._reader.coming(self._rows(X), self._model.next_times, are_consecutive=True)
+        return Scenarios(self._model.paths(rows), exact=False)
+
+    def rolling(self, X: Any, Y: Any, step: int, gap: int = 0) -> Iterator[Scenarios]:
+        """As in `Forecaster`, but the table is read once."""
+        require_fit(self)
+        later = self._later(X, Y, None)
+        if later.times is None:
+            raise InputError("Rolling forecasts need rows with a time.")
+        rows, at_least = self._reader.rows(later, self._selected(later.features))
+        model = self._model
+        for past, coming in origins(later.moment, step, gap):
+            model = model.appended(rows.take(past), at_least[past])
+            if step > 1:
+                yield Scenarios(model.paths(rows.take(coming)), exact=False)
+            else:
+                yield from map(self._named, model.scenarios(rows.take(coming)))
+
+    def check(self, X: pd.DataFrame) -> list[str]:
+        require_fit(self)
+        return self._reader.layout.encoding.check(self._selected(X))
+
+    def past_errors(self) -> Floats:
+        return np.nan_to_num(self._model.rows.outcomes - self._model.held_out()[0])
