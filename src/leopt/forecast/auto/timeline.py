@@ -79,7 +79,7 @@ class Timeline:
         self.is_series = len(times) > 1
         """Whether there are earlier periods to learn from at all."""
         self.step = float(np.median(np.diff(times.elapsed))) if self.is_series else 1.0
-        self.span = times.elapsed[-1] - times.elapsed[0] + self.step
+        self.span = float(times.elapsed[-1] - times.elapsed[0]) + self.step
         self.has_year = is_dated and self.span > YEAR and self.step < YEAR / 1.5
         self.cycles = list(self._calendar_cycles(times) if is_dated else self._found_cycles(outcomes))
         self._week = Cycle("week", 7.0, max(round(7 / self.step), 7), 0)
