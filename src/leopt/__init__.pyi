@@ -33,12 +33,14 @@ from .core.risk.measures import ChiSquare as ChiSquare, CVaR as CVaR, Downside a
 from .core.risk.wasserstein import Wasserstein as Wasserstein
 from .data.date_split import DateSplit as DateSplit
 from .data.history import History as History
+from .forecast.auto.forecaster import AutoForecast as AutoForecast
 from .forecast.base import Forecaster as Forecaster, Tags as Tags
 from .forecast.default_pipeline import default_pipeline as default_pipeline
 from .forecast.empirical import Empirical as Empirical
 from .forecast.given_forecast import GivenForecast as GivenForecast
 from .forecast.local_weights.forecaster import LocalWeights as LocalWeights
 from .forecast.point_forecast import PointForecast as PointForecast
+from .forecast.pretrained import Pretrained as Pretrained
 from .forecast.random_coefficients import RandomCoefficients as RandomCoefficients
 from .forecast.residuals import Residuals as Residuals
 from .forecast.time_series.forecaster import TimeSeries as TimeSeries

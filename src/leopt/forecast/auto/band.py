@@ -65,7 +65,9 @@ class Band:
         weights[:first] = 0
         errors = targets.rows.outcomes - centre.values
         self.recent = recent or self._recent(rows, targets, centre.values, weights)
-        self._spread = Spread(targets, centre, self.recent, weights, with_trees=settings.with_trees, seed=settings.seed)
+        self._spread = Spread(
+            targets, centre, self.recent, weights, with_trees=settings.with_trees, seed=settings.seed
+        )
         self.centre = centre.values
         self.spread = self._spread.predict(targets, centre, self.recent)
         """With `centre`, the forecast of each row that it learned from, by fits that did not see it."""
@@ -97,7 +99,12 @@ class Band:
         # A trend is followed up to twice as far as it was learned.
         leads = np.minimum(leads, 2 * self.longest)
         return Targets(
-            memory=memory, peers=self._peers, rows=rows, origins=origins, leads=leads, is_later_lead=self.longest > 1
+            memory=memory,
+            peers=self._peers,
+            rows=rows,
+            origins=origins,
+            leads=leads,
+            is_later_lead=self.longest > 1,
         )
 
     @staticmethod
@@ -132,7 +139,9 @@ class Band:
         centre = self.blend.predict(targets)
         return centre.values, self._spread.predict(targets, centre, recent)
 
-    def quantiles(self, centre: Floats, spread: Floats, floor: Floats, entries: Integers | slice = slice(None)) -> Floats:
+    def quantiles(
+        self, centre: Floats, spread: Floats, floor: Floats, entries: Integers | slice = slice(None)
+    ) -> Floats:
         """For one row, `(samples, k)` rising values that may still be out of range."""
         shape = self._shape.at(((centre - floor) / spread)[entries], entries)
         return np.asarray(centre[entries] + spread[entries] * shape)

@@ -64,7 +64,9 @@ class Blend:
 
     def _centre(self, members: list[Floats], view: View) -> Centre:
         values = np.array(members)
-        return Centre(values=np.tensordot(self._weights, values, 1), base=view.base, disagreement=values.std(axis=0))
+        return Centre(
+            values=np.tensordot(self._weights, values, 1), base=view.base, disagreement=values.std(axis=0)
+        )
 
 
 def _weights(members: Floats, outcomes: Floats, weights: Floats) -> Floats:

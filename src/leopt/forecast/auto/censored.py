@@ -32,7 +32,9 @@ def completed(recorded: Floats, at_least: Booleans, forecast: Forecast, seed: in
         centre, spread = forecast(outcomes)
         fits = [_Tobit(power, sizes, centre, spread, limits, at_least) for power in POWERS]
         draws = min(fits, key=lambda fit: fit.loss).draws(uniform)
-        outcomes = np.where(at_least, np.maximum(np.where(sizes.is_count, draws.round(), draws), recorded), recorded)
+        outcomes = np.where(
+            at_least, np.maximum(np.where(sizes.is_count, draws.round(), draws), recorded), recorded
+        )
     return outcomes
 
 
@@ -81,7 +83,9 @@ class _Tobit:
         above = log_ndtr((self._shift - self._scores) / self._factor)
         scores = self._shift - self._factor * ndtri_exp(above + np.log1p(-uniform))
         inner = 1 + self._power * (self._middle + self._unit * scores)
-        return np.asarray(np.where(self._offset > 0, np.maximum(inner, 0), inner) ** (1 / self._power) - self._offset)
+        return np.asarray(
+            np.where(self._offset > 0, np.maximum(inner, 0), inner) ** (1 / self._power) - self._offset
+        )
 
 
 def drawn_above(quantiles: Floats, limits: Floats, rng: np.random.Generator) -> Floats:

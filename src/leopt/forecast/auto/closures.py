@@ -26,7 +26,9 @@ class Closures:
         self._flags = np.flatnonzero(covariates.is_flag)[:MAX_FLAGS]
         self._middle = ((covariates.lowest + covariates.highest) / 2)[self._flags]
         self._by_date = timeline.has_year and timeline.step > 0.9
-        sizes = [cycle.phases for cycle in timeline.cycles] + [12 * 31] * self._by_date + [3] * len(self._flags)
+        sizes = (
+            [cycle.phases for cycle in timeline.cycles] + [12 * 31] * self._by_date + [3] * len(self._flags)
+        )
         self._starts = np.cumsum([1, *sizes])  # the first situation is any time at all
         self._seen = np.zeros((self._starts[-1], entries), np.int32)
         self._open = self._seen

@@ -27,7 +27,9 @@ class Covariates:
 
     def __init__(self, table: pd.DataFrame, width: int, seen: Booleans, *, is_dated: bool) -> None:
         self._width = width
-        self._types = ColumnTypes(() if is_dated else "auto", timeline=not is_dated, strict=False).choose(table)
+        self._types = ColumnTypes(() if is_dated else "auto", timeline=not is_dated, strict=False).choose(
+            table
+        )
         typed = self._typed(table)
         used = typed[seen]
         numbers = [name for name, column in used.items() if column.dtype.kind == "f"]
@@ -60,7 +62,9 @@ class Covariates:
 
     def _typed(self, table: pd.DataFrame) -> pd.DataFrame:
         typed = self._types.transform(table)
-        return typed if self._types.numbers_ or self._types.categories_ or self._types.calendar_ else typed[[]]
+        return (
+            typed if self._types.numbers_ or self._types.categories_ or self._types.calendar_ else typed[[]]
+        )
 
     def _raw(self, typed: pd.DataFrame) -> np.ndarray:
         columns = [typed[name].to_numpy() for name in self._numbers]
@@ -110,7 +114,9 @@ class Covariates:
     def notes(self) -> list[str]:
         notes = []
         if self.ignored:
-            notes.append(f"These columns are empty, dates or identifiers, and are not used: {_named(self.ignored)}.")
+            notes.append(
+                f"These columns are empty, dates or identifiers, and are not used: {_named(self.ignored)}."
+            )
         if self.date_columns:
             notes.append(
                 f"The dates in {_named(self.date_columns)} only give calendar features. Name the one that "
@@ -134,6 +140,8 @@ def stand_ins(covariates: np.ndarray, past: np.ndarray) -> np.ndarray:
     past = past[-RECENT:]
     first: Integers = is_missing.argmax(axis=1)
     values = past[:, np.arange(len(first)), first]
-    ranks = ((np.arange(STAND_INS)[:, None] + 0.5) / STAND_INS * (~np.isnan(values)).sum(axis=0)).astype(np.int64)
+    ranks = ((np.arange(STAND_INS)[:, None] + 0.5) / STAND_INS * (~np.isnan(values)).sum(axis=0)).astype(
+        np.int64
+    )
     rows = np.take_along_axis(values.argsort(axis=0, kind="stable"), ranks, axis=0)
     return np.where(is_missing, zeroed(past[rows, np.arange(len(first))]), covariates)

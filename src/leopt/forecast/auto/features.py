@@ -8,7 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Booleans, Floats, Integers
-from leopt.forecast.auto.memory import FAST, LAST, OVERALL, SLOW, SLOWEST, USUAL, Memory, Track, at, same_phase
+from leopt.forecast.auto.memory import (
+    FAST,
+    LAST,
+    OVERALL,
+    SLOW,
+    SLOWEST,
+    USUAL,
+    Memory,
+    Track,
+    at,
+    same_phase,
+)
 from leopt.forecast.auto.peers import Peers
 from leopt.forecast.auto.rows import Rows
 from leopt.forecast.auto.smoothing import pooled, zeroed
@@ -87,7 +98,7 @@ class Targets:
 
     @cached_property
     def context(self) -> np.ndarray:
-        """Of each covariate that differs by entry: its mean, the change in that, and its value among peers."""
+        """Of each covariate that differs by entry: its mean, the change in that, and its peers' value."""
         own = self.peers.differing
         if not len(own):
             return np.zeros((1, 1, 0, 3), np.float32)
@@ -192,7 +203,9 @@ class Dynamics:
             yield Columns("all series", pooled(own[:, :, :3], self._weights))
         if targets.peers.by_outcome.size:
             among = zeroed(own[:, :, [0, 2]])
-            yield Columns("peers", sum(among[:, peer] for peer in targets.peers.by_outcome.T) / targets.peers.count)
+            yield Columns(
+                "peers", sum(among[:, peer] for peer in targets.peers.by_outcome.T) / targets.peers.count
+            )
 
     def _seasons(self) -> Iterator[Columns]:
         targets = self._targets

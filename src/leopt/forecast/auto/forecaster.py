@@ -9,12 +9,14 @@ import pandas as pd
 from leopt.core import Floats, InputError, Scenarios
 from leopt.core.arguments import whole_number
 from leopt.data.history import History
+from leopt.data.screening import refuse_stray_words
 from leopt.forecast.auto.band import Settings
 from leopt.forecast.auto.model import Model, with_estimates
 from leopt.forecast.auto.reader import Reader
 from leopt.forecast.auto.summary import summary
 from leopt.forecast.auto.trees import can_boost
 from leopt.forecast.base import Tags, origins, require_fit
+from leopt.forecast.delegation import handed_history
 from leopt.forecast.tabular import TabularForecaster
 
 SAMPLES = 200  # a round figure: enough for a 99% service level, and a solve's time grows with it
@@ -53,9 +55,20 @@ class AutoForecast(TabularForecaster):
     def _uses_single_cells(self) -> bool:
         return True
 
+    def _learnable(self, X: Any, Y: Any) -> History:
+        history = self._weighed((handed_history(X, Y) or History.of(X, Y)).for_model(None))
+        history.require_values(history.features.columns)
+        refuse_stray_words(history.X, [history.time, *history.key_names, *history.masks, *history.unused])
+        return history.learnable(with_new_series=True)
+
+    def _encoded(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table if table.shape[1] else table.assign(constant=0)
+
     def _fit(self, table: pd.DataFrame, history: History) -> None:
         settings = Settings(
-            samples=whole_number("samples", self.samples, 2), seed=whole_number("seed", self.seed, 0), with_trees=True
+            samples=whole_number("samples", self.samples, 2),
+            seed=whole_number("seed", self.seed, 0),
+            with_trees=True,
         )
         self._reader = reader = Reader(history)
         rows, at_least = reader.rows(history)
@@ -66,8 +79,8 @@ class AutoForecast(TabularForecaster):
         self._notes += [self.summary_, *reader.layout.encoding.notes()]
         if not can_boost():
             self._notes.append(
-                "The forecast lacks its boosted trees, since LightGBM cannot load the OpenMP library. Install "
-                "it with `brew install libomp` or `apt install libgomp1`."
+                "The forecast lacks its boosted trees, since LightGBM cannot load the OpenMP library. "
+                "Install it with `brew install libomp` or `apt install libgomp1`."
             )
 
     def _append(self, table: pd.DataFrame, history: History) -> None:

@@ -70,13 +70,17 @@ class Linear:
         del self._regression.held_out
 
     def predict(self, view: View) -> Floats:
-        return np.asarray(view.dynamics.base + self._regression.predict(self._matrix(self._columns(view), view.targets)))
+        return np.asarray(
+            view.dynamics.base + self._regression.predict(self._matrix(self._columns(view), view.targets))
+        )
 
     @staticmethod
     def _columns(view: View) -> list[Columns]:
         columns = [Columns("constant", np.ones((1, 1, 1))), *view.dynamics.columns, *view.targets.effects]
         if view.targets.peers.factors.size:
-            columns.insert(2, Columns("factors", (view.dynamics.latest @ view.targets.peers.factors)[:, None]))
+            columns.insert(
+                2, Columns("factors", (view.dynamics.latest @ view.targets.peers.factors)[:, None])
+            )
         return columns
 
     @staticmethod
@@ -121,7 +125,15 @@ class Boosted(ABC):
         def fitted(rows: Booleans) -> Trees:
             cells = (weights > 0) & rows[:, None]
             settings = self._settings(int(cells.sum()))
-            return Trees(X[cells], y[cells], weights[cells], seed=seed, bagging_fraction=0.6, bagging_freq=1, **settings)
+            return Trees(
+                X[cells],
+                y[cells],
+                weights[cells],
+                seed=seed,
+                bagging_fraction=0.6,
+                bagging_freq=1,
+                **settings,
+            )
 
         raw = np.full(y.shape, np.nan)
         for learned, tested in splits:
@@ -154,7 +166,7 @@ class Boosted(ABC):
 class Corrections(Boosted):
     """Trees for what the regression gets wrong. They keep its trend, and add interactions and holidays."""
 
-    name = "boosted corrections to it"
+    name = "boosted corrections"
 
     def _blocks(self, view: View, linear: Floats) -> list[np.ndarray]:
         targets = view.targets
@@ -212,7 +224,9 @@ class Median(Boosted):
             blocks.append((np.concatenate(levels, axis=2) - origin[:, :, None]) / unit[:, :, None])
             topics = ("all series", "peers", "earlier years", "own earlier years")
             blocks += [one.values[:, :, :1] for one in view.dynamics.columns if one.topic in topics]
-            blocks += [one.values[:, :, 1:3] for one in view.dynamics.columns if one.topic.startswith("recent")]
+            blocks += [
+                one.values[:, :, 1:3] for one in view.dynamics.columns if one.topic.startswith("recent")
+            ]
         return blocks
 
     def _target(self, view: View, linear: Floats) -> tuple[Floats, Floats]:

@@ -37,7 +37,9 @@ class Model:
         keys = layout.keys
         self.layout = layout
         self.settings = settings
-        self.timeline = Timeline(rows.times.take(rows.starts), rows.by_period(rows.outcomes), is_dated=layout.is_dated)
+        self.timeline = Timeline(
+            rows.times.take(rows.starts), rows.by_period(rows.outcomes), is_dated=layout.is_dated
+        )
         self._closures = Closures(self.timeline, encoding, len(keys)).extended(rows)
         self.closed = self._closures.closed(rows) & (rows.outcomes == 0)
         """The cells of the history that were bound to be zero."""
@@ -60,7 +62,9 @@ class Model:
     def held_out(self) -> tuple[Floats, Floats]:
         """The centre and spread of each row of the history out of sample. An unlearned one gets the mean."""
         found = np.empty((2, *self.rows.outcomes.shape))
-        found[:] = np.array([self.first.centre[:20].mean(axis=0), self.first.spread[:20].mean(axis=0)])[:, None]
+        found[:] = np.array([self.first.centre[:20].mean(axis=0), self.first.spread[:20].mean(axis=0)])[
+            :, None
+        ]
         found[:, self.first.learned] = self.first.centre, self.first.spread
         return found[0], found[1]
 
@@ -69,7 +73,9 @@ class Model:
             return self.first
         if longest not in self._bands:
             memory = self._fitted_memory
-            self._bands[longest] = Band(memory, self._peers, self.rows, self.settings, longest, self.first.recent)
+            self._bands[longest] = Band(
+                memory, self._peers, self.rows, self.settings, longest, self.first.recent
+            )
         return self._bands[longest]
 
     # Later rows.
@@ -112,7 +118,9 @@ class Model:
 
     def scenarios(self, rows: Rows) -> Iterator[Floats]:
         """For each row, `(samples, k)` at its own lead."""
-        return (np.take_along_axis(quantiles, band.levels, axis=0) for quantiles, band in self._quantiles(rows))
+        return (
+            np.take_along_axis(quantiles, band.levels, axis=0) for quantiles, band in self._quantiles(rows)
+        )
 
     def paths(self, rows: Rows) -> Floats:
         """Joint scenarios for the rows, `(samples, rows * k)`."""
@@ -136,7 +144,9 @@ class Model:
             origins = np.zeros(count, np.int64)
         past = rows.take(taken.ravel())
         errors = np.empty(past.outcomes.shape)
-        for at, _, centre, spread in self._predicted(past, origins.repeat(len(leads)), np.tile(leads, len(origins))):
+        for at, _, centre, spread in self._predicted(
+            past, origins.repeat(len(leads)), np.tile(leads, len(origins))
+        ):
             errors[at] = (past.outcomes[at] - centre) / spread
         return errors.reshape(len(origins), len(leads) * entries)
 
@@ -149,7 +159,9 @@ class Model:
         origins = np.searchsorted(times.elapsed, rows.times.elapsed) - 1
         leads = np.where(origins == last, self.timeline.leads(times.take(slice(last, None)), rows.times), 1)
         # Nothing comes before the first period, so that is forecast as if it were far ahead.
-        return np.where(origins < 0, last, origins), np.where(origins < 0, len(self._fitted_memory) // 3 + 1, leads)
+        return np.where(origins < 0, last, origins), np.where(
+            origins < 0, len(self._fitted_memory) // 3 + 1, leads
+        )
 
     def _predicted(
         self, rows: Rows, origins: Integers, leads: Integers
@@ -159,7 +171,9 @@ class Model:
         for longest in np.unique(bands).tolist():
             band = self._band(longest)
             own = np.flatnonzero(bands == longest)
-            for at in np.array_split(own, min(len(own), len(own) * rows.outcomes.shape[1] // CELLS_AT_ONCE + 1)):
+            for at in np.array_split(
+                own, min(len(own), len(own) * rows.outcomes.shape[1] // CELLS_AT_ONCE + 1)
+            ):
                 targets = band.targets(self._memory, rows.take(at), origins[at], leads[at])
                 yield at, band, *band.predict(targets, self._recent)
 
@@ -177,7 +191,9 @@ class Model:
             band, centre, spread = found.pop(row)
             quantiles = band.quantiles(centre, spread, sizes.floor)
             if np.isnan(rows.covariates[row]).any():
-                quantiles = self._hedged(quantiles, band, rows.take(np.array([row])), origins[row], leads[row])
+                quantiles = self._hedged(
+                    quantiles, band, rows.take(np.array([row])), origins[row], leads[row]
+                )
             is_known = self._memory.experience.means[origins[row], :, 0] > 0
             quantiles = np.where(closed[row], 0.0, sizes.clipped(quantiles))
             if is_known.any() and not (is_known | closed[row]).all():
@@ -195,7 +211,10 @@ class Model:
         centres, spreads = band.predict(targets, self._recent)
         entries = np.flatnonzero(np.broadcast_to(np.isnan(row.covariates[0]).any(axis=1), quantiles.shape[1]))
         floor = self._memory.sizes.floor
-        mixed = [band.quantiles(centre, spread, floor, entries) for centre, spread in zip(centres, spreads, strict=True)]
+        mixed = [
+            band.quantiles(centre, spread, floor, entries)
+            for centre, spread in zip(centres, spreads, strict=True)
+        ]
         quantiles[:, entries] = np.sort(np.vstack(mixed), axis=0)[count // 2 :: count]
         return quantiles
 

@@ -11,7 +11,9 @@ MAX_LEVELS = 300  # of a key that is used; a round figure that bounds the time
 MAX_SERIES = 2000  # that are learned from
 
 
-def borrowed(quantiles: Floats, is_known: Booleans, covariates: np.ndarray, keys: Integers, seed: int) -> Floats:
+def borrowed(
+    quantiles: Floats, is_known: Booleans, covariates: np.ndarray, keys: Integers, seed: int
+) -> Floats:
     """`quantiles` `(samples, k)` with those of the unknown entries filled in.
 
     The known entries' mean forecasts are regressed on the date's `covariates` and their keys, on the plain
@@ -23,7 +25,11 @@ def borrowed(quantiles: Floats, is_known: Booleans, covariates: np.ndarray, keys
     known = rng.permutation(np.flatnonzero(is_known))[:MAX_SERIES]
     means = quantiles[:, known].mean(axis=0)
     columns = [np.zeros((len(keys), 1)), np.broadcast_to(covariates, (len(keys), covariates.shape[1]))]
-    columns += [key[:, None] == np.unique(key) for key in keys.T if len(np.unique(key)) <= min(len(key) / 2, MAX_LEVELS)]
+    columns += [
+        key[:, None] == np.unique(key)
+        for key in keys.T
+        if len(np.unique(key)) <= min(len(key) / 2, MAX_LEVELS)
+    ]
     X = np.hstack(columns)
     is_positive = (quantiles[:, known] >= 0).all() and means.mean() > 0
     offset = 0.1 * np.abs(means).mean()

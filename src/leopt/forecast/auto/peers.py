@@ -42,7 +42,9 @@ class Peers:
         periods = np.arange(max(stop - MAX_PERIODS, 1), stop)
         if entries < 3 or len(periods) < 10:
             none = np.zeros((entries, 0), np.int64)
-            return cls(keys=keys, by_outcome=none, factors=none, differing=np.zeros(0, np.int64), by_covariate=[])
+            return cls(
+                keys=keys, by_outcome=none, factors=none, differing=np.zeros(0, np.int64), by_covariate=[]
+            )
         track = memory.tracks[0]
         surprises = zeroed(track.adjusted[periods] - track.levels.means[periods - 1, :, USUAL])
         weights = np.sqrt(memory.sizes.unit / memory.sizes.unit.mean())

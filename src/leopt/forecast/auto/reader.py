@@ -24,11 +24,18 @@ class Reader:
         self._parameters = history.values.shape[1]
         is_dated = isinstance(history.times, pd.DatetimeIndex | pd.PeriodIndex)
         table = history.features.drop(columns=self._keys)
-        series = [pd.factorize(history.features[name].iloc[: self._width], sort=False)[0] for name in self._keys]
-        keys = [np.arange(self._parameters).repeat(self._width), *(np.tile(own, self._parameters) for own in series)]
+        series = [
+            pd.factorize(history.features[name].iloc[: self._width], sort=False)[0] for name in self._keys
+        ]
+        keys = [
+            np.arange(self._parameters).repeat(self._width),
+            *(np.tile(own, self._parameters) for own in series),
+        ]
         varying = [key for key in keys if key.any()] or keys[:1]
         self.layout = Layout(
-            encoding=Covariates(table, self._width, history.seen.any(axis=1), is_dated=history.times is not None),
+            encoding=Covariates(
+                table, self._width, history.seen.any(axis=1), is_dated=history.times is not None
+            ),
             keys=np.column_stack(varying),
             is_dated=is_dated,
         )
@@ -46,11 +53,15 @@ class Reader:
         rows = replace(rows, outcomes=np.where(is_seen, outcomes, np.nan), weights=weights)
         return rows, history.at_least_outcomes & is_seen
 
-    def coming(self, table: pd.DataFrame, next_times: Callable[[int], Times], *, are_consecutive: bool = False) -> Rows:
+    def coming(
+        self, table: pd.DataFrame, next_times: Callable[[int], Times], *, are_consecutive: bool = False
+    ) -> Rows:
         """Rows to forecast. If they lack the time, a single one or consecutive ones are the next."""
         labels = table.index[:: self._width]
         is_numbered = labels.dtype.kind in "iu"
-        if self._span is None or (not is_numbered if self.layout.is_dated else labels.name == self._span.name):
+        if self._span is None or (
+            not is_numbered if self.layout.is_dated else labels.name == self._span.name
+        ):
             return self._blank(table, self._times(labels))
         if len(labels) > 1 and not are_consecutive:
             raise InputError(
@@ -64,7 +75,9 @@ class Reader:
             return Times.of(pd.Index(np.zeros(len(labels))))
         found = labels if labels.dtype == self._span.dtype else as_times(labels, self._span)
         if found.hasnans:
-            raise InputError(f"The forecast follows the time, but X has the row {labels[found.isna().argmax()]!r}.")
+            raise InputError(
+                f"The forecast follows the time, but X has the row {labels[found.isna().argmax()]!r}."
+            )
         return Times.of(found)
 
     def _blank(self, table: pd.DataFrame, times: Times) -> Rows:
@@ -72,4 +85,6 @@ class Reader:
         if self._width > 1:
             covariates = np.tile(covariates, (1, self._parameters, 1))
         shape = len(times), self._width * self._parameters
-        return Rows(times=times, covariates=covariates, outcomes=np.full(shape, np.nan), weights=np.ones(shape))
+        return Rows(
+            times=times, covariates=covariates, outcomes=np.full(shape, np.nan), weights=np.ones(shape)
+        )

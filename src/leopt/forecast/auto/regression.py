@@ -48,7 +48,9 @@ class Regression:
     def __init__(self, sample: Sample, topics: Integers, *, in_order: bool) -> None:
         count, entries, columns = sample.X.shape
         self._topics = topics
-        self._size = np.sqrt(np.einsum("nkp,nkp->p", sample.X, sample.X, dtype=np.float64) / (count * entries))
+        self._size = np.sqrt(
+            np.einsum("nkp,nkp->p", sample.X, sample.X, dtype=np.float64) / (count * entries)
+        )
         self._size[self._size == 0] = 1
         own = min(columns, max(count // 4, int((MAX_WORK / entries) ** (1 / 3)))) if entries > 1 else 0
         self._shared = np.zeros(columns)

@@ -65,7 +65,9 @@ class Sizes:
             return changed
         first = values[(values > 0).argmax(axis=0), np.arange(len(is_new))]
         size = np.where(is_new, first, self.size)
-        return replace(changed, is_known=self.is_known | is_new, size=size, mean=np.where(is_new, first, self.mean))
+        return replace(
+            changed, is_known=self.is_known | is_new, size=size, mean=np.where(is_new, first, self.mean)
+        )
 
     @cached_property
     def offset(self) -> Floats:

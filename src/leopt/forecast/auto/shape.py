@@ -28,7 +28,9 @@ class Shape:
         weights = weights[latest][cells][order]
         shares = _shares(heights[latest][cells][order])
         total = len(values)
-        shapes = np.array([self._quantiles(values, weights * (own + POOLED_ERRORS / total)) for own in shares.T])
+        shapes = np.array(
+            [self._quantiles(values, weights * (own + POOLED_ERRORS / total)) for own in shares.T]
+        )
         median = self._quantiles(values, weights, 0.5)
         runs = row[order] * RUNS // len(cells)
         medians = [self._quantiles(values[runs == run], weights[runs == run], 0.5) for run in np.unique(runs)]

@@ -61,7 +61,13 @@ class Smoothed:
 
 @entry
 def _smooth(
-    given: Floats, phase: Integers, decays: Floats, prior: float, mean: Floats, weight: Floats, out: np.ndarray
+    given: Floats,
+    phase: Integers,
+    decays: Floats,
+    prior: float,
+    mean: Floats,
+    weight: Floats,
+    out: np.ndarray,
 ) -> None:
     for period in range(len(phase)):
         own = phase[period]

@@ -79,7 +79,14 @@ class Spread:
     """The mean absolute error of each cell: a gamma regression, and trees for what that leaves."""
 
     def __init__(
-        self, targets: Targets, centre: Centre, recent: RecentErrors, weights: Floats, *, with_trees: bool, seed: int
+        self,
+        targets: Targets,
+        centre: Centre,
+        recent: RecentErrors,
+        weights: Floats,
+        *,
+        with_trees: bool,
+        seed: int,
     ) -> None:
         guess, linear = self._first_guess(targets, centre, recent)
         cells = weights > 0
@@ -148,7 +155,7 @@ class Spread:
 
 
 def _gamma_regression(X: Floats, y: Floats, weights: Floats) -> tuple[Floats, float]:
-    """A ridge with a logarithmic link, by Fisher scoring: the effects of centred columns, and the intercept."""
+    """A ridge with a logarithmic link, by Fisher scoring: the centred columns' effects, and the intercept."""
     X = np.column_stack([X, np.ones(len(X))])
     weighted = X.T * weights
     penalty = np.r_[np.full(X.shape[1] - 1, PENALTY), 0]

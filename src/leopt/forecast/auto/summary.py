@@ -13,13 +13,21 @@ MAX_NAMED = 6  # features
 def summary(model: Model, history: History, at_least: Booleans) -> str:
     shares = sorted(model.first.blend.shares.items(), key=lambda item: -item[1])
     members = _joined([f"{name} ({share:.0%})" for name, share in shares if share >= LEAST_SHARE])
-    sentences = [f"AutoForecast blends {members}.", f"It reads {_joined(_inputs(model))}.", _error(model, history)]
+    sentences = [
+        f"AutoForecast blends {members}.",
+        f"It reads {_joined(_inputs(model))}.",
+        _error(model, history),
+    ]
     if closed := int(model.closed.sum()):
-        sentences.append(f"It expects zero where the outcome always was, as in {counted(closed, 'past case')}.")
+        sentences.append(
+            f"It expects zero where the outcome always was, as in {counted(closed, 'past case')}."
+        )
     if at_least.any():
         recorded = history.outcomes[at_least].sum()
         lost = np.nansum(model.rows.outcomes[at_least]) - recorded
-        sentences.append(f"It puts the {counted(int(at_least.sum()), 'censored outcome')} {lost:,.4g} higher in all.")
+        sentences.append(
+            f"It puts the {counted(int(at_least.sum()), 'censored outcome')} {lost:,.4g} higher in all."
+        )
     if not (is_known := history.seen_outcomes.any(axis=0)).all():
         names = listing(np.array(history.entry_names)[~is_known])
         sentences.append(f"Without any history, {names} borrowed from the series with like features.")
@@ -45,7 +53,9 @@ def _error(model: Model, history: History) -> str:
         return ""
     rows = counted(band.judged, history.unit)
     if model.timeline.is_series:
-        return f"One period ahead, its mean absolute error over the last {rows} was {np.nanmean(errors):,.3g}."
+        return (
+            f"One period ahead, its mean absolute error over the last {rows} was {np.nanmean(errors):,.3g}."
+        )
     return f"Out of sample, its mean absolute error over {rows} was {np.nanmean(errors):,.3g}."
 
 

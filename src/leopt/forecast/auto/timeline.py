@@ -96,7 +96,9 @@ class Timeline:
     def _found_cycles(self, outcomes: Floats) -> Iterator[Cycle]:
         """Numbered periods have no calendar. Their season is the lag at which changes plainly recur."""
         changes = np.nan_to_num(np.diff(outcomes, axis=0))
-        changes = (changes - changes.mean(axis=0)) / (changes.std(axis=0) + 1e-300) if len(changes) else changes
+        changes = (
+            (changes - changes.mean(axis=0)) / (changes.std(axis=0) + 1e-300) if len(changes) else changes
+        )
         longest = min(len(changes) // 2, MAX_SEASON)
         if longest < 2:
             return

@@ -23,7 +23,7 @@ def can_boost() -> bool:
 
 
 class Trees:
-    """Fits cells `(n, p)` to `y` under LightGBM's `settings`. One thread makes the result the same anywhere."""
+    """Fits cells `(n, p)` to `y` under LightGBM's `settings`. On one thread, it is the same anywhere."""
 
     def __init__(
         self, X: np.ndarray, y: Floats, weights: Floats, *, start: Floats | None = None, **settings: Any
@@ -34,7 +34,9 @@ class Trees:
         if len(y) > MAX_CELLS:
             cells = np.sort(np.random.default_rng(0).choice(len(y), MAX_CELLS, replace=False))
         weights = weights[cells] / weights[cells].mean()
-        data = lightgbm.Dataset(X[cells], y[cells], weight=weights, init_score=None if start is None else start[cells])
+        data = lightgbm.Dataset(
+            X[cells], y[cells], weight=weights, init_score=None if start is None else start[cells]
+        )
         self._booster = lightgbm.train(_SETTINGS | settings, data)
 
     def predict(self, X: np.ndarray) -> Floats:
