@@ -71,10 +71,12 @@ nav:
           - Add chance constraints: chance.md
       - Decide from history:
           - Fit and decide: prescriber.md
+          - Know the default forecast: auto-forecast.md
           - Use real tables: tables.md
           - Give times and calendars: times.md
           - Learn a regression's errors: residuals.md
           - Use other forecasters: forecasters.md
+          - Bring your own forecasts: given-forecasts.md
           - Decide a feature: controls.md
           - Know what to expect: outlook.md
           - Compare forecasters: compare.md

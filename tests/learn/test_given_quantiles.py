@@ -191,7 +191,9 @@ def test_a_coming_row_needs_every_quantile():
 
 def test_a_new_series_has_its_quantiles_and_moves_with_the_others():
     X, y = long_table(np.random.default_rng(11), 200, list("abcd"), correlation=0.6)
-    values = fit_long(X, y, observed=(X.sku != "d").to_numpy()).distribution(X[-4:]).values
+    values = (
+        fit_long(X, y, observed=(X.sku != "d").to_numpy(), weights=1.0 + X.index).distribution(X[-4:]).values
+    )
     assert np.quantile(values[:, 3], 0.9) == pytest.approx(X.p90[0])
     assert np.corrcoef(values.T)[3, :3].mean() == pytest.approx(0.6, abs=0.12)
 

@@ -87,7 +87,7 @@ def _decision_weights(cells: Floats, seen: Booleans) -> Floats:
 def donors(seen: Booleans, weights: Floats | None = None) -> Integers:
     """For each cell, its own row if observed. The others take the entry's observed rows evenly, by weight."""
     found = np.repeat(np.arange(len(seen))[:, None], seen.shape[1], axis=1)
-    for entry in np.flatnonzero(~seen.all(axis=0)):
+    for entry in np.flatnonzero(~seen.all(axis=0) & seen.any(axis=0)):
         own = seen[:, entry]
         # Each entry has its own order, or entries that are missing together would seem to move together.
         rng = np.random.default_rng(entry)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,10 @@ from leopt.forecast.regression.fitting import for_folds
 
 class TabularForecaster(Forecaster):
     """A forecaster that takes a `History` or plain tables. Its subclasses see checked tables only."""
+
+    _reuses_rows: ClassVar[bool] = True
+    """Its scenarios are made of the history's rows. If not, it models each cell, reads the time of any table,
+    and can do without features."""
 
     @property
     def tags(self) -> Tags:
@@ -61,12 +65,13 @@ class TabularForecaster(Forecaster):
         if sample_weight is None:
             history = self._learnable(X, Y)
         else:
-            history = self._learnable(_read(X, Y, sample_weight), None)
+            history = self._learnable(self._read(X, Y, sample_weight), None)
         self._notes: list[str] = []
         self._past: PastErrors | None = None
         if not self._uses_single_cells():
             history, self._notes = whole_decisions(history, type(self).__name__)
-        self._borrowing = Borrowing(history)
+        if self._reuses_rows:
+            self._borrowing = Borrowing(history)
         self._ends = _ends_of(history)
         self._has_unique_dates = history.times is not None and history.labels.is_unique
         self._time = history.time
@@ -76,7 +81,7 @@ class TabularForecaster(Forecaster):
         is_bare = history.features.columns.empty and history.times is not None
         self._adds_date = is_bare and calendar_of(self) is not None
         table = self._encoded(history.features) if self.tags.uses_features else history.features
-        if self.tags.uses_features and table.shape[1] == 0:
+        if self.tags.uses_features and self._reuses_rows and table.shape[1] == 0:
             raise InputError(f"{type(self).__name__} needs features, but X has none. Empirical needs none.")
         self.target_names_ = history.outcome_names
         self._entry_names = history.entry_names
@@ -113,7 +118,8 @@ class TabularForecaster(Forecaster):
         if history.times is not None and self._span is not None:
             self._require_later(history)
             later._span = self._span[:1].append(history.times[-1:])
-        later._borrowing = self._borrowing.appended(history)
+        if self._reuses_rows:
+            later._borrowing = self._borrowing.appended(history)
         later._append(table, history)
         return later
 
@@ -147,13 +153,21 @@ class TabularForecaster(Forecaster):
             raise InputError(f"The history has weights, which {type(self).__name__} cannot use.")
         return replace(history, seen=history.seen & (history.weights > 0)[:, None])
 
+    def _read(self, X: Any, Y: Any, weights: Any) -> History:
+        history = _history_behind(X, Y, weights)
+        if history is not None:
+            return history
+        history = History.of(X, Y, weights=weights)
+        # Plain tables keep their order, and are folded at random.
+        return replace(history, times=None) if self._reuses_rows else history
+
     def _learnable(self, X: Any, Y: Any) -> History:
-        history = self._weighed(_read(X, Y, None).for_model(None))
+        history = self._weighed(self._read(X, Y, None).for_model(None))
         if self.tags.uses_features:
             history.require_values(history.features.columns)
         if self.tags.reads_every_column:
             refuse_stray_words(history.X, [history.time, *history.key_names, *history.masks, *history.unused])
-        return history.learnable()
+        return history.learnable(with_new_series=self.tags.forecasts_new_series)
 
     def _encoded(self, table: pd.DataFrame) -> pd.DataFrame:
         if self._series:
@@ -180,7 +194,8 @@ class TabularForecaster(Forecaster):
 
     def notes(self) -> list[str]:
         require_fit(self)
-        return [*self._notes, *self._borrowing.notes, *self._misfit_notes()]
+        borrowed = self._borrowing.notes if self._reuses_rows else []
+        return [*self._notes, *borrowed, *self._misfit_notes()]
 
     def _misfit_notes(self) -> list[str]:
         return self._past.notes if self._past else []
@@ -227,13 +242,6 @@ def _history_behind(X: Any, Y: Any, weights: Any) -> History | None:
     if isinstance(X, History):
         return History.of(X, Y, weights=weights)
     return handed_history(X, Y) if weights is None else None
-
-
-def _read(X: Any, Y: Any, weights: Any) -> History:
-    history = _history_behind(X, Y, weights)
-    if history is None:  # plain tables keep their order, and are folded at random
-        history = replace(History.of(X, Y, weights=weights), times=None)
-    return history
 
 
 def _ends_of(history: History) -> History:

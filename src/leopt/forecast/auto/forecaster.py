@@ -9,14 +9,12 @@ import pandas as pd
 from leopt.core import Floats, InputError, Scenarios
 from leopt.core.arguments import whole_number
 from leopt.data.history import History
-from leopt.data.screening import refuse_stray_words
 from leopt.forecast.auto.band import Settings
 from leopt.forecast.auto.model import Model, with_estimates
 from leopt.forecast.auto.reader import Reader
 from leopt.forecast.auto.summary import summary
 from leopt.forecast.auto.trees import can_boost
 from leopt.forecast.base import Tags, origins, require_fit
-from leopt.forecast.delegation import handed_history
 from leopt.forecast.tabular import TabularForecaster
 
 SAMPLES = 200  # a round figure: enough for a 99% service level, and a solve's time grows with it
@@ -35,6 +33,8 @@ class AutoForecast(TabularForecaster):
         summary_: What it chose, in plain words.
         shares_: Each member's weight in the forecast of the next period.
     """
+
+    _reuses_rows = False
 
     def __init__(self, samples: int = SAMPLES, seed: int = 0) -> None:
         self.samples = samples
@@ -55,14 +55,8 @@ class AutoForecast(TabularForecaster):
     def _uses_single_cells(self) -> bool:
         return True
 
-    def _learnable(self, X: Any, Y: Any) -> History:
-        history = self._weighed((handed_history(X, Y) or History.of(X, Y)).for_model(None))
-        history.require_values(history.features.columns)
-        refuse_stray_words(history.X, [history.time, *history.key_names, *history.masks, *history.unused])
-        return history.learnable(with_new_series=True)
-
     def _encoded(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table if table.shape[1] else table.assign(constant=0)
+        return table
 
     def _fit(self, table: pd.DataFrame, history: History) -> None:
         settings = Settings(
