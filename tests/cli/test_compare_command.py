@@ -54,7 +54,7 @@ def test_the_default_set_prints_its_verdict_first(leopt, history):
     text = leopt("compare shop.py history.csv --cv 0.5 --test 0.2 --out study.json").stdout
     record = json.loads(leopt.read("study.json"))
     assert " ".join(text.split()).startswith(record["verdict"])
-    assert len(record["table"]) == 5
+    assert len(record["table"]) == 6
     assert all(part in " ".join(text.split()) for part in ("[red]", "give --time date", "final test"))
 
 

@@ -38,6 +38,18 @@ def compared(problem, **options):
     return leopt.compare(problem, {"residuals": leopt.Residuals()}, X, Y, cv=3, **options)
 
 
+def compared_by_default(problem, observed=None, **options):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"heat": rng.normal(size=16)})
+    Y = np.array([10, 6]) + X.to_numpy() + rng.normal(size=(16, 2))
+    return leopt.compare(problem, None, X, Y, cv=0.25, observed=observed, **options)
+
+
+def compared_in_part(problem, **options):
+    """One cell is unobserved in each fold."""
+    return compared(problem, observed=np.arange(24).reshape(12, 2) % 8 != 1, **options)
+
+
 if __name__ == "__main__":
     name, path = sys.argv[1:]
     (compared if "compare" in path else certified)(model(name), checkpoint=path)

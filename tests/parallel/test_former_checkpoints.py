@@ -60,3 +60,19 @@ def test_a_script_with_another_function_of_known_data_resumes(stored):
 def test_a_mistranslated_or_another_model_is_refused(file, name, known, stored):
     with pytest.raises(leopt.InputError, match="the problem, with its known data, differs"):
         certified(model(name, known), checkpoint=stored(f"certify_{file}"))
+
+
+def test_a_default_comparison_resumes_and_gains_the_automatic_forecaster(tmp_path):
+    path = shutil.copy(STORED / "compare_defaults.checkpoint", tmp_path)
+    resumed = former_cases.compared_by_default(model("powers"), checkpoint=path)
+    assert "auto" in resumed.table.index
+    added = Path(path).read_text().removeprefix((STORED / "compare_defaults.checkpoint").read_text())
+    assert added.count("Attempt") == 1
+
+
+def test_a_comparison_that_left_out_rows_observed_in_part_is_done_again(tmp_path):
+    path = shutil.copy(STORED / "compare_in_part.checkpoint", tmp_path)
+    with pytest.warns(UserWarning, match="done again"):
+        resumed = former_cases.compared_in_part(model("powers"), checkpoint=path)
+    assert resumed.values.equals(former_cases.compared_in_part(model("powers")).values)
+    assert len(resumed.values) == 12

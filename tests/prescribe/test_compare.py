@@ -287,7 +287,7 @@ def test_resampling_finds_the_model_with_the_right_feature():
 
 def test_default_candidates_fit_the_table():
     found = compare(PROBLEM, None, X.to_numpy(), Y.to_numpy(), cv=0.5)
-    assert set(found.table.index) == {"history", "point", "residuals", "forest", "neighbours"}
+    assert set(found.table.index) == {"history", "point", "residuals", "forest", "neighbours", "auto"}
     assert found.best == "residuals"
     assert found.planner.decide(np.zeros((1, 2))).iloc[0, 0] == pytest.approx(50.84, abs=0.4)
     assert compare(PROBLEM, Y=Y, cv=2).verdict.startswith("'history' is the only candidate")
@@ -456,3 +456,12 @@ def test_scenarios_are_built_for_each_distinct_row_and_not_for_the_whole_history
     fitted = Residuals().fit(X[:60] > 0, Y[:60])
     means = [one.mean for one in fitted.distributions(X[60:] > 0)]
     assert study.trials["Residuals"].forecasts.to_numpy() == pytest.approx(np.array(means))
+
+
+def test_a_default_candidate_follows_growth_without_features():
+    rng = np.random.default_rng(0)
+    growing = pd.Series(100 + 3 * np.arange(80) + rng.normal(0, 3, 80))
+    found = compare(PROBLEM, None, pd.DataFrame({"week": np.arange(80)}), growing, time="week", cv=0.2)
+    assert found.best == "auto"
+    assert found.table["validated"]["auto"] < 0.25 * found.no_features
+    assert "is AutoForecast, the default forecaster" in found.to_html()

@@ -8,6 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from leopt.core import InputError, Problem
 from leopt.data.reading import Roles
+from leopt.forecast.auto.forecaster import AutoForecast
 from leopt.forecast.default_pipeline import default_pipeline, table_encoder
 from leopt.forecast.empirical import Empirical
 from leopt.forecast.fitted import as_forecaster
@@ -56,17 +57,18 @@ def named(candidates: Any) -> dict[Any, Any]:
 
 
 def defaults(
-    controls: bool, features: bool, paths: bool, seed: int, calendar: Any = "auto"
+    controls: bool, features: bool, paths: bool, seed: int, calendar: Any = "auto", dated: bool = False
 ) -> dict[str, Any]:
+    auto = {AUTO: AutoForecast(seed=seed)}
     if paths:
-        return {model: TimeSeries(model, fill=True, seed=seed) for model in ("arima", "smoothing")}
+        return {model: TimeSeries(model, fill=True, seed=seed) for model in ("arima", "smoothing")} | auto
     if not features:
-        return {"history": Empirical()}
+        return {"history": Empirical()} | (auto if dated else {})
     linear = {
         "point": PointForecast(default_pipeline(None, calendar), seed=seed),
         "residuals": Residuals(default_pipeline(None, calendar), seed=seed),
     }
-    if controls:
+    if controls:  # AutoForecast would need a search over a ladder for each held-out row
         basis = table_encoder(calendar, standardize=False, most_categories=None)
         return linear | {"coefficients": RandomCoefficients(basis, additive=True, seed=seed)}
     return {
@@ -74,6 +76,7 @@ def defaults(
         **linear,
         "forest": Residuals(default_pipeline(RandomForestRegressor(min_samples_leaf=5), calendar), seed=seed),
         "neighbours": LocalWeights(preprocessing=table_encoder(calendar, distances=True), seed=seed),
+        **auto,
     }
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.assess.statistics.selection import Evidence, Pair
-from leopt.core import Floats, InputError, Integers, Problem, Reporter, Risk, listing
+from leopt.core import Floats, InputError, Integers, Problem, Reporter, Risk, counted, listing
 from leopt.core.arguments import check_choice, check_seed, checked_confidence, number, whole_number
 from leopt.core.risk.base import checked_risk
 from leopt.data.history import History
@@ -166,6 +166,8 @@ def compare(
     tests = figures.tests(attempts, found.outcomes)
     table = figures.table(attempts, ranking.ruled_out, tests, baseline, foresight).assign(**ranking.columns)
     notes = [*split.notes, *found.notes, *_notes(found, settings, risk, evidence.tail(len(once)))]
+    if candidates is None and entrants.AUTO in attempts:
+        notes.append(_about_auto(data, gap))
     if settings["controls"]:
         optimality, more = statistical_optimality(found, data, confidence, seed, report)
         table = table.join(optimality)
@@ -244,9 +246,8 @@ def _defaults(data: History, settings: dict[str, Any], paths: bool, seed: int) -
     # A default that fails is only left out, which would hide the slip.
     refuse_stray_words(data.X, [data.time, *data.key_names, *data.unused])
     has_calendar = ColumnTypes().choose(pd.DataFrame(index=data.labels)).calendar_
-    return entrants.defaults(
-        bool(settings["controls"]), bool(data.features.shape[1] or has_calendar), paths, seed
-    )
+    has_features = bool(data.features.shape[1] or has_calendar)
+    return entrants.defaults(bool(settings["controls"]), has_features, paths, seed, dated=data.is_ordered)
 
 
 class _Ranking(NamedTuple):
@@ -307,6 +308,14 @@ def _winner(contest: Contest, name: Any, units: Integers) -> Any:
     if "known" in entrants.shared_by(winner):
         winner.known = winner.known or contest.data.standing_known or None
     return winner
+
+
+def _about_auto(data: History, gap: int) -> str:
+    note = f"{entrants.AUTO!r} is AutoForecast, the default forecaster of a Prescriber."
+    if data.times is None:
+        return note
+    delay = f"{counted(gap, 'period')} after" if gap else "once"
+    return f"{note} As in daily use, it was shown each later outcome {delay} its period was over."
 
 
 def _notes(found: Validation, settings: dict[str, Any], risk: Risk | None, tail: float) -> Iterator[str]:
