@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from followers import LastValue, long_table, tracking
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import leopt
@@ -128,6 +129,18 @@ def test_a_forecast_that_responds_to_a_control_follows_the_outcomes_too():
     planner = Prescriber(problem, LastLevel(), {"price": "price"}).fit(table[:9], sales[:9])
     plan = planner.adapter_.held_out(planner.adapter_.read(table[9:], sales[9:])).plan
     assert solve_rows(planner, plan).ravel() == pytest.approx([2, 3, 1], abs=0.1)
+
+
+def test_the_default_is_an_auto_forecast_that_never_sees_a_later_row():
+    table = long_table(70, sku=["a", "b"])
+    sales = pd.Series(np.random.default_rng(0).poisson(40, 140), dtype=float)
+    planner = clone(Prescriber(PAIR, time="date", keys="sku")).fit(table[:128], sales[:128])
+    assert isinstance(planner.forecaster_, leopt.AutoForecast)
+    assert "forecaster" not in repr(planner)
+    before = decided(planner, table[128:], sales[128:])
+    after = decided(planner, table[128:], sales.mask(sales.index == 132, 90)[128:])
+    assert np.array_equal(before[:3], after[:3])
+    assert planner.set_params(forecaster__seed=3).forecaster.seed == 3
 
 
 def test_scoring_rows_before_the_end_of_the_fit_says_so():

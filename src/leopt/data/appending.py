@@ -54,7 +54,7 @@ def is_later(earlier: History, later: History) -> bool:
 
 def followed_by(history: _History, later: Sequence[History]) -> _History:
     """See `History.followed_by`."""
-    parts = [history, *(part.in_time_order() for part in later)]
+    parts: list[History] = [history, *(part.in_time_order() for part in later)]
     times = None
     for earlier, part in pairwise(parts):
         require_later(earlier, part)

@@ -15,6 +15,7 @@ from leopt.data.columns import take
 from leopt.data.features import as_given, was_array
 from leopt.data.history import History
 from leopt.data.targets import Targets, named_table
+from leopt.forecast.auto.forecaster import AutoForecast
 from leopt.forecast.base import Forecaster, Tags, origins
 from leopt.forecast.delegation import Handover
 from leopt.forecast.joining import as_scenarios, joined_paths
@@ -65,8 +66,14 @@ def _deep_copy(given: Any) -> Any:
     return deepcopy(given)
 
 
+def or_default(given: Any) -> Any:
+    """The forecaster in use, where None stands for `AutoForecast()`."""
+    return AutoForecast() if given is None else given
+
+
 def as_forecaster(given: Any) -> Forecaster:
-    """`given` itself if it declares its tags, and otherwise with the defaults of `Forecaster` around it."""
+    """The one in use if it declares its tags, and otherwise with the defaults of `Forecaster` around it."""
+    given = or_default(given)
     return given if isinstance(getattr(given, "tags", None), Tags) else _Plain(given)
 
 
@@ -169,11 +176,11 @@ class Fitted:
             raise InputError(f"The append of {self.name} must return a copy that has seen the rows.")
         return self.holding(forecaster)
 
-    def holding(self, forecaster: Forecaster) -> Self:
+    def holding(self, forecaster: Any) -> Self:
         """A copy with another state of its forecaster."""
         later = copy(self)
         later.forecaster = forecaster
-        later.given = forecaster if self.forecaster is self.given else forecaster.given  # type: ignore[attr-defined]
+        later.given = forecaster if self.forecaster is self.given else forecaster.given
         return later
 
     def _later_tables(self, rows: History) -> tuple[pd.DataFrame, Any]:
@@ -274,8 +281,8 @@ def _appended(forecaster: Forecaster, X: Any, Y: Any) -> Any:
     inner = getattr(forecaster.append, "__self__", forecaster)
     if inner is forecaster:
         return later
-    wrapper = object.__new__(type(forecaster))
-    vars(wrapper).update({name: later if own is inner else own for name, own in vars(forecaster).items()})
+    wrapper: Any = object.__new__(type(forecaster))
+    wrapper.__dict__.update({name: later if own is inner else own for name, own in vars(forecaster).items()})
     return wrapper
 
 

@@ -21,7 +21,7 @@ from leopt.core import (
     located,
 )
 from leopt.core.arguments import check_choice
-from leopt.forecast.fitted import as_forecaster
+from leopt.forecast.fitted import as_forecaster, or_default
 from leopt.forecast.regression.pooling import POOLINGS
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.reduce_scenarios import Reduction
@@ -37,7 +37,7 @@ def check_planner(planner: Prescriber) -> None:
             f"problem must come from leopt.from_cvxpy or leopt.read_smps, but it is a "
             f"{type(planner.problem).__module__}.{type(planner.problem).__name__}."
         )
-    if isinstance(planner.forecaster, type) or not hasattr(planner.forecaster, "distribution"):
+    if isinstance(planner.forecaster, type) or not hasattr(or_default(planner.forecaster), "distribution"):
         raise InputError(
             "forecaster must be one such as Empirical(), PointForecast(regressor) or "
             f"Residuals(regressor), not {planner.forecaster!r}."

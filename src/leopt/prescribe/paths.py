@@ -9,12 +9,10 @@ import pandas as pd
 from leopt.core import InputError
 from leopt.data.history import History
 from leopt.data.known import KnownData
-from leopt.data.period_axis import arranged, path_entries
+from leopt.data.period_axis import path_entries
 from leopt.data.targets import Targets
 from leopt.prescribe.adapter import Bootstrap, Refit
 from leopt.prescribe.horizons import Horizons, for_horizon
-
-__all__ = ["Paths", "arranged", "path_entries"]
 
 
 class Paths(Horizons):

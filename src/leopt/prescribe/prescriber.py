@@ -21,7 +21,7 @@ from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.data.known import Known
 from leopt.forecast.base import require_fit
-from leopt.forecast.fitted import as_forecaster, fresh_copy
+from leopt.forecast.fitted import as_forecaster, fresh_copy, or_default
 from leopt.prescribe.adapter import Adapter
 from leopt.prescribe.controls.adapter import with_controls
 from leopt.prescribe.deciding import check_planner, solutions, solve_rows
@@ -42,7 +42,7 @@ class Prescriber(BaseEstimator):
     Args:
         problem: The model.
         forecaster: Turns a row of features into scenarios: a `Forecaster`, or any object with `fit(X, Y)`
-            and `distribution(x)`.
+            and `distribution(x)`. By default it is `AutoForecast()`.
         controls: Maps each feature that is a decision to the first-stage variable, known parameter or
             entry that it sets, or to a pair of that name and the values to choose among.
         hull: Keep the controls inside the convex hull of their history.
@@ -76,7 +76,7 @@ class Prescriber(BaseEstimator):
     def __init__(
         self,
         problem: Problem,
-        forecaster: Any,
+        forecaster: Any = None,
         controls: Mapping[Hashable, Any] | None = None,
         hull: bool = True,
         reference: Any = None,
@@ -143,6 +143,8 @@ class Prescriber(BaseEstimator):
         changes = {
             key.removeprefix("risk__"): params.pop(key) for key in list(params) if key.startswith("risk__")
         }
+        if any(key.startswith("forecaster__") for key in params):
+            params["forecaster"] = or_default(params.get("forecaster", self.forecaster))
         super().set_params(**params)
         if changes:
             self.risk = changed_risk(self.risk, changes)
@@ -178,7 +180,7 @@ class Prescriber(BaseEstimator):
         return self
 
     def _adapter(self, history: History) -> Adapter:
-        forecaster = fresh_copy(self.forecaster)
+        forecaster = fresh_copy(or_default(self.forecaster))
         horizon = None if self.horizon is None else whole_number("horizon", self.horizon, 1)
         if self.controls:
             if horizon not in (None, 1):
