@@ -219,3 +219,9 @@ def test_backtest_and_compare_score_a_price_as_evaluate_does():
     slope = LinearRegression().fit(X[:36], Y[:36]).coef_[0]
     best = [(price - COST) * (Y + slope * (price - X["price"]))[36:].clip(lower=0) for price in (2, 3)]
     np.testing.assert_allclose(study.baselines["perfect_foresight"], np.max(best, axis=0), atol=1e-9)
+
+
+def test_an_outlook_judges_each_price_by_the_forecast_there():
+    planner = Prescriber(SHOP, Elastic(), {"price": [2, 3]}).fit(X, Y)
+    found = planner.outlook(DAYS[:1], resamples=10)  # it learns nothing, so no refit differs
+    assert found[["predicted", "expected"]].iloc[0].tolist() == pytest.approx([max(worth(2), worth(3))] * 2)

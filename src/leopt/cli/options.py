@@ -197,7 +197,7 @@ class HistoryTable:
     ] = ()
     unobserved: Annotated[Sequence[str], _column("The reverse: a column that is 1 there.")] = ()
     control: Annotated[
-        Sequence[str], _column("A feature that is a first-stage variable. Repeatable.", "COL=VAR")
+        Sequence[str], _column("A feature to choose, and what it sets. Repeatable.", "COL=VAR")
     ] = ()
     hull: Annotated[bool, option(COLUMNS, None, "Keep controls among their past values.")] = True
     pooling: Annotated[

@@ -52,9 +52,9 @@ class Tags:
     forecasts_new_series: bool = False
     """It can forecast an entry that the history never observed."""
     why_no_controls: str | None = None
-    """Why no feature can be a decision, if none can."""
+    """Why controls need a ladder or, for a forecaster of paths, are refused."""
     why_not_affine: str | None = None
-    """Why its scenarios are curved in the controls, where a test at a few points could miss that."""
+    """Why its scenarios are curved in the controls, which a test could miss. They then go on a ladder."""
     samples: int | None = None
     """The size of the sample that stands for its continuous distribution. `with_samples` changes it."""
 

@@ -22,6 +22,7 @@ from leopt.core import (
 )
 from leopt.core.arguments import check_seed, checked_confidence, whole_number
 from leopt.prescribe.adapter import Bootstrap
+from leopt.prescribe.controls.choices import Case
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
 from leopt.runtime.context import RunContext
@@ -77,13 +78,13 @@ def outlook(
 
     reach = float(stdtrit(max(min(len(replicates), bootstrap.independent - 1), 1), (1 + confidence) / 2))
     figures = [
-        _figures(program, problem, scenarios, decisions[program], replicates, evaluate, reach)
+        _figures(program, case, decisions[program], replicates, evaluate, reach)
         | _outcomes(
             np.concatenate([replicate.outcomes[program] for replicate in replicates]),
             bootstrap.independent,
             confidence,
         )
-        for program, (problem, scenarios) in enumerate(judged)
+        for program, case in enumerate(judged.cases())
     ]
     decided = plan.to_frame()
     columns = ["expected", "lower", "upper", "outcome_lower", "outcome_upper", "infeasible"]
@@ -126,9 +127,9 @@ class _Replicate:
         self.promised: list[Floats] = []
         self.of_real: list[Floats] = []
         self.outcomes: list[Floats] = []
-        for program, (problem, scenarios) in enumerate(judged):
-            self.promised.append(_figure(evaluate(problem, own[program], scenarios)))
-            found = evaluate(problem, real[program], scenarios)
+        for program, case in enumerate(judged.cases()):
+            self.promised.append(_figure(evaluate(*case(own[program]))))
+            found = evaluate(*case(real[program]))
             self.of_real.append(_figure(found))
             kept = np.isfinite(found.values) & (found.weights > 0)
             values = found.values[kept]
@@ -146,17 +147,15 @@ def _figure(found: Evaluation) -> Floats:
 
 def _figures(
     program: int,
-    problem: Problem,
-    scenarios: Scenarios,
+    case: Callable[[Floats], Case],
     decision: Floats,
     replicates: list[_Replicate],
     evaluate: Evaluate,
     reach: float,
 ) -> dict[str, float]:
-    real = _figure(evaluate(problem, decision, scenarios))
-    delivered = [
-        _figure(evaluate(problem, replicate.decisions[program], scenarios)) for replicate in replicates
-    ]
+    problem, first_stage, scenarios = case(decision)
+    real = _figure(evaluate(problem, first_stage, scenarios))
+    delivered = [_figure(evaluate(*case(replicate.decisions[program]))) for replicate in replicates]
     surprises = pd.DataFrame(np.array(delivered) - [replicate.promised[program] for replicate in replicates])
     moves = pd.Series([replicate.of_real[program][0] - real[0] for replicate in replicates])
     surprise, *failures = surprises.mean()

@@ -132,7 +132,8 @@ def _table(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    whole = decisions.columns[problem.first.integer[: problem.decisions.size]]
+    size = problem.decisions.size  # known parameters that are controls come after
+    whole = decisions.columns[:size][problem.first.integer[:size]]
     written = decisions.round(dict.fromkeys(whole, 0)).astype(dict.fromkeys(whole, "Int64"))
     return pd.concat([labels, written, outlook.add_prefix("outlook_")], axis=1)
 

@@ -58,7 +58,7 @@ def read_upcoming(
         for column in frame.columns.difference(X.columns, sort=False):
             X[column] = frame[column]
         values[name] = tuple(frame.columns) if frame.columns.size > 1 else frame.columns[0]
-    if not frames:  # columns are checked row by row, later
+    if not (frames or columns.controls):  # columns and controls are checked row by row, later
         problem.given(values)
     if columns.is_path:  # as in the history
         X = X.reset_index(drop=True)

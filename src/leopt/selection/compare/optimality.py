@@ -12,6 +12,7 @@ from leopt.assess.certify.replicate import replicate
 from leopt.core import LeoptError, Reporter, Stopped
 from leopt.data.history import History
 from leopt.forecast.fitted import as_forecaster
+from leopt.prescribe.controls.adapter import Controlled
 from leopt.prescribe.prescriber import Prescriber
 from leopt.selection.compare.cross_validation import Validation
 from leopt.selection.compare.scoring import fitted
@@ -41,8 +42,12 @@ def statistical_optimality(
             "progress": progress,
         }
         try:
-            problem, normal = fitted(larger, data, train).program(part)
-            decision = attempt.decisions[-len(held_out), : problem.decisions.size]
+            planner = fitted(larger, data, train)
+            assert isinstance(planner.adapter_, Controlled)
+            if planner.adapter_.uses_ladder:  # a certificate would hold for one rung alone
+                continue
+            problem, normal = planner.program(part)
+            decision = attempt.decisions[-len(held_out)]
             result = certify(
                 problem, normal, TOLERANCE, confidence, decision=decision, risk=own.risk, **options
             )

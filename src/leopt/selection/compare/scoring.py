@@ -171,7 +171,6 @@ class Judge:
         if self.controls:
             features = self._held_out.features
             variables = self.controls.variables
-            support = None
             values = self.controls.values(features) if decisions is None else decisions[:, variables]
         size = self._problem.uncertain.size
         means = np.empty((len(uniform), size))
