@@ -169,7 +169,7 @@ class Horizons(Tabular):
         """A horizon in which one period shows nothing counts as unobserved."""
         windows = self._windows(rows)
         seen = rows.seen_outcomes[windows]
-        seen &= seen.any(axis=2, keepdims=True).all(axis=1, keepdims=True)
+        seen[~np.all(seen.any(axis=2), axis=1)] = False
         values = arranged(rows.outcomes[windows], self.entries)
         starts = rows.labels[windows[:, 0]]
         weights = rows.decision_weights
