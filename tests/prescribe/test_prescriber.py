@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import leopt
 from leopt import Empirical, InfeasibleError, InputError, PointForecast, Prescriber, Residuals, Scenarios
-from leopt.prescribe import deciding
+from leopt.prescribe import solving
 
 ITEMS = ["tea", "bun", "jam"]
 
@@ -59,10 +59,10 @@ def solved(monkeypatch):
     """The programs that reach the solver."""
     seen = []
 
-    def solve_each(programs, count, original=deciding.solve_each, **options):
+    def solve_each(programs, count, original=solving.solve_each, **options):
         return original((seen.append(program) or program for program in programs), count, **options)
 
-    monkeypatch.setattr(deciding, "solve_each", solve_each)
+    monkeypatch.setattr(solving, "solve_each", solve_each)
     return seen
 
 
