@@ -62,6 +62,7 @@ class Band:
         self.blend = Blend(targets, weights, first, with_trees=settings.with_trees, seed=settings.seed)
         centre = self.blend.held_out
         del self.blend.held_out
+        weights *= centre.continuity + 1e-3
         weights[:first] = 0
         errors = targets.rows.outcomes - centre.values
         self.recent = recent or self._recent(rows, targets, centre.values, weights)

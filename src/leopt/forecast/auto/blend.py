@@ -21,6 +21,7 @@ class Centre(NamedTuple):
     """The level and seasons alone."""
     disagreement: Floats
     """The standard deviation among the members."""
+    continuity: Floats
 
 
 class Blend:
@@ -35,6 +36,8 @@ class Blend:
         in_order = targets.memory.timeline.is_series
         outcomes = targets.rows.outcomes
         views = [View(targets, track) for track in range(len(targets.memory.tracks))]
+        # The few rows after a break would have all the say, and are like no others.
+        weights = weights * (views[0].dynamics.continuity + 1e-3)
         self._linear = [Linear(view, weights, in_order=in_order) for view in views]
         members = [view.unscaled(one.held_out) for view, one in zip(views, self._linear, strict=True)]
         judged = weights > 0
@@ -64,9 +67,10 @@ class Blend:
 
     def _centre(self, members: list[Floats], view: View) -> Centre:
         values = np.array(members)
-        return Centre(
-            values=np.tensordot(self._weights, values, 1), base=view.base, disagreement=values.std(axis=0)
-        )
+        usual = view.dynamics.continuity
+        # Trees cannot follow a level that they have not seen.
+        centre = usual * np.tensordot(self._weights, values, 1) + (1 - usual) * values[self._best]
+        return Centre(values=centre, base=view.base, disagreement=usual * values.std(axis=0), continuity=usual)
 
 
 def _weights(members: Floats, outcomes: Floats, weights: Floats) -> Floats:

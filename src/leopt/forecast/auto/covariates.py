@@ -54,6 +54,8 @@ class Covariates:
         self.highest = np.nanmax(values, axis=0).astype(np.float32)
         sample = values[:: max(len(values) // 20_000, 1)]
         distinct = np.array([len(np.unique(column[~np.isnan(column)])) for column in sample.T], np.int64)
+        self.habits = np.nanmean(np.sqrt(np.abs(values)), axis=0) ** 2
+        """How far each column usually lies from its mean."""
         self.is_flag = distinct <= 2
         self.curved = np.flatnonzero(distinct > 4)[:MAX_CURVED]
         self.knots = np.nanquantile(sample[:, self.curved], [0.2, 0.5, 0.8], axis=0).reshape(3, -1)

@@ -26,6 +26,8 @@ from leopt.forecast.auto.smoothing import pooled, zeroed
 from leopt.forecast.auto.timeline import MONTH, YEAR
 
 YEAR_DECAY = 0.85  # the weight of each earlier year against the next; a round figure
+BREAK = 7.0  # times its habit, which is 4.7 standard deviations of a normal distance
+FREE = 100.0  # times the usual prior variance, for an effect that may well be whole; tuned
 MAX_PHASES = 31  # of a cycle whose phases each get an effect; a longer one gets waves
 
 
@@ -35,6 +37,8 @@ class Columns(NamedTuple):
     topic: str
     values: np.ndarray
     """Shape `(n, k, c)`, or one that broadcasts to it."""
+    freedom: float = 1.0
+    """How much wider than usual the prior of their effects is."""
 
 
 def matrix(blocks: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
@@ -131,7 +135,7 @@ class Targets:
             else:
                 yield Columns(cycle.name, _waves(self.calendar[cycle.name], 4))
         if "year" in self.calendar and timeline.span > 1.5 * YEAR:
-            yield Columns("year", _waves(self.calendar["year"], 2))
+            yield Columns("waves", _waves(self.calendar["year"], 2))
         sizes = timeline.month_sizes(self.rows.times)
         if sizes.size:
             before = timeline.month_sizes(self.memory.times.take(self.origins))
@@ -175,12 +179,30 @@ class Dynamics:
         levels = track.levels.means[targets.origins]
         self._level = zeroed(levels[:, :, USUAL, None])
         self._levels = levels - self._level
-        self.base: np.ndarray = self._level[:, :, 0]
+        lasts = track.levels.means[:, :, LAST]
+        self._lasts = np.stack([at(lasts, targets.origins - lag) for lag in range(5)], axis=2) - self._level
+        median = zeroed(np.sort(self._lasts, axis=2)[:, :, 2])
+        self.continuity = self._continuity(median)
+        """From 1 down to 0 where the level has broken away. Then only the latest outcomes count."""
+        self._levels[:, :, SLOW:] *= self.continuity[:, :, None]
+        self.base: np.ndarray = self._level[:, :, 0] + (1 - self.continuity) * median / 2
         self.columns: list[Columns] = []
         if targets.memory.timeline.is_series:
             self.columns += [*self._recent(), *self._seasons(), *self._trends()]
-        if targets.memory.timeline.has_year:
+        if targets.memory.timeline.has_year and track.cycles == targets.memory.timeline.cycles:
             self.columns += self._last_years()
+
+    def _continuity(self, median: np.ndarray) -> np.ndarray:
+        """A level has broken away if it stays far outside its habit, while no covariate is outside its own."""
+        targets = self._targets
+        distance = self._levels[:, :, OVERALL]
+        lasting = distance - median  # which no spike moves
+        nearer = np.where(distance * lasting > 0, np.minimum(np.abs(distance), np.abs(lasting)), 0)
+        habits = zeroed(nearer / (self._track.habits.means[targets.origins, :, 0] ** 2 + 1e-6))
+        encoding = targets.memory.encoding
+        explained = (np.abs(targets.earlier[..., 1]) / encoding.habits[encoding.rich]).max(axis=2, initial=0)
+        habits = np.clip(habits - 2 * np.maximum(explained - 2.5, 0), 0, 100)
+        return np.asarray(1 / (1 + (habits / BREAK) ** 6))
 
     @property
     def volatility(self) -> np.ndarray:
@@ -193,9 +215,8 @@ class Dynamics:
 
     def _recent(self) -> Iterator[Columns]:
         targets = self._targets
-        lasts = self._track.levels.means[:, :, LAST, None]
-        lags = [at(lasts, targets.origins - lag) - self._level for lag in (1, 2)]
-        own = np.concatenate([self._levels[:, :, [LAST, FAST, SLOW, SLOWEST, OVERALL]], *lags], axis=2)
+        levels = self._levels[:, :, [LAST, FAST, SLOW, SLOWEST, OVERALL]]
+        own = np.concatenate([levels, self._lasts[:, :, 1:3]], axis=2)
         yield Columns("level", own)
         if targets.is_later_lead:
             yield Columns("lead", own[:, :, :5] * targets.log_lead)
@@ -209,7 +230,7 @@ class Dynamics:
 
     def _seasons(self) -> Iterator[Columns]:
         targets = self._targets
-        for cycle, season in zip(targets.memory.timeline.cycles, self._track.seasons, strict=True):
+        for cycle, season in zip(self._track.cycles, self._track.seasons, strict=True):
             period = same_phase(cycle, targets.memory.times, targets.rows.times, targets.origins)
             means = zeroed(at(season.means, period))
             usual = means[:, :, -1:]
@@ -225,7 +246,7 @@ class Dynamics:
         # Early on, the levels stand at almost one time, and their slope is noise.
         spans = np.maximum(-np.diff(periods, axis=2), 1)
         slopes = -np.diff(self._levels[:, :, USUAL:], axis=2) / spans
-        yield Columns("trend", np.concatenate([slopes * ahead, ahead], axis=2, dtype=np.float32))
+        yield Columns("trend", np.concatenate([slopes * ahead, ahead], axis=2, dtype=np.float32), FREE / 5)
 
     def _last_years(self) -> Iterator[Columns]:
         """How the outcome departed from the level at the same time and lead in earlier years."""
@@ -234,10 +255,11 @@ class Dynamics:
         own = self._departures(by_weekday)
         shared = zeroed(pooled(own, self._weights))
         own = zeroed(own - shared)
-        yield Columns("earlier years", shared[:, :, : 2 - is_monthly])
+        yield Columns("earlier years", shared[:, :, : 2 - is_monthly], FREE)
         yield Columns("earlier years' levels", shared[:, :, 2 - is_monthly :])
         if own.shape[1] > 1:
-            yield Columns("own earlier years", own)
+            yield Columns("own earlier years", own[:, :, : 2 - is_monthly], FREE)
+            yield Columns("own earlier years' levels", own[:, :, 2 - is_monthly :])
         if len(by_date):
             on_date = pooled(self._departures(by_date)[:, :, :2], self._weights)
             yield Columns("holidays", on_date[:, :, :1] - on_date[:, :, 1:])

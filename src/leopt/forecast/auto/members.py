@@ -26,6 +26,7 @@ class View:
 
     def __init__(self, targets: Targets, track: int) -> None:
         self.targets = targets
+        self.name = targets.memory.tracks[track].name
         self.scale = targets.memory.tracks[track].scale
         self.sizes = targets.memory.sizes
         self.dynamics = Dynamics(targets, targets.memory.tracks[track])
@@ -48,7 +49,7 @@ class Linear:
     """A regression on one scale, for how the outcome departs from its level and seasons."""
 
     def __init__(self, view: View, weights: Floats, *, in_order: bool) -> None:
-        self.name = f"a {view.scale.name} regression"
+        self.name = view.name
         targets = view.targets
         columns = self._columns(view)
         topics = [one.topic for one in columns for _ in range(one.values.shape[2])]
@@ -62,6 +63,7 @@ class Linear:
             y=zeroed(view.scale.scaled(targets.rows.outcomes, view.sizes) - view.dynamics.base),
             weights=weights * view.importance / view.importance.mean() / spread**1.5,
             spread=spread,
+            freedom=np.array([one.freedom for one in columns for _ in range(one.values.shape[2])]),
             is_special=_are_events(targets),
         )
         self._regression = Regression(sample, pd.factorize(np.array(topics))[0], in_order=in_order)

@@ -19,25 +19,28 @@ from leopt.forecast.auto.timeline import Cycle, Timeline, Times
 # The half-lives of a level, by position.
 LAST, FAST, USUAL, SLOW, SLOWEST, OVERALL = range(6)
 SEASON_LIVES = (0.7, 4, 26)  # cycles; tuned
-SEASON_PRIOR = 0.5  # cycles without any season, against which the first ones count
+SEASON_PRIOR = 0.2  # cycles without any season, against which the first ones count
 
 
 class Track:
     """The outcomes on one scale, as seasons and a level."""
 
-    def __init__(self, scale: Scale, timeline: Timeline, entries: int) -> None:
+    def __init__(self, name: str, scale: Scale, cycles: list[Cycle], timeline: Timeline, entries: int) -> None:
+        self.name = name
         self.scale = scale
-        self._cycles = timeline.cycles
+        self.cycles = cycles
         self.seasons = [
             Smoothed.empty((entries,), SEASON_LIVES, phases=cycle.phases, prior=SEASON_PRIOR)
-            for cycle in timeline.cycles
+            for cycle in cycles
         ]
         self.levels = Smoothed.empty((entries,), (0, *timeline.half_lives, np.inf))
         """Of the outcomes less their seasons."""
         self.volatility = Smoothed.empty((entries,), timeline.half_lives[2:3])
+        self.habits = Smoothed.empty((entries,), (np.inf,))
+        """The mean root of how far the overall level lies from the usual one."""
         self.adjusted = np.zeros((0, entries), np.float32)
         """Each period's outcome less its seasons."""
-        self._recent = [np.zeros((0, entries))] * len(timeline.cycles)
+        self._recent = [np.zeros((0, entries))] * len(cycles)
 
     def extended(self, rows: Rows, times: Times, sizes: Sizes) -> Self:
         """A copy that has seen these rows. `times` are those of all periods, with theirs."""
@@ -47,7 +50,7 @@ class Track:
         values = rows.by_period(self.scale.scaled(rows.outcomes, sizes))
         weights = rows.period_weights
         new = np.arange(len(self.adjusted), len(times))
-        for cycle, season, recent in zip(self._cycles, self.seasons, self._recent, strict=True):
+        for cycle, season, recent in zip(self.cycles, self.seasons, self._recent, strict=True):
             recent = np.concatenate([recent, values])
             departures = values - _cycle_means(recent, cycle.length)[-len(values) :]
             season = season.extended(departures, phase=cycle.phase(times.take(new)))
@@ -60,6 +63,8 @@ class Track:
         later.levels = self.levels.extended(values, weights)
         surprise = np.abs(values - at(later.levels.means[:, :, USUAL], new - 1))
         later.volatility = self.volatility.extended(surprise)
+        levels = later.levels.means[new]
+        later.habits = self.habits.extended(np.sqrt(np.abs(levels[:, :, OVERALL] - levels[:, :, USUAL])))
         return later
 
 
@@ -74,7 +79,9 @@ class Memory:
         self.sizes = sizes
         self.times = Times(np.zeros(0), np.zeros(0))
         scales = [Linear()] if sizes.is_signed.all() else [Logarithmic(), Linear()]
-        self.tracks = [Track(scale, timeline, entries) for scale in scales]
+        self.tracks = [Track(f"a {one.name} regression", one, timeline.cycles, timeline, entries) for one in scales]
+        if timeline.months:  # with few years, a smoothed season is steadier than looking back on each
+            self.tracks.append(Track("seasonal smoothing", scales[0], [timeline.months], timeline, entries))
         self.outcomes = Smoothed.empty((entries,), (0, *lives, np.inf))
         self.periods = Smoothed.empty((entries,), (*lives[1:], np.inf))
         """The mean period behind each level from `USUAL` on, which turns their differences into slopes."""

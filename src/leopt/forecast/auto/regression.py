@@ -33,6 +33,8 @@ class Sample:
     """Zero where unobserved."""
     spread: Floats
     """Roughly in proportion to the size of each cell's error."""
+    freedom: Floats
+    """For each column, a factor on the variance of its prior."""
     is_special: Booleans
     """The cells whose large errors are to be learned from, and are no outliers."""
 
@@ -48,6 +50,7 @@ class Regression:
     def __init__(self, sample: Sample, topics: Integers, *, in_order: bool) -> None:
         count, entries, columns = sample.X.shape
         self._topics = topics
+        self._prior = SHARED_VARIANCE * sample.freedom
         self._size = np.sqrt(
             np.einsum("nkp,nkp->p", sample.X, sample.X, dtype=np.float64) / (count * entries)
         )
@@ -105,7 +108,7 @@ class Regression:
     def _solve(self, sums: "_Sums", noise: "_Noise", *, learns: bool) -> None:
         count = self._own.shape[1]
         shared, own = self._variances or (
-            np.full(len(self._shared), SHARED_VARIANCE * noise.variance),
+            self._prior * noise.variance,
             np.full(count, OWN_VARIANCE * noise.variance),
         )
         # The entries of a row share part of their error, so what tells only rows apart counts once a row.
@@ -117,7 +120,7 @@ class Regression:
             self._shared = covariance @ moment
             if learns:
                 known = 1 - np.diag(covariance) / shared
-                shared = self._updated(self._shared**2, known, SHARED_VARIANCE * noise.variance)
+                shared = self._updated(self._shared**2, known, self._prior * noise.variance)
         if count:
             precision = 1 / (OWN_NOISE * noise.own)
             covariance = _posterior(sums.own_grams[:, :, :count] * precision[:, None, None], own)
@@ -128,12 +131,12 @@ class Regression:
                 own = self._updated((self._own**2).sum(axis=0), known, OWN_VARIANCE * noise.variance)
         self._variances = shared, own
 
-    def _updated(self, squares: Floats, known: Floats, prior: float) -> Floats:
+    def _updated(self, squares: Floats, known: Floats, prior: Floats | float) -> Floats:
         """Each column's variance: its squared effects over how well they are known, shrunk to its topic's."""
         topics = self._topics[: len(squares)]
         known = np.maximum(known, 0)
-        of_topic = (np.bincount(topics, squares) + 0.3 * prior) / (np.bincount(topics, known) + 0.3)
-        return np.asarray((squares + 2 * of_topic[topics]) / (known + 2))
+        of_topic = (np.bincount(topics, squares)[topics] + 0.3 * prior) / (np.bincount(topics, known)[topics] + 0.3)
+        return np.asarray((squares + 2 * of_topic) / (known + 2))
 
 
 def _posterior(gram: Floats, variances: Floats) -> Floats:

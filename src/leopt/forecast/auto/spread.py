@@ -15,6 +15,7 @@ from leopt.forecast.auto.trees import Trees, can_boost
 # Tuned.
 GROWTH = 0.6  # the power of the forecast that errors first grow with, until the fit says otherwise
 PENALTY = 30.0
+POWER = 0.5
 OWN_ERRORS = 3.0  # an entry's own errors outweigh those of the rest from this many on
 LARGEST = 0.99  # the quantile of the errors at which they are cut for the fit
 MIN_CELLS = 300
@@ -53,7 +54,7 @@ class RecentErrors:
         rows = targets.rows
         errors = np.abs(rows.outcomes - centre) / reference(targets, centre) / self.typical
         errors = np.where(targets.is_known, errors, np.nan)
-        excess = rows.by_period(errors) - 1
+        excess = rows.by_period(errors**POWER) - 1
         counts = np.add.reduceat(~np.isnan(errors), rows.starts, dtype=np.float64)
         later = copy(self)
         later._own = self._own.extended(excess, counts)
@@ -66,12 +67,12 @@ class RecentErrors:
 
     def logarithms(self, targets: Targets) -> list[np.ndarray]:
         """The entry's own over the long run, and then what departs from that."""
-        own = np.log1p(self._own.means[targets.origins])
+        own = np.log1p(self._own.means[targets.origins]) / POWER
         usual = own[:, :, 1:]
         blocks = [usual, own[:, :, :1] - usual, np.log1p(self._shared.means[targets.origins])]
         for cycle, one in zip(self._cycles, self._by_phase, strict=True):
             period = same_phase(cycle, targets.memory.times, targets.rows.times, targets.origins)
-            blocks.append(np.log1p(zeroed(at(one.means, period))) - usual)
+            blocks.append(np.log1p(zeroed(at(one.means, period))) / POWER - usual)
         return blocks
 
 
@@ -91,7 +92,7 @@ class Spread:
         guess, linear = self._first_guess(targets, centre, recent)
         cells = weights > 0
         errors = (np.abs(targets.rows.outcomes - centre.values) / guess)[cells]
-        self._unit = errors.mean() + 1e-12
+        self._unit = np.average(errors, weights=weights[cells]) + 1e-12
         errors = np.minimum(errors, max(np.quantile(errors, LARGEST), 10 * self._unit)) / self._unit + 1e-3
         weights = (weights * np.sqrt(guess))[cells]
         weights /= weights.mean()

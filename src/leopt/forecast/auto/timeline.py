@@ -64,6 +64,8 @@ class Cycle(NamedTuple):
     """The phases that occur, which is the periods in one cycle."""
 
     def phase(self, times: Times) -> Integers:
+        if self.name == "year":
+            return times.dates.astype("datetime64[M]").astype(np.int64) % 12 * self.phases // 12
         share = (times.clock + _EPOCH_WEEKDAY) / self.duration
         return np.floor(share * self.phases + 1e-4).astype(np.int64) % self.phases  # 1e-4 absorbs rounding
 
@@ -107,6 +109,12 @@ class Timeline:
         lag = 2 + int((covariance[2:] >= 0.8 * covariance[2:].max()).argmax())  # and not one of its multiples
         if covariance[lag] > covariance[0] * max(0.15, 4 / np.sqrt(changes.size)):
             yield Cycle(f"{lag} periods", lag * self.step, lag, lag)
+
+    @property
+    def months(self) -> Cycle | None:
+        """The year as a cycle, where it has whole months or quarters for phases."""
+        phases = round(YEAR / self.step)
+        return Cycle("year", YEAR, phases, phases) if self.has_year and self.step >= MONTH else None
 
     @property
     def half_lives(self) -> tuple[float, float, float, float]:
