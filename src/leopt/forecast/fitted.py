@@ -17,6 +17,7 @@ from leopt.data.history import History
 from leopt.data.targets import Targets, named_table
 from leopt.forecast.auto.forecaster import AutoForecast
 from leopt.forecast.base import Forecaster, Tags, origins
+from leopt.forecast.censoring import LostOutcomes
 from leopt.forecast.delegation import Handover
 from leopt.forecast.joining import as_scenarios, joined_paths
 from leopt.forecast.panel import differing_columns, shared_features, whole_decisions
@@ -103,6 +104,11 @@ class Fitted:
         self._history = history
         # A plain object does not know of long tables, so it gets a row a date wherever that loses nothing.
         self._is_pivoted = self.forecaster is not given and _can_pivot(history)
+        self._lost = None
+        if not self.tags.uses_censoring:
+            reads_features = self.tags.uses_features and self.tags.reads_every_column
+            self._lost = LostOutcomes(history, with_features=reads_features)
+            history = self._lost.history
         history = self._as_taken(history)
         self._notes: list[str] = []
         self._takes_history = self.tags.takes_history and not _overrides_fit_alone(self.forecaster)
@@ -152,7 +158,7 @@ class Fitted:
         return table
 
     def notes(self) -> list[str]:
-        return [*self._notes, *self.forecaster.notes()]
+        return [*self._notes, *(self._lost.notes if self._lost else ()), *self.forecaster.notes()]
 
     def check(self, table: pd.DataFrame) -> list[str]:
         """The forecaster's notes on the coming rows."""
@@ -161,6 +167,7 @@ class Fitted:
 
     def appended(self, rows: History) -> Self:
         """A copy that has also seen these later rows, which are in time order."""
+        later, rows = self._with_estimates(rows)
         if self.tags.is_path:
             forecaster = _appended(self.forecaster, *self._whole_rows(rows))
         elif self._takes_history:
@@ -174,7 +181,14 @@ class Fitted:
                 forecaster = _appended(self.forecaster, as_given(table) if is_plain else tables.X, tables.Y)
         if forecaster is None:
             raise InputError(f"The append of {self.name} must return a copy that has seen the rows.")
-        return self.holding(forecaster)
+        return later.holding(forecaster)
+
+    def _with_estimates(self, rows: History) -> tuple[Self, History]:
+        """A copy whose estimates have seen these later rows, and the rows as the forecaster takes them."""
+        later = copy(self)
+        if self._lost:
+            later._lost, rows = self._lost.appended(rows)
+        return later, rows
 
     def holding(self, forecaster: Any) -> Self:
         """A copy with another state of its forecaster."""
@@ -200,6 +214,7 @@ class Fitted:
 
     def rolling(self, rows: History, step: int, gap: int) -> Iterator[Scenarios]:
         """As `Forecaster.rolling`, for later rows in time order."""
+        rows = self._with_estimates(rows)[1]
         if self.tags.is_path and not gap:
             yield from (
                 self._as_paths(one, step) for one in self.forecaster.rolling(*self._whole_rows(rows), step)

@@ -70,7 +70,9 @@ class Blend:
         usual = view.dynamics.continuity
         # Trees cannot follow a level that they have not seen.
         centre = usual * np.tensordot(self._weights, values, 1) + (1 - usual) * values[self._best]
-        return Centre(values=centre, base=view.base, disagreement=usual * values.std(axis=0), continuity=usual)
+        return Centre(
+            values=centre, base=view.base, disagreement=usual * values.std(axis=0), continuity=usual
+        )
 
 
 def _weights(members: Floats, outcomes: Floats, weights: Floats) -> Floats:

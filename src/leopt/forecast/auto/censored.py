@@ -16,6 +16,11 @@ MAX_CELLS = 20_000  # that the likelihood is fitted on
 Forecast = Callable[[Floats], tuple[Floats, Floats]]
 
 
+def says_nothing(recorded: Floats, at_least: Booleans) -> Booleans:
+    """The cells that were at least zero, in an entry that is never less."""
+    return at_least & (recorded == 0) & ~(recorded < 0).any(axis=0)
+
+
 def completed(recorded: Floats, at_least: Booleans, forecast: Forecast, seed: int) -> Floats:
     """`recorded` with a draw from above each censored value, by stochastic EM with a Tobit model.
 
@@ -27,7 +32,7 @@ def completed(recorded: Floats, at_least: Booleans, forecast: Forecast, seed: in
     uniform = rng.random(recorded.shape)
     # A count of at least 5 is any value above 4.5.
     limits = recorded - np.where(at_least, 0.5, rng.uniform(-0.5, 0.5, recorded.shape)) * sizes.is_count
-    outcomes = recorded
+    outcomes = np.where(says_nothing(recorded, at_least), np.nan, recorded)
     for _ in range(ROUNDS):
         centre, spread = forecast(outcomes)
         fits = [_Tobit(power, sizes, centre, spread, limits, at_least) for power in POWERS]

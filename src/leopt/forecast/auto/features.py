@@ -193,7 +193,7 @@ class Dynamics:
             self.columns += self._last_years()
 
     def _continuity(self, median: np.ndarray) -> np.ndarray:
-        """A level has broken away if it stays far outside its habit, while no covariate is outside its own."""
+        """A level has broken away if it stays far outside its habit, and no covariate is outside its own."""
         targets = self._targets
         distance = self._levels[:, :, OVERALL]
         lasting = distance - median  # which no spike moves

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, InputError, Scenarios
+from leopt.core import Booleans, Floats, InputError, Scenarios
 from leopt.core.arguments import whole_number
 from leopt.data.history import History
 from leopt.forecast.auto.band import Settings
+from leopt.forecast.auto.censored import says_nothing
 from leopt.forecast.auto.model import Model, with_estimates
 from leopt.forecast.auto.reader import Reader
+from leopt.forecast.auto.rows import Rows
 from leopt.forecast.auto.summary import summary
 from leopt.forecast.auto.trees import can_boost
 from leopt.forecast.base import Tags, origins, require_fit
@@ -64,8 +66,8 @@ class AutoForecast(TabularForecaster):
             seed=whole_number("seed", self.seed, 0),
             with_trees=True,
         )
-        self._reader = reader = Reader(history)
-        rows, at_least = reader.rows(history)
+        self._reader = reader = Reader(history, table)
+        rows, at_least = self._read_rows(history, table)
         rows = with_estimates(rows, at_least, reader.layout, settings.seed)
         self._model = Model(rows, reader.layout, settings)
         self.shares_ = self._model.first.blend.shares
@@ -77,8 +79,13 @@ class AutoForecast(TabularForecaster):
                 "Install it with `brew install libomp` or `apt install libgomp1`."
             )
 
+    def _read_rows(self, history: History, table: pd.DataFrame) -> tuple[Rows, Booleans]:
+        rows, at_least = self._reader.rows(history, table)
+        is_empty = says_nothing(rows.outcomes, at_least)
+        return rows.without(is_empty), at_least & ~is_empty
+
     def _append(self, table: pd.DataFrame, history: History) -> None:
-        self._model = self._model.appended(*self._reader.rows(history, table))
+        self._model = self._model.appended(*self._read_rows(history, table))[0]
 
     def _distributions(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         rows = self._reader.coming(table, self._model.next_times)
@@ -97,10 +104,10 @@ class AutoForecast(TabularForecaster):
         later = self._later(X, Y, None)
         if later.times is None:
             raise InputError("Rolling forecasts need rows with a time.")
-        rows, at_least = self._reader.rows(later, self._selected(later.features))
+        rows, at_least = self._read_rows(later, self._selected(later.features))
         model = self._model
         for past, coming in origins(later.moment, step, gap):
-            model = model.appended(rows.take(past), at_least[past])
+            model = model.appended(rows.take(past), at_least[past])[0]
             if step > 1:
                 yield Scenarios(model.paths(rows.take(coming)), exact=False)
             else:

@@ -25,7 +25,9 @@ SEASON_PRIOR = 0.2  # cycles without any season, against which the first ones co
 class Track:
     """The outcomes on one scale, as seasons and a level."""
 
-    def __init__(self, name: str, scale: Scale, cycles: list[Cycle], timeline: Timeline, entries: int) -> None:
+    def __init__(
+        self, name: str, scale: Scale, cycles: list[Cycle], timeline: Timeline, entries: int
+    ) -> None:
         self.name = name
         self.scale = scale
         self.cycles = cycles
@@ -79,7 +81,9 @@ class Memory:
         self.sizes = sizes
         self.times = Times(np.zeros(0), np.zeros(0))
         scales = [Linear()] if sizes.is_signed.all() else [Logarithmic(), Linear()]
-        self.tracks = [Track(f"a {one.name} regression", one, timeline.cycles, timeline, entries) for one in scales]
+        self.tracks = [
+            Track(f"a {one.name} regression", one, timeline.cycles, timeline, entries) for one in scales
+        ]
         if timeline.months:  # with few years, a smoothed season is steadier than looking back on each
             self.tracks.append(Track("seasonal smoothing", scales[0], [timeline.months], timeline, entries))
         self.outcomes = Smoothed.empty((entries,), (0, *lives, np.inf))

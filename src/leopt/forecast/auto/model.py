@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -80,17 +79,21 @@ class Model:
 
     # Later rows.
 
-    def appended(self, rows: Rows, at_least: Booleans) -> Self:
-        """A copy that has seen these later rows."""
-        is_seen = ~np.isnan(rows.outcomes).all(axis=1)
-        rows = rows.take(np.flatnonzero(is_seen))
-        at_least = at_least[is_seen]
-        # A censored outcome is estimated from the periods before it.
-        cuts = rows.starts[np.add.reduceat(at_least.any(axis=1), rows.starts) > 0] if len(rows) else []
+    def appended(self, rows: Rows, at_least: Booleans) -> tuple[Self, Floats]:
+        """A copy that has seen these later rows, and their outcomes with a draw for each censored one."""
+        outcomes = rows.outcomes.copy()
+        kept = np.flatnonzero(~np.isnan(outcomes).all(axis=1))
+        if not len(kept):
+            return self, outcomes
+        starts = rows.take(kept).starts
+        # A period with a censored outcome waits for those before it, from which that is estimated.
+        waits = np.add.reduceat(at_least[kept].any(axis=1), starts) > 0
         model = self
-        for start, stop in pairwise(np.unique([0, *cuts, len(rows)])):
-            model = model._appended(model._estimated(rows.take(slice(start, stop)), at_least[start:stop]))
-        return model
+        for own in np.split(kept, starts[1:][waits[1:]]):
+            estimated = model._estimated(rows.take(own), at_least[own])
+            outcomes[own] = estimated.outcomes
+            model = model._appended(estimated)
+        return model, outcomes
 
     def _estimated(self, rows: Rows, at_least: Booleans) -> Rows:
         censored = np.flatnonzero(at_least.any(axis=1))
@@ -219,13 +222,17 @@ class Model:
         return quantiles
 
 
+def quick_model(rows: Rows, layout: Layout, seed: int) -> Model:
+    """The regressions alone, which are enough to estimate censored outcomes."""
+    return Model(rows, layout, Settings(samples=100, seed=seed, with_trees=False))
+
+
 def with_estimates(rows: Rows, at_least: Booleans, layout: Layout, seed: int) -> Rows:
     """The rows, with an estimate for each outcome that is only known to be at least its value."""
     if not at_least.any():
         return rows
-    quick = Settings(samples=2, seed=seed, with_trees=False)
 
     def forecast(outcomes: Floats) -> tuple[Floats, Floats]:
-        return Model(replace(rows, outcomes=outcomes), layout, quick).held_out()
+        return quick_model(replace(rows, outcomes=outcomes), layout, seed).held_out()
 
     return replace(rows, outcomes=completed(rows.outcomes, at_least, forecast, seed))

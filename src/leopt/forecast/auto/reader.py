@@ -15,15 +15,15 @@ from leopt.forecast.auto.timeline import Times
 
 
 class Reader:
-    """Reads tables as those of `history` are."""
+    """Reads tables like `table`, which has the features of `history`."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, table: pd.DataFrame) -> None:
         self._keys = history.key_names
         self._width = history.width
         self._span = history.span
         self._parameters = history.values.shape[1]
         is_dated = isinstance(history.times, pd.DatetimeIndex | pd.PeriodIndex)
-        table = history.features.drop(columns=self._keys)
+        table = table.drop(columns=self._keys)
         series = [
             pd.factorize(history.features[name].iloc[: self._width], sort=False)[0] for name in self._keys
         ]
@@ -40,17 +40,14 @@ class Reader:
             is_dated=is_dated,
         )
 
-    def rows(self, history: History, table: pd.DataFrame | None = None) -> tuple[Rows, Booleans]:
+    def rows(self, history: History, table: pd.DataFrame) -> tuple[Rows, Booleans]:
         """The rows of a history whose features are `table`, and the cells that are censored."""
-        rows = self._blank(history.features if table is None else table, self._times(history.labels))
-        outcomes = history.outcomes
-        # To have been at least zero says nothing of an outcome that is never less.
-        is_empty = history.at_least_outcomes & (outcomes == 0) & (outcomes >= 0).all(axis=0)
+        rows = self._blank(table, self._times(history.labels))
         weights = rows.weights
         if history.weights is not None:
             weights = by_decision(np.broadcast_to(history.weights[:, None], history.seen.shape), self._width)
-        is_seen = history.seen_outcomes & ~is_empty & (weights > 0)
-        rows = replace(rows, outcomes=np.where(is_seen, outcomes, np.nan), weights=weights)
+        is_seen = history.seen_outcomes & (weights > 0)
+        rows = replace(rows, outcomes=np.where(is_seen, history.outcomes, np.nan), weights=weights)
         return rows, history.at_least_outcomes & is_seen
 
     def coming(

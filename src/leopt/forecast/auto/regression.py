@@ -135,7 +135,9 @@ class Regression:
         """Each column's variance: its squared effects over how well they are known, shrunk to its topic's."""
         topics = self._topics[: len(squares)]
         known = np.maximum(known, 0)
-        of_topic = (np.bincount(topics, squares)[topics] + 0.3 * prior) / (np.bincount(topics, known)[topics] + 0.3)
+        of_topic = (np.bincount(topics, squares)[topics] + 0.3 * prior) / (
+            np.bincount(topics, known)[topics] + 0.3
+        )
         return np.asarray((squares + 2 * of_topic) / (known + 2))
 
 
