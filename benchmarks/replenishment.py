@@ -1,6 +1,6 @@
 """The VN2 inventory challenge replayed on its recorded sales: leopt against a seasonal rule.
 
-    python benchmarks/replenishment.py FOLDER [--starts 2023-03-20 2023-10-02] [--forecasters auto residuals]
+    python benchmarks/replenishment.py FOLDER [--starts 2023-03-20 2023-10-02] [--forecasters auto history]
 
 FOLDER holds vn2_sales.csv, vn2_instock.csv and vn2_master.csv. Each window is 26 weeks, of which the first
 two are not counted, since no order reaches them.
@@ -16,7 +16,7 @@ import leopt
 from leopt.examples import replenishment
 from leopt.examples.catalog import EXAMPLES
 
-FORECASTERS = {"auto": None, "residuals": leopt.Residuals(), "history": leopt.Empirical()}
+FORECASTERS = {"auto": leopt.AutoForecast(), "history": leopt.Empirical()}
 
 
 def main() -> None:

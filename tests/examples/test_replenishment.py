@@ -36,3 +36,16 @@ def test_the_replay_delivers_each_order_two_weeks_later():
 
 def test_without_files_the_table_is_generated():
     assert EXAMPLES["replenishment"].locate([]) == []
+
+
+def test_the_files_meet_by_week_and_series(tmp_path):
+    texts = [
+        "Store,Product,2024-01-01,2024-01-08\n0,7,3,0\n1,7,5,6\n",
+        "Store,Product,2024-01-01,2024-01-08,2024-01-15\n1,7,True,True,True\n0,7,True,False,True\n",
+        "Store,Product,Department\n0,7,30\n1,7,44\n",
+    ]
+    for name, text in zip(EXAMPLES["replenishment"].files, texts, strict=True):
+        (tmp_path / name).write_text(text)
+    table = replenishment.read(*EXAMPLES["replenishment"].locate([tmp_path]))
+    assert table["sales"].tolist() == [3, 5, 0, 6]
+    assert table["in_stock"].tolist() == [True, True, False, True]

@@ -133,8 +133,9 @@ def test_one_stock_out_holds_up_no_other_product(mask):
     assert "stand in" not in " ".join(recorded.notes)
 
 
-def test_later_rows_change_no_earlier_decision_through_the_stand_ins():
-    own = planner(Latest(), observed=np.arange(60) % 7 != 3)
+@pytest.mark.parametrize("forecaster", [Latest(), leopt.AutoForecast()])
+def test_later_rows_change_no_earlier_decision_through_the_stand_ins(forecaster):
+    own = planner(forecaster, observed=np.arange(60) % 7 != 3)
     first, second = (leopt.backtest(own, X, y, **STATE) for y in (Y, Y + 30.5 * (X["date"] >= DAYS[27])))
     assert first.decisions[:6].equals(second.decisions[:6])
     assert not first.decisions.equals(second.decisions)

@@ -34,7 +34,9 @@ def statistical_optimality(
         samples = as_forecaster(own.forecaster).tags.samples if isinstance(own, Prescriber) else None
         if samples is None:
             continue
-        larger = copy(own).set_params(forecaster=own.forecaster.with_samples(max(POPULATION, 4 * samples)))
+        larger = copy(own).set_params(
+            forecaster=as_forecaster(own.forecaster).with_samples(max(POPULATION, 4 * samples))
+        )
         options: dict[str, Any] = {
             "sampling": "sobol",
             "seed": seed,
