@@ -108,6 +108,7 @@ nav:
       - Resource allocation: allocation.md
       - A restaurant: restaurant.md
       - A wind farm's bid: wind.md
+      - Replenishment: replenishment.md
   - Reference:
       - Python API: api.md
       - Commands: commands.md

@@ -40,9 +40,6 @@ class Latest(leopt.Forecaster):
     def distribution(self, x):
         return self.latest_
 
-    def distributions(self, X):
-        return [self.latest_] * X.index.nunique()
-
 
 def planner(forecaster=None, problem=PROBLEM, **options):
     return leopt.Prescriber(problem, forecaster or leopt.Empirical(), **LONG, **options)

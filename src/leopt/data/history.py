@@ -450,22 +450,6 @@ class History:
         """Whether each decision's outcome is observed in full."""
         return np.asarray(self.seen.all(axis=1).reshape(-1, self.width).all(axis=1))
 
-    def refuse_unscored(self, decisions: Integers, hint: str) -> None:
-        """Refuse decisions of a long table of which none has a whole outcome, and name the series."""
-        if not self.is_long or not len(decisions) or self.is_whole[decisions].any():
-            return
-        counts = self.seen_outcomes[decisions].sum(axis=0)
-        names = listing(np.array(self.entry_names)[counts == counts.min()])
-        raise InputError(
-            f"No date from {label_text(self.labels[decisions[0]])} on is observed in full, so none can be "
-            f"scored: {names} has a value on {counts.min():,} of those {len(decisions):,}.",
-            hint=Hint(
-                f"{hint}, or drop that series from the model and the table. If absent rows are zeros, use ",
-                Option("missing", "zero"),
-                ".",
-            ),
-        )
-
     @property
     def outcomes(self) -> Floats:
         """A row for each decision and a column for each entry, with zeros where unobserved."""

@@ -189,8 +189,12 @@ class Forecaster(BaseEstimator, ABC):
             if len(past):
                 current = current.append(later.take(past), None)
             table = later.take(coming).features
-            # Through the class, since a constructor's argument may be named paths too.
-            yield from [type(current).paths(current, table)] if step > 1 else current.distributions(table)
+            if step > 1:  # through the class, since a constructor's argument may be named paths too
+                yield type(current).paths(current, table)
+            elif later.is_long:
+                yield current.distribution(table)
+            else:
+                yield from current.distributions(table)
 
     def resampled(self, rng: np.random.Generator) -> Self:
         """Of a path forecaster: a copy fitted to a history that this one generates, for an outlook."""

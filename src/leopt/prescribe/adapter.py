@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, Integers
+from leopt.core import Floats, Integers, Layout
 from leopt.data.history import History
 from leopt.data.known import Known
 from leopt.forecast.fitted import as_forecaster
@@ -80,6 +80,11 @@ class Adapter(ABC):
         """Later rows, as `History.later` reads them with these masks and weights."""
         reshape = as_forecaster(self.forecaster).reshaped
         return self.history.later(X, Y, known=known, defaults=defaults, reshape=reshape, **roles)
+
+    @property
+    @abstractmethod
+    def decisions(self) -> Layout:
+        """The columns of a plan."""
 
     @abstractmethod
     def plan(self, rows: History) -> Plan:

@@ -91,8 +91,9 @@ class Band:
     def _targets(self, memory: Memory, rows: Rows) -> Targets:
         """Each period is learned at one lead of the band, drawn evenly on the logarithmic scale."""
         period = rows.period[self.learned]
-        ends = np.log([self._shorter + 0.5, self.longest + 0.5])
-        draws = np.exp(np.random.default_rng(self._settings.seed).uniform(*ends, len(memory)))
+        low = np.log(self._shorter + 0.5)
+        high = np.log(self.longest + 0.5)
+        draws = np.exp(np.random.default_rng(self._settings.seed).uniform(low, high, len(memory)))
         leads = np.clip(np.round(draws).astype(np.int64)[period], 1, np.maximum(period, 1))
         return self.targets(memory, rows.take(self.learned), np.maximum(period - leads, 0), leads)
 
@@ -124,7 +125,7 @@ class Band:
         errors = np.where(weights > 0, (targets.rows.outcomes - centre) / spread, np.nan)
         parts = [errors, (centre - targets.memory.sizes.floor) / spread, weights * spread]
         self._kept = np.concatenate([self._kept, np.array(parts)[:, weights.any(axis=1)]], axis=1)
-        self._shape = Shape(*self._kept, self._settings.samples)
+        self._shape = Shape(self._kept[0], self._kept[1], self._kept[2], self._settings.samples)
         self.levels = shuffled_levels(self._kept[0], self._settings.samples, self._settings.seed)
         """The rank of each entry in each scenario."""
 

@@ -82,5 +82,5 @@ class Closures:
         is_closed = np.zeros(rows.outcomes.shape, bool)
         if self._is_closed.any():
             for codes in self._situations(rows):
-                is_closed |= self._is_closed[codes, np.arange(is_closed.shape[1])]
+                is_closed |= self._is_closed[codes, np.arange(rows.outcomes.shape[1])]
         return is_closed

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ class View:
         self.dynamics = Dynamics(targets, targets.memory.tracks[track])
 
     def unscaled(self, values: Floats) -> Floats:
-        return self.sizes.clipped(self.scale.unscaled(values, self.sizes))
+        return self.sizes.plausible(self.scale.unscaled(values, self.sizes))
 
     @cached_property
     def base(self) -> Floats:
@@ -161,7 +162,7 @@ class Boosted(ABC):
         """The forecast, from what the trees give."""
 
     @abstractmethod
-    def _settings(self, cells: int) -> dict[str, float | str]:
+    def _settings(self, cells: int) -> dict[str, Any]:
         """LightGBM's, for so many cells. All are tuned."""
 
 
@@ -191,7 +192,7 @@ class Corrections(Boosted):
     def _outcomes(self, view: View, linear: Floats, raw: Floats) -> Floats:
         return view.unscaled(linear + self._unit * raw)
 
-    def _settings(self, cells: int) -> dict[str, float | str]:
+    def _settings(self, cells: int) -> dict[str, Any]:
         return {
             "objective": "huber",
             "alpha": 1.0,
@@ -239,7 +240,7 @@ class Median(Boosted):
         origin, unit = self._level(view)
         return view.sizes.clipped(origin + unit * raw)
 
-    def _settings(self, cells: int) -> dict[str, float | str]:
+    def _settings(self, cells: int) -> dict[str, Any]:
         return {
             "objective": "l1",
             "learning_rate": 0.12,

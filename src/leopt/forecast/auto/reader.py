@@ -34,7 +34,7 @@ class Reader:
         varying = [key for key in keys if key.any()] or keys[:1]
         self.layout = Layout(
             encoding=Covariates(
-                table, self._width, history.seen.any(axis=1), is_dated=history.times is not None
+                table, self._width, np.asarray(history.seen.any(axis=1)), is_dated=history.times is not None
             ),
             keys=np.column_stack(varying),
             is_dated=is_dated,

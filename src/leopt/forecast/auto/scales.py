@@ -14,7 +14,8 @@ OFFSET = 0.15  # of an entry's size, added before taking logarithms; tuned, and 
 # Round figures, chosen by judgement.
 MIN_AT_CEILING = 10
 MIN_FOR_COUNTS = 10  # whole numbers, which fewer may be by chance
-MAX_GROWTH = 8.0  # on the logarithmic scale, beyond which a forecast is no forecast
+MAX_REACH = 3.0  # times as far as any outcome has been
+MAX_LOGARITHM = 30.0  # which only guards against overflow
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,8 @@ class Sizes:
     """Its mean or, if it is signed, its standard deviation."""
     ceiling: Floats
     """A highest value at which outcomes pile up, as at a capacity, or else infinity."""
+    reach: float
+    """The farthest that any entry has been from its mean, in its sizes."""
 
     @classmethod
     def of(cls, outcomes: Floats) -> Self:
@@ -49,6 +52,7 @@ class Sizes:
             is_count=is_whole & (is_whole.all() | (is_known & (count >= MIN_FOR_COUNTS))),
             mean=np.where(is_known, mean, typical),
             size=np.where(is_known, size, typical),
+            reach=float((np.abs(values - mean) * is_seen / np.where(is_known, size, np.inf)).max()),
             ceiling=_ceiling(np.where(is_seen, values, -np.inf)),
         )
 
@@ -58,6 +62,10 @@ class Sizes:
         changed = replace(
             self,
             is_count=self.is_count & (values == values.round()).all(axis=0),
+            reach=max(
+                self.reach,
+                float((zeroed(np.abs(outcomes - self.mean)) / self.size)[:, self.is_known].max(initial=0)),
+            ),
             ceiling=np.where((outcomes > self.ceiling).any(axis=0), np.inf, self.ceiling),
         )
         is_new = ~self.is_known & (values > 0).any(axis=0)
@@ -84,6 +92,11 @@ class Sizes:
     def magnitude(self, values: Floats) -> Floats:
         """What errors are roughly in proportion to, at these values."""
         return np.where(self.is_signed, self.unit, np.maximum(values, 0) + self.offset)
+
+    def plausible(self, values: Floats) -> Floats:
+        """A member's forecasts in range, and not absurdly beyond all outcomes, as an exponential can be."""
+        limit = MAX_REACH * (self.reach + 1) * self.size
+        return self.clipped(np.clip(values, self.mean - limit, self.mean + limit))
 
     def clipped(self, values: Floats) -> Floats:
         return np.minimum(np.maximum(values, self.floor), self.ceiling)
@@ -142,4 +155,4 @@ class Logarithmic(Linear):
         return np.where(sizes.is_signed, linear, self.slope(values, sizes) - sizes.offset)
 
     def slope(self, values: Floats, sizes: Sizes) -> Floats:
-        return np.where(sizes.is_signed, 1.0, np.exp(np.minimum(values, MAX_GROWTH))) * sizes.unit
+        return np.where(sizes.is_signed, 1.0, np.exp(np.minimum(values, MAX_LOGARITHM))) * sizes.unit

@@ -36,7 +36,9 @@ class Smoothed:
             weight=state,
         )
 
-    def extended(self, values: Floats, weights: Floats | None = None, phase: Integers | None = None) -> Self:
+    def extended(
+        self, values: np.ndarray, weights: Floats | None = None, phase: Integers | None = None
+    ) -> Self:
         """A copy that has seen these periods, `(periods, *shape)` with NaN where unobserved."""
         count = len(values)
         size = self.mean.shape[1]

@@ -19,6 +19,7 @@ POWER = 0.5
 OWN_ERRORS = 3.0  # an entry's own errors outweigh those of the rest from this many on
 LARGEST = 0.99  # the quantile of the errors at which they are cut for the fit
 MIN_CELLS = 300
+MAX_LOGARITHM = 3.0  # of the factor on the first guess; a round figure, against wild extrapolation
 
 
 def reference(targets: Targets, centre: Floats) -> Floats:
@@ -123,7 +124,7 @@ class Spread:
         logarithm = self._linear(np.clip(linear, self._range[0] - 1, self._range[1] + 1))
         if self._trees:
             logarithm += self._trees.predict(self._for_trees(targets, linear))
-        return np.asarray(self._unit * guess * np.exp(logarithm))
+        return np.asarray(self._unit * guess * np.exp(np.minimum(logarithm, MAX_LOGARITHM)))
 
     def _linear(self, X: np.ndarray) -> Floats:
         return np.asarray((X - self._means) @ self._effects + self._intercept)

@@ -14,6 +14,7 @@ from leopt.core.arguments import check_choice, checked_confidence
 from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.data.known import Known
+from leopt.forecast.fitted import as_forecaster
 from leopt.prescribe.deciding import check_planner, error_context
 from leopt.prescribe.prescriber import Prescriber
 from leopt.runtime.workers import Workers
@@ -141,7 +142,7 @@ def _history(
         weights = fitted_weights(planner) if weights is None else weights
     roles = {name: own[name] if role is None else role for name, role in given.items()}
     history = History.of(X, Y, **roles, weights=weights, what_weights="sample_weight")
-    return history.knowing(planner.known, history.known, known)
+    return as_forecaster(planner.forecaster).reshaped(history.knowing(planner.known, history.known, known))
 
 
 def _policy(
