@@ -55,7 +55,7 @@ def test_the_default_set_prints_its_verdict_first(leopt, history):
     record = json.loads(leopt.read("study.json"))
     assert " ".join(text.split()).startswith(record["verdict"])
     assert len(record["table"]) == 6
-    assert all(part in " ".join(text.split()) for part in ("[red]", "give --time date", "final test"))
+    assert all(part in " ".join(text.split()) for part in ("[red]", "Time order date", "final test"))
 
 
 def test_the_report_and_the_terminal_keep_names_as_text(leopt, history):

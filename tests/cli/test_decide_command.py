@@ -20,7 +20,7 @@ from leopt.forecast.random_coefficients import RandomCoefficients
 from leopt.forecast.time_series.forecaster import TimeSeries
 
 ITEMS = ["fish", "[red]"]
-DECIDE = "decide shop.py history.csv --for next.csv"
+DECIDE = "decide shop.py history.csv --for next.csv --forecaster residuals"  # a later --forecaster wins
 
 
 def encoded(*steps):
@@ -297,7 +297,7 @@ def test_advertising(leopt, data, option, expected):
     ("option", "forecaster"),
     [
         ("--forecaster=point", PointForecast(restaurant.encoded(LinearRegression()))),
-        ("--time=date", Residuals(restaurant.encoded(LinearRegression()))),
+        ("--time=date --forecaster=residuals", Residuals(restaurant.encoded(LinearRegression()))),
         ("--regressor=forest", Residuals(restaurant.encoded(RandomForestRegressor()))),
         ("--residuals=empirical", Residuals(restaurant.encoded(LinearRegression()), kind="empirical")),
     ],

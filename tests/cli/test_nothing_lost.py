@@ -17,7 +17,7 @@ from leopt.core import Layout
 
 DAYS = "fish,[red],heat\n" + "".join(f"{10 + day % 7},{20 + day % 5},{day % 9}\n" for day in range(30))
 SOLVE = "solve shop.py --scenarios days.csv"
-DECIDE = "decide shop.py days.csv --for days.csv"
+DECIDE = "decide shop.py days.csv --for days.csv --forecaster residuals"
 READERS = {
     "pyarrow": ("data.parquet", "import pyarrow.parquet; pyarrow.parquet.read_table('data.parquet')"),
     "a mapping": ("data.parquet", "import pyarrow; pyarrow.memory_map('data.parquet').close()"),

@@ -40,7 +40,7 @@ def days(leopt):
 
 
 def decided(leopt, history="history.csv", upcoming="next.csv", options=""):
-    result = leopt.json(f"decide shop.py {history} --for {upcoming} {options}")
+    result = leopt.json(f"decide shop.py {history} --for {upcoming} --forecaster residuals {options}")
     assert result["calendar"]
     return pd.DataFrame(result["decisions"]).to_numpy()
 

@@ -43,12 +43,12 @@ def test_version(leopt):
 
 def test_demo(leopt):
     demo = leopt.json("demo")
-    gain = demo["results"]["residuals"]["mean"] - demo["results"]["point forecast"]["mean"]
+    gain = demo["results"]["auto"]["mean"] - demo["results"]["point forecast"]["mean"]
     assert demo["gain"]["mean"] == pytest.approx(gain)
     assert f"gains {gain:.2f} a day" in " ".join(leopt("demo").stdout.split())
     assert [path.name for path in leopt.folder.glob("*.html")] == ["leopt-demo.html"]  # the same page twice
     assert demo["report"] == str(leopt.folder / "leopt-demo.html")
-    assert f"{demo['results']['residuals']['mean']:.2f}" in leopt.read("leopt-demo.html")
+    assert f"{demo['results']['auto']['mean']:.2f}" in leopt.read("leopt-demo.html")
 
 
 def test_demo_leaves_a_file_of_the_user_alone(leopt):

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 ITEMS = ["fish", "[red]"]
-DECIDE = "decide shop.py history.csv --for next.csv"
+DECIDE = "decide shop.py history.csv --for next.csv --forecaster residuals"
 LONG = f"{DECIDE} --time day --keys item"
 WEEK = np.array([30, 32, 34, 40, 60, 90, 10])
 

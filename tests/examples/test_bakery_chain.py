@@ -22,7 +22,7 @@ def test_orders_for_the_chain(data, tmp_path):
     pd.concat([X, Y], axis=1).to_csv(tmp_path / "history.csv", index=False)
     X_later.to_csv(tmp_path / "next.csv", index=False)
     paths = [bakery_chain.__file__, str(tmp_path / "history.csv"), "--for", str(tmp_path / "next.csv")]
-    options = "--time date --keys store,product --known oven=9000 --json"
+    options = "--time date --keys store,product --forecaster residuals --known oven=9000 --json"
     result = json.loads(
         CliRunner()
         .invoke(app, ["decide", *paths, "--out", str(tmp_path / "plan.csv"), *options.split()])

@@ -10,8 +10,8 @@ from leopt.examples import bakery, restaurant, wyndor
 def test_the_demo_gains_over_a_point_forecast_on_held_out_days():
     demo = bakery.demo()
     means = {name: result.mean for name, result in demo.results.items()}
-    assert max(means, key=means.get) == "residuals"
-    assert demo.gain.mean == pytest.approx(means["residuals"] - means["point forecast"])
+    assert max(means, key=means.get) == "auto"
+    assert demo.gain.mean == pytest.approx(means["auto"] - means["point forecast"])
     assert demo.gain.interval[0] > 0
     assert len(demo.gain.values) == demo.held_out_days
     assert list(demo.decision.columns) == bakery.PRODUCTS

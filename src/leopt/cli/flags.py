@@ -8,7 +8,14 @@ from typing import Any
 import leopt
 from leopt.core import Hint, InputError, Option
 
-_FLAGS = {"n_jobs": "jobs", "client": "cluster", "n_particles": "particles", "controls": "control"}
+_FLAGS = {
+    "n_jobs": "jobs",
+    "client": "cluster",
+    "n_particles": "particles",
+    "controls": "control",
+    "sample_weight": "weights",
+    "quantiles": "quantile",
+}
 
 
 def as_flag(option: Option) -> str:

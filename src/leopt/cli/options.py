@@ -94,9 +94,15 @@ InfeasibleCost = Annotated[
     float | None, typer.Option(metavar="COST", help="The price of a scenario with no feasible recourse.")
 ]
 Seed = Annotated[int, option(SCENARIOS, "S", "Seed of the random numbers.")]
-ForecasterName = Literal["residuals", "point", "empirical", "coefficients", "local", "given", "series"]
+ForecasterName = Literal[
+    "auto", "residuals", "point", "empirical", "coefficients", "local", "given", "series", "pretrained"
+]
 Forecast = Annotated[
     Sequence[str], option(FORECAST, "COL", "given: each target's forecast, or a pattern such as {}_forecast.")
+]
+Quantile = Annotated[
+    Sequence[str],
+    option(FORECAST, "LEVEL=COL", "given: a quantile, such as 0.9=p90 or 0.9={}_p90. Two or more."),
 ]
 Calendar = Annotated[
     str | None,
@@ -183,7 +189,10 @@ class HistoryTable:
     ] = None
     drop: Annotated[Sequence[str], _column("A column to leave out. Repeatable.")] = ()
     category: Annotated[Sequence[str], _column("A column whose numbers are codes. Repeatable.")] = ()
-    time: Annotated[str | None, _column("The column that puts the history in order.")] = None
+    time: Annotated[
+        str | None,
+        _column("The column that puts the history in order. For auto, the only one of dates will do."),
+    ] = None
     keys: Annotated[
         Sequence[str],
         _column("A column that tells a date's rows apart: one for each axis of the uncertain parameter."),
@@ -196,19 +205,40 @@ class HistoryTable:
         Sequence[str], _column("A column that is 0 where the targets show no true outcome.")
     ] = ()
     unobserved: Annotated[Sequence[str], _column("The reverse: a column that is 1 there.")] = ()
+    censored: Annotated[
+        Sequence[str], _column("A column that is 1 where the true outcome was at least the target: sold out.")
+    ] = ()
+    weights: Annotated[str | None, _column("A column that says how much each row counts.")] = None
+    horizon: Annotated[
+        int | None, _column("The coming periods that one decision spans, as with a lead time.", "N")
+    ] = None
     control: Annotated[
-        Sequence[str], _column("A feature to choose, and what it sets. Repeatable.", "COL=VAR")
+        Sequence[str],
+        _column(
+            "A feature to choose, and the variable or known parameter that it sets. Repeatable.", "COL=NAME"
+        ),
+    ] = ()
+    ladder: Annotated[
+        Sequence[str], _column("A control and the values to choose among, as in price=2,2.5,3.", "COL=LIST")
     ] = ()
     hull: Annotated[bool, option(COLUMNS, None, "Keep controls among their past values.")] = True
     pooling: Annotated[
-        Literal["pooled", "shared", "per_series"],
+        Literal["pooled", "shared", "per_series"] | None,
         option(
             FORECAST,
             "P",
-            "With --keys: pooled (one regression, from which each series may deviate), shared (it may not) "
-            "or per_series.",
+            "residuals, point, with --keys: pooled (the default: one regression, from which each series may "
+            "deviate), shared (it may not) or per_series.",
         ),
-    ] = "pooled"
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.horizon is not None and self.horizon < 1:
+            raise leopt.InputError(f"--horizon must be at least 1, not {self.horizon}.")
+        if (self.horizon or 1) > 1 and (self.control or self.ladder):
+            raise leopt.InputError(
+                "--control does not go with --horizon: a control is one value, not a path."
+            )
 
 
 def _switch(flag: str, help: str) -> typer.models.OptionInfo:
@@ -220,15 +250,16 @@ class ForecastChoice:
     """The forecaster of `leopt decide`, or one candidate of `leopt compare`."""
 
     forecaster: Annotated[
-        ForecasterName,
+        ForecasterName | None,
         option(
             FORECAST,
             "F",
-            "residuals (a regression and its errors), point (the regression alone), empirical (history "
-            "alone), coefficients (random ones), local (similar rows), given (your own forecast and its "
-            "errors) or series (a time series).",
+            "auto (a blend that needs no setting), residuals (a regression and its errors), point (the "
+            "regression alone), empirical (history alone), coefficients (random ones), local (similar rows), "
+            "given (your own forecast), series (a time series) or pretrained. By default it is auto, or the "
+            "first of these that takes the other options.",
         ),
-    ] = "residuals"
+    ] = None
     regressor: Annotated[
         Literal["ols", "ridge", "forest"] | None, option(FORECAST, "R", "ols (the default), ridge or forest.")
     ] = None
@@ -252,11 +283,24 @@ class ForecastChoice:
     ] = None
     forecast: Forecast = ()
     relative: Annotated[bool, _switch("--relative", "given: errors are ratios.")] = False
+    quantile: Quantile = ()
+    paths: Annotated[
+        str | None, option(FORECAST, "COL", "given: the column of --for that numbers sample paths.")
+    ] = None
     smoothing: Annotated[bool, _switch("--smoothing", "series: exponential smoothing, not ARIMA.")] = False
     season: Annotated[int | None, option(FORECAST, "N", "series: the periods in a season.")] = None
     log: Annotated[bool, _switch("--log", "series: model the logarithm.")] = False
+    pretrained: Annotated[
+        str | None,
+        option(FORECAST, "NAME", "pretrained: its hub name or its folder. The default is amazon/chronos-2."),
+    ] = None
     seed: Annotated[int, option(FORECAST, "S", "Seed of folds, forests and samples.")] = 0
 
     @property
     def uses_features(self) -> bool:
         return self.forecaster not in ("empirical", "given")
+
+    @property
+    def follows_time(self) -> bool:
+        """Whether it forecasts from the latest outcomes, with no need of features."""
+        return self.forecaster in ("auto", "pretrained")

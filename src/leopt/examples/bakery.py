@@ -54,9 +54,9 @@ class Demo:
     decision: pd.DataFrame
     """What to bake tomorrow, by the best forecaster, fitted on every day."""
     results: dict[str, Evaluation]
-    """The daily profit of "history alone", "point forecast" and "residuals"."""
+    """The daily profit of "history alone", "point forecast" and "auto", the default forecaster."""
     gain: Evaluation
-    """The daily profit of residuals less that of the point forecast, paired by day."""
+    """The daily profit of the default less that of the point forecast, paired by day."""
     study: "leopt.Study"
 
 
@@ -71,11 +71,9 @@ def demo(seed: int = 0) -> Demo:
     forecasters = {
         "history alone": leopt.Empirical(),
         "point forecast": leopt.PointForecast(LinearRegression()),
-        "residuals": leopt.Residuals(LinearRegression()),
+        "auto": leopt.AutoForecast(),
     }
-    # The generated days are independent, so they are compared as rows and not as a series of dates.
-    days = X.reset_index(drop=True), Y.reset_index(drop=True)
-    study = leopt.compare(problem, forecasters, *days, cv=held_out / len(X), method="extensive")
+    study = leopt.compare(problem, forecasters, X, Y, cv=held_out / len(X))
     study = replace(study, notes=("The history is generated. No real bakery is behind it.", *study.notes))
 
     def evaluation(values: pd.Series) -> Evaluation:
@@ -84,7 +82,7 @@ def demo(seed: int = 0) -> Demo:
         return Evaluation(values.to_numpy(), weights, feasible, False, known=study.known, maximize=True)
 
     results = {name: evaluation(study.values[name]) for name in forecasters}
-    gain = evaluation(study.values["residuals"] - study.values["point forecast"])
+    gain = evaluation(study.values["auto"] - study.values["point forecast"])
     return Demo(
         training_days=training,
         held_out_days=held_out,

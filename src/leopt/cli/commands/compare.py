@@ -67,11 +67,12 @@ def compare(
         option(
             FORECAST,
             "SPEC",
-            "A forecaster of leopt decide with its options, as in point, residuals:forest,scale or "
-            "NAME=local:kernel. Repeatable. Without it, a default set is tried.",
+            "A forecaster of leopt decide with its options, as in auto, residuals:forest,scale, "
+            "pretrained:FOLDER or NAME=local:kernel. Repeatable. Without it, a default set is tried.",
         ),
     ] = (),
     forecast: options.Forecast = (),
+    quantile: options.Quantile = (),
     calendar: options.Calendar = None,
     confidence: options.Confidence = 0.95,
     risk: options.Risk = None,
@@ -94,20 +95,16 @@ def compare(
     from leopt.formats.risk import parse_risk
     from leopt.selection.compare.candidates import defaults
 
-    choices = parse_candidates(candidate, validation.seed)
-    default = options.ForecastChoice(calendar=calendar)
+    choices = parse_candidates(candidate, validation.seed, forecast, quantile)
+    default = options.ForecastChoice(forecaster="residuals", calendar=calendar)
     check_choice(default)
-    if forecast and all(choice.forecaster != "given" for choice in choices.values()):
-        raise leopt.InputError("--forecast needs --candidate given.")
     takes_calendar = any(map(calendar_parts, choices.values()))
     if calendar and choices and not takes_calendar:
         raise leopt.InputError("--calendar applies to none of these candidates.")
     measure = parse_risk(risk)
     problem = load_model(job, model_file, maximize).problem
     job.begin(f"Reading {source.history}")
-    columns = choose_columns(
-        source, tables, problem.uncertain, choices.values(), forecast=forecast, groups=validation.groups
-    )
+    columns = choose_columns(source, tables, problem, choices.values(), groups=validation.groups)
     history = read_history(columns, source)
     table = columns.table.take(rows_to_use(columns))
     values, remarks = read_known(known, problem, table, columns.not_known)
@@ -130,7 +127,8 @@ def compare(
         seed=validation.seed,
         controls=columns.controls or None,
         hull=source.hull,
-        pooling=source.pooling,
+        horizon=source.horizon,
+        pooling=source.pooling or "pooled",
         known={name: _on_rows(value, history) for name, value in values.items()},
         confidence=confidence,
         risk=measure,

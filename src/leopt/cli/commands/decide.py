@@ -1,7 +1,6 @@
 """`leopt decide`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -61,8 +60,8 @@ def decide(
     from leopt.cli.inputs.forecasters import (
         build_forecaster,
         calendar_parts,
-        check_choice,
         describe_forecaster,
+        settled,
     )
     from leopt.cli.inputs.history import read_history
     from leopt.cli.inputs.model import load_model
@@ -71,16 +70,14 @@ def decide(
     from leopt.formats.risk import parse_risk
     from leopt.formats.save_load import as_record
 
-    check_choice(forecast)
     measure = parse_risk(risk)
     problem = load_model(job, model_file, maximize).problem
+    forecast = settled(forecast, source, problem)
     job.begin(f"Reading {source.history}")
     table = tables.open(upcoming) if upcoming else None
-    columns = choose_columns(
-        source, tables, problem.uncertain, [forecast], forecast=forecast.forecast, upcoming=table
-    )
+    columns = choose_columns(source, tables, problem, [forecast], upcoming=table)
     history = read_history(columns, source, rows)
-    coming = read_upcoming(table, columns, history, forecast, problem, known)
+    coming = read_upcoming(table, columns, history, forecast, problem, known, source.horizon)
 
     job.begin("Fitting")
     planner = leopt.Prescriber(
@@ -88,15 +85,15 @@ def decide(
         build_forecaster(forecast, calendar_parts(forecast) if coming.calendar else [], columns.forecasts),
         columns.controls or None,
         hull=source.hull,
-        pooling=source.pooling,
+        horizon=source.horizon,
+        pooling=source.pooling or "pooled",
         risk=measure,
         max_scenarios=max_scenarios,
         time_limit=time_limit,
         n_jobs=jobs,
         client=cluster,
     )
-    unused_dates = [name for name in columns.dates if name not in dict(coming.calendar)]
-    planner.fit(replace(history, X=history.X.drop(columns=unused_dates)))
+    planner.fit(coming.history)
     decisions = planner.decide(coming.X, coming.known, job.progress)
     intervals = pd.DataFrame(index=decisions.index)
     if outlook and "interrupted" not in decisions.attrs["status"]:
@@ -124,7 +121,10 @@ def decide(
         record["notes"] = list(dict.fromkeys([*record["notes"], *worded(intervals.attrs.pop("notes"))]))
         record["outlook"] = intervals.to_dict("list") | intervals.attrs
     write_out(out, record, lambda: _table(problem, labels, decisions, intervals), mainly_table=True)
-    return Output(record, _display(record, columns, labels, decisions), exit_status(record["status"]))
+    summary = getattr(planner.forecaster_, "summary_", None)
+    return Output(
+        record, _display(record, columns, labels, decisions, summary), exit_status(record["status"])
+    )
 
 
 def _table(
@@ -145,8 +145,13 @@ def _numbers(values: Sequence[float | None], digits: int = 6) -> list[str]:
 
 
 def _display(
-    record: dict[str, Any], columns: "Columns", labels: "pd.DataFrame", decisions: "pd.DataFrame"
+    record: dict[str, Any],
+    columns: "Columns",
+    labels: "pd.DataFrame",
+    decisions: "pd.DataFrame",
+    summary: str | None,
 ) -> Display:
+    """The forecaster's `summary` is among the notes, but is no warning."""
     from leopt.cli import terminal
     from leopt.core import counted, listing
     from leopt.formats.tables import UNNAMED
@@ -177,7 +182,10 @@ def _display(
     if "outlook" in record:
         yield ""
         yield from _outlook(record["outlook"], corner, names)
-    yield from terminal.notes(record["notes"])
+    if summary:
+        yield ""
+        yield terminal.text(summary, "dim")
+    yield from terminal.notes(note for note in record["notes"] if note != summary)
 
 
 def _outlook(outlook: dict[str, Any], corner: str, names: list[str]) -> Display:

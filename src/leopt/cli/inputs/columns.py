@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from leopt.cli.flags import as_flag, assignments
+from leopt.cli.flags import as_flag, assignments, literal
+from leopt.cli.inputs.given import Forecasts, given_forecasts, missing_forecasts
 from leopt.cli.inputs.join import joined
 from leopt.cli.inputs.scenarios import is_named_probabilities, position_notes, sums_to_one
 from leopt.cli.options import ForecastChoice, HistoryTable, TableFormat
-from leopt.core import InputError, Layout, listing
+from leopt.core import InputError, Layout, Problem, finite_numbers, listing
 from leopt.forecast.default_pipeline import is_identifier
 from leopt.formats.tables import Table
 from leopt.formats.tables.cells import column_kind
@@ -23,10 +24,13 @@ ROLES = {
     "key": "Keys",
     "group": "Groups",
     "mask": "Observed, by",
+    "censored": "Censored, by",
+    "weight": "Row weights",
     "date": "Dates",
     "label": "Row labels (not features)",
     "unused": "Not used",
 }
+_FEW_DATES = 10  # a round figure: fewer, if they repeat, are batches of rows and no timeline
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,14 +43,16 @@ class Columns:
     targets: dict[str, str]
     """The column of each uncertain entry or series, by the model's name for it."""
     keys: list[str]
-    controls: dict[Any, str]
-    """The first-stage variable of each control."""
-    forecasts: list[str]
-    """For a given forecast, the column that goes with each target."""
+    controls: dict[Any, Any]
+    """As `Prescriber` takes them."""
+    forecasts: Forecasts
     dates: list[str]
     """The columns of dates that may give calendar features, besides the time."""
     is_path: bool
     """Whether the rows are the periods of time series."""
+    spans_periods: bool
+    """Whether one decision takes the rows of several periods."""
+    is_time_guessed: bool
     is_labelled: bool
     """Whether the model has labels, which keys then meet as they are written."""
     notes: list[str]
@@ -61,50 +67,63 @@ class Columns:
     @property
     def not_known(self) -> list[str]:
         """Those whose role rules out that they hold a known parameter."""
-        return self.named("target", "control", "time", "key", "mask")
+        return self.named("target", "control", "time", "key", "mask", "censored", "weight")
 
     def shown(self) -> dict[str, str]:
         """The columns of each role, under its title."""
-        shown = {name: f"{name} ({variable})" for name, variable in self.controls.items()}
+        shown = {name: f"{name} ({_control_text(sets)})" for name, sets in self.controls.items()}
         return {
             title: listing((shown.get(name, name) for name in self.named(role)), 200)
             for role, title in ROLES.items()
         }
 
 
+def _control_text(sets: Any) -> str:
+    if isinstance(sets, str):
+        return sets
+    name, ladder = sets
+    return f"{name}, one of {listing(f'{value:g}' for value in ladder)}"
+
+
 def choose_columns(
     given: HistoryTable,
     tables: TableFormat,
-    uncertain: Layout,
+    problem: Problem,
     choices: Collection[ForecastChoice],
     *,
-    forecast: Sequence[str],
     groups: str | None = None,
     upcoming: Table | None = None,
 ) -> Columns:
     """Open the history for these forecasters, or with no `choices`, for the default candidates."""
     if given.keys and not given.time:
         raise InputError("--keys needs --time COL, to say which rows are one decision.")
+    uncertain = problem.uncertain
+    _check_horizon(uncertain, given.horizon)
     kinds = {choice.forecaster for choice in choices}
     uses_features = not choices or any(choice.uses_features for choice in choices)
     is_path = "series" in kinds
+    spans_periods = is_path or given.horizon is not None
     table = tables.open(given.history, None if given.targets else uncertain)
     outcomes = tables.open(given.targets, uncertain) if given.targets else table
 
     entries = uncertain
     if given.keys:
         entries = Layout.scalars(block.name for block in uncertain.blocks)
-    elif is_path:
+    elif spans_periods:
         entries = _series(uncertain, outcomes, given)
     targets = _target_columns(outcomes, given, entries)
     notes = position_notes(entries, targets)
 
     keys = [table.require(name.strip(), "--keys") for item in given.keys for name in item.split(",")]
-    controls = assignments("--control", given.control)
-    controls = {table.require(column, "--control"): variable for column, variable in controls.items()}
-    forecasts = _forecast_columns(table, given, forecast, targets) if "given" in kinds else []
-    stated = _stated_roles(table, given, targets, keys, list(controls), groups)
-    stated |= dict.fromkeys(forecasts, "forecast")
+    controls = _controls(table, given, problem)
+    forecasts = given_forecasts(choices, table, upcoming, targets)
+    stated = _stated_roles(table, outcomes, given, targets, keys, list(controls), groups)
+    for name in forecasts.columns:
+        if name in targets and forecasts.sample:  # the samples of --for may be named as the targets are
+            continue
+        if name in targets and not given.targets:
+            raise missing_forecasts(targets)
+        stated[name] = "forecast"
     guessed = {
         name: _guess_role(table, name, uses_features, upcoming) for name in table.names if name not in stated
     }
@@ -115,7 +134,13 @@ def choose_columns(
     dates = [name for name, role in roles.items() if role == "date"]
     if is_path and dates and not given.time:
         raise InputError(f"--forecaster series needs the time order: add --time {dates[0]}.")
-    dates = _readable_dates(table, dates, notes) if uses_features and not is_path else []
+    has_auto = not (choices or controls)  # among the default candidates
+    needs_time = has_auto or any(choice.follows_time or choice.paths for choice in choices)
+    wants_time = (needs_time or spans_periods) and not (given.time or groups)
+    dates = _readable_dates(table, dates, notes) if (uses_features or wants_time) and not is_path else []
+    is_time_guessed = wants_time and len(dates) == 1 and _is_timeline(table, dates[0])
+    if is_time_guessed:
+        roles[dates.pop()] = "time"
     if given.targets:
         outcomes = joined(
             table, outcomes, [name for name in stated if roles[name] in ("time", "key")], targets
@@ -129,15 +154,54 @@ def choose_columns(
         keys=keys,
         controls=controls,
         forecasts=forecasts,
-        dates=dates,
+        dates=dates if uses_features else [],
         is_path=is_path,
+        spans_periods=spans_periods,
+        is_time_guessed=is_time_guessed,
         is_labelled=uncertain.is_labelled,
         notes=notes,
     )
 
 
+def _controls(table: Table, given: HistoryTable, problem: Problem) -> dict[str, Any]:
+    """A ladder alone makes its column the control of the same name."""
+    names = assignments("--control", given.control)
+    controls: dict[str, Any] = {table.require(column, "--control"): name for column, name in names.items()}
+    for column, text in assignments("--ladder", given.ladder).items():
+        values = literal(text)
+        if values is None or isinstance(values, dict):
+            raise InputError(f"--ladder {column}={text} needs a list of numbers, such as 2,2.5,3.")
+        own = table.require(column, "--ladder")
+        ladder = finite_numbers(values, f"--ladder {column}").ravel().tolist()
+        controls[own] = (controls.get(own, column), ladder)
+    layouts = problem.decisions, problem.parameters
+    for column, sets in controls.items():
+        name = sets if isinstance(sets, str) else sets[0]
+        if all(one.find(name) is None and not (given.keys and name in one.by_name) for one in layouts):
+            raise InputError(
+                f"--control {column}=NAME must name one first-stage variable, known parameter or entry, not "
+                f"{name!r}. They are: {listing(entry for one in layouts for entry in one.names)}."
+            )
+    return controls
+
+
+def _check_horizon(uncertain: Layout, horizon: int | None) -> None:
+    for block in uncertain.blocks:
+        if horizon not in (None, 1, *block.shape):
+            raise InputError(
+                f"--horizon is {horizon}, but {block.name} has no axis of that length: {block.shape}.",
+                hint="Each uncertain parameter needs an axis for the coming periods.",
+            )
+
+
+def _is_timeline(table: Table, name: str) -> bool:
+    dates = table.times(name, gaps=True)
+    return not dates.hasnans and dates.nunique() >= min(len(dates), _FEW_DATES)
+
+
 def _stated_roles(
     table: Table,
+    outcomes: Table,
     given: HistoryTable,
     targets: Sequence[str],
     keys: Sequence[str],
@@ -153,10 +217,13 @@ def _stated_roles(
         ("group", "--groups", [groups] if groups else []),
         ("mask", "--observed", given.observed),
         ("mask", "--unobserved", given.unobserved),
+        ("censored", "--censored", given.censored),
+        ("weight", "--weights", [given.weights] if given.weights else []),
         ("category", "--category", given.category),
         ("unused", "--drop", given.drop),
     ]:
-        for name in (table.require(name, option) for name in names):
+        beside = outcomes if role in ("mask", "censored", "weight") else table
+        for name in (table.find(name) or beside.require(name, option) for name in names):
             if stated.setdefault(name, role) != role:
                 raise InputError(f"{option} {name}: that column already has the role {stated[name]!r}.")
     return stated
@@ -182,9 +249,21 @@ def _target_columns(outcomes: Table, given: HistoryTable, entries: Layout) -> li
     if not given.targets and all(entries.find(name) is None for name in outcomes.names):
         raise InputError(
             f"{outcomes.path} has no column for the uncertain {listing(map(repr, entries.headers))}. "
-            f"Name the targets with --target COL or --targets TABLE. It has: {listing(outcomes.names, 20)}."
+            f"Name the targets with --target COL or --targets TABLE. It has: {listing(outcomes.names, 20)}.",
+            hint=_horizon_hint(entries, outcomes),
         )
-    return outcomes.entry_columns(entries, outcomes.names)
+    marks = [*given.observed, *given.unobserved, *given.censored, *filter(None, [given.weights])]
+    taken = set(map(outcomes.find, marks))
+    return outcomes.entry_columns(entries, [name for name in outcomes.names if name not in taken])
+
+
+def _horizon_hint(entries: Layout, outcomes: Table) -> str | None:
+    """Where the table has a column for each label of one axis, the other is probably the periods."""
+    for block in entries.blocks:
+        for axis in block.labels or ():
+            if all(outcomes.find(str(label)) for label in axis):
+                return f"If one decision spans coming periods, add --horizon {block.size // len(axis)}."
+    return None
 
 
 def _guess_role(table: Table, name: str, uses_features: bool, upcoming: Table | None) -> str:
@@ -194,22 +273,6 @@ def _guess_role(table: Table, name: str, uses_features: bool, upcoming: Table | 
     if (kind == "category" and is_identifier(table.cells[name])) or table.is_row_label(name, upcoming):
         return "label"
     return kind if uses_features and kind != "empty" else "unused"
-
-
-def _forecast_columns(
-    table: Table, given: HistoryTable, forecast: Sequence[str], targets: Sequence[str]
-) -> list[str]:
-    """For --forecaster given, the column that forecasts each target."""
-    names = forecast or ["{}"]
-    if len(names) == 1 and "{}" in names[0]:
-        names = [names[0].replace("{}", target) for target in targets]
-    found = [table.require(name, "--forecast") for name in names]
-    if len(found) != len(targets) or (not given.targets and set(found) & set(targets)):
-        raise InputError(
-            f"--forecaster given needs a column of forecasts for each of {listing(targets)}. Repeat "
-            "--forecast COL in that order, or give a pattern such as --forecast '{}_forecast'."
-        )
-    return found
 
 
 def _readable_dates(table: Table, names: Sequence[str], notes: list[str]) -> list[str]:
@@ -235,5 +298,6 @@ def _refuse_probabilities(table: Table, guessed: dict[str, str]) -> None:
             raise InputError(
                 f"the column {name!r} seems to hold probabilities, but every row of a history counts alike.",
                 place=table.path,
-                hint=f"Use leopt solve --scenarios {table.path} --weights {name}, or add --drop {name}.",
+                hint=f"Use leopt solve --scenarios {table.path} --weights {name}. To weigh the rows of a "
+                f"history, add --weights {name}, or else --drop {name}.",
             )

@@ -1,7 +1,7 @@
 """The table of `--for`: the rows to decide."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from leopt.cli.inputs.forecasters import calendar_parts
 from leopt.cli.inputs.history import calendar_features, read_features
 from leopt.cli.inputs.known import read_known
 from leopt.cli.options import ForecastChoice
-from leopt.core import InputError, Problem, listing
+from leopt.core import InputError, Problem, counted, listing
 from leopt.data.history import History
 from leopt.data.times import as_times
 from leopt.formats.tables import Table
@@ -26,6 +26,8 @@ class Upcoming:
     """As `Prescriber.decide` takes them: values, or names of columns of `X`."""
     calendar: list[tuple[Hashable, str]]
     """The history's calendar features, unless `--for` lacks their dates."""
+    history: History
+    """Without the dates that `--for` lacks, and that the forecast cannot do without."""
     notes: list[str]
 
 
@@ -36,6 +38,7 @@ def read_upcoming(
     forecast: ForecastChoice,
     problem: Problem,
     known: Sequence[str],
+    horizon: int | None,
 ) -> Upcoming:
     """Everything is checked here, so that no mistake waits for the fit."""
     notes = [
@@ -50,7 +53,18 @@ def read_upcoming(
     if absent:
         notes.append(f"No calendar features are used, since --for gives no {absent[0]!r}.")
         calendar = []
-    X = _features(table, columns, forecast, [str(name) for name in dict(calendar)])
+    dates = [str(name) for name in dict(calendar)]
+    if forecast.forecaster == "auto" and not columns.time:
+        dates = [name for name in columns.dates if table and table.find(name)]
+    history = replace(
+        history, X=history.X.drop(columns=[name for name in columns.dates if name not in dates])
+    )
+    if forecast.follows_time and not (columns.keys or columns.spans_periods):
+        history = _placed(table, columns, history, forecast, notes)
+    X = _features(table, columns, forecast, dates)
+
+    if table and horizon:
+        _require_periods(table, X, columns, horizon)
 
     values, remarks = read_known(known, problem, table, columns.not_known)
     frames = {name: value for name, value in values.items() if isinstance(value, pd.DataFrame)}
@@ -60,25 +74,59 @@ def read_upcoming(
         values[name] = tuple(frame.columns) if frame.columns.size > 1 else frame.columns[0]
     if not (frames or columns.controls):  # columns and controls are checked row by row, later
         problem.given(values)
-    if columns.is_path:  # as in the history
+    if columns.spans_periods:  # as in the history
         X = X.reset_index(drop=True)
-    return Upcoming(X=X if table else None, known=values, calendar=calendar, notes=[*notes, *remarks])
+    return Upcoming(
+        X=X if table else None, known=values, calendar=calendar, history=history, notes=[*notes, *remarks]
+    )
+
+
+def _placed(
+    table: Table | None, columns: Columns, history: History, forecast: ForecastChoice, notes: list[str]
+) -> History:
+    """One row without its time is the next period. Several could be any, and so add to `notes`."""
+    time = columns.time
+    if not time or (table and table.find(time)):
+        return history
+    if table is None or len(table) == 1:
+        notes.append(f"The decision is for the period after the history's last {time!r}.")
+        return history
+    if forecast.forecaster == "pretrained":
+        raise InputError(f"{table.path} has no column {time!r}, to say which period each row is.")
+    notes.append(
+        f"The forecast follows no recent level, trend or season, since --for gives no {time!r}. Add that "
+        "column, and it will."
+    )
+    return replace(history, X=history.X.drop(columns=time), time=None, times=None, is_ordered=False)
+
+
+def _require_periods(table: Table, X: pd.DataFrame, columns: Columns, horizon: int) -> None:
+    if columns.time in X:
+        periods = as_times(X[columns.time]).nunique()
+    else:
+        periods = len(X) // (X[columns.forecasts.sample].nunique() if columns.forecasts.sample else 1)
+    if periods != horizon:
+        raise InputError(
+            f"--horizon is {horizon}, but {table.path} has {counted(periods, 'period')}.",
+            hint="--for holds the periods of one decision.",
+        )
 
 
 def _features(
     table: Table | None, columns: Columns, forecast: ForecastChoice, dates: list[str]
 ) -> pd.DataFrame:
-    needed = columns.named("number", "category", "forecast") + dates
-    if columns.keys and (table or forecast.uses_features):
+    needed = [*columns.named("number", "category"), *columns.forecasts.columns, *dates]
+    needs_features = forecast.uses_features and not (forecast.follows_time or columns.is_path)
+    if columns.keys and (table or needed or (forecast.uses_features and not columns.spans_periods)):
         needed += columns.named("key", "time")
-    if columns.is_path:
-        needed += columns.named("time") if table else []
-    elif forecast.uses_features and not needed and not columns.controls:
+    elif table and (forecast.follows_time or forecast.paths or columns.spans_periods):
+        needed += [name for name in columns.named("time") if columns.is_path or table.find(name)]
+    if needs_features and not (needed or columns.controls):
         raise InputError(
             f"{columns.table.path} has no features to forecast from. Use --forecaster empirical."
         )
     if table:
-        return read_features(columns, table, needed)
+        return read_features(columns, table, list(dict.fromkeys(needed)))
     if needed:
         raise InputError(
             f"The forecast needs {listing(map(repr, needed), 20)} for each decision. Give them with "
@@ -92,9 +140,9 @@ def row_labels(
 ) -> pd.DataFrame:
     """The columns of `--for` that say which decision is which."""
     time = columns.time
-    if table is None or X is None or (len(X) > len(decisions) and not time):
+    if table is None or X is None or (len(X) > len(decisions) and time not in X):
         return pd.DataFrame(index=decisions.index)
-    if time and (columns.keys or columns.is_path):  # a date of a long table, or the start of a path
+    if time and (columns.keys or len(X) > len(decisions)):  # the date of several rows, or their first
         first = np.unique(as_times(X[time]).factorize(sort=True)[0], return_index=True)[1]
         return table.cells[[table.find(time)]].iloc[first[: len(decisions)]].set_axis(decisions.index)
     named = {table.find(name) for name in columns.named("time", "date", "label")}
