@@ -114,6 +114,11 @@ def decisions_table(
     extra: Mapping[str, Sequence[str]],
 ) -> Iterator[RenderableType]:
     """A row per decision, or a column per decision where that would be too wide."""
+    if len(labels) == 1 and len(names) > _FEW_ENTRIES:
+        yield facts({corner: labels[0], **{name: column[0] for name, column in extra.items()}})
+        yield ""
+        yield from decision_table(names, values[0], ("Entry", "Value"))
+        return
     shown = min(len(labels), MAX_ROWS)
     kept, footer = _entries_to_show(values[:shown])
     lines = [[corner, *(names[entry] for entry in kept), *extra]]

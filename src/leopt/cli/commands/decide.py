@@ -107,6 +107,8 @@ def decide(
         )
 
     labels = row_labels(table, columns, coming.X, decisions)
+    # Nothing edits the plan here, and pandas would copy this list of every column for each column.
+    del decisions.attrs["checksum"]
     record = {
         **as_record(decisions),
         "notes": [*columns.notes, *coming.notes, *worded(decisions.attrs["notes"])],
@@ -134,7 +136,7 @@ def _table(
 
     size = problem.decisions.size  # known parameters that are controls come after
     whole = decisions.columns[:size][problem.first.integer[:size]]
-    written = decisions.round(dict.fromkeys(whole, 0)).astype(dict.fromkeys(whole, "Int64"))
+    written = pd.DataFrame(decisions).round(dict.fromkeys(whole, 0)).astype(dict.fromkeys(whole, "Int64"))
     return pd.concat([labels, written, outlook.add_prefix("outlook_")], axis=1)
 
 

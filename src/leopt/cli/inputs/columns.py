@@ -122,7 +122,9 @@ def choose_columns(
         if name in targets and forecasts.sample:  # the samples of --for may be named as the targets are
             continue
         if name in targets and not given.targets:
-            raise missing_forecasts(targets)
+            if name in forecasts.values:
+                raise missing_forecasts(targets)
+            raise InputError(f"--quantile names {name!r}, which is a target and no forecast of it.")
         stated[name] = "forecast"
     guessed = {
         name: _guess_role(table, name, uses_features, upcoming) for name in table.names if name not in stated

@@ -96,4 +96,7 @@ def _quantiles(
         quantiles[level] = [_column(tables, name.strip(), "--quantile") for name in names]
     if len(quantiles) < 2:
         raise InputError("--quantile needs two levels or more, as in --quantile 0.1=p10 0.9=p90.")
+    columns = Forecasts(quantiles=quantiles).columns
+    if twice := [name for name in columns if columns.count(name) > 1]:
+        raise InputError(f"--quantile names the column {twice[0]!r} twice. Each level needs its own.")
     return quantiles

@@ -1,6 +1,7 @@
 """The table of `--for`: the rows to decide."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,9 @@ from leopt.cli.inputs.history import calendar_features, read_features
 from leopt.cli.inputs.known import read_known
 from leopt.cli.options import ForecastChoice
 from leopt.core import InputError, Problem, counted, listing
+from leopt.data.features import label_text
 from leopt.data.history import History
+from leopt.data.periods import Periods
 from leopt.data.times import as_times
 from leopt.formats.tables import Table
 
@@ -21,7 +24,7 @@ from leopt.formats.tables import Table
 @dataclass(frozen=True, kw_only=True)
 class Upcoming:
     X: pd.DataFrame | None
-    """The features and the known data of the decisions to make. None without `--for`."""
+    """The features and the known data of the decisions to make. None if nothing says what they are."""
     known: dict[str, Any]
     """As `Prescriber.decide` takes them: values, or names of columns of `X`."""
     calendar: list[tuple[Hashable, str]]
@@ -59,9 +62,13 @@ def read_upcoming(
     history = replace(
         history, X=history.X.drop(columns=[name for name in columns.dates if name not in dates])
     )
-    if forecast.follows_time and not (columns.keys or columns.spans_periods):
-        history = _placed(table, columns, history, forecast, notes)
     X = _features(table, columns, forecast, dates)
+    time = columns.time
+    if forecast.follows_time and time and time not in X and not columns.spans_periods:
+        if table and len(table) > 1:
+            history = _undated(history, table, forecast, notes)
+        else:
+            X = _next_period(X, history, notes)
 
     if table and horizon:
         _require_periods(table, X, columns, horizon)
@@ -77,20 +84,28 @@ def read_upcoming(
     if columns.spans_periods:  # as in the history
         X = X.reset_index(drop=True)
     return Upcoming(
-        X=X if table else None, known=values, calendar=calendar, history=history, notes=[*notes, *remarks]
+        X=X if len(X) else None, known=values, calendar=calendar, history=history, notes=[*notes, *remarks]
     )
 
 
-def _placed(
-    table: Table | None, columns: Columns, history: History, forecast: ForecastChoice, notes: list[str]
-) -> History:
-    """One row without its time is the next period. Several could be any, and so add to `notes`."""
-    time = columns.time
-    if not time or (table and table.find(time)):
-        return history
-    if table is None or len(table) == 1:
-        notes.append(f"The decision is for the period after the history's last {time!r}.")
-        return history
+def _next_period(X: pd.DataFrame, history: History, notes: list[str]) -> pd.DataFrame:
+    """The one decision's rows, placed after the history."""
+    assert history.times is not None
+    with suppress(InputError):  # periods that are not evenly spaced are left to the forecaster
+        period = Periods.around_gaps(history.times.unique().sort_values()).next(1)[0]
+        notes.append(f"The decision is for {label_text(period)}, the period after the history.")
+        if history.is_long:
+            X = history.X[history.key_names].drop_duplicates()
+        return X.assign(**{str(history.time): [period] * max(len(X), 1)})
+    if history.is_long:
+        raise InputError("The history's dates are not evenly spaced, so give the coming one in --for TABLE.")
+    notes.append("The decision is for the period after the history.")
+    return X
+
+
+def _undated(history: History, table: Table, forecast: ForecastChoice, notes: list[str]) -> History:
+    """Several rows without their time could be any periods."""
+    time = history.time
     if forecast.forecaster == "pretrained":
         raise InputError(f"{table.path} has no column {time!r}, to say which period each row is.")
     notes.append(
@@ -117,7 +132,7 @@ def _features(
 ) -> pd.DataFrame:
     needed = [*columns.named("number", "category"), *columns.forecasts.columns, *dates]
     needs_features = forecast.uses_features and not (forecast.follows_time or columns.is_path)
-    if columns.keys and (table or needed or (forecast.uses_features and not columns.spans_periods)):
+    if columns.keys and (table or needed or (needs_features and not columns.spans_periods)):
         needed += columns.named("key", "time")
     elif table and (forecast.follows_time or forecast.paths or columns.spans_periods):
         needed += [name for name in columns.named("time") if columns.is_path or table.find(name)]
