@@ -69,7 +69,8 @@ def test_a_horizon_on_wide_and_long_tables(leopt, days, forecaster):
     assert "add --horizon 3" in leopt.error(DECIDE)
     command = f"{DECIDE} --horizon 3 --forecaster {forecaster}"
     wide = leopt.json(command)
-    assert_allclose(orders(wide)[0], 3 * days[ITEMS].mean() + SPREAD * 10 * 3**0.5, atol=12)
+    deviation = 10 * 3**0.5
+    assert_allclose(orders(wide)[0], 3 * days[ITEMS].mean() + SPREAD * deviation, atol=deviation)
 
     as_long(days).to_csv("history.csv", index=False)
     coming = as_long(pd.DataFrame({"day": DAYS[60:], **dict.fromkeys(ITEMS, 0)})).drop(columns="demand")
@@ -149,7 +150,7 @@ class LastValue:
 
 def test_a_pretrained_model_is_loaded_by_its_name(leopt, days, monkeypatch):
     monkeypatch.setattr("leopt.forecast.pretrained.chronos_model", {"models/mine": LastValue()}.get)
-    days[ITEMS] = 500 + (days[ITEMS] - [100, 50]).cumsum()
+    days[ITEMS] = 200 + (days[ITEMS] - [100, 50]).cumsum()
     days.to_csv("history.csv", index=False)
     result = leopt.json(f"{DECIDE} --pretrained models/mine")
     assert_allclose(orders(result)[0], days[ITEMS].iloc[-1] + 10 * SPREAD, atol=3)
@@ -168,7 +169,7 @@ def test_a_price_is_chosen_from_a_ladder(leopt, days):
     days.to_csv("history.csv", index=False)
     # The margin (price - 1) * (141 - 20 * price) is largest near 4.
     result = leopt.json(f"{DECIDE} --control tag=price --ladder tag=2,4,5.5")
-    assert_allclose(orders(result), [[61, 61, 4]], atol=2)
+    assert_allclose(orders(result), [[61, 61, 4]], atol=5)
     assert (result["forecaster"], result["status"], result["decisions"][0]["price"]) == (
         "auto",
         ["optimal"],

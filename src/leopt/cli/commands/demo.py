@@ -93,7 +93,8 @@ def _display(demo: "Demo", source: str, report: Path) -> Display:
     share = demo.gain.mean / demo.results["point forecast"].mean
     yield text(
         f"\nThe default (auto) plans for its forecast's errors, and gains {demo.gain.mean:.2f} a day "
-        f"over the point forecast, or {share:.1%} ({level}, paired by day: {_interval(*demo.gain.interval)}).\n"
+        f"over the point forecast, or {share:.1%} "
+        f"({level}, paired by day: {_interval(*demo.gain.interval)}).\n"
     )
     features = ", ".join(f"{name} {value:g}" for name, value in demo.tomorrow.iloc[0].items())
     yield text(f"Tomorrow ({features}), bake:\n", "bold")

@@ -12,7 +12,7 @@ from leopt.cli.options import ForecastChoice, HistoryTable, TableFormat
 from leopt.core import InputError, Layout, Problem, finite_numbers, listing
 from leopt.forecast.default_pipeline import is_identifier
 from leopt.formats.tables import Table
-from leopt.formats.tables.cells import column_kind
+from leopt.formats.tables.cells import are_missing, column_kind
 
 ROLES = {
     "target": "Targets",
@@ -140,7 +140,7 @@ def choose_columns(
     needs_time = has_auto or any(choice.follows_time or choice.paths for choice in choices)
     wants_time = (needs_time or spans_periods) and not (given.time or groups)
     dates = _readable_dates(table, dates, notes) if (uses_features or wants_time) and not is_path else []
-    is_time_guessed = wants_time and len(dates) == 1 and _is_timeline(table, dates[0])
+    is_time_guessed = wants_time and len(dates) == 1 and _is_timeline(table, dates[0], upcoming)
     if is_time_guessed:
         roles[dates.pop()] = "time"
     if given.targets:
@@ -196,7 +196,10 @@ def _check_horizon(uncertain: Layout, horizon: int | None) -> None:
             )
 
 
-def _is_timeline(table: Table, name: str) -> bool:
+def _is_timeline(table: Table, name: str, upcoming: Table | None) -> bool:
+    later = upcoming.find(name) if upcoming else None
+    if upcoming and later and are_missing(upcoming.cells[later]).any():
+        return False
     dates = table.times(name, gaps=True)
     return not dates.hasnans and dates.nunique() >= min(len(dates), _FEW_DATES)
 
@@ -255,7 +258,7 @@ def _target_columns(outcomes: Table, given: HistoryTable, entries: Layout) -> li
             hint=_horizon_hint(entries, outcomes),
         )
     marks = [*given.observed, *given.unobserved, *given.censored, *filter(None, [given.weights])]
-    taken = set(map(outcomes.find, marks))
+    taken = {outcomes.find(name) for name in marks if entries.find(name) is None}
     return outcomes.entry_columns(entries, [name for name in outcomes.names if name not in taken])
 
 
