@@ -53,10 +53,10 @@ class Blend:
         members += [one.held_out for one in self._boosted]
         self._weights = _weights(np.array(members), outcomes, weights * judged)
         self.held_out = self._centre(members, view)
-        names = [one.name for one in (*self._linear, *self._boosted)]
-        self.shares = dict(zip(names, self._weights.tolist(), strict=True))
-        for one in (*self._linear, *self._boosted):
-            del one.held_out
+        fitted: list[Linear | Boosted] = [*self._linear, *self._boosted]
+        self.shares = dict(zip((one.name for one in fitted), self._weights.tolist(), strict=True))
+        for one in fitted:
+            del one.held_out  # as large as the history, and every saved or shipped copy would carry it
 
     def predict(self, targets: Targets) -> Centre:
         views = [View(targets, track) for track in range(len(self._linear))]

@@ -9,7 +9,7 @@ from scipy.special import log_ndtr, ndtri_exp
 from leopt.core import Booleans, Floats
 from leopt.forecast.auto.scales import Sizes
 
-ROUNDS = 4  # of forecasting and drawing; more moved no simulated quantile by 1%
+ROUNDS = 4  # of forecasting and drawing; a round figure, since each costs a fit
 POWERS = (1.0, 0.5, 0.0)  # Box-Cox: errors that are normal, like a gamma's, or lognormal
 MAX_CELLS = 20_000  # that the likelihood is fitted on
 

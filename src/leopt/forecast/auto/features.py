@@ -224,9 +224,8 @@ class Dynamics:
             yield Columns("all series", pooled(own[:, :, :3], self._weights))
         if targets.peers.by_outcome.size:
             among = zeroed(own[:, :, [0, 2]])
-            yield Columns(
-                "peers", sum(among[:, peer] for peer in targets.peers.by_outcome.T) / targets.peers.count
-            )
+            total = sum((among[:, peer] for peer in targets.peers.by_outcome.T), np.zeros_like(among))
+            yield Columns("peers", total / targets.peers.count)
 
     def _seasons(self) -> Iterator[Columns]:
         targets = self._targets

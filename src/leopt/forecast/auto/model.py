@@ -61,9 +61,8 @@ class Model:
     def held_out(self) -> tuple[Floats, Floats]:
         """The centre and spread of each row of the history out of sample. An unlearned one gets the mean."""
         found = np.empty((2, *self.rows.outcomes.shape))
-        found[:] = np.array([self.first.centre[:20].mean(axis=0), self.first.spread[:20].mean(axis=0)])[
-            :, None
-        ]
+        found[0] = self.first.centre[:20].mean(axis=0)
+        found[1] = self.first.spread[:20].mean(axis=0)
         found[:, self.first.learned] = self.first.centre, self.first.spread
         return found[0], found[1]
 
@@ -162,9 +161,8 @@ class Model:
         origins = np.searchsorted(times.elapsed, rows.times.elapsed) - 1
         leads = np.where(origins == last, self.timeline.leads(times.take(slice(last, None)), rows.times), 1)
         # Nothing comes before the first period, so that is forecast as if it were far ahead.
-        return np.where(origins < 0, last, origins), np.where(
-            origins < 0, len(self._fitted_memory) // 3 + 1, leads
-        )
+        leads = np.where(origins < 0, len(self._fitted_memory) // 3 + 1, leads)
+        return np.where(origins < 0, last, origins), leads
 
     def _predicted(
         self, rows: Rows, origins: Integers, leads: Integers
@@ -174,9 +172,8 @@ class Model:
         for longest in np.unique(bands).tolist():
             band = self._band(longest)
             own = np.flatnonzero(bands == longest)
-            for at in np.array_split(
-                own, min(len(own), len(own) * rows.outcomes.shape[1] // CELLS_AT_ONCE + 1)
-            ):
+            parts = min(len(own), len(own) * rows.outcomes.shape[1] // CELLS_AT_ONCE + 1)
+            for at in np.array_split(own, parts):
                 targets = band.targets(self._memory, rows.take(at), origins[at], leads[at])
                 yield at, band, *band.predict(targets, self._recent)
 
@@ -185,9 +182,10 @@ class Model:
         if not len(rows):
             return
         origins, leads = self._placed(rows)
-        found = {}
+        found: dict[int, tuple[Band, Floats, Floats]] = {}
         for at, band, centres, spreads in self._predicted(rows, origins, leads):
-            found.update({row: (band, *own) for row, *own in zip(at.tolist(), centres, spreads, strict=True)})
+            for row, centre, spread in zip(at.tolist(), centres, spreads, strict=True):
+                found[row] = band, centre, spread
         closed = self._closures.closed(rows)
         sizes = self._memory.sizes
         for row in range(len(rows)):

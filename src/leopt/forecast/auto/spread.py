@@ -14,8 +14,8 @@ from leopt.forecast.auto.trees import Trees, can_boost
 
 # Tuned.
 GROWTH = 0.6  # the power of the forecast that errors first grow with, until the fit says otherwise
-PENALTY = 30.0
-POWER = 0.5
+PENALTY = 30.0  # of the ridge in the gamma regression
+POWER = 0.5  # of the errors as they are smoothed, so that one outlier does not widen many periods
 OWN_ERRORS = 3.0  # an entry's own errors outweigh those of the rest from this many on
 LARGEST = 0.99  # the quantile of the errors at which they are cut for the fit
 MIN_CELLS = 300
