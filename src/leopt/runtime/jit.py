@@ -110,7 +110,7 @@ class _Announcer(event.Listener):
         if not self.has_spoken:
             self.has_spoken = True
             logging.getLogger("leopt").warning(
-                "leopt is compiling its solver kernel. %s",
+                "leopt is compiling its kernels. %s",
                 "This happens once."
                 if compiled.stats.cache_path
                 else "To keep it for the next run, set NUMBA_CACHE_DIR to a writable folder.",

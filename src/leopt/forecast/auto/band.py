@@ -58,6 +58,10 @@ class Band:
         weights = targets.rows.seen_weights * targets.is_known
         if not weights.any():  # no entry was seen twice
             weights = targets.rows.seen_weights
+        # The errors of the first cycle, whose season was unknown, will not come again.
+        has_seasons = targets.has_seasons(memory.tracks[-1].cycles)
+        if weights[has_seasons].any():
+            weights = weights * has_seasons[:, None]
         first = self._first_judged(weights) if memory.timeline.is_series else 0
         self.blend = Blend(targets, weights, first, with_trees=settings.with_trees, seed=settings.seed)
         centre = self.blend.held_out

@@ -68,8 +68,9 @@ class Blend:
     def _centre(self, members: list[Floats], view: View) -> Centre:
         values = np.array(members)
         usual = view.dynamics.continuity
-        # Trees cannot follow a level that they have not seen.
-        centre = usual * np.tensordot(self._weights, values, 1) + (1 - usual) * values[self._best]
+        # Trees cannot follow a level that they have not seen, nor learn from the few rows of a holiday.
+        blended = usual * ~view.dynamics.is_holiday
+        centre = blended * np.tensordot(self._weights, values, 1) + (1 - blended) * values[self._best]
         return Centre(
             values=centre, base=view.base, disagreement=usual * values.std(axis=0), continuity=usual
         )

@@ -23,10 +23,12 @@ from leopt.forecast.auto.memory import (
 from leopt.forecast.auto.peers import Peers
 from leopt.forecast.auto.rows import Rows
 from leopt.forecast.auto.smoothing import pooled, zeroed
-from leopt.forecast.auto.timeline import MONTH, YEAR
+from leopt.forecast.auto.timeline import MONTH, YEAR, Cycle
 
 YEAR_DECAY = 0.85  # the weight of each earlier year against the next; a round figure
 BREAK = 7.0  # times its habit, which is 4.7 standard deviations of a normal distance
+NOISE = 5.0  # habits, by which the median of five outcomes may stray by chance; tuned, and flat from 3 to 8
+EVENT = 5.0  # usual surprises, by which a holiday stood out in earlier years; tuned, and flat from 4 to 6
 FREE = 100.0  # times the usual prior variance, for an effect that may well be whole; tuned
 MAX_PHASES = 31  # of a cycle whose phases each get an effect; a longer one gets waves
 
@@ -76,6 +78,11 @@ class Targets:
     def is_known(self) -> Booleans:
         """Whether the entry had an outcome by then."""
         return np.asarray(~np.isnan(self.outcomes[:, :, LAST]))
+
+    def has_seasons(self, cycles: list[Cycle]) -> Booleans:
+        """Whether the row's phase of each cycle had come by then."""
+        periods = [same_phase(cycle, self.memory.times, self.rows.times, self.origins) for cycle in cycles]
+        return np.asarray(np.min([self.origins, *periods], axis=0) >= 0)
 
     @cached_property
     def log_lead(self) -> np.ndarray:
@@ -181,12 +188,14 @@ class Dynamics:
         self._levels = levels - self._level
         lasts = track.levels.means[:, :, LAST]
         self._lasts = np.stack([at(lasts, targets.origins - lag) for lag in range(5)], axis=2) - self._level
+        self._habit = zeroed(track.habits.means[targets.origins, :, 0]) ** 2 + 1e-6
         median = zeroed(np.sort(self._lasts, axis=2)[:, :, 2])
         self.continuity = self._continuity(median)
         """From 1 down to 0 where the level has broken away. Then only the latest outcomes count."""
-        self._levels[:, :, SLOW:] *= self.continuity[:, :, None]
-        self.base: np.ndarray = self._level[:, :, 0] + (1 - self.continuity) * median / 2
+        self._move_level((1 - self.continuity) * median**3 / (median**2 + (NOISE * self._habit) ** 2))
+        self.base: np.ndarray = self._level[:, :, 0]
         self.columns: list[Columns] = []
+        self.is_holiday = np.zeros((len(targets.origins), 1), bool)
         if targets.memory.timeline.is_series:
             self.columns += [*self._recent(), *self._seasons(), *self._trends()]
         if targets.memory.timeline.has_year and track.cycles == targets.memory.timeline.cycles:
@@ -198,11 +207,18 @@ class Dynamics:
         distance = self._levels[:, :, OVERALL]
         lasting = distance - median  # which no spike moves
         nearer = np.where(distance * lasting > 0, np.minimum(np.abs(distance), np.abs(lasting)), 0)
-        habits = zeroed(nearer / (self._track.habits.means[targets.origins, :, 0] ** 2 + 1e-6))
+        habits = zeroed(nearer / self._habit)
         encoding = targets.memory.encoding
         explained = (np.abs(targets.earlier[..., 1]) / encoding.habits[encoding.rich]).max(axis=2, initial=0)
         habits = np.clip(habits - 2 * np.maximum(explained - 2.5, 0), 0, 100)
         return np.asarray(1 / (1 + (habits / BREAK) ** 6))
+
+    def _move_level(self, step: np.ndarray) -> None:
+        """After a break the latest outcomes are the level, and the smoothed ones say nothing."""
+        self._level += step[:, :, None]
+        self._lasts -= step[:, :, None]
+        self._levels -= step[:, :, None]
+        self._levels[:, :, FAST:] *= self.continuity[:, :, None]
 
     @property
     def volatility(self) -> np.ndarray:
@@ -261,7 +277,10 @@ class Dynamics:
             yield Columns("own earlier years' levels", own[:, :, 2 - is_monthly :])
         if len(by_date):
             on_date = pooled(self._departures(by_date)[:, :, :2], self._weights)
-            yield Columns("holidays", on_date[:, :, :1] - on_date[:, :, 1:])
+            effect = on_date[:, :, :1] - on_date[:, :, 1:]
+            yield Columns("holidays", effect)
+            self.is_holiday = (np.abs(effect) > EVENT * pooled(self.volatility, self._weights))[:, :, 0]
+            yield Columns("plain holidays", effect * self.is_holiday[:, :, None], FREE)
 
     def _departures(self, years: Integers) -> np.ndarray:
         """The outcome then, the level around it, and the last, fast and slow levels at its origin."""

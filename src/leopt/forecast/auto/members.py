@@ -65,7 +65,7 @@ class Linear:
             weights=weights * view.importance / view.importance.mean() / spread**1.5,
             spread=spread,
             freedom=np.array([one.freedom for one in columns for _ in range(one.values.shape[2])]),
-            is_special=_are_events(targets),
+            is_special=_are_events(targets) | view.dynamics.is_holiday,
         )
         self._regression = Regression(sample, pd.factorize(np.array(topics))[0], in_order=in_order)
         self.held_out = view.dynamics.base + self._regression.held_out

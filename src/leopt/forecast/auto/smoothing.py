@@ -85,6 +85,10 @@ def _smooth(
                 out[period, column, life] = mean[own, column, life] * total / (total + prior)
 
 
+def precompile() -> None:
+    Smoothed.empty((1,), (1,)).extended(np.zeros((1, 1)))
+
+
 def pooled(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted mean over axis 1, which it keeps, without the NaNs. It is NaN where all are."""
     is_seen = ~np.isnan(values)

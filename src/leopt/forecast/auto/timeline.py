@@ -34,7 +34,8 @@ class Times:
         if not isinstance(index, pd.DatetimeIndex):
             numbers = index.to_numpy(np.float64)
             return cls(elapsed=numbers, clock=numbers)
-        return cls(elapsed=_days(index.values), clock=_days(local_clock(index).values))
+        elapsed = index.to_numpy(f"datetime64[{index.unit}]")
+        return cls(elapsed=_days(elapsed), clock=_days(local_clock(index).to_numpy()))
 
     def __len__(self) -> int:
         return len(self.elapsed)
@@ -85,7 +86,10 @@ class Timeline:
         self.has_year = is_dated and self.span > YEAR and self.step < YEAR / 1.5
         self.cycles = list(self._calendar_cycles(times) if is_dated else self._found_cycles(outcomes))
         self._week = Cycle("week", 7.0, max(round(7 / self.step), 7), 0)
-        self._open = np.unique(self._week.phase(times)) if is_dated and self.step < 6 < self.span else None
+        phases = np.unique(self._week.phase(times))
+        has_closed_times = is_dated and self.step < 6 < self.span and len(phases) < self._week.phases
+        self._open = phases if has_closed_times else None
+        """The phases of the week that occur, unless all do."""
 
     def _calendar_cycles(self, times: Times) -> Iterator[Cycle]:
         for name, duration, repeats in (("day", 1.0, 2), ("week", 7.0, 2 if self.step > 0.9 else 3)):
@@ -126,7 +130,9 @@ class Timeline:
 
     def leads(self, last: Times, coming: Times) -> Integers:
         """How many periods after the one in `last` each of these is, without the times that never occur."""
-        steps = np.maximum(np.round((coming.clock - last.clock[0]) / self.step), 1).astype(np.int64)
+        # Clocks change at night, which only a history without closed times passes through.
+        spans = coming.elapsed - last.elapsed[0] if self._open is None else coming.clock - last.clock[0]
+        steps = np.maximum(np.round(spans / self.step), 1).astype(np.int64)
         if self._open is None or steps.max() == 1:
             return steps
         clock = last.clock[0] + self.step * np.arange(1, self._week.phases + 1)
