@@ -11,9 +11,9 @@ from dateutil.easter import easter
 from known_truths import as_long, day_by_day, drawn, judged, periods, stacked
 from numpy.testing import assert_allclose
 from scipy import stats
+from simulated_histories import KINDS, simulate
 
 from leopt import AutoForecast, History
-from simulated_histories import KINDS, simulate
 
 
 def column(values):
