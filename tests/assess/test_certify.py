@@ -218,6 +218,9 @@ def test_the_compromise_solves_its_problem_and_varies_less(method):
 
 def test_theorem_two_as_it_comes_out():
     found = leopt.replicate(*two_products(), 3, "lshaped", sample_size=256, seed=0)
+    assert "Theorem" not in repr(found)
+    assert "probability" not in found.to_dict()
+    assert "_reach" not in vars(found)  # which takes two linear programs for each variable
     reach = found._model.lipschitz() * np.hypot(200, 200)
     assert 1 < found._model.lipschitz() <= np.hypot(1, 1) + np.hypot(4, 4) + 1e-9
     for tolerance in (0.01, 10, 20):

@@ -127,23 +127,11 @@ class Compromise(Exportable):
 
     def figures(self) -> dict[str, Any]:
         names = "objective", "mean_decision", "distance", "delta", "replications", "sample_size"
-        theorem = {"probability": self.probability(), "scenarios_needed": self.scenarios_needed()}
-        return {name: getattr(self, name) for name in names} | theorem
+        return {name: getattr(self, name) for name in names}
 
     def rows(self) -> list[tuple[str, str]]:
-        needed = self.scenarios_needed()
-        more = (
-            f"95% takes {needed:.0e} scenarios"
-            if needed < math.inf
-            else "it needs bounded decisions and a small δ"
-        )
-        return [
-            (
-                "Compromise",
-                f"of {self.replications} replications, {100 * self.distance:.2g}% from their mean",
-            ),
-            ("Theorem 2", f"promises a 1% gap with probability {100 * self.probability():.3g}%; {more}"),
-        ]
+        agreement = f"of {self.replications} replications, {100 * self.distance:.2g}% from their mean"
+        return [("Compromise", agreement)]
 
     def __repr__(self) -> str:
         rows = [
