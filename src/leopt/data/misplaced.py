@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError
+from leopt.core.distributions.scenarios import names_probabilities
 from leopt.data.features import is_numeric
 from leopt.data.times import are_dates
 
-_PROBABILITY_NAMES = ("probability", "probabilities", "prob")
 _ROUNDING = 0.011  # thirds that are written as 0.33 sum to 0.99
 
 
@@ -42,7 +42,7 @@ def refuse_margins(table: pd.DataFrame, values: Floats) -> None:
 def refuse_probabilities(table: pd.DataFrame) -> None:
     """Refuse a column that by its name and its sum gives the rows unequal probabilities."""
     for position, name in enumerate(table.columns):
-        if str(name).casefold().strip(" (%)") not in _PROBABILITY_NAMES:
+        if not names_probabilities(name):
             continue
         column = table.iloc[:, position]
         if not is_numeric(column.dtype) or column.nunique() < 2 or column.min() < 0:
