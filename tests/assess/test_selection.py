@@ -17,7 +17,12 @@ def test_independent_rows_give_the_paired_t_test_with_holms_correction():
     rng = np.random.default_rng(0)
     costs = rng.normal(size=(4, 60)) + rng.normal(size=60) + [[0], [0.5], [0.1], [0.9]]
     pairs = paired_tests(costs, evidence(60), 0.05, 0)
-    plain = [stats.ttest_rel(costs[pair.first], costs[pair.second]).pvalue for pair in pairs]
+    plain = [pair.difference.p for pair in pairs]
+    student = [stats.ttest_rel(costs[pair.second], costs[pair.first]) for pair in pairs]
+    assert [pair.difference.value / pair.difference.error for pair in pairs] == pytest.approx(
+        [one.statistic for one in student]
+    )
+    assert plain == pytest.approx([one.pvalue for one in student], abs=0.02)
     rejected, adjusted = multipletests(plain, method="holm")[:2]
     assert [pair.p for pair in pairs] == pytest.approx(adjusted)
     assert [pair.separated for pair in pairs] == list(rejected)

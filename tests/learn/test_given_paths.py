@@ -94,6 +94,9 @@ def test_held_out_samples_are_scored(is_merged):
     costs = np.maximum(7 * short, -3 * short).sum(axis=0)
     assert planner().evaluate(SAMPLES, Y).values == pytest.approx(costs)
     assert leopt.backtest(planner(), SAMPLES, Y, start=2).mean == pytest.approx(costs[2:].mean())
+    own = planner()
+    study = leopt.compare(own.problem, {"given": own, "history": leopt.Empirical()}, SAMPLES, Y, cv=0.5)
+    assert study.values["given"].to_numpy() == pytest.approx(costs[2:])
     short = (
         outcomes.reshape(2, 2, 2).sum(axis=2) - np.sort(VALUES.reshape(2, 5, 2, 2).sum(axis=3), axis=1)[:, 3]
     )

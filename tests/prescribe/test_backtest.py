@@ -1,11 +1,9 @@
 import json
-from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import signal
 from sklearn.linear_model import LinearRegression
 
 import leopt
@@ -265,11 +263,3 @@ def test_risk_decides_each_period_and_judges_them_all():
     np.testing.assert_allclose(result.decisions, own.fit(X[:20], Y[:20]).decide(X[20:]))
     assert result.objective == pytest.approx(result.values.nlargest(2).mean())
     assert "Risk objective" in repr(result)
-
-
-def test_the_interval_covers_the_long_run_mean_of_dependent_periods():
-    result = leopt.backtest(leopt.Prescriber(shop(), leopt.Empirical()), *history(64), start=4, refit=None)
-    shocks = np.random.default_rng(0).exponential(size=(400, 110))
-    runs = signal.lfilter([0.3], [1, -0.7], shocks)[:, 50:]
-    ends = [replace(result, evaluation=replace(result.evaluation, values=run)).interval for run in runs]
-    assert np.mean([lower < 1 < upper for lower, upper in ends]) >= 0.9

@@ -13,6 +13,7 @@ from scipy import stats
 from statsmodels.tsa.stattools import acf
 
 import leopt
+from leopt.core import printable
 from leopt.report import distribution_plot, prediction_plot, residual_plot, shortfall_plot
 
 NAMES = ["two", "crowded", "infeasible", "hopeless", "risky", "alone", "controlled"]
@@ -33,7 +34,7 @@ def test_every_kind_of_study_makes_a_whole_page(studies, pages, name):
     assert (
         " ".join(sections) == "verdict decisions comparison distribution predictions residuals tests method"
     )
-    assert study.verdict in words(page)
+    assert printable(study.verdict) in words(page)
     assert f"Seed 0 Versions python {study.versions['python']}" in words(page)
     assert not re.search(r"\b(nan|inf|None)\b", words(page))
     assert not re.search(r"https?:|<script|\x1b", page)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from leopt.core.risk.base import Appraisal, Risk
 if TYPE_CHECKING:
     import pandas as pd
 
+SKEW_ALLOWANCE = 0.74  # the first term of Student's Cornish-Fisher expansion, (2z² + 1) / 6z, at 95%
+FEW_FAILURES = 15  # a round figure: fewer hardly show their dependence, so the objectives' counts too
+
 
 class Estimate(NamedTuple):
     """A value with its standard error, and that error's degrees of freedom."""
@@ -25,6 +28,19 @@ class Estimate(NamedTuple):
     value: float
     error: float
     freedom: float
+    skew: float = 0.0
+    """Of the estimate. Values with a long tail mostly show too little of it, so that side reaches further."""
+
+    def times(self, factor: float) -> Estimate:
+        """The estimate of `factor` times the value."""
+        return self._replace(
+            value=factor * self.value + 0.0,
+            error=abs(factor) * self.error,
+            skew=math.copysign(1, factor) * self.skew,
+        )
+
+    def _stretch(self, side: float) -> float:
+        return 1 + SKEW_ALLOWANCE * max(math.copysign(1, side) * self.skew, 0)
 
     def margin(self, level: float) -> float:
         """Student's one-sided margin, which the true value exceeds with probability `1 - level`."""
@@ -35,7 +51,7 @@ class Estimate(NamedTuple):
     def interval(self, confidence: float) -> tuple[float, float]:
         """Student's two-sided interval. For a value that is not finite, that value twice."""
         margin = self.margin((1 + confidence) / 2) if math.isfinite(self.value) else 0.0
-        return self.value - margin, self.value + margin
+        return self.value - margin * self._stretch(-1), self.value + margin * self._stretch(1)
 
     @property
     def p(self) -> float:
@@ -44,7 +60,17 @@ class Estimate(NamedTuple):
 
         if not self.error:
             return float(self.value == 0)
-        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error))
+        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error / self._stretch(-self.value)))
+
+
+class ErrorModel(Protocol):
+    """How the rows of an `Evaluation` may depend on each other."""
+
+    def estimate(self, value: float, influence: Floats) -> Estimate:
+        """`value` with its error, given each row's `influence` on it: for a mean, the row less the mean."""
+
+    def effective_count(self, values: Floats, weights: Floats) -> float:
+        """How many independent rows would tell the weighted mean of `values` as well."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +93,8 @@ class Evaluation(Exportable):
     chance: tuple[Chance, ...] = field(default=(), repr=False)
     violated: Booleans | None = field(default=None, repr=False)
     """Shape `(n, groups)`: where each chance constraint fails."""
+    dependence: ErrorModel | None = field(default=None, repr=False)
+    """For rows of a history. Without it, they are independent draws."""
 
     def under(self, risk: Risk | None, maximize: bool, outcomes: Floats | None = None) -> Evaluation:
         """The same values, judged by `risk`."""
@@ -113,11 +141,28 @@ class Evaluation(Exportable):
     @property
     def violations(self) -> Violations:
         """How often each chance constraint fails, in the order in which they were given."""
-        return violations(self.chance, self.violated, self.weights, self.exact, self.confidence)
+        found = violations(self.chance, self.violated, self.weights, self.exact, self.confidence)
+        if self.dependence is None or self.violated is None or not len(self.values):
+            return found
+        intervals = (self._rate_interval(self.dependence, failed) for failed in self.violated.T)
+        return Violations(replace(one, interval=own) for one, own in zip(found, intervals, strict=True))
+
+    def _rate_interval(self, dependence: ErrorModel, failed: Booleans) -> tuple[float, float]:
+        """Clopper and Pearson's, for as many independent rows as these are worth."""
+        from scipy.special import betaincinv
+
+        rows = dependence.effective_count(failed.astype(float), self.weights)
+        if min(failed.sum(), np.sum(~failed)) < FEW_FAILURES:
+            rows = min(rows, dependence.effective_count(self.values, self.weights))
+        count = min(float(self.weights[failed].sum()), 1.0) * rows
+        tail = (1 - self.confidence) / 2
+        low = float(betaincinv(count, rows - count + 1, tail)) if count > 0 else 0.0
+        high = float(betaincinv(count + 1, rows - count, 1 - tail)) if count < rows else 1.0
+        return low, high
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Student's interval for the true `objective`, from independent rows. If exact, that value twice."""
+        """For the true `objective`, allowing for the rows' `dependence`. If exact, that value twice."""
         value, influence, weights = self.appraisal
         if self.exact or not math.isfinite(value):
             return value, value
@@ -126,8 +171,14 @@ class Evaluation(Exportable):
         effective = weights.sum() ** 2 / (weights @ weights)
         if effective <= 1 + 1e-9:
             return -math.inf, math.inf
-        error = float(np.linalg.norm(self.weights * influence)) * math.sqrt(effective / (effective - 1))
-        return Estimate(value=value, error=error, freedom=effective - 1).interval(self.confidence)
+        terms = self.weights * influence
+        if self.dependence is None:
+            error = float(np.linalg.norm(terms)) * math.sqrt(effective / (effective - 1))
+            return Estimate(value=value, error=error, freedom=effective - 1).interval(self.confidence)
+        found = self.dependence.estimate(value, len(terms) * terms)
+        error = found.error * math.sqrt((1 - 1 / len(terms)) / (1 - 1 / effective))
+        freedom = min(found.freedom, effective - 1)
+        return found._replace(error=error, freedom=freedom).interval(self.confidence)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each scenario: its `value`, its `weight`, and whether it is `feasible`."""

@@ -1,16 +1,21 @@
 """Folds that never split a date."""
 
+import math
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import BaseCrossValidator, KFold, TimeSeriesSplit
+from sklearn.model_selection import BaseCrossValidator
 
 from leopt.core import InputError, Integers
-from leopt.core.arguments import whole_number
+from leopt.core.arguments import number, whole_number
 from leopt.data.features import as_table
 from leopt.data.times import times
+
+START = (
+    0.25  # a later start tests on too few dates to tell candidates apart, and an earlier one underrates them
+)
 
 
 class DateSplit(BaseCrossValidator):
@@ -18,16 +23,24 @@ class DateSplit(BaseCrossValidator):
 
     Each fold tests on a run of dates and trains on the earlier ones, or with `forward=False` on all the
     others. `gap` dates next to the test dates are left out. `time` names the column of dates; without it,
-    the index holds them.
+    the index holds them. Forward folds test only after the share `start` of the dates, and after as many as
+    one fold tests on.
     """
 
     def __init__(
-        self, n_splits: int = 5, *, time: Hashable = None, gap: int = 0, forward: bool = True
+        self,
+        n_splits: int = 5,
+        *,
+        time: Hashable = None,
+        gap: int = 0,
+        forward: bool = True,
+        start: float = START,
     ) -> None:
         self.n_splits = n_splits
         self.time = time
         self.gap = gap
         self.forward = forward
+        self.start = start
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
@@ -35,17 +48,24 @@ class DateSplit(BaseCrossValidator):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Integers, Integers]]:
         whole_number("n_splits", self.n_splits, 2)
         whole_number("gap", self.gap, 0)
+        if number("start", self.start, 0) >= 1:
+            raise InputError(f"start is a share of the dates, so it must be below 1, not {self.start!r}.")
         table = as_table(X)
         found = times(table, self.time)
         if found is None and table.index.name is None:
             raise InputError("DateSplit needs time=, the column of dates, or a DatetimeIndex.")
         of_row, dates = pd.factorize(table.index if found is None else found, sort=True)
-        splitter = TimeSeriesSplit if self.forward else KFold
         too_few = InputError(f"{len(dates):,} dates are too few for {self}.")
         if len(dates) < self.n_splits + self.forward:
             raise too_few
-        for _, test in splitter(self.n_splits).split(dates):
+        for test in np.array_split(np.arange(self._first_tested(len(dates)), len(dates)), self.n_splits):
             train = (of_row < test[0] - self.gap) | ((of_row > test[-1] + self.gap) & (not self.forward))
             if not train.any():
                 raise too_few
             yield np.flatnonzero(train), np.flatnonzero((of_row >= test[0]) & (of_row <= test[-1]))
+
+    def _first_tested(self, count: int) -> int:
+        if not self.forward:
+            return 0
+        equal_runs = count - count // (self.n_splits + 1) * self.n_splits
+        return min(max(equal_runs, math.ceil(round(self.start * count, 6))), count - self.n_splits)

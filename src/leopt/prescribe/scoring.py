@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leopt.assess.statistics.dependence import Dependence
 from leopt.core import Booleans, Evaluation, Floats, InfeasibleError, InputError, Reporter, Wasserstein
 from leopt.core.arguments import number
 from leopt.core.risk.wasserstein import MAX_SCENARIOS
 from leopt.data.columns import positions_by
+from leopt.data.copies import occasions
 from leopt.data.history import History
 from leopt.data.known import KnownData
 from leopt.forecast.fitted import as_forecaster
@@ -36,7 +38,10 @@ def evaluate_rows(
     plan.warn_if_unproved()
     notes = [*plan.notes(), *held_out.notes]
     known, decisions = plan.programs.settled(decisions)
-    return _scored(planner, decisions, outcomes, known, confidence, notes)
+    result = _scored(planner, decisions, outcomes, known, confidence, notes)
+    if planner.adapter_.horizon > 1:  # a decision for each whole horizon, in time order
+        return replace(result, dependence=Dependence.in_order(len(decisions)))
+    return replace(result, dependence=Dependence(occasions(rows)[is_scored(rows)], ordered=True))
 
 
 def held_out_rows(adapter: Adapter, rows: History) -> HeldOut:

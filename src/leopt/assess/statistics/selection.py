@@ -38,7 +38,9 @@ class Evidence(NamedTuple):
         tail = self.tail(len(np.unique(dependence.unit)))
         if tail < MIN_TAIL:
             return Estimate(value, math.inf, 1)
-        return Estimate(value, found.error / math.sqrt(1 - 1 / tail), min(found.freedom, tail - 1))
+        return found._replace(
+            error=found.error / math.sqrt(1 - 1 / tail), freedom=min(found.freedom, tail - 1)
+        )
 
     def tail(self, rows: int) -> float:
         """How many of these rows a CVaR rests on. Its error is known no better than they can tell it."""

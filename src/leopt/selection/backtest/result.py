@@ -45,7 +45,7 @@ class Backtest(Exportable):
     """As each period began."""
     final_state: pd.Series
     evaluation: Evaluation
-    """Of the periods that were observed. Its own interval takes them as independent."""
+    """Of the periods that were observed."""
     horizon: int
     maximize: bool
     notes: tuple[str, ...]
@@ -84,6 +84,7 @@ class Backtest(Exportable):
             confidence=confidence,
             chance=chance,
             violated=np.array(violated, bool).reshape(len(scored), len(chance)),
+            dependence=Dependence.in_order(len(scored)),
         )
         evaluation = evaluation.under(planner.judged_risk if len(scored) else None, planner.problem.maximize)
         return cls(
@@ -122,7 +123,7 @@ class Backtest(Exportable):
 
     @property
     def violations(self) -> Violations:
-        """How often each chance constraint failed. The intervals take the periods as independent."""
+        """How often each chance constraint failed."""
         return self.evaluation.violations
 
     @property
@@ -146,7 +147,7 @@ class Backtest(Exportable):
     def _interval(self, value: float, influence: Floats) -> tuple[float, float]:
         if not math.isfinite(value):
             return value, value
-        series = Dependence(np.arange(len(influence)), np.zeros(len(influence), np.int64), ordered=True)
+        series = Dependence.in_order(len(influence))
         return series.estimate(value, influence).interval(self.evaluation.confidence)
 
     def to_frame(self) -> pd.DataFrame:

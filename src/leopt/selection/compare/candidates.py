@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.ensemble import RandomForestRegressor
 
 from leopt.core import InputError, Problem
+from leopt.data.history import History
 from leopt.data.reading import Roles
 from leopt.forecast.auto.forecaster import AutoForecast
 from leopt.forecast.default_pipeline import default_pipeline, table_encoder
@@ -80,9 +81,19 @@ def defaults(
     }
 
 
+def _forecaster(candidate: Any) -> Any:
+    return as_forecaster(candidate.forecaster if isinstance(candidate, Prescriber) else candidate)
+
+
 def forecasts_paths(candidate: Any) -> bool:
-    forecaster = candidate.forecaster if isinstance(candidate, Prescriber) else candidate
-    return as_forecaster(forecaster).tags.is_path
+    return bool(_forecaster(candidate).tags.is_path)
+
+
+def reshaped(history: History, candidates: dict[Any, Any]) -> History:
+    """The table as its readers need it, such as with a row for each forecast and not for each sample."""
+    for one in candidates.values():
+        history = _forecaster(one).reshaped(history)
+    return history
 
 
 def shared_by(candidate: Any) -> tuple[str, ...]:

@@ -6,29 +6,47 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.statistics.selection import Evidence, Pair, paired_tests, ranking
-from leopt.core import Chance, Floats, Integers
-from leopt.core.chance import violations
+from leopt.core import Booleans, Chance, Evaluation, Floats
 from leopt.selection.compare.scoring import Attempt
 
 COLUMNS = ["rate", "lower", "upper", "allowed", "broken"]
 
 
-def rates(chance: tuple[Chance, ...], violated: np.ndarray, confidence: float) -> dict[str, tuple[Any, ...]]:
+def rates(
+    chance: tuple[Chance, ...], costs: Floats, violated: Booleans, dependence: Dependence, confidence: float
+) -> dict[str, tuple[Any, ...]]:
     """The `COLUMNS` of each chance constraint, from `violated` `(n, groups)`."""
-    found = violations(chance, violated, np.full(len(violated), 1 / len(violated)), False, confidence)
+    found = Evaluation(
+        values=costs,
+        weights=np.full(len(costs), 1 / len(costs)),
+        feasible=np.isfinite(costs),
+        exact=False,
+        confidence=confidence,
+        chance=chance,
+        violated=violated,
+        dependence=dependence,
+    ).violations
     return {one.name: (one.rate, *one.interval, one.allowed, one.broken) for one in found}
 
 
 class Compliance:
-    """`once` has the position of each held-out row's first appearance."""
+    """How often each candidate breaks each chance constraint, and what that does to its rank."""
 
     def __init__(
-        self, chance: tuple[Chance, ...], attempts: Mapping[Any, Attempt], once: Integers, confidence: float
+        self,
+        chance: tuple[Chance, ...],
+        attempts: Mapping[Any, Attempt],
+        dependence: Dependence,
+        confidence: float,
     ) -> None:
         self._attempts = list(attempts.values())
         self._level = 1 - confidence
-        self._rates = {name: rates(chance, own.violated[once], confidence) for name, own in attempts.items()}
+        self._rates = {
+            name: rates(chance, own.costs, own.violated, dependence, confidence)
+            for name, own in attempts.items()
+        }
         figures = np.array([list(own.values()) for own in self._rates.values()], float)
         rate, _, _, allowed, broken = figures.reshape(len(attempts), len(chance), len(COLUMNS)).T
         self._excess = rate - allowed

@@ -1,8 +1,10 @@
 """The checkpoint of `compare`."""
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,16 +65,12 @@ class CompareCheckpoint(Checkpoint):
         """leopt 0.1 held out only whole outcomes, and its default candidates lacked the last one."""
         names = list(self._contest.candidates)
         if name == _SPLIT:
-            return bool(described == f"#{fingerprint(self._whole_folds())}")
+            return bool(described == f"#{fingerprint(_whole(self._contest.data, self._contest.folds))}")
         if names[-1] == AUTO and name == _CANDIDATES:
             return bool(described == f"#{fingerprint(names[:-1])}")
         if names[-1] == AUTO and name == f"the candidate {AUTO!r}" and described is None:
             return True
         return super()._is_former(name, described)
-
-    def _whole_folds(self) -> list[Fold]:
-        is_whole = self._contest.data.is_whole
-        return [Fold(train, own[is_whole[own]]) for train, own in self._contest.folds if is_whole[own].any()]
 
     def _evidence(self, task: Task, results: list[Any]) -> str:
         _, which = task
@@ -90,6 +88,21 @@ class CompareCheckpoint(Checkpoint):
             (now,) = self._contest.run(last, RunContext())
             self._repeats[which] = not isinstance(now, LeoptError) and _agree(then, now)
         return self._repeats[which]
+
+
+def has_folds(path: Any, data: History, folds: list[Fold]) -> bool:
+    """Whether a checkpoint at `path` was begun with these folds."""
+    try:
+        with Path(path).open("rb") as file:
+            described = json.loads(file.readline())["inputs"][_SPLIT]
+    except (OSError, LookupError, TypeError, ValueError, RecursionError):  # opening it will say what is wrong
+        return False
+    return described in {f"#{fingerprint(own)}" for own in (folds, _whole(data, folds))}
+
+
+def _whole(data: History, folds: list[Fold]) -> list[Fold]:
+    is_whole = data.is_whole
+    return [Fold(train, own[is_whole[own]]) for train, own in folds if is_whole[own].any()]
 
 
 def _agree(then: Attempt | Floats, now: Attempt | Floats) -> bool:

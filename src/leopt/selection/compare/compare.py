@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from inspect import signature
@@ -27,7 +28,7 @@ from leopt.prescribe.stand_ins import stand_in_notes
 from leopt.runtime.workers import Workers
 from leopt.selection.compare import candidates as entrants
 from leopt.selection.compare.chance import Compliance
-from leopt.selection.compare.checkpoint import CompareCheckpoint
+from leopt.selection.compare.checkpoint import CompareCheckpoint, has_folds
 from leopt.selection.compare.cross_validation import Contest, Validation
 from leopt.selection.compare.final_test import final_score, final_split
 from leopt.selection.compare.optimality import statistical_optimality
@@ -139,8 +140,13 @@ def compare(
     planners = {name: entrants.planner(one, problem, settings, span) for name, one in given.items()}
 
     check_gap(data, cv, gap)
-    units, final_test = final_split(problem, data, test, gap, groups, spans_periods)
+    reshape = partial(entrants.reshaped, candidates=given)
+    units, final_test = final_split(problem, data, test, gap, groups, spans_periods, reshape)
     split = Split(data, units, cv, gap, seed, spans_periods)
+    if checkpoint is not None:
+        with suppress(InputError):  # leopt 0.1 began its folds earlier, and its checkpoints keep them
+            former = Split(data, units, cv, gap, seed, spans_periods, start=0)
+            split = former if has_folds(checkpoint, data, former.folds) else split
     judge_of = partial(Judge, problem, settings, paths=paths, gap=gap)
     contest = Contest(planners, data, split.folds, judge_of, seed)
     saved = None
@@ -152,8 +158,8 @@ def compare(
 
     risk = plain.judged_risk
     evidence = Evidence(dependence(data, found.folds), risk and risk.in_units(problem.sign))
-    once = np.unique(found.units, return_index=True)[1]
-    compliance = Compliance(problem.chance, found.attempts, once, confidence)
+    once = np.unique(found.units if data.is_ordered else evidence.dependence.unit, return_index=True)[1]
+    compliance = Compliance(problem.chance, found.attempts, evidence.dependence, confidence)
     ranking = _paired_ranking(found, compliance, evidence, margin)
     if selection == "resampling":
         scores = _resampled(problem, contest, ranking.names, settings, units, evidence, resamples, report)
@@ -232,7 +238,7 @@ def _read(
     history = History.of(X, Y, **roles, weights=weights, what_weights="sample_weight")
     if isinstance(X, History):
         settings = settings | history.roles | {"known": history.known or None}
-    return history, settings
+    return entrants.reshaped(history, candidates), settings
 
 
 def _check_selection(problem: Problem, selection: str, spans_periods: bool) -> None:

@@ -1,5 +1,6 @@
 """The final test: rows that have no part in the selection, and the winner's score on them."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -30,7 +31,13 @@ class FinalTest(NamedTuple):
 
 
 def final_split(
-    problem: Problem, data: History, test: Any, gap: int, groups: Any, spans_periods: bool
+    problem: Problem,
+    data: History,
+    test: Any,
+    gap: int,
+    groups: Any,
+    spans_periods: bool,
+    reshape: Callable[[History], History],
 ) -> tuple[Integers, FinalTest | None]:
     """The units for the selection, and the final test."""
     units = np.arange(len(data))
@@ -39,7 +46,7 @@ def final_split(
     if isinstance(test, Real):
         units, held_out = hold_out(data, units, float(test), gap, "test")
     elif isinstance(test, History) or (isinstance(test, tuple | list) and len(test) == 2):
-        data = _own_table(problem, data, test, groups)
+        data = _own_table(problem, data, test, groups, reshape)
         held_out = np.arange(len(data))
     else:
         raise InputError(f"test must be a share of the rows or a pair (X_test, Y_test), not {test!r:.80}.")
@@ -49,7 +56,9 @@ def final_split(
     return units, FinalTest(data, held_out[scored | spans_periods])
 
 
-def _own_table(problem: Problem, data: History, test: Any, groups: Any) -> History:
+def _own_table(
+    problem: Problem, data: History, test: Any, groups: Any, reshape: Callable[[History], History]
+) -> History:
     has_arrays = any(mask is not None and not named_columns(mask) for mask in (data.observed, data.censored))
     if not isinstance(test, History) and (data.varying or has_arrays):
         raise InputError(
@@ -58,7 +67,7 @@ def _own_table(problem: Problem, data: History, test: Any, groups: Any) -> Histo
         )
     with error_context("The final test"):
         table = test if isinstance(test, History) else History.of(*test, **data.roles)
-        table = table.knowing(data.standing_known, table.known)
+        table = reshape(table.knowing(data.standing_known, table.known))
         groups = groups if np.ndim(groups) == 0 else None
         table = for_folds(table, problem, groups, data.is_ordered, data.horizon)
     # Rows that are not unique even in the history, as with a few possible outcomes, match by chance.
@@ -93,11 +102,11 @@ def final_score(
     costs, feasible, violated = judge.validated(judge.decide(winner)[0])
     data = test.data
     units = judge.starts(test.units)
-    figures = Figures(
-        problem, evidence._replace(dependence=dependence(data, [Fold(units, units)])), units, confidence
-    )
+    shared = dependence(data, [Fold(units, units)])
+    figures = Figures(problem, evidence._replace(dependence=shared), units, confidence)
     values = pd.Series(problem.sign * costs + 0.0, data.labels[units].rename(data.unit), name="validated")
-    failures = pd.DataFrame.from_dict(rates(problem.chance, violated, confidence), "index", columns=COLUMNS)
+    found = rates(problem.chance, costs, violated, shared, confidence)
+    failures = pd.DataFrame.from_dict(found, "index", columns=COLUMNS)
     return FinalScore(
         *figures.validated(costs), float(np.mean(~feasible)), values, failures.rename_axis("constraint")
     )

@@ -16,13 +16,16 @@ from leopt.assess.statistics.dependence import Dependence
 from leopt.core import Hint, InputError, Integers, Option, Problem, counted, listing
 from leopt.core.arguments import whole_number
 from leopt.data.columns import column, take
-from leopt.data.date_split import DateSplit
+from leopt.data.copies import occasions
+from leopt.data.date_split import START, DateSplit
 from leopt.data.features import holds_dates, label_text
 from leopt.data.history import History
 from leopt.prescribe.horizons import for_horizon
 from leopt.prescribe.stand_ins import is_scored, stand_in_notes
 
 MAX_FOLDS = 2000  # a round figure, which stops leave-one-out on a large table before it starts
+ROWS_PER_TERM = 4  # with which a regression's errors are at most 15% larger than with endless rows
+LATEST_START = 2 / 3  # so that a third of the dates are still held out
 
 
 class Fold(NamedTuple):
@@ -87,7 +90,7 @@ def hold_out(data: History, units: Integers, share: float, gap: int, name: str) 
     if not 0 < share < 1:
         raise InputError(f"As a share of the rows, {name} must lie between 0 and 1, not {share!r}.")
     groups = _groups(data)
-    block = pd.factorize((data.moment if groups is None else groups)[units])[0]
+    block = pd.factorize((occasions(data) if groups is None else groups)[units])[0]
     start = block.max() + 1 - math.ceil(round(share * (block.max() + 1), 6))
     if start - gap < 1:
         raise InputError(f"{name}={share:g} leaves none of {len(units):,} {data.unit}s to learn from.")
@@ -102,16 +105,26 @@ def check_gap(data: History, cv: Any, gap: Any) -> None:
 class Split:
     """The `folds` that `cv` makes of some units, in words as `description`.
 
-    A unit of which nothing is observed is not held out, unless a decision `spans_periods`.
+    A unit of which nothing is observed is not held out, unless a decision `spans_periods`. Forward folds
+    begin after the share `start` of the dates, or by default once there is enough to learn from.
     """
 
     def __init__(
-        self, data: History, units: Integers, cv: Any, gap: int, seed: int, spans_periods: bool
+        self,
+        data: History,
+        units: Integers,
+        cv: Any,
+        gap: int,
+        seed: int,
+        spans_periods: bool,
+        start: float | None = None,
     ) -> None:
         self._is_scored = is_scored(data)
         self._is_kept = self._is_scored | spans_periods
         self._data = data
         self._units = units
+        self._start = start
+        self._occasions = occasions(data)
         if getattr(cv, "shuffle", True) and getattr(cv, "random_state", 0) is None:
             cv = copy(cv)
             cv.random_state = seed  # or else it would draw from NumPy's global generator
@@ -188,10 +201,11 @@ class Split:
                 cv = GroupKFold(cv)
             elif data.is_ordered:
                 self.description += " forward in time"
-                cv = DateSplit(int(cv), time=0, gap=gap)
+                start = self._enough(units, gap) if self._start is None else self._start
+                cv = DateSplit(int(cv), time=0, gap=gap, start=start)
                 table = pd.DataFrame(data.moment[units])
             else:
-                cv = KFold(cv)
+                return _runs(units, self._occasions[units], int(cv))
         elif isinstance(cv, PredefinedSplit) or (isinstance(cv, Iterable) and not isinstance(cv, str)):
             self.description = "the given split"
             pairs = cv.split() if isinstance(cv, PredefinedSplit) else cv
@@ -207,6 +221,16 @@ class Split:
             Fold(*(units[np.sort(side)] for side in pair))
             for pair in cv.split(table, take(data.Y, first_rows), groups)
         )
+
+    def _enough(self, units: Integers, gap: int) -> float:
+        """The share of the dates that it takes to learn the effects of all the features."""
+        data = self._data
+        terms = 1 + sum(
+            _terms(values) for name, values in data.features.items() if name not in data.key_names
+        )
+        rows = data.seen.any(axis=1).reshape(len(data), -1)[units].sum()
+        needed = ROWS_PER_TERM * terms / max(rows, 1) + gap / len(np.unique(data.moment[units]))
+        return float(np.clip(needed, START, LATEST_START))
 
     def _given(self, positions: Any) -> Integers:
         """Positions in `X` as units, without those of the final test."""
@@ -232,19 +256,36 @@ class Split:
             yield "The folds do not run forward in time. Learning from later rows can flatter a forecast."
         if group is not None and any(np.isin(group[b], group[a]).any() for a, b in self.folds):
             yield "Some groups both train and validate in one fold, which can flatter a forecast."
+        if not data.is_ordered and (copies := len(data) - len(np.unique(self._occasions))):
+            yield f"The table has {counted(copies, 'duplicate row')}. A row and its copies count as one."
+            if any(np.isin(self._occasions[b], self._occasions[a]).any() for a, b in self.folds):
+                yield "Copies of a row both train and validate in one fold, which can flatter a forecast."
         dates = [name for name, values in data.X.items() if holds_dates(values)]
         if dates and not data.is_ordered:
             yield Hint(
-                "The rows were taken as independent. If they are in time order, give ",
+                "The folds learn from later rows too. If the rows follow each other in time, give ",
                 Option("time", dates[0]),
                 ".",
             )
+
+
+def _terms(feature: pd.Series) -> int:
+    """How many coefficients a regression spends on it."""
+    return 1 if feature.dtype.kind in "biufmM" else max(feature.astype(str).nunique() - 1, 1)
+
+
+def _runs(units: Integers, occasion: Integers, count: int) -> Iterator[Fold]:
+    """Each fold holds out a run of neighbouring rows, with their copies."""
+    distinct = np.unique(occasion)
+    for _, run in KFold(count).split(distinct):
+        is_held_out = np.isin(occasion, distinct[run])
+        yield Fold(units[~is_held_out], units[is_held_out])
 
 
 def dependence(data: History, folds: list[Fold]) -> Dependence:
     """What the values of these folds' held-out units share."""
     units = np.concatenate([fold.held_out for fold in folds])
     fold = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
-    shared = len(np.unique(units)) / np.mean([len(fold.train) for fold in folds]) if len(folds) > 1 else 0
     group = None if data.groups is None else data.groups[units * data.width]
-    return Dependence(data.moment[units], fold, group, data.is_ordered, float(shared))
+    crossed = len(folds) > 1 and np.isin(units[fold > 0], folds[0].train).any()
+    return Dependence(occasions(data)[units], fold, group, ordered=True, crossed=bool(crossed))

@@ -36,7 +36,7 @@ class Figures:
 
     def signed(self, estimate: Estimate) -> tuple[float, float, float]:
         """A cost and its interval, in the user's own sense."""
-        estimate = estimate._replace(value=self._problem.sign * estimate.value + 0.0)
+        estimate = estimate.times(self._problem.sign)
         return estimate.value, *estimate.interval(self._confidence)
 
     def validated(self, costs: Floats) -> tuple[float, float, float]:
