@@ -22,6 +22,7 @@ from leopt.solvers.instance import Settings
 PROBLEM = shop()
 X, Y = (table[:18] for table in history())
 STORED = Path(__file__).parent / "stored"
+FORMER_FOLDS = leopt.DateSplit(3, start=0)
 REDONE = "does not come out the same today"
 
 
@@ -31,8 +32,8 @@ def folder(tmp_path, monkeypatch):
     Path("factor.txt").write_text("1")
 
 
-def compared(candidate, **options):
-    return leopt.compare(PROBLEM, {"rule": candidate, "residuals": leopt.Residuals()}, X, Y, cv=3, **options)
+def compared(candidate, cv=3, **options):
+    return leopt.compare(PROBLEM, {"rule": candidate, "residuals": leopt.Residuals()}, X, Y, cv=cv, **options)
 
 
 def corrected(table):
@@ -106,7 +107,7 @@ def test_the_scenarios_that_are_drawn_again_are_those_that_sd_used():
 def test_checkpoints_of_the_first_release_resume_whole_and_stay_as_they_are(monkeypatch):
     for name in "certify", "compare":
         shutil.copy(STORED / f"{name}.checkpoint", name)
-    fresh = compared(Rule())
+    fresh = compared(Rule(), FORMER_FOLDS)
     runs = counting(monkeypatch, Sampled, "run")
     attempts = counting(monkeypatch, Judge, "attempt")
     with warnings.catch_warnings(action="error"):
@@ -130,4 +131,6 @@ def test_a_stale_checkpoint_of_the_first_release_is_noticed_even_after_a_stop():
         compared(Rule(), checkpoint="run", progress=interrupt)
     with warnings.catch_warnings(action="ignore"):
         resumed = compared(Rule(), checkpoint="run")
-    assert resumed.table.validated["rule"] == pytest.approx(compared(Rule()).table.validated["rule"])
+    assert resumed.table.validated["rule"] == pytest.approx(
+        compared(Rule(), FORMER_FOLDS).table.validated["rule"]
+    )

@@ -363,7 +363,7 @@ def test_a_small_sample_gets_a_wider_tolerance():
     gap = 1 - leopt.evaluate(problem, small.decide(), normal).mean / leopt.solve(problem, normal).objective
     assert table.tolerance[1024] < gap <= table.tolerance[2]
     assert np.isnan(table.tolerance[0])
-    assert (table.probability[1024], table.theorem_probability[1024]) == (0.95, 0)
+    assert table.probability[1024] == 0.95
 
 
 def test_wyndor_matches_the_reference_values(data):

@@ -135,7 +135,7 @@ def test_compare_and_backtest_wait_for_a_late_series():
     table = (X[RAGGED], Y[RAGGED])
     study = leopt.compare(PROBLEM, [Empirical()], *table, cv=4, **LONG)
     scored = RAGGED.groupby(X["date"]).any()
-    assert list(study.values.index) == list(DAYS[25:][scored[25:]])
+    assert list(study.values.index) == list(DAYS[27:][scored[27:]])
     assert "2 folds whose training dates have no value" in " ".join(study.notes)
     result = leopt.backtest(Prescriber(PROBLEM, PointForecast(), **LONG), *table, refit=None)
     assert list(result.decisions.index) == list(DAYS[26:])

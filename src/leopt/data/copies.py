@@ -21,14 +21,15 @@ def occasions(rows: History) -> Integers:
     """
     if rows.is_ordered or len(rows) <= FEWEST_DISTINCT:
         return rows.moment
-    whole = _codes(rows.features, rows.values)
+    features = rows.features.drop(columns=rows.copied_targets, errors="ignore")
+    whole = _codes(features, rows.values)
     _, first, sizes = np.unique(whole, return_index=True, return_counts=True)
     if not FEWEST_DISTINCT <= len(first) < len(rows):
         return rows.moment
     # A row that is far commoner than the others, such as that of a closed shop, really does recur.
     is_copied = (sizes <= MOST_OVER_USUAL * np.median(sizes))[whole]
     values = rows.values[first]
-    if not (_is_identified(rows.features.iloc[first], values) or any(map(_is_fine_grained, values.T))):
+    if not (_is_identified(features.iloc[first], values) or any(map(_is_fine_grained, values.T))):
         return rows.moment
     return pd.factorize(np.where(is_copied, first[whole], np.arange(len(rows))))[0]
 

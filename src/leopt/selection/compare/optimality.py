@@ -1,14 +1,11 @@
 """How near a decision made on a sample is to the best for the distribution that was sampled."""
 
 import math
-from contextlib import suppress
 from copy import copy
-from typing import Any
 
 import pandas as pd
 
 from leopt.assess.certify.certify import certify
-from leopt.assess.certify.replicate import replicate
 from leopt.core import LeoptError, Reporter, Stopped
 from leopt.data.history import History
 from leopt.forecast.fitted import as_forecaster
@@ -37,12 +34,6 @@ def statistical_optimality(
         larger = copy(own).set_params(
             forecaster=as_forecaster(own.forecaster).with_samples(max(POPULATION, 4 * samples))
         )
-        options: dict[str, Any] = {
-            "sampling": "sobol",
-            "seed": seed,
-            "n_jobs": own.n_jobs,
-            "progress": progress,
-        }
         try:
             planner = fitted(larger, data, train)
             assert isinstance(planner.adapter_, Controlled)
@@ -51,7 +42,16 @@ def statistical_optimality(
             problem, normal = planner.program(part)
             decision = attempt.decisions[-len(held_out)]
             result = certify(
-                problem, normal, TOLERANCE, confidence, decision=decision, risk=own.risk, **options
+                problem,
+                normal,
+                TOLERANCE,
+                confidence,
+                decision=decision,
+                risk=own.risk,
+                sampling="sobol",
+                seed=seed,
+                n_jobs=own.n_jobs,
+                progress=progress,
             )
         except LeoptError as error:
             notes.append(f"{name!r} has no certificate. {error}")
@@ -60,9 +60,5 @@ def statistical_optimality(
             raise Stopped
         if result.absolute_gap == math.inf:
             notes.append(f"{name!r} has no certificate. {' '.join(result.notes)}")
-        rows[name] = {"tolerance": result.gap, "probability": confidence, "theorem_probability": math.nan}
-        if own.risk is None:
-            with suppress(LeoptError):  # the theorem is about cuts, which not every model has
-                compromise = replicate(problem, normal, method="lshaped", sample_size=samples, **options)
-                rows[name]["theorem_probability"] = compromise.probability(TOLERANCE)
+        rows[name] = {"tolerance": result.gap, "probability": confidence}
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), object, tupleize_cols=False)), notes

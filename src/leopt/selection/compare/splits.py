@@ -225,9 +225,8 @@ class Split:
     def _enough(self, units: Integers, gap: int) -> float:
         """The share of the dates that it takes to learn the effects of all the features."""
         data = self._data
-        terms = 1 + sum(
-            _terms(values) for name, values in data.features.items() if name not in data.key_names
-        )
+        unread = [*data.key_names, *data.copied_targets]
+        terms = 1 + sum(_terms(values) for name, values in data.features.items() if name not in unread)
         rows = data.seen.any(axis=1).reshape(len(data), -1)[units].sum()
         needed = ROWS_PER_TERM * terms / max(rows, 1) + gap / len(np.unique(data.moment[units]))
         return float(np.clip(needed, START, LATEST_START))

@@ -235,7 +235,6 @@ def tables(study: Study) -> dict[str, pd.DataFrame]:
         found["Statistical optimality"] = {
             "Tolerance": cells(percent, "tolerance"),
             "Probability": cells(percent, "probability"),
-            "Of 1%, by Theorem 2": cells(percent, "theorem_probability"),
         }
     entries = study.decisions.columns
     some = f", the first {MAX_ENTRIES} of {len(entries):,} entries" if len(entries) > MAX_ENTRIES else ""
