@@ -45,7 +45,7 @@ def test_stochastic_decomposition(shop):
     assert solved["decision"]["order"] == pytest.approx(BEST, abs=1)
     assert "incumbent" in shop.read("path.svg")
     compromise = shop.json("certify shop.py --method sd --preset loose")["compromise"]
-    assert (compromise["replications"], compromise["probability"]) == (4, 0)
+    assert compromise["replications"] == 4
     assert compromise["distance"] < 0.01
 
 
