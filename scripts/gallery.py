@@ -17,6 +17,7 @@ from leopt.examples.catalog import EXAMPLES
 DOCS = Path(__file__).parents[1] / "docs"
 PLOTS = {
     "traffic": "routing.png",
+    "rush-hour": "rush-hour.png",
     "svm": "svm.png",
     "hedging": "hedging.png",
     "dispatch-illinois": "dispatch.png",

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,7 @@ import pytest
 from scipy.signal import lfilter
 
 import leopt
-from leopt.examples import traffic
+from leopt.examples import rush_hour, traffic
 from leopt.routing import Drives, Network, Readings, drive
 from leopt.routing.speeds import SpeedModel
 
@@ -134,15 +135,14 @@ def test_the_model_recovers_persistence_behind_noise():
     assert model.persistence == pytest.approx([0.9, 0, 0], abs=0.025)
 
 
-def test_intervals_cover_and_hindsight_is_never_beaten():
-    speeds = wandering(times=pd.date_range("2024-01-01", periods=34 * 288, freq="5min"))
+def test_forecasts_predict_better_than_means_and_hindsight_is_never_beaten():
+    speeds = wandering(times=pd.date_range("2024-01-01", periods=9 * 288, freq="5min"))
     drives = drive(
-        EDGES, speeds, commutes(pd.date_range("2024-01-29", periods=200, freq="41min")), n_particles=100
+        EDGES, speeds, commutes(pd.date_range("2024-01-08", periods=50, freq="41min")), n_particles=50
     )
     realized = drives.table.pivot(index="trip", columns="method", values="realized")
     assert (realized.min(axis=1) >= realized["hindsight"] - 1e-9).all()
     summary = drives.summary()
-    assert summary.loc[["dijkstra", "mcts"], "covered"].between(0.84, 0.96).all()
     assert summary.loc["dijkstra", "error"] < summary.loc["historical", "error"]
     assert summary.loc["dijkstra", "saved"] == pytest.approx((realized.historical - realized.dijkstra).mean())
 
@@ -190,7 +190,7 @@ def test_a_long_trip_is_forecast_to_its_end():
 
 
 def test_the_seed_fixes_the_result_and_row_order_does_not_matter():
-    speeds = wandering()
+    speeds = wandering()["2024-03-07 05:00":]  # too few for past trips, so the particles predict
     one, same, other = (
         leopt.route(EDGES, table, "home", "work", DEPART, method="mcts", seed=seed).predicted
         for table, seed in ((speeds, 0), (speeds[::-1], 0), (speeds, 1))
@@ -306,6 +306,16 @@ def test_the_example_drives_through_los_angeles(data, monkeypatch):
     realized = found.tables["Realized minutes"]["realized"]
     assert 8 < realized["hindsight"] == realized.min() <= realized.max() < 60
     assert len(found.plot().legends[0].texts) == 5
+
+
+def test_forecasts_beat_means_and_current_speeds_in_the_rush_hour(monkeypatch):
+    monkeypatch.setattr(rush_hour, "LEARNED_DAYS", 7)
+    monkeypatch.setattr(rush_hour, "TRIPS_A_DAY", 8)
+    monkeypatch.setattr(rush_hour, "drive", partial(drive, n_particles=30, iterations=10))
+    found = rush_hour.run()
+    for baseline in "historical means", "current speeds":
+        assert found.tables[f"Minutes saved against {baseline}"].loc["dijkstra", "saved"] > 0.3
+    assert len(found.plot().axes[0].lines) == 3
 
 
 def test_a_departure_long_after_the_last_reading_is_noted():

@@ -98,6 +98,9 @@ EXAMPLES = {
         seeded=True,
         plots=True,
     ),
+    "rush-hour": Example(
+        "Tutorial 2: routes through a generated rush hour", "rush_hour:run", seeded=True, plots=True
+    ),
     "energy-knapsack": Example(
         "Pick a day's best half hours, by SPO+ and by least squares",
         "energy_knapsack:run",

@@ -74,21 +74,26 @@ def experiment(
     return reduce(add, (drive(network, readings, trips[day], learn_until=day, seed=seed) for day in DAYS))
 
 
-def run(speeds: Path, edges: Path, sensors: Path, seed: int = 0) -> Findings:
-    drives = experiment(speeds, edges, sensors, seed, TRIPS_A_DAY)
+def minutes_tables(drives: Drives) -> dict[str, pd.DataFrame]:
     summary = drives.summary().round(2)
 
     def part(table: pd.DataFrame, name: str) -> pd.DataFrame:
         return table[[name, f"{name}_low", f"{name}_high"]].set_axis([name, "low", "high"], axis=1)
 
-    tables = {
+    return {
         "Predicted minutes": part(summary, "predicted").join(summary[["error", "covered"]]),
         "Realized minutes": part(summary, "realized"),
         "Minutes saved against historical means": part(summary, "saved"),
         "Minutes saved against current speeds": part(drives.summary("current").round(2), "saved"),
     }
+
+
+def run(speeds: Path, edges: Path, sensors: Path, seed: int = 0) -> Findings:
+    drives = experiment(speeds, edges, sensors, seed, TRIPS_A_DAY)
     trips = list(zip(*drives.trips.values(), strict=True))
     first, *others = max(trips, key=lambda row: row[0].realized - row[-1].realized)  # most to gain
     text = f"{len(trips)} generated trips on recorded speeds, with 95% intervals. The lengths are estimates."
     plotted = "The plot shows the trip on which hindsight gains the most."
-    return Findings(" ".join([text, *drives.notes, plotted]), tables, lambda: first.plot(*others))
+    return Findings(
+        " ".join([text, *drives.notes, plotted]), minutes_tables(drives), lambda: first.plot(*others)
+    )

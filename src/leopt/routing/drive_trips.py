@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from leopt.core import InputError, Integers, Progress, Reporter, listing
+from leopt.core import Floats, InputError, Integers, Progress, Reporter, listing
 from leopt.core.arguments import check_choice, check_seed, whole_number
 from leopt.core.distributions.base import MAX_VALUES
 from leopt.core.errors import located
 from leopt.routing.drives import Drives
 from leopt.routing.network import Network, check_table
+from leopt.routing.past_trips import PastTrips, TripTime
 from leopt.routing.readings import MINUTE, Readings
 from leopt.routing.router import METHODS, Router, TimedRoute
 from leopt.routing.speeds import SpeedModel
@@ -112,11 +113,16 @@ class Simulation:
         self._model = SpeedModel(network.graph, readings.times(0, len(history)), history, readings.minutes)
         self._notes = _history_notes(network, history, readings.minutes)
         self._paces = paces[: np.flatnonzero(np.isfinite(paces).any(axis=1))[-1] + 1]
-        # The road's own speeds. A gap is bridged from both sides, which the router may not do.
-        truth = pd.DataFrame(self._paces).interpolate(limit_direction="both").to_numpy()
-        usual = self._model.mean_pace.at(readings.times(0, len(truth)))
-        self._truth = np.ascontiguousarray(np.where(np.isnan(truth), usual, truth)[:, :, None])
+        self._truth = self._bridged(self._paces)
+        self._past_trips = PastTrips(network.graph, readings, self._bridged(history))
+        self._learned: dict[tuple[bytes, int, float], TripTime | None] = {}
         self._slot = -math.inf
+
+    def _bridged(self, paces: Floats) -> Floats:
+        """The road's own speeds, as one path. A gap is filled from both sides, which needs later readings."""
+        filled = pd.DataFrame(paces).interpolate(limit_direction="both").to_numpy()
+        usual = self._model.mean_pace.at(self._readings.times(0, len(paces)))
+        return np.ascontiguousarray(np.where(np.isnan(filled), usual, filled)[:, :, None])
 
     def run(self, journeys: Sequence[Journey], progress: Reporter | None) -> list[Trip]:
         """All cars move on one clock, so each reading is filtered and forecast once."""
@@ -156,7 +162,9 @@ class Simulation:
         now = (depart - self._readings.start) % self._readings.step / MINUTE
         clock = -now  # minutes from the departure to the last reading
         yield slot
-        first = plan = self._plan(name, origin, destination, slot, now)
+        first = self._plan(name, origin, destination, slot, now)
+        predicted = self._predict(first, slot, now)
+        plan = first.taking(predicted.mean)
         edges: list[int] = []
         minutes: list[float] = []
         changes = 0
@@ -180,15 +188,13 @@ class Simulation:
                 changes += not np.array_equal(old.edges, plan.edges)
         ahead = clock + now + (plan.times[1:] - plan.times[0]).mean(axis=1)
         route = np.array([*edges, *plan.edges], np.int64)
-        predicted = first.times[-1] - first.times[0]
-        low, high = np.quantile(predicted, [0.05, 0.95]).tolist()
         return Trip(
             method=name,
             depart=depart,
             path=self._nodes(origin, route),
             planned=self._nodes(origin, first.edges),
-            predicted=float(predicted.mean()),
-            interval=(low, high) if len(predicted) > 1 else None,
+            predicted=predicted.mean,
+            interval=(predicted.low, predicted.high) if first.is_sampled else None,
             realized=math.nan if len(plan.edges) else clock + now,
             changes=changes,
             interpolated=float(gaps / max(len(edges), 1)),
@@ -198,6 +204,13 @@ class Simulation:
             _minutes=np.array([*minutes, *ahead]),
             _driven=len(edges),
         )
+
+    def _predict(self, plan: TimedRoute, slot: int, now: float) -> TripTime:
+        """Where past trips are no guide, the plan's own paths are."""
+        trip = plan.edges.tobytes(), slot, now  # two methods often choose the same
+        if plan.is_sampled and trip not in self._learned:
+            self._learned[trip] = self._past_trips.predict(plan.edges, self._paces[: slot + 1], slot, now)
+        return (plan.is_sampled and self._learned[trip]) or TripTime.of(plan.minutes)
 
     def _staleness(self, depart: pd.Timestamp) -> tuple[str, ...]:
         last = self._readings.times(len(self._paces) - 1, 1)[0]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, InputError, listing
+from leopt.core import Floats, InputError, Integers, listing
 from leopt.core.arguments import check_choice
 from leopt.core.errors import Hint, Option
 from leopt.routing.network import KILOMETRES, check_table, key
@@ -89,6 +89,9 @@ class Readings:
 
     def times(self, first: int, count: int) -> pd.DatetimeIndex:
         return pd.date_range(self.start + first * self.step, periods=count, freq=self.step)
+
+    def times_of(self, slots: Integers) -> pd.DatetimeIndex:
+        return self.start + pd.TimedeltaIndex(slots * self.step.to_timedelta64())
 
     def paces(self, sensors: Sequence[str]) -> Floats:
         """Minutes per km, of shape `(slots, sensors)`. A column that is not asked for cannot fail."""

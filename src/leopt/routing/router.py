@@ -43,6 +43,20 @@ class TimedRoute(NamedTuple):
     times: Floats
     """The minute at each node on each path, counted from the latest reading: `(edges + 1, paths)`."""
 
+    @property
+    def minutes(self) -> Floats:
+        """From end to end, on each path."""
+        return self.times[-1] - self.times[0]
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.times.shape[1] > 1
+
+    def taking(self, minutes: float) -> "TimedRoute":
+        """Stretched evenly to this mean time."""
+        start = self.times[0]
+        return TimedRoute(self.edges, start + (self.times - start) * minutes / (self.minutes.mean() or 1))
+
 
 class Router(NamedTuple):
     network: Network

@@ -51,6 +51,18 @@ def arrivals(graph: Graph, paces: Floats, step: float, edges: Integers, start: f
 
 
 @entry
+def trip_minutes(graph: Graph, paces: Floats, step: float, edges: Integers, starts: Floats) -> Floats:
+    """How long `edges` take on the first path, from each of the `starts`."""
+    times = starts.copy()
+    for edge in edges:
+        one = graph.sensors[edge, 0]
+        other = graph.sensors[edge, 1]
+        for car in range(len(times)):
+            times[car] = _exit(paces, step, one, other, 0, graph.length[edge], times[car])
+    return times - starts
+
+
+@entry
 def dijkstra(
     graph: Graph, paces: Floats, step: float, origin: int, destination: int, start: float
 ) -> Integers:

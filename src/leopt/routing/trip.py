@@ -30,7 +30,7 @@ class Trip(Exportable):
     predicted: float
     """Its expected minutes, as of then."""
     interval: tuple[float, float] | None
-    """The range of the middle 90% of the particles' minutes, for the methods that have particles."""
+    """A 90% interval for the minutes that it will take, from the methods "dijkstra" and "mcts"."""
     realized: float
     """The minutes that the trip took, or NaN if the readings end before it does."""
     changes: int
