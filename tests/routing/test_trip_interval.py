@@ -33,7 +33,7 @@ def test_it_holds_and_is_about_as_narrow_as_the_truths(kind):
     found = [trial for traffic in histories for trial in chances_and_widths(traffic, traffic.speeds, rng)]
     held, width, exact = np.mean(found, axis=0)
     assert held > 0.87
-    assert width < 1.3 * exact
+    assert width < (1.5 if kind == "short" else 1.3) * exact  # a day is little to learn from
 
 
 def test_it_holds_in_a_jam_that_comes_early_or_late_and_stays_narrow_at_noon():
@@ -71,11 +71,11 @@ def test_a_long_outage_in_the_history_does_not_narrow_it():
     assert np.mean(list(chances_and_widths(traffic, speeds, rng)), axis=0)[0] > 0.87
 
 
-def test_a_delay_unlike_any_before_is_assumed_to_last():
+def test_a_delay_unlike_any_before_may_fade_or_last():
     speeds = simulate_traffic("independent", np.random.default_rng(0)).speeds
     speeds.iloc[-3:, 0] = 6  # where the history says that no delay outlasts a step
     trip = leopt.route(ROAD, speeds, 0, 3)
-    assert 35 < trip.interval[0] < trip.predicted < trip.interval[1] < 94
+    assert 22 < trip.interval[0] < trip.predicted < 94 < trip.interval[1] < 120  # as usual, and if it lasts
 
 
 @pytest.mark.parametrize(("step", "count"), [("15s", 3000), ("3h", 300)])

@@ -206,11 +206,20 @@ class Simulation:
         )
 
     def _predict(self, plan: TimedRoute, slot: int, now: float) -> TripTime:
-        """Where past trips are no guide, the plan's own paths are."""
+        planned = TripTime.of(plan.minutes)
+        if not (plan.is_sampled and len(plan.edges)):
+            return planned
         trip = plan.edges.tobytes(), slot, now  # two methods often choose the same
-        if plan.is_sampled and trip not in self._learned:
+        if trip not in self._learned:
             self._learned[trip] = self._past_trips.predict(plan.edges, self._paces[: slot + 1], slot, now)
-        return (plan.is_sampled and self._learned[trip]) or TripTime.of(plan.minutes)
+        if learned := self._learned[trip]:
+            return learned
+        # With no past trips to go by, nothing says that the present speeds will fade as the particles' do.
+        lasting = arrivals(
+            self._network.graph, self._traffic.current(1), self._readings.minutes, plan.edges, 0.0
+        )
+        ratio = float(lasting[-1, 0]) / planned.mean
+        return planned._replace(low=planned.low * min(ratio, 1), high=planned.high * max(ratio, 1))
 
     def _staleness(self, depart: pd.Timestamp) -> tuple[str, ...]:
         last = self._readings.times(len(self._paces) - 1, 1)[0]

@@ -67,8 +67,9 @@ class Drives(Exportable):
         """Each method's mean minutes: `predicted`, `realized`, their difference `late`, and `saved`.
 
         `saved` is against `baseline`, by default the first method, on the same trips. Each of the four has an
-        interval, in `_low` and `_high`, that counts a day as one observation. `error` is the mean absolute
-        error of the prediction, and `covered` the share of trips inside their 90% intervals.
+        interval, in `_low` and `_high`, that counts a day as one observation, and allows for days that
+        resemble the day before. `error` is the mean absolute error of the prediction, and `covered` the share
+        of trips inside their 90% intervals.
         """
         baseline = next(iter(self.trips)) if baseline is None else baseline
         check_choice("baseline", baseline, self.trips)
@@ -76,7 +77,7 @@ class Drives(Exportable):
         finished, days = self._finished()
         if not len(days):
             raise InputError("No trip ends before the speeds do, so there are no realized minutes.")
-        dependence = Dependence(unit=days, fold=np.zeros_like(days))
+        dependence = Dependence(unit=days, ordered=True)
 
         def estimate(name: str, values: Floats) -> dict[str, float]:
             mean = float(values.mean())

@@ -26,6 +26,7 @@ LEVEL = 0.9
 _SPACING = 5  # least minutes between past departures: closer ones would say the same
 _MOST_TRIPS = 8064  # the latest four weeks, at that spacing
 _FEWEST_TRIPS = 60
+_ONE_PATTERN = 36 * 60  # minutes: in a shorter history, few times of day come twice
 _OLDEST = 120  # minutes: an older reading says nothing of now
 _PARTS = 3  # of a route, since a delay near the start matters more than one that has time to clear
 _DELAY_MEMORIES = (15, 120, 1440)  # minutes over which recent delays are averaged
@@ -66,8 +67,6 @@ class PastTrips:
 
         It is None if the history is too short, or has nothing like the present traffic.
         """
-        if not len(edges):
-            return None
         step = self._readings.minutes
         # Each row is a departure. The last is this trip's.
         rows = np.arange(self._first, min(slot, len(known)), self._stride)
@@ -82,47 +81,17 @@ class PastTrips:
         if past.sum() < _FEWEST_TRIPS:
             return None
 
-        ticks = self._readings.times_of(rows)
-        usual = _Usual(ticks, int(np.sum(rows < len(self._road))), step * self._stride)
         logs = np.where(past, np.log(minutes), np.nan)
         current = _current(paces, lengths, rows, _OLDEST / step)
-        profiles = usual.of(np.column_stack([logs, current]))
-        deviations = current - profiles[:, 1:]
-        if (abs(deviations[-1]) > _UNFAMILIAR * abs(deviations[past]).max(axis=0) + _LEAST_SPREAD).any():
-            return None
-
-        typical = profiles[:, 0]
-        delay = deviations[:, 0]
-        features = np.column_stack(
-            [
-                np.ones(len(rows)),
-                typical - typical[past].mean(),
-                profiles[:, 1] - typical,
-                deviations[:, 1:],
-                *(usual.recent(delay, memory) for memory in _DELAY_MEMORIES),
-            ]
-        )
-        excess = logs - typical
-        overall = np.full(len(rows), max(excess[past].std(), _LEAST_SPREAD))
-        fitted, errors = _regression(features, excess, overall**-2, past)
-        changes = abs(np.diff(delay, prepend=delay[0]))
-        signs_of_error = np.column_stack(
-            [
-                np.ones(len(rows)),
-                usual.of(abs(errors)[:, None]),
-                np.maximum(typical + fitted - np.quantile(logs[past], 0.1), 0),  # congestion
-                *(usual.recent(changes, memory) for memory in _CHANGE_MEMORIES),
-            ]
-        )
-        spread = _spread(signs_of_error, errors, past)
-        weights = _likeness(spread, past)
-        fitted, errors = _regression(features, excess, weights / spread**2, past)
-        outcomes = np.exp(typical[-1] + fitted[-1] + spread[-1] * (errors / spread)[past])
+        times = self._readings.times_of(rows)
+        departures = _Departures(times, int(np.sum(rows < len(self._road))), step * self._stride)
+        found = _trip_time(logs, current, departures)
+        if found and past.sum() * departures.minutes < _ONE_PATTERN:
+            # One day cannot show whether its pattern will recur, so the interval allows for either.
+            plain = _trip_time(logs, current, departures._replace(by_time_of_day=False)) or found
+            found = TripTime(found.mean, min(found.low, plain.low), max(found.high, plain.high))
         fastest = trip_minutes(self._graph, self._fastest, step, edges, np.zeros(1))
-        # Trips that overlap, or follow on, share their luck.
-        spells = rows[past] * step // (2 * np.median(outcomes))
-        tail = _tail(weights[past], spells)
-        return TripTime.of(np.maximum(outcomes, fastest), weights[past], tail)
+        return TripTime(*np.maximum(found, fastest).tolist()) if found else None
 
     def _minutes(self, edges: Integers, rows: Integers, start: float) -> Floats:
         """What each trip took, or NaN if the history ends first."""
@@ -132,21 +101,65 @@ class PastTrips:
         return np.where(starts + minutes <= len(self._road) * step, minutes, np.nan)
 
 
-class _Usual(NamedTuple):
-    """Averages over the departures, of which the first `learned` are in the history."""
+class _Departures(NamedTuple):
+    """Their times, `minutes` apart. The first `learned` are in the history, and the last is this trip's."""
 
     times: pd.DatetimeIndex
     learned: int
     minutes: float
+    by_time_of_day: bool = True
 
-    def of(self, values: Floats) -> Floats:
-        """By time of day, and never from a departure's own day."""
-        profile = Profile(self.times[: self.learned], values[: self.learned], self.minutes)
+    def usual(self, values: Floats) -> Floats:
+        """For each departure, the mean of `values` at its time of day on the other days."""
+        history = values[: self.learned]
+        if not self.by_time_of_day:
+            return np.broadcast_to(np.nanmean(history, axis=0), values.shape)
+        profile = Profile(self.times[: self.learned], history, self.minutes)
         return np.vstack([profile.left_out(), profile.at(self.times[self.learned :])])
 
     def recent(self, values: Floats, memory: float) -> Floats:
         kept = math.exp(-self.minutes / memory)
         return lfilter([1 - kept], [1, -kept], values)
+
+
+def _trip_time(logs: Floats, current: Floats, departures: _Departures) -> TripTime | None:
+    """Of the last departure. `logs` are the log minutes that the past ones took, and NaN for the others."""
+    past = np.isfinite(logs)
+    profiles = departures.usual(np.column_stack([logs, current]))
+    typical = profiles[:, 0]
+    deviations = current - profiles[:, 1:]
+    if (abs(deviations[-1]) > _UNFAMILIAR * abs(deviations[past]).max(axis=0) + _LEAST_SPREAD).any():
+        return None
+    delay = deviations[:, 0]
+    features = np.column_stack(
+        [
+            np.ones(len(logs)),
+            typical - typical[past].mean(),
+            profiles[:, 1] - typical,
+            deviations[:, 1:],
+            *(departures.recent(delay, memory) for memory in _DELAY_MEMORIES),
+        ]
+    )
+    excess = logs - typical
+    overall = np.full(len(logs), max(excess[past].std(), _LEAST_SPREAD))
+    fitted, errors = _regression(features, excess, overall**-2, past)
+
+    changes = abs(np.diff(delay, prepend=delay[0]))
+    signs_of_error = np.column_stack(
+        [
+            np.ones(len(logs)),
+            departures.usual(abs(errors)[:, None]),
+            np.maximum(typical + fitted - np.quantile(logs[past], 0.1), 0),  # congestion
+            *(departures.recent(changes, memory) for memory in _CHANGE_MEMORIES),
+        ]
+    )
+    spread = _spread(signs_of_error, errors, past)
+    weights = _likeness(spread, past)
+    fitted, errors = _regression(features, excess, weights / spread**2, past)
+    outcomes = np.exp(typical[-1] + fitted[-1] + spread[-1] * (errors / spread)[past])
+    # Trips that overlap, or follow on, share their luck.
+    spells = np.flatnonzero(past) * departures.minutes // (2 * np.median(outcomes))
+    return TripTime.of(outcomes, weights[past], _tail(weights[past], spells))
 
 
 def _lengths_by_part(graph: Graph, edges: Integers) -> tuple[Integers, Floats]:
