@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.linalg import toeplitz
 from scipy.signal import lfilter
+from statsmodels.api import OLS
 from statsmodels.datasets import elec_equip
 from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
@@ -12,6 +15,7 @@ from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 from leopt import History, InputError
 from leopt.forecast.time_series.forecaster import TimeSeries
 from leopt.forecast.time_series.models import smoothing_state
+from leopt.forecast.time_series.rivals import Family, Rivals
 
 
 def autoregression(count, seed=0, phi=0.7):
@@ -44,10 +48,11 @@ def test_a_seasonal_arima_agrees_with_statsmodels_also_after_appending_across_a_
     theirs = ARIMA(equipment[:200], **orders).fit()
     later = equipment[200:230].copy()
     later.iloc[:3] = np.nan
+    # Three coefficients and the shocks' size, from 187 periods, widen the paths by 2%.
     for one, other in ((ours, theirs), (ours.append(None, later[3:]), theirs.append(later))):
         paths, forecast = one.distribution(), other.get_forecast(14)
         assert paths.mean == pytest.approx(forecast.predicted_mean.values, abs=0.15)
-        assert paths.values.std(axis=0) == pytest.approx(forecast.se_mean.values, rel=0.03)
+        assert paths.values.std(axis=0) == pytest.approx(1.02 * forecast.se_mean.values, rel=0.02)
 
 
 def test_smoothing_agrees_with_statsmodels(equipment):
@@ -67,19 +72,44 @@ def test_smoothing_agrees_with_statsmodels(equipment):
     assert whole.mse * (loadings**2).sum(axis=1) == pytest.approx(np.asarray(expected.var_pred_mean))
 
 
-@pytest.mark.parametrize(("model", "process"), [("arima", "ar"), ("arima", "level"), ("smoothing", "level")])
-def test_default_intervals_cover_each_period_and_the_total(model, process):
-    covered = []
-    for seed in range(12):
-        y = autoregression(600, seed)
-        if process == "level":
-            y = lfilter([1, -0.6], [1, -1], np.random.default_rng(seed).normal(size=600))
-        found = TimeSeries(model, horizon=4, seed=seed).fit(None, y[:200]).rolling(None, y[200:])
-        for paths, actual in zip(found, y[200:].reshape(-1, 4), strict=True):
-            both = np.vstack([actual, paths.values])
-            both = np.column_stack([both, both.sum(axis=1)])
-            covered.append(np.abs((both[1:] < both[0]).mean(axis=0) - 0.5) <= 0.45)
-    assert np.mean(covered, axis=0) == pytest.approx([0.9] * 5, abs=0.04)
+@pytest.mark.parametrize(
+    ("model", "phi", "slope", "wave"), [("arima", 0.5, 0.1, 3), ("arima", 1, 0.2, 0), ("smoothing", 1, 0, 3)]
+)
+def test_ranges_from_two_years_of_months_hold_their_level(model, phi, slope, wave):
+    months = np.arange(30)
+    mean = 50 + slope * months + wave * np.sin(2 * np.pi * months / 12)
+    powers = phi ** np.arange(7.0)
+    sums = np.array([np.eye(6)[0], np.eye(6)[5], np.ones(6)])  # the next month, the sixth, and the total
+    spreads = np.linalg.norm(sums @ np.tril(toeplitz(powers[:6])), axis=1)
+    held = []
+    for seed in range(40):
+        errors = lfilter([1], [1, -phi], np.random.default_rng(seed).normal(size=24))
+        paths = TimeSeries(model, horizon=6).fit(None, daily(mean[:24] + errors, freq="MS")).distribution()
+        truth = stats.norm(sums @ (mean[24:] + errors[-1] * powers[1:]), spreads)
+        held.append(np.diff(truth.cdf(np.quantile(paths.values @ sums.T, [0.025, 0.975], axis=0)), axis=0))
+    assert np.mean(held, axis=0) == pytest.approx(np.full((1, 3), 0.95), abs=0.05)
+
+
+def test_a_regression_has_the_prediction_interval_of_least_squares():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(17, 3))
+    X[15:] *= 4
+    y = X.sum(axis=1) + rng.normal(size=17)
+    fitted = TimeSeries(order=(0, 0, 0), errors="normal", paths=40_000).fit(X[:15], y[:15])
+    design = np.c_[X, np.ones(17)]
+    exact = OLS(y[:15], design[:15]).fit().get_prediction(design[15:]).conf_int(obs=True)
+    found = np.quantile(fitted.distribution(X[15:]).values, [0.025, 0.975], axis=0).T
+    assert_allclose(found, exact, atol=0.02 * np.ptp(exact, axis=1).min())
+
+
+def test_the_rivals_weigh_a_series_by_its_student_density():
+    y = autoregression(20)
+    rivals = Rivals(y, np.empty((20, 0)), Family(order=(1, 0, 0), trend=False, season=1, may_bend=False))
+    found = (rivals.evidence(20) - rivals.evidence(19))[:, 0]
+    for number, density in enumerate(found):
+        earlier = Rivals(y[:19], np.empty((19, 0)), Family((1, 0, 0), False, 1, False)).model(number, 1.0)
+        centre, spread = earlier.ahead(np.empty((1, 0)), 19, 0)
+        assert density == pytest.approx(stats.t(18, centre, spread).logpdf(y[19]).item(), abs=1e-6)
 
 
 @pytest.mark.parametrize("errors", ["bootstrap", "normal"])

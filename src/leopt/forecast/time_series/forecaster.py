@@ -1,6 +1,6 @@
 """Whole paths of the coming periods, from a series' own past."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri
 
 from leopt.core import Block, Floats, InputError, Integers, Layout, Scenarios, listing
 from leopt.core.arguments import check_choice, check_seed, check_switch, whole_number
@@ -23,12 +24,14 @@ from leopt.forecast.local_weights.coordinates import Coordinates
 from leopt.forecast.normal_sample import covariance_root
 from leopt.forecast.panel import donors
 from leopt.forecast.tabular import TabularForecaster
-from leopt.forecast.time_series.models import SeriesModel, fit_arima, fit_smoothing
+from leopt.forecast.time_series.models import fit_arima, fit_smoothing
+from leopt.forecast.time_series.rivals import Family, with_rivals
 from leopt.forecast.time_series.swings import Swings, always_zero
 
 MODELS = ("arima", "smoothing")
 ERRORS = ("bootstrap", "normal")
 MIN_PERIODS = 10  # a round figure: fewer leave next to no residuals once a model is estimated
+NORMAL_SHOCKS = 10  # a round figure: the bootstrap has as many among the residuals, since few show no tails
 
 
 class Stretch(NamedTuple):
@@ -58,7 +61,8 @@ class TimeSeries(TabularForecaster):
     """A scenario is a path of the next `horizon` periods, of shape `(horizon,)` or `(horizon, series)`.
 
     `Y` has a row per period and a column per series. `X` holds covariates, or is None. Each series is a
-    regression on them, with errors from a model of its own.
+    regression on them, with errors from a model of its own. Paths include the error of the estimates, and
+    on a short history some come from models that it cannot tell from the chosen one.
 
     Args:
         model: `"arima"`, or additive exponential `"smoothing"`.
@@ -164,7 +168,7 @@ class TimeSeries(TabularForecaster):
         rows = is_open.any(axis=1)
         self._shocks = np.take_along_axis(shocks[rows], donors(is_open[rows]), axis=0)
 
-    def _estimate(self, series: Iterable[Floats]) -> None:
+    def _estimate(self, series: Floats) -> None:
         X = self._covariates
         season = self._season()
         fits = [
@@ -175,9 +179,24 @@ class TimeSeries(TabularForecaster):
         ]
         self.models_ = [model for model, _ in fits]
         self.chosen_ = [model.name for model in self.models_]
+        family = self._family()
+        self._mixtures = [
+            with_rivals(model, shocks, y, X, family) if family else [model]
+            for (model, shocks), y in zip(fits, series, strict=True)
+        ]
         shared = min(len(shocks) for _, shocks in fits)  # differencing uses up the first periods
         residuals = np.column_stack([shocks[-shared:] for _, shocks in fits])
         self.residuals_ = residuals - residuals.mean(axis=0)
+
+    def _family(self) -> Family | None:
+        """The rivals that the arguments leave room for."""
+        if any(tuple(self.seasonal_order or ())[:3]):
+            return None
+        season = 1 if self.seasonal_order else self._season()
+        if self.model == "smoothing":  # which without a trend or a season is this ARIMA model
+            return Family(order=(0, 1, 1), trend=self.trend, season=season, may_bend=True)
+        trend = self.trend if self.order is None else bool(self.trend)
+        return Family(order=self.order, trend=trend, season=season, may_bend=self.order is None)
 
     def resampled(self, rng: np.random.Generator) -> Self:
         """A copy fitted to a history that this model generates, to show the error of its estimates.
@@ -189,10 +208,15 @@ class TimeSeries(TabularForecaster):
         first = self.periods_.count - len(X)
         sizes = [swings.size_at(first + np.arange(len(X))) for swings in self._swings]
         shocks = rng.choice(self._shocks, len(X)).T * sizes
-        runs = [model.state.simulate(own) for model, own in zip(self.models_, shocks, strict=True)]
-        other._estimate(
-            model.regression(X, first) + values for model, (_, values) in zip(self.models_, runs, strict=True)
-        )
+        generated = []
+        departures = []
+        for mixture, own in zip(self._mixtures, shocks, strict=True):
+            model = mixture[rng.choice(len(mixture), p=[one.share for one in mixture])]
+            start = replace(model.state, mean=model.state.mean[:, 0])
+            end, values = start.simulate(model.size * own)
+            generated.append(model.regression(X, first)[:, 0] + values)
+            departures.append(replace(end, mean=start.mean - end.mean))
+        other._estimate(np.array(generated))
         other.periods_ = replace(self.periods_, count=len(X))
         other._swings = [swings.from_period(first) for swings in self._swings]
         other._shocks = other.residuals_
@@ -200,9 +224,9 @@ class TimeSeries(TabularForecaster):
             other._shocks = (
                 self._shocks * other.residuals_.std(axis=0) / np.maximum(shocks.std(axis=1), 1e-300)
             )
-        other.models_ = [
-            replace(new, state=new.state.plus_forecast(replace(end, mean=model.state.mean - end.mean)))
-            for model, new, (end, _) in zip(self.models_, other.models_, runs, strict=True)
+        other._mixtures = [
+            [replace(model, state=model.state.plus_forecast(departure)) for model in mixture]
+            for mixture, departure in zip(other._mixtures, departures, strict=True)
         ]
         return other
 
@@ -283,9 +307,11 @@ class TimeSeries(TabularForecaster):
     def _after_consecutive(self, stretch: Stretch) -> Self:
         later = copy(self)
         values = self._modelled(stretch.values, stretch.rows.index)
-        later.models_ = [
-            replace(model, state=model.state.skip(stretch.skipped).filter(y - regression)[0])
-            for (model, regression), y in zip(self._regressions(stretch), values.T, strict=True)
+        X = self._covariates_of(stretch)
+        first = self.periods_.count + stretch.skipped
+        later._mixtures = [
+            [model.after(y, X, first, stretch.skipped) for model in mixture]
+            for mixture, y in zip(self._mixtures, values.T, strict=True)
         ]
         periods = self.periods_.count + stretch.steps
         later._swings = [one.after(periods, y) for one, y in zip(self._swings, stretch.values.T, strict=True)]
@@ -306,21 +332,33 @@ class TimeSeries(TabularForecaster):
         open_periods = stretch.steps - stretch.skipped
         horizon = int(open_periods[-1]) + 1
         rng = np.random.default_rng(self.seed)
-        if self.errors == "bootstrap":
-            paths = rng.choice(self._shocks, (self.paths, horizon))
-        else:
-            root = covariance_root(self._shocks, len(self._shocks))
-            paths = rng.standard_normal((self.paths, horizon, len(root))) @ root
+        paths = self._drawn_shocks(horizon, rng)
         leads = stretch.skipped + np.arange(horizon)
         periods = self.periods_.count + leads
-        for series, (model, regression) in enumerate(self._regressions(stretch)):
-            forecast, loadings = model.state.skip(stretch.skipped).ahead(horizon)
-            swings = self._swings[series]
-            errors = paths[..., series] @ loadings.T * swings.size_at(periods, leads)
-            paths[..., series] = regression + forecast + errors
+        X = self._covariates_of(stretch)
+        # The size of the shocks is estimated too, which gives the paths Student's tails.
+        levels = rng.permutation((np.arange(self.paths) + 0.5) / self.paths)
+        for series, (mixture, swings) in enumerate(zip(self._mixtures, self._swings, strict=True)):
+            ends = np.cumsum([model.share for model in mixture])[:-1] * self.paths
+            parts = np.split(rng.permutation(self.paths), ends.round().astype(int))
+            for model, own in zip(mixture, parts, strict=True):
+                forecast, loadings = model.ahead(X, periods[0], stretch.skipped)
+                errors = paths[own, :, series] @ loadings.T * swings.size_at(periods, leads)
+                paths[own, :, series] = forecast + errors * _student_factors(model.freedom, levels[own, None])
             paths[:, swings.zero_at(periods), series] = 0
         paths = np.exp(paths[:, open_periods]) if self.log else paths[:, open_periods]
         return Scenarios(paths[..., 0] if len(self.models_) == 1 else paths)
+
+    def _drawn_shocks(self, horizon: int, rng: np.random.Generator) -> Floats:
+        """Shape `(paths, horizon, series)`."""
+        count = len(self._shocks)
+        root = covariance_root(self._shocks, count)
+        if self.errors == "normal":
+            return rng.standard_normal((self.paths, horizon, len(root))) @ root
+        shocks = rng.choice(self._shocks, (self.paths, horizon))
+        is_normal = rng.random((self.paths, horizon)) < NORMAL_SHOCKS / (NORMAL_SHOCKS + count)
+        shocks[is_normal] = rng.standard_normal((is_normal.sum(), len(root))) @ root
+        return shocks
 
     def _stretch(self, rows: pd.DataFrame, values: Floats) -> Stretch:
         index, order, skipped = self.periods_.place(rows.index)
@@ -335,13 +373,13 @@ class TimeSeries(TabularForecaster):
         _check_covariates(self.features_.select(stretch.rows), values[:, :0], self.fill)
         return stretch
 
-    def _regressions(self, stretch: Stretch) -> Iterator[tuple[SeriesModel, Floats]]:
+    def _covariates_of(self, stretch: Stretch) -> Floats:
         X = np.empty((len(stretch.rows), 0))
         if self.coordinates_:
             X = self.coordinates_(self.features_.select(stretch.rows))
         if stretch.steps[-1] - stretch.skipped >= len(X):  # a row for each holiday too
             X = X.repeat(np.diff(stretch.steps, append=stretch.steps[-1] + 1), axis=0)
-        return ((model, model.regression(X, self.periods_.count + stretch.skipped)) for model in self.models_)
+        return X
 
     def _modelled(self, values: Floats, index: pd.Index) -> Floats:
         if self.log and len(bad := np.argwhere(values <= 0)):
@@ -387,6 +425,12 @@ class TimeSeries(TabularForecaster):
         check_switch("fill", self.fill)
         check_switch("trend", False if self.trend is None else self.trend)
         check_seed(self.seed)
+
+
+def _student_factors(freedom: int, levels: Floats) -> Floats:
+    """Quantiles of a true standard deviation over its estimate. With under 3 degrees, it has no variance."""
+    freedom = max(freedom, 3)
+    return np.asarray(np.sqrt(freedom / chdtri(freedom, levels)))
 
 
 def _check_covariates(table: pd.DataFrame, targets: Floats, fill: bool) -> None:

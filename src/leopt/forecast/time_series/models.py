@@ -4,7 +4,7 @@ A search tries models that fit badly, and statsmodels warns of each, so its warn
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 from warnings import catch_warnings
@@ -13,7 +13,8 @@ import numpy as np
 from scipy import stats
 from scipy.linalg import solve_discrete_lyapunov
 
-from leopt.core import Floats, InputError
+from leopt.core import Floats, InputError, Integers
+from leopt.forecast.normal_sample import covariance_root
 from leopt.forecast.time_series.state_space import StateSpace
 
 LONGEST_MOVING_SEASON = 24  # a longer one makes the state too large, and is a fixed pattern instead
@@ -32,27 +33,74 @@ class Terms(NamedTuple):
     constant: bool
     trend: bool
     season: int = 1
+    bends: tuple[int, ...] = ()
+    """The periods at which the slope changes."""
+
+    @property
+    def harmonics(self) -> Integers:
+        """That of each wave: the cosines, and then the sines."""
+        every = np.arange(1, min(self.season // 2, MAX_HARMONICS) + 1)
+        return np.r_[every, every[2 * every < self.season]]
 
     def beside(self, covariates: Floats, first: int = 0) -> Floats:
         """The design matrix of the periods from number `first` on. Any trend is its last column."""
         time = np.arange(first, first + len(covariates), dtype=np.float64)[:, None]
-        harmonics = np.arange(1, min(self.season // 2, MAX_HARMONICS) + 1)
-        angles = 2 * np.pi * harmonics * (time % self.season) / self.season
-        waves = [np.cos(angles), np.sin(angles[:, 2 * harmonics < self.season])]
-        return np.hstack([covariates, *waves, *[np.ones_like(time)] * self.constant, *[time] * self.trend])
+        angles = 2 * np.pi * self.harmonics * (time % self.season) / self.season
+        cosines, sines = np.hsplit(angles, [min(self.season // 2, MAX_HARMONICS)])
+        waves = [np.cos(cosines), np.sin(sines)]
+        bends = np.maximum(time - np.array(self.bends), 0)
+        return np.hstack(
+            [covariates, *waves, bends, *[np.ones_like(time)] * self.constant, *[time] * self.trend]
+        )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SeriesModel:
-    """The series is `terms.beside(covariates) @ coefficients`, plus a remainder that follows `state`."""
+    """The series is a regression on `terms.beside(covariates)`, plus a remainder that follows `state`.
+
+    The first column of `coefficients` is their estimate, and the others are a root of its covariance, in
+    shocks. The state's mean has the same columns, since the remainder moves with the coefficients.
+    """
 
     name: str
     terms: Terms
     coefficients: Floats
     state: StateSpace
+    freedom: int
+    """The degrees of freedom with which the size of the shocks is known."""
+    size: float = 1.0
+    """Of its shocks, relative to those of the chosen model."""
+    share: float = 1.0
+    """Of the series' paths."""
 
     def regression(self, covariates: Floats, first: int) -> Floats:
         return self.terms.beside(covariates, first) @ self.coefficients
+
+    def after(self, y: Floats, covariates: Floats, first: int, skipped: int) -> "SeriesModel":
+        """The model once it has seen these values from period `first` on, after `skipped` unseen ones."""
+        state = self.state.skip(skipped).filter(_remainder(y, self.regression(covariates, first)))[0]
+        return replace(self, state=state)
+
+    def ahead(self, covariates: Floats, first: int, skipped: int) -> tuple[Floats, Floats]:
+        """As `StateSpace.ahead`, with the regression and the error of its coefficients."""
+        forecast, loadings = self.state.skip(skipped).ahead(len(covariates))
+        forecast = forecast + self.regression(covariates, first)
+        if forecast.shape[1] > 1:
+            loadings = covariance_root(np.hstack([loadings, forecast[:, 1:]]).T, 1).T
+        return forecast[:, 0], self.size * loadings
+
+
+def _remainder(y: Floats, regression: Floats) -> Floats:
+    """With the columns of `SeriesModel.coefficients`."""
+    return np.column_stack([y - regression[:, 0], -regression[:, 1:]])
+
+
+def least_squares_with_doubt(design: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """The coefficients, and a root of their covariance under errors of variance one, `(p, rank)`."""
+    left, lengths, right = np.linalg.svd(design, full_matrices=False)
+    is_used = lengths > 1e-10 * lengths.max(initial=0)
+    root = right[is_used].T / lengths[is_used]
+    return root @ (values @ left[:, is_used]), root
 
 
 def fit_arima(
@@ -99,14 +147,21 @@ def fit_arima(
         if more @ more - misses @ misses <= 9 * misses.var():  # within three standard errors of no drift
             terms = terms._replace(trend=False)
             coefficients = without
-    rest = y - terms.beside(X) @ coefficients
+    design = terms.beside(X)
     if any(lags) and len(coefficients) > terms.constant:
-        state = _arma(_differenced(rest, differencing), lags, season)
+        with suppress(InputError):  # the first estimate stands
+            state = _arma(_differenced(y - design @ coefficients, differencing), lags, season)
+    root = least_squares_with_doubt(white[:, 1 : 1 + len(coefficients)], white[:, 0])[1]
+    coefficients = np.column_stack([coefficients, root])
+    rest = _remainder(y, design @ coefficients)
     start = len(differencing) - 1
-    state, shocks = state.integrated(differencing, rest[:start]).filter(rest[start:])
+    state, errors = state.at_rest(rest.shape[1]).integrated(differencing, rest[:start]).filter(rest[start:])
     name = f"ARIMA({lags[0]},{d},{lags[1]})" + f"({lags[2]},{D},{lags[3]})[{season}]" * any((D, *lags[2:]))
-    model = SeriesModel(name + _extras(terms), terms, coefficients, state)
-    return model, _out_of_sample(shocks, sum(lags) + _rank(Z[:, : len(coefficients)]))
+    freedom = max(len(errors) - sum(lags) - root.shape[1], 1)
+    model = SeriesModel(
+        name=name + _extras(terms), terms=terms, coefficients=coefficients, state=state, freedom=freedom
+    )
+    return model, _out_of_sample(errors[:, 0], freedom, sum(lags))
 
 
 def fit_smoothing(y: Floats, X: Floats, season: int, trend: bool | None) -> tuple[SeriesModel, Floats]:
@@ -136,8 +191,16 @@ def fit_smoothing(y: Floats, X: Floats, season: int, trend: bool | None) -> tupl
     if season > 1:
         name += f"[{season}]"
     name += _extras(terms)
-    model = SeriesModel(name, terms, coefficients, smoothing_state(best, rest.mean(), scale))
-    return model, _out_of_sample(scale * best.resid, len(best.params) + _rank(np.diff(design, axis=0)))
+    state = smoothing_state(best, rest.mean(), scale)
+    parameters = len(best.params) + _rank(np.diff(design, axis=0))
+    model = SeriesModel(
+        name=name,
+        terms=terms,
+        coefficients=coefficients[:, None],
+        state=replace(state, mean=state.mean[:, None]),
+        freedom=max(len(recent) - parameters, 1),
+    )
+    return model, _out_of_sample(scale * best.resid, model.freedom, parameters)
 
 
 def smoothing_state(fit: Any, center: float, scale: float) -> StateSpace:
@@ -294,10 +357,12 @@ def _is_negligible(values: Floats, size: Floats) -> bool:
     return bool(np.abs(values).max() <= 1e-11 * np.abs(size).max())
 
 
-def _out_of_sample(shocks: Floats, parameters: int) -> Floats:
-    """Centered, and widened from a fit's errors to a forecast's, by Akaike's final prediction error."""
-    count = len(shocks)
-    return (shocks - shocks.mean()) * np.sqrt((count + parameters) / max(count - parameters, 1))
+def _out_of_sample(shocks: Floats, freedom: int, parameters: int) -> Floats:
+    """Centered, and widened from a fit's errors to a forecast's, by Akaike's final prediction error.
+
+    `parameters` counts those whose error the model does not hold itself.
+    """
+    return (shocks - shocks.mean()) * np.sqrt((len(shocks) + parameters) / freedom)
 
 
 def _require_periods(count: int, used: int) -> None:

@@ -17,6 +17,7 @@ class StateSpace:
     """`y = design @ state`, and the next state is `transition @ state` plus noise of covariance `noise`.
 
     `mean` and `covariance` are those of the coming period's state. Variances are in units of a shock's.
+    A `mean` with columns follows as many series at once, and then values and forecasts have them too.
     """
 
     design: Floats
@@ -46,7 +47,11 @@ class StateSpace:
 
     def whiten(self, columns: Floats) -> Floats:
         """The one-step errors of each of these `(n, m)` series, from a state of mean zero."""
-        return replace(self, mean=np.zeros((len(self.design), columns.shape[1]))).filter(columns)[1]
+        return self.at_rest(columns.shape[1]).filter(columns)[1]
+
+    def at_rest(self, columns: int) -> "StateSpace":
+        """The model of so many series, each with a state of mean zero."""
+        return replace(self, mean=np.zeros((len(self.design), columns)))
 
     def skip(self, periods: int) -> "StateSpace":
         """The model after periods that nobody observed."""
@@ -60,7 +65,7 @@ class StateSpace:
     def ahead(self, horizon: int) -> tuple[Floats, Floats]:
         """The `(h,)` forecast and the `(h, h)` loadings: a path is `forecast + loadings @ shocks`."""
         mean = self.mean
-        forecast = np.empty(horizon)
+        forecast = np.empty((horizon, *mean.shape[1:]))
         identity = np.eye(horizon)
         for period in range(horizon):
             forecast[period] = self.design @ mean
@@ -79,13 +84,15 @@ class StateSpace:
         return replace(self, mean=mean), values
 
     def plus_forecast(self, other: "StateSpace") -> "StateSpace":
-        """The model of this series plus the point forecasts of `other`."""
+        """The model whose first column has the point forecasts of `other`, a single series, added."""
+        added = np.zeros((len(other.mean), self.mean.shape[1]))
+        added[:, 0] = other.mean
         certain = np.zeros_like(other.noise)
         return StateSpace(
             np.r_[self.design, other.design],
             block_diag(self.transition, other.transition),
             block_diag(self.noise, certain),
-            np.r_[self.mean, other.mean],
+            np.vstack([self.mean, added]),
             block_diag(self.covariance, certain),
         )
 
