@@ -30,6 +30,13 @@ def test_the_correction_restores_coverage(law):
     assert corrected > 0.945
 
 
+@pytest.mark.parametrize("law", [stats.norm(), stats.expon()])
+def test_the_interval_reaches_beyond_values_that_are_too_few_but_not_past_zero(law):
+    ends = np.array([shortest_interval(row) for row in law.rvs((400, 12), random_state=0)])
+    assert np.diff(law.cdf(ends)).mean() == pytest.approx(0.95, abs=0.02)
+    assert ends.min() >= law.support()[0]
+
+
 def test_infinite_values_open_one_end_only_when_they_are_too_many():
     values = np.r_[np.arange(90.0), np.full(10, np.inf)]
     assert shortest_interval(values, 0.9, corrected=False) == (0, 89)

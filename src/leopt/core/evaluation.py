@@ -66,7 +66,7 @@ class Estimate(NamedTuple):
 class ErrorModel(Protocol):
     """How the rows of an `Evaluation` may depend on each other."""
 
-    def estimate(self, value: float, influence: Floats) -> Estimate:
+    def estimate(self, value: float, influence: Floats, like: Floats | None = None) -> Estimate:
         """`value` with its error, given each row's `influence` on it: for a mean, the row less the mean."""
 
     def effective_count(self, values: Floats, weights: Floats) -> float:
@@ -175,7 +175,8 @@ class Evaluation(Exportable):
         if self.dependence is None:
             error = float(np.linalg.norm(terms)) * math.sqrt(effective / (effective - 1))
             return Estimate(value=value, error=error, freedom=effective - 1).interval(self.confidence)
-        found = self.dependence.estimate(value, len(terms) * terms)
+        like = np.where(self.weights > 0, self.values, self.mean) if self.risk else None
+        found = self.dependence.estimate(value, len(terms) * terms, like)
         error = found.error * math.sqrt((1 - 1 / len(terms)) / (1 - 1 / effective))
         freedom = min(found.freedom, effective - 1)
         return found._replace(error=error, freedom=freedom).interval(self.confidence)

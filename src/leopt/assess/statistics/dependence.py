@@ -32,8 +32,19 @@ class Dependence(NamedTuple):
         group = None if self.group is None else self.group[rows]
         return self._replace(unit=self.unit[rows], fold=fold, group=group)
 
-    def estimate(self, value: float, influence: Floats) -> Estimate:
-        """`value` with its error, given each row's `influence` on it: for a mean, the row less the mean."""
+    def estimate(self, value: float, influence: Floats, like: Floats | None = None) -> Estimate:
+        """`value` with its error, given each row's `influence` on it: for a mean, the row less the mean.
+
+        The influences are taken to depend on each other at least as much as the values `like`. That is for
+        a measure of the tail, whose few rows can hide what all of them show.
+        """
+        found = self._shown(value, influence)
+        if like is None or not np.ptp(like) or found.error == math.inf:
+            return found
+        borrowed = self._shown(0, like).error * float(influence.std() / like.std())
+        return found._replace(error=max(found.error, borrowed))
+
+    def _shown(self, value: float, influence: Floats) -> Estimate:
         if not (len(influence) and np.isfinite(influence).all()):
             return Estimate(value, math.inf, 1)
         terms = (influence - influence.mean()) / len(influence)

@@ -34,7 +34,8 @@ class Evidence(NamedTuple):
             value = value - other if abs(value - other) > ROUNDING * np.abs(costs[rows]).mean() else 0.0
             influence = influence - its_influence
         dependence = self.dependence.take(rows)
-        found = dependence.estimate(value, influence)
+        plain = costs[rows] if others is None else costs[rows] - others[rows]
+        found = dependence.estimate(value, influence, plain if self.risk else None)
         tail = self.tail(len(np.unique(dependence.unit)))
         if tail < MIN_TAIL:
             return Estimate(value, math.inf, 1)

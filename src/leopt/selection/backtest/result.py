@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -129,7 +129,7 @@ class Backtest(Exportable):
     @property
     def interval(self) -> tuple[float, float]:
         """For the long-run mean. One period's state reaches the next, so the periods are dependent."""
-        return self._interval(self.mean, self.evaluation.values)
+        return replace(self.evaluation, risk=None).interval
 
     @property
     def difference(self) -> float:
@@ -141,14 +141,12 @@ class Backtest(Exportable):
         """For the long-run `difference`, paired by period."""
         if self.baseline is None or not math.isfinite(self.difference):
             return self.difference, self.difference
-        own, other = (one.evaluation.appraisal.influence for one in (self, self.baseline))
-        return self._interval(self.difference, own - other)
-
-    def _interval(self, value: float, influence: Floats) -> tuple[float, float]:
-        if not math.isfinite(value):
-            return value, value
-        series = Dependence.in_order(len(influence))
-        return series.estimate(value, influence).interval(self.evaluation.confidence)
+        own = self.evaluation
+        other = self.baseline.evaluation
+        influence = own.appraisal.influence - other.appraisal.influence
+        like = own.values - other.values if own.risk else None
+        found = Dependence.in_order(len(influence)).estimate(self.difference, influence, like)
+        return found.interval(own.confidence)
 
     def to_frame(self) -> pd.DataFrame:
         """`periods`, `states` and `decisions` side by side, under two levels of column names."""
