@@ -19,7 +19,7 @@ def occasions(rows: History) -> Integers:
 
     That is its period. Undated rows are numbered in their order, and a copy takes its original's number.
     """
-    if rows.is_ordered or len(rows) <= FEWEST_DISTINCT:
+    if rows.is_ordered or len(rows) <= FEWEST_DISTINCT or pd.Index(rows.values[:, 0]).is_unique:
         return rows.moment
     features = rows.features.drop(columns=rows.copied_targets, errors="ignore")
     whole = _codes(features, rows.values)
@@ -35,7 +35,8 @@ def occasions(rows: History) -> Integers:
 
 
 def _codes(features: pd.DataFrame, values: Floats) -> Integers:
-    content = pd.concat([features.reset_index(drop=True), pd.DataFrame(values)], axis=1)
+    content = pd.concat([features.reset_index(drop=True), pd.DataFrame(values)], axis=1, ignore_index=True)
+    content = content.astype(dict.fromkeys(content.columns[content.dtypes == "O"], str))  # cells may be lists
     if content.columns.empty:
         return np.zeros(len(content), np.int64)
     return pd.factorize(hash_pandas_object(content, index=False, categorize=False))[0]
