@@ -49,7 +49,8 @@ def los_angeles(folder, seed, shortcuts):
     days = table.groupby("trip")["depart"].first().dt.date
     print(f"\n{drives.finished} trips of {table.distance.mean():.0f} km in {seconds:.0f} s of CPU.")
     print(f"Interpolated readings: {table.interpolated.mean():.1%}. Inside the 90% intervals:")
-    print(usual.covered.dropna().round(3).to_string(), "\nSaved, by day:")
+    print(usual.covered.dropna().round(3).to_string())
+    print(f"They are {(table.high - table.low).mean():.1f} minutes wide on average.\nSaved, by day:")
     print(saved.groupby(days).mean().round(2).to_string())
     print(
         pd.DataFrame({"faster": (saved > 1e-6).sum(), "slower": (saved < -1e-6).sum(), "most": saved.max()})

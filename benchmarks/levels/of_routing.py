@@ -41,8 +41,8 @@ def _any_trip():
 
 
 def minutes_saved(kind, rng):
-    """Three trips a day share that day's saving, on 30 days or, if short, 5."""
-    days = simulate(kind, rng, coming=0, past=5 if kind == "short" else 30)
+    """Three trips a day share that day's saving, on 200 days or, if short, 5."""
+    days = simulate(kind, rng, coming=0, past=5 if kind == "short" else 200)
     truth = 100 + 0.15 * (len(days.Y) - 1) / 2 * (kind == "trending")  # the mean over these days
     departures = days.Y.index.repeat(3)
     saved = days.Y.to_numpy().repeat(3) + rng.normal(0, NOISE, len(departures))

@@ -26,24 +26,39 @@ def test_the_svm_finds_the_hyperplane_of_scikit_learn(seed, C):
     assert solution.decision["slope"] == pytest.approx(svc.coef_[0], abs=1e-3)
 
 
-def erlang(circuits, traffic):
-    return 100 * stats.poisson.pmf(circuits, traffic) / stats.poisson.cdf(circuits, traffic)
+def molina(circuits, traffic):
+    """The percent blocked on one group of circuits, where blocked calls keep trying."""
+    return 100 * stats.poisson(traffic).expect(lambda calls: np.maximum(calls - circuits, 0)) / traffic
+
+
+def simulated(network, plan, duration):
+    rng = np.random.default_rng(0)
+    runs = [percent_blocked(network, np.array(plan, float), rng, duration) for _ in range(100)]
+    assert stats.sem(runs) < 0.025 * np.mean(runs)
+    return pytest.approx(np.mean(runs), abs=3.5 * stats.sem(runs))
 
 
 @pytest.mark.parametrize(
-    ("routes", "traffic", "plan", "expected"),
+    ("links", "traffic", "plan", "expected"),
     [
-        ([[[0]]], [8], [10], erlang(10, 8)),
-        ([[[0]], [[0]]], [1, 3], [3], erlang(3, 4)),  # two pairs share a link
-        ([[[0, 1]]], [5], [9, 6], erlang(6, 5)),  # in series, the smaller link decides
-        ([[[0], [1]]], [5], [2, 4], erlang(6, 5)),  # an overflow route adds its circuits
+        ([(0, 1)], [8], [10], molina(10, 8)),
+        ([(0, 1), (1, 2)], [1, 3], [3, 99], molina(3, 4)),  # two towns share a link
+        ([(0, 1), (1, 2)], [0, 5], [9, 6], molina(6, 5)),  # in series, the smaller link decides
+        ([(0, 1), (0, 2), (1, 2)], [5, 0], [2, 4, 7], molina(6, 5)),  # a detour adds its circuits
     ],
 )
-def test_the_simulation_follows_erlangs_formula(routes, traffic, plan, expected):
-    network, rng = Network([], routes, np.array(traffic, float), 0), np.random.default_rng(0)
-    runs = [percent_blocked(network, np.array(plan, float), rng, duration=100) for _ in range(200)]
-    assert stats.sem(runs) < 0.03 * expected
-    assert np.mean(runs) == pytest.approx(expected, abs=3.5 * stats.sem(runs))
+def test_the_simulation_follows_molinas_formula(links, traffic, plan, expected):
+    assert simulated(Network(links, np.array(traffic, float), 0), plan, 200) == expected
+
+
+def test_the_program_and_the_simulation_describe_one_system():
+    network = generated_network(7, seed=3)
+    plan = np.random.default_rng(0).multinomial(
+        2 * network.budget, [1 / len(network.links)] * len(network.links)
+    )
+    problem = capacity_problem(network._replace(budget=plan.sum()))
+    program = leopt.evaluate(problem, plan, stats.poisson(network.traffic), samples=20_000, seed=0)
+    assert program.mean == simulated(network, plan, 60)
 
 
 def test_rounding_keeps_the_budget():
@@ -53,25 +68,17 @@ def test_rounding_keeps_the_budget():
     assert whole_circuits(np.array([-1e-12, 3 - 1e-12, 2])) == [0, 3, 2]
 
 
-def test_each_generated_route_joins_its_pair():
-    network = generated_network(7, seed=3)
-    ends = np.array([link.split("-") for link in network.links], int)
-    for pair, routes in zip(zip(*np.triu_indices(7, 1), strict=True), network.routes, strict=True):
-        assert len({tuple(route) for route in routes}) == 3
-        assert sorted(routes, key=len) == routes
-        for route in routes:
-            assert tuple(np.flatnonzero(np.bincount(ends[route].ravel()) == 1)) == pair
+def test_the_program_blocks_what_no_route_can_carry():
+    problem = capacity_problem(Network([(0, 1), (1, 2)], np.array([5.0, 5.0]), 10))
+    assert leopt.solve(problem, [[4, 6]]).objective == pytest.approx(30)  # 4 on one link, and 3 on both
 
 
-def test_the_program_rejects_what_no_route_can_carry():
-    problem = capacity_problem(Network(["a", "b"], [[[0, 1]], [[1]]], np.ones(2), 10))
-    assert leopt.solve(problem, [[6, 4]]).objective == pytest.approx(3)  # 4 on b alone, and 3 on both
-
-
-def test_better_iterates_block_fewer_calls(monkeypatch):
-    monkeypatch.setattr(capacity, "generated_network", lambda seed: generated_network(5, seed))
+def test_the_prediction_is_verified_and_better_iterates_block_fewer_calls(monkeypatch):
+    monkeypatch.setattr(capacity, "generated_network", lambda seed: generated_network(6, seed))
+    monkeypatch.setattr(capacity, "RUNS", 30)
     found = capacity.run()
     (table,) = found.tables.values()
-    assert table["predicted rejects"].iloc[-1] < table["predicted rejects"].iloc[0]
-    assert table["blocked %"].iloc[-1] < table["blocked %"].iloc[0]
+    first, last = table.iloc[0], table.iloc[-1]
+    assert last.low < last.predicted < last.high
+    assert last.simulated < first.simulated
     assert found.plot().axes[1].get_xscale() == "log"

@@ -63,6 +63,15 @@ def test_it_widens_as_the_latest_readings_age():
     assert np.log(none) == pytest.approx(2 * 1.645 * 0.115, rel=0.15)
 
 
+def test_empty_rows_at_the_end_are_the_same_as_none():
+    speeds = simulate_traffic("short", np.random.default_rng(0)).speeds
+    depart = speeds.index[-1]
+    cut, blank = (
+        leopt.route(ROAD, table, 0, 3, depart) for table in (speeds[:-4], speeds[:-4].reindex(speeds.index))
+    )
+    assert cut.interval == pytest.approx(blank.interval)
+
+
 def test_a_long_outage_in_the_history_does_not_narrow_it():
     rng = np.random.default_rng(0)
     traffic = simulate_traffic("independent", rng)

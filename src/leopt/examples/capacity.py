@@ -1,11 +1,14 @@
 """Network capacity planning, verified by simulating its calls (Deng, Liu and Sen, Example 6).
 
-The program spreads a budget of circuits over the links of a generated telephone network. In the simulation,
-calls arrive one by one, and are lost if no route is free.
+Towns send their long-distance calls to an exchange, over a generated network whose links share a budget of
+circuits. The switches move calls to other routes to make room. A call that still finds none is blocked: it
+keeps trying for as long as it would have lasted, and the time until it gets through is lost.
+
+The program looks at one instant, and the simulation follows each call. Both give the percent of calls that
+are blocked, on average over time.
 """
 
-from heapq import heappop, heappush
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -14,66 +17,57 @@ from matplotlib.figure import Figure
 from scipy import sparse, spatial, stats
 
 import leopt
-from leopt.core import Floats, Problem
+from leopt.core import Booleans, Floats, Integers, Problem
 from leopt.examples.findings import Findings
+from leopt.runtime.jit import entry
 
-ROUTES = 3  # for each pair
-SPARE = 0.2  # of the budget, over what the mean traffic needs on its shortest routes
-WARM_UP = 5  # mean call lengths, for the empty network to fill
-RUNS = 30
+EXCHANGE = 0  # the other nodes are the towns
+SPARE = 0.05  # of the budget, over what the mean traffic needs on its shortest routes
+WARM_UP = 8  # mean call lengths, for the empty network to fill
+RUNS = 100
+TOLERANCE = 0.1  # of the prediction
 
 
 class Network(NamedTuple):
-    links: list[str]
-    routes: list[list[list[int]]]
-    """For each pair of nodes, its routes in order of preference. A route is a list of links."""
+    links: list[tuple[int, int]]
+    """The two nodes of each. A circuit carries one call, either way."""
     traffic: Floats
-    """Each pair's mean number of calls in progress if none were blocked, in erlangs."""
+    """Each town's mean number of calls in progress, in erlangs."""
     budget: int
 
 
-def generated_network(nodes: int = 12, seed: int = 0) -> Network:
-    """Random towns, linked to their neighbours, with traffic in proportion to the product of their sizes."""
+def generated_network(nodes: int = 20, seed: int = 0) -> Network:
+    """Random towns of random sizes, linked to their neighbours."""
     rng = np.random.default_rng(seed)
     triangles = spatial.Delaunay(rng.random((nodes, 2))).simplices
     links = sorted({link for corners in triangles.tolist() for link in combinations(sorted(corners), 2)})
     graph = sparse.csr_array((np.ones(len(links)), np.array(links, np.int32).T), (nodes, nodes))
-
-    def shortest(source: int, sink: int) -> list[list[int]]:
-        _, trees = sparse.csgraph.yen(graph, source, sink, ROUTES, directed=False, return_predecessors=True)
-        paths = [[sink] for _ in trees]
-        for path, before in zip(paths, trees, strict=True):
-            while path[-1] != source:
-                path.append(before[path[-1]])
-        return [[links.index((min(hop), max(hop))) for hop in pairwise(path)] for path in paths]
-
-    pairs = list(combinations(range(nodes), 2))
-    size = rng.uniform(1, 3, nodes)
-    routes = [shortest(*pair) for pair in pairs]
-    traffic = np.array([size[a] * size[b] for a, b in pairs])
-    budget = round((1 + SPARE) * traffic @ [len(own[0]) for own in routes])
-    return Network([f"{a}-{b}" for a, b in links], routes, traffic, budget)
+    hops = sparse.csgraph.dijkstra(graph, directed=False, indices=EXCHANGE)[1:]
+    traffic = rng.uniform(4, 16, nodes - 1)
+    return Network(links, traffic, round((1 + SPARE) * traffic @ hops))
 
 
 def capacity_problem(network: Network) -> Problem:
-    """Minimize the calls rejected at one instant, when all are known and can be routed together."""
-    routes = [(pair, route) for pair, own in enumerate(network.routes) for route in own]
-    serves = np.equal.outer(range(len(network.routes)), [pair for pair, _ in routes])
-    uses = np.array([[link in route for _, route in routes] for link in range(len(network.links))])
+    """Minimize the percent of calls that are blocked at an instant."""
+    towns = np.arange(1, len(network.traffic) + 1)[:, None]
+    first, second = np.array(network.links).T
+    leaves = 1.0 * (towns == first) - (towns == second)
 
     circuits = cp.Variable(len(network.links), name="circuits", nonneg=True)
-    carried = cp.Variable(len(routes), name="carried", nonneg=True)
-    rejected = cp.Variable(len(network.routes), name="rejected", nonneg=True)
-    calls = cp.Parameter(len(network.routes), name="calls", nonneg=True)
+    carried = cp.Variable(len(network.links), name="carried")  # from a link's first node to its second
+    blocked = cp.Variable(len(towns), name="blocked", nonneg=True)
+    calls = cp.Parameter(len(towns), name="calls", nonneg=True)
     model = cp.Problem(
-        cp.Minimize(cp.sum(rejected)),
+        cp.Minimize(100 * cp.sum(blocked) / network.traffic.sum()),
         [
             cp.sum(circuits) == network.budget,
-            uses @ carried <= circuits,
-            serves @ carried + rejected == calls,
+            carried <= circuits,
+            -carried <= circuits,
+            leaves @ carried + blocked == calls,
         ],
     )
-    return leopt.from_cvxpy(model, [circuits], [calls], labels={"circuits": network.links})
+    names = [f"{one}-{other}" for one, other in network.links]
+    return leopt.from_cvxpy(model, [circuits], [calls], labels={"circuits": names})
 
 
 def whole_circuits(plan: Floats) -> list[int]:
@@ -83,59 +77,95 @@ def whole_circuits(plan: Floats) -> list[int]:
     return whole.tolist()
 
 
-def percent_blocked(network: Network, plan: Floats, rng: np.random.Generator, duration: float = 20) -> float:
-    """Calls are Poisson processes, and hold their first free route for an exponential time of mean 1."""
+def percent_blocked(network: Network, plan: Floats, rng: np.random.Generator, duration: float = 50) -> float:
+    """One run of the simulation. Calls begin as Poisson processes, and last an exponential time of mean 1."""
     rate = network.traffic.sum()
-    free = whole_circuits(plan)
     count = rng.poisson(rate * (WARM_UP + duration))
-    arrivals = np.sort(rng.uniform(-WARM_UP, duration, count))
-    ends = arrivals + rng.exponential(size=count)
-    pairs = rng.choice(len(network.traffic), count, p=network.traffic / rate)
+    begins = rng.uniform(-WARM_UP, duration, count)
+    times = np.concatenate([begins, begins + rng.exponential(size=count)])
+    towns = np.tile(1 + rng.choice(len(network.traffic), count, p=network.traffic / rate), 2)
+    changes = np.repeat([1, -1], count)
+    order = np.argsort(times)
 
-    in_progress: list[tuple[float, list[int]]] = []
-    blocked = 0
-    for now, end, pair in zip(arrivals.tolist(), ends.tolist(), pairs.tolist(), strict=True):
-        while in_progress and in_progress[0][0] <= now:
-            for link in heappop(in_progress)[1]:
-                free[link] += 1
-        for route in network.routes[pair]:
-            if all(map(free.__getitem__, route)):
-                for link in route:
-                    free[link] -= 1
-                heappush(in_progress, (end, route))
-                break
+    room = np.zeros((len(network.traffic) + 1,) * 2, np.int64)
+    room[tuple(np.array(network.links).T)] = whole_circuits(plan)
+    blocked = _switch(room + room.T, towns[order], changes[order])
+    waits = np.diff(times[order].clip(0, duration), append=duration)
+    return float(100 * blocked @ waits / (rate * duration))
+
+
+@entry
+def _switch(room: Integers, towns: Integers, changes: Integers) -> Integers:
+    """How many calls are blocked after each one begins (a change of 1) or ends (-1).
+
+    `room[a, b]` more calls can go from a to b: on free circuits, or by rerouting those that go from b to a.
+    """
+    waiting = np.zeros(len(room), np.int64)
+    is_exchange = np.arange(len(room)) == EXCHANGE
+    blocked = np.zeros(len(towns), np.int64)
+    for event, town in enumerate(towns):
+        if changes[event] > 0 or waiting[town]:
+            waiting[town] += changes[event]
         else:
-            blocked += now >= 0
-    return 100 * blocked / (rate * duration)  # dividing by the count that came would bias a short run
+            _send(room, is_exchange, town)  # which frees the circuits of one call
+        connected = _send(room, waiting > 0, EXCHANGE) if waiting.any() else -1
+        if connected >= 0:
+            waiting[connected] -= 1
+        blocked[event] = waiting.sum()
+    return blocked
+
+
+@entry
+def _send(room: Integers, sources: Booleans, goal: int) -> int:
+    """Take one unit of room from the nearest source to the goal. Returns that source, or -1 if none can."""
+    onward = np.full(len(room), -1)
+    onward[goal] = goal
+    reached = [goal]
+    for node in reached:  # the list grows, as in any breadth-first search
+        if sources[node]:
+            at = node
+            while at != goal:
+                room[at, onward[at]] -= 1
+                room[onward[at], at] += 1
+                at = onward[at]
+            return node
+        for other in range(len(room)):
+            if room[other, node] and onward[other] < 0:
+                onward[other] = node
+                reached.append(other)
+    return -1
 
 
 def run(seed: int = 0) -> Findings:
     network = generated_network(seed=seed)
     problem = capacity_problem(network)
-    calls = stats.poisson(network.traffic)  # in progress at an instant, were none blocked
+    calls = stats.poisson(network.traffic)  # in progress at an instant, whether blocked or not
     solution = leopt.solve(problem, calls, method="sd", seed=seed)
     check = leopt.verify(
         problem,
         solution,
         samples=RUNS,
         simulator=lambda decision, rng: percent_blocked(network, decision.vector, rng),
-        same_units=False,
+        tolerance=TOLERANCE,
+        iterates=True,
         seed=seed,
     )
+    low, high = check.interval
     summary = (
-        f"A generated network of {len(network.links)} links and {len(network.routes)} pairs, with "
-        f"{network.budget} circuits to place. After {solution.scenarios:,} scenarios, SD predicts "
-        f"{check.predicted:.3g} rejected calls of {network.traffic.sum():.0f}. The simulation blocks "
-        f"{check.simulated:.3g}% of calls. Over the iterates, the two have a correlation of "
+        f"A generated network of {len(network.traffic)} towns and {len(network.links)} links, with "
+        f"{network.budget} circuits to place. After {solution.scenarios:,} scenarios, SD predicts that "
+        f"{check.predicted:.2f}% of calls are blocked. A simulation of single calls blocks "
+        f"{check.simulated:.2f}% ({low:.2f} to {high:.2f}). The verdict, at a tolerance of "
+        f"{TOLERANCE:.0%}: {check.verdict}. Over the iterates, the two have a correlation of "
         f"{check.correlation:.3f}, and their ranks of {check.rank_correlation:.3f}."
     )
-    names = {"predicted": "predicted rejects", "simulated": "blocked %"}
-    table = check.to_frame().drop(columns="infeasible").rename(columns=names).round(3)
-    return Findings(summary, {"Iterates, with 95% intervals of the simulation": table}, lambda: _plot(check))
+    table = check.to_frame().drop(columns="infeasible").round(2)
+    title = "Percent of calls blocked, with 95% intervals of the simulation"
+    return Findings(summary, {title: table}, lambda: _plot(check))
 
 
 def _plot(check: leopt.Verification) -> Figure:
     figure = check.plot()
-    figure.axes[0].set(xscale="log", ylabel="Rejected calls")
+    figure.axes[0].set(xscale="log", ylabel="Percent of calls blocked")
     figure.axes[1].set(ylabel="Percent of calls blocked")
     return figure

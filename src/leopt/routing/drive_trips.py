@@ -112,9 +112,9 @@ class Simulation:
         history = paces[: readings.slot(learn_until) + 1]
         self._model = SpeedModel(network.graph, readings.times(0, len(history)), history, readings.minutes)
         self._notes = _history_notes(network, history, readings.minutes)
-        self._paces = paces[: np.flatnonzero(np.isfinite(paces).any(axis=1))[-1] + 1]
+        self._paces = _until_last_reading(paces)
         self._truth = self._bridged(self._paces)
-        self._past_trips = PastTrips(network.graph, readings, self._bridged(history))
+        self._past_trips = PastTrips(network.graph, readings, self._bridged(_until_last_reading(history)))
         self._learned: dict[tuple[bytes, int, float], TripTime | None] = {}
         self._slot = -math.inf
 
@@ -211,7 +211,8 @@ class Simulation:
             return planned
         trip = plan.edges.tobytes(), slot, now  # two methods often choose the same
         if trip not in self._learned:
-            self._learned[trip] = self._past_trips.predict(plan.edges, self._paces[: slot + 1], slot, now)
+            known = _until_last_reading(self._paces[: slot + 1])
+            self._learned[trip] = self._past_trips.predict(plan.edges, known, slot, now)
         if learned := self._learned[trip]:
             return learned
         # With no past trips to go by, nothing says that the present speeds will fade as the particles' do.
@@ -250,6 +251,13 @@ class Simulation:
 
     def _nodes(self, origin: int, edges: Integers) -> list[Hashable]:
         return [self._network.nodes[node] for node in (origin, *self._network.graph.head[edges])]
+
+
+def _until_last_reading(paces: Floats) -> Floats:
+    end = len(paces)
+    while end > 1 and np.isnan(paces[end - 1]).all():
+        end -= 1
+    return paces[:end]
 
 
 def _history_notes(network: Network, history: np.ndarray, minutes: float) -> tuple[str, ...]:
