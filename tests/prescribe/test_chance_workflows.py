@@ -71,7 +71,7 @@ def test_controls_move_a_chance_constraint():
     forecaster = leopt.Residuals(LinearRegression(), kind="empirical")
     decided = leopt.Prescriber(problem, forecaster, controls={"ads": "ads"}).fit(X, Y).decide()
     line = np.polyfit(X["ads"], Y["sales"], 1)
-    low = np.sort(Y["sales"] - np.polyval(line, X["ads"]))[10]
+    low = np.quantile(Y["sales"] - np.polyval(line, X["ads"]), 0.2, method="weibull")  # at 0.2 (n + 1)
     assert decided["ads"].item() == pytest.approx((15 - line[1] - low) / line[0])
 
 

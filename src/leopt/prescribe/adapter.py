@@ -11,6 +11,7 @@ from leopt.core import Floats, Integers, Layout
 from leopt.data.history import History
 from leopt.data.known import Known
 from leopt.forecast.fitted import as_forecaster
+from leopt.prescribe.calibration.evidence import Evidence
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
 
@@ -85,6 +86,11 @@ class Adapter(ABC):
     @abstractmethod
     def decisions(self) -> Layout:
         """The columns of a plan."""
+
+    @property
+    @abstractmethod
+    def evidence(self) -> Evidence | None:
+        """By which the problem's chance constraints are calibrated, if it has any."""
 
     @abstractmethod
     def plan(self, rows: History) -> Plan:

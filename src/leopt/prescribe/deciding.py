@@ -84,4 +84,4 @@ def solutions(planner: Prescriber, plan: Plan) -> Iterator[Solution]:
     reduced = np.full(len(plan.programs), np.nan)
     if planner.max_scenarios is not None:
         plan.reduced = reduced
-    return plan.programs.solutions(Solving.of(planner), reduced)
+    return plan.programs.solutions(Solving.of(planner, planner.adapter_.evidence), reduced)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from leopt.core import Floats, Hint, Layout, Option, Progress, Reporter, Solution, listing
 from leopt.core.per_row import PerRow, PerRowFrame, checksums
+from leopt.prescribe.calibration.wording import falls_short
 from leopt.prescribe.controls.ladder import SEARCHED
 from leopt.prescribe.programs import Programs
 
@@ -80,7 +81,7 @@ class Plan:
         return notes
 
     def warn_if_unproved(self) -> None:
-        for note in self._unproved():
+        for note in [*self._unproved(), *filter(falls_short, self._notes)]:
             warnings.warn(note, stacklevel=3)
 
     def _unproved(self) -> list[str]:

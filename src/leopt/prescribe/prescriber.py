@@ -29,6 +29,7 @@ from leopt.prescribe.horizons import Horizons
 from leopt.prescribe.outlook import RESAMPLES, outlook
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.scoring import evaluate_rows
+from leopt.prescribe.solving import Solving
 from leopt.prescribe.tabular import Tabular
 from leopt.runtime.workers import Workers
 from leopt.solvers.evaluate import evaluate_each
@@ -325,12 +326,19 @@ class Prescriber(BaseEstimator):
         return None if self.risk is None or self.risk.is_ambiguity else self.risk
 
     def program(self, x: Any = None, known: Known = None) -> tuple[Problem, Scenarios]:
-        """The problem and all the scenarios behind the decision for one row or date, ready for `solve`."""
+        """The problem and all the scenarios behind the decision for one row or date, ready for `solve`.
+
+        Chance constraints come as they were calibrated: tightened, or replaced by rows of the first stage.
+        """
         rows = self._read(x, known)
         plan = self.adapter_.plan(rows)
         if (count := len(plan.decisions)) != 1:
             raise InputError(f"program takes one {rows.unit}, but x has {count:,}.")
-        return next(iter(plan.programs))
+        solving = Solving.of(self, self.adapter_.evidence)
+        if solving.evidence is None:
+            return next(iter(plan.programs))
+        trial = next(solving.calibrated(plan.programs.under(solving))).trial
+        return trial.problem, trial.scenarios
 
     def append(
         self, X: Any, Y: Any = None, *, observed: Any = None, censored: Any = None, sample_weight: Any = None

@@ -27,8 +27,9 @@ from leopt.prescribe.controls import hull as hulls
 from leopt.prescribe.controls.choices import Case, Choice, Choices, Chooser
 from leopt.prescribe.controls.hull import Hull
 from leopt.prescribe.controls.response import Forecast
-from leopt.prescribe.controls.search import Solved, run
-from leopt.prescribe.solving import CACHED_PROBLEMS, Solving, projected
+from leopt.prescribe.projection import projected
+from leopt.prescribe.search import Solved, run
+from leopt.prescribe.solving import CACHED_PROBLEMS, Solving
 
 _HULL_HINT = Hint(
     "The controls must stay inside the convex hull of their values in the history, where the forecast has "
@@ -82,8 +83,12 @@ class Programs:
 
     def __iter__(self) -> Iterator[tuple[Problem, Scenarios]]:
         """Where controls take a search, it is run, and the program is the one that it ends with."""
-        if self.controls:
-            return self._chosen(self.controls.solving)
+        return self.under(self.controls.solving if self.controls else None)
+
+    def under(self, solving: Solving | None) -> Iterator[tuple[Problem, Scenarios]]:
+        """The same, where any search solves in this way."""
+        if self.controls and solving:
+            return self._chosen(solving)
         return self._programs(self._forecast(self._first_rows())) if len(self) else iter(())
 
     def _first_rows(self) -> pd.DataFrame:

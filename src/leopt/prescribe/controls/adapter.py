@@ -55,6 +55,11 @@ class Controlled(Tabular):
         self._counterfactual = Counterfactual(planner.reference, self.history)
         self.reference_name = self._counterfactual.name
 
+    @property
+    def _can_be_tested(self) -> bool:
+        """A program's scenarios are then responses to the controls, which past errors do not fit."""
+        return False
+
     def _prepare(self) -> None:
         controls = Chooser(self._given, self._problem, self.history, self._keeps_hull, self._solving)
         controls.refuse_collinear(self.history)

@@ -28,8 +28,9 @@ from leopt.prescribe.controls.hull import Hull, Ranges, Rows, extent, with_rows
 from leopt.prescribe.controls.ladder import Climb, Ladder, refuse_too_many
 from leopt.prescribe.controls.region import Region
 from leopt.prescribe.controls.response import Forecast, Probe, Response
-from leopt.prescribe.controls.search import Search, Trial
-from leopt.prescribe.solving import CACHED_PROBLEMS, Solving, projected
+from leopt.prescribe.projection import projected
+from leopt.prescribe.search import Search, Trial
+from leopt.prescribe.solving import CACHED_PROBLEMS, Solving
 
 Case = tuple[Problem, Floats, Scenarios]
 """A first stage, with the problem and the scenarios that judge it."""

@@ -28,7 +28,7 @@ from leopt.prescribe.controls.hull import Rows, extent
 from leopt.prescribe.controls.ladder import Rungs
 from leopt.prescribe.controls.region import Region
 from leopt.prescribe.controls.response import Response
-from leopt.prescribe.controls.search import Search, Solved, Trial, concluded, relative_gap
+from leopt.prescribe.search import Search, Solved, Trial, concluded, relative_gap
 
 MAX_BRANCHINGS = 100  # a round figure; one or two controls take about as many as halve the scenarios to one
 HAIR = 1e-10  # of an entry's size: a scenario that leaves the range by less does so by rounding

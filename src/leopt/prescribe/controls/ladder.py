@@ -10,7 +10,7 @@ from leopt.core import Floats, InfeasibleError, InputError, LeoptError, listing
 from leopt.prescribe.controls.columns import Controls
 from leopt.prescribe.controls.region import Region
 from leopt.prescribe.controls.response import ROUNDING, UNMOVED
-from leopt.prescribe.controls.search import Outcome, Search, Solved, Trial, concluded
+from leopt.prescribe.search import Outcome, Search, Solved, Trial, concluded
 
 # Round figures, which trade solves for reach.
 MAX_CONTROLS = 50  # a row takes some 60 solves for each

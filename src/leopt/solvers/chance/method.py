@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.core import Affine, AffineMatrix, Block, Floats, Integers, Layout, ModelError, SolverError, sums
+from leopt.core import Floats, Integers, ModelError, SolverError, sums
 from leopt.core.program import Program, first_stage, stop_status
 from leopt.solvers.chance import rows
 from leopt.solvers.chance.bounds import BigM, quantile
@@ -198,28 +198,12 @@ class _Rewriting:
 
 def _with_first_stage(instance: Instance, program: Program) -> Instance:
     """The instance whose first stage has gained the further rows and columns of `program`."""
-    problem = instance.problem
-    first = instance.problem.first
     scaling = instance.scaling
-    m, n = first.matrix.shape
-    shape = (len(program.row_lower), len(program.cost))
-    kept = program.value != 0
-    first = replace(
-        first,
-        variables=Layout([*first.variables.blocks, Block("chance", (shape[1] - n,), auxiliary=True)]),
-        cost=Affine.join([first.cost, Affine(np.zeros(shape[1] - n))]),
-        lower=Affine(program.lower),
-        upper=Affine(program.upper),
-        integer=program.integer,
-        constraints=Layout([*first.constraints.blocks, Block("chance", (shape[0] - m,), auxiliary=True)]),
-        matrix=AffineMatrix(shape, program.row[kept], program.column[kept], Affine(program.value[kept])),
-        row_lower=Affine(program.row_lower),
-        row_upper=Affine(program.row_upper),
-    )
-    technology = replace(problem.technology, shape=(problem.technology.shape[0], shape[1]))
-    columns = np.insert(scaling.columns, n, np.ones(shape[1] - n))
+    m, n = instance.problem.first.matrix.shape
+    row_scales = np.insert(scaling.rows, m, np.ones(len(program.row_lower) - m))
+    column_scales = np.insert(scaling.columns, n, np.ones(len(program.cost) - n))
     return replace(
         instance,
-        problem=replace(problem, first=first, technology=technology),
-        scaling=Scaling(np.insert(scaling.rows, m, np.ones(shape[0] - m)), columns, scaling.cost),
+        problem=rows.with_first_stage(instance.problem, program, "chance"),
+        scaling=Scaling(row_scales, column_scales, scaling.cost),
     )

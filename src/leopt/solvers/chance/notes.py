@@ -18,6 +18,10 @@ from leopt.solvers.instance import Instance, NoOptimumError, Settings
 
 _SEARCH_SECONDS = 10.0  # for the fewest groups that conflict, which only shortens a message
 _NOTABLE = 1e-5  # of the objective: ten times the usual tolerance
+ON_SAMPLE_ONLY = (
+    "Chance constraints are met on the sample only. On fresh data they usually fail more often, so "
+    "evaluate the decision on held-out data."
+)
 
 
 def notes(instance: Instance, optimum: Floats | None, objective: float, settings: Settings) -> Iterator[str]:
@@ -30,10 +34,7 @@ def notes(instance: Instance, optimum: Floats | None, objective: float, settings
             "is stricter than the chance constraint."
         )
     if instance.table and not instance.table.exact:
-        yield (
-            "Chance constraints are met on the sample only. On fresh data they usually fail more often, so "
-            "evaluate the decision on held-out data."
-        )
+        yield ON_SAMPLE_ONLY
     if optimum is not None:
         if not any(Sides.of(problem, group).has_recourse for group in groups):
             return

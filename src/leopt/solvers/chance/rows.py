@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.core import Floats, Integers
+from leopt.core import Affine, AffineMatrix, Block, Booleans, Floats, Integers, Layout, Problem
 from leopt.core.program import Program
 from leopt.solvers.chance.bounds import quantile
 from leopt.solvers.chance.sides import Sides
 
 
-def _with_fractions(program: Program, count: int, integer: bool) -> Program:
+def with_fractions(program: Program, count: int, integer: bool | Booleans) -> Program:
     """More columns, from zero to one."""
     return replace(
         program.with_columns(np.zeros(count), np.zeros(count)),
@@ -36,7 +36,7 @@ def _with_waivers(
     # Whole numbers where weights are equal. Otherwise, far above the solver's tolerance.
     is_equal = np.ptp(own) == 0
     values, most = (own / own, np.floor(budget / own[0])) if is_equal else (1e3 * own / budget, 1e3)
-    program = _with_fractions(program, len(own), True)
+    program = with_fractions(program, len(own), True)
     return program.with_rows(columns[wanted][None], -values[None], np.array([-most])), columns
 
 
@@ -86,7 +86,7 @@ def with_quantiles(program: Program, sides: Sides, outcomes: Floats, weights: Fl
     drops = limit[s, side] - np.where(has_next, np.roll(limit[s, side], -1), floor[side])
     pairs = np.column_stack([np.append(waivers[s], steps[has_next]), np.append(steps, steps[has_next] + 1)])
     return (
-        _with_fractions(program, len(s), False)
+        with_fractions(program, len(s), False)
         .with_entries(
             np.append(row, side), np.append(column, steps), np.append(value, drops), limit.max(axis=0)
         )
@@ -109,3 +109,25 @@ def with_cvar(
     program = program.with_rows(np.append(margin, excess)[None], mean[None], np.zeros(1))
     slacks = (excess, units), (np.full(count, margin), -units)
     return _with_sides(program, sides.entries(outcomes, width), sides.limit.at(outcomes), *slacks)
+
+
+def with_first_stage(problem: Problem, program: Program, name: str) -> Problem:
+    """The problem whose first stage has gained the further rows and columns of `program`, under this name."""
+    first = problem.first
+    m, n = first.matrix.shape
+    shape = (len(program.row_lower), len(program.cost))
+    kept = program.value != 0
+    first = replace(
+        first,
+        variables=Layout([*first.variables.blocks, Block(name, (shape[1] - n,), auxiliary=True)]),
+        cost=Affine.join([first.cost, Affine(np.zeros(shape[1] - n))]),
+        lower=Affine(program.lower),
+        upper=Affine(program.upper),
+        integer=program.integer,
+        constraints=Layout([*first.constraints.blocks, Block(name, (shape[0] - m,), auxiliary=True)]),
+        matrix=AffineMatrix(shape, program.row[kept], program.column[kept], Affine(program.value[kept])),
+        row_lower=Affine(program.row_lower),
+        row_upper=Affine(program.row_upper),
+    )
+    technology = replace(problem.technology, shape=(problem.technology.shape[0], shape[1]))
+    return replace(problem, first=first, technology=technology)

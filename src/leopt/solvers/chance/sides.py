@@ -23,14 +23,10 @@ def rows_of(problem: Problem, group: Chance) -> Integers:
     return np.flatnonzero(_rows_in(problem.second.constraints, set(group.constraints)))
 
 
-def without(instance: Instance, groups: Sequence[Chance]) -> Instance:
-    """The instance without the rows of these groups."""
-    if not groups:
-        return instance
-    problem = instance.problem
-    second = instance.problem.second
-    scaling = instance.scaling
-    names = {name for group in groups for name in group.constraints}
+def without_groups(problem: Problem, groups: Sequence[Chance]) -> Problem:
+    """The problem without these groups and their rows."""
+    second = problem.second
+    names = _names(groups)
     is_kept = ~_rows_in(second.constraints, names)
     rows = np.flatnonzero(is_kept)
     moved = is_kept.cumsum() - 1
@@ -43,9 +39,22 @@ def without(instance: Instance, groups: Sequence[Chance]) -> Instance:
         cones=tuple(cone._replace(rows=moved[cone.rows]) for cone in second.cones),
     )
     others = tuple(group for group in problem.chance if group not in groups)
+    return replace(problem, second=second, technology=problem.technology.take_rows(rows), chance=others)
+
+
+def without(instance: Instance, groups: Sequence[Chance]) -> Instance:
+    """The same for an instance."""
+    if not groups:
+        return instance
+    problem = instance.problem
+    scaling = instance.scaling
+    is_kept = ~_rows_in(problem.second.constraints, _names(groups))
     scales = scaling.rows[np.append(np.ones(len(problem.first.row_lower), bool), is_kept)]
-    problem = replace(problem, second=second, technology=problem.technology.take_rows(rows), chance=others)
-    return replace(instance, problem=problem, scaling=replace(scaling, rows=scales))
+    return replace(instance, problem=without_groups(problem, groups), scaling=replace(scaling, rows=scales))
+
+
+def _names(groups: Sequence[Chance]) -> set[str]:
+    return {name for group in groups for name in group.constraints}
 
 
 @dataclass(frozen=True)

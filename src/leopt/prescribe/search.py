@@ -1,16 +1,20 @@
 """Decisions that take several solves each, with the solves of many rows in one batch."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from leopt.core import Floats, LeoptError, Problem, Scenarios, Solution, Status
-from leopt.prescribe.solving import Solving
+
+if TYPE_CHECKING:
+    from leopt.prescribe.solving import Solving
 
 # Round figures: rows are searched in step until they are so many, or their first trials so large.
 ROWS_TOGETHER = 32
