@@ -11,7 +11,8 @@ outcomes. It is fitted before each half of the window. Coverage is the share of 
 met, so on small counts it rightly exceeds the ratio.
 
 The constants of AutoForecast were tuned only on earlier windows of the eight histories, such as --earlier
-scores, and on three other public series: Irish electricity prices, Brazil's river inflows and Mauna Loa CO2.
+scores, and on five other public series: Irish electricity prices, Brazil's river inflows, Mauna Loa CO2,
+Chicago's train riders and births in the United States.
 """
 
 import argparse

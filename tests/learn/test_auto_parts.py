@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from leopt.forecast.auto.holidays import anniversaries
 from leopt.forecast.auto.regression import Regression, Sample
 from leopt.forecast.auto.smoothing import Smoothed
 from leopt.forecast.auto.timeline import Timeline, Times
@@ -124,22 +125,41 @@ def test_the_coming_periods_are_those_of_the_calendar(name):
         assert_allclose(found.clock, Times.of(dates[-24:]).clock, rtol=0, atol=1e-6)
 
 
+def written(dates, rows):
+    return [None if row < 0 else f"{dates[row]:%F}" for row in rows]
+
+
 @pytest.mark.parametrize(
-    ("freq", "date", "by_date", "expected"),
+    ("freq", "date", "expected"),
     [
-        ("D", "2024-06-12", False, ["2023-06-14", "2022-06-15", "2021-06-09"]),  # Wednesdays
-        ("D", "2024-12-25", True, ["2023-12-25", "2022-12-25", "2021-12-25"]),
-        ("D", "2024-03-29", True, ["2023-04-07", "2022-04-15", "2021-04-02"]),  # Good Friday
-        ("D", "2024-05-20", True, ["2023-05-29", "2022-06-06", "2021-05-24"]),  # Whit Monday
-        ("B", "2024-12-24", True, [None, None, "2021-12-24"]),  # twice on a weekend
-        ("ME", "2024-02-29", False, ["2023-02-28", "2022-02-28", "2021-02-28"]),
-        ("QS", "2024-10-01", False, ["2023-10-01", "2022-10-01", "2021-10-01", None]),
+        ("D", "2024-06-12", ["2023-06-14", "2022-06-15", "2021-06-09"]),  # Wednesdays
+        ("ME", "2024-02-29", ["2023-02-28", "2022-02-28", "2021-02-28"]),
+        ("QS", "2024-10-01", ["2023-10-01", "2022-10-01", "2021-10-01", None]),
     ],
 )
-def test_the_same_time_in_earlier_years(freq, date, by_date, expected):
+def test_the_same_time_in_earlier_years(freq, date, expected):
     dates = pd.date_range("2021-01-01", date, freq=freq)
-    found = timeline(dates[:-1]).years_back(Times.of(dates[:-1]), Times.of(dates[-1:]), by_date=by_date)
-    assert [None if row < 0 else f"{dates[row]:%F}" for row in found[:, 0]] == expected
+    found = timeline(dates[:-1]).years_back(Times.of(dates[:-1]), Times.of(dates[-1:]))
+    assert written(dates, found[:, 0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("freq", "date", "expected"),
+    [
+        ("D", "2024-12-25", ["2023-12-25", "2022-12-25", "2021-12-25"]),
+        ("B", "2024-12-24", [None, None, "2021-12-24"]),  # twice on a weekend
+        ("D", "2024-03-29", ["2023-04-07", "2022-04-15", "2021-04-02"]),  # Good Friday
+        ("D", "2024-05-20", ["2023-05-29", "2022-06-06", "2021-05-24"]),  # Whit Monday
+        ("D", "2024-05-27", ["2023-05-29", "2022-05-30", "2021-05-31"]),  # Memorial Day
+        ("D", "2024-11-28", ["2023-11-23", "2022-11-24", "2021-11-25"]),  # Thanksgiving
+    ],
+)
+def test_a_rule_finds_each_holiday_and_none_strays_into_another_month(freq, date, expected):
+    dates = pd.date_range("2021-01-01", date, freq=freq)
+    found = anniversaries(timeline(dates), Times.of(dates), Times.of(dates[-25:]))
+    assert expected in [written(dates, rule[:, -1]) for rule in found]
+    by_weekday = found[0]
+    assert ((dates.month.to_numpy()[by_weekday] == dates.month[-25:].to_numpy()) | (by_weekday < 0)).all()
 
 
 def test_an_hour_looks_back_on_the_local_clock():

@@ -99,14 +99,21 @@ def test_a_flagged_holiday_is_learned(factor):
     judged(found, truth, X["holiday"].to_numpy()[-60:]).require(1.5, within=0.15)
 
 
-@pytest.mark.parametrize("feast", ["fixed", "movable"])
-def test_an_unflagged_holiday_is_found_in_earlier_years(feast):
-    years = range(2020, 2025)
-    days = [easter(year) + pd.Timedelta(days=1) if feast == "movable" else f"{year}-07-04" for year in years]
-    X = pd.DataFrame(index=pd.date_range("2020-01-01", days[-1], name="date"))
-    truth = around(column(np.where(X.index.isin(pd.to_datetime(days)), 40, 100)), 0.05)
-    found = np.median(day_by_day(X, drawn(truth, X.index), 2), axis=1)
-    assert_allclose(found[:, 0], [100, 40], atol=15)
+HOLIDAYS = {
+    "a date": lambda year: f"{year}-07-04",
+    "Easter Monday": lambda year: easter(year) + pd.Timedelta(days=1),
+    "the last Monday of May": lambda year: pd.Timestamp(year, 6, 1) - pd.offsets.Week(weekday=0),
+    "the first Monday of September": lambda year: pd.Timestamp(year, 8, 31) + pd.offsets.Week(weekday=0),
+}
+
+
+@pytest.mark.parametrize(("holiday", "freq"), [*((name, "D") for name in HOLIDAYS), ("a date", "6h")])
+def test_an_unflagged_holiday_is_found_in_earlier_years(holiday, freq):
+    days = pd.to_datetime([HOLIDAYS[holiday](year) for year in range(2019, 2023)])
+    X = pd.DataFrame(index=pd.date_range("2019-01-01", days[-1], freq=freq, name="date"))
+    mean = np.where(X.index.normalize().isin(days), 40, 100)
+    found = np.median(day_by_day(X, drawn(around(column(mean), 0.05), X.index), 9), axis=1)
+    assert_allclose(found[:, 0], mean[-9:], atol=12)
 
 
 @pytest.mark.parametrize("season", [5, 13])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Booleans, Floats, Integers
+from leopt.forecast.auto.holidays import Holidays, anniversaries
 from leopt.forecast.auto.memory import (
     FAST,
     LAST,
@@ -28,7 +29,7 @@ from leopt.forecast.auto.timeline import MONTH, YEAR, Cycle
 YEAR_DECAY = 0.85  # the weight of each earlier year against the next; a round figure
 BREAK = 7.0  # times its habit, which is 4.7 standard deviations of a normal distance
 NOISE = 5.0  # habits, by which the median of five outcomes may stray by chance; tuned, and flat from 3 to 8
-EVENT = 5.0  # usual surprises, by which a holiday stood out in earlier years; tuned, and flat from 4 to 6
+REPEATED = 0.7  # of a holiday's past effect is expected again, until the fit says otherwise; tuned
 FREE = 100.0  # times the usual prior variance, for an effect that may well be whole; tuned
 MAX_PHASES = 31  # of a cycle whose phases each get an effect; a longer one gets waves
 
@@ -162,13 +163,13 @@ class Targets:
                 yield Columns(f"curve {column}", _flat(bent[:, :, None] - earlier))
 
     @cached_property
-    def years(self) -> tuple[Integers, Integers]:
-        """The periods that match each row in earlier years: by weekday, and by date."""
-        timeline = self.memory.timeline
-        by_weekday = timeline.years_back(self.memory.times, self.rows.times)
-        if timeline.step >= 7:
-            return by_weekday, by_weekday[:0]
-        return by_weekday, timeline.years_back(self.memory.times, self.rows.times, by_date=True)
+    def years(self) -> Integers:
+        """The periods that match each row in earlier years."""
+        return self.memory.timeline.years_back(self.memory.times, self.rows.times)
+
+    @cached_property
+    def anniversaries(self) -> Integers:
+        return anniversaries(self.memory.timeline, self.memory.times, self.rows.times)
 
 
 class Dynamics:
@@ -196,6 +197,7 @@ class Dynamics:
         self.base: np.ndarray = self._level[:, :, 0]
         self.columns: list[Columns] = []
         self.is_holiday = np.zeros((len(targets.origins), 1), bool)
+        """Whether the row's day stood out in several earlier years."""
         if targets.memory.timeline.is_series:
             self.columns += [*self._recent(), *self._seasons(), *self._trends()]
         if targets.memory.timeline.has_year and track.cycles == targets.memory.timeline.cycles:
@@ -265,9 +267,14 @@ class Dynamics:
 
     def _last_years(self) -> Iterator[Columns]:
         """How the outcome departed from the level at the same time and lead in earlier years."""
-        by_weekday, by_date = self._targets.years
-        is_monthly = self._targets.memory.timeline.step >= MONTH
-        own = self._departures(by_weekday)
+        targets = self._targets
+        years = targets.years
+        if targets.memory.timeline.step < 7:
+            holidays = Holidays(targets.memory.timeline, self._track.shared)
+            yield from self._holidays(holidays)
+            years = holidays.ordinary(years, targets.origins)
+        is_monthly = targets.memory.timeline.step >= MONTH
+        own = self._departures(years)
         shared = zeroed(pooled(own, self._weights))
         own = zeroed(own - shared)
         yield Columns("earlier years", shared[:, :, : 2 - is_monthly], FREE)
@@ -275,12 +282,15 @@ class Dynamics:
         if own.shape[1] > 1:
             yield Columns("own earlier years", own[:, :, : 2 - is_monthly], FREE)
             yield Columns("own earlier years' levels", own[:, :, 2 - is_monthly :])
-        if len(by_date):
-            on_date = pooled(self._departures(by_date)[:, :, :2], self._weights)
-            effect = on_date[:, :, :1] - on_date[:, :, 1:]
-            yield Columns("holidays", effect)
-            self.is_holiday = (np.abs(effect) > EVENT * pooled(self.volatility, self._weights))[:, :, 0]
-            yield Columns("plain holidays", effect * self.is_holiday[:, :, None], FREE)
+
+    def _holidays(self, holidays: Holidays) -> Iterator[Columns]:
+        effect, is_confirmed = holidays.effects(self._targets.anniversaries, self._targets.origins)
+        self.is_holiday = ((effect != 0) & is_confirmed)[:, None]
+        season = self.base - self._level[:, :, 0]
+        self.base = self.base + (REPEATED * effect * is_confirmed)[:, None]
+        yield Columns("holidays", np.column_stack([effect, effect * is_confirmed])[:, None], FREE)
+        # On a weekend, a holiday changes less.
+        yield Columns("holidays", (np.abs(effect)[:, None] * season)[:, :, None], FREE)
 
     def _departures(self, years: Integers) -> np.ndarray:
         """The outcome then, the level around it, and the last, fast and slow levels at its origin."""

@@ -13,7 +13,7 @@ from leopt.core import Floats, Integers
 from leopt.forecast.auto.covariates import Covariates
 from leopt.forecast.auto.rows import Rows
 from leopt.forecast.auto.scales import Linear, Logarithmic, Scale, Sizes
-from leopt.forecast.auto.smoothing import Smoothed, zeroed
+from leopt.forecast.auto.smoothing import Smoothed, pooled, zeroed
 from leopt.forecast.auto.timeline import Cycle, Timeline, Times
 
 # The half-lives of a level, by position.
@@ -42,6 +42,8 @@ class Track:
         """The mean root of how far the overall level lies from the usual one."""
         self.adjusted = np.zeros((0, entries), np.float32)
         """Each period's outcome less its seasons."""
+        self.shared = np.zeros(0)
+        """The mean of those over the entries."""
         self._recent = [np.zeros((0, entries))] * len(cycles)
 
     def extended(self, rows: Rows, times: Times, sizes: Sizes) -> Self:
@@ -62,6 +64,7 @@ class Track:
             before = same_phase(cycle, times, times.take(new), new - 1)
             values = values - season.means[np.where(before < 0, new, before), :, -1]
         later.adjusted = np.concatenate([self.adjusted, values.astype(np.float32)])
+        later.shared = np.r_[self.shared, pooled(values, np.sqrt(sizes.unit))[:, 0]]
         later.levels = self.levels.extended(values, weights)
         surprise = np.abs(values - at(later.levels.means[:, :, USUAL], new - 1))
         later.volatility = self.volatility.extended(surprise)

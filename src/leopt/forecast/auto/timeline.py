@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from dateutil.easter import easter
 
 from leopt.core import Floats, Integers
 from leopt.formats.tables.zones import local_clock
@@ -15,7 +14,6 @@ YEAR = 365.25
 MONTH = 28  # days in the shortest
 MAX_YEARS = 8  # that are looked back on; a round figure, since older ones would weigh little
 MAX_SEASON = 400  # of numbered periods, which lets days show their year
-MOVABLE_FEASTS = (-3, -2, -1, 0, 1, 39, 49, 50, 60)  # days after Easter, to Corpus Christi
 _EPOCH_WEEKDAY = 3  # 1970 began on a Thursday
 
 
@@ -85,6 +83,9 @@ class Timeline:
         self.span = float(times.elapsed[-1] - times.elapsed[0]) + self.step
         self.has_year = is_dated and self.span > YEAR and self.step < YEAR / 1.5
         self.cycles = list(self._calendar_cycles(times) if is_dated else self._found_cycles(outcomes))
+        self.periods_a_day = next((cycle.length for cycle in self.cycles if cycle.name == "day"), 1)
+        self.periods_in_first_year = int(np.searchsorted(times.elapsed, times.elapsed[0] + 350))
+        """Less the weeks by which a holiday may come earlier."""
         self._week = Cycle("week", 7.0, max(round(7 / self.step), 7), 0)
         phases = np.unique(self._week.phase(times))
         has_closed_times = is_dated and self.step < 6 < self.span and len(phases) < self._week.phases
@@ -153,19 +154,20 @@ class Timeline:
                 clock = clock[np.isin(self._week.phase(Times(clock, clock)), self._open)][:count]
         return Times(elapsed=clock - last.clock + last.elapsed, clock=clock)
 
-    def years_back(self, past: Times, times: Times, *, by_date: bool = False) -> Integers:
-        """The period of `past` at each time in each earlier year, `(years, times)`, or -1 if there is none.
-
-        That is the nearest same weekday or, `by_date`, the same date or movable feast.
-        """
+    def earlier_years(self, past: Times, times: Times) -> Integers:
+        """The numbers of years that these times can look back, as a column."""
         count = int(np.clip((times.clock.max() - past.clock[0] + self.step) // 364, 1, MAX_YEARS))
-        years = np.arange(1, count + 1)[:, None]
-        if by_date:
-            wanted = times.clock - _days_since_same_date(times.dates, years)
-        else:
-            wanted = times.clock - (YEAR * years if self.step >= MONTH else 7 * np.round(YEAR * years / 7))
-        found = np.minimum(np.searchsorted(past.clock, wanted - self.step / 2), len(past) - 1)
-        return np.where(np.abs(past.clock[found] - wanted) <= self.step / 2, found, -1)
+        return np.arange(1, count + 1)[:, None]
+
+    def periods_at(self, past: Times, clock: Floats) -> Integers:
+        """The period of `past` at each of these times, or -1 if there is none."""
+        found = np.minimum(np.searchsorted(past.clock, clock - self.step / 2), len(past) - 1)
+        return np.where(np.abs(past.clock[found] - clock) <= self.step / 2, found, -1)
+
+    def years_back(self, past: Times, times: Times) -> Integers:
+        """The period at each time in each earlier year, on the nearest same weekday: `(years, times)`."""
+        days = YEAR * self.earlier_years(past, times)
+        return self.periods_at(past, times.clock - (days if self.step >= MONTH else 7 * np.round(days / 7)))
 
     def calendar(self, times: Times) -> dict[str, Floats]:
         """Each time's place in the cycles that the history covers."""
@@ -187,14 +189,3 @@ class Timeline:
         first = month.astype("datetime64[D]")
         end = (month + 1).astype("datetime64[D]")
         return np.column_stack([(end - first).astype(np.float64) / 30, np.busday_count(first, end) / 22])
-
-
-def _days_since_same_date(dates: np.ndarray, years: Integers) -> Floats:
-    month = dates.astype("datetime64[M]")
-    same = (month - 12 * years).astype("datetime64[D]") + (dates - month)
-    year = dates.astype("datetime64[Y]").astype(np.int64) + 1970
-    first = int(year.min() - years.max())
-    easters = np.array([easter(max(one, 1)) for one in range(first, int(year.max()) + 1)], "datetime64[D]")
-    after = dates - easters[year - first]
-    is_feast = (after.astype(np.int64)[:, None] == MOVABLE_FEASTS).any(axis=1)
-    return np.asarray(dates - np.where(is_feast, easters[year - first - years] + after, same), np.float64)
