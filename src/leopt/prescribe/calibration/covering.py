@@ -22,9 +22,11 @@ _LEAST_RISE = 1e-3  # from `single` to `joint`, below which the sides fail as on
 
 
 class Covering:
-    """Of a group whose `sides` are right-hand, with these `limits` `(n, k)`, some of which vary."""
+    """Of a group whose `sides` differ between the `outcomes` in their limits alone."""
 
-    def __init__(self, sides: Sides, limits: Floats, weights: Floats, size: float) -> None:
+    def __init__(self, sides: Sides, outcomes: Floats, weights: Floats, size: float) -> None:
+        limits = sides.limit.at(outcomes)
+        self._xi = outcomes[0]
         self.group = sides.group
         self._sides = sides
         self._size = size
@@ -41,17 +43,19 @@ class Covering:
     ) -> Covering | None:
         """None if the group is of another form, or its limits are too unlike."""
         sides = Sides.of(problem, group)
-        limits = sides.limit.at(outcomes)
-        if not (sides.is_right_hand and np.ptp(limits, axis=0).any()):
+        if sides.has_recourse or not np.ptp(sides.limit.at(outcomes), axis=0).any():
             return None
-        covering = cls(sides, limits, weights, size)
+        if not sides.is_right_hand:  # the slopes of controls are uncertain in form, but often all equal
+            coefficients = sides.technology.values.at(outcomes)
+            if not np.allclose(coefficients, coefficients[0], rtol=1e-9, atol=0):
+                return None
+        covering = cls(sides, outcomes, weights, size)
         return covering if covering._tails.are_alike else None
 
     def imposed_on(self, problem: Problem) -> Problem:
         """The problem with rows in the group's place. A CVaR approximation stays, as it may be stricter."""
-        xi = np.zeros(problem.uncertain.size)
-        program = first_stage(problem, xi)
-        row, column, value = self._sides.entries(xi[None], 0)
+        program = first_stage(problem, self._xi)
+        row, column, value = self._sides.entries(self._xi[None], 0)
         covers = self._tails.covers(self._scores() + self._shift)
         least = self._fixed.copy()
         least[self._varies] = covers[0]
@@ -96,7 +100,7 @@ class Covering:
         if self._count == 1:
             return 0.0
         technology = self._sides.technology
-        terms = technology.values.base * decision[technology.column]
+        terms = technology.values.at(self._xi) * decision[technology.column]
         covers = sums(technology.row, terms[None], len(self._sides))[0, self._varies]
         allowed = self.group.allowed
         slack = min(max(SLACK * allowed, 1 / self._size), allowed / 2)
