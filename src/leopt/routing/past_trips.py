@@ -32,9 +32,11 @@ _PARTS = 3  # of a route, since a delay near the start matters more than one tha
 _DELAY_MEMORIES = (15, 120, 1440)  # minutes over which recent delays are averaged
 _CHANGE_MEMORIES = (20, 120)  # the same for the size of their changes
 _UNFAMILIAR = 2  # times the largest deviation of the past, beyond which its trips are no guide
+_SMOOTHING = 8  # minutes: a whole route's time is less noisy than one sensor's speed
 _FOLDS = 16
-_BANDWIDTH = 0.5  # of the weights, in log spread
-_NEIGHBOURS = 100  # the bandwidth grows to hold so many trips
+_BANDWIDTH = 0.35  # of the weights, in log spread
+_NEIGHBOURS = 50  # the bandwidth grows to hold so many trips
+_LEAST_TAIL = 0.02  # with less, a few unlike trips would set the interval's ends
 _LEAST_SPREAD = 1e-3  # of a log time, which keeps the regression well posed on constant speeds
 
 
@@ -114,7 +116,7 @@ class _Departures(NamedTuple):
         history = values[: self.learned]
         if not self.by_time_of_day:
             return np.broadcast_to(np.nanmean(history, axis=0), values.shape)
-        profile = Profile(self.times[: self.learned], history, self.minutes)
+        profile = Profile(self.times[: self.learned], history, self.minutes, _SMOOTHING)
         return np.vstack([profile.left_out(), profile.at(self.times[self.learned :])])
 
     def recent(self, values: Floats, memory: float) -> Floats:
@@ -229,4 +231,4 @@ def _tail(weights: Floats, spells: Floats) -> float:
     """
     totals = np.bincount(np.unique(spells, return_inverse=True)[1], weights)
     count = totals.sum() ** 2 / (totals**2).sum()
-    return max((1 - LEVEL) / 2 - 0.5 / (count + 1), 0.002)  # at 0, the most unlike trip would set the ends
+    return max((1 - LEVEL) / 2 - 0.5 / (count + 1), _LEAST_TAIL)

@@ -18,8 +18,11 @@ class Profile:
     Where a kind of day has no readings, the other kind stands in, then the sensor's mean, then all sensors'.
     """
 
-    def __init__(self, times: pd.DatetimeIndex, values: Floats, minutes: float) -> None:
+    def __init__(
+        self, times: pd.DatetimeIndex, values: Floats, minutes: float, smoothing: float = _SMOOTHING
+    ) -> None:
         self._bins = round(1440 / max(minutes, 5))
+        self._smoothing = smoothing
         self._days, self._kinds, self._slots = self._calendar(times)
         self._values = values
         total = np.nansum(values, axis=0)
@@ -63,7 +66,7 @@ class Profile:
         terms = (np.where(seen, values, 0), seen.astype(float))
         totals = np.stack([sums(cells, term.T, count * self._bins).T for term in terms])
         totals = totals.reshape(2, count, self._bins, -1)
-        return gaussian_filter1d(totals, _SMOOTHING * self._bins / 1440, axis=2, mode="wrap")
+        return gaussian_filter1d(totals, self._smoothing * self._bins / 1440, axis=2, mode="wrap")
 
 
 def _averaged(same_kind: Floats, any_day: Floats, overall: Floats) -> Floats:
