@@ -77,7 +77,7 @@ def checked_store(seed):
     if not len(outcomes):
         return 0
     store, solved = DualStore(parts), parts.solve(outcomes, here, np.inf)
-    store.observe(outcomes)
+    store.observe(outcomes, np.ones(len(outcomes)))
     store.add(solved)
     elsewhere = parts.solve(outcomes, there, np.inf).answers.value
     slack = 1e-5 * (1 + abs(elsewhere).max() + abs(solved.answers.value).max())

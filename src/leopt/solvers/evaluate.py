@@ -35,6 +35,7 @@ from leopt.solvers import arguments
 from leopt.solvers.chance.waiving import waived_costs, waiving
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.instance import Instance, Settings, WarmStart
+from leopt.solvers.rare_outcomes import Objective
 from leopt.solvers.recourse import Engine, Recourse, kernel_pays
 from leopt.solvers.scaling.units import Scaling
 from leopt.solvers.scenario_blocks import Blocks, Draw
@@ -184,6 +185,20 @@ def evaluate_each(
         violated=violated,
     )
     return result.under(risk, problem.maximize, outcomes)
+
+
+def objective_of(
+    problem: Problem, x: Floats, infeasible_cost: float | None = None, deadline: float = math.inf
+) -> Objective:
+    """The values of one decision, as a function of the outcomes. Where one has no optimum, it is infinite."""
+    loss = math.inf if infeasible_cost is None else number("infeasible_cost", infeasible_cost, -math.inf)
+
+    def values(outcomes: Floats) -> Floats:
+        instance = Instance.prepare(problem, outcomes, np.full(len(outcomes), 1 / len(outcomes)), None)
+        costs, _ = decision_costs(instance, completed(instance, x[None]), Settings(deadline=deadline))
+        return problem.sign * np.where(costs < math.inf, instance.scaling.cost * costs, loss)
+
+    return values
 
 
 def first_costs(problem: Problem, outcomes: Floats, x: Floats) -> Floats:

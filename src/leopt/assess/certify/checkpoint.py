@@ -85,7 +85,7 @@ def _as_stored(numbered: tuple[Any, ...]) -> tuple[Any, ...]:
     elif is_dataclass(task.method) and "least_observations" in [field.name for field in fields(method)]:
         least = min(max(task.size, method.least_observations), method.most_observations)
         task = replace(task, method=replace(method, least_observations=least), size=0)
-    return task, *rest
+    return task, *rest, *task.rare.events
 
 
 def _behaviour(distribution: Distribution) -> Any:

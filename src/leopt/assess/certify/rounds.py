@@ -19,11 +19,15 @@ from leopt.assess.certify.runs import Run, Runner, Task
 from leopt.assess.certify.schedule import (
     BATCHES,
     FUTILITY_BATCHES,
+    HEAVY_SAMPLE,
+    INFEASIBLE,
     MAX_GROWTH,
+    NO_MEAN,
     TOO_FINE,
     USUAL_TOLERANCE,
     Schedule,
 )
+from leopt.assess.certify.tail_weight import has_heavy_tail
 from leopt.assess.gap_bound.result import GapBound
 from leopt.core import Progress, Reporter, Scenarios, Solution, Stopped, UnboundedError
 from leopt.solvers import arguments
@@ -79,6 +83,8 @@ class Certification:
         self._analyses: list[_Analysis] = []
         """Those that still stand."""
         self._rounds: list[Round] = []
+        self._heavy_rounds = 0
+        """The latest ones in a row whose draws seemed to have no variance."""
 
     def run(self) -> Certificate:
         try:
@@ -97,8 +103,13 @@ class Certification:
         number = 0
         while not (schedule.can_list(size) or (risk and risk.is_ambiguity)):
             number += 1
+            if number == 1:
+                self._runner.find_rare_outcomes(None, size, size)
             try:
                 self._candidate = self._given or self._next_candidate(runs, size)
+                self._runner.find_rare_outcomes(self._candidate.decision, schedule.first_size, BATCHES * size)
+                if self._runner.rare.beyond_reach == math.inf:
+                    return self._without_bound(NO_MEAN)
                 runs, bound = self._test(self._candidate, size, number)
             except UnboundedError:
                 # A batch can be unbounded where the distribution is not.
@@ -106,6 +117,11 @@ class Certification:
                     raise
                 runs = []
                 size = min(MAX_GROWTH * size, schedule.decisive_size)
+                continue
+            if self._heavy_rounds:  # so does a rare outcome look, until a larger sample has many of it
+                if self._heavy_rounds > 1 or size == schedule.most_size:
+                    return self._without_bound(HEAVY_SAMPLE)
+                size = min(MAX_GROWTH * size, schedule.most_size)
                 continue
             verdict = self._judge(self._candidate, bound, size)
             if verdict:
@@ -154,15 +170,16 @@ class Certification:
                 try:
                     runs += coming
                 except (TimeoutError, KeyboardInterrupt):
-                    self._record(candidate, bound, size)  # the check has its own share of the error
+                    self._record(candidate, bound, size, runs)  # the check has its own share of the error
                     raise
                 bound = self._bound(runs, size, number)
-        self._record(candidate, bound, size)
+        self._record(candidate, bound, size, runs)
         return runs, bound
 
     def _bound(self, runs: Sequence[Run], size: int, number: int) -> GapBound:
-        mean, least, most, infeasible = np.array([run.score for run in runs]).T
+        mean, least, most, infeasible = np.array([run.score[:4] for run in runs if run.score]).T
         count = int(infeasible.sum())
+        one_draw = 0.0 if count else float(most.max() - least.min()) / (size * len(runs))
         return GapBound(
             batch_values=mean,
             batch_objectives=np.array([run.solution.objective for run in runs]),
@@ -170,7 +187,7 @@ class Certification:
             maximize=self._runner.problem.maximize,
             confidence=self._schedule.confidence_of(number, len(runs)),
             infeasible=count,
-            one_draw=0.0 if count else float(most.max() - least.min()) / (size * len(runs)),
+            one_draw=max(one_draw, self._runner.rare.beyond_reach),
         )
 
     def _judge(self, candidate: Candidate, bound: GapBound, size: int) -> _Verdict | None:
@@ -178,12 +195,7 @@ class Certification:
         schedule = self._schedule
         is_met = not bound.infeasible and schedule.is_met(bound)
         if bound.infeasible or (is_met and not self._passes_feasibility_sample(candidate, size)):
-            self._analyses = []
-            return _Verdict(
-                "withheld",
-                "The decision is infeasible for some outcomes, and a sample cannot find the worst one. "
-                "Give the model a costly way out, such as a shortfall variable.",
-            )
+            return self._without_bound(INFEASIBLE)
         if is_met:
             return _Verdict("certified")
         bounds = [analysis.bound for analysis in self._analyses]
@@ -191,8 +203,13 @@ class Certification:
             return _Verdict(
                 "settled", "Larger batches no longer lower the bound enough to meet the tolerance."
             )
-        reason = schedule.reason_to_give_up(bounds, size)
+        reason = schedule.reason_to_give_up(bounds, size, self._runner.rare.beyond_reach)
         return _Verdict("withheld", reason) if reason else None
+
+    def _without_bound(self, reason: str) -> _Verdict:
+        """For a reason that voids the earlier bounds too."""
+        self._analyses = []
+        return _Verdict("withheld", reason)
 
     def _passes_feasibility_sample(self, candidate: Candidate, size: int) -> bool:
         """A decision that just covers its own sample passes a few more batches too often by luck."""
@@ -249,15 +266,18 @@ class Certification:
             return closer if closer.gap < solution.gap else replace(solution, status=closer.status)
         return solution
 
-    def _record(self, candidate: Candidate, bound: GapBound, size: int) -> None:
-        self._analyses.append(_Analysis(candidate, bound, size))
+    def _record(self, candidate: Candidate, bound: GapBound, size: int, runs: Sequence[Run] = ()) -> None:
+        seen = [run.score.extremes for run in runs if run.score and run.score.extremes is not None]
+        is_heavy = not bound.infeasible and has_heavy_tail(seen, size * len(runs))
+        self._heavy_rounds = self._heavy_rounds + 1 if is_heavy else 0
+        self._analyses = [] if is_heavy else [*self._analyses, _Analysis(candidate, bound, size)]
         self._rounds.append(
             Round(
                 seconds=time.monotonic() - self._start,
                 samples=self._runner.drawn,
                 batches=len(bound.batch_values),
                 batch_size=size,
-                **self._figures(bound)._asdict(),
+                **self._figures(None if is_heavy else bound)._asdict(),
             )
         )
 
@@ -294,6 +314,13 @@ class Certification:
         report(0, 0)
         return report
 
+    def _note_on_rare_outcomes(self, draws: int) -> str:
+        rarest = f"rarer than about 1 in {draws // 3:,} may have gone unseen."  # the rule of three
+        if not self._runner.distribution.has_uniform_map:
+            return f"Outcomes of the sampling function that are {rarest}"
+        listed = "The distribution's rare outcomes were given their weight. " if self._runner.rare.events else ""
+        return f"{listed}Coincidences of several entries that are {rarest}"
+
     def _certificate(self, verdict: _Verdict) -> Certificate:
         runner = self._runner
         schedule = self._schedule
@@ -309,12 +336,9 @@ class Certification:
             reason += f" The decision is that of one run on {run.scenarios:,} scenarios, and is untested."
         notes = [*runner.problem.notes, *certainty_note(runner.problem), reason]
         if bound and not bound.exact and schedule.has_evidence(bound):
-            rarest = len(bound.batch_values) * size // 3  # the rule of three
-            notes.append(f"Outcomes rarer than about 1 in {rarest:,} may have gone unseen.")
+            notes.append(self._note_on_rare_outcomes(len(bound.batch_values) * size))
             if candidate and candidate.fitted_draws and status != "certified":
                 notes.append("The bound assumes that the decision is always feasible, which is unchecked.")
-            if runner.distribution.has_uniform_map and not runner.distribution.has_mean:
-                notes.append("The distribution has no known mean. The bound needs the objective to have one.")
         if isinstance(runner.distribution, Scenarios) and not runner.distribution.exact:
             notes.append("The scenarios are a sample. The certificate is about them, not about their source.")
         return Certificate(

@@ -5,12 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
 
+from leopt.assess.certify.tail_weight import extremes
 from leopt.core import (
     Decision,
     Distribution,
@@ -24,13 +25,15 @@ from leopt.core import (
     Stopped,
 )
 from leopt.core.distributions.sampling import Stream
+from leopt.core.distributions.strata import Strata
 from leopt.core.risk.costs import Costs
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.solvers.cuts.model import CutModel
-from leopt.solvers.evaluate import evaluate_each
+from leopt.solvers.evaluate import evaluate_each, objective_of
 from leopt.solvers.instance import WarmStart
 from leopt.solvers.method import Method
+from leopt.solvers.rare_outcomes import Rare, affordable_rows, rare_outcomes
 from leopt.solvers.registry import named_method
 from leopt.solvers.sd.source import Source
 from leopt.solvers.solve import Solver
@@ -40,12 +43,17 @@ _REPEATS = 10  # a round's batches, which share the kernel's start-up
 
 
 class Score(NamedTuple):
-    """What a decision achieves on one batch: its mean, its range, and the number of infeasible draws."""
+    """What a decision achieves on one batch: its mean, its range, and the number of infeasible draws.
+
+    In a stratified batch, the range is that within the strata, in proportion to the draws' weights.
+    """
 
     mean: float
     least: float
     most: float
     infeasible: int
+    extremes: Floats | None = None
+    """The lowest and the highest values, where only a sample can show the distribution's tails."""
 
 
 class Run(NamedTuple):
@@ -67,6 +75,8 @@ class Task:
     decision: Decision | None = None
     threshold: Floats | None = None
     """The risk measure's dual variables, fixed so that the decision's score is a plain mean."""
+    rare: Rare = field(default=Rare(), compare=False)
+    """What the batch is stratified by."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +92,8 @@ class Sampled:
     def _seed(self, number: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.entropy, spawn_key=(number,))
 
-    def batch(self, number: int, size: int) -> Scenarios:
-        return Stream(self.distribution, self.sampling, self._seed(number)).take(size)
+    def batch(self, number: int, size: int, strata: Strata | None = None) -> Scenarios:
+        return Stream(self.distribution, self.sampling, self._seed(number)).take(size, strata)
 
     def drawn(self, task: Task, number: int, solution: Solution) -> Floats:
         """The scenarios behind a run's solution, drawn once more."""
@@ -131,7 +141,7 @@ class Sampled:
         return solver.solve_with_cuts(self.problem, distribution, context.progress, warm_start, seed)
 
     def _score(
-        self, task: Task, batch: Scenarios, context: RunContext, warm_start: WarmStart
+        self, task: Task, batch: Scenarios, strata: Strata | None, context: RunContext, warm_start: WarmStart
     ) -> Score | None:
         if task.decision is None:
             return None
@@ -140,11 +150,15 @@ class Sampled:
         sign = self.problem.sign
         if self.risk and task.threshold is not None and not result.infeasible:
             values = sign * self.risk.in_units(sign).terms(self.costs(result), task.threshold)
+        mean = float(batch.weights @ values)
+        if strata and not result.infeasible:
+            values = strata.within(values) * strata.weights * task.size
         return Score(
-            mean=float(values.mean()),
+            mean=mean,
             least=float(values.min()),
             most=float(values.max()),
             infeasible=result.infeasible,
+            extremes=None if self.distribution.has_uniform_map else extremes(values),
         )
 
     def run(self, numbered: tuple[Task, int], context: RunContext) -> Iterator[Run]:
@@ -154,8 +168,9 @@ class Sampled:
         if named_method(task.method).draws_samples:
             solution, cut_model = self.solve(task, self.distribution, context, self._seed(number), warm_start)
         else:
-            batch = self.batch(number, task.size)
-            score = self._score(task, batch, context, warm_start)
+            strata = task.rare.strata(task.size)
+            batch = self.batch(number, task.size, strata)
+            score = self._score(task, batch, strata, context, warm_start)
             solution, cut_model = self.solve(task, batch, context, warm_start=warm_start)
         yield Run(solution=solution, cut_model=cut_model, score=score)
         _raise_if_stopped(solution, context)  # so that no checkpoint takes it for finished
@@ -184,13 +199,25 @@ class Runner:
         self.costs = sampled.costs
         self._used = 0
         self.drawn = 0
+        self.rare = Rare()
+        """The rare outcomes that have mattered so far. Every later batch is stratified by them."""
         self.furthest: Solution | None = None
         """Of the runs that found a decision, finished or not, the one that saw most scenarios."""
 
     def batch(self, size: int) -> Scenarios:
         self._used += 1
         self.drawn += size
-        return self._sampled.batch(self._used - 1, size)
+        return self._sampled.batch(self._used - 1, size, self.rare.strata(size))
+
+    def find_rare_outcomes(self, decision: Decision | None, size: int, draws: int) -> None:
+        """Those of the distribution's tables, and those that matter to `decision` among so many `draws`."""
+        if decision is None:
+            self.rare = Rare(affordable_rows(self.distribution, size))
+            return
+        objective = objective_of(self.problem, decision.vector, deadline=self._workers.context.deadline)
+        rng = np.random.default_rng([*self._sampled.entropy, self._used])
+        found = rare_outcomes(self.problem, self.distribution, objective, size, rng, draws=draws, optimizing=True)
+        self.rare = found._replace(events=tuple(sorted({*self.rare.events, *found.events})))
 
     def evaluate(self, decision: Decision, batch: Scenarios) -> Evaluation:
         return self._sampled.evaluate(decision, batch, self._workers.context)
@@ -208,7 +235,7 @@ class Runner:
 
     def runs(self, task: Task, count: int, report: Callable[[int, int], None]) -> Generator[Run]:
         """`report` hears how many are done, and of how many. Closing the result cancels the rest."""
-        with closing(self._each(self._sampled.run, (task,), count)) as runs:
+        with closing(self._each(self._sampled.run, (replace(task, rare=self.rare),), count)) as runs:
             for done, run in enumerate(runs, 1):
                 solution = run.solution
                 self.drawn += solution.scenarios

@@ -15,6 +15,7 @@ import numpy as np
 from leopt.assess.gap_bound.result import GapBound
 from leopt.core import InputError, Problem
 from leopt.core.arguments import number
+from leopt.core.distributions.strata import DEPTH
 from leopt.core.program import recourse_size
 
 BATCHES = 10  # in a round. With fewer, Student's quantile grows quickly.
@@ -47,6 +48,16 @@ _FINEST = 1e-9
 _COARSEST = 1e-3
 _ROUNDING = 1e-15  # of the objective
 TOO_FINE = "The tolerance is finer than the solver can prove, beside the size of the objective."
+INFEASIBLE = (
+    "The decision is infeasible for some outcomes, and a sample cannot find the worst one. "
+    "Give the model a costly way out, such as a shortfall variable."
+)
+NO_MEAN = "The distribution's tail is so heavy that the objective has no mean. Cap the loss, or truncate the tail."
+HEAVY_SAMPLE = (
+    "The objective's tail is too heavy for samples to bound its mean: it seems to have no variance. Give a "
+    "SciPy or leopt distribution, whose tails can be stratified, in place of a sampling function, or cap the loss."
+)
+_OUT_OF_REACH = 0.1  # of the tolerance. Every margin is at least five times what the tails leave unknown.
 
 
 class Target(NamedTuple):
@@ -83,15 +94,15 @@ class Schedule:
             self.first_size = _power_of_two(np.clip(affordable, *_FIRST_SIZES))
         else:
             self.first_size = _power_of_two(np.clip(affordable / _NONLINEAR_WORK, *_NONLINEAR_FIRST_SIZES))
-        self._most_size = max(
+        self.most_size = max(
             _power_of_two(min(_MAX_VALUES / (1 + problem.uncertain.size), _MAX_SIZE)), self.first_size
         )
-        self.decisive_size = min(max(MAX_GROWTH * self.first_size, _FIRST_SIZES[1]), self._most_size)
+        self.decisive_size = min(max(MAX_GROWTH * self.first_size, _FIRST_SIZES[1]), self.most_size)
         """An unbounded batch of this size counts as an unbounded model."""
         self.max_feasibility_sample = _FEASIBILITY_BATCHES * self.first_size
 
     def can_list(self, size: int) -> bool:
-        return self._scenarios <= min(_LISTED * size, 2 * self._most_size)
+        return self._scenarios <= min(_LISTED * size, 2 * self.most_size)
 
     def confidence_of(self, number: int, batches: int) -> float:
         """Of an interim analysis's gap, and again of its interval. All their errors sum to that allowed."""
@@ -127,7 +138,7 @@ class Schedule:
         reached = bound.absolute if len(bound.batch_values) == BATCHES else _FULL_BOUND * bound.estimate
         factor = reached / self._allowed(bound) if self.has_evidence(bound) else math.inf
         return min(
-            size * 2 ** math.ceil(math.log2(np.clip(factor, _MIN_GROWTH, MAX_GROWTH))), self._most_size
+            size * 2 ** math.ceil(math.log2(np.clip(factor, _MIN_GROWTH, MAX_GROWTH))), self.most_size
         )
 
     def has_settled(self, bounds: Sequence[GapBound]) -> bool:
@@ -137,16 +148,21 @@ class Schedule:
         before, last = bounds[-2:]
         return last.estimate - _FURTHER_FALL * abs(before.estimate - last.estimate) > self._allowed(last)
 
-    def reason_to_give_up(self, bounds: Sequence[GapBound], size: int) -> str | None:
+    def reason_to_give_up(self, bounds: Sequence[GapBound], size: int, beyond_reach: float) -> str | None:
         """Why more rounds would be in vain."""
         if len(bounds) >= 2 and not any(map(self.has_evidence, bounds[-2:])):
             return "Every draw had the same objective, so nothing shows how costly a rare outcome might be."
         if len(bounds) >= 3 and not self.target.absolute and all(bound.gap == math.inf for bound in bounds):
             return "The optimum may be zero, so there is no relative gap. Give absolute_tolerance."
         last = bounds[-1]
+        if beyond_reach > _OUT_OF_REACH * self._allowed(last):
+            return (
+                f"The distribution's tail is too heavy for this tolerance: outcomes rarer than 1 in 10^{DEPTH} "
+                f"still add about {beyond_reach:.2g} to the objective."
+            )
         unproved = abs(last.batch_objectives - last.batch_bounds).mean()
         if len(bounds) >= 2 and self._allowed(last) < min(unproved, _FINEST * abs(last.objective)):
             return TOO_FINE
-        if size >= self._most_size:
+        if size >= self.most_size:
             return f"Batches have reached their limit of {size:,} scenarios."
         return None

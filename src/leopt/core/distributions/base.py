@@ -85,6 +85,16 @@ class Distribution(ABC):
         return self.dimension
 
     @property
+    def tables(self) -> list[Scenarios | None]:
+        """For each uniform number, the table from which it picks a row, if there is one."""
+        return [None] * self.draws
+
+    @property
+    def used_draws(self) -> list[bool]:
+        """For each uniform number, whether `steered` heeds it."""
+        return [self.has_uniform_map] * self.draws
+
+    @property
     @abstractmethod
     def mean(self) -> Floats:
         """Shape `(k,)`."""
@@ -97,6 +107,10 @@ class Distribution(ABC):
     @abstractmethod
     def from_uniform(self, uniform: Floats) -> Floats:
         """Map `(n, draws)` numbers in [0, 1) to `(n, k)` scenarios."""
+
+    def steered(self, uniform: Floats, rng: np.random.Generator) -> Floats:
+        """As `from_uniform`, but whatever has no such map is drawn from `rng`."""
+        return self.from_uniform(uniform) if self.has_uniform_map else self._draw(len(uniform), rng)
 
     def sample(self, n: int, rng: Seed = None) -> Scenarios:
         """Draw independent scenarios.
@@ -128,12 +142,12 @@ class Distribution(ABC):
             piece[:] = self.from_uniform(rng.random((len(piece), self.draws)))
         return values
 
-    def as_sample(self, values: Floats) -> Scenarios:
+    def as_sample(self, values: Floats, weights: Floats | None = None) -> Scenarios:
         """`(n, k)` values that were drawn from this distribution, under its column names."""
         from leopt.core.distributions.scenarios import Scenarios
 
         shaped = values.reshape(len(values), *self.entry_shape) if self.entry_shape else values
-        return Scenarios(shaped, exact=False, columns=self.columns)
+        return Scenarios(shaped, weights, exact=False, columns=self.columns)
 
     def enumerate(self) -> Scenarios:
         """Every scenario with its probability."""

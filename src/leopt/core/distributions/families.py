@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -144,9 +144,23 @@ class Independent(Distribution):
         lower, upper = zip(*(part.support for part in self.parts), strict=True)
         return np.concatenate(lower), np.concatenate(upper)
 
+    @property
+    def tables(self) -> list[Scenarios | None]:
+        return [table for part in self.parts for table in part.tables]
+
+    @property
+    def used_draws(self) -> list[bool]:
+        return [is_used for part in self.parts for is_used in part.used_draws]
+
+    def _shares(self, uniform: Floats) -> Iterator[tuple[Distribution, Floats]]:
+        ends = np.cumsum([part.draws for part in self.parts[:-1]], dtype=int)
+        return zip(self.parts, np.split(uniform, ends, axis=1), strict=True)
+
     def from_uniform(self, uniform: Floats) -> Floats:
-        shares = np.split(uniform, np.cumsum([part.draws for part in self.parts[:-1]], dtype=int), axis=1)
-        return np.hstack([part.from_uniform(share) for part, share in zip(self.parts, shares, strict=True)])
+        return np.hstack([part.from_uniform(share) for part, share in self._shares(uniform)])
+
+    def steered(self, uniform: Floats, rng: np.random.Generator) -> Floats:
+        return np.hstack([part.steered(share, rng) for part, share in self._shares(uniform)])
 
     def _draw(self, n: int, rng: np.random.Generator) -> Floats:
         if self.has_uniform_map:

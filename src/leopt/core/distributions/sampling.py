@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from leopt.core import Distribution, InputError, Scenarios, Seed
+from leopt.core import Distribution, Floats, InputError, Scenarios, Seed
 from leopt.core.arguments import check_choice
 from leopt.core.distributions.base import fits_in_memory, generator
+from leopt.core.distributions.strata import Strata
 
 SAMPLINGS = ("auto", "independent", "latin_hypercube", "sobol")
 _MAX_SOBOL = 21_201  # SciPy's limit on dimensions
@@ -32,7 +33,7 @@ def checked_sampling(distribution: Distribution, sampling: Any) -> str:
 
 
 class Stream:
-    """One sample, drawn piece by piece. Each scenario alone follows the distribution."""
+    """One sample, drawn piece by piece. Each piece stands for the distribution, without bias."""
 
     def __init__(self, distribution: Distribution, sampling: str, seed: Seed) -> None:
         self._distribution = distribution
@@ -46,11 +47,22 @@ class Stream:
             kind = qmc.Sobol if sampling == "sobol" else qmc.LatinHypercube
             self._design = kind(distribution.draws, seed=int(self._rng.integers(2**63)))
 
-    def take(self, count: int) -> Scenarios:
-        """The next scenarios. Sobol points are most even when their total is a power of two."""
-        if self._design is None:
-            return self._distribution.sample(count, self._rng)
-        if not fits_in_memory(count, self._distribution.dimension):
+    def take(self, count: int, strata: Strata | None = None) -> Scenarios:
+        """The next `count` scenarios, or the weighted ones of `strata` for that size.
+
+        Sobol points are most even when their total is a power of two.
+        """
+        distribution = self._distribution
+        if self._design is None and strata is None:
+            return distribution.sample(count, self._rng)
+        if not fits_in_memory(count, distribution.dimension):
             raise InputError(f"A sample of {count:,} scenarios is too large to hold. Draw fewer at a time.")
-        uniform = np.minimum(self._design.random(count), np.nextafter(1, 0))
-        return self._distribution.as_sample(self._distribution.from_uniform(uniform))
+        if strata is None:
+            return distribution.as_sample(distribution.from_uniform(self._uniform(count)))
+        uniform = strata.place(np.vstack([self._uniform(int(own)) for own in strata.counts]))
+        return distribution.as_sample(distribution.steered(uniform, self._rng), strata.weights)
+
+    def _uniform(self, count: int) -> Floats:
+        if self._design is None:
+            return self._rng.random((count, self._distribution.draws))
+        return np.asarray(np.minimum(self._design.random(count), np.nextafter(1, 0)))

@@ -133,9 +133,18 @@ class Scenarios(Distribution):
         possible = self.values[self.weights > 0]
         return possible.min(axis=0), possible.max(axis=0)
 
+    @property
+    def tables(self) -> list[Scenarios | None]:
+        return [self]
+
+    @property
+    def cumulative(self) -> Floats:
+        """The uniform number up to which each row is picked."""
+        sums = np.cumsum(self.weights)
+        return np.asarray(sums / sums[-1])
+
     def from_uniform(self, uniform: Floats) -> Floats:
-        cumulative = np.cumsum(self.weights)
-        return self.values[np.searchsorted(cumulative / cumulative[-1], uniform[:, 0], side="right")]
+        return self.values[np.searchsorted(self.cumulative, uniform[:, 0], side="right")]
 
     def enumerate(self) -> Scenarios:
         return self

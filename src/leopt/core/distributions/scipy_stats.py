@@ -20,6 +20,7 @@ from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError
 
 _MAX_TABULATED = 1_000_000  # values of a discrete family that are kept as a table, in 8 MB an array
+_FEW_COUNTS = 6  # to either side of the median, which hold all that a count of rare events can come to
 _NONNEGATIVE = {"dirichlet_frozen", "multinomial_frozen", "multivariate_hypergeom_frozen"}
 
 
@@ -179,6 +180,22 @@ class Univariate(Distribution):
             chances = np.diff(self._at(self._source.cdf, grid + 1e-6), axis=0, prepend=0).clip(0)
         counts = self._counts.astype(int)
         return Independent([Scenarios(grid[:n, j], chances[:n, j]) for j, n in enumerate(counts)])
+
+    @cached_property
+    def tables(self) -> list[Scenarios | None]:  # type: ignore[override]
+        """Of a table of values, and of counts that are mostly the same. Wider counts have tails instead."""
+        if self._is_table:
+            return self._tables.tables
+        if not self._on_whole_numbers:
+            return super().tables
+        centre = self._at(self._quantile, np.full((1, self.dimension), 0.5))
+        grid = centre + np.arange(-_FEW_COUNTS, _FEW_COUNTS + 1)[:, None]
+        chances = self._at(self._source.pmf, grid)
+        is_narrow = (chances.max(axis=0) >= 0.5) & (chances.sum(axis=0) > 1 - 1e-14)
+        return [
+            Scenarios(values[own > 0], own[own > 0]) if narrow else None
+            for values, own, narrow in zip(grid.T, chances.T, is_narrow, strict=True)
+        ]
 
     def from_uniform(self, uniform: Floats) -> Floats:
         # For many discrete families, SciPy searches for each quantile in Python.

@@ -17,6 +17,7 @@ from leopt.core import Floats, Progress, SolverError, Status, Stopped
 from leopt.core.program import first_stage, magnitude
 from leopt.solvers.cuts.model import CutModel, Cuts
 from leopt.solvers.cuts.proximal import Bundle, usual_weight
+from leopt.solvers.evaluate import scenario_costs
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.initial_point import any_decision, best_decision_for
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
@@ -96,6 +97,8 @@ class Replication:
     def _run(self) -> Result:
         try:
             self._x = self._opening()
+            self._source = self._source.stratified(self._costs)
+            self._next_test = max(self._next_test, self._source.first_piece)
             while self._drawn < self._most and not self._settings.is_late:
                 self._iterate()
                 if self._passes_stopping_tests():
@@ -127,6 +130,12 @@ class Replication:
     def _opening(self) -> Floats:
         x = best_decision_for(self._pilot.problem, self._subproblems.centre, self._settings.deadline)
         return any_decision(self._first) if x is None else x
+
+    def _costs(self, outcomes: Floats) -> Floats:
+        """The incumbent's."""
+        count = len(outcomes)
+        rows = replace(self._pilot, outcomes=outcomes, weights=np.full(count, 1 / count), rows=np.arange(count))
+        return scenario_costs(rows, self._x[None], Settings(deadline=self._settings.deadline))
 
     def _draw(self) -> Floats:
         """Begin an iteration with its new observations."""
@@ -185,10 +194,12 @@ class Replication:
         store = self._store
         seen = self._store.observations
         gain = 0.0
-        store.observe(outcomes)
+        weights = self._source.weights(self._drawn)[seen:]
+        store.observe(outcomes, weights)
         store.add(solved)
-        self._total += outcomes.sum(axis=0)
-        mean = self._total / store.observations
+        self._total += weights @ outcomes
+        total_weight = store.weights.sum()
+        mean = self._total / total_weight
         problem = self._pilot.problem
         self._first = replace(
             self._first, cost=problem.first.cost.at(mean), offset=problem.offset.at(mean)[0]
@@ -196,10 +207,10 @@ class Replication:
         if seen and self._incumbent.x is self._x:
             before = self._incumbent.value
             self._incumbent = store.updated(self._incumbent)
-            gain = self._incumbent.best[:, :seen].sum() / seen - before
+            gain = self._incumbent.mean(slice(seen)) - before
         else:
             self._incumbent = store.argmax(self._x)
-        self._bundle.age(len(outcomes) / store.observations, store.tangent(self._incumbent, seen))
+        self._bundle.age(weights.sum() / total_weight, store.tangent(self._incumbent, seen))
         self._bundle.set(0, store.tangent(self._incumbent))
         return gain
 
@@ -212,7 +223,8 @@ class Replication:
 
     def _magnitude(self) -> float:
         """The tests' scale. No constant loosens them, and breaking even does not put them out of reach."""
-        gross = float(abs(self._first.cost) @ abs(self._x) + abs(self._incumbent.best).sum() / self._drawn)
+        recourse = (abs(self._incumbent.best) @ self._incumbent.weights).sum()
+        gross = float(abs(self._first.cost) @ abs(self._x) + recourse)
         objective = self._objective(self._incumbent)
         net = min(abs(objective), abs(objective - self._first.offset))
         return magnitude(max(net, _MIN_NET * gross), gross)

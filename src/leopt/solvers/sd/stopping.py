@@ -67,7 +67,8 @@ def bootstrapped_gap(
     """
     count = store.observations
     x = incumbent.x
-    weights = np.random.default_rng(count).multinomial(count, np.full(count, 1 / count), _RESAMPLES) / count
+    times = np.random.default_rng(count).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    weights = times * store.weights / (times @ store.weights)[:, None]
     values, slopes = _resampled_cuts(store, bundle, weights, x)
     values -= (weights @ incumbent.best.sum(axis=0))[:, None]
     slopes += first_costs(weights)[:, None]

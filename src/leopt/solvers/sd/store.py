@@ -36,12 +36,19 @@ class Argmax:
     x: Floats
     best: Floats
     choice: Integers
+    weights: Floats
+    """The observations', which sum to 1."""
     duals: int = 0
 
     @cached_property
     def value(self) -> float:
         """A lower bound on the mean recourse cost."""
-        return float(self.best.sum()) / self.best.shape[1]
+        return self.mean(slice(None))
+
+    def mean(self, observations: slice) -> float:
+        """That bound for some of the observations."""
+        weights = self.weights[observations]
+        return float((self.best[:, observations] @ weights).sum() / weights.sum())
 
 
 def _grown(array: np.ndarray, *lengths: int) -> np.ndarray:
@@ -66,6 +73,7 @@ class DualStore:
         self._subproblems = subproblems
         self.duals = 0
         self.observations = 0
+        self.weights = np.zeros(0)
         costs = len(subproblems.cost_features)
         width = 1 + len(subproblems.centre)
         self._component = np.zeros(0, np.int64)
@@ -99,8 +107,9 @@ class DualStore:
             scores[owner[starts]] -= np.where(fails, np.inf, 0.0)
         return scores
 
-    def observe(self, outcomes: Floats) -> None:
+    def observe(self, outcomes: Floats, weights: Floats) -> None:
         parts = self._subproblems
+        self.weights = np.append(self.weights, weights)
         new = slice(self.observations, self.observations + len(outcomes))
         points = parts.points(outcomes)
         self._points = _grown(self._points, new.stop)
@@ -147,7 +156,7 @@ class DualStore:
 
     def argmax(self, x: Floats) -> Argmax:
         nothing = np.zeros((self._subproblems.components, 0))
-        return self.updated(Argmax(x, nothing, nothing.astype(np.int64)))
+        return self.updated(Argmax(x, nothing, nothing.astype(np.int64), np.zeros(0)))
 
     def updated(self, old: Argmax) -> Argmax:
         """With the duals and observations that have come since, which alone need scoring."""
@@ -169,7 +178,7 @@ class DualStore:
             raise_best(
                 self._table, self._component, coefficients, self._features, duals, observations, best, choice
             )
-        return Argmax(old.x, best, choice, count)
+        return Argmax(old.x, best, choice, self.weights / self.weights.sum(), count)
 
     def slopes(self, choice: Integers, weights: Floats, start: int = 0) -> Floats:
         """The chosen duals' slopes, summed by each row of `weights` over the observations from `start`."""
@@ -189,13 +198,12 @@ class DualStore:
 
     def tangent(self, argmax: Argmax, start: int = 0) -> Tangent:
         """Of the mean cost of the observations from `start` on."""
-        count = argmax.best.shape[1] - start
-        value = float(argmax.best[:, start:].sum()) / count
+        weights = argmax.weights[start:]
+        value = argmax.mean(slice(start, None))
         if not math.isfinite(value):
             raise SolverError(NO_BASIS)
-        slope = self.slopes(
-            np.ascontiguousarray(argmax.choice[:, start:]), np.full((1, count), 1 / count), start
-        )[0]
+        choice = np.ascontiguousarray(argmax.choice[:, start:])
+        slope = self.slopes(choice, weights[None] / weights.sum(), start)[0]
         return Tangent(value - slope @ argmax.x, slope, argmax.x)
 
     def count_usage(self, argmax: Argmax) -> None:
