@@ -343,12 +343,6 @@ def test_a_large_constant_does_not_hide_an_absolute_tolerance(small_batches):
     assert shifted.decision.vector == pytest.approx(plain.decision.vector, rel=0.02)
 
 
-def test_a_distribution_without_a_mean_is_noted(small_batches):
-    certificate = leopt.certify(offset_seller(0), stats.pareto([0.9]), 0.1, seed=0)
-    assert certificate.certified
-    assert "no known mean" in certificate.notes[-1]
-
-
 def test_products_not_worth_stocking_come_out_as_plain_zeros():
     order, demand = cp.Variable(12, nonneg=True, name="order"), cp.Parameter(12, name="demand")
     profit = np.linspace(1.1, 5, 12) @ cp.minimum(order, demand) - cp.sum(order)

@@ -156,7 +156,11 @@ def test_a_rare_scenario_is_listed_where_it_can_be_and_its_absence_flagged_where
     assert not listed.zero_variance
     assert (listed.absolute, listed.lower, listed.upper) == pytest.approx((10, 10, 20), rel=1e-4)
 
-    sampled = gap_bound(PROBLEM, 10, rare, 3, 20, sampling="independent", seed=0, known=known)
+    stratified = gap_bound(PROBLEM, 10, rare, 3, 20, sampling="independent", seed=0, known=known)
+    assert (stratified.exact, stratified.notes) == (False, ())
+    assert (stratified.absolute, stratified.lower, stratified.upper) == pytest.approx((10, 10, 20), rel=1e-4)
+
+    sampled = gap_bound(PROBLEM, 10, lambda n, rng: rare.sample(n, rng), 3, 20, seed=0, known=known)
     assert sampled.absolute == pytest.approx(0, abs=1e-6)
     assert sampled.zero_variance
     assert "same gap" in repr(sampled)

@@ -31,11 +31,14 @@ from leopt.core import (
 )
 from leopt.core.arguments import checked_confidence, whole_number
 from leopt.core.distributions.base import MAX_VALUES, generator
+from leopt.core.distributions.sampling import Stream
+from leopt.core.evaluation import ErrorModel
 from leopt.runtime.threads import thread_count
 from leopt.solvers import arguments
-from leopt.solvers.evaluate import evaluate
+from leopt.solvers.evaluate import evaluate, objective_of
 from leopt.solvers.instance import Settings
 from leopt.solvers.method import Method
+from leopt.solvers.rare_outcomes import Rare, affordable_rows, rare_outcomes
 from leopt.solvers.solve import solve
 
 if TYPE_CHECKING:
@@ -157,11 +160,18 @@ def value_of_information(
     listed = whole(distribution, samples or _MAX_LISTED)
     table = listed or distribution.sample(samples or _SAMPLES, rng)
     is_whole = listed is not None
-    plans = _Plans(problem, table, {"method": method, "tolerance": tolerance}, n_jobs, progress)
+    options = {"method": method, "tolerance": tolerance}
+    plans = _Plans(problem, table, options, n_jobs, progress)
 
-    decision, _ = plans.optimum(table, "Planning for the uncertainty")
     mean = plans.weights @ plans.outcomes if is_whole else _mean(problem, distribution, rng)
     mean_plan, promise = plans.mean_value_optimum(mean)
+    error_model = (
+        None if is_whole else _rare(problem, distribution, mean_plan, len(table)).error_model(len(table))
+    )
+    if error_model:
+        table = Stream(distribution, "independent", rng).take(len(table), error_model.strata)
+        plans = _Plans(problem, table, options, n_jobs, progress)
+    decision, _ = plans.optimum(table, "Planning for the uncertainty")
     settings = Settings(n_jobs=thread_count(n_jobs), progress=progress)
     foresight = foresight_values(problem, plans.outcomes, settings)
     fitted = _series(problem, plans.score(mean_plan), plans.score(decision), foresight)
@@ -175,7 +185,7 @@ def value_of_information(
         )
         for name in fitted if mean_plan is not None else ("stochastic", "wait_and_see", "evpi"):
             held_out[name] = plans.mean(None, scored[name])
-            intervals[name] = plans.interval(name, [fitted[name], scored[name]], confidence)
+            intervals[name] = plans.interval(name, [fitted[name], scored[name]], confidence, error_model)
     estimated = [] if is_whole or distribution.has_mean else ["The mean scenario was estimated from draws."]
     return ValueOfInformation(
         mean_value=promise,
@@ -199,6 +209,14 @@ def _mean(problem: Problem, distribution: Distribution, rng: np.random.Generator
         return distribution.as_sample(distribution.mean[None]).arranged(problem.uncertain)[0]
     count = min(_DRAWS_FOR_MEAN, MAX_VALUES // 10 // distribution.dimension)
     return problem.outcomes(distribution.sample(count, rng)).mean(axis=0)
+
+
+def _rare(problem: Problem, distribution: Distribution, mean_plan: Decision | None, size: int) -> Rare:
+    """The plan for the average is the most exposed to the tails."""
+    if mean_plan is None:
+        return Rare(affordable_rows(distribution, size))
+    objective = objective_of(problem, mean_plan.vector)
+    return rare_outcomes(problem, distribution, objective, size, np.random.default_rng(0), optimizing=True)
 
 
 def _series(problem: Problem, average: Floats, stochastic: Floats, foresight: Floats) -> dict[str, Floats]:
@@ -275,7 +293,9 @@ class _Plans:
         with np.errstate(invalid="ignore"):
             return _possible(name, float(self.weights @ series))
 
-    def interval(self, name: str, estimates: list[Floats], confidence: float) -> tuple[float, float]:
+    def interval(
+        self, name: str, estimates: list[Floats], confidence: float, error_model: ErrorModel | None
+    ) -> tuple[float, float]:
         """Fitted rows flatter a plan, and held-out rows score one short of optimal. This spans both."""
         limits: list[float] = []
         for series in estimates:
@@ -288,6 +308,7 @@ class _Plans:
                     feasible=np.isfinite(series),
                     exact=False,
                     confidence=confidence,
+                    dependence=error_model,
                 )
                 limits += sample.interval
         return _possible(name, min(limits)), _possible(name, max(limits))

@@ -34,6 +34,7 @@ from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
 from leopt.solvers.chance.waiving import waived_costs, waiving
 from leopt.solvers.gate import diagnosis
+from leopt.solvers.heavy_tails import NO_MEAN, NO_VARIANCE, SURE, extremes, has_heavy_tail
 from leopt.solvers.instance import Instance, Settings, WarmStart
 from leopt.solvers.rare_outcomes import Objective
 from leopt.solvers.recourse import Engine, Recourse, kernel_pays
@@ -71,7 +72,8 @@ def evaluate(
         decision: A `Decision`, a mapping by variable or by entry, a Series, a one-row DataFrame or an array.
             A `Solution` also brings its known data, unless `known` replaces them.
         distribution: Scenarios, or a finite distribution. With `samples`, any distribution.
-        samples: Draw this many scenarios, a block at a time, in place of listing them.
+        samples: Draw this many scenarios, a block at a time, in place of listing them. Rare outcomes
+            that matter get further draws, and the result's `weights` then differ.
         seed: For those draws.
         risk: The measure that the result's `objective` takes of the values. By default their mean.
         known: Values of the problem's known parameters, by name.
@@ -89,8 +91,8 @@ def evaluate(
     """
     problem = arguments.bound_problem(problem, known, decision)
     risk = checked_risk(risk)
-    blocks = Blocks(problem, distribution, samples, seed)
     x = Decision.parse(problem.decisions, decision).vector
+    blocks = blocks_for(problem, x, distribution, samples, seed, risk, infeasible_cost)
     count = blocks.count
     job = partial(_in_block, problem, x, blocks.source, confidence, infeasible_cost)
     values = np.empty(count)
@@ -111,8 +113,36 @@ def evaluate(
             violated[rows] = part.violated
             report(0)
     result = replace(part, values=values, weights=blocks.weights, feasible=feasible, violated=violated)
+    result = replace(result, dependence=blocks.error_model, notes=(*part.notes, *_notes(result, blocks)))
     outcomes = problem.outcomes(blocks.listed()) if risk and risk.is_ambiguity else None
     return result.under(risk, problem.maximize, outcomes)
+
+
+def blocks_for(
+    problem: Problem,
+    x: Floats,
+    distribution: Any,
+    samples: int | None,
+    seed: Seed,
+    risk: Risk | None,
+    infeasible_cost: float | None,
+) -> Blocks:
+    """The scenarios on which `evaluate` scores `x`. A ball around the sample must not gain outliers."""
+    objective = None if risk and risk.is_ambiguity else objective_of(problem, x, infeasible_cost)
+    return Blocks(problem, distribution, samples, seed, objective)
+
+
+def _notes(result: Evaluation, blocks: Blocks) -> Iterator[str]:
+    if blocks.error_model:
+        yield "Rare outcomes matter here, so they were drawn on purpose. The scenarios differ in weight."
+        if blocks.error_model.beyond_reach == math.inf:
+            yield NO_MEAN
+        return
+    if blocks.source is not None and blocks.source.has_uniform_map:  # its tails were tried
+        return
+    count = len(result.values)
+    if not result.exact and count >= SURE and has_heavy_tail([extremes(result.values)], count):
+        yield NO_VARIANCE
 
 
 def _in_block(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Distribution, Floats, Problem
+from leopt.core import Distribution, Estimate, Floats, Problem
 from leopt.core.distributions.strata import Events, Strata, affordable_strata, rare_rows, tails
 
 # Of a plain sample's variance. Where the outcomes that it misses would add less, Student's interval held
@@ -37,6 +37,38 @@ class Rare(NamedTuple):
 
     def strata(self, size: int) -> Strata | None:
         return Strata(self.events, size) if self.events else None
+
+    def error_model(self, size: int) -> StratifiedError | None:
+        return StratifiedError(Strata(self.events, size), self.beyond_reach) if self.events else None
+
+    def joined(self, other: Rare) -> Rare:
+        """For batches that two decisions share."""
+        return Rare(tuple(sorted({*self.events, *other.events})), max(self.beyond_reach, other.beyond_reach))
+
+
+class StratifiedError(NamedTuple):
+    """The `ErrorModel` of a stratified sample, in which only the spread within each stratum is chance."""
+
+    strata: Strata
+    beyond_reach: float
+
+    def estimate(self, value: float, influence: Floats) -> Estimate:
+        counts = self.strata.counts
+        terms = self.strata.within(influence) / len(influence)
+        variances = np.bincount(self.strata.labels, terms**2) * counts / (counts - 1)
+        variance = float(variances.sum())
+        if not variance:
+            return Estimate(value, self.beyond_reach, 1)
+        return Estimate(
+            value=value,
+            error=math.sqrt(variance) + self.beyond_reach,
+            freedom=float(1 / np.sum((variances / variance) ** 2 / (counts - 1))),  # Satterthwaite's
+            skew=float(np.sum((terms / math.sqrt(variance)) ** 3)),
+        )
+
+    def effective_count(self, values: Floats, weights: Floats) -> float:
+        """No rate varies more than it would if all rows were as heavy as the heaviest."""
+        return float(1 / weights.max())
 
 
 def affordable_rows(distribution: Distribution, size: int) -> Events:
@@ -107,7 +139,9 @@ class _Trial:
         values = np.sort(values[np.isfinite(values)])
         self.has_pilot = len(values) > count // 2
         if self.has_pilot:
-            values = values.clip(values[1], values[-2])  # a rare outcome that did turn up must not hide itself
+            values = values.clip(
+                values[1], values[-2]
+            )  # a rare outcome that did turn up must not hide itself
             self._mean = values.mean()
             self._deviation = max(values.std(), 1e-9 * abs(self._mean))
             self.negligible = _NEGLIGIBLE * self._deviation**2

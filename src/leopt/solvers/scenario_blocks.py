@@ -12,7 +12,9 @@ import numpy as np
 from leopt.core import Distribution, Independent, InputError, Problem, Scenarios, Seed, as_distribution
 from leopt.core.arguments import whole_number
 from leopt.core.distributions.base import MAX_SCENARIOS, fits_in_memory, fresh_entropy, generator
+from leopt.core.distributions.strata import Strata
 from leopt.core.program import recourse_size
+from leopt.solvers.rare_outcomes import Objective, StratifiedError, rare_outcomes
 
 _WORK = 2**24  # rows, columns and coefficients in a block: a second or so
 _MIN_ROWS = 64  # that share a block's set-up
@@ -26,20 +28,34 @@ class Draw(NamedTuple):
 
     rows: range
     rng: np.random.Generator
+    strata: Strata | None
 
     def of(self, source: Distribution) -> Scenarios:
-        return source.sample(len(self.rows), self.rng).part(slice(None), self.rows)
+        count = len(self.rows)
+        if self.strata:
+            uniform = self.strata.place(self.rng.random((count, source.draws)), self.rows.start)
+            drawn = source.as_sample(source.steered(uniform, self.rng))
+        else:
+            drawn = source.sample(count, self.rng)
+        return drawn.part(slice(None), self.rows)
 
 
 class Blocks:
     """Every scenario of `distribution`, or `samples` draws from it.
 
     For a whole-number `seed`, the first block is `distribution.sample(n, seed)`. Each has its own stream.
+    But where rare outcomes matter to the `objective`, the draws are stratified by them, and somewhat more.
     """
 
     def __init__(
-        self, problem: Problem, distribution: Any, samples: int | None = None, seed: Seed = None
+        self,
+        problem: Problem,
+        distribution: Any,
+        samples: int | None = None,
+        seed: Seed = None,
+        objective: Objective | None = None,
     ) -> None:
+        self.error_model: StratifiedError | None = None
         self.source = None if samples is None else as_distribution(distribution)
         """What the draws come from."""
         if samples is None and seed is not None:
@@ -54,9 +70,20 @@ class Blocks:
             self._entropy = fresh_entropy(rng, b"blocks")
             if rng is seed:  # the caller's generator goes on, and must not repeat these draws
                 self._first = np.random.default_rng(self._entropy)
+            if objective:
+                self._stratify(problem, objective)
         work = recourse_size(problem) * (1 if problem.second.is_linear else 64)
         most = min(_WORK // work, _MAX_VALUES // max(problem.uncertain.size, 1), _MAX_ROWS)
         self._size = max(most, _MIN_ROWS)
+
+    def _stratify(self, problem: Problem, objective: Objective) -> None:
+        assert self.source is not None
+        rng = np.random.default_rng([*self._entropy, 1])  # no block starts there
+        rare = rare_outcomes(problem, self.source, objective, self.count, rng)
+        self.error_model = rare.error_model(self.count)
+        if self.error_model:
+            self.weights = self.error_model.strata.weights
+            self.count = len(self.weights)
 
     def _list(self, whole: Distribution) -> None:
         """Of a product of tables, only the weights are listed at once."""
@@ -89,13 +116,12 @@ class Blocks:
             if self.source is None:
                 yield self._listed(rows)
             else:
-                yield Draw(
-                    rows, np.random.default_rng([*self._entropy, start]) if start else deepcopy(self._first)
-                )
+                rng = np.random.default_rng([*self._entropy, start]) if start else deepcopy(self._first)
+                yield Draw(rows, rng, self.error_model.strata if self.error_model else None)
 
     def listed(self) -> Scenarios:
         """All of them at once."""
         if self.source is None:
             return self._whole.enumerate()
         parts = [block.of(self.source).values for block in self if isinstance(block, Draw)]
-        return self.source.as_sample(np.concatenate(parts))
+        return self.source.as_sample(np.concatenate(parts), self.weights if self.error_model else None)

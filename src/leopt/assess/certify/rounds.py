@@ -19,19 +19,17 @@ from leopt.assess.certify.runs import Run, Runner, Task
 from leopt.assess.certify.schedule import (
     BATCHES,
     FUTILITY_BATCHES,
-    HEAVY_SAMPLE,
     INFEASIBLE,
     MAX_GROWTH,
-    NO_MEAN,
     TOO_FINE,
     USUAL_TOLERANCE,
     Schedule,
 )
-from leopt.assess.certify.tail_weight import has_heavy_tail
 from leopt.assess.gap_bound.result import GapBound
 from leopt.core import Progress, Reporter, Scenarios, Solution, Stopped, UnboundedError
 from leopt.solvers import arguments
 from leopt.solvers.auto import Auto
+from leopt.solvers.heavy_tails import NO_MEAN, NO_VARIANCE, has_heavy_tail
 from leopt.solvers.method import Method
 from leopt.solvers.solve import certainty_note
 
@@ -120,7 +118,7 @@ class Certification:
                 continue
             if self._heavy_rounds:  # so does a rare outcome look, until a larger sample has many of it
                 if self._heavy_rounds > 1 or size == schedule.most_size:
-                    return self._without_bound(HEAVY_SAMPLE)
+                    return self._without_bound(NO_VARIANCE)
                 size = min(MAX_GROWTH * size, schedule.most_size)
                 continue
             verdict = self._judge(self._candidate, bound, size)
@@ -179,6 +177,7 @@ class Certification:
     def _bound(self, runs: Sequence[Run], size: int, number: int) -> GapBound:
         mean, least, most, infeasible = np.array([run.score[:4] for run in runs if run.score]).T
         count = int(infeasible.sum())
+        rare = self._runner.rare
         one_draw = 0.0 if count else float(most.max() - least.min()) / (size * len(runs))
         return GapBound(
             batch_values=mean,
@@ -187,7 +186,8 @@ class Certification:
             maximize=self._runner.problem.maximize,
             confidence=self._schedule.confidence_of(number, len(runs)),
             infeasible=count,
-            one_draw=max(one_draw, self._runner.rare.beyond_reach),
+            one_draw=max(one_draw, rare.beyond_reach),
+            stratified=bool(rare.events) and self._runner.distribution.has_uniform_map,
         )
 
     def _judge(self, candidate: Candidate, bound: GapBound, size: int) -> _Verdict | None:
@@ -318,7 +318,9 @@ class Certification:
         rarest = f"rarer than about 1 in {draws // 3:,} may have gone unseen."  # the rule of three
         if not self._runner.distribution.has_uniform_map:
             return f"Outcomes of the sampling function that are {rarest}"
-        listed = "The distribution's rare outcomes were given their weight. " if self._runner.rare.events else ""
+        listed = (
+            "The distribution's rare outcomes were given their weight. " if self._runner.rare.events else ""
+        )
         return f"{listed}Coincidences of several entries that are {rarest}"
 
     def _certificate(self, verdict: _Verdict) -> Certificate:

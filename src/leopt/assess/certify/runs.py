@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
 
-from leopt.assess.certify.tail_weight import extremes
 from leopt.core import (
     Decision,
     Distribution,
@@ -31,6 +30,7 @@ from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.solvers.cuts.model import CutModel
 from leopt.solvers.evaluate import evaluate_each, objective_of
+from leopt.solvers.heavy_tails import extremes
 from leopt.solvers.instance import WarmStart
 from leopt.solvers.method import Method
 from leopt.solvers.rare_outcomes import Rare, affordable_rows, rare_outcomes
@@ -152,7 +152,7 @@ class Sampled:
             values = sign * self.risk.in_units(sign).terms(self.costs(result), task.threshold)
         mean = float(batch.weights @ values)
         if strata and not result.infeasible:
-            values = strata.within(values) * strata.weights * task.size
+            values = strata.weighed_deviations(values)
         return Score(
             mean=mean,
             least=float(values.min()),
@@ -216,8 +216,10 @@ class Runner:
             return
         objective = objective_of(self.problem, decision.vector, deadline=self._workers.context.deadline)
         rng = np.random.default_rng([*self._sampled.entropy, self._used])
-        found = rare_outcomes(self.problem, self.distribution, objective, size, rng, draws=draws, optimizing=True)
-        self.rare = found._replace(events=tuple(sorted({*self.rare.events, *found.events})))
+        found = rare_outcomes(
+            self.problem, self.distribution, objective, size, rng, draws=draws, optimizing=True
+        )
+        self.rare = found.joined(Rare(self.rare.events))
 
     def evaluate(self, decision: Decision, batch: Scenarios) -> Evaluation:
         return self._sampled.evaluate(decision, batch, self._workers.context)

@@ -52,11 +52,6 @@ INFEASIBLE = (
     "The decision is infeasible for some outcomes, and a sample cannot find the worst one. "
     "Give the model a costly way out, such as a shortfall variable."
 )
-NO_MEAN = "The distribution's tail is so heavy that the objective has no mean. Cap the loss, or truncate the tail."
-HEAVY_SAMPLE = (
-    "The objective's tail is too heavy for samples to bound its mean: it seems to have no variance. Give a "
-    "SciPy or leopt distribution, whose tails can be stratified, in place of a sampling function, or cap the loss."
-)
 _OUT_OF_REACH = 0.1  # of the tolerance. Every margin is at least five times what the tails leave unknown.
 
 
@@ -120,7 +115,8 @@ class Schedule:
 
     def has_evidence(self, bound: GapBound) -> bool:
         """Draws that all cost the same, in batches that all agree, show nothing of those that were missed."""
-        return bound.exact or bound.one_draw > _ROUNDING * abs(bound.objective) or not bound.zero_variance
+        costs_differ = bound.one_draw > _ROUNDING * abs(bound.objective)
+        return bound.exact or bound.stratified or costs_differ or not bound.zero_variance
 
     def is_met(self, bound: GapBound) -> bool:
         is_within = bound.gap <= self.target.relative or bound.absolute <= self.target.absolute
@@ -137,9 +133,7 @@ class Schedule:
         """Gaps tend to fall as one over the batch size."""
         reached = bound.absolute if len(bound.batch_values) == BATCHES else _FULL_BOUND * bound.estimate
         factor = reached / self._allowed(bound) if self.has_evidence(bound) else math.inf
-        return min(
-            size * 2 ** math.ceil(math.log2(np.clip(factor, _MIN_GROWTH, MAX_GROWTH))), self.most_size
-        )
+        return min(size * 2 ** math.ceil(math.log2(np.clip(factor, _MIN_GROWTH, MAX_GROWTH))), self.most_size)
 
     def has_settled(self, bounds: Sequence[GapBound]) -> bool:
         """Whether one decision's gap would stay above the tolerance, if it went on falling as it has."""
@@ -157,8 +151,8 @@ class Schedule:
         last = bounds[-1]
         if beyond_reach > _OUT_OF_REACH * self._allowed(last):
             return (
-                f"The distribution's tail is too heavy for this tolerance: outcomes rarer than 1 in 10^{DEPTH} "
-                f"still add about {beyond_reach:.2g} to the objective."
+                f"The distribution's tail is too heavy for this tolerance: outcomes rarer than 1 in "
+                f"10^{DEPTH} still add about {beyond_reach:.2g} to the objective."
             )
         unproved = abs(last.batch_objectives - last.batch_bounds).mean()
         if len(bounds) >= 2 and self._allowed(last) < min(unproved, _FINEST * abs(last.objective)):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from leopt.assess.gap_bound.result import GapBound
 from leopt.core import (
     Decision,
+    Floats,
     InputError,
     Problem,
     Progress,
@@ -28,9 +30,11 @@ from leopt.core.distributions.sampling import Stream, checked_sampling
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
-from leopt.solvers.evaluate import evaluate_each
+from leopt.solvers.evaluate import evaluate_each, objective_of
+from leopt.solvers.heavy_tails import SURE, extremes, has_heavy_tail
 from leopt.solvers.instance import WarmStart
 from leopt.solvers.method import Method
+from leopt.solvers.rare_outcomes import Rare, rare_outcomes
 from leopt.solvers.solve import Solver
 
 
@@ -102,6 +106,7 @@ def gap_bounds(
     confidence = checked_confidence(confidence)
     fixed = _parsed(problem, decisions)
     drawn = Batches(distribution, batches, batch_size, sampling, seed)
+    drawn.stratify(problem, fixed)
     job = partial(_scored, problem, fixed, drawn, Solver(method, tolerance, None, n_jobs, len(drawn)))
     found = []
     try:
@@ -114,7 +119,7 @@ def gap_bounds(
         if not drawn.exact:
             error.advise(f"This was on a batch of {batch_size:,}; a larger one may be bounded.")
         raise
-    objectives, bounds, values, infeasible = map(np.array, zip(*found, strict=True))
+    objectives, bounds, values, infeasible, ends = map(np.array, zip(*found, strict=True))
     return [
         GapBound(
             batch_values=own,
@@ -126,8 +131,10 @@ def gap_bounds(
             infeasible=int(count),
             known=arguments.plain_known(problem),
             model_notes=problem.notes,
+            one_draw=drawn.beyond_reach(ends[:, place]),
+            stratified=drawn.is_stratified,
         )
-        for own, count in zip(values.T, infeasible.sum(axis=0), strict=True)
+        for place, (own, count) in enumerate(zip(values.T, infeasible.sum(axis=0), strict=True))
     ]
 
 
@@ -144,6 +151,38 @@ class Batches:
         )
         # Sampling can miss a rare scenario, so a distribution that fits in one batch is listed.
         self.exact: bool = sampling == "auto" and self._distribution.size <= size
+        self._rare = Rare()
+
+    def stratify(self, problem: Problem, decisions: Sequence[Decision]) -> None:
+        """By the rare outcomes that matter to any of these."""
+        rng = np.random.default_rng([*self._entropy, self._count])
+        draws = self._count * self._size
+        for decision in () if self.exact else decisions:
+            objective = objective_of(problem, decision.vector)
+            found = rare_outcomes(
+                problem, self._distribution, objective, self._size, rng, draws=draws, optimizing=True
+            )
+            self._rare = self._rare.joined(found)
+
+    @property
+    def is_stratified(self) -> bool:
+        return bool(self._rare.events) and self._distribution.has_uniform_map
+
+    def beyond_reach(self, ends: Floats) -> float:
+        """What the tails may add unseen, given the `extremes` of a decision's values on each batch."""
+        draws = self._count * self._size
+        is_untried = not self.exact and not self._distribution.has_uniform_map
+        return (
+            math.inf
+            if is_untried and draws >= SURE and has_heavy_tail(list(ends), draws)
+            else self._rare.beyond_reach
+        )
+
+    def ends(self, values: Floats) -> Floats:
+        """The extremes of one batch's values, leaving out what the strata account for."""
+        strata = self._rare.strata(self._size)
+        is_finite = np.isfinite(values).all()
+        return extremes(strata.weighed_deviations(values) if strata and is_finite else values)
 
     def __len__(self) -> int:
         return 1 if self.exact else self._count
@@ -152,7 +191,7 @@ class Batches:
         rng = np.random.default_rng([*self._entropy, range(len(self))[number]])
         if self.exact:
             return self._distribution.enumerate()
-        return Stream(self._distribution, self._sampling, rng).take(self._size)
+        return Stream(self._distribution, self._sampling, rng).take(self._size, self._rare.strata(self._size))
 
 
 def _scored(
@@ -162,8 +201,8 @@ def _scored(
     solver: Solver,
     number: int,
     context: RunContext,
-) -> Iterator[tuple[float, float, list[float], list[int]]]:
-    """One batch's optimum and bound, and each decision's value and count of infeasible draws on it."""
+) -> Iterator[tuple[float, float, list[float], list[int], list[Floats]]]:
+    """One batch's optimum and bound, and each decision's value, infeasible draws and extremes on it."""
     batch = drawn[number]
     warm_start = WarmStart()
     options: Any = {"table": batch, "n_jobs": context.n_jobs, "progress": context.progress}
@@ -179,7 +218,7 @@ def _scored(
         raise Stopped
     values = [one.objective for one in scores]
     infeasible = [one.infeasible for one in scores]
-    yield solution.objective, solution.bound, values, infeasible
+    yield solution.objective, solution.bound, values, infeasible, [drawn.ends(one.values) for one in scores]
 
 
 def _parsed(problem: Problem, decisions: Any) -> list[Decision]:

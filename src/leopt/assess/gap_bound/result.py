@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leopt.core import Estimate, Exportable, Floats
+from leopt.solvers.heavy_tails import NO_MEAN, NO_VARIANCE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +41,10 @@ class GapBound(Exportable):
     known: Mapping[str, Any] = field(default_factory=dict)
     model_notes: tuple[str, ...] = ()
     one_draw: float = 0.0
-    """How far one extreme draw could move a mean. No margin is less than a few of these."""
+    """How far one extreme draw could move a mean. No margin is less than a few of these. If it is infinite,
+    the tails are too heavy for any bound."""
+    stratified: bool = False
+    """Whether the distribution's rare outcomes had their weight in every batch."""
 
     @property
     def objective(self) -> float:
@@ -91,9 +95,11 @@ class GapBound(Exportable):
             notes.append(
                 f"The decision is infeasible in {self.infeasible:,} of the scenarios: no bound holds."
             )
+        elif self.one_draw == math.inf:
+            notes.append(NO_MEAN if self.stratified else NO_VARIANCE)
         elif math.isfinite(self.absolute) and self.gap == math.inf:
             notes.append("The optimum may be zero, so there is no relative gap. Use the absolute one.")
-        if self.zero_variance:
+        if self.zero_variance and not self.stratified:
             notes.append(
                 "Every batch had the same gap, so the bound has no margin for scenarios that were not "
                 "drawn. Do not rely on it alone: use larger batches."

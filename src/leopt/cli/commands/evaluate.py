@@ -34,7 +34,7 @@ def evaluate(
     from leopt.cli.inputs.scenarios import load_instance
     from leopt.cli.saving import write_out
     from leopt.formats.risk import parse_risk
-    from leopt.solvers.scenario_blocks import Blocks
+    from leopt.solvers.evaluate import blocks_for
 
     measure = parse_risk(risk)
     model, distribution, values, notes = load_instance(job, model_file, maximize, scenarios, tables, known)
@@ -48,7 +48,11 @@ def evaluate(
     details = Details(row=second_stage)
     listed = distribution
     if second_stage is not None:  # only this needs all the scenarios at hand
-        listed = Blocks(model.problem, distribution, samples=samples, seed=sample_seed).listed()
+        problem = model.problem.given(values)
+        blocks = blocks_for(
+            problem, chosen.vector, distribution, samples, sample_seed, measure, infeasible_cost
+        )
+        listed = blocks.listed()
     details.check(listed)
 
     job.begin("Evaluating")

@@ -90,6 +90,11 @@ class Distribution(ABC):
         return [None] * self.draws
 
     @property
+    def is_opaque(self) -> bool:
+        """Whether every entry is known only by its draws."""
+        return not self.has_uniform_map
+
+    @property
     def used_draws(self) -> list[bool]:
         """For each uniform number, whether `steered` heeds it."""
         return [self.has_uniform_map] * self.draws

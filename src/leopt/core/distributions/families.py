@@ -149,6 +149,10 @@ class Independent(Distribution):
         return [table for part in self.parts for table in part.tables]
 
     @property
+    def is_opaque(self) -> bool:
+        return all(part.is_opaque for part in self.parts)
+
+    @property
     def used_draws(self) -> list[bool]:
         return [is_used for part in self.parts for is_used in part.used_draws]
 

@@ -55,6 +55,8 @@ def affordable_strata(size: int) -> int:
 
 def rare_rows(distribution: Distribution, size: int) -> Events:
     """The rows of the distribution's tables that a sample of `size` would miss, or see too seldom."""
+    if distribution.is_opaque:
+        return ()
     tables = {draw: table for draw, table in enumerate(distribution.tables) if table is not None}
     rarity = min(_ENOUGH / size, _MAX_RARE)
     # Outcomes that are common alone can be rare together, such as the failure of every spare.
@@ -82,6 +84,8 @@ def _is_rare(table: Scenarios, rarity: float) -> np.ndarray:
 
 def tails(distribution: Distribution, size: int) -> list[Events]:
     """Both ends of each uniform number that picks from no table. Each event is a tenth of the one before."""
+    if distribution.is_opaque:
+        return []
     first = 1 if size < 100 * _ENOUGH else 2
     edges = [*(10.0**-power for power in range(first, DEPTH + 1)), 0.0]
     found = []
@@ -168,6 +172,10 @@ class Strata:
     def within(self, values: Floats) -> Floats:
         """Each scenario's value less the mean of its stratum. Only this is left to chance."""
         return np.asarray(values - (np.bincount(self.labels, values) / self.counts)[self.labels])
+
+    def weighed_deviations(self, values: Floats) -> Floats:
+        """Those, scaled by the scenarios' weights, of which the greatest counts as 1."""
+        return np.asarray(self.within(values) * self.weights / self.weights.max())
 
     def interleaved(self) -> Integers:
         """An order of the scenarios in which each stratum's are evenly spaced."""

@@ -134,7 +134,9 @@ class Replication:
     def _costs(self, outcomes: Floats) -> Floats:
         """The incumbent's."""
         count = len(outcomes)
-        rows = replace(self._pilot, outcomes=outcomes, weights=np.full(count, 1 / count), rows=np.arange(count))
+        rows = replace(
+            self._pilot, outcomes=outcomes, weights=np.full(count, 1 / count), rows=np.arange(count)
+        )
         return scenario_costs(rows, self._x[None], Settings(deadline=self._settings.deadline))
 
     def _draw(self) -> Floats:

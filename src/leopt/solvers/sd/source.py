@@ -95,7 +95,9 @@ class Source:
                 count = next(end for end in self._ends if end >= count)
                 weights = self.weights(count)
             outcomes = self.first(count)
-            return replace(self.pilot, outcomes=outcomes, weights=weights / weights.sum(), rows=np.arange(count))
+            return replace(
+                self.pilot, outcomes=outcomes, weights=weights / weights.sum(), rows=np.arange(count)
+            )
         table = self._distribution.enumerate()
         rows = np.flatnonzero(table.weights)
         outcomes = self._problem.outcomes(table)[rows]
