@@ -114,7 +114,10 @@ def test_a_risk_value_is_compared_with_the_simulated_one(sign):
 
 
 def test_rare_draws_are_pointed_out():
-    assert "extreme" in verify(PROBLEM, 99.5, DEMAND, 1000, predicted=99.5).notes[0]
+    draws = leopt.as_distribution(DEMAND).sample
+    assert "extreme" in verify(PROBLEM, 99.5, lambda n, rng: draws(n, rng), 1000, predicted=99.5).notes[0]
+    (note,) = verify(PROBLEM, 99.5, DEMAND, 1000, predicted=99.5).notes
+    assert "drawn on purpose" in note
     assert "same value" in verify(PROBLEM, 100, DEMAND, 100, predicted=100).notes[0]
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from leopt.assess.text import aligned, digits
 from leopt.core import Decision, Exportable, Risk, counted
+from leopt.core.chance import Violations
 from leopt.core.errors import spelled
 
 if TYPE_CHECKING:
@@ -62,6 +63,8 @@ class Certificate(Exportable):
     seconds: float
     rounds: tuple[Round, ...]
     risk: Risk | None = None
+    violations: Violations = field(default_factory=Violations)
+    """How often the decision breaks each chance constraint. With a bound, all are met at its `confidence`."""
     known: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     compromise: Compromise | None = field(default=None, repr=False)
@@ -79,7 +82,8 @@ class Certificate(Exportable):
         amount = f"{100 * self.gap:.3g}%"
         if self.gap == math.inf or (self.absolute_tolerance and self.gap > self.tolerance):
             amount = f"{self.absolute_gap:.4g} (absolute, in the objective's units)"
-        bound = f"the decision is within {amount} of optimal for this distribution, {sure}"
+        meets = "meets its chance constraints and " if self.violations else ""
+        bound = f"the decision {meets}is within {amount} of optimal for this distribution, {sure}"
         if self.certified:
             return f"Certified: {bound}."
         return f"Not certified: {bound if self.absolute_gap < math.inf else 'there is no bound on the gap'}."
@@ -115,6 +119,7 @@ class Certificate(Exportable):
             ]
         if self.risk:
             rows.append(("Risk", str(self.risk)))
+        rows += self.violations.rows()
         rows.append(("Scenarios", f"{self.samples:,}"))
         rows.append(("Method", f"{self.method}, {counted(len(self.rounds), 'round')}, {self.seconds:.2f} s"))
         return rows

@@ -17,7 +17,6 @@ from leopt.assess.certify.runs import Runner, Sampled
 from leopt.assess.certify.schedule import Schedule, Target
 from leopt.core import Decision, ModelError, Problem, Reporter, Risk, Scenarios, Seed, as_distribution
 from leopt.core.arguments import checked_confidence, number
-from leopt.core.chance import SAMPLES_BOUND_NOTHING
 from leopt.core.distributions.base import fresh_entropy
 from leopt.core.distributions.sampling import checked_sampling
 from leopt.core.errors import Hint, Option
@@ -53,7 +52,7 @@ def certify(
     """Find a decision that is within `tolerance` of optimal, with that `confidence`, or bound `decision`.
 
     Args:
-        problem: A two-stage model.
+        problem: A two-stage model. The decision meets its chance constraints with the same confidence.
         distribution: Any kind. The certificate is about this distribution.
         tolerance: The gap to reach, as a share of the optimum. By default 1%.
         confidence: That the whole certificate holds.
@@ -76,6 +75,7 @@ def certify(
         The decision, an interval for the optimum, a bound on the gap, and whether that meets the tolerance.
     """
     problem = arguments.bound_problem(problem, known)
+    problem = _with_sure_groups_hard(problem)
     distribution = as_distribution(distribution)
     target = Target.of(tolerance, absolute_tolerance)
     confidence = checked_confidence(confidence)
@@ -87,6 +87,10 @@ def certify(
     checked_sampling(distribution, sampling)
     if chosen.draws_samples:  # a small distribution would be solved whole, without ever asking it
         check_support(chosen, Source.of(chosen, problem, distribution, sampling, 0).pilot.under(risk))
+    if active and active.is_ambiguity and any(group.approximation for group in problem.chance):
+        problem.refuse_chance(
+            "certify", "the optimum under a CVaR approximation is no bound on the true one."
+        )
     if certainty_note(problem):  # one scenario stands for all
         distribution = Scenarios(problem.outcomes(distribution.sample(1, 0)), exact=True)
         sampling = "auto"
@@ -103,12 +107,6 @@ def certify(
             f"{type(active).__name__} is defined around a list of scenarios, so samples bound nothing.",
             hint=Hint("Give certify that list, with ", Option("sampling", "auto"), "."),
         )
-    if not schedule.can_list(schedule.first_size):
-        problem.refuse_chance("certify", f"it would have to sample, and {SAMPLES_BOUND_NOTHING}")
-    if any(group.approximation for group in problem.chance):
-        problem.refuse_chance(
-            "certify", "the optimum under a CVaR approximation is no bound on the true one."
-        )
     saved = None
     n_jobs = thread_count(n_jobs)
     if checkpoint is not None:
@@ -124,3 +122,11 @@ def certify(
     with Workers(n_jobs, client, time.monotonic() + seconds, saved) as workers:
         certificate = Certification(Runner(sampled, workers), schedule, chosen, given, progress).run()
     return replace(certificate, risk=risk)
+
+
+def _with_sure_groups_hard(problem: Problem) -> Problem:
+    """No count of violations can confirm a probability of 1, so such a group is checked as hard rows are."""
+    if all(group.allowed for group in problem.chance):
+        return problem
+    groups = tuple(group for group in problem.chance if group.allowed)
+    return replace(problem, chance=groups).with_snapshot(problem.snapshot)

@@ -54,7 +54,7 @@ class CertifyCheckpoint(Checkpoint):
         """The task's own scenarios, since drawing them is little work beside solving for them."""
         with one_blas_thread():
             match task:
-                case (Task() as solve, number):
+                case (Task() as solve, number, *_):
                     drawn = self.sampled.drawn(solve, number, results[0].solution)
                 case (_, size, number):  # a check of feasibility
                     drawn = self.sampled.batch(number, size).values
@@ -85,7 +85,7 @@ def _as_stored(numbered: tuple[Any, ...]) -> tuple[Any, ...]:
     elif is_dataclass(task.method) and "least_observations" in [field.name for field in fields(method)]:
         least = min(max(task.size, method.least_observations), method.most_observations)
         task = replace(task, method=replace(method, least_observations=least), size=0)
-    return task, *rest, *task.rare.events
+    return task, *rest, *task.rare.events, *task.levels  # format 1 has neither
 
 
 def _behaviour(distribution: Distribution) -> Any:

@@ -193,7 +193,7 @@ def replicate(
         problem=problem, distribution=distribution, sampling=sampling, risk=None, entropy=fresh_entropy(seed)
     )
     runner = Runner(sampled, workers)
-    runner.find_rare_outcomes(None, size, count * size)
+    runner.list_rare_rows(size)
     task = Task(method=chosen, size=0 if chosen.draws_samples else size, tolerance=_TOLERANCE)
 
     def report(done: int, total: int) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -77,6 +78,19 @@ class Task:
     """The risk measure's dual variables, fixed so that the decision's score is a plain mean."""
     rare: Rare = field(default=Rare(), compare=False)
     """What the batch is stratified by."""
+    levels: tuple[tuple[float, bool], ...] = field(default=(), compare=False)
+    """For each chance constraint: how often it may fail in this solve, and whether to approximate it."""
+    sampling: str | None = field(default=None, compare=False)
+    """In place of the usual one."""
+
+    def posed(self, problem: Problem) -> Problem:
+        if not self.levels:
+            return problem
+        groups = tuple(
+            replace(group, probability=1 - level, approximation="cvar" if is_cvar else None)
+            for group, (level, is_cvar) in zip(problem.chance, self.levels, strict=True)
+        )
+        return replace(problem, chance=groups).with_snapshot(problem.snapshot)
 
 
 @dataclass(frozen=True)
@@ -92,8 +106,10 @@ class Sampled:
     def _seed(self, number: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.entropy, spawn_key=(number,))
 
-    def batch(self, number: int, size: int, strata: Strata | None = None) -> Scenarios:
-        return Stream(self.distribution, self.sampling, self._seed(number)).take(size, strata)
+    def batch(
+        self, number: int, size: int, strata: Strata | None = None, sampling: str | None = None
+    ) -> Scenarios:
+        return Stream(self.distribution, sampling or self.sampling, self._seed(number)).take(size, strata)
 
     def drawn(self, task: Task, number: int, solution: Solution) -> Floats:
         """The scenarios behind a run's solution, drawn once more."""
@@ -138,7 +154,9 @@ class Sampled:
             sampling=self.sampling,
             least_observations=task.size,
         )
-        return solver.solve_with_cuts(self.problem, distribution, context.progress, warm_start, seed)
+        return solver.solve_with_cuts(
+            task.posed(self.problem), distribution, context.progress, warm_start, seed
+        )
 
     def _score(
         self, task: Task, batch: Scenarios, strata: Strata | None, context: RunContext, warm_start: WarmStart
@@ -169,7 +187,7 @@ class Sampled:
             solution, cut_model = self.solve(task, self.distribution, context, self._seed(number), warm_start)
         else:
             strata = task.rare.strata(task.size)
-            batch = self.batch(number, task.size, strata)
+            batch = self.batch(number, task.size, strata, task.sampling)
             score = self._score(task, batch, strata, context, warm_start)
             solution, cut_model = self.solve(task, batch, context, warm_start=warm_start)
         yield Run(solution=solution, cut_model=cut_model, score=score)
@@ -204,16 +222,24 @@ class Runner:
         self.furthest: Solution | None = None
         """Of the runs that found a decision, finished or not, the one that saw most scenarios."""
 
-    def batch(self, size: int) -> Scenarios:
+    def reserve(self) -> int:
+        """The number of a fresh sample."""
         self._used += 1
-        self.drawn += size
-        return self._sampled.batch(self._used - 1, size, self.rare.strata(size))
+        return self._used - 1
 
-    def find_rare_outcomes(self, decision: Decision | None, size: int, draws: int) -> None:
-        """Those of the distribution's tables, and those that matter to `decision` among so many `draws`."""
-        if decision is None:
-            self.rare = Rare(affordable_rows(self.distribution, size))
-            return
+    def batch_of(self, number: int, size: int, sampling: str | None = None) -> Scenarios:
+        return self._sampled.batch(number, size, self.rare.strata(size), sampling)
+
+    def batch(self, size: int, sampling: str | None = None) -> Scenarios:
+        self.drawn += size
+        return self.batch_of(self.reserve(), size, sampling)
+
+    def list_rare_rows(self, size: int) -> None:
+        """Those of the distribution's tables, which takes no decision."""
+        self.rare = Rare(affordable_rows(self.distribution, size))
+
+    def find_rare_outcomes(self, decision: Decision, size: int, draws: int) -> None:
+        """Add those that matter to `decision` among so many `draws`, in batches of at least `size`."""
         objective = objective_of(self.problem, decision.vector, deadline=self._workers.context.deadline)
         rng = np.random.default_rng([*self._sampled.entropy, self._used])
         found = rare_outcomes(
@@ -221,8 +247,15 @@ class Runner:
         )
         self.rare = found.joined(Rare(self.rare.events))
 
-    def evaluate(self, decision: Decision, batch: Scenarios) -> Evaluation:
-        return self._sampled.evaluate(decision, batch, self._workers.context)
+    def evaluate(self, decision: Decision, batch: Scenarios, *, however_late: bool = False) -> Evaluation:
+        context = self._workers.context
+        return self._sampled.evaluate(
+            decision, batch, replace(context, deadline=math.inf) if however_late else context
+        )
+
+    def check_time(self) -> None:
+        if self._workers.context.is_late:
+            raise TimeoutError
 
     def solve(self, task: Task, table: Scenarios) -> Solution:
         return self._sampled.solve(task, table, self._workers.context)[0]
@@ -239,14 +272,25 @@ class Runner:
         """`report` hears how many are done, and of how many. Closing the result cancels the rest."""
         with closing(self._each(self._sampled.run, (replace(task, rare=self.rare),), count)) as runs:
             for done, run in enumerate(runs, 1):
-                solution = run.solution
-                self.drawn += solution.scenarios
-                most = self.furthest.scenarios if self.furthest else 0
-                if solution.decision is not None and solution.scenarios > most:
-                    self.furthest = solution
-                _raise_if_stopped(solution, self._workers.context)
+                self._take(run.solution)
                 report(done, count)
                 yield run
+
+    def run(self, task: Task, number: int) -> Solution:
+        """On the sample of that number, which may serve several times. If time runs out, what it then had."""
+        numbered = replace(task, rare=self.rare), number
+        with closing(self._workers.map(self._sampled.run, [numbered], 1)) as runs:
+            solution: Solution = next(runs).solution
+        with suppress(TimeoutError):
+            self._take(solution)
+        return solution
+
+    def _take(self, solution: Solution) -> None:
+        self.drawn += solution.scenarios
+        most = self.furthest.scenarios if self.furthest else 0
+        if solution.decision is not None and solution.scenarios > most:
+            self.furthest = solution
+        _raise_if_stopped(solution, self._workers.context)
 
     def is_feasible(
         self, decision: Decision, size: int, count: int, report: Callable[[int, int], None]

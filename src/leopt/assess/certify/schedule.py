@@ -48,6 +48,8 @@ _FINEST = 1e-9
 _COARSEST = 1e-3
 _ROUNDING = 1e-15  # of the objective
 TOO_FINE = "The tolerance is finer than the solver can prove, beside the size of the objective."
+OPTIMUM_OF_ZERO = "The optimum may be zero, so there is no relative gap. Give absolute_tolerance."
+SETTLED = "Larger batches no longer lower the bound enough to meet the tolerance."
 INFEASIBLE = (
     "The decision is infeasible for some outcomes, and a sample cannot find the worst one. "
     "Give the model a costly way out, such as a shortfall variable."
@@ -71,7 +73,7 @@ class Target(NamedTuple):
         return target
 
 
-def _power_of_two(size: float) -> int:
+def power_of_two(size: float) -> int:
     return int(2 ** round(math.log2(size)))
 
 
@@ -86,11 +88,11 @@ class Schedule:
         affordable = _FIRST_WORK / recourse_size(problem)
         is_linear = problem.first.is_linear and problem.second.is_linear
         if is_linear:
-            self.first_size = _power_of_two(np.clip(affordable, *_FIRST_SIZES))
+            self.first_size = power_of_two(np.clip(affordable, *_FIRST_SIZES))
         else:
-            self.first_size = _power_of_two(np.clip(affordable / _NONLINEAR_WORK, *_NONLINEAR_FIRST_SIZES))
+            self.first_size = power_of_two(np.clip(affordable / _NONLINEAR_WORK, *_NONLINEAR_FIRST_SIZES))
         self.most_size = max(
-            _power_of_two(min(_MAX_VALUES / (1 + problem.uncertain.size), _MAX_SIZE)), self.first_size
+            power_of_two(min(_MAX_VALUES / (1 + problem.uncertain.size), _MAX_SIZE)), self.first_size
         )
         self.decisive_size = min(max(MAX_GROWTH * self.first_size, _FIRST_SIZES[1]), self.most_size)
         """An unbounded batch of this size counts as an unbounded model."""
@@ -99,19 +101,22 @@ class Schedule:
     def can_list(self, size: int) -> bool:
         return self._scenarios <= min(_LISTED * size, 2 * self.most_size)
 
+    def error_of(self, number: int) -> float:
+        """The chance with which this round may err. Those of all rounds sum to that allowed."""
+        return (1 - self.confidence) * _FIRST_SHARE * (1 - _FIRST_SHARE) ** (number - 1)
+
     def confidence_of(self, number: int, batches: int) -> float:
-        """Of an interim analysis's gap, and again of its interval. All their errors sum to that allowed."""
-        share = _FIRST_SHARE * (1 - _FIRST_SHARE) ** (number - 1)
-        share *= _FUTILITY_SHARE if batches < BATCHES else 1 - _FUTILITY_SHARE
-        return 1 - (1 - self.confidence) * share / 2
+        """Of an interim analysis's gap, and again of its interval."""
+        share = _FUTILITY_SHARE if batches < BATCHES else 1 - _FUTILITY_SHARE
+        return 1 - self.error_of(number) * share / 2
 
     def solver_tolerance(self, objective: float | None) -> float:
         """A batch's bound may fall short of its optimum by a small part of the tolerance."""
         relative = max(self.target.relative, self.target.absolute / abs(objective) if objective else 0.0)
         return float(np.clip(relative / _SOLVER_RATIO or USUAL_TOLERANCE, _FINEST, _COARSEST))
 
-    def _allowed(self, bound: GapBound) -> float:
-        return max(self.target.relative * abs(bound.objective), self.target.absolute, 1e-300)
+    def allowed_gap(self, objective: float) -> float:
+        return max(self.target.relative * abs(objective), self.target.absolute, 1e-300)
 
     def has_evidence(self, bound: GapBound) -> bool:
         """Draws that all cost the same, in batches that all agree, show nothing of those that were missed."""
@@ -123,16 +128,16 @@ class Schedule:
         return is_within and self.has_evidence(bound)
 
     def is_futile(self, bound: GapBound) -> bool:
-        return bound.infeasible > 0 or bound.estimate > _HOPELESS * self._allowed(bound)
+        return bound.infeasible > 0 or bound.estimate > _HOPELESS * self.allowed_gap(bound.objective)
 
     def is_close(self, bound: GapBound) -> bool:
         """Whether it is the margin that needs work, and not the candidate."""
-        return bound.estimate < _CLOSE * self._allowed(bound)
+        return bound.estimate < _CLOSE * self.allowed_gap(bound.objective)
 
     def next_size(self, bound: GapBound, size: int) -> int:
         """Gaps tend to fall as one over the batch size."""
         reached = bound.absolute if len(bound.batch_values) == BATCHES else _FULL_BOUND * bound.estimate
-        factor = reached / self._allowed(bound) if self.has_evidence(bound) else math.inf
+        factor = reached / self.allowed_gap(bound.objective) if self.has_evidence(bound) else math.inf
         return min(size * 2 ** math.ceil(math.log2(np.clip(factor, _MIN_GROWTH, MAX_GROWTH))), self.most_size)
 
     def has_settled(self, bounds: Sequence[GapBound]) -> bool:
@@ -140,22 +145,26 @@ class Schedule:
         if len(bounds) < 2:
             return False
         before, last = bounds[-2:]
-        return last.estimate - _FURTHER_FALL * abs(before.estimate - last.estimate) > self._allowed(last)
+        return last.estimate - _FURTHER_FALL * abs(before.estimate - last.estimate) > self.allowed_gap(
+            last.objective
+        )
 
     def reason_to_give_up(self, bounds: Sequence[GapBound], size: int, beyond_reach: float) -> str | None:
         """Why more rounds would be in vain."""
         if len(bounds) >= 2 and not any(map(self.has_evidence, bounds[-2:])):
             return "Every draw had the same objective, so nothing shows how costly a rare outcome might be."
         if len(bounds) >= 3 and not self.target.absolute and all(bound.gap == math.inf for bound in bounds):
-            return "The optimum may be zero, so there is no relative gap. Give absolute_tolerance."
+            return OPTIMUM_OF_ZERO
         last = bounds[-1]
-        if beyond_reach > _OUT_OF_REACH * self._allowed(last):
+        if beyond_reach > _OUT_OF_REACH * self.allowed_gap(last.objective):
             return (
                 f"The distribution's tail is too heavy for this tolerance: outcomes rarer than 1 in "
                 f"10^{DEPTH} still add about {beyond_reach:.2g} to the objective."
             )
         unproved = abs(last.batch_objectives - last.batch_bounds).mean()
-        if len(bounds) >= 2 and self._allowed(last) < min(unproved, _FINEST * abs(last.objective)):
+        if len(bounds) >= 2 and self.allowed_gap(last.objective) < min(
+            unproved, _FINEST * abs(last.objective)
+        ):
             return TOO_FINE
         if size >= self.most_size:
             return f"Batches have reached their limit of {size:,} scenarios."

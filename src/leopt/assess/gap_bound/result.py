@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 _ROUNDING = 1e-9  # relative to the values
 
 
+def relative_gap(absolute: float, lower: float, upper: float) -> float:
+    magnitude = max(lower, -upper)
+    return absolute / magnitude if magnitude > 0 else math.inf
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class GapBound(Exportable):
     """How much worse than optimal a decision can be, for the distribution that its batches came from.
@@ -64,8 +69,7 @@ class GapBound(Exportable):
     @property
     def gap(self) -> float:
         """`absolute` over the smallest magnitude from `lower` to `upper`. Infinite if they span zero."""
-        magnitude = max(self.lower, -self.upper)
-        return self.absolute / magnitude if magnitude > 0 else math.inf
+        return relative_gap(self.absolute, self.lower, self.upper)
 
     @property
     def lower(self) -> float:

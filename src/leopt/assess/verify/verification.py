@@ -174,7 +174,7 @@ class Verification(Exportable):
                 Option("infeasible_cost"),
                 " prices them.",
             )
-        elif not simulation.exact:
+        elif not simulation.exact and simulation.dependence is None:  # strata see to the extremes
             centred = simulation.appraisal.influence
             spread = math.sqrt(simulation.weights @ centred**2)
             if spread <= self._rounding:
