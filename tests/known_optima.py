@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from scipy import stats
+from scipy import integrate, stats
 
 import leopt
 
@@ -77,3 +77,22 @@ def rare_rush():
     demand = np.append(np.linspace(5, 15, 21), np.linspace(300, 700, 21))
     weights = np.repeat([0.999, 0.001], 21)
     return listed(newsvendor_problem(3000.0), leopt.Scenarios(demand, weights))
+
+
+def service_level(products, shortage=0.0, probability=0.95, maximize=False, demand=None, **options):
+    """Stock must cover all demands at once. A decision that does so too seldom is infinitely bad."""
+    each = demand or stats.norm(100, 20)
+    stock, need = cp.Variable(products, name="stock"), cp.Parameter(products, name="demand")
+    cost = cp.sum(stock) + (shortage * cp.sum(cp.pos(need - stock)) if shortage else 0)
+    model = cp.Problem(cp.Maximize(-cost) if maximize else cp.Minimize(cost))
+    group = leopt.Chance(stock >= need, probability, name="service", **options)
+
+    def value(decision):
+        chosen = decision["stock"]
+        short = sum(integrate.quad(each.sf, one, np.inf)[0] for one in chosen) if shortage else 0
+        is_met = each.cdf(chosen).prod() >= probability - 1e-12
+        return (-1 if maximize else 1) * (chosen.sum() + shortage * short if is_met else np.inf)
+
+    best = np.full(products, each.ppf(probability ** (1 / products)))
+    optimum = value({"stock": best}) if probability < 1 else np.inf
+    return Known(leopt.from_cvxpy(model, stock, need, chance=group), [each] * products, optimum, value)

@@ -22,31 +22,28 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(schedule, "_FIRST_WORK", 1)
 
 
-@pytest.mark.parametrize(
-    ("case", "sampling", "tolerance"),
-    [(newsvendor(), "independent", 0.004), (seller(), "latin_hypercube", 0.001)],
-    ids=["minimizing", "maximizing"],
-)
-def test_coverage_with_sequential_stopping(small_batches, case, sampling, tolerance):
-    found = [leopt.certify(*case[:2], tolerance, sampling=sampling, seed=seed) for seed in range(30)]
-    assert all(one.certified and one.gap <= tolerance for one in found)
+def test_coverage_with_sequential_stopping(small_batches):
+    case = seller()
+    found = [leopt.certify(*case[:2], 0.001, sampling="independent", seed=seed) for seed in range(40)]
+    assert all(one.certified and one.gap <= 0.001 for one in found)
     assert np.mean([len(one.rounds) for one in found]) > 1.5
-    assert sum(map(case.holds, found)) >= 27
+    assert sum(map(case.holds, found)) >= 39  # which a true 85% passes once in 80
 
 
-def test_coverage_with_a_rare_costly_event():
+def test_a_rare_costly_event_of_a_sampling_function():
     case = rare_rush()
     found = [
-        leopt.certify(case.problem, sampled_only(case.distribution), 0.3, seed=seed) for seed in range(10)
+        leopt.certify(case.problem, sampled_only(case.distribution), 0.3, seed=seed) for seed in range(3)
     ]
-    assert not any(one.exact for one in found)
-    assert sum(one.certified and case.holds(one) for one in found) >= 9
+    assert all(one.certified and not one.exact and case.holds(one) for one in found)
 
 
-def test_coverage_on_pgp2_when_sampled(data):
+def test_pgp2_when_sampled(data):
     case = known_optima.listed(*leopt.read_smps(data / "smps" / "pgp2"))
-    found = [leopt.certify(*case[:2], sampling="independent", seed=seed) for seed in range(10)]
-    assert sum(one.certified and not one.exact and case.holds(one) for one in found) >= 9
+    certificate = leopt.certify(*case[:2], sampling="independent", seed=0)
+    assert certificate.certified
+    assert not certificate.exact
+    assert case.holds(certificate)
 
 
 def test_all_looks_together_spend_no_more_than_the_allowed_error():

@@ -110,6 +110,10 @@ def test_intervals_hold_the_true_values():
     results = [value_of_information(NEWSVENDOR, stats.uniform(0, 100), 60, seed=seed) for seed in range(60)]
     for name, truth in TRUTH.items():
         assert sum(one.intervals[name][0] <= truth <= one.intervals[name][1] for one in results) >= 53
+    held = [
+        one.intervals[name][0] <= TRUTH[name] <= one.intervals[name][1] for one in results for name in TRUTH
+    ]
+    assert np.mean(held) >= 0.94
     assert np.mean([one.vss - one.held_out["vss"] for one in results]) > 0
 
 

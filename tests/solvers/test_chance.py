@@ -247,8 +247,6 @@ def test_what_cannot_honour_them_refuses(tmp_path):
         lambda: leopt.solve(tied, small, "lshaped"),
         lambda: leopt.solve(build(serving, 0.7, approximation="cvar"), small),
         lambda: leopt.frontier(tied, small, leopt.CVaR(0.5)),
-        lambda: leopt.certify(problem, normal),
-        lambda: leopt.certify(stocking(approximation="cvar"), table),
         lambda: leopt.gap_bound(problem, [130], normal),
         lambda: leopt.replicate(problem, normal),
         lambda: leopt.value_of_information(problem, table),

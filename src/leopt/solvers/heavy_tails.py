@@ -48,14 +48,14 @@ def has_heavy_tail(batches: Sequence[Floats], draws: int) -> bool:
 
 def _is_heavy(values: Floats) -> bool:
     """Of every few values' distances from the bulk, the greatest first. Medians ignore a single leap."""
-    ranks = _STEP * (np.arange(len(values) - 1) + 0.5) + 0.5
     distances = -np.diff(values)
-    differ = (distances > 1e-9 * values[1:]) & (values[1:] > 0)
-    if differ.sum() < max(_MIN_DISTANCES, len(distances) / 2):
+    # From the first tie on, distances show only how the values were rounded.
+    count = int(np.cumprod((distances > 1e-9 * values[1:]) & (values[1:] > 0)).sum())
+    if count < _MIN_DISTANCES:
         return False
-    ranks = ranks[differ]
-    distances = distances[differ]
-    by_hill = np.median(ranks / _STEP * np.log1p(distances / values[1:][differ]))
+    ranks = _STEP * (np.arange(count) + 0.5) + 0.5
+    distances = distances[:count]
+    by_hill = np.median(ranks / _STEP * np.log1p(distances / values[1 : count + 1]))
     one, other = np.triu_indices(len(ranks), 1)
     slope = np.median(np.log(distances[other] / distances[one]) / np.log(ranks[other] / ranks[one]))
     return bool(-1 - slope > _HEAVY and by_hill > _HEAVY_BY_HILL)

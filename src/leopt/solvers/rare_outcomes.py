@@ -52,7 +52,7 @@ class StratifiedError(NamedTuple):
     strata: Strata
     beyond_reach: float
 
-    def estimate(self, value: float, influence: Floats) -> Estimate:
+    def estimate(self, value: float, influence: Floats, like: Floats | None = None) -> Estimate:
         counts = self.strata.counts
         terms = self.strata.within(influence) / len(influence)
         variances = np.bincount(self.strata.labels, terms**2) * counts / (counts - 1)
