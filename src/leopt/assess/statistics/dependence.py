@@ -87,9 +87,12 @@ def _of_sum(value: float, terms: Floats, cluster: Integers, ordered: bool) -> Es
     if ordered:
         inflation, of_series = long_run_variance(standardized)
         freedom = min(freedom, of_series)
+    skew = np.mean(standardized**3) * math.sqrt(inflation / count)
+    # Large values that come in runs skew a mean more. Up to twice as much, by simulations of newsvendors.
+    skew *= 2 - 1 / max(inflation, 1)
     return Estimate(
         value=value,
         error=spread * math.sqrt(count * inflation),
         freedom=max(freedom, 1),
-        skew=float(np.clip(np.mean(standardized**3) * math.sqrt(inflation / count), -1, 1)),
+        skew=float(np.clip(skew, -1, 1)),
     )
