@@ -48,11 +48,19 @@ def held_out_twice(rng):
     return rng.normal(size=(4, 100))[:, unit], Evidence(Dependence(unit, np.arange(200) // 100))
 
 
+def with_unstable_fits(rng):
+    fold = np.arange(200) % 5
+    costs = rng.normal(size=(4, 200)) + 0.15 * rng.normal(size=(4, 5))[:, fold]
+    return costs, Evidence(Dependence(np.arange(200), fold, ordered=True, crossed=True))
+
+
 def in_the_tail(rng):
     return rng.exponential(size=(4, 200)), evidence(200, CVaR(0.8))
 
 
-@pytest.mark.parametrize("draw", [independent, in_time, in_groups, held_out_twice, in_the_tail])
+@pytest.mark.parametrize(
+    "draw", [independent, in_time, in_groups, held_out_twice, with_unstable_fits, in_the_tail]
+)
 def test_equal_candidates_are_seldom_separated_and_a_worse_one_is(draw):
     rng = np.random.default_rng(1)
     samples = [draw(rng) for _ in range(400)]
