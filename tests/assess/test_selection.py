@@ -48,18 +48,12 @@ def held_out_twice(rng):
     return rng.normal(size=(4, 100))[:, unit], Evidence(Dependence(unit, np.arange(200) // 100))
 
 
-def with_unstable_fits(rng):
-    fold = np.arange(200) % 5
-    costs = rng.normal(size=(4, 200)) + 0.15 * rng.normal(size=(4, 5))[:, fold]
-    return costs, Evidence(Dependence(np.arange(200), fold, ordered=True, crossed=True))
-
-
 def in_the_tail(rng):
     return rng.exponential(size=(4, 200)), evidence(200, CVaR(0.8))
 
 
 @pytest.mark.parametrize(
-    "draw", [independent, in_time, in_groups, held_out_twice, with_unstable_fits, in_the_tail]
+    "draw", [independent, in_time, in_groups, held_out_twice, in_the_tail]
 )
 def test_equal_candidates_are_seldom_separated_and_a_worse_one_is(draw):
     rng = np.random.default_rng(1)
@@ -69,6 +63,15 @@ def test_equal_candidates_are_seldom_separated_and_a_worse_one_is(draw):
     costs, own = samples[0]
     costs[2] += 3
     assert any(pair.separated and pair.second == 2 for pair in paired_tests(costs, own, 0.05, 0))
+
+
+def test_folds_that_learn_from_each_other_allow_for_unstable_fits():
+    rng = np.random.default_rng(0)
+    fold = np.arange(200) % 5
+    runs = rng.normal(size=(400, 200)) + 0.15 * rng.normal(size=(400, 5))[:, fold]
+    crossed = Evidence(Dependence(np.arange(200), fold, ordered=True, crossed=True))
+    assert np.mean(stats.ttest_1samp(runs, 0, axis=1).pvalue < 0.05) > 0.12
+    assert np.mean([crossed.level(run).p < 0.05 for run in runs]) < 0.1
 
 
 def test_infeasible_rows_rank_first_but_one_of_them_proves_nothing():
