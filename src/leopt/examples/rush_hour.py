@@ -90,9 +90,9 @@ def run(seed: int = 0) -> Findings:
     minutes = drives.summary()["realized"]
     summary = (
         f"{drives.finished} generated commutes on {DRIVEN_DAYS} mornings, with 95% intervals. They take "
-        f"{minutes['dijkstra']:.1f} minutes on forecast speeds, {minutes['historical']:.1f} on historical "
-        f"means and {minutes['current']:.1f} on current speeds. With hindsight, they would take "
-        f"{minutes['hindsight']:.1f}."
+        f"{minutes['dijkstra']:.1f} minutes on forecast speeds (dijkstra), {minutes['historical']:.1f} on "
+        f"historical means and {minutes['current']:.1f} on current speeds. With hindsight, they would "
+        f"take {minutes['hindsight']:.1f}."
     )
     return Findings(summary, minutes_tables(drives), lambda: _plot(drives))
 

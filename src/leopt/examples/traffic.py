@@ -93,7 +93,12 @@ def run(speeds: Path, edges: Path, sensors: Path, seed: int = 0) -> Findings:
     trips = list(zip(*drives.trips.values(), strict=True))
     first, *others = max(trips, key=lambda row: row[0].realized - row[-1].realized)  # most to gain
     text = f"{len(trips)} generated trips on recorded speeds, with 95% intervals. The lengths are estimates."
+    minutes = drives.summary()["realized"]
+    gain = (
+        f"Even hindsight saves only {1 - minutes['hindsight'] / minutes['historical']:.1%} against historical "
+        "means. In the example rush-hour, forecasting has more to gain."
+    )
     plotted = "The plot shows the trip on which hindsight gains the most."
     return Findings(
-        " ".join([text, *drives.notes, plotted]), minutes_tables(drives), lambda: first.plot(*others)
+        " ".join([text, *drives.notes, gain, plotted]), minutes_tables(drives), lambda: first.plot(*others)
     )
