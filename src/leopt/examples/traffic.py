@@ -95,8 +95,8 @@ def run(speeds: Path, edges: Path, sensors: Path, seed: int = 0) -> Findings:
     text = f"{len(trips)} generated trips on recorded speeds, with 95% intervals. The lengths are estimates."
     minutes = drives.summary()["realized"]
     gain = (
-        f"Even hindsight saves only {1 - minutes['hindsight'] / minutes['historical']:.1%} against historical "
-        "means. In the example rush-hour, forecasting has more to gain."
+        f"Even hindsight saves only {1 - minutes['hindsight'] / minutes['historical']:.1%} against "
+        "historical means. In the example rush-hour, forecasting has more to gain."
     )
     plotted = "The plot shows the trip on which hindsight gains the most."
     return Findings(
