@@ -105,7 +105,7 @@ class Tabular(Adapter):
         if not self._problem.chance:
             return None
         rows = sum(int(part.seen_outcomes.any(axis=1).sum()) for part in (self.history, *self._later))
-        return Evidence(rows=rows, unit=self.history.unit, held_out=self._held_out_errors)
+        return Evidence(rows=rows, unit=self.history.unit, tags=self._tags, held_out=self._held_out_errors)
 
     @property
     def _can_be_tested(self) -> bool:

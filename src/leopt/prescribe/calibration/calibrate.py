@@ -35,19 +35,21 @@ def calibrate(problem: Problem, scenarios: Scenarios, evidence: Evidence, may_fa
         found = yield from _solved(problem, scenarios)
         return _noted(found, *map(wording.without_spread, problem.chance))
     search = _within_reach if may_fall_short else _at_level
-    found = yield from search(problem, scenarios, evidence.rows)
+    found = yield from search(problem, scenarios, evidence.degrees(scenarios))
     size = evidence.rows
     unit = evidence.unit
-    if not scenarios.exact and (own := round(effective_size(scenarios.weights, size))) < size:
-        size = own
-        unit = "scenario"
+    if not scenarios.exact and evidence.tags.samples is None:
+        own = round(effective_size(scenarios.weights))
+        if own < size:
+            size = own
+            unit = "scenario"
     if evidence.held_out and found.solution.decision is not None:
         tested = projected(evidence.held_out.around(scenarios), problem)[0]
         if refuted := _refuted(problem, tested, found):
             size = len(tested)
             unit = evidence.unit
             try:
-                found = yield from search(problem, tested, size)
+                found = yield from search(problem, tested, math.inf)
                 found = _noted(found, wording.overruled(refuted))
             except InfeasibleError:
                 if not may_fall_short:
@@ -81,16 +83,16 @@ def _out_of_time(problem: Problem) -> Solution:
     )
 
 
-def _within_reach(problem: Problem, scenarios: Scenarios, rows: int) -> Search:
+def _within_reach(problem: Problem, scenarios: Scenarios, degrees: float) -> Search:
     """At the stated levels, or else at the highest that the model's other constraints allow."""
     with suppress(InfeasibleError):
-        return (yield from _at_level(problem, scenarios, rows))
+        return (yield from _at_level(problem, scenarios, degrees))
     # If this fails too, its error names the user's own constraints.
     on_sample = yield from _solved(problem, scenarios)
     for factor in LOOSENINGS:
         groups = tuple(_loosened(group, factor) for group in problem.chance)
         with suppress(InfeasibleError):
-            found = yield from _at_level(replace(problem, chance=groups), scenarios, rows)
+            found = yield from _at_level(replace(problem, chance=groups), scenarios, degrees)
             if found.solution.decision is not None:
                 return _noted(found, wording.loosened(groups))
     return _noted(on_sample, wording.on_sample(problem.chance))
@@ -100,20 +102,19 @@ def _loosened(group: Chance, factor: float) -> Chance:
     return replace(group, probability=max(1 - factor * group.allowed, group.probability / 2))
 
 
-def _at_level(problem: Problem, scenarios: Scenarios, rows: int) -> Search:
+def _at_level(problem: Problem, scenarios: Scenarios, degrees: float) -> Search:
     if scenarios.exact:
         return (yield from _solved(problem, scenarios))
     if not (is_kept := scenarios.weights > 0).all():
         scenarios = Scenarios(scenarios.values[is_kept], scenarios.weights[is_kept], exact=False)
-    size = effective_size(scenarios.weights, rows)
     groups = [group for group in problem.chance if group.allowed]
-    offers = [Covering.of(problem, group, scenarios.values, scenarios.weights, size) for group in groups]
+    offers = [Covering.of(problem, group, scenarios.values, scenarios.weights, degrees) for group in groups]
     coverings = [covering for covering in offers if covering]
     if others := [group for group, covering in zip(groups, offers, strict=True) if not covering]:
         probe = yield from _probed(_covered(problem, coverings), others, scenarios)
         if probe.solution.decision is None:
             return probe
-        counting = Counting(probe.trial.problem, scenarios, probe.solution.decision.vector, size)
+        counting = Counting(probe.trial.problem, scenarios, probe.solution.decision.vector, degrees)
         tightened, widening = counting.tightened(others)
         problem = replace(problem, chance=tuple(tightened.get(one.name, one) for one in problem.chance))
         scenarios = counting.with_widened(widening)

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.core import Chance, Floats, Integers, Problem, Scenarios
+from leopt.prescribe.calibration.tails import allowed_on_model, effective_size
 from leopt.solvers.evaluate import evaluate_each
 
 # Choosing r scenarios to waive adds about this times (s - 1)^(2/3) r^(1/3) failures. The powers are those of
@@ -32,16 +33,16 @@ def strictest(problem: Problem, groups: list[Chance]) -> Problem:
 class Counting:
     """What a `decision` for `problem` shows about the groups that are left in it.
 
-    The `scenarios` stand for `size` independent outcomes.
+    `degrees` are those of `Evidence.degrees`.
     """
 
-    def __init__(self, problem: Problem, scenarios: Scenarios, decision: Floats, size: float) -> None:
+    def __init__(self, problem: Problem, scenarios: Scenarios, decision: Floats, degrees: float) -> None:
         self._support = problem.support
         self._problem = replace(problem, support=None)
         self._scenarios = scenarios
         self._decision = decision
-        self._own_size = 1 / (scenarios.weights @ scenarios.weights)
-        self._size = size
+        self._size = effective_size(scenarios.weights)
+        self._degrees = degrees
         resting = self._failures(1 + _NUDGE) - self._failures(1.0)
         # Ties, as among counts, make more scenarios bind than the decision needs.
         self._resting = resting.clip(1, problem.decisions.size)
@@ -62,9 +63,7 @@ class Counting:
         widening = 1.0
         for group in groups:
             place = names.index(group.name)
-            # A large sample from a model of few rows is no surer than those rows.
-            allowed = group.allowed * (self._own_size + 1)
-            allowed -= min(0.5 * (self._own_size / self._size - 1), allowed / 2)
+            allowed = allowed_on_model(group.allowed, self._resting[place], self._degrees) * (self._size + 1)
             found[group.name] = self._waiving(group, self._resting[place], allowed)
             if self._resting[place] > allowed:
                 widening = max(widening, self._widening(place, allowed))
@@ -77,7 +76,7 @@ class Counting:
         most = waived[failures <= allowed * (1 + 1e-9)].max(initial=0)
         if not most:
             return replace(group, probability=1.0, approximation=None)
-        share = most / self._own_size / (CVAR_WAIVES if group.approximation else 1)
+        share = most / self._size / (CVAR_WAIVES if group.approximation else 1)
         return replace(group, probability=1 - min(share, group.allowed))
 
     def _widening(self, place: int, allowed: float) -> float:

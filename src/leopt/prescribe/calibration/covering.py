@@ -11,7 +11,7 @@ import numpy as np
 
 from leopt.core import Chance, Floats, Problem, sums
 from leopt.core.program import first_stage
-from leopt.prescribe.calibration.tails import Tails
+from leopt.prescribe.calibration.tails import Tails, allowed_on_model, effective_size
 from leopt.solvers.chance.rows import with_first_stage, with_fractions
 from leopt.solvers.chance.sides import Sides, without_groups
 
@@ -22,24 +22,28 @@ _LEAST_RISE = 1e-3  # from `single` to `joint`, below which the sides fail as on
 
 
 class Covering:
-    """Of a group whose `sides` differ between the `outcomes` in their limits alone."""
+    """Of a group whose `sides` differ between the `outcomes` in their limits alone.
 
-    def __init__(self, sides: Sides, outcomes: Floats, weights: Floats, size: float) -> None:
+    `degrees` are those of `Evidence.degrees`.
+    """
+
+    def __init__(self, sides: Sides, outcomes: Floats, weights: Floats, degrees: float) -> None:
         limits = sides.limit.at(outcomes)
-        self._xi = outcomes[0]
         self.group = sides.group
         self._sides = sides
-        self._size = size
-        self._varies = np.ptp(limits, axis=0) > 0
+        self._xi = outcomes[0]
         self._fixed = limits[0]
-        self._tails = Tails(limits[:, self._varies], weights, self.group.allowed, size)
+        self._varies = np.ptp(limits, axis=0) > 0
         self._count = int(self._varies.sum())
+        self._allowed = allowed = allowed_on_model(self.group.allowed, self._count, degrees)
+        self._slack = min(max(SLACK * allowed, 1 / effective_size(weights)), allowed / 2)
+        self._tails = Tails(limits[:, self._varies], weights, allowed, are_drawn=bool(np.isfinite(degrees)))
         self._shift = 0.0
         """Of all scores, by which earlier decisions missed the level."""
 
     @classmethod
     def of(
-        cls, problem: Problem, group: Chance, outcomes: Floats, weights: Floats, size: float
+        cls, problem: Problem, group: Chance, outcomes: Floats, weights: Floats, degrees: float
     ) -> Covering | None:
         """None if the group is of another form, or its limits are too unlike."""
         sides = Sides.of(problem, group)
@@ -49,7 +53,7 @@ class Covering:
             coefficients = sides.technology.values.at(outcomes)
             if not np.allclose(coefficients, coefficients[0], rtol=1e-9, atol=0):
                 return None
-        covering = cls(sides, outcomes, weights, size)
+        covering = cls(sides, outcomes, weights, degrees)
         return covering if covering._tails.are_alike else None
 
     def imposed_on(self, problem: Problem) -> Problem:
@@ -102,12 +106,10 @@ class Covering:
         technology = self._sides.technology
         terms = technology.values.at(self._xi) * decision[technology.column]
         covers = sums(technology.row, terms[None], len(self._sides))[0, self._varies]
-        allowed = self.group.allowed
-        slack = min(max(SLACK * allowed, 1 / self._size), allowed / 2)
-        is_short = self._tails.lack(covers, allowed + slack) > 0
+        is_short = self._tails.lack(covers, self._allowed + self._slack) > 0
         binds = self._shares(covers).sum() > 0.5
-        is_ample = binds and self._tails.lack(covers, allowed - slack) < 0
-        return self._tails.lack(covers, allowed) if is_short or is_ample else 0.0
+        is_ample = binds and self._tails.lack(covers, self._allowed - self._slack) < 0
+        return self._tails.lack(covers, self._allowed) if is_short or is_ample else 0.0
 
     def correct(self, miss: float) -> None:
         """Ask for so much more from now on."""

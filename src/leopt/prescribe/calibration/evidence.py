@@ -1,5 +1,6 @@
 """What a history shows about the forecast that was learned from it."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -8,8 +9,11 @@ import numpy as np
 
 from leopt.core import Floats, Integers, Scenarios
 from leopt.data.period_axis import arranged
+from leopt.forecast.base import Tags
 from leopt.prescribe.calibration.grid import Grid
+from leopt.prescribe.calibration.tails import effective_size
 
+FREEDOM = 0.75  # a power of the rows, since a model gains parameters with them; tuned on simulated histories
 LEAST_SPREAD = 0.2  # of an entry's usual one; a round figure, so that a sure forecast gives no endless error
 
 
@@ -54,5 +58,11 @@ class Evidence:
     """The observed decisions that the forecaster has seen."""
     unit: str
     """What one is called."""
+    tags: Tags
     held_out: HeldOutErrors | None
     """None where the history is too short, or the forecaster tests itself on the latest outcomes."""
+
+    def degrees(self, scenarios: Scenarios) -> float:
+        """The degrees of freedom of their spread, if a fitted model drew them. Otherwise, infinity."""
+        is_drawn = self.tags.samples is not None or effective_size(scenarios.weights) > self.rows + 1
+        return self.rows**FREEDOM if is_drawn and not self.tags.reads_forecasts else math.inf

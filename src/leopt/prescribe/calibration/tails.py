@@ -9,6 +9,7 @@ prediction, whatever `k` and the dependence are.
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
 
 from leopt.core import Floats
 from leopt.prescribe.calibration.grid import ROUNDING, Grid
@@ -19,19 +20,31 @@ TAIL_SCENARIOS = 30  # from which a spread is measured,
 WIDEST_TAIL = 0.35  # unless they would be a larger share than this
 TRIMMED = 0.1  # the outermost share of that tail, which is left out so that an outlier sets no spread
 BODY = 4  # the centre is measured from the tail down to this many times its share
+ENDS = 5  # the highest values of a limit, which show how its tail goes on
 UNLIKE = 6  # times a limit's highest score, which is more than sampling makes the joint one
 
 
-def effective_size(weights: Floats, rows: int) -> float:
-    """How many independent outcomes the scenarios stand for, if `rows` of history lie behind them."""
-    return float(min(1 / (weights @ weights), rows))
+def effective_size(weights: Floats) -> float:
+    """How many equally likely scenarios would say as much."""
+    return float(1 / (weights @ weights))
 
 
-def fresh_quantile(values: Floats, weights: Floats, allowed: float, size: float) -> float:
-    """What a fresh value exceeds with the chance `allowed`, if these stand for a sample of this `size`.
+def allowed_on_model(allowed: float, ways: int, degrees: float) -> float:
+    """The rate to allow on a model's scenarios, whose spread has so many degrees of freedom.
+
+    The truth is to the model as Student's distribution is to the normal, in each of the `ways` to fail.
+    """
+    if np.isinf(degrees) or allowed / ways >= 0.5:
+        return allowed
+    return float(ways * ndtr(max(stdtrit(degrees, allowed / ways), 2 * ndtri(allowed / ways))))
+
+
+def fresh_quantile(values: Floats, weights: Floats, allowed: float) -> float:
+    """What a fresh value exceeds with the chance `allowed`.
 
     The i-th largest of n is exceeded with the chance i / (n + 1). An exponential tail goes on from the first.
     """
+    size = effective_size(weights)
     order = np.argsort(-values)
     values = values[order]
     weights = weights[order]
@@ -44,15 +57,18 @@ def fresh_quantile(values: Floats, weights: Floats, allowed: float, size: float)
 
 
 class Tails:
-    """Of `limits` `(n, k)`, each of which varies, and which may together be exceeded so often."""
+    """Of `limits` `(n, k)`, each of which varies, and which may together be exceeded so often.
 
-    def __init__(self, limits: Floats, weights: Floats, allowed: float, size: float) -> None:
+    They `are_drawn` if a model gave them, and not the history.
+    """
+
+    def __init__(self, limits: Floats, weights: Floats, allowed: float, are_drawn: bool) -> None:
         self._weights = weights
         self._allowed = allowed
-        self._size = size
         self.grid = Grid.of(limits)
         # Counts are spread evenly around their values, or else their ties would hide the levels between.
         limits = limits + self.grid.step * np.random.default_rng(0).uniform(-0.5, 0.5, limits.shape)
+        limits = _with_open_ends(limits) if are_drawn and len(limits) > 2 * ENDS else limits
         self._order = np.argsort(-limits, axis=0)
         self._falling = np.take_along_axis(limits, self._order, axis=0)
         self._centre, self._spread = self._measured(weights)
@@ -79,7 +95,7 @@ class Tails:
         return centre, np.maximum(mean_between(TRIMMED * tail, tail) - centre, least_spread)
 
     def _quantile(self, scores: Floats) -> float:
-        return fresh_quantile(scores, self._weights, self._allowed, self._size)
+        return fresh_quantile(scores, self._weights, self._allowed)
 
     @cached_property
     def joint(self) -> float:
@@ -110,4 +126,22 @@ class Tails:
     def lack(self, covers: Floats, allowed: float) -> float:
         """The score by which these `(k,)` values must all rise to fail so often. It is negative if ample."""
         excess = (self._scores - self.scores(covers)).max(axis=1)
-        return fresh_quantile(excess, self._weights, allowed, self._size)
+        return fresh_quantile(excess, self._weights, allowed)
+
+
+def _with_open_ends(limits: Floats) -> Floats:
+    """With the highest values of each limit spread over the exponential tail that they stand for.
+
+    A model's scenarios often lie at even levels. None is then above the highest level, where one of many
+    limits often falls.
+    """
+    count = limits.shape[1]
+    rows = np.argsort(-limits, axis=0)[: ENDS + 1]
+    highest = np.take_along_axis(limits, rows, axis=0)
+    scale = highest[:-1].mean(axis=0) - highest[-1]
+    ranks = np.arange(ENDS)[:, None]
+    places = np.random.default_rng(0).permuted(np.tile(np.arange(count) + 0.5, (ENDS, 1)), axis=1) / count
+    opened = limits.copy()
+    moves = scale * np.log((ranks + 0.5) / (ranks + places))
+    np.put_along_axis(opened, rows[:-1], highest[:-1] + moves, axis=0)
+    return opened
