@@ -1,42 +1,72 @@
-"""Chance constraints: true violation rates, and times against the textbook program. All data are generated.
+"""Chance constraints: what they deliver, and how long they take.
 
-python benchmarks/chance.py rates
-python benchmarks/chance.py times
+python benchmarks/chance.py rates                      solve and Prescriber, on generated demands
+python benchmarks/chance.py times                      solve against the textbook program
+python benchmarks/chance.py service FILE [--earlier]   a joint service level on a real history
+
+The history, its window and its fits are those of decisions.py.
 """
 
-import sys
+import argparse
 import time
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from decisions import Panel, planners
 from harness import print_table
 from scipy import stats
 
 import leopt
 
 
-def stocking(products: int, probability: float, approximation: Any = None) -> leopt.Problem:
+def stocking(
+    products: int, probability: float, approximation: Any = None, labels: Any = None
+) -> leopt.Problem:
     stock = cp.Variable(products, name="stock")
     demand = cp.Parameter(products, name="demand")
     chance = leopt.Chance(stock >= demand, probability, approximation=approximation)
-    return leopt.from_cvxpy(cp.Problem(cp.Minimize(cp.sum(stock))), stock, demand, chance=chance)
+    return leopt.from_cvxpy(
+        cp.Problem(cp.Minimize(cp.sum(stock))), stock, demand, chance=chance, labels=labels
+    )
+
+
+def exact(sample: np.ndarray, approximation: Any = None) -> np.ndarray:
+    return leopt.solve(stocking(sample.shape[1], 0.95, approximation), sample).decision.vector
+
+
+def calibrated(sample: np.ndarray) -> np.ndarray:
+    planner = leopt.Prescriber(stocking(sample.shape[1], 0.95), leopt.Empirical()).fit(None, sample)
+    return planner.decide().to_numpy()[0]
 
 
 def rates() -> Iterator[list[str]]:
-    """Independent normal demands, so that a decision's true rate has a closed form."""
-    for products, count in ((1, 100), (1, 1000), (5, 100), (5, 1000), (20, 100), (20, 1000)):
+    """Independent normal demands, so that a decision's true level and the best stock have closed forms."""
+    truth = stats.norm(100, 20)
+    for products, count in ((1, 100), (5, 100), (5, 1000), (20, 100), (20, 1000)):
         row = [str(products), f"{count:,}"]
-        for approximation in (None, "cvar"):
-            problem = stocking(products, 0.95, approximation)
-            found = []
-            for seed in range(40):
-                sample = leopt.Scenarios(np.random.default_rng(seed).normal(100, 20, (count, products)))
-                stock = leopt.solve(problem, sample).decision.vector
-                found.append(1 - stats.norm.cdf(stock, 100, 20).prod())
-            row += [f"{np.mean(found):.1%}", f"{np.mean(np.array(found) > 0.05):.0%}"]
+        best = truth.ppf(0.95 ** (1 / products)) - truth.mean()
+        samples = [truth.rvs((count, products), random_state=seed) for seed in range(20)]
+        for decide in (exact, partial(exact, approximation="cvar"), calibrated):
+            start = time.process_time()
+            stocks = np.array([decide(sample) for sample in samples])
+            seconds = (time.process_time() - start) / len(samples)
+            level = truth.cdf(stocks).prod(axis=1).mean()
+            row.append(f"{level:.1%}, {(stocks.mean() - truth.mean()) / best:.2f}, {1000 * seconds:,.0f} ms")
         yield row
+
+
+def service(panel: Panel) -> Iterator[list[str]]:
+    """The share of periods in which no series ran short, with the default forecaster."""
+    problem = stocking(len(panel.series), 0.95, labels={"demand": panel.series})
+    stocks = []
+    for period, planner in planners(panel, problem):
+        stocks.append(planner.decide(panel.coming([period])).to_numpy()[0])
+    is_short = panel.y[panel.window] > np.array(stocks) + 1e-6
+    yield [str(len(panel.series)), str(len(stocks)), f"{1 - is_short.any(axis=1).mean():.1%}"]
 
 
 def times() -> Iterator[list[str]]:
@@ -92,7 +122,17 @@ def times() -> Iterator[list[str]]:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["rates"]:
-        print_table(["Products", "Scenarios", "Exact", "Above 5%", "CVaR", "Above 5%"], rates())
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("table", choices=["rates", "times", "service"])
+    parser.add_argument("file", type=Path, nargs="?", help="a history as Parquet, with time, series and y")
+    parser.add_argument("--earlier", action="store_true", help="score the window before the last")
+    options = parser.parse_args()
+    if options.table == "rates":
+        print("A cell has the true level, the safety stock over the best possible, and the CPU time.")
+        print_table(["Products", "Rows", "solve", "solve, CVaR", "Prescriber"], rates())
+    elif options.table == "service":
+        if options.file is None:
+            parser.error("service needs the file of a history")
+        print_table(["Series", "Periods", "All served"], service(Panel.read(options.file, options.earlier)))
     else:
         print_table(["Model", "Scenarios", "Form", "CPU s", "Faster", "Objective", "Textbook's"], times())

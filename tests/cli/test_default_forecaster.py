@@ -38,7 +38,8 @@ def test_the_default_is_that_of_the_library_and_follows_the_only_dates(leopt, da
     assert_allclose(orders(result), [[221, 221], [223, 223]], atol=8)
     assert (result["forecaster"], result["roles"]["day"]) == ("auto", "time")
     shown = " ".join(leopt(DECIDE).stdout.split())
-    assert shown.count(result["notes"][0]) == 1
+    assert shown.count(result["summary"]) == 1
+    assert result["summary"] not in result["notes"]
     assert shown.index("2025-03-03") < shown.index("AutoForecast blends")
 
 

@@ -158,7 +158,10 @@ class Fitted:
         return table
 
     def notes(self) -> list[str]:
-        return [*self._notes, *(self._lost.notes if self._lost else ()), *self.forecaster.notes()]
+        """Those that each plan repeats. A forecaster's `summary_` is read once, and is none of them."""
+        summary = getattr(self.forecaster, "summary_", None)
+        own = [note for note in self.forecaster.notes() if note != summary]
+        return [*self._notes, *(self._lost.notes if self._lost else ()), *own]
 
     def check(self, table: pd.DataFrame) -> list[str]:
         """The forecaster's notes on the coming rows."""

@@ -25,16 +25,16 @@ from leopt.data.appending import is_later, require_later
 from leopt.data.columns import named_columns
 from leopt.data.history import History
 from leopt.data.known import KnownData
-from leopt.forecast.fitted import Fitted, as_forecaster, fresh_copy
+from leopt.forecast.fitted import Fitted, as_forecaster
 from leopt.forecast.leaks import leak_notes
 from leopt.prescribe.adapter import Adapter, Bootstrap, HeldOut, Refit
-from leopt.prescribe.calibration.evidence import Evidence, HeldOutErrors
+from leopt.prescribe.calibration.evidence import Evidence
+from leopt.prescribe.calibration.held_out import held_out_errors
 from leopt.prescribe.following import Following
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.programs import Programs
 from leopt.prescribe.scoring import scorable
 
-_LEAST_HELD_OUT = 10  # decisions; a round figure, below which they could show no fault
 _MOST_RUNS = 20  # a round figure: a forecaster that follows outcomes needs long runs to learn its lags from
 
 
@@ -54,9 +54,10 @@ class Tabular(Adapter):
         self._later: tuple[History, ...] = ()
         self.history = history.learnable(with_new_series=self._tags.forecasts_new_series)
         self._prepare()
-        unfitted = fresh_copy(forecaster) if problem.chance and self._can_be_tested else None
         self._fit(forecaster, self.history)
-        self._held_out_errors = None if unfitted is None else self._tested(unfitted)
+        self._held_out_errors = None
+        if problem.chance and self._can_be_tested:
+            self._held_out_errors = held_out_errors(self._fitted, self.history, self.entries)
 
     def _for_model(self, history: History) -> History:
         try:
@@ -110,28 +111,7 @@ class Tabular(Adapter):
     @property
     def _can_be_tested(self) -> bool:
         """One that follows outcomes learns from its forward errors, and its half fit would be stale."""
-        is_long_enough = len(self.history) >= 2 * _LEAST_HELD_OUT
-        return is_long_enough and not (self._tags.follows_outcomes or self._tags.is_path)
-
-    def _tested(self, unfitted: Any) -> HeldOutErrors | None:
-        """The errors on the later half of the history, of a fit to the earlier half.
-
-        A steady drift moves the halves as far apart as the next period lies from the whole.
-        """
-        history = self.history
-        is_later_half = history.moment >= history.moment[len(history) // 2]
-        earlier = history.take(np.flatnonzero(~is_later_half))
-        later = history.take(np.flatnonzero(is_later_half & history.seen_outcomes.any(axis=1)))
-        if min(len(earlier), len(later) - self.horizon + 1) < _LEAST_HELD_OUT:
-            return None
-        try:
-            forecasts = self.refitted(as_forecaster(unfitted).for_subsets(), earlier)._fitted.scenarios(
-                later.features if self._tags.uses_features else pd.DataFrame(index=later.index), len(later)
-            )
-            found = HeldOutErrors.of(forecasts, np.where(later.seen_outcomes, later.outcomes, np.nan))
-        except (InputError, ValueError, LookupError):  # half may lack a category, a season or a series
-            return None
-        return found.by_horizon(self.entries)
+        return not (self._tags.follows_outcomes or self._tags.is_path)
 
     def refitted(self, forecaster: Any, history: History) -> Self:
         """A copy with this forecaster, fitted to a part or a variant of the history."""

@@ -116,6 +116,7 @@ def decide(
         "risk": planner.risk,
         "roles": columns.roles,
         "forecaster": describe_forecaster(forecast, planner.forecaster_),
+        "summary": getattr(planner.forecaster_, "summary_", None),
         "calendar": [f"{part} of {name}" for name, part in coming.calendar],
         "training_rows": int(history.seen.any(axis=1).sum()),
     }
@@ -123,10 +124,7 @@ def decide(
         record["notes"] = list(dict.fromkeys([*record["notes"], *worded(intervals.attrs.pop("notes"))]))
         record["outlook"] = intervals.to_dict("list") | intervals.attrs
     write_out(out, record, lambda: _table(problem, labels, decisions, intervals), mainly_table=True)
-    summary = getattr(planner.forecaster_, "summary_", None)
-    return Output(
-        record, _display(record, columns, labels, decisions, summary), exit_status(record["status"])
-    )
+    return Output(record, _display(record, columns, labels, decisions), exit_status(record["status"]))
 
 
 def _table(
@@ -151,9 +149,7 @@ def _display(
     columns: "Columns",
     labels: "pd.DataFrame",
     decisions: "pd.DataFrame",
-    summary: str | None,
 ) -> Display:
-    """The forecaster's `summary` is among the notes, but is no warning."""
     from leopt.cli import terminal
     from leopt.core import counted, listing
     from leopt.formats.tables import UNNAMED
@@ -184,10 +180,10 @@ def _display(
     if "outlook" in record:
         yield ""
         yield from _outlook(record["outlook"], corner, names)
-    if summary:
+    if record["summary"]:
         yield ""
-        yield terminal.text(summary, "dim")
-    yield from terminal.notes(note for note in record["notes"] if note != summary)
+        yield terminal.text(record["summary"], "dim")
+    yield from terminal.notes(record["notes"])
 
 
 def _outlook(outlook: dict[str, Any], corner: str, names: list[str]) -> Display:

@@ -13,16 +13,17 @@ from leopt.prescribe.calibration import wording
 from leopt.prescribe.calibration.counting import Counting, strictest
 from leopt.prescribe.calibration.covering import Covering
 from leopt.prescribe.calibration.evidence import Evidence
-from leopt.prescribe.calibration.tails import effective_size
 from leopt.prescribe.projection import projected
 from leopt.prescribe.search import Search, Solved, Trial
 from leopt.solvers.chance.notes import ON_SAMPLE_ONLY
 from leopt.solvers.evaluate import evaluate_each
+from leopt.solvers.solve import certainty_note
 
 # Round figures.
 CORRECTIONS = 2  # solves after the first, where a decision clearly misses its level
 LOOSENINGS = (1.1, 1.25, 1.5, 2, 3, 5)  # of the allowed rate, where the model's limits do not let it be met
-SIGNIFICANCE = 0.1  # at which held-out errors overrule a forecast; a false alarm costs only a little cover
+CLEARLY = 1.2  # times the allowed rate, which held-out errors must exceed to overrule a forecast,
+SIGNIFICANCE = 0.1  # at this level. A false alarm costs only a little cover.
 
 
 def calibrate(problem: Problem, scenarios: Scenarios, evidence: Evidence, may_fall_short: bool) -> Search:
@@ -36,18 +37,11 @@ def calibrate(problem: Problem, scenarios: Scenarios, evidence: Evidence, may_fa
         return _noted(found, *map(wording.without_spread, problem.chance))
     search = _within_reach if may_fall_short else _at_level
     found = yield from search(problem, scenarios, evidence.degrees(scenarios))
-    size = evidence.rows
-    unit = evidence.unit
-    if not scenarios.exact and evidence.tags.samples is None:
-        own = round(effective_size(scenarios.weights))
-        if own < size:
-            size = own
-            unit = "scenario"
+    basis = evidence.basis(scenarios)
     if evidence.held_out and found.solution.decision is not None:
         tested = projected(evidence.held_out.around(scenarios), problem)[0]
         if refuted := _refuted(problem, tested, found):
-            size = len(tested)
-            unit = evidence.unit
+            basis = len(tested), evidence.unit
             try:
                 found = yield from search(problem, tested, math.inf)
                 found = _noted(found, wording.overruled(refuted))
@@ -55,9 +49,12 @@ def calibrate(problem: Problem, scenarios: Scenarios, evidence: Evidence, may_fa
                 if not may_fall_short:
                     raise
                 found = _noted(found, wording.not_overruled(refuted))
-    if any(map(wording.falls_short, found.solution.notes)):
-        return found
-    return _noted(found, *(wording.supported(group, size, unit) for group in problem.chance))
+    if not any(map(wording.falls_short, found.solution.notes)):
+        found = _noted(found, *(wording.supported(group, *basis) for group in problem.chance))
+    # These may be true of the program that was solved, but not of the user's.
+    untrue = {ON_SAMPLE_ONLY, *certainty_note(found.trial.problem)} - set(certainty_note(problem))
+    notes = tuple(note for note in found.solution.notes if note not in untrue)
+    return found._replace(solution=replace(found.solution, notes=notes))
 
 
 def _solved(problem: Problem, scenarios: Scenarios) -> Search:
@@ -157,11 +154,10 @@ def _refuted(problem: Problem, tested: Scenarios, found: Solved) -> list[Chance]
     """The groups that the decision breaks clearly too often in the `tested` scenarios."""
     assert found.solution.decision is not None
     violated = evaluate_each(problem, found.solution.decision.vector[None], tested.values).violated
-    allowed = [max(group.allowed, 1 / (len(tested) + 1)) for group in problem.chance]
+    allowed = [min(max(CLEARLY * group.allowed, 1 / len(tested)), 1) for group in problem.chance]
     chances = bdtrc(np.sum(np.asarray(violated), axis=0) - 1, len(tested), allowed)
     return list(compress(problem.chance, chances < SIGNIFICANCE))
 
 
 def _noted(found: Solved, *notes: str) -> Solved:
-    own = (note for note in found.solution.notes if note != ON_SAMPLE_ONLY)
-    return found._replace(solution=replace(found.solution, notes=(*own, *notes)))
+    return found._replace(solution=replace(found.solution, notes=(*found.solution.notes, *notes)))
