@@ -26,6 +26,7 @@ from leopt.forecast.regression.pooling import POOLINGS
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.reduce_scenarios import Reduction
 from leopt.prescribe.solving import Solving
+from leopt.solvers.registry import named_method
 
 if TYPE_CHECKING:
     from leopt.prescribe.prescriber import Prescriber
@@ -56,6 +57,8 @@ def check_planner(planner: Prescriber) -> None:
         Reduction(planner.max_scenarios)
         planner.problem.refuse_chance("max_scenarios", "fewer scenarios would misplace its tail.")
     replace(Solving.of(planner), max_scenarios=None).each((), 0, np.zeros(0))  # refuses a bad option
+    if named_method(planner.method).draws_samples:
+        planner.problem.refuse_chance("A method that draws its own sample", "it has no fixed scenarios.")
 
 
 @contextmanager

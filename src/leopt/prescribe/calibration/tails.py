@@ -73,7 +73,8 @@ class Tails:
         self._falling = np.take_along_axis(limits, self._order, axis=0)
         self._centre, self._spread = self._measured(weights)
         self._scores = (limits - self._centre) / self._spread
-        if limits.shape[1] > 1:  # the quantile of a single limit depends on no centre or spread
+        # The quantile of a single limit depends on no centre or spread, and two values show no spread.
+        if limits.shape[1] > 1 and len(limits) > 3:
             fold = np.arange(len(limits)) % FOLDS
             for own in (fold == one for one in np.unique(fold)):
                 centre, spread = self._measured(np.where(own, 0.0, weights))
