@@ -165,10 +165,9 @@ def value_of_information(
 
     mean = plans.weights @ plans.outcomes if is_whole else _mean(problem, distribution, rng)
     mean_plan, promise = plans.mean_value_optimum(mean)
-    error_model = (
-        None if is_whole else _rare(problem, distribution, mean_plan, len(table)).error_model(len(table))
-    )
-    if error_model:
+    rare = Rare() if is_whole else _rare(problem, distribution, mean_plan, len(table))
+    error_model = rare.error_model(len(table))
+    if error_model.strata:
         table = Stream(distribution, "independent", rng).take(len(table), error_model.strata)
         plans = _Plans(problem, table, options, n_jobs, progress)
     decision, _ = plans.optimum(table, "Planning for the uncertainty")
@@ -294,7 +293,7 @@ class _Plans:
             return _possible(name, float(self.weights @ series))
 
     def interval(
-        self, name: str, estimates: list[Floats], confidence: float, error_model: ErrorModel | None
+        self, name: str, estimates: list[Floats], confidence: float, error_model: ErrorModel
     ) -> tuple[float, float]:
         """Fitted rows flatter a plan, and held-out rows score one short of optimal. This spans both."""
         limits: list[float] = []

@@ -46,6 +46,8 @@ _HAIR = 1e-6
 _NEARLY_WHOLE = 1e-5
 _MAX_HAIR = 1e-3  # in scaled units, where quantities are mostly 16 or more
 
+STRATIFIED = "Rare outcomes matter here, so they were drawn on purpose. The scenarios differ in weight."
+
 
 def evaluate(
     problem: Problem,
@@ -113,7 +115,8 @@ def evaluate(
             violated[rows] = part.violated
             report(0)
     result = replace(part, values=values, weights=blocks.weights, feasible=feasible, violated=violated)
-    result = replace(result, dependence=blocks.error_model, notes=(*part.notes, *_notes(result, blocks)))
+    if not result.exact:
+        result = replace(result, dependence=blocks.error_model, notes=(*part.notes, *_notes(values, blocks)))
     outcomes = problem.outcomes(blocks.listed()) if risk and risk.is_ambiguity else None
     return result.under(risk, problem.maximize, outcomes)
 
@@ -132,16 +135,13 @@ def blocks_for(
     return Blocks(problem, distribution, samples, seed, objective)
 
 
-def _notes(result: Evaluation, blocks: Blocks) -> Iterator[str]:
-    if blocks.error_model:
-        yield "Rare outcomes matter here, so they were drawn on purpose. The scenarios differ in weight."
+def _notes(values: Floats, blocks: Blocks) -> Iterator[str]:
+    were_tails_tried = blocks.source is not None and blocks.source.has_uniform_map
+    if blocks.error_model.strata:
+        yield STRATIFIED
         if blocks.error_model.beyond_reach == math.inf:
             yield NO_MEAN
-        return
-    if blocks.source is not None and blocks.source.has_uniform_map:  # its tails were tried
-        return
-    count = len(result.values)
-    if not result.exact and count >= SURE and has_heavy_tail([extremes(result.values)], count):
+    elif not were_tails_tried and len(values) >= SURE and has_heavy_tail([extremes(values)], len(values)):
         yield NO_VARIANCE
 
 

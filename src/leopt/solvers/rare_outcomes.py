@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Distribution, Estimate, Floats, Problem
+from leopt.core import Distribution, Floats, Problem
 from leopt.core.distributions.strata import Events, Strata, affordable_strata, rare_rows, tails
+from leopt.solvers.sampling_error import SamplingError
 
-# Of a plain sample's variance. Where the outcomes that it misses would add less, Student's interval held
-# over 92% of the time for newsvendors under normal, exponential, lognormal and Pareto demand.
-_NEGLIGIBLE = 0.5
-_ORDINARY = 3  # standard deviations, within which an objective is no surprise
+_NEGLIGIBLE = 0.5  # of the variance. With less, small plain samples of normal demand would be stratified too.
+_ORDINARY = 3  # standard deviations, within which a change in the objective is no surprise
 _PILOT = 32, 256  # the least and the most plain draws that show the usual objective
 _WORK = 8  # a sample's size over the scenarios that are spent on trying its rare outcomes
 _TAIL_TRIES = 4  # of each stretch of a tail, each with other values of the other entries
@@ -38,37 +37,12 @@ class Rare(NamedTuple):
     def strata(self, size: int) -> Strata | None:
         return Strata(self.events, size) if self.events else None
 
-    def error_model(self, size: int) -> StratifiedError | None:
-        return StratifiedError(Strata(self.events, size), self.beyond_reach) if self.events else None
+    def error_model(self, size: int) -> SamplingError:
+        return SamplingError(self.strata(size), self.beyond_reach)
 
     def joined(self, other: Rare) -> Rare:
         """For batches that two decisions share."""
         return Rare(tuple(sorted({*self.events, *other.events})), max(self.beyond_reach, other.beyond_reach))
-
-
-class StratifiedError(NamedTuple):
-    """The `ErrorModel` of a stratified sample, in which only the spread within each stratum is chance."""
-
-    strata: Strata
-    beyond_reach: float
-
-    def estimate(self, value: float, influence: Floats, like: Floats | None = None) -> Estimate:
-        counts = self.strata.counts
-        terms = self.strata.within(influence) / len(influence)
-        variances = np.bincount(self.strata.labels, terms**2) * counts / (counts - 1)
-        variance = float(variances.sum())
-        if not variance:
-            return Estimate(value, self.beyond_reach, 1)
-        return Estimate(
-            value=value,
-            error=math.sqrt(variance) + self.beyond_reach,
-            freedom=float(1 / np.sum((variances / variance) ** 2 / (counts - 1))),  # Satterthwaite's
-            skew=float(np.sum((terms / math.sqrt(variance)) ** 3)),
-        )
-
-    def effective_count(self, values: Floats, weights: Floats) -> float:
-        """No rate varies more than it would if all rows were as heavy as the heaviest."""
-        return float(1 / weights.max())
 
 
 def affordable_rows(distribution: Distribution, size: int) -> Events:
@@ -135,15 +109,16 @@ class _Trial:
         self._draws = draws
         self._rng = rng
         count = int(np.clip(draws // _WORK, *_PILOT))
-        values = self._values(rng.random((count, distribution.draws)))
-        values = np.sort(values[np.isfinite(values)])
-        self.has_pilot = len(values) > count // 2
+        uniform = rng.random((count, distribution.draws))
+        values = self._values(uniform)
+        is_finite = np.isfinite(values)
+        self._pilot = uniform[is_finite]
+        self._usual = values[is_finite]
+        self.has_pilot = len(self._usual) > count // 2
         if self.has_pilot:
-            values = values.clip(
-                values[1], values[-2]
-            )  # a rare outcome that did turn up must not hide itself
-            self._mean = values.mean()
-            self._deviation = max(values.std(), 1e-9 * abs(self._mean))
+            # A rare outcome that did turn up must not hide itself in the spread.
+            trimmed = self._usual.clip(*np.sort(self._usual)[[1, -2]])
+            self._deviation = max(trimmed.std(), 1e-9 * abs(trimmed.mean()))
             self.negligible = _NEGLIGIBLE * self._deviation**2
 
     def _values(self, uniform: Floats) -> Floats:
@@ -162,10 +137,11 @@ class _Trial:
         return values
 
     def _surprises(self, cases: Sequence[Events], most_tries: int, unknown: float = 0.0) -> Floats:
-        """Shape `(cases, tries)`: how far the objective is from usual in the midst of each case's events."""
+        """Shape `(cases, tries)`: how far each case's events move the objective of the pilot's draws."""
         width = self._distribution.draws
         tries = int(np.clip(self._draws // _WORK // max(len(cases), 1), 1, most_tries))
-        others = self._rng.random((tries, width))
+        others = self._pilot[:tries]
+        tries = len(others)
         step = max(_MAX_VALUES // (tries * max(width, self._distribution.dimension)), 1)
         values = np.empty((len(cases), tries))
         for start in range(0, len(cases), step):
@@ -175,7 +151,7 @@ class _Trial:
                 for event in events:
                     own[:, event.draw] = (event.low + event.high) / 2
             values[start : start + step] = self._values(uniform.reshape(-1, width)).reshape(-1, tries)
-        distances = abs(values - self._mean)
+        distances = abs(values - self._usual[:tries])
         distances[np.isnan(distances)] = unknown
         return np.where(distances > _ORDINARY * self._deviation, distances, 0.0)
 

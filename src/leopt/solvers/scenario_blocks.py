@@ -14,7 +14,8 @@ from leopt.core.arguments import whole_number
 from leopt.core.distributions.base import MAX_SCENARIOS, fits_in_memory, fresh_entropy, generator
 from leopt.core.distributions.strata import Strata
 from leopt.core.program import recourse_size
-from leopt.solvers.rare_outcomes import Objective, StratifiedError, rare_outcomes
+from leopt.solvers.rare_outcomes import Objective, rare_outcomes
+from leopt.solvers.sampling_error import SamplingError
 
 _WORK = 2**24  # rows, columns and coefficients in a block: a second or so
 _MIN_ROWS = 64  # that share a block's set-up
@@ -55,7 +56,7 @@ class Blocks:
         seed: Seed = None,
         objective: Objective | None = None,
     ) -> None:
-        self.error_model: StratifiedError | None = None
+        self.error_model = SamplingError()
         self.source = None if samples is None else as_distribution(distribution)
         """What the draws come from."""
         if samples is None and seed is not None:
@@ -81,7 +82,7 @@ class Blocks:
         rng = np.random.default_rng([*self._entropy, 1])  # no block starts there
         rare = rare_outcomes(problem, self.source, objective, self.count, rng)
         self.error_model = rare.error_model(self.count)
-        if self.error_model:
+        if self.error_model.strata:
             self.weights = self.error_model.strata.weights
             self.count = len(self.weights)
 
@@ -117,11 +118,11 @@ class Blocks:
                 yield self._listed(rows)
             else:
                 rng = np.random.default_rng([*self._entropy, start]) if start else deepcopy(self._first)
-                yield Draw(rows, rng, self.error_model.strata if self.error_model else None)
+                yield Draw(rows, rng, self.error_model.strata)
 
     def listed(self) -> Scenarios:
         """All of them at once."""
         if self.source is None:
             return self._whole.enumerate()
         parts = [block.of(self.source).values for block in self if isinstance(block, Draw)]
-        return self.source.as_sample(np.concatenate(parts), self.weights if self.error_model else None)
+        return self.source.as_sample(np.concatenate(parts), self.weights if self.error_model.strata else None)

@@ -25,6 +25,7 @@ from leopt.core.arguments import check_call
 from leopt.core.distributions.sampler import position
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
+from leopt.solvers.sampling_error import SamplingError
 
 Simulator = Callable[[Decision, np.random.Generator], Any]
 
@@ -97,6 +98,7 @@ class Runs:
                 "other and no seed controls them. Draw from rng, or seed it with int(rng.integers(2**32))."
             )
         result = Evaluation(
+            dependence=SamplingError(),
             values=values,
             weights=np.full(self._count, 1 / self._count),
             feasible=feasible,

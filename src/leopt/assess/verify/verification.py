@@ -13,6 +13,7 @@ from leopt.assess.text import aligned, digits, span
 from leopt.core import Decision, Evaluation, Exportable, Hint, InputError, Option
 from leopt.core.chance import Violations
 from leopt.core.distributions.base import MAX_SCENARIOS
+from leopt.solvers.evaluate import STRATIFIED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -174,7 +175,7 @@ class Verification(Exportable):
                 Option("infeasible_cost"),
                 " prices them.",
             )
-        elif not simulation.exact and simulation.dependence is None:  # strata see to the extremes
+        elif not simulation.exact and STRATIFIED not in simulation.notes:
             centred = simulation.appraisal.influence
             spread = math.sqrt(simulation.weights @ centred**2)
             if spread <= self._rounding:
