@@ -45,7 +45,12 @@ def test_verdicts(sign, predicted, options, verdict, within):
     result = verify(newsvendor(sign), {"x": 75}, DEMAND, predicted=sign * predicted, **options)
     assert (result.verdict, result.within_interval, bool(result)) == (verdict, within, verdict == "agrees")
     expected = stats.ttest_1samp(sign * predicted - result.simulation.values, 0).confidence_interval()
-    assert result.difference_interval == pytest.approx(tuple(expected))
+    low, high = result.difference_interval
+    if abs(stats.skew(result.simulation.values)) / np.sqrt(result.samples) < 0.2:
+        assert (low, high) == pytest.approx(tuple(expected))
+    else:  # it reaches further toward high costs
+        assert (high if sign > 0 else low) == pytest.approx(expected.high if sign > 0 else expected.low)
+        assert high - low > expected.high - expected.low
     assert (result.samples_needed or 0) > result.samples or verdict != "inconclusive"
     assert verdict in repr(result)
 
