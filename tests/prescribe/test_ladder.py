@@ -224,4 +224,6 @@ def test_backtest_and_compare_score_a_price_as_evaluate_does():
 def test_an_outlook_judges_each_price_by_the_forecast_there():
     planner = Prescriber(SHOP, Elastic(), {"price": [2, 3]}).fit(X, Y)
     found = planner.outlook(DAYS[:1], resamples=10)  # it learns nothing, so no refit differs
-    assert found[["predicted", "expected"]].iloc[0].tolist() == pytest.approx([max(worth(2), worth(3))] * 2)
+    best = max(worth(2), worth(3))
+    assert found["predicted"].item() == pytest.approx(best)
+    assert found["expected"].item() == pytest.approx(best, rel=0.05)  # its errors leave some doubt

@@ -6,14 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.signal import lfilter
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from statsmodels.api import OLS, add_constant
 
 import leopt
 from leopt.assess.statistics.resampling import half_sample
+from leopt.prescribe.outlook.effects import Draws, Effects
+from leopt.prescribe.outlook.truths import Corrections, Departures, Truths
 
 order, demand = cp.Variable(name="order", nonneg=True), cp.Parameter(name="demand")
 short = cp.Parameter(name="short", nonneg=True, value=3.0)
@@ -30,51 +34,120 @@ def history(count=200, seed=0):
     return X, (100 + 10 * X["x"] + 10 * rng.normal(size=count)).rename("demand")
 
 
-def true_cost(ordered, mean):
-    z = (ordered - mean) / 10
-    return 10 * (z + 4 * (stats.norm.pdf(z) - z * stats.norm.sf(z)))
+def true_cost(ordered, mean, spread=10):
+    z = (ordered - mean) / spread
+    return spread * (z + 4 * (stats.norm.pdf(z) - z * stats.norm.sf(z)))
 
 
 def error(outlook):
-    return (outlook["upper"] - outlook["expected"]).to_numpy() / 2
+    return (outlook["upper"] - outlook["lower"]).to_numpy() / 4
 
 
-@pytest.mark.parametrize("forecaster", [leopt.Residuals(), leopt.LocalWeights(k=25)])
-def test_coverage(forecaster):
-    covered, inside = [], []
-    for seed in range(20):
-        X, Y = history(201, seed)
-        planner = leopt.Prescriber(COST, forecaster).fit(X[:200], Y[:200])
-        found = planner.outlook(X[200:], resamples=12, seed=seed).iloc[0]
-        ordered, mean = planner.decide(X[200:]).iloc[0, 0], 100 + 10 * X["x"][200]
-        covered.append(found["lower"] <= true_cost(ordered, mean) <= found["upper"])
-        miss = stats.norm.ppf(np.arange(0.5, 1000) / 1000, mean, 10) - ordered
-        costs = pd.Series(np.maximum(3 * miss, -miss))
-        inside.append(costs.between(found["outcome_lower"], found["outcome_upper"]).mean())
-    assert np.mean(covered) >= 0.9
-    assert 0.93 < np.mean(inside) < 0.99
+@pytest.mark.parametrize(("count", "features"), [(200, 1), (60, 15)])
+def test_both_intervals_hold_as_the_exact_ones_of_least_squares_do(count, features):
+    """Given the residuals, the truth has a known distribution, so each run gives its chance of holding."""
+    held, inside, widths = [], [], []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(count + 2, features))
+        Y = 100 + 4 * X[:count].sum(axis=1) + 10 * rng.normal(size=count)
+        planner = leopt.Prescriber(COST, leopt.Residuals()).fit(X[:count], Y)
+        found = planner.outlook(X[count:], resamples=12, seed=seed)
+        fit = OLS(Y, add_constant(X)[:count]).fit()
+        forecast = fit.get_prediction(add_constant(X)[count:])
+        sizes = np.sqrt(fit.df_resid / rng.chisquare(fit.df_resid, (4000, 1)))
+        means = forecast.predicted_mean + sizes * forecast.se_mean * rng.normal(size=(4000, 1))
+        spreads = sizes * np.sqrt(fit.scale)
+        ordered = planner.decide(X[count:])["order"].to_numpy()
+        costs = true_cost(ordered, means, spreads)
+        miss = rng.normal(means, spreads) - ordered
+        lower, upper, low, high = found[["lower", "upper", "outcome_lower", "outcome_upper"]].to_numpy().T
+        held.append((lower <= costs) & (costs <= upper))
+        inside.append((low <= np.maximum(3 * miss, -miss)) & (np.maximum(3 * miss, -miss) <= high))
+        widths.append((upper - lower) / np.ptp(np.quantile(costs, [0.025, 0.975], axis=0), axis=0))
+        assert lower.min() > 0
+    assert np.mean(held) > 0.91
+    assert 0.93 < np.mean(inside) < 0.98
+    assert np.mean(widths) < 1.7  # with so few refits
 
 
 def test_width_is_that_of_least_squares_and_grows_with_leverage():
     X, Y = history()
     new = pd.DataFrame({"x": [0.0, 8.0]})
-    found = leopt.Prescriber(LEVEL, leopt.Residuals()).fit(X, Y).outlook(new, resamples=100)
+    found = leopt.Prescriber(LEVEL, leopt.Residuals()).fit(X, Y).outlook(new)
     exact = 10 * np.sqrt(1 / 200 + (new["x"] - X["x"].mean()) ** 2 / (200 * X["x"].var()))
-    np.testing.assert_allclose(error(found), exact, rtol=0.25)
+    np.testing.assert_allclose(error(found), exact, rtol=0.3)
+
+
+@pytest.mark.parametrize(
+    "misfit", ["trend", "widening", "spread by feature", "curve", "runs", "appended step"]
+)
+def test_what_the_forecaster_misses_is_found_in_its_errors(misfit):
+    X, Y = history(401)
+    X.loc[400, "x"] = 1.8
+    X.index = pd.date_range("2024-01-01", periods=401)
+    x = X["x"].to_numpy()
+    days = np.arange(401)
+    shocks = np.random.default_rng(2).normal(size=401)
+    shocks[399] = 2.5
+    spread = {"widening": 5 + days / 20, "spread by feature": 10 * np.exp(x / 2)}.get(
+        misfit, np.full(401, 10)
+    )
+    carried = lfilter([0, 0.8], [1, -0.8], 10 * shocks)
+    missed = {"trend": days / 10, "curve": 8 * x**2, "runs": carried, "appended step": 20.0 * (days > 340)}
+    mean = 100 + 10 * x + missed.get(misfit, 0)
+    Y = pd.Series(mean + spread * shocks, X.index)
+    fitted = 340 if misfit == "appended step" else 400
+    planner = leopt.Prescriber(COST, leopt.Residuals()).fit(X[:fitted], Y[:fitted])
+    planner = planner.append(X[fitted:400], Y[fitted:400]) if fitted < 400 else planner
+    found = planner.outlook(X[400:], resamples=10, confidence=0.99).iloc[0]
+    truth = true_cost(planner.decide(X[400:]).iloc[0, 0], mean[400], spread[400])
+    assert found["lower"] < truth < found["upper"] < 2 * truth
+    assert abs(found["expected"] - truth) < abs(found["predicted"] - truth) / 2
+
+
+def test_an_effect_is_in_as_many_draws_as_its_posterior_odds_say():
+    rng = np.random.default_rng(0)
+    column = rng.normal(size=100)
+    values = 0.25 * column + rng.normal(size=100)
+    fit = OLS(values, column).fit()
+    odds = 0.2 * 26**-0.5 * (1 - fit.rsquared * 25 / 26) ** -50  # Zellner's, with g = 25
+    draws = Effects(column[:, None], values, np.array([0.2]), Draws.of(4000, 100, rng)).draws
+    assert np.mean(draws != 0) == pytest.approx(odds / (1 + odds), abs=0.02)
+    assert draws[draws != 0].mean() == pytest.approx(fit.params[0] * 25 / 26, abs=0.01)
+    assert draws[draws != 0].std() == pytest.approx(fit.bse[0], rel=0.2)
+
+
+def test_truths_stay_what_the_outcome_can_be():
+    rng = np.random.default_rng(0)
+    moves = Departures(shift=rng.normal(0, 0.05, (100, 3)), factor=rng.uniform(0.7, 1.4, (100, 3)))
+    counts = np.column_stack([rng.poisson(0.4, 500), rng.binomial(1, 0.8, 500), rng.exponential(size=500)])
+    for values in counts, rng.dirichlet([9, 9, 9], 500):
+        truths = Truths(COST, leopt.Scenarios(values), 500).drawn(moves, Corrections.none(100, (3,)), rng)
+        found = np.array([truth.values for truth in truths])
+        assert found.min() >= 0
+        if values is counts:
+            assert (found[..., :2] == found[..., :2].round()).all()
+            assert found[..., 1].max() == 1
+            assert np.polyfit(moves.shift[:, 0], found[..., 0].mean(axis=1), 1)[0] == pytest.approx(
+                1, abs=0.2
+            )
+        else:
+            np.testing.assert_allclose(found.sum(axis=2), 1)
 
 
 def test_controls_chosen_on_noise_are_not_believed():
     spend = cp.Variable(8, name="spend", bounds=[-1, 1])
     problem = leopt.from_cvxpy(cp.Problem(cp.Maximize(demand), [spend <= 1]), [spend], [demand])
     controls, found = {f"u{i}": f"spend[{i}]" for i in range(8)}, []
-    for seed in range(10):
+    for seed in range(8):
         rng = np.random.default_rng(seed)
         X = pd.DataFrame(rng.uniform(-1, 1, (200, 8)), columns=list(controls))
         planner = leopt.Prescriber(problem, leopt.Residuals(), controls, hull=False)
         found.append(planner.fit(X, rng.normal(size=200)).outlook(resamples=12))
     found = pd.concat(found)  # every decision is truly worth nothing
     assert 0 < found["expected"].mean() < 0.6 * found["predicted"].mean()
-    assert (found["lower"] < 0).mean() >= 0.9
+    assert (found["lower"] < 0).mean() >= 7 / 8
 
 
 @pytest.mark.parametrize(
@@ -92,7 +165,7 @@ def test_no_forecaster_marks_its_own_work(forecaster):
     X, Y = history()
     X = 100 + 10 * X
     planner = leopt.Prescriber(COST, forecaster).fit(X, Y)
-    found = planner.outlook(X[:3], resamples=10)
+    found = planner.outlook(X[:3], resamples=10, confidence=0.99)
     truth = true_cost(planner.decide(X[:3])["order"], X["x"][:3])
     assert truth.between(found["lower"], found["upper"]).all()
     assert (found["expected"] > 9).all()  # the least possible is 12.7

@@ -26,7 +26,7 @@ from leopt.prescribe.adapter import Adapter
 from leopt.prescribe.controls.adapter import with_controls
 from leopt.prescribe.deciding import check_planner, solutions, solve_rows
 from leopt.prescribe.horizons import Horizons
-from leopt.prescribe.outlook import RESAMPLES, outlook
+from leopt.prescribe.outlook.outlook import RESAMPLES, outlook
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.scoring import evaluate_rows
 from leopt.prescribe.solving import Solving
@@ -290,11 +290,19 @@ class Prescriber(BaseEstimator):
         `infeasible`. The forecaster is refitted `resamples` times. `.attrs` has `notes`.
         """
         rows = self._read(X, known)
-        bootstrap = self.adapter_.bootstrap(rows)
         own = copy(self).set_params(client=None)  # the refits go to the workers whole
-        decide = partial(solve_rows, own)
         with Workers(self.n_jobs, self.client) as workers:
-            return outlook(bootstrap, decide, own._evaluated, confidence, resamples, seed, workers, progress)
+            return outlook(
+                self.adapter_,
+                rows,
+                decide=partial(solve_rows, own),
+                evaluate=own._evaluated,
+                confidence=confidence,
+                resamples=resamples,
+                seed=seed,
+                workers=workers,
+                progress=progress,
+            )
 
     def score(
         self,
