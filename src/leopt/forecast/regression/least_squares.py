@@ -60,3 +60,11 @@ class Decomposition:
         for start in range(0, X.shape[0], BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
             yield rows, dense(X[rows]).astype(np.float64, copy=False) - self._origin - self._mean
+
+
+def least_squares_with_doubt(design: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """The coefficients, and a root of their covariance under errors of variance one, `(p, rank)`."""
+    left, lengths, right = np.linalg.svd(design, full_matrices=False)
+    is_used = lengths > 1e-10 * lengths.max(initial=0)
+    root = right[is_used].T / lengths[is_used]
+    return root @ (values @ left[:, is_used]), root

@@ -15,6 +15,7 @@ from scipy.linalg import solve_discrete_lyapunov
 
 from leopt.core import Floats, InputError, Integers
 from leopt.forecast.normal_sample import covariance_root
+from leopt.forecast.regression.least_squares import least_squares_with_doubt
 from leopt.forecast.time_series.state_space import StateSpace
 
 LONGEST_MOVING_SEASON = 24  # a longer one makes the state too large, and is a fixed pattern instead
@@ -93,14 +94,6 @@ class SeriesModel:
 def _remainder(y: Floats, regression: Floats) -> Floats:
     """With the columns of `SeriesModel.coefficients`."""
     return np.column_stack([y - regression[:, 0], -regression[:, 1:]])
-
-
-def least_squares_with_doubt(design: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """The coefficients, and a root of their covariance under errors of variance one, `(p, rank)`."""
-    left, lengths, right = np.linalg.svd(design, full_matrices=False)
-    is_used = lengths > 1e-10 * lengths.max(initial=0)
-    root = right[is_used].T / lengths[is_used]
-    return root @ (values @ left[:, is_used]), root
 
 
 def fit_arima(

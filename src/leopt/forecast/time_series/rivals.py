@@ -13,7 +13,8 @@ import numpy as np
 from scipy.special import expit, gammaln, logsumexp, softmax
 
 from leopt.core import Floats
-from leopt.forecast.time_series.models import SEARCHED_PERIODS, SeriesModel, Terms, least_squares_with_doubt
+from leopt.forecast.regression.least_squares import least_squares_with_doubt
+from leopt.forecast.time_series.models import SEARCHED_PERIODS, SeriesModel, Terms
 from leopt.forecast.time_series.state_space import StateSpace
 
 # The priors are round figures. Sizes are standard deviations, in shocks.

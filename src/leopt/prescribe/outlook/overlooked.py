@@ -12,6 +12,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 from leopt.core import Booleans, Floats
+from leopt.forecast.regression.least_squares import least_squares_with_doubt
 from leopt.prescribe.outlook.effects import Draws, Effects
 from leopt.prescribe.outlook.record import Record, Timing
 from leopt.prescribe.outlook.truths import LEVELS, Corrections, Moments
@@ -21,10 +22,11 @@ FEW_ERRORS = 20  # show nothing
 MEMORIES = (0.0, 0.7, 0.9, 0.97)  # the share of a running mean of errors that outlasts a period
 LARGEST_ERROR = 6.0  # in mean absolute errors, at which one is cut, so that no single row makes an effect
 LARGEST_LOGARITHM = 2.3  # of a factor on a spread
+LINE_LEVERAGE = 0.25  # with more coefficients for each row, least squares is no rival
 RIVAL_SHARE = 0.7  # the most of the truths that take their spread from the errors alone
 OVERFIT = 10.0  # the log likelihood by which a spread that was fitted to the errors flatters itself
 # The prior odds that a kind of column has an effect. Tuned on generated histories, for level and width.
-ODDS = 0.07
+ODDS = 0.05
 RIVAL_ODDS = 0.4  # higher, since the forecaster has found that the spread changes
 
 
@@ -64,32 +66,34 @@ def _of_entry(record: Record, design: "_Design", draws: Draws) -> Corrections:
     if tags.follows_outcomes:  # it has already allowed for any bias
         errors = errors - errors.mean()
     ratio = float(np.abs(errors).mean())
+    scale = max(ratio, 1e-300) * (spread if has_spread else 1.0)
     errors = np.clip(errors / max(ratio, 1e-300), -LARGEST_ERROR, LARGEST_ERROR)
     if not has_spread:
         ratio = 1.0
     elif not record.is_out_of_sample:  # those can show that scenarios are too narrow, but not too wide
         ratio = max(ratio, 1.0)
-    columns = design.of_errors(errors)
-    # Paths mix several models, so the errors of one do not show what their centre misses.
-    effects = Effects(columns.past * (not tags.is_path), errors, ODDS * columns.shares, draws)
-    left = errors - columns.past @ effects.mean
     unit = max(np.abs(errors).mean(), 1e-300)
+    line = _Line(design, errors, scale, draws)
+    columns = design.of_errors(errors - line.explained)
+    effects = Effects(columns.past * design.has_centre, errors - line.explained, ODDS * columns.shares, draws)
+    left = errors - line.explained - columns.past @ effects.mean
     sizes = _Sizes(design, np.abs(left), ODDS, draws)
     overall = Effects(np.ones((len(left), 1)), np.log(ratio) + sizes.scores, np.array([ODDS]), draws)
     factors = np.abs(left).mean() / unit * sizes.draws * np.exp(overall.draws)
+    own = np.where(design.coming_spread > 0, design.coming_spread, np.inf)
     # A spread that was fitted to these errors has their noise, so it gets a rival that ignores it. The past
     # spreads are those of the next period, and do not show how they grow with the lead.
     if np.ptp(spread) > 1e-9 * spread.max() and (design.lead == 1 or not tags.follows_outcomes):
         rival = _Sizes(design, np.abs(left) * spread, RIVAL_ODDS, draws)
         gain = np.log(sizes.fitted * spread / rival.fitted).sum()
         is_rival = draws.uniform[-1, :, None] < RIVAL_SHARE * expit(1 + gain / OVERFIT)
-        own = np.where(design.coming_spread > 0, design.coming_spread, np.inf)
         factors = np.where(
             is_rival, ratio * np.mean(np.abs(left) * spread) / unit * rival.draws / own, factors
         )
     return Corrections(
-        shift=ratio * effects.draws @ columns.coming.T,
-        factor=factors,
+        shift=line.shifts / own + ratio * effects.draws @ columns.coming.T,
+        factor=factors * line.factors,
+        trust=1 - line.shares,
         shape=(_shape(left / sizes.fitted) - _shape(errors))[:, None],
     )
 
@@ -98,6 +102,37 @@ def _shape(errors: Floats) -> Floats:
     """Their quantiles, in mean absolute deviations."""
     errors = errors - errors.mean()
     return np.asarray(np.quantile(errors, LEVELS) / max(np.abs(errors).mean(), 1e-12))
+
+
+class _Line:
+    """Least squares on the features and the time, as a rival for the centre.
+
+    A flexible forecaster has noise that no single column shows, but its disagreement with a line does. The
+    `errors` are in units of `scale`.
+
+    Attributes:
+        shares: The line's in the centre of each draw, `(draws, 1)`.
+        explained: What its mean share takes off each error.
+        shifts: Of each coming centre, with the line's own error: `(draws, n)`.
+        factors: On the spread, which take that error out of it.
+    """
+
+    def __init__(self, design: "_Design", errors: Floats, scale: Floats | float, draws: Draws) -> None:
+        past, coming = np.vsplit(design.plain, [len(errors)])
+        coefficients, root = least_squares_with_doubt(past, design.outcomes)
+        basis = past @ root
+        leverages = np.square(basis).sum(axis=1)
+        left_out = (design.outcomes - past @ coefficients) / np.maximum(1 - leverages, 0.1)
+        disagreement = (design.errors - left_out) / scale
+        disagreement = (disagreement - disagreement.mean()).clip(-LARGEST_ERROR, LARGEST_ERROR)
+        is_rival = design.has_centre and leverages.mean() < LINE_LEVERAGE and disagreement.std() > 1e-6
+        self.shares = Effects(is_rival * disagreement[:, None], errors, np.ones(1), draws).draws.clip(0, 1)
+        self.explained = self.shares.mean() * disagreement
+        noise = draws.normal * left_out @ basis @ (coming @ root).T
+        self.shifts = (
+            self.shares * (coming @ coefficients - design.coming_centre) + np.sqrt(self.shares) * noise
+        )
+        self.factors = np.sqrt(1 - self.shares * leverages.mean())
 
 
 class _Sizes:
@@ -152,6 +187,12 @@ class _Design:
         centre = np.r_[record.forecast.centre[:, entry], coming.forecast.centre[:, entry]]
         features = coming.features[:, entry % record.history.width]
         self._known = self._centred(np.column_stack([centre, features])[rows])
+        # Paths mix several models, so the errors of one do not show what their centre misses.
+        self.has_centre = not record.tags.is_path
+        self.coming_centre = coming.forecast.centre[self.is_wanted, entry]
+        self.outcomes = record.history.outcomes[is_used, entry]
+        free = self._centred(np.hstack([features[rows], self._time]), is_clipped=False)
+        self.plain = np.hstack([np.ones_like(self._time), free])
 
     def of_errors(self, errors: Floats) -> _Columns:
         kinds = [np.ones_like(self._time), self._known, self._centred(self._known**2)]

@@ -18,7 +18,7 @@ from leopt.prescribe.projection import projected
 from leopt.prescribe.solving import CACHED_PROBLEMS
 from leopt.runtime.context import RunContext
 
-LARGEST_DOUBT = 0.4  # a round figure: the share of a forecast's variance that may be its own error
+LARGEST_DOUBT = 0.5  # the share of its variance that is its own error, if a forecast rests on a single row
 
 Decide = Callable[[Plan], Floats]
 Evaluate = Callable[[Problem, Floats, Scenarios], Evaluation]
@@ -144,8 +144,7 @@ class Variation:
         growth = np.clip(np.mean(ratios**2, axis=0) - 1, 0, 2 * moved) if are_halves else 0 * moved
         self.shrinkage = 1 / (1 + 2 * growth)
         """The variance of the whole's error, as a share of that of the moves."""
-        # The forecast's spread holds its own error, which each truth has as a shift instead.
-        self._noise = 1 - np.minimum(self.shrinkage * moved, LARGEST_DOUBT)
+        self._doubt = np.minimum(self.shrinkage * moved, LARGEST_DOUBT)
 
     def departures(self, count: int, independent: int, rng: np.random.Generator) -> Departures:
         """Student's draws with the covariance of the refits, which are too few to show the tails."""
@@ -157,5 +156,6 @@ class Variation:
         size = np.sqrt(self.shrinkage)
         return Departures(
             shift=size * (mixes @ self._moves),
-            factor=np.sqrt(self._noise) * np.exp(size * (mixes @ self._logs)),
+            factor=np.exp(size * (mixes @ self._logs)),
+            doubt=self._doubt,
         )

@@ -37,20 +37,30 @@ class Departures(NamedTuple):
     """Of the centre."""
     factor: Floats
     """On the spread."""
+    doubt: Floats
+    """The share of each entry's variance that is the forecast's own error, which a truth has as a shift."""
 
 
 class Corrections(NamedTuple):
     """Of the forecast's form. The last axis is of entries, and sizes are in spreads."""
 
     shift: Floats
-    """With a first axis of truths, as has `factor`."""
+    """With a first axis of truths, as have the next two."""
     factor: Floats
+    trust: Floats
+    """The share of the centre that stays the forecaster's, and so has its error."""
     shape: Floats
     """The change of the quantile at each of the `LEVELS`, which are its first axis."""
 
     @classmethod
     def none(cls, count: int, axes: tuple[int, ...]) -> "Corrections":
-        return cls(np.zeros((count, *axes)), np.ones((count, *axes)), np.zeros((len(LEVELS), *axes)))
+        each = count, *axes
+        return cls(
+            shift=np.zeros(each),
+            factor=np.ones(each),
+            trust=np.ones(each),
+            shape=np.zeros((len(LEVELS), *axes)),
+        )
 
 
 class Truths:
@@ -95,8 +105,13 @@ class Truths:
         """A truth for each departure."""
         centre, spread = self._moments
         values = self._reshaped(corrections.shape)
-        centres = centre + departures.shift + spread * corrections.shift
-        spreads = spread * departures.factor * corrections.factor
+        centres = centre + np.sqrt(corrections.trust) * departures.shift + spread * corrections.shift
+        spreads = (
+            spread
+            * departures.factor
+            * corrections.factor
+            * np.sqrt(1 - corrections.trust * departures.doubt)
+        )
         for own_centre, own_spread in zip(centres, spreads, strict=True):
             weights = rng.dirichlet(self._rows * self._weights) if self._rows else self._weights
             distances = values - weights @ values
