@@ -150,6 +150,15 @@ class _Cells(NamedTuple):
     def pooled_coverage(self, levels: Floats) -> _Coverage:
         return _Coverage(*(one[0] for one in self.coverage(levels, np.zeros(len(self.run), np.int64), 1)))
 
+    def misjudge_spread(self, levels: Floats, looks: int) -> bool:
+        """Whether plainly too many or too few lay outside the outer quantiles. Both tails show it sooner."""
+        outside = self._replace(
+            is_below=self.is_below[:, :1] | ~self.is_at_most[:, -1:],
+            is_at_most=self.is_at_most[:, :1] | ~self.is_below[:, -1:],
+        )
+        share = 1 - np.ptp(levels, keepdims=True)
+        return bool(outside.pooled_coverage(share).departs(share, looks))
+
 
 class _Shapes(NamedTuple):
     """The score of each scenario, for forecasts of one kind. A narrow one is often missed by more widths."""
@@ -291,7 +300,7 @@ class QuantileFunction:
         shares = coverage.nearest(levels)
         weights = cells.weights / cells.weights.sum()
         trust = 1 / (1 + PRIOR_OUTCOMES * np.square(weights).sum())
-        if coverage.departs(levels, looks):
+        if coverage.departs(levels, 2 * looks) or cells.misjudge_spread(levels, 2 * looks):
             worst = int(np.argmax(np.abs(shares - levels) / coverage.error))
             self._corrections.append(
                 _Correction(
