@@ -54,7 +54,7 @@ def with_rivals(
     evidence = rivals.evidence(count)
     # Both sides are scored on the later half, which a seasonal difference has not used up.
     theirs = logsumexp(evidence) - logsumexp(rivals.evidence(count - judged))
-    own = -judged / 2 * np.log(2 * np.pi * np.e * np.mean(shocks[-judged:] ** 2) + 1e-300)
+    own = -judged / 2 * (1 + np.log(2 * np.pi * np.mean(shocks[-judged:] ** 2) + 1e-300))
     share = expit(own - HANDICAP - theirs)
     shares = np.r_[
         share, (1 - share) * softmax((TEMPER * evidence + (1 - TEMPER) * rivals.log_prior).ravel())

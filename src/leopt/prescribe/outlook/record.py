@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from copy import copy
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from leopt.forecast.local_weights.coordinates import Coordinates
 from leopt.forecast.spacing import Spacing
 from leopt.prescribe.adapter import Adapter
 from leopt.prescribe.outlook.truths import Moments
+from leopt.prescribe.tabular import Tabular
 
 # Round figures, chosen by judgement.
 LATEST = 730  # decisions, which bounds the time
@@ -55,7 +56,7 @@ class Record:
         errors = np.full_like(centre, np.nan)
         # One that follows outcomes may forecast any past date from the latest, unless it kept its errors.
         if not tags.is_path and (own is not None or not tags.follows_outcomes):
-            shown = copy(adapter)
+            shown = cast(Tabular, copy(adapter))
             shown.history = history
             centre, spread = Moments.stacked([Moments.of(one) for one in shown.history_forecasts()])
             errors = history.outcomes - centre

@@ -76,7 +76,7 @@ class Truths:
         self._values = scenarios.values[is_used]
         self._weights = scenarios.weights[is_used]
         self._moments = Moments.of(Scenarios(self._values, self._weights))
-        self._rows = min(rows or 0, 1 / (self._weights @ self._weights))
+        self._rows = min(rows or 0, 1 / float(self._weights @ self._weights))
         lowest = self._values.min(axis=0)
         highest = self._values.max(axis=0)
         self._is_whole = (self._values == self._values.round()).all(axis=0)
@@ -95,7 +95,7 @@ class Truths:
             return np.zeros((0, size))
         distances = (self._values - self._moments.centre)[:, varies] / self._moments.spread[varies]
         variances, directions = np.linalg.eigh(distances.T @ distances / count)
-        relations = np.zeros((np.sum(variances < 1e-12), size))
+        relations = np.zeros((np.count_nonzero(variances < 1e-12), size))
         relations[:, varies] = directions[:, variances < 1e-12].T
         return relations
 
