@@ -120,6 +120,14 @@ def test_an_ordinary_sample_stays_plain():
     assert drawn.values == pytest.approx(leopt.evaluate(problem, ORDER, distribution.sample(1000, 3)).values)
 
 
+def test_a_family_without_quantiles_is_not_searched_far_out():
+    problem, _ = pareto_newsvendor(2)
+    result = leopt.evaluate(
+        problem, 2, stats.zipf(2.5), samples=100, seed=0
+    )  # 1 in 10¹² would take 10⁸ terms
+    assert len(result.values) == 100
+
+
 def test_a_tail_that_the_model_rules_out_is_no_error():
     order, demand = cp.Variable(name="order"), cp.Parameter(name="demand", nonneg=True)
     problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(order + 4 * cp.pos(demand - order))), order, demand)

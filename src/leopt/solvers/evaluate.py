@@ -94,7 +94,7 @@ def evaluate(
     problem = arguments.bound_problem(problem, known, decision)
     risk = checked_risk(risk)
     x = Decision.parse(problem.decisions, decision).vector
-    blocks = blocks_for(problem, x, distribution, samples, seed, risk, infeasible_cost)
+    blocks = Blocks(problem, distribution, samples, seed, objective_of(problem, x, infeasible_cost))
     count = blocks.count
     job = partial(_in_block, problem, x, blocks.source, confidence, infeasible_cost)
     values = np.empty(count)
@@ -121,27 +121,15 @@ def evaluate(
     return result.under(risk, problem.maximize, outcomes)
 
 
-def blocks_for(
-    problem: Problem,
-    x: Floats,
-    distribution: Any,
-    samples: int | None,
-    seed: Seed,
-    risk: Risk | None,
-    infeasible_cost: float | None,
-) -> Blocks:
-    """The scenarios on which `evaluate` scores `x`. A ball around the sample must not gain outliers."""
-    objective = None if risk and risk.is_ambiguity else objective_of(problem, x, infeasible_cost)
-    return Blocks(problem, distribution, samples, seed, objective)
-
-
 def _notes(values: Floats, blocks: Blocks) -> Iterator[str]:
-    were_tails_tried = blocks.source is not None and blocks.source.has_uniform_map
-    if blocks.error_model.strata:
+    strata, beyond_reach = blocks.error_model
+    were_tails_tried = blocks.source is not None and blocks.source.has_known_tails
+    count = len(values)
+    if strata:
         yield STRATIFIED
-        if blocks.error_model.beyond_reach == math.inf:
-            yield NO_MEAN
-    elif not were_tails_tried and len(values) >= SURE and has_heavy_tail([extremes(values)], len(values)):
+    if beyond_reach == math.inf:
+        yield NO_MEAN
+    elif not were_tails_tried and count >= SURE and has_heavy_tail([extremes(values, strata)], count):
         yield NO_VARIANCE
 
 

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from leopt.core import Floats
+from leopt.core.distributions.strata import Strata
 
 _RANKS = 256  # at each end, which give ξ a standard error of about 0.08
 _SHARE = 8  # a sample's size over the ranks that count as its tail
@@ -24,12 +25,14 @@ SURE = _RANKS * _SHARE  # draws, from which a light tail is seldom taken for a h
 NO_MEAN = "The distribution's tail is so heavy that the objective has no mean. Cap the loss, or cut the tail."
 NO_VARIANCE = (
     "The objective's tail is too heavy for a sample to bound its mean: it seems to have no variance. Cap the "
-    "loss, or give a SciPy or leopt distribution, whose tails can be stratified."
+    "loss, or give a distribution with known quantiles, whose tails can be stratified."
 )
 
 
-def extremes(values: Floats) -> Floats:
-    """The lowest and the highest values, in no order."""
+def extremes(values: Floats, strata: Strata | None = None) -> Floats:
+    """The lowest and the highest values, in no order, leaving out what the `strata` account for."""
+    if strata and np.isfinite(values).all():
+        values = strata.weighed_deviations(values)
     if len(values) <= 2 * _RANKS:
         return values
     parted = np.partition(values, [_RANKS, -_RANKS])

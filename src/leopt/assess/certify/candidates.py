@@ -15,6 +15,7 @@ import numpy as np
 
 from leopt.assess.certify.replicate import Compromise
 from leopt.assess.certify.runs import Run, Runner, Task
+from leopt.assess.certify.schedule import power_of_two
 from leopt.core import Decision, Floats, UnboundedError
 from leopt.core.risk.costs import Costs
 from leopt.solvers.method import Method
@@ -48,7 +49,7 @@ def agreed(runner: Runner, runs: Sequence[Run]) -> Candidate:
         if problem.second.is_linear and not is_fragile:  # by convexity, it beats their average
             return Candidate(mean, method)
         decisions.append(mean)
-    batch = runner.batch(2 * runs[0].solution.scenarios)
+    batch = runner.batch(power_of_two(2 * runs[0].solution.scenarios))
 
     def rank(decision: Decision) -> tuple[int, float]:
         result = runner.evaluate(decision, batch)

@@ -143,7 +143,7 @@ class ChanceRounds:
         violations = replace(fresh, confidence=1 - 2 * rate_error).violations
         if fresh.infeasible:
             return findings.withhold(INFEASIBLE)
-        if runner.distribution.is_opaque and has_heavy_tail([extremes(fresh.values)], draws):
+        if self._seems_heavy(fresh, draws):
             return findings.withhold(NO_VARIANCE)
         for one in violations:
             if one.broken and self._given:
@@ -167,6 +167,11 @@ class ChanceRounds:
         figures = Figures(fresh.objective, lower, upper, relative_gap(absolute, lower, upper), absolute)
         findings.record(checked._replace(figures=figures))
         return self._judge()
+
+    def _seems_heavy(self, fresh: Evaluation, draws: int) -> bool:
+        if self._runner.distribution.has_known_tails:
+            return False
+        return has_heavy_tail([extremes(fresh.values, self._runner.rare.strata(draws))], draws)
 
     def _calibrated(self, size: int, draws: int, targets: np.ndarray) -> Candidate | None:
         report = self._findings.reporter("Finding a decision")

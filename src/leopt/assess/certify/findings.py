@@ -139,8 +139,8 @@ class Findings:
             if runner.rare.events:
                 yield "The distribution's rare outcomes were drawn on purpose, and given their true weight."
             unseen = f"rarer than about 1 in {shown.draws // 3:,} may have gone unseen."  # the rule of three
-            if not distribution.has_uniform_map:
-                yield f"Outcomes of a sampling function {unseen}"
+            if not distribution.has_known_tails:
+                yield f"Outcomes {unseen}"
             elif distribution.dimension > 1:
                 yield f"Coincidences of several entries {unseen}"
             if shown.candidate.fitted_draws and status != "certified":

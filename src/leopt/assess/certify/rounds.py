@@ -167,7 +167,7 @@ class Certification:
             confidence=self._schedule.confidence_of(number, len(runs)),
             infeasible=count,
             one_draw=max(one_draw, rare.beyond_reach),
-            stratified=bool(rare.events) and self._runner.distribution.has_uniform_map,
+            stratified=bool(rare.events) and self._runner.distribution.has_known_tails,
         )
 
     def _judge(self, candidate: Candidate, bound: GapBound, size: int) -> Verdict | None:

@@ -176,7 +176,7 @@ class Sampled:
             least=float(values.min()),
             most=float(values.max()),
             infeasible=result.infeasible,
-            extremes=None if self.distribution.has_uniform_map else extremes(values),
+            extremes=None if self.distribution.has_known_tails else extremes(values),
         )
 
     def run(self, numbered: tuple[Task, int], context: RunContext) -> Iterator[Run]:

@@ -166,12 +166,12 @@ class Batches:
 
     @property
     def is_stratified(self) -> bool:
-        return bool(self._rare.events) and self._distribution.has_uniform_map
+        return bool(self._rare.events) and self._distribution.has_known_tails
 
     def beyond_reach(self, ends: Floats) -> float:
         """What the tails may add unseen, given the `extremes` of a decision's values on each batch."""
         draws = self._count * self._size
-        is_untried = not self.exact and not self._distribution.has_uniform_map
+        is_untried = not self.exact and not self._distribution.has_known_tails
         return (
             math.inf
             if is_untried and draws >= SURE and has_heavy_tail(list(ends), draws)
@@ -179,10 +179,7 @@ class Batches:
         )
 
     def ends(self, values: Floats) -> Floats:
-        """The extremes of one batch's values, leaving out what the strata account for."""
-        strata = self._rare.strata(self._size)
-        is_finite = np.isfinite(values).all()
-        return extremes(strata.weighed_deviations(values) if strata and is_finite else values)
+        return extremes(values, self._rare.strata(self._size))
 
     def __len__(self) -> int:
         return 1 if self.exact else self._count

@@ -34,7 +34,8 @@ def evaluate(
     from leopt.cli.inputs.scenarios import load_instance
     from leopt.cli.saving import write_out
     from leopt.formats.risk import parse_risk
-    from leopt.solvers.evaluate import blocks_for
+    from leopt.solvers.evaluate import objective_of
+    from leopt.solvers.scenario_blocks import Blocks
 
     measure = parse_risk(risk)
     model, distribution, values, notes = load_instance(job, model_file, maximize, scenarios, tables, known)
@@ -49,10 +50,8 @@ def evaluate(
     listed = distribution
     if second_stage is not None:  # only this needs all the scenarios at hand
         problem = model.problem.given(values)
-        blocks = blocks_for(
-            problem, chosen.vector, distribution, samples, sample_seed, measure, infeasible_cost
-        )
-        listed = blocks.listed()
+        objective = objective_of(problem, chosen.vector, infeasible_cost)
+        listed = Blocks(problem, distribution, samples, sample_seed, objective).listed()
     details.check(listed)
 
     job.begin("Evaluating")

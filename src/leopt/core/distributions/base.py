@@ -95,9 +95,14 @@ class Distribution(ABC):
         return not self.has_uniform_map
 
     @property
-    def used_draws(self) -> list[bool]:
-        """For each uniform number, whether `steered` heeds it."""
+    def known_tails(self) -> list[bool]:
+        """For each uniform number, whether it can be steered far into its tails."""
         return [self.has_uniform_map] * self.draws
+
+    @property
+    def has_known_tails(self) -> bool:
+        """If not, only draws can show how heavy some of them are."""
+        return not self.is_opaque and all(self.known_tails)
 
     @property
     @abstractmethod

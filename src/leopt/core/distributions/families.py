@@ -153,8 +153,8 @@ class Independent(Distribution):
         return all(part.is_opaque for part in self.parts)
 
     @property
-    def used_draws(self) -> list[bool]:
-        return [is_used for part in self.parts for is_used in part.used_draws]
+    def known_tails(self) -> list[bool]:
+        return [is_known for part in self.parts for is_known in part.known_tails]
 
     def _shares(self, uniform: Floats) -> Iterator[tuple[Distribution, Floats]]:
         ends = np.cumsum([part.draws for part in self.parts[:-1]], dtype=int)

@@ -21,6 +21,7 @@ from leopt.core.errors import InputError
 
 _MAX_TABULATED = 1_000_000  # values of a discrete family that are kept as a table, in 8 MB an array
 _FEW_COUNTS = 6  # to either side of the median, which hold all that a count of rare events can come to
+_GENERIC = {"rv_continuous", "rv_discrete", "rv_generic"}
 _NONNEGATIVE = {"dirichlet_frozen", "multinomial_frozen", "multivariate_hypergeom_frozen"}
 
 
@@ -196,6 +197,13 @@ class Univariate(Distribution):
             Scenarios(values[own > 0], own[own > 0]) if narrow else None
             for values, own, narrow in zip(grid.T, chances.T, is_narrow, strict=True)
         ]
+
+    @property
+    def known_tails(self) -> list[bool]:
+        """From a density alone, SciPy finds a far quantile by a search that may fail, or fill the memory."""
+        own = [kind for kind in type(self._family).__mro__ if kind.__name__ not in _GENERIC]
+        has_formula = any(name in vars(kind) for kind in own for name in ("_ppf", "_cdf", "icdf"))
+        return [has_formula or bool(self._counts.max() * self.dimension <= _MAX_TABULATED)] * self.draws
 
     def from_uniform(self, uniform: Floats) -> Floats:
         # For many discrete families, SciPy searches for each quantile in Python.

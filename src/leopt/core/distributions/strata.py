@@ -89,8 +89,8 @@ def tails(distribution: Distribution, size: int) -> list[Events]:
     first = 1 if size < 100 * _ENOUGH else 2
     edges = [*(10.0**-power for power in range(first, DEPTH + 1)), 0.0]
     found = []
-    for draw, (table, is_used) in enumerate(zip(distribution.tables, distribution.used_draws, strict=True)):
-        if table is None and is_used:
+    for draw, (table, is_known) in enumerate(zip(distribution.tables, distribution.known_tails, strict=True)):
+        if table is None and is_known:
             found.append(tuple(Event(draw, far, near) for near, far in pairwise(edges)))
             found.append(tuple(Event(draw, 1 - near, 1 - far) for near, far in pairwise(edges)))
     return found
