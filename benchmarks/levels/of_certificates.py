@@ -132,7 +132,7 @@ def gap_bound(kind, rng):
     case, best, rows = newsvendor(kind)
     order = {"order": best - 5}
     return (
-        leopt.gap_bound(PROBLEM, order, case.distribution, 10, rows, seed=rng),
+        leopt.gap_bound(PROBLEM, order, case.distribution, 5, rows, seed=rng),
         case.optimum,
         case.value(order),
     )

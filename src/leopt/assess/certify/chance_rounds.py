@@ -27,8 +27,10 @@ from leopt.assess.certify.schedule import (
 )
 from leopt.assess.gap_bound.result import relative_gap
 from leopt.core import Decision, Evaluation, InfeasibleError, ModelError, Scenarios, Solution, UnboundedError
+from leopt.solvers.auto import Auto
 from leopt.solvers.chance.sides import Sides
 from leopt.solvers.heavy_tails import NO_MEAN, NO_VARIANCE, extremes, has_heavy_tail
+from leopt.solvers.lshaped.method import LShaped
 from leopt.solvers.method import Method
 
 # Shares of a round's error. The batch's is the dearest to make small.
@@ -57,12 +59,16 @@ class ChanceRounds:
         self._runner = runner
         self._schedule = schedule
         self._findings = findings
-        self._method = method
         self._given = given
         problem = runner.problem
         self._allowed = np.array([group.allowed for group in problem.chance])
         self._sides = [Sides.of(problem, group) for group in problem.chance]
         self._has_binaries = not all(sides.is_right_hand and len(sides) <= 1 for sides in self._sides)
+        self._is_tight = all(sides.is_right_hand for sides in self._sides)
+        has_plain_recourse = len(problem.second.cost) and problem.second.is_linear and not problem.first.cones
+        # Batches are so large that cuts beat the extensive form, which `solve` would choose for the binaries.
+        cuts_pay = self._has_binaries and self._is_tight and has_plain_recourse
+        self._method = LShaped() if cuts_pay and method == Auto() else method
         self._known: list[Candidate] = []
         """The last candidate and the last batch's optimum. The next candidate may lie between them."""
 
@@ -91,8 +97,7 @@ class ChanceRounds:
         schedule = self._schedule
         size: float = schedule.first_size
         if self._has_binaries:
-            is_tight = all(sides.is_right_hand for sides in self._sides)
-            size = min(size, (_WAIVED_IN_STEPS if is_tight else _LEAST_WAIVED) / self._allowed.max())
+            size = min(size, (_WAIVED_IN_STEPS if self._is_tight else _LEAST_WAIVED) / self._allowed.max())
         size = max(size, _LEAST_WAIVED / self._allowed.min())
         return min(power_of_two(size), schedule.most_size)
 
