@@ -183,7 +183,7 @@ class Univariate(Distribution):
         return Independent([Scenarios(grid[:n, j], chances[:n, j]) for j, n in enumerate(counts)])
 
     @cached_property
-    def tables(self) -> list[Scenarios | None]:  # type: ignore[override]
+    def tables(self) -> list[Scenarios | None]:
         """Of a table of values, and of counts that are mostly the same. Wider counts have tails instead."""
         if self._is_table:
             return self._tables.tables

@@ -134,7 +134,7 @@ class Strata:
         usual = np.array([max(1 - _total(events), 0.0) for events in self._events])
         none_from = np.append(usual[::-1].cumprod()[::-1], 1.0)
         count_from = np.append(np.cumsum([len(events) for events in self._events[::-1]])[::-1], 0)
-        whole = []
+        whole: list[Stratum] = []
         waiting = [(-1.0, Stratum(1.0, (), 0))]
         while waiting:
             hidden, stratum = heapq.heappop(waiting)
