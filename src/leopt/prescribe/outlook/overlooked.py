@@ -22,6 +22,7 @@ FEW_ERRORS = 20  # show nothing
 MEMORIES = (0.0, 0.7, 0.9, 0.97)  # the share of a running mean of errors that outlasts a period
 LARGEST_ERROR = 6.0  # in mean absolute errors, at which one is cut, so that no single row makes an effect
 LARGEST_LOGARITHM = 2.3  # of a factor on a spread
+PLAIN_TREND = 2.5  # standard errors; least squares leaves a fainter one to the regression of the errors
 LINE_LEVERAGE = 0.25  # with more coefficients for each row, least squares is no rival
 RIVAL_SHARE = 0.7  # the most of the truths that take their spread from the errors alone
 OVERFIT = 10.0  # the log likelihood by which a spread that was fitted to the errors flatters itself
@@ -105,7 +106,7 @@ def _shape(errors: Floats) -> Floats:
 
 
 class _Line:
-    """Least squares on the features and the time, as a rival for the centre.
+    """Least squares on the features and any plain trend, as a rival for the centre.
 
     A flexible forecaster has noise that no single column shows, but its disagreement with a line does. The
     `errors` are in units of `scale`.
@@ -120,6 +121,10 @@ class _Line:
     def __init__(self, design: "_Design", errors: Floats, scale: Floats | float, draws: Draws) -> None:
         past, coming = np.vsplit(design.plain, [len(errors)])
         coefficients, root = least_squares_with_doubt(past, design.outcomes)
+        trend_error = np.linalg.norm(root[-1]) * np.std(design.outcomes - past @ coefficients)
+        if abs(coefficients[-1]) < PLAIN_TREND * trend_error:
+            past, coming = np.vsplit(design.plain[:, :-1], [len(errors)])
+            coefficients, root = least_squares_with_doubt(past, design.outcomes)
         basis = past @ root
         leverages = np.square(basis).sum(axis=1)
         left_out = (design.outcomes - past @ coefficients) / np.maximum(1 - leverages, 0.1)
