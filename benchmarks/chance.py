@@ -46,7 +46,7 @@ def calibrated(sample: np.ndarray) -> np.ndarray:
 def rates() -> Iterator[list[str]]:
     """Independent normal demands, so that a decision's true level and the best stock have closed forms."""
     truth = stats.norm(100, 20)
-    for products, count in ((1, 100), (5, 100), (5, 1000), (20, 100), (20, 1000)):
+    for products, count in ((1, 100), (5, 100), (20, 100), (5, 1000)):
         row = [str(products), f"{count:,}"]
         best = truth.ppf(0.95 ** (1 / products)) - truth.mean()
         samples = [truth.rvs((count, products), random_state=seed) for seed in range(20)]

@@ -18,6 +18,7 @@ from leopt.solvers.chance.sides import Sides, without_groups
 PIECE = 0.35  # of the logarithm of a share, over which a chord is within 2% of the curve
 BEYOND = 3.5  # the curve goes on to this logarithm below an even share, which is 3% of it
 SLACK = 0.15  # of the allowed rate, by which a decision may miss it before it is solved again
+FEW_SIDES = 12  # among more, the one that a linear program leaves between two counts hardly matters
 _LEAST_RISE = 1e-3  # from `single` to `joint`, below which the sides fail as one
 
 
@@ -67,7 +68,7 @@ class Covering:
         rises = np.diff(covers, axis=0)[piece, side]
         taken = len(program.cost) + np.arange(len(rises))
         # Part of the step from one count to the next would cover nothing.
-        is_whole = rises < 1.5 * self._tails.grid.step[side]
+        is_whole = (rises < 1.5 * self._tails.grid.step[side]) & (self._count <= FEW_SIDES)
         program = with_fractions(program, len(rises), is_whole).with_entries(
             np.append(row, np.flatnonzero(self._varies)[side]),
             np.append(column, taken),
