@@ -15,9 +15,9 @@ from leopt.prescribe.calibration.tails import allowed_on_model, effective_size
 from leopt.solvers.evaluate import evaluate_each
 
 # Choosing r scenarios to waive adds about this times (s - 1)^(2/3) r^(1/3) failures. The powers are those of
-# cube-root asymptotics, and the factor is fitted to stocks and portfolios of 2 to 20 items.
+# cube-root asymptotics, and the factor comes from exact solves for 5 and 20 products.
 CHOICE = 0.8
-CVAR_WAIVES = 0.5  # at most this share of its tail, on the distributions of the same simulations
+CVAR_WAIVES = 0.5  # at most about this share of its tail, in the same solves
 WIDENINGS = 1 + np.geomspace(0.02, 2, 12)
 _NUDGE = 1e-3  # of a scenario's distance from the mean: more than a solver's tolerance
 _NO_WEIGHT = 1e-6  # of all widened scenarios together, which must be met but are not priced

@@ -14,7 +14,7 @@ from scipy.special import ndtr, ndtri, stdtrit
 from leopt.core import Floats
 from leopt.prescribe.calibration.grid import ROUNDING, Grid
 
-# Chosen on simulated normal, gamma, Student and Poisson limits.
+# Round figures, checked on simulated normal, gamma, Student and Poisson limits.
 FOLDS = 10
 TAIL_SCENARIOS = 30  # from which a spread is measured,
 WIDEST_TAIL = 0.35  # unless they would be a larger share than this
