@@ -1,4 +1,4 @@
-"""How often the intervals of `verify` and `value_of_information` hold, and the speed of wait-and-see.
+"""How often `verify` gives each verdict, and the speed of wait-and-see.
 
 Run as: python benchmarks/information.py [SMPS ...]. Each SMPS model adds a row to the last table.
 """
@@ -18,7 +18,7 @@ from leopt.solvers.instance import Settings
 
 SEEDS = range(400)
 # Five newsvendors who buy at 1 and pay 4 for each unit short. Each demand is uniform on [0, 100].
-TRUTH = {"mean_value_result": 500, "stochastic": 437.5, "wait_and_see": 250, "vss": 62.5, "evpi": 187.5}
+OPTIMUM = 437.5
 DEMAND = leopt.as_distribution(stats.uniform(np.zeros(5), 100))
 
 
@@ -29,24 +29,9 @@ def newsvendors():
     return leopt.from_cvxpy(cp.Problem(cp.Minimize(cost)), [order], [demand])
 
 
-def coverage(problem):
-    cases = {
-        "A table of 20 rows": lambda seed: leopt.value_of_information(problem, DEMAND.sample(20, seed)),
-        "200 draws": lambda seed: leopt.value_of_information(problem, DEMAND, 200, seed=seed),
-    }
-    for case, run in cases.items():
-        results = [run(seed) for seed in SEEDS]
-        held = [
-            np.mean([one.intervals[name][0] <= truth <= one.intervals[name][1] for one in results])
-            for name, truth in TRUTH.items()
-        ]
-        vss = np.mean([(one.vss, one.held_out["vss"]) for one in results], axis=0)
-        yield [case, *(f"{share:.1%}" for share in held), *(f"{value:.1f}" for value in vss)]
-
-
 def verdicts(problem):
     for error in (0, 0.005, 0.0101, 0.02):
-        predicted = TRUTH["stochastic"] / (1 + error)
+        predicted = OPTIMUM / (1 + error)
         results = [
             leopt.verify(problem, np.full(5, 75), DEMAND, predicted=predicted, seed=seed) for seed in SEEDS
         ]
@@ -69,7 +54,6 @@ def speed(path):
 
 
 if __name__ == "__main__":
-    print_table(["Scenarios", *TRUTH, "Mean VSS", "Held out"], coverage(newsvendors()))
     print_table(["Error", "Agrees", "Disagrees", "Passes the interval test"], verdicts(newsvendors()))
     print_table(
         ["Model", "CPU seconds for 5,000", "Times faster than a solve each"], map(speed, sys.argv[1:])

@@ -45,9 +45,7 @@ _WAIVED_IN_STEPS = 50  # the most, where only limits are uncertain and the integ
 _FRESH = 32  # draws that score a decision for each that is solved, since scoring takes far less work
 _SPARE = 2  # standard errors, by which a candidate aims below what would just pass
 _MAX_INTEGER_GROWTH = 4  # the work grows faster than the batch
-_SOLVER_RATIO = (
-    4  # times the usual solver tolerance, since the last of an integer program's gap is the dearest
-)
+_SOLVER_RATIO = 4  # times the usual solver tolerance, since the last of an integer gap is the dearest
 _STALLED = 0.75  # of the gap two rounds ago, which should have fallen to a quarter
 _STALLED_AT_ONCE = 0.9  # of the last round's
 
@@ -112,9 +110,8 @@ class ChanceRounds:
         factor = math.inf
         if standing:
             figures = standing[-1].figures
-            factor = (
-                min(figures.absolute_gap / self._schedule.allowed_gap(figures.objective), MAX_GROWTH) ** 2
-            )
+            excess = figures.absolute_gap / self._schedule.allowed_gap(figures.objective)
+            factor = min(excess, MAX_GROWTH) ** 2
         most = _MAX_INTEGER_GROWTH if self._has_binaries else MAX_GROWTH
         return min(size * 2 ** math.ceil(math.log2(np.clip(factor, 2, most))), self._schedule.most_size)
 
