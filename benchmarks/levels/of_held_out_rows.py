@@ -221,7 +221,6 @@ def with_folds(kind, rng, is_dated):
 
 
 def with_hold_out(kind, rng):
-    """Without features, the past outcomes are a forecast of the right form, unless there is a trend."""
     Y = history(kind, rng)[1]
     study = leopt.compare(PROBLEM, [leopt.Empirical()], None, Y, cv=0.6, test=0.3)
     row = study.table.iloc[0]
@@ -232,9 +231,31 @@ def with_hold_out(kind, rng):
     return {
         "outcome": Trial(np.mean((row.outcome_lower <= costs) & (costs <= row.outcome_upper))),
         "promise": of_mean(kind, (row.generalization_lower, row.generalization_upper), row.predicted - costs),
-        "flag": Trial(not row.flagged),
         "final": of_mean(kind, (study.final.lower, study.final.upper), final),
     }
+
+
+class Truth(leopt.Forecaster):
+    """The distribution of a day's demand. One learned from few rows differs, and is rightly flagged."""
+
+    def __init__(self, kind):
+        self.kind = kind
+
+    def fit(self, X, Y):
+        return self
+
+    def distribution(self, x):
+        return true_quantiles(self.kind)
+
+
+@cache
+def true_quantiles(kind):
+    return np.quantile(population(kind)[1], (np.arange(200) + 0.5) / 200)[:, None]
+
+
+def passes_the_truth(kind, rng):
+    study = leopt.compare(PROBLEM, [Truth(kind)], None, history(kind, rng)[1], cv=0.5)
+    return Trial(not study.table.flagged.item())
 
 
 def keeps_equals(kind, rng, **options):
@@ -258,7 +279,7 @@ def shared(name, experiment, part, **options):
 DATED = partial(with_folds, is_dated=True)
 UNDATED = partial(with_folds, is_dated=False)
 ONE_KIND = ("independent",)
-RIGHT_FORM = [kind for kind in KINDS if kind != "trending"]
+STATIONARY = [kind for kind in KINDS if kind != "trending"]
 CLAIMS = [
     shared("`Prescriber.evaluate`, its interval", evaluated, "mean"),
     shared("`Prescriber.evaluate`, its interval of a CVaR", evaluated, "tail"),
@@ -282,7 +303,7 @@ CLAIMS = [
     shared("`compare`, the difference of a pair", DATED, "difference"),
     shared("`compare`, predicted less validated", with_hold_out, "promise"),
     shared("`compare`, the range of outcomes", with_hold_out, "outcome"),
-    shared("`compare` does not flag a forecaster of the right form", with_hold_out, "flag", kinds=RIGHT_FORM),
+    Claim("`compare` does not flag the true distribution", LEVEL, passes_the_truth, STATIONARY),
     shared("`compare`, the final test", with_hold_out, "final"),
     shared("`backtest`, its interval", played, "mean"),
     shared("`backtest`, the difference from a baseline", played, "difference"),
