@@ -254,7 +254,7 @@ def true_quantiles(kind):
 
 
 def passes_the_truth(kind, rng):
-    study = leopt.compare(PROBLEM, [Truth(kind)], None, history(kind, rng)[1], cv=0.5)
+    study = leopt.compare(PROBLEM, [Truth(kind)], None, history(kind, rng)[1].to_numpy(), cv=0.5)
     return Trial(not study.table.flagged.item())
 
 
