@@ -52,9 +52,7 @@ def in_the_tail(rng):
     return rng.exponential(size=(4, 200)), evidence(200, CVaR(0.8))
 
 
-@pytest.mark.parametrize(
-    "draw", [independent, in_time, in_groups, held_out_twice, in_the_tail]
-)
+@pytest.mark.parametrize("draw", [independent, in_time, in_groups, held_out_twice, in_the_tail])
 def test_equal_candidates_are_seldom_separated_and_a_worse_one_is(draw):
     rng = np.random.default_rng(1)
     samples = [draw(rng) for _ in range(400)]
