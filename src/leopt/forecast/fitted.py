@@ -158,10 +158,7 @@ class Fitted:
         return table
 
     def notes(self) -> list[str]:
-        """Those that each plan repeats. A forecaster's `summary_` is read once, and is none of them."""
-        summary = getattr(self.forecaster, "summary_", None)
-        own = [note for note in self.forecaster.notes() if note != summary]
-        return [*self._notes, *(self._lost.notes if self._lost else ()), *own]
+        return [*self._notes, *(self._lost.notes if self._lost else ()), *self.forecaster.notes()]
 
     def check(self, table: pd.DataFrame) -> list[str]:
         """The forecaster's notes on the coming rows."""

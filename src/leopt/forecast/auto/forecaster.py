@@ -14,7 +14,7 @@ from leopt.forecast.auto.censored import says_nothing
 from leopt.forecast.auto.model import Model, with_estimates
 from leopt.forecast.auto.reader import Reader
 from leopt.forecast.auto.rows import Rows
-from leopt.forecast.auto.summary import summary
+from leopt.forecast.auto.summary import estimates, summary
 from leopt.forecast.auto.trees import can_boost
 from leopt.forecast.base import Tags, origins, require_fit
 from leopt.forecast.tabular import TabularForecaster
@@ -72,7 +72,7 @@ class AutoForecast(TabularForecaster):
         self._model = Model(rows, reader.layout, settings)
         self.shares_ = self._model.first.blend.shares
         self.summary_ = summary(self._model, history, at_least)
-        self._notes += [self.summary_, *reader.layout.encoding.notes()]
+        self._notes += [*estimates(self._model, history, at_least), *reader.layout.encoding.notes()]
         if not can_boost():
             self._notes.append(
                 "The forecast lacks its boosted trees, since LightGBM cannot load the OpenMP library. "

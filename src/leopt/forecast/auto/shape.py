@@ -11,6 +11,7 @@ HEIGHTS = np.array([0, 0.5, 1, 2, 4])
 PRIOR_ERRORS = 15  # Student's shape counts as much as this many errors,
 POOLED_ERRORS = 50  # that of all heights as this many of one height,
 SHARED_ERRORS = 400  # and that of all entries as this many of one entry
+TAIL = 0.1
 MAX_ERRORS = 100_000
 RUNS = 6  # of rows, whose medians show whether the errors lie to one side for good
 
@@ -45,7 +46,12 @@ class Shape:
     def _quantiles(self, values: Floats, weights: Floats, levels: Floats | float | None = None) -> Floats:
         """Of sorted values. Each stands for a step of 1 / (n + 1), as it does among new ones."""
         reached = (weights.cumsum() - weights / 2 + weights.mean() / 2) / (weights.sum() + weights.mean())
-        return np.asarray(np.interp(self.levels if levels is None else levels, reached, values))
+        levels = self.levels if levels is None else levels
+        # Beyond the farthest errors, each tail falls exponentially, at the rate of its outer tenth.
+        low, lower, upper, high = np.interp([TAIL / np.e, TAIL, 1 - TAIL, 1 - TAIL / np.e], reached, values)
+        below = (lower - low) * np.log(np.minimum(levels / reached[0], 1))
+        above = (high - upper) * np.log(np.maximum((1 - reached[-1]) / (1 - levels), 1))
+        return np.asarray(np.interp(levels, reached, values) + below + above)
 
     def _departures(
         self, values: Floats, weights: Floats, shares: Floats, entry: np.ndarray, entries: int, shapes: Floats

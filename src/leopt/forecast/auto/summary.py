@@ -22,16 +22,22 @@ def summary(model: Model, history: History, at_least: Booleans) -> str:
         sentences.append(
             f"It expects zero where the outcome always was, as in {counted(closed, 'past case')}."
         )
+    return " ".join([*filter(None, sentences), *estimates(model, history, at_least)])
+
+
+def estimates(model: Model, history: History, at_least: Booleans) -> list[str]:
+    """What it put in place of outcomes that it was not given, which each plan should say too."""
+    sentences = []
     if at_least.any():
         recorded = history.outcomes[at_least].sum()
         lost = np.nansum(model.rows.outcomes[at_least]) - recorded
         sentences.append(
-            f"It puts the {counted(int(at_least.sum()), 'censored outcome')} {lost:,.4g} higher in all."
+            f"The forecast puts the {counted(int(at_least.sum()), 'censored outcome')} {lost:,.4g} higher in all."
         )
     if not (is_known := history.seen_outcomes.any(axis=0)).all():
         names = listing(np.array(history.entry_names)[~is_known])
         sentences.append(f"Without any history, {names} borrowed from the series with like features.")
-    return " ".join(filter(None, sentences))
+    return sentences
 
 
 def _inputs(model: Model) -> list[str]:
