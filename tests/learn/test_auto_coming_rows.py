@@ -83,8 +83,8 @@ def test_a_new_category_counts_as_none_of_the_known_ones(planner):
 
 def test_a_feature_that_reproduces_the_target_is_named(planner):
     notes = Prescriber(PROBLEM).fit(X.assign(takings=2.5 * Y["y0"]), Y).forecaster_.notes()
-    assert any("'takings'" in note for note in notes if note != notes[0])
-    assert planner.forecaster_.notes() == [planner.forecaster_.summary_]
+    assert any("'takings'" in note for note in notes)
+    assert planner.forecaster_.notes() == []
 
 
 def test_one_row_without_a_date_is_the_next_period_and_several_need_theirs(planner):

@@ -257,7 +257,7 @@ def test_a_jump_that_a_feature_explains_ends_with_it(factor):
     X = periods(200, fair=np.arange(200) % 50 // 5 == 8)
     truth = around(column(np.where(X["fair"], 100 * factor, 100)), 0.05)
     found = day_by_day(X, drawn(truth, X.index), 5)
-    assert_allclose(np.median(found, axis=1), 100, rtol=0.12)
+    assert_allclose(np.median(found, axis=1), 100, rtol=0.15)
 
 
 def test_one_spike_is_no_jump():

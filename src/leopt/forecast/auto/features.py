@@ -193,7 +193,9 @@ class Dynamics:
         median = zeroed(np.sort(self._lasts, axis=2)[:, :, 2])
         self.continuity = self._continuity(median)
         """From 1 down to 0 where the level has broken away. Then only the latest outcomes count."""
+        # After a break the latest outcomes are the level, and the smoothed ones say nothing.
         self._move_level((1 - self.continuity) * median**3 / (median**2 + (NOISE * self._habit) ** 2))
+        self._levels[:, :, FAST:] *= self.continuity[:, :, None]
         self.base: np.ndarray = self._level[:, :, 0]
         self.columns: list[Columns] = []
         self.is_holiday = np.zeros((len(targets.origins), 1), bool)
@@ -216,11 +218,9 @@ class Dynamics:
         return np.asarray(1 / (1 + (habits / BREAK) ** 6))
 
     def _move_level(self, step: np.ndarray) -> None:
-        """After a break the latest outcomes are the level, and the smoothed ones say nothing."""
         self._level += step[:, :, None]
         self._lasts -= step[:, :, None]
         self._levels -= step[:, :, None]
-        self._levels[:, :, FAST:] *= self.continuity[:, :, None]
 
     @property
     def volatility(self) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Booleans, Floats
-from leopt.forecast.auto.features import Columns, Dynamics, Targets, matrix
+from leopt.forecast.auto.features import FREE, Columns, Dynamics, Targets, matrix
 from leopt.forecast.auto.memory import FAST, LAST, OVERALL, SLOWEST, USUAL
 from leopt.forecast.auto.regression import Regression, Sample
 from leopt.forecast.auto.smoothing import pooled, zeroed
@@ -29,6 +29,7 @@ class View:
         self.targets = targets
         self.name = targets.memory.tracks[track].name
         self.scale = targets.memory.tracks[track].scale
+        self.trusts_features = targets.memory.tracks[track].trusts_features
         self.sizes = targets.memory.sizes
         self.dynamics = Dynamics(targets, targets.memory.tracks[track])
 
@@ -80,6 +81,8 @@ class Linear:
     @staticmethod
     def _columns(view: View) -> list[Columns]:
         columns = [Columns("constant", np.ones((1, 1, 1))), *view.dynamics.columns, *view.targets.effects]
+        if view.trusts_features:  # the level holds the features' usual effect already
+            columns.insert(1, Columns("departures", view.targets.changes[..., 1], FREE))
         if view.targets.peers.factors.size:
             columns.insert(
                 2, Columns("factors", (view.dynamics.latest @ view.targets.peers.factors)[:, None])

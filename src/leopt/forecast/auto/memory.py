@@ -19,6 +19,7 @@ from leopt.forecast.auto.timeline import Cycle, Timeline, Times
 # The half-lives of a level, by position.
 LAST, FAST, USUAL, SLOW, SLOWEST, OVERALL = range(6)
 SEASON_LIVES = (0.7, 4, 26)  # cycles; tuned
+SHORT = 250  # periods. Trusting the features halved the centre's own error at 40, and gained little at 200.
 SEASON_PRIOR = 0.2  # cycles without any season, against which the first ones count
 
 
@@ -26,8 +27,17 @@ class Track:
     """The outcomes on one scale, as seasons and a level."""
 
     def __init__(
-        self, name: str, scale: Scale, cycles: list[Cycle], timeline: Timeline, entries: int
+        self,
+        name: str,
+        scale: Scale,
+        cycles: list[Cycle],
+        timeline: Timeline,
+        entries: int,
+        *,
+        trusts_features: bool = False,
     ) -> None:
+        self.trusts_features = trusts_features
+        """Whether its regression expects them to explain the outcomes."""
         self.name = name
         self.scale = scale
         self.cycles = cycles
@@ -83,10 +93,17 @@ class Memory:
         self.encoding = covariates
         self.sizes = sizes
         self.times = Times(np.zeros(0), np.zeros(0))
+        is_short = timeline.span < SHORT * timeline.step
         scales = [Linear()] if sizes.is_signed.all() else [Logarithmic(), Linear()]
         self.tracks = [
             Track(f"a {one.name} regression", one, timeline.cycles, timeline, entries) for one in scales
         ]
+        if timeline.is_series and covariates.sources and is_short:
+            # Features also move the smoothed seasons, and few rows cannot learn to take that out again.
+            self.tracks.insert(
+                0,
+                Track("a regression on the features", Linear(), [], timeline, entries, trusts_features=True),
+            )
         if timeline.months:  # with few years, a smoothed season is steadier than looking back on each
             self.tracks.append(Track("seasonal smoothing", scales[0], [timeline.months], timeline, entries))
         self.outcomes = Smoothed.empty((entries,), (0, *lives, np.inf))

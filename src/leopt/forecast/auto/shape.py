@@ -40,7 +40,9 @@ class Shape:
         shift = median * min(1, 2 * doubt / (median**2 + 1e-300))
         student = 1.15 * stdtrit(min(total + 1, 10), self.levels) * np.sqrt(1 + 2 / total)
         trust = total / (total + PRIOR_ERRORS)
-        self._shapes = trust * (shapes - shift) + (1 - trust) * student
+        # The spread was fitted to these errors, so it flatters them. The figures are from simulated coverage.
+        optimism = 1 + 5 / (total + 30)
+        self._shapes = optimism * (trust * (shapes - shift) + (1 - trust) * student)
         self._own = self._departures(values, weights, shares, entry[order], cells.shape[1], shapes)
 
     def _quantiles(self, values: Floats, weights: Floats, levels: Floats | float | None = None) -> Floats:

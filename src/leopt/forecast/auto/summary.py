@@ -31,9 +31,8 @@ def estimates(model: Model, history: History, at_least: Booleans) -> list[str]:
     if at_least.any():
         recorded = history.outcomes[at_least].sum()
         lost = np.nansum(model.rows.outcomes[at_least]) - recorded
-        sentences.append(
-            f"The forecast puts the {counted(int(at_least.sum()), 'censored outcome')} {lost:,.4g} higher in all."
-        )
+        censored = counted(int(at_least.sum()), "censored outcome")
+        sentences.append(f"The forecast puts the {censored} {lost:,.4g} higher in all.")
     if not (is_known := history.seen_outcomes.any(axis=0)).all():
         names = listing(np.array(history.entry_names)[~is_known])
         sentences.append(f"Without any history, {names} borrowed from the series with like features.")
