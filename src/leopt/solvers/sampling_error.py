@@ -10,7 +10,7 @@ import numpy as np
 from leopt.core import Estimate, Floats
 from leopt.core.distributions.strata import Strata
 
-_NOTABLE_SKEW = 0.2  # of a mean, below which Student's interval needs no help (Cochran's rule)
+_NOTABLE_SKEW = 0.2  # of a plain mean, below which Student's interval needs no help (Cochran's rule)
 
 
 class SamplingError(NamedTuple):
@@ -34,7 +34,7 @@ class SamplingError(NamedTuple):
             value=value,
             error=math.sqrt(variance) + self.beyond_reach,
             freedom=float(1 / np.sum((variances / variance) ** 2 / (counts - 1))),  # Satterthwaite's
-            skew=skew if abs(skew) > _NOTABLE_SKEW else 0.0,
+            skew=skew if strata or abs(skew) > _NOTABLE_SKEW else 0.0,
         )
 
     def effective_count(self, values: Floats, weights: Floats) -> float:
