@@ -299,3 +299,11 @@ def test_ranges_hold_their_level_over_many_histories():
         truth = history.truth(slice(past, None))
         held.append(truth.cdf(high) - truth.cdf(low))
     assert 0.91 < np.mean(held) < 0.98
+
+
+@pytest.mark.parametrize(("freq", "count"), [("D", 368), ("D", 370), ("D", 375), ("W", 55), ("MS", 14)])
+def test_a_history_that_has_just_passed_a_year_reads_little_into_it(freq, count):
+    X = periods(count + 8, freq)
+    truth = around(np.full((count + 8, 1), 100), 0.1)
+    fitted = AutoForecast().fit(X[:count], drawn(truth, X.index)[:count])
+    assert_allclose(np.median(stacked(fitted.distributions(X[count:])), axis=1), 100, atol=25)

@@ -169,7 +169,7 @@ def _herded(scores: Floats, weights: Floats, picks: int, entries: int) -> Intege
         if entry < entries <= MAX_PAIRED:
             columns.append(standardized(score[:, None] * scores[:, :entry], MOMENTS / 2))
     features = np.hstack(columns)
-    distance = np.einsum("ij,ij->i", features, features)
+    distance = np.vecdot(features, features)
     rows = np.empty(picks, np.int64)
     for pick in range(picks):
         rows[pick] = distance.argmin()

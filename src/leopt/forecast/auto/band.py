@@ -19,6 +19,7 @@ RATIO = 4  # of one band's longest lead to the last one's; it trades fits agains
 JUDGED = 0.5  # the latest share of a history whose forward errors are kept; tuned
 MAX_VALUES = 1e8  # cells times columns that are learned from, which bounds the memory
 MIN_ROWS = 60  # that are learned from however many entries there are
+MIN_SEASONAL = 5  # rows after the first cycle, which can then stand alone; a round figure
 
 
 class Settings(NamedTuple):
@@ -60,7 +61,7 @@ class Band:
             weights = targets.rows.seen_weights
         # The errors of the first cycle, whose season was unknown, will not come again.
         has_seasons = targets.has_seasons(memory.tracks[-1].cycles)
-        if weights[has_seasons].any():
+        if np.count_nonzero(weights[has_seasons].any(axis=1)) >= MIN_SEASONAL:
             weights = weights * has_seasons[:, None]
         first = self._first_judged(weights) if memory.timeline.is_series else 0
         self.blend = Blend(targets, weights, first, with_trees=settings.with_trees, seed=settings.seed)

@@ -19,6 +19,7 @@ OWN_VARIANCE = 0.0003
 OWN_NOISE = 1.5  # an entry's rows count for less than they seem to, since its errors are not independent
 HUBER = 3.0  # typical errors, beyond which a row counts less
 MEMORY = 2.0  # the half-life of a row's weight, in lengths of the history
+LARGEST_EFFECT = 0.5  # the widest standard deviation of a prior, for a column in the target's units
 MAX_WORK = 1e8  # entries times columns cubed, for the deviations: about a tenth of a second a block
 
 
@@ -54,6 +55,9 @@ class Regression:
         self._size = np.sqrt(
             np.einsum("nkp,nkp->p", sample.X, sample.X, dtype=np.float64) / (count * entries)
         )
+        # A column can be tiny so far, as last year's is in a history that has just passed one.
+        typical = np.sqrt(np.mean(sample.y[sample.weights > 0] ** 2) * self._prior)
+        self._size = np.maximum(self._size, typical / LARGEST_EFFECT)
         self._size[self._size == 0] = 1
         own = min(columns, max(count // 4, int((MAX_WORK / entries) ** (1 / 3)))) if entries > 1 else 0
         self._shared = np.zeros(columns)
@@ -84,6 +88,8 @@ class Regression:
     def predict(self, X: np.ndarray) -> Floats:
         count = self._own.shape[1]
         shared = X @ (self._shared / self._size).astype(np.float32)
+        if not count:  # over an empty axis, einsum can return what was in memory before
+            return np.asarray(shared, np.float64)
         own = np.einsum("nkp,kp->nk", X[:, :, :count], (self._own / self._size[:count]).astype(np.float32))
         return np.asarray(shared + own, np.float64)
 
