@@ -64,6 +64,7 @@ from .selection.compare.compare import compare as compare
 from .selection.compare.study import Study as Study
 from .solvers.evaluate import evaluate as evaluate
 from .solvers.extensive.method import Extensive as Extensive
+from .solvers.interior.method import InteriorPoint as InteriorPoint
 from .solvers.lshaped.method import LShaped as LShaped
 from .solvers.method import Method as Method
 from .solvers.sd.method import StochasticDecomposition as StochasticDecomposition

@@ -114,6 +114,10 @@ class PrimalDual:
             gap = self.gap(_NEARLY_ZERO)
         return self.program.objective(self.z) - max(gap, 0.0)
 
+    def lagrangian(self) -> float:
+        """The same bound from a point that may miss its rows, and so may cost less."""
+        return self.program.objective(self.z) - self.gap(_NEARLY_ZERO)
+
     def answer(self, iterations: int) -> Answer:
         objective = self.program.objective(self.z)
         return Answer("optimal", self.z, objective, self.bound(), duals=self.duals, iterations=iterations)

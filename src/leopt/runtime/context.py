@@ -26,6 +26,10 @@ class RunContext:
             self.progress(step)
 
     @property
+    def time_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    @property
     def is_late(self) -> bool:
         return time.monotonic() >= self.deadline
 

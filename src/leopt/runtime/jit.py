@@ -80,9 +80,9 @@ class NoTimeToCompileError(TimeoutError):
 
 
 @contextmanager
-def until(deadline: float) -> Iterator[None]:
+def until(deadline: float, ample: float = _AMPLE_SECONDS) -> Iterator[None]:
     """Within it, a function that is not in the cache is compiled only if the deadline leaves ample time."""
-    token = _MAY_COMPILE.set(deadline - time.monotonic() > _AMPLE_SECONDS)
+    token = _MAY_COMPILE.set(deadline - time.monotonic() > ample)
     try:
         yield
     finally:

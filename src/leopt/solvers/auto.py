@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +14,7 @@ from leopt.core import Problem, SolverError
 from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
 from leopt.solvers.extensive.method import Extensive
 from leopt.solvers.instance import Instance, Settings
+from leopt.solvers.interior.method import InteriorPoint
 from leopt.solvers.lshaped.method import LShaped
 from leopt.solvers.method import Method, Result, StalledError, check_support, refusal, until_stopped
 from leopt.solvers.recourse import Components, kernel_pays
@@ -26,6 +28,14 @@ _CONIC_WIDTH = 4_000  # the size, for each decision that cuts hold, from which a
 _FEW_DIRECTIONS = 80  # that cuts learn in a few passes
 _EFFORT_A_DIRECTION = 2_000  # the size that each further direction needs for cuts to pay
 
+# Seconds on the machine that `InteriorPoint.seconds` was fitted on. No clock is read, so no choice varies.
+_PASSES = 6e-8  # for each unit of size
+_LONG_RECOURSE = 100  # rows of a component, at which its solves take twice as long for their size
+_MASTER = 3e-5  # times the square of the decisions that cuts hold
+_WARM_GAIN = 4  # of cuts, from a like solve before
+_LEAST_INTERIOR = 3e-7  # for each unit of size
+_MARGIN = 1.5  # in favour of cuts, which end at a vertex
+
 
 class _Choice(NamedTuple):
     method: Method
@@ -35,7 +45,7 @@ class _Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Auto(Method):
-    """Chooses among `Separable`, `LShaped` and `Extensive`, which all prove the same optimum."""
+    """Chooses among `Separable`, `LShaped`, `InteriorPoint` and `Extensive`, which prove one optimum."""
 
     name = "auto"
     takes_risk = True
@@ -60,6 +70,11 @@ class Auto(Method):
             return _first_that_works([_Choice(Extensive(), reason)], instance, settings)
         return self.run(instance, settings)
 
+    def decides_early(self, instance: Instance, settings: Settings) -> bool:
+        if instance.problem.chance:
+            return False
+        return next(_choices(instance, settings)).method.decides_early(instance, settings)
+
     def fallbacks(self, instance: Instance) -> list[Method]:
         general = [Extensive()] if instance.problem.chance else [Extensive(), LShaped()]
         return [method for method in general if not refusal(method, instance)]
@@ -70,6 +85,11 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
     is_small = len(instance) <= _FEW_SCENARIOS or instance.size <= _TINY
     if not is_small and not refusal(Separable(), instance):
         yield _Choice(Separable(), "The recourse is simple, so its expected cost has a closed form.")
+    if _interior_pays(instance, settings):
+        reason = (
+            "The problem is large, and its scenarios factor side by side faster than cuts would learn it."
+        )
+        yield _Choice(InteriorPoint(), reason)
     fits = not refusal(Extensive(), instance)
     if is_small and fits:
         yield _Choice(Extensive(), "The problem is small, so one program is fastest.")
@@ -85,6 +105,20 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
             # With cones, the extensive form would be the same tree with larger nodes.
             yield _Choice(LShaped(), reason, has_fallback=not instance.problem.first.cones)
         yield _Choice(Extensive(), "There are too few scenarios for cuts to beat one program.")
+
+
+def _interior_pays(instance: Instance, settings: Settings) -> bool:
+    if not kernel_pays(instance.size, settings.repeats) or refusal(InteriorPoint(), instance):
+        return False
+    rival = math.inf if LShaped().unsupported(instance) else _seconds_for_cuts(instance, settings) / _MARGIN
+    # The first test spares the analysis of its factors.
+    return _LEAST_INTERIOR * instance.size < rival and InteriorPoint().seconds(instance, settings) < rival
+
+
+def _seconds_for_cuts(instance: Instance, settings: Settings) -> float:
+    rows = np.bincount(Components.find(instance.problem).of_row).max(initial=0)
+    seconds = _PASSES * instance.size * (1 + rows / _LONG_RECOURSE) + _MASTER * instance.linked.sum() ** 2
+    return float(seconds / (_WARM_GAIN if settings.warm_start else 1))
 
 
 def _cuts_pay(instance: Instance, settings: Settings) -> bool:

@@ -21,6 +21,7 @@ from leopt.solvers.scaling.units import Scaling
 from leopt.solvers.separable.structure import Structure
 
 if TYPE_CHECKING:
+    from leopt.solvers.interior.form import Form
     from leopt.solvers.sd.source import Source
 
 # How much longer an extensive form takes than a linear, risk-neutral one of its size. These round figures
@@ -155,6 +156,7 @@ class Instance:
         """The size of a linear, risk-neutral extensive form that takes about as long."""
         effort: float = self.size
         if self.risk:
+            effort += len(self) * len(self.problem.first.cost.slot)  # each scenario's total has them
             effort *= _AMBIGUITY_EFFORT if self.risk.is_ambiguity else _RISK_EFFORT
         if self.problem.has_integers:
             effort *= _INTEGER_EFFORT
@@ -168,6 +170,17 @@ class Instance:
     def simple_recourse(self) -> Structure | None:
         """Kept, since a method is first asked whether it applies and then run."""
         return Structure.find(self.problem, len(self))
+
+    @cached_property
+    def interior_form(self) -> Form | None:
+        """Kept for the same reason. None if its factors would be far too large."""
+        from leopt.solvers.interior.form import Form  # it loads numba, which small solves do without
+        from leopt.solvers.interior.structure import TooDenseError
+
+        try:
+            return Form(self)
+        except TooDenseError:
+            return None
 
     def relaxed(self) -> Instance:
         """Without the need for whole numbers."""

@@ -115,6 +115,10 @@ class Method(ABC):
             A `Method.Result(status, x, objective, bound)`, in the instance's units.
         """
 
+    def decides_early(self, instance: Instance, settings: Settings) -> bool:
+        """Whether it will have a decision well before the deadline. If not, an easy one is found first."""
+        return False
+
     def fallbacks(self, instance: Instance) -> Sequence[Method]:
         """The methods that take over, in turn, if its result does not pass the checks. By default none."""
         return ()

@@ -10,7 +10,7 @@ from leopt.solvers.solve import solve
 
 
 def precompile() -> None:
-    """Stochastic Decomposition calls every compiled function, so it solves a newsvendor's problem."""
+    """Between them, these two methods call every compiled function. They solve a newsvendor's problem."""
 
     def stage(variable: str, cost: float, demand: Affine) -> Stage:
         return Stage(
@@ -33,3 +33,4 @@ def precompile() -> None:
         uncertain=Layout.scalars(["demand"]),
     )
     solve(problem, Uniform(0, 1), StochasticDecomposition("loose"), seed=0)
+    solve(problem, np.arange(4.0), "interior")

@@ -5,13 +5,15 @@ from __future__ import annotations
 from leopt.core import InputError
 from leopt.solvers.auto import Auto
 from leopt.solvers.extensive.method import Extensive
+from leopt.solvers.interior.method import InteriorPoint
 from leopt.solvers.lshaped.method import LShaped
 from leopt.solvers.method import Method
 from leopt.solvers.sd.method import StochasticDecomposition
 from leopt.solvers.separable.method import Separable
 
 METHODS: dict[str, Method] = {
-    method.name: method for method in (Auto(), Extensive(), LShaped(), Separable(), StochasticDecomposition())
+    method.name: method
+    for method in (Auto(), Extensive(), LShaped(), InteriorPoint(), Separable(), StochasticDecomposition())
 }
 
 

@@ -109,10 +109,10 @@ class Attempts:
         if self._settings.deadline == math.inf:
             return False
         is_linear = problem.first.is_linear and problem.second.is_linear
-        if problem.second.integer.any() or (not is_linear and instance.size > _MODEST):
-            return True
         a_pass = _SECONDS_A_SIZE * instance.size * (1 + recourse_size(problem) / _LARGE_RECOURSE)
-        return 10 * a_pass > self._end_of_grace("limit") - self._settings.deadline
+        is_slow = problem.second.integer.any() or (not is_linear and instance.size > _MODEST)
+        is_slow = is_slow or 10 * a_pass > self._end_of_grace("limit") - self._settings.deadline
+        return bool(is_slow) and not self._method.decides_early(instance, self._settings)
 
     def _find_first_decision(self, deadline: float) -> None:
         with self._timed("looking for a first decision"):

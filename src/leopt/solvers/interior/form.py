@@ -1,0 +1,145 @@
+"""An instance as the interior-point method takes it, what that will cost, and the proof of an iterate."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from leopt.backends.optimality import PrimalDual
+from leopt.core import Floats, Integers
+from leopt.core.program import STRICT_FEASIBILITY, Program, boost, extensive_form, magnitude
+from leopt.solvers.instance import Instance, listed
+from leopt.solvers.interior.lanes import LANES
+from leopt.solvers.interior.path import Path
+from leopt.solvers.interior.squares import squares_of
+from leopt.solvers.interior.structure import Structure
+from leopt.solvers.method import Result
+
+_DUST = 1e-4  # in scaled units, where a middling quantity is some hundreds
+# Seconds an iteration, fitted on ten kinds of model. Only their ratios to those of "auto" matter.
+_A_NODE = 25e-9
+_AN_ENTRY = 5e-9
+_A_PRODUCT = 0.3e-9
+_ITERATIONS = 40
+_BYTES_A_NODE = 200
+
+
+class Form:
+    """Raises TooDenseError if a factor's pattern is too large to list."""
+
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        squares = squares_of(instance.problem)
+        assert squares
+        self._squares = first, second = squares
+        # Limits that agree at a random outcome agree at all.
+        xi = np.random.default_rng(0).random(instance.outcomes.shape[1])
+        self.second = Structure(second.stage, second.curvature, xi, technology=instance.problem.technology)
+        self.first = Structure(first.stage, first.curvature, xi, later=self.second)
+        self._copies = (self.first, LANES), (self.second, LANES * math.ceil(len(instance) / LANES))
+        self.offset = float(instance.problem.offset.at(instance.mean)[0])
+
+    def path(self, n_jobs: int) -> Path:
+        return Path(self.first, self.second, self._instance.outcomes, self._instance.weights, n_jobs)
+
+    def magnitude(self, objective: float, gross: float) -> float:
+        return magnitude(self._instance.net(objective), gross)
+
+    @property
+    def seconds(self) -> float:
+        """About how long a solve takes."""
+        return _ITERATIONS * sum(
+            count * (_A_NODE * one.size + _AN_ENTRY * one.entries + _A_PRODUCT * one.products)
+            for one, count in self._copies
+        )
+
+    @property
+    def memory(self) -> int:
+        """About how many bytes."""
+        return sum(
+            count * (_BYTES_A_NODE * one.size + 8 * (one.entries + len(one.coefficients)))
+            for one, count in self._copies
+        )
+
+    @cached_property
+    def _linear(self) -> Program:
+        """The extensive form without the squares, with its costs boosted."""
+        instance = self._instance
+        first, second = self._squares
+        problem = replace(instance.problem, first=first.stage, second=second.stage)
+        program = extensive_form(problem, instance.outcomes, instance.weights)
+        factor = boost(len(instance))
+        return replace(program, cost=factor * program.cost, offset=factor * program.offset)
+
+    def checked(self, own: Floats, later: Floats, tolerance: float) -> Result:
+        """The decision if it is feasible, and the bound that the duals prove, from `Path.unknowns`."""
+        instance = self._instance
+        first, second = self._squares
+        program = self._linear
+        factor = boost(len(instance))
+        weights = instance.weights[:, None]
+        x, first_duals = np.split(own, [len(first.stage.cost)])
+        y, second_duals = np.split(later, [len(second.stage.cost)], axis=1)
+        z = np.append(x, y)
+        duals = factor * np.append(first_duals, weights * second_duals)
+        curvature = factor * np.append(first.curvature, weights * second.curvature)
+        squared = np.flatnonzero(curvature)
+        bound = _bound(program, z, duals, squared, curvature[squared]) / factor
+
+        hard = _with_limits(program, squared, -np.inf, np.inf)
+        best = Result("limit", bound=bound)
+        for point in np.append(self._swept(x), y), z:
+            point = np.clip(point, program.lower, program.upper)
+            if best.gap > tolerance or best.x is None:
+                best = self._scored(point, bound) if hard.admits(point, STRICT_FEASIBILITY) else best
+        return best
+
+    def _swept(self, x: Floats) -> Floats:
+        """On the bounds that it nearly touches."""
+        first = self._squares[0].stage
+        x = np.where(x - first.lower.base <= _DUST, first.lower.base, x)
+        return np.where(first.upper.base - x <= _DUST, first.upper.base, x)
+
+    def is_dusty(self, x: Floats | None) -> bool:
+        given = slice(self._instance.problem.decisions.size)
+        return x is not None and bool((self._swept(x) != x)[given].any())
+
+    def _scored(self, z: Floats, bound: float) -> Result:
+        instance = self._instance
+        first, second = self._squares
+        program = self._linear
+        x, y = np.split(z.copy(), [len(first.stage.cost)])
+        y = y.reshape(len(instance), -1)
+        if len(first.rows) or len(second.rows):
+            own, later = np.split(program.activities(z) - program.row_lower, [len(first.curvature)])
+            x += first.totals(own)
+            y += second.totals(later.reshape(len(instance), -1))
+        z = np.append(x, y)
+        factor = boost(len(instance))
+        objective = program.objective(z) / factor
+        return Result(
+            status="limit",
+            x=x,
+            objective=objective,
+            bound=min(bound, objective),
+            gap=max(objective - bound, 0.0) / self.magnitude(objective, program.gross(z) / factor),
+            responses=listed(y),
+        )
+
+
+def _with_limits(program: Program, rows: Integers, lower: Floats | float, upper: Floats | float) -> Program:
+    row_lower = program.row_lower.copy()
+    row_upper = program.row_upper.copy()
+    row_lower[rows] = lower
+    row_upper[rows] = upper
+    return replace(program, row_lower=row_lower, row_upper=row_upper)
+
+
+def _bound(program: Program, z: Floats, duals: Floats, squared: Integers, curvature: Floats) -> float:
+    """Lagrange's, where a square adds its conjugate. It holds whatever the duals are."""
+    centres = program.row_lower[squared]
+    iterate = PrimalDual.of(_with_limits(program, squared, centres, centres), z, duals)
+    return iterate.lagrangian() - float((duals[squared] ** 2 / curvature).sum()) / 2

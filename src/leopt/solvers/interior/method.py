@@ -1,0 +1,134 @@
+"""The interior-point method, as `solve` runs it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leopt.core import Progress, SolverError
+from leopt.core.program import stop_status
+from leopt.runtime.threads import one_blas_thread
+from leopt.solvers.instance import Instance, Settings
+from leopt.solvers.interior.squares import squares_of
+from leopt.solvers.method import MAX_SIZE, USE_AUTO, Method, Result, StalledError, check_support, refusal
+
+if TYPE_CHECKING:
+    from leopt.solvers.interior.form import Form
+    from leopt.solvers.interior.path import Path
+
+MAX_MEMORY = 8_000_000_000  # bytes, as estimated. A round figure.
+_GAP_SHARE = 0.5  # of the tolerance, from which an iterate is checked
+_NEARLY_MET = 1e-4  # and the most that it may miss an equation by, in scaled units
+# Without an optimum, or past the precision of floats, the iterates stop improving.
+_PATIENCE = 25
+_MIN_PROGRESS = 0.8
+_MAX_CHECKS = 12
+_MAX_POLISH = 4  # further steps, for a decision to come near enough to its bounds to be put on them
+_EARLY_SHARE = 0.2  # of the time limit, within which it should end for no easy decision to be needed
+_AMPLE_SECONDS = 12.0  # four times what it takes to compile
+
+
+@dataclass(frozen=True)
+class InteriorPoint(Method):
+    """An interior-point method that factors the scenarios side by side, in time linear in their number.
+
+    It suits wide first stages, long second stages and quadratic costs, on which cuts are slow. It takes no
+    integers, other cones, risk measures or chance constraints. Where several decisions are optimal, it gives
+    one between them.
+    """
+
+    name = "interior"
+    max_size = MAX_SIZE
+
+    def unsupported(self, instance: Instance) -> str | None:
+        if instance.problem.has_integers:
+            return "takes no integers"
+        if squares_of(instance.problem) is None:
+            return "takes no cones other than squares with certain factors in the objective"
+        return None
+
+    def seconds(self, instance: Instance, settings: Settings) -> float:
+        """About how long it takes on an instance that it supports. Infinite if it cannot run."""
+        try:
+            with _compiling(settings):
+                return _form(instance).seconds
+        except SolverError:
+            return math.inf
+
+    def decides_early(self, instance: Instance, settings: Settings) -> bool:
+        if refusal(self, instance):
+            return False
+        return self.seconds(instance, settings) < _EARLY_SHARE * settings.time_left
+
+    def run(self, instance: Instance, settings: Settings) -> Result:
+        check_support(self, instance)
+        with _compiling(settings), one_blas_thread(), np.errstate(all="ignore"):
+            form = _form(instance)
+            path = form.path(settings.n_jobs)
+            return _follow(path, form, settings)
+
+
+@contextmanager
+def _compiling(settings: Settings) -> Iterator[None]:
+    from leopt.runtime import jit  # it loads numba, which small solves do without
+
+    try:
+        with jit.until(settings.deadline, _AMPLE_SECONDS):
+            yield
+    except jit.NoTimeToCompileError:
+        raise SolverError("The time limit leaves no room to compile the method.", hint=USE_AUTO) from None
+
+
+def _form(instance: Instance) -> Form:
+    form = instance.interior_form
+    if form is None or form.memory > MAX_MEMORY:
+        raise SolverError(f"The method's factors would take over {MAX_MEMORY / 1e9:.0f} GB.", hint=USE_AUTO)
+    return form
+
+
+def _follow(path: Path, form: Form, settings: Settings) -> Result:
+    """Until an iterate proves the tolerance."""
+    best = Result("limit")
+    errors: list[float] = []
+    checks = 0
+    try:
+        while checks < _MAX_CHECKS and not _has_stalled(errors):
+            if settings.is_late:
+                raise TimeoutError
+            path.step()
+            found = path.measures
+            objective = found.objective + form.offset
+            gap = found.gap / form.magnitude(objective, 0.0) / (_GAP_SHARE * settings.tolerance)
+            errors.append(
+                float(np.max([gap, found.primal_miss / _NEARLY_MET, found.dual_miss / _NEARLY_MET]))
+            )
+            if errors[-1] <= 1:
+                checks += 1
+                latest = form.checked(*path.unknowns(), settings.tolerance)
+                best = latest if latest.gap <= settings.tolerance else _better(best, latest)
+                if best.gap <= settings.tolerance and (checks > _MAX_POLISH or not form.is_dusty(best.x)):
+                    break
+            is_feasible = found.primal_miss <= _NEARLY_MET
+            settings.report(Progress("Solving", len(errors), objective=objective if is_feasible else None))
+    except (TimeoutError, KeyboardInterrupt) as stop:
+        best = _better(best, form.checked(*path.unknowns(), math.inf))
+        return replace(best, status=stop_status(stop), iterations=len(errors))
+    if best.gap <= settings.tolerance:
+        return replace(best, status="optimal", iterations=len(errors))
+    failure = SolverError("The interior-point method stalled.", hint=USE_AUTO)
+    raise StalledError(replace(best, iterations=len(errors)), failure)
+
+
+def _has_stalled(errors: list[float]) -> bool:
+    if errors and not math.isfinite(errors[-1]):
+        return True
+    return len(errors) > 2 * _PATIENCE and min(errors[-_PATIENCE:]) > _MIN_PROGRESS * min(errors[:-_PATIENCE])
+
+
+def _better(one: Result, other: Result) -> Result:
+    return min(other, one, key=lambda result: (result.gap, result.objective))
