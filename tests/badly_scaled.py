@@ -571,6 +571,7 @@ METHODS = {
     "extensive": "extensive",
     "lshaped": leopt.LShaped(recourse="highs"),
     "kernel": leopt.LShaped(recourse="kernel"),
+    "interior": "interior",
     "separable": "separable",
     "sd": leopt.StochasticDecomposition("loose", most_observations=2000),
 }

@@ -32,6 +32,7 @@ _EFFORT_A_DIRECTION = 2_000  # the size that each further direction needs for cu
 _PASSES = 6e-8  # for each unit of size
 _LONG_RECOURSE = 100  # rows of a component, at which its solves take twice as long for their size
 _MASTER = 3e-5  # times the square of the decisions that cuts hold
+_DENSE_MASTER = 2e-7  # times the cube of the most that one cut holds
 _WARM_GAIN = 4  # of cuts, from a like solve before
 _LEAST_INTERIOR = 3e-7  # for each unit of size
 _MARGIN = 1.5  # in favour of cuts, which end at a vertex
@@ -116,8 +117,10 @@ def _interior_pays(instance: Instance, settings: Settings) -> bool:
 
 
 def _seconds_for_cuts(instance: Instance, settings: Settings) -> float:
-    rows = np.bincount(Components.find(instance.problem).of_row).max(initial=0)
-    seconds = _PASSES * instance.size * (1 + rows / _LONG_RECOURSE) + _MASTER * instance.linked.sum() ** 2
+    parts = Components.find(instance.problem)
+    rows = np.bincount(parts.of_row).max(initial=0)
+    seconds = _PASSES * instance.size * (1 + rows / _LONG_RECOURSE)
+    seconds += _MASTER * instance.linked.sum() ** 2 + _DENSE_MASTER * np.diff(parts.link_start).max() ** 3
     return float(seconds / (_WARM_GAIN if settings.warm_start else 1))
 
 

@@ -6,6 +6,7 @@ first-stage variables that reach it, which are not eliminated there.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,17 +57,22 @@ def _minimum_degree(links: Any) -> Integers:
     return np.append(kept, np.flatnonzero(is_dense))
 
 
-def order(links: Any, is_row: Booleans, is_fixed: Booleans) -> Integers:
-    """The nodes, as they are eliminated.
+def orders(links: Any, is_row: Booleans, is_fixed: Booleans) -> Iterator[Integers]:
+    """Orders of the nodes that are worth trying.
 
     Variables come before their rows, which is Cholesky's method on the normal equations and as stable. The
     exceptions are a row that only bounds one variable, and a variable whose rows would fill the factor.
     """
     is_bound = is_row & ~is_fixed & (np.diff(links.indptr) <= 1)
-    is_coupled = links @ ~is_row > links.diagonal()  # to another variable, by a later stage
+    is_coupled = ~is_row & (links @ ~is_row > links.diagonal())  # to another variable, by a later stage
     is_early = ~is_row & ~is_coupled & (links @ ~is_bound <= _MAX_CLIQUE)
+    if is_coupled.any():  # a short row that ties large blocks together misleads the minimum degree
+        yield _order(links, is_bound, is_early, is_late=is_row & ~is_bound)
     # An equation's own pivot is zero until its variables have added to it.
-    is_late = is_row & is_fixed & (links @ is_early == 0)
+    yield _order(links, is_bound, is_early, is_late=is_row & is_fixed & (links @ is_early == 0))
+
+
+def _order(links: Any, is_bound: Booleans, is_early: Booleans, is_late: Booleans) -> Integers:
     early = np.flatnonzero(is_early)
     middle = np.flatnonzero(~(is_bound | is_early | is_late))
     cliques = links[early][:, middle]

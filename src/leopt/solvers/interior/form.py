@@ -91,21 +91,21 @@ class Form:
 
         hard = _with_limits(program, squared, -np.inf, np.inf)
         best = Result("limit", bound=bound)
-        for point in np.append(self._swept(x), y), z:
+        # What a decision's dust makes room for is about as fine.
+        dust = abs(_swept(x, first.stage.lower.base, first.stage.upper.base) - x).max(initial=0.0)
+        for point in (_swept(z, program.lower, program.upper, 4 * dust), z) if dust else (z,):
             point = np.clip(point, program.lower, program.upper)
-            if best.gap > tolerance or best.x is None:
-                best = self._scored(point, bound) if hard.admits(point, STRICT_FEASIBILITY) else best
+            if hard.admits(point, STRICT_FEASIBILITY):
+                best = self._scored(point, bound)
+                if best.gap <= tolerance:
+                    break
         return best
 
-    def _swept(self, x: Floats) -> Floats:
-        """On the bounds that it nearly touches."""
-        first = self._squares[0].stage
-        x = np.where(x - first.lower.base <= _DUST, first.lower.base, x)
-        return np.where(first.upper.base - x <= _DUST, first.upper.base, x)
-
     def is_dusty(self, x: Floats | None) -> bool:
+        """Whether a decision nearly touches a bound."""
+        first = self._squares[0].stage
         given = slice(self._instance.problem.decisions.size)
-        return x is not None and bool((self._swept(x) != x)[given].any())
+        return x is not None and bool((_swept(x, first.lower.base, first.upper.base) != x)[given].any())
 
     def _scored(self, z: Floats, bound: float) -> Result:
         instance = self._instance
@@ -128,6 +128,11 @@ class Form:
             gap=max(objective - bound, 0.0) / self.magnitude(objective, program.gross(z) / factor),
             responses=listed(y),
         )
+
+
+def _swept(z: Floats, lower: Floats, upper: Floats, dust: float = _DUST) -> Floats:
+    """On the bounds that it nearly touches."""
+    return np.select([z - lower <= dust, upper - z <= dust], [lower, upper], z)
 
 
 def _with_limits(program: Program, rows: Integers, lower: Floats | float, upper: Floats | float) -> Program:

@@ -95,7 +95,7 @@ def _follow(path: Path, form: Form, settings: Settings) -> Result:
     """Until an iterate proves the tolerance."""
     best = Result("limit")
     errors: list[float] = []
-    checks = 0
+    checks = proofs = 0
     try:
         while checks < _MAX_CHECKS and not _has_stalled(errors):
             if settings.is_late:
@@ -111,7 +111,8 @@ def _follow(path: Path, form: Form, settings: Settings) -> Result:
                 checks += 1
                 latest = form.checked(*path.unknowns(), settings.tolerance)
                 best = latest if latest.gap <= settings.tolerance else _better(best, latest)
-                if best.gap <= settings.tolerance and (checks > _MAX_POLISH or not form.is_dusty(best.x)):
+                proofs += best.gap <= settings.tolerance
+                if proofs > _MAX_POLISH or (proofs and not form.is_dusty(best.x)):
                     break
             is_feasible = found.primal_miss <= _NEARLY_MET
             settings.report(Progress("Solving", len(errors), objective=objective if is_feasible else None))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from leopt.core import Affine, AffineMatrix, Booleans, Floats, Integers, Stage
-from leopt.solvers.interior.elimination import Columns, Indices, factor_pattern, graph, order
+from leopt.solvers.interior.elimination import Columns, Indices, factor_pattern, graph, orders
 
 _MAX_FACTOR = 50_000_000  # entries for one scenario, past which its pattern is not even listed
 # Measured, against the compiled code's time for a product. BLAS is given the zeros of the whole border too.
@@ -76,13 +76,10 @@ class Structure:
         )
         inherited = later.schur_entries() if later else (np.zeros(0, np.int64),) * 2
         links = graph(np.append(own[0], inherited[0]), np.append(own[1], inherited[1]), nodes)
-        self.order = order(links[:size, :size], is_row, is_fixed)
-        everything = np.append(self.order, np.arange(size, nodes))
+        everything, pattern = _sparsest(links, is_row, is_fixed)
+        self.order = everything[:size]
         self.place = np.argsort(everything)
         """Of each variable, row and node of the border."""
-        pattern = factor_pattern(links[everything][:, everything], size, _MAX_FACTOR)
-        if pattern is None:
-            raise TooDenseError
 
         matrix, by_column = self._lower_triangle(*own)
         self.coefficients = Affine.join([stage.matrix.values, technology.values]).take(by_column)
@@ -159,3 +156,17 @@ class Structure:
         narrow = self.narrow.tocoo()
         dense = np.tril_indices(len(self.border) if len(self.wide) else 0)
         return self.border[np.append(narrow.row, dense[0])], self.border[np.append(narrow.col, dense[1])]
+
+
+def _sparsest(links: Any, is_row: Booleans, is_fixed: Booleans) -> tuple[Integers, Any]:
+    """The order, with the border, that gives the smallest factor, and that factor's pattern."""
+    size = len(is_row)
+    best = None
+    for order in orders(links[:size, :size], is_row, is_fixed):
+        nodes = np.append(order, np.arange(size, links.shape[0]))
+        pattern = factor_pattern(links[nodes][:, nodes], size, best[1].nnz if best else _MAX_FACTOR)
+        if pattern is not None:
+            best = nodes, pattern
+    if best is None:
+        raise TooDenseError
+    return best
