@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from leopt.core import Affine, AffineMatrix, Layout, Problem, Stage, Uniform
+from leopt.core import Affine, AffineMatrix, Layout, Problem, Scenarios, Stage, Uniform
 from leopt.solvers.sd.method import StochasticDecomposition
 from leopt.solvers.solve import solve
 
@@ -33,4 +33,4 @@ def precompile() -> None:
         uncertain=Layout.scalars(["demand"]),
     )
     solve(problem, Uniform(0, 1), StochasticDecomposition("loose"), seed=0)
-    solve(problem, np.arange(4.0), "interior")
+    solve(problem, Scenarios(np.arange(4.0)), "interior")

@@ -36,7 +36,7 @@ class Form:
         assert squares
         self._squares = first, second = squares
         # Limits that agree at a random outcome agree at all.
-        xi = np.random.default_rng(0).random(instance.outcomes.shape[1])
+        xi = np.random.default_rng(0).random(instance.outcomes.shape[1:])
         self.second = Structure(second.stage, second.curvature, xi, technology=instance.problem.technology)
         self.first = Structure(first.stage, first.curvature, xi, later=self.second)
         self._copies = (self.first, LANES), (self.second, LANES * math.ceil(len(instance) / LANES))

@@ -20,11 +20,11 @@ _ALIGNMENT = 8  # all that NumPy promises
 _FUSED = ("contract",)
 
 
-class _Value(types.Type):  # type: ignore[misc]
+class _Value(types.Type):
     pass
 
 
-class _View(types.Type):  # type: ignore[misc]
+class _View(types.Type):
     pass
 
 
