@@ -23,6 +23,7 @@ METHODS = {
     "separable": "separable",
     "lshaped, kernel": leopt.LShaped(recourse="kernel"),
     "lshaped, HiGHS": leopt.LShaped(recourse="highs"),
+    "interior": "interior",
     "extensive, simplex": leopt.Extensive("simplex"),
     "extensive, ipm": leopt.Extensive("ipm"),
 }

@@ -59,6 +59,9 @@ class Delegating(leopt.Method):
     def run(self, instance, settings):
         return self.inner.run(instance, settings)
 
+    def decides_early(self, instance, settings):
+        return self.inner.decides_early(instance, settings)
+
     def fallbacks(self, instance):
         return self.inner.fallbacks(instance)
 
@@ -88,9 +91,9 @@ def test_the_wrapper_forwards_all_that_a_method_declares():
 
 # The model, its distribution, its risk measure, and the methods that take them.
 SOLVES = {
-    "table": ("plain", TABLE, None, "auto extensive lshaped separable sd"),
+    "table": ("plain", TABLE, None, "auto extensive lshaped interior separable sd"),
     "continuous": ("plain", DEMAND, None, "sd"),
-    "shared recourse": ("shared", TABLE, None, "auto extensive lshaped sd"),
+    "shared recourse": ("shared", TABLE, None, "auto extensive lshaped interior sd"),
     "integers": ("integers", TABLE, None, "auto extensive lshaped separable"),
     "risk": ("plain", TABLE, leopt.CVaR(0.9), "auto extensive lshaped"),
     "quantile": ("quantile", TABLE, None, "auto extensive lshaped separable"),

@@ -60,10 +60,10 @@ def test_a_forked_child_gives_the_same_result():
 
 
 @pytest.mark.parametrize(
-    ("sites", "scenarios", "method"), [(300, 40, "extensive"), (300, 400, "lshaped"), (30, 400, "lshaped")]
+    ("sites", "scenarios", "method"), [(300, 10, "extensive"), (300, 400, "interior"), (30, 400, "lshaped")]
 )
 def test_auto_weighs_the_decisions_against_the_scenarios(sites, scenarios, method):
-    assert leopt.solve(*ring(sites, scenarios), time_limit=0).method == method
+    assert leopt.solve(*ring(sites, scenarios)).method == method
 
 
 def test_a_small_wide_problem_takes_few_passes():
