@@ -27,6 +27,7 @@ _NEARLY_MET = 1e-4  # and the most that it may miss an equation by, in scaled un
 # Without an optimum, or past the precision of floats, the iterates stop improving.
 _PATIENCE = 25
 _MIN_PROGRESS = 0.8
+_DIVERGED = 1e4  # times the first gap
 _MAX_CHECKS = 12
 _MAX_POLISH = 4  # further steps, for a decision to come near enough to its bounds to be put on them
 _EARLY_SHARE = 0.2  # of the time limit, within which it should end for no easy decision to be needed
@@ -96,6 +97,7 @@ def _follow(path: Path, form: Form, settings: Settings) -> Result:
     best = Result("limit")
     errors: list[float] = []
     checks = proofs = 0
+    first_gap = path.measures.gap
     try:
         while checks < _MAX_CHECKS and not _has_stalled(errors):
             if settings.is_late:
@@ -104,6 +106,8 @@ def _follow(path: Path, form: Form, settings: Settings) -> Result:
             found = path.measures
             objective = found.objective + form.offset
             gap = found.gap / form.magnitude(objective, 0.0) / (_GAP_SHARE * settings.tolerance)
+            if found.gap > _DIVERGED * first_gap:
+                break
             errors.append(
                 float(np.max([gap, found.primal_miss / _NEARLY_MET, found.dual_miss / _NEARLY_MET]))
             )
