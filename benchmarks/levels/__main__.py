@@ -31,7 +31,7 @@ def claims():
 
 
 def cell(claim, kind, options):
-    stream = zlib.crc32(f"{claim.name} {kind}".encode())
+    stream = zlib.crc32(f"{claim.histories or claim.name} {kind}".encode())
     generators = (np.random.default_rng([options.seed, stream, run]) for run in range(options.runs))
     trials = Parallel(options.jobs)(delayed(claim.trial)(kind, rng) for rng in generators)
     held, ours, exact = np.mean(np.array(trials, float), axis=0)

@@ -24,3 +24,5 @@ class Claim(NamedTuple):
     kinds: Sequence[str] = KINDS
     """Those that the claim can be put to. One about independent draws has no trending history."""
     is_test: bool = False
+    histories: str = ""
+    """Claims with the same name here meet the same histories, so they can share the work."""

@@ -1,6 +1,6 @@
 """The two intervals of `Prescriber.outlook`, for the next day's order of a newsvendor."""
 
-from functools import partial
+from functools import cache, partial
 
 import cvxpy as cp
 import numpy as np
@@ -13,6 +13,7 @@ import leopt
 SHORT = 4.0  # the cost of a unit too few; one too many costs 1
 RESAMPLES = 10  # the fewest, which is fastest and gives the widest intervals
 LEVELS = (np.arange(2000) + 0.5) / 2000
+FORECASTERS = {"the default": None, "`Residuals`": leopt.Residuals()}
 
 order = cp.Variable(name="order")
 demand = cp.Parameter(name="y0")
@@ -38,10 +39,12 @@ def exact_widths(history, ordered, rng):
     return np.ptp(np.quantile(means, [0.025, 0.975])), np.quantile(outcomes, 0.95)
 
 
-def trials(forecaster, kind, rng):
+@cache
+def trials(name, kind, seed):
     """That of the expected cost, and that of the day's own."""
+    rng = np.random.default_rng(seed)
     history = simulate(kind, rng)
-    planner = leopt.Prescriber(PROBLEM, forecaster).fit(history.X[:-1], history.Y[:-1])
+    planner = leopt.Prescriber(PROBLEM, FORECASTERS[name]).fit(history.X[:-1], history.Y[:-1])
     ordered = planner.decide(history.X[-1:]).iloc[0, 0]
     found = planner.outlook(history.X[-1:], resamples=RESAMPLES, seed=int(rng.integers(2**31))).iloc[0]
     outcomes = costs(ordered, history.truth(-1).ppf(LEVELS))
@@ -53,12 +56,12 @@ def trials(forecaster, kind, rng):
     )
 
 
-def trial(forecaster, which, kind, rng):
-    return trials(forecaster, kind, rng)[which]
+def trial(name, which, kind, rng):
+    return trials(name, kind, int(rng.integers(2**62)))[which]
 
 
 CLAIMS = [
-    Claim(f"`outlook` with {name}: {what}", 0.95, partial(trial, forecaster, which))
-    for name, forecaster in {"the default": None, "`Residuals`": leopt.Residuals()}.items()
+    Claim(f"`outlook` with {name}: {what}", 0.95, partial(trial, name, which), histories=name)
+    for name in FORECASTERS
     for which, what in enumerate(["the expected cost", "the day's cost"])
 ]
