@@ -11,6 +11,7 @@ from leopt.core import Affine, AffineMatrix, Booleans, Floats, Integers, Stage
 from leopt.solvers.interior.elimination import Columns, Indices, factor_pattern, graph, orders
 
 _MAX_FACTOR = 50_000_000  # entries for one scenario, past which its pattern is not even listed
+_MAX_PRODUCTS = 1e10  # for one scenario's Schur complement, whose pattern alone would take half a minute
 # Measured, against the compiled code's time for a product. BLAS is given the zeros of the whole border too.
 _BLAS_SHARE = 0.15
 _GATHERING = 40  # for each entry that is laid out for BLAS
@@ -135,7 +136,8 @@ class Structure:
         dense = is_wide[border.col]
         self.wide_places = border.data[dense]
         self.wide_cells = np.searchsorted(self.wide, border.col[dense]), border.row[dense]
-        if (lengths[~is_wide] ** 2.0).max(initial=0) > _MAX_FACTOR or is_wide.any() * width**2 > _MAX_FACTOR:
+        widest = width if is_wide.any() else lengths.max(initial=0)
+        if widest**2 > _MAX_FACTOR or (lengths[~is_wide] ** 2.0).sum() > _MAX_PRODUCTS:
             raise TooDenseError
         narrow = sparse.csr_array(
             (border.data[~dense], (border.row[~dense], border.col[~dense])), border.shape
@@ -152,7 +154,7 @@ class Structure:
         return factor, sparse.vstack([pattern[:size].tocsr(), narrow], format="csr")
 
     def schur_entries(self) -> tuple[Integers, Integers]:
-        """The pairs of first-stage variables that `Block.factor` gives values for. Some may come twice."""
+        """The pairs of first-stage variables that `Block.factorize` gives values for. Some may come twice."""
         narrow = self.narrow.tocoo()
         dense = np.tril_indices(len(self.border) if len(self.wide) else 0)
         return self.border[np.append(narrow.row, dense[0])], self.border[np.append(narrow.col, dense[1])]
