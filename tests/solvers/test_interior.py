@@ -75,6 +75,23 @@ def test_wide_first_stages_match_the_simplex_method_and_rest_on_their_bounds(siz
     assert not ((stock > 0) & (stock < 1e-6)).any()
 
 
+def test_free_variables_get_a_bound_at_a_loose_tolerance():
+    """Power flows either way between two towns, and in sunny hours its price is almost zero."""
+    rng = np.random.default_rng(0)
+    panels, line = cp.Variable(2, nonneg=True), cp.Variable(nonneg=True)
+    sun = cp.Parameter((40, 2), nonneg=True)
+    flow = cp.Variable((40, 1))
+    short = cp.pos(100 - sun @ cp.diag(panels) - flow @ np.array([[1, -1]]))
+    model = cp.Problem(
+        cp.Minimize(9 * cp.sum(panels) + line + 50 * cp.sum(short)), [flow <= line, flow >= -line]
+    )
+    problem = leopt.from_cvxpy(model, [panels, line], [sun])
+    table = rng.beta(2, 2, (12, 80))
+    solution = leopt.solve(problem, table, "interior", tolerance=1e-2)
+    assert solution.status == "optimal"
+    assert solution.bound <= leopt.solve(problem, table, "extensive").objective <= solution.objective
+
+
 def test_products_that_share_a_few_rows_keep_a_sparse_factor():
     problem, table = depots(60, 20, 2)
     form = Instance.prepare(problem, table, np.full(2, 0.5), None).interior_form

@@ -139,6 +139,10 @@ class Block:
     def aim(self, mu: float, share: float) -> None:
         newton.aim(self._step, mu, share, self._targets)
 
+    def hold(self) -> None:
+        """Aim at the products as they are."""
+        np.multiply(self.point.slacks, self.point.multipliers, out=self._targets)
+
     def recentre(self, primal: float, dual: float, mu: float) -> None:
         newton.recentre(self.point, self._step, primal, dual, mu, self._targets)
 

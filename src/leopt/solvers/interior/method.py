@@ -113,6 +113,7 @@ def _follow(path: Path, form: Form, settings: Settings) -> Result:
             )
             if errors[-1] <= 1:
                 checks += 1
+                path.restore()
                 latest = form.checked(*path.unknowns(), settings.tolerance)
                 best = latest if latest.gap <= settings.tolerance else _better(best, latest)
                 proofs += best.gap <= settings.tolerance

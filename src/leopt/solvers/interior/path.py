@@ -30,6 +30,7 @@ _GOOD_STEP = 0.7  # which needs no further corrector
 _MAX_CORRECTORS = 2
 _MIN_GAIN = 1.2  # of one, for another to be tried
 _DAMPING = 1e-8  # of the mean product, on a free variable's step. A thousand times more slowed the method.
+_MAX_RESTORING = 3
 _NO_BORDER = np.zeros(0)
 
 
@@ -62,6 +63,8 @@ class Path:
         self._border = first.place[second.border]
         self._barriers = max(len(first.shape.bounded) + len(second.shape.bounded), 1)
         self._is_curved = bool(first.shape.curvature.any() or second.shape.curvature.any())
+        # Their reduced costs must vanish, where the others' only need the right sign.
+        self._has_free_variables = bool(first.shape.is_free.any() or second.shape.is_free.any())
         self.measures = Measures(np.inf, _QUANTITY * _COST * self._barriers, np.inf, np.inf)
         self._start()
 
@@ -112,6 +115,18 @@ class Path:
         self._all(lambda block: block.move(reach.primal, reach.dual))
         self._measure()
 
+    def restore(self) -> None:
+        """Steps that only meet the equations, as a proof needs. They are so short that they can be whole."""
+        for _ in range(_MAX_RESTORING):
+            before = self.measures.dual_miss
+            self._factorize()
+            reach = self._solve(Block.hold)
+            self._all(Block.accept)
+            self._all(partial(Block.move, primal=reach.primal, dual=reach.dual))
+            self._measure()
+            if not (self._has_free_variables and self.measures.dual_miss < before / 10):
+                break
+
     def _measure(self) -> None:
         x = self._first.point.unknowns[0, self._border, 0]
         damping = _DAMPING * self.measures.gap / self._barriers
@@ -120,8 +135,11 @@ class Path:
         figures = np.array([own, *(totals for _, totals in found)])
         self.measures = Measures(*figures[:, :2].sum(axis=0), *figures[:, 2:].max(axis=0))
 
-    def _predict(self) -> _Reach:
+    def _factorize(self) -> None:
         self._first.factorize(np.sum(self._each(lambda block: block.factorize(_NO_BORDER)), axis=0))
+
+    def _predict(self) -> _Reach:
+        self._factorize()
         reach = self._solve(partial(Block.aim, mu=0.0, share=0.0))
         self._all(Block.accept)
         return reach
