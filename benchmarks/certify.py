@@ -1,15 +1,13 @@
-"""Time `leopt.certify`, count how often its certificates hold, and see how compromise decisions vary.
+"""Time `leopt.certify`, and see how compromise decisions vary.
 
     python benchmarks/certify.py times DATA/smps/storm:0.001 DATA/smps/ssn:0.02 [--jobs 2]
-    python benchmarks/certify.py coverage DATA/smps/pgp2 DATA/smps/lands3 [--seeds 200] [--method sd]
     python benchmarks/certify.py spread DATA/smps/ssn [--seeds 5] [--method lshaped]
 
 An instance is an SMPS folder, with `:TOLERANCE` for `times`. Reading files and loading the kernel are left
-out of the times. `coverage` adds the closed-form problems of tests/known_optima.py.
+out of the times.
 """
 
 import argparse
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,9 +18,6 @@ from harness import isolated, print_table
 
 import leopt
 from leopt.core.distributions.sampling import Stream
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-import known_optima
 
 TEST_SIZE = 2**15
 
@@ -49,27 +44,6 @@ def times(options: argparse.Namespace) -> Iterator[list[str]]:
                 " to ".join(f"{limit:,.{2 * (limit < 1e4)}f}" for limit in (found.lower, found.upper)),
                 f"{found.samples:,}",
                 f"{run['seconds']:.2g} s",
-            ]
-
-
-def coverage(options: argparse.Namespace) -> Iterator[list[str]]:
-    cases = {
-        "newsvendor": known_optima.newsvendor(),
-        "seller (maximizes)": known_optima.seller(),
-        "rare rush": known_optima.rare_rush(),
-    } | {Path(folder).name: known_optima.listed(*leopt.read_smps(folder)) for folder in options.instances}
-    for name, case in cases.items():
-        tolerance = 0.05 if name == "rare rush" else 0.001
-        for sampling in ("independent", "sobol"):
-            arguments = case.problem, case.distribution, tolerance, 0.95, options.method
-            found = [leopt.certify(*arguments, sampling=sampling, seed=seed) for seed in range(options.seeds)]
-            yield [
-                name,
-                sampling,
-                f"{100 * tolerance:g}%",
-                f"{np.mean([len(one.rounds) for one in found]):.1f}",
-                str(sum(one.certified for one in found)),
-                str(sum(map(case.holds, found))),
             ]
 
 
@@ -101,7 +75,6 @@ def spread(options: argparse.Namespace) -> Iterator[list[str]]:
 
 TABLES = {
     times: ["Instance", "Tolerance", "Method", "Gap", "Optimum", "Scenarios", "Time"],
-    coverage: ["Problem", "Sampling", "Tolerance", "Rounds", "Certified", "Holds"],
     spread: ["Instance", "Decision", "Count", "Its deviation", "Mean cost", "Cost's deviation", "Worst cost"],
 }
 
@@ -109,7 +82,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("table", choices=[table.__name__ for table in TABLES])
     parser.add_argument("instances", nargs="*")
-    parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--method", default="auto")
     parser.add_argument("--jobs", type=int, default=1)
     chosen = parser.parse_args()

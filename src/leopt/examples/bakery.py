@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.linear_model import LinearRegression
 
 import leopt
+from leopt.assess.statistics.dependence import Dependence
 from leopt.core import Evaluation
 from leopt.examples.findings import Findings, means
 
@@ -79,7 +80,10 @@ def demo(seed: int = 0) -> Demo:
     def evaluation(values: pd.Series) -> Evaluation:
         weights = np.full(len(values), 1 / len(values))
         feasible = np.isfinite(values.to_numpy())
-        return Evaluation(values.to_numpy(), weights, feasible, False, known=study.known, maximize=True)
+        days = Dependence.in_order(len(values))
+        return Evaluation(
+            values.to_numpy(), weights, feasible, False, known=study.known, maximize=True, dependence=days
+        )
 
     results = {name: evaluation(study.values[name]) for name in forecasters}
     gain = evaluation(study.values["auto"] - study.values["point forecast"])

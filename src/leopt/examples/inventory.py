@@ -32,8 +32,8 @@ problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(cp.sum(cost)), [balance]), [or
 class MeanPath(leopt.TimeSeries):
     """The same forecast, taken as certain."""
 
-    def paths_over(self, stretch: Any) -> leopt.Scenarios:
-        return leopt.Scenarios([super().paths_over(stretch).mean])
+    def _paths_over(self, stretch: Any) -> leopt.Scenarios:
+        return leopt.Scenarios([super()._paths_over(stretch).mean])
 
 
 POLICIES = {

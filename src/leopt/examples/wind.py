@@ -14,6 +14,7 @@ import cvxpy as cp
 import pandas as pd
 
 import leopt
+from leopt.assess.statistics.dependence import Dependence
 from leopt.examples.findings import Findings, means
 from leopt.formats.output import check_output, write_plot
 from leopt.solvers.evaluate import evaluate_each
@@ -65,7 +66,7 @@ def held_out(X: pd.DataFrame, Y: pd.DataFrame, split: int = TRAINING_DAYS) -> di
         planner = leopt.Prescriber(problem, forecaster).fit(X[:split], Y[:split])
         bids = planner.decide(X[split:])
         earned = evaluate_each(problem, bids.to_numpy(), Y[split:].to_numpy())
-        gain = replace(earned, values=earned.values - plain.values)
+        gain = replace(earned, values=earned.values - plain.values, dependence=Dependence.in_order(len(bids)))
         outcomes[repr(forecaster)] = Outcome(earned.mean, gain, bids.attrs["projected"])
     return outcomes
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -24,7 +24,7 @@ from leopt.core import (
 from leopt.data.columns import positions_by
 from leopt.data.known import KnownData
 from leopt.prescribe.controls import hull as hulls
-from leopt.prescribe.controls.choices import Case, Choice, Choices, Chooser
+from leopt.prescribe.controls.choices import Choice, Choices, Chooser
 from leopt.prescribe.controls.hull import Hull
 from leopt.prescribe.controls.response import Forecast
 from leopt.prescribe.projection import projected
@@ -99,12 +99,6 @@ class Programs:
         if self.controls:
             return self._searched(self.controls, solving, reduced)
         return solving.each(self, len(self), reduced)
-
-    def cases(self) -> Iterator[Callable[[Floats], Case]]:
-        """For each program, what judges any row of a plan in it."""
-        if self.controls:
-            return (choice.case for choice in self._choices())
-        return (partial(_case, problem, scenarios) for problem, scenarios in self)
 
     def forecasts(self, controls: Floats | None = None) -> Iterator[tuple[Any, Scenarios]]:
         """Positions of rows, and their scenarios of ξ before projection. `controls` has shape `(n, m)`."""
@@ -195,10 +189,6 @@ class Programs:
         if self.hull is None or not isinstance(error, InfeasibleError):
             return False
         return not error.constraints or any(hulls.NAME in name for name in error.constraints)
-
-
-def _case(problem: Problem, scenarios: Scenarios, decision: Floats) -> Case:
-    return problem, decision, scenarios
 
 
 def _distinct(table: pd.DataFrame, group: Integers, dated: bool) -> tuple[Integers, Integers]:

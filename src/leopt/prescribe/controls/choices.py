@@ -14,7 +14,6 @@ from leopt.core import (
     Floats,
     ModelError,
     Problem,
-    Scenarios,
     Solution,
     Wasserstein,
 )
@@ -32,7 +31,6 @@ from leopt.prescribe.projection import projected
 from leopt.prescribe.search import Search, Trial
 from leopt.prescribe.solving import CACHED_PROBLEMS, Solving
 
-Case = tuple[Problem, Floats, Scenarios]
 """A first stage, with the problem and the scenarios that judge it."""
 
 
@@ -43,8 +41,6 @@ class Choice(NamedTuple):
     """The one program that gives it, if there is such."""
     search: Callable[[], Search] | None
     """Otherwise, what finds it."""
-    case: Callable[[Floats], Case]
-    """For any row of a plan."""
 
 
 class Chooser(Controls):
@@ -117,12 +113,7 @@ class Choices:
         def search() -> Search:
             return Climb(self._ladder(0 if self._controls.is_known.all() else group), rungs).search()
 
-        return Choice(trial=None, search=search, case=partial(self._case, group, rungs))
-
-    def _case(self, group: int, rungs: Callable[[Floats], list[Trial]], decision: Floats) -> Case:
-        values = decision[self._controls.variables]
-        problem = self._at(group, values)
-        return problem, decision[: problem.decisions.size], rungs(values[None])[0].scenarios
+        return Choice(trial=None, search=search)
 
     def _affine(
         self, response: Response, group: int, rungs: Callable[[Floats], list[Trial]]
@@ -142,13 +133,13 @@ class Choices:
                 if isinstance(self._controls.solving.risk, Wasserstein):  # a band would change its distances
                     return None
                 search = partial(self._branch, clipping, whole, group, folded, rungs)
-                return Choice(trial=None, search=search, case=partial(self._case, group, rungs))
+                return Choice(trial=None, search=search)
             scenarios = clipping.scenarios(whole)[0]
             share = clipping.projected(whole)
         ordinary = folded(np.zeros(responds.sum(), bool).tobytes())
         scenarios, others = projected(scenarios, ordinary)
         trial = Trial(ordinary, scenarios, share + others * scenarios.dimension / len(responds))
-        return Choice(trial=trial, search=None, case=lambda decision: (ordinary, decision, scenarios))
+        return Choice(trial=trial, search=None)
 
     def _whole(self, clipping: Clipping, response: Response, group: int) -> Part:
         """The hull alone often shows that nothing bends, which spares the solves for the model's limits."""
