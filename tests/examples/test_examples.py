@@ -3,8 +3,8 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
-from leopt import Empirical, PointForecast, Prescriber, Residuals
-from leopt.examples import bakery, restaurant, wyndor
+from leopt import Empirical, PointForecast, Prescriber, Residuals, TimeSeries
+from leopt.examples import bakery, inventory, restaurant, wyndor
 
 
 def test_the_demo_gains_over_a_point_forecast_on_held_out_days():
@@ -85,3 +85,10 @@ def test_a_forests_default_residuals_are_as_large_as_its_held_out_errors(yaz):
     held_out = Y[574:].to_numpy() - forest.regressor_.predict(X[574:])
     assert forest.kind_ == "out_of_bag"
     assert forest.residuals_.std() == pytest.approx(held_out.std(), rel=0.15)
+
+
+def test_the_inventory_example_plans_its_mean_path_as_certain():
+    demand = 100 + np.random.default_rng(0).normal(size=40)
+    paths = TimeSeries(order=(1, 0, 0), horizon=3).fit(None, demand).distribution()
+    certain = inventory.MeanPath(order=(1, 0, 0), horizon=3).fit(None, demand).distribution()
+    np.testing.assert_allclose(certain.values, [paths.mean])
