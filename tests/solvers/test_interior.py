@@ -92,6 +92,22 @@ def test_free_variables_get_a_bound_at_a_loose_tolerance():
     assert solution.bound <= leopt.solve(problem, table, "extensive").objective <= solution.objective
 
 
+def test_the_balances_of_a_network_may_follow_from_each_other():
+    rng = np.random.default_rng(0)
+    tails = np.arange(30).repeat(3)
+    incidence = np.eye(30)[:, (tails + np.tile([1, 7, -4], 30)) % 30] - np.eye(30)[:, tails]
+    capacity = cp.Variable(90, nonneg=True)
+    demand = cp.Parameter(4, nonneg=True)
+    flow, lost = cp.Variable((90, 4), nonneg=True), cp.Variable(4, nonneg=True)
+    ends = np.eye(30)[:, [3, 9, 14, 22]] - np.eye(30)[:, [17, 25, 2, 6]]
+    rules = [incidence @ flow == ends @ cp.diag(demand - lost), cp.sum(flow, axis=1) <= capacity]
+    model = cp.Problem(cp.Minimize(rng.uniform(1, 2, 90) @ capacity + 20 * cp.sum(lost)), rules)
+    problem = leopt.from_cvxpy(model, [capacity], [demand])
+    solution = leopt.solve(problem, demands(12, 4), "interior")
+    assert solution.status == "optimal"
+    assert solution.objective == close(leopt.solve(problem, demands(12, 4), "extensive").objective)
+
+
 def test_products_that_share_a_few_rows_keep_a_sparse_factor():
     problem, table = depots(60, 20, 2)
     form = Instance.prepare(problem, table, np.full(2, 0.5), None).interior_form

@@ -192,7 +192,8 @@ def factorize(
                     column[row[place]] -= factor[place] * multiple
             if node < size:
                 if shape.is_row[node]:
-                    pivot = larger(pivot + compliance[node], _CANCELLED * terms + 1 / _RIGID**2)
+                    # A row that follows from others is left with rounding, whose size keeps its column tame.
+                    pivot = larger(abs(pivot + compliance[node]), _CANCELLED * terms + 1 / _RIGID**2)
                 else:
                     pivot = -larger(1.0 / compliance[node] - pivot, _CANCELLED * terms + _PROXIMAL)
                 diagonal[node] = pivot
