@@ -1,5 +1,7 @@
 """The shape of the errors, in units of their spread: skew, tails, and the pile at zero of a slow seller."""
 
+import math
+
 import numpy as np
 from scipy.special import stdtrit
 
@@ -50,7 +52,9 @@ class Shape:
         reached = (weights.cumsum() - weights / 2 + weights.mean() / 2) / (weights.sum() + weights.mean())
         levels = self.levels if levels is None else levels
         # Beyond the farthest errors, each tail falls exponentially, at the rate of its outer tenth.
-        low, lower, upper, high = np.interp([TAIL / np.e, TAIL, 1 - TAIL, 1 - TAIL / np.e], reached, values)
+        low, lower, upper, high = np.interp(
+            [TAIL / math.e, TAIL, 1 - TAIL, 1 - TAIL / math.e], reached, values
+        )
         below = (lower - low) * np.log(np.minimum(levels / reached[0], 1))
         above = (high - upper) * np.log(np.maximum((1 - reached[-1]) / (1 - levels), 1))
         return np.asarray(np.interp(levels, reached, values) + below + above)
