@@ -17,6 +17,7 @@ DEMAND = np.random.default_rng(3).gamma(9, 7, 12).round(2)
 HARD_SEEDS = [
     10_079,  # a quadratic second stage whose penalized variable is bounded by a row
     11_842,  # SD's test for unboundedness stalls, with a result that is of another program
+    12_764,  # terms that no decision changes dwarf the rest, so an interior point must go past the tolerance
     13_044,  # SD fails, and the easy decision that is returned must be scored on every scenario
     14_475,  # the optimum lies at a bound just past 1e20
 ]

@@ -19,6 +19,7 @@ from leopt.solvers.interior.structure import Structure
 from leopt.solvers.method import Result
 
 _DUST = 1e-4  # in scaled units, where a middling quantity is some hundreds
+_SMALL = 80_000  # a size below which "auto" would have found an exact corner
 # Seconds an iteration, fitted on ten kinds of model. Only their ratios to those of "auto" matter.
 _A_NODE = 25e-9
 _AN_ENTRY = 5e-9
@@ -101,8 +102,10 @@ class Form:
                     break
         return best
 
-    def is_dusty(self, x: Floats | None) -> bool:
-        """Whether a decision nearly touches a bound."""
+    def repays_polish(self, x: Floats | None) -> bool:
+        """Whether steps past the tolerance cost next to nothing, or the decision nearly touches a bound."""
+        if self._instance.size <= _SMALL:
+            return True
         first = self._squares[0].stage
         given = slice(self._instance.problem.decisions.size)
         return x is not None and bool((_swept(x, first.lower.base, first.upper.base) != x)[given].any())

@@ -29,7 +29,7 @@ _PATIENCE = 25
 _MIN_PROGRESS = 0.8
 _DIVERGED = 1e4  # times the first gap
 _MAX_CHECKS = 12
-_MAX_POLISH = 4  # further steps, for a decision to come near enough to its bounds to be put on them
+_MAX_POLISH = 4  # steps past the tolerance, each of which gains about two digits
 _EARLY_SHARE = 0.2  # of the time limit, within which it should end for no easy decision to be needed
 _AMPLE_SECONDS = 12.0  # four times what it takes to compile
 
@@ -117,7 +117,7 @@ def _follow(path: Path, form: Form, settings: Settings) -> Result:
                 latest = form.checked(*path.unknowns(), settings.tolerance)
                 best = latest if latest.gap <= settings.tolerance else _better(best, latest)
                 proofs += best.gap <= settings.tolerance
-                if proofs > _MAX_POLISH or (proofs and not form.is_dusty(best.x)):
+                if proofs > _MAX_POLISH or (proofs and not form.repays_polish(best.x)):
                     break
             is_feasible = found.primal_miss <= _NEARLY_MET
             settings.report(Progress("Solving", len(errors), objective=objective if is_feasible else None))
