@@ -271,3 +271,12 @@ def test_compile_readies_the_kernel(leopt):
     entries = [sweep, *(one for one in vars(argmax).values() if hasattr(one, "signatures"))]
     assert len(entries) > 2
     assert all(one.signatures for one in entries if one.targetoptions.get("nogil"))
+
+
+def test_a_solve_starts_from_a_saved_decision(shop):
+    first = shop.json(f"solve shop.py {TABLE} --out best.json")
+    assert shop.json(f"solve shop.py {TABLE} --start best.json")["objective"] == first["objective"]
+    shop.write("large.json", '{"order": [900, 900]}')
+    assert "start was not used" in shop.json(f"solve shop.py {TABLE} --start large.json")["notes"][0]
+    shop.write("other.json", '{"stock": 3}')
+    assert "other.json" in shop.error(f"solve shop.py {TABLE} --start other.json")

@@ -116,3 +116,46 @@ def test_a_stopped_chance_model_keeps_a_decision_that_waives_scenarios(monkeypat
     )
     solution = leopt.solve(shop("chance"), DEMAND, "extensive")
     assert leopt.evaluate(shop("chance"), solution.decision, DEMAND).violations[0].rate == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("status", ["limit", "interrupted"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_stop_gives_no_worse_a_decision_than_the_start(kind, status, monkeypatch):
+    monkeypatch.setattr(attempts, "_GRACE", 600.0)
+    problem = shop(kind)
+    best = leopt.solve(problem, DEMAND[:10])
+    solution = leopt.solve(problem, DEMAND[:10], Endless(status), time_limit=600, start=best)
+    assert solution.status == status
+    assert solution.objective == pytest.approx(best.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("method", ["auto", "lshaped", "extensive", "interior"])
+@pytest.mark.parametrize("start", [{"order": [9000, 0]}, np.array([70.0, 60.0]), [-1, 5]], ids=str)
+def test_any_start_ends_at_the_critical_quantile(start, method):
+    solution = leopt.solve(shop("linear"), DEMAND[:29], method, start=start)
+    assert solution.status == "optimal"
+    assert solution.decision["order"] == pytest.approx(np.sort(DEMAND[:29], axis=0)[19], rel=1e-4)
+
+
+def test_cuts_begin_at_the_start():
+    solution = leopt.solve(shop("linear"), DEMAND, "lshaped", start=[50, 40])
+    assert solution.iterates[0].decision["order"] == pytest.approx([50, 40])
+
+
+def test_an_infeasible_start_is_passed_over(monkeypatch):
+    monkeypatch.setattr(attempts, "_GRACE", 600.0)
+    fractional = leopt.solve(shop("whole orders"), DEMAND, start=[1.5, 2])
+    assert fractional.status == "optimal"
+    assert "The start was not used, since it breaks the integrality of order[0]." in fractional.notes
+    problem = shop("incomplete recourse")
+    short = leopt.solve(problem, DEMAND, "lshaped", start=[1, 2])
+    assert short.decision["order"] == pytest.approx(DEMAND.max(axis=0) - 5)
+    stopped = leopt.solve(problem, DEMAND, Endless(), start=[1, 2])
+    assert stopped.decision is not None
+    assert "The start is infeasible in scenario 0." in stopped.notes
+
+
+@pytest.mark.parametrize("start", [{"orders": [1, 2]}, [1, 2, 3], [1, math.nan], "plan.json"], ids=str)
+def test_a_start_that_does_not_fit_is_refused(start):
+    with pytest.raises(leopt.InputError, match="The start"):
+        leopt.solve(shop("linear"), DEMAND, start=start)

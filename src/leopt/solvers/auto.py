@@ -121,7 +121,7 @@ def _seconds_for_cuts(instance: Instance, settings: Settings) -> float:
     rows = np.bincount(parts.of_row).max(initial=0)
     seconds = _PASSES * instance.size * (1 + rows / _LONG_RECOURSE)
     seconds += _MASTER * instance.linked.sum() ** 2 + _DENSE_MASTER * np.diff(parts.link_start).max() ** 3
-    return float(seconds / (_WARM_GAIN if settings.warm_start else 1))
+    return float(seconds / (_WARM_GAIN if settings.is_warm else 1))
 
 
 def _cuts_pay(instance: Instance, settings: Settings) -> bool:

@@ -222,6 +222,8 @@ class WarmStart:
     """The shape of the second stage that those belong to."""
     is_translation_checked: bool = False
     """Whether a solve of this kind has been held against the user's own model, which costs a few of them."""
+    is_guess: bool = False
+    """Whether `start` is the user's. It meets the first stage, but may be poor or fail a scenario."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,6 +240,11 @@ class Settings(RunContext):
     """The optimum of the mean scenario, if it is known already."""
     least_observations: int = 0
     """That the caller wants of a method that `draws_samples`."""
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether this is one of a run of like solves."""
+        return self.warm_start is not None and not self.warm_start.is_guess
 
 
 Responses = Callable[[Settings], Iterable[tuple[slice, Floats]]]

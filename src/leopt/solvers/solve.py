@@ -28,6 +28,7 @@ from leopt.core import (
     Status,
     UnboundedError,
     as_distribution,
+    listing,
 )
 from leopt.core.arguments import number
 from leopt.core.distributions.base import generator
@@ -41,6 +42,7 @@ from leopt.solvers.method import Method, check_size, check_support
 from leopt.solvers.registry import named_method
 from leopt.solvers.scaling.penalties import without_constant
 from leopt.solvers.sd.source import Source
+from leopt.solvers.start import Start
 
 if TYPE_CHECKING:
     from leopt.solvers.cuts.model import CutModel
@@ -59,6 +61,7 @@ def solve(
     seed: Seed = None,
     n_jobs: int | None = 1,
     known: Mapping[str, Any] | None = None,
+    start: Any = None,
     progress: Reporter | None = None,
 ) -> Solution:
     """The best first-stage decision over every scenario of `distribution`.
@@ -73,6 +76,8 @@ def solve(
         seed: For a method that draws its own sample. The others give one result for every seed.
         n_jobs: Threads, or -1 for one a core. The result is the same for any number.
         known: Values of the problem's known parameters, by name.
+        start: A decision to begin from, in any form that `evaluate` takes. A solve that is stopped early
+            returns none worse, given the time to evaluate it. One that is infeasible is passed over.
         progress: Called with a `Progress` at each step.
 
     Returns:
@@ -85,7 +90,9 @@ def solve(
     """
     generator(seed)
     solver = Solver(method, tolerance, time_limit, n_jobs, risk=risk)
-    return solver.solve(arguments.bound_problem(problem, known), distribution, progress, seed=seed)
+    problem = arguments.bound_problem(problem, known)
+    guess = None if start is None else Start.parse(problem.decisions, start)
+    return solver.solve_with_cuts(problem, distribution, progress, seed=seed, guess=guess)[0]
 
 
 class Solver:
@@ -149,11 +156,18 @@ class Solver:
         progress: Reporter | None = None,
         warm_start: WarmStart | None = None,
         seed: Seed = 0,
+        guess: Start | None = None,
     ) -> tuple[Solution, CutModel | None]:
         """The solution, and the method's last cut model if it gave one."""
         start = time.monotonic()
         instance = self._instance(problem, distribution, seed)
         check_support(self._method, instance)
+        remarks = []
+        if guess is not None:
+            try:
+                warm_start = guess.warm_start(instance)
+            except InfeasibleError as error:
+                remarks.append(f"The start was not used, since it breaks {listing(error.constraints)}.")
 
         def in_user_units(value: float) -> float:
             return problem.sign * instance.scaling.cost * (value + instance.constant) + 0.0
@@ -197,7 +211,7 @@ class Solver:
             iterations=attempts.iterations,
             seconds=time.monotonic() - start,
             known=arguments.plain_known(problem),
-            notes=(*problem.notes, *certainty_note(problem), *_notes(attempts, status, settings)),
+            notes=(*problem.notes, *certainty_note(problem), *remarks, *_notes(attempts, status, settings)),
             iterates=tuple(
                 Iterate(
                     iteration=step.iteration,
@@ -251,6 +265,8 @@ def _notes(attempts: Attempts, status: Status, settings: Settings) -> Iterator[s
         optimum = gate.x if status == "optimal" else None
         quiet = replace(settings, deadline=math.inf, progress=None, warm_start=None)
         yield from chance_wording.notes(gate.instance, optimum, gate.score.objective, quiet)
+    if attempts.rivals.start_fails_in:
+        yield f"The start is infeasible in scenario {attempts.rivals.start_fails_in}."
     if attempts.is_stuck:
         yield (
             "The decision is feasible and its objective is checked, but no method could prove it optimal. "

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,6 +23,9 @@ def solve(
     risk: options.Risk = None,
     tolerance: Annotated[float, typer.Option(metavar="GAP", help="The relative gap to prove.")] = 1e-6,
     time_limit: options.TimeLimit = None,
+    start: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A decision to begin from, such as solve saved.")
+    ] = None,
     prices: Annotated[bool, typer.Option("--prices", help="Show the constraints' shadow prices.")] = False,
     second_stage: options.SecondStage = None,
     jobs: options.Jobs = 1,
@@ -34,6 +38,7 @@ def solve(
     from leopt.cli import terminal
     from leopt.cli.details import Details
     from leopt.cli.flags import parse_method
+    from leopt.cli.inputs.decision import read_decision
     from leopt.cli.inputs.scenarios import load_instance
     from leopt.cli.saving import write_decision
     from leopt.formats.risk import parse_risk
@@ -43,6 +48,7 @@ def solve(
     solver = parse_method(method, preset)
     model, distribution, values, notes = load_instance(job, model_file, maximize, scenarios, tables, known)
     problem = model.problem
+    guess = None if start is None else read_decision(start, tables, model, notes)[0]
     if scenarios.samples is not None:
         if method == "extensive":
             check_size(problem, scenarios.samples)
@@ -61,6 +67,7 @@ def solve(
         n_jobs=jobs,
         seed=seed,
         known=values,
+        start=guess,
         progress=job.progress,
     )
     if prices and solution.status in ("limit", "interrupted"):

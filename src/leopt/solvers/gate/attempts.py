@@ -65,7 +65,7 @@ class Attempts:
         """Where the time went."""
         self.is_stuck = False
         """Whether every attempt ended without a proof, although there was time."""
-        self._rivals = Rivals(self.gate)
+        self.rivals = Rivals(self.gate, settings.warm_start)
         self._has_diagnosed = False
         self._failure = SolverError(f"No method found a decision that passed leopt's checks. {USUAL_CAUSE}")
 
@@ -77,6 +77,9 @@ class Attempts:
             status = self._prove()
         except (TimeoutError, KeyboardInterrupt) as stop:
             status = stop_status(stop)
+        if status in ("limit", "interrupted") and not self.instance.source:
+            with suppress(KeyboardInterrupt):
+                self.rivals.try_start(replace(self._quiet, deadline=self._end_of_grace(status)))
         if self.gate.x is None and (status == "interrupted" or not starts_with_decision):
             with suppress(TimeoutError, KeyboardInterrupt):
                 self._find_first_decision(self._end_of_grace(status))
@@ -116,7 +119,7 @@ class Attempts:
 
     def _find_first_decision(self, deadline: float) -> None:
         with self._timed("looking for a first decision"):
-            self._rivals.find_any(replace(self._quiet, deadline=deadline))
+            self.rivals.find_any(replace(self._quiet, deadline=deadline))
         if self.gate.x is not None:
             self._settings.report(Progress("Solving", 0, objective=self.gate.score.objective))
 
@@ -132,7 +135,7 @@ class Attempts:
                     break
         self._diagnose(self.instance)
         with suppress(SolverError):
-            self._rivals.find_any(self._quiet)
+            self.rivals.find_any(self._quiet)
         if self.gate.x is None:
             raise self._failure
         self.is_stuck = True
@@ -172,7 +175,7 @@ class Attempts:
         settings = replace(
             self._settings,
             progress=self._reporter(form, is_exact),
-            mean_value_decision=self._rivals.mean_value_decision if form is self.instance else None,
+            mean_value_decision=self.rivals.mean_value_decision if form is self.instance else None,
         )
         for _ in range(_TRIES):
             try:
@@ -290,7 +293,7 @@ class Attempts:
             return False
         if instance.steepest_cost > _STEEP * ORDINARY_COST:
             return instance.size <= _MODEST or instance.problem.has_integers
-        if self._settings.repeats > 1 or self._settings.warm_start:  # one of many
+        if self._settings.repeats > 1 or self._settings.is_warm:  # one of many
             return False
         is_long = time.monotonic() - self._start > 2 * _GRACE
         return instance.size <= _SMALL or (instance.problem.has_integers and is_long)
@@ -299,7 +302,7 @@ class Attempts:
         now = time.monotonic()
         deadline = min(now + max((now - self._start) / 10, _GRACE / 4), self._settings.deadline)
         with suppress(TimeoutError, SolverError):
-            self._rivals.challenge(replace(self._quiet, deadline=deadline))
+            self.rivals.challenge(replace(self._quiet, deadline=deadline))
 
     def _diagnose(self, instance: Instance) -> None:
         """Raise the error of an infeasible or unbounded model, if there is a certificate for that."""

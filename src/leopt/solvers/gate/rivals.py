@@ -13,10 +13,11 @@ import numpy as np
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, SolverError
 from leopt.core.program import Program, extensive_form, first_stage
+from leopt.solvers.chance.method import responses_under_chance
 from leopt.solvers.gate.gate import Gate
-from leopt.solvers.gate.responses import Score, rough_responses
+from leopt.solvers.gate.responses import Score, best_responses, rough_responses
 from leopt.solvers.initial_point import MEAN_VALUE_TOLERANCE
-from leopt.solvers.instance import Settings
+from leopt.solvers.instance import Settings, WarmStart
 
 _SHARE = 0.25  # of the time that is left, for improving on a first decision
 _ROUGH = 0.01
@@ -25,16 +26,33 @@ _MAX_NEIGHBOURS = 8
 
 
 class Rivals:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, warm_start: WarmStart | None) -> None:
         self._gate = gate
         self._instance = instance = gate.instance
         self._width = len(instance.problem.first.cost)
         self.mean_value_decision: Floats | None = None
         """The optimum of the mean scenario, once that has been solved exactly."""
+        self._start = warm_start.start if warm_start and warm_start.is_guess else None
+        self.start_fails_in: str | None = None
+        """The name of a scenario in which the user's start proved infeasible."""
+
+    def try_start(self, settings: Settings) -> None:
+        """Give the gate the user's start, unless it has had it. Only Ctrl-C is raised."""
+        if self._start is None:
+            return
+        x = self._start / self._instance.scaling.columns[: self._width]
+        solver = responses_under_chance if self._instance.problem.chance else best_responses
+        with suppress(TimeoutError, SolverError):
+            x, score = self._gate.scored(x, settings, solver=solver)
+            self._gate.keep(x, score)
+            self._start = None
+            if score.objective == math.inf and score.failing is not None:
+                self.start_fails_in = self._instance.name(score.failing)
 
     def find_any(self, settings: Settings) -> None:
         """Give the gate a decision, if an easy one is feasible. Only Ctrl-C is raised."""
         gate = self._gate
+        self.try_start(_with_share(settings, 2 * _SHARE))
         has_integer_recourse = self._instance.problem.second.integer.any()
         with suppress(TimeoutError, SolverError):
             own = _with_share(settings, 2 * _SHARE if has_integer_recourse else 1.0)
