@@ -63,6 +63,14 @@ def members(groups: Integers) -> list[Integers]:
     return np.split(groups.argsort(kind="stable"), np.bincount(groups).cumsum()[:-1])
 
 
+def places(groups: Integers) -> Integers:
+    """Each item's number within its group."""
+    order = np.argsort(groups, kind="stable")
+    numbers = np.empty_like(groups)
+    numbers[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return numbers
+
+
 def connected(count: int, one: Integers, other: Integers) -> Integers:
     """The least node of each node's component. SciPy's routine would double a small solve's start-up time."""
     label = np.arange(count)

@@ -19,10 +19,12 @@ from leopt.solvers.lshaped.method import LShaped
 from leopt.solvers.method import Method, Result, StalledError, check_support, refusal, until_stopped
 from leopt.solvers.recourse import Components, kernel_pays
 from leopt.solvers.separable.method import Separable
+from leopt.solvers.separable.tenders import Tenders
 
 # Round figures for where the methods' times cross, which `benchmarks/methods.py` shows. Sizes count the rows,
 # columns and coefficients of the extensive form.
 _FEW_SCENARIOS = 12  # too few for splitting them to pay
+_MANY_CURVES = 8  # from which tracing them beats cuts
 _TINY = 2_000  # a size at which nothing beats the extensive form
 _CONIC_WIDTH = 4_000  # the size, for each decision that cuts hold, from which a master on Clarabel pays
 _FEW_DIRECTIONS = 80  # that cuts learn in a few passes
@@ -84,8 +86,10 @@ class Auto(Method):
 def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
     """The methods to try, fastest first."""
     is_small = len(instance) <= _FEW_SCENARIOS or instance.size <= _TINY
-    if not is_small and not refusal(Separable(), instance):
+    if not is_small and instance.simple_recourse and not refusal(Separable(), instance):
         yield _Choice(Separable(), "The recourse is simple, so its expected cost has a closed form.")
+    elif _curves_pay(instance, settings):
+        yield _Choice(Separable(), "Each part of the second stage sees one number, so its cost is a curve.")
     if _interior_pays(instance, settings):
         reason = (
             "The problem is large, and its scenarios factor side by side faster than cuts would learn it."
@@ -106,6 +110,14 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
             # With cones, the extensive form would be the same tree with larger nodes.
             yield _Choice(LShaped(), reason, has_fallback=not instance.problem.first.cones)
         yield _Choice(Extensive(), "There are too few scenarios for cuts to beat one program.")
+
+
+def _curves_pay(instance: Instance, settings: Settings) -> bool:
+    problem = instance.problem
+    # Each pass would be followed by a whole search under cones.
+    if instance.risk or (problem.first.cones and problem.has_integers):
+        return False
+    return kernel_pays(instance.effort, settings.repeats) and len(Tenders.find(problem) or ()) >= _MANY_CURVES
 
 
 def _interior_pays(instance: Instance, settings: Settings) -> bool:

@@ -1,194 +1,64 @@
-"""The expected cost of simple recourse, in closed form.
-
-Supplying a tender from the cheapest variables first makes a row's cost convex and piecewise linear in it.
-The expectation is a curve of the same kind, with every scenario's kinks merged.
-"""
+"""What the separable method asks of an expected cost that is a sum of convex curves, each of one number."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-import numpy as np
+from leopt.core import Booleans, Floats, Integers, sums
+from leopt.solvers.instance import Responses
 
-from leopt.core import Affine, Booleans, Floats, Integers
-from leopt.core.program import FEASIBILITY
-from leopt.solvers.instance import Instance, NoOptimumError
-from leopt.solvers.separable.structure import Structure
-
-_ROUNDING = 1e-9  # that is forgiven in a whole number or a price
-_PRECISION = 1e-15  # of a float
-_TABLES = 6  # at its peak, a solve was seen to hold 7.5 arrays with a cell for each supplier and scenario
-_LARGEST_BLOCK = 4_000_000  # floats. glibc takes no notice of a block above 32 MiB.
+_MIN_RISE = 1e-12  # of its cost, by which a curve must lie above a model to be more than rounding
 
 
-class Supplies(NamedTuple):
-    """Each row's suppliers, cheapest first, in arrays of shape `(most, curves, rows, scenarios or 1)`."""
+class Lines(NamedTuple):
+    """Each lies on or below its curve at every tender that a decision can have."""
 
-    supplier: Integers
-    price: Floats
-    least: Floats
-    most: Floats
-
-
-def _keep_freed_memory(cells: int) -> None:
-    """Spare repeated solves their page faults, which took a third of the time for 300 curves of 400 kinks.
-
-    glibc keeps freed memory up to twice the largest block that it has seen freed. This one is never touched.
-    """
-    np.empty(min(_TABLES * cells, _LARGEST_BLOCK))
+    curve: Integers
+    intercept: Floats
+    slope: Floats
 
 
-def _supplies(instance: Instance, structure: Structure) -> Supplies:
-    second = instance.problem.second
-    rows = structure.rows
-    rates = structure.rates[:, None]
+class Curves(ABC):
+    """Each curve gives a part of the expected cost from its tender, a linear function of the decision."""
 
-    def at(vector: Affine) -> Floats:
-        return vector.columns(instance.outcomes)
-
-    n = len(second.cost)
-    row_lower = at(second.row_lower)
-    row_upper = at(second.row_upper)
-    lower, upper = (np.full((len(rates), len(instance)), far) for far in (-np.inf, np.inf))
-    lower[:n] = at(second.lower)
-    lower[n : n + len(rows)] = -row_upper[rows]
-    lower[-1] = 0.0
-    upper[:n] = at(second.upper)
-    upper[n : n + len(rows)] = -row_lower[rows]
-    upper[-1] = 0.0
-    if len(structure.bounds):
-        row = second.matrix.row[structure.bounds]
-        column = second.matrix.column[structure.bounds]
-        value = second.matrix.values.base[structure.bounds, None]
-        np.maximum.at(lower, column, np.where(value > 0, row_lower[row], row_upper[row]) / value)
-        np.minimum.at(upper, column, np.where(value > 0, row_upper[row], row_lower[row]) / value)
-    crossed = lower > upper
-    if crossed.any():
-        if (lower[crossed] - upper[crossed] > FEASIBILITY * (1 + abs(upper[crossed]))).any():
-            raise NoOptimumError
-        upper[crossed] = lower[crossed]
-    # In place, since new memory for tables of this size takes longer than the arithmetic.
-    least = np.multiply(lower, rates, out=lower)
-    most = np.multiply(upper, rates, out=upper)
-    is_reversed = structure.rates < 0
-    least[is_reversed], most[is_reversed] = most[is_reversed], least[is_reversed]
-
-    cost = at(second.cost)
-    price = np.zeros((len(rates), cost.shape[1]))
-    price[:n] = cost / rates[:n]
-    order = np.take_along_axis(
-        structure.suppliers[..., None], np.argsort(price[structure.suppliers], axis=0), axis=0
-    )
-    index = (order, np.arange(len(instance))) if second.cost.is_uncertain else order[..., 0]
-    least = least[index]
-    most = most[index]
-    return Supplies(supplier=order, price=price[index], least=least, most=most)
-
-
-class Curves:
-    """Piece `p` of a curve is `intercept[p] + slope[p] tender`, from `kinks[p - 1]` to `kinks[p]`.
-
-    Where the tender is a whole number, the curve runs straight from each whole number to the next. That
-    changes no value that matters, and makes the optimum of a relaxation whole far more often.
-    """
-
-    def __init__(self, instance: Instance, structure: Structure) -> None:
-        _keep_freed_memory(structure.suppliers.size * len(instance))
-        self._supplies = _supplies(instance, structure)
-        self._rates = structure.rates
-        _, price, least, most = self._supplies
-        count = price.shape[1]
-        weights = instance.weights
-        whole = structure.whole
-        self.lower = least.sum(axis=0).max(axis=(1, 2))
-        self.upper = most.sum(axis=0).min(axis=(1, 2))
-        """The tenders that every scenario can supply."""
-        self.lower[whole] = np.ceil(self.lower[whole] - _ROUNDING)
-        self.upper[whole] = np.floor(self.upper[whole] + _ROUNDING)
-
-        def by_curve(parts: list[Floats]) -> Floats:
-            return np.concatenate(parts, axis=1).reshape(count, -1)
-
-        def kinks(least: Floats, most: Floats) -> Floats:
-            """Where the cheaper suppliers are at their most and the dearer at their least."""
-            return by_curve([most[:k].sum(axis=0) + least[k:].sum(axis=0) for k in range(1, len(price))])
-
-        step = np.diff(price, axis=0)
-        rise = by_curve(list(step * weights))
-        with np.errstate(invalid="ignore"):
-            places = kinks(least, most)
-        endless = np.isnan(places)
-        if endless.any():  # one supplier can replace another without limit
-            if (by_curve(list(step * np.ones_like(weights)))[endless] > _ROUNDING).any():
-                raise NoOptimumError
-            places[endless] = 0.0
-        # No piece beyond an infinite kink is ever used, and the others come out right with zero for infinity.
-        if np.isinf(least).any():
-            least = np.where(np.isinf(least), 0.0, least)
-        if np.isfinite(places).all() and not endless.any():
-            drop = rise * places
-        else:
-            drop = rise * kinks(least, np.where(np.isinf(most), 0.0, most))
-        if whole.any():
-            places, rise, drop = _on_whole_numbers(
-                places, rise, drop, whole[:, None] & np.isfinite(places) & ~endless
-            )
-
-        order = np.argsort(places, axis=1) + places.shape[1] * np.arange(count)[:, None]
-        self.kinks = places.take(order)
-        self.slope, self.intercept = np.empty((2, count, order.shape[1] + 1))
-        self.slope[:, 0] = (price[0].sum(axis=1) * weights).sum(axis=1)
-        self.slope[:, 1:] = rise.take(order)
-        self.intercept[:, 0] = ((price[1:] - price[0]) * least[1:]).sum(axis=(0, 2)) @ weights
-        self.intercept[:, 1:] = -drop.take(order)
-        self.slope.cumsum(axis=1, out=self.slope)
-        self.intercept.cumsum(axis=1, out=self.intercept)
-        self._rounding = _PRECISION * abs(self.intercept[:, 0]), _PRECISION * abs(self.slope[:, 0])
+    tenders: tuple[Integers, Integers, Floats]
+    """As a sparse matrix: curve, variable and coefficient."""
+    lower: Floats
+    upper: Floats
+    """The tenders that every scenario can take."""
 
     def __len__(self) -> int:
-        return len(self.kinks)
+        return len(self.lower)
 
-    def piece(self, tender: Floats) -> Integers:
-        """The piece of each curve that holds its tender, or that starts there."""
-        return np.count_nonzero(self.kinks <= tender[:, None], axis=1)
+    def tender(self, x: Floats) -> Floats:
+        curve, variable, coefficient = self.tenders
+        return sums(curve, coefficient * x[variable], len(self))
 
-    def responses(self, tender: Floats) -> Floats:
-        """The value of each variable of `Structure.rates` in each scenario. The cheapest supply first."""
-        supplier, _, least, most = self._supplies
-        amounts = np.empty(least.shape)
-        left = tender[:, None, None]
-        for k, amount in enumerate(amounts):
-            np.clip(left - least[k + 1 :].sum(axis=0), least[k], most[k], out=amount)
-            # It could replace a dearer one without end, so their prices tie.
-            if not np.isfinite(amount).all():
-                resting = np.where(np.isinf(least), np.minimum(most, 0.0), least)[k + 1 :].sum(axis=0)
-                np.copyto(amount, np.clip(left - resting, least[k], most[k]), where=np.isinf(amount))
-            left = left - amount
-        values = np.zeros((len(self._rates), least.shape[-1]))
-        cells = (supplier, np.arange(least.shape[-1])) if supplier.shape[-1] > 1 else supplier[..., 0]
-        values[cells] = amounts
-        values /= self._rates[:, None]
-        return values
+    @abstractmethod
+    def cost(self, tender: Floats) -> Floats:
+        """Of each curve, exactly."""
+
+    @abstractmethod
+    def opening(self) -> Lines:
+        """A first outline of each curve, with its outermost slopes."""
+
+    @abstractmethod
+    def lines(self, tender: Floats, modelled: Floats) -> Lines:
+        """New lines for the curves that lie above `modelled` at `tender`. None only if no curve does."""
+
+    @abstractmethod
+    def around(self, tender: Floats) -> Lines:
+        """New lines near a relaxation's optimum, where a search for whole numbers is likely to end."""
+
+    @abstractmethod
+    def responses(self, tender: Floats) -> Responses:
+        """The best second stages."""
 
     def rounding(self, tender: Floats) -> float:
-        """About how much of the total cost is lost in the running sums, which start from the far left."""
-        return float(self._rounding[0].sum() + self._rounding[1] @ abs(tender))
-
-    def cost(self, tender: Floats) -> Floats:
-        cell = np.arange(len(self)), self.piece(tender)
-        return self.intercept[cell] + self.slope[cell] * tender
+        """About how much of the total cost is lost to rounding."""
+        return 0.0
 
 
-def _on_whole_numbers(
-    places: Floats, rise: Floats, drop: Floats, split: Booleans
-) -> tuple[Floats, Floats, Floats]:
-    """Share each kink in `split` between the whole numbers on either side."""
-    finite = np.where(split, places, 0.0)
-    below = np.floor(finite)
-    moved = rise * (finite - below)
-    moved_drop = moved * (below + 1)
-    return (
-        np.hstack([np.where(split, below, places), np.where(split, below + 1, places)]),
-        np.hstack([rise - moved, moved]),
-        np.hstack([drop - moved_drop, moved_drop]),
-    )
+def is_above(cost: Floats, modelled: Floats) -> Booleans:
+    return cost - modelled > _MIN_RISE * (1 + abs(cost))

@@ -8,7 +8,7 @@ import numpy as np
 
 from leopt.core import Floats, Integers, sums
 from leopt.core.program import Program, whole_bounds
-from leopt.solvers.separable.curves import Curves
+from leopt.solvers.separable.closed_form import ClosedForm
 
 _FLAT = 1e-11  # a slope that is only the rounding of a long sum
 _ROUNDING = 1e-13
@@ -24,7 +24,7 @@ class Relaxed(NamedTuple):
     price: float
 
 
-def greedy(first: Program, curves: Curves, variable: Integers) -> Relaxed | None:
+def greedy(first: Program, curves: ClosedForm, variable: Integers) -> Relaxed | None:
     """The optimum under the bounds and the row that it would otherwise miss by most. None if there is none.
 
     Every other row, and the need for whole numbers, is left for the caller to check.

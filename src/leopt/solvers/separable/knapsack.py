@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from leopt.core import Floats
-from leopt.solvers.separable.curves import Curves
+from leopt.solvers.separable.closed_form import ClosedForm
 from leopt.solvers.separable.greedy import Relaxed
 
 _DEPTH = 12  # steps each way for each variable
@@ -18,7 +18,7 @@ _MAX_STATES = 2_000_000  # past which the solver's branch and bound takes over
 _ROUNDING = 1e-9
 
 
-def knapsack(relaxed: Relaxed, cost: Floats, curves: Curves) -> tuple[Floats, float]:
+def knapsack(relaxed: Relaxed, cost: Floats, curves: ClosedForm) -> tuple[Floats, float]:
     """A whole decision that meets the row, and how far above the relaxed optimum every such decision lies."""
     use = relaxed.use
     price = relaxed.price

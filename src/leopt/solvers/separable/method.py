@@ -1,27 +1,32 @@
-"""An exact method for simple recourse: newsvendors, bids, and other penalties on a surplus or a shortfall.
+"""An exact method where the expected cost is a sum of curves, each of one number that the decision sets.
 
-Each row's expected cost is a piecewise-linear curve. With one variable a curve and at most one binding row, a
-greedy pass is exact, and a small knapsack around its answer settles whole numbers. Otherwise HiGHS or
-Clarabel solves the first stage under a few pieces of each curve, adding more until the answer is exact.
+Simple recourse has its curves in closed form. With one variable a curve and at most one binding row, a greedy
+pass is then exact, and a small knapsack around its answer settles whole numbers. Other curves are traced by
+passes over the scenarios. HiGHS or Clarabel solves the first stage under a few pieces of each curve, and more
+are added until the answer is exact.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.core import Floats, SolverError
-from leopt.core.program import FEASIBILITY, first_stage, magnitude, relative_gap
+from leopt.core import Floats, Integers, Progress, SolverError
+from leopt.core.program import FEASIBILITY, Answer, Program, first_stage, magnitude, relative_gap, stop_status
 from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
-from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed
+from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.method import TRY_EXTENSIVE, Method, Result, check_support
+from leopt.solvers.separable.closed_form import ClosedForm
 from leopt.solvers.separable.curves import Curves
 from leopt.solvers.separable.greedy import greedy
 from leopt.solvers.separable.knapsack import knapsack
+from leopt.solvers.separable.orders import Orders
 from leopt.solvers.separable.refinement import Refinement
-from leopt.solvers.separable.structure import Structure
+from leopt.solvers.separable.tenders import Tenders
+from leopt.solvers.separable.traced import Traced
 
 _MAX_ROUNDS = 500  # of refinement. It only ends a cycle on rounding errors.
 _ROUNDING = 1e-9  # that is forgiven in a whole number, and in the objective whatever the tolerance
@@ -29,10 +34,12 @@ _ROUNDING = 1e-9  # that is forgiven in a whole number, and in the objective wha
 
 @dataclass(frozen=True)
 class Separable(Method):
-    """Solves simple recourse, in which each second-stage variable serves one row, with any first stage.
+    """Solves a second stage whose independent parts each see the decision through one number.
 
-    It solves no second stage: one sort gives the expected cost of every decision at once. It takes chance
-    constraints on the decision alone, but no risk measure, which would tie the rows together.
+    Such a part may be a product's stock over several periods, which sees only that product's order. The first
+    stage may be anything. Simple recourse, in which each second-stage variable serves one row, takes no
+    solves at all: one sort gives the expected cost of every decision at once. The method takes chance
+    constraints on the decision alone, but no risk measure, which would tie the parts together.
     """
 
     name = "separable"
@@ -41,28 +48,40 @@ class Separable(Method):
     def unsupported(self, instance: Instance) -> str | None:
         if instance.problem.chance:  # the rest is judged once they have left the second stage
             return ties_scenarios(instance)
-        if instance.simple_recourse is None:
+        if instance.simple_recourse is None and Tenders.find(instance.problem) is None:
             return (
-                "needs a linear second stage in which each variable serves one constraint, no uncertain "
-                "coefficient on a variable in a constraint, and at most a few million scenarios times "
-                "constraints"
+                "needs a linear second stage in which each independent part sees one decision, or one "
+                "weighted sum of decisions"
             )
         return None
+
+    def decides_early(self, instance: Instance, settings: Settings) -> bool:
+        """Traced curves have a decision after a few passes, sooner than the mean scenario's integers do."""
+        return instance.simple_recourse is None and not (
+            instance.problem.chance or instance.problem.first.cones
+        )
 
     def run(self, instance: Instance, settings: Settings) -> Result:
         check_support(self, instance)
         if instance.problem.chance:
             return solve_under_chance(instance, settings, self.run)
-        assert instance.simple_recourse
-        return _Search(instance, instance.simple_recourse).run(settings)
+        first = first_stage(instance.problem, instance.mean)
+        if structure := instance.simple_recourse:
+            curves = ClosedForm(instance, structure)
+            search = _Search(first, curves)
+            search.try_without_a_solver(curves, structure.variable)
+            return search.run(settings)
+        tenders = Tenders.find(instance.problem)
+        assert tenders
+        orders = Orders.of(first).summed(*tenders.matrix, len(tenders))
+        return _Search(first, Traced(instance, tenders, orders, settings), orders).run(settings)
 
 
 class _Search:
-    def __init__(self, instance: Instance, structure: Structure) -> None:
-        self._first = first_stage(instance.problem, instance.weights @ instance.outcomes)
-        self._structure = structure
-        self._curves = Curves(instance, structure)
-        self._variables = len(instance.problem.second.cost)
+    def __init__(self, first: Program, curves: Curves, orders: Orders | None = None) -> None:
+        self._first = first
+        self._curves = curves
+        self._orders = orders
         self._best = Result("optimal")
         self._gross = 0.0
         self._rounding = 0.0
@@ -74,11 +93,13 @@ class _Search:
         if z is None:
             return
         x = np.where(first.integer, z[: len(first.cost)].round(), z[: len(first.cost)])
-        tender = self._structure.tender(x)
-        outside = np.maximum(curves.lower - tender, tender - curves.upper) > FEASIBILITY * (1 + abs(tender))
-        if abs(x - z[: len(x)]).max(initial=0) > _ROUNDING or outside.any() or not first.admits(x):
+        if abs(x - z[: len(x)]).max(initial=0) > _ROUNDING or not first.admits(x):
             return
+        tender = curves.tender(x)
         costs = curves.cost(tender)
+        outside = np.maximum(curves.lower - tender, tender - curves.upper) > FEASIBILITY * (1 + abs(tender))
+        if outside.any():
+            return
         objective = float(first.cost @ x + first.offset + costs.sum())
         if objective <= self._best.objective:
             self._rounding = curves.rounding(tender)
@@ -90,21 +111,25 @@ class _Search:
         gap = relative_gap(self._best.objective, bound, self._gross)
         self._best = replace(self._best, bound=bound, gap=gap, iterations=rounds)
 
-    def _without_a_solver(self) -> None:
+    def _keep(self, settings: Settings, rounds: int, answer: Answer) -> None:
+        self._consider(answer.z)
+        self._prove(answer.bound, rounds)
+        best = self._best
+        objective = None if best.x is None else best.objective
+        settings.report(Progress("Solving", rounds, objective=objective, bound=best.bound))
+
+    def try_without_a_solver(self, curves: ClosedForm, variable: Integers) -> None:
+        """`variable` is the one that is each curve's tender, or -1."""
         first = self._first
-        structure = self._structure
-        curves = self._curves
-        if (structure.variable[structure.tenders[0]] < 0).any():
+        if (variable[curves.tenders[0]] < 0).any():
             return
-        relaxed = greedy(first, curves, structure.variable)
+        relaxed = greedy(first, curves, variable)
         if relaxed is None:
             return
         self._consider(relaxed.x)
         bound = self._best.objective
         if self._best.x is None:
-            bound = float(
-                first.cost @ relaxed.x + first.offset + curves.cost(structure.tender(relaxed.x)).sum()
-            )
+            bound = float(first.cost @ relaxed.x + first.offset + curves.cost(curves.tender(relaxed.x)).sum())
             if relaxed.use.any() and first.integer[relaxed.use != 0].all():
                 whole, rise = knapsack(relaxed, first.cost, curves)
                 self._consider(whole)
@@ -112,29 +137,31 @@ class _Search:
         self._prove(bound)
 
     def run(self, settings: Settings) -> Result:
-        result = self._search(settings)
+        try:
+            result = self._search(settings)
+        except (TimeoutError, KeyboardInterrupt) as stop:
+            result = replace(self._best, status=stop_status(stop))
         if self._rounding > max(settings.tolerance, _ROUNDING) * magnitude(result.objective, self._gross):
             raise SolverError(f"The separable method lost too many digits. {USUAL_CAUSE}")
         if result.x is None:
             return result
-        tender = self._structure.tender(result.x)
-        return replace(result, responses=listed(self._curves.responses(tender)[: self._variables].T))
+        return replace(result, responses=self._curves.responses(self._curves.tender(result.x)))
 
     def _search(self, settings: Settings) -> Result:
         first = self._first
-        structure = self._structure
-        self._without_a_solver()
+        curves = self._curves
         if self._best.gap <= settings.tolerance:
             return self._best
 
-        model = Refinement(first, self._curves, structure)
+        orders = self._orders or Orders.of(first).summed(*curves.tenders, len(curves))
+        model = Refinement(first, curves, orders)
         relaxed = not first.cones
         for rounds in range(1, _MAX_ROUNDS + 1):
-            answer = model.solve(settings, relaxed=relaxed)
+            keep = partial(self._keep, settings, rounds)
+            answer = model.solve_relaxed(settings) if relaxed else model.solve(settings, keep)
             if answer.status == "infeasible" or answer.status == "unbounded":
                 raise NoOptimumError
-            self._consider(answer.z)
-            self._prove(answer.bound, rounds)
+            keep(answer)
             is_proved = self._best.gap <= settings.tolerance
             if answer.status != "optimal" or answer.z is None or settings.is_late:
                 stop = "limit" if answer.status == "optimal" else answer.status
@@ -147,4 +174,5 @@ class _Search:
             if not relaxed:
                 break
             relaxed = False
+            model.widen()
         raise SolverError("The separable method stalled on rounding errors.", hint=TRY_EXTENSIVE)

@@ -1,7 +1,13 @@
-"""The first stage under a few pieces of each curve, with more added near each answer until it is exact."""
+"""The first stage under a few pieces of each curve, with more added near each answer until it is exact.
+
+Where a binary switches a tender off, each line rises to the curve's cost at rest as the binary falls to 0.
+These perspective cuts leave a relaxation no gain from a big-M, a least order or a
+fixed charge.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,21 +18,22 @@ from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Integers
 from leopt.core.program import Answer, Program
 from leopt.solvers.instance import Settings
-from leopt.solvers.separable.curves import Curves
-from leopt.solvers.separable.structure import Structure
+from leopt.solvers.separable.curves import Curves, Lines
+from leopt.solvers.separable.narrowing import Narrowing
+from leopt.solvers.separable.orders import Orders
 
-_OPENING = np.linspace(0, 1, 9)  # where along each curve its first pieces lie
-_AROUND = np.array([-1, -0.5, -0.2, 0, 0.2, 0.5, 1])  # and later ones, about an answer, in units of reach
 _FEASIBILITY = 1e-9
-_MIN_RISE = 1e-12  # of its cost, by which a curve must lie above the model to be more than rounding
+_MANY = 8  # more than the variables, or the rows, of one product
+_OFF = 1e-7  # a switch that is no more than this is off, to a solver
 
 
 class Refinement:
     """Its columns are the decision, the curves' tenders, and their costs."""
 
-    def __init__(self, first: Program, curves: Curves, structure: Structure) -> None:
-        curve, variable, coefficient = structure.tenders
+    def __init__(self, first: Program, curves: Curves, orders: Orders) -> None:
+        curve, variable, coefficient = curves.tenders
         count = len(curves)
+        self._first = first
         self._curves = curves
         self._each = np.arange(count)
         self._n = len(first.cost)
@@ -51,44 +58,71 @@ class Refinement:
             offset=first.offset,
         )
         self._relaxation: Highs | None = None
-        self._used = np.zeros(curves.slope.shape, bool)
-        # With the outermost pieces from the start, the model is unbounded only if the problem is.
-        self._ends = curves.piece(-free)[:, None], np.count_nonzero(curves.kinks < np.inf, axis=1)[:, None]
-        span = self._ends[1] - self._ends[0]
-        self._reach = span[:, 0] / (len(_OPENING) - 1)
-        self._add(self._each, self._ends[0] + span * _OPENING)
+        self._switch = np.full(count, -1)
+        self._rest = self._resting_cost = np.zeros(count)
+        is_switched = (orders.switch >= 0) & (curves.lower <= orders.rest) & (orders.rest <= curves.upper)
+        if is_switched.any():
+            self._switch[is_switched] = orders.switch[is_switched]
+            self._rest = np.clip(orders.rest, curves.lower, curves.upper)
+            self._resting_cost = curves.cost(self._rest)
+        self._latest = self._rest
+        """Where each curve was last in use."""
+        self._add(curves.opening())
 
-    def _add(self, curves: Integers, pieces: Floats) -> bool:
-        """Add those of a row of `pieces` for each of `curves` that are new. False if none is."""
-        within = np.clip(pieces.round().astype(np.int64), self._ends[0][curves], self._ends[1][curves])
-        cells = np.unique(curves[:, None] * self._used.shape[1] + within)
-        cells = cells[~self._used.take(cells)]
-        self._used.put(cells, True)
-        count = len(cells)
-        tender = self._n + cells // self._used.shape[1]
-        columns = np.column_stack([tender, tender + len(self._each)]).ravel()
-        values = np.column_stack([-self._curves.slope.take(cells), np.ones(count)]).ravel()
-        intercept = self._curves.intercept.take(cells)
-        self._program = self._program.with_entries(np.arange(2 * count) // 2, columns, values, intercept)
+    def _add(self, lines: Lines) -> None:
+        curve, intercept, slope = lines
+        count = len(curve)
+        switch = self._switch[curve]
+        lift = self._resting_cost[curve] - intercept - slope * self._rest[curve]
+        lift = np.where((switch >= 0) & (lift > _FEASIBILITY), lift, 0.0)
+        tender = self._n + curve
+        columns = np.column_stack([tender, tender + len(self._each), switch])
+        values = np.column_stack([-slope, np.ones(count), lift])
+        row, place = np.nonzero(values)
+        entries = columns[row, place], values[row, place], intercept + lift
+        self._program = self._program.with_entries(row, *entries)
         if self._relaxation:
-            self._relaxation.add_rows(np.arange(0, 2 * count + 1, 2), columns, values, intercept)
-        return count > 0
+            self._relaxation.add_rows(np.searchsorted(row, np.arange(count + 1)), *entries)
 
     def refine(self, z: Floats) -> bool:
         """Tighten each curve that the model underrates at `z`. False if none is."""
-        tender, theta = z[self._n :].reshape(2, -1)
-        cost = self._curves.cost(tender)
-        low = np.flatnonzero(cost - theta > _MIN_RISE * (1 + abs(cost)))
-        pieces = self._curves.piece(tender)[low, None] + self._reach[low, None] * _AROUND
-        self._reach[low] = np.maximum(self._reach[low] / 4, 4.0)
-        return self._add(low, pieces)
+        tender = self._curves.tender(z)
+        theta = z[self._n + len(tender) :]
+        # A switch that is partly on mixes the curve's cost at rest with its cost further out.
+        on = np.where(self._switch >= 0, z[self._switch], 1.0)
+        is_on = on > _OFF
+        further = 1 / np.clip(on, _OFF, 1.0) - 1
+        self._latest = np.where(is_on, tender + further * (tender - self._rest), self._latest)
+        self._latest = np.clip(self._latest, self._curves.lower, self._curves.upper)
+        modelled = np.where(is_on, theta + further * (theta - self._resting_cost), np.inf)
+        lines = self._curves.lines(self._latest, modelled)
+        self._add(lines)
+        return len(lines.curve) > 0
 
-    def solve(self, settings: Settings, *, relaxed: bool) -> Answer:
-        """`relaxed` drops integers and cones, and starts from the last basis."""
-        if not relaxed:
-            return solve_program(self._program, settings.tolerance / 2, settings.deadline)
+    def widen(self) -> None:
+        """Add lines beside the last answer. A search that ends where the model is inexact must run again."""
+        self._add(self._curves.around(self._latest))
+
+    def solve(self, settings: Settings, keep: Callable[[Answer], None]) -> Answer:
+        """`keep` is shown any answers on the way."""
+        program = self._program
+        relaxed = None if program.cones or not program.integer.any() else self.solve_relaxed(settings)
+        if relaxed is None or relaxed.status != "optimal":
+            return solve_program(program, settings.tolerance / 2, settings.deadline)
+        shared = np.isin(np.arange(len(program.row_lower)), _shared_rows(self._first))
+        return Narrowing(program, relaxed, shared).solve(settings.tolerance / 2, settings.deadline, keep)
+
+    def solve_relaxed(self, settings: Settings) -> Answer:
+        """Without integers and cones, and from the last basis."""
         linear = replace(self._program.relaxed(), cones=())
         self._relaxation = self._relaxation or Highs(
             linear, presolve="off", primal_feasibility_tolerance=_FEASIBILITY
         )
         return solve_loaded(self._relaxation, linear, settings.tolerance / 2, settings.deadline)
+
+
+def _shared_rows(first: Program) -> Integers:
+    """The long rows, such as a truck's, and those of a variable that is in many, such as a supplier's."""
+    is_long = np.bincount(first.row)[first.row] > _MANY
+    is_common = np.bincount(first.column[~is_long], minlength=len(first.cost))[first.column] > _MANY
+    return np.unique(first.row[is_long | is_common])

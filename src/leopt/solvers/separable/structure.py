@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leopt.core import Booleans, Floats, Integers, Problem, sums
+from leopt.core import Booleans, Floats, Integers, Problem
+from leopt.core.arrays import places
 
 _MAX_VALUES = 20_000_000  # in each of the curves' arrays, which is 160 MB
 
@@ -66,7 +67,7 @@ class Structure:
         keys = np.unique(key[served])
         curve = np.searchsorted(keys, key)
         seat = np.zeros_like(key)
-        seat[served] = _places(curve[served])
+        seat[served] = places(curve[served])
         row = np.append(np.zeros(n, np.int64), rows)
         rates = np.ones(n + len(rows) + 2)
         row[matrix.column[serving]] = matrix.row[serving]
@@ -74,7 +75,7 @@ class Structure:
         rates[matrix.column[serving]] = matrix.values.base[serving]
         rates[:-2] *= scale[row]
 
-        place = _places(row)
+        place = places(row)
         shape = max(int(place.max()) + 1, 2), len(keys), int(seat.max()) + 1
         if shape[0] * shape[1] * shape[2] * scenarios > _MAX_VALUES:
             return None
@@ -97,15 +98,3 @@ class Structure:
             tenders=tenders,
             whole=np.append(problem.first.integer, False)[variable],
         )
-
-    def tender(self, x: Floats) -> Floats:
-        curve, variable, coefficient = self.tenders
-        return sums(curve, coefficient * x[variable], len(self.variable))
-
-
-def _places(groups: Integers) -> Integers:
-    """Each item's number within its group."""
-    order = np.argsort(groups, kind="stable")
-    places = np.empty_like(groups)
-    places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return places
