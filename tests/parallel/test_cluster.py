@@ -9,7 +9,10 @@ import sys
 import threading
 import time
 from copy import copy
+from functools import partial
+from operator import methodcaller
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
@@ -21,6 +24,7 @@ from typer.testing import CliRunner
 import leopt
 from leopt.cli.app import app
 from leopt.runtime import cluster
+from leopt.runtime.residents import residents
 from leopt.runtime.workers import Workers
 
 distributed = pytest.importorskip("distributed")
@@ -206,3 +210,78 @@ def test_a_worker_that_is_killed_in_a_task_changes_nothing(client, tmp_path):
     assert not fuse.exists()
     assert findings(here) == findings(there)
     client.wait_for_workers(2)
+
+
+def storage(count, hours=24):
+    """Panels and a store, sized now, against sun and load by the hour."""
+    panels, size = cp.Variable(nonneg=True, name="panels"), cp.Variable(nonneg=True, name="size")
+    sun, load = cp.Parameter(hours, nonneg=True), cp.Parameter(hours)
+    level, bought = cp.Variable(hours + 1, nonneg=True), cp.Variable(hours, nonneg=True)
+    rules = [level[0] == 0, level <= size, cp.diff(level) <= sun * panels + bought - load, bought <= 25]
+    model = cp.Problem(cp.Minimize(5 * panels + size + 2 * cp.sum(bought)), rules)
+    rng = np.random.default_rng(0)
+    table = np.hstack([rng.beta(2, 2, (count, hours)), rng.gamma(9, 2, (count, hours))])
+    return leopt.from_cvxpy(model, [panels, size], [sun, load]), table
+
+
+def outcome(solution):
+    return solution.status, solution.objective, solution.bound, solution.iterations, solution.decision
+
+
+ON_WORKERS = ["interior"]
+
+
+@pytest.mark.parametrize("method", ON_WORKERS, ids=str)
+def test_one_solve_is_equal_and_leaves_nothing_behind(client, method):
+    problem, table = storage(200)
+    here, there = (leopt.solve(problem, table, method, client=one) for one in (None, client))
+    assert here.objective == pytest.approx(leopt.solve(problem, table, "extensive").objective, rel=1e-6)
+    assert (outcome(there), there.notes) == (outcome(here), here.notes)
+    assert until(lambda: is_idle(client))
+
+
+@pytest.mark.parametrize("method", ON_WORKERS, ids=str)
+def test_a_worker_that_is_killed_in_a_solve_changes_nothing(client, method):
+    problem, table = storage(200)
+    doomed = [min(client.run(os.getpid).values())]
+
+    def kill(step):
+        if step.done == 4 and doomed:
+            os.kill(doomed.pop(), signal.SIGKILL)
+
+    there = leopt.solve(problem, table, method, client=client, progress=kill)
+    assert not doomed
+    assert outcome(there) == outcome(leopt.solve(problem, table, method))
+    client.wait_for_workers(2)
+
+
+def test_a_method_that_stays_in_this_process_says_so(client):
+    solution = leopt.solve(*storage(3), "extensive", client=client.scheduler.address)
+    assert "did not use the cluster" in solution.notes[-1]
+
+
+def test_residents_keep_their_state_on_both_workers_past_a_deadline_and_an_error(client):
+    with Workers(client=client) as workers:
+        parts = residents([partial(list, [k]) for k in range(3)], 1, workers.cluster)
+        parts.each(methodcaller("append", 7))
+        assert all(client.run(lambda dask_worker: len(dask_worker.state.actors)).values())
+        with pytest.raises(ValueError, match="not in list"):
+            parts.each(methodcaller("index", 2))
+        assert parts.each(sum) == [7, 8, 9]
+        sleepers = residents([partial(float, 0.5)], 1, workers.cluster)
+        with pytest.raises(TimeoutError):
+            sleepers.each(time.sleep, deadline=time.monotonic())
+        assert sleepers.each(str) == ["0.5"]
+
+
+def test_a_cluster_that_loses_its_last_worker_ends_the_solve(monkeypatch):
+    monkeypatch.setattr(cluster, "_NEXT_WORKER", 0.0)
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.Client(n_workers=1, set_as_default=False, **options) as small:
+
+        def close(step):
+            if step.done == 2:
+                small.sync(small.cluster.workers[0].close)
+
+        with pytest.raises(leopt.SolverError, match="no workers"):
+            leopt.solve(*storage(20), "interior", client=small, progress=close)

@@ -165,6 +165,9 @@ class Layout:
 
         The columns `0, 1, 2, ...` count as unlabelled, unless they are just the entries' labels.
         """
+        can_name = self.is_labelled or any(block.name.strip().isdigit() for block in self.blocks)
+        if not can_name and list(columns) == list(range(self.size)):  # it spares naming every entry
+            return np.arange(self.size)
         found = [self.find(column) for column in columns]
         matched = Counter(position for position in found if position is not None)
         if len(columns) == len(matched) == self.size:

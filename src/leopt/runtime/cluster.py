@@ -8,12 +8,13 @@ import platform
 import sys
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 from uuid import uuid4
+from weakref import ref
 
 from leopt.core import InputError, SolverError, listing
 from leopt.runtime.tasks import absent_modules, own_modules, run_packed
@@ -22,11 +23,23 @@ from leopt.runtime.tasks import absent_modules, own_modules, run_packed
 _CONNECTING = 5.0
 _FIRST_WORKER = 5.0
 _NEXT_WORKER = 60.0
+_LOOK = 0.5  # between two looks at whether a silent worker is still there
+
+
+class ClusterError(Exception):
+    """It becomes a SolverError only where the connection ends, so that no other method takes over."""
 
 
 @contextmanager
 def connected(client: Any) -> Iterator[Any]:
     """None and a Dask client pass through. An address is connected to for the length of the block."""
+    try:
+        yield from _connection(client)
+    except ClusterError as error:
+        raise SolverError(str(error)) from None
+
+
+def _connection(client: Any) -> Iterator[Any]:
     if client is None:
         yield None
         return
@@ -56,6 +69,9 @@ class Cluster:
         self._client = client
         self._placed = dict[Any, str]()
         self._threads: dict[str, int] = {}
+        self._lodgings = dict[Any, ref[Lodging]]()
+        """By the future of their actor, which Dask's own references keep alive until it is cancelled."""
+        self.has_lodged = False
         self._seen = time.monotonic()
         while not self._look():
             if time.monotonic() - self._seen > _FIRST_WORKER:
@@ -122,15 +138,101 @@ class Cluster:
 
     def watch(self) -> None:
         if not self._look() and time.monotonic() - self._seen > _NEXT_WORKER:
-            raise SolverError(f"The cluster has had no workers for {_NEXT_WORKER:g} seconds.")
+            raise ClusterError(f"The cluster has had no workers for {_NEXT_WORKER:g} seconds.")
 
     def release(self, shared: Any, running: Collection[Any]) -> None:
         self._placed = {}
         with suppress(Exception):  # a lost scheduler must not hide why the work ended
             self._client.cancel([*running, shared])
 
+    def workers(self, deadline: float) -> dict[str, int]:
+        """The threads of each, by address. If there is none, it waits for one."""
+        self._seen = time.monotonic()
+        self.watch()
+        while not self._threads:
+            if time.monotonic() >= deadline:
+                raise TimeoutError
+            time.sleep(_LOOK)
+            self.watch()
+        return dict(self._threads)
+
+    def lodging(self, address: str, deadline: float) -> Lodging:
+        def is_there() -> bool:
+            return self._look() and address in self._threads
+
+        self._vacate([future for future, lodging in self._lodgings.items() if lodging() is None])
+        lodging = Lodging(self._client, address, is_there)
+        self._lodgings[lodging.future] = ref(lodging)
+        self.has_lodged = True
+        lodging.open(deadline)
+        return lodging
+
+    def _vacate(self, futures: list[Any]) -> None:
+        for future in futures:
+            del self._lodgings[future]
+            with suppress(Exception):  # a lost scheduler must not hide why the work ended
+                future.cancel()
+
     def close(self) -> None:
-        """The cluster is the user's."""
+        """The cluster is the user's, so only what was lodged there ends."""
+        self._vacate(list(self._lodgings))
+
+
+class Lodging:
+    """A `Host` on one worker. A call of an actor takes a tenth of the time that a task does to get there."""
+
+    def __init__(self, client: Any, address: str, is_there: Callable[[], bool]) -> None:
+        expected = version("leopt")
+
+        def leopt_host() -> Any:  # local, so that it is sent by value
+            from leopt.runtime.cluster import check_version
+            from leopt.runtime.residents import Host
+
+            check_version(expected)
+            return Host()
+
+        self.address = address
+        self._client = client
+        self._is_there = is_there
+        self._actor: Any = None
+        with _explained():
+            self.future = client.submit(leopt_host, key=_key("host"), workers=[address], actor=True)
+
+    def open(self, deadline: float) -> None:
+        from distributed import Actor
+
+        from leopt.runtime.residents import Host
+
+        if self._awaited(self.future, deadline) is not None:
+            with self._client.as_current():  # the actor that came back speaks through the default client
+                self._actor = Actor(Host, self.address, self.future.key)
+
+    def ask(self, calls: list[bytes], makers: bytes | None = None) -> Any:
+        """Returns at once, with a question for `reply`."""
+        try:
+            return self._actor and self._actor.run(calls, makers)
+        except RuntimeError:  # the actor is lost
+            return None
+
+    def reply(self, question: Any, deadline: float) -> bytes | None:
+        """None if the worker has died."""
+        reply: bytes | None = question and self._awaited(question, deadline)
+        return reply
+
+    def _awaited(self, future: Any, deadline: float) -> Any:
+        while True:
+            try:
+                return future.result(timeout=min(_LOOK, max(deadline - time.monotonic(), 0.01)))
+            except TimeoutError:
+                if time.monotonic() >= deadline:
+                    raise
+            except (OSError, CancelledError):
+                return None
+            except Exception as error:
+                if self._is_there():
+                    raise ClusterError(f"The worker at {self.address} failed: {error}") from None
+            if not self._is_there() or (self._actor and self.future.status != "finished"):
+                return None
 
 
 def _key(kind: str) -> str:
@@ -143,11 +245,11 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (Exception, CancelledError) as error:
-        raise SolverError(f"The cluster failed: {type(error).__name__}: {error}") from None
+        raise ClusterError(f"The cluster failed: {type(error).__name__}: {error}") from None
 
 
 @contextmanager
-def _memory_reused() -> Iterator[None]:
+def memory_reused() -> Iterator[None]:
     """Dask has glibc hand each freed array back to the system, which costs a solve a tenth of its time."""
     trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
     if not trim.isdigit() or "MALLOC_MMAP_THRESHOLD_" in os.environ or platform.libc_ver()[0] != "glibc":
@@ -165,11 +267,15 @@ def _memory_reused() -> Iterator[None]:
         set_thresholds(int(trim), 2**17)
 
 
+def check_version(expected: str) -> None:
+    if version("leopt") != expected:
+        raise InputError(f"A worker that joined has leopt {version('leopt')}, not {expected}.")
+
+
 def run_here(job: bytes, task: bytes, seconds: float, expected: str) -> bytes:
     from distributed import Reschedule, get_worker
 
-    if version("leopt") != expected:
-        raise InputError(f"A worker that joined has leopt {version('leopt')}, not {expected}.")
+    check_version(expected)
     worker = get_worker()
     was_cancelled = False
     state = worker.state.tasks[worker.get_current_task()]
@@ -179,7 +285,7 @@ def run_here(job: bytes, task: bytes, seconds: float, expected: str) -> bytes:
         was_cancelled = was_cancelled or state.state == "cancelled"
         return was_cancelled
 
-    with _memory_reused():
+    with memory_reused():
         outcome = run_packed(job, task, seconds, is_cancelled)
     if was_cancelled:  # should the scheduler want it after all, it must run in full
         raise Reschedule

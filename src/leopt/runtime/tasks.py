@@ -98,7 +98,7 @@ def run_packed(job: bytes, task: bytes, seconds: float, is_cancelled: Callable[[
             items, error = gathered(_unpacked_results(job, task, context))
     finally:
         IN_WORKER.reset(token)
-    return packed(TaskResult(items, error and _portable(error)))
+    return packed(TaskResult(items, error and portable(error)))
 
 
 def _unpacked_results(job: bytes, task: bytes, context: RunContext) -> Iterator[Any]:
@@ -109,7 +109,7 @@ def _unpacked_results(job: bytes, task: bytes, context: RunContext) -> Iterator[
     yield from results(*arguments, context)
 
 
-def _portable(error: BaseException) -> BaseException:
+def portable(error: BaseException) -> BaseException:
     """Pickling drops a traceback, so its `frames` go along as text."""
     steps = traceback.walk_tb(error.__traceback__)  # code that came by value has its file only in its globals
     frames = [

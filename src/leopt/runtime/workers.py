@@ -60,6 +60,7 @@ class Workers:
         self._client = None if is_nested else client
         self._checkpoint = checkpoint
         self._pool: Processes | Cluster | None = None
+        self.cluster: Cluster | None = None
         self._exits = ExitStack()
         self._loading = _LOADING
         self._may_move = self.context.n_jobs > 1
@@ -70,12 +71,13 @@ class Workers:
             from leopt.runtime.cluster import Cluster, connected
 
             with ExitStack() as exits:
-                self._pool = Cluster(exits.enter_context(connected(self._client)))
+                self._pool = self.cluster = Cluster(exits.enter_context(connected(self._client)))
+                exits.callback(self.cluster.close)
                 self._exits = exits.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._exits.close()
+    def __exit__(self, *details: Any) -> None:
+        self._exits.__exit__(*details)
 
     def map(
         self, job: Job, tasks: Iterable[Any], count: int, progress: Reporter | None = None

@@ -21,6 +21,7 @@ from leopt.solvers.scaling.units import Scaling
 from leopt.solvers.separable.structure import Structure
 
 if TYPE_CHECKING:
+    from leopt.runtime.cluster import Cluster
     from leopt.solvers.interior.form import Form
     from leopt.solvers.sd.source import Source
 
@@ -240,6 +241,8 @@ class Settings(RunContext):
     """The optimum of the mean scenario, if it is known already."""
     least_observations: int = 0
     """That the caller wants of a method that `draws_samples`."""
+    cluster: Cluster | None = None
+    """Where a method may keep its scenarios, by `runtime.residents`. It must change no result."""
 
     @property
     def is_warm(self) -> bool:

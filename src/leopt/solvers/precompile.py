@@ -33,4 +33,5 @@ def precompile() -> None:
         uncertain=Layout.scalars(["demand"]),
     )
     solve(problem, Uniform(0, 1), StochasticDecomposition("loose"), seed=0)
-    solve(problem, Scenarios(np.arange(4.0)), "interior")
+    for count in 4, 5:  # it is compiled for each number of scenarios that it takes side by side
+        solve(problem, Scenarios(np.arange(float(count))), "interior")

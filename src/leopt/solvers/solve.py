@@ -34,6 +34,7 @@ from leopt.core.arguments import number
 from leopt.core.distributions.base import generator
 from leopt.core.risk.base import checked_risk
 from leopt.runtime.threads import thread_count
+from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
 from leopt.solvers.chance import notes as chance_wording
 from leopt.solvers.gate.attempts import Attempts
@@ -45,6 +46,7 @@ from leopt.solvers.sd.source import Source
 from leopt.solvers.start import Start
 
 if TYPE_CHECKING:
+    from leopt.runtime.cluster import Cluster
     from leopt.solvers.cuts.model import CutModel
 
 _MIN_CHECK = 0.25  # seconds, for the translation of a model whose time has run out
@@ -60,6 +62,7 @@ def solve(
     time_limit: float | None = None,
     seed: Seed = None,
     n_jobs: int | None = 1,
+    client: Any = None,
     known: Mapping[str, Any] | None = None,
     start: Any = None,
     progress: Reporter | None = None,
@@ -75,6 +78,8 @@ def solve(
         time_limit: Seconds. After them, or Ctrl-C, the best evaluated decision so far is returned.
         seed: For a method that draws its own sample. The others give one result for every seed.
         n_jobs: Threads, or -1 for one a core. The result is the same for any number.
+        client: A Dask client or its scheduler's address. The methods `"lshaped"` and `"interior"` keep the
+            scenarios on its workers. The result is the same as without.
         known: Values of the problem's known parameters, by name.
         start: A decision to begin from, in any form that `evaluate` takes. A solve that is stopped early
             returns none worse, given the time to evaluate it. One that is infeasible is passed over.
@@ -92,7 +97,15 @@ def solve(
     solver = Solver(method, tolerance, time_limit, n_jobs, risk=risk)
     problem = arguments.bound_problem(problem, known)
     guess = None if start is None else Start.parse(problem.decisions, start)
-    return solver.solve_with_cuts(problem, distribution, progress, seed=seed, guess=guess)[0]
+    with Workers(n_jobs, client) as workers:
+        cluster = workers.cluster
+        solution, _ = solver.on_cluster(cluster).solve_with_cuts(
+            problem, distribution, progress, seed=seed, guess=guess
+        )
+    if cluster and not cluster.has_lodged:
+        unused = f"The method {solution.method!r} ran in this process, and did not use the cluster."
+        return replace(solution, notes=(*solution.notes, unused))
+    return solution
 
 
 class Solver:
@@ -127,6 +140,11 @@ class Solver:
     def on_threads(self, n_jobs: int) -> Solver:
         solver = copy.copy(self)
         solver.n_jobs = n_jobs
+        return solver
+
+    def on_cluster(self, cluster: Cluster | None) -> Solver:
+        solver = copy.copy(self)
+        solver._settings = replace(self._settings, cluster=cluster)
         return solver
 
     def solve(

@@ -2,60 +2,56 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from leopt.core import Affine, Floats
 from leopt.solvers.interior import newton
-from leopt.solvers.interior.lanes import LANES
+from leopt.solvers.interior.lanes import Lanes, numbers, zeros
 from leopt.solvers.interior.newton import Data, Point, System
 from leopt.solvers.interior.structure import Structure
 
 _MAX_DENSE = 2_000_000  # entries that go to BLAS at once
-_CACHE_LINE = 8  # floats
-
-
-def _zeros(*shape: int) -> Floats:
-    """With lanes as its last axis, none of which straddle two cache lines."""
-    count = int(np.prod(shape)) * LANES
-    memory = np.zeros(count + _CACHE_LINE)
-    skipped = -(memory.ctypes.data // 8) % _CACHE_LINE
-    return memory[skipped : skipped + count].reshape(*shape, LANES)
 
 
 class Block:
-    """`later` is what the later stage gives each node, where there is one."""
+    """Its scenarios stand in batches of `width`. `later` is what the later stage, if any, gives each node."""
 
-    def __init__(self, structure: Structure, outcomes: Floats, weights: Floats) -> None:
+    def __init__(self, structure: Structure, outcomes: Floats, weights: Floats, width: int) -> None:
         self.structure = structure
         self._shape = shape = structure.shape
         self._count = len(outcomes)
+        self._width = width
+        self._zeros = _zeros = partial(zeros, width)
         # The last scenario fills the spare lanes, with no weight.
-        spare = -len(outcomes) % LANES
+        spare = -len(outcomes) % width
         outcomes = np.pad(outcomes, ((0, spare), (0, 0)), "edge")
-        batches = len(outcomes) // LANES
+        batches = len(outcomes) // width
 
-        def in_lanes(vector: Affine) -> Floats:
+        def in_lanes(vector: Affine) -> Lanes:
             values = _zeros(batches, len(vector))
             columns = vector.columns(outcomes)
-            values[:] = (
-                columns.reshape(len(vector), batches, LANES).swapaxes(0, 1)
+            numbers(values)[:] = (
+                columns.reshape(len(vector), batches, width).swapaxes(0, 1)
                 if vector.is_uncertain
                 else columns
             )
             return values
 
-        cost = in_lanes(structure.cost)
-        centres = in_lanes(structure.centres)
-        slopes = -shape.curvature[structure.squared, None] * centres
-        cost[:, structure.squared] = slopes
         self._data = Data(
-            weights=np.pad(weights, (0, spare)).reshape(batches, LANES),
+            weights=_zeros(batches),
             coefficients=in_lanes(structure.coefficients),
-            cost=cost,
+            cost=in_lanes(structure.cost),
             limits=in_lanes(structure.limits),
             levels=in_lanes(structure.levels),
         )
-        self._constant = -float(((slopes * centres).sum(axis=1) * self._data.weights).sum()) / 2
+        self._weights = numbers(self._data.weights)
+        self._weights[:] = np.pad(weights, (0, spare)).reshape(batches, width)
+        centres = numbers(in_lanes(structure.centres))
+        slopes = -shape.curvature[structure.squared, None] * centres
+        numbers(self._data.cost)[:, structure.squared] = slopes
+        self._constant = -float(((slopes * centres).sum(axis=1) * self._weights).sum()) / 2
         size = structure.size
         nodes = len(structure.place)
         barriers = len(shape.bounded)
@@ -78,24 +74,24 @@ class Block:
 
     def unknowns(self) -> Floats:
         """A row for each scenario: its variables, and then its rows' duals."""
-        own = self.point.unknowns[:, self.structure.place[: self.structure.size]]
-        return own.swapaxes(1, 2).reshape(own.shape[0] * LANES, -1)[: self._count]
+        own = numbers(self.point.unknowns)[:, self.structure.place[: self.structure.size]]
+        return own.swapaxes(1, 2).reshape(self._weights.size, -1)[: self._count]
 
     def barrier_sizes(self) -> list[float]:
         """The weighted totals of the slacks' and the multipliers' sizes."""
         parts = self.point.slacks, self.point.multipliers
-        return [float((abs(part).sum(axis=1) * self._data.weights).sum()) for part in parts]
+        return [float((abs(numbers(part)).sum(axis=1) * self._weights).sum()) for part in parts]
 
     def shift_barriers(self, slack: float, multiplier: float) -> None:
         """Make each its size, plus this much."""
-        for part, shift in (self.point.slacks, slack), (self.point.multipliers, multiplier):
+        for part, shift in (numbers(self.point.slacks), slack), (numbers(self.point.multipliers), multiplier):
             np.abs(part, out=part)
             np.add(part, shift, out=part)
 
     def measure(self, x: Floats, damping: float, later: Floats | None = None) -> tuple[Floats, Floats]:
         """What the duals pay the border, and the cost, gap, primal miss and dual miss."""
-        priced = _zeros(len(x))
-        totals = _zeros(4)
+        priced = self._zeros(len(x))
+        totals = self._zeros(4)
         later = self._nothing if later is None else later
         newton.measure(
             self._shape,
@@ -109,28 +105,36 @@ class Block:
             totals,
             self._scratch,
         )
-        totals[newton.COST, 0] += self._constant
-        return priced.sum(axis=1), np.append(totals[:2].sum(axis=1), totals[2:].max(axis=1))
+        found = numbers(totals)
+        found[newton.COST, 0] += self._constant
+        return self._total(priced), np.append(found[:2].sum(axis=1), found[2:].max(axis=1))
+
+    def _total(self, array: Lanes) -> Floats:
+        """Over the lanes."""
+        return numbers(array) @ np.ones(self._width)
 
     def factorize(self, inherited: Floats) -> Floats:
         """The Schur complement, at `Structure.schur_entries`."""
         structure = self.structure
-        schur = _zeros(structure.narrow.nnz)
+        schur = self._zeros(structure.narrow.nnz)
         inherited = inherited[structure.inherited_order]
         newton.factorize(self._shape, self._data, self._system, inherited, schur, self._scratch)
-        return np.append(schur @ np.ones(LANES), self._wide_schur() if len(structure.wide) else [])
+        return np.append(self._total(schur), self._wide_schur() if len(structure.wide) else [])
 
     def _wide_schur(self) -> Floats:
         structure = self.structure
         width = len(structure.border)
         total = np.zeros((width, width))
-        step = max(_MAX_DENSE // (LANES * len(structure.wide) * width), 1)
-        for start in range(0, len(self._data.weights), step):
+        step = max(_MAX_DENSE // (self._width * len(structure.wide) * width), 1)
+        for start in range(0, len(self._weights), step):
             batches = slice(start, start + step)
-            roots = np.sqrt(self._data.weights[batches, None] / self._system.pivots[batches, structure.wide])
-            dense = np.zeros((width, len(roots), len(structure.wide), LANES))
+            pivots = numbers(self._system.pivots)[batches, structure.wide]
+            roots = np.sqrt(self._weights[batches, None] / pivots)
+            dense = np.zeros((width, len(roots), len(structure.wide), self._width))
             pivot, node = structure.wide_cells
-            dense[node, :, pivot] = self._system.factor[batches, structure.wide_places].swapaxes(0, 1)
+            dense[node, :, pivot] = numbers(self._system.factor)[batches, structure.wide_places].swapaxes(
+                0, 1
+            )
             dense *= roots
             flat = dense.reshape(width, -1)
             total -= flat @ flat.T
@@ -141,26 +145,27 @@ class Block:
 
     def hold(self) -> None:
         """Aim at the products as they are."""
-        np.multiply(self.point.slacks, self.point.multipliers, out=self._targets)
+        np.multiply(numbers(self.point.slacks), numbers(self.point.multipliers), out=numbers(self._targets))
 
     def recentre(self, primal: float, dual: float, mu: float) -> None:
         newton.recentre(self.point, self._step, primal, dual, mu, self._targets)
 
     def begin_solve(self, later: Floats | None = None) -> Floats:
-        border = _zeros(len(self.structure.border))
+        border = self._zeros(len(self.structure.border))
         later = self._nothing if later is None else later
         newton.begin_solve(
             self._shape, self._data.weights, self._system, self._targets, later, self.trial, border
         )
-        return np.asarray(border.sum(axis=1))
+        return self._total(border)
 
     def finish_solve(self, dx: Floats) -> Floats:
         """The trial step's fastest falls of a slack and a multiplier, and the terms of the gap's change."""
-        totals = _zeros(5)
+        totals = self._zeros(5)
         newton.finish_solve(
             self._shape, self._data.weights, self.point, self._system, self._targets, dx, self.trial, totals
         )
-        return np.append(totals[:2].max(axis=1), totals[2:].sum(axis=1))
+        found = numbers(totals)
+        return np.append(found[:2].max(axis=1), found[2:].sum(axis=1))
 
     def accept(self) -> None:
         """Make the trial step the one to take, or to correct."""

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
 from leopt.backends.optimality import PrimalDual
 from leopt.core import Floats, Integers
 from leopt.core.program import STRICT_FEASIBILITY, Program, boost, extensive_form, magnitude
-from leopt.solvers.instance import Instance, listed
-from leopt.solvers.interior.lanes import LANES
+from leopt.runtime.residents import residents
+from leopt.solvers.instance import Instance, Settings, listed
+from leopt.solvers.interior.block import Block
+from leopt.solvers.interior.lanes import WIDTHS
 from leopt.solvers.interior.path import Path
 from leopt.solvers.interior.squares import squares_of
 from leopt.solvers.interior.structure import Structure
@@ -24,7 +27,13 @@ _SMALL = 80_000  # a size below which "auto" would have found an exact corner
 _A_NODE = 25e-9
 _AN_ENTRY = 5e-9
 _A_PRODUCT = 0.3e-9
+_A_BLOCK = 3e-4
+_A_SCHUR_ENTRY = 8e-9  # that a block hands over
+_ODD_WIDTH = 1.05  # what a lane costs where the lanes do not fill a vector register
 _ITERATIONS = 40
+_UPKEEP_SHARE = 0.1  # of the work, that splitting it into blocks may add
+_MAX_BLOCKS = 64
+_GRACE = 1.0  # seconds past the deadline for a cluster to end its step, or a tenth of the limit if more
 _BYTES_A_NODE = 200
 
 
@@ -40,11 +49,32 @@ class Form:
         xi = np.random.default_rng(0).random(instance.outcomes.shape[1:])
         self.second = Structure(second.stage, second.curvature, xi, technology=instance.problem.technology)
         self.first = Structure(first.stage, first.curvature, xi, later=self.second)
-        self._copies = (self.first, LANES), (self.second, LANES * math.ceil(len(instance) / LANES))
+        self._width = _width(len(instance))
+        self._batches = math.ceil(len(instance) / self._width)
+        self._copies = (self.first, WIDTHS[0]), (self.second, self._width * self._batches)
         self.offset = float(instance.problem.offset.at(instance.mean)[0])
 
-    def path(self, n_jobs: int) -> Path:
-        return Path(self.first, self.second, self._instance.outcomes, self._instance.weights, n_jobs)
+    def path(self, settings: Settings) -> Path:
+        instance = self._instance
+        blocks = [
+            partial(Block, self.second, instance.outcomes[rows], instance.weights[rows], self._width)
+            for rows in self._blocks()
+        ]
+        return Path(
+            first=Block(self.first, instance.mean[None], np.ones(1), WIDTHS[0]),
+            second=self.second,
+            seconds=residents(blocks, settings.n_jobs, settings.cluster),
+            deadline=settings.deadline + max(_GRACE, settings.time_left / 10),
+        )
+
+    def _blocks(self) -> list[slice]:
+        """For threads and workers. They depend on the input alone, so that no result depends on those."""
+        work = len(self._instance) * _seconds_an_iteration(self.second)
+        upkeep = _A_BLOCK + _A_SCHUR_ENTRY * len(self.first.inherited_order)
+        affordable = np.clip(_UPKEEP_SHARE * work / upkeep, 2, _MAX_BLOCKS)
+        count = min(2 ** int(math.log2(affordable)), self._batches)
+        edges = self._width * (np.arange(count + 1) * self._batches // count)
+        return [slice(*pair) for pair in pairwise(edges)]
 
     def magnitude(self, objective: float, gross: float) -> float:
         return magnitude(self._instance.net(objective), gross)
@@ -52,10 +82,7 @@ class Form:
     @property
     def seconds(self) -> float:
         """About how long a solve takes."""
-        return _ITERATIONS * sum(
-            count * (_A_NODE * one.size + _AN_ENTRY * one.entries + _A_PRODUCT * one.products)
-            for one, count in self._copies
-        )
+        return _ITERATIONS * sum(count * _seconds_an_iteration(one) for one, count in self._copies)
 
     @property
     def memory(self) -> int:
@@ -131,6 +158,21 @@ class Form:
             gap=max(objective - bound, 0.0) / self.magnitude(objective, program.gross(z) / factor),
             responses=listed(y),
         )
+
+
+def _seconds_an_iteration(structure: Structure) -> float:
+    """For each lane."""
+    return _A_NODE * structure.size + _AN_ENTRY * structure.entries + _A_PRODUCT * structure.products
+
+
+def _width(scenarios: int) -> int:
+    """The one that takes the least work on one thread and on two, idle lanes included."""
+
+    def work(width: int) -> float:
+        batches = math.ceil(scenarios / width)
+        return width * (batches + 2 * math.ceil(batches / 2)) * (_ODD_WIDTH if width % 2 else 1.0)
+
+    return min(WIDTHS, key=work)
 
 
 def _swept(z: Floats, lower: Floats, upper: Floats, dust: float = _DUST) -> Floats:

@@ -1,41 +1,71 @@
 """One number for each of a few scenarios, as a value that compiled code keeps in a vector register.
 
-`lanes(array)` views an array of shape `(n, LANES)` as `n` such values, without checking its indices. They
-take arithmetic with each other and with floats. Numba does not vectorize loops this short by itself.
+`lanes(array)` views an array from `zeros` as a run of such values, without checking its indices. They take
+arithmetic with each other and with floats. Numba does not vectorize loops this short by itself. The array's
+type holds the number of lanes, so a function is compiled for each width that it meets.
 """
 
+import math
 import operator
 from collections.abc import Callable
+from functools import cache
 from itertools import product
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-LANES = 4
+from leopt.core import Floats
 
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+Lanes = np.ndarray
+"""An array from `zeros`."""
+
+WIDTHS = (4, 5)  # the second spares idle lanes, and uneven shares of a few scenarios
+
+_CACHE_LINE = 64  # bytes
 _ALIGNMENT = 8  # all that NumPy promises
 _FUSED = ("contract",)
 
 
-class _Value(types.Type):
+@cache
+def _cell(width: int) -> np.dtype[np.void]:
+    return np.dtype([("lanes", np.float64, (width,))], align=True)
+
+
+def zeros(width: int, *shape: int) -> Lanes:
+    """It begins at a cache line."""
+    size = math.prod(shape) * _cell(width).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, _cell(width), memory, -memory.ctypes.data % _CACHE_LINE)
+
+
+def numbers(array: Lanes) -> Floats:
+    """A view for NumPy, with the lanes as its last axis."""
+    return array["lanes"]
+
+
+class _Laned(types.Type):
+    def __init__(self, width: int) -> None:
+        super().__init__(f"Lane{type(self).__name__}{width}")
+        self.vector = ir.VectorType(ir.DoubleType(), width)
+
+
+class _Value(_Laned):
     pass
 
 
-class _View(types.Type):
+class _View(_Laned):
     pass
 
 
-_VALUE = _Value("LaneValue")
-_VIEW = _View("LaneView")
-register_model(_Value)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
-register_model(_View)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR.as_pointer()))
+register_model(_Value)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
+register_model(_View)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector.as_pointer()))
 
 
 def lanes(array: Any) -> Any:
-    """Compiled code has its own version of this, and of the next two."""
+    """Compiled code has its own version of this, and of the next."""
     return array
 
 
@@ -43,18 +73,19 @@ def larger(a: Any, b: Any) -> Any:
     return max(a, b)
 
 
-def repeated(number: float) -> Any:
-    return number
-
-
-def _vector(builder: Any, value: Any) -> Any:
+def _vector(builder: Any, value: Any, kind: Any) -> Any:
     """A float is repeated."""
-    if value.type == _VECTOR:
+    if value.type == kind:
         return value
-    vector = ir.Constant(_VECTOR, None)
-    for lane in range(LANES):
+    vector = ir.Constant(kind, None)
+    for lane in range(kind.count):
         vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
     return vector
+
+
+def _vectors(builder: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    kind = a.type if isinstance(a.type, ir.VectorType) else b.type
+    return _vector(builder, a, kind), _vector(builder, b, kind)
 
 
 def _define(function: Any, signatures: list[Any], build: Callable[..., Any]) -> None:
@@ -73,40 +104,48 @@ def _define(function: Any, signatures: list[Any], build: Callable[..., Any]) -> 
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, name)(
-        _vector(builder, a), _vector(builder, b), flags=_FUSED
-    )
+    return lambda builder, a, b: getattr(builder, name)(*_vectors(builder, a, b), flags=_FUSED)
 
 
-def _choice(comparison: str) -> Callable[..., Any]:
-    def build(builder: Any, a: Any, b: Any) -> Any:
-        a = _vector(builder, a)
-        b = _vector(builder, b)
-        return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    a, b = _vectors(builder, a, b)
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
-    return build
+
+def _address(builder: Any, view: Any, index: Any) -> Any:
+    """Counted in floats, since LLVM would pad each vector to a power of two."""
+    floats = builder.bitcast(view, ir.DoubleType().as_pointer())
+    place = builder.mul(index, index.type(view.type.pointee.count))
+    return builder.bitcast(builder.gep(floats, [place]), view.type)
 
 
 def _store(builder: Any, view: Any, index: Any, value: Any) -> None:
-    builder.store(_vector(builder, value), builder.gep(view, [index]), align=_ALIGNMENT)
+    vector = _vector(builder, value, view.type.pointee)
+    builder.store(vector, _address(builder, view, index), align=_ALIGNMENT)
 
 
 def _load(builder: Any, view: Any, index: Any) -> Any:
-    return builder.load(builder.gep(view, [index]), align=_ALIGNMENT)
+    return builder.load(_address(builder, view, index), align=_ALIGNMENT)
 
 
-def _data(builder: Any, array: Any) -> Any:
-    return builder.bitcast(builder.extract_value(array, 4), _VECTOR.as_pointer())
+def _define_for(width: int) -> None:
+    value = _Value(width)
+    view = _View(width)
+    pairs = [value(*pair) for pair in product([value, types.float64], repeat=2) if value in pair]
+    for name, instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
+        _define(getattr(operator, name), pairs, _arithmetic(instruction))
+        _define(getattr(operator, f"i{name}"), pairs, _arithmetic(instruction))
+    _define(larger, pairs, _larger)
+    _define(operator.neg, [value(value)], lambda builder, a: builder.fneg(a))
+    _define(abs, [value(value)], lambda builder, a: _larger(builder, a, builder.fneg(a)))
+    _define(operator.getitem, [value(view, types.int64)], _load)
+    _define(operator.setitem, [types.none(view, types.int64, one) for one in (value, types.float64)], _store)
+    _define(
+        lanes,
+        [view(types.Array(from_dtype(_cell(width)), axes, "C")) for axes in (1, 2)],
+        lambda builder, array: builder.bitcast(builder.extract_value(array, 4), value.vector.as_pointer()),
+    )
 
 
-_PAIRS = [_VALUE(*pair) for pair in product([_VALUE, types.float64], repeat=2) if _VALUE in pair]
-for _name, _instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
-    _define(getattr(operator, _name), _PAIRS, _arithmetic(_instruction))
-    _define(getattr(operator, f"i{_name}"), _PAIRS, _arithmetic(_instruction))
-_define(larger, _PAIRS, _choice(">"))
-_define(operator.neg, [_VALUE(_VALUE)], lambda builder, a: builder.fneg(a))
-_define(abs, [_VALUE(_VALUE)], lambda builder, a: _choice(">")(builder, a, builder.fneg(a)))
-_define(operator.getitem, [_VALUE(_VIEW, types.int64)], _load)
-_define(operator.setitem, [types.none(_VIEW, types.int64, one) for one in (_VALUE, types.float64)], _store)
-_define(repeated, [_VALUE(types.float64)], _vector)
-_define(lanes, [_VIEW(types.float64[:, ::1]), _VIEW(types.float64[:, :, ::1])], _data)
+for _width in WIDTHS:
+    _define_for(_width)

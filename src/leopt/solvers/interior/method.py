@@ -70,7 +70,7 @@ class InteriorPoint(Method):
         check_support(self, instance)
         with _compiling(settings), one_blas_thread(), np.errstate(all="ignore"):
             form = _form(instance)
-            path = form.path(settings.n_jobs)
+            path = form.path(settings)
             return _follow(path, form, settings)
 
 

@@ -7,7 +7,7 @@ the quantity, with a multiplier `z`. With `θ` the curvature plus each barrier's
     -θ dy + Wᵀ dλ = -g    for the variables,
     W dy + dλ / θ = g / θ    for the rows,
 
-which are factored as L D Lᵀ. Arrays have the shape `(batches, length, LANES)`.
+which are factored as L D Lᵀ. Arrays have the shape `(batches, length)`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import numpy as np
 
 from leopt.core import Floats
 from leopt.runtime.jit import entry
-from leopt.solvers.interior.lanes import LANES, lanes, larger, repeated
+from leopt.solvers.interior.lanes import Lanes, lanes, larger
 from leopt.solvers.interior.structure import Shape
 
 # Round figures near the limits of a float. They make a step inexact, which the next one corrects.
@@ -34,40 +34,40 @@ SLACK_RATE, MULTIPLIER_RATE, BY_SLACKS, BY_MULTIPLIERS, BY_BOTH = range(5)
 
 
 class Data(NamedTuple):
-    weights: Floats
-    """Shape `(batches, LANES)`."""
-    coefficients: Floats
-    cost: Floats
+    weights: Lanes
+    """Shape `(batches,)`."""
+    coefficients: Lanes
+    cost: Lanes
     """Of each node's quantity."""
-    limits: Floats
+    limits: Lanes
     """Of the barriers."""
-    levels: Floats
+    levels: Lanes
     """Of the fixed nodes."""
 
 
 class Point(NamedTuple):
     """An iterate, or a direction."""
 
-    unknowns: Floats
-    slacks: Floats
-    multipliers: Floats
+    unknowns: Lanes
+    slacks: Lanes
+    multipliers: Lanes
 
 
 class System(NamedTuple):
     """Newton's equations at an iterate."""
 
-    pull: Floats
+    pull: Lanes
     """The part of `g` that no target changes."""
-    misses: Floats
+    misses: Lanes
     """By how much each slack is too small."""
-    inverse: Floats
+    inverse: Lanes
     """Of each slack."""
-    compliance: Floats
+    compliance: Lanes
     """`1 / θ`"""
-    factor: Floats
-    pivots: Floats
+    factor: Lanes
+    pivots: Lanes
     """Their inverses."""
-    g: Floats
+    g: Lanes
 
 
 @entry
@@ -79,9 +79,9 @@ def measure(
     x: Floats,
     later: Floats,
     damping: float,
-    priced: Floats,
-    totals: Floats,
-    scratch: Floats,
+    priced: Lanes,
+    totals: Lanes,
+    scratch: Lanes,
 ) -> None:
     """The residuals at `point` and the border `x`, with what the `later` stage's duals pay the variables.
 
@@ -103,7 +103,7 @@ def measure(
         for node in range(len(x)):
             unknowns[size + node] = x[node]
             quantity[size + node] = 0.0
-        objective = repeated(0.0)
+        objective = 0.0 * weight
         for node in range(size):
             own = unknowns[node]
             product = quantity[node]
@@ -126,7 +126,7 @@ def measure(
         limits = lanes(data.limits[batch])
         misses = lanes(system.misses[batch])
         inverse = lanes(system.inverse[batch])
-        gap = repeated(0.0)
+        gap = 0.0 * weight
         worst = sums[PRIMAL_MISS]
         for barrier in range(len(shape.bounded)):
             node = shape.bounded[barrier]
@@ -160,7 +160,7 @@ def measure(
 
 @entry
 def factorize(
-    shape: Shape, data: Data, system: System, inherited: Floats, schur: Floats, scratch: Floats
+    shape: Shape, data: Data, system: System, inherited: Floats, schur: Lanes, scratch: Lanes
 ) -> None:
     """Column by column, each from those to its left. The border's columns are added to `schur`."""
     size = len(shape.is_row)
@@ -211,7 +211,7 @@ def factorize(
 
 @entry
 def begin_solve(
-    shape: Shape, weights: Floats, system: System, targets: Floats, later: Floats, step: Point, border: Floats
+    shape: Shape, weights: Lanes, system: System, targets: Lanes, later: Floats, step: Point, border: Lanes
 ) -> None:
     """Toward these `targets` for each `t z`: the forward substitution. Its rest is added to `border`."""
     size = len(shape.is_row)
@@ -243,19 +243,20 @@ def begin_solve(
 @entry
 def finish_solve(
     shape: Shape,
-    weights: Floats,
+    weights: Lanes,
     point: Point,
     system: System,
-    targets: Floats,
+    targets: Lanes,
     dx: Floats,
     step: Point,
-    totals: Floats,
+    totals: Lanes,
 ) -> None:
     """The back substitution from the border's step `dx`, and the steps of the barriers."""
     size = len(shape.is_row)
     start, row = shape.factor
     sums = lanes(totals)
     for batch in range(len(weights)):
+        weight = lanes(weights)[batch]
         moves = lanes(system.g[batch])
         compliance = lanes(system.compliance[batch])
         factor = lanes(system.factor[batch])
@@ -279,7 +280,7 @@ def finish_solve(
         multiplier_steps = lanes(step.multipliers[batch])
         slack_rate = sums[SLACK_RATE]
         multiplier_rate = sums[MULTIPLIER_RATE]
-        by_slacks = by_multipliers = by_both = repeated(0.0)
+        by_slacks = by_multipliers = by_both = 0.0 * weight
         for barrier in range(len(shape.bounded)):
             z = multipliers[barrier]
             dt = shape.side[barrier] * moves[shape.bounded[barrier]] + misses[barrier]
@@ -291,7 +292,6 @@ def finish_solve(
             by_slacks += z * dt
             by_multipliers += slacks[barrier] * dz
             by_both += dt * dz
-        weight = lanes(weights)[batch]
         sums[SLACK_RATE] = slack_rate
         sums[MULTIPLIER_RATE] = multiplier_rate
         sums[BY_SLACKS] += weight * by_slacks
@@ -300,16 +300,16 @@ def finish_solve(
 
 
 @entry
-def aim(step: Point, mu: float, share: float, targets: Floats) -> None:
+def aim(step: Point, mu: float, share: float, targets: Lanes) -> None:
     """Mehrotra's corrector: at `mu`, less this share of what the predictor `step` leaves out."""
-    for barrier in range(targets.size // LANES):
+    for barrier in range(targets.size):
         lanes(targets)[barrier] = mu - share * lanes(step.slacks)[barrier] * lanes(step.multipliers)[barrier]
 
 
 @entry
-def recentre(point: Point, step: Point, primal: float, dual: float, mu: float, targets: Floats) -> None:
+def recentre(point: Point, step: Point, primal: float, dual: float, mu: float, targets: Lanes) -> None:
     """Gondzio's corrector: aim the products that these step lengths would leave far from `mu` back at it."""
-    for barrier in range(targets.size // LANES):
+    for barrier in range(targets.size):
         slack = lanes(point.slacks)[barrier] + primal * lanes(step.slacks)[barrier]
         product = slack * (lanes(point.multipliers)[barrier] + dual * lanes(step.multipliers)[barrier])
         shortfall = larger(mu / _SPREAD - product, 0.0)
