@@ -572,6 +572,7 @@ METHODS = {
     "lshaped": leopt.LShaped(recourse="highs"),
     "kernel": leopt.LShaped(recourse="kernel"),
     "interior": "interior",
+    "dual": leopt.DualDecomposition("tables"),
     "separable": "separable",
     "sd": leopt.StochasticDecomposition("loose", most_observations=2000),
 }

@@ -62,6 +62,7 @@ from .selection.backtest.backtest import backtest as backtest
 from .selection.backtest.result import Backtest as Backtest
 from .selection.compare.compare import compare as compare
 from .selection.compare.study import Study as Study
+from .solvers.dual.method import DualDecomposition as DualDecomposition
 from .solvers.evaluate import evaluate as evaluate
 from .solvers.extensive.method import Extensive as Extensive
 from .solvers.interior.method import InteriorPoint as InteriorPoint

@@ -9,7 +9,7 @@ from random_programs import METHODS, close, optimum_by, random_program
 
 import leopt
 from leopt.solvers import auto as choice
-from leopt.solvers.instance import WarmStart
+from leopt.solvers.instance import Instance, WarmStart
 from leopt.solvers.lshaped import branch_and_cut, pace
 from leopt.solvers.solve import Solver
 
@@ -67,7 +67,7 @@ def test_integer_recourse_needs_binary_decisions():
     with pytest.raises(leopt.ModelError, match=r"such as trucks, .* binary, and stock is not"):
         leopt.solve(problem, [0.5], "lshaped")
     solution = leopt.solve(problem, np.ones(600))
-    assert (solution.method, solution.objective) == ("extensive", close(2))
+    assert (solution.method, solution.objective) == ("dual", close(2))
 
 
 def test_threads_and_a_start_change_no_optimum():
@@ -102,6 +102,7 @@ def test_auto_leaves_a_stalled_search_for_the_extensive_form(monkeypatch):
     problem, demands, costs = depots(True)
     monkeypatch.setattr(choice, "_FEW_SCENARIOS", 0)
     monkeypatch.setattr(choice, "_TINY", 0)
+    monkeypatch.setattr(Instance, "is_tabular", False)
     monkeypatch.setattr(pace.Pace, "has_stalled", lambda self, gap: True)
     solution = leopt.solve(problem, demands)
     assert (solution.method, solution.status) == ("extensive", "optimal")

@@ -15,7 +15,7 @@ from leopt.solvers.registry import METHODS
 DEMAND = leopt.Normal([100, 60], [20, 10])
 TABLE = DEMAND.sample(400, 0)
 BUILT_IN = {
-    **METHODS,
+    **{name: method for name, method in METHODS.items() if name != "dual"},  # it needs integer recourse
     "sd": leopt.StochasticDecomposition("loose"),
     "sd, with options": leopt.StochasticDecomposition("loose", 600, 700, "independent"),
 }

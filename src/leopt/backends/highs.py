@@ -93,6 +93,13 @@ class Highs:
         entries = len(value), _indices(start[:-1]), _indices(column), value
         _checked(self._highs.addRows(len(lower), lower, np.full(len(lower), np.inf), *entries))
 
+    def add_columns(self, cost: Floats, row: Integers, column: Integers, value: Floats) -> None:
+        """Nonnegative variables. Their coefficients are in order of `column`, which counts from zero."""
+        start = np.searchsorted(column, np.arange(len(cost)))
+        bounds = np.zeros(len(cost)), np.full(len(cost), np.inf)
+        entries = len(value), _indices(start), _indices(row), value
+        _checked(self._highs.addCols(len(cost), cost, *bounds, *entries))
+
     def delete_rows(self, rows: Integers) -> None:
         _checked(self._highs.deleteRows(len(rows), _indices(rows)))
 

@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.core import Floats, SolverError
+from leopt.core import Booleans, Floats, SolverError
 from leopt.core.program import GAP_SHARE, Answer, Program, magnitude, relative_gap, whole_bounds
 
 _WHOLE = 1e-6  # HiGHS's default tolerance on integers
@@ -23,7 +23,7 @@ _TRY = 0.15  # and still have its decision tried
 
 @dataclass(order=True)
 class Node:
-    """`lower` and `upper` limit the integer variables alone."""
+    """`lower` and `upper` limit only the variables that may be branched on."""
 
     bound: float
     age: int
@@ -34,14 +34,18 @@ class Node:
 
 
 class Tree(ABC):
-    def __init__(self, program: Program, tolerance: float, deadline: float) -> None:
+    def __init__(
+        self, program: Program, tolerance: float, deadline: float, branched: Booleans | None = None
+    ) -> None:
+        """`branched` marks the variables that nodes limit: the integers, and any that `_split` gets."""
         self._program = program
         self._tolerance = tolerance
         self._deadline = deadline
         self._integers = np.flatnonzero(program.integer)
+        self._branched = self._integers if branched is None else np.flatnonzero(branched)
         self._ages = count(0, -1)
         bounds = whole_bounds(program.lower, program.upper, program.integer)
-        lower, upper = (side[self._integers] for side in bounds)
+        lower, upper = (side[self._branched] for side in bounds)
         self._current: Node | None = None
         self._open = [Node(-math.inf, next(self._ages), lower, upper)]
         self._rises, self._branchings = np.zeros((2, 2, len(lower)))
@@ -107,11 +111,14 @@ class Tree(ABC):
             if self._tighten(z, whole if is_whole else None):
                 return True
         if z is None or node.bound >= self._cutoff:
-            self._floor = min(self._floor, node.bound)
-            self._current = None
+            self._set_aside(node)
         else:
-            self._branch(node, z[self._integers])
+            self._branch(node, z[self._branched])
         return True
+
+    def _set_aside(self, node: Node) -> None:
+        self._floor = min(self._floor, node.bound)
+        self._current = None
 
     def _trails(self, node: Node, share: float) -> bool:
         if self.best is None or not self._open:
@@ -122,8 +129,8 @@ class Tree(ABC):
         """Raise the node's bound to its relaxation's, and return the optimum of that."""
         lower = self._program.lower.copy()
         upper = self._program.upper.copy()
-        lower[self._integers] = node.lower
-        upper[self._integers] = node.upper
+        lower[self._branched] = node.lower
+        upper[self._branched] = node.upper
         answer = self._relax(lower, upper) if (lower <= upper).all() else Answer("infeasible")
         bound = math.inf if answer.z is None else max(answer.bound, node.bound)
         if node.move:
@@ -142,7 +149,7 @@ class Tree(ABC):
             self._branchings[side, j] += 1
 
     def _branch(self, node: Node, x: Floats) -> None:
-        distances = np.array([x - np.floor(x), np.ceil(x) - x])
+        distances = np.array([x - np.floor(x), np.ceil(x) - x]) * self._program.integer[self._branched]
         missed = distances.min(axis=0)
         if not missed.any():
             raise SolverError(f"Branch and bound stalled on rounding errors. {USUAL_CAUSE}")
@@ -150,13 +157,18 @@ class Tree(ABC):
         rises = distances * (self._rises + usual) / (self._branchings + 1)
         # Under a big-M, a variable that looks whole may still be what the bound rests on.
         j = int(np.argmax(rises.prod(axis=0) * (missed > _WHOLE) if missed.max() > _WHOLE else missed))
+        self._split(node, j, math.floor(x[j]), math.ceil(x[j]), distances[0, j])
+
+    def _split(self, node: Node, j: int, below: float, above: float, fraction: float | None = None) -> None:
+        """Go on in two children. `fraction` is that of an integer variable, whose pseudocosts then learn."""
         lower = node.lower.copy()
         upper = node.upper.copy()
-        lower[j] = math.ceil(x[j])
-        upper[j] = math.floor(x[j])
-        down = replace(node, age=next(self._ages), upper=upper, move=(0, j, distances[0, j]))
-        up = replace(node, age=next(self._ages), lower=lower, move=(1, j, distances[1, j]))
-        near, far = (down, up) if distances[0, j] < _ROUND_UP_FROM else (up, down)
+        lower[j] = above
+        upper[j] = below
+        moves = (None, None) if fraction is None else ((0, j, fraction), (1, j, 1 - fraction))
+        down = replace(node, age=next(self._ages), upper=upper, move=moves[0])
+        up = replace(node, age=next(self._ages), lower=lower, move=moves[1])
+        near, far = (down, up) if fraction is not None and fraction < _ROUND_UP_FROM else (up, down)
         heapq.heappush(self._open, far)
         self._current = near
         if self._trails(near, _DIVE):

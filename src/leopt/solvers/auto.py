@@ -12,6 +12,7 @@ import numpy as np
 
 from leopt.core import Problem, SolverError
 from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
+from leopt.solvers.dual.method import DualDecomposition
 from leopt.solvers.extensive.method import Extensive
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.interior.method import InteriorPoint
@@ -48,7 +49,7 @@ class _Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Auto(Method):
-    """Chooses among `Separable`, `LShaped`, `InteriorPoint` and `Extensive`, which prove one optimum."""
+    """Chooses among the methods that prove an optimum, and goes on to the next if one stalls."""
 
     name = "auto"
     takes_risk = True
@@ -90,6 +91,10 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
         yield _Choice(Separable(), "The recourse is simple, so its expected cost has a closed form.")
     elif _curves_pay(instance, settings):
         yield _Choice(Separable(), "Each part of the second stage sees one number, so its cost is a curve.")
+    tables = DualDecomposition("tables")
+    if not is_small and not refusal(tables, instance):
+        reason = "The second stage falls into parts whose whole-number solutions are few enough to list."
+        yield _Choice(tables, reason, has_fallback=True)
     if _interior_pays(instance, settings):
         reason = (
             "The problem is large, and its scenarios factor side by side faster than cuts would learn it."
@@ -100,7 +105,9 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
         yield _Choice(Extensive(), "The problem is small, so one program is fastest.")
         return
     obstacle = LShaped().unsupported(instance)
-    if obstacle:
+    if obstacle and not fits and not refusal(DualDecomposition(), instance):
+        yield _Choice(DualDecomposition(), "It alone takes this integer recourse at this size.")
+    elif obstacle:
         yield _Choice(Extensive(), f"The L-shaped method {obstacle}.")
     elif not fits:
         yield _Choice(LShaped(), "The extensive form would be too large.")

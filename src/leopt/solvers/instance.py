@@ -183,6 +183,13 @@ class Instance:
         except TooDenseError:
             return None
 
+    @cached_property
+    def is_tabular(self) -> bool:
+        """Kept for the same reason. Whether the second stage's solutions are few enough to list."""
+        from leopt.solvers.dual.tables import can_tabulate
+
+        return can_tabulate(self)
+
     def relaxed(self) -> Instance:
         """Without the need for whole numbers."""
         stages = self.problem.first, self.problem.second

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Layout, Problem, Scenarios, Stage, Uniform
@@ -10,7 +12,7 @@ from leopt.solvers.solve import solve
 
 
 def precompile() -> None:
-    """Between them, these two methods call every compiled function. They solve a newsvendor's problem."""
+    """Between them, these methods call every compiled function. They solve a newsvendor's problem."""
 
     def stage(variable: str, cost: float, demand: Affine) -> Stage:
         return Stage(
@@ -35,3 +37,5 @@ def precompile() -> None:
     solve(problem, Uniform(0, 1), StochasticDecomposition("loose"), seed=0)
     for count in 4, 5:  # it is compiled for each number of scenarios that it takes side by side
         solve(problem, Scenarios(np.arange(float(count))), "interior")
+    whole = replace(problem, second=replace(problem.second, integer=np.ones(1, bool)))
+    solve(whole, Scenarios(np.arange(4.0)), "dual")

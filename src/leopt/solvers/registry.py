@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from leopt.core import InputError
 from leopt.solvers.auto import Auto
+from leopt.solvers.dual.method import DualDecomposition
 from leopt.solvers.extensive.method import Extensive
 from leopt.solvers.interior.method import InteriorPoint
 from leopt.solvers.lshaped.method import LShaped
@@ -13,7 +14,15 @@ from leopt.solvers.separable.method import Separable
 
 METHODS: dict[str, Method] = {
     method.name: method
-    for method in (Auto(), Extensive(), LShaped(), InteriorPoint(), Separable(), StochasticDecomposition())
+    for method in (
+        Auto(),
+        Extensive(),
+        LShaped(),
+        InteriorPoint(),
+        DualDecomposition(),
+        Separable(),
+        StochasticDecomposition(),
+    )
 }
 
 

@@ -72,7 +72,8 @@ def solve(
     Args:
         problem: A two-stage model.
         distribution: Scenarios, or a finite distribution. A method that draws its own sample takes any.
-        method: `"auto"`, `"extensive"`, `"lshaped"`, `"interior"`, `"separable"`, `"sd"`, or a `Method`.
+        method: `"auto"`, `"extensive"`, `"lshaped"`, `"interior"`, `"dual"`, `"separable"`, `"sd"`, or a
+            `Method`.
         risk: A measure of the objective to optimize in place of its mean.
         tolerance: The relative gap that the status `"optimal"` proves.
         time_limit: Seconds. After them, or Ctrl-C, the best evaluated decision so far is returned.
