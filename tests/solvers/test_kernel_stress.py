@@ -6,6 +6,7 @@ from random_programs import DenseProgram
 
 import leopt
 from leopt.solvers.recourse import Oracle
+from leopt.solvers.recourse.kernel import packing
 
 
 def incidence(rng, nodes, arcs):
@@ -104,4 +105,11 @@ def check(shape, defect, seed, monkeypatch):
 @pytest.mark.parametrize("defect", ["degenerate", "rank", "scale", "spread", "random"])
 @pytest.mark.parametrize("shape", [network, circuit, bundles, dense, integers])
 def test_the_kernel_reaches_the_optimum_unaided(shape, defect, monkeypatch):
+    check(shape, defect, 0, monkeypatch)
+
+
+@pytest.mark.parametrize("defect", ["rank", "spread", "random"])
+@pytest.mark.parametrize("shape", [circuit, dense, integers])
+def test_hypersparse_solves_hold_on_any_basis(shape, defect, monkeypatch):
+    monkeypatch.setattr(packing, "MIN_SPARSE", -(10**6))
     check(shape, defect, 0, monkeypatch)

@@ -9,6 +9,7 @@ from random_programs import random_program
 from leopt.core.program import FEASIBILITY, first_stage, recourse_form
 from leopt.solvers.instance import Instance, Settings, WarmStart
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Oracle, Recourse
+from leopt.solvers.recourse.kernel import packing
 
 
 def swept(recourse, x):
@@ -25,8 +26,11 @@ def wandering(seed, most_rows):
     return instance, np.clip(steps.cumsum(axis=0), first.lower, first.upper)
 
 
-@pytest.mark.parametrize(("seed", "most_rows"), [(seed, rows) for rows in (5, 40) for seed in range(30)])
-def test_kernel_matches_highs_and_its_cuts_are_valid(seed, most_rows):
+@pytest.mark.parametrize(("most_rows", "is_sparse"), [(5, False), (40, False), (40, True)])
+@pytest.mark.parametrize("seed", range(30))
+def test_kernel_matches_highs_and_its_cuts_are_valid(seed, most_rows, is_sparse, monkeypatch):
+    if is_sparse:
+        monkeypatch.setattr(packing, "MIN_SPARSE", -(10**6))
     instance, decisions = wandering(seed, most_rows)
     kernel = Recourse(instance.problem, instance.outcomes, "kernel", WarmStart())
     highs = Recourse(instance.problem, instance.outcomes, "highs")

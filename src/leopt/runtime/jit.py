@@ -31,6 +31,11 @@ def inner(function: Function) -> Function:
     return cast(Function, numba.njit(function, _nrt=False, forceinline=True, **_NO_WRAPPERS, **_OPTIONS))
 
 
+def apart(function: Function) -> Function:
+    """Like `inner`, for a function too large to copy into each of its callers."""
+    return cast(Function, numba.njit(function, _nrt=False, **_NO_WRAPPERS, **_OPTIONS))
+
+
 def spliced(function: Function) -> Function:
     """For a large function with one `inner` caller, which would otherwise optimize all its code again."""
     return cast(Function, numba.njit(function, inline="always", **_OPTIONS))

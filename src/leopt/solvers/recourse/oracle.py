@@ -8,7 +8,6 @@ further than the scenarios' bases lie apart.
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
@@ -27,11 +26,9 @@ Engine = Literal["kernel", "highs"]
 _KERNEL_BLOCK = 600_000  # rows, columns and coefficients: a few milliseconds of work
 _HIGHS_BLOCK = 20_000  # the same on HiGHS, where a larger program takes longer for each scenario
 _WIDE = 500  # rows and columns, below which a poor start costs less than choosing a better one
+_MANY = 30  # scenarios, beside which one more solve costs little
 _MAX_STORED = 2**29  # bytes of bases
 _BIG_M = 2.0**20  # times the kernel's tolerance, that is a thousandth of a scaled unit
-# A cold solve of a storage model with this many rows takes a second, and time grows with their square.
-_ROWS_A_SECOND = 40_000
-_LONGEST_SOLVE = 0.1  # seconds
 
 # Round figures for where the kernel overtakes the extensive form, which `benchmarks/methods.py` shows.
 _MIN_KERNEL_SIZE = 10_000  # below it, the extensive form beats even a loaded kernel
@@ -50,27 +47,29 @@ def kernel_pays(size: int, repeats: int = 1) -> bool:
     return bool(max(repeats / _FEW_SOLVES, 1) * (size / _BREAK_EVEN_SIZE) ** _TIME_GROWTH > 1)
 
 
-def _suits_kernel(problem: Problem, components: Components, deadline: float) -> bool:
+def _suits_kernel(problem: Problem) -> bool:
     second = problem.second
     technology = problem.technology
     # In `y >= d - M (1 - open)` the kernel would hold its tolerance against M, where HiGHS gets only d.
     rows = technology.row[abs(technology.values.base) > _BIG_M]
     limits = abs(np.append(second.row_lower.base[rows], second.row_upper.base[rows]))
-    if not second.is_linear or (limits[np.isfinite(limits)] > _BIG_M).any():
-        return False
-    # Nothing can stop the kernel within a solve.
-    seconds = (np.bincount(components.of_row).max(initial=0) / _ROWS_A_SECOND) ** 2
-    return bool(seconds < max(_LONGEST_SOLVE, (deadline - time.monotonic()) / 50))
+    return second.is_linear and not (limits[np.isfinite(limits)] > _BIG_M).any()
 
 
 class Oracle:
     """Solves second stages by the kernel, if asked to, and by HiGHS or Clarabel wherever that cannot.
 
     The kernel is also left out where the `deadline` leaves no time to compile it.
+    With `presolve`, its bases leave out the singleton rows.
     """
 
     def __init__(
-        self, problem: Problem, engine: Engine, feasibility: float, deadline: float = math.inf
+        self,
+        problem: Problem,
+        engine: Engine,
+        feasibility: float,
+        deadline: float = math.inf,
+        presolve: bool = False,
     ) -> None:
         self.components = Components.find(problem)
         self.doubted = 0
@@ -81,11 +80,11 @@ class Oracle:
         self._highs_block = max(_HIGHS_BLOCK // size, 1)
         self.block = self._highs_block
         self.kernel = None
-        if engine == "kernel" and _suits_kernel(problem, self.components, deadline):
+        if engine == "kernel" and _suits_kernel(problem):
             from leopt.runtime import jit as compiler
             from leopt.solvers.recourse.kernel import Kernel
 
-            kernel = Kernel(problem, self.components, feasibility)
+            kernel = Kernel(problem, self.components, feasibility, presolve)
             with suppress(compiler.NoTimeToCompileError), compiler.until(deadline):
                 if deadline < math.inf:
                     kernel.load()
@@ -101,7 +100,7 @@ class Oracle:
         """
         if self.kernel is None:
             return self._fallback.solve(outcomes, decisions, deadline, points)
-        answers = self.kernel.solve(outcomes, decisions, bases, points)
+        answers = self.kernel.solve(outcomes, decisions, bases, points, deadline)
         if answers.status.max() == DOUBTFUL:
             doubted = np.flatnonzero((answers.status == DOUBTFUL).any(axis=1))
             self.doubted += len(doubted)
@@ -125,18 +124,13 @@ class Recourse(Oracle):
         feasibility: float = FEASIBILITY,
         deadline: float = math.inf,
     ) -> None:
-        super().__init__(problem, engine, feasibility, deadline)
+        super().__init__(problem, engine, feasibility, deadline, presolve=True)
         self._outcomes = np.ascontiguousarray(outcomes)
-        width = sum(problem.second.matrix.shape)
+        width = len(self.kernel.opening) if self.kernel else 0
         self._bases = np.zeros((0, width), np.int8)
         if self.kernel and warm_start and len(outcomes) * width <= _MAX_STORED:
-            # A basis means something only among the same components and the same absent bounds.
-            second = problem.second
-            parts = self.components
             shape = (len(outcomes), width)
-            limits = second.lower, second.upper, second.row_lower, second.row_upper
-            absent = [np.isinf(limit.base) for limit in limits]
-            signature = np.concatenate([shape, parts.of_row, parts.of_column, *absent])
+            signature = np.concatenate([shape, self.kernel.signature()])
             last = warm_start.basis_signature
             if warm_start.bases is None or last is None or not np.array_equal(last, signature):
                 warm_start.bases = np.full(shape, UNSET, np.int8)
@@ -148,20 +142,20 @@ class Recourse(Oracle):
         if self.kernel and other.kernel:
             self.kernel.opening[:] = other.kernel.opening
 
-    def _choose_starts(self, decision: Floats) -> None:
+    def _choose_starts(self, decision: Floats, deadline: float) -> None:
         """The mean scenario's basis lies nearer to each scenario's than they do to each other.
 
         It also beats a scenario's own last basis once the decision has moved far enough.
         """
         bases = self._bases
         is_fresh = not bases.size or bases[0, 0] == UNSET
-        if self.kernel is None or not (is_fresh or bases.shape[1] > _WIDE):
+        if self.kernel is None or not (is_fresh or (bases.shape[1] > _WIDE and len(bases) >= _MANY)):
             return
         opening = self.kernel.opening
         if not is_fresh and opening[0] == UNSET:  # the bases come from another solve
             opening[:] = bases[0]
         before = opening.copy()
-        self.kernel.open_at(self._outcomes[:: 1 + len(self._outcomes) // 1000].mean(axis=0)[None], decision)
+        self.kernel.open_at(self._outcomes[:: 1 + len(self._outcomes) // 1000].mean(axis=0)[None], decision, deadline)
         if is_fresh or (opening != before).mean() > (bases[:: 1 + len(bases) // 16] != before).mean():
             bases[:] = opening
 
@@ -177,7 +171,7 @@ class Recourse(Oracle):
         if self.kernel:  # smaller blocks cost more calls, but keep threads evenly busy
             step = min(step, max(count // 24, step // 10, 1))
         blocks = [slice(start, min(start + step, count)) for start in range(0, count, step)]
-        self._choose_starts(decisions[:1])
+        self._choose_starts(decisions[:1], settings.deadline)
 
         def solve(block: slice) -> tuple[slice, Answers]:
             if settings.is_late:

@@ -6,7 +6,7 @@ import math
 
 from leopt.core import Floats
 from leopt.runtime.jit import inner
-from leopt.solvers.recourse.kernel.solves import price_costs, solve, subtract_column
+from leopt.solvers.recourse.kernel.solves import price_costs, solve_all, subtract_column
 from leopt.solvers.recourse.kernel.state import AT_LOWER, AT_UPPER, BASIC, FREE, Factors, Indices, Lp, Simplex
 from leopt.solvers.recourse.kernel.vectors import INDEX, ranked
 
@@ -73,7 +73,7 @@ def locate(lp: Lp, factors: Factors, simplex: Simplex) -> None:
     for i in range(len(lp.rhs)):
         simplex.low[i] = lp.lower[simplex.head[i]]
         simplex.high[i] = lp.upper[simplex.head[i]]
-    solve(lp, factors, simplex.spare, simplex.level)
+    solve_all(lp, factors, simplex)
 
 
 @inner
@@ -165,5 +165,5 @@ def proven_infeasibility(lp: Lp, simplex: Simplex) -> tuple[float, float]:
         if abs(combined) > 1e-11 * largest:
             reach = combined * (lp.upper[j] if combined > 0.0 else lp.lower[j])
             amount -= reach
-            size += abs(reach)
+            size += abs(reach) + abs(combined) * lp.terms[j]
     return amount, size

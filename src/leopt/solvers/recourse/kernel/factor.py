@@ -9,12 +9,14 @@ from __future__ import annotations
 from numba import int64, uint32
 
 from leopt.runtime.jit import inner
-from leopt.solvers.recourse.kernel import nucleus
+from leopt.solvers.recourse.kernel import graph, nucleus
 from leopt.solvers.recourse.kernel.nucleus import CLOSED, SINGULAR
 from leopt.solvers.recourse.kernel.state import (
     BASIC,
     COLUMN_SINGLETONS,
     DENSE,
+    FILL,
+    IS_SPARSE,
     LOGICALS,
     NUCLEUS,
     UPDATES,
@@ -22,6 +24,8 @@ from leopt.solvers.recourse.kernel.state import (
     Lp,
     Simplex,
 )
+
+_ROWS_A_NONZERO = 5  # that vector steps cover while the graph handles one. From 2 to 20 does about as well.
 
 
 @inner
@@ -120,6 +124,7 @@ def factorize(lp: Lp, factors: Factors, simplex: Simplex) -> bool:
     if basics != first:
         return False
     first = _row_singletons(lp, factors, basics)
+    marks[IS_SPARSE] = m > lp.min_sparse + _ROWS_A_NONZERO * marks[FILL]
     marks[UPDATES] = 0
     marks[LOGICALS] = basics
     marks[NUCLEUS] = marks[DENSE] = marks[COLUMN_SINGLETONS] = first
@@ -128,8 +133,11 @@ def factorize(lp: Lp, factors: Factors, simplex: Simplex) -> bool:
     if first < basics:
         nucleus.load(lp, active, basics)
         last = marks[COLUMN_SINGLETONS] = _column_singletons(lp, factors, basics - first, basics)
-        if last < 0 or not nucleus.eliminate(factors, m, basics - first):
+        cells = 0 if marks[IS_SPARSE] else len(factors.inverse)
+        if last < 0 or not nucleus.eliminate(factors, m, basics - first, cells):
             return False
+    if marks[IS_SPARSE]:
+        graph.build(lp, factors)
     for e in range(m):
         simplex.head[factors.row[e]] = factors.column[e]
     return True

@@ -202,8 +202,11 @@ def _invert(factors: Factors, m: int, size: int) -> bool:
 
 
 @inner
-def eliminate(factors: Factors, m: int, listed: int) -> bool:
-    """Rounds over the open columns take every pivot whose Markowitz count is within a growing allowance."""
+def eliminate(factors: Factors, m: int, listed: int, cells: int) -> bool:
+    """Rounds over the open columns take every pivot whose Markowitz count is within a growing allowance.
+
+    The dense inverse may have that many `cells`.
+    """
     active = factors.active
     e = factors.marks[NUCLEUS]
     allowance = 1
@@ -213,7 +216,7 @@ def eliminate(factors: Factors, m: int, listed: int) -> bool:
         least = 2**62
         for j in active.columns[:listed]:
             entries += int64(active.end[j]) - int64(active.middle[j])
-        if listed * listed <= min(_SPARSEST_INVERSE * entries, len(factors.inverse)):
+        if listed * listed <= min(_SPARSEST_INVERSE * entries, cells):
             factors.marks[DENSE] = e
             return bool(e == factors.marks[COLUMN_SINGLETONS]) or _invert(factors, m, listed)
         first = e

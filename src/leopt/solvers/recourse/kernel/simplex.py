@@ -8,31 +8,35 @@ from numba import int64, uint32
 
 from leopt.runtime.jit import inner, spliced
 from leopt.solvers.recourse.components import DOUBTFUL, INFEASIBLE, OPTIMAL
-from leopt.solvers.recourse.kernel import basis, factor, solves
+from leopt.solvers.recourse.kernel import basis, factor, graph, solves
 from leopt.solvers.recourse.kernel.basis import TOLERANCE
 from leopt.solvers.recourse.kernel.state import (
     AT_LOWER,
     AT_UPPER,
     BASIC,
+    DUALS,
     FREE,
+    IS_HALTED,
+    IS_SPARSE,
     PIVOTS,
     Factors,
     Indices,
     Lp,
     Simplex,
 )
-from leopt.solvers.recourse.kernel.vectors import INDEX, VECTOR_GAIN, dot, ranked
+from leopt.solvers.recourse.kernel.vectors import INDEX, VECTOR_GAIN, dot, enter, play, ranked, winner
 
 _MIN_PIVOT = 1e-9
 _PERTURBATION = 2e-7
-_MAX_STEEPEST = 2000  # rows
+_MANY_FLIPS = 3  # in one step, after which sorting the rest costs less than searching for each
 _WORN = 4  # a status: the factors must be renewed before the next step
 
 
 @inner
 def _price_row(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> int:
     """Compute the pivot row. If it is sparse, list its columns, some twice, and return how many. Else -1."""
-    rows = simplex.rows[: solves.price_row(lp, factors, simplex, row)]
+    factors.marks[DUALS] = solves.price_row(lp, factors, simplex, row)
+    rows = simplex.rows[: factors.marks[DUALS]]
     count = 0
     for i in rows:
         count += int64(lp.row_start[i + uint32(1)]) - int64(lp.row_start[i])
@@ -84,7 +88,7 @@ def _exchange(
     simplex.side[entering] = BASIC
     simplex.reduced[entering] = simplex.freedom[entering] = 0.0
     simplex.freedom[leaving] = side if lp.lower[leaving] < lp.upper[leaving] else 0
-    solves.update(factors, simplex, row)
+    solves.update(lp, factors, simplex, row)
     factors.marks[PIVOTS] += 1
     return True
 
@@ -108,12 +112,47 @@ def _begin_dual(lp: Lp, simplex: Simplex) -> None:
 
 
 @inner
-def _leaving_row(simplex: Simplex) -> int:
+def _row_rank(simplex: Simplex, i: int) -> int:
+    outside = basis.excess(simplex, i)
+    return ranked(outside * outside / simplex.weight[i] if outside > 0.0 else 0.0, i)
+
+
+@inner
+def _column_rank(lp: Lp, simplex: Simplex, j: int, noise: float) -> int:
+    gain = basis.gain(lp, simplex, j, noise)
+    can_move = (gain > 0.0) & (simplex.side[j] != BASIC) & (lp.lower[j] < lp.upper[j])
+    return ranked(gain if can_move else 0.0, j)
+
+
+@inner
+def _rank_rows(simplex: Simplex, rows: Indices) -> None:
+    for i in rows:
+        enter(simplex.ranks, len(simplex.level), _row_rank(simplex, i))
+
+
+@inner
+def _rank_columns(lp: Lp, simplex: Simplex, listed: int, noise: float) -> None:
+    for k in range(len(lp.cost) if listed < 0 else listed):
+        j = k if listed < 0 else int64(simplex.columns[k])
+        enter(simplex.ranks, len(lp.cost), _column_rank(lp, simplex, j, noise))
+
+
+@inner
+def _begin_tournament(lp: Lp, simplex: Simplex, is_dual: bool, noise: float) -> None:
+    size = len(lp.rhs) if is_dual else len(lp.cost)
+    for k in range(size):
+        simplex.ranks[size + k] = _row_rank(simplex, k) if is_dual else _column_rank(lp, simplex, k, noise)
+    play(simplex.ranks, size)
+
+
+@inner
+def _leaving_row(factors: Factors, simplex: Simplex) -> int:
+    if factors.marks[IS_SPARSE]:
+        return winner(simplex.ranks[1])
     best = 0
     for i in range(len(simplex.level)):
-        outside = basis.excess(simplex, i)
-        best = max(best, ranked(outside * outside / simplex.weight[i] if outside > 0.0 else 0.0, i))
-    return best & INDEX if best > INDEX else -1
+        best = max(best, _row_rank(simplex, i))
+    return winner(best)
 
 
 @inner
@@ -125,14 +164,20 @@ def _pull(simplex: Simplex, j: int, sign: float) -> float:
 
 
 @inner
+def _nearness(simplex: Simplex, j: int, sign: float) -> float:
+    """The reciprocal of the step at which `j` blocks."""
+    pull = _pull(simplex, j, sign)
+    slack = max(simplex.freedom[j] * simplex.reduced[j], 0.0)
+    return pull / (slack + TOLERANCE) if pull > _MIN_PIVOT else 0.0
+
+
+@inner
 def _ratio_test(simplex: Simplex, sign: float, count: int, columns: Indices | None) -> int:
     """Harris's test: of the variables that block the step within tolerance, that with the largest pivot."""
     steepest = best = 0
     for k in range(count):
         j = k if columns is None else columns[k]
-        pull = _pull(simplex, j, sign)
-        slack = max(simplex.freedom[j] * simplex.reduced[j], 0.0)
-        steepest = max(steepest, ranked(pull / (slack + TOLERANCE) if pull > _MIN_PIVOT else 0.0, j))
+        steepest = max(steepest, ranked(_nearness(simplex, j, sign), j))
     if steepest <= INDEX:
         return -1
     first = steepest & INDEX
@@ -146,12 +191,48 @@ def _ratio_test(simplex: Simplex, sign: float, count: int, columns: Indices | No
     return best & INDEX if best > INDEX else first
 
 
+@inner
+def _flip(lp: Lp, factors: Factors, simplex: Simplex, j: int, outside: float) -> float:
+    """Move `j` to its other bound, if that leaves the row outside its own. Returns by how much it would."""
+    span = lp.upper[j] - lp.lower[j]
+    outside -= abs(simplex.pivot_row[j]) * span
+    if outside > 0.0:
+        solves.put_column(lp, factors, simplex, j, -span * simplex.side[j])
+        simplex.side[j] = simplex.freedom[j] = -simplex.side[j]
+    return outside
+
+
+@inner
+def _flip_many(
+    lp: Lp, factors: Factors, simplex: Simplex, sign: float, outside: float, listed: int
+) -> float:
+    """Flip in order as far as that goes, without a pass over the row for each. Returns what is left."""
+    size = len(lp.cost) if listed < 0 else listed
+    tournament = simplex.breakpoints
+    for k in range(size):
+        j = k if listed < 0 else int64(simplex.columns[k])
+        tournament[size + k] = ranked(_nearness(simplex, j, sign), k)
+    play(tournament, size)
+    for _ in range(size):
+        k = winner(tournament[1])
+        if k < 0:
+            break
+        j = k if listed < 0 else int64(simplex.columns[k])
+        if _nearness(simplex, j, sign) > 0.0:  # or it is listed twice
+            left = _flip(lp, factors, simplex, j, outside)
+            if not left > 0.0:
+                break
+            outside = left
+        enter(tournament, size, ranked(0.0, k))
+    return outside
+
+
 @spliced
 def _entering_column(
     lp: Lp, factors: Factors, simplex: Simplex, sign: float, outside: float, listed: int
 ) -> int:
     """Pass over boxed variables while moving them to their other bound is not enough. -1 if nothing is."""
-    has_flipped = False
+    flips = 0
     while True:
         if listed < 0:
             j = _ratio_test(simplex, sign, len(lp.cost), None)
@@ -159,40 +240,53 @@ def _entering_column(
             j = _ratio_test(simplex, sign, listed, simplex.columns)
         if j < 0:
             break
-        span = lp.upper[j] - lp.lower[j]
-        outside -= abs(simplex.pivot_row[j]) * span
+        outside = _flip(lp, factors, simplex, j, outside)
         if not outside > 0.0:
             break
-        solves.subtract_column(lp, j, span * simplex.side[j], simplex.spare)
-        simplex.side[j], simplex.freedom[j], has_flipped = -simplex.side[j], -simplex.side[j], True
-    if has_flipped:
+        flips += 1
+        if flips == _MANY_FLIPS:
+            outside = _flip_many(lp, factors, simplex, sign, outside, listed)
+    if flips and factors.marks[IS_SPARSE]:
+        places = factors.update_place[1]
+        _rank_rows(simplex, places[: graph.solve(factors.graph, simplex.level, places)])
+    elif flips:
         solves.solve(lp, factors, simplex.spare, simplex.column)
         for i in range(len(lp.rhs)):
             simplex.level[i] += simplex.column[i]
     return j
 
 
+@inner
+def _reweigh_row(simplex: Simplex, i: int, reciprocal: float, norm: float, product: float) -> None:
+    ratio = simplex.column[i] * reciprocal
+    weight = simplex.weight[i] + ratio * (ratio * norm - 2.0 * product)
+    simplex.weight[i] = max(weight, 0.04 * ratio * ratio + 0.01)
+
+
 @spliced
 def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
     """Forrest and Goldfarb's update of the steepest-edge weights, the squared row norms of B⁻¹.
 
-    They begin at one, since exact ones cost more than they save, and so need a floor. In a large
-    program the update's solve fills in and costs more than the rest of a pivot, so Devex's rule stands in.
+    They begin at one, since exact ones cost more than they save, and so need a floor.
     """
-    norm = dot(simplex.dual, simplex.dual)
     reciprocal = 1.0 / simplex.column[row]
-    products = simplex.dual
-    if len(lp.rhs) > _MAX_STEEPEST:
-        for i in range(len(lp.rhs)):
-            simplex.weight[i] = max(simplex.weight[i], (simplex.column[i] * reciprocal) ** 2 * norm)
+    if factors.marks[IS_SPARSE]:
+        norm = 0.0
+        for i in simplex.rows[: factors.marks[DUALS]]:
+            norm += simplex.dual[i] ** 2
+            graph.put(factors.graph, i, simplex.dual[i])
+        found = graph.solve(factors.graph, simplex.spare, factors.update_place[1])
+        for i in factors.update_place[0, : factors.update_count[0]]:
+            _reweigh_row(simplex, i, reciprocal, norm, simplex.spare[i])
+        for i in factors.update_place[1, :found]:
+            simplex.spare[i] = 0.0
     else:
+        norm = dot(simplex.dual, simplex.dual)
         for i in range(len(lp.rhs)):
             simplex.spare[i] = simplex.dual[i]
-        solves.solve(lp, factors, simplex.spare, products)
+        solves.solve(lp, factors, simplex.spare, simplex.dual)
         for i in range(len(lp.rhs)):
-            ratio = simplex.column[i] * reciprocal
-            weight = simplex.weight[i] + ratio * (ratio * norm - 2.0 * products[i])
-            simplex.weight[i] = max(weight, 0.04 * ratio * ratio + 0.01)
+            _reweigh_row(simplex, i, reciprocal, norm, simplex.dual[i])
     simplex.weight[row] = norm * reciprocal * reciprocal
 
 
@@ -200,15 +294,18 @@ def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
 def _step(lp: Lp, factors: Factors, simplex: Simplex, is_dual: bool, noise: float) -> tuple[int, float]:
     """Dual or primal steps until none is left. An infeasible program leaves its proof in `simplex.dual`."""
     m = len(lp.rhs)
+    if factors.marks[IS_SPARSE]:
+        solves.forget_vectors(factors, simplex)
+        _begin_tournament(lp, simplex, is_dual, noise)
     for _ in range(100 + 10 * len(lp.cost)):
         if is_dual:
-            row = _leaving_row(simplex)
+            row = _leaving_row(factors, simplex)
             entering = -1
             if row < 0:
                 return OPTIMAL, 0.0
             side = AT_LOWER if simplex.level[row] < simplex.low[row] else AT_UPPER
         else:
-            entering = _best_gain(lp, simplex, noise)
+            entering = _best_gain(lp, factors, simplex, noise)
             if entering < 0:
                 return OPTIMAL, 0.0
             solves.load_column(lp, factors, simplex, entering)
@@ -216,8 +313,10 @@ def _step(lp: Lp, factors: Factors, simplex: Simplex, is_dual: bool, noise: floa
             if row < 0 and side == BASIC:
                 return DOUBTFUL, 0.0  # unbounded, which HiGHS is left to confirm
             if row < 0:
+                if factors.marks[IS_SPARSE]:
+                    enter(simplex.ranks, len(lp.cost), ranked(0.0, entering))
                 continue
-        if solves.is_worn(factors, m):
+        if solves.is_worn(lp, factors):
             return _WORN, 0.0
         listed = _price_row(lp, factors, simplex, row)
         if is_dual:
@@ -234,6 +333,8 @@ def _step(lp: Lp, factors: Factors, simplex: Simplex, is_dual: bool, noise: floa
                     return DOUBTFUL, 0.0
                 simplex.low[row] = min(simplex.low[row], simplex.level[row])
                 simplex.high[row] = max(simplex.high[row], simplex.level[row])
+                if factors.marks[IS_SPARSE]:
+                    enter(simplex.ranks, m, ranked(0.0, row))
                 continue
             if simplex.side[entering] * simplex.reduced[entering] < 0.0:
                 simplex.reduced[entering] = 0.0
@@ -241,17 +342,21 @@ def _step(lp: Lp, factors: Factors, simplex: Simplex, is_dual: bool, noise: floa
             _reweigh(lp, factors, simplex, row)
         if not _exchange(lp, factors, simplex, row, entering, side, listed):
             return _WORN, 0.0
+        if factors.marks[IS_SPARSE] and is_dual:
+            _rank_rows(simplex, factors.update_place[0, : factors.update_count[0]])
+        elif factors.marks[IS_SPARSE]:
+            _rank_columns(lp, simplex, listed, noise)
     return DOUBTFUL, 0.0
 
 
 @inner
-def _best_gain(lp: Lp, simplex: Simplex, noise: float) -> int:
+def _best_gain(lp: Lp, factors: Factors, simplex: Simplex, noise: float) -> int:
+    if factors.marks[IS_SPARSE]:
+        return winner(simplex.ranks[1])
     best = 0
     for j in range(len(lp.cost)):
-        gain = basis.gain(lp, simplex, j, noise)
-        can_move = (gain > 0.0) & (simplex.side[j] != BASIC) & (lp.lower[j] < lp.upper[j])
-        best = max(best, ranked(gain if can_move else 0.0, j))
-    return best & INDEX if best > INDEX else -1
+        best = max(best, _column_rank(lp, simplex, j, noise))
+    return winner(best)
 
 
 @inner
@@ -268,10 +373,12 @@ def _blocking_row(lp: Lp, factors: Factors, simplex: Simplex, entering: int) -> 
     way = -1.0 if simplex.reduced[entering] > 0.0 else 1.0
     found = 0
     limit = span = lp.upper[entering] - lp.lower[entering]
-    for i in range(len(lp.rhs)):
-        simplex.rows[uint32(found)] = i
+    rows = simplex.columns
+    for k in range(factors.update_count[0] if factors.marks[IS_SPARSE] else len(lp.rhs)):
+        i = factors.update_place[0, k] if factors.marks[IS_SPARSE] else uint32(k)
+        rows[uint32(found)] = i
         found += abs(simplex.column[i]) > _MIN_PIVOT
-    for i in simplex.rows[:found]:
+    for i in rows[:found]:
         fall = way * simplex.column[i]
         limit = min(limit, (max(_room(simplex, i, fall), 0.0) + 0.5 * TOLERANCE) / abs(fall))
     if limit == math.inf:
@@ -282,7 +389,7 @@ def _blocking_row(lp: Lp, factors: Factors, simplex: Simplex, entering: int) -> 
         return -1, simplex.side[entering]
     row = 0
     largest = 0.0
-    for i in simplex.rows[:found]:
+    for i in rows[:found]:
         fall = way * simplex.column[i]
         if abs(fall) > largest and _room(simplex, i, fall) <= limit * abs(fall):
             row = int64(i)
@@ -316,7 +423,7 @@ def optimize(
     noise = TOLERANCE
     setbacks = 0
     for _ in range(50 + len(lp.cost)):
-        if setbacks > 2:
+        if setbacks > 2 or factors.marks[IS_HALTED]:
             break
         if not is_factored:
             is_factored = _refactorize(lp, factors, simplex, is_midway)

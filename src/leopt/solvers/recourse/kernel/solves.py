@@ -1,4 +1,4 @@
-"""Solves with the factors of the basis, and their update after a pivot."""
+"""Solves with the factors of the basis, and their update after a pivot. Hypersparse ones use the `graph`."""
 
 from __future__ import annotations
 
@@ -6,9 +6,14 @@ from numba import int64, uint32
 
 from leopt.core import Floats
 from leopt.runtime.jit import inner
+from leopt.solvers.recourse.kernel import graph
+from leopt.solvers.recourse.kernel.graph import DROP
 from leopt.solvers.recourse.kernel.state import (
     COLUMN_SINGLETONS,
     DENSE,
+    DUALS,
+    FILL,
+    IS_SPARSE,
     LOGICALS,
     NUCLEUS,
     UPDATES,
@@ -16,10 +21,10 @@ from leopt.solvers.recourse.kernel.state import (
     Lp,
     Simplex,
 )
-from leopt.solvers.recourse.kernel.vectors import add, dot, list_nonzeros
+from leopt.solvers.recourse.kernel.vectors import VECTOR_GAIN, add, dot, list_nonzeros
 
 MAX_UPDATES = 48
-_DROP = 1e-14
+_MEMORY = 64  # pivots, over which the fill is averaged
 
 
 @inner
@@ -45,7 +50,7 @@ def _solve_nucleus(factors: Factors, vector: Floats) -> None:
     for c in range(size):
         factor = vector[factors.row[uint32(marks[DENSE] + c)]]
         line = factors.inverse[c * size :]
-        if abs(factor) > _DROP:
+        if abs(factor) > DROP:
             for i in range(size):
                 total[i] += factor * line[i]
     for i in range(size):
@@ -94,7 +99,7 @@ def subtract_column(lp: Lp, j: int, times: float, vector: Floats) -> None:
 def _substitute(lp: Lp, factors: Factors, given: Floats, answer: Floats, first: int, last: int) -> None:
     for e in range(uint32(first), uint32(last)):
         value = given[factors.row[e]]
-        if abs(value) > _DROP:
+        if abs(value) > DROP:
             value = answer[factors.row[e]] = value * factors.reciprocal[e]
             subtract_column(lp, factors.column[e], value, given)
 
@@ -110,11 +115,11 @@ def solve(lp: Lp, factors: Factors, given: Floats, answer: Floats) -> None:
     reached = 0
     for e in nucleus:
         answer[factors.row[e]] = given[factors.row[e]]
-        reached += abs(given[factors.row[e]]) > _DROP
+        reached += abs(given[factors.row[e]]) > DROP
     if reached:
         _solve_nucleus(factors, answer)
         for e in nucleus:
-            if abs(answer[factors.row[e]]) > _DROP:
+            if abs(answer[factors.row[e]]) > DROP:
                 subtract_column(lp, factors.column[e], answer[factors.row[e]], given)
     _substitute(lp, factors, given, answer, marks[COLUMN_SINGLETONS], marks[LOGICALS])
     for i in range(len(answer)):
@@ -123,8 +128,35 @@ def solve(lp: Lp, factors: Factors, given: Floats, answer: Floats) -> None:
     for u in range(marks[UPDATES]):
         factor = answer[factors.update_row[u]]
         column = factors.update_value[u]
-        if abs(factor) > _DROP:
+        if abs(factor) > DROP:
             add(answer, factor, column, factors.update_place[u], factors.update_count[u])
+
+
+@inner
+def solve_all(lp: Lp, factors: Factors, simplex: Simplex) -> None:
+    """Set `level` to `B⁻¹ spare`, and `spare` to zero."""
+    if factors.marks[IS_SPARSE]:
+        graph.solve_all(factors.graph, simplex.spare, simplex.level)
+    else:
+        solve(lp, factors, simplex.spare, simplex.level)
+
+
+@inner
+def put_column(lp: Lp, factors: Factors, simplex: Simplex, j: int, times: float) -> None:
+    """Add it to what the next solve is given."""
+    if factors.marks[IS_SPARSE]:
+        for p in range(lp.start[j], lp.start[j + 1]):
+            graph.put(factors.graph, lp.row[p], lp.value[p] * times)
+    else:
+        subtract_column(lp, j, -times, simplex.spare)
+
+
+@inner
+def forget_vectors(factors: Factors, simplex: Simplex) -> None:
+    """Before hypersparse steps, which clear only the entries that they have set."""
+    for i in range(len(simplex.dual)):
+        simplex.dual[i] = simplex.column[i] = 0.0
+    factors.update_count[0] = factors.marks[DUALS] = 0
 
 
 @inner
@@ -143,7 +175,7 @@ def _substitute_back(lp: Lp, factors: Factors, simplex: Simplex, first: int, las
         i = factors.row[e]
         rest = simplex.dual[i] - simplex.pivot_row[factors.column[e]]
         simplex.dual[i] = 0.0
-        if abs(rest) > _DROP:
+        if abs(rest) > DROP:
             simplex.dual[i] = rest * factors.reciprocal[e]
             found = _add_row(lp, simplex, i, found)
     return found
@@ -160,17 +192,17 @@ def _combine_rows(lp: Lp, factors: Factors, simplex: Simplex, listed: int) -> in
     last = factors.marks[COLUMN_SINGLETONS]
     found = reached = int64(0)
     for i in simplex.rows[:listed]:
-        if factors.is_logical[i] and abs(simplex.dual[i]) > _DROP:
+        if factors.is_logical[i] and abs(simplex.dual[i]) > DROP:
             found = _add_row(lp, simplex, i, found)
     found = _substitute_back(lp, factors, simplex, last, factors.marks[LOGICALS], found)
     for e in range(uint32(first), uint32(last)):
         rest = simplex.dual[factors.row[e]] - simplex.pivot_row[factors.column[e]]
         simplex.dual[factors.row[e]] = rest
-        reached = reached + (abs(rest) > _DROP)
+        reached = reached + (abs(rest) > DROP)
     if reached:
         _solve_nucleus_transposed(factors, simplex.dual)
         for i in factors.row[first:last]:
-            if abs(simplex.dual[i]) > _DROP:
+            if abs(simplex.dual[i]) > DROP:
                 found = _add_row(lp, simplex, i, found)
     return _substitute_back(lp, factors, simplex, int64(0), first, found)
 
@@ -180,6 +212,11 @@ def price_costs(lp: Lp, factors: Factors, simplex: Simplex) -> None:
     """Set `dual` to the basic costs times B⁻¹, and `pivot_row` to `dual A`."""
     for i in range(len(lp.rhs)):
         simplex.dual[i] = lp.cost[simplex.head[i]]
+    if factors.marks[IS_SPARSE]:
+        graph.solve_all_transposed(factors.graph, simplex.dual)
+        for i in range(len(lp.rhs)):
+            _add_row(lp, simplex, i, i)
+        return
     for u in range(factors.marks[UPDATES] - 1, -1, -1):
         simplex.dual[factors.update_row[u]] += dot(factors.update_value[u], simplex.dual)
     listed = 0
@@ -194,6 +231,14 @@ def price_row(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> int:
     """Set `dual` to that row of B⁻¹, and `pivot_row` to that of B⁻¹A. Returns what `_combine_rows` does."""
     vector = simplex.dual
     nonzeros = simplex.rows
+    if factors.marks[IS_SPARSE]:
+        for i in nonzeros[: factors.marks[DUALS]]:
+            vector[i] = 0.0
+        graph.put_transposed(factors.graph, row, 1.0)
+        found = graph.solve_transposed(factors.graph, vector, nonzeros)
+        for k in range(found):
+            _add_row(lp, simplex, nonzeros[k], k)
+        return found
     for i in range(len(vector)):
         vector[i] = 0.0
     # Within the updates, the row is nonzero only at their own rows.
@@ -206,7 +251,7 @@ def price_row(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> int:
         own = factors.update_row[u]
         for i in nonzeros[:found]:
             total += column[i] * vector[i]
-        if abs(total) > _DROP:
+        if abs(total) > DROP:
             nonzeros[uint32(found)] = own
             found += vector[own] == 0.0
             vector[own] = (vector[own] + total) + 1e-100  # so that an entry that cancels is not listed twice
@@ -216,7 +261,12 @@ def price_row(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> int:
 @inner
 def load_column(lp: Lp, factors: Factors, simplex: Simplex, j: int) -> None:
     """Set `column` to column `j` in terms of the basis, and list its nonzeros for the next update."""
-    subtract_column(lp, j, -1.0, simplex.spare)
+    put_column(lp, factors, simplex, j, 1.0)
+    if factors.marks[IS_SPARSE]:
+        for i in factors.update_place[0, : factors.update_count[0]]:
+            simplex.column[i] = 0.0
+        factors.update_count[0] = graph.solve(factors.graph, simplex.column, factors.update_place[0])
+        return
     solve(lp, factors, simplex.spare, simplex.column)
     u = factors.marks[UPDATES]
     factors.update_count[u] = list_nonzeros(simplex.column, factors.update_place[u])
@@ -229,10 +279,18 @@ def add_column(factors: Factors, simplex: Simplex, times: float, vector: Floats)
 
 
 @inner
-def update(factors: Factors, simplex: Simplex, row: int) -> None:
+def update(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
     """The variable of `row` gives way to that of the loaded column."""
     u = factors.marks[UPDATES]
     reciprocal = 1.0 / simplex.column[row]
+    count = factors.update_count[u]
+    fill = factors.marks[DUALS] + (count if count >= 0 else len(lp.rhs) // VECTOR_GAIN)
+    factors.marks[FILL] += (fill - factors.marks[FILL]) // _MEMORY
+    if factors.marks[IS_SPARSE]:
+        graph.pivot(factors.graph, row, reciprocal)
+        for i in factors.update_place[0, : factors.update_count[0]]:
+            graph.eliminate(factors.graph, i, simplex.column[i] * reciprocal if i != row else 0.0)
+        return
     stored = factors.update_value[u]
     for i in range(len(simplex.column)):
         stored[i] = -reciprocal * simplex.column[i]
@@ -242,6 +300,8 @@ def update(factors: Factors, simplex: Simplex, row: int) -> None:
 
 
 @inner
-def is_worn(factors: Factors, rows: int) -> bool:
+def is_worn(lp: Lp, factors: Factors) -> bool:
     """Whether the updates now cost more than new factors would."""
-    return bool(factors.marks[UPDATES] >= min(MAX_UPDATES, 4 + rows))
+    if factors.marks[IS_SPARSE]:
+        return graph.is_worn(factors.graph, len(lp.rhs))
+    return bool(factors.marks[UPDATES] >= min(MAX_UPDATES, 4 + len(lp.rhs)))

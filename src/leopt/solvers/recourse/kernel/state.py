@@ -32,8 +32,29 @@ class Lp(NamedTuple):
     lower: Floats
     upper: Floats
     rhs: Floats
+    terms: Floats
+    """The size of the decision's terms in each column's bounds."""
+    min_sparse: int
+    """The rows from which solves may be hypersparse."""
     feasibility: float
     """An infeasibility within this share of its terms' size is put down to rounding."""
+
+
+class Ties(NamedTuple):
+    """The bounds that singleton rows set. Each is the tightest `limit + factor rhs[row]` from its `start`."""
+
+    column: Indices
+    side: Sides
+    start: Indices
+    limit: Floats
+    factor: Floats
+    """Zero for the variable's own bound."""
+    row: Indices
+    source: Indices
+    """For each bound, the limit that sets it now."""
+    rhs: Floats
+    """This and `dual` begin with those of the `Lp`, and go on with the singleton rows'."""
+    dual: Floats
 
 
 class Active(NamedTuple):
@@ -62,6 +83,28 @@ class Active(NamedTuple):
 ENTRIES, LINKS = range(2)  # the places of `Active.used`
 
 
+class Graph(NamedTuple):
+    """A node's edges out begin at its `start`. Its edges in are a linked list, which zero ends."""
+
+    outlets: int
+    """The number of the first."""
+    start: Indices
+    first_in: Indices
+    edge: Indices
+    weight: Floats
+    value: Floats
+    """Zero between solves, like the next two."""
+    reached: NDArray[np.int64]
+    """A bit for each node that the solve has yet to visit."""
+    summary: NDArray[np.int64]
+    """A bit for each word of `reached` that has any."""
+    counts: NDArray[np.int64]
+
+
+# The places of `Graph.counts`. `WEAR` counts how often solves have followed an edge of an update.
+NODES, FACTOR_NODES, EDGES, WEAR = range(4)
+
+
 class Factors(NamedTuple):
     """The pivots in an order that makes the basis block triangular, and a dense column for each later one."""
 
@@ -80,10 +123,16 @@ class Factors(NamedTuple):
     """Where an update's nonzeros are, unless its count is -1."""
     update_count: NDArray[np.int64]
     marks: NDArray[np.int64]
+    graph: Graph
+    """Where solves are hypersparse, it takes the place of the dense inverse and the updates."""
 
 
-# The places of `Factors.marks`: where each part of the order after the row singletons begins, and two counts.
-NUCLEUS, DENSE, COLUMN_SINGLETONS, LOGICALS, UPDATES, PIVOTS = range(6)
+# The places of `Factors.marks`: where each part of the order after the row singletons begins,
+NUCLEUS, DENSE, COLUMN_SINGLETONS, LOGICALS = range(4)
+# the numbers of updates, of pivots and of nonzero duals, and a running mean of the nonzeros that a pivot meets,
+UPDATES, PIVOTS, DUALS, FILL = range(4, 8)
+# whether solves use the graph, and whether another thread has called a halt.
+IS_SPARSE, IS_HALTED = range(8, 10)
 
 
 class Simplex(NamedTuple):
@@ -106,3 +155,7 @@ class Simplex(NamedTuple):
     """During dual steps: `side`, or zero for a fixed variable."""
     rows: Indices
     columns: Indices
+    ranks: NDArray[np.int64]
+    """Where solves are hypersparse, a tournament among the rows that may leave or the columns that may enter."""
+    breakpoints: NDArray[np.int64]
+    """Another, among the columns that a dual step passes."""

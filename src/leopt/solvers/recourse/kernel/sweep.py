@@ -5,18 +5,22 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from leopt.core import Floats
 from leopt.runtime.jit import counted, entry, inner, source_digest
-from leopt.solvers.recourse.components import DOUBTFUL, OPTIMAL, UNSET, Answers
-from leopt.solvers.recourse.kernel import basis
-from leopt.solvers.recourse.kernel.packing import BY_COLUMN, BY_ROW, COST, LOWER, TECHNOLOGY, UPPER, Packed
+from leopt.solvers.recourse.components import DOUBTFUL, INFEASIBLE, OPTIMAL, UNSET, Answers
+from leopt.solvers.recourse.kernel import basis, ties
+from leopt.solvers.recourse.kernel.packing import BY_COLUMN, BY_ROW, COST, LIMIT, LOWER, TECHNOLOGY, UPPER, Packed
 from leopt.solvers.recourse.kernel.simplex import optimize
-from leopt.solvers.recourse.kernel.solves import MAX_UPDATES
-from leopt.solvers.recourse.kernel.state import PIVOTS, Active, Factors, Indices, Lp, Sides, Simplex
+from leopt.solvers.recourse.kernel.state import FILL, Factors, Lp, Sides, Simplex, Ties
+from leopt.solvers.recourse.kernel.workspace import Workspace
 
-_MAX_DENSE = 1500  # rows of a dense inverse
+
+@inner
+def _is_crossed(lp: Lp) -> bool:
+    crossed = 0
+    for j in range(len(lp.cost)):
+        crossed += lp.lower[j] > lp.upper[j]
+    return crossed > 0
 
 
 @inner
@@ -27,6 +31,7 @@ def _solve_component(
     lp: Lp,
     factors: Factors,
     simplex: Simplex,
+    tied: Ties,
     outcomes: Floats,
     decisions: Floats,
     bases: Sides,
@@ -38,6 +43,11 @@ def _solve_component(
     left = packed.first_column[c]
     right = packed.first_column[c + 1]
     is_factored = is_proved = False
+    factors.marks[FILL] = 0
+    for j in range(len(lp.cost)):
+        lp.terms[j] = simplex.pivot_row[j] = 0.0
+    for i in range(len(lp.rhs)):
+        simplex.spare[i] = 0.0
     for s in range(len(outcomes)):
         xi = outcomes[s]
         for k in range(packed.first_slot[c], packed.first_slot[c + 1]):
@@ -47,14 +57,15 @@ def _solve_component(
             data[packed.slot[k]] = value
         if s < len(decisions) or uncertain[TECHNOLOGY]:
             x = decisions[min(s, len(decisions) - 1)]
-            for i in range(len(lp.rhs)):
-                lp.rhs[i] = 0.0
+            for i in range(len(tied.rhs)):
+                tied.rhs[i] = 0.0
             for t in links:
-                lp.rhs[packed.technology_row[t]] -= technology[t] * x[packed.technology_variable[t]]
+                tied.rhs[packed.technology_row[t]] -= technology[t] * x[packed.technology_variable[t]]
+        ties.tighten(lp, tied)
 
-        crossed = changed = 0
-        for j in range(len(lp.cost)):
-            crossed += lp.lower[j] > lp.upper[j]
+        is_crossed = _is_crossed(lp)
+        worst = ties.worst_crossing(lp, tied) if is_crossed else -1
+        changed = 0
         stored = bases[s, left:right] if len(bases) else simplex.side
         for j in range(len(stored)):
             changed += simplex.side[j] != stored[j]
@@ -64,8 +75,18 @@ def _solve_component(
         is_factored &= not (changed or uncertain[BY_COLUMN])
         is_proved &= is_factored and not uncertain[COST]
 
-        status, value = (DOUBTFUL, 0.0) if crossed else optimize(lp, factors, simplex, is_factored, is_proved)
-        is_factored = status != DOUBTFUL
+        if worst >= 0:
+            status, value = INFEASIBLE, lp.lower[worst] - lp.upper[worst]
+            ties.price_crossing(tied, worst)
+        elif is_crossed and _is_crossed(lp):
+            status, value = DOUBTFUL, 0.0
+        else:
+            status, value = optimize(lp, factors, simplex, is_factored, is_proved)
+            is_factored = status != DOUBTFUL
+            if status == INFEASIBLE:
+                ties.price_ray(lp, tied)
+            else:
+                ties.price_optimum(lp, simplex, tied)
         is_proved = status == OPTIMAL
         answers.status[s, c] = status
         answers.value[s, c] = value
@@ -73,15 +94,18 @@ def _solve_component(
             basis.write_point(lp, simplex, packed.variable[left:right], answers.point[s])
         slope = answers.slope[s]
         for t in links:
-            slope[packed.technology_link[t]] -= technology[t] * simplex.dual[packed.technology_row[t]]
+            slope[packed.technology_link[t]] -= technology[t] * tied.dual[packed.technology_row[t]]
         for j in range(len(stored)):
             stored[j] = simplex.side[j]
 
 
 @counted
 def _views(
-    packed: Packed, c: int, data: Floats, side: Sides, reals: Floats, indices: Indices
-) -> tuple[Lp, Simplex]:
+    packed: Packed, c: int, work: Workspace, side: Sides
+) -> tuple[Lp, Simplex, Ties]:
+    data = work.data
+    reals = work.reals
+    indices = work.indices
     top = packed.first_row[c]
     bottom = packed.first_row[c + 1]
     left = packed.first_column[c]
@@ -99,9 +123,11 @@ def _views(
         data[packed.section[LOWER] :][left:right],
         data[packed.section[UPPER] :][left:right],
         reals[0, :m],
+        reals[11, :n],
+        packed.min_sparse,
         packed.feasibility,
     )
-    return lp, Simplex(
+    simplex = Simplex(
         side[left:right],
         reals[1, :n],
         indices[0, :m],
@@ -116,71 +142,38 @@ def _views(
         reals[10, :n],
         indices[1],
         indices[2],
+        work.ranks[0],
+        work.ranks[1],
     )
-
-
-@counted
-def _blank_factors(m: int, n: int, coefficients: int) -> Factors:
-    cells = min(m * m, _MAX_DENSE**2)
-    entries = 16 * coefficients + 64 * m + 2 * cells
-    by_row = np.empty((5, m + 1), np.uint32)
-    by_column = np.empty((5, n + 1), np.uint32)
-    by_entry = np.empty((3, entries), np.uint32)
-    reals = np.empty((3, m))
-    active = Active(
-        by_column[0],
-        np.empty(n, np.bool_),
-        by_column[1],
-        by_column[2],
-        by_column[3],
-        by_column[4],
-        by_entry[0],
-        np.empty(entries),
-        np.empty(m, np.int32),
-        by_row[0],
-        by_entry[1],
-        by_entry[2],
-        by_row[1],
-        np.empty(2, np.int64),
+    first = packed.first_tie[c]
+    last = packed.first_tie[c + 1]
+    rows = m + packed.first_singleton[c + 1] - packed.first_singleton[c]
+    tied = Ties(
+        packed.tie_column[first:last],
+        packed.tie_side[first:last],
+        packed.tie_start[first : last + 1],
+        data[packed.section[LIMIT] :],
+        packed.limit_factor,
+        packed.limit_row,
+        work.sources,
+        reals[0, :rows],
+        reals[6, :rows],
     )
-    return Factors(
-        by_row[2],
-        by_row[3],
-        reals[0],
-        reals[1],
-        active,
-        np.empty(cells),
-        by_row[4],
-        reals[2],
-        np.empty(MAX_UPDATES, np.uint32),
-        np.empty((MAX_UPDATES, m)),
-        np.empty((MAX_UPDATES + 1, m + 1), np.uint32),
-        np.empty(MAX_UPDATES + 1, np.int64),
-        np.zeros(PIVOTS + 1, np.int64),
-    )
+    return lp, simplex, tied
 
 
 def _build(digest: str) -> Any:
     def sweep(
-        packed: Packed, outcomes: Floats, decisions: Floats, side: Sides, bases: Sides, answers: Answers
+        packed: Packed, work: Workspace, outcomes: Floats, decisions: Floats, side: Sides, bases: Sides, answers: Answers
     ) -> None:
         """Fill `answers`.
 
         A scenario starts from its row of `bases`, which it updates. If there are none, it starts from the
         scenario before it, and the first from `side`.
         """
-        m: Any = len(digest)  # any small size would do: this use puts the digest in the cache key
-        n = m
-        for c in range(len(packed.uncertain)):
-            m = max(m, np.int64(packed.first_row[c + 1] - packed.first_row[c]))
-            n = max(n, np.int64(packed.first_column[c + 1] - packed.first_column[c]))
-        factors = _blank_factors(m, n, len(packed.row))
-        data = packed.data.copy()
-        reals = np.zeros((11, n))
-        indices = np.empty((3, n + 1), np.uint32)
-        for c in range(len(packed.uncertain)):
-            lp, simplex = _views(packed, c, data, side, reals, indices)
-            _solve_component(packed, c, data, lp, factors, simplex, outcomes, decisions, bases, answers)
+        for c in range(len(packed.uncertain) if digest else 0):  # this use puts the digest in the cache key
+            lp, simplex, tied = _views(packed, c, work, side)
+            _solve_component(packed, c, work.data, lp, work.factors, simplex, tied, outcomes, decisions, bases, answers)
 
     return entry(sweep)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from numba import int64, uint32
+from numpy.typing import NDArray
 
 from leopt.core import Floats
 from leopt.runtime.jit import inner, reordering
@@ -30,6 +31,29 @@ def ranked(score: float, index: int) -> int:
     The search for the largest of these runs in vector steps, which that for a float's place cannot.
     """
     return int(np.float64(score).view(np.int64) & ~INDEX) | int64(index)
+
+
+@inner
+def winner(rank: int) -> int:
+    """The index of the highest rank, or -1 if its score is zero."""
+    return rank & INDEX if rank > INDEX else -1
+
+
+@inner
+def play(tournament: NDArray[np.int64], size: int) -> None:
+    """The ranks stand from place `size` on. Each earlier place `p` gets the higher of `2p` and `2p + 1`."""
+    for p in range(size - 1, 0, -1):
+        tournament[uint32(p)] = max(tournament[uint32(2 * p)], tournament[uint32(2 * p + 1)])
+
+
+@inner
+def enter(tournament: NDArray[np.int64], size: int, rank: int) -> None:
+    """Change the rank of one among `size`, and play its matches again."""
+    place = uint32(size + (rank & INDEX))
+    while place and tournament[place] != rank:
+        tournament[place] = rank
+        rank = max(rank, tournament[place ^ uint32(1)])
+        place = uint32(place >> 1)
 
 
 @inner
