@@ -155,7 +155,9 @@ class Recourse(Oracle):
         if not is_fresh and opening[0] == UNSET:  # the bases come from another solve
             opening[:] = bases[0]
         before = opening.copy()
-        self.kernel.open_at(self._outcomes[:: 1 + len(self._outcomes) // 1000].mean(axis=0)[None], decision, deadline)
+        self.kernel.open_at(
+            self._outcomes[:: 1 + len(self._outcomes) // 1000].mean(axis=0)[None], decision, deadline
+        )
         if is_fresh or (opening != before).mean() > (bases[:: 1 + len(bases) // 16] != before).mean():
             bases[:] = opening
 

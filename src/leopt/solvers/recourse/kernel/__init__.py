@@ -84,13 +84,23 @@ class Kernel:
         answers = self._components.blank(1)
         self._sweep(outcome, decision, self.opening, no_bases, answers, deadline)
 
-    def solve(self, outcomes: Floats, decisions: Floats, bases: Sides, points: bool, deadline: float) -> Answers:
+    def solve(
+        self, outcomes: Floats, decisions: Floats, bases: Sides, points: bool, deadline: float
+    ) -> Answers:
         """`bases` has a row for each scenario, which the kernel keeps up to date, or none."""
         answers = self._components.blank(len(outcomes), points)
         self._sweep(outcomes, decisions, self.opening.copy(), bases, answers, deadline)
         return answers
 
-    def _sweep(self, outcomes: Floats, decisions: Floats, side: Sides, bases: Sides, answers: Answers, deadline: float) -> None:
+    def _sweep(
+        self,
+        outcomes: Floats,
+        decisions: Floats,
+        side: Sides,
+        bases: Sides,
+        answers: Answers,
+        deadline: float,
+    ) -> None:
         try:
             work = self._idle.pop()  # one step, so no two threads get the same
         except IndexError:

@@ -41,7 +41,9 @@ def limits_of(stage: Stage, is_tie: Booleans) -> Limits:
     value = Affine.join([limit.take(row).times(factor) for limit in (stage.row_lower, stage.row_upper)])
     side = np.append(np.where(factor > 0, AT_LOWER, AT_UPPER), np.where(factor > 0, AT_UPPER, AT_LOWER))
     finite = np.flatnonzero(np.isfinite(value.base))
-    column, factor, row = (np.tile(part, 2)[finite] for part in (matrix.column[entries], factor, row))
+    column = np.tile(matrix.column[entries], 2)[finite]
+    factor = np.tile(factor, 2)[finite]
+    row = np.tile(row, 2)[finite]
     side = side[finite]
 
     bounds = Affine.join([stage.lower, stage.upper])

@@ -203,9 +203,7 @@ def _flip(lp: Lp, factors: Factors, simplex: Simplex, j: int, outside: float) ->
 
 
 @inner
-def _flip_many(
-    lp: Lp, factors: Factors, simplex: Simplex, sign: float, outside: float, listed: int
-) -> float:
+def _flip_many(lp: Lp, factors: Factors, simplex: Simplex, sign: float, outside: float, listed: int) -> float:
     """Flip in order as far as that goes, without a pass over the row for each. Returns what is left."""
     size = len(lp.cost) if listed < 0 else listed
     tournament = simplex.breakpoints

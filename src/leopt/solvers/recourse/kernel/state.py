@@ -129,7 +129,7 @@ class Factors(NamedTuple):
 
 # The places of `Factors.marks`: where each part of the order after the row singletons begins,
 NUCLEUS, DENSE, COLUMN_SINGLETONS, LOGICALS = range(4)
-# the numbers of updates, of pivots and of nonzero duals, and a running mean of the nonzeros that a pivot meets,
+# the numbers of updates, pivots and nonzero duals, and a running mean of the nonzeros that a pivot meets,
 UPDATES, PIVOTS, DUALS, FILL = range(4, 8)
 # whether solves use the graph, and whether another thread has called a halt.
 IS_SPARSE, IS_HALTED = range(8, 10)
@@ -156,6 +156,6 @@ class Simplex(NamedTuple):
     rows: Indices
     columns: Indices
     ranks: NDArray[np.int64]
-    """Where solves are hypersparse, a tournament among the rows that may leave or the columns that may enter."""
+    """Where solves are hypersparse, a tournament among the candidates to leave, or to enter."""
     breakpoints: NDArray[np.int64]
     """Another, among the columns that a dual step passes."""

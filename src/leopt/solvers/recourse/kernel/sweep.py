@@ -9,7 +9,16 @@ from leopt.core import Floats
 from leopt.runtime.jit import counted, entry, inner, source_digest
 from leopt.solvers.recourse.components import DOUBTFUL, INFEASIBLE, OPTIMAL, UNSET, Answers
 from leopt.solvers.recourse.kernel import basis, ties
-from leopt.solvers.recourse.kernel.packing import BY_COLUMN, BY_ROW, COST, LIMIT, LOWER, TECHNOLOGY, UPPER, Packed
+from leopt.solvers.recourse.kernel.packing import (
+    BY_COLUMN,
+    BY_ROW,
+    COST,
+    LIMIT,
+    LOWER,
+    TECHNOLOGY,
+    UPPER,
+    Packed,
+)
 from leopt.solvers.recourse.kernel.simplex import optimize
 from leopt.solvers.recourse.kernel.state import FILL, Factors, Lp, Sides, Simplex, Ties
 from leopt.solvers.recourse.kernel.workspace import Workspace
@@ -100,9 +109,7 @@ def _solve_component(
 
 
 @counted
-def _views(
-    packed: Packed, c: int, work: Workspace, side: Sides
-) -> tuple[Lp, Simplex, Ties]:
+def _views(packed: Packed, c: int, work: Workspace, side: Sides) -> tuple[Lp, Simplex, Ties]:
     data = work.data
     reals = work.reals
     indices = work.indices
@@ -164,7 +171,13 @@ def _views(
 
 def _build(digest: str) -> Any:
     def sweep(
-        packed: Packed, work: Workspace, outcomes: Floats, decisions: Floats, side: Sides, bases: Sides, answers: Answers
+        packed: Packed,
+        work: Workspace,
+        outcomes: Floats,
+        decisions: Floats,
+        side: Sides,
+        bases: Sides,
+        answers: Answers,
     ) -> None:
         """Fill `answers`.
 
@@ -173,7 +186,9 @@ def _build(digest: str) -> Any:
         """
         for c in range(len(packed.uncertain) if digest else 0):  # this use puts the digest in the cache key
             lp, simplex, tied = _views(packed, c, work, side)
-            _solve_component(packed, c, work.data, lp, work.factors, simplex, tied, outcomes, decisions, bases, answers)
+            _solve_component(
+                packed, c, work.data, lp, work.factors, simplex, tied, outcomes, decisions, bases, answers
+            )
 
     return entry(sweep)
 

@@ -1,4 +1,4 @@
-"""The memory of one call of the kernel. It is kept, since fresh pages cost more than a long program's solve."""
+"""The memory of one call of the kernel. It is kept, since fresh pages cost as much as a warm solve."""
 
 from __future__ import annotations
 
