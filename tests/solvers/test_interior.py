@@ -155,3 +155,38 @@ def test_other_cones_are_refused(term):
     )
     with pytest.raises(leopt.ModelError, match="no cones other than squares"):
         leopt.solve(problem, demands(5, 2), "interior")
+
+
+@pytest.mark.parametrize("seed", range(0, 80, 4))
+def test_it_agrees_with_every_front_and_tail_left_to_blas(seed, monkeypatch):
+    for name in "_LEAST_REACH", "_A_CALL", "_GATHERING", "_SCATTERING", "_BLAS_SHARE":
+        monkeypatch.setattr(f"leopt.solvers.interior.complement.{name}", name == "_LEAST_REACH")
+    monkeypatch.setattr("leopt.solvers.interior.complement._MAX_DENSE", 40)
+    monkeypatch.setattr("leopt.solvers.interior.tail._LEAST_SIZE", 2)
+    program = random_program(seed, most_rows=14, most_scenarios=60)
+    assert optimum_by("interior", program) == close(program.optimum())
+
+
+def test_a_wide_network_has_fronts_and_a_dense_tail():
+    problem, table = depots(210, 1, 40)
+    form = Instance.prepare(problem, table, np.full(40, 1 / 40), None).interior_form
+    assert form.second.complement.spared > 0
+    assert form.first.tail >= 210
+    assert leopt.solve(problem, table, "interior").objective == close(
+        leopt.solve(problem, table, "extensive").objective
+    )
+
+
+def test_first_stage_equations_may_follow_from_each_other():
+    rng = np.random.default_rng(0)
+    plan = cp.Variable(210, name="plan")
+    demand = cp.Parameter(12)
+    supply = (rng.uniform(0, 1, (12, 210)) * (np.arange(210) < np.linspace(40, 210, 12)[:, None])) @ plan
+    shares = rng.uniform(0, 1, (3, 210))
+    rules = [plan >= 0, shares @ plan == 30, shares.sum(axis=0) @ plan == 90, cp.sum(plan) <= 70]
+    cost = rng.uniform(1, 3, 210) @ plan + cp.sum(cp.pos(cp.cumsum(demand - supply)))
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(cost), rules), [plan], [demand])
+    table = rng.gamma(4, 10, (42, 12))
+    solution = leopt.solve(problem, table, "interior")
+    assert solution.status == "optimal"
+    assert solution.objective == close(leopt.solve(problem, table, "extensive").objective)

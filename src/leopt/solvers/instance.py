@@ -175,8 +175,8 @@ class Instance:
     @cached_property
     def interior_form(self) -> Form | None:
         """Kept for the same reason. None if its factors would be far too large."""
+        from leopt.solvers.interior.elimination import TooDenseError
         from leopt.solvers.interior.form import Form  # it loads numba, which small solves do without
-        from leopt.solvers.interior.structure import TooDenseError
 
         try:
             return Form(self)

@@ -8,15 +8,16 @@ import numpy as np
 
 from leopt.core import Affine, Floats
 from leopt.solvers.interior import newton
-from leopt.solvers.interior.lanes import Lanes, numbers, zeros
+from leopt.solvers.interior.lanes import WIDTHS, Lanes, numbers, zeros
 from leopt.solvers.interior.newton import Data, Point, System
 from leopt.solvers.interior.structure import Structure
+from leopt.solvers.interior.tail import Tail
 
-_MAX_DENSE = 2_000_000  # entries that go to BLAS at once
+NO_BORDER = np.zeros(0)
 
 
 class Block:
-    """Its scenarios stand in batches of `width`. `later` is what the later stage, if any, gives each node."""
+    """Its scenarios stand in batches of `width`. `later` is what a later stage gives each node."""
 
     def __init__(self, structure: Structure, outcomes: Floats, weights: Floats, width: int) -> None:
         self.structure = structure
@@ -113,32 +114,18 @@ class Block:
         """Over the lanes."""
         return numbers(array) @ np.ones(self._width)
 
-    def factorize(self, inherited: Floats) -> Floats:
-        """The Schur complement, at `Structure.schur_entries`."""
-        structure = self.structure
-        schur = self._zeros(structure.narrow.nnz)
-        inherited = inherited[structure.inherited_order]
-        newton.factorize(self._shape, self._data, self._system, inherited, schur, self._scratch)
-        return np.append(self._total(schur), self._wide_schur() if len(structure.wide) else [])
+    def _factorize(self, inherited: Floats) -> Floats:
+        """The values at `Structure.rest`."""
+        rest = self._zeros(len(self.structure.rest.row))
+        newton.factorize(self._shape, self._data, self._system, inherited, rest, self._scratch)
+        return self._total(rest)
 
-    def _wide_schur(self) -> Floats:
-        structure = self.structure
-        width = len(structure.border)
-        total = np.zeros((width, width))
-        step = max(_MAX_DENSE // (self._width * len(structure.wide) * width), 1)
-        for start in range(0, len(self._weights), step):
-            batches = slice(start, start + step)
-            pivots = numbers(self._system.pivots)[batches, structure.wide]
-            roots = np.sqrt(self._weights[batches, None] / pivots)
-            dense = np.zeros((width, len(roots), len(structure.wide), self._width))
-            pivot, node = structure.wide_cells
-            dense[node, :, pivot] = numbers(self._system.factor)[batches, structure.wide_places].swapaxes(
-                0, 1
-            )
-            dense *= roots
-            flat = dense.reshape(width, -1)
-            total -= flat @ flat.T
-        return np.asarray(total[np.tril_indices(width)])
+    def factorize(self) -> Floats:
+        """The Schur complement, at `Structure.schur_entries`."""
+        of_narrow = self._factorize(NO_BORDER)
+        factor = numbers(self._system.factor)
+        pivots = numbers(self._system.pivots)
+        return self.structure.complement.values(of_narrow, self._shape.factor, factor, pivots, self._weights)
 
     def aim(self, mu: float, share: float) -> None:
         newton.aim(self._step, mu, share, self._targets)
@@ -173,3 +160,30 @@ class Block:
 
     def move(self, primal: float, dual: float) -> None:
         newton.move(self._shape, self.point, self._step, primal, dual)
+
+
+class FirstBlock(Block):
+    """The first stage, in the first lane."""
+
+    def __init__(self, structure: Structure, mean: Floats) -> None:
+        super().__init__(structure, mean[None], np.ones(1), WIDTHS[0])
+        self._in_tail = slice(self._shape.pivots, None)
+        self._tail = Tail(structure.rest, self._shape.is_row[self._in_tail]) if structure.tail else None
+        numbers(self._system.pivots)[:, self._in_tail] = 1.0
+
+    def absorb(self, complement: Floats) -> None:
+        """Factorize, with the second stage's Schur complement."""
+        entries = self._factorize(complement[self.structure.inherited_order])
+        if self._tail:
+            compliance = numbers(self._system.compliance)[0, self._in_tail, 0]
+            is_row = self._shape.is_row[self._in_tail]
+            entries[self.structure.rest.start[:-1]] += np.where(is_row, compliance, -1 / compliance)
+            self._tail.factorize(entries)
+
+    def solve(self, later: Floats) -> Floats:
+        """Both halves. It returns what `finish_solve` does."""
+        self.begin_solve(later)
+        if self._tail:
+            unknowns = numbers(self.trial.unknowns)[0, self._in_tail]
+            unknowns[:] = self._tail.solve(unknowns[:, 0])[:, None]
+        return self.finish_solve(NO_BORDER)

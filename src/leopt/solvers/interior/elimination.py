@@ -20,8 +20,13 @@ from leopt.runtime.jit import entry
 
 Indices = NDArray[np.uint32]  # compiled code checks a signed index for wrapping around
 
+MAX_FACTOR = 50_000_000  # entries for one scenario, past which its pattern is not even listed
 _DENSE = 10  # times the root of the nodes, from which a degree is left for last, as in AMD
 _MAX_CLIQUE = 40  # rows of a variable that is eliminated before them; a round figure
+
+
+class TooDenseError(Exception):
+    """The factor would not fit into memory."""
 
 
 class Columns(NamedTuple):
@@ -66,10 +71,15 @@ def orders(links: Any, is_row: Booleans, is_fixed: Booleans) -> Iterator[Integer
     is_bound = is_row & ~is_fixed & (np.diff(links.indptr) <= 1)
     is_coupled = ~is_row & (links @ ~is_row > links.diagonal())  # to another variable, by a later stage
     is_early = ~is_row & ~is_coupled & (links @ ~is_bound <= _MAX_CLIQUE)
-    if is_coupled.any():  # a short row that ties large blocks together misleads the minimum degree
-        yield _order(links, is_bound, is_early, is_late=is_row & ~is_bound)
     # An equation's own pivot is zero until its variables have added to it.
-    yield _order(links, is_bound, is_early, is_late=is_row & is_fixed & (links @ is_early == 0))
+    is_late = is_row & is_fixed & (links @ is_early == 0)
+    if not is_coupled.any():
+        yield _order(links, is_bound, is_early, is_late)
+        return
+    # A short row that ties large blocks together misleads the minimum degree.
+    for late in is_row & ~is_bound, is_late:
+        order = _order(links, is_bound, is_early, late)
+        yield order[np.argsort(~(is_bound | is_early)[order], kind="stable")]  # no leaf splits a dense tail
 
 
 def _order(links: Any, is_bound: Booleans, is_early: Booleans, is_late: Booleans) -> Integers:

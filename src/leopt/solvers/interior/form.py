@@ -14,7 +14,7 @@ from leopt.core import Floats, Integers
 from leopt.core.program import STRICT_FEASIBILITY, Program, boost, extensive_form, magnitude
 from leopt.runtime.residents import residents
 from leopt.solvers.instance import Instance, Settings, listed
-from leopt.solvers.interior.block import Block
+from leopt.solvers.interior.block import Block, FirstBlock
 from leopt.solvers.interior.lanes import WIDTHS
 from leopt.solvers.interior.path import Path
 from leopt.solvers.interior.squares import squares_of
@@ -32,9 +32,11 @@ _A_SCHUR_ENTRY = 8e-9  # that a block hands over
 _ODD_WIDTH = 1.05  # what a lane costs where the lanes do not fill a vector register
 _ITERATIONS = 40
 _UPKEEP_SHARE = 0.1  # of the work, that splitting it into blocks may add
+_USUAL_BLOCKS = 4
 _MAX_BLOCKS = 64
 _GRACE = 1.0  # seconds past the deadline for a cluster to end its step, or a tenth of the limit if more
 _BYTES_A_NODE = 200
+_BYTES_A_TAIL_CELL = 80
 
 
 class Form:
@@ -47,7 +49,8 @@ class Form:
         self._squares = first, second = squares
         # Limits that agree at a random outcome agree at all.
         xi = np.random.default_rng(0).random(instance.outcomes.shape[1:])
-        self.second = Structure(second.stage, second.curvature, xi, technology=instance.problem.technology)
+        lanes = max(len(instance) // _USUAL_BLOCKS, WIDTHS[0])
+        self.second = Structure(second.stage, second.curvature, xi, instance.problem.technology, lanes=lanes)
         self.first = Structure(first.stage, first.curvature, xi, later=self.second)
         self._width = _width(len(instance))
         self._batches = math.ceil(len(instance) / self._width)
@@ -61,7 +64,7 @@ class Form:
             for rows in self._blocks()
         ]
         return Path(
-            first=Block(self.first, instance.mean[None], np.ones(1), WIDTHS[0]),
+            first=FirstBlock(self.first, instance.mean),
             second=self.second,
             seconds=residents(blocks, settings.n_jobs, settings.cluster),
             deadline=settings.deadline + max(_GRACE, settings.time_left / 10),
@@ -87,7 +90,7 @@ class Form:
     @property
     def memory(self) -> int:
         """About how many bytes."""
-        return sum(
+        return _BYTES_A_TAIL_CELL * self.first.tail**2 + sum(
             count * (_BYTES_A_NODE * one.size + 8 * (one.entries + len(one.coefficients)))
             for one, count in self._copies
         )

@@ -68,10 +68,10 @@ class InteriorPoint(Method):
 
     def run(self, instance: Instance, settings: Settings) -> Result:
         check_support(self, instance)
-        with _compiling(settings), one_blas_thread(), np.errstate(all="ignore"):
-            form = _form(instance)
-            path = form.path(settings)
-            return _follow(path, form, settings)
+        with _compiling(settings), np.errstate(all="ignore"):
+            form = _form(instance)  # it may load SciPy's BLAS
+            with one_blas_thread():
+                return _follow(form.path(settings), form, settings)
 
 
 @contextmanager

@@ -160,10 +160,9 @@ def measure(
 
 @entry
 def factorize(
-    shape: Shape, data: Data, system: System, inherited: Floats, schur: Lanes, scratch: Lanes
+    shape: Shape, data: Data, system: System, inherited: Floats, rest: Lanes, scratch: Lanes
 ) -> None:
-    """Column by column, each from those to its left. The border's columns are added to `schur`."""
-    size = len(shape.is_row)
+    """Column by column, each from those to its left. Those past the pivots are added to `rest`."""
     start, row = shape.factor
     column = lanes(scratch[0])
     diagonal = lanes(scratch[1])
@@ -190,7 +189,7 @@ def factorize(
                 terms += abs(factor[first] * multiple)
                 for place in range(first + _ONE, start[earlier + _ONE]):
                     column[row[place]] -= factor[place] * multiple
-            if node < size:
+            if node < shape.pivots:
                 if shape.is_row[node]:
                     # A row that follows from others is left with rounding, whose size keeps its column tame.
                     pivot = larger(abs(pivot + compliance[node]), _CANCELLED * terms + 1 / _RIGID**2)
@@ -204,7 +203,7 @@ def factorize(
             else:
                 column[node] = pivot
                 for place in range(start[node], start[node + 1]):
-                    lanes(schur)[place - start[size]] += weight * column[row[place]]
+                    lanes(rest)[place - start[shape.pivots]] += weight * column[row[place]]
                     column[row[place]] = 0.0
             column[node] = 0.0
 
@@ -215,7 +214,8 @@ def begin_solve(
 ) -> None:
     """Toward these `targets` for each `t z`: the forward substitution. Its rest is added to `border`."""
     size = len(shape.is_row)
-    start, row = shape.factor
+    start = shape.solving
+    row = shape.factor.row
     for batch in range(len(weights)):
         g = lanes(system.g[batch])
         pull = lanes(system.pull[batch])
@@ -253,7 +253,8 @@ def finish_solve(
 ) -> None:
     """The back substitution from the border's step `dx`, and the steps of the barriers."""
     size = len(shape.is_row)
-    start, row = shape.factor
+    start = shape.solving
+    row = shape.factor.row
     sums = lanes(totals)
     for batch in range(len(weights)):
         weight = lanes(weights)[batch]

@@ -14,7 +14,7 @@ import numpy as np
 
 from leopt.core import Floats
 from leopt.runtime.residents import Residents
-from leopt.solvers.interior.block import Block
+from leopt.solvers.interior.block import NO_BORDER, Block, FirstBlock
 from leopt.solvers.interior.lanes import numbers
 from leopt.solvers.interior.structure import Structure
 
@@ -29,7 +29,6 @@ _MAX_CORRECTORS = 2
 _MIN_GAIN = 1.2  # of one, for another to be tried
 _DAMPING = 1e-8  # of the mean product, on a free variable's step. A thousand times more slowed the method.
 _MAX_RESTORING = 3
-_NO_BORDER = np.zeros(0)
 
 
 class Measures(NamedTuple):
@@ -52,7 +51,9 @@ class _Reach(NamedTuple):
 class Path:
     """`seconds` are the blocks of the second stage. They are not waited for past the `deadline`."""
 
-    def __init__(self, first: Block, second: Structure, seconds: Residents[Block], deadline: float) -> None:
+    def __init__(
+        self, first: FirstBlock, second: Structure, seconds: Residents[Block], deadline: float
+    ) -> None:
         self._first = first
         self._seconds = seconds
         self._deadline = deadline
@@ -123,6 +124,8 @@ class Path:
         for _ in range(_MAX_RESTORING):
             before = self.measures.dual_miss
             reach = self._solve(Block.hold)
+            if not np.isfinite(reach.gap):  # so near the optimum, the factors may overflow
+                break
             self._tell(Block.accept)
             self._move(reach)
             if not (self._has_free_variables and self.measures.dual_miss < before / 10):
@@ -137,21 +140,20 @@ class Path:
         x = numbers(self._first.point.unknowns)[0, self._border, 0]
         damping = _DAMPING * self.measures.gap / self._barriers
         aim = partial(Block.aim, mu=0.0, share=0.0)
-        found, complements, _, rests = self._ask(
+        found, complements, _, self._rests = self._ask(
             partial(Block.measure, x=x, damping=damping),
-            partial(Block.factorize, inherited=_NO_BORDER),
+            Block.factorize,
             aim,
             Block.begin_solve,
         )
-        _, own = self._first.measure(_NO_BORDER, damping, self._for_first([paid for paid, _ in found]))
+        _, own = self._first.measure(NO_BORDER, damping, self._for_first([paid for paid, _ in found]))
         figures = np.array([own, *(totals for _, totals in found)])
         self.measures = Measures(*figures[:, :2].sum(axis=0), *figures[:, 2:].max(axis=0))
-        self._first.factorize(sum(complements[1:], complements[0]))
+        self._first.absorb(sum(complements[1:], complements[0]))
         aim(self._first)
-        self._first.begin_solve(self._for_first(rests))
 
     def _predict(self) -> _Reach:
-        reach = self._finish_solve()
+        reach = self._finish_solve(self._rests)
         self._tell(Block.accept)
         return reach
 
@@ -159,11 +161,10 @@ class Path:
         """A trial step toward the targets that `aim` sets."""
         self._tell(aim)
         (rests,) = self._ask(Block.begin_solve)
-        self._first.begin_solve(self._for_first(rests))
-        return self._finish_solve()
+        return self._finish_solve(rests)
 
-    def _finish_solve(self) -> _Reach:
-        own = self._first.finish_solve(_NO_BORDER)
+    def _finish_solve(self, rests: Sequence[Floats]) -> _Reach:
+        own = self._first.solve(self._for_first(rests))
         dx = numbers(self._first.trial.unknowns)[0, self._border, 0]
         (later,) = self._ask(partial(Block.finish_solve, dx=dx))
         figures = np.array([own, *later])

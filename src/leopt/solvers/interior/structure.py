@@ -8,17 +8,19 @@ import numpy as np
 from scipy import sparse
 
 from leopt.core import Affine, AffineMatrix, Booleans, Floats, Integers, Stage
-from leopt.solvers.interior.elimination import Columns, Indices, factor_pattern, graph, orders
+from leopt.solvers.interior.complement import Complement
+from leopt.solvers.interior.elimination import (
+    MAX_FACTOR,
+    Columns,
+    Indices,
+    TooDenseError,
+    factor_pattern,
+    graph,
+    orders,
+)
+from leopt.solvers.interior.tail import tail_size
 
-_MAX_FACTOR = 50_000_000  # entries for one scenario, past which its pattern is not even listed
-_MAX_PRODUCTS = 1e10  # for one scenario's Schur complement, whose pattern alone would take half a minute
-# Measured, against the compiled code's time for a product. BLAS is given the zeros of the whole border too.
-_BLAS_SHARE = 0.15
-_GATHERING = 40  # for each entry that is laid out for BLAS
-
-
-class TooDenseError(Exception):
-    """The factor would not fit into memory."""
+_TAIL_SHARE = 0.04  # measured: LAPACK's time for a product, against the compiled code's in all lanes
 
 
 class Shape(NamedTuple):
@@ -30,7 +32,10 @@ class Shape(NamedTuple):
     inherited: Columns
     """The Schur complement of the later stage, with the diagonal."""
     factor: Columns
-    """Its columns for the border hold the Schur complement."""
+    """Its columns past the pivots are only added up: the Schur complement, or the first stage's tail."""
+    pivots: int
+    solving: Indices
+    """Where its columns start if those are left empty."""
     updates: Columns
     """For each node, the pivots that update it,"""
     places: Indices
@@ -49,6 +54,7 @@ class Structure:
     """`squares` has the curvature of the cost in each row's activity, about its lower limit.
 
     A second stage has a `technology` matrix, and the first inherits the Schur complement of the `later` one.
+    `lanes` is about how many scenarios a block holds.
     """
 
     def __init__(
@@ -58,6 +64,7 @@ class Structure:
         xi: Floats,
         technology: AffineMatrix | None = None,
         later: Structure | None = None,
+        lanes: int = 1,
     ) -> None:
         rows, columns = stage.matrix.shape
         technology = technology or AffineMatrix((rows, 0))
@@ -96,12 +103,26 @@ class Structure:
         fixed = np.flatnonzero(is_fixed[self.order])
         self.levels = lower.take(self.order[fixed])
 
-        factor, updates = self._with_schur_complement(pattern, is_row[self.order])
+        self.tail = tail_size(pattern) if later else 0
+        """How many of its last nodes are left to LAPACK."""
+        pivots = size - self.tail
+        pivot_columns = pattern[:, :pivots]
+        self.complement = complement = Complement(pivot_columns, size, is_row[self.order], lanes)
+        rest = _with_diagonal(pattern[pivots:, pivots:]) if self.tail else complement.of_narrow
+        self.rest = Columns.of(rest)
+        """The factor's columns past the pivots, counted from the first of them."""
+        factor = Columns(
+            start=np.append(pivot_columns.indptr, pivot_columns.nnz + rest.indptr[1:]).astype(np.uint32),
+            row=np.append(pivot_columns.indices, pivots + rest.indices).astype(np.uint32),
+        )
+        updates = sparse.vstack([pivot_columns[:size].tocsr(), complement.narrow], format="csr")
         self.shape = Shape(
             is_row=is_row[self.order],
             matrix=matrix,
             inherited=inherited_pattern,
             factor=factor,
+            pivots=pivots,
+            solving=np.minimum(factor.start, pivot_columns.nnz),
             updates=Columns.of(updates),
             places=updates.data.astype(np.uint32),
             bounded=bounded.astype(np.uint32),
@@ -110,10 +131,10 @@ class Structure:
             curvature=curvature[self.order],
             is_free=(~is_row & np.isinf(lower.base) & np.isinf(upper.base))[self.order],
         )
-        self.entries = int(pattern.nnz)
+        self.entries = int(pivot_columns.nnz)
         """Of one scenario's factor."""
-        lengths = np.diff(pattern.indptr).astype(np.float64)
-        self.products = float(lengths @ lengths - self._spared) / 2
+        lengths = np.diff(pivot_columns.indptr).astype(np.float64)
+        self.products = float(lengths @ lengths) / 2 - complement.spared + _TAIL_SHARE * self.tail**3 / 6
         """That its factorization takes, or as many as take that long."""
 
     def _lower_triangle(self, one: Integers, other: Integers) -> tuple[Columns, Integers]:
@@ -123,41 +144,15 @@ class Structure:
         start = np.searchsorted(column[by_column], np.arange(len(self.place) + 1))
         return Columns(start=start.astype(np.uint32), row=row[by_column].astype(np.uint32)), by_column
 
-    def _with_schur_complement(self, pattern: Any, is_row: Booleans) -> tuple[Columns, Any]:
-        """The factor's pattern and its updates. Wide pivots leave their part of the complement to BLAS."""
-        size = self.size
-        border = pattern[size:].tocoo()
-        lengths = np.bincount(border.col, minlength=size)
-        width = len(self.border)
-        spared = lengths**2.0 - _BLAS_SHARE * width**2 - _GATHERING * width
-        is_wide = is_row & (spared > 0)
-        self.wide = np.flatnonzero(is_wide)
-        self._spared = float(spared[is_wide].sum())
-        dense = is_wide[border.col]
-        self.wide_places = border.data[dense]
-        self.wide_cells = np.searchsorted(self.wide, border.col[dense]), border.row[dense]
-        widest = width if is_wide.any() else lengths.max(initial=0)
-        if widest**2 > _MAX_FACTOR or (lengths[~is_wide] ** 2.0).sum() > _MAX_PRODUCTS:
-            raise TooDenseError
-        narrow = sparse.csr_array(
-            (border.data[~dense], (border.row[~dense], border.col[~dense])), border.shape
-        )
-        ones = sparse.csr_array(
-            (np.ones(narrow.nnz, np.float32), narrow.indices, narrow.indptr), narrow.shape
-        )
-        self.narrow = sparse.tril(ones @ ones.T, format="csc")
-        self.narrow.sort_indices()
-        factor = Columns(
-            start=np.append(pattern.indptr, pattern.nnz + self.narrow.indptr[1:]).astype(np.uint32),
-            row=np.append(pattern.indices, size + self.narrow.indices).astype(np.uint32),
-        )
-        return factor, sparse.vstack([pattern[:size].tocsr(), narrow], format="csr")
-
     def schur_entries(self) -> tuple[Integers, Integers]:
-        """The pairs of first-stage variables that `Block.factorize` gives values for. Some may come twice."""
-        narrow = self.narrow.tocoo()
-        dense = np.tril_indices(len(self.border) if len(self.wide) else 0)
-        return self.border[np.append(narrow.row, dense[0])], self.border[np.append(narrow.col, dense[1])]
+        """The pairs of first-stage variables that `Block.factorize` gives values for."""
+        start, row = self.complement.pattern
+        return self.border[row], np.repeat(self.border, np.diff(start))
+
+
+def _with_diagonal(pattern: Any) -> Any:
+    ones = sparse.csc_array((np.ones(pattern.nnz), pattern.indices, pattern.indptr), pattern.shape)
+    return sparse.csc_array(ones + sparse.eye_array(pattern.shape[0])).sorted_indices()
 
 
 def _sparsest(links: Any, is_row: Booleans, is_fixed: Booleans) -> tuple[Integers, Any]:
@@ -166,7 +161,7 @@ def _sparsest(links: Any, is_row: Booleans, is_fixed: Booleans) -> tuple[Integer
     best = None
     for order in orders(links[:size, :size], is_row, is_fixed):
         nodes = np.append(order, np.arange(size, links.shape[0]))
-        pattern = factor_pattern(links[nodes][:, nodes], size, best[1].nnz if best else _MAX_FACTOR)
+        pattern = factor_pattern(links[nodes][:, nodes], size, best[1].nnz if best else MAX_FACTOR)
         if pattern is not None:
             best = nodes, pattern
     if best is None:
