@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Layout, Problem, Scenarios, Stage, Uniform
 from leopt.solvers.sd.method import StochasticDecomposition
+from leopt.solvers.small_programs.solver import SmallPrograms
 from leopt.solvers.solve import solve
 
 
@@ -39,3 +41,4 @@ def precompile() -> None:
         solve(problem, Scenarios(np.arange(float(count))), "interior")
     whole = replace(problem, second=replace(problem.second, integer=np.ones(1, bool)))
     solve(whole, Scenarios(np.arange(4.0)), "dual")
+    SmallPrograms(math.inf, math.inf)

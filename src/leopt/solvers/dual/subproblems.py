@@ -9,15 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, SolverError
 from leopt.core.program import Answer, Program, extensive_form, finer, first_stage, recourse_form
 from leopt.runtime.threads import in_order
 from leopt.solvers.dual.blocks import Blocks, Columns
 from leopt.solvers.instance import Instance, NoOptimumError, Responses, Settings, listed
+from leopt.solvers.small_programs.solver import SmallPrograms
 
 _EDGE = 0.1  # of the range of the copies, that each branch must cut off for the boxes to shrink
 _HAIR = 1e-9  # by which a solver's point may lie outside its bounds
+_ROUNDS = 50  # of pricing, in a short search
 _WORK = 10.0  # of one integer program
 
 
@@ -30,6 +31,7 @@ class Subproblems(Blocks):
         self.first = first_stage(instance.problem, instance.mean)
         self.links = np.tile(np.arange(len(self.first.cost)), (len(instance), 1))
         self.shares = instance.weights
+        self._programs = SmallPrograms(_ROUNDS * len(instance), settings.deadline)
         self._scale = 0.0
         """The usual size of a subproblem's objective, which turns an accuracy into a relative gap."""
 
@@ -44,7 +46,7 @@ class Subproblems(Blocks):
         gap = (
             min(max(accuracy / self._scale, finer(tolerance)), tolerance) if self._scale else finer(tolerance)
         )
-        return solve_program(program, gap, self._settings.deadline).finished()
+        return self._programs.solve(program, gap, self._settings.deadline).finished()
 
     def price(
         self, prices: Floats, lower: Floats, upper: Floats, known: Floats, accuracy: float

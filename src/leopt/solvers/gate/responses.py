@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.backends.solve_program import solve_program
 from leopt.core import AffineMatrix, Booleans, Floats, SolverError, sums
 from leopt.core.program import (
     FEASIBILITY,
@@ -30,6 +29,7 @@ from leopt.solvers.chance.waiving import waiving
 from leopt.solvers.evaluate import first_costs, recourse_of
 from leopt.solvers.instance import Instance, Responses, Settings
 from leopt.solvers.recourse import Recourse
+from leopt.solvers.small_programs.solver import SmallPrograms
 
 _DENSE = 10_000  # cells, up to which a dense product is the faster, and spares the loading of SciPy
 _LENIENT = 10 * FEASIBILITY  # a solver measures that on a sum of rows, and may put it all on one
@@ -45,13 +45,14 @@ def rough_responses(instance: Instance, x: Floats) -> Responses:
     """The same, but an integer second stage gets only its share of the time, and a loose tolerance."""
 
     def each(settings: Settings) -> Iterator[tuple[slice, Floats]]:
+        programs = SmallPrograms(len(instance), settings.deadline)
         for s in range(len(instance)):
             if settings.is_late:
                 raise TimeoutError
             now = time.monotonic()
             deadline = now + (settings.deadline - now) / (len(instance) - s)
             program = recourse_form(instance.problem, instance.outcomes[s : s + 1], x[None])
-            answer = solve_program(program, _ROUGH, deadline)
+            answer = programs.solve(program, _ROUGH, deadline)
             z = answer.z if answer.z is not None and answer.status == "limit" else answer.finished().z
             yield slice(s, s + 1), np.full((1, len(program.cost)), np.nan) if z is None else z[None]
 

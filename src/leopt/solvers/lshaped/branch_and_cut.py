@@ -36,7 +36,7 @@ from leopt.solvers.recourse import Engine
 _MAX_GROUPS = 16  # more save nodes, but slow each one by more
 _NODES_A_REPORT = 100
 _WHOLE = 1e-6  # the distance from a whole number that is only the solver's tolerance
-_ROUGH = 0.02  # the accuracy of the first decision's integer second stages
+_ROUGH = 0.02  # the accuracy of an early decision's integer second stages
 _HALF_STEP_GAP = 1e-4  # below which the master's point is near enough to go all the way
 
 # Cuts at fractional points
@@ -93,6 +93,7 @@ class BranchAndCut(Tree):
         self._incumbents: list[Incumbent] = []
         self._responses: Responses | None = None
         self._best_by_integers: dict[bytes, TrialPoint] = {}
+        self._evaluated: set[bytes] = set()
         self._last_point = np.zeros(0)
         """Of the master. If that comes again, its cuts were only rounding."""
         self._excluded_bound = math.inf
@@ -245,9 +246,11 @@ class BranchAndCut(Tree):
         if recourse is None or trial.objective == math.inf:
             self._offer(trial.x, trial.objective, trial.gross)
             return False
-        # The first decision is seldom the best, so a rough value will do until it comes up again.
-        is_rough = self.best is None
         x = recourse.completed(trial.x[: self._width])
+        # An early decision is seldom the best, so a rough value will do until it comes up again.
+        is_far = trial.objective - self.bound > _ROUGH * magnitude(trial.objective, trial.gross)
+        is_rough = (self.best is None or is_far) and x.tobytes() not in self._evaluated
+        self._evaluated.add(x.tobytes())
         bound, objective = recourse.evaluate(x, self._cutoff, _ROUGH if is_rough else finer(self._tolerance))
         self._offer(x, objective, trial.gross)
         if bound >= self._cutoff or not is_rough:

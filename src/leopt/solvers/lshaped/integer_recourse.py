@@ -12,7 +12,6 @@ import math
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -25,9 +24,9 @@ from leopt.solvers.cuts.model import FEASIBILITY_CUT, Cuts
 from leopt.solvers.evaluate import first_costs, scenario_costs
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.lshaped.pace import Pace
+from leopt.solvers.small_programs.solver import SmallPrograms
 
-# On small programs this heuristic takes half of the time.
-_QUICK: dict[str, Any] = {"mip_heuristic_run_feasibility_jump": False}
+_EVALUATIONS = 4  # that a search usually makes
 _ROUNDING = 1e-9
 
 
@@ -38,6 +37,7 @@ class IntegerRecourse:
         self._first = first_stage(instance.problem, instance.weights @ instance.outcomes)
         self._linked = instance.linked
         self._pace = pace
+        self._programs = SmallPrograms(_EVALUATIONS * len(instance), settings.deadline)
         self._rises = np.zeros(len(instance))
         """How far each scenario's cost last lay above its relaxation's. The largest go first."""
         self.points = np.zeros((0, 0))
@@ -96,6 +96,6 @@ class IntegerRecourse:
             if settings.is_late:
                 raise TimeoutError
             program = recourse_form(instance.problem, instance.outcomes[s : s + 1], x[None])
-            return s, solve_program(program, accuracy, settings.deadline, **_QUICK).finished()
+            return s, self._programs.solve(program, accuracy, settings.deadline).finished()
 
         return in_order(solve, order.tolist(), settings.n_jobs)

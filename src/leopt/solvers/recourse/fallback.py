@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Problem, SolverError, Stage, sums
 from leopt.core.program import ORDINARY_COST, ORDINARY_QUANTITY, Answer, Program, leeway, recourse_form
 from leopt.solvers.recourse.components import INFEASIBLE, UNBOUNDED, Answers, Components
+from leopt.solvers.small_programs.solver import SmallPrograms
 
 _TOLERANCE = 1e-7  # a tenth of a solve's usual one
 _LINEAR_FEASIBILITY = 1e-9  # which the simplex method reaches, and Clarabel may not
@@ -27,6 +29,8 @@ class FallbackSolver:
         self._problem = problem
         self._components = components
         self._feasibility = feasibility
+        self.small_programs = SmallPrograms(0, math.inf)
+        """For second stages with integers. Whoever has many of them sets it."""
 
     def solve(self, outcomes: Floats, decisions: Floats, deadline: float, points: bool) -> Answers:
         """`decisions` has one row for each outcome, or one for all."""
@@ -44,6 +48,8 @@ class FallbackSolver:
         tolerance = _TOLERANCE
         if program.integer.any():  # a penalty's terms may cancel against a constant that is not here
             tolerance *= ORDINARY_COST / abs(program.cost).max(initial=ORDINARY_COST)
+            if answer := self.small_programs.searched(program, tolerance):
+                return answer
         options = {} if program.integer.any() else TIGHT
         feasibility = self._feasibility
         if self._problem.second.is_linear:

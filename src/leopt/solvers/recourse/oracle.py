@@ -20,6 +20,7 @@ from leopt.runtime.threads import in_order
 from leopt.solvers.instance import Settings, WarmStart
 from leopt.solvers.recourse.components import DOUBTFUL, UNSET, Answers, Components
 from leopt.solvers.recourse.fallback import FallbackSolver, share_a_program
+from leopt.solvers.small_programs.solver import SmallPrograms
 
 Engine = Literal["kernel", "highs"]
 
@@ -125,6 +126,8 @@ class Recourse(Oracle):
         deadline: float = math.inf,
     ) -> None:
         super().__init__(problem, engine, feasibility, deadline, presolve=True)
+        if problem.second.integer.any() and not problem.second.cones:
+            self._fallback.small_programs = SmallPrograms(len(outcomes), deadline)
         self._outcomes = np.ascontiguousarray(outcomes)
         width = len(self.kernel.opening) if self.kernel else 0
         self._bases = np.zeros((0, width), np.int8)
