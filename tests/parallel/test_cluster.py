@@ -228,7 +228,7 @@ def outcome(solution):
     return solution.status, solution.objective, solution.bound, solution.iterations, solution.decision
 
 
-ON_WORKERS = ["interior"]
+ON_WORKERS = ["interior", leopt.LShaped(recourse="kernel")]
 
 
 @pytest.mark.parametrize("method", ON_WORKERS, ids=str)
@@ -253,6 +253,20 @@ def test_a_worker_that_is_killed_in_a_solve_changes_nothing(client, method):
     assert not doomed
     assert outcome(there) == outcome(leopt.solve(problem, table, method))
     client.wait_for_workers(2)
+
+
+@pytest.mark.parametrize(
+    ("hours", "engine", "options"),
+    [(200, "kernel", {"start": [30, 200]}), (24, "kernel", {"risk": leopt.CVaR(0.8)}), (6, "highs", {})],
+    ids=["restarts from the mean", "risk", "highs"],
+)
+def test_cuts_that_come_back_in_rounds_are_equal(client, hours, engine, options, monkeypatch):
+    monkeypatch.setattr("leopt.solvers.recourse.remote._MAX_ANSWERS", 100)
+    problem, table = storage(41, hours)
+    method = leopt.LShaped(recourse=engine)
+    here, there = (leopt.solve(problem, table, method, client=one, **options) for one in (None, client))
+    assert here.status == "optimal"
+    assert (outcome(there), there.iterates) == (outcome(here), here.iterates)
 
 
 def test_a_method_that_stays_in_this_process_says_so(client):

@@ -108,7 +108,8 @@ class RemoteResidents(Residents[Part]):
         for address, share in shares.items():
             group = _Group(self._cluster.lodging(address, deadline), homeless[:share])
             del homeless[:share]
-            makers = pickle.dumps(([self._makers[number] for number in group.numbers], threads[address]))
+            own = [self._makers[number] for number in group.numbers]
+            makers = packed((own, threads[address]), self._cluster.absent)
             self._asked.append((group, group.lodging.ask(self._calls[:], makers)))
             self._groups.append(group)
 

@@ -29,7 +29,7 @@ from leopt.solvers.lshaped.pace import StallTest, Standstill
 from leopt.solvers.lshaped.risk import RiskCutGenerator
 from leopt.solvers.lshaped.trust_region import MAX_WIDENINGS, WIDENING, Box
 from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result, StalledError
-from leopt.solvers.recourse import Components, Engine, Recourse
+from leopt.solvers.recourse import Components, Engine, lasting_recourse
 
 # Groups of scenarios
 _MAX_GROUPS = 2_000
@@ -126,13 +126,8 @@ class Search:
         self._width = len(instance.problem.first.cost)
         # A square's own variable would dwarf the others, and the master knows all there is to it.
         self._held = instance.linked if is_conic else np.ones(self._width, bool)
-        self.recourse = Recourse(
-            instance.problem,
-            instance.outcomes,
-            engine,
-            warm_start=self._warm_start,
-            feasibility=STRICT_FEASIBILITY,
-            deadline=settings.deadline,
+        self.recourse = lasting_recourse(
+            instance.problem, instance.outcomes, engine, STRICT_FEASIBILITY, settings
         )
         counts = self._counts(np.diff(self.recourse.components.link_start))
         plain = CutGenerator(instance, self.recourse, counts)

@@ -2,6 +2,7 @@
 
 from leopt.solvers.recourse.components import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Components
 from leopt.solvers.recourse.oracle import Engine, Oracle, Recourse, kernel_pays
+from leopt.solvers.recourse.remote import lasting_recourse
 
 __all__ = [
     "INFEASIBLE",
@@ -13,4 +14,5 @@ __all__ = [
     "Oracle",
     "Recourse",
     "kernel_pays",
+    "lasting_recourse",
 ]

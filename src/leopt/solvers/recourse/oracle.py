@@ -48,6 +48,10 @@ def kernel_pays(size: int, repeats: int = 1) -> bool:
     return bool(max(repeats / _FEW_SOLVES, 1) * (size / _BREAK_EVEN_SIZE) ** _TIME_GROWTH > 1)
 
 
+def can_keep_bases(scenarios: int, width: int) -> bool:
+    return 0 < scenarios * width <= _MAX_STORED
+
+
 def _suits_kernel(problem: Problem) -> bool:
     second = problem.second
     technology = problem.technology
@@ -131,7 +135,9 @@ class Recourse(Oracle):
         self._outcomes = np.ascontiguousarray(outcomes)
         width = len(self.kernel.opening) if self.kernel else 0
         self._bases = np.zeros((0, width), np.int8)
-        if self.kernel and warm_start and len(outcomes) * width <= _MAX_STORED:
+        self._keeps_bases = bool(warm_start) and can_keep_bases(len(outcomes), width)
+        self._probe_step = 1 + len(outcomes) // 16
+        if self.kernel and warm_start and self._keeps_bases:
             shape = (len(outcomes), width)
             signature = np.concatenate([shape, self.kernel.signature()])
             last = warm_start.basis_signature
@@ -150,19 +156,30 @@ class Recourse(Oracle):
 
         It also beats a scenario's own last basis once the decision has moved far enough.
         """
-        bases = self._bases
-        is_fresh = not bases.size or bases[0, 0] == UNSET
-        if self.kernel is None or not (is_fresh or (bases.shape[1] > _WIDE and len(bases) >= _MANY)):
+        if self.kernel is None:
             return
         opening = self.kernel.opening
+        is_fresh = not (self._keeps_bases and self._has_bases())
+        if not (is_fresh or (len(opening) > _WIDE and len(self._outcomes) >= _MANY)):
+            return
         if not is_fresh and opening[0] == UNSET:  # the bases come from another solve
-            opening[:] = bases[0]
+            opening[:] = self._bases[0]
         before = opening.copy()
         self.kernel.open_at(
             self._outcomes[:: 1 + len(self._outcomes) // 1000].mean(axis=0)[None], decision, deadline
         )
-        if is_fresh or (opening != before).mean() > (bases[:: 1 + len(bases) // 16] != before).mean():
-            bases[:] = opening
+        if is_fresh or (opening != before).mean() > self._spread(before):
+            self._restart(opening)
+
+    def _has_bases(self) -> bool:
+        return bool(self._bases[0, 0] != UNSET)
+
+    def _spread(self, opening: np.ndarray) -> float:
+        """The share of some scenarios' bases that differs from the last sweep's `opening`."""
+        return float((self._bases[:: self._probe_step] != opening).mean())
+
+    def _restart(self, opening: np.ndarray) -> None:
+        self._bases[:] = opening
 
     def sweep(
         self, decisions: Floats, settings: Settings, points: bool = False
@@ -171,13 +188,19 @@ class Recourse(Oracle):
 
         Raises TimeoutError past the deadline.
         """
+        self._choose_starts(decisions[:1], settings.deadline)
+        yield from self._solve_blocks(self._blocks(points), decisions, settings, points)
+
+    def _blocks(self, points: bool) -> list[slice]:
         count = len(self._outcomes)
         step = self.block if share_a_program(self._second, points) else 1
         if self.kernel:  # smaller blocks cost more calls, but keep threads evenly busy
             step = min(step, max(count // 24, step // 10, 1))
-        blocks = [slice(start, min(start + step, count)) for start in range(0, count, step)]
-        self._choose_starts(decisions[:1], settings.deadline)
+        return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
+    def _solve_blocks(
+        self, blocks: list[slice], decisions: Floats, settings: Settings, points: bool
+    ) -> Iterator[tuple[slice, Answers]]:
         def solve(block: slice) -> tuple[slice, Answers]:
             if settings.is_late:
                 raise TimeoutError
@@ -186,7 +209,7 @@ class Recourse(Oracle):
                 self._outcomes[block], own, self._bases[block], settings.deadline, points
             )
 
-        yield from in_order(solve, blocks, settings.n_jobs)
+        return in_order(solve, blocks, settings.n_jobs)
 
     def responses(self, x: Floats, settings: Settings) -> Iterator[tuple[slice, Floats]]:
         """Each block's optimal second-stage variables under one decision, or NaN where there are none."""
