@@ -54,6 +54,13 @@ def tabular_program(seed, most_scenarios=8):
         "row_lower": affine(np.array([-np.inf])),
         "row_upper": affine(numbers(width, 4 * width, 1)),
     }
+    integer = rng.random(width) < 0.4
+    if width > 1 and rng.random() < 0.5:  # the last decision switches the first on
+        integer[-1] = True
+        first["upper"][-1, 0] = 1.0
+        switch = affine(np.eye(width)[:1] - 3 * np.eye(width)[-1:])
+        for name, more in ("matrix", switch), ("row_lower", [[-np.inf, 0, 0]]), ("row_upper", [[0, 0, 0]]):
+            first[name] = np.concatenate([first[name], more])
     return DenseProgram(
         first,
         second,
@@ -61,6 +68,6 @@ def tabular_program(seed, most_scenarios=8):
         affine(numbers(-5, 5, 1), 0.5),
         numbers(-1, 1, count, 2),
         rng.integers(1, 4, count).astype(float),
-        rng.random(width) < 0.4,
+        integer,
         ~is_slack,
     )

@@ -86,8 +86,9 @@ class BranchAndPrice(Tree):
         node = cast(_Node, self._current)
         blocks = self._blocks
         first = replace(self._program, lower=lower, upper=upper)
-        implied = optimal_box(first, np.zeros_like(first.integer), by_rows=True)
-        lower, upper = whole_bounds(*implied, first.integer)
+        least, most = optimal_box(first, np.zeros_like(first.integer), by_rows=True)
+        # Rounding must not shut out a second stage that needs exactly what the rows allow.
+        lower, upper = whole_bounds(least, np.minimum(most + _AGREED, upper), first.integer)
         paid = sums(blocks.links.ravel(), node.prices.ravel(), len(lower))
         alone = replace(first, cost=first.cost - paid, lower=lower, upper=upper)
         answer = solve_linear(alone, finer(self._tolerance), self._deadline).finished()

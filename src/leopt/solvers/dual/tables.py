@@ -29,6 +29,7 @@ _MAX_TENDERS = 6  # of a component. Pricing takes time exponential in their numb
 _MAX_VARIABLES = 100  # of a component, past which listing is not even tried
 _MAX_POINTS = 20_000_000  # in all tables, which then take about a gigabyte
 _MAX_WORK = 200_000_000  # points that one pricing looks at: a second or two
+_MAX_PROBING = 5_000_000  # binaries times coefficients: a few seconds
 _HAIR = 1e-9  # by which a tender may fall short of a need, for rounding
 _TRIAL = 4  # scenarios, from which the size of the tables is judged
 _POINTS_A_UNIT = 100_000  # of work
@@ -73,6 +74,17 @@ class Tenders:
             )
             self.own.append(len(first.cost) + tenders)
         self.lower, self.upper = optimal_box(self.first, np.zeros(len(self.first.cost), bool), by_rows=True)
+
+    def switches(self) -> Integers:
+        """For each variable, a binary one that holds it at its least when that is zero, or else -1."""
+        first = replace(self.first, lower=self.lower, upper=self.upper)
+        found = np.full(len(first.cost), -1)
+        is_binary = first.integer & (abs(first.lower) < _HAIR) & (abs(first.upper - 1) < _HAIR)
+        for j in np.flatnonzero(is_binary)[: _MAX_PROBING // (1 + len(first.value))]:
+            off = first.fixing(slice(j, j + 1), np.zeros(1))
+            upper = optimal_box(off, np.zeros(len(found), bool), by_rows=True)[1]
+            found[(upper <= first.lower + _HAIR / 2) & (first.upper > first.lower + _HAIR)] = j
+        return found
 
     def table(self, c: int, instance: Instance, room: float) -> _Table:
         """Of one component, in at most `room` points."""
@@ -149,6 +161,9 @@ class Tables(Blocks):
         self._settings = settings
         self._tenders = tenders = Tenders(instance)
         self._tables: list[_Table] = []
+        self._own: list[Integers] = []
+        """The variables of `first` that the columns of each table's needs stand for."""
+        switches = tenders.switches()
         room = _MAX_POINTS
         for c in range(len(tenders.components)):
             if settings.is_late:
@@ -156,17 +171,22 @@ class Tables(Blocks):
             table = tenders.table(c, instance, room)
             if len(np.unique(table.scenario)) < len(instance):
                 raise NoOptimumError
-            self._tables.append(table)
+            # With the switch as a further need, a mixture must pay for it in full where it uses the tender.
+            own = tenders.own[c]
+            switched = np.flatnonzero(switches[own] >= 0)
+            variables, place = np.unique(switches[own[switched]], return_inverse=True)
+            is_used = table.need[:, switched] > tenders.lower[own[switched]] + _HAIR
+            is_on = is_used @ np.eye(len(variables), dtype=bool)[place]
+            self._tables.append(table._replace(need=np.column_stack([table.need, is_on])))
+            self._own.append(np.append(own, variables))
             room -= len(table.cost)
         self.first = tenders.first
         self.shares = np.ones(len(self._tables))
         # The tender without terms is always zero, and so fills up the shorter lists.
-        self.links = np.full(
-            (len(self._tables), max(map(len, tenders.own))), len(instance.problem.first.cost)
-        )
+        self.links = np.full((len(self._tables), max(map(len, self._own))), len(instance.problem.first.cost))
         self._floors = np.zeros(self.links.shape)
         """The least needs, which stand in for lower bounds that may be infinite."""
-        for c, own in enumerate(tenders.own):
+        for c, own in enumerate(self._own):
             self.links[c, : len(own)] = own
             self._floors[c, : len(own)] = self._tables[c].need.min(axis=0)
         self.score(np.zeros(len(self.first.cost)), math.inf, 0.0)  # compiles while the caller may forbid that
@@ -186,7 +206,7 @@ class Tables(Blocks):
         def search(c: int) -> int:
             if self._settings.is_late:
                 raise TimeoutError
-            own = c, slice(len(self._tenders.own[c]))
+            own = c, slice(len(self._own[c]))
             bounds[c], costs[c], needs[own], work = self._cheapest(
                 *self._tables[c], prices[own], needs[own], uppers[own], known[c], accuracy / count, _MAX_WORK
             )
@@ -220,7 +240,7 @@ class Tables(Blocks):
     def score(self, z: Floats, cutoff: float, accuracy: float) -> tuple[float, Responses | None]:
         reach = z + _HAIR
         total = 0.0
-        for table, own in zip(self._tables, self._tenders.own, strict=True):
+        for table, own in zip(self._tables, self._own, strict=True):
             total += self._cheapest(*table, np.zeros(len(own)), reach[own], reach[own], math.inf, 0.0, 1)[1]
 
         def responses(_: Settings) -> list[tuple[slice, Floats]]:
@@ -239,4 +259,5 @@ class Tables(Blocks):
         """At the next step above the value, which only the upper branch holds."""
         steps = self._tables[block].need[:, link]
         step = float(steps[steps > value + _HAIR].min(initial=needs.max()))
-        return math.nextafter(step, -math.inf), step
+        is_switch = self.first.integer[self.links[block, link]]
+        return step - 1 if is_switch else math.nextafter(step, -math.inf), step
