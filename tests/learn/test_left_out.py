@@ -15,7 +15,9 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from leopt.forecast.regression import least_squares, left_out
+from leopt.forecast.regression import hat, least_squares, left_out
+from leopt.forecast.regression.folds import Sample
+from leopt.forecast.regression.out_of_sample import Regression
 from leopt.forecast.regression.scale import FLOOR
 from leopt.forecast.residuals import Residuals
 
@@ -73,6 +75,31 @@ def test_the_jackknife_plus_equals_refitting(regressor, design):
     forecaster = Residuals(regressor, "jackknife+").fit(X, Y)
     assert forecaster.kind_ == "jackknife+"
     np.testing.assert_allclose(scenarios(forecaster, new), forecasts + Y - own, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("others", [0, 4])
+@pytest.mark.parametrize(
+    "regressor",
+    [LinearRegression(), LinearRegression(fit_intercept=False), Ridge(2.0), Ridge(0.5, fit_intercept=False)],
+    ids=repr,
+)
+def test_many_categories_are_taken_out_one_by_one(monkeypatch, regressor, others, weighted):
+    monkeypatch.setattr(hat, "MANY_GROUPS", 0)
+    monkeypatch.delattr(hat, "Decomposition")
+    rng = np.random.default_rng(0)
+    shop = np.r_[np.arange(10), rng.integers(7, size=20)]  # three have a single row
+    rest = np.c_[rng.normal(50, 1, 30), rng.normal(size=10)[shop], np.eye(2)[rng.integers(2, size=30)]]
+    X, Y = np.c_[rest[:, :others], np.eye(10)[shop]], rng.normal(size=(30, 2))
+    weights = rng.uniform(0.5, 2, 30) if weighted else np.ones(30)
+    new = np.r_[X[:3], X[3:6] * (np.arange(X.shape[1]) < others)]  # the last are of new shops
+    fits = [clone(regressor).fit(*(np.delete(one, i, 0) for one in (X, Y, weights))) for i in range(30)]
+    found = Regression(regressor, Sample(pd.DataFrame(X), Y, 5, weights), "jackknife+", 0)
+    own = np.vstack([fit.predict(X[[i]]) for i, fit in enumerate(fits)])
+    assert found._left_out._refits is None
+    np.testing.assert_allclose(found.residuals, Y - own, atol=1e-7)
+    expected = np.stack([fit.predict(new) for fit in fits], axis=1)
+    np.testing.assert_allclose(list(found.forecasts(pd.DataFrame(new))), expected, atol=1e-7)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -10,7 +10,7 @@ import pandas as pd
 from leopt.core import Floats, Integers
 from leopt.forecast.regression.fitting import predict
 from leopt.forecast.regression.folds import Fold, Sample
-from leopt.forecast.regression.least_squares import Decomposition
+from leopt.forecast.regression.hat import Hat
 from leopt.forecast.regression.pipelines import Design
 
 MIN_SLACK = 1e-6  # a leverage nearer to one leaves too few digits in e / (1 - h)
@@ -117,7 +117,7 @@ class _Forest:
 
 
 class RankOne(LeftOut):
-    """OLS and ridge without each row, from one decomposition. `forecasts` needs `keep`.
+    """OLS and ridge without each row, from one decomposition.
 
     Leaving row `i` out is the same as replacing `y_i` by `f_-i(x_i)`. The fit is linear in `y`, so
     `f_-i(x) = f(x) - H(x, x_i) d_i`, with the hat matrix `H` and the residual `d_i = e_i / (1 - h_ii)`.
@@ -127,50 +127,38 @@ class RankOne(LeftOut):
 
     kind = "jackknife"
 
-    def __init__(self, fitted: Any, design: Design, sample: Sample, keep: bool) -> None:
+    def __init__(self, fitted: Any, design: Design, sample: Sample, hat: Hat) -> None:
         targets = sample.targets
         self._weights = np.ones((len(targets), 1)) if sample.weights is None else sample.weights[:, None]
         self._fitted = fitted
         self._design = design
+        self._hat = hat
         self.rows = np.arange(len(targets))
         self._refits: FoldFits | None = None
-        X = design.matrix()
-        intercept = design.last.fit_intercept
-        penalty = np.broadcast_to(getattr(design.last, "alpha", 0.0), targets.shape[1])
-        self._svd = Decomposition(X, intercept, weights=sample.weights)
-        squares = self._svd.singular[:, None] ** 2
-        self._shrinkage = squares / (squares + penalty)
-        self._constant = intercept / self._weights.sum()
-        self._basis = np.empty((len(targets) * keep, len(squares)))
-
-        errors = targets - intercept * np.average(targets, axis=0, weights=sample.weights)
-        effects = self._shrinkage * self._svd.project(X, errors)
-        self.residuals = np.full(targets.shape, np.nan)
-        for rows, basis in self._svd.coordinates(X):
-            errors[rows] -= basis @ effects
-            weights = self._weights[rows]
-            slack = 1 - weights * (self._constant + basis**2 @ self._shrinkage)
-            np.divide(errors[rows], slack, out=self.residuals[rows], where=slack > MIN_SLACK)
-            if not penalty.any() and (alone := np.abs(slack[:, 0]) < NO_SLACK).any():
-                self.residuals[rows][alone] = self._at_leverage_one(basis[alone], effects) / weights[alone]
-            if keep:
-                self._basis[rows] = basis
+        errors = hat.errors
+        slack = 1 - self._weights * hat.diagonal
+        self.residuals = np.divide(errors, slack, out=np.full(targets.shape, np.nan), where=slack > MIN_SLACK)
+        if not np.any(getattr(design.last, "alpha", 0.0)):
+            alone = np.flatnonzero(np.abs(slack[:, 0]) < NO_SLACK)
+            size = max(1, BATCH_VALUES // len(hat.coefficients))
+            for start in range(0, len(alone), size):
+                rows = alone[start : start + size]
+                self.residuals[rows] = self._at_leverage_one(rows) / self._weights[rows]
         # scikit-learn drops small singular values and may stop iterating early: then its fit is another.
         drift = np.linalg.norm(targets - predict(fitted, sample.table) - errors, axis=0)
         if (drift > 1e-2 * np.linalg.norm(errors, axis=0) + 1e-9 * np.linalg.norm(targets, axis=0)).any():
             self.residuals[:] = np.nan
 
-    def _at_leverage_one(self, basis: Floats, effects: Floats) -> Floats:
+    def _at_leverage_one(self, rows: Integers) -> Floats:
         """Only this row fixes the coefficients along its pull, so the fit of least norm has none there.
 
         A refit scales its columns anew, which changes the norm unless the pull leaves those columns alone.
         """
-        pull = basis / self._svd.singular
-        coefficients = effects / self._svd.singular[:, None]
+        pull = self._hat.pulls(rows)
         length = (pull**2).sum(axis=1, keepdims=True)
-        on_learned = basis @ self._svd.to_coefficients[self._design.learned_columns()].T
+        on_learned = pull[:, self._design.learned_columns()]
         is_exact = (on_learned**2).sum(axis=1, keepdims=True) < 1e-18 * length
-        return pull @ coefficients / np.where(is_exact, length, np.nan)
+        return pull @ self._hat.coefficients / np.where(is_exact, length, np.nan)
 
     def fill(self, refits: FoldFits) -> None:
         self._refits = refits
@@ -178,10 +166,8 @@ class RankOne(LeftOut):
 
     def forecasts(self, table: pd.DataFrame) -> Iterator[Floats]:
         refitted = self._refits.forecasts(table) if self._refits else iter(())
-        X = self._design.matrix(table)
-        points = (point for _, block in self._svd.coordinates(X) for point in block)
-        for forecast, point in zip(predict(self._fitted, table), points, strict=True):
-            influence = self._constant + self._basis @ (point[:, None] * self._shrinkage)
+        influences = self._hat.influences(self._design.matrix(table))
+        for forecast, influence in zip(predict(self._fitted, table), influences, strict=True):
             forecasts = forecast - self._weights * influence * self.residuals
             if self._refits:
                 forecasts[self._refits.rows] = next(refitted)

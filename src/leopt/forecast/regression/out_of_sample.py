@@ -13,6 +13,7 @@ from leopt.core import Floats, Integers
 from leopt.forecast.default_pipeline import keep_calendar
 from leopt.forecast.regression.fitting import fit_regressor, for_folds, predict, seeded_clone
 from leopt.forecast.regression.folds import Fold, Sample
+from leopt.forecast.regression.hat import hat_of
 from leopt.forecast.regression.left_out import FoldFits, LeftOut, OutOfBag, RankOne
 from leopt.forecast.regression.pipelines import Design, Learns
 
@@ -20,9 +21,6 @@ from leopt.forecast.regression.pipelines import Design, Learns
 MAX_REFITS = {"auto": 50, "jackknife": 1000, "jackknife+": 1000}
 MAX_REFITTED_ROWS = 2_000_000  # over all refits
 WIDE = 100  # columns, beyond which a row counts for more, by the square of its width
-# Of a decomposition: round figures for seconds of work and 200 MB, beyond which folds are used.
-MAX_FLOPS = 2e11
-MAX_DENSE_VALUES = 25_000_000
 
 
 class Regression:
@@ -108,11 +106,10 @@ class _Methods:
         ignores_basis = last.fit_intercept and not np.any(getattr(last, "alpha", 0.0))
         if last.positive or self._design.learns > (Learns.BASIS if ignores_basis else Learns.NOTHING):
             return None
-        n = len(sample.table)
-        p = last.n_features_in_
-        if n * p * min(n, p) > MAX_FLOPS or p * min(n, p) > MAX_DENSE_VALUES:
-            return None
-        return RankOne(self._fitted, self._design, sample, self._keep)
+        penalty = np.broadcast_to(getattr(last, "alpha", 0.0), sample.targets.shape[1])
+        X = self._design.matrix()
+        hat = hat_of(X, sample.targets, sample.weights, last.fit_intercept, penalty, self._keep)
+        return RankOne(self._fitted, self._design, sample, hat) if hat else None
 
     def _out_of_bag(self) -> LeftOut | None:
         designs = self._design.per_target()
