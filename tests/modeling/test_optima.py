@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from modeling.reference import close, extensive, optimum
 
+import leopt
 from leopt import ModelError, from_cvxpy
-from leopt.modeling.cvxpy import cumsum
+from leopt.modeling.cvxpy import cumsum, running_sums
 
 RNG = np.random.default_rng(0)
 SCENARIOS = RNG.uniform(0.5, 2, (2, 2, 3))
@@ -269,3 +270,22 @@ def test_a_random_model_is_either_refused_or_exact():
             accepted += 1
             assert optimum(problem, [u.value]) == close(objective.value), seed
     assert 25 <= accepted <= 95
+
+
+@pytest.mark.filterwarnings("ignore:Objective contains too many")
+@pytest.mark.parametrize("recursion", [False, True])
+def test_a_stock_that_is_carried_through_a_long_loop(monkeypatch, recursion):
+    monkeypatch.setattr(running_sums, "_LONG", 100 if recursion else 1_000)
+    periods = 80
+    order, demand = cp.Variable(periods, bounds=[0, 1]), cp.Parameter(periods)
+    stock, costs = np.array([0.0, 3.0]), []
+    for t in range(periods):
+        stock = stock + order[t] - demand[t] + 0.1
+        costs.append(cp.sum(cp.pos(stock - 1) + 3 * cp.neg(stock)))
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(sum(costs))), [order], [demand])
+    demands = np.random.default_rng(0).uniform(0, 1.5, (3, periods))
+    solution = leopt.solve(problem, leopt.Scenarios(demands))
+    stocks = np.cumsum(solution.decision.vector - demands + 0.1, axis=1)[..., None] + [0.0, 3.0]
+    expected = (np.maximum(stocks - 1, 0) + 3 * np.maximum(-stocks, 0)).sum() / 3
+    assert solution.objective == pytest.approx(expected)
+    assert (problem.second.matrix.shape[1] > 4 * periods) == recursion

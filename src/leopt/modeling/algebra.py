@@ -10,12 +10,23 @@ from leopt.modeling.factors import Factors
 from leopt.modeling.forms import ENTRY, FACTOR, SLOT, VARIABLE, Form, Shape, join
 
 _MAX_MONOMIALS = 1000  # in one power of uncertain data. Each adds a variable and a row to every scenario.
+_FEW_TERMS = 500  # that are sorted in the time it takes to make them one key
 
 
 def is_short_product(terms: int, exponent: float) -> bool:
     """Whether this power of a sum of so many terms can be multiplied out."""
     is_whole = exponent > 0 and float(exponent).is_integer()
     return is_whole and math.comb(terms + int(exponent), terms) <= _MAX_MONOMIALS
+
+
+def _sorting(index: Integers) -> Integers:
+    """The stable order by slot, variable and entry. A sort on one key only merges runs that are in order."""
+    keys = index[:FACTOR]
+    if keys.shape[1] > _FEW_TERMS:
+        slots, variables, entries = (np.ptp(keys, axis=1) + 1).tolist()
+        if (slots + int(keys[SLOT].min())) * variables * entries < 2**62:
+            return ((keys[SLOT] * variables + keys[VARIABLE]) * entries + keys[ENTRY]).argsort(kind="stable")
+    return np.lexsort(keys[::-1])
 
 
 class VariableProductError(Exception):
@@ -77,7 +88,7 @@ class Algebra:
     def collect(self, shape: Shape, index: Integers, coefficient: Floats) -> Form:
         """A form from terms in any order, with like terms merged and zeros dropped."""
         if len(coefficient) > 1:
-            order = np.lexsort(index[ENTRY::-1])
+            order = _sorting(index)
             index = index.take(order, axis=1)
             coefficient = coefficient[order]
             differs = (index[:FACTOR, 1:] != index[:FACTOR, :-1]).any(axis=0)

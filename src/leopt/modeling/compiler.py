@@ -7,7 +7,7 @@ import numpy as np
 
 from leopt.core import Block, Booleans, Floats, Integers, Layout, Problem
 from leopt.modeling.convexity import check_convexity
-from leopt.modeling.forms import ENTRY, VARIABLE, Form, join
+from leopt.modeling.forms import ENTRY, VARIABLE, Form, join, stacked_positions
 from leopt.modeling.formulation import Formulation, Rows
 from leopt.modeling.stages import split
 from leopt.modeling.template import CompiledTemplate, with_factors
@@ -30,10 +30,16 @@ def compile_problem(formulation: Formulation, known: Mapping[str, Floats]) -> Pr
 
 def _lower(formulation: Formulation) -> Form:
     """The cost in slot 0, then the rows, all affine in ξ. Products of its entries add variables and rows."""
-    table = Form.stack([formulation.cost, *(rows.form for rows in formulation.rows)])
+    forms = [formulation.cost, *(rows.form for rows in formulation.rows)]
     definitions = Form.stack([atom.definition for atom in formulation.atoms])
+    # The rest may be most of the model, which each substitution would copy several times.
+    with_atoms = {place: form for place, form in enumerate(forms) if form.has_atoms}
+    table = Form.stack(list(with_atoms.values()))
     while table.has_atoms:
         table = _substitute(formulation, table, definitions)
+    for place, positions in zip(with_atoms, stacked_positions(list(with_atoms.values())), strict=True):
+        forms[place] = table.take(np.asarray(positions))
+    table = Form.stack(forms)
     while (is_product := table.entry > formulation.algebra.monomials.entries).any():
         table = _lift(formulation, table, is_product)
     return table

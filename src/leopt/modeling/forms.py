@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -87,6 +88,16 @@ class Form:
         index[SLOT] += starts[:-1].repeat([len(form.coefficient) for form in forms])
         return Form((int(starts[-1]),), index, np.concatenate([form.coefficient for form in forms]))
 
+    @staticmethod
+    def unmerged(forms: Sequence[Form], shape: Shape) -> Form:
+        """A part of a longer sum. Like terms stay apart, so that parts do not change how that sum rounds."""
+        forms = [form.broadcast(shape) for form in forms]
+        index = np.concatenate([form.index for form in forms], axis=1)
+        order = index[SLOT].argsort(kind="stable")
+        return Form(
+            shape, index.take(order, axis=1), np.concatenate([form.coefficient for form in forms])[order]
+        )
+
     @property
     def slot(self) -> Integers:
         return self.index[SLOT]
@@ -129,6 +140,11 @@ class Form:
         """Each entry's slot. Cached, because a model written with loops indexes one array many times."""
         return np.arange(self.size).reshape(self.shape)
 
+    @property
+    def digest(self) -> tuple[Shape, bytes]:
+        """A short key that only equal forms share."""
+        return self.shape, hashlib.sha256(self.index.tobytes() + self.coefficient.tobytes()).digest()
+
     def dense(self) -> tuple[Floats, Integers]:
         """The coefficient and the factor of each entry of a known form."""
         coefficient = np.zeros(self.size)
@@ -145,7 +161,8 @@ class Form:
 
     def terms(self, kept: Booleans | Integers) -> Form:
         """A copy with only these terms."""
-        return Form(self.shape, self.index[:, kept], self.coefficient[kept])
+        places = kept.nonzero()[0] if kept.dtype == bool else kept  # `take` is far faster than a mask
+        return Form(self.shape, self.index.take(places, axis=1), self.coefficient.take(places))
 
     def take(self, slots: Integers) -> Form:
         """The entries at these slots, in the shape of `slots`."""

@@ -27,12 +27,11 @@ def split(formulation: Formulation, table: Form) -> Problem:
     # An atom that both stages need is charged once, in the second.
     first_cost = cost.terms(second.column[cost.variable] < 0)
     constants = cost.terms(cost.variable == 0)
-    linked = table.terms(second.column[table.variable] < 0)
     layout, lower, upper = formulation.uncertain
     return Problem(
         first=first.stage(first_cost, table, rows),
         second=second.stage(cost, table, rows),
-        technology=_matrix(linked, second, first),
+        technology=_matrix(table, second, first),
         uncertain=layout,
         offset=UnboundAffine.of(np.zeros(1), constants.slot, constants),
         maximize=formulation.maximize,
@@ -106,7 +105,7 @@ class _StageIndex:
         rows = [own for own in every_row if self.owners[own.owner]]
         constraints = Layout(own.block for own in rows)
         cost = cost.terms(self.column[cost.variable] >= 0)
-        limits = -table.terms((table.variable == 0) & (self.row[table.slot] >= 0))
+        limits = -table.terms((table.variable == 0) & (self.row >= 0)[table.slot])
         is_free = {
             sense: _spread(False, [own.sense == sense for own in rows], rows)[1:] for sense in ("<=", ">=")
         }
@@ -137,9 +136,16 @@ class _StageIndex:
 
 
 def _matrix(table: Form, rows: _StageIndex, columns: _StageIndex) -> AffineMatrix:
-    terms = table.terms((rows.row[table.slot] >= 0) & (columns.column[table.variable] >= 0))
+    # A variable that both stages hold is the rows' own.
+    is_wanted = (columns.column >= 0) & ((rows is columns) | (rows.column < 0))
+    terms = table.terms((rows.row >= 0)[table.slot] & is_wanted[table.variable])
     row = rows.row[terms.slot]
     column = columns.column[terms.variable]
-    _, firsts, position = np.unique(row * columns.width + column, return_index=True, return_inverse=True)
-    values = UnboundAffine.of(np.zeros(len(firsts)), position, terms)
-    return AffineMatrix((rows.height, columns.width), row[firsts], column[firsts], values)
+    cells = row * columns.width + column
+    position = np.arange(len(cells))
+    if not (cells[1:] > cells[:-1]).all():
+        _, firsts, position = np.unique(cells, return_index=True, return_inverse=True)
+        row = row[firsts]
+        column = column[firsts]
+    values = UnboundAffine.of(np.zeros(len(row)), position, terms)
+    return AffineMatrix((rows.height, columns.width), row, column, values)

@@ -19,12 +19,12 @@ from leopt.modeling.algebra import is_short_product
 from leopt.modeling.cvxpy import (
     advice,
     checkpoint_digest,
-    leaves,
     monotonicity,
     quad_form,
 )
 from leopt.modeling.cvxpy.numeric import Numeric
 from leopt.modeling.cvxpy.text import number, text
+from leopt.modeling.cvxpy.walk import settings
 from leopt.modeling.factors import Revised
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import AFFINE, CONCAVE, Atom
@@ -55,7 +55,7 @@ def of_known_data(translator: Translator, node: Any, arguments: Sequence[Form]) 
     algebra = translator.formulation.algebra
     if not node.size or (isinstance(node, cp.Power) and number(node.p) == 0):
         return Form.constant(np.ones(node.shape))
-    operands = [*arguments, *(translator.form(getattr(node, name)) for name in leaves.settings(node))]
+    operands = [*arguments, *(translator.form(getattr(node, name)) for name in settings(node))]
     if not all(form.is_known for form in operands):
         return None
     # CVXPY's sign of other atoms holds only inside their domains, and known data may lie outside.
@@ -84,7 +84,7 @@ def nonlinear(translator: Translator, node: Any, arguments: Sequence[Form]) -> F
     """A form that stands for the atom. An atom that is written twice is added once."""
     if not isinstance(node, cp.maximum | cp.minimum | cp.abs):
         return _add(translator, node, arguments)
-    key = type(node), *((form.shape, form.index.tobytes(), form.coefficient.tobytes()) for form in arguments)
+    key = type(node), *(form.digest for form in arguments)
     if key not in translator.shared:
         translator.shared[key] = _add(translator, node, arguments)
     return translator.shared[key]

@@ -5,6 +5,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 
+from leopt.core import Block
 from leopt.modeling.cvxpy import advice
 from leopt.modeling.cvxpy.text import text
 from leopt.modeling.forms import Form
@@ -26,7 +27,10 @@ def cumsum(formulation: Formulation, node: cp.cumsum, addends: Form) -> Form:
     is_long = length > SHORT and repeats.sum() > (MAX_TERMS if addends.has_variables else MAX_TERMS_OF_DATA)
     curvature = _curvature(formulation, addends) if is_long else None
     if curvature is not None:
-        return _recursion(formulation, node, addends, length, stride, curvature)
+        total, block = recursion(formulation, text(node), addends.reshape(node.shape), length, stride)
+        if curvature == AFFINE:
+            return total
+        return formulation.add_atom(Atom(block, curvature, total, partial(advice.for_atom, node, False)))
     terms = np.arange(len(repeats)).repeat(repeats)
     later = np.arange(len(terms)) - (repeats.cumsum() - repeats)[terms]
     return formulation.algebra.scatter(addends.terms(terms), addends.slot[terms] + later * stride, node.shape)
@@ -42,16 +46,14 @@ def _curvature(formulation: Formulation, addends: Form) -> int | None:
     return int(found.pop()) if len(found) == 1 else None
 
 
-def _recursion(
-    formulation: Formulation, node: cp.cumsum, addends: Form, length: int, stride: int, curvature: int
-) -> Form:
-    """Variables with `total[t] == total[t - 1] + addends[t]`."""
-    block = formulation.block(text(node), node.shape, like=[addends])
+def recursion(
+    formulation: Formulation, name: str, addends: Form, length: int, stride: int
+) -> tuple[Form, Block]:
+    """Variables with `total[t] == total[t - 1] + addends[t]`, and their block."""
+    block = formulation.block(name, addends.shape, like=[addends])
     columns = formulation.add_variables(block, formulation.new_owner())
     total = columns.form
     previous = total.take(np.where(total.positions // stride % length > 0, total.positions - stride, -1))
-    balance = formulation.algebra.add([total, -previous, -addends], node.shape)
+    balance = formulation.algebra.add([total, -previous, -addends], addends.shape)
     formulation.add_rows(Rows(block, columns.owner, balance, "=="))
-    if curvature == AFFINE:
-        return total
-    return formulation.add_atom(Atom(block, curvature, total, partial(advice.for_atom, node, False)))
+    return total, block

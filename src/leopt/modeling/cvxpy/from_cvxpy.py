@@ -10,6 +10,7 @@ from leopt.core import Chance, InputError, Problem
 from leopt.modeling.compiler import compile_problem
 from leopt.modeling.cvxpy import leaves, snapshot
 from leopt.modeling.cvxpy.translator import Translator
+from leopt.modeling.cvxpy.walk import Walk
 from leopt.modeling.formulation import Formulation, listed_chance
 from leopt.modeling.labels import labelled_blocks
 
@@ -40,12 +41,13 @@ def from_cvxpy(
         raise InputError(f"The model must be a cvxpy.Problem, but it is a {type(model).__name__}.")
     groups = [(group, _constraints(group.constraints)) for group in listed_chance(chance)]
     may_fail = {id(constraint): constraint for _, own in groups for constraint in own}
-    roles = leaves.roles(model, first_stage, uncertain, may_fail.values())
+    walk = Walk()
+    roles = leaves.roles(model, first_stage, uncertain, may_fail.values(), walk)
     blocks = labelled_blocks(leaves.shapes(roles), labels)
     formulation = Formulation(
         leaves.parameters(roles.uncertain, blocks), leaves.parameters(roles.known, blocks), names=list(blocks)
     )
-    translator = Translator(formulation)
+    translator = Translator(formulation, walk)
     # Infinite and NaN constants flow on to the rows that hold them, where the error can name the place.
     with np.errstate(all="ignore"):
         translator.declare(roles, blocks)
@@ -63,7 +65,7 @@ def from_cvxpy(
                 translator.constrain(constraint)
         problem = compile_problem(formulation, leaves.values(roles.known))
     constraints = [*may_fail.values(), *model.constraints]
-    recorded = snapshot.record(formulation, roles, model.objective.expr, constraints, translator.placed)
+    recorded = snapshot.record(formulation, roles, model.objective.expr, constraints, translator.placed, walk)
     return problem.with_snapshot(recorded)
 
 

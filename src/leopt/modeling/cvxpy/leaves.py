@@ -1,7 +1,7 @@
 """The variables and parameters of a model: their roles, names, attributes and values."""
 
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from cvxpy.expressions.leaf import Leaf
 from leopt.core import Block, Booleans, Floats, InputError, Layout, ModelError, finite_numbers, listing
 from leopt.core.arrays import dense
 from leopt.modeling.cvxpy.text import text
+from leopt.modeling.cvxpy.walk import Walk
 from leopt.modeling.forms import Shape
 from leopt.modeling.formulation import Parameters
 
@@ -25,46 +26,15 @@ class Roles(NamedTuple):
     known: list[cp.Parameter]
 
 
-def settings(node: Any) -> tuple[str, ...]:
-    """The attributes in which an atom keeps expressions that are not among its arguments."""
-    if isinstance(node, cp.Power):
-        return ("p",)
-    if isinstance(node, cp.HuberAtom | cp.HuberPerspectiveAtom):
-        return ("M",)
-    return ("A",) if isinstance(node, cp.gmatmul) else ()
-
-
-def operands(node: Any) -> list[Any]:
-    """A node's arguments, and the expressions that it keeps elsewhere."""
-    if isinstance(node, cp.Variable):
-        return [bound for bound in node.bounds or () if isinstance(bound, cp.Expression)]
-    return [*node.args, *(getattr(node, name) for name in settings(node))]
-
-
-def children_first(root: Any, done: Container[int]) -> Iterator[Any]:
-    """The nodes under `root` whose `id` is not in `done`, to which the caller adds each in turn.
-
-    It does not recurse, because models built in loops are deep.
-    """
-    stack = [(root, False)]
-    while stack:
-        node, is_ready = stack.pop()
-        if id(node) in done:
-            continue
-        if is_ready:
-            yield node
-        else:
-            stack.append((node, True))
-            stack.extend((child, False) for child in reversed(operands(node)))
-
-
-def roles(model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[cp.Constraint]) -> Roles:
+def roles(
+    model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[cp.Constraint], walk: Walk
+) -> Roles:
     first = _listed(first_stage, "first_stage", cp.Variable)
     random = _listed(uncertain, "uncertain", cp.Parameter)
     nodes: dict[int, Any] = {}
     for root in (model.objective, *model.constraints, *more, *random):
-        for node in children_first(root, nodes):
-            nodes[id(node)] = node
+        for key, node in walk.children_first(root, nodes):
+            nodes[key] = node
             _check_supported(node)
     if absent := [variable.name() for variable in first if id(variable) not in nodes]:
         raise InputError(f"first_stage lists {listing(absent)}, which the model does not use.")

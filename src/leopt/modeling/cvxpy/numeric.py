@@ -14,7 +14,7 @@ from cvxpy.atoms.affine.wraps import Wrap
 from scipy import sparse
 
 from leopt.core.arrays import dense
-from leopt.modeling.cvxpy.leaves import settings
+from leopt.modeling.cvxpy.walk import settings
 from leopt.modeling.forms import Shape
 
 # A large sparse matrix passes through these as it is. Other atoms' numeric code expects arrays.

@@ -17,6 +17,7 @@ from leopt.modeling.cvxpy.atoms import PIECEWISE_LINEAR
 from leopt.modeling.cvxpy.constraints import AGAINST_ZERO
 from leopt.modeling.cvxpy.numeric import Numeric
 from leopt.modeling.cvxpy.text import call_text
+from leopt.modeling.cvxpy.walk import Walk, operands
 from leopt.modeling.forms import Shape
 from leopt.modeling.formulation import SIDES, Columns, Formulation, SignBound
 from leopt.modeling.snapshot import RecordedModel, Recorder
@@ -28,11 +29,12 @@ def record(
     objective: cp.Expression,
     constraints: Iterable[cp.Constraint],
     placed: Mapping[int, Sequence[Block | SignBound]],
+    walk: Walk,
 ) -> RecordedModel:
     """`placed` says what each constraint, and each symmetric variable, became. It goes by their `id`."""
     recorder = Recorder(formulation)
     variables = [*roles.first_stage, *roles.second_stage]
-    walker = _Walker(recorder, [*variables, *roles.uncertain], roles.known)
+    walker = _Walker(recorder, [*variables, *roles.uncertain], roles.known, walk)
     recorder.objective(walker.cell(objective))
     for constraint in {id(one): one for one in constraints}.values():
         slack = _slack(recorder, constraint, [walker.cell(side) for side in constraint.args])
@@ -57,8 +59,9 @@ def _missing(constraint: cp.Constraint) -> Block:
 class _Walker:
     """Gives each expression a cell. `varying` are the variables and the uncertain parameters, in order."""
 
-    def __init__(self, recorder: Recorder, varying: Sequence[Any], known: Sequence[Any]) -> None:
+    def __init__(self, recorder: Recorder, varying: Sequence[Any], known: Sequence[Any], walk: Walk) -> None:
         self._recorder = recorder
+        self._walk = walk
         self._cells: dict[int, int] = {}
         start = 0
         for leaf in (*varying, *known):
@@ -67,9 +70,9 @@ class _Walker:
         self._varying = {self._cells[id(leaf)] for leaf in varying}
 
     def cell(self, expression: cp.Expression) -> int:
-        for node in leaves.children_first(expression, self._cells):
+        for key, node in self._walk.children_first(expression, self._cells):
             is_constant = isinstance(node, cp.Constant)
-            self._cells[id(node)] = self._constant(node) if is_constant else self._atom(node)
+            self._cells[key] = self._constant(node) if is_constant else self._atom(node)
         return self._cells[id(expression)]
 
     def _constant(self, node: cp.Constant) -> int:
@@ -78,7 +81,7 @@ class _Walker:
         return self._recorder.constant(np.asarray(dense(node.value), np.float64).reshape(node.shape))
 
     def _atom(self, node: Any) -> int:
-        cells = [self._cells[id(operand)] for operand in leaves.operands(node)]
+        cells = [self._cells[id(operand)] for operand in operands(node)]
         arguments = cells[: len(node.args)]
         settings = cells[len(node.args) :]
         varies = not self._varying.isdisjoint(arguments)

@@ -12,7 +12,9 @@ from leopt.modeling.algebra import VariableProductError
 from leopt.modeling.cvxpy import advice, atoms, leaves, linear
 from leopt.modeling.cvxpy.constraints import relation
 from leopt.modeling.cvxpy.cumsum import cumsum
+from leopt.modeling.cvxpy.running_sums import running_totals
 from leopt.modeling.cvxpy.text import text
+from leopt.modeling.cvxpy.walk import Walk
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Rows, SignBound
 
@@ -20,7 +22,7 @@ from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Rows, Sig
 class Translator:
     """Gives each expression a `Form`, once, and adds the variables and rows that its atoms need."""
 
-    def __init__(self, formulation: Formulation) -> None:
+    def __init__(self, formulation: Formulation, walk: Walk) -> None:
         self.formulation = formulation
         self.shared: dict[Hashable, Form] = {}
         self.in_chance = False
@@ -29,11 +31,15 @@ class Translator:
         """The variables that stand for atoms of uncertain data alone."""
         self.placed = defaultdict[int, list[Block | SignBound]](list)
         """What each of the user's constraints and symmetric variables became, by its `id`."""
-        # Each node is kept with its form, so that no other object can take over its id.
-        self._forms: dict[int, tuple[Any, Form]] = {}
+        self._walk = walk
+        self._totals: dict[int, dict[int, tuple[Form, list[Any]]]] = {}
+        self._forms: dict[int, Form] = {}
+        # Kept, so that no other object can take over the id of a node that has a form.
+        self._roots: list[Any] = []
 
     def alias(self, leaf: cp.Expression, form: Form) -> cp.Expression:
-        self._forms[id(leaf)] = leaf, form
+        self._roots.append(leaf)
+        self._forms[id(leaf)] = form
         return leaf
 
     def is_data(self, form: Form) -> bool:
@@ -80,14 +86,19 @@ class Translator:
             self.placed[id(variable)].append(formulation.add_rows(rows))
 
     def form(self, expression: cp.Expression) -> Form:
-        for node in leaves.children_first(expression, self._forms):
-            self.alias(node, self._translate(node))
-        return self._forms[id(expression)][1]
+        self._roots.append(expression)
+        for key, node in self._walk.children_first(expression, self._forms):
+            self._forms[key] = self._translate(node)
+        return self._forms[id(expression)]
 
     def _translate(self, node: Any) -> Form:
         if isinstance(node, cp.Constant):
             return Form.constant(node.value).reshape(node.shape)
-        arguments = [self._forms[id(argument)][1] for argument in node.args]
+        arguments = [self._forms[id(argument)] for argument in node.args]
+        if self._walk.is_part(node):
+            return Form.unmerged(arguments, node.shape)
+        if type(node) is cp.AddExpression and not self.in_chance:
+            arguments = self._from_running_total(node) or arguments
         if rule := linear.RULES.get(type(node)):
             try:
                 return rule(self.formulation.algebra, node, arguments)
@@ -100,6 +111,17 @@ class Translator:
         if isinstance(node, cp.cumsum):
             return cumsum(self.formulation, node, arguments[0])
         return atoms.nonlinear(self, node, arguments)
+
+    def _from_running_total(self, node: Any) -> list[Form] | None:
+        """Fewer addends with the same sum, if it is one of many long sums that start alike."""
+        start = id(node.args[0])
+        if start in self._walk.alike and start not in self._totals:
+            self._totals[start] = {}  # an addend may itself hold one of these sums
+            self._totals[start] = running_totals(self, self._walk.alike[start])
+        if id(node) not in self._totals.get(start, ()):
+            return None
+        total, rest = self._totals[start][id(node)]
+        return [total, *map(self.form, rest)]
 
     def _product_error(self, node: Any, error: VariableProductError) -> ModelError:
         if self.data_atoms.intersection(error.variables.tolist()):

@@ -7,14 +7,14 @@ import cvxpy as cp
 
 from leopt.core import InputError
 from leopt.core.arrays import dense
-from leopt.modeling.cvxpy.leaves import children_first, operands
 from leopt.modeling.cvxpy.text import text
+from leopt.modeling.cvxpy.walk import Walk, operands
 
 
 def value_of(expression: cp.Expression, values: Mapping[str, Any]) -> Any:
     """`values` go by name. No leaf's `.value` is set, and only a parameter that they lack has it read."""
     found: dict[int, Any] = {}
-    for node in children_first(expression, found):
+    for key, node in Walk().children_first(expression, found):
         if isinstance(node, cp.Variable | cp.Parameter) and node.name() in values:
             value = values[node.name()]
         elif node.args:
@@ -25,5 +25,5 @@ def value_of(expression: cp.Expression, values: Mapping[str, Any]) -> Any:
             value = None if isinstance(node, cp.Variable) else node.value
             if value is None:
                 raise KeyError(node.name())
-        found[id(node)] = dense(value)
+        found[key] = dense(value)
     return found[id(expression)]
