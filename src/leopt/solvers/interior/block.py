@@ -30,8 +30,8 @@ class Block:
         outcomes = np.pad(outcomes, ((0, spare), (0, 0)), "edge")
         batches = len(outcomes) // width
 
-        def in_lanes(vector: Affine) -> Lanes:
-            values = _zeros(batches, len(vector))
+        def in_lanes(vector: Affine, varies: bool = False) -> Lanes:
+            values = _zeros(batches if varies or vector.is_uncertain else 1, len(vector))
             columns = vector.columns(outcomes)
             numbers(values)[:] = (
                 columns.reshape(len(vector), batches, width).swapaxes(0, 1)
@@ -43,7 +43,7 @@ class Block:
         self._data = Data(
             weights=_zeros(batches),
             coefficients=in_lanes(structure.coefficients),
-            cost=in_lanes(structure.cost),
+            cost=in_lanes(structure.cost, structure.centres.is_uncertain),
             limits=in_lanes(structure.limits),
             levels=in_lanes(structure.levels),
         )
@@ -55,7 +55,7 @@ class Block:
         self._constant = -float(((slopes * centres).sum(axis=1) * self._weights).sum()) / 2
         size = structure.size
         nodes = len(structure.place)
-        barriers = len(shape.bounded)
+        barriers = len(shape.side)
         self.point, self._step, self.trial = (
             Point(_zeros(batches, nodes), _zeros(batches, barriers), _zeros(batches, barriers))
             for _ in range(3)
@@ -63,15 +63,13 @@ class Block:
         self._system = System(
             pull=_zeros(batches, size),
             misses=_zeros(batches, barriers),
-            inverse=_zeros(batches, barriers),
             compliance=_zeros(batches, size),
             factor=_zeros(batches, structure.entries),
             pivots=_zeros(batches, size),
-            g=_zeros(batches, size),
         )
-        self._targets = _zeros(batches, barriers)
+        self._own_targets = _zeros(batches, barriers)
+        self._targets = self._no_targets = _zeros(batches, 0)
         self._scratch = _zeros(2, nodes)
-        self._nothing = np.zeros(size)
 
     def unknowns(self) -> Floats:
         """A row for each scenario: its variables, and then its rows' duals."""
@@ -89,11 +87,10 @@ class Block:
             np.abs(part, out=part)
             np.add(part, shift, out=part)
 
-    def measure(self, x: Floats, damping: float, later: Floats | None = None) -> tuple[Floats, Floats]:
+    def measure(self, x: Floats, damping: float, later: Floats = NO_BORDER) -> tuple[Floats, Floats]:
         """What the duals pay the border, and the cost, gap, primal miss and dual miss."""
         priced = self._zeros(len(x))
         totals = self._zeros(4)
-        later = self._nothing if later is None else later
         newton.measure(
             self._shape,
             self._data,
@@ -127,21 +124,26 @@ class Block:
         pivots = numbers(self._system.pivots)
         return self.structure.complement.values(of_narrow, self._shape.factor, factor, pivots, self._weights)
 
-    def aim(self, mu: float, share: float) -> None:
-        newton.aim(self._step, mu, share, self._targets)
+    def predict(self) -> None:
+        """Aim at the optimum itself."""
+        self._targets = self._no_targets
+
+    def aim(self, mu: float) -> None:
+        self._targets = self._own_targets
+        newton.aim(self._step, mu, self._targets)
 
     def hold(self) -> None:
         """Aim at the products as they are."""
+        self._targets = self._own_targets
         np.multiply(numbers(self.point.slacks), numbers(self.point.multipliers), out=numbers(self._targets))
 
     def recentre(self, primal: float, dual: float, mu: float) -> None:
         newton.recentre(self.point, self._step, primal, dual, mu, self._targets)
 
-    def begin_solve(self, later: Floats | None = None) -> Floats:
+    def begin_solve(self, later: Floats = NO_BORDER) -> Floats:
         border = self._zeros(len(self.structure.border))
-        later = self._nothing if later is None else later
         newton.begin_solve(
-            self._shape, self._data.weights, self._system, self._targets, later, self.trial, border
+            self._shape, self._data.weights, self.point, self._system, self._targets, later, self.trial, border, self._scratch
         )
         return self._total(border)
 

@@ -65,12 +65,16 @@ register_model(_View)(lambda manager, kind: models.PrimitiveModel(manager, kind,
 
 
 def lanes(array: Any) -> Any:
-    """Compiled code has its own version of this, and of the next."""
+    """Compiled code has its own version of this, and of the next two."""
     return array
 
 
 def larger(a: Any, b: Any) -> Any:
     return max(a, b)
+
+
+def prefetch(view: Any, index: int) -> None:
+    """Ask for a value that will soon be needed. The index may lie outside the array."""
 
 
 def _vector(builder: Any, value: Any, kind: Any) -> Any:
@@ -128,6 +132,13 @@ def _load(builder: Any, view: Any, index: Any) -> Any:
     return builder.load(_address(builder, view, index), align=_ALIGNMENT)
 
 
+def _prefetch(builder: Any, view: Any, index: Any) -> None:
+    pointer = builder.bitcast(_address(builder, view, index), ir.IntType(8).as_pointer())
+    flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, into every cache, data
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, *(flag.type for flag in flags)])
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind), [pointer, *flags])
+
+
 def _define_for(width: int) -> None:
     value = _Value(width)
     view = _View(width)
@@ -138,6 +149,7 @@ def _define_for(width: int) -> None:
     _define(larger, pairs, _larger)
     _define(operator.neg, [value(value)], lambda builder, a: builder.fneg(a))
     _define(abs, [value(value)], lambda builder, a: _larger(builder, a, builder.fneg(a)))
+    _define(prefetch, [types.none(view, types.int64)], _prefetch)
     _define(operator.getitem, [value(view, types.int64)], _load)
     _define(operator.setitem, [types.none(view, types.int64, one) for one in (value, types.float64)], _store)
     _define(

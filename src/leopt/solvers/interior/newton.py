@@ -18,7 +18,7 @@ import numpy as np
 
 from leopt.core import Floats
 from leopt.runtime.jit import entry
-from leopt.solvers.interior.lanes import Lanes, lanes, larger
+from leopt.solvers.interior.lanes import Lanes, lanes, larger, prefetch
 from leopt.solvers.interior.structure import Shape
 
 # Round figures near the limits of a float. They make a step inexact, which the next one corrects.
@@ -26,6 +26,8 @@ _RIGID = 1e13  # the θ of an equation
 _PROXIMAL = 1e-12  # the least θ
 _CANCELLED = 1e-14  # of its terms, below which a pivot is rounding
 _SPREAD = 10.0  # the factor by which a product may lie from its target, as in Gondzio's paper
+# The processor's own prefetcher loses track of a dozen arrays, which doubled the time. 16 and 48 did as well.
+_AHEAD = 24
 _ONE = np.uint32(1)
 
 # What `measure` and `finish_solve` add up, by position.
@@ -34,6 +36,8 @@ SLACK_RATE, MULTIPLIER_RATE, BY_SLACKS, BY_MULTIPLIERS, BY_BOTH = range(5)
 
 
 class Data(NamedTuple):
+    """What all scenarios share has one batch."""
+
     weights: Lanes
     """Shape `(batches,)`."""
     coefficients: Lanes
@@ -60,14 +64,11 @@ class System(NamedTuple):
     """The part of `g` that no target changes."""
     misses: Lanes
     """By how much each slack is too small."""
-    inverse: Lanes
-    """Of each slack."""
     compliance: Lanes
     """`1 / θ`"""
     factor: Lanes
     pivots: Lanes
     """Their inverses."""
-    g: Lanes
 
 
 @entry
@@ -85,75 +86,74 @@ def measure(
 ) -> None:
     """The residuals at `point` and the border `x`, with what the `later` stage's duals pay the variables.
 
-    Adds what this one's pay the border to `priced`.
+    Adds what this one's pay the border to `priced`. Here and below, the first row of `scratch` is zero
+    before and after. The arrays outgrow every cache, so each function passes over them once.
     """
     size = len(shape.is_row)
     sums = lanes(totals)
-    quantity = lanes(scratch[0])
-    residual = lanes(scratch[1])
+    gathered = lanes(scratch[0])
     for batch in range(len(data.weights)):
         weight = lanes(data.weights)[batch]
+        coefficients = lanes(data.coefficients[batch % len(data.coefficients)])
+        cost = lanes(data.cost[batch % len(data.cost)])
+        limits = lanes(data.limits[batch % len(data.limits)])
+        levels = lanes(data.levels[batch % len(data.levels)])
         unknowns = lanes(point.unknowns[batch])
-        coefficients = lanes(data.coefficients[batch])
-        cost = lanes(data.cost[batch])
-        pull = lanes(system.pull[batch])
-        theta = lanes(system.compliance[batch])
-        for node in range(size):
-            quantity[node] = later[node]
-        for node in range(len(x)):
-            unknowns[size + node] = x[node]
-            quantity[size + node] = 0.0
-        objective = 0.0 * weight
-        for node in range(size):
-            own = unknowns[node]
-            product = quantity[node]
-            for place in range(shape.matrix.start[node], shape.matrix.start[node + 1]):
-                other = shape.matrix.row[place]
-                product += coefficients[place] * unknowns[other]
-                quantity[other] += coefficients[place] * own
-            value = product if shape.is_row[node] else own
-            price = own if shape.is_row[node] else -product
-            slope = shape.curvature[node] * value
-            quantity[node] = value
-            residual[node] = pull[node] = -(cost[node] + slope + price)
-            theta[node] = shape.curvature[node] + shape.is_free[node] * damping + _PROXIMAL
-            objective += (cost[node] + 0.5 * slope) * value
-        for node in range(len(x)):
-            lanes(priced)[node] += weight * quantity[size + node]
-
         slacks = lanes(point.slacks[batch])
         multipliers = lanes(point.multipliers[batch])
-        limits = lanes(data.limits[batch])
+        pulls = lanes(system.pull[batch])
         misses = lanes(system.misses[batch])
-        inverse = lanes(system.inverse[batch])
-        gap = 0.0 * weight
-        worst = sums[PRIMAL_MISS]
-        for barrier in range(len(shape.bounded)):
-            node = shape.bounded[barrier]
-            side = shape.side[barrier]
-            room = side * (quantity[node] - limits[barrier])
-            misses[barrier] = room - slacks[barrier]
-            inverse[barrier] = 1.0 / slacks[barrier]
-            stiffness = multipliers[barrier] * inverse[barrier]
-            theta[node] += stiffness
-            pull[node] -= side * stiffness * misses[barrier]
-            residual[node] += side * multipliers[barrier]
-            gap += slacks[barrier] * multipliers[barrier]
-            worst = larger(worst, -room)
-        levels = lanes(data.levels[batch])
-        for place in range(len(shape.fixed)):
-            node = shape.fixed[place]
-            miss = levels[place] - quantity[node]
-            theta[node] = _RIGID
-            pull[node] = _RIGID * miss
-            residual[node] = 0.0
-            worst = larger(worst, abs(miss))
-        sums[PRIMAL_MISS] = worst
-        worst = sums[DUAL_MISS]
+        compliance = lanes(system.compliance[batch])
+        for node in range(len(x)):
+            unknowns[size + node] = x[node]
+        objective = gap = 0.0 * weight
+        primal_miss = sums[PRIMAL_MISS]
+        dual_miss = sums[DUAL_MISS]
+        fixed = 0
         for node in range(size):
-            theta[node] = 1.0 / theta[node]
-            worst = larger(worst, abs(residual[node]))
-        sums[DUAL_MISS] = worst
+            for view in (unknowns, gathered, cost, pulls, compliance):
+                prefetch(view, node + _AHEAD)
+            own = unknowns[node]
+            product = gathered[node] + (later[node] if len(later) else 0.0)
+            gathered[node] = 0.0
+            for place in range(shape.matrix.start[node], shape.matrix.start[node + 1]):
+                prefetch(coefficients, place + 2 * _AHEAD)
+                other = shape.matrix.row[place]
+                product += coefficients[place] * unknowns[other]
+                gathered[other] += coefficients[place] * own
+            quantity = product if shape.is_row[node] else own
+            price = own if shape.is_row[node] else -product
+            slope = shape.curvature[node] * quantity
+            objective += (cost[node] + 0.5 * slope) * quantity
+            if shape.is_fixed[node]:
+                miss = levels[fixed] - quantity
+                fixed += 1
+                pulls[node] = _RIGID * miss
+                compliance[node] = 1.0 / _RIGID
+                primal_miss = larger(primal_miss, abs(miss))
+                continue
+            pull = residual = -(cost[node] + slope + price)
+            theta = 0.0 * weight + (shape.curvature[node] + shape.is_free[node] * damping + _PROXIMAL)
+            for barrier in range(shape.barriers[node], shape.barriers[node + 1]):
+                for view in (limits, slacks, multipliers, misses):
+                    prefetch(view, barrier + _AHEAD)
+                side = shape.side[barrier]
+                room = side * (quantity - limits[barrier])
+                misses[barrier] = miss = room - slacks[barrier]
+                stiffness = multipliers[barrier] / slacks[barrier]
+                theta += stiffness
+                pull -= side * stiffness * miss
+                residual += side * multipliers[barrier]
+                gap += slacks[barrier] * multipliers[barrier]
+                primal_miss = larger(primal_miss, -room)
+            pulls[node] = pull
+            compliance[node] = 1.0 / theta
+            dual_miss = larger(dual_miss, abs(residual))
+        for node in range(len(x)):
+            lanes(priced)[node] += weight * gathered[size + node]
+            gathered[size + node] = 0.0
+        sums[PRIMAL_MISS] = primal_miss
+        sums[DUAL_MISS] = dual_miss
         sums[COST] += weight * objective
         sums[GAP] += weight * gap
 
@@ -166,22 +166,27 @@ def factorize(
     start, row = shape.factor
     column = lanes(scratch[0])
     diagonal = lanes(scratch[1])
-    for node in range(len(start) - 1):
-        column[node] = 0.0
     for batch in range(len(data.weights)):
         weight = lanes(data.weights)[batch]
-        coefficients = lanes(data.coefficients[batch])
+        coefficients = lanes(data.coefficients[batch % len(data.coefficients)])
         compliance = lanes(system.compliance[batch])
         factor = lanes(system.factor[batch])
         pivots = lanes(system.pivots[batch])
         for node in range(len(start) - 1):
+            for view in (column, diagonal, compliance, pivots):
+                prefetch(view, node + _AHEAD)
             for place in range(shape.matrix.start[node], shape.matrix.start[node + 1]):
+                prefetch(coefficients, place + 2 * _AHEAD)
                 column[shape.matrix.row[place]] = coefficients[place]
             for place in range(shape.inherited.start[node], shape.inherited.start[node + 1]):
                 column[shape.inherited.row[place]] += inherited[place]
             pivot = column[node]
             terms = abs(pivot)
             for update in range(shape.updates.start[node], shape.updates.start[node + 1]):
+                if node >= shape.pivots:  # these updates lie far apart
+                    coming = min(update + _AHEAD, len(shape.places) - 1)
+                    prefetch(factor, shape.places[coming])
+                    prefetch(diagonal, shape.updates.row[coming])
                 earlier = shape.updates.row[update]
                 first = shape.places[update]
                 multiple = factor[first] * diagonal[earlier]
@@ -198,6 +203,7 @@ def factorize(
                 diagonal[node] = pivot
                 pivots[node] = inverse = 1.0 / pivot
                 for place in range(start[node], start[node + 1]):
+                    prefetch(factor, place + 4 * _AHEAD)
                     factor[place] = column[row[place]] * inverse
                     column[row[place]] = 0.0
             else:
@@ -210,34 +216,50 @@ def factorize(
 
 @entry
 def begin_solve(
-    shape: Shape, weights: Lanes, system: System, targets: Lanes, later: Floats, step: Point, border: Lanes
+    shape: Shape,
+    weights: Lanes,
+    point: Point,
+    system: System,
+    targets: Lanes,
+    later: Floats,
+    step: Point,
+    border: Lanes,
+    scratch: Lanes,
 ) -> None:
-    """Toward these `targets` for each `t z`: the forward substitution. Its rest is added to `border`."""
+    """The forward substitution, toward these `targets` for each `t z`, or toward zero if there are none.
+
+    Its rest is added to `border`.
+    """
     size = len(shape.is_row)
     start = shape.solving
     row = shape.factor.row
+    gathered = lanes(scratch[0])
     for batch in range(len(weights)):
-        g = lanes(system.g[batch])
         pull = lanes(system.pull[batch])
-        inverse = lanes(system.inverse[batch])
+        slacks = lanes(point.slacks[batch])
         target = lanes(targets[batch])
         compliance = lanes(system.compliance[batch])
         factor = lanes(system.factor[batch])
         unknowns = lanes(step.unknowns[batch])
         for node in range(size):
-            g[node] = pull[node]
-            unknowns[node] = later[node]
-        for node in range(len(border)):
-            unknowns[size + node] = 0.0
-        for barrier in range(len(shape.bounded)):
-            g[shape.bounded[barrier]] += shape.side[barrier] * target[barrier] * inverse[barrier]
-        for node in range(size):
-            value = unknowns[node] + (g[node] * compliance[node] if shape.is_row[node] else -g[node])
+            for view in (unknowns, gathered, pull, compliance):
+                prefetch(view, node + _AHEAD)
+            g = pull[node]
+            if targets.size:
+                for barrier in range(shape.barriers[node], shape.barriers[node + 1]):
+                    prefetch(target, barrier + _AHEAD)
+                    prefetch(slacks, barrier + _AHEAD)
+                    g += shape.side[barrier] * target[barrier] / slacks[barrier]
+            value = gathered[node] + (g * compliance[node] if shape.is_row[node] else -g)
+            value += later[node] if len(later) else 0.0
+            gathered[node] = 0.0
             unknowns[node] = value
             for place in range(start[node], start[node + 1]):
-                unknowns[row[place]] -= factor[place] * value
+                prefetch(factor, place + 4 * _AHEAD)
+                gathered[row[place]] -= factor[place] * value
         for node in range(len(border)):
-            lanes(border)[node] += lanes(weights)[batch] * unknowns[size + node]
+            lanes(border)[node] += lanes(weights)[batch] * gathered[size + node]
+            gathered[size + node] = 0.0
 
 
 @entry
@@ -258,41 +280,52 @@ def finish_solve(
     sums = lanes(totals)
     for batch in range(len(weights)):
         weight = lanes(weights)[batch]
-        moves = lanes(system.g[batch])
+        pull = lanes(system.pull[batch])
+        misses = lanes(system.misses[batch])
         compliance = lanes(system.compliance[batch])
         factor = lanes(system.factor[batch])
         pivots = lanes(system.pivots[batch])
-        unknowns = lanes(step.unknowns[batch])
-        for node in range(len(dx)):
-            unknowns[size + node] = dx[node]
-        for node in range(size - 1, -1, -1):
-            value = unknowns[node] * pivots[node]
-            for place in range(start[node], start[node + 1]):
-                value -= factor[place] * unknowns[row[place]]
-            unknowns[node] = value
-            moves[node] = (moves[node] - value) * compliance[node] if shape.is_row[node] else value
-
         slacks = lanes(point.slacks[batch])
         multipliers = lanes(point.multipliers[batch])
-        misses = lanes(system.misses[batch])
-        inverse = lanes(system.inverse[batch])
         target = lanes(targets[batch])
+        unknowns = lanes(step.unknowns[batch])
         slack_steps = lanes(step.slacks[batch])
         multiplier_steps = lanes(step.multipliers[batch])
         slack_rate = sums[SLACK_RATE]
         multiplier_rate = sums[MULTIPLIER_RATE]
-        by_slacks = by_multipliers = by_both = 0.0 * weight
-        for barrier in range(len(shape.bounded)):
-            z = multipliers[barrier]
-            dt = shape.side[barrier] * moves[shape.bounded[barrier]] + misses[barrier]
-            dz = (target[barrier] - z * dt) * inverse[barrier] - z
-            slack_steps[barrier] = dt
-            multiplier_steps[barrier] = dz
-            slack_rate = larger(slack_rate, -dt * inverse[barrier])
-            multiplier_rate = larger(multiplier_rate, -dz / z)
-            by_slacks += z * dt
-            by_multipliers += slacks[barrier] * dz
-            by_both += dt * dz
+        by_slacks = by_multipliers = by_both = zero = 0.0 * weight
+        for node in range(len(dx)):
+            unknowns[size + node] = dx[node]
+        for node in range(size - 1, -1, -1):
+            for view in (unknowns, pivots, pull, compliance):
+                prefetch(view, node - _AHEAD)
+            value = unknowns[node] * pivots[node]
+            for place in range(start[node], start[node + 1]):
+                prefetch(factor, place - 4 * _AHEAD)
+                value -= factor[place] * unknowns[row[place]]
+            unknowns[node] = value
+            first = shape.barriers[node]
+            last = shape.barriers[node + 1]
+            if shape.is_row[node] and first < last:
+                g = pull[node]
+                if targets.size:
+                    for barrier in range(first, last):
+                        g += shape.side[barrier] * target[barrier] / slacks[barrier]
+                value = (g - value) * compliance[node]
+            for barrier in range(first, last):
+                for view in (slacks, multipliers, misses, target, slack_steps, multiplier_steps):
+                    prefetch(view, barrier - _AHEAD)
+                inverse = 1.0 / slacks[barrier]
+                z = multipliers[barrier]
+                dt = shape.side[barrier] * value + misses[barrier]
+                dz = ((target[barrier] if targets.size else zero) - z * dt) * inverse - z
+                slack_steps[barrier] = dt
+                multiplier_steps[barrier] = dz
+                slack_rate = larger(slack_rate, -dt * inverse)
+                multiplier_rate = larger(multiplier_rate, -dz / z)
+                by_slacks += z * dt
+                by_multipliers += slacks[barrier] * dz
+                by_both += dt * dz
         sums[SLACK_RATE] = slack_rate
         sums[MULTIPLIER_RATE] = multiplier_rate
         sums[BY_SLACKS] += weight * by_slacks
@@ -301,10 +334,10 @@ def finish_solve(
 
 
 @entry
-def aim(step: Point, mu: float, share: float, targets: Lanes) -> None:
-    """Mehrotra's corrector: at `mu`, less this share of what the predictor `step` leaves out."""
+def aim(step: Point, mu: float, targets: Lanes) -> None:
+    """Mehrotra's corrector: at `mu`, less what the predictor `step` leaves out."""
     for barrier in range(targets.size):
-        lanes(targets)[barrier] = mu - share * lanes(step.slacks)[barrier] * lanes(step.multipliers)[barrier]
+        lanes(targets)[barrier] = mu - lanes(step.slacks)[barrier] * lanes(step.multipliers)[barrier]
 
 
 @entry
@@ -325,6 +358,6 @@ def move(shape: Shape, point: Point, step: Point, primal: float, dual: float) ->
         changes = lanes(step.unknowns[batch])
         for node in range(len(shape.is_row)):
             unknowns[node] += (dual if shape.is_row[node] else primal) * changes[node]
-    for barrier in range(len(point.slacks) * len(shape.bounded)):
+    for barrier in range(point.slacks.size):
         lanes(point.slacks)[barrier] += primal * lanes(step.slacks)[barrier]
         lanes(point.multipliers)[barrier] += dual * lanes(step.multipliers)[barrier]

@@ -60,7 +60,7 @@ class Path:
         self._untold: list[_Work] = []
         self._border = first.structure.place[second.border]
         shapes = first.structure.shape, second.shape
-        self._barriers = max(sum(len(shape.bounded) for shape in shapes), 1)
+        self._barriers = max(sum(len(shape.side) for shape in shapes), 1)
         self._is_curved = any(shape.curvature.any() for shape in shapes)
         # Their reduced costs must vanish, where the others' only need the right sign.
         self._has_free_variables = any(shape.is_free.any() for shape in shapes)
@@ -104,7 +104,7 @@ class Path:
     def step(self) -> None:
         gap = self.measures.gap
         mu = np.clip(self._predict().gap / gap, 0, 1) ** 3 * gap / self._barriers if gap else 0.0
-        reach = self._solve(partial(Block.aim, mu=mu, share=1.0))
+        reach = self._solve(partial(Block.aim, mu=mu))
         self._tell(Block.accept)
         for _ in range(_MAX_CORRECTORS):
             if min(reach.primal, reach.dual) > _GOOD_STEP:
@@ -139,18 +139,17 @@ class Path:
         """Measure the iterate, factor Newton's equations there, and begin the predictor."""
         x = numbers(self._first.point.unknowns)[0, self._border, 0]
         damping = _DAMPING * self.measures.gap / self._barriers
-        aim = partial(Block.aim, mu=0.0, share=0.0)
         found, complements, _, self._rests = self._ask(
             partial(Block.measure, x=x, damping=damping),
             Block.factorize,
-            aim,
+            Block.predict,
             Block.begin_solve,
         )
         _, own = self._first.measure(NO_BORDER, damping, self._for_first([paid for paid, _ in found]))
         figures = np.array([own, *(totals for _, totals in found)])
         self.measures = Measures(*figures[:, :2].sum(axis=0), *figures[:, 2:].max(axis=0))
         self._first.absorb(sum(complements[1:], complements[0]))
-        aim(self._first)
+        self._first.predict()
 
     def _predict(self) -> _Reach:
         reach = self._finish_solve(self._rests)

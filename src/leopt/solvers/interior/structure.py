@@ -40,11 +40,11 @@ class Shape(NamedTuple):
     """For each node, the pivots that update it,"""
     places: Indices
     """and where it stands in their columns."""
-    bounded: Indices
-    """The node of each barrier,"""
+    barriers: Indices
+    """Where each node's barriers start."""
     side: Floats
-    """which is 1 for a lower limit and -1 for an upper one."""
-    fixed: Indices
+    """Of each barrier: 1 for a lower limit and -1 for an upper one."""
+    is_fixed: Booleans
     curvature: Floats
     is_free: Booleans
     """The variables without a limit."""
@@ -125,9 +125,9 @@ class Structure:
             solving=np.minimum(factor.start, pivot_columns.nnz),
             updates=Columns.of(updates),
             places=updates.data.astype(np.uint32),
-            bounded=bounded.astype(np.uint32),
+            barriers=np.searchsorted(bounded, np.arange(size + 1)).astype(np.uint32),
             side=1.0 - 2.0 * is_upper,
-            fixed=fixed.astype(np.uint32),
+            is_fixed=is_fixed[self.order],
             curvature=curvature[self.order],
             is_free=(~is_row & np.isinf(lower.base) & np.isinf(upper.base))[self.order],
         )
