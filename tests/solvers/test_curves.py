@@ -84,9 +84,9 @@ def test_products_with_any_mix_of_terms(seed, monkeypatch):
     check(*replenishment(features, 9, 2, seed))
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_narrowing_keeps_the_optimum_of_many_products(seed):
-    check(*replenishment({"packs", "least"}, 35, 2, seed))
+@pytest.mark.parametrize("feature", ["units", "trucks"])
+def test_narrowing_keeps_the_optimum_of_many_products(feature):
+    check(*replenishment({"packs", "least", feature}, 35, 2, 1))
 
 
 @pytest.mark.parametrize("integers", [False, True])

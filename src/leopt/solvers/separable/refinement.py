@@ -19,7 +19,7 @@ from leopt.core import Floats, Integers
 from leopt.core.program import Answer, Program
 from leopt.solvers.instance import Settings
 from leopt.solvers.separable.curves import Curves, Lines
-from leopt.solvers.separable.narrowing import Narrowing
+from leopt.solvers.separable.narrowing import solve_by_blocks
 from leopt.solvers.separable.orders import Orders
 
 _FEASIBILITY = 1e-9
@@ -110,7 +110,7 @@ class Refinement:
         if relaxed is None or relaxed.status != "optimal":
             return solve_program(program, settings.tolerance / 2, settings.deadline)
         shared = np.isin(np.arange(len(program.row_lower)), _shared_rows(self._first))
-        return Narrowing(program, relaxed, shared).solve(settings.tolerance / 2, settings.deadline, keep)
+        return solve_by_blocks(program, relaxed, shared, settings.tolerance / 2, settings.deadline, keep)
 
     def solve_relaxed(self, settings: Settings) -> Answer:
         """Without integers and cones, and from the last basis."""
