@@ -10,7 +10,7 @@ from random_programs import METHODS, close, optimum_by, random_program
 import leopt
 from leopt.solvers import auto as choice
 from leopt.solvers.instance import Instance, WarmStart
-from leopt.solvers.lshaped import branch_and_cut, pace
+from leopt.solvers.lshaped import integer_masters, pace
 from leopt.solvers.solve import Solver
 
 RISKS = [None, leopt.CVaR(0.7, 0.5), leopt.Downside(40, 2), leopt.ChiSquare(0.3), leopt.Wasserstein(0.5)]
@@ -29,7 +29,7 @@ def test_branch_and_cut_agrees_in_any_units(seed, integer_recourse):
 @pytest.mark.parametrize("integer_recourse", [False, True])
 @pytest.mark.parametrize("seed", range(50, 60))
 def test_integer_masters_agree(seed, integer_recourse, monkeypatch):
-    monkeypatch.setattr(branch_and_cut, "_NODES", -np.inf)
+    monkeypatch.setattr(integer_masters, "_NODES", -np.inf)
     program = random_program(seed, 5, 5, integers=True, integer_recourse=integer_recourse)
     assert optimum_by("lshaped", program) == close(program.optimum())
 

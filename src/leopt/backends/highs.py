@@ -20,6 +20,7 @@ _STATUSES: dict[Any, Any] = {
     _Status.kInfeasible: "infeasible",
     _Status.kUnbounded: "unbounded",
     _Status.kTimeLimit: "limit",
+    _Status.kSolutionLimit: "limit",  # on nodes
     _Status.kInterrupt: "interrupted",
     _Status.kUnboundedOrInfeasible: "unbounded",
 }
@@ -122,6 +123,10 @@ class Highs:
             basis.row_status = [highspy.HighsBasisStatus.kLower] * len(rows)
             self._highs.setBasis(basis)
 
+    def start_from(self, z: Floats) -> None:
+        """A search's first point, by its leading columns. HiGHS finds the others, or drops the point."""
+        self._highs.setSolution(len(z), _indices(np.arange(len(z))), z)
+
     def conflict(self, seconds: float) -> tuple[Integers, Integers]:
         """The rows and the bounded columns of an infeasible subsystem. Both are empty if none was found."""
         strategy = highspy.IisStrategy
@@ -175,7 +180,8 @@ class Highs:
         z = np.array(solution.col_value)
         objective = info.objective_function_value
         if self._is_mip or status != "optimal":
-            return Answer(status, z, objective, bound, iterations=iterations)
+            earlier = tuple(np.array(point.col_value) for point in highs.getSavedMipSolutions()[-2::-1])
+            return Answer(status, z, objective, bound, iterations=iterations, earlier=earlier)
         duals = np.array(solution.row_dual)
         return Answer(status, z, objective, bound=objective, duals=duals, iterations=iterations)
 

@@ -31,6 +31,8 @@ _FINEST_CUTOFF = 1e-9  # HiGHS's strictest tolerance here
 _FINEST_GAP = 1e-13  # rounding keeps a smaller one from closing
 _SMALL = 3_000  # coefficients, up to which presolve saves little
 _CHECK_SHARE = 0.25  # of a run's time, for looking for a better point than its presolve allowed
+_LARGE = 30_000  # coefficients, past which a run without presolve gets no further than its first heuristics
+_LARGE_CHECK_SHARE = 0.05
 _MIN_CHECK = 0.1  # seconds
 _NO_PRESOLVE: dict[str, Any] = {"presolve": "off"}
 _STRICT: dict[str, Any] = {"mip_feasibility_tolerance": 1e-9}
@@ -42,10 +44,15 @@ def _is_well_scaled(program: Program) -> bool:
 
 
 def solve_mixed_integer(
-    program: Program, tolerance: float, deadline: float, feasibility: float, **options: Any
+    program: Program,
+    tolerance: float,
+    deadline: float,
+    feasibility: float,
+    start: Floats | None,
+    **options: Any,
 ) -> Answer:
     """The status "unbounded" leaves open whether any point is feasible."""
-    search = _CheckedSearch(program, tolerance, deadline, feasibility, options)
+    search = _CheckedSearch(program, tolerance, deadline, feasibility, start, options)
     try:
         return search.run()
     except (TimeoutError, KeyboardInterrupt) as stop:
@@ -54,12 +61,19 @@ def solve_mixed_integer(
 
 class _CheckedSearch:
     def __init__(
-        self, program: Program, tolerance: float, deadline: float, feasibility: float, options: dict[str, Any]
+        self,
+        program: Program,
+        tolerance: float,
+        deadline: float,
+        feasibility: float,
+        start: Floats | None,
+        options: dict[str, Any],
     ) -> None:
         self._program = program
         self._tolerance = tolerance
         self._deadline = deadline
         self._feasibility = feasibility
+        self._start = start
         self._options = options
         self.best = Answer("optimal")
 
@@ -120,18 +134,23 @@ class _CheckedSearch:
         """Its claim, if it makes one. A stop is raised."""
         gaps = {"mip_rel_gap": GAP_SHARE * self._tolerance, "mip_abs_gap": 0.0}
         start = time.monotonic()
-        claim = Highs(program, **gaps, **(self._options | options)).attempt(self._deadline)
+        highs = Highs(program, **gaps, **(self._options | options))
+        if self._start is not None:
+            highs.start_from(self._start)
+        claim = highs.attempt(self._deadline)
         if claim is None:
             return []
-        self.best = replace(self.best, iterations=self.best.iterations + claim.iterations)
+        iterations = self.best.iterations + claim.iterations
+        self.best = replace(self.best, iterations=iterations, earlier=claim.earlier)
         if claim.z is not None:
             self._offer(claim.z)
         if claim.status in ("limit", "interrupted") and _is_well_scaled(program):
             self.best = replace(self.best, bound=min(max(self.best.bound, claim.bound), self.best.objective))
-        if claim.finished().status == "optimal" and "presolve" not in options:
-            self._check_presolve(
-                program, claim.bound, max(_CHECK_SHARE * (time.monotonic() - start), _MIN_CHECK)
-            )
+        if claim.status == "limit" and "mip_max_nodes" in options and time.monotonic() < self._deadline:
+            return []
+        if claim.finished().status == "optimal" and "presolve" not in self._options | options:
+            share = _CHECK_SHARE if len(program.value) <= _LARGE else _LARGE_CHECK_SHARE
+            self._check_presolve(program, claim.bound, max(share * (time.monotonic() - start), _MIN_CHECK))
         return [claim]
 
     def _check_presolve(self, program: Program, bound: float, seconds: float) -> None:

@@ -15,12 +15,14 @@ def solve_program(
     deadline: float = math.inf,
     near: Floats | None = None,
     feasibility: float = FEASIBILITY,
+    start: Floats | None = None,
     **highs: Any,
 ) -> Answer:
     """A checked answer. "unbounded" means that the program is feasible too.
 
     `near` is a point of about the optimum's size, which saves Clarabel a search for the right scale.
     A program that is infeasible by less than `feasibility` counts as feasible.
+    `start` holds the leading variables of a good point, for a linear search with integers to begin from.
     """
     if program.cones and len(program.cost):
         from leopt.backends.conic import solve_conic, solve_mixed_conic  # they load SciPy
@@ -28,7 +30,7 @@ def solve_program(
         solve = solve_mixed_conic if program.integer.any() else solve_conic
         answer = solve(program, tolerance, deadline, near)
     elif program.integer.any():
-        answer = solve_mixed_integer(program, tolerance, deadline, feasibility, **highs)
+        answer = solve_mixed_integer(program, tolerance, deadline, feasibility, start, **highs)
     else:
         answer = solve_linear(program, tolerance, deadline, feasibility, **highs)
     if answer.status != "unbounded" or not program.cost.any():

@@ -208,6 +208,8 @@ class Answer:
     iterations: int = 0
     ray: Floats | None = None
     """Of an unbounded program: a direction in which the objective falls without end."""
+    earlier: tuple[Floats, ...] = ()
+    """Of a search with integers: the points that were best before `z`, latest first. They are unchecked."""
 
     def finished(self) -> Answer:
         """For a solve inside a longer job: a stop becomes an exception that the job handles."""

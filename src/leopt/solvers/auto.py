@@ -27,6 +27,8 @@ from leopt.solvers.separable.tenders import Tenders
 _FEW_SCENARIOS = 12  # too few for splitting them to pay
 _MANY_CURVES = 8  # from which tracing them beats cuts
 _TINY = 2_000  # a size at which nothing beats the extensive form
+_MIN_PIECES = 15_000  # the size from which cuts on pieces pay
+_MIN_PIECES_SCENARIOS = 3
 _CONIC_WIDTH = 4_000  # the size, for each decision that cuts hold, from which a master on Clarabel pays
 _FEW_DIRECTIONS = 80  # that cuts learn in a few passes
 _EFFORT_A_DIRECTION = 2_000  # the size that each further direction needs for cuts to pay
@@ -45,6 +47,7 @@ class _Choice(NamedTuple):
     method: Method
     reason: str
     has_fallback: bool = False
+    is_trial: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,10 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
         )
         yield _Choice(InteriorPoint(), reason)
     fits = not refusal(Extensive(), instance)
+    if fits and _pieces_pay(instance, settings):
+        reason = "The second stage nearly falls into pieces, whose cuts are soon learnt."
+        yield from _cuts_first(instance, reason)
+        return
     if is_small and fits:
         yield _Choice(Extensive(), "The problem is small, so one program is fastest.")
         return
@@ -111,12 +118,21 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
         yield _Choice(Extensive(), f"The L-shaped method {obstacle}.")
     elif not fits:
         yield _Choice(LShaped(), "The extensive form would be too large.")
+    elif _cuts_pay(instance, settings):
+        yield from _cuts_first(instance, "There are enough scenarios for cuts to beat one large program.")
     else:
-        if _cuts_pay(instance, settings):
-            reason = "There are enough scenarios for cuts to beat one large program."
-            # With cones, the extensive form would be the same tree with larger nodes.
-            yield _Choice(LShaped(), reason, has_fallback=not instance.problem.first.cones)
         yield _Choice(Extensive(), "There are too few scenarios for cuts to beat one program.")
+
+
+def _cuts_first(instance: Instance, reason: str) -> Iterator[_Choice]:
+    """With integers, no size tells which is faster. So each gets a trial, and the better bound goes on."""
+    problem = instance.problem
+    if problem.first.integer.any() and problem.second.is_linear and not (problem.first.cones or instance.risk):
+        yield _Choice(LShaped(), reason, has_fallback=True, is_trial=True)
+        yield _Choice(Extensive(), reason, is_trial=True)
+    # With cones, the extensive form would be the same tree with larger nodes.
+    yield _Choice(LShaped(), reason, has_fallback=not problem.first.cones)
+    yield _Choice(Extensive(), reason)
 
 
 def _curves_pay(instance: Instance, settings: Settings) -> bool:
@@ -125,6 +141,21 @@ def _curves_pay(instance: Instance, settings: Settings) -> bool:
     if instance.risk or (problem.first.cones and problem.has_integers):
         return False
     return kernel_pays(instance.effort, settings.repeats) and len(Tenders.find(problem) or ()) >= _MANY_CURVES
+
+
+def _pieces_pay(instance: Instance, settings: Settings) -> bool:
+    """Where the scenarios are too few for other cuts."""
+    if (
+        not instance.problem.first.integer.any()
+        or instance.size < _MIN_PIECES
+        or refusal(LShaped(), instance)
+    ):
+        return False
+    if len(instance) > _FEW_SCENARIOS and _cuts_pay(instance, settings):
+        return False
+    from leopt.solvers.lshaped.split import in_pieces
+
+    return len(instance) >= _MIN_PIECES_SCENARIOS and bool(in_pieces(instance.relaxed(), settings.deadline))
 
 
 def _interior_pays(instance: Instance, settings: Settings) -> bool:
@@ -169,20 +200,29 @@ def _dimension(problem: Problem, parts: Components) -> int:
 def _first_that_works(choices: Iterable[_Choice], instance: Instance, settings: Settings) -> Result:
     earlier = Result("limit")
     failed = ""
-    for method, first_reason, has_fallback in choices:
+    trial_bounds: dict[str, float] = {}
+    for method, first_reason, has_fallback, is_trial in choices:
+        if has_fallback and trial_bounds.get(method.name, math.inf) < earlier.bound:
+            continue
         check_support(method, instance, hint=None)
         reason = f"It took over from {failed!r}, which stalled." if failed else first_reason
-        own = replace(settings, has_fallback=True) if has_fallback else settings
+        if method.name in trial_bounds and (has_fallback or failed == method.name):
+            reason = "It proved the better bound in a short trial."
+        own = replace(settings, has_fallback=has_fallback or settings.has_fallback, is_trial=is_trial)
         try:
             result = until_stopped(method.run, instance, own)
         except StalledError as error:
             failure = error.failure
-            earlier = error.result
+            earlier = _with_earlier(error.result, earlier)
+            if is_trial:
+                trial_bounds[method.name] = error.result.bound
         except SolverError as error:
             failure = error
         else:
             return replace(_with_earlier(result, earlier), method=method.name, method_reason=reason)
         failed = method.name
+        if earlier.x is not None:
+            settings = replace(settings, in_hand=(earlier.x, earlier.responses))
     raise StalledError(replace(earlier, method=failed, method_reason=reason), failure)
 
 

@@ -190,6 +190,14 @@ class Instance:
 
         return can_tabulate(self)
 
+    def start(self, settings: Settings) -> Floats | None:
+        """The decision in hand, or the caller's in this instance's units, if there is one that fits."""
+        if settings.in_hand:
+            return settings.in_hand[0]
+        start = settings.warm_start.start if settings.warm_start else None
+        width = len(self.problem.first.cost)
+        return None if start is None or len(start) != width else start / self.scaling.columns[:width]
+
     def relaxed(self) -> Instance:
         """Without the need for whole numbers."""
         stages = self.problem.first, self.problem.second
@@ -244,6 +252,10 @@ class Settings(RunContext):
     warm_start: WarmStart | None = None
     has_fallback: bool = False
     """Whether another method will take over from one that stalls."""
+    is_trial: bool = False
+    """Whether to give up after a short search, so that the bound can be compared with another method's."""
+    in_hand: tuple[Floats, Responses | None] | None = None
+    """The decision of a method that stalled on this very instance, with its second stages."""
     mean_value_decision: Floats | None = None
     """The optimum of the mean scenario, if it is known already."""
     least_observations: int = 0

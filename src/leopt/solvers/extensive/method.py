@@ -8,13 +8,15 @@ from typing import Any, Literal
 import numpy as np
 
 from leopt.backends.solve_program import solve_program
+from leopt.core import Floats, SolverError
 from leopt.core.arguments import check_choice
 from leopt.core.program import Program, boost, relative_gap
 from leopt.solvers.chance.method import solve_under_chance
 from leopt.solvers.extensive.risk_form import RiskForm
 from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed
-from leopt.solvers.method import MAX_SIZE, Method, Result, check_support
+from leopt.solvers.method import MAX_SIZE, Method, Result, StalledError, check_support
 
+_TRIAL_NODES = 30  # a short dive past the root
 _MAX_CONIC_INTEGERS = 100  # in all second stages together. Branching on Clarabel has no cuts to help it.
 
 
@@ -53,7 +55,10 @@ class Extensive(Method):
         check_support(self, instance)
         if instance.problem.chance:
             return solve_under_chance(instance, settings, self._solve, solve_coupled=self._solve)
-        return self._solve(instance, settings)
+        result = self._solve(instance, settings)
+        if settings.is_trial and result.status == "limit" and not settings.is_late:
+            raise StalledError(result, SolverError("The extensive form needs a long search."))
+        return result
 
     def _solve(self, instance: Instance, settings: Settings, coupled: Program | None = None) -> Result:
         """`coupled` is the extensive form with further rows and columns that tie its scenarios together."""
@@ -64,7 +69,10 @@ class Extensive(Method):
         program = coupled or instance.extensive_form()
         factor = boost(len(instance))
         boosted = replace(program, cost=factor * program.cost, offset=factor * program.offset)
-        answer = solve_program(boosted, settings.tolerance, settings.deadline, **options)
+        if settings.is_trial:
+            options["mip_max_nodes"] = _TRIAL_NODES
+        start = _start(instance, settings) if is_mixed else None
+        answer = solve_program(boosted, settings.tolerance, settings.deadline, start=start, **options)
         if answer.status == "infeasible" or answer.status == "unbounded":
             raise NoOptimumError(is_unbounded=answer.status == "unbounded")
         objective = answer.objective / factor
@@ -84,3 +92,12 @@ class Extensive(Method):
             iterations=answer.iterations,
             responses=None if is_rough else listed(points),
         )
+
+
+def _start(instance: Instance, settings: Settings) -> Floats | None:
+    """With its second stages if they are known, since HiGHS would seek all their integers in one search."""
+    x = instance.start(settings)
+    responses = settings.in_hand and settings.in_hand[1]
+    if x is None or not (responses and instance.problem.second.integer.any()):
+        return x
+    return np.concatenate([x, *(points.ravel() for _, points in responses(settings))])

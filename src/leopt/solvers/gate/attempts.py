@@ -35,6 +35,8 @@ _GRACE = 1.0  # seconds past a stop for scoring a decision, or a tenth of the ti
 # second stage above the other. Fitted to the classic problems and to storage models.
 _SECONDS_A_SIZE = 2e-8
 _LARGE_RECOURSE = 5_000
+_SLOWER_THAN_LINEAR = 100  # round figures for second stages with integers or cones, solved one at a time
+_SECONDS_A_PROGRAM = 0.003
 _SMALL = 2_000  # a size at which rivals take a few milliseconds
 _MODEST = 50_000  # and a tenth of a second
 _FAR = 1e-2  # a gap that no tighter tolerance will close
@@ -111,10 +113,13 @@ class Attempts:
         problem = instance.problem
         if self._settings.deadline == math.inf:
             return False
+        seconds = _SECONDS_A_SIZE * instance.size * (1 + recourse_size(problem) / _LARGE_RECOURSE)
+        if not problem.second.is_linear:
+            seconds = _SLOWER_THAN_LINEAR * seconds + _SECONDS_A_PROGRAM * len(instance)
         is_linear = problem.first.is_linear and problem.second.is_linear
-        a_pass = _SECONDS_A_SIZE * instance.size * (1 + recourse_size(problem) / _LARGE_RECOURSE)
-        is_slow = problem.second.integer.any() or (not is_linear and instance.size > _MODEST)
-        is_slow = is_slow or 10 * a_pass > self._end_of_grace("limit") - self._settings.deadline
+        if problem.second.integer.any() or (not is_linear and instance.size > _MODEST):
+            seconds = max(seconds, _GRACE)  # for the mean scenario's own optimum
+        is_slow = 10 * seconds > self._end_of_grace("limit") - self._settings.deadline
         return bool(is_slow) and not self._method.decides_early(instance, self._settings)
 
     def _find_first_decision(self, deadline: float) -> None:

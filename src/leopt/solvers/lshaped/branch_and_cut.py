@@ -1,9 +1,7 @@
 """The L-shaped method with integers: the relaxation's cuts open one search tree, which adds its own.
 
 Whole-number points always get a pass over the scenarios, and fractional ones while that tends to raise the
-bound. Integer second stages are solved only for a decision that survives its relaxed cuts. When nodes far
-outnumber passes, the first stage is hard in itself, and HiGHS solves the master as an integer program, in
-rounds. Elsewhere those rounds are several times slower than the tree.
+bound. Integer second stages are solved only for a decision that survives its relaxed cuts.
 
 The constants are round figures that trade passes against nodes. None of them bears on the proof.
 """
@@ -12,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -19,21 +18,21 @@ import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
 from leopt.backends.search_tree import Tree
-from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Progress, SolverError, Status
-from leopt.core.program import Answer, finer, magnitude, stop_status
+from leopt.core.program import Answer, finer, magnitude, relative_gap, stop_status
 from leopt.solvers.cuts.model import Cuts
 from leopt.solvers.instance import Instance, NoOptimumError, Responses, Settings, listed
 from leopt.solvers.lshaped.cut_generator import TrialPoint
 from leopt.solvers.lshaped.integer_recourse import IntegerRecourse
 from leopt.solvers.lshaped.pace import Pace
 from leopt.solvers.lshaped.relaxation import Relaxation
-from leopt.solvers.lshaped.search import OPENING_TOLERANCE, Search, no_bound_error
+from leopt.solvers.lshaped.root import Root, SplitRoot
+from leopt.solvers.lshaped.search import no_bound_error
+from leopt.solvers.lshaped.split import in_pieces
 from leopt.solvers.lshaped.trust_region import MAX_WIDENINGS, WIDENING, Box
 from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result, StalledError
 from leopt.solvers.recourse import Engine
 
-_MAX_GROUPS = 16  # more save nodes, but slow each one by more
 _NODES_A_REPORT = 100
 _WHOLE = 1e-6  # the distance from a whole number that is only the solver's tolerance
 _ROUGH = 0.02  # the accuracy of an early decision's integer second stages
@@ -46,10 +45,10 @@ _MAX_CREDIT = 10.0  # passes that may fail in a row
 _CREDIT_A_NODE = 0.1  # so that every tenth node tries again
 _MAX_ROUNDS = 2  # on one node
 
-# Integer masters
-_NODES = 1_000  # past these, and so many more for each pass, the first stage is what makes the problem hard
-_NODES_A_PASS = 5
-_FIRST_ACCURACY = 0.01  # an early master gives only a decision to cut at
+# Cuts on the whole second stage, after a root in pieces
+_ROOT_ROUNDS = 30
+_ROOT_GAP = 2e-4
+_MAX_ROOT_GAP = 2e-3  # after those rounds, past which the pieces are given up
 
 
 class _CutBudget:
@@ -81,14 +80,17 @@ class BranchAndCut(Tree):
         self._instance = instance
         self._settings = settings
         self._width = len(instance.problem.first.cost)
-        self._root = Search(instance.relaxed(), _for_root(settings), engine, groups, _MAX_GROUPS)
-        first = self._root.generator.first
+        self._engine = engine
+        self._groups = groups
+        self._root = Root(instance.relaxed(), settings, engine, groups)
+        first = self._root.search.generator.first
         integer = np.pad(instance.problem.first.integer, (0, len(first.cost) - self._width))
         super().__init__(replace(first, integer=integer), settings.tolerance, settings.deadline)
         subproblems = len(instance) if instance.problem.second.integer.any() else 0
-        self._pace = Pace(instance.size, subproblems)
+        self._pace = Pace(instance.size, subproblems, settings.is_trial)
         self._integer_recourse = IntegerRecourse(instance, settings, self._pace) if subproblems else None
         self._budget = _CutBudget()
+        self._is_split = False
         self._tree_passes = 0
         self._incumbents: list[Incumbent] = []
         self._responses: Responses | None = None
@@ -98,8 +100,6 @@ class BranchAndCut(Tree):
         """Of the master. If that comes again, its cuts were only rounding."""
         self._excluded_bound = math.inf
         """The least bound of the decisions that no-good cuts have taken out of the master."""
-        self._integer_master_bound: float | None = None
-        """Once integer masters have taken over from the open nodes."""
 
     def run(self) -> Result:
         try:
@@ -118,64 +118,78 @@ class BranchAndCut(Tree):
         return self._result("optimal")
 
     def _solve_root(self) -> None:
-        root = self._root
-        self._relaxed_optimum = root.relax()
-        self._master = Relaxation(
-            self._program, root.generator.probabilities, root.master.cuts, finer(self._tolerance)
-        )
+        self._is_split = self._groups is None and self._solve_root_in_pieces()
+        if not self._is_split:
+            self._relax_root()
+
+    def _relax_root(self) -> None:
+        self._relaxed_optimum = self._root.search.relax()
+        self._master = self._root.master(self._program, finer(self._tolerance))
+
+    def _solve_root_in_pieces(self) -> bool:
+        """True if the second stage falls into pieces that leave out little of its cost."""
+        relaxed = self._instance.relaxed()
+        pieces = in_pieces(relaxed, self._deadline)
+        if pieces is None:
+            return False
+        whole = self._root
+        self._root = SplitRoot(relaxed, pieces, self._settings, self._engine)
+        with suppress(NoOptimumError, SolverError):  # the pieces may be unbounded where the whole is not
+            self._relax_root()
+            if self._cut_root():
+                return True
+        self._root = whole
+        return False
+
+    def _cut_root(self) -> bool:
+        """Learn what the pieces leave out, halfway to the master's optimum. False if that takes long."""
+        x = self._relaxed_optimum.x
+        best, _ = self._separate(x, self._master.below_all_cuts(x))
+        gap = math.inf
+        for _ in range(_ROOT_ROUNDS):
+            z = self._relax(self._program.lower, self._program.upper).z
+            if z is None:
+                return False
+            gap = relative_gap(best.objective, self._master.value(z), best.gross)
+            if gap <= _ROOT_GAP:
+                break
+            x = z[: len(x)]
+            trial, _ = self._separate(x if best.objective == math.inf else (x + best.x) / 2, z)
+            best = min(best, trial, key=lambda one: one.objective)
+        return gap <= _MAX_ROOT_GAP
 
     def _try_guesses(self) -> None:
         """Until one is feasible."""
-        no_theta = np.full(len(self._root.generator.probabilities), -np.inf)
         for x in map(self._rounded, self._guesses()):
             if self.best is None and self._program.admits(x):
-                below_all_cuts = np.append(x, no_theta)
+                below_all_cuts = self._master.below_all_cuts(x)
                 trial, _ = self._separate(x, below_all_cuts)
-                self._evaluate_exactly(trial, below_all_cuts)
+                self._remember(x[self._integers].tobytes(), trial)
+                if self._integer_recourse is None or self._is_worth_solving(survives=True):
+                    self._evaluate_exactly(trial, below_all_cuts)
                 self._report()
 
     def _guesses(self) -> Iterator[Floats]:
         """The caller's decision, then the relaxation's, rounded up as capacities need, or to the nearest."""
-        warm_start = self._settings.warm_start
         x = self._relaxed_optimum.x
-        if warm_start and warm_start.start is not None and len(warm_start.start) == self._width:
-            start = warm_start.start / self._instance.scaling.columns[: self._width]
+        if (start := self._instance.start(self._settings)) is not None:
             yield np.append(start, x[self._width :])
         yield np.where(self._program.integer, np.ceil(x - _WHOLE), x)
         yield x
 
     def _search_tree(self) -> None:
-        while self.step():
+        while self._step():
             self._check_pace()
-            if self.nodes % _NODES_A_REPORT == 0:
-                self._report()
-            if self.nodes > _NODES + _NODES_A_PASS * self._passes and not self._program.cones:
-                self._solve_integer_masters()
-                return
 
-    def _solve_integer_masters(self) -> None:
-        """Where the first stage is hard in itself, HiGHS's own cuts and heuristics beat this tree."""
-        bound = self._integer_master_bound = self.bound
-        finest = self._tolerance / 2
-        accuracy = _FIRST_ACCURACY
-        while bound < self._cutoff:
-            self._check_pace()
-            accuracy = max(min(accuracy, self.gap / 10), finest)
-            answer = solve_program(self._master.program, accuracy, self._deadline)
-            self._pace.count_integer_master(answer.iterations)
-            if answer.status == "unbounded":
-                raise no_bound_error()
-            bound = math.inf if answer.status == "infeasible" else max(bound, answer.bound)
-            self._integer_master_bound = bound
-            z = answer.finished().z
-            if z is not None and bound < self._cutoff and not self._tighten(z, z):
-                if accuracy <= finest and bound < self._cutoff:
-                    raise no_bound_error()
-                accuracy /= 10
+    def _step(self) -> bool:
+        self._master.prune()
+        has_nodes = self.step()
+        if has_nodes and self.nodes % _NODES_A_REPORT == 0:
+            self._report()
+        return has_nodes
 
     def _relax(self, lower: Floats, upper: Floats) -> Answer:
         """Where the cuts leave a way down without limit, try decisions ever further along it."""
-        self._master.prune()
         box = Box.around(np.clip(self._relaxed_optimum.x, lower, upper), 1.0)
         for _ in range(MAX_WIDENINGS):
             answer = self._master.solve(lower, upper, self._deadline)
@@ -213,12 +227,16 @@ class BranchAndCut(Tree):
             self._remember(key, trial)
             survives = point is x and gain <= finer(self._tolerance) * magnitude(value, trial.gross)
             took_integers = False
-            if self._integer_recourse is None or survives:
+            if self._integer_recourse is None or self._is_worth_solving(survives):
                 took_integers = self._evaluate_exactly(trial, z)
             self._report()
             if gain or took_integers:
                 return True
         return False
+
+    def _is_worth_solving(self, survives: bool) -> bool:
+        """Whether to solve the integer second stages of a decision, which may have survived its cuts."""
+        return survives
 
     def _on_the_way(self, x: Floats, value: float, best: TrialPoint | None) -> list[Floats]:
         """Half a step keeps continuous variables from swinging between far corners, as a region would."""
@@ -234,13 +252,13 @@ class BranchAndCut(Tree):
 
     def _separate(self, x: Floats, z: Floats) -> tuple[TrialPoint, float]:
         """A pass at `x`, and how far its cuts raise the master's objective at `z`."""
-        trial = self._root.generator.trial(x, self._settings)
+        trial = self._root.trial(x)
         self._tree_passes += 1
         self._pace.count_pass()
         cuts = trial.cuts + trial.proposal_cuts if trial.proposal_cuts else trial.cuts
         return trial, self._master.add(cuts, z)
 
-    def _evaluate_exactly(self, trial: TrialPoint, z: Floats) -> bool:
+    def _evaluate_exactly(self, trial: TrialPoint, z: Floats, may_be_rough: bool = True) -> bool:
         """Offer the trial's decision at its true objective. True if that took integer second stages."""
         recourse = self._integer_recourse
         if recourse is None or trial.objective == math.inf:
@@ -249,13 +267,14 @@ class BranchAndCut(Tree):
         x = recourse.completed(trial.x[: self._width])
         # An early decision is seldom the best, so a rough value will do until it comes up again.
         is_far = trial.objective - self.bound > _ROUGH * magnitude(trial.objective, trial.gross)
-        is_rough = (self.best is None or is_far) and x.tobytes() not in self._evaluated
+        is_rough = may_be_rough and (self.best is None or is_far) and x.tobytes() not in self._evaluated
         self._evaluated.add(x.tobytes())
         bound, objective = recourse.evaluate(x, self._cutoff, _ROUGH if is_rough else finer(self._tolerance))
         self._offer(x, objective, trial.gross)
         if bound >= self._cutoff or not is_rough:
             self._excluded_bound = min(self._excluded_bound, bound)
             self._master.add(recourse.no_good_cut(x, len(trial.x)), z)
+            self._best_by_integers.pop(trial.x[self._integers].tobytes(), None)
         self._last_point = np.zeros(0)
         return True
 
@@ -280,18 +299,27 @@ class BranchAndCut(Tree):
 
     @property
     def _passes(self) -> int:
-        return self._root.passes + self._tree_passes
+        return self._root.search.passes + self._tree_passes
+
+    @property
+    def _master_bound(self) -> float:
+        return super().bound
 
     @property
     def bound(self) -> float:
-        if self._integer_master_bound is None:
-            in_master = super().bound
-        else:
-            in_master = min(self._floor, self._integer_master_bound)
-        return min(max(min(in_master, self._excluded_bound), self._root.bound), self.objective)
+        in_tree = min(self._master_bound, self._excluded_bound)
+        return min(max(in_tree, self._root.search.bound), self.objective)
 
     def _check_pace(self) -> None:
-        if self._settings.has_fallback and self._pace.has_stalled(self.gap) and self.gap > self._tolerance:
+        if self._has_stalled():
+            self._give_up()
+
+    def _has_stalled(self) -> bool:
+        return self._pace.has_stalled(self.gap) and self.gap > self._tolerance
+
+    def _give_up(self) -> None:
+        """If another method can take over."""
+        if self._settings.has_fallback:
             raise SolverError("The L-shaped method stalled.", hint=TRY_EXTENSIVE)
 
     def _report(self) -> None:
@@ -310,13 +338,3 @@ class BranchAndCut(Tree):
             incumbents=(*self._incumbents[:-1], *last),
             responses=self._responses,
         )
-
-
-def _for_root(settings: Settings) -> Settings:
-    """The relaxation needs no close proof, and only its bound holds for the true problem."""
-    return replace(
-        settings,
-        tolerance=max(settings.tolerance, OPENING_TOLERANCE),
-        progress=lambda step: settings.report(step._replace(objective=None)),
-        warm_start=None,
-    )

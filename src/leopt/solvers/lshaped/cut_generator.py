@@ -53,6 +53,8 @@ class CutGenerator:
             self._cell, sums(self._group, instance.weights, finest)[:, None] * np.ones(len(groups))
         )
         self.probabilities = self._mass[self._theta_cells]
+        self.components = self._theta_cells[1]
+        """Of each θ."""
         self._mass[self._mass == 0] = 1.0
         self.first = first_stage(instance.problem, instance.weights @ instance.outcomes)
 

@@ -65,12 +65,14 @@ class LShaped(Method):
     def run(self, instance: Instance, settings: Settings) -> Result:
         # These load SciPy, which small solves do without.
         from leopt.solvers.lshaped.branch_and_cut import BranchAndCut
+        from leopt.solvers.lshaped.integer_masters import IntegerMasters
         from leopt.solvers.lshaped.search import Search
 
         check_support(self, instance)
         if instance.problem.chance:
             return solve_under_chance(instance, settings, self.run)
-        search = BranchAndCut if instance.problem.has_integers else Search
+        with_integers = BranchAndCut if instance.problem.first.cones else IntegerMasters
+        search = with_integers if instance.problem.has_integers else Search
         with one_blas_thread():
             return search(instance, settings, self._engine(instance, settings), self.groups).run()
 

@@ -23,6 +23,12 @@ _MIN_WORK = 1_000.0
 _MIN_WORK_A_SIZE = 0.1  # of the extensive form, since a larger one is a slower way out
 _MIN_EVALUATIONS = 16  # of a decision with integer second stages
 
+# A trial gets about the time of the extensive form's root, as measured on unit commitment and on depots,
+# and more only while its gap falls fast.
+_TRIAL_WORK = 500.0
+_TRIAL_WORK_A_SIZE = 0.03
+_TRIAL_GAP_LEFT = 0.3
+
 # Far more null steps than a model of the objective needs around one point.
 _IDLE_PASSES = 300
 _IDLE_PASSES_A_VARIABLE = 30
@@ -31,7 +37,8 @@ _IDLE_PASSES_A_VARIABLE = 30
 class StallTest:
     """Compares the gap each time the work has doubled, first at `work` and against `gap`."""
 
-    def __init__(self, work: float, gap: float) -> None:
+    def __init__(self, work: float, gap: float, max_gap_left: float = _MAX_GAP_LEFT) -> None:
+        self._max_gap_left = max_gap_left
         self._next_check = work
         self._last_gap = gap
 
@@ -41,7 +48,7 @@ class StallTest:
         last = self._last_gap
         self._last_gap = gap
         self._next_check = 2 * work
-        return gap >= _MAX_GAP_LEFT * last
+        return gap >= self._max_gap_left * last
 
 
 class Standstill:
@@ -62,12 +69,14 @@ class Standstill:
 class Pace:
     """The work of a branch-and-cut search."""
 
-    def __init__(self, size: int, subproblems: int = 0) -> None:
+    def __init__(self, size: int, subproblems: int = 0, is_trial: bool = False) -> None:
         """`subproblems` is how many integer programs it takes to evaluate one decision."""
         self._size = size
         self._work = 0.0
         patience = max(_MIN_WORK, _MIN_WORK_A_SIZE * size, _MIN_EVALUATIONS * _SUBPROBLEM * subproblems)
-        self._test = StallTest(patience / 2, math.nan)  # the first check only takes the gap
+        patience = _TRIAL_WORK + _TRIAL_WORK_A_SIZE * size if is_trial else patience
+        # The first check only takes the gap.
+        self._test = StallTest(patience / 2, math.nan, _TRIAL_GAP_LEFT if is_trial else _MAX_GAP_LEFT)
 
     def count_node(self, coefficients: int) -> None:
         self._work += 1.0 + coefficients / _COEFFICIENTS_A_UNIT

@@ -21,19 +21,23 @@ _FEASIBILITY = 1e-9
 
 
 class Relaxation:
-    """Its points are the first stage followed by the θ variables."""
+    """Its points are the first stage followed by the θ variables, which have these `probabilities`."""
 
-    def __init__(self, first: Program, probabilities: Floats, cuts: Cuts, tolerance: float) -> None:
-        self._uncut = first.with_columns(probabilities)
-        self._width = len(first.cost)
+    def __init__(self, uncut: Program, probabilities: Floats, cuts: Cuts, tolerance: float) -> None:
+        self._uncut = uncut
+        self._probabilities = probabilities
+        self._width = len(uncut.cost) - len(probabilities)
         self._tolerance = tolerance
         self._pool = CutPool(cuts)
         self.program = cuts.added_to(self._uncut)
         self._near: Floats | None = None
-        self._simplex = None if first.cones else Highs(self.program.relaxed(), presolve="off", **TIGHT)
+        self._simplex = None if uncut.cones else Highs(self.program.relaxed(), presolve="off", **TIGHT)
 
     def value(self, z: Floats) -> float:
         return float(self._uncut.cost @ z) + self._uncut.offset
+
+    def below_all_cuts(self, x: Floats) -> Floats:
+        return np.append(x, np.full(len(self._probabilities), -np.inf))
 
     def add(self, cuts: Cuts, z: Floats) -> float:
         """Add the cuts that `z` misses. Returns how far they raise its objective, which may be infinite."""
@@ -43,13 +47,16 @@ class Relaxation:
         missed = np.flatnonzero(excess > _MIN_RISE * (1 + abs(values)))
         if not len(missed):
             return 0.0
-        new = cuts[missed]
-        self._pool.add(new)
-        self.program = new.added_to(self.program)
+        self.restore(cuts[missed])
+        rises = maxima(cuts.owner[missed], excess[missed], len(theta))
+        return np.inf if rises[FEASIBILITY_CUT] else float(self._probabilities @ rises[:-1])
+
+    def restore(self, cuts: Cuts) -> None:
+        """Add these, whether or not a point misses them."""
+        self._pool.add(cuts)
+        self.program = cuts.added_to(self.program)
         if self._simplex:
-            self._simplex.add_rows(*new.as_rows(), new.level)
-        rises = maxima(new.owner, excess[missed], len(theta))
-        return np.inf if rises[FEASIBILITY_CUT] else float(self._uncut.cost[self._width :] @ rises[:-1])
+            self._simplex.add_rows(*cuts.as_rows(), cuts.level)
 
     def prune(self) -> None:
         """Drop the optimality cuts that have long been idle, once they are many."""

@@ -63,6 +63,7 @@ _MANY_GROUPS = 100
 _DENSE = 8_000  # coefficients in a pass's risk cuts
 _CROWDED = 20_000  # and in all cuts
 _WIDEST = 1_500  # but not past this many first-stage variables, since its system is dense
+_VARIABLES_A_ROW = 4  # that a first-stage row counts for: it is dense there, and sparse to the simplex method
 _ROUGH_TRIES = 6  # boxes in which it may fail to give a step or a proof, before the simplex method takes over
 _ROUGH_GAP = 0.1  # of the allowed gap, within which it solves
 _ROUGH_DESCENT = 0.5  # or of the descent that it finds
@@ -130,9 +131,10 @@ class Search:
             instance.problem, instance.outcomes, engine, STRICT_FEASIBILITY, settings
         )
         counts = self._counts(np.diff(self.recourse.components.link_start))
-        plain = CutGenerator(instance, self.recourse, counts)
-        self._first = plain.first
-        self.generator, self._has_many_cuts = self._under_risk(plain, counts)
+        self.plain = CutGenerator(instance, self.recourse, counts)
+        """Of the mean cost, whatever the risk measure."""
+        self._first = self.plain.first
+        self.generator, self._has_many_cuts = self._under_risk(self.plain, counts)
         model = self.generator.first, self.generator.probabilities
         self.master = (
             ConicMaster(*model, finer(settings.tolerance)) if is_conic else Master(*model, settings.n_jobs)
@@ -253,7 +255,8 @@ class Search:
         """The next decision to try, or None once the best is proved, and the region to go on with."""
         best = self._best
         allowed = tolerance * self._magnitude(best) if best else math.inf
-        is_large = (self._has_many_cuts or self._is_crowded) and self._width <= _WIDEST
+        is_narrow = self._width + _VARIABLES_A_ROW * len(self._first.row_lower) <= _WIDEST
+        is_large = (self._has_many_cuts or self._is_crowded) and is_narrow
         rough_tries = _ROUGH_TRIES if is_large and best and tolerance > _EXACT else 0
         rough = Accuracy(absolute=_ROUGH_GAP * allowed, share=_ROUGH_DESCENT)
         box = region
@@ -336,7 +339,12 @@ class Search:
     def _related(self, instance: Instance, tolerance: float) -> Search:
         """A quiet search of the same kind on another instance."""
         settings = replace(
-            self._settings, tolerance=tolerance, progress=None, warm_start=None, mean_value_decision=None
+            self._settings,
+            tolerance=tolerance,
+            progress=None,
+            warm_start=None,
+            mean_value_decision=None,
+            in_hand=None,
         )
         return Search(instance, settings, self._engine, self._groups, self._max_groups)
 
@@ -345,10 +353,8 @@ class Search:
         return self._from_caller() or self._from_margin() or self._from_subsample() or self._from_mean()
 
     def _from_caller(self) -> Box | None:
-        start = self._warm_start.start
-        if start is None or len(start) != self._width:
-            return None
-        return self._around(start / self._units, self._warm_start.radius)
+        start = self._instance.start(self._settings)
+        return None if start is None else self._around(start, self._warm_start.radius)
 
     def _from_margin(self) -> Box | None:
         """Programs with different forecasts tend to keep much the same margin over them."""
