@@ -127,7 +127,11 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
 def _cuts_first(instance: Instance, reason: str) -> Iterator[_Choice]:
     """With integers, no size tells which is faster. So each gets a trial, and the better bound goes on."""
     problem = instance.problem
-    if problem.first.integer.any() and problem.second.is_linear and not (problem.first.cones or instance.risk):
+    if (
+        problem.first.integer.any()
+        and problem.second.is_linear
+        and not (problem.first.cones or instance.risk)
+    ):
         yield _Choice(LShaped(), reason, has_fallback=True, is_trial=True)
         yield _Choice(Extensive(), reason, is_trial=True)
     # With cones, the extensive form would be the same tree with larger nodes.

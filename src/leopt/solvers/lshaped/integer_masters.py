@@ -30,6 +30,8 @@ _NODES_A_PASS = 5
 
 _FIRST_ACCURACY = 1e-3  # an early master gives only decisions to cut at
 _FIRST_NODES = 200  # of HiGHS, for the same reason
+_TRIAL_NODES = 10
+_TRIAL_GAP = 0.005  # after a master that needs more, past which a trial is over
 _MORE_NODES = 8  # times as many, once the cuts at its decisions change little
 _EARLIER = 3  # of HiGHS's earlier decisions, which are tried too
 _NEARBY_ROUNDS = 8
@@ -73,11 +75,15 @@ class IntegerMasters(BranchAndCut):
         has_rows = len(self._program.row_lower) * _INTEGERS_A_ROW >= integers
         return integers >= _MANY_INTEGERS and (self._is_split or has_rows)
 
+    @property
+    def _first_nodes(self) -> int:
+        return _TRIAL_NODES if self._settings.is_trial else _FIRST_NODES
+
     def _solve_masters(self) -> None:
         bound = self._masters_bound = self.bound
         finest = self._tolerance / 2
         accuracy = _FIRST_ACCURACY
-        nodes = _FIRST_NODES
+        nodes = self._first_nodes
         while bound < self._cutoff:
             self._check_pace()
             accuracy = max(min(accuracy, self._lead_over(bound) / 10), finest)
@@ -88,6 +94,8 @@ class IntegerMasters(BranchAndCut):
                 return
             has_learnt = self._learn_from(answer, bound)
             if answer.status == "limit":
+                if self._settings.is_trial and self.gap > _TRIAL_GAP:
+                    self._give_up()
                 self._needs_mean |= self._lead_over(bound) > _WIDE_GAP
                 is_true = self._lead_over(answer.objective) <= self._lead_over(bound) / 4
                 nodes *= _MORE_NODES if is_true or not has_learnt else 1
@@ -154,7 +162,7 @@ class IntegerMasters(BranchAndCut):
             if gap <= self._tolerance or pivots < 0:
                 return
             accuracy = max(min(gap / 10, _FIRST_ACCURACY), self._tolerance / 2)
-            answer = self._solve(self._master.program.fixing(held, z[held]), accuracy, _FIRST_NODES)
+            answer = self._solve(self._master.program.fixing(held, z[held]), accuracy, self._first_nodes)
             pivots -= answer.iterations
             if not self._try_all(answer) or self._lead_over(answer.objective) <= accuracy:
                 return
