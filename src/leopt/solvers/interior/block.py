@@ -56,9 +56,9 @@ class Block:
         size = structure.size
         nodes = len(structure.place)
         barriers = len(shape.side)
-        self.point, self._step, self.trial = (
+        self.point, self.step = (
             Point(_zeros(batches, nodes), _zeros(batches, barriers), _zeros(batches, barriers))
-            for _ in range(3)
+            for _ in range(2)
         )
         self._system = System(
             pull=_zeros(batches, size),
@@ -67,6 +67,9 @@ class Block:
             factor=_zeros(batches, structure.entries),
             pivots=_zeros(batches, size),
         )
+        self._stresses = _zeros(batches, barriers)
+        self.barrier_weight = barriers * float(weights.sum())
+        """The total over its barriers and scenarios."""
         self._own_targets = _zeros(batches, barriers)
         self._targets = self._no_targets = _zeros(batches, 0)
         self._scratch = _zeros(2, nodes)
@@ -130,38 +133,45 @@ class Block:
 
     def aim(self, mu: float) -> None:
         self._targets = self._own_targets
-        newton.aim(self._step, mu, self._targets)
+        newton.aim(self.step, self._stresses, mu, self._targets)
 
     def hold(self) -> None:
         """Aim at the products as they are."""
         self._targets = self._own_targets
         np.multiply(numbers(self.point.slacks), numbers(self.point.multipliers), out=numbers(self._targets))
 
-    def recentre(self, primal: float, dual: float, mu: float) -> None:
-        newton.recentre(self.point, self._step, primal, dual, mu, self._targets)
-
     def begin_solve(self, later: Floats = NO_BORDER) -> Floats:
         border = self._zeros(len(self.structure.border))
         newton.begin_solve(
-            self._shape, self._data.weights, self.point, self._system, self._targets, later, self.trial, border, self._scratch
+            self._shape,
+            self._data.weights,
+            self.point,
+            self._system,
+            self._targets,
+            later,
+            self.step,
+            border,
+            self._scratch,
         )
         return self._total(border)
 
     def finish_solve(self, dx: Floats) -> Floats:
-        """The trial step's fastest falls of a slack and a multiplier, and the terms of the gap's change."""
+        """The step's fastest falls of a slack and a multiplier, and the terms of the gap's change."""
         totals = self._zeros(5)
         newton.finish_solve(
-            self._shape, self._data.weights, self.point, self._system, self._targets, dx, self.trial, totals
+            self._shape, self._data.weights, self.point, self._system, self._targets, dx, self.step, totals
         )
         found = numbers(totals)
         return np.append(found[:2].max(axis=1), found[2:].sum(axis=1))
 
-    def accept(self) -> None:
-        """Make the trial step the one to take, or to correct."""
-        self._step, self.trial = self.trial, self._step
+    def strain(self, primal: float, dual: float) -> None:
+        """Give more weight to the barriers that kept the step to these lengths."""
+        total = self._zeros(1)
+        newton.strain(self._data.weights, self.point, self.step, primal, dual, self._stresses, total)
+        self.barrier_weight = float(numbers(total).sum())
 
     def move(self, primal: float, dual: float) -> None:
-        newton.move(self._shape, self.point, self._step, primal, dual)
+        newton.move(self._shape, self.point, self.step, primal, dual)
 
 
 class FirstBlock(Block):
@@ -186,6 +196,6 @@ class FirstBlock(Block):
         """Both halves. It returns what `finish_solve` does."""
         self.begin_solve(later)
         if self._tail:
-            unknowns = numbers(self.trial.unknowns)[0, self._in_tail]
+            unknowns = numbers(self.step.unknowns)[0, self._in_tail]
             unknowns[:] = self._tail.solve(unknowns[:, 0])[:, None]
         return self.finish_solve(NO_BORDER)

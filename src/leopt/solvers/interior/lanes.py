@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from leopt.core import Floats
@@ -65,12 +66,16 @@ register_model(_View)(lambda manager, kind: models.PrimitiveModel(manager, kind,
 
 
 def lanes(array: Any) -> Any:
-    """Compiled code has its own version of this, and of the next two."""
+    """Compiled code has its own version of this, and of the next three."""
     return array
 
 
 def larger(a: Any, b: Any) -> Any:
     return max(a, b)
+
+
+def root(a: Any) -> Any:
+    return math.sqrt(a)
 
 
 def prefetch(view: Any, index: int) -> None:
@@ -116,6 +121,13 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+def _root(builder: Any, a: Any) -> Any:
+    name = f"llvm.sqrt.v{a.type.count}f64"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type]), name), [a]
+    )
+
+
 def _address(builder: Any, view: Any, index: Any) -> Any:
     """Counted in floats, since LLVM would pad each vector to a power of two."""
     floats = builder.bitcast(view, ir.DoubleType().as_pointer())
@@ -149,6 +161,7 @@ def _define_for(width: int) -> None:
     _define(larger, pairs, _larger)
     _define(operator.neg, [value(value)], lambda builder, a: builder.fneg(a))
     _define(abs, [value(value)], lambda builder, a: _larger(builder, a, builder.fneg(a)))
+    _define(root, [value(value)], _root)
     _define(prefetch, [types.none(view, types.int64)], _prefetch)
     _define(operator.getitem, [value(view, types.int64)], _load)
     _define(operator.setitem, [types.none(view, types.int64, one) for one in (value, types.float64)], _store)

@@ -12,20 +12,23 @@ which are factored as L D Lᵀ. Arrays have the shape `(batches, length)`.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leopt.core import Floats
-from leopt.runtime.jit import entry
-from leopt.solvers.interior.lanes import Lanes, lanes, larger, prefetch
+from leopt.runtime.jit import entry, inner
+from leopt.solvers.interior.lanes import Lanes, lanes, larger, prefetch, root
 from leopt.solvers.interior.structure import Shape
 
 # Round figures near the limits of a float. They make a step inexact, which the next one corrects.
 _RIGID = 1e13  # the θ of an equation
 _PROXIMAL = 1e-12  # the least θ
 _CANCELLED = 1e-14  # of its terms, below which a pivot is rounding
-_SPREAD = 10.0  # the factor by which a product may lie from its target, as in Gondzio's paper
+# Of a barrier's stress, fitted on eight kinds of model. They spare a third of the steps on long horizons.
+_STRAIN = 0.25
+_MEMORY = 0.94
+_MAX_STRESS = 1.5
 # The processor's own prefetcher loses track of a dozen arrays, which doubled the time. 16 and 48 did as well.
 _AHEAD = 24
 _ONE = np.uint32(1)
@@ -334,21 +337,36 @@ def finish_solve(
 
 
 @entry
-def aim(step: Point, mu: float, targets: Lanes) -> None:
-    """Mehrotra's corrector: at `mu`, less what the predictor `step` leaves out."""
+def aim(step: Point, stresses: Lanes, mu: float, targets: Lanes) -> None:
+    """Mehrotra's corrector: at `mu` times the barrier's weight, less what the predictor `step` leaves out."""
     for barrier in range(targets.size):
-        lanes(targets)[barrier] = mu - lanes(step.slacks)[barrier] * lanes(step.multipliers)[barrier]
+        left_out = lanes(step.slacks)[barrier] * lanes(step.multipliers)[barrier]
+        lanes(targets)[barrier] = mu * _weight(lanes(stresses)[barrier]) - left_out
+
+
+@inner
+def _weight(stress: Any) -> Any:
+    """The eighth power stands in for an exponential."""
+    square = (1.0 + stress) * (1.0 + stress)
+    return (square * square) * (square * square)
 
 
 @entry
-def recentre(point: Point, step: Point, primal: float, dual: float, mu: float, targets: Lanes) -> None:
-    """Gondzio's corrector: aim the products that these step lengths would leave far from `mu` back at it."""
-    for barrier in range(targets.size):
-        slack = lanes(point.slacks)[barrier] + primal * lanes(step.slacks)[barrier]
-        product = slack * (lanes(point.multipliers)[barrier] + dual * lanes(step.multipliers)[barrier])
-        shortfall = larger(mu / _SPREAD - product, 0.0)
-        excess = larger(product - _SPREAD * mu, 0.0)
-        lanes(targets)[barrier] += shortfall + larger(-excess, -_SPREAD * mu)
+def strain(
+    weights: Lanes, point: Point, step: Point, primal: float, dual: float, stresses: Lanes, total: Lanes
+) -> None:
+    """Stress the barriers that a step of these lengths nearly uses up. Adds their weights to `total`."""
+    count = stresses.shape[1]
+    for batch in range(len(weights)):
+        own = 0.0 * lanes(weights)[batch]
+        for barrier in range(batch * count, (batch + 1) * count):
+            of_slack = -primal * lanes(step.slacks)[barrier] / lanes(point.slacks)[barrier]
+            of_multiplier = -dual * lanes(step.multipliers)[barrier] / lanes(point.multipliers)[barrier]
+            excess = larger(larger(of_slack, of_multiplier) - min(primal, dual), 0.0)
+            stress = _MEMORY * lanes(stresses)[barrier] + _STRAIN * root(excess)
+            lanes(stresses)[barrier] = stress = -larger(-stress, -_MAX_STRESS)
+            own += _weight(stress)
+        lanes(total)[0] += lanes(weights)[batch] * own
 
 
 @entry

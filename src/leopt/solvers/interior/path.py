@@ -1,13 +1,16 @@
-"""Following the central path: Mehrotra's predictor and corrector, with Gondzio's further correctors.
+"""Following a weighted central path, by Mehrotra's predictor and corrector.
 
-Each scenario's barriers count by its weight, so all keep the same distance from their own limits. The
-constants are the usual ones. On seven kinds of model, others changed the work by a few percent.
+Each scenario's barriers count by its weight, so all keep the same distance from their own limits. Among a
+million barriers, a few would cut every step short: the peak hours that set a capacity, say. So a barrier
+that a step nearly uses up gains weight, which keeps it further from its limit, and slowly loses it again.
+That does more than Gondzio's further correctors, and takes no further solve.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,11 +27,10 @@ _QUANTITY = 256.0  # middling sizes in a scaled problem
 _COST = 16.0
 _LEAST_START = 0.01  # of those
 _TO_BOUNDARY = 0.99
-_GOOD_STEP = 0.7  # which needs no further corrector
-_MAX_CORRECTORS = 2
-_MIN_GAIN = 1.2  # of one, for another to be tried
+_SHORT_STEP = 0.9  # of its length, that a very short step takes, so as to leave the next one room
 _DAMPING = 1e-8  # of the mean product, on a free variable's step. A thousand times more slowed the method.
 _MAX_RESTORING = 3
+_MET = 1e-10  # a miss that a proof allows, and that a step on such ill-conditioned factors may only add to
 
 
 class Measures(NamedTuple):
@@ -93,7 +95,7 @@ class Path:
         """A whole step from a middling point meets the equations. Its barriers are then made positive."""
         self._tell(partial(Block.shift_barriers, slack=_QUANTITY, multiplier=_COST))
         self._linearize()
-        self._predict()
+        self._finish_solve(self._rests)
         self._tell(partial(Block.move, primal=1.0, dual=1.0))
         (sizes,) = self._ask(Block.barrier_sizes)
         usual = np.sum([self._first.barrier_sizes(), *sizes], axis=0) / self._barriers
@@ -103,43 +105,37 @@ class Path:
 
     def step(self) -> None:
         gap = self.measures.gap
-        mu = np.clip(self._predict().gap / gap, 0, 1) ** 3 * gap / self._barriers if gap else 0.0
+        predicted = self._finish_solve(self._rests)
+        mu = np.clip(predicted.gap / gap, 0, 1) ** 3 * gap / self._barrier_weight if gap else 0.0
         reach = self._solve(partial(Block.aim, mu=mu))
-        self._tell(Block.accept)
-        for _ in range(_MAX_CORRECTORS):
-            if min(reach.primal, reach.dual) > _GOOD_STEP:
-                break
-            primal, dual = np.minimum(1.5 * np.array([reach.primal, reach.dual]) + 0.1, 1.0)
-            longer = self._solve(partial(Block.recentre, primal=primal, dual=dual, mu=mu))
-            gain = longer.primal * longer.dual / (reach.primal * reach.dual)
-            if gain > 1:
-                self._tell(Block.accept)
-                reach = longer
-            if not gain > _MIN_GAIN:
-                break
-        self._move(reach)
+        self._tell(partial(Block.strain, primal=reach.primal, dual=reach.dual))
+        self._move(*(length * (_SHORT_STEP + (1 - _SHORT_STEP) * length) for length in reach[:2]))
 
     def restore(self) -> None:
         """Steps that only meet the equations, as a proof needs. They are so short that they can be whole."""
         for _ in range(_MAX_RESTORING):
-            before = self.measures.dual_miss
+            before = self.measures
+            are_duals_met = before.dual_miss <= _MET and not (self._has_free_variables or self._is_curved)
+            if are_duals_met and before.primal_miss <= _MET:
+                break
             reach = self._solve(Block.hold)
             if not np.isfinite(reach.gap):  # so near the optimum, the factors may overflow
+                self._linearize()
                 break
-            self._tell(Block.accept)
-            self._move(reach)
-            if not (self._has_free_variables and self.measures.dual_miss < before / 10):
+            self._move(reach.primal, 0.0 if are_duals_met else reach.dual)
+            if not (self._has_free_variables and self.measures.dual_miss < before.dual_miss / 10):
                 break
 
-    def _move(self, reach: _Reach) -> None:
-        self._tell(partial(Block.move, primal=reach.primal, dual=reach.dual))
+    def _move(self, primal: float, dual: float) -> None:
+        self._tell(partial(Block.move, primal=primal, dual=dual))
         self._linearize()
 
     def _linearize(self) -> None:
         """Measure the iterate, factor Newton's equations there, and begin the predictor."""
         x = numbers(self._first.point.unknowns)[0, self._border, 0]
         damping = _DAMPING * self.measures.gap / self._barriers
-        found, complements, _, self._rests = self._ask(
+        barrier_weights, found, complements, _, self._rests = self._ask(
+            attrgetter("barrier_weight"),
             partial(Block.measure, x=x, damping=damping),
             Block.factorize,
             Block.predict,
@@ -148,23 +144,19 @@ class Path:
         _, own = self._first.measure(NO_BORDER, damping, self._for_first([paid for paid, _ in found]))
         figures = np.array([own, *(totals for _, totals in found)])
         self.measures = Measures(*figures[:, :2].sum(axis=0), *figures[:, 2:].max(axis=0))
+        self._barrier_weight = self._first.barrier_weight + sum(barrier_weights)
         self._first.absorb(sum(complements[1:], complements[0]))
         self._first.predict()
 
-    def _predict(self) -> _Reach:
-        reach = self._finish_solve(self._rests)
-        self._tell(Block.accept)
-        return reach
-
     def _solve(self, aim: _Work) -> _Reach:
-        """A trial step toward the targets that `aim` sets."""
+        """A step toward the targets that `aim` sets."""
         self._tell(aim)
         (rests,) = self._ask(Block.begin_solve)
         return self._finish_solve(rests)
 
     def _finish_solve(self, rests: Sequence[Floats]) -> _Reach:
         own = self._first.solve(self._for_first(rests))
-        dx = numbers(self._first.trial.unknowns)[0, self._border, 0]
+        dx = numbers(self._first.step.unknowns)[0, self._border, 0]
         (later,) = self._ask(partial(Block.finish_solve, dx=dx))
         figures = np.array([own, *later])
         primal, dual = _TO_BOUNDARY / np.maximum(figures[:, :2].max(axis=0), _TO_BOUNDARY)
