@@ -8,7 +8,7 @@ What makes it fast:
 
 - A row with one variable is a bound on it. That takes four rows in five out of a capacity model.
 - In a long program whose pivots meet few nonzeros, no step passes over all rows: solves follow the `graph`,
-  and a tournament keeps the best candidate. The count of those nonzeros decides, at each factorization.
+  and a tournament keeps the best candidate. The edges that solves follow decide, at each factorization.
 - The triangular parts of a basis are ordered but never copied, and one sweep over them gives both the duals
   and the pivot row. The rest takes Markowitz pivots until it is dense enough to invert outright.
 - A loop runs over a list where few entries are set, and otherwise over all of them, in vector steps.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+from numba import uint32
+
 from leopt.core import Floats
 from leopt.runtime.jit import inner
 from leopt.solvers.recourse.kernel.solves import price_costs, solve_all, subtract_column
@@ -12,6 +14,7 @@ from leopt.solvers.recourse.kernel.vectors import INDEX, ranked
 
 TOLERANCE = 1e-9
 _RESIDUAL = 1e-9
+_CHUNK = 64  # columns
 
 
 @inner
@@ -55,14 +58,18 @@ def _move_nonbasics(lp: Lp, simplex: Simplex) -> float:
     cost = 0.0
     for i in range(m):
         simplex.spare[i] = lp.rhs[i] - resting_value(lp, simplex, n + i)
-    moved = 0
-    for j in range(n):  # in vector steps, and often all there is to do
-        moved += resting_value(lp, simplex, j) != 0.0
-    for j in range(n if moved else 0):
-        value = resting_value(lp, simplex, j)
-        if value != 0.0:
-            cost += lp.cost[j] * value
-            subtract_column(lp, j, value, simplex.spare)
+    for first in range(0, n, _CHUNK):
+        columns = range(uint32(first), uint32(min(first + _CHUNK, n)))
+        moved = 0
+        for j in columns:  # in vector steps, and often all there is to do
+            moved += resting_value(lp, simplex, j) != 0.0
+        if not moved:
+            continue
+        for j in columns:
+            value = resting_value(lp, simplex, j)
+            if value != 0.0:
+                cost += lp.cost[j] * value
+                subtract_column(lp, j, value, simplex.spare)
     return cost
 
 

@@ -15,7 +15,6 @@ from leopt.solvers.recourse.kernel.state import (
     BASIC,
     COLUMN_SINGLETONS,
     DENSE,
-    FILL,
     IS_SPARSE,
     LOGICALS,
     NUCLEUS,
@@ -24,8 +23,6 @@ from leopt.solvers.recourse.kernel.state import (
     Lp,
     Simplex,
 )
-
-_ROWS_A_NONZERO = 5  # that vector steps cover while the graph handles one. From 2 to 20 does about as well.
 
 
 @inner
@@ -124,7 +121,7 @@ def factorize(lp: Lp, factors: Factors, simplex: Simplex) -> bool:
     if basics != first:
         return False
     first = _row_singletons(lp, factors, basics)
-    marks[IS_SPARSE] = m > lp.min_sparse + _ROWS_A_NONZERO * marks[FILL]
+    marks[IS_SPARSE] = graph.pays(lp, factors, 1)
     marks[UPDATES] = 0
     marks[LOGICALS] = basics
     marks[NUCLEUS] = marks[DENSE] = marks[COLUMN_SINGLETONS] = first

@@ -18,10 +18,12 @@ from leopt.solvers.recourse.kernel.state import (
     COLUMN_SINGLETONS,
     EDGES,
     FACTOR_NODES,
+    FILL,
     LOGICALS,
     NODES,
     NUCLEUS,
     WEAR,
+    WORK,
     Factors,
     Graph,
     Indices,
@@ -119,7 +121,13 @@ def build(lp: Lp, factors: Factors) -> None:
     _nucleus(lp, factors, marks[NUCLEUS], marks[COLUMN_SINGLETONS])
     _triangular(lp, factors, marks[COLUMN_SINGLETONS], marks[LOGICALS])
     graph.counts[FACTOR_NODES] = graph.counts[NODES]
-    graph.counts[WEAR] = 0
+    graph.counts[WORK] = graph.counts[WEAR] = 0
+
+
+@inner
+def pays(lp: Lp, factors: Factors, margin: int) -> bool:
+    """Whether recent pivots favour it. An edge takes about as long as a row does in vector steps."""
+    return bool(len(lp.rhs) > lp.min_sparse + factors.marks[FILL] // margin)
 
 
 @inner
@@ -189,7 +197,7 @@ def put_transposed(graph: Graph, row: int, value: float) -> None:
 @apart
 def solve(graph: Graph, total: Floats, places: Indices) -> int:
     """Add B⁻¹ times what was put to `total`. List the rows that change, and return how many they are."""
-    found = wear = 0
+    found = work = wear = 0
     updates = graph.counts[FACTOR_NODES]
     for g in range(len(graph.summary)):
         while graph.summary[g]:
@@ -210,8 +218,10 @@ def solve(graph: Graph, total: Floats, places: Indices) -> int:
                 edges = range(graph.start[node], graph.start[node + uint32(1)])
                 for p in edges:
                     put(graph, graph.edge[p, _TARGET], graph.weight[p] * value)
+                work += len(edges)
                 wear += len(edges) if node >= updates else 0
             graph.summary[g] &= graph.summary[g] - 1
+    graph.counts[WORK] += work
     graph.counts[WEAR] += wear
     return found
 
@@ -219,7 +229,7 @@ def solve(graph: Graph, total: Floats, places: Indices) -> int:
 @apart
 def solve_transposed(graph: Graph, total: Floats, places: Indices) -> int:
     """The same for what was put transposed, times B⁻¹."""
-    found = wear = 0
+    found = work = wear = 0
     updates = graph.counts[FACTOR_NODES]
     for g in range(len(graph.summary) - 1, -1, -1):
         while graph.summary[g]:
@@ -241,8 +251,10 @@ def solve_transposed(graph: Graph, total: Floats, places: Indices) -> int:
                 p = graph.first_in[node]
                 while p:
                     put(graph, graph.edge[p, _SOURCE], graph.weight[p] * value)
+                    work += 1
                     wear += graph.edge[p, _SOURCE] >= updates
                     p = graph.edge[p, _NEXT]
             graph.summary[g] ^= 1 << top
+    graph.counts[WORK] += work
     graph.counts[WEAR] += wear
     return found

@@ -88,7 +88,7 @@ def _exchange(
     simplex.side[entering] = BASIC
     simplex.reduced[entering] = simplex.freedom[entering] = 0.0
     simplex.freedom[leaving] = side if lp.lower[leaving] < lp.upper[leaving] else 0
-    solves.update(lp, factors, simplex, row)
+    solves.update(factors, simplex, row)
     factors.marks[PIVOTS] += 1
     return True
 

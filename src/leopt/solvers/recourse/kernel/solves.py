@@ -17,14 +17,17 @@ from leopt.solvers.recourse.kernel.state import (
     LOGICALS,
     NUCLEUS,
     UPDATES,
+    WORK,
     Factors,
     Lp,
     Simplex,
 )
-from leopt.solvers.recourse.kernel.vectors import VECTOR_GAIN, add, dot, list_nonzeros
+from leopt.solvers.recourse.kernel.vectors import add, dot, list_nonzeros
 
 MAX_UPDATES = 48
-_MEMORY = 64  # pivots, over which the fill is averaged
+_MEMORY = 32  # pivots, over which the fill is averaged
+_MARGIN = 2  # by which the graph must lose to be dropped before its time
+_RETRY = 1024  # and over which it fades without the graph, which then gets another try
 
 
 @inner
@@ -279,18 +282,18 @@ def add_column(factors: Factors, simplex: Simplex, times: float, vector: Floats)
 
 
 @inner
-def update(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
+def update(factors: Factors, simplex: Simplex, row: int) -> None:
     """The variable of `row` gives way to that of the loaded column."""
     u = factors.marks[UPDATES]
     reciprocal = 1.0 / simplex.column[row]
-    count = factors.update_count[u]
-    fill = factors.marks[DUALS] + (count if count >= 0 else len(lp.rhs) // VECTOR_GAIN)
-    factors.marks[FILL] += (fill - factors.marks[FILL]) // _MEMORY
     if factors.marks[IS_SPARSE]:
+        factors.marks[FILL] += (factors.graph.counts[WORK] - factors.marks[FILL]) // _MEMORY
+        factors.graph.counts[WORK] = 0
         graph.pivot(factors.graph, row, reciprocal)
         for i in factors.update_place[0, : factors.update_count[0]]:
             graph.eliminate(factors.graph, i, simplex.column[i] * reciprocal if i != row else 0.0)
         return
+    factors.marks[FILL] += -factors.marks[FILL] // _RETRY
     stored = factors.update_value[u]
     for i in range(len(simplex.column)):
         stored[i] = -reciprocal * simplex.column[i]
@@ -303,5 +306,5 @@ def update(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
 def is_worn(lp: Lp, factors: Factors) -> bool:
     """Whether the updates now cost more than new factors would."""
     if factors.marks[IS_SPARSE]:
-        return graph.is_worn(factors.graph, len(lp.rhs))
+        return graph.is_worn(factors.graph, len(lp.rhs)) or not graph.pays(lp, factors, _MARGIN)
     return bool(factors.marks[UPDATES] >= min(MAX_UPDATES, 4 + len(lp.rhs)))

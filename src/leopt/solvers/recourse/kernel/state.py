@@ -101,8 +101,9 @@ class Graph(NamedTuple):
     counts: NDArray[np.int64]
 
 
-# The places of `Graph.counts`. `WEAR` counts how often solves have followed an edge of an update.
-NODES, FACTOR_NODES, EDGES, WEAR = range(4)
+# The places of `Graph.counts`. `WORK` counts the edges followed since the last pivot, and `WEAR` those of
+# updates followed since the last factorization.
+NODES, FACTOR_NODES, EDGES, WORK, WEAR = range(5)
 
 
 class Factors(NamedTuple):
@@ -129,7 +130,7 @@ class Factors(NamedTuple):
 
 # The places of `Factors.marks`: where each part of the order after the row singletons begins,
 NUCLEUS, DENSE, COLUMN_SINGLETONS, LOGICALS = range(4)
-# the numbers of updates, pivots and nonzero duals, and a running mean of the nonzeros that a pivot meets,
+# the numbers of updates, pivots and nonzero duals, and a running mean of the edges that a pivot follows,
 UPDATES, PIVOTS, DUALS, FILL = range(4, 8)
 # whether solves use the graph, and whether another thread has called a halt.
 IS_SPARSE, IS_HALTED = range(8, 10)
