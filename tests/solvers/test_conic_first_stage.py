@@ -89,9 +89,8 @@ def test_whole_orders_in_a_ball_match_brute_force(seed, method):
 def test_cones_in_the_second_stage_stay_on_the_extensive_form():
     x, d = cp.Variable(integer=True, name="x"), cp.Parameter()
     problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(cp.square(x - d))), [x], [d])
-    assert leopt.solve(problem, [1, 2, 5]).decision["x"] == 3
-    with pytest.raises(leopt.ModelError, match="second stage without quadratic"):
-        leopt.solve(problem, [1, 2, 5], "lshaped")
+    solution = leopt.solve(problem, [1, 2, 5])
+    assert (solution.method, solution.decision["x"]) == ("extensive", 3)
 
 
 def test_many_second_stage_integers_with_cones_are_refused():

@@ -8,6 +8,7 @@ import pytest
 
 import leopt
 from leopt.core.program import FEASIBILITY
+from leopt.solvers.lshaped.quasi_newton import QuasiNewton
 from leopt.solvers.recourse import Oracle
 
 KERNEL = leopt.LShaped(recourse="kernel")
@@ -48,6 +49,24 @@ def test_cuts_reach_the_extensive_optimum_unaided(options, monkeypatch):
     assert solution.objective == pytest.approx(expected, rel=2e-6)
     assert solution.bound <= expected * (1 + 1e-8)
     assert sum(oracle.doubted for oracle in oracles) == 0
+
+
+@pytest.mark.parametrize("may_shed", [True, False])
+def test_quasi_newton_steps_reach_the_optimum(may_shed, monkeypatch):
+    problem, scenarios = storage(600, 2, may_shed=may_shed)
+    steps, judge = [], QuasiNewton.judge
+    monkeypatch.setattr(QuasiNewton, "judge", lambda self, share: steps.append(share) or judge(self, share))
+    solution = leopt.solve(problem, scenarios, KERNEL)
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(
+        leopt.solve(problem, scenarios, "extensive").objective, rel=2e-6
+    )
+    assert max(steps) > 0.5
+
+
+def test_a_few_long_scenarios_decompose_under_risk():
+    problem, scenarios = storage(1200, 4)
+    assert leopt.solve(problem, scenarios, risk=leopt.CVaR(0.5, 0.5), tolerance=1e-3).method == "lshaped"
 
 
 def test_threads_and_their_kept_memory_change_nothing():

@@ -14,6 +14,7 @@ from leopt.core import Problem, SolverError
 from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
 from leopt.solvers.dual.method import DualDecomposition
 from leopt.solvers.extensive.method import Extensive
+from leopt.solvers.initial_point import has_long_recourse
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.interior.method import InteriorPoint
 from leopt.solvers.lshaped.method import LShaped
@@ -36,6 +37,8 @@ _EFFORT_A_DIRECTION = 2_000  # the size that each further direction needs for cu
 # Seconds on the machine that `InteriorPoint.seconds` was fitted on. No clock is read, so no choice varies.
 _PASSES = 6e-8  # for each unit of size
 _LONG_RECOURSE = 100  # rows of a component, at which its solves take twice as long for their size
+_ROWS_A_DECISION = 150  # past which more rows bring no more passes, and solves are hypersparse
+_SUBSAMPLED = 400  # scenarios, from which a subsample's optimum leaves ever fewer pivots to each
 _MASTER = 3e-5  # times the square of the decisions that cuts hold
 _DENSE_MASTER = 2e-7  # times the cube of the most that one cut holds
 _WARM_GAIN = 4  # of cuts, from a like solve before
@@ -89,7 +92,8 @@ class Auto(Method):
 
 def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
     """The methods to try, fastest first."""
-    is_small = len(instance) <= _FEW_SCENARIOS or instance.size <= _TINY
+    is_long = has_long_recourse(instance) and kernel_pays(instance.size, settings.repeats)
+    is_small = (len(instance) <= _FEW_SCENARIOS and not is_long) or instance.size <= _TINY
     if not is_small and instance.simple_recourse and not refusal(Separable(), instance):
         yield _Choice(Separable(), "The recourse is simple, so its expected cost has a closed form.")
     elif _curves_pay(instance, settings):
@@ -165,14 +169,15 @@ def _pieces_pay(instance: Instance, settings: Settings) -> bool:
 def _interior_pays(instance: Instance, settings: Settings) -> bool:
     if not kernel_pays(instance.size, settings.repeats) or refusal(InteriorPoint(), instance):
         return False
-    rival = math.inf if LShaped().unsupported(instance) else _seconds_for_cuts(instance, settings) / _MARGIN
+    rival = math.inf if instance.problem.second.cones else _seconds_for_cuts(instance, settings) / _MARGIN
     # The first test spares the analysis of its factors.
     return _LEAST_INTERIOR * instance.size < rival and InteriorPoint().seconds(instance, settings) < rival
 
 
 def _seconds_for_cuts(instance: Instance, settings: Settings) -> float:
     parts = Components.find(instance.problem)
-    rows = np.bincount(parts.of_row).max(initial=0)
+    rows = min(np.bincount(parts.of_row).max(initial=0), _ROWS_A_DECISION * instance.linked.sum())
+    rows /= math.sqrt(max(len(instance) / _SUBSAMPLED, 1))
     seconds = _PASSES * instance.size * (1 + rows / _LONG_RECOURSE)
     seconds += _MASTER * instance.linked.sum() ** 2 + _DENSE_MASTER * np.diff(parts.link_start).max() ** 3
     return float(seconds / (_WARM_GAIN if settings.is_warm else 1))
@@ -180,6 +185,8 @@ def _seconds_for_cuts(instance: Instance, settings: Settings) -> float:
 
 def _cuts_pay(instance: Instance, settings: Settings) -> bool:
     problem = instance.problem
+    if problem.second.cones:  # each scenario then starts afresh in each pass
+        return False
     if problem.second.integer.any() or (problem.first.cones and problem.has_integers):
         return True
     # A master on Clarabel takes as long as a fair extensive form, and longer the more variables cuts hold.

@@ -7,9 +7,16 @@ import numpy as np
 from leopt.backends.solve_program import solve_program
 from leopt.core import Floats, Problem
 from leopt.core.program import Program, extensive_form
-from leopt.solvers.instance import NoOptimumError
+from leopt.solvers.instance import Instance, NoOptimumError
 
 MEAN_VALUE_TOLERANCE = 1e-4  # its optimum is only a start
+_LONG = 2_000  # coefficients of the decisions in one second stage
+_LONG_A_DECISION = 100  # and for each decision, whose column then slows every pivot of a joint program
+
+
+def has_long_recourse(instance: Instance, each: int = _LONG_A_DECISION) -> bool:
+    """Whether a few decisions reach over this many rows `each`, as capacities reach every hour."""
+    return len(instance.problem.technology.row) > max(_LONG, each * int(instance.linked.sum()))
 
 
 def best_decision_for(problem: Problem, xi: Floats, deadline: float) -> Floats | None:

@@ -107,12 +107,23 @@ class ProximalMaster:
         self._prices = np.append(self._prices, np.zeros(len(cuts)))
 
     def minimize(
-        self, values: Floats, slopes: Floats, centre: Floats, weight: float, guess: Floats | None = None
+        self,
+        values: Floats,
+        slopes: Floats,
+        centre: Floats,
+        weight: float,
+        guess: Floats | None = None,
+        metric: Floats | None = None,
     ) -> Proposal | None:
         """Of `max(values + slopes (x - centre)) + weight |x - centre|² / 2`. None if DAQP finds no answer.
 
-        `guess` is positive for the cuts that are likely to bind.
+        `guess` is positive for the cuts that are likely to bind. A definite `metric` replaces the identity
+        in the square.
         """
+        hessian = self._hessian
+        if metric is not None:
+            hessian = hessian.copy()
+            hessian[1:, 1:] = metric
         steepness = max(float(np.linalg.norm(slopes[values.argmax()])), _FLAT)
         reach = max(steepness / weight, _FLAT)
         fixed = len(self._lower)
@@ -128,7 +139,7 @@ class ProximalMaster:
         warm = np.concatenate([[0.0], self._prices, np.zeros(len(values)) if guess is None else guess])
         for start, tolerance in ((warm, _TOLERANCE), (None, _TOLERANCE), (None, _LOOSE_TOLERANCE)):
             z, _, status, details = daqp.solve(
-                self._hessian,
+                hessian,
                 self._gradient,
                 matrix,
                 upper.clip(max=_INFINITY),

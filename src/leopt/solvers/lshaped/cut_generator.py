@@ -15,6 +15,8 @@ from leopt.solvers.cuts.model import FEASIBILITY_CUT, Cuts, deepest
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.recourse import INFEASIBLE, OPTIMAL, UNBOUNDED, Answers, Recourse
 
+_PARALLEL = 1e-3  # the angle below which two cuts count as one, or their difference would set the step
+
 
 @dataclass(frozen=True)
 class TrialPoint:
@@ -28,6 +30,12 @@ class TrialPoint:
     """Cuts for the point that was proposed, where `x` differs from it."""
     bounding_cuts: Cuts | None = None
     """Limits that every optimum keeps. Without them a merged cut would let a free dual run off."""
+
+    def mirrored(self) -> Floats:
+        """The nearest point that meets each feasibility cut by as much as `x` misses it."""
+        cuts = self.cuts.feasibility_cuts()
+        step: Floats = np.linalg.lstsq(cuts.slope.toarray(), cuts.at(self.x), rcond=_PARALLEL)[0]
+        return self.x - 2 * step
 
 
 class CutGenerator:

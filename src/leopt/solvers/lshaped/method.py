@@ -11,6 +11,7 @@ from leopt.core.arguments import check_choice, whole_number
 from leopt.core.program import whole_bounds
 from leopt.runtime.threads import one_blas_thread
 from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
+from leopt.solvers.initial_point import has_long_recourse
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.method import Method, Result, check_support
 from leopt.solvers.recourse import Engine, kernel_pays
@@ -20,8 +21,8 @@ from leopt.solvers.recourse import Engine, kernel_pays
 class LShaped(Method):
     """Benders decomposition, in time and memory close to linear in the scenarios.
 
-    The first stage may have integers and cones. The second may have integers under binary decisions. It takes
-    risk measures, and chance constraints on the decision alone.
+    The first stage may have integers and cones. The second may have cones, or integers under binary
+    decisions. It takes risk measures, and chance constraints on the decision alone.
 
     Args:
         groups: How many sets of scenarios get cuts of their own. More need fewer passes but a larger master.
@@ -48,10 +49,10 @@ class LShaped(Method):
             return ties_scenarios(instance)
         first = instance.problem.first
         second = instance.problem.second
-        if second.cones:
-            return "needs a second stage without quadratic or conic terms"
         if not second.integer.any():
             return None
+        if second.cones:
+            return "takes integers or cones in the second stage, but not both"
         lower, upper = whole_bounds(first.lower.base, first.upper.base, first.integer)
         is_binary = first.integer & (upper <= lower + 1)
         others = np.flatnonzero(instance.linked & ~is_binary)
@@ -61,6 +62,10 @@ class LShaped(Method):
             f"takes second-stage integers, such as {second.variables.names[second.integer.argmax()]}, "
             f"only if every decision that reaches it is binary, and {first.variables.names[others[0]]} is not"
         )
+
+    def decides_early(self, instance: Instance, settings: Settings) -> bool:
+        """Its first pass then comes sooner than the mean scenario's optimum."""
+        return instance.problem.second.is_linear and has_long_recourse(instance)
 
     def run(self, instance: Instance, settings: Settings) -> Result:
         # These load SciPy, which small solves do without.

@@ -19,13 +19,14 @@ from leopt.core import CVaR, Floats, Integers, Progress, SolverError, Status
 from leopt.core.program import STRICT_FEASIBILITY, finer, magnitude, stop_status
 from leopt.solvers.cuts.model import CutModel
 from leopt.solvers.gate.diagnosis import RAY_TOLERANCE, rays
-from leopt.solvers.initial_point import any_decision, best_decision_for
+from leopt.solvers.initial_point import any_decision, best_decision_for, has_long_recourse
 from leopt.solvers.instance import Instance, NoOptimumError, Settings, WarmStart
 from leopt.solvers.lshaped.conic_master import ConicMaster
 from leopt.solvers.lshaped.cut_generator import CutGenerator, TrialPoint
 from leopt.solvers.lshaped.local_master import Accuracy
 from leopt.solvers.lshaped.master import Master
 from leopt.solvers.lshaped.pace import StallTest, Standstill
+from leopt.solvers.lshaped.quasi_newton import QuasiNewton
 from leopt.solvers.lshaped.risk import RiskCutGenerator
 from leopt.solvers.lshaped.trust_region import MAX_WIDENINGS, WIDENING, Box
 from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result, StalledError
@@ -51,6 +52,7 @@ _COLD_RADIUS = 0.1
 _MAX_WARM_RADIUS = 0.03
 _MIN_SUBSAMPLE_RADIUS = 0.003
 _MIN_MARGIN_RADIUS = 1e-4
+_BLIND_RADIUS = 2.0**8  # with no guess at all, a scaled model's usual quantity
 
 # Polishing: a few passes more usually land on the exact vertex
 _SMALL = 100_000  # an instance's size below which a pass costs next to nothing
@@ -69,6 +71,9 @@ _ROUGH_GAP = 0.1  # of the allowed gap, within which it solves
 _ROUGH_DESCENT = 0.5  # or of the descent that it finds
 
 _MIN_DESCENT = 0.7  # of the allowed gap. A step that promises less is a sign that the proof is near.
+_MIN_NEWTON_DESCENT = 0.1  # the same for a quasi-Newton step
+_NEWTON_WIDTH = 200  # variables. Its metric takes about a pass to learn each.
+_SMOOTH = 400  # rows that each decision reaches. At 200 those steps gain nothing, and at 800 half the passes.
 _PENALTY = 100.0  # times the predicted descent, from which a loss comes from a penalty and not from curvature
 _MAX_STEP_RATIO = 16  # a box far smaller than the steps that it must give would shrink without end
 _PATIENCE = 3  # passes for each decision, and for 100 more. Wide models with no trouble take one or two.
@@ -165,7 +170,7 @@ class Search:
         risk = self._instance.risk
         is_small = self._instance.size <= (_TINY if risk and risk.is_curved else _SMALL)
         try:
-            self._iterate(polish=is_small and not self._first.cones)
+            self._iterate(polish=is_small and not (self._first.cones or self._instance.problem.second.cones))
             self._leave_margin()
         except (TimeoutError, KeyboardInterrupt) as stop:
             self._raise_bound()
@@ -190,10 +195,17 @@ class Search:
         far = _FAR * region.radius
         extra_passes = _EXTRA_PASSES if polish else 0
         standstill = Standstill(self._width)
+        newton = QuasiNewton(self._first, self.generator.probabilities) if self._takes_newton_steps else None
+        is_newton = False
         while True:
             trial = self._solve_subproblems(x)
             self._add_cuts(trial, x)
-            region = self._accept_or_reject(trial, x, region, predicted)
+            if newton:
+                newton.learn(trial)
+            if newton and is_newton:
+                region = self._after_newton(newton, trial, region, predicted)
+            else:
+                region = self._accept_or_reject(trial, x, region, predicted)
             if region.radius > far:
                 self._rule_out_unbounded()
                 far = math.inf
@@ -210,13 +222,22 @@ class Search:
             is_cycling = self._best is not None and standstill.lasts(self._best.objective, self.bound)
             if is_cycling or np.array_equal(proposal, x):
                 raise SolverError("The L-shaped method stalled on rounding errors.", hint=TRY_EXTENSIVE)
-            x = proposal
+            step = self._newton_step(newton) if newton else None
+            is_newton = step is not None
+            x = proposal if step is None else step
             predicted = self._predicted_descent(x)
 
     def _solve_subproblems(self, x: Floats) -> TrialPoint:
         trial = self.generator.trial(x, self._settings)
         self.passes += 1
-        return trial
+        if trial.objective < math.inf or not self._instance.problem.second.cones or self._instance.risk:
+            return trial
+        # Cuts close in on a curved domain from outside, and would never give a feasible decision.
+        inside = np.clip(trial.mirrored(), self._first.lower, self._first.upper)
+        if not self._first.admits(inside):
+            return trial
+        self.passes += 1
+        return replace(self.generator.trial(inside, self._settings), proposal_cuts=trial.cuts)
 
     def _add_cuts(self, trial: TrialPoint, proposal: Floats) -> None:
         self.master.add(trial.cuts, trial.x)
@@ -237,6 +258,32 @@ class Search:
             return region
         region = region.after(proposal, (best.objective - trial.objective) / predicted)
         return replace(region, centre=trial.x) if trial is self._best else region
+
+    @property
+    def _takes_newton_steps(self) -> bool:
+        instance = self._instance
+        if instance.risk or self._first.cones or self._width > _NEWTON_WIDTH:
+            return False
+        return has_long_recourse(instance, _SMOOTH)
+
+    def _newton_step(self, newton: QuasiNewton) -> Floats | None:
+        """None once it promises too little, so that the box's steps can finish the proof."""
+        x = newton.step()
+        if x is None or self._best is None or self._gap <= self._settings.tolerance:
+            return None
+        least = _MIN_NEWTON_DESCENT * self._settings.tolerance * self._magnitude(self._best)
+        return x if self._predicted_descent(x) > least else None
+
+    def _after_newton(self, newton: QuasiNewton, trial: TrialPoint, region: Box, predicted: float) -> Box:
+        """The region follows the length of the steps."""
+        best = self._best
+        assert best
+        newton.judge((best.objective - trial.objective) / predicted)
+        region = replace(region, radius=max(abs(trial.x - best.x).max(), region.radius / 2))
+        if trial.objective >= best.objective:
+            return region
+        self._accept(trial)
+        return replace(region, centre=trial.x)
 
     def _accept(self, trial: TrialPoint) -> None:
         self._best = trial
@@ -385,7 +432,9 @@ class Search:
 
     def _from_mean(self) -> Box:
         x = self._mean_value_decision
-        return self._around(any_decision(self._first) if x is None else x, _COLD_RADIUS)
+        region = self._around(any_decision(self._first) if x is None else x, _COLD_RADIUS)
+        is_blind = x is None and has_long_recourse(self._instance)
+        return replace(region, radius=max(region.radius, _BLIND_RADIUS)) if is_blind else region
 
     def _leave_margin(self) -> None:
         warm_start = self._settings.warm_start
@@ -403,6 +452,8 @@ class Search:
     def _mean_value_decision(self) -> Floats | None:
         if self._settings.mean_value_decision is not None:
             return self._settings.mean_value_decision
+        if has_long_recourse(self._instance):  # its one program would take longer than all the passes
+            return None
         return best_decision_for(self._instance.problem, self._instance.mean, self._settings.deadline)
 
     @property

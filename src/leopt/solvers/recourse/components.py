@@ -58,6 +58,8 @@ class Components:
         (rows, columns) = matrix.shape
         variables = max(technology.shape[1], 1)
         label = connected(rows + columns, matrix.row, rows + matrix.column)
+        if problem.second.cones:  # only the total of a conic program's cost is accurate
+            label[:] = 0
         # Parts that no decision reaches need no cuts of their own.
         reached = np.zeros(rows + columns, bool)
         reached[label[technology.row]] = True

@@ -19,7 +19,7 @@ from leopt.core.program import FEASIBILITY, recourse_size
 from leopt.runtime.threads import in_order
 from leopt.solvers.instance import Settings, WarmStart
 from leopt.solvers.recourse.components import DOUBTFUL, UNSET, Answers, Components
-from leopt.solvers.recourse.fallback import FallbackSolver, share_a_program
+from leopt.solvers.recourse.fallback import FallbackSolver
 from leopt.solvers.small_programs.solver import SmallPrograms
 
 Engine = Literal["kernel", "highs"]
@@ -193,7 +193,7 @@ class Recourse(Oracle):
 
     def _blocks(self, points: bool) -> list[slice]:
         count = len(self._outcomes)
-        step = self.block if share_a_program(self._second, points) else 1
+        step = 1 if self._second.integer.any() else self.block
         if self.kernel:  # smaller blocks cost more calls, but keep threads evenly busy
             step = min(step, max(count // 24, step // 10, 1))
         return [slice(start, min(start + step, count)) for start in range(0, count, step)]
