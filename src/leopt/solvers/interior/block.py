@@ -10,6 +10,7 @@ from leopt.core import Affine, Floats
 from leopt.solvers.interior import newton
 from leopt.solvers.interior.lanes import WIDTHS, Lanes, numbers, zeros
 from leopt.solvers.interior.newton import Data, Point, System
+from leopt.solvers.interior.proof import SecondStages, Share
 from leopt.solvers.interior.structure import Structure
 from leopt.solvers.interior.tail import Tail
 
@@ -120,13 +121,6 @@ class Block:
         newton.factorize(self._shape, self._data, self._system, inherited, rest, self._scratch)
         return self._total(rest)
 
-    def factorize(self) -> Floats:
-        """The Schur complement, at `Structure.schur_entries`."""
-        of_narrow = self._factorize(NO_BORDER)
-        factor = numbers(self._system.factor)
-        pivots = numbers(self._system.pivots)
-        return self.structure.complement.values(of_narrow, self._shape.factor, factor, pivots, self._weights)
-
     def predict(self) -> None:
         """Aim at the optimum itself."""
         self._targets = self._no_targets
@@ -172,6 +166,23 @@ class Block:
 
     def move(self, primal: float, dual: float) -> None:
         newton.move(self._shape, self.point, self.step, primal, dual)
+
+
+class SecondBlock(Block):
+    def __init__(self, structure: Structure, stages: SecondStages, weights: Floats, width: int) -> None:
+        super().__init__(structure, stages.outcomes, weights, width)
+        self._stages = stages
+
+    def factorize(self) -> Floats:
+        """The Schur complement, at `Structure.schur_entries`."""
+        of_narrow = self._factorize(NO_BORDER)
+        factor = numbers(self._system.factor)
+        pivots = numbers(self._system.pivots)
+        return self.structure.complement.values(of_narrow, self._shape.factor, factor, pivots, self._weights)
+
+    def share(self, x: Floats, dust: float) -> Share:
+        """Of the proof."""
+        return self._stages.share(self.unknowns(), x, dust)
 
 
 class FirstBlock(Block):

@@ -114,7 +114,7 @@ def _follow(path: Path, form: Form, settings: Settings) -> Result:
             if errors[-1] <= 1:
                 checks += 1
                 path.restore()
-                latest = form.checked(*path.unknowns(), settings.tolerance)
+                latest = path.checked(settings.tolerance)
                 best = latest if latest.gap <= settings.tolerance else _better(best, latest)
                 proofs += best.gap <= settings.tolerance
                 if proofs > _MAX_POLISH or (proofs and not form.repays_polish(best.x)):
@@ -122,7 +122,7 @@ def _follow(path: Path, form: Form, settings: Settings) -> Result:
             is_feasible = found.primal_miss <= _NEARLY_MET
             settings.report(Progress("Solving", len(errors), objective=objective if is_feasible else None))
     except (TimeoutError, KeyboardInterrupt) as stop:
-        best = _better(best, form.checked(*path.unknowns(), math.inf))
+        best = _better(best, path.checked(math.inf))
         return replace(best, status=stop_status(stop), iterations=len(errors))
     if best.gap <= settings.tolerance:
         return replace(best, status="optimal", iterations=len(errors))

@@ -17,11 +17,13 @@ import numpy as np
 
 from leopt.core import Floats
 from leopt.runtime.residents import Residents
-from leopt.solvers.interior.block import NO_BORDER, Block, FirstBlock
+from leopt.solvers.interior.block import NO_BORDER, Block, FirstBlock, SecondBlock
 from leopt.solvers.interior.lanes import numbers
+from leopt.solvers.interior.proof import Proof, Share
 from leopt.solvers.interior.structure import Structure
+from leopt.solvers.method import Result
 
-_Work = Callable[[Block], Any]
+_Work = Callable[[Any], Any]
 
 _QUANTITY = 256.0  # middling sizes in a scaled problem
 _COST = 16.0
@@ -54,8 +56,14 @@ class Path:
     """`seconds` are the blocks of the second stage. They are not waited for past the `deadline`."""
 
     def __init__(
-        self, first: FirstBlock, second: Structure, seconds: Residents[Block], deadline: float
+        self,
+        first: FirstBlock,
+        second: Structure,
+        seconds: Residents[SecondBlock],
+        proof: Proof,
+        deadline: float,
     ) -> None:
+        self._proof = proof
         self._first = first
         self._seconds = seconds
         self._deadline = deadline
@@ -86,10 +94,13 @@ class Path:
         total[self._border] = sum(parts)
         return total
 
-    def unknowns(self) -> tuple[Floats, Floats]:
-        """Those of the first stage, and a row of them for each scenario."""
-        (later,) = self._ask(Block.unknowns)
-        return self._first.unknowns()[0], np.vstack(later)
+    def checked(self, tolerance: float) -> Result:
+        """What the iterate proves."""
+
+        def shares(x: Floats, dust: float) -> Sequence[Share]:
+            return self._ask(partial(SecondBlock.share, x=x, dust=dust))[0]
+
+        return self._proof.checked(self._first.unknowns()[0], shares, tolerance)
 
     def _start(self) -> None:
         """A whole step from a middling point meets the equations. Its barriers are then made positive."""
@@ -137,7 +148,7 @@ class Path:
         barrier_weights, found, complements, _, self._rests = self._ask(
             attrgetter("barrier_weight"),
             partial(Block.measure, x=x, damping=damping),
-            Block.factorize,
+            SecondBlock.factorize,
             Block.predict,
             Block.begin_solve,
         )
