@@ -114,7 +114,6 @@ LIMITS = {
     "Scenarios listed": "core.distributions.base MAX_SCENARIOS",
     "Values in those": "core.distributions.base MAX_VALUES",
     "Size of an extensive form": "solvers.method MAX_SIZE",
-    "Second-stage integers": "solvers.extensive.method _MAX_CONIC_INTEGERS",
     "Scenarios under `Wasserstein`": "core.risk.wasserstein MAX_SCENARIOS",
     "Uniform numbers": "core.distributions.sampling _MAX_SOBOL",
     "First-stage variables": "solvers.sd.method _MAX_DECISIONS",

@@ -93,12 +93,11 @@ def test_cones_in_the_second_stage_stay_on_the_extensive_form():
     assert (solution.method, solution.decision["x"]) == ("extensive", 3)
 
 
-def test_many_second_stage_integers_with_cones_are_refused():
+def test_many_second_stage_integers_with_cones_are_solved():
     x, y, d = cp.Variable(), cp.Variable(integer=True), cp.Parameter()
     problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(cp.square(x) + y), [x + y >= d]), [x], [d])
     assert leopt.solve(problem, [0.25]).objective == pytest.approx(0.25**2, abs=1e-6)
-    with pytest.raises(leopt.ModelError, match="conic term and integer second-stage variables"):
-        leopt.solve(problem, np.arange(200.0))
+    assert leopt.solve(problem, np.arange(200.0)).objective == pytest.approx(99.5)
 
 
 def test_no_optimum_is_explained():

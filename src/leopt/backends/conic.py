@@ -9,12 +9,10 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
-from leopt.backends.big_m import LARGEST_ENTRY, Switches
-from leopt.backends.branch_and_bound import branch_and_bound
 from leopt.backends.optimality import PrimalDual
 from leopt.backends.outer_approximation import solve_by_tangents
 from leopt.core import Cone, Floats, maxima, sums
-from leopt.core.program import Answer, Program, finer, relative_gap
+from leopt.core.program import Answer, Program, relative_gap
 
 # The figures here are round ones. A poor choice costs attempts or a fall back on tangent planes.
 _MAX_ATTEMPTS = 6
@@ -223,17 +221,3 @@ def solve_conic(program: Program, tolerance: float, deadline: float, near: Float
         if attempt > 0 and not is_proved:
             misses += 1
     return answer or solve_by_tangents(program, tolerance, deadline, seed)
-
-
-def solve_mixed_conic(program: Program, tolerance: float, deadline: float, near: Floats | None) -> Answer:
-    """The status "unbounded" leaves open whether any point is feasible."""
-
-    def solve_node(node: Program) -> Answer:
-        nonlocal near
-        answer = solve_conic(node, finer(tolerance), deadline, near)
-        near = near if answer.z is None else answer.z
-        return answer
-
-    if abs(program.value).max(initial=0.0) > LARGEST_ENTRY:
-        program = Switches(program).tightened()
-    return branch_and_bound(program, solve_node, tolerance, deadline)

@@ -21,7 +21,7 @@ _FAN = np.array([-1.0, -1e-2, -1e-4, 1e-4, 1e-2, 1.0])  # around a seed, in that
 _MAX_STEP = 3.0  # toward a face of a cone, in that logarithm too
 
 
-class _Cones:
+class Cones:
     """Every cone as cones of three columns `(p, q, v)`, which need few tangents each.
 
     A power cone is `p^share q^(1 - share) >= |v|`. A sum of squares splits into one for each square
@@ -111,6 +111,9 @@ class _Cones:
             anchor + steps[1],
         ]
 
+    def signs(self, point: Floats) -> Floats:
+        return np.where(point[self.columns[:, 2]] < 0, -1.0, 1.0)
+
     def tangents(self, cones: Integers, contact: Floats, signs: Floats) -> Floats:
         """The coefficients `(n, 3)` of rows that are nonnegative on these cones. `signs` are those of `v`."""
         share = self._share[cones]
@@ -125,13 +128,13 @@ class _Cones:
 
 def solve_by_tangents(program: Program, tolerance: float, deadline: float, seed: Floats | None) -> Answer:
     """`seed` is a rough optimum. The status "unbounded" leaves open whether any point is feasible."""
-    cones = _Cones(program)
+    cones = Cones(program)
     every = np.arange(len(cones.columns))
     linear = cones.program
     openings = [(np.zeros(len(every)), np.full(len(every), sign)) for sign in (1.0, -1.0)]
     if seed is not None:
         point = cones.lifted(seed)
-        signs = np.where(point[cones.columns[:, 2]] < 0, -1.0, 1.0)
+        signs = cones.signs(point)
         contact = np.clip(cones.contacts(point)[0], -_STEEPEST, _STEEPEST)
         openings += [(contact + step, signs) for step in _FAN]
     for contact, signs in openings:

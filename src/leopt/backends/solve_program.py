@@ -25,7 +25,8 @@ def solve_program(
     `start` holds the leading variables of a good point, for a linear search with integers to begin from.
     """
     if program.cones and len(program.cost):
-        from leopt.backends.conic import solve_conic, solve_mixed_conic  # they load SciPy
+        from leopt.backends.conic import solve_conic  # they load SciPy
+        from leopt.backends.mixed_conic import solve_mixed_conic
 
         solve = solve_mixed_conic if program.integer.any() else solve_conic
         answer = solve(program, tolerance, deadline, near)

@@ -17,7 +17,6 @@ from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed
 from leopt.solvers.method import MAX_SIZE, Method, Result, StalledError, check_support
 
 _TRIAL_NODES = 30  # a short dive past the root
-_MAX_CONIC_INTEGERS = 100  # in all second stages together. Branching on Clarabel has no cuts to help it.
 
 
 @dataclass(frozen=True)
@@ -39,17 +38,6 @@ class Extensive(Method):
 
     def __post_init__(self) -> None:
         check_choice("algorithm", self.algorithm, ("simplex", "ipm"))
-
-    def unsupported(self, instance: Instance) -> str | None:
-        second = instance.problem.second
-        has_cones = instance.problem.first.cones or second.cones
-        if has_cones and len(instance) * int(second.integer.sum()) > _MAX_CONIC_INTEGERS:
-            return (
-                "meets both a quadratic or conic term and integer second-stage variables. No free solver "
-                f"takes both, and leopt's own search takes {_MAX_CONIC_INTEGERS} such integers in all "
-                "scenarios together. Make the term piecewise linear, or those variables continuous"
-            )
-        return None
 
     def run(self, instance: Instance, settings: Settings) -> Result:
         check_support(self, instance)
