@@ -17,6 +17,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from leopt.runtime.compiled import fresh_modules
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No "nnan" or "ninf": bounds are often infinite, and the checks rely on NaN failing every comparison.
@@ -112,6 +114,8 @@ class _Announcer(event.Listener):
                     "Solves are slower until you have run `leopt compile`, or one of them with no time limit."
                 )
             raise NoTimeToCompileError
+        if compiled.stats.cache_path:
+            fresh_modules.add(compiled.__module__)
         if not self.has_spoken:
             self.has_spoken = True
             logging.getLogger("leopt").warning(

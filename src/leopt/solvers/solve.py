@@ -6,6 +6,7 @@ import copy
 import math
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,7 @@ from leopt.core import (
 from leopt.core.arguments import number
 from leopt.core.distributions.base import generator
 from leopt.core.risk.base import checked_risk
+from leopt.runtime.compiled import fresh_modules
 from leopt.runtime.threads import thread_count
 from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
@@ -103,10 +105,22 @@ def solve(
         solution, _ = solver.on_cluster(cluster).solve_with_cuts(
             problem, distribution, progress, seed=seed, guess=guess
         )
+    if time_limit is None and solution.status != "interrupted":
+        _finish_compiling()
     if cluster and not cluster.has_lodged:
         unused = f"The method {solution.method!r} ran in this process, and did not use the cluster."
         return replace(solution, notes=(*solution.notes, unused))
     return solution
+
+
+def _finish_compiling() -> None:
+    """One wait serves all methods. Otherwise solves under short time limits would always do without them."""
+    if any(name.startswith("leopt.solvers.recourse") for name in fresh_modules):
+        from leopt.solvers.precompile import precompile  # it calls `solve`
+
+        fresh_modules.clear()
+        with suppress(KeyboardInterrupt):  # the solution is not lost for it
+            precompile()
 
 
 class Solver:
