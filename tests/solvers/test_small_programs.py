@@ -97,6 +97,13 @@ def test_a_whole_objective_gives_an_exact_bound(programs):
     assert (answer.objective, answer.bound) == (best, pytest.approx(best, abs=1e-6))
 
 
+def test_a_huge_objective_does_not_blur_the_bound(programs):
+    """Its size may cancel against a constant that the program does not hold."""
+    cost, matrix = np.array([4.5, -65_536.1]), np.array([[12.0, -1.0]])
+    program = program_of(cost, np.array([20, 87.875]), cost > 0, matrix, np.zeros(1), np.full(1, np.inf))
+    assert programs.searched(program, 1e-7).bound == pytest.approx(cost @ [8, 87.875], abs=1e-6)
+
+
 def test_what_it_cannot_prove_goes_to_highs(programs, monkeypatch):
     program, best = packing()
     endless = replace(program, lower=np.full(12, -np.inf), upper=np.full(12, np.inf), cost=np.ones(12))

@@ -60,7 +60,7 @@ class FallbackSolver:
         tolerance = _TOLERANCE
         if program.integer.any():  # a penalty's terms may cancel against a constant that is not here
             tolerance *= ORDINARY_COST / abs(program.cost).max(initial=ORDINARY_COST)
-            if answer := self.small_programs.searched(program, tolerance):
+            if answer := self.small_programs.searched(program, _TOLERANCE):
                 return answer
         options = {} if program.integer.any() else TIGHT
         feasibility = self._feasibility

@@ -56,6 +56,13 @@ class Goal(NamedTuple):
     tolerance: float
     step: float
     max_work: int
+    floor: Floats
+    """One number: the least bound, with the offset, of all that has been set aside."""
+
+
+@inner
+def _set_aside(goal: Goal, bound: float) -> None:
+    goal.floor[0] = min(goal.floor[0], goal.offset + bound)
 
 
 @inner
@@ -89,15 +96,18 @@ def _backtrack(rows: Rows, trail: Trail, depth: int) -> int:
 
 
 @inner
-def _fix_by_reduced_cost(rows: Rows, tableau: Tableau, trail: Trail, depth: int, room: float) -> int:
+def _fix_by_reduced_cost(
+    rows: Rows, tableau: Tableau, trail: Trail, depth: int, bound: float, target: float, goal: Goal
+) -> int:
     for j in range(len(rows.cost)):
         slope = tableau.reduced[j]
         lower = rows.lower[j]
         upper = rows.upper[j]
-        if rows.integer[j] and abs(slope) > room and abs(slope) * (upper - lower) > room:
+        if rows.integer[j] and lower < upper and bound + abs(slope) > target:
             value = lower if slope > 0 else upper
             if abs(tableau.x[j] - value) <= SLACK:
                 depth = _limit(rows, trail, depth, j, value, value)
+                _set_aside(goal, bound + abs(slope))
     return depth
 
 
@@ -152,7 +162,7 @@ def _below(
                 found.rises[place, side * (place < n) + 1] += 1
         branched = -1 if bound > target else _fractional(rows, tableau, found)
         if branched >= 0:
-            depth = _fix_by_reduced_cost(rows, tableau, trail, depth, target - bound)
+            depth = _fix_by_reduced_cost(rows, tableau, trail, depth, bound, target, goal)
             below = np.floor(tableau.x[branched])
             distance = below + 1 - tableau.x[branched]
             parent = bound
@@ -161,6 +171,7 @@ def _below(
             trail.limits[depth - 1, 2] = lower
             trail.limits[depth - 1, 3] = below
             continue
+        _set_aside(goal, bound)
         if bound <= target:
             best = objective
             target = best - gain
@@ -202,7 +213,7 @@ def _best_below(whole: Rows, target: float, goal: Goal, work: Integers, z: Float
     found.rises[n, 1] = 1.0
     for t in range(len(rows.value)):
         found.sizes[rows.column[t]] += abs(rows.value[t])
-    own = Goal(goal.offset + fixed_cost, goal.tolerance, goal.step, goal.max_work)
+    own = Goal(goal.offset + fixed_cost, goal.tolerance, goal.step, goal.max_work, goal.floor)
     has_ended, best = _below(rows, new_tableau(rows, work), trail, found, target - fixed_cost, own)
     for j in range(len(z)):
         z[j] = whole.lower[j]
@@ -232,7 +243,7 @@ def _build(digest: str) -> Any:
         z = lower[: len(cost)]
         if fixed_cost == np.inf or not len(digest):  # this use puts the digest in the cache key
             return False, z, -np.inf
-        goal = Goal(offset + fixed_cost, tolerance, objective_step(rows), max_work)
+        goal = Goal(offset + fixed_cost, tolerance, objective_step(rows), max_work, np.empty(1))
         tableau = new_tableau(rows, np.zeros(1, np.int64))
         root = proved_bound(rows, tableau, optimize(rows, tableau))
         if not abs(root) < np.inf:
@@ -241,6 +252,7 @@ def _build(digest: str) -> Any:
         room = max(_FIRST_TARGET * abs(root), _ALMOST * goal.step, _gap(goal, root))
         for attempt in range(1, _TARGETS + 1):
             room = room if attempt < _TARGETS else _NO_TARGET
+            goal.floor[0] = goal.offset + root + room
             has_ended, best = _best_below(
                 _within(rows, tableau.reduced, room), root + room, goal, tableau.work, point
             )
@@ -249,8 +261,8 @@ def _build(digest: str) -> Any:
             if best < np.inf:
                 for k in range(len(free)):
                     z[free[k]] = point[k]
-                gap = _gap(goal, best)
-                return True, z, goal.offset + (best if _ALMOST * goal.step >= gap else best - gap)
+                is_exact = _ALMOST * goal.step >= _gap(goal, best)
+                return True, z, goal.offset + best if is_exact else goal.floor[0]
             room *= _WIDENING
         return True, z, np.inf
 

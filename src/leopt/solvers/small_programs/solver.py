@@ -10,7 +10,7 @@ import numpy as np
 
 from leopt.backends.big_m import LARGEST_ENTRY
 from leopt.backends.solve_program import solve_program
-from leopt.core.program import GAP_SHARE, Answer, Program, relative_gap, whole_bounds
+from leopt.core.program import GAP_SHARE, ORDINARY_COST, Answer, Program, relative_gap, whole_bounds
 
 _MIN_PROGRAMS = 100  # from which a search over them repays the half second of loading
 _MAX_CELLS = 200_000  # of a tableau, which then still fits a processor's cache
@@ -44,6 +44,8 @@ class SmallPrograms:
         is_large = len(program.cost) * len(program.row_lower) > _MAX_CELLS
         if not self._search or is_large or program.cones or abs(program.value).max(initial=0) > LARGEST_ENTRY:
             return None
+        # A penalty's terms may cancel against a constant that is not here.
+        own = tolerance * ORDINARY_COST / abs(program.cost).max(initial=ORDINARY_COST)
         lower, upper = whole_bounds(program.lower, program.upper, program.integer)
         order = np.argsort(program.row, kind="stable")
         order = order[program.value[order] != 0]
@@ -56,7 +58,7 @@ class SmallPrograms:
             np.append(upper, program.row_upper),
             program.integer.copy(),
             float(program.offset),
-            GAP_SHARE * tolerance,
+            GAP_SHARE * own,
             _MAX_WORK,
         )
         if not is_solved:
