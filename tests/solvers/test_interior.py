@@ -190,3 +190,29 @@ def test_first_stage_equations_may_follow_from_each_other():
     solution = leopt.solve(problem, table, "interior")
     assert solution.status == "optimal"
     assert solution.objective == close(leopt.solve(problem, table, "extensive").objective)
+
+
+def test_free_angles_of_a_power_flow_do_not_spoil_the_proof():
+    rng = np.random.default_rng(0)
+    buses = 60
+    ends = [(bus, (bus + step) % buses) for bus in range(buses) for step in (1, 7)]
+    incidence = np.array([np.eye(buses)[one] - np.eye(buses)[other] for one, other in ends]).T
+    built, upgrade = cp.Variable(buses, nonneg=True), cp.Variable(len(ends), nonneg=True)
+    output, shed = cp.Variable(buses, nonneg=True), cp.Variable(buses, nonneg=True)
+    angle, flow, load = cp.Variable(buses), cp.Variable(len(ends)), cp.Parameter(buses)
+    fuel = rng.uniform(10, 70, buses)
+    rows = [
+        output <= built,
+        angle[0] == 0,
+        flow == cp.multiply(rng.uniform(3, 50, len(ends)), incidence.T @ angle),
+        flow <= 20 + upgrade,
+        -flow <= 20 + upgrade,
+        output + incidence @ flow + shed == load,
+    ]
+    cost = (50 - 0.6 * fuel) @ built + 4 * cp.sum(upgrade) + fuel @ output + 500 * cp.sum(shed)
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(cost), rows), [built, upgrade], [load])
+    loads = rng.uniform(10, 120, (12, buses))
+    solution = leopt.solve(problem, loads, "interior")
+    expected = leopt.solve(problem, loads, "extensive").objective
+    assert (solution.status, solution.objective) == ("optimal", pytest.approx(expected, rel=2e-6))
+    assert solution.iterations < 60

@@ -31,6 +31,10 @@ _LEAST_START = 0.01  # of those
 _TO_BOUNDARY = 0.99
 _SHORT_STEP = 0.9  # of its length, that a very short step takes, so as to leave the next one room
 _DAMPING = 1e-8  # of the mean product, on a free variable's step. A thousand times more slowed the method.
+# Once a step spoils the equations, as it can with the angles of a power flow, the damping stops falling.
+_SPOILT = 1e-9  # a miss that is more than rounding
+_MORE_DAMPING = 4
+_MAX_DAMPING = 3e-7  # 1e-7 and 1e-6 did nearly as well, on six such networks
 _MAX_RESTORING = 3
 _MET = 1e-10  # a miss that a proof allows, and that a step on such ill-conditioned factors may only add to
 
@@ -68,6 +72,7 @@ class Path:
         self._seconds = seconds
         self._deadline = deadline
         self._untold: list[_Work] = []
+        self._damping = 0.0
         self._border = first.structure.place[second.border]
         shapes = first.structure.shape, second.shape
         self._barriers = max(sum(len(shape.side) for shape in shapes), 1)
@@ -116,11 +121,15 @@ class Path:
 
     def step(self) -> None:
         gap = self.measures.gap
+        miss = self.measures.primal_miss
         predicted = self._finish_solve(self._rests)
         mu = np.clip(predicted.gap / gap, 0, 1) ** 3 * gap / self._barrier_weight if gap else 0.0
         reach = self._solve(partial(Block.aim, mu=mu))
         self._tell(partial(Block.strain, primal=reach.primal, dual=reach.dual))
         self._move(*(length * (_SHORT_STEP + (1 - _SHORT_STEP) * length) for length in reach[:2]))
+        if self.measures.primal_miss > max(miss, _SPOILT):
+            last = max(self._damping, _DAMPING * gap / self._barriers)
+            self._damping = min(_MORE_DAMPING * last, _MAX_DAMPING)
 
     def restore(self) -> None:
         """Steps that only meet the equations, as a proof needs. They are so short that they can be whole."""
@@ -144,7 +153,7 @@ class Path:
     def _linearize(self) -> None:
         """Measure the iterate, factor Newton's equations there, and begin the predictor."""
         x = numbers(self._first.point.unknowns)[0, self._border, 0]
-        damping = _DAMPING * self.measures.gap / self._barriers
+        damping = max(_DAMPING * self.measures.gap / self._barriers, self._damping)
         barrier_weights, found, complements, _, self._rests = self._ask(
             attrgetter("barrier_weight"),
             partial(Block.measure, x=x, damping=damping),
