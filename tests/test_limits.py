@@ -114,6 +114,8 @@ LIMITS = {
     "Scenarios listed": "core.distributions.base MAX_SCENARIOS",
     "Values in those": "core.distributions.base MAX_VALUES",
     "Size of an extensive form": "solvers.method MAX_SIZE",
+    "Tenders of one component": "solvers.dual.tables _MAX_TENDERS",
+    "Solutions in those tables": "solvers.dual.tables _MAX_POINTS",
     "Scenarios under `Wasserstein`": "core.risk.wasserstein MAX_SCENARIOS",
     "Uniform numbers": "core.distributions.sampling _MAX_SOBOL",
     "First-stage variables": "solvers.sd.method _MAX_DECISIONS",
