@@ -116,9 +116,7 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
         yield _Choice(Extensive(), "The problem is small, so one program is fastest.")
         return
     obstacle = LShaped().unsupported(instance)
-    if obstacle and not fits and not refusal(DualDecomposition(), instance):
-        yield _Choice(DualDecomposition(), "It alone takes this integer recourse at this size.")
-    elif obstacle:
+    if obstacle:
         yield _Choice(Extensive(), f"The L-shaped method {obstacle}.")
     elif not fits:
         yield _Choice(LShaped(), "The extensive form would be too large.")
