@@ -7,6 +7,7 @@ system the size of the first stage, and a solve costs about the same however man
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,13 @@ class Model:
     target: Floats
     lower: Floats
     upper: Floats
+
+    @cached_property
+    def averaging(self) -> Any:
+        """A row for each θ, with an entry for each of its cuts. Building it costs more than using it."""
+        cuts = len(self.owner)
+        starts = np.searchsorted(self.owner, np.arange(len(self.probabilities) + 1))
+        return sparse.csr_array((np.ones(cuts), np.arange(cuts), starts), (len(self.probabilities), cuts))
 
     def by_owner(self, per_cut: Floats) -> Floats:
         return sums(self.owner, per_cut, len(self.probabilities))
@@ -112,9 +120,8 @@ class _Newton:
         n = len(self._model.cost)
         cuts, rows, lower, upper = model.split(self._ratio)
         self._total = model.by_owner(cuts)
-        starts = np.searchsorted(model.owner, np.arange(len(self._total) + 1))
-        shares = cuts / self._total[model.owner], np.arange(len(cuts)), starts
-        self._mean = sparse.csr_array(shares, (len(self._total), len(cuts))) @ model.slope
+        model.averaging.data = cuts / self._total[model.owner]
+        self._mean = model.averaging @ model.slope
         system = np.zeros((n + len(model.target),) * 2)
         system[:n, :n] = (model.above.T * rows) @ model.above
         system[np.ix_(model.kinked, model.kinked)] += self._curvature(cuts, n_jobs)

@@ -144,6 +144,8 @@ def checked_cost(lp: Lp, simplex: Simplex) -> float:
     for i in range(len(residual)):
         j = simplex.head[i]
         level = simplex.level[i]
+        if level == 0.0:  # as many are, in a degenerate basis
+            continue
         cost += lp.cost[j] * level
         for p in range(lp.start[j], lp.start[j + 1]):
             residual[lp.row[p]] -= lp.value[p] * level

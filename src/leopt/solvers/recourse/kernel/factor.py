@@ -32,33 +32,34 @@ def _row_singletons(lp: Lp, factors: Factors, basics: int) -> int:
     active = factors.active
     count = active.row_count
     xor = active.row_first
-    stack = active.stack
+    queue = active.stack  # taken in turn, a row seldom waits on the one before, here or in a solve
     e = 0
     top = 0
     for j in active.columns[:basics]:
         active.is_open[j] = True
         for p in range(lp.start[j], lp.start[j + 1]):
             i = lp.row[p]
-            count[i] += lp.value[p] != 0.0
-            xor[i] ^= j if lp.value[p] != 0.0 else 0
+            is_set = lp.value[p] != 0.0
+            count[i] += is_set
+            xor[i] ^= j if is_set else 0
     for i in range(len(lp.rhs)):
-        stack[uint32(top)] = i
+        queue[uint32(top)] = i
         top += count[i] == 1
-    while top:
-        top -= 1
-        row = stack[uint32(top)]
+    while e < top:
+        row = queue[uint32(e)]
         if count[row] != 1:
             return -1
         j = uint32(xor[row])
-        pivot = 0.0
+        place = lp.start[j]
         for p in range(lp.start[j], lp.start[j + 1]):
             i = lp.row[p]
             is_set = lp.value[p] != 0.0
-            pivot = lp.value[p] if i == row else pivot
-            count[i] -= is_set
+            place = p if i == row else place
+            left = count[i] = count[i] - is_set
             xor[i] ^= j if is_set else 0
-            stack[uint32(top)] = i
-            top += is_set & (count[i] == 1)
+            queue[uint32(top)] = i
+            top += is_set & (left == 1)
+        pivot = lp.value[place]
         if not abs(pivot) > SINGULAR:
             return -1
         nucleus.take(factors, e, row, j, pivot)

@@ -29,6 +29,7 @@ from leopt.solvers.recourse.kernel.vectors import INDEX, VECTOR_GAIN, dot, enter
 _MIN_PIVOT = 1e-9
 _PERTURBATION = 2e-7
 _MANY_FLIPS = 3  # in one step, after which sorting the rest costs less than searching for each
+_EARLY = 20  # dual steps. Fewer cost storm time, and more cost 20term pivots.
 _WORN = 4  # a status: the factors must be renewed before the next step
 
 
@@ -262,10 +263,11 @@ def _reweigh_row(simplex: Simplex, i: int, reciprocal: float, norm: float, produ
 
 
 @spliced
-def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
+def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int, is_early: bool) -> None:
     """Forrest and Goldfarb's update of the steepest-edge weights, the squared row norms of B⁻¹.
 
-    They begin at one, since exact ones cost more than they save, and so need a floor.
+    They begin at one, since exact ones cost more than they save, and so need a floor. Most warm solves
+    end too soon to repay the update's own solve, so in the first steps Devex's rule stands in.
     """
     reciprocal = 1.0 / simplex.column[row]
     if factors.marks[IS_SPARSE]:
@@ -278,6 +280,10 @@ def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
             _reweigh_row(simplex, i, reciprocal, norm, simplex.spare[i])
         for i in factors.update_place[1, :found]:
             simplex.spare[i] = 0.0
+    elif is_early:
+        norm = dot(simplex.dual, simplex.dual)
+        for i in range(len(lp.rhs)):
+            simplex.weight[i] = max(simplex.weight[i], (simplex.column[i] * reciprocal) ** 2 * norm)
     else:
         norm = dot(simplex.dual, simplex.dual)
         for i in range(len(lp.rhs)):
@@ -289,13 +295,15 @@ def _reweigh(lp: Lp, factors: Factors, simplex: Simplex, row: int) -> None:
 
 
 @spliced
-def _step(lp: Lp, factors: Factors, simplex: Simplex, is_dual: bool, noise: float) -> tuple[int, float]:
+def _step(
+    lp: Lp, factors: Factors, simplex: Simplex, is_dual: bool, is_midway: bool, noise: float
+) -> tuple[int, float]:
     """Dual or primal steps until none is left. An infeasible program leaves its proof in `simplex.dual`."""
     m = len(lp.rhs)
     if factors.marks[IS_SPARSE]:
         solves.forget_vectors(factors, simplex)
         _begin_tournament(lp, simplex, is_dual, noise)
-    for _ in range(100 + 10 * len(lp.cost)):
+    for steps in range(100 + 10 * len(lp.cost)):
         if is_dual:
             row = _leaving_row(factors, simplex)
             entering = -1
@@ -337,7 +345,7 @@ def _step(lp: Lp, factors: Factors, simplex: Simplex, is_dual: bool, noise: floa
             if simplex.side[entering] * simplex.reduced[entering] < 0.0:
                 simplex.reduced[entering] = 0.0
             solves.load_column(lp, factors, simplex, entering)
-            _reweigh(lp, factors, simplex, row)
+            _reweigh(lp, factors, simplex, row, steps < _EARLY and not is_midway)
         if not _exchange(lp, factors, simplex, row, entering, side, listed):
             return _WORN, 0.0
         if factors.marks[IS_SPARSE] and is_dual:
@@ -449,7 +457,7 @@ def optimize(
         if not (is_feasible or is_midway):
             _begin_dual(lp, simplex)
         pivots = factors.marks[PIVOTS]
-        status, amount = _step(lp, factors, simplex, not is_feasible, noise)
+        status, amount = _step(lp, factors, simplex, not is_feasible, is_midway, noise)
         if status in (INFEASIBLE, DOUBTFUL):
             return status, amount
         is_priced = is_proved = False
