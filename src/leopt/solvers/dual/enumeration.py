@@ -12,7 +12,8 @@ from leopt.core import Floats, Integers, Problem
 
 _SLACK = 1e-9  # in scaled units, by which rounding may make a row seem to be missed
 _MAX_POINTS = 2**14  # of one scenario, on average. Past this, branching beats listing.
-_BATCH = 32  # scenarios, at the most points of which a batch still takes only some hundred megabytes
+_BATCH = 32  # scenarios
+_MAX_CELLS = 30_000_000  # of a batch's points, which then take some hundred megabytes
 
 
 class TooManyPointsError(Exception):
@@ -78,6 +79,9 @@ class Component:
         surely = surely[:, None] + _of_later(least_terms(matrix, lower[:, None], upper[:, None]))
         at_best = at_best[:, None] - _of_later(least_terms(-matrix, lower[:, None], upper[:, None]))
 
+        room = min(
+            _MAX_POINTS * len(outcomes), _MAX_CELLS * len(outcomes) // (_BATCH * sum(matrix.shape[1:]) + 1)
+        )
         scenario = np.arange(len(outcomes))
         y = np.zeros((len(outcomes), 0))
         for j, is_integer in enumerate(self._integer):
@@ -91,7 +95,7 @@ class Component:
                 is_integer,
             )
             counts = np.maximum(high - low + 1, 0) if is_integer else np.where(high - low > _SLACK, np.inf, 1)
-            if not (counts.sum() <= _MAX_POINTS * len(outcomes) and np.isfinite(low[counts > 0]).all()):
+            if not (counts.sum() <= room and np.isfinite(low[counts > 0]).all()):
                 raise TooManyPointsError
             counts = counts.astype(np.int64) * (low <= high + _SLACK)
             parent = np.repeat(np.arange(len(counts)), counts)

@@ -26,7 +26,7 @@ from leopt.solvers.instance import Instance, NoOptimumError, Responses, Settings
 from leopt.solvers.recourse import Components
 
 _MAX_TENDERS = 6  # of a component. Pricing takes time exponential in their number.
-_MAX_VARIABLES = 100  # of a component, past which listing is not even tried
+_MAX_LINES = 200  # rows and columns of a component, past which listing is not even tried
 _MAX_POINTS = 20_000_000  # in all tables, which then take about a gigabyte
 _MAX_WORK = 200_000_000  # points that one pricing looks at: a second or two
 _MAX_PROBING = 5_000_000  # binaries times coefficients: a few seconds
@@ -53,7 +53,7 @@ class Tenders:
     def __init__(self, instance: Instance) -> None:
         problem = instance.problem
         parts = Components.find(problem)
-        is_large = np.bincount(parts.of_column).max(initial=0) > _MAX_VARIABLES
+        is_large = np.bincount(np.append(parts.of_row, parts.of_column)).max(initial=0) > _MAX_LINES
         if is_large or problem.technology.values.is_uncertain or problem.second.cones:
             raise TooManyPointsError
         first = first_stage(problem, instance.mean)
