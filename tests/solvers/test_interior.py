@@ -92,6 +92,22 @@ def test_free_variables_get_a_bound_at_a_loose_tolerance():
     assert solution.bound <= leopt.solve(problem, table, "extensive").objective <= solution.objective
 
 
+def test_limits_that_meet_in_dark_hours_leave_a_bound():
+    """With no sun, a panel's output lies between zero and zero, so the program has no interior."""
+    rng = np.random.default_rng(0)
+    panels, line = cp.Variable(2, nonneg=True), cp.Variable(nonneg=True)
+    sun = cp.Parameter((60, 2), nonneg=True)
+    used, flow = cp.Variable((60, 2), nonneg=True), cp.Variable((60, 1))
+    short = cp.pos(100 - used - flow @ np.array([[1, -1]]))
+    rules = [used <= sun @ cp.diag(panels), flow <= line, flow >= -line]
+    model = cp.Problem(cp.Minimize(90 * cp.sum(panels) + line + 50 * cp.sum(short)), rules)
+    problem = leopt.from_cvxpy(model, [panels, line], [sun])
+    table = np.maximum(rng.normal(0.2, 0.4, (12, 120)), 0)
+    solution = leopt.solve(problem, table, "interior", tolerance=1e-4)
+    assert solution.status == "optimal"
+    assert solution.bound <= leopt.solve(problem, table, "extensive").objective <= solution.objective
+
+
 def test_the_balances_of_a_network_may_follow_from_each_other():
     rng = np.random.default_rng(0)
     tails = np.arange(30).repeat(3)

@@ -91,7 +91,9 @@ class Block:
             np.abs(part, out=part)
             np.add(part, shift, out=part)
 
-    def measure(self, x: Floats, damping: float, later: Floats = NO_BORDER) -> tuple[Floats, Floats]:
+    def measure(
+        self, x: Floats, damping: float, leeway: float, later: Floats = NO_BORDER
+    ) -> tuple[Floats, Floats]:
         """What the duals pay the border, and the cost, gap, primal miss and dual miss."""
         priced = self._zeros(len(x))
         totals = self._zeros(4)
@@ -103,6 +105,7 @@ class Block:
             x,
             later,
             damping,
+            leeway,
             priced,
             totals,
             self._scratch,

@@ -83,14 +83,15 @@ def measure(
     x: Floats,
     later: Floats,
     damping: float,
+    leeway: float,
     priced: Lanes,
     totals: Lanes,
     scratch: Lanes,
 ) -> None:
     """The residuals at `point` and the border `x`, with what the `later` stage's duals pay the variables.
 
-    Adds what this one's pay the border to `priced`. Here and below, the first row of `scratch` is zero
-    before and after. The arrays outgrow every cache, so each function passes over them once.
+    Adds what this one's pay the border to `priced`. Limits give `leeway`. Here and below, the first row of
+    `scratch` is zero before and after. The arrays outgrow every cache, so each is passed over once.
     """
     size = len(shape.is_row)
     sums = lanes(totals)
@@ -136,12 +137,13 @@ def measure(
                 primal_miss = larger(primal_miss, abs(miss))
                 continue
             pull = residual = -(cost[node] + slope + price)
+            rounding = _CANCELLED * abs(price)
             theta = 0.0 * weight + (shape.curvature[node] + shape.is_free[node] * damping + _PROXIMAL)
             for barrier in range(shape.barriers[node], shape.barriers[node + 1]):
                 for view in (limits, slacks, multipliers, misses):
                     prefetch(view, barrier + _AHEAD)
                 side = shape.side[barrier]
-                room = side * (quantity - limits[barrier])
+                room = side * (quantity - limits[barrier]) + leeway
                 misses[barrier] = miss = room - slacks[barrier]
                 stiffness = multipliers[barrier] / slacks[barrier]
                 theta += stiffness
@@ -151,7 +153,7 @@ def measure(
                 primal_miss = larger(primal_miss, -room)
             pulls[node] = pull
             compliance[node] = 1.0 / theta
-            dual_miss = larger(dual_miss, abs(residual))
+            dual_miss = larger(dual_miss, abs(residual) - rounding)
         for node in range(len(x)):
             lanes(priced)[node] += weight * gathered[size + node]
             gathered[size + node] = 0.0

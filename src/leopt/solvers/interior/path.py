@@ -35,6 +35,9 @@ _DAMPING = 1e-8  # of the mean product, on a free variable's step. A thousand ti
 _SPOILT = 1e-9  # a miss that is more than rounding
 _MORE_DAMPING = 4
 _MAX_DAMPING = 3e-7  # 1e-7 and 1e-6 did nearly as well, on six such networks
+# Where limits meet, as a panel's do at night, multipliers would grow without end. So each limit gives way.
+_MAX_MULTIPLIER = 1e8
+_MAX_LEEWAY = 1e-9
 _MAX_RESTORING = 3
 _MET = 1e-10  # a miss that a proof allows, and that a step on such ill-conditioned factors may only add to
 
@@ -153,15 +156,17 @@ class Path:
     def _linearize(self) -> None:
         """Measure the iterate, factor Newton's equations there, and begin the predictor."""
         x = numbers(self._first.point.unknowns)[0, self._border, 0]
-        damping = max(_DAMPING * self.measures.gap / self._barriers, self._damping)
+        mu = self.measures.gap / self._barriers
+        damping = max(_DAMPING * mu, self._damping)
+        measure = partial(Block.measure, damping=damping, leeway=min(mu / _MAX_MULTIPLIER, _MAX_LEEWAY))
         barrier_weights, found, complements, _, self._rests = self._ask(
             attrgetter("barrier_weight"),
-            partial(Block.measure, x=x, damping=damping),
+            partial(measure, x=x),
             SecondBlock.factorize,
             Block.predict,
             Block.begin_solve,
         )
-        _, own = self._first.measure(NO_BORDER, damping, self._for_first([paid for paid, _ in found]))
+        _, own = measure(self._first, NO_BORDER, later=self._for_first([paid for paid, _ in found]))
         figures = np.array([own, *(totals for _, totals in found)])
         self.measures = Measures(*figures[:, :2].sum(axis=0), *figures[:, 2:].max(axis=0))
         self._barrier_weight = self._first.barrier_weight + sum(barrier_weights)

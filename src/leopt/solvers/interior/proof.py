@@ -70,7 +70,7 @@ class SecondStages:
         y, duals = np.split(unknowns, [len(self.squares.stage.cost)], axis=1)
         z = np.append(x, y)
         curvature = np.outer(weights, self.squares.curvature).ravel()
-        iterate, bound = _priced(program, z, (weights[:, None] * duals).ravel(), curvature)
+        iterate = _balanced(_iterate(program, z, (weights[:, None] * duals).ravel(), curvature))
 
         z = np.clip(swept(z, program.lower, program.upper, dust), program.lower, program.upper)
         is_feasible = _admits(program, z, curvature)
@@ -78,7 +78,7 @@ class SecondStages:
             departures = program.activities(z) - program.row_lower
             z[width:] += self.squares.totals(departures.reshape(len(y), -1)).ravel()
         return Share(
-            bound=bound,
+            bound=_bound(iterate, curvature),
             slope=iterate.reduced_costs(0.0)[:width],
             sizes=iterate.column_sizes[:width].copy(),
             objective=program.objective(z) if is_feasible else math.inf,
@@ -140,7 +140,7 @@ class Proof:
         # Two rows stand for all later ones: their terms of either sign, so that their sizes are kept too.
         terms = np.array([later.sizes - later.slope, -later.sizes - later.slope]) / 2
         whole = first.with_rows(np.tile(np.arange(len(x)), (2, 1)), terms, terms @ x)
-        _, own = _priced(whole, x, np.append(duals, [1.0, 1.0]), curvature)
+        own = _bound(_iterate(whole, x, np.append(duals, [1.0, 1.0]), curvature), curvature)
         bound = (own + later.bound) / self._boost
         if not (later.objective < math.inf and _admits(first, x, curvature)):
             return Result("limit", bound=bound)
@@ -180,9 +180,31 @@ def _admits(program: Program, z: Floats, curvature: Floats) -> bool:
     return _with_limits(program, np.flatnonzero(curvature), -np.inf, np.inf).admits(z, STRICT_FEASIBILITY)
 
 
-def _priced(program: Program, z: Floats, duals: Floats, curvature: Floats) -> tuple[PrimalDual, float]:
-    """Lagrange's bound, where a square adds its conjugate. It holds whatever the duals are."""
+def _balanced(iterate: PrimalDual) -> PrimalDual:
+    """A free variable's reduced cost must vanish for a bound. A row that only limits it pays that."""
+    program = iterate.program
+    duals = iterate.duals.copy()
+    is_free = np.isinf(program.lower) & np.isinf(program.upper)
+    if not is_free.any():
+        return iterate
+    moves = (program.lower < program.upper)[program.column] & (program.value != 0)
+    lengths = np.bincount(program.row[moves], minlength=len(duals))
+    entries = np.flatnonzero(moves & is_free[program.column] & (lengths[program.row] == 1))
+    entries = entries[np.argsort(-abs(duals[program.row[entries]]), kind="stable")]
+    columns, dearest = np.unique(program.column[entries], return_index=True)
+    entries = entries[dearest]
+    duals[program.row[entries]] += iterate.reduced_costs(0.0)[columns] / program.value[entries]
+    return PrimalDual.of(program, iterate.z, duals)
+
+
+def _iterate(program: Program, z: Floats, duals: Floats, curvature: Floats) -> PrimalDual:
+    """A square's row is priced as an equation at its centre."""
     squared = np.flatnonzero(curvature)
     centres = program.row_lower[squared]
-    iterate = PrimalDual.of(_with_limits(program, squared, centres, centres), z, duals)
-    return iterate, iterate.lagrangian() - float((duals[squared] ** 2 / curvature[squared]).sum()) / 2
+    return PrimalDual.of(_with_limits(program, squared, centres, centres), z, duals)
+
+
+def _bound(iterate: PrimalDual, curvature: Floats) -> float:
+    """Lagrange's, where a square adds its conjugate. It holds whatever the duals are."""
+    squared = np.flatnonzero(curvature)
+    return iterate.lagrangian() - float((iterate.duals[squared] ** 2 / curvature[squared]).sum()) / 2

@@ -8,11 +8,11 @@ import numpy as np
 
 from leopt.core import Floats
 from leopt.core.program import STRICT_FEASIBILITY, Program, copies, recourse_size
-from leopt.solvers.instance import Instance, Settings, WarmStart
+from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.lshaped.cut_generator import CutGenerator, TrialPoint
 from leopt.solvers.lshaped.relaxation import Relaxation
 from leopt.solvers.lshaped.search import OPENING_TOLERANCE, Search
-from leopt.solvers.recourse import Engine, Recourse
+from leopt.solvers.recourse import Engine, lasting_recourse
 
 _MAX_GROUPS = 16  # more save nodes, but slow each one by more
 
@@ -85,13 +85,12 @@ class SplitRoot(Root):
 
     def __init__(self, instance: Instance, pieces: Instance, settings: Settings, engine: Engine) -> None:
         super().__init__(pieces, settings, engine, groups=1)
-        self.recourse = Recourse(
+        self.recourse = lasting_recourse(
             instance.problem,
             instance.outcomes,
             engine,
-            warm_start=WarmStart(),
-            feasibility=STRICT_FEASIBILITY,
-            deadline=settings.deadline,
+            STRICT_FEASIBILITY,
+            replace(settings, warm_start=None),
         )
         self._whole = CutGenerator(instance, self.recourse, np.ones(self.recourse.components.count, int))
 
