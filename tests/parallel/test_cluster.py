@@ -269,6 +269,13 @@ def test_cuts_that_come_back_in_rounds_are_equal(client, hours, engine, options,
     assert (outcome(there), there.iterates) == (outcome(here), here.iterates)
 
 
+def test_workers_out_of_direct_reach_are_called_through_the_scheduler(client):
+    problem, table = storage(20)
+    with distributed.Client(client.scheduler.address, set_as_default=False, direct_to_workers=False) as shy:
+        there = leopt.solve(problem, table, "interior", client=shy)
+    assert outcome(there) == outcome(leopt.solve(problem, table, "interior"))
+
+
 def test_a_method_that_stays_in_this_process_says_so(client):
     solution = leopt.solve(*storage(3), "extensive", client=client.scheduler.address)
     assert "did not use the cluster" in solution.notes[-1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import ctypes
 import os
 import platform
@@ -9,12 +10,12 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 from uuid import uuid4
-from weakref import ref
+from weakref import WeakSet
 
 from leopt.core import InputError, SolverError, listing
 from leopt.runtime.tasks import absent_modules, own_modules, run_packed
@@ -23,6 +24,7 @@ from leopt.runtime.tasks import absent_modules, own_modules, run_packed
 _CONNECTING = 5.0
 _FIRST_WORKER = 5.0
 _NEXT_WORKER = 60.0
+_GREETING = 1.0
 _LOOK = 0.5  # between two looks at whether a silent worker is still there
 
 
@@ -69,8 +71,8 @@ class Cluster:
         self._client = client
         self._placed = dict[Any, str]()
         self._threads: dict[str, int] = {}
-        self._lodgings = dict[Any, ref[Lodging]]()
-        """By the future of their actor, which Dask's own references keep alive until it is cancelled."""
+        self._lodgings = WeakSet[Lodging]()
+        self._is_direct: bool | None = client.direct_to_workers
         self.has_lodged = False
         self._seen = time.monotonic()
         while not self._look():
@@ -156,32 +158,49 @@ class Cluster:
             self.watch()
         return dict(self._threads)
 
-    def lodging(self, address: str, deadline: float) -> Lodging:
-        def is_there() -> bool:
-            return self._look() and address in self._threads
+    def has(self, address: str) -> bool:
+        return self._look() and address in self._threads
 
-        self._vacate([future for future, lodging in self._lodgings.items() if lodging() is None])
-        lodging = Lodging(self._client, address, is_there)
-        self._lodgings[lodging.future] = ref(lodging)
+    def lodging(self, address: str, deadline: float) -> Lodging:
+        lodging = Lodging(self, self._client, address)
+        self._lodgings.add(lodging)
         self.has_lodged = True
         lodging.open(deadline)
         return lodging
 
-    def _vacate(self, futures: list[Any]) -> None:
-        for future in futures:
-            del self._lodgings[future]
-            with suppress(Exception):  # a lost scheduler must not hide why the work ended
-                future.cancel()
+    def send(self, address: str, message: dict[str, Any]) -> Future[Any]:
+        """To a worker: directly, which halves the wait, or through the scheduler if only that is in reach."""
+        client = self._client
+
+        async def directly(op: str, **arguments: Any) -> Any:
+            return await getattr(client.rpc(address), op)(**arguments)
+
+        async def through_scheduler() -> Any:
+            return await client.scheduler.proxy(worker=address, msg=message)
+
+        loop = client.loop.asyncio_loop
+        if self._is_direct is None:
+            greeting = asyncio.run_coroutine_threadsafe(directly("identity"), loop)
+            self._is_direct = bool(wait([greeting], _GREETING).done) and not greeting.exception()
+            greeting.cancel()
+        return asyncio.run_coroutine_threadsafe(
+            directly(**message) if self._is_direct else through_scheduler(), loop
+        )
 
     def close(self) -> None:
         """The cluster is the user's, so only what was lodged there ends."""
-        self._vacate(list(self._lodgings))
+        for lodging in list(self._lodgings):
+            with suppress(Exception):  # a lost scheduler must not hide why the work ended
+                lodging.actor.cancel()
 
 
 class Lodging:
-    """A `Host` on one worker. A call of an actor takes a tenth of the time that a task does to get there."""
+    """A `Host` on one worker, as a Dask actor. A call gets there in a tenth of a task's time.
 
-    def __init__(self, client: Any, address: str, is_there: Callable[[], bool]) -> None:
+    It sends the messages of `distributed.Actor`, which speaks only through the default client.
+    """
+
+    def __init__(self, cluster: Cluster, client: Any, address: str) -> None:
         expected = version("leopt")
 
         def leopt_host() -> Any:  # local, so that it is sent by value
@@ -192,46 +211,50 @@ class Lodging:
             return Host()
 
         self.address = address
-        self._client = client
-        self._is_there = is_there
-        self._actor: Any = None
+        self._cluster = cluster
+        self._is_open = False
         with _explained():
-            self.future = client.submit(leopt_host, key=_key("host"), workers=[address], actor=True)
+            self.actor = client.submit(leopt_host, key=_key("host"), workers=[address], actor=True)
 
     def open(self, deadline: float) -> None:
-        from distributed import Actor
+        def start(timeout: float) -> bool:
+            if error := self.actor.exception(timeout):
+                raise error
+            return True
 
-        from leopt.runtime.residents import Host
+        self._is_open = bool(self._awaited(start, deadline))
 
-        if self._awaited(self.future, deadline) is not None:
-            with self._client.as_current():  # the actor that came back speaks through the default client
-                self._actor = Actor(Host, self.address, self.future.key)
-
-    def ask(self, calls: list[bytes], makers: bytes | None = None) -> Any:
+    def ask(self, calls: list[bytes], makers: bytes | None = None) -> Future[Any] | None:
         """Returns at once, with a question for `reply`."""
-        try:
-            return self._actor and self._actor.run(calls, makers)
-        except RuntimeError:  # the actor is lost
+        from distributed.protocol import to_serialize
+
+        if not self._is_open:
             return None
+        arguments = [to_serialize(calls), to_serialize(makers)] if makers else [calls, None]
+        message = {"op": "actor_execute", "actor": self.actor.key, "function": "run", "args": arguments}
+        with _explained():
+            return self._cluster.send(self.address, message)
 
-    def reply(self, question: Any, deadline: float) -> bytes | None:
+    def reply(self, question: Future[Any] | None, deadline: float) -> bytes | None:
         """None if the worker has died."""
-        reply: bytes | None = question and self._awaited(question, deadline)
-        return reply
+        reply = question and self._awaited(question.result, deadline)
+        if reply and reply["status"] != "OK":
+            raise ClusterError(f"The worker at {self.address} failed: {reply['exception']!r}")
+        return reply["result"] if reply else None
 
-    def _awaited(self, future: Any, deadline: float) -> Any:
+    def _awaited(self, result: Callable[[float], Any], deadline: float) -> Any:
         while True:
             try:
-                return future.result(timeout=min(_LOOK, max(deadline - time.monotonic(), 0.01)))
+                return result(min(_LOOK, max(deadline - time.monotonic(), 0.01)))
             except TimeoutError:
                 if time.monotonic() >= deadline:
                     raise
             except (OSError, CancelledError):
                 return None
             except Exception as error:
-                if self._is_there():
+                if self._cluster.has(self.address):
                     raise ClusterError(f"The worker at {self.address} failed: {error}") from None
-            if not self._is_there() or (self._actor and self.future.status != "finished"):
+            if not self._cluster.has(self.address):
                 return None
 
 
