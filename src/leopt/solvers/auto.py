@@ -14,7 +14,7 @@ from leopt.core import Problem, SolverError
 from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
 from leopt.solvers.dual.method import DualDecomposition
 from leopt.solvers.extensive.method import Extensive
-from leopt.solvers.initial_point import has_long_recourse
+from leopt.solvers.initial_point import has_long_recourse, is_nearly_smooth
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.interior.method import InteriorPoint
 from leopt.solvers.lshaped.method import LShaped
@@ -41,6 +41,7 @@ _ROWS_A_DECISION = 150  # past which more rows bring no more passes, and solves 
 _SUBSAMPLED = 400  # scenarios, from which a subsample's optimum leaves ever fewer pivots to each
 _MASTER = 3e-5  # times the square of the decisions that cuts hold
 _DENSE_MASTER = 2e-7  # times the cube of the most that one cut holds
+_SMOOTH_GAIN = 3  # quasi-Newton steps halve the passes, and an interior point can stall on such long blocks
 _WARM_GAIN = 4  # of cuts, from a like solve before
 _LEAST_INTERIOR = 3e-7  # for each unit of size
 _MARGIN = 1.5  # in favour of cuts, which end at a vertex
@@ -177,6 +178,7 @@ def _seconds_for_cuts(instance: Instance, settings: Settings) -> float:
     rows = min(np.bincount(parts.of_row).max(initial=0), _ROWS_A_DECISION * instance.linked.sum())
     rows /= math.sqrt(max(len(instance) / _SUBSAMPLED, 1))
     seconds = _PASSES * instance.size * (1 + rows / _LONG_RECOURSE)
+    seconds /= _SMOOTH_GAIN if is_nearly_smooth(instance) else 1
     seconds += _MASTER * instance.linked.sum() ** 2 + _DENSE_MASTER * np.diff(parts.link_start).max() ** 3
     return float(seconds / (_WARM_GAIN if settings.is_warm else 1))
 

@@ -19,7 +19,7 @@ from leopt.core import CVaR, Floats, Integers, Progress, SolverError, Status
 from leopt.core.program import STRICT_FEASIBILITY, finer, magnitude, stop_status
 from leopt.solvers.cuts.model import CutModel
 from leopt.solvers.gate.diagnosis import RAY_TOLERANCE, rays
-from leopt.solvers.initial_point import any_decision, best_decision_for, has_long_recourse
+from leopt.solvers.initial_point import any_decision, best_decision_for, has_long_recourse, is_nearly_smooth
 from leopt.solvers.instance import Instance, NoOptimumError, Settings, WarmStart
 from leopt.solvers.lshaped.conic_master import ConicMaster
 from leopt.solvers.lshaped.cut_generator import CutGenerator, TrialPoint
@@ -72,8 +72,6 @@ _ROUGH_DESCENT = 0.5  # or of the descent that it finds
 
 _MIN_DESCENT = 0.7  # of the allowed gap. A step that promises less is a sign that the proof is near.
 _MIN_NEWTON_DESCENT = 0.1  # the same for a quasi-Newton step
-_NEWTON_WIDTH = 200  # variables. Its metric takes about a pass to learn each.
-_SMOOTH = 400  # rows that each decision reaches. At 200 those steps gain nothing, and at 800 half the passes.
 _PENALTY = 100.0  # times the predicted descent, from which a loss comes from a penalty and not from curvature
 _MAX_STEP_RATIO = 16  # a box far smaller than the steps that it must give would shrink without end
 _PATIENCE = 3  # passes for each decision, and for 100 more. Wide models with no trouble take one or two.
@@ -145,6 +143,7 @@ class Search:
             ConicMaster(*model, finer(settings.tolerance)) if is_conic else Master(*model, settings.n_jobs)
         )
         self._stall_test = StallTest(_PATIENCE * (100 + self._width), math.inf)
+        self._newton = QuasiNewton(*model) if is_nearly_smooth(instance) else None
         self._best: TrialPoint | None = None
         self._incumbents: list[Incumbent] = []
         self.bound = -math.inf
@@ -195,7 +194,7 @@ class Search:
         far = _FAR * region.radius
         extra_passes = _EXTRA_PASSES if polish else 0
         standstill = Standstill(self._width)
-        newton = QuasiNewton(self._first, self.generator.probabilities) if self._takes_newton_steps else None
+        newton = self._newton
         is_newton = False
         while True:
             trial = self._solve_subproblems(x)
@@ -258,13 +257,6 @@ class Search:
             return region
         region = region.after(proposal, (best.objective - trial.objective) / predicted)
         return replace(region, centre=trial.x) if trial is self._best else region
-
-    @property
-    def _takes_newton_steps(self) -> bool:
-        instance = self._instance
-        if instance.risk or self._first.cones or self._width > _NEWTON_WIDTH:
-            return False
-        return has_long_recourse(instance, _SMOOTH)
 
     def _newton_step(self, newton: QuasiNewton) -> Floats | None:
         """None once it promises too little, so that the box's steps can finish the proof."""
