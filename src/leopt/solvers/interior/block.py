@@ -175,6 +175,7 @@ class SecondBlock(Block):
     def __init__(self, structure: Structure, stages: SecondStages, weights: Floats, width: int) -> None:
         super().__init__(structure, stages.outcomes, weights, width)
         self._stages = stages
+        self._scored: dict[int, Floats] = {}
 
     def factorize(self) -> Floats:
         """The Schur complement, at `Structure.schur_entries`."""
@@ -183,9 +184,15 @@ class SecondBlock(Block):
         pivots = numbers(self._system.pivots)
         return self.structure.complement.values(of_narrow, self._shape.factor, factor, pivots, self._weights)
 
-    def share(self, x: Floats, dust: float) -> Share:
-        """Of the proof."""
-        return self._stages.share(self.unknowns(), x, dust)
+    def share(self, x: Floats, dust: float, check: int) -> Share:
+        """Of the proof. It keeps the second stages, since only those of the best check need to travel."""
+        share, points = self._stages.share(self.unknowns(), x, dust)
+        if share.objective < np.inf:
+            self._scored[check] = points
+        return share
+
+    def scored(self, check: int) -> Floats:
+        return self._scored[check]
 
 
 class FirstBlock(Block):

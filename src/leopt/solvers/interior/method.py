@@ -31,7 +31,7 @@ _DIVERGED = 1e4  # times the first gap
 _MAX_CHECKS = 12
 _MAX_POLISH = 4  # steps past the tolerance, each of which gains about two digits
 _EARLY_SHARE = 0.2  # of the time limit, within which it should end for no easy decision to be needed
-_AMPLE_SECONDS = 12.0  # four times what it takes to compile
+_AMPLE_SECONDS = 20.0  # four times what it takes to compile
 
 
 @dataclass(frozen=True)
@@ -123,11 +123,20 @@ def _follow(path: Path, form: Form, settings: Settings) -> Result:
             settings.report(Progress("Solving", len(errors), objective=objective if is_feasible else None))
     except (TimeoutError, KeyboardInterrupt) as stop:
         best = _better(best, path.checked(math.inf))
-        return replace(best, status=stop_status(stop), iterations=len(errors))
+        return replace(_detached(best, settings), status=stop_status(stop), iterations=len(errors))
+    best = _detached(best, settings)
     if best.gap <= settings.tolerance:
         return replace(best, status="optimal", iterations=len(errors))
     failure = SolverError("The interior-point method stalled.", hint=USE_AUTO)
     raise StalledError(replace(best, iterations=len(errors)), failure)
+
+
+def _detached(result: Result, settings: Settings) -> Result:
+    """With its second stages in hand, so that the factors can be freed."""
+    if result.responses is None:
+        return result
+    blocks = list(result.responses(settings))
+    return replace(result, responses=lambda _: blocks)
 
 
 def _has_stalled(errors: list[float]) -> bool:

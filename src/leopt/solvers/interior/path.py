@@ -8,8 +8,9 @@ That does more than Gondzio's further correctors, and takes no further solve.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import count
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ import numpy as np
 
 from leopt.core import Floats
 from leopt.runtime.residents import Residents
+from leopt.solvers.instance import Responses, Settings, listed
 from leopt.solvers.interior.block import NO_BORDER, Block, FirstBlock, SecondBlock
 from leopt.solvers.interior.lanes import numbers
 from leopt.solvers.interior.proof import Proof, Share
@@ -71,6 +73,7 @@ class Path:
         deadline: float,
     ) -> None:
         self._proof = proof
+        self._checks = count()
         self._first = first
         self._seconds = seconds
         self._deadline = deadline
@@ -103,12 +106,18 @@ class Path:
         return total
 
     def checked(self, tolerance: float) -> Result:
-        """What the iterate proves."""
+        """What the iterate proves. Its responses stay with the blocks until they are asked for."""
 
-        def shares(x: Floats, dust: float) -> Sequence[Share]:
-            return self._ask(partial(SecondBlock.share, x=x, dust=dust))[0]
+        def shares(x: Floats, dust: float) -> tuple[Sequence[Share], Responses]:
+            check = next(self._checks)
+            (found,) = self._ask(partial(SecondBlock.share, x=x, dust=dust, check=check))
+            return found, partial(self._responses, check)
 
         return self._proof.checked(self._first.unknowns()[0], shares, tolerance)
+
+    def _responses(self, check: int, settings: Settings) -> Iterable[tuple[slice, Floats]]:
+        (points,) = self._ask(partial(SecondBlock.scored, check=check))
+        return listed(np.vstack(points))(settings)
 
     def _start(self) -> None:
         """A whole step from a middling point meets the equations. Its barriers are then made positive."""

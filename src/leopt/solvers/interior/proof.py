@@ -25,7 +25,7 @@ from leopt.core.program import (
     magnitude,
     recourse_size,
 )
-from leopt.solvers.instance import Instance, listed
+from leopt.solvers.instance import Instance, Responses
 from leopt.solvers.interior.squares import Squares
 from leopt.solvers.method import Result
 
@@ -45,7 +45,6 @@ class Share(NamedTuple):
     objective: float
     """Infinite if a row is missed."""
     gross: float
-    points: Floats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,13 +56,17 @@ class SecondStages:
     outcomes: Floats
     weights: Floats
 
-    def share(self, unknowns: Floats, x: Floats, dust: float) -> Share:
-        """`unknowns` has each scenario's variables and duals. Variables within `dust` of a bound go there."""
+    def share(self, unknowns: Floats, x: Floats, dust: float) -> tuple[Share, Floats]:
+        """And the second stages that it scores, which are on the bounds that they come within `dust` of.
+
+        `unknowns` has each scenario's variables and duals.
+        """
         step = max(_CHUNK // recourse_size(self.problem), 1)
         chunks = (slice(start, start + step) for start in range(0, len(unknowns), step))
-        return _total([self._share(rows, unknowns[rows], x, dust) for rows in chunks])
+        shares, points = zip(*(self._share(rows, unknowns[rows], x, dust) for rows in chunks), strict=True)
+        return _total(shares), np.vstack(points)
 
-    def _share(self, rows: slice, unknowns: Floats, x: Floats, dust: float) -> Share:
+    def _share(self, rows: slice, unknowns: Floats, x: Floats, dust: float) -> tuple[Share, Floats]:
         weights = self.weights[rows]
         width = len(x)
         program = extensive_form(self.problem, self.outcomes[rows], weights).fixing(slice(width), x)
@@ -77,14 +80,14 @@ class SecondStages:
         if len(self.squares.rows):
             departures = program.activities(z) - program.row_lower
             z[width:] += self.squares.totals(departures.reshape(len(y), -1)).ravel()
-        return Share(
+        share = Share(
             bound=_bound(iterate, curvature),
             slope=iterate.reduced_costs(0.0)[:width],
             sizes=iterate.column_sizes[:width].copy(),
             objective=program.objective(z) if is_feasible else math.inf,
             gross=program.gross(z),
-            points=z[width:].reshape(y.shape),
         )
+        return share, z[width:].reshape(y.shape)
 
 
 class Proof:
@@ -114,7 +117,10 @@ class Proof:
         )
 
     def checked(
-        self, unknowns: Floats, shares: Callable[[Floats, float], Sequence[Share]], tolerance: float
+        self,
+        unknowns: Floats,
+        shares: Callable[[Floats, float], tuple[Sequence[Share], Responses]],
+        tolerance: float,
     ) -> Result:
         """The decision if it is feasible, and the bound that the duals prove.
 
@@ -128,13 +134,14 @@ class Proof:
         best = Result("limit")
         # What a decision's dust makes room for is about as fine.
         for point, reach in ((tidy, 4 * dust), (x, 0.0)) if dust else ((x, 0.0),):
-            found = self._result(point, self._boost * duals, _total(shares(point, reach)))
+            later, responses = shares(point, reach)
+            found = self._result(point, self._boost * duals, _total(later), responses)
             best = best if found.x is None and best.x is not None else found
             if best.gap <= tolerance:
                 break
         return best
 
-    def _result(self, x: Floats, duals: Floats, later: Share) -> Result:
+    def _result(self, x: Floats, duals: Floats, later: Share, responses: Responses) -> Result:
         first = self._first
         curvature = self._boost * self._squares.curvature
         # Two rows stand for all later ones: their terms of either sign, so that their sizes are kept too.
@@ -153,7 +160,7 @@ class Proof:
             objective=objective,
             bound=min(bound, objective),
             gap=max(objective - bound, 0.0) / magnitude(self._instance.net(objective), gross),
-            responses=listed(later.points),
+            responses=responses,
         )
 
 
@@ -163,8 +170,7 @@ def swept(z: Floats, lower: Floats, upper: Floats, dust: float = _DUST) -> Float
 
 
 def _total(shares: Sequence[Share]) -> Share:
-    *figures, points = zip(*shares, strict=True)
-    return Share._make([*map(sum, figures), np.vstack(points)])
+    return Share._make(map(sum, zip(*shares, strict=True)))
 
 
 def _with_limits(program: Program, rows: Integers, lower: Floats | float, upper: Floats | float) -> Program:
