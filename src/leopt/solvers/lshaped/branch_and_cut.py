@@ -89,7 +89,7 @@ class BranchAndCut(Tree):
         integer = np.pad(instance.problem.first.integer, (0, len(first.cost) - self._width))
         super().__init__(replace(first, integer=integer), settings.tolerance, settings.deadline)
         subproblems = len(instance) if instance.problem.second.integer.any() else 0
-        self._pace = Pace(instance.size, subproblems, settings.is_trial)
+        self._pace = Pace(instance.size, subproblems)
         self._integer_recourse = IntegerRecourse(instance, settings, self._pace) if subproblems else None
         self._budget = _CutBudget()
         self._is_split = False

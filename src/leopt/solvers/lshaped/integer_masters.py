@@ -27,10 +27,11 @@ _MANY_INTEGERS = 100  # from which it may have none
 _INTEGERS_A_ROW = 4
 _NODES = 1_000  # past these, and so many more for each pass, the first stage is what makes the problem hard
 _NODES_A_PASS = 5
+_SCOUTING_NODES = 200  # after which one short master looks for decisions
 
 _FIRST_ACCURACY = 1e-3  # an early master gives only decisions to cut at
 _FIRST_NODES = 200  # of HiGHS, for the same reason
-_TRIAL_NODES = 10
+_FEW_NODES = 10  # in a trial, or only to find decisions
 _TRIAL_GAP = 0.005  # after a master that needs more, past which a trial is over
 _MORE_NODES = 8  # times as many, once the cuts at its decisions change little
 _EARLIER = 3  # of HiGHS's earlier decisions, which are tried too
@@ -57,16 +58,28 @@ class IntegerMasters(BranchAndCut):
         return min(self._floor, self._masters_bound)
 
     def _search_tree(self) -> None:
-        while not self._starts_with_masters and self.nodes <= _NODES + _NODES_A_PASS * self._passes:
-            if not self._step():
+        if not self._starts_with_masters:
+            if self._finishes_in_tree():
                 return
+            self._master.restore(self._root.search.master.cuts)  # the tree has dropped those of its root
+        elif self._settings.is_trial:
+            self._pace.shorten_to_trial()
+        self._solve_masters()
+
+    def _finishes_in_tree(self) -> bool:
+        """It gets no short trial, since its gap closes late and then all at once."""
+        while self.nodes <= _NODES + _NODES_A_PASS * self._passes:
+            before = self.nodes
+            if not self._step():
+                return True
+            if before < _SCOUTING_NODES <= self.nodes and self._integer_recourse is None:
+                # HiGHS's heuristics find better decisions than the tree's dives.
+                self._learn_from(self._solve(self._master.program, _FIRST_ACCURACY, _FEW_NODES), self.bound)
             if self._has_stalled():
-                if self._integer_recourse is None and not self._settings.is_trial:
+                if self._integer_recourse is None:
                     break
                 self._give_up()
-        if self.nodes:  # the tree has dropped cuts that a search from the root will need
-            self._master.restore(self._root.search.master.cuts)
-        self._solve_masters()
+        return False
 
     @property
     def _starts_with_masters(self) -> bool:
@@ -77,7 +90,7 @@ class IntegerMasters(BranchAndCut):
 
     @property
     def _first_nodes(self) -> int:
-        return _TRIAL_NODES if self._settings.is_trial else _FIRST_NODES
+        return _FEW_NODES if self._settings.is_trial else _FIRST_NODES
 
     def _solve_masters(self) -> None:
         bound = self._masters_bound = self.bound

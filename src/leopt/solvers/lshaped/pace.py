@@ -69,14 +69,16 @@ class Standstill:
 class Pace:
     """The work of a branch-and-cut search."""
 
-    def __init__(self, size: int, subproblems: int = 0, is_trial: bool = False) -> None:
+    def __init__(self, size: int, subproblems: int = 0) -> None:
         """`subproblems` is how many integer programs it takes to evaluate one decision."""
         self._size = size
         self._work = 0.0
         patience = max(_MIN_WORK, _MIN_WORK_A_SIZE * size, _MIN_EVALUATIONS * _SUBPROBLEM * subproblems)
-        patience = _TRIAL_WORK + _TRIAL_WORK_A_SIZE * size if is_trial else patience
-        # The first check only takes the gap.
-        self._test = StallTest(patience / 2, math.nan, _TRIAL_GAP_LEFT if is_trial else _MAX_GAP_LEFT)
+        self._test = StallTest(patience / 2, math.nan)  # the first check only takes the gap
+
+    def shorten_to_trial(self) -> None:
+        patience = _TRIAL_WORK + _TRIAL_WORK_A_SIZE * self._size
+        self._test = StallTest(patience / 2, math.nan, _TRIAL_GAP_LEFT)
 
     def count_node(self, coefficients: int) -> None:
         self._work += 1.0 + coefficients / _COEFFICIENTS_A_UNIT
