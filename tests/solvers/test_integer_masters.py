@@ -11,6 +11,7 @@ from leopt.solvers import auto
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.lshaped import integer_masters, split
 from leopt.solvers.lshaped.root import Root
+from leopt.solvers.method import StalledError
 from leopt.solvers.recourse import Components
 
 UNITS, HOURS = 6, 8
@@ -114,3 +115,27 @@ def test_the_mean_scenario_bounds_a_master_as_jensen_says():
     master = master.with_rows(np.zeros((500, 1), int), np.ones((500, 1)), np.full(500, -np.inf))
     expected = solve_program(extensive_form(instance.problem, instance.mean[None], np.ones(1))).objective
     assert solve_program(root.with_mean_scenario(master)).objective == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("leader", ["lshaped", "extensive"])
+def test_the_better_bound_of_two_trials_goes_on(leader, monkeypatch):
+    problem, loads, _ = commitment(2, ramp=100)
+    expected = leopt.solve(problem, loads, "extensive").objective
+    calls = []
+
+    def stalling_in_trials(method):
+        def run(self, instance, settings, solve=method.run):
+            calls.append(self.name)
+            if not settings.is_trial:
+                return solve(self, instance, settings)
+            result = self.Result("limit", bound=float(self.name == leader), iterations=1)
+            raise StalledError(result, leopt.SolverError("It stalled."))
+
+        monkeypatch.setattr(method, "run", run)
+
+    stalling_in_trials(leopt.LShaped)
+    stalling_in_trials(leopt.Extensive)
+    solution = leopt.solve(problem, loads)
+    assert calls == ["lshaped", "extensive", leader]
+    assert solution.method_reason == "It proved the better bound in a short trial."
+    assert (solution.status, solution.objective) == ("optimal", pytest.approx(expected))

@@ -36,8 +36,7 @@ from leopt.solvers.recourse import Engine
 _NODES_A_REPORT = 100
 _WHOLE = 1e-6  # the distance from a whole number that is only the solver's tolerance
 _ROUGH = 0.02  # the accuracy of an early decision's integer second stages
-_NEARLY = 2  # times the tolerance: a gap at which a search that has stalled may double its work again
-_REPRIEVES = 2
+_NEARLY = 2  # times the tolerance: a gap at which a search that has stalled may double its work once more
 _HALF_STEP_GAP = 1e-4  # below which the master's point is near enough to go all the way
 
 # Cuts at fractional points
@@ -93,7 +92,7 @@ class BranchAndCut(Tree):
         self._integer_recourse = IntegerRecourse(instance, settings, self._pace) if subproblems else None
         self._budget = _CutBudget()
         self._is_split = False
-        self._reprieves = _REPRIEVES
+        self._has_reprieve = True
         self._tree_passes = 0
         self._incumbents: list[Incumbent] = []
         self._responses: Responses | None = None
@@ -320,8 +319,9 @@ class BranchAndCut(Tree):
     def _has_stalled(self) -> bool:
         if not self._pace.has_stalled(self.gap) or self.gap <= self._tolerance:
             return False
-        self._reprieves -= 1
-        return self._reprieves < 0 or self.gap > _NEARLY * self._tolerance
+        goes_on = self._has_reprieve and self.gap <= _NEARLY * self._tolerance
+        self._has_reprieve &= not goes_on
+        return not goes_on
 
     def _give_up(self) -> None:
         """If another method can take over."""

@@ -24,6 +24,7 @@ from leopt.solvers.lshaped.search import no_bound_error
 
 # The tree's turn
 _MANY_INTEGERS = 100  # from which it may have none
+_MANY_COUNTS = 30  # the same for integers that are not binary
 _INTEGERS_A_ROW = 4
 _NODES = 1_000  # past these, and so many more for each pass, the first stage is what makes the problem hard
 _NODES_A_PASS = 5
@@ -73,6 +74,7 @@ class IntegerMasters(BranchAndCut):
             if not self._step():
                 return True
             if before < _SCOUTING_NODES <= self.nodes and self._integer_recourse is None:
+                self._master.restore(self._root.search.master.cuts)
                 # HiGHS's heuristics find better decisions than the tree's dives.
                 self._learn_from(self._solve(self._master.program, _FIRST_ACCURACY, _FEW_NODES), self.bound)
             if self._has_stalled():
@@ -83,7 +85,10 @@ class IntegerMasters(BranchAndCut):
 
     @property
     def _starts_with_masters(self) -> bool:
-        """Narrow cuts, and rows of the first stage's own, are what HiGHS draws its cuts from."""
+        """HiGHS draws its cuts from narrow cuts and the first stage's rows, and it rounds counts well."""
+        ranges = (self._program.upper - self._program.lower)[self._integers]
+        if (ranges > 1).sum() >= _MANY_COUNTS:
+            return True
         integers = len(self._integers)
         has_rows = len(self._program.row_lower) * _INTEGERS_A_ROW >= integers
         return integers >= _MANY_INTEGERS and (self._is_split or has_rows)
