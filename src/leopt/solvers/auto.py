@@ -39,6 +39,9 @@ _PASSES = 6e-8  # for each unit of size
 _LONG_RECOURSE = 100  # rows of a component, at which its solves take twice as long for their size
 _ROWS_A_DECISION = 150  # past which more rows bring no more passes, and solves are hypersparse
 _SUBSAMPLED = 400  # scenarios, from which a subsample's optimum leaves ever fewer pivots to each
+_PIVOTS = 1.5e-7  # for each uncertain number of each scenario, and each row of a component
+_DENSE_PIVOT = 700  # rows, past which a pivot costs no more
+_WIDE_DECISION = 50  # variables, below which there are fewer passes
 _MASTER = 3e-5  # times the square of the decisions that cuts hold
 _DENSE_MASTER = 2e-7  # times the cube of the most that one cut holds
 _SMOOTH_GAIN = 3  # quasi-Newton steps halve the passes, and an interior point can stall on such long blocks
@@ -176,9 +179,12 @@ def _interior_pays(instance: Instance, settings: Settings) -> bool:
 def _seconds_for_cuts(instance: Instance, settings: Settings) -> float:
     parts = Components.find(instance.problem)
     rows = min(np.bincount(parts.of_row).max(initial=0), _ROWS_A_DECISION * instance.linked.sum())
-    rows /= math.sqrt(max(len(instance) / _SUBSAMPLED, 1))
-    seconds = _PASSES * instance.size * (1 + rows / _LONG_RECOURSE)
-    seconds /= _SMOOTH_GAIN if is_nearly_smooth(instance) else 1
+    thinning = math.sqrt(max(len(instance) / _SUBSAMPLED, 1))
+    passes = _PASSES * instance.size * (1 + rows / thinning / _LONG_RECOURSE)
+    # Each uncertain number moves a scenario's basis by about a pivot, in each of the first passes.
+    uncertain = min(instance.outcomes.shape[1], len(parts.of_row)) * len(instance) / thinning
+    pivots = _PIVOTS * uncertain * min(rows, _DENSE_PIVOT) * min(instance.linked.sum() / _WIDE_DECISION, 1)
+    seconds = max(passes, pivots) / (_SMOOTH_GAIN if is_nearly_smooth(instance) else 1)
     seconds += _MASTER * instance.linked.sum() ** 2 + _DENSE_MASTER * np.diff(parts.link_start).max() ** 3
     return float(seconds / (_WARM_GAIN if settings.is_warm else 1))
 
