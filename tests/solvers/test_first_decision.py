@@ -159,3 +159,14 @@ def test_an_infeasible_start_is_passed_over(monkeypatch):
 def test_a_start_that_does_not_fit_is_refused(start):
     with pytest.raises(leopt.InputError, match="The start"):
         leopt.solve(shop("linear"), DEMAND, start=start)
+
+
+def test_ctrl_c_stays_the_status_where_scoring_outlasts_the_grace(monkeypatch):
+    monkeypatch.setattr(attempts, "_GRACE", 0.0)
+
+    def stop(step):
+        if step.done == 2:
+            raise KeyboardInterrupt
+
+    solution = leopt.solve(shop("linear"), DEMAND, "lshaped", progress=stop)
+    assert (solution.status, solution.decision is None) == ("interrupted", False)

@@ -15,7 +15,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.core import Floats, InfeasibleError, Progress, Reporter, SolverError, Status, UnboundedError
+from leopt.core import (
+    Floats,
+    InfeasibleError,
+    Progress,
+    Reporter,
+    SolverError,
+    Status,
+    Stopped,
+    UnboundedError,
+)
 from leopt.core.program import ORDINARY_COST, recourse_size, stop_status
 from leopt.solvers.chance.method import responses_under_chance
 from leopt.solvers.gate.gate import Gate
@@ -275,6 +284,8 @@ class Attempts:
         except (TimeoutError, KeyboardInterrupt):
             if is_exact and (result.status != "optimal" or gate.x is None):
                 gate.keep_unscored(x, claimed)
+            if result.status == "interrupted":  # only the grace ran out, and no time limit
+                raise Stopped from None
             raise
         gate.keep(x, score)
         if gate.x is x:
