@@ -46,7 +46,7 @@ _MASTER = 3e-5  # times the square of the decisions that cuts hold
 _DENSE_MASTER = 2e-7  # times the cube of the most that one cut holds
 _SMOOTH_GAIN = 3  # quasi-Newton steps halve the passes, and an interior point can stall on such long blocks
 _WARM_GAIN = 4  # of cuts, from a like solve before
-_LEAST_INTERIOR = 3e-7  # for each unit of size
+_LEAST_INTERIOR = 6e-7  # for each unit of size: the least of its estimates on twenty models
 _MARGIN = 1.5  # in favour of cuts, which end at a vertex
 
 
@@ -182,7 +182,7 @@ def _seconds_for_cuts(instance: Instance, settings: Settings) -> float:
     thinning = math.sqrt(max(len(instance) / _SUBSAMPLED, 1))
     passes = _PASSES * instance.size * (1 + rows / thinning / _LONG_RECOURSE)
     # Each uncertain number moves a scenario's basis by about a pivot, in each of the first passes.
-    uncertain = min(instance.outcomes.shape[1], len(parts.of_row)) * len(instance) / thinning
+    uncertain = min(instance.outcomes.shape[1], len(parts.of_row)) * min(len(instance), _SUBSAMPLED)
     pivots = _PIVOTS * uncertain * min(rows, _DENSE_PIVOT) * min(instance.linked.sum() / _WIDE_DECISION, 1)
     seconds = max(passes, pivots) / (_SMOOTH_GAIN if is_nearly_smooth(instance) else 1)
     seconds += _MASTER * instance.linked.sum() ** 2 + _DENSE_MASTER * np.diff(parts.link_start).max() ** 3
