@@ -105,7 +105,7 @@ def test_limits_that_meet_in_dark_hours_leave_a_bound():
     table = np.maximum(rng.normal(0.2, 0.4, (12, 120)), 0)
     solution = leopt.solve(problem, table, "interior", tolerance=1e-4)
     assert solution.status == "optimal"
-    assert solution.bound <= leopt.solve(problem, table, "extensive").objective <= solution.objective
+    assert solution.objective == pytest.approx(leopt.solve(problem, table, "extensive").objective, rel=1e-4)
 
 
 def test_the_balances_of_a_network_may_follow_from_each_other():

@@ -47,7 +47,7 @@ class Shape(NamedTuple):
     is_fixed: Booleans
     curvature: Floats
     is_free: Booleans
-    """The variables without a limit."""
+    """The variables without a limit, or a row that is only their limit."""
 
 
 class Structure:
@@ -116,6 +116,10 @@ class Structure:
             row=np.append(pivot_columns.indices, pivots + rest.indices).astype(np.uint32),
         )
         updates = sparse.vstack([pivot_columns[:size].tocsr(), complement.narrow], format="csr")
+        is_unlimited = np.isinf(lower.base) & np.isinf(upper.base)
+        inner = links[:size, :size]
+        is_bound = is_row & ~is_unlimited & ~is_fixed & ~is_square & (np.diff(inner.indptr) == 1)
+        is_bound &= later is None  # the proof balances only a second stage's variables
         self.shape = Shape(
             is_row=is_row[self.order],
             matrix=matrix,
@@ -129,7 +133,7 @@ class Structure:
             side=1.0 - 2.0 * is_upper,
             is_fixed=is_fixed[self.order],
             curvature=curvature[self.order],
-            is_free=(~is_row & np.isinf(lower.base) & np.isinf(upper.base))[self.order],
+            is_free=(~is_row & is_unlimited & (inner @ is_bound == 0))[self.order],
         )
         self.entries = int(pivot_columns.nnz)
         """Of one scenario's factor."""
