@@ -28,7 +28,7 @@ from leopt.runtime.residents import LocalResidents, residents
 from leopt.runtime.workers import Workers
 from leopt.solvers.recourse import Recourse
 
-CASES = ("3,2184,20", "14,168,20", "3,168,256,interior", "3,168,256,lshaped")
+CASES = ("3,2184,20,lshaped", "3,2184,20,interior", "14,168,20", "3,168,256,lshaped", "3,168,256,interior")
 COUNTS = (2, 4, 8, 16, 32)
 BYTES_A_SECOND = 125e6  # a link of 1 Gbit/s
 

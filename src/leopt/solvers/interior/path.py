@@ -133,15 +133,20 @@ class Path:
 
     def step(self) -> None:
         gap = self.measures.gap
-        miss = self.measures.primal_miss
+        before = self.measures
         predicted = self._finish_solve(self._rests)
         mu = np.clip(predicted.gap / gap, 0, 1) ** 3 * gap / self._barrier_weight if gap else 0.0
         reach = self._solve(partial(Block.aim, mu=mu))
         self._tell(partial(Block.strain, primal=reach.primal, dual=reach.dual))
         self._move(*(length * (_SHORT_STEP + (1 - _SHORT_STEP) * length) for length in reach[:2]))
-        if self.measures.primal_miss > max(miss, _SPOILT):
+        if self.measures.primal_miss > max(before.primal_miss, _SPOILT):
             last = max(self._damping, _DAMPING * gap / self._barriers)
             self._damping = min(_MORE_DAMPING * last, _MAX_DAMPING)
+        elif (
+            self.measures.primal_miss < _SPOILT
+            and before.dual_miss < 2 * reach.dual * self.measures.dual_miss
+        ):
+            self._damping /= _MORE_DAMPING  # a long step did not halve the duals' miss, so it holds them back
 
     def restore(self) -> None:
         """Steps that only meet the equations, as a proof needs. They are so short that they can be whole."""
