@@ -63,7 +63,7 @@ class IntegerMasters(BranchAndCut):
             if self._finishes_in_tree():
                 return
             self._master.restore(self._root.search.master.cuts)  # the tree has dropped those of its root
-        elif self._settings.is_trial:
+        elif self._settings.is_trial or self._instance.risk:  # a risk measure's cuts are dense
             self._pace.shorten_to_trial()
         self._solve_masters()
 
