@@ -19,7 +19,7 @@ UNITS, HOURS = 6, 8
 
 @pytest.fixture(autouse=True)
 def small_is_wide(monkeypatch):
-    monkeypatch.setattr(integer_masters, "_MANY_INTEGERS", 0)
+    monkeypatch.setattr(integer_masters, "_MANY_COUNTS", 0)
     monkeypatch.setattr(auto, "_MIN_PIECES", 0)
 
 

@@ -18,6 +18,7 @@ from leopt.solvers.initial_point import has_long_recourse, is_nearly_smooth
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.interior.method import InteriorPoint
 from leopt.solvers.lshaped.method import LShaped
+from leopt.solvers.lshaped.pace import is_hard_in_itself
 from leopt.solvers.method import Method, Result, StalledError, check_support, refusal, until_stopped
 from leopt.solvers.recourse import Components, kernel_pays
 from leopt.solvers.separable.method import Separable
@@ -192,6 +193,8 @@ def _seconds_for_cuts(instance: Instance, settings: Settings) -> float:
 def _cuts_pay(instance: Instance, settings: Settings) -> bool:
     problem = instance.problem
     if problem.second.cones:  # each scenario then starts afresh in each pass
+        return False
+    if instance.risk and is_hard_in_itself(problem.first):  # its cuts are too dense to learn so many
         return False
     if problem.second.integer.any() or (problem.first.cones and problem.has_integers):
         return True

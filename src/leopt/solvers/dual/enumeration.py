@@ -94,7 +94,9 @@ class Component:
                 (cost[scenario, j], lower[scenario, j], upper[scenario, j]),
                 is_integer,
             )
-            counts = np.maximum(high - low + 1, 0) if is_integer else np.where(high - low > _SLACK, np.inf, 1)
+            with np.errstate(invalid="ignore"):  # two infinite ends, which are refused below
+                span = high - low
+            counts = np.maximum(span + 1, 0) if is_integer else np.where(span > _SLACK, np.inf, 1)
             if not (counts.sum() <= room and np.isfinite(low[counts > 0]).all()):
                 raise TooManyPointsError
             counts = counts.astype(np.int64) * (low <= high + _SLACK)

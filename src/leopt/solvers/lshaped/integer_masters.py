@@ -20,12 +20,11 @@ from leopt.core import Floats
 from leopt.core.program import Answer, Program, relative_gap
 from leopt.solvers.lshaped.branch_and_cut import BranchAndCut
 from leopt.solvers.lshaped.cut_generator import TrialPoint
+from leopt.solvers.lshaped.pace import MANY_INTEGERS, is_hard_in_itself
 from leopt.solvers.lshaped.search import no_bound_error
 
 # The tree's turn
-_MANY_INTEGERS = 100  # from which it may have none
-_MANY_COUNTS = 30  # the same for integers that are not binary
-_INTEGERS_A_ROW = 4
+_MANY_COUNTS = 30  # integers that are not binary, from which it has none
 _NODES = 1_000  # past these, and so many more for each pass, the first stage is what makes the problem hard
 _NODES_A_PASS = 5
 _SCOUTING_NODES = 200  # after which one short master looks for decisions
@@ -63,7 +62,7 @@ class IntegerMasters(BranchAndCut):
             if self._finishes_in_tree():
                 return
             self._master.restore(self._root.search.master.cuts)  # the tree has dropped those of its root
-        elif self._settings.is_trial or self._instance.risk:  # a risk measure's cuts are dense
+        elif self._settings.is_trial:
             self._pace.shorten_to_trial()
         self._solve_masters()
 
@@ -78,9 +77,10 @@ class IntegerMasters(BranchAndCut):
                 # HiGHS's heuristics find better decisions than the tree's dives.
                 self._learn_from(self._solve(self._master.program, _FIRST_ACCURACY, _FEW_NODES), self.bound)
             if self._has_stalled():
-                if self._integer_recourse is None:
+                if self._integer_recourse:
+                    self._give_up()
+                if self._has_many_integers or not self._integer_recourse:
                     break
-                self._give_up()
         return False
 
     @property
@@ -89,9 +89,17 @@ class IntegerMasters(BranchAndCut):
         ranges = (self._program.upper - self._program.lower)[self._integers]
         if (ranges > 1).sum() >= _MANY_COUNTS:
             return True
-        integers = len(self._integers)
-        has_rows = len(self._program.row_lower) * _INTEGERS_A_ROW >= integers
-        return integers >= _MANY_INTEGERS and (self._is_split or has_rows)
+        return (self._is_split and self._has_many_integers) or is_hard_in_itself(self._instance.problem.first)
+
+    @property
+    def _has_many_integers(self) -> bool:
+        return len(self._integers) >= MANY_INTEGERS
+
+    def _give_up(self) -> None:
+        """Not on a close search with many integers in both stages, where the extensive form is no easier."""
+        is_hard = self._integer_recourse and self._has_many_integers and not self._starts_with_masters
+        if not (is_hard and self.gap < _FIRST_LOOK):
+            super()._give_up()
 
     @property
     def _first_nodes(self) -> int:

@@ -8,6 +8,10 @@ from __future__ import annotations
 
 import math
 
+from leopt.core import Stage
+
+MANY_INTEGERS = 100
+_INTEGERS_A_ROW = 4
 _MAX_GAP_LEFT = 0.75  # the share of the gap that may be left once the work has doubled
 
 # What each kind of step counts for, in units of about a millisecond.
@@ -32,6 +36,12 @@ _TRIAL_GAP_LEFT = 0.3
 # Far more null steps than a model of the objective needs around one point.
 _IDLE_PASSES = 300
 _IDLE_PASSES_A_VARIABLE = 30
+
+
+def is_hard_in_itself(first: Stage) -> bool:
+    """Whether a first stage has many integers under many rows of its own, as a schedule has."""
+    integers = int(first.integer.sum())
+    return integers >= MANY_INTEGERS and first.matrix.shape[0] * _INTEGERS_A_ROW >= integers
 
 
 class StallTest:
