@@ -40,6 +40,7 @@ _NEARBY_PIVOTS = 3_000  # for all of them, beyond as many as the master took
 _MIN_HELD = 0.5  # of the integers, or a nearby master is hardly smaller
 _CONTINUOUS_ROUNDS = 10  # for the other variables, under one choice of the integers
 _FIRST_LOOK = 0.01  # the gap at which integer second stages are first solved
+_SPOILT = 0.25  # of the tolerance. Where they add more to the cost, they leave the master too little of it.
 _WIDE_GAP = 0.1  # after a master, from which the mean scenario joins it. Elsewhere that only slowed it.
 _SAME = 1e-6
 # Presolve saves little on a master, and its answers would need a second run as a check.
@@ -62,7 +63,7 @@ class IntegerMasters(BranchAndCut):
             if self._finishes_in_tree():
                 return
             self._master.restore(self._root.search.master.cuts)  # the tree has dropped those of its root
-        elif self._settings.is_trial:
+        elif self._settings.is_trial or self._integer_recourse:
             self._pace.shorten_to_trial()
         self._solve_masters()
 
@@ -216,6 +217,6 @@ class IntegerMasters(BranchAndCut):
         self._evaluate_exactly(leader, self._master.below_all_cuts(leader.x), may_be_rough=False)
         # Each decision that the second stages' integers spoil would take a round of its own.
         spoilt = relative_gap(self.objective, leader.objective, leader.gross)
-        if self._tolerance < spoilt < math.inf:
+        if self.gap > self._tolerance and _SPOILT * self._tolerance < spoilt < math.inf:
             self._give_up()
         return True
