@@ -45,7 +45,7 @@ _DENSE_PIVOT = 700  # rows, past which a pivot costs no more
 _WIDE_DECISION = 50  # variables, below which there are fewer passes
 _MASTER = 3e-5  # times the square of the decisions that cuts hold
 _DENSE_MASTER = 2e-7  # times the cube of the most that one cut holds
-_SMOOTH_GAIN = 3  # quasi-Newton steps halve the passes, and an interior point can stall on such long blocks
+_SMOOTH_GAIN = 3  # of quasi-Newton steps, on capacity models with 20 weather years. With 5 they gained less.
 _WARM_GAIN = 4  # of cuts, from a like solve before
 _LEAST_INTERIOR = 6e-7  # for each unit of size: the least of its estimates on twenty models
 _MARGIN = 1.5  # in favour of cuts, which end at a vertex
@@ -185,7 +185,8 @@ def _seconds_for_cuts(instance: Instance, settings: Settings) -> float:
     # Each uncertain number moves a scenario's basis by about a pivot, in each of the first passes.
     uncertain = min(instance.outcomes.shape[1], len(parts.of_row)) * min(len(instance), _SUBSAMPLED)
     pivots = _PIVOTS * uncertain * min(rows, _DENSE_PIVOT) * min(instance.linked.sum() / _WIDE_DECISION, 1)
-    seconds = max(passes, pivots) / (_SMOOTH_GAIN if is_nearly_smooth(instance) else 1)
+    is_smooth = len(instance) > _FEW_SCENARIOS and is_nearly_smooth(instance)
+    seconds = max(passes, pivots) / (_SMOOTH_GAIN if is_smooth else 1)
     seconds += _MASTER * instance.linked.sum() ** 2 + _DENSE_MASTER * np.diff(parts.link_start).max() ** 3
     return float(seconds / (_WARM_GAIN if settings.is_warm else 1))
 
