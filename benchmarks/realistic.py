@@ -2,7 +2,7 @@
 
     python benchmarks/realistic.py [NAME ...] [--seed 0] [--scale 1] [--limit 20]
 
-All data are generated, and no method was tuned to these models. Times are CPU seconds, without building the
+All data are generated. Times are CPU seconds, without building the
 model or loading the kernel. HiGHS runs its branch and cut on a model with integers. Otherwise the fastest of
 its interior-point methods and its simplex method counts. `--limit` holds for each run.
 """
