@@ -12,17 +12,17 @@ from typing import cast
 import numpy as np
 
 from leopt.backends.big_m import optimal_box
-from leopt.backends.highs import USUAL_CAUSE
 from leopt.backends.linear import solve_linear
 from leopt.backends.search_tree import Node, Tree
 from leopt.core import Floats, Progress, SolverError, Status, sums
 from leopt.core.arrays import maxima
-from leopt.core.program import Answer, finer, magnitude, stop_status, whole_bounds
+from leopt.core.program import Answer, finer, magnitude, whole_bounds
 from leopt.solvers.dual.blocks import Blocks, Columns
 from leopt.solvers.dual.master import Master, Mixture
-from leopt.solvers.instance import Instance, NoOptimumError, Responses, Settings
+from leopt.solvers.instance import Instance, Responses, Settings
 from leopt.solvers.lshaped.pace import StallTest
-from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result, StalledError
+from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result
+from leopt.solvers.tree_search import run_search
 
 _FINEST = 0.2  # of the tolerance, that pricing may leave open, and column generation again
 _NODE_GAP = 0.1  # the share of its gap to within which a node is bounded
@@ -68,19 +68,11 @@ class BranchAndPrice(Tree):
         self._incumbents: list[Incumbent] = []
 
     def run(self) -> Result:
-        try:
-            while self.step():
-                self._report()
-        except (TimeoutError, KeyboardInterrupt) as stop:
-            return self._result(stop_status(stop))
-        except SolverError as error:
-            raise StalledError(self._result("limit"), error) from None
-        if self.best is None:
-            raise NoOptimumError
-        if self.gap > self._tolerance:
-            failure = SolverError(f"Dual decomposition could not prove its tolerance. {USUAL_CAUSE}")
-            raise StalledError(self._result("limit"), failure)
-        return self._result("optimal")
+        return run_search(self, self._search, self._result, self._tolerance, "Dual decomposition")
+
+    def _search(self) -> None:
+        while self.step():
+            self._report()
 
     def _relax(self, lower: Floats, upper: Floats) -> Answer:
         node = cast(_Node, self._current)

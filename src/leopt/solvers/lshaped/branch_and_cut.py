@@ -16,10 +16,9 @@ from functools import partial
 
 import numpy as np
 
-from leopt.backends.highs import USUAL_CAUSE
 from leopt.backends.search_tree import Tree
 from leopt.core import Floats, Progress, SolverError, Status
-from leopt.core.program import Answer, finer, magnitude, relative_gap, stop_status
+from leopt.core.program import Answer, finer, magnitude, relative_gap
 from leopt.solvers.cuts.model import Cuts
 from leopt.solvers.instance import Instance, NoOptimumError, Responses, Settings, listed
 from leopt.solvers.lshaped.cut_generator import TrialPoint
@@ -30,8 +29,9 @@ from leopt.solvers.lshaped.root import Root, SplitRoot
 from leopt.solvers.lshaped.search import no_bound_error
 from leopt.solvers.lshaped.split import in_pieces
 from leopt.solvers.lshaped.trust_region import MAX_WIDENINGS, WIDENING, Box
-from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result, StalledError
+from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result
 from leopt.solvers.recourse import Engine
+from leopt.solvers.tree_search import run_search
 
 _NODES_A_REPORT = 100
 _WHOLE = 1e-6  # the distance from a whole number that is only the solver's tolerance
@@ -104,20 +104,12 @@ class BranchAndCut(Tree):
         """The least bound of the decisions that no-good cuts have taken out of the master."""
 
     def run(self) -> Result:
-        try:
-            self._solve_root()
-            self._try_guesses()
-            self._search_tree()
-        except (TimeoutError, KeyboardInterrupt) as stop:
-            return self._result(stop_status(stop))
-        except SolverError as error:
-            raise StalledError(self._result("limit"), error) from None
-        if self.best is None:
-            raise NoOptimumError
-        if self.gap > self._tolerance:
-            failure = SolverError(f"The L-shaped method could not prove its tolerance. {USUAL_CAUSE}")
-            raise StalledError(self._result("limit"), failure)
-        return self._result("optimal")
+        return run_search(self, self._search, self._result, self._tolerance, "The L-shaped method")
+
+    def _search(self) -> None:
+        self._solve_root()
+        self._try_guesses()
+        self._search_tree()
 
     def _solve_root(self) -> None:
         self._is_split = self._groups is None and self._solve_root_in_pieces()
@@ -167,7 +159,7 @@ class BranchAndCut(Tree):
                 below_all_cuts = self._master.below_all_cuts(x)
                 trial, _ = self._separate(x, below_all_cuts)
                 self._remember(x[self._integers].tobytes(), trial)
-                if self._integer_recourse is None or self._is_worth_solving(survives=True):
+                if self._integer_recourse is None or self._solves_survivors:
                     self._evaluate_exactly(trial, below_all_cuts)
                 self._report()
 
@@ -229,16 +221,17 @@ class BranchAndCut(Tree):
             self._remember(key, trial)
             survives = point is x and gain <= finer(self._tolerance) * magnitude(value, trial.gross)
             took_integers = False
-            if self._integer_recourse is None or self._is_worth_solving(survives):
+            if self._integer_recourse is None or (survives and self._solves_survivors):
                 took_integers = self._evaluate_exactly(trial, z)
             self._report()
             if gain or took_integers:
                 return True
         return False
 
-    def _is_worth_solving(self, survives: bool) -> bool:
-        """Whether to solve the integer second stages of a decision, which may have survived its cuts."""
-        return survives
+    @property
+    def _solves_survivors(self) -> bool:
+        """Whether a decision's integer second stages are solved as soon as it survives its cuts."""
+        return True
 
     def _on_the_way(self, x: Floats, value: float, best: TrialPoint | None) -> list[Floats]:
         """Half a step keeps continuous variables from swinging between far corners, as a region would."""

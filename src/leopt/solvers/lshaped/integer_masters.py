@@ -204,8 +204,9 @@ class IntegerMasters(BranchAndCut):
         leader = self._leader
         return relative_gap(leader.objective, value, leader.gross) if leader else math.inf
 
-    def _is_worth_solving(self, survives: bool) -> bool:
-        return survives and self._masters_bound is None and not self._starts_with_masters
+    @property
+    def _solves_survivors(self) -> bool:
+        return self._masters_bound is None and not self._starts_with_masters
 
     def _settle_leader(self, bound: float) -> bool:
         """Solve its integer second stages, once the master has no much better decision. True if so."""
