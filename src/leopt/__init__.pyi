@@ -26,6 +26,8 @@ from .core.errors import (
     UnboundedError as UnboundedError,
 )
 from .core.evaluation import Evaluation as Evaluation
+from .core.multistage.markov_chain import MarkovChain as MarkovChain
+from .core.multistage.scenario_tree import ScenarioTree as ScenarioTree
 from .core.problem import Problem as Problem
 from .core.results import Progress as Progress, Solution as Solution
 from .core.risk.base import Risk as Risk

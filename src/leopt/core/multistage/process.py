@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from leopt.core.arrays import Floats, Integers
 from leopt.core.distributions.base import Distribution
+from leopt.core.errors import InputError, listing
 from leopt.core.layout import Layout
 from leopt.core.multistage.period import Period
 
@@ -60,6 +61,19 @@ class Process(ABC):
     def repetition(self) -> tuple[int, int]:
         """For an endless horizon: the first period from which it repeats, and after how many it does."""
         return 0, 1
+
+    def names(self, period: int) -> Sequence[Hashable]:
+        """What the user calls each node of a period."""
+        return range(len(self.layer(period).nodes))
+
+    def node(self, period: int, name: Hashable) -> int:
+        """The place in its layer of the node that the user names."""
+        names = list(self.names(period))
+        if name not in names:
+            raise InputError(
+                f"In period {period}, the process can be at {listing(map(repr, names))}, but not at {name!r}."
+            )
+        return names.index(name)
 
     def attach(self, period: int, model: Period) -> Period:
         """The model with the memory in its state, and with the innovations as its uncertain vector."""
