@@ -27,6 +27,7 @@ from .core.errors import (
 )
 from .core.evaluation import Evaluation as Evaluation
 from .core.multistage.markov_chain import MarkovChain as MarkovChain
+from .core.multistage.multistage import Multistage as Multistage
 from .core.multistage.scenario_tree import ScenarioTree as ScenarioTree
 from .core.problem import Problem as Problem
 from .core.results import Progress as Progress, Solution as Solution

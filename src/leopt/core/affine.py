@@ -124,9 +124,11 @@ class AffineMatrix:
         return replace(self, values=values)
 
     def take_rows(self, rows: Integers) -> AffineMatrix:
-        """These rows, which are in increasing order."""
-        kept = np.flatnonzero(np.isin(self.row, rows))
-        row = np.searchsorted(rows, self.row[kept])
+        """These distinct rows, in their order."""
+        moved = np.full(self.shape[0], -1)
+        moved[rows] = np.arange(len(rows))
+        kept = np.flatnonzero(moved[self.row] >= 0)
+        row = moved[self.row[kept]]
         return AffineMatrix((len(rows), self.shape[1]), row, self.column[kept], self.values.take(kept))
 
     def above(self, bottom: AffineMatrix) -> AffineMatrix:

@@ -10,7 +10,7 @@ with each stage's bounds, integers and cones. A model that maximizes is stored n
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +23,7 @@ from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers
 from leopt.core.chance import Chance
 from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import Hint, InputError, ModelError, Option, listing
-from leopt.core.layout import Layout
+from leopt.core.layout import Block, Layout
 
 ConeKind = Literal["second_order", "rotated", "exponential", "power"]
 _VECTORS = ("cost", "lower", "upper", "row_lower", "row_upper")
@@ -106,6 +106,31 @@ class Snapshot(Protocol):
         ...
 
 
+class Dynamics(Protocol):
+    """How a model serves as one period of several. It can be pickled."""
+
+    @property
+    def state(self) -> Layout:
+        """What the model sets for the next period, with the shapes of the next values. It may be empty."""
+        ...
+
+    def next_values(self, variables: Floats, outcome: Floats, known: Mapping[str, Floats]) -> Floats:
+        """The state that it leaves, as the user wrote it. `variables` are those of a `Snapshot`."""
+        ...
+
+    def linked(self, incoming: tuple[str, ...]) -> Problem:
+        """The model with these known parameters as its last first-stage variables, and no known values.
+
+        For each block of `state`, its second stage has equations named by `next_value_name`. They are no
+        constraints: their activity less their limit is the next value.
+        """
+        ...
+
+
+def next_value_name(state: str) -> str:
+    return f"the next value of {state}"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Problem:
     """An immutable two-stage program, as `from_cvxpy` and `read_smps` build it.
@@ -130,6 +155,7 @@ class Problem:
     """The files that it was read from, which no export overwrites."""
     chance: tuple[Chance, ...] = ()
     """Groups of second-stage rows that may fail. Code that would take them as hard must `refuse_chance`."""
+    dynamics: Dynamics | None = None
     snapshot: Snapshot | None = field(default=None, init=False, compare=False)
     """The model that results are checked against. `replace` drops it, so no changed problem keeps it."""
 
@@ -164,6 +190,11 @@ class Problem:
         """The known parameters that `given` can set."""
         return self.template.parameters if self.template else Layout()
 
+    @property
+    def state(self) -> Layout:
+        """What `state=` sets for the next period."""
+        return self.dynamics.state if self.dynamics else Layout()
+
     def with_snapshot(self, snapshot: Snapshot | None) -> Problem:
         """A copy that claims to be the translation of this model."""
         problem = copy.copy(self)
@@ -189,6 +220,7 @@ class Problem:
             technology=self.technology.with_values(change(self.technology.values)),
             offset=change(self.offset),
             template=None,
+            dynamics=None,
         )
 
     def given(self, known: Mapping[str, Any] | None = None) -> Problem:
@@ -198,33 +230,17 @@ class Problem:
             known: Values by parameter name: each a number, an array of the parameter's shape, or a Series
                 or mapping by label. A parameter that is left out keeps its present value.
         """
-        if known is not None and not isinstance(known, Mapping):
-            raise InputError(f"known must map parameter names to values, but it is a {type(known).__name__}.")
         blocks = self.parameters.by_name
+        check_known_names(known, blocks)
         values = dict(self.known)
         for name, value in (known or {}).items():
-            if not isinstance(name, str):
-                raise InputError(f"The keys of known are parameters' names, not a {type(name).__name__}.")
-            if name not in blocks:
-                choices = listing(map(repr, blocks)) or "none"
-                raise InputError(f"{name!r} is not a known parameter that can be set. There are: {choices}.")
-            what = f"known[{name!r}]"
-            block = blocks[name][0]
-            if np.isscalar(value):
-                value = np.full(block.shape, finite_numbers(value, what, or_infinite=True))
-            values[name] = block.arrange(value, what, or_infinite=True)
+            values[name] = known_value(blocks[name][0], value, f"known[{name!r}]")
         if missing := [name for name in blocks if name not in values]:
-            raise InputError(
-                f"No value for the known parameter {listing(missing)}.",
-                hint=Hint(
-                    "Pass ",
-                    Option("known", {missing[0]: ...}),
-                    ", set its .value before from_cvxpy, or list it in uncertain=.",
-                ),
-            )
+            raise no_known_value(missing)
         if not known or self.template is None:
             return self
-        problem = replace(self.template.bind(values), known=values, template=self.template)
+        bound = self.template.bind(values)
+        problem = replace(bound, known=values, template=self.template, dynamics=self.dynamics)
         return problem.with_snapshot(self.snapshot)
 
     def outcomes(self, scenarios: Scenarios, what: str = "The scenarios") -> Floats:
@@ -240,6 +256,35 @@ class Problem:
                     f"lies outside its declared range [{lower[entry]:g}, {upper[entry]:g}]."
                 )
         return values
+
+
+def check_known_names(known: Any, names: Collection[str]) -> None:
+    if known is not None and not isinstance(known, Mapping):
+        raise InputError(f"known must map parameter names to values, but it is a {type(known).__name__}.")
+    for name in known or {}:
+        if not isinstance(name, str):
+            raise InputError(f"The keys of known are parameters' names, not a {type(name).__name__}.")
+        if name not in names:
+            choices = listing(map(repr, names)) or "none"
+            raise InputError(f"{name!r} is not a known parameter that can be set. There are: {choices}.")
+
+
+def known_value(block: Block, value: Any, what: str) -> Floats:
+    """In the parameter's shape. One number stands for all its entries."""
+    if np.isscalar(value):
+        value = np.full(block.shape, finite_numbers(value, what, or_infinite=True))
+    return block.arrange(value, what, or_infinite=True)
+
+
+def no_known_value(missing: Sequence[str]) -> InputError:
+    return InputError(
+        f"No value for the known parameter {listing(missing)}.",
+        hint=Hint(
+            "Pass ",
+            Option("known", {missing[0]: ...}),
+            ", set its .value before from_cvxpy, or list it in uncertain=.",
+        ),
+    )
 
 
 def joint_matrix(problem: Problem) -> AffineMatrix:

@@ -20,6 +20,7 @@ from leopt.core import (
     ModelError,
     listing,
 )
+from leopt.core.problem import next_value_name
 from leopt.modeling.algebra import Algebra, Monomials
 from leopt.modeling.factors import Factors
 from leopt.modeling.forms import ENTRY, FACTOR, VARIABLE, Form, Shape
@@ -118,6 +119,10 @@ class Formulation:
         self.requirements: list[RequiredCurvature] = []
         self.chance: list[Chance] = []
         self.notes: list[str] = []
+        self.incoming: list[Columns] = []
+        """The state that a period starts from."""
+        self.outgoing: list[int] = []
+        """The owners of the rows that hold the state's next values."""
         self.cost = Form.constant(0.0)
         self.maximize = False
         self.owners = self.variables = self.atom_entries = 0
@@ -182,6 +187,22 @@ class Formulation:
         self.columns.append(columns)
         self.variables += block.size
         return columns
+
+    def add_incoming(self, state: Parameters) -> None:
+        """Variables in place of the parameters that the period before sets. They follow the user's own."""
+        for block, span in state.layout.spans():
+            columns = self.add_variables(block, first_stage=True)
+            columns.block = block._replace(auxiliary=True)
+            columns.bounds = {"lower": state.lower[span], "upper": state.upper[span]}
+            self.incoming.append(columns)
+            self.parameters[block.name] = columns.form
+
+    def add_outgoing(self, state: Block, value: Form) -> None:
+        """Rows that hold a state's next value, so that it is lowered and bound like any coefficient."""
+        block = Block(next_value_name(state.name), state.shape, auxiliary=True)
+        self.outgoing.append(self.new_owner())
+        self.add_rows(Rows(block, self.outgoing[-1], value, "=="))
+        self.require(value, AFFINE, block.name)
 
     def bound(self, columns: Columns, side: Side, limit: Form) -> None:
         """Limit variables by a form of parameters, with rows where a stage's bounds cannot hold it."""

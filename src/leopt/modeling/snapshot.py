@@ -198,6 +198,13 @@ class Recorder:
         self._output(slack, self._size + np.arange(block.size))
         self._size += block.size
 
+    def finish_values(self, cells: Sequence[int], layout: Layout) -> RecordedModel:
+        """A snapshot of these cells alone, which fill the `layout`."""
+        self._outputs = list(cells)
+        self._output_places = [np.arange(layout.size)]
+        self._blocks = list(layout.blocks)
+        return self.finish([])
+
     def finish(self, integer: Sequence[Booleans]) -> RecordedModel:
         """`integer` marks the whole-number entries of each block of variables."""
         tape = _Tape(

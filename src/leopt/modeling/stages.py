@@ -17,8 +17,9 @@ def split(formulation: Formulation, table: Form) -> Problem:
     columns = formulation.columns
     rows = formulation.rows
     in_first, in_second = _stages_of_owners(formulation, table)
-    decided = [own for own in columns if own.first_stage]
-    first = _StageIndex(formulation, decided + [own for own in columns if in_first[own.owner]], in_first)
+    decided = [own for own in columns if own.first_stage and not own.block.auxiliary]
+    added = [own for own in columns if in_first[own.owner]]
+    first = _StageIndex(formulation, decided + added + formulation.incoming, in_first)
     later = [
         own for own in columns if in_second[own.owner] or (own.owner == NO_OWNER and not own.first_stage)
     ]
@@ -61,6 +62,7 @@ def _stages_of_owners(formulation: Formulation, table: Form) -> tuple[Booleans, 
     varies[[own.owner for own in columns if any(limit.is_uncertain for limit in own.moving.values())]] = True
     may_fail = {name for group in formulation.chance for name in group.constraints}
     varies[[own.owner for own in rows if own.block.name in may_fail]] = True
+    varies[formulation.outgoing] = True
     varies = _reach(varies, *used_by)
     varies[used[(table.slot == 0) & (table.entry > 0)]] = True
     second = _reach(varies, *uses)
@@ -93,10 +95,10 @@ class _StageIndex:
     def __init__(self, formulation: Formulation, columns: Sequence[Columns], owners: Booleans) -> None:
         self.columns = columns
         self.owners = owners
-        members = {id(own) for own in columns}
-        every = formulation.columns
         rows = formulation.rows
-        self.column = _positions(_spread(False, [id(own) in members for own in every], every))
+        variables = np.concatenate([np.zeros(0, np.int64), *(own.form.variable for own in columns)])
+        self.column = np.full(formulation.variables + 1, -1)
+        self.column[variables] = np.arange(len(variables))
         self.row = _positions(_spread(False, [owners[own.owner] for own in rows], rows))
         self.width = int(self.column.max()) + 1
         self.height = int(self.row.max()) + 1

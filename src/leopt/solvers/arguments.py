@@ -7,9 +7,15 @@ from typing import Any
 
 from leopt.core import InputError, Problem, Scenarios, as_distribution
 from leopt.core.distributions.base import fits_in_memory
+from leopt.core.multistage.multistage import Multistage
 
 
 def checked_problem(problem: Any) -> Problem:
+    if isinstance(problem, Multistage):
+        raise InputError(
+            "This takes a two-stage problem, but it got a Multistage. Use leopt.solve for a policy, and "
+            "policy.simulate to score it. For one period alone, pass its problem(t)."
+        )
     if not isinstance(problem, Problem):
         raise InputError(
             f"Expected a leopt.Problem, but got a {type(problem).__module__}.{type(problem).__name__}. "

@@ -1,6 +1,7 @@
 """`from_cvxpy`."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -9,8 +10,10 @@ import numpy as np
 from leopt.core import Chance, InputError, Problem
 from leopt.modeling.compiler import compile_problem
 from leopt.modeling.cvxpy import leaves, snapshot
+from leopt.modeling.cvxpy.state import expressions, next_values
 from leopt.modeling.cvxpy.translator import Translator
 from leopt.modeling.cvxpy.walk import Walk
+from leopt.modeling.dynamics import CompiledDynamics
 from leopt.modeling.formulation import Formulation, listed_chance
 from leopt.modeling.labels import labelled_blocks
 
@@ -21,6 +24,7 @@ def from_cvxpy(
     uncertain: cp.Parameter | Sequence[cp.Parameter],
     labels: Mapping[str, Any] | None = None,
     chance: Chance | Sequence[Chance] | None = None,
+    state: Mapping[Any, Any] | None = None,
 ) -> Problem:
     """The two-stage program behind an ordinary deterministic model.
 
@@ -33,40 +37,79 @@ def from_cvxpy(
             per axis for a matrix, a string for a scalar.
         chance: Groups of constraints that need only hold with a probability, whether or not `model` lists
             them too.
+        state: Maps a known parameter, or its name, to its value in the next period, for `Multistage` and
+            `backtest`: an expression of the model's variables and parameters, a name or a constant.
 
     Returns:
         The problem, for `solve`, `Prescriber` and the rest. Later changes to `model` do not reach it.
     """
     if not isinstance(model, cp.Problem):
         raise InputError(f"The model must be a cvxpy.Problem, but it is a {type(model).__name__}.")
-    groups = [(group, _constraints(group.constraints)) for group in listed_chance(chance)]
-    may_fail = {id(constraint): constraint for _, own in groups for constraint in own}
-    walk = Walk()
-    roles = leaves.roles(model, first_stage, uncertain, may_fail.values(), walk)
-    blocks = labelled_blocks(leaves.shapes(roles), labels)
-    formulation = Formulation(
-        leaves.parameters(roles.uncertain, blocks), leaves.parameters(roles.known, blocks), names=list(blocks)
-    )
-    translator = Translator(formulation, walk)
+    reader = _Reader(model, first_stage, uncertain, labels, chance, state)
+    return reader.two_stages()
+
+
+class _Reader:
+    """The parts of a model, which are translated as a two-stage problem or as one period of several."""
+
+    def __init__(
+        self, model: cp.Problem, first_stage: Any, uncertain: Any, labels: Any, chance: Any, state: Any
+    ) -> None:
+        self._objective = model.objective
+        self._constraints = model.constraints
+        self._groups = [(group, _constraints(group.constraints)) for group in listed_chance(chance)]
+        self._may_fail = {id(constraint): constraint for _, own in self._groups for constraint in own}
+        self._walk = Walk()
+        more = [*self._may_fail.values(), *expressions(state)]
+        self._roles = leaves.roles(model, first_stage, uncertain, more, self._walk)
+        self._blocks = labelled_blocks(leaves.shapes(self._roles), labels)
+        self._state, self._next_values = next_values(state, self._roles, self._blocks)
+
     # Infinite and NaN constants flow on to the rows that hold them, where the error can name the place.
-    with np.errstate(all="ignore"):
-        translator.declare(roles, blocks)
+    @np.errstate(all="ignore")
+    def two_stages(self) -> Problem:
+        roles = self._roles
+        translator = self._translated(())
+        formulation = translator.formulation
+        problem = compile_problem(formulation, leaves.values(roles.known))
+        constraints = [*self._may_fail.values(), *self._constraints]
+        objective = self._objective.expr
+        recorded = snapshot.record(formulation, roles, objective, constraints, translator.placed, self._walk)
+        rules = None
+        if self._next_values:
+            rules = snapshot.record_values(formulation, roles, self._next_values, self._state, self._walk)
+        dynamics = CompiledDynamics.of(problem, len(recorded.integer), self._state, rules, self._period)
+        return replace(problem, dynamics=dynamics).with_snapshot(recorded)
+
+    @np.errstate(all="ignore")
+    def _period(self, incoming: tuple[str, ...]) -> Problem:
+        translator = self._translated(incoming)
+        for block, value in zip(self._state.blocks, self._next_values, strict=True):
+            translator.formulation.add_outgoing(block, translator.form(value))
+        return compile_problem(translator.formulation, {})
+
+    def _translated(self, incoming: tuple[str, ...]) -> Translator:
+        roles = self._roles
+        blocks = self._blocks
+        uncertain = leaves.parameters(roles.uncertain, blocks)
+        known = leaves.parameters([own for own in roles.known if own.name() not in incoming], blocks)
+        state = leaves.parameters([own for own in roles.known if own.name() in incoming], blocks)
+        formulation = Formulation(uncertain, known, names=list(blocks))
+        translator = Translator(formulation, self._walk)
+        translator.declare(roles, blocks, state)
         translator.in_chance = True
-        for group, own in groups:
+        for group, own in self._groups:
             start = len(formulation.rows)
             for constraint in own:
                 translator.constrain(constraint)
             formulation.add_chance(group, start)
         translator.in_chance = False
-        objective = translator.form(model.objective.expr)
-        formulation.set_objective(objective, maximize=isinstance(model.objective, cp.Maximize))
-        for constraint in model.constraints:
-            if id(constraint) not in may_fail:
+        objective = translator.form(self._objective.expr)
+        formulation.set_objective(objective, maximize=isinstance(self._objective, cp.Maximize))
+        for constraint in self._constraints:
+            if id(constraint) not in self._may_fail:
                 translator.constrain(constraint)
-        problem = compile_problem(formulation, leaves.values(roles.known))
-    constraints = [*may_fail.values(), *model.constraints]
-    recorded = snapshot.record(formulation, roles, model.objective.expr, constraints, translator.placed, walk)
-    return problem.with_snapshot(recorded)
+        return translator
 
 
 def _constraints(given: Any) -> list[cp.Constraint]:

@@ -26,9 +26,8 @@ class Roles(NamedTuple):
     known: list[cp.Parameter]
 
 
-def roles(
-    model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[cp.Constraint], walk: Walk
-) -> Roles:
+def roles(model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[Any], walk: Walk) -> Roles:
+    """`more` holds the constraints and expressions that were given beside the model."""
     first = _listed(first_stage, "first_stage", cp.Variable)
     random = _listed(uncertain, "uncertain", cp.Parameter)
     nodes: dict[int, Any] = {}

@@ -10,7 +10,7 @@ from cvxpy import constraints as kinds
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
 
-from leopt.core import Block, Floats
+from leopt.core import Block, Floats, Layout
 from leopt.core.arrays import dense
 from leopt.modeling.cvxpy import leaves
 from leopt.modeling.cvxpy.atoms import PIECEWISE_LINEAR
@@ -49,6 +49,15 @@ def record(
             assert isinstance(block, Block)
             recorder.constraint(recorder.apply(_symmetry, [walker.cell(variable)]), block)
     return recorder.finish([leaves.whole(variable) for variable in variables])
+
+
+def record_values(
+    formulation: Formulation, roles: leaves.Roles, values: Sequence[cp.Expression], layout: Layout, walk: Walk
+) -> RecordedModel:
+    """Of these expressions alone."""
+    recorder = Recorder(formulation)
+    walker = _Walker(recorder, [*roles.first_stage, *roles.second_stage, *roles.uncertain], roles.known, walk)
+    return recorder.finish_values([walker.cell(value) for value in values], layout)
 
 
 def _missing(constraint: cp.Constraint) -> Block:

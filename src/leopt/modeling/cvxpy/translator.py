@@ -16,7 +16,7 @@ from leopt.modeling.cvxpy.running_sums import running_totals
 from leopt.modeling.cvxpy.text import text
 from leopt.modeling.cvxpy.walk import Walk
 from leopt.modeling.forms import Form
-from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Rows, SignBound
+from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Parameters, Rows, SignBound
 
 
 class Translator:
@@ -45,16 +45,17 @@ class Translator:
     def is_data(self, form: Form) -> bool:
         return self.data_atoms.issuperset(form.variable[form.variable != 0].tolist())
 
-    def declare(self, roles: leaves.Roles, blocks: Mapping[str, Block]) -> None:
-        """Give the user's parameters and variables their forms."""
-        for parameter in (*roles.uncertain, *roles.known):
-            self.alias(parameter, self.formulation.parameters[parameter.name()])
+    def declare(self, roles: leaves.Roles, blocks: Mapping[str, Block], incoming: Parameters) -> None:
+        """Give the user's parameters and variables their forms. Those `incoming` become variables."""
         variables = [*roles.first_stage, *roles.second_stage]
         decided = len(roles.first_stage)
         declared = [
             self._add_variable(variable, blocks[variable.name()], NO_OWNER, first_stage=i < decided)
             for i, variable in enumerate(variables)
         ]
+        self.formulation.add_incoming(incoming)
+        for parameter in (*roles.uncertain, *roles.known):
+            self.alias(parameter, self.formulation.parameters[parameter.name()])
         # Bounds come last, because their atoms add variables, and the user's must lead.
         for variable, columns in zip(variables, declared, strict=True):
             self._add_structure(variable, columns)

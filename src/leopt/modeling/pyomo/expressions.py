@@ -18,7 +18,6 @@ from leopt.modeling import piecewise, quadratic
 from leopt.modeling.algebra import is_short_product
 from leopt.modeling.forms import Form, Shape
 from leopt.modeling.formulation import AFFINE, CONVEX, Atom, Formulation
-from leopt.modeling.pyomo.components import fixed_value
 
 Key = tuple[Any, int, int]
 """A variable, an entry and a factor, numbered as in a `Form`. In place of a variable, a pair of
@@ -101,9 +100,15 @@ def negated(terms: Terms) -> Terms:
 
 
 class Expander:
-    """`symbols` and `uses` go by the `id` of a node. A shared node's terms are kept until its last use."""
+    """`symbols`, the values of `fixed` variables and `uses` go by the `id` of a node.
 
-    def __init__(self, formulation: Formulation, symbols: dict[int, Key], uses: Counter[int]) -> None:
+    A shared node's terms are kept until its last use.
+    """
+
+    def __init__(
+        self, formulation: Formulation, symbols: dict[int, Key], fixed: dict[int, float], uses: Counter[int]
+    ) -> None:
+        self._fixed = fixed
         self._formulation = formulation
         self._symbols = symbols
         self._uses = uses
@@ -129,7 +134,7 @@ class Expander:
         """Terms that the caller may change."""
         key = id(node)
         if key in self._symbols:
-            return {ONE: fixed_value(node)} if getattr(node, "fixed", False) else {self._symbols[key]: 1.0}
+            return {ONE: self._fixed[key]} if key in self._fixed else {self._symbols[key]: 1.0}
         if key not in self._ready:
             if node is None:
                 raise ModelError(f"`{self.place.name}` uses an Expression that has no value.")

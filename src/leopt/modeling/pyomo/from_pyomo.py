@@ -13,6 +13,7 @@ def from_pyomo(
     uncertain: Any,
     labels: Mapping[str, Any] | None = None,
     chance: Chance | Sequence[Chance] | None = None,
+    state: Mapping[Any, Any] | None = None,
 ) -> Problem:
     """The two-stage program behind an ordinary `ConcreteModel`.
 
@@ -23,12 +24,15 @@ def from_pyomo(
         uncertain: The mutable parameters that make up ξ, in order, given in the same ways.
         labels: By name, labels for a component's entries in place of their indices.
         chance: Groups of the model's constraints that need only hold with a probability.
+        state: Maps a known parameter, or its name, to its value in the next period, for `Multistage` and
+            `backtest`: a variable, an expression, a name or a constant. For an indexed parameter it may also
+            be a slice, a list, or a dict by index.
 
     Returns:
         The problem, for `solve`, `Prescriber` and the rest. Later changes to `model` do not reach it.
     """
     if find_spec("pyomo") is None:
         raise InputError("from_pyomo needs Pyomo: pip install 'leopt[pyomo]'.")
-    from leopt.modeling.pyomo.translator import translate
+    from leopt.modeling.pyomo.translator import Reader
 
-    return translate(model, first_stage, uncertain, labels, chance)
+    return Reader(model, first_stage, uncertain, labels, chance, state).two_stages()

@@ -11,7 +11,7 @@ import numpy as np
 from pyomo.core.expr import value
 from pyomo.core.expr.numeric_expr import PowExpression
 
-from leopt.core import Block
+from leopt.core import Block, Layout
 from leopt.modeling.formulation import ABSENT, SIDES, Formulation
 from leopt.modeling.pyomo.components import ComponentBlock, ConstraintBlock, Limits
 from leopt.modeling.pyomo.expressions import is_leaf
@@ -40,6 +40,15 @@ def record(
             recorder.limit(columns, side, walker.vector(ABSENT[side] if end is None else end for end in ends))
     integer = [np.array([item.is_integer() and not item.fixed for item in own.items]) for own in variables]
     return recorder.finish(integer)
+
+
+def record_values(
+    formulation: Formulation, leaves: Sequence[ComponentBlock], values: Iterable[Any], layout: Layout
+) -> RecordedModel:
+    """Of these expressions alone. `leaves` are the variables, the uncertain parameters and the known."""
+    recorder = Recorder(formulation)
+    walker = _Walker(recorder, chain.from_iterable(own.items for own in leaves))
+    return recorder.finish_values([walker.vector(values)], layout)
 
 
 def _operation(method: Callable[..., Any], node: Any, values: list[float]) -> float:

@@ -1,67 +1,125 @@
 """Walks a Pyomo model into a formulation."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
-from leopt.core import Block, Chance, InputError, Problem, listing
+from leopt.core import Block, Chance, InputError, ModelError, Problem, listing
+from leopt.core.problem import next_value_name
 from leopt.modeling.compiler import compile_problem
+from leopt.modeling.dynamics import CompiledDynamics
 from leopt.modeling.formulation import ABSENT, SIDES, Columns, Formulation, Rows, Side, listed_chance
 from leopt.modeling.labels import labelled_blocks
 from leopt.modeling.pyomo import components, snapshot
 from leopt.modeling.pyomo.components import ComponentBlock, ConstraintBlock, Limits
 from leopt.modeling.pyomo.expressions import ONE, Expander, Key, add, negated, survey
+from leopt.modeling.pyomo.state import next_values, state_layout
 
 
-def translate(
-    model: Any, first_stage: Any, uncertain: Any, labels: Mapping[str, Any] | None, chance: Any
-) -> Problem:
-    objective = components.objective(model)
-    constraints = _constraints(model, listed_chance(chance))
-    first = components.listed(model, first_stage, "first_stage", pyo.Var)
-    random = components.listed(model, uncertain, "uncertain", pyo.Param)
-    sides = (
-        side for _, own in constraints for relation in own for _, *pair in relation.rows for side in pair
-    )
-    used, uses = survey(chain([objective.expr], sides))
-    parents = {id(item.parent_component()) for item in used}
-    if absent := [own.block.name for own in first if id(own.items[0].parent_component()) not in parents]:
-        raise InputError(f"first_stage lists {listing(absent)}, which the model does not use.")
-    later = components.others(used, pyo.Var, first)
-    limits = _limits(first + later, used, random)
-    in_limits, more_uses = survey(
-        layer for own in limits for one in own for side in SIDES for layer in one.layers(side)
-    )
-    known = components.others(used + in_limits, pyo.Param, random)
-    first, later, random, known = _relabelled([first, later, random, known], labels)
+class Reader:
+    """The parts of a model, which are translated as a two-stage problem or as one period of several.
 
-    names = [own.block.name for own in first + later]
-    formulation = Formulation(components.parameters(random), components.parameters(known), names)
-    columns = [
-        formulation.add_variables(own.block, first_stage=i < len(first))
-        for i, own in enumerate(first + later)
-    ]
-    expander = Expander(formulation, _symbols(first + later, random, known), uses + more_uses)
-    placed = []
-    with np.errstate(all="ignore"):
-        expander.place = objective
-        cost = expander.form([expander.terms(objective.expr)], ())
-        formulation.set_objective(cost, maximize=not objective.is_minimizing())
-        for chance_group, relations in constraints:
+    The second may come later, so it notes now whatever the user can change in place.
+    """
+
+    def __init__(
+        self, model: Any, first_stage: Any, uncertain: Any, labels: Any, chance: Any, state: Any
+    ) -> None:
+        self._objective = components.objective(model)
+        self._cost = self._objective.expr
+        self._maximize = not self._objective.is_minimizing()
+        self._constraints = _constraints(model, listed_chance(chance))
+        first = components.listed(model, first_stage, "first_stage", pyo.Var)
+        random = components.listed(model, uncertain, "uncertain", pyo.Param)
+        self._next_values = next_values(model, state)
+        self._rules = [one for own in self._next_values for one in own.expressions]
+        relations = (relation for _, own in self._constraints for relation in own)
+        sides = (side for relation in relations for _, *pair in relation.rows for side in pair)
+        used, uses = survey(chain([self._cost], sides, self._rules))
+        parents = {id(item.parent_component()) for item in used}
+        if absent := [own.block.name for own in first if id(own.items[0].parent_component()) not in parents]:
+            raise InputError(f"first_stage lists {listing(absent)}, which the model does not use.")
+        later = components.others(used, pyo.Var, first)
+        self._limits = _limits(first + later, used, random)
+        in_limits, more_uses = survey(
+            layer for own in self._limits for one in own for side in SIDES for layer in one.layers(side)
+        )
+        known = components.others(used + in_limits, pyo.Param, random)
+        first, later, self._uncertain, self._known = _relabelled([first, later, random, known], labels)
+        self._variables = first + later
+        self._decided = len(first)
+        self._state = state_layout(self._next_values, self._variables, self._uncertain, self._known)
+        self._uses = uses + more_uses
+        fixed = (item for item in used + in_limits if getattr(item, "fixed", False))
+        self._fixed = {id(item): components.fixed_value(item) for item in fixed}
+        self._integer = [
+            np.array([item.is_integer() and not item.fixed for item in own.items]) for own in self._variables
+        ]
+        named = model.component_data_objects(pyo.Expression)
+        self._named = [(one, one.expr) for one in named if id(one) in self._uses]
+
+    @np.errstate(all="ignore")
+    def two_stages(self) -> Problem:
+        formulation, _, placed = self._translated(())
+        problem = compile_problem(formulation, components.values(self._known))
+        parameters = self._uncertain + self._known
+        recorded = snapshot.record(formulation, self._variables, parameters, self._limits, self._cost, placed)
+        rules = None
+        if self._rules:
+            rules = snapshot.record_values(
+                formulation, self._variables + parameters, self._rules, self._state
+            )
+        dynamics = CompiledDynamics.of(problem, len(recorded.integer), self._state, rules, self._period)
+        return replace(problem, dynamics=dynamics).with_snapshot(recorded)
+
+    @np.errstate(all="ignore")
+    def _period(self, incoming: tuple[str, ...]) -> Problem:
+        if changed := [one.name for one, expression in self._named if one.expr is not expression]:
+            raise ModelError(
+                f"The Expression {listing(changed)} was changed after from_pyomo read this period.",
+                hint="Build each period on a model of its own, as with model.clone().",
+            )
+        formulation, expander, _ = self._translated(incoming)
+        for block, expressions in self._next_values:
+            expander.place = Block(next_value_name(block.name))
+            rows = [expander.without_products(expander.terms(one)) for one in expressions]
+            formulation.add_outgoing(block, expander.form(rows, block.shape))
+        return compile_problem(formulation, {})
+
+    def _translated(
+        self, incoming: tuple[str, ...]
+    ) -> tuple[Formulation, Expander, list[tuple[ConstraintBlock, Block]]]:
+        """With the block of rows that each constraint became."""
+        variables = self._variables
+        known = [own for own in self._known if own.block.name not in incoming]
+        state = [own for own in self._known if own.block.name in incoming]
+        names = [own.block.name for own in variables]
+        formulation = Formulation(components.parameters(self._uncertain), components.parameters(known), names)
+        columns = [
+            formulation.add_variables(own.block, first_stage=i < self._decided)
+            for i, own in enumerate(variables)
+        ]
+        formulation.add_incoming(components.parameters(state))
+        symbols = _symbols(variables + state, self._uncertain, known)
+        expander = Expander(formulation, symbols, self._fixed, self._uses.copy())
+        expander.place = self._objective
+        cost = expander.form([expander.terms(self._cost)], ())
+        formulation.set_objective(cost, maximize=self._maximize)
+        placed = []
+        for chance_group, relations in self._constraints:
             start = len(formulation.rows)
             placed += [(relation, _add_rows(formulation, expander, relation)) for relation in relations]
             if chance_group:
                 formulation.add_chance(chance_group, start)
-        for own, group, pairs in zip(columns, first + later, limits, strict=True):
-            own.integer = np.array([item.is_integer() and not item.fixed for item in group.items])
+        for own, group, pairs, integer in zip(columns, variables, self._limits, self._integer, strict=True):
+            own.integer = integer
             for side in SIDES:
                 _bound(formulation, expander, own, side, group.items, [pair.layers(side) for pair in pairs])
-        problem = compile_problem(formulation, components.values(known))
-    recorded = snapshot.record(formulation, first + later, random + known, limits, objective.expr, placed)
-    return problem.with_snapshot(recorded)
+        return formulation, expander, placed
 
 
 def _symbols(

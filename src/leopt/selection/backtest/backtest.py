@@ -24,6 +24,7 @@ from leopt.selection.backtest.replay import Replay, as_recorded
 from leopt.selection.backtest.result import Backtest, Period
 from leopt.selection.backtest.rolling import Rolling
 from leopt.selection.backtest.schedule import default_start, first_period, fit_steps
+from leopt.selection.backtest.state import own_rules
 from leopt.selection.backtest.timeline import Step, Timeline
 from leopt.selection.user_tables import fitted_weights
 
@@ -67,6 +68,7 @@ def backtest(
             table begins later.
         state: Maps a known parameter to its value in the next period: the name of a variable, a CVXPY
             expression, or a function of a mapping with the period's realized variables and parameters.
+            By default it is the problem's own `state=`.
         score: With a `horizon`, the first period's share of the objective, given as a state is.
         horizon: The periods that the uncertain parameters span, by default the planner's. Only the
             first is carried out.
@@ -105,6 +107,7 @@ def backtest(
     ]
     shown = rolling.for_model(as_recorded(history, X, Y))[0] if replay == "recorded" else timeline.history
     outcomes = Replay(shown, steps[0].decision, steps[-1].decision + 1)
+    state = own_rules(planner.problem) if state is None else state
     player = Player(planner, rolling, runs, outcomes, state=state, score=score, fallback=on_infeasible)
 
     played: list[list[Period]] = []

@@ -1,12 +1,14 @@
 """What a period leaves behind: the realized values of the model's own quantities."""
 
 from collections.abc import Iterator, Mapping
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
 from leopt.core import Block, Floats, InputError, Layout, Problem, finite_numbers, listing
 from leopt.core.decision import Values
+from leopt.core.problem import Dynamics
 
 SLACK = 1e-6  # how far a solver's rounding may put a state outside its declared range
 
@@ -46,6 +48,12 @@ class Realized(Mapping[str, Any]):
                 f"{what} needs {error}, but the period has values for {listing(map(repr, self), 20)}."
             ) from error
 
+    def left(self, dynamics: Dynamics, name: str) -> Floats:
+        """A state's next value by the model's own rule."""
+        known, decision, outcome, recourse = self._parts
+        values = dynamics.next_values(np.append(decision.vector, recourse.vector), outcome.vector, known)
+        return Values(dynamics.state, values)[name]
+
     def number(self, rule: Any, what: str) -> float:
         value = finite_numbers(self.read(rule, what), what)
         if value.size != 1:
@@ -56,6 +64,11 @@ class Realized(Mapping[str, Any]):
 def known_values(problem: Problem) -> Values:
     parts = [np.ravel(problem.known[block.name]) for block in problem.parameters.blocks]
     return Values(problem.parameters, np.concatenate([[], *parts]))
+
+
+def own_rules(problem: Problem) -> dict[str, Any]:
+    """The `state=` that the problem was built with, as functions of a feasible period's `Realized`."""
+    return {name: methodcaller("left", problem.dynamics, name) for name in problem.state.by_name}
 
 
 class Transition:

@@ -1,0 +1,89 @@
+"""Known data that may change from period to period."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from leopt.core.arrays import Floats, finite_numbers
+from leopt.core.errors import InputError
+from leopt.core.layout import Block, Layout
+from leopt.core.problem import known_value
+
+
+def by_period(value: Any, blocks: Sequence[Block], what: str) -> list[Any] | None:
+    """The value of each period, or None where one value holds for all. `blocks` are its parameter's.
+
+    A value of the parameter's own shape always holds for all, even if it is as long as the horizon.
+    """
+    if np.isscalar(value):
+        return None
+    if isinstance(value, Mapping):
+        if all(np.ndim(item) == 0 for item in value.values()):
+            return None
+        return _rows(_table(value, what), blocks[0], what)
+    if isinstance(value, list | tuple) and _holds_records(value):
+        return list(value)
+    numbers = finite_numbers(value, what, or_infinite=True)
+    shape = numbers.shape
+    if numbers.size == 1 and (not shape or blocks[0].size == 1):
+        return None
+    if any(shape == block.shape for block in blocks):
+        return None
+    if hasattr(value, "columns"):
+        return _rows(value, blocks[0], what)
+    if any(shape[1:] == block.shape or (block.size == 1 and numbers.size == shape[0]) for block in blocks):
+        _check_order(value, what)
+        return list(numbers)
+    if hasattr(value, "index") and shape == (blocks[0].size,):  # a matrix by its entries' labels
+        return None
+    own = blocks[0].shape
+    raise InputError(
+        f"{what} has shape {shape}. Give the parameter's own shape {own} for all periods, or "
+        f"({', '.join(['periods', *map(str, own)])}) for each."
+    )
+
+
+def arranged(value: Any, block: Block, what: str) -> Floats:
+    """One period's value in its parameter's shape."""
+    return known_value(block, value.item() if getattr(value, "ndim", 1) == 0 else value, what)
+
+
+def _holds_records(values: Sequence[Any]) -> bool:
+    """Whether the items have labels or shapes of their own, so that each must be one period's."""
+    has_labels = any(hasattr(item, "keys") for item in values)
+    return (
+        has_labels
+        or len({len(item) if hasattr(item, "__len__") and np.ndim(item) else None for item in values}) > 1
+    )
+
+
+def _table(columns: Mapping[Any, Any], what: str) -> Any:
+    import pandas as pd
+
+    try:
+        return pd.DataFrame(columns)
+    except ValueError:
+        raise InputError(f"{what} must give each of its entries the same number of periods.") from None
+
+
+def _rows(table: Any, block: Block, what: str) -> list[Any]:
+    """A table has a row for each period, and a column for each entry."""
+    _check_order(table, what)
+    numbers = finite_numbers(table, what, or_infinite=True)
+    if numbers.shape[1] == block.size == 1:
+        return list(numbers)
+    order = Layout([block]).match(list(table.columns), what)
+    if block.labels:  # which another period may have in another order
+        names = Layout([block]).names
+        return [dict(zip(names, row, strict=True)) for row in numbers[:, order].tolist()]
+    return list(numbers[:, order].reshape(-1, *block.shape))
+
+
+def _check_order(value: Any, what: str) -> None:
+    index = getattr(value, "index", None)
+    is_dated = getattr(index, "inferred_type", None) in ("datetime64", "datetime", "date", "period")
+    if is_dated and not getattr(index, "is_monotonic_increasing", True):
+        raise InputError(f"{what} has a row for each period, but its dates are out of order. Sort them.")
