@@ -19,12 +19,12 @@ def index(data):
         return [row | {"path": data / "smps" / row["name"]} for row in csv.DictReader(stream, delimiter="\t")]
 
 
-def is_supported(row):
+def has_two_stages(row):
     return row["stages"] == "2"
 
 
 def test_shapes_and_counts_match_the_index(index):
-    for row in filter(is_supported, index):
+    for row in filter(has_two_stages, index):
         problem, distribution = read_smps(row["path"])
         first, second = problem.first, problem.second
         shapes = ";".join("{}x{}".format(*stage.matrix.shape) for stage in (first, second))
@@ -46,16 +46,9 @@ def test_shapes_and_counts_match_the_index(index):
         ]
 
 
-def test_the_rest_are_refused(index):
-    for row in index:
-        if not is_supported(row):
-            with pytest.raises(InputError, match="3 stages"):
-                read_smps(row["path"])
-
-
 def test_cores_agree_with_highs(index, tmp_path):
     (tmp_path / "a.sto").write_text("STOCH\nENDATA\n")
-    for row in filter(is_supported, index):
+    for row in filter(has_two_stages, index):
         shutil.copyfile(next(row["path"].glob("*.cor")), tmp_path / "a.mps")
         shutil.copyfile(next(row["path"].glob("*.tim")), tmp_path / "a.tim")
         problem, _ = read_smps(tmp_path)

@@ -11,12 +11,12 @@ from leopt.core.arrays import Floats, Integers, finite_numbers, sums
 from leopt.core.distributions.base import Distribution
 from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError, counted, located
-from leopt.core.layout import Layout
-from leopt.core.multistage.nodes import as_node, certain, check_probabilities, nearest
-from leopt.core.multistage.process import Layer, Process
+from leopt.core.multistage.graph import Graph
+from leopt.core.multistage.nodes import as_node, certain, check_probabilities
+from leopt.core.multistage.process import Layer
 
 
-class ScenarioTree(Process):
+class ScenarioTree(Graph):
     """A process given by its paths. Paths that agree so far share a node, and so share their decisions.
 
     A path that has parted from all the others knows its own future. So sampled or historical paths, which
@@ -41,7 +41,7 @@ class ScenarioTree(Process):
         count = len(by_period[0])
         chances = Scenarios(paths if hasattr(paths, "iloc") else np.zeros(count), weights).weights
         kept = np.flatnonzero(chances)
-        self._layers: list[Layer] = []
+        super().__init__([])
         self._named: list[Integers] = []  # by period, the node that each name stands for, or -1
         before = np.zeros(len(kept), np.int64)
         for outcomes in by_period:
@@ -97,13 +97,6 @@ class ScenarioTree(Process):
         self._named.append(np.full(names, -1))
         self._named[-1][kept] = at
 
-    def __repr__(self) -> str:
-        paths = counted(len(self._layers[-1].nodes), "path")
-        return f"<ScenarioTree: {paths} of {counted(len(self._layers), 'period')}>"
-
-    def layer(self, period: int) -> Layer:
-        return self._layers[period]
-
     def names(self, period: int) -> Sequence[Hashable]:
         nodes, first = np.unique(self._named[period], return_index=True)
         return list(first[nodes >= 0].tolist())
@@ -113,14 +106,6 @@ class ScenarioTree(Process):
         if isinstance(name, int | np.integer) and 0 <= name < len(named) and named[name] >= 0:
             return int(named[name])
         return super().node(period, name)
-
-    def check_horizon(self, periods: int | None) -> None:
-        if periods != len(self._layers):
-            model = "is endless" if periods is None else f"has {periods:,}"
-            raise InputError(f"The tree has {counted(len(self._layers), 'period')}, but the model {model}.")
-
-    def locate(self, period: int, before: Integers, outcomes: Floats, uncertain: Layout) -> Integers:
-        return nearest(self.layer(period), before, outcomes, uncertain, on_arcs=True)
 
 
 def _read_paths(paths: Any) -> list[Floats]:

@@ -24,62 +24,74 @@ class RandomEntry(NamedTuple):
 Terms = list[tuple[int, int, float]]
 
 
+class AffineCore:
+    """The whole model as affine functions of ξ, from which stages are cut. It minimizes."""
+
+    def __init__(self, core: CoreFile, randoms: Sequence[RandomEntry], maximize: bool) -> None:
+        for random in randoms:
+            core.set(random.coefficient, 0.0)
+        terms = _terms(core, randoms)
+        columns = len(core.columns)
+        sign = -1.0 if maximize else 1.0
+        row, column = np.array(list(core.entries), np.int64).reshape(-1, 2).T
+        values = _affine(np.fromiter(core.entries.values(), float), terms["entries"])
+        present = values.base != 0
+        present[values.slot] = True
+        kept = np.flatnonzero(present & (row >= 0))
+        self.entries = AffineMatrix((len(core.row_names), columns), row[kept], column[kept], values.take(kept))
+
+        costs = {column: value for (row, column), value in core.entries.items() if row == OBJECTIVE}
+        self._core = core
+        self._cost = _affine(_dense(costs, columns, 0.0), terms["cost"]).times(sign)
+        self._lower = _affine(_dense(core.lower, columns, 0.0), terms["lower"])
+        self._upper = _affine(_dense(core.upper, columns, math.inf), terms["upper"])
+        self._integer = np.isin(np.arange(columns), list(core.integer))
+        least, most = _row_limits(core)
+        self._row_lower = _affine(least, terms["row_lower"])
+        self._row_upper = _affine(most, terms["row_upper"])
+        is_free = np.isinf(least) & np.isinf(most)
+        self.is_placeholder = (np.array(core.row_names, object) == PLACEHOLDER) & is_free
+        # The objective row's right-hand side is the constant with its sign turned.
+        self.offset = _affine(np.array([core.rhs.get(OBJECTIVE, 0.0)]), terms["offset"]).times(-sign)
+
+    def matrix(self, in_rows: Booleans, in_columns: Booleans) -> AffineMatrix:
+        entries = self.entries
+        kept = np.flatnonzero(in_rows[entries.row] & in_columns[entries.column])
+        return AffineMatrix(
+            (int(in_rows.sum()), int(in_columns.sum())),
+            np.cumsum(in_rows)[entries.row[kept]] - 1,
+            np.cumsum(in_columns)[entries.column[kept]] - 1,
+            entries.values.take(kept),
+        )
+
+    def stage(self, in_rows: Booleans, in_columns: Booleans) -> Stage:
+        rows = np.flatnonzero(in_rows)
+        columns = np.flatnonzero(in_columns)
+        return Stage(
+            variables=Layout.scalars(self._core.column_names[index] for index in columns),
+            cost=self._cost.take(columns),
+            lower=self._lower.take(columns),
+            upper=self._upper.take(columns),
+            integer=self._integer[columns],
+            constraints=Layout.scalars(self._core.row_names[index] for index in rows),
+            matrix=self.matrix(in_rows, in_columns),
+            row_lower=self._row_lower.take(rows),
+            row_upper=self._row_upper.take(rows),
+        )
+
+
 def build_problem(
     core: CoreFile, split: StageSplit, randoms: Sequence[RandomEntry], maximize: bool, notes: Sequence[str]
 ) -> Problem:
-    """The whole model as affine functions of ξ, then cut into its two stages."""
-    for random in randoms:
-        core.set(random.coefficient, 0.0)
-    terms = _terms(core, randoms)
-    columns = len(core.columns)
-    sign = -1.0 if maximize else 1.0
-    row, column = np.array(list(core.entries), np.int64).reshape(-1, 2).T
-    values = _affine(np.fromiter(core.entries.values(), float), terms["entries"])
-    present = values.base != 0
-    present[values.slot] = True
-
-    costs = {column: value for (row, column), value in core.entries.items() if row == OBJECTIVE}
-    cost = _affine(_dense(costs, columns, 0.0), terms["cost"]).times(sign)
-    lower = _affine(_dense(core.lower, columns, 0.0), terms["lower"])
-    upper = _affine(_dense(core.upper, columns, math.inf), terms["upper"])
-    integer = np.isin(np.arange(columns), list(core.integer))
-    least, most = _row_limits(core)
-    row_lower = _affine(least, terms["row_lower"])
-    row_upper = _affine(most, terms["row_upper"])
-
-    def matrix(in_rows: Booleans, in_columns: Booleans) -> AffineMatrix:
-        kept = np.flatnonzero(present & (row >= 0))
-        kept = kept[in_rows[row[kept]] & in_columns[column[kept]]]
-        return AffineMatrix(
-            (int(in_rows.sum()), int(in_columns.sum())),
-            np.cumsum(in_rows)[row[kept]] - 1,
-            np.cumsum(in_columns)[column[kept]] - 1,
-            values.take(kept),
-        )
-
-    def stage(in_rows: Booleans, in_columns: Booleans) -> Stage:
-        own_rows = np.flatnonzero(in_rows)
-        own_columns = np.flatnonzero(in_columns)
-        return Stage(
-            variables=Layout.scalars(core.column_names[index] for index in own_columns),
-            cost=cost.take(own_columns),
-            lower=lower.take(own_columns),
-            upper=upper.take(own_columns),
-            integer=integer[own_columns],
-            constraints=Layout.scalars(core.row_names[index] for index in own_rows),
-            matrix=matrix(in_rows, in_columns),
-            row_lower=row_lower.take(own_rows),
-            row_upper=row_upper.take(own_rows),
-        )
-
-    is_placeholder = (np.array(core.row_names, object) == PLACEHOLDER) & np.isinf(least) & np.isinf(most)
+    whole = AffineCore(core, randoms, maximize)
+    late_rows = split.rows > 0
+    late_columns = split.columns > 0
     return Problem(
-        first=stage(~split.late_rows & ~is_placeholder, ~split.late_columns),
-        second=stage(split.late_rows, split.late_columns),
-        technology=matrix(split.late_rows, ~split.late_columns),
+        first=whole.stage(~late_rows & ~whole.is_placeholder, ~late_columns),
+        second=whole.stage(late_rows, late_columns),
+        technology=whole.matrix(late_rows, ~late_columns),
         uncertain=Layout.scalars(random.name for random in randoms),
-        # The objective row's right-hand side is the constant with its sign turned.
-        offset=_affine(np.array([core.rhs.get(OBJECTIVE, 0.0)]), terms["offset"]).times(-sign),
+        offset=whole.offset,
         maximize=maximize,
         notes=tuple(notes),
     )

@@ -33,6 +33,11 @@ class Coefficient(NamedTuple):
     row: int = OBJECTIVE
     column: int = -1
 
+    @property
+    def is_cost(self) -> bool:
+        """Whether it stands in the objective, as its constant does too."""
+        return self.row < 0 and self.kind not in BOUNDS
+
 
 class CoreFile:
     """The model as the file gives it, with rows and columns numbered in their order there."""

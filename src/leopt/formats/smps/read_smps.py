@@ -7,17 +7,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.core import Chance, Distribution, Independent, Problem, Scenarios
+from leopt.core import Chance, Distribution, Problem, Scenarios
 from leopt.core.files import as_path
+from leopt.core.multistage.multistage import Multistage
+from leopt.core.multistage.process import Process
+from leopt.formats.smps.build_periods import build_periods
 from leopt.formats.smps.build_problem import RandomEntry, build_problem
 from leopt.formats.smps.core_file import Coefficient, CoreFile
 from leopt.formats.smps.files import find_files
 from leopt.formats.smps.stoch_file import StochFile
 from leopt.formats.smps.time_file import StageSplit, read_time_file
+from leopt.formats.smps.timing import Group, Timing, jointly
 
 
-def read_smps(path: str | os.PathLike[str], *, maximize: bool | None = None) -> tuple[Problem, Distribution]:
-    """Read a two-stage instance in SMPS.
+def read_smps(
+    path: str | os.PathLike[str], *, maximize: bool | None = None
+) -> tuple[Problem, Distribution] | tuple[Multistage, Process | list[Distribution]]:
+    """Read an instance in SMPS.
 
     Args:
         path: Any of its three files, their folder or a `.smps` list of them.
@@ -25,34 +31,42 @@ def read_smps(path: str | os.PathLike[str], *, maximize: bool | None = None) -> 
 
     Returns:
         The problem, and the distribution of ξ. That holds the actual value of each random coefficient,
-        under a name such as `RHS:DEMAND` or `X1:ROW2`.
+        under a name such as `RHS:DEMAND` or `X1:ROW2`. With more than two stages, a `Multistage` and its
+        process, which is a list of distributions if the periods are independent.
+
+    Raises:
+        InputError: With the file and the line of the fault.
     """
     path = as_path(path, "read_smps")
     files, notes = find_files(path)
     core = CoreFile(files.core)
     split = read_time_file(files.time, core)
-    stoch = StochFile(files.stoch, core)
+    stoch = StochFile(files.stoch, core, with_periods=len(split.names) > 2)
     _check_overlaps(stoch, core)
-    if split.stages == 1 and stoch.groups:
+    if len(split.names) == 1 and stoch.groups:
         raise stoch.source.error(
             stoch.groups[0].line, f"this is random, but {files.time.name} gives the model only 1 stage."
         )
-    randoms, parts = _random_entries(stoch, core, split)
+    randoms, groups = _random_entries(stoch, core, split)
     sense = core.maximize if maximize is None else bool(maximize)
-    problem = build_problem(core, split, randoms, sense, [*notes, *core.notes, *stoch.notes])
-    sources = dict.fromkeys(file.resolve() for file in (*files, path) if file.is_file())
-    problem = replace(problem, sources=tuple(sources), chance=tuple(_chance(stoch, core, split)))
-    if not parts:
-        return problem, Scenarios(np.zeros((1, 0)), exact=True)
-    if len(parts) == 1 and isinstance(parts[0], Scenarios):
-        return problem, parts[0]
-    return problem, Independent(parts)
+    notes += [*core.notes, *stoch.notes]
+    sources = tuple(dict.fromkeys(file.resolve() for file in (*files, path) if file.is_file()))
+    if len(split.names) <= 2:
+        problem = build_problem(core, split, randoms, sense, notes)
+        problem = replace(problem, sources=sources, chance=tuple(_chance(stoch, core, split)))
+        return problem, jointly([group.distribution for group in groups])
+    for _, line in stoch.chance.values():
+        raise stoch.source.error(line, "chance constraints are supported only with two stages.")
+    timing = Timing(stoch, split, randoms, groups)
+    periods = build_periods(core, split, randoms, sense, timing)
+    model = Multistage.of_periods(periods, np.zeros(0), notes=(*notes, *timing.notes), sources=sources)
+    return model, timing.process()
 
 
 def _chance(stoch: StochFile, core: CoreFile, split: StageSplit) -> Iterator[Chance]:
     for row, (probability, line) in stoch.chance.items():
         name = core.row_names[row]
-        if not split.late_rows[row]:
+        if not split.rows[row]:
             raise stoch.source.error(
                 line, f"{name} is a first-stage row, so it cannot be a chance constraint."
             )
@@ -73,31 +87,36 @@ def _check_overlaps(stoch: StochFile, core: CoreFile) -> None:
 
 def _random_entries(
     stoch: StochFile, core: CoreFile, split: StageSplit
-) -> tuple[list[RandomEntry], list[Distribution]]:
-    """The entries of ξ and its independent parts. First-stage data that never vary go into the core."""
+) -> tuple[list[RandomEntry], list[Group]]:
+    """The entries of ξ and its independent groups.
+
+    Data that never vary go into the core: those of the first stage, or all with more than two stages.
+    """
     randoms: dict[str, RandomEntry] = {}
-    parts: list[Distribution] = []
-    for _, coefficients, lines, (least, most), distribution in stoch.groups:
+    groups: list[Group] = []
+    for line, coefficients, lines, (least, most), distribution in stoch.groups:
         kept: dict[str, int] = {}
         for slot, coefficient in enumerate(coefficients):
             name = core.name(coefficient)
             if fault := _fault(coefficient, least[slot], most[slot], core, split):
                 raise stoch.source.error(lines[slot], f"{name} {fault}.")
-            if not split.may_vary(coefficient):
+            if not split.may_vary(coefficient) or (len(split.names) > 2 and least[slot] == most[slot]):
                 core.set(coefficient, float(least[slot]))
                 continue
             while name in randoms:  # a column may be called UP, or hold a colon
                 name += "'"
             randoms[name] = RandomEntry(coefficient, name, negative=bool(least[slot] < 0))
             kept[name] = slot
-        if kept and isinstance(distribution, Distribution):
-            parts.append(distribution)
-        elif isinstance(distribution, tuple) and kept:
+        if not kept:
+            continue
+        if isinstance(distribution, tuple):
             values, probabilities = distribution
             if len(kept) < len(coefficients):
                 values = values[:, list(kept.values())]
-            parts.append(Scenarios(values, probabilities, columns=list(kept)))
-    return list(randoms.values()), parts
+            distribution = Scenarios(values, probabilities, columns=list(kept))
+        entries = np.arange(len(randoms) - len(kept), len(randoms))
+        groups.append(Group(line, entries, [lines[slot] for slot in kept.values()], distribution))
+    return list(randoms.values()), groups
 
 
 def _fault(
@@ -105,7 +124,8 @@ def _fault(
 ) -> str | None:
     kind, row, column = coefficient
     if kind == "entry" and split.anticipates(row, column) and (least or most):
-        return "puts a second-stage column in a first-stage row"
+        later = split.ordinal(split.columns[column])
+        return f"puts a {later}-stage column in a {split.ordinal(split.rows[row])}-stage row"
     if not split.may_vary(coefficient) and least != most:
         return "is in a first-stage row or bound, so it must be the same in every scenario"
     if kind == "RANGE" and least < 0 < most:

@@ -3,6 +3,7 @@
 import math
 from itertools import repeat
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,18 @@ _FAMILIES = {"INDEP": ("DISCRETE", "NORMAL", "UNIFORM"), "BLOCKS": ("DISCRETE",)
 _IGNORED = -1  # in place of a coefficient of a free row
 
 
-class StochFile:
-    """The file's `groups`, in its order. Period names are not checked: files disagree on them."""
+class Branch(NamedTuple):
+    """Where a scenario parts from its parent, which is -1 for the core."""
 
-    def __init__(self, path: Path, core: CoreFile) -> None:
+    line: int
+    parent: int
+    period: str
+
+
+class StochFile:
+    """The file's `groups`, in its order. Only with more than two stages do its period names matter."""
+
+    def __init__(self, path: Path, core: CoreFile, *, with_periods: bool = False) -> None:
         self.source = SectionFile(path, [*_FAMILIES, "CHANCE"], core.source.names)
         self.core = core
         self.notes: list[str] = []
@@ -29,6 +38,11 @@ class StochFile:
         self._discrete = Realizations(self.source, core, self._coefficients)
         self._continuous: dict[object, RandomBlock] = {}
         self._scenarios: dict[str, int] = {}
+        self._with_periods = with_periods
+        self.periods: dict[int, str] = {}
+        """The period that a line of INDEP or BL names, if any."""
+        self.branches: list[Branch] = []
+        """One for each scenario."""
         self.chance: dict[int, tuple[float, int]] = {}
         """For each row that may fail, the probability with which it must hold, and the line that says so."""
         for section in self.source.sections:
@@ -153,6 +167,7 @@ class StochFile:
             spaced = np.flatnonzero(last == at + 3)
             is_right[spaced] = holds(self._starts_period, batch.field(at[spaced] + 1, spaced))
             source.expect(batch, is_right, "a column, a row, a number, a period and a number")
+            self._keep_periods(batch, forms, at + 1)
             places = np.empty(len(forms), np.int64)
             places[~is_bound] = self._find(batch, 1, forms[~is_bound])
             places[is_bound] = self._find(batch, 2, forms[is_bound], are_bounds=True)
@@ -170,6 +185,12 @@ class StochFile:
                 continue
             for place, line, pair in zip(places.tolist(), lines.tolist(), numbers.T.tolist(), strict=True):
                 self._add_continuous(self._coefficients[place], family, mode, pair, line)
+
+    def _keep_periods(self, batch: Batch, forms: Integers, at: Integers) -> None:
+        """A period's name runs from that field to the last but one."""
+        if self._with_periods:
+            for form, start in zip(forms.tolist(), at.tolist(), strict=True):
+                self.periods[int(batch.first_lines[form])] = " ".join(batch.fields(form)[start:-1])
 
     def _starts_period(self, word: str) -> bool:
         """A row or a digit would be the rest of an entry."""
@@ -241,6 +262,7 @@ class StochFile:
         is_right = ~is_start | (batch.counts == 4) | (batch.counts == 5)
         self.source.expect(batch, is_right, "BL, a block, a period and a probability")
         forms = np.flatnonzero(is_start)
+        self._keep_periods(batch, forms, np.full(len(forms), 2))
         own = (np.cumsum(is_start) - 1)[batch.forms[records]]
         tables = each_once(table, batch.field(1, forms), batch.first_lines[forms])
         probabilities = self._probabilities(batch, batch.counts[forms] - 1, forms)
@@ -271,6 +293,9 @@ class StochFile:
             if name.upper() != "ROOT":
                 raise source.error(lines[at], f"the parent {name!r} must come before this scenario.")
             parents[at] = -1  # a scenario may itself be called ROOT
+        if self._with_periods:
+            periods = [" ".join(batch.fields(form)[4:]) for form in forms.tolist()]
+            self.branches += map(Branch, lines.tolist(), parents.tolist(), periods)
         tables = [self._discrete.table("SC", "the scenarios", line, mode) for line in lines[:1].tolist()]
         return self._discrete.begin(
             np.repeat(np.array(tables, np.int64), len(rows)),
