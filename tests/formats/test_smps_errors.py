@@ -53,7 +53,12 @@ def test_core_errors(tmp_path, old, new, line, message):
 @pytest.mark.parametrize(
     ("old", "new", "line", "message"),
     [
-        ("ENDATA", " Y2 MIX THREE\nENDATA", 5, "'Y2' in the 'THREE' stage, but it appears in the 'TWO'-stage"),
+        (
+            "ENDATA",
+            " Y2 MIX THREE\nENDATA",
+            5,
+            "'Y2' in the 'THREE' stage, but it appears in the 'TWO'-stage",
+        ),
         (" X1 CAP ONE\n Y1 STOCK TWO\n", "", 3, "0 stages,"),
         ("Y1 STOCK", "Y1 R5", 4, "no row 'R5'"),
         (

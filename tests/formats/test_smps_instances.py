@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_equal
 from scipy import sparse
 
-from leopt import InputError, read_smps
+from leopt import read_smps
 
 
 @pytest.fixture(scope="module")

@@ -5,13 +5,12 @@ import itertools
 
 import numpy as np
 import pytest
+from formats.smps_samples import write
 from scipy import optimize, sparse
 
 import leopt
 from leopt import InputError, read_smps
 from leopt.core.multistage.as_process import as_process
-
-from formats.smps_samples import write
 
 
 def optimum(cost, lower, upper, rows):
@@ -47,9 +46,14 @@ def extensive_optimum(model, process):
                     cost += list(mass * stage.cost.at(xi))
                     lower += list(stage.lower.at(xi))
                     upper += list(stage.upper.at(xi))
-                    new = [([], *sides) for sides in zip(stage.row_lower.at(xi), stage.row_upper.at(xi), strict=True)]
+                    new = [
+                        ([], *sides)
+                        for sides in zip(stage.row_lower.at(xi), stage.row_upper.at(xi), strict=True)
+                    ]
                     for matrix, columns in ((stage.matrix, own), (problem.technology, state)):
-                        for row, column, value in zip(matrix.row, matrix.column, matrix.values.at(xi), strict=True):
+                        for row, column, value in zip(
+                            matrix.row, matrix.column, matrix.values.at(xi), strict=True
+                        ):
                             new[row][0].append((columns[column], value))
                     rows += new
                     left = np.array(state + own)[period.transition.column].tolist()
@@ -71,7 +75,9 @@ def test_published_optima(data, name):
     model, process = read_smps(data / name)
     is_rescaled = any("rescaled" in note for note in model.notes)  # the published values keep them as written
     assert model.periods == int(row["stages"])
-    assert extensive_optimum(model, process) == pytest.approx(float(row["optimum"]), 2e-3 if is_rescaled else 1e-7)
+    assert extensive_optimum(model, process) == pytest.approx(
+        float(row["optimum"]), 2e-3 if is_rescaled else 1e-7
+    )
 
 
 STAGES = 4
@@ -91,7 +97,9 @@ class RandomFile:
                     self.core[f"{name}{t}", f"R{later}"] = rng.integers(-2, 4)
         self.free = [("RHS", "COST")]
         for t in range(STAGES):
-            self.free += [("RHS", f"R{t}"), (f"A{rng.integers(t + 1)}", f"R{t}"), (f"UP BND B{t}", "")] * (t > 0)
+            self.free += [("RHS", f"R{t}"), (f"A{rng.integers(t + 1)}", f"R{t}"), (f"UP BND B{t}", "")] * (
+                t > 0
+            )
             self.free.append((f"B{t}", "COST"))
         self.free = [self.free[i] for i in rng.permutation(len(self.free))]
         self.text = ""
@@ -132,7 +140,7 @@ class RandomFile:
 
     def write(self, folder):
         columns = [f"{name}{t}" for t in range(STAGES) for name in "ABS"]
-        lines = {name: "" for name in [*columns, "RHS"]}
+        lines = dict.fromkeys([*columns, "RHS"], "")
         for (column, row), value in self.core.items():
             lines[column] += f" {column} {row} {value}\n"
         core = "NAME\nROWS\n N COST\n" + "".join(f" G R{t}\n" for t in range(STAGES))
@@ -208,7 +216,9 @@ def test_the_state_is_the_columns_that_later_rows_use(tmp_path, time):
 @pytest.mark.parametrize("stoch", [INDEP, TREE])
 @pytest.mark.parametrize(("period", "cost"), [("THREE", 5), ("TWO", 3), ("two", 3), ("", 5), ("STAGE9", 5)])
 def test_a_period_name_says_when_a_value_is_revealed(tmp_path, stoch, period, cost):
-    assert extensive_optimum(*read_smps(write(tmp_path, stoch.format(period), CORE, TIME))) == pytest.approx(cost)
+    assert extensive_optimum(*read_smps(write(tmp_path, stoch.format(period), CORE, TIME))) == pytest.approx(
+        cost
+    )
 
 
 def test_scenarios_give_a_tree(tmp_path):
@@ -227,7 +237,11 @@ def test_scenarios_give_a_tree(tmp_path):
         (INDEP.format("TWO").replace("RHS SUMMER", "LATE SPRING"), TIME, "'THREE'-stage column"),
         ("INDEP NORMAL\n RHS SUMMER 3 TWO 4\n", TIME, "continuous"),
         ("CHANCE\n G A SUMMER 0.9\n", TIME, "only with two stages"),
-        ("", TIME.replace("EARLY SPRING", "LATE SPRING").replace("LATE SUMMER", "EARLY SUMMER"), "line 5.*before"),
+        (
+            "",
+            TIME.replace("EARLY SPRING", "LATE SPRING").replace("LATE SUMMER", "EARLY SUMMER"),
+            "line 5.*before",
+        ),
     ],
 )
 def test_refusals(tmp_path, stoch, time, message):

@@ -7,14 +7,19 @@ from contextlib import chdir
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from leopt.cli.inputs.watching import watching
 from leopt.cli.job import Job
 from leopt.cli.saving import check_outputs
 from leopt.core import Distribution, InputError, Problem, as_distribution
+from leopt.core.multistage.as_process import as_process
+from leopt.core.multistage.multistage import Multistage
+from leopt.core.multistage.process import Process
 from leopt.formats.smps.read_smps import read_smps
 from leopt.formats.text import TABLES, WORKBOOKS, extension
+
+_Converted = TypeVar("_Converted")
 
 _recordings: list[list[Path]] = []
 
@@ -27,9 +32,28 @@ class Model(NamedTuple):
     simulator: Callable[..., Any] | None = None
 
 
+class MultistageModel(NamedTuple):
+    problem: Multistage
+    process: Process | None
+    files: Sequence[Path]
+
+
 def load_model(
     job: Job, path: Path, maximize: bool, *, draws: bool = False, outputs: Iterable[Path] = ()
 ) -> Model:
+    """As `load_any_model`, for a command that takes only two stages."""
+    model = load_any_model(job, path, maximize, draws=draws, outputs=outputs)
+    if isinstance(model, MultistageModel):
+        raise InputError(
+            f"{path} is a multistage model, and this command takes only two stages.",
+            hint="leopt solve finds its policy, with a bound and a simulated value.",
+        )
+    return model
+
+
+def load_any_model(
+    job: Job, path: Path, maximize: bool, *, draws: bool = False, outputs: Iterable[Path] = ()
+) -> Model | MultistageModel:
     """Read the model, and then check the job's outputs against all that was read.
 
     `draws` says that the command will draw from the model's distribution. `outputs` are further files that
@@ -42,21 +66,33 @@ def load_model(
         at_risk = [output for output in (*job.outputs.values(), *outputs) if os.path.isfile(output)]
         with watching(at_risk) as opened:
             model = _python_model(path, maximize)
-            if at_risk and draws and model.distribution is not None:
-                model.distribution.sample(2, 0)  # a sampling function may open its files only when called
+            for node in _distributions(model) if at_risk and draws else ():
+                node.sample(2, 0)  # a sampling function may open its files only when called
         model = model._replace(files=[*model.files, *opened])
     else:
         problem, distribution = read_smps(path, maximize=maximize or None)
-        model = Model(problem, distribution, problem.sources)
+        if isinstance(problem, Multistage):
+            model = MultistageModel(problem, as_process(distribution), problem.sources)
+        else:
+            model = Model(problem, as_distribution(distribution), problem.sources)
     check_outputs(job, *model.files)
     return model
 
 
-def _python_model(path: Path, maximize: bool) -> Model:
+def _distributions(model: Model | MultistageModel) -> Iterable[Distribution]:
+    if isinstance(model, Model):
+        return [] if model.distribution is None else [model.distribution]
+    if model.process is None:
+        return []
+    model.process.check_horizon(model.problem.periods)
+    periods = range(model.problem.periods or sum(model.process.repetition()))
+    return dict.fromkeys(node for period in periods for node in model.process.layer(period).nodes)
+
+
+def _python_model(path: Path, maximize: bool) -> Model | MultistageModel:
     names, files = _run_script(path)
     problem = names.get("problem")
-    distribution = names.get("distribution")
-    if not isinstance(problem, Problem):
+    if not isinstance(problem, Problem | Multistage):
         found = (
             f"gives `problem` the type {_type_name(problem)}"
             if "problem" in names
@@ -66,15 +102,20 @@ def _python_model(path: Path, maximize: bool) -> Model:
             f"{path} {found}. At its top level, write "
             "problem = leopt.from_cvxpy(model, first_stage=[...], uncertain=[...])."
         )
-    try:
-        distribution = None if distribution is None else as_distribution(distribution)
-    except InputError as error:
-        raise InputError(
-            f"{path} gives `distribution` the type {_type_name(distribution)}. {error}"
-        ) from None
     if maximize and not problem.maximize:
         raise InputError(f"--maximize is for SMPS files. In {path}, write cp.Maximize.")
+    if isinstance(problem, Multistage):
+        name = "process" if "process" in names else "distribution"
+        return MultistageModel(problem, _converted(path, name, names.get(name), as_process), files)
+    distribution = _converted(path, "distribution", names.get("distribution"), as_distribution)
     return Model(problem, distribution, files, names.get("simulator"))
+
+
+def _converted(path: Path, name: str, value: Any, convert: Callable[[Any], _Converted]) -> _Converted | None:
+    try:
+        return None if value is None else convert(value)
+    except InputError as error:
+        raise InputError(f"{path} gives `{name}` the type {_type_name(value)}. {error}") from None
 
 
 def _type_name(value: object) -> str:

@@ -27,7 +27,9 @@ class Graph(Process):
     def check_horizon(self, periods: int | None) -> None:
         if periods != len(self._layers):
             model = "is endless" if periods is None else f"has {periods:,}"
-            raise InputError(f"The process has {counted(len(self._layers), 'period')}, but the model {model}.")
+            raise InputError(
+                f"The process has {counted(len(self._layers), 'period')}, but the model {model}."
+            )
 
     def locate(self, period: int, before: Integers, outcomes: Floats, uncertain: Layout) -> Integers:
         return nearest(self.layer(period), before, outcomes, uncertain, on_arcs=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def build_periods(
             first=_as_state(carried) if period else own,
             second=own if period else carried,
             technology=whole.matrix(rows, incoming) if period else whole.matrix(np.zeros_like(rows), columns),
-            uncertain=Layout.scalars(randoms[entry].name for entry in np.flatnonzero(seen)),
+            uncertain=Layout.scalars(random.name for random in compress(randoms, seen)),
             offset=replace(whole.offset, base=np.zeros(1)) if period else whole.offset,
             maximize=maximize,
         )
@@ -51,7 +52,9 @@ def build_periods(
                 problem=problem.map(partial(_in_period, acts=timing.acts == period, seen=seen)),
                 incoming=carried.variables,
                 outgoing=Layout.scalars(core.column_names[column] for column in np.flatnonzero(outgoing)),
-                transition=AffineMatrix((size, len(variables)), np.arange(size), sources, Affine(np.ones(size))),
+                transition=AffineMatrix(
+                    (size, len(variables)), np.arange(size), sources, Affine(np.ones(size))
+                ),
                 drift=Affine(np.zeros(size)),
             )
         )

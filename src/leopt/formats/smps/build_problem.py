@@ -38,7 +38,9 @@ class AffineCore:
         present = values.base != 0
         present[values.slot] = True
         kept = np.flatnonzero(present & (row >= 0))
-        self.entries = AffineMatrix((len(core.row_names), columns), row[kept], column[kept], values.take(kept))
+        self.entries = AffineMatrix(
+            (len(core.row_names), columns), row[kept], column[kept], values.take(kept)
+        )
 
         costs = {column: value for (row, column), value in core.entries.items() if row == OBJECTIVE}
         self._core = core

@@ -46,7 +46,9 @@ def read_time_file(path: Path, core: CoreFile) -> StageSplit:
     records = [record for section in listed for record in source.records(section)]
     explicit = len(listed) < len(source.sections)
     if len(records) == 1 and not explicit:  # as AMPL writes a deterministic model
-        return StageSplit(np.zeros(len(core.row_names), np.int64), np.zeros(len(core.columns), np.int64), [""])
+        return StageSplit(
+            np.zeros(len(core.row_names), np.int64), np.zeros(len(core.columns), np.int64), [""]
+        )
     if not 2 <= len(records) <= MAX_STAGES:
         raise source.error(
             source.last_line,

@@ -65,7 +65,7 @@ class Timing:
         self._linked: list[_Linked] = []
         self.notes: list[str] = []
         self.acts = np.array([max(split.stage(random.coefficient), 1) for random in randoms], np.int64)
-        """The period of each entry: that of its row or column, or a later one in which a cost is revealed."""
+        """Each entry's period: that of its row or column, or for a cost any later one that reveals it."""
         self._first_seen = self.acts.copy()
         for group in groups:
             if stoch.branches and group.line == stoch.branches[0].line:
@@ -152,7 +152,7 @@ class Timing:
                 guessed[key] = int(self.acts[group.entries[differs]].min(initial=guessed.get(key, last)))
         if guessed:
             self.notes.append(
-                "Scenarios name periods that the time file lacks, so they branch where their data first differ."
+                "Scenarios name periods that the time file lacks, so they branch where they first differ."
             )
         stages = self._stages | guessed
         return [stages[key] for key in keys]
