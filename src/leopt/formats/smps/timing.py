@@ -65,7 +65,7 @@ class Timing:
         self._linked: list[_Linked] = []
         self.notes: list[str] = []
         self.acts = np.array([max(split.stage(random.coefficient), 1) for random in randoms], np.int64)
-        """Each entry's period: that of its row or column, or for a cost any later one that reveals it."""
+        """Each entry's period: that of its row or column, or a later one that reveals a cost."""
         self._first_seen = self.acts.copy()
         for group in groups:
             if stoch.branches and group.line == stoch.branches[0].line:
@@ -89,8 +89,8 @@ class Timing:
                 names = self._split.names
                 raise self._stoch.source.error(
                     group.lines[slot],
-                    f"{random.name} is needed in period {names[self.acts[entry]]!r}, but this file reveals it "
-                    f"only in {names[revealed[slot]]!r}.",
+                    f"{random.name} is needed in period {names[self.acts[entry]]!r}, but this file reveals "
+                    f"it only in {names[revealed[slot]]!r}.",
                 )
             self.acts[entry] = self._first_seen[entry] = revealed[slot]
 
