@@ -17,6 +17,12 @@ from leopt.core import Floats, InputError, Layout, ModelError, Problem, Snapshot
 Reader = Callable[[tuple[str, ...]], Problem]
 """Compiles the user's model with these known parameters as its incoming state."""
 
+STATE_PRODUCT_ADVICE = (
+    "If the variable is a share of the state, make the amount itself the variable, and limit it, as in "
+    "`amount <= stock`. If the state is a price or a rate that no decision moves, make it an uncertain "
+    "parameter, and let a MarkovChain give it."
+)
+
 _PROBE_SCALES = 1, 10, 1000  # so that the points are unlikely to lie on one side of every kink
 
 

@@ -189,7 +189,10 @@ class Formulation:
         return columns
 
     def add_incoming(self, state: Parameters) -> None:
-        """Variables in place of the parameters that the period before sets. They follow the user's own."""
+        """Variables in place of the parameters that the period before sets.
+
+        Add them between the user's variables of the two stages, where a snapshot has them.
+        """
         for block, span in state.layout.spans():
             columns = self.add_variables(block, first_stage=True)
             columns.block = block._replace(auxiliary=True)
@@ -197,12 +200,12 @@ class Formulation:
             self.incoming.append(columns)
             self.parameters[block.name] = columns.form
 
-    def add_outgoing(self, state: Block, value: Form) -> None:
+    def add_outgoing(self, state: Block, value: Form) -> Block:
         """Rows that hold a state's next value, so that it is lowered and bound like any coefficient."""
         block = Block(next_value_name(state.name), state.shape, auxiliary=True)
         self.outgoing.append(self.new_owner())
-        self.add_rows(Rows(block, self.outgoing[-1], value, "=="))
         self.require(value, AFFINE, block.name)
+        return self.add_rows(Rows(block, self.outgoing[-1], value, "=="))
 
     def bound(self, columns: Columns, side: Side, limit: Form) -> None:
         """Limit variables by a form of parameters, with rows where a stage's bounds cannot hold it."""

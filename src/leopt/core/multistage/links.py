@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -12,6 +12,7 @@ from leopt.core.affine import Affine, AffineMatrix
 from leopt.core.arrays import Floats, Integers
 from leopt.core.errors import InputError, ModelError, listing, located
 from leopt.core.layout import Block, Layout
+from leopt.core.multistage.free_state import check_balances
 from leopt.core.multistage.period import Period
 from leopt.core.problem import Problem, next_value_name
 
@@ -36,8 +37,7 @@ class Link:
 
     def period(self, known: Mapping[str, Floats]) -> Period:
         """`known` has a rightly shaped value for each of its `parameters`."""
-        template = self.linked.template
-        bound = template.bind(known) if template else self.linked
+        bound = self._bound(known)
         second = bound.second
         constraints, kept = self._constraints
         width = len(bound.first.cost)
@@ -58,7 +58,7 @@ class Link:
             cones=tuple(cone._replace(rows=kept.searchsorted(cone.rows)) for cone in second.cones),
         )
         technology = bound.technology.take_rows(kept)
-        return Period(
+        period = Period(
             problem=replace(
                 bound, second=stage, technology=technology, known=known, template=None, dynamics=None
             ),
@@ -67,6 +67,20 @@ class Link:
             transition=transition,
             drift=second.row_lower.take(self.next_rows).times(-1.0),
         )
+        check_balances(period)
+        return period
+
+    def as_written(self, known: Mapping[str, Floats]) -> Problem:
+        """For a check against its snapshot, in which the state and its next values are the user's own."""
+        bound = self._bound(known)
+        names = set(map(next_value_name, self.problem.state.by_name))
+        first = replace(bound.first, variables=_as_own(bound.first.variables, self.incoming.by_name))
+        second = replace(bound.second, constraints=_as_own(bound.second.constraints, names))
+        return replace(bound, first=first, second=second, known=known).with_snapshot(self.linked.snapshot)
+
+    def _bound(self, known: Mapping[str, Floats]) -> Problem:
+        template = self.linked.template
+        return template.bind(known) if template else self.linked
 
     @cached_property
     def _constraints(self) -> tuple[Layout, Integers]:
@@ -91,6 +105,12 @@ class ReadyLink(Link):
 
     def period(self, known: Mapping[str, Floats]) -> Period:
         return self.ready
+
+
+def _as_own(layout: Layout, names: Container[str]) -> Layout:
+    return Layout(
+        block._replace(auxiliary=False) if block.name in names else block for block in layout.blocks
+    )
 
 
 def link(problems: Sequence[Problem], is_endless: bool) -> list[Link]:

@@ -279,6 +279,15 @@ class Multistage:
             self._periods[t % self.cycle] = period
         return period
 
+    def as_written(self) -> dict[int, Problem]:
+        """The first period of each of the user's models, in a form to compare with its snapshot."""
+        firsts: dict[Problem, int] = {}
+        for t, own in enumerate(self._links):
+            if own.linked.snapshot is not None:
+                firsts.setdefault(own.linked, t)
+        links = {t: self._links[t] for t in firsts.values()}
+        return {t: own.as_written(self._values(t, own.parameters, {})) for t, own in links.items()}
+
     def given(self, known: Mapping[str, Any] | None = None) -> Multistage:
         """The model with these known data. A parameter that is left out keeps its present value."""
         if known is None:

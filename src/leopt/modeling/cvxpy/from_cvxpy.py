@@ -7,7 +7,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from leopt.core import Chance, InputError, Problem
+from leopt.core import Chance, InputError, Problem, Snapshot
 from leopt.modeling.compiler import compile_problem
 from leopt.modeling.cvxpy import leaves, snapshot
 from leopt.modeling.cvxpy.state import expressions, next_values
@@ -72,9 +72,7 @@ class _Reader:
         translator = self._translated(())
         formulation = translator.formulation
         problem = compile_problem(formulation, leaves.values(roles.known))
-        constraints = [*self._may_fail.values(), *self._constraints]
-        objective = self._objective.expr
-        recorded = snapshot.record(formulation, roles, objective, constraints, translator.placed, self._walk)
+        recorded = self._recorded(translator, roles)
         rules = None
         if self._next_values:
             rules = snapshot.record_values(formulation, roles, self._next_values, self._state, self._walk)
@@ -84,9 +82,22 @@ class _Reader:
     @np.errstate(all="ignore")
     def _period(self, incoming: tuple[str, ...]) -> Problem:
         translator = self._translated(incoming)
-        for block, value in zip(self._state.blocks, self._next_values, strict=True):
-            translator.formulation.add_outgoing(block, translator.form(value))
-        return compile_problem(translator.formulation, {})
+        formulation = translator.formulation
+        equations = [cp.Zero(value) for value in self._next_values]
+        for block, value, equation in zip(self._state.blocks, self._next_values, equations, strict=True):
+            translator.placed[id(equation)].append(formulation.add_outgoing(block, translator.form(value)))
+        problem = compile_problem(formulation, {})
+        state: list[Any] = [own for own in self._roles.known if own.name() in incoming]
+        known = [own for own in self._roles.known if own.name() not in incoming]
+        roles = self._roles._replace(first_stage=self._roles.first_stage + state, known=known)
+        return problem.with_snapshot(self._recorded(translator, roles, equations))
+
+    def _recorded(self, translator: Translator, roles: leaves.Roles, more: Sequence[Any] = ()) -> Snapshot:
+        constraints = [*self._may_fail.values(), *self._constraints, *more]
+        objective = self._objective.expr
+        return snapshot.record(
+            translator.formulation, roles, objective, constraints, translator.placed, self._walk
+        )
 
     def _translated(self, incoming: tuple[str, ...]) -> Translator:
         roles = self._roles

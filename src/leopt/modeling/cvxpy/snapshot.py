@@ -48,7 +48,8 @@ def record(
         for block in placed.get(id(variable), ()):
             assert isinstance(block, Block)
             recorder.constraint(recorder.apply(_symmetry, [walker.cell(variable)]), block)
-    return recorder.finish([leaves.whole(variable) for variable in variables])
+    # A state is a parameter among the variables, and is whole only if the period before makes it so.
+    return recorder.finish([leaves.whole(own) & isinstance(own, cp.Variable) for own in variables])
 
 
 def record_values(
@@ -146,6 +147,6 @@ def _limits(recorder: Recorder, walker: _Walker, variable: cp.Variable, columns:
     for side, numbers, expression in zip(SIDES, variable.get_bounds(), declared, strict=True):
         tighter = np.maximum if side == "lower" else np.minimum
         recorder.limit(columns, side, recorder.constant(tighter(dense(numbers).ravel(), implied[side])))
-        if isinstance(expression, cp.Expression):
+        if isinstance(expression, cp.Expression) and isinstance(variable, cp.Variable):
             limits = recorder.apply(partial(_flattened, variable.shape), [walker.cell(expression)])
             recorder.limit(columns, side, limits)

@@ -15,6 +15,7 @@ from leopt.modeling.cvxpy.cumsum import cumsum
 from leopt.modeling.cvxpy.running_sums import running_totals
 from leopt.modeling.cvxpy.text import text
 from leopt.modeling.cvxpy.walk import Walk
+from leopt.modeling.dynamics import STATE_PRODUCT_ADVICE
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Parameters, Rows, SignBound
 
@@ -48,12 +49,9 @@ class Translator:
     def declare(self, roles: leaves.Roles, blocks: Mapping[str, Block], incoming: Parameters) -> None:
         """Give the user's parameters and variables their forms. Those `incoming` become variables."""
         variables = [*roles.first_stage, *roles.second_stage]
-        decided = len(roles.first_stage)
-        declared = [
-            self._add_variable(variable, blocks[variable.name()], NO_OWNER, first_stage=i < decided)
-            for i, variable in enumerate(variables)
-        ]
+        declared = [self._add_variable(own, blocks[own.name()], NO_OWNER, True) for own in roles.first_stage]
         self.formulation.add_incoming(incoming)
+        declared += [self._add_variable(own, blocks[own.name()], NO_OWNER) for own in roles.second_stage]
         for parameter in (*roles.uncertain, *roles.known):
             self.alias(parameter, self.formulation.parameters[parameter.name()])
         # Bounds come last, because their atoms add variables, and the user's must lead.
@@ -129,6 +127,12 @@ class Translator:
             return ModelError(
                 f"`{text(node, advice.FULL)}` multiplies by a nonlinear function that is not affine in the "
                 f"uncertain parameters. {advice.AS_PARAMETER}"
+            )
+        state = (own.form.variable for own in self.formulation.incoming)
+        if any(np.isin(error.variables, own).any() for own in state):
+            return ModelError(
+                f"The model is not convex: `{text(node, advice.FULL)}` multiplies the state by a variable or "
+                f"by a state.\n{STATE_PRODUCT_ADVICE}"
             )
         return ModelError(
             f"The model is not convex: `{text(node, advice.FULL)}` multiplies two expressions that both "

@@ -16,6 +16,7 @@ from pyomo.core.expr.numvalue import native_types
 from leopt.core import Block, Floats, ModelError
 from leopt.modeling import piecewise, quadratic
 from leopt.modeling.algebra import is_short_product
+from leopt.modeling.dynamics import STATE_PRODUCT_ADVICE
 from leopt.modeling.forms import Form, Shape
 from leopt.modeling.formulation import AFFINE, CONVEX, Atom, Formulation
 
@@ -294,6 +295,12 @@ class Expander:
         return {key: own for key, own in add(parts).items() if abs(own) > _CANCELLED * sizes[key]}
 
     def _saddle(self, products: Terms) -> ModelError:
+        state = {variable for own in self._formulation.incoming for variable in own.form.variable.tolist()}
+        if any(not isinstance(pair, Square) and state.intersection(pair) for pair, _, _ in products):
+            return ModelError(
+                f"The model is not convex: `{self.place.name}` multiplies the state by a variable or by a "
+                f"state.\n{STATE_PRODUCT_ADVICE}"
+            )
         if any(entry or factor or isinstance(pair, Square) for pair, entry, factor in products):
             return ModelError(
                 f"`{self.place.name}` multiplies two variables, and its quadratic terms hold a mutable "

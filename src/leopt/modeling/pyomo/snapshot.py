@@ -1,34 +1,42 @@
 """Records a Pyomo model as a snapshot."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyomo.core.expr import value
 from pyomo.core.expr.numeric_expr import PowExpression
 
-from leopt.core import Block, Layout
+from leopt.core import Block, Booleans, Layout
 from leopt.modeling.formulation import ABSENT, SIDES, Formulation
 from leopt.modeling.pyomo.components import ComponentBlock, ConstraintBlock, Limits
 from leopt.modeling.pyomo.expressions import is_leaf
 from leopt.modeling.snapshot import Function, RecordedModel, Recorder
 
 
+class Leaves(NamedTuple):
+    """The variables, the uncertain parameters and the known, in order."""
+
+    blocks: Sequence[ComponentBlock]
+    fixed: Mapping[int, float]
+    """The values of the fixed variables, by their `id`."""
+
+
 def record(
     formulation: Formulation,
-    variables: Sequence[ComponentBlock],
-    parameters: Sequence[ComponentBlock],
+    leaves: Leaves,
     limits: Sequence[Sequence[Limits]],
+    integer: Sequence[Booleans],
     objective: Any,
     constraints: Iterable[tuple[ConstraintBlock, Block]],
 ) -> RecordedModel:
-    """`parameters` are the uncertain, then the known. Each constraint comes with its block of rows."""
+    """Each constraint comes with its block of rows."""
     recorder = Recorder(formulation)
-    walker = _Walker(recorder, chain.from_iterable(own.items for own in (*variables, *parameters)))
+    walker = _Walker(recorder, leaves)
     recorder.objective(walker.cell(objective))
     for relation, block in constraints:
         bodies = walker.vector(body for _, body, _ in relation.rows)
@@ -38,17 +46,15 @@ def record(
         for side in SIDES:
             ends = (getattr(one, side) for one in own)
             recorder.limit(columns, side, walker.vector(ABSENT[side] if end is None else end for end in ends))
-    integer = [np.array([item.is_integer() and not item.fixed for item in own.items]) for own in variables]
     return recorder.finish(integer)
 
 
 def record_values(
-    formulation: Formulation, leaves: Sequence[ComponentBlock], values: Iterable[Any], layout: Layout
+    formulation: Formulation, leaves: Leaves, values: Iterable[Any], layout: Layout
 ) -> RecordedModel:
-    """Of these expressions alone. `leaves` are the variables, the uncertain parameters and the known."""
+    """Of these expressions alone."""
     recorder = Recorder(formulation)
-    walker = _Walker(recorder, chain.from_iterable(own.items for own in leaves))
-    return recorder.finish_values([walker.vector(values)], layout)
+    return recorder.finish_values([_Walker(recorder, leaves).vector(values)], layout)
 
 
 def _operation(method: Callable[..., Any], node: Any, values: list[float]) -> float:
@@ -59,17 +65,19 @@ def _operation(method: Callable[..., Any], node: Any, values: list[float]) -> fl
 
 
 class _Walker:
-    """Gives each expression a cell. `leaves` are the variables and parameters, in order."""
+    """Gives each expression a cell."""
 
-    def __init__(self, recorder: Recorder, leaves: Iterable[Any]) -> None:
+    def __init__(self, recorder: Recorder, leaves: Leaves) -> None:
         self._recorder = recorder
-        self._cells = {id(leaf): self._leaf(leaf, position) for position, leaf in enumerate(leaves)}
+        self._fixed = leaves.fixed
+        items = chain.from_iterable(own.items for own in leaves.blocks)
+        self._cells = {id(leaf): self._leaf(leaf, position) for position, leaf in enumerate(items)}
         self._numbers: dict[float, int] = {}
         self._functions: dict[tuple[type, str], Function] = {}
 
     def _leaf(self, leaf: Any, position: int) -> int:
-        if getattr(leaf, "fixed", False) and leaf.value is not None:
-            return self._recorder.constant(float(leaf.value))
+        if id(leaf) in self._fixed:
+            return self._recorder.constant(self._fixed[id(leaf)])
         return self._recorder.read(position)
 
     def vector(self, expressions: Iterable[Any]) -> int:

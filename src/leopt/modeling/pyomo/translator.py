@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from leopt.core import Block, Chance, InputError, ModelError, Problem, listing
+from leopt.core import Block, Chance, InputError, ModelError, Problem, Snapshot, listing
 from leopt.core.problem import next_value_name
 from leopt.modeling.compiler import compile_problem
 from leopt.modeling.dynamics import CompiledDynamics
@@ -17,7 +17,7 @@ from leopt.modeling.labels import labelled_blocks
 from leopt.modeling.pyomo import components, snapshot
 from leopt.modeling.pyomo.components import ComponentBlock, ConstraintBlock, Limits
 from leopt.modeling.pyomo.expressions import ONE, Expander, Key, add, negated, survey
-from leopt.modeling.pyomo.state import next_values, state_layout
+from leopt.modeling.pyomo.state import NextValue, next_values, state_layout
 
 
 class Reader:
@@ -62,17 +62,11 @@ class Reader:
         named = model.component_data_objects(pyo.Expression)
         self._named = [(one, one.expr) for one in named if id(one) in self._uses]
 
-    @np.errstate(all="ignore")
     def two_stages(self) -> Problem:
-        formulation, _, placed = self._translated(())
-        problem = compile_problem(formulation, components.values(self._known))
-        parameters = self._uncertain + self._known
-        recorded = snapshot.record(formulation, self._variables, parameters, self._limits, self._cost, placed)
-        rules = None
-        if self._rules:
-            rules = snapshot.record_values(
-                formulation, self._variables + parameters, self._rules, self._state
-            )
+        formulation, leaves, recorded = self._translated((), ())
+        with np.errstate(all="ignore"):
+            problem = compile_problem(formulation, components.values(self._known))
+        rules = snapshot.record_values(formulation, leaves, self._rules, self._state) if self._rules else None
         dynamics = CompiledDynamics.of(problem, len(recorded.integer), self._state, rules, self._period)
         return replace(problem, dynamics=dynamics).with_snapshot(recorded)
 
@@ -83,29 +77,38 @@ class Reader:
                 f"The Expression {listing(changed)} was changed after from_pyomo read this period.",
                 hint="Build each period on a model of its own, as with model.clone().",
             )
-        formulation, expander, _ = self._translated(incoming)
-        for block, expressions in self._next_values:
-            expander.place = Block(next_value_name(block.name))
-            rows = [expander.without_products(expander.terms(one)) for one in expressions]
-            formulation.add_outgoing(block, expander.form(rows, block.shape))
-        return compile_problem(formulation, {})
+        formulation, _, recorded = self._translated(incoming, self._next_values)
+        return compile_problem(formulation, {}).with_snapshot(recorded)
 
+    @np.errstate(all="ignore")
     def _translated(
-        self, incoming: tuple[str, ...]
-    ) -> tuple[Formulation, Expander, list[tuple[ConstraintBlock, Block]]]:
-        """With the block of rows that each constraint became."""
-        variables = self._variables
+        self, incoming: tuple[str, ...], outgoing: Sequence[NextValue]
+    ) -> tuple[Formulation, snapshot.Leaves, Snapshot]:
         known = [own for own in self._known if own.block.name not in incoming]
         state = [own for own in self._known if own.block.name in incoming]
-        names = [own.block.name for own in variables]
+        first = self._variables[: self._decided]
+        later = self._variables[self._decided :]
+        names = [own.block.name for own in self._variables]
         formulation = Formulation(components.parameters(self._uncertain), components.parameters(known), names)
-        columns = [
-            formulation.add_variables(own.block, first_stage=i < self._decided)
-            for i, own in enumerate(variables)
-        ]
+        columns = [formulation.add_variables(own.block, first_stage=True) for own in first]
         formulation.add_incoming(components.parameters(state))
-        symbols = _symbols(variables + state, self._uncertain, known)
+        columns += [formulation.add_variables(own.block) for own in later]
+        symbols = _symbols(first + state + later, self._uncertain, known)
         expander = Expander(formulation, symbols, self._fixed, self._uses.copy())
+        placed = self._add_parts(formulation, expander, columns)
+        placed += [_add_next_value(formulation, expander, own) for own in outgoing]
+
+        leaves = snapshot.Leaves([*first, *state, *later, *self._uncertain, *known], self._fixed)
+        limits = self._limits.copy()
+        integer = self._integer.copy()
+        limits[len(first) : len(first)] = [_declared_range(own) for own in formulation.incoming]
+        integer[len(first) : len(first)] = [own.integer for own in formulation.incoming]
+        return formulation, leaves, snapshot.record(formulation, leaves, limits, integer, self._cost, placed)
+
+    def _add_parts(
+        self, formulation: Formulation, expander: Expander, columns: Sequence[Columns]
+    ) -> list[tuple[ConstraintBlock, Block]]:
+        """The objective, the constraints and the bounds. Each constraint returns with its block of rows."""
         expander.place = self._objective
         cost = expander.form([expander.terms(self._cost)], ())
         formulation.set_objective(cost, maximize=self._maximize)
@@ -115,11 +118,26 @@ class Reader:
             placed += [(relation, _add_rows(formulation, expander, relation)) for relation in relations]
             if chance_group:
                 formulation.add_chance(chance_group, start)
-        for own, group, pairs, integer in zip(columns, variables, self._limits, self._integer, strict=True):
+        for own, group, pairs, integer in zip(
+            columns, self._variables, self._limits, self._integer, strict=True
+        ):
             own.integer = integer
             for side in SIDES:
                 _bound(formulation, expander, own, side, group.items, [pair.layers(side) for pair in pairs])
-        return formulation, expander, placed
+        return placed
+
+
+def _declared_range(state: Columns) -> list[Limits]:
+    return list(map(Limits, state.bounds["lower"].tolist(), state.bounds["upper"].tolist()))
+
+
+def _add_next_value(
+    formulation: Formulation, expander: Expander, value: NextValue
+) -> tuple[ConstraintBlock, Block]:
+    expander.place = Block(next_value_name(value.block.name))
+    rows = [expander.without_products(expander.terms(one)) for one in value.expressions]
+    block = formulation.add_outgoing(value.block, expander.form(rows, value.block.shape))
+    return ConstraintBlock(block, "==", [(None, one, 0.0) for one in value.expressions]), block
 
 
 def _symbols(

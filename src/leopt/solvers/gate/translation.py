@@ -13,7 +13,8 @@ import time
 
 import numpy as np
 
-from leopt.core import Booleans, Floats, Integers, Layout, ModelError, Problem, Snapshot, sums
+from leopt.core import Booleans, Floats, Integers, Layout, ModelError, Problem, Snapshot, located, sums
+from leopt.core.multistage.multistage import Multistage
 from leopt.core.program import Program, extensive_form, recourse_form, recourse_size
 from leopt.solvers.gate.atom_values import Estimate, atom_values, attempt, finite_size
 
@@ -61,6 +62,19 @@ def check_translation(
             comparison.check(point, likeliest, step=0.0)
         # An optimum is full of zeros, which hide the coefficients that they multiply.
         comparison.check(point, outcomes[np.flatnonzero(weights)[-1]], step=_PROBE)
+
+
+def check_periods(model: Multistage, deadline: float = math.inf) -> None:
+    """Likewise for each distinct period and its next state, at a trial point of the declared ranges."""
+    for t, problem in model.as_written().items():
+        assert problem.snapshot is not None
+        outcome = np.random.default_rng(0).uniform(1, 2, problem.uncertain.size)
+        if problem.support is not None:
+            outcome = np.clip(outcome, *problem.support)
+        with located(f"Period {t}"), np.errstate(all="ignore"):
+            comparison = _Comparison(problem, problem.snapshot, deadline)
+            comparison.check_integers()
+            comparison.check(np.ones(len(problem.snapshot.integer)), outcome, step=_PROBE)
 
 
 def _is_late(deadline: float) -> bool:
