@@ -11,6 +11,8 @@ import pytest
 from sklearn.dummy import DummyRegressor
 
 import leopt
+from leopt.backends.solve_program import solve_program
+from leopt.core import Affine
 from leopt.core.program import extensive_form
 from leopt.runtime.fingerprint import fingerprint
 from leopt.solvers.gate.translation import TranslationError, check_periods
@@ -158,6 +160,30 @@ def test_periods_differ_and_meet_by_label():
     check_periods(model)
     with pytest.raises(leopt.InputError, match="has no effect: period 0 sets stock"):
         model.given({"stock": 1})
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda s: cp.quad_form(s.stock - 1, np.array([[2, 1], [1, 3]])),
+        lambda s: cp.norm1(s.order - s.stock) + cp.sum(cp.pos(3 - s.stock)),
+        lambda s: cp.square(cp.pos(cp.max(s.stock) - s.demand[0])) - cp.sum(cp.log1p(s.stock)),
+        lambda s: (
+            cp.Variable(bounds=[s.stock[0], None], name="peak") + cp.prod(s.price) * cp.cumsum(s.stock)[1]
+        ),
+    ],
+)
+def test_convex_functions_of_the_state_keep_their_values(cost):
+    shop = Shop(2)
+    period = shop.period(cost=shop.cost + cost(shop))
+    linked = leopt.Multistage(period, periods=2).period(0)
+    limits = [linked.problem.first.lower.base.copy(), linked.problem.first.upper.base.copy()]
+    for limit in limits:
+        limit[linked.arrival] = [2.5, 4]
+    fixed = replace(linked.problem.first, lower=Affine(limits[0]), upper=Affine(limits[1]))
+    program = extensive_form(replace(linked.problem, first=fixed), np.array([[1.0, 9.0]]), np.ones(1))
+    expected = leopt.solve(period, leopt.Scenarios([[1, 9]]), known={"stock": [2.5, 4]}).objective
+    assert solve_program(program, 1e-8).objective == pytest.approx(expected, rel=1e-5)
 
 
 def test_later_changes_to_a_pyomo_model_do_not_reach_a_last_period():

@@ -78,7 +78,7 @@ class CompiledDynamics:
             self.compiled[incoming] = self.read(incoming)
         except (ModelError, InputError) as error:  # a backtest can still play it
             why = f"Earlier periods decide the state {listing(incoming)}, so it counts as a variable. "
-            self.compiled[incoming] = f"{why if incoming else ''}{error}"
+            self.compiled[incoming] = f"{why if incoming and isinstance(error, ModelError) else ''}{error}"
 
 
 def _signature(problem: Problem, variables: int, recorded: Snapshot) -> tuple[str, ...]:

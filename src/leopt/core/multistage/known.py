@@ -21,9 +21,9 @@ def by_period(value: Any, blocks: Sequence[Block], what: str) -> list[Any] | Non
     if np.isscalar(value):
         return None
     if isinstance(value, Mapping):
-        if all(np.ndim(item) == 0 for item in value.values()):
+        if not any(map(_is_array, value.values())):
             return None
-        return _rows(_table(value, what), blocks[0], what)
+        return _rows(_table(value, what), blocks, what)
     if isinstance(value, list | tuple) and _holds_records(value):
         return list(value)
     numbers = finite_numbers(value, what, or_infinite=True)
@@ -33,7 +33,7 @@ def by_period(value: Any, blocks: Sequence[Block], what: str) -> list[Any] | Non
     if any(shape == block.shape for block in blocks):
         return None
     if hasattr(value, "columns"):
-        return _rows(value, blocks[0], what)
+        return _rows(value, blocks, what)
     if any(shape[1:] == block.shape or (block.size == 1 and numbers.size == shape[0]) for block in blocks):
         _check_order(value, what)
         return list(numbers)
@@ -51,13 +51,14 @@ def arranged(value: Any, block: Block, what: str) -> Floats:
     return known_value(block, value.item() if getattr(value, "ndim", 1) == 0 else value, what)
 
 
+def _is_array(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
 def _holds_records(values: Sequence[Any]) -> bool:
     """Whether the items have labels or shapes of their own, so that each must be one period's."""
-    has_labels = any(hasattr(item, "keys") for item in values)
-    return (
-        has_labels
-        or len({len(item) if hasattr(item, "__len__") and np.ndim(item) else None for item in values}) > 1
-    )
+    lengths = {len(item) if _is_array(item) else None for item in values}
+    return len(lengths) > 1 or any(hasattr(item, "keys") for item in values)
 
 
 def _table(columns: Mapping[Any, Any], what: str) -> Any:
@@ -69,14 +70,15 @@ def _table(columns: Mapping[Any, Any], what: str) -> Any:
         raise InputError(f"{what} must give each of its entries the same number of periods.") from None
 
 
-def _rows(table: Any, block: Block, what: str) -> list[Any]:
+def _rows(table: Any, blocks: Sequence[Block], what: str) -> list[Any]:
     """A table has a row for each period, and a column for each entry."""
     _check_order(table, what)
+    block = blocks[0]
     numbers = finite_numbers(table, what, or_infinite=True)
     if numbers.shape[1] == block.size == 1:
         return list(numbers)
     order = Layout([block]).match(list(table.columns), what)
-    if block.labels:  # which another period may have in another order
+    if block.labels and len(blocks) > 1:  # another period may have them in another order
         names = Layout([block]).names
         return [dict(zip(names, row, strict=True)) for row in numbers[:, order].tolist()]
     return list(numbers[:, order].reshape(-1, *block.shape))

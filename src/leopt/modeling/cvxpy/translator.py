@@ -13,7 +13,7 @@ from leopt.modeling.cvxpy import advice, atoms, leaves, linear
 from leopt.modeling.cvxpy.constraints import relation
 from leopt.modeling.cvxpy.cumsum import cumsum
 from leopt.modeling.cvxpy.running_sums import running_totals
-from leopt.modeling.cvxpy.text import text
+from leopt.modeling.cvxpy.text import text, unwrapped
 from leopt.modeling.cvxpy.walk import Walk
 from leopt.modeling.dynamics import STATE_PRODUCT_ADVICE
 from leopt.modeling.forms import Form
@@ -102,6 +102,8 @@ class Translator:
             try:
                 return rule(self.formulation.algebra, node, arguments)
             except VariableProductError as error:
+                if (quadratic := self._as_quad_form(node)) is not None:
+                    return self.form(quadratic).reshape(node.shape)
                 raise self._product_error(node, error) from None
         if (value := atoms.of_known_data(self, node, arguments)) is not None:
             return value
@@ -122,6 +124,17 @@ class Translator:
         total, rest = self._totals[start][id(node)]
         return [total, *map(self.form, rest)]
 
+    def _as_quad_form(self, node: Any) -> cp.Expression | None:
+        """CVXPY writes the `quad_form` of a parameter as `x @ P @ x`, and a state is such a parameter."""
+        if not (self.formulation.incoming and type(node) is type(node.args[0]) is cp.MulExpression):
+            return None
+        (left, matrix), right = node.args[0].args, node.args[1]
+        one, other = (self.form(side).reshape((side.size,)) for side in (left, right))
+        if node.size != 1 or matrix.ndim != 2 or one.digest != other.digest:
+            return None
+        is_taken = self.form(matrix).is_known and matrix.is_symmetric()
+        return cp.QuadForm(right, matrix) if is_taken else None
+
     def _product_error(self, node: Any, error: VariableProductError) -> ModelError:
         if self.data_atoms.intersection(error.variables.tolist()):
             return ModelError(
@@ -129,7 +142,8 @@ class Translator:
                 f"uncertain parameters. {advice.AS_PARAMETER}"
             )
         state = (own.form.variable for own in self.formulation.incoming)
-        if any(np.isin(error.variables, own).any() for own in state):
+        is_square = unwrapped(node.args[0]) is unwrapped(node.args[-1])
+        if not is_square and any(np.isin(error.variables, own).any() for own in state):
             return ModelError(
                 f"The model is not convex: `{text(node, advice.FULL)}` multiplies the state by a variable or "
                 f"by a state.\n{STATE_PRODUCT_ADVICE}"
