@@ -89,6 +89,9 @@ class Highs:
         """Of the leading columns."""
         _checked(self._highs.changeColsBounds(len(lower), _indices(np.arange(len(lower))), lower, upper))
 
+    def set_row_limits(self, lower: Floats, upper: Floats) -> None:
+        _checked(self._highs.changeRowsBounds(len(lower), _indices(np.arange(len(lower))), lower, upper))
+
     def add_rows(self, start: Integers, column: Integers, value: Floats, lower: Floats) -> None:
         """Rows `matrix z >= lower`, from the three arrays of a CSR matrix."""
         entries = len(value), _indices(start[:-1]), _indices(column), value

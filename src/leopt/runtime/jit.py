@@ -134,5 +134,6 @@ event.register("numba:compile", _Announcer())
 
 def source_digest(files: Iterable[Path]) -> str:
     """Numba's cache misses edits in other files. An entry that closes over their digest does not."""
-    contents = (file.read_bytes() for file in [Path(__file__), *sorted(files)])
+    own = Path(__file__), Path(__file__).with_name("lanes.py")
+    contents = (file.read_bytes() for file in [*own, *sorted(files)])
     return hashlib.sha256(b"".join(contents)).hexdigest()

@@ -18,7 +18,7 @@ import numpy as np
 
 from leopt.core import Floats
 from leopt.runtime.jit import entry, inner
-from leopt.solvers.interior.lanes import Lanes, lanes, larger, prefetch, root
+from leopt.runtime.lanes import Lanes, lanes, larger, prefetch, root
 from leopt.solvers.interior.structure import Shape
 
 # Round figures near the limits of a float. They make a step inexact, which the next one corrects.

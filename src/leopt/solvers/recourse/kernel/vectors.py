@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from leopt.core import Floats
 from leopt.runtime.jit import inner, reordering
+from leopt.runtime.lanes import INDEX
 from leopt.solvers.recourse.kernel.state import Indices
 
-INDEX = 2**24 - 1
 VECTOR_GAIN = 8  # how many times faster a loop runs over all entries than over a list
 _MIN_LISTED = 500
 

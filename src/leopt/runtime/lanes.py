@@ -1,8 +1,9 @@
-"""One number for each of a few scenarios, as a value that compiled code keeps in a vector register.
+"""A few numbers as one value, which compiled code keeps in a vector register.
 
 `lanes(array)` views an array from `zeros` as a run of such values, without checking its indices. They take
 arithmetic with each other and with floats. Numba does not vectorize loops this short by itself. The array's
 type holds the number of lanes, so a function is compiled for each width that it meets.
+`wide(array)` does the same for a plain array of floats, with `WIDE` of them to a value.
 """
 
 import math
@@ -24,6 +25,9 @@ Lanes = np.ndarray
 """An array from `zeros`."""
 
 WIDTHS = (4, 5)  # the second spares idle lanes, and uneven shares of a few scenarios
+WIDE = 8  # a cache line, and the widest register
+INDEX = 2**24 - 1
+"""The low bits of a rank, which hold its place."""
 
 _CACHE_LINE = 64  # bytes
 _ALIGNMENT = 8  # all that NumPy promises
@@ -66,8 +70,31 @@ register_model(_View)(lambda manager, kind: models.PrimitiveModel(manager, kind,
 
 
 def lanes(array: Any) -> Any:
-    """Compiled code has its own version of this, and of the next three."""
+    """Compiled code has its own version of this, and of the functions that follow."""
     return array
+
+
+def wide(array: Any) -> Any:
+    return array
+
+
+def where_positive(test: Any, a: Any, b: Any) -> Any:
+    return a if test > 0 else b
+
+
+def total(a: Any) -> Any:
+    """The sum of the lanes."""
+    return a
+
+
+def ranks(scores: Any, index: int) -> Any:
+    """The scores, each with its place in the array in its low bits. `index` is that of the whole value."""
+    return scores
+
+
+def highest(ranked: Any) -> Any:
+    """The bits of the highest of these ranks, as an integer. It is negative if they all are."""
+    return ranked
 
 
 def larger(a: Any, b: Any) -> Any:
@@ -121,6 +148,33 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+def _where_positive(builder: Any, test: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", test, test.type(None)), a, b)
+
+
+def _folded(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Halves are combined until one lane is left."""
+    index = ir.IntType(32)
+    half = vector.type.count // 2
+    while half:
+        order = ir.VectorType(index, vector.type.count)([lane ^ half for lane in range(vector.type.count)])
+        vector = combine(vector, builder.shuffle_vector(vector, vector, order))
+        half //= 2
+    return builder.extract_element(vector, index(0))
+
+
+def _ranks(builder: Any, scores: Any, index: Any) -> Any:
+    bits = ir.VectorType(index.type, WIDE)
+    places = builder.add(_vector(builder, builder.mul(index, index.type(WIDE)), bits), bits(list(range(WIDE))))
+    kept = builder.and_(builder.bitcast(scores, bits), bits([~INDEX] * WIDE))
+    return builder.bitcast(builder.or_(kept, places), scores.type)
+
+
+def _highest(builder: Any, ranked: Any) -> Any:
+    bits = builder.bitcast(ranked, ir.VectorType(ir.IntType(64), WIDE))
+    return _folded(builder, bits, lambda a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
+
+
 def _root(builder: Any, a: Any) -> Any:
     name = f"llvm.sqrt.v{a.type.count}f64"
     return builder.call(
@@ -165,12 +219,18 @@ def _define_for(width: int) -> None:
     _define(prefetch, [types.none(view, types.int64)], _prefetch)
     _define(operator.getitem, [value(view, types.int64)], _load)
     _define(operator.setitem, [types.none(view, types.int64, one) for one in (value, types.float64)], _store)
+    cell = types.float64 if width == WIDE else from_dtype(_cell(width))
     _define(
-        lanes,
-        [view(types.Array(from_dtype(_cell(width)), axes, "C")) for axes in (1, 2)],
+        wide if width == WIDE else lanes,
+        [view(types.Array(cell, axes, "C")) for axes in (1, 2, 3)],
         lambda builder, array: builder.bitcast(builder.extract_value(array, 4), value.vector.as_pointer()),
     )
 
 
-for _width in WIDTHS:
+for _width in (*WIDTHS, WIDE):
     _define_for(_width)
+_WIDE = _Value(WIDE)
+_define(where_positive, [_WIDE(_WIDE, _WIDE, _WIDE)], _where_positive)
+_define(total, [types.float64(_WIDE)], lambda builder, a: _folded(builder, a, builder.fadd))
+_define(ranks, [_WIDE(_WIDE, types.int64)], _ranks)
+_define(highest, [types.int64(_WIDE)], _highest)

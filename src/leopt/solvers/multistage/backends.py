@@ -1,0 +1,132 @@
+"""A step's programs on HiGHS and Clarabel: large ones, those with cones or integers, and the tableau's rest."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from leopt.backends.highs import Highs
+from leopt.backends.linear import solve_loaded
+from leopt.backends.solve_program import solve_program
+from leopt.core import Floats, SolverError, sums
+from leopt.core.program import Answer, Program, recourse_form
+from leopt.solvers.multistage.programs import (
+    COST,
+    FUTURE,
+    INFEASIBLE,
+    SOLVED,
+    STATUS,
+    UNBOUNDED,
+    UNSOLVED,
+    VALUE,
+    Answers,
+    Batch,
+    Programs,
+)
+
+_TOLERANCE = 1e-8
+_REACH = 2.0**22  # of a far point. Scaling leaves quantities below 2**12.
+
+
+class BackendPrograms(Programs):
+    """With integers, decisions are whole, and planes are those of the relaxation."""
+
+    def program(self, state: Floats, outcome: Floats, cuts: Floats) -> Program:
+        """θ is its last column, and the `cuts`, which are rows of their table, are its last rows."""
+        problem = self.step.problem
+        size = self.step.outgoing
+        program = recourse_form(problem, outcome[None], state[None])
+        offset = float(problem.offset.at(outcome)[0] + problem.first.cost.at(outcome) @ state)
+        columns = np.broadcast_to(np.append(np.arange(size), len(program.cost)), (len(cuts), size + 1))
+        program = replace(program, offset=offset).with_columns(np.array([self.discount]))
+        return program.with_rows(columns, cuts[:, :-1] * np.append(self.step.units[:size], 1.0), -cuts[:, -1])
+
+    def solve(self, batch: Batch, deadline: float) -> Answers:
+        step = self.step
+        table = Answers.blank(step, batch.count)
+        table[:] = 0.0
+        table[:, STATUS] = UNSOLVED
+        points = np.zeros((batch.count * batch.wants_points, len(step.units)))
+        cuts = batch.cuts.table[batch.cuts.chosen[batch.cuts.chosen >= 0]]
+        solver = _HotStart(deadline, is_matrix_certain=not step.problem.second.matrix.values.is_uncertain)
+        for s, row in enumerate(table):
+            state = batch.states[s // batch.repeats]
+            outcome = batch.outcomes[s % len(batch.outcomes)]
+            program = self.program(state, outcome, cuts)
+            if not batch.is_for_cuts:
+                solver.forget()
+            z = self._fill(row, program.relaxed() if batch.is_for_cuts else program, outcome, solver)
+            if z is not None and batch.wants_points:
+                points[s] = z[:-1]
+            if batch.is_for_cuts and row[STATUS] != SOLVED:
+                break
+        return Answers(table, step.incoming, points, None, solver.work, not table[:, STATUS].any())
+
+    def _fill(self, row: Floats, program: Program, outcome: Floats, solver: _HotStart) -> Floats | None:
+        """Write one answer, and return its point."""
+        problem = self.step.problem
+        size = self.step.outgoing
+        answer = solver.solve(program)
+        slope = problem.first.cost.at(outcome)
+        row[STATUS] = {"optimal": SOLVED, "infeasible": INFEASIBLE, "unbounded": UNBOUNDED}[answer.status]
+        if row[STATUS] == INFEASIBLE:
+            answer = solver.apart(program.elastic())
+            slope = 0 * slope
+        elif row[STATUS] == UNBOUNDED:
+            answer = _far_point(program, solver)
+        row[VALUE] = answer.objective if answer.z is not None else 1.0  # crossed bounds, in every state
+        if answer.duals is not None:
+            links = problem.technology
+            slope = slope - sums(links.column, links.values.at(outcome) * answer.duals[links.row], len(slope))
+        row[VALUE + 1 : VALUE + 1 + len(slope)] = slope
+        if answer.z is None or row[STATUS] == INFEASIBLE:
+            return None
+        row[FUTURE] = answer.z[-1]
+        row[COST] = float(program.cost[:-1] @ answer.z[:-1]) + program.offset
+        row[VALUE + 1 + len(slope) :] = answer.z[:size] * self.step.units[:size]
+        return answer.z
+
+
+def _far_point(program: Program, solver: _HotStart) -> Answer:
+    """The best point in a large box around some feasible one."""
+    inside = solver.apart(program.without_cost()).z
+    if inside is not None:
+        reach = np.append(np.full(len(inside) - 1, _REACH), math.inf)
+        lower = np.maximum(program.lower, inside - reach)
+        answer = solver.apart(replace(program, lower=lower, upper=np.minimum(program.upper, inside + reach)))
+        if answer.z is not None:
+            return answer
+    raise SolverError("A period's program is unbounded, but the solver found no point of it.")
+
+
+class _HotStart:
+    """Solves linear programs of one matrix, each from the basis of the one before."""
+
+    def __init__(self, deadline: float, is_matrix_certain: bool) -> None:
+        self.work = 0.0
+        self._deadline = deadline
+        self._is_matrix_certain = is_matrix_certain
+        self._highs: Highs | None = None
+
+    def forget(self) -> None:
+        self._highs = None
+
+    def apart(self, program: Program) -> Answer:
+        self.work += (5_000 if program.integer.any() else 1_000) + 2 * len(program.value)
+        return solve_program(program, _TOLERANCE, self._deadline).finished()
+
+    def solve(self, program: Program) -> Answer:
+        if program.cones or program.integer.any() or not self._is_matrix_certain:
+            return self.apart(program)
+        if self._highs is None:
+            self._highs = Highs(program, presolve="off")
+        self._highs.set_cost(program.cost)
+        self._highs.set_row_limits(program.row_lower, program.row_upper)
+        answer = solve_loaded(self._highs, program, _TOLERANCE, self._deadline).finished()
+        self.work += 500 + len(program.value) * (0.1 + answer.iterations / 200)
+        if answer.status == "optimal":
+            return answer
+        self._highs = None
+        return answer if answer.status == "infeasible" else self.apart(program)

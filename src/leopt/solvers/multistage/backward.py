@@ -1,0 +1,126 @@
+"""The backward step: solve every outcome that follows a state, and turn the answers into cuts."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leopt.core import Floats, Risk
+from leopt.solvers.multistage.graph import Fork, Future
+from leopt.solvers.multistage.no_optimum import unbounded
+from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, UNBOUNDED, Answers, Batch
+from leopt.solvers.multistage.runner import Runner
+
+_MAX_DEPTH = 100  # periods through which one step chases a first bound. Later passes do the rest.
+_MAX_ROUNDS = 1_000
+_MAX_FEASIBILITY_CUTS = 200  # from one batch
+
+
+class Backward:
+    """`risk` is for costs in the graph's unit. `cuts` counts those that it has added."""
+
+    def __init__(self, runner: Runner, risk: Risk | None) -> None:
+        self.runner = runner
+        self.risk = risk
+        self.cuts = 0
+        self.feasibility_cuts = 0
+
+    def refine(self, future: Future, states: Floats, depth: int = 0) -> float:
+        """Add cuts at these states. Returns by how much they raised the cost-to-go there, in all."""
+        if not future.children:
+            return 0.0
+        fork = future.fork
+        for _ in range(_MAX_ROUNDS):
+            found = self._solved(fork, states)
+            if all(one.is_solved and node.future.cuts.is_bounded for node, one in zip(fork.nodes, found, strict=True)):
+                return self._add_optimality_cuts(future, states, found)
+            if self._add_feasibility_cuts(fork, states, found):
+                return np.inf
+            if depth >= _MAX_DEPTH or not self._bound_children(fork, states, found, depth):
+                break
+        return np.inf
+
+    def _solved(self, fork: Fork, states: Floats) -> list[Answers]:
+        batches = [
+            Batch(states, node.outcomes.values, node.future.cuts.selection, node.basis, is_for_cuts=True)
+            for node in fork.nodes
+        ]
+        if len(batches) == 1:
+            found = [self.runner.solve(fork.nodes[0], batches[0])]
+        else:
+            found = self.runner.solve_all(fork.nodes, batches)
+        for node, answers in zip(fork.nodes, found, strict=True):
+            node.basis = answers.basis
+        return found
+
+    def _add_optimality_cuts(self, future: Future, states: Floats, found: list[Answers]) -> float:
+        fork = future.fork
+        planes = [answers.planes.reshape(len(states), -1, 1 + answers.incoming) for answers in found]
+        if self.risk:
+            mixed = [self._under_risk(own, fork, planes) for own in fork.futures]
+        elif len(found) == len(fork.futures) == 1:
+            mixed = [fork.nodes[0].outcomes.weights @ planes[0]]
+        else:
+            means = [node.outcomes.weights @ own for node, own in zip(fork.nodes, planes, strict=True)]
+            mixed = list(np.tensordot(fork.transition, means, 1))
+        gain = 0.0
+        for own, plane in zip(fork.futures, mixed, strict=True):
+            count, raised = own.cuts.add(states, plane)
+            self.cuts += count
+            gain = raised if own is future else gain
+        return gain
+
+    def _under_risk(self, future: Future, fork: Fork, planes: list[Floats]) -> Floats:
+        of_node = dict(zip(fork.nodes, planes, strict=True))
+        joint = np.concatenate([of_node[child] for child in future.children], axis=1)
+        values, weights = appraised(self.risk, future, joint[:, :, 0])
+        mixed = np.einsum("so,soj->sj", weights, joint)
+        mixed[:, 0] = values
+        self.runner.work += _APPRAISAL * len(values)
+        return np.asarray(mixed)
+
+    def _add_feasibility_cuts(self, fork: Fork, states: Floats, found: list[Answers]) -> bool:
+        """Whether any outcome was infeasible."""
+        has_any = False
+        for reaches, answers in zip(fork.transition.T, found, strict=True):
+            rows = np.flatnonzero(answers.status == INFEASIBLE)
+            rows = rows[np.argsort(-answers.planes[rows, 0], kind="stable")[:_MAX_FEASIBILITY_CUTS]]
+            has_any |= len(rows) > 0
+            at = states[rows // (len(answers.table) // len(states))]
+            for number in np.flatnonzero(reaches) if len(rows) else ():
+                count, _ = fork.futures[number].cuts.add(at, answers.planes[rows], is_feasibility=True)
+                self.cuts += count
+                self.feasibility_cuts += count
+        return has_any
+
+    def _bound_children(self, fork: Fork, states: Floats, found: list[Answers], depth: int) -> bool:
+        """Refine each child that has no lower bound yet, where it wants to go. Returns whether that helped."""
+        before = self.cuts
+        for node, answers in zip(fork.nodes, found, strict=True):
+            is_bounded = node.future.cuts.is_bounded
+            rows = np.flatnonzero((answers.status == UNBOUNDED) | ((answers.status == SOLVED) & (not is_bounded)))
+            if len(rows):
+                count = self.cuts
+                gain = self.refine(node.future, answers.outgoing[rows[:1]], depth + 1)
+                if is_bounded and self.cuts == count and gain < np.inf:
+                    state, outcome = divmod(rows[0], len(node.outcomes.values))
+                    raise unbounded(node, states[state], node.outcomes.values[outcome])
+        return self.cuts > before
+
+
+_APPRAISAL = 60.0  # microseconds
+
+
+def joint_weights(future: Future) -> Floats:
+    """Of the outcomes of all its children, end to end."""
+    pairs = zip(future.probabilities, future.children, strict=True)
+    return np.concatenate([probability * child.outcomes.weights for probability, child in pairs])
+
+
+def appraised(risk: Risk | None, future: Future, values: Floats) -> tuple[Floats, Floats]:
+    """For each row of values, one for each of its joint outcomes: the risk value, and its derivatives."""
+    weights = joint_weights(future)
+    if risk is None or len(weights) == 1:
+        return values @ weights, np.broadcast_to(weights, values.shape)
+    outcomes = np.vstack([child.outcomes.values for child in future.children])
+    found = [risk.appraise(row, weights, outcomes=outcomes) for row in values]
+    return np.array([one.value for one in found]), np.array([one.weights for one in found])

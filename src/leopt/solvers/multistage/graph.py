@@ -1,0 +1,265 @@
+"""The policy graph: the steps in their order, each with its nodes, and the cost-to-go after each node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leopt.core import Affine, Distribution, Floats, Integers, ModelError, Problem, located
+from leopt.core.arrays import connected, members
+from leopt.core.multistage.multistage import Multistage
+from leopt.core.multistage.period import Period
+from leopt.core.multistage.process import Layer, Process
+from leopt.solvers.multistage.backends import BackendPrograms
+from leopt.solvers.multistage.cuts import Cuts
+from leopt.solvers.multistage.floors import least_cost, least_cost_by_program
+from leopt.solvers.multistage.outcomes import Outcomes, cumulative
+from leopt.solvers.multistage.programs import Programs
+from leopt.solvers.multistage.steps import Range, Step, steps_of
+from leopt.solvers.multistage.tableau import TableauPrograms
+from leopt.solvers.scaling.units import Scaling
+
+_MAX_CYCLE = 100_000
+
+
+@dataclass(eq=False)
+class Position:
+    """One step of one period."""
+
+    period: int
+    model: Period
+    """With the process's memory."""
+    step: Step
+    sees_outcome: bool
+    programs: Programs = field(init=False)
+    nodes: list[Node] = field(default_factory=list)
+    work: float = 1.0
+    """Of one solve, lately."""
+
+
+@dataclass(eq=False)
+class Node:
+    position: Position
+    number: int
+    """In its period's `Layer` or, before the outcome, in that of the period before."""
+    distribution: Distribution | None
+    outcomes: Outcomes
+    future: Future = field(init=False)
+    basis: Any = None
+
+
+@dataclass(eq=False)
+class Future:
+    """The cost-to-go after a node. At the end of a finite horizon it has no children."""
+
+    cuts: Cuts
+    children: Sequence[Node] = ()
+    probabilities: Floats = field(default_factory=lambda: np.zeros(0))
+    cumulative: Floats = field(default_factory=lambda: np.zeros(0))
+    fork: Fork = field(init=False)
+
+
+class Fork(NamedTuple):
+    """Futures that have children in common. Solving those at one state gives a cut for each of them."""
+
+    futures: list[Future]
+    nodes: list[Node]
+    transition: Floats
+
+
+class Graph:
+    """It minimizes, and its costs are the user's divided by `unit`, which holds the sign.
+
+    Attributes:
+        root: The future before period 0, whose value at `start` is the objective.
+        arrivals: For each period, the futures from which it is entered: one for each node of the one before.
+    """
+
+    def __init__(self, problem: Multistage, process: Process, rng: np.random.Generator) -> None:
+        process.check_horizon(problem.periods)
+        self.problem = problem
+        self.process = process
+        self.start = np.append(problem.start, process.start)
+        self.lead, self.length = _extent(problem, process)
+        self.periods: list[list[Position]] = []
+        self._place_steps()
+        layers = [process.layer(t) for t in range(self.length)]
+        self._place_nodes(layers, rng)
+        self.positions = [position for own in self.periods for position in own]
+        self.unit = self._scale() * (-1.0 if problem.maximize else 1.0)
+        self.root = Future(Cuts(len(self.start), -math.inf))
+        self.arrivals: list[list[Future]] = []
+        self._connect(layers)
+
+    @property
+    def is_endless(self) -> bool:
+        return self.problem.periods is None
+
+    @property
+    def is_sampled(self) -> bool:
+        return any(node.outcomes.is_sample for position in self.positions for node in position.nodes)
+
+    @property
+    def has_integers(self) -> bool:
+        return any(position.step.problem.second.integer.any() for position in self.positions)
+
+    def folded(self, period: int) -> int:
+        """The one among `periods` that serves it."""
+        return period if period < self.length else self.lead + (period - self.lead) % (self.length - self.lead)
+
+    def _place_steps(self) -> None:
+        models = [self.process.attach(t, self.problem.period(t)) for t in range(self.length)]
+        made: dict[Any, list[Step]] = {}
+        for t, model in enumerate(models):
+            following = models[self.folded(t + 1)] if self.is_endless else models[min(t + 1, self.length - 1)]
+            is_taken = following is not model or model.incoming.blocks == model.outgoing.blocks
+            allowed = Range.of_arrival(following) if is_taken else Range.free(model.outgoing.size)
+            key = id(model), allowed.lower.tobytes(), allowed.upper.tobytes()
+            if key not in made:
+                made[key] = steps_of(model, allowed)
+            self.periods.append([Position(t, model, step, step is made[key][-1]) for step in made[key]])
+
+    def _place_nodes(self, layers: list[Layer], rng: np.random.Generator) -> None:
+        listed: dict[tuple[int, int], Outcomes] = {}
+        count = 1
+        for layer, (*before, after) in zip(layers, self.periods, strict=True):
+            problem = after.model.problem
+            for number, distribution in enumerate(layer.nodes):
+                key = id(distribution), id(problem.uncertain)
+                if key not in listed or listed[key].is_sample:  # the errors of separate samples cancel
+                    with located(f"Period {after.period}"):
+                        listed[key] = Outcomes.of(distribution, problem, rng)
+                after.nodes.append(Node(after, number, distribution, listed[key]))
+            for position in before:
+                nothing = Outcomes(np.zeros((1, problem.uncertain.size)), np.ones(1), np.ones(1), False)
+                position.nodes += [Node(position, number, None, nothing) for number in range(count)]
+            count = len(layer.nodes)
+
+    def _scale(self) -> float:
+        """Put every step in units of its own, and return the unit of cost that they share."""
+        fitted: dict[Any, Scaling] = {}
+        of_step: dict[Step, Scaling] = {}
+        typical = abs(self.start)
+        for position in self.positions:
+            step = position.step
+            if step not in of_step:
+                matrix = step.problem.second.matrix
+                outcomes = position.nodes[0].outcomes.values
+                key = matrix.shape, matrix.row.tobytes(), matrix.column.tobytes(), _orders(step, outcomes)
+                if key not in fitted:
+                    fitted[key] = Scaling.fit(_at_state(step, typical), outcomes)
+                of_step[step] = fitted[key]
+            typical = 16 * of_step[step].columns[step.incoming :][: step.outgoing]
+        priced = [own.cost for step, own in of_step.items() if _has_costs(step)]
+        unit = sorted(priced)[(len(priced) - 1) // 2] if priced else 1.0
+        made: dict[tuple[Step, float], Programs] = {}
+        for position in self.positions:
+            key = position.step, self.problem.discount if position.sees_outcome else 1.0
+            if key not in made:
+                step = position.step.scaled(replace(of_step[position.step], cost=unit))
+                made[key] = TableauPrograms.of(step, key[1]) or BackendPrograms(step, key[1])
+            position.programs = made[key]
+            position.step = made[key].step
+        return unit
+
+    def _floors(self) -> list[float]:
+        """For each position, a lower bound on the cost-to-go that follows it."""
+        least = []
+        for position in self.positions:
+            outcomes = np.vstack([node.outcomes.values for node in position.nodes])
+            least.append(least_cost(position.step, outcomes))
+            if self.is_endless and least[-1] == -math.inf:
+                least[-1] = least_cost_by_program(position.step, outcomes)
+        floor = self._floor_of_cycle(least) if self.is_endless else 0.0
+        floors = []
+        for position, own in zip(self.positions[::-1], least[::-1], strict=True):
+            floors.append(floor)
+            floor = own + (position.programs.discount * floor if position.programs.discount else 0.0)
+        return floors[::-1]
+
+    def _floor_of_cycle(self, least: list[float]) -> float:
+        total = 0.0
+        weight = 1.0
+        for position, own in zip(self.positions, least, strict=True):
+            if position.period >= self.lead:
+                if own == -math.inf:
+                    raise ModelError(
+                        "An endless horizon needs a limit to what one period can gain, but in period "
+                        f"{position.period} there is none while the state may take any value.",
+                        hint="Give the state or the variables bounds, however wide, or set periods= to a number.",
+                    )
+                total += weight * own
+                weight *= position.programs.discount
+        return total / (1 - weight)
+
+    def _connect(self, layers: list[Layer]) -> None:
+        floors = dict(zip(self.positions, self._floors(), strict=True))
+        for position in self.positions:
+            for node in position.nodes:
+                node.future = Future(Cuts(position.step.outgoing, floors[position]))
+        futures = [self.root]
+        for layer, (*before, after) in zip(layers, self.periods, strict=True):
+            self.arrivals.append(futures)
+            for position in before:
+                each = np.arange(len(futures))
+                _branch(futures, position.nodes, each, each, np.ones(len(each)))
+                futures = [node.future for node in position.nodes]
+            _branch(futures, after.nodes, layer.parent, layer.child, layer.probability)
+            futures = [node.future for node in after.nodes]
+        if self.is_endless and self.lead:
+            for node, future in zip(self.positions[-1].nodes, self.arrivals[self.lead], strict=True):
+                node.future = future
+
+
+def _extent(problem: Multistage, process: Process) -> tuple[int, int]:
+    """The period to which the last one leads back, and how many there are."""
+    if problem.periods is not None:
+        return 0, problem.periods
+    lead, cycle = process.repetition()
+    cycle = math.lcm(cycle, problem.cycle)
+    if cycle > _MAX_CYCLE:
+        raise ModelError(f"The model and the process repeat together only after {cycle:,} periods.")
+    return max(lead, 1), max(lead, 1) + cycle
+
+
+def _branch(futures: list[Future], nodes: list[Node], parent: Integers, child: Integers, probability: Floats) -> None:
+    for future, arcs in zip(futures, members(parent), strict=True):
+        future.children = [nodes[number] for number in child[arcs]]
+        future.probabilities = probability[arcs]
+        future.cumulative = cumulative(probability[arcs])
+    if len(parent) == 1:
+        futures[0].fork = Fork(futures, [nodes[child[0]]], np.ones((1, 1)))
+        return
+    labels = connected(len(futures) + len(nodes), parent, len(futures) + child)
+    for arcs in members(np.unique(labels[parent], return_inverse=True)[1]):
+        parents, row = np.unique(parent[arcs], return_inverse=True)
+        children, column = np.unique(child[arcs], return_inverse=True)
+        transition = np.zeros((len(parents), len(children)))
+        np.add.at(transition, (row, column), probability[arcs])
+        fork = Fork([futures[i] for i in parents], [nodes[i] for i in children], transition)
+        for future in fork.futures:
+            future.fork = fork
+
+
+def _has_costs(step: Step) -> bool:
+    costs = step.problem.first.cost, step.problem.second.cost
+    return any(cost.base.any() or cost.is_uncertain for cost in costs)
+
+
+def _orders(step: Step, outcomes: Floats) -> bytes:
+    """Steps of one pattern can share their units if their data agree to within a factor of 16 or so."""
+    sizes = np.concatenate([abs(vector.at(outcomes[0])) for vector in step.problem.vectors()])
+    return (np.frexp(sizes)[1] // 4).tobytes()
+
+
+def _at_state(step: Step, typical: Floats) -> Problem:
+    """The problem with its state held at a size that is known, which may be the only quantity in it."""
+    first = step.problem.first
+    lower = np.where(typical > 0, typical, first.lower.base)
+    upper = np.where(typical > 0, typical, first.upper.base)
+    held = replace(first, lower=Affine(lower), upper=Affine(upper), integer=np.zeros(len(lower), bool))
+    return replace(step.problem, first=held)

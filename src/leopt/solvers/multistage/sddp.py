@@ -1,0 +1,63 @@
+"""One iteration of SDDP: follow a few sampled paths forward, and add cuts along them on the way back."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leopt.core import Floats
+from leopt.solvers.multistage.backward import Backward
+from leopt.solvers.multistage.graph import Future, Graph
+from leopt.solvers.multistage.programs import INFEASIBLE, Batch
+
+_MAX_STEPS = 20_000  # of a path through an endless horizon
+
+
+class Visit(NamedTuple):
+    future: Future
+    states: Floats
+    weight: float
+    """The discount from the start to here."""
+
+
+def iterate(graph: Graph, backward: Backward, origin: Visit, paths: int, rng: np.random.Generator) -> float:
+    """Returns the mean of how much a path's cuts raised the cost-to-go, discounted to the start.
+
+    A policy costs its bound plus the mean sum of such errors along its paths. So this estimates the gap, and
+    with far less noise than the paths' costs do.
+    """
+    steps = _MAX_STEPS
+    if graph.is_endless:  # twice the mean life that the discount stands for
+        periods = rng.geometric((1 - graph.problem.discount) / 2) + graph.length
+        steps = min(periods * len(graph.positions) // graph.length, _MAX_STEPS)
+    visits = [origin]
+    latest = [origin._replace(states=origin.states.repeat(paths, axis=0))]
+    while latest and (steps or not graph.is_endless):
+        latest = _advanced(latest, backward, rng)
+        visits += latest
+        steps -= 1
+    gains = [visit.weight * backward.refine(visit.future, visit.states) for visit in reversed(visits)]
+    return gains[-1] + sum(gains[:-1]) / paths
+
+
+def _advanced(visits: list[Visit], backward: Backward, rng: np.random.Generator) -> list[Visit]:
+    """Each path one step on. It ends at the horizon, or where it is infeasible."""
+    reached: dict[Future, Visit] = {}
+    for future, states, weight in visits:
+        groups = [(future.children[0], states)]
+        if len(future.children) > 1:
+            picks = future.cumulative.searchsorted(rng.random(len(states)), side="right")
+            groups = [(future.children[pick], states[picks == pick]) for pick in np.unique(picks)]
+        for node, own in groups:
+            if not node.future.children:
+                continue
+            outcomes = node.outcomes.values[node.outcomes.cumulative.searchsorted(rng.random(len(own)), "right")]
+            batch = Batch(own, outcomes, node.future.cuts.selection, node.basis, is_paired=True)
+            answers = backward.runner.solve(node, batch)
+            left = answers.outgoing.copy() if answers.is_solved else answers.outgoing[answers.status != INFEASIBLE]
+            if node.future in reached:
+                left = np.vstack([reached[node.future].states, left])
+            if len(left):
+                reached[node.future] = Visit(node.future, left, weight * node.position.programs.discount)
+    return list(reached.values())

@@ -1,0 +1,66 @@
+"""A compiled simplex method for the small linear programs of SDDP, which differ little and keep gaining cuts.
+
+It accepts an optimum, or a certificate of infeasibility, only after checking it against the program's own
+data. Anything else goes to the backends. What makes it fast:
+
+- Columns that meet one row only, such as a region's power plants, become one piecewise linear cost.
+- Only the cuts that bind take any room in the tableau. The others are scanned in vector steps.
+- The tableau of a small program stays in the fastest cache, and a pivot is a few hundred vector operations.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leopt.solvers.multistage.backends import BackendPrograms
+from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, STATUS, UNSOLVED, Answers, Batch, Programs
+from leopt.solvers.multistage.steps import Step
+from leopt.solvers.multistage.tableau.packing import MATRIX, POINT, Folding, Packed, pack
+from leopt.solvers.multistage.tableau.sweep import sweep
+
+_MAX_ENTRIES = 1_000_000
+_NO_POINTS = np.zeros((0, 0))
+
+
+class TableauPrograms(Programs):
+    def __init__(self, step: Step, discount: float, packed: Packed, folding: Folding) -> None:
+        super().__init__(step, discount)
+        self._packed = tuple(packed)
+        self._folding = folding
+        self._backend = BackendPrograms(step, discount)
+        width = packed.section[MATRIX]
+        first = packed.first[:-2]
+        self._size = len(first)
+        self._opening = np.r_[np.arange(width), first, first + np.isinf(packed.curves[POINT, first])]
+        # Microseconds, fitted on the hydrothermal, factory and SMPS models.
+        self._per_solve = 0.05 + (len(packed.data) + self._size) / 400
+        self._per_pivot = 0.03 + self._size * min(width, 10 + width / 4) / 8000
+
+    @staticmethod
+    def of(step: Step, discount: float) -> TableauPrograms | None:
+        """None for a step that is too large, or is not linear."""
+        found = pack(step, discount) if step.problem.second.is_linear else None
+        if found is None or found[0].section[MATRIX] * len(found[0].first) > _MAX_ENTRIES:
+            return None
+        return TableauPrograms(step, discount, *found)
+
+    def solve(self, batch: Batch, deadline: float) -> Answers:
+        count = batch.count
+        table = Answers.blank(self.step, count)
+        values = np.empty((count, self._size)) if batch.wants_points else _NO_POINTS
+        opening = self._opening if batch.basis is None else batch.basis
+        basis, pivots, scans, failures = sweep(
+            self._packed, tuple(batch.cuts), opening, batch.states, batch.outcomes, batch.is_for_cuts, table, values
+        )
+        work = 10 + count * self._per_solve + pivots * self._per_pivot + scans * batch.cuts.scan.size / 20_000
+        points = self._folding.unfolded(values) if batch.wants_points else values
+        if failures:
+            left = np.flatnonzero(table[:, STATUS] == UNSOLVED)
+            if len(left) and not (batch.is_for_cuts and (table[:, STATUS] == INFEASIBLE).any()):
+                rest = self._backend.solve(batch.part(left), deadline)
+                table[left] = rest.table
+                work += rest.work
+                if batch.wants_points:
+                    points[left] = rest.points
+            failures = (table[:, STATUS] != SOLVED).any()
+        return Answers(table, self.step.incoming, points, basis, work, not failures)

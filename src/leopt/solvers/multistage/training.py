@@ -1,0 +1,157 @@
+"""Trains a policy until it is proved optimal, or has converged. It counts work, and so stops alike anywhere."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from leopt.core import Floats, Status
+from leopt.core.program import magnitude, relative_gap
+from leopt.solvers.multistage import sddp
+from leopt.solvers.multistage.backward import Backward
+from leopt.solvers.multistage.graph import Future, Graph
+from leopt.solvers.multistage.nested_benders import MAX_SOLVES, TreePass, TreeTooLargeError, tree_size
+from leopt.solvers.multistage.no_optimum import infeasible
+
+PROOF = 1e-6
+"""The tolerance of a proof, unless the user sets one."""
+_SECOND = 1e6  # of work
+# Without a tolerance, the gap that is enough once so much work is done. Each digit costs ten times the last.
+_ENOUGH = ((0.0, PROOF), (1 * _SECOND, 1e-4), (3 * _SECOND, 1e-3), (20 * _SECOND, 1e-2))
+_PATIENCE = 60 * _SECOND  # after which a bound that hardly rises ends it, too
+_STALLED = 2e-3  # the share by which the later half of the work has raised it
+_MAX_PROOF_WORK = 30 * _SECOND  # of one pass over the tree
+_LEAST_PATHS = 100  # that must agree on the gap, for rare states to have had their chance
+_MAX_PATHS = 16  # of one iteration
+_PATHS_FOR_ONE_MORE = 64
+
+
+class Training:
+    """Improves the cuts that follow `origin`, for the paths that leave it in `state`.
+
+    Attributes:
+        value: The exact value of the policy as it stands, if a pass over the tree has found it.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        backward: Backward,
+        origin: Future,
+        state: Floats,
+        tolerance: float | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.iterations = 0
+        self.value: float | None = None
+        self.gross = 0.0
+        self._graph = graph
+        self._backward = backward
+        self._origin = origin
+        self._state = state
+        self._tolerance = tolerance
+        self._rng = rng
+        self._paths = [0]  # this and the next three are totals, after each iteration of SDDP
+        self._gains = [0.0]
+        self._work = [0.0]
+        self._bounds = [-math.inf]
+        self._has_proof_in_reach = not graph.is_endless
+        self._next_pass = 0.0
+        self.bound = -math.inf
+
+    @property
+    def estimated_gap(self) -> float:
+        """From the latest quarter of the paths. It errs on the high side, since the gap has fallen since."""
+        paths = self._paths[-1]
+        since = int(np.searchsorted(self._paths, paths - max(paths // 4, 1), side="right")) - 1
+        gain = (self._gains[-1] - self._gains[since]) / max(paths - self._paths[since], 1)
+        return gain / magnitude(self.bound, 0.0) if paths and math.isfinite(self.bound) else math.inf
+
+    def run(self, report: Callable[[], None], most_work: float = math.inf) -> Status:
+        """`report` is called after each iteration. Raises TimeoutError at the runner's deadline."""
+        while self._backward.runner.work < most_work:
+            status = self._pass_over_tree() if self._is_time_for_a_pass() else self._iterate()
+            self.iterations += 1
+            self._take_bound()
+            report()
+            if status:
+                return status
+        return "limit"
+
+    def _take_bound(self) -> None:
+        cuts = self._origin.cuts
+        if cuts.excludes(self._state):
+            raise infeasible(self._origin, self._state)
+        if cuts.is_bounded:
+            self.bound = max(self.bound, float(cuts.at(self._state[None])[0]))
+
+    def _iterate(self) -> Status | None:
+        self.value = None
+        paths = min(1 + self._paths[-1] // _PATHS_FOR_ONE_MORE, _MAX_PATHS)
+        paths = 1 << (paths.bit_length() - 1)
+        origin = sddp.Visit(self._origin, self._state[None], 1.0)
+        gain = sddp.iterate(self._graph, self._backward, origin, paths, self._rng)
+        self._paths.append(self._paths[-1] + paths)
+        # A path without a value counts as wholly wrong.
+        self._gains.append(self._gains[-1] + paths * (gain if gain < math.inf else self._size()))
+        self._work.append(self._backward.runner.work)
+        self._bounds.append(self.bound)
+        if not self._has_converged():
+            return None
+        if self._has_proof_in_reach:
+            self._next_pass = 0.0
+            return self._pass_over_tree()
+        return "converged"
+
+    def _size(self) -> float:
+        return magnitude(self.bound, 0.0) if math.isfinite(self.bound) else 1.0
+
+    def _has_converged(self) -> bool:
+        work = self._work[-1]
+        if self._paths[-1] < (_LEAST_PATHS if work > _SECOND else 4 * _LEAST_PATHS) and work < _PATIENCE:
+            return False
+        if self._tolerance is not None:
+            return self.estimated_gap <= self._tolerance
+        if self.estimated_gap <= max(gap for least, gap in _ENOUGH if work >= least):
+            return True
+        halfway = self._bounds[int(np.searchsorted(self._work, work / 2))]
+        return work > _PATIENCE and self.bound - halfway <= _STALLED * self._size()
+
+    def _is_time_for_a_pass(self) -> bool:
+        """Sampled paths get as much work between two passes as a pass takes, since they learn faster at first."""
+        if not self._has_proof_in_reach or self._backward.runner.work < self._next_pass:
+            return False
+        solves, work = tree_size(self._graph, self._origin)
+        if solves > MAX_SOLVES or work > _MAX_PROOF_WORK:
+            self._next_pass = math.inf
+        elif not self.iterations:
+            self._next_pass = work
+        return self._backward.runner.work >= self._next_pass
+
+    def _pass_over_tree(self) -> Status | None:
+        runner = self._backward.runner
+        before = runner.work
+        self._take_bound()
+        slowest = max(position.work for position in self._graph.positions)
+        try:
+            tree = TreePass(self._backward, self._origin, self._state, _MAX_PROOF_WORK / slowest)
+        except TreeTooLargeError:
+            self._has_proof_in_reach = False
+            return None
+        tolerance = self._tolerance or PROOF
+        self.value = tree.value
+        self.gross = tree.gross
+        if relative_gap(tree.value, self.bound, tree.gross) <= tolerance:
+            return "optimal"
+        self.value = None
+        cuts = self._backward.cuts
+        size = magnitude(tree.value, tree.gross) if tree.value < math.inf else self._size()
+        tree.refine(negligible=tolerance * size / 10)
+        self._next_pass = runner.work + (runner.work - before) / 4
+        if self._backward.cuts > cuts:
+            return None
+        # Integers leave a gap that no cut closes. The bases have changed, and ties may fall otherwise.
+        self.value = TreePass(self._backward, self._origin, self._state).value
+        return "converged"
