@@ -86,3 +86,5 @@ from .spo.losses import (
 from .spo.regressor import SPORegressor as SPORegressor
 
 __version__: str
+from .solvers.multistage.policy import Policy as Policy
+from .solvers.multistage.simulation import Simulation as Simulation

@@ -165,7 +165,9 @@ def _folded(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> An
 
 def _ranks(builder: Any, scores: Any, index: Any) -> Any:
     bits = ir.VectorType(index.type, WIDE)
-    places = builder.add(_vector(builder, builder.mul(index, index.type(WIDE)), bits), bits(list(range(WIDE))))
+    places = builder.add(
+        _vector(builder, builder.mul(index, index.type(WIDE)), bits), bits(list(range(WIDE)))
+    )
     kept = builder.and_(builder.bitcast(scores, bits), bits([~INDEX] * WIDE))
     return builder.bitcast(builder.or_(kept, places), scores.type)
 

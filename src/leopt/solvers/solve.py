@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from leopt.core import (
     Distribution,
     Floats,
     InfeasibleError,
+    InputError,
     Iterate,
     Problem,
     Progress,
@@ -33,6 +34,7 @@ from leopt.core import (
 )
 from leopt.core.arguments import number
 from leopt.core.distributions.base import generator
+from leopt.core.multistage.multistage import Multistage
 from leopt.core.risk.base import checked_risk
 from leopt.runtime.compiled import fresh_modules
 from leopt.runtime.threads import thread_count
@@ -50,17 +52,22 @@ from leopt.solvers.start import Start
 if TYPE_CHECKING:
     from leopt.runtime.cluster import Cluster
     from leopt.solvers.cuts.model import CutModel
+    from leopt.solvers.multistage.policy import Policy
 
 _MIN_CHECK = 0.25  # seconds, for the translation of a model whose time has run out
 
 
-def solve(
-    problem: Problem,
-    distribution: Distribution,
+@overload
+def solve(problem: Problem, distribution: Any, method: str | Method = ..., **options: Any) -> Solution: ...
+@overload
+def solve(problem: Multistage, distribution: Any, method: str = ..., **options: Any) -> Policy: ...
+def solve(  # type: ignore[misc]
+    problem: Problem | Multistage,
+    distribution: Any,
     method: str | Method = "auto",
     *,
     risk: Risk | None = None,
-    tolerance: float = 1e-6,
+    tolerance: float | None = None,
     time_limit: float | None = None,
     seed: Seed = None,
     n_jobs: int | None = 1,
@@ -68,16 +75,19 @@ def solve(
     known: Mapping[str, Any] | None = None,
     start: Any = None,
     progress: Reporter | None = None,
-) -> Solution:
-    """The best first-stage decision over every scenario of `distribution`.
+) -> Solution | Policy:
+    """The best first-stage decision over every scenario of `distribution`, or the best multistage policy.
 
     Args:
-        problem: A two-stage model.
+        problem: A two-stage model, or a `Multistage`.
         distribution: Scenarios, or a finite distribution. A method that draws its own sample takes any.
+            For a `Multistage`, a process: a distribution, one for each period, a `MarkovChain` or a
+            `ScenarioTree`.
         method: `"auto"`, `"extensive"`, `"lshaped"`, `"interior"`, `"dual"`, `"separable"`, `"sd"`, or a
             `Method`.
         risk: A measure of the objective to optimize in place of its mean.
-        tolerance: The relative gap that the status `"optimal"` proves.
+        tolerance: The relative gap that the status `"optimal"` proves, 1e-6 by default. Where a
+            multistage tree is too large for a proof, the estimated gap at which training stops.
         time_limit: Seconds. After them, or Ctrl-C, the best evaluated decision so far is returned.
         seed: For a method that draws its own sample. The others give one result for every seed.
         n_jobs: Threads, or -1 for one a core. The result is the same for any number.
@@ -89,7 +99,8 @@ def solve(
         progress: Called with a `Progress` at each step.
 
     Returns:
-        The decision with its objective and bound, and which method found it and why.
+        The decision with its objective and bound, and which method found it and why. For a `Multistage`, a
+        `Policy`.
 
     Raises:
         InfeasibleError: No decision meets the constraints. It names those that conflict.
@@ -97,7 +108,24 @@ def solve(
         ModelError: The method does not support this model.
     """
     generator(seed)
-    solver = Solver(method, tolerance, time_limit, n_jobs, risk=risk)
+    if isinstance(problem, Multistage):
+        from leopt.solvers.multistage.solve import solve_multistage  # it loads numba
+
+        if start is not None:
+            raise InputError("start is a decision for a two-stage problem, and a Multistage takes none.")
+        with Workers(n_jobs, client) as workers:
+            return solve_multistage(
+                problem.given(known),
+                distribution,
+                method,
+                risk=risk,
+                tolerance=tolerance,
+                time_limit=time_limit,
+                seed=seed,
+                workers=workers,
+                progress=progress,
+            )
+    solver = Solver(method, 1e-6 if tolerance is None else tolerance, time_limit, n_jobs, risk=risk)
     problem = arguments.bound_problem(problem, known)
     guess = None if start is None else Start.parse(problem.decisions, start)
     with Workers(n_jobs, client) as workers:

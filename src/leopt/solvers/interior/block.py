@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from leopt.core import Affine, Floats
-from leopt.solvers.interior import newton
 from leopt.runtime.lanes import WIDTHS, Lanes, numbers, zeros
+from leopt.solvers.interior import newton
 from leopt.solvers.interior.newton import Data, Point, System
 from leopt.solvers.interior.proof import SecondStages, Share
 from leopt.solvers.interior.structure import Structure

@@ -10,10 +10,10 @@ import numpy as np
 
 from leopt.core import Floats
 from leopt.core.program import magnitude
+from leopt.runtime.lanes import WIDTHS
 from leopt.runtime.residents import residents
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.interior.block import FirstBlock, SecondBlock
-from leopt.runtime.lanes import WIDTHS
 from leopt.solvers.interior.path import Path
 from leopt.solvers.interior.proof import Proof, swept
 from leopt.solvers.interior.squares import squares_of

@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leopt.core import Floats
+from leopt.runtime.lanes import numbers
 from leopt.runtime.residents import Residents
 from leopt.solvers.instance import Responses, Settings, listed
 from leopt.solvers.interior.block import NO_BORDER, Block, FirstBlock, SecondBlock
-from leopt.runtime.lanes import numbers
 from leopt.solvers.interior.proof import Proof, Share
 from leopt.solvers.interior.structure import Structure
 from leopt.solvers.method import Result

@@ -6,7 +6,7 @@ import numpy as np
 
 from leopt.core import Floats, Risk
 from leopt.solvers.multistage.graph import Fork, Future
-from leopt.solvers.multistage.no_optimum import unbounded
+from leopt.solvers.multistage.no_optimum import infeasible, unbounded
 from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, UNBOUNDED, Answers, Batch
 from leopt.solvers.multistage.runner import Runner
 
@@ -31,7 +31,12 @@ class Backward:
         fork = future.fork
         for _ in range(_MAX_ROUNDS):
             found = self._solved(fork, states)
-            if all(one.is_solved and node.future.cuts.is_bounded for node, one in zip(fork.nodes, found, strict=True)):
+            for node, answers in zip(fork.nodes, found, strict=True):
+                node.basis = answers.basis
+            if all(
+                one.is_solved and node.future.cuts.is_bounded
+                for node, one in zip(fork.nodes, found, strict=True)
+            ):
                 return self._add_optimality_cuts(future, states, found)
             if self._add_feasibility_cuts(fork, states, found):
                 return np.inf
@@ -39,18 +44,22 @@ class Backward:
                 break
         return np.inf
 
+    def plane(self, future: Future, state: Floats) -> Floats:
+        """The cost-to-go at a state and its slope, from the children's cuts. It changes nothing."""
+        found = self._solved(future.fork, state[None])
+        if any((answers.status == INFEASIBLE).any() for answers in found):
+            raise infeasible(future, state)
+        planes = [answers.planes[None] for answers in found]
+        return np.asarray(self._under_risk(future, future.fork, planes)[0])
+
     def _solved(self, fork: Fork, states: Floats) -> list[Answers]:
         batches = [
             Batch(states, node.outcomes.values, node.future.cuts.selection, node.basis, is_for_cuts=True)
             for node in fork.nodes
         ]
         if len(batches) == 1:
-            found = [self.runner.solve(fork.nodes[0], batches[0])]
-        else:
-            found = self.runner.solve_all(fork.nodes, batches)
-        for node, answers in zip(fork.nodes, found, strict=True):
-            node.basis = answers.basis
-        return found
+            return [self.runner.solve(fork.nodes[0], batches[0])]
+        return self.runner.solve_all(fork.nodes, batches)
 
     def _add_optimality_cuts(self, future: Future, states: Floats, found: list[Answers]) -> float:
         fork = future.fork
@@ -97,7 +106,9 @@ class Backward:
         before = self.cuts
         for node, answers in zip(fork.nodes, found, strict=True):
             is_bounded = node.future.cuts.is_bounded
-            rows = np.flatnonzero((answers.status == UNBOUNDED) | ((answers.status == SOLVED) & (not is_bounded)))
+            rows = np.flatnonzero(
+                (answers.status == UNBOUNDED) | ((answers.status == SOLVED) & (not is_bounded))
+            )
             if len(rows):
                 count = self.cuts
                 gain = self.refine(node.future, answers.outgoing[rows[:1]], depth + 1)

@@ -53,7 +53,7 @@ class Cuts:
         return self._table[: self.count]
 
     def add(self, states: Floats, planes: Floats, is_feasibility: bool = False) -> tuple[int, float]:
-        """Each plane is a value at its state, and then its slope. 
+        """Each plane is a value at its state, and then its slope.
 
         The value is a lower bound on the cost-to-go or, for feasibility, an amount that must not be positive.
         Returns how many of them cut anything off, and by how much they raised θ at their states.
@@ -88,6 +88,12 @@ class Cuts:
             return False
         rows = self.table[self.table[:, -2] == 0]
         return bool((rows[:, :-2] @ state + rows[:, -1] < -1e-8 - 1e-12 * abs(rows[:, -1])).any())
+
+    def without_feasibility(self) -> Selection:
+        holds = self._holds * (self._table[:, -2] > 0)
+        nothing = np.zeros((0, self.size)), np.zeros((0, self.size + 1))
+        *_, chosen, scan = _add(self._table, holds, self._visited, self.count, self._visits, *nothing, False)
+        return Selection(self._table, chosen, scan)
 
     def selected(self) -> Floats:
         chosen = self.selection.chosen

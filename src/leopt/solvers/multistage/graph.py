@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.core import Affine, Distribution, Floats, Integers, ModelError, Problem, located
+from leopt.core import Affine, Distribution, Floats, Integers, Layout, ModelError, Problem, located
 from leopt.core.arrays import connected, members
 from leopt.core.multistage.multistage import Multistage
 from leopt.core.multistage.period import Period
@@ -109,7 +109,22 @@ class Graph:
 
     def folded(self, period: int) -> int:
         """The one among `periods` that serves it."""
-        return period if period < self.length else self.lead + (period - self.lead) % (self.length - self.lead)
+        return (
+            period if period < self.length else self.lead + (period - self.lead) % (self.length - self.lead)
+        )
+
+    def branchings(self, period: int) -> list[Future]:
+        """The futures whose children are the period's own nodes: one for each node of the period before."""
+        *before, _ = self.periods[period]
+        return [node.future for node in before[0].nodes] if before else self.arrivals[period]
+
+    def variables(self, period: int) -> tuple[Layout, Integers]:
+        """The user's own, and their places among all the variables of both stages."""
+        problem = self.periods[period][0].model.problem
+        joint = Layout([*problem.first.variables.blocks, *problem.second.variables.blocks])
+        own = [(block, span) for block, span in joint.spans() if not block.auxiliary]
+        places = [np.arange(span.start, span.stop) for _, span in own]
+        return Layout(block for block, _ in own), np.concatenate([np.zeros(0, np.int64), *places])
 
     def _place_steps(self) -> None:
         models = [self.process.attach(t, self.problem.period(t)) for t in range(self.length)]
@@ -226,7 +241,9 @@ def _extent(problem: Multistage, process: Process) -> tuple[int, int]:
     return max(lead, 1), max(lead, 1) + cycle
 
 
-def _branch(futures: list[Future], nodes: list[Node], parent: Integers, child: Integers, probability: Floats) -> None:
+def _branch(
+    futures: list[Future], nodes: list[Node], parent: Integers, child: Integers, probability: Floats
+) -> None:
     for future, arcs in zip(futures, members(parent), strict=True):
         future.children = [nodes[number] for number in child[arcs]]
         future.probabilities = probability[arcs]

@@ -140,7 +140,9 @@ class TreePass:
                 errors = level.values - future.cuts.at(level.states)
                 rows = np.flatnonzero(errors > negligible)
                 rows = rows[np.argsort(-errors[rows] * level.reach[rows], kind="stable")]
-            width = sum(len(node.outcomes.values) for node in future.fork.nodes) * (4 + 2 * level.states.shape[1])
+            width = sum(len(node.outcomes.values) for node in future.fork.nodes) * (
+                4 + 2 * level.states.shape[1]
+            )
             rows = rows[: min(_MOST_REFINED, max(_CHUNK // width, 1))]
             if len(rows):
                 self._backward.refine(future, level.states[rows])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from leopt.core import Floats, InfeasibleError, UnboundedError
-from leopt.solvers.multistage.graph import Future, Node
+from leopt.solvers.multistage.graph import Future, Graph, Node
 
 
 def unbounded(node: Node, state: Floats, outcome: Floats) -> UnboundedError:
@@ -12,3 +12,9 @@ def unbounded(node: Node, state: Floats, outcome: Floats) -> UnboundedError:
 
 def infeasible(future: Future, state: Floats) -> InfeasibleError:
     return InfeasibleError("The model is infeasible.")
+
+
+def infeasible_period(
+    graph: Graph, period: int, state: Floats, innovations: Floats | None
+) -> InfeasibleError:
+    return InfeasibleError(f"Period {period} is infeasible.")

@@ -50,7 +50,9 @@ def _sample(distribution: Distribution, rng: np.random.Generator) -> Scenarios:
     cells = stream.take(SAMPLE * _POINTS_A_CELL).values[None]
     for level in range(SAMPLE.bit_length() - 1):
         order = cells[:, :, level % distribution.dimension].argsort(axis=1)
-        cells = np.take_along_axis(cells, order[:, :, None], axis=1).reshape(2 * len(cells), -1, cells.shape[2])
+        cells = np.take_along_axis(cells, order[:, :, None], axis=1).reshape(
+            2 * len(cells), -1, cells.shape[2]
+        )
     return distribution.as_sample(cells.mean(axis=1).clip(cells.min(axis=1), cells.max(axis=1)))
 
 

@@ -41,7 +41,9 @@ class Runner:
         """Past the deadline it raises TimeoutError."""
         expected = [node.position.work * batch.count for node, batch in zip(nodes, batches, strict=True)]
         pieces = [_pieces(batch, work) for batch, work in zip(batches, expected, strict=True)]
-        tasks = [(node.position.programs, one) for node, own in zip(nodes, pieces, strict=True) for one in own]
+        tasks = [
+            (node.position.programs, one) for node, own in zip(nodes, pieces, strict=True) for one in own
+        ]
         found = iter(self._run(tasks, sum(expected)))
         return [
             self._counted(node, Answers.joined([next(found) for _ in own]))

@@ -52,10 +52,16 @@ def _advanced(visits: list[Visit], backward: Backward, rng: np.random.Generator)
         for node, own in groups:
             if not node.future.children:
                 continue
-            outcomes = node.outcomes.values[node.outcomes.cumulative.searchsorted(rng.random(len(own)), "right")]
+            outcomes = node.outcomes.values[
+                node.outcomes.cumulative.searchsorted(rng.random(len(own)), "right")
+            ]
             batch = Batch(own, outcomes, node.future.cuts.selection, node.basis, is_paired=True)
             answers = backward.runner.solve(node, batch)
-            left = answers.outgoing.copy() if answers.is_solved else answers.outgoing[answers.status != INFEASIBLE]
+            left = (
+                answers.outgoing.copy()
+                if answers.is_solved
+                else answers.outgoing[answers.status != INFEASIBLE]
+            )
             if node.future in reached:
                 left = np.vstack([reached[node.future].states, left])
             if len(left):

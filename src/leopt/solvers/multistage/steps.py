@@ -30,6 +30,12 @@ class Step:
     def incoming(self) -> int:
         return len(self.problem.first.cost)
 
+    def in_user_units(self, points: Floats) -> Floats:
+        """Also within their bounds, and whole where they must be."""
+        stage = self.problem.second
+        points = np.where(stage.integer, points.round(), points)
+        return points.clip(stage.lower.base, stage.upper.base) * self.units
+
     def scaled(self, scaling: Scaling) -> Step:
         columns = np.r_[np.ones(self.incoming), scaling.columns[self.incoming :]]
         problem = replace(scaling, columns=columns).apply(self.problem, keep_far_limits=True)
@@ -103,7 +109,9 @@ def _joint_stage(problem: Problem) -> Stage:
     )
 
 
-def _step(period: Period, whole: Stage, rows: Integers, given: Integers, own: Integers, allowed: Range) -> Step:
+def _step(
+    period: Period, whole: Stage, rows: Integers, given: Integers, own: Integers, allowed: Range
+) -> Step:
     """The program of these rows and of its `own` columns, when the columns `given` are the state."""
     width = len(whole.cost)
     stage, outgoing = _with_outgoing(period, _rows_of(whole, rows), own)
@@ -206,7 +214,9 @@ def _simple_bounds(stage: Stage, own: Integers) -> Stage:
     upper = np.where(stage.upper.varies, np.inf, stage.upper.base)
     moving = own[(stage.lower.varies | stage.upper.varies)[own]]
     if len(moving):
-        identity = AffineMatrix((len(moving), width), np.arange(len(moving)), moving, Affine(np.ones(len(moving))))
+        identity = AffineMatrix(
+            (len(moving), width), np.arange(len(moving)), moving, Affine(np.ones(len(moving)))
+        )
         stage = _with_rows(stage, identity, stage.lower.take(moving), stage.upper.take(moving))
 
     matrix = stage.matrix

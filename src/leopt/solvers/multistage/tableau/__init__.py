@@ -50,7 +50,14 @@ class TableauPrograms(Programs):
         values = np.empty((count, self._size)) if batch.wants_points else _NO_POINTS
         opening = self._opening if batch.basis is None else batch.basis
         basis, pivots, scans, failures = sweep(
-            self._packed, tuple(batch.cuts), opening, batch.states, batch.outcomes, batch.is_for_cuts, table, values
+            self._packed,
+            tuple(batch.cuts),
+            opening,
+            batch.states,
+            batch.outcomes,
+            batch.is_for_cuts,
+            table,
+            values,
         )
         work = 10 + count * self._per_solve + pivots * self._per_pivot + scans * batch.cuts.scan.size / 20_000
         points = self._folding.unfolded(values) if batch.wants_points else values

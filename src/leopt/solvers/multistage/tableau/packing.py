@@ -156,8 +156,19 @@ def pack(step: Step, discount: float) -> tuple[Packed, Folding] | None:
     place = np.full(len(stage.cost), -1)
     place[kept] = places
     left = np.flatnonzero(place[matrix.column] >= 0)
-    costs = [stage.cost.take(kept[: step.outgoing]), Affine.constant(discount), stage.cost.take(kept[step.outgoing :])]
-    parts = [Affine.join(costs), matrix.values.take(left), technology.values, problem.first.cost, shift, problem.offset]
+    costs = [
+        stage.cost.take(kept[: step.outgoing]),
+        Affine.constant(discount),
+        stage.cost.take(kept[step.outgoing :]),
+    ]
+    parts = [
+        Affine.join(costs),
+        matrix.values.take(left),
+        technology.values,
+        problem.first.cost,
+        shift,
+        problem.offset,
+    ]
     data = Affine.join(parts)
     packed = Packed(
         first=first,

@@ -208,12 +208,16 @@ def _repair(lp: Packed, t: Tableau, v: int, segment: int, level: float) -> float
     missing = way * (curves[POINT, uint64(target)] - level)
     price = curves[SLOPE, uint64(segment)]
     while True:
-        q = _first_to_yield(t, way)
-        rate = way * t.row[uint64(max(q, 0))]
-        room = t.right[uint64(q)] - t.price[uint64(q)] if rate > 0 else t.price[uint64(q)] - t.left[uint64(q)]
-        step = max(room, 0.0) / abs(rate) if q >= 0 else math.inf
-        while (own := way * (price - curves[SLOPE, uint64(target - (way > 0))])) <= step:
-            if own == math.inf:
+        found = _first_to_yield(t, float(way))
+        q = max(found, 0)
+        rate = way * t.row[uint64(q)]
+        room = (t.right[uint64(q)] if rate > 0 else t.left[uint64(q)]) - t.price[uint64(q)]
+        step = max(room / rate, 0.0) if found >= 0 else math.inf
+        while True:
+            own = way * (price - curves[SLOPE, uint64(target - (way > 0))])
+            if own > step:
+                break
+            if not own < math.inf:
                 return way * missing
             missing -= way * (curves[POINT, uint64(target)] - curves[POINT, uint64(target - way)])
             target -= way
@@ -224,7 +228,9 @@ def _repair(lp: Packed, t: Tableau, v: int, segment: int, level: float) -> float
         spot = t.spot[uint64(q)]
         onward = 1 if rate > 0 else -1
         length = abs(curves[STOP, uint64(spot + onward)] - curves[STOP, uint64(spot)])
-        if abs(rate) * length >= missing - PRIMAL_TOLERANCE or math.isinf(curves[POINT, uint64(spot + onward)]):
+        if abs(rate) * length >= missing - PRIMAL_TOLERANCE or math.isinf(
+            curves[POINT, uint64(spot + onward)]
+        ):
             break
         missing -= abs(rate) * length
         move(t, q, onward * length)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from leopt.core import Floats, Integers
 from leopt.runtime.jit import apart, counted, entry, inner, source_digest
@@ -41,14 +41,16 @@ class _Case(NamedTuple):
     """The data of the present state and outcome, and room for the checks."""
 
     data: Floats
+    """The next five are its parts."""
+    costs: Floats
+    matrix: Floats
+    links: Floats
+    state_costs: Floats
+    shifts: Floats
     shift: Floats
+    """With the state's terms."""
     residual: Floats
     size: Floats
-
-
-@inner
-def _part(lp: Packed, case: _Case, part: int) -> Floats:
-    return case.data[lp.section[part] : lp.section[part + 1]]
 
 
 @inner
@@ -58,8 +60,8 @@ def _load(lp: Packed, case: _Case, t: Tableau, state: Floats, outcome: Floats) -
         case.data[uint64(lp.terms[0, k])] = lp.data[uint64(lp.terms[0, k])]
     for k in range(len(lp.factors)):
         case.data[uint64(lp.terms[0, k])] += lp.factors[k] * outcome[uint64(lp.terms[1, k])]
-    shifts = _part(lp, case, SHIFTS)
-    links = _part(lp, case, LINKS)
+    shifts = case.shifts
+    links = case.links
     fresh = case.residual
     for i in range(len(shifts)):
         fresh[i] = shifts[i]
@@ -99,7 +101,7 @@ def _primal_holds(lp: Packed, case: _Case, t: Tableau, cuts: Selection) -> bool:
     for i in range(len(case.shift)):
         case.residual[i] = case.shift[i] - t.value[uint64(width + i)]
         case.size[i] = abs(case.shift[i])
-    values = _part(lp, case, MATRIX)
+    values = case.matrix
     for k in range(len(values)):
         term = values[k] * t.value[uint64(lp.matrix[1, k])]
         case.residual[uint64(lp.matrix[0, k])] += term
@@ -125,7 +127,7 @@ def _dual_holds(lp: Packed, case: _Case, t: Tableau, cuts: Selection, prices: Fl
             t.dual[uint64(t.holder[c])] = price
         else:
             _price_cut(lp, case, cuts.table[t.holder[c] - len(t.column)], price)
-    values = _part(lp, case, MATRIX)
+    values = case.matrix
     for k in range(len(values)):
         term = values[k] * t.dual[uint64(width + lp.matrix[0, k])]
         case.residual[uint64(lp.matrix[1, k])] += term
@@ -137,19 +139,21 @@ def _dual_holds(lp: Packed, case: _Case, t: Tableau, cuts: Selection, prices: Fl
 
 @inner
 def _write_slope(lp: Packed, case: _Case, t: Tableau, answer: Floats) -> None:
-    links = _part(lp, case, LINKS)
+    links = case.links
     for k in range(len(links)):
         dual = t.dual[uint64(len(t.holder) + lp.links[0, k])]
         answer[uint64(VALUE + 1 + lp.links[1, k])] += dual * links[k]
 
 
 @inner
-def _accept_optimum(lp: Packed, case: _Case, t: Tableau, cuts: Selection, state: Floats, answer: Floats) -> bool:
+def _accept_optimum(
+    lp: Packed, case: _Case, t: Tableau, cuts: Selection, state: Floats, answer: Floats
+) -> bool:
     if not _primal_holds(lp, case, t, cuts):
         return False
     width = len(t.holder)
     outgoing = len(lp.units) - 1
-    costs = _part(lp, case, COSTS)
+    costs = case.costs
     cost = case.data[lp.section[OFFSET]]
     for j in range(width):
         case.residual[j] = costs[j]
@@ -166,7 +170,7 @@ def _accept_optimum(lp: Packed, case: _Case, t: Tableau, cuts: Selection, state:
         cost += lp.curves[HEIGHT, end] + t.dual[v] * (t.value[v] - lp.curves[POINT, end])
     if not _dual_holds(lp, case, t, cuts, t.price):
         return False
-    state_costs = _part(lp, case, STATE_COSTS)
+    state_costs = case.state_costs
     for j in range(len(state)):
         answer[VALUE + 1 + j] = state_costs[j]
         cost += state_costs[j] * state[j]
@@ -180,7 +184,9 @@ def _accept_optimum(lp: Packed, case: _Case, t: Tableau, cuts: Selection, state:
 
 
 @apart
-def _accept_ray(lp: Packed, case: _Case, t: Tableau, cuts: Selection, v: int, missing: float, answer: Floats) -> bool:
+def _accept_ray(
+    lp: Packed, case: _Case, t: Tableau, cuts: Selection, v: int, missing: float, answer: Floats
+) -> bool:
     """The row of `v` is Farkas's certificate, if it is right and the holders are where it assumes."""
     way = 1.0 if missing > 0 else -1.0
     if abs(missing) < _CLEARLY + 1e-7 * abs(t.value[min(v, len(t.column) - 1)]):
@@ -230,8 +236,25 @@ def _padded(count: int, fill: float) -> Floats:
     memory = np.empty(size + WIDE)
     for i in range(len(memory)):
         memory[i] = fill
-    skip = (-memory.ctypes.data % (8 * WIDE)) // 8
-    return memory[int(skip) : int(skip) + size]
+    skip = -(int64(memory.ctypes.data) // 8) % WIDE
+    return memory[skip : skip + size]
+
+
+@counted
+def _case(lp: Packed) -> _Case:
+    data = lp.data.copy()
+    ends = lp.section
+    return _Case(
+        data=data,
+        costs=data[ends[COSTS] : ends[MATRIX]],
+        matrix=data[ends[MATRIX] : ends[LINKS]],
+        links=data[ends[LINKS] : ends[STATE_COSTS]],
+        state_costs=data[ends[STATE_COSTS] : ends[SHIFTS]],
+        shifts=data[ends[SHIFTS] : ends[OFFSET]],
+        shift=np.zeros(ends[OFFSET] - ends[SHIFTS]),
+        residual=np.zeros(len(lp.first)),
+        size=np.zeros(len(lp.first)),
+    )
 
 
 @counted
@@ -276,7 +299,14 @@ def _copy(source: Tableau, t: Tableau) -> None:
 
 def _build(digest: str) -> Any:
     def sweep(
-        program: Any, selection: Any, opening: Integers, states: Floats, outcomes: Floats, is_chained: bool, answers: Floats, points: Floats
+        program: Any,
+        selection: Any,
+        opening: Integers,
+        states: Floats,
+        outcomes: Floats,
+        is_chained: bool,
+        answers: Floats,
+        points: Floats,
     ) -> tuple[Integers, int, int, int]:
         """Fill `answers`, and `points` if it has rows. Returns the basis of the first, and the numbers of
         pivots, of scans of the cuts, and of answers that are no optimum."""
@@ -284,7 +314,7 @@ def _build(digest: str) -> Any:
         cuts = Selection(*selection)
         t = _tableau(lp)
         size = len(t.column)
-        case = _Case(lp.data.copy(), np.zeros(size - len(t.holder)), np.zeros(size), np.zeros(size))
+        case = _case(lp)
         basis = opening.copy()
         first = opening.copy()
         varies_costs = False
@@ -303,18 +333,20 @@ def _build(digest: str) -> Any:
             status = UNSOLVED
             for attempt in range(2):
                 goes_on = attempt > 0 or (is_chained and s > 0)
-                is_stale = attempt > 0 or varies_matrix or not goes_on or t.counts[PIVOTS] - built >= _MAX_WEAR
+                is_stale = (
+                    attempt > 0 or varies_matrix or not goes_on or t.counts[PIVOTS] - built >= _MAX_WEAR
+                )
                 if keeps_origin and s and not attempt:
                     _copy(origin, t)
                 elif is_stale:
                     if goes_on:
                         simplex.remember(t, basis)
-                    simplex.restore(lp, t, cuts, _part(lp, case, MATRIX), basis if goes_on else opening)
+                    simplex.restore(lp, t, cuts, case.matrix, basis if goes_on else opening)
                     built = t.counts[PIVOTS]
                     if keeps_origin and not attempt:
                         _copy(t, origin)
                 if is_stale or varies_costs or answers[s - 1, STATUS] != SOLVED:
-                    simplex.reprice(lp, t, _part(lp, case, COSTS))
+                    simplex.reprice(lp, t, case.costs)
                     simplex.revalue(lp, t, cuts, case.shift)
                 status = _solve(lp, case, t, cuts, state, answers[s])
                 if status != UNSOLVED:

@@ -1,0 +1,142 @@
+"""Reads what users tell a policy: a period, a node, a state and outcomes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leopt.core import Floats, Hint, InputError, Layout, Scenarios, counted, finite_numbers, listing
+from leopt.core.arguments import whole_number
+from leopt.core.decision import Values
+from leopt.core.multistage.known import arranged
+from leopt.solvers.multistage.graph import Graph
+
+_SLACK = 1e-6  # how far a solver's rounding may put a state outside its declared range
+
+
+class Situation(NamedTuple):
+    period: int
+    node: int
+    """That of the period before. It is -1 if there are several, and none was named."""
+    state: Floats
+
+    @staticmethod
+    def parse(graph: Graph, period: Any, known: Any, node: Any) -> Situation:
+        periods = graph.problem.periods
+        period = whole_number(
+            "period, which counts from 0,", period, 0, math.inf if periods is None else periods - 1
+        )
+        if not isinstance(known, Mapping | None):
+            raise InputError(f"known must map names to values, but it is a {type(known).__name__}.")
+        known = {
+            key.name() if callable(getattr(key, "name", None)) else key: value
+            for key, value in (known or {}).items()
+        }
+        _check_other_data(graph, period, known)
+        number = 0 if len(graph.arrivals[graph.folded(period)]) == 1 else -1
+        if node is not None and period:
+            number = graph.process.node(period - 1, node)
+        return Situation(period, number, _state(graph, period, known))
+
+    def needing_node(self, graph: Graph) -> Situation:
+        if self.node < 0:
+            raise InputError(
+                f"What lies ahead of period {self.period} depends on where the process was in the period before.",
+                hint=f"Pass node=, one of {listing(map(repr, graph.process.names(self.period - 1)))}.",
+            )
+        return self
+
+
+def _state(graph: Graph, period: int, known: dict[str, Any]) -> Floats:
+    model = graph.periods[graph.folded(period)][0].model
+    missing = [name for name in model.incoming.by_name if name not in known]
+    if missing and period:
+        raise InputError(
+            f"Period {period} needs the state that it starts from, but {listing(missing)} has no value.",
+            hint=f"Pass known={{{missing[0]!r}: ...}}.",
+        )
+    state = graph.start.copy() if missing else np.empty(model.incoming.size)
+    for block, span in model.incoming.spans():
+        if block.name in known:
+            what = f"known[{block.name!r}]"
+            state[span] = finite_numbers(arranged(known[block.name], block, what), what).ravel()
+    first = model.problem.first
+    lower = first.lower.base[model.arrival]
+    upper = first.upper.base[model.arrival]
+    inside = state.clip(lower, upper)
+    for entry in np.flatnonzero(abs(inside - state) > _SLACK * (1 + abs(inside)))[:1]:
+        raise InputError(
+            f"The state {model.incoming.describe(state, [entry])} lies outside its declared range "
+            f"[{lower[entry]:g}, {upper[entry]:g}]."
+        )
+    return inside
+
+
+def _check_other_data(graph: Graph, period: int, known: dict[str, Any]) -> None:
+    """The cuts hold for the data that they were trained on."""
+    state = graph.periods[graph.folded(period)][0].model.incoming.by_name
+    others = {name: value for name, value in known.items() if name not in state}
+    if unknown := [name for name in others if name not in graph.problem.parameters.by_name]:
+        raise InputError(
+            f"known names {listing(map(repr, unknown))}, but the state is: {listing(map(repr, state)) or 'empty'}."
+        )
+    if others and graph.problem.period(period, others) is not graph.problem.period(period):
+        raise InputError(
+            f"The policy was trained on other values of {listing(others)} in period {period}.",
+            hint=Hint(f"Solve problem.following({period}, known=...) for a policy that has them."),
+        )
+
+
+class _Outcome(Values):
+    _what = "The outcome"
+    _kind = "uncertain parameter"
+
+
+def one_outcome(graph: Graph, period: int, outcome: Any) -> Floats:
+    """As a row."""
+    problem = graph.problem.period(period).problem
+    if isinstance(outcome, Mapping):
+        outcome = {
+            key.name() if callable(getattr(key, "name", None)) else key: value
+            for key, value in outcome.items()
+        }
+    vector = _Outcome.parse(problem.uncertain, outcome).vector
+    return problem.outcomes(Scenarios(vector[None]), "The outcome")
+
+
+def given_paths(graph: Graph, period: int, paths: Any) -> list[Floats]:
+    """For each period, a row for each path."""
+    uncertain: Layout = graph.problem.period(period).problem.uncertain
+    if hasattr(paths, "iloc"):
+        tables = _tables_by_period(paths)
+    else:
+        values = finite_numbers(paths, "paths")
+        is_one_path = values.ndim == 1 or (values.ndim == 2 and values.shape[1] == uncertain.size)
+        if values.ndim == 0 or not values.size:
+            raise InputError(f"paths must be a number of paths, or their outcomes, not {paths!r}.")
+        tables = list(values[:, None] if is_one_path else values.swapaxes(0, 1))
+    left = math.inf if graph.problem.periods is None else graph.problem.periods - period
+    if len(tables) > left:
+        raise InputError(
+            f"The paths have {counted(len(tables), 'period')}, but the model has {left} from period {period} on.",
+            hint="An array of paths has the shape (paths, periods, entries).",
+        )
+    return [
+        graph.problem.period(period + t).problem.outcomes(
+            Scenarios(table), f"The paths in period {period + t}"
+        )
+        for t, table in enumerate(tables)
+    ]
+
+
+def _tables_by_period(table: Any) -> list[Any]:
+    """A table has a row for each period, or an index of two levels: path, then period."""
+    if table.index.nlevels == 1:
+        return [table.iloc[[row]] for row in range(len(table))]
+    tables = [own.droplevel(-1).sort_index() for _, own in table.groupby(level=-1, sort=True)]
+    if any(not own.index.equals(tables[0].index) or own.index.has_duplicates for own in tables):
+        raise InputError("The table of paths needs one row for each path and period, with that index.")
+    return tables

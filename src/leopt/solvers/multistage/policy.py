@@ -1,0 +1,162 @@
+"""`Policy`: the decisions of a multistage model, for every period and state."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leopt.core import Decision, Exportable, Floats, Progress, Risk, Seed, Status
+from leopt.core.arguments import whole_number
+from leopt.core.decision import Values
+from leopt.core.distributions.base import fresh_entropy
+from leopt.runtime.threads import one_blas_thread
+from leopt.solvers.multistage.arguments import Situation, given_paths, one_outcome
+from leopt.solvers.multistage.backward import Backward
+from leopt.solvers.multistage.graph import Graph
+from leopt.solvers.multistage.no_optimum import infeasible_period
+from leopt.solvers.multistage.play import Draw, observed, play_before, play_period
+from leopt.solvers.multistage.runner import Runner
+from leopt.solvers.multistage.simulation import Paths, Simulation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Policy(Exportable):
+    """What `solve` gives for a `Multistage`: a rule that decides in any period, from any state."""
+
+    status: Status
+    """`"optimal"` is proved over the whole tree. With `"converged"`, only `bound` is proved."""
+    decision: Decision | None
+    """That of period 0 from the start, as `decide()` gives it."""
+    objective: float
+    """The policy's value: exact over the whole tree, or else the mean of fresh simulations."""
+    interval: tuple[float, float]
+    """For the policy's true value, at 95%."""
+    bound: float
+    """No policy does better."""
+    gap: float
+    """The distance from `objective` to `bound`, relative to the objective."""
+    method: str
+    iterations: int
+    seconds: float
+    known: Mapping[str, Any] = field(repr=False)
+    notes: tuple[str, ...]
+    risk: Risk | None
+    iterates: tuple[Progress, ...] = field(repr=False)
+    """The `bound` after each iteration, or a thousand of them that are evenly spread."""
+    graph: Graph = field(repr=False)
+
+    def decide(
+        self, period: int = 0, known: Mapping[str, Any] | None = None, outcome: Any = None, node: Any = None
+    ) -> Decision:
+        """The decision in one period.
+
+        Args:
+            period: It counts from 0.
+            known: The state that the period starts from, by name. Period 0 has the model's start by default.
+            outcome: The period's outcome, once it is seen: a number, an array, or values by name.
+            node: With a Markov chain or a tree, the node of the period before.
+
+        Returns:
+            The first-stage variables. With the `outcome`, or where only one is possible, all the variables.
+
+        Raises:
+            InfeasibleError: The period has no decision from this state.
+        """
+        situation = Situation.parse(self.graph, period, known, node)
+        with one_blas_thread():
+            return decided(self.graph, situation, outcome)
+
+    def simulate(
+        self,
+        paths: Any = 1000,
+        seed: Seed = None,
+        period: int = 0,
+        known: Mapping[str, Any] | None = None,
+        node: Any = None,
+    ) -> Simulation:
+        """Play the policy along fresh paths of its process, or along given ones.
+
+        Args:
+            paths: How many to draw. Or their outcomes: an array of shape `(paths, periods, entries)`; or
+                one path, as an array or a table with a row for each period; or a table indexed by path
+                and period.
+            seed: For the paths that are drawn.
+            period, known, node: Where they begin, as in `decide`.
+
+        Returns:
+            Each path's objective, with its states, outcomes and variables by period.
+        """
+        situation = Situation.parse(self.graph, period, known, node).needing_node(self.graph)
+        if isinstance(paths, Integral):
+            count = whole_number("paths", paths, 1)
+            own = Paths(*situation, count, seed=fresh_entropy(seed, b"simulate"))
+        else:
+            outcomes = given_paths(self.graph, situation.period, paths)
+            own = Paths(*situation, len(outcomes[0]), outcomes=outcomes)
+        with one_blas_thread():
+            return Simulation(self.graph, own, Runner())
+
+    def marginal_values(
+        self, period: int = 0, known: Mapping[str, Any] | None = None, node: Any = None
+    ) -> Values:
+        """What one more unit of each state is worth at the start of a period, such as the value of water.
+
+        Args:
+            period, known, node: As in `decide`.
+
+        Returns:
+            By the state's name, the cost that a unit saves from this period on, or the profit that it adds.
+            At a kink, it lies between the values on either side.
+
+        Raises:
+            InfeasibleError: Some outcome of the period has no decision from this state.
+        """
+        graph = self.graph
+        situation = Situation.parse(graph, period, known, node).needing_node(graph)
+        period = graph.folded(situation.period)
+        backward = Backward(Runner(), self.risk and self.risk.in_units(graph.unit))
+        with one_blas_thread():
+            plane = backward.plane(graph.arrivals[period][situation.node], situation.state)
+        return Values(graph.problem.period(period).incoming, -abs(graph.unit) * plane[1:])
+
+    def to_frame(self) -> pd.DataFrame:
+        """`decision` as one row, with a column for each entry."""
+        import pandas as pd
+
+        return pd.DataFrame() if self.decision is None else self.decision.to_frame()
+
+
+def decided(graph: Graph, situation: Situation, outcome: Any) -> Decision:
+    period = graph.folded(situation.period)
+    if len(graph.periods[period]) > 1 or outcome is None:
+        situation.needing_node(graph)
+    before = np.array([situation.node])
+    states = situation.state[None]
+    layout, places = graph.variables(period)
+    if outcome is not None:
+        draw = observed(graph, period, before, states, one_outcome(graph, period, outcome))
+    else:
+        draw = _only_draw(graph, period, situation.node)
+    if draw is None:
+        layout = graph.problem.period(period).problem.decisions
+        played = play_before(Runner(), graph, period, before, states, wants_variables=True)
+    else:
+        played = play_period(Runner(), graph, period, before, states, draw, wants_variables=True)
+    vector: Floats = np.zeros(0) if played is None else played.variables[0, places[: layout.size]]
+    if played is not None and np.isnan(played.costs[0]):
+        raise infeasible_period(graph, situation.period, situation.state, draw and draw.innovations[0])
+    return Decision(layout, vector)
+
+
+def _only_draw(graph: Graph, period: int, before: int) -> Draw | None:
+    child, *others = graph.branchings(period)[before].children
+    if others or (child.outcomes.values != child.outcomes.values[0]).any():
+        return None
+    return Draw(np.array([child.number]), child.outcomes.values[:1])
