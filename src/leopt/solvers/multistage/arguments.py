@@ -44,7 +44,7 @@ class Situation(NamedTuple):
     def needing_node(self, graph: Graph) -> Situation:
         if self.node < 0:
             raise InputError(
-                f"What lies ahead of period {self.period} depends on where the process was in the period before.",
+                f"Period {self.period} depends on where the process was in the period before.",
                 hint=f"Pass node=, one of {listing(map(repr, graph.process.names(self.period - 1)))}.",
             )
         return self
@@ -81,7 +81,8 @@ def _check_other_data(graph: Graph, period: int, known: dict[str, Any]) -> None:
     others = {name: value for name, value in known.items() if name not in state}
     if unknown := [name for name in others if name not in graph.problem.parameters.by_name]:
         raise InputError(
-            f"known names {listing(map(repr, unknown))}, but the state is: {listing(map(repr, state)) or 'empty'}."
+            f"known names {listing(map(repr, unknown))}, but the state is: "
+            f"{listing(map(repr, state)) or 'empty'}."
         )
     if others and graph.problem.period(period, others) is not graph.problem.period(period):
         raise InputError(
@@ -121,7 +122,7 @@ def given_paths(graph: Graph, period: int, paths: Any) -> list[Floats]:
     left = math.inf if graph.problem.periods is None else graph.problem.periods - period
     if len(tables) > left:
         raise InputError(
-            f"The paths have {counted(len(tables), 'period')}, but the model has {left} from period {period} on.",
+            f"The paths have {counted(len(tables), 'period')}, but from period {period} on there are {left}.",
             hint="An array of paths has the shape (paths, periods, entries).",
         )
     return [

@@ -1,4 +1,4 @@
-"""A step's programs on HiGHS and Clarabel: large ones, those with cones or integers, and the tableau's rest."""
+"""A step's programs on HiGHS and Clarabel: large ones, those with cones or integers, and hard ones."""
 
 from __future__ import annotations
 
@@ -45,10 +45,10 @@ class BackendPrograms(Programs):
 
     def solve(self, batch: Batch, deadline: float) -> Answers:
         step = self.step
-        table = Answers.blank(step, batch.count)
+        table = Answers.blank(step, batch.size)
         table[:] = 0.0
         table[:, STATUS] = UNSOLVED
-        points = np.zeros((batch.count * batch.wants_points, len(step.units)))
+        points = np.zeros((batch.size * batch.wants_points, len(step.units)))
         cuts = batch.cuts.table[batch.cuts.chosen[batch.cuts.chosen >= 0]]
         solver = _HotStart(deadline, is_matrix_certain=not step.problem.second.matrix.values.is_uncertain)
         for s, row in enumerate(table):

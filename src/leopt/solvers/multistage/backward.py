@@ -102,7 +102,7 @@ class Backward:
         return has_any
 
     def _bound_children(self, fork: Fork, states: Floats, found: list[Answers], depth: int) -> bool:
-        """Refine each child that has no lower bound yet, where it wants to go. Returns whether that helped."""
+        """Refine each child that has no lower bound yet, where it wants to go. Returns whether it helped."""
         before = self.cuts
         for node, answers in zip(fork.nodes, found, strict=True):
             is_bounded = node.future.cuts.is_bounded

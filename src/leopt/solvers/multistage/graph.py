@@ -171,14 +171,14 @@ class Graph:
             typical = 16 * of_step[step].columns[step.incoming :][: step.outgoing]
         priced = [own.cost for step, own in of_step.items() if _has_costs(step)]
         unit = sorted(priced)[(len(priced) - 1) // 2] if priced else 1.0
-        made: dict[tuple[Step, float], Programs] = {}
+        made: dict[Step, Programs] = {}
         for position in self.positions:
-            key = position.step, self.problem.discount if position.sees_outcome else 1.0
-            if key not in made:
+            discount = self.problem.discount if position.sees_outcome else 1.0
+            if position.step not in made:
                 step = position.step.scaled(replace(of_step[position.step], cost=unit))
-                made[key] = TableauPrograms.of(step, key[1]) or BackendPrograms(step, key[1])
-            position.programs = made[key]
-            position.step = made[key].step
+                made[position.step] = TableauPrograms.of(step, discount) or BackendPrograms(step, discount)
+            position.programs = made[position.step]
+            position.step = position.programs.step
         return unit
 
     def _floors(self) -> list[float]:
@@ -205,7 +205,7 @@ class Graph:
                     raise ModelError(
                         "An endless horizon needs a limit to what one period can gain, but in period "
                         f"{position.period} there is none while the state may take any value.",
-                        hint="Give the state or the variables bounds, however wide, or set periods= to a number.",
+                        hint="Give the state or the variables bounds, however wide, or a number of periods.",
                     )
                 total += weight * own
                 weight *= position.programs.discount

@@ -87,7 +87,7 @@ def play_step(
         states=np.full((count, step.outgoing), np.nan),
         variables=np.full((count, width * wants_variables), np.nan),
     )
-    is_alive = ~np.isnan(states).any(axis=1)
+    is_alive = ~np.isnan(states.sum(axis=1))
     own = np.flatnonzero(step.sources >= 0)
     for number, rows in _groups(draw.nodes, len(position.nodes)):
         node = position.nodes[number]

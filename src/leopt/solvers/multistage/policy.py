@@ -140,10 +140,10 @@ def decided(graph: Graph, situation: Situation, outcome: Any) -> Decision:
     before = np.array([situation.node])
     states = situation.state[None]
     layout, places = graph.variables(period)
-    if outcome is not None:
-        draw = observed(graph, period, before, states, one_outcome(graph, period, outcome))
-    else:
+    if outcome is None:
         draw = _only_draw(graph, period, situation.node)
+    else:
+        draw = observed(graph, period, before, states, one_outcome(graph, period, outcome))
     if draw is None:
         layout = graph.problem.period(period).problem.decisions
         played = play_before(Runner(), graph, period, before, states, wants_variables=True)

@@ -91,7 +91,7 @@ class Batch(NamedTuple):
         return 1 if self.is_paired else len(self.outcomes)
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return len(self.states) * self.repeats
 
     def part(self, rows: Integers) -> Batch:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -33,13 +34,13 @@ class Runner:
         self._workers = workers
 
     def solve(self, node: Node, batch: Batch) -> Answers:
-        if node.position.work * batch.count < 2 * _WORTH_A_THREAD:
+        if node.position.work * batch.size < 2 * _WORTH_A_THREAD:
             return self._counted(node, _solve((node.position.programs, batch), self.context))
         return self.solve_all([node], [batch])[0]
 
     def solve_all(self, nodes: Sequence[Node], batches: Sequence[Batch]) -> list[Answers]:
         """Past the deadline it raises TimeoutError."""
-        expected = [node.position.work * batch.count for node, batch in zip(nodes, batches, strict=True)]
+        expected = [node.position.work * batch.size for node, batch in zip(nodes, batches, strict=True)]
         pieces = [_pieces(batch, work) for batch, work in zip(batches, expected, strict=True)]
         tasks = [
             (node.position.programs, one) for node, own in zip(nodes, pieces, strict=True) for one in own
@@ -70,15 +71,15 @@ _OVERHEAD = 25.0  # of the Python around one batch
 
 
 def _pieces(batch: Batch, work: float) -> list[Batch]:
-    count = min(int(work / _WORTH_A_THREAD), batch.count // _LEAST_PIECE, _MAX_PIECES)
+    count = min(int(work / _WORTH_A_THREAD), batch.size // _LEAST_PIECE, _MAX_PIECES)
     count = 1 << (count.bit_length() - 1) if count else 1  # which the usual numbers of cores divide
-    count = min(max(count, int(work / _LONGEST_PIECE)), batch.count)
+    count = min(max(count, int(work / _LONGEST_PIECE)), batch.size)
     if count == 1:
         return [batch]
     if len(batch.states) >= count:
         ends = np.linspace(0, len(batch.states), count + 1).astype(int)
-        return [batch.of_states(slice(*span)) for span in zip(ends[:-1], ends[1:], strict=True)]
-    return [batch.part(rows) for rows in np.array_split(np.arange(batch.count), count)]
+        return [batch.of_states(slice(*span)) for span in pairwise(ends)]
+    return [batch.part(rows) for rows in np.array_split(np.arange(batch.size), count)]
 
 
 def _solve(task: Task, context: RunContext) -> Answers:

@@ -163,7 +163,7 @@ class Simulation(Exportable):
             )
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each path and period: the state at its start, the outcome, the variables, and `objective`."""
+        """A row for each path and period: its starting state, outcome, variables and `objective`."""
         import pandas as pd
 
         frames = []

@@ -128,7 +128,8 @@ class _Score:
     def simulated(graph: Graph, runner: Runner, trained: float, seed: np.random.SeedSequence) -> _Score:
         """The number of paths depends on the work that they take, and never on their values."""
         values: list[Floats] = [np.zeros(0)]
-        gross = done = 0
+        gross = 0.0
+        done = 0
         wanted = _FIRST_PATHS
         budget = max(_SCORING_SHARE * trained, _LEAST_SCORING)
         with suppress(TimeoutError, KeyboardInterrupt):
@@ -140,7 +141,7 @@ class _Score:
                 before = runner.work
                 simulation = Simulation(graph, paths, runner)
                 values.append(simulation.values / graph.unit)
-                gross = np.nansum(abs(simulation.costs / graph.unit)) / count
+                gross = float(np.nansum(abs(simulation.costs / graph.unit))) / count
                 done += count
                 affordable = int(count * budget / (runner.work - before))
                 wanted = min(max(affordable, min(_LEAST_PATHS, 20 * affordable)), _MOST_PATHS)
@@ -156,15 +157,15 @@ def _notes(
 ) -> Iterator[str]:
     if graph.is_sampled:
         yield (
-            f"The bound holds for the {SAMPLE} outcomes a period that stood for the distribution in training. "
-            "The objective comes from the distribution itself."
+            f"The bound holds for the {SAMPLE} outcomes a period that stood for the distribution in "
+            "training. The objective comes from the distribution itself."
         )
     if score.paths < 0:
         yield "No time was left to simulate the policy. Call simulate for its value."
     if score.infeasible:
         yield (
-            f"The policy is infeasible on {score.infeasible:,} of {score.paths:,} simulated paths. A shortfall "
-            "variable with a price gives every state and outcome a decision."
+            f"The policy is infeasible on {score.infeasible:,} of {score.paths:,} simulated paths. A "
+            "shortfall variable with a price gives every state and outcome a decision."
         )
     if not is_comparable:
         yield "The bound is on the nested risk, and the objective is the simulated mean, so there is no gap."

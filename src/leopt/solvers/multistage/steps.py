@@ -87,7 +87,7 @@ def steps_of(period: Period, allowed: Range) -> list[Step]:
         np.delete(columns[:width], arrival),
         Range(whole.lower.base[handed], whole.upper.base[handed]),
     )
-    later = replace(whole, cost=whole.cost.times(1.0 - is_early))
+    later = replace(whole, cost=whole.cost.times((~is_early).astype(float)))
     return [before, _step(period, later, rows[height:], handed, columns[width:], allowed)]
 
 

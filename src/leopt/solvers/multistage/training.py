@@ -1,4 +1,4 @@
-"""Trains a policy until it is proved optimal, or has converged. It counts work, and so stops alike anywhere."""
+"""Trains a policy until it is proved optimal, or has converged. Counting work, it stops alike anywhere."""
 
 from __future__ import annotations
 
@@ -120,7 +120,7 @@ class Training:
         return work > _PATIENCE and self.bound - halfway <= _STALLED * self._size()
 
     def _is_time_for_a_pass(self) -> bool:
-        """Sampled paths get as much work between two passes as a pass takes, since they learn faster at first."""
+        """Sampled paths learn faster at first, so they get as much work as a pass takes before the first."""
         if not self._has_proof_in_reach or self._backward.runner.work < self._next_pass:
             return False
         solves, work = tree_size(self._graph, self._origin)

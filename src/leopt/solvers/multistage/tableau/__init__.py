@@ -45,7 +45,7 @@ class TableauPrograms(Programs):
         return TableauPrograms(step, discount, *found)
 
     def solve(self, batch: Batch, deadline: float) -> Answers:
-        count = batch.count
+        count = batch.size
         table = Answers.blank(self.step, count)
         values = np.empty((count, self._size)) if batch.wants_points else _NO_POINTS
         opening = self._opening if batch.basis is None else batch.basis

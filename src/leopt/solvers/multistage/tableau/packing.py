@@ -7,6 +7,7 @@ last a stand-in for the slack of any cut. Each has a convex cost with a list of 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,13 +89,11 @@ def _one_shift_a_row(stage: Stage, technology: AffineMatrix) -> tuple[Stage, Aff
         -np.append(lower.coefficient, upper.coefficient[is_upper]),
     )
     added = upper.take(apart)
-    stage = Stage(
-        **vars(stage)
-        | {
-            "matrix": stage.matrix.above(stage.matrix.take_rows(apart)),
-            "row_lower": Affine(np.append(lower.base, np.full(len(apart), -np.inf))),
-            "row_upper": Affine(np.append(highest, added.base)),
-        }
+    stage = replace(
+        stage,
+        matrix=stage.matrix.above(stage.matrix.take_rows(apart)),
+        row_lower=Affine(np.append(lower.base, np.full(len(apart), -np.inf))),
+        row_upper=Affine(np.append(highest, added.base)),
     )
     more = Affine(np.zeros(len(apart)), added.slot, added.entry, -added.coefficient)
     return stage, technology.above(technology.take_rows(apart)), Affine.join([shift, more])
