@@ -40,6 +40,7 @@ from .forecast.auto.forecaster import AutoForecast as AutoForecast
 from .forecast.base import Forecaster as Forecaster, Tags as Tags
 from .forecast.default_pipeline import default_pipeline as default_pipeline
 from .forecast.empirical import Empirical as Empirical
+from .forecast.fan import Fan as Fan
 from .forecast.given_forecast import GivenForecast as GivenForecast
 from .forecast.local_weights.forecaster import LocalWeights as LocalWeights
 from .forecast.point_forecast import PointForecast as PointForecast

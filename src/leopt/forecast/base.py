@@ -17,6 +17,9 @@ from leopt.data.features import as_table
 from leopt.data.history import History
 from leopt.forecast.joining import as_scenarios, joined_paths
 
+if TYPE_CHECKING:
+    from leopt.forecast.processes.base import Entries, ProcessModel
+
 
 class _NotFitted(InputError, NotFittedError):
     pass
@@ -195,6 +198,13 @@ class Forecaster(BaseEstimator, ABC):
                 yield current.distribution(table)
             else:
                 yield from current.distributions(table)
+
+    def process_model(self, history: History, entries: "Entries") -> "ProcessModel | None":
+        """For a `Multistage`: how it takes outcomes to follow each other, fitted to this history.
+
+        With None, each period gets its forecast for that period's features, and periods are independent.
+        """
+        return None
 
     def resampled(self, rng: np.random.Generator) -> Self:
         """Of a path forecaster: a copy fitted to a history that this one generates, for an outlook."""

@@ -10,15 +10,23 @@ from leopt.core import Scenarios
 from leopt.data.history import History
 from leopt.forecast.base import Tags
 from leopt.forecast.misfit import PastErrors
+from leopt.forecast.processes.base import Entries, ProcessModel
+from leopt.forecast.processes.independent import SeasonRows
 from leopt.forecast.tabular import TabularForecaster
 
 
 class Empirical(TabularForecaster):
-    """Each row of history is a scenario, whatever the features say: the sample average approximation."""
+    """Each row of history is a scenario, whatever the features say: the sample average approximation.
+
+    With a `Multistage`, periods are independent, and each draws the rows of its own season.
+    """
 
     @property
     def tags(self) -> Tags:
         return Tags(takes_history=True, uses_features=False, reads_every_column=False, uses_weights=True)
+
+    def process_model(self, history: History, entries: Entries) -> ProcessModel:
+        return SeasonRows(history, entries)
 
     def _uses_single_cells(self) -> bool:
         return True

@@ -9,6 +9,8 @@ from leopt.core import Scenarios
 from leopt.data.history import History
 from leopt.forecast.base import Forecaster, Tags, require_fit
 from leopt.forecast.misfit import MIN_ROWS, PastErrors, spread_out
+from leopt.forecast.processes.base import Entries, ProcessModel
+from leopt.forecast.processes.learned import MeanPath
 from leopt.forecast.regression.fitting import dropped_columns_notes, fit_regressor, predict
 from leopt.forecast.regression.pooling import Pooling
 from leopt.forecast.residuals import Residuals
@@ -19,6 +21,8 @@ WATCHED_CELLS = 1000  # that are forecast to look for drift: a round figure that
 
 class PointForecast(TabularForecaster):
     """The regressor's prediction is the only scenario: predict, then optimize.
+
+    With a `Multistage` and no regressor, the prediction is the mean path of the learned autoregression.
 
     Args:
         regressor: Any scikit-learn regressor or pipeline, by default `LinearRegression()`.
@@ -35,6 +39,9 @@ class PointForecast(TabularForecaster):
     @property
     def tags(self) -> Tags:
         return Tags(takes_history=True, pools=True, uses_weights=True)
+
+    def process_model(self, history: History, entries: Entries) -> ProcessModel | None:
+        return MeanPath(history, entries) if self.regressor is None else None
 
     def _uses_single_cells(self) -> bool:
         return True

@@ -21,8 +21,10 @@ from leopt.core import (
     located,
 )
 from leopt.core.arguments import check_choice
+from leopt.core.multistage.multistage import Multistage
 from leopt.forecast.fitted import as_forecaster, or_default
 from leopt.forecast.regression.pooling import POOLINGS
+from leopt.prescribe.multistage.settings import check_multistage
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.reduce_scenarios import Reduction
 from leopt.prescribe.solving import Solving
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 
 
 def check_planner(planner: Prescriber) -> None:
-    if not isinstance(planner.problem, Problem):
+    if not isinstance(planner.problem, Problem | Multistage):
         raise InputError(
             f"problem must come from leopt.from_cvxpy or leopt.read_smps, but it is a "
             f"{type(planner.problem).__module__}.{type(planner.problem).__name__}."
@@ -43,6 +45,9 @@ def check_planner(planner: Prescriber) -> None:
             "forecaster must be one such as Empirical(), PointForecast(regressor) or "
             f"Residuals(regressor), not {planner.forecaster!r}."
         )
+    if isinstance(planner.problem, Multistage):
+        check_multistage(planner)
+        return
     if planner.controls is not None and not isinstance(planner.controls, Mapping):
         raise InputError(
             f"controls must map columns to variables or known parameters, not {planner.controls!r}."

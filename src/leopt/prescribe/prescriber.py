@@ -6,7 +6,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ from sklearn.base import BaseEstimator
 
 from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios
 from leopt.core.arguments import checked_confidence, whole_number
+from leopt.core.multistage.multistage import Multistage
+from leopt.core.multistage.process import Process
 from leopt.core.risk.base import changed_risk
 from leopt.data.appending import is_later
 from leopt.data.columns import named_columns
@@ -26,6 +28,7 @@ from leopt.prescribe.adapter import Adapter
 from leopt.prescribe.controls.adapter import with_controls
 from leopt.prescribe.deciding import check_planner, solutions, solve_rows
 from leopt.prescribe.horizons import Horizons
+from leopt.prescribe.multistage.policies import Policies
 from leopt.prescribe.outlook.outlook import RESAMPLES, outlook
 from leopt.prescribe.paths import Paths
 from leopt.prescribe.scoring import evaluate_rows
@@ -34,6 +37,9 @@ from leopt.prescribe.tabular import Tabular
 from leopt.runtime.workers import Workers
 from leopt.solvers.evaluate import evaluate_each
 
+if TYPE_CHECKING:
+    from leopt.solvers.multistage.policy import Policy
+
 CONFIDENCE = 0.95
 
 
@@ -41,7 +47,8 @@ class Prescriber(BaseEstimator):
     """Learns the uncertain parameters of `problem` from history, and decides for new rows.
 
     Args:
-        problem: The model.
+        problem: The model. For a `Multistage`, it learns how outcomes follow each other, and `decide` trains
+            a policy.
         forecaster: Turns a row of features into scenarios: a `Forecaster`, or any object with `fit(X, Y)`
             and `distribution(x)`. By default it is `AutoForecast()`.
         controls: Maps each feature that is a decision to the first-stage variable, known parameter or
@@ -71,12 +78,13 @@ class Prescriber(BaseEstimator):
             leaves it out.
 
     Attributes:
-        forecaster_: The fitted clone of `forecaster`.
+        forecaster_: The fitted clone of `forecaster`. For a `Multistage` it is the fitted process, whose
+            `summary_` says what was learned.
     """
 
     def __init__(
         self,
-        problem: Problem,
+        problem: Any,
         forecaster: Any = None,
         controls: Mapping[Hashable, Any] | None = None,
         hull: bool = True,
@@ -182,6 +190,8 @@ class Prescriber(BaseEstimator):
 
     def _adapter(self, history: History) -> Adapter:
         forecaster = fresh_copy(or_default(self.forecaster))
+        if isinstance(self.problem, Multistage):
+            return Policies(self.problem, forecaster, history, self.known)
         horizon = None if self.horizon is None else whole_number("horizon", self.horizon, 1)
         if self.controls:
             if horizon not in (None, 1):
@@ -213,7 +223,15 @@ class Prescriber(BaseEstimator):
         rows = self.adapter_.read(X, Y, known=known, defaults=self.known, weights=sample_weight, **masks)
         return rows.requiring_targets()
 
-    def decide(self, X: Any = None, known: Known = None, progress: Reporter | None = None) -> pd.DataFrame:
+    def decide(
+        self,
+        X: Any = None,
+        known: Known = None,
+        progress: Reporter | None = None,
+        *,
+        outcome: Any = None,
+        problem: Multistage | None = None,
+    ) -> pd.DataFrame:
         """The best decision for each row of `X`: a DataFrame with its index and a column per entry.
 
         A long table gives a row per date, and a horizon one row. `known` maps a parameter to one value, to
@@ -223,13 +241,62 @@ class Prescriber(BaseEstimator):
         `.attrs` has each row's `status`, `objective` and `gap`, the `known` values, the share of scenario
         values `projected` onto their support, and `notes`. A row that is stopped, by `time_limit` or
         Ctrl-C, raises a warning, and is NaN if it has no decision yet.
+
+        A `Multistage` gives one row: the decision of the first coming period. The table's `.policy` and
+        `.process` are those behind it. `policy` says what the arguments then mean.
         """
+        if isinstance(self.problem, Multistage) or outcome is not None or problem is not None:
+            policies = self._policies("outcome= or problem=")
+            return policies.decided(self, X, known=known, outcome=outcome, problem=problem, progress=progress)
         rows = self._read(X, known)
         plan = self.adapter_.plan(rows)
         with suppress(KeyboardInterrupt):
             plan.gather(solutions(self, plan), progress)
         plan.warn_if_unproved()
         return plan.to_frame()
+
+    def _policies(self, what: str) -> Policies:
+        require_fit(self, "adapter_")
+        if not isinstance(self.adapter_, Policies):
+            raise InputError(
+                f"Only the Prescriber of a Multistage takes {what}, and this one has two stages."
+            )
+        return self.adapter_
+
+    def policy(
+        self,
+        X: Any = None,
+        known: Known = None,
+        progress: Reporter | None = None,
+        *,
+        outcome: Any = None,
+        decided: Any = None,
+        problem: Multistage | None = None,
+    ) -> "Policy":
+        """For a `Multistage`: train a policy on the learned process. Its period 0 is the first date of `X`.
+
+        Args:
+            X: The rows of the first coming period, or of more. Periods without a row are forecast without
+                the features. None stands for the period after the history.
+            known: The state, and any other known data, as `Multistage` takes them. A value may also name a
+                column of `X`, which needs a row for each period unless it is a state.
+            progress: Is called as the bound rises.
+            outcome: That of the first period, if it has been seen: a number, an array, or values by name.
+            decided: With `outcome`, the first-stage decision that was made before it, if there is one.
+            problem: A model to use in place of the planner's own, such as its `following` periods.
+
+        Raises:
+            InputError: `X` does not follow the history, or lacks rows that are needed.
+        """
+        options = {"known": known, "outcome": outcome, "decided": decided, "problem": problem}
+        return self._policies("a policy").trained(self, X, progress=progress, **options).policy
+
+    def process(self, X: Any = None, *, outcome: Any = None, problem: Multistage | None = None) -> Process:
+        """For a `Multistage`: the learned process from the first date of `X` on, ready for `solve`.
+
+        The arguments are as in `policy`.
+        """
+        return self._policies("a process").outlook(X, outcome, problem).process
 
     def evaluate(
         self,

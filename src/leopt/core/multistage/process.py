@@ -87,6 +87,10 @@ class Process(ABC):
         """The inverse of `outcomes`."""
         return outcomes
 
+    def remember(self, period: int, memory: Floats, outcomes: Floats) -> Floats:
+        """A row of the memory that enters the next period, for each row of both."""
+        return memory
+
     def locate(self, period: int, before: Integers, outcomes: Floats, uncertain: Layout) -> Integers:
         """The node that each row of outcomes, in the order of `uncertain`, belongs to or is nearest.
 

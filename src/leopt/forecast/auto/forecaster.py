@@ -17,6 +17,8 @@ from leopt.forecast.auto.rows import Rows
 from leopt.forecast.auto.summary import estimates, summary
 from leopt.forecast.auto.trees import can_boost
 from leopt.forecast.base import Tags, origins, require_fit
+from leopt.forecast.processes.base import Entries, ProcessModel
+from leopt.forecast.processes.learned import Learned
 from leopt.forecast.tabular import TabularForecaster
 
 SAMPLES = 200  # a round figure: enough for a 99% service level, and a solve's time grows with it
@@ -26,6 +28,7 @@ class AutoForecast(TabularForecaster):
     """Blends regressions and boosted trees on recent levels, seasons and features, by their forward errors.
 
     Its scenarios are joint across series and periods, and stay in the range that the outcomes have kept.
+    With a `Multistage`, it learns a seasonal autoregression instead, and a Markov chain for prices.
 
     Args:
         samples: The number of scenarios.
@@ -53,6 +56,9 @@ class AutoForecast(TabularForecaster):
             why_not_affine="it is curved in them",
             samples=self.samples,
         )
+
+    def process_model(self, history: History, entries: Entries) -> ProcessModel:
+        return Learned(history, entries)
 
     def _uses_single_cells(self) -> bool:
         return True

@@ -1,0 +1,1 @@
+"""A `Prescriber` of a `Multistage`: from a history to a policy."""
