@@ -4,8 +4,10 @@ from leopt.report.backtest import backtest_plot
 from leopt.report.boxes import box_plots
 from leopt.report.candidates import distribution_plot, prediction_plot, shortfall_plot
 from leopt.report.convergence import convergence_plot
+from leopt.report.fans import fan_chart
 from leopt.report.frontier import frontier_plot
 from leopt.report.iterates import iterate_plot
+from leopt.report.policy import policy_plot
 from leopt.report.residuals import residual_plot
 from leopt.report.routes import route_map
 
@@ -14,8 +16,10 @@ __all__ = [
     "box_plots",
     "convergence_plot",
     "distribution_plot",
+    "fan_chart",
     "frontier_plot",
     "iterate_plot",
+    "policy_plot",
     "prediction_plot",
     "residual_plot",
     "route_map",

@@ -24,6 +24,7 @@ from leopt.solvers.multistage.simulation import Paths, Simulation
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +126,12 @@ class Policy(Exportable):
         with one_blas_thread():
             plane = backward.plane(graph.arrivals[period][situation.node], situation.state)
         return Values(graph.problem.period(period).incoming, -abs(graph.unit) * plane[1:])
+
+    def plot(self, periods: Any = None) -> Figure:
+        """The bound's rise, and each state's marginal value against its level, as in `policy_plot`."""
+        from leopt.report.policy import policy_plot
+
+        return policy_plot(self, periods)
 
     def to_frame(self) -> pd.DataFrame:
         """`decision` as one row, with a column for each entry."""

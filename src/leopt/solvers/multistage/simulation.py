@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +17,7 @@ from leopt.solvers.multistage.runner import Runner
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 _NEGLIGIBLE = 1e-4  # the discount at which an endless path ends. The cuts value what is left.
 _MAX_PERIODS = 20_000
@@ -108,6 +109,17 @@ class Simulation(Exportable):
         return self._graph.problem.maximize
 
     @property
+    def state_names(self) -> list[str]:
+        """Those of `states`."""
+        models = (self._graph.problem.period(t) for t in self.periods[: self._graph.length])
+        return list(dict.fromkeys(name for model in models for name in model.incoming.by_name))
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether its paths stop only because the discount has left nothing of later periods."""
+        return self._graph.is_endless and self._paths.outcomes is None
+
+    @property
     def feasible(self) -> Booleans:
         """Whether each path had a decision in every period."""
         return np.isfinite(self.values)
@@ -166,16 +178,30 @@ class Simulation(Exportable):
         """A row for each path and period: its starting state, outcome, variables and `objective`."""
         import pandas as pd
 
-        frames = []
-        for turn, costs in zip(self._turns, self.costs.T, strict=True):
+        frames = self._frames(self._turns)
+        table = pd.concat(frames, keys=list(self.periods), names=["period", "path"])
+        return table.swaplevel().sort_index()
+
+    def by_period(self) -> Iterator[pd.DataFrame]:
+        """As `to_frame`, but a table for each period in turn, so that only one is in memory."""
+        return self._frames(self._paths.turns(self._graph, Runner(), wants_variables=True))
+
+    def _frames(self, turns: Iterable[Turn]) -> Iterator[pd.DataFrame]:
+        import pandas as pd
+
+        for turn, costs in zip(turns, self.costs.T, strict=True):
             model = self._graph.problem.period(turn.period)
             layout, own = self._graph.variables(turn.period)
             names = [*model.incoming.names, *model.problem.uncertain.names, *layout.names, "objective"]
             parts = turn.states[:, : model.incoming.size], turn.outcomes, turn.played.variables[:, own], costs
             frame = pd.DataFrame(np.column_stack(parts) + 0.0, columns=names)
-            frames.append(frame.loc[:, ~frame.columns.duplicated()])
-        table = pd.concat(frames, keys=list(self.periods), names=["period", "path"])
-        return table.swaplevel().sort_index()
+            yield frame.loc[:, ~frame.columns.duplicated()]
+
+    def plot(self, show: Any = None, periods: int | None = None) -> Figure:
+        """A fan chart of the states and the objective, or of the names in `show`, as in `fan_chart`."""
+        from leopt.report.fans import fan_chart
+
+        return fan_chart(self, show, periods)
 
     def _exported(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("mean", "interval", "infeasible", "values", "costs")}
