@@ -326,7 +326,7 @@ def _stage(seed, traits, incoming, outgoing, width, units):
 
     def limited(count):
         is_limited = rng.random((2, count)) < (1.0 if traits.boxed else np.array([[0.7], [0.5]]))
-        lower = np.where(is_limited[0], rng.choice([0.0, 0.0, -2.0], count), -np.inf)
+        lower = np.where(is_limited[0], rng.choice([0.0, 0.0, -2.0, 1.0], count), -np.inf)
         upper = np.where(is_limited[1], rng.integers(1, 6, count), np.inf)
         integer = (rng.random(count) < 0.5) & is_limited.all(axis=0) & traits.integers
         return Variables(lower * variable_unit, upper * variable_unit, integer)
@@ -382,9 +382,12 @@ def _stage(seed, traits, incoming, outgoing, width, units):
     return Stage(write, int(incoming), variables, int(width))
 
 
-def _draws(rng, width, most):
+def _draws(rng, width, most, mark=0):
+    """They differ from each other, and from those of another `mark`, so that an outcome tells its node."""
     count = rng.integers(1, most + 1)
-    return rng.dirichlet(np.full(count, 2.0)), rng.integers(-4, 5, (count, width)) / 2
+    outcomes = rng.integers(-4, 5, (count, width)) / 2
+    outcomes[:, 0] = (rng.permutation(9)[:count] - 4) / 2 + mark / 8
+    return rng.dirichlet(np.full(count, 2.0)), outcomes
 
 
 def _independent(rng, widths, most):
@@ -396,7 +399,7 @@ def _independent(rng, widths, most):
 def _chain(rng, widths, most):
     counts = rng.integers(1, most + 1, len(widths))
     draws = [
-        [_draws(rng, width, 1 + (count < most)) for _ in range(count)]
+        [_draws(rng, width, 1 + (count < most), mark) for mark in range(count)]
         for count, width in zip(counts, widths, strict=True)
     ]
     matrices = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from leopt.backends.highs import Highs
 from leopt.backends.linear import solve_loaded
 from leopt.backends.solve_program import solve_program
-from leopt.core import Floats, SolverError, sums
+from leopt.core import Floats, sums
 from leopt.core.program import Answer, Program, recourse_form
 from leopt.solvers.multistage.programs import (
     COST,
@@ -27,7 +26,6 @@ from leopt.solvers.multistage.programs import (
 )
 
 _TOLERANCE = 1e-8
-_REACH = 2.0**22  # of a far point. Scaling leaves quantities below 2**12.
 
 
 class BackendPrograms(Programs):
@@ -75,7 +73,7 @@ class BackendPrograms(Programs):
             answer = solver.apart(program.elastic())
             slope = 0 * slope
         elif row[STATUS] == UNBOUNDED:
-            answer = _far_point(program, solver)
+            answer = solver.apart(program.without_cost())
         row[VALUE] = answer.objective if answer.z is not None else 1.0  # crossed bounds, in every state
         if answer.duals is not None:
             links = problem.technology
@@ -87,18 +85,6 @@ class BackendPrograms(Programs):
         row[COST] = float(program.cost[:-1] @ answer.z[:-1]) + program.offset
         row[VALUE + 1 + len(slope) :] = answer.z[:size] * self.step.units[:size]
         return answer.z
-
-
-def _far_point(program: Program, solver: _HotStart) -> Answer:
-    """The best point in a large box around some feasible one."""
-    inside = solver.apart(program.without_cost()).z
-    if inside is not None:
-        reach = np.append(np.full(len(inside) - 1, _REACH), math.inf)
-        lower = np.maximum(program.lower, inside - reach)
-        answer = solver.apart(replace(program, lower=lower, upper=np.minimum(program.upper, inside + reach)))
-        if answer.z is not None:
-            return answer
-    raise SolverError("A period's program is unbounded, but the solver found no point of it.")
 
 
 class _HotStart:

@@ -6,8 +6,9 @@ import numpy as np
 
 from leopt.core import Floats, Risk
 from leopt.solvers.multistage.graph import Fork, Future
-from leopt.solvers.multistage.no_optimum import infeasible, unbounded
+from leopt.solvers.multistage.no_optimum import infeasible
 from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, UNBOUNDED, Answers, Batch
+from leopt.solvers.multistage.rays import Rays
 from leopt.solvers.multistage.runner import Runner
 
 _MAX_DEPTH = 100  # periods through which one step chases a first bound. Later passes do the rest.
@@ -23,6 +24,7 @@ class Backward:
         self.risk = risk
         self.cuts = 0
         self.feasibility_cuts = 0
+        self._rays = Rays(self)
 
     def refine(self, future: Future, states: Floats, depth: int = 0) -> float:
         """Add cuts at these states. Returns by how much they raised the cost-to-go there, in all."""
@@ -30,7 +32,7 @@ class Backward:
             return 0.0
         fork = future.fork
         for _ in range(_MAX_ROUNDS):
-            found = self._solved(fork, states)
+            found = self.solved(fork, states)
             for node, answers in zip(fork.nodes, found, strict=True):
                 node.basis = answers.basis
             if all(
@@ -46,13 +48,18 @@ class Backward:
 
     def plane(self, future: Future, state: Floats) -> Floats:
         """The cost-to-go at a state and its slope, from the children's cuts. It changes nothing."""
-        found = self._solved(future.fork, state[None])
+        found = self.solved(future.fork, state[None])
         if any((answers.status == INFEASIBLE).any() for answers in found):
             raise infeasible(future, state)
         planes = [answers.planes[None] for answers in found]
         return np.asarray(self._under_risk(future, future.fork, planes)[0])
 
-    def _solved(self, fork: Fork, states: Floats) -> list[Answers]:
+    def appraised(self, future: Future, values: Floats) -> tuple[float, Floats]:
+        """The risk value of one value for each joint outcome, and its derivatives."""
+        found, weights = appraised(self.risk, future, values[None])
+        return float(found[0]), weights[0]
+
+    def solved(self, fork: Fork, states: Floats) -> list[Answers]:
         batches = [
             Batch(states, node.outcomes.values, node.future.cuts.selection, node.basis, is_for_cuts=True)
             for node in fork.nodes
@@ -102,19 +109,14 @@ class Backward:
         return has_any
 
     def _bound_children(self, fork: Fork, states: Floats, found: list[Answers], depth: int) -> bool:
-        """Refine each child that has no lower bound yet, where it wants to go. Returns whether it helped."""
+        """Add cuts for each child that has no lower bound yet. Returns whether there were any."""
         before = self.cuts
         for node, answers in zip(fork.nodes, found, strict=True):
-            is_bounded = node.future.cuts.is_bounded
-            rows = np.flatnonzero(
-                (answers.status == UNBOUNDED) | ((answers.status == SOLVED) & (not is_bounded))
-            )
-            if len(rows):
-                count = self.cuts
-                gain = self.refine(node.future, answers.outgoing[rows[:1]], depth + 1)
-                if is_bounded and self.cuts == count and gain < np.inf:
-                    state, outcome = divmod(rows[0], len(node.outcomes.values))
-                    raise unbounded(node, states[state], node.outcomes.values[outcome])
+            for row in np.flatnonzero(answers.status == UNBOUNDED)[:1]:
+                state, outcome = divmod(row, len(node.outcomes.values))
+                self._rays.cut_off(node, states[state], node.outcomes.values[outcome])
+            if not node.future.cuts.is_bounded and answers.status[0] == SOLVED:
+                self.refine(node.future, answers.outgoing[:1], depth + 1)
         return self.cuts > before
 
 

@@ -17,6 +17,7 @@ from leopt.runtime.jit import entry, inner, source_digest
 from leopt.runtime.lanes import WIDE
 
 _GAIN = 1e-10  # the share by which a cut must raise the cost-to-go, to be more than rounding
+_STEEPER = 1e-13  # likewise for its slope along a ray
 _KEPT = 2**40  # added to the count of a cut that is selected for good
 
 
@@ -60,21 +61,44 @@ class Cuts:
         """
         was_bounded = self.is_bounded
         if len(states) and not (self.is_bounded or is_feasibility):
-            self.is_bounded = True
-            self._table[0, -1] = _OUT_OF_REACH
-            self._holds[0] = 0
-        if self._visits + len(states) >= len(self._table):
-            room = len(self._table) + len(states)
-            self._table = np.pad(self._table, ((0, room), (0, 0)))
-            self._holds = np.pad(self._holds, (0, room))
-            self._visited = np.pad(self._visited, ((0, 0), (0, room)))
+            self._keep(planes[0, 0] - planes[0, 1:] @ states[0], planes[0, 1:], is_feasibility)
+        self._make_room(len(states))
         before = self.count
         self._has_feasibility_cuts |= is_feasibility
         self.count, self._visits, gain, chosen, scan = _add(
             self._table, self._holds, self._visited, self.count, self._visits, states, planes, is_feasibility
         )
         self.selection = Selection(self._table, chosen, scan)
-        return self.count - before, gain if was_bounded else math.inf
+        return self.count - before + (self.is_bounded != was_bounded), gain if was_bounded else math.inf
+
+    def add_along(self, ray: Floats, plane: Floats, is_feasibility: bool) -> bool:
+        """Add a plane at state zero for good, if it rises faster along the ray than the others do."""
+        rows = self.selected()
+        rates = -rows[rows[:, -2] == (not is_feasibility), :-2] @ ray
+        steepest = rates.max(initial=0.0 if is_feasibility else -math.inf)
+        is_first = not (self.is_bounded or is_feasibility)
+        if not is_first and plane[1:] @ ray <= steepest + _STEEPER * (abs(plane[1:]) @ abs(ray)):
+            return False
+        self._keep(plane[0], plane[1:], is_feasibility)
+        self.add(np.zeros((0, self.size)), np.zeros((0, self.size + 1)))
+        return True
+
+    def _keep(self, constant: float, slope: Floats, is_feasibility: bool) -> None:
+        """Write a cut that stays selected. The first bound takes the row of the zero that stood in for it."""
+        self._make_room(1)
+        row = self.count if self.is_bounded or is_feasibility else 0
+        self._table[row] = [*-slope, not is_feasibility, -constant]
+        self._holds[row] = _KEPT
+        self.count += row > 0
+        self.is_bounded |= not is_feasibility
+        self._has_feasibility_cuts |= is_feasibility
+
+    def _make_room(self, more: int) -> None:
+        if max(self._visits, self.count) + more >= len(self._table):
+            room = len(self._table) + more
+            self._table = np.pad(self._table, ((0, room), (0, 0)))
+            self._holds = np.pad(self._holds, (0, room))
+            self._visited = np.pad(self._visited, ((0, 0), (0, room)))
 
     def at(self, states: Floats) -> Floats:
         """The highest selected cut at each state."""
@@ -98,9 +122,6 @@ class Cuts:
     def selected(self) -> Floats:
         chosen = self.selection.chosen
         return self._table[chosen[chosen >= 0]]
-
-
-_OUT_OF_REACH = 1e300
 
 
 @inner

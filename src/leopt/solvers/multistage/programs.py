@@ -11,7 +11,7 @@ from leopt.core import Floats, Integers
 from leopt.solvers.multistage.cuts import Selection
 from leopt.solvers.multistage.steps import Step
 
-# How a solve ended. An unbounded one gives a far point, and no value.
+# How a solve ended. An unbounded one gives some feasible point, and no value.
 SOLVED, INFEASIBLE, UNBOUNDED, UNSOLVED = range(4)
 STATUS, COST, FUTURE, VALUE = range(4)
 
