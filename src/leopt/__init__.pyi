@@ -48,7 +48,7 @@ from .forecast.pretrained import Pretrained as Pretrained
 from .forecast.random_coefficients import RandomCoefficients as RandomCoefficients
 from .forecast.residuals import Residuals as Residuals
 from .forecast.time_series.forecaster import TimeSeries as TimeSeries
-from .formats.save_load import load as load, save as save
+from .formats.save_load import save as save
 from .formats.smps.read_smps import read_smps as read_smps
 from .formats.smps.write_smps import write_smps as write_smps
 from .formats.tables.read_table import read_table as read_table
@@ -70,6 +70,7 @@ from .solvers.dual.method import DualDecomposition as DualDecomposition
 from .solvers.evaluate import evaluate as evaluate
 from .solvers.extensive.method import Extensive as Extensive
 from .solvers.interior.method import InteriorPoint as InteriorPoint
+from .solvers.load import load as load
 from .solvers.lshaped.method import LShaped as LShaped
 from .solvers.method import Method as Method
 from .solvers.sd.method import StochasticDecomposition as StochasticDecomposition

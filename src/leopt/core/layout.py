@@ -54,10 +54,10 @@ class Block(NamedTuple):
         return numbers.reshape(self.shape)
 
 
-def _text(key: Hashable) -> str:
+def label_text(key: Hashable) -> str:
     if isinstance(key, datetime) and key.time() == time():  # a day is named as tables name it
         return key.date().isoformat()
-    return ",".join(map(_text, key)) if isinstance(key, tuple) else str(key)
+    return ",".join(map(label_text, key)) if isinstance(key, tuple) else str(key)
 
 
 class Entry(str):
@@ -71,9 +71,9 @@ class Entry(str):
     @staticmethod
     def under(key: Any, shape: tuple[int, ...], labels: Sequence[Hashable] | None) -> list[Entry]:
         """The names of an array's entries. `key` is a name, a label or a CVXPY parameter."""
-        name = key.name() if callable(getattr(key, "name", None)) else _text(key)
+        name = key.name() if callable(getattr(key, "name", None)) else label_text(key)
         labels = None if labels and list(labels) == list(range(len(labels))) else labels
-        entries = [Entry(f"{name}[{_text(label)}]") for label in labels or np.ndindex(shape)]
+        entries = [Entry(f"{name}[{label_text(label)}]") for label in labels or np.ndindex(shape)]
         if len(entries) == 1:
             entries = [Entry(name)]
             shape = (1,)
@@ -118,7 +118,7 @@ class Layout:
     def names(self) -> tuple[str, ...]:
         """Each entry's full name: `tv`, `order[fish]` or `flow[0,2]`."""
         return tuple(
-            f"{block.name}[{_text(key)}]" if block.shape else block.name
+            f"{block.name}[{label_text(key)}]" if block.shape else block.name
             for block in self.blocks
             for key in block.keys()  # noqa: SIM118
         )
@@ -126,7 +126,7 @@ class Layout:
     @cached_property
     def headers(self) -> tuple[str, ...]:
         """Each entry's column name: its label alone, unless its block shares a label with another."""
-        labels = [[_text(key) for key in block.keys()] if block.labels else [] for block in self.blocks]  # noqa: SIM118
+        labels = [[label_text(key) for key in block.keys()] if block.labels else [] for block in self.blocks]  # noqa: SIM118
         uses: Counter[str] = Counter()
         for own, (_, span) in zip(labels, self.spans(), strict=True):
             uses.update([*own, *set(self.names[span]).difference(own)])
@@ -156,7 +156,7 @@ class Layout:
             if not (block.labels and column.is_labelled):
                 return span.start + column.position if column.shape in (block.shape, (block.size,)) else None
         exact, loose = self._positions
-        name = _text(column)
+        name = label_text(column)
         position = exact[name] if name in exact else loose.get(_loosely(name), -1)
         return None if position < 0 else position
 

@@ -1,10 +1,10 @@
-"""`save` and `load`: results as files of versioned JSON."""
+"""`save`, and the records that `load` gives: results as files of versioned JSON."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,6 @@ from leopt.core import Block, Booleans, Decision, Exportable, InputError, Layout
 from leopt.core.export import check_format, to_json
 from leopt.core.files import CHECKPOINT_START, as_path, write_json
 from leopt.formats.risk import parse_risk
-from leopt.formats.text import read_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,20 +38,6 @@ def save(result: Exportable | pd.DataFrame, path: str | Path) -> None:
         path: The file. A name that ends in `.gz` is compressed.
     """
     write_json(as_path(path, "save, after the result,"), to_json(as_record(result)))
-
-
-def load(path: str | Path) -> Record:
-    """Read a saved result.
-
-    Args:
-        path: A file that `save`, a result's `to_json` or a command wrote, in any format up to today's.
-
-    Returns:
-        A record with the saved attributes under their Python names, and the result's `kind`. With one
-        decision, it serves wherever a `Solution` does.
-    """
-    path = as_path(path, "load")
-    return restored(path, parsed(path, read_text(path)))
 
 
 def as_record(result: Exportable | pd.DataFrame) -> dict[str, Any]:
@@ -115,8 +100,15 @@ def restored(path: Path, data: Any) -> Record:
     if not isinstance(data, dict) or "format" not in data:
         raise InputError(f"{path} has no format number, so leopt did not save it.")
     check_format(path, data)
-    try:
+    with as_saved(path):
         return Record(**(data | _objects(data)))
+
+
+@contextmanager
+def as_saved(path: Path) -> Iterator[None]:
+    """Blames the file for whatever goes wrong in building from it."""
+    try:
+        yield
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not as leopt saved it: {error}") from None
 

@@ -54,6 +54,7 @@ class Checkpoint(ABC):
         self._inputs = inputs
         header = {"format": FORMAT, "checkpoint": work, "notes": notes}
         header["inputs"] = {name: _described(value) for name, value in inputs.items()}
+        self._header = header
         check_output(self._path, [])
         if self._path.exists():
             self._read(header)
@@ -147,12 +148,22 @@ class Checkpoint(ABC):
         except (KeyError, TypeError, ValueError):  # another release stored other fields, so do it again
             return None
 
-    def add(self, task: Any, results: list[Any]) -> None:
+    def _line(self, task: Any, results: list[Any]) -> str:
         key = fingerprint((_WITH_EVIDENCE, task))
         body = json.dumps(_data([results, self._evidence(task, results)]), separators=(",", ":"))
+        # The first line break ends a line that was cut short.
+        return f'\n["{key}", "{_check((key + body).encode())}", {body}]\n'
+
+    def replace(self, task: Any, results: list[Any]) -> None:
+        """Keep this task alone, for work whose latest results make all earlier ones needless."""
+        write_text(self._path, json.dumps(self._header | {"notes": self.notes}) + self._line(task, results))
+        self._places = {}
+
+    def add(self, task: Any, results: list[Any]) -> None:
+        line = self._line(task, results)
         try:
-            with self._open("ab") as file:  # the first line break ends a line that was cut short
-                file.write(f'\n["{key}", "{_check((key + body).encode())}", {body}]\n'.encode())
+            with self._open("ab") as file:
+                file.write(line.encode())
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -18,9 +19,11 @@ from leopt.core import (
     Decision,
     Distribution,
     Floats,
+    Hint,
     InfeasibleError,
     InputError,
     Iterate,
+    Option,
     Problem,
     Progress,
     Reporter,
@@ -75,6 +78,7 @@ def solve(  # type: ignore[misc]
     known: Mapping[str, Any] | None = None,
     start: Any = None,
     progress: Reporter | None = None,
+    checkpoint: str | PathLike[str] | None = None,
 ) -> Solution | Policy:
     """The best first-stage decision over every scenario of `distribution`, or the best multistage policy.
 
@@ -97,6 +101,7 @@ def solve(  # type: ignore[misc]
         start: A decision to begin from, in any form that `evaluate` takes. A solve that is stopped early
             returns none worse, given the time to evaluate it. One that is infeasible is passed over.
         progress: Called with a `Progress` at each step.
+        checkpoint: For a `Multistage`, a file that keeps the training. The same call resumes from it.
 
     Returns:
         The decision with its objective and bound, and which method found it and why. For a `Multistage`, a
@@ -124,7 +129,13 @@ def solve(  # type: ignore[misc]
                 seed=seed,
                 workers=workers,
                 progress=progress,
+                checkpoint=checkpoint,
             )
+    if checkpoint is not None:
+        raise InputError(
+            "Only the training of a multistage model keeps a checkpoint.",
+            hint=Hint("Begin a two-stage solve from an earlier decision with ", Option("start"), "."),
+        )
     solver = Solver(method, 1e-6 if tolerance is None else tolerance, time_limit, n_jobs, risk=risk)
     problem = arguments.bound_problem(problem, known)
     guess = None if start is None else Start.parse(problem.decisions, start)

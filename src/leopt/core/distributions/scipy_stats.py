@@ -119,6 +119,10 @@ class Univariate(Distribution):
             self._on_whole_numbers = not (median % 1).any()
 
     @property
+    def source(self) -> Any:
+        return self._source
+
+    @property
     def _name(self) -> str:
         return getattr(self._family, "name", type(self._family).__name__)
 

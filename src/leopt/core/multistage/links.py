@@ -94,16 +94,28 @@ class Link:
 
 @dataclass(frozen=True, eq=False)
 class ReadyLink(Link):
-    """A period that came linked, and has no known parameters."""
+    """A period that came linked. Its known parameters can take no other values."""
 
     ready: Period
+    fixed: Layout
 
     @staticmethod
-    def of(period: Period) -> ReadyLink:
+    def of(period: Period, parameters: Layout) -> ReadyLink:
+        """`parameters` has the labels of its known data."""
         problem = period.problem
-        return ReadyLink(problem, period.incoming, period.outgoing, problem, np.zeros(0, np.int64), period)
+        blocks = {(block.name, block.shape): block for block in parameters.blocks}
+        shapes = [(name, value.shape) for name, value in problem.known.items()]
+        fixed = Layout(blocks.get(key, Block(*key)) for key in shapes)
+        no_rows = np.zeros(0, np.int64)
+        return ReadyLink(problem, period.incoming, period.outgoing, problem, no_rows, period, fixed)
+
+    @cached_property
+    def parameters(self) -> Layout:
+        return self.fixed
 
     def period(self, known: Mapping[str, Floats]) -> Period:
+        if others := [name for name in known if not np.array_equal(known[name], self.problem.known[name])]:
+            raise InputError(f"It was saved with other values of {listing(others)}, which cannot change now.")
         return self.ready
 
 

@@ -17,7 +17,7 @@ from leopt.core.multistage.nodes import as_node, check_probabilities, nearest
 from leopt.core.multistage.process import Layer, Process
 
 
-class _States(NamedTuple):
+class States(NamedTuple):
     names: list[Hashable]
     nodes: list[Distribution]
 
@@ -78,7 +78,7 @@ class MarkovChain(Process):
     def __repr__(self) -> str:
         return f"<MarkovChain: {counted(max(len(states.names) for states in self._states), 'state')}>"
 
-    def _at(self, period: int) -> _States:
+    def _at(self, period: int) -> States:
         return self._states[period % len(self._states)]
 
     def _rows(self, period: int) -> Floats:
@@ -133,7 +133,7 @@ class MarkovChain(Process):
         return nearest(self.layer(period), before, outcomes, uncertain, on_arcs=False)
 
 
-def _read_states(given: Any) -> _States:
+def _read_states(given: Any) -> States:
     if hasattr(given, "columns") and hasattr(given, "iloc"):
         items = [(name, given.iloc[row]) for row, name in enumerate(given.index)]
     elif hasattr(given, "items"):
@@ -149,7 +149,7 @@ def _read_states(given: Any) -> _States:
     for name, value in items:
         with located(f"state {name!r}"):
             nodes.append(as_node(value))
-    return _States(names, nodes)
+    return States(names, nodes)
 
 
 def _is_list_of_matrices(given: Any) -> bool:
@@ -163,7 +163,7 @@ def _is_list_of_matrices(given: Any) -> bool:
     return isinstance(given, list | tuple | np.ndarray) and depth(given) == 3
 
 
-def _by_name(given: Any, states: _States, absent: Any) -> list[Any]:
+def _by_name(given: Any, states: States, absent: Any) -> list[Any]:
     unknown = [name for name in given.keys() if name not in states.names]  # noqa: SIM118
     if unknown:
         raise InputError(
@@ -172,7 +172,7 @@ def _by_name(given: Any, states: _States, absent: Any) -> list[Any]:
     return [given.get(name, absent) for name in states.names]
 
 
-def _read_row(given: Any, states: _States, what: str) -> Floats:
+def _read_row(given: Any, states: States, what: str) -> Floats:
     row = finite_numbers(_by_name(given, states, 0.0) if hasattr(given, "keys") else given, what)
     if row.shape != (len(states.names),):
         raise InputError(f"{what} have shape {row.shape}, but there are {len(states.names)} states.")
@@ -180,7 +180,7 @@ def _read_row(given: Any, states: _States, what: str) -> Floats:
     return np.asarray(row / row.sum())
 
 
-def _read_matrix(given: Any, before: _States, after: _States) -> Floats:
+def _read_matrix(given: Any, before: States, after: States) -> Floats:
     if hasattr(given, "iloc") and given.ndim == 2:
         is_counted = [list(axis) == list(range(len(axis))) for axis in given.axes]
         by_position = all(is_counted) and before.is_named and set(before.names) != set(given.index)
@@ -198,7 +198,7 @@ def _read_matrix(given: Any, before: _States, after: _States) -> Floats:
     return np.array([_read_row(row, after, f"the probabilities from state {name!r}") for name, row in rows])
 
 
-def _read_start(start: Any, states: _States) -> Floats:
+def _read_start(start: Any, states: States) -> Floats:
     if start is None and len(states.names) > 1:
         raise InputError("Give start=: the chain's state in period 0, or the probabilities of its states.")
     if start is None:

@@ -86,11 +86,12 @@ class Multistage:
         notes: Iterable[str] = (),
         sources: Iterable[Path] = (),
         is_endless: bool = False,
+        parameters: Layout | None = None,
     ) -> Multistage:
-        """From periods that are linked already, as files hold them. Their only known data are the start."""
+        """From periods that are linked already, as files hold them. Only their start can be set."""
         model = cls.__new__(cls)
         model._set_horizon(None if is_endless else len(periods), discount, len(periods))
-        links = {period: ReadyLink.of(period) for period in periods}
+        links = {period: ReadyLink.of(period, parameters or Layout()) for period in periods}
         model._set_links([links[period] for period in periods], len(periods))
         spans = periods[0].incoming.spans()
         model._set_known({block.name: np.reshape(start[span], block.shape) for block, span in spans})

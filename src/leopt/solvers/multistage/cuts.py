@@ -47,7 +47,22 @@ class Cuts:
         self._visits = 0
         self._has_feasibility_cuts = False
         self._visited = np.zeros((size + 2, 4))  # by column: a state, the highest cut's value, and its row
-        self.add(np.zeros((0, size)), np.zeros((0, size + 1)))
+        self.select()
+
+    def select(self) -> None:
+        self.add(np.zeros((0, self.size)), np.zeros((0, self.size + 1)))
+
+    def restore(self, table: Floats, chosen: Integers, is_bounded: bool, scale: float) -> None:
+        """Take the `table` and the selection of a saved policy, whose unit of cost was `scale` times ours."""
+        self.count = len(table)
+        self.is_bounded = is_bounded
+        self._table = np.array(table, float).reshape(self.count, self.size + 2)
+        is_optimality = self._table[:, -2] > 0
+        self._table[is_optimality & (self._table[:, -1] < _OUT_OF_REACH)] *= [*[scale] * self.size, 1, scale]
+        self._has_feasibility_cuts = not is_optimality.all()
+        self._holds = np.zeros(self.count, np.int64)
+        self._holds[chosen[chosen >= 0]] = _KEPT
+        self.select()
 
     @property
     def table(self) -> Floats:

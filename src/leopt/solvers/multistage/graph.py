@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -79,7 +79,14 @@ class Graph:
         arrivals: For each period, the futures from which it is entered: one for each node of the one before.
     """
 
-    def __init__(self, problem: Multistage, process: Process, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        problem: Multistage,
+        process: Process,
+        rng: np.random.Generator,
+        saved: Mapping[tuple[int, int], Outcomes] | None = None,
+    ) -> None:
+        """`saved` has the outcomes of an earlier training, by period and node."""
         process.check_horizon(problem.periods)
         self.problem = problem
         self.process = process
@@ -88,12 +95,20 @@ class Graph:
         self.periods: list[list[Position]] = []
         self._place_steps()
         layers = [process.layer(t) for t in range(self.length)]
-        self._place_nodes(layers, rng)
+        self._place_nodes(layers, rng, saved or {})
         self.positions = [position for own in self.periods for position in own]
         self.unit = self._scale() * (-1.0 if problem.maximize else 1.0)
         self.root = Future(Cuts(len(self.start), -math.inf))
         self.arrivals: list[list[Future]] = []
         self._connect(layers)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for position in self.positions for node in position.nodes]
+
+    @property
+    def futures(self) -> list[Future]:
+        return list(dict.fromkeys([self.root, *(node.future for node in self.nodes)]))
 
     @property
     def is_endless(self) -> bool:
@@ -138,14 +153,18 @@ class Graph:
                 made[key] = steps_of(model, allowed)
             self.periods.append([Position(t, model, step, step is made[key][-1]) for step in made[key]])
 
-    def _place_nodes(self, layers: list[Layer], rng: np.random.Generator) -> None:
+    def _place_nodes(
+        self, layers: list[Layer], rng: np.random.Generator, saved: Mapping[tuple[int, int], Outcomes]
+    ) -> None:
         listed: dict[tuple[int, int], Outcomes] = {}
         count = 1
         for layer, (*before, after) in zip(layers, self.periods, strict=True):
             problem = after.model.problem
             for number, distribution in enumerate(layer.nodes):
                 key = id(distribution), id(problem.uncertain)
-                if key not in listed or listed[key].is_sample:  # the errors of separate samples cancel
+                if (after.period, number) in saved:
+                    listed[key] = saved[after.period, number]
+                elif key not in listed or listed[key].is_sample:  # the errors of separate samples cancel
                     with located(f"Period {after.period}"):
                         listed[key] = Outcomes.of(distribution, problem, rng)
                 after.nodes.append(Node(after, number, distribution, listed[key]))

@@ -34,6 +34,10 @@ class Outcomes(NamedTuple):
             order = _tour(values) if len(values) <= _MAX_TOUR else np.argsort(values.sum(axis=1))
             values = values[order]
             weights = weights[order]
+        return Outcomes.listed(values, weights, is_sample)
+
+    @staticmethod
+    def listed(values: Floats, weights: Floats, is_sample: bool) -> Outcomes:
         return Outcomes(values, weights, cumulative(weights), is_sample)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leopt.core import Decision, Exportable, Floats, Progress, Risk, Seed, Status
+from leopt.core import Decision, Exportable, Floats, InputError, Progress, Risk, Seed, Status
 from leopt.core.arguments import whole_number
 from leopt.core.decision import Values
 from leopt.core.distributions.base import fresh_entropy
@@ -21,6 +22,7 @@ from leopt.solvers.multistage.no_optimum import infeasible_period
 from leopt.solvers.multistage.play import Draw, observed, play_before, play_period
 from leopt.solvers.multistage.runner import Runner
 from leopt.solvers.multistage.simulation import Paths, Simulation
+from leopt.solvers.multistage.storing import stored
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -119,6 +121,8 @@ class Policy(Exportable):
         Raises:
             InfeasibleError: Some outcome of the period has no decision from this state.
         """
+        if not isinstance(self.risk, Risk | None):
+            raise InputError(f"Marginal values need the risk measure {self.risk}, which could not be saved.")
         graph = self.graph
         situation = Situation.parse(graph, period, known, node).needing_node(graph)
         period = graph.folded(situation.period)
@@ -132,6 +136,13 @@ class Policy(Exportable):
         from leopt.report.policy import policy_plot
 
         return policy_plot(self, periods)
+
+    def as_record(self) -> dict[str, Any]:
+        """With all that `load` needs to bring it back."""
+        trained, lost = stored(self)
+        for note in lost:
+            warnings.warn(note, stacklevel=4)
+        return super().as_record() | {"notes": (*self.notes, *lost), "trained": trained}
 
     def to_frame(self) -> pd.DataFrame:
         """`decision` as one row, with a column for each entry."""

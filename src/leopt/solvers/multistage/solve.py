@@ -23,6 +23,7 @@ from leopt.runtime.threads import one_blas_thread
 from leopt.runtime.workers import Workers
 from leopt.solvers.multistage.arguments import Situation
 from leopt.solvers.multistage.backward import Backward
+from leopt.solvers.multistage.checkpoint import TrainingCheckpoint
 from leopt.solvers.multistage.graph import Graph
 from leopt.solvers.multistage.kernels import load_kernels
 from leopt.solvers.multistage.outcomes import SAMPLE
@@ -53,12 +54,14 @@ def solve_multistage(
     seed: Seed,
     workers: Workers,
     progress: Reporter | None,
+    checkpoint: Any = None,
 ) -> Policy:
     check_choice("The method for a Multistage", method, METHODS)
     risk = checked_risk(risk)
     tolerance = None if tolerance is None else number("tolerance", tolerance, 1e-10, 1)
     seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
-    entropy = fresh_entropy(0 if seed is None else seed, b"train")
+    seed = 0 if seed is None else seed
+    entropy = fresh_entropy(seed, b"train")
     sampling, forward, scoring = np.random.SeedSequence(entropy).spawn(3)
     load_kernels()  # no part of the time limit, since nothing else could use the time as well
     start = time.monotonic()
@@ -67,6 +70,10 @@ def solve_multistage(
     backward = Backward(runner, None if risk is None or risk.is_neutral else risk.in_units(graph.unit))
     training = Training(graph, backward, graph.root, graph.start, tolerance, np.random.default_rng(forward))
     iterates: list[Progress] = []
+    kept = None
+    if checkpoint is not None:
+        settings = {"risk": risk, "tolerance": tolerance, "seed": seed if isinstance(seed, int) else entropy}
+        kept = TrainingCheckpoint(checkpoint, graph, [training, backward, runner], iterates, settings)
 
     def report() -> None:
         bound = graph.unit * training.bound + 0.0 if math.isfinite(training.bound) else None
@@ -74,6 +81,8 @@ def solve_multistage(
         iterates.append(
             Progress("Training", training.iterations, bound=bound, gap=gap if gap < math.inf else None)
         )
+        if kept:
+            kept.keep(is_last=training.status is not None)
         RunContext(progress=progress).report(iterates[-1])
 
     with one_blas_thread():

@@ -45,6 +45,7 @@ class Training:
         rng: np.random.Generator,
     ) -> None:
         self.iterations = 0
+        self.status: Status | None = None
         self.value: float | None = None
         self.gross = 0.0
         self._graph = graph
@@ -71,14 +72,12 @@ class Training:
 
     def run(self, report: Callable[[], None], most_work: float = math.inf) -> Status:
         """`report` is called after each iteration. Raises TimeoutError at the runner's deadline."""
-        while self._backward.runner.work < most_work:
-            status = self._pass_over_tree() if self._is_time_for_a_pass() else self._iterate()
+        while self.status is None and self._backward.runner.work < most_work:
+            self.status = self._pass_over_tree() if self._is_time_for_a_pass() else self._iterate()
             self.iterations += 1
             self._take_bound()
             report()
-            if status:
-                return status
-        return "limit"
+        return self.status or "limit"
 
     def _take_bound(self) -> None:
         cuts = self._origin.cuts
