@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import leopt
 from leopt.solvers.multistage import checkpoint, storing
@@ -196,3 +196,15 @@ def test_another_release_starts_again_and_reads_the_cuts(tmp_path, monkeypatch):
         train("labelled table", checkpoint=tmp_path / "training", progress=steps.append)
     assert steps[0].done == 1
     assert leopt.load(tmp_path / "policy.json").decide().vector == pytest.approx(first.decision.vector)
+
+
+def test_a_learned_process_is_saved_with_its_memory(tmp_path):
+    rng = np.random.default_rng(0)
+    demand = 20 + signal.lfilter([1], [1, -0.8], rng.normal(size=(80, 2)), axis=0)
+    days = pd.DataFrame({"day": pd.date_range("2030-01-01", periods=80)})
+    policy = leopt.Prescriber(shop(3), time="day", tolerance=0.02).fit(days, demand).policy()
+    assert policy.graph.process.memory.size
+    leopt.save(policy, tmp_path / "policy.json")
+    loaded = leopt.load(tmp_path / "policy.json")
+    assert loaded.simulate(30, seed=0).to_frame().equals(policy.simulate(30, seed=0).to_frame())
+    assert loaded.marginal_values() == policy.marginal_values()

@@ -28,7 +28,9 @@ from leopt.core import (
 )
 from leopt.core.distributions.scipy_stats import Elliptical, Univariate
 from leopt.core.layout import Entry
+from leopt.core.multistage.autoregression import Autoregression
 from leopt.core.multistage.graph import Graph
+from leopt.core.multistage.lattice import Lattice
 from leopt.core.multistage.markov_chain import MarkovChain, States
 from leopt.core.multistage.period import Period
 from leopt.core.multistage.process import Layer
@@ -38,7 +40,7 @@ from leopt.formats.archive import Kind, UnstorableError
 
 _MODEL = Affine, AffineMatrix, Block, Cone, Stage, Period
 _DISTRIBUTIONS = Normal, Uniform, Independent, Elliptical
-_PROCESSES = Layer, Stagewise, MarkovChain, States, Graph, ScenarioTree
+_PROCESSES = Layer, Stagewise, MarkovChain, States, Graph, ScenarioTree, Lattice, Autoregression
 _RESULTS = CVaR, Downside, ChiSquare, Wasserstein, Progress
 
 
