@@ -27,7 +27,7 @@ class Selection(NamedTuple):
     table: Floats
     """Row `(g, e, c)` says that `g state + e θ + c >= 0`. `e` is 1, or 0 in a feasibility cut."""
     chosen: Integers
-    """The selected rows, and then -1 up to a multiple of `WIDE`."""
+    """The selected rows, and then -1 up to a multiple of twice `WIDE`."""
     scan: Floats
     """Their negatives: `scan[b, j]` holds column `j` of the `b`th `WIDE` of them."""
 
@@ -220,7 +220,7 @@ def _build(digest: str) -> Any:
         selected = 0
         for k in range(count):
             selected += holds[k] > 0
-        blocks = (selected + WIDE - 1) // WIDE
+        blocks = (selected + 2 * WIDE - 1) // (2 * WIDE) * 2
         chosen = np.full(blocks * WIDE, -1)
         scan = np.zeros((blocks, size + 2, WIDE))
         selected = 0

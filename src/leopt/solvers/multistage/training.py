@@ -25,7 +25,7 @@ _STALLED = 2e-3  # the share by which the later half of the work has raised it
 _MAX_PROOF_WORK = 30 * _SECOND  # of one pass over the tree
 _LEAST_PATHS = 100  # that must agree on the gap, for rare states to have had their chance
 _MAX_PATHS = 16  # of one iteration
-_PATHS_FOR_ONE_MORE = 64
+_PATHS_FOR_ONE_MORE = 200  # several paths at once learn less each, which matters most at first
 
 
 class Training:

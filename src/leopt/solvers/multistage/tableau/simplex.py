@@ -25,6 +25,7 @@ PRIMAL_TOLERANCE = 1e-8
 DUAL_TOLERANCE = 1e-9
 _ROUNDING = 1e-12  # of a limit, on top of the tolerance
 _LEAST_PIVOT = 1e-9
+_NOISE = 1e-14
 _LEAST_OPENING = 1e-7  # a smaller pivot is not worth taking to restore a basis
 
 
@@ -55,6 +56,7 @@ class Tableau(NamedTuple):
     """That of the variable which is about to leave the basis."""
     weights: Floats
     """A cut's coefficients, or the state, in the tableau's units."""
+    listed: Integers
     counts: Integers
 
 
@@ -126,18 +128,22 @@ def write_row(lp: Packed, t: Tableau, cuts: Selection, v: int) -> None:
 
 @inner
 def exchange(t: Tableau, q: int, v: int) -> None:
-    """The variable whose row is written takes column `q`."""
+    """The variable whose row is written takes column `q`. That uses the row up."""
     blocks = len(t.value) // WIDE
     entries = wide(t.entries)
     reciprocal = 1 / t.row[uint64(q)]
-    for i in range(blocks):
-        entries[q * blocks + i] *= reciprocal
     t.row[uint64(q)] = 0.0
-    for c in range(len(t.holder)):
-        factor = t.row[c]
-        if abs(factor) > 1e-14:
-            for i in range(blocks):
-                entries[c * blocks + i] -= factor * entries[q * blocks + i]
+    count = uint64(0)
+    for c in range(len(t.holder)):  # a list made without branches, which could not be predicted
+        t.row[count] = t.row[c]
+        t.listed[count] = c * blocks
+        count += uint64(abs(t.row[c]) > _NOISE)
+    for i in range(blocks):
+        pivot = entries[q * blocks + i] * reciprocal
+        entries[q * blocks + i] = pivot
+        if highest(abs(pivot)) > 0:
+            for k in range(count):
+                entries[t.listed[k] + i] -= t.row[k] * pivot
     hold(t, q, v)
     t.counts[PIVOTS] += 1
 
@@ -162,11 +168,15 @@ def _most_violated(lp: Packed, t: Tableau, cuts: Selection) -> int:
     t.weights[size - 1] += 1e-11 * abs(t.weights[size - 1])
     scan = wide(cuts.scan)
     best = scan[0] * 0.0
-    for b in range(len(cuts.scan)):
-        violation = scan[b * (size + 1) + size] - PRIMAL_TOLERANCE
+    for b in range(0, len(cuts.scan), 2):  # two sums at once hide each other's latency
+        one = b * (size + 1)
+        other = one + size + 1
+        first = scan[one + size] - PRIMAL_TOLERANCE
+        second = scan[other + size] - PRIMAL_TOLERANCE
         for j in range(size):
-            violation += t.weights[j] * scan[b * (size + 1) + j]
-        best = larger(ranks(violation, b), best)
+            first += t.weights[j] * scan[one + j]
+            second += t.weights[j] * scan[other + j]
+        best = larger(ranks(first, b), larger(ranks(second, b + 1), best))
     t.counts[SCANS] += 1
     rank = highest(best)
     return len(t.column) + cuts.chosen[rank & INDEX] if rank > INDEX else -1

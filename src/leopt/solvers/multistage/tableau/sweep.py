@@ -277,6 +277,7 @@ def _tableau(lp: Packed) -> Tableau:
         right=_padded(width, 0.0),
         row=_padded(width, 0.0),
         weights=_padded(len(lp.units), 0.0),
+        listed=np.zeros(width, np.int64),
         counts=np.zeros(2, np.int64),
     )
 
