@@ -24,6 +24,9 @@ _STATUSES: dict[Any, Any] = {
     _Status.kInterrupt: "interrupted",
     _Status.kUnboundedOrInfeasible: "unbounded",
 }
+_BASIS_STATUSES = {int(status): status for status in highspy.HighsBasisStatus.__members__.values()}
+BASIC = int(highspy.HighsBasisStatus.kBasic)
+AT_LOWER = int(highspy.HighsBasisStatus.kLower)
 
 # Each retry starts cold, and changes what most often lies behind a wrong or missing answer.
 _RETRIES: tuple[dict[str, Any], ...] = (
@@ -125,6 +128,26 @@ class Highs:
             basis.col_status += rows
             basis.row_status = [highspy.HighsBasisStatus.kLower] * len(rows)
             self._highs.setBasis(basis)
+
+    def basis(self) -> Integers | None:
+        """The status of each column, and then of each row. BASIC is one of them."""
+        basis = self._highs.getBasis()
+        return np.fromiter(map(int, basis.col_status + basis.row_status), np.int64) if basis.valid else None
+
+    def starter(self, statuses: Integers) -> Callable[[], None]:
+        """What makes the next run start from this basis, and forget all earlier runs."""
+        basis = highspy.HighsBasis()
+        listed = [_BASIS_STATUSES[status] for status in statuses.tolist()]
+        basis.col_status = listed[: self._highs.getNumCol()]
+        basis.row_status = listed[self._highs.getNumCol() :]
+        basis.valid = True
+        basis.alien = False
+
+        def start() -> None:
+            self._highs.clearSolver()
+            _checked(self._highs.setBasis(basis))
+
+        return start
 
     def start_from(self, z: Floats) -> None:
         """A search's first point, by its leading columns. HiGHS finds the others, or drops the point."""

@@ -10,7 +10,17 @@ import numpy as np
 
 from leopt.backends.highs import Highs
 from leopt.backends.solve_program import solve_program
-from leopt.core import Affine, Floats, InfeasibleError, Integers, Problem, Stage, UnboundedError, listing
+from leopt.core import (
+    Affine,
+    Floats,
+    InfeasibleError,
+    Integers,
+    Layout,
+    Problem,
+    Stage,
+    UnboundedError,
+    listing,
+)
 from leopt.core.program import Program, extensive_form, recourse_form
 from leopt.solvers.instance import Instance
 
@@ -76,6 +86,23 @@ def first_stage_conflict(problem: Problem, program: Program) -> list[str]:
     return _row_names(problem, _conflict(program)[0]) or ["the first-stage constraints"]
 
 
+def conflict(problem: Problem, program: Program, given: Integers) -> tuple[list[str], str]:
+    """Of an infeasible extensive form whose `given` columns are data: the constraints, and a sentence."""
+    rows, columns = _conflict(program)
+    return _worded(problem, program, rows, np.setdiff1d(columns, given))
+
+
+def _worded(problem: Problem, program: Program, rows: Integers, columns: Integers) -> tuple[list[str], str]:
+    variables = problem.first.variables.names, problem.second.variables.names
+    names = _row_names(problem, rows)
+    parts = [listing(names, 12)] if names else []
+    if len(columns):
+        parts.append(f"the bounds of {listing(dict.fromkeys(_name(*variables, j) for j in columns))}")
+    if not _is_infeasible(program.relaxed()):
+        parts.append("the need for whole numbers")
+    return names, f" These conflict: {'; '.join(parts)}." if parts else ""
+
+
 def _scenario(instance: Instance, s: int, entries: Integers | None = None) -> str:
     shown = None if entries is None or not len(entries) else np.unique(entries)
     values = instance.problem.uncertain.describe(instance.outcomes[s], shown)
@@ -129,13 +156,7 @@ def infeasibility(
     rows, columns = _conflict(program(chosen))
     (m, n) = problem.first.matrix.shape
     (m2, n2) = problem.second.matrix.shape
-    variables = problem.first.variables.names, problem.second.variables.names
-    names = _row_names(problem, rows)
-    conflicting = [listing(names, 12)] if names else []
-    if len(columns):
-        conflicting.append(f"the bounds of {listing(dict.fromkeys(_name(*variables, j) for j in columns))}")
-    if not _is_infeasible(program(chosen).relaxed()):
-        conflicting.append("the need for whole numbers")
+    names, conflicting = _worded(problem, program(chosen), rows, columns)
     entries = (_entries_behind(problem, rows - m - k * m2, columns - n - k * n2) for k in range(len(chosen)))
     scenarios = listing((_scenario(instance, s, own) for s, own in zip(chosen, entries, strict=True)), 4)
     cause = (
@@ -145,9 +166,8 @@ def infeasibility(
         if len(chosen) == 1
         else f"No one decision is feasible in all of {scenarios}."
     )
-    conflict = f" These conflict: {'; '.join(conflicting)}." if conflicting else ""
     return InfeasibleError(
-        f"The model is infeasible. {opening}{cause}{conflict}{advice if chosen else ''}", names
+        f"The model is infeasible. {opening}{cause}{conflicting}{advice if chosen else ''}", names
     )
 
 
@@ -197,19 +217,19 @@ def rays(instance: Instance) -> Instance:
     return replace(instance, problem=directions(instance.problem), risk=risk, constant=0.0)
 
 
-def _movements(stage: Stage, direction: Floats) -> str:
+def movements(variables: Layout, direction: Floats) -> str:
     moving = np.flatnonzero(abs(direction) > _AT_REST * abs(direction).max()).tolist()
-    shown = [j for j in moving if not stage.variables.block_at(j).auxiliary] or moving
-    return listing(f"{stage.variables.names[j]} {'grows' if direction[j] > 0 else 'falls'}" for j in shown)
+    shown = [j for j in moving if not variables.block_at(j).auxiliary] or moving
+    return listing(f"{variables.names[j]} {'grows' if direction[j] > 0 else 'falls'}" for j in shown)
 
 
-_ADVICE = "A bound or a constraint is missing, or a cost has the wrong sign."
+UNBOUNDED_ADVICE = "A bound or a constraint is missing, or a cost has the wrong sign."
 
 
 def unbounded_decision(problem: Problem, direction: Floats) -> UnboundedError:
-    movements = _movements(problem.first, direction)
+    moves = movements(problem.first.variables, direction)
     return UnboundedError(
-        f"The model is unbounded: the objective improves without limit as {movements}. {_ADVICE}"
+        f"The model is unbounded: the objective improves without limit as {moves}. {UNBOUNDED_ADVICE}"
     )
 
 
@@ -219,10 +239,12 @@ def unbounded_along_curve(problem: Problem, direction: Floats) -> UnboundedError
     steepest = (
         y.reshape(-1, len(problem.second.cost))[abs(y).argmax() // len(problem.second.cost)] if y.any() else y
     )
-    movements = _movements(problem.first, x) if x.any() else _movements(problem.second, steepest)
+    moves = (
+        movements(problem.first.variables, x) if x.any() else movements(problem.second.variables, steepest)
+    )
     return UnboundedError(
         "The model is unbounded: the objective improves without limit along a curve, "
-        f"as {movements}. {_ADVICE}"
+        f"as {moves}. {UNBOUNDED_ADVICE}"
     )
 
 
@@ -230,8 +252,8 @@ def unbounded_recourse(instance: Instance, s: int) -> UnboundedError:
     problem = instance.problem
     at_rest = np.zeros((1, len(problem.first.cost)))
     z = solve_program(recourse_form(directions(problem), instance.outcomes[s : s + 1], at_rest)).finished().z
-    movements = f" as {_movements(problem.second, z)}" if z is not None and z.any() else ""
+    moves = f" as {movements(problem.second.variables, z)}" if z is not None and z.any() else ""
     return UnboundedError(
         f"The model is unbounded: in {_scenario(instance, s)}, the objective improves without "
-        f"limit{movements}. {_ADVICE}"
+        f"limit{moves}. {UNBOUNDED_ADVICE}"
     )

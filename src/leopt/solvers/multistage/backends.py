@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from leopt.backends.highs import Highs
+from leopt.backends.highs import AT_LOWER, BASIC, Highs
 from leopt.backends.linear import solve_loaded
 from leopt.backends.solve_program import solve_program
-from leopt.core import Floats, sums
+from leopt.core import Floats, Integers, sums
 from leopt.core.program import Answer, Program, recourse_form
 from leopt.solvers.multistage.programs import (
     COST,
@@ -24,6 +25,7 @@ from leopt.solvers.multistage.programs import (
     Batch,
     Programs,
 )
+from leopt.solvers.multistage.steps import Step
 
 _TOLERANCE = 1e-8
 
@@ -47,20 +49,18 @@ class BackendPrograms(Programs):
         table[:] = 0.0
         table[:, STATUS] = UNSOLVED
         points = np.zeros((batch.size * batch.wants_points, len(step.units)))
-        cuts = batch.cuts.table[batch.cuts.chosen[batch.cuts.chosen >= 0]]
-        solver = _HotStart(deadline, is_matrix_certain=not step.problem.second.matrix.values.is_uncertain)
+        solver = _HotStart(step, batch, deadline)
+        cuts = batch.cuts.table[solver.cuts]
         for s, row in enumerate(table):
             state = batch.states[s // batch.repeats]
             outcome = batch.outcomes[s % len(batch.outcomes)]
             program = self.program(state, outcome, cuts)
-            if not batch.is_for_cuts:
-                solver.forget()
             z = self._fill(row, program.relaxed() if batch.is_for_cuts else program, outcome, solver)
             if z is not None and batch.wants_points:
                 points[s] = z[:-1]
             if batch.is_for_cuts and row[STATUS] != SOLVED:
                 break
-        return Answers(table, step.incoming, points, None, solver.work, not table[:, STATUS].any())
+        return Answers(table, step.incoming, points, solver.basis, solver.work, not table[:, STATUS].any())
 
     def _fill(self, row: Floats, program: Program, outcome: Floats, solver: _HotStart) -> Floats | None:
         """Write one answer, and return its point."""
@@ -88,31 +88,65 @@ class BackendPrograms(Programs):
 
 
 class _HotStart:
-    """Solves linear programs of one matrix, each from the basis of the one before."""
+    """Solves the programs of one batch, the linear ones from a basis.
 
-    def __init__(self, deadline: float, is_matrix_certain: bool) -> None:
+    A basis has the statuses of the step's columns, of θ and of the step's rows, and then the cuts that bind.
+
+    Attributes:
+        cuts: The rows of the cuts' table that the programs must hold.
+        basis: That of the first optimum.
+    """
+
+    def __init__(self, step: Step, batch: Batch, deadline: float) -> None:
         self.work = 0.0
+        self.basis: Integers | None = batch.basis
         self._deadline = deadline
-        self._is_matrix_certain = is_matrix_certain
+        self._is_chained = batch.is_for_cuts
+        self._is_matrix_certain = not step.problem.second.matrix.values.is_uncertain
+        self._own = 1 + sum(step.problem.second.matrix.shape)
         self._highs: Highs | None = None
-
-    def forget(self) -> None:
-        self._highs = None
+        self._restart: Callable[[], None] = lambda: None
+        self._has_optimum = False
+        self.cuts = batch.cuts.chosen[batch.cuts.chosen >= 0]
+        self._opening = None
+        if batch.basis is not None:
+            binding = batch.basis[self._own :]
+            self.cuts = np.union1d(self.cuts, binding)
+            self._opening = np.append(
+                batch.basis[: self._own], np.where(np.isin(self.cuts, binding), AT_LOWER, BASIC)
+            )
 
     def apart(self, program: Program) -> Answer:
         self.work += (5_000 if program.integer.any() else 1_000) + 2 * len(program.value)
         return solve_program(program, _TOLERANCE, self._deadline).finished()
 
     def solve(self, program: Program) -> Answer:
-        if program.cones or program.integer.any() or not self._is_matrix_certain:
+        if program.cones or program.integer.any():
             return self.apart(program)
-        if self._highs is None:
-            self._highs = Highs(program, presolve="off")
+        highs = self._loaded(program)
+        answer = solve_loaded(highs, program, _TOLERANCE, self._deadline).finished()
+        self.work += 500 + len(program.value) * (0.1 + answer.iterations / 200)
+        if answer.status == "unbounded":  # which leaves open whether it is feasible
+            return self.apart(program)
+        if answer.status == "optimal" and self._is_chained and not self._has_optimum:
+            self._has_optimum = True
+            if (found := highs.basis()) is not None:
+                self.basis = np.append(found[: self._own], self.cuts[found[self._own :] != BASIC])
+        return answer
+
+    def _loaded(self, program: Program) -> Highs:
+        if self._highs is None or not self._is_matrix_certain:
+            # Steepest-edge weights take longer to set up than the few pivots that they would guide.
+            self._highs = Highs(program, presolve="off", simplex_dual_edge_weight_strategy=1)
+            if self._opening is not None:
+                self._restart = self._highs.starter(self._opening)
+            self._restart()
+            return self._highs
+        if not self._is_chained and self._opening is None:
+            self._highs = None
+            return self._loaded(program)
         self._highs.set_cost(program.cost)
         self._highs.set_row_limits(program.row_lower, program.row_upper)
-        answer = solve_loaded(self._highs, program, _TOLERANCE, self._deadline).finished()
-        self.work += 500 + len(program.value) * (0.1 + answer.iterations / 200)
-        if answer.status == "optimal":
-            return answer
-        self._highs = None
-        return answer if answer.status == "infeasible" else self.apart(program)
+        if not self._is_chained:
+            self._restart()
+        return self._highs

@@ -6,7 +6,6 @@ import numpy as np
 
 from leopt.core import Floats, Risk
 from leopt.solvers.multistage.graph import Fork, Future
-from leopt.solvers.multistage.no_optimum import infeasible
 from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, UNBOUNDED, Answers, Batch
 from leopt.solvers.multistage.rays import Rays
 from leopt.solvers.multistage.runner import Runner
@@ -46,11 +45,11 @@ class Backward:
                 break
         return np.inf
 
-    def plane(self, future: Future, state: Floats) -> Floats:
-        """The cost-to-go at a state and its slope, from the children's cuts. It changes nothing."""
+    def plane(self, future: Future, state: Floats) -> Floats | None:
+        """The cost-to-go at a state and its slope, from the children's cuts. None if it is infeasible."""
         found = self.solved(future.fork, state[None])
         if any((answers.status == INFEASIBLE).any() for answers in found):
-            raise infeasible(future, state)
+            return None
         planes = [answers.planes[None] for answers in found]
         return np.asarray(self._under_risk(future, future.fork, planes)[0])
 

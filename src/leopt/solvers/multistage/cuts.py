@@ -68,6 +68,11 @@ class Cuts:
     def table(self) -> Floats:
         return self._table[: self.count]
 
+    @property
+    def visited(self) -> Floats:
+        """A column for each state at which a cut was needed."""
+        return self._visited[: self.size, : self._visits]
+
     def add(self, states: Floats, planes: Floats, is_feasibility: bool = False) -> tuple[int, float]:
         """Each plane is a value at its state, and then its slope.
 

@@ -40,6 +40,19 @@ class Position:
     work: float = 1.0
     """Of one solve, lately."""
 
+    @property
+    def all_variables(self) -> Layout:
+        """Of both stages of the period."""
+        problem = self.model.problem
+        return Layout([*problem.first.variables.blocks, *problem.second.variables.blocks])
+
+    def in_period(self, point: Floats, absent: float) -> Floats:
+        """A point of its step, as one of `all_variables`."""
+        spread = np.full(self.all_variables.size, absent)
+        is_own = self.step.sources >= 0
+        spread[self.step.sources[is_own]] = point[is_own]
+        return spread
+
 
 @dataclass(eq=False)
 class Node:
@@ -135,8 +148,7 @@ class Graph:
 
     def variables(self, period: int) -> tuple[Layout, Integers]:
         """The user's own, and their places among all the variables of both stages."""
-        problem = self.periods[period][0].model.problem
-        joint = Layout([*problem.first.variables.blocks, *problem.second.variables.blocks])
+        joint = self.periods[period][0].all_variables
         own = [(block, span) for block, span in joint.spans() if not block.auxiliary]
         places = [np.arange(span.start, span.stop) for _, span in own]
         return Layout(block for block, _ in own), np.concatenate([np.zeros(0, np.int64), *places])

@@ -18,11 +18,12 @@ from leopt.runtime.threads import one_blas_thread
 from leopt.solvers.multistage.arguments import Situation, given_paths, one_outcome
 from leopt.solvers.multistage.backward import Backward
 from leopt.solvers.multistage.graph import Graph
-from leopt.solvers.multistage.no_optimum import infeasible_period
+from leopt.solvers.multistage.no_optimum import infeasible, infeasible_period
 from leopt.solvers.multistage.play import Draw, observed, play_before, play_period
 from leopt.solvers.multistage.runner import Runner
 from leopt.solvers.multistage.simulation import Paths, Simulation
 from leopt.solvers.multistage.storing import stored
+from leopt.solvers.multistage.total_risk import nested
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -126,9 +127,11 @@ class Policy(Exportable):
         graph = self.graph
         situation = Situation.parse(graph, period, known, node).needing_node(graph)
         period = graph.folded(situation.period)
-        backward = Backward(Runner(), self.risk and self.risk.in_units(graph.unit))
+        backward = Backward(Runner(), nested(self.risk, graph.unit))
         with one_blas_thread():
             plane = backward.plane(graph.arrivals[period][situation.node], situation.state)
+            if plane is None:
+                raise infeasible(graph, graph.arrivals[period][situation.node], situation.state)
         return Values(graph.problem.period(period).incoming, -abs(graph.unit) * plane[1:])
 
     def plot(self, periods: Any = None) -> Figure:

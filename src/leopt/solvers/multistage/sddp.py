@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from leopt.core import Floats
 from leopt.solvers.multistage.backward import Backward
+from leopt.solvers.multistage.cuts import Cuts
 from leopt.solvers.multistage.graph import Future, Graph
 from leopt.solvers.multistage.programs import INFEASIBLE, Batch
 
 _MAX_STEPS = 20_000  # of a path through an endless horizon
+_LEAST_VISITS = 8
+_MOST_VISITS = 200
+_HARDLY = 0.9  # a factor above this gained nothing on the hydrothermal and factory models
 
 
 class Visit(NamedTuple):
@@ -21,11 +26,13 @@ class Visit(NamedTuple):
     """The discount from the start to here."""
 
 
-def iterate(graph: Graph, backward: Backward, origin: Visit, paths: int, rng: np.random.Generator) -> float:
+def iterate(
+    graph: Graph, backward: Backward, origin: Visit, paths: int, rng: np.random.Generator, may_shrink: bool
+) -> float | None:
     """Returns the mean of how much a path's cuts raised the cost-to-go, discounted to the start.
 
     A policy costs its bound plus the mean sum of such errors along its paths. So this estimates the gap, and
-    with far less noise than the paths' costs do.
+    with far less noise than the paths' costs do. It is None if any cut was put elsewhere than on a path.
     """
     steps = _MAX_STEPS
     if graph.is_endless:  # twice the mean life that the discount stands for
@@ -37,8 +44,33 @@ def iterate(graph: Graph, backward: Backward, origin: Visit, paths: int, rng: np
         latest = _advanced(latest, backward, rng)
         visits += latest
         steps -= 1
-    gains = [visit.weight * backward.refine(visit.future, visit.states) for visit in reversed(visits)]
-    return gains[-1] + sum(gains[:-1]) / paths
+    gains = []
+    is_measure = True
+    for future, states, weight in reversed(visits):
+        shrunk = _shrunk(future.cuts, states) if may_shrink else None
+        is_measure &= shrunk is None
+        gains.append(weight * backward.refine(future, states if shrunk is None else shrunk))
+    return gains[-1] + sum(gains[:-1]) / paths if is_measure else None
+
+
+def _shrunk(cuts: Cuts, states: Floats) -> Floats | None:
+    """The states moved toward the mean of the earlier ones, if they have many dimensions.
+
+    There, sampled states all lie far from each other, and a cut serves more of them from nearer the centre.
+    The factor is that of the best `n` points for a normal distribution, by the theory of rate and distortion.
+    It tends to 1. With 20 dimensions it saves a third of the iterations, for a policy that is no worse.
+    """
+    visits = cuts.visited.shape[1]
+    if visits < _LEAST_VISITS or _factor(visits, cuts.size) > _HARDLY:
+        return None
+    lately = cuts.visited[:, -min(visits // 2, _MOST_VISITS) :]
+    centre = lately.mean(axis=1)
+    factor = _factor(visits, int((abs(states[0] - centre) > 1e-9 * abs(centre)).sum()))
+    return None if factor > _HARDLY else centre + factor * (states - centre)
+
+
+def _factor(points: int, dimensions: int) -> float:
+    return math.sqrt(1 - points ** (-2 / max(dimensions, 1)))
 
 
 def _advanced(visits: list[Visit], backward: Backward, rng: np.random.Generator) -> list[Visit]:

@@ -21,6 +21,7 @@ from leopt.core.risk.base import checked_risk
 from leopt.runtime.context import RunContext
 from leopt.runtime.threads import one_blas_thread
 from leopt.runtime.workers import Workers
+from leopt.solvers.gate.translation import check_periods
 from leopt.solvers.multistage.arguments import Situation
 from leopt.solvers.multistage.backward import Backward
 from leopt.solvers.multistage.checkpoint import TrainingCheckpoint
@@ -30,6 +31,7 @@ from leopt.solvers.multistage.outcomes import SAMPLE
 from leopt.solvers.multistage.policy import Policy, decided
 from leopt.solvers.multistage.runner import Runner
 from leopt.solvers.multistage.simulation import Paths, Simulation, horizon, mean_interval
+from leopt.solvers.multistage.total_risk import is_about_total, nested, with_total
 from leopt.solvers.multistage.training import Training
 
 METHODS = ("auto", "sddp")
@@ -65,9 +67,12 @@ def solve_multistage(
     sampling, forward, scoring = np.random.SeedSequence(entropy).spawn(3)
     load_kernels()  # no part of the time limit, since nothing else could use the time as well
     start = time.monotonic()
+    check_periods(problem, start + seconds)
+    if risk and is_about_total(risk):
+        problem = with_total(problem, risk)
     graph = Graph(problem, as_process(process), np.random.default_rng(sampling))
     runner = Runner(workers, start + (1 - _SCORING_SHARE) * seconds)
-    backward = Backward(runner, None if risk is None or risk.is_neutral else risk.in_units(graph.unit))
+    backward = Backward(runner, nested(risk, graph.unit))
     training = Training(graph, backward, graph.root, graph.start, tolerance, np.random.default_rng(forward))
     iterates: list[Progress] = []
     kept = None
@@ -93,9 +98,8 @@ def solve_multistage(
         deadline = time.monotonic() + _GRACE
         deadline = deadline if status == "interrupted" else max(deadline, start + seconds)
         score = _Score.exact(training)
-        if score is None or graph.is_sampled:
+        if score is None:
             score = _Score.simulated(graph, Runner(workers, deadline), runner.work, scoring)
-            status = "converged" if status == "optimal" else status
         decision = None
         with suppress(InfeasibleError):  # training has stopped too early to know
             decision = decided(graph, Situation(0, 0, graph.start), None)

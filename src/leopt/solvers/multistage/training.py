@@ -24,6 +24,7 @@ _PATIENCE = 60 * _SECOND  # after which a bound that hardly rises ends it, too
 _STALLED = 2e-3  # the share by which the later half of the work has raised it
 _MAX_PROOF_WORK = 30 * _SECOND  # of one pass over the tree
 _LEAST_PATHS = 100  # that must agree on the gap, for rare states to have had their chance
+_PLAIN_EVERY = 4  # iterations, one of which keeps to the states that the policy really reaches
 _MAX_PATHS = 16  # of one iteration
 _PATHS_FOR_ONE_MORE = 200  # several paths at once learn less each, which matters most at first
 
@@ -54,11 +55,13 @@ class Training:
         self._state = state
         self._tolerance = tolerance
         self._rng = rng
-        self._paths = [0]  # this and the next three are totals, after each iteration of SDDP
+        self._is_convex = not graph.has_integers
+        self._played = 0
+        self._paths = [0]  # this and the next three are totals, after each iteration that measured the gap
         self._gains = [0.0]
         self._work = [0.0]
         self._bounds = [-math.inf]
-        self._has_proof_in_reach = not graph.is_endless
+        self._has_proof_in_reach = not (graph.is_endless or graph.is_sampled)
         self._next_pass = 0.0
         self.bound = -math.inf
 
@@ -82,16 +85,20 @@ class Training:
     def _take_bound(self) -> None:
         cuts = self._origin.cuts
         if cuts.excludes(self._state):
-            raise infeasible(self._origin, self._state)
+            raise infeasible(self._graph, self._origin, self._state)
         if cuts.is_bounded:
             self.bound = max(self.bound, float(cuts.at(self._state[None])[0]))
 
     def _iterate(self) -> Status | None:
         self.value = None
-        paths = min(1 + self._paths[-1] // _PATHS_FOR_ONE_MORE, _MAX_PATHS)
+        paths = min(1 + self._played // _PATHS_FOR_ONE_MORE, _MAX_PATHS)
         paths = 1 << (paths.bit_length() - 1)
         origin = sddp.Visit(self._origin, self._state[None], 1.0)
-        gain = sddp.iterate(self._graph, self._backward, origin, paths, self._rng)
+        may_shrink = self.iterations % _PLAIN_EVERY > 0 and self._is_convex
+        gain = sddp.iterate(self._graph, self._backward, origin, paths, self._rng, may_shrink)
+        self._played += paths
+        if gain is None:
+            return None
         self._paths.append(self._paths[-1] + paths)
         # A path without a value counts as wholly wrong.
         self._gains.append(self._gains[-1] + paths * (gain if gain < math.inf else self._size()))

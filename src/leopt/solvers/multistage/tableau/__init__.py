@@ -64,7 +64,7 @@ class TableauPrograms(Programs):
         if failures:
             left = np.flatnonzero(table[:, STATUS] == UNSOLVED)
             if len(left) and not (batch.is_for_cuts and (table[:, STATUS] == INFEASIBLE).any()):
-                rest = self._backend.solve(batch.part(left), deadline)
+                rest = self._backend.solve(batch.part(left)._replace(basis=None), deadline)
                 table[left] = rest.table
                 work += rest.work
                 if batch.wants_points:
