@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.core import Affine, Distribution, Floats, Integers, Layout, ModelError, Problem, located
+from leopt.core import Distribution, Floats, Integers, Layout, ModelError, located
 from leopt.core.arrays import connected, members
 from leopt.core.multistage.multistage import Multistage
 from leopt.core.multistage.period import Period
@@ -21,7 +21,7 @@ from leopt.solvers.multistage.outcomes import Outcomes, cumulative
 from leopt.solvers.multistage.programs import Programs
 from leopt.solvers.multistage.steps import Range, Step, steps_of
 from leopt.solvers.multistage.tableau import TableauPrograms
-from leopt.solvers.scaling.units import Scaling
+from leopt.solvers.multistage.units import scalings
 
 _MAX_CYCLE = 100_000
 
@@ -187,26 +187,16 @@ class Graph:
 
     def _scale(self) -> float:
         """Put every step in units of its own, and return the unit of cost that they share."""
-        fitted: dict[Any, Scaling] = {}
-        of_step: dict[Step, Scaling] = {}
-        typical = abs(self.start)
-        for position in self.positions:
-            step = position.step
-            if step not in of_step:
-                matrix = step.problem.second.matrix
-                outcomes = position.nodes[0].outcomes.values
-                key = matrix.shape, matrix.row.tobytes(), matrix.column.tobytes(), _orders(step, outcomes)
-                if key not in fitted:
-                    fitted[key] = Scaling.fit(_at_state(step, typical), outcomes)
-                of_step[step] = fitted[key]
-            typical = 16 * of_step[step].columns[step.incoming :][: step.outgoing]
-        priced = [own.cost for step, own in of_step.items() if _has_costs(step)]
-        unit = sorted(priced)[(len(priced) - 1) // 2] if priced else 1.0
+        steps = [position.step for position in self.positions]
+        outcomes = [
+            np.vstack([node.outcomes.values for node in position.nodes]) for position in self.positions
+        ]
+        of_step, unit = scalings(steps, outcomes, self.start)
         made: dict[Step, Programs] = {}
         for position in self.positions:
             discount = self.problem.discount if position.sees_outcome else 1.0
             if position.step not in made:
-                step = position.step.scaled(replace(of_step[position.step], cost=unit))
+                step = position.step.scaled(of_step[position.step])
                 made[position.step] = TableauPrograms.of(step, discount) or BackendPrograms(step, discount)
             position.programs = made[position.step]
             position.step = position.programs.step
@@ -291,23 +281,3 @@ def _branch(
         fork = Fork([futures[i] for i in parents], [nodes[i] for i in children], transition)
         for future in fork.futures:
             future.fork = fork
-
-
-def _has_costs(step: Step) -> bool:
-    costs = step.problem.first.cost, step.problem.second.cost
-    return any(cost.base.any() or cost.is_uncertain for cost in costs)
-
-
-def _orders(step: Step, outcomes: Floats) -> bytes:
-    """Steps of one pattern can share their units if their data agree to within a factor of 16 or so."""
-    sizes = np.concatenate([abs(vector.at(outcomes[0])) for vector in step.problem.vectors()])
-    return (np.frexp(sizes)[1] // 4).tobytes()
-
-
-def _at_state(step: Step, typical: Floats) -> Problem:
-    """The problem with its state held at a size that is known, which may be the only quantity in it."""
-    first = step.problem.first
-    lower = np.where(typical > 0, typical, first.lower.base)
-    upper = np.where(typical > 0, typical, first.upper.base)
-    held = replace(first, lower=Affine(lower), upper=Affine(upper), integer=np.zeros(len(lower), bool))
-    return replace(step.problem, first=held)
