@@ -14,6 +14,8 @@ from leopt.core import Floats, InfeasibleError, InputError, sums
 from leopt.core.arguments import whole_number
 from leopt.core.decision import Values
 from leopt.report.style import BLUE, COLOURS, ORANGE, new_figure, plain, say_empty, shortened, tidy
+from leopt.solvers.multistage.arguments import Situation
+from leopt.solvers.multistage.policy import worth_by_cuts
 from leopt.solvers.multistage.runner import Runner
 from leopt.solvers.multistage.simulation import Paths
 
@@ -127,7 +129,8 @@ def _worth(axes: Any, policy: Policy, name: str, reached: dict[int, Floats]) -> 
         for row, level in enumerate(levels):
             state[place] = level
             with suppress(InfeasibleError):
-                worth[row] = policy.marginal_values(period, Values(model.incoming, state), node).vector[place]
+                situation = Situation.parse(policy.graph, period, Values(model.incoming, state), node)
+                worth[row] = worth_by_cuts(policy.graph, policy.risk, situation).vector[place]
         is_reached = (own.min() <= levels) & (levels <= own.max())
         marker = "o" if is_reached.sum() == 1 else ""
         axes.plot(levels, worth, color=colour, lw=1.2, alpha=0.3)

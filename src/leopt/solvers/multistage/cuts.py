@@ -44,6 +44,8 @@ class Cuts:
         self._table[0, size:] = 1.0, -floor if self.is_bounded else 0.0
         self._holds = np.zeros(4, np.int64)  # the number of visited states at which each is the highest
         self._holds[0] = _KEPT
+        self.box = np.array([[np.inf], [-np.inf]]).repeat(size, axis=1)
+        """The least and the greatest of the states that it has been given."""
         self._visits = 0
         self._has_feasibility_cuts = False
         self._visited = np.zeros((size + 2, 4))  # by column: a state, the highest cut's value, and its row
@@ -52,17 +54,28 @@ class Cuts:
     def select(self) -> None:
         self.add(np.zeros((0, self.size)), np.zeros((0, self.size + 1)))
 
-    def restore(self, table: Floats, chosen: Integers, is_bounded: bool, scale: float) -> None:
+    def restore(self, table: Floats, chosen: Integers, is_bounded: bool, box: Floats, scale: float) -> None:
         """Take the `table` and the selection of a saved policy, whose unit of cost was `scale` times ours."""
         self.count = len(table)
         self.is_bounded = is_bounded
         self._table = np.array(table, float).reshape(self.count, self.size + 2)
         is_optimality = self._table[:, -2] > 0
-        self._table[is_optimality & (self._table[:, -1] < _OUT_OF_REACH)] *= [*[scale] * self.size, 1, scale]
+        self._table[is_optimality] *= [*[scale] * self.size, 1, scale]
         self._has_feasibility_cuts = not is_optimality.all()
         self._holds = np.zeros(self.count, np.int64)
         self._holds[chosen[chosen >= 0]] = _KEPT
+        self.box = np.array(box, float).reshape(2, self.size)
         self.select()
+
+    def copy(self) -> Cuts:
+        """As it would come back from a file."""
+        cuts = Cuts(self.size, 0.0)
+        cuts.restore(self.table, self.selection.chosen, self.is_bounded, self.box, 1.0)
+        return cuts
+
+    def has_been_around(self, state: Floats) -> bool:
+        margin = 1e-7 * abs(state) + 1e-9 * abs(state).max(initial=0.0)
+        return bool(((self.box[0] <= state + margin) & (state - margin <= self.box[1])).all())
 
     @property
     def table(self) -> Floats:
@@ -86,7 +99,15 @@ class Cuts:
         before = self.count
         self._has_feasibility_cuts |= is_feasibility
         self.count, self._visits, gain, chosen, scan = _add(
-            self._table, self._holds, self._visited, self.count, self._visits, states, planes, is_feasibility
+            self._table,
+            self._holds,
+            self._visited,
+            self.box,
+            self.count,
+            self._visits,
+            states,
+            planes,
+            is_feasibility,
         )
         self.selection = Selection(self._table, chosen, scan)
         return self.count - before + (self.is_bounded != was_bounded), gain if was_bounded else math.inf
@@ -136,7 +157,9 @@ class Cuts:
     def without_feasibility(self) -> Selection:
         holds = self._holds * (self._table[:, -2] > 0)
         nothing = np.zeros((0, self.size)), np.zeros((0, self.size + 1))
-        *_, chosen, scan = _add(self._table, holds, self._visited, self.count, self._visits, *nothing, False)
+        *_, chosen, scan = _add(
+            self._table, holds, self._visited, self.box, self.count, self._visits, *nothing, False
+        )
         return Selection(self._table, chosen, scan)
 
     def selected(self) -> Floats:
@@ -186,6 +209,7 @@ def _build(digest: str) -> Any:
         table: Floats,
         holds: Integers,
         visited: Floats,
+        box: Floats,
         count: int,
         visits: int,
         states: Floats,
@@ -197,6 +221,9 @@ def _build(digest: str) -> Any:
         heights = np.empty(visits + len(states))
         for s in range(len(states) if digest else 0):  # this use puts the digest in the cache key
             state = states[s]
+            for j in range(size):
+                box[0, j] = min(box[0, j], state[j])
+                box[1, j] = max(box[1, j], state[j])
             weight = 0.0 if is_feasibility else 1.0
             best = 0.0 if is_feasibility else -math.inf
             holder = 0

@@ -64,6 +64,9 @@ class Node:
     future: Future = field(init=False)
     basis: Any = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "future"}
+
 
 @dataclass(eq=False)
 class Future:
@@ -114,6 +117,15 @@ class Graph:
         self.root = Future(Cuts(len(self.start), -math.inf))
         self.arrivals: list[list[Future]] = []
         self._connect(layers)
+
+    def __getstate__(self) -> tuple[dict[str, Any], list[Future]]:
+        """With each node's future apart from it, or pickling would recurse through every period."""
+        return vars(self), [node.future for node in self.nodes]
+
+    def __setstate__(self, state: tuple[dict[str, Any], list[Future]]) -> None:
+        vars(self).update(state[0])
+        for node, future in zip(self.nodes, state[1], strict=True):
+            node.future = future
 
     @property
     def nodes(self) -> list[Node]:

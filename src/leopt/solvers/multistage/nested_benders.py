@@ -148,13 +148,13 @@ class TreePass:
                 self._backward.refine(future, level.states[rows])
 
 
-def tree_size(graph: Graph, origin: Future) -> tuple[float, float]:
-    """The solves and the work of one pass from `origin`, if no paths meet."""
+def tree_size(graph: Graph, origin: Future, most: float) -> tuple[float, float]:
+    """The solves and the work of one pass from `origin`, if no paths meet. It stops past `most` work."""
     if graph.is_endless:
         return math.inf, math.inf
     solves = work = 0.0
     counts = {origin: 1.0}
-    while counts and solves < 1e30:
+    while counts and work <= most:
         following: dict[Future, float] = {}
         for future, count in counts.items():
             for node in future.children:

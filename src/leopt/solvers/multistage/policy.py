@@ -20,6 +20,7 @@ from leopt.solvers.multistage.backward import Backward
 from leopt.solvers.multistage.graph import Graph
 from leopt.solvers.multistage.no_optimum import infeasible, infeasible_period
 from leopt.solvers.multistage.play import Draw, observed, play_before, play_period
+from leopt.solvers.multistage.retraining import prepared
 from leopt.solvers.multistage.runner import Runner
 from leopt.solvers.multistage.simulation import Paths, Simulation
 from leopt.solvers.multistage.storing import stored
@@ -59,7 +60,7 @@ class Policy(Exportable):
     def decide(
         self, period: int = 0, known: Mapping[str, Any] | None = None, outcome: Any = None, node: Any = None
     ) -> Decision:
-        """The decision in one period.
+        """The decision in one period. From a state that training did not come near, it trains briefly first.
 
         Args:
             period: It counts from 0.
@@ -75,7 +76,7 @@ class Policy(Exportable):
         """
         situation = Situation.parse(self.graph, period, known, node)
         with one_blas_thread():
-            return decided(self.graph, situation, outcome)
+            return decided(self._ready_for(situation), situation, outcome)
 
     def simulate(
         self,
@@ -105,7 +106,7 @@ class Policy(Exportable):
             outcomes = given_paths(self.graph, situation.period, paths)
             own = Paths(*situation, len(outcomes[0]), outcomes=outcomes)
         with one_blas_thread():
-            return Simulation(self.graph, own, Runner())
+            return Simulation(self._ready_for(situation), own, Runner())
 
     def marginal_values(
         self, period: int = 0, known: Mapping[str, Any] | None = None, node: Any = None
@@ -124,15 +125,14 @@ class Policy(Exportable):
         """
         if not isinstance(self.risk, Risk | None):
             raise InputError(f"Marginal values need the risk measure {self.risk}, which could not be saved.")
-        graph = self.graph
-        situation = Situation.parse(graph, period, known, node).needing_node(graph)
-        period = graph.folded(situation.period)
-        backward = Backward(Runner(), nested(self.risk, graph.unit))
+        situation = Situation.parse(self.graph, period, known, node).needing_node(self.graph)
         with one_blas_thread():
-            plane = backward.plane(graph.arrivals[period][situation.node], situation.state)
-            if plane is None:
-                raise infeasible(graph, graph.arrivals[period][situation.node], situation.state)
-        return Values(graph.problem.period(period).incoming, -abs(graph.unit) * plane[1:])
+            return worth_by_cuts(self._ready_for(situation), self.risk, situation)
+
+    def _ready_for(self, situation: Situation) -> Graph:
+        if not isinstance(self.risk, Risk | None):  # a saved policy knows only the name of the user's own
+            return self.graph
+        return prepared(self.graph, nested(self.risk, self.graph.unit), situation, self.status == "optimal")
 
     def plot(self, periods: Any = None) -> Figure:
         """The bound's rise, and each state's marginal value against its level, as in `policy_plot`."""
@@ -152,6 +152,16 @@ class Policy(Exportable):
         import pandas as pd
 
         return pd.DataFrame() if self.decision is None else self.decision.to_frame()
+
+
+def worth_by_cuts(graph: Graph, risk: Risk | None, situation: Situation) -> Values:
+    """The marginal values, by the cuts as they stand."""
+    period = graph.folded(situation.period)
+    origin = graph.arrivals[period][situation.node]
+    plane = Backward(Runner(), nested(risk, graph.unit)).plane(origin, situation.state)
+    if plane is None:
+        raise infeasible(graph, origin, situation.state)
+    return Values(graph.problem.period(period).incoming, -abs(graph.unit) * plane[1:])
 
 
 def decided(graph: Graph, situation: Situation, outcome: Any) -> Decision:

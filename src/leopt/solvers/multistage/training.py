@@ -129,7 +129,7 @@ class Training:
         """Sampled paths learn faster at first, so they get as much work as a pass takes before the first."""
         if not self._has_proof_in_reach or self._backward.runner.work < self._next_pass:
             return False
-        solves, work = tree_size(self._graph, self._origin)
+        solves, work = tree_size(self._graph, self._origin, _MAX_PROOF_WORK)
         if solves > MAX_SOLVES or work > _MAX_PROOF_WORK:
             self._next_pass = math.inf
         elif not self.iterations:
