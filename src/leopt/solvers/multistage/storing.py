@@ -118,8 +118,8 @@ def restored(record: Mapping[str, Any]) -> dict[str, Any]:
     graph = Graph(
         Multistage.of_periods(**parts["model"]), parts["process"], np.random.default_rng(0), outcomes
     )
-    for future, own in zip(graph.futures, parts["cuts"], strict=True):
-        future.cuts.restore(*own, scale=parts["unit"] / graph.unit)
+    for future, (table, chosen, is_bounded, box) in zip(graph.futures, parts["cuts"], strict=True):
+        future.cuts.restore(table, chosen, is_bounded, box, scale=parts["unit"] / graph.unit)
     if parts["solver"] == solver_digest() and parts["unit"] == graph.unit:
         for node, basis in zip(graph.nodes, parts["bases"], strict=True):
             node.basis = basis
