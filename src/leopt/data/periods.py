@@ -76,6 +76,10 @@ class Periods:
         """The periods in the usual cycle: a day, a week or a year. It is 1 where there is none."""
         return self.schedules[0].season
 
+    def numbers(self, index: pd.Index) -> Integers:
+        """How many periods after the first of these rising ones each is."""
+        return self.schedules[0].numbers(_starts(index))
+
     def next(self, count: int) -> pd.Index:
         """The coming periods, without the holidays that are known."""
         coming = self.schedules[0].after(_starts(self.ends[-1:]), count).rename(self.ends.name)
@@ -134,7 +138,7 @@ class Periods:
         """
         if len(values) == self.count:
             return values
-        numbers = self.schedules[0].numbers(_starts(index))
+        numbers = self.numbers(index)
         table = pd.DataFrame(values, numbers).reindex(range(self.count))
         usual = table.groupby(table.index % self.season).transform("mean").fillna(table.mean())
         return np.asarray(table.fillna(usual + (table - usual).interpolate()), np.float64)

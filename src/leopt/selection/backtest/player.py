@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Decision, Floats, InfeasibleError, InputError, Progress, listing
+from leopt.core import Decision, Floats, InfeasibleError, InputError, Layout, Progress, listing
 from leopt.core.arguments import number
 from leopt.core.decision import Values
 from leopt.data.features import label_text
 from leopt.prescribe.deciding import error_context
-from leopt.prescribe.prescriber import Prescriber
 from leopt.runtime.context import RunContext
 from leopt.selection.backtest.policy import Policy
+from leopt.selection.backtest.referee import Referee
 from leopt.selection.backtest.replay import Replay
+from leopt.selection.backtest.response import carried_out
 from leopt.selection.backtest.result import Period
-from leopt.selection.backtest.rolling import Rolling
 from leopt.selection.backtest.state import Realized, Transition, known_values
 from leopt.selection.backtest.timeline import Step
-from leopt.solvers.second_stage import second_stage
 
 
 @dataclass
@@ -38,24 +37,28 @@ class Run:
 
 
 class Player:
-    """`rolling` is the planner's own policy. Its model scores every one of the `runs`."""
+    """The `referee` scores every one of the `runs`, over these `steps`."""
 
     def __init__(
         self,
-        planner: Prescriber,
-        rolling: Rolling,
+        referee: Referee,
         runs: list[Run],
         replay: Replay,
+        steps: list[Step],
         *,
         state: Any,
         score: Any,
         fallback: Any,
+        infeasible_cost: float | None,
     ) -> None:
         self._replay = replay
-        self._rolling = rolling
+        self._referee = referee
+        self._last = steps[-1]
+        for run in runs:
+            run.policy.expect(steps, run.fits)
         self._runs = runs
         self._score = score
-        problem = planner.problem
+        problem = referee.problem
         self._transition = Transition(problem, {} if state is None else state, "state")
         if not isinstance(fallback, Mapping) and fallback not in ("hold", "raise"):
             raise InputError(f"on_infeasible must be 'hold', 'raise' or a mapping, not {fallback!r}.")
@@ -66,7 +69,7 @@ class Player:
         self._names = [block.name for block in self._transition.layout.blocks]
         if extra := [block.name for block in self._fallback.layout.blocks if block.name not in self._names]:
             raise InputError(f"on_infeasible sets {listing(map(repr, extra))}, which is not in state.")
-        timeline = rolling.timeline
+        timeline = referee.timeline
         if timeline.horizon > 1 and score is None:
             raise InputError(
                 f"The objective spans {timeline.horizon} periods, of which only the first is carried out. "
@@ -76,7 +79,7 @@ class Player:
             raise InputError(
                 "A state or a horizon needs one decision for each date. Give keys=, or sum the rows."
             )
-        cost = planner.infeasible_cost
+        cost = infeasible_cost
         self._loss = problem.sign * (math.inf if cost is None else number("infeasible_cost", cost, -math.inf))
 
     @property
@@ -91,32 +94,38 @@ class Player:
             yield [self._turn(run, step) for run in self._runs]
 
     def _turn(self, run: Run, step: Step) -> Period:
-        with error_context(f"Period {label_text(self._rolling.timeline.labels[step.period])}{run.place}"):
+        with error_context(f"Period {label_text(self._referee.timeline.labels[step.period])}{run.place}"):
             if step in run.fits:
                 run.policy.fit(step.period)
             else:
                 run.policy.catch_up(step.period)
             period = self._play(run, step)
+            if step == self._last and (prices := run.policy.prices(run.state)) is not None:
+                period.prices = self._flat(prices)
         period.closing = self._flat(run.state)
         return period
 
-    def _flat(self, state: dict[str, Floats]) -> Floats:
+    def _flat(self, state: Mapping[str, Any]) -> Floats:
         return np.concatenate([[], *(np.ravel(state[name]) for name in self._names)])
 
     def _play(self, run: Run, step: Step) -> Period:
-        setting = self._rolling.setting(step, run.state)
+        setting = self._referee.setting(step, run.state)
         state = {name: setting.problem.known[name] for name in self._names}
         run.state = state
+        shown = setting.layout
+        if self._referee.shows_recourse:
+            blocks = (*shown.blocks, *setting.problem.second.variables.blocks)
+            shown = Layout(block for block in blocks if not block.auxiliary)
         period = Period(
-            columns=setting.layout.headers,
-            decision=np.full(setting.layout.size, np.nan),
+            columns=shown.headers,
+            decision=np.full(shown.size, np.nan),
             state=self._flat(state),
             refitted=step in run.fits,
         )
         seen = [known_values(setting.problem)]
         try:
             choice = run.policy.decide(step, state, setting)
-            period.decision = choice.decision
+            period.decision[: setting.layout.size] = choice.decision
             period.predicted = choice.predicted
             period.notes += choice.notes
             fell = self._replay.outcome(step.decision)
@@ -133,7 +142,9 @@ class Player:
                 Values(problem.uncertain, outcome),
             ]
             period.status = "infeasible"
-            after = second_stage(problem, first_stage, outcome)
+            response = run.policy.respond(step, state, setting, choice.decision, outcome)
+            period.notes += response.notes
+            after = carried_out(problem, first_stage, outcome, response.variables)
         except InfeasibleError as error:
             if self._raises:
                 raise
@@ -143,7 +154,9 @@ class Player:
             with nullcontext() if period.status == "infeasible" else suppress(InputError):
                 run.state = state | self._fallback.after(Realized(*seen))
             return period
-        realized = Realized(*seen, after.variables)
+        if self._referee.shows_recourse:
+            period.decision[setting.layout.size :] = after.variables.vector
+        realized = Realized(*seen, after.variables, dynamics=problem.dynamics)
         period.value = after.objective if self._score is None else realized.number(self._score, "score")
         period.violated = after.violated
         period.status = "feasible"

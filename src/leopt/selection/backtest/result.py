@@ -1,7 +1,8 @@
 """What a backtest found."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,10 +11,10 @@ import pandas as pd
 
 from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.text import aligned
-from leopt.core import Evaluation, Exportable, Floats, counted, listing
+from leopt.core import Evaluation, Exportable, Floats, Risk, counted, listing
 from leopt.core.chance import Violations
 from leopt.data.features import label_text
-from leopt.prescribe.prescriber import Prescriber
+from leopt.selection.backtest.referee import Referee
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Period:
     """The chance constraints that failed. An infeasible period counts against them all."""
     closing: Floats | None = None
     """The state that it left."""
+    prices: Floats | None = None
+    """In the last period: what the policy takes a unit more of that state to be worth."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -46,35 +49,36 @@ class Backtest(Exportable):
     final_state: pd.Series
     evaluation: Evaluation
     """Of the periods that were observed."""
-    horizon: int
+    horizon: int | None
+    """None where plans have no end."""
     maximize: bool
     notes: tuple[str, ...]
     baseline: "Backtest | None" = None
     """That of the baseline, on the same periods and outcomes."""
+    leftover: float = math.nan
+    """For a `Multistage`: how much more the final state is worth than the first, at prices that all the
+    policies share."""
 
     @classmethod
     def of(
         cls,
-        planner: Prescriber,
+        referee: Referee,
+        risk: Risk | None,
         index: pd.Index,
         periods: Sequence[Period],
         state_names: pd.Index,
-        horizon: int,
+        prices: Floats | None,
         confidence: float,
         notes: tuple[str, ...],
     ) -> Self:
         table = pd.DataFrame([vars(period) for period in periods], index)
-        decisions, states = (
-            pd.DataFrame(np.stack(table[name].tolist()), index, list(columns))
-            for name, columns in (
-                ("decision", periods[0].columns),
-                ("state", state_names),
-            )
-        )
+        problem = referee.problem
+        states = pd.DataFrame(np.stack(table["state"].tolist()), index, list(state_names))
+        final_state = pd.Series(periods[-1].closing, state_names)
         scored = table[table["status"] != "unobserved"]
         weights = np.ones(len(scored)) / max(len(scored), 1)
         feasible = scored["status"] == "feasible"
-        chance = planner.problem.chance
+        chance = problem.chance
         violated = [[own is None or one.name in own for one in chance] for own in scored["violated"]]
         evaluation = Evaluation(
             values=scored["value"].to_numpy(),
@@ -86,16 +90,17 @@ class Backtest(Exportable):
             violated=np.array(violated, bool).reshape(len(scored), len(chance)),
             dependence=Dependence.in_order(len(scored)),
         )
-        evaluation = evaluation.under(planner.judged_risk if len(scored) else None, planner.problem.maximize)
+        evaluation = evaluation.under(risk if len(scored) else None, problem.maximize)
         return cls(
             periods=table[["value", "predicted", "status", "refitted"]],
-            decisions=decisions,
+            decisions=decisions_of(periods, index),
             states=states,
-            final_state=pd.Series(periods[-1].closing, state_names),
+            final_state=final_state,
             evaluation=evaluation,
-            horizon=horizon,
-            maximize=planner.problem.maximize,
+            horizon=referee.horizon,
+            maximize=problem.maximize,
             notes=notes,
+            leftover=math.nan if prices is None else float(prices @ (final_state - states.iloc[0])) + 0.0,
         )
 
     @property
@@ -148,6 +153,12 @@ class Backtest(Exportable):
         found = Dependence.in_order(len(influence)).estimate(self.difference, influence, like)
         return found.interval(own.confidence)
 
+    @property
+    def _settlement(self) -> float:
+        """What the final states would add to the `difference`, with their worth spread over the periods."""
+        more = math.nan if self.baseline is None else self.leftover - self.baseline.leftover
+        return 0.0 if math.isnan(more) else (more if self.maximize else -more) / len(self.evaluation.values)
+
     def to_frame(self) -> pd.DataFrame:
         """`periods`, `states` and `decisions` side by side, under two levels of column names."""
         return pd.concat({"period": self.periods, "state": self.states, "decision": self.decisions}, axis=1)
@@ -167,6 +178,7 @@ class Backtest(Exportable):
             "notes": self.notes,
             "confidence": self.evaluation.confidence,
             "final_state": self.final_state.to_dict(),
+            **({} if math.isnan(self.leftover) else {"leftover": self.leftover}),
             "index": [label_text(label) for label in self.periods.index],
             "periods": self.periods.to_dict("list"),
             "decisions": self.decisions.to_dict("list"),
@@ -194,6 +206,8 @@ class Backtest(Exportable):
             )
             difference = self._with_interval(self.difference, self.difference_interval)
             rows.append(("Difference", f"{difference}: {self._verdict()}"))
+            if self._settlement and math.isfinite(self.difference):
+                rows.append(("With the final states", f"{self.difference + self._settlement:.6g}"))
         if len(self.final_state):
             state = listing(f"{name} = {value:.6g}" for name, value in self.final_state.items())
             rows.append(("Final state", state))
@@ -206,11 +220,36 @@ class Backtest(Exportable):
         return f"{value:.6g} ({self.evaluation.confidence:.0%} interval {low:.6g} to {high:.6g})"
 
     def _verdict(self) -> str:
+        """A lead must hold both with the final states and without."""
         low, high = self.difference_interval
+        low += min(self._settlement, 0)
+        high += max(self._settlement, 0)
         if not (low > 0 or high < 0):
             return "no clear difference"
         return "the planner does better" if (low > 0) == self.maximize else "the baseline does better"
 
     def __repr__(self) -> str:
         first, last = map(label_text, self.periods.index[[0, -1]])
-        return f"Backtest from {first} to {last}, horizon {self.horizon}\n{aligned(self.rows(), self.notes)}"
+        horizon = f"horizon {self.horizon}" if self.horizon else "endless horizon"
+        return f"Backtest from {first} to {last}, {horizon}\n{aligned(self.rows(), self.notes)}"
+
+
+def decisions_of(periods: Sequence[Period], index: pd.Index) -> pd.DataFrame:
+    """A period that lacks a variable of another has NaN for it."""
+    columns = periods[0].columns
+    if all(period.columns == columns for period in periods):
+        return pd.DataFrame(np.stack([period.decision for period in periods]), index, list(columns))
+    return pd.DataFrame(
+        [dict(zip(period.columns, period.decision, strict=True)) for period in periods], index
+    )
+
+
+def remarks(periods: Sequence[Period], index: pd.Index) -> Iterator[str]:
+    """Many periods have the same note but for its figures, so only the first is kept."""
+    by_kind: dict[str, list[tuple[Hashable, str]]] = {}
+    for label, period in zip(index, periods, strict=True):
+        for note in period.notes:
+            by_kind.setdefault(re.sub(r"-?[\d.,]+", "", note), []).append((label, note))
+    for (label, note), *others in by_kind.values():
+        more = f", and much the same in {len(others):,} more" if others else ""
+        yield f"Period {label_text(label)}{more}: {note}"

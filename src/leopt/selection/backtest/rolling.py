@@ -1,5 +1,6 @@
 """A planner that moves through a history, and sees each outcome only after it has decided."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,17 +17,18 @@ from leopt.prescribe.horizons import for_horizon
 from leopt.prescribe.look_ahead import refuse_look_ahead
 from leopt.prescribe.prescriber import Prescriber
 from leopt.selection.backtest.policy import Choice, Policy
-from leopt.selection.backtest.setting import Setting
+from leopt.selection.backtest.referee import Referee
+from leopt.selection.backtest.setting import ForecastSetting, Setting
 from leopt.selection.backtest.timeline import Step, Timeline
 
 
-class Rolling(Policy):
+class Rolling(Policy, Referee):
     """`history` holds the known data, and what its columns mean. A copy of `planner` is fitted to it."""
 
     def __init__(
         self, planner: Prescriber, history: History, horizon: int | None, gap: int, window: int | None
     ) -> None:
-        self._problem = planner.problem
+        self.problem = planner.problem
         tags = as_forecaster(planner.forecaster).tags
         self._is_path = tags.is_path
         self._appends = tags.is_path or tags.follows_outcomes
@@ -46,36 +48,39 @@ class Rolling(Policy):
         self._planner = clone(planner).set_params(
             known=None, horizon=self._horizon, **dict.fromkeys(Roles._fields)
         )
-        history, self._entries = self.for_model(history)
-        periods = len(self._entries)
+        history, self._entries = self._for_model(history)
+        self.horizon = periods = len(self._entries)
         self.timeline = Timeline(history, periods, 1 if self._learns_paths else periods, gap, window)
         if periods == 1 and not self._is_path:
             refuse_look_ahead(history, self.timeline.gap)
         self._seen = 0
 
-    def for_model(self, history: History) -> tuple[History, Integers]:
+    def arranged(self, history: History) -> History:
+        return self._for_model(history)[0]
+
+    def _for_model(self, history: History) -> tuple[History, Integers]:
         """The history with the entries of one period, and where each period's lie in ξ."""
         count = history.values.shape[1]
-        size = self._problem.uncertain.size
+        size = self.problem.uncertain.size
         if self._learns_paths or (self._is_path and not history.is_long):
-            entries = path_entries(self._problem.uncertain, history.columns, count, "Y")
+            entries = path_entries(self.problem.uncertain, history.columns, count, "Y")
             if self._asked not in (None, len(entries)):
                 raise InputError(
                     f"horizon is {self._asked}, but with {count} series in Y the problem spans "
                     f"{len(entries)}. Y has a row per period, with that period's values alone."
                 )
-            history = history.for_model(self._problem)
+            history = history.for_model(self.problem)
             return history.as_time_series() if self._is_path else history, entries
         if self._horizon:
             if history.times is None:  # its rows follow each other
                 history = replace(history, times=pd.RangeIndex(len(history.X)))
-            return for_horizon(history, self._problem, self._horizon)
+            return for_horizon(history, self.problem, self._horizon)
         if not history.is_long and count < size and size % count == 0:
             raise InputError(
                 f"A row of Y has {count} of the {size} uncertain entries. If they are a path "
                 f"over time, pass horizon={size // count}. For a long table, pass keys=."
             )
-        return history.for_entries(self._problem), np.arange(size)[None]
+        return history.for_entries(self.problem), np.arange(size)[None]
 
     def fit(self, period: int) -> None:
         self._seen = period - self.timeline.gap
@@ -90,13 +95,17 @@ class Rolling(Policy):
             self._fitted = self._fitted.append(self.timeline.history.periods(self._seen, seen))
             self._seen = seen
 
-    def setting(self, step: Step, state: dict[str, Floats]) -> Setting:
+    def setting(self, step: Step, state: dict[str, Floats]) -> ForecastSetting:
         standing = self.timeline.history.standing_known
         rows = self._fitted.adapter_.read(self.timeline.coming(step), known=state, defaults=standing)
-        return Setting(self._fitted, rows, self._entries)
+        return ForecastSetting(self._fitted, rows, self._entries)
 
     def decide(self, step: Step, state: dict[str, Floats], setting: Setting) -> Choice:
-        own = setting if setting.planner is self._fitted else self.setting(step, state)
+        if not setting.layout.size and not self.problem.decisions.size:
+            return Choice(decision=np.zeros(0), predicted=math.nan, notes=[])
+        own = (
+            setting if setting.planner is self._fitted else self.setting(step, self._shared(setting) | state)
+        )
         if own.layout.names != setting.layout.names:
             raise InputError("Its first-stage entries must be the planner's, in the same order.")
         plan = self._fitted.decide(own.rows)
@@ -107,6 +116,16 @@ class Rolling(Policy):
         return Choice(
             decision=plan.to_numpy()[0], predicted=plan.attrs["objective"][0], notes=plan.attrs["notes"]
         )
+
+    def _shared(self, setting: Setting) -> dict[str, Floats]:
+        """Of the known data that the scoring model brings, those that its own has too, and was not given."""
+        return {
+            block.name: setting.planned[block.name]
+            for block in self.problem.parameters.blocks
+            if block.name in setting.planned
+            and block.name not in self.timeline.history.known
+            and np.shape(setting.planned[block.name]) == block.shape
+        }
 
 
 def _with_paths_as_targets(past: History, entries: Integers) -> History:

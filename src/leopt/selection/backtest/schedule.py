@@ -25,7 +25,7 @@ def default_start(history: History, gap: int) -> int:
     return int(max(half, second_value.max() + 1 + gap))
 
 
-def first_period(start: Any, labels: pd.Index, are_times: bool) -> int:
+def first_period(start: Any, labels: pd.Index, are_times: bool, what: str = "start") -> int:
     """The first period from `start` on: a time, or else a number of periods."""
     is_numbered = are_times and labels.dtype.kind in "iuf"
     if isinstance(start, Integral) and int(start) < 0:
@@ -34,7 +34,7 @@ def first_period(start: Any, labels: pd.Index, are_times: bool) -> int:
         return int(start)
     if not are_times:
         raise InputError(
-            f"start is {start!r}, but the rows have no dates. Give time=, or a number of rows to skip."
+            f"{what} is {start!r}, but the rows have no dates. Give time=, or a number of rows to skip."
         )
     try:
         if isinstance(labels, pd.PeriodIndex):
@@ -45,8 +45,18 @@ def first_period(start: Any, labels: pd.Index, are_times: bool) -> int:
         return int((labels < start).sum())
     except (TypeError, ValueError):
         raise InputError(
-            f"start must be a time such as {label_text(labels[len(labels) // 2])}, not {start!r}."
+            f"{what} must be a time such as {label_text(labels[len(labels) // 2])}, not {start!r}."
         ) from None
+
+
+def exact_period(time: Any, labels: pd.Index, are_times: bool, what: str) -> int | None:
+    """As `first_period`, but None for a time that lies a period or more outside the history."""
+    period = first_period(time, labels, are_times, what)
+    if period == 0 and are_times:
+        earlier = labels[:1] - (1 if isinstance(labels, pd.PeriodIndex) else labels[1] - labels[0])
+        is_count = isinstance(time, Integral) and (int(time) < 0 or labels.dtype.kind not in "iuf")
+        return 0 if is_count or first_period(time, earlier, are_times, what) else None
+    return period if 0 <= period < len(labels) else None
 
 
 def fit_steps(refit: Any, timeline: Timeline, steps: list[Step], follows_outcomes: bool) -> set[Step]:

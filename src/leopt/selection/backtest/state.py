@@ -16,8 +16,9 @@ SLACK = 1e-6  # how far a solver's rounding may put a state outside its declared
 class Realized(Mapping[str, Any]):
     """One period's variables and parameters, by name or as CVXPY objects, and their entries by name."""
 
-    def __init__(self, *parts: Values) -> None:
+    def __init__(self, *parts: Values, dynamics: Dynamics | None = None) -> None:
         self._parts = parts
+        self._dynamics = dynamics
 
     def __getitem__(self, key: Any) -> Any:
         # A whole variable comes before another's entry that has its name as a label.
@@ -48,9 +49,12 @@ class Realized(Mapping[str, Any]):
                 f"{what} needs {error}, but the period has values for {listing(map(repr, self), 20)}."
             ) from error
 
-    def left(self, dynamics: Dynamics, name: str) -> Floats:
-        """A state's next value by the model's own rule."""
+    def left(self, name: str) -> Any:
+        """A state's next value by the period's own rule. A last period may have none, and then it stays."""
         known, decision, outcome, recourse = self._parts
+        dynamics = self._dynamics
+        if dynamics is None or name not in dynamics.state.by_name:
+            return known[name]
         values = dynamics.next_values(np.append(decision.vector, recourse.vector), outcome.vector, known)
         return Values(dynamics.state, values)[name]
 
@@ -68,7 +72,7 @@ def known_values(problem: Problem) -> Values:
 
 def own_rules(problem: Problem) -> dict[str, Any]:
     """The `state=` that the problem was built with, as functions of a feasible period's `Realized`."""
-    return {name: methodcaller("left", problem.dynamics, name) for name in problem.state.by_name}
+    return {name: methodcaller("left", name) for name in problem.state.by_name}
 
 
 class Transition:

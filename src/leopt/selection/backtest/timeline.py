@@ -1,5 +1,6 @@
 """A history as a backtest meets it: at each period, a past to learn from and coming rows to decide for."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from leopt.core import listing
 from leopt.core.arguments import whole_number
 from leopt.data.history import History
 from leopt.data.periods import Periods
@@ -49,6 +51,15 @@ class Timeline:
         """Leave room for what another policy reads ahead."""
         self.foreseen = list(dict.fromkeys([*self.foreseen, *other.foreseen]))
         self.stop = min(self.stop, other.stop)
+
+    def notes(self) -> Iterator[str]:
+        if self.foreseen:
+            yield f"{listing(map(repr, self.foreseen))} counted as known for the whole horizon ahead."
+        if self.horizon > 1:
+            yield (
+                "predicted covers the whole horizon. Any later decisions in the second stage see the whole "
+                "path, which flatters it."
+            )
 
     def steps(self, start: int) -> list[Step]:
         """The decisions from this period on."""

@@ -27,7 +27,7 @@ SHARED = (*Roles._fields, "horizon", "controls", "reference", "known", "infeasib
 """The settings that say what the table means and how a decision is scored. All candidates have the same."""
 
 
-def named(candidates: Any) -> dict[Any, Any]:
+def named(candidates: Any, with_functions: bool = False) -> dict[Any, Any]:
     """A dict as it is, or a list under the names of its classes."""
     if isinstance(candidates, list | tuple):
         kinds = [type(getattr(one, "forecaster", one)).__name__ for one in candidates]
@@ -49,7 +49,8 @@ def named(candidates: Any) -> dict[Any, Any]:
         )
     for name, one in candidates.items():
         can_decide = hasattr(one, "decide") or hasattr(one, "distribution")
-        if isinstance(one, type) or not (hasattr(one, "fit") and can_decide):
+        is_rule = with_functions and callable(one)
+        if isinstance(one, type) or not (is_rule or (hasattr(one, "fit") and can_decide)):
             raise InputError(
                 f"The candidate {name!r} must be a forecaster such as Residuals(regressor) or "
                 f"PointForecast(regressor), or an object with fit(X, Y) and decide(X), not {one!r:.200}."

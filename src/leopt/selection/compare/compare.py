@@ -1,20 +1,19 @@
 """`compare`: validate each candidate's decisions on held-out rows, and select among them."""
 
-import platform
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import partial
-from importlib.metadata import version
 from inspect import signature
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from leopt.assess.statistics.selection import Evidence, Pair
+from leopt.assess.statistics.selection import Evidence
 from leopt.core import Floats, InputError, Integers, Problem, Reporter, Risk, counted, listing
 from leopt.core.arguments import check_choice, check_seed, checked_confidence, number, whole_number
+from leopt.core.multistage.multistage import Multistage
 from leopt.core.risk.base import checked_risk
 from leopt.data.history import History
 from leopt.data.known import Known
@@ -27,25 +26,23 @@ from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.stand_ins import stand_in_notes
 from leopt.runtime.workers import Workers
 from leopt.selection.compare import candidates as entrants
-from leopt.selection.compare.chance import Compliance
 from leopt.selection.compare.checkpoint import CompareCheckpoint, has_folds
 from leopt.selection.compare.cross_validation import Contest, Validation
 from leopt.selection.compare.final_test import final_score, final_split
 from leopt.selection.compare.optimality import statistical_optimality
+from leopt.selection.compare.policies import Terms, compare_policies
 from leopt.selection.compare.resampled import resampled_costs
 from leopt.selection.compare.scoring import Judge, fitted
-from leopt.selection.compare.splits import Split, check_gap, dependence, for_folds, without_group_column
+from leopt.selection.compare.splits import Split, check_gap, for_folds, without_group_column
+from leopt.selection.compare.standings import Ranking, Standings
 from leopt.selection.compare.study import Study
-from leopt.selection.compare.tables import Figures
 
 MAX_RESAMPLES = 10_000  # only a guard against a slip, since each is a refit
-THIN_TAIL = 10  # a round figure: the mean of fewer values is hardly known
 _OF_THE_TABLE = ("time", "keys", "observed", "censored", "missing", "known")
-_PACKAGES = ("leopt", "numpy", "scipy", "pandas", "scikit-learn", "highspy", "cvxpy")
 
 
 def compare(
-    problem: Problem,
+    problem: Problem | Multistage,
     candidates: Any = None,
     X: Any = None,
     Y: Any = None,
@@ -53,6 +50,7 @@ def compare(
     cv: Any = 5,
     time: Hashable = None,
     gap: int = 0,
+    origin: Any = None,
     groups: Any = None,
     test: Any = None,
     keys: Any = None,
@@ -79,7 +77,8 @@ def compare(
     """Find which candidate's decisions do best on rows that it has not seen.
 
     Args:
-        problem: The model that scores every decision.
+        problem: The model that scores every decision. With a `Multistage`, each candidate plays through the
+            held-out periods with a state of its own, as in `backtest`, and may be any baseline of that.
         candidates: Maps names to forecasters, to `Prescriber`s, or to any objects with `fit(X, Y)` and
             `decide(X)`. None tries a default set.
         X: Features `(n, p)`, or a `History`.
@@ -91,6 +90,7 @@ def compare(
         sample_weight: A weight for each row, which the fits use. Held-out rows count alike.
         gap: The dates left out between training and validation. A forecaster that follows outcomes is shown
             each held-out one that much later.
+        origin: As in `backtest`.
         groups: A column's name or a label per row. Folds keep each group whole.
         test: A share of the last rows, or a pair `(X_test, Y_test)`, to score the winner on afterwards.
         risk: What candidates optimize and are compared on, in place of the mean.
@@ -109,7 +109,7 @@ def compare(
     margin = number("margin", margin, 0)
     report = progress or (lambda _: None)
     _check(selection, resamples, seed, options)
-    given = {} if candidates is None else entrants.named(candidates)
+    given = {} if candidates is None else entrants.named(candidates, isinstance(problem, Multistage))
     settings = {
         "time": time,
         "keys": keys,
@@ -125,6 +125,22 @@ def compare(
         **options,
     }
     settings = entrants.with_inherited(settings, given)
+    if isinstance(problem, Multistage):
+        unfit = {"groups": groups, "checkpoint": checkpoint, "controls": controls, "reference": reference}
+        _refuse_for_policies(unfit | {"selection='resampling'": selection == "resampling" or None})
+        history, settings = _read(X, Y, settings, sample_weight, given)
+        plain = Prescriber(problem, Empirical(), **settings).set_params(horizon=None, client=client)
+        return compare_policies(
+            plain,
+            given,
+            history,
+            Terms(cv=cv, gap=gap, test=test, horizon=horizon, origin=origin, seed=seed),
+            confidence,
+            margin,
+            report,
+        )
+    if origin is not None:
+        raise InputError("origin dates period 0 of a Multistage, but this model has two stages.")
     plain = Prescriber(problem, Empirical(), **settings)
     check_planner(plain)
     history, settings = _read(X, Y, settings, sample_weight, given)
@@ -156,30 +172,21 @@ def compare(
     with Workers(plain.n_jobs, client, checkpoint=saved) as workers:
         found = Validation(contest, candidates is None, workers, report)
 
-    risk = plain.judged_risk
-    evidence = Evidence(dependence(data, found.folds), risk and risk.in_units(problem.sign))
-    once = np.unique(found.units if data.is_ordered else evidence.dependence.unit, return_index=True)[1]
-    compliance = Compliance(problem.chance, found.attempts, evidence.dependence, confidence)
-    ranking = _paired_ranking(found, compliance, evidence, margin)
+    standings = Standings(problem, found, data, plain, confidence, margin)
+    evidence = standings.evidence
     if selection == "resampling":
-        scores = _resampled(problem, contest, ranking.names, settings, units, evidence, resamples, report)
-        ranking = _by_resampling(ranking, scores, 1 - confidence)
-    attempts = {name: found.attempts[name] for name in ranking.best_first}
-    best = ranking.best_first[0]
-
-    figures = Figures(problem, evidence, once, confidence)
-    baseline, foresight = map(evidence.objective, found.baselines.values())
-    tests = figures.tests(attempts, found.outcomes)
-    table = figures.table(attempts, ranking.ruled_out, tests, baseline, foresight).assign(**ranking.columns)
-    notes = [*split.notes, *found.notes, *_notes(found, settings, risk, evidence.tail(len(once)))]
-    if candidates is None and entrants.AUTO in attempts:
+        names = standings.ranking.names
+        scores = _resampled(problem, contest, names, settings, units, evidence, resamples, report)
+        standings.ranking = _by_resampling(standings.ranking, scores, 1 - confidence)
+    notes = [*split.notes, *standings.notes()]
+    if candidates is None and entrants.AUTO in found.attempts:
         notes.append(_about_auto(data, gap))
+    optimality = None
     if settings["controls"]:
         optimality, more = statistical_optimality(found, data, confidence, seed, report)
-        table = table.join(optimality)
         notes += more
 
-    winner = _winner(contest, best, units)
+    winner = _winner(contest, standings.best, units)
     final = None
     if final_test is not None:
         with error_context("The final test"):
@@ -187,34 +194,15 @@ def compare(
             final = final_score(problem, judge, winner, final_test, evidence, confidence)
         notes += [f"The final test: {note}" for note in stand_in_notes(judge.part)]
 
-    return Study(
-        best=best,
-        tied=list(table.index[table["status"] == "tied"]),
-        table=table,
-        tests=tests,
-        violations=compliance.table(list(attempts)),
-        pairs=figures.pairs(ranking.pairs, ranking.names, ranking.costs),
-        trials={
-            name: figures.trial(own, found.outcomes, found.index, found.judge.layout)
-            for name, own in attempts.items()
-        },
-        baselines=problem.sign * pd.DataFrame(found.baselines, found.index) + 0.0,
-        no_features=problem.sign * baseline + 0.0,
-        perfect_foresight=problem.sign * foresight + 0.0,
+    return standings.study(
+        optimality,
         final=final,
         planner=winner,
-        maximize=problem.maximize,
-        risk=risk,
         selection=selection,
-        confidence=confidence,
-        margin=margin,
-        split=f"{split.description}, with a gap of {gap:,}" if gap else split.description,
+        split=split.described(gap),
         unit="horizon" if spans_periods else data.unit,
-        reference=found.judge.reference,
-        known=found.known,
         notes=tuple(notes),
         seed=int(seed),
-        versions={"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
     )
 
 
@@ -226,6 +214,11 @@ def _check(selection: str, resamples: int, seed: int, options: dict[str, Any]) -
         set(options) - set(signature(Prescriber).parameters) | {"forecaster"} & set(options)
     ):
         raise InputError(f"Neither compare nor Prescriber takes {listing(map(repr, unknown))}.")
+
+
+def _refuse_for_policies(arguments: dict[str, Any]) -> None:
+    if given := [name for name, value in arguments.items() if value is not None]:
+        raise InputError(f"With a Multistage, compare takes no {listing(given)}.")
 
 
 def _read(
@@ -256,33 +249,6 @@ def _defaults(data: History, settings: dict[str, Any], paths: bool, seed: int) -
     return entrants.defaults(bool(settings["controls"]), has_features, paths, seed, dated=data.is_ordered)
 
 
-class _Ranking(NamedTuple):
-    """`costs` has a row for each of `names`. `order`, `out` and `pairs` hold positions among them."""
-
-    names: list[Any]
-    costs: Floats
-    order: list[int]
-    out: set[int]
-    pairs: list[Pair]
-    columns: dict[str, Floats]
-    """What the selection adds to the study's table."""
-
-    @property
-    def best_first(self) -> list[Any]:
-        return [self.names[position] for position in self.order]
-
-    @property
-    def ruled_out(self) -> list[Any]:
-        return [self.names[position] for position in self.out]
-
-
-def _paired_ranking(found: Validation, compliance: Compliance, evidence: Evidence, margin: float) -> _Ranking:
-    costs = np.array([own.costs for own in found.attempts.values()])
-    order, pairs = compliance.select(costs, evidence, margin)
-    out = {pair.second for pair in pairs if pair.separated}
-    return _Ranking(names=list(found.attempts), costs=costs, order=order, out=out, pairs=pairs, columns={})
-
-
 def _resampled(
     problem: Problem,
     contest: Contest,
@@ -298,7 +264,7 @@ def _resampled(
     return resampled_costs(contest, names, general, units, evidence.objective, resamples, progress)
 
 
-def _by_resampling(ranking: _Ranking, scores: Floats, level: float) -> _Ranking:
+def _by_resampling(ranking: Ranking, scores: Floats, level: float) -> Ranking:
     """The first resample selects, as the method has it. The others show how often each would have won."""
     order = ranking.order
     winners = np.array(order)[scores[:, order].argmin(axis=1)]  # a draw goes to the better on held-out rows
@@ -322,25 +288,3 @@ def _about_auto(data: History, gap: int) -> str:
         return note
     delay = f"{counted(gap, 'period')} after" if gap else "once"
     return f"{note} As in daily use, it was shown each later outcome {delay} its period was over."
-
-
-def _notes(found: Validation, settings: dict[str, Any], risk: Risk | None, tail: float) -> Iterator[str]:
-    if tail < THIN_TAIL:
-        yield (
-            f"The tail that CVaR measures holds only {tail:.3g} of the held-out values, so it is poorly "
-            "known. Hold out more, or lower its level."
-        )
-    if settings["risk"] is not None and settings["risk"].is_ambiguity:
-        yield f"{settings['risk']!r} guards the mean against wrong weights, so held-out rows judge the mean."
-    for name in found.attempts:
-        if isinstance(fit := found.candidates[name], Prescriber) and fit.judged_risk != risk:
-            yield f"{name!r} optimizes {fit.risk or 'the mean'}, but is judged by {risk or 'the mean'}."
-    if np.isinf(found.baselines["no_features"]).any():
-        yield "The gap closed is unknown: without features, some decisions are infeasible."
-    by_note: dict[str, list[Any]] = {}
-    for name, own in found.attempts.items():
-        for note in own.notes:
-            by_note.setdefault(note, []).append(name)
-    fold = ", last fold" if len(found.folds) > 1 else ""
-    for note, names in by_note.items():
-        yield f"{listing(map(repr, names))}{fold}: {note}"

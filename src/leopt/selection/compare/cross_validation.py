@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, Integers, LeoptError, Progress, Reporter
+from leopt.core import Floats, Integers, Layout, LeoptError, Progress, Reporter
 from leopt.data.history import History
 from leopt.prescribe.deciding import error_context
 from leopt.runtime.context import RunContext
@@ -60,11 +60,25 @@ class Contest:
             yield error
 
 
-class Validation:
-    """The `attempts`, `baselines` and `outcomes` of all folds end to end, in the order of `folds`.
+class Scores:
+    """The `attempts`, `baselines` and `outcomes` of all folds end to end, in the order of `folds`."""
 
-    A candidate that fails is an error, unless they are `optional`.
-    """
+    candidates: dict[Any, Any]
+    folds: list[Fold]
+    attempts: dict[Any, Attempt]
+    baselines: dict[str, Floats]
+    outcomes: Floats
+    units: Integers
+    index: pd.Index
+    layout: Layout
+    """The entries of a decision."""
+    reference: str | None = None
+    known: dict[str, Any]
+    notes: list[str]
+
+
+class Validation(Scores):
+    """A candidate that fails is an error, unless they are `optional`."""
 
     def __init__(self, contest: Contest, optional: bool, workers: Workers, progress: Reporter) -> None:
         candidates = contest.candidates
@@ -97,8 +111,10 @@ class Validation:
             known.append(judge.known.per_row)
         self.attempts = {name: _joined(own) for name, own in parts.items()}
         self.outcomes = np.concatenate(outcomes)
-        self.units: Integers = np.concatenate([fold.held_out for fold in self.folds])
-        self.index: pd.Index = data.labels[self.units].rename(data.unit)
+        self.layout = judge.layout
+        self.reference = judge.reference
+        self.units = np.concatenate([fold.held_out for fold in self.folds])
+        self.index = data.labels[self.units].rename(data.unit)
         missing = [np.full(len(self.units), np.nan)]
         self.baselines = {name: np.concatenate(self._baselines.get(name, missing)) for name in BASELINES}
         self.known = judge.known.used() | {

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.util import hash_pandas_object
 
 from leopt.assess.statistics.selection import Evidence
-from leopt.core import InputError, Integers, Problem
+from leopt.core import Booleans, Floats, InputError, Integers, Problem
 from leopt.data.columns import named_columns
 from leopt.data.history import History
 from leopt.prescribe.deciding import error_context
@@ -100,8 +100,20 @@ def final_score(
     confidence: float,
 ) -> FinalScore:
     costs, feasible, violated = judge.validated(judge.decide(winner)[0])
-    data = test.data
     units = judge.starts(test.units)
+    return scored(problem, FinalTest(test.data, units), costs, feasible, violated, evidence, confidence)
+
+
+def scored(
+    problem: Problem,
+    test: FinalTest,
+    costs: Floats,
+    feasible: Booleans,
+    violated: Booleans,
+    evidence: Evidence,
+    confidence: float,
+) -> FinalScore:
+    data, units = test
     shared = dependence(data, [Fold(units, units)])
     figures = Figures(problem, evidence._replace(dependence=shared), units, confidence)
     values = pd.Series(problem.sign * costs + 0.0, data.labels[units].rename(data.unit), name="validated")

@@ -145,6 +145,9 @@ class Split:
         early = self._drop_early_folds(cv, gap)
         self.notes = [*early, *self._notes(folds)]
 
+    def described(self, gap: int) -> str:
+        return f"{self.description}, with a gap of {gap:,}" if gap else self.description
+
     def _scored(self, folds: list[Fold]) -> list[Fold]:
         kept = [Fold(train, own[self._is_kept[own]]) for train, own in folds if self._is_scored[own].any()]
         if not kept:

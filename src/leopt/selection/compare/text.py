@@ -218,6 +218,8 @@ def tables(study: Study) -> dict[str, pd.DataFrame]:
         ],
     }
     found = {"Held out": results, "Predictions": promises}
+    if "leftover" in table:
+        results["Leftover"] = cells(number_format(table["leftover"], 3), "leftover")
     if "wins" in table:
         results["Wins"] = cells(percent, "wins")
     if table["infeasible"].any():
