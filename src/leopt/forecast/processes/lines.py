@@ -53,7 +53,12 @@ class Reach:
             below = np.where(down < 0, (self._entries.lower - values) / down, np.inf)
             above = np.where(up > 0, (self._entries.upper - values) / up, np.inf)
         multipliers = _turned(wanted, np.minimum(below, above) * _MARGIN)
-        lines = Lines(values - multipliers * (step.slopes @ self.mean), multipliers)
+        intercepts = values - multipliers * (step.slopes @ self.mean)
+        # What the margin leaves of a line through 0 would only spoil the solver's scaling.
+        is_residue = (np.abs(intercepts) <= 2 * (1 - _MARGIN) * np.abs(values)) & (step.slopes >= 0).all(
+            axis=1
+        )
+        lines = Lines(np.where(is_residue, 0.0, intercepts), multipliers)
         self._advance(step, values, multipliers, np.array([down, up])[:, None])
         return lines
 
