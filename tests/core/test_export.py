@@ -29,6 +29,7 @@ def solution():
 MAKERS = {
     "Decision": lambda: solution().decision,
     "Solution": solution,
+    "Policy": lambda: leopt.solve(leopt.Multistage(PROBLEM, periods=2), TABLE),
     "Evaluation": lambda: leopt.evaluate(PROBLEM, solution(), TABLE),
     "SecondStage": lambda: leopt.second_stage(PROBLEM, solution(), TABLE, row=0),
     "ShadowPrices": lambda: leopt.shadow_prices(PROBLEM, solution(), TABLE),

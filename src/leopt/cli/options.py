@@ -65,7 +65,10 @@ Checkpoint = Annotated[
 MaxScenarios = Annotated[
     int | None, typer.Option(metavar="N", help="Solve each row on N scenarios, and evaluate it on all.")
 ]
-Method = Annotated[str, typer.Option(metavar="M", help="auto, extensive, lshaped, separable or sd.")]
+Method = Annotated[
+    str,
+    typer.Option(metavar="M", help="auto, extensive, lshaped, separable or sd. Multistage: auto or sddp."),
+]
 Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help="Of the stopping tests of sd: loose, nominal or tight.")
 ]

@@ -42,13 +42,20 @@ def check_outputs(job: Job, *also_read: Path) -> None:
 
 
 def write_out(
-    path: Path | None, record: Mapping[str, Any], table: Callable[[], Any], mainly_table: bool = False
+    path: Path | None,
+    record: Mapping[str, Any],
+    table: Callable[[], Any],
+    mainly_table: bool = False,
+    whole: Callable[[], Mapping[str, Any]] | None = None,
 ) -> None:
-    """The record as JSON, or the DataFrame that `table` gives, if any, as the name's ending asks."""
+    """The record as JSON, or the DataFrame that `table` gives, if any, as the name's ending asks.
+
+    `whole` gives a fuller record, for the file alone.
+    """
     if path is None:
         return
     if extension(path) == ".json" or not (mainly_table or extension(path) in TABLES):
-        write_text(_place(path, record), to_json(record))
+        write_text(_place(path, record), to_json(whole() if whole else record))
         return
     frame = table()
     if frame is not None:
@@ -75,8 +82,12 @@ def write_decision(
             figure = convergence_plot(result)
         except InputError as error:
             return [f"{plot} was not written. {error}"]
-        write_plot(_place(plot, record), figure)
+        write_figure(plot, record, figure)
     return []
+
+
+def write_figure(path: Path, record: Mapping[str, Any], figure: Any) -> None:
+    write_plot(_place(path, record), figure)
 
 
 def _place(path: Path, record: Mapping[str, Any]) -> Path:

@@ -1,9 +1,10 @@
 """`leopt solve`."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,33 +22,80 @@ def solve(
     method: options.Method = "auto",
     preset: options.Preset = None,
     risk: options.Risk = None,
-    tolerance: Annotated[float, typer.Option(metavar="GAP", help="The relative gap to prove.")] = 1e-6,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="GAP",
+            help="The relative gap to prove, by default 1e-6. Of a large multistage model, the gap to stop at.",
+        ),
+    ] = None,
     time_limit: options.TimeLimit = None,
     start: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A decision to begin from, such as solve saved.")
     ] = None,
-    prices: Annotated[bool, typer.Option("--prices", help="Show the constraints' shadow prices.")] = False,
+    prices: Annotated[
+        bool,
+        typer.Option("--prices", help="Show the constraints' shadow prices, or the states' marginal values."),
+    ] = False,
     second_stage: options.SecondStage = None,
     jobs: options.Jobs = 1,
     cluster: options.Cluster = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep a multistage training here, and resume from it.")
+    ] = None,
     known: options.Known = (),
     out: options.SavedDecision = None,
     plot: options.ConvergencePlot = None,
     maximize: options.Maximize = False,
 ) -> Output:
-    """Find the decision with the best expected objective."""
+    """Find the decision with the best expected objective, or a multistage model's policy."""
     from leopt.cli import terminal
     from leopt.cli.details import Details
     from leopt.cli.flags import parse_method
     from leopt.cli.inputs.decision import read_decision
-    from leopt.cli.inputs.scenarios import load_instance
+    from leopt.cli.inputs.known import parse_known
+    from leopt.cli.inputs.model import MultistageModel, load_any_model
+    from leopt.cli.inputs.scenarios import scenario_source
     from leopt.cli.saving import write_decision
     from leopt.formats.risk import parse_risk
     from leopt.solvers.method import check_size
 
     measure = parse_risk(risk)
     solver = parse_method(method, preset)
-    model, distribution, values, notes = load_instance(job, model_file, maximize, scenarios, tables, known)
+    values = parse_known(known)
+    model = load_any_model(job, model_file, maximize, draws=not scenarios.scenarios)
+    shared: dict[str, Any] = {
+        "risk": measure,
+        "tolerance": tolerance,
+        "time_limit": time_limit,
+        "n_jobs": jobs,
+        "client": cluster,
+        "seed": seed,
+        "checkpoint": checkpoint,
+        "progress": job.progress,
+    }
+    if isinstance(model, MultistageModel):
+        from leopt.cli.inputs.process import process_source
+        from leopt.cli.policy import check_table_output, policy_output
+
+        _refuse(
+            {
+                "--samples": scenarios.samples,
+                "--start": start,
+                "--second-stage": second_stage,
+                "--preset": preset,
+            }
+        )
+        process, from_table, notes = process_source(scenarios, tables, model, values)
+        periods = model.problem.given(values | from_table)
+        check_table_output(out, periods, process)
+        job.begin("Preparing the periods")
+        policy = leopt.solve(periods, process, method, **shared)
+        policy = replace(policy, notes=tuple(dict.fromkeys([*notes, *policy.notes])))
+        return policy_output(policy, {"maximize": model.problem.maximize, "seed": seed}, prices, out, plot)
+
+    distribution, from_table, notes = scenario_source(scenarios, tables, model, values)
+    values |= from_table
     problem = model.problem
     guess = None if start is None else read_decision(start, tables, model, notes)[0]
     if scenarios.samples is not None:
@@ -58,20 +106,7 @@ def solve(
     details.check(distribution, measure)
 
     job.begin("Solving")
-    solution = leopt.solve(
-        problem,
-        distribution,
-        method=solver,
-        risk=measure,
-        tolerance=tolerance,
-        time_limit=time_limit,
-        n_jobs=jobs,
-        client=cluster,
-        seed=seed,
-        known=values,
-        start=guess,
-        progress=job.progress,
-    )
+    solution = leopt.solve(problem, distribution, solver, known=values, start=guess, **shared)
     if prices and solution.status in ("limit", "interrupted"):
         details = details._replace(prices=False)
         notes.append("The solve stopped short of the optimum, so there are no shadow prices.")
@@ -83,6 +118,12 @@ def solve(
     remarks = [*solution.notes, *write_decision(solution, record, out, plot)]
     display = _display(solution, problem.maximize, scenarios.samples, seed)
     return Output(record, [*display, *shown, *terminal.notes(remarks)], exit_status([solution.status]))
+
+
+def _refuse(given: Mapping[str, object]) -> None:
+    for flag, value in given.items():
+        if value is not None:
+            raise leopt.InputError(f"{flag} is for a two-stage model, and this one is multistage.")
 
 
 def _display(solution: "leopt.Solution", maximize: bool, samples: int | None, seed: int) -> Display:

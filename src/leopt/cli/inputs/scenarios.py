@@ -52,7 +52,7 @@ def scenario_source(
     """The table's scenarios, or the model's distribution. The known parameters in `stated` have a value."""
     if chosen.scenarios:
         table = tables.open(chosen.scenarios, model.problem.uncertain)
-        return _read(table, model.problem, chosen.weights, stated)
+        return read_scenarios(table, model.problem, chosen.weights, stated)
     if chosen.weights:
         raise InputError("--weights names a column of the --scenarios table, but there is no such table.")
     if model.distribution is None:
@@ -63,15 +63,17 @@ def scenario_source(
     return ScenarioSource(model.distribution, known={}, notes=[])
 
 
-def _read(table: Table, problem: Problem, weights: str | None, stated: Collection[str]) -> ScenarioSource:
-    """Each column is given one role. A model without labels takes the numeric ones that are left."""
+def read_scenarios(
+    table: Table, problem: Problem, weights: str | None, stated: Collection[str], taken: str | None = None
+) -> ScenarioSource:
+    """Each column but `taken` is given a role. A model without labels takes the numeric ones that are left."""
     entries = problem.uncertain
     notes = []
     known = {}
     weights_column = None
     if weights and (weights != "none" or table.find(weights)):
         weights_column = table.require(weights, "--weights")
-    left = [name for name in table.names if name != weights_column]
+    left = [name for name in table.names if name not in (weights_column, taken)]
 
     for block in problem.parameters.blocks:
         spare = [name for name in left if entries.find(name) is None]

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 class Policy(Exportable):
     """What `solve` gives for a `Multistage`: a rule that decides in any period, from any state."""
 
+    kind: ClassVar[str] = "Policy"
+    """As of whatever else `load` gives."""
     status: Status
     """`"optimal"` is proved over the whole tree. With `"converged"`, only `bound` is proved."""
     decision: Decision | None
