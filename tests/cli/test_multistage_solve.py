@@ -1,4 +1,4 @@
-"""`leopt solve` on multistage models, whose values are those of SDDP.jl's hydro-thermal example."""
+"""`leopt solve` on multistage models, with SDDP.jl's hydro-thermal example and values worked by hand."""
 
 import pytest
 
@@ -27,6 +27,7 @@ def hydro(leopt):
     leopt.write("bare.py", HYDRO)
     leopt.write("hydro.py", HYDRO + "process = leopt.Scenarios([0, 50, 100])\n")
     leopt.write("rain.csv", "rain\n0\n50\n100\n")
+    leopt.write("dry.csv", "period,rain\n0,0\n1,0\n2,0\n2,100\n")
     leopt.write("periods.csv", f"Period,rain,fuel\n{ROWS}")
     return leopt
 
@@ -37,7 +38,7 @@ def hydro(leopt):
         (f"hydro.py {FUEL} --jobs 2", 25_000 / 3),
         (f"bare.py {FUEL} --scenarios rain.csv", 25_000 / 3),
         ("bare.py --scenarios periods.csv", 25_000 / 3),
-        (f"hydro.py {FUEL} --risk cvar:0.5", 40_000 / 3),
+        ("bare.py --scenarios dry.csv --known water=0 --risk cvar:0.5", 450),
         ("hydro.py --known water=0", 300),
     ],
 )

@@ -26,7 +26,7 @@ def solve(
         float | None,
         typer.Option(
             metavar="GAP",
-            help="The relative gap to prove, by default 1e-6. Of a large multistage model, the gap to stop at.",
+            help="The relative gap to prove, by default 1e-6. On a large multistage tree, that to stop at.",
         ),
     ] = None,
     time_limit: options.TimeLimit = None,

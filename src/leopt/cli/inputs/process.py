@@ -57,8 +57,8 @@ def _read(table: Table, problem: Multistage, weights: str | None, stated: Collec
         raise InputError(
             f"the column {path!r} joins the rows into paths, but each period would draw its row afresh.",
             place=table.path,
-            hint="Remove it if the periods are independent. Otherwise define `process` in the model file, as a "
-            "leopt.MarkovChain or a leopt.ScenarioTree, or learn it from history with leopt decide.",
+            hint="Remove it if the periods are independent. Otherwise define `process` in the model file, "
+            "as a leopt.MarkovChain or a leopt.ScenarioTree, or learn it from history with leopt decide.",
         )
     sources = []
     for period, rows in enumerate(_rows_by_period(table, column, problem.periods)):
@@ -82,8 +82,8 @@ def _rows_by_period(table: Table, column: str, periods: int | None) -> list[Inte
     found, period = np.unique(table.numbers([column])[column], return_inverse=True)
     if not np.array_equal(found, np.arange(periods or len(found)) + (found[0] == 1)):
         raise InputError(
-            f"the column {column!r} has the periods {listing(f'{one:g}' for one in found)}, but it must count "
-            f"{counted(periods, 'period') if periods else 'those of one cycle'}, from 0 or from 1.",
+            f"the column {column!r} has the periods {listing(f'{one:g}' for one in found)}, but it must "
+            f"count {counted(periods, 'period') if periods else 'those of one cycle'}, from 0 or from 1.",
             place=table.path,
         )
     return members(period)

@@ -66,7 +66,7 @@ def scenario_source(
 def read_scenarios(
     table: Table, problem: Problem, weights: str | None, stated: Collection[str], taken: str | None = None
 ) -> ScenarioSource:
-    """Each column but `taken` is given a role. A model without labels takes the numeric ones that are left."""
+    """Each column but `taken` is given a role. A model without labels takes the other numeric ones."""
     entries = problem.uncertain
     notes = []
     known = {}
