@@ -128,15 +128,9 @@ def _as_own(layout: Layout, names: Container[str]) -> Layout:
 def link(problems: Sequence[Problem], is_endless: bool) -> list[Link]:
     """One for each period. Periods that are alike, and lie between like neighbours, share theirs."""
     names = _incoming_names(problems, is_endless)
-    count = len(problems)
     layout = cache(lambda problem, own: Layout(problem.parameters.by_name[name][0] for name in own))
     incoming = [layout(problem, own) for problem, own in zip(problems, names, strict=True)]
-    if is_endless:
-        closing = incoming[0]
-    else:
-        # So that the last period can be the same object as those before it.
-        is_repeated = count > 1 and problems[-2] is problems[-1]
-        closing = incoming[-1] if is_repeated else problems[-1].state
+    closing = incoming[0] if is_endless else _closing(problems[-1].state, incoming[-1])
     links: dict[tuple[Problem, Layout, Layout], Link] = {}
     keys = list(zip(problems, incoming, [*incoming[1:], closing], strict=True))
     for t, key in enumerate(keys):
@@ -144,6 +138,17 @@ def link(problems: Sequence[Problem], is_endless: bool) -> list[Link]:
             with located(f"Period {t}"):
                 links[key] = _link(*key)
     return [links[key] for key in keys]
+
+
+def _closing(state: Layout, incoming: Layout) -> Layout:
+    """What the last period leaves. If that is like what it receives, the same declared range holds for it."""
+    values = {block.name: block for block in state.blocks}
+    fits = [own.name in values and _fits(values[own.name], own) for own in incoming.blocks]
+    return incoming if fits and all(fits) else state
+
+
+def _fits(value: Block, parameter: Block) -> bool:
+    return value.shape == parameter.shape or value.size == parameter.size == 1
 
 
 def _incoming_names(problems: Sequence[Problem], is_endless: bool) -> list[tuple[str, ...]]:
@@ -195,7 +200,7 @@ def _link(problem: Problem, incoming: Layout, outgoing: Layout) -> Link:
 
 def _order(value: Block, parameter: Block) -> Integers:
     """For each entry of the next period's parameter, its place in the next value."""
-    if value.shape != parameter.shape and not value.size == parameter.size == 1:
+    if not _fits(value, parameter):
         raise InputError(
             f"The next value of {value.name} has shape {value.shape}, but the parameter that the next period "
             f"takes it in has shape {parameter.shape}."

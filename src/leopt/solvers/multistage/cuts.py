@@ -90,13 +90,14 @@ class Cuts:
         """Each plane is a value at its state, and then its slope.
 
         The value is a lower bound on the cost-to-go or, for feasibility, an amount that must not be positive.
-        Returns how many of them cut anything off, and by how much they raised θ at their states.
+        Returns how many of them cut anything off, or brought back a cut that does, and by how much the new
+        ones raised θ at their states.
         """
         was_bounded = self.is_bounded
         if len(states) and not (self.is_bounded or is_feasibility):
             self._keep(planes[0, 0] - planes[0, 1:] @ states[0], planes[0, 1:], is_feasibility)
         self._make_room(len(states))
-        before = self.count
+        before = self._visits
         self._has_feasibility_cuts |= is_feasibility
         self.count, self._visits, gain, chosen, scan = _add(
             self._table,
@@ -110,7 +111,7 @@ class Cuts:
             is_feasibility,
         )
         self.selection = Selection(self._table, chosen, scan)
-        return self.count - before + (self.is_bounded != was_bounded), gain if was_bounded else math.inf
+        return self._visits - before + (self.is_bounded != was_bounded), gain if was_bounded else math.inf
 
     def add_along(self, ray: Floats, plane: Floats, is_feasibility: bool) -> bool:
         """Add a plane at state zero for good, if it rises faster along the ray than the others do."""

@@ -25,6 +25,7 @@ from leopt.solvers.gate.translation import check_periods
 from leopt.solvers.multistage.arguments import Situation
 from leopt.solvers.multistage.backward import Backward
 from leopt.solvers.multistage.checkpoint import TrainingCheckpoint
+from leopt.solvers.multistage.feasibility import unbounded_only_if_feasible
 from leopt.solvers.multistage.graph import Graph
 from leopt.solvers.multistage.kernels import load_kernels
 from leopt.solvers.multistage.outcomes import SAMPLE
@@ -92,7 +93,8 @@ def solve_multistage(
 
     with one_blas_thread():
         try:
-            status = training.run(report)
+            with unbounded_only_if_feasible(graph, runner):
+                status = training.run(report)
         except (TimeoutError, KeyboardInterrupt) as stop:
             status = stop_status(stop)
         deadline = time.monotonic() + _GRACE

@@ -196,6 +196,9 @@ def _accept_ray(
     for j in range(len(t.holder)):
         case.residual[j] = case.size[j] = 0.0
         t.row[j] *= way
+        # θ is free, so a cut that holds it proves nothing. A steep one would hide within the tolerance.
+        if t.holder[j] >= len(t.column) and cuts.table[t.holder[j] - len(t.column), len(lp.units) - 1]:
+            t.row[j] = 0.0
     for j in range(len(t.column)):
         t.dual[j] = -way if j == v else 0.0
     if v >= len(t.column):
