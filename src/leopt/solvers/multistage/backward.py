@@ -38,20 +38,25 @@ class Backward:
                 one.is_solved and node.future.cuts.is_bounded
                 for node, one in zip(fork.nodes, found, strict=True)
             ):
-                return self._add_optimality_cuts(future, states, found)
+                return self._add_optimality_cuts(future, fork, states, found)
             if self._add_feasibility_cuts(fork, states, found):
-                return np.inf
+                if len(future.children) == len(fork.nodes):
+                    return np.inf
+                # The state may be infeasible only for nodes that this future does not lead to.
+                fork = _own_fork(future)
+                continue
             if depth >= _MAX_DEPTH or not self._bound_children(fork, states, found, depth):
                 break
         return np.inf
 
     def plane(self, future: Future, state: Floats) -> Floats | None:
         """The cost-to-go at a state and its slope, from the children's cuts. None if it is infeasible."""
-        found = self.solved(future.fork, state[None])
+        fork = _own_fork(future)
+        found = self.solved(fork, state[None])
         if any((answers.status == INFEASIBLE).any() for answers in found):
             return None
         planes = [answers.planes[None] for answers in found]
-        return np.asarray(self._under_risk(future, future.fork, planes)[0])
+        return np.asarray(self._under_risk(future, fork, planes)[0])
 
     def appraised(self, future: Future, values: Floats) -> tuple[float, Floats]:
         """The risk value of one value for each joint outcome, and its derivatives."""
@@ -67,8 +72,7 @@ class Backward:
             return [self.runner.solve(fork.nodes[0], batches[0])]
         return self.runner.solve_all(fork.nodes, batches)
 
-    def _add_optimality_cuts(self, future: Future, states: Floats, found: list[Answers]) -> float:
-        fork = future.fork
+    def _add_optimality_cuts(self, future: Future, fork: Fork, states: Floats, found: list[Answers]) -> float:
         planes = [answers.planes.reshape(len(states), -1, 1 + answers.incoming) for answers in found]
         if self.risk:
             mixed = [self._under_risk(own, fork, planes) for own in fork.futures]
@@ -120,6 +124,10 @@ class Backward:
 
 
 _APPRAISAL = 60.0  # microseconds
+
+
+def _own_fork(future: Future) -> Fork:
+    return Fork([future], list(future.children), future.probabilities[None])
 
 
 def joint_weights(future: Future) -> Floats:
