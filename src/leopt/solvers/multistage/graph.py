@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,15 @@ from leopt.core.multistage.process import Layer, Process
 from leopt.solvers.multistage.backends import BackendPrograms
 from leopt.solvers.multistage.cuts import Cuts
 from leopt.solvers.multistage.floors import least_cost, least_cost_by_program
+from leopt.solvers.multistage.integers.programs import IntegerPrograms
 from leopt.solvers.multistage.outcomes import Outcomes, cumulative
 from leopt.solvers.multistage.programs import Programs
 from leopt.solvers.multistage.steps import Range, Step, steps_of
 from leopt.solvers.multistage.tableau import TableauPrograms
 from leopt.solvers.multistage.units import scalings
+
+if TYPE_CHECKING:
+    from leopt.solvers.multistage.extensive.plan import Plan
 
 _MAX_CYCLE = 100_000
 
@@ -39,6 +43,8 @@ class Position:
     nodes: list[Node] = field(default_factory=list)
     work: float = 1.0
     """Of one solve, lately."""
+    plan: Plan | None = None
+    """What decides in place of the cuts, once the extensive form is solved."""
 
     @property
     def all_variables(self) -> Layout:
@@ -145,7 +151,15 @@ class Graph:
 
     @property
     def has_integers(self) -> bool:
-        return any(position.step.problem.second.integer.any() for position in self.positions)
+        return any(position.step.has_integers for position in self.positions)
+
+    @property
+    def plan(self) -> Plan | None:
+        return self.positions[0].plan
+
+    def follow(self, plan: Plan) -> None:
+        for position in self.positions:
+            position.plan = plan
 
     def folded(self, period: int) -> int:
         """The one among `periods` that serves it."""
@@ -209,7 +223,7 @@ class Graph:
             discount = self.problem.discount if position.sees_outcome else 1.0
             if position.step not in made:
                 step = position.step.scaled(of_step[position.step])
-                made[position.step] = TableauPrograms.of(step, discount) or BackendPrograms(step, discount)
+                made[position.step] = programs_of(step, discount)
             position.programs = made[position.step]
             position.step = position.programs.step
         return unit
@@ -261,6 +275,11 @@ class Graph:
         if self.is_endless and self.lead:
             for node, future in zip(self.positions[-1].nodes, self.arrivals[self.lead], strict=True):
                 node.future = future
+
+
+def programs_of(step: Step, discount: float) -> Programs:
+    kind = IntegerPrograms if step.has_integers else TableauPrograms
+    return kind.of(step, discount) or BackendPrograms(step, discount)
 
 
 def _extent(problem: Multistage, process: Process) -> tuple[int, int]:

@@ -89,6 +89,11 @@ def play_step(
     )
     is_alive = ~np.isnan(states.sum(axis=1))
     own = np.flatnonzero(step.sources >= 0)
+    if position.plan:
+        costs, points = position.plan.choices(position, draw.nodes, states, draw.innovations)
+        if wants_variables:
+            played.variables[:, step.sources[own]] = points[:, own]
+        return played._replace(costs=costs, states=points[:, : step.outgoing].copy())
     for number, rows in _groups(draw.nodes, len(position.nodes)):
         node = position.nodes[number]
         rows = rows[is_alive[rows]]

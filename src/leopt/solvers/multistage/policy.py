@@ -58,6 +58,8 @@ class Policy(Exportable):
     iterates: tuple[Progress, ...] = field(repr=False)
     """The `bound` after each iteration, or a thousand of them that are evenly spread."""
     graph: Graph = field(repr=False)
+    method_reason: str = field(default="", repr=False)
+    """Why `method` ran, unless it was named."""
 
     def decide(
         self, period: int = 0, known: Mapping[str, Any] | None = None, outcome: Any = None, node: Any = None
@@ -160,7 +162,7 @@ def worth_by_cuts(graph: Graph, risk: Risk | None, situation: Situation) -> Valu
     """The marginal values, by the cuts as they stand."""
     period = graph.folded(situation.period)
     origin = graph.arrivals[period][situation.node]
-    plane = Backward(Runner(), nested(risk, graph.unit)).plane(origin, situation.state)
+    plane = (graph.plan or Backward(Runner(), nested(risk, graph.unit))).plane(origin, situation.state)
     if plane is None:
         raise infeasible(graph, origin, situation.state)
     return Values(graph.problem.period(period).incoming, -abs(graph.unit) * plane[1:])

@@ -26,12 +26,12 @@ _OTHERWISE = 1e5
 def prepared(graph: Graph, risk: Risk | None, situation: Situation, is_optimal: bool) -> Graph:
     """The graph to decide by. A proved policy is proved again from this state, if that is quick."""
     period = graph.folded(situation.period)
+    if graph.plan or graph.has_integers:  # with integers, more cuts can make a policy worse
+        return graph
     if situation.node < 0 or (period == 0 and np.array_equal(situation.state, graph.start)):
         return graph
     origin = graph.arrivals[period][situation.node]
-    is_provable = (
-        is_optimal and not graph.has_integers and tree_size(graph, origin, _QUICK_PASS)[1] <= _QUICK_PASS
-    )
+    is_provable = is_optimal and tree_size(graph, origin, _QUICK_PASS)[1] <= _QUICK_PASS
     if is_provable:
         backward = Backward(Runner(), risk)
         plane = backward.plane(origin, situation.state)

@@ -23,10 +23,12 @@ from leopt.runtime.threads import one_blas_thread
 from leopt.runtime.workers import Workers
 from leopt.solvers.gate.translation import check_periods
 from leopt.solvers.multistage.arguments import Situation
-from leopt.solvers.multistage.backward import Backward
 from leopt.solvers.multistage.checkpoint import TrainingCheckpoint
+from leopt.solvers.multistage.extensive.method import Extensive
 from leopt.solvers.multistage.feasibility import unbounded_only_if_feasible
 from leopt.solvers.multistage.graph import Graph
+from leopt.solvers.multistage.integers.lagrangian import LagrangianBackward
+from leopt.solvers.multistage.integers.training import IntegerTraining
 from leopt.solvers.multistage.kernels import load_kernels
 from leopt.solvers.multistage.outcomes import SAMPLE
 from leopt.solvers.multistage.policy import Policy, decided
@@ -35,7 +37,7 @@ from leopt.solvers.multistage.simulation import Paths, Simulation, horizon, mean
 from leopt.solvers.multistage.total_risk import is_about_total, nested, with_total
 from leopt.solvers.multistage.training import Training
 
-METHODS = ("auto", "sddp")
+METHODS = ("auto", "sddp", "extensive")
 _SCORING_SHARE = 0.15  # of the time limit, or of the training's work, for the simulations
 _LEAST_SCORING = 1e5  # microseconds of work
 _FIRST_PATHS = 32
@@ -66,15 +68,18 @@ def solve_multistage(
     seed = 0 if seed is None else seed
     entropy = fresh_entropy(seed, b"train")
     sampling, forward, scoring = np.random.SeedSequence(entropy).spawn(3)
-    load_kernels()  # no part of the time limit, since nothing else could use the time as well
+    # No part of the time limit, since nothing else could use the time as well.
+    load_kernels(any(problem.period(t).problem.has_integers for t in range(problem.cycle)))
     start = time.monotonic()
     check_periods(problem, start + seconds)
     if risk and is_about_total(risk):
         problem = with_total(problem, risk)
     graph = Graph(problem, as_process(process), np.random.default_rng(sampling))
     runner = Runner(workers, start + (1 - _SCORING_SHARE) * seconds)
-    backward = Backward(runner, nested(risk, graph.unit))
-    training = Training(graph, backward, graph.root, graph.start, tolerance, np.random.default_rng(forward))
+    backward = LagrangianBackward(graph, runner, nested(risk, graph.unit))
+    extensive = Extensive(graph, backward.risk, tolerance, method)
+    kind = IntegerTraining if graph.has_integers else Training
+    training = kind(graph, backward, graph.root, graph.start, tolerance, np.random.default_rng(forward))
     iterates: list[Progress] = []
     kept = None
     if checkpoint is not None:
@@ -94,7 +99,7 @@ def solve_multistage(
     with one_blas_thread():
         try:
             with unbounded_only_if_feasible(graph, runner):
-                status = training.run(report)
+                status = extensive.run(training, runner.context.deadline) or training.run(report)
         except (TimeoutError, KeyboardInterrupt) as stop:
             status = stop_status(stop)
         deadline = time.monotonic() + _GRACE
@@ -113,7 +118,8 @@ def solve_multistage(
         interval=(min(graph.unit * end for end in score.ends), max(graph.unit * end for end in score.ends)),
         bound=graph.unit * training.bound + 0.0,
         gap=relative_gap(score.value, training.bound, score.gross) if is_comparable else math.nan,
-        method="sddp",
+        method="extensive" if graph.plan else "sddp",
+        method_reason=extensive.reason,
         iterations=training.iterations,
         seconds=time.monotonic() - start,
         known=problem.known,
@@ -182,6 +188,13 @@ def _notes(
             f"The policy is infeasible on {score.infeasible:,} of {score.paths:,} simulated paths. A "
             "shortfall variable with a price gives every state and outcome a decision."
         )
+    if graph.has_integers and not graph.plan and status == "converged":
+        yield (
+            "With integers the cost-to-go need not be convex, and cuts reach at most its convex envelope. So "
+            "the bound may stay short of the optimum, and the policy may be better than the gap shows."
+        )
+    if score.value == math.inf and not score.paths:
+        yield "On some paths the policy reaches a state in which no decision has whole numbers where it must."
     if not is_comparable:
         yield "The bound is on the nested risk, and the objective is the simulated mean, so there is no gap."
     if workers.cluster and not runner.has_used_cluster:

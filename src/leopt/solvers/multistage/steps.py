@@ -13,6 +13,7 @@ import numpy as np
 from leopt.core import Affine, AffineMatrix, Block, Floats, Integers, Layout, Problem, Stage
 from leopt.core.multistage.period import Period
 from leopt.core.problem import joint_matrix
+from leopt.core.program import whole_bounds
 from leopt.solvers.scaling.units import Scaling
 
 
@@ -29,6 +30,10 @@ class Step:
     @property
     def incoming(self) -> int:
         return len(self.problem.first.cost)
+
+    @property
+    def has_integers(self) -> bool:
+        return bool(self.problem.second.integer.any())
 
     def in_user_units(self, points: Floats) -> Floats:
         """Also within their bounds, and whole where they must be."""
@@ -122,6 +127,7 @@ def _step(
     upper = second.upper.base.copy()
     np.maximum(lower[: len(outgoing)], allowed.lower, out=lower[: len(outgoing)])
     np.minimum(upper[: len(outgoing)], allowed.upper, out=upper[: len(outgoing)])
+    lower, upper = whole_bounds(lower, upper, second.integer)
     state = _columns_of(stage, given)
     problem = Problem(
         first=_rows_of(state, rows[:0]),

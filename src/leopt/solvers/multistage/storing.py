@@ -15,6 +15,7 @@ from leopt.core.export import plain
 from leopt.core.multistage.multistage import Multistage
 from leopt.formats.archive import Archive, UnstorableError, unpacked
 from leopt.runtime.jit import source_digest
+from leopt.solvers.multistage.extensive.plan import Plan
 from leopt.solvers.multistage.graph import Graph
 from leopt.solvers.multistage.outcomes import Outcomes
 from leopt.solvers.multistage.stored_kinds import KINDS
@@ -100,6 +101,7 @@ def _graph_parts(graph: Graph) -> dict[str, Any]:
             if node.distribution is not None and node.distribution.size > 1
         },
         "unit": graph.unit,
+        "plan": graph.plan and graph.plan.parts(),
         "cuts": [
             (future.cuts.table, future.cuts.selection.chosen, future.cuts.is_bounded, future.cuts.box)
             for future in graph.futures
@@ -120,6 +122,8 @@ def restored(record: Mapping[str, Any]) -> dict[str, Any]:
     )
     for future, (table, chosen, is_bounded, box) in zip(graph.futures, parts["cuts"], strict=True):
         future.cuts.restore(table, chosen, is_bounded, box, scale=parts["unit"] / graph.unit)
+    if parts.get("plan"):
+        graph.follow(Plan.of_parts(graph, parts["plan"], scale=parts["unit"] / graph.unit))
     if parts["solver"] == solver_digest() and parts["unit"] == graph.unit:
         for node, basis in zip(graph.nodes, parts["bases"], strict=True):
             node.basis = basis

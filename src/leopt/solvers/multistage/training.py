@@ -136,13 +136,15 @@ class Training:
             self._next_pass = work
         return self._backward.runner.work >= self._next_pass
 
+    def _solves_for_a_proof(self, work: float = _MAX_PROOF_WORK) -> float:
+        return min(work, _MAX_PROOF_WORK) / max(position.work for position in self._graph.positions)
+
     def _pass_over_tree(self) -> Status | None:
         runner = self._backward.runner
         before = runner.work
         self._take_bound()
-        slowest = max(position.work for position in self._graph.positions)
         try:
-            tree = TreePass(self._backward, self._origin, self._state, _MAX_PROOF_WORK / slowest)
+            tree = TreePass(self._backward, self._origin, self._state, self._solves_for_a_proof())
         except TreeTooLargeError:
             self._has_proof_in_reach = False
             return None

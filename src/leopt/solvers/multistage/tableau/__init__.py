@@ -36,13 +36,13 @@ class TableauPrograms(Programs):
         self._per_solve = 0.05 + (len(packed.data) + self._size) / 400
         self._per_pivot = 0.03 + self._size * min(width, 10 + width / 4) / 8000
 
-    @staticmethod
-    def of(step: Step, discount: float) -> TableauPrograms | None:
-        """None for a step that is too large, or is not linear."""
-        found = pack(step, discount) if step.problem.second.is_linear else None
+    @classmethod
+    def of(cls, step: Step, discount: float) -> TableauPrograms | None:
+        """None for a step that is too large, or has cones."""
+        found = None if step.problem.second.cones else pack(step, discount)
         if found is None or found[0].section[MATRIX] * len(found[0].first) > _MAX_ENTRIES:
             return None
-        return TableauPrograms(step, discount, *found)
+        return cls(step, discount, *found)
 
     def solve(self, batch: Batch, deadline: float) -> Answers:
         count = batch.size

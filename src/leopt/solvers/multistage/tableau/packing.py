@@ -104,6 +104,7 @@ def _foldable(stage: Stage, outgoing: int) -> tuple[Booleans, Booleans]:
     matrix = stage.matrix
     is_single = (np.bincount(matrix.column, minlength=len(stage.cost)) == 1) & ~stage.cost.varies
     is_single[matrix.column[matrix.values.varies | (matrix.values.base == 0)]] = False
+    is_single[stage.integer] = False
     is_zero = (stage.lower.base == 0) & (stage.upper.base == 0)
     is_single[:outgoing] = is_zero[:outgoing] = False
     return is_single & ~is_zero, is_zero
