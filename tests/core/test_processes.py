@@ -120,6 +120,14 @@ def test_a_trees_periods_may_differ_in_width():
     assert paths(ScenarioTree([[None, 1, [2, 3]], [None, 1, [4, 5]]]), 3) == {(1, 2, 3): 0.5, (1, 4, 5): 0.5}
 
 
+def test_a_long_table_is_read_by_path_and_period():
+    index = pd.MultiIndex.from_tuples([("b", 1), ("a", 0), ("b", 0), ("a", 1)])
+    table = pd.DataFrame({"rain": [5, 1, 1, 3], "sun": [6, 2, 2, 4]}, index)
+    tree = ScenarioTree(table, pd.Series({"b": 3, "a": 1}))
+    assert paths(tree, 2) == {(1, 2, 3, 4): 0.25, (1, 2, 5, 6): 0.75}
+    assert tree.layer(0).nodes[0].columns == ("rain", "sun")
+
+
 def test_a_tree_from_parents_drops_what_cannot_happen():
     outcomes = [[1, 2, 3], [4, 5, 6, 7]]
     tree = ScenarioTree.from_parents(outcomes, [[0, 0, 0], [2, 1, 0, 2]], [[0.5, 0, 0.5], [0.2, 1, 1, 0.8]])

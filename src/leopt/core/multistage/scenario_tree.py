@@ -24,7 +24,8 @@ class ScenarioTree(Graph):
 
     Args:
         paths: Shape `(n, periods, k)`, or `(n, periods)` for one uncertain number. In a list of paths, the
-            periods may differ in width, and None stands for a period without an outcome.
+            periods may differ in width, and None stands for a period without an outcome. A DataFrame has a
+            row for each path, or an index of path and period, with a column for each entry.
         weights: The paths' probabilities, which are scaled to sum to 1. By default they are equal.
         columns: Names for the `k` entries, by which they meet the model.
 
@@ -37,7 +38,14 @@ class ScenarioTree(Graph):
     """
 
     def __init__(self, paths: Any, weights: Any = None, *, columns: Sequence[Hashable] | None = None) -> None:
-        by_period = _read_paths(paths)
+        if hasattr(paths, "columns") and paths.index.nlevels > 1:
+            tables = tables_by_period(paths)
+            columns = list(paths.columns) if columns is None else columns
+            by_period = [Scenarios(table, what="The paths").values for table in tables]
+            paths = tables[0]
+            weights = weights.sort_index() if hasattr(weights, "iloc") else weights
+        else:
+            by_period = _read_paths(paths)
         count = len(by_period[0])
         chances = Scenarios(paths if hasattr(paths, "iloc") else np.zeros(count), weights).weights
         kept = np.flatnonzero(chances)
@@ -106,6 +114,14 @@ class ScenarioTree(Graph):
         if isinstance(name, int | np.integer) and 0 <= name < len(named) and named[name] >= 0:
             return int(named[name])
         return super().node(period, name)
+
+
+def tables_by_period(table: Any) -> list[Any]:
+    """From a DataFrame that is indexed by path and period. Each has its paths in sorted order."""
+    tables = [own.droplevel(-1).sort_index() for _, own in table.groupby(level=-1, sort=True)]
+    if not tables or any(not own.index.equals(tables[0].index) or own.index.has_duplicates for own in tables):
+        raise InputError("The table of paths needs one row for each path and period, with that index.")
+    return tables
 
 
 def _read_paths(paths: Any) -> list[Floats]:

@@ -12,6 +12,7 @@ from leopt.core import Floats, Hint, InputError, Layout, Scenarios, counted, fin
 from leopt.core.arguments import whole_number
 from leopt.core.decision import Values
 from leopt.core.multistage.known import arranged
+from leopt.core.multistage.scenario_tree import tables_by_period
 from leopt.solvers.multistage.graph import Graph
 
 _SLACK = 1e-6  # how far a solver's rounding may put a state outside its declared range
@@ -137,7 +138,4 @@ def _tables_by_period(table: Any) -> list[Any]:
     """A table has a row for each period, or an index of two levels: path, then period."""
     if table.index.nlevels == 1:
         return [table.iloc[[row]] for row in range(len(table))]
-    tables = [own.droplevel(-1).sort_index() for _, own in table.groupby(level=-1, sort=True)]
-    if any(not own.index.equals(tables[0].index) or own.index.has_duplicates for own in tables):
-        raise InputError("The table of paths needs one row for each path and period, with that index.")
-    return tables
+    return tables_by_period(table)

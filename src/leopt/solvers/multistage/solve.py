@@ -83,7 +83,11 @@ def solve_multistage(
     iterates: list[Progress] = []
     kept = None
     if checkpoint is not None:
-        settings = {"risk": risk, "tolerance": tolerance, "seed": seed if isinstance(seed, int) else entropy}
+        settings = {
+            "risk": risk,
+            "tolerance": tolerance,
+            "seed": seed if isinstance(seed, int | np.integer) else entropy,
+        }
         kept = TrainingCheckpoint(checkpoint, graph, [training, backward, runner], iterates, settings)
 
     def report() -> None:
