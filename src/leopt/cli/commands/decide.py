@@ -36,6 +36,13 @@ def decide(
             help="Set a known parameter: a number, a list, or columns of --for. Repeatable.",
         ),
     ] = (),
+    outcome: Annotated[
+        Sequence[str],
+        typer.Option(
+            metavar="NAME=VALUE",
+            help="What was just seen, if a multistage model decides only after that. Repeatable.",
+        ),
+    ] = (),
     rows: Annotated[
         int | None,
         options.option(options.FORECAST, "N", "Learn from the first N rows only, or with --keys, dates."),
@@ -52,7 +59,11 @@ def decide(
     cluster: options.Cluster = None,
     maximize: options.Maximize = False,
 ) -> Output:
-    """Learn from a table of history, and decide."""
+    """Learn from a table of history, and decide.
+
+    For a multistage model, it learns how outcomes follow each other, trains a policy, and gives the decision
+    of the first coming period. --known gives the state.
+    """
     import pandas as pd
 
     from leopt.cli.flags import worded
@@ -64,25 +75,45 @@ def decide(
         settled,
     )
     from leopt.cli.inputs.history import read_history
-    from leopt.cli.inputs.model import load_model
+    from leopt.cli.inputs.model import MultistageModel, load_any_model
+    from leopt.cli.inputs.periods import as_read, parse_outcome, read_periods, reads_calendar
     from leopt.cli.inputs.upcoming import read_upcoming, row_labels
     from leopt.cli.saving import write_out
+    from leopt.data.features import label_text
     from leopt.formats.risk import parse_risk
     from leopt.formats.save_load import as_record
 
     measure = parse_risk(risk)
-    problem = load_model(job, model_file, maximize).problem
+    model = load_any_model(job, model_file, maximize)
+    problem = model.problem.problem(0) if isinstance(model, MultistageModel) else model.problem
+    is_multistage = problem is not model.problem
+    seen = parse_outcome(outcome)
+    if is_multistage and (outlook or source.horizon):
+        raise leopt.InputError(
+            f"--{'outlook' if outlook else 'horizon'} does not apply to a multistage model."
+        )
+    if seen and not is_multistage:
+        raise leopt.InputError(f"--outcome is for a multistage model, and {model_file} has two stages.")
     forecast = settled(forecast, source, problem)
     job.begin(f"Reading {source.history}")
     table = tables.open(upcoming) if upcoming else None
-    columns = choose_columns(source, tables, problem, [forecast], upcoming=table)
+    columns = choose_columns(
+        source, tables, problem, [as_read(forecast) if is_multistage else forecast], upcoming=table
+    )
     history = read_history(columns, source, rows)
-    coming = read_upcoming(table, columns, history, forecast, problem, known, source.horizon)
+    if is_multistage:
+        coming = read_periods(table, columns, history, problem, known)
+    else:
+        coming = read_upcoming(table, columns, history, forecast, problem, known, source.horizon)
+    calendar = calendar_parts(forecast) if coming.calendar or is_multistage else []
+    forecaster = build_forecaster(forecast, calendar, columns.forecasts)
+    if is_multistage and reads_calendar(forecast) and forecast.forecaster == "point":
+        forecaster = leopt.PointForecast()
 
     job.begin("Fitting")
     planner = leopt.Prescriber(
-        problem,
-        build_forecaster(forecast, calendar_parts(forecast) if coming.calendar else [], columns.forecasts),
+        model.problem,
+        forecaster,
         columns.controls or None,
         hull=source.hull,
         horizon=source.horizon,
@@ -94,7 +125,7 @@ def decide(
         client=cluster,
     )
     planner.fit(coming.history)
-    decisions = planner.decide(coming.X, coming.known, job.progress)
+    decisions = planner.decide(coming.X, coming.known, job.progress, outcome=seen)
     intervals = pd.DataFrame(index=decisions.index)
     if outlook and "interrupted" not in decisions.attrs["status"]:
         intervals = planner.outlook(
@@ -106,7 +137,12 @@ def decide(
             seed=forecast.seed,
         )
 
-    labels = row_labels(table, columns, coming.X, decisions)
+    if is_multistage:
+        labels = pd.DataFrame(
+            dict.fromkeys(columns.named("time"), label_text(decisions.period)), decisions.index
+        )
+    else:
+        labels = row_labels(table, columns, coming.X, decisions)
     # Nothing edits the plan here, and pandas would copy this list of every column for each column.
     del decisions.attrs["checksum"]
     record = {
@@ -115,7 +151,9 @@ def decide(
         "labels": labels.to_dict("list"),
         "risk": planner.risk,
         "roles": columns.roles,
-        "forecaster": describe_forecaster(forecast, planner.forecaster_),
+        "forecaster": forecast.forecaster
+        if is_multistage
+        else describe_forecaster(forecast, planner.forecaster_),
         "summary": getattr(planner.forecaster_, "summary_", None),
         "calendar": [f"{part} of {name}" for name, part in coming.calendar],
         "training_rows": int(history.seen.any(axis=1).sum()),
@@ -168,6 +206,8 @@ def _display(
     extra = {"Risk value" if record["risk"] else mean: _numbers(record["objective"])}
     if "reduced_objective" in record:
         extra["Reduced"] = _numbers(record["reduced_objective"])
+    if "bound" in record:
+        extra["Bound"] = _numbers(record["bound"])
     if set(record["status"]) != {"optimal"}:
         extra["Status"] = record["status"]
     if labels.columns.size:

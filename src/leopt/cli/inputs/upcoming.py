@@ -74,18 +74,26 @@ def read_upcoming(
         _require_periods(table, X, columns, horizon)
 
     values, remarks = read_known(known, problem, table, columns.not_known)
-    frames = {name: value for name, value in values.items() if isinstance(value, pd.DataFrame)}
-    for name, frame in frames.items():
-        for column in frame.columns.difference(X.columns, sort=False):
-            X[column] = frame[column]
-        values[name] = tuple(frame.columns) if frame.columns.size > 1 else frame.columns[0]
-    if not (frames or columns.controls):  # columns and controls are checked row by row, later
+    has_columns = any(isinstance(value, pd.DataFrame) for value in values.values())
+    values = by_columns(values, X)
+    if not (has_columns or columns.controls):  # columns and controls are checked row by row, later
         problem.given(values)
     if columns.spans_periods:  # as in the history
         X = X.reset_index(drop=True)
     return Upcoming(
         X=X if len(X) else None, known=values, calendar=calendar, history=history, notes=[*notes, *remarks]
     )
+
+
+def by_columns(known: dict[str, Any], X: pd.DataFrame) -> dict[str, Any]:
+    """`known` with the names of columns in place of its tables, which are added to `X`."""
+    known = dict(known)
+    for name, frame in known.items():
+        if isinstance(frame, pd.DataFrame):
+            for column in frame.columns.difference(X.columns, sort=False):
+                X[column] = frame[column]
+            known[name] = tuple(frame.columns) if frame.columns.size > 1 else frame.columns[0]
+    return known
 
 
 def _next_period(X: pd.DataFrame, history: History, notes: list[str]) -> pd.DataFrame:

@@ -24,9 +24,11 @@ class Lattice(Process):
     repeats_from: int | None = None
     """In an endless horizon, the layer that follows the last."""
     centres: Sequence[Floats] = ()
-    """For each period, a row of outcomes for each node."""
+    """For each period, a point for each node."""
     weights: Sequence[Floats] = ()
-    """For each period, what each entry is multiplied by before distances are taken."""
+    carried: Sequence[Floats] = ()
+    """An outcome's point is `weights * outcome + carried[before]`, where `before` is the node that it comes
+    from. The last row is for when that is not known."""
 
     def __repr__(self) -> str:
         states = max(len(layer.nodes) for layer in self.layers)
@@ -59,7 +61,9 @@ class Lattice(Process):
         if len(self.layer(period).nodes) == 1:
             return np.zeros(len(outcomes), np.int64)
         place = self.place(period)
-        return nearest_centre(outcomes * self.weights[place], self.centres[place] * self.weights[place])
+        return nearest_centre(
+            outcomes * self.weights[place] + self.carried[place][before], self.centres[place]
+        )
 
 
 def nearest_centre(points: Floats, centres: Floats) -> Integers:

@@ -54,6 +54,7 @@ def assembled(
         repeats_from=repeats_from,
         centres=[states.centres for states in periods],
         weights=[states.weights for states in periods],
+        carried=[states.carried for states in periods],
     )
     if not len(kept):
         return lattice

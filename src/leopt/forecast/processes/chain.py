@@ -1,7 +1,7 @@
 """A Markov chain for the entries whose past cannot join the state.
 
-Paths are drawn from their autoregression. In each period they are sorted into states by their outcomes, and
-the moves between states are counted. So the states follow the seasons and covariates, and start from today.
+Paths are drawn from their autoregression. In each period they are sorted into states by their memory, and the
+moves between states are counted. So the states follow the seasons and covariates, and start from today.
 """
 
 from __future__ import annotations
@@ -34,10 +34,13 @@ class States(NamedTuple):
     """The probabilities of the states, with a row for each state of the period before."""
     centres: Floats
     weights: Floats
+    carried: Floats
+    """These three are as in `Lattice`."""
 
     @staticmethod
     def single(rows: Floats) -> States:
-        return States([rows], np.ones((1, 1)), np.zeros((1, rows.shape[1])), np.zeros(rows.shape[1]))
+        none = np.zeros((1, rows.shape[1]))
+        return States([rows], np.ones((1, 1)), none, none[0], none)
 
 
 def chain(
@@ -45,37 +48,51 @@ def chain(
 ) -> list[States]:
     """In an endless horizon, the last period has the states of the one before `repeats_from`."""
     rng = np.random.default_rng(0)
-    recall = steps[0].recall
-    is_watched = is_chained & np.isin(np.arange(len(is_chained)), recall.source)
-    count = STATES_ALONE if is_watched.all() else STATES
+    source = steps[0].recall.source
+    slots = np.flatnonzero(is_chained[source])
+    count = STATES_ALONE if len(slots) == len(is_chained) else STATES
     memory = np.tile(start, (PATHS, 1))
     before = np.zeros(PATHS, np.int64)
     found: list[States] = []
+    scales = []
     for period, step in enumerate(steps):
         errors = step.drawn(PATHS, rng)
         outcomes = step.outcomes(memory, errors, entries)
-        if repeats_from is not None and period == len(steps) - 1:
-            states = found[repeats_from - 1]
-            state = nearest_centre(outcomes * states.weights, states.centres * states.weights)
-        else:
-            spread = outcomes.std(axis=0)
-            is_varied = is_watched & (spread > 1e-9 * np.abs(outcomes).max(axis=0))
-            weights = np.divide(1, spread, out=np.zeros_like(spread), where=is_varied)
-            state = _clusters((outcomes * weights)[:, is_varied], count)
-            rows = np.where(is_chained, outcomes, errors)
-            members = [state == own for own in range(state.max() + 1)]
-            states = States(
-                rows=[condensed(rows[own], OUTCOMES // len(members)) for own in members],
-                moves=np.ones((1, 1)),
-                centres=np.array([outcomes[own].mean(axis=0) for own in members]),
-                weights=weights,
-            )
-        moves = np.zeros((before.max() + 1, len(states.rows)))
-        np.add.at(moves, (before, state), 1)
-        found.append(states._replace(moves=moves / moves.sum(axis=1, keepdims=True)))
+        kept = (step.recall.keep * memory)[:, slots]
         memory = step.recall.after(memory, outcomes)
+        # Each number of memory counts by its spread, at the place of its entry.
+        scale = np.zeros((len(slots), len(is_chained)))
+        scale[np.arange(len(slots)), source[slots]] = _inverse_spread(memory[:, slots])
+        scales.append(scale)
+        if repeats_from is not None and period == len(steps) - 1:
+            scale = scales[repeats_from - 1]
+            rows, _, centres, *_ = found[repeats_from - 1]
+            state = nearest_centre(memory[:, slots] @ scale, centres)
+        else:
+            points = memory[:, slots] @ scale
+            state = _clusters(points[:, scale.any(axis=0)], count)
+            centres = _means(points, state)
+            table = np.where(is_chained, outcomes, errors)
+            rows = [condensed(table[state == own], OUTCOMES // len(centres)) for own in range(len(centres))]
+        moves = np.zeros((before.max() + 1, len(rows)))
+        np.add.at(moves, (before, state), 1)
+        carried = np.vstack([_means(kept, before), kept.mean(axis=0)]) @ scale
+        weights = step.recall.gain[slots] @ scale
+        found.append(States(rows, moves / moves.sum(axis=1, keepdims=True), centres, weights, carried))
         before = state
     return found
+
+
+def _inverse_spread(values: Floats) -> Floats:
+    """0 for a column that only rounding varies."""
+    spread = values.std(axis=0)
+    is_varied = spread > 1e-9 * np.abs(values).max(axis=0)
+    return np.asarray(np.divide(1, spread, out=np.zeros_like(spread), where=is_varied))
+
+
+def _means(points: Floats, cluster: Integers) -> Floats:
+    sizes = np.bincount(cluster)
+    return np.column_stack([sums(cluster, column, len(sizes)) / sizes for column in points.T])
 
 
 def _clusters(points: Floats, count: int) -> Integers:
@@ -91,8 +108,6 @@ def _clusters(points: Floats, count: int) -> Integers:
     edges = (np.quantile(along, shares) + low + shares * (high - low)) / 2
     cluster = np.unique(np.searchsorted(edges, along), return_inverse=True)[1]
     for _ in range(_ROUNDS):
-        sizes = np.bincount(cluster)
-        centres = np.column_stack([sums(cluster, column, len(sizes)) for column in points.T]) / sizes[:, None]
-        cluster = nearest_centre(points, centres)
+        cluster = nearest_centre(points, _means(points, cluster))
         cluster = (np.cumsum(np.bincount(cluster) > 0) - 1)[cluster]
     return np.asarray(cluster)

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 
 from leopt.core import Booleans, Floats
 from leopt.forecast.processes.equation import Equation, Form, Inputs, Spread, likely_shifts
+from leopt.forecast.processes.lines import usual_range
 from leopt.forecast.processes.series import LAST, Series, Trace
 
 # Each number of memory is a dimension of the state. Besides passing BIC, it must take this share off the
@@ -27,6 +28,10 @@ _MEMORIES = [
     (LAST, Trace(lag=2)),
     *((LAST, level) for level in _LEVELS[2:]),
 ]
+# A slower level would move by less than the width of a chain's state.
+_CHAIN_MEMORIES = _MEMORIES[:5]
+_GENEROUS = (LAST, _LEVELS[3])
+_LEAST_SLOPE = 0.97  # the share of its persistence that a chain keeps
 _WORST_CASE = 200  # periods over which the worst errors are added up
 
 
@@ -87,6 +92,20 @@ class Choice:
             and (series.profile * (latest + reach) <= upper).all()
         )
 
+    @property
+    def is_cramped(self) -> bool:
+        """Whether lines that stay between both its limits would lose a fair part of their slope."""
+        lower, upper, _ = self.limits
+        persistence = self.equation.coefficients["memory"].sum()
+        if np.isinf(upper - lower) or persistence <= 0:
+            return False
+        mean = np.nanmean(self.series.outcomes)
+        errors = self.equation.errors * self.sizes * self.series.profile
+        outcomes = np.clip(mean + errors[~np.isnan(errors)], lower, upper)
+        low, high = usual_range(self.series.outcomes, lower, upper)
+        most = np.minimum((outcomes - lower) / (mean - low), (upper - outcomes) / (high - mean))
+        return bool(most.mean() < _LEAST_SLOPE * persistence)
+
     def resized(self) -> Choice:
         """With the size of the errors learned from this equation's."""
         forecast = self.equation.forecast
@@ -105,25 +124,34 @@ def own_choice(entry: int, candidates: list[Series], inputs: Inputs, limits: Lim
     for series in candidates:
         own = inputs._replace(series={entry: series})
         rows = _rows(series)
-        memories = _MEMORIES[:2] if limits.is_discrete else _MEMORIES  # a chain's state is the last outcome's
+        memories = _CHAIN_MEMORIES if limits.is_discrete else _MEMORIES
         if rows.sum() < ROWS_FOR_MEMORY or np.ptp(series.scaled[rows]) == 0:
             memories = _MEMORIES[:1]
         shifts = likely_shifts(series.scaled - series.usual)
-        form = Form(entry, len(rows), shifts, memories[-1])
+        form = Form(entry, len(rows), shifts, _GENEROUS if len(memories) > 1 else ())
         flat = Spread.of(series, series.scaled, rows, may_multiply=False)
         ones = np.ones(len(rows))
         # A generous equation shows the size of the errors, by which all are then weighed alike.
         pilot = Choice(Equation.fitted(form, own, rows, flat, ones), series, limits, rows, ones).resized()
-        fits = {memory: pilot.refitted(replace(form, own=memory), own) for memory in memories[1:]}
-        # Without a memory, persistence would pass for a trend or a shift. So those must show beside a lag.
-        bare = _confirmed(form, fits[LAST,].equation) if fits else form
-        found += [pilot.refitted(replace(bare, own=()), own), *fits.values()]
+        if form.own:
+            form = _confirmed(pilot, own)
+        found += [pilot.refitted(replace(form, own=memory), own) for memory in memories]
     return min((choice for choice in found if choice.is_safe), key=lambda choice: choice.score)
 
 
-def _confirmed(form: Form, equation: Equation) -> Form:
-    shifts = tuple(compress(form.shifts, equation.coefficients["shifts"]))
-    return replace(form, shifts=shifts, has_trend=equation.uses("trend"))
+def _confirmed(pilot: Choice, inputs: Inputs) -> Form:
+    """Without a memory, a wandering level would pass for a shift, a trend or a slow covariate's effect.
+
+    So those must show beside one. A level can follow a true trend, which need only show beside a lag.
+    """
+    generous = pilot.refitted(pilot.equation.form, inputs).equation
+    form = replace(
+        generous.form,
+        shifts=tuple(compress(generous.form.shifts, generous.coefficients["shifts"])),
+        barred=tuple(np.flatnonzero(~generous.is_read).tolist()),
+        has_seasonal_slope=True,
+    )
+    return replace(form, has_trend=pilot.refitted(replace(form, own=(LAST,)), inputs).equation.uses("trend"))
 
 
 def _rows(series: Series) -> Booleans:
@@ -135,17 +163,10 @@ def _rows(series: Series) -> Booleans:
 def with_others(choice: Choice, choices: list[Choice], inputs: Inputs) -> Choice:
     """With the last outcomes of other entries, where they earn their price."""
     form = choice.equation.form
-    limits = choice.limits
-    # An outcome keeps to its range only if those that it reads are bounded likewise.
     others = tuple(
         entry
         for entry, other in enumerate(choices)
-        if entry != form.entry
-        and other.limits.is_discrete == limits.is_discrete
-        and (
-            limits.is_discrete
-            or (np.isinf(limits.upper) and (np.isinf(limits.lower) or other.limits.lower >= 0))
-        )
+        if entry != form.entry and _may_read(choice.limits, other)
     )
     count = int(choice.rows.sum())
     if not others or count < ROWS_FOR_MEMORY:
@@ -158,3 +179,11 @@ def with_others(choice: Choice, choices: list[Choice], inputs: Inputs) -> Choice
         if read and other.is_safe:
             found.append(choice.refitted(replace(other.equation.form, others=read), inputs))
     return min((one for one in found if one.is_safe), key=lambda one: one.score)
+
+
+def _may_read(reader: Limits, other: Choice) -> bool:
+    if reader.is_discrete or other.limits.is_discrete:  # a chain keeps one number for each of its entries
+        is_lag = all(trace.lag for trace in other.equation.form.own)
+        return reader.is_discrete and other.limits.is_discrete and is_lag
+    # An outcome keeps to its range only if those that it reads are bounded likewise.
+    return bool(np.isinf(reader.upper) and (np.isinf(reader.lower) or other.limits.lower >= 0))

@@ -20,12 +20,15 @@ from leopt.forecast.processes.stepwise import Columns, chosen, least_squares, re
 # Prices in units of log n. Under persistent errors, a trend or a shift seems likelier than it is.
 TREND = 2.0
 SHIFT = 3.0
+SHORT = 200  # periods, below which those two prices fall no further
 BEND = 1.5
-SHORTEST_LEVEL = 4  # periods
+SHORTEST_LEVEL = 4  # periods, and at least this share of the history
+SHORTEST_SHARE = 0.02
 MOST_SHIFTS = 4
 TREND_REACH = 0.5  # lengths of the history beyond which a trend levels off
 LEAST_SPREAD = 0.2  # of a season, as a share of the mean one
 LEAST_FORECAST = 0.1  # of the mean, where a forecast sets the size of its error
+SHARES = {0.0: 0.0, 1.0: 3.0, 0.5: 3.0}  # of the forecast in the size of an error, each with its price
 _MOST_LEVERAGE = 0.9
 
 Slot = tuple[int, Trace]
@@ -39,8 +42,9 @@ class Inputs(NamedTuple):
     """By entry: its own, and any that it remembers."""
     covariates: Floats
     """Standardized, and 0 where unknown."""
-    bends: Floats
-    """The covariates' excess over some of their quantiles."""
+    bent: Integers
+    knots: Floats
+    """The effect of each `bent` covariate may change its slope at the knot beside it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +60,8 @@ class Form:
     """The entries whose last outcome it may read, each at `others_price`."""
     others_price: float = 0.0
     has_trend: bool = True
-    has_covariates: bool = True
+    barred: tuple[int, ...] = ()
+    """The covariates that it may not read."""
     has_seasonal_slope: bool = True
 
     @property
@@ -70,17 +75,19 @@ class Form:
         period = np.arange(len(series.outcomes))[:, None]
         age: Floats = np.minimum(period / self.length, 1 + TREND_REACH)
         price = np.log(self.length)
+        lasting = np.log(max(self.length, SHORT))
         shifts = np.array(self.shifts, np.int64)
-        covariates = inputs.covariates if self.has_covariates else inputs.covariates[:, :0]
-        bends = inputs.bends if self.has_covariates else covariates
+        is_barred = np.isin(np.arange(inputs.covariates.shape[1]), self.barred)
+        covariates = np.where(is_barred, 0.0, inputs.covariates)
+        bends = np.maximum(covariates[:, inputs.bent] - inputs.knots, 0) * ~is_barred[inputs.bent]
         # With these, a covariate's effect can pass with its period, or linger in the memory.
         earlier = [trace.of(covariates, series.is_open) for trace in self.own if covariates.size]
         memory = np.column_stack([period[:, :0], *(inputs.series[i].column(one) for i, one in self.slots)])
         waves = calendar.waves if self.has_seasonal_slope and LAST in self.own else calendar.waves[:, :0]
         return {
             "seasons": calendar.columns,
-            "trend": Columns.of(age - 0.5, TREND * price if self.has_trend else np.inf),
-            "shifts": Columns.of((period >= shifts).astype(float), SHIFT * max(price, np.log(200))),
+            "trend": Columns.of(age - 0.5, TREND * lasting if self.has_trend else np.inf),
+            "shifts": Columns.of((period >= shifts).astype(float), SHIFT * lasting),
             "jumps": Columns.of((period == shifts).astype(float), price if self.own else np.inf),
             "covariates": Columns.of(covariates, price),
             "earlier covariates": Columns.of(np.hstack([covariates[:, :0], *earlier]), price),
@@ -119,17 +126,13 @@ class Spread(NamedTuple):
         if not errors.any():
             return flat
         found = []
-        for share, price in ((0.0, 0.0), (1.0, 2.0), (0.5, 4.0))[
-            : 3 if may_multiply and flat.mean > 0 else 1
-        ]:
+        for share, price in SHARES.items() if may_multiply and flat.mean > 0 else [(0.0, 0.0)]:
             spread = flat._replace(share=share)
             relative = errors / spread.sizes(series, forecast)
             spread = spread._replace(seasons=regression(columns, relative / relative[rows].mean(), rows))
             sizes = spread.sizes(series, forecast)[rows]
-            misfit = 2 * (
-                rows.sum() * np.log(np.mean(errors[rows] / sizes)) + np.log(sizes).sum()
-            )  # Laplace's
-            found.append((misfit + price + columns.cost(spread.seasons != 0), spread))
+            misfit = rows.sum() * np.log(np.mean((errors[rows] / sizes) ** 2)) + 2 * np.log(sizes).sum()
+            found.append((misfit + price, spread))
         return min(found, key=lambda pair: pair[0])[1]
 
 
@@ -149,6 +152,8 @@ class Equation:
     form: Form
     coefficients: dict[str, Floats]
     """For each part of the form."""
+    is_read: Booleans
+    """For each covariate."""
     spread: Spread
     forecast: Floats
     """Over the history, without the profile."""
@@ -181,7 +186,7 @@ class Equation:
         errors = (series.scaled - forecast)[rows] * weights
         count = len(errors)
         variance = errors @ errors / max(count - is_in.sum(), 1)
-        exact = 1e-12 * np.mean((series.scaled[rows] * weights) ** 2) + 1e-300
+        exact = 1e-12 * series.scaled[rows].var() * np.mean(weights**2) + 1e-300
         score = (
             count * np.log(variance + exact) - is_in.sum() + 2 * np.log((sizes * series.profile)[rows]).sum()
         )
@@ -195,7 +200,18 @@ class Equation:
         is_sound = leverage < _MOST_LEVERAGE
         left_out[np.flatnonzero(rows)[is_sound]] = (errors / np.maximum(1 - leverage - extra, 0.1))[is_sound]
         by_part = {name: coefficients[own] for name, own in places.items()}
-        return cls(form, by_part, spread, forecast, left_out, float(score))
+        is_read = by_part["covariates"] != 0
+        is_read[np.flatnonzero(by_part["earlier covariates"]) % max(len(is_read), 1)] = True
+        is_read[inputs.bent[by_part["bends"] != 0]] = True
+        return cls(
+            form=form,
+            coefficients=by_part,
+            is_read=is_read,
+            spread=spread,
+            forecast=forecast,
+            errors=left_out,
+            score=float(score),
+        )
 
     def with_spread(self, spread: Spread, before: Floats, after: Floats) -> Equation:
         """With errors in units of the sizes `after`, where they were in those `before`."""
@@ -208,20 +224,6 @@ class Equation:
 
     def uses(self, *parts: str) -> bool:
         return any(self.coefficients[part].any() for part in parts)
-
-    @property
-    def reads_covariates(self) -> bool:
-        return self.uses("covariates", "earlier covariates", "bends")
-
-    def covariates_read(self, curved: Integers) -> Booleans:
-        """Which covariates it reads. `curved` are those that have bends."""
-        is_read = self.coefficients["covariates"] != 0
-        if is_read.size:
-            is_read |= self.coefficients["earlier covariates"].reshape(-1, is_read.size).any(axis=0)
-            is_read[np.resize(curved, len(self.coefficients["bends"]))[self.coefficients["bends"] != 0]] = (
-                True
-            )
-        return is_read
 
     def slopes(self, series: Series) -> Floats:
         """By period and slot, without the profile."""
@@ -269,19 +271,21 @@ def likely_shifts(values: Floats) -> tuple[int, ...]:
     """The periods at which a new level would explain most of these values, by binary segmentation."""
     periods = np.flatnonzero(~np.isnan(values))
     edges = [0, len(periods)]
+    shortest = max(SHORTEST_LEVEL, SHORTEST_SHARE * len(periods))
     for _ in range(MOST_SHIFTS):
-        gains = np.concatenate([_split_gains(part) for part in np.split(values[periods], edges[1:-1])])
+        parts = np.split(values[periods], edges[1:-1])
+        gains = np.concatenate([_split_gains(part, shortest) for part in parts])
         if gains.max() <= 0:
             break
         edges = sorted([*edges, int(gains.argmax())])
     return tuple(periods[edges[1:-1]].tolist())
 
 
-def _split_gains(values: Floats) -> Floats:
+def _split_gains(values: Floats, shortest: float) -> Floats:
     before = np.arange(len(values))
     after = len(values) - before
     totals = np.r_[0, np.cumsum(values - values.mean())[:-1]]
-    is_allowed = np.minimum(before, after) >= SHORTEST_LEVEL
+    is_allowed = np.minimum(before, after) >= shortest
     return np.where(is_allowed, totals**2 * len(values) / np.maximum(before * after, 1), 0.0)
 
 

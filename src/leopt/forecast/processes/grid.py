@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from leopt.core import Floats, InputError
+from leopt.core import Floats, Hint, InputError, Option
 from leopt.data.absent_rows import with_skipped_dates
 from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.data.periods import Periods, in_time_order, joined
 from leopt.data.schedules import schedules
+from leopt.data.times import are_dates
 
 MIN_PERIODS = 3  # which it takes to see a spacing
 MAX_SKIPPED = 10_000  # periods between the history and the coming ones: a round figure
@@ -20,6 +21,12 @@ class Grid:
     def __init__(self, history: History) -> None:
         if len(history) < MIN_PERIODS:
             raise InputError(f"The history has {len(history)} periods, and a process needs {MIN_PERIODS}.")
+        for name, column in history.X.items() if history.times is None else ():
+            if are_dates(column):
+                raise InputError(
+                    f"X has dates in {name!r}, but the history has no time to take its order and seasons from.",
+                    hint=Hint("Pass ", Option("time", name), "."),
+                )
         self.is_timed = history.times is not None
         self.notes = (
             [] if self.is_timed else ["The rows have no time, and were taken as consecutive periods."]

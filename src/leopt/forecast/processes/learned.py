@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from leopt.core import Booleans, Floats, InputError, counted, listing
+from leopt.core import Floats, InputError, counted, listing
 from leopt.core.multistage.autoregression import Recall
 from leopt.core.multistage.lattice import Lattice
 from leopt.core.multistage.nodes import certain
@@ -21,16 +20,18 @@ from leopt.forecast.auto.covariates import Covariates
 from leopt.forecast.processes.assembly import assembled
 from leopt.forecast.processes.base import MOST_REPEATED, Coming, Entries, ProcessModel
 from leopt.forecast.processes.choosing import Choice, Limits, own_choice, with_others
-from leopt.forecast.processes.equation import Equation, Inputs, Slot, slot_order
+from leopt.forecast.processes.equation import Inputs, Slot, slot_order
 from leopt.forecast.processes.errors import Errors
-from leopt.forecast.processes.seasons import Seasons
+from leopt.forecast.processes.lines import usual_range
+from leopt.forecast.processes.seasons import Calendar, Seasons
 from leopt.forecast.processes.series import LAST, Series, Shape
 from leopt.forecast.processes.steps import Step
-from leopt.forecast.processes.summary import summary
+from leopt.forecast.processes.summary import outlier_notes, summary
 
 # Round figures that bound the time.
 MOST_PERIODS = 20_000  # of the history that are learned from: the latest
 MOST_CROSSED = 30  # entries that may read each other's past
+MOST_CHAINED = 2  # entries, beyond which the few states of a chain blur them
 CATCH_UP = 60  # periods before the first coming one, in which unobserved outcomes are drawn
 _DRAWS = 1000
 
@@ -64,14 +65,18 @@ class Learned(ProcessModel):
         self.notes += self._encoding.notes()[: bool(self._encoding.ignored)]
         labels = self.grid.labels[self._first :]
         self._seasons = Seasons(labels, outcomes)
-        choices, blind = self._chosen(labels, outcomes)
+        calendar = self._seasons.calendar(labels)
+        choices, blind = zip(*self._finished(self._own_choices(calendar, outcomes)), strict=True)
+        is_discrete = np.array([choice.limits.is_discrete for choice in choices])
+        self.entries = self.entries._replace(is_discrete=is_discrete)
         self._shapes = [choice.series.shape for choice in choices]
         self._informed = [choice.equation for choice in choices]
         self._blind = [choice.equation for choice in blind]
         slots = [slot for equation in (*self._informed, *self._blind) for slot in equation.slots]
         self._slots = slot_order([*slots, *((entry, LAST) for entry, trace in slots if trace.lag)])
-        self._errors = Errors(self._informed, self._blind, choices[0].series.calendar)
-        self.reads_covariates = any(equation.reads_covariates for equation in self._informed)
+        self._errors = Errors(self._informed, self._blind, calendar)
+        self.notes += outlier_notes(choices, entries.layout.names, labels)
+        self.reads_covariates = any(equation.is_read.any() for equation in self._informed)
         self.summary_ = summary(choices, self.entries, self._seasons, labels, self._encoding)
 
     def _outcomes(self) -> Floats:
@@ -79,35 +84,43 @@ class Learned(ProcessModel):
         outcomes = np.clip(history.outcomes, self._declared.lower, self._declared.upper)
         return self.grid.spread(np.where(history.seen_outcomes, outcomes, np.nan))[self._first :]
 
-    def _chosen(self, labels: pd.Index, outcomes: Floats) -> tuple[list[Choice], list[Choice]]:
-        calendar = self._seasons.calendar(labels)
-        covariates = self._covariates[self._first :]
-        entries = self.entries
-        choices = []
-        for entry, own in enumerate(outcomes.T):
-            shapes = Shape.candidates(own, self._seasons, calendar)
-            limits = Limits(entries.lower[entry], entries.upper[entry], bool(entries.is_discrete[entry]))
-            inputs = self._inputs(entry, [], covariates)
-            choices.append(own_choice(entry, [Series(one, own, calendar) for one in shapes], inputs, limits))
+    def _own_choices(self, calendar: Calendar, outcomes: Floats) -> list[Choice]:
+        def choice(entry: int, is_discrete: bool) -> Choice:
+            own = outcomes[:, entry]
+            series = [
+                Series(shape, own, calendar) for shape in Shape.candidates(own, self._seasons, calendar)
+            ]
+            limits = Limits(self.entries.lower[entry], self.entries.upper[entry], is_discrete)
+            return own_choice(entry, series, self._inputs(entry, [], self._covariates[self._first :]), limits)
+
+        choices = [choice(*pair) for pair in enumerate(self.entries.is_discrete.tolist())]
+        # Output between 0 and a capacity keeps its persistence better in a chain, if that has room.
+        wanted = [entry for entry, one in enumerate(choices) if one.is_cramped and not one.limits.is_discrete]
+        chained = sum(bool(one.equation.slots) for one in choices if one.limits.is_discrete)
+        for entry in wanted if chained + len(wanted) <= MOST_CHAINED else ():
+            choices[entry] = choice(entry, True)
+        return choices
+
+    def _finished(self, choices: list[Choice]) -> Iterator[tuple[Choice, Choice]]:
+        """Each entry's choice with the covariates, and without."""
         series = [choice.series for choice in choices]
-        informed = []
-        blind = []
         for entry, choice in enumerate(choices):
-            inputs = self._inputs(entry, series, covariates)
-            best = with_others(choice, choices, inputs) if len(choices) <= MOST_CROSSED else choice
-            informed.append(best.resized())
-            if best.equation.reads_covariates:
-                blind.append(
-                    best.refitted(replace(best.equation.form, has_covariates=False), inputs).resized()
-                )
-            else:
-                blind.append(informed[-1])
-        return informed, blind
+            inputs = self._inputs(entry, series, self._covariates[self._first :])
+            informed = with_others(choice, choices, inputs) if len(choices) <= MOST_CROSSED else choice
+            blind = informed
+            if informed.equation.is_read.any():
+                barred = tuple(range(len(informed.equation.is_read)))
+                blind = informed.refitted(replace(informed.equation.form, barred=barred), inputs)
+            yield informed.resized(), blind.resized()
 
     def _inputs(self, entry: int, series: Sequence[Series], covariates: Floats) -> Inputs:
-        own = np.nan_to_num(covariates[:, entry % self.history.width])
-        bends = np.maximum(own[:, None, self._encoding.curved] - self._encoding.knots, 0)
-        return Inputs(dict(enumerate(series)), own, bends.reshape(len(own), -1))
+        knots = self._encoding.knots
+        return Inputs(
+            series=dict(enumerate(series)),
+            covariates=np.nan_to_num(covariates[:, entry % self.history.width]),
+            bent=np.tile(self._encoding.curved, len(knots)),
+            knots=knots.ravel(),
+        )
 
     def appended(self, rows: History) -> Self:
         later = super().appended(rows)
@@ -143,7 +156,8 @@ class Learned(ProcessModel):
         memory = np.column_stack(
             [past[:1, :0].repeat(len(labels), 0), *(series[i].memory(one) for i, one in self._slots)]
         )
-        gaps = np.flatnonzero(np.isnan(outcomes[:now, [entry for entry, _ in self._slots]]).any(axis=1))
+        source = [entry for entry, _ in self._slots]
+        gaps = np.flatnonzero(np.isnan(outcomes[:now, source]).any(axis=1))
         first = int(gaps[gaps >= now - CATCH_UP].min(initial=now))
         steps = self._steps(series, self._all_covariates(coming, notes), first)
         start, step = self._caught_up(steps[: now - first + 1], outcomes[first:now], memory[first])
@@ -153,20 +167,8 @@ class Learned(ProcessModel):
                 f"{label_text(coming.labels[0])} count as unobserved. If they were seen, append them."
             )
         step = step if coming.outcome is None else step.certain(coming.outcome)
-        low = memory[: len(past) + 1].min(axis=0)
-        high = memory[: len(past) + 1].max(axis=0)
-        usual = (
-            self._inside(low - (high - low) / 2, low, high),
-            self._inside(high + (high - low) / 2, low, high),
-        )
+        usual = usual_range(memory[: len(past) + 1], self.entries.lower[source], self.entries.upper[source])
         return Future([step, *steps[now - first + 1 :]], start, usual)
-
-    def _inside(self, memory: Floats, low: Floats, high: Floats) -> Floats:
-        """Within the entries' range, or else within what the memory has been."""
-        source = [entry for entry, _ in self._slots]
-        return np.clip(
-            memory, np.minimum(self.entries.lower[source], low), np.maximum(self.entries.upper[source], high)
-        )
 
     def _all_covariates(self, coming: Coming, notes: list[str]) -> Floats:
         """Of the history and the coming periods, with NaN where they are unknown."""
@@ -180,7 +182,7 @@ class Learned(ProcessModel):
             table = self.history.schema.select(coming.features).drop(columns=keys)
             notes += [note for note in self._encoding.check(table) if "has no value" not in note]
             own[: coming.given] = self._encoding.encoded(table)
-        used = np.any([self._read_by(equation) for equation in self._informed], axis=0)
+        used = np.any([equation.is_read for equation in self._informed], axis=0)
         is_unknown = np.isnan(own[:, :, used]).any(axis=(1, 2))
         if is_unknown.any():
             names = dict.fromkeys(np.array(self._encoding.sources, object)[used])
@@ -191,9 +193,6 @@ class Learned(ProcessModel):
             )
         return np.concatenate([past, later])
 
-    def _read_by(self, equation: Equation) -> Booleans:
-        return equation.covariates_read(self._encoding.curved)
-
     def _steps(self, series: Sequence[Series], covariates: Floats, first: int) -> list[Step]:
         """From the period `first` on."""
         count = len(covariates) - first
@@ -203,7 +202,7 @@ class Learned(ProcessModel):
         is_informed = np.ones((count, size), bool)
         for entry, (informed, blind) in enumerate(zip(self._informed, self._blind, strict=True)):
             inputs = self._inputs(entry, series, covariates)
-            own = covariates[first:, entry % self.history.width, self._read_by(informed)]
+            own = covariates[first:, entry % self.history.width, informed.is_read]
             is_informed[:, entry] = ~np.isnan(own).any(axis=1)
             for equation, rows in ((informed, is_informed[:, entry]), (blind, ~is_informed[:, entry])):
                 if rows.any():

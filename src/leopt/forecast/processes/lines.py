@@ -94,6 +94,16 @@ class Reach:
         self.mean = recall.after(self.mean, values.mean(axis=0))
 
 
+def usual_range(past: Floats, lower: Floats | float, upper: Floats | float) -> tuple[Floats, Floats]:
+    """Twice as wide as that of these rows, but no further past the limits than they went."""
+    low = np.nanmin(past, axis=0)
+    high = np.nanmax(past, axis=0)
+    margin = (high - low) / 2
+    return np.minimum(low, np.maximum(low - margin, lower)), np.maximum(
+        high, np.minimum(high + margin, upper)
+    )
+
+
 def _turned(wanted: Floats, most: Floats) -> Floats:
     """At most `most`, and otherwise in proportion to `wanted`, with its mean as far as that can be."""
     factor = np.ones(wanted.shape[1])

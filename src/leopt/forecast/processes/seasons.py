@@ -17,7 +17,7 @@ USUAL_LENGTHS = (4, 7, 12, 24, 52)  # of a season, where periods are only number
 # Once a cycle is known to matter, a wave of it costs little more than under AIC.
 WAVE = 2.5
 PHASE = 4.0
-FEE = 6.0
+FEE = 2.0  # beyond log n, for the first column of a cycle
 
 
 class Season(NamedTuple):
@@ -48,7 +48,7 @@ class Season(NamedTuple):
             0 if is_smooth or self.phases > MOST_PHASES else self.phases
         )
         price = np.r_[np.full(waves.shape[1], WAVE), np.full(flags.shape[1], PHASE)]
-        return Columns.of(np.hstack([waves, flags]), price, FEE)
+        return Columns.of(np.hstack([waves, flags]), price, FEE + np.log(len(times)))
 
 
 class Calendar(NamedTuple):
@@ -79,7 +79,11 @@ class Seasons:
         if [season.name for season in self.all[:2]] == ["time of day", "weekday"]:
             is_weekend = phases[:, 1:2] >= 5
             parts.append(
-                Columns.of(np.hstack([is_weekend, is_weekend * self.all[0].waves(times, 4)]), WAVE, FEE)
+                Columns.of(
+                    np.hstack([is_weekend, is_weekend * self.all[0].waves(times, 4)]),
+                    WAVE,
+                    FEE + np.log(len(times)),
+                )
             )
         return Calendar(
             columns=Columns.join([Columns.of(np.ones((len(times), 1)), 0.0), *parts]),
@@ -122,8 +126,12 @@ def _of_numbers(timeline: Timeline, times: Times, outcomes: Floats) -> list[Seas
         for length in sorted(lengths)
         if 2 * length <= len(times)
     ]
-    gains = [sum(_gain(season, times, series) for series in outcomes.T[:10]) for season in seasons]
-    return [seasons[int(np.argmax(gains))]] if max(gains, default=0) > FEE else []
+    # A multiple of the true length fits as well, and has more phases to find something in by chance.
+    gains = [
+        sum(_gain(season, times, series) for series in outcomes.T[:10]) - 3 * np.sqrt(season.length)
+        for season in seasons
+    ]
+    return [seasons[int(np.argmax(gains))]] if max(gains, default=0) > 0 else []
 
 
 def _gain(season: Season, times: Times, series: Floats) -> float:

@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 from leopt.core import Booleans, Floats
 from leopt.forecast.processes.seasons import Calendar, Seasons
-from leopt.forecast.processes.stepwise import regression
+from leopt.forecast.processes.stepwise import persistent_regression
 
 LEAST_PROFILE = 0.05  # of the mean, so that a ratio to it stays moderate; a round figure
 _BY_CHANCE = 1e-4  # below which a phase with nothing but zeros is taken as closed
@@ -66,11 +66,13 @@ class Shape:
             level = pd.Series(plain.scaled).rolling(window, min_periods=1, center=True).mean().to_numpy()
             rows = plain.is_seen & (level > 0)
             if rows.any():
-                profile = regression(calendar.columns, plain.scaled / np.where(rows, level, 1.0), rows)
+                profile = persistent_regression(
+                    calendar.columns, plain.scaled / np.where(rows, level, 1.0), rows
+                )
                 profiles += [profile] if profile[1:].any() else []
         series = [Series(cls(closed, profile, flat), outcomes, calendar) for profile in profiles]
         return [
-            cls(closed, one.shape.profile, regression(calendar.columns, one.scaled, one.is_seen))
+            cls(closed, one.shape.profile, persistent_regression(calendar.columns, one.scaled, one.is_seen))
             for one in series
         ]
 

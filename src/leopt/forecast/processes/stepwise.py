@@ -8,6 +8,7 @@ from leopt.core import Booleans, Floats, Integers
 
 _COLLINEAR = 1e-7  # the share of a column's square that the chosen ones must leave
 _EXACT = 1e-12  # the share of the target's square below which a fit counts as exact
+_MOST_CARRIED = 0.9  # of an error to the next row, which leaves the mean some evidence; a round figure
 _ROWS_PER_COLUMN = 3  # a round figure
 
 
@@ -45,9 +46,10 @@ class Columns(NamedTuple):
 def chosen(columns: Columns, target: Floats, rows: Booleans, weights: Floats | None = None) -> Booleans:
     """Add and drop columns while that lowers the prices plus twice the negative log likelihood.
 
+    The first column is constant.
     Each move sweeps the matrix of products, which then shows what every other move would bring.
     """
-    table = np.column_stack([columns.values[rows], target[rows]])
+    table = np.column_stack([columns.values[rows], target[rows] - target[rows].mean()])
     if weights is not None:
         table *= weights[rows, None]
     products = table.T @ table
@@ -88,6 +90,19 @@ def _sweep(products: Floats, is_in: Booleans, column: int) -> None:
 def least_squares(values: Floats, target: Floats, weights: Floats | None = None) -> Floats:
     weights = np.ones(len(target)) if weights is None else weights
     return np.asarray(np.linalg.lstsq(values * weights[:, None], target * weights, rcond=None)[0], np.float64)
+
+
+def persistent_regression(columns: Columns, target: Floats, rows: Booleans) -> Floats:
+    """As `regression`, where each error may carry over to the next row, by Prais and Winsten's method."""
+    errors = np.where(rows, target - columns.values @ regression(columns, target, rows), 0.0)
+    carried = np.clip(errors[1:] @ errors[:-1] / max(errors @ errors, 1e-300), 0, _MOST_CARRIED)
+    mean = target[rows].mean()
+    table = np.column_stack([columns.values, np.where(rows, target - mean, 0.0)])
+    follows = np.r_[False, rows[:-1]][:, None]
+    table = np.where(follows, table - carried * np.roll(table, 1, axis=0), np.sqrt(1 - carried**2) * table)
+    coefficients = regression(columns._replace(values=table[:, :-1]), table[:, -1], rows)
+    coefficients[0] += mean
+    return coefficients
 
 
 def regression(columns: Columns, target: Floats, rows: Booleans) -> Floats:

@@ -13,6 +13,7 @@ from leopt.forecast.processes.choosing import Choice
 from leopt.forecast.processes.seasons import Seasons
 
 SHOWN = 12  # entries
+_ROWS_FOR_OUTLIERS = 30  # among which a normal error is hardly ever most of the spread
 _ERRORS = {0.0: "additive", 0.5: "partly multiplicative", 1.0: "multiplicative"}
 
 
@@ -37,6 +38,17 @@ def summary(
     return "\n".join(lines)
 
 
+def outlier_notes(choices: Sequence[Choice], names: Sequence[str], labels: pd.Index) -> Iterator[str]:
+    for name, choice in zip(names, choices, strict=True):
+        squares = np.nan_to_num(choice.equation.errors * choice.sizes) ** 2
+        worst = int(squares.argmax())
+        if choice.rows.sum() >= _ROWS_FOR_OUTLIERS and squares[worst] > squares.sum() / 2:
+            yield (
+                f"{name} is {choice.series.outcomes[worst]:g} at {label_text(labels[worst])}, which makes up most "
+                "of its spread. If that is a slip, correct it or mark it as unobserved."
+            )
+
+
 def _calendar(choice: Choice, seasons: Seasons, labels: pd.Index) -> Iterator[str]:
     equation = choice.equation
     shape = choice.series.shape
@@ -53,7 +65,7 @@ def _calendar(choice: Choice, seasons: Seasons, labels: pd.Index) -> Iterator[st
 
 
 def _covariates(choice: Choice, encoding: Covariates) -> Iterator[str]:
-    read = np.array(encoding.sources, object)[choice.equation.covariates_read(encoding.curved)]
+    read = np.array(encoding.sources, object)[choice.equation.is_read]
     if len(read):
         yield listing(map(repr, dict.fromkeys(read)))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
@@ -31,6 +31,7 @@ from leopt.core.multistage.multistage import Multistage
 from leopt.core.multistage.process import Process
 from leopt.core.per_row import PerRow, PerRowFrame, checksums
 from leopt.data.appending import require_later
+from leopt.data.columns import named_columns
 from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.data.known import Known, merged
@@ -63,9 +64,11 @@ class Trained(NamedTuple):
 class PolicyPlan(PerRowFrame):
     """The decision of the first coming period, with what it came from."""
 
-    _metadata = ["policy", "process"]  # noqa: RUF012  (pandas' own way to declare attributes)
+    _metadata = ["policy", "process", "period"]  # noqa: RUF012  (pandas' own way to declare attributes)
     policy: Policy
     process: Process
+    period: Hashable
+    """The time of the period that it decides."""
 
 
 class _Outcome(Values):
@@ -182,11 +185,17 @@ class Policies(Adapter):
         return problem
 
     def outlook(self, X: Any, outcome: Any, problem: Any) -> Outlook:
-        return self._outlook(self._coming(X), outcome, self._chosen(problem))
+        return self._outlook(self._coming(X), outcome, self._chosen(problem), self._known)
 
-    def _outlook(self, rows: History | None, outcome: Any, model: Multistage) -> Outlook:
+    def _outlook(
+        self, rows: History | None, outcome: Any, model: Multistage, known: dict[str, Any]
+    ) -> Outlook:
+        first = model.problem(0)
+        if rows is not None:  # columns of known data do not stand for the features
+            named = replace(rows, known=known).known_with_columns(first)[0].values()
+            columns = {name for value in named for name in named_columns(value)}
+            rows = replace(rows, unused=(*rows.unused, *columns.difference(self.history.features.columns)))
         if outcome is not None:
-            first = model.problem(0)
             if isinstance(outcome, Mapping):
                 outcome = {key.name() if hasattr(key, "is_dcp") else key: own for key, own in outcome.items()}
             vector = _Outcome.parse(first.uncertain, outcome).vector
@@ -208,8 +217,9 @@ class Policies(Adapter):
         model = self._chosen(problem)
         _check_timing(model, outcome, decided)
         rows = self._coming(X)
-        process, labels, notes = self._outlook(rows, outcome, model)
-        model = with_known(model, merged(self._known, planner.known, known), rows, labels, notes)
+        known = merged(self._known, planner.known, known)
+        process, labels, notes = self._outlook(rows, outcome, model, known)
+        model = with_known(model, known, rows, labels, notes)
         if problem is None and any(isinstance(value, list) for value in self._model.known.values()):
             notes.append(f"The model's known data by period were taken to start at {label_text(labels[0])}.")
         policy = solve(
@@ -263,6 +273,7 @@ class Policies(Adapter):
         }
         plan.policy = policy
         plan.process = process
+        plan.period = labels[0]
         return plan
 
 
