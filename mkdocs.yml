@@ -80,6 +80,7 @@ nav:
           - Decide a feature: controls.md
           - Know what to expect: outlook.md
           - Compare forecasters: compare.md
+          - Learn a multistage policy: multistage-learning.md
           - Backtest a policy: backtest.md
       - Solve and bound:
           - Solve and evaluate: solving.md

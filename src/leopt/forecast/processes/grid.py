@@ -24,7 +24,7 @@ class Grid:
         for name, column in history.X.items() if history.times is None else ():
             if are_dates(column):
                 raise InputError(
-                    f"X has dates in {name!r}, but the history has no time to take its order and seasons from.",
+                    f"X has dates in {name!r}, but the history has no time for its order and seasons.",
                     hint=Hint("Pass ", Option("time", name), "."),
                 )
         self.is_timed = history.times is not None

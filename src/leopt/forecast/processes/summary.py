@@ -44,8 +44,8 @@ def outlier_notes(choices: Sequence[Choice], names: Sequence[str], labels: pd.In
         worst = int(squares.argmax())
         if choice.rows.sum() >= _ROWS_FOR_OUTLIERS and squares[worst] > squares.sum() / 2:
             yield (
-                f"{name} is {choice.series.outcomes[worst]:g} at {label_text(labels[worst])}, which makes up most "
-                "of its spread. If that is a slip, correct it or mark it as unobserved."
+                f"{name} is {choice.series.outcomes[worst]:g} at {label_text(labels[worst])}, which "
+                "makes up most of its spread. If that is a slip, correct it or mark it as unobserved."
             )
 
 
