@@ -18,8 +18,6 @@ from leopt.solvers.multistage.no_optimum import infeasible
 PROOF = 1e-6
 """The tolerance of a proof, unless the user sets one."""
 _SECOND = 1e6  # of work
-# Without a tolerance, the gap that is enough once so much work is done. Each digit costs ten times the last.
-_ENOUGH = ((0.0, PROOF), (1 * _SECOND, 1e-4), (3 * _SECOND, 1e-3), (20 * _SECOND, 1e-2))
 _PATIENCE = 60 * _SECOND  # after which a bound that hardly rises ends it, too
 _STALLED = 2e-3  # the share by which the later half of the work has raised it
 _MAX_PROOF_WORK = 30 * _SECOND  # of one pass over the tree
@@ -120,7 +118,7 @@ class Training:
             return False
         if self._tolerance is not None:
             return self.estimated_gap <= self._tolerance
-        if self.estimated_gap <= max(gap for least, gap in _ENOUGH if work >= least):
+        if self.estimated_gap <= _enough(work):
             return True
         halfway = self._bounds[int(np.searchsorted(self._work, work / 2))]
         return work > _PATIENCE and self.bound - halfway <= _STALLED * self._size()
@@ -163,3 +161,12 @@ class Training:
         # Integers leave a gap that no cut closes. The bases have changed, and ties may fall otherwise.
         self.value = TreePass(self._backward, self._origin, self._state).value
         return "converged"
+
+
+def _enough(work: float) -> float:
+    """The gap to stop at if the user set none. It grows with the work, as each digit costs more.
+
+    It is that of a proof for half a second, then 0.01%, 0.1% after two seconds and 1% from ten on.
+    """
+    halves = 2 * work / _SECOND
+    return PROOF if halves < 1 else min(1e-4 * halves**1.5, 1e-2)
