@@ -18,7 +18,9 @@ from leopt.solvers.multistage.steps import Step
 from leopt.solvers.multistage.tableau.packing import MATRIX, POINT, Folding, Packed, pack
 from leopt.solvers.multistage.tableau.sweep import sweep
 
-_MAX_ENTRIES = 1_000_000
+# Entries of the tableau times states, which make it dense. HiGHS drew level at about this on factory models.
+_MAX_SIZE = 30_000_000
+_LEAST_STATES = 30
 _NO_POINTS = np.zeros((0, 0))
 
 
@@ -34,15 +36,18 @@ class TableauPrograms(Programs):
         self._opening = np.r_[np.arange(width), first, first + np.isinf(packed.curves[POINT, first])]
         # Microseconds, fitted on the hydrothermal, factory and SMPS models.
         self._per_solve = 0.05 + (len(packed.data) + self._size) / 400
-        self._per_pivot = 0.03 + self._size * min(width, 10 + width / 4) / 8000
+        self._per_pivot = 0.15 + self._size * min(width, 10 + step.outgoing) / 10_000
 
     @classmethod
     def of(cls, step: Step, discount: float) -> TableauPrograms | None:
         """None for a step that is too large, or has cones."""
         found = None if step.problem.second.cones else pack(step, discount)
-        if found is None or found[0].section[MATRIX] * len(found[0].first) > _MAX_ENTRIES:
+        if found is None:
             return None
-        return cls(step, discount, *found)
+        entries = found[0].section[MATRIX] * len(found[0].first)
+        return (
+            None if entries * max(step.outgoing, _LEAST_STATES) > _MAX_SIZE else cls(step, discount, *found)
+        )
 
     def solve(self, batch: Batch, deadline: float) -> Answers:
         count = batch.size
@@ -59,7 +64,7 @@ class TableauPrograms(Programs):
             table,
             values,
         )
-        work = 10 + count * self._per_solve + pivots * self._per_pivot + scans * batch.cuts.scan.size / 20_000
+        work = 10 + count * self._per_solve + pivots * self._per_pivot + scans * batch.cuts.scan.size / 15_000
         points = self._folding.unfolded(values) if batch.wants_points else values
         if failures:
             left = np.flatnonzero(table[:, STATUS] == UNSOLVED)

@@ -26,11 +26,12 @@ DUAL_TOLERANCE = 1e-9
 _ROUNDING = 1e-12  # of a limit, on top of the tolerance
 _LEAST_PIVOT = 1e-9
 _NOISE = 1e-14
+ROWS_AT_ONCE = 3 * WIDE
 _LEAST_OPENING = 1e-7  # a smaller pivot is not worth taking to restore a basis
 
 
 class Tableau(NamedTuple):
-    """Arrays of floats are padded to a multiple of `WIDE`."""
+    """Arrays of floats are padded to a multiple of `WIDE`, and those by variable of `ROWS_AT_ONCE`."""
 
     entries: Floats
     """A row of this array is a column of the tableau."""
@@ -56,6 +57,8 @@ class Tableau(NamedTuple):
     """That of the variable which is about to leave the basis."""
     weights: Floats
     """A cut's coefficients, or the state, in the tableau's units."""
+    factors: Floats
+    """The nonzeros of the row, and where their columns begin."""
     listed: Integers
     counts: Integers
 
@@ -128,22 +131,32 @@ def write_row(lp: Packed, t: Tableau, cuts: Selection, v: int) -> None:
 
 @inner
 def exchange(t: Tableau, q: int, v: int) -> None:
-    """The variable whose row is written takes column `q`. That uses the row up."""
+    """The variable whose row is written takes column `q`."""
     blocks = len(t.value) // WIDE
     entries = wide(t.entries)
     reciprocal = 1 / t.row[uint64(q)]
     t.row[uint64(q)] = 0.0
     count = uint64(0)
     for c in range(len(t.holder)):  # a list made without branches, which could not be predicted
-        t.row[count] = t.row[c]
+        factor = t.row[c]
+        t.factors[count] = factor
         t.listed[count] = c * blocks
-        count += uint64(abs(t.row[c]) > _NOISE)
-    for i in range(blocks):
-        pivot = entries[q * blocks + i] * reciprocal
-        entries[q * blocks + i] = pivot
-        if highest(abs(pivot)) > 0:
+        count += uint64(abs(factor) > _NOISE)
+    for i in range(0, blocks, 3):  # three at once share the loads of each factor and place
+        here = q * blocks + i
+        first = entries[here] * reciprocal
+        second = entries[here + 1] * reciprocal
+        third = entries[here + 2] * reciprocal
+        entries[here] = first
+        entries[here + 1] = second
+        entries[here + 2] = third
+        if highest(abs(first) + abs(second) + abs(third)) > 0:
             for k in range(count):
-                entries[t.listed[k] + i] -= t.row[k] * pivot
+                there = t.listed[k] + i
+                factor = t.factors[k]
+                entries[there] -= factor * first
+                entries[there + 1] -= factor * second
+                entries[there + 2] -= factor * third
     hold(t, q, v)
     t.counts[PIVOTS] += 1
 

@@ -28,7 +28,7 @@ from leopt.solvers.multistage.tableau.packing import (
     STOP,
     Packed,
 )
-from leopt.solvers.multistage.tableau.simplex import NO_POINT, OPTIMAL, PIVOTS, SCANS, Tableau
+from leopt.solvers.multistage.tableau.simplex import NO_POINT, OPTIMAL, PIVOTS, ROWS_AT_ONCE, SCANS, Tableau
 
 # What a residual may be: the first of each pair, plus the second times the size of its terms.
 _PRIMAL = 1e-7, 1e-10
@@ -264,13 +264,13 @@ def _case(lp: Packed) -> _Case:
 def _tableau(lp: Packed) -> Tableau:
     width = lp.section[MATRIX]
     size = len(lp.first) - 2
-    value = _padded(size, 0.0)
+    height = -(-size // ROWS_AT_ONCE) * ROWS_AT_ONCE
     return Tableau(
-        entries=_padded(width * len(value), 0.0).reshape(width, len(value)),
-        value=value,
-        low=_padded(size, -math.inf),
-        high=_padded(size, math.inf),
-        dual=_padded(size, 0.0),
+        entries=_padded(width * height, 0.0).reshape(width, height),
+        value=_padded(height, 0.0),
+        low=_padded(height, -math.inf),
+        high=_padded(height, math.inf),
+        dual=_padded(height, 0.0),
         column=np.zeros(size, np.int64),
         segment=np.zeros(size, np.int64),
         holder=np.zeros(width, np.int64),
@@ -280,6 +280,7 @@ def _tableau(lp: Packed) -> Tableau:
         right=_padded(width, 0.0),
         row=_padded(width, 0.0),
         weights=_padded(len(lp.units), 0.0),
+        factors=_padded(width, 0.0),
         listed=np.zeros(width, np.int64),
         counts=np.zeros(2, np.int64),
     )
