@@ -117,6 +117,20 @@ def test_whole_units_get_whole_outcomes():
     assert not (outcomes % 1).any()
 
 
+@pytest.mark.parametrize("periods", [3, None])
+def test_a_profit_that_grows_with_the_memory_has_a_bound(periods):
+    order, sold = (cp.Variable(name=name, nonneg=True) for name in ("order", "sold"))
+    stock, demand = (cp.Parameter(name=name, nonneg=True) for name in ("stock", "demand"))
+    left = stock + order - sold
+    model = cp.Problem(cp.Maximize(3 * sold - order), [sold <= demand, left >= 0])
+    period = leopt.from_cvxpy(model, [order], [demand], state={stock: left})
+    planner = leopt.Prescriber(leopt.Multistage(period, periods, discount=0.5), tolerance=0.02).fit(None, Y)
+    policy = planner.policy(known={"stock": 0})
+    # Selling the whole of every demand, with nothing left over, would earn 2 a unit.
+    means = 90 + 0.8 ** np.arange(1, (periods or 50) + 1) * (Y.iloc[-1, 0] - 90)
+    assert policy.bound == pytest.approx(2 * means @ 0.5 ** np.arange(len(means)), rel=0.08)
+
+
 def test_periods_without_their_features():
     features = X.assign(heat=np.random.default_rng(0).normal(size=len(X)))
     outcomes = Y + 10 * features[["heat"]].to_numpy()

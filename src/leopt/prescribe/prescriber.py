@@ -56,7 +56,8 @@ class Prescriber(BaseEstimator):
         hull: Keep the controls inside the convex hull of their history.
         reference: The regressor that says what a held-out row would have shown under other controls. By
             default it is OLS.
-        method: As in `solve`, and so are `tolerance` and `n_jobs`.
+        method: As in `solve`, and so are `tolerance` and `n_jobs`. For a `Multistage`, the default tolerance
+            leaves it to the solver when to stop.
         known: Known parameters for every call, as in `decide`.
         infeasible_cost: The loss that `evaluate` and `score` charge for a row whose outcome leaves no
             feasible second stage.

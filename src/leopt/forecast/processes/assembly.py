@@ -62,11 +62,14 @@ def assembled(
     is_lag = np.array([trace.lag > 0 for _, trace in slots])
     lower = declared.lower[source[kept]]
     upper = declared.upper[source[kept]]
+    # A level is free of the seasons, so of the declared range it only keeps the sign.
+    lower = np.where(is_lag, lower, np.where(lower >= 0, 0, -np.inf))
+    upper = np.where(is_lag, upper, np.inf)
     return Autoregression(
         lattice=lattice,
         memory=_named(slots, entries.layout),
         initial=start[kept],
-        limits=(np.where(is_lag, lower, np.where(lower >= 0, 0, -np.inf)), np.where(is_lag, upper, np.inf)),
+        limits=(np.maximum(lower, reach.limits[0]), np.minimum(upper, reach.limits[1])),
         scaled=scaled,
         slopes=slopes,
         older=steps[0].recall.older,

@@ -62,7 +62,7 @@ class Learned(ProcessModel):
         table = history.features.drop(columns=history.key_names)
         self._encoding = Covariates(table, history.width, np.asarray(history.seen.any(axis=1)), is_dated=True)
         self._covariates = self.grid.spread(self._encoding.encoded(table))
-        self.notes += self._encoding.notes()[: bool(self._encoding.ignored)]
+        self.notes += self._encoding.notes()
         labels = self.grid.labels[self._first :]
         self._seasons = Seasons(labels, outcomes)
         calendar = self._seasons.calendar(labels)
@@ -153,9 +153,7 @@ class Learned(ProcessModel):
         outcomes = np.pad(past, ((0, len(labels) - len(past)), (0, 0)), constant_values=np.nan)
         calendar = self._seasons.calendar(labels)
         series = [Series(shape, own, calendar) for shape, own in zip(self._shapes, outcomes.T, strict=True)]
-        memory = np.column_stack(
-            [past[:1, :0].repeat(len(labels), 0), *(series[i].memory(one) for i, one in self._slots)]
-        )
+        memory = np.column_stack([outcomes[:, :0], *(series[i].memory(one) for i, one in self._slots)])
         source = [entry for entry, _ in self._slots]
         gaps = np.flatnonzero(np.isnan(outcomes[:now, source]).any(axis=1))
         first = int(gaps[gaps >= now - CATCH_UP].min(initial=now))

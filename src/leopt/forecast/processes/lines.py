@@ -17,6 +17,10 @@ from leopt.forecast.processes.steps import Step
 
 _FAR = 1e100  # stands for infinity, which would give NaN
 _MOST_TURNED = 2.0  # times its own slope that a line may take, to make up for others; a round figure
+# Round figures: the room that real outcomes get, in widths of the reach, and the reach that a solver can
+# still use, in widths of the usual range.
+_ROOM = 100
+_MOST_REACH = 100
 _MARGIN = 1 - 1e-9  # keeps rounding from taking an outcome past its limit
 
 
@@ -43,6 +47,18 @@ class Reach:
         self._high = start
         self._middle = start
         self._generators = np.zeros((len(start), 0))
+        self._ever = np.minimum(start, usual[0]), np.maximum(start, usual[1])
+
+    @property
+    def limits(self) -> tuple[Floats, Floats]:
+        """Far around all that has been reachable, or else infinite.
+
+        Where profit grows with the outcome, finite limits give SDDP its first bound at little cost.
+        """
+        low, high = self._ever
+        margin = _ROOM * (high - low)
+        is_near = high - low < _MOST_REACH * (self._usual[1] - self._usual[0])
+        return np.where(is_near, low - margin, -np.inf), np.where(is_near, high + margin, np.inf)
 
     def lines(self, step: Step, values: Floats, errors: Floats) -> Lines:
         """The lines through these outcomes at the mean memory. It then moves on to the next period."""
@@ -82,6 +98,7 @@ class Reach:
         ends = (values + multipliers * swings).clip(-_FAR, _FAR)
         self._low = recall.after(self._low, ends.min(axis=(0, 1)))
         self._high = recall.after(self._high, ends.max(axis=(0, 1)))
+        self._ever = np.minimum(self._ever[0], self._low), np.maximum(self._ever[1], self._high)
         # An outcome is the swing plus a rest, and each entry's rest is a new generator.
         rests = ends - swings
         least = rests.min(axis=(0, 1))

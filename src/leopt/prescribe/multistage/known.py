@@ -18,30 +18,32 @@ def with_known(
     model: Multistage, known: dict[str, Any], rows: History | None, labels: pd.Index, notes: list[str]
 ) -> Multistage:
     """`labels` are those of the model's periods. It adds a note on each column that sets a parameter."""
-    problem = model.problem(0)
-    by_row: dict[str, Any] = {}
+    by_row = {}
     if rows is not None:
-        own = {name: value for name, value in rows.known.items() if name not in known}
-        known, found = replace(rows, known=own | known).known_with_columns(problem)
+        varying = set(rows.varying).difference(known)
+        known, found = replace(rows, known={**rows.known, **known}).known_with_columns(model.problem(0))
         notes += found
-        by_row = {name: value for name, value in known.items() if named_columns(value) or name in own}
         by_row = {
-            name: value for name, value in by_row.items() if named_columns(value) or name in rows.varying
+            name: _from_rows(model, rows, name, value)
+            for name, value in known.items()
+            if named_columns(value) or name in varying
         }
-    values = {name: _by_date(value, labels, name) for name, value in known.items() if name not in by_row}
-    for name in by_row:
-        assert rows is not None
-        is_state = name in problem.state.by_name
-        count = 1 if is_state else _periods(model, name, len(rows))
-        part = replace(rows.in_time_order(), known={name: by_row[name]}).take(np.arange(count))
-        part = replace(part, X=part.X[[*named_columns(by_row[name]), *_roles(part)]])
-        column = part.known_data(problem).per_row.get(name, by_row[name])
-        values[name] = column[0] if is_state else column
-    return model.given(values)
+    others = {name: _by_date(value, labels, name) for name, value in known.items() if name not in by_row}
+    return model.given(others | by_row)
 
 
-def _roles(rows: History) -> list[Any]:
-    return [name for name in (rows.time, *rows.key_names) if name in rows.X.columns]
+def _from_rows(model: Multistage, rows: History, name: str, value: Any) -> Any:
+    """A state is read from the first row alone, so later ones may leave it empty."""
+    problem = model.problem(0)
+    is_state = name in problem.state.by_name
+    count = 1 if is_state else _periods(model, name, len(rows))
+    rows = replace(rows, known={name: value}, varying=tuple({name}.intersection(rows.varying)))
+    rows = rows.take(np.arange(count))
+    columns = rows.X.columns.intersection([*named_columns(value), rows.time, *rows.key_names])
+    found = replace(rows, X=rows.X[columns]).known_data(problem).per_row.get(name)
+    if found is None:
+        return rows.known[name]
+    return found[0] if is_state else found
 
 
 def _periods(model: Multistage, name: str, rows: int) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
@@ -22,11 +22,9 @@ from leopt.core import (
     Layout,
     Option,
     Reporter,
-    Scenarios,
     counted,
     listing,
 )
-from leopt.core.decision import Values
 from leopt.core.multistage.multistage import Multistage
 from leopt.core.multistage.process import Process
 from leopt.core.per_row import PerRow, PerRowFrame, checksums
@@ -43,6 +41,7 @@ from leopt.forecast.processes.fitting import fitted_process
 from leopt.prescribe.adapter import Adapter
 from leopt.prescribe.multistage.known import with_known
 from leopt.prescribe.multistage.settings import entries_of
+from leopt.solvers.multistage.arguments import one_outcome
 from leopt.solvers.solve import solve
 
 if TYPE_CHECKING:
@@ -69,11 +68,6 @@ class PolicyPlan(PerRowFrame):
     process: Process
     period: Hashable
     """The time of the period that it decides."""
-
-
-class _Outcome(Values):
-    _what = "The outcome"
-    _kind = "uncertain parameter"
 
 
 class Policies(Adapter):
@@ -195,11 +189,7 @@ class Policies(Adapter):
             named = replace(rows, known=known).known_with_columns(first)[0].values()
             columns = {name for value in named for name in named_columns(value)}
             rows = replace(rows, unused=(*rows.unused, *columns.difference(self.history.features.columns)))
-        if outcome is not None:
-            if isinstance(outcome, Mapping):
-                outcome = {key.name() if hasattr(key, "is_dcp") else key: own for key, own in outcome.items()}
-            vector = _Outcome.parse(first.uncertain, outcome).vector
-            outcome = first.outcomes(Scenarios(vector[None]), "The outcome")[0]
+        outcome = None if outcome is None else one_outcome(first, outcome)[0]
         return self._fitted.outlook(Request(rows, model.periods, outcome))
 
     def trained(

@@ -39,7 +39,7 @@ def entries_of(model: Multistage) -> Entries:
         raise InputError(
             f"The model has {model.cycle:,} periods, and a process is learned for {MAX_PERIODS:,}."
         )
-    layout = uncertain_of(model)
+    layout = _shared_layout(model)
     if not 0 < layout.size <= MAX_ENTRIES:
         raise InputError(
             f"A period has {layout.size:,} uncertain entries, but learning takes 1 to {MAX_ENTRIES}."
@@ -56,7 +56,7 @@ def entries_of(model: Multistage) -> Entries:
     return Entries(layout, lower, upper, is_discrete, is_whole)
 
 
-def uncertain_of(model: Multistage) -> Layout:
+def _shared_layout(model: Multistage) -> Layout:
     first = model.problem(0).uncertain
     for t in range(1, model.cycle):
         own = _shaped(model, t).problem.uncertain

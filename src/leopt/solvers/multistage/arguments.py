@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.core import Floats, Hint, InputError, Layout, Scenarios, counted, finite_numbers, listing
+from leopt.core import Floats, Hint, InputError, Layout, Problem, Scenarios, counted, finite_numbers, listing
 from leopt.core.arguments import whole_number
 from leopt.core.decision import Values
 from leopt.core.multistage.known import arranged
@@ -97,9 +97,8 @@ class _Outcome(Values):
     _kind = "uncertain parameter"
 
 
-def one_outcome(graph: Graph, period: int, outcome: Any) -> Floats:
+def one_outcome(problem: Problem, outcome: Any) -> Floats:
     """As a row."""
-    problem = graph.problem.period(period).problem
     if isinstance(outcome, Mapping):
         outcome = {
             key.name() if callable(getattr(key, "name", None)) else key: value

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from leopt.backends.solve_program import solve_program
-from leopt.core import Affine, Floats
-from leopt.core.program import extensive_form
+from leopt.core import Affine, Floats, Integers
+from leopt.core.program import Program, extensive_form
 from leopt.solvers.multistage.steps import Step
 
 
@@ -21,6 +21,48 @@ def least_cost(step: Step, outcomes: Floats) -> float:
         ends = np.where(costs > 0, stage.lower.base, np.where(costs < 0, stage.upper.base, 0.0))
         least += float((costs * ends).min(axis=0).sum())
     return least
+
+
+def least_cost_by_intervals(step: Step, outcomes: Floats) -> float:
+    """From one program, in which each uncertain coefficient is as favourable as any outcome makes it."""
+    problem = step.problem
+    second = problem.second
+    lower = np.r_[problem.first.lower.base, _ends(second.lower, outcomes)[0]]
+    upper = np.r_[problem.first.upper.base, _ends(second.upper, outcomes)[1]]
+
+    def favourable(ends: Floats, columns: Integers | slice) -> Floats:
+        """The coefficients that make their terms least. NaN where that depends on the variable's sign."""
+        is_low = (lower[columns] >= 0) | (ends[0] == ends[1])
+        return np.where(is_low, ends[0], np.where(upper[columns] <= 0, ends[1], np.nan))
+
+    cost = favourable(_ends(Affine.join([problem.first.cost, second.cost]), outcomes), slice(None))
+    if np.isnan(cost).any():
+        return -math.inf
+    count = len(second.row_lower)
+    row = np.r_[problem.technology.row, second.matrix.row]
+    column = np.r_[problem.technology.column, step.incoming + second.matrix.column]
+    values = _ends(Affine.join([problem.technology.values, second.matrix.values]), outcomes)
+    # Each row becomes two upper limits. One that cannot be relaxed is left out, as cones are.
+    value = np.r_[favourable(values, column), favourable(-values[::-1], column)]
+    limits = np.r_[_ends(second.row_upper, outcomes)[1], -_ends(second.row_lower, outcomes)[0]]
+    row = np.r_[row, count + row]
+    limits[row[np.isnan(value)]] = math.inf
+    for cone in second.cones:
+        limits[count + cone.rows] = math.inf
+    program = Program(
+        cost=cost,
+        lower=lower,
+        upper=upper,
+        integer=np.zeros(len(cost), bool),
+        row=row,
+        column=np.tile(column, 2),
+        value=np.nan_to_num(value),
+        row_lower=np.full(2 * count, -math.inf),
+        row_upper=limits,
+        offset=float(_ends(problem.offset, outcomes).min()),
+    )
+    answer = solve_program(program).finished()
+    return answer.objective if answer.status == "optimal" else -math.inf
 
 
 def least_cost_by_program(step: Step, outcomes: Floats) -> float:

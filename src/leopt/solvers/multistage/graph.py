@@ -16,7 +16,7 @@ from leopt.core.multistage.period import Period
 from leopt.core.multistage.process import Layer, Process
 from leopt.solvers.multistage.backends import BackendPrograms
 from leopt.solvers.multistage.cuts import Cuts
-from leopt.solvers.multistage.floors import least_cost, least_cost_by_program
+from leopt.solvers.multistage.floors import least_cost, least_cost_by_intervals, least_cost_by_program
 from leopt.solvers.multistage.integers.programs import IntegerPrograms
 from leopt.solvers.multistage.outcomes import Outcomes, cumulative
 from leopt.solvers.multistage.programs import Programs
@@ -234,6 +234,8 @@ class Graph:
         for position in self.positions:
             outcomes = np.vstack([node.outcomes.values for node in position.nodes])
             least.append(least_cost(position.step, outcomes))
+            if least[-1] == -math.inf:  # without a floor, the first cuts come from rays, which is slow
+                least[-1] = least_cost_by_intervals(position.step, outcomes)
             if self.is_endless and least[-1] == -math.inf:
                 least[-1] = least_cost_by_program(position.step, outcomes)
         floor = self._floor_of_cycle(least) if self.is_endless else 0.0

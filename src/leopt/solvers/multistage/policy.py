@@ -178,7 +178,8 @@ def decided(graph: Graph, situation: Situation, outcome: Any) -> Decision:
     if outcome is None:
         draw = _only_draw(graph, period, situation.node)
     else:
-        draw = observed(graph, period, before, states, one_outcome(graph, period, outcome))
+        seen = one_outcome(graph.problem.period(period).problem, outcome)
+        draw = observed(graph, period, before, states, seen)
     if draw is None:
         layout = graph.problem.period(period).problem.decisions
         played = play_before(Runner(), graph, period, before, states, wants_variables=True)
