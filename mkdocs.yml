@@ -84,6 +84,7 @@ nav:
           - Backtest a policy: backtest.md
       - Solve and bound:
           - Solve and evaluate: solving.md
+          - Plan over many periods: multistage.md
           - Certify a decision: certify.md
           - Use Stochastic Decomposition: sd.md
           - Bound a gap: gap-bound.md

@@ -121,7 +121,9 @@ class Training:
         if self.estimated_gap <= _enough(work):
             return True
         halfway = self._bounds[int(np.searchsorted(self._work, work / 2))]
-        return work > _PATIENCE and self.bound - halfway <= _STALLED * self._size()
+        # The test loosens, so that it ends even where gains and costs cancel to almost nothing.
+        stalled = _STALLED * (work / _PATIENCE) ** 2 * self._size()
+        return work > _PATIENCE and self.bound - halfway <= stalled
 
     def _is_time_for_a_pass(self) -> bool:
         """Sampled paths learn faster at first, so they get as much work as a pass takes before the first."""
@@ -149,8 +151,11 @@ class Training:
         tolerance = self._tolerance or PROOF
         self.value = tree.value
         self.gross = tree.gross
-        if relative_gap(tree.value, self.bound, tree.gross) <= tolerance:
+        gap = relative_gap(tree.value, self.bound, tree.gross)
+        if gap <= tolerance:
             return "optimal"
+        if self._tolerance is None and runner.work > _PATIENCE and gap <= _enough(runner.work):
+            return "converged"
         self.value = None
         cuts = self._backward.cuts
         size = magnitude(tree.value, tree.gross) if tree.value < math.inf else self._size()
