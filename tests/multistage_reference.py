@@ -213,7 +213,7 @@ class Case:
             totals.append(cost)
         weights = np.array([branch.probability for branch in branches])
         totals = program.hstack(totals)
-        if self.risk is None:
+        if self.risk is None or not (t or before):
             return weights @ totals
         threshold = program.free(1)
         tail = threshold + weights @ program.pos(totals - threshold) / (1 - self.risk.level)
@@ -244,7 +244,7 @@ class Case:
             totals.append(cost)
         weights = np.array([branch.probability for branch in branches])
         totals = np.array(totals)
-        if self.risk is None:
+        if self.risk is None or not (t or before):
             return weights @ totals
         tail = min(edge + weights @ np.maximum(totals - edge, 0) / (1 - self.risk.level) for edge in totals)
         return (1 - self.risk.weight) * (weights @ totals) + self.risk.weight * tail

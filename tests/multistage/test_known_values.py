@@ -136,11 +136,7 @@ def test_hydro_thermal(process, value):
     ],
 )
 def test_hydro_thermal_under_nested_risk(risk, value):
-    """The published value is the mean over the first inflow, to which leopt applies the measure as well."""
-    seen = [leopt.Scenarios([row]) for row in STEADY.values]
-    values = [solved(reservoir(), [first, STEADY, STEADY], risk=risk).objective for first in seen]
-    assert np.mean(values) == pytest.approx(value)
-    assert_proves(solved(reservoir(), STEADY, risk=risk), risk.appraise(values).value)
+    assert_proves(solved(reservoir(), STEADY, risk=risk), value)
 
 
 @pytest.mark.parametrize(

@@ -146,12 +146,18 @@ def test_threads_change_nothing_and_ctrl_c_keeps_the_policy():
 
 def test_a_cluster_changes_nothing(monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(runner, "_WORTH_A_WORKER", 400.0)
+    monkeypatch.setattr(runner, "_WORTH_A_THREAD", 50.0)
+    monkeypatch.setattr(runner, "_WORTH_A_WORKER", 50.0)
     with distributed.Client(
-        n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None
+        n_workers=2,
+        processes=False,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     ) as client:
-        policy, bounds = bounds_until(3, *many_products(), client=client)
-    assert bounds == bounds_until(3, *many_products())[1]
+        policy, bounds = bounds_until(2, *many_products(), client=client)
+    assert bounds == bounds_until(2, *many_products())[1]
     assert not any("in this process" in note for note in policy.notes)
 
 

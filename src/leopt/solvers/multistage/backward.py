@@ -139,7 +139,7 @@ def joint_weights(future: Future) -> Floats:
 def appraised(risk: Risk | None, future: Future, values: Floats) -> tuple[Floats, Floats]:
     """For each row of values, one for each of its joint outcomes: the risk value, and its derivatives."""
     weights = joint_weights(future)
-    if risk is None or len(weights) == 1:
+    if risk is None or len(weights) == 1 or not future.is_at_risk:
         return values @ weights, np.broadcast_to(weights, values.shape)
     outcomes = np.vstack([child.outcomes.values for child in future.children])
     found = [risk.appraise(row, weights, outcomes=outcomes) for row in values]

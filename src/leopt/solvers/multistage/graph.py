@@ -38,6 +38,7 @@ class Position:
     model: Period
     """With the process's memory."""
     step: Step
+    opens_period: bool
     sees_outcome: bool
     programs: Programs = field(init=False)
     nodes: list[Node] = field(default_factory=list)
@@ -83,6 +84,8 @@ class Future:
     probabilities: Floats = field(default_factory=lambda: np.zeros(0))
     cumulative: Floats = field(default_factory=lambda: np.zeros(0))
     fork: Fork = field(init=False)
+    is_at_risk: bool = True
+    """False before the first decision: an outcome that comes then is averaged under any risk measure."""
 
 
 class Fork(NamedTuple):
@@ -120,7 +123,7 @@ class Graph:
         self._place_nodes(layers, rng, saved or {})
         self.positions = [position for own in self.periods for position in own]
         self.unit = self._scale() * (-1.0 if problem.maximize else 1.0)
-        self.root = Future(Cuts(len(self.start), -math.inf))
+        self.root = Future(Cuts(len(self.start), -math.inf), is_at_risk=False)
         self.arrivals: list[list[Future]] = []
         self._connect(layers)
 
@@ -189,7 +192,14 @@ class Graph:
             key = id(model), allowed.lower.tobytes(), allowed.upper.tobytes()
             if key not in made:
                 made[key] = steps_of(model, allowed)
-            self.periods.append([Position(t, model, step, step is made[key][-1]) for step in made[key]])
+            self.periods.append(
+                [
+                    Position(
+                        t, model, step, opens_period=step is made[key][0], sees_outcome=step is made[key][-1]
+                    )
+                    for step in made[key]
+                ]
+            )
 
     def _place_nodes(
         self, layers: list[Layer], rng: np.random.Generator, saved: Mapping[tuple[int, int], Outcomes]

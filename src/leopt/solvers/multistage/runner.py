@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -62,7 +64,7 @@ class Runner:
             self.has_used_cluster = True
             step = math.ceil(len(tasks) / min(work / _WORTH_A_WORKER, _MAX_PIECES))
             shares = [tasks[start : start + step] for start in range(0, len(tasks), step)]
-            return list(self._workers.map(_solve_share, shares, len(shares)))
+            return list(self._workers.map(partial(_solve_share, self.context.time_left), shares, len(shares)))
         threads = min(self.context.n_jobs, max(int(work / _WORTH_A_THREAD), 1))
         return at_once(lambda task: _solve(task, self.context), tasks, threads)
 
@@ -89,7 +91,8 @@ def _solve(task: Task, context: RunContext) -> Answers:
     return task[0].solve(task[1], context.deadline)
 
 
-def _solve_share(tasks: list[Task], context: RunContext) -> Iterator[Answers]:
+def _solve_share(seconds: float, tasks: list[Task], context: RunContext) -> Iterator[Answers]:
+    context = RunContext(deadline=time.monotonic() + seconds)  # a worker has a clock of its own
     with one_blas_thread():
         found = [_solve(task, context) for task in tasks]
     yield from found

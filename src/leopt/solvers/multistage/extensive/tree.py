@@ -28,6 +28,11 @@ class Level(NamedTuple):
     chance: Floats
     """Once the parent is reached."""
 
+    @property
+    def is_averaged(self) -> bool:
+        """Whether it comes before the first decision, so that no risk measure applies to it."""
+        return self.position.period == 0 and self.position.opens_period
+
     def after(self, nodes: Integers) -> Level:
         """The rows that follow each of these nodes in turn."""
         first = self.parent.searchsorted(nodes)
@@ -187,13 +192,14 @@ class Tree:
         excess = value[-1] + 1 + child - roots
         threshold = excess[-1] + 1 + inner
         weight = self._discount[parent] * self._chance
+        tail = np.where((vertex < roots) & self.levels[0].is_averaged, 0.0, risk.weight)
         row, column, factor = _Terms.joined(
             [
                 (vertex, value, 1.0),
                 (self._costs.row, self._costs.column, -self._costs.value),
-                (parent, value[child], -risk.mean_share * weight),
-                (parent, excess, -risk.weight * weight / (1 - risk.level)),
-                (inner, threshold, -risk.weight * self._discount[inner]),
+                (parent, value[child], (tail[parent] - 1) * weight),
+                (parent, excess, -tail[parent] * weight / (1 - risk.level)),
+                (inner, threshold, -tail[inner] * self._discount[inner]),
                 (count + child - roots, excess, 1.0),
                 (count + child - roots, value[child], -1.0),
                 (count + child - roots, threshold[parent], 1.0),
@@ -246,7 +252,7 @@ class Tree:
     def appraised(self, level: Level, values: Floats) -> Floats:
         """For each of a level's parents, the mean or the risk value of its children's `values`."""
         found = sums(level.parent, level.chance * values, level.parent[-1] + 1)
-        if self._risk:
+        if self._risk and not level.is_averaged:
             for parent, rows in enumerate(members(level.parent)):
                 if len(rows) > 1:
                     found[parent] = self._risk.value(values[rows], level.chance[rows])

@@ -147,7 +147,9 @@ class LagrangianBackward(Backward):
                 offset=step.problem.offset.times(float(has_costs)),
             )
             step = replace(step, problem=problem, units=np.append(step.units, domain.units))
-            copied = Position(position.period, position.model, step, position.sees_outcome)
+            copied = Position(
+                position.period, position.model, step, opens_period=False, sees_outcome=position.sees_outcome
+            )
             copied.programs = programs_of(step, position.programs.discount * has_costs)
             copied.work = position.work
             self._copied[position, has_costs] = copied
