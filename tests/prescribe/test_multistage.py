@@ -155,7 +155,9 @@ def test_periods_without_their_features():
 
 def test_a_slip_in_the_history_is_pointed_out():
     planner = leopt.Prescriber(shop(1)).fit(None, Y.mask(Y.iloc[7, 0] == Y, 9000))
-    assert "demand is 9000 at 1950-08-01" in planner.decide().attrs["notes"][0]
+    plan = planner.decide()
+    assert "demand is 9000 at 1950-08-01" in plan.attrs["notes"][0]
+    assert 85 < plan["order"].item() <= 115
 
 
 @pytest.mark.parametrize(

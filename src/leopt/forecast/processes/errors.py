@@ -34,7 +34,8 @@ class Errors:
             errors = np.where(is_informed, self._informed, self._blind)
             is_own = (self._phase == phase) & ~np.isnan(errors).all(axis=1)
             rows = whole_rows(errors[is_own] if is_own.sum() >= ENOUGH else errors, errors)
-            self._made[key] = rows - rows.mean(axis=0)
+            # A season's own mean is noise. That of all is not, if the fit gave a spike little weight.
+            self._made[key] = rows - rows.mean(axis=0) + whole_rows(errors, errors).mean(axis=0)
         return self._made[key]
 
 

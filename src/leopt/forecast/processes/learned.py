@@ -239,7 +239,7 @@ class Learned(ProcessModel):
         misses = step.outcomes(paths, step.drawn(_DRAWS, rng), self.entries) - step.forecast(memory)
         size = step.size(memory)
         errors = np.divide(misses - misses.mean(axis=0), size, out=np.zeros_like(misses), where=size > 0)
-        return memory, step._replace(errors=errors)
+        return memory, step._replace(errors=errors + step.errors.mean(axis=0))
 
 
 def _recall(slots: list[Slot], series: Sequence[Series], period: int) -> Recall:

@@ -19,7 +19,7 @@ class Step(NamedTuple):
     base: Floats
     share: Floats
     errors: Floats
-    """Equally likely rows, with a mean of 0. Periods with the same rows share the array."""
+    """Equally likely rows, with a mean near 0. Periods with the same rows share the array."""
     recall: Recall
 
     def forecast(self, memory: Floats) -> Floats:
