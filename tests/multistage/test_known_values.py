@@ -242,3 +242,37 @@ def test_an_endless_horizon():
     model = leopt.Multistage(leopt.from_cvxpy(week, [], [inflow, demand], state={level: kept}), None, 0.9)
     policy = leopt.solve(model, leopt.Scenarios([[0, 7.5], [5, 5], [10, 2.5]], exact=True))
     assert 119.16667 - 0.1 <= policy.bound <= 119.16667 + 1e-5
+
+
+def test_generation_expansion():
+    built = cp.Parameter(5, name="built", value=np.zeros(5))
+    worth = cp.Parameter(name="worth")
+    demand = cp.Parameter(name="demand")
+    standing = cp.Variable(5, boolean=True, name="standing")
+    output = amount("output")
+    unmet = amount("unmet")
+    cost = worth * (1e4 * cp.sum(standing - built) + 4 * output) + 5e5 * unmet
+    rows = [standing >= built, output <= cp.sum(standing), output + unmet >= demand]
+    period = leopt.from_cvxpy(cp.Problem(cp.Minimize(cost), rows), [], [demand], state={built: standing})
+    draws = [
+        [5],
+        [4, 3, 1, 3, 0, 9, 8, 17],
+        [0, 9, 4, 2, 19, 19, 13, 7],
+        [25, 11, 4, 14, 4, 6, 15, 12],
+        [6, 7, 5, 3, 8, 4, 17, 13],
+    ]
+    model = leopt.Multistage(period, periods=5, known={"worth": 0.99 ** np.arange(5)})
+    policy = leopt.solve(model, [leopt.Scenarios(np.divide(own, 2), exact=True) for own in draws])
+    assert policy.bound == pytest.approx(2_078_860, abs=1000)
+
+
+def test_seat_sales():
+    free = cp.Parameter(2, name="free", value=np.ones(2))
+    price = cp.Parameter(name="price")
+    offered = cp.Parameter(2, name="offered")
+    sold = cp.Variable(2, boolean=True, name="sold")
+    day = cp.Problem(cp.Maximize(price * cp.sum(sold)), [sold <= free, sold <= offered])
+    period = leopt.from_cvxpy(day, [], [offered], state={free: free - sold})
+    offers = [[(1, 1), (0, 0), (1, 1)], [(1, 0), (0, 0), (0, 0)], [(0, 1), (1, 0), (1, 1)]]
+    model = leopt.Multistage(period, periods=3, known={"price": [3, 3, 6]})
+    assert_proves(solved(model, [leopt.Scenarios(own) for own in offers]), 8)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -65,15 +67,51 @@ def least_cost_by_intervals(step: Step, outcomes: Floats) -> float:
     return answer.objective if answer.status == "optimal" else -math.inf
 
 
-def least_cost_by_program(step: Step, outcomes: Floats) -> float:
-    """With the state free within its range, and the rows in force."""
+def least_cost_of_period(steps: Sequence[Step], earlier: Sequence[Step], outcomes: Floats) -> float:
+    """With the rows in force and each outcome foreseen, from any state that an `earlier` step can leave.
+
+    Its steps go together, since one may gain without limit what the other then pays.
+    """
+    size = steps[0].incoming
+    lower = np.min([step.problem.second.lower.base[:size] * step.units[:size] for step in earlier], axis=0)
+    upper = np.max([step.problem.second.upper.base[:size] * step.units[:size] for step in earlier], axis=0)
     least = math.inf
     for outcome in np.unique(outcomes, axis=0):
-        answer = solve_program(extensive_form(step.problem, outcome[None], np.ones(1)).relaxed()).finished()
+        program, *later = (extensive_form(step.problem, outcome[None], np.ones(1)) for step in steps)
+        program = replace(
+            program, lower=np.r_[lower, program.lower[size:]], upper=np.r_[upper, program.upper[size:]]
+        )
+        for after in later:
+            program = _joined(program, steps[0], after)
+        answer = solve_program(program.relaxed()).finished()
         if answer.status == "unbounded":
             return -math.inf
         least = min(least, answer.objective)
     return least if least < math.inf else 0.0  # no state is feasible, which training then explains
+
+
+def _joined(before: Program, step: Step, after: Program) -> Program:
+    """`after`, with the columns that `step` hands on in place of its state."""
+    size = step.outgoing
+    height = len(before.row_lower)
+    own = np.arange(len(after.cost) - size)
+    place = np.r_[step.incoming + np.arange(size), len(before.cost) + own]
+    unit = np.r_[step.units[:size], np.ones(len(own))]
+    cost = np.r_[before.cost, np.zeros(len(own))]
+    cost[place] += after.cost * unit
+    return Program(
+        cost=cost,
+        lower=np.r_[before.lower, after.lower[size:]],
+        upper=np.r_[before.upper, after.upper[size:]],
+        integer=np.zeros(len(cost), bool),
+        row=np.r_[before.row, height + after.row],
+        column=np.r_[before.column, place[after.column]],
+        value=np.r_[before.value, after.value * unit[after.column]],
+        row_lower=np.r_[before.row_lower, after.row_lower],
+        row_upper=np.r_[before.row_upper, after.row_upper],
+        cones=(*before.cones, *(cone._replace(rows=height + cone.rows) for cone in after.cones)),
+        offset=before.offset + after.offset,
+    )
 
 
 def _ends(vector: Affine, outcomes: Floats) -> Floats:

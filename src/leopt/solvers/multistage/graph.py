@@ -16,7 +16,7 @@ from leopt.core.multistage.period import Period
 from leopt.core.multistage.process import Layer, Process
 from leopt.solvers.multistage.backends import BackendPrograms
 from leopt.solvers.multistage.cuts import Cuts
-from leopt.solvers.multistage.floors import least_cost, least_cost_by_intervals, least_cost_by_program
+from leopt.solvers.multistage.floors import least_cost, least_cost_by_intervals, least_cost_of_period
 from leopt.solvers.multistage.integers.programs import IntegerPrograms
 from leopt.solvers.multistage.outcomes import Outcomes, cumulative
 from leopt.solvers.multistage.programs import Programs
@@ -240,35 +240,36 @@ class Graph:
 
     def _floors(self) -> list[float]:
         """For each position, a lower bound on the cost-to-go that follows it."""
-        least = []
-        for position in self.positions:
-            outcomes = np.vstack([node.outcomes.values for node in position.nodes])
-            least.append(least_cost(position.step, outcomes))
-            if least[-1] == -math.inf:  # without a floor, the first cuts come from rays, which is slow
-                least[-1] = least_cost_by_intervals(position.step, outcomes)
-            if self.is_endless and least[-1] == -math.inf:
-                least[-1] = least_cost_by_program(position.step, outcomes)
-        floor = self._floor_of_cycle(least) if self.is_endless else 0.0
+        discount = self.problem.discount
+        outcomes = {own: np.vstack([node.outcomes.values for node in own.nodes]) for own in self.positions}
+        least = {own: least_cost(own.step, outcomes[own]) for own in self.positions}
+        for own in self.positions:
+            if least[own] == -math.inf:  # without a floor, the first cuts come from rays, which is slow
+                least[own] = least_cost_by_intervals(own.step, outcomes[own])
+        totals = [sum(least[own] for own in positions) for positions in self.periods]
+        floor = 0.0
+        if self.is_endless:
+            for t in range(self.lead, self.length):
+                if totals[t] == -math.inf:
+                    totals[t] = self._least_in_cycle(t, outcomes[self.periods[t][-1]])
+            weights = discount ** np.arange(self.length - self.lead)
+            floor = float(weights @ totals[self.lead :]) / (1 - discount ** len(weights))
         floors = []
-        for position, own in zip(self.positions[::-1], least[::-1], strict=True):
-            floors.append(floor)
-            floor = own + (position.programs.discount * floor if position.programs.discount else 0.0)
+        for (*before, after), total in zip(self.periods[::-1], totals[::-1], strict=True):
+            floors += [floor] + [least[after] + discount * floor] * len(before)
+            floor = total + discount * floor
         return floors[::-1]
 
-    def _floor_of_cycle(self, least: list[float]) -> float:
-        total = 0.0
-        weight = 1.0
-        for position, own in zip(self.positions, least, strict=True):
-            if position.period >= self.lead:
-                if own == -math.inf:
-                    raise ModelError(
-                        "An endless horizon needs a limit to what one period can gain, but in period "
-                        f"{position.period} there is none while the state may take any value.",
-                        hint="Give the state or the variables bounds, however wide, or a number of periods.",
-                    )
-                total += weight * own
-                weight *= position.programs.discount
-        return total / (1 - weight)
+    def _least_in_cycle(self, period: int, outcomes: Floats) -> float:
+        earlier = [self.periods[t][-1].step for t in (period - 1, -1 if period == self.lead else period - 1)]
+        least = least_cost_of_period([position.step for position in self.periods[period]], earlier, outcomes)
+        if least == -math.inf:
+            raise ModelError(
+                "An endless horizon needs a limit to what one period can gain, but in period "
+                f"{period} there is none while the state may take any value.",
+                hint="Give the state or the variables bounds, however wide, or a number of periods.",
+            )
+        return least
 
     def _connect(self, layers: list[Layer]) -> None:
         floors = dict(zip(self.positions, self._floors(), strict=True))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Floats
+from leopt.core import Floats, Integers
 from leopt.solvers.multistage.backward import Backward
 from leopt.solvers.multistage.cuts import Cuts
 from leopt.solvers.multistage.graph import Future, Graph
@@ -16,6 +16,7 @@ from leopt.solvers.multistage.programs import INFEASIBLE, Batch
 _MAX_STEPS = 20_000  # of a path through an endless horizon
 _LEAST_VISITS = 8
 _MOST_VISITS = 200
+_RARE = 0.25  # of an equal share of the probability
 _HARDLY = 0.9  # a factor above this gained nothing on the hydrothermal and factory models
 
 
@@ -26,26 +27,52 @@ class Visit(NamedTuple):
     """The discount from the start to here."""
 
 
+class _Picker:
+    """Draws nodes and outcomes. If it `explores`, half of its draws among any rare ones are uniform.
+
+    A node that no path has visited may hide a large error, of which the other paths show nothing.
+    """
+
+    def __init__(self, rng: np.random.Generator, explores: bool) -> None:
+        self.is_faithful = True
+        self._rng = rng
+        self._explores = explores
+
+    def picks(self, weights: Floats, cumulative: Floats, count: int) -> Integers:
+        if self._explores and weights.min() * len(weights) < _RARE:
+            self.is_faithful = False
+            cumulative = (cumulative + np.arange(1, len(weights) + 1) / len(weights)) / 2
+        return cumulative.searchsorted(self._rng.random(count), side="right")
+
+
 def iterate(
-    graph: Graph, backward: Backward, origin: Visit, paths: int, rng: np.random.Generator, may_shrink: bool
+    graph: Graph,
+    backward: Backward,
+    origin: Visit,
+    paths: int,
+    rng: np.random.Generator,
+    may_shrink: bool,
+    explores: bool,
 ) -> float | None:
     """Returns the mean of how much a path's cuts raised the cost-to-go, discounted to the start.
 
     A policy costs its bound plus the mean sum of such errors along its paths. So this estimates the gap, and
-    with far less noise than the paths' costs do. It is None if any cut was put elsewhere than on a path.
+    with far less noise than the paths' costs do. It is None if the cuts were put elsewhere than on paths
+    that the policy takes, at their true probabilities.
     """
     steps = _MAX_STEPS
     if graph.is_endless:  # twice the mean life that the discount stands for
         periods = rng.geometric((1 - graph.problem.discount) / 2) + graph.length
         steps = min(periods * len(graph.positions) // graph.length, _MAX_STEPS)
+    picker = _Picker(rng, explores)
     visits = [origin]
     latest = [origin._replace(states=origin.states.repeat(paths, axis=0))]
     while latest and (steps or not graph.is_endless):
-        latest = _advanced(latest, backward, rng)
+        latest = _advanced(latest, backward, picker)
         visits += latest
         steps -= 1
     gains = []
-    is_measure = True
+    is_measure = picker.is_faithful
     for future, states, weight in reversed(visits):
         shrunk = _shrunk(future.cuts, states) if may_shrink else None
         is_measure &= shrunk is None
@@ -73,19 +100,19 @@ def _factor(points: int, dimensions: int) -> float:
     return math.sqrt(1 - points ** (-2 / max(dimensions, 1)))
 
 
-def _advanced(visits: list[Visit], backward: Backward, rng: np.random.Generator) -> list[Visit]:
+def _advanced(visits: list[Visit], backward: Backward, picker: _Picker) -> list[Visit]:
     """Each path one step on. It ends at the horizon, or where it is infeasible."""
     reached: dict[Future, Visit] = {}
     for future, states, weight in visits:
         groups = [(future.children[0], states)]
         if len(future.children) > 1:
-            picks = future.cumulative.searchsorted(rng.random(len(states)), side="right")
+            picks = picker.picks(future.probabilities, future.cumulative, len(states))
             groups = [(future.children[pick], states[picks == pick]) for pick in np.unique(picks)]
         for node, own in groups:
             if not node.future.children:
                 continue
             outcomes = node.outcomes.values[
-                node.outcomes.cumulative.searchsorted(rng.random(len(own)), "right")
+                picker.picks(node.outcomes.weights, node.outcomes.cumulative, len(own))
             ]
             batch = Batch(own, outcomes, node.future.cuts.selection, node.basis, is_paired=True)
             answers = backward.runner.solve(node, batch)

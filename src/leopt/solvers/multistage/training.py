@@ -93,7 +93,8 @@ class Training:
         paths = 1 << (paths.bit_length() - 1)
         origin = sddp.Visit(self._origin, self._state[None], 1.0)
         may_shrink = self.iterations % _PLAIN_EVERY > 0 and self._is_convex
-        gain = sddp.iterate(self._graph, self._backward, origin, paths, self._rng, may_shrink)
+        explores = self.iterations % _PLAIN_EVERY == _PLAIN_EVERY // 2
+        gain = sddp.iterate(self._graph, self._backward, origin, paths, self._rng, may_shrink, explores)
         self._played += paths
         if gain is None:
             return None
