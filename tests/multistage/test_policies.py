@@ -244,3 +244,15 @@ def test_neither_units_nor_a_period_of_next_to_nothing_change_the_value(unit):
 def test_careless_calls_are_refused_with_their_cause(arguments, message):
     with pytest.raises(leopt.InputError, match=message):
         leopt.solve(shop(3), DEMAND).decide(**arguments)
+
+
+@pytest.mark.parametrize("risk", [leopt.CVaR(0.7), leopt.CVaR(0.95, weight=0.3)])
+def test_a_table_of_costs_is_appraised_as_its_rows_are(risk):
+    rng = np.random.default_rng(0)
+    costs = rng.normal(size=(20, 9))
+    weights = rng.dirichlet(np.ones(9))
+    together = risk.appraise_rows(costs, weights, costs.T)
+    for found, expected in zip(
+        together, leopt.Risk.appraise_rows(risk, costs, weights, costs.T), strict=True
+    ):
+        assert found == pytest.approx(expected)

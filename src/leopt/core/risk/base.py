@@ -58,6 +58,8 @@ class Risk(ABC):
     """Whether it guards the mean against wrong weights, so that held-out rows judge it by their mean."""
     is_curved: ClassVar[bool] = False
     """Whether it has infinitely many pieces."""
+    takes_tables: ClassVar[bool] = False
+    """Whether `appraise_rows` takes all rows at once, and so hardly longer than one."""
     is_deviation: ClassVar[bool] = False
     """Whether it is the mean plus a penalty. A frontier shows the penalty alone, and lower is better."""
 
@@ -166,6 +168,11 @@ class Risk(ABC):
         """The duals at which the risk value is reached, and the highest pieces there."""
         duals = self.best_duals(costs)
         return duals, self.reweight(costs, duals)
+
+    def appraise_rows(self, costs: Floats, weights: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+        """For each row of a table of costs: the risk value, and the weights that the measure gives it."""
+        found = [self.appraise(row, weights, outcomes=outcomes) for row in costs]
+        return np.array([one.value for one in found]), np.array([one.weights for one in found])
 
     def in_units(self, unit: float) -> Risk:
         """The same measure for costs that are the user's objective divided by `unit`."""

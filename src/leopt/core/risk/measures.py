@@ -52,6 +52,7 @@ class CVaR(TailRisk):
 
     level: float
     weight: float = 1.0
+    takes_tables: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self._check("level", 0, math.nextafter(1, 0), "at least 0 and below 1, as 0.95 for the worst 5%")
@@ -76,6 +77,16 @@ class CVaR(TailRisk):
     @property
     def mean_share(self) -> float:
         return 1 - self.weight
+
+    def appraise_rows(self, costs: Floats, weights: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+        if not np.isfinite(costs).all():
+            return super().appraise_rows(costs, weights, outcomes)
+        order = np.argsort(-costs, axis=1, kind="stable")
+        tail = np.minimum(weights[order].cumsum(axis=1) / (1 - self.level), 1.0)
+        shifted = np.empty(costs.shape)
+        np.put_along_axis(shifted, order, np.diff(tail, prepend=0.0), axis=1)
+        shifted = self.mean_share * weights + self.weight * shifted
+        return (shifted * costs).sum(axis=1), shifted
 
     def blended(self, share: float) -> CVaR:
         return replace(self, weight=share)

@@ -13,6 +13,9 @@ from leopt.solvers.multistage.runner import Runner
 _MAX_DEPTH = 100  # periods through which one step chases a first bound. Later passes do the rest.
 _MAX_ROUNDS = 1_000
 _MAX_FEASIBILITY_CUTS = 200  # from one batch
+# Microseconds of Python, for a call of a risk measure and for one that adds cuts.
+_APPRAISAL = 60.0
+_ADDING = 8.0
 
 
 class Backward:
@@ -32,13 +35,8 @@ class Backward:
         fork = future.fork
         for _ in range(_MAX_ROUNDS):
             found = self.solved(fork, states)
-            for node, answers in zip(fork.nodes, found, strict=True):
-                node.basis = answers.basis
-            if all(
-                one.is_solved and node.future.cuts.is_bounded
-                for node, one in zip(fork.nodes, found, strict=True)
-            ):
-                return self._add_optimality_cuts(future, fork, states, found)
+            if _keep_bases(fork, found):
+                return self._add_optimality_cuts(fork, states, found)[future]
             if self._add_feasibility_cuts(fork, states, found):
                 if len(future.children) == len(fork.nodes):
                     return np.inf
@@ -48,6 +46,17 @@ class Backward:
             if depth >= _MAX_DEPTH or not self._bound_children(fork, states, found, depth):
                 break
         return np.inf
+
+    def refine_together(self, visits: dict[Future, Floats]) -> float:
+        """The same for futures of one fork, each with its states. Mostly one batch a child serves all."""
+        if len(visits) > 1:
+            fork = next(iter(visits)).fork
+            states = np.concatenate(list(visits.values()))
+            found = self.solved(fork, states)
+            if _keep_bases(fork, found):
+                gains = self._add_optimality_cuts(fork, states, found)
+                return sum(gains[future] * len(own) for future, own in visits.items()) / len(states)
+        return sum(self.refine(future, states) for future, states in visits.items())
 
     def plane(self, future: Future, state: Floats) -> Floats | None:
         """The cost-to-go at a state and its slope, from the children's cuts. None if it is infeasible."""
@@ -72,7 +81,8 @@ class Backward:
             return [self.runner.solve(fork.nodes[0], batches[0])]
         return self.runner.solve_all(fork.nodes, batches)
 
-    def _add_optimality_cuts(self, future: Future, fork: Fork, states: Floats, found: list[Answers]) -> float:
+    def _add_optimality_cuts(self, fork: Fork, states: Floats, found: list[Answers]) -> dict[Future, float]:
+        """Returns each future's gain."""
         planes = [answers.planes.reshape(len(states), -1, 1 + answers.incoming) for answers in found]
         if self.risk:
             mixed = [self._under_risk(own, fork, planes) for own in fork.futures]
@@ -81,12 +91,12 @@ class Backward:
         else:
             means = [node.outcomes.weights @ own for node, own in zip(fork.nodes, planes, strict=True)]
             mixed = list(np.tensordot(fork.transition, means, 1))
-        gain = 0.0
+        gains = {}
         for own, plane in zip(fork.futures, mixed, strict=True):
-            count, raised = own.cuts.add(states, plane)
+            count, gains[own] = own.cuts.add(states, plane)
             self.cuts += count
-            gain = raised if own is future else gain
-        return gain
+        self.runner.charge(_ADDING * len(gains))
+        return gains
 
     def _under_risk(self, future: Future, fork: Fork, planes: list[Floats]) -> Floats:
         of_node = dict(zip(fork.nodes, planes, strict=True))
@@ -94,7 +104,10 @@ class Backward:
         values, weights = appraised(self.risk, future, joint[:, :, 0])
         mixed = np.einsum("so,soj->sj", weights, joint)
         mixed[:, 0] = values
-        self.runner.work += _APPRAISAL * len(values)
+        self.runner.charge(_APPRAISAL)
+        self.runner.work += len(values) * (
+            joint.shape[1] / 20 if self.risk and self.risk.takes_tables else _APPRAISAL
+        )
         return np.asarray(mixed)
 
     def _add_feasibility_cuts(self, fork: Fork, states: Floats, found: list[Answers]) -> bool:
@@ -123,7 +136,13 @@ class Backward:
         return self.cuts > before
 
 
-_APPRAISAL = 60.0  # microseconds
+def _keep_bases(fork: Fork, found: list[Answers]) -> bool:
+    """Returns whether every answer is a lower bound."""
+    for node, answers in zip(fork.nodes, found, strict=True):
+        node.basis = answers.basis
+    return all(
+        one.is_solved and node.future.cuts.is_bounded for node, one in zip(fork.nodes, found, strict=True)
+    )
 
 
 def _own_fork(future: Future) -> Fork:
@@ -142,5 +161,4 @@ def appraised(risk: Risk | None, future: Future, values: Floats) -> tuple[Floats
     if risk is None or len(weights) == 1 or not future.is_at_risk:
         return values @ weights, np.broadcast_to(weights, values.shape)
     outcomes = np.vstack([child.outcomes.values for child in future.children])
-    found = [risk.appraise(row, weights, outcomes=outcomes) for row in values]
-    return np.array([one.value for one in found]), np.array([one.weights for one in found])
+    return risk.appraise_rows(values, weights, outcomes)

@@ -19,6 +19,7 @@ from leopt.solvers.multistage.programs import Answers, Batch, Programs
 # In microseconds of work: about ten times what it costs to hand a task to a thread, and to a Dask worker.
 _WORTH_A_THREAD = 400.0
 _WORTH_A_WORKER = 50_000.0
+_OVERHEAD = 35.0  # of the Python around one batch
 _MAX_PIECES = 16
 _LEAST_PIECE = 16  # solves, since each piece of a pass begins from a basis that is further off
 _LONGEST_PIECE = 100_000.0  # so that a deadline and Ctrl-C are noticed
@@ -31,6 +32,7 @@ class Runner:
 
     def __init__(self, workers: Workers | None = None, deadline: float = math.inf) -> None:
         self.work = 0.0
+        self.overhead = 0.0
         self.has_used_cluster = False
         self.context = RunContext(deadline=deadline, n_jobs=workers.context.n_jobs if workers else 1)
         self._workers = workers
@@ -53,8 +55,14 @@ class Runner:
             for node, own in zip(nodes, pieces, strict=True)
         ]
 
+    def charge(self, work: float) -> None:
+        """Count the work of a call, which would be the same for any number of states."""
+        self.work += work
+        self.overhead += work
+
     def _counted(self, node: Node, answers: Answers) -> Answers:
-        self.work += answers.work + _OVERHEAD
+        self.work += answers.work
+        self.charge(_OVERHEAD)
         if len(answers.table) > 1 or answers.work > _WORTH_A_THREAD:
             node.position.work = answers.work / len(answers.table)
         return answers
@@ -67,9 +75,6 @@ class Runner:
             return list(self._workers.map(partial(_solve_share, self.context.time_left), shares, len(shares)))
         threads = min(self.context.n_jobs, max(int(work / _WORTH_A_THREAD), 1))
         return at_once(lambda task: _solve(task, self.context), tasks, threads)
-
-
-_OVERHEAD = 25.0  # of the Python around one batch
 
 
 def _pieces(batch: Batch, work: float) -> list[Batch]:

@@ -10,7 +10,7 @@ import numpy as np
 from leopt.core import Floats, Integers
 from leopt.solvers.multistage.backward import Backward
 from leopt.solvers.multistage.cuts import Cuts
-from leopt.solvers.multistage.graph import Future, Graph
+from leopt.solvers.multistage.graph import Future, Graph, Node
 from leopt.solvers.multistage.programs import INFEASIBLE, Batch
 
 _MAX_STEPS = 20_000  # of a path through an endless horizon
@@ -65,18 +65,21 @@ def iterate(
         periods = rng.geometric((1 - graph.problem.discount) / 2) + graph.length
         steps = min(periods * len(graph.positions) // graph.length, _MAX_STEPS)
     picker = _Picker(rng, explores)
-    visits = [origin]
+    trail = [[origin]]
     latest = [origin._replace(states=origin.states.repeat(paths, axis=0))]
     while latest and (steps or not graph.is_endless):
         latest = _advanced(latest, backward, picker)
-        visits += latest
+        trail.append(latest)
         steps -= 1
     gains = []
     is_measure = picker.is_faithful
-    for future, states, weight in reversed(visits):
-        shrunk = _shrunk(future.cuts, states) if may_shrink else None
-        is_measure &= shrunk is None
-        gains.append(weight * backward.refine(future, states if shrunk is None else shrunk))
+    for visits in reversed(trail):
+        forks: dict[int, dict[Future, Floats]] = {}
+        for future, states, _ in visits:
+            shrunk = _shrunk(future.cuts, states) if may_shrink else None
+            is_measure &= shrunk is None
+            forks.setdefault(id(future.fork), {})[future] = states if shrunk is None else shrunk
+        gains += [visits[0].weight * backward.refine_together(states) for states in forks.values()]
     return gains[-1] + sum(gains[:-1]) / paths if is_measure else None
 
 
@@ -102,27 +105,28 @@ def _factor(points: int, dimensions: int) -> float:
 
 def _advanced(visits: list[Visit], backward: Backward, picker: _Picker) -> list[Visit]:
     """Each path one step on. It ends at the horizon, or where it is infeasible."""
-    reached: dict[Future, Visit] = {}
-    for future, states, weight in visits:
-        groups = [(future.children[0], states)]
-        if len(future.children) > 1:
-            picks = picker.picks(future.probabilities, future.cumulative, len(states))
-            groups = [(future.children[pick], states[picks == pick]) for pick in np.unique(picks)]
-        for node, own in groups:
-            if not node.future.children:
-                continue
-            outcomes = node.outcomes.values[
-                picker.picks(node.outcomes.weights, node.outcomes.cumulative, len(own))
-            ]
-            batch = Batch(own, outcomes, node.future.cuts.selection, node.basis, is_paired=True)
-            answers = backward.runner.solve(node, batch)
-            left = (
-                answers.outgoing.copy()
-                if answers.is_solved
-                else answers.outgoing[answers.status != INFEASIBLE]
-            )
-            if node.future in reached:
-                left = np.vstack([reached[node.future].states, left])
-            if len(left):
-                reached[node.future] = Visit(node.future, left, weight * node.position.programs.discount)
-    return list(reached.values())
+    arrivals: dict[Node, list[Floats]] = {}
+    for future, states, _ in visits:
+        if len(future.children) == 1:
+            arrivals.setdefault(future.children[0], []).append(states)
+            continue
+        picks = picker.picks(future.probabilities, future.cumulative, len(states))
+        for pick in dict.fromkeys(picks.tolist()):
+            arrivals.setdefault(future.children[pick], []).append(states[picks == pick])
+    reached = []
+    for node, parts in arrivals.items():
+        if not node.future.children:
+            continue
+        states = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        outcomes = node.outcomes.values[
+            picker.picks(node.outcomes.weights, node.outcomes.cumulative, len(states))
+        ]
+        answers = backward.runner.solve(
+            node, Batch(states, outcomes, node.future.cuts.selection, node.basis, is_paired=True)
+        )
+        left = (
+            answers.outgoing.copy() if answers.is_solved else answers.outgoing[answers.status != INFEASIBLE]
+        )
+        if len(left):
+            reached.append(Visit(node.future, left, visits[0].weight * node.position.programs.discount))
+    return reached

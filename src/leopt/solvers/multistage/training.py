@@ -23,7 +23,7 @@ _STALLED = 2e-3  # the share by which the later half of the work has raised it
 _MAX_PROOF_WORK = 30 * _SECOND  # of one pass over the tree
 _LEAST_PATHS = 100  # that must agree on the gap, for rare states to have had their chance
 _PLAIN_EVERY = 4  # iterations, one of which keeps to the states that the policy really reaches
-_MAX_PATHS = 16  # of one iteration
+_MAX_PATHS = 32  # of one iteration
 _PATHS_FOR_ONE_MORE = 200  # several paths at once learn less each, which matters most at first
 
 
@@ -55,11 +55,13 @@ class Training:
         self._rng = rng
         self._is_convex = not graph.has_integers
         self._played = 0
+        self._cheap_paths = 1  # as many as take no longer to solve than the Python around them does
         self._paths = [0]  # this and the next three are totals, after each iteration that measured the gap
         self._gains = [0.0]
         self._work = [0.0]
         self._bounds = [-math.inf]
         self._has_proof_in_reach = not (graph.is_endless or graph.is_sampled)
+        self._needs_paths_to_meet = False
         self._next_pass = 0.0
         self.bound = -math.inf
 
@@ -89,13 +91,19 @@ class Training:
 
     def _iterate(self) -> Status | None:
         self.value = None
-        paths = min(1 + self._played // _PATHS_FOR_ONE_MORE, _MAX_PATHS)
+        paths = min(max(1 + self._played // _PATHS_FOR_ONE_MORE, self._cheap_paths), _MAX_PATHS)
         paths = 1 << (paths.bit_length() - 1)
         origin = sddp.Visit(self._origin, self._state[None], 1.0)
         may_shrink = self.iterations % _PLAIN_EVERY > 0 and self._is_convex
         explores = self.iterations % _PLAIN_EVERY == _PLAIN_EVERY // 2
+        runner = self._backward.runner
+        work = runner.work
+        overhead = runner.overhead
         gain = sddp.iterate(self._graph, self._backward, origin, paths, self._rng, may_shrink, explores)
         self._played += paths
+        overhead = runner.overhead - overhead
+        each = (runner.work - work - overhead) / paths
+        self._cheap_paths = min(int(overhead / (1 + each)), 2 * paths)
         if gain is None:
             return None
         self._paths.append(self._paths[-1] + paths)
@@ -133,11 +141,14 @@ class Training:
         solves, work = tree_size(self._graph, self._origin, _MAX_PROOF_WORK)
         if solves > MAX_SOLVES or work > _MAX_PROOF_WORK:
             self._next_pass = math.inf
+            self._needs_paths_to_meet = True
         elif not self.iterations:
             self._next_pass = work
         return self._backward.runner.work >= self._next_pass
 
     def _solves_for_a_proof(self, work: float = _MAX_PROOF_WORK) -> float:
+        if self._needs_paths_to_meet:  # which they seldom do, so the attempt must be cheap
+            work = min(work, max(self._backward.runner.work / 4, _SECOND / 2))
         return min(work, _MAX_PROOF_WORK) / max(position.work for position in self._graph.positions)
 
     def _pass_over_tree(self) -> Status | None:

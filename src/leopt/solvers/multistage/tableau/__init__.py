@@ -64,7 +64,7 @@ class TableauPrograms(Programs):
             table,
             values,
         )
-        work = 10 + count * self._per_solve + pivots * self._per_pivot + scans * batch.cuts.scan.size / 15_000
+        work = count * self._per_solve + pivots * self._per_pivot + scans * batch.cuts.scan.size / 15_000
         points = self._folding.unfolded(values) if batch.wants_points else values
         if failures:
             left = np.flatnonzero(table[:, STATUS] == UNSOLVED)
