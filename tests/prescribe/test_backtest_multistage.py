@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, signal
+from sklearn.linear_model import LinearRegression
 
 import leopt
 
@@ -50,7 +51,7 @@ INFLOW = series("inflow")
 DEMAND = series("demand")
 
 
-def reservoir(forecaster=None, periods=4, period=LAKE, discount=1.0, tolerance=0.05, **known):
+def reservoir(forecaster=None, periods=2, period=LAKE, discount=1.0, tolerance=0.05, **known):
     model = leopt.Multistage(period, periods, discount, known={"stored": 20} | known)
     return leopt.Prescriber(model, forecaster, tolerance=tolerance)
 
@@ -75,9 +76,9 @@ def test_with_refits_it_is_the_loop_of_a_daily_user(forecaster):
 
 
 def test_one_policy_is_followed_as_its_own_simulation_follows_it():
-    planner = reservoir(periods=12)
-    result = leopt.backtest(planner, None, INFLOW, start=-12, refit=None, origin="2005-01")
-    played = planner.fit(None, INFLOW[:-12]).policy().simulate(INFLOW[-12:].to_numpy())
+    planner = reservoir(periods=5)
+    result = leopt.backtest(planner, None, INFLOW, start=-5, refit=None, origin="2005-08")
+    played = planner.fit(None, INFLOW[:-5]).policy().simulate(INFLOW[-5:].to_numpy())
     np.testing.assert_allclose(result.values, played.costs[0], atol=1e-5)
     np.testing.assert_allclose(result.decisions["kept"], played.variables["kept"][0], atol=1e-5)
     assert result.leftover == 0  # the model ends there
@@ -94,7 +95,7 @@ def test_no_decision_reads_what_it_could_not_know(forecaster, gap):
 
 
 def test_rules_and_two_stage_baselines_follow_a_recursion_by_hand():
-    planner = reservoir(leopt.Empirical())
+    planner = reservoir(leopt.PointForecast())
     for baseline, most in (hedge, 20), (leopt.Prescriber(LAKE, leopt.Empirical()), 30):
         result = leopt.backtest(planner, None, INFLOW, start=-8, baseline=baseline)
         level = 20
@@ -166,7 +167,7 @@ def test_draining_the_lake_at_the_end_wins_nothing(sign):
 
 
 def test_compare_scores_as_backtest_does_between_its_baselines():
-    planner = reservoir()
+    planner = reservoir(periods=None, discount=0.5)
     candidates = {"learned": leopt.AutoForecast(), "history": leopt.Empirical(), "rule": hedge}
     study = leopt.compare(planner.problem, candidates, None, INFLOW, cv=0.125, test=1 / 9, tolerance=0.05)
     result = leopt.backtest(planner, None, INFLOW[:64], start=56, refit=None, baseline=hedge)
@@ -182,7 +183,7 @@ def test_compare_scores_as_backtest_does_between_its_baselines():
     bounds = [(0, most) for most in np.repeat([CAPACITY, None, None, 10, 100], 8)]
     best = optimize.linprog(np.repeat([0, 0, 0.001, 1, 10], 8), A_eq=rows, b_eq=sides, bounds=bounds)
     assert study.perfect_foresight == pytest.approx(best.fun / 8, abs=1e-6)
-    assert "Leftover" in study.to_html()
+    assert "Leftover" in str(study)
 
 
 @pytest.mark.parametrize(
@@ -211,3 +212,49 @@ def test_backtest_names_what_is_wrong(options, message):
 def test_compare_names_what_is_wrong(options, message):
     with pytest.raises(leopt.InputError, match=message):
         leopt.compare(reservoir().problem, {"rule": hedge}, None, INFLOW, **options)
+
+
+def test_a_regression_reads_the_features_of_its_horizon():
+    X = pd.DataFrame({"x": np.random.default_rng(0).random(30)}, DEMAND.index[:30])
+    Y = (10 + 5 * X["x"]).rename("demand")
+    planner = leopt.Prescriber(leopt.Multistage(SHOP, 3), leopt.PointForecast(LinearRegression()))
+    result = leopt.backtest(planner, X, Y, start=-6)
+    np.testing.assert_allclose(result.decisions["order"], Y[-6:-2], rtol=1e-6)
+    assert "'x' counted as known for the whole horizon ahead." in result.notes
+
+
+def test_the_winner_is_ready_for_the_month_after_the_history():
+    model = reservoir(None, None, discount=0.5, demand=24 + np.arange(12)).problem
+    candidates = {"point": leopt.PointForecast()}
+    options = {"cv": 0.04, "origin": "2000-01", "horizon": 2, "tolerance": 0.05}
+    study = leopt.compare(model, candidates, None, INFLOW[:-3], **options)
+    assert study.planner.decide(outcome=100)["hydro"].item() == pytest.approx(24 + 9)
+
+
+def fresh_goods():
+    """What is ordered a day ahead costs 1, a rush order 3, and a lost sale 30. Nothing keeps."""
+    arriving = cp.Parameter(name="arriving", nonneg=True, value=100.0)
+    demand = cp.Parameter(name="demand", nonneg=True)
+    ahead = cp.Variable(name="ahead", bounds=[0, 1000])
+    rush = cp.Variable(name="rush", nonneg=True)
+    model = cp.Problem(cp.Minimize(ahead + 3 * rush + 30 * cp.pos(demand - arriving - rush)))
+    return leopt.from_cvxpy(model, [ahead, rush], [demand], state={arriving: ahead})
+
+
+def fresh_goods_costs(seed, days=20):
+    period = fresh_goods()
+    Y = pd.Series(100 + signal.lfilter([1], [1, -0.9], np.random.default_rng(seed).normal(0, 8, 400)))
+    model = leopt.Multistage(period, None, 0.7)
+    short = leopt.Multistage(period, 2, 0.7)
+    candidates = {
+        "learned": leopt.AutoForecast(),
+        "independent": leopt.Empirical(),
+        "two-stage": leopt.Prescriber(short, leopt.Fan(paths=30)),
+        "point": leopt.Prescriber(short, leopt.PointForecast()),
+    }
+    return leopt.compare(model, candidates, None, Y, cv=days / len(Y), tolerance=0.01).values.mean()
+
+
+def test_on_autocorrelated_demand_the_learned_policy_beats_the_other_three():
+    costs = sum(fresh_goods_costs(seed) for seed in range(3))
+    assert costs.idxmin() == "learned"

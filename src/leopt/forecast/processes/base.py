@@ -77,6 +77,8 @@ class ProcessModel(ABC):
     replans = False
     """Whether its process is only a means to the first decision, so that each period needs a new policy."""
     reads_covariates = False
+    needs_rows = False
+    """Whether it cannot do without the features of every period."""
     summary_: str
 
     def __init__(self, history: History, entries: Entries) -> None:

@@ -25,7 +25,7 @@ class Forecasts(ProcessModel):
         super().__init__(history, entries)
         self._fitted = Fitted(forecaster, history.learnable())
         self.notes += self._fitted.notes()
-        self.reads_covariates = self._fitted.tags.uses_features
+        self.reads_covariates = self.needs_rows = self._fitted.tags.uses_features
         # A policy that was trained on one outcome knows nothing of the states that others lead to.
         first = history.take(np.arange(1)).features
         self.replans = len(next(self._fitted.scenarios(first, 1))) == 1

@@ -45,6 +45,7 @@ class Fanned(ProcessModel):
         self._seed = seed
         self.notes = inner.notes
         self.reads_covariates = inner.reads_covariates
+        self.needs_rows = inner.needs_rows
         self.summary_ = f"Later decisions see their whole future, on {count:,} paths.\n{inner.summary_}"
 
     def appended(self, rows: History) -> Self:

@@ -21,6 +21,8 @@ from leopt.selection.backtest.schedule import exact_period
 from leopt.selection.backtest.setting import Setting
 from leopt.selection.backtest.timeline import Step, Timeline
 
+LOOK_AHEAD = 24  # periods, or a cycle if that is longer, for plans that must end; a round figure
+
 
 class Outline(NamedTuple):
     """What one plan is trained on."""
@@ -41,7 +43,7 @@ class Agenda(Referee):
         self, model: Multistage, history: History, horizon: int | None, gap: int, window: int | None
     ) -> None:
         own = {name: value for name, value in history.known.items() if not _is_by_row(name, history, model)}
-        self._model = model = model.given(own)
+        self._model = self._given = model = model.given(own)
         self.problem = model.problem(0)
         self._table = replace(history, known={k: v for k, v in history.known.items() if k not in own})
         by_row = self.table.for_entries(self.problem).known_data(self.problem).per_row
@@ -81,6 +83,18 @@ class Agenda(Referee):
             )
         return len(periods) > 1
 
+    def require_end(self) -> list[str]:
+        """For a planner that cannot look ahead without end. It returns a note, if that changes anything."""
+        if self.horizon is not None:
+            return []
+        self.horizon = max(LOOK_AHEAD, self._model.cycle)
+        note = f"Its plans must end, so they look {self.horizon:,} periods ahead. "
+        return [Hint(note, Option("horizon"), " sets that.")]
+
+    def require_rows(self) -> None:
+        """For a planner that reads the features of every period of its plan."""
+        self.timeline.foreseen = self.timeline.changing_columns()
+
     def place(self, origin: Any, first: int, is_chosen: bool) -> None:
         model = self._model
         timeline = self.timeline
@@ -91,8 +105,8 @@ class Agenda(Referee):
             self._origin = self._plain_origin(first, is_chosen)
         elif model.periods and self.horizon:  # long enough for any plan
             self._model = Multistage(self.problem, max(2 * self.horizon - 1, 2), model.discount)
-        if self._foreseen:
-            timeline.foreseen = list(self._foreseen)
+        timeline.foreseen = list(dict.fromkeys([*timeline.foreseen, *self._foreseen]))
+        if timeline.foreseen:
             later = range(first, len(timeline.labels))
             timeline.stop = next((period for period in later if not self._has_rows(period)), later.stop)
 
@@ -166,6 +180,11 @@ class Agenda(Referee):
             periods.append(self._model.period(self._position(step.period), known))
         start = [np.ravel(state[name]) for name in periods[0].incoming.by_name]
         return Multistage.of_periods(periods, np.concatenate([[], *start]))
+
+    def after(self, period: int) -> Multistage:
+        """The model, with the one that follows this period of the history as its period 0."""
+        position = (self._position(period) + 1) % self._model.cycle
+        return self._model.following(position) if self._is_dated else self._given
 
     def notes(self) -> list[str]:
         model = self._model

@@ -33,6 +33,7 @@ class Lineup:
         self._gap = gap
         self._window = window
         self._models: list[Referee] = []
+        self._trained: list[Trained] = []
         self.is_multistage = isinstance(planner.problem, Multistage)
         self.own = self._moving(planner, history, horizon)
         """The planner's policy."""
@@ -42,7 +43,8 @@ class Lineup:
         if isinstance(planner.problem, Multistage):
             agenda = Agenda(planner.problem, history, horizon, self._gap, self._window)
             self._models.append(agenda)
-            return Trained(planner, agenda)
+            self._trained.append(Trained(planner, agenda))
+            return self._trained[-1]
         rolling = Rolling(planner, history, horizon, self._gap, self._window)
         self._models.append(rolling)
         return rolling
@@ -78,6 +80,8 @@ class Lineup:
         if origin is not None and not self.is_multistage:
             raise InputError("origin dates period 0 of a Multistage, but this model has two stages.")
         timeline = self.referee.timeline
+        for policy in self._trained:
+            policy.prepare(first)
         for model in self._models:
             model.place(origin, first, is_chosen)
             timeline.foresee(model.timeline)

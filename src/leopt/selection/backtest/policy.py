@@ -10,6 +10,7 @@ import numpy as np
 
 from leopt.core import Decision, Floats, InputError
 from leopt.core.decision import Values
+from leopt.core.multistage.multistage import Multistage
 from leopt.data.features import as_given
 from leopt.data.history import History
 from leopt.forecast.fitted import fresh_copy
@@ -57,6 +58,10 @@ class Policy(ABC):
 
     def prices(self, state: dict[str, Floats]) -> Mapping[str, Any] | None:
         """What a unit of each state is worth after the last period, if it can tell."""
+        return None
+
+    def model_after(self, period: int) -> Multistage | None:
+        """Its multistage model if it has one, with the period that follows this one as period 0."""
         return None
 
     def expect(self, steps: list[Step], fits: Collection[Step]) -> None:

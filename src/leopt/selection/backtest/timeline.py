@@ -32,12 +32,12 @@ class Timeline:
         """What each period is called."""
         self.gap = whole_number("gap", gap, 0)
         self.window = len(self.labels) if window is None else whole_number("window", window, 2)
-        self.foreseen = [*self._changing_columns(), *history.varying] if ahead > 1 else []
+        self.foreseen = [*self.changing_columns(), *history.varying] if ahead > 1 else []
         """What a decision reads from the later periods of its horizon."""
         self.stop = len(self.labels) - ahead + 1 if self.foreseen else len(self.labels)
         """The first period that can no longer be decided."""
 
-    def _changing_columns(self) -> list[str]:
+    def changing_columns(self) -> list[str]:
         """Those of a long table that describe a series, and not a date, are known for any date."""
         history = self.history
         roles = [history.time, *history.key_names, *history.masks, history.weight_column]
@@ -71,16 +71,17 @@ class Timeline:
         seen = period - self.gap
         return self.history.periods(seen - self.window, seen)
 
-    def coming(self, step: Step) -> History:
-        """The rows that this step's decision is made for. They may reach past the history."""
+    def coming(self, step: Step, count: int | None = None) -> History:
+        """The rows that this step's decision is made for, or so many. They may reach past the history."""
         history = self.history
-        if self._ahead == 1:
+        count = count or self._ahead
+        if count == 1:
             return history.take(np.array([step.decision]))
-        periods = np.arange(step.period, step.period + self._ahead)
+        periods = np.arange(step.period, step.period + count)
         if periods[-1] < len(history):
             return history.take(periods)
         rows = history.take(np.minimum(periods, len(history) - 1))
-        dates = self._with_future[periods].repeat(history.width)
+        dates = self.labels.append(self._periods.next(count))[periods].repeat(history.width)
         X = rows.X.copy()
         if history.time in X.columns:
             X[history.time] = dates
@@ -89,5 +90,5 @@ class Timeline:
         return replace(rows, X=X, times=dates)
 
     @cached_property
-    def _with_future(self) -> pd.Index:
-        return self.labels.append(Periods.of(self.labels).next(self._ahead))
+    def _periods(self) -> Periods:
+        return Periods.of(self.labels)

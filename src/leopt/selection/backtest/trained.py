@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from sklearn.base import clone
 
 import leopt.solvers.multistage.policy as solved
-from leopt.core import Floats, InfeasibleError, InputError, Layout, Stopped
+from leopt.core import Floats, InfeasibleError, InputError, Layout, LeoptError, Stopped
 from leopt.core.decision import Values
+from leopt.core.multistage.multistage import Multistage
 from leopt.core.multistage.process import Process
 from leopt.data.reading import Roles
 from leopt.prescribe.prescriber import Prescriber
@@ -53,6 +55,20 @@ class Trained(Policy):
         self.agenda = agenda
         self._timeline = agenda.timeline
         self._course: _Course | None = None
+        self._remarks: list[str] = []
+
+    def prepare(self, period: int) -> None:
+        """Find out what its plans need, before the steps from this period on are settled."""
+        with suppress(LeoptError):  # which the fit of that period raises again, with its place
+            self.fit(period)
+            learned = self._fitted.forecaster_
+            if learned.replans or learned.needs_rows:
+                self._remarks = self.agenda.require_end()
+            if learned.needs_rows:
+                self.agenda.require_rows()
+
+    def model_after(self, period: int) -> Multistage:
+        return self.agenda.after(period)
 
     def expect(self, steps: list[Step], fits: Collection[Step]) -> None:
         self._breaks = [*(step.period for step in fits), steps[-1].period + 1]
@@ -98,6 +114,8 @@ class Trained(Policy):
         self, step: Step, state: dict[str, Floats], setting: Setting, decision: Floats, outcome: Floats
     ) -> Response:
         self._outcome = outcome
+        if self._course and self._fitted.adapter_.replans and not _moves_state(self._course.outline.model):
+            return super().respond(step, state, setting, decision, outcome)  # that spares a second plan
         notes = []
         try:
             if self._course is None or self._fitted.adapter_.replans:
@@ -133,8 +151,9 @@ class Trained(Policy):
             self._fitted = self._fitted.append(timeline.history.periods(self._seen, latest))
             self._seen = latest
         until = min(period for period in self._breaks if period > step.period)
-        outline = self.agenda.outline(step, state, until - step.period if self._is_lasting else 1)
-        coming = timeline.coming(step)
+        wanted = until - step.period if self._is_lasting else 1
+        outline = self.agenda.outline(step, state, wanted)
+        coming = timeline.coming(step, outline.model.periods if self._fitted.forecaster_.needs_rows else 1)
         policy, process = self._fitted.adapter_.trained(
             self._fitted, coming, known=outline.known, problem=outline.model, **seen
         )[:2]
@@ -143,7 +162,18 @@ class Trained(Policy):
         return _Course(policy, process, outline, process.start)
 
     def _notes(self, course: _Course) -> list[str]:
-        notes = list(self._fitted.adapter_.notes)
+        notes = [*self._fitted.adapter_.notes, *self._remarks]
+        periods = course.outline.model.periods
+        if periods and self.agenda.horizon and periods > self.agenda.horizon:
+            notes.append(
+                f"So that one policy serves {course.outline.reach} periods, it was trained on {periods}."
+            )
         if course.policy.status == "limit":
             notes.append("time_limit stopped the training of its policy.")
         return notes
+
+
+def _moves_state(model: Multistage) -> bool:
+    """Whether the second stage of period 0 has any effect on the later periods."""
+    period = model.period(0)
+    return bool((period.transition.column >= len(period.problem.first.cost)).any())

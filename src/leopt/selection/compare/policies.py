@@ -11,6 +11,7 @@ import pandas as pd
 
 from leopt.core import Floats, InputError, Integers, Layout, LeoptError, Progress, Reporter, Scenarios
 from leopt.core.decision import Values
+from leopt.data.columns import named_columns
 from leopt.data.history import History
 from leopt.forecast.auto.forecaster import AutoForecast
 from leopt.forecast.empirical import Empirical
@@ -109,7 +110,7 @@ def compare_policies(
     return standings.study(
         leftover,
         final=final,
-        planner=_winner(candidates[best], plain, history, data, units),
+        planner=_winner(candidates[best], policies[best], plain, history, data.take(units)),
         selection="paired",
         split=split.described(terms.gap),
         unit="period",
@@ -156,18 +157,24 @@ def _split(data: History, terms: Terms) -> tuple[Integers, Split]:
     return units, split
 
 
-def _winner(candidate: Any, plain: Prescriber, history: History, data: History, units: Integers) -> Any:
+def _winner(candidate: Any, policy: Policy, plain: Prescriber, history: History, seen: History) -> Any:
+    """Fitted to the periods of `seen`, and ready for the next."""
     if hasattr(candidate, "distribution"):
         candidate = copy(plain).set_params(forecaster=candidate)
     if not hasattr(candidate, "fit"):
         return candidate
+    count = len(seen)
     if not isinstance(candidate, Prescriber):
-        return fitted(candidate, data, units)
+        return fitted(candidate, seen, np.arange(count))
+    past = replace(history.in_time_order(), known={}, varying=()).periods(0, count)
     names = candidate.problem.parameters.by_name
-    past = replace(history.in_time_order(), known={}, varying=()).periods(0, len(units))
-    winner = copy(candidate).fit(past)
-    winner.known = winner.known or {k: v for k, v in history.standing_known.items() if k in names} or None
-    return winner
+    known = {name: value for name, value in history.standing_known.items() if name in names}
+    known = dict(candidate.known or {}) | known
+    winner = copy(candidate)
+    if model := policy.model_after(count - 1):  # which holds all the known data but the table's
+        winner.problem = model
+        known = {name: value for name, value in known.items() if named_columns(value)}
+    return winner.set_params(known=known or None).fit(past)
 
 
 @dataclass
