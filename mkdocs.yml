@@ -82,6 +82,7 @@ nav:
           - Compare forecasters: compare.md
           - Learn a multistage policy: multistage-learning.md
           - Backtest a policy: backtest.md
+          - Backtest a multistage policy: multistage-backtest.md
       - Solve and bound:
           - Solve and evaluate: solving.md
           - Plan over many periods: multistage.md
@@ -111,6 +112,8 @@ nav:
       - A restaurant: restaurant.md
       - A wind farm's bid: wind.md
       - Replenishment: replenishment.md
+      - An inventory policy: inventory.md
+      - Reservoirs: reservoirs.md
   - Reference:
       - Python API: api.md
       - Commands: commands.md

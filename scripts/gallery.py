@@ -24,6 +24,8 @@ PLOTS = {
     "capacity": "capacity.png",
     "wyndor": "wyndor.png",
     "inventory": "inventory.png",
+    "inventory-policy": "inventory-policy.png",
+    "reservoirs": "reservoirs.png",
     "wind": "frontier.png",
 }
 

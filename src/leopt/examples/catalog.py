@@ -65,6 +65,15 @@ EXAMPLES = {
         "Compare forecasters for seven dishes", "restaurant:run", ("yaz_data.csv", "yaz_target.csv"), _DDOP
     ),
     "inventory": Example("Backtest monthly orders", "inventory:run", plots=True),
+    "inventory-policy": Example("Learn a policy for monthly orders", "inventory:run_policy", plots=True),
+    "reservoirs": Example(
+        "Learn a policy for Brazil's reservoirs (a generated system, without the file)",
+        "reservoirs:run",
+        ("brazil4.json",),
+        "the data of MSPPy (github.com/lingquant/msppy), in the layout that docs/reservoirs.md describes",
+        plots=True,
+        generates=True,
+    ),
     "replenishment": Example(
         "Backtest weekly orders with a lead time (generated data, without the files)",
         "replenishment:run",
