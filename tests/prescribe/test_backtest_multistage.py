@@ -193,6 +193,7 @@ def test_compare_scores_as_backtest_does_between_its_baselines():
         ({"baseline": lambda X, Y, X_next, known: 3}, "needs an argument `outcome`"),
         ({"baseline": lambda X, Y, X_next, known, outcome: 3}, "must map variables to values"),
         ({"baseline": lambda X, Y, X_next, known, outcome: {"water": 3}}, "'water', but the second-stage"),
+        ({"baseline": leopt.Prescriber(leopt.Multistage(SHOP, 2))}, "Its state must be that of the model"),
         ({"horizon": 0}, "horizon must be"),
     ],
 )

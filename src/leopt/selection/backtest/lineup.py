@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from leopt.core import Floats, InputError
+from leopt.core import Floats, InputError, Problem, listing
 from leopt.core.multistage.multistage import Multistage
 from leopt.data.history import History
 from leopt.prescribe.deciding import check_planner
@@ -63,6 +63,8 @@ class Lineup:
                 "Its model is a Multistage, but the one that scores it has two stages.",
                 hint="Swap them, so that the Multistage scores both.",
             )
+        if is_multistage:
+            _check_alike(given.problem.problem(0), self.referee.problem)
         history = self._history
         own = clone(given).set_params(client=None)
         if is_multistage == self.is_multistage:
@@ -86,6 +88,20 @@ class Lineup:
             model.place(origin, first, is_chosen)
             timeline.foresee(model.timeline)
         return timeline.steps(first)
+
+
+def _check_alike(own: Problem, scoring: Problem) -> None:
+    for what, ours, theirs in (
+        ("state", own.state, scoring.state),
+        ("outcome", own.uncertain, scoring.uncertain),
+    ):
+        if ours.names != theirs.names:
+            raise InputError(
+                f"Its {what} must be that of the model which scores it, in the same order: "
+                f"{listing(theirs.names) or 'none'}. It has {listing(ours.names) or 'none'}."
+            )
+    if own.maximize != scoring.maximize:
+        raise InputError("It must minimize or maximize, as the model which scores it does.")
 
 
 def _knowing_only(history: History, names: Collection[str]) -> History:

@@ -112,13 +112,13 @@ class Player:
         setting = self._referee.setting(step, run.state)
         state = {name: setting.problem.known[name] for name in self._names}
         run.state = state
-        shown = setting.layout
-        if self._referee.shows_recourse:
-            blocks = (*shown.blocks, *setting.problem.second.variables.blocks)
-            shown = Layout(block for block in blocks if not block.auxiliary)
+        columns = setting.layout.headers
+        if self._referee.shows_recourse:  # by their full names, which are the same in every period
+            blocks = (*setting.layout.blocks, *setting.problem.second.variables.blocks)
+            columns = Layout(block for block in blocks if not block.auxiliary).names
         period = Period(
-            columns=shown.headers,
-            decision=np.full(shown.size, np.nan),
+            columns=columns,
+            decision=np.full(len(columns), np.nan),
             state=self._flat(state),
             refitted=step in run.fits,
         )

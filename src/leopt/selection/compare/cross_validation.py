@@ -75,6 +75,8 @@ class Scores:
     reference: str | None = None
     known: dict[str, Any]
     notes: list[str]
+    notes_last_fold = True
+    """Whether the notes of an attempt are only those of its last fold."""
 
 
 class Validation(Scores):

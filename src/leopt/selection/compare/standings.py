@@ -107,7 +107,7 @@ class Standings:
         for name, own in found.attempts.items():
             for note in own.notes:
                 by_note.setdefault(note, []).append(name)
-        fold = ", last fold" if len(found.folds) > 1 else ""
+        fold = ", last fold" if len(found.folds) > 1 and found.notes_last_fold else ""
         for note, names in by_note.items():
             yield f"{listing(map(repr, names))}{fold}: {note}"
 
