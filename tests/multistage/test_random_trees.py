@@ -50,3 +50,9 @@ def test_long_stock_models_against_dynamic_programming(seed):
     assert model.maximize
     assert optimum * (1 - 1e-9) <= policy.bound <= optimum * 1.001
     assert policy.objective == pytest.approx(optimum, rel=0.01)
+
+
+def test_noise_in_a_cone_s_duals_offers_no_way_out_of_infeasibility():
+    case = random_case(75, squares=True)
+    assert case.optimum() == "infeasible"
+    check(case, "sddp")

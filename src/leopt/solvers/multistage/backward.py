@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from leopt.core import Floats, Risk
-from leopt.solvers.multistage.graph import Fork, Future
+from leopt.core import Floats, Risk, maxima
+from leopt.solvers.multistage.graph import Fork, Future, Node
 from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, UNBOUNDED, Answers, Batch
 from leopt.solvers.multistage.rays import Rays
 from leopt.solvers.multistage.runner import Runner
 
 _MAX_DEPTH = 100  # periods through which one step chases a first bound. Later passes do the rest.
 _MAX_ROUNDS = 1_000
+_NOISE = 1e-11  # of the largest coefficient of a state. A certificate weighs its rows by about 1.
+_CONIC_NOISE = 1e-7
 _MAX_FEASIBILITY_CUTS = 200  # from one batch
 # Microseconds of Python, for a call of a risk measure and for one that adds cuts.
 _APPRAISAL = 60.0
@@ -113,13 +115,14 @@ class Backward:
     def _add_feasibility_cuts(self, fork: Fork, states: Floats, found: list[Answers]) -> bool:
         """Whether any outcome was infeasible."""
         has_any = False
-        for reaches, answers in zip(fork.transition.T, found, strict=True):
+        for node, reaches, answers in zip(fork.nodes, fork.transition.T, found, strict=True):
             rows = np.flatnonzero(answers.status == INFEASIBLE)
             rows = rows[np.argsort(-answers.planes[rows, 0], kind="stable")[:_MAX_FEASIBILITY_CUTS]]
             has_any |= len(rows) > 0
             at = states[rows // (len(answers.table) // len(states))]
             for number in np.flatnonzero(reaches) if len(rows) else ():
-                count, _ = fork.futures[number].cuts.add(at, answers.planes[rows], is_feasibility=True)
+                planes = _without_noise(node, answers.planes[rows])
+                count, _ = fork.futures[number].cuts.add(at, planes, is_feasibility=True)
                 self.cuts += count
                 self.feasibility_cuts += count
         return has_any
@@ -143,6 +146,15 @@ def _keep_bases(fork: Fork, found: list[Answers]) -> bool:
     return all(
         one.is_solved and node.future.cuts.is_bounded for node, one in zip(fork.nodes, found, strict=True)
     )
+
+
+def _without_noise(node: Node, planes: Floats) -> Floats:
+    """A slope that only rounding left in a feasibility cut would offer a way out at a huge state."""
+    problem = node.position.step.problem
+    links = problem.technology
+    noise = _CONIC_NOISE if problem.second.cones else _NOISE
+    sizes = np.r_[0.0, maxima(links.column, abs(links.values.base), links.shape[1])]
+    return np.where(abs(planes) < noise * sizes, 0.0, planes)
 
 
 def _own_fork(future: Future) -> Fork:
