@@ -195,6 +195,29 @@ def test_a_target_is_about_the_total(target):
     assert policy.objective == pytest.approx(exact)
 
 
+def test_quadratic_costs_on_a_large_tree_have_the_value_of_riccati():
+    push = cp.Variable(name="push")
+    level, noise = cp.Parameter(name="level"), cp.Parameter(name="noise")
+    left = level + push + noise
+    model = cp.Problem(cp.Minimize(cp.square(left) + 3 * cp.square(push)))
+    period = leopt.from_cvxpy(model, [push], [noise], state={level: left})
+    noises = np.linspace(-5, 5, 11)
+    policy = leopt.solve(
+        leopt.Multistage(period, periods=8, known={"level": 20}), leopt.Scenarios(noises), tolerance=1e-3
+    )
+    curvature = constant = 0.0
+    for _ in range(8):
+        constant += (1 + curvature) * noises.var()
+        gain = (1 + curvature) / (4 + curvature)
+        curvature = 3 * gain
+    exact = curvature * 20**2 + constant
+    assert exact * 0.998 <= policy.bound <= exact
+    assert policy.decision["push"] == pytest.approx(-20 * gain, rel=0.03)
+    played = policy.simulate(20, seed=0)
+    costs = played.states["level"][:, 1:] ** 2 + 3 * played.variables["push"] ** 2
+    assert played.costs == pytest.approx(costs)
+
+
 def lake(periods, start, most=10, unit=1.0):
     thermal = cp.Variable(nonneg=True, name="thermal")
     left = cp.Variable(nonneg=True, name="left")

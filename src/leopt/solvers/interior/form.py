@@ -16,8 +16,8 @@ from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.interior.block import FirstBlock, SecondBlock
 from leopt.solvers.interior.path import Path
 from leopt.solvers.interior.proof import Proof, swept
-from leopt.solvers.interior.squares import squares_of
 from leopt.solvers.interior.structure import Structure
+from leopt.solvers.squares import squares_of
 
 _SMALL = 80_000  # a size below which "auto" would have found an exact corner
 # Seconds an iteration, fitted on ten kinds of model. Only their ratios to those of "auto" matter.

@@ -14,8 +14,8 @@ from leopt.core import Progress, SolverError
 from leopt.core.program import stop_status
 from leopt.runtime.threads import one_blas_thread
 from leopt.solvers.instance import Instance, Settings
-from leopt.solvers.interior.squares import squares_of
 from leopt.solvers.method import MAX_SIZE, USE_AUTO, Method, Result, StalledError, check_support, refusal
+from leopt.solvers.squares import squares_of
 
 if TYPE_CHECKING:
     from leopt.solvers.interior.form import Form

@@ -26,8 +26,8 @@ from leopt.core.program import (
     recourse_size,
 )
 from leopt.solvers.instance import Instance, Responses
-from leopt.solvers.interior.squares import Squares
 from leopt.solvers.method import Result
+from leopt.solvers.squares import Squares
 
 _DUST = 1e-4  # in scaled units, where a middling quantity is some hundreds
 _CHUNK = 100_000  # rows, columns and coefficients that are checked at once, and stay in the cache

@@ -22,12 +22,14 @@ from leopt.solvers.multistage.outcomes import Outcomes, cumulative
 from leopt.solvers.multistage.programs import Programs
 from leopt.solvers.multistage.steps import Range, Step, steps_of
 from leopt.solvers.multistage.tableau import TableauPrograms
+from leopt.solvers.multistage.tableau.tangents import TangentPrograms
 from leopt.solvers.multistage.units import scalings
 
 if TYPE_CHECKING:
     from leopt.solvers.multistage.extensive.plan import Plan
 
 _MAX_CYCLE = 100_000
+_MAX_EXACT = 300  # programs with quadratic costs, which Clarabel solves in about a second. More get tangents.
 
 
 @dataclass(eq=False)
@@ -122,7 +124,9 @@ class Graph:
         layers = [process.layer(t) for t in range(self.length)]
         self._place_nodes(layers, rng, saved or {})
         self.positions = [position for own in self.periods for position in own]
-        self.unit = self._scale() * (-1.0 if problem.maximize else 1.0)
+        self.unit = self._scale(_solves(self.periods, layers) <= _MAX_EXACT and not self.is_endless) * (
+            -1.0 if problem.maximize else 1.0
+        )
         self.root = Future(Cuts(len(self.start), -math.inf), is_at_risk=False)
         self.arrivals: list[list[Future]] = []
         self._connect(layers)
@@ -221,7 +225,7 @@ class Graph:
                 position.nodes += [Node(position, number, None, nothing) for number in range(count)]
             count = len(layer.nodes)
 
-    def _scale(self) -> float:
+    def _scale(self, is_exact: bool) -> float:
         """Put every step in units of its own, and return the unit of cost that they share."""
         steps = [position.step for position in self.positions]
         outcomes = [
@@ -233,7 +237,7 @@ class Graph:
             discount = self.problem.discount if position.sees_outcome else 1.0
             if position.step not in made:
                 step = position.step.scaled(of_step[position.step])
-                made[position.step] = programs_of(step, discount)
+                made[position.step] = programs_of(step, discount, is_exact)
             position.programs = made[position.step]
             position.step = position.programs.step
         return unit
@@ -290,9 +294,22 @@ class Graph:
                 node.future = future
 
 
-def programs_of(step: Step, discount: float) -> Programs:
-    kind = IntegerPrograms if step.has_integers else TableauPrograms
+def programs_of(step: Step, discount: float, is_exact: bool = True) -> Programs:
+    kind: type[TableauPrograms] = IntegerPrograms if step.has_integers else TableauPrograms
+    if step.problem.second.cones and not is_exact:
+        kind = TangentPrograms
     return kind.of(step, discount) or BackendPrograms(step, discount)
+
+
+def _solves(periods: list[list[Position]], layers: list[Layer]) -> float:
+    """About how many programs the whole tree has."""
+    paths = 1.0
+    total = 0.0
+    for (*_, after), layer in zip(periods, layers, strict=True):
+        outcomes = sum(len(after.nodes[child].outcomes.weights) for child in layer.child)
+        paths *= outcomes / (int(layer.parent[-1]) + 1)
+        total += paths
+    return total
 
 
 def _extent(problem: Multistage, process: Process) -> tuple[int, int]:

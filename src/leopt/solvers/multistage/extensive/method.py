@@ -19,6 +19,7 @@ MAX_SIZE = 5_000_000
 _LINEAR_SIZE = 500_000
 _VERTICES_A_NODE = 2  # with more, cuts are shared among paths, which is what makes SDDP fast
 _INTEGER_SIZE = 50_000
+_CONIC_SIZE = 100_000
 _INTEGERS = 1_000
 _CONIC_INTEGERS = 30  # that search has no limit on its nodes
 _NEAR_ENOUGH = 1e-2  # a gap that cuts are unlikely to beat, on a tree that a search could not prove
@@ -130,6 +131,8 @@ def _verdict(graph: Graph) -> tuple[bool, str]:
         return False, "the tree is too large for one program"
     if graph.has_integers:
         return True, "the tree is small, and with integers only a search of all of it is sure of a proof"
+    if has_cones and extent.size <= _CONIC_SIZE:
+        return True, "the tree is small, and cuts close in slowly on a curved cost"
     if extent.vertices <= _VERTICES_A_NODE * nodes:
         return True, "the paths share few nodes, so they would share few cuts"
     return False, "many paths share each node, and so its cuts"

@@ -24,6 +24,12 @@ _LEAST_STATES = 30
 _NO_POINTS = np.zeros((0, 0))
 
 
+def packed_if_small(step: Step, discount: float) -> tuple[Packed, Folding] | None:
+    found = pack(step, discount)
+    entries = 0 if found is None else found[0].section[MATRIX] * len(found[0].first)
+    return None if entries * max(step.outgoing, _LEAST_STATES) > _MAX_SIZE else found
+
+
 class TableauPrograms(Programs):
     def __init__(self, step: Step, discount: float, packed: Packed, folding: Folding) -> None:
         super().__init__(step, discount)
@@ -41,13 +47,8 @@ class TableauPrograms(Programs):
     @classmethod
     def of(cls, step: Step, discount: float) -> TableauPrograms | None:
         """None for a step that is too large, or has cones."""
-        found = None if step.problem.second.cones else pack(step, discount)
-        if found is None:
-            return None
-        entries = found[0].section[MATRIX] * len(found[0].first)
-        return (
-            None if entries * max(step.outgoing, _LEAST_STATES) > _MAX_SIZE else cls(step, discount, *found)
-        )
+        found = None if step.problem.second.cones else packed_if_small(step, discount)
+        return None if found is None else cls(step, discount, *found)
 
     def solve(self, batch: Batch, deadline: float) -> Answers:
         count = batch.size

@@ -59,6 +59,12 @@ class Folding(NamedTuple):
     """Negative for a segment to the left."""
     factor: Floats
 
+    def of_leading(self, count: int) -> Folding:
+        """Without the later columns, which must all be folded."""
+        own = self.column < count
+        segments = {name: getattr(self, name)[own] for name in self._fields[3:]}
+        return self._replace(resting=self.resting[:count], **segments)
+
     def unfolded(self, values: Floats) -> Floats:
         beyond = values[:, self.variable] - self.begin
         used = np.clip(beyond, np.minimum(self.length, 0), np.maximum(self.length, 0))
@@ -250,7 +256,7 @@ def _build(digest: str) -> Any:
             table[SLOPE, at] = math.inf
             at += 1
         first[count] = at + 1
-        return first, table, resting, segments[:, :used]
+        return first, table[:, : at + 1].copy(), resting, segments[:, :used]
 
     return entry(curves)
 
