@@ -244,7 +244,8 @@ def test_an_endless_horizon():
     assert 119.16667 - 0.1 <= policy.bound <= 119.16667 + 1e-5
 
 
-def test_generation_expansion():
+@pytest.mark.parametrize("method", ["auto", "sddp"])
+def test_generation_expansion(method):
     built = cp.Parameter(5, name="built", value=np.zeros(5))
     worth = cp.Parameter(name="worth")
     demand = cp.Parameter(name="demand")
@@ -262,11 +263,12 @@ def test_generation_expansion():
         [6, 7, 5, 3, 8, 4, 17, 13],
     ]
     model = leopt.Multistage(period, periods=5, known={"worth": 0.99 ** np.arange(5)})
-    policy = leopt.solve(model, [leopt.Scenarios(np.divide(own, 2), exact=True) for own in draws])
-    assert policy.bound == pytest.approx(2_078_860, abs=1000)
+    policy = leopt.solve(model, [leopt.Scenarios(np.divide(own, 2), exact=True) for own in draws], method)
+    assert_proves(policy, 2_078_860, 1000 / 2_078_860)
 
 
-def test_seat_sales():
+@pytest.mark.parametrize("method", ["auto", "sddp"])
+def test_seat_sales(method):
     free = cp.Parameter(2, name="free", value=np.ones(2))
     price = cp.Parameter(name="price")
     offered = cp.Parameter(2, name="offered")
@@ -275,4 +277,4 @@ def test_seat_sales():
     period = leopt.from_cvxpy(day, [], [offered], state={free: free - sold})
     offers = [[(1, 1), (0, 0), (1, 1)], [(1, 0), (0, 0), (0, 0)], [(0, 1), (1, 0), (1, 1)]]
     model = leopt.Multistage(period, periods=3, known={"price": [3, 3, 6]})
-    assert_proves(solved(model, [leopt.Scenarios(own) for own in offers]), 8)
+    assert_proves(solved(model, [leopt.Scenarios(own) for own in offers], method=method), 8)

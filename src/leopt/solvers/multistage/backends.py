@@ -117,7 +117,8 @@ class _HotStart:
             )
 
     def apart(self, program: Program) -> Answer:
-        self.work += (5_000 if program.integer.any() else 1_000) + 2 * len(program.value)
+        search = 50_000 if program.cones else 5_000
+        self.work += (search if program.integer.any() else 1_000) + 2 * len(program.value)
         return solve_program(program, _TOLERANCE, self._deadline).finished()
 
     def solve(self, program: Program) -> Answer:

@@ -148,6 +148,12 @@ class Cuts:
         rows = rows[rows[:, -2] > 0]
         return np.asarray(-(states @ rows[:, :-2].T + rows[:, -1]).min(axis=1))
 
+    def slopes(self, states: Floats) -> Floats:
+        """Those of the highest selected cut at each state."""
+        rows = self.selected()
+        rows = rows[rows[:, -2] > 0]
+        return np.asarray(-rows[(states @ rows[:, :-2].T + rows[:, -1]).argmin(axis=1), :-2])
+
     def excludes(self, state: Floats) -> bool:
         """Whether a feasibility cut rules it out."""
         if not self._has_feasibility_cuts:

@@ -330,8 +330,9 @@ def _branch(
         future.children = [nodes[number] for number in child[arcs]]
         future.probabilities = probability[arcs]
         future.cumulative = cumulative(probability[arcs])
-    if len(parent) == 1:
-        futures[0].fork = Fork(futures, [nodes[child[0]]], np.ones((1, 1)))
+    if len(child) == len(nodes):  # as in a tree, no two futures have a child in common
+        for future in futures:
+            future.fork = Fork([future], list(future.children), future.probabilities[None])
         return
     labels = connected(len(futures) + len(nodes), parent, len(futures) + child)
     for arcs in members(np.unique(labels[parent], return_inverse=True)[1]):

@@ -27,7 +27,7 @@ class Visit(NamedTuple):
     """The discount from the start to here."""
 
 
-class _Picker:
+class Picker:
     """Draws nodes and outcomes. If it `explores`, half of its draws among any rare ones are uniform.
 
     A node that no path has visited may hide a large error, of which the other paths show nothing.
@@ -35,14 +35,14 @@ class _Picker:
 
     def __init__(self, rng: np.random.Generator, explores: bool) -> None:
         self.is_faithful = True
-        self._rng = rng
+        self.rng = rng
         self._explores = explores
 
     def picks(self, weights: Floats, cumulative: Floats, count: int) -> Integers:
         if self._explores and weights.min() * len(weights) < _RARE:
             self.is_faithful = False
             cumulative = (cumulative + np.arange(1, len(weights) + 1) / len(weights)) / 2
-        return cumulative.searchsorted(self._rng.random(count), side="right")
+        return cumulative.searchsorted(self.rng.random(count), side="right")
 
 
 def iterate(
@@ -60,17 +60,8 @@ def iterate(
     with far less noise than the paths' costs do. It is None if the cuts were put elsewhere than on paths
     that the policy takes, at their true probabilities.
     """
-    steps = _MAX_STEPS
-    if graph.is_endless:  # twice the mean life that the discount stands for
-        periods = rng.geometric((1 - graph.problem.discount) / 2) + graph.length
-        steps = min(periods * len(graph.positions) // graph.length, _MAX_STEPS)
-    picker = _Picker(rng, explores)
-    trail = [[origin]]
-    latest = [origin._replace(states=origin.states.repeat(paths, axis=0))]
-    while latest and (steps or not graph.is_endless):
-        latest = _advanced(latest, backward, picker)
-        trail.append(latest)
-        steps -= 1
+    picker = Picker(rng, explores)
+    trail = forward(graph, backward, origin, paths, picker)
     gains = []
     is_measure = picker.is_faithful
     for visits in reversed(trail):
@@ -81,6 +72,21 @@ def iterate(
             forks.setdefault(id(future.fork), {})[future] = states if shrunk is None else shrunk
         gains += [visits[0].weight * backward.refine_together(states) for states in forks.values()]
     return gains[-1] + sum(gains[:-1]) / paths if is_measure else None
+
+
+def forward(graph: Graph, backward: Backward, origin: Visit, paths: int, picker: Picker) -> list[list[Visit]]:
+    """Where sampled paths go, step by step."""
+    steps = _MAX_STEPS
+    if graph.is_endless:  # twice the mean life that the discount stands for
+        periods = picker.rng.geometric((1 - graph.problem.discount) / 2) + graph.length
+        steps = min(periods * len(graph.positions) // graph.length, _MAX_STEPS)
+    trail = [[origin]]
+    latest = [origin._replace(states=origin.states.repeat(paths, axis=0))]
+    while latest and (steps or not graph.is_endless):
+        latest = _advanced(latest, backward, picker)
+        trail.append(latest)
+        steps -= 1
+    return trail
 
 
 def _shrunk(cuts: Cuts, states: Floats) -> Floats | None:
@@ -103,7 +109,7 @@ def _factor(points: int, dimensions: int) -> float:
     return math.sqrt(1 - points ** (-2 / max(dimensions, 1)))
 
 
-def _advanced(visits: list[Visit], backward: Backward, picker: _Picker) -> list[Visit]:
+def _advanced(visits: list[Visit], backward: Backward, picker: Picker) -> list[Visit]:
     """Each path one step on. It ends at the horizon, or where it is infeasible."""
     arrivals: dict[Node, list[Floats]] = {}
     for future, states, _ in visits:

@@ -103,7 +103,7 @@ def solve_multistage(
     with one_blas_thread():
         try:
             with unbounded_only_if_feasible(graph, runner):
-                status = extensive.run(training, runner.context.deadline) or training.run(report)
+                status = extensive.run(training, lambda: training.run(report), runner.context.deadline)
         except (TimeoutError, KeyboardInterrupt) as stop:
             status = stop_status(stop)
         deadline = time.monotonic() + _GRACE
@@ -194,11 +194,14 @@ def _notes(
         )
     if graph.has_integers and not graph.plan and status == "converged":
         yield (
-            "With integers the cost-to-go need not be convex, and cuts reach at most its convex envelope. So "
-            "the bound may stay short of the optimum, and the policy may be better than the gap shows."
+            "With integers, cuts reach at most the convex envelope of the cost-to-go, so the policy may be "
+            "far nearer the optimum than the gap shows. Limits on the state, as on a backlog, narrow the gap."
         )
     if score.value == math.inf and not score.paths:
-        yield "On some paths the policy reaches a state in which no decision has whole numbers where it must."
+        yield (
+            "The policy is infeasible on some paths, where only fractions would meet the constraints. "
+            'The method "extensive" finds a feasible one if there is any.'
+        )
     if not is_comparable:
         yield "The bound is on the nested risk, and the objective is the simulated mean, so there is no gap."
     if workers.cluster and not runner.has_used_cluster:

@@ -53,7 +53,6 @@ class Training:
         self._state = state
         self._tolerance = tolerance
         self._rng = rng
-        self._is_convex = not graph.has_integers
         self._played = 0
         self._cheap_paths = 1  # as many as take no longer to solve than the Python around them does
         self._paths = [0]  # this and the next three are totals, after each iteration that measured the gap
@@ -94,7 +93,7 @@ class Training:
         paths = min(max(1 + self._played // _PATHS_FOR_ONE_MORE, self._cheap_paths), _MAX_PATHS)
         paths = 1 << (paths.bit_length() - 1)
         origin = sddp.Visit(self._origin, self._state[None], 1.0)
-        may_shrink = self.iterations % _PLAIN_EVERY > 0 and self._is_convex
+        may_shrink = self.iterations % _PLAIN_EVERY > 0
         explores = self.iterations % _PLAIN_EVERY == _PLAIN_EVERY // 2
         runner = self._backward.runner
         work = runner.work
@@ -104,8 +103,10 @@ class Training:
         overhead = runner.overhead - overhead
         each = (runner.work - work - overhead) / paths
         self._cheap_paths = min(int(overhead / (1 + each)), 2 * paths)
-        if gain is None:
-            return None
+        return None if gain is None else self._measured(paths, gain)
+
+    def _measured(self, paths: int, gain: float) -> Status | None:
+        """Take in the mean gain along so many paths."""
         self._paths.append(self._paths[-1] + paths)
         # A path without a value counts as wholly wrong.
         self._gains.append(self._gains[-1] + paths * (gain if gain < math.inf else self._size()))

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import math
 import time
+from collections.abc import Callable
 
 from leopt.backends.solve_program import solve_program
 from leopt.core import CVaR, InfeasibleError, InputError, Risk, SolverError, Status
-from leopt.core.program import Answer, finer, relative_gap
+from leopt.core.program import Answer, finer, relative_gap, stop_status
 from leopt.solvers.multistage.extensive.plan import TRIAL_NODES, Plan, tabulated
 from leopt.solvers.multistage.extensive.tree import Extent, Level, Tree, levels_of
 from leopt.solvers.multistage.graph import Graph
 from leopt.solvers.multistage.training import PROOF, Training
 
 MAX_SIZE = 5_000_000
-"""Rows, columns and coefficients. HiGHS takes many minutes there, and about a gigabyte."""
+"""Rows, columns and coefficients."""
 # What "auto" gives it:
 _LINEAR_SIZE = 500_000
 _VERTICES_A_NODE = 2  # with more, cuts are shared among paths, which is what makes SDDP fast
-_INTEGER_SIZE = 50_000
+_INTEGER_SIZE = 100_000
 _CONIC_SIZE = 100_000
-_INTEGERS = 1_000
+_INTEGERS = 2_000
+_INTEGERS_BESIDE_CUTS = 400  # on lot sizing, HiGHS takes ten seconds there to find less than cuts do in one
 _CONIC_INTEGERS = 30  # that search has no limit on its nodes
-_NEAR_ENOUGH = 1e-2  # a gap that cuts are unlikely to beat, on a tree that a search could not prove
+_NEAR = 1e-2  # a gap that cuts are unlikely to beat, on a tree that a search could not prove
 _TRIAL_SHARE = 0.5  # of the time limit
 
 
@@ -34,7 +35,6 @@ class Extensive:
         self._graph = graph
         self._risk = risk if isinstance(risk, CVaR) else None
         self._tolerance = tolerance or PROOF
-        self._deadline = math.inf
         self._is_trial = method == "auto"
         self._is_chosen = method == "extensive"
         obstacle = _obstacle(graph, risk is not self._risk) if method != "sddp" else ""
@@ -53,48 +53,50 @@ class Extensive:
                 hint='The method "sddp" has no such limit.',
             )
 
-    def run(self, training: Training, deadline: float) -> Status | None:
-        """Gives the graph its plan, and `training` the figures. With None, SDDP is to take over.
+    def run(self, training: Training, train: Callable[[], Status], deadline: float) -> Status:
+        """Gives the graph a plan and `training` its figures, or else calls `train`.
 
-        That also holds where the relaxation has no optimum, since SDDP can say which path is at fault.
+        That is also for a tree whose relaxation has no optimum, since SDDP can say which path is at fault.
         """
         if not self._is_chosen:
-            return None
+            return train()
         graph = self._graph
         first, *later = levels_of(graph)
         tree = Tree(graph.start[None], first, later, self._risk)
-        answer = self._answer(tree, deadline)
+        share = _TRIAL_SHARE if self._is_trial else 1.0
+        own_deadline = share * deadline + (1 - share) * time.monotonic()
+        answer = self._answer(tree, own_deadline)
         if graph.has_integers and answer.status == "infeasible":
             self._blame_integers(first, later, deadline)
         if answer.z is None:
             self.reason = "It took over from the extensive form, which found no decision."
-            return "interrupted" if answer.status == "interrupted" else None
+            return "interrupted" if answer.status == "interrupted" else train()
         tables, value = tabulated(tree, graph.start, answer.z)
         gross = float(tree.reach @ abs(tree.costs(answer.z)))
-        training.bound = min(max(answer.bound / tree.boost, training.bound), value)
-        gap = relative_gap(value, training.bound, gross)
-        status: Status = "optimal" if gap <= self._tolerance else "converged"
-        if self._is_trial and answer.status != "interrupted" and gap > max(_NEAR_ENOUGH, self._tolerance):
-            self.reason = "It took over from the extensive form, whose short search left a wide gap."
-            return None
-        if status != "optimal" and answer.status == "interrupted":
+        training.bound = max(answer.bound / tree.boost, training.bound)
+        status: Status = "limit" if time.monotonic() >= own_deadline else "converged"
+        if answer.status == "interrupted":
             status = "interrupted"
-        elif status != "optimal" and answer.status == "limit" and time.monotonic() >= self._deadline:
-            status = "limit"
+        elif self._is_trial and relative_gap(value, training.bound, gross) > max(_NEAR, self._tolerance):
+            try:
+                status = train()
+            except (TimeoutError, KeyboardInterrupt) as stop:
+                status = stop_status(stop)
+            self.reason = "Both methods were tried, and this one found the better policy."
+            if training.value is not None and training.value < value:
+                return status
         graph.follow(Plan(graph, tables, self._risk))
         training.value = value
         training.gross = gross
-        return status
+        training.bound = min(training.bound, value)
+        return "optimal" if relative_gap(value, training.bound, gross) <= self._tolerance else status
 
     def _answer(self, tree: Tree, deadline: float) -> Answer:
         tolerance = self._tolerance / 2 if self._graph.has_integers else finer(self._tolerance)
-        self._deadline = deadline
         if not self._is_trial:
             return tree.solve(tolerance, deadline)
-        now = time.monotonic()
-        self._deadline = now + _TRIAL_SHARE * (deadline - now)
         try:
-            return tree.solve(tolerance, self._deadline, mip_max_nodes=TRIAL_NODES)
+            return tree.solve(tolerance, deadline, mip_max_nodes=TRIAL_NODES)
         except SolverError:
             return Answer("limit")
 
@@ -123,16 +125,19 @@ def _obstacle(graph: Graph, has_other_risk: bool) -> str:
 
 def _verdict(graph: Graph) -> tuple[bool, str]:
     """Whether "auto" tries it, and why."""
-    nodes = sum(len(position.nodes) for position in graph.positions)
-    most = _INTEGER_SIZE if graph.has_integers else _LINEAR_SIZE
-    extent = Extent.of(levels_of(graph), most)
+    size = _INTEGER_SIZE if graph.has_integers else _LINEAR_SIZE
+    extent = Extent.of(levels_of(graph), size)
+    is_shared = extent.vertices > _VERTICES_A_NODE * len(graph.nodes)
+    most = _INTEGERS_BESIDE_CUTS if is_shared else _INTEGERS
     has_cones = any(position.step.problem.second.cones for position in graph.positions)
-    if extent.size > most or extent.integers > (_CONIC_INTEGERS if has_cones else _INTEGERS):
+    if has_cones:
+        most = _CONIC_INTEGERS
+    if extent.size > size or extent.integers > most:
         return False, "the tree is too large for one program"
     if graph.has_integers:
         return True, "the tree is small, and with integers only a search of all of it is sure of a proof"
     if has_cones and extent.size <= _CONIC_SIZE:
         return True, "the tree is small, and cuts close in slowly on a curved cost"
-    if extent.vertices <= _VERTICES_A_NODE * nodes:
-        return True, "the paths share few nodes, so they would share few cuts"
-    return False, "many paths share each node, and so its cuts"
+    if is_shared:
+        return False, "many paths share each node, and so its cuts"
+    return True, "the paths share few nodes, so they would share few cuts"

@@ -14,7 +14,7 @@ from leopt.solvers.multistage.extensive.tree import Extent, Level, Tree, levels_
 from leopt.solvers.multistage.graph import Future, Graph, Position
 from leopt.solvers.multistage.training import PROOF
 
-TRIAL_NODES = 500
+TRIAL_NODES = 200
 """Of a search with integers that must end soon. Most of what HiGHS finds, it finds before."""
 _NEAR = 1e-7  # the share by which a state may be off a vertex's, as rounding leaves it
 _SMALL = 1e-2  # of an entry's largest value, below which that share is of this instead
@@ -140,7 +140,7 @@ class Plan:
         position, parent, node, outcomes, chance = level
         first = Level(position, np.arange(len(rows)), node[rows], outcomes[rows], chance[rows])
         tree = Tree(states[parent[rows]], first, later, self._risk)
-        z = tree.solve(PROOF / 10, mip_max_nodes=TRIAL_NODES).z
+        z = tree.solve(PROOF / 2, mip_max_nodes=TRIAL_NODES).z
         if z is not None:
             return Choices(tree.by_level(tree.costs(z))[0], position.step.in_user_units(tree.points(z)[0]))
         if len(rows) > 1:

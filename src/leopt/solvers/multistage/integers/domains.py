@@ -7,17 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.backends.big_m import optimal_box
-from leopt.core import Affine, AffineMatrix, Booleans, Floats, Layout, Stage, sums
-from leopt.core.program import Program, copies, whole_bounds
-from leopt.solvers.multistage.graph import Graph, Position
+from leopt.core import Affine, AffineMatrix, Booleans, Floats, Integers, Layout, Problem, Stage, sums
+from leopt.core.program import copies, whole_bounds
+from leopt.solvers.multistage.cuts import Cuts
+from leopt.solvers.multistage.graph import Graph, Position, programs_of
+from leopt.solvers.multistage.programs import Batch
+from leopt.solvers.multistage.runner import Runner
 from leopt.solvers.multistage.steps import Step
 
 _ROUNDS = 4  # through which wholeness is passed from one equation to the next
-_MOST_VALUES = (
-    32  # of a whole entry. With more, its being whole costs the search much and gains a cut little.
-)
+_MOST_VALUES = 32  # of a whole entry. With more, a whole copy costs the search much and gains a cut little.
 _ROUNDING = 1e-12
+_NEARLY_WHOLE = 1e-5  # as near as a solver's optimum may come
+_NONE = Affine(np.zeros(0))
+_NO_STAGE = Stage(
+    Layout(), _NONE, _NONE, _NONE, np.zeros(0, bool), Layout(), AffineMatrix((0, 0)), _NONE, _NONE
+)
 
 
 class Domain(NamedTuple):
@@ -32,6 +37,14 @@ class Domain(NamedTuple):
     def is_integer(self) -> Booleans:
         return self.is_whole & (self.upper - self.lower < _MOST_VALUES)
 
+    def within(self, lower: Floats, upper: Floats) -> Domain:
+        room = _NEARLY_WHOLE * self.is_whole
+        lower = np.maximum(self.lower, lower) - room
+        upper = np.minimum(self.upper, upper) + room
+        lower, upper = whole_bounds(lower, upper, self.is_whole)
+        domain = self._replace(lower=lower, upper=np.maximum(upper, lower))
+        return domain._replace(units=np.where(domain.is_integer, 1.0, self.units))
+
     def widened(self, other: Domain) -> Domain:
         """Without each limit that the other passes, so that a few rounds settle a cycle."""
         return self._replace(
@@ -41,7 +54,7 @@ class Domain(NamedTuple):
         )
 
 
-def domains_of(graph: Graph) -> dict[Position, Domain]:
+def domains_of(graph: Graph, runner: Runner) -> dict[Position, Domain]:
     start = graph.start
     domain = Domain(start, start, start == start.round(), np.where(start, abs(start), 1.0))
     found = {}
@@ -49,7 +62,7 @@ def domains_of(graph: Graph) -> dict[Position, Domain]:
     while True:
         for position in positions:
             found[position] = domain = _declared(position.step, domain)
-            domain = _following(position, domain)
+            domain = _following(position, domain, runner)
         if not graph.is_endless:
             return found
         positions = [position for own in graph.periods[graph.lead :] for position in own]
@@ -59,17 +72,27 @@ def domains_of(graph: Graph) -> dict[Position, Domain]:
             return found
 
 
-def with_copy(step: Step, domain: Domain) -> Stage:
-    """The step's program, with the state as further variables at its end."""
-    first = step.problem.first
-    second = step.problem.second
-    links = step.problem.technology
+def with_copy(step: Step, domain: Domain, priced: Integers, has_costs: bool) -> Step:
+    """A step that is given no state, but chooses a copy of it as its last variables.
+
+    Its outcomes have a further entry for each `priced` variable, which is what a unit of that one earns.
+    """
+    problem = step.problem
+    second = problem.second
+    links = problem.technology
     matrix = second.matrix
     units = domain.units
-    return replace(
+    entries = problem.uncertain.size + np.arange(len(priced))
+    cost = Affine.join([second.cost, problem.first.cost.times(units)]).times(float(has_costs))
+    stage = replace(
         second,
         variables=Layout(),
-        cost=Affine.join([second.cost, first.cost.times(units)]),
+        cost=Affine(
+            cost.base,
+            np.append(cost.slot, priced),
+            np.append(cost.entry, entries),
+            np.append(cost.coefficient, -np.ones(len(priced))),
+        ),
         lower=Affine.join([second.lower, Affine(domain.lower / units)]),
         upper=Affine.join([second.upper, Affine(domain.upper / units)]),
         integer=np.append(second.integer, domain.is_integer),
@@ -80,43 +103,50 @@ def with_copy(step: Step, domain: Domain) -> Stage:
             Affine.join([matrix.values, links.values.times(units[links.column])]),
         ),
     )
+    problem = Problem(
+        first=_NO_STAGE,
+        second=stage,
+        technology=AffineMatrix((matrix.shape[0], 0)),
+        uncertain=Layout.scalars([str(entry) for entry in range(problem.uncertain.size + len(priced))]),
+        offset=problem.offset.times(float(has_costs)),
+    )
+    return replace(step, problem=problem, units=np.append(step.units, units))
 
 
 def _declared(step: Step, domain: Domain) -> Domain:
-    first = step.problem.first
-    lower = np.maximum(domain.lower, first.lower.base)
-    upper = np.minimum(domain.upper, first.upper.base)
-    lower, upper = whole_bounds(lower, upper, domain.is_whole)
-    domain = domain._replace(lower=lower, upper=np.maximum(upper, lower))
-    return domain._replace(units=np.where(domain.is_integer, 1.0, domain.units))
+    return domain.within(step.problem.first.lower.base, step.problem.first.upper.base)
 
 
-def _following(position: Position, domain: Domain) -> Domain:
-    """What the bounds and rows imply for the state that the step leaves, in any outcome."""
-    step = position.step
+def _following(position: Position, domain: Domain, runner: Runner) -> Domain:
+    """The least and the most of each entry that the step's relaxation can leave, in any outcome."""
+    size = position.step.outgoing
+    step = with_copy(position.step, domain, np.arange(size), has_costs=False)
     outcomes = np.unique(np.vstack([node.outcomes.values for node in position.nodes]), axis=0)
-    program = copies(with_copy(step, domain), outcomes)
-    lower, upper = optimal_box(program, np.zeros_like(program.integer), by_rows=True)
-    units = np.tile(np.append(step.units, domain.units), len(outcomes))
-    is_whole = np.tile(np.append(step.problem.second.integer, domain.is_whole), len(outcomes))
-    is_whole = _whole_columns(program, units, is_whole)
-
-    def leaving(values: np.ndarray) -> np.ndarray:
-        return values.reshape(len(outcomes), -1)[:, : step.outgoing]
-
-    return Domain(
-        lower=leaving(lower * units).min(axis=0),
-        upper=leaving(upper * units).max(axis=0),
-        is_whole=leaving(is_whole).min(axis=0),
-        units=step.units[: step.outgoing],
+    outcomes = np.hstack([outcomes, np.zeros((len(outcomes), size))])
+    is_whole = _whole_variables(
+        step, outcomes, np.append(position.step.problem.second.integer, domain.is_whole)
     )
+    programs = programs_of(step, 0.0)
+    cuts = Cuts(size, 0.0).selection
+    ends = np.full((2, size), np.inf)
+    for side, entry in np.ndindex(ends.shape):
+        prices = outcomes.copy()
+        prices[:, entry - size] = (-1.0, 1.0)[side]
+        answers = programs.solve(
+            Batch(np.zeros((1, 0)), prices, cuts, is_for_cuts=True), runner.context.deadline
+        )
+        if answers.is_solved:
+            ends[side, entry] = -answers.cost.min() * step.units[entry]
+    return Domain(-ends[0], ends[1], is_whole[:size], step.units[:size])
 
 
-def _whole_columns(program: Program, units: Floats, is_whole: Booleans) -> Booleans:
-    """Also those that an equation makes a sum of whole numbers, in the user's units."""
+def _whole_variables(step: Step, outcomes: Floats, is_whole: Booleans) -> Booleans:
+    """Also those that in every outcome an equation makes a sum of whole numbers, in the user's units."""
+    program = copies(step.problem.second, outcomes)
+    is_whole = np.tile(is_whole, len(outcomes))
     row = program.row
     height = len(program.row_lower)
-    value = program.value / units[program.column]
+    value = program.value / np.tile(step.units, len(outcomes))[program.column]
     is_equation = program.row_lower == program.row_upper
     is_equation[program.conic_rows] = False
     sides = np.where(is_equation, program.row_lower, 0.0)
@@ -127,7 +157,7 @@ def _whole_columns(program: Program, units: Floats, is_whole: Booleans) -> Boole
         defines &= ~_is_fraction(sides / divisor)
         defines[row[_is_fraction(value / divisor[row])]] = False
         is_whole[program.column[is_open & defines[row]]] = True
-    return is_whole
+    return np.asarray(is_whole.reshape(len(outcomes), -1).all(axis=0))
 
 
 def _is_fraction(values: Floats) -> Booleans:

@@ -12,155 +12,116 @@ from functools import cached_property
 
 import numpy as np
 
-from leopt.core import Affine, AffineMatrix, Floats, Layout, Problem, Risk, Stage
+from leopt.core import Booleans, Floats, Risk
 from leopt.solvers.multistage.backward import Backward
 from leopt.solvers.multistage.graph import Fork, Graph, Node, Position, programs_of
+from leopt.solvers.multistage.integers.ascent import Ascent
 from leopt.solvers.multistage.integers.domains import Domain, domains_of, with_copy
-from leopt.solvers.multistage.integers.multipliers import best_steps
 from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, STATUS, Answers, Batch
 from leopt.solvers.multistage.runner import Runner
 
-_TIGHT = 1e-9  # the share of the value within which a plane has reached it
-_WORTH_A_ROUND = 0.05  # the share of what is left to that value which one more round must promise
-_MAX_WORK = 10_000.0  # microseconds for one plane, after which it stays as it is
+_MAX_WORK = 20_000.0  # microseconds for one plane, after which it stays as it is
 _ROUND = 150.0  # microseconds of Python
 _SEPARATED = 1e-3  # of a violation that is sought at 1
+_AT_ONCE = 16  # states, since each one's master holds the points of all
 
 
 class LagrangianBackward(Backward):
-    """Its cuts are those of the relaxations until it `is_on`."""
+    """Unless it `is_on`, its cuts are those of the relaxations."""
 
     def __init__(self, graph: Graph, runner: Runner, risk: Risk | None) -> None:
         super().__init__(runner, risk)
-        self.is_on = False
+        self.is_on = True
         self._graph = graph
         self._copied: dict[tuple[Position, bool], Position] = {}
 
     @cached_property
-    def _domains(self) -> dict[Position, Domain]:
-        return domains_of(self._graph)
+    def domains(self) -> dict[Position, Domain]:
+        return domains_of(self._graph, self.runner)
+
+    def over(self, domains: dict[Position, Domain]) -> LagrangianBackward:
+        other = LagrangianBackward(self._graph, self.runner, self.risk)
+        other.domains = domains
+        return other
 
     def solved(self, fork: Fork, states: Floats) -> list[Answers]:
         found = super().solved(fork, states)
-        if not (self.is_on and all(answers.is_solved for answers in found)):
-            return found
-        return [self._raised(node, states, answers) for node, answers in zip(fork.nodes, found, strict=True)]
+        if self.is_on and fork.nodes[0].position.step.has_integers and all(one.is_solved for one in found):
+            for node, answers in zip(fork.nodes, found, strict=True):
+                table = answers.table.reshape(len(states), len(node.outcomes.values), -1)
+                for start in range(0, len(states) * node.future.cuts.is_bounded, _AT_ONCE):
+                    part = table[start : start + _AT_ONCE].reshape(-1, table.shape[2])
+                    self._raise(node, states[start : start + _AT_ONCE], answers._replace(table=part))
+            found = [answers._replace(is_solved=not answers.status.any()) for answers in found]
+        return found
 
-    def _raised(self, node: Node, states: Floats, relaxed: Answers) -> Answers:
-        """The `relaxed` answers, with higher planes and with integer infeasibility."""
-        if not (node.future.cuts.is_bounded and node.position.step.has_integers):
-            return relaxed
-        cases = Batch(states, node.outcomes.values, node.future.cuts.selection, relaxed.basis)
-        cases = cases.part(np.arange(cases.size))
-        exact = self.runner.solve(node, cases)
-        answers = relaxed._replace(table=relaxed.table.copy())
-        planes = answers.planes
-        values = exact.planes[:, 0]
-        rows = np.flatnonzero(exact.status == SOLVED)
-        rows = rows[_is_below(planes[rows, 0], values[rows])]
-        if len(rows):
-            planes[rows] = self._highest(node, cases.part(rows), planes[rows], values[rows], has_costs=True)
-        rows = np.flatnonzero(exact.status == INFEASIBLE)
-        if len(rows):  # without costs, the value is the state's distance from those that have a decision
-            found = self._highest(node, cases.part(rows), 0 * planes[rows], np.ones(len(rows)), False)
-            rows = rows[found[:, 0] > _SEPARATED]
-            planes[rows] = found[found[:, 0] > _SEPARATED]
-            answers.table[rows, STATUS] = INFEASIBLE
-        return answers._replace(is_solved=not len(rows))
+    def _raise(self, node: Node, states: Floats, relaxed: Answers) -> None:
+        """Write higher planes into the answers, and the infeasibility that only whole numbers cause."""
+        exact = self.runner.solve(
+            node, Batch(states, node.outcomes.values, node.future.cuts.selection, relaxed.basis)
+        )
+        planes = relaxed.planes
+        values = np.where(exact.status == SOLVED, exact.planes[:, 0], planes[:, 0])
+        planes[:] = self._highest(node, states, planes, values, has_costs=True)
+        is_infeasible = exact.status == INFEASIBLE
+        if is_infeasible.any():  # without costs, the value is the distance to the states that have a decision
+            found = self._highest(node, states, 0 * planes, 1.0 * is_infeasible, has_costs=False)
+            rows = np.flatnonzero(found[:, 0] > _SEPARATED)
+            planes[rows] = found[rows]
+            relaxed.table[rows, STATUS] = INFEASIBLE
 
-    def _highest(self, node: Node, cases: Batch, planes: Floats, values: Floats, has_costs: bool) -> Floats:
-        """From these planes, by cutting planes in a box around the best slope. None can pass its value."""
-        domain = self._domains[node.position]
+    def _highest(self, node: Node, states: Floats, planes: Floats, values: Floats, has_costs: bool) -> Floats:
+        """From these planes, with a row for each state and outcome. None can pass its value."""
+        domain = self.domains[node.position]
         copied = replace(node, position=self._position(node.position, has_costs), basis=None)
-        states = cases.states / domain.units
+        copied.future = node.future
         count, size = states.shape
-        best = planes[:, 0].copy()
-        centre = planes[:, 1:] * domain.units
-        slope = centre.copy()
-        radius = np.zeros(count)
-        rounds = 10 + 4 * size
-        costs = np.zeros((count, rounds))  # of each point that was found, and how far the state is from it
-        distances = np.zeros((count, rounds, size))
-        rows = np.arange(count)
-        work = self.runner.work + _MAX_WORK * count
-        for round_ in range(rounds):
-            outcomes = np.hstack([cases.outcomes[rows], slope[rows]])
-            batch = Batch(np.zeros((len(rows), 0)), outcomes, cases.cuts, None, True, wants_points=True)
-            found = self.runner.solve(copied, batch)
-            self.runner.work += _ROUND
-            if not has_costs:
-                best[rows[found.status == INFEASIBLE]] = 1.0  # no state at all has a decision
-            is_solved = found.status == SOLVED
-            rows = rows[is_solved]
-            copy = found.points[is_solved, found.points.shape[1] - size :]
-            least = found.planes[is_solved, 0]
-            costs[rows, round_] = least + (slope[rows] * copy).sum(axis=1)
-            distances[rows, round_] = states[rows] - copy
-            level = least + (slope[rows] * states[rows]).sum(axis=1)
-            better = rows[level > best[rows]]
-            best[better] = level[level > best[rows]]
-            centre[better] = slope[better]
-            radius[better] *= 2
+        ascent = Ascent(
+            states=states / domain.units,
+            planes=(planes * np.append(1.0, domain.units)).reshape(count, -1, 1 + size).swapaxes(0, 1),
+            values=values.reshape(count, -1).T,
+            is_open=np.isinf([domain.lower, domain.upper]),
+        )
+        is_wanted = ascent.is_short
+        work = self.runner.work + _MAX_WORK * np.count_nonzero(is_wanted)
+        slopes = ascent.slopes.copy()
+        for _ in range(10 + 4 * size):
+            if not is_wanted.any() or self.runner.work > work:
+                break
+            ascent.take(slopes, *self._least(copied, slopes, is_wanted))
+            slopes, is_wanted = ascent.trials(is_wanted)
+        levels = np.minimum(ascent.levels.T.ravel(), values)
+        return np.column_stack(
+            [levels, ascent.slopes.swapaxes(0, 1).reshape(len(levels), size) / domain.units]
+        )
 
-            rows = rows[_is_below(best[rows], values[rows]) & distances[rows, round_].any(axis=1)]
-            if not len(rows) or self.runner.work > work:
-                break
-            gap = values[rows] - best[rows]
-            if not round_:
-                radius[rows] = gap / abs(distances[rows, 0]).max(axis=1)
-            known = distances[rows, : round_ + 1]
-            heights = costs[rows, : round_ + 1] + np.einsum("ikj,ij->ik", known, centre[rows])
-            # A slope must not draw the copy toward a side where it has no limit.
-            room = (planes[rows, 1:] * domain.units - centre[rows]) / radius[rows, None]
-            steps, rises = best_steps(
-                (heights - best[rows, None]) / gap[:, None],
-                known * (radius[rows] / gap)[:, None, None],
-                np.where(np.isinf(domain.lower), room, -1.0).clip(-1.0, 0.0),
-                np.where(np.isinf(domain.upper), room, 1.0).clip(0.0, 1.0),
-            )
-            slope[rows] = centre[rows] + radius[rows, None] * steps
-            rows = rows[rises > _WORTH_A_ROUND]
-            if not len(rows):
-                break
-        return np.column_stack([best, centre / domain.units])
+    def _least(self, copied: Node, slopes: Floats, is_wanted: Booleans) -> tuple[Floats, Floats]:
+        """As `Ascent.take` has them."""
+        outcome, state = np.nonzero(is_wanted)
+        outcomes = np.hstack([copied.outcomes.values[outcome], slopes[outcome, state]])
+        batch = Batch(np.zeros((len(state), 0)), outcomes, copied.future.cuts.selection, None, True, True)
+        found = self.runner.solve(copied, batch)
+        self.runner.work += _ROUND
+        least = np.full(is_wanted.shape, -np.inf)
+        copies = np.zeros_like(slopes)
+        is_solved = found.status == SOLVED
+        least[outcome[is_solved], state[is_solved]] = found.planes[is_solved, 0]
+        is_void = found.status == INFEASIBLE  # no state has a decision, so any level holds
+        least[outcome[is_void], state[is_void]] = 1.0
+        copies[outcome, state] = (
+            found.points[:, found.points.shape[1] - slopes.shape[2] :] * is_solved[:, None]
+        )
+        return least, copies
 
     def _position(self, position: Position, has_costs: bool) -> Position:
         """Its step takes no state, and the slope as further entries of its outcome."""
         if (position, has_costs) not in self._copied:
-            step = position.step
-            domain = self._domains[position]
-            stage = with_copy(step, domain)
-            each = np.arange(step.incoming)
-            entries = step.problem.uncertain.size
-            cost = stage.cost.times(float(has_costs))
-            cost = Affine(
-                cost.base,
-                np.append(cost.slot, len(step.units) + each),
-                np.append(cost.entry, entries + each),
-                np.append(cost.coefficient, -np.ones(len(each))),
-            )
-            problem = Problem(
-                first=_NOTHING,
-                second=replace(stage, cost=cost),
-                technology=AffineMatrix((stage.matrix.shape[0], 0)),
-                uncertain=Layout.scalars([str(entry) for entry in range(entries + len(each))]),
-                offset=step.problem.offset.times(float(has_costs)),
-            )
-            step = replace(step, problem=problem, units=np.append(step.units, domain.units))
+            copy = len(position.step.units) + np.arange(position.step.incoming)
+            step = with_copy(position.step, self.domains[position], copy, has_costs)
             copied = Position(
-                position.period, position.model, step, opens_period=False, sees_outcome=position.sees_outcome
+                position.period, position.model, step, position.opens_period, position.sees_outcome
             )
             copied.programs = programs_of(step, position.programs.discount * has_costs)
             copied.work = position.work
             self._copied[position, has_costs] = copied
         return self._copied[position, has_costs]
-
-
-_NONE = Affine(np.zeros(0))
-_NOTHING = Stage(
-    Layout(), _NONE, _NONE, _NONE, np.zeros(0, bool), Layout(), AffineMatrix((0, 0)), _NONE, _NONE
-)
-
-
-def _is_below(levels: Floats, values: Floats) -> np.ndarray:
-    return np.asarray(levels < values - _TIGHT * (1 + abs(values)))

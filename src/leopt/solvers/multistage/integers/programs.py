@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from leopt.core import maxima
+from leopt.core import Floats, maxima
 from leopt.solvers.multistage.programs import SOLVED, STATUS, UNSOLVED, Answers, Batch
 from leopt.solvers.multistage.steps import Step
 from leopt.solvers.multistage.tableau import TableauPrograms
 from leopt.solvers.multistage.tableau.branching import branch
 from leopt.solvers.multistage.tableau.packing import Folding, Packed
+from leopt.solvers.scaling.units import Scaling
 
 _MAX_SEARCH = 100_000.0  # microseconds of work, after which HiGHS's cuts and presolve are worth their price
 _PIVOTS_A_NODE = 3  # what pricing and checking a node cost
@@ -21,12 +24,22 @@ class IntegerPrograms(TableauPrograms):
     def __init__(self, step: Step, discount: float, packed: Packed, folding: Folding) -> None:
         super().__init__(step, discount, packed, folding)
         self._program = packed
-        stage = step.problem.second
-        sizes = maxima(stage.matrix.column, abs(stage.matrix.values.base), len(stage.cost), 1.0)
-        self._integer = folding.places[stage.integer[folding.kept]].astype(np.int64)
-        self._sizes = np.ones(self._size)
-        self._sizes[folding.places] = np.maximum(sizes, 1.0)[folding.kept]
+        self._grains = _grains(step)
+        is_integer = step.problem.second.integer[folding.kept]
+        self._integer = folding.places[is_integer].astype(np.int64)
+        self._spacings = np.ones(self._size)
+        self._spacings[folding.places] = self._grains[folding.kept]
         self._per_node = self._per_solve + _PIVOTS_A_NODE * self._per_pivot
+
+    @staticmethod
+    def _as_packed(step: Step) -> Step:
+        units = 1 / _grains(step)
+        rows = np.ones(len(step.problem.second.row_lower))
+        finer = step.scaled(Scaling(rows, np.append(np.ones(step.incoming), units), 1.0))
+        return replace(finer, units=step.units * units)
+
+    def _points(self, values: Floats) -> Floats:
+        return super()._points(values) / self._grains
 
     def solve(self, batch: Batch, deadline: float) -> Answers:
         if batch.is_for_cuts:
@@ -40,13 +53,13 @@ class IntegerPrograms(TableauPrograms):
             batch.states,
             batch.outcomes,
             self._integer,
-            self._sizes,
+            self._spacings,
             int(_MAX_SEARCH / (2 * self._per_node)),
             table,
             values,
         )
         work = 20 + nodes * self._per_node + pivots * self._per_pivot + scans * batch.cuts.scan.size / 20_000
-        points = self._folding.unfolded(values) if batch.wants_points else values[:0]
+        points = self._points(values) if batch.wants_points else values[:0]
         left = np.flatnonzero(table[:, STATUS] == UNSOLVED)
         if len(left):
             rest = self._backend.solve(batch.part(left)._replace(basis=None), deadline)
@@ -56,3 +69,11 @@ class IntegerPrograms(TableauPrograms):
                 points[left] = rest.points
         is_solved = bool((table[:, STATUS] == SOLVED).all())
         return Answers(table, self.step.incoming, points, batch.basis, work, is_solved)
+
+
+def _grains(step: Step) -> Floats:
+    """What the tableau multiplies each variable by. For an integer, that takes the place of its big-M,
+    which would otherwise magnify the tolerances."""
+    stage = step.problem.second
+    sizes = maxima(stage.matrix.column, abs(stage.matrix.values.base), len(stage.cost), 1.0)
+    return np.where(stage.integer, 2.0 ** np.floor(np.log2(sizes)), 1.0)

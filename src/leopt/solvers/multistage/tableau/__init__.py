@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from leopt.core import Floats
 from leopt.solvers.multistage.backends import BackendPrograms
 from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, STATUS, UNSOLVED, Answers, Batch, Programs
 from leopt.solvers.multistage.steps import Step
@@ -47,8 +48,15 @@ class TableauPrograms(Programs):
     @classmethod
     def of(cls, step: Step, discount: float) -> TableauPrograms | None:
         """None for a step that is too large, or has cones."""
-        found = None if step.problem.second.cones else packed_if_small(step, discount)
+        found = None if step.problem.second.cones else packed_if_small(cls._as_packed(step), discount)
         return None if found is None else cls(step, discount, *found)
+
+    @staticmethod
+    def _as_packed(step: Step) -> Step:
+        return step
+
+    def _points(self, values: Floats) -> Floats:
+        return self._folding.unfolded(values)
 
     def solve(self, batch: Batch, deadline: float) -> Answers:
         count = batch.size
@@ -66,7 +74,7 @@ class TableauPrograms(Programs):
             values,
         )
         work = count * self._per_solve + pivots * self._per_pivot + scans * batch.cuts.scan.size / 15_000
-        points = self._folding.unfolded(values) if batch.wants_points else values
+        points = self._points(values) if batch.wants_points else values
         if failures:
             left = np.flatnonzero(table[:, STATUS] == UNSOLVED)
             if len(left) and not (batch.is_for_cuts and (table[:, STATUS] == INFEASIBLE).any()):

@@ -19,6 +19,7 @@ from leopt.solvers.multistage.tableau.sweep import _Case, _case, _load, _solve, 
 
 _GAP = 1e-9  # the share of its value by which a node must be better than the best point
 _LEAK = 1e-7  # by which rounding a variable may move a row
+_ROUNDING = 4e-12  # of its value, which is more than a basic variable may pass a limit by
 _MAX_DEPTH = 256
 # The columns of `_Search.trail`: a variable, its limits before and in the other branch, the parent's bound,
 # and how far the other branch moves the variable. That is 0 once it has been taken.
@@ -28,8 +29,8 @@ _VARIABLE, _LOWER, _UPPER, _OTHER_LOWER, _OTHER_UPPER, _BOUND, _DISTANCE = range
 class _Search(NamedTuple):
     integer: Integers
     """The variables that must be whole."""
-    sizes: Floats
-    """By variable, its largest coefficient or 1."""
+    spacings: Floats
+    """By variable, what counts as one."""
     curves: Floats
     """Before any branching."""
     trail: Floats
@@ -55,8 +56,8 @@ def _fractional(t: Tableau, search: _Search) -> int:
     chosen = -1
     most = -1.0
     for v in search.integer:
-        down = t.value[v] - np.floor(t.value[v])
-        if min(down, 1 - down) * search.sizes[v] > _LEAK:
+        down = t.value[v] / search.spacings[v] % 1.0
+        if min(down, 1 - down) * search.spacings[v] > _LEAK + _ROUNDING * abs(t.value[v]):
             rises = search.rises[v]
             score = down * (rises[0] + 1) / (rises[1] + 0.1) * (1 - down) * (rises[2] + 1) / (rises[3] + 0.1)
             if score > most:
@@ -111,23 +112,25 @@ def _best(
         if v >= 0 and not is_lost:
             lower = lp.curves[POINT, lp.first[v]]
             upper = lp.curves[POINT, lp.first[v + 1] - 2]
-            below = np.floor(t.value[v])
-            is_lost = below < lower or below >= upper  # within the tolerance of a limit, times a big-M
+            spacing = search.spacings[v]
+            below = spacing * np.floor(t.value[v] / spacing)
+            is_lost = below < lower or below >= upper
         if is_lost:
             answer[STATUS] = UNSOLVED
             break
         if v >= 0:
-            goes_up = t.value[v] - below > 0.5
-            distance = below + goes_up - t.value[v]
+            above = below + spacing
+            goes_up = t.value[v] - below > spacing / 2
+            distance = goes_up - (t.value[v] - below) / spacing
             trail[depth, _VARIABLE] = v
             trail[depth, _LOWER] = lower
             trail[depth, _UPPER] = upper
-            trail[depth, _OTHER_LOWER] = lower if goes_up else below + 1
+            trail[depth, _OTHER_LOWER] = lower if goes_up else above
             trail[depth, _OTHER_UPPER] = below if goes_up else upper
             trail[depth, _BOUND] = value
             trail[depth, _DISTANCE] = distance - math.copysign(1.0, distance)
             depth += 1
-            _limit(lp, t, search, v, below + 1 if goes_up else lower, upper if goes_up else below)
+            _limit(lp, t, search, v, above if goes_up else lower, upper if goes_up else below)
             continue
         floor = min(floor, value)
         if value < cutoff:
@@ -137,9 +140,10 @@ def _best(
             answer[STATUS] = SOLVED
             for j in range(len(point)):
                 point[j] = t.value[j]
-        while depth and not trail[depth - 1, _DISTANCE]:
+        while depth and not (trail[depth - 1, _DISTANCE] and trail[depth - 1, _BOUND] < cutoff):
             depth -= 1
             last = trail[depth]
+            floor = min(floor, last[_BOUND]) if last[_DISTANCE] else floor
             _limit(lp, t, search, int(last[_VARIABLE]), last[_LOWER], last[_UPPER])
         if not depth:
             break
@@ -161,7 +165,7 @@ def _build(digest: str) -> Any:
         states: Floats,
         outcomes: Floats,
         integer: Integers,
-        sizes: Floats,
+        spacings: Floats,
         max_nodes: int,
         answers: Floats,
         points: Floats,
@@ -176,10 +180,10 @@ def _build(digest: str) -> Any:
         case = _case(lp)
         search = _Search(
             integer=integer,
-            sizes=sizes,
+            spacings=spacings,
             curves=lp.curves.copy(),
             trail=np.empty((_MAX_DEPTH, _DISTANCE + 1)),
-            rises=np.empty((len(sizes), 4)),
+            rises=np.empty((len(spacings), 4)),
             basis=opening.copy(),
             answer=np.zeros(answers.shape[1]),
         )
