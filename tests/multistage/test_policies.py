@@ -91,7 +91,7 @@ def test_a_continuous_distribution_is_sampled_and_the_policy_scored_on_the_true_
     policy = leopt.solve(leopt.Multistage(period, periods=4, known={"stock": 3}), stats.norm(50, 10))
     exact = 4 * 5 * 10 * stats.norm.pdf(stats.norm.ppf(0.8))
     assert policy.status == "converged"
-    assert policy.bound == pytest.approx(exact, rel=1e-3)
+    assert exact * 0.999 <= policy.bound <= exact
     assert policy.objective == pytest.approx(exact, rel=0.03)
     assert policy.decision["order"] == pytest.approx(stats.norm.ppf(0.8, 47, 10), abs=0.3)
     assert len(np.unique(policy.simulate(500, seed=0).outcomes["demand"])) == 2000

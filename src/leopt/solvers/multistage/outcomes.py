@@ -47,11 +47,18 @@ def cumulative(weights: Floats) -> Floats:
 
 
 def _sample(distribution: Distribution, rng: np.random.Generator) -> Scenarios:
-    """With few entries, the means of equally likely cells. They have almost no sampling error."""
+    """With few entries, the means of equally likely cells. They have almost no sampling error.
+
+    Where the cost is convex in the outcome, Jensen's inequality makes their bound one for the whole.
+    """
     stream = Stream(distribution, "auto", rng)
     if distribution.dimension > _MAX_CELLED:
         return stream.take(SAMPLE)
-    cells = stream.take(SAMPLE * _POINTS_A_CELL).values[None]
+    count = SAMPLE * _POINTS_A_CELL
+    if distribution.has_uniform_map and distribution.draws == 1:  # midpoints never overrate a tail
+        cells = distribution.from_uniform((np.arange(count)[:, None] + 0.5) / count)[None]
+    else:
+        cells = stream.take(count).values[None]
     for level in range(SAMPLE.bit_length() - 1):
         order = cells[:, :, level % distribution.dimension].argsort(axis=1)
         cells = np.take_along_axis(cells, order[:, :, None], axis=1).reshape(
