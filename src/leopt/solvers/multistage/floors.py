@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.backends.solve_program import solve_program
-from leopt.core import Affine, Floats, Integers
+from leopt.core import Affine, Floats, Integers, SolverError
 from leopt.core.program import Program, extensive_form
 from leopt.solvers.multistage.steps import Step
 
@@ -63,7 +63,10 @@ def least_cost_by_intervals(step: Step, outcomes: Floats) -> float:
         row_upper=limits,
         offset=float(_ends(problem.offset, outcomes).min()),
     )
-    answer = solve_program(program).finished()
+    try:
+        answer = solve_program(program).finished()
+    except SolverError:  # training can do without a floor
+        return -math.inf
     return answer.objective if answer.status == "optimal" else -math.inf
 
 
