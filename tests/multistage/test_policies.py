@@ -110,6 +110,23 @@ def test_a_simulation_follows_the_given_paths():
     assert table.loc[(1, 2), "demand"] == 4
     assert policy.simulate(table[["demand"]].iloc[::-1]).values == pytest.approx(simulation.values)
     assert policy.simulate(pd.Series(paths[0], name="demand")).values == pytest.approx(simulation.values[:1])
+    for own in simulation.outcomes, table, table.reset_index():
+        assert policy.simulate(own).values == pytest.approx(simulation.values)
+    assert policy.simulate({"demand": paths[1]}).values == pytest.approx(simulation.values[1:])
+    with pytest.raises(leopt.InputError, match="dates are out of order"):
+        policy.simulate(pd.Series(paths[0], pd.date_range("2030", periods=3)[::-1]))
+
+
+def test_decide_takes_the_known_data_by_period_that_it_was_trained_on():
+    order = cp.Variable(bounds=[0, MOST], name="order")
+    stock, demand, price = (cp.Parameter(name=name) for name in ("stock", "demand", "price"))
+    left = stock + order - demand
+    model = cp.Problem(cp.Minimize(price * order + 3 * cp.abs(left)))
+    period = leopt.from_cvxpy(model, [order], [demand], state={stock: left})
+    policy = leopt.solve(leopt.Multistage(period, 2, known={"stock": 0, "price": [1, 9]}), DEMAND)
+    assert policy.decide(1, policy.known)["order"] == pytest.approx(0)
+    with pytest.raises(leopt.InputError, match="trained on other values of price"):
+        policy.decide(1, {"stock": 0, "price": [9, 1]})
 
 
 def many_products(count=12):

@@ -178,3 +178,57 @@ def test_a_slip_in_the_history_is_pointed_out():
 def test_what_it_refuses(call, message):
     with pytest.raises(leopt.InputError, match=message):
         call()
+
+
+def prices_of(policy):
+    return [float(price) for price in policy.known["price"]]
+
+
+@pytest.mark.parametrize("spelled", [lambda dates: dates, lambda dates: dates.astype(str)])
+def test_dated_known_data_meet_the_coming_periods_by_date(spelled):
+    prices = pd.Series([1.0, 1.1, 1.2, 1.3], spelled(Y.index[N - 1 : N + 3]))
+    stock = pd.Series([1.0, 2, 3, 4], prices.index)
+    policy = fitted(priced(2), leopt.PointForecast()).policy(known={"price": prices, "stock": stock})
+    assert prices_of(policy) == [1.1, 1.2]
+    assert policy.known["stock"] == 2
+    assert prices_of(fitted(priced(2, prices[1:3]), leopt.PointForecast()).policy()) == [1.1, 1.2]
+    stale = fitted(priced(2, prices[:2]), leopt.PointForecast())
+    with pytest.raises(leopt.InputError, match=r"known\['price'\] runs from .* but the coming periods"):
+        stale.policy()
+    assert prices_of(stale.policy(known={"price": prices[2:0:-1]})) == [1.1, 1.2]
+    with pytest.raises(leopt.InputError, match="has no row for"):
+        stale.policy(known={"price": prices[:2]})
+
+
+@pytest.mark.parametrize("first", [N - 1, N - 31, N + 2])
+def test_an_endless_cycle_of_dated_data_turns_to_the_coming_period(first):
+    dates = pd.date_range(Y.index[0], periods=N + 9, freq=Y.index.freq)
+    prices = pd.Series([1.0, 1.1, 1.2], dates[first : first + 3])
+    own = fitted(priced(None, prices), leopt.Empirical()).set_params(tolerance=0.5)
+    given = fitted(priced(None), leopt.Empirical()).set_params(tolerance=0.5)
+    assert prices_of(own.policy()) == prices_of(given.policy(known={"price": prices})) == [1.1, 1.2, 1.0]
+    with pytest.raises(leopt.InputError, match="not consecutive periods"):
+        given.policy(known={"price": prices[::2]})
+
+
+def test_a_backtest_takes_period_0_from_the_dates_of_the_models_data():
+    model = priced(3, pd.Series([1.0, 3.0, 2.0], Y.index[1:4]))
+    planner = leopt.Prescriber(model, leopt.PointForecast())
+    by_date, told = (leopt.backtest(planner, None, Y[:N], start=-3, origin=at) for at in (None, Y.index[1]))
+    assert by_date.to_frame().equals(told.to_frame())
+
+
+def test_known_tables_of_one_model_must_agree_on_their_dates():
+    prices = pd.Series([1.0, 3.0], Y.index[:2])
+    with pytest.raises(leopt.InputError, match=r"Period 0 is .* in known\['price'\], but .* known\['fine'\]"):
+        priced(2, prices).given({"fine": prices.set_axis(Y.index[1:3])})
+    priced(2, prices).given({"fine": prices.to_period()})
+
+
+def priced(periods, price=1.0):
+    order, left, lost = (cp.Variable(nonneg=True, name=name) for name in ("order", "left", "lost"))
+    stock, demand, cost, fine = (cp.Parameter(name=name) for name in ("stock", "demand", "price", "fine"))
+    rules = [left == stock + order - demand + lost]
+    model = cp.Problem(cp.Minimize(cost * order + 0.2 * left + fine * lost), rules)
+    period = leopt.from_cvxpy(model, [order], [demand], state={stock: left})
+    return leopt.Multistage(period, periods, 0.5, {"stock": 0, "price": price, "fine": 5})

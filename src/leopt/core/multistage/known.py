@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def by_period(value: Any, blocks: Sequence[Block], what: str) -> list[Any] | Non
     if hasattr(value, "columns"):
         return _rows(value, blocks, what)
     if any(shape[1:] == block.shape or (block.size == 1 and numbers.size == shape[0]) for block in blocks):
-        _check_order(value, what)
+        check_order(value, what)
         return list(numbers)
     if hasattr(value, "index") and shape == (blocks[0].size,):  # a matrix by its entries' labels
         return None
@@ -72,7 +73,7 @@ def _table(columns: Mapping[Any, Any], what: str) -> Any:
 
 def _rows(table: Any, blocks: Sequence[Block], what: str) -> list[Any]:
     """A table has a row for each period, and a column for each entry."""
-    _check_order(table, what)
+    check_order(table, what)
     block = blocks[0]
     numbers = finite_numbers(table, what, or_infinite=True)
     if numbers.shape[1] == block.size == 1:
@@ -84,8 +85,34 @@ def _rows(table: Any, blocks: Sequence[Block], what: str) -> list[Any]:
     return list(numbers[:, order].reshape(-1, *block.shape))
 
 
-def _check_order(value: Any, what: str) -> None:
+def row_labels(value: Any) -> Any:
+    """The index of a table that has a row for each period, unless it merely numbers them."""
+    return value.index if hasattr(value, "iloc") and value.index.dtype.kind not in "iuf" else None
+
+
+def check_same_dates(labels: Mapping[str, Any]) -> None:
+    """Tables meet the periods row by row, so those that have dates must agree on them."""
+    dated = {name: _starts(index) for name, index in labels.items() if _holds_dates(index)}
+    for (name, own), (other, theirs) in pairwise(dated.items()):
+        for t, (one, another) in enumerate(zip(own, theirs, strict=False)):
+            if one != another:
+                raise InputError(
+                    f"Period {t} is {one} in known[{name!r}], but {another} in known[{other!r}].",
+                    hint="Give them the same dates, or pass arrays to go by position.",
+                )
+
+
+def check_order(value: Any, what: str) -> None:
     index = getattr(value, "index", None)
-    is_dated = getattr(index, "inferred_type", None) in ("datetime64", "datetime", "date", "period")
-    if is_dated and not getattr(index, "is_monotonic_increasing", True):
+    if _holds_dates(index) and not getattr(index, "is_monotonic_increasing", True):
         raise InputError(f"{what} has a row for each period, but its dates are out of order. Sort them.")
+
+
+def _holds_dates(index: Any) -> bool:
+    return getattr(index, "inferred_type", None) in ("datetime64", "datetime", "date", "period")
+
+
+def _starts(dates: Any) -> Any:
+    import pandas as pd
+
+    return dates.to_timestamp() if isinstance(dates, pd.PeriodIndex) else pd.Index(map(pd.Timestamp, dates))

@@ -17,7 +17,7 @@ from leopt.core.arguments import number, whole_number
 from leopt.core.arrays import Floats
 from leopt.core.errors import InputError, ModelError, counted, located
 from leopt.core.layout import Block, Layout
-from leopt.core.multistage.known import arranged, by_period
+from leopt.core.multistage.known import arranged, by_period, check_same_dates, row_labels
 from leopt.core.multistage.links import Link, ReadyLink, link
 from leopt.core.multistage.period import Period
 from leopt.core.problem import Problem, check_known_names, no_known_value
@@ -51,6 +51,7 @@ class Multistage:
         maximize: Whether the periods maximize.
         notes: What the user should hear about how the model was read.
         sources: The files that it was read from.
+        row_labels: By name, the index of each known table by period. Its dates tie the periods to a history.
     """
 
     periods: int | None
@@ -58,6 +59,7 @@ class Multistage:
     maximize: bool
     notes: tuple[str, ...]
     sources: tuple[Path, ...]
+    row_labels: dict[str, Any]
 
     def __init__(
         self,
@@ -130,12 +132,14 @@ class Multistage:
         self._listed = listed
         self._constant: dict[str, Any] = {}
         self._varying: dict[str, list[Any]] = {}
+        self.row_labels = {}
 
     def _set_known(self, known: Mapping[str, Any] | None) -> None:
         """In new dictionaries, since a copy shares the old ones."""
         check_known_names(known, self._blocks)
         self._constant = dict(self._constant)
         self._varying = dict(self._varying)
+        self.row_labels = dict(self.row_labels)
         states = {name for own in dict.fromkeys(self._links) for name in own.incoming.by_name}
         for name, value in (known or {}).items():
             what = f"known[{name!r}]"
@@ -143,10 +147,14 @@ class Multistage:
             series = None if name in states else by_period(value, blocks, what)
             self._constant.pop(name, None)
             self._varying.pop(name, None)
+            self.row_labels.pop(name, None)
             if series is None:
                 self._constant[name] = self._checked_constant(name, value, name in states)
             else:
                 self._varying[name] = self._checked_series(copy.deepcopy(series), what)
+                if (labels := row_labels(value)) is not None:
+                    self.row_labels[name] = labels
+        check_same_dates(self.row_labels)
         if self.cycle > MAX_PERIODS:
             raise InputError(
                 f"The periods and their known data repeat only after {self.cycle:,} periods, and the limit "
@@ -317,6 +325,7 @@ class Multistage:
 
         model._links = shifted(self._links)
         model._listed = len(model._links)
+        model.row_labels = {}  # the caller has said which period comes first
         model._varying = {name: shifted(series) for name, series in self._varying.items()}
         # The start is no guess at a later state, if that has another shape.
         model._constant = {name: value for name, value in self._constant.items() if self._has_start(t, name)}

@@ -209,8 +209,9 @@ class Policies(Adapter):
         rows = self._coming(X)
         known = merged(self._known, planner.known, known)
         process, labels, notes = self._outlook(rows, outcome, model, known)
-        model = with_known(model, known, rows, labels, notes)
-        if problem is None and any(isinstance(value, list) for value in self._model.known.values()):
+        model = with_known(model, known, rows, labels, self._fitted.grid.labels, notes)
+        by_period = {name for name, value in self._model.known.items() if isinstance(value, list)}
+        if problem is None and by_period.difference(self._model.row_labels, known):
             notes.append(f"The model's known data by period were taken to start at {label_text(labels[0])}.")
         policy = solve(
             model if decided is None else _with_first_stage(model, decided),

@@ -16,6 +16,7 @@ from leopt.data.history import History
 from leopt.data.known import varying
 from leopt.data.periods import Periods
 from leopt.prescribe.look_ahead import refuse_look_ahead
+from leopt.prescribe.multistage.known import dated_period
 from leopt.selection.backtest.referee import Referee
 from leopt.selection.backtest.schedule import exact_period
 from leopt.selection.backtest.setting import Setting
@@ -122,14 +123,16 @@ class Agenda(Referee):
         return int(self.numbers[period])
 
     def _plain_origin(self, first: int, is_chosen: bool) -> int:
-        """Period 0 could be the history's first, the one after its last, or the first that is played."""
+        """Without dates, period 0 could be the first, the first that is played, or that after the last."""
         model = self._model
+        labels = self.timeline.labels
+        if (period := dated_period(model, labels[:1], labels, self._by_row)) is not None:
+            return -period
         end = self.numbers[-1] + 1
         if is_chosen and end - self.numbers[first] == model.periods:
             return int(self.numbers[first])
         if end % model.cycle == 0 and not (is_chosen and self.numbers[first] % model.cycle):
             return 0
-        labels = self.timeline.labels
         raise InputError(
             f"The model's {model.cycle:,} periods differ, and it is not plain on which dates they fall: the "
             f"history runs from {label_text(labels[0])} to {label_text(labels[-1])}, and is played from "

@@ -11,7 +11,7 @@ import numpy as np
 from leopt.core import Floats, Hint, InputError, Layout, Problem, Scenarios, counted, finite_numbers, listing
 from leopt.core.arguments import whole_number
 from leopt.core.decision import Values
-from leopt.core.multistage.known import arranged
+from leopt.core.multistage.known import arranged, by_period, check_order
 from leopt.core.multistage.scenario_tree import tables_by_period
 from leopt.solvers.multistage.graph import Graph
 
@@ -85,6 +85,9 @@ def _check_other_data(graph: Graph, period: int, known: dict[str, Any]) -> None:
             f"known names {listing(map(repr, unknown))}, but the state is: "
             f"{listing(map(repr, state)) or 'empty'}."
         )
+    for name, value in others.items():  # as the model was given it
+        series = by_period(value, [graph.problem.parameters.by_name[name][0]], f"known[{name!r}]")
+        others[name] = series[period % len(series)] if series else value
     if others and graph.problem.period(period, others) is not graph.problem.period(period):
         raise InputError(
             f"The policy was trained on other values of {listing(others)} in period {period}.",
@@ -111,8 +114,10 @@ def one_outcome(problem: Problem, outcome: Any) -> Floats:
 def given_paths(graph: Graph, period: int, paths: Any) -> list[Floats]:
     """For each period, a row for each path."""
     uncertain: Layout = graph.problem.period(period).problem.uncertain
-    if hasattr(paths, "iloc"):
-        tables = _tables_by_period(paths)
+    if isinstance(paths, Mapping):
+        tables = _named_by_period(paths, uncertain)
+    elif hasattr(paths, "iloc"):
+        tables = _tables_by_period(paths, uncertain)
     else:
         values = finite_numbers(paths, "paths")
         is_one_path = values.ndim == 1 or (values.ndim == 2 and values.shape[1] == uncertain.size)
@@ -133,8 +138,35 @@ def given_paths(graph: Graph, period: int, paths: Any) -> list[Floats]:
     ]
 
 
-def _tables_by_period(table: Any) -> list[Any]:
+def _named_by_period(paths: Mapping[Any, Any], uncertain: Layout) -> list[Any]:
+    """Each uncertain parameter has an array of one path, or of several as in `Simulation.outcomes`."""
+    if set(paths) != set(uncertain.by_name):
+        raise InputError(
+            f"paths names {listing(map(repr, paths))}, but must name {listing(uncertain.by_name)}."
+        )
+    parts = []
+    for block in uncertain.blocks:
+        what = f"paths[{block.name!r}]"
+        if hasattr(paths[block.name], "iloc"):
+            raise InputError(f"{what} has labels. Give one table as paths, with a column for each entry.")
+        values = finite_numbers(paths[block.name], what)
+        leading = values.shape[: values.ndim - len(block.shape)]
+        if len(leading) not in (1, 2) or values.shape[len(leading) :] != block.shape or not values.size:
+            raise InputError(f"{what} has shape {values.shape}, not (paths, periods, *{block.shape}).")
+        parts.append(values.reshape(-1, leading[-1], block.size))
+    if len({part.shape[:2] for part in parts}) != 1:
+        raise InputError("paths must give each parameter the same number of paths and of periods.")
+    return list(np.concatenate(parts, axis=2).swapaxes(0, 1))
+
+
+def _tables_by_period(table: Any, uncertain: Layout) -> list[Any]:
     """A table has a row for each period, or an index of two levels: path, then period."""
+    if table.ndim == 2:
+        if {"path", "period"} <= set(table.columns).difference(uncertain.names):
+            table = table.set_index(["path", "period"])
+        if "objective" in table.columns and set(uncertain.names) < set(table.columns):  # a simulation's frame
+            table = table[list(uncertain.names)]
     if table.index.nlevels == 1:
+        check_order(table, "The table of paths")
         return [table.iloc[[row]] for row in range(len(table))]
     return tables_by_period(table)

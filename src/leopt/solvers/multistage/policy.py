@@ -95,7 +95,7 @@ class Policy(Exportable):
         Args:
             paths: How many to draw. Or their outcomes: an array of shape `(paths, periods, entries)`; or
                 one path, as an array or a table with a row for each period; or a table indexed by path
-                and period.
+                and period; or arrays by name, as a simulation's `outcomes` are.
             seed: For the paths that are drawn.
             period, known, node: Where they begin, as in `decide`.
 
