@@ -81,6 +81,27 @@ def test_asset_management_with_random_coefficients_on_the_state():
     assert_proves(solved(leopt.Multistage(periods), [None, *[leopt.Scenarios(RETURNS)] * 3]), 1.51408464)
 
 
+def test_asset_management_with_a_chain_of_returns_and_risk_in_one_period():
+    held, returns = cp.Parameter(2, name="held"), cp.Parameter(2, name="returns")
+    cash, rate = cp.Parameter(name="cash"), cp.Parameter(name="rate")
+    split, short, over = amount("split", 2), amount("short"), amount("over")
+    first = cp.Problem(cp.Maximize(0), [cp.sum(split) == 55])
+    middle = cp.Problem(cp.Maximize(rate * split[0]), [cp.sum(split) == returns @ held + cash])
+    last = cp.Problem(cp.Maximize(over - 4 * short), [over - short == returns @ held - 80])
+    periods = [
+        leopt.from_cvxpy(first, [split], [], state={held: split}),
+        *[leopt.from_cvxpy(middle, [], [returns, cash, rate], state={held: split})] * 2,
+        leopt.from_cvxpy(last, [], [returns]),
+    ]
+    noisy = [leopt.Scenarios([[*own, -1, 0.02], [*own, 5, 0]], [0.6, 0.4]) for own in RETURNS]
+    even = [[0.5, 0.5]]
+    chain = leopt.MarkovChain(
+        [[None], noisy, noisy, list(RETURNS)], [even, even * 2, even * 2], by_period=True
+    )
+    risk = [None, None, None, leopt.CVaR(0.5, weight=0.5)]
+    assert_proves(leopt.solve(leopt.Multistage(periods), chain, risk=risk), 1.278410092)
+
+
 def test_asset_management_that_decides_before_each_return():
     wealth = cp.Parameter(name="wealth", value=55)
     returns = cp.Parameter(2, name="returns")

@@ -69,7 +69,7 @@ def solve(  # type: ignore[misc]
     distribution: Any,
     method: str | Method = "auto",
     *,
-    risk: Risk | None = None,
+    risk: Any = None,
     tolerance: float | None = None,
     time_limit: float | None = None,
     seed: Seed = None,
@@ -89,7 +89,8 @@ def solve(  # type: ignore[misc]
             `ScenarioTree`.
         method: `"auto"`, `"extensive"`, `"lshaped"`, `"interior"`, `"dual"`, `"separable"`, `"sd"`, or a
             `Method`.
-        risk: A measure of the objective to optimize in place of its mean.
+        risk: A measure of the objective to optimize in place of its mean. A `Multistage` also takes a
+            list with one for each period.
         tolerance: The relative gap that the status `"optimal"` proves, 1e-6 by default. Where a
             multistage tree is too large for a proof, the estimated gap at which training stops.
         time_limit: Seconds. After them, or Ctrl-C, the best evaluated decision so far is returned.

@@ -8,6 +8,7 @@ from leopt.core import Floats, Risk, maxima
 from leopt.solvers.multistage.graph import Fork, Future, Node
 from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, UNBOUNDED, Answers, Batch
 from leopt.solvers.multistage.rays import Rays
+from leopt.solvers.multistage.risks import Risks, of_period
 from leopt.solvers.multistage.runner import Runner
 
 _MAX_DEPTH = 100  # periods through which one step chases a first bound. Later passes do the rest.
@@ -23,7 +24,7 @@ _ADDING = 8.0
 class Backward:
     """`risk` is for costs in the graph's unit. `cuts` counts those that it has added."""
 
-    def __init__(self, runner: Runner, risk: Risk | None) -> None:
+    def __init__(self, runner: Runner, risk: Risks) -> None:
         self.runner = runner
         self.risk = risk
         self.cuts = 0
@@ -107,8 +108,9 @@ class Backward:
         mixed = np.einsum("so,soj->sj", weights, joint)
         mixed[:, 0] = values
         self.runner.charge(_APPRAISAL)
+        risk = _risk_after(self.risk, future)
         self.runner.work += len(values) * (
-            joint.shape[1] / 20 if self.risk and self.risk.takes_tables else _APPRAISAL
+            joint.shape[1] / 20 if risk is None or risk.takes_tables else _APPRAISAL
         )
         return np.asarray(mixed)
 
@@ -167,10 +169,15 @@ def joint_weights(future: Future) -> Floats:
     return np.concatenate([probability * child.outcomes.weights for probability, child in pairs])
 
 
-def appraised(risk: Risk | None, future: Future, values: Floats) -> tuple[Floats, Floats]:
+def _risk_after(risk: Risks, future: Future) -> Risk | None:
+    return of_period(risk, future.children[0].position.period) if future.is_at_risk else None
+
+
+def appraised(risk: Risks, future: Future, values: Floats) -> tuple[Floats, Floats]:
     """For each row of values, one for each of its joint outcomes: the risk value, and its derivatives."""
     weights = joint_weights(future)
-    if risk is None or len(weights) == 1 or not future.is_at_risk:
+    risk = _risk_after(risk, future)
+    if risk is None or len(weights) == 1:
         return values @ weights, np.broadcast_to(weights, values.shape)
     outcomes = np.vstack([child.outcomes.values for child in future.children])
     return risk.appraise_rows(values, weights, outcomes)

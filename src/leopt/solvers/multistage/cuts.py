@@ -234,19 +234,23 @@ def _build(digest: str) -> Any:
             weight = 0.0 if is_feasibility else 1.0
             best = 0.0 if is_feasibility else -math.inf
             holder = 0
+            in_use = best
             for k in range(count):
-                if table[k, size] == weight and _height(table[k], state) > best:
-                    best = _height(table[k], state)
-                    holder = k
+                if table[k, size] == weight and _height(table[k], state) > in_use:
+                    height = _height(table[k], state)
+                    in_use = height if holds[k] else in_use
+                    if height > best:
+                        best = height
+                        holder = k
             is_new = planes[s, 0] > best + _GAIN * (1 + abs(planes[s, 0]))
             if is_new:
                 _write(table[count], state, planes[s], weight)
-                gain += planes[s, 0] - best
                 best = planes[s, 0]
                 holder = count
                 count += 1
             elif holds[holder] or is_feasibility:
                 continue
+            gain += best - in_use
             if is_new and not is_feasibility:
                 _take_over(table[holder], holder, holds, visited, heights[:visits])
             for j in range(size):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from leopt.core import Decision, Exportable, Floats, InputError, Progress, Risk, Seed, Status
+from leopt.core import Decision, Exportable, Floats, InputError, Progress, Seed, Status
 from leopt.core.arguments import whole_number
 from leopt.core.decision import Values
 from leopt.core.distributions.base import fresh_entropy
@@ -21,10 +21,10 @@ from leopt.solvers.multistage.graph import Graph
 from leopt.solvers.multistage.no_optimum import infeasible, infeasible_period
 from leopt.solvers.multistage.play import Draw, observed, play_before, play_period
 from leopt.solvers.multistage.retraining import prepared
+from leopt.solvers.multistage.risks import Risks, nested
 from leopt.solvers.multistage.runner import Runner
 from leopt.solvers.multistage.simulation import Paths, Simulation
 from leopt.solvers.multistage.storing import stored
-from leopt.solvers.multistage.total_risk import nested
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +54,7 @@ class Policy(Exportable):
     seconds: float
     known: Mapping[str, Any] = field(repr=False)
     notes: tuple[str, ...]
-    risk: Risk | None
+    risk: Risks
     iterates: tuple[Progress, ...] = field(repr=False)
     """The `bound` after each iteration, or a thousand of them that are evenly spread."""
     graph: Graph = field(repr=False)
@@ -127,14 +127,14 @@ class Policy(Exportable):
         Raises:
             InfeasibleError: Some outcome of the period has no decision from this state.
         """
-        if not isinstance(self.risk, Risk | None):
+        if isinstance(self.risk, str):
             raise InputError(f"Marginal values need the risk measure {self.risk}, which could not be saved.")
         situation = Situation.parse(self.graph, period, known, node).needing_node(self.graph)
         with one_blas_thread():
             return worth_by_cuts(self._ready_for(situation), self.risk, situation)
 
     def _ready_for(self, situation: Situation) -> Graph:
-        if not isinstance(self.risk, Risk | None):  # a saved policy knows only the name of the user's own
+        if isinstance(self.risk, str):  # a saved policy knows only the name of the user's own
             return self.graph
         return prepared(self.graph, nested(self.risk, self.graph.unit), situation, self.status == "optimal")
 
@@ -158,7 +158,7 @@ class Policy(Exportable):
         return pd.DataFrame() if self.decision is None else self.decision.to_frame()
 
 
-def worth_by_cuts(graph: Graph, risk: Risk | None, situation: Situation) -> Values:
+def worth_by_cuts(graph: Graph, risk: Risks, situation: Situation) -> Values:
     """The marginal values, by the cuts as they stand."""
     period = graph.folded(situation.period)
     origin = graph.arrivals[period][situation.node]

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from leopt.core import InfeasibleError, Risk
+from leopt.core import InfeasibleError
 from leopt.core.program import relative_gap
 from leopt.solvers.multistage.arguments import Situation
 from leopt.solvers.multistage.backward import Backward
 from leopt.solvers.multistage.graph import Graph
 from leopt.solvers.multistage.nested_benders import TreePass, tree_size
+from leopt.solvers.multistage.risks import Risks
 from leopt.solvers.multistage.runner import Runner
 from leopt.solvers.multistage.training import PROOF, Training
 
@@ -23,7 +24,7 @@ _FOR_A_PROOF = 1e6
 _OTHERWISE = 1e5
 
 
-def prepared(graph: Graph, risk: Risk | None, situation: Situation, is_optimal: bool) -> Graph:
+def prepared(graph: Graph, risk: Risks, situation: Situation, is_optimal: bool) -> Graph:
     """The graph to decide by. A proved policy is proved again from this state, if that is quick."""
     period = graph.folded(situation.period)
     if graph.plan or graph.has_integers:  # with integers, more cuts can make a policy worse

@@ -17,7 +17,6 @@ from leopt.core.distributions.base import fresh_entropy
 from leopt.core.multistage.as_process import as_process
 from leopt.core.multistage.multistage import Multistage
 from leopt.core.program import relative_gap, stop_status
-from leopt.core.risk.base import checked_risk
 from leopt.runtime.context import RunContext
 from leopt.runtime.threads import one_blas_thread
 from leopt.runtime.workers import Workers
@@ -32,9 +31,10 @@ from leopt.solvers.multistage.integers.training import IntegerTraining
 from leopt.solvers.multistage.kernels import load_kernels
 from leopt.solvers.multistage.outcomes import SAMPLE
 from leopt.solvers.multistage.policy import Policy, decided
+from leopt.solvers.multistage.risks import checked_risks, nested
 from leopt.solvers.multistage.runner import Runner
 from leopt.solvers.multistage.simulation import Paths, Simulation, horizon, mean_interval
-from leopt.solvers.multistage.total_risk import is_about_total, nested, with_total
+from leopt.solvers.multistage.total_risk import is_about_total, with_total
 from leopt.solvers.multistage.training import Training
 
 METHODS = ("auto", "sddp", "extensive")
@@ -53,7 +53,7 @@ def solve_multistage(
     process: Any,
     method: Any,
     *,
-    risk: Risk | None,
+    risk: Any,
     tolerance: float | None,
     time_limit: float | None,
     seed: Seed,
@@ -62,7 +62,7 @@ def solve_multistage(
     checkpoint: Any = None,
 ) -> Policy:
     check_choice("The method for a Multistage", method, METHODS)
-    risk = checked_risk(risk)
+    risk = checked_risks(risk, problem.periods)
     tolerance = None if tolerance is None else number("tolerance", tolerance, 1e-10, 1)
     seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
     seed = 0 if seed is None else seed
@@ -72,7 +72,7 @@ def solve_multistage(
     load_kernels(any(problem.period(t).problem.has_integers for t in range(problem.cycle)))
     start = time.monotonic()
     check_periods(problem, start + seconds)
-    if risk and is_about_total(risk):
+    if isinstance(risk, Risk) and is_about_total(risk):
         problem = with_total(problem, risk)
     graph = Graph(problem, as_process(process), np.random.default_rng(sampling))
     runner = Runner(workers, start + (1 - _SCORING_SHARE) * seconds)

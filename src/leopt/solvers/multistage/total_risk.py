@@ -21,11 +21,6 @@ def is_about_total(risk: Risk) -> bool:
     return not (risk.is_neutral or risk.is_curved or risk.is_ambiguity or risk.duals(None))
 
 
-def nested(risk: Risk | None, unit: float) -> Risk | None:
-    """The measure that is applied to each period's outcomes, for costs in this unit."""
-    return None if risk is None or risk.is_neutral or is_about_total(risk) else risk.in_units(unit)
-
-
 def with_total(problem: Multistage, risk: Risk) -> Multistage:
     if problem.periods is None:
         raise ModelError(f"{risk} is about the total of all periods, so it needs a number of periods.")

@@ -22,6 +22,7 @@ _PATIENCE = 60 * _SECOND  # after which a bound that hardly rises ends it, too
 _STALLED = 2e-3  # the share by which the later half of the work has raised it
 _MAX_PROOF_WORK = 30 * _SECOND  # of one pass over the tree
 _LEAST_PATHS = 100  # that must agree on the gap, for rare states to have had their chance
+_FEWEST_PATHS = 24
 _PLAIN_EVERY = 4  # iterations, one of which keeps to the states that the policy really reaches
 _MAX_PATHS = 32  # of one iteration
 _PATHS_FOR_ONE_MORE = 200  # several paths at once learn less each, which matters most at first
@@ -124,7 +125,10 @@ class Training:
 
     def _has_converged(self) -> bool:
         work = self._work[-1]
-        if self._paths[-1] < (_LEAST_PATHS if work > _SECOND else 4 * _LEAST_PATHS) and work < _PATIENCE:
+        least = _LEAST_PATHS if work > _SECOND else 4 * _LEAST_PATHS
+        if self._tolerance is not None:  # a loose one can overlook states that are less rare
+            least = min(least, max(_FEWEST_PATHS, int(0.4 / self._tolerance)))
+        if self._paths[-1] < least and work < _PATIENCE:
             return False
         if self._tolerance is not None:
             return self.estimated_gap <= self._tolerance

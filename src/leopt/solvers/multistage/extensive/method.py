@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable
 
 from leopt.backends.solve_program import solve_program
-from leopt.core import CVaR, InfeasibleError, InputError, Risk, SolverError, Status
+from leopt.core import CVaR, InfeasibleError, InputError, SolverError, Status
 from leopt.core.program import Answer, finer, relative_gap, stop_status
 from leopt.solvers.multistage.extensive.plan import TRIAL_NODES, Plan, tabulated
 from leopt.solvers.multistage.extensive.tree import Extent, Level, Tree, levels_of
 from leopt.solvers.multistage.graph import Graph
+from leopt.solvers.multistage.risks import Risks
 from leopt.solvers.multistage.training import PROOF, Training
 
 MAX_SIZE = 5_000_000
@@ -30,7 +31,7 @@ _TRIAL_SHARE = 0.5  # of the time limit
 class Extensive:
     """`reason` says why the method that ran was chosen, unless the user named it."""
 
-    def __init__(self, graph: Graph, risk: Risk | None, tolerance: float | None, method: str) -> None:
+    def __init__(self, graph: Graph, risk: Risks, tolerance: float | None, method: str) -> None:
         self.reason = ""
         self._graph = graph
         self._risk = risk if isinstance(risk, CVaR) else None
@@ -120,7 +121,7 @@ def _obstacle(graph: Graph, has_other_risk: bool) -> str:
         return "the horizon is endless"
     if graph.is_sampled:
         return "a distribution has too many outcomes to list"
-    return "the risk measure is not CVaR" if has_other_risk else ""
+    return "the risk measure is not one CVaR" if has_other_risk else ""
 
 
 def _verdict(graph: Graph) -> tuple[bool, str]:

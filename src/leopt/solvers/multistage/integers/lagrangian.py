@@ -12,12 +12,13 @@ from functools import cached_property
 
 import numpy as np
 
-from leopt.core import Booleans, Floats, Risk
+from leopt.core import Booleans, Floats
 from leopt.solvers.multistage.backward import Backward
 from leopt.solvers.multistage.graph import Fork, Graph, Node, Position, programs_of
 from leopt.solvers.multistage.integers.ascent import Ascent
 from leopt.solvers.multistage.integers.domains import Domain, domains_of, with_copy
 from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, STATUS, Answers, Batch
+from leopt.solvers.multistage.risks import Risks
 from leopt.solvers.multistage.runner import Runner
 
 _MAX_WORK = 20_000.0  # microseconds for one plane, after which it stays as it is
@@ -29,7 +30,7 @@ _AT_ONCE = 16  # states, since each one's master holds the points of all
 class LagrangianBackward(Backward):
     """Unless it `is_on`, its cuts are those of the relaxations."""
 
-    def __init__(self, graph: Graph, runner: Runner, risk: Risk | None) -> None:
+    def __init__(self, graph: Graph, runner: Runner, risk: Risks) -> None:
         super().__init__(runner, risk)
         self.is_on = True
         self._graph = graph
