@@ -68,7 +68,7 @@ def test_outside_the_tail_its_decisions_are_still_the_best():
         (shop(40), leopt.Scenarios([1, 2, 3]), None, "more than 5,000,000"),
         (shop(None, 0.9), leopt.Scenarios([1, 2]), None, "endless"),
         (shop(), leopt.Normal(30, 5), None, "too many outcomes"),
-        (shop(), leopt.Scenarios([1, 2]), leopt.ChiSquare(0.1), "not CVaR"),
+        (shop(), leopt.Scenarios([1, 2]), leopt.ChiSquare(0.1), "not one CVaR"),
     ],
 )
 def test_what_it_cannot_solve_is_refused(model, process, risk, cause):

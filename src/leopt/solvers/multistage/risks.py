@@ -16,8 +16,8 @@ def checked_risks(given: Any, periods: int | None) -> Risks:
         return checked_risk(given)
     if len(given) != periods:
         raise InputError(
-            f"risk lists {counted(len(given), 'measure')}, but the model has {periods or 'no end of'} periods. "
-            "Give one for all, or one for each, with None for the mean."
+            f"risk lists {counted(len(given), 'measure')}, but the model has {periods or 'no end of'} "
+            "periods. Give one for all, or one for each, with None for the mean."
         )
     for period, risk in enumerate(given):
         with located(f"Period {period}"):
