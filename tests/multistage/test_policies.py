@@ -271,6 +271,18 @@ def test_neither_units_nor_a_period_of_next_to_nothing_change_the_value(unit):
     assert policy.objective == pytest.approx((8 + (2 + 10) / 2 + 7) * unit)
 
 
+def test_a_start_of_next_to_nothing_has_the_units_and_the_value_of_an_empty_one():
+    buy, sell = (cp.Variable(bounds=[0, 1], name=name) for name in ("buy", "sell"))
+    charge, price = cp.Parameter(nonneg=True, name="charge"), cp.Parameter(name="price")
+    left = charge + 0.9 * buy - sell
+    model = cp.Problem(cp.Maximize(price * (sell - buy)), [left >= 0, left <= 2])
+    battery = leopt.Multistage(leopt.from_cvxpy(model, [], [price], state={charge: left}), 4)
+    prices = leopt.Scenarios([160, 250, 400])
+    empty, nearly = (leopt.solve(battery, prices, known={"charge": start}) for start in (0, 1.5e-9))
+    assert nearly.graph.unit == empty.graph.unit
+    assert nearly.objective == pytest.approx(empty.objective)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -17,6 +17,7 @@ from leopt.solvers.scaling.units import Scaling
 _LARGEST = (
     2.0**16
 )  # of the quantities that must occur, so that their rounding stays well below the tolerances
+_RESIDUE = 1e-5  # a round figure, a hundred times the solvers' tolerance
 
 
 def scalings(
@@ -25,7 +26,7 @@ def scalings(
     """For the steps in their order, each with its outcomes. Also the unit of cost."""
     fitted: dict[Any, tuple[Scaling, float]] = {}
     of_step: dict[Step, tuple[Scaling, float]] = {}
-    typical = abs(start)
+    typical = _without_residues(abs(start), steps, outcomes)
     for step, own in zip(steps, outcomes, strict=True):
         if step not in of_step:
             key = _likeness(step, own)
@@ -39,6 +40,23 @@ def scalings(
     priced = sorted(scaling.cost for step, (scaling, _) in of_step.items() if _has_costs(step))
     unit = priced[(len(priced) - 1) // 2] if priced else 1.0
     return {step: replace(scaling, cost=unit) for step, (scaling, _) in of_step.items()}, unit
+
+
+def _without_residues(start: Floats, steps: Sequence[Step], outcomes: Sequence[Floats]) -> Floats:
+    """An earlier solve leaves an empty store at 1e-9 or so, which says nothing of its size.
+
+    A residue is tiny both in itself and beside the model's least quantity.
+    """
+    if not start[start < _RESIDUE].any():
+        return start
+    found = []
+    for step, own in dict(zip(steps, outcomes, strict=True)).items():
+        sizes = Sizes.of(step.problem, own)
+        found += [sizes.limits.size.ravel(), sizes.bounds.size.ravel()]
+    quantities = np.concatenate(found)
+    quantities = quantities[(quantities > 0) & (quantities < np.inf)]
+    least = quantities.min() if len(quantities) else start.max()
+    return np.where(start < _RESIDUE * min(least, 1.0), 0.0, start)
 
 
 def _fitted(problem: Problem, outcomes: Floats) -> tuple[Scaling, float]:
