@@ -32,6 +32,13 @@ def test_it_decides_as_the_library_does(shell, name, forecaster):
     assert record["labels"] == {"month": ["1960-02-01"]}
 
 
+def test_a_tolerance_reaches_the_training(shell):
+    record = shell.json("decide store.py sales.csv --known stock=40 --tolerance 0.5")
+    plan = leopt.Prescriber(shop(2), tolerance=0.5).fit(None, HISTORY["load"]).decide(known={"stock": 40})
+    assert record["decisions"][0]["order"] == pytest.approx(plan["order"].item())
+    assert "tolerance" in shell.error("decide store.py sales.csv --tolerance -1")
+
+
 def test_the_outcome_just_seen(shell):
     assert "--outcome" in shell.error("decide battery.py market.csv")
     shown = shell("decide battery.py market.csv --outcome price=30 --outcome load=80 --out plan.csv").stdout

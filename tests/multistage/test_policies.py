@@ -288,6 +288,7 @@ def test_a_start_of_next_to_nothing_has_the_units_and_the_value_of_an_empty_one(
     [
         ({"period": 3, "known": {"stock": 0}}, "from 0 to 2"),
         ({"period": 1}, "stock has no value"),
+        ({"node": "wet"}, "period 0 has none"),
         ({"known": {"stok": 1}}, "the state is: 'stock'"),
         ({"known": {"stock": np.nan}}, "stock"),
         ({"outcome": [1, 2]}, "expected 1 values"),

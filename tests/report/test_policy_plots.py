@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -40,6 +41,13 @@ def test_a_fan_has_the_quantiles_of_the_paths(policy):
         for band, levels in zip(axes.collections, [(0.25, 0.75), (0.05, 0.95)], strict=True):
             x, y = band.get_paths()[0].vertices.T
             np.testing.assert_allclose([y[x == 2].min(), y[x == 2].max()], np.quantile(values[:, 2], levels))
+
+
+def test_a_far_first_bound_does_not_flatten_the_others(policy):
+    bounds = policy.objective - np.r_[1e6, np.linspace(2, 0, 20)]
+    steps = [policy.iterates[0]._replace(done=done, bound=bound) for done, bound in enumerate(bounds)]
+    low, high = replace(policy, iterates=steps).plot().axes[0].get_ylim()
+    assert policy.objective - 5 < low < bounds[2] < policy.objective < high
 
 
 def test_a_few_paths_are_drawn_singly(policy):

@@ -103,6 +103,11 @@ def _training(axes: Any, policy: Policy) -> None:
         axes.axhline(policy.objective, color=ORANGE, lw=1.2, label="Policy's value")
     if np.isfinite(policy.interval).all():
         axes.axhspan(*policy.interval, color=ORANGE, alpha=0.25, lw=0)
+    # The first bounds may be far off, and would flatten all the others.
+    shown = np.array([*bounds[len(bounds) // 10 :], policy.objective, *policy.interval])
+    shown = shown[np.isfinite(shown)]
+    if 0 < 5 * np.ptp(shown) < np.ptp(bounds):
+        axes.set_ylim(shown.min() - np.ptp(shown) / 4, shown.max() + np.ptp(shown) / 4)
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.legend(frameon=False, fontsize=9)

@@ -54,6 +54,12 @@ def decide(
     confidence: options.Confidence = 0.95,
     risk: options.Risk = None,
     max_scenarios: options.MaxScenarios = None,
+    tolerance: Annotated[
+        float,
+        typer.Option(
+            metavar="GAP", help="The relative gap to prove. For a multistage model, try 0.01 to train less."
+        ),
+    ] = 1e-6,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="For each decision.")] = None,
     jobs: options.Jobs = 1,
     cluster: options.Cluster = None,
@@ -120,6 +126,7 @@ def decide(
         pooling=source.pooling or "pooled",
         risk=measure,
         max_scenarios=max_scenarios,
+        tolerance=tolerance,
         time_limit=time_limit,
         n_jobs=jobs,
         client=cluster,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from leopt.core.affine import Affine, AffineMatrix
+from leopt.core.arrays import Floats
 from leopt.core.layout import Layout
 from leopt.core.problem import Problem
 
@@ -31,3 +32,9 @@ class Period:
         """Where the incoming state is among the first-stage variables."""
         width = len(self.problem.first.cost)
         return slice(width - self.incoming.size, width)
+
+    @property
+    def state_range(self) -> tuple[Floats, Floats]:
+        """The declared least and greatest values of the incoming state."""
+        first = self.problem.first
+        return first.lower.base[self.arrival], first.upper.base[self.arrival]

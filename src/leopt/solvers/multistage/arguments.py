@@ -38,7 +38,12 @@ class Situation(NamedTuple):
         }
         _check_other_data(graph, period, known)
         number = 0 if len(graph.arrivals[graph.folded(period)]) == 1 else -1
-        if node is not None and period:
+        if node is not None and not period:
+            raise InputError(
+                f"node={node!r} is where the process was in the period before, but period 0 has none.",
+                hint="Give the period to decide, or solve again with a process that starts from that node.",
+            )
+        if node is not None:
             number = graph.process.node(period - 1, node)
         return Situation(period, number, _state(graph, period, known))
 
@@ -64,9 +69,7 @@ def _state(graph: Graph, period: int, known: dict[str, Any]) -> Floats:
         if block.name in known:
             what = f"known[{block.name!r}]"
             state[span] = finite_numbers(arranged(known[block.name], block, what), what).ravel()
-    first = model.problem.first
-    lower = first.lower.base[model.arrival]
-    upper = first.upper.base[model.arrival]
+    lower, upper = model.state_range
     inside = state.clip(lower, upper)
     for entry in np.flatnonzero(abs(inside - state) > _SLACK * (1 + abs(inside)))[:1]:
         raise InputError(

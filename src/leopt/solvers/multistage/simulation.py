@@ -66,6 +66,9 @@ class Paths:
                 draw = observed(graph, period, nodes, np.nan_to_num(states), outcomes)
             played = play_period(runner, graph, period, nodes, states, draw, wants_variables)
             played.states[np.isnan(played.costs)] = np.nan
+            if wants_variables:  # then they are shown, and rounding must not give a stock of -1e-14
+                inside = states.clip(*graph.periods[period][0].model.state_range)
+                states = np.where(np.isclose(inside, states), inside, states)
             yield Turn(period, states, outcomes, played)
             states = played.states
             nodes = draw.nodes
