@@ -218,6 +218,14 @@ def test_a_backtest_takes_period_0_from_the_dates_of_the_models_data():
     assert by_date.to_frame().equals(told.to_frame())
 
 
+def test_a_backtest_gives_each_plan_the_whole_target():
+    planner = leopt.Prescriber(priced(2), leopt.Empirical(), risk=leopt.Downside(150))
+    result = leopt.backtest(planner, None, Y[:20], start=-2, refit=None)
+    later = planner.fit(None, Y[:18]).append(None, Y[18:19])
+    plan = later.decide(known={"stock": result.states["stock"].iloc[1]})
+    assert result.decisions["order"].iloc[1] == pytest.approx(plan["order"].item())
+
+
 def test_known_tables_of_one_model_must_agree_on_their_dates():
     prices = pd.Series([1.0, 3.0], Y.index[:2])
     with pytest.raises(leopt.InputError, match=r"Period 0 is .* in known\['price'\], but .* known\['fine'\]"):

@@ -20,6 +20,7 @@ from leopt.selection.backtest.agenda import Agenda, Outline
 from leopt.selection.backtest.policy import Choice, Policy, Response
 from leopt.selection.backtest.setting import Setting
 from leopt.selection.backtest.timeline import Step
+from leopt.solvers.multistage.total_risk import is_about_total
 
 
 @dataclass
@@ -94,7 +95,13 @@ class Trained(Policy):
     def _is_lasting(self) -> bool:
         """Whether a policy's later periods would know all that a new one would."""
         adapter = self._fitted.adapter_
-        return not (adapter.replans or adapter.reads_covariates or self._timeline.gap)
+        return not (adapter.replans or adapter.reads_covariates or self._timeline.gap or self._has_target)
+
+    @property
+    def _has_target(self) -> bool:
+        """A target is for the total of one horizon, which a longer or a later plan does not share."""
+        risk = self._planner.risk
+        return risk is not None and is_about_total(risk)
 
     def decide(self, step: Step, state: dict[str, Floats], setting: Setting) -> Choice:
         size = setting.layout.size
@@ -135,7 +142,7 @@ class Trained(Policy):
 
     def prices(self, state: dict[str, Floats]) -> Mapping[str, Any] | None:
         course = self._course
-        if course is None or self._fitted.adapter_.replans or self._outcome is None:
+        if course is None or self._fitted.adapter_.replans or self._outcome is None or self._has_target:
             return None
         if course.period + 1 == course.outline.model.periods:
             return {name: np.zeros_like(value) for name, value in state.items()}
