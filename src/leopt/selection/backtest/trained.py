@@ -14,6 +14,7 @@ from leopt.core import Floats, InfeasibleError, InputError, Layout, LeoptError, 
 from leopt.core.decision import Values
 from leopt.core.multistage.multistage import Multistage
 from leopt.core.multistage.process import Process
+from leopt.core.risk.base import checked_risk
 from leopt.data.reading import Roles
 from leopt.prescribe.prescriber import Prescriber
 from leopt.selection.backtest.agenda import Agenda, Outline
@@ -100,7 +101,7 @@ class Trained(Policy):
     @property
     def _has_target(self) -> bool:
         """A target is for the total of one horizon, which a longer or a later plan does not share."""
-        risk = self._planner.risk
+        risk = checked_risk(self._planner.risk)
         return risk is not None and is_about_total(risk)
 
     def decide(self, step: Step, state: dict[str, Floats], setting: Setting) -> Choice:
