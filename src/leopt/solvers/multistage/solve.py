@@ -197,6 +197,8 @@ def _notes(
             "With integers, cuts reach at most the convex envelope of the cost-to-go, so the policy may be "
             "far nearer the optimum than the gap shows. Limits on the state, as on a backlog, narrow the gap."
         )
+    if graph.plan and status == "converged":
+        yield 'The search stopped after a fixed number of nodes. The method "extensive" goes on to a proof.'
     if score.value == math.inf and not score.paths:
         yield (
             "The policy is infeasible on some paths, where only fractions would meet the constraints. "

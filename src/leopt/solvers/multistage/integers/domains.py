@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ from leopt.core.program import copies, whole_bounds
 from leopt.solvers.multistage.cuts import Cuts
 from leopt.solvers.multistage.graph import Graph, Position, programs_of
 from leopt.solvers.multistage.programs import Batch
-from leopt.solvers.multistage.runner import Runner
 from leopt.solvers.multistage.steps import Step
 
 _ROUNDS = 4  # through which wholeness is passed from one equation to the next
@@ -54,89 +54,130 @@ class Domain(NamedTuple):
         )
 
 
-def domains_of(graph: Graph, runner: Runner) -> dict[Position, Domain]:
+def domains_of(graph: Graph, deadline: float) -> dict[Position, Domain]:
+    found = {}
+
+    def through(periods: list[list[Position]], domain: Domain) -> Domain:
+        for positions in periods:
+            domain = _declared(positions[0].step, domain)
+            giver = _Giver.of(domain)
+            for position in positions:
+                found[position] = _declared(position.step, domain)
+                giver = giver.joined(position.step)
+                domain = _following(position, giver, deadline)
+        return domain
+
     start = graph.start
     domain = Domain(start, start, start == start.round(), np.where(start, abs(start), 1.0))
-    found = {}
-    positions = graph.positions
-    while True:
-        for position in positions:
-            found[position] = domain = _declared(position.step, domain)
-            domain = _following(position, domain, runner)
-        if not graph.is_endless:
-            return found
-        positions = [position for own in graph.periods[graph.lead :] for position in own]
-        before = found[positions[0]]
-        domain = _declared(positions[0].step, before.widened(domain))
-        if all(map(np.array_equal, domain, before)):
-            return found
+    entering = through(graph.periods[: graph.lead], domain)
+    cycle = graph.periods[graph.lead :]
+    domain = entering
+    leaving = through(cycle, domain)
+    while graph.is_endless and not all(map(np.array_equal, domain.widened(leaving), domain)):
+        domain = domain.widened(leaving)
+        leaving = through(cycle, domain)
+    if graph.is_endless:  # what comes back from any state at all may still have limits
+        lower = np.minimum(entering.lower, leaving.lower)
+        through(cycle, domain.within(lower, np.maximum(entering.upper, leaving.upper)))
+    return found
 
 
-def with_copy(step: Step, domain: Domain, priced: Integers, has_costs: bool) -> Step:
-    """A step that is given no state, but chooses a copy of it as its last variables.
+class _Giver(NamedTuple):
+    """A program whose leading variables are the state of a step."""
 
-    Its outcomes have a further entry for each `priced` variable, which is what a unit of that one earns.
-    """
-    problem = step.problem
-    second = problem.second
-    links = problem.technology
-    matrix = second.matrix
-    units = domain.units
-    entries = problem.uncertain.size + np.arange(len(priced))
-    cost = Affine.join([second.cost, problem.first.cost.times(units)]).times(float(has_costs))
-    stage = replace(
-        second,
-        variables=Layout(),
-        cost=Affine(
+    stage: Stage
+    units: Floats
+    is_whole: Booleans
+
+    @staticmethod
+    def of(domain: Domain) -> _Giver:
+        stage = replace(
+            _NO_STAGE,
+            cost=Affine(np.zeros(len(domain.units))),
+            lower=Affine(domain.lower / domain.units),
+            upper=Affine(domain.upper / domain.units),
+            integer=domain.is_integer,
+            matrix=AffineMatrix((0, len(domain.units))),
+        )
+        return _Giver(stage, domain.units, domain.is_whole)
+
+    def joined(self, step: Step) -> _Giver:
+        """The step's variables and rows, and then these. Only the step's costs count."""
+        problem = step.problem
+        own = problem.second
+        given = self.stage
+        links = problem.technology
+        height, width = own.matrix.shape
+        others = Affine(np.zeros(len(self.units) - step.incoming))
+        stage = Stage(
+            variables=Layout(),
+            cost=Affine.join([own.cost, problem.first.cost.times(self.units[: step.incoming]), others]),
+            lower=Affine.join([own.lower, given.lower]),
+            upper=Affine.join([own.upper, given.upper]),
+            integer=np.append(own.integer, given.integer),
+            constraints=Layout(),
+            matrix=AffineMatrix(
+                (height + given.matrix.shape[0], width + len(self.units)),
+                np.r_[own.matrix.row, links.row, height + given.matrix.row],
+                np.r_[own.matrix.column, width + links.column, width + given.matrix.column],
+                Affine.join(
+                    [own.matrix.values, links.values.times(self.units[links.column]), given.matrix.values]
+                ),
+            ),
+            row_lower=Affine.join([own.row_lower, given.row_lower]),
+            row_upper=Affine.join([own.row_upper, given.row_upper]),
+            cones=(*own.cones, *(cone._replace(rows=cone.rows + height) for cone in given.cones)),
+        )
+        return _Giver(stage, np.append(step.units, self.units), np.append(own.integer, self.is_whole))
+
+    def priced(self, step: Step, columns: Integers, has_costs: bool) -> Step:
+        """As a step that is given no state, and whose outcomes end in what a unit of each column earns."""
+        entries = step.problem.uncertain.size
+        cost = self.stage.cost.times(float(has_costs))
+        cost = Affine(
             cost.base,
-            np.append(cost.slot, priced),
-            np.append(cost.entry, entries),
-            np.append(cost.coefficient, -np.ones(len(priced))),
-        ),
-        lower=Affine.join([second.lower, Affine(domain.lower / units)]),
-        upper=Affine.join([second.upper, Affine(domain.upper / units)]),
-        integer=np.append(second.integer, domain.is_integer),
-        matrix=AffineMatrix(
-            (matrix.shape[0], matrix.shape[1] + len(units)),
-            np.append(matrix.row, links.row),
-            np.append(matrix.column, matrix.shape[1] + links.column),
-            Affine.join([matrix.values, links.values.times(units[links.column])]),
-        ),
-    )
-    problem = Problem(
-        first=_NO_STAGE,
-        second=stage,
-        technology=AffineMatrix((matrix.shape[0], 0)),
-        uncertain=Layout.scalars([str(entry) for entry in range(problem.uncertain.size + len(priced))]),
-        offset=problem.offset.times(float(has_costs)),
-    )
-    return replace(step, problem=problem, units=np.append(step.units, units))
+            np.append(cost.slot, columns),
+            np.append(cost.entry, entries + np.arange(len(columns))),
+            np.append(cost.coefficient, -np.ones(len(columns))),
+        )
+        problem = Problem(
+            first=_NO_STAGE,
+            second=replace(self.stage, cost=cost),
+            technology=AffineMatrix((self.stage.matrix.shape[0], 0)),
+            uncertain=Layout.scalars([str(entry) for entry in range(entries + len(columns))]),
+            offset=step.problem.offset.times(float(has_costs)),
+        )
+        return replace(step, problem=problem, units=self.units)
+
+
+def with_copy(step: Step, domain: Domain, has_costs: bool) -> Step:
+    """It chooses a copy of its state, as its last variables. Its outcomes end in their slope."""
+    copy = len(step.units) + np.arange(step.incoming)
+    return _Giver.of(domain).joined(step).priced(step, copy, has_costs)
 
 
 def _declared(step: Step, domain: Domain) -> Domain:
     return domain.within(step.problem.first.lower.base, step.problem.first.upper.base)
 
 
-def _following(position: Position, domain: Domain, runner: Runner) -> Domain:
-    """The least and the most of each entry that the step's relaxation can leave, in any outcome."""
+def _following(position: Position, period: _Giver, deadline: float) -> Domain:
+    """The least and the most that the relaxation of the period so far can leave, in any outcome."""
     size = position.step.outgoing
-    step = with_copy(position.step, domain, np.arange(size), has_costs=False)
+    step = period.priced(position.step, np.arange(size), has_costs=False)
     outcomes = np.unique(np.vstack([node.outcomes.values for node in position.nodes]), axis=0)
     outcomes = np.hstack([outcomes, np.zeros((len(outcomes), size))])
-    is_whole = _whole_variables(
-        step, outcomes, np.append(position.step.problem.second.integer, domain.is_whole)
-    )
     programs = programs_of(step, 0.0)
     cuts = Cuts(size, 0.0).selection
     ends = np.full((2, size), np.inf)
     for side, entry in np.ndindex(ends.shape):
+        if time.monotonic() > deadline:
+            raise TimeoutError
         prices = outcomes.copy()
         prices[:, entry - size] = (-1.0, 1.0)[side]
-        answers = programs.solve(
-            Batch(np.zeros((1, 0)), prices, cuts, is_for_cuts=True), runner.context.deadline
-        )
+        answers = programs.solve(Batch(np.zeros((1, 0)), prices, cuts, is_for_cuts=True), deadline)
         if answers.is_solved:
-            ends[side, entry] = -answers.cost.min() * step.units[entry]
+            ends[side, entry] = -answers.planes[:, 0].min() * step.units[entry]
+    is_whole = _whole_variables(step, outcomes, period.is_whole)
     return Domain(-ends[0], ends[1], is_whole[:size], step.units[:size])
 
 

@@ -38,7 +38,7 @@ class LagrangianBackward(Backward):
 
     @cached_property
     def domains(self) -> dict[Position, Domain]:
-        return domains_of(self._graph, self.runner)
+        return domains_of(self._graph, self.runner.context.deadline)
 
     def over(self, domains: dict[Position, Domain]) -> LagrangianBackward:
         other = LagrangianBackward(self._graph, self.runner, self.risk)
@@ -117,8 +117,7 @@ class LagrangianBackward(Backward):
     def _position(self, position: Position, has_costs: bool) -> Position:
         """Its step takes no state, and the slope as further entries of its outcome."""
         if (position, has_costs) not in self._copied:
-            copy = len(position.step.units) + np.arange(position.step.incoming)
-            step = with_copy(position.step, self.domains[position], copy, has_costs)
+            step = with_copy(position.step, self.domains[position], has_costs)
             copied = Position(
                 position.period, position.model, step, position.opens_period, position.sees_outcome
             )
