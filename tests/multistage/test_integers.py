@@ -140,3 +140,23 @@ def test_no_cut_removes_a_state_between_two_feasible_ones():
     assert (policy.status, policy.objective) == ("converged", np.inf)
     assert policy.bound <= 1
     assert any("infeasible on some paths" in note for note in policy.notes)
+
+
+def test_a_state_is_known_to_be_binary_across_a_decision_before_the_outcome():
+    """Alone, the change and the state could add up to -1 or 2, where cuts would then have to hold too."""
+    running = cp.Parameter(name="running", value=0)
+    demand = cp.Parameter(name="demand")
+    change = cp.Variable(integer=True, name="change")
+    on = running + change
+    cost = 3 * cp.abs(change) + 4 * cp.abs(2 * on + running - demand)
+    day = leopt.from_cvxpy(
+        cp.Problem(cp.Minimize(cost), [on >= 0, on <= 1]), [change], [demand], state={running: on}
+    )
+    policy = leopt.solve(leopt.Multistage(day, None, 0.7), leopt.Scenarios([1, 1.5, 2]))
+
+    before, after = np.indices((2, 2))
+    costs = 3 * abs(after - before) + 4 * np.mean([abs(2 * after + before - own) for own in (1, 1.5, 2)], 0)
+    values = np.zeros(2)
+    for _ in range(100):
+        values = (costs + 0.7 * values).min(axis=1)
+    assert policy.bound == pytest.approx(values[0], rel=1e-3)

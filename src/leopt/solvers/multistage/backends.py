@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -28,6 +29,7 @@ from leopt.solvers.multistage.programs import (
 from leopt.solvers.multistage.steps import Step
 
 _TOLERANCE = 1e-8
+_MAX_NODES = 2_000
 
 
 class BackendPrograms(Programs):
@@ -119,6 +121,14 @@ class _HotStart:
     def apart(self, program: Program) -> Answer:
         search = 50_000 if program.cones else 5_000
         self.work += (search if program.integer.any() else 1_000) + 2 * len(program.value)
+        if program.integer.any() and not program.cones:
+            # Integers without bounds can keep a search going for ever. A point and a bound are enough.
+            answer = solve_program(program, _TOLERANCE, self._deadline, mip_max_nodes=_MAX_NODES)
+            self.work += answer.iterations * (10 + len(program.value) / 100)
+            if answer.status != "limit" or time.monotonic() >= self._deadline:
+                return answer.finished()
+            if answer.z is not None:
+                return replace(answer, status="optimal", objective=answer.bound)
         return solve_program(program, _TOLERANCE, self._deadline).finished()
 
     def solve(self, program: Program) -> Answer:

@@ -13,10 +13,12 @@ from functools import cached_property
 import numpy as np
 
 from leopt.core import Booleans, Floats
+from leopt.solvers.multistage.backends import BackendPrograms
 from leopt.solvers.multistage.backward import Backward
-from leopt.solvers.multistage.graph import Fork, Graph, Node, Position, programs_of
+from leopt.solvers.multistage.graph import Fork, Graph, Node, Position
 from leopt.solvers.multistage.integers.ascent import Ascent
 from leopt.solvers.multistage.integers.domains import Domain, domains_of, with_copy
+from leopt.solvers.multistage.integers.programs import HastyPrograms
 from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, STATUS, Answers, Batch
 from leopt.solvers.multistage.risks import Risks
 from leopt.solvers.multistage.runner import Runner
@@ -62,7 +64,7 @@ class LagrangianBackward(Backward):
             node, Batch(states, node.outcomes.values, node.future.cuts.selection, relaxed.basis)
         )
         planes = relaxed.planes
-        values = np.where(exact.status == SOLVED, exact.planes[:, 0], planes[:, 0])
+        values = np.maximum(np.where(exact.status == SOLVED, exact.planes[:, 0], -np.inf), planes[:, 0])
         planes[:] = self._highest(node, states, planes, values, has_costs=True)
         is_infeasible = exact.status == INFEASIBLE
         if is_infeasible.any():  # without costs, the value is the distance to the states that have a decision
@@ -121,7 +123,9 @@ class LagrangianBackward(Backward):
             copied = Position(
                 position.period, position.model, step, position.opens_period, position.sees_outcome
             )
-            copied.programs = programs_of(step, position.programs.discount * has_costs)
+            discount = position.programs.discount * has_costs
+            # Where a slope just cancels a price, the copy can drift for nothing, and no search would end.
+            copied.programs = HastyPrograms.of(step, discount) or BackendPrograms(step, discount)
             copied.work = position.work
             self._copied[position, has_costs] = copied
         return self._copied[position, has_costs]

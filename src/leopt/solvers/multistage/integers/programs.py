@@ -15,11 +15,14 @@ from leopt.solvers.multistage.tableau.packing import Folding, Packed
 from leopt.solvers.scaling.units import Scaling
 
 _MAX_SEARCH = 100_000.0  # microseconds of work, after which HiGHS's cuts and presolve are worth their price
+_MAX_ATTEMPT = 10_000.0
 _PIVOTS_A_NODE = 3  # what pricing and checking a node cost
 
 
 class IntegerPrograms(TableauPrograms):
     """A batch for cuts gets the relaxation. In others, a value is the search's bound, and has no slope."""
+
+    is_hasty = False
 
     def __init__(self, step: Step, discount: float, packed: Packed, folding: Folding) -> None:
         super().__init__(step, discount, packed, folding)
@@ -54,14 +57,14 @@ class IntegerPrograms(TableauPrograms):
             batch.outcomes,
             self._integer,
             self._spacings,
-            int(_MAX_SEARCH / (2 * self._per_node)),
+            int((_MAX_ATTEMPT if self.is_hasty else _MAX_SEARCH) / (2 * self._per_node)),
             table,
             values,
         )
         work = 20 + nodes * self._per_node + pivots * self._per_pivot + scans * batch.cuts.scan.size / 20_000
         points = self._points(values) if batch.wants_points else values[:0]
         left = np.flatnonzero(table[:, STATUS] == UNSOLVED)
-        if len(left):
+        if len(left) and not self.is_hasty:
             rest = self._backend.solve(batch.part(left)._replace(basis=None), deadline)
             table[left] = rest.table
             work += rest.work
@@ -69,6 +72,12 @@ class IntegerPrograms(TableauPrograms):
                 points[left] = rest.points
         is_solved = bool((table[:, STATUS] == SOLVED).all())
         return Answers(table, self.step.incoming, points, batch.basis, work, is_solved)
+
+
+class HastyPrograms(IntegerPrograms):
+    """It leaves a program unsolved that takes a long search."""
+
+    is_hasty = True
 
 
 def _grains(step: Step) -> Floats:
