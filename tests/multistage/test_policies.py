@@ -74,6 +74,17 @@ def test_an_endless_horizon_has_the_value_of_the_fixed_point():
     assert policy.decide(1000, {"stock": -3})["order"] == pytest.approx(MOST)
 
 
+def test_a_loose_tolerance_holds_in_an_endless_cycle():
+    order, left, sold = (cp.Variable(nonneg=True, name=name) for name in ("order", "left", "sold"))
+    stock, demand = (cp.Parameter(nonneg=True, name=name) for name in ("stock", "demand"))
+    rules = [sold <= demand, left == stock + order - sold, order <= 300, left <= 60]
+    model = cp.Problem(cp.Maximize(5 * sold - 2 * order - 0.2 * left), rules)
+    period = leopt.from_cvxpy(model, [order], [demand], state={stock: left})
+    week = [leopt.Scenarios(np.array([6, 8, 10, 12, 15]) + 20 * (day == 5)) for day in range(7)]
+    policy = leopt.solve(leopt.Multistage(period, None, 0.9, {"stock": 0}), week, tolerance=0.05)
+    assert policy.gap < 0.075
+
+
 def test_the_interval_of_a_simulation_holds_its_level():
     policy = leopt.solve(shop(6), DEMAND)
     intervals = [policy.simulate(300, seed=seed).interval for seed in range(200)]

@@ -70,6 +70,15 @@ class Backward:
         planes = [answers.planes[None] for answers in found]
         return np.asarray(self._under_risk(future, fork, planes)[0])
 
+    def error(self, future: Future, states: Floats) -> float:
+        """By how much new cuts at these states would raise the cost-to-go there, in all. It adds none."""
+        fork = _own_fork(future)
+        found = self.solved(fork, states)
+        if not (future.cuts.is_bounded and all(answers.is_solved for answers in found)):
+            return np.inf
+        planes = [answers.planes.reshape(len(states), -1, 1 + answers.incoming) for answers in found]
+        return float((self._under_risk(future, fork, planes)[:, 0] - future.cuts.at(states)).clip(0).sum())
+
     def appraised(self, future: Future, values: Floats) -> tuple[float, Floats]:
         """The risk value of one value for each joint outcome, and its derivatives."""
         found, weights = appraised(self.risk, future, values[None])

@@ -14,6 +14,8 @@ from leopt.solvers.multistage.graph import Future, Graph, Node
 from leopt.solvers.multistage.programs import INFEASIBLE, Batch
 
 _MAX_STEPS = 20_000  # of a path through an endless horizon
+_CHECKED_PATHS = 16
+_CHECKED_UNTIL = 0.1  # the discount at which they end
 _LEAST_VISITS = 8
 _MOST_VISITS = 200
 _RARE = 0.25  # of an equal share of the probability
@@ -74,11 +76,24 @@ def iterate(
     return gains[-1] + sum(gains[:-1]) / paths if is_measure else None
 
 
-def forward(graph: Graph, backward: Backward, origin: Visit, paths: int, picker: Picker) -> list[list[Visit]]:
-    """Where sampled paths go, step by step."""
+def endless_error(graph: Graph, backward: Backward, origin: Visit, rng: np.random.Generator) -> float:
+    """By how much the policy costs more than its bound, from the errors of the cuts along a few paths."""
+    discount = graph.problem.discount
+    periods = max(math.ceil(math.log(_CHECKED_UNTIL) / math.log(discount)), graph.length)
+    trail = forward(graph, backward, origin, _CHECKED_PATHS, Picker(rng, explores=False), periods)
+    errors = sum(
+        weight * backward.error(future, states) for own in trail[1:] for future, states, weight in own
+    )
+    return errors / _CHECKED_PATHS / (1 - discount**periods)
+
+
+def forward(
+    graph: Graph, backward: Backward, origin: Visit, paths: int, picker: Picker, periods: int | None = None
+) -> list[list[Visit]]:
+    """Where sampled paths go, step by step. `periods` is the length of endless ones, by default random."""
     steps = _MAX_STEPS
     if graph.is_endless:  # twice the mean life that the discount stands for
-        periods = picker.rng.geometric((1 - graph.problem.discount) / 2) + graph.length
+        periods = periods or picker.rng.geometric((1 - graph.problem.discount) / 2) + graph.length
         steps = min(periods * len(graph.positions) // graph.length, _MAX_STEPS)
     trail = [[origin]]
     latest = [origin._replace(states=origin.states.repeat(paths, axis=0))]

@@ -24,6 +24,7 @@ _MAX_PROOF_WORK = 30 * _SECOND  # of one pass over the tree
 _LEAST_PATHS = 100  # that must agree on the gap, for rare states to have had their chance
 _FEWEST_PATHS = 24
 _PLAIN_EVERY = 4  # iterations, one of which keeps to the states that the policy really reaches
+_CHECK_EVERY = 3  # measurements. A check costs about as much as an iteration.
 _MAX_PATHS = 32  # of one iteration
 _PATHS_FOR_ONE_MORE = 200  # several paths at once learn less each, which matters most at first
 
@@ -131,13 +132,25 @@ class Training:
         if self._paths[-1] < least and work < _PATIENCE:
             return False
         if self._tolerance is not None:
-            return self.estimated_gap <= self._tolerance
-        if self.estimated_gap <= _enough(work):
+            return self._is_within(self._tolerance)
+        if self._is_within(_enough(work)):
             return True
         halfway = self._bounds[int(np.searchsorted(self._work, work / 2))]
         # The test loosens, so that it ends even where gains and costs cancel to almost nothing.
         stalled = _STALLED * (work / _PATIENCE) ** 2 * self._size()
         return work > _PATIENCE and self.bound - halfway <= stalled
+
+    def _is_within(self, gap: float) -> bool:
+        """In an endless cycle, a path's later laps take the gains from its first, which count the most.
+
+        So a small estimate is checked there, now and then, against the errors of the cuts as they stand.
+        """
+        if self.estimated_gap > gap or not self._graph.is_endless:
+            return self.estimated_gap <= gap
+        if len(self._paths) % _CHECK_EVERY:
+            return False
+        origin = sddp.Visit(self._origin, self._state[None], 1.0)
+        return sddp.endless_error(self._graph, self._backward, origin, self._rng) <= gap * self._size()
 
     def _is_time_for_a_pass(self) -> bool:
         """Sampled paths learn faster at first, so they get as much work as a pass takes before the first."""
