@@ -76,15 +76,17 @@ def iterate(
     return gains[-1] + sum(gains[:-1]) / paths if is_measure else None
 
 
-def endless_error(graph: Graph, backward: Backward, origin: Visit, rng: np.random.Generator) -> float:
+def policy_error(graph: Graph, backward: Backward, origin: Visit, rng: np.random.Generator) -> float:
     """By how much the policy costs more than its bound, from the errors of the cuts along a few paths."""
     discount = graph.problem.discount
-    periods = max(math.ceil(math.log(_CHECKED_UNTIL) / math.log(discount)), graph.length)
+    periods = graph.length
+    if graph.is_endless:
+        periods = max(math.ceil(math.log(_CHECKED_UNTIL) / math.log(discount)), periods)
     trail = forward(graph, backward, origin, _CHECKED_PATHS, Picker(rng, explores=False), periods)
     errors = sum(
         weight * backward.error(future, states) for own in trail[1:] for future, states, weight in own
     )
-    return errors / _CHECKED_PATHS / (1 - discount**periods)
+    return errors / _CHECKED_PATHS / (1 - discount**periods * graph.is_endless)
 
 
 def forward(

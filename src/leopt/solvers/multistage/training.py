@@ -141,16 +141,14 @@ class Training:
         return work > _PATIENCE and self.bound - halfway <= stalled
 
     def _is_within(self, gap: float) -> bool:
-        """In an endless cycle, a path's later laps take the gains from its first, which count the most.
+        """Paths of one iteration take each other's gains, and so do the laps of an endless cycle.
 
-        So a small estimate is checked there, now and then, against the errors of the cuts as they stand.
+        So a small estimate is checked, now and then, against the errors of the cuts as they stand.
         """
-        if self.estimated_gap > gap or not self._graph.is_endless:
-            return self.estimated_gap <= gap
-        if len(self._paths) % _CHECK_EVERY:
+        if self.estimated_gap > gap or len(self._paths) % _CHECK_EVERY:
             return False
         origin = sddp.Visit(self._origin, self._state[None], 1.0)
-        return sddp.endless_error(self._graph, self._backward, origin, self._rng) <= gap * self._size()
+        return sddp.policy_error(self._graph, self._backward, origin, self._rng) <= gap * self._size()
 
     def _is_time_for_a_pass(self) -> bool:
         """Sampled paths learn faster at first, so they get as much work as a pass takes before the first."""
