@@ -97,7 +97,9 @@ class Policy(Exportable):
                 one path, as an array or a table with a row for each period; or a table indexed by path
                 and period; or arrays by name, as a simulation's `outcomes` are.
             seed: For the paths that are drawn.
-            period, known, node: Where they begin, as in `decide`.
+            period: That in which they begin.
+            known: The state that they begin from, as in `decide`.
+            node: As in `decide`.
 
         Returns:
             Each path's objective, with its states, outcomes and variables by period.
@@ -118,7 +120,9 @@ class Policy(Exportable):
         """What one more unit of each state is worth at the start of a period, such as the value of water.
 
         Args:
-            period, known, node: As in `decide`.
+            period: It counts from 0.
+            known: The state that the period starts from, as in `decide`.
+            node: As in `decide`.
 
         Returns:
             By the state's name, the cost that a unit saves from this period on, or the profit that it adds.
