@@ -1,6 +1,7 @@
 """SDDP beside a tuned one on HiGHS, and how often the interval for a policy's value holds.
 
     python benchmarks/multistage.py [DATA/hydro/brazil4.json] [--seed 0]
+    python benchmarks/multistage.py [DATA/hydro/brazil4.json] --train 120
     python benchmarks/multistage.py --coverage 200
 
 The peer keeps one hot-started HiGHS model for each period. It gets leopt's own presolved programs, order of
@@ -171,6 +172,12 @@ def race(name: str, periods: int, iterations: int, seed: int, path: Path | None)
     }
 
 
+def train(periods: int, seed: int, path: Path | None) -> Figures:
+    """With the defaults, on two threads."""
+    policy = leopt.solve(*hydro(periods, seed, path), seed=seed, n_jobs=2)
+    return {"status": policy.status, "gap": f"{policy.gap:.2%}", "seconds": round(policy.seconds)}
+
+
 def coverage(runs: int) -> str:
     """Stock is free to return, so each period is a newsvendor's. A lognormal demand skews its costs."""
     from scipy import stats
@@ -194,7 +201,11 @@ def main() -> None:
     parser.add_argument("path", nargs="?", type=Path, help="Brazil's system, in place of a generated one")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--coverage", type=int, metavar="RUNS")
+    parser.add_argument("--train", type=int, metavar="PERIODS")
     given = parser.parse_args()
+    if given.train:
+        print(isolated(train, given.train, given.seed, given.path))
+        return
     if given.coverage:
         print(coverage(given.coverage))
         return

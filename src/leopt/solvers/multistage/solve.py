@@ -6,12 +6,11 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from leopt.core import Floats, InfeasibleError, Progress, Reporter, Risk, Seed, Status
+from leopt.core import InfeasibleError, Progress, Reporter, Risk, Seed, Status
 from leopt.core.arguments import check_choice, number
 from leopt.core.distributions.base import fresh_entropy
 from leopt.core.multistage.as_process import as_process
@@ -33,17 +32,11 @@ from leopt.solvers.multistage.outcomes import SAMPLE
 from leopt.solvers.multistage.policy import Policy, decided
 from leopt.solvers.multistage.risks import checked_risks, nested
 from leopt.solvers.multistage.runner import Runner
-from leopt.solvers.multistage.simulation import Paths, Simulation, horizon, mean_interval
+from leopt.solvers.multistage.scoring import SCORING_SHARE, Score
 from leopt.solvers.multistage.total_risk import is_about_total, with_total
 from leopt.solvers.multistage.training import Training
 
 METHODS = ("auto", "sddp", "extensive")
-_SCORING_SHARE = 0.15  # of the time limit, or of the training's work, for the simulations
-_LEAST_SCORING = 1e5  # microseconds of work
-_FIRST_PATHS = 32
-_LEAST_PATHS = 2_000  # from which the interval holds its level on costs as skewed as a hydro system's
-_MOST_PATHS = 100_000
-_PATHS_AT_ONCE = 20_000
 _MOST_ITERATES = 1_000
 _GRACE = 1.0  # seconds, for the simulations after Ctrl-C or past the time limit
 
@@ -75,7 +68,7 @@ def solve_multistage(
     if isinstance(risk, Risk) and is_about_total(risk):
         problem = with_total(problem, risk)
     graph = Graph(problem, as_process(process), np.random.default_rng(sampling))
-    runner = Runner(workers, start + (1 - _SCORING_SHARE) * seconds)
+    runner = Runner(workers, start + (1 - SCORING_SHARE) * seconds)
     backward = LagrangianBackward(graph, runner, nested(risk, graph.unit))
     extensive = Extensive(graph, backward.risk, tolerance, method)
     kind = IntegerTraining if graph.has_integers else Training
@@ -108,9 +101,9 @@ def solve_multistage(
             status = stop_status(stop)
         deadline = time.monotonic() + _GRACE
         deadline = deadline if status == "interrupted" else max(deadline, start + seconds)
-        score = _Score.exact(training)
+        score = Score.exact(training)
         if score is None:
-            score = _Score.simulated(graph, Runner(workers, deadline), runner.work, scoring)
+            score = Score.simulated(graph, Runner(workers, deadline), runner.work, scoring)
         decision = None
         with suppress(InfeasibleError):  # training has stopped too early to know
             decision = decided(graph, Situation(0, 0, graph.start), None)
@@ -134,51 +127,8 @@ def solve_multistage(
     )
 
 
-@dataclass(frozen=True)
-class _Score:
-    """The policy's value in the graph's unit, from this many simulated `paths`, or exactly."""
-
-    value: float
-    ends: tuple[float, float]
-    gross: float
-    paths: int = 0
-    infeasible: int = 0
-
-    @staticmethod
-    def exact(training: Training) -> _Score | None:
-        value = training.value
-        return None if value is None else _Score(value, (value, value), training.gross)
-
-    @staticmethod
-    def simulated(graph: Graph, runner: Runner, trained: float, seed: np.random.SeedSequence) -> _Score:
-        """The number of paths depends on the work that they take, and never on their values."""
-        values: list[Floats] = [np.zeros(0)]
-        gross = 0.0
-        done = 0
-        wanted = _FIRST_PATHS
-        budget = max(_SCORING_SHARE * trained, _LEAST_SCORING)
-        with suppress(TimeoutError, KeyboardInterrupt):
-            while done < wanted:
-                count = min(
-                    wanted - done, max(7 * done, _FIRST_PATHS), _PATHS_AT_ONCE * 120 // horizon(graph, 0) + 1
-                )
-                paths = Paths(0, 0, graph.start, count, seed=seed.spawn(1)[0].generate_state(4).tolist())
-                before = runner.work
-                simulation = Simulation(graph, paths, runner)
-                values.append(simulation.values / graph.unit)
-                gross = float(np.nansum(abs(simulation.costs / graph.unit))) / count
-                done += count
-                affordable = int(count * budget / (runner.work - before))
-                wanted = min(max(affordable, min(_LEAST_PATHS, 20 * affordable)), _MOST_PATHS)
-        found = np.concatenate(values)
-        if not done:
-            return _Score(math.nan, (-math.inf, math.inf), 0.0, paths=-1)
-        gross = 0.0 if graph.is_endless else gross
-        return _Score(float(found.mean()), mean_interval(found), gross, done, int(np.isinf(found).sum()))
-
-
 def _notes(
-    graph: Graph, status: Status, score: _Score, is_comparable: bool, workers: Workers, runner: Runner
+    graph: Graph, status: Status, score: Score, is_comparable: bool, workers: Workers, runner: Runner
 ) -> Iterator[str]:
     if graph.is_sampled:
         yield (
