@@ -13,6 +13,7 @@ from leopt import AutoForecast, Empirical, Prescriber, Residuals, TimeSeries
 ITEMS = ["y0", "y1"]
 PROBLEM = newsvendor(ITEMS)
 COUNT = 400
+DAYS = pd.date_range("2024-01-01", periods=130)
 X = periods(COUNT + 1, heat=np.random.default_rng(1).uniform(-1, 1, COUNT + 1))
 MEAN = np.tile([20.0, 60.0], (COUNT + 1, 1))
 TRUTHS = {
@@ -117,3 +118,15 @@ def test_a_later_sale_changes_no_earlier_decision_through_the_estimates(forecast
     )
     assert_array_equal(first[:6], second[:6])
     assert not np.allclose(first[6:], second[6:])
+
+
+@pytest.mark.parametrize(("cap", "error"), [(11, 4), (9, 6)])
+def test_a_cap_on_most_days_does_not_inflate_the_demand(cap, error):
+    """A half and two thirds of the days are censored."""
+    for seed in range(3):
+        demand = np.random.default_rng(seed).poisson(10, (130, 1)).astype(float)
+        sales = pd.DataFrame(demand.clip(max=cap), columns=["y0"])
+        planner = Prescriber(newsvendor(["y0"]), Empirical(), censored="sold_out")
+        planner.fit(pd.DataFrame({"sold_out": demand[:, 0] >= cap}).set_axis(DAYS), sales.set_axis(DAYS))
+        drawn_demand = planner.forecaster_.distribution(pd.DataFrame(index=DAYS[-1:])).values
+        assert np.quantile(drawn_demand, 0.9) == pytest.approx(stats.poisson(10).ppf(0.9), abs=error)

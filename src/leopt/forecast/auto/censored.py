@@ -35,12 +35,23 @@ def completed(recorded: Floats, at_least: Booleans, forecast: Forecast, seed: in
     outcomes = np.where(says_nothing(recorded, at_least), np.nan, recorded)
     for _ in range(ROUNDS):
         centre, spread = forecast(outcomes)
-        fits = [_Tobit(power, sizes, centre, spread, limits, at_least) for power in POWERS]
+        guesses = (centre, spread), _steady(centre, spread)
+        fits = [_Tobit(power, sizes, *guess, limits, at_least) for guess in guesses for power in POWERS]
         draws = min(fits, key=lambda fit: fit.loss).draws(uniform)
         outcomes = np.where(
             at_least, np.maximum(np.where(sizes.is_count, draws.round(), draws), recorded), recorded
         )
     return outcomes
+
+
+def _steady(centre: Floats, spread: Floats) -> tuple[Floats, Floats]:
+    """Each entry's typical centre and spread, in every cell that has one.
+
+    Where much is censored, a forecast follows the noise of the last draws, and so widens the next.
+    """
+    is_absent = np.isnan(centre + spread)
+    centre, spread = (np.ma.median(np.ma.array(own, mask=is_absent), axis=0) for own in (centre, spread))
+    return np.where(is_absent, np.nan, centre.data), np.where(is_absent, np.nan, spread.data)
 
 
 class _Tobit:
