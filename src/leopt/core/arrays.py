@@ -58,6 +58,12 @@ def dense(values: Any) -> np.ndarray:
     return values.toarray() if hasattr(values, "toarray") else np.asarray(values)
 
 
+def cumulative(weights: Floats) -> Floats:
+    """The uniform number up to which each is picked."""
+    totals = np.cumsum(weights)
+    return np.asarray(totals / totals[-1])
+
+
 def members(groups: Integers) -> list[Integers]:
     """The positions in each group, from group 0 to the last."""
     return np.split(groups.argsort(kind="stable"), np.bincount(groups).cumsum()[:-1])

@@ -12,7 +12,7 @@ from leopt.core.arrays import Floats
 from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError, listing
 from leopt.core.export import Exportable
-from leopt.core.layout import Block, Layout
+from leopt.core.layout import Block, Layout, key_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +66,7 @@ class Values(Mapping[str, Any]):
         return cls(layout, row.arranged(layout, what)[0])
 
     def __getitem__(self, key: Any) -> Any:
-        name = key.name() if callable(getattr(key, "name", None)) else key  # a CVXPY variable
+        name = key_name(key)
         if name in self.layout.by_name:
             block, span = self.layout.by_name[name]
             values = self.vector[span].reshape(block.shape)

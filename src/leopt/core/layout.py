@@ -60,6 +60,11 @@ def label_text(key: Hashable) -> str:
     return ",".join(map(label_text, key)) if isinstance(key, tuple) else str(key)
 
 
+def key_name(key: Any) -> Any:
+    """The name of a CVXPY variable or parameter. Any other key stays as it is."""
+    return key.name() if callable(getattr(key, "name", None)) else key
+
+
 class Entry(str):
     """A column name from a dict's key. It meets the model by name alone, never by its place in the table."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from leopt.core import Floats, InputError, counted, listing
 from leopt.core.arguments import whole_number
+from leopt.core.layout import key_name
 from leopt.report.style import BLUE, COLOURS, light_grid, new_figure, plain, shortened
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ def _panels(simulation: Simulation, show: Any, count: int) -> dict[str, Floats]:
 
 def _names(show: Any) -> list[str]:
     items = list(show) if isinstance(show, Sequence | set) and not isinstance(show, str) else [show]
-    names = [item.name() if callable(getattr(item, "name", None)) else item for item in items]
+    names = [key_name(item) for item in items]
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError(f"show must be a name, or a list of names, not {show!r:.100}.")
     return names

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from leopt.cli.inputs.model import MultistageModel
-from leopt.cli.inputs.scenarios import read_scenarios
+from leopt.cli.inputs.scenarios import read_scenarios, refuse_lone_weights
 from leopt.cli.options import ScenarioTable, TableFormat
 from leopt.core import InputError, Integers, counted, listing, located
 from leopt.core.arrays import members
@@ -37,8 +37,7 @@ def process_source(
     if chosen.scenarios:
         table = tables.open(chosen.scenarios, model.problem.problem(0).uncertain)
         return _read(table, model.problem, chosen.weights, stated)
-    if chosen.weights:
-        raise InputError("--weights names a column of the --scenarios table, but there is no such table.")
+    refuse_lone_weights(chosen)
     if model.process is None:
         raise InputError(
             f"{model.files[0]} defines no `process`. Add one, give --scenarios TABLE, "

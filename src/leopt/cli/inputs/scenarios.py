@@ -53,14 +53,18 @@ def scenario_source(
     if chosen.scenarios:
         table = tables.open(chosen.scenarios, model.problem.uncertain)
         return read_scenarios(table, model.problem, chosen.weights, stated)
-    if chosen.weights:
-        raise InputError("--weights names a column of the --scenarios table, but there is no such table.")
+    refuse_lone_weights(chosen)
     if model.distribution is None:
         raise InputError(
             f"{model.files[0]} defines no `distribution`. Add one, give --scenarios TABLE, "
             "or learn from history with leopt decide."
         )
     return ScenarioSource(model.distribution, known={}, notes=[])
+
+
+def refuse_lone_weights(chosen: ScenarioTable) -> None:
+    if chosen.weights:
+        raise InputError("--weights names a column of the --scenarios table, but there is no such table.")
 
 
 def read_scenarios(

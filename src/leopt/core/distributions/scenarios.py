@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from leopt.core.arrays import Floats, finite_numbers
+from leopt.core.arrays import Floats, cumulative, finite_numbers
 from leopt.core.distributions.base import Distribution
 from leopt.core.errors import InputError
 from leopt.core.layout import Layout
@@ -140,8 +140,7 @@ class Scenarios(Distribution):
     @property
     def cumulative(self) -> Floats:
         """The uniform number up to which each row is picked."""
-        sums = np.cumsum(self.weights)
-        return np.asarray(sums / sums[-1])
+        return cumulative(self.weights)
 
     def from_uniform(self, uniform: Floats) -> Floats:
         return self.values[np.searchsorted(self.cumulative, uniform[:, 0], side="right")]

@@ -9,6 +9,8 @@ from leopt.core.arrays import Floats
 from leopt.core.layout import Layout
 from leopt.core.problem import Problem
 
+STATE_SLACK = 1e-6  # how far a solver's rounding may put a state outside its declared range
+
 
 @dataclass(frozen=True, eq=False)
 class Period:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Affine, Floats, InfeasibleError, InputError, Layout, Problem, listing
+from leopt.core.multistage.period import STATE_SLACK
 from leopt.core.problem import known_value
-from leopt.selection.backtest.state import SLACK
 from leopt.solvers.second_stage import SecondStage, second_stage
 
 
@@ -21,7 +21,7 @@ def carried_out(
     try:
         return second_stage(_holding(problem, outcome, chosen, 0), first_stage, outcome)
     except InfeasibleError:  # a solver's values meet the constraints only to its rounding
-        return second_stage(_holding(problem, outcome, chosen, SLACK), first_stage, outcome)
+        return second_stage(_holding(problem, outcome, chosen, STATE_SLACK), first_stage, outcome)
 
 
 def _holding(problem: Problem, outcome: Floats, chosen: Mapping[str, Any], slack: float) -> Problem:

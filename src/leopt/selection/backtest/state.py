@@ -8,9 +8,8 @@ import numpy as np
 
 from leopt.core import Block, Floats, InputError, Layout, Problem, finite_numbers, listing
 from leopt.core.decision import Values
+from leopt.core.multistage.period import STATE_SLACK
 from leopt.core.problem import Dynamics
-
-SLACK = 1e-6  # how far a solver's rounding may put a state outside its declared range
 
 
 class Realized(Mapping[str, Any]):
@@ -104,4 +103,4 @@ class Transition:
         if self._limits is None:
             return value
         inside = np.clip(value, *(limit[span].reshape(block.shape) for limit in self._limits))
-        return np.where(np.abs(inside - value) <= SLACK * (1 + np.abs(inside)), inside, value)
+        return np.where(np.abs(inside - value) <= STATE_SLACK * (1 + np.abs(inside)), inside, value)

@@ -11,11 +11,11 @@ import numpy as np
 from leopt.core import Floats, Hint, InputError, Layout, Problem, Scenarios, counted, finite_numbers, listing
 from leopt.core.arguments import whole_number
 from leopt.core.decision import Values
+from leopt.core.layout import key_name
 from leopt.core.multistage.known import arranged, by_period, check_order
+from leopt.core.multistage.period import STATE_SLACK
 from leopt.core.multistage.scenario_tree import tables_by_period
 from leopt.solvers.multistage.graph import Graph
-
-_SLACK = 1e-6  # how far a solver's rounding may put a state outside its declared range
 
 
 class Situation(NamedTuple):
@@ -32,10 +32,7 @@ class Situation(NamedTuple):
         )
         if not isinstance(known, Mapping | None):
             raise InputError(f"known must map names to values, but it is a {type(known).__name__}.")
-        known = {
-            key.name() if callable(getattr(key, "name", None)) else key: value
-            for key, value in (known or {}).items()
-        }
+        known = {key_name(key): value for key, value in (known or {}).items()}
         _check_other_data(graph, period, known)
         number = 0 if len(graph.arrivals[graph.folded(period)]) == 1 else -1
         if node is not None and not period:
@@ -71,7 +68,7 @@ def _state(graph: Graph, period: int, known: dict[str, Any]) -> Floats:
             state[span] = finite_numbers(arranged(known[block.name], block, what), what).ravel()
     lower, upper = model.state_range
     inside = state.clip(lower, upper)
-    for entry in np.flatnonzero(abs(inside - state) > _SLACK * (1 + abs(inside)))[:1]:
+    for entry in np.flatnonzero(abs(inside - state) > STATE_SLACK * (1 + abs(inside)))[:1]:
         raise InputError(
             f"The state {model.incoming.describe(state, [entry])} lies outside its declared range "
             f"[{lower[entry]:g}, {upper[entry]:g}]."
@@ -106,10 +103,7 @@ class _Outcome(Values):
 def one_outcome(problem: Problem, outcome: Any) -> Floats:
     """As a row."""
     if isinstance(outcome, Mapping):
-        outcome = {
-            key.name() if callable(getattr(key, "name", None)) else key: value
-            for key, value in outcome.items()
-        }
+        outcome = {key_name(key): value for key, value in outcome.items()}
     vector = _Outcome.parse(problem.uncertain, outcome).vector
     return problem.outcomes(Scenarios(vector[None]), "The outcome")
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from leopt.core import Distribution, Floats, Integers, Layout, ModelError, located
-from leopt.core.arrays import connected, members
+from leopt.core.arrays import connected, cumulative, members
 from leopt.core.multistage.multistage import Multistage
 from leopt.core.multistage.period import Period
 from leopt.core.multistage.process import Layer, Process
@@ -18,7 +18,7 @@ from leopt.solvers.multistage.backends import BackendPrograms
 from leopt.solvers.multistage.cuts import Cuts
 from leopt.solvers.multistage.floors import least_cost, least_cost_by_intervals, least_cost_of_period
 from leopt.solvers.multistage.integers.programs import IntegerPrograms
-from leopt.solvers.multistage.outcomes import Outcomes, cumulative
+from leopt.solvers.multistage.outcomes import Outcomes
 from leopt.solvers.multistage.programs import Programs
 from leopt.solvers.multistage.steps import Range, Step, steps_of
 from leopt.solvers.multistage.tableau import TableauPrograms

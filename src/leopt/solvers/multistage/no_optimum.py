@@ -16,7 +16,7 @@ from leopt.solvers.multistage.backends import BackendPrograms
 from leopt.solvers.multistage.graph import Future, Graph, Node, Position
 from leopt.solvers.multistage.programs import INFEASIBLE, Batch
 
-_SHORTFALL = "A shortfall variable with a price gives every state and outcome a decision."
+SHORTFALL = "A shortfall variable with a price gives every state and outcome a decision."
 _MAX_STEPS = 5_000  # that are followed in search of the period that fails
 _SHOWN = 4  # of the outcomes that lead there
 
@@ -54,7 +54,7 @@ def infeasible(graph: Graph, future: Future, state: Floats) -> InfeasibleError:
     if not way or way[-1].point is not None:
         return InfeasibleError(
             "The model is infeasible: whatever is decided, some outcomes lead to a period with no decision.",
-            hint=_SHORTFALL,
+            hint=SHORTFALL,
         )
     *earlier, last = way
     position = last.node.position
@@ -73,7 +73,7 @@ def infeasible(graph: Graph, future: Future, state: Floats) -> InfeasibleError:
             f" It follows {'; '.join(['...'] * (len(before) > _SHOWN) + before[-_SHOWN:])}." if before else ""
         )
         lead = f"{after} Other decisions before it would only move the failure elsewhere."
-    return InfeasibleError(f"The model is infeasible. Period {period} {cause}{lead}", names, hint=_SHORTFALL)
+    return InfeasibleError(f"The model is infeasible. Period {period} {cause}{lead}", names, hint=SHORTFALL)
 
 
 def infeasible_period(
@@ -83,7 +83,7 @@ def infeasible_period(
     position = graph.periods[graph.folded(period)][0 if innovations is None else -1]
     outcome = np.zeros(position.model.problem.uncertain.size) if innovations is None else innovations
     names, cause = _failure(graph, position, state, outcome, None)
-    return InfeasibleError(f"Period {period} {cause}", names, hint=_SHORTFALL)
+    return InfeasibleError(f"Period {period} {cause}", names, hint=SHORTFALL)
 
 
 def _way_to_failure(future: Future, state: Floats) -> Iterator[_Step]:

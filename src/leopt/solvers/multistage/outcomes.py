@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Distribution, Floats, Integers, Problem, Scenarios
+from leopt.core.arrays import cumulative
 from leopt.core.distributions.sampling import Stream
 from leopt.runtime.jit import entry
 
@@ -39,11 +40,6 @@ class Outcomes(NamedTuple):
     @staticmethod
     def listed(values: Floats, weights: Floats, is_sample: bool) -> Outcomes:
         return Outcomes(values, weights, cumulative(weights), is_sample)
-
-
-def cumulative(weights: Floats) -> Floats:
-    totals = np.cumsum(weights)
-    return np.asarray(totals / totals[-1])
 
 
 def _sample(distribution: Distribution, rng: np.random.Generator) -> Scenarios:

@@ -13,9 +13,6 @@ from leopt.solvers.multistage.graph import Graph, Position
 from leopt.solvers.multistage.programs import INFEASIBLE, Batch
 from leopt.solvers.multistage.runner import Runner
 
-UNKNOWN = -1
-"""A node that the user has not named."""
-
 
 class Played(NamedTuple):
     """One step or period, with a row for each path. It is NaN where the path has become infeasible."""

@@ -28,6 +28,7 @@ from leopt.solvers.multistage.graph import Graph
 from leopt.solvers.multistage.integers.lagrangian import LagrangianBackward
 from leopt.solvers.multistage.integers.training import IntegerTraining
 from leopt.solvers.multistage.kernels import load_kernels
+from leopt.solvers.multistage.no_optimum import SHORTFALL
 from leopt.solvers.multistage.outcomes import SAMPLE
 from leopt.solvers.multistage.policy import Policy, decided
 from leopt.solvers.multistage.risks import checked_risks, nested
@@ -139,8 +140,8 @@ def _notes(
         yield "No time was left to simulate the policy. Call simulate for its value."
     if score.infeasible:
         yield (
-            f"The policy is infeasible on {score.infeasible:,} of {score.paths:,} simulated paths. A "
-            "shortfall variable with a price gives every state and outcome a decision."
+            f"The policy is infeasible on {score.infeasible:,} of {score.paths:,} simulated paths. "
+            f"{SHORTFALL}"
         )
     if graph.has_integers and not graph.plan and status == "converged":
         yield (

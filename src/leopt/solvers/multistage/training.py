@@ -17,10 +17,10 @@ from leopt.solvers.multistage.no_optimum import infeasible
 
 PROOF = 1e-6
 """The tolerance of a proof, unless the user sets one."""
-_SECOND = 1e6  # of work
-_PATIENCE = 60 * _SECOND  # after which a bound that hardly rises ends it, too
+SECOND = 1e6  # of work
+_PATIENCE = 60 * SECOND  # after which a bound that hardly rises ends it, too
 _STALLED = 2e-3  # the share by which the later half of the work has raised it
-_MAX_PROOF_WORK = 30 * _SECOND  # of one pass over the tree
+_MAX_PROOF_WORK = 30 * SECOND  # of one pass over the tree
 _LEAST_PATHS = 100  # that must agree on the gap, for rare states to have had their chance
 _FEWEST_PATHS = 24
 _PLAIN_EVERY = 4  # iterations, one of which keeps to the states that the policy really reaches
@@ -126,7 +126,7 @@ class Training:
 
     def _has_converged(self) -> bool:
         work = self._work[-1]
-        least = _LEAST_PATHS if work > _SECOND else 4 * _LEAST_PATHS
+        least = _LEAST_PATHS if work > SECOND else 4 * _LEAST_PATHS
         if self._tolerance is not None:  # a loose one can overlook states that are less rare
             least = min(least, max(_FEWEST_PATHS, int(0.4 / self._tolerance)))
         if self._paths[-1] < least and work < _PATIENCE:
@@ -164,7 +164,7 @@ class Training:
 
     def _solves_for_a_proof(self, work: float = _MAX_PROOF_WORK) -> float:
         if self._needs_paths_to_meet:  # which they seldom do, so the attempt must be cheap
-            work = min(work, max(self._backward.runner.work / 4, _SECOND / 2))
+            work = min(work, max(self._backward.runner.work / 4, SECOND / 2))
         return min(work, _MAX_PROOF_WORK) / max(position.work for position in self._graph.positions)
 
     def _pass_over_tree(self) -> Status | None:
@@ -201,5 +201,5 @@ def _enough(work: float) -> float:
 
     It is that of a proof for half a second, then 0.01%, 0.1% after two seconds and 1% from ten on.
     """
-    halves = 2 * work / _SECOND
+    halves = 2 * work / SECOND
     return PROOF if halves < 1 else min(1e-4 * halves**1.5, 1e-2)

@@ -11,6 +11,7 @@ from leopt.core.program import Answer, finer, relative_gap, stop_status
 from leopt.solvers.multistage.extensive.plan import TRIAL_NODES, Plan, tabulated
 from leopt.solvers.multistage.extensive.tree import Extent, Level, Tree, levels_of
 from leopt.solvers.multistage.graph import Graph
+from leopt.solvers.multistage.no_optimum import SHORTFALL
 from leopt.solvers.multistage.risks import Risks
 from leopt.solvers.multistage.training import PROOF, Training
 
@@ -112,7 +113,7 @@ class Extensive:
                 raise InfeasibleError(
                     f"The model is infeasible: no decisions with whole numbers in the integer variables meet "
                     f"the constraints on every path up to period {level.position.period}. Fractions would.",
-                    hint="A shortfall variable with a price gives every state and outcome a decision.",
+                    hint=SHORTFALL,
                 )
 
 

@@ -65,11 +65,7 @@ class IntegerPrograms(TableauPrograms):
         points = self._points(values) if batch.wants_points else values[:0]
         left = np.flatnonzero(table[:, STATUS] == UNSOLVED)
         if len(left) and not self.is_hasty:
-            rest = self._backend.solve(batch.part(left)._replace(basis=None), deadline)
-            table[left] = rest.table
-            work += rest.work
-            if batch.wants_points:
-                points[left] = rest.points
+            work += self._on_backend(batch, left, table, points, deadline)
         is_solved = bool((table[:, STATUS] == SOLVED).all())
         return Answers(table, self.step.incoming, points, batch.basis, work, is_solved)
 

@@ -16,13 +16,12 @@ from leopt.solvers.multistage.integers.lagrangian import LagrangianBackward
 from leopt.solvers.multistage.integers.narrowing import Snapshot, excess, narrowed
 from leopt.solvers.multistage.nested_benders import TreePass, TreeTooLargeError
 from leopt.solvers.multistage.simulation import Paths, Simulation
-from leopt.solvers.multistage.training import PROOF, Training
+from leopt.solvers.multistage.training import PROOF, SECOND, Training
 
 # These figures come from inventories of 1 to 5 products, with fixed costs or packs, and from random trees.
-_SECOND = 1e6  # of work
 # Without a tolerance, the gain along a path that is too little to go on for, once so much work is done.
-_ENOUGH = ((0.0, 1e-4), (0.5 * _SECOND, 3e-3), (2 * _SECOND, 1e-2), (5 * _SECOND, 3e-2))
-_PATIENCE = 10 * _SECOND  # after which a bound that hardly rises ends it, too
+_ENOUGH = ((0.0, 1e-4), (0.5 * SECOND, 3e-3), (2 * SECOND, 1e-2), (5 * SECOND, 3e-2))
+_PATIENCE = 10 * SECOND  # after which a bound that hardly rises ends it, too
 _STALLED = (
     2e-2  # the share by which the later half of the work has raised it. It loosens as the work goes on.
 )
@@ -103,7 +102,7 @@ class IntegerTraining(Training):
 
     def _solves_for_a_proof(self, work: float = math.inf) -> float:
         """A proof is unlikely, so a pass and its cuts may take no more than the training has."""
-        affordable = super()._solves_for_a_proof(max(self._backward.runner.work, _SECOND) / _PER_CUT)
+        affordable = super()._solves_for_a_proof(max(self._backward.runner.work, SECOND) / _PER_CUT)
         return max(affordable, _LEAST_PROOF)
 
     def _pass_over_tree(self) -> Status | None:

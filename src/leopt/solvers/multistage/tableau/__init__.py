@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from leopt.core import Floats
+from leopt.core import Floats, Integers
 from leopt.solvers.multistage.backends import BackendPrograms
 from leopt.solvers.multistage.programs import INFEASIBLE, SOLVED, STATUS, UNSOLVED, Answers, Batch, Programs
 from leopt.solvers.multistage.steps import Step
@@ -78,10 +78,16 @@ class TableauPrograms(Programs):
         if failures:
             left = np.flatnonzero(table[:, STATUS] == UNSOLVED)
             if len(left) and not (batch.is_for_cuts and (table[:, STATUS] == INFEASIBLE).any()):
-                rest = self._backend.solve(batch.part(left)._replace(basis=None), deadline)
-                table[left] = rest.table
-                work += rest.work
-                if batch.wants_points:
-                    points[left] = rest.points
+                work += self._on_backend(batch, left, table, points, deadline)
             failures = (table[:, STATUS] != SOLVED).any()
         return Answers(table, self.step.incoming, points, basis, work, not failures)
+
+    def _on_backend(
+        self, batch: Batch, rows: Integers, table: Floats, points: Floats, deadline: float
+    ) -> float:
+        """Fill in these rows, which the tableau left unsolved. Returns the work."""
+        rest = self._backend.solve(batch.part(rows)._replace(basis=None), deadline)
+        table[rows] = rest.table
+        if batch.wants_points:
+            points[rows] = rest.points
+        return rest.work
