@@ -22,10 +22,10 @@ lint: .venv/installed
 docs read: export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 docs: .venv/installed
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --clean --strict
 
 read: .venv/installed
-	$(BIN)/mkdocs serve --open
+	$(BIN)/zensical serve --open
 
 gallery: .venv/installed
 	$(BIN)/python scripts/gallery.py $(DATA)

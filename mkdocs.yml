@@ -4,10 +4,9 @@ use_directory_urls: false  # so that site/index.html also opens from disk
 watch: [src]
 
 theme:
-  name: material
   font: false  # the site loads nothing from other hosts
   icon:
-    logo: material/chart-bell-curve
+    logo: lucide/chart-spline
   features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, search.highlight, toc.follow]
   palette:
     - media: "(prefers-color-scheme: light)"
@@ -17,10 +16,8 @@ theme:
 extra_css: [manual.css]
 
 validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+  invalid_links: true
+  invalid_link_anchors: true
 
 markdown_extensions:
   - pymdownx.highlight
@@ -29,10 +26,13 @@ markdown_extensions:
       permalink: true
       toc_depth: 3
 
-hooks: [scripts/command_reference.py]
-
 plugins:
   - search
+  - macros:
+      module_name: scripts/command_reference
+      render_by_default: false
+      on_error_fail: true
+      on_undefined: strict
   - mkdocstrings:
       handlers:
         python:

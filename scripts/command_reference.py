@@ -1,4 +1,4 @@
-"""A MkDocs hook that writes the command reference from the Typer app, so that the two cannot drift apart."""
+"""A Zensical macro that writes the command reference from the Typer app, so that the two cannot drift apart."""
 
 import html
 import re
@@ -9,11 +9,9 @@ from typer.main import get_command
 
 from leopt.cli.app import app
 
-MARKER = "<!-- commands -->"
 
-
-def on_page_markdown(markdown: str, **_: Any) -> str:
-    return markdown.replace(MARKER, reference()) if MARKER in markdown else markdown
+def define_env(env: Any) -> None:
+    env.macro(reference)
 
 
 def reference() -> str:
