@@ -1,4 +1,4 @@
-"""A Zensical macro that writes the command reference from the Typer app, so that the two cannot drift apart."""
+"""A Zensical macro that writes the command reference from the Typer app, so that the two always agree."""
 
 import html
 import re
