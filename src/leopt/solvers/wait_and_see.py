@@ -23,24 +23,28 @@ EMPTY_STAGE = Stage(
 )
 
 
-def postponed(problem: Problem) -> Problem:
-    """The problem with every decision in its second stage, so that scenarios are solved in batches."""
-    problem.refuse_chance("Perfect foresight", "it solves each scenario alone, which leaves none to waive.")
+def joint_stage(problem: Problem) -> Stage:
+    """The variables and rows of the first stage, and then those of the second."""
     first = problem.first
     second = problem.second
-    matrix = joint_matrix(problem)
     rows = len(first.row_lower)
-    both = Stage(
+    return Stage(
         variables=Layout([*first.variables.blocks, *second.variables.blocks]),
         cost=Affine.join([first.cost, second.cost]),
         lower=Affine.join([first.lower, second.lower]),
         upper=Affine.join([first.upper, second.upper]),
         integer=np.concatenate([first.integer, second.integer]),
         constraints=Layout([*first.constraints.blocks, *second.constraints.blocks]),
-        matrix=matrix,
+        matrix=joint_matrix(problem),
         row_lower=Affine.join([first.row_lower, second.row_lower]),
         row_upper=Affine.join([first.row_upper, second.row_upper]),
         cones=first.cones + tuple(cone._replace(rows=cone.rows + rows) for cone in second.cones),
     )
-    unlinked = AffineMatrix((matrix.shape[0], 0))
+
+
+def postponed(problem: Problem) -> Problem:
+    """The problem with every decision in its second stage, so that scenarios are solved in batches."""
+    problem.refuse_chance("Perfect foresight", "it solves each scenario alone, which leaves none to waive.")
+    both = joint_stage(problem)
+    unlinked = AffineMatrix((both.matrix.shape[0], 0))
     return replace(problem, first=EMPTY_STAGE, second=both, technology=unlinked, template=None)

@@ -182,6 +182,10 @@ class Risk(ABC):
         """The measure whose value is less by `amount` when every cost is. None if there is no such one."""
         return None
 
+    def for_subsample(self, count: int) -> Risk:
+        """The measure to optimize on so few scenarios, for a start near this one's optimum."""
+        return self
+
     def distances(self, outcomes: Floats | None, rows: Integers, count: int) -> Floats | None:
         """Between these `rows` of a table of `count` scenarios, if the measure needs that."""
         return None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from leopt.core.evaluation import Evaluation
 
 _LARGEST = 1e100  # so that a product of two stays finite
+_MIN_TAIL = 10  # scenarios in a subsample's CVaR, since a tail of one or two would mislead
 
 
 class TailRisk(Risk):
@@ -96,6 +97,9 @@ class CVaR(TailRisk):
 
     def shifted(self, amount: float) -> CVaR:
         return self
+
+    def for_subsample(self, count: int) -> CVaR:
+        return replace(self, level=min(self.level, max(1 - _MIN_TAIL / count, 0.5)))
 
     def duals(self, distances: Floats | None) -> list[Dual]:
         return [Dual(self.weight)]

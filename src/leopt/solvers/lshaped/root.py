@@ -10,8 +10,9 @@ from leopt.core import Floats
 from leopt.core.program import STRICT_FEASIBILITY, Program, copies, recourse_size
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.lshaped.cut_generator import CutGenerator, TrialPoint
+from leopt.solvers.lshaped.opening import OPENING_TOLERANCE
 from leopt.solvers.lshaped.relaxation import Relaxation
-from leopt.solvers.lshaped.search import OPENING_TOLERANCE, Search
+from leopt.solvers.lshaped.search import Search
 from leopt.solvers.recourse import Engine, lasting_recourse
 
 _MAX_GROUPS = 16  # more save nodes, but slow each one by more

@@ -9,54 +9,32 @@ The constants are round figures that trade passes against the master's time. Non
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from leopt.core import CVaR, Floats, Integers, Progress, SolverError, Status
+from leopt.core import Floats, Integers, Progress, SolverError, Status
 from leopt.core.program import STRICT_FEASIBILITY, finer, magnitude, stop_status
 from leopt.solvers.cuts.model import CutModel
 from leopt.solvers.gate.diagnosis import RAY_TOLERANCE, rays
-from leopt.solvers.initial_point import any_decision, best_decision_for, has_long_recourse, is_nearly_smooth
-from leopt.solvers.instance import Instance, NoOptimumError, Settings, WarmStart
+from leopt.solvers.initial_point import is_nearly_smooth
+from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.lshaped.conic_master import ConicMaster
 from leopt.solvers.lshaped.cut_generator import CutGenerator, TrialPoint
+from leopt.solvers.lshaped.groups import MAX_CONIC_GROUPS, MAX_GROUPS, group_counts
 from leopt.solvers.lshaped.local_master import Accuracy
 from leopt.solvers.lshaped.master import Master
+from leopt.solvers.lshaped.opening import OPENING_TOLERANCE, SMALL, Opening
 from leopt.solvers.lshaped.pace import StallTest, Standstill
 from leopt.solvers.lshaped.quasi_newton import QuasiNewton
 from leopt.solvers.lshaped.risk import RiskCutGenerator
 from leopt.solvers.lshaped.trust_region import MAX_WIDENINGS, WIDENING, Box
 from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result, StalledError
-from leopt.solvers.recourse import Components, Engine, lasting_recourse
-
-# Groups of scenarios
-_MAX_GROUPS = 2_000
-_MAX_CONIC_GROUPS = 64  # a master on Clarabel starts afresh each time
-_CHEAP_GROUPS = 128  # that any master can afford, over all wide components
-_MIN_GROUPS = 4
-# A group costs the master about `width * (width + _CUT_OVERHEAD)`, and a pass `_PASS_COST` times the size.
-_CUT_OVERHEAD = 300
-_PASS_COST = 8
-
-# The first decision
-_THINNING = 10  # scenarios for each one in the opening subsample
-_HEAVY = 500  # a scenario's size for each linked decision, from which a very small subsample pays
-_MIN_TAIL = 10  # scenarios in a subsample's CVaR, since a tail of one or two would mislead
-OPENING_TOLERANCE = 1e-4  # of a solve that only gives another its start
-
-# The first region's radius, relative to the decision: the better the guess, the smaller
-_COLD_RADIUS = 0.1
-_MAX_WARM_RADIUS = 0.03
-_MIN_SUBSAMPLE_RADIUS = 0.003
-_MIN_MARGIN_RADIUS = 1e-4
-_BLIND_RADIUS = 2.0**8  # with no guess at all, a scaled model's usual quantity
+from leopt.solvers.recourse import Engine, lasting_recourse
 
 # Polishing: a few passes more usually land on the exact vertex
-_SMALL = 100_000  # an instance's size below which a pass costs next to nothing
-_TINY = 5_000  # and below which even a curved objective, which has no vertex to land on, is polished
+_TINY = 5_000  # the size up to which even a curved objective, which has no vertex to land on, is polished
 _EXACT = 1e-11
 _EXTRA_PASSES = 12
 
@@ -83,32 +61,6 @@ def no_bound_error() -> SolverError:
     return SolverError("The L-shaped master could not prove a bound.", hint=TRY_EXTENSIVE)
 
 
-def _group_counts(instance: Instance, width: Integers, wanted: int | None, most: int) -> Integers:
-    """As many groups as leave the master cheaper than a pass. A narrow component needs only a few.
-
-    `width` is how many variables each component's cuts hold.
-    """
-    if wanted is not None:
-        return np.full(len(width), min(wanted, len(instance)))
-    affordable = _PASS_COST * instance.size // (1 + int(width @ (width + _CUT_OVERHEAD)))
-    wide = max(int(np.count_nonzero(2 * width > width.max())), 1)
-    count = max(min(affordable, most // wide), min(most, _CHEAP_GROUPS) // wide, _MIN_GROUPS)
-    return np.clip(width**2, 1, min(count, len(instance)))
-
-
-def _min_subsample(instance: Instance, components: Components) -> int:
-    """The fewest scenarios whose optimum is worth finding, as a start."""
-    linked = int(instance.linked.sum())
-    least = 3 if instance.size > _HEAVY * len(instance) * linked else 10
-    # A pass gives a cut for each scenario, and a wide component needs many.
-    least = max(least, int(np.diff(components.link_start).max()) // 8)
-    if instance.risk:  # or its optimum fits its noise
-        least = max(least, 10, components.count // 2)
-    if instance.problem.first.cones:  # each pass has a slow master, however few its scenarios
-        least = max(least, 5 * linked)
-    return least
-
-
 class Search:
     """Without `groups`, there are up to about `max_groups`."""
 
@@ -118,15 +70,14 @@ class Search:
         settings: Settings,
         engine: Engine,
         groups: int | None,
-        max_groups: int = _MAX_GROUPS,
+        max_groups: int = MAX_GROUPS,
     ) -> None:
         is_conic = bool(instance.problem.first.cones)
         self._instance = instance
         self._settings = settings
         self._engine = engine
         self._groups = groups
-        self._max_groups = min(max_groups, _MAX_CONIC_GROUPS) if is_conic else max_groups
-        self._warm_start = settings.warm_start or WarmStart()
+        self._max_groups = min(max_groups, MAX_CONIC_GROUPS) if is_conic else max_groups
         self._width = len(instance.problem.first.cost)
         # A square's own variable would dwarf the others, and the master knows all there is to it.
         self._held = instance.linked if is_conic else np.ones(self._width, bool)
@@ -137,6 +88,7 @@ class Search:
         self.plain = CutGenerator(instance, self.recourse, counts)
         """Of the mean cost, whatever the risk measure."""
         self._first = self.plain.first
+        self._opening = Opening(instance, settings, self._first, self._held)
         self.generator, self._has_many_cuts = self._under_risk(self.plain, counts)
         model = self.generator.first, self.generator.probabilities
         self.master = (
@@ -150,7 +102,7 @@ class Search:
         self.passes = 0
 
     def _counts(self, widths: Integers) -> Integers:
-        return _group_counts(self._instance, widths, self._groups, self._max_groups)
+        return group_counts(self._instance, widths, self._groups, self._max_groups)
 
     def _under_risk(
         self, plain: CutGenerator, counts: Integers
@@ -167,10 +119,11 @@ class Search:
 
     def run(self) -> Result:
         risk = self._instance.risk
-        is_small = self._instance.size <= (_TINY if risk and risk.is_curved else _SMALL)
+        is_small = self._instance.size <= (_TINY if risk and risk.is_curved else SMALL)
         try:
             self._iterate(polish=is_small and not (self._first.cones or self._instance.problem.second.cones))
-            self._leave_margin()
+            if self._best:
+                self._opening.leave_margin(self._best.x[: self._width])
         except (TimeoutError, KeyboardInterrupt) as stop:
             self._raise_bound()
             return self._result(stop_status(stop))
@@ -188,7 +141,7 @@ class Search:
     def _iterate(self, polish: bool) -> Box:
         """Runs until the best decision is proved, and returns the last trust region."""
         tolerance = self._settings.tolerance
-        region = self._with_risk_duals(self._opening())
+        region = self._with_risk_duals(self._opening.region(self.recourse.components, self._solve_sample))
         x = region.centre
         predicted = 0.0
         far = _FAR * region.radius
@@ -387,73 +340,11 @@ class Search:
         )
         return Search(instance, settings, self._engine, self._groups, self._max_groups)
 
-    def _opening(self) -> Box:
-        """The first region, around the best guess at hand."""
-        return self._from_caller() or self._from_margin() or self._from_subsample() or self._from_mean()
-
-    def _from_caller(self) -> Box | None:
-        start = self._instance.start(self._settings)
-        return None if start is None else self._around(start, self._warm_start.radius)
-
-    def _from_margin(self) -> Box | None:
-        """Programs with different forecasts tend to keep much the same margin over them."""
-        margin = self._warm_start.margin
-        if margin is None or len(margin) != self._width or self._mean_value_decision is None:
-            return None
-        x = np.clip(self._mean_value_decision + margin / self._units, self._first.lower, self._first.upper)
-        if not self._first.admits(x):
-            return None
-        return self._around(x, min(max(self._warm_start.radius, _MIN_MARGIN_RADIUS), _MAX_WARM_RADIUS))
-
-    def _from_subsample(self) -> Box | None:
-        instance = self._instance
-        count = len(instance) // _THINNING
-        if instance.size <= _SMALL or count < _min_subsample(instance, self.recourse.components):
-            return None
-        sample = instance.subsample(count)
-        if isinstance(sample.risk, CVaR):
-            level = min(sample.risk.level, max(1 - _MIN_TAIL / len(sample), 0.5))
-            sample = replace(sample, risk=replace(sample.risk, level=level))
-        with suppress(NoOptimumError, SolverError):  # a subsample can be unbounded where the whole is not
-            search = self._related(sample, max(self._settings.tolerance, OPENING_TOLERANCE))
-            last = search._iterate(polish=False)
-            self.recourse.follow(search.recourse)
-            unit = self._around(last.centre, 1.0)
-            return unit.widened(min(max(last.radius / unit.radius, _MIN_SUBSAMPLE_RADIUS), _MAX_WARM_RADIUS))
-        return None
-
-    def _from_mean(self) -> Box:
-        x = self._mean_value_decision
-        region = self._around(any_decision(self._first) if x is None else x, _COLD_RADIUS)
-        is_blind = x is None and has_long_recourse(self._instance)
-        return replace(region, radius=max(region.radius, _BLIND_RADIUS)) if is_blind else region
-
-    def _leave_margin(self) -> None:
-        warm_start = self._settings.warm_start
-        best = self._best
-        if not (warm_start and warm_start.start is None and best) or self._mean_value_decision is None:
-            return
-        x = best.x[: self._width]
-        margin = (x - self._mean_value_decision) * self._units
-        if warm_start.margin is not None and len(warm_start.margin) == len(margin):
-            change = abs((margin - warm_start.margin) / self._units).max(initial=0)
-            warm_start.radius = change / self._around(x, 1.0).radius
-        warm_start.margin = margin
-
-    @cached_property
-    def _mean_value_decision(self) -> Floats | None:
-        if self._settings.mean_value_decision is not None:
-            return self._settings.mean_value_decision
-        if has_long_recourse(self._instance):  # its one program would take longer than all the passes
-            return None
-        return best_decision_for(self._instance.problem, self._instance.mean, self._settings.deadline)
-
-    @property
-    def _units(self) -> Floats:
-        return self._instance.scaling.columns[: self._width]
-
-    def _around(self, x: Floats, share: float) -> Box:
-        return Box.around(x, share, self._held)
+    def _solve_sample(self, sample: Instance) -> Box:
+        search = self._related(sample, max(self._settings.tolerance, OPENING_TOLERANCE))
+        last = search._iterate(polish=False)
+        self.recourse.follow(search.recourse)
+        return last
 
     def _with_risk_duals(self, region: Box) -> Box:
         """The master's points are the decision, followed by the risk measure's dual variables."""

@@ -17,9 +17,8 @@ from leopt.core.arrays import connected
 from leopt.solvers.instance import Instance
 from leopt.solvers.recourse import Components
 
-_SAMPLE = (
-    3  # scenarios. A row that binds in most of them stays: one that binds now and then would join pieces.
-)
+# Scenarios. A row that binds in most of them stays: one that binds now and then would join pieces.
+_SAMPLE = 3
 _BINDING = 1e-9  # a dual above rounding
 _MIN_WIDTH = 40  # decisions in a component's cuts, below which they are soon learnt as they are
 _MIN_NARROWING = 3  # how many times narrower the pieces' cuts must be, to be worth a second pass

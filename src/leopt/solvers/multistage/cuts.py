@@ -122,7 +122,7 @@ class Cuts:
         if not is_first and plane[1:] @ ray <= steepest + _STEEPER * (abs(plane[1:]) @ abs(ray)):
             return False
         self._keep(plane[0], plane[1:], is_feasibility)
-        self.add(np.zeros((0, self.size)), np.zeros((0, self.size + 1)))
+        self.select()
         return True
 
     def _keep(self, constant: float, slope: Floats, is_feasibility: bool) -> None:
@@ -144,14 +144,12 @@ class Cuts:
 
     def at(self, states: Floats) -> Floats:
         """The highest selected cut at each state."""
-        rows = self.selected()
-        rows = rows[rows[:, -2] > 0]
+        rows = self._selected_optimality()
         return np.asarray(-(states @ rows[:, :-2].T + rows[:, -1]).min(axis=1))
 
     def slopes(self, states: Floats) -> Floats:
         """Those of the highest selected cut at each state."""
-        rows = self.selected()
-        rows = rows[rows[:, -2] > 0]
+        rows = self._selected_optimality()
         return np.asarray(-rows[(states @ rows[:, :-2].T + rows[:, -1]).argmin(axis=1), :-2])
 
     def excludes(self, state: Floats) -> bool:
@@ -172,6 +170,10 @@ class Cuts:
     def selected(self) -> Floats:
         chosen = self.selection.chosen
         return self._table[chosen[chosen >= 0]]
+
+    def _selected_optimality(self) -> Floats:
+        rows = self.selected()
+        return np.asarray(rows[rows[:, -2] > 0])
 
 
 @inner

@@ -120,8 +120,8 @@ class Rays:
                 answer = self._solved(homogeneous)
                 if answer.status == "infeasible":
                     duals = self._solved(homogeneous.elastic()).duals
-                    walls = _planes(node, program.without_cost(), duals, outcomes[rows], is_priced=False)
-                    return self._add(future, ray, walls[walls[:, 0].argmax()], is_feasibility=True), []
+                    cuts = _planes(node, program.without_cost(), duals, outcomes[rows], is_priced=False)
+                    return self._add(future, ray, cuts[cuts[:, 0].argmax()], is_feasibility=True), []
                 point = answer.z if answer.ray is None else answer.ray
                 assert point is not None
                 following.append(_direction(node, point))

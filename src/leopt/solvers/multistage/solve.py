@@ -22,7 +22,7 @@ from leopt.runtime.workers import Workers
 from leopt.solvers.gate.translation import check_periods
 from leopt.solvers.multistage.arguments import Situation
 from leopt.solvers.multistage.checkpoint import TrainingCheckpoint
-from leopt.solvers.multistage.extensive.method import Extensive
+from leopt.solvers.multistage.extensive.method import ExtensiveForm
 from leopt.solvers.multistage.feasibility import unbounded_only_if_feasible
 from leopt.solvers.multistage.graph import Graph
 from leopt.solvers.multistage.integers.lagrangian import LagrangianBackward
@@ -71,7 +71,7 @@ def solve_multistage(
     graph = Graph(problem, as_process(process), np.random.default_rng(sampling))
     runner = Runner(workers, start + (1 - SCORING_SHARE) * seconds)
     backward = LagrangianBackward(graph, runner, nested(risk, graph.unit))
-    extensive = Extensive(graph, backward.risk, tolerance, method)
+    extensive = ExtensiveForm(graph, backward.risk, tolerance, method)
     kind = IntegerTraining if graph.has_integers else Training
     training = kind(graph, backward, graph.root, graph.start, tolerance, np.random.default_rng(forward))
     iterates: list[Progress] = []

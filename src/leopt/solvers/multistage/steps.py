@@ -12,9 +12,9 @@ import numpy as np
 
 from leopt.core import Affine, AffineMatrix, Block, Floats, Integers, Layout, Problem, Stage
 from leopt.core.multistage.period import Period
-from leopt.core.problem import joint_matrix
 from leopt.core.program import whole_bounds
 from leopt.solvers.scaling.units import Scaling
+from leopt.solvers.wait_and_see import joint_stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Range(NamedTuple):
 def steps_of(period: Period, allowed: Range) -> list[Step]:
     """The last is decided after the outcome. `allowed` limits the state that the period leaves."""
     problem = period.problem
-    whole = _joint_stage(problem)
+    whole = joint_stage(problem)
     height, width = problem.first.matrix.shape
     columns = np.arange(len(whole.cost))
     rows = np.arange(len(whole.row_lower))
@@ -94,24 +94,6 @@ def steps_of(period: Period, allowed: Range) -> list[Step]:
     )
     later = replace(whole, cost=whole.cost.times((~is_early).astype(float)))
     return [before, _step(period, later, rows[height:], handed, columns[width:], allowed)]
-
-
-def _joint_stage(problem: Problem) -> Stage:
-    first = problem.first
-    second = problem.second
-    height = len(first.row_lower)
-    return Stage(
-        variables=Layout(),
-        cost=Affine.join([first.cost, second.cost]),
-        lower=Affine.join([first.lower, second.lower]),
-        upper=Affine.join([first.upper, second.upper]),
-        integer=np.append(first.integer, second.integer),
-        constraints=Layout(),
-        matrix=joint_matrix(problem),
-        row_lower=Affine.join([first.row_lower, second.row_lower]),
-        row_upper=Affine.join([first.row_upper, second.row_upper]),
-        cones=(*first.cones, *(cone._replace(rows=cone.rows + height) for cone in second.cones)),
-    )
 
 
 def _step(

@@ -14,9 +14,8 @@ from leopt.solvers.multistage.steps import Step
 from leopt.solvers.scaling.sizes import Sizes
 from leopt.solvers.scaling.units import Scaling
 
-_LARGEST = (
-    2.0**16
-)  # of the quantities that must occur, so that their rounding stays well below the tolerances
+# The largest of the quantities that must occur, so that their rounding stays well below the tolerances.
+_LARGEST = 2.0**16
 _RESIDUE = 1e-5  # a round figure, a hundred times the solvers' tolerance
 
 

@@ -29,7 +29,7 @@ _NEAR = 1e-2  # a gap that cuts are unlikely to beat, on a tree that a search co
 _TRIAL_SHARE = 0.5  # of the time limit
 
 
-class Extensive:
+class ExtensiveForm:
     """`reason` says why the method that ran was chosen, unless the user named it."""
 
     def __init__(self, graph: Graph, risk: Risks, tolerance: float | None, method: str) -> None:

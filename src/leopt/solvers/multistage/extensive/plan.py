@@ -19,9 +19,8 @@ TRIAL_NODES = 200
 _NEAR = 1e-7  # the share by which a state may be off a vertex's, as rounding leaves it
 _SMALL = 1e-2  # of an entry's largest value, below which that share is of this instead
 _FAINT = 1e-5  # a vertex with less weight in the program is within the solver's tolerances, whatever it does
-_AT_ONCE = (
-    5_000  # the size up to which linear programs are solved as one, since each call takes a millisecond
-)
+# The size up to which linear programs are solved as one, since each call takes a millisecond.
+_AT_ONCE = 5_000
 
 
 class Choices(NamedTuple):

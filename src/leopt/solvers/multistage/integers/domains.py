@@ -14,15 +14,12 @@ from leopt.solvers.multistage.cuts import Cuts
 from leopt.solvers.multistage.graph import Graph, Position, programs_of
 from leopt.solvers.multistage.programs import Batch
 from leopt.solvers.multistage.steps import Step
+from leopt.solvers.wait_and_see import EMPTY_STAGE
 
 _ROUNDS = 4  # through which wholeness is passed from one equation to the next
 _MOST_VALUES = 32  # of a whole entry. With more, a whole copy costs the search much and gains a cut little.
 _ROUNDING = 1e-12
 _NEARLY_WHOLE = 1e-5  # as near as a solver's optimum may come
-_NONE = Affine(np.zeros(0))
-_NO_STAGE = Stage(
-    Layout(), _NONE, _NONE, _NONE, np.zeros(0, bool), Layout(), AffineMatrix((0, 0)), _NONE, _NONE
-)
 
 
 class Domain(NamedTuple):
@@ -92,7 +89,7 @@ class _Giver(NamedTuple):
     @staticmethod
     def of(domain: Domain) -> _Giver:
         stage = replace(
-            _NO_STAGE,
+            EMPTY_STAGE,
             cost=Affine(np.zeros(len(domain.units))),
             lower=Affine(domain.lower / domain.units),
             upper=Affine(domain.upper / domain.units),
@@ -141,7 +138,7 @@ class _Giver(NamedTuple):
             np.append(cost.coefficient, -np.ones(len(columns))),
         )
         problem = Problem(
-            first=_NO_STAGE,
+            first=EMPTY_STAGE,
             second=replace(self.stage, cost=cost),
             technology=AffineMatrix((self.stage.matrix.shape[0], 0)),
             uncertain=Layout.scalars([str(entry) for entry in range(entries + len(columns))]),

@@ -22,9 +22,8 @@ from leopt.solvers.multistage.training import PROOF, SECOND, Training
 # Without a tolerance, the gain along a path that is too little to go on for, once so much work is done.
 _ENOUGH = ((0.0, 1e-4), (0.5 * SECOND, 3e-3), (2 * SECOND, 1e-2), (5 * SECOND, 3e-2))
 _PATIENCE = 10 * SECOND  # after which a bound that hardly rises ends it, too
-_STALLED = (
-    2e-2  # the share by which the later half of the work has raised it. It loosens as the work goes on.
-)
+# The share by which the later half of the work has raised it. It loosens as the work goes on.
+_STALLED = 2e-2
 _OPENING = 2e4  # work on the relaxations alone
 _RELAXED_PRICE = 1.5  # of their work, so that they get two fifths of all
 _RELAXED_PATHS = 2
