@@ -117,6 +117,7 @@ nav:
   - Reference:
       - Python API: api.md
       - Commands: commands.md
+      - Glossary: glossary.md
       - Limits: limits.md
       - Benchmarks: benchmarks.md
   - Contributing:
