@@ -15,6 +15,7 @@ from leopt.core import Floats, InputError, Integers, Scenarios
 from leopt.data.columns import take
 from leopt.data.features import as_table
 from leopt.data.history import History
+from leopt.forecast.describing import own_words
 from leopt.forecast.joining import as_scenarios, joined_paths
 
 if TYPE_CHECKING:
@@ -141,6 +142,10 @@ class Forecaster(BaseEstimator, ABC):
     def reshaped(self, rows: History) -> History:
         """The user's rows as one for each date and series, if its input has several, as samples do."""
         return rows
+
+    def describe(self) -> str:
+        """How it forecasts, in a sentence for a report. By default it is the start of its docstring."""
+        return own_words(self, "forecaster")
 
     def notes(self) -> list[str]:
         """What a user should know about the fit. A `Prescriber` repeats it with each plan."""

@@ -21,6 +21,9 @@ class Empirical(TabularForecaster):
     With a `Multistage`, periods are independent, and each draws the rows of its own season.
     """
 
+    def describe(self) -> str:
+        return "History alone: plans as if any past outcome could come again, and ignores the features."
+
     @property
     def tags(self) -> Tags:
         return Tags(takes_history=True, uses_features=False, reads_every_column=False, uses_weights=True)

@@ -30,6 +30,9 @@ class Fan(Forecaster):
         self.paths = paths  # type: ignore[assignment, method-assign]
         self.seed = seed
 
+    def describe(self) -> str:
+        return "Plans for sampled futures, as if later decisions could see which of them will come."
+
     def process_model(self, history: History, entries: Entries) -> ProcessModel:
         count = whole_number("paths", self.paths, 1, MAX_PATHS)
         seed = whole_number("seed", self.seed, 0)

@@ -64,6 +64,11 @@ class GivenForecast(TabularForecaster):
         super().set_params(**params)
         return self
 
+    def describe(self) -> str:
+        if self._has_own_spread:
+            return "Plans for the range of outcomes that your own forecasts give."
+        return "Takes your own forecasts, and plans for errors like their past ones."
+
     @property
     def tags(self) -> Tags:
         return Tags(

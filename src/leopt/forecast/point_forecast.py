@@ -8,6 +8,7 @@ import pandas as pd
 from leopt.core import Scenarios
 from leopt.data.history import History
 from leopt.forecast.base import Forecaster, Tags, require_fit
+from leopt.forecast.describing import regressor_in_words
 from leopt.forecast.misfit import MIN_ROWS, PastErrors, spread_out
 from leopt.forecast.processes.base import Entries, ProcessModel
 from leopt.forecast.processes.learned import MeanPath
@@ -35,6 +36,10 @@ class PointForecast(TabularForecaster):
     def __init__(self, regressor: Any = None, *, seed: int = 0) -> None:
         self.regressor = regressor
         self.seed = seed
+
+    def describe(self) -> str:
+        model = "regression" if self.regressor is None else regressor_in_words(self.regressor)
+        return f"Forecasts by {model}, and plans as if that forecast were certain."
 
     @property
     def tags(self) -> Tags:

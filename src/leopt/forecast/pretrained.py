@@ -93,6 +93,9 @@ class Pretrained(Forecaster):
     def _model(self) -> ChronosModel:
         return chronos_model(os.path.expanduser(self.model))
 
+    def describe(self) -> str:
+        return f"Forecasts a range of outcomes from the latest ones, by the pretrained model {self.model}."
+
     def fit(self, X: Any, Y: Any = None) -> Self:
         """Load the model, and try it on the history.
 

@@ -63,6 +63,10 @@ class RandomCoefficients(TabularForecaster):
         self.samples = samples
         self.seed = seed
 
+    def describe(self) -> str:
+        noise = " and for the outcome's own noise" if self.additive else ""
+        return f"Forecasts by linear regression, and plans for the doubt about its coefficients{noise}."
+
     @property
     def tags(self) -> Tags:
         return Tags(takes_history=True, samples=self.samples, uses_weights=True)

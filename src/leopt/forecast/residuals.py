@@ -16,6 +16,7 @@ from leopt.data.history import History
 from leopt.forecast.base import Forecaster, Tags
 from leopt.forecast.date_folds import folds_by_date
 from leopt.forecast.default_pipeline import calendar_of
+from leopt.forecast.describing import regressor_in_words
 from leopt.forecast.misfit import PastErrors
 from leopt.forecast.normal_sample import SAMPLES, normal_like
 from leopt.forecast.regression.fitting import dropped_columns_notes, predict
@@ -82,6 +83,11 @@ class Residuals(TabularForecaster):
         self.outliers = outliers
         self.cv = cv
         self.seed = seed
+
+    def describe(self) -> str:
+        errors = "normal errors as large as its past ones" if self.normal else "errors like its past ones"
+        sized = ", whose size depends on the features" if self.scale not in (None, False) else ""
+        return f"Forecasts by {regressor_in_words(self.regressor)}, and plans for {errors}{sized}."
 
     @property
     def tags(self) -> Tags:

@@ -45,6 +45,12 @@ class AutoForecast(TabularForecaster):
         self.samples = samples
         self.seed = seed
 
+    def describe(self) -> str:
+        return (
+            "Forecasts from recent outcomes, seasons and features, by the models that have done best so far, "
+            "and plans for errors like its past ones."
+        )
+
     @property
     def tags(self) -> Tags:
         return Tags(

@@ -17,6 +17,7 @@ from leopt.data.features import holds_numbers
 from leopt.data.history import History
 from leopt.forecast.base import Forecaster, Tags
 from leopt.forecast.date_folds import folds_by_date
+from leopt.forecast.describing import regressor_in_words
 from leopt.forecast.local_weights.coordinates import Coordinates, seeded_preprocessing
 from leopt.forecast.local_weights.neighbourhoods import (
     KERNELS,
@@ -87,6 +88,12 @@ class LocalWeights(TabularForecaster):
         self.preprocessing = preprocessing
         self.cv = cv
         self.seed = seed
+
+    def describe(self) -> str:
+        judges = {"knn": "nearest neighbours", "kernel": "distance", "tree": "a decision tree"}
+        judges["forest"] = "a random forest"
+        judge = judges.get(self.method) if isinstance(self.method, str) else regressor_in_words(self.method)
+        return f"Plans for the outcomes of similar occasions in the past, found by {judge}."
 
     @property
     def tags(self) -> Tags:

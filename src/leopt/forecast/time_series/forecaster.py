@@ -112,6 +112,10 @@ class TimeSeries(TabularForecaster):
         self.paths = paths
         self.seed = seed
 
+    def describe(self) -> str:
+        model = "an ARIMA model" if self.model == "arima" else "exponential smoothing"
+        return f"Continues each series by {model}, and plans for many paths that it could take."
+
     @property
     def tags(self) -> Tags:
         return Tags(
