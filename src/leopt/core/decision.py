@@ -13,6 +13,7 @@ from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError, listing
 from leopt.core.export import Exportable
 from leopt.core.layout import Block, Layout, key_name
+from leopt.core.long_layout import is_long, read_long
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,8 +35,11 @@ class Values(Mapping[str, Any]):
         self.vector.flags.writeable = False
 
     @classmethod
-    def parse(cls, layout: Layout, given: Any) -> Self:
-        """From a mapping by variable or by entry, a Series, a one-row DataFrame or an array."""
+    def parse(cls, layout: Layout, given: Any, uncertain: Layout | None = None) -> Self:
+        """From a mapping by variable or by entry, a Series, a one-row DataFrame, a long plan or an array.
+
+        In a long plan, a variable without labels has those of the `uncertain` parameters.
+        """
         what = cls._what
         if isinstance(given, str | PathLike):
             raise InputError(f"{what} is {str(given)[:80]!r}. To use a saved one, pass leopt.load(path).")
@@ -43,6 +47,8 @@ class Values(Mapping[str, Any]):
             given = getattr(given, "decision", getattr(given, "decisions", given))
         if given is None:
             raise InputError(cls._absent)
+        if is_long(given, layout):
+            return cls(layout, read_long(given, layout, uncertain, what))
         if isinstance(given, Values):
             given = dict(zip(given.layout.names, given.vector, strict=True))
         if isinstance(given, Mapping) and set(given) == set(layout.by_name):

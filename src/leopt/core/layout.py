@@ -17,6 +17,12 @@ from leopt.core.arrays import Floats, Integers, finite_numbers
 from leopt.core.errors import InputError, listing
 
 
+class Axis(tuple[Hashable, ...]):
+    """The labels of one axis that came as a named pandas index. A long plan's columns take its `names`."""
+
+    names: tuple[Hashable, ...]
+
+
 class Block(NamedTuple):
     """One variable, parameter or constraint. Its entries are flattened row by row."""
 

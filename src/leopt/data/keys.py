@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Block, Floats, Hint, InputError, Integers, Layout, Option, listing
+from leopt.core.long_layout import key_count
 from leopt.data.columns import column, numbers_of
 from leopt.data.containers import plain
 from leopt.data.features import first_cell, label_text
@@ -55,7 +56,7 @@ class Keys:
         """The keys of each axis."""
         widths = [1] * len(block.shape)
         if len(widths) != len(self.names) and block.labels and block.shape:
-            widths = [_width(labels) for labels in block.labels]
+            widths = [key_count(labels) for labels in block.labels]
         elif len(widths) == 1:
             widths = [len(self.names)]
         if sum(widths) != len(self.names):
@@ -115,7 +116,7 @@ class Keys:
         if (codes < 0).any():
             codes = places(values, self._levels[key])
         if (codes < 0).any():
-            if _width(self._levels[key]) > 1:  # the axis is for several keys, so another is for none
+            if key_count(self._levels[key]) > 1:  # the axis is for several keys, so another is for none
                 raise self._mismatch()
             cell = first_cell(values, codes < 0)
             is_swapped = any(places([cell.value], levels)[0] >= 0 for levels in self._levels)
@@ -214,7 +215,7 @@ class Keys:
         if labels is None:
             yield from zip(self._keys_of_axis, np.indices(self._shape).reshape(-1, self.size), strict=True)
             return
-        for keys in combinations(range(len(self.names)), _width(labels)):
+        for keys in combinations(range(len(self.names)), key_count(labels)):
             parts = [_index(self._levels[key])[self._codes[key]] for key in keys]
             yield keys, places(parts[0] if len(keys) == 1 else list(zip(*parts, strict=True)), labels)
 
@@ -242,9 +243,3 @@ def places(values: Any, labels: Labels) -> Integers:
 
 def _index(labels: Labels) -> pd.Index:
     return pd.Index(list(labels), tupleize_cols=False)
-
-
-def _width(labels: Labels) -> int:
-    """How many keys an axis with these labels stands for."""
-    widths = {len(label) if isinstance(label, tuple) else 1 for label in labels}
-    return widths.pop() if len(widths) == 1 else 1

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leopt.core.distributions.base import MAX_VALUES
-from leopt.core.layout import label_text
+from leopt.core.layout import Axis, label_text
 
 _TYPES = {"f": "<f8", "i": "<i8", "u": "<u8", "b": "|b1"}
 
@@ -101,7 +101,7 @@ class Archive:
             return self._array(value)
         if type(value) is list:
             return list(map(self._data, value))
-        if type(value) in (tuple, range):
+        if type(value) in (tuple, range, Axis):
             return {"tuple": list(map(self._data, value))}
         if type(value) is dict:
             return {"dict": [[self._data(key), self._data(item)] for key, item in value.items()]}

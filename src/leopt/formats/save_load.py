@@ -57,6 +57,11 @@ def as_record(result: Exportable | pd.DataFrame) -> dict[str, Any]:
 def _plan_record(plan: pd.DataFrame) -> dict[str, Any]:
     from leopt.core.per_row import PerRowFrame, checksums  # it loads pandas
 
+    if plan.attrs.get("layout") == "long":
+        from leopt.formats.long_plan import rows_record, selected_attrs
+
+        attrs, is_edited = selected_attrs(plan)
+        return {"kind": "Plan", **rows_record(plan), **attrs, **_without_figures(attrs, is_edited)}
     if not isinstance(plan, PerRowFrame) or "status" not in plan.attrs:
         raise InputError(
             "These rows can no longer be matched with their statuses and objectives. Save the table that "
@@ -149,9 +154,16 @@ def _numbers(value: Any) -> Any:
 def _plan(data: Mapping[str, Any]) -> dict[str, Any]:
     import pandas as pd
 
-    name, rows = next(iter(data["labels"].items()), (None, None))
-    table = pd.DataFrame(data["decisions"], rows, dtype=float).rename_axis(name)
-    if len(table) != 1:
+    from leopt.formats.long_plan import saved_rows
+
+    if data.get("layout") == "long":
+        table = saved_rows(data)
+        count = len(data["status"])
+    else:
+        name, rows = next(iter(data["labels"].items()), (None, None))
+        table = pd.DataFrame(data["decisions"], rows, dtype=float).rename_axis(name)
+        count = len(table)
+    if count != 1:
         return {"decisions": table}
     known = {
         name: value[0] if name in data["known_per_row"] else value for name, value in data["known"].items()

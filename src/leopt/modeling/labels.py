@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Block, InputError, Layout, listing
+from leopt.core.layout import Axis
 from leopt.modeling.forms import Shape
 
 
@@ -43,10 +44,11 @@ def _axes(name: str, shape: Shape, given: Any) -> tuple[tuple[Hashable, ...], ..
     if not _is_list(given):
         raise misshapen
     items = list(given)
+    whole = given if hasattr(given, "name") else items  # a pandas index keeps its names
     nested = len(items) == len(lengths) and all(map(_is_list, items))
     # A tuple alone in a list of length one is a label, as from a MultiIndex.
     if len(lengths) == 1 and (not nested or (lengths == (1,) and isinstance(items[0], tuple))):
-        items = [items]
+        items = [whole]
     elif not nested:
         raise misshapen
     return tuple(
@@ -67,4 +69,9 @@ def _axis(what: str, given: Iterable[Any], length: int) -> tuple[Hashable, ...]:
     texts = Counter(Layout([Block("", (length,), (labels,))]).names)
     if repeated := [text[1:-1] for text, count in texts.items() if count > 1]:
         raise InputError(f"{what} repeats {listing(map(repr, repeated))}.")
-    return labels
+    names = tuple(getattr(given, "names", None) or [getattr(given, "name", None)])
+    if None in names:
+        return labels
+    axis = Axis(labels)
+    axis.names = names
+    return axis

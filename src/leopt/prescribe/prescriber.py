@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios
-from leopt.core.arguments import checked_confidence, whole_number
+from leopt.core.arguments import check_choice, checked_confidence, whole_number
 from leopt.core.multistage.multistage import Multistage
 from leopt.core.multistage.process import Process
 from leopt.core.risk.base import changed_risk
@@ -28,6 +28,7 @@ from leopt.prescribe.adapter import Adapter
 from leopt.prescribe.controls.adapter import with_controls
 from leopt.prescribe.deciding import check_planner, solutions, solve_rows
 from leopt.prescribe.horizons import Horizons
+from leopt.prescribe.layouts import LAYOUTS, Arrangement
 from leopt.prescribe.multistage.policies import Policies
 from leopt.prescribe.outlook.outlook import RESAMPLES, outlook
 from leopt.prescribe.paths import Paths
@@ -230,6 +231,7 @@ class Prescriber(BaseEstimator):
         known: Known = None,
         progress: Reporter | None = None,
         *,
+        layout: str = "wide",
         outcome: Any = None,
         problem: Multistage | None = None,
     ) -> pd.DataFrame:
@@ -246,15 +248,18 @@ class Prescriber(BaseEstimator):
         A `Multistage` gives one row: the decision of the first coming period. The table's `.policy` and
         `.process` are those behind it. `policy` says what the arguments then mean.
         """
+        check_choice("layout", layout, LAYOUTS)
         if isinstance(self.problem, Multistage) or outcome is not None or problem is not None:
-            policies = self._policies("outcome= or problem=")
-            return policies.decided(self, X, known=known, outcome=outcome, problem=problem, progress=progress)
+            options = {"known": known, "outcome": outcome, "problem": problem, "progress": progress}
+            return self._policies("outcome= or problem=").decided(self, X, layout=layout, **options)
         rows = self._read(X, known)
-        plan = self.adapter_.plan(rows)
+        adapter = self.adapter_
+        plan = adapter.plan(rows)
+        arrange = Arrangement(layout, adapter, self.problem, rows)  # it may refuse, so it comes first
         with suppress(KeyboardInterrupt):
             plan.gather(solutions(self, plan), progress)
         plan.warn_if_unproved()
-        return plan.to_frame()
+        return arrange(plan.to_frame(), adapter.decisions)
 
     def _policies(self, what: str) -> Policies:
         require_fit(self, "adapter_")

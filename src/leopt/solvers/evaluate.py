@@ -93,7 +93,7 @@ def evaluate(
     """
     problem = arguments.bound_problem(problem, known, decision)
     risk = checked_risk(risk)
-    x = Decision.parse(problem.decisions, decision).vector
+    x = Decision.parse(problem.decisions, decision, problem.uncertain).vector
     blocks = Blocks(problem, distribution, samples, seed, objective_of(problem, x, infeasible_cost))
     count = blocks.count
     job = partial(_in_block, problem, x, blocks.source, confidence, infeasible_cost)

@@ -162,7 +162,8 @@ def _table(problem: Problem, scenario: Any, row: Any) -> tuple[Scenarios, int]:
 
 def scaled_decision(instance: Instance, decision: Any) -> Floats:
     """The whole first stage in the instance's units, checked against its constraints."""
-    return completed(instance, Decision.parse(instance.problem.decisions, decision).vector[None])[0]
+    problem = instance.problem
+    return completed(instance, Decision.parse(problem.decisions, decision, problem.uncertain).vector[None])[0]
 
 
 def solve_scenarios(instance: Instance, x: Floats, rows: slice) -> tuple[Floats, Floats]:

@@ -82,7 +82,11 @@ def certify(
     seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
     risk = checked_risk(risk)
     chosen = named_method(method)
-    given = None if decision is None else Candidate(Decision.parse(problem.decisions, decision), "given")
+    given = (
+        None
+        if decision is None
+        else Candidate(Decision.parse(problem.decisions, decision, problem.uncertain), "given")
+    )
     active = None if risk is None or risk.is_neutral else risk
     checked_sampling(distribution, sampling)
     if chosen.draws_samples:  # a small distribution would be solved whole, without ever asking it

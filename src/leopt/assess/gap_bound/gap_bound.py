@@ -27,6 +27,7 @@ from leopt.core.arguments import checked_confidence, whole_number
 from leopt.core.chance import SAMPLES_BOUND_NOTHING
 from leopt.core.distributions.base import fresh_entropy
 from leopt.core.distributions.sampling import Stream, checked_sampling
+from leopt.core.long_layout import is_long, split_decisions
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
@@ -219,11 +220,13 @@ def _scored(
 
 
 def _parsed(problem: Problem, decisions: Any) -> list[Decision]:
-    if hasattr(decisions, "iterrows"):
+    if is_long(decisions, problem.decisions):
+        decisions = split_decisions(decisions, problem.decisions)
+    elif hasattr(decisions, "iterrows"):
         decisions = [row for _, row in decisions.iterrows()]
     if hasattr(decisions, "keys") or not isinstance(decisions, Iterable):
         raise InputError("decisions must be a list, or a table with a row for each. For one, use gap_bound.")
     listed = list(decisions)
     if not listed:
         raise InputError("There is no decision to bound.")
-    return [Decision.parse(problem.decisions, decision) for decision in listed]
+    return [Decision.parse(problem.decisions, decision, problem.uncertain) for decision in listed]

@@ -132,7 +132,7 @@ def verify(
 
 def _claim(problem: Problem, solution: Any, predicted: float | None) -> tuple[Decision, float]:
     is_result = hasattr(solution, "decision") and not hasattr(solution, "keys")
-    decision = Decision.parse(problem.decisions, solution)
+    decision = Decision.parse(problem.decisions, solution, problem.uncertain)
     if predicted is None and not (is_result and hasattr(solution, "objective")):
         raise InputError("Give the result of solve or certify, or a decision together with predicted=.")
     predicted = number("predicted", solution.objective if predicted is None else predicted, -math.inf)

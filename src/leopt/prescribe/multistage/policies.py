@@ -39,6 +39,7 @@ from leopt.forecast.leaks import leak_notes
 from leopt.forecast.processes.base import Outlook, ProcessModel, Request
 from leopt.forecast.processes.fitting import fitted_process
 from leopt.prescribe.adapter import Adapter
+from leopt.prescribe.layouts import Arrangement
 from leopt.prescribe.multistage.known import with_known
 from leopt.prescribe.multistage.settings import entries_of
 from leopt.solvers.multistage.arguments import one_outcome
@@ -229,9 +230,9 @@ class Policies(Adapter):
         )
 
     def decided(
-        self, planner: Prescriber, X: Any, *, outcome: Any, problem: Any, **options: Any
+        self, planner: Prescriber, X: Any, *, layout: str, outcome: Any, problem: Any, **options: Any
     ) -> PolicyPlan:
-        """The plan of the first coming period."""
+        """The plan of the first coming period, in this `layout`."""
         first = self._chosen(problem).problem(0)
         if outcome is None and not first.decisions.size:
             raise InputError(
@@ -239,14 +240,14 @@ class Policies(Adapter):
                 hint=Hint("Give what was seen, as ", Option("outcome"), "."),
             )
         policy, process, model, labels = self.trained(planner, X, outcome=outcome, problem=problem, **options)
-        layout = first.decisions
-        vector = np.full(layout.size, np.nan)
+        columns = first.decisions
+        vector = np.full(columns.size, np.nan)
         if policy.decision is not None:
-            layout = layout if outcome is None else policy.decision.layout
-            vector = policy.decision.vector[: layout.size]
+            columns = columns if outcome is None else policy.decision.layout
+            vector = policy.decision.vector[: columns.size]
         rows = self._coming(X)
         index = labels[:1] if rows is None else rows.index[:1]
-        plan = PolicyPlan(vector[None], index, list(layout.headers))
+        plan = PolicyPlan(vector[None], index, list(columns.headers))
         notes = list(policy.notes)
         if policy.status not in ("optimal", "converged"):
             notes.append(
@@ -262,10 +263,20 @@ class Policies(Adapter):
             "notes": notes,
             "checksum": {"columns": list(plan.columns), "rows": checksums(plan)},
         }
+        arranged = Arrangement(layout, self, first, self.first_period(rows, labels))(plan, columns)
+        if arranged is not plan:
+            plan = PolicyPlan(arranged)
+            plan.attrs = arranged.attrs
         plan.policy = policy
         plan.process = process
-        plan.period = labels[0]
+        object.__setattr__(plan, "period", labels[0])  # a column may have that name too
         return plan
+
+    def first_period(self, rows: History | None, labels: pd.Index) -> History:
+        """The rows of the first coming period, which has the first of these labels."""
+        if rows is None:
+            rows = History.coming(pd.DataFrame(index=labels[:1]))
+        return replace(rows.take(np.arange(1)), times=labels[:1].repeat(rows.width))
 
 
 def _figure(value: float) -> PerRow:
@@ -291,7 +302,7 @@ def _with_first_stage(model: Multistage, decided: Any) -> Multistage:
     if model.periods is None:
         raise InputError("decided needs a model with a number of periods, but this one is endless.")
     problem = periods[0].problem
-    vector: Floats = Decision.parse(problem.decisions, decided).vector
+    vector: Floats = Decision.parse(problem.decisions, decided, problem.uncertain).vector
     first = problem.first
     lower, upper = (Affine(np.r_[vector, own.base[len(vector) :]]) for own in (first.lower, first.upper))
     periods[0] = replace(periods[0], problem=replace(problem, first=replace(first, lower=lower, upper=upper)))

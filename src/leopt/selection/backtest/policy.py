@@ -107,7 +107,8 @@ class OwnPolicy(Policy):
         found = self._ask(step, setting, **({"outcome": None} if self._responds else {}))
         if isinstance(found, np.ndarray) and found.shape == (1, setting.layout.size):
             found = found[0]
-        return Choice(decision=Decision.parse(setting.layout, found).vector, predicted=math.nan, notes=[])
+        decision = Decision.parse(setting.layout, found, setting.problem.uncertain)
+        return Choice(decision=decision.vector, predicted=math.nan, notes=[])
 
     def respond(
         self, step: Step, state: dict[str, Floats], setting: Setting, decision: Floats, outcome: Floats
