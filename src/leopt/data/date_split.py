@@ -13,18 +13,25 @@ from leopt.core.arguments import number, whole_number
 from leopt.data.features import as_table
 from leopt.data.times import times
 
-START = (
-    0.25  # a later start tests on too few dates to tell candidates apart, and an earlier one underrates them
-)
+# A later start tests on too few dates to tell candidates apart, and an earlier one underrates them.
+START = 0.25
 
 
 class DateSplit(BaseCrossValidator):
     """Cross-validation folds of whole dates, for rows in any order and any number of rows to a date.
 
-    Each fold tests on a run of dates and trains on the earlier ones, or with `forward=False` on all the
-    others. `gap` dates next to the test dates are left out. `time` names the column of dates; without it,
-    the index holds them. Forward folds test only after the share `start` of the dates, and after as many as
-    one fold tests on.
+    Each fold tests on a run of dates, and trains on the earlier ones. It serves wherever scikit-learn takes a
+    splitter, and a search over a long table needs it.
+
+    Args:
+        n_splits: The number of folds.
+        time: The column of dates. Without it, the index holds them.
+        gap: The dates next to a fold's test dates that it does not train on.
+        forward: If false, each fold trains on the later dates too, and every date is tested.
+        start: Forward folds test only after this share of the dates, and after as many as one fold tests on.
+
+    Raises:
+        InputError: In `split`, if `X` has no dates, or too few for the folds.
     """
 
     def __init__(
@@ -46,6 +53,19 @@ class DateSplit(BaseCrossValidator):
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Integers, Integers]]:
+        """Cut a table into folds.
+
+        Args:
+            X: The table with the dates.
+            y: Not used, as in scikit-learn.
+            groups: Not used.
+
+        Yields:
+            Each fold's positions of the rows to train on, and of those to test.
+
+        Raises:
+            InputError: If `X` has no dates, or too few for the folds.
+        """
         whole_number("n_splits", self.n_splits, 2)
         whole_number("gap", self.gap, 0)
         if number("start", self.start, 0) >= 1:

@@ -39,25 +39,30 @@ _NO_TARGETS = "Y is missing: give the observed values of the uncertain parameter
 class History:
     """Features, outcomes, time, keys, masks, weights and known data, as one immutable value.
 
-    Make one with `History.of(X, Y, ...)`, and cut it with `periods`. It has `n` rows. A decision is a row,
-    or a date of a long table. A history that a forecaster is given has been through `for_model`: it is in
-    time order, and a long one has a row for every series on each date, in the order of the entries.
+    Make one with `History.of(X, Y, ...)`, and cut it with `periods`. It has `n` rows. A decision is a row, or
+    a date of a long table, and `len` counts the decisions. A history that a forecaster is given has met its
+    model: it is in time order, and a long one has a row for every series on each date, in the order of the
+    entries. Such a forecaster reads `features`, `outcomes` and the mask `seen_outcomes`.
+
+    Attributes:
+        X: Every column as it came.
+        Y: The targets as they came, on the rows of `X`. It is None for rows that are still to come.
+        values: `Y` as `(n, m)` numbers, with zeros where it is unobserved.
+        seen: Shape `(n, m)`: where `Y` is observed.
+        at_least: Shape `(n, m)`: the cells that are `seen`, and whose true outcome was at least their value.
+            It is None without `censored`.
+        columns: The names of the columns of `Y`.
+        times: Each row's date or number, or None.
+        weights: Each row's weight, or None.
     """
 
     X: pd.DataFrame
-    """Every column as it came."""
     Y: Any
-    """The targets as they came, on the rows of `X`. It is None for rows that are still to come."""
     values: Floats
-    """`Y` as `(n, m)` numbers, with zeros where it is unobserved."""
     seen: Booleans
-    """Shape `(n, m)`: where `Y` is observed."""
     at_least: Booleans | None = None
-    """Shape `(n, m)`: the cells that are `seen`, and whose true outcome was at least their value."""
     columns: Sequence[Hashable] | None = None
-    """The names of the columns of `Y`."""
     times: pd.Index | None
-    """Each row's date or number."""
     is_ordered: bool
     """Whether the rows follow each other in time. Those of a time series do even without `times`."""
     positions: Integers
@@ -106,21 +111,40 @@ class History:
         what: str = TARGETS,
         what_weights: str = "weights",
     ) -> "History":
-        """Read the user's table.
+        """Read a table with its outcomes.
 
         Args:
             X: Features `(n, p)`, or None. A `History` is taken as it is, and has no `Y` beside it.
             Y: Targets `(n,)`, `(n, m)` or `(n, *shape)`. If it holds the time and keys, it is joined on them.
-            time: The column or index level of dates. By default it is an index of dates.
+            time: The column or index level of dates or numbers. By default it is an index of dates.
             keys: The columns that tell a date's rows apart in a long table.
-            observed: A column's name or a mask: false for the rows or cells of `Y` with no true outcome.
-            censored: Likewise: true where the true outcome was at least `Y`, as on a sold-out day.
-            missing: What an absent row of a long table means, `"unobserved"` or `"zero"`. None is the
-                first, but refuses a table that plainly left out its zeros.
+            observed: False for the rows or cells of `Y` with no true outcome, which may hold NaN. For rows,
+                it is a column's name, a Series or an array. For cells, it is a column's name for each column
+                of `Y`, or a DataFrame or array shaped like `Y`. A pandas object is met by its index, or by
+                the date and keys that it has. A column that is a mask is no feature.
+            censored: Likewise: true where the true outcome was at least `Y`, as on a sold-out day. It is not
+                read where `observed` is false.
+            missing: What an absent row of a long table means, `"unobserved"` or `"zero"`. None is the first,
+                but refuses a table that has no zero and plainly left them out: its series skip clearly more
+                than 30% of their dates, or are counts with so many ones that zeros are due.
             known: Known parameters by name: one value, a column's name, or a value for each decision.
             weights: A column's name, or a weight for each row.
             what: What errors call `Y`.
             what_weights: What they call `weights`.
+
+        Returns:
+            The history, with its own copy of the tables.
+
+        Raises:
+            InputError: If the tables' rows do not match, a named column is absent, a time cannot be read, an
+                observed outcome is no finite number, or a row holds the sum or mean of the others.
+
+        Examples:
+            >>> import pandas as pd
+            >>> table = pd.DataFrame({"day": [1, 2, 3], "open": [True, False, True]})
+            >>> history = leopt.History.of(table, [40, None, 52], time="day", observed="open")
+            >>> history.seen.ravel().tolist()
+            [True, False, True]
         """
         roles = Roles(time=time, keys=keys, observed=observed, censored=censored, missing=missing)
         if isinstance(X, History):
@@ -326,7 +350,16 @@ class History:
     # Cutting.
 
     def periods(self, start: int, stop: int) -> Self:
-        """The rows of the periods numbered from `start` up to but without `stop`."""
+        """A part of the history, with all that runs along its rows.
+
+        Args:
+            start: The first period. Periods are numbered from 0 in time order, or are the rows without a
+                time.
+            stop: The period after the last.
+
+        Returns:
+            The history of those periods.
+        """
         return self.rows(np.flatnonzero((start <= self.period) & (self.period < stop)))
 
     def take(self, decisions: Integers) -> Self:

@@ -33,34 +33,47 @@ def require_fit(estimator: BaseEstimator, attribute: str = "features_") -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Tags:
-    """What a forecaster supports. Its callers read these, and never test its class."""
+    """What a forecaster supports, as its attribute `tags` declares.
+
+    leopt reads only the tags and the methods of `Forecaster`, and never tests a forecaster's class. So a
+    wrapper that forwards them behaves as the forecaster inside it, in every workflow.
+
+    Args:
+        takes_history: `fit` gets a `History` as `X`, with its masks, and None as `Y`. Otherwise it gets the
+            observed rows as plain tables.
+        is_path: A row is a period, and a scenario is a path over the rows of `x`, as for `TimeSeries`. The
+            forecaster must write `append`.
+        follows_outcomes: Its forecast depends on the latest outcomes, so scoring shows it each one once its
+            period is over. The forecaster must write `append`.
+        uses_features: If false, all rows have one distribution, which is solved once.
+        reads_every_column: If false, new rows may lack columns that the history had.
+        reads_forecasts: `X` holds forecasts, so a column that equals `Y` is kept, and is no leak.
+        pools: It follows the history's `pooling`, which is otherwise refused.
+        uses_weights: It follows the history's `weights`, which are otherwise refused.
+        uses_censoring: It follows the history's `at_least`. Any other forecaster gets estimates of the true
+            outcomes in those cells.
+        forecasts_new_series: It can forecast an entry that the history never observed.
+        why_no_controls: The reason why `controls=` must try a list of values, one by one. A forecaster of
+            paths refuses controls with this reason.
+        why_not_affine: The reason why its scenarios are curved in the controls, which a test could miss.
+            Their values are then tried one by one too.
+        samples: The size of the sample that stands for its continuous distribution. Under controls, `compare`
+            then certifies its decisions. `with_samples` changes it.
+    """
 
     takes_history: bool = False
-    """`fit` gets a `History` as `X`, with its masks, and None as `Y`. Otherwise it gets the observed rows."""
     is_path: bool = False
-    """A row is a period, and a scenario is a path over the rows of `x`. It has `append`."""
     follows_outcomes: bool = False
-    """Its forecast depends on the latest outcomes, so scoring shows it each one once its period is over."""
     uses_features: bool = True
-    """If not, all rows have one distribution, and `x` has no columns."""
     reads_every_column: bool = True
-    """If not, new rows may lack columns that the history had."""
     reads_forecasts: bool = False
-    """`X` holds forecasts, so a column that equals `Y` is no leak."""
     pools: bool = False
-    """It follows the history's `pooling`."""
     uses_weights: bool = False
-    """It follows the history's `weights`."""
     uses_censoring: bool = False
-    """It follows the history's `at_least`. Any other forecaster gets estimates in those cells."""
     forecasts_new_series: bool = False
-    """It can forecast an entry that the history never observed."""
     why_no_controls: str | None = None
-    """Why controls need a ladder or, for a forecaster of paths, are refused."""
     why_not_affine: str | None = None
-    """Why its scenarios are curved in the controls, which a test could miss. They then go on a ladder."""
     samples: int | None = None
-    """The size of the sample that stands for its continuous distribution. `with_samples` changes it."""
 
     def are_past_rows(self, forecast: Any) -> bool:
         """Whether a forecast's scenarios may be in time order, as even points and sorted values are not."""
@@ -77,6 +90,14 @@ class Forecaster(BaseEstimator, ABC):
 
     A subclass writes `fit` and `distribution`. The other methods and the `tags` have defaults. If its
     constructor stores each argument under its own name, as in scikit-learn, a search can tune them.
+
+    An object with those two methods serves without this base class too. On a long table that has every row,
+    and whose series share all their features, such an object gets a row for each date, and a column of `Y`
+    for each entry.
+
+    A subclass may fit a built-in forecaster inside its own `fit`. If it hands on `X` and `Y` unchanged, that
+    one sees the time, keys and masks too, and decides as it would alone. Changed tables and arrays are just
+    rows to it.
     """
 
     if TYPE_CHECKING:  # a subclass may make it an attribute or a property
@@ -107,8 +128,13 @@ class Forecaster(BaseEstimator, ABC):
         """Learn from the observed rows of history, in time order.
 
         Args:
-            X: Features `(n, p)`, with the time as their index. A long table has its key columns too.
-            Y: Targets `(n, k)` in the order of the entries. A long table has a column for each parameter.
+            X: Features `(n, p)`, with the time as their index. It has the rows that are observed in full. A
+                long table has each observed row, with its key columns.
+            Y: Targets `(n, k)`, with a column for each entry, in the model's order. A long table has a column
+                for each uncertain parameter.
+
+        Returns:
+            The forecaster itself.
         """
 
     @abstractmethod
@@ -119,24 +145,48 @@ class Forecaster(BaseEstimator, ABC):
             x: One row of features. Of a long table it is one date's rows, in the order of the entries.
 
         Returns:
-            Any `Distribution`, or samples of shape `(samples, k)`.
+            Any `Distribution`, or samples of shape `(samples, k)`. A continuous distribution stands for 1,024
+                evenly spread draws, which are the same for every row.
         """
 
     def distributions(self, X: Any) -> Iterator[Any]:
-        """The forecast for each row of `X` in turn. An override is given all the dates of a long table."""
+        """The forecasts for many decisions. An override can make them all from one prediction.
+
+        Args:
+            X: Rows of features. An override is given all the dates of a long table.
+
+        Returns:
+            What `distribution` gives, for each decision in turn.
+        """
         table = X if hasattr(X, "iloc") else as_table(X).to_numpy()
         return (self.distribution(take(table, np.array([row]))) for row in range(len(table)))
 
     def paths(self, X: Any) -> Scenarios:
-        """One joint forecast over all the dates of `X`. A scenario has their entries period by period.
+        """One joint forecast over several dates, for a `Prescriber` with a `horizon`.
 
         By default each date keeps its own forecast, and consecutive dates get consecutive scenarios.
+
+        Args:
+            X: The rows of those dates.
+
+        Returns:
+            Scenarios that hold the entries of the first date, then those of the second, and so on.
         """
         forecasts = list(self.distributions(X))
         return joined_paths([as_scenarios(one) for one in forecasts], self.tags.are_past_rows(forecasts[0]))
 
     def check(self, X: pd.DataFrame) -> list[str]:
-        """What a user should know about these coming rows. It may refuse them with an `InputError`."""
+        """Look at the coming rows before they are decided.
+
+        Args:
+            X: Their features.
+
+        Returns:
+            Sentences that a user should read, which become notes of the plan.
+
+        Raises:
+            InputError: If it refuses the rows.
+        """
         return []
 
     def reshaped(self, rows: History) -> History:
@@ -152,15 +202,15 @@ class Forecaster(BaseEstimator, ABC):
         return []
 
     def past_errors(self) -> Floats | None:
-        """Its errors on the history in time order, `(n, k)`, if it keeps them."""
+        """Its errors on the history in time order, `(n, k)`, if it keeps them. An outlook uses them."""
         return None
 
     def out_of_sample(self) -> "Forecaster | None":
-        """An unfitted stand-in with honest errors, if its own scenarios make a decision look too safe."""
+        """For an outlook: an unfitted stand-in, if its own scenarios make a decision look too safe."""
         return None
 
     def for_subsets(self) -> "Forecaster":
-        """An unfitted copy that can do without some of the history's rows and categories."""
+        """An unfitted copy for refits, which can do without some rows and categories of the history."""
         return clone(self)
 
     def with_samples(self, samples: int) -> "Forecaster":
@@ -168,22 +218,38 @@ class Forecaster(BaseEstimator, ABC):
         return clone(self).set_params(samples=samples)
 
     def append(self, X: Any, Y: Any) -> Self:
-        """A copy that has also seen these later rows, without being fitted again. They come as in `fit`.
+        """A copy that has also seen these later rows, without being fitted again.
 
         By default it is unchanged, which is right where the forecast does not depend on the latest outcomes.
+
+        Args:
+            X: Their features, in the form that `fit` got.
+            Y: Their targets, likewise.
+
+        Returns:
+            The copy. The forecaster itself must not change.
+
+        Raises:
+            InputError: If the tags say that it follows outcomes or gives paths, and it has no `append` of its
+                own.
         """
         if self.tags.is_path or self.tags.follows_outcomes:
             raise InputError(f"{type(self).__name__} cannot append. Fit again instead.")
         return copy(self)
 
     def rolling(self, X: Any, Y: Any, step: int, gap: int = 0) -> Iterator[Any]:
-        """The forecast of each `step` later decisions in time order, given the outcomes before them.
+        """Forecast later rows in time order, each from the outcomes before it. By default it uses `append`.
+
+        It scores a forecaster that follows outcomes or gives paths.
 
         Args:
             X: The later rows as a `History`. A path forecaster gets their features instead.
             Y: None, or for a path forecaster their outcomes.
-            step: The decisions of one forecast, which is their `paths` if there are several.
+            step: The periods of one forecast, which is their `paths` if there are several.
             gap: The latest periods before each forecast whose outcomes it must not see.
+
+        Returns:
+            Each forecast in turn.
         """
         current = self
         if not isinstance(X, History):

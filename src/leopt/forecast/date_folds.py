@@ -1,4 +1,15 @@
-"""Folds of whole dates, each of which leaves the others enough to learn from."""
+"""Folds of whole dates, each of which leaves the others enough to learn from.
+
+They start as runs of dates. With five folds, a group of rows is dealt out to all of them if one holds:
+
+- more than 30% of a series or target that is observed on only some dates;
+- more than 60% of a category, of a tenth of a number's values, or of a month, weekday or hour that the
+  calendar uses;
+- more than 60% of one series' part of such a group, from 10 dates on.
+
+Each fold uses the calendar features that `default_pipeline` chose on the whole history. A user's splitter is
+used as it is, and each of its folds chooses its own calendar.
+"""
 
 from collections.abc import Iterator
 from functools import partial

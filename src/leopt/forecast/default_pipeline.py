@@ -29,19 +29,40 @@ NUMERIC_SHARE = 0.9  # lets a column of measurements have a few stray words, whi
 
 
 def default_pipeline(regressor: Any = None, calendar: str | Sequence[str] = "auto") -> Pipeline:
-    """A regressor behind steps that take a table as it comes.
+    """A regressor behind steps that take a table as it comes, with text, dates and missing values.
 
-    Text and categoricals are one-hot encoded. A missing number becomes its column's median, with an
-    indicator. Numbers are standardized, except for trees. Dates, in columns or in the index, become
-    calendar features, in the history's local time.
+    - Text and categoricals are one-hot encoded. A missing value is a category, and a new category sets no
+      column. Text that names the rows is dropped, and so are empty columns.
+    - Numbers are standardized, except for trees, because `LinearRegression` drops a column that is a million
+      times smaller than another. A missing number becomes its column's median, with an indicator. Numbers as
+      Python objects count as numbers, and so does text of numbers with fractions. Text with a leading zero is
+      a code, and so a category.
+    - Dates and periods, in columns or in the index, become calendar features in the history's local time. So
+      does text of dates, unless it has few enough values to be a category.
+
+    If under 1% of the encoded matrix is nonzero, the regressor gets a sparse one. OLS and ridge then iterate,
+    so their default `tol` is lowered to 1e-10. For a regressor that takes no sparse matrix, such as
+    `HistGradientBoostingRegressor`, the categories of a column beyond its 999 commonest count as one.
 
     Args:
         regressor: Any scikit-learn regressor, by default OLS.
-        calendar: Any of "hour", "weekday", "month" and "trend". "auto" takes those of the first three that
-            the history repeats and that no column already gives.
+        calendar: A list of any of the categories `"hour"`, `"weekday"` and `"month"`, and the linear
+            `"trend"`. `[]` is none. `"auto"` takes each category whose cycle the history covers, with a
+            typical level at three or more times, unless a column already gives it under any name or spelling.
+            It never adds a trend.
 
     Returns:
-        An unfitted pipeline that ends in the regressor.
+        An unfitted scikit-learn pipeline that ends in the regressor.
+
+    Raises:
+        InputError: When it is fitted, if the table gives no feature, or `calendar` asks for dates that it
+            lacks.
+
+    Examples:
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"sky": ["sun", "rain", "sun", "rain"]})
+        >>> leopt.default_pipeline().fit(X, [30, 10, 34, 14]).predict(X[:2]).round()
+        array([32., 12.])
     """
     regressor = LinearRegression() if regressor is None else regressor
     is_trees = type(regressor).__module__.startswith(("sklearn.tree", "sklearn.ensemble._forest"))

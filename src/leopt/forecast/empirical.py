@@ -18,7 +18,12 @@ from leopt.forecast.tabular import TabularForecaster
 class Empirical(TabularForecaster):
     """Each row of history is a scenario, whatever the features say: the sample average approximation.
 
-    With a `Multistage`, periods are independent, and each draws the rows of its own season.
+    `X` may be None. On a long table, each date is a scenario. A row's weight is that of its scenario, so
+    whole weights equal repeated rows. `append` adds the later rows as scenarios. With a `Multistage`, periods
+    are independent, and each draws the rows of its own season.
+
+    Attributes:
+        scenarios_: The `Scenarios` of every decision.
     """
 
     def describe(self) -> str:

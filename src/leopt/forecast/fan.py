@@ -20,9 +20,12 @@ class Fan(Forecaster):
     decision is of use, so `backtest` plans again in each period.
 
     Args:
-        forecaster: Whose process gives the paths. By default it is the learned autoregression.
-        paths: How many.
-        seed: Of the paths.
+        forecaster: The one whose process gives the paths. By default it is the learned autoregression.
+        paths: The number of paths, up to 10,000.
+        seed: Fixes the paths.
+
+    Raises:
+        InputError: If it is used with a two-stage problem, or with an endless horizon.
     """
 
     def __init__(self, forecaster: Any = None, paths: int = 50, seed: int = 0) -> None:

@@ -22,23 +22,46 @@ ERRORS = ("additive", "relative")
 
 
 class GivenForecast(TabularForecaster):
-    """`X` holds forecasts and `Y` what happened.
+    """Scenarios from forecasts that you already have: `X` holds the forecasts, and `Y` what happened.
 
-    With one number for each target, scenario `i` is the new forecast with the errors of row `i`.
+    With one number for each target, scenario `i` is the new forecast with the errors of row `i`, and has that
+    row's weight.
+
+    With `quantiles`, there are 400 scenarios, and the history supplies what the quantiles leave open:
+
+    - Other levels and the tails follow how past outcomes fell between and beyond their own quantiles. A short
+      history stays close to a normal curve, and a long one tells narrow forecasts from wide ones.
+    - Each scenario ranks the series as one past date did, or over a horizon as a run of dates did.
+    - Quantiles that plainly missed are corrected, for all series or just those that missed, with a note.
+    - Forecasts that are mostly zero learn from those like them. Whole quantiles of whole outcomes give whole
+      scenarios.
 
     Args:
-        columns: Which column of `X` forecasts each target: None for the one of the same name, a pattern
-            such as `"{}_forecast"`, a mapping from target to column, or a list in the order of `Y`'s columns.
+        columns: Which column of `X` forecasts each target. Of a long table, one column holds every series.
+
+            - None: the column of the same name, or the only column. Only two arrays meet by position. In a
+              `Prescriber`, the problem's labels name the columns of an unnamed `Y`.
+            - A pattern such as `"{}_forecast"`: the column with the target's name in place of `{}`.
+            - A mapping from target to column.
+            - A name or a list: in the order of the columns of `Y`, unless it lists the targets' own names.
         errors: `"additive"`, for `forecast + (y_i - forecast_i)`, or `"relative"`, for
-            `forecast * y_i / forecast_i`.
-        quantiles: Maps levels to their columns, each named as in `columns`: `{0.1: "p10", 0.9: "p90"}`. The
-            history supplies the tails and the dependence, and corrects quantiles that plainly missed.
+            `forecast * y_i / forecast_i`. Relative errors need past forecasts that are positive, or zero
+            where the outcome was. A forecast near zero gives a huge ratio.
+        quantiles: Maps two or more levels to their columns, each named as in `columns`:
+            `{0.1: "p10", 0.9: "p90"}`. Quantiles that cross are sorted. A past row without them is skipped.
+            With no past forecasts at all, tails are normal and series are independent.
         paths: The column that numbers sample paths. Coming rows then have a row for each sample, with its
-            values in `columns`, and each sample is a scenario. The history needs no forecasts.
+            values in `columns`. Each sample is a scenario, and must cover every series and date of its
+            decision. The history needs no forecasts. `evaluate` and `backtest` take rows in the same form,
+            and `Y` may then be a table with one row for each series and date.
 
     Attributes:
         columns_: The columns that are read. New rows need no others.
-        errors_: Shape `(n, k)`. It is None for quantiles and paths.
+        errors_: The past errors, `(n, k)`. It is None for quantiles and paths.
+
+    Raises:
+        InputError: If a forecast's column is absent or equals `Y`, a coming row has no forecast, or
+            `quantiles` is combined with `columns`, `errors` or `paths`.
     """
 
     def __init__(
@@ -128,7 +151,19 @@ class GivenForecast(TabularForecaster):
         return self._form.notes()
 
     def append(self, X: Any, Y: Any = None, sample_weight: Any = None) -> Self:
-        """A copy that also knows how the forecasts of these later rows turned out."""
+        """A copy that also knows how the forecasts of these later rows turned out.
+
+        Args:
+            X: Their forecasts, or a `History`.
+            Y: What happened, unless `X` is a `History`.
+            sample_weight: A weight for each row.
+
+        Returns:
+            The copy. The forecaster itself is unchanged.
+
+        Raises:
+            InputError: If the rows have dates that do not come after the history's.
+        """
         require_fit(self)
         if self.sample_column is not None:
             return copy(self)

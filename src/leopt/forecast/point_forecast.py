@@ -23,14 +23,21 @@ WATCHED_CELLS = 1000  # that are forecast to look for drift: a round figure that
 class PointForecast(TabularForecaster):
     """The regressor's prediction is the only scenario: predict, then optimize.
 
-    With a `Multistage` and no regressor, the prediction is the mean path of the learned autoregression.
+    Row weights go to every step of the regressor whose `fit` takes `sample_weight`. `append` changes no
+    forecast, and only adds to the evidence for `notes`. With a `Multistage` and no regressor, the prediction
+    is the mean path of the learned autoregression.
 
     Args:
-        regressor: Any scikit-learn regressor or pipeline, by default `LinearRegression()`.
+        regressor: Any scikit-learn regressor or pipeline, by default `LinearRegression()`. One that takes a
+            single target is fitted once for each.
         seed: Stands in for each `random_state` that the regressor leaves unset.
 
     Attributes:
         regressor_: The fitted clone, or a list of them where series or targets are fitted apart.
+
+    Raises:
+        InputError: In `fit`, if the regressor refuses a value of `X`, or its last step cannot use the
+            weights.
     """
 
     def __init__(self, regressor: Any = None, *, seed: int = 0) -> None:

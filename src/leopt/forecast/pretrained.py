@@ -58,17 +58,26 @@ class _Calibration(NamedTuple):
 class Pretrained(Forecaster):
     """Chronos-2 or Chronos-Bolt, which forecast each series of a dated history from its latest values.
 
-    The model is not trained. Trial forecasts of the history give its quantiles their tails and dependence,
-    and correct them if they plainly missed. It needs `pip install "leopt[pretrained]"`.
+    The model is not trained on your data. `fit` forecasts the history from its latest dates, and treats the
+    results as `GivenForecast` treats past quantiles, lead by lead. The history may have gaps. Chronos-2 also
+    reads the numbers and categories of `X` that change over time, and Chronos-Bolt reads none.
+
+    It needs `pip install "leopt[pretrained]"`. Only safetensors weights are loaded, and no code from the hub
+    is run. A pickle holds the model's name, but not its weights.
 
     Args:
-        model: A name on the Hugging Face hub, or a folder. Chronos-2 also reads the columns of `X`.
+        model: A name on the Hugging Face hub, which the first `fit` downloads, or a folder.
         context: How many of the latest periods a forecast sees.
         trials: From how many dates the history is forecast. By default it is 100, or down to 12 where there
             are many series or covariates.
 
     Attributes:
         covariates_: The columns that are read. New rows need no others.
+
+    Raises:
+        InputError: If the model cannot be loaded, the history has no dates, or a series has no value among
+            the latest `context` periods. A `Prescriber` also refuses row weights and `controls` with it.
+        ImportError: In `fit`, without the `pretrained` extra.
     """
 
     tags = Tags(
@@ -102,6 +111,12 @@ class Pretrained(Forecaster):
         Args:
             X: A `History`, or covariates with dates as their index, or None.
             Y: Targets with dates as their index, unless `X` is a `History`.
+
+        Returns:
+            The forecaster itself.
+
+        Raises:
+            InputError: If the model cannot be loaded, or the rows lack dates or repeat one.
         """
         self.__dict__.pop("covariates_", None)  # a fit that fails leaves nothing half fitted in use
         whole_number("context", self.context, 1)
@@ -144,7 +159,18 @@ class Pretrained(Forecaster):
         return [f"X reaches {lead:,} periods ahead, but the model was trained for {self._model.reach:,}."]
 
     def append(self, X: Any, Y: Any = None) -> Self:
-        """A copy whose forecasts start from these later rows. The trials are not repeated."""
+        """A copy whose forecasts start from these later rows. The trials are not repeated.
+
+        Args:
+            X: Their covariates, or a `History`, or None.
+            Y: Their targets with dates as their index, unless `X` is a `History`.
+
+        Returns:
+            The copy.
+
+        Raises:
+            InputError: If their dates do not come after the history's.
+        """
         later = self._later(X, Y)
         twin = copy(self)
         if len(later):
@@ -154,7 +180,17 @@ class Pretrained(Forecaster):
         return twin
 
     def distribution(self, x: Any = None) -> Scenarios:
-        """The scenarios of one coming date, with a column per entry. Without a date, it is the next one."""
+        """The forecast for one coming date, at its own lead.
+
+        Args:
+            x: That date's row, or its rows of a long table. Without a date, it is the next period.
+
+        Returns:
+            Scenarios with a column for each entry.
+
+        Raises:
+            InputError: If `x` has several dates, lacks a covariate, or lies too far after the history.
+        """
         coming = self._coming(x)
         if len(coming) != 1:
             raise InputError(

@@ -27,15 +27,24 @@ COLLINEAR = 1e-9  # the smallest singular value that counts, with each column sc
 class RandomCoefficients(TabularForecaster):
     """Each scenario is `b_0 + Σ b_j φ_j(x)`, for one draw of `b` from OLS's normal sampling distribution.
 
-    These errors describe the *mean* outcome, and vanish as history grows.
+    These are the multi-dimensional errors of Deng, Liu and Sen. Without `additive`, they describe only the
+    doubt about the *mean* outcome, and vanish as history grows. Collinear functions, such as a full set of
+    one-hot columns, share their effect, and the degrees of freedom are the rows less `rank_`.
+
+    Row weights give weighted least squares with a sandwich covariance, so their unit does not matter.
+    `append` adds the later errors to the spread of `additive`. A long table is fitted with a row for each
+    date and a target for each series.
 
     Args:
-        basis: A scikit-learn transformer that gives the functions `φ`. By default they are the features.
-        correlated: Give the coefficients their full covariance, across targets too (NDC). Otherwise each
-            varies alone with its standard error.
-        additive: Add the outcome's own normal error.
-        samples: The number of scenarios. Every row uses the same low-discrepancy draws.
-        seed: Scrambles those.
+        basis: A scikit-learn transformer that gives the functions `φ`. By default they are the features. The
+            intercept is always added. A basis that is affine in the controls keeps them in one program, and
+            with any other their values are tried one by one.
+        correlated: Give the coefficients their full covariance, across targets too, which is that paper's
+            NDC. Otherwise each varies alone with its standard error, and the spread depends on how the basis
+            is written, such as whether it is centred.
+        additive: Add the outcome's own normal error, with the residuals' covariance.
+        samples: The number of scenarios. Every row uses the same Sobol sample, built as for `Residuals`.
+        seed: Scrambles that sample.
 
     Attributes:
         basis_: The fitted transformer.
@@ -44,6 +53,10 @@ class RandomCoefficients(TabularForecaster):
         standard_errors_: Of the same shape.
         draws_: Shape `(samples, 1 + p, k)`.
         residuals_: Shape `(n, k)`.
+
+    Raises:
+        InputError: In `fit`, if the basis leaves no degree of freedom, or a feature differs between the
+            series of a date.
     """
 
     residuals_: Floats

@@ -33,34 +33,63 @@ ROUNDING = 1e-12  # relative to a target's size
 
 
 class Residuals(TabularForecaster):
-    """Scenario `i` is the prediction plus the whole residual row `i`, so targets stay correlated.
+    """Scenario `i` is a regression's prediction plus the errors of past row `i`, so targets stay correlated.
+
+    These are the residuals-based sample average approximations of Kannan, Bayraksan and Luedtke. Below, `f`
+    is the fit on all rows, and `f_-i` a fit that never saw row `i`.
+
+    Row weights go to the regressor as in `PointForecast`, also to `scale` and `normal`, and are those of the
+    scenarios. A row is left out with all its weight. With `kind="empirical"`, whole weights equal repeated
+    rows if the regressor treats them so. `append` adds the errors that the fit makes on the later rows.
 
     Args:
-        regressor: Any scikit-learn regressor or pipeline, by default `LinearRegression()`.
+        regressor: Any scikit-learn regressor or pipeline, by default `LinearRegression()`. One forest for all
+            targets splits on their summed squared error, so where their units differ, wrap it in a
+            `MultiOutputRegressor`.
         kind: Which fit each residual is measured against.
 
-            - `"auto"`: a fit without that row. OLS and ridge have a closed form, a bagged forest uses the
-              trees that did not draw the row, and anything else uses folds.
+            - `"auto"`: `f(x) + y_i - f_-i(x_i)`, where `f_-i` comes from a closed form for OLS and ridge,
+              from the trees that did not draw the row for a bagged forest, and otherwise from folds. Where
+              dates repeat, it always comes from folds of dates.
             - `"jackknife"` (J-SAA): the same, but OLS and ridge are refitted row by row where the formula
-              fails. Any other regressor gets out-of-bag trees or folds, as `kind_` then says.
-            - `"jackknife+"` (J+-SAA): as the jackknife, and the fit without row `i` forecasts scenario `i`.
-            - `"cross_validated"`: the fit without that row's fold.
-            - `"empirical"` (ER-SAA): the fit on all rows. Too small wherever the regressor overfits.
-        scale: True or a regressor, to learn how the size of the errors depends on the features.
-        normal: Replace the errors by normal ones with their mean and covariance.
-        samples: The number of those.
-        outliers: True or a number of robust standard deviations, to drop the rows with larger errors.
-        cv: A number of folds, a splitter or a list of (train, test) positions.
+              fails. Any other regressor gets out-of-bag trees or folds, as `kind_` and a note then say.
+            - `"jackknife+"` (J+-SAA): `f_-i(x) + y_i - f_-i(x_i)`, which also carries the instability of the
+              fit at `x`.
+            - `"cross_validated"`: as the jackknife, where `f_-i` is the fit without the fold of row `i`.
+            - `"empirical"` (ER-SAA): `f(x) + y_i - f(x_i)`. These errors are too small wherever the regressor
+              overfits, as a forest does.
+        scale: For heteroscedastic errors: a regressor of the logarithm of the absolute residuals, which gives
+            each target a size `Q(x)`. Each residual is divided by the size at its own row, and multiplied by
+            that at the new one. True is a ridge regression with a tuned penalty, so it finds only sizes that
+            rise or fall steadily. It reads numbers and categories as `default_pipeline` does, and the
+            calendar if the regressor does. `Q` stays within the range that it had on the training rows.
+        normal: Replace the errors by normal ones with their mean and their covariance between targets. It
+            cannot be combined with `"jackknife+"`, which ties each error to its row.
+        samples: The number of those. They are a Sobol sample with exactly that mean and covariance. With
+            fewer than two for each target, they are a Latin hypercube, and the covariance is approximate.
+        outliers: Drop each row whose out-of-sample error, in any target, is more than this many robust
+            standard deviations from the median, and fit on the rest. True is 3.5. With many targets, raise
+            it: 105 normal ones lose 5% of the rows to chance. The unit is 1.48 times the median absolute
+            deviation, so a target whose errors are mostly equal drops no row. Errors are judged after
+            `scale`, and without weights. A long table loses whole dates. `append` screens its rows likewise.
+        cv: A number of folds, a splitter or a list of (train, test) positions. A number means shuffled rows,
+            or runs of dates in a `History` with a time. A splitter gives a residual for each row that it
+            tests. In a `Prescriber`, positions count the observed rows, in time order.
         seed: Shuffles the folds, scrambles the normal sample and stands in for each unset `random_state`.
 
     Attributes:
         regressor_: The fitted clone, or a list of them where series or targets are fitted apart.
         scale_: Likewise for `scale`, or None.
-        kind_: The method that gave the residuals.
+        kind_: The method that gave the residuals: `"jackknife"`, `"out_of_bag"`, `"cross_validated"` or
+            `"empirical"`. Under `kind="jackknife+"` it ends in `+`.
         outliers_: The index labels that were dropped.
-        residuals_: Shape `(m, k)`, in the targets' units.
+        residuals_: Shape `(m, k)`, in the targets' units and the order of the training rows.
         rows_: Their positions in the training table, `(m,)`.
         errors_: What scenarios are made of: the residuals after `scale` and `normal`.
+
+    Raises:
+        InputError: In `fit`, if a setting is invalid, the regressor refuses a value of `X`, or `outliers`
+            would drop more than half of the rows.
     """
 
     def __init__(

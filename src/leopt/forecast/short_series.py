@@ -1,4 +1,9 @@
-"""Errors for a series that has too few of its own, from those of the others."""
+"""Errors for a series that has too few of its own, from those of the others.
+
+Their mean is that of its own errors, if it has two. Their shape is that of the series nearest in mean
+outcome. Their spread is what the others have at its level, updated by its own errors and widened for the
+doubt about that level. They are independent of the others' errors.
+"""
 
 import numpy as np
 

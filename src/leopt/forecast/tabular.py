@@ -59,7 +59,16 @@ class TabularForecaster(Forecaster):
         Args:
             X: Features `(n, p)`, or a `History`. It may be None where no feature is used.
             Y: Targets `(n,)`, `(n, k)` or `(n, *shape)`, unless `X` is a `History`.
-            sample_weight: A weight for each row, or a column's name. A row of weight zero is left out.
+            sample_weight: A weight for each row, or a column's name. A row of weight zero is left out. On a
+                long table, a regression uses each row's weight, but a date is one scenario: where its rows'
+                weights differ, it gets their mean, after each series' weights are scaled to average one.
+
+        Returns:
+            The forecaster itself.
+
+        Raises:
+            InputError: If the tables do not match, have fewer than two observed rows, or hold a value that
+                the forecaster cannot use, or if one of its settings is invalid.
         """
         self.__dict__.pop("features_", None)  # a fit that fails leaves nothing half fitted in use
         if sample_weight is None:
@@ -92,12 +101,19 @@ class TabularForecaster(Forecaster):
         return self
 
     def append(self, X: Any, Y: Any = None, sample_weight: Any = None) -> Self:
-        """A copy that has also seen these later rows, without being fitted again.
+        """A copy that has also seen these later rows. No coefficient is estimated again.
 
         Args:
-            X: Their features, or a `History`.
+            X: Their features, or a `History`, which may be long or observed in part.
             Y: Their targets, unless `X` is a `History`.
             sample_weight: A weight for each, by default one.
+
+        Returns:
+            The copy. The forecaster itself is unchanged.
+
+        Raises:
+            InputError: If it was fitted to a `History` with a time, and the rows do not come after its last
+                date.
         """
         require_fit(self)
         history = self._later(X, Y, sample_weight)
@@ -179,11 +195,32 @@ class TabularForecaster(Forecaster):
         return shared_features(table, self._series, type(self).__name__) if self._series else table
 
     def distribution(self, x: Any = None) -> Scenarios:
-        """The scenarios for one row of features, or one date's rows, with a column per target."""
+        """The forecast for one decision.
+
+        Args:
+            x: One row of features, as a table, a Series, a dict or an array. Of a long table it is one date's
+                rows. It may be left out where no feature is used.
+
+        Returns:
+            Scenarios with a column for each target.
+
+        Raises:
+            InputError: If `x` is more than one decision, or lacks a feature.
+        """
         return next(self._distributions(self._one_decision(x)))
 
     def distributions(self, X: Any) -> Iterator[Scenarios]:
-        """The scenarios for each row of `X` in turn, or each date. They all share one prediction."""
+        """The forecasts for many decisions, from one prediction.
+
+        Args:
+            X: Rows of features.
+
+        Returns:
+            The scenarios of each row in turn, or of each date of a long table.
+
+        Raises:
+            InputError: If `X` lacks a feature.
+        """
         table = self._rows(X)
         return self._distributions(table) if len(table) else iter(())
 

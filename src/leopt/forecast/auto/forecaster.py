@@ -25,18 +25,34 @@ SAMPLES = 200  # a round figure: enough for a 99% service level, and a solve's t
 
 
 class AutoForecast(TabularForecaster):
-    """Blends regressions and boosted trees on recent levels, seasons and features, by their forward errors.
+    """The default forecaster: it follows the recent level, the seasons and the features, with no setting.
 
-    Its scenarios are joint across series and periods, and stay in the range that the outcomes have kept.
-    With a `Multistage`, it learns a seasonal autoregression instead, and a Markov chain for prices.
+    It blends regressions and boosted trees by their errors on later dates, and learns from those errors how
+    wide its scenarios must be. They are joint across series and periods, and stay in the range that the
+    outcomes have kept. With a `Multistage`, it learns a seasonal autoregression instead, and a Markov chain
+    for prices.
+
+    `append` brings its levels up to date. `sample_weight` weighs its levels, its fits and its errors. A
+    single coming row without a date is the next period, but each of several needs its own date.
+
+    A coming feature that is unlike the history's is treated as follows.
+
+    - If it is missing, the scenarios cover the series' past values of it, and a note says so. If it was
+      missing in 5% of the history or more, being missing is itself a feature.
+    - If it lies outside its past range by half that range's width, a note names it. Beyond a whole width, the
+      forecast stops following it. Beyond 20 widths, as a price in cents does, it is refused.
+    - A new category counts as none of the known ones, and a note says so.
 
     Args:
-        samples: The number of scenarios.
-        seed: Of the trees' samples and of the scenarios' ties.
+        samples: The number of scenarios. Raise it for a service level above 99%.
+        seed: Fixes the trees' samples, and how ties among the scenarios are broken.
 
     Attributes:
         summary_: What it chose, in plain words.
-        shares_: Each member's weight in the forecast of the next period.
+        shares_: Each model's weight in the forecast of the next period, by name.
+
+    Raises:
+        InputError: In `fit`, if `samples` is below 2. In a forecast, for a feature far outside its range.
     """
 
     _reuses_rows = False

@@ -47,25 +47,46 @@ _SIZES = {Nearest: "k", GivenNeighbours: "k", Kernel: "bandwidth", Leaves: "leaf
 class LocalWeights(TabularForecaster):
     """The scenarios are rows of `Y`, weighted by how much their features resemble the new row's.
 
-    | `method`   | Weights                                              | Tuned if None |
-    | `"knn"`    | equal, on the `k` nearest rows (kNN-SAA)             | `k`           |
-    | `"kernel"` | falling with distance, by `kernel`                   | `bandwidth`   |
-    | `"tree"`   | equal, on the rows in the same leaf                  | `leaf_size`   |
-    | `"forest"` | those of a tree, averaged over a random forest       | `leaf_size`   |
+    It is the method of Bertsimas and Kallus, with three departures. Rows that tie for the last of the `k`
+    places share them, so the order of rows never decides. A kernel that would reach fewer than five rows
+    widens to the five nearest. Targets are standardized for tuning and for the built-in trees, so that their
+    units do not matter.
+
+    Row weights multiply the neighbours' own, which are found and tuned without them. `append` adds the later
+    rows as neighbours, and trees keep their splits. On a long table it weighs whole dates: a number that
+    differs between a date's series is averaged, with a note, and such a category is refused. A decision would
+    move the weights, so the values of `controls` are tried one by one.
 
     Args:
-        method: One of those, or a `KNeighborsRegressor`, tree or forest, alone or ending a pipeline.
-        k: The number of neighbours.
-        bandwidth: The kernel's reach, in standard deviations.
-        leaf_size: The fewest rows in a leaf.
-        kernel: `"epanechnikov"`, `"tricubic"`, `"naive"` or `"gaussian"`.
-        preprocessing: A transformer or `"passthrough"`. By default numbers are standardized, categories
-            one-hot encoded and missing values filled.
-        cv: A number of folds or a splitter, over which tuning minimizes the prediction error.
+        method: How rows are weighed.
+
+            - `"knn"` (kNN-SAA): equally, the `k` nearest.
+            - `"kernel"`: less with distance, over the `bandwidth`.
+            - `"tree"`: equally, those in the same leaf.
+            - `"forest"`: as by a tree, averaged over 100 that try a third of the features at each split.
+            - A `KNeighborsRegressor`, `DecisionTreeRegressor`, `RandomForestRegressor` or
+              `ExtraTreesRegressor`, alone or ending a pipeline: likewise, with its own settings. Its leaf
+              size is tuned if nothing limits its trees' growth.
+        k: The number of neighbours. None tries each from `n^0.1` to `n^0.9`. A range from `k` neighbours
+            holds at most `(k - 1) / (k + 1)` of new outcomes, so a far quantile needs a large `k`.
+        bandwidth: The kernel's reach, in standard deviations. None tries 20, from the nearest row to beyond
+            the farthest.
+        leaf_size: The fewest rows in a leaf. None tries 5, 10, 20 and so on, for a forest with 20 trees.
+        kernel: `"epanechnikov"`, `"tricubic"`, `"naive"` or `"gaussian"`, which ends at four bandwidths.
+        preprocessing: A scikit-learn transformer or `"passthrough"`, which is fitted inside each fold, as a
+            pipeline's earlier steps are. By default numbers, dates and durations are standardized. Text is
+            one-hot encoded, where values that occur once or are rarer than the 199 commonest count as one,
+            and text that names the rows is dropped. A missing number becomes its column's mean, with a flag,
+            and missing text a category.
+        cv: A number of folds or a splitter, as for `Residuals`. Tuning keeps the size with the least
+            prediction error, on at most 2,000 held-out rows.
         seed: Shuffles the folds and stands in for each unset `random_state`.
 
     Attributes:
         k_: The size that was used, as are `bandwidth_` and `leaf_size_`. Two of the three are None.
+
+    Raises:
+        InputError: In `fit`, for a size that does not apply to the method, or a `k` above the number of rows.
     """
 
     def __init__(
@@ -180,7 +201,17 @@ class LocalWeights(TabularForecaster):
         )
 
     def weights(self, x: Any) -> pd.Series:
-        """The rows of history behind the scenarios for one row `x`: their weights by label, largest first."""
+        """The rows of history behind one decision's scenarios.
+
+        Args:
+            x: One row of features, or one date's rows of a long table.
+
+        Returns:
+            Their weights by row label, the largest first. They sum to one.
+
+        Raises:
+            InputError: If `x` is more than one decision, or lacks a feature.
+        """
         rows, weights = next(self._around(self.coordinates_(self._by_date(self._one_decision(x)))))
         order = np.lexsort((rows, -weights))
         return pd.Series(weights[order] / weights.sum(), self.index_[rows[order]], name="weight")

@@ -1,4 +1,17 @@
-"""A regression with its errors, measured out of sample by the cheapest method that is valid for it."""
+"""A regression with its errors, measured out of sample by the cheapest method that is valid for it.
+
+1. OLS and ridge get a rank-one update, alone or behind steps that learn nothing from a row: `OneHotEncoder`,
+   `PolynomialFeatures`, `FunctionTransformer`, or a `SimpleImputer` with nothing to fill. OLS with an
+   intercept may also be behind scalers and `drop="first"`, and so in `default_pipeline` on a table without
+   gaps. The update equals refitting, also for collinear features, more columns than rows, and a row of
+   leverage one, such as the only row of a category.
+2. A row is refitted if its leverage is just short of one, or is one through a column that is scaled or
+   encoded with `drop="first"`. The jackknife kinds also refit every row of OLS and ridge behind other steps.
+3. A bagged random forest or extra trees, behind the steps of the first method and also in a
+   `MultiOutputRegressor`, uses the trees that did not draw the row, if some tree missed each row.
+4. Anything else gets folds, and so do more refits than the limits below allow, and designs of more than a few
+   thousand columns. Inside a fold, a `OneHotEncoder` ignores a category that only the left-out rows have.
+"""
 
 from collections.abc import Iterable, Iterator
 from copy import copy

@@ -1,4 +1,10 @@
-"""How large the errors are, as a function of the features."""
+"""How large the errors are, as a function `Q` of the features.
+
+For the residual `r_i`, scenario `i` is `f(x) + Q(x) r_i / Q_-i(x_i)`, where `Q_-i` leaves out row `i` as the
+mean's fit does. The empirical kind has `Q(x_i)` there, and the jackknife+ has `f_-i(x)` and `Q_-i(x)` too.
+`Q_-i` is fitted on the other rows' residuals as they are: they are not computed again without row `i`.
+A target without errors, such as a constant one, stays certain.
+"""
 
 from collections.abc import Iterator
 from copy import copy

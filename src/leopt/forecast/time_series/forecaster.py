@@ -60,27 +60,49 @@ class Stretch(NamedTuple):
 class TimeSeries(TabularForecaster):
     """A scenario is a path of the next `horizon` periods, of shape `(horizon,)` or `(horizon, series)`.
 
-    `Y` has a row per period and a column per series. `X` holds covariates, or is None. Each series is a
-    regression on them, with errors from a model of its own. Paths include the error of the estimates, and
-    on a short history some come from models that it cannot tell from the chosen one.
+    `Y` has a row per period and a column per series, and is sorted by its index of dates, ISO text, pandas
+    periods or whole numbers. `X` holds covariates that are known a horizon ahead, or is None. Each series is
+    a regression on them, with errors from a statsmodels model of its own. All series draw their shocks
+    together, which keeps their correlation, but one series' past does not help to predict another.
+
+    Paths include the error of the estimates, so they are wider from a short history. Up to 400 periods, some
+    come from rival models that the history cannot tell from the chosen one. Where the size of the shocks
+    follows the season, so does the paths' spread. A place in the season that was always zero, such as a solar
+    farm's night, is zero in every path, until `append` brings another value there.
+
+    Later rows that are in an array, or numbered from 0, are the very next periods. If they start after a gap,
+    the gap is unobserved, and the paths widen to match.
+
+    In a `Prescriber`, the uncertain parameter has the shape `(horizon,)` for one series. For several, it has
+    the shape `(horizon, series)` or `(series, horizon)`, with labels that meet the columns of `Y`, which a
+    square one must have. Or there is a parameter of shape `(horizon,)` for each, named as its column. A long
+    table needs every row, covariates that a date's series share, and the `Prescriber`'s `horizon`.
 
     Args:
-        model: `"arima"`, or additive exponential `"smoothing"`.
+        model: `"arima"`, or additive exponential `"smoothing"`, which is faster.
         horizon: The periods of a path. A `Prescriber` takes it from the problem.
-        order: ARIMA's `(p, d, q)`. It is chosen if None, as are the next three.
-        seasonal_order: ARIMA's `(P, D, Q)`.
-        season: The periods in a season.
-        trend: Whether there is a trend.
+        order: ARIMA's `(p, d, q)`. Given alone, it means no season. By default a KPSS test sets `d` to 0 or
+            1, and a stepwise search by AICc sets `p` and `q` up to 3.
+        seasonal_order: ARIMA's `(P, D, Q)` or `(P, D, Q, season)`. By default it is chosen.
+        season: The periods in a season, where 1 means none. By default it follows from the dates. It is used
+            if an F test finds it. One longer than 24 is a fixed pattern of 12 harmonics.
+        trend: Whether there is a drift for ARIMA, or a damped trend for smoothing. By default it is chosen.
         log: Model the logarithm, for swings that grow with the level.
-        fill: Let a covariate be missing: a number becomes its mean, with a flag.
+        fill: Let a covariate be missing: a number becomes its mean, with a flag, and missing text a category.
         errors: Each period's shock, for all series together, is a row of `residuals_` if `"bootstrap"`, or
-            is `"normal"` with their covariance.
+            is `"normal"` with their covariance. Few residuals show no tails, so in the bootstrap a normal
+            shock counts as ten more rows.
         paths: The number of scenarios.
         seed: Fixes their draws.
 
     Attributes:
         chosen_: The name of each series' model.
         residuals_: Shape `(n, series)`, centred.
+
+    Raises:
+        InputError: For a repeated period, uneven spacing, a missing value, fewer than 10 periods, the series
+            itself among the covariates, or later rows that overlap the history. It also refuses row weights,
+            `observed` and `controls`.
     """
 
     paths: int  # type: ignore[assignment]  # its `distribution` is the base class's `paths`
@@ -235,7 +257,17 @@ class TimeSeries(TabularForecaster):
         return other
 
     def distribution(self, x: Any = None) -> Scenarios:
-        """The paths over the periods of `x`, which has their covariates. None means the next `horizon`."""
+        """The paths over one horizon.
+
+        Args:
+            x: A row for each of its periods, with their covariates. None means the next `horizon` periods.
+
+        Returns:
+            Scenarios in which each path is flattened period by period.
+
+        Raises:
+            InputError: If `x` has another number of rows than the horizon, or lacks a covariate.
+        """
         return self._paths_over(self._coming(x))
 
     def distributions(self, X: Any) -> Iterator[Scenarios]:
@@ -248,16 +280,37 @@ class TimeSeries(TabularForecaster):
         return self.distributions(table)
 
     def append(self, X: Any, Y: Any = None, sample_weight: Any = None) -> Self:
-        """A copy that has also seen these later periods. Its coefficients and residuals stay as fitted."""
+        """A copy whose paths start after these later periods. Its coefficients and residuals stay as fitted.
+
+        Args:
+            X: Their covariates, or a `History`, or None.
+            Y: Their values, unless `X` is a `History`.
+            sample_weight: Must be None.
+
+        Returns:
+            The copy.
+
+        Raises:
+            InputError: If the periods overlap the history, or are not consecutive.
+        """
         if sample_weight is not None:
             raise InputError("The new rows have weights, which TimeSeries cannot use.")
         return self._after(self._observed(X, Y))
 
     def rolling(self, X: Any, Y: Any = None, step: int | None = None, gap: int = 0) -> Iterator[Scenarios]:
-        """The paths from every `step`-th of these later periods, given only the values before it.
+        """Forecast through later periods, each time from the values before the forecast's first period.
 
-        `step` is by default the `horizon`. Only horizons that lie wholly within the rows are forecast.
-        Each is forecast without the last `gap` of the rows before it.
+        Args:
+            X: Their covariates, or a `History`, or None.
+            Y: Their values, unless `X` is a `History`.
+            step: The periods from one forecast to the next, by default the `horizon`.
+            gap: The latest periods before each forecast whose values it must not see.
+
+        Returns:
+            The paths of each horizon that lies wholly within the rows.
+
+        Raises:
+            InputError: If the periods overlap the history, or are not consecutive.
         """
         stretch = self._observed(X, Y)
         horizon = self._horizon()
