@@ -71,10 +71,9 @@ nav:
           - Add chance constraints: chance.md
       - Decide from history:
           - Fit and decide: prescriber.md
-          - Know the default forecast: auto-forecast.md
-          - Use real tables: tables.md
-          - Give times and calendars: times.md
-          - Learn a regression's errors: residuals.md
+          - The default forecast: auto-forecast.md
+          - Use your own tables: tables.md
+          - Use your own regression: residuals.md
           - Use other forecasters: forecasters.md
           - Bring your own forecasts: given-forecasts.md
           - Decide a feature: controls.md
@@ -117,6 +116,9 @@ nav:
   - Reference:
       - Python API: api.md
       - Commands: commands.md
+      - Tables and files: tables-reference.md
+      - Times and calendars: times.md
+      - Forecast methods: forecasters-reference.md
       - Glossary: glossary.md
       - Limits: limits.md
       - Benchmarks: benchmarks.md
