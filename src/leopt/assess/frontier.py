@@ -42,15 +42,22 @@ _NUDGE = 1e-3  # the weight that breaks an end's ties by the other criterion
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frontier(Exportable):
-    """What `frontier` returns: decisions that run from the best mean to the best risk."""
+    """What `frontier` returns: decisions that run from the best mean to the best risk.
+
+    Attributes:
+        table: A row for each point: the `weight` or `radius` behind it, its `mean` and `risk`, and any
+            `held_out_mean` and `held_out_risk`.
+        decisions: A row for each point and a column for each entry.
+        solutions: Each point's `Solution`.
+        measure: What the `risk` column holds, in words: the CVaR alone, the mean amount by which the target
+            of `Downside` is missed, the worst mean at the given radius, or your own measure's value.
+        maximize: Whether the model maximizes.
+    """
 
     table: pd.DataFrame
-    """The `weight` or `radius` behind each point, its `mean` and `risk`, and those on held-out scenarios."""
     decisions: pd.DataFrame
-    """A row for each point and a column for each entry."""
     solutions: tuple[Solution, ...]
     measure: str
-    """What the `risk` column holds."""
     maximize: bool
 
     def to_frame(self) -> pd.DataFrame:
@@ -95,24 +102,36 @@ def frontier(
     known: Mapping[str, Any] | None = None,
     progress: Reporter | None = None,
 ) -> Frontier:
-    """Up to `points` decisions, from the best by the mean to the best by `risk`.
+    """The mean-risk frontier: up to `points` decisions, from the best by the mean to the best by `risk`.
+
+    With integers, it finds only the decisions that some weight makes optimal.
 
     Args:
-        problem: The model.
+        problem: A two-stage model.
         distribution: Finitely many scenarios.
-        risk: The weight of a `CVaR` or `Downside` is varied, whatever it was, so that each new point splits
-            the longest stretch. The radius of `ChiSquare` or `Wasserstein` rises to the given one. A measure
-            of your own needs `Risk.blended`.
+        risk: The weight of a `CVaR` is varied from 0 to 1, and that of `Downside` from 0 to 999, whatever it
+            was, so that each new point splits the longest stretch. The radius of `ChiSquare` or `Wasserstein`
+            rises from 0 to the given one. A measure of your own needs `Risk.blended`.
         points: The most decisions to return, from 2 to 1,000.
         held_out: Other scenarios, which score each decision afresh.
         method: As in `solve`.
         tolerance: As in `solve`. Points that are closer than this count as one.
         n_jobs: As in `solve`.
         known: As in `solve`.
-        progress: Called after each solve.
+        progress: Called with a `Progress` after each solve.
 
     Returns:
         The points, from the best mean to the best risk.
+
+    Raises:
+        InputError: `risk` is just the mean, or has a matrix of distances beside `held_out`.
+        ModelError: A chance constraint holds second-stage variables.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> days = [[90, 50, 40], [100, 70, 30], [120, 60, 50]]
+        >>> leopt.frontier(bakery.problem, days, leopt.CVaR(0.9), points=2).table["risk"].round().tolist()
+        [410.0, 435.0]
     """
     import pandas as pd
 

@@ -64,21 +64,38 @@ _DRAWS_FOR_MEAN = 100_000  # these are only averaged
 class ValueOfInformation(Exportable):
     """What `value_of_information` returns: four objectives in the model's own sense, and two gains.
 
-    The gains, `vss` and `evpi`, are never negative.
+    The gains, `vss` and `evpi`, are never negative. A note explains any value that is not finite.
+
+    Attributes:
+        mean_value: The optimum if the mean scenario were certain (EV).
+        mean_value_result: The expected objective of that plan (EEV). NaN if the mean scenario is infeasible
+            or unbounded. If it has several optimal plans, this is of the one that the solver returns.
+        stochastic: The best expected objective (RP).
+        wait_and_see: The expected optimum with each outcome known in advance (WS).
+        vss: The value of the stochastic solution: how much better `stochastic` is than `mean_value_result`.
+            Infinite if the plan for the mean is infeasible in some scenario.
+        evpi: The expected value of perfect information: how much better `wait_and_see` is than `stochastic`.
+            Infinite if a scenario is unbounded once it is known.
+        decision: The plan behind `stochastic`.
+        mean_value_decision: The plan behind `mean_value`, or None.
+        scenarios: How many were solved.
+        exact: Whether those are the whole distribution.
+        maximize: Whether the model maximizes.
+        confidence: Of the intervals.
+        held_out: For a sample: the values by name, from five-fold cross-validation, which costs five more
+            solves.
+        intervals: For a sample: a confidence interval for each true value, by name. It spans those of both
+            estimates, and assumes independent rows.
+        known: The known data, by name.
+        notes: Sentences about whatever weakens the result.
     """
 
     mean_value: float
-    """The optimum if the mean scenario were certain (EV)."""
     mean_value_result: float
-    """The expected objective of that plan (EEV). NaN if there is no such plan."""
     stochastic: float
-    """The best expected objective (RP)."""
     wait_and_see: float
-    """The expected optimum with each outcome known in advance (WS)."""
     vss: float
-    """The value of the stochastic solution: how much better `stochastic` is than `mean_value_result`."""
     evpi: float
-    """The expected value of perfect information: how much better `wait_and_see` is than `stochastic`."""
     decision: Decision
     mean_value_decision: Decision | None
     scenarios: int
@@ -86,9 +103,7 @@ class ValueOfInformation(Exportable):
     maximize: bool
     confidence: float
     held_out: Mapping[str, float] = field(default_factory=dict)
-    """For a sample: the values by name, with each plan scored only on rows that it was not fitted to."""
     intervals: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """For a sample: a confidence interval for each true value, by name."""
     known: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
@@ -135,21 +150,37 @@ def value_of_information(
 ) -> ValueOfInformation:
     """Compare planning for the mean scenario, planning for all, and knowing the outcome in advance.
 
+    The last is solved in batches of scenarios. With integers or cones, each distinct scenario takes a solve
+    of its own.
+
     Args:
-        problem: The model.
-        distribution: Anything that `as_distribution` takes. A sample is used whole.
+        problem: A two-stage model, without chance constraints.
+        distribution: Anything that `as_distribution` takes. A table without weights is a sample, and is used
+            whole. If a sampling function has no `mean`, that is estimated from up to 100,000 further draws.
         samples: A distribution of at most so many scenarios (by default 100,000) is listed. From any other,
             so many are drawn (by default 2,000).
         confidence: Of a sample's intervals, from 0.5 to below 1.
         seed: For the draws and the folds.
         known: As in `solve`.
-        method: As in `solve`.
+        method: As in `solve`, but it must prove its optimum.
         tolerance: As in `solve`.
         n_jobs: As in `solve`.
         progress: As in `solve`.
 
     Returns:
         The four objectives, the value of the stochastic solution and that of perfect information.
+
+    Raises:
+        InputError: The distribution has no mean, or the method proved no optimum.
+        ModelError: The model has a chance constraint.
+        InfeasibleError: No decision meets every scenario.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> days = leopt.Scenarios([[90, 50, 40], [120, 60, 50]], weights=[0.5, 0.5])
+        >>> value = leopt.value_of_information(bakery.problem, days)
+        >>> round(value.vss, 1), round(value.evpi, 1)
+        (24.5, 13.0)
     """
     problem = arguments.bound_problem(problem, known)
     distribution = as_distribution(distribution)

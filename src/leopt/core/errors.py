@@ -52,14 +52,18 @@ def worded(text: str | Option, spelling: Spelling) -> str:
 
 
 class LeoptError(Exception):
-    """Base of every error that leopt raises on purpose. Its text joins `place`, `cause` and `hint`."""
+    """Base of every error that leopt raises on purpose. Its text joins `place`, `cause` and `hint`.
+
+    Args:
+        cause: What went wrong.
+        place: Where it happened, such as a file and its line, or a row of a table.
+        hint: What to do about it.
+    """
 
     def __init__(self, cause: str = "", *, place: str | None = None, hint: Hint | str | None = None) -> None:
         super().__init__(cause)
         self.place = place
-        """Where it happened, such as a file and its line, or a row of a table."""
         self.hint = hint if hint is None or isinstance(hint, Hint) else Hint(hint)
-        """What to do about it."""
 
     @property
     def cause(self) -> str:
@@ -97,7 +101,12 @@ class ModelError(LeoptError, ValueError):
 
 
 class InfeasibleError(LeoptError):
-    """No decision meets the constraints. `constraints` names those that conflict."""
+    """No decision meets the constraints.
+
+    Args:
+        cause: What went wrong. It takes `place` and `hint` too, as every `LeoptError` does.
+        constraints: The names of those that conflict, which are kept as an attribute.
+    """
 
     def __init__(
         self,

@@ -17,7 +17,17 @@ Status = Literal["optimal", "converged", "limit", "interrupted"]
 
 
 class Progress(NamedTuple):
-    """One step of long work, as passed to a `progress=` callback."""
+    """One step of long work, as passed to a `progress=` callback. A figure that is not known is None.
+
+    Attributes:
+        task: What is being done, in words.
+        done: How many of its steps are finished.
+        total: How many it has.
+        objective: That of the best decision so far.
+        bound: The best bound so far.
+        samples: How many scenarios have been drawn.
+        gap: The relative gap that holds so far. In a multistage training it is an estimate.
+    """
 
     task: str
     done: int
@@ -25,9 +35,7 @@ class Progress(NamedTuple):
     objective: float | None = None
     bound: float | None = None
     samples: int | None = None
-    """How many scenarios have been drawn."""
     gap: float | None = None
-    """The relative gap that holds so far."""
 
 
 Reporter = Callable[[Progress], None]
@@ -45,17 +53,33 @@ class Iterate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Solution(Exportable):
-    """A decision with its proof. Where a limit came before any decision, `decision` is None."""
+    """What `solve` returns for a two-stage model: a decision with its proof.
+
+    Attributes:
+        status: `"optimal"` if `bound` proves the tolerance. `"converged"` if Stochastic Decomposition passed
+            its stopping tests, which proves nothing. `"limit"` or `"interrupted"` if the time limit or Ctrl-C
+            came first. `"limit"` with a note can also mean that no method could prove its decision optimal.
+        decision: The values of the first-stage variables. None if the solve stopped before it had any.
+        objective: The decision's value over the scenarios: their mean, or their `risk` value.
+        bound: No decision does better than this on these scenarios.
+        gap: The distance from `objective` to `bound`, relative to the objective.
+        method: The name of the method that solved it.
+        scenarios: How many were solved.
+        iterations: How many that method took.
+        seconds: The time on the clock.
+        known: The known data that it was solved for, by name.
+        notes: Sentences about whatever weakens the result.
+        iterates: From `"lshaped"` and `"sd"`, each decision that was the best for a time, with its
+            `iteration`, `scenarios`, `decision`, `objective` and `bound`.
+        risk: The measure that was optimized, or None for the mean.
+        method_reason: A sentence on why `method` was the one to solve it.
+    """
 
     status: Status
-    """`"optimal"` is proved. `"converged"` is an estimate. `"limit"` and `"interrupted"` stopped early."""
     decision: Decision | None
     objective: float
-    """The decision's value over the scenarios: their mean, or their `risk` value."""
     bound: float
-    """No decision does better than this on these scenarios."""
     gap: float
-    """The distance from `objective` to `bound`, relative to the objective."""
     method: str
     scenarios: int
     iterations: int
@@ -63,10 +87,8 @@ class Solution(Exportable):
     known: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     iterates: tuple[Iterate, ...] = field(default=(), repr=False)
-    """The path of "lshaped" or "sd" to its decision."""
     risk: Risk | None = None
     method_reason: str = ""
-    """Why `method` was the one to solve it."""
 
     def to_frame(self) -> pd.DataFrame:
         """The decision as one row, with a column for each entry. Empty if there is none."""

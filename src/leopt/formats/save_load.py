@@ -33,9 +33,24 @@ class Record(SimpleNamespace):
 def save(result: Exportable | pd.DataFrame, path: str | Path) -> None:
     """Write a result as JSON, whole or not at all.
 
+    The table that `decide` returns is saved with its rows' own figures, also after it was sorted, filtered or
+    stacked. A row that was rounded or otherwise changed gets the status `"edited"`, and no objective or gap.
+    That check needs all of the decision's columns under their own names.
+
     Args:
         result: Any of leopt's results, such as a `Solution` or a `Study`, or the table that `decide` returns.
         path: The file. A name that ends in `.gz` is compressed.
+
+    Raises:
+        InputError: `path` is a checkpoint, has the ending of a table or a model, or cannot be written. Or
+            `result` is a table with a column that is not numbers, or without its rows' figures, as is a plain
+            copy from `pandas.read_parquet`.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> leopt.save(leopt.solve(bakery.problem, [[90, 50, 40]]), "best.json.gz")
+        >>> leopt.load("best.json.gz").status
+        'optimal'
     """
     write_json(as_path(path, "save, after the result,"), to_json(as_record(result)))
 

@@ -69,13 +69,18 @@ def evaluate(
     A scenario with no feasible second stage is counted, and never dropped. A chance constraint is met
     wherever it can be, and the result's `violations` count the other scenarios.
 
+    Scenarios are drawn, listed and solved a block at a time, so memory beyond the result stays constant. Only
+    `ChiSquare` and `Wasserstein` hold all scenarios at once.
+
     Args:
         problem: A two-stage model.
         decision: A `Decision`, a mapping by variable or by entry, a Series, a one-row DataFrame or an array.
-            A `Solution` also brings its known data, unless `known` replaces them.
+            A `Solution` also brings its known data, unless `known` replaces them, but not its `risk`. Another
+            solver's rounding is accepted: 1e-6 beyond a limit, unless the model's quantities are themselves
+            that small, and 1e-5 from a whole number.
         distribution: Scenarios, or a finite distribution. With `samples`, any distribution.
-        samples: Draw this many scenarios, a block at a time, in place of listing them. Rare outcomes
-            that matter get further draws, and the result's `weights` then differ.
+        samples: Draw this many scenarios in place of listing them. Rare outcomes that matter get further
+            draws, the result's `weights` then differ, and a note says so.
         seed: For those draws.
         risk: The measure that the result's `objective` takes of the values. By default their mean.
         known: Values of the problem's known parameters, by name.
@@ -89,7 +94,15 @@ def evaluate(
         The objective in each scenario, of shape `(n,)`, with its mean and interval.
 
     Raises:
+        InputError: The decision or the scenarios do not fit the model.
         InfeasibleError: The decision breaks a first-stage constraint.
+        UnboundedError: A scenario's second stage improves without limit.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> days = [[90, 50, 40], [120, 60, 50]]
+        >>> leopt.evaluate(bakery.problem, {"bake": [100, 60, 40]}, days).values.round().tolist()
+        [431.0, 486.0]
     """
     problem = arguments.bound_problem(problem, known, decision)
     risk = checked_risk(risk)

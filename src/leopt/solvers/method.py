@@ -73,6 +73,9 @@ class Method(ABC):
     A method is handed only what it declares, and `solve` refuses the rest with the reason. Its result is
     a claim: the decision is scored again on the user's own data, a bound that any scored decision beats is
     thrown out, and an `InfeasibleError` or `UnboundedError` stands only if leopt finds a certificate.
+    Those checks can refute a bound but not prove it, so return only one that your solver has proved.
+
+    A wrapper that forwards `run` and every declaration behaves exactly as the method that it wraps.
 
     Attributes:
         name: What `Solution.method` and messages call it.

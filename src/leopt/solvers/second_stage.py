@@ -58,18 +58,25 @@ class Prices(Values):
 
 @dataclass(frozen=True, eq=False)
 class SecondStage(Exportable):
-    """The best response to one scenario. `result["sales"]` is short for `result.variables["sales"]`."""
+    """The best response to one scenario. `result["sales"]` is short for `result.variables["sales"]`.
+
+    Attributes:
+        variables: The second-stage variables by name, as a `Decision` holds the first-stage ones.
+        objective: The total of both stages in this scenario.
+        prices: The shadow prices of the second-stage constraints by name, with the decision held fixed.
+        scenario: The uncertain parameters' values, by name.
+        known: The known data, by name.
+        notes: Sentences about whatever weakens the result.
+        violated: The names of the chance constraints that cannot be met here. They have no prices.
+    """
 
     variables: Variables
     objective: float
-    """The total of both stages in this scenario."""
     prices: Prices
-    """Of the second-stage constraints, with the decision held fixed."""
     scenario: Scenario
     known: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     violated: tuple[str, ...] = ()
-    """The names of the chance constraints that cannot be met here. They have no prices."""
 
     def __getitem__(self, name: Any) -> Any:
         return self.variables[name]
@@ -93,7 +100,7 @@ def second_stage(
     """Fix the first stage at `decision`, and solve the second stage of one scenario.
 
     Args:
-        problem: The model.
+        problem: A two-stage model.
         decision: Anything that `evaluate` takes.
         scenario: A mapping by parameter or by entry, a Series or an array. With `row`, a table or a finite
             distribution.
@@ -104,7 +111,13 @@ def second_stage(
         The second stage's variables and prices, and the total objective.
 
     Raises:
-        InfeasibleError: If the decision leaves no feasible second stage there.
+        InputError: The scenario does not fit the model, or `row` picks none.
+        InfeasibleError: The decision leaves no feasible second stage there. It names the constraints.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> round(leopt.second_stage(bakery.problem, [100, 60, 40], {"demand": [90, 50, 40]}).objective)
+        431
     """
     problem = arguments.bound_problem(problem, known, decision)
     table, position = _table(problem, scenario, row)

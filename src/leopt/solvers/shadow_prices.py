@@ -49,14 +49,25 @@ _ROUNDING = 1e-9  # relative to the objective's terms
 class ShadowPrices(Exportable):
     """The change in the optimal expected objective for each unit added to a constraint's right-hand side.
 
-    `prices["oven"]` looks in both stages.
+    `prices["oven"]` looks in both stages, by the constraint's label or text. Prices are in the model's units
+    and sense: more of a scarce resource has a positive price when maximizing, and a negative one when
+    minimizing. The right-hand side of an inequality with variables on both sides is its larger side, however
+    it was written.
+
+    Bounds, such as `nonneg=True` or an unlabelled `y >= 0`, have no price. Nor has an explicit `SOC`,
+    `ExpCone` or `PowCone3D`, although `norm(x) <= r` has one.
+
+    Attributes:
+        first: The prices of the first-stage constraints, by name.
+        second: The expected prices of the others, for a unit added in every scenario.
+        objective: The optimum that the prices belong to.
+        known: The known data, by name.
+        notes: Sentences about whatever weakens the result.
     """
 
     first: Prices
     second: Prices
-    """For a unit added in every scenario."""
     objective: float
-    """The optimum that the prices belong to."""
     known: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
@@ -79,16 +90,36 @@ def shadow_prices(
     *,
     known: Mapping[str, Any] | None = None,
 ) -> ShadowPrices:
-    """The constraints' prices at the optimum over `distribution`.
+    """The constraints' prices at the optimum over `distribution`, whichever method solved it.
+
+    At a kink of the optimum, it gives one valid set of prices, each between the slopes on its two sides. So
+    the mean of `second_stage(...).prices` can differ from the expected price. Integers are held at their
+    values, so the prices miss any gain from changing those.
+
+    Every scenario is solved once on HiGHS, which can take longer than the decomposition did. With cones, the
+    extensive form is solved.
 
     Args:
-        problem: The model, without chance constraints.
-        decision: The optimal decision or its `Solution`, for the expected objective.
+        problem: A two-stage model, without chance constraints.
+        decision: The optimal decision or its `Solution`, for the expected objective. Any other decision gives
+            the prices of the optimum, and a note.
         distribution: The finitely many scenarios that it was solved on.
         known: Values of the known parameters. A `Solution` brings its own.
 
     Returns:
         A price for each named constraint of both stages.
+
+    Raises:
+        InputError: The solution was found under a risk measure, or the scenarios are too many.
+        ModelError: The model has a chance constraint.
+        InfeasibleError: The decision is infeasible in some scenario.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> days = [[90, 50, 40], [120, 60, 50]]
+        >>> solution = leopt.solve(bakery.problem, days, known={"oven": 200})
+        >>> leopt.shadow_prices(bakery.problem, solution, days).first.vector.round(2).tolist()
+        [1.0]
     """
     check_neutral(decision.risk if isinstance(decision, Solution) else None)
     problem = arguments.bound_problem(problem, known, decision)

@@ -84,34 +84,52 @@ def solve(  # type: ignore[misc]
 
     Args:
         problem: A two-stage model, or a `Multistage`.
-        distribution: Scenarios, or a finite distribution. A method that draws its own sample takes any.
-            For a `Multistage`, a process: a distribution, one for each period, a `MarkovChain` or a
-            `ScenarioTree`.
+        distribution: Scenarios, or a finite distribution. A method that draws its own sample takes any. For a
+            `Multistage`, a process: one distribution, a list with one for each period, a `MarkovChain` or a
+            `ScenarioTree`. An item of that list may also be a number that is certain, or None for no outcome,
+            and in an endless horizon the list repeats.
         method: `"auto"`, `"extensive"`, `"lshaped"`, `"interior"`, `"dual"`, `"separable"`, `"sd"`, or a
-            `Method`.
-        risk: A measure of the objective to optimize in place of its mean. A `Multistage` also takes a
-            list with one for each period.
-        tolerance: The relative gap that the status `"optimal"` proves, 1e-6 by default. Where a
-            multistage tree is too large for a proof, the estimated gap at which training stops.
-        time_limit: Seconds. After them, or Ctrl-C, the best evaluated decision so far is returned.
-        seed: For a method that draws its own sample. The others give one result for every seed.
+            `Method`. Only `"auto"` goes on to another method if one fails. For a `Multistage`: `"auto"`,
+            `"sddp"` or `"extensive"`.
+        risk: A measure of the objective to optimize in place of its mean. A `Multistage` also takes a list
+            with a measure or None for each period.
+        tolerance: The relative gap that the status `"optimal"` proves, from 1e-10 to 1, and 1e-6 by default.
+            Where a multistage tree is too large for a proof, training goes on until the estimated gap is this
+            small, however long that takes.
+        time_limit: Seconds. After them, or Ctrl-C, the best evaluated decision so far is returned. A
+            multistage training stops in time to simulate its policy.
+        seed: For `"sd"` and multistage training, which draw samples. Other methods give one result for every
+            seed.
         n_jobs: Threads, or -1 for one a core. The result is the same for any number.
         client: A Dask client or its scheduler's address. The methods `"lshaped"` and `"interior"` keep the
-            scenarios on its workers. The result is the same as without.
+            scenarios on its workers, and a multistage training sends it periods that take long to solve. The
+            result is the same as without.
         known: Values of the problem's known parameters, by name.
-        start: A decision to begin from, in any form that `evaluate` takes. A solve that is stopped early
-            returns none worse, given the time to evaluate it. One that is infeasible is passed over.
+        start: A warm start: a decision to begin from, in any form that `evaluate` takes. A solve that is
+            stopped early returns none worse, given the time to evaluate it. `"lshaped"` begins its search
+            there, and so does `"extensive"` with integers and no risk measure. A start that is infeasible is
+            passed over, with a note.
         progress: Called with a `Progress` at each step.
-        checkpoint: For a `Multistage`, a file that keeps the training. The same call resumes from it.
+        checkpoint: For a `Multistage`, a file that keeps the training. The same call resumes from it, and may
+            change only `time_limit`, `n_jobs` and `client`.
 
     Returns:
-        The decision with its objective and bound, and which method found it and why. For a `Multistage`, a
-        `Policy`.
+        A `Solution`: the decision with its objective and bound. For a `Multistage`, a `Policy`.
 
     Raises:
-        InfeasibleError: No decision meets the constraints. It names those that conflict.
-        UnboundedError: The objective improves without limit.
+        InputError: The scenarios or known data do not fit the model, or are too many to list.
+        InfeasibleError: No decision meets the constraints. It names the fewest scenarios that it can, with
+            their values, and the constraints that conflict.
+        UnboundedError: The objective improves without limit. It names the variables that run away.
         ModelError: The method does not support this model.
+        SolverError: No method gave a decision that passed the checks.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> days = [[90, 50, 40], [100, 70, 30], [120, 60, 50]]
+        >>> solution = leopt.solve(bakery.problem, days)
+        >>> solution.status, solution.decision["bake"].round().tolist()
+        ('optimal', [120.0, 70.0, 50.0])
     """
     generator(seed)
     if isinstance(problem, Multistage):

@@ -36,7 +36,25 @@ def write_mps(
 ) -> Export:
     """Write the extensive form as an MPS file: every scenario of positive weight in one model.
 
-    In scenario `s`, counted from 0, the variable `y` is called `y@s`.
+    Costs are weighted by probability. In scenario `s`, counted from 0, the variable `y` is called `y@s`.
+
+    Args:
+        problem: A linear or integer two-stage model, without chance constraints.
+        distribution: Scenarios, or a finite distribution.
+        path: The file, in free-form MPS. A name that ends in `.gz` is compressed.
+        known: Values of the known parameters, by name. They are written as numbers.
+
+    Returns:
+        The `files` that were written, `renamed` from each changed name to the model's own, and `notes`.
+
+    Raises:
+        ModelError: The model has a quadratic or conic term, or a coefficient of magnitude 1e20 or more.
+        InputError: The file would be too large, or would replace one that the problem was read from.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> leopt.write_mps(bakery.problem, [[90, 50, 40], [120, 60, 50]], "whole.mps").files[0].name
+        'whole.mps'
     """
     bound = arguments.bound_problem(problem, known)
     first = bound.first

@@ -40,15 +40,40 @@ class Round(NamedTuple):
 class Certificate(Exportable):
     """A decision, and how far from optimal it can be for the distribution that `certify` was given.
 
-    With probability `confidence`, all of these hold: the optimum and the decision's true value lie from
-    `lower` to `upper`, and they differ by at most `absolute_gap`, or `gap` as a share of the optimum.
+    With probability `confidence`, all of these hold at once: the optimum and the decision's true value lie
+    from `lower` to `upper`, they differ by at most `absolute_gap`, and the chance constraints are met.
+
+    Attributes:
+        status: `"certified"` if the gap meets the tolerance. `"settled"` if your own decision misses it, and
+            larger samples would not change that. `"withheld"` if more samples would be in vain, for the
+            reason in `notes`. `"limit"` or `"interrupted"` if the time limit or Ctrl-C came first.
+        certified: Whether the status is `"certified"`.
+        verdict: The finding in a sentence.
+        decision: After an early stop, the one with the tightest bound so far. Before the first bound, it is
+            the best one at hand, which is untested, or None.
+        objective: The decision's estimated value.
+        lower: With `upper`, an interval around both the optimum and the decision's true value.
+        upper: Its other end.
+        gap: `absolute_gap` as a share of the smallest magnitude in that interval. Infinite if it spans zero.
+        absolute_gap: The most by which the decision is worse than optimal, in the objective's units.
+        confidence: As given.
+        tolerance: The relative gap that was asked for.
+        absolute_tolerance: The absolute one, or 0.
+        exact: Whether every scenario was solved, which leaves nothing to chance.
+        method: The name of the method that found the decision.
+        samples: How many scenarios were drawn in all.
+        seconds: The time on the clock.
+        rounds: Each round's figures, which `to_frame` gives as a table.
+        risk: The measure, or None for the mean.
+        violations: By name, each chance constraint's estimated rate of violation and its interval.
+        known: The known data, by name.
+        notes: Sentences about whatever weakens or withholds the bound.
+        compromise: The replications behind the decision, where it is their `Compromise`.
     """
 
     status: CertificateStatus
-    """`"settled"`: the user's decision is not within the tolerance, as far as more samples would show."""
     decision: Decision | None
     objective: float
-    """The decision's estimated value."""
     lower: float
     upper: float
     gap: float
@@ -57,18 +82,15 @@ class Certificate(Exportable):
     tolerance: float
     absolute_tolerance: float
     exact: bool
-    """Whether every scenario was solved, which leaves nothing to chance."""
     method: str
     samples: int
     seconds: float
     rounds: tuple[Round, ...]
     risk: Risk | None = None
     violations: Violations = field(default_factory=Violations)
-    """How often the decision breaks each chance constraint. With a bound, all are met at its `confidence`."""
     known: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     compromise: Compromise | None = field(default=None, repr=False)
-    """Where the decision is a compromise of replications."""
 
     @property
     def certified(self) -> bool:

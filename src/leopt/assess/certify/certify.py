@@ -52,27 +52,43 @@ def certify(
     """Find a decision that is within `tolerance` of optimal, with that `confidence`, or bound `decision`.
 
     Args:
-        problem: A two-stage model. The decision meets its chance constraints with the same confidence.
+        problem: A two-stage model. The decision meets its chance constraints with the same confidence, and
+            the optimum is the best of all decisions that do.
         distribution: Any kind. The certificate is about this distribution.
         tolerance: The gap to reach, as a share of the optimum. By default 1%.
-        confidence: That the whole certificate holds.
-        method: What finds the decision: a name, as in `solve`, or a `Method`.
+        confidence: That the whole certificate holds, from 0.5 to below 1.
+        method: What finds the decision: a name, as in `solve`, or a `Method`. Any but `"sd"` also solves the
+            batches that test it.
         decision: Bound this decision, and seek no other.
-        absolute_tolerance: The gap to reach in the objective's units. Given both, either will do.
+        absolute_tolerance: The gap to reach in the objective's units, for an optimum near zero. Given both,
+            either will do.
         risk: A measure to optimize in place of the mean. `ChiSquare` and `Wasserstein` need a distribution
             that can be listed.
         time_limit: Seconds, or None. After them, the decision with the tightest bound is returned.
-        sampling: `"sobol"`, `"latin_hypercube"`, `"independent"`, or `"auto"`, which solves a small
-            distribution whole and else takes the first of those that the distribution allows.
+        sampling: `"sobol"`, `"latin_hypercube"`, `"independent"`, or `"auto"` for the first of those that the
+            distribution allows. `"auto"` solves it whole once that costs no more than a round or two.
         seed: One seed gives one result for any `n_jobs`, unless time runs out.
         n_jobs: Cores, or -1 for all.
-        client: A Dask client, to run the batches on.
-        checkpoint: A file that keeps the finished batches. The same call resumes from it.
+        client: A Dask client or its scheduler's address, to run the batches on.
+        checkpoint: A file that keeps the finished batches. The same call resumes from it, and may change only
+            `time_limit`, `n_jobs` and `client`.
         known: Values of the problem's known parameters, by name.
-        progress: Called with a `Progress`, which has the latest objective, bound and gap.
+        progress: Called with a `Progress`, which has the latest objective, bound, gap and samples.
 
     Returns:
         The decision, an interval for the optimum, a bound on the gap, and whether that meets the tolerance.
+
+    Raises:
+        InputError: The distribution does not fit the model, or the checkpoint is from other inputs.
+        ModelError: The method does not support the model, or samples cannot bound its risk measure.
+        InfeasibleError: No decision meets a batch, or the given one breaks a first-stage constraint.
+        UnboundedError: Even a large batch is unbounded.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> certificate = leopt.certify(bakery.problem, leopt.Uniform([90, 70, 50], 120), seed=0)
+        >>> certificate.certified, certificate.gap < 0.01
+        (True, True)
     """
     problem = arguments.bound_problem(problem, known)
     problem = _with_sure_groups_hard(problem)

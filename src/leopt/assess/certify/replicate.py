@@ -43,16 +43,27 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Compromise(Exportable):
-    """A decision that agrees with the cut models of all replications as far as one can."""
+    """What `replicate` returns: a decision that agrees with the cuts of all replications as far as one can.
+
+    The theorems are those of Deng, Liu and Sen. Theorem 2 is read as a claim about the true objective. Its
+    Lipschitz constant is estimated by the steepest cuts, and its diameter is that of the box around the first
+    stage's feasible set. Its figures are worked out only on request, and are neither printed nor saved.
+
+    Attributes:
+        decision: The compromise.
+        objective: What the replications' cuts predict for it. That is optimistic: `certify` gives a bound.
+        mean_decision: The mean of the replications' decisions.
+        distance: From `decision` to `mean_decision`, relative to the latter's length. Theorem 1 says to stop
+            when it is zero.
+        delta: The proximal weight times the squared distance, in the objective's units: Theorem 2's δ.
+        solutions: Each replication's `Solution`.
+    """
 
     decision: Decision
     objective: float
-    """What the replications' cuts predict for `decision`. It is optimistic: `certify` gives a bound."""
     mean_decision: Decision
     distance: float
-    """From `decision` to `mean_decision`, relative to the latter's length. At zero, Theorem 1 says stop."""
     delta: float
-    """The proximal weight times the squared distance, in the objective's units: Theorem 2's δ."""
     solutions: tuple[Solution, ...] = field(repr=False)
     _model: GrandMean = field(repr=False)
 
@@ -108,12 +119,27 @@ class Compromise(Exportable):
         return share**2 / 32, len(self._model.units) * max(math.log(8 / share), 0.0)
 
     def probability(self, tolerance: float = 0.01) -> float:
-        """Theorem 2's lower bound on the chance of being within this share of optimal. It is usually zero."""
+        """Theorem 2's lower bound on the chance that the decision is nearly optimal.
+
+        Args:
+            tolerance: How near, as a share of the objective.
+
+        Returns:
+            The probability. It is nearly always zero, and always where decisions are unbounded.
+        """
         rate, covering = self._exponent(tolerance)
         return 0.0 - math.expm1(min(covering - rate * self.replications * self.sample_size, 0.0))
 
     def scenarios_needed(self, tolerance: float = 0.01, probability: float = 0.95) -> float:
-        """Over all replications, for Theorem 2 to promise that much. Infinite if decisions are unbounded."""
+        """How many scenarios Theorem 2 would need for a promise.
+
+        Args:
+            tolerance: How near to optimal, as a share of the objective.
+            probability: With what chance.
+
+        Returns:
+            Their number over all replications. Infinite where decisions are unbounded.
+        """
         rate, covering = self._exponent(tolerance)
         missing = math.log1p(-number("probability", probability, 0, 1 - 1e-12))
         return (covering - missing) / rate if rate else math.inf
@@ -157,14 +183,18 @@ def replicate(
 ) -> Compromise:
     """Solve on independent samples, and reconcile the results in a compromise decision.
 
+    That minimizes the mean of their cut models plus a proximal term around the mean of their decisions, as in
+    equation 12 of Deng, Liu and Sen. The L-shaped method has no proximal weight, so it is given a tenth of
+    the one that Stochastic Decomposition starts with.
+
     Args:
         problem: A linear two-stage model, without integers or chance constraints.
         distribution: Any kind.
         replications: How many samples are solved, from 2 to 1,000.
         method: `"sd"`, `"lshaped"`, or another `Method` that gives a cut model.
         sample_size: Of each replication, unless the method draws its own sample, as `"sd"` does.
-        sampling: `"sobol"`, `"latin_hypercube"`, `"independent"`, or `"auto"` for the first of those that
-            the distribution allows.
+        sampling: `"sobol"`, `"latin_hypercube"`, `"independent"`, or `"auto"` for the first of those that the
+            distribution allows.
         seed: One seed gives one result for any `n_jobs`.
         n_jobs: Cores, or -1 for all.
         client: A Dask client, to run the replications on.
@@ -173,6 +203,18 @@ def replicate(
 
     Returns:
         The compromise decision, with each replication's solution. It has no bound: `certify` gives one.
+
+    Raises:
+        InputError: The method gives no cuts.
+        ModelError: The model has integers, first-stage cones or chance constraints.
+        InfeasibleError: No one decision is feasible for the scenarios of all replications.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> demand = leopt.Uniform([90, 70, 50], 120)
+        >>> compromise = leopt.replicate(bakery.problem, demand, 2, "lshaped", sample_size=32, seed=0)
+        >>> len(compromise.solutions), compromise.distance < 0.05
+        (2, True)
     """
     problem = arguments.bound_problem(problem, known)
     distribution = as_distribution(distribution)

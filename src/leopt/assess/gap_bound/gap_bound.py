@@ -47,10 +47,14 @@ def gap_bound(
     batch_size: int = 1000,
     **options: Any,
 ) -> GapBound:
-    """A confidence bound on how much worse than optimal `decision` is (Mak, Morton and Wood).
+    """A confidence bound on how much worse than optimal `decision` is.
+
+    This is the multiple replications procedure of Mak, Morton and Wood. On each fresh batch, it takes the
+    distance from the decision's objective to the proved bound on that batch's optimum. The result is the mean
+    of those gaps plus `t(confidence, batches - 1)` standard errors.
 
     Args:
-        problem: The model.
+        problem: A two-stage model, without chance constraints.
         decision: Anything that `evaluate` takes.
         distribution: Anything that `as_distribution` takes.
         batches: How many samples to solve. More narrow the margin.
@@ -59,6 +63,16 @@ def gap_bound(
 
     Returns:
         The bound, with the figures of each batch.
+
+    Raises:
+        InfeasibleError: The decision breaks a first-stage constraint, or no decision can meet a batch.
+        UnboundedError: A batch is unbounded. A larger one may not be.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> demand = leopt.Uniform([90, 70, 50], 120)
+        >>> leopt.gap_bound(bakery.problem, [115, 110, 108], demand, 5, 200, seed=0).gap < 0.01
+        True
     """
     return gap_bounds(problem, [decision], distribution, batches, batch_size, **options)[0]
 
@@ -83,24 +97,37 @@ def gap_bounds(
     """`gap_bound` for several decisions, which share each batch and its optimum.
 
     Args:
-        problem: The model.
+        problem: A two-stage model, without chance constraints.
         decisions: A list, or a table with a row for each.
         distribution: Anything that `as_distribution` takes.
         batches: How many samples to solve.
         batch_size: The scenarios in each.
         confidence: From 0.5 to below 1. It holds for each bound alone.
-        sampling: `"independent"`, `"latin_hypercube"`, `"sobol"`, or `"auto"`, which is independent unless
-            the whole distribution fits in one batch.
-        seed: The batches differ from any sample that the same seed draws elsewhere.
+        sampling: `"independent"`, `"latin_hypercube"`, or `"sobol"`, which is best with a power of two. The
+            last two need a distribution with `from_uniform`. `"auto"` is independent, unless the whole
+            distribution fits in one batch: then it is listed, and the gap is exact.
+        seed: One seed gives one result for any `n_jobs` or `client`. The batches differ from any sample that
+            the same seed draws elsewhere.
         known: As in `solve`.
         method: As in `solve`.
         tolerance: Of each solve. A loose one widens the bound and keeps it valid.
         n_jobs: As in `solve`.
         client: A Dask client or its scheduler's address, whose workers then take the batches.
-        progress: Called after each batch.
+        progress: Called with a `Progress` after each batch.
 
     Returns:
         A bound for each decision, in their order.
+
+    Raises:
+        InputError: `decisions` is one decision, or none.
+        InfeasibleError: A decision breaks a first-stage constraint, or no decision can meet a batch.
+        UnboundedError: A batch is unbounded. A larger one may not be.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> plans = [[120, 60, 50], [90, 50, 40]]
+        >>> [round(bound.absolute, 1) for bound in leopt.gap_bounds(bakery.problem, plans, plans)]
+        [0.0, 49.0]
     """
     problem = arguments.bound_problem(problem, known)
     problem.refuse_chance("gap_bound", SAMPLES_BOUND_NOTHING)

@@ -27,29 +27,36 @@ def relative_gap(absolute: float, lower: float, upper: float) -> float:
 class GapBound(Exportable):
     """How much worse than optimal a decision can be, for the distribution that its batches came from.
 
-    The arrays have shape `(batches,)` and are in the user's own sense of the objective. Every statistic
-    follows from them, so `dataclasses.replace` gives the bound at another `confidence`.
+    The arrays have shape `(batches,)` and are in the model's own sense. Every statistic follows from them, so
+    `dataclasses.replace` gives the bound at another `confidence`.
+
+    Attributes:
+        batch_values: The decision's mean objective on each batch. Infinitely bad where a draw was infeasible.
+        batch_objectives: The objective of the best decision found for each batch.
+        batch_bounds: No decision does better than this on the batch.
+        maximize: Whether the model maximizes.
+        confidence: Of the bound, and of the interval.
+        exact: Whether the only batch was the whole distribution, which leaves no sampling error.
+        infeasible: How many draws left the decision no feasible second stage. After one, `gap` and `absolute`
+            are infinite.
+        known: The known data, by name.
+        model_notes: The problem's own, which `notes` repeats.
+        one_draw: How far one extreme draw could move a mean. No margin is less than a few of these. If it is
+            infinite, the tails are too heavy for any bound.
+        stratified: Whether the distribution's rare outcomes had their weight in every batch.
     """
 
     batch_values: Floats
-    """The decision's mean objective on each batch. Infinitely bad where a draw was infeasible."""
     batch_objectives: Floats
-    """The objective of the best decision found for each batch."""
     batch_bounds: Floats
-    """No decision does better than this on the batch."""
     maximize: bool
     confidence: float
     exact: bool = False
-    """Whether the only batch was the whole distribution, which leaves no sampling error."""
     infeasible: int = 0
-    """How many draws left the decision no feasible second stage. After one, there is no bound."""
     known: Mapping[str, Any] = field(default_factory=dict)
     model_notes: tuple[str, ...] = ()
     one_draw: float = 0.0
-    """How far one extreme draw could move a mean. No margin is less than a few of these. If it is infinite,
-    the tails are too heavy for any bound."""
     stratified: bool = False
-    """Whether the distribution's rare outcomes had their weight in every batch."""
 
     @property
     def objective(self) -> float:

@@ -42,16 +42,34 @@ class SimulatedIterate(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification(Exportable):
-    """A predicted objective beside an independent simulation. It is true if they agree."""
+    """A predicted objective beside an independent simulation. It is true if they agree.
+
+    Attributes:
+        verdict: `"agrees"` if `difference_interval` lies within the tolerance, `"disagrees"` if it lies
+            wholly outside, and `"inconclusive"` if it crosses the edge. `"other units"` without `same_units`.
+        passed: Whether it agrees.
+        decision: The decision that was simulated.
+        predicted: The objective that was claimed for it.
+        simulated: The objective in the simulation.
+        difference_interval: The confidence interval for predicted less simulated.
+        simulation: The `Evaluation` of the draws.
+        samples: How many draws there were.
+        infeasible: How many of them were infeasible.
+        violations: How often each chance constraint was broken.
+        margin: The tolerance, in the objective's units.
+        same_units: Whether the simulation measures the objective.
+        in_sample: Whether the scenarios given were the very sample that the decision was solved on.
+        iterates: The figures of each iterate that was simulated, which `to_frame` gives as a table.
+        known: The known data, by name.
+        notes: Sentences about whatever weakens the verdict, as when a few extreme draws carry the mean.
+    """
 
     decision: Decision
     predicted: float
     simulation: Evaluation
     margin: float
-    """The tolerance, in the objective's units."""
     same_units: bool = True
     in_sample: bool = False
-    """Whether the scenarios given were the very sample that the decision was solved on."""
     iterates: tuple[SimulatedIterate, ...] = ()
     known: Mapping[str, Any] = field(default_factory=dict)
 
@@ -101,7 +119,11 @@ class Verification(Exportable):
 
     @property
     def within_interval(self) -> bool | None:
-        """Whether `interval` holds the prediction (Deng, Liu and Sen). Enough draws fail any estimate."""
+        """Whether `interval` holds the prediction: the test in section 3.3 of Deng, Liu and Sen.
+
+        It does not decide the verdict, since it passes poor predictions when the simulation is small, and
+        fails every estimate when it is large.
+        """
         low, high = self.difference_interval
         return max(low, -high) <= self._rounding if self.same_units else None
 
@@ -109,7 +131,7 @@ class Verification(Exportable):
     def samples_needed(self) -> int | None:
         """If inconclusive, about how many draws would tell, were the difference to stay as it is.
 
-        None if the tolerance is too fine to be met, or `verify` cannot draw so many.
+        None where even a perfect prediction would need over a million, or `verify` cannot draw so many.
         """
         if self.verdict != "inconclusive" or self.in_sample or self._is_too_fine:
             return None
@@ -118,7 +140,7 @@ class Verification(Exportable):
 
     @property
     def correlation(self) -> float:
-        """Of predicted with simulated values, over the feasible iterates. NaN for fewer than three."""
+        """Pearson's, of predicted with simulated values over the feasible iterates. NaN for under three."""
         return _correlation(self._pairs())
 
     @property

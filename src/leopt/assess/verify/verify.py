@@ -48,21 +48,29 @@ def verify(
     """Simulate the decision of `solution`, and compare with its objective or with `predicted`.
 
     Args:
-        problem: The model.
+        problem: A two-stage model.
         solution: A result with `decision` and `objective`, or a decision together with `predicted`. Its
             `risk` and its known data apply.
-        distribution: The model's second stage is solved on fresh draws of it.
-        samples: How many draws. By default a pilot picks up to 100,000, or a simulator is called 200 times.
+        distribution: The model's second stage is solved on fresh draws of it. One of at most `samples`
+            scenarios is listed, which leaves no sampling error. Rows without weights count as held-out data,
+            and are each used once. The very sample that was solved never agrees.
+        samples: How many draws. By default a pilot of 1,000, which is not reused, picks from 10,000 to
+            100,000, and at most 25 million values. A simulator is called 200 times by default.
         predicted: The objective to check, in place of the solution's.
-        simulator: A function of `(decision, rng)` that gives an objective, in place of `distribution`.
-        same_units: False if the simulator measures something else. Only the iterates are then compared.
+        simulator: A function of `(decision, rng)`, in place of `distribution`. It must draw from `rng`, and
+            return a number or a list of them. Values from one call may depend on each other, so their mean is
+            one observation, and under a risk measure each call must return one outcome. An infinitely bad
+            value means infeasible.
+        same_units: False if the simulator measures something else. That turns on `iterates`, and only their
+            correlation is then of use. It should be negative if one measure is a gain and the other a loss.
         tolerance: A share of the prediction. With neither tolerance, it is 1%.
         absolute_tolerance: An amount. Of the two tolerances, the larger holds.
         confidence: Of the intervals, from 0.5 to below 1.
-        iterates: Also simulate the solver's path: True for up to 20 decisions, a number of them, or a list
-            of solutions.
-        infeasible_cost: As in `evaluate`.
-        seed: No seed repeats the sample that the same seed gave `solve`.
+        iterates: Also simulate the solver's path: True for up to 20 decisions, a number of them, or a list of
+            solutions. They are spaced geometrically, since the first improve most, and all meet the same
+            random numbers.
+        infeasible_cost: As in `evaluate`. Without it, an infeasible draw disagrees.
+        seed: It starts a stream of its own, so the seed that drew the solved sample does not draw it again.
         known: Values that replace the solution's known data.
         n_jobs: As in `evaluate`.
         client: As in `evaluate`.
@@ -70,6 +78,16 @@ def verify(
 
     Returns:
         The comparison. It agrees when the interval for predicted less simulated lies within the tolerance.
+
+    Raises:
+        InputError: There is no prediction, or not exactly one of `distribution` and `simulator`.
+        InfeasibleError: The decision breaks a first-stage constraint.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> demand = leopt.Uniform([90, 70, 50], 120)
+        >>> leopt.verify(bakery.problem, [90, 70, 50], demand, 100, predicted=600).verdict
+        'disagrees'
     """
     problem = arguments.bound_problem(problem, known, solution)
     decision, predicted = _claim(problem, solution, predicted)

@@ -15,12 +15,37 @@ from leopt.core.errors import InputError, located
 
 
 def as_distribution(anything: Any) -> Distribution:
-    """A `Distribution` from a table, a distribution of `scipy.stats`, or a sampler.
+    """A `Distribution` from a table, a distribution of `scipy.stats`, or a sampling function.
+
+    Whatever takes a distribution converts it, so you need this only to call its methods.
+
+    A univariate SciPy distribution has an independent entry for each element of its parameters. It may be
+    frozen, as `stats.gamma([4, 9])` is, or a `stats.Normal`, an `rv_discrete(values=...)` or an
+    `rv_histogram`, and it is known by its class, whatever its `name=`. Where SciPy has no formula for its
+    quantiles, as for `skewnorm`, sampling is slow: give `lambda n, rng: frozen.rvs(n, random_state=rng)`.
+
+    A joint one needs a single set of parameters and real values, so give two multinomials as a list. Latin
+    hypercube and Sobol samples are possible from `multivariate_normal` and `multivariate_t`, singular or not,
+    but not from other joint ones, such as `dirichlet`, `multinomial` and `gaussian_kde`, nor from a sampling
+    function.
 
     Args:
         anything: A table with a row for each scenario; a leopt or `scipy.stats` distribution; a function of
-            `(n, rng)` or an object with `sample(n, rng)`; or a list of distributions, or a dict of them by
-            parameter name or label, which makes them independent. A number among those is certain.
+            `(n, rng)` or an object with `sample(n, rng)`; or a list of distributions in the order of the
+            model's entries, or a dict of them by parameter name or label. The parts of a list or dict are
+            independent, and a number among them is certain.
+
+    Returns:
+        The distribution. It can be listed if all its parts are finite tables or univariate ones.
+
+    Raises:
+        InputError: It is none of these, or a list or dict holds plain values beside distributions.
+
+    Examples:
+        >>> from scipy import stats
+        >>> days = leopt.as_distribution({"demand": stats.binom(40, 0.5), "price": 3})
+        >>> days.mean.tolist(), days.size
+        ([20.0, 3.0], 41)
     """
     if isinstance(anything, Distribution):
         return anything

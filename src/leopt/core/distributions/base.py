@@ -49,10 +49,11 @@ def fresh_entropy(seed: Seed, purpose: bytes = b"") -> list[int]:
 
 
 class Distribution(ABC):
-    """A distribution of ξ, defined by a map from uniform numbers.
+    """A distribution of the uncertain numbers, defined by a map from uniform numbers.
 
-    The map is what lets plain, stratified and quasi-random samples share one implementation.
-    Its entries come in its own order: `Problem.outcomes` arranges a sample for a model.
+    To add your own, subclass it and write `mean`, `support` and `from_uniform`. That map lets plain,
+    stratified and quasi-random samples share one implementation. The entries come in the order of `columns`,
+    which need not be the model's.
     """
 
     columns: Sequence[Hashable] | None = None
@@ -107,23 +108,30 @@ class Distribution(ABC):
     @property
     @abstractmethod
     def mean(self) -> Floats:
-        """Shape `(k,)`."""
+        """Shape `(k,)`. It raises `InputError` unless `has_mean` is true."""
 
     @property
     @abstractmethod
     def support(self) -> tuple[Floats, Floats]:
-        """The least and the greatest value of each entry."""
+        """The least and the greatest value of each entry, or wider limits where those are unknown."""
 
     @abstractmethod
     def from_uniform(self, uniform: Floats) -> Floats:
-        """Map `(n, draws)` numbers in [0, 1) to `(n, k)` scenarios."""
+        """Turn uniform numbers into scenarios.
+
+        Args:
+            uniform: Shape `(n, draws)`, from 0 to below 1.
+
+        Returns:
+            Shape `(n, k)`.
+        """
 
     def steered(self, uniform: Floats, rng: np.random.Generator) -> Floats:
         """As `from_uniform`, but whatever has no such map is drawn from `rng`."""
         return self.from_uniform(uniform) if self.has_uniform_map else self._draw(len(uniform), rng)
 
     def sample(self, n: int, rng: Seed = None) -> Scenarios:
-        """Draw independent scenarios.
+        """Draw independent scenarios. The sample is plain: rare outcomes get no draws of their own.
 
         Args:
             n: How many.
@@ -131,6 +139,9 @@ class Distribution(ABC):
 
         Returns:
             `n` equally likely rows, under this distribution's column names.
+
+        Raises:
+            InputError: So many would be past the limit.
         """
         n = whole_number("The sample size", n, 1)
         if not self._fits(n):
@@ -160,7 +171,14 @@ class Distribution(ABC):
         return Scenarios(shaped, weights, exact=False, columns=self.columns)
 
     def enumerate(self) -> Scenarios:
-        """Every scenario with its probability."""
+        """List the distribution.
+
+        Returns:
+            Every scenario with its probability.
+
+        Raises:
+            InputError: They are infinitely many, or past the limit.
+        """
         count = "infinitely many" if self.size == math.inf else f"about 10^{math.log10(self.size):.0f}"
         raise InputError(
             f"The distribution has {count} scenarios, and at most {MAX_SCENARIOS:,} (or {MAX_VALUES:,} "

@@ -38,6 +38,9 @@ class Normal(Distribution):
     Args:
         mean: Shape `(k,)`, or one number for all. A Series names the entries.
         deviation: The standard deviations, likewise. An entry with zero is certain.
+
+    Raises:
+        InputError: The two differ in length or labels, or a deviation is negative.
     """
 
     def __init__(self, mean: ArrayLike, deviation: ArrayLike) -> None:
@@ -74,6 +77,9 @@ class Uniform(Distribution):
     Args:
         lower: Shape `(k,)`, or one number for all. A Series names the entries.
         upper: Likewise.
+
+    Raises:
+        InputError: The two differ in length or labels, or a lower limit is above its upper one.
     """
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
@@ -95,11 +101,14 @@ class Uniform(Distribution):
 
 
 class Independent(Distribution):
-    """Independent distributions side by side: ξ is their entries, in order.
+    """Independent distributions side by side, with their entries in order.
 
     Args:
         parts: leopt distributions. `as_distribution` takes a list of any kind.
         columns: A name for each entry. By default the parts' own, if every part has them.
+
+    Raises:
+        InputError: There is no part, or one is not a leopt distribution.
     """
 
     def __init__(self, parts: Sequence[Distribution], columns: Sequence[Hashable] | None = None) -> None:

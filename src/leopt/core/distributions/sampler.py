@@ -24,12 +24,21 @@ def position(rng: np.random.Generator) -> str:
 class Sampler(Distribution):
     """Scenarios from `source(n, rng)`, or `source.sample(n, rng)`, where `rng` is a NumPy generator.
 
+    leopt may make extra calls, to learn the columns and to tell them from the rows. To drive another library,
+    seed it with `int(rng.integers(2**32))`.
+
     Args:
         source: The function or object. It returns `n` independent rows: an array, a DataFrame, or a dict of
-            arrays by parameter name or label. An object's own `mean`, `support`, `size` with `enumerate`,
-            and `draws` with `from_uniform` are used where it has them.
-        mean: The entries' means, of shape `(k,)`, if they are known.
-        support: The lower and the upper limits, each one number or `(k,)`. A draw outside them is an error.
+            arrays by parameter name or label, but not a tuple with an array for each entry. An object's own
+            `mean`, `support`, `size` with `enumerate`, and `draws` with `from_uniform` are used where it has
+            them.
+        mean: The entries' means, if they are known. Shape `(k,)`, in the order of the function's columns.
+        support: The lower and the upper limits, each one number or `(k,)`.
+
+    Raises:
+        InputError: `source` does not take `(n, rng)`. Or, when it is called, it gives the wrong number of
+            rows, other columns than before, a value that is not finite or is outside `support`, or rows that
+            vary although it never drew from `rng`.
     """
 
     def __init__(self, source: Any, mean: Any = None, support: tuple[Any, Any] | None = None) -> None:

@@ -39,13 +39,14 @@ class MarkovChain(Process):
         by_period: Whether `states` is a list with the states of each period, which may differ in number.
 
     Raises:
-        InputError: If probabilities do not sum to 1, or a matrix does not fit the states.
+        InputError: Probabilities do not sum to 1, or a matrix does not fit the states.
 
-    Example:
-        ```python
-        rain = {"wet": leopt.Normal(80, 10), "dry": leopt.Normal(30, 5)}
-        process = leopt.MarkovChain(rain, [[0.75, 0.25], [0.4, 0.6]], start="wet")
-        ```
+    Examples:
+        >>> rain = {"wet": leopt.Normal(80, 10), "dry": leopt.Normal(30, 5)}
+        >>> leopt.MarkovChain(rain, [[0.75, 0.25], [0.4, 0.6]], start="wet")
+        <MarkovChain: 2 states>
+        >>> steps = [[[0.6, 0.4]], [[0.6, 0.4], [0.3, 0.7]]]
+        >>> prices = leopt.MarkovChain([[1], [2, 1], [3, 4]], steps, by_period=True)
     """
 
     def __init__(self, states: Any, transition: Any, start: Any = None, *, by_period: bool = False) -> None:

@@ -255,10 +255,15 @@ class Multistage:
         return np.concatenate([[], *(value.ravel() for value in values.values())])
 
     def problem(self, t: int) -> Problem:
-        """Period `t` as a two-stage problem with its known data. Its state is a known parameter.
+        """One period as a two-stage problem with its known data.
 
-        That holds the start until `given` sets another. While a known value is missing, the problem has only
-        its names and shapes. A period that was read from a file has its state among its variables instead.
+        Args:
+            t: The period, from 0.
+
+        Returns:
+            The problem. Its state is a known parameter, which holds the start until `given` sets another.
+            While a known value is missing, it has only its names and shapes. A period that was read from a
+            file has its state among its variables instead.
         """
         own = self._link(t)
         with located(f"Period {t}"):
@@ -298,7 +303,17 @@ class Multistage:
         return {t: own.as_written(self._values(t, own.parameters, {})) for t, own in links.items()}
 
     def given(self, known: Mapping[str, Any] | None = None) -> Multistage:
-        """The model with these known data. A parameter that is left out keeps its present value."""
+        """The model with other known data.
+
+        Args:
+            known: Values by name, as the class takes them. A parameter that is left out keeps its value.
+
+        Returns:
+            A new model.
+
+        Raises:
+            InputError: A name is unknown, or a value does not fit.
+        """
         if known is None:
             return self
         model = self._copy()
@@ -314,6 +329,12 @@ class Multistage:
             t: The first period to keep.
             periods: How many to keep. By default it keeps all that are left.
             known: The state that period `t` starts from, and any known data to replace.
+
+        Returns:
+            A new model.
+
+        Raises:
+            InputError: The model has no such periods, or a known value does not fit.
         """
         self._link(t)
         left = None if self.periods is None else self.periods - t

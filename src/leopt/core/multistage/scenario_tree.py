@@ -22,6 +22,8 @@ class ScenarioTree(Graph):
     A path that has parted from all the others knows its own future. So sampled or historical paths, which
     part at once, make a tree with perfect foresight. Learn a process from those with `Prescriber`.
 
+    A node goes by the number of any path through it, from 0.
+
     Args:
         paths: Shape `(n, periods, k)`, or `(n, periods)` for one uncertain number. In a list of paths, the
             periods may differ in width, and None stands for a period without an outcome. A DataFrame has a
@@ -29,12 +31,12 @@ class ScenarioTree(Graph):
         weights: The paths' probabilities, which are scaled to sum to 1. By default they are equal.
         columns: Names for the `k` entries, by which they meet the model.
 
-    A node goes by the number of any path through it, from 0.
+    Raises:
+        InputError: The paths differ in length or hold a value that is not finite, or a weight is negative.
 
-    Example:
-        ```python
-        demand = leopt.ScenarioTree([[100, 100, 100], [100, 100, 300], [100, 300, 300]], [0.3, 0.2, 0.5])
-        ```
+    Examples:
+        >>> leopt.ScenarioTree([[100, 100, 100], [100, 100, 300], [100, 300, 300]], [0.3, 0.2, 0.5])
+        <ScenarioTree: 6 nodes in 3 periods>
     """
 
     def __init__(self, paths: Any, weights: Any = None, *, columns: Sequence[Hashable] | None = None) -> None:
@@ -72,7 +74,11 @@ class ScenarioTree(Graph):
             parents: The position of the node's parent in the period before, or 0 in period 0.
             probabilities: Of the node, once its parent is reached.
 
-        A node goes by its position.
+        Returns:
+            The tree, in which a node goes by its position.
+
+        Raises:
+            InputError: A path ends early, or the probabilities after a parent do not sum to 1.
         """
         if not len(outcomes) == len(parents) == len(probabilities) > 0:
             raise InputError("outcomes, parents and probabilities each need one list for each period.")

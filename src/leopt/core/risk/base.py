@@ -47,11 +47,56 @@ class Appraisal(NamedTuple):
 class Risk(ABC):
     """The base of the measures that `risk=` takes in place of the mean.
 
-    In the public methods, `values` has shape `(n,)`, and `weights` too or None for equal ones.
-    `values` are profits if `maximize`, else costs. Only `Wasserstein` needs the `(n, k)` `outcomes`.
+    Every scenario of positive weight must stay feasible, even one that the measure ignores. Scenarios of
+    weight zero play no part. leopt's own measures are immutable, hashable and picklable.
 
-    A subclass writes `is_neutral`, `duals`, `best_duals`, `reweight` and `extremes`, and for `frontier`
-    also `blended`. These see costs, which are minimized. docs/risk.md has an example.
+    A measure of your own sees costs `c`, so profits arrive negated. It must have the form
+
+    ```text
+    min over t of   prices · t + E[ max over pieces of (factor c + slope · t + level) ]
+    ```
+
+    for a few dual variables `t`, with no `factor` negative. Values, intervals, the extensive form and cuts
+    follow from that. Write `is_neutral`, `duals`, `best_duals`, `reweight` and `extremes`. Add `in_units` if
+    a parameter is in the objective's units, as a target is, and `blended` for `frontier`.
+
+    Examples:
+        This is `E[c] + weight E|c - t|`, at the median `t`:
+
+        >>> import numpy as np
+        >>> from leopt.core import Dual, Reweighting
+        >>> class MedianDeviation(leopt.Risk):
+        ...     def __init__(self, weight):  # from 0 to 1
+        ...         self.weight = weight
+        ...
+        ...     @property
+        ...     def is_neutral(self):
+        ...         return self.weight == 0
+        ...
+        ...     def duals(self, distances):
+        ...         return [Dual(price=0.0)]
+        ...
+        ...     def best_duals(self, costs):  # the median
+        ...         order = costs.worst_first
+        ...         return costs.values[order[[np.searchsorted(costs.weights[order].cumsum(), 0.5)]]]
+        ...
+        ...     def reweight(self, costs, duals):
+        ...         return self.pieces(np.sign(costs.values - duals[0]))
+        ...
+        ...     def extremes(self, count):
+        ...         return [self.pieces(np.full(count, side)) for side in (-1.0, 1.0)]
+        ...
+        ...     def pieces(self, side):
+        ...         return Reweighting.in_place(1 + self.weight * side, -self.weight * side)
+        ...
+        ...     def blended(self, share):
+        ...         return MedianDeviation(share * self.weight)
+        >>> round(MedianDeviation(0.5).value([1, 2, 9]), 2)
+        5.33
+        >>> from leopt.examples import bakery
+        >>> days = [[90, 50, 40], [100, 70, 30], [120, 60, 50]]
+        >>> leopt.solve(bakery.problem, days, risk=MedianDeviation(0.5)).status
+        'optimal'
     """
 
     is_ambiguity: ClassVar[bool] = False
@@ -64,19 +109,40 @@ class Risk(ABC):
     """Whether it is the mean plus a penalty. A frontier shows the penalty alone, and lower is better."""
 
     def value(self, values: Any, weights: Any = None, maximize: bool = False, outcomes: Any = None) -> float:
-        """The risk value. It is infinitely bad if any row of positive weight is."""
+        """The measure on your own numbers.
+
+        Args:
+            values: Shape `(n,)`.
+            weights: Shape `(n,)`, or None for equal ones.
+            maximize: Whether `values` are profits. By default they are costs.
+            outcomes: Shape `(n, k)`. Only `Wasserstein` needs them.
+
+        Returns:
+            The risk value. It is infinitely bad if any row of positive weight is.
+
+        Raises:
+            InputError: The shapes differ, or a value is NaN or infinitely good.
+        """
         return self.appraise(values, weights, maximize, outcomes).value
 
     def influence(
         self, values: Any, weights: Any = None, maximize: bool = False, outcomes: Any = None
     ) -> Floats:
-        """Numbers whose mean varies as the risk value does, for standard errors and paired tests."""
+        """Each row's first-order effect on the risk value, with mean zero. It takes what `value` takes.
+
+        An evaluation's `interval` is Student's interval from these. Its degrees of freedom count the rows
+        that the measure rests on, so a tail of one row gives no interval. For `Wasserstein` it takes the set
+        of possible scenarios as fixed.
+        """
         return self.appraise(values, weights, maximize, outcomes).influence
 
     def appraise(
         self, values: Any, weights: Any = None, maximize: bool = False, outcomes: Any = None
     ) -> Appraisal:
-        """The risk value, each row's influence on it, and the weights that the measure gives the rows."""
+        """The risk `value`, each row's `influence`, and the `weights` that the measure gives the rows.
+
+        It takes what `value` takes. An evaluation's `appraisal` holds the same.
+        """
         sign = -1.0 if maximize else 1.0
         costs, rows = self._costs(values, weights, sign, outcomes)
         influence, shifted = np.zeros((2, len(values)))
@@ -150,11 +216,11 @@ class Risk(ABC):
 
     @abstractmethod
     def duals(self, distances: Floats | None) -> list[Dual]:
-        """The dual variables. `distances` is what the method of that name gave, or None."""
+        """A `Dual(price, lower)` for each dual variable. `distances` is what that method gave, or None."""
 
     @abstractmethod
     def best_duals(self, costs: Costs) -> Floats:
-        """The values of the dual variables at which the risk value is reached."""
+        """The dual variables at which the risk value is reached, for `costs.values` and `costs.weights`."""
 
     @abstractmethod
     def reweight(self, costs: Costs, duals: Floats) -> Reweighting:
@@ -162,7 +228,7 @@ class Risk(ABC):
 
     @abstractmethod
     def extremes(self, count: int) -> list[Reweighting]:
-        """A few pieces that between them keep every dual variable from running off."""
+        """A few pieces for `count` scenarios that between them keep every dual variable bounded."""
 
     def best(self, costs: Costs) -> tuple[Floats, Reweighting]:
         """The duals at which the risk value is reached, and the highest pieces there."""

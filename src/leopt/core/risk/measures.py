@@ -43,12 +43,19 @@ def _beyond(values: Any, threshold: float, maximize: bool) -> Floats:
 
 @dataclass(frozen=True)
 class CVaR(TailRisk):
-    """`(1 - weight) mean + weight CVaR`, where CVaR is the mean of the worst `1 - level` of the probability.
+    """The conditional value at risk, or expected shortfall: the mean of the worst outcomes.
+
+    The measure is `(1 - weight) mean + weight CVaR`, where CVaR is the mean of the worst `1 - level` of the
+    probability. On your own numbers, `threshold(values, weights, maximize)` gives the value at risk, and the
+    risk value is the mean of `phi(values, threshold, maximize)`. No other threshold gives a better mean.
 
     Args:
         level: From 0 to below 1. `CVaR(0.95)` is the mean of the highest 5% of costs, or of the lowest 5% of
             profits. A scenario on the edge of that tail counts in part.
         weight: From 0, for the mean alone, to 1.
+
+    Raises:
+        InputError: The level or the weight is out of range.
     """
 
     level: float
@@ -126,10 +133,14 @@ class Downside(TailRisk):
     """The mean, made worse by `weight` times the mean amount by which the objective misses `target`.
 
     That is `E[cost] + weight E[max(cost - target, 0)]`, or `E[profit] - weight E[max(target - profit, 0)]`.
+    It has `threshold` and `phi`, as `CVaR` does.
 
     Args:
         target: A budget, or the profit that is aimed for.
         weight: At least 0.
+
+    Raises:
+        InputError: A number is not finite, or the weight is negative.
     """
 
     target: float
@@ -209,12 +220,16 @@ class AmbiguitySet(Risk):
 
 @dataclass(frozen=True)
 class ChiSquare(AmbiguitySet):
-    """The worst mean over the probabilities `q` with `sum((q - p)² / p) <= radius`, for weights `p`.
+    """Distributionally robust: the worst mean over the probabilities that are near the scenarios' own.
 
-    Until some `q` reaches zero, that is the mean made worse by `sqrt(radius)` standard deviations.
+    For weights `p`, its ambiguity set holds every `q` with `sum((q - p)² / p) <= radius`. Until some `q`
+    reaches zero, that is the mean made worse by `sqrt(radius)` standard deviations.
 
     Args:
-        radius: The size of this ambiguity set, at least 0.
+        radius: The size of the ambiguity set, at least 0.
+
+    Raises:
+        InputError: The radius is negative or not finite.
     """
 
     is_curved: ClassVar[bool] = True

@@ -18,14 +18,23 @@ MAX_SCENARIOS = 5_000  # their distances take 200 MB
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Wasserstein(AmbiguitySet):
-    """The worst mean after moving probability among the given scenarios of positive weight.
+    """Distributionally robust: the worst mean after moving probability among the given scenarios.
 
-    It takes up to 5,000 scenarios.
+    It never invents a scenario, or moves probability to one of weight zero. It takes up to 5,000, since time
+    and memory grow with their square. With a `Prescriber`'s controls, a scenario holds the forecast's random
+    coefficients, and the distances are between those. Under a matrix of distances, or on more than 5,000
+    rows, `Prescriber.evaluate` gives the held-out mean, with a note.
 
     Args:
-        radius: The budget for moves. Moving `m` from one scenario to another spends `m` times their distance.
-        metric: A name that `scipy.spatial.distance.pdist` knows, a symmetric function of two scenarios, or
-            an `(n, n)` matrix with the distance from each row of the scenario table to each.
+        radius: The budget for moves, in the units of `metric`. Moving `m` from one scenario to another spends
+            `m` times their distance.
+        metric: A name that `scipy.spatial.distance.pdist` knows, of which `"seuclidean"` suits entries in
+            different units. Or a symmetric function of two scenarios, as vectors in the model's order, which
+            is called for every pair. Or an `(n, n)` matrix with a zero diagonal, whose entry `[i, j]` leads
+            from row `i` of the scenario table to row `j`.
+
+    Raises:
+        InputError: The radius is negative, or the metric is none of those.
     """
 
     metric: Any = "euclidean"

@@ -25,17 +25,28 @@ def read_smps(
 ) -> tuple[Problem, Distribution] | tuple[Multistage, Process | list[Distribution]]:
     """Read an instance in SMPS.
 
+    Each column is a scalar variable and each row a scalar constraint, under its name in the file. The
+    problem's `notes` report the conventions that readers disagree on, and results repeat them.
+
     Args:
         path: Any of its three files, their folder or a `.smps` list of them.
         maximize: Overrides the core's OBJSENSE. With neither, the model minimizes.
 
     Returns:
-        The problem, and the distribution of ξ. That holds the actual value of each random coefficient,
-        under a name such as `RHS:DEMAND` or `X1:ROW2`. With more than two stages, a `Multistage` and its
-        process, which is a list of distributions if the periods are independent.
+        The problem, and the distribution of its random coefficients. That is `Independent`, with a part for
+        each INDEP entry, each block, and the scenarios. A single discrete part is exact `Scenarios`, and a
+        file without randomness gives one scenario with no columns. With more than two stages, a `Multistage`
+        and its process, which is a list of distributions if the periods are independent.
 
     Raises:
-        InputError: With the file and the line of the fault.
+        InputError: A file is missing, malformed or not supported. It names the file and the line.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> _ = leopt.write_smps(bakery.problem, [[90, 50, 40], [120, 60, 50]], "bakery")
+        >>> problem, distribution = leopt.read_smps("bakery")
+        >>> distribution
+        <Scenarios: 2 x 3, exact>
     """
     path = as_path(path, "read_smps")
     files, notes = find_files(path)

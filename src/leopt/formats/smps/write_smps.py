@@ -59,14 +59,31 @@ def write_smps(
 ) -> Export:
     """Write the core, time and stoch files, so that `read_smps(path)` gives the same program.
 
+    The files hold the values of the coefficients, so the uncertain vector reads back as those, in place of
+    the model's parameters. No file takes its place until all are complete.
+
     Args:
-        problem: A linear or integer model, without chance constraints.
-        distribution: Finite, normal or uniform. Independent parts stay independent.
-        path: Any of the three files, a `.smps` file that will list them, or else their folder.
-        known: Values of the known parameters, by name.
+        problem: A linear or integer two-stage model, without chance constraints.
+        distribution: Finite, normal or uniform. Independent parts stay independent, so their combinations are
+            never listed. A sample reads back as exact.
+        path: Any of the three files, a `.smps` file that will list them, or else their folder. A name that
+            ends in `.gz` is compressed.
+        known: Values of the known parameters, by name. They are written as numbers.
 
     Returns:
-        The `files` that were written, what was `renamed` in them, and `notes`.
+        The `files` that were written, `renamed` from each changed name to the model's own, and `notes`.
+
+    Raises:
+        ModelError: The model has a quadratic or conic term, or a coefficient of magnitude 1e20 or more. Or a
+            continuous entry multiplies two different variables, or one and a constant: write a sample.
+        InputError: The distribution is another continuous one, or a file would be too large or would replace
+            one that the problem was read from.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> written = leopt.write_smps(bakery.problem, [[90, 50, 40], [120, 60, 50]], "bakery")
+        >>> [file.name for file in written.files]
+        ['bakery.cor', 'bakery.tim', 'bakery.sto']
     """
     if not isinstance(problem, Problem):
         raise InputError(f"write_smps takes a leopt.Problem first, not a {type(problem).__name__}.")

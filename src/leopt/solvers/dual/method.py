@@ -24,15 +24,24 @@ _SMALL = (
 
 @dataclass(frozen=True)
 class DualDecomposition(Method):
-    """Dual decomposition with branching on the decision, for integer recourse under any first stage.
+    """Dual decomposition by branch and price, for integer recourse under a linear first stage.
 
-    Its bounds are Lagrangian, so they know of the second stage's integers. It takes no risk measure and no
-    chance constraint, and cones only in the second stage.
+    Its bounds are Lagrangian, so they know of the second stage's integers. It branches on integer decisions
+    and on the tenders `T x`, which are what the decision adds to the second stage's rows. It takes no risk
+    measure and no chance constraint, and cones only in the second stage.
+
+    Tables need a certain `T`. Each independent part of the second stage may have at most 6 tenders, 200 rows
+    and columns, some thousands of solutions a scenario, and no continuous variable but the slacks of rows
+    that no decision reaches. They slow quickly beyond three tenders.
 
     Args:
-        pricing: How second stages are solved. `"tables"` lists the solutions of each small component once.
-            `"programs"` solves an integer program for each scenario in each round, which takes any second
-            stage but is far slower. `"auto"` takes tables wherever they fit.
+        pricing: How second stages are solved. `"tables"` lists the solutions of each part once, and is all
+            that `solve`'s `"auto"` tries. `"programs"` solves an integer program for each scenario in each
+            round, which takes any second stage but has not beaten the extensive form. `"auto"` takes tables
+            wherever they fit.
+
+    Raises:
+        InputError: There is no such pricing.
     """
 
     pricing: Literal["auto", "tables", "programs"] = "auto"

@@ -23,10 +23,21 @@ _TRIAL_NODES = 30  # a short dive past the root
 class Extensive(Method):
     """The extensive form, or deterministic equivalent: every scenario in one program.
 
-    It takes integers, cones, risk measures and chance constraints in either stage.
+    It takes integers, cones, risk measures and chance constraints in either stage, and runs on HiGHS or, with
+    cones, on Clarabel.
+
+    Integers and cones together are solved by outer approximation: HiGHS chooses the integers under tangent
+    planes, and Clarabel finds their continuous values. That takes a few integer programs, so it suits models
+    that HiGHS would solve with linear costs.
+
+    `Wasserstein` adds its moves in rounds. `ChiSquare` is one cone or, with integers or a large second stage,
+    linear pieces that are added in rounds.
 
     Args:
         algorithm: HiGHS's method for a linear program: `"simplex"`, or `"ipm"` for interior points.
+
+    Raises:
+        InputError: There is no such algorithm.
     """
 
     algorithm: Literal["simplex", "ipm"] = "simplex"

@@ -38,9 +38,19 @@ _AMPLE_SECONDS = 20.0  # four times what it takes to compile
 class InteriorPoint(Method):
     """An interior-point method that factors the scenarios side by side, in time linear in their number.
 
-    It suits wide first stages, long second stages and quadratic costs, on which cuts are slow. It takes no
-    integers, other cones, risk measures or chance constraints. Where several decisions are optimal, it gives
-    one between them.
+    It suits hundreds of decisions that interact, second stages of thousands of hours, and quadratic costs, on
+    which cuts are slow. It takes 15 to 150 steps whatever the number of decisions. Time and memory grow with
+    the cube of the decisions that one connected part of the second stage ties together.
+
+    A quadratic cost is a sum of squares in the objective, such as `sum_squares` or `quad_form`, with a
+    certain factor. It takes no other cones, integers, risk measures or chance constraints.
+
+    Its bound comes from its duals, by the same test as for the extensive form. Where several decisions are
+    optimal, it gives one between them, while the other methods give a corner. It goes a few steps past the
+    tolerance on a small problem, and to put a decision that nearly touches a bound on it.
+
+    Attributes:
+        name: `"interior"`, by which `solve` also takes it.
     """
 
     name = "interior"

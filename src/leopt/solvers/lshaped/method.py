@@ -21,14 +21,30 @@ from leopt.solvers.recourse import Engine, kernel_pays
 class LShaped(Method):
     """Benders decomposition, in time and memory close to linear in the scenarios.
 
-    The first stage may have integers and cones. The second may have cones, or integers under binary
-    decisions. It takes risk measures, and chance constraints on the decision alone.
+    This is the multi-cut L-shaped method, with feasibility cuts and a trust region. It takes risk measures,
+    and chance constraints on the decision alone. Where each of up to 200 decisions reaches over 400 rows, as
+    a capacity reaches every hour, it takes quasi-Newton steps.
+
+    The first stage may have cones, which put the master on Clarabel, and integers, which are solved by branch
+    and cut. That is fast where the relaxation is a fair guide. Under big-M rows, as in lot sizing, the
+    extensive form can do better. HiGHS solves the master as an integer program, in rounds, where there are 30
+    counts, such as shifts, or 100 binaries with rows of their own, such as least running times, or once the
+    tree stalls. Without a risk measure or cones, a second stage that nearly falls into pieces, as the hours
+    of unit commitment do, then gets cuts on each piece.
+
+    The second stage may have integers, if every decision that reaches it is binary (the integer L-shaped
+    method). Or it may have cones, which puts each scenario on Clarabel in each pass. Where those cones make
+    some decisions infeasible, it may end with `"limit"` under a risk measure, or if the first stage has
+    equations.
 
     Args:
         groups: How many sets of scenarios get cuts of their own. More need fewer passes but a larger master.
             By default it follows from the problem's size.
         recourse: What solves the second stages: the compiled `"kernel"`, `"highs"`, or `"auto"` for the
             kernel wherever it repays its loading.
+
+    Raises:
+        InputError: `groups` is below 1, or `recourse` is none of those.
     """
 
     groups: int | None = None

@@ -33,22 +33,35 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Policy(Exportable):
-    """What `solve` gives for a `Multistage`: a rule that decides in any period, from any state."""
+    """What `solve` gives for a `Multistage`: a rule that decides in any period, from any state.
+
+    Attributes:
+        status: `"optimal"` is proved over the whole tree of outcomes. With `"converged"`, only `bound` is
+            proved. `"limit"` and `"interrupted"` give the policy that training had reached.
+        decision: That of period 0 from the start, as `decide()` gives it.
+        objective: The policy's value: exact over the whole tree, or else the mean of fresh simulations.
+        interval: For the policy's true value, at 95%.
+        bound: No policy does better. Under a nested risk measure, it is a bound on the risk value.
+        gap: The distance from `objective` to `bound`, relative to the objective, so it includes the
+            simulation's error. NaN where a simulated mean would be set against a bound on the risk.
+        method: `"sddp"` or `"extensive"`.
+        iterations: Of the training.
+        seconds: The time on the clock.
+        known: The known data, by name.
+        notes: Sentences about whatever weakens the result.
+        risk: The measure that it was trained under, or one for each period.
+        iterates: A `Progress` with the bound after each iteration, or a thousand that are evenly spread.
+        method_reason: Why `method` ran, unless it was named.
+    """
 
     kind: ClassVar[str] = "Policy"
     """As of whatever else `load` gives."""
     status: Status
-    """`"optimal"` is proved over the whole tree. With `"converged"`, only `bound` is proved."""
     decision: Decision | None
-    """That of period 0 from the start, as `decide()` gives it."""
     objective: float
-    """The policy's value: exact over the whole tree, or else the mean of fresh simulations."""
     interval: tuple[float, float]
-    """For the policy's true value, at 95%."""
     bound: float
-    """No policy does better."""
     gap: float
-    """The distance from `objective` to `bound`, relative to the objective."""
     method: str
     iterations: int
     seconds: float
@@ -56,26 +69,28 @@ class Policy(Exportable):
     notes: tuple[str, ...]
     risk: Risks
     iterates: tuple[Progress, ...] = field(repr=False)
-    """The `bound` after each iteration, or a thousand of them that are evenly spread."""
     graph: Graph = field(repr=False)
     method_reason: str = field(default="", repr=False)
-    """Why `method` ran, unless it was named."""
 
     def decide(
         self, period: int = 0, known: Mapping[str, Any] | None = None, outcome: Any = None, node: Any = None
     ) -> Decision:
-        """The decision in one period. From a state that training did not come near, it trains briefly first.
+        """The decision in one period.
+
+        From a state that training did not come near, it first trains a copy of the policy from there, for up
+        to about a second. To change other known data, solve `problem.following(period, known=...)`.
 
         Args:
             period: It counts from 0.
             known: The state that the period starts from, by name. Period 0 has the model's start by default.
             outcome: The period's outcome, once it is seen: a number, an array, or values by name.
-            node: With a Markov chain or a tree, the node of the period before.
+            node: With a Markov chain or a tree, where the process was in the period before.
 
         Returns:
             The first-stage variables. With the `outcome`, or where only one is possible, all the variables.
 
         Raises:
+            InputError: The state or the node is missing, or does not fit.
             InfeasibleError: The period has no decision from this state.
         """
         situation = Situation.parse(self.graph, period, known, node)
@@ -126,7 +141,7 @@ class Policy(Exportable):
 
         Returns:
             By the state's name, the cost that a unit saves from this period on, or the profit that it adds.
-            At a kink, it lies between the values on either side.
+            At a kink, it lies between the values on either side. With integers, it is that of the relaxation.
 
         Raises:
             InfeasibleError: Some outcome of the period has no decision from this state.
@@ -143,7 +158,14 @@ class Policy(Exportable):
         return prepared(self.graph, nested(self.risk, self.graph.unit), situation, self.status == "optimal")
 
     def plot(self, periods: Any = None) -> Figure:
-        """The bound's rise, and each state's marginal value against its level, as in `policy_plot`."""
+        """The bound's rise, and each state's marginal value against its level.
+
+        Args:
+            periods: Those to draw, as in `policy_plot`.
+
+        Returns:
+            The figure.
+        """
         from leopt.report.policy import policy_plot
 
         return policy_plot(self, periods)

@@ -75,13 +75,15 @@ class Paths:
 
 
 class Simulation(Exportable):
-    """A policy's course along several paths.
+    """A policy's course along several paths, as `Policy.simulate` gives it.
 
     `states`, `outcomes` and `variables` map each name to an array of shape `(paths, periods, *its shape)`.
     They are NaN once a path has become infeasible, and in periods that lack that name.
 
     Attributes:
-        values: Each path's objective, discounted to its first period. An infeasible path's is infinitely bad.
+        values: Each path's objective, discounted to its first period. A path that meets a period with no
+            decision is infinitely bad.
+        mean: Their mean.
         costs: Each period's objective, not discounted, with shape `(paths, periods)`.
         periods: Their numbers.
     """
@@ -201,7 +203,15 @@ class Simulation(Exportable):
             yield frame.loc[:, ~frame.columns.duplicated()]
 
     def plot(self, show: Any = None, periods: int | None = None) -> Figure:
-        """A fan chart of the states and the objective, or of the names in `show`, as in `fan_chart`."""
+        """A fan chart of the states and the objective.
+
+        Args:
+            show: Other names to draw, as in `fan_chart`.
+            periods: How many periods to draw, as there.
+
+        Returns:
+            The figure.
+        """
         from leopt.report.fans import fan_chart
 
         return fan_chart(self, show, periods)

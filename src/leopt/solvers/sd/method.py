@@ -23,13 +23,31 @@ _MAX_OBSERVATIONS = 1_000_000  # every stored dual is scored on each
 class StochasticDecomposition(Method):
     """Draws its own sample while it optimizes, and stops when more would change little.
 
-    It takes any distribution, and continuous linear models with a fixed recourse matrix. It proves no bound.
+    It takes any distribution, and continuous linear models with a fixed recourse matrix and no risk measure.
+    Right-hand sides, bounds, technology and the costs of both stages may be uncertain. Recourse costs may be
+    negative, and recourse need not be complete. It proves no bound.
+
+    Rare outcomes get their weight: it observes the rare rows of a distribution's tables from the start, and
+    so the tails that matter to the plan for the average. A distribution with at most ten scenarios for each
+    observation is evaluated whole for the solution's `objective`.
+
+    It keeps about 256 MB of scores for its duals, and drops the least used past that or past 4,096. With
+    uncertain costs, the bases that observations rely on cannot be dropped. If they alone fill the store, the
+    status is `"limit"`, as it is when the observations come to 2**25 numbers. Each dual holds a number for
+    every pair of an uncertain cost and an uncertain entry, so a model in which more than about 150 products
+    each have an uncertain price is refused.
 
     Args:
-        preset: How strict the stopping tests are: `"loose"`, `"nominal"` or `"tight"`.
+        preset: How strict the stopping tests are. `"loose"`, `"nominal"` and `"tight"` have a tolerance of
+            1e-2, 1e-3 and 1e-5, over a window of 64, 256 and 512 iterations. The `tolerance` of `solve` is
+            not used.
         least_observations: It does not stop with fewer.
         most_observations: Here it stops with the status `"limit"`.
-        sampling: `"independent"`, `"sobol"`, or `"auto"` for Sobol points where the distribution allows.
+        sampling: `"independent"`, `"sobol"`, or `"auto"` for scrambled Sobol points where the distribution
+            allows.
+
+    Raises:
+        InputError: There is no such preset, or a number of observations is out of range.
     """
 
     preset: Literal["loose", "nominal", "tight"] = "nominal"

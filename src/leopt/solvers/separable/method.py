@@ -36,10 +36,21 @@ _ROUNDING = 1e-9  # that is forgiven in a whole number, and in the objective wha
 class Separable(Method):
     """Solves a second stage whose independent parts each see the decision through one number.
 
-    Such a part may be a product's stock over several periods, which sees only that product's order. The first
-    stage may be anything. Simple recourse, in which each second-stage variable serves one row, takes no
-    solves at all: one sort gives the expected cost of every decision at once. The method takes chance
-    constraints on the decision alone, but no risk measure, which would tie the parts together.
+    Such a part may be a product's stock over several periods, which sees only that product's order, or one
+    weighted sum of decisions. Orders that arrive in different periods do not qualify. Each part's expected
+    cost is a curve, which is traced in 10 to 20 passes over the scenarios.
+
+    Simple recourse has its curves in closed form. There, each second-stage variable serves one constraint
+    apart from its own bounds, and no variable's coefficient in a constraint is uncertain. Sums of `pos`,
+    `abs`, `minimum` and `maximum` of a decision and a demand are of this kind.
+
+    The first stage may be anything. With case packs, least orders or fixed charges, the integer search covers
+    only the products that the relaxation leaves in doubt. It is slow for a product with two sources, of which
+    only one has a fixed charge. The method takes chance constraints on the decision alone, but no risk
+    measure, which would tie the parts together.
+
+    Attributes:
+        name: `"separable"`, by which `solve` also takes it.
     """
 
     name = "separable"
