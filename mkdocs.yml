@@ -102,6 +102,7 @@ nav:
           - Save results: saving.md
   - Gallery:
       - All examples: examples.md
+      - Routes through traffic: traffic.md
       - Support vector machine: svm.md
       - Network hedging: hedging.md
       - Economic dispatch: dispatch.md
@@ -120,8 +121,10 @@ nav:
       - Times and calendars: times.md
       - Forecast methods: forecasters-reference.md
       - Glossary: glossary.md
+      - Exclusions and diets: meals-reference.md
       - Limits: limits.md
       - Benchmarks: benchmarks.md
+      - Benchmarks of the applications: application-benchmarks.md
   - Contributing:
       - Architecture: architecture.md
       - Working on leopt: contributing.md

@@ -5,7 +5,9 @@ circuits. The switches move calls to other routes to make room. A call that stil
 keeps trying for as long as it would have lasted, and the time until it gets through is lost.
 
 The program looks at one instant, and the simulation follows each call. Both give the percent of calls that
-are blocked, on average over time.
+are blocked, on average over time. The program routes a Poisson number of calls from each town together, on
+fractional circuits. The simulation rounds the circuits, keeping the budget, and searches for room whenever a
+call begins or ends. It makes 100 runs of 50 call lengths, each after a warm-up.
 """
 
 from itertools import combinations

@@ -70,7 +70,7 @@ EXAMPLES = {
         "Learn a policy for Brazil's reservoirs (a generated system, without the file)",
         "reservoirs:run",
         ("brazil4.json",),
-        "the data of MSPPy (github.com/lingquant/msppy), in the layout that docs/reservoirs.md describes",
+        "the data of MSPPy (github.com/lingquant/msppy), laid out for leopt.examples.reservoirs.read",
         plots=True,
         generates=True,
     ),
@@ -93,22 +93,22 @@ EXAMPLES = {
         "Buy resources for generated demand", "allocation.experiment:quick_run", seeded=True, plots=True
     ),
     "roommates": Example(
-        "Tutorial 1: a week of dinners, with generated prices and ratings",
+        "A week of dinners, with generated prices and ratings (LEO example 1)",
         "roommates:run",
         ("allrecipes.csv",),
         "the tastyR package (github.com/owlzyseyes/tastyR), saved as CSV",
         seeded=True,
     ),
     "traffic": Example(
-        "Tutorial 2: routes through Los Angeles",
+        "Routes through Los Angeles (LEO example 2)",
         "traffic:run",
         ("los_speed.csv", "directed_edges.csv", "graph_sensor_locations.csv"),
-        "github.com/lehaifeng/T-GCN and github.com/liyaguang/DCRNN, as docs/routing.md describes",
+        "github.com/lehaifeng/T-GCN and github.com/liyaguang/DCRNN, as docs/traffic.md describes",
         seeded=True,
         plots=True,
     ),
     "rush-hour": Example(
-        "Tutorial 2: routes through a generated rush hour", "rush_hour:run", seeded=True, plots=True
+        "Routes through a generated rush hour (LEO example 2)", "rush_hour:run", seeded=True, plots=True
     ),
     "energy-knapsack": Example(
         "Pick a day's best half hours, by SPO+ and by least squares",
@@ -118,15 +118,15 @@ EXAMPLES = {
         seeded=True,
     ),
     "svm": Example(
-        "Tutorial 3: a support vector machine",
+        "A support vector machine (LEO example 3)",
         "svm:run",
         ("banknote_authentication.csv",),
         "the UCI Machine Learning Repository (Banknote Authentication)",
         plots=True,
     ),
-    "hedging": Example("Tutorial 4: a network whose links fail", "hedging:run", plots=True),
+    "hedging": Example("A network whose links fail (LEO example 4)", "hedging:run", plots=True),
     "dispatch-rts": Example(
-        "Tutorial 5: dispatch of 73 buses",
+        "Dispatch of 73 buses (LEO example 5)",
         "dispatch:run_rts",
         ("bus.csv", "branch.csv", "gen.csv", "REAL_TIME_wind.csv"),
         _RTS,
@@ -134,16 +134,18 @@ EXAMPLES = {
         plots=True,
     ),
     "dispatch-illinois": Example(
-        "Tutorial 5: dispatch of 200 buses",
+        "Dispatch of 200 buses (LEO example 5)",
         "dispatch:run_illinois",
         ("pglib_opf_case200_activ.m", "REAL_TIME_wind.csv"),
         f"github.com/power-grid-lib/pglib-opf (the case) and {_RTS} (the wind)",
         seeded=True,
         plots=True,
     ),
-    "capacity": Example("Tutorial 6: circuits for blocked calls", "capacity:run", seeded=True, plots=True),
+    "capacity": Example(
+        "Circuits for blocked calls (LEO example 6)", "capacity:run", seeded=True, plots=True
+    ),
     "wyndor": Example(
-        "Tutorial 7: advertise, then produce",
+        "Advertise, then produce (LEO example 7)",
         "wyndor:run",
         ("Advertising.csv",),
         "An Introduction to Statistical Learning (statlearning.com)",

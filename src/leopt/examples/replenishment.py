@@ -1,7 +1,11 @@
 """Weekly orders for the store-products of the VN2 inventory challenge, against an analyst's own rule.
 
 An order arrives two weeks after it is placed. A unit left at the end of a week costs 0.2, and a sale that is
-lost costs 1. A week out of stock says nothing of demand, so the fits leave it out.
+lost costs 1. A week out of stock says nothing of demand, so the fits leave it out, and the replay plays it
+at its recorded sales of zero. Demand that is missed before an order arrives is not made up from it.
+
+A replay starts with stock of twice the 13-week mean, and one mean on its way, both rounded up. A stock
+balance for each week would give the same orders as the one balance below, but more slowly.
 """
 
 from collections.abc import Mapping
@@ -77,7 +81,10 @@ def generated_table(seed: int = 0) -> pd.DataFrame:
 
 
 def seasonal_rule(X: pd.DataFrame, Y: pd.Series, X_next: pd.DataFrame, known: Mapping[str, Any]) -> Any:
-    """A seasonal index that all series share, a 13-week mean, and the safety stock of Poisson demand."""
+    """Order up to the 5/6 quantile of Poisson demand, from the stock as projected to the day of delivery.
+
+    Each series is forecast by its 13-week mean, and a seasonal index that all series share.
+    """
     sales = pd.DataFrame(Y.to_numpy().reshape(X["week"].nunique(), -1))  # NaN where out of stock
     past, coming = (pd.DatetimeIndex(rows["week"].unique()).isocalendar().week for rows in (X, X_next))
     index = sales.mean(axis=1).groupby(past.to_numpy()).mean()

@@ -86,7 +86,11 @@ def model(system: System) -> leopt.Multistage:
 
 
 def read(path: Path) -> tuple[System, pd.DataFrame]:
-    """Brazil's system, and its inflows with a row for each month. The record lacks 1983."""
+    """Brazil's system, and its inflows with a row for each month from 1931 to 2013, without 1983.
+
+    The file is one JSON object with the fields of `System` after `regions`, for the Southeast, South,
+    Northeast and North. It also has `years`, and `inflow_month_year_region`, of shape `(12, years, 4)`.
+    """
     data = json.loads(Path(path).read_text())
     regions = ["Southeast", "South", "Northeast", "North"]
     fields = {name: data[name] for name in System._fields[1:]}
@@ -126,7 +130,11 @@ def generated(seed: int = 0, years: int = 60) -> tuple[System, pd.DataFrame]:
 
 
 def compare(system: System, inflows: pd.DataFrame, years: int, tolerance: float = TOLERANCE) -> leopt.Study:
-    """Four ways to plan, each fitted to the earlier years and then played through the last ones."""
+    """Four ways to plan, each fitted to the earlier years and then played through the last ones.
+
+    The learned and the independent policy have an endless horizon, and train to estimated gaps of `tolerance`
+    and 1%. The other two plan 24 months ahead in each month, the fan to a gap of 1%.
+    """
     problem = model(system)
     candidates = {
         "learned": leopt.Prescriber(problem, tolerance=tolerance),

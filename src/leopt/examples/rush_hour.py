@@ -1,8 +1,11 @@
-"""Example 2 of the tutorial on a generated rush hour, where forecasting has something to gain.
+"""Example 2 of Deng, Liu and Sen on a generated rush hour, where forecasting has something to gain.
 
 Commuters choose between a motorway, which queues near the city, and a slower road through a village. The
 queue changes while they drive towards it, so current speeds are out of date. It also differs from day to day,
 so historical means are wrong too. The figures are made up, and chosen so that both effects show.
+
+From each of six suburbs, the motorway takes 18 minutes plus a queue in its last 5 km, and the road takes 38.
+Current speeds lose most while the queue grows, and historical means on the days when it clears late.
 """
 
 import numpy as np

@@ -1,6 +1,11 @@
-"""Example 2 of the tutorial: trips on the freeways of Los Angeles, 1 to 7 March 2012 (METR-LA).
+"""Example 2 of Deng, Liu and Sen: trips on the freeways of Los Angeles, 1 to 7 March 2012 (METR-LA).
 
-The edge lengths are estimates, recovered from a published matrix of sensor proximities.
+There are 200 generated trips on each of Monday to Wednesday, between random sensors at least 15 km apart,
+leaving from 06:00 to 20:00. Each day's model learns from 1 March to the night before.
+
+The edge lengths are estimates, recovered from a published matrix of sensor proximities. Of its 1,515 edges,
+the 496 that pass no other sensor are kept. The published speeds have their gaps interpolated, which is undone
+here: they are 10% of the readings driven on.
 """
 
 from functools import reduce

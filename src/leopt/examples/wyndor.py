@@ -2,6 +2,10 @@
 
 Money is in thousands of dollars. The plant capacities are those that the authors solved with, twice the
 ones in their table 4.
+
+The forecasters have the paper's names. DF is the point forecast, NDC has random coefficients, and EAE adds
+empirical residuals. No row is removed as an outlier. One reference model, OLS, says what each held-out row
+would have sold under a candidate's advertising.
 """
 
 from pathlib import Path
@@ -43,7 +47,7 @@ def history(path: str | Path) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def study(path: str | Path, seed: int = 0) -> "leopt.Study":
-    """The tutorial's three error models, trained on the first half of the rows and validated on the rest."""
+    """The paper's three error models, trained on the first half of the rows and validated on the rest."""
     candidates = {
         "DF": leopt.PointForecast(),
         "NDC": leopt.RandomCoefficients(seed=seed),

@@ -30,8 +30,12 @@ class Person:
 
     Args:
         name: As the ratings know them.
-        free_minutes: To cook: one number, seven or one a day. None is no limit, and 0 is not to cook.
-        exclude: Foods, groups and diets, as in `Household`. They hold for every meal.
+        free_minutes: Their time to cook: one number, seven that repeat, or one for each day. None is no
+            limit, and 0 is not to cook.
+        exclude: Foods, groups and diets, as in `Household`. They hold for every meal, whoever cooks.
+
+    Raises:
+        InputError: If the name or an exclusion is not text.
     """
 
     name: str
@@ -44,7 +48,7 @@ class Person:
         _store(self, exclude=_texts(f"{self.name}'s exclude", self.exclude))
 
     def minutes(self, days: int) -> Floats:
-        """For each day. Seven values repeat week after week."""
+        """The free minutes on each of so many `days`. Seven values repeat week after week."""
         free = math.inf if self.free_minutes is None else self.free_minutes
         given = list(free) if isinstance(free, list | tuple | np.ndarray) else [free]
         if len(given) not in (1, len(_WEEK), days):
@@ -56,24 +60,38 @@ class Person:
 
 @dataclass(frozen=True)
 class Household:
-    """Everyone eats one serving of the same meal each day, and one of them cooks it.
+    """Who eats and cooks, and what they ask of a plan. Everyone eats one serving of the same meal each day.
 
-    For `variety`, `fair_share` and `main_dishes`, None is a default that yields to the other requirements,
-    and False is no requirement.
+    By default a meal also has 350 to 900 calories and at least 20 g of protein, where those columns exist,
+    and takes at most 60 minutes unless a cook's free time is given. A default that would leave no plan is
+    dropped, with a note. What you give, and `repeats`, is never dropped. For `variety`, `fair_share` and
+    `main_dishes`, None is the default and False is no requirement.
 
     Args:
-        people: Names, or a `Person` each.
-        days: Their number, or their names.
-        per_meal: From a column of the recipes to `(least, most)` in each serving. Either may be None.
-        average: The same, for the mean over the days.
-        exclude: Foods, groups such as `"nuts"` and diets such as `"vegan"`.
-        allow: From one of those to the foods that you know to be free of it.
-        at_most: From an ingredient to a number of meals.
-        variety: The most meals with each kind of meat or fish.
+        people: Names, or a `Person` each. Without any, the household is those who rated, if they are at most
+            eight, and otherwise one person.
+        days: Their number, from Monday, or a list of their names.
+        per_meal: From a column of the recipes to `(least, most)` in each serving. Either end may be None.
+            It replaces that column's default.
+        average: The same, for the mean serving over the days.
+        exclude: Foods, groups such as `"nuts"` and diets such as `"vegan"`. For an allergy, still read each
+            chosen recipe and every label.
+        allow: From one exclusion to the foods that you know to meet it, whether or not they are recognized.
+        at_most: From a food to the most meals that contain it, or may.
+        variety: The most meals with each kind of meat, with fish, and with shellfish: by default two a week.
+            Stocks and sauces do not count. Dishes named for eggs, such as omelets, get the same limit as a
+            default.
         repeats: The most meals of one recipe.
-        fair_share: How far a cook's minutes may be from an equal share, relative to it.
+        fair_share: How far a cook's minutes may be from an equal share, relative to it. The default is 0.25,
+            and also keeps the cooks' numbers of meals within one.
         budget: For all servings on all days.
-        main_dishes: Whether to keep out desserts, drinks and sides.
+        main_dishes: Whether to keep out desserts, drinks, breakfasts, sides and sauces. The default plans as
+            many main dishes as it can. Without a `course`, the name and the ingredients tell: chicken pie
+            is a main dish, and pecan pie, chicken stock and plain pasta dough are not. A recipe that gives
+            no sign counts as one.
+
+    Raises:
+        InputError: If a value is out of range, two people share a name, or nobody has time to cook.
     """
 
     people: Sequence[Person | str] = ()
@@ -162,7 +180,32 @@ def _range(name: str, limits: Any) -> Range:
 
 
 def read_household(path: str | Path) -> Household:
-    """From a TOML file with the arguments of `Household`, and a `[[people]]` table for each `Person`."""
+    """Read a `Household` from a TOML file.
+
+    Args:
+        path: A file whose keys are the arguments of `Household`, with a `[[people]]` table for each
+            `Person`. It may state `format = 1`. Write `inf` for the open end of a range.
+
+    Returns:
+        The household.
+
+    Raises:
+        InputError: If the file cannot be read, or has an unknown key or a value that is out of range.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("home.toml").write_text('''
+        ... format = 1
+        ... exclude = ["pescatarian", "gluten"]
+        ... allow = {gluten = ["oats"]}
+        ... average = {protein = [30, inf]}
+        ... [[people]]
+        ... name = "Ann"
+        ... free_minutes = [30, 0, 45, 30, 0, 120, 90]
+        ... ''')
+        >>> leopt.read_household("home.toml").exclude
+        ('pescatarian', 'gluten')
+    """
     text = read_text(Path(path))
     with located(str(path)):
         try:

@@ -30,25 +30,36 @@ DETAILS = ["row", "url", "shopping"]
 
 @dataclass(frozen=True, eq=False)
 class MealPlan(Exportable):
-    """What `plan_meals` returns: a meal and a cook for each day, and how near the best that is proved."""
+    """What `plan_meals` returns: a meal and a cook for each day, and what to buy.
+
+    Attributes:
+        status: `"optimal"` once `gap` is within the tolerance. After the time limit or Ctrl-C it is
+            `"limit"` or `"interrupted"`, with the best plan so far, or with empty tables if there is none.
+        objective: The mean predicted rating over people and days.
+        bound: No plan that meets the requirements has a higher mean.
+        gap: The relative distance between the two.
+        meals: A row a day. `row` is the recipe's position in your table. `cost` and `shopping` are that
+            day's, for everyone.
+        people: The meals and minutes that each person cooks, and their mean predicted rating.
+        requirements: Those that the plan meets, in words, with the defaults marked.
+        notes: What was assumed, dropped or left out.
+        shopping: A row for each `item` and `unit`, with its `aisle`, `amount` and the `days` that need it.
+            Amounts are scaled to one serving a person, added up, and rounded up: to whole eggs and cans, and
+            to a quarter of a cup or a pound. Weights and volumes of one item stay apart. A recipe without
+            `servings` is listed in full, and a line that is not recognized keeps its own words.
+        set_aside: How many recipes the exclusions left out only because what they hold is not known.
+    """
 
     status: str
-    """"optimal", or "limit" or "interrupted", when the tables are empty if no plan was found in time."""
     objective: float
-    """The mean predicted rating over people and days."""
     bound: float
-    """No plan that meets the requirements has a higher mean."""
     gap: float
     meals: pd.DataFrame
-    """A row a day. `row` is the recipe's position in its table. `cost` and `shopping` are for everyone."""
     people: pd.DataFrame
-    """The meals and minutes that each person cooks, and their mean predicted rating."""
     requirements: tuple[str, ...]
     notes: tuple[str, ...]
     shopping: pd.DataFrame
-    """What to buy for everyone: a row for each `item` and `unit`, with its `aisle`, `amount` and `days`."""
     set_aside: int
-    """How many recipes the exclusions left out only because what they hold is not known."""
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of `meals`."""
@@ -76,10 +87,28 @@ def plan_meals(
 ) -> MealPlan:
     """A meal and a cook for each day, with the highest mean predicted rating that meets the requirements.
 
+    A person's prediction is their own rating where there is one. Otherwise it is the public rating, shrunk
+    toward the mean as if by ten more votes, plus two deviations, and kept within the scale. One is their
+    liking of similar dishes, by a ridge regression on the words of the names, the ingredients and their
+    kinds. The other is what is left, as `SoftImpute` completes it from everyone's ratings.
+
     Args:
-        recipes: A DataFrame or the path of a table, with a row for each recipe.
-        ratings: Likewise, the ratings that people gave to recipes.
-        household: The people, the days and the requirements.
+        recipes: A DataFrame or the path of a table, with a row for each recipe. Case and spacing in column
+            names do not matter, and only the first column below is required. A recipe with an unknown value
+            meets no limit on that value.
+
+            - `name` (or `recipe`, `title`, `dish`). Recipes of one name count as one for `repeats`.
+            - `ingredients`, in English, divided by commas, semicolons or lines. `allergens` counts too.
+            - `servings` (or `serves`, `portions`): how many the ingredients feed.
+            - `course` (or `meal_type`, `dish_type`, `category`), such as "Main course" or "Dessert".
+            - `total_time` (or `minutes`, `time`), in minutes, where 0 is unknown. It is never taken for less
+              than `prep_time` plus `cook_time`, which can replace it.
+            - `price` (or `cost`), `calories`, `protein` and any other number, each of one serving.
+            - `rating` (or `avg_rating`): the public's mean, from so many `votes` (or `total_ratings`).
+        ratings: A table with `user`, `recipe` and `rating`. Recipes are matched by name, or by `recipe_id`
+            if they have an `id`. Of repeated ratings the last counts, and those of unknown recipes are left
+            out, each with a note.
+        household: The people, the days and the requirements. The default is `Household()`.
         tolerance: The relative gap at which the search stops.
         time_limit: On the search, in seconds. None is no limit.
         seed: For predicting the ratings.
@@ -88,7 +117,16 @@ def plan_meals(
         The meals, their cooks and the shopping list.
 
     Raises:
-        InfeasibleError: If no plan exists. Its `constraints` name requirements that cannot hold together.
+        InputError: If a requirement's column is absent, or an excluded word is not known.
+        InfeasibleError: If no plan exists. Its `constraints` name requirements that cannot hold together,
+            none of which is superfluous. Other conflicts may remain once that one is resolved.
+
+    Examples:
+        >>> import pandas as pd
+        >>> recipes = pd.DataFrame({"name": ["Dal", "Roast"], "minutes": [30, 90], "rating": [4.5, 4.9]})
+        >>> household = leopt.Household([leopt.Person("Ann", free_minutes=[45, 120])], days=2)
+        >>> leopt.plan_meals(recipes, household=household).meals["recipe"].to_dict()
+        {'Mon': 'Dal', 'Tue': 'Roast'}
     """
     household = Household() if household is None else household
     if not isinstance(household, Household):

@@ -41,16 +41,33 @@ def drive(
     seed: int = 0,
     progress: Reporter | None = None,
 ) -> Drives:
-    """Drive each trip by each method, as `route` would. The arguments not listed here are those of `route`.
+    """Drive each of many trips by each method, as `route` would, learning the speed model only once.
 
     Args:
+        network: A `Network`, or its table of edges, in km.
+        speeds: `Readings`, or their table, in km/h.
         trips: A table with the columns `from`, `to` and `depart`.
-        methods: One or several, by default all.
-        learn_until: The speed model learns once, up to this time: by default, the first departure.
+        methods: One or several of those of `route`, by default all.
+        learn_until: The end of the history, by default the first departure.
+        n_particles: As for `route`, and so are `iterations` and `seed`.
         progress: Called after each arrival.
 
     Returns:
-        The trips by method, which `summary` compares.
+        The trips by method, which `summary` compares. To learn anew for each day, join results with `+`.
+
+    Raises:
+        InputError: As for `route`, or if a trip departs before `learn_until`.
+        InfeasibleError: If a trip has no route.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from leopt.routing import drive
+        >>> edges = pd.DataFrame({"from": ["home"], "to": ["work"], "length": [30]})
+        >>> times = pd.date_range("2024-03-04", periods=72, freq="h")
+        >>> trips = pd.DataFrame({"from": "home", "to": "work", "depart": times[[56, 60]]})
+        >>> drives = drive(edges, pd.DataFrame(60, times, ["home", "work"]), trips, "current")
+        >>> drives.table["realized"].tolist()
+        [30.0, 30.0]
     """
     network = network if isinstance(network, Network) else Network(network)
     readings = speeds if isinstance(speeds, Readings) else Readings(speeds)

@@ -18,10 +18,13 @@ _FEW_DAYS = 10  # with fewer, a note warns of the intervals. A round figure.
 
 @dataclass(frozen=True)
 class Drives(Exportable):
-    """What `drive` returns: the same trips, driven by each method."""
+    """What `drive` returns: the same trips, driven by each method.
+
+    Attributes:
+        trips: From each method to its trips, in the order of the table of trips.
+    """
 
     trips: Mapping[str, Sequence[Trip]]
-    """By method, each in the order of the table of trips."""
 
     def __add__(self, other: "Drives") -> "Drives":
         """Both sets of trips, as when the model is learned anew for each day."""
@@ -64,12 +67,22 @@ class Drives(Exportable):
         return {method: [row[at] for row in rows] for at, method in enumerate(self.trips)}, days
 
     def summary(self, baseline: str | None = None, confidence: float = 0.95) -> pd.DataFrame:
-        """Each method's mean minutes: `predicted`, `realized`, their difference `late`, and `saved`.
+        """Each method's mean minutes, over the trips that every method ended within the readings.
 
-        `saved` is against `baseline`, by default the first method, on the same trips. Each of the four has an
-        interval, in `_low` and `_high`, that counts a day as one observation, and allows for days that
-        resemble the day before. `error` is the mean absolute error of the prediction, and `covered` the share
-        of trips inside their 90% intervals.
+        Trips on one day share its traffic, so the intervals are Student's t on a jackknife over days, and one
+        day gives none. They widen as far as each day resembles the one before, which takes many days to see.
+
+        Args:
+            baseline: The method that savings are against, paired by trip. The default is the first.
+            confidence: The level of the intervals.
+
+        Returns:
+            A row for each method, with `predicted`, `realized`, their difference `late`, and `saved`. Each
+            has an interval, in `_low` and `_high`. `error` is the mean absolute error of the prediction, and
+            `covered` is the share of trips inside their 90% intervals.
+
+        Raises:
+            InputError: If no trip ends before the readings do.
         """
         baseline = next(iter(self.trips)) if baseline is None else baseline
         check_choice("baseline", baseline, self.trips)
@@ -102,6 +115,7 @@ class Drives(Exportable):
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """The trips' notes, and what limits the `summary`."""
         trips = next(iter(self.trips.values()))
         days = self._finished()[1]
         notes = list(dict.fromkeys(note for trip in trips for note in trip.notes))

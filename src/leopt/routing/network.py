@@ -48,11 +48,16 @@ class Network:
     """A directed road network.
 
     Args:
-        edges: One-way roads, with the columns `from`, `to` and a length. With a column `sensor`, each edge
-            takes that sensor's speed. Without, the sensors sit at the nodes.
-        nodes: For maps. It is indexed by node, and has `longitude` and `latitude`, or `x` and `y`.
+        edges: A row for each one-way road, with `from`, `to` and a length. Parallel edges are allowed. With
+            a column `sensor`, each edge takes that sensor's speed. Without, the sensors sit at the nodes,
+            and an edge takes the harmonic mean of the speeds at its two ends.
+        nodes: For maps. It is indexed by node, and has `longitude` and `latitude`, `lon` and `lat`, or `x`
+            and `y`.
         length: The column of lengths.
-        unit: Their unit: "km", "m" or "mi".
+        unit: Their unit: `"km"`, `"m"` or `"mi"`.
+
+    Raises:
+        InputError: If a table is empty or lacks a column, or a length is not positive.
     """
 
     def __init__(

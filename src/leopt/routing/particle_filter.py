@@ -20,19 +20,35 @@ class Filtered(NamedTuple):
 
 
 class ParticleFilter:
-    """The distribution of a hidden state, given the observations so far. Steps count from 0.
+    """The distribution of a hidden state, given the observations so far: sequential Monte Carlo.
+
+    Steps count from 0. Each of your functions handles all particles at once, and must draw only from the
+    `rng` that it is given.
 
     Args:
-        initial: `initial(n, rng)` draws the states at step 0, of shape `(n, ...)`.
+        initial: `initial(n, rng)` draws the states at step 0, real or whole numbers of shape `(n, ...)`.
         transition: `transition(particles, step, rng)` draws the states at `step` from those one step before.
         likelihood: `likelihood(particles, observation, step)` gives log densities: `(n,)`, or `(n, sensors)`
-            with a term for each entry of the observation. Then the terms of missing entries are dropped.
+            with a term for each entry of the observation. The terms of missing entries are then dropped.
+            One that gives `(n,)` must skip them itself.
         n_particles: Their number, `n`.
         proposal: `proposal(particles, observation, step, rng)` replaces the transition at observed steps
             after the first. It returns the states, and the log of the transition's density over its own.
-        threshold: Particles are resampled when their effective number falls below this share of `n`.
+            Use one where observations are much sharper than the transition.
+        threshold: Particles are resampled, systematically, when the effective sample size falls below this
+            share of `n`. At 0 they never are.
         independent: Axis 1 of the states runs over sensors, and each is weighed and resampled by itself.
-        seed: Of every draw.
+            If the transition couples the sensors, this is an approximation: a reading corrects only its own
+            sensor, and reaches the others through later transitions.
+        seed: A whole number or a NumPy generator.
+
+    Attributes:
+        particles: The current states, `(n, ...)`.
+        steps: How many observations it has taken, missing ones included.
+        log_likelihood: The estimated log density of those observations, for comparing models.
+
+    Raises:
+        InputError: If a function takes other arguments, or `initial` returns another shape.
     """
 
     def __init__(
@@ -64,9 +80,7 @@ class ParticleFilter:
         self._forecast_seed = int(self._rng.integers(2**63))
         self._sensors: pd.Index | None = None
         self.steps = 0
-        """How many observations it has taken, missing ones included."""
         self.log_likelihood = 0.0
-        """The estimated log density of those observations."""
         states = np.array(initial(count, self._rng))
         if states.shape[:1] != (count,) or (independent and states.ndim < 2) or not states.size:
             wanted = f"({count}, sensors, ...)" if independent else f"({count}, ...)"
@@ -89,14 +103,28 @@ class ParticleFilter:
 
     @property
     def mean(self) -> Any:
+        """The weighted mean of the current states."""
         return self._average(self.particles)
 
     @property
     def variance(self) -> Any:
+        """Their weighted variance, entry by entry."""
         return self._average((self.particles - self.mean) ** 2)
 
     def update(self, observation: Any = None) -> "ParticleFilter":
-        """Take the next observation. None, or NaN throughout, only moves the state on."""
+        """Take the next observation.
+
+        Args:
+            observation: Numbers, which reach your functions as an array of floats. Those of a Series are put
+                in the order in which their labels first came. None, or NaN throughout, only moves the state.
+
+        Returns:
+            This filter.
+
+        Raises:
+            InputError: If a function returns another shape, or values that are not finite.
+            ModelError: If every particle has likelihood zero.
+        """
         values = _observation(self._aligned(observation), self.steps)
         missing = np.isnan(values).ravel()
         particles, log_weights = self._resampled()
@@ -117,7 +145,17 @@ class ParticleFilter:
         return self
 
     def filter(self, observations: Iterable[Any]) -> Filtered:
-        """`update` with each row in turn."""
+        """`update` with each observation in turn.
+
+        Args:
+            observations: A list, array or DataFrame with a row for each step.
+
+        Returns:
+            Arrays `mean`, `variance` and `effective_size`, each with a row for each step.
+
+        Raises:
+            LeoptError: As for `update`.
+        """
         if not np.iterable(observations):
             raise InputError(f"filter takes a row for each step, not {observations!r}. For one, use update.")
         rows = self._aligned(observations) if isinstance(observations, pd.DataFrame) else observations
@@ -127,9 +165,16 @@ class ParticleFilter:
         return Filtered(*map(np.array, zip(*found, strict=True)))
 
     def forecast(self, steps: int) -> Floats:
-        """Equally likely paths of the next `steps` states, of shape `(steps, n, ...)`.
+        """Equally likely paths of the coming states. This changes neither the filter nor its later results.
 
-        This leaves the filter as it is, and a longer forecast begins with the shorter one.
+        Args:
+            steps: How far ahead. A longer forecast begins with the shorter one.
+
+        Returns:
+            Shape `(steps, n, ...)`.
+
+        Raises:
+            InputError: If `steps` is not a positive whole number, or the paths would be too many numbers.
         """
         steps = whole_number("steps", steps, 1, max(MAX_VALUES // self.particles.size, 1))
         rng = np.random.default_rng([self._forecast_seed, self.steps])

@@ -1,9 +1,14 @@
 """How long a route will take, from how long it took at each time in the history.
 
 The particles move a step at a time, so they miss errors that last, such as that of a rush hour which is
-early today, and their range is too narrow. So a car is sent along the route from every past reading. Its
-time is regressed on what was known when it left, and the errors of the cars that were about as uncertain as
-this one give the interval.
+early today, and their range is too narrow. So a car is sent along the route every five minutes of the latest
+four weeks, or from up to 8,064 readings if they are further apart.
+
+1. Each past car's time is regressed on what was known when it left: the usual time, the present delays on
+   each third of the route, and recent delays. Its readings are made as old as this trip's.
+2. The size of its error is predicted from the time of day, the congestion, and how restless the speeds were.
+3. The out-of-sample errors of the cars that were about as uncertain as this one give the interval, which is
+   wider if they are few.
 """
 
 import math

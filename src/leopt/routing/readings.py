@@ -34,10 +34,16 @@ class Readings:
     """Sensors' speeds over time.
 
     Args:
-        speeds: A table with a DatetimeIndex and a column per sensor. NaN is a gap. A row is the mean speed
-            over the step that ends at its time, and is unknown before that time.
-        unit: "km/h", "mph" or "m/s".
-        zeros: What a speed of 0 means: "missing", or "stopped", which is a crawl of 1 km/h.
+        speeds: A table with a column per sensor, and a DatetimeIndex with a regular step of 15 seconds to 3
+            hours. The row at 08:05 is the mean speed over the step that ends then, and is known from then.
+            NaN and absent rows are gaps: planners do without them, and only the replay interpolates. Speeds
+            below 1 km/h count as 1 km/h.
+        unit: `"km/h"`, `"mph"` or `"m/s"`.
+        zeros: What a speed of 0 means: `"missing"` for a dead sensor, or `"stopped"`. Until this is given,
+            a 0 is refused.
+
+    Raises:
+        InputError: If the times repeat or are irregular. A negative speed is refused when it is used.
     """
 
     def __init__(self, speeds: pd.DataFrame, unit: str = "km/h", zeros: str | None = None) -> None:

@@ -1,4 +1,11 @@
-"""How speeds move, learned from history as a state-space model for the particle filter."""
+"""How speeds move, learned from history as a state-space model for the particle filter.
+
+The model works on logarithms. Each sensor has a usual speed by time of day, for weekdays and for weekends. A
+deviation from it fades at a fitted rate, and spreads from the sensors upstream and downstream. Deviations are
+measured against the other days' profile, as a new day's will be. Errors are whole rows of history, so sensors
+err together, and are rescaled to how congested the road is, and usually is. A sensor is never forecast faster
+than it has been. A delay beyond 99.9% of history's is assumed to last, with a half-life of at least an hour.
+"""
 
 from functools import lru_cache, reduce
 from operator import add, mul
@@ -40,8 +47,7 @@ _JUMP_WIDTH = 0.05  # on each side of the reading's log pace
 class SpeedModel:
     """Learned from `paces` `(times, sensors)` in minutes per km, which come every `minutes` and may be NaN.
 
-    The state is each sensor's log pace. Its deviation from the usual follows its own last deviation and its
-    neighbours'. Its errors are history's: a whole row at a time, rescaled to the regime that it is in.
+    The state is each sensor's log pace.
     """
 
     def __init__(self, graph: Graph, times: pd.DatetimeIndex, paces: Floats, minutes: float) -> None:

@@ -2,6 +2,9 @@
 
 A vertex of the tree is the start of a route, and holds the time at which each sampled path gets there. All
 paths share its next turn, so no turn is chosen with knowledge of which path comes true.
+
+Each iteration selects a vertex by UCB1, expands every next turn, simulates the rest of the route on all
+paths, and backs up the best value. Simulations follow the shortest path on the next step's mean speeds.
 """
 
 import numpy as np

@@ -19,24 +19,36 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Trip(Exportable):
-    """What `route` returns: the path of one trip, with its predicted and realized minutes."""
+    """What `route` returns: the path of one trip, with its predicted and realized minutes.
+
+    Attributes:
+        method: The method of `route` that chose it.
+        depart: When it left.
+        path: The nodes driven, and from where the readings end, the nodes planned.
+        planned: The nodes as they were planned at departure.
+        predicted: The mean minutes of the planned route, as of the departure.
+        interval: From `"dijkstra"` and `"mcts"`, a 90% interval for the planned route's minutes. Replanning
+            can make the trip shorter. It comes from cars that are sent along that route through the history,
+            and widens when sensors fall silent. With under a day and a half of history, it allows both for
+            that day's pattern to recur and for it not to. With under 60 past cars, or a delay of over twice
+            the history's largest, it is the particles' middle 90%, stretched to allow for the present speeds
+            to last. Its level cannot be checked then.
+        realized: The minutes on the recorded speeds, or NaN if the readings end before the trip does.
+        changes: How often a new reading changed the route.
+        interpolated: The share of the readings under the car that were gaps, and so estimated in `realized`.
+        notes: What limits the plan, such as a short history.
+        network: The `Network` that it is on.
+    """
 
     method: str
     depart: pd.Timestamp
     path: list[Hashable]
-    """The nodes driven, and from where the readings end, the nodes planned."""
     planned: list[Hashable]
-    """The route as it was planned at departure."""
     predicted: float
-    """Its expected minutes, as of then."""
     interval: tuple[float, float] | None
-    """A 90% interval for the minutes that it will take, from the methods "dijkstra" and "mcts"."""
     realized: float
-    """The minutes that the trip took, or NaN if the readings end before it does."""
     changes: int
-    """How often a new reading changed the route."""
     interpolated: float
-    """The share of the readings under the car that were gaps, and so estimated in `realized`."""
     notes: tuple[str, ...]
     network: Network = field(repr=False)
     _edges: Integers = field(repr=False)
@@ -45,7 +57,7 @@ class Trip(Exportable):
 
     @property
     def distance(self) -> float:
-        """In the network's unit."""
+        """The length of `path`, in the network's unit."""
         return float(self._lengths.sum())
 
     @property
@@ -74,7 +86,17 @@ class Trip(Exportable):
         return super()._exported() | {"depart": str(self.depart), "legs": self.legs.to_dict("records")}
 
     def plot(self, *others: Trip) -> Figure:
-        """A map of this trip, and of any others."""
+        """Draw this trip on a map.
+
+        Args:
+            *others: Up to five other trips, to draw beside it.
+
+        Returns:
+            A matplotlib figure.
+
+        Raises:
+            InputError: If the `Network` was given no `nodes`.
+        """
         from leopt.report.routes import route_map
 
         return route_map([self, *others])

@@ -1,4 +1,8 @@
-"""Linear or integer programs that differ only in their numbers, solved together by the recourse oracle."""
+"""Linear or integer programs that differ only in their numbers, solved together by the recourse oracle.
+
+Integer programs are searched by branch and bound, with the nodes of many members in each call of the kernel.
+A member that needs more than 4,000 nodes, or fewer in a large model, goes to HiGHS.
+"""
 
 from __future__ import annotations
 

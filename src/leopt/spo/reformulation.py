@@ -2,6 +2,7 @@
 
 That has one point `z_i` of the feasible set for each row. It minimizes their mean cost at `2 mean - ξ_i`,
 while their subgradient stays one that the penalty balances. The model is the multipliers of those rows.
+HiGHS solves it for lasso or no penalty. A ridge penalty makes it quadratic, and then Clarabel does.
 """
 
 import math

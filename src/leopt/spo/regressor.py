@@ -24,24 +24,43 @@ MAX_EPOCHS = 100_000  # only a guard against a slip
 
 
 class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
-    """Predicts the uncertain costs of `problem` by the linear model of least penalized SPO+ loss.
+    """A linear model of uncertain costs, trained for its decisions by the SPO+ loss of Elmachtoub and Grigas.
+
+    Unlike the objective in Deng, Liu and Sen, this one does not depend on the units of the data. Features and
+    costs are standardized. The mean loss is divided by a typical entry's regression error, times how far its
+    quantity varies among the history's optimal decisions.
 
     Args:
-        problem: A model whose uncertain entries are first-stage costs.
-        penalty: `"ridge"` or `"lasso"`.
-        alpha: Its strength, whatever the units of features or costs. By default it falls with the rows.
-        method: `"subgradient"`, or `"exact"`, which solves one large program.
-        epochs: The subgradient method's passes over the history.
-        relax: Train on an integer problem's relaxation. Decisions are whole and optimal either way.
-        solve_share: With integers, the share of a step's rows that is solved. The others get their best
-            cached solution.
-        known: As in `Prescriber`, and so are `time` and `keys`. With `keys`, all series share their weights.
+        problem: A model whose uncertain entries are first-stage costs. It may minimize or maximize, and have
+            integers, known data, and certain convex costs such as a quadratic risk.
+        penalty: `"ridge"` for half the sum of the squared weights, or `"lasso"` for the sum of their sizes,
+            which sets some to zero. Intercepts are free.
+        alpha: The penalty's strength. For `n` decisions in the history, the default is `40 / n` for ridge
+            and `0.5 / √n` for lasso.
+        method: `"subgradient"` starts from a ridge regression, and runs dual averaging with AdaGrad's step
+            sizes. `"exact"` solves the linear programming reformulation, and confirms its bound to 1e-5. It
+            is far slower for about the same regret, takes at most two million coefficients, and needs
+            `relax` for a problem with integers.
+        epochs: The subgradient method's passes over the history, in batches of up to 64 rows. The default is
+            10, or enough for 150 steps.
+        relax: Train on an integer problem's linear relaxation, which is faster. Decisions are whole and
+            optimal either way.
+        solve_share: With integers, the share of each batch that is solved. The other rows take the best of
+            the last 2,048 distinct solutions with the same known data.
+        known: Known data, as for `Prescriber`.
+        time: The column of dates in a long table.
+        keys: The columns that name the items of a long table, where each item has its own features. The
+            items share their weights, and each has an intercept.
         seed: Fixes the order of the rows in each pass.
 
     Attributes:
-        coef_: Shape `(k, p)`, or with `keys` a row per uncertain parameter, over `feature_names_`.
-        intercept_: Shape `(k,)`. Both follow `predict`'s columns.
+        coef_: Shape `(k, p)`, or with `keys` a row per uncertain parameter, in the features' own units.
+        feature_names_: The `p` features, as they were encoded.
+        intercept_: Shape `(k,)`. It and `coef_` follow the columns of `predict`.
         alpha_: The strength that was used.
+
+    Raises:
+        InputError: From `fit`, for an argument that is out of range.
     """
 
     shared_settings: ClassVar[tuple[str, ...]] = ("known", "time", "keys")
@@ -75,9 +94,24 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.seed = seed
 
     def fit(self, X: Any, costs: Any = None, known: Known = None) -> Self:
-        """Learn from features `(n, p)` and the uncertain entries' values, `(n, k)` or `(n, *shape)`.
+        """Learn from a history of features and costs.
 
-        `known` gives the history's known data, where they differ from the constructor's.
+        Args:
+            X: Features, `(n, p)`. Text, dates and gaps are encoded as by `default_pipeline`. After a fit on
+                dates, as a DatetimeIndex or `time`, the model may use their calendar, and new rows need dates
+                too. To fit without it, reset the index of `X` and of `costs`.
+            costs: The uncertain entries' values, `(n, k)` or `(n, *shape)`.
+            known: The history's known data, where they differ from the constructor's.
+
+        Returns:
+            This regressor, fitted.
+
+        Raises:
+            InputError: If the tables do not match each other or the problem.
+            ModelError: If uncertainty reaches a constraint, a bound, an atom such as `pos`, or the cost of a
+                variable outside `first_stage`.
+            UnboundedError: If the objective has no limit at some costs. Training solves at twice the
+                prediction less the truth, which can have either sign, so bound the variables that it names.
         """
         self.__dict__.pop("features_", None)  # a fit that fails leaves nothing half fitted in use
         self._check_arguments()
@@ -106,18 +140,35 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any = None) -> Any:
-        """The costs `(n, k)` to decide by, as a DataFrame if the history had one. With `keys`, a row a date.
+        """The costs to decide by. As forecasts they are biased, and may leave the declared range.
 
-        They are fitted to rank decisions. As forecasts they are biased, and may leave the declared range.
+        Args:
+            X: New rows of features.
+
+        Returns:
+            Shape `(n, k)`, as a DataFrame if the history had one. With `keys`, there is a row for each date.
+
+        Raises:
+            InputError: If it is not fitted, or `X` lacks a feature.
         """
         require_fit(self)
         rows = self._encoder.history.later(X)
         return self._encoder.as_costs(self._predicted(rows), rows.index)
 
     def decide(self, X: Any = None, known: Known = None) -> pd.DataFrame:
-        """The optimal decision at each row's predicted costs: a DataFrame with a column per entry.
+        """The optimal decision at each row's predicted costs.
 
-        `.attrs` has the `known` values and `notes`.
+        Args:
+            X: New rows of features.
+            known: Their known data, where they differ from the constructor's.
+
+        Returns:
+            A row for each decision and a column for each entry. `.attrs` has the `known` values and `notes`.
+            It has no objective, because the predicted costs are biased.
+
+        Raises:
+            InputError: If it is not fitted, or `X` lacks a feature.
+            InfeasibleError: If a row's known data leave no decision.
         """
         require_fit(self)
         rows = self._encoder.history.later(X, known=known, defaults=self.known)
@@ -130,7 +181,7 @@ class SPORegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return decision_table(self.problem, data, values, [*self.features_.unseen(rows.features)])
 
     def score(self, X: Any, costs: Any = None, known: Known = None) -> float:
-        """The `regret` on these rows, negated so that higher is better."""
+        """The `regret` on these rows, negated so that higher is better. The arguments are those of `fit`."""
         require_fit(self)
         rows = self._encoder.with_costs(X, costs, known, self.known)
         oracle = oracle_for(rows.known_data(self.problem))

@@ -1,4 +1,7 @@
-"""Stochastic subgradient training: dual averaging with adaptive steps, from a ridge regression."""
+"""Stochastic subgradient training: dual averaging with AdaGrad's step sizes, from a ridge regression.
+
+The steps are scaled to that regression's errors. Under a ridge penalty, the features are whitened first.
+"""
 
 import math
 from collections.abc import Iterator

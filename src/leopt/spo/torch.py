@@ -21,11 +21,16 @@ _MAX_REMEMBERED = 2**24  # numbers
 
 
 class SPOPlusLoss(torch.nn.Module):
-    """`loss(predicted, costs)` on tensors `(n, k)` or `(n, *shape)`, with entries in the model's order.
+    """The SPO+ loss for a PyTorch network. It needs the `torch` extra.
 
-    `reduction` is `"mean"`, `"sum"` or `"none"`. `relax` solves an integer problem's relaxation. Only
-    `predicted` gets a gradient. A call's `known` gives known data for its batch, or for each row of it.
-    Without that, the solutions at the true costs are found once and remembered.
+    Args:
+        problem: A model whose uncertain entries are first-stage costs, as for `SPORegressor`.
+            `problem.given(known)` sets known data for all the calls.
+        relax: Solve an integer problem's linear relaxation, which is faster.
+        reduction: `"mean"` or `"sum"` over the rows, or `"none"` for a loss per row.
+
+    Raises:
+        InputError: If an argument is not of these kinds.
     """
 
     def __init__(self, problem: Problem, *, relax: bool = False, reduction: str = "mean") -> None:
@@ -39,6 +44,21 @@ class SPOPlusLoss(torch.nn.Module):
         self._best: dict[bytes, Floats] = {}
 
     def forward(self, predicted: Any, costs: Any, known: Known = None) -> Any:
+        """The loss of a batch, as in `loss(network(features), costs)`. The solves run on the CPU.
+
+        Args:
+            predicted: A tensor `(n, k)` or `(n, *shape)`, with entries in the model's order. Only it gets
+                a gradient.
+            costs: The true costs, in the same shape.
+            known: Known data for the batch, or for each row of it. Without any, each row's true optimum is
+                solved once and remembered.
+
+        Returns:
+            A tensor on the device of `predicted`.
+
+        Raises:
+            LeoptError: As for `spo_loss`.
+        """
         if not (isinstance(predicted, torch.Tensor) and predicted.is_floating_point() and predicted.ndim > 1):
             raise InputError("predicted must be a tensor of floats, with a row for each decision.")
         guess, outcomes, rows = paired(self.problem, _plain(predicted), _plain(costs))

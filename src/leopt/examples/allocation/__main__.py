@@ -1,4 +1,9 @@
-"""Run the resource allocation experiment on generated demand: print medians, save scores and box plots."""
+"""Run the resource allocation experiment on generated demand: print medians, save scores and box plots.
+
+The results are scores.csv and scores.png, whatever the number of jobs. Ctrl-C keeps the finished
+replications, as scores.incomplete.csv. The boxes show quartiles, and the whiskers the 5th and 95th
+percentiles.
+"""
 
 import argparse
 import sys

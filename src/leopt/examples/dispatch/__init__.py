@@ -23,7 +23,7 @@ DRAWS = 10_000
 def verification_table(
     problem: Problem, wind: leopt.Scenarios, sizes: Sequence[int | None] = SIZES, seed: int = 0
 ) -> pd.DataFrame:
-    """The tutorial's table 3. Every decision is simulated on the same fresh draws."""
+    """The paper's table 3. Every decision is simulated on the same fresh draws."""
     rows = []
     rng = np.random.default_rng(seed)
     for size in sizes:

@@ -1,4 +1,8 @@
-"""Scenarios of the next seven periods' wind, learned from the last three at all four farms of RTS-GMLC."""
+"""Scenarios of the next seven periods' wind, learned from the last three at all four farms of RTS-GMLC.
+
+The regression is fitted on January to August. A scenario is one past moment's 28 errors, of which there are
+35,130. The dispatch is for the later moment at which the farms are nearest half their capacity.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,13 @@
-"""Power systems, from the tables of RTS-GMLC or from a MATPOWER case. Power is in MW."""
+"""Power systems, from the tables of RTS-GMLC or from a MATPOWER case. Power is in MW.
+
+RTS-GMLC gives the network, the peak loads, the units that run at that peak with their limits, ramps and heat
+rates, and four farms' wind. Its solar power, storage and DC link are left out, and its hydro is free.
+
+A MATPOWER case gives the network, the loads, and the units in service with their limits and costs. Three
+chords stand for each quadratic cost, without its constant. Ramps are assumed to be 1% of capacity a minute.
+Units that cost nothing are assumed to be farms, which follow RTS-GMLC's four series in turn: in the Illinois
+case there are six, of 536 MW in all.
+"""
 
 import re
 from io import StringIO

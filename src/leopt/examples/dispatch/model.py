@@ -1,4 +1,12 @@
-"""Set each unit's output for the next ten minutes. Then the wind blows, and six more periods adapt to it."""
+"""Set each unit's output for the next ten minutes. Then the wind blows, and six more periods adapt to it.
+
+Those periods keep to the units' ramps and the lines' limits. They may curtail wind, shed load from all buses
+in proportion, or dump a unit's least output, so every scenario is feasible. The load is assumed steady, and
+no earlier output limits the first period.
+
+The network is the DC approximation, written with shift factors. Lines that no dispatch can overload are left
+out: all but 3 of 245 in the Illinois case, and all but 50 of 120 in RTS-GMLC.
+"""
 
 from typing import Any
 

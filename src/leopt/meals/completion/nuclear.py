@@ -2,6 +2,7 @@
 
 This is soft-impute with momentum. The filled matrix is sparse plus low-rank, so it is only ever multiplied,
 and one step of subspace iteration from the last basis stands in for its singular value decomposition.
+An iteration costs about `entries × rank + (users + items) × rank²`.
 """
 
 from __future__ import annotations

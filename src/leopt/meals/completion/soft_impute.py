@@ -29,25 +29,50 @@ class _NotFitted(InputError, NotFittedError):
 
 
 class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Completes a matrix of users by items as a mean, their offsets and a part of low rank.
+    """Matrix completion: fills the gaps of a matrix of users by items. It is a scikit-learn transformer.
 
-    That part minimizes half its squared error on the observed entries plus `penalty` times its nuclear norm.
-    `X` is an array or DataFrame with NaN, or a sparse matrix whose stored entries are the observed ones.
+    A rating is `mean + a[user] + b[item] + Z[user, item]`. Together, these minimize
+
+        ½ Σ (observed - fitted)² + penalty ‖Z‖* + ½ k₁ ‖a‖² + ½ k₂ ‖b‖²
+
+    where the nuclear norm `‖Z‖*` is the sum of the singular values. `k₁` and `k₂` are estimated first, as
+    ratios of the noise's variance to the offsets'.
 
     Args:
-        penalty: A positive number, or "auto" to choose it on held-out entries.
-        offsets: Whether to fit the mean and the offsets.
+        penalty: A positive number, or `"auto"`. That holds out a tenth of the entries, or up to five tenths
+            in turn for a small matrix. It lowers the penalty a quarter at a time from the one that makes `Z`
+            zero, until the held-out error turns upward, and then refits on all entries.
+        offsets: Whether to fit the mean and the offsets. Without them, this is equation 1 of Deng, Liu and
+            Sen, and a new user or item gets zero.
         long: The columns `(user, item, rating)`, if `X` is a table with a row per rating.
-        duplicates: What two ratings of one item by one user give: "error", "mean" or "last".
-        max_rank: A cap on the rank.
-        tolerance: The relative duality gap at which to stop.
-        max_iter: The most iterations of each solve.
+        duplicates: What two ratings of one item by one user give: `"error"`, `"mean"` or `"last"`. SciPy has
+            already added them up in a CSR or CSC matrix.
+        max_rank: A cap on the rank of `Z`. Where it binds, `gap_` stays open. To bound memory, `"auto"` caps
+            an unset one at the number of entries (at least ten million) over the number of users and items,
+            or at 50 if that is more, and warns if this holds the result back.
+        tolerance: The relative duality gap at which to stop. The objective is usually far closer than that.
+        max_iter: The most iterations of each solve. Stopping short warns.
         seed: Of the held-out entries and the starting directions.
 
     Attributes:
-        user_factors_: Orthonormal columns `(users, rank_)`, in the order of `users_`.
-        item_factors_: Orthonormal columns `(items, rank_)`, in the order of `items_`.
-        singular_values_: The weights of those columns.
+        users_: The users' labels, or their positions for input without labels.
+        items_: The same for the items.
+        mean_: The overall mean.
+        user_offsets_: `a`, in the order of `users_`.
+        item_offsets_: `b`, in the order of `items_`.
+        user_factors_: Orthonormal columns, `(users, rank_)`.
+        item_factors_: Orthonormal columns, `(items, rank_)`.
+        singular_values_: The weights of those columns in `Z`.
+        rank_: Their number.
+        penalty_: The penalty that was used.
+        offset_penalties_: `k₁` and `k₂`.
+        objective_: The value above, at the fit.
+        gap_: Its relative duality gap.
+        n_iter_: The iterations of the last solve.
+        path_: With `"auto"`, each `penalty` that was tried, with its `rank` and held-out `rmse`.
+
+    Raises:
+        InputError: From `fit`, for an argument that is out of range.
     """
 
     def __init__(
@@ -77,17 +102,40 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from the observed entries of `X`, without filling in the whole matrix."""
+        """Learn from the observed entries, without ever forming the dense matrix.
+
+        Args:
+            X: An array, masked array or DataFrame, where NaN or a mask is a gap; a SciPy sparse matrix, where
+                every stored entry is observed, zeros included; or, with `long`, a row per rating.
+            y: Ignored.
+
+        Returns:
+            This model, fitted.
+
+        Raises:
+            InputError: If `X` has no observed entry, holds anything but numbers, or repeats a rating.
+        """
         return self._fit(X, self._entries(X))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """The `(users, items)` matrix with its gaps filled. Observed entries stay as they are."""
+        """`fit`, and then `transform` the same `X`."""
         entries = self._entries(X)
         _check_size(*entries.matrix.shape)
         return self._fit(X, entries).transform(X)
 
     def transform(self, X: Any) -> Any:
-        """Fill any rows, each from its own entries. A DataFrame gives one, in the fitted order of items."""
+        """Fill the gaps of any rows. They may be new users, since each is fitted to its own entries.
+
+        Args:
+            X: Ratings of the fitted items, in a form that `fit` takes.
+
+        Returns:
+            The dense `(users, items)` matrix, with observed entries unchanged. A DataFrame gives a DataFrame,
+            with its columns in the fitted order.
+
+        Raises:
+            InputError: If the columns are not the fitted ones, or the result would pass 250 million entries.
+        """
         self._require_fit()
         entries = self._entries(X)
         _check_size(len(entries.users), len(self.items_))
@@ -104,9 +152,20 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         )
 
     def predict_pairs(self, users: Any, items: Any) -> Floats:
-        """The model's rating for each pair of labels, or of positions for input without labels.
+        """The model's rating for each pair of a user and an item.
 
-        The two broadcast. An unknown user or item has no offset and no factors, which leaves the means.
+        A new user gets the item's mean, a new item gets the user's mean, and both new get the overall mean.
+        Means of few ratings are shrunk toward the overall one.
+
+        Args:
+            users: Labels, or positions for input without labels.
+            items: The same for the items. The two broadcast.
+
+        Returns:
+            The ratings, in the broadcast shape. They are not clipped to a scale.
+
+        Raises:
+            InputError: If the shapes do not broadcast, or the labels are text for numbers or the reverse.
         """
         self._require_fit()
         rows = _positions(self.users_, users, "user")
@@ -123,10 +182,19 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self.mean_ + offsets + taste * ((rows >= 0) & (columns >= 0))
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Minus the root mean squared error on the observed entries of `X`.
+        """Minus the root mean squared error of `predict_pairs`, so that higher is better.
 
-        That is of `predict_pairs`, unless `X` is a matrix of new users, as in a split by rows. Then each
-        entry is predicted from the others in its row. An array with another number of rows is taken for one.
+        Args:
+            X: The ratings to predict. In a matrix of new users, as `GridSearchCV` makes, each entry is
+                predicted from the rest of its row. An array with as many rows as the fitted one is taken to
+                hold the same users, so split arrays into three folds or more.
+            y: Ignored.
+
+        Returns:
+            The score, in the ratings' unit.
+
+        Raises:
+            InputError: If `X` has no observed entry, or its columns are not the fitted ones.
         """
         self._require_fit()
         entries = _not_empty(self._entries(X))
