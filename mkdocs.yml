@@ -120,6 +120,9 @@ nav:
       - Tables and files: tables-reference.md
       - Times and calendars: times.md
       - Forecast methods: forecasters-reference.md
+      - Solving: solving-reference.md
+      - Sampling: sampling-reference.md
+      - SMPS: smps-reference.md
       - Glossary: glossary.md
       - Exclusions and diets: meals-reference.md
       - Limits: limits.md

@@ -13,6 +13,8 @@ What makes it fast:
   and the pivot row. The rest takes Markowitz pivots until it is dense enough to invert outright.
 - A loop runs over a list where few entries are set, and otherwise over all of them, in vector steps.
 - Ties in the ratio test go to short columns. On ssn that halves the pivots.
+
+Where bases fill in, as under power flow with ramping, a cold solve takes about as long as on HiGHS.
 """
 
 from __future__ import annotations
