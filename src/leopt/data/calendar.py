@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import InputError, listing
-from leopt.data.times import are_dates, as_times
+from leopt.data.times import are_dates, as_times, starts_of
 from leopt.formats.tables.zones import local_clock
 
 # Round figures, chosen by judgement.
@@ -50,9 +50,7 @@ def calendar_features(
 def dates_of(table: pd.DataFrame, source: Hashable, like: pd.Index | None = None) -> pd.DatetimeIndex:
     """The dates in a column or the index, in the zone of the history's, which are `like`."""
     given = table.index if source == INDEX else table[source]
-    found = as_times(given, like)
-    if isinstance(found, pd.PeriodIndex):
-        found = found.to_timestamp()
+    found = starts_of(as_times(given, like))
     read = found.notna().sum() if found.dtype.kind == "M" else 0
     if isinstance(given, pd.MultiIndex) or read < given.notna().sum():
         place = "its time column or a DatetimeIndex" if source == INDEX else f"datetimes in {source!r}"

@@ -9,7 +9,7 @@ from leopt.core import Floats, InputError, Integers
 from leopt.data.absent_rows import with_skipped_dates
 from leopt.data.features import label_text
 from leopt.data.schedules import Schedule, schedules
-from leopt.data.times import as_times, span
+from leopt.data.times import as_times, span, starts_of
 
 
 def in_time_order(index: pd.Index, like: pd.Index | None = None) -> tuple[pd.Index, Integers]:
@@ -46,7 +46,7 @@ class Periods:
     @classmethod
     def of(cls, index: pd.Index) -> "Periods":
         """From a rising index of at least three periods."""
-        starts = _starts(index)
+        starts = starts_of(index)
         found = schedules(starts)
         if not found:
             at = int((starts[1:] - starts[:-1]).argmax())
@@ -78,11 +78,11 @@ class Periods:
 
     def numbers(self, index: pd.Index) -> Integers:
         """How many periods after the first of these rising ones each is."""
-        return self.schedules[0].numbers(_starts(index))
+        return self.schedules[0].numbers(starts_of(index))
 
     def next(self, count: int) -> pd.Index:
         """The coming periods, without the holidays that are known."""
-        coming = self.schedules[0].after(_starts(self.ends[-1:]), count).rename(self.ends.name)
+        coming = self.schedules[0].after(starts_of(self.ends[-1:]), count).rename(self.ends.name)
         return coming.to_period(self.ends.freq) if isinstance(self.ends, pd.PeriodIndex) else coming
 
     def through(self, index: pd.Index, skipped: int) -> "Periods":
@@ -117,7 +117,7 @@ class Periods:
 
     def steps(self, index: pd.Index) -> Integers:
         """For later periods in time order, how many others lie between the history and each."""
-        starts = _starts(joined(self.ends[-1:], index))
+        starts = starts_of(joined(self.ends[-1:], index))
         for schedule in self.schedules:
             numbers = schedule.numbers(starts)[1:]
             if schedule.follows(numbers):
@@ -142,10 +142,6 @@ class Periods:
         table = pd.DataFrame(values, numbers).reindex(range(self.count))
         usual = table.groupby(table.index % self.season).transform("mean").fillna(table.mean())
         return np.asarray(table.fillna(usual + (table - usual).interpolate()), np.float64)
-
-
-def _starts(index: pd.Index) -> pd.Index:
-    return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
 
 
 def joined(earlier: pd.Index, later: pd.Index) -> pd.Index:

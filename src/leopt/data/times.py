@@ -30,8 +30,8 @@ def times(table: pd.DataFrame, time: Hashable = None, like: pd.Index | None = No
         return None
     given = table.index if time is None else column(table, time, "time")
     found = as_times(given, like)
-    if time is not None and isinstance(found, pd.PeriodIndex):
-        found = found.to_timestamp()
+    if time is not None:
+        found = starts_of(found)
     if found.hasnans:
         cell = first_cell(pd.Series(given, table.index), found.isna())
         raise InputError(
@@ -80,14 +80,19 @@ def are_dates(values: pd.Index | pd.Series) -> bool:
     return all(as_times(part).year.isin(_YEARS).all() for part in (filled[:1], filled))
 
 
+def starts_of(index: pd.Index) -> pd.Index:
+    """pandas periods as their first instants. Other times stay as they are."""
+    return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+
+
 def span(index: pd.Index) -> pd.Index:
     """The first and last of these times, which is all that `like` needs."""
     return index.take([index.argmin(), index.argmax()]) if index.notna().any() else index[:0]
 
 
 def _matched(found: pd.Index, like: pd.Index) -> pd.Index:
-    if isinstance(found, pd.PeriodIndex) and isinstance(like, pd.DatetimeIndex):
-        found = found.to_timestamp()
+    if isinstance(like, pd.DatetimeIndex):
+        found = starts_of(found)
     if not isinstance(found, pd.DatetimeIndex):
         return found
     if isinstance(like, pd.PeriodIndex):

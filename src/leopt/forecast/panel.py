@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Booleans, Floats, InputError, Integers, listing
-from leopt.data.history import History, by_decision
+from leopt.data.history import History
 from leopt.data.keys import Keys
 
 
@@ -54,7 +54,7 @@ class Borrowing:
             )
 
     def appended(self, history: History) -> Self:
-        """A copy with these later decisions too. A row without a weight has that of one."""
+        """A copy with these later decisions too. Where only one side has weights, the other's are one."""
         seen = history.seen_outcomes
         parts = [(self._cell_weights, self.seen.shape), (_cell_weights(history), seen.shape)]
         weights = None
@@ -69,9 +69,7 @@ class Borrowing:
 
 
 def _cell_weights(history: History) -> Floats | None:
-    if history.weights is None:
-        return None
-    return by_decision(np.broadcast_to(history.weights[:, None], history.seen.shape), history.width)
+    return None if history.weights is None else history.outcome_weights
 
 
 def _decision_weights(cells: Floats, seen: Booleans) -> Floats:

@@ -277,7 +277,7 @@ class Pretrained(Forecaster):
         if rows.Y is None:
             outcomes = np.full((len(rows), self._seen.outcomes.shape[1]), np.nan)
         else:
-            outcomes = np.where(rows.seen_outcomes, rows.outcomes, np.nan)
+            outcomes = rows.outcomes_or_nan
         by_date = covariates.reshape(len(rows), rows.width, len(self._columns))
         return _Panel(*(_placed(part, numbers, int(numbers.max()) + 1) for part in (outcomes, by_date)))
 

@@ -20,7 +20,7 @@ from leopt.forecast.describing import regressor_in_words
 from leopt.forecast.misfit import PastErrors
 from leopt.forecast.normal_sample import SAMPLES, normal_like
 from leopt.forecast.regression.fitting import dropped_columns_notes, predict
-from leopt.forecast.regression.folds import FOLDS, Sample
+from leopt.forecast.regression.folds import FOLDS, Sample, without_positions
 from leopt.forecast.regression.out_of_sample import Regression
 from leopt.forecast.regression.outliers import THRESHOLD, inliers, outlier_scores
 from leopt.forecast.regression.pooling import Pooling
@@ -209,8 +209,7 @@ class Residuals(TabularForecaster):
         return clone(self).set_params(kind="auto" if self.kind == "empirical" else self.kind, normal=False)
 
     def for_subsets(self) -> Forecaster:
-        has_positions = isinstance(self.cv, list | tuple)  # in the whole history
-        return super().for_subsets().set_params(cv=FOLDS if has_positions else self.cv)
+        return super().for_subsets().set_params(cv=without_positions(self.cv))
 
     def notes(self) -> list[str]:
         notes = [*super().notes(), *dropped_columns_notes(self.regressor_)]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, Integers
+from leopt.data.times import starts_of
 from leopt.formats.tables.zones import local_clock
 
 _DAY = 86_400.0
@@ -36,7 +37,7 @@ class Spacing:
         """Numbers as they are, and dates as seconds on the local clock."""
         if not self._is_dated:
             return np.asarray(times, dtype=float)
-        local = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else local_clock(times)
+        local = local_clock(starts_of(times))
         return np.asarray((local - pd.Timestamp(0)) / pd.Timedelta(seconds=1))
 
     def _slots(self, clock: Floats) -> Integers:

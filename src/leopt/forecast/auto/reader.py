@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Booleans, InputError
-from leopt.data.history import History, by_decision
+from leopt.data.history import History
 from leopt.data.times import as_times
 from leopt.forecast.auto.covariates import Covariates
 from leopt.forecast.auto.rows import Layout, Rows
@@ -43,9 +43,7 @@ class Reader:
     def rows(self, history: History, table: pd.DataFrame) -> tuple[Rows, Booleans]:
         """The rows of a history whose features are `table`, and the cells that are censored."""
         rows = self._blank(table, self._times(history.labels))
-        weights = rows.weights
-        if history.weights is not None:
-            weights = by_decision(np.broadcast_to(history.weights[:, None], history.seen.shape), self._width)
+        weights = history.outcome_weights.copy()
         is_seen = history.seen_outcomes & (weights > 0)
         rows = replace(rows, outcomes=np.where(is_seen, history.outcomes, np.nan), weights=weights)
         return rows, history.at_least_outcomes & is_seen

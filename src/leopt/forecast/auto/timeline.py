@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, Integers
+from leopt.data.times import starts_of
 from leopt.formats.tables.zones import local_clock
 
 YEAR = 365.25
@@ -27,8 +28,7 @@ class Times:
 
     @classmethod
     def of(cls, index: pd.Index) -> Self:
-        if isinstance(index, pd.PeriodIndex):
-            index = index.to_timestamp()
+        index = starts_of(index)
         if not isinstance(index, pd.DatetimeIndex):
             numbers = index.to_numpy(np.float64)
             return cls(elapsed=numbers, clock=numbers)

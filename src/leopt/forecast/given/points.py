@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError, Scenarios, listing
-from leopt.data.history import History, by_decision
+from leopt.data.decision_rows import by_decision
+from leopt.data.history import History
 from leopt.forecast.given.base import Form
 from leopt.forecast.given.columns import Matcher, cell_name, forecast_numbers
 from leopt.forecast.joining import joined_paths

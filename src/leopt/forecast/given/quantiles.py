@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError, Scenarios, listing
-from leopt.data.history import History, by_decision
+from leopt.data.decision_rows import by_decision
+from leopt.data.history import History
 from leopt.forecast.given.base import Form
 from leopt.forecast.given.columns import Matcher, forecast_numbers, spelled
 from leopt.forecast.quantiles import SCENARIOS, QuantileFunction, Record, Support, joint_levels, windows
@@ -45,11 +46,10 @@ class Quantiles(Form):
         is_given = given.notna().to_numpy() & np.tile(
             history.seen[:, history.column_order], len(self._levels)
         )
-        weights = np.ones(len(table)) if history.weights is None else history.weights
         return Record(
             quantiles=self._by_entry(np.where(is_given, forecast_numbers(given, is_given), np.nan)),
-            outcomes=np.where(history.seen_outcomes, history.outcomes, np.nan),
-            weights=by_decision(np.broadcast_to(weights[:, None], history.values.shape), self._width),
+            outcomes=history.outcomes_or_nan,
+            weights=history.outcome_weights,
         )
 
     def _by_entry(self, numbers: Floats) -> Floats:

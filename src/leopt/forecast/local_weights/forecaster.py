@@ -33,7 +33,7 @@ from leopt.forecast.misfit import MIN_ROWS, PastErrors, spread_out
 from leopt.forecast.panel import differing_columns, shared_features
 from leopt.forecast.regression.failures import explained
 from leopt.forecast.regression.fitting import seeded_clone
-from leopt.forecast.regression.folds import FOLDS, Sample
+from leopt.forecast.regression.folds import FOLDS, Sample, without_positions
 from leopt.forecast.tabular import TabularForecaster
 
 METHODS = ("knn", "kernel", "tree", "forest")
@@ -98,7 +98,7 @@ class LocalWeights(TabularForecaster):
         leaf_size: int | None = None,
         kernel: str = "epanechnikov",
         preprocessing: Any = None,
-        cv: Any = 5,
+        cv: Any = FOLDS,
         seed: int = 0,
     ) -> None:
         self.method = method
@@ -126,8 +126,7 @@ class LocalWeights(TabularForecaster):
         )
 
     def for_subsets(self) -> Forecaster:
-        has_positions = isinstance(self.cv, list | tuple)  # in the whole history
-        return super().for_subsets().set_params(cv=FOLDS if has_positions else self.cv)
+        return super().for_subsets().set_params(cv=without_positions(self.cv))
 
     def _by_date(self, table: pd.DataFrame) -> pd.DataFrame:
         if self._series is None:

@@ -9,7 +9,7 @@ from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.data.periods import Periods, in_time_order, joined
 from leopt.data.schedules import schedules
-from leopt.data.times import are_dates
+from leopt.data.times import are_dates, starts_of
 
 MIN_PERIODS = 3  # which it takes to see a spacing
 MAX_SKIPPED = 10_000  # periods between the history and the coming ones: a round figure
@@ -62,7 +62,7 @@ class Grid:
 
 
 def _are_regular(labels: pd.Index) -> bool:
-    return bool(schedules(labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels))
+    return bool(schedules(starts_of(labels)))
 
 
 def _completed(labels: pd.Index) -> pd.Index:
@@ -71,7 +71,7 @@ def _completed(labels: pd.Index) -> pd.Index:
     else:
         every = with_skipped_dates(labels)
     if len(every) > 3 * len(labels) or not _are_regular(every):
-        starts = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
+        starts = starts_of(labels)
         at = int((starts[1:] - starts[:-1]).argmax())
         raise InputError(
             "A multistage model needs evenly spaced periods, but the history's longest step is from "

@@ -54,7 +54,7 @@ class SeasonRows(ProcessModel):
         self.summary_ = f"Each period draws a row of the history{f' from the same {names}' if names else ''}."
 
     def _outcomes(self) -> Floats:
-        return self.grid.spread(np.where(self.history.seen_outcomes, self.history.outcomes, np.nan))
+        return self.grid.spread(self.history.outcomes_or_nan)
 
     def _cycle(self) -> tuple[int, bool]:
         lengths = [self._seasons.all[season].length for season in self._used]

@@ -80,9 +80,8 @@ class Learned(ProcessModel):
         self.summary_ = summary(choices, self.entries, self._seasons, labels, self._encoding)
 
     def _outcomes(self) -> Floats:
-        history = self.history
-        outcomes = np.clip(history.outcomes, self._declared.lower, self._declared.upper)
-        return self.grid.spread(np.where(history.seen_outcomes, outcomes, np.nan))[self._first :]
+        outcomes = np.clip(self.history.outcomes_or_nan, self._declared.lower, self._declared.upper)
+        return self.grid.spread(outcomes)[self._first :]
 
     def _own_choices(self, calendar: Calendar, outcomes: Floats) -> list[Choice]:
         def choice(entry: int, is_discrete: bool) -> Choice:

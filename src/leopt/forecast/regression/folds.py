@@ -17,6 +17,11 @@ Fold = tuple[Integers, Integers]
 FOLDS = 5  # scikit-learn's default
 
 
+def without_positions(cv: Any) -> Any:
+    """`cv` for a part of the history. A list of folds holds positions in the whole, so it cannot serve."""
+    return FOLDS if isinstance(cv, list | tuple) else cv
+
+
 @dataclass(frozen=True)
 class Sample:
     """Training rows: `n` of features, `(n, k)` targets, and their folds or a number of shuffled ones."""
