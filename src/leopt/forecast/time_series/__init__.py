@@ -1,5 +1,7 @@
 """`TimeSeries`.
 
+`forecaster` reads the tables and places each later `stretch` of periods. `joint_model` works on arrays.
+
 `models` chooses each series' orders on its last 400 periods, and estimates their coefficients on the last
 2,000. The covariates' effects come from generalized least squares with ARIMA, and with smoothing from least
 squares on changes, net of the season. `swings` has the size of the errors at each place in the season and at

@@ -2,59 +2,30 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import replace
 from itertools import pairwise
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
 
-from leopt.core import Block, Floats, InputError, Integers, Layout, Scenarios, listing
+from leopt.core import Block, Booleans, Floats, InputError, Layout, Scenarios, listing
 from leopt.core.arguments import check_choice, check_seed, check_switch, whole_number
 from leopt.data.containers import as_pandas
-from leopt.data.features import first_cell, holds_dates, holds_numbers
 from leopt.data.history import History
 from leopt.data.join import check_same_rows
 from leopt.data.periods import Periods, in_time_order
 from leopt.data.targets import as_targets, named_table
+from leopt.data.times import starts_of
 from leopt.forecast.base import Tags, require_fit
 from leopt.forecast.local_weights.coordinates import Coordinates
-from leopt.forecast.normal_sample import covariance_root
-from leopt.forecast.panel import donors
 from leopt.forecast.tabular import TabularForecaster
-from leopt.forecast.time_series.models import fit_arima, fit_smoothing
-from leopt.forecast.time_series.rivals import Family, with_rivals
-from leopt.forecast.time_series.swings import Swings, always_zero
+from leopt.forecast.time_series.joint_model import JointModel
+from leopt.forecast.time_series.specification import Specification
+from leopt.forecast.time_series.stretch import Stretch, check_covariates
+from leopt.forecast.time_series.swings import always_zero
 
-MODELS = ("arima", "smoothing")
 ERRORS = ("bootstrap", "normal")
 MIN_PERIODS = 10  # a round figure: fewer leave next to no residuals once a model is estimated
-NORMAL_SHOCKS = 10  # a round figure: the bootstrap has as many among the residuals, since few show no tails
-
-
-class Stretch(NamedTuple):
-    """Consecutive periods after the history, in time order."""
-
-    rows: pd.DataFrame
-    """Every column of `X`, with the periods as the index."""
-    values: Floats
-    """Shape `(n, series)`, or `(n, 0)` for periods that are still to come."""
-    steps: Integers
-    """How many periods lie between the history and each. Holidays count."""
-
-    @property
-    def skipped(self) -> int:
-        """The unobserved periods between the history and these."""
-        return int(self.steps[0])
-
-    def part(self, start: int, stop: int, seen: int | None = None) -> "Stretch":
-        """These periods, after the first `seen` have joined the history. By default, all before them have."""
-        part = slice(start, stop)
-        seen = start if seen is None else seen
-        passed = self.steps[seen - 1] + 1 if seen else 0
-        return Stretch(rows=self.rows.iloc[part], values=self.values[part], steps=self.steps[part] - passed)
 
 
 class TimeSeries(TabularForecaster):
@@ -152,11 +123,26 @@ class TimeSeries(TabularForecaster):
         """`horizon`, or else that of the problem which it was fitted for."""
         return self.horizon or self._problem_horizon
 
+    @property
+    def chosen_(self) -> list[str]:
+        return self._model.names
+
+    @property
+    def residuals_(self) -> Floats:
+        return self._model.residuals
+
     def past_errors(self) -> Floats:
         return self.residuals_
 
     def _fit(self, table: pd.DataFrame, history: History) -> None:
         self._check_arguments()
+        specification = Specification(
+            model=self.model,
+            order=self.order,
+            seasonal_order=self.seasonal_order,
+            season=self.season,
+            trend=self.trend,
+        )
         if None not in (self.horizon, history.horizon) and self.horizon != history.horizon:
             raise InputError(f"horizon is {self.horizon!r}, but the problem spans {history.horizon} periods.")
         self._problem_horizon = history.horizon
@@ -164,96 +150,37 @@ class TimeSeries(TabularForecaster):
         index, order = in_time_order(table.index)
         table = table.iloc[order]
         targets = targets[order]
-        _check_covariates(table, targets, self.fill)
+        check_covariates(table, targets, self.fill)
         if len(index) < MIN_PERIODS:
             raise InputError(f"A time series needs {MIN_PERIODS} periods, but Y has {len(index)}.")
         self.periods_ = Periods.of(index)
         self.coordinates_ = Coordinates(None, table, targets) if table.shape[1] else None
         X = self.coordinates_.training if self.coordinates_ else np.empty((len(table), 0))
-        self._covariates = self.periods_.filled(index, X)
         self.opening_ = targets[:MIN_PERIODS]
-        self._estimate(self.periods_.filled(index, self._modelled(targets, index)).T)
-        self._learn_swings(self.periods_.filled(index, targets), index)
+        season = specification.season_or(self.periods_.season)
+        self._model = JointModel(
+            specification,
+            season,
+            values=self.periods_.filled(index, self._modelled(targets, index)),
+            X=self.periods_.filled(index, X),
+            zeros=self._zeros(targets, index, season),
+        )
 
-    def _learn_swings(self, values: Floats, index: pd.Index) -> None:
-        """Set `_swings`, and the `_shocks` that paths draw: the residuals at the usual size."""
-        season = self._season()
+    def _zeros(self, targets: Floats, index: pd.Index, season: int) -> list[Booleans]:
+        """For each series, the places of a cycle at which it was always zero."""
         cycles = [season if season > 1 else self.periods_.season]
-        if index.dtype.kind == "M" and index[1] - index[0] < pd.Timedelta(days=1):
+        starts = starts_of(index)
+        if starts.dtype.kind == "M" and starts[1] - starts[0] < pd.Timedelta(days=1):
             cycles.append(7 * cycles[0])  # a shop that closes at night may close on Sundays too
-        periods = np.arange(len(values))[-len(self.residuals_) :]
-        self._swings = []
-        shocks = self.residuals_.copy()
-        is_open = np.ones(shocks.shape, bool)
-        for series, own in enumerate(values.T):
-            swings = Swings(is_zero=always_zero(own, cycles), sizes=np.ones((1, 1)))
-            is_open[:, series] = ~swings.zero_at(periods)
-            swings, usual = swings.learned(shocks[:, series], periods, season, self.models_[series].state)
-            shocks[is_open[:, series], series] = usual
-            self._swings.append(swings)
-        rows = is_open.any(axis=1)
-        self._shocks = np.take_along_axis(shocks[rows], donors(is_open[rows]), axis=0)
-
-    def _estimate(self, series: Floats) -> None:
-        X = self._covariates
-        season = self._season()
-        fits = [
-            fit_smoothing(y, X, season, self.trend)
-            if self.model == "smoothing"
-            else fit_arima(y, X, self.order, self.seasonal_order, season, self.trend)
-            for y in series
-        ]
-        self.models_ = [model for model, _ in fits]
-        self.chosen_ = [model.name for model in self.models_]
-        family = self._family()
-        self._mixtures = [
-            with_rivals(model, shocks, y, X, family) if family else [model]
-            for (model, shocks), y in zip(fits, series, strict=True)
-        ]
-        shared = min(len(shocks) for _, shocks in fits)  # differencing uses up the first periods
-        residuals = np.column_stack([shocks[-shared:] for _, shocks in fits])
-        self.residuals_ = residuals - residuals.mean(axis=0)
-
-    def _family(self) -> Family | None:
-        """The rivals that the arguments leave room for."""
-        if any(tuple(self.seasonal_order or ())[:3]):
-            return None
-        season = 1 if self.seasonal_order else self._season()
-        if self.model == "smoothing":  # which without a trend or a season is this ARIMA model
-            return Family(order=(0, 1, 1), trend=self.trend, season=season, may_bend=True)
-        trend = self.trend if self.order is None else bool(self.trend)
-        return Family(order=self.order, trend=trend, season=season, may_bend=self.order is None)
+        return [always_zero(own, cycles) for own in self.periods_.filled(index, targets).T]
 
     def resampled(self, rng: np.random.Generator) -> Self:
         """A copy fitted to a history that this model generates, to show the error of its estimates.
 
         Its forecasts depart from this model's as they depart from the true ones of the generated history.
         """
-        X = self._covariates
         other = copy(self)
-        first = self.periods_.count - len(X)
-        sizes = [swings.size_at(first + np.arange(len(X))) for swings in self._swings]
-        shocks = rng.choice(self._shocks, len(X)).T * sizes
-        generated = []
-        departures = []
-        for mixture, own in zip(self._mixtures, shocks, strict=True):
-            model = mixture[rng.choice(len(mixture), p=[one.share for one in mixture])]
-            start = replace(model.state, mean=model.state.mean[:, 0])
-            end, values = start.simulate(model.size * own)
-            generated.append(model.regression(X, first)[:, 0] + values)
-            departures.append(replace(end, mean=start.mean - end.mean))
-        other._estimate(np.array(generated))
-        other.periods_ = replace(self.periods_, count=len(X))
-        other._swings = [swings.from_period(first) for swings in self._swings]
-        other._shocks = other.residuals_
-        if any(swings.sizes.size > 1 or swings.is_zero.any() for swings in self._swings):
-            other._shocks = (
-                self._shocks * other.residuals_.std(axis=0) / np.maximum(shocks.std(axis=1), 1e-300)
-            )
-        other._mixtures = [
-            [replace(model, state=model.state.plus_forecast(departure)) for model in mixture]
-            for mixture, departure in zip(other._mixtures, departures, strict=True)
-        ]
+        other._model = self._model.resampled(rng)
         return other
 
     def distribution(self, x: Any = None) -> Scenarios:
@@ -344,7 +271,7 @@ class TimeSeries(TabularForecaster):
         rows = pd.DataFrame(index=index) if X is None else self.features_.rows(X)
         check_same_rows(rows, Y, by_label=hasattr(X, "iloc") and hasattr(Y, "iloc"))
         names = self.target_names_
-        series = Layout([Block("Y", (len(self.models_),), (tuple(names),) if names else None)])
+        series = Layout([Block("Y", (len(self.chosen_),), (tuple(names),) if names else None)])
         values = targets.arranged(series, "Y")
         # Rows numbered from 0 do not say where they fall. Only a noisy series cannot repeat by itself.
         is_noisy = len(np.unique(self.opening_, axis=0)) > 3 and self.residuals_.std() > 1e-9 * values.std()
@@ -364,14 +291,7 @@ class TimeSeries(TabularForecaster):
     def _after_consecutive(self, stretch: Stretch) -> Self:
         later = copy(self)
         values = self._modelled(stretch.values, stretch.rows.index)
-        X = self._covariates_of(stretch)
-        first = self.periods_.count + stretch.skipped
-        later._mixtures = [
-            [model.after(y, X, first, stretch.skipped) for model in mixture]
-            for mixture, y in zip(self._mixtures, values.T, strict=True)
-        ]
-        periods = self.periods_.count + stretch.steps
-        later._swings = [one.after(periods, y) for one, y in zip(self._swings, stretch.values.T, strict=True)]
+        later._model = self._model.after(values, self._covariates_of(stretch), stretch.skipped)
         later.periods_ = self.periods_.through(stretch.rows.index, stretch.skipped)
         return later
 
@@ -387,35 +307,10 @@ class TimeSeries(TabularForecaster):
 
     def _paths_over(self, stretch: Stretch) -> Scenarios:
         open_periods = stretch.steps - stretch.skipped
-        horizon = int(open_periods[-1]) + 1
         rng = np.random.default_rng(self.seed)
-        paths = self._drawn_shocks(horizon, rng)
-        leads = stretch.skipped + np.arange(horizon)
-        periods = self.periods_.count + leads
-        X = self._covariates_of(stretch)
-        # The size of the shocks is estimated too, which gives the paths Student's tails.
-        levels = rng.permutation((np.arange(self.paths) + 0.5) / self.paths)
-        for series, (mixture, swings) in enumerate(zip(self._mixtures, self._swings, strict=True)):
-            ends = np.cumsum([model.share for model in mixture])[:-1] * self.paths
-            parts = np.split(rng.permutation(self.paths), ends.round().astype(int))
-            for model, own in zip(mixture, parts, strict=True):
-                forecast, loadings = model.ahead(X, periods[0], stretch.skipped)
-                errors = paths[own, :, series] @ loadings.T * swings.size_at(periods, leads)
-                paths[own, :, series] = forecast + errors * _student_factors(model.freedom, levels[own, None])
-            paths[:, swings.zero_at(periods), series] = 0
+        paths = self._model.paths(self._covariates_of(stretch), stretch.skipped, self.paths, self.errors, rng)
         paths = np.exp(paths[:, open_periods]) if self.log else paths[:, open_periods]
-        return Scenarios(paths[..., 0] if len(self.models_) == 1 else paths)
-
-    def _drawn_shocks(self, horizon: int, rng: np.random.Generator) -> Floats:
-        """Shape `(paths, horizon, series)`."""
-        count = len(self._shocks)
-        root = covariance_root(self._shocks, count)
-        if self.errors == "normal":
-            return rng.standard_normal((self.paths, horizon, len(root))) @ root
-        shocks = rng.choice(self._shocks, (self.paths, horizon))
-        is_normal = rng.random((self.paths, horizon)) < NORMAL_SHOCKS / (NORMAL_SHOCKS + count)
-        shocks[is_normal] = rng.standard_normal((is_normal.sum(), len(root))) @ root
-        return shocks
+        return Scenarios(paths[..., 0] if len(self.chosen_) == 1 else paths)
 
     def _stretch(self, rows: pd.DataFrame, values: Floats) -> Stretch:
         index, order, skipped = self.periods_.place(rows.index)
@@ -427,7 +322,7 @@ class TimeSeries(TabularForecaster):
                 f"The model was fitted with the covariates {listing(map(repr, self.features_.columns))}. "
                 "Give their values in X, with a row for each period."
             )
-        _check_covariates(self.features_.select(stretch.rows), values[:, :0], self.fill)
+        check_covariates(self.features_.select(stretch.rows), values[:, :0], self.fill)
         return stretch
 
     def _covariates_of(self, stretch: Stretch) -> Floats:
@@ -452,57 +347,12 @@ class TimeSeries(TabularForecaster):
             raise InputError("Say how many periods to forecast, with TimeSeries(horizon=...).")
         return whole_number("horizon", self.horizon_, 1)
 
-    def _season(self) -> int:
-        seasonal = tuple(self.seasonal_order or ())
-        if len(seasonal) == 4 and self.season not in (None, seasonal[3]):
-            raise InputError(f"season is {self.season}, but seasonal_order ends in {seasonal[3]}.")
-        season = max(1, seasonal[3]) if len(seasonal) == 4 else self.season
-        if season is None:  # an order on its own is the whole model
-            season = 1 if self.order and not seasonal else self.periods_.season
-        if season == 1 and any(seasonal[:3]):
-            raise InputError("seasonal_order needs the number of periods in a season: give season=.")
-        return season
-
     def _check_arguments(self) -> None:
-        check_choice("model", self.model, MODELS)
+        """Those that are no part of the `Specification`."""
         check_choice("errors", self.errors, ERRORS)
-        for name, form, lengths in (("order", "(p, d, q)", (3,)), ("seasonal_order", "(P, D, Q)", (3, 4))):
-            if (value := getattr(self, name)) is None:
-                continue
-            if self.model != "arima":
-                raise InputError(f"{name} applies only to model='arima'.")
-            is_order = isinstance(value, tuple | list) and len(value) in lengths
-            if not is_order or not all(isinstance(lag, Integral) and int(lag) >= 0 for lag in value):
-                raise InputError(f"{name} must be whole numbers {form}, not {value!r}.")
-        for name in ("horizon", "season"):
-            if getattr(self, name) is not None:
-                whole_number(name, getattr(self, name), 1)
+        if self.horizon is not None:
+            whole_number("horizon", self.horizon, 1)
         whole_number("paths", self.paths, 1)
         check_switch("log", self.log)
         check_switch("fill", self.fill)
-        check_switch("trend", False if self.trend is None else self.trend)
         check_seed(self.seed)
-
-
-def _student_factors(freedom: int, levels: Floats) -> Floats:
-    """Quantiles of a true standard deviation over its estimate. With under 3 degrees, it has no variance."""
-    freedom = max(freedom, 3)
-    return np.asarray(np.sqrt(freedom / chdtri(freedom, levels)))
-
-
-def _check_covariates(table: pd.DataFrame, targets: Floats, fill: bool) -> None:
-    for name, column in table.items():
-        if holds_dates(column):
-            raise InputError(f"X has dates in column {name!r}. Make them the index of X and of Y.")
-        if column.hasnans and not fill:
-            raise InputError(
-                f"X has a missing covariate in {first_cell(column, column.isna())}. Fill it in, or pass "
-                "fill=True."
-            )
-        if not holds_numbers(column) or column.nunique() < 2:
-            continue
-        if (column.to_numpy(np.float64, na_value=np.nan)[:, None] == targets).all(axis=0).any():
-            raise InputError(
-                f"Column {name!r} of X is the series itself, which is not known ahead. X holds only "
-                "covariates: without any, give None, or a table with no columns."
-            )
