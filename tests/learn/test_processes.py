@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 from stores import battery, dated, persistent, season, shop
 
 import leopt
+from leopt.forecast.processes.chain import _clusters
 from leopt.forecast.processes.condense import condensed
 from leopt.forecast.processes.paths import drawn_paths
 
@@ -225,3 +226,8 @@ def test_brazils_inflows(data):
     assert found.mean(axis=(0, 1)) == pytest.approx(recent.mean(axis=(0, 1)), rel=0.2)
     assert (found.std(axis=0) / years.std(axis=0)).mean(axis=0) == pytest.approx(np.ones(4), abs=0.3)
     assert autocorrelation(found) == pytest.approx(autocorrelation(years), abs=0.08)
+
+
+def test_states_on_a_line_are_those_of_lloyds_algorithm_in_the_plane():
+    points = np.random.default_rng(0).gamma(2, size=(2000, 1))
+    assert np.array_equal(_clusters(points, 12), _clusters(np.hstack([points, 0 * points]), 12))

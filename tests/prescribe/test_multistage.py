@@ -1,6 +1,7 @@
 """A `Prescriber` of a multistage model."""
 
 import pickle
+from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.signal import lfilter
 from stores import battery, dated, persistent, season, shop
 
 import leopt
+from leopt.prescribe.multistage import policies
 
 N = 240
 Y = dated({"demand": 90 + persistent(N + 4, [0.8], 10)})
@@ -240,3 +242,18 @@ def priced(periods, price=1.0):
     model = cp.Problem(cp.Minimize(cost * order + 0.2 * left + fine * lost), rules)
     period = leopt.from_cvxpy(model, [order], [demand], state={stock: left})
     return leopt.Multistage(period, periods, 0.5, {"stock": 0, "price": price, "fine": 5})
+
+
+@pytest.mark.parametrize(("building", "left"), [(40, 60), (500, 0)])
+def test_building_the_process_counts_against_the_time_limit(monkeypatch, building, left):
+    clock = iter([0, building])
+    limits = []
+
+    def solve(*arguments, time_limit, **options):
+        limits.append(time_limit)
+        return leopt.solve(*arguments, **options)
+
+    monkeypatch.setattr(policies, "time", SimpleNamespace(monotonic=clock.__next__))
+    monkeypatch.setattr(policies, "solve", solve)
+    fitted(shop(1), time_limit=100).decide(known={"stock": 40})
+    assert limits == [left]

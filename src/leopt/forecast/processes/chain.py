@@ -102,12 +102,28 @@ def _clusters(points: Floats, count: int) -> Integers:
     points = points - points.mean(axis=0)
     direction = np.linalg.eigh(points.T @ points)[1][:, -1]
     along = points @ (direction if direction.sum() >= 0 else -direction)
+    rising = np.sort(along)
     # Halfway between equal counts and equal widths, which is near where the algorithm ends.
     shares = np.linspace(0, 1, count + 1)[1:-1]
-    low, high = np.quantile(along, [0.005, 0.995])
-    edges = (np.quantile(along, shares) + low + shares * (high - low)) / 2
-    cluster = np.unique(np.searchsorted(edges, along), return_inverse=True)[1]
+    low, high, *inner = np.interp([0.005, 0.995, *shares], np.linspace(0, 1, len(rising)), rising)
+    edges = (np.array(inner) + low + shares * (high - low)) / 2
+    if points.shape[1] == 1:
+        return _without_empty(np.searchsorted(_settled_edges(rising, edges), along))
+    cluster = _without_empty(np.searchsorted(edges, along))
     for _ in range(_ROUNDS):
-        cluster = nearest_centre(points, _means(points, cluster))
-        cluster = (np.cumsum(np.bincount(cluster) > 0) - 1)[cluster]
-    return np.asarray(cluster)
+        cluster = _without_empty(nearest_centre(points, _means(points, cluster)))
+    return cluster
+
+
+def _settled_edges(rising: Floats, edges: Floats) -> Floats:
+    """Lloyd's algorithm on a line. Each cluster is a run of the values, so a round need not visit them."""
+    totals = np.r_[0, rising.cumsum()]
+    for _ in range(_ROUNDS):
+        ends = np.unique(np.concatenate([[0, len(rising)], np.searchsorted(rising, edges, "right")]))
+        centres = (totals[ends[1:]] - totals[ends[:-1]]) / (ends[1:] - ends[:-1])
+        edges = (centres[:-1] + centres[1:]) / 2
+    return edges
+
+
+def _without_empty(cluster: Integers) -> Integers:
+    return np.asarray((np.cumsum(np.bincount(cluster) > 0) - 1)[cluster])

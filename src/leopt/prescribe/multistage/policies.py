@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 import warnings
 from collections.abc import Hashable
 from copy import copy
@@ -25,6 +26,7 @@ from leopt.core import (
     counted,
     listing,
 )
+from leopt.core.arguments import number
 from leopt.core.multistage.multistage import Multistage
 from leopt.core.multistage.process import Process
 from leopt.core.per_row import PerRow, PerRowFrame, checksums
@@ -209,6 +211,7 @@ class Policies(Adapter):
         _check_timing(model, outcome, decided)
         rows = self._coming(X)
         known = merged(self._known, planner.known, known)
+        start = time.monotonic()
         process, labels, notes = self._outlook(rows, outcome, model, known)
         model = with_known(model, known, rows, labels, self._fitted.grid.labels, notes)
         by_period = {name for name, value in self._model.known.items() if isinstance(value, list)}
@@ -220,7 +223,7 @@ class Policies(Adapter):
             planner.method,
             risk=planner.risk,
             tolerance=None if planner.tolerance == TWO_STAGE_TOLERANCE else planner.tolerance,
-            time_limit=planner.time_limit,
+            time_limit=_time_left(planner.time_limit, start),
             n_jobs=planner.n_jobs,
             client=planner.client,
             progress=progress,
@@ -281,6 +284,13 @@ class Policies(Adapter):
 
 def _figure(value: float) -> PerRow:
     return PerRow([value if math.isfinite(value) else None])
+
+
+def _time_left(time_limit: float | None, start: float) -> float | None:
+    """Building the process counts against the limit, since a long Markov chain takes seconds."""
+    if time_limit is None:
+        return None
+    return max(number("time_limit", time_limit, 0) - (time.monotonic() - start), 0)
 
 
 def _check_timing(model: Multistage, outcome: Any, decided: Any) -> None:
