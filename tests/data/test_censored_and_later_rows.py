@@ -62,5 +62,5 @@ def test_later_rows_meet_a_wide_history_by_name():
     later = history.later(pd.DataFrame({"sky": "fog"}, DAYS[3:]), pd.DataFrame({"b": 8, "a": 7}, DAYS[3:]))
     joined = history.followed_by(later)
     assert joined.outcomes[-1].tolist() == [7, 8]
-    assert joined.weights.tolist() == [1, 2, 6, 3]
+    assert joined.weights.tolist() == [1, 2, 6, 2]
     assert joined.X.sky.cat.categories.tolist() == ["sun", "fog"]

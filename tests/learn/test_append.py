@@ -10,7 +10,17 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from leopt import Empirical, History, InputError, LocalWeights, PointForecast, RandomCoefficients, Residuals
+from leopt import (
+    AutoForecast,
+    Empirical,
+    GivenForecast,
+    History,
+    InputError,
+    LocalWeights,
+    PointForecast,
+    RandomCoefficients,
+    Residuals,
+)
 
 RNG = np.random.default_rng(0)
 DAYS = pd.date_range("2024-01-01", periods=60, name="date")
@@ -44,6 +54,31 @@ def test_appending_in_steps_is_appending_at_once_and_leaves_the_original(forecas
     assert pickle.dumps(fitted.distribution(NEW).values) == before
     with pytest.raises(InputError, match="must come after the history, which ends at 2024-02-19"):
         fitted.append(X[40:50], Y[40:50]).append(X[49:], Y[49:])
+
+
+@pytest.mark.parametrize(
+    "forecaster", [Empirical(), Residuals(), AutoForecast(), GivenForecast("heat")], ids=repr
+)
+def test_a_row_without_a_weight_counts_as_the_latest_did_in_any_unit(forecaster):
+    outcomes = Y["u"] + 20 * (np.arange(60) >= 40)
+    weights = np.repeat([1.0, 4.0], 20)
+    weights[-1] = 0.1
+    means = [
+        forecaster.fit(X[:40], outcomes[:40], sample_weight=unit * weights)
+        .append(X[40:], outcomes[40:], sample_weight=later)
+        .distribution(NEW)
+        .mean
+        for unit, later in ((1, np.full(20, 4)), (1000, None))
+    ]
+    assert_allclose(*means, rtol=1e-4)
+
+
+def test_each_series_keeps_its_own_weight():
+    table = pd.DataFrame({"date": DAYS[:4].repeat(2), "shop": ["a", "b"] * 4})
+    history = History.of(table[:6], np.arange(6), time="date", keys="shop", weights=[2, 50] * 3).for_model(
+        None
+    )
+    assert history.followed_by(history.later(table[6:], [6, 7])).weights.tolist() == [2, 50] * 4
 
 
 @pytest.mark.parametrize("kind", ["auto", "jackknife+"])

@@ -296,3 +296,11 @@ def test_rolling_with_a_gap_forecasts_across_the_periods_that_it_has_not_seen():
     found = list(fitted.rolling(History.of(None, y[50:]), None, 2, gap=3))[-1]
     expected = fitted.append(None, y[50:55]).distribution(pd.DataFrame(index=y.index[58:]))
     assert_allclose(found.values, expected.values)
+
+
+def test_hours_as_periods_keep_a_closed_weekday_at_zero():
+    hours = pd.period_range("2025-01-06", periods=4 * 27, freq="6h")  # until a Saturday night
+    sales = pd.Series(np.random.default_rng(0).uniform(5, 9, len(hours)), hours) * (hours.day_of_week < 6)
+    paths = TimeSeries("smoothing", horizon=5, paths=20).fit(None, sales).distribution().values
+    assert not paths[:, :4].any()
+    assert paths[:, 4].all()

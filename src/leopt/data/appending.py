@@ -133,12 +133,12 @@ def _positions(parts: Sequence[History]) -> Integers:
 
 
 def _weights(parts: Sequence[History]) -> Floats | None:
-    """A row without a weight gets the history's mean one, since weights have no unit."""
+    """A later row without a weight gets that of the history's latest ones."""
     if all(part.weights is None for part in parts):
         return None
-    usual = 1.0 if parts[0].weights is None else parts[0].weights.mean()
+    weighted = [part.with_default_weights(parts[0].latest_weights) for part in parts]
     return np.concatenate(
-        [np.full(len(part.X), usual) if part.weights is None else part.weights for part in parts]
+        [np.ones(len(part.X)) if part.weights is None else part.weights for part in weighted]
     )
 
 

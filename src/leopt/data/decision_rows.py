@@ -17,6 +17,8 @@ from leopt.data.screening import row_labels
 from leopt.data.targets import Targets, named_table
 from leopt.data.times import span
 
+LATEST = 5  # decisions, whose median weight one or two odd ones do not move
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DecisionRows:
@@ -183,6 +185,25 @@ class DecisionRows:
     def decision_weights(self) -> Floats | None:
         """The mean weight of each decision's rows."""
         return None if self.weights is None else self.weights.reshape(-1, self.width).mean(axis=1)
+
+    @property
+    def latest_weights(self) -> Floats | None:
+        """For each row of a decision, the typical weight of its latest ones.
+
+        A later row without a weight gets it. Weights have no unit, and often grow with time, so neither one
+        nor the mean of all would do.
+        """
+        if self.weights is None:
+            return None
+        by_series = pd.DataFrame(self.weights.reshape(-1, self.width))
+        latest = by_series.where(by_series > 0).ffill().tail(LATEST).median()
+        return np.asarray(latest.fillna(self.weights.mean()))
+
+    def with_default_weights(self, weights: Floats | None) -> Self:
+        """A copy whose decisions each have these `latest_weights`, unless it has weights of its own."""
+        if weights is None or self.weights is not None:
+            return self
+        return replace(self, weights=np.resize(weights, len(self.X)))
 
     @cached_property
     def is_whole(self) -> Booleans:

@@ -54,6 +54,7 @@ class LostOutcomes:
         reader = self._reader or Reader(self.history, table)
         model = self._model or quick_model(reader.rows(self.history, table)[0], reader.layout, seed=0)
         for own in (*self._unseen, rows):
+            own = own.with_default_weights(self.history.latest_weights)
             model, outcomes = model.appended(*reader.rows(own, self._table(own)))
         later._reader = reader
         later._model = model

@@ -156,7 +156,7 @@ class GivenForecast(TabularForecaster):
         Args:
             X: Their forecasts, or a `History`.
             Y: What happened, unless `X` is a `History`.
-            sample_weight: A weight for each row.
+            sample_weight: A weight for each row. By default it is that of the latest rows so far, or one.
 
         Returns:
             The copy. The forecaster itself is unchanged.

@@ -82,6 +82,7 @@ class TabularForecaster(Forecaster):
         if self._reuses_rows:
             self._borrowing = Borrowing(history)
         self._ends = _ends_of(history)
+        self._latest_weights = history.latest_weights
         self._has_unique_dates = history.times is not None and history.labels.is_unique
         self._time = history.time
         self._span = history.span
@@ -106,7 +107,7 @@ class TabularForecaster(Forecaster):
         Args:
             X: Their features, or a `History`, which may be long or observed in part.
             Y: Their targets, unless `X` is a `History`.
-            sample_weight: A weight for each, by default one.
+            sample_weight: A weight for each. By default it is that of the latest rows in `fit`, or one.
 
         Returns:
             The copy. The forecaster itself is unchanged.
@@ -149,7 +150,8 @@ class TabularForecaster(Forecaster):
             )
         elif history.targets is None:  # it has not met the model, as one from a Prescriber has
             history = self._ends.later(history)
-        return self._weighed(history.requiring_targets().in_time_order())
+        history = history.requiring_targets().in_time_order()
+        return self._weighed(history.with_default_weights(self._latest_weights))
 
     def _require_later(self, history: History) -> None:
         assert self._span is not None
