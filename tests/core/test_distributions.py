@@ -16,14 +16,14 @@ from leopt.core import Block, Layout
         (pd.DataFrame({"a": [1, np.inf]}, ["x", "y"]), None, "row y, column 'a' is infinite"),
         (pd.DataFrame({"a": [1, "n/a"]}), None, "row 1, column 'a' is 'n/a'"),
         ([[1, 2], [3]], None, "rectangular"),
-        ({"d": [1, 2]}, None, "not a dict"),
+        ({}, None, "not a dict"),
         (np.ma.masked_equal([1, 2], 2), None, "row 1 is missing"),
         ([], None, "at least one row"),
         ([1, 2], [1, -1], "negative, but row 1 has -1"),
         ([1, 2], [1, np.nan], "weights must be finite"),
         ([1, 2], [0, 0], "zero"),
         ([1, 2], [1], r"2 scenarios, but the weights have shape \(1,\)"),
-        (pd.Series([1, 2], ["a", "b"]), pd.Series([1, 3], ["b", "a"]), "different indexes"),
+        (pd.Series([1, 2], ["a", "b"]), pd.Series([1, 3], ["b", "c"]), "different indexes"),
     ],
 )
 def test_bad_scenarios(values, weights, message):

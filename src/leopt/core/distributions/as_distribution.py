@@ -8,8 +8,8 @@ from typing import Any
 
 from leopt.core.distributions.base import Distribution
 from leopt.core.distributions.families import Independent
-from leopt.core.distributions.sampler import Sampler, entry_names
-from leopt.core.distributions.scenarios import Scenarios
+from leopt.core.distributions.sampler import Sampler
+from leopt.core.distributions.scenarios import Scenarios, entry_names
 from leopt.core.distributions.scipy_stats import from_scipy, is_scipy
 from leopt.core.errors import InputError, located
 
@@ -83,6 +83,6 @@ def _part(key: Any, value: Any) -> Distribution:
         if _is_table(value) and isinstance(part, Scenarios):
             raise InputError(
                 "plain values are ambiguous here. Write leopt.Scenarios(values) to draw them independently "
-                "of the rest, or give one DataFrame whose rows are the scenarios."
+                "of the rest, or put leopt.Scenarios({...}) around the whole dict if its rows occur together."
             )
     return part

@@ -13,7 +13,6 @@ from leopt.core.arrays import Floats, finite_numbers
 from leopt.core.distributions.base import USE_A_SAMPLE, Distribution, fits_in_memory
 from leopt.core.distributions.scenarios import Scenarios
 from leopt.core.errors import InputError, located
-from leopt.core.layout import Entry
 
 
 def position(rng: np.random.Generator) -> str:
@@ -158,10 +157,9 @@ class Sampler(Distribution):
         with located(f"{self._name}, asked for {n:,} scenarios"):
             if drawn is None:
                 raise InputError("it returned None.")
-            if isinstance(drawn, Mapping) and drawn:
-                parts = {key: _rows(Scenarios(values), n) for key, values in drawn.items()}
-                values = np.hstack([part.values for part in parts.values()])
-                return Scenarios(values, columns=entry_names(parts))
+            if isinstance(drawn, Mapping):  # a number here is one draw, and must not stand for all
+                for values in drawn.values():
+                    _rows(Scenarios(values), n)
             return _rows(drawn if isinstance(drawn, Scenarios) else Scenarios(drawn), n)
 
 
@@ -172,12 +170,3 @@ def _rows(table: Scenarios, n: int) -> Scenarios:
     if np.ptp(table.weights) > 0:
         raise InputError("its rows must be equally likely, but they have weights.")
     return table
-
-
-def entry_names(parts: Mapping[Any, Distribution]) -> list[Entry]:
-    """The column names of distributions that are listed by parameter name or label."""
-    return [
-        name
-        for key, part in parts.items()
-        for name in Entry.under(key, part.entry_shape or (part.dimension,), part.columns)
-    ]

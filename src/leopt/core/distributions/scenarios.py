@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from leopt.core.arrays import Floats, cumulative, finite_numbers
 from leopt.core.distributions.base import Distribution
-from leopt.core.errors import InputError
-from leopt.core.layout import Layout
+from leopt.core.errors import InputError, listing
+from leopt.core.layout import Entry, Layout, key_name
 
 
 def names_probabilities(column: Hashable) -> bool:
@@ -24,8 +25,11 @@ class Scenarios(Distribution):
 
     Args:
         values: An `(n, k)` array or DataFrame, `(n,)` for one uncertain number, or `(n, *shape)` for one
-            uncertain matrix. Named columns meet the model by name.
+            uncertain matrix. Named columns meet the model by name. It may also be a dict of these by
+            parameter name, as in `{"price": prices, "wind": winds}`, whose rows occur together. There,
+            Series and DataFrames meet by their index, and one number holds in every scenario.
         weights: Shape `(n,)`, and not negative. They are scaled to sum to 1. By default they are equal.
+            A Series meets the rows by its index.
         exact: Whether the rows are the whole distribution, so that a mean has no sampling error. By
             default, rows with weights are exact and rows without are a sample.
         columns: Names for the `k` columns, in place of a DataFrame's own.
@@ -34,6 +38,9 @@ class Scenarios(Distribution):
     Attributes:
         values: Shape `(n, k)`, read-only.
         weights: Shape `(n,)`, read-only.
+
+    Raises:
+        InputError: If a value is missing or not a number, a weight is negative, or the rows do not line up.
     """
 
     values: Floats
@@ -54,6 +61,9 @@ class Scenarios(Distribution):
     ) -> None:
         exact = weights is not None if exact is None else exact
         index = values.index if hasattr(values, "iloc") else None
+        if isinstance(values, Mapping) and values:
+            values, names, index = _side_by_side(values, what)
+            columns = names if columns is None else columns
         columns = getattr(values, "columns", None) if columns is None else columns
         vars(self).update(columns=None if columns is None else tuple(columns), index=index)
         table = finite_numbers(values, what, self._place)
@@ -77,8 +87,8 @@ class Scenarios(Distribution):
             raise InputError(
                 f"There are {len(self)} scenarios, but the weights have shape {np.shape(weights)}."
             )
-        if self.index is not None and hasattr(weights, "iloc") and not weights.index.equals(self.index):
-            raise InputError("The weights and the scenario values have different indexes.")
+        if self.index is not None and hasattr(weights, "iloc"):
+            weights = weights.iloc[_rows_of(self.index, weights.index, "The weights and the scenario values")]
         given = finite_numbers(weights, "Scenario weights", self._place)
         if given.min() < 0:
             row = int(given.argmin())
@@ -157,3 +167,51 @@ class Scenarios(Distribution):
         order = layout.match(range(self.dimension) if self.columns is None else self.columns, what)
         in_order = self.columns is None or (order == np.arange(len(order))).all()
         return self.values if in_order else self.values.take(order, axis=1)
+
+
+def entry_names(parts: Mapping[Any, Distribution]) -> list[Entry]:
+    """The column names of distributions that are listed by parameter name or label."""
+    return [
+        name
+        for key, part in parts.items()
+        for name in Entry.under(key, part.entry_shape or (part.dimension,), part.columns)
+    ]
+
+
+def _side_by_side(given: Mapping[Any, Any], what: str) -> tuple[Floats, list[Entry], Any]:
+    """The values, the column names and the index of tables that are listed by parameter name or label."""
+    parts = {}
+    for key, values in given.items():
+        if isinstance(values, Distribution):
+            raise InputError(
+                f"{what} of {key_name(key)!r} must be an array or a table, not a distribution.",
+                hint="For independent parameters, pass the dict itself, without Scenarios around it.",
+            )
+        rows = [values] if isinstance(values, Real) else values
+        parts[key] = Scenarios(rows, what=f"{what} of {key_name(key)!r}")
+    counts = {key_name(key): len(parts[key]) for key in parts if not isinstance(given[key], Real)}
+    if len(set(counts.values())) > 1:
+        found = listing(f"{name!r} has {count:,}" for name, count in counts.items())
+        raise InputError(f"{what} need one row for each scenario under every name, but {found}.")
+    count = max(counts.values(), default=1)
+    leader, index = next(
+        ((key, part.index) for key, part in parts.items() if part.index is not None), [0, None]
+    )
+    columns = []
+    for key, part in parts.items():
+        both = f"{what} of {key_name(leader)!r} and {key_name(key)!r}"
+        values = part.values if part.index is None else part.values[_rows_of(index, part.index, both)]
+        columns.append(np.broadcast_to(values, (count, part.dimension)))
+    return np.hstack(columns), entry_names(parts), index
+
+
+def _rows_of(wanted: Any, index: Any, both: str) -> Any:
+    """Where each label of one pandas index is in another of the same length."""
+    if index.equals(wanted):
+        return slice(None)
+    if not (index.is_unique and wanted.is_unique):
+        raise InputError(f"{both} have different indexes, with repeated labels, so their rows cannot meet.")
+    rows = index.get_indexer(wanted)
+    if (rows < 0).any():
+        raise InputError(f"{both} have different indexes: only one has {listing(wanted[rows < 0], 3)}.")
+    return rows
