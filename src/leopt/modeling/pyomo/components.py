@@ -15,6 +15,16 @@ from leopt.core import Block, Floats, InputError, Layout, ModelError, finite_num
 from leopt.modeling.formulation import Parameters, Sense, Side
 
 _READABLE = (pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix)
+_BIG_M = "Turn it into linear constraints first, with pyo.TransformationFactory('gdp.bigm').apply_to(model)."
+_REWRITES = {
+    "SOSConstraint": "For a pyo.Piecewise, pass pw_repn='INC', which uses binary variables in its place. "
+    "Write any other with a binary variable for each member.",
+    "Disjunct": _BIG_M,
+    "Disjunction": _BIG_M,
+    "LogicalConstraint": "Turn it into linear constraints first, with "
+    "pyo.TransformationFactory('core.logical_to_linear').apply_to(model).",
+    "DerivativeVar": "Discretize it first, as with pyo.TransformationFactory('dae.finite_difference').",
+}
 _SIDE_NAMES = {">=": "lower", "<=": "upper", "==": "equal"}
 
 
@@ -80,10 +90,8 @@ def objective(model: Any) -> Any:
     for part in model.component_objects(active=True):
         kind = part.ctype.__name__
         if (isinstance(part, ActiveComponent) and part.ctype not in _READABLE) or kind == "DerivativeVar":
-            raise ModelError(
-                f"leopt cannot read the {kind} `{part.name}`. Turn it into linear constraints first, as "
-                "with pyo.TransformationFactory('gdp.bigm')."
-            )
+            advice = _REWRITES.get(kind, "Write it as linear constraints, or deactivate it.")
+            raise ModelError(f"leopt cannot read the {kind} `{part.name}`.", hint=advice)
     found = list(model.component_data_objects(pyo.Objective, active=True))
     if len(found) != 1:
         names = listing(one.name for one in found) or "none"
@@ -123,7 +131,7 @@ def relations(constraints: Iterable[Any]) -> list[ConstraintBlock]:
 def listed(model: Any, given: Any, argument: str, kind: type) -> list[ComponentBlock]:
     """The entries that an argument names, by component."""
     found: dict[int, Any] = {}
-    for one in _flattened(given):
+    for one in _flattened([_expanded(model, one, argument) for one in _flattened(given)]):
         part = model.find_component(one) if isinstance(one, str) else one
         is_right = getattr(part, "ctype", None) is kind
         if kind is pyo.Param and (
@@ -144,6 +152,16 @@ def listed(model: Any, given: Any, argument: str, kind: type) -> list[ComponentB
                 raise InputError(f"{argument} lists {item.name} more than once.")
             found[id(item)] = item
     return list(map(as_block, _by_component(found.values())))
+
+
+def _expanded(model: Any, given: Any, argument: str) -> Any:
+    """What a name with wildcards stands for, as in `plant[*].output[*]`. Anything else stays as it is."""
+    if not isinstance(given, str) or "*" not in given:
+        return given
+    found = list(pyo.ComponentUID(given).list_components(model))
+    if not found:
+        raise InputError(f"{argument} lists {given!r}, which matches no component of the model.")
+    return found
 
 
 def _flattened(given: Any) -> list[Any]:
