@@ -120,11 +120,11 @@ def test_bad_numbers_and_names(names, cost, constraint, message):
         ("model.objective, x, u", "must be a cvxpy.Problem"),
         ("model, y, u", "first_stage lists y, which the model does not use"),
         ("model, [x, x], u", "first_stage lists x more than once"),
-        ("model, x[0], u", "but it got the expression `x[0]`"),
+        ("model, (2 * x)[0], u", "but it got the expression `(2 * x)[0]`"),
         ("model, 'x', u", "but it got the str 'x'"),
         (
             "model, u, x",
-            "first_stage takes a whole cvxpy.Variable or a list of them, but it got the Parameter `u`",
+            "first_stage takes a cvxpy.Variable, a slice of one, or a list of those,",
         ),
         ("model, x, None", "uncertain takes a whole cvxpy.Parameter"),
         ("model, x, cp.Parameter(2, name='u')", "the same objects that the model was built from"),

@@ -69,9 +69,14 @@ def _axis(what: str, given: Iterable[Any], length: int) -> tuple[Hashable, ...]:
     texts = Counter(Layout([Block("", (length,), (labels,))]).names)
     if repeated := [text[1:-1] for text, count in texts.items() if count > 1]:
         raise InputError(f"{what} repeats {listing(map(repr, repeated))}.")
-    names = tuple(getattr(given, "names", None) or [getattr(given, "name", None)])
+    return named_like(given, labels)
+
+
+def named_like(index: Any, labels: Iterable[Hashable]) -> tuple[Hashable, ...]:
+    """The labels of an axis, under the names of this pandas index or `Axis` if it has any."""
+    names = tuple(getattr(index, "names", None) or [getattr(index, "name", None)])
     if None in names:
-        return labels
+        return tuple(labels)
     axis = Axis(labels)
     axis.names = names
     return axis

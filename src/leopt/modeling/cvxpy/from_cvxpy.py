@@ -20,7 +20,7 @@ from leopt.modeling.labels import labelled_blocks
 
 def from_cvxpy(
     model: cp.Problem,
-    first_stage: cp.Variable | Sequence[cp.Variable],
+    first_stage: cp.Expression | Sequence[cp.Expression],
     uncertain: cp.Parameter | Sequence[cp.Parameter],
     labels: Mapping[str, Any] | None = None,
     chance: Chance | Sequence[Chance] | None = None,
@@ -31,7 +31,8 @@ def from_cvxpy(
     Args:
         model: Its parameters outside `uncertain` are known data, whose present `.value` holds until
             `known=` sets another.
-        first_stage: The variables decided before ξ is seen. All others are decided after.
+        first_stage: The variables decided before ξ is seen, or slices of them such as `q[:, 0]`. All other
+            entries are decided after.
         uncertain: The parameters that make up ξ, in order and each flattened row by row.
         labels: By name, the labels of a variable's or parameter's entries: a list for a vector, one list
             per axis for a matrix, a string for a scalar.

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -13,6 +12,7 @@ from cvxpy.expressions.leaf import Leaf
 
 from leopt.core import Block, Booleans, Floats, InputError, Layout, ModelError, finite_numbers, listing
 from leopt.core.arrays import dense
+from leopt.modeling.cvxpy.slices import Part, selection
 from leopt.modeling.cvxpy.text import text
 from leopt.modeling.cvxpy.walk import Walk
 from leopt.modeling.forms import Shape
@@ -24,12 +24,27 @@ class Roles(NamedTuple):
     second_stage: list[cp.Variable]
     uncertain: list[cp.Parameter]
     known: list[cp.Parameter]
+    sliced: dict[str, Booleans]
+    """By name, the first-stage entries of each variable that both stages list."""
+
+    @property
+    def parts(self) -> list[Part]:
+        """The variables of the first stage, and then those of the second."""
+        first = [Part(own, True, self.sliced.get(own.name())) for own in self.first_stage]
+        rest = {name: ~kept for name, kept in self.sliced.items()}
+        return first + [Part(own, False, rest.get(own.name())) for own in self.second_stage]
+
+    @property
+    def leaves(self) -> list[Any]:
+        """Each variable and parameter, once."""
+        listed = (*self.first_stage, *self.second_stage, *self.uncertain, *self.known)
+        return list({id(leaf): leaf for leaf in listed}.values())
 
 
 def roles(model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[Any], walk: Walk) -> Roles:
     """`more` holds the constraints and expressions that were given beside the model."""
-    first = _listed(first_stage, "first_stage", cp.Variable)
-    random = _listed(uncertain, "uncertain", cp.Parameter)
+    first, in_first = _first_stage(first_stage)
+    random = _uncertain(uncertain)
     nodes: dict[int, Any] = {}
     for root in (model.objective, *model.constraints, *more, *random):
         for key, node in walk.children_first(root, nodes):
@@ -37,29 +52,56 @@ def roles(model: cp.Problem, first_stage: Any, uncertain: Any, more: Iterable[An
             _check_supported(node)
     if absent := [variable.name() for variable in first if id(variable) not in nodes]:
         raise InputError(f"first_stage lists {listing(absent)}, which the model does not use.")
-    named = {id(leaf) for leaf in (*first, *random)}
+    sliced = {own.name(): in_first[id(own)] for own in first if not in_first[id(own)].all()}
+    named = {key for key, kept in in_first.items() if kept.all()} | set(map(id, random))
     others = [node for key, node in nodes.items() if key not in named]
     later, known = (
         sorted((node for node in others if isinstance(node, kind)), key=lambda leaf: leaf.id)
         for kind in (cp.Variable, cp.Parameter)
     )
-    return Roles(first_stage=first, second_stage=later, uncertain=random, known=known)
+    return Roles(first_stage=first, second_stage=later, uncertain=random, known=known, sliced=sliced)
 
 
-def _listed(given: Any, argument: str, kind: type) -> list[Any]:
+def _items(given: Any) -> list[Any]:
     is_list = isinstance(given, Iterable) and not isinstance(given, cp.Expression | str | set | Mapping)
-    items = list(given) if is_list else [given]
-    for item in items:
-        if not isinstance(item, kind):
-            shown = f"`{text(item)}`" if isinstance(item, cp.Expression) else repr(item)
-            what = "expression" if isinstance(item, Atom) else type(item).__name__
+    return list(given) if is_list else [given]
+
+
+def _described(item: Any) -> str:
+    shown = f"`{text(item)}`" if isinstance(item, cp.Expression) else repr(item)
+    return f"the {'expression' if isinstance(item, Atom) else type(item).__name__} {shown}"
+
+
+def _first_stage(given: Any) -> tuple[list[cp.Variable], dict[int, Booleans]]:
+    """The variables, and by its `id` the entries of each that are listed."""
+    variables = {}
+    in_first: dict[int, Booleans] = {}
+    for item in _items(given):
+        found = selection(item)
+        if found is None:
             raise InputError(
-                f"{argument} takes a whole cvxpy.{kind.__name__} or a list of them, "
-                f"but it got the {what} {shown}."
+                "first_stage takes a cvxpy.Variable, a slice of one, or a list of those, "
+                f"but it got {_described(item)}."
+            )
+        variable, positions = found
+        variables[id(variable)] = variable
+        kept = in_first.setdefault(id(variable), np.zeros(variable.size, bool))
+        if kept[positions].any():
+            raise InputError(f"first_stage lists {text(item)} more than once.")
+        kept[positions] = True
+    return list(variables.values()), in_first
+
+
+def _uncertain(given: Any) -> list[cp.Parameter]:
+    items = _items(given)
+    for item in items:
+        if not isinstance(item, cp.Parameter):
+            raise InputError(
+                f"uncertain takes a whole cvxpy.Parameter or a list of them, but it got {_described(item)}."
             )
     uses = Counter(map(id, items))
     if repeated := dict.fromkeys(item.name() for item in items if uses[id(item)] > 1):
-        raise InputError(f"{argument} lists {listing(repeated)} more than once.")
+        raise InputError(f"uncertain lists {listing(repeated)} more than once.")
     return items
 
 
@@ -81,13 +123,13 @@ def _check_supported(node: Any) -> None:
 
 
 def shapes(model: Roles) -> dict[str, Shape]:
-    uses = Counter(leaf.name() for leaf in chain(*model))
+    uses = Counter(leaf.name() for leaf in model.leaves)
     if repeated := [name for name, count in uses.items() if count > 1]:
         raise InputError(
             f"More than one variable or parameter is named {listing(map(repr, repeated))}. Give each its own "
             "name, and list the same objects that the model was built from."
         )
-    return {leaf.name(): tuple(map(int, leaf.shape)) for leaf in chain(*model)}
+    return {leaf.name(): tuple(map(int, leaf.shape)) for leaf in model.leaves}
 
 
 def marked(leaf: Leaf, attribute: str) -> Booleans:

@@ -1,5 +1,6 @@
 """Records a CVXPY model as a snapshot."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -10,12 +11,13 @@ from cvxpy import constraints as kinds
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
 
-from leopt.core import Block, Floats, Layout
+from leopt.core import Block, Booleans, Floats, Integers, Layout
 from leopt.core.arrays import dense
 from leopt.modeling.cvxpy import leaves
 from leopt.modeling.cvxpy.atoms import PIECEWISE_LINEAR
 from leopt.modeling.cvxpy.constraints import AGAINST_ZERO
 from leopt.modeling.cvxpy.numeric import Numeric
+from leopt.modeling.cvxpy.slices import Part, joined_order
 from leopt.modeling.cvxpy.text import call_text
 from leopt.modeling.cvxpy.walk import Walk, operands
 from leopt.modeling.forms import Shape
@@ -33,8 +35,8 @@ def record(
 ) -> RecordedModel:
     """`placed` says what each constraint, and each symmetric variable, became. It goes by their `id`."""
     recorder = Recorder(formulation)
-    variables = [*roles.first_stage, *roles.second_stage]
-    walker = _Walker(recorder, [*variables, *roles.uncertain], roles.known, walk)
+    parts = roles.parts
+    walker = _Walker(recorder, roles, walk)
     recorder.objective(walker.cell(objective))
     for constraint in {id(one): one for one in constraints}.values():
         slack = _slack(recorder, constraint, [walker.cell(side) for side in constraint.args])
@@ -43,13 +45,19 @@ def record(
                 recorder.bound(slack, place.side, place.variables)
             else:
                 recorder.constraint(slack, place)
-    for variable, columns in zip(variables, recorder.columns, strict=True):
-        _limits(recorder, walker, variable, columns)
+    for part, columns in zip(parts, recorder.columns, strict=True):
+        _limits(recorder, walker, part, columns)
+    for variable in roles.leaves:
         for block in placed.get(id(variable), ()):
             assert isinstance(block, Block)
             recorder.constraint(recorder.apply(_symmetry, [walker.cell(variable)]), block)
     # A state is a parameter among the variables, and is whole only if the period before makes it so.
-    return recorder.finish([leaves.whole(own) & isinstance(own, cp.Variable) for own in variables])
+    integer = [
+        part.of(leaves.whole(part.variable)) & isinstance(part.variable, cp.Variable) for part in parts
+    ]
+    recorded = recorder.finish(integer)
+    recorded.sliced = roles.sliced
+    return recorded
 
 
 def record_values(
@@ -57,7 +65,7 @@ def record_values(
 ) -> RecordedModel:
     """Of these expressions alone."""
     recorder = Recorder(formulation)
-    walker = _Walker(recorder, [*roles.first_stage, *roles.second_stage, *roles.uncertain], roles.known, walk)
+    walker = _Walker(recorder, roles, walk)
     return recorder.finish_values([walker.cell(value) for value in values], layout)
 
 
@@ -67,17 +75,25 @@ def _missing(constraint: cp.Constraint) -> Block:
 
 
 class _Walker:
-    """Gives each expression a cell. `varying` are the variables and the uncertain parameters, in order."""
+    """Gives each expression a cell."""
 
-    def __init__(self, recorder: Recorder, varying: Sequence[Any], known: Sequence[Any], walk: Walk) -> None:
+    def __init__(self, recorder: Recorder, roles: leaves.Roles, walk: Walk) -> None:
         self._recorder = recorder
         self._walk = walk
         self._cells: dict[int, int] = {}
         start = 0
-        for leaf in (*varying, *known):
+        for variable, is_first, kept in roles.parts:
+            shape = variable.shape if kept is None else (int(kept.sum()),)
+            cell = recorder.read(start, math.prod(shape), shape)
+            start += math.prod(shape)
+            if kept is not None and not is_first:
+                order = joined_order(~kept).reshape(variable.shape)
+                cell = recorder.apply(partial(_joined, order), (), settings=[self._cells[id(variable)], cell])
+            self._cells[id(variable)] = cell
+        for leaf in (*roles.uncertain, *roles.known):
             self._cells[id(leaf)] = recorder.read(start, leaf.size, leaf.shape)
             start += leaf.size
-        self._varying = {self._cells[id(leaf)] for leaf in varying}
+        self._varying = set(self._cells.values()) - {self._cells[id(leaf)] for leaf in roles.known}
 
     def cell(self, expression: cp.Expression) -> int:
         for key, node in self._walk.children_first(expression, self._cells):
@@ -132,11 +148,17 @@ def _symmetry(parts: list[Floats]) -> Floats:
     return -abs(matrix - matrix.swapaxes(-1, -2))[..., row, column]
 
 
-def _flattened(shape: Shape, parts: list[Any]) -> Floats:
-    return np.broadcast_to(dense(parts[0]), shape).ravel()
+def _joined(order: Integers, parts: list[Floats]) -> Floats:
+    return np.concatenate(parts)[order]
 
 
-def _limits(recorder: Recorder, walker: _Walker, variable: cp.Variable, columns: Columns) -> None:
+def _flattened(shape: Shape, kept: Booleans | None, parts: list[Any]) -> Floats:
+    values = np.broadcast_to(dense(parts[0]), shape).ravel()
+    return values if kept is None else values[kept]
+
+
+def _limits(recorder: Recorder, walker: _Walker, part: Part, columns: Columns) -> None:
+    variable = part.variable
     boolean = leaves.marked(variable, "boolean")
     zero = leaves.outside_pattern(variable)
     implied = {
@@ -146,7 +168,9 @@ def _limits(recorder: Recorder, walker: _Walker, variable: cp.Variable, columns:
     declared = variable.bounds or (None, None)
     for side, numbers, expression in zip(SIDES, variable.get_bounds(), declared, strict=True):
         tighter = np.maximum if side == "lower" else np.minimum
-        recorder.limit(columns, side, recorder.constant(tighter(dense(numbers).ravel(), implied[side])))
+        recorder.limit(
+            columns, side, recorder.constant(part.of(tighter(dense(numbers).ravel(), implied[side])))
+        )
         if isinstance(expression, cp.Expression) and isinstance(variable, cp.Variable):
-            limits = recorder.apply(partial(_flattened, variable.shape), [walker.cell(expression)])
+            limits = recorder.apply(partial(_flattened, variable.shape, part.kept), [walker.cell(expression)])
             recorder.limit(columns, side, limits)

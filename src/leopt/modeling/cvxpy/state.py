@@ -1,7 +1,6 @@
 """The `state=` argument of `from_cvxpy`."""
 
 from collections.abc import Mapping
-from itertools import chain
 from typing import Any
 
 import cvxpy as cp
@@ -20,7 +19,7 @@ def expressions(state: Any) -> list[cp.Expression]:
 
 def next_values(state: Any, roles: Roles, blocks: Mapping[str, Block]) -> tuple[Layout, list[cp.Expression]]:
     """The state that the period leaves, and an expression for each of its blocks."""
-    leaves = {leaf.name(): leaf for leaf in chain(*roles)}
+    leaves = {leaf.name(): leaf for leaf in roles.leaves}
     variables = Layout(blocks[leaf.name()] for leaf in (*roles.first_stage, *roles.second_stage))
     uncertain = Layout(blocks[leaf.name()] for leaf in roles.uncertain)
     found: dict[str, Block] = {}

@@ -13,11 +13,12 @@ from leopt.modeling.cvxpy import advice, atoms, leaves, linear
 from leopt.modeling.cvxpy.constraints import relation
 from leopt.modeling.cvxpy.cumsum import cumsum
 from leopt.modeling.cvxpy.running_sums import running_totals
+from leopt.modeling.cvxpy.slices import Part, joined_order
 from leopt.modeling.cvxpy.text import text, unwrapped
 from leopt.modeling.cvxpy.walk import Walk
 from leopt.modeling.dynamics import STATE_PRODUCT_ADVICE
 from leopt.modeling.forms import Form
-from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Parameters, Rows, SignBound
+from leopt.modeling.formulation import NO_OWNER, SIDES, Columns, Formulation, Parameters, Rows, SignBound
 
 
 class Translator:
@@ -48,34 +49,42 @@ class Translator:
 
     def declare(self, roles: leaves.Roles, blocks: Mapping[str, Block], incoming: Parameters) -> None:
         """Give the user's parameters and variables their forms. Those `incoming` become variables."""
-        variables = [*roles.first_stage, *roles.second_stage]
-        declared = [self._add_variable(own, blocks[own.name()], NO_OWNER, True) for own in roles.first_stage]
+        parts = roles.parts
+        declared = [self._add_part(part, blocks[part.variable.name()]) for part in parts if part.is_first]
         self.formulation.add_incoming(incoming)
-        declared += [self._add_variable(own, blocks[own.name()], NO_OWNER) for own in roles.second_stage]
+        declared += [
+            self._add_part(part, blocks[part.variable.name()]) for part in parts if not part.is_first
+        ]
         for parameter in (*roles.uncertain, *roles.known):
             self.alias(parameter, self.formulation.parameters[parameter.name()])
         # Bounds come last, because their atoms add variables, and the user's must lead.
-        for variable, columns in zip(variables, declared, strict=True):
-            self._add_structure(variable, columns)
+        for part, columns in zip(parts, declared, strict=True):
+            self._add_structure(part, columns)
 
-    def _add_variable(
-        self, variable: cp.Variable, block: Block, owner: int, first_stage: bool = False
-    ) -> Columns:
-        columns = self.formulation.add_variables(block, owner, first_stage)
-        columns.bounds["lower"], columns.bounds["upper"] = leaves.limits(variable)
-        columns.integer = leaves.whole(variable)
-        self.alias(variable, columns.form)
+    def _add_part(self, part: Part, whole: Block, owner: int = NO_OWNER) -> Columns:
+        variable = part.variable
+        columns = self.formulation.add_variables(part.block(whole), owner, part.is_first)
+        columns.bounds["lower"], columns.bounds["upper"] = map(part.of, leaves.limits(variable))
+        columns.integer = part.of(leaves.whole(variable))
+        form = columns.form
+        if part.kept is not None and not part.is_first:
+            order = joined_order(~part.kept).reshape(variable.shape)
+            form = Form.stack([self._forms[id(variable)], form]).take(order)
+        self.alias(variable, form)
         return columns
 
-    def _add_structure(self, variable: cp.Variable, columns: Columns) -> None:
+    def _add_structure(self, part: Part, columns: Columns) -> None:
         formulation = self.formulation
-        lower, upper = variable.bounds or (None, None)
-        if isinstance(lower, cp.Expression):
-            formulation.bound(columns, "lower", self.form(lower))
-        if isinstance(upper, cp.Expression):
-            formulation.bound(columns, "upper", self.form(upper))
-        if variable.attributes["symmetric"]:
-            form = columns.form
+        variable = part.variable
+        for side, bound in zip(SIDES, variable.bounds or (None, None), strict=True):
+            if isinstance(bound, cp.Expression):
+                limit = self.form(bound)
+                if part.kept is not None:
+                    slots = np.flatnonzero(part.kept).reshape(columns.block.shape)
+                    limit = limit.broadcast(variable.shape).take(slots)
+                formulation.bound(columns, side, limit)
+        if variable.attributes["symmetric"] and id(variable) not in self.placed:
+            form = self._forms[id(variable)]
             row, column = np.triu_indices(variable.shape[-1], 1)
             above = form.take(form.positions[..., row, column])
             below = form.take(form.positions[..., column, row])
@@ -176,7 +185,9 @@ class Translator:
         for part in (value, *constraints):
             for variable in part.variables():
                 if id(variable) not in self._forms:
-                    self._add_variable(variable, Block(name, variable.shape, auxiliary=True), owner)
+                    self._add_part(
+                        Part(variable, False, None), Block(name, variable.shape, auxiliary=True), owner
+                    )
         for constraint in constraints:
             self.constrain(constraint, (name, owner))
         return self.form(value)
