@@ -128,6 +128,23 @@ def test_a_long_table_is_read_by_path_and_period():
     assert tree.layer(0).nodes[0].columns == ("rain", "sun")
 
 
+def test_listed_weights_follow_the_order_of_named_paths():
+    table = pd.DataFrame({"path": ["low", "low", "high", "high"], "period": [0, 1] * 2, "rain": [1, 2, 1, 9]})
+    expected = {(1, 2): 0.25, (1, 9): 0.75}
+    assert paths(ScenarioTree(table, [1, 3]), 2) == expected
+    assert paths(ScenarioTree(table.set_index(["path", "period"])["rain"], [1, 3]), 2) == expected
+    wide = table.pivot(index="path", columns="period", values="rain")
+    assert paths(ScenarioTree(wide, pd.Series({"low": 1, "high": 3})), 2) == expected
+
+
+def test_periods_that_are_text_are_not_put_in_the_order_of_the_alphabet():
+    table = pd.DataFrame({"path": 0, "period": ["jan", "feb", "mar"], "rain": [1, 2, 3]})
+    with pytest.raises(leopt.InputError, match="order is in doubt: 'jan', 'feb', 'mar'"):
+        ScenarioTree(table)
+    table["period"] = pd.Categorical(table["period"], ["jan", "feb", "mar", "apr"], ordered=True)
+    assert paths(ScenarioTree(table[::-1]), 3) == {(1, 2, 3): 1}
+
+
 def test_a_tree_from_parents_drops_what_cannot_happen():
     outcomes = [[1, 2, 3], [4, 5, 6, 7]]
     tree = ScenarioTree.from_parents(outcomes, [[0, 0, 0], [2, 1, 0, 2]], [[0.5, 0, 0.5], [0.2, 1, 1, 0.8]])
@@ -145,6 +162,8 @@ def test_a_tree_from_parents_drops_what_cannot_happen():
         (lambda: MarkovChain([5, 6], [[1.5, -0.5], [0, 1]], 0), "negative"),
         (lambda: MarkovChain([5, 6], STAY), "Give start="),
         (lambda: MarkovChain([1, 2], STAY, 1), "outcome of state 0"),
+        (lambda: MarkovChain([1.0, 2.0], STAY, 1.0), "outcome of state 0"),
+        (lambda: ScenarioTree(pd.DataFrame({"now": [1, 1], "probability": [0.3, 0.7]})), "as weights="),
         (lambda: MarkovChain({"a": 1, "b": 2}, STAY, "c"), "no state 'c'"),
         (lambda: MarkovChain([[1, 2], [3, 4], [5, 6]], STAY, 0), "by_period=True"),
         (lambda: MarkovChain([5, 6], [STAY] * 3, 0).check_horizon(3), "each of the 2 steps"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from numbers import Integral
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,10 +90,10 @@ class MarkovChain(Process):
 
     def _reachable(self, period: int) -> Integers:
         reached = self._reached
-        while len(reached) <= period:
-            matrix = self._matrices[(len(reached) - 1) % len(self._matrices)]
-            # A new list, since threads may ask at once.
-            reached = self._reached = [*reached, np.flatnonzero(matrix[reached[-1]].any(axis=0))]
+        for t in range(len(reached), period + 1):
+            matrix = self._matrices[(t - 1) % len(self._matrices)]
+            # Unlike `append`, this does no harm if another thread has just done the same.
+            reached[t : t + 1] = [np.flatnonzero(matrix[reached[t - 1]].any(axis=0))]
         return reached[period]
 
     def layer(self, period: int) -> Layer:
@@ -205,7 +205,7 @@ def _read_start(start: Any, states: States) -> Floats:
     if start is None:
         return np.ones(1)
     is_name = np.isscalar(start) or (isinstance(start, Hashable) and start in states.names)
-    if isinstance(start, Integral) and not states.is_named:
+    if isinstance(start, Real) and not states.is_named:
         for name, node in zip(states.names, states.nodes, strict=True):
             if name != start and node.size == 1 and node.mean.tolist() == [start]:
                 raise InputError(

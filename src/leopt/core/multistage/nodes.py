@@ -28,14 +28,14 @@ def as_outcome(anything: Any) -> Distribution:
     return as_distribution(anything)
 
 
-def as_node(anything: Any, columns: Sequence[Hashable] | None = None) -> Distribution:
+def as_node(anything: Any) -> Distribution:
     """As `as_outcome`, but plain values are the entries of one certain outcome."""
     if hasattr(anything, "iloc"):
         return certain(anything, list(anything.index)) if anything.ndim == 1 else as_distribution(anything)
     is_listed = isinstance(anything, list | tuple)
     is_plain = is_listed and all(isinstance(item, Real | list | tuple | np.ndarray) for item in anything)
     if is_plain or anything is None or isinstance(anything, Real | np.ndarray):
-        return certain(anything, columns)
+        return certain(anything)
     return as_distribution(anything)
 
 

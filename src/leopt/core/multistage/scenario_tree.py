@@ -9,8 +9,8 @@ import numpy as np
 
 from leopt.core.arrays import Floats, Integers, finite_numbers, sums
 from leopt.core.distributions.base import Distribution
-from leopt.core.distributions.scenarios import Scenarios
-from leopt.core.errors import InputError, counted, located
+from leopt.core.distributions.scenarios import Scenarios, names_probabilities
+from leopt.core.errors import InputError, counted, listing, located
 from leopt.core.multistage.graph import Graph
 from leopt.core.multistage.nodes import as_node, certain, check_probabilities
 from leopt.core.multistage.process import Layer
@@ -27,8 +27,10 @@ class ScenarioTree(Graph):
     Args:
         paths: Shape `(n, periods, k)`, or `(n, periods)` for one uncertain number. In a list of paths, the
             periods may differ in width, and None stands for a period without an outcome. A DataFrame has a
-            row for each path, or an index of path and period, with a column for each entry.
-        weights: The paths' probabilities, which are scaled to sum to 1. By default they are equal.
+            row for each path. Or it has an index or columns of `path` and `period`, and a column for each
+            entry.
+        weights: The paths' probabilities, which are scaled to sum to 1. By default they are equal. A Series
+            meets a table's paths by label. A list follows their numbers, or else their order in the table.
         columns: Names for the `k` entries, by which they meet the model.
 
     Raises:
@@ -40,14 +42,17 @@ class ScenarioTree(Graph):
     """
 
     def __init__(self, paths: Any, weights: Any = None, *, columns: Sequence[Hashable] | None = None) -> None:
-        if hasattr(paths, "columns") and paths.index.nlevels > 1:
+        if {"path", "period"} <= set(getattr(paths, "columns", ())):
+            paths = paths.set_index(["path", "period"])
+        if hasattr(paths, "iloc") and paths.index.nlevels > 1:
             tables = tables_by_period(paths)
-            columns = list(paths.columns) if columns is None else columns
+            columns = getattr(paths, "columns", None) if columns is None else columns
             by_period = [Scenarios(table, what="The paths").values for table in tables]
             paths = tables[0]
-            weights = weights.sort_index() if hasattr(weights, "iloc") else weights
         else:
             by_period = _read_paths(paths)
+        if hasattr(weights, "iloc") and hasattr(paths, "iloc") and set(weights.index) == set(paths.index):
+            weights = weights if weights.index.equals(paths.index) else weights.loc[paths.index]
         count = len(by_period[0])
         chances = Scenarios(paths if hasattr(paths, "iloc") else np.zeros(count), weights).weights
         kept = np.flatnonzero(chances)
@@ -123,16 +128,30 @@ class ScenarioTree(Graph):
 
 
 def tables_by_period(table: Any) -> list[Any]:
-    """From a DataFrame that is indexed by path and period. Each has its paths in sorted order."""
-    tables = [own.droplevel(-1).sort_index() for _, own in table.groupby(level=-1, sort=True)]
-    if not tables or any(not own.index.equals(tables[0].index) or own.index.has_duplicates for own in tables):
+    """From a table that is indexed by path and period. Numbered paths are sorted, and others keep order."""
+    periods = table.index.unique(level=-1)
+    is_text = not getattr(periods, "ordered", False) and any(isinstance(one, str) for one in periods)
+    if is_text and list(periods) != sorted(periods, key=str):
+        raise InputError(
+            f"The periods of the paths are text, so their order is in doubt: {listing(map(repr, periods))}.",
+            hint="Give them as numbers, dates or an ordered Categorical.",
+        )
+    paths = table.index.droplevel(-1).unique()
+    paths = paths.sort_values() if paths.dtype.kind in "iuf" else paths
+    tables = [own.droplevel(-1) for _, own in table.groupby(level=-1, sort=True, observed=True)]
+    if not tables or table.index.has_duplicates or len(tables) * len(paths) != len(table):
         raise InputError("The table of paths needs one row for each path and period, with that index.")
-    return tables
+    return [own.reindex(paths) for own in tables]
 
 
 def _read_paths(paths: Any) -> list[Floats]:
     """For each period, a row of outcomes for each path."""
     shapes = "(n, periods, k) or (n, periods)"
+    for column in filter(names_probabilities, getattr(paths, "columns", ())):
+        raise InputError(
+            f"Each column of the paths is a period, but one is called {column!r}.",
+            hint="Take it out of the table, and give it as weights=.",
+        )
     if not isinstance(paths, list | tuple):
         table = finite_numbers(paths, "The paths")
         if table.ndim < 2 or 0 in table.shape[:2]:
