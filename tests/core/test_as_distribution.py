@@ -254,3 +254,12 @@ def test_an_array_for_each_entry_is_not_mistaken_for_as_many_scenarios(gather, s
 
     with pytest.raises(leopt.InputError, match="Transpose"):
         as_distribution(draw).sample(size, 0)
+
+
+def test_a_named_part_beside_unnamed_ones_must_stand_in_its_own_place():
+    lamb = leopt.Scenarios(pd.DataFrame({"lamb": [7.0]}))
+    assert shop().outcomes(as_distribution([2, lamb, 3]).enumerate()).tolist() == [[2, 7, 3]]
+    nested = as_distribution({"price": 3, "demand": [2, lamb]})
+    assert shop().outcomes(nested.enumerate()).tolist() == [[2, 7, 3]]
+    with pytest.raises(leopt.InputError, match="'lamb' stands in the place of 'fish'"):
+        leopt.solve(shop(), [lamb, 2, 3])

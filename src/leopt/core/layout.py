@@ -82,8 +82,8 @@ class Entry(str):
     @staticmethod
     def under(key: Any, shape: tuple[int, ...], labels: Sequence[Hashable] | None) -> list[Entry]:
         """The names of an array's entries. `key` is a name, a label or a CVXPY parameter."""
-        name = key.name() if callable(getattr(key, "name", None)) else label_text(key)
-        labels = None if labels and list(labels) == list(range(len(labels))) else labels
+        name = label_text(key_name(key))
+        labels = None if labels and (None in labels or list(labels) == list(range(len(labels)))) else labels
         entries = [Entry(f"{name}[{label_text(label)}]") for label in labels or np.ndindex(shape)]
         if len(entries) == 1:
             entries = [Entry(name)]
@@ -174,8 +174,11 @@ class Layout:
     def match(self, columns: Sequence[Hashable], what: str) -> Integers:
         """For each entry, the index of its column: by name, or by position when one side has no labels.
 
-        The columns `0, 1, 2, ...` count as unlabelled, unless they are just the entries' labels.
+        The columns `0, 1, 2, ...` count as unlabelled, unless they are just the entries' labels. If some
+        columns are None, all go by position.
         """
+        if any(column is None for column in columns):
+            return self._in_place(columns, what)
         can_name = self.is_labelled or any(block.name.strip().isdigit() for block in self.blocks)
         if not can_name and list(columns) == list(range(self.size)):  # it spares naming every entry
             return np.arange(self.size)
@@ -202,6 +205,17 @@ class Layout:
                 raise InputError(f"{what}: {column.parameter} has shape {wanted}, not {column.shape}.")
         causes = [f"{fault} {listing(map(repr, names))}" for fault, names in faults.items() if names]
         raise InputError(f"{what}: {'; '.join(causes)}.")
+
+    def _in_place(self, columns: Sequence[Hashable], what: str) -> Integers:
+        """By position, which the names that there are must not contradict."""
+        order = self.match(range(len(columns)), what)
+        for position, column in enumerate(columns):
+            if column is not None and self.find(column) not in (None, position):
+                raise InputError(
+                    f"{what}: {column!r} stands in the place of {self.headers[position]!r}.",
+                    hint="List the parts in the model's order, or give them all by name in a dict.",
+                )
+        return order
 
     def describe(self, values: Floats, positions: Iterable[int] | None = None) -> str:
         """`name = value` for the first few entries, for a message."""

@@ -94,4 +94,6 @@ def _behaviour(distribution: Distribution) -> Any:
         return distribution
     with one_blas_thread():
         sample = distribution.sample(max(min(_DRAWS, _MAX_VALUES // (1 + distribution.dimension)), 1), 0)
+        if None in (sample.columns or ()):  # format 1 keeps names only if all entries have one
+            sample = Scenarios(sample.values)
         return sample, distribution.size, distribution.mean if distribution.has_mean else None

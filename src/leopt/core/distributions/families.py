@@ -105,7 +105,8 @@ class Independent(Distribution):
 
     Args:
         parts: leopt distributions. `as_distribution` takes a list of any kind.
-        columns: A name for each entry. By default the parts' own, if every part has them.
+        columns: A name for each entry. By default the parts' own. If only some parts have names, all meet
+            the model by position, and a name in the wrong place is refused.
 
     Raises:
         InputError: There is no part, or one is not a leopt distribution.
@@ -116,9 +117,9 @@ class Independent(Distribution):
         if not self.parts or not all(isinstance(part, Distribution) for part in self.parts):
             raise InputError("Independent takes a list of one or more leopt distributions.")
         # Named columns must not lose their names, or they would meet the model by position.
-        names = [part.columns for part in self.parts]
-        self.columns = [name for own in names for name in own or ()] if all(names) else None
-        self.columns = self.columns if columns is None else list(columns)
+        if columns is None and any(part.columns for part in self.parts):
+            columns = [name for part in self.parts for name in part.columns or [None] * part.dimension]
+        self.columns = None if columns is None else list(columns)
 
     def __repr__(self) -> str:
         return f"<Independent: {len(self.parts)} parts, {self.dimension} entries>"
