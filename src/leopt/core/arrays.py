@@ -64,9 +64,9 @@ def cumulative(weights: Floats) -> Floats:
     return np.asarray(totals / totals[-1])
 
 
-def members(groups: Integers) -> list[Integers]:
-    """The positions in each group, from group 0 to the last."""
-    return np.split(groups.argsort(kind="stable"), np.bincount(groups).cumsum()[:-1])
+def members(groups: Integers, count: int = 0) -> list[Integers]:
+    """The positions in each group, from group 0 to the last, and in at least `count` groups."""
+    return np.split(groups.argsort(kind="stable"), np.bincount(groups, minlength=count).cumsum()[:-1])
 
 
 def places(groups: Integers) -> Integers:

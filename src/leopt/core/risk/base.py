@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -276,7 +276,7 @@ def checked_risk(risk: Any) -> Risk | None:
 
 
 def changed_risk(risk: Any, changes: dict[str, Any]) -> Risk:
-    names = [field.name for field in fields(risk)] if checked_risk(risk) else []
+    names = [field.name for field in fields(risk)] if is_dataclass(checked_risk(risk)) else []
     if unknown := [name for name in changes if name not in names]:
         raise InputError(
             f"risk={risk!r} has no {unknown[0]!r} to set. It has: {listing(names) or 'nothing'}."

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leopt.core import Distribution, Floats, Integers, listing
+from leopt.core.arrays import members
 from leopt.core.distributions.base import MAX_VALUES
 from leopt.formats.smps.core_file import Coefficient, CoreFile
 from leopt.formats.smps.sections import INFINITY, SectionFile
@@ -32,11 +33,6 @@ class _Table(NamedTuple):
     mode: str
     inherits: bool
     """Whether the first realization fills the gaps of the others."""
-
-
-def _members(owners: Integers, counts: Integers) -> list[Integers]:
-    """For each owner, its items in order."""
-    return np.split(np.argsort(owners, kind="stable"), np.cumsum(counts))[:-1]
 
 
 class Realizations:
@@ -83,8 +79,8 @@ class Realizations:
                 f"past the limit of {MAX_VALUES:,} values. Use fewer, or INDEP for independent entries.",
             )
         # All tables lie in one array, each of them column by column.
-        rows = _members(tables, heights)
-        columns = _members(owners, widths)
+        rows = members(tables)
+        columns = members(owners, len(self._tables))
         row_of = np.empty(len(tables), np.int64)
         start_of = np.empty(len(self._coefficients), np.int64)
         for own_rows, own_columns, end in zip(rows, columns, ends, strict=True):

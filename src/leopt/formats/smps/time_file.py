@@ -94,8 +94,8 @@ def _implicit(source: SectionFile, records: Records, core: CoreFile) -> StageSpl
 
 def _is_past_last_row(name: str, core: CoreFile) -> bool:
     """AMPL numbers the rows, and starts a stage that has none at the next number."""
-    *numbered, following = (f"R{number}" for number in range(1, len(core.rows) + 1))
-    return name == following and list(core.rows)[1:] == numbered
+    count = len(core.rows)
+    return name == f"R{count}" and list(core.rows)[1:] == [f"R{number}" for number in range(1, count)]
 
 
 def _explicit(source: SectionFile, records: Records, core: CoreFile) -> StageSplit:
