@@ -9,7 +9,8 @@ from scipy import optimize, stats
 
 import leopt
 from leopt.assess.certify import schedule
-from leopt.assess.certify.schedule import BATCHES, FUTILITY_BATCHES, Schedule, Target
+from leopt.assess.certify.schedule import BATCHES, FUTILITY_BATCHES, Schedule
+from leopt.assess.tolerance import Tolerance
 from leopt.report import convergence_plot
 from leopt.runtime import workers
 
@@ -47,7 +48,7 @@ def test_pgp2_when_sampled(data):
 
 
 def test_all_looks_together_spend_no_more_than_the_allowed_error():
-    plan = Schedule(newsvendor().problem, Target(0.01, 0), 0.95, np.inf)
+    plan = Schedule(newsvendor().problem, Tolerance(0.01, 0), 0.95, np.inf)
     spent = sum(
         2 * (1 - plan.confidence_of(n, size)) for n in range(1, 60) for size in (FUTILITY_BATCHES, BATCHES)
     )

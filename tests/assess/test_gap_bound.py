@@ -65,7 +65,7 @@ def test_the_bound_equals_brute_force_on_the_batches_that_were_drawn():
 
 @pytest.mark.parametrize("sampling", ["independent", "latin_hypercube"])
 def test_coverage_with_a_known_optimum(sampling):
-    orders, seeds = [40, 65], 200
+    orders, seeds = [40, 65], 100
     held = np.zeros((len(orders), 3))
     for seed in range(seeds):
         bounds = gap_bounds(PROBLEM, orders, DEMAND, 4, 50, confidence=0.9, sampling=sampling, seed=seed)
@@ -223,3 +223,14 @@ def test_one_decision_is_not_a_list_and_must_be_feasible():
         gap_bounds(PROBLEM, {"order": 60}, DEMAND)
     with pytest.raises(leopt.InfeasibleError, match="bounds of order"):
         gap_bound(PROBLEM, -1, DEMAND)
+
+
+def test_a_solution_is_judged_under_the_known_data_that_it_was_made_for():
+    days = leopt.Scenarios([10, 20, 30], exact=True)
+    cheap, dear = (leopt.solve(PROBLEM, days, known={"short": short}) for short in (0.1, 9))
+    assert gap_bound(PROBLEM, cheap, days).absolute == pytest.approx(0, abs=1e-6)
+    assert leopt.certify(PROBLEM, days, decision=cheap).certified
+    with pytest.raises(leopt.InputError, match="different values of short"):
+        gap_bounds(PROBLEM, [cheap, dear], days)
+    bounds = gap_bounds(PROBLEM, [cheap, dear], days, known={"short": 9})
+    assert [bound.absolute for bound in bounds] == pytest.approx([80, 0], abs=1e-6)

@@ -14,8 +14,19 @@ from leopt.assess.certify.certificate import Certificate
 from leopt.assess.certify.checkpoint import CertifyCheckpoint
 from leopt.assess.certify.rounds import Certification
 from leopt.assess.certify.runs import Runner, Sampled
-from leopt.assess.certify.schedule import Schedule, Target
-from leopt.core import Decision, ModelError, Problem, Reporter, Risk, Scenarios, Seed, as_distribution
+from leopt.assess.certify.schedule import Schedule
+from leopt.assess.tolerance import Tolerance
+from leopt.core import (
+    Decision,
+    InputError,
+    ModelError,
+    Problem,
+    Reporter,
+    Risk,
+    Scenarios,
+    Seed,
+    as_distribution,
+)
 from leopt.core.arguments import checked_confidence, number
 from leopt.core.distributions.base import fresh_entropy
 from leopt.core.distributions.sampling import checked_sampling
@@ -59,7 +70,8 @@ def certify(
         confidence: That the whole certificate holds, from 0.5 to below 1.
         method: What finds the decision: a name, as in `solve`, or a `Method`. Any but `"sd"` also solves the
             batches that test it.
-        decision: Bound this decision, and seek no other.
+        decision: Bound this decision, and seek no other. A `Solution` brings its known data, unless `known`
+            replaces them.
         absolute_tolerance: The gap to reach in the objective's units, for an optimum near zero. Given both,
             either will do.
         risk: A measure to optimize in place of the mean. `ChiSquare` and `Wasserstein` need a distribution
@@ -90,10 +102,12 @@ def certify(
         >>> certificate.certified, certificate.gap < 0.01
         (True, True)
     """
-    problem = arguments.bound_problem(problem, known)
+    problem = arguments.bound_problem(problem, known, decision)
     problem = _with_sure_groups_hard(problem)
     distribution = as_distribution(distribution)
-    target = Target.of(tolerance, absolute_tolerance)
+    target = Tolerance.of(tolerance, absolute_tolerance)
+    if not any(target):
+        raise InputError("Either tolerance or absolute_tolerance must be above zero.")
     confidence = checked_confidence(confidence)
     seconds = math.inf if time_limit is None else number("time_limit", time_limit, 0)
     risk = checked_risk(risk)

@@ -18,6 +18,7 @@ from leopt.assess.certify.candidates import Candidate
 from leopt.assess.certify.findings import Analysis, Figures, Findings, Verdict
 from leopt.assess.certify.runs import Runner, Task
 from leopt.assess.certify.schedule import (
+    AT_MOST_SIZE,
     INFEASIBLE,
     MAX_GROWTH,
     OPTIMUM_OF_ZERO,
@@ -87,7 +88,7 @@ class ChanceRounds:
                 return verdict
             self._runner.check_time()
             if size >= schedule.most_size:
-                return Verdict("withheld", f"Batches have reached their limit of {size:,} scenarios.")
+                return Verdict("withheld", AT_MOST_SIZE.format(size))
             size = self._next_size(size)
         return None
 
@@ -227,12 +228,11 @@ class ChanceRounds:
 
     def _judge(self) -> Verdict | None:
         """None if another round is called for."""
-        target = self._schedule.target
         every = [analysis.figures for analysis in self._findings.standing]
-        if every[-1].gap <= target.relative or every[-1].absolute_gap <= target.absolute:
+        if self._schedule.target.allows(every[-1].gap, every[-1].absolute_gap):
             return Verdict("certified")
         self._runner.check_time()
-        if len(every) >= 3 and not target.absolute and all(figures.gap == math.inf for figures in every):
+        if self._schedule.may_be_zero([figures.gap for figures in every]):
             return Verdict("withheld", OPTIMUM_OF_ZERO)
         *earlier, last = (figures.absolute_gap for figures in every)
         # A given decision's gap cannot shrink, so one round without progress tells more.

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from leopt.assess.gap_bound.result import GapBound
-from leopt.core import InputError, Problem
-from leopt.core.arguments import number
+from leopt.assess.tolerance import Tolerance
+from leopt.core import Problem
 from leopt.core.distributions.strata import DEPTH
 from leopt.core.program import recourse_size
 
@@ -49,28 +48,13 @@ _COARSEST = 1e-3
 _ROUNDING = 1e-15  # of the objective
 TOO_FINE = "The tolerance is finer than the solver can prove, beside the size of the objective."
 OPTIMUM_OF_ZERO = "The optimum may be zero, so there is no relative gap. Give absolute_tolerance."
+AT_MOST_SIZE = "Batches have reached their limit of {:,} scenarios."
 SETTLED = "Larger batches no longer lower the bound enough to meet the tolerance."
 INFEASIBLE = (
     "The decision is infeasible for some outcomes, and a sample cannot find the worst one. "
     "Give the model a costly way out, such as a shortfall variable."
 )
 _OUT_OF_REACH = 0.1  # of the tolerance. Every margin is at least five times what the tails leave unknown.
-
-
-class Target(NamedTuple):
-    relative: float
-    absolute: float
-
-    @staticmethod
-    def of(relative: float | None, absolute: float | None) -> Target:
-        usual = 0.01 if absolute is None else 0.0
-        target = Target(
-            number("tolerance", usual if relative is None else relative, 0, 1),
-            number("absolute_tolerance", 0.0 if absolute is None else absolute, 0),
-        )
-        if not any(target):
-            raise InputError("Either tolerance or absolute_tolerance must be above zero.")
-        return target
 
 
 def power_of_two(size: float) -> int:
@@ -80,7 +64,7 @@ def power_of_two(size: float) -> int:
 class Schedule:
     """`scenarios` is the size of the distribution, or infinite if it is not to be listed."""
 
-    def __init__(self, problem: Problem, target: Target, confidence: float, scenarios: float) -> None:
+    def __init__(self, problem: Problem, target: Tolerance, confidence: float, scenarios: float) -> None:
         self.target = target
         self.confidence = confidence
         self._scenarios = scenarios
@@ -116,7 +100,7 @@ class Schedule:
         return float(np.clip(relative / _SOLVER_RATIO or USUAL_TOLERANCE, _FINEST, _COARSEST))
 
     def allowed_gap(self, objective: float) -> float:
-        return max(self.target.relative * abs(objective), self.target.absolute, 1e-300)
+        return max(self.target.amount(objective), 1e-300)
 
     def has_evidence(self, bound: GapBound) -> bool:
         """Draws that all cost the same, in batches that all agree, show nothing of those that were missed."""
@@ -124,8 +108,7 @@ class Schedule:
         return bound.exact or bound.stratified or costs_differ or not bound.zero_variance
 
     def is_met(self, bound: GapBound) -> bool:
-        is_within = bound.gap <= self.target.relative or bound.absolute <= self.target.absolute
-        return is_within and self.has_evidence(bound)
+        return self.target.allows(bound.gap, bound.absolute) and self.has_evidence(bound)
 
     def is_futile(self, bound: GapBound) -> bool:
         return bound.infeasible > 0 or bound.estimate > _HOPELESS * self.allowed_gap(bound.objective)
@@ -149,11 +132,15 @@ class Schedule:
             last.objective
         )
 
+    def may_be_zero(self, gaps: Sequence[float]) -> bool:
+        """Whether several rounds' intervals all spanned zero, so that no relative tolerance can be met."""
+        return len(gaps) >= 3 and not self.target.absolute and all(gap == math.inf for gap in gaps)
+
     def reason_to_give_up(self, bounds: Sequence[GapBound], size: int, beyond_reach: float) -> str | None:
         """Why more rounds would be in vain."""
         if len(bounds) >= 2 and not any(map(self.has_evidence, bounds[-2:])):
             return "Every draw had the same objective, so nothing shows how costly a rare outcome might be."
-        if len(bounds) >= 3 and not self.target.absolute and all(bound.gap == math.inf for bound in bounds):
+        if self.may_be_zero([bound.gap for bound in bounds]):
             return OPTIMUM_OF_ZERO
         last = bounds[-1]
         if beyond_reach > _OUT_OF_REACH * self.allowed_gap(last.objective):
@@ -167,5 +154,5 @@ class Schedule:
         ):
             return TOO_FINE
         if size >= self.most_size:
-            return f"Batches have reached their limit of {size:,} scenarios."
+            return AT_MOST_SIZE.format(size)
         return None

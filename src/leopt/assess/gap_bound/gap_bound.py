@@ -13,7 +13,9 @@ from leopt.assess.gap_bound.result import GapBound
 from leopt.core import (
     Decision,
     Floats,
+    Hint,
     InputError,
+    Option,
     Problem,
     Progress,
     Reporter,
@@ -108,7 +110,7 @@ def gap_bounds(
             distribution fits in one batch: then it is listed, and the gap is exact.
         seed: One seed gives one result for any `n_jobs` or `client`. The batches differ from any sample that
             the same seed draws elsewhere.
-        known: As in `solve`.
+        known: Values of the known parameters. A `Solution` brings its own, unless these replace them.
         method: As in `solve`.
         tolerance: Of each solve. A loose one widens the bound and keeps it valid.
         n_jobs: As in `solve`.
@@ -119,7 +121,7 @@ def gap_bounds(
         A bound for each decision, in their order.
 
     Raises:
-        InputError: `decisions` is one decision, or none.
+        InputError: `decisions` is one decision or none, or holds solutions for different known data.
         InfeasibleError: A decision breaks a first-stage constraint, or no decision can meet a batch.
         UnboundedError: A batch is unbounded. A larger one may not be.
 
@@ -129,10 +131,11 @@ def gap_bounds(
         >>> [round(bound.absolute, 1) for bound in leopt.gap_bounds(bakery.problem, plans, plans)]
         [0.0, 49.0]
     """
-    problem = arguments.bound_problem(problem, known)
+    decisions = _listed(arguments.checked_problem(problem), decisions)
+    problem = _with_known(problem, known, decisions)
     problem.refuse_chance("gap_bound", SAMPLES_BOUND_NOTHING)
     confidence = checked_confidence(confidence)
-    fixed = _parsed(problem, decisions)
+    fixed = [Decision.parse(problem.decisions, decision, problem.uncertain) for decision in decisions]
     drawn = Batches(distribution, batches, batch_size, sampling, seed)
     drawn.stratify(problem, fixed)
     job = partial(_scored, problem, fixed, drawn, Solver(method, tolerance, None, n_jobs, len(drawn)))
@@ -246,7 +249,7 @@ def _scored(
     yield solution.objective, solution.bound, values, infeasible, [drawn.ends(one.values) for one in scores]
 
 
-def _parsed(problem: Problem, decisions: Any) -> list[Decision]:
+def _listed(problem: Problem, decisions: Any) -> list[Any]:
     if is_long(decisions, problem.decisions):
         decisions = split_decisions(decisions, problem.decisions)
     elif hasattr(decisions, "iterrows"):
@@ -256,4 +259,17 @@ def _parsed(problem: Problem, decisions: Any) -> list[Decision]:
     listed = list(decisions)
     if not listed:
         raise InputError("There is no decision to bound.")
-    return [Decision.parse(problem.decisions, decision, problem.uncertain) for decision in listed]
+    return listed
+
+
+def _with_known(problem: Problem, known: Mapping[str, Any] | None, decisions: Sequence[Any]) -> Problem:
+    """Solutions bring their known data. They must agree on those, since they share each batch's optimum."""
+    solutions = [one for one in decisions if isinstance(getattr(one, "known", None), Mapping)]
+    first, *others = (arguments.bound_problem(problem, known, one) for one in solutions or [None])
+    for name, value in first.known.items():
+        if not all(np.array_equal(value, other.known[name]) for other in others):
+            raise InputError(
+                f"The decisions were made for different values of {name}.",
+                hint=Hint("Say which to judge them by, with ", Option("known", {name: ...}), "."),
+            )
+    return first

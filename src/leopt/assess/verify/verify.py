@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from leopt.assess.tolerance import Tolerance
 from leopt.assess.verify.simulation import Runs, Simulator, whole
 from leopt.assess.verify.verification import SimulatedIterate, Verification
 from leopt.core import Decision, Evaluation, InputError, Problem, Reporter, Seed, as_distribution
@@ -91,7 +92,7 @@ def verify(
     """
     problem = arguments.bound_problem(problem, known, solution)
     decision, predicted = _claim(problem, solution, predicted)
-    margin = _margin(predicted, tolerance, absolute_tolerance)
+    margin = Tolerance.of(tolerance, absolute_tolerance).amount(predicted)
     path = _path(solution, iterates or not same_units)
     confidence = checked_confidence(confidence)
     if infeasible_cost is not None:
@@ -157,14 +158,6 @@ def _claim(problem: Problem, solution: Any, predicted: float | None) -> tuple[De
     if math.isinf(predicted):
         raise InputError(f"The predicted objective is {predicted}, which no simulation can confirm.")
     return decision, predicted
-
-
-def _margin(predicted: float, relative: float | None, absolute: float | None) -> float:
-    if relative is None:
-        relative = 0.01 if absolute is None else 0.0
-    relative = number("tolerance", relative, 0, 1)
-    absolute = 0.0 if absolute is None else number("absolute_tolerance", absolute, 0)
-    return max(relative * abs(predicted), absolute)
 
 
 def _enough(pilot: Evaluation, predicted: float, margin: float, most: int) -> int:
