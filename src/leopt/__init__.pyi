@@ -56,6 +56,8 @@ from .meals.completion.soft_impute import SoftImpute as SoftImpute
 from .meals.household import Household as Household, Person as Person, read_household as read_household
 from .meals.plan_meals import MealPlan as MealPlan, plan_meals as plan_meals
 from .modeling.cvxpy.from_cvxpy import from_cvxpy as from_cvxpy
+from .modeling.numeric.from_builder import from_builder as from_builder
+from .modeling.numeric.from_models import from_models as from_models
 from .modeling.pyomo.from_pyomo import from_pyomo as from_pyomo
 from .prescribe.prescriber import Prescriber as Prescriber
 from .prescribe.reduce_scenarios import reduce_scenarios as reduce_scenarios
@@ -71,6 +73,7 @@ from .solvers.evaluate import evaluate as evaluate
 from .solvers.extensive.method import Extensive as Extensive
 from .solvers.interior.method import InteriorPoint as InteriorPoint
 from .solvers.load import load as load
+from .solvers.load_into import load_into as load_into
 from .solvers.lshaped.method import LShaped as LShaped
 from .solvers.method import Method as Method
 from .solvers.sd.method import StochasticDecomposition as StochasticDecomposition

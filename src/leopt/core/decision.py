@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,10 +20,32 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+_SEPARATORS = str.maketrans("-+[] >/,(", "_________", ")'")
+
+
+def flat_text(name: object) -> str:
+    """A name or a label as it stands in PuLP's names, which have underscores for spaces and brackets."""
+    return str(name).replace("_(", "_").replace(",_", "_").removesuffix("]").translate(_SEPARATORS)
+
+
+def _parts(label: Hashable) -> tuple[Hashable, ...]:
+    return label if isinstance(label, tuple) else (label,)
+
+
+def flat_names(layout: Layout) -> list[str]:
+    """Each entry's name, as `flat_text` gives it."""
+    return [
+        "_".join(map(flat_text, (block.name, *(part for label in key for part in _parts(label)))))
+        for block in layout.blocks
+        for key in (block.keys() if block.shape else [()])
+    ]
+
+
 class Values(Mapping[str, Any]):
     """Maps each block's name to its value: a float, or an array of the block's shape.
 
-    One entry can be read by its label too: `decision["fish"]` or `decision["order[fish]"]`.
+    One entry can be read by its label too: `decision["fish"]` or `decision["order[fish]"]`, or by
+    PuLP's name for it: `decision["order_fish"]`.
     """
 
     _what = "The values"
@@ -78,9 +101,15 @@ class Values(Mapping[str, Any]):
             values = self.vector[span].reshape(block.shape)
             return values.copy() if block.shape else float(values)
         position = self.layout.find(name)
+        if position is None and isinstance(name, str):
+            position = self._flat_positions.get(flat_text(name))
         if position is None:
             raise KeyError(f"{name} is not a {self._kind}. They are: {listing(self)}.")
         return float(self.vector[position])
+
+    @cached_property
+    def _flat_positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(flat_names(self.layout))}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.layout.by_name)

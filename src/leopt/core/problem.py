@@ -79,6 +79,10 @@ class Template(Protocol):
         """The problem at these rightly shaped values of every known parameter, none of which is NaN."""
         ...
 
+    def check_outcomes(self, outcomes: Floats) -> None:
+        """Refuse these `(n, k)` values of ξ if the user's model is not what the problem says there."""
+        ...
+
 
 class Snapshot(Protocol):
     """The user's own model, frozen, and evaluated by their modeling library. It can be pickled.
@@ -240,7 +244,9 @@ class Problem:
         if not known or self.template is None:
             return self
         bound = self.template.bind(values)
-        problem = replace(bound, known=values, template=self.template, dynamics=self.dynamics)
+        problem = replace(
+            bound, known=values, template=bound.template or self.template, dynamics=self.dynamics
+        )
         return problem.with_snapshot(self.snapshot)
 
     def outcomes(self, scenarios: Scenarios, what: str = "The scenarios") -> Floats:
@@ -255,6 +261,8 @@ class Problem:
                     f"{what}: {self.uncertain.describe(values[row], [entry])} in row {scenarios.name(row)} "
                     f"lies outside its declared range [{lower[entry]:g}, {upper[entry]:g}]."
                 )
+        if self.template:
+            self.template.check_outcomes(values if scenarios.weights.all() else values[scenarios.weights > 0])
         return values
 
 

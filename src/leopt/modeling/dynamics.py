@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from leopt.core import Floats, InputError, Layout, ModelError, Problem, Snapshot, listing
+from leopt.core import Floats, InputError, Layout, ModelError, Problem, listing
 
 Reader = Callable[[tuple[str, ...]], Problem]
 """Compiles the user's model with these known parameters as its incoming state."""
@@ -26,6 +26,12 @@ STATE_PRODUCT_ADVICE = (
 _PROBE_SCALES = 1, 10, 1000  # so that the points are unlikely to lie on one side of every kink
 
 
+class StateRule(Protocol):
+    """Computes the state that a period leaves. It can be pickled."""
+
+    def evaluate(self, variables: Floats, outcome: Floats, known: Mapping[str, Floats]) -> Floats: ...
+
+
 @dataclass(frozen=True, eq=False)
 class CompiledDynamics:
     """The `Dynamics` of a model that leopt compiled.
@@ -37,14 +43,14 @@ class CompiledDynamics:
     state: Layout
     signature: tuple[str, ...]
     """The next values at a few points, by which a checkpoint tells their rules apart."""
-    recorded: Snapshot | None = field(compare=False)
+    recorded: StateRule | None = field(compare=False)
     read: Reader | None = field(compare=False)
     compiled: dict[tuple[str, ...], Problem | str] = field(compare=False, default_factory=dict)
     """For each incoming state so far, the problem or why there is none."""
 
     @staticmethod
     def of(
-        problem: Problem, variables: int, state: Layout, recorded: Snapshot | None, read: Reader
+        problem: Problem, variables: int, state: Layout, recorded: StateRule | None, read: Reader
     ) -> CompiledDynamics | None:
         """`variables` counts the user's own, and `recorded` evaluates the next values of `state`."""
         if recorded is None:
@@ -81,7 +87,7 @@ class CompiledDynamics:
             self.compiled[incoming] = f"{why if incoming and isinstance(error, ModelError) else ''}{error}"
 
 
-def _signature(problem: Problem, variables: int, recorded: Snapshot) -> tuple[str, ...]:
+def _signature(problem: Problem, variables: int, recorded: StateRule) -> tuple[str, ...]:
     random = np.random.default_rng(0)
     found = []
     for scale in _PROBE_SCALES:

@@ -91,6 +91,20 @@ def _coefficient_factors(unbound: Problem) -> Integers:
     return np.concatenate(found)
 
 
+def known_vector(parameters: Parameters, known: Mapping[str, Floats]) -> Floats:
+    """The values end to end, checked against their declared ranges."""
+    layout, lower, upper = parameters
+    values = np.concatenate([[], *(np.ravel(known[block.name]) for block in layout.blocks)])
+    outside = (values < lower) | (values > upper)
+    if outside.any():
+        entry = int(outside.argmax())
+        raise InputError(
+            f"The known {layout.describe(values, [entry])} lies outside its declared range "
+            f"[{lower[entry]:g}, {upper[entry]:g}]."
+        )
+    return values
+
+
 class CompiledTemplate:
     """The `Template` of a model that leopt compiled."""
 
@@ -109,15 +123,8 @@ class CompiledTemplate:
         return CompiledTemplate(self._unbound, self._known, self._program.as_formerly(), self._signs)
 
     def bind(self, known: Mapping[str, Floats]) -> Problem:
-        layout, lower, upper = self._known
-        values = np.concatenate([np.ravel(known[block.name]) for block in layout.blocks])
-        outside = (values < lower) | (values > upper)
-        if outside.any():
-            entry = int(outside.argmax())
-            raise InputError(
-                f"The known {layout.describe(values, [entry])} lies outside its declared range "
-                f"[{lower[entry]:g}, {upper[entry]:g}]."
-            )
+        layout = self._known.layout
+        values = known_vector(self._known, known)
 
         def describe(factors: Integers) -> str:
             return f"the known {layout.describe(values, self._program.sources(factors))}"
@@ -127,6 +134,9 @@ class CompiledTemplate:
             self._check_numbers(values, factors, describe)
         self._signs.run(factors, describe)
         return with_factors(self._unbound, factors)
+
+    def check_outcomes(self, outcomes: Floats) -> None:
+        """The model was read term by term, so it holds for any."""
 
     def _check_numbers(self, values: Floats, factors: Floats, describe: Callable[[Integers], str]) -> None:
         """Allow infinity only on the loose side of an inequality or a bound, where it means no limit."""

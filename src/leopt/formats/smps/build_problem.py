@@ -48,7 +48,7 @@ class AffineCore:
         self._lower = _affine(_dense(core.lower, columns, 0.0), terms["lower"])
         self._upper = _affine(_dense(core.upper, columns, math.inf), terms["upper"])
         self._integer = np.isin(np.arange(columns), list(core.integer))
-        least, most = _row_limits(core)
+        least, most = row_limits(core)
         self._row_lower = _affine(least, terms["row_lower"])
         self._row_upper = _affine(most, terms["row_upper"])
         is_free = np.isinf(least) & np.isinf(most)
@@ -112,7 +112,7 @@ def _range_is_below(row_type: str, negative: bool) -> bool:
     return row_type == "L" or (row_type == "E" and negative)
 
 
-def _row_limits(core: CoreFile) -> tuple[Floats, Floats]:
+def row_limits(core: CoreFile) -> tuple[Floats, Floats]:
     rhs = _dense(core.rhs, len(core.row_names), 0.0)
     types = np.array(core.row_types, str)
     lower = np.where(types == "L", -np.inf, rhs)

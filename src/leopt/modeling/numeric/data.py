@@ -1,0 +1,112 @@
+"""The data that a builder takes, as a flat vector and back in the form of the user's examples."""
+
+from collections.abc import Iterator, Mapping
+from copy import copy
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from leopt.core import Block, Floats, InputError, finite_numbers
+from leopt.core.layout import label_text
+from leopt.modeling.labels import named_like
+from leopt.modeling.numeric.families import family
+from leopt.modeling.numeric.model import Key
+
+
+class Example:
+    """One argument of the builder. `is_known` lets it be infinite, and keeps its whole numbers whole."""
+
+    def __init__(self, name: str, example: Any, is_known: bool) -> None:
+        what = f"{'known' if is_known else 'uncertain'}[{name!r}]"
+        if hasattr(example, "columns") and not hasattr(example, "iloc"):
+            raise InputError(f"{what} must be a number, an array, a list, a dict or a pandas table.")
+        leaves = list(_leaves(example))
+        keys = [key for key, _ in leaves]
+        values = finite_numbers(
+            [value for _, value in leaves],
+            what,
+            lambda at: label_text(keys[at[0]]) or "it",
+            or_infinite=is_known,
+        )
+        if not leaves or len(set(keys)) < len(keys):
+            raise InputError(f"{what} {'repeats a label' if leaves else 'is empty'}.")
+        axes = _axes(example)
+        block, self._order = family(name, dict(zip(keys, range(len(keys)), strict=True)), axes)
+        if _has_tuples(example) and len(block.shape) > 1 and (names := getattr(axes[0], "names", None)):
+            levels = example.index.levels
+            labels = (
+                tuple(map(named_like, levels, block.labels or ())) if len(names) == len(block.shape) else None
+            )
+            block = block._replace(labels=labels or block.labels)
+        is_plain = block.labels and all(axis == tuple(range(len(axis))) for axis in block.labels)
+        self.block: Block = block._replace(labels=None) if is_plain and not axes else block
+        self.values = values[self._order]
+        """In the order of the block."""
+        self._is_whole = np.array([is_known and isinstance(value, Integral) for _, value in leaves])
+        self._form = _refilled(example, iter(values.tolist()))
+
+    def like(self, values: Floats) -> Any:
+        """A new object of the example's form that holds these values, given in the order of the block."""
+        flat = np.empty(len(values))
+        flat[self._order] = values
+        numbers = flat.tolist()
+        with np.errstate(invalid="ignore"):
+            for position in np.flatnonzero(self._is_whole & (flat % 1 == 0)).tolist():
+                numbers[position] = int(numbers[position])
+        return _refilled(self._form, iter(numbers))
+
+
+def _has_tuples(example: Any) -> bool:
+    return hasattr(example, "iloc") and example.ndim == 1 and example.index.nlevels > 1
+
+
+def _indexes(example: Any) -> list[Any]:
+    """Of a Series, a DataFrame or an xarray DataArray."""
+    if hasattr(example, "iloc"):
+        return list(example.axes)
+    return [example.get_index(name) for name in example.dims] if hasattr(example, "get_index") else []
+
+
+def _axes(example: Any) -> list[Key]:
+    if isinstance(example, Mapping):
+        return [tuple(example)]
+    return [named_like(index, index.tolist()) for index in _indexes(example)]
+
+
+def _parts(label: Any) -> Key:
+    parts = label if isinstance(label, tuple) else (label,)
+    return tuple(part.item() if isinstance(part, np.number | np.str_) else part for part in parts)
+
+
+def _leaves(example: Any) -> Iterator[tuple[Key, Any]]:
+    """Each number, with the keys or positions that lead to it."""
+    if isinstance(example, Mapping | list | tuple):
+        for label, item in example.items() if isinstance(example, Mapping) else enumerate(example):
+            yield from (((*_parts(label), *key), value) for key, value in _leaves(item))
+    elif np.ndim(example):
+        values = np.asarray(example)
+        axes = [index.tolist() for index in _indexes(example)] or list(map(range, values.shape))
+        for place, value in zip(np.ndindex(values.shape), values.ravel().tolist(), strict=True):
+            labels = [axis[position] for axis, position in zip(axes, place, strict=True)]
+            yield _parts(labels[0]) if len(labels) == 1 else tuple(labels), value
+    else:
+        yield (), example
+
+
+def _refilled(example: Any, numbers: Iterator[Any]) -> Any:
+    if isinstance(example, Mapping):
+        filled: Any = copy(example) if isinstance(example, dict) else {}  # a defaultdict stays one
+        for label, item in example.items():
+            filled[label] = _refilled(item, numbers)
+        return filled
+    if isinstance(example, list | tuple):
+        items = [_refilled(item, numbers) for item in example]
+        return getattr(example, "_make", list if isinstance(example, list) else tuple)(items)
+    if not np.ndim(example):
+        return next(numbers)
+    values = np.array([next(numbers) for _ in range(example.size)]).reshape(example.shape)
+    if hasattr(example, "iloc"):
+        more = {"name": example.name} if example.ndim == 1 else {"columns": example.columns}
+        return type(example)(values, index=example.index, **more)
+    return example.copy(data=values) if hasattr(example, "get_index") else values

@@ -1,0 +1,163 @@
+"""Families and labels from the flat names of PuLP and MPS files, such as `ship_north_3`.
+
+A name does not say where its family ends: `x_max_1` may be an entry of `x` or of `x_max`. For the first stage
+that decides the model, so a doubtful case is refused. Elsewhere it only decides how results are grouped.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import combinations, groupby
+
+from leopt.core import InputError, listing
+from leopt.core.decision import flat_text
+from leopt.modeling.numeric.model import Key
+
+_BRACKETS = re.compile(r"(.+?)_?[(\[](.+?),?[)\]]")  # as in ship_('north',_3), ship(north,3) or ship[north,3]
+
+
+class FlatNames:
+    """`labels` are those of the data, which show where a label with a space or a dash begins and ends."""
+
+    def __init__(self, labels: Iterable[Hashable]) -> None:
+        self._labels: dict[str, Hashable] = {}
+        self._most_words = 1
+        self.learn(labels)
+
+    def learn(self, labels: Iterable[Hashable]) -> None:
+        for label in labels:
+            for part in label if isinstance(label, tuple) else [label]:
+                self._labels.setdefault(flat_text(part), part)
+                self._most_words = max(self._most_words, flat_text(part).count("_") + 1)
+
+    def _is_label(self, word: str) -> bool:
+        return word in self._labels or word.isdecimal()
+
+    def _label(self, word: str) -> Hashable:
+        return self._labels.get(word, int(word) if word.isdecimal() and str(int(word)) == word else word)
+
+    def _words(self, text: str) -> list[str]:
+        """Split at each underscore that is not inside a label."""
+        pieces = flat_text(text).split("_")
+        words = []
+        while pieces:
+            lengths = range(min(self._most_words, len(pieces)), 1, -1)
+            length = next((n for n in lengths if "_".join(pieces[:n]) in self._labels), 1)
+            words.append("_".join(pieces[:length]))
+            del pieces[:length]
+        return words
+
+    def keys(self, suffixes: Sequence[str]) -> list[Key]:
+        """The labels of one family's entries, from what follows its name. All have the same length."""
+        rows = [self._words(suffix) for suffix in suffixes]
+        if all(", " in suffix.replace(",_", ", ") for suffix in suffixes):  # tuples, which show their parts
+            rows = [[flat_text(part) for part in suffix.split(",_")] for suffix in suffixes]
+        elif len(set(map(len, rows))) > 1:
+            rows = list(map(self._joined_runs, rows))
+        else:
+            rows = self._joined_columns(rows)
+        if len(set(map(len, rows))) > 1:
+            rows = [[flat_text(suffix)] for suffix in suffixes]
+        keys = [tuple(map(self._label, row)) for row in rows]
+        return keys if len(set(keys)) == len(keys) else [(suffix,) for suffix in suffixes]
+
+    def _joined_runs(self, words: list[str]) -> list[str]:
+        runs = ((is_label, list(run)) for is_label, run in groupby(words, self._is_label))
+        return [word for is_label, run in runs for word in (run if is_label else ["_".join(run)])]
+
+    def _joined_columns(self, rows: list[list[str]]) -> list[list[str]]:
+        """Two words are one label where either settles the other, as in New_York and Los_Angeles."""
+        first, *rest = zip(*rows, strict=True)
+        columns = [first]
+        for column in rest:
+            joined = tuple(map("_".join, zip(columns[-1], column, strict=True)))
+            is_settled = len(set(joined)) == max(len(set(column)), len(set(columns[-1])))
+            if is_settled and not any(all(map(self._is_label, own)) for own in (column, columns[-1])):
+                columns[-1] = joined
+            else:
+                columns.append(column)
+        return list(map(list, zip(*columns, strict=True)))
+
+    def split(self, names: Sequence[str]) -> list[tuple[str, Key]]:
+        """Each name's family and labels. A name that fits no family stays a scalar."""
+        members = defaultdict(list)
+        for name in names:
+            members[self._family(name)].append(name)
+        found: dict[str, tuple[str, Key]] = {name: (name, ()) for name in names}
+        for family, own in members.items():
+            suffixes = [suffix_of(name, family) or "" for name in own]
+            is_family = family and all(suffixes) and family not in found
+            if is_family and (len(own) > 1 or self._is_label(self._words(suffixes[0])[0])):
+                found.update(
+                    (name, (family, key)) for name, key in zip(own, self.keys(suffixes), strict=True)
+                )
+        return list(found.values())
+
+    def _family(self, name: str) -> str:
+        if match := _BRACKETS.fullmatch(name):
+            return match[1]
+        words = self._words(name)
+        end = next((at for at in range(1, len(words)) if self._is_label(words[at])), len(words) - 1)
+        return "_".join(words[:end])
+
+    def members(self, family: str, variables: Sequence[str], rows: Sequence[str]) -> list[str]:
+        """The variables of this family, without those of a family whose name merely starts alike."""
+        suffixes = {name: suffix for name in variables if (suffix := suffix_of(name, family))}
+        if in_brackets := [name for name, suffix in suffixes.items() if name != f"{family}_{suffix}"]:
+            return in_brackets
+        words = {name: tuple(self._words(suffix)) for name, suffix in suffixes.items()}
+        own = _without_parallel_families(words)
+        elsewhere = {tuple(self._words(name)) for name in (*variables, *rows) if name not in words}
+        if doubtful := self._doubtful(own, elsewhere):
+            sure = [name for name in own if name not in doubtful]
+            raise InputError(
+                f"first_stage lists {family!r}, and the names do not tell whether {listing(doubtful, 3)} "
+                f"belongs with {listing(sure, 3)}.",
+                hint=f"Write '{family}_*' to take them all, or list the variables by their full names.",
+            )
+        return list(own)
+
+    def _doubtful(self, members: dict[str, tuple[str, ...]], elsewhere: set[tuple[str, ...]]) -> list[str]:
+        """Those unlike the rest. A label is borne out by the data, or by the name of something else."""
+        patterns = {name: tuple(word.isdecimal() for word in words) for name, words in members.items()}
+        counts = Counter(patterns.values())
+        usual = min(counts, key=lambda pattern: (len(pattern), -counts[pattern]), default=())
+        used = {word for words in elsewhere for word in words[1:]}
+        runs = {words[i:j] for words in elsewhere for i, j in combinations(range(1, len(words) + 1), 2)}
+        odd = [
+            name
+            for name, words in members.items()
+            if patterns[name] != usual and not all(word in self._labels for word in words)
+            if all(usual) or words not in runs  # a word among numbers is no label, whatever else has it
+        ]
+        plain = {name: words for name, words in members.items() if patterns[name] == usual}
+        for position in range(len(usual)):
+            new = [name for name, words in plain.items() if words[position] not in used]
+            new = [name for name in new if not self._is_label(plain[name][position])]
+            odd += new if len(new) < len(plain) else []
+        return list(dict.fromkeys(odd))
+
+
+def suffix_of(name: str, family: str) -> str | None:
+    """What follows the family's name, if the name starts with it."""
+    if not name.startswith(family):
+        return None
+    if (match := _BRACKETS.fullmatch(name)) and match[1] == family:
+        return match[2]
+    return name[len(family) + 1 :] if name.startswith(f"{family}_") else None
+
+
+def _without_parallel_families(members: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    """Leaves out `x_max_1` and `x_max_2` beside `x_1` and `x_2`: the same labels after a longer name."""
+    shortest = min(map(len, members.values()), default=0)
+    plain = {words for words in members.values() if len(words) == shortest}
+    tails = defaultdict(set)
+    for words in members.values():
+        for length in range(1, len(words) - shortest + 1):
+            tails[words[:length]].add(words[length:])
+    heads = {head for head, own in tails.items() if own >= plain and not head[0].isdecimal()}
+    return {
+        name: words
+        for name, words in members.items()
+        if words in plain or not any(words[:length] in heads for length in range(1, len(words)))
+    }

@@ -1,0 +1,194 @@
+"""`from_builder`, against published optima and the same models in CVXPY."""
+
+import math
+import pickle
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pulp
+import pytest
+from modeling import farmers
+
+import leopt
+
+DISHES = ["fish", "lamb stew", 7]
+DEMAND = dict(zip(DISHES, [20, 30, 0], strict=True))
+PRICE = dict(zip(DISHES, [12.0, 15.0, 6.0], strict=True))
+DAYS = pd.DataFrame(np.random.default_rng(0).uniform(5, 40, (30, 3)), columns=DISHES)
+
+
+def kitchen(demand, price=PRICE, stock=None, oven=70):
+    model = pulp.LpProblem("kitchen", pulp.LpMaximize)
+    order, sales, left = (model.add_variable_dicts(name, DISHES, 0) for name in ("order", "sales", "left"))
+    model += pulp.lpSum(
+        price[d] * sales[d] - 3 * order[d] - 0.5 * left[d] - 0.1 * price[d] * demand[d] for d in DISHES
+    )
+    if oven < 1000:
+        model += pulp.lpSum(order.values()) <= oven, "oven"
+    for d in DISHES:
+        model += sales[d] <= demand[d]
+        model += left[d] == (stock[d] if stock else 0) + order[d] - sales[d], f"balance_{d}"
+    return model, order
+
+
+def kitchen_in_cvxpy():
+    order, sales, left = (cp.Variable(3, nonneg=True, name=name) for name in ("order", "sales", "left"))
+    demand = cp.Parameter(3, nonneg=True, name="demand")
+    price = cp.Parameter(3, name="price", value=list(PRICE.values()))
+    stock, oven = cp.Parameter(3, name="stock", value=[0, 0, 0]), cp.Parameter(name="oven", value=70)
+    profit = price @ (sales - 0.1 * demand) - cp.sum(3 * order + 0.5 * left)
+    model = cp.Problem(
+        cp.Maximize(profit), [cp.sum(order) <= oven, sales <= demand, left == stock + order - sales]
+    )
+    labels = dict.fromkeys(["order", "demand", "price", "stock"], DISHES)
+    return leopt.from_cvxpy(model, order, demand, labels, state={stock: left})
+
+
+@pytest.fixture(scope="module")
+def problems():
+    known = {"price": PRICE, "stock": dict.fromkeys(DISHES, 0), "oven": 70}
+    built = leopt.from_builder(kitchen, "order", {"demand": DEMAND}, known=known, state={"stock": "left"})
+    return built, kitchen_in_cvxpy()
+
+
+@pytest.mark.parametrize("build", [farmers.in_pulp, farmers.in_pyomo, farmers.in_linopy, farmers.in_cvxpy])
+def test_the_farmer_has_his_published_optimum(build):
+    problem = leopt.from_builder(build, "acres", {"harvest": farmers.MEAN})
+    assert leopt.solve(problem, farmers.YIELDS[farmers.CROPS[::-1]]).objective == pytest.approx(-108_390)
+    assert np.abs(problem.technology.values.coefficient).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "known", [{}, {"price": [0, 9.5, 30]}, {"oven": 5000, "stock": {7: 1, "fish": 50, "lamb stew": 2.5}}]
+)
+def test_known_data_may_scale_uncertain_data_and_switch_rows(problems, known):
+    built, written = (leopt.solve(problem, DAYS, known=known) for problem in problems)
+    assert built.objective == pytest.approx(written.objective, rel=1e-9)
+    assert built.decision.layout.names == ("order[fish]", "order[lamb stew]", "order[7]")
+
+
+def test_a_planner_decides_as_with_cvxpy_after_a_pickle(problems):
+    X = pd.DataFrame({"rain": np.arange(30) % 2})
+    plans = [
+        leopt.Prescriber(pickle.loads(pickle.dumps(problem)), leopt.Empirical()).fit(X, DAYS).decide(X[:2])
+        for problem in problems
+    ]
+    pd.testing.assert_frame_equal(*plans, atol=1e-6)
+
+
+def test_a_state_links_periods(problems):
+    known = {"stock": [5, 0, 0], "price": [[12, 15, 6], [20, 9, 6]]}
+    built, written = (
+        leopt.solve(leopt.Multistage(one, periods=2, known=known), DAYS[:4]) for one in problems
+    )
+    assert built.objective == pytest.approx(written.objective, rel=1e-6)
+
+
+def with_limit(rule):
+    def build(d):
+        model = pulp.LpProblem("limit")
+        x, y = model.add_variable("x", 0), model.add_variable("y", 0)
+        model += x + 3 * y
+        model += x + y >= rule(d), "meet"
+        return model
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("rule", "culprits"),
+    [
+        (lambda d: d["a"] * d["c"], r"d\[a\], d\[c\]\."),
+        (lambda d: d["a"] + round(d["b"]), r"d\[b\]\."),
+        (lambda d: int(d["c"]), r"d\[c\]\."),
+        (lambda d: math.sqrt(d["a"]), r"d\[a\]\."),
+        (lambda d: max(d.values()), r"d\["),
+        (lambda d: min(d["b"], 50_000), r"d\[b\]\. At d\[b\] = "),
+        (lambda d: max(d["b"] - 1, 0), r"d\[b\]\."),
+        (lambda d: d["a"] + 1e-7 * d["a"] ** 2, r"d\[a\]\."),
+        (lambda d: d["a"] + (5 if d["c"] > 900 else 0), r"d\[c\]\."),
+    ],
+)
+def test_a_dependence_that_is_not_affine_is_refused_by_name(rule, culprits):
+    with pytest.raises(leopt.ModelError, match=f"constraint `meet` is not affine in {culprits}.*from_models"):
+        leopt.from_builder(with_limit(rule), "x", {"d": {"a": 10, "b": 20, "c": 90}})
+
+
+@pytest.mark.parametrize(("rule", "outcome"), [(abs, -4), (lambda d: 0 if d == 13 else d, 13)])
+def test_a_kink_that_no_trial_point_finds_is_refused_at_the_scenario(rule, outcome):
+    problem = leopt.from_builder(with_limit(rule), "x", {"d": 10})
+    with pytest.raises(leopt.ModelError, match=f"not affine in d. At d = {outcome}, it is"):
+        leopt.solve(problem, leopt.Scenarios([3, outcome, 20]))
+
+
+def test_a_declared_range_limits_the_checks_and_the_scenarios():
+    problem = leopt.from_builder(with_limit(lambda d: min(d, 50)), "x", {"d": 10}, ranges={"d": (0, 50)})
+    assert leopt.solve(problem, leopt.Scenarios([3, 50])).objective == pytest.approx(50)
+    with pytest.raises(leopt.InputError, match=r"declared range \[0, 50\]"):
+        leopt.solve(problem, leopt.Scenarios([3, 51]))
+
+
+def test_only_what_cannot_be_negative_gets_that_range():
+    def build(demand, tip):
+        model, order = kitchen(demand)
+        model.objective += tip * order["fish"]
+        return model
+
+    problem = leopt.from_builder(build, "order", {"demand": DEMAND, "tip": 2})
+    assert problem.support[0].tolist() == [0, 0, 0, -np.inf]
+
+
+def test_a_random_builder_and_a_changing_structure_are_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(leopt.ModelError, match="two models for the same data"):
+        leopt.from_builder(with_limit(lambda d: d + rng.random()), "x", {"d": 10})
+    with pytest.raises(
+        leopt.ModelError, match=r"structure of the model changes.*lacks the constraint `oven`"
+    ):
+        leopt.from_builder(lambda oven: kitchen(DEMAND, oven=oven), "order", {"oven": 70})
+
+
+def test_later_changes_do_not_reach_the_problem():
+    extra = [0]
+    problem = leopt.from_builder(with_limit(lambda d: d + extra[0]), "x", {"d": 10})
+    extra[0] = 5
+    assert leopt.solve(problem, leopt.Scenarios([4])).objective == pytest.approx(4)
+
+
+@pytest.mark.parametrize(
+    ("example", "pick", "name"),
+    [
+        ([1, 2], lambda d: d[1], "d[1]"),
+        (np.ones((2, 3)), lambda d: d[1, 0], "d[1,0]"),
+        ({"n": {"a": 1, "b": 2}, "s": {"b": 3, "a": 4}}, lambda d: d["s"]["b"], "d[s,b]"),
+        ({("n", 1): 1, ("s", 2): 2}, lambda d: d["s", 2], "d[s,2]"),
+        ({"n": [1, 2], "s": [3, 4]}, lambda d: d["s"][0], "d[s,0]"),
+        (pd.DataFrame({"a": [1, 2], "b": [3, 4]}, ["n", "s"]), lambda d: d.loc["n", "b"], "d[n,b]"),
+        (pd.DataFrame({"a": [1, 2], "b": [3, 4]}, ["n", "s"]).stack()[::-1], lambda d: d["n", "b"], "d[n,b]"),
+    ],
+)
+def test_data_come_in_the_form_of_the_example_whose_keys_are_labels(example, pick, name):
+    problem = leopt.from_builder(with_limit(pick), "x", {"d": example})
+    (entry,) = problem.second.row_lower.entry
+    assert problem.uncertain.names[entry] == name
+
+
+def test_a_thousand_entries_take_few_builds_and_come_out_to_full_accuracy():
+    calls = []
+    weights = np.random.default_rng(0).uniform(1, 2, 1000)
+
+    def build(d):
+        calls.append(1)
+        model = pulp.LpProblem("wide")
+        x = model.add_variable("x", 0)
+        model += x + d.sum()
+        for i, limit in enumerate((weights * d + np.roll(d, 500) / 3 + 1e6).tolist()):
+            model += pulp.LpConstraint(x, pulp.LpConstraintGE, f"r_{i}", limit)
+        return model
+
+    problem = leopt.from_builder(build, "x", {"d": np.full(1000, 0.01)})
+    assert len(calls) < 70
+    d = np.random.default_rng(1).uniform(0, 1e4, 1000)
+    assert problem.second.row_lower.at(d) == pytest.approx(weights * d + np.roll(d, 500) / 3 + 1e6, rel=1e-12)
+    assert problem.offset.at(d) == pytest.approx(d.sum(), rel=1e-12)
