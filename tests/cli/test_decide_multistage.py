@@ -49,4 +49,5 @@ def test_the_outcome_just_seen(shell):
 
 def test_options_that_do_not_apply(shell):
     assert "--outlook does not apply" in shell.error("decide store.py sales.csv --outlook")
-    assert "has two stages" in shell.error("decide shop.py sales.csv --outcome demand=3")
+    shell.write("shop.csv", "fish,[red]\n1,2\n3,4\n")
+    assert "has two stages" in shell.error("decide shop.py shop.csv --outcome demand=3")

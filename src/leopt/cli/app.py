@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import is_dataclass
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
@@ -22,12 +23,14 @@ from leopt.cli.commands.demo import demo
 from leopt.cli.commands.evaluate import evaluate
 from leopt.cli.commands.example import example
 from leopt.cli.commands.export import export
+from leopt.cli.commands.fit import fit
 from leopt.cli.commands.meals import meals
 from leopt.cli.commands.route import route
 from leopt.cli.commands.solve import solve
 from leopt.cli.commands.value_of_information import value_of_information
 from leopt.cli.commands.verify import verify
 from leopt.cli.job import BAD_INPUT, Output
+from leopt.cli.options import is_planner
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -70,11 +73,13 @@ class _Parser(TyperCommand):
         words = iter(args)
         result = []
         last: TyperOption | None = None
+        is_saved = False
         for word in words:
             if word.startswith("-"):
                 last = valued.get(word.partition("=")[0])
-            elif missing:
+            elif missing and not (is_saved and last and last.multiple):  # a planner needs no HISTORY
                 missing -= 1
+                is_saved |= is_planner(Path(word))
                 last = None
             elif last and last.multiple:
                 result.append(last.opts[0])
@@ -139,6 +144,6 @@ def app_for(arguments: Sequence[str]) -> typer.Typer:
     return lean
 
 
-_ON_MODELS = solve, certify, evaluate, decide, compare, verify, value_of_information, export
+_ON_MODELS = solve, certify, evaluate, fit, decide, compare, verify, value_of_information, export
 for _command in (demo, example, *_ON_MODELS, meals, route, compile):
     _register(_command)

@@ -1,12 +1,15 @@
 """Between the library's settings and what is typed after a command."""
 
 import json
+import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import leopt
 from leopt.core import Hint, InputError, Option
+from leopt.formats.text import split_sheet
 
 _FLAGS = {
     "n_jobs": "jobs",
@@ -69,6 +72,18 @@ def literal(text: str) -> Any:
     except ValueError:
         return None
     return value if isinstance(value, list | dict) else None
+
+
+def as_file(text: str) -> Path | None:
+    """The file, or the sheet of one, that an option's value names."""
+    return Path(text) if text and os.path.isfile(split_sheet(Path(text))[0]) else None
+
+
+def file_and_columns(text: str) -> tuple[Path, str] | None:
+    """The parts of `FILE` or `FILE:COLUMNS`, if there is such a file."""
+    name, _, columns = (text, "", "") if as_file(text) else text.rpartition(":")
+    path = as_file(name)
+    return (path, columns) if path else None
 
 
 def parse_method(method: str, preset: str | None) -> "str | leopt.Method":

@@ -38,6 +38,10 @@ def saving(table: str) -> typer.models.OptionInfo:
     return typer.Option(metavar="FILE", help=help)
 
 
+def is_planner(path: Path) -> bool:
+    return path.suffix.lower() == ".leopt"
+
+
 def _separator(text: str | None) -> str | None:
     text = "\t" if text in ("tab", "\\t") else text
     if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n'):
@@ -49,12 +53,23 @@ Model = Annotated[
     Path,
     typer.Argument(metavar="MODEL", help="An SMPS file or folder, or a Python file that defines `problem`."),
 ]
+ModelOrPlanner = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        help="A Python file that defines `problem`, an SMPS file or folder, or a .leopt file from leopt fit.",
+    ),
+]
 Maximize = Annotated[bool, typer.Option("--maximize", help="Maximize an SMPS model that does not say so.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Known = Annotated[
     Sequence[str],
     typer.Option(metavar="NAME=VALUE", help="Set a known parameter to a number or a list. Repeatable."),
 ]
+KNOWN_HELP = (
+    "Set a known parameter: a number, a list (1,2.5,3), JSON, columns of {table}, or FILE:COL of a table "
+    "with a row for each series. A FILE alone sets those that its columns are named for."
+)
 Jobs = Annotated[int, typer.Option(metavar="N", help="Cores to use.")]
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster of this scheduler.")
@@ -106,6 +121,9 @@ Forecast = Annotated[
 Quantile = Annotated[
     Sequence[str],
     option(FORECAST, "LEVEL=COL", "given: a quantile, such as 0.9=p90 or 0.9={}_p90. Two or more."),
+]
+Rows = Annotated[
+    int | None, option(FORECAST, "N", "Learn from the first N rows only, or with --keys, dates.")
 ]
 Calendar = Annotated[
     str | None,
@@ -175,6 +193,11 @@ class ScenarioChoice(ScenarioTable):
             raise leopt.InputError("Give --scenarios or --samples, not both.")
 
 
+_HISTORY = (
+    "A table of past features and outcomes. It may have a row for each series and a column for each date."
+)
+
+
 def _column(help: str, metavar: str = "COL") -> typer.models.OptionInfo:
     return option(COLUMNS, metavar, help)
 
@@ -183,12 +206,16 @@ def _column(help: str, metavar: str = "COL") -> typer.models.OptionInfo:
 class HistoryTable:
     """The table to learn from, and the roles of its columns."""
 
-    history: Annotated[Path, typer.Argument(metavar="HISTORY", help="A table of past features and outcomes.")]
+    history: Annotated[Path, typer.Argument(metavar="HISTORY", help=_HISTORY)]
     target: Annotated[
         Sequence[str], _column("A column to forecast, if the model's labels do not name it. Repeatable.")
     ] = ()
     targets: Annotated[
         Path | None, _column("A second table that holds the targets, met by date and key.", "TABLE")
+    ] = None
+    attributes: Annotated[
+        Path | None,
+        _column("A table with a row for each series, met by --keys, such as groups or pack sizes.", "TABLE"),
     ] = None
     drop: Annotated[Sequence[str], _column("A column to leave out. Repeatable.")] = ()
     category: Annotated[Sequence[str], _column("A column whose numbers are codes. Repeatable.")] = ()
@@ -205,11 +232,15 @@ class HistoryTable:
         _column("With --keys, what an absent row means: unobserved or zero.", "MEANING"),
     ] = None
     observed: Annotated[
-        Sequence[str], _column("A column that is 0 where the targets show no true outcome.")
+        Sequence[str],
+        _column(
+            "A column that is 0, false or no where the targets show no true outcome, or a second table of "
+            "such values. Give it once, or once for each target."
+        ),
     ] = ()
-    unobserved: Annotated[Sequence[str], _column("The reverse: a column that is 1 there.")] = ()
+    unobserved: Annotated[Sequence[str], _column("The reverse: it is 1 there, as for is_closed.")] = ()
     censored: Annotated[
-        Sequence[str], _column("A column that is 1 where the true outcome was at least the target: sold out.")
+        Sequence[str], _column("Likewise: 1 where the true outcome was at least the target, as if sold out.")
     ] = ()
     weights: Annotated[str | None, _column("A column that says how much each row counts.")] = None
     horizon: Annotated[
@@ -242,6 +273,37 @@ class HistoryTable:
             raise leopt.InputError(
                 "--control does not go with --horizon: a control is one value, not a path."
             )
+
+
+@group
+class LaterTable(HistoryTable):
+    """The same, where a saved planner may do without."""
+
+    history: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="HISTORY",
+            help=f"{_HISTORY} For a saved planner: the whole history, only its new rows, or none.",
+        ),
+    ] = None  # type: ignore[assignment]
+
+
+@group
+class Solving:
+    """How each decision is solved. A saved planner remembers these, and a later run may change them."""
+
+    risk: Risk = None
+    max_scenarios: MaxScenarios = None
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="GAP",
+            help="The relative gap to prove, by default 1e-6. A multistage model trains less with 0.01.",
+        ),
+    ] = None
+    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="For each decision.")] = None
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Cores to use, by default 1.")] = None
+    cluster: Cluster = None
 
 
 def _switch(flag: str, help: str) -> typer.models.OptionInfo:

@@ -11,14 +11,15 @@ from typing import Any, NoReturn
 
 import typer
 
-from leopt.cli.flags import as_flag
+from leopt.cli.flags import as_flag, file_and_columns
 from leopt.cli.job import BAD_INPUT, FAILED, NO_OPTIMUM, STOPPED, Job, Output
 from leopt.cli.progress import showing_progress
 from leopt.cli.terminal import console, labelled
 from leopt.core import InfeasibleError, LeoptError, SolverError, UnboundedError
 from leopt.core.export import to_json
 
-_OUTPUTS = ("checkpoint", "out", "report", "plot", "shopping")
+_OUTPUTS = ("checkpoint", "out", "report", "plot", "shopping", "planner")
+_MAY_NAME_FILES = ("known", "observed", "unobserved", "censored", "current")
 
 
 def execute(command: Callable[[Job], Output], given: Mapping[str, Any]) -> NoReturn:
@@ -26,6 +27,9 @@ def execute(command: Callable[[Job], Output], given: Mapping[str, Any]) -> NoRet
     paths = {name: value for name, value in given.items() if isinstance(value, Path)}
     outputs = {name: paths[name] for name in _OUTPUTS if name in paths}
     inputs = [path for name, path in paths.items() if name not in outputs]
+    words = [word for name in _MAY_NAME_FILES for word in given.get(name) or ()]
+    named = (file_and_columns(text) for word in words for text in (word, word.partition("=")[2].strip()))
+    inputs += [path for path, _ in filter(None, named)]
     try:
         with _stdout_to_stderr(), _short_warnings(), showing_progress() as progress:
             output = command(Job(progress=progress, outputs=outputs, inputs=inputs))
@@ -34,15 +38,26 @@ def execute(command: Callable[[Job], Output], given: Mapping[str, Any]) -> NoRet
         if failure is None:
             raise
         status, message = failure
-        errors = console(stderr=True)
-        errors.print(labelled("Error", message, "bold red"), soft_wrap=not errors.is_terminal)
+        _print_error(message)
         output = Output({"error": type(error).__name__, "message": message}, [], status)
-    if given["as_json"]:
-        print(to_json(output.record), end="")
-    else:
-        for part in output.display:
-            console().print(part)
+    try:
+        if given["as_json"]:
+            print(to_json(output.record), end="", flush=True)
+        else:
+            for part in output.display:
+                console().print(part)
+    except BrokenPipeError:
+        raise  # the reader has seen enough, and Typer ends quietly
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or else Python tries to write the rest as it exits
+        _print_error(f"Cannot write to standard output: {error.strerror}.")
+        raise typer.Exit(FAILED) from None
     raise typer.Exit(output.status)
+
+
+def _print_error(message: str) -> None:
+    errors = console(stderr=True)
+    errors.print(labelled("Error", message, "bold red"), soft_wrap=not errors.is_terminal)
 
 
 def _explain(error: BaseException, model: Path | None) -> tuple[int, str] | None:

@@ -18,6 +18,7 @@ from leopt.formats.output import (
     check_distinct,
     check_output,
     check_page,
+    check_planner_output,
     write_plot,
     write_text,
 )
@@ -31,6 +32,8 @@ def check_outputs(job: Job, *also_read: Path) -> None:
     for name, path in outputs.items():
         if name == "report":
             check_page(path, inputs)
+        elif name == "planner":
+            check_planner_output(path, inputs)
         else:
             check_output(path, inputs, tables=name in ("out", "shopping"))
     for one, other in combinations(outputs, 2):

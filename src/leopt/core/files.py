@@ -12,7 +12,7 @@ from typing import IO
 from leopt.core.errors import InputError
 
 CHECKPOINT_START = re.compile(r'{"format": \d+, "checkpoint":')
-_TABLE_OR_MODEL = re.compile(r"(\.(?:csv|tsv|xls[xmb]?|ods|parquet|pq|feather|zip|py))(?:#.+|\.gz)?$")
+_TABLE_OR_MODEL = re.compile(r"(\.(?:csv|tsv|xls[xmb]?|ods|parquet|pq|feather|zip|py|leopt))(?:#.+|\.gz)?$")
 _OPEN_FILES = Path("/proc/self/fd")
 _NAME = ".leopt-{}.tmp"
 _DIGITS = 12

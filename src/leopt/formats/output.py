@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from leopt.core import InputError
 from leopt.core.files import check_writable, real_path, write_files
-from leopt.formats.text import TABLES, WORKBOOKS, extension, split_sheet
+from leopt.formats.text import PLANNER, TABLES, WORKBOOKS, extension, split_sheet
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PIECES_PER_WRITE = 10_000  # enough to make a call's cost vanish, and few enough to take little memory
-_NEVER_WRITTEN = (*WORKBOOKS[1:], ".feather", ".zip", ".py")
+_NEVER_WRITTEN = (*WORKBOOKS[1:], ".feather", ".zip", ".py", PLANNER)
 
 
 def check_output(path: Path | None, inputs: Iterable[Path | None], tables: bool = False) -> None:
@@ -54,6 +54,15 @@ def check_page(path: Path | None, inputs: Iterable[Path | None]) -> None:
             f"{path} exists and is not a page, so it will not be overwritten. Name a .html file."
         )
     check_output(path, inputs)
+
+
+def check_planner_output(path: Path, inputs: Iterable[Path | None]) -> None:
+    """As `check_output`. Its name has an ending of its own, so a slip cannot cost a table or a model."""
+    if os.path.exists(path):
+        _refuse_input(path, inputs)
+    if path.suffix.lower() != PLANNER:
+        raise InputError(f"Cannot write {path}: a planner's name ends in {PLANNER}.")
+    check_writable(path)
 
 
 def write_text(path: Path, text: str) -> None:

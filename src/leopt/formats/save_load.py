@@ -30,7 +30,7 @@ class Record(SimpleNamespace):
     """A saved result, with its attributes under their Python names. `kind` says what it was."""
 
 
-def save(result: Exportable | pd.DataFrame, path: str | Path) -> None:
+def save(result: Any, path: str | Path) -> None:
     """Write a result as JSON, whole or not at all.
 
     The table that `decide` returns is saved with its rows' own figures, also after it was sorted, filtered or
@@ -39,6 +39,7 @@ def save(result: Exportable | pd.DataFrame, path: str | Path) -> None:
 
     Args:
         result: Any of leopt's results, such as a `Solution` or a `Study`, or the table that `decide` returns.
+            Or a fitted `Prescriber`, which is pickled for `load_planner`, under a name that ends in `.leopt`.
         path: The file. A name that ends in `.gz` is compressed.
 
     Raises:
@@ -52,7 +53,13 @@ def save(result: Exportable | pd.DataFrame, path: str | Path) -> None:
         >>> leopt.load("best.json.gz").status
         'optimal'
     """
-    write_json(as_path(path, "save, after the result,"), to_json(as_record(result)))
+    path = as_path(path, "save, after the result,")
+    if hasattr(type(result), "fit") and hasattr(type(result), "decide"):
+        from leopt.formats.planner_file import write_planner
+
+        write_planner(path, result)
+    else:
+        write_json(path, to_json(as_record(result)))
 
 
 def as_record(result: Exportable | pd.DataFrame) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import pandas as pd
 from leopt.core import Floats, Integers, Layout
 from leopt.data.history import History
 from leopt.data.known import Known
+from leopt.data.periods import joined
 from leopt.forecast.fitted import as_forecaster
 from leopt.prescribe.calibration.evidence import Evidence
 from leopt.prescribe.plan import Plan
@@ -54,6 +55,21 @@ class Adapter(ABC):
     """What the forecaster was fitted to."""
     reference_name: str | None = None
     """The model that moves held-out outcomes to the decided controls, if there are any."""
+    appended_rows: tuple[History, ...] = ()
+    """What it has been shown since."""
+    kept: Any = None
+    """What `leopt fit` keeps with a planner, by which it reads later tables."""
+
+    @property
+    def times(self) -> pd.Index | None:
+        """Those of all the rows that it was given, if they have any."""
+        first = self._fitted_times
+        later = [joined(rows.labels, first[:0]) for rows in self.appended_rows]
+        return None if self.history.times is None else first.append(later)
+
+    @property
+    def _fitted_times(self) -> pd.Index:
+        return self.history.labels
 
     @property
     @abstractmethod

@@ -81,7 +81,9 @@ class Horizons(Tabular):
     def periods(self) -> Periods:
         """Their spacing, and the last that has been seen."""
         return (
-            self._fitted_periods.through(self._later[-1].labels, 0) if self._later else self._fitted_periods
+            self._fitted_periods.through(self.appended_rows[-1].labels, 0)
+            if self.appended_rows
+            else self._fitted_periods
         )
 
     def read(

@@ -51,7 +51,6 @@ class Tabular(Adapter):
         history = replace(history, unused=(*history.unused, *self._copies))
         history = self._for_model(history)
         self._dates = history.labels
-        self._later: tuple[History, ...] = ()
         self.history = history.learnable(with_new_series=self._tags.forecasts_new_series)
         self._prepare()
         self._fit(forecaster, self.history)
@@ -87,8 +86,12 @@ class Tabular(Adapter):
         return np.arange(self._problem.uncertain.size)[None]
 
     @property
+    def _fitted_times(self) -> pd.Index:
+        return self._dates
+
+    @property
     def latest(self) -> History:
-        return self._later[-1] if self._later else self.history
+        return self.appended_rows[-1] if self.appended_rows else self.history
 
     def _fit(self, forecaster: Any, history: History) -> None:
         self._fitted = Fitted(forecaster, history)
@@ -105,7 +108,7 @@ class Tabular(Adapter):
     def evidence(self) -> Evidence | None:
         if not self._problem.chance:
             return None
-        rows = sum(int(part.seen_outcomes.any(axis=1).sum()) for part in (self.history, *self._later))
+        rows = sum(int(part.seen_outcomes.any(axis=1).sum()) for part in (self.history, *self.appended_rows))
         return Evidence(rows=rows, unit=self.history.unit, tags=self._tags, held_out=self._held_out_errors)
 
     @property
@@ -121,8 +124,8 @@ class Tabular(Adapter):
         if is_never_seen.any() and not other._tags.forecasts_new_series:
             raise InputError(f"{history.entry_names[is_never_seen.argmax()]} is too seldom observed.")
         other._fit(forecaster, history)
-        if self._later:
-            other._fitted = other._fitted.appended(self._later[0].followed_by(*self._later[1:]))
+        if self.appended_rows:
+            other._fitted = other._fitted.appended(self.appended_rows[0].followed_by(*self.appended_rows[1:]))
         return other
 
     @property
@@ -280,5 +283,5 @@ class Tabular(Adapter):
         rows = rows.in_time_order()
         later = copy(self)
         later._fitted = self._fitted.appended(rows)
-        later._later = (*self._later, rows)
+        later.appended_rows = (*self.appended_rows, rows)
         return later

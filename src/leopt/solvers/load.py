@@ -5,9 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from leopt.core import InputError
 from leopt.core.files import as_path
 from leopt.formats.save_load import as_saved, parsed, restored
-from leopt.formats.text import read_text
+from leopt.formats.text import PLANNER, extension, read_text
 
 
 def load(path: str | Path) -> Any:
@@ -46,6 +47,11 @@ def load(path: str | Path) -> Any:
         ('Solution', 40)
     """
     path = as_path(path, "load")
+    if extension(path) == PLANNER:
+        raise InputError(
+            f"{path} is a planner, which runs code when it is opened, and load runs none.",
+            hint="If you trust the file, use leopt.load_planner.",
+        )
     record = restored(path, parsed(path, read_text(path)))
     if not hasattr(record, "trained"):
         return record

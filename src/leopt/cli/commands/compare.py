@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,9 +11,6 @@ import leopt
 from leopt.cli import options
 from leopt.cli.job import Display, Job, Output
 from leopt.cli.options import COLUMNS, FORECAST, option
-
-if TYPE_CHECKING:
-    from leopt.data.history import History
 
 _VALIDATION = "Validation"
 
@@ -59,7 +56,7 @@ def compare(
         Sequence[str],
         typer.Option(
             metavar="NAME=VALUE",
-            help="Set a known parameter: a number, a list, or columns of HISTORY. Repeatable.",
+            help=options.KNOWN_HELP.format(table="HISTORY"),
         ),
     ] = (),
     candidate: Annotated[
@@ -88,8 +85,9 @@ def compare(
     from leopt.cli.inputs.columns import choose_columns
     from leopt.cli.inputs.forecasters import build_forecaster, calendar_parts, check_choice, parse_candidates
     from leopt.cli.inputs.history import calendar_features, dated_columns, read_history, rows_to_use
-    from leopt.cli.inputs.known import read_known
-    from leopt.cli.inputs.model import load_model
+    from leopt.cli.inputs.known import on_rows, read_known
+    from leopt.cli.inputs.model import two_stage
+    from leopt.cli.inputs.source import load_with_source
     from leopt.cli.saving import write_out
     from leopt.core import listing
     from leopt.formats.risk import parse_risk
@@ -102,12 +100,13 @@ def compare(
     if calendar and choices and not takes_calendar:
         raise leopt.InputError("--calendar applies to none of these candidates.")
     measure = parse_risk(risk)
-    problem = load_model(job, model_file, maximize).problem
-    job.begin(f"Reading {source.history}")
-    columns = choose_columns(source, tables, problem, choices.values(), groups=validation.groups)
-    history = read_history(columns, source)
+    model, opened = load_with_source(job, model_file, maximize, source, tables)
+    problem = two_stage(model, model_file).problem
+    source = opened.given
+    columns = choose_columns(opened, problem, choices.values(), groups=validation.groups)
+    history = read_history(columns)
     table = columns.table.take(rows_to_use(columns))
-    values, remarks = read_known(known, problem, table, columns.not_known)
+    values, remarks = read_known(known, problem, table, columns)
     features = calendar_features(columns, history, calendar_parts(default))
     parts = calendar_parts(default) if dated_columns(columns, history) else []
     candidates = {name: build_forecaster(one, parts, columns.forecasts) for name, one in choices.items()}
@@ -129,7 +128,7 @@ def compare(
         hull=source.hull,
         horizon=source.horizon,
         pooling=source.pooling or "pooled",
-        known={name: _on_rows(value, history) for name, value in values.items()},
+        known=columns.known | {name: on_rows(value, history) for name, value in values.items()},
         confidence=confidence,
         risk=measure,
         infeasible_cost=infeasible_cost,
@@ -153,16 +152,6 @@ def compare(
         study.to_html(report)
     roles = {**columns.shown(), "Calendar features": listing(names)}
     return Output(record, _display(study, roles, report))
-
-
-def _on_rows(value: Any, history: "History") -> Any:
-    """A known value as `compare` takes it. Columns that are features too go by their names."""
-    if not hasattr(value, "columns"):
-        return value
-    names = list(value.columns)
-    if set(names) <= set(history.X.columns):
-        return names[0] if len(names) == 1 else names
-    return value.set_axis(history.X.index).squeeze(axis="columns")
 
 
 def _display(study: "leopt.Study", roles: Mapping[str, str], report: Path | None) -> Display:

@@ -1,9 +1,10 @@
 """`leopt decide`."""
 
 from collections.abc import Sequence
-from itertools import islice
+from contextlib import suppress
+from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -14,240 +15,276 @@ from leopt.cli.job import Display, Job, Output, exit_status
 if TYPE_CHECKING:
     import pandas as pd
 
-    from leopt.cli.inputs.columns import Columns
+    from leopt.cli.fitting import Setup
+    from leopt.cli.inputs.upcoming import Seen, Upcoming
+    from leopt.cli.plans import Plan
+    from leopt.formats.tables import Table
 
 
-def decide(
-    job: Job,
-    model_file: options.Model,
-    source: options.HistoryTable,
-    forecast: options.ForecastChoice,
-    tables: options.DatedTableFormat,
+@options.group
+class Coming:
+    """Which decisions to make, and on what data."""
+
     upcoming: Annotated[
         Path | None, typer.Option("--for", metavar="TABLE", help="The features of each decision to make.")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="TABLE", help="Save the decisions as CSV, or the result as .json.")
-    ] = None,
+    ] = None
+    count: Annotated[
+        int | None,
+        typer.Option(
+            "--next",
+            metavar="N",
+            min=1,
+            max=10_000,
+            help="Without --for: decide for each of the N periods after the history. By default it is one.",
+        ),
+    ] = None
     known: Annotated[
         Sequence[str],
-        typer.Option(
-            metavar="NAME=VALUE",
-            help="Set a known parameter: a number, a list, or columns of --for. Repeatable.",
-        ),
-    ] = (),
+        typer.Option(metavar="NAME=VALUE", help=options.KNOWN_HELP.format(table="--for")),
+    ] = ()
     outcome: Annotated[
         Sequence[str],
         typer.Option(
             metavar="NAME=VALUE",
             help="What was just seen, if a multistage model decides only after that. Repeatable.",
         ),
-    ] = (),
-    rows: Annotated[
-        int | None,
-        options.option(options.FORECAST, "N", "Learn from the first N rows only, or with --keys, dates."),
-    ] = None,
+    ] = ()
+
+    def __post_init__(self) -> None:
+        if self.upcoming and self.count:
+            raise leopt.InputError("Give --for or --next, not both.")
+
+
+@options.group
+class Outlook:
     outlook: Annotated[
-        bool, typer.Option("--outlook", help="Add intervals for the expected objective and for the outcome.")
-    ] = False,
-    resamples: Annotated[int, typer.Option(metavar="N", help="The refits behind --outlook.")] = 50,
-    confidence: options.Confidence = 0.95,
-    risk: options.Risk = None,
-    max_scenarios: options.MaxScenarios = None,
-    tolerance: Annotated[
-        float,
+        bool,
         typer.Option(
-            metavar="GAP", help="The relative gap to prove. For a multistage model, try 0.01 to train less."
+            "--outlook",
+            help="Add intervals for the expected objective and for the outcome. A wide --out has them in "
+            "columns that start with outlook_.",
         ),
-    ] = 1e-6,
-    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="For each decision.")] = None,
-    jobs: options.Jobs = 1,
-    cluster: options.Cluster = None,
+    ] = False
+    resamples: Annotated[int, typer.Option(metavar="N", help="The refits behind --outlook.")] = 50
+    confidence: options.Confidence = 0.95
+
+
+def decide(
+    job: Job,
+    model_file: options.ModelOrPlanner,
+    source: options.LaterTable,
+    coming: Coming,
+    forecast: options.ForecastChoice,
+    tables: options.DatedTableFormat,
+    solving: options.Solving,
+    intervals: Outlook,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE", help="Save the plan as .csv, .xlsx or .parquet, or all of it as .json."
+        ),
+    ] = None,
+    layout: Annotated[
+        Literal["wide", "named", "long"] | None,
+        typer.Option(
+            help="long: a row for each date and entry, with its keys, variable and quantity. wide: a row for "
+            "each decision, and a column for each entry, under its label if that is unique. named: the same, "
+            "under full names such as order[fish], which never change as the model grows. The default is "
+            "wide, or long for a model that takes its labels from the keys.",
+        ),
+    ] = None,
+    previous: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE",
+            help="Show the lines that changed most since this plan. For a large plan, it is by default the "
+            "file that --out replaces.",
+        ),
+    ] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Save the planner again, with the new rows of HISTORY in it.")
+    ] = False,
+    rows: options.Rows = None,
     maximize: options.Maximize = False,
 ) -> Output:
-    """Learn from a table of history, and decide.
+    """Learn from a table of history, or reuse a planner from leopt fit, and decide.
+
+    A saved planner is shown the rows of HISTORY that it has not seen, without being fitted again. Opening one
+    runs the code in it, so open only those that you trust.
 
     For a multistage model, it learns how outcomes follow each other, trains a policy, and gives the decision
     of the first coming period. --known gives the state.
     """
+    from leopt.cli.fitting import prepare, solving_settings
+    from leopt.cli.inputs.source import with_time
+    from leopt.cli.inputs.upcoming import Seen
+    from leopt.cli.saving import write_out
+
+    if options.is_planner(model_file):
+        from leopt.cli.new_days import caught_up
+        from leopt.cli.saved import open_planner
+
+        if rows:
+            raise leopt.InputError("--rows is for the fit, and a saved planner has been fitted.")
+        opened = open_planner(job, model_file, given=source, forecast=forecast, tables=tables)
+        setup = caught_up(job, opened, has_history=source.history is not None).setup
+        columns = setup.columns
+        table = with_time(columns.tables.open(coming.upcoming), columns.time) if coming.upcoming else None
+        adapter = setup.planner.adapter_
+        wanted = _read(coming, table, setup, Seen.of(adapter.history, adapter.times), intervals)
+    else:
+        if update:
+            raise leopt.InputError("--update is for a saved planner. leopt fit makes one.")
+        table = tables.open(coming.upcoming) if coming.upcoming else None
+        setup, history = prepare(
+            job,
+            model_file,
+            given=source,
+            forecast=forecast,
+            tables=tables,
+            solving=solving,
+            maximize=maximize,
+            upcoming=table,
+            will_have_dates=bool(coming.count),
+            rows=rows,
+        )
+        wanted = _read(coming, table, setup, Seen.of(history, history.times), intervals)
+        job.begin("Fitting")
+        setup.planner.fit(history)
+
+    earlier = setup.columns.tables.open(previous) if previous else None
+    planner = copy(setup.planner).set_params(**solving_settings(solving))
+    plan = _decided(job, planner, setup, wanted, table, layout or setup.layout, coming.outcome)
+    outlook = _outlook(job, planner, wanted, plan, intervals, forecast.seed)
+    record = _record(planner, setup, wanted, plan, outlook)
+    changes = _changes(plan, earlier, out)
+    write_out(out, record, lambda: plan.table(outlook), mainly_table=True)
+    if update:
+        leopt.save(setup.planner, model_file)
+    return Output(record, _display(record, setup, plan, changes), exit_status(record["status"]))
+
+
+def _read(
+    coming: Coming, table: "Table | None", setup: "Setup", seen: "Seen", intervals: Outlook
+) -> "Upcoming":
+    from leopt.cli.inputs.periods import parse_outcome, read_periods
+    from leopt.cli.inputs.upcoming import read_upcoming
+
+    if setup.is_multistage:
+        if intervals.outlook or coming.count:
+            raise leopt.InputError(
+                f"--{'next' if coming.count else 'outlook'} does not apply to a multistage model."
+            )
+        parse_outcome(coming.outcome)
+        return read_periods(table, setup.columns, setup.problem, coming.known)
+    if coming.outcome:
+        raise leopt.InputError("--outcome is for a multistage model, and this one has two stages.")
+    if coming.count and setup.columns.spans_periods:
+        raise leopt.InputError(
+            "--next does not go with a horizon, since each decision starts from what the last one left."
+        )
+    return read_upcoming(
+        table,
+        coming.count,
+        columns=setup.columns,
+        forecast=setup.forecast,
+        calendar=setup.calendar,
+        seen=seen,
+        problem=setup.problem,
+        known=coming.known,
+    )
+
+
+def _decided(
+    job: Job,
+    planner: "leopt.Prescriber",
+    setup: "Setup",
+    wanted: "Upcoming",
+    table: "Table | None",
+    layout: str,
+    outcome: Sequence[str],
+) -> "Plan":
     import pandas as pd
 
-    from leopt.cli.flags import worded
-    from leopt.cli.inputs.columns import choose_columns
-    from leopt.cli.inputs.forecasters import (
-        build_forecaster,
-        calendar_parts,
-        describe_forecaster,
-        settled,
-    )
-    from leopt.cli.inputs.history import read_history
-    from leopt.cli.inputs.model import MultistageModel, load_any_model
-    from leopt.cli.inputs.periods import as_read, parse_outcome, read_periods, reads_calendar
-    from leopt.cli.inputs.upcoming import read_upcoming, row_labels
-    from leopt.cli.saving import write_out
+    from leopt.cli.inputs.periods import parse_outcome
+    from leopt.cli.inputs.upcoming import row_labels
+    from leopt.cli.plans import Plan, keyed_names
     from leopt.data.features import label_text
-    from leopt.formats.risk import parse_risk
-    from leopt.formats.save_load import as_record
 
-    measure = parse_risk(risk)
-    model = load_any_model(job, model_file, maximize)
-    problem = model.problem.problem(0) if isinstance(model, MultistageModel) else model.problem
-    is_multistage = problem is not model.problem
     seen = parse_outcome(outcome)
-    if is_multistage and (outlook or source.horizon):
-        raise leopt.InputError(
-            f"--{'outlook' if outlook else 'horizon'} does not apply to a multistage model."
-        )
-    if seen and not is_multistage:
-        raise leopt.InputError(f"--outcome is for a multistage model, and {model_file} has two stages.")
-    forecast = settled(forecast, source, problem)
-    job.begin(f"Reading {source.history}")
-    table = tables.open(upcoming) if upcoming else None
-    columns = choose_columns(
-        source, tables, problem, [as_read(forecast) if is_multistage else forecast], upcoming=table
-    )
-    history = read_history(columns, source, rows)
-    if is_multistage:
-        coming = read_periods(table, columns, history, problem, known)
+    decisions = planner.decide(wanted.X, wanted.known, job.progress, layout=layout, outcome=seen)
+    entries = planner.adapter_.decisions
+    if setup.is_multistage:
+        labels = pd.DataFrame(dict.fromkeys(setup.columns.named("time"), label_text(decisions.period)), [0])
     else:
-        coming = read_upcoming(table, columns, history, forecast, problem, known, source.horizon)
-    calendar = calendar_parts(forecast) if coming.calendar or is_multistage else []
-    forecaster = build_forecaster(forecast, calendar, columns.forecasts)
-    if is_multistage and reads_calendar(forecast) and forecast.forecaster == "point":
-        forecaster = leopt.PointForecast()
-
-    job.begin("Fitting")
-    planner = leopt.Prescriber(
-        model.problem,
-        forecaster,
-        columns.controls or None,
-        hull=source.hull,
-        horizon=source.horizon,
-        pooling=source.pooling or "pooled",
-        risk=measure,
-        max_scenarios=max_scenarios,
-        tolerance=tolerance,
-        time_limit=time_limit,
-        n_jobs=jobs,
-        client=cluster,
-    )
-    planner.fit(coming.history)
-    decisions = planner.decide(coming.X, coming.known, job.progress, outcome=seen)
-    intervals = pd.DataFrame(index=decisions.index)
-    if outlook and "interrupted" not in decisions.attrs["status"]:
-        intervals = planner.outlook(
-            coming.X,
-            coming.known,
-            job.progress,
-            confidence=confidence,
-            resamples=resamples,
-            seed=forecast.seed,
-        )
-
-    if is_multistage:
-        labels = pd.DataFrame(
-            dict.fromkeys(columns.named("time"), label_text(decisions.period)), decisions.index
-        )
-    else:
-        labels = row_labels(table, columns, coming.X, decisions)
-    # Nothing edits the plan here, and pandas would copy this list of every column for each column.
-    del decisions.attrs["checksum"]
-    record = {
-        **as_record(decisions),
-        "notes": [*columns.notes, *coming.notes, *worded(decisions.attrs["notes"])],
-        "labels": labels.to_dict("list"),
-        "risk": planner.risk,
-        "roles": columns.roles,
-        "forecaster": forecast.forecaster
-        if is_multistage
-        else describe_forecaster(forecast, planner.forecaster_),
-        "summary": getattr(planner.forecaster_, "summary_", None),
-        "calendar": [f"{part} of {name}" for name, part in coming.calendar],
-        "training_rows": int(history.seen.any(axis=1).sum()),
-    }
-    if intervals.attrs:
-        record["notes"] = list(dict.fromkeys([*record["notes"], *worded(intervals.attrs.pop("notes"))]))
-        record["outlook"] = intervals.to_dict("list") | intervals.attrs
-    write_out(out, record, lambda: _table(problem, labels, decisions, intervals), mainly_table=True)
-    return Output(record, _display(record, columns, labels, decisions), exit_status(record["status"]))
+        labels = row_labels(table, setup.columns, wanted.X, len(decisions.attrs["status"]))
+    if layout != "long":
+        decisions.columns = pd.Index(keyed_names(entries, planner.adapter_.history, list(decisions.columns)))
+        labels = labels.drop(columns=labels.columns.intersection(decisions.columns))
+        # Nothing edits the plan here, and pandas would copy this list of every column for each column.
+        del decisions.attrs["checksum"]
+    return Plan(decisions=decisions, labels=labels, entries=entries, problem=setup.problem)
 
 
-def _table(
-    problem: "leopt.Problem", labels: "pd.DataFrame", decisions: "pd.DataFrame", outlook: "pd.DataFrame"
+def _outlook(
+    job: Job, planner: "leopt.Prescriber", wanted: "Upcoming", plan: "Plan", intervals: Outlook, seed: int
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    size = problem.decisions.size  # known parameters that are controls come after
-    whole = decisions.columns[:size][problem.first.integer[:size]]
-    written = pd.DataFrame(decisions).round(dict.fromkeys(whole, 0)).astype(dict.fromkeys(whole, "Int64"))
-    return pd.concat([labels, written, outlook.add_prefix("outlook_")], axis=1)
-
-
-def _numbers(values: Sequence[float | None], digits: int = 6) -> list[str]:
-    from leopt.cli import terminal
-
-    return ["none" if value is None else terminal.number(value, digits) for value in values]
-
-
-def _display(
-    record: dict[str, Any],
-    columns: "Columns",
-    labels: "pd.DataFrame",
-    decisions: "pd.DataFrame",
-) -> Display:
-    from leopt.cli import terminal
-    from leopt.core import counted, listing
-    from leopt.formats.tables import UNNAMED
-
-    yield terminal.facts(
-        {
-            **columns.shown(),
-            "Calendar features": listing(record["calendar"]),
-            "Forecast": f"{record['forecaster']}, from {counted(record['training_rows'], 'row')}",
-            "Risk": str(record["risk"] or ""),
-            "Known": terminal.known_values(record["known"]),
-        }
+    if not intervals.outlook or "interrupted" in plan.decisions.attrs["status"]:
+        return pd.DataFrame()
+    return planner.outlook(
+        wanted.X, wanted.known, job.progress, intervals.confidence, resamples=intervals.resamples, seed=seed
     )
+
+
+def _record(
+    planner: "leopt.Prescriber", setup: "Setup", wanted: "Upcoming", plan: "Plan", outlook: "pd.DataFrame"
+) -> dict[str, Any]:
+    from leopt.cli.flags import worded
+    from leopt.formats.save_load import as_record
+
+    notes = [*setup.notes, *wanted.notes, *plan.decisions.attrs["notes"], *outlook.attrs.pop("notes", ())]
+    given = {*wanted.known, *(planner.known or ()), *(wanted.X if wanted.X is not None else ())}
+    if unset := [name for name in setup.problem.state.by_name if name not in given]:
+        notes.append(f"The state {', '.join(unset)} is at the model's default. Give today's with --known.")
+    record = {
+        **as_record(plan.decisions),
+        "notes": list(dict.fromkeys(worded(notes))),
+        "labels": plan.labels.to_dict("list"),
+        "risk": planner.risk,
+        **setup.record(),
+    }
+    if outlook.attrs:
+        record["outlook"] = outlook.to_dict("list") | outlook.attrs
+    return record
+
+
+def _changes(plan: "Plan", earlier: "Table | None", out: Path | None) -> Display:
+    from leopt.cli.plans import shown_changes
+    from leopt.formats.tables import open_table
+
+    if earlier:
+        return list(shown_changes(plan.changes(earlier), earlier.path))
+    if out and out.is_file() and plan.is_large:
+        with suppress(leopt.InputError):  # it need not be a plan
+            return list(shown_changes(plan.changes(open_table(out)), f"the earlier {out}"))
+    return []
+
+
+def _display(record: dict[str, Any], setup: "Setup", plan: "Plan", changes: Display) -> Display:
+    from leopt.cli import terminal
+    from leopt.cli.plans import shown_outlook
+
+    settings = {"Risk": str(record["risk"] or ""), "Known": terminal.known_values(record["known"])}
+    yield terminal.facts(setup.shown() | setup.learned() | settings)
     yield ""
-    mean = "Predicted" if "outlook" in record else "Expected"
-    extra = {"Risk value" if record["risk"] else mean: _numbers(record["objective"])}
-    if "reduced_objective" in record:
-        extra["Reduced"] = _numbers(record["reduced_objective"])
-    if "bound" in record:
-        extra["Bound"] = _numbers(record["bound"])
-    if set(record["status"]) != {"optimal"}:
-        extra["Status"] = record["status"]
-    if labels.columns.size:
-        corner = min(labels.columns, key=lambda name: name == UNNAMED)  # a date says more than a row number
-        names = list(labels[corner])
-    else:
-        corner = "Decision"
-        names = [str(row) for row in range(1, len(decisions) + 1)]
-    yield from terminal.decisions_table(corner, names, list(decisions.columns), decisions.to_numpy(), extra)
+    yield from plan.shown(record)
+    yield from changes
     if "outlook" in record:
         yield ""
-        yield from _outlook(record["outlook"], corner, names)
+        yield from shown_outlook(record["outlook"], *plan.names())
     if record["summary"]:
         yield ""
         yield terminal.text(record["summary"], "dim")
     yield from terminal.notes(record["notes"])
-
-
-def _outlook(outlook: dict[str, Any], corner: str, names: list[str]) -> Display:
-    from leopt.cli import terminal
-
-    def spans(prefix: str) -> list[str]:
-        ends = (_numbers(outlook[prefix + end], 5) for end in ("lower", "upper"))
-        return [f"{low} to {high}" for low, high in zip(*ends, strict=True)]
-
-    level = f"{100 * outlook['confidence']:g}%"
-    columns = {
-        corner: names,
-        "Expected": _numbers(outlook["expected"], 5),
-        f"{level} interval": spans(""),
-        f"{level} of outcomes": spans("outcome_"),
-    }
-    if any(outlook["infeasible"]):
-        columns["Infeasible"] = [f"{share:.2%}" for share in outlook["infeasible"]]
-    yield terminal.grid(list(columns), islice(zip(*columns.values(), strict=True), terminal.MAX_ROWS))
-    yield terminal.text(f"These allow for the forecast's error, from {outlook['resamples']:,} refits.", "dim")

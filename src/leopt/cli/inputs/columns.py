@@ -1,13 +1,20 @@
 """The role of each column of HISTORY: those that the options state, and a guess for the rest."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from leopt.cli.flags import as_flag, assignments, literal
 from leopt.cli.inputs.given import Forecasts, given_forecasts, missing_forecasts
+from leopt.cli.inputs.items import Items
 from leopt.cli.inputs.join import joined
+from leopt.cli.inputs.known_files import known_by_series
+from leopt.cli.inputs.masks import Mask, read_masks
 from leopt.cli.inputs.scenarios import is_named_probabilities, position_notes, sums_to_one
+from leopt.cli.inputs.source import Source
 from leopt.cli.options import ForecastChoice, HistoryTable, TableFormat
 from leopt.core import InputError, Layout, Problem, finite_numbers, listing
 from leopt.forecast.default_pipeline import is_identifier
@@ -18,7 +25,9 @@ ROLES = {
     "target": "Targets",
     "control": "Controls",
     "number": "Numeric features",
+    "flag": "Yes or no features",
     "category": "Category features",
+    "attribute": "Attributes",
     "forecast": "Forecasts",
     "time": "Time order",
     "key": "Keys",
@@ -35,14 +44,28 @@ _FEW_DATES = 10  # a round figure: fewer, if they repeat, are batches of rows an
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
+    given: HistoryTable
+    tables: TableFormat
     table: Table
+    fitted_on: Table
+    """The table that gave the columns their roles. For a saved planner, `table` is a later one."""
     outcomes: Table
     """The table that holds the targets, with its rows in the order of `table`. It may be the same."""
     roles: dict[str, str]
     """Each column's key in `ROLES`."""
     targets: dict[str, str]
     """The column of each uncertain entry or series, by the model's name for it."""
+    masks: dict[str, list[Mask]]
     keys: list[str]
+    numeric_keys: list[str]
+    """Those that are read as numbers. The others meet the model's labels as they are written."""
+    spellings: dict[str, dict[str, Any]]
+    """For each category feature, the history's value for each of its `Table.categories`."""
+    items: Items | None
+    attributes: dict[str, pd.Series]
+    """The features that have one value for each of the `items`."""
+    known: dict[str, Any]
+    """The known parameters that the attributes set."""
     controls: dict[Any, Any]
     """As `Prescriber` takes them."""
     forecasts: Forecasts
@@ -53,8 +76,8 @@ class Columns:
     spans_periods: bool
     """Whether one decision takes the rows of several periods."""
     is_time_guessed: bool
-    is_labelled: bool
-    """Whether the model has labels, which keys then meet as they are written."""
+    is_time_index: bool = False
+    """Whether the planner was fitted in Python with its times as the index."""
     notes: list[str]
 
     def named(self, *roles: str) -> list[str]:
@@ -68,6 +91,34 @@ class Columns:
     def not_known(self) -> list[str]:
         """Those whose role rules out that they hold a known parameter."""
         return self.named("target", "control", "time", "key", "mask", "censored", "weight")
+
+    def without_rows(self) -> "Columns":
+        """What a saved planner keeps, by which it reads later tables."""
+        empty = self.fitted_on.without_rows()
+        return replace(self, table=empty, fitted_on=empty, outcomes=empty, masks={})
+
+    def of_later(self, source: Source) -> "Columns":
+        """The same roles, for the columns of a later table."""
+        table = source.table
+        table.date_formats |= {
+            table.find(name) or name: one for name, one in self.fitted_on.date_formats.items()
+        }
+        given = source.given
+        outcomes = source.tables.open(given.targets) if given.targets else table
+        targets = {entry: outcomes.require(name, "the target") for entry, name in self.targets.items()}
+        if given.targets:
+            shared = [table.require(name, "the keys") for name in self.named("time", "key")]
+            outcomes = joined(table, outcomes, shared, targets.values())
+        masks = read_masks(source, outcomes, list(targets.values()))
+        return replace(
+            self,
+            given=given,
+            tables=source.tables,
+            table=table,
+            outcomes=outcomes,
+            targets=targets,
+            masks=masks,
+        )
 
     def shown(self) -> dict[str, str]:
         """The columns of each role, under its title."""
@@ -86,25 +137,23 @@ def _control_text(sets: Any) -> str:
 
 
 def choose_columns(
-    given: HistoryTable,
-    tables: TableFormat,
+    source: Source,
     problem: Problem,
     choices: Collection[ForecastChoice],
     *,
     groups: str | None = None,
     upcoming: Table | None = None,
 ) -> Columns:
-    """Open the history for these forecasters, or with no `choices`, for the default candidates."""
-    if given.keys and not given.time:
-        raise InputError("--keys needs --time COL, to say which rows are one decision.")
+    """The roles for these forecasters, or with no `choices`, for the default candidates."""
+    given = source.given
+    table = source.table
     uncertain = problem.uncertain
     _check_horizon(uncertain, given.horizon)
     kinds = {choice.forecaster for choice in choices}
     uses_features = not choices or any(choice.uses_features for choice in choices)
     is_path = "series" in kinds
     spans_periods = is_path or given.horizon is not None
-    table = tables.open(given.history, None if given.targets else uncertain)
-    outcomes = tables.open(given.targets, uncertain) if given.targets else table
+    outcomes = source.tables.open(given.targets, uncertain) if given.targets else table
 
     entries = uncertain
     if given.keys:
@@ -112,12 +161,16 @@ def choose_columns(
     elif spans_periods:
         entries = _series(uncertain, outcomes, given)
     targets = _target_columns(outcomes, given, entries)
-    notes = position_notes(entries, targets)
+    notes = [] if table.origin.dates else position_notes(entries, targets)
 
-    keys = [table.require(name.strip(), "--keys") for item in given.keys for name in item.split(",")]
+    keys = list(given.keys)
+    items = source.items
+    described = {name.casefold(): name for name in items.attributes} if items else {}
+    codes = [described[name.casefold()] for name in given.category if name.casefold() in described]
     controls = _controls(table, given, problem)
     forecasts = given_forecasts(choices, table, upcoming, targets)
-    stated = _stated_roles(table, outcomes, given, targets, keys, list(controls), groups)
+    own = replace(given, category=[name for name in given.category if name.casefold() not in described])
+    stated = _stated_roles(table, outcomes, own, targets, keys, list(controls), groups)
     for name in forecasts.columns:
         if name in targets and forecasts.sample:  # the samples of --for may be named as the targets are
             continue
@@ -148,21 +201,59 @@ def choose_columns(
             table, outcomes, [name for name in stated if roles[name] in ("time", "key")], targets
         )
     _refuse_probabilities(table, guessed)
+    known: dict[str, Any] = {}
+    attributes = {}
+    if items and described:
+        known, used = _known_attributes(items, problem, notes)
+        features = [name for name in items.attributes if name not in used and uses_features]
+        attributes = {name: items.feature(name, name in codes) for name in features}
+        roles |= dict.fromkeys(items.attributes, "attribute")
+    roles |= dict.fromkeys(source.ignored, "unused")
     return Columns(
+        given=given,
+        tables=source.tables,
         table=table,
+        fitted_on=table,
         outcomes=outcomes,
         roles=roles,
         targets=dict(zip(entries.headers, targets, strict=True)),
+        masks=read_masks(source, outcomes, targets),
         keys=keys,
+        numeric_keys=_numeric_keys(source, uncertain),
+        spellings={name: _spellings(table, name) for name, role in roles.items() if role == "category"},
+        items=items,
+        attributes=attributes,
+        known=known,
         controls=controls,
         forecasts=forecasts,
         dates=dates if uses_features else [],
         is_path=is_path,
         spans_periods=spans_periods,
         is_time_guessed=is_time_guessed,
-        is_labelled=uncertain.is_labelled,
         notes=notes,
     )
+
+
+def _known_attributes(items: Items, problem: Problem, notes: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """The known parameters that attributes are named for, and those attributes."""
+    keys = list(items.frame.index.names)
+    known, used = known_by_series(problem, items.as_table(), keys)
+    notes += [f"The known parameter {name} is read from the attributes." for name in known]
+    return known, used
+
+
+def _numeric_keys(source: Source, uncertain: Layout) -> list[str]:
+    if source.items and source.is_for_function:
+        index = source.items.frame.index
+        return [name for name in index.names if index.get_level_values(name).dtype.kind == "i"]
+    keys = source.given.keys
+    return [] if uncertain.is_labelled else [name for name in keys if source.table.kind(name) == "number"]
+
+
+def _spellings(table: Table, name: str) -> dict[str, Any]:
+    """A category goes by its first spelling, as in `read_table`."""
+    first = table.take(np.flatnonzero(~table.cells[name].duplicated()))
+    return dict(reversed(list(zip(first.categories(name), first.cells[name], strict=True))))
 
 
 def _controls(table: Table, given: HistoryTable, problem: Problem) -> dict[str, Any]:
@@ -228,7 +319,9 @@ def _stated_roles(
         ("unused", "--drop", given.drop),
     ]:
         beside = outcomes if role in ("mask", "censored", "weight") else table
-        for name in (table.find(name) or beside.require(name, option) for name in names):
+        for text in names:
+            is_file = role in ("mask", "censored") and not beside.find(text)
+            name = table.find(text) or (text if is_file else beside.require(text, option))
             if stated.setdefault(name, role) != role:
                 raise InputError(f"{option} {name}: that column already has the role {stated[name]!r}.")
     return stated

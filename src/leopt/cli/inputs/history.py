@@ -1,63 +1,101 @@
 """The chosen columns, read as the library's `History`."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from leopt.cli.inputs.columns import Columns
-from leopt.cli.options import HistoryTable
+from leopt.cli.inputs.masks import flags
 from leopt.core import Booleans, Floats, InputError, Integers, listing
 from leopt.data.history import History
 from leopt.data.times import as_times
-from leopt.forecast.default_pipeline import ColumnTypes
 from leopt.formats.tables import Table
+from leopt.formats.tables.cells import narrowed
 
 
-def read_history(columns: Columns, given: HistoryTable, rows: int | None = None) -> History:
-    """Indexed by the file's lines. What follows the first `rows` may hold anything."""
-    positions = rows_to_use(columns, rows)
-    table = columns.table.take(positions)
-    outcomes = columns.outcomes.take(positions)
-    features = columns.named("number", "category", "control", "forecast", "key", "time")
-    features = [name for name in features if name in table.names]  # some forecasts are in --for alone
-    X = read_features(columns, table, [*features, *columns.dates])
-    if columns.spans_periods:  # a time series would take the file's line numbers for periods
-        X = X.reset_index(drop=True)
-    tables = table, outcomes
-    observed = np.ones((len(table), len(columns.targets)), bool)
-    if given.observed:
-        observed &= _flags(tables, "--observed", given.observed, observed)
-    if given.unobserved:
-        observed &= ~_flags(tables, "--unobserved", given.unobserved, observed)
-    targets = [
-        outcomes.take(np.flatnonzero(seen)).numbers([name]).reindex(outcomes.cells.index)
-        for name, seen in zip(columns.targets.values(), observed.T, strict=True)
-    ]
+class Rows(NamedTuple):
+    """A table's rows, as `History.of` takes them."""
+
+    X: pd.DataFrame
+    Y: pd.DataFrame
+    observed: Booleans | None
+    censored: Booleans | None
+    weights: Floats | None
+
+
+def read_history(columns: Columns, count: int | None = None) -> History:
+    """Indexed by the file's lines. What follows the first `count` rows may hold anything."""
+    return as_history(columns, read_rows(columns, count))
+
+
+def as_history(columns: Columns, rows: Rows) -> History:
     return History.of(
-        X,
-        pd.DataFrame(np.hstack(targets), X.index, list(columns.targets)),
-        time=columns.time,
+        **rows._asdict(),
+        time=None if columns.is_time_index else columns.time,
         keys=columns.keys or None,
-        observed=None if observed.all() else observed,
-        censored=_flags(tables, "--censored", given.censored, observed) if given.censored else None,
-        missing=given.missing,
-        weights=_weights(tables, given.weights) if given.weights else None,
+        missing=columns.given.missing,
         what_weights="--weights",
     )
 
 
+def read_rows(columns: Columns, count: int | None = None) -> Rows:
+    positions = rows_to_use(columns, count)
+    table = columns.table.take(positions)
+    outcomes = columns.outcomes.take(positions)
+    features = columns.named("number", "flag", "category", "control", "forecast", "key", "time")
+    features = [name for name in features if name in columns.fitted_on.names]  # or it is in --for alone
+    X = read_features(columns, table, [*features, *columns.dates, *columns.attributes])
+    if columns.spans_periods:  # a time series would take the file's line numbers for periods
+        X = X.reset_index(drop=True)
+    X = indexed(columns, X)
+    masks = columns.masks
+    observed = np.ones((len(table), len(columns.targets)), bool)
+    if masks["observed"]:
+        observed &= flags(masks["observed"], positions, observed)
+    observed &= ~flags(masks["unobserved"], positions, observed)
+    targets = [
+        outcomes.take(np.flatnonzero(seen)).numbers([name]).reindex(outcomes.cells.index)
+        for name, seen in zip(columns.targets.values(), observed.T, strict=True)
+    ]
+    weights = columns.given.weights
+    return Rows(
+        X=X,
+        Y=pd.DataFrame(np.hstack(targets), X.index, list(columns.targets)),
+        observed=None if observed.all() else observed,
+        censored=flags(masks["censored"], positions, observed) if masks["censored"] else None,
+        weights=_weights(table if table.find(weights) else outcomes, weights) if weights else None,
+    )
+
+
+def indexed(columns: Columns, X: pd.DataFrame) -> pd.DataFrame:
+    """With the time where the planner has it."""
+    return X.set_index(columns.time) if columns.is_time_index and columns.time in X else X
+
+
 def read_features(columns: Columns, table: Table, names: Sequence[str]) -> pd.DataFrame:
     """These columns of any table, named and typed as they are in the history."""
-    found = {name: table.find(name) for name in names}
+    found = {name: table.find(name) for name in names if name not in columns.attributes}
     missing = [name for name, own in found.items() if own is None]
     if missing:
         raise InputError(
-            f"{table.path} has no column {listing(map(repr, missing))}, a feature in {columns.table.path}. "
-            f"Add it, or leave it out with --drop. {table.path} has: {listing(table.names, 20)}."
+            f"{table.path} has no column {listing(map(repr, missing))}, a feature in "
+            f"{columns.fitted_on.path}. Add it, or leave it out with --drop. {table.path} has: "
+            f"{listing(table.names, 20)}."
         )
     values = {name: _feature(columns, table, own, name) for name, own in found.items() if own}
-    return pd.DataFrame(values, index=table.cells.index)
+    X = pd.DataFrame(values, index=table.cells.index)
+    if columns.items and len(found) < len(names):
+        return with_attributes(columns, X, columns.items.of_rows(table))
+    return X
+
+
+def with_attributes(columns: Columns, X: pd.DataFrame, series: Integers) -> pd.DataFrame:
+    """`series` has each row's position among the items, or -1."""
+    return X.assign(
+        **{name: one.array.take(series, allow_fill=True) for name, one in columns.attributes.items()}
+    )
 
 
 def _feature(columns: Columns, table: Table, name: str, in_history: str) -> pd.Series:
@@ -65,12 +103,21 @@ def _feature(columns: Columns, table: Table, name: str, in_history: str) -> pd.S
     if in_history == columns.forecasts.sample:
         return table.cells[name]
     if role in ("time", "date"):
-        spelled = columns.table.date_formats.get(in_history)
+        spelled = columns.fitted_on.date_formats.get(in_history)
         return table.times(name, spelled, local=True, gaps=role == "date")
-    if role == "key" and (columns.is_labelled or columns.table.kind(in_history) != "number"):
-        return table.cells[name]
+    if role == "key":
+        return (
+            narrowed(table.numbers([name])[name]) if in_history in columns.numeric_keys else table.cells[name]
+        )
+    if role == "flag":
+        return table.flags(name)
     if role == "category":
-        return table.categories(name)
+        spellings = columns.spellings[in_history]
+        return (
+            table.categories(name)
+            .map(lambda level: spellings.get(level, level), na_action=None)
+            .astype("category")
+        )
     is_quantile = role == "forecast" and in_history not in columns.forecasts.values
     is_past_quantile = is_quantile and table.origin is columns.table.origin
     try:
@@ -88,6 +135,8 @@ def calendar_features(columns: Columns, history: History, parts: Sequence[str]) 
         raise InputError(f"--calendar needs a column of dates, but {columns.table.path} has none.")
     if not (dates and parts):
         return []
+    from leopt.forecast.default_pipeline import ColumnTypes
+
     table = history.X[[*columns.named("number", "category"), *dates]]
     return list(ColumnTypes(parts).choose(table[history.seen.any(axis=1)]).calendar_)
 
@@ -98,28 +147,7 @@ def dated_columns(columns: Columns, history: History) -> list[str]:
     return [*columns.named("time"), *columns.dates] if is_dated else columns.dates
 
 
-def _holder(tables: Sequence[Table], name: str) -> Table:
-    return next(table for table in tables if table.find(name))
-
-
-def _flags(tables: Sequence[Table], option: str, names: Sequence[str], among: Booleans) -> Booleans:
-    """Shape `(n, targets)`, and false outside `among`, where the cells may hold anything."""
-    targets = among.shape[1]
-    if len(names) not in (1, targets):
-        raise InputError(
-            f"Give {option} once, or once for each of the {targets} targets, in the model's order."
-        )
-    flags = np.zeros_like(among)
-    for position, name in enumerate(names):
-        own = slice(None) if len(names) == 1 else slice(position, position + 1)
-        rows = np.flatnonzero(among[:, own].any(axis=1))
-        table = _holder(tables, name).take(rows)
-        flags[rows, own] = table.flags(table.require(name, option)).to_numpy()[:, None]
-    return flags & among
-
-
-def _weights(tables: Sequence[Table], given: str) -> Floats:
-    table = _holder(tables, given)
+def _weights(table: Table, given: str) -> Floats:
     name = table.require(given, "--weights")
     weights = table.numbers([name])[name].to_numpy()
     if (weights < 0).any():
@@ -133,7 +161,7 @@ def rows_to_use(columns: Columns, rows: int | None = None) -> Integers:
     order = np.arange(len(table))
     rank = order
     if columns.time and not columns.is_time_guessed:
-        times = as_times(table.times(columns.time, local=True))
+        times = as_times(table.times(table.require(columns.time, "the time"), local=True))
         order = times.argsort(kind="stable")
         if columns.keys:
             rank = pd.factorize(times[order])[0]

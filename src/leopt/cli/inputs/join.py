@@ -13,17 +13,24 @@ from leopt.formats.tables import Table
 from leopt.formats.tables.table import counts_rows
 
 
-def joined(table: Table, other: Table, keys: Sequence[str], targets: Collection[str]) -> Table:
+def joined(
+    table: Table, other: Table, keys: Sequence[str], targets: Collection[str], may_have_more: bool = False
+) -> Table:
     """The rows of `other` in the order of their partners in `table`.
 
     Rows meet by the columns that both have: the stated `keys`, and then as many others as it takes to tell
-    the rows apart. Only tables that share none are paired by position.
+    the rows apart. Only tables that share none are paired by position. Rows of `other` without a
+    partner are refused, unless it `may_have_more`.
     """
     pairs: dict[str, str] = {}
     ours = pd.DataFrame(index=table.cells.index)
     theirs = pd.DataFrame(index=other.cells.index)
     for name, partner in _shared_columns(table, other, keys, targets):
-        if pairs and name not in keys and not ours.duplicated().any():
+        if (
+            pairs
+            and name not in keys
+            and not (ours.duplicated().any() or (may_have_more and theirs.duplicated().any()))
+        ):
             break
         pairs[name] = partner
         ours[name], theirs[name] = _codes(table, name, other, partner)
@@ -38,7 +45,8 @@ def joined(table: Table, other: Table, keys: Sequence[str], targets: Collection[
     rows = pd.MultiIndex.from_frame(ours)
     partners = pd.MultiIndex.from_frame(theirs)
     _refuse_first(table, ~rows.isin(partners), pairs.keys(), f"{other.path} has no row with")
-    _refuse_first(other, ~partners.isin(rows), pairs.values(), f"{table.path} has no row with")
+    if not may_have_more:
+        _refuse_first(other, ~partners.isin(rows), pairs.values(), f"{table.path} has no row with")
     repeated = "the two tables' rows cannot be paired, since an earlier row also has"
     _refuse_first(table, rows.duplicated(), pairs.keys(), repeated)
     _refuse_first(other, partners.duplicated(), pairs.values(), repeated)

@@ -12,6 +12,8 @@ from leopt.core import Block, InputError, Layout, Problem, listing
 if TYPE_CHECKING:  # a command that reads no table loads no pandas
     import pandas as pd
 
+    from leopt.cli.inputs.columns import Columns
+    from leopt.data.history import History
     from leopt.formats.tables import Table
 
 
@@ -25,32 +27,43 @@ def parse_known(items: Sequence[str]) -> dict[str, Any]:
 
 
 def read_known(
-    items: Sequence[str], problem: Problem, table: Table | None, taken: Collection[str]
+    items: Sequence[str], problem: Problem, table: Table | None, columns: Columns
 ) -> tuple[dict[str, Any], list[str]]:
     """By parameter, a value for all rows or a DataFrame with one for each of the table's, and then notes.
 
-    Columns that are named for a parameter set it, unless `--known` does or they are `taken` for another role.
+    Columns that are named for a parameter set it, unless `--known` does or they have another role.
     """
-    known: dict[str, Any] = {}
+    from leopt.cli.inputs.known_files import known_from_files
+
+    known, items, notes = known_from_files(items, problem, columns.keys, columns.tables, table)
     for name, text in assignments("--known", items).items():
         value = literal(text)
         known[name] = _chosen_columns(table, name, text) if value is None else value
-    notes = []
     if table is not None:
-        in_use = set(map(table.find, taken))
+        in_use = set(map(table.find, columns.not_known))
         among = [name for name in table.names if name not in in_use]
         for block in problem.parameters.blocks:
-            columns = {} if block.name in known else columns_named_for(block, table, among)
-            if columns:
-                known[block.name] = table.numbers(columns).rename(columns=columns)
-                notes.append(source_note(block, table, columns))
+            found = {} if block.name in known else columns_named_for(block, table, among)
+            if found:
+                known[block.name] = table.numbers(found).rename(columns=found)
+                notes.append(source_note(block, table, found))
     return known, notes
+
+
+def on_rows(value: Any, history: History) -> Any:
+    """A known value as `compare` and `backtest` take it. Columns that are features too go by their names."""
+    if not hasattr(value, "columns"):
+        return value
+    names = list(value.columns)
+    if set(names) <= set(history.X.columns):
+        return names[0] if len(names) == 1 else names
+    return value.set_axis(history.X.index).squeeze(axis="columns")
 
 
 def _chosen_columns(table: Table | None, name: str, text: str) -> pd.DataFrame:
     if table is None:
         raise InputError(
-            f"--known {name}={text} is no number or list, and there is no --for table to look in."
+            f"--known {name}={text} is no number, list or file, and there is no --for table to look in."
         )
     parts = [text] if table.find(text) else text.split(",")
     return table.numbers([table.require(part.strip(), f"--known {name}") for part in parts])

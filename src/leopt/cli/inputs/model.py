@@ -1,12 +1,13 @@
 """The MODEL argument: an SMPS file, or the user's Python file."""
 
+import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import chdir
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import chdir, contextmanager
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from leopt.cli.inputs.watching import watching
@@ -30,6 +31,8 @@ class Model(NamedTuple):
     files: Sequence[Path]
     """Those that were read, which no output may replace."""
     simulator: Callable[..., Any] | None = None
+    score: Any = None
+    """With a horizon, the first period's share of the objective, as `backtest` takes it."""
 
 
 class MultistageModel(NamedTuple):
@@ -42,7 +45,10 @@ def load_model(
     job: Job, path: Path, maximize: bool, *, draws: bool = False, outputs: Iterable[Path] = ()
 ) -> Model:
     """As `load_any_model`, for a command that takes only two stages."""
-    model = load_any_model(job, path, maximize, draws=draws, outputs=outputs)
+    return two_stage(load_any_model(job, path, maximize, draws=draws, outputs=outputs), path)
+
+
+def two_stage(model: Model | MultistageModel, path: Path) -> Model:
     if isinstance(model, MultistageModel):
         raise InputError(
             f"{path} is a multistage model, and this command takes only two stages.",
@@ -52,12 +58,19 @@ def load_model(
 
 
 def load_any_model(
-    job: Job, path: Path, maximize: bool, *, draws: bool = False, outputs: Iterable[Path] = ()
+    job: Job,
+    path: Path,
+    maximize: bool,
+    *,
+    draws: bool = False,
+    outputs: Iterable[Path] = (),
+    items: Callable[[], Any] | None = None,
 ) -> Model | MultistageModel:
     """Read the model, and then check the job's outputs against all that was read.
 
     `draws` says that the command will draw from the model's distribution. `outputs` are further files that
-    the command may write: those that the model opens are among its `files`.
+    the command may write: those that the model opens are among its `files`. `items` gives the table of series
+    for a file whose `problem` is a function.
     """
     job.begin(f"Reading {path}")
     if extension(path) in (*TABLES, *WORKBOOKS):
@@ -65,7 +78,7 @@ def load_any_model(
     if path.suffix.lower() == ".py":
         at_risk = [output for output in (*job.outputs.values(), *outputs) if os.path.isfile(output)]
         with watching(at_risk) as opened:
-            model = _python_model(path, maximize)
+            model = _python_model(path, maximize, items)
             for node in _distributions(model) if at_risk and draws else ():
                 node.sample(2, 0)  # a sampling function may open its files only when called
         model = model._replace(files=[*model.files, *opened])
@@ -89,9 +102,11 @@ def _distributions(model: Model | MultistageModel) -> Iterable[Distribution]:
     return dict.fromkeys(node for period in periods for node in model.process.layer(period).nodes)
 
 
-def _python_model(path: Path, maximize: bool) -> Model | MultistageModel:
+def _python_model(path: Path, maximize: bool, items: Callable[[], Any] | None) -> Model | MultistageModel:
     names, files = _run_script(path)
     problem = names.get("problem")
+    if isinstance(problem, FunctionType):
+        problem = _built(path, problem, items, files)
     if not isinstance(problem, Problem | Multistage):
         found = (
             f"gives `problem` the type {_type_name(problem)}"
@@ -108,7 +123,29 @@ def _python_model(path: Path, maximize: bool) -> Model | MultistageModel:
         name = "process" if "process" in names else "distribution"
         return MultistageModel(problem, _converted(path, name, names.get(name), as_process), files)
     distribution = _converted(path, "distribution", names.get("distribution"), as_distribution)
-    return Model(problem, distribution, files, names.get("simulator"))
+    return Model(problem, distribution, files, names.get("simulator"), names.get("score"))
+
+
+def _built(path: Path, build: Callable[..., Any], items: Callable[[], Any] | None, files: list[Path]) -> Any:
+    """What `problem(items)` returns. The files that it reads are added to `files`."""
+    if items is None:
+        raise InputError(
+            f"In {path}, `problem` is a function of a history's series, and this command reads no history.",
+            hint="Call it there, as in problem = problem(pd.DataFrame(index=names)).",
+        )
+    try:
+        inspect.signature(build).bind(None)
+    except TypeError:
+        raise InputError(f"In {path}, `problem` must take one argument: the table of series.") from None
+    table = items()
+    with _recording(files):
+        problem = build(table)
+    if not isinstance(problem, Problem | Multistage):
+        raise InputError(
+            f"In {path}, problem(items) returns a {_type_name(problem)}. End it with "
+            "return leopt.from_cvxpy(model, first_stage=[...], uncertain=[...], labels={...})."
+        )
+    return problem
 
 
 def _converted(path: Path, name: str, value: Any, convert: Callable[[Any], _Converted]) -> _Converted | None:
@@ -136,16 +173,24 @@ def _run_script(path: Path) -> tuple[dict[str, Any], list[Path]]:
     module = sys.modules["leopt_model"] = ModuleType("leopt_model")
     module.__file__ = str(path.resolve())
     sys.path.insert(0, str(path.resolve().parent))
-    _listen()
-    _recordings.append([path])
-    try:
-        with chdir(os.curdir):  # the other paths must keep their meaning if it changes folder
-            exec(compile(source, str(path), "exec"), vars(module))
-    finally:
-        files = _recordings.pop()
+    files = [path]
+    with _recording(files):
+        exec(compile(source, str(path), "exec"), vars(module))
     # Worker processes cannot import it. Without this entry, its functions are sent to them by value.
     del sys.modules["leopt_model"]
     return vars(module), files
+
+
+@contextmanager
+def _recording(files: list[Path]) -> Iterator[None]:
+    """Runs the user's code, and adds the files that it reads to the list."""
+    _listen()
+    _recordings.append(files)
+    try:
+        with chdir(os.curdir):  # the other paths must keep their meaning if it changes folder
+            yield
+    finally:
+        _recordings.pop()
 
 
 @cache  # a hook cannot be removed, so there is only one

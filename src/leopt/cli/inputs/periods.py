@@ -8,12 +8,11 @@ import pandas as pd
 
 from leopt.cli.flags import assignments, literal
 from leopt.cli.inputs.columns import Columns
-from leopt.cli.inputs.history import read_features
+from leopt.cli.inputs.history import indexed, read_features
 from leopt.cli.inputs.known import read_known
 from leopt.cli.inputs.upcoming import Upcoming, by_columns
 from leopt.cli.options import ForecastChoice
 from leopt.core import InputError, Problem
-from leopt.data.history import History
 from leopt.formats.tables import Table
 
 
@@ -29,19 +28,17 @@ def as_read(choice: ForecastChoice) -> ForecastChoice:
     return replace(choice, forecaster="auto") if reads_calendar(choice) else choice
 
 
-def read_periods(
-    table: Table | None, columns: Columns, history: History, problem: Problem, known: Sequence[str]
-) -> Upcoming:
+def read_periods(table: Table | None, columns: Columns, problem: Problem, known: Sequence[str]) -> Upcoming:
     """`--for` has the rows of the first periods. It may leave out all the features, but not only some."""
     X = pd.DataFrame()
     if table:
-        features = [*columns.named("number", "category"), *columns.forecasts.columns, *columns.dates]
-        names = features if any(map(table.find, features)) else []
+        features = [*columns.named("number", "flag", "category"), *columns.forecasts.columns, *columns.dates]
+        names = [*features, *columns.attributes] if any(map(table.find, features)) else []
         names += [name for name in columns.named("time", "key") if columns.keys or table.find(name)]
         X = read_features(columns, table, list(dict.fromkeys(names)))
-    values, notes = read_known(known, problem, table, columns.not_known)
+    values, notes = read_known(known, problem, table, columns)
     values = by_columns(values, X)
-    return Upcoming(X=X if table else None, known=values, calendar=[], history=history, notes=notes)
+    return Upcoming(X=indexed(columns, X) if table else None, known=values, notes=notes)
 
 
 def parse_outcome(items: Sequence[str]) -> dict[str, Any] | None:

@@ -96,13 +96,14 @@ def read_table(
     table = open_table(source, spelling)
     asked = [text] if isinstance(text, str) else text
     kept = [table.require(name, "text=") for name in asked or []]
-    columns = {name: table.cells[name] if name in kept else _typed(table, name) for name in table.names}
+    columns = {name: table.cells[name] if name in kept else typed_column(table, name) for name in table.names}
     frame = pd.DataFrame(columns).reset_index(drop=True)
     texts = frame.select_dtypes("string").columns
     return frame.assign(**{name: frame[name].to_numpy(object, na_value=None) for name in texts})
 
 
-def _typed(table: Table, name: str) -> pd.Series:
+def typed_column(table: Table, name: str) -> pd.Series:
+    """As numbers, datetimes or text."""
     kind = table.kind(name)
     texts = table.cells[name]
     try:

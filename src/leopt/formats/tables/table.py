@@ -1,10 +1,10 @@
 """A table of text whose columns become numbers, dates or categories when they are used."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,14 +31,22 @@ _FLAGS |= dict.fromkeys(["0", "0.0", "false", "no", "n"], False)
 _DAY_OR_HOUR = r"(?:0?[1-9]|[12]\d|3[01])\.(?:[1-9]|[0-5]\d)\.?"  # 1.3 for 1 March, or 8.30 in the morning
 
 
-class Origin(NamedTuple):
+@dataclass(frozen=True)
+class Origin:
     """What messages call a table and its rows."""
 
     name: str
     unit: str = "line"
+    dates: tuple[str, ...] = ()
+    """The file's columns of dates, if each of their cells became a row: `line * len(dates) + column`."""
+    keys: tuple[str, ...] = ()
+    """The columns that such a file has under their own names."""
 
-    def at(self, line: int) -> str:
-        return f"{self.name}, {self.unit} {line}"
+    def at(self, row: int, column: str | None = None) -> str:
+        line, date = divmod(row, len(self.dates) or 1)
+        if self.dates and column not in self.keys:
+            column = self.dates[date]
+        return f"{self.name}, {self.unit} {line}" + (f", column {column!r}" if column else "")
 
 
 class Table:
@@ -54,11 +62,11 @@ class Table:
         self.path = origin.name
         self.cells = cells
         self.spelling = spelling
-        self._stored = stored
+        self.stored = stored
         self.names: list[str] = list(cells.columns)
         self._layout = Layout.scalars(self.names)
         self.date_formats: dict[str, str] = {}
-        """The format in which `times` read each column of dates."""
+        """The format in which `times` read each column of dates, and which it tries first from then on."""
         self._whole = self
 
     def __len__(self) -> int:
@@ -69,6 +77,24 @@ class Table:
         part = copy(self)
         part.cells = self.cells.iloc[positions]
         return part
+
+    def select(self, names: Sequence[str] | Mapping[str, str]) -> "Table":
+        """These columns, under new names if it is a mapping."""
+        renamed = names if isinstance(names, Mapping) else dict(zip(names, names, strict=True))
+
+        def chosen(frame: pd.DataFrame) -> pd.DataFrame:
+            return frame[list(renamed)].rename(columns=renamed)
+
+        stored = None if self.stored is None else chosen(self.stored)
+        part = Table(self.origin, chosen(self.cells), self.spelling, stored)
+        part._whole = self._whole
+        return part
+
+    def without_rows(self) -> "Table":
+        """What a later table is read by: the names, and the formats of the dates."""
+        empty = Table(self.origin, pd.DataFrame(columns=self.names), self.spelling)
+        empty.date_formats = dict(self.date_formats)
+        return empty
 
     def find(self, name: str) -> str | None:
         """The column of this name. Case and stray spaces matter only where they tell columns apart."""
@@ -108,6 +134,10 @@ class Table:
     def _is_padded(self, name: str) -> bool:
         return name != UNNAMED and self.kind(name) == "category" and self.cells[name].str.isdigit().all()
 
+    def is_row_number(self, name: str) -> bool:
+        """Whether the column is the count of the rows that pandas or R writes."""
+        return name == UNNAMED and counts_rows(self.cells[name])
+
     def is_row_label(self, name: str, later: "Table | None" = None) -> bool:
         """Whether the column only numbers or names the rows.
 
@@ -124,7 +154,7 @@ class Table:
     def error(self, name: str, text: str, cause: str, hint: Hint | str | None = None) -> InputError:
         """An error about the first cell of a column that holds this text."""
         line = self.cells.index[self.cells[name] == text][0]
-        return InputError(cause, place=f"{self.origin.at(line)}, column {name!r}", hint=hint)
+        return InputError(cause, place=self.origin.at(line, name), hint=hint)
 
     def numbers(self, names: Iterable[str], gaps: bool = False) -> pd.DataFrame:
         """These columns as finite numbers. With `gaps`, a missing value is NaN and no error."""
@@ -163,9 +193,9 @@ class Table:
         return pd.Series(values, self.cells.index)
 
     def _stored_numbers(self, name: str) -> Floats:
-        if self._stored is None:
+        if self.stored is None:
             return np.full(len(self), np.nan)
-        return np.array(self._stored[name].loc[self.cells.index], np.float64)
+        return np.array(self.stored[name].loc[self.cells.index], np.float64)
 
     def _implied_mark(self, name: str, texts: pd.Series, found: Readings) -> DecimalMark:
         """The decimal mark of a column in which no cell settles it. All other evidence must agree."""
@@ -193,8 +223,8 @@ class Table:
     def _marks(self) -> dict[str, DecimalMark]:
         """The decimal mark of each column of numbers that shows one in its first rows."""
         cells = self.cells.head(1000)
-        if self._stored is not None:  # their text is ours, not the user's
-            cells = cells.where(self._stored.head(1000).isna(), "")
+        if self.stored is not None:  # their text is ours, not the user's
+            cells = cells.where(self.stored.head(1000).isna(), "")
         marks = {}
         for name, texts in cells.items():
             mark = _evident_mark(column_readings(texts))
@@ -207,7 +237,7 @@ class Table:
     def categories(self, name: str) -> pd.Series:
         """The column in lower case, without a full stop. An empty cell is a category of its own."""
         codes, distinct = pd.factorize(self.cells[name])
-        levels = [unicodedata.normalize("NFKC", text).casefold().removesuffix(".") for text in distinct]
+        levels = list(map(category_of, distinct))
         return pd.Series(pd.Categorical(levels)[codes], self.cells.index, name=name)
 
     def times(self, name: str, like: str | None = None, local: bool = False, gaps: bool = False) -> pd.Series:
@@ -229,11 +259,17 @@ class Table:
             return narrowed(numbers) if dates is None else dates
         codes, distinct = pd.factorize(texts)
         try:
-            instants, self.date_formats[name] = read_dates(distinct, given, like)
+            instants, self.date_formats[name] = read_dates(
+                distinct, given, like or self.date_formats.get(name)
+            )
         except DateError as error:
             raise self.error(name, error.text, error.cause, error.hint) from None
         times = localized(distinct, instants, self.date_formats[name]) if local else instants
         return pd.Series(times[codes], texts.index, name=name)
+
+
+def category_of(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
 
 
 def _evident_mark(found: Readings) -> DecimalMark | None:

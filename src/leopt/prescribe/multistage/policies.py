@@ -161,6 +161,7 @@ class Policies(Adapter):
         require_later(self.latest, rows)
         later = copy(self)
         later._latest = rows.in_time_order()
+        later.appended_rows = (*self.appended_rows, later._latest)
         later._lost, rows = self._lost.appended(later._latest)
         later._fitted = self._fitted.appended(rows)
         return later

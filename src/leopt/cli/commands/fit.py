@@ -1,0 +1,70 @@
+"""`leopt fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from leopt.cli import options
+from leopt.cli.job import Display, Job, Output
+
+
+def fit(
+    job: Job,
+    model_file: options.Model,
+    source: options.HistoryTable,
+    forecast: options.ForecastChoice,
+    tables: options.DatedTableFormat,
+    solving: options.Solving,
+    planner: Annotated[Path, typer.Option("--out", metavar="FILE.leopt", help="Save the planner here.")],
+    upcoming: Annotated[
+        Path | None,
+        typer.Option(
+            "--for",
+            metavar="TABLE",
+            help="A sample of the rows to decide, if they lack dates or bring their own forecasts.",
+        ),
+    ] = None,
+    rows: options.Rows = None,
+    maximize: options.Maximize = False,
+) -> Output:
+    """Learn from a table of history, and save a planner that decide and backtest reuse.
+
+    The file remembers these options. It holds the model and the history, and runs code when it is opened, so
+    trust and guard it as you would a Python script with your data in it.
+    """
+    from leopt.cli.fitting import prepare
+    from leopt.cli.flags import worded
+    from leopt.cli.saved import recipe_of, save_planner, typed
+
+    setup, history = prepare(
+        job,
+        model_file,
+        given=source,
+        forecast=forecast,
+        tables=tables,
+        solving=solving,
+        maximize=maximize,
+        upcoming=tables.open(upcoming) if upcoming else None,
+        will_have_dates=upcoming is None,
+        rows=rows,
+    )
+    others = [*typed(forecast, tables, solving), *(["--maximize"] if maximize else [])]
+    recipe = recipe_of(setup, model_file, source, others, upcoming)
+    job.begin("Fitting")
+    setup.planner.fit(history)
+    job.begin(f"Writing {planner}")
+    save_planner(planner, setup, recipe)
+    record = {"planner": str(planner), **setup.record(), "notes": worded(setup.notes)}
+    return Output(record, _display(record, setup.shown() | setup.learned()))
+
+
+def _display(record: dict[str, Any], facts: dict[str, str]) -> Display:
+    from leopt.cli import terminal
+
+    yield terminal.facts(facts)
+    if record["summary"]:
+        yield ""
+        yield terminal.text(record["summary"], "dim")
+    yield from terminal.notes(record["notes"])
+    yield terminal.text(f"\nThe planner is in {record['planner']}")
