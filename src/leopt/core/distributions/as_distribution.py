@@ -21,8 +21,9 @@ def as_distribution(anything: Any) -> Distribution:
 
     A univariate SciPy distribution has an independent entry for each element of its parameters. It may be
     frozen, as `stats.gamma([4, 9])` is, or a `stats.Normal`, an `rv_discrete(values=...)` or an
-    `rv_histogram`, and it is known by its class, whatever its `name=`. Where SciPy has no formula for its
-    quantiles, as for `skewnorm`, sampling is slow: give `lambda n, rng: frozen.rvs(n, random_state=rng)`.
+    `rv_histogram`, and it is known by its class, whatever its `name=`. Your own `rv_continuous` works too.
+    Where SciPy has no formula for its quantiles, as for `skewnorm`, sampling is slow: give
+    `lambda n, rng: frozen.rvs(n, random_state=rng)`.
 
     A joint one needs a single set of parameters and real values, so give two multinomials as a list. Latin
     hypercube and Sobol samples are possible from `multivariate_normal` and `multivariate_t`, singular or not,

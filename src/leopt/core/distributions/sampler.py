@@ -24,7 +24,7 @@ class Sampler(Distribution):
     """Scenarios from `source(n, rng)`, or `source.sample(n, rng)`, where `rng` is a NumPy generator.
 
     leopt may make extra calls, to learn the columns and to tell them from the rows. To drive another library,
-    seed it with `int(rng.integers(2**32))`.
+    seed it with `int(rng.integers(2**32))`. Join an array for each entry with `np.column_stack`.
 
     Args:
         source: The function or object. It returns `n` independent rows: an array, a DataFrame, or a dict of
