@@ -19,8 +19,13 @@ TERMS = {
 
 @pytest.fixture
 def tangents_alone(monkeypatch):
+    """The tree gives up at once, as it may in the short look for a rival decision."""
+
+    def out_of_time(*_):
+        raise TimeoutError
+
     monkeypatch.setattr(mixed_conic, "_SMALL", 0)
-    monkeypatch.delattr(mixed_conic, "branch_and_bound")
+    monkeypatch.setattr(mixed_conic, "branch_and_bound", out_of_time)
 
 
 @pytest.mark.usefixtures("tangents_alone")
