@@ -140,7 +140,7 @@ def steady_backtest(kind):
     """Of the last half of the days, against a baseline that orders 100."""
     Y = history(kind, np.random.default_rng(1))[1]
     planner = leopt.Prescriber(PROBLEM, leopt.Empirical())
-    return leopt.backtest(planner, None, Y, refit=None, baseline=lambda *_: [100])
+    return leopt.backtest(planner, None, Y, refit=None, baseline=lambda *_: [100], history_alone=False)
 
 
 def played(kind, rng):

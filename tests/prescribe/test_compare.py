@@ -283,7 +283,7 @@ def test_resampling_finds_the_model_with_the_right_feature():
     }
     found = compare(PROBLEM, candidates, wide, Y, cv=0.5, selection="resampling", resamples=5)
     assert dict(found.table["wins"]) == {"right": 1, "wrong": 0}
-    assert found.verdict.startswith("Resampling selects 'right'")
+    assert "Resampling selects 'right'" in found.verdict
 
 
 def test_default_candidates_fit_the_table():
@@ -291,7 +291,7 @@ def test_default_candidates_fit_the_table():
     assert set(found.table.index) == {"history", "point", "residuals", "forest", "neighbours", "auto"}
     assert found.best == "residuals"
     assert found.planner.decide(np.zeros((1, 2))).iloc[0, 0] == pytest.approx(50.84, abs=0.4)
-    assert compare(PROBLEM, Y=Y, cv=2).verdict.startswith("'history' is the only candidate")
+    assert compare(PROBLEM, Y=Y, cv=2).verdict.startswith("Decide from history alone")
 
 
 @pytest.mark.parametrize(

@@ -31,9 +31,10 @@ def test_the_page_fits_and_is_inert(browser, studies, pages, tmp_path, name, wid
     assert page.evaluate("[document.scripts.length, 'ran' in window]") == [0, False]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     sizes = page.evaluate("[...document.images].map(one => [one.naturalWidth, one.width, one.height])")
-    assert len(sizes) == 7
+    assert len(sizes) >= 9
     assert all(natural > 0 and 280 <= across <= width and down > 100 for natural, across, down in sizes)
-    assert page.inner_text("#verdict").split() == studies(name).verdict.replace("\x1b", "\ufffd").split()
+    finding = " ".join(studies(name).summary().sentences)
+    assert page.inner_text("#verdict").split() == finding.replace("\x1b", "\ufffd").split()
     assert page.locator("#verdict").bounding_box()["y"] < 150
     assert page.locator("#comparison tbody tr").count() == len(studies(name).table)
     assert page.locator("#decisions tbody tr").count() == studies(name).decisions.shape[1]

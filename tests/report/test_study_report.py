@@ -31,10 +31,10 @@ def drawings(page):
 def test_every_kind_of_study_makes_a_whole_page(studies, pages, name):
     study, page = studies(name), pages(name)
     sections = [part for part in re.findall(r'<section id="(\w+)"', page) if part != "notes"]
-    assert (
-        " ".join(sections) == "verdict decisions comparison distribution predictions residuals tests method"
+    assert " ".join(sections).replace(" saving", "") == (
+        "verdict data candidates comparison decisions distribution predictions residuals tests method"
     )
-    assert printable(study.verdict) in words(page)
+    assert all(printable(sentence) in words(page) for sentence in study.summary().sentences)
     assert f"Seed 0 Versions python {study.versions['python']}" in words(page)
     assert not re.search(r"\b(nan|inf|None)\b", words(page))
     assert not re.search(r"https?:|<script|\x1b", page)
@@ -72,11 +72,14 @@ def test_the_page_does_not_grow_with_rows_or_entries(studies):
     def noise(rows, columns):
         return pd.DataFrame(rng.normal(size=(rows, len(columns))), columns=columns)
 
-    large = {"rows": noise(100_000, ["validated"]), "decisions": noise(2, list(map(str, range(5000))))}
+    large = {
+        "rows": noise(100_000, ["validated"]),
+        "decisions": noise(2, [f"order[{i}]" for i in range(5000)]),
+    }
     large |= {"forecasts": noise(100_000, ["fish"]), "residuals": noise(100_000, ["fish"])}
-    page = replace(
-        study, trials={name: own._replace(**large) for name, own in study.trials.items()}
-    ).to_html()
+    trials = {name: own._replace(**large) for name, own in study.trials.items()}
+    baselines = noise(100_000, ["no_features"])
+    page = replace(study, trials=trials, baselines=baselines, outcomes=large["forecasts"]).to_html()
     assert len(page) < 450_000
     assert "Of 5,000 entries, 200 are shown" in words(page)
 

@@ -74,6 +74,7 @@ def history() -> pd.Series:
 def backtests(start: str = "2006") -> Iterator[tuple[str, leopt.Backtest]]:
     """Each policy from an empty store, refitted every January."""
     options: dict[str, Any] = {"state": {stock: left[0]}, "score": cost[0], "known": {"stock": 0}}
+    options["history_alone"] = False  # it is one of the policies
     for name, forecaster in POLICIES.items():
         own = leopt.Prescriber(problem, forecaster)
         result = leopt.backtest(own, None, history(), start=start, horizon=MONTHS, refit="Y", **options)
@@ -93,7 +94,16 @@ def run() -> Findings:
 def policy_backtest(start: str = "2006") -> leopt.Backtest:
     """A policy for each year from January, against the two-stage model on ARIMA paths."""
     two_stage = leopt.Prescriber(problem, leopt.TimeSeries())
-    return leopt.backtest(planner, None, history(), start=start, origin=start, refit="Y", baseline=two_stage)
+    return leopt.backtest(
+        planner,
+        None,
+        history(),
+        start=start,
+        origin=start,
+        refit="Y",
+        baseline=two_stage,
+        history_alone=False,
+    )
 
 
 def run_policy() -> Findings:

@@ -112,6 +112,7 @@ def replay(table: pd.DataFrame, start: str, forecaster: Any = None, orders: int 
         table.drop(columns="sales"),
         table["sales"],
         baseline=seasonal_rule,
+        history_alone=False,
         start=first,
         known={"stock": np.ceil(2 * recent), "pipeline": np.ceil(recent)},
         replay="recorded",

@@ -19,7 +19,6 @@ from leopt.forecast.auto.forecaster import AutoForecast
 from leopt.forecast.base import Forecaster, Tags, origins
 from leopt.forecast.censoring import LostOutcomes
 from leopt.forecast.delegation import Handover
-from leopt.forecast.describing import own_words
 from leopt.forecast.joining import as_scenarios, joined_paths
 from leopt.forecast.panel import differing_columns, shared_features, whole_decisions
 
@@ -36,9 +35,6 @@ class _Plain(Forecaster):
 
     def distribution(self, x: Any) -> Any:
         return self.given.distribution(x)
-
-    def describe(self) -> str:
-        return own_words(self.given, "forecaster")
 
     def for_subsets(self) -> Any:
         return fresh_copy(self.given)

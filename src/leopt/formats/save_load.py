@@ -29,6 +29,12 @@ _OF_EDITED_ROWS = {"status": "edited"} | dict.fromkeys(
 class Record(SimpleNamespace):
     """A saved result, with its attributes under their Python names. `kind` says what it was."""
 
+    def to_html(self, path: str | Path | None = None, **options: Any) -> str | None:
+        """Write the report of a saved study or backtest, as `Study.to_html` does."""
+        from leopt.report.page import saved_page
+
+        return saved_page(vars(self), path, **options)
+
 
 def save(result: Any, path: str | Path) -> None:
     """Write a result as JSON, whole or not at all.

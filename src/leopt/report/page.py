@@ -1,4 +1,4 @@
-"""A study as one HTML page that needs no other file."""
+"""A study or a backtest as one HTML page that needs no other file."""
 
 from __future__ import annotations
 
@@ -6,26 +6,29 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import pandas as pd
+
 from leopt.core import printable
-from leopt.report import page_tables
-from leopt.report.candidates import (
-    MAX_CANDIDATES,
-    distribution_plot,
-    labels,
-    prediction_plot,
-    shortfall_plot,
-)
+from leopt.core.files import as_path
+from leopt.formats.output import check_page, write_text
+from leopt.report import over_time, page_tables
+from leopt.report.candidates import MAX_CANDIDATES, distribution_plot, labels, prediction_plot, shortfall_plot
+from leopt.report.over_time import Course, Line, Panel, panel_plot
 from leopt.report.residuals import PANELS, forecasting, residual_plot
 from leopt.report.style import shortened
-from leopt.selection.compare import text
+from leopt.selection.rounding import percent
+from leopt.selection.savings import CURRENT, HISTORY, rival_name
+from leopt.selection.scope import dates_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from leopt.selection.backtest.result import Backtest
     from leopt.selection.compare.study import Study
 
 MAX_LETTERS = 120
@@ -39,8 +42,25 @@ class Image(NamedTuple):
     height: int
 
 
+def delivered(page: Callable[[], str], path: str | Path | None) -> str | None:
+    """The page's text, or None once it is written to a `path`, which is checked first."""
+    if path is None:
+        return page()
+    path = as_path(path, "to_html")
+    check_page(path, [])
+    write_text(path, page())
+    return None
+
+
+def saved_page(saved: Mapping[str, Any], path: str | Path | None, **options: Any) -> str | None:
+    """`to_html` of a result that `load` gave."""
+    from leopt.selection.restoring import restored
+
+    return restored(saved).to_html(path, **options)
+
+
 def study_page(study: Study, title: str) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from leopt.selection.compare.text import decisions_vary
 
     plots: dict[str, Callable[[Study], Figure]] = {
         "distribution": distribution_plot,
@@ -50,6 +70,61 @@ def study_page(study: Study, title: str) -> str:
         plots["shortfall"] = shortfall_plot
     if forecasters := forecasting(study):
         plots |= {panel: partial(residual_plot, panels=panel) for panel in PANELS}
+    best = study.trials[study.best]
+    values = {HISTORY: study.baselines["no_features"]}
+    decisions = {}
+    if study.current:
+        values[CURRENT] = study.current.rows["validated"]
+        decisions[CURRENT] = study.current.decisions
+    return _page(
+        "study.html",
+        study,
+        title,
+        Course(best.decisions, decisions, study.outcomes, pd.DataFrame(), study.scope),
+        best.rows["validated"],
+        values,
+        study=study,
+        level=percent(study.confidence),
+        labels=dict(zip(map(str, study.table.index), labels(study, MAX_LETTERS), strict=True)),
+        varies=decisions_vary(study),
+        decisions=page_tables.decisions(study),
+        tests=page_tables.tests(study),
+        pairs=page_tables.pairs(study),
+        method=page_tables.facts(study),
+        forecasters=forecasters,
+        most_candidates=MAX_CANDIDATES,
+        images={name: _image(partial(plot, study)) for name, plot in plots.items()},
+    )
+
+
+def backtest_page(result: Backtest, title: str) -> str:
+    rivals = result.rivals
+    decisions = {name: one.decisions for name, one in rivals.items() if name != HISTORY}
+    outcomes = result.decisions[[]] if result.outcomes is None else result.outcomes
+    return _page(
+        "backtest.html",
+        result,
+        title,
+        Course(result.decisions, decisions, outcomes, result.states, result.scope),
+        result.values,
+        {name: one.values for name, one in rivals.items()},
+        level=percent(result.evaluation.confidence),
+        names={name: rival_name(name, result.scope).capitalize() for name in rivals},
+    )
+
+
+def _page(
+    template: str,
+    result: Study | Backtest,
+    title: str,
+    course: Course,
+    values: pd.Series,
+    rivals: Mapping[str, pd.Series],
+    **context: Any,
+) -> str:
+    """`values` holds the objective of each decision of the `course`, and `rivals` that of the others'."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     environment = Environment(
         loader=PackageLoader("leopt.report"),
         autoescape=True,
@@ -57,33 +132,48 @@ def study_page(study: Study, title: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shortened": shortened, "percent": text.percent}
-    page = environment.get_template("study.html").render(
+    environment.filters["shortened"] = shortened
+    scope = result.scope
+    sign = -1 if result.maximize else 1
+    totals = [
+        Line(
+            name,
+            f"against {rival_name(name, scope)}",
+            over_time.running_total(sign * (rivals[name] - values)),
+        )
+        for name in result.savings.index[result.savings["saving"].fillna(0) != 0]
+    ]
+    every = course.panels()
+    panels = [over_time.latest(panel) for panel in every[: over_time.MAX_PANELS]]
+    shown = panels[0].lines[0].values.index if panels else pd.Index([])
+    saving = Panel("", totals)
+    page = environment.get_template(template).render(
         title=title,
-        study=study,
-        verdict=list(text.verdict(study)),
-        labels=dict(zip(map(str, study.table.index), labels(study, MAX_LETTERS), strict=True)),
-        tables=text.tables(study),
-        varies=text.decisions_vary(study),
-        decisions=page_tables.decisions(study),
-        tests=page_tables.tests(study),
-        pairs=page_tables.pairs(study),
-        facts=page_tables.facts(study),
-        forecasters=forecasters,
-        most_candidates=MAX_CANDIDATES,
-        images={name: _image(plot, study) for name, plot in plots.items()},
+        result=result,
+        scope=scope,
+        noun="profit" if result.maximize else "cost",
+        summary=result.summary(),
+        data=scope.facts(values.dropna().index.unique() if scope.period != "row" else values.index),
+        saving=totals and (saving, _image(partial(panel_plot, saving, 2.6))),
+        panels=[(panel, _image(partial(panel_plot, panel))) for panel in panels],
+        panel_count=len(every),
+        shown=len(shown),
+        shown_dates=dates_of(shown) if isinstance(shown, pd.DatetimeIndex) else "",
+        is_cut=len(shown) < values.index.nunique(),
+        looks=over_time.LOOKS,
+        **context,
     )
     return printable(page) + "\n"
 
 
-def _image(plot: Callable[[Study], Figure], study: Study) -> Image:
+def _image(plot: Callable[[], Figure]) -> Image:
     import matplotlib.style
 
     drawing = io.BytesIO()
     metadata: dict[str, Any] = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = plot(study)
+        figure = plot()
         figure.savefig(drawing, format="svg", metadata=metadata)
     width, height = (round(100 * inches) for inches in figure.get_size_inches())
     return Image(base64.b64encode(drawing.getvalue()).decode(), width, height)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from leopt.report.candidates import MAX_CANDIDATES
 from leopt.selection.compare import text
-from leopt.selection.compare.text import between, number, number_format, percent
+from leopt.selection.rounding import between, interval_format, number, number_format, percent, with_sign
 
 if TYPE_CHECKING:
     from leopt.selection.compare.study import Study
@@ -23,7 +23,7 @@ def decisions(study: Study) -> pd.DataFrame:
     means = study.decisions.iloc[:MAX_CANDIDATES].T.rename(columns=str)
     if len(means) > MAX_ENTRIES:
         means = means.iloc[np.argsort(~means.any(axis=1).to_numpy(), kind="stable")[:MAX_ENTRIES]]
-    return means.map(number_format(means, 4))
+    return means.map(number_format(means, 3))
 
 
 def _p(value: float) -> str:
@@ -51,14 +51,13 @@ def pairs(study: Study) -> pd.DataFrame:
     found = {pair.Index: pair for pair in study.pairs.itertuples()}
     others = study.table.index[1:]
     rows = []
-    write = number_format([pair.difference for names, pair in found.items() if study.best in names], 3)
     for other in others:
         sign = 1 if (study.best, other) in found else -1  # resampling may select the worse of a pair
         pair = found[(study.best, other)[::sign]]
         lower, upper = sorted([sign * pair.lower, sign * pair.upper])
         row = {
-            "Behind": write(sign * pair.difference),
-            f"{percent(study.confidence)} interval": between(lower, upper, write),
+            "Behind": with_sign(sign * pair.difference, interval_format(lower, upper)),
+            f"{percent(study.confidence)} interval": between(lower, upper),
             "Corrected p": _p(pair.adjusted_p),
             **({"Infeasibility p": _p(pair.infeasible_p)} if study.table["infeasible"].any() else {}),
             "Separated": "yes" if pair.separated else "no",
@@ -71,7 +70,7 @@ def pairs(study: Study) -> pd.DataFrame:
 def _extent(values: Any) -> str:
     low = np.min(values)
     high = np.max(values)
-    return number(low) if low == high else f"from {between(low, high)}"
+    return number(low) if low == high else f"from {number(low)} to {number(high)}"
 
 
 def facts(study: Study) -> dict[str, str]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#E69F00", "#0072B2", "#56B4E9", "#CC79A7", "#009E73", "#D55E00", "#F0E442", "#999999")
 ORANGE, BLUE = COLOURS[:2]
-WIDTH = 4.6  # inches: a panel of this width can still be read on a phone
+WIDTH = 4.0  # inches: a panel of this width can still be read on a phone
 
 
 def new_figure(width: float, height: float) -> Figure:

@@ -1,10 +1,13 @@
 """Which candidates, all scored on the same rows, the evidence rules out (Deng, Liu and Sen, eq. 28)."""
 
 import math
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtr, owens_t
 
 from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.statistics.validation import ROUNDING
@@ -101,6 +104,30 @@ def paired_tests(
         )
         for (first, second), difference, (own, other) in zip(pairs, differences, p.tolist(), strict=True)
     ]
+
+
+def lead_of_the_best(
+    rival: Floats, best: Floats, others: Sequence[Floats], evidence: Evidence, confidence: float
+) -> tuple[float, float, float]:
+    """How much less `best` costs than `rival`, with an interval that allows for its being picked.
+
+    The `others` might have been picked instead. Picking flatters, so only the lower end moves. It goes to
+    where no candidate's lower end lies above its true lead, by Hunter and Worsley's bound for correlated
+    estimates. That is Bonferroni's correction for unrelated candidates, and none for copies of one.
+    """
+    lead = evidence.difference(rival, best)
+    upper = lead.interval(confidence)[1]
+    correlations = []
+    for other in others:
+        error = evidence.difference(rival, other).error
+        if 0 < error * lead.error < math.inf:
+            apart = evidence.difference(other, best).error
+            correlations.append((lead.error**2 + error**2 - apart**2) / (2 * lead.error * error))
+    rho = np.clip(correlations, 0, 1)
+    slopes = np.sqrt((1 - rho) / (1 + rho))
+    tail = (1 - confidence) / 2
+    z = brentq(lambda z: ndtr(-z) + 2 * owens_t(z, slopes).sum() - tail, 0, 40)
+    return lead.value, lead.interval(1 - 2 * float(ndtr(-z)))[0], upper
 
 
 def _holm(p: Floats) -> Floats:

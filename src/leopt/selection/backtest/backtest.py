@@ -3,25 +3,35 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
-from leopt.core import InputError, Progress, Reporter
+from leopt.core import InputError, LeoptError, Progress, Reporter
 from leopt.core.arguments import check_choice, checked_confidence
 from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.data.known import Known
+from leopt.forecast.empirical import Empirical
 from leopt.forecast.fitted import as_forecaster
 from leopt.prescribe.deciding import check_planner, error_context
 from leopt.prescribe.prescriber import Prescriber
 from leopt.runtime.workers import Workers
-from leopt.selection.backtest.lineup import Lineup, shared_prices
+from leopt.selection.backtest.lineup import Lineup, is_history_alone, shared_prices
 from leopt.selection.backtest.player import Player, Run
-from leopt.selection.backtest.replay import Replay, as_recorded
-from leopt.selection.backtest.result import Backtest, Period, remarks
+from leopt.selection.backtest.policy import Policy
+from leopt.selection.backtest.referee import Referee
+from leopt.selection.backtest.replay import Replay, as_recorded, entries_of
+from leopt.selection.backtest.result import FAILED, PLANNER, Backtest, Period, remarks
 from leopt.selection.backtest.schedule import default_start, first_period, fit_steps
 from leopt.selection.backtest.state import own_rules
-from leopt.selection.backtest.timeline import Step
+from leopt.selection.backtest.timeline import Step, Timeline
+from leopt.selection.recorded import read_current
+from leopt.selection.savings import BASELINE, CURRENT, HISTORY
+from leopt.selection.scope import Scope, descriptions, sizes
 from leopt.selection.user_tables import fitted_weights
+
+_PLACES = {BASELINE: "the baseline", CURRENT: "the current policy"}
+_NO_HISTORY = "History alone could not be played, so no saving is given against it."
 
 
 def backtest(
@@ -29,7 +39,9 @@ def backtest(
     X: Any,
     Y: Any = None,
     *,
+    current: Any = None,
     baseline: Any = None,
+    history_alone: bool = True,
     start: Any = None,
     state: Mapping[Any, Any] | None = None,
     score: Any = None,
@@ -48,41 +60,77 @@ def backtest(
     sample_weight: Any = None,
     replay: str = "estimated",
     confidence: float = 0.95,
+    units: str | None = None,
+    source: str | Path | None = None,
     progress: Reporter | None = None,
 ) -> Backtest:
-    """From `start` on, decide each period from the earlier ones alone, and score it against its row of `Y`.
+    """Play a planner through history: decide each period from the earlier ones alone, and score it.
 
     Args:
-        planner: A `Prescriber`, of which a copy is fitted. Without a state, each fit and its periods are one
-            task for its `n_jobs` or `client`.
-        X: Features `(n, p)`, or a `History`.
-        Y: Targets `(n, k)`, unless `X` is a `History`.
-        baseline: Another policy to play on the same periods: a function `policy(X, Y, X_next, known)` from
-            the past, the coming rows and the known data with the state to a decision. Or an object with
-            `fit(X, Y)` and `decide(X_next)`, a forecaster, or a `Prescriber`. A rule that also takes an
-            `outcome` is asked again once that is seen, and may set second-stage variables.
-        start: A time or a number of periods. By default it is half of them, or later if a series of a long
-            table begins later.
-        state: Maps a known parameter to its value in the next period: the name of a variable, a CVXPY
-            expression, or a function of a mapping with the period's realized variables and parameters.
-            By default it is the problem's own `state=`.
+        planner: A `Prescriber`, of which a copy is fitted. Its model scores every policy. Without a state,
+            each fit and its periods are one task for its `n_jobs` or `client`.
+        X: Features `(n, p)` with a row a period or a long table, None, or a `History`. Periods follow `time`
+            or an index of dates, and otherwise the order of the rows.
+        Y: Outcomes `(n, k)`, unless `X` is a `History`. With a horizon, a row still has one period's alone.
+        current: What you do today, played on the same periods with a state of its own. Past decisions are a
+            column of `X`, a list of columns, a dict from each variable or entry to its column, or a Series
+            or table, wide or long, which is matched by date and key. Such columns are then no features. It
+            may also be one decision for every period, or anything that `baseline` takes.
+        baseline: Another policy to play: a function `policy(X, Y, X_next, known)` from the past, the coming
+            rows and the known data with the state to a decision. Or an object with `fit(X, Y)` and
+            `decide(X_next)`, which gets `known=` if it takes it, a forecaster, or a `Prescriber`. Those are
+            fitted by `refit`. Without a horizon, a rule that also takes an `outcome` is asked again once
+            that is seen, and may set second-stage variables.
+        history_alone: Whether to play `Empirical` too, fitted when the planner is, to tell what the forecast
+            saves. It is left out with controls, and where it is one of the policies already.
+        start: The first period to decide: a date, or the number of periods before it. Where time is a
+            number it is that time, and a negative number counts from the end. By default it is halfway, or
+            after the second value of a series of a long table that begins later.
+        state: Maps a known parameter to its value in the next period: the name of a variable, a parameter
+            or an entry, a CVXPY expression, which need not be convex or part of the model, or a function of
+            a mapping with the period's realized values. The first period takes it from `known` or the
+            parameter's value. By default it is the problem's own `state=`.
         score: With a `horizon`, the first period's share of the objective, given as a state is.
         horizon: The periods that the uncertain parameters span, by default the planner's. Only the
             first is carried out. For a `Multistage`, the periods that each plan looks ahead.
-        refit: Fit every so many periods, in each new calendar unit such as `"M"`, or once if None. By
-            default it is every period, but a forecaster that follows outcomes is shown each one, and is
-            fitted again whenever its history has grown by a fifth. So is any for a `Multistage`.
-        window: Learn from at most this many periods.
-        gap: Leave out this many of the latest.
+        refit: Fit every so many periods, in each new `"D"`, `"W"`, `"M"`, `"Q"` or `"Y"` of the calendar, or
+            once if None. Between fits, a `TimeSeries` or a forecaster that follows outcomes still takes in
+            each period. `"auto"` fits the second kind, and any for a `Multistage`, whenever its history has
+            grown by a fifth, and any other forecaster every period.
+        window: Learn from at most this many of the latest periods.
+        gap: How many periods late the outcomes reach the forecaster. The state is not delayed.
         origin: A date on which period 0 of a `Multistage` falls. It is needed where those periods differ,
-            unless the history and `start` keep to whole rounds of them.
-        known: Overrides the planner's, as do `time`, `keys`, `observed`, `censored` and `missing`.
+            unless the model's known data have dates, the history is a whole number of rounds and any
+            `start` begins one, or just the model's periods follow `start`.
+        known: As in `Prescriber.decide`, over all the rows. It overrides that of the planner's constructor.
+        on_infeasible: For an infeasible period, `"hold"` starts the next with the same state, and `"raise"`
+            stops with the error. A mapping is read as `state` is, but has no second-stage values.
+        time: As in `Prescriber`, and so are `keys`, `observed`, `censored` and `missing`. By default they
+            are those of the planner's last fit or its constructor.
         sample_weight: A weight for each row, which the fits use. By default the column of the planner's fit.
+            The periods count alike in the result.
         replay: With `"estimated"`, draws stand in for the unobserved and censored cells of a period. With
             `"recorded"`, the masks only tell the fits, and periods are played on `Y` as it stands.
-        on_infeasible: For an infeasible period, `"hold"` (the state), `"raise"`, or a mapping like `state`.
         confidence: The level of the result's intervals.
+        units: Those of the objective, such as `"EUR"`, for the verdict and the report.
+        source: What the report calls the data. A `Path` gives its file's name.
         progress: Receives a `Progress` after each period.
+
+    Returns:
+        The periods that were played. After Ctrl-C, those played so far.
+
+    Raises:
+        InputError: An argument or table cannot be used, `start` leaves nothing to learn from or to decide,
+            or `current` lacks a decision for a period that is scored.
+        InfeasibleError: A period is infeasible, and `on_infeasible` is `"raise"`.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> X, Y = bakery.generated_history(60)
+        >>> planner = leopt.Prescriber(bakery.problem, leopt.Residuals())
+        >>> result = leopt.backtest(planner, X, Y, start=-10, refit=None, current=Y.shift(7))
+        >>> list(result.savings.index)
+        ['current', 'history']
     """
     if not isinstance(planner, Prescriber):
         raise InputError(f"backtest takes a Prescriber(problem, forecaster), not a {type(planner).__name__}.")
@@ -90,21 +138,28 @@ def backtest(
     check_choice("replay", replay, ("estimated", "recorded"))
     confidence = checked_confidence(confidence, only_describes=True)
     roles = {"time": time, "keys": keys, "observed": observed, "censored": censored, "missing": missing}
+    scope = Scope().naming(units, source)
     history = _history(planner, X, Y, known, sample_weight, roles)
+    current, history = read_current(current, history, planner.controls or ())
     lineup = Lineup(planner, history, horizon, gap, window)
     referee = lineup.referee
     timeline = referee.timeline
     if lineup.is_multistage and state is not None:
         raise InputError("A Multistage has its own state, so backtest takes no state=.")
-    policies = {"": lineup.own}
-    if baseline is not None:
-        with error_context("The baseline"):
-            policies[" of the baseline"] = lineup.add(baseline)
+    given = {name: one for name, one in {BASELINE: baseline, CURRENT: current}.items() if one is not None}
+    policies = {PLANNER: lineup.own}
+    for name, one in given.items():
+        with error_context(_PLACES[name].capitalize()):
+            policies[name] = lineup.add(one, name)
+    notes = []
+    is_played = any(map(is_history_alone, [planner.forecaster, *given.values()]))
+    if history_alone and not (is_played or planner.controls):  # it would deny that controls have an effect
+        try:
+            policies[HISTORY] = lineup.history_alone()
+        except LeoptError as error:
+            notes.append(f"{_NO_HISTORY} {error}")
     steps = _steps(lineup, start, origin)
-    runs = [
-        Run(policy=policy, fits=fit_steps(refit, timeline, steps, policy.follows_outcomes), place=place)
-        for place, policy in policies.items()
-    ]
+    runs = [_run(name, policies, refit, timeline, steps) for name in policies]
     shown = referee.arranged(as_recorded(history, X, Y)) if replay == "recorded" else timeline.history
     outcomes = Replay(shown, steps[0].decision, steps[-1].decision + 1)
     state = own_rules(referee.problem) if state is None else state
@@ -131,20 +186,56 @@ def backtest(
         if not played:
             raise
 
-    shared = [*referee.notes(), *outcomes.notes(len(played))]
+    notes += [*referee.notes(), *outcomes.notes(len(played))]
     if len(played) < len(steps):
-        shared.append(f"Interrupted after {len(played):,} of {len(steps):,} periods.")
-    index = timeline.labels[[step.period for step in steps[: len(played)]]]
-    plays = list(zip(*played, strict=True))
-    prices = shared_prices(plays)
-    results = []
-    for periods in plays:
-        notes = (*timeline.notes(), *remarks(periods, index), *shared)
-        names = player.state_names
-        results.append(
-            Backtest.of(referee, planner.judged_risk, index, periods, names, prices, confidence, notes)
+        notes.append(f"Interrupted after {len(played):,} of {len(steps):,} periods.")
+    steps = steps[: len(played)]
+    index = timeline.labels[[step.period for step in steps]]
+    plays = dict(zip(policies, zip(*played, strict=True), strict=True))
+    if failed := [period for period in plays.get(HISTORY, ()) if period.status == FAILED]:
+        del plays[HISTORY]
+        notes.append(f"{_NO_HISTORY} {failed[0].notes[0]}")
+    prices = shared_prices(periods for name, periods in plays.items() if name != HISTORY)
+    results = {}
+    for name, periods in plays.items():
+        own = (*timeline.notes(), *remarks(periods, index), *notes)
+        results[name] = Backtest.of(
+            referee, planner.judged_risk, index, periods, player.state_names, prices, confidence, own
         )
-    return results[0] if baseline is None else replace(results[0], baseline=results[1])
+    described = {PLANNER: planner, **given, **({HISTORY: Empirical()} if HISTORY in plays else {})}
+    fits = [step for step in steps if step in runs[0].fits]
+    return replace(
+        results[PLANNER],
+        baseline=results.get(BASELINE),
+        current=results.get(CURRENT),
+        history_alone=results.get(HISTORY),
+        outcomes=outcomes.to_frame([step.decision for step in steps], index),
+        scope=_scope(referee, fits, planner, described).naming(scope.units, scope.source),
+    )
+
+
+def _run(name: str, policies: dict[str, Policy], refit: Any, timeline: Timeline, steps: list[Step]) -> Run:
+    """History alone is fitted when the planner is, so that it learns from the same periods."""
+    follows_outcomes = policies[PLANNER if name == HISTORY else name].follows_outcomes
+    return Run(
+        policy=policies[name],
+        fits=fit_steps(refit, timeline, steps, follows_outcomes),
+        place=f" of {_PLACES[name]}" if name in _PLACES else "",
+        is_optional=name == HISTORY,
+    )
+
+
+def _scope(referee: Referee, fits: list[Step], planner: Prescriber, policies: dict[str, Any]) -> Scope:
+    timeline = referee.timeline
+    data = replace(timeline.history, is_ordered=True)
+    return Scope.of(
+        data,
+        [timeline.learned(step.period) for step in fits[:1] + fits[1:][-1:]],
+        planner.controls or (),
+        outcomes=sizes(entries_of(data)),
+        decisions=sizes(referee.problem.decisions),
+        descriptions=descriptions(policies),
+    )
 
 
 def _history(

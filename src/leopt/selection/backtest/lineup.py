@@ -10,15 +10,17 @@ from sklearn.base import clone
 from leopt.core import Floats, InputError, Problem, listing
 from leopt.core.multistage.multistage import Multistage
 from leopt.data.history import History
+from leopt.forecast.empirical import Empirical
 from leopt.prescribe.deciding import check_planner
 from leopt.prescribe.prescriber import Prescriber
 from leopt.selection.backtest.agenda import Agenda
-from leopt.selection.backtest.policy import OwnPolicy, Policy
+from leopt.selection.backtest.policy import OwnPolicy, Policy, Replayed
 from leopt.selection.backtest.referee import Referee
 from leopt.selection.backtest.result import Period
 from leopt.selection.backtest.rolling import Rolling
 from leopt.selection.backtest.timeline import Step
 from leopt.selection.backtest.trained import Trained
+from leopt.selection.recorded import Recorded
 
 
 class Lineup:
@@ -49,13 +51,21 @@ class Lineup:
         self._models.append(rolling)
         return rolling
 
-    def add(self, given: Any) -> Policy:
-        """A forecaster, a `Prescriber`, or a rule of the user's own."""
+    def history_alone(self) -> Policy:
+        """The planner without its forecaster. It must be told a horizon that a time series would find."""
+        planner = clone(self._planner).set_params(forecaster=Empirical(), pooling="pooled")
+        horizon = self._horizon if self.is_multistage else self.referee.horizon
+        return self._moving(planner, self._history, horizon)
+
+    def add(self, given: Any, what: str) -> Policy:
+        """A forecaster, a `Prescriber`, a rule of the user's own or past decisions, given as `what`."""
         planner = self._planner
+        if isinstance(given, Recorded):
+            return Replayed(given, self.referee.timeline, self.referee.shows_recourse)
         if hasattr(given, "distribution") and not isinstance(given, type):
             given = clone(planner).set_params(forecaster=given, pooling="pooled")
         if not isinstance(given, Prescriber):
-            return OwnPolicy(given, self.referee.timeline)
+            return OwnPolicy(given, self.referee.timeline, what)
         check_planner(given)
         is_multistage = isinstance(given.problem, Multistage)
         if is_multistage and not self.is_multistage:
@@ -88,6 +98,11 @@ class Lineup:
             model.place(origin, first, is_chosen)
             timeline.foresee(model.timeline)
         return timeline.steps(first)
+
+
+def is_history_alone(given: Any) -> bool:
+    """Whether it is that very baseline, which then need not be played twice. A subclass may differ."""
+    return type(given) is Empirical
 
 
 def _check_alike(own: Problem, scoring: Problem) -> None:

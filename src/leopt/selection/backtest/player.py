@@ -1,6 +1,7 @@
 """Plays each policy through the same periods, and carries its state between them."""
 
 import math
+import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Decision, Floats, InfeasibleError, InputError, Layout, Progress, listing
+from leopt.core import Decision, Floats, InfeasibleError, InputError, Layout, LeoptError, Progress, listing
 from leopt.core.arguments import number
 from leopt.core.decision import Values
 from leopt.data.features import label_text
@@ -19,7 +20,8 @@ from leopt.selection.backtest.policy import Policy
 from leopt.selection.backtest.referee import Referee
 from leopt.selection.backtest.replay import Replay
 from leopt.selection.backtest.response import carried_out
-from leopt.selection.backtest.result import Period
+from leopt.selection.backtest.result import FAILED, Period
+from leopt.selection.backtest.setting import Setting
 from leopt.selection.backtest.state import Realized, Transition, known_values
 from leopt.selection.backtest.timeline import Step
 
@@ -34,6 +36,9 @@ class Run:
     place: str = ""
     """What its errors add to the period's name."""
     state: dict[str, Floats] = field(default_factory=dict)
+    is_optional: bool = False
+    """Whether it is only a yardstick that the user did not name, and so must never stop the others."""
+    failure: Period | None = None
 
 
 class Player:
@@ -91,7 +96,18 @@ class Player:
         for step in steps:
             context.report(Progress("Backtesting", step.period))
             self._expected: Floats | None = None
-            yield [self._turn(run, step) for run in self._runs]
+            self._setting: Setting | None = None
+            yield [(self._optional_turn if run.is_optional else self._turn)(run, step) for run in self._runs]
+
+    def _optional_turn(self, run: Run, step: Step) -> Period:
+        if run.failure is None:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    return self._turn(run, step)
+            except LeoptError as error:
+                nothing = np.zeros(0)
+                run.failure = Period((), nothing, nothing, refitted=False, status=FAILED, notes=[str(error)])
+        return run.failure
 
     def _turn(self, run: Run, step: Step) -> Period:
         with error_context(f"Period {label_text(self._referee.timeline.labels[step.period])}{run.place}"):
@@ -109,7 +125,9 @@ class Player:
         return np.concatenate([[], *(np.ravel(state[name]) for name in self._names)])
 
     def _play(self, run: Run, step: Step) -> Period:
-        setting = self._referee.setting(step, run.state)
+        if self._names or self._setting is None:  # without a state, one serves all the runs
+            self._setting = self._referee.setting(step, run.state)
+        setting = self._setting
         state = {name: setting.problem.known[name] for name in self._names}
         run.state = state
         columns = setting.layout.headers
@@ -146,7 +164,7 @@ class Player:
             period.notes += response.notes
             after = carried_out(problem, first_stage, outcome, response.variables)
         except InfeasibleError as error:
-            if self._raises:
+            if self._raises and not run.is_optional:
                 raise
             period.notes.append(str(error))
             period.value = self._loss

@@ -1,6 +1,5 @@
-"""What decides in a backtest, and the user's own rule as such a policy."""
+"""What decides in a backtest, and the user's own rule or past decisions as such a policy."""
 
-import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -8,16 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.core import Decision, Floats, InputError
+from leopt.core import Floats, InputError, Layout, listing
 from leopt.core.decision import Values
+from leopt.core.layout import key_name
 from leopt.core.multistage.multistage import Multistage
-from leopt.data.features import as_given
-from leopt.data.history import History
 from leopt.forecast.fitted import fresh_copy
 from leopt.selection.backtest.setting import Setting
 from leopt.selection.backtest.state import known_values
 from leopt.selection.backtest.timeline import Step, Timeline
-from leopt.selection.user_tables import coming_features, known_for, targets_with_gaps
+from leopt.selection.recorded import Recorded
+from leopt.selection.user_tables import (
+    check_rule,
+    coming_features,
+    known_for,
+    parsed_answer,
+    past_tables,
+    takes_outcome,
+)
 
 
 class Choice(NamedTuple):
@@ -75,14 +81,10 @@ class OwnPolicy(Policy):
     One that also takes an `outcome` is asked again once that is seen, for any second-stage variables.
     """
 
-    def __init__(self, given: Any, timeline: Timeline) -> None:
+    def __init__(self, given: Any, timeline: Timeline, what: str) -> None:
         self._is_object = hasattr(given, "fit") and hasattr(given, "decide")
-        self._responds = _takes_outcome(given.decide if self._is_object else given) and timeline.horizon == 1
-        if isinstance(given, type) or not (self._is_object or _takes_four(given, self._responds)):
-            raise InputError(
-                "baseline must be a function policy(X, Y, X_next, known), an object with fit(X, Y) and "
-                f"decide(X), a forecaster or a Prescriber, not {given!r:.200}."
-            )
+        self._responds = takes_outcome(given.decide if self._is_object else given) and timeline.horizon == 1
+        check_rule(given, what, with_outcome=self._responds)
         self._given = given
         self._timeline = timeline
         self._copies = timeline.history.copied_targets
@@ -91,7 +93,7 @@ class OwnPolicy(Policy):
         if self._is_object:
             past = self._timeline.past(period)
             self._fitted = fresh_copy(self._given)
-            self._fitted.fit(*_tables(past), **known_for(self._fitted.fit, past.known))
+            self._fitted.fit(*past_tables(past), **known_for(self._fitted.fit, past.known))
 
     def catch_up(self, period: int) -> None:
         """A function is given the whole past with each call, and an object waits for its next fit."""
@@ -105,10 +107,8 @@ class OwnPolicy(Policy):
                 )
             return Choice(decision=np.zeros(0), predicted=math.nan, notes=[])
         found = self._ask(step, setting, **({"outcome": None} if self._responds else {}))
-        if isinstance(found, np.ndarray) and found.shape == (1, setting.layout.size):
-            found = found[0]
-        decision = Decision.parse(setting.layout, found, setting.problem.uncertain)
-        return Choice(decision=decision.vector, predicted=math.nan, notes=[])
+        decision = parsed_answer(found, setting.layout, setting.problem.uncertain)
+        return Choice(decision=decision, predicted=math.nan, notes=[])
 
     def respond(
         self, step: Step, state: dict[str, Floats], setting: Setting, decision: Floats, outcome: Floats
@@ -120,36 +120,61 @@ class OwnPolicy(Policy):
             raise InputError(
                 f"Given the outcome, it must map variables to values, not return {found!r:.200}."
             )
-        named = {key.name() if hasattr(key, "is_dcp") else key: value for key, value in found.items()}
+        named = {key_name(key): value for key, value in found.items()}
         return Response({k: v for k, v in named.items() if k not in setting.layout.by_name}, [])
 
     def _ask(self, step: Step, setting: Setting, **seen: Any) -> Any:
         coming = coming_features(self._timeline.coming(step), self._copies)
         known = dict(known_values(setting.problem))
         if self._is_object:
-            found = self._fitted.decide(coming, **known_for(self._fitted.decide, known), **seen)
-        else:
-            found = self._given(*_tables(self._timeline.past(step.period)), coming, known, **seen)
-        if found is None:
-            raise InputError("It returned None, and not a decision.")
-        return found
+            return self._fitted.decide(coming, **known_for(self._fitted.decide, known), **seen)
+        return self._given(*past_tables(self._timeline.past(step.period)), coming, known, **seen)
 
 
-def _tables(past: History) -> tuple[Any, Any]:
-    """Copies, so that nothing the policy does to them reaches the history."""
-    return as_given(past.X.copy()), targets_with_gaps(past)
+class Replayed(Policy):
+    """Past decisions, which stay as they were whatever the state.
 
+    With `sets_recourse`, those of second-stage variables count too.
+    """
 
-def _takes_outcome(function: Any) -> bool:
-    try:
-        return "outcome" in inspect.signature(function).parameters
-    except (TypeError, ValueError):
-        return False
+    def __init__(self, recorded: Recorded, timeline: Timeline, sets_recourse: bool) -> None:
+        self._recorded = recorded
+        self._timeline = timeline
+        self._sets_recourse = sets_recourse
+        self._tables: dict[tuple[str, ...], Floats] = {}
 
+    def expect(self, steps: list[Step], fits: Collection[Step]) -> None:
+        self._units = np.array([step.decision for step in steps])
+        self._tables = {}
 
-def _takes_four(function: Any, and_outcome: bool) -> bool:
-    try:
-        inspect.signature(function).bind(None, None, None, None, **({"outcome": None} if and_outcome else {}))
-    except (TypeError, ValueError):
-        return False
-    return True
+    def fit(self, period: int) -> None:
+        """There is nothing to learn."""
+
+    def catch_up(self, period: int) -> None:
+        """Nor anything to take in."""
+
+    def decide(self, step: Step, state: dict[str, Floats], setting: Setting) -> Choice:
+        decision = self._values(step, setting).vector[: setting.layout.size]
+        return Choice(decision=decision, predicted=math.nan, notes=list(self._recorded.notes))
+
+    def respond(
+        self, step: Step, state: dict[str, Floats], setting: Setting, decision: Floats, outcome: Floats
+    ) -> Response:
+        values = self._values(step, setting)
+        return Response({name: values[name] for name in values if name not in setting.layout.by_name}, [])
+
+    def _values(self, step: Step, setting: Setting) -> Values:
+        second = setting.problem.second.variables.blocks if self._sets_recourse else ()
+        second = tuple(block for block in second if not block.auxiliary)
+        layout = Layout([*setting.layout.blocks, *filter(self._recorded.sets, second)])
+        if not layout.size:
+            raise InputError(
+                "The model decides nothing before the outcome, and current has none of the later variables.",
+                hint=f"Name its columns after some of these: {listing(block.name for block in second)}.",
+            )
+        if layout.names not in self._tables:
+            timeline = self._timeline
+            self._tables[layout.names] = self._recorded.decisions(
+                timeline.history, self._units, layout, setting.problem.uncertain, timeline.horizon
+            )
+        return Values(layout, self._tables[layout.names][self._units.searchsorted(step.decision)])

@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from leopt.core import Floats, Hint, InputError, Option
+from leopt.core import Block, Floats, Hint, InputError, Layout, Option
 from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.prescribe.stand_ins import is_scored, stand_in_notes, with_stand_ins
@@ -34,9 +35,23 @@ class Replay:
         """None if nothing of it was observed."""
         return self._outcomes[decision - self._first] if self._is_scored[decision] else None
 
+    def to_frame(self, decisions: list[int], index: pd.Index) -> pd.DataFrame:
+        """The outcomes of these decisions, with NaN where nothing was observed."""
+        values = self._outcomes[np.subtract(decisions, self._first)]
+        values = np.where(self._is_scored[decisions, None], values, np.nan)
+        return pd.DataFrame(values, index, list(entries_of(self.history).headers))
+
     def notes(self, count: int) -> list[str]:
         """How much was stood in for, in the first `count` decisions."""
         return stand_in_notes(self.history.take(np.arange(self._first, self._first + count)))
+
+
+def entries_of(history: History) -> Layout:
+    """Those of one period's outcomes."""
+    model = history.series or history.targets
+    if model:
+        return model.uncertain
+    return Layout([Block("outcome", (len(history.entry_names),), (history.entry_names,))])
 
 
 def as_recorded(history: History, X: Any, Y: Any) -> History:

@@ -3,18 +3,28 @@
 import math
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from leopt.assess.statistics.dependence import Dependence
-from leopt.assess.text import aligned
-from leopt.core import Evaluation, Exportable, Floats, Risk, counted, listing
+from leopt.assess.statistics.selection import Evidence
+from leopt.core import Evaluation, Exportable, Floats, Risk, listing
 from leopt.core.chance import Violations
 from leopt.data.features import label_text
+from leopt.selection.backtest import text
 from leopt.selection.backtest.referee import Referee
+from leopt.selection.savings import BASELINE, CURRENT, HISTORY, Saving, as_table, saving
+from leopt.selection.scope import Scope, period_of
+from leopt.selection.summary import Summary
+
+PLANNER = "planner"
+FAILED = "failed"  # the status of a yardstick that could not be played, which is then left out
+TITLE = "What would the planner have saved?"
 
 
 @dataclass
@@ -39,25 +49,43 @@ class Period:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Backtest(Exportable):
-    """A row for each period that was played, in the user's own sense of the objective."""
+    """What `backtest` found, in the user's own sense of the objective.
+
+    Print it for the verdict and the main figures, or call `to_html` for the report.
+
+    Attributes:
+        periods: A row for each period: the realized `value`, the `predicted` objective (over the whole
+            horizon), the `status`, and whether it was `refitted`.
+        decisions: A row for each period, and a column for each entry. A `Multistage` has both stages.
+        states: As each period began.
+        final_state: After the last period.
+        evaluation: Of the periods that were observed.
+        horizon: The periods of a plan, or None where plans have no end.
+        maximize: Whether the objective is a profit.
+        notes: What qualifies the result.
+        baseline: The baseline's own result, on the same periods and outcomes.
+        leftover: For a `Multistage`: how much more the final state is worth than the first, at prices that
+            all the policies share.
+        current: The result of the current policy, if one was given.
+        history_alone: The result of deciding from past outcomes alone, if that was played.
+        outcomes: What each period was played against, with any stand-ins.
+        scope: The data, dates and units, for the report.
+    """
 
     periods: pd.DataFrame
-    """The realized `value`, the `predicted` objective, the `status`, and whether it was `refitted`."""
     decisions: pd.DataFrame
     states: pd.DataFrame
-    """As each period began."""
     final_state: pd.Series
     evaluation: Evaluation
-    """Of the periods that were observed."""
     horizon: int | None
-    """None where plans have no end."""
     maximize: bool
     notes: tuple[str, ...]
     baseline: "Backtest | None" = None
-    """That of the baseline, on the same periods and outcomes."""
     leftover: float = math.nan
-    """For a `Multistage`: how much more the final state is worth than the first, at prices that all the
-    policies share."""
+    current: "Backtest | None" = None
+    history_alone: "Backtest | None" = None
+    outcomes: pd.DataFrame | None = None
+    scope: Scope = field(default_factory=Scope)
 
     @classmethod
     def of(
@@ -100,6 +128,7 @@ class Backtest(Exportable):
             horizon=referee.horizon,
             maximize=problem.maximize,
             notes=notes,
+            scope=Scope(period=period_of(index)),
             leftover=math.nan if prices is None else float(prices @ (final_state - states.iloc[0])) + 0.0,
         )
 
@@ -110,10 +139,12 @@ class Backtest(Exportable):
 
     @property
     def total(self) -> float:
+        """The sum of the `values`."""
         return float(self.values.sum())
 
     @property
     def mean(self) -> float:
+        """Over the periods that were observed."""
         return self.evaluation.mean
 
     @property
@@ -146,18 +177,63 @@ class Backtest(Exportable):
         """For the long-run `difference`, paired by period."""
         if self.baseline is None or not math.isfinite(self.difference):
             return self.difference, self.difference
-        own = self.evaluation
-        other = self.baseline.evaluation
-        influence = own.appraisal.influence - other.appraisal.influence
-        like = own.values - other.values if own.risk else None
-        found = Dependence.in_order(len(influence)).estimate(self.difference, influence, like)
-        return found.interval(own.confidence)
+        found = self._lead(self.baseline)
+        return (found.lower, found.upper) if self.maximize else (-found.upper + 0.0, -found.lower + 0.0)
 
     @property
-    def _settlement(self) -> float:
-        """What the final states would add to the `difference`, with their worth spread over the periods."""
-        more = math.nan if self.baseline is None else self.leftover - self.baseline.leftover
-        return 0.0 if math.isnan(more) else (more if self.maximize else -more) / len(self.evaluation.values)
+    def rivals(self) -> "dict[str, Backtest]":
+        """The other policies that were played, by the names that `savings` has for them."""
+        played = {CURRENT: self.current, BASELINE: self.baseline, HISTORY: self.history_alone}
+        return {name: result for name, result in played.items() if result is not None}
+
+    @cached_property
+    def savings(self) -> pd.DataFrame:
+        """What the planner saved a period against each of its `rivals`, with the columns of `Study.savings`.
+
+        For a `Multistage`, the interval holds both with the worth of the final states and without.
+        """
+        return as_table(
+            {name: self._lead(one).allowing_for(self._settlement(one)) for name, one in self.rivals.items()}
+        )
+
+    def _lead(self, rival: "Backtest") -> Saving:
+        own = self.evaluation
+        sign = -1 if self.maximize else 1
+        evidence = Evidence(Dependence.in_order(len(own.values)), own.risk and own.risk.in_units(sign))
+        found = saving(sign * rival.evaluation.values, sign * own.values, [], evidence, own.confidence, sign)
+        return found._replace(broken=listing(f"`{one.name}`" for one in rival.violations if one.broken))
+
+    def _settlement(self, rival: "Backtest") -> float:
+        """What the final states would add to the saving, with their worth spread over the periods."""
+        return (self.leftover - rival.leftover) / max(len(self.evaluation.values), 1)
+
+    @property
+    def verdict(self) -> str:
+        """The recommendation and the saving, in plain words."""
+        return self.summary().verdict
+
+    def summary(self) -> Summary:
+        """The verdict, the main figures as text, and the notes."""
+        return text.summary(self)
+
+    def rows(self) -> list[tuple[str, str]]:
+        """The main figures as pairs of a name and a text."""
+        return list(self.summary().facts.items())
+
+    def to_html(
+        self,
+        path: str | Path | None = None,
+        *,
+        title: str = TITLE,
+        units: str | None = None,
+        source: str | Path | None = None,
+    ) -> str | None:
+        """Write the report, as `Study.to_html` does, and with its arguments."""
+        from leopt.report.page import backtest_page, delivered
+
+        return delivered(
+            partial(backtest_page, replace(self, scope=self.scope.naming(units, source)), title), path
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """`periods`, `states` and `decisions` side by side, under two levels of column names."""
@@ -166,7 +242,11 @@ class Backtest(Exportable):
     def _exported(self) -> dict[str, Any]:
         """A table is a list for each column."""
         against = ("baseline", "difference", "difference_interval") if self.baseline else ()
+        others = {"current": self.current, "history_alone": self.history_alone, "risk": self.evaluation.risk}
+        outcomes = {} if self.outcomes is None else {"outcomes": self.outcomes.to_dict("list")}
         return {
+            "verdict": self.verdict,
+            "savings": self.savings,
             "mean": self.mean,
             "interval": self.interval,
             "objective": self.objective,
@@ -184,54 +264,16 @@ class Backtest(Exportable):
             "decisions": self.decisions.to_dict("list"),
             "states": self.states.to_dict("list"),
             **{name: getattr(self, name) for name in against},
+            **{name: value for name, value in others.items() if value is not None},
+            **outcomes,
+            "scope": asdict(self.scope),
         }
 
-    def rows(self) -> list[tuple[str, str]]:
-        """The findings as pairs of a name and a text."""
-        counts = self.periods["status"].value_counts()
-        rows = [
-            ("Periods", ", ".join(f"{count:,} {status}" for status, count in counts.items())),
-            ("Fits", f"{self.periods['refitted'].sum():,}"),
-            (f"Mean {'profit' if self.maximize else 'cost'}", self._with_interval(self.mean, self.interval)),
-        ]
-        if self.infeasible:
-            rows.append(("Mean if feasible", f"{self.evaluation.feasible_mean:.6g}"))
-        if self.evaluation.risk:
-            rows.append(("Risk objective", f"{self.objective:.6g}"))
-        rows += [*self.violations.rows(), ("Total", f"{self.total:.6g}")]
-        if self.baseline:
-            failed = f", with {counted(self.baseline.infeasible, 'infeasible period')}"
-            rows.append(
-                ("Baseline", f"{self.baseline.objective:.6g}{failed if self.baseline.infeasible else ''}")
-            )
-            difference = self._with_interval(self.difference, self.difference_interval)
-            rows.append(("Difference", f"{difference}: {self._verdict()}"))
-            if self._settlement and math.isfinite(self.difference):
-                rows.append(("With the final states", f"{self.difference + self._settlement:.6g}"))
-        if len(self.final_state):
-            state = listing(f"{name} = {value:.6g}" for name, value in self.final_state.items())
-            rows.append(("Final state", state))
-        return rows
-
-    def _with_interval(self, value: float, interval: tuple[float, float]) -> str:
-        low, high = interval
-        if not math.isfinite(low):
-            return f"{value:.6g}"
-        return f"{value:.6g} ({self.evaluation.confidence:.0%} interval {low:.6g} to {high:.6g})"
-
-    def _verdict(self) -> str:
-        """A lead must hold both with the final states and without."""
-        low, high = self.difference_interval
-        low += min(self._settlement, 0)
-        high += max(self._settlement, 0)
-        if not (low > 0 or high < 0):
-            return "no clear difference"
-        return "the planner does better" if (low > 0) == self.maximize else "the baseline does better"
-
     def __repr__(self) -> str:
-        first, last = map(label_text, self.periods.index[[0, -1]])
-        horizon = f"horizon {self.horizon}" if self.horizon else "endless horizon"
-        return f"Backtest from {first} to {last}, {horizon}\n{aligned(self.rows(), self.notes)}"
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
 
 
 def decisions_of(periods: Sequence[Period], index: pd.Index) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 
 from leopt.core import Block, Floats, InputError, Layout, Problem, finite_numbers, listing
 from leopt.core.decision import Values
+from leopt.core.layout import key_name
 from leopt.core.multistage.period import STATE_SLACK
 from leopt.core.problem import Dynamics
 
@@ -80,7 +81,7 @@ class Transition:
     def __init__(self, problem: Problem, rules: Any, what: str) -> None:
         if not isinstance(rules, Mapping):
             raise InputError(f"{what} must map known parameters to their next values, not {rules!r}.")
-        self._rules = {key.name() if hasattr(key, "is_dcp") else key: rule for key, rule in rules.items()}
+        self._rules = {key_name(key): rule for key, rule in rules.items()}
         spans = {block.name: (block, span) for block, span in problem.parameters.spans()}
         if unknown := [name for name in self._rules if name not in spans]:
             raise InputError(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from leopt.core import listing
+from leopt.core import Integers, listing
 from leopt.core.arguments import whole_number
 from leopt.data.history import History
 from leopt.data.periods import Periods
@@ -70,6 +70,12 @@ class Timeline:
         """What a fit may learn from when this period begins."""
         seen = period - self.gap
         return self.history.periods(seen - self.window, seen)
+
+    def learned(self, period: int) -> Integers:
+        """The decisions of that past."""
+        seen = period - self.gap
+        moment = self.history.moment
+        return np.flatnonzero((seen - self.window <= moment) & (moment < seen))
 
     def coming(self, step: Step, count: int | None = None) -> History:
         """The rows that this step's decision is made for, or so many. They may reach past the history."""

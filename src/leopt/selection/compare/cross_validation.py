@@ -13,6 +13,7 @@ from leopt.data.history import History
 from leopt.prescribe.deciding import error_context
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
+from leopt.selection.compare.current import Current
 from leopt.selection.compare.scoring import Attempt, Judge, fitted
 from leopt.selection.compare.splits import Fold
 
@@ -72,6 +73,9 @@ class Scores:
     index: pd.Index
     layout: Layout
     """The entries of a decision."""
+    current: Attempt | None = None
+    """Of the user's current policy."""
+    horizon = 1
     reference: str | None = None
     known: dict[str, Any]
     notes: list[str]
@@ -82,7 +86,9 @@ class Scores:
 class Validation(Scores):
     """A candidate that fails is an error, unless they are `optional`."""
 
-    def __init__(self, contest: Contest, optional: bool, workers: Workers, progress: Reporter) -> None:
+    def __init__(
+        self, contest: Contest, optional: bool, current: Current | None, workers: Workers, progress: Reporter
+    ) -> None:
         candidates = contest.candidates
         data = contest.data
         folds = contest.folds
@@ -93,10 +99,13 @@ class Validation(Scores):
         self._baselines: dict[str, list[Floats]] = {name: [] for name in BASELINES}
         outcomes = []
         known = []
+        of_current = []
         tasks = list(product(range(len(folds)), [*range(len(candidates)), *BASELINES]))
         results = workers.map(contest.run, tasks, len(tasks))
         for number, (train, held_out) in enumerate(folds):
-            self.judge = judge = contest.judge(number)
+            judge = contest.judge(number)
+            if current:
+                of_current.append(current.attempt(judge, folds[number]))
             for position, name in enumerate(candidates, number * len(candidates)):
                 progress(Progress("Validating", position, len(folds) * len(candidates)))
                 found = next(results)
@@ -113,6 +122,8 @@ class Validation(Scores):
             known.append(judge.known.per_row)
         self.attempts = {name: _joined(own) for name, own in parts.items()}
         self.outcomes = np.concatenate(outcomes)
+        self.current = _joined(of_current) if current else None
+        self.horizon = judge.horizon
         self.layout = judge.layout
         self.reference = judge.reference
         self.units = np.concatenate([fold.held_out for fold in self.folds])

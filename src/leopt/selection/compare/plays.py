@@ -1,5 +1,6 @@
 """Play every candidate through the held-out periods, and gather what each period cost."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,7 @@ from leopt.selection.backtest.timeline import Step
 from leopt.selection.compare.cross_validation import Scores
 from leopt.selection.compare.scoring import Attempt
 from leopt.selection.compare.splits import Fold
+from leopt.selection.savings import CURRENT, HISTORY
 from leopt.solvers.solve import solve
 
 
@@ -71,18 +73,13 @@ class Match:
         index = self.agenda.timeline.labels[[step.period for step in self.steps]]
         notes = list(remarks(periods, index))
         periods = [period for period in periods if period.status != "unobserved"]
-        unsaid = np.full(self.outcomes.shape, np.nan)
-        return Attempt(
-            decisions=decisions_of(periods, pd.RangeIndex(len(periods))).to_numpy(),
-            costs=self.agenda.problem.sign * np.array([period.value for period in periods]),
-            feasible=np.array([period.status == "feasible" for period in periods]),
-            violated=np.zeros((len(periods), 0), bool),
-            predicted=unsaid[:, 0],
-            simulated=unsaid[:, 0],
-            forecasts=unsaid,
-            drawn=unsaid,
-            notes=notes,
+        scores = (
+            self.agenda.problem.sign * np.array([period.value for period in periods]),
+            np.array([period.status == "feasible" for period in periods]),
+            np.zeros((len(periods), 0), bool),
         )
+        decisions = decisions_of(periods, pd.RangeIndex(len(periods))).to_numpy()
+        return Attempt.of_decisions(decisions, scores, self.outcomes.shape[1], notes)
 
     def with_foresight(self, start: Mapping[str, Floats]) -> Floats:
         """Each period's cost in the best plan for all of them, had their outcomes been known."""
@@ -104,6 +101,7 @@ class Plays(Scores):
         candidates: dict[Any, Any],
         policies: dict[Any, Policy],
         plain: Policy,
+        current: Policy | None,
         folds: list[Fold],
         optional: bool,
         workers: Workers,
@@ -111,7 +109,8 @@ class Plays(Scores):
     ) -> None:
         self.candidates = candidates
         self.notes = []
-        places = {plain: "The baseline without features"}
+        places = {current: "The current policy"} if current else {}
+        places[plain] = "The baseline without features"
         places |= {policy: f"The candidate {name!r}" for name, policy in policies.items()}
         tasks = [(place, policy) for policy, place in places.items()]
         results = workers.map(match.run, tasks, len(tasks))
@@ -119,12 +118,16 @@ class Plays(Scores):
         for number, policy in enumerate(places):
             progress(Progress("Validating", number, len(tasks)))
             played[policy] = next(results)
+            if policy is current:
+                self.current = match.attempt(_raised(played[policy]))
         failed = {name: own for name in policies if isinstance(own := played[policies[name]], LeoptError)}
         if failed and (not optional or len(failed) == len(policies)):
             raise next(iter(failed.values()))
         self.notes += [f"{error} It was left out." for error in failed.values()]
         self.plays = {name: played[policy] for name, policy in policies.items() if name not in failed}
         self.attempts = {name: match.attempt(periods) for name, periods in self.plays.items()}
+        rivals = {HISTORY: played[plain], CURRENT: played[current] if current else None}
+        self._rivals = {name: own for name, own in rivals.items() if isinstance(own, list)}
 
         agenda = match.agenda
         self.units = match.units
@@ -148,12 +151,21 @@ class Plays(Scores):
 
     def leftover(self) -> pd.DataFrame | None:
         """What each candidate's final state is worth above its first, for each period."""
-        prices = shared_prices(self.plays.values())
-        if prices is None:
+        if shared_prices(self.plays.values()) is None:
             return None
-        worth = [prices @ (periods[-1].closing - periods[0].state) for periods in self.plays.values()]
         names = pd.Index(list(self.plays), object, tupleize_cols=False)
-        return pd.DataFrame({"leftover": np.array(worth) / len(self.units) + 0.0}, names)
+        return pd.DataFrame({"leftover": list(map(self._worth, self.plays.values()))}, names)
+
+    def settlements(self, best: Any) -> dict[str, float]:
+        """What the final states would add to the saving of `best` against each rival."""
+        return {name: self._worth(self.plays[best]) - self._worth(own) for name, own in self._rivals.items()}
+
+    def _worth(self, periods: list[Period]) -> float:
+        prices = shared_prices(self.plays.values())
+        closing = periods[-1].closing
+        if prices is None or closing is None:
+            return math.nan
+        return float(prices @ (closing - periods[0].state)) / len(self.units) + 0.0
 
 
 def _raised(played: list[Period] | LeoptError) -> list[Period]:

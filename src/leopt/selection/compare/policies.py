@@ -19,7 +19,7 @@ from leopt.prescribe.prescriber import Prescriber
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.selection.backtest.agenda import Agenda
-from leopt.selection.backtest.lineup import Lineup
+from leopt.selection.backtest.lineup import Lineup, is_history_alone
 from leopt.selection.backtest.policy import Policy
 from leopt.selection.compare.candidates import AUTO
 from leopt.selection.compare.final_test import FinalTest, scored
@@ -49,6 +49,7 @@ class Terms(NamedTuple):
 def compare_policies(
     plain: Prescriber,
     given: dict[Any, Any],
+    current: Any,
     history: History,
     terms: Terms,
     confidence: float,
@@ -62,7 +63,9 @@ def compare_policies(
     policies = {}
     for name, candidate in candidates.items():
         with error_context(f"The candidate {name!r}"):
-            policies[name] = lineup.own if _is_plain(candidate) else lineup.add(candidate)
+            policies[name] = lineup.own if is_history_alone(candidate) else lineup.add(candidate, "It")
+    with error_context("The current policy"):
+        today = None if current is None else lineup.add(current, "current")
     agenda = lineup.referee
     assert isinstance(agenda, Agenda)
     data = replace(agenda.timeline.history, is_ordered=True)
@@ -79,7 +82,9 @@ def compare_policies(
     starts = {int(fold.held_out[0]) for fold in split.folds}
     match = Match(agenda, steps, {step for step in steps if step.decision in starts}, plain.infeasible_cost)
     with Workers(plain.n_jobs, plain.client) as workers:
-        found = Plays(match, candidates, policies, lineup.own, split.folds, not given, workers, progress)
+        found = Plays(
+            match, candidates, policies, lineup.own, today, split.folds, not given, workers, progress
+        )
     standings = Standings(agenda.problem, found, data, plain, confidence, margin)
     notes = [*split.notes, *agenda.timeline.notes(), *agenda.notes(), *standings.notes()]
     leftover = found.leftover()
@@ -100,6 +105,8 @@ def compare_policies(
         )
     return standings.study(
         leftover,
+        current,
+        found.settlements(best),
         final=final,
         planner=_winner(candidates[best], policies[best], plain, history, data.take(units)),
         selection="paired",
@@ -117,11 +124,6 @@ def _defaults(seed: int) -> dict[str, Any]:
         "two-stage": Fan(seed=seed),
         AUTO: AutoForecast(seed=seed),
     }
-
-
-def _is_plain(candidate: Any) -> bool:
-    """Whether it is the baseline without features, which is then played only once."""
-    return repr(candidate) == repr(Empirical())
 
 
 def _test_start(data: History, terms: Terms) -> int:

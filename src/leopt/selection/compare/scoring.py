@@ -43,6 +43,22 @@ class Attempt(NamedTuple):
     """Shape `(n, k)`: one of those scenarios."""
     notes: list[str]
 
+    @classmethod
+    def of_decisions(
+        cls, decisions: Floats, scores: tuple[Floats, Booleans, Booleans], entries: int, notes: list[str]
+    ) -> "Attempt":
+        """Of a policy that predicts nothing. `scores` are its costs, feasibility and violations."""
+        unsaid = np.full((len(decisions), entries), np.nan)
+        return cls(
+            decisions,
+            *scores,
+            predicted=unsaid[:, 0],
+            simulated=unsaid[:, 0],
+            forecasts=unsaid,
+            drawn=unsaid,
+            notes=notes,
+        )
+
 
 def fitted(candidate: Any, data: History, units: Integers) -> Any:
     """A copy of the candidate that has learned from these units."""
@@ -90,6 +106,7 @@ class Judge:
         self.known = self._programs.known
         self.layout = self._adapter.decisions
         self.controls = self._programs.controls
+        self.horizon = self._adapter.horizon
 
     def _fitted_to(self, forecaster: Any, columns: list[Any]) -> Prescriber:
         train = self._train
@@ -128,6 +145,10 @@ class Judge:
             notes=notes,
         )
 
+    def scored(self, decisions: Floats) -> Attempt:
+        """Decisions that come without a forecast."""
+        return Attempt.of_decisions(decisions, self.validated(decisions), self.outcomes.shape[1], [])
+
     def decide(self, own: Any) -> tuple[Floats, dict[str, Any], Programs | None]:
         """A fitted candidate's decisions, what it says about them, and the programs of a `Prescriber`."""
         programs = None
@@ -149,8 +170,7 @@ class Judge:
 
     def starts(self, units: Integers) -> Integers:
         """Of the held-out units, those at which a decision is made."""
-        horizon = self._adapter.horizon
-        windows = np.arange(len(units) - len(units) % horizon).reshape(-1, horizon)
+        windows = np.arange(len(units) - len(units) % self.horizon).reshape(-1, self.horizon)
         return units[windows[is_scored(self.part)[windows].all(axis=1), 0]]
 
     def _arranged(self, given: Any) -> Floats:

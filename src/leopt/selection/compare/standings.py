@@ -1,7 +1,8 @@
 """From the candidates' held-out costs to their ranking, and on to a `Study`."""
 
+import math
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -12,11 +13,13 @@ from leopt.assess.statistics.selection import Evidence, Pair, paired_tests
 from leopt.core import Floats, Problem, listing
 from leopt.data.history import History
 from leopt.prescribe.prescriber import Prescriber
-from leopt.selection.compare.chance import Compliance
+from leopt.selection.compare.chance import Compliance, rates
 from leopt.selection.compare.cross_validation import Scores
 from leopt.selection.compare.splits import dependence
 from leopt.selection.compare.study import Study
 from leopt.selection.compare.tables import Figures
+from leopt.selection.savings import CURRENT, HISTORY, as_table, saving
+from leopt.selection.scope import Scope, described, descriptions, sizes
 
 THIN_TAIL = 10  # a round figure: the mean of fewer values is hardly known
 _PACKAGES = ("leopt", "numpy", "scipy", "pandas", "scikit-learn", "highspy", "cvxpy")
@@ -56,6 +59,7 @@ class Standings:
     ) -> None:
         self._problem = problem
         self._found = found
+        self._data = data
         self._plain = plain
         self._confidence = confidence
         self._margin = margin
@@ -110,9 +114,54 @@ class Standings:
         fold = ", last fold" if len(found.folds) > 1 and found.notes_last_fold else ""
         for note, names in by_note.items():
             yield f"{listing(map(repr, names))}{fold}: {note}"
+        yield from (f"The current policy: {note}" for note in (found.current.notes if found.current else ()))
 
-    def study(self, columns: pd.DataFrame | None, **particulars: Any) -> Study:
-        """`columns` join the table. `particulars` are the fields of a `Study` that the costs do not tell."""
+    def _savings(self, settlements: Mapping[str, float]) -> pd.DataFrame:
+        found = self._found
+        ranking = self.ranking
+        best, *others = ranking.order
+        # A choice by resampling says nothing of which others came close on these rows.
+        close = [ranking.costs[one] for one in others if ranking.columns or one not in ranking.out]
+        rivals = {HISTORY: found.baselines["no_features"]}
+        if found.current:
+            rivals[CURRENT] = found.current.costs
+        savings = {
+            name: saving(
+                costs, ranking.costs[best], close, self.evidence, self._confidence, self._problem.sign
+            ).allowing_for(settlements.get(name, math.nan))
+            for name, costs in rivals.items()
+            if not np.isnan(costs).all()
+        }
+        if current := found.current:
+            chance = self._problem.chance
+            failures = rates(
+                chance, current.costs, current.violated, self.evidence.dependence, self._confidence
+            )
+            broken = listing(f"`{name}`" for name, (*_, is_broken) in failures.items() if is_broken)
+            savings[CURRENT] = savings[CURRENT]._replace(broken=broken)
+        return as_table(savings)
+
+    def _scope(self, current: Any) -> Scope:
+        found = self._found
+        return Scope.of(
+            self._data,
+            [fold.train for fold in found.folds],
+            self._plain.controls or (),
+            horizon=found.horizon,
+            outcomes=sizes(self._problem.uncertain),
+            decisions=sizes(found.layout),
+            descriptions=descriptions({name: found.candidates[name] for name in self.ranking.best_first}),
+            current=None if current is None else described(current),
+        )
+
+    def study(
+        self, columns: pd.DataFrame | None, current: Any, settlements: Mapping[str, float], **particulars: Any
+    ) -> Study:
+        """The result, with the fields that the costs do not tell as `particulars`.
+
+        `columns` join the table, and `current` is the user's policy. The saving against a rival must
+        also hold with its own of the `settlements` added.
+        """
         problem = self._problem
         found = self._found
         ranking = self.ranking
@@ -122,6 +171,10 @@ class Standings:
         tests = figures.tests(attempts, found.outcomes)
         table = figures.table(attempts, ranking.ruled_out, tests, baseline, foresight)
         table = table.assign(**ranking.columns)
+        scope = self._scope(current)
+        savings = self._savings(settlements)
+        if scope.has_only_controls:  # without features, the baseline is just one more candidate
+            savings = savings.drop(HISTORY, errors="ignore")
         return Study(
             best=self.best,
             tied=list(table.index[table["status"] == "tied"]),
@@ -143,6 +196,10 @@ class Standings:
             reference=found.reference,
             known=found.known,
             versions={"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+            savings=savings,
+            current=found.current and figures.trial(found.current, found.outcomes, found.index, found.layout),
+            outcomes=pd.DataFrame(found.outcomes, found.index, list(problem.uncertain.headers)),
+            scope=scope,
             **particulars,
         )
 

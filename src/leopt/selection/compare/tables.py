@@ -14,9 +14,10 @@ from leopt.core import Estimate, Floats, Integers, Layout, Problem
 from leopt.selection.compare.scoring import Attempt
 from leopt.selection.compare.study import HeldOutRows
 
-_PAIR_COLUMNS = (
-    "better worse difference lower upper paired_p adjusted_p infeasible_p separated wins kruskal_h kruskal_p"
-)
+PAIR_COLUMNS = [
+    *("better", "worse", "difference", "lower", "upper", "paired_p", "adjusted_p", "infeasible_p"),
+    *("separated", "wins", "kruskal_h", "kruskal_p"),
+]
 _TESTS = {
     "mean": (validation.same_mean, misfit.of_mean),
     "variance": (validation.same_variance, misfit.of_spread),
@@ -138,7 +139,7 @@ class Figures:
             )
             for first, second, difference, *selection in pairs
         ]
-        return pd.DataFrame(rows, columns=_PAIR_COLUMNS.split()).set_index(["better", "worse"])
+        return pd.DataFrame(rows, columns=PAIR_COLUMNS).set_index(["better", "worse"])
 
     def trial(self, own: Attempt, outcomes: Floats, index: pd.Index, decisions: Layout) -> HeldOutRows:
         problem = self._problem
