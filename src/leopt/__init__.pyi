@@ -60,6 +60,7 @@ from .modeling.numeric.from_builder import from_builder as from_builder
 from .modeling.numeric.from_models import from_models as from_models
 from .modeling.pyomo.from_pyomo import from_pyomo as from_pyomo
 from .prescribe.load_planner import load_planner as load_planner
+from .prescribe.explain.explanation import Explanation as Explanation
 from .prescribe.prescriber import Prescriber as Prescriber
 from .prescribe.reduce_scenarios import reduce_scenarios as reduce_scenarios
 from .routing.particle_filter import ParticleFilter as ParticleFilter

@@ -201,6 +201,19 @@ class Forecaster(BaseEstimator, ABC):
         """What a user should know about the fit. A `Prescriber` repeats it with each plan."""
         return []
 
+    def time_effects(self, X: Any) -> dict[str, Floats]:
+        """For `Prescriber.explain`: what the date and the recent outcomes add to the forecast's mean.
+
+        The features' effects need no code, since they are found by forecasting again.
+
+        Args:
+            X: The rows of one decision, with each feature at its usual value.
+
+        Returns:
+            By the name of each cause, such as `"weekday"`, an array `(periods, k)`. By default there is none.
+        """
+        return {}
+
     def past_errors(self) -> Floats | None:
         """Its errors on the history in time order, `(n, k)`, if it keeps them. An outlook uses them."""
         return None

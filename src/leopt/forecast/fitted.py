@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from leopt.core import Hint, InputError, Option, Scenarios, located
+from leopt.core import Floats, Hint, InputError, Option, Scenarios, located
 from leopt.data.columns import take
 from leopt.data.features import as_given, was_array
 from leopt.data.history import History
@@ -164,6 +164,12 @@ class Fitted:
         """The forecaster's notes on the coming rows."""
         method = _own_method(self.forecaster, "check")
         return list(method(table)) if method else []
+
+    def time_effects(self, table: pd.DataFrame) -> dict[str, Floats]:
+        """As `Forecaster.time_effects`, for one decision's features."""
+        method = _own_method(self.forecaster, "time_effects")
+        table = self._rows(table)
+        return method(table if self.tags.takes_history else as_given(table)) if method else {}
 
     def appended(self, rows: History) -> Self:
         """A copy that has also seen these later rows, which are in time order."""

@@ -150,6 +150,9 @@ class Horizons(Tabular):
             notes.append(f"The last {left} of {len(rows):,} periods fill no horizon, and were not scored.")
         return Plan(Programs.one_each(known.index, known, forecasts), self.decisions, known.index, notes)
 
+    def forecasts(self, tables: list[pd.DataFrame]) -> Iterator[Scenarios]:
+        return (self._arranged(self._fitted.paths(table, self.horizon)) for table in tables)
+
     def _arranged(self, paths: Scenarios) -> Scenarios:
         return Scenarios(arranged(paths.values, self.entries), paths.weights, exact=paths.exact)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios
+from leopt.core import Evaluation, Floats, InputError, Problem, Reporter, Risk, Scenarios, SolverError
 from leopt.core.arguments import check_choice, checked_confidence, whole_number
 from leopt.core.multistage.multistage import Multistage
 from leopt.core.multistage.process import Process
@@ -27,11 +27,14 @@ from leopt.forecast.fitted import as_forecaster, fresh_copy, or_default
 from leopt.prescribe.adapter import Adapter
 from leopt.prescribe.controls.adapter import with_controls
 from leopt.prescribe.deciding import check_planner, solutions, solve_rows
+from leopt.prescribe.explain.explain import explain
+from leopt.prescribe.explain.explanation import Explanation
 from leopt.prescribe.horizons import Horizons
 from leopt.prescribe.layouts import LAYOUTS, Arrangement
 from leopt.prescribe.multistage.policies import Policies
 from leopt.prescribe.outlook.outlook import RESAMPLES, outlook
 from leopt.prescribe.paths import Paths
+from leopt.prescribe.plan import Plan
 from leopt.prescribe.scoring import evaluate_rows
 from leopt.prescribe.solving import Solving
 from leopt.prescribe.tabular import Tabular
@@ -42,6 +45,7 @@ if TYPE_CHECKING:
     from leopt.solvers.multistage.policy import Policy
 
 CONFIDENCE = 0.95
+RANGE = 0.8  # of a forecast in an explanation: the tenth and ninetieth percentiles, as planners quote them
 
 
 class Prescriber(BaseEstimator):
@@ -261,6 +265,52 @@ class Prescriber(BaseEstimator):
         plan.warn_if_unproved()
         return arrange(plan.to_frame(), adapter.decisions)
 
+    def explain(self, x: Any = None, known: Known = None, *, confidence: float = RANGE) -> Explanation:
+        """Why the decision for one row or date is what it is, and what an override would cost.
+
+        Args:
+            x: The rows of one decision, as in `decide`.
+            known: As in `decide`.
+            confidence: The share of the scenarios that each forecast's range holds.
+
+        Returns:
+            The decision with each entry's chance of falling short, the forecasts with what moved them, and
+            the limits that bind with their prices.
+
+        Raises:
+            InputError: `x` has the rows of several decisions, or the model is a `Multistage`.
+            InfeasibleError: There is no decision to explain.
+
+        Examples:
+            >>> from leopt.examples import bakery
+            >>> X, Y = bakery.generated_history(60)
+            >>> planner = leopt.Prescriber(bakery.problem, leopt.Empirical()).fit(X, Y)
+            >>> why = planner.explain(known={"oven": 150})
+            >>> why.cost_of({"muffin": 0}) > 0
+            True
+        """
+        require_fit(self, "adapter_")
+        adapter = self.adapter_
+        if not isinstance(adapter, Tabular):
+            raise InputError(
+                "explain takes a model of two stages. A Multistage's decision rests on what its policy would "
+                "do in all later periods, and not on one forecast.",
+                hint="Look ahead with policy(...).simulate(), or explain a model of its first periods.",
+            )
+        confidence = checked_confidence(confidence, only_describes=True)
+        rows = self._read(x, known)
+        plan = self._one_plan(rows, "explain")
+        plan.gather(solutions(self, plan), None)
+        if np.isnan(plan.decisions).any():
+            raise SolverError("There is no decision to explain: time_limit ran out before one was found.")
+        return explain(adapter, rows, plan, Solving.of(self, adapter.evidence), confidence)
+
+    def _one_plan(self, rows: History, what: str) -> Plan:
+        plan = self.adapter_.plan(rows)
+        if (count := len(plan.decisions)) != 1:
+            raise InputError(f"{what} takes one {rows.unit}, but x has {count:,}.")
+        return plan
+
     def _policies(self, what: str) -> Policies:
         require_fit(self, "adapter_")
         if not isinstance(self.adapter_, Policies):
@@ -411,10 +461,7 @@ class Prescriber(BaseEstimator):
 
         Chance constraints come as they were calibrated: tightened, or replaced by rows of the first stage.
         """
-        rows = self._read(x, known)
-        plan = self.adapter_.plan(rows)
-        if (count := len(plan.decisions)) != 1:
-            raise InputError(f"program takes one {rows.unit}, but x has {count:,}.")
+        plan = self._one_plan(self._read(x, known), "program")
         solving = Solving.of(self, self.adapter_.evidence)
         if solving.evidence is None:
             return next(iter(plan.programs))

@@ -191,6 +191,22 @@ class Tabular(Adapter):
     def _forecast(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         return self._fitted.scenarios(table, len(table))
 
+    def features_of(self, rows: History, decision: Floats) -> pd.DataFrame:
+        """What the forecaster is given for these rows of one decision, once that is made."""
+        return self._table(rows, self._known(rows))
+
+    def forecasts(self, tables: list[pd.DataFrame]) -> Iterator[Scenarios]:
+        """The scenarios of ξ for each version of one decision's `features_of`."""
+        # Rows that lack the history's time can only be told to be the next period one at a time.
+        is_placed = self.history.times is None or all(one.index.dtype.kind not in "iu" for one in tables)
+        if tables and is_placed and not self.history.is_long:
+            return self._fitted.scenarios(pd.concat(tables), len(tables))
+        return (next(self._fitted.scenarios(table, 1)) for table in tables)
+
+    def time_effects(self, table: pd.DataFrame) -> dict[str, Floats]:
+        """As `Forecaster.time_effects`."""
+        return self._fitted.time_effects(table)
+
     def _features(self, rows: History, known: KnownData) -> pd.DataFrame:
         """What the forecaster is given of these rows."""
         table = self._columns(rows, known)

@@ -15,6 +15,7 @@ from leopt.forecast.auto.model import Model, with_estimates
 from leopt.forecast.auto.reader import Reader
 from leopt.forecast.auto.rows import Rows
 from leopt.forecast.auto.summary import estimates, summary
+from leopt.forecast.auto.time_effects import time_effects
 from leopt.forecast.auto.trees import can_boost
 from leopt.forecast.base import Tags, origins, require_fit
 from leopt.forecast.processes.base import Entries, ProcessModel
@@ -144,6 +145,10 @@ class AutoForecast(TabularForecaster):
     def check(self, X: pd.DataFrame) -> list[str]:
         require_fit(self)
         return self._reader.layout.encoding.check(self._selected(X))
+
+    def time_effects(self, X: Any) -> dict[str, Floats]:
+        rows = self._reader.coming(self._rows(X), self._model.next_times, are_consecutive=True)
+        return time_effects(self._model, rows)
 
     def past_errors(self) -> Floats:
         return np.nan_to_num(self._model.rows.outcomes - self._model.held_out()[0])

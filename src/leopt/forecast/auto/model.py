@@ -133,6 +133,14 @@ class Model:
             self._path_levels[leads] = shuffled_levels(errors, self.settings.samples, self.settings.seed)
         return np.take_along_axis(quantiles, self._path_levels[leads], axis=0)
 
+    def centres(self, rows: Rows, of_version: Integers, versions: Rows) -> Floats:
+        """Of `versions` of the rows at other times or covariates, each from its row's origin and lead."""
+        origins, leads = self._placed(rows)
+        found = np.empty(versions.outcomes.shape)
+        for at, _, centre, _ in self._predicted(versions, origins[of_version], leads[of_version]):
+            found[at] = centre
+        return np.where(self._closures.closed(versions), 0.0, found)
+
     def _path_errors(self, leads: Integers) -> Floats:
         """The errors at these leads from each of the latest origins, in spreads: `(origins, leads * k)`."""
         rows = self.rows

@@ -135,6 +135,11 @@ class Controlled(Tabular):
     def _features(self, rows: History, known: KnownData) -> pd.DataFrame:
         return self.history.schema.select(self._columns(rows, known), self._controls.columns)
 
+    def features_of(self, rows: History, decision: Floats) -> pd.DataFrame:
+        table = super().features_of(rows, decision)
+        controls = self._controls
+        return controls.set(table, decision[None, controls.variables]) if self._tags.uses_features else table
+
     def _forecast(self, table: pd.DataFrame) -> Iterator[Scenarios]:
         width = self._controls.width
         if not self._tags.uses_features:
