@@ -22,9 +22,11 @@ from leopt.cli.commands.decide import decide
 from leopt.cli.commands.demo import demo
 from leopt.cli.commands.evaluate import evaluate
 from leopt.cli.commands.example import example
+from leopt.cli.commands.explain import explain
 from leopt.cli.commands.export import export
 from leopt.cli.commands.fit import fit
 from leopt.cli.commands.meals import meals
+from leopt.cli.commands.new import new
 from leopt.cli.commands.route import route
 from leopt.cli.commands.solve import solve
 from leopt.cli.commands.value_of_information import value_of_information
@@ -144,6 +146,6 @@ def app_for(arguments: Sequence[str]) -> typer.Typer:
     return lean
 
 
-_ON_MODELS = solve, certify, evaluate, fit, decide, compare, verify, value_of_information, export
-for _command in (demo, example, *_ON_MODELS, meals, route, compile):
+_ON_MODELS = solve, certify, evaluate, fit, decide, explain, compare, verify, value_of_information, export
+for _command in (demo, new, example, *_ON_MODELS, meals, route, compile):
     _register(_command)

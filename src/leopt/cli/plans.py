@@ -45,6 +45,13 @@ class Plan:
         """What `--out` writes."""
         table = pd.DataFrame(self.decisions).reset_index(drop=True)
         if self.is_long:
+            is_whole = integers_of(self.entries, self.problem)
+            if table[QUANTITY].dtype.kind == "f" and is_whole.any():  # an order system may refuse 12.0
+                names = [block.name for block, span in self.entries.spans() if is_whole[span].all()]
+                rows = table[VARIABLE].isin(names) & table[QUANTITY].notna()
+                table[QUANTITY] = (
+                    table[QUANTITY].astype(object).mask(rows, table[QUANTITY][rows].map(int).astype(object))
+                )
             return _with_dates_as_text(table)
         whole = table.columns[: self.entries.size][integers_of(self.entries, self.problem)]
         table = table.round(dict.fromkeys(whole, 0)).astype(dict.fromkeys(whole, "Int64"))
@@ -53,7 +60,7 @@ class Plan:
     def lines(self) -> pd.DataFrame:
         """A row for each decision and entry: what it is, its `variable` and its `quantity`."""
         if self.is_long:
-            return self.table(pd.DataFrame())
+            return _with_dates_as_text(pd.DataFrame(self.decisions).reset_index(drop=True))
         count, width = self.decisions.shape
         lines = self.labels.iloc[np.arange(count).repeat(width)].reset_index(drop=True)
         names = [name.partition("[")[0] for name in self.entries.names]

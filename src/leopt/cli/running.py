@@ -45,7 +45,7 @@ def execute(command: Callable[[Job], Output], given: Mapping[str, Any]) -> NoRet
             print(to_json(output.record), end="", flush=True)
         else:
             for part in output.display:
-                console().print(part)
+                console().print(part, crop=False)
     except BrokenPipeError:
         raise  # the reader has seen enough, and Typer ends quietly
     except OSError as error:

@@ -8,6 +8,7 @@ import numpy as np
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console, RenderableType
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -28,6 +29,11 @@ def console(stderr: bool = False) -> Console:
 
 def text(value: object, style: str = "") -> Text:
     return Text(printable(value), style)
+
+
+def verbatim(value: object) -> Segments:
+    """Lines that are never wrapped, such as a command to copy."""
+    return Segments([Segment(f"{printable(value)}\n")])
 
 
 def labelled(label: str, message: str, style: str) -> Text:

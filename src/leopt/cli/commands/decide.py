@@ -115,10 +115,52 @@ def decide(
     For a multistage model, it learns how outcomes follow each other, trains a policy, and gives the decision
     of the first coming period. --known gives the state.
     """
-    from leopt.cli.fitting import prepare, solving_settings
+    from leopt.cli.fitting import solving_settings
+    from leopt.cli.saving import write_out
+
+    if update and not options.is_planner(model_file):
+        raise leopt.InputError("--update is for a saved planner. leopt fit makes one.")
+    setup, wanted, table = ready(
+        job,
+        model_file,
+        coming,
+        intervals,
+        maximize=maximize,
+        rows=rows,
+        source=source,
+        forecast=forecast,
+        tables=tables,
+        solving=solving,
+    )
+    earlier = setup.columns.tables.open(previous) if previous else None
+    planner = copy(setup.planner).set_params(**solving_settings(solving))
+    plan = _decided(job, planner, setup, wanted, table, layout or setup.layout, coming.outcome)
+    outlook = _outlook(job, planner, wanted, plan, intervals, forecast.seed)
+    record = _record(planner, setup, wanted, plan, outlook)
+    changes = _changes(plan, earlier, out)
+    write_out(out, record, lambda: plan.table(outlook), mainly_table=True)
+    if update:
+        leopt.save(setup.planner, model_file)
+    return Output(record, _display(record, setup, plan, changes), exit_status(record["status"]))
+
+
+def ready(
+    job: Job,
+    model_file: Path,
+    coming: Coming,
+    intervals: Outlook,
+    *,
+    source: options.LaterTable,
+    forecast: options.ForecastChoice,
+    tables: options.DatedTableFormat,
+    solving: options.Solving,
+    maximize: bool,
+    rows: int | None = None,
+) -> tuple["Setup", "Upcoming", "Table | None"]:
+    """A planner that has seen the history, the decisions to make, and the table of --for."""
+    from leopt.cli.fitting import prepare
     from leopt.cli.inputs.source import with_time
     from leopt.cli.inputs.upcoming import Seen
-    from leopt.cli.saving import write_out
 
     if options.is_planner(model_file):
         from leopt.cli.new_days import caught_up
@@ -133,8 +175,6 @@ def decide(
         adapter = setup.planner.adapter_
         wanted = _read(coming, table, setup, Seen.of(adapter.history, adapter.times), intervals)
     else:
-        if update:
-            raise leopt.InputError("--update is for a saved planner. leopt fit makes one.")
         table = tables.open(coming.upcoming) if coming.upcoming else None
         setup, history = prepare(
             job,
@@ -151,17 +191,7 @@ def decide(
         wanted = _read(coming, table, setup, Seen.of(history, history.times), intervals)
         job.begin("Fitting")
         setup.planner.fit(history)
-
-    earlier = setup.columns.tables.open(previous) if previous else None
-    planner = copy(setup.planner).set_params(**solving_settings(solving))
-    plan = _decided(job, planner, setup, wanted, table, layout or setup.layout, coming.outcome)
-    outlook = _outlook(job, planner, wanted, plan, intervals, forecast.seed)
-    record = _record(planner, setup, wanted, plan, outlook)
-    changes = _changes(plan, earlier, out)
-    write_out(out, record, lambda: plan.table(outlook), mainly_table=True)
-    if update:
-        leopt.save(setup.planner, model_file)
-    return Output(record, _display(record, setup, plan, changes), exit_status(record["status"]))
+    return setup, wanted, table
 
 
 def _read(
@@ -238,16 +268,22 @@ def _outlook(
     )
 
 
+def notes_on_inputs(planner: "leopt.Prescriber", setup: "Setup", wanted: "Upcoming") -> list[str]:
+    notes = [*setup.notes, *wanted.notes]
+    given = {*wanted.known, *(planner.known or ()), *(wanted.X if wanted.X is not None else ())}
+    if unset := [name for name in setup.problem.state.by_name if name not in given]:
+        notes.append(f"The state {', '.join(unset)} is at the model's default. Give today's with --known.")
+    return notes
+
+
 def _record(
     planner: "leopt.Prescriber", setup: "Setup", wanted: "Upcoming", plan: "Plan", outlook: "pd.DataFrame"
 ) -> dict[str, Any]:
     from leopt.cli.flags import worded
     from leopt.formats.save_load import as_record
 
-    notes = [*setup.notes, *wanted.notes, *plan.decisions.attrs["notes"], *outlook.attrs.pop("notes", ())]
-    given = {*wanted.known, *(planner.known or ()), *(wanted.X if wanted.X is not None else ())}
-    if unset := [name for name in setup.problem.state.by_name if name not in given]:
-        notes.append(f"The state {', '.join(unset)} is at the model's default. Give today's with --known.")
+    notes = [*notes_on_inputs(planner, setup, wanted), *plan.decisions.attrs["notes"]]
+    notes += outlook.attrs.pop("notes", ())
     record = {
         **as_record(plan.decisions),
         "notes": list(dict.fromkeys(worded(notes))),

@@ -1,0 +1,86 @@
+"""`leopt new` and `leopt explain`, and the starters' models against direct calculations."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import leopt
+from leopt.examples.starters import battery, replenishment, staffing
+from leopt.examples.starters.catalog import STARTERS
+
+
+@pytest.fixture
+def run(request):
+    return request.getfixturevalue("leopt")
+
+
+@pytest.mark.parametrize("name", STARTERS)
+def test_the_printed_commands_run(run, name):
+    printed = [line.strip() for line in run(f"new {name}").stdout.splitlines() if line.startswith("  leopt")]
+    assert printed == list(STARTERS[name].commands)
+    assert len(run.read(f"{name}.py").splitlines()) < 40
+    decide, explain = (command.removeprefix("leopt ") for command in printed[:2])
+    run(decide)
+    assert run.read(decide.split()[-1]).splitlines()[0].endswith(",variable,quantity")
+    assert name == "battery" or run.read(decide.split()[-1]).splitlines()[1].split(",")[-1].isdigit()
+    assert "Limits that bind" in run(explain).stdout
+
+
+def test_nothing_is_overwritten(run):
+    run.write("stock.csv", "mine")
+    assert "would replace stock.csv" in run.error("new replenishment")
+    assert sorted(path.name for path in run.folder.iterdir()) == ["shop.py", "stock.csv"]
+    assert run.json("new replenishment", "a b/c")["commands"][0] == "cd 'a b/c'"
+    assert "Cannot make the folder" in run.error("new battery stock.csv")
+    assert "Choose from replenishment" in run.error("new bakery")
+    assert list(run.json("new")["starters"]) == list(STARTERS)
+
+
+def test_explain_narrows_and_prices_an_override(run):
+    run.write("days.csv", "fish,[red]\n" + "".join(f"{day},{2 * day}\n" for day in range(1, 11)))
+    command = "explain shop.py days.csv --forecaster empirical"
+    found = run.json(command, "--only", "label=fish", "--override", "fish=8")
+    assert found["decisions"] == [
+        {"row": 0, "label": "fish", "variable": "order", "quantity": 7, "short": pytest.approx(0.3)}
+    ]
+    assert found["override"]["cost"] == pytest.approx(1 - 3 * 0.3)
+    message = run.error(command, "--known", "shelf=21", "--override", "fish=8", status=3)
+    assert "--replan" in " ".join(message.split())
+
+
+@pytest.mark.parametrize("lead_time", [1, 3])
+def test_replenishment_costs_and_moves_as_a_shelf_does(monkeypatch, lead_time):
+    monkeypatch.setattr(replenishment, "LEAD_TIME", lead_time)
+    rng = np.random.default_rng(lead_time)
+    problem = replenishment.problem(pd.DataFrame({"pack": [1, 6]}, ["a", "b"]))
+    demand = rng.poisson(6, (30, lead_time + 1, 2))
+    known = {"stock": np.array([2.0, 9]), "arriving": rng.integers(8, size=(lead_time, 2))}
+    stock = known["stock"]
+    lost = 0
+    for period, delivery in enumerate([*known["arriving"], [5, 6]]):
+        net = stock + delivery - demand[:, period]
+        stock = net.clip(0)
+        lost += (-net).clip(0)
+    found = leopt.evaluate(problem, {"packs": [5, 1]}, demand, known=known)
+    np.testing.assert_allclose(found.values, (lost + 0.4 * stock).sum(axis=1))
+
+
+def test_staffing_finds_the_best_roster(monkeypatch):
+    monkeypatch.setattr(staffing, "SHIFTS", {3: 75.0, 2: 55.0})
+    calls = np.random.default_rng(0).poisson([30, 45, 20], (20, 3))
+    costs = [
+        75 * long
+        + 55 * (early + late)
+        + 8 * (calls - 12 * (long + np.array([early, early + late, late]))).clip(0).sum() / 20
+        for long, early, late in product(range(5), repeat=3)
+    ]
+    assert leopt.solve(staffing.problem(pd.DataFrame(index=[8, 9, 10])), calls).objective == pytest.approx(
+        min(costs)
+    )
+
+
+def test_the_battery_buys_low_and_sells_what_is_left_of_it():
+    solution = leopt.solve(battery.problem(pd.DataFrame(index=[0, 1])), [[10, 90], [30, 110]])
+    assert solution.objective == pytest.approx(0.94**2 * (100 - 8) - 20)
