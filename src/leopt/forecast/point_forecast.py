@@ -23,9 +23,10 @@ WATCHED_CELLS = 1000  # that are forecast to look for drift: a round figure that
 class PointForecast(TabularForecaster):
     """The regressor's prediction is the only scenario: predict, then optimize.
 
-    Row weights go to every step of the regressor whose `fit` takes `sample_weight`. `append` changes no
-    forecast, and only adds to the evidence for `notes`. With a `Multistage` and no regressor, the prediction
-    is the mean path of the learned autoregression.
+    Row weights go to every step of the regressor whose `fit` takes `sample_weight`, and whole ones equal
+    repeated rows if it treats them so. `append` changes no forecast, and only adds to the evidence for
+    `notes`. With a `Multistage` and no regressor, the prediction is the mean path of the learned
+    autoregression.
 
     Args:
         regressor: Any scikit-learn regressor or pipeline, by default `LinearRegression()`. One that takes a

@@ -60,7 +60,8 @@ class Pretrained(Forecaster):
 
     The model is not trained on your data. `fit` forecasts the history from its latest dates, and treats the
     results as `GivenForecast` treats past quantiles, lead by lead. The history may have gaps. Chronos-2 also
-    reads the numbers and categories of `X` that change over time, and Chronos-Bolt reads none.
+    reads the numbers and categories of `X` that change over time, and Chronos-Bolt reads none. The values
+    of `controls` are tried one by one.
 
     It needs `pip install "leopt[pretrained]"`. Only safetensors weights are loaded, and no code from the hub
     is run. A pickle holds the model's name, but not its weights.
@@ -76,7 +77,7 @@ class Pretrained(Forecaster):
 
     Raises:
         InputError: If the model cannot be loaded, the history has no dates, or a series has no value among
-            the latest `context` periods. A `Prescriber` also refuses row weights and `controls` with it.
+            the latest `context` periods. A `Prescriber` also refuses row weights with it.
         ImportError: In `fit`, without the `pretrained` extra.
     """
 
