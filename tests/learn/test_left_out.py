@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 from sklearn.model_selection import KFold, LeaveOneOut, TimeSeriesSplit
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsRegressor
@@ -17,6 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from leopt.forecast.regression import hat, least_squares, left_out
 from leopt.forecast.regression.folds import Sample
+from leopt.forecast.regression.least_squares import tuned_ridge
 from leopt.forecast.regression.out_of_sample import Regression
 from leopt.forecast.regression.scale import FLOOR
 from leopt.forecast.residuals import Residuals
@@ -198,3 +199,16 @@ def test_a_pooled_table_is_never_made_dense(monkeypatch):
     assert forecaster.kind_ == "jackknife"
     np.testing.assert_allclose(forecaster.residuals_[60:, 0], (Y - others)[60:], atol=1e-8)
     assert peak < len(X) * 160 * 8 / 3
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(60, 4), (8, 12)])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_tuned_ridge_is_scikit_learns(rows, columns, is_weighted):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns))
+    X[:, 1] = 1 - X[:, 0]
+    Y = X[:, [0, 2, 3]] * [0, 0.5, 3] + rng.normal(size=(rows, 3))
+    weights = rng.uniform(0.1, 3, rows) if is_weighted else None
+    penalties = np.logspace(-3, 5, 17)
+    expected = RidgeCV(penalties, alpha_per_target=True).fit(X, Y, weights).coef_.T
+    assert tuned_ridge(X, Y, penalties, weights) == pytest.approx(expected, abs=1e-8)

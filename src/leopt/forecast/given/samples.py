@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,15 +111,19 @@ class SamplePaths(Form):
         cells = table[self.columns[0]].tolist()
         forecasts: dict[int, pd.DataFrame] = {}
         for start in range(0, len(cells), rows):
+            run = range(start, start + rows)
+            orders = [self._order(table, cells, row, start) for row in run]
             values = []
-            for row in range(start, start + rows):
-                order = self._order(table, cells, row, start)
-                source = cells[row].table
-                if id(source) not in forecasts:
-                    forecasts[id(source)] = self._forecasts(source)
-                values.append(forecast_numbers(forecasts[id(source)].take(cells[row].rows[order])))
-            by_series = np.reshape(values, (-1, self._width, *values[0].shape))
-            yield by_series.transpose(2, 0, 3, 1).reshape(len(values[0]), -1)
+            # The samples of one source are converted together, since pandas takes long over each cut.
+            for key, group in groupby(zip(run, orders, strict=True), lambda pair: id(cells[pair[0]].table)):
+                own = [(cells[row], order) for row, order in group]
+                if key not in forecasts:
+                    forecasts[key] = self._forecasts(own[0][0].table)
+                positions = np.concatenate([cell.rows[order] for cell, order in own])
+                values.append(forecast_numbers(forecasts[key].take(positions)))
+            samples = len(orders[0])
+            by_series = np.vstack(values).reshape(rows // self._width, self._width, samples, -1)
+            yield by_series.transpose(2, 0, 3, 1).reshape(samples, -1)
 
     def _forecasts(self, source: pd.DataFrame) -> pd.DataFrame:
         """The columns that hold the samples' values."""

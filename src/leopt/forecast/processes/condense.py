@@ -29,9 +29,10 @@ def condensed(rows: Floats, count: int = OUTCOMES) -> Floats:
 def _paired(slices: Floats, standard: Floats) -> Floats:
     wanted = standard.T @ standard / len(standard)
     rng = np.random.default_rng(0)
-    trials = []
-    for _ in range(_TRIALS):
-        sample = standard[rng.choice(len(standard), len(slices), replace=False)]
-        ranks = (sample + 1e-9 * rng.random(sample.shape)).argsort(axis=0).argsort(axis=0)
-        trials.append(np.take_along_axis(slices, ranks, axis=0))
-    return min(trials, key=lambda trial: float(((trial.T @ trial / len(trial) - wanted) ** 2).sum()))
+    samples = np.empty((_TRIALS, *slices.shape))
+    for sample in samples:
+        sample[:] = standard[rng.choice(len(standard), len(slices), replace=False)]
+        sample += 1e-9 * rng.random(sample.shape)  # breaks ties
+    trials = np.take_along_axis(slices[None], samples.argsort(axis=1).argsort(axis=1), axis=1)
+    misses = np.square(trials.mT @ trials / len(slices) - wanted).sum(axis=(1, 2))
+    return np.asarray(trials[misses.argmin()])

@@ -68,3 +68,22 @@ def least_squares_with_doubt(design: Floats, values: Floats) -> tuple[Floats, Fl
     is_used = lengths > 1e-10 * lengths.max(initial=0)
     root = right[is_used].T / lengths[is_used]
     return root @ (values @ left[:, is_used]), root
+
+
+def tuned_ridge(X: Floats, Y: Floats, penalties: Floats, weights: Floats | None = None) -> Floats:
+    """The slopes `(p, k)` beside a free intercept, with each target's penalty of least leave-one-out error.
+
+    scikit-learn's `RidgeCV` gives the same, but takes ten times as long on the many small fits of a long
+    table.
+    """
+    weights = np.ones(len(X)) if weights is None else weights
+    root = np.sqrt(weights)[:, None]
+    Y = root * (Y - np.average(Y, axis=0, weights=weights))
+    X = root * (X - np.average(X, axis=0, weights=weights))
+    basis, singular, directions = np.linalg.svd(X, full_matrices=False)
+    effects = basis.T @ Y
+    shrinkage = singular**2 / (singular**2 + penalties[:, None])
+    leverage = weights / weights.sum() + shrinkage @ basis.T**2
+    errors = (Y - basis @ (shrinkage[:, :, None] * effects)) / (1 - leverage)[:, :, None]
+    best = penalties[np.square(errors).sum(axis=1).argmin(axis=0)]
+    return np.asarray(directions.T @ (effects * singular[:, None] / (singular[:, None] ** 2 + best)))

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import Pipeline
 
 from leopt.core import Booleans, Floats, InputError, Integers, listing
@@ -16,6 +15,7 @@ from leopt.data.columns import positions_by
 from leopt.data.history import History
 from leopt.forecast.default_pipeline import default_pipeline
 from leopt.forecast.regression.fitting import fit_regressor, or_ols, predict, seeded_clone
+from leopt.forecast.regression.least_squares import tuned_ridge
 from leopt.forecast.regression.pipelines import Design
 
 POOLINGS = ("pooled", "shared", "per_series")
@@ -101,10 +101,7 @@ class _Deviations:
             slopes = np.zeros((len(varying), errors.shape[1]))
             if len(varying) and len(rows) > 2:
                 width = np.ptp(X[:, varying], axis=0)
-                ridge = RidgeCV(PENALTIES, alpha_per_target=True).fit(
-                    X[:, varying] / width, errors[rows], own
-                )
-                slopes = (np.atleast_2d(ridge.coef_) / width).T
+                slopes = tuned_ridge(X[:, varying] / width, errors[rows], PENALTIES, own) / width[:, None]
             intercept = np.average(errors[rows] - X[:, varying] @ slopes, axis=0, weights=own)
             self._slopes[series] = varying, slopes, intercept
         self._targets = errors.shape[1]
