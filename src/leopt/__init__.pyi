@@ -26,6 +26,7 @@ from .core.errors import (
     UnboundedError as UnboundedError,
 )
 from .core.evaluation import Evaluation as Evaluation
+from .core.limit import Limit as Limit, LimitValue as LimitValue
 from .core.multistage.markov_chain import MarkovChain as MarkovChain
 from .core.multistage.multistage import Multistage as Multistage
 from .core.multistage.scenario_tree import ScenarioTree as ScenarioTree
@@ -59,8 +60,8 @@ from .modeling.cvxpy.from_cvxpy import from_cvxpy as from_cvxpy
 from .modeling.numeric.from_builder import from_builder as from_builder
 from .modeling.numeric.from_models import from_models as from_models
 from .modeling.pyomo.from_pyomo import from_pyomo as from_pyomo
-from .prescribe.load_planner import load_planner as load_planner
 from .prescribe.explain.explanation import Explanation as Explanation
+from .prescribe.load_planner import load_planner as load_planner
 from .prescribe.prescriber import Prescriber as Prescriber
 from .prescribe.reduce_scenarios import reduce_scenarios as reduce_scenarios
 from .routing.particle_filter import ParticleFilter as ParticleFilter

@@ -125,7 +125,8 @@ def frontier(
 
     Raises:
         InputError: `risk` is just the mean, or has a matrix of distances beside `held_out`.
-        ModelError: A chance constraint holds second-stage variables.
+        ModelError: A chance constraint holds second-stage variables, or the second stage gives up cost
+            for a limit.
 
     Examples:
         >>> from leopt.examples import bakery
@@ -162,6 +163,10 @@ def frontier(
         solution = solver.solve(problem, scenarios, warm_start=warm_start)
         if solution.status == "interrupted":
             raise Stopped
+        if solution.steering:
+            problem.refuse_limits(
+                "frontier", "the second stage trades cost for it, differently at each point."
+            )
         if progress:
             progress(Progress("Tracing the frontier", next(done)))
         mean, value = scored(solution, scenarios)

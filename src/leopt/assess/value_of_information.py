@@ -185,6 +185,7 @@ def value_of_information(
     problem = arguments.bound_problem(problem, known)
     distribution = as_distribution(distribution)
     problem.refuse_chance("value_of_information", "it solves scenarios alone, which leaves none to waive.")
+    problem.refuse_limits("value_of_information", "it solves scenarios alone, and a limit spans them all.")
     confidence = checked_confidence(confidence)
     rng = generator(seed)
     samples = None if samples is None else whole_number("samples", samples, 2)

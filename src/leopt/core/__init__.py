@@ -29,6 +29,7 @@ from leopt.core.errors import (
 from leopt.core.evaluation import Estimate, Evaluation
 from leopt.core.export import Exportable
 from leopt.core.layout import Block, Layout
+from leopt.core.limit import Limit
 from leopt.core.problem import Cone, Problem, Snapshot, Stage, Template
 from leopt.core.results import Iterate, Progress, Reporter, Solution, Status
 from leopt.core.risk.base import Dual, Risk

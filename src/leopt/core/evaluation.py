@@ -13,12 +13,14 @@ import numpy as np
 from leopt.core.arrays import Booleans, Floats
 from leopt.core.chance import Chance, Violations, violations
 from leopt.core.export import Exportable
+from leopt.core.limit import CompiledLimit, LimitValue, LimitValues, spans
 from leopt.core.risk.base import Appraisal, Risk
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SKEW_ALLOWANCE = 0.74  # the first term of Student's Cornish-Fisher expansion, (2z² + 1) / 6z, at 95%
+_MET = 1e-6  # of a limit's level and values, by which rounding may miss the level
 FEW_FAILURES = 15  # a round figure: fewer hardly show their dependence, so the objectives' counts too
 
 
@@ -95,6 +97,9 @@ class Evaluation(Exportable):
     """Shape `(n, groups)`: where each chance constraint fails."""
     dependence: ErrorModel | None = field(default=None, repr=False)
     """For rows of a history. Without it, they are independent draws."""
+    limited: tuple[CompiledLimit, ...] = field(default=(), repr=False)
+    readings: Floats | None = field(default=None, repr=False)
+    """Shape `(n, 2, entries)`: each limit's expression, and its level. NaN where a row is infeasible."""
 
     def under(self, risk: Risk | None, maximize: bool, outcomes: Floats | None = None) -> Evaluation:
         """The same values, judged by `risk`."""
@@ -147,6 +152,42 @@ class Evaluation(Exportable):
         intervals = (self._rate_interval(self.dependence, failed) for failed in self.violated.T)
         return Violations(replace(one, interval=own) for one, own in zip(found, intervals, strict=True))
 
+    @property
+    def limits(self) -> LimitValues:
+        """A `LimitValue` for each `Limit`, by position or by name, over the feasible scenarios."""
+        return LimitValues(self._limit(limit, span) for limit, span in spans(self.limited))
+
+    def breaks_a_limit(self) -> bool:
+        """Whether any entry is `broken`, with Bonferroni's allowance for their number."""
+        entries = sum(limit.block.size for limit in self.limited)
+        strict = replace(self, confidence=1 - (1 - self.confidence) / max(entries, 1))
+        return any(np.any(one.broken) for one in strict.limits)
+
+    def _limit(self, limit: CompiledLimit, span: slice) -> LimitValue:
+        assert self.readings is not None
+        kept = self.feasible & (self.weights > 0)
+        if not kept.any():
+            blank = np.full(limit.block.size, math.nan)
+            return LimitValue.of(limit, value=blank, level=limit.level.base, met=np.zeros(len(blank), bool))
+        weights = np.where(kept, self.weights, 0.0) / self.weights[kept].sum()
+        values, levels = np.where(kept[:, None, None], self.readings[:, :, span], 0.0).swapaxes(0, 1)
+        # Where known data move the level, each row is measured against its own.
+        level = levels[kept.argmax()]
+        moves = (levels[kept] != level).any(axis=0)
+        if moves.any():
+            level = np.where(moves, weights[kept] @ levels[kept], level)
+            is_finite = moves & np.isfinite(level)
+            values[:, is_finite] += level[is_finite] - levels[:, is_finite]
+        rows = replace(self, weights=weights, risk=limit.risk, maximize=limit.at_least, limited=())
+        each = [replace(rows, values=column) for column in values.T]
+        value = np.array([one.objective for one in each])
+        low, high = np.array([one.interval for one in each]).T
+        met = limit.sign * (value - level) <= _MET * (weights @ abs(values) + abs(level) + _MET)
+        return LimitValue.of(limit, value=value, level=level, met=met, interval=(low, high))
+
+    def _exported(self) -> dict[str, Any]:
+        return {name: one for name, one in super()._exported().items() if name != "limits" or one}
+
     def _rate_interval(self, dependence: ErrorModel, failed: Booleans) -> tuple[float, float]:
         """Clopper and Pearson's, for as many independent rows as these are worth."""
         from scipy.special import betaincinv
@@ -194,4 +235,5 @@ class Evaluation(Exportable):
         infeasible = f"infeasible={self.infeasible} of {len(self.values)}"
         risk = f", risk={self.risk}, objective={self.objective:.6g}" if self.risk else ""
         rates = "".join(f", `{one.name}` fails in {one}" for one in self.violations)
+        rates += "".join(f", `{one.name}`: {one}" for one in self.limits)
         return f"Evaluation(mean={self.mean:.6g}{risk}, {spread}, {infeasible}{rates}{notes})"

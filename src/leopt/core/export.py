@@ -15,6 +15,7 @@ import numpy as np
 from leopt.core.chance import Violation
 from leopt.core.errors import InputError
 from leopt.core.files import as_path, write_json
+from leopt.core.limit import LimitValue
 from leopt.core.risk.base import Risk
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def plain(value: Any) -> Any:
         return value.tolist() if value.dtype.kind in "biuf" else plain(value.tolist())
     if isinstance(value, Exportable):
         return value.to_dict()
-    if isinstance(value, Violation):
+    if isinstance(value, Violation | LimitValue):
         return plain(attributes(value))
     if isinstance(value, Risk):
         return repr(value)

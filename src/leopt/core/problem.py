@@ -10,7 +10,7 @@ with each stage's bounds, integers and cones. A model that maximizes is stored n
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,8 +22,9 @@ from leopt.core.affine import Affine, AffineMatrix
 from leopt.core.arrays import Booleans, Floats, Integers, finite_numbers
 from leopt.core.chance import Chance
 from leopt.core.distributions.scenarios import Scenarios
-from leopt.core.errors import Hint, InputError, ModelError, Option, listing
+from leopt.core.errors import Hint, InputError, ModelError, Option, counted, listing
 from leopt.core.layout import Block, Layout
+from leopt.core.limit import CompiledLimit
 
 ConeKind = Literal["second_order", "rotated", "exponential", "power"]
 _VECTORS = ("cost", "lower", "upper", "row_lower", "row_upper")
@@ -160,6 +161,8 @@ class Problem:
     chance: tuple[Chance, ...] = ()
     """Groups of second-stage rows that may fail. Code that would take them as hard must `refuse_chance`."""
     dynamics: Dynamics | None = None
+    limits: tuple[CompiledLimit, ...] = ()
+    """Second-stage rows whose mean or risk is limited. Code that would take them as hard must refuse them."""
     snapshot: Snapshot | None = field(default=None, init=False, compare=False)
     """The model that results are checked against. `replace` drops it, so no changed problem keeps it."""
 
@@ -167,9 +170,10 @@ class Problem:
         first = self.first.matrix.shape
         second = self.second.matrix.shape
         chance = f", {len(self.chance)} chance" if self.chance else ""
+        limits = f", {counted(len(self.limits), 'limit')}" if self.limits else ""
         return (
             f"<Problem: {'maximize' if self.maximize else 'minimize'}, first stage {first[0]} x {first[1]}, "
-            f"second stage {second[0]} x {second[1]}, {self.uncertain.size} uncertain{chance}>"
+            f"second stage {second[0]} x {second[1]}, {self.uncertain.size} uncertain{chance}{limits}>"
         )
 
     def __deepcopy__(self, memo: object) -> Problem:
@@ -209,11 +213,16 @@ class Problem:
         if self.chance:
             raise ModelError(f"{what} cannot take the chance constraint `{self.chance[0].name}`: {reason}")
 
+    def refuse_limits(self, what: str, reason: str) -> None:
+        if self.limits:
+            raise ModelError(f"{what} cannot take the limit `{self.limits[0].block.name}`: {reason}")
+
     def vectors(self) -> list[Affine]:
         """Every block of coefficients."""
         stages = self.first, self.second
         of_stages = [getattr(stage, name) for stage in stages for name in _VECTORS]
-        return [*of_stages, *(stage.matrix.values for stage in stages), self.technology.values, self.offset]
+        matrices = [*(stage.matrix.values for stage in stages), self.technology.values]
+        return [*of_stages, *matrices, self.offset, *(limit.level for limit in self.limits)]
 
     def map(self, change: Callable[[Affine], Affine]) -> Problem:
         """The problem with `change` applied to every block of coefficients, and its known data final."""
@@ -223,6 +232,7 @@ class Problem:
             second=self.second.map(change),
             technology=self.technology.with_values(change(self.technology.values)),
             offset=change(self.offset),
+            limits=tuple(replace(limit, level=change(limit.level)) for limit in self.limits),
             template=None,
             dynamics=None,
         )
@@ -293,6 +303,33 @@ def no_known_value(missing: Sequence[str]) -> InputError:
             ", set its .value before from_cvxpy, or list it in uncertain=.",
         ),
     )
+
+
+def rows_named(layout: Layout, names: Container[str]) -> Booleans:
+    return np.array([block.name in names for block in layout.blocks], bool).repeat(np.diff(layout.starts))
+
+
+def without_constraints(problem: Problem, names: Container[str]) -> Problem:
+    """The problem without these blocks of second-stage rows."""
+    second = problem.second
+    is_kept = ~rows_named(second.constraints, names)
+    rows = np.flatnonzero(is_kept)
+    moved = is_kept.cumsum() - 1
+    second = replace(
+        second,
+        constraints=Layout(block for block in second.constraints.blocks if block.name not in names),
+        matrix=second.matrix.take_rows(rows),
+        row_lower=second.row_lower.take(rows),
+        row_upper=second.row_upper.take(rows),
+        cones=tuple(cone._replace(rows=moved[cone.rows]) for cone in second.cones),
+    )
+    return replace(problem, second=second, technology=problem.technology.take_rows(rows))
+
+
+def without_limits(problem: Problem) -> Problem:
+    if not problem.limits:
+        return problem
+    return replace(without_constraints(problem, {limit.block.name for limit in problem.limits}), limits=())
 
 
 def joint_matrix(problem: Problem) -> AffineMatrix:

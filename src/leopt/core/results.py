@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from leopt.core.decision import Decision
 from leopt.core.export import Exportable
+from leopt.core.limit import LimitValues, Steering
 from leopt.core.risk.base import Risk
 
 if TYPE_CHECKING:
@@ -73,6 +74,10 @@ class Solution(Exportable):
             `iteration`, `scenarios`, `decision`, `objective` and `bound`.
         risk: The measure that was optimized, or None for the mean.
         method_reason: A sentence on why `method` was the one to solve it.
+        limits: A `LimitValue` for each `Limit`, by position or by name, with its value and shadow price.
+            `limits.to_frame()` has a row for each entry.
+        steering: Where the second stage must give up cost to meet a limit, the prices at which
+            `second_stage` and held-out rows do that. Otherwise None.
     """
 
     status: Status
@@ -89,6 +94,15 @@ class Solution(Exportable):
     iterates: tuple[Iterate, ...] = field(default=(), repr=False)
     risk: Risk | None = None
     method_reason: str = ""
+    limits: LimitValues = field(default=LimitValues())
+    steering: Steering | None = field(default=None, repr=False)
+
+    def _exported(self) -> dict[str, Any]:
+        exported = super()._exported()
+        if self.limits:
+            return exported | {"steering": self.steering}
+        del exported["limits"]
+        return exported
 
     def to_frame(self) -> pd.DataFrame:
         """The decision as one row, with a column for each entry. Empty if there is none."""

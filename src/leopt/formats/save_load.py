@@ -14,6 +14,7 @@ import numpy as np
 from leopt.core import Block, Booleans, Decision, Exportable, InputError, Layout, listing
 from leopt.core.export import check_format, to_json
 from leopt.core.files import CHECKPOINT_START, as_path, write_json
+from leopt.core.limit import LimitValue, LimitValues, Steering
 from leopt.formats.risk import parse_risk
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _DECISIONS = ("decision", "mean_decision", "mean_value_decision")  # these share the file's `labels`
 _ARRAYS = {"values": float, "weights": float, "feasible": bool}  # of an evaluation
 _OF_EDITED_ROWS = {"status": "edited"} | dict.fromkeys(
-    ("objective", "gap", "reduced_objective", "hull_binds")
+    ("objective", "gap", "reduced_objective", "hull_binds", "limits")
 )
 
 
@@ -154,6 +155,10 @@ def _objects(data: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(data.get("risk"), str):
         with suppress(InputError):  # the user's own measure, or a matrix of distances, stays text
             found["risk"] = parse_risk(data["risk"])
+    if data.get("kind") == "Plan":
+        found |= {name: list(map(read, data[name])) for name, read in _OF_LIMITS.items() if name in data}
+    elif data.get("kind") != "SecondStage":
+        found |= {name: read(data[name]) for name, read in _OF_LIMITS.items() if name in data}
     if data.get("kind") == "Evaluation":
         found |= {name: np.array(data[name], kind) for name, kind in _ARRAYS.items()}
     elif data.get("kind") == "Plan":
@@ -163,6 +168,35 @@ def _objects(data: Mapping[str, Any]) -> dict[str, Any]:
             key: _decision(data[key], data["labels"]) for key in _DECISIONS if data.get(key) is not None
         }
     return found
+
+
+def _limits(saved: Any) -> LimitValues | None:
+    """JSON holds null for NaN and for infinity."""
+
+    def figures(value: Any, kind: type = float) -> Any:
+        return np.array(value, kind) if isinstance(value, list) else np.array(value, kind).item()
+
+    return saved and LimitValues(
+        LimitValue(
+            name=one["name"],
+            relation=one["relation"],
+            entries=tuple(one["entries"]),
+            met=figures(one["met"], bool),
+            interval=(figures(one["interval"][0]), figures(one["interval"][1])),
+            **{name: figures(one[name]) for name in ("value", "level", "price")},
+        )
+        for one in saved
+    )
+
+
+def _steering(saved: Any) -> Steering | None:
+    if saved is None:
+        return None
+    arrays = {name: np.array(value, float) for name, value in saved.items() if name != "risk"}
+    return Steering(**arrays, risk=saved["risk"] and parse_risk(saved["risk"]))
+
+
+_OF_LIMITS = {"limits": _limits, "steering": _steering}
 
 
 def _decision(saved: Mapping[str, Any], labels: Mapping[str, Any]) -> Decision:

@@ -11,6 +11,7 @@ from leopt.modeling.forms import ENTRY, VARIABLE, Form, join, stacked_positions
 from leopt.modeling.formulation import Formulation, Rows
 from leopt.modeling.stages import split
 from leopt.modeling.template import CompiledTemplate, with_factors
+from leopt.modeling.textbook_cvar import refuse_textbook_cvar
 
 
 def compile_problem(formulation: Formulation, known: Mapping[str, Floats]) -> Problem:
@@ -25,6 +26,7 @@ def compile_problem(formulation: Formulation, known: Mapping[str, Floats]) -> Pr
         problem = template.bind(known)
     else:
         problem = with_factors(unbound, np.ones(len(program.signs)))
+    refuse_textbook_cvar(problem)
     return replace(problem, known=known, template=template)
 
 

@@ -17,6 +17,7 @@ from leopt.core import (
     InputError,
     Integers,
     Layout,
+    Limit,
     ModelError,
     listing,
 )
@@ -118,6 +119,8 @@ class Formulation:
         self.atoms: list[Atom] = []
         self.requirements: list[RequiredCurvature] = []
         self.chance: list[Chance] = []
+        self.limits: list[tuple[Limit, Block, Form]] = []
+        """Each with the rows that hold its expression, and its level."""
         self.notes: list[str] = []
         self.incoming: list[Columns] = []
         """The state that a period starts from."""
@@ -272,6 +275,15 @@ class Formulation:
         if any(name == other.name for other in self.chance):
             raise InputError(f"Two chance constraints are named {name!r}.")
         self.chance.append(replace(group, constraints=names, name=name))
+
+    def add_limit(self, limit: Limit, block: Block, level: Form) -> None:
+        """The rows of `block`, which were the last to be added, read `sign * expression <= 0`."""
+        if not self.rows[-1].form.has_variables:
+            raise ModelError(f"The limit `{block.name}` holds no variable, so no decision can change it.")
+        _check_numbers(self.rows[-1].form, "==", f"The limit `{block.name}`")
+        level = level.broadcast(block.shape)
+        _check_numbers(-level, "<=" if limit.at_least is None else ">=", f"The level of `{block.name}`")
+        self.limits.append((limit, block, level))
 
     def add_atom(self, atom: Atom) -> Form:
         """A form that stands for the atom's value, so that each use of it can be checked for convexity."""

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
-from leopt.core import AffineMatrix, Booleans, Floats, Integers, Layout, Problem, Stage
+from leopt.core import AffineMatrix, Booleans, Floats, Integers, Layout, Problem, Stage, TailRisk
+from leopt.core.limit import CompiledLimit
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import NO_OWNER, Columns, Formulation, Rows, Side
 from leopt.modeling.template import UnboundAffine
@@ -39,6 +40,15 @@ def split(formulation: Formulation, table: Form) -> Problem:
         support=(lower, upper) if np.isfinite([lower, upper]).any() else None,
         notes=tuple(formulation.notes),
         chance=tuple(formulation.chance),
+        limits=tuple(
+            CompiledLimit(
+                block=block,
+                at_least=limit.at_least is not None,
+                level=UnboundAffine.of(np.zeros(block.size), level.slot, level),
+                risk=limit.risk if isinstance(limit.risk, TailRisk) and not limit.risk.is_neutral else None,
+            )
+            for limit, block, level in formulation.limits
+        ),
     )
 
 
@@ -61,6 +71,7 @@ def _stages_of_owners(formulation: Formulation, table: Form) -> tuple[Booleans, 
     varies[user[(table.entry > 0) | is_recourse[table.variable]]] = True
     varies[[own.owner for own in columns if any(limit.is_uncertain for limit in own.moving.values())]] = True
     may_fail = {name for group in formulation.chance for name in group.constraints}
+    may_fail |= {block.name for _, block, _ in formulation.limits}
     varies[[own.owner for own in rows if own.block.name in may_fail]] = True
     varies[formulation.outgoing] = True
     varies = _reach(varies, *used_by)

@@ -61,9 +61,11 @@ def check_planner(planner: Prescriber) -> None:
     if planner.max_scenarios is not None:
         Reduction(planner.max_scenarios)
         planner.problem.refuse_chance("max_scenarios", "fewer scenarios would misplace its tail.")
+        planner.problem.refuse_limits("max_scenarios", "it would be met on the kept scenarios alone.")
     replace(Solving.of(planner), max_scenarios=None).each((), 0, np.zeros(0))  # refuses a bad option
     if named_method(planner.method).draws_samples:
         planner.problem.refuse_chance("A method that draws its own sample", "it has no fixed scenarios.")
+        planner.problem.refuse_limits("A method that draws its own sample", "it has no fixed scenarios.")
 
 
 @contextmanager
@@ -86,6 +88,16 @@ def solve_rows(planner: Prescriber, plan: Plan, progress: Reporter | None = None
         row = plan.to_frame().index[undecided.argmax()]
         raise SolverError(f"Row {row} has no decision to score: time_limit ran out before one was found.")
     return plan.decisions
+
+
+def solve_unsteered(planner: Prescriber, plan: Plan, progress: Reporter | None = None) -> Floats:
+    """For `outlook`, which plays the cheapest second stage in every outcome."""
+    decisions = solve_rows(planner, plan, progress)
+    if any(plan.steerings):
+        planner.problem.refuse_limits(
+            "outlook", "the second stage gives up cost for it, at prices that each forecast sets anew."
+        )
+    return decisions
 
 
 def solutions(planner: Prescriber, plan: Plan) -> Iterator[Solution]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, Hint, Layout, Option, Progress, Reporter, Solution, listing
+from leopt.core.limit import LimitValues, Steering
 from leopt.core.per_row import PerRow, PerRowFrame, checksums
 from leopt.prescribe.calibration.wording import falls_short
 from leopt.prescribe.controls.ladder import SEARCHED
@@ -26,6 +27,8 @@ class Plan:
         self._numbers = np.full((len(programs), 2), np.nan)
         self._notes = dict.fromkeys(notes)
         self._on_hull = np.zeros(len(programs), bool)
+        self._limits = [LimitValues()] * len(programs)
+        self._steerings: list[Steering | None] = [None] * len(programs)
         self.reduced: Floats | None = None
         """With scenario reduction, each program's optimum on the scenarios it kept, if it dropped any."""
 
@@ -42,6 +45,8 @@ class Plan:
                 self._on_hull[program] = self.programs.is_on_hull(solution.decision.vector)
             self._numbers[program] = solution.objective, solution.gap
             self._status[program] = solution.status
+            self._limits[program] = solution.limits
+            self._steerings[program] = solution.steering
             self._notes.update(dict.fromkeys(solution.notes))
             report(Progress("Deciding", done, rows))
 
@@ -49,6 +54,11 @@ class Plan:
     def decisions(self) -> Floats:
         """Shape `(n, entries)`, with NaN in a row that was stopped before it had a decision."""
         return self._vectors[self.programs.of_row]
+
+    @property
+    def steerings(self) -> list[Steering | None]:
+        """How each row's second stage serves the limits."""
+        return [self._steerings[program] for program in self.programs.of_row]
 
     @property
     def projected(self) -> float:
@@ -119,6 +129,10 @@ class Plan:
             "notes": self.notes(),
             "checksum": {"columns": list(frame.columns), "rows": checksums(frame)},
         }
+        if any(self._limits):
+            frame.attrs["limits"] = PerRow(self._limits[program] for program in of_row)
+        if any(self._steerings):
+            frame.attrs["steering"] = PerRow(self.steerings)
         if self.programs.hull:
             frame.attrs["hull_binds"] = PerRow(self._on_hull[of_row].tolist())
         if self.reduced is not None:

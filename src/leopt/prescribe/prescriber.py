@@ -26,7 +26,7 @@ from leopt.forecast.base import require_fit
 from leopt.forecast.fitted import as_forecaster, fresh_copy, or_default
 from leopt.prescribe.adapter import Adapter
 from leopt.prescribe.controls.adapter import with_controls
-from leopt.prescribe.deciding import check_planner, solutions, solve_rows
+from leopt.prescribe.deciding import check_planner, solutions, solve_unsteered
 from leopt.prescribe.explain.explain import explain
 from leopt.prescribe.explain.explanation import Explanation
 from leopt.prescribe.horizons import Horizons
@@ -418,7 +418,7 @@ class Prescriber(BaseEstimator):
             return outlook(
                 self.adapter_,
                 rows,
-                decide=partial(solve_rows, own),
+                decide=partial(solve_unsteered, own),
                 evaluate=own._evaluated,
                 confidence=confidence,
                 resamples=resamples,
@@ -440,14 +440,14 @@ class Prescriber(BaseEstimator):
         """The mean profit of the decisions on these rows, or their mean cost negated: higher is better.
 
         `CVaR` or `Downside` takes the mean's place. An ambiguity set is judged by the mean.
-        Decisions that clearly break a chance constraint score minus infinity, as infeasible ones do.
+        Decisions that clearly break a chance constraint or a limit score minus infinity, as if infeasible.
         It warns if the rows are dated, and not later than those of the fit.
         """
         rows = self._read_outcomes(X, Y, known, sample_weight, observed=observed, censored=censored)
         result = self._evaluate(rows, CONFIDENCE, None)
         for note in self._hindsight(rows):
             warnings.warn(note, stacklevel=2)
-        if any(one.broken for one in result.violations):
+        if any(one.broken for one in result.violations) or result.breaks_a_limit():
             return -np.inf
         return -self.problem.sign * (result.objective if self.judged_risk else result.mean)
 

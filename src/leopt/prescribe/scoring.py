@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from leopt.assess.statistics.dependence import Dependence
 from leopt.core import Booleans, Evaluation, Floats, InfeasibleError, InputError, Reporter, Wasserstein
 from leopt.core.arguments import number
+from leopt.core.limit import Steering
 from leopt.core.risk.wasserstein import MAX_SCENARIOS
 from leopt.data.columns import positions_by
 from leopt.data.copies import occasions
@@ -21,7 +23,7 @@ from leopt.prescribe.adapter import Adapter, HeldOut
 from leopt.prescribe.deciding import solve_rows
 from leopt.prescribe.look_ahead import refuse_look_ahead
 from leopt.prescribe.stand_ins import hidden_cells, is_scored, stand_in_notes, with_stand_ins
-from leopt.solvers.evaluate import evaluate_each
+from leopt.solvers.evaluate import blank_readings, evaluate_each
 
 if TYPE_CHECKING:
     from leopt.prescribe.prescriber import Prescriber
@@ -38,7 +40,7 @@ def evaluate_rows(
     plan.warn_if_unproved()
     notes = [*plan.notes(), *held_out.notes]
     known, decisions = plan.programs.settled(decisions)
-    result = _scored(planner, decisions, outcomes, known, confidence, notes)
+    result = _scored(planner, decisions, outcomes, known, confidence, notes, plan.steerings)
     if planner.adapter_.horizon > 1:  # a decision for each whole horizon, in time order
         return replace(result, dependence=Dependence.in_order(len(decisions)))
     return replace(result, dependence=Dependence(occasions(rows)[is_scored(rows)], ordered=True))
@@ -84,12 +86,26 @@ def scorable(history: History, rows: History, known: KnownData) -> tuple[History
     return rows, known, notes
 
 
-def realized_costs(
-    known: KnownData, decisions: Floats, outcomes: Floats, price: float | None, n_jobs: int | None = 1
-) -> tuple[Floats, Booleans, Booleans]:
-    """Each row's decision in its `(n, draws, k)` outcomes: the costs, feasibility and violations, flat.
+class Realized(NamedTuple):
+    """What decisions brought, with a row for each outcome. The last two are as in an `Evaluation`."""
 
-    `price` is the cost of an infeasible one. Violations have a column for each chance constraint.
+    costs: Floats
+    feasible: Booleans
+    violated: Booleans
+    readings: Floats
+
+
+def realized_costs(
+    known: KnownData,
+    decisions: Floats,
+    outcomes: Floats,
+    price: float | None,
+    n_jobs: int | None = 1,
+    steerings: Sequence[Steering | None] | None = None,
+) -> Realized:
+    """Each row's decision in its `(n, draws, k)` outcomes. `price` is the cost of an infeasible one.
+
+    A row serves the limits by its own of `steerings`, which was set before its outcome was known.
     """
     problem = known.problem(known.group[0])
     _, draws, size = outcomes.shape
@@ -97,19 +113,29 @@ def realized_costs(
     costs = np.full(outcomes.shape[:2], math.inf if price is None else price, float)
     feasible = np.zeros(costs.shape, bool)
     violated = np.ones((*costs.shape, len(problem.chance)), bool)
+    readings = blank_readings(problem, costs.size)
+    readings = readings.reshape(*costs.shape, *readings.shape[1:])
+    steerings = steerings or [None] * len(decisions)
     waiting = positions_by(known.group)
     while waiting:
         group, rows = waiting.pop()
+        steering = steerings[rows[0]]
+        if not (is_alike := np.array([steerings[row] is steering for row in rows])).all():
+            waiting.append((group, rows[~is_alike]))
+            rows = rows[is_alike]
         pairs = decisions[rows].repeat(draws, axis=0), outcomes[rows].reshape(len(rows) * draws, size)
         try:
-            found = evaluate_each(known.problem(group), *pairs, infeasible_cost=price, n_jobs=n_jobs)
+            found = evaluate_each(
+                known.problem(group), *pairs, infeasible_cost=price, n_jobs=n_jobs, steering=steering
+            )
         except InfeasibleError:  # a decision breaks the first stage: find which
             waiting += [(group, half) for half in np.array_split(rows, 2) if len(rows) > 1]
         else:
             costs[rows] = problem.sign * found.values.reshape(-1, draws)
             feasible[rows] = found.feasible.reshape(-1, draws)
             violated[rows] = np.asarray(found.violated).reshape(violated[rows].shape)
-    return costs.ravel(), feasible.ravel(), np.concatenate(violated)
+            readings[rows] = np.asarray(found.readings).reshape(readings[rows].shape)
+    return Realized(costs.ravel(), feasible.ravel(), np.concatenate(violated), np.concatenate(readings))
 
 
 def _scored(
@@ -119,10 +145,13 @@ def _scored(
     known: KnownData,
     confidence: float,
     notes: list[str],
+    steerings: Sequence[Steering | None],
 ) -> Evaluation:
     count = len(decisions)
     price = planner.infeasible_cost
-    costs, feasible, violated = realized_costs(known, decisions, outcomes[:, None], price, planner.n_jobs)
+    costs, feasible, violated, readings = realized_costs(
+        known, decisions, outcomes[:, None], price, planner.n_jobs, steerings
+    )
     weights = np.full(count, 1 / count)
     risk = planner.risk
     if isinstance(risk, Wasserstein) and (isinstance(risk.metric, np.ndarray) or count > MAX_SCENARIOS):
@@ -138,5 +167,7 @@ def _scored(
         notes=tuple(notes),
         chance=planner.problem.chance,
         violated=violated,
+        limited=planner.problem.limits,
+        readings=readings,
     )
     return result.under(risk, planner.problem.maximize, outcomes)

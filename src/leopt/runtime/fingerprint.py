@@ -98,6 +98,7 @@ def _own_state(value: Any) -> dict[str, Any]:
     skipped = {name for name in vars(value) if isinstance(getattr(kind, name, None), cached_property)}
     if kind is Problem:
         skipped |= {"sources", "notes"} if value.state.blocks else {"sources", "notes", "dynamics"}
+        skipped |= set() if value.limits else {"limits"}
     if is_dataclass(value):
         skipped |= {field.name for field in fields(value) if not field.compare}
     return {name: one for name, one in vars(value).items() if name not in skipped}

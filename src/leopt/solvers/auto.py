@@ -17,6 +17,7 @@ from leopt.solvers.extensive.method import Extensive
 from leopt.solvers.initial_point import has_long_recourse, is_nearly_smooth
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.interior.method import InteriorPoint
+from leopt.solvers.limits.decomposition import prices_pay
 from leopt.solvers.lshaped.method import LShaped
 from leopt.solvers.lshaped.pace import is_hard_in_itself
 from leopt.solvers.method import Method, Result, StalledError, check_support, refusal, until_stopped
@@ -65,6 +66,7 @@ class Auto(Method):
     name = "auto"
     takes_risk = True
     takes_chance = True
+    takes_limits = True
 
     def run(self, instance: Instance, settings: Settings) -> Result:
         if not instance.problem.chance:
@@ -97,6 +99,9 @@ class Auto(Method):
 
 def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
     """The methods to try, fastest first."""
+    if instance.limits:
+        yield from _under_limits(instance, settings)
+        return
     is_long = has_long_recourse(instance) and kernel_pays(instance.size, settings.repeats)
     is_small = (len(instance) <= _FEW_SCENARIOS and not is_long) or instance.size <= _TINY
     if not is_small and instance.simple_recourse and not refusal(Separable(), instance):
@@ -129,6 +134,18 @@ def _choices(instance: Instance, settings: Settings) -> Iterator[_Choice]:
         yield from _cuts_first(instance, "There are enough scenarios for cuts to beat one large program.")
     else:
         yield _Choice(Extensive(), "There are too few scenarios for cuts to beat one program.")
+
+
+def _under_limits(instance: Instance, settings: Settings) -> Iterator[_Choice]:
+    obstacle = LShaped().unsupported(instance)
+    fits = not refusal(Extensive(), instance)
+    if obstacle:
+        yield _Choice(Extensive(), f"The L-shaped method {obstacle}.")
+        return
+    if not fits or prices_pay(instance, settings):
+        yield _Choice(LShaped(), "There are enough scenarios for prices on the limits to beat one program.")
+    if fits:
+        yield _Choice(Extensive(), "The limits tie the scenarios together, and one program holds them best.")
 
 
 def _cuts_first(instance: Instance, reason: str) -> Iterator[_Choice]:

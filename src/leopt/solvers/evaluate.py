@@ -26,16 +26,19 @@ from leopt.core import (
     listing,
 )
 from leopt.core.arguments import checked_confidence, number
+from leopt.core.limit import Steering
 from leopt.core.program import Program, first_stage
 from leopt.core.risk.base import checked_risk
 from leopt.runtime.context import RunContext
 from leopt.runtime.threads import thread_count
 from leopt.runtime.workers import Workers
 from leopt.solvers import arguments
+from leopt.solvers.chance.sides import Sides, without
 from leopt.solvers.chance.waiving import waived_costs, waiving
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.heavy_tails import NO_MEAN, NO_VARIANCE, SURE, extremes, has_heavy_tail
 from leopt.solvers.instance import Instance, Settings, WarmStart
+from leopt.solvers.limits.steering import Played, steered
 from leopt.solvers.rare_outcomes import Objective
 from leopt.solvers.recourse import Engine, Recourse, kernel_pays
 from leopt.solvers.scaling.units import Scaling
@@ -68,6 +71,9 @@ def evaluate(
 
     A scenario with no feasible second stage is counted, and never dropped. A chance constraint is met
     wherever it can be, and the result's `violations` count the other scenarios.
+
+    Under a `Limit`, the second stages are chosen together, to meet it on these scenarios at the least cost.
+    If none can, they come as near as they can, and the result's `limits` show that it is not met.
 
     Scenarios are drawn, listed and solved a block at a time, so memory beyond the result stays constant. Only
     `ChiSquare` and `Wasserstein` hold all scenarios at once.
@@ -114,6 +120,7 @@ def evaluate(
     feasible = np.empty(count, bool)
     done = 0
     violated = np.empty((count, len(problem.chance)), bool)
+    readings = blank_readings(problem, count)
 
     def report(within: int) -> None:
         if progress:
@@ -126,10 +133,18 @@ def evaluate(
             values[rows] = part.values
             feasible[rows] = part.feasible
             violated[rows] = part.violated
+            readings[rows] = part.readings
             report(0)
     result = replace(part, values=values, weights=blocks.weights, feasible=feasible, violated=violated)
+    result = replace(result, readings=readings)
+    if feasible.any() and not all(np.all(one.met) for one in replace(result, exact=True).limits):
+        from leopt.solvers.limits.joint import jointly  # its methods use this module
+
+        result = jointly(result, problem, x, blocks.listed(), risk, Settings(n_jobs=thread_count(n_jobs)))
     if not result.exact:
-        result = replace(result, dependence=blocks.error_model, notes=(*part.notes, *_notes(values, blocks)))
+        result = replace(
+            result, dependence=blocks.error_model, notes=(*result.notes, *_notes(values, blocks))
+        )
     outcomes = problem.outcomes(blocks.listed()) if risk and risk.is_ambiguity else None
     return result.under(risk, problem.maximize, outcomes)
 
@@ -181,11 +196,13 @@ def evaluate_each(
     progress: Reporter | None = None,
     warm_start: WarmStart | None = None,
     deadline: float = math.inf,
+    steering: Steering | None = None,
 ) -> Evaluation:
     """Score row `i` of `decisions`, or its only row, against row `i` of the `(n, k)` array `outcomes`.
 
     `table` gives the rows' names and weights. Without it they are a sample. `warm_start` lets a solve of the
     same outcomes start from the first decision and its bases. Past the `deadline` it raises TimeoutError.
+    Each row serves the problem's limits on its own, by `steering`.
     """
     risk = checked_risk(risk)
     confidence = checked_confidence(confidence, only_describes=True)
@@ -195,7 +212,15 @@ def evaluate_each(
         n_jobs=thread_count(n_jobs), progress=progress, warm_start=warm_start, deadline=deadline
     )
     x = completed(instance, decisions)
-    costs, violated = decision_costs(instance, x, settings)
+    readings = blank_readings(problem, len(outcomes))
+    if instance.limits:
+        played = steered(without(instance, problem.chance), x, steering, settings)
+        costs = total_costs(instance, x, played)
+        readings = instance.limits.readings(outcomes, x, played.points)
+        broken = [Sides.of(instance.problem, group).violated(outcomes, x) for group in problem.chance]
+        violated = np.array(broken, bool).reshape(-1, len(outcomes)).T
+    else:
+        costs, violated = decision_costs(instance, x, settings)
     if warm_start:
         warm_start.start = x[0] * instance.scaling.columns[: x.shape[1]]
     weights = table.weights if table else instance.weights
@@ -214,8 +239,14 @@ def evaluate_each(
         notes=problem.notes,
         chance=problem.chance,
         violated=violated,
+        limited=problem.limits,
+        readings=readings,
     )
     return result.under(risk, problem.maximize, outcomes)
+
+
+def blank_readings(problem: Problem, count: int) -> Floats:
+    return np.full((count, 2, sum(limit.block.size for limit in problem.limits)), math.nan)
 
 
 def objective_of(
@@ -237,6 +268,16 @@ def first_costs(problem: Problem, outcomes: Floats, x: Floats) -> Floats:
     cost = problem.first.cost
     uncertain = (outcomes[:, cost.entry] * x[:, cost.slot]) @ cost.coefficient
     return x @ cost.base + uncertain + problem.offset.at(outcomes)[:, 0]
+
+
+def total_costs(instance: Instance, x: Floats, played: Played) -> Floats:
+    """Of each scenario, with these second stages. It may be infinite."""
+    cost = instance.problem.second.cost
+    later = played.points @ cost.base
+    later += (instance.outcomes[:, cost.entry] * played.points[:, cost.slot]) @ cost.coefficient
+    return np.where(
+        played.endless == 0, first_costs(instance.problem, instance.outcomes, x) + later, played.endless
+    )
 
 
 def decision_costs(instance: Instance, x: Floats, settings: Settings) -> tuple[Floats, Booleans]:

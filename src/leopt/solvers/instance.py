@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from leopt.core import Booleans, Floats, Integers, Problem, Risk, Scenarios
+from leopt.core.problem import without_limits
 from leopt.core.program import Program, extensive_form, recourse_size
 from leopt.core.risk.costs import Costs
 from leopt.runtime.context import RunContext
+from leopt.solvers.limits.rows import LimitRows
 from leopt.solvers.scaling.units import Scaling
 from leopt.solvers.separable.structure import Structure
 
@@ -51,6 +53,8 @@ class Instance:
     """For the scaled costs, and only for a method that `takes_risk`."""
     constant: float = 0.0
     """What has been taken out of the objective, since no decision changes it."""
+    limits: LimitRows | None = None
+    """Only for a method that `takes_limits`. Their rows have left `problem` and `original`."""
 
     @staticmethod
     def prepare(
@@ -70,6 +74,8 @@ class Instance:
             constant[constant] = (outcomes[:, constant] == outcomes[0, constant]).all(axis=0)
         if constant.any():
             problem = problem.map(lambda vector: vector.fix(constant, outcomes[0]))
+        limits = LimitRows.of(problem) if problem.limits else None
+        problem = without_limits(problem)
         scaling = Scaling.fit(problem, outcomes)
         return Instance(
             problem=scaling.apply(problem),
@@ -79,6 +85,7 @@ class Instance:
             scaling=scaling,
             table=table,
             original=problem,
+            limits=limits and limits.scaled(scaling.columns, outcomes),
         )
 
     def rescaled(self, scaling: Scaling) -> Instance:
@@ -90,6 +97,7 @@ class Instance:
             scaling=scaling,
             risk=self.risk and self.risk.in_units(factor),
             constant=self.constant / factor,
+            limits=self.limits and self.limits.scaled(scaling.columns / self.scaling.columns, self.outcomes),
         )
 
     def less(self, constant: float) -> Instance:
@@ -164,7 +172,7 @@ class Instance:
         return int(effort)
 
     def extensive_form(self) -> Program:
-        """The mean cost as one program, with every row hard. The first stage's variables come first."""
+        """The mean cost as one program, with every row hard and no limits. The first stage comes first."""
         return extensive_form(self.problem, self.outcomes, self.weights)
 
     @cached_property

@@ -56,6 +56,12 @@ class Result:
     """From a method that chooses among others: the name of the one that did the work."""
     method_reason: str = ""
     """And a sentence on why that one."""
+    duals: Floats | None = None
+    """Of a continuous program that ties the scenarios together, for its own rows."""
+    prices: Floats | None = None
+    """For each entry of the limits: what a unit more room would save, in the user's units."""
+    thresholds: Floats | None = None
+    """Those of a `Steering`, which go with the `prices`."""
 
 
 class StalledError(SolverError):
@@ -81,6 +87,7 @@ class Method(ABC):
         name: What `Solution.method` and messages call it.
         takes_risk: Whether `run` optimizes `instance.risk`, where there is one, in place of the mean.
         takes_chance: Whether `run` honours `instance.problem.chance`, whose rows are not hard.
+        takes_limits: Whether `run` honours `instance.limits`, which are no rows of `instance.problem`.
         max_size: The most rows, columns and coefficients that it takes, over all scenarios.
         gives_cut_model: Whether its results hold a `cut_model` of a linear model, which `replicate` needs.
         draws_samples: Whether it draws from `instance.source`, and so takes any distribution. It should
@@ -92,6 +99,7 @@ class Method(ABC):
     name: str = "custom"
     takes_risk: bool = False
     takes_chance: bool = False
+    takes_limits: bool = False
     max_size: float = math.inf
     gives_cut_model: bool = False
     draws_samples: bool = False
@@ -160,6 +168,8 @@ def refusal(method: Method, instance: Instance, hint: Hint | None = USE_AUTO) ->
     reason: str | None
     if problem.chance and not method.takes_chance:
         reason = f"cannot take the chance constraint `{problem.chance[0].name}`"
+    elif instance.limits and not method.takes_limits:
+        reason = f"cannot take the limit `{instance.limits.limits[0].block.name}`"
     elif instance.risk and not method.takes_risk:
         reason = "takes no risk measure"
     else:

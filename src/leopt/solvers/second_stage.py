@@ -25,12 +25,15 @@ from leopt.core import (
     sums,
 )
 from leopt.core.decision import Values
+from leopt.core.limit import Steering
 from leopt.core.program import FEASIBILITY, extensive_form, first_stage, recourse_form
 from leopt.solvers import arguments
+from leopt.solvers.chance.sides import without
 from leopt.solvers.chance.waiving import waiving
 from leopt.solvers.evaluate import completed, decision_costs
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.instance import Instance, Settings
+from leopt.solvers.limits.steering import steered
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,6 +71,8 @@ class SecondStage(Exportable):
         known: The known data, by name.
         notes: Sentences about whatever weakens the result.
         violated: The names of the chance constraints that cannot be met here. They have no prices.
+        limits: The value of each `Limit`'s expression in this scenario, by name.
+        levels: The level of each.
     """
 
     variables: Variables
@@ -77,6 +82,11 @@ class SecondStage(Exportable):
     known: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     violated: tuple[str, ...] = ()
+    limits: Values | None = None
+    levels: Values | None = None
+
+    def _exported(self) -> dict[str, Any]:
+        return {name: value for name, value in super()._exported().items() if value is not None}
 
     def __getitem__(self, name: Any) -> Any:
         return self.variables[name]
@@ -99,6 +109,9 @@ def second_stage(
 ) -> SecondStage:
     """Fix the first stage at `decision`, and solve the second stage of one scenario.
 
+    Under a `Limit`, a `Solution` or a row of a plan brings the prices at which the second stage gives up cost
+    for it. A decision alone gets the cheapest second stage, and of those the best for the limit.
+
     Args:
         problem: A two-stage model.
         decision: Anything that `evaluate` takes.
@@ -120,6 +133,20 @@ def second_stage(
         431
     """
     problem = arguments.bound_problem(problem, known, decision)
+    return response(problem, decision, scenario, row, steering_of(decision))
+
+
+def steering_of(decision: Any) -> Steering | None:
+    """That which a solution or a plan of one row brings."""
+    (of_plan, *_) = getattr(decision, "attrs", {}).get("steering") or [None]
+    steering = getattr(decision, "steering", of_plan)
+    return steering if isinstance(steering, Steering) else None
+
+
+def response(
+    problem: Problem, decision: Any, scenario: Any, row: Any = None, steering: Steering | None = None
+) -> SecondStage:
+    """`second_stage`, of a problem that has its known data."""
     table, position = _table(problem, scenario, row)
     weights = np.zeros(len(table))
     weights[position] = 1.0
@@ -129,6 +156,15 @@ def second_stage(
     instance = waiving(instance, broken)
     violated = tuple(one.name for one in compress(problem.chance, broken))
     (y,), (duals,) = solve_scenarios(instance, x, slice(0, 1))
+    notes = list(problem.notes)
+    measured: list[Values | None] = [None, None]
+    if instance.limits:
+        (y,) = steered(without(instance, instance.problem.chance), x[None], steering, Settings()).points
+        (readings,) = instance.limits.readings(instance.outcomes, x[None], y[None])
+        measured = [Values(Layout(limit.block for limit in problem.limits), one) for one in readings]
+        if steering:
+            duals = duals * np.nan
+            notes.append("This second stage gives up cost for a limit, so its constraints have no prices.")
     first = first_stage(instance.problem, instance.outcomes[0])
     scaling = instance.scaling
     second = problem.second
@@ -136,7 +172,6 @@ def second_stage(
     limits = (limit.at(instance.outcomes[0]) for limit in (second.lower, second.upper))
     cost = float(first.cost @ x + first.offset + instance.problem.second.cost.at(instance.outcomes[0]) @ y)
     y = np.clip(y * scaling.columns[len(x) :], *limits)
-    notes = list(problem.notes)
     if second.integer.any():
         notes.append(INTEGER_NOTE)
     notes += [f"The decision breaks the chance constraint `{name}` here." for name in violated]
@@ -148,6 +183,8 @@ def second_stage(
         known=arguments.plain_known(problem),
         notes=tuple(notes),
         violated=violated,
+        limits=measured[0],
+        levels=measured[1],
     )
 
 

@@ -36,6 +36,9 @@ from leopt.solvers import arguments
 from leopt.solvers.evaluate import scenario_costs
 from leopt.solvers.extensive.method import MAX_SIZE
 from leopt.solvers.instance import Instance, Settings
+from leopt.solvers.limits.extensive import limited_form, prices_in
+from leopt.solvers.limits.means import as_means
+from leopt.solvers.method import check_size
 from leopt.solvers.second_stage import INTEGER_NOTE, Prices, named_prices, scaled_decision, solve_scenarios
 
 if TYPE_CHECKING:
@@ -133,10 +136,18 @@ def shadow_prices(
             f"{MAX_VALUES:,} values. Use fewer scenarios."
         )
     x = scaled_decision(instance, decision)
-    reached, optimum, duals = _optimal_duals(_integers_held(instance, x), x)
+    blocks = [*instance.problem.second.constraints.blocks, *(limit.block for limit in problem.limits)]
+    second = replace(instance.problem.second, constraints=Layout(blocks))
+    units = instance.scaling.rows
+    if instance.limits:
+        optimum, duals = _duals_under_limits(instance, x)
+        reached = optimum
+        units = np.append(units, 1 / instance.limits.unit)
+    else:
+        reached, optimum, duals = _optimal_duals(_integers_held(instance, x), x)
     unit = problem.sign * instance.scaling.cost
     rows = len(problem.first.row_lower)
-    duals *= unit * instance.scaling.rows
+    duals *= unit * units
     notes = [*problem.notes]
     if problem.has_integers:
         notes.append(INTEGER_NOTE)
@@ -147,7 +158,7 @@ def shadow_prices(
         )
     return ShadowPrices(
         first=named_prices(problem.first, duals[:rows]),
-        second=named_prices(problem.second, duals[rows:]),
+        second=named_prices(second, duals[rows:]),
         objective=unit * optimum + 0.0,
         known=arguments.plain_known(problem),
         notes=tuple(notes),
@@ -157,6 +168,24 @@ def shadow_prices(
 def check_neutral(risk: Risk | None) -> None:
     if risk is not None and not risk.is_neutral:
         raise InputError(f"Shadow prices are for the expected objective, and leopt has none under {risk}.")
+
+
+def _duals_under_limits(instance: Instance, x: Floats) -> tuple[float, Floats]:
+    """The optimum, and the duals of the first stage, of the second summed, and of the limits' levels."""
+    check_size(instance.problem, len(instance))
+    means = as_means(instance)
+    program = limited_form(means)
+    decided = instance.problem.first.integer
+    program = program.fixing(np.append(decided, np.zeros(len(program.cost) - len(x), bool)), x[decided])
+    factor = boost(len(instance))
+    answer = solve_with_duals(replace(program, cost=factor * program.cost, offset=factor * program.offset))
+    if answer.duals is None:
+        raise SolverError("The model has no optimum that meets its limits, and so no shadow prices.")
+    duals = answer.duals / factor
+    first, later = np.split(duals, [len(instance.problem.first.row_lower)])
+    each = later[: len(instance) * len(means.problem.second.row_lower)].reshape(len(instance), -1)
+    second = each.sum(axis=0)[: len(instance.problem.second.row_lower)]
+    return answer.objective / factor, np.concatenate([first, second, -prices_in(means, duals)])
 
 
 def _sweep(instance: Instance, x: Floats) -> Iterator[tuple[slice, Floats, Floats]]:

@@ -46,6 +46,7 @@ from leopt.solvers import arguments
 from leopt.solvers.chance import notes as chance_wording
 from leopt.solvers.gate.attempts import Attempts
 from leopt.solvers.instance import Instance, Settings, WarmStart
+from leopt.solvers.limits.findings import findings
 from leopt.solvers.method import Method, check_size, check_support
 from leopt.solvers.registry import named_method
 from leopt.solvers.scaling.penalties import without_constant
@@ -233,6 +234,9 @@ class Solver:
     def _instance(self, problem: Problem, distribution: Distribution, seed: Seed) -> Instance:
         method = self._method
         if method.draws_samples:
+            problem.refuse_limits(
+                f"The method {method.name!r}", "it has no fixed scenarios to measure it on."
+            )
             source = Source.of(method, problem, as_distribution(distribution), self._sampling, seed)
             return source.pilot.under(self._risk)
         check = partial(check_size, problem, limit=method.max_size)
@@ -290,6 +294,10 @@ class Solver:
                 _check_translation(problem, instance, gate.x, settings)
             except KeyboardInterrupt:
                 status = "interrupted"
+        end = 0.0 if status == "interrupted" else max(settings.deadline, time.monotonic() + _MIN_CHECK)
+        quiet = replace(settings, deadline=end, progress=None, warm_start=None)
+        limits = findings(gate, attempts.result, self._risk, quiet)
+        remarks += limits.notes
         solution = Solution(
             status=status,
             decision=None if gate.x is None else _decision(instance, gate.x),
@@ -314,6 +322,8 @@ class Solver:
                 for step in attempts.incumbents
             ),
             risk=self._risk,
+            limits=limits.values,
+            steering=limits.steering,
         )
         return solution, attempts.cut_model
 

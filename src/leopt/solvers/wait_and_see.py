@@ -45,6 +45,7 @@ def joint_stage(problem: Problem) -> Stage:
 def postponed(problem: Problem) -> Problem:
     """The problem with every decision in its second stage, so that scenarios are solved in batches."""
     problem.refuse_chance("Perfect foresight", "it solves each scenario alone, which leaves none to waive.")
+    problem.refuse_limits("Perfect foresight", "it solves each scenario alone, and a limit spans them all.")
     both = joint_stage(problem)
     unlinked = AffineMatrix((both.matrix.shape[0], 0))
     return replace(problem, first=EMPTY_STAGE, second=both, technology=unlinked, template=None)

@@ -16,6 +16,7 @@ def _first_term(vector: Affine) -> tuple[int, int] | None:
 
 
 def check_costs_only(problem: Problem) -> None:
+    problem.refuse_limits("SPO", "it solves each row alone, and a limit spans them all.")
     problem.refuse_chance("SPO", f"it needs a feasible set that is certain. {_ADVICE}")
     second = problem.second
     uncertain = problem.uncertain.names

@@ -28,6 +28,7 @@ from leopt.core import (
     as_distribution,
 )
 from leopt.core.arguments import checked_confidence, number
+from leopt.core.chance import SAMPLES_BOUND_NOTHING
 from leopt.core.distributions.base import fresh_entropy
 from leopt.core.distributions.sampling import checked_sampling
 from leopt.core.errors import Hint, Option
@@ -103,6 +104,7 @@ def certify(
         (True, True)
     """
     problem = arguments.bound_problem(problem, known, decision)
+    problem.refuse_limits("certify", SAMPLES_BOUND_NOTHING)
     problem = _with_sure_groups_hard(problem)
     distribution = as_distribution(distribution)
     target = Tolerance.of(tolerance, absolute_tolerance)

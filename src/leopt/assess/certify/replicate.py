@@ -28,6 +28,7 @@ from leopt.core import (
     as_distribution,
 )
 from leopt.core.arguments import number, whole_number
+from leopt.core.chance import SAMPLES_BOUND_NOTHING
 from leopt.core.distributions.base import fresh_entropy
 from leopt.core.distributions.sampling import checked_sampling
 from leopt.runtime.workers import Workers
@@ -219,6 +220,7 @@ def replicate(
     problem = arguments.bound_problem(problem, known)
     distribution = as_distribution(distribution)
     problem.refuse_chance("replicate", "a compromise between decisions that meet it may not meet it.")
+    problem.refuse_limits("replicate", SAMPLES_BOUND_NOTHING)
     count = whole_number("replications", replications, 2, 1000)
     chosen = named_method(method)
     if not chosen.gives_cut_model:

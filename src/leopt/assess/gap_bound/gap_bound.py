@@ -134,6 +134,7 @@ def gap_bounds(
     decisions = _listed(arguments.checked_problem(problem), decisions)
     problem = _with_known(problem, known, decisions)
     problem.refuse_chance("gap_bound", SAMPLES_BOUND_NOTHING)
+    problem.refuse_limits("gap_bound", SAMPLES_BOUND_NOTHING)
     confidence = checked_confidence(confidence)
     fixed = [Decision.parse(problem.decisions, decision, problem.uncertain) for decision in decisions]
     drawn = Batches(distribution, batches, batch_size, sampling, seed)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from leopt.assess.text import aligned, digits, span
-from leopt.core import Decision, Evaluation, Exportable, Hint, InputError, Option
+from leopt.core import Decision, Evaluation, Exportable, Hint, InputError, Option, listing
 from leopt.core.chance import Violations
 from leopt.core.distributions.base import MAX_SCENARIOS
 from leopt.solvers.evaluate import STRATIFIED
@@ -190,6 +190,9 @@ class Verification(Exportable):
         for one in self.violations:
             if one.broken:
                 yield f"The decision breaks `{one.name}` too often. The verdict is about the objective alone."
+        if simulation.breaks_a_limit():
+            missed = listing(f"`{one.name}`" for one in simulation.limits if np.any(one.broken))
+            yield f"The decision clearly misses the limit {missed}. The verdict is about the objective alone."
         if math.isinf(self.simulated):
             yield Hint(
                 f"The decision is infeasible in {self.infeasible:,} of {self.samples:,} draws. The others "
@@ -256,7 +259,7 @@ class Verification(Exportable):
                 ("Tolerance", f"±{self.margin:.6g}"),
                 ("Interval test", f"the prediction is {side} the simulated interval"),
             ]
-        rows += self.simulation.violations.rows()
+        rows += self.simulation.violations.rows() + self.simulation.limits.rows()
         rows.append(("Draws", f"{self.samples:,}, the whole distribution" if exact else f"{self.samples:,}"))
         if self.iterates:
             fit = f"correlation {self.correlation:.3f}, of ranks {self.rank_correlation:.3f}"

@@ -111,6 +111,7 @@ def _display(evaluation: "leopt.Evaluation") -> Display:
             "Infeasible": infeasible if evaluation.infeasible else "none",
             "Feasible mean": number(evaluation.feasible_mean) if evaluation.infeasible else "",
             **dict(evaluation.violations.rows()),
+            **dict(evaluation.limits.rows()),
             "Known": terminal.known_values(evaluation.known),
         }
     )

@@ -143,6 +143,7 @@ def _display(solution: "leopt.Solution", maximize: bool, samples: int | None, se
             "Objective": "" if decision is None else objective,
             "Risk": str(solution.risk or ""),
             "Bound": bound if math.isfinite(solution.bound) else "none proved",
+            **dict(solution.limits.rows()),
             "Scenarios": f"{solution.scenarios:,}{sampled}",
             "Method": f"{solution.method}, {steps}, {solution.seconds:.2f} s",
             "Known": terminal.known_values(solution.known),

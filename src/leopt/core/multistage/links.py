@@ -182,6 +182,7 @@ def _incoming_names(problems: Sequence[Problem], is_endless: bool) -> list[tuple
 
 def _link(problem: Problem, incoming: Layout, outgoing: Layout) -> Link:
     problem.refuse_chance("Multistage", "each period's constraints must hold whatever happens.")
+    problem.refuse_limits("Multistage", "each period's constraints must hold whatever happens.")
     if problem.dynamics is not None and (incoming.blocks or problem.state.blocks):
         linked = problem.dynamics.linked(tuple(incoming.by_name))
     elif incoming.blocks:

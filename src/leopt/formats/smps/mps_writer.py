@@ -71,6 +71,7 @@ class Names:
 
 def check_linear(problem: Problem) -> None:
     problem.refuse_chance("An MPS or SMPS export", "other solvers would read its rows as hard constraints.")
+    problem.refuse_limits("An MPS or SMPS export", "other solvers would ask it of every scenario.")
     for stage in (problem.first, problem.second):
         if stage.cones:
             raise ModelError(

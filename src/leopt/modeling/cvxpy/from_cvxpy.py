@@ -7,15 +7,17 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from leopt.core import Chance, InputError, Problem, Snapshot
+from leopt.core import Chance, InputError, Limit, Problem, Snapshot
 from leopt.modeling.compiler import compile_problem
 from leopt.modeling.cvxpy import leaves, snapshot
+from leopt.modeling.cvxpy.limits import limit_rows, parts
 from leopt.modeling.cvxpy.state import expressions, next_values
 from leopt.modeling.cvxpy.translator import Translator
 from leopt.modeling.cvxpy.walk import Walk
 from leopt.modeling.dynamics import CompiledDynamics
 from leopt.modeling.formulation import Formulation, listed_chance
 from leopt.modeling.labels import labelled_blocks
+from leopt.modeling.limits import listed_limits
 
 
 def from_cvxpy(
@@ -25,6 +27,7 @@ def from_cvxpy(
     labels: Mapping[str, Any] | None = None,
     chance: Chance | Sequence[Chance] | None = None,
     state: Mapping[Any, Any] | None = None,
+    limits: Limit | Sequence[Limit] | None = None,
 ) -> Problem:
     """The two-stage program behind an ordinary deterministic model.
 
@@ -40,13 +43,14 @@ def from_cvxpy(
             them too.
         state: Maps a known parameter, or its name, to its value in the next period, for `Multistage` and
             `backtest`: an expression of the model's variables and parameters, a name or a constant.
+        limits: Constraints on a mean or a risk measure over the scenarios, such as a fill rate.
 
     Returns:
         The problem, for `solve`, `Prescriber` and the rest. Later changes to `model` do not reach it.
     """
     if not isinstance(model, cp.Problem):
         raise InputError(f"The model must be a cvxpy.Problem, but it is a {type(model).__name__}.")
-    reader = _Reader(model, first_stage, uncertain, labels, chance, state)
+    reader = _Reader(model, first_stage, uncertain, labels, chance, state, listed_limits(limits))
     return reader.two_stages()
 
 
@@ -54,16 +58,25 @@ class _Reader:
     """The parts of a model, which are translated as a two-stage problem or as one period of several."""
 
     def __init__(
-        self, model: cp.Problem, first_stage: Any, uncertain: Any, labels: Any, chance: Any, state: Any
+        self,
+        model: cp.Problem,
+        first_stage: Any,
+        uncertain: Any,
+        labels: Any,
+        chance: Any,
+        state: Any,
+        limits: Sequence[Limit],
     ) -> None:
         self._objective = model.objective
         self._constraints = model.constraints
         self._groups = [(group, _constraints(group.constraints)) for group in listed_chance(chance)]
         self._may_fail = {id(constraint): constraint for _, own in self._groups for constraint in own}
         self._walk = Walk()
-        more = [*self._may_fail.values(), *expressions(state)]
+        more = [*self._may_fail.values(), *expressions(state), *(one for own in limits for one in parts(own))]
         self._roles = leaves.roles(model, first_stage, uncertain, more, self._walk)
         self._blocks = labelled_blocks(leaves.shapes(self._roles), labels)
+        random = set(map(id, self._roles.uncertain))
+        self._limits = [limit_rows(limit, random, self._walk) for limit in limits]
         self._state, self._next_values = next_values(state, self._roles, self._blocks)
 
     # Infinite and NaN constants flow on to the rows that hold them, where the error can name the place.
@@ -95,6 +108,7 @@ class _Reader:
 
     def _recorded(self, translator: Translator, roles: leaves.Roles, more: Sequence[Any] = ()) -> Snapshot:
         constraints = [*self._may_fail.values(), *self._constraints, *more]
+        constraints += [own.constraint for own in self._limits]
         objective = self._objective.expr
         return snapshot.record(
             translator.formulation, roles, objective, constraints, translator.placed, self._walk
@@ -121,6 +135,8 @@ class _Reader:
         for constraint in self._constraints:
             if id(constraint) not in self._may_fail:
                 translator.constrain(constraint)
+        for rows in self._limits:
+            rows.add_to(translator)
         return translator
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from leopt.core import Chance, InputError, Problem
+from leopt.core import Chance, InputError, Limit, Problem
 
 
 def from_pyomo(
@@ -14,6 +14,7 @@ def from_pyomo(
     labels: Mapping[str, Any] | None = None,
     chance: Chance | Sequence[Chance] | None = None,
     state: Mapping[Any, Any] | None = None,
+    limits: Limit | Sequence[Limit] | None = None,
 ) -> Problem:
     """The two-stage program behind an ordinary `ConcreteModel`.
 
@@ -27,6 +28,7 @@ def from_pyomo(
         state: Maps a known parameter, or its name, to its value in the next period, for `Multistage` and
             `backtest`: a variable, an expression, a name or a constant. For an indexed parameter it may also
             be a slice, a list, or a dict by index.
+        limits: Constraints on a mean or a risk measure over the scenarios, such as a fill rate.
 
     Returns:
         The problem, for `solve`, `Prescriber` and the rest. Later changes to `model` do not reach it.
@@ -35,4 +37,4 @@ def from_pyomo(
         raise InputError("from_pyomo needs Pyomo: pip install 'leopt[pyomo]'.")
     from leopt.modeling.pyomo.translator import Reader
 
-    return Reader(model, first_stage, uncertain, labels, chance, state).two_stages()
+    return Reader(model, first_stage, uncertain, labels, chance, state, limits).two_stages()

@@ -77,7 +77,7 @@ def _next_value(model: Any, key: Any, rule: Any) -> NextValue:
         raise _immutable(name)
     if getattr(key, "ctype", pyo.Param) not in (pyo.Param, pyo.Var):
         raise InputError(f"state has the key {name}, which is a {key.ctype.__name__} and not a Param.")
-    block, indices, items = _entries(name, _found(model, name, rule))
+    block, indices, items = indexed_entries(name, _found(model, name, rule))
     items = [_scalar(model, name, item) for item in items]
     if isinstance(key, str):
         return NextValue(block, items)
@@ -98,7 +98,7 @@ def _next_value(model: Any, key: Any, rule: Any) -> NextValue:
     return NextValue(block, items)
 
 
-def _entries(name: str, rule: Any) -> tuple[Block, list[Any] | None, list[Any]]:
+def indexed_entries(name: str, rule: Any) -> tuple[Block, list[Any] | None, list[Any]]:
     """The rule's shape, its indices if it has any, and its entries."""
     if isinstance(rule, IndexedComponent_slice):
         items = list(rule)

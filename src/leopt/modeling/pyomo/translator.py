@@ -14,9 +14,11 @@ from leopt.modeling.compiler import compile_problem
 from leopt.modeling.dynamics import CompiledDynamics
 from leopt.modeling.formulation import ABSENT, SIDES, Columns, Formulation, Rows, Side, listed_chance
 from leopt.modeling.labels import labelled_blocks
+from leopt.modeling.limits import listed_limits
 from leopt.modeling.pyomo import components, snapshot
 from leopt.modeling.pyomo.components import ComponentBlock, ConstraintBlock, Limits
 from leopt.modeling.pyomo.expressions import ONE, Expander, Key, add, negated, survey
+from leopt.modeling.pyomo.limits import limit_rows
 from leopt.modeling.pyomo.state import NextValue, next_values, state_layout
 
 
@@ -27,7 +29,14 @@ class Reader:
     """
 
     def __init__(
-        self, model: Any, first_stage: Any, uncertain: Any, labels: Any, chance: Any, state: Any
+        self,
+        model: Any,
+        first_stage: Any,
+        uncertain: Any,
+        labels: Any,
+        chance: Any,
+        state: Any,
+        limits: Any = None,
     ) -> None:
         self._objective = components.objective(model)
         self._cost = self._objective.expr
@@ -37,9 +46,13 @@ class Reader:
         random = components.listed(model, uncertain, "uncertain", pyo.Param)
         self._next_values = next_values(model, state)
         self._rules = [one for own in self._next_values for one in own.expressions]
-        relations = (relation for _, own in self._constraints for relation in own)
+        uncertain_ids = {id(item) for own in random for item in own.items}
+        self._limit_rows = [limit_rows(limit, uncertain_ids) for limit in listed_limits(limits)]
+        levels = (level for own in self._limit_rows for level in own.levels)
+        relations = [relation for _, own in self._constraints for relation in own]
+        relations += [own.relation for own in self._limit_rows]
         sides = (side for relation in relations for _, *pair in relation.rows for side in pair)
-        used, uses = survey(chain([self._cost], sides, self._rules))
+        used, uses = survey(chain([self._cost], sides, self._rules, levels))
         parents = {id(item.parent_component()) for item in used}
         if absent := [own.block.name for own in first if id(own.items[0].parent_component()) not in parents]:
             raise InputError(f"first_stage lists {listing(absent)}, which the model does not use.")
@@ -118,6 +131,10 @@ class Reader:
             placed += [(relation, _add_rows(formulation, expander, relation)) for relation in relations]
             if chance_group:
                 formulation.add_chance(chance_group, start)
+        for limit, relation, levels in self._limit_rows:
+            block = _add_rows(formulation, expander, relation)
+            formulation.add_limit(limit, block, expander.form(list(map(expander.terms, levels)), block.shape))
+            placed.append((relation, block))
         for own, group, pairs, integer in zip(
             columns, self._variables, self._limits, self._integer, strict=True
         ):

@@ -154,6 +154,7 @@ def _evaluations(case: Case, truths: Iterator[Scenarios], evaluate: Evaluate) ->
                 feasible=found.feasible[own],
                 violated=None if found.violated is None else found.violated[own],
                 outcomes=None,
+                limited=(),
             )
 
 

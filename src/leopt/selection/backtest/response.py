@@ -7,21 +7,27 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Affine, Floats, InfeasibleError, InputError, Layout, Problem, listing
+from leopt.core.limit import Steering
 from leopt.core.multistage.period import STATE_SLACK
 from leopt.core.problem import known_value
-from leopt.solvers.second_stage import SecondStage, second_stage
+from leopt.solvers.second_stage import SecondStage, response
 
 
 def carried_out(
-    problem: Problem, first_stage: Floats, outcome: Floats, chosen: Mapping[str, Any]
+    problem: Problem,
+    first_stage: Floats,
+    outcome: Floats,
+    chosen: Mapping[str, Any],
+    steering: Steering | None = None,
 ) -> SecondStage:
     """The second stage with the `chosen` variables held. The others do what is best for this period alone."""
+    problem.refuse_limits("backtest", "it does not measure limits.")
     if not chosen:
-        return second_stage(problem, first_stage, outcome)
+        return response(problem, first_stage, outcome, steering=steering)
     try:
-        return second_stage(_holding(problem, outcome, chosen, 0), first_stage, outcome)
+        return response(_holding(problem, outcome, chosen, 0), first_stage, outcome)
     except InfeasibleError:  # a solver's values meet the constraints only to its rounding
-        return second_stage(_holding(problem, outcome, chosen, STATE_SLACK), first_stage, outcome)
+        return response(_holding(problem, outcome, chosen, STATE_SLACK), first_stage, outcome)
 
 
 def _holding(problem: Problem, outcome: Floats, chosen: Mapping[str, Any], slack: float) -> Problem:

@@ -281,6 +281,7 @@ def _read(
 
 def _check_selection(problem: Problem, selection: str, spans_periods: bool) -> None:
     if selection == "resampling":
+        problem.refuse_limits("selection='resampling'", "it selects by the objective alone.")
         problem.refuse_chance("selection='resampling'", "it selects by the objective alone.")
         if spans_periods:
             raise InputError("Decisions that span several periods do not allow selection='resampling'.")

@@ -86,6 +86,7 @@ class Judge:
     def __init__(
         self, problem: Problem, settings: dict[str, Any], train: History, part: History, paths: bool, gap: int
     ) -> None:
+        problem.refuse_limits("compare", "it ranks by the objective alone.")
         self._problem = problem
         self._settings = settings
         self._gap = gap
@@ -206,7 +207,9 @@ class Judge:
 
     def costs(self, decisions: Floats, outcomes: Floats) -> tuple[Floats, Booleans, Booleans]:
         """Each decision's cost in each of its `(n, draws, k)` outcomes, flat, as an `Attempt` has them."""
-        return realized_costs(*self._programs.settled(decisions), outcomes, self._settings["infeasible_cost"])
+        return realized_costs(
+            *self._programs.settled(decisions), outcomes, self._settings["infeasible_cost"]
+        )[:3]
 
     def without_features(self) -> Floats:
         """The costs of deciding from history alone, or from the controls alone, whose effect it needs."""

@@ -75,6 +75,8 @@ class BigM:
             upper[j] = min(upper[j], -self._minimum(replace(one, cost=-cost)))
         is_free = np.ones(len(lower), bool)
         is_free[problem.first.cost.slot] = instance.risk is None  # a measure may turn the sign of their mean
+        if instance.limits:  # their rows may gain from a variable that no other row needs
+            is_free[:] = False
         for group in problem.chance:
             if group.approximation:  # there, more than enough in one scenario makes up for another
                 is_free[Sides.of(problem, group).entries(instance.outcomes, self._width)[1]] = False

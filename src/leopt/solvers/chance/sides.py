@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leopt.core import Affine, AffineMatrix, Booleans, Chance, Floats, Integers, Layout, Problem, sums
+from leopt.core import Affine, AffineMatrix, Booleans, Chance, Floats, Integers, Problem, sums
+from leopt.core.problem import rows_named, without_constraints
 from leopt.core.program import FEASIBILITY, ROUNDING
 from leopt.solvers.instance import Instance
 
@@ -15,31 +16,14 @@ _BLOCK = 1_000_000  # coefficients
 MISSED = 5 * FEASIBILITY  # a solver's answer must not count as a violation
 
 
-def _rows_in(layout: Layout, names: Container[str]) -> Booleans:
-    return np.array([block.name in names for block in layout.blocks], bool).repeat(np.diff(layout.starts))
-
-
 def rows_of(problem: Problem, group: Chance) -> Integers:
-    return np.flatnonzero(_rows_in(problem.second.constraints, set(group.constraints)))
+    return np.flatnonzero(rows_named(problem.second.constraints, set(group.constraints)))
 
 
 def without_groups(problem: Problem, groups: Sequence[Chance]) -> Problem:
     """The problem without these groups and their rows."""
-    second = problem.second
-    names = _names(groups)
-    is_kept = ~_rows_in(second.constraints, names)
-    rows = np.flatnonzero(is_kept)
-    moved = is_kept.cumsum() - 1
-    second = replace(
-        second,
-        constraints=Layout(block for block in second.constraints.blocks if block.name not in names),
-        matrix=second.matrix.take_rows(rows),
-        row_lower=second.row_lower.take(rows),
-        row_upper=second.row_upper.take(rows),
-        cones=tuple(cone._replace(rows=moved[cone.rows]) for cone in second.cones),
-    )
     others = tuple(group for group in problem.chance if group not in groups)
-    return replace(problem, second=second, technology=problem.technology.take_rows(rows), chance=others)
+    return replace(without_constraints(problem, _names(groups)), chance=others)
 
 
 def without(instance: Instance, groups: Sequence[Chance]) -> Instance:
@@ -48,7 +32,7 @@ def without(instance: Instance, groups: Sequence[Chance]) -> Instance:
         return instance
     problem = instance.problem
     scaling = instance.scaling
-    is_kept = ~_rows_in(problem.second.constraints, _names(groups))
+    is_kept = ~rows_named(problem.second.constraints, _names(groups))
     scales = scaling.rows[np.append(np.ones(len(problem.first.row_lower), bool), is_kept)]
     return replace(instance, problem=without_groups(problem, groups), scaling=replace(scaling, rows=scales))
 

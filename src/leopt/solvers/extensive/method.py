@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,8 @@ from leopt.core.program import Program, boost, relative_gap
 from leopt.solvers.chance.method import solve_under_chance
 from leopt.solvers.extensive.risk_form import RiskForm
 from leopt.solvers.instance import Instance, NoOptimumError, Settings, listed
+from leopt.solvers.limits.extensive import solve_limited
+from leopt.solvers.limits.means import solve_under_limits
 from leopt.solvers.method import MAX_SIZE, Method, Result, StalledError, check_support
 
 _TRIAL_NODES = 30  # a short dive past the root
@@ -23,8 +26,8 @@ _TRIAL_NODES = 30  # a short dive past the root
 class Extensive(Method):
     """The extensive form, or deterministic equivalent: every scenario in one program.
 
-    It takes integers, cones, risk measures and chance constraints in either stage, and runs on HiGHS or, with
-    cones, on Clarabel.
+    It takes integers, cones, risk measures, limits and chance constraints in either stage, and runs on HiGHS
+    or, with cones, on Clarabel.
 
     Integers and cones together are solved by outer approximation: HiGHS chooses the integers under tangent
     planes, and Clarabel finds their continuous values. That takes a few integer programs, so it suits models
@@ -45,6 +48,7 @@ class Extensive(Method):
     name = "extensive"
     takes_risk = True
     takes_chance = True
+    takes_limits = True
     max_size = MAX_SIZE
 
     def __post_init__(self) -> None:
@@ -61,6 +65,8 @@ class Extensive(Method):
 
     def _solve(self, instance: Instance, settings: Settings, coupled: Program | None = None) -> Result:
         """`coupled` is the extensive form with further rows and columns that tie its scenarios together."""
+        if instance.limits and not coupled:
+            return solve_under_limits(instance, settings, partial(solve_limited, self._solve))
         is_mixed = coupled.integer.any() if coupled else instance.problem.has_integers
         options: dict[str, Any] = {"solver": "ipm"} if self.algorithm == "ipm" and not is_mixed else {}
         if instance.risk:
@@ -90,6 +96,7 @@ class Extensive(Method):
             gap=relative_gap(objective, bound, program.gross(answer.z)),
             iterations=answer.iterations,
             responses=None if is_rough else listed(points),
+            duals=answer.duals / factor if coupled and answer.duals is not None else None,
         )
 
 

@@ -240,6 +240,8 @@ class RiskForm:
                 best = replace(best, x=x, objective=objective, responses=None if is_rough else listed(points))
             terms = self._neutral.gross(answer.z[: len(self._neutral.cost)])
             gross = max(terms, program.gross(answer.z) / self._boost)
+        if self._is_coupled and answer.duals is not None:
+            best = replace(best, duals=answer.duals[: len(self._neutral.row_lower)] / self._boost)
         bound = max(best.bound, answer.bound / self._boost)
         gap = relative_gap(best.objective, bound, gross)
         iterations = best.iterations + answer.iterations

@@ -70,6 +70,8 @@ class Attempts:
         self.reason = _NAMED
         """Why the method of that `name` was the last to run."""
         self.cut_model: CutModel | None = None
+        self.result: Result | None = None
+        """That which gave the gate its decision."""
         self.iterations = 0
         self.incumbents: tuple[Incumbent, ...] = ()
         self.seconds: defaultdict[str, float] = defaultdict(float)
@@ -289,6 +291,7 @@ class Attempts:
             raise
         gate.keep(x, score)
         if gate.x is x:
+            self.result = result
             path = [
                 incumbent._replace(
                     x=incumbent.x[:width] * stretch[:width],
@@ -305,7 +308,7 @@ class Attempts:
     def _wants_rivals(self) -> bool:
         """Rivals check a bound wherever they cost little, and wherever numbers are far apart."""
         instance = self.instance
-        if instance.problem.chance:
+        if instance.problem.chance or instance.limits:
             return False
         if instance.steepest_cost > _STEEP * ORDINARY_COST:
             return instance.size <= _MODEST or instance.problem.has_integers

@@ -17,6 +17,7 @@ from leopt.solvers.extensive.method import Extensive
 from leopt.solvers.gate import diagnosis
 from leopt.solvers.gate.gate import Gate
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
+from leopt.solvers.limits import reach
 from leopt.solvers.method import MAX_SIZE
 
 _SLOPE = 1e-9  # of its terms, by which the cost must fall along a ray
@@ -30,12 +31,15 @@ _ROUNDING = 1e-12
 
 def proof_of_no_optimum(instance: Instance, settings: Settings) -> LeoptError | None:
     """None if the model is neither infeasible nor unbounded, as far as can be proved."""
+    unlimited = replace(instance, limits=None)
     if instance.problem.chance:
-        infeasible = chance_wording.infeasibility(instance, settings)
+        infeasible = chance_wording.infeasibility(unlimited, settings)
     else:
-        infeasible = diagnosis.infeasibility(instance, partial(scenario_costs, settings=settings))
+        infeasible = diagnosis.infeasibility(unlimited, partial(scenario_costs, settings=settings))
     if infeasible:
         return infeasible
+    if instance.limits:
+        return reach.infeasibility(instance, settings) or _ray_of_whole(instance, "limits", settings)
     # Some decision is feasible in every scenario, so any ray that lowers the cost proves the rest.
     rays = diagnosis.rays(instance.rescaled(instance.scaling))
     has_cones = rays.problem.first.cones or rays.problem.second.cones
@@ -44,7 +48,7 @@ def proof_of_no_optimum(instance: Instance, settings: Settings) -> LeoptError | 
         _ray_of_recourse(instance, rays, slope, settings)
         or _ray_of_decision(rays, slope, settings)
         or _curve(instance)
-        or _ray_past_chance(instance, settings)
+        or (_ray_of_whole(instance, "chance constraints", settings) if instance.problem.chance else None)
     )
 
 
@@ -113,15 +117,13 @@ def _curve(instance: Instance) -> LeoptError | None:
     return diagnosis.unbounded_along_curve(problem, widening)
 
 
-def _ray_past_chance(instance: Instance, settings: Settings) -> LeoptError | None:
-    """The rays above took chance constraints as hard. The extensive form's own ray may waive them."""
-    if not instance.problem.chance:
+def _ray_of_whole(instance: Instance, ties: str, settings: Settings) -> LeoptError | None:
+    """The extensive form's own ray. The others take chance constraints as hard, and know of no limits."""
+    if instance.size > MAX_SIZE:
         return None
     try:
         Extensive().run(instance, settings)
     except NoOptimumError as error:
         if error.is_unbounded:
-            return UnboundedError(
-                "The model is unbounded: its chance constraints do not limit the objective."
-            )
+            return UnboundedError(f"The model is unbounded: its {ties} do not limit the objective.")
     return None

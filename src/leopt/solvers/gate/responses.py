@@ -10,12 +10,12 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from leopt.backends.highs import USUAL_CAUSE
-from leopt.core import AffineMatrix, Booleans, Floats, SolverError, sums
+from leopt.core import Booleans, Floats, SolverError
 from leopt.core.program import (
     FEASIBILITY,
     ORDINARY_COST,
@@ -28,16 +28,19 @@ from leopt.solvers.chance.sides import MISSED, rows_of
 from leopt.solvers.chance.waiving import waiving
 from leopt.solvers.evaluate import first_costs, recourse_of
 from leopt.solvers.instance import Instance, Responses, Settings
+from leopt.solvers.limits.steering import steered
+from leopt.solvers.product import Product
 from leopt.solvers.recourse import Recourse
 from leopt.solvers.small_programs.solver import SmallPrograms
 
-_DENSE = 10_000  # cells, up to which a dense product is the faster, and spares the loading of SciPy
 _LENIENT = 10 * FEASIBILITY  # a solver measures that on a sum of rows, and may put it all on one
 _ROUGH = 0.02
 
 
 def best_responses(instance: Instance, x: Floats) -> Responses:
     """Solves every second stage afresh."""
+    if instance.limits:
+        return lambda settings: [(slice(0, len(instance)), steered(instance, x[None], None, settings).points)]
     return lambda settings: recourse_of(instance, settings).responses(x, settings)
 
 
@@ -69,41 +72,12 @@ class Score(NamedTuple):
     """The same without penalties and far values, so that no terms that cancel can loosen a gap much."""
     failing: int | None = None
     """A scenario that makes the objective infinite, either way."""
+    limits: Floats | None = None
+    """The value of each entry of the limits, which are all met."""
 
     @property
     def rounding(self) -> float:
         return ROUNDING * self.gross
-
-
-class _Product:
-    """Multiplies a matrix with a point for each of many outcomes."""
-
-    def __init__(self, matrix: AffineMatrix) -> None:
-        self._matrix = matrix
-        self._certain: Any = np.zeros(matrix.shape) if math.prod(matrix.shape) <= _DENSE else None
-        if self._certain is None:
-            from scipy import sparse
-
-            self._certain = sparse.csr_array((matrix.values.base, (matrix.row, matrix.column)), matrix.shape)
-        else:
-            self._certain[matrix.row, matrix.column] = matrix.values.base
-
-    def of(self, outcomes: Floats, points: Floats) -> Floats:
-        """`points` has a column for each outcome, or one for all, and so has the result."""
-        products: Floats = self._certain @ points
-        values = self._matrix.values
-        if not values.is_uncertain:
-            return products
-        terms = values.coefficient * outcomes[:, values.entry] * points[self._matrix.column[values.slot]].T
-        return products + sums(self._matrix.row[values.slot], terms, len(products)).T
-
-    def sizes(self, outcomes: Floats, points: Floats) -> Floats:
-        """The total size of each row's terms."""
-        matrix = self._matrix
-        if not matrix.values.is_uncertain:
-            return np.asarray(abs(self._certain) @ abs(points))
-        terms = matrix.values.at(outcomes) * points[matrix.column].T
-        return sums(matrix.row, abs(terms), matrix.shape[0]).T
 
 
 class Scorer:
@@ -114,8 +88,8 @@ class Scorer:
         m, n = problem.first.matrix.shape
         self._row_factors = scaling.rows[m:, None]
         self._units = scaling.columns[n:, None]
-        self._matrix = _Product(problem.second.matrix)
-        self._technology = _Product(problem.technology)
+        self._matrix = Product(problem.second.matrix)
+        self._technology = Product(problem.technology)
         self._groups = [rows_of(problem, group) for group in problem.chance]
         second = instance.problem.second
         self._steepest = instance.steepest_cost
@@ -131,6 +105,9 @@ class Scorer:
         gross = float(first @ abs(x))
         ordinary = float((first * (first <= ORDINARY_COST)) @ np.minimum(abs(x), ORDINARY_QUANTITY))
         waived = np.zeros((len(instance), len(self._groups)), bool)
+        limits = instance.limits
+        values = np.empty((len(instance), len(limits or ())))
+        sizes = np.zeros(values.shape[1])
         for block, points in _whole(responses(settings), len(instance)):
             outcomes = instance.outcomes[block]
             y = self._within_bounds(outcomes, points)
@@ -149,6 +126,10 @@ class Scorer:
             prices = self._problem.second.cost.columns(outcomes) / instance.scaling.cost
             weights = instance.weights[block]
             costs[block] += _dot(prices, y)
+            if limits:
+                scaled = (y / self._units).T
+                values[block] = limits.values(outcomes, x[None], scaled)
+                sizes += weights @ limits.sizes(outcomes, x[None], scaled)
             np.abs(y, out=y)
             gross += float(_dot(abs(prices), y) @ weights)
             np.minimum(y, ORDINARY_QUANTITY * self._units, out=y)
@@ -156,7 +137,10 @@ class Scorer:
         for group, own in zip(self._problem.chance, waived.T, strict=True):
             if instance.weights @ own > group.budget * (1 + 1e-6):
                 return Score(math.inf, failing=int(own.argmax()))
-        return Score(instance.objective(costs), gross, ordinary)
+        measured = limits.measured(values, instance.weights) if limits else None
+        if limits and measured is not None and limits.broken(measured, sizes).any():
+            return Score(math.inf)
+        return Score(instance.objective(costs), gross, ordinary, limits=measured)
 
     def _within_bounds(self, outcomes: Floats, points: Floats) -> Floats:
         """In the user's units, with a column for each outcome."""

@@ -15,6 +15,7 @@ import numpy as np
 
 from leopt.core import Booleans, Floats, Integers, Layout, ModelError, Problem, Snapshot, located, sums
 from leopt.core.multistage.multistage import Multistage
+from leopt.core.problem import without_limits
 from leopt.core.program import Program, extensive_form, recourse_form, recourse_size
 from leopt.solvers.gate.atom_values import Estimate, atom_values, attempt, finite_size
 
@@ -84,7 +85,7 @@ def _is_late(deadline: float) -> bool:
 def _response(problem: Problem, decision: Floats, outcome: Floats, deadline: float) -> Floats:
     """The best values of the user's second-stage variables, as fractions, or zeros if none are found."""
     is_own = ~_is_auxiliary(problem.second.variables)
-    program = recourse_form(problem, outcome[None], decision[None]).relaxed()
+    program = recourse_form(without_limits(problem), outcome[None], decision[None]).relaxed()
     found = attempt(program, deadline).z if is_own.any() else None
     return np.zeros(is_own.sum()) if found is None else found[is_own]
 

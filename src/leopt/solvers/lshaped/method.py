@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from leopt.core import TailRisk
 from leopt.core.arguments import check_choice, whole_number
 from leopt.core.program import whole_bounds
 from leopt.runtime.threads import one_blas_thread
 from leopt.solvers.chance.method import solve_under_chance, ties_scenarios
 from leopt.solvers.initial_point import has_long_recourse
 from leopt.solvers.instance import Instance, Settings
+from leopt.solvers.limits.decomposition import solve_by_prices
+from leopt.solvers.limits.means import solve_under_limits
 from leopt.solvers.method import Method, Result, check_support
 from leopt.solvers.recourse import Engine, kernel_pays
 
@@ -37,6 +41,9 @@ class LShaped(Method):
     some decisions infeasible, it may end with `"limit"` under a risk measure, or if the first stage has
     equations.
 
+    It takes a `Limit` by Lagrangian prices and Dantzig-Wolfe decomposition, unless the second stage has
+    integers or the objective an ambiguity set.
+
     Args:
         groups: How many sets of scenarios get cuts of their own. More need fewer passes but a larger master.
             By default it follows from the problem's size.
@@ -53,6 +60,7 @@ class LShaped(Method):
     name = "lshaped"
     takes_risk = True
     takes_chance = True
+    takes_limits = True
     gives_cut_model = True
 
     def __post_init__(self) -> None:
@@ -61,6 +69,10 @@ class LShaped(Method):
         check_choice("recourse", self.recourse, ("auto", "kernel", "highs"))
 
     def unsupported(self, instance: Instance) -> str | None:
+        if instance.limits and instance.problem.second.integer.any():
+            return "takes limits only without integers in the second stage"
+        if instance.limits and instance.risk and not isinstance(instance.risk, TailRisk):
+            return f"takes limits under CVaR or Downside, but not under {type(instance.risk).__name__}"
         if instance.problem.chance:  # the rest is judged once they have left the second stage
             return ties_scenarios(instance)
         first = instance.problem.first
@@ -92,6 +104,10 @@ class LShaped(Method):
         check_support(self, instance)
         if instance.problem.chance:
             return solve_under_chance(instance, settings, self.run)
+        if instance.limits:
+            solve = partial(solve_by_prices, self._engine(instance, settings), self.groups)
+            with one_blas_thread():
+                return solve_under_limits(instance, settings, solve)
         with_integers = BranchAndCut if instance.problem.first.cones else IntegerMasters
         search = with_integers if instance.problem.has_integers else Search
         with one_blas_thread():

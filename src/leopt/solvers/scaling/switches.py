@@ -20,7 +20,7 @@ def with_tight_switches(instance: Instance) -> Instance:
     first = problem.first
     matrices = first.matrix, problem.technology
     largest = max(abs(one.values.base[first.integer[one.column]]).max(initial=0.0) for one in matrices)
-    if largest <= LARGEST_ENTRY or instance.size > _MAX_SIZE or problem.chance:
+    if largest <= LARGEST_ENTRY or instance.size > _MAX_SIZE or problem.chance or instance.limits:
         return instance
     whole = extensive_form(problem, instance.outcomes, instance.weights)
     is_switch = np.arange(len(whole.cost)) < len(first.cost)
