@@ -59,3 +59,13 @@ def test_a_state_may_hold_a_sliced_variable():
     period = leopt.from_cvxpy(model, q[0], demand, state={stock: left})
     policy = leopt.solve(leopt.Multistage(period, periods=2, known={"stock": 0}), leopt.Scenarios([4.0, 6.0]))
     assert policy.objective == pytest.approx(6 + 5 + 0.1 + 0.1)  # it fills up to 6 in each period
+
+
+def test_a_backtest_sees_a_sliced_variable_whole():
+    q = cp.Variable(2, nonneg=True, name="q")
+    stock, demand = cp.Parameter(name="stock", value=0), cp.Parameter(name="demand")
+    left = stock + cp.sum(q) - demand
+    problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(q @ [3, 1]), [left >= 0]), q[1], demand)
+    planner = leopt.Prescriber(problem, leopt.Empirical())
+    result = leopt.backtest(planner, None, np.array([4.0, 4, 4, 9, 1]), start=3, state={stock: q @ [1, 0.5]})
+    assert result.state["stock"] == pytest.approx(0.5 * (4 - 7 > 0) + 0.0, abs=10)

@@ -28,14 +28,14 @@ def flat_text(name: object) -> str:
     return str(name).replace("_(", "_").replace(",_", "_").removesuffix("]").translate(_SEPARATORS)
 
 
-def _parts(label: Hashable) -> tuple[Hashable, ...]:
+def label_parts(label: Hashable) -> tuple[Hashable, ...]:
     return label if isinstance(label, tuple) else (label,)
 
 
 def flat_names(layout: Layout) -> list[str]:
     """Each entry's name, as `flat_text` gives it."""
     return [
-        "_".join(map(flat_text, (block.name, *(part for label in key for part in _parts(label)))))
+        "_".join(map(flat_text, (block.name, *(part for label in key for part in label_parts(label)))))
         for block in layout.blocks
         for key in (block.keys() if block.shape else [()])
     ]
@@ -77,6 +77,10 @@ class Values(Mapping[str, Any]):
         if isinstance(given, Mapping) and set(given) == set(layout.by_name):
             parts = [block.arrange(given[block.name], f"{what} {block.name!r}") for block in layout.blocks]
             return cls(layout, np.concatenate([[], *(part.ravel() for part in parts)]))
+        if isinstance(given, Mapping) and set(map(flat_text, given)) == set(flat := flat_names(layout)):
+            names = dict(zip(flat, layout.names, strict=True))
+            if len(names) == len(given) == layout.size:  # by PuLP's names
+                given = {names[flat_text(key)]: value for key, value in given.items()}
         if isinstance(given, Mapping) and not (given and all(layout.find(key) is not None for key in given)):
             raise InputError(
                 f"{what} gives {listing(map(repr, given)) or 'nothing'}, but the {cls._kind}s are "
@@ -135,8 +139,11 @@ class Values(Mapping[str, Any]):
 class Decision(Values, Exportable):
     """The values of the first-stage variables.
 
-    `decision["order"]` is an array of that variable's shape, `decision["fish"]` one labelled entry, and
-    `vector` all the entries in the model's order.
+    `decision["order"]` is an array of that variable's shape. `decision["fish"]`, `decision["order[fish]"]`
+    and PuLP's `decision["order_fish"]` are one labelled entry.
+
+    Attributes:
+        vector: All the entries in the model's order, read-only.
     """
 
     _what = "The decision"

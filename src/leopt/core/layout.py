@@ -43,6 +43,8 @@ class Block(NamedTuple):
 
     def arrange(self, value: Any, what: str, *, or_infinite: bool = False) -> Floats:
         """`value` in this block's shape. A Series, mapping or DataFrame meets the labels by name."""
+        while isinstance(value, Mapping) and value and all(hasattr(row, "items") for row in value.values()):
+            value = {(key, inner): item for key, row in value.items() for inner, item in row.items()}
         if isinstance(value, Mapping) or (hasattr(value, "index") and getattr(value, "ndim", 0) == 1):
             keys = list(value.keys())
             items = [item for _, item in value.items()]

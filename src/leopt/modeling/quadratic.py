@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from leopt.core import Block, Cone, Floats
+from leopt.core import Block, Cone, Floats, ModelError
 from leopt.core.arrays import members
 from leopt.modeling.forms import Form
 from leopt.modeling.formulation import Formulation, Rows
@@ -27,6 +27,13 @@ def square(formulation: Formulation, block: Block, argument: Form) -> Form:
     cone = Cone("rotated", np.arange(3))
     formulation.add_rows(Rows(block._replace(shape=(3,)), columns.owner, point, ">=", cones=[cone]))
     return columns.form
+
+
+def saddle_error(place: str) -> ModelError:
+    return ModelError(
+        f"The model is not convex: `{place}` multiplies variables, and their products form neither a convex "
+        "nor a concave quadratic."
+    )
 
 
 def as_squares(products: Mapping[tuple[int, int], float]) -> list[tuple[float, dict[int, float]]] | None:

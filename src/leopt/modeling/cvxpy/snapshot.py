@@ -56,7 +56,8 @@ def record(
         part.of(leaves.whole(part.variable)) & isinstance(part.variable, cp.Variable) for part in parts
     ]
     recorded = recorder.finish(integer)
-    recorded.sliced = roles.sliced
+    shapes = leaves.shapes(roles)
+    recorded.sliced = {name: kept.reshape(shapes[name]) for name, kept in roles.sliced.items()}
     return recorded
 
 

@@ -138,10 +138,7 @@ class Assembly:
                 )
         found = quadratic.as_squares(fixed) if fixed else []
         if found is None:
-            raise ModelError(
-                f"The model is not convex: `{place}` multiplies variables, and their products form neither a "
-                "convex nor a concave quadratic."
-            )
+            raise quadratic.saddle_error(place)
         weighted = [(Form.constant(weight), line) for weight, line in found]
         for variable, own in weights.items():
             weight = formulation.algebra.scatter(terms.terms(np.array(own)), np.zeros(len(own), np.int64), ())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from leopt.core import Block, Floats, InputError, finite_numbers
+from leopt.core.decision import label_parts
 from leopt.core.layout import label_text
 from leopt.modeling.labels import named_like
 from leopt.modeling.numeric.families import family
@@ -33,12 +34,6 @@ class Example:
             raise InputError(f"{what} {'repeats a label' if leaves else 'is empty'}.")
         axes = _axes(example)
         block, self._order = family(name, dict(zip(keys, range(len(keys)), strict=True)), axes)
-        if _has_tuples(example) and len(block.shape) > 1 and (names := getattr(axes[0], "names", None)):
-            levels = example.index.levels
-            labels = (
-                tuple(map(named_like, levels, block.labels or ())) if len(names) == len(block.shape) else None
-            )
-            block = block._replace(labels=labels or block.labels)
         is_plain = block.labels and all(axis == tuple(range(len(axis))) for axis in block.labels)
         self.block: Block = block._replace(labels=None) if is_plain and not axes else block
         self.values = values[self._order]
@@ -57,10 +52,6 @@ class Example:
         return _refilled(self._form, iter(numbers))
 
 
-def _has_tuples(example: Any) -> bool:
-    return hasattr(example, "iloc") and example.ndim == 1 and example.index.nlevels > 1
-
-
 def _indexes(example: Any) -> list[Any]:
     """Of a Series, a DataFrame or an xarray DataArray."""
     if hasattr(example, "iloc"):
@@ -71,12 +62,15 @@ def _indexes(example: Any) -> list[Any]:
 def _axes(example: Any) -> list[Key]:
     if isinstance(example, Mapping):
         return [tuple(example)]
-    return [named_like(index, index.tolist()) for index in _indexes(example)]
+    indexes = _indexes(example)
+    indexes += [own.unique(level) for own in indexes if own.nlevels > 1 for level in range(own.nlevels)]
+    return [named_like(index, index.tolist()) for index in indexes]
 
 
 def _parts(label: Any) -> Key:
-    parts = label if isinstance(label, tuple) else (label,)
-    return tuple(part.item() if isinstance(part, np.number | np.str_) else part for part in parts)
+    return tuple(
+        part.item() if isinstance(part, np.number | np.str_) else part for part in label_parts(label)
+    )
 
 
 def _leaves(example: Any) -> Iterator[tuple[Key, Any]]:

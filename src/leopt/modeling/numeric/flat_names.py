@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations, groupby
 
 from leopt.core import InputError, listing
-from leopt.core.decision import flat_text
+from leopt.core.decision import flat_text, label_parts
 from leopt.modeling.numeric.model import Key
 
 _BRACKETS = re.compile(r"(.+?)_?[(\[](.+?),?[)\]]")  # as in ship_('north',_3), ship(north,3) or ship[north,3]
@@ -26,7 +26,7 @@ class FlatNames:
 
     def learn(self, labels: Iterable[Hashable]) -> None:
         for label in labels:
-            for part in label if isinstance(label, tuple) else [label]:
+            for part in label_parts(label):
                 self._labels.setdefault(flat_text(part), part)
                 self._most_words = max(self._most_words, flat_text(part).count("_") + 1)
 

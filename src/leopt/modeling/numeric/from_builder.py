@@ -86,7 +86,14 @@ def from_builder(
         declared=frozenset(ranges or ()),
     )
     fixed = {name: values[name] for name in given}
-    dependence = recipe.explored(Catalog(builder.model(values)), fixed)
+    try:
+        example = builder.model(values)
+    except TypeError as error:
+        error.add_note(
+            f"leopt called {builder.name} with the examples, and with floats for the uncertain data."
+        )
+        raise
+    dependence = recipe.explored(Catalog(example), fixed)
     axes = [axis for own in builder.examples.values() for axis in own.block.labels or ()]
     families = Families(dependence.catalog, first_stage, axes)
     template = BuiltTemplate(recipe.with_natural_signs(dependence), families, dependence)

@@ -30,6 +30,7 @@ from leopt.modeling.numeric.state import NextValues
 from leopt.modeling.template import known_vector
 
 _CHECKED_TERMS = 100_000  # built to check the first scenarios: about 0.2 s in PuLP
+_CHECKED_SCENARIOS = 3, 200  # the least and the most. A forecaster gives 200 by default.
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,9 +184,10 @@ class BuiltTemplate:
         present = self._present
         if not len(outcomes) or self._recipe.state.layout.size:
             return
-        self._recipe.checks.append(None)
         cost = len(present.fit.values) + present.catalog.first.overhead
-        budget = max(_CHECKED_TERMS // cost, 3) // len(self._recipe.checks) ** 2
+        budget = (
+            int(np.clip(_CHECKED_TERMS // cost, *_CHECKED_SCENARIOS)) // (1 + len(self._recipe.checks)) ** 2
+        )
         if budget:
             extreme = np.bincount(
                 np.append(outcomes.argmin(axis=0), outcomes.argmax(axis=0)), minlength=len(outcomes)
@@ -199,3 +201,4 @@ class BuiltTemplate:
                 new for new, old in zip(ends, self._checked, strict=True) if (new != old).any()
             )
             self._checked[:] = ends
+        self._recipe.checks.append(None)  # only now, so that a refused solve is refused again

@@ -56,8 +56,8 @@ class _Entries:
         for block, span in values.layout.spans():
             in_order = np.array(self._families[block.name], np.int64)
             in_first = self._sliced.get(block.name)
-            if in_first is not None and len(in_first) == len(in_order):
-                found.append(in_order[in_first == (stage == 0)])
+            if in_first is not None and in_first.size == len(in_order):
+                found.append(in_order[in_first.ravel() == (stage == 0)])
             elif len(in_order) == block.size and not (self._has_indices and (by_name[span] >= 0).all()):
                 found.append(in_order)
             else:

@@ -307,10 +307,7 @@ class Expander:
                 "parameter, so leopt cannot tell that it is convex. Write it as a sum of squares, or make "
                 "the parameter immutable."
             )
-        return ModelError(
-            f"The model is not convex: `{self.place.name}` multiplies variables, and their products form "
-            "neither a convex nor a concave quadratic."
-        )
+        return quadratic.saddle_error(self.place.name)
 
     def form(self, rows: Sequence[Terms], shape: Shape) -> Form:
         """One slot for each row. Only a lone row may still hold products of variables."""

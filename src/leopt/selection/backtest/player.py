@@ -174,7 +174,7 @@ class Player:
             return period
         if self._referee.shows_recourse:
             period.decision[setting.layout.size :] = after.variables.vector
-        realized = Realized(*seen, after.variables, dynamics=problem.dynamics)
+        realized = Realized(*seen, after.variables, problem=problem)
         period.value = after.objective if self._score is None else realized.number(self._score, "score")
         period.violated = after.violated
         period.status = "feasible"

@@ -10,17 +10,22 @@ from leopt.core import Block, Floats, InputError, Layout, Problem, finite_number
 from leopt.core.decision import Values
 from leopt.core.layout import key_name
 from leopt.core.multistage.period import STATE_SLACK
-from leopt.core.problem import Dynamics
 
 
 class Realized(Mapping[str, Any]):
     """One period's variables and parameters, by name or as CVXPY objects, and their entries by name."""
 
-    def __init__(self, *parts: Values, dynamics: Dynamics | None = None) -> None:
+    def __init__(self, *parts: Values, problem: Problem | None = None) -> None:
         self._parts = parts
-        self._dynamics = dynamics
+        self._dynamics = problem.dynamics if problem else None
+        self._sliced = getattr(problem and problem.snapshot, "sliced", {})
 
     def __getitem__(self, key: Any) -> Any:
+        if (in_first := self._sliced.get(name := key_name(key))) is not None:
+            whole = np.empty(in_first.shape)
+            whole[in_first] = np.ravel(self._parts[1][name])
+            whole[~in_first] = np.ravel(self._parts[3][name])
+            return whole
         # A whole variable comes before another's entry that has its name as a label.
         found = [part for part in self._parts if isinstance(key, str) and key in list(part)]
         found = found or [part for part in self._parts if key in part]
