@@ -65,6 +65,7 @@ nav:
       - Write a model:
           - In CVXPY: models.md
           - In Pyomo: pyomo.md
+          - Use one that you have: existing-models.md
           - As SMPS files: smps.md
           - Give a distribution: distributions.md
           - Guard against risk: risk.md
@@ -117,6 +118,7 @@ nav:
   - Reference:
       - Python API: api.md
       - Commands: commands.md
+      - Models: models-reference.md
       - Tables and files: tables-reference.md
       - Times and calendars: times.md
       - Forecast methods: forecasters-reference.md

@@ -122,6 +122,13 @@ def test_a_kink_that_no_trial_point_finds_is_refused_at_the_scenario(rule, outco
         leopt.solve(problem, leopt.Scenarios([3, outcome, 20]))
 
 
+def test_a_planner_checks_its_learned_scenarios():
+    problem = leopt.from_builder(with_limit(abs), "x", {"d": 10})
+    planner = leopt.Prescriber(problem, leopt.Empirical()).fit(None, np.array([3.0, -4, 20]))
+    with pytest.raises(leopt.ModelError, match="At d = -4, it is"):
+        planner.decide()
+
+
 def test_a_declared_range_limits_the_checks_and_the_scenarios():
     problem = leopt.from_builder(with_limit(lambda d: min(d, 50)), "x", {"d": 10}, ranges={"d": (0, 50)})
     assert leopt.solve(problem, leopt.Scenarios([3, 50])).objective == pytest.approx(50)

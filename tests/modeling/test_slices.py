@@ -67,5 +67,5 @@ def test_a_backtest_sees_a_sliced_variable_whole():
     left = stock + cp.sum(q) - demand
     problem = leopt.from_cvxpy(cp.Problem(cp.Minimize(q @ [3, 1]), [left >= 0]), q[1], demand)
     planner = leopt.Prescriber(problem, leopt.Empirical())
-    result = leopt.backtest(planner, None, np.array([4.0, 4, 4, 9, 1]), start=3, state={stock: q @ [1, 0.5]})
-    assert result.state["stock"] == pytest.approx(0.5 * (4 - 7 > 0) + 0.0, abs=10)
+    result = leopt.backtest(planner, None, np.array([4.0, 4, 4, 9]), start=3, state={stock: q @ [1, 0.5]})
+    assert result.final_state["stock"] == pytest.approx(5 + 0.5 * 4)  # it orders 4, and then lacks 5

@@ -165,6 +165,8 @@ class Problem:
     """Second-stage rows whose mean or risk is limited. Code that would take them as hard must refuse them."""
     snapshot: Snapshot | None = field(default=None, init=False, compare=False)
     """The model that results are checked against. `replace` drops it, so no changed problem keeps it."""
+    sliced: Mapping[str, Booleans] | None = field(default=None, kw_only=True, compare=False)
+    """By name, the first-stage entries of each CVXPY variable that has entries in both stages."""
 
     def __repr__(self) -> str:
         first = self.first.matrix.shape
@@ -253,7 +255,7 @@ class Problem:
             raise no_known_value(missing)
         if not known or self.template is None:
             return self
-        bound = self.template.bind(values)
+        bound = replace(self.template.bind(values), sliced=self.sliced)
         problem = replace(
             bound, known=values, template=bound.template or self.template, dynamics=self.dynamics
         )

@@ -45,9 +45,6 @@ class RecordedModel:
     that never evaluates it does not import the modeling library.
     """
 
-    sliced: Mapping[str, Booleans] = {}
-    """By name, the first-stage entries of each CVXPY variable that has entries in both stages."""
-
     def __init__(
         self, tape: _Tape, places: Layout, rows: Mapping[str, int], integer: Booleans, known: Layout
     ) -> None:

@@ -91,7 +91,8 @@ class _Reader:
         if self._next_values:
             rules = snapshot.record_values(formulation, roles, self._next_values, self._state, self._walk)
         dynamics = CompiledDynamics.of(problem, len(recorded.integer), self._state, rules, self._period)
-        return replace(problem, dynamics=dynamics).with_snapshot(recorded)
+        sliced = {name: kept.reshape(self._blocks[name].shape) for name, kept in roles.sliced.items()}
+        return replace(problem, dynamics=dynamics, sliced=sliced).with_snapshot(recorded)
 
     @np.errstate(all="ignore")
     def _period(self, incoming: tuple[str, ...]) -> Problem:

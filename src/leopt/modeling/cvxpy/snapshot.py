@@ -55,10 +55,7 @@ def record(
     integer = [
         part.of(leaves.whole(part.variable)) & isinstance(part.variable, cp.Variable) for part in parts
     ]
-    recorded = recorder.finish(integer)
-    shapes = leaves.shapes(roles)
-    recorded.sliced = {name: kept.reshape(shapes[name]) for name, kept in roles.sliced.items()}
-    return recorded
+    return recorder.finish(integer)
 
 
 def record_values(

@@ -46,7 +46,7 @@ class _Entries:
         # With labels=, and with slices, entries are known by their order and not by the model's names.
         for place, name in enumerate(names if problem.snapshot else ()):
             self._families[name[0]].append(place)
-        self._sliced: Mapping[str, Booleans] = getattr(problem.snapshot, "sliced", {})
+        self._sliced = problem.sliced or {}
 
     def places(self, values: Values, stage: int) -> list[Integers]:
         """For each block, where its entries are, or -1."""

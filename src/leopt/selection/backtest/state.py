@@ -18,7 +18,7 @@ class Realized(Mapping[str, Any]):
     def __init__(self, *parts: Values, problem: Problem | None = None) -> None:
         self._parts = parts
         self._dynamics = problem.dynamics if problem else None
-        self._sliced = getattr(problem and problem.snapshot, "sliced", {})
+        self._sliced = (problem.sliced if problem else None) or {}
 
     def __getitem__(self, key: Any) -> Any:
         if (in_first := self._sliced.get(name := key_name(key))) is not None:

@@ -77,7 +77,7 @@ def _univariate(family: str, arguments: Iterable[Any], options: dict[str, Any]) 
 
 KINDS = (
     *map(Kind.of, (*_MODEL, *_DISTRIBUTIONS, *_PROCESSES, *_RESULTS)),
-    Kind.of(Problem, without=("template", "dynamics", "sources")),
+    Kind.of(Problem, without=("template", "dynamics", "sources", "sliced")),
     Kind.of(Scenarios)._replace(parts=lambda table: vars(table) | {"index": None}),
     Kind("Layout", Layout, lambda layout: {"blocks": layout.blocks}, Layout),
     Kind("Decision", Decision, lambda one: {"layout": one.layout, "vector": one.vector}, Decision),
