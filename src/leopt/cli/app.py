@@ -15,6 +15,7 @@ from typer.models import CommandInfo
 
 from leopt import __version__
 from leopt.cli import options
+from leopt.cli.commands.backtest import backtest
 from leopt.cli.commands.certify import certify
 from leopt.cli.commands.compare import compare
 from leopt.cli.commands.compile import compile
@@ -146,6 +147,7 @@ def app_for(arguments: Sequence[str]) -> typer.Typer:
     return lean
 
 
-_ON_MODELS = solve, certify, evaluate, fit, decide, explain, compare, verify, value_of_information, export
-for _command in (demo, new, example, *_ON_MODELS, meals, route, compile):
+_ON_HISTORY = decide, fit, explain, backtest, compare
+_ON_MODELS = solve, certify, evaluate, verify, value_of_information, export
+for _command in (demo, new, example, *_ON_HISTORY, *_ON_MODELS, meals, route, compile):
     _register(_command)

@@ -112,21 +112,25 @@ def prepare(
     maximize: bool,
     upcoming: Table | None = None,
     will_have_dates: bool = False,
+    looks_ahead: bool = False,
     rows: int | None = None,
 ) -> tuple[Setup, History]:
     """The planner, still to be fitted, and its history.
 
-    It learns from no date that `upcoming` lacks, unless the rows to decide `will_have_dates`.
+    It learns from no date that `upcoming` lacks, unless the rows to decide `will_have_dates`. For a
+    multistage model, `--horizon` is left to a caller that `looks_ahead` by it.
     """
     if given.history is None:
         raise InputError(f"Give HISTORY, a table to learn from, after {model_file}.")
     settings = solving_settings(solving)
     model, source = load_with_source(job, model_file, maximize, given, tables)
-    given = source.given
     problem = first_period(model)
     is_multistage = not isinstance(model, Model)
     if is_multistage and given.horizon:
-        raise InputError("--horizon does not apply to a multistage model.")
+        if not looks_ahead:
+            raise InputError("--horizon does not apply to a multistage model.")
+        source = replace(source, given=replace(source.given, horizon=None))
+    given = source.given
     forecast = settled(forecast, given, problem)
     columns = choose_columns(
         source, problem, [as_read(forecast) if is_multistage else forecast], upcoming=upcoming

@@ -70,6 +70,21 @@ KNOWN_HELP = (
     "Set a known parameter: a number, a list (1,2.5,3), JSON, columns of {table}, or FILE:COL of a table "
     "with a row for each series. A FILE alone sets those that its columns are named for."
 )
+KnownInHistory = Annotated[
+    Sequence[str], typer.Option(metavar="NAME=VALUE", help=KNOWN_HELP.format(table="HISTORY"))
+]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Save a report: one page that works offline.")
+]
+Current = Annotated[
+    Sequence[str],
+    typer.Option(
+        metavar="COL",
+        help="Score what you decide today too: columns of HISTORY, NAME=COL for each variable or entry, "
+        "NAME=VALUE for a decision that never changes, or FILE[:COL] with past decisions by date and key.",
+    ),
+]
+Units = Annotated[str | None, typer.Option(metavar="NAME", help="Those of the objective, such as EUR.")]
 Jobs = Annotated[int, typer.Option(metavar="N", help="Cores to use.")]
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster of this scheduler.")

@@ -161,7 +161,8 @@ def open_planner(
     today = {name: value for name, value in changed(given).items() if name in _OF_EACH_TABLE}
     for own, *fitted in (given, settled, recipe and recipe.given), (forecast, setup.forecast):
         for name, value in changed(own).items():
-            if name not in (*today, "seed") and all(getattr(one, name, None) != value for one in fitted):
+            is_free = name in (*today, "seed") or (name == "horizon" and setup.is_multistage)
+            if not is_free and all(getattr(one, name, None) != value for one in fitted):
                 raise InputError(
                     f"{as_flag(Option(name, value))} cannot be changed in a saved planner.",
                     hint=f"Leave it out, or add it to the fit. {opened.advice()}",

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rich.console import RenderableType
 
 import leopt
 from leopt.cli.job import Job
+from leopt.cli.terminal import text
 from leopt.core import InputError
 from leopt.core.export import to_json
 from leopt.core.files import refuse_checkpoint
@@ -87,6 +89,14 @@ def write_decision(
             return [f"{plot} was not written. {error}"]
         write_figure(plot, record, figure)
     return []
+
+
+def write_report(job: Job, path: Path, record: Mapping[str, Any], result: Any) -> RenderableType:
+    """The page of a study or a backtest, and a line that says where it is."""
+    job.begin(f"Writing {path}")
+    path = _place(path, record)
+    result.to_html(path)
+    return text(f"\nThe report is in {path}")
 
 
 def write_figure(path: Path, record: Mapping[str, Any], figure: Any) -> None:

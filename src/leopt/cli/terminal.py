@@ -83,6 +83,17 @@ def frame(table: Any, spell: Callable[[float], str]) -> Table:
     return grid(list(flat.columns), (list(map(cell, row)) for row in flat.itertuples(index=False)))
 
 
+def summary(found: Any, roles: Mapping[str, str]) -> Iterator[RenderableType]:
+    """The `Summary` of a study or a backtest, with the roles of the history's columns."""
+    yield text(found.verdict, "bold")
+    yield ""
+    yield facts({**roles, **found.facts})
+    for title, table in found.tables.items():
+        yield ""
+        yield grid([title, *table.columns], table.itertuples())
+    yield from notes(found.notes)
+
+
 def _widths(lines: Sequence[Sequence[str]]) -> list[int]:
     return [max(map(cell_len, column)) + _GAP for column in zip(*lines, strict=True)]
 

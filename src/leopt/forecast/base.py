@@ -214,6 +214,14 @@ class Forecaster(BaseEstimator, ABC):
         """
         return {}
 
+    def prepare(self, periods: int, as_path: bool) -> None:
+        """Do now any fitting that it puts off until it is asked, so that a saved planner answers at once.
+
+        Args:
+            periods: How many of the coming periods it will be asked for.
+            as_path: Whether it will be asked for their `paths`, and not for each alone.
+        """
+
     def past_errors(self) -> Floats | None:
         """Its errors on the history in time order, `(n, k)`, if it keeps them. An outlook uses them."""
         return None

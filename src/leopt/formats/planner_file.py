@@ -14,6 +14,7 @@ import shlex
 import sys
 import zlib
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,7 @@ def write_planner(path: Path, planner: Any) -> None:
         raise InputError("This Prescriber has not been fitted, so there is nothing to save. Call fit first.")
     kept = planner.adapter_.kept
     check_planner_output(path, ())
+    planner.adapter_.prepare()
     stream = io.BytesIO()
     pickler = _Pickler(stream)
     try:
@@ -124,9 +126,19 @@ def _distributions(packages: set[str]) -> set[str]:
     return (names - unknown).union(*(owners.get(name, ()) for name in imported))
 
 
+@cache
+def _build() -> str:
+    """Two commits may have one version number, and yet not the same classes."""
+    digest = hashlib.sha256()
+    for path in sorted(map(str, Path(__file__).parents[1].rglob("*.py"))):
+        with open(path, "rb") as file:
+            digest.update(file.read().replace(b"\r", b""))
+    return digest.hexdigest()[:8]
+
+
 def _version(name: str) -> str | None:
     if name == "leopt":
-        return str(sys.modules["leopt"].__version__)
+        return f"{sys.modules['leopt'].__version__} (build {_build()})"
     if name == "Python":  # functions are pickled as bytecode, which changes with the minor version
         return "{}.{}".format(*sys.version_info)
     try:

@@ -127,6 +127,10 @@ class Adapter(ABC):
     def bootstrap(self, rows: History) -> Bootstrap:
         """The plan for these rows, and how to make it again from another history."""
 
+    def prepare(self, periods: int = 1) -> None:
+        """Let the forecaster fit what it would put off until the next decision, or so many."""
+        return
+
     @abstractmethod
     def appended(self, rows: History) -> Self:
         """A copy that has also seen these later rows."""

@@ -292,6 +292,9 @@ class Tabular(Adapter):
         run = max(run, count // _MOST_RUNS)
         return history.hiding(~np.isin(period, half_sample(count, rng, run)) & (period < count - run))
 
+    def prepare(self, periods: int = 1) -> None:
+        self._fitted.forecaster.prepare(max(periods, self.horizon), as_path=self.horizon > 1)
+
     def appended(self, rows: History) -> Self:
         if not len(rows.X):
             return self

@@ -1,6 +1,6 @@
 """`leopt compare`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,7 +9,7 @@ import typer
 
 import leopt
 from leopt.cli import options
-from leopt.cli.job import Display, Job, Output
+from leopt.cli.job import Job, Output
 from leopt.cli.options import COLUMNS, FORECAST, option
 
 _VALIDATION = "Validation"
@@ -49,16 +49,10 @@ def compare(
     out: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Save the comparison as CSV, or everything as .json.")
     ] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Save a report: one page that works offline.")
-    ] = None,
-    known: Annotated[
-        Sequence[str],
-        typer.Option(
-            metavar="NAME=VALUE",
-            help=options.KNOWN_HELP.format(table="HISTORY"),
-        ),
-    ] = (),
+    report: options.Report = None,
+    current: options.Current = (),
+    units: options.Units = None,
+    known: options.KnownInHistory = (),
     candidate: Annotated[
         Sequence[str],
         option(
@@ -83,12 +77,14 @@ def compare(
     """Find which forecaster decides best on held-out rows of the history."""
     from leopt.cli.flags import worded
     from leopt.cli.inputs.columns import choose_columns
+    from leopt.cli.inputs.current import read_current
     from leopt.cli.inputs.forecasters import build_forecaster, calendar_parts, check_choice, parse_candidates
     from leopt.cli.inputs.history import calendar_features, dated_columns, read_history, rows_to_use
     from leopt.cli.inputs.known import on_rows, read_known
     from leopt.cli.inputs.model import two_stage
     from leopt.cli.inputs.source import load_with_source
-    from leopt.cli.saving import write_out
+    from leopt.cli.saving import write_out, write_report
+    from leopt.cli.terminal import known_values, summary
     from leopt.core import listing
     from leopt.formats.risk import parse_risk
     from leopt.selection.compare.candidates import defaults
@@ -113,10 +109,14 @@ def compare(
     if not choices and calendar_parts(default) != ["auto"]:
         candidates = defaults(bool(columns.controls), True, False, validation.seed, parts)
 
+    past, history = read_current(current, columns, history)
     study = leopt.compare(
         problem,
         candidates or None,
         history,
+        current=past,
+        units=units,
+        source=source.history,
         cv=int(validation.cv) if float(validation.cv).is_integer() else validation.cv,
         groups=table.cells[columns.named("group")[0]].to_numpy() if validation.groups else None,
         gap=validation.gap,
@@ -147,23 +147,8 @@ def compare(
     names = [f"{part} of {name}" for name, part in features]
     record = study.as_record() | {"roles": columns.roles, "calendar": names}
     write_out(out, record, study.table.reset_index, mainly_table=True)
+    roles = {**columns.shown(), "Calendar features": listing(names), "Known": known_values(study.known)}
+    shown = list(summary(study.summary(), roles))
     if report:
-        job.begin(f"Writing {report}")
-        study.to_html(report)
-    roles = {**columns.shown(), "Calendar features": listing(names)}
-    return Output(record, _display(study, roles, report))
-
-
-def _display(study: "leopt.Study", roles: Mapping[str, str], report: Path | None) -> Display:
-    from leopt.cli import terminal
-    from leopt.selection.compare import text as wording
-
-    yield terminal.text(study.verdict, "bold")
-    yield ""
-    yield terminal.facts({**roles, **wording.facts(study), "Known": terminal.known_values(study.known)})
-    for title, table in wording.tables(study).items():
-        yield ""
-        yield terminal.grid([title, *table.columns], table.itertuples())
-    yield from terminal.notes(study.notes)
-    if report:
-        yield terminal.text(f"\nThe report is in {report}")
+        shown.append(write_report(job, report, record, study))
+    return Output(record, shown)

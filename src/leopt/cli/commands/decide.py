@@ -127,6 +127,7 @@ def decide(
         intervals,
         maximize=maximize,
         rows=rows,
+        layout=layout,
         source=source,
         forecast=forecast,
         tables=tables,
@@ -156,6 +157,7 @@ def ready(
     solving: options.Solving,
     maximize: bool,
     rows: int | None = None,
+    layout: str | None = None,
 ) -> tuple["Setup", "Upcoming", "Table | None"]:
     """A planner that has seen the history, the decisions to make, and the table of --for."""
     from leopt.cli.fitting import prepare
@@ -173,7 +175,7 @@ def ready(
         columns = setup.columns
         table = with_time(columns.tables.open(coming.upcoming), columns.time) if coming.upcoming else None
         adapter = setup.planner.adapter_
-        wanted = _read(coming, table, setup, Seen.of(adapter.history, adapter.times), intervals)
+        wanted = _read(coming, table, setup, Seen.of(adapter.history, adapter.times), intervals, layout)
     else:
         table = tables.open(coming.upcoming) if coming.upcoming else None
         setup, history = prepare(
@@ -188,14 +190,19 @@ def ready(
             will_have_dates=bool(coming.count),
             rows=rows,
         )
-        wanted = _read(coming, table, setup, Seen.of(history, history.times), intervals)
+        wanted = _read(coming, table, setup, Seen.of(history, history.times), intervals, layout)
         job.begin("Fitting")
         setup.planner.fit(history)
     return setup, wanted, table
 
 
 def _read(
-    coming: Coming, table: "Table | None", setup: "Setup", seen: "Seen", intervals: Outlook
+    coming: Coming,
+    table: "Table | None",
+    setup: "Setup",
+    seen: "Seen",
+    intervals: Outlook,
+    layout: str | None,
 ) -> "Upcoming":
     from leopt.cli.inputs.periods import parse_outcome, read_periods
     from leopt.cli.inputs.upcoming import read_upcoming
@@ -222,6 +229,7 @@ def _read(
         seen=seen,
         problem=setup.problem,
         known=coming.known,
+        wants_dates=(layout or setup.layout) == "long",
     )
 
 

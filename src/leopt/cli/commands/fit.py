@@ -25,6 +25,16 @@ def fit(
             help="A sample of the rows to decide, if they lack dates or bring their own forecasts.",
         ),
     ] = None,
+    count: Annotated[
+        int,
+        typer.Option(
+            "--next",
+            metavar="N",
+            min=1,
+            max=10_000,
+            help="How many coming periods each run will decide, so that their forecasts are fitted now.",
+        ),
+    ] = 1,
     rows: options.Rows = None,
     maximize: options.Maximize = False,
 ) -> Output:
@@ -50,9 +60,11 @@ def fit(
         rows=rows,
     )
     others = [*typed(forecast, tables, solving), *(["--maximize"] if maximize else [])]
+    others += [f"--next {count}"] if count > 1 else []
     recipe = recipe_of(setup, model_file, source, others, upcoming)
     job.begin("Fitting")
     setup.planner.fit(history)
+    setup.planner.adapter_.prepare(count)
     job.begin(f"Writing {planner}")
     save_planner(planner, setup, recipe)
     record = {"planner": str(planner), **setup.record(), "notes": worded(setup.notes)}

@@ -200,7 +200,11 @@ def describe_forecaster(choice: ForecastChoice, fitted: Any) -> str:
 
 
 def parse_candidates(
-    specs: Sequence[str], seed: int, forecast: Sequence[str], quantile: Sequence[str]
+    specs: Sequence[str],
+    seed: int,
+    forecast: Sequence[str],
+    quantile: Sequence[str],
+    flag: str = "--candidate",
 ) -> dict[str, ForecastChoice]:
     """Each `[NAME=]FORECASTER[:OPTION,...]`, where an option is a flag of `leopt decide` or its value."""
     choices: dict[str, ForecastChoice] = {}
@@ -209,8 +213,16 @@ def parse_candidates(
         name, _, forecaster = head.rpartition("=")
         forecaster = "empirical" if forecaster == "history" else forecaster
         if forecaster not in _FORECASTERS:
-            raise InputError(f"--candidate {spec}: the forecaster must be one of {listing(_FORECASTERS)}.")
-        fields = {"pretrained": words} if forecaster == "pretrained" else _fields(spec, forecaster, words)
+            raise InputError(f"{flag} {spec}: the forecaster must be one of {listing(_FORECASTERS)}.")
+        fields = (
+            {"pretrained": words}
+            if forecaster == "pretrained"
+            else _fields(f"{flag} {spec}", forecaster, words)
+        )
+        if forecaster == "given" and flag != "--candidate":
+            raise InputError(
+                f"{flag} takes no given forecast. Make that the --forecaster, and the other the baseline."
+            )
         if forecaster == "given":
             fields |= _given_columns(spec, "quantile" in fields, forecast, quantile)
         if (name or spec) in choices:
@@ -240,7 +252,7 @@ def _fields(spec: str, forecaster: str, words: str) -> dict[str, Any]:
         else:
             valued = ["season=N"] if forecaster == "series" else []
             offered = listing([*allowed, *valued], 20) or "no options"
-            raise InputError(f"--candidate {spec}: {forecaster} takes {offered}, not {word!r}.")
+            raise InputError(f"{spec}: {forecaster} takes {offered}, not {word!r}.")
     return fields
 
 

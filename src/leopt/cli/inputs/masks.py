@@ -41,7 +41,7 @@ def _masks(source: Source, outcomes: Table, targets: Sequence[str], option: str,
             raise InputError(f"--{option} {text} is neither a file nor a column of {holder.path}.")
         return [Mask(holder, holder.require(text, f"--{option}"))]
     path, chosen = file
-    table = open_beside(path, source)
+    table = open_beside(path, source.given, source.tables)
     names = [chosen] if chosen else targets
     if not (chosen or all(map(table.find, names))):
         names = [name for name in table.names if not source.table.find(name)]

@@ -145,10 +145,9 @@ def with_time(table: Table, time: str | None) -> Table:
     return table.select({name: str(time) if name in dates else name for name in table.names})
 
 
-def open_beside(path: Path, source: Source) -> Table:
+def open_beside(path: Path, given: HistoryTable, tables: TableFormat) -> Table:
     """A second table for the history's rows. Like the history, it may have a column for each date."""
-    table = source.tables.open(path)
-    given = source.given
+    table = tables.open(path)
     if not (given.keys and given.time and date_columns(table)) or table.find(given.time):
         return table
     return lengthened(table, [table.require(name, "--keys") for name in given.keys], given.time, _VALUE)

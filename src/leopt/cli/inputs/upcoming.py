@@ -62,8 +62,12 @@ def read_upcoming(
     seen: Seen,
     problem: Problem,
     known: Sequence[str],
+    wants_dates: bool,
 ) -> Upcoming:
-    """`count` is that of `--next`. Everything is checked here, so that no mistake waits for the fit."""
+    """Everything is checked here, so that no mistake waits for the fit.
+
+    `count` is that of `--next`. A plan that `wants_dates` gets them even if the forecast needs none.
+    """
     notes: list[str] = []
     time = columns.time
     horizon = columns.given.horizon
@@ -92,7 +96,8 @@ def read_upcoming(
 
     needs_rows = columns.keys and forecast.uses_features
     needs_time = forecast.follows_time and seen.times is not None and not columns.spans_periods
-    if time not in X and (count or is_dated or needs_rows or needs_time):
+    shows_time = wants_dates and table is None and seen.next(1) is not None
+    if time not in X and (count or is_dated or needs_rows or needs_time or shows_time):
         X = _next_periods(X, count or horizon or 1, columns, seen, notes)
 
     values, remarks = read_known(known, problem, table, columns)

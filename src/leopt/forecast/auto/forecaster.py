@@ -150,5 +150,8 @@ class AutoForecast(TabularForecaster):
         rows = self._reader.coming(self._rows(X), self._model.next_times, are_consecutive=True)
         return time_effects(self._model, rows)
 
+    def prepare(self, periods: int, as_path: bool) -> None:
+        self._model.prepare(periods, as_path)
+
     def past_errors(self) -> Floats:
         return np.nan_to_num(self._model.rows.outcomes - self._model.held_out()[0])

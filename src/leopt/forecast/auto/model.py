@@ -127,11 +127,25 @@ class Model:
     def paths(self, rows: Rows) -> Floats:
         """Joint scenarios for the rows, `(samples, rows * k)`."""
         quantiles = np.hstack([own for own, _ in self._quantiles(rows)])
-        leads = tuple(self._placed(rows)[1].tolist())
+        return np.take_along_axis(quantiles, self._levels(tuple(self._placed(rows)[1].tolist())), axis=0)
+
+    def prepare(self, periods: int, as_path: bool) -> None:
+        """Fit what the forecasts of so many coming periods need."""
+        leads = np.arange(1, periods + 1) if self.timeline.is_series else np.ones(periods, np.int64)
+        for longest in np.unique(band_of(leads, len(self._fitted_memory))).tolist():
+            self._band(longest)
+        if as_path:
+            self._levels(tuple(leads.tolist()))
+
+    def _levels(self, leads: tuple[int, ...]) -> Integers:
+        """The ranks in each path. They come from the fit alone, whichever copy asks first."""
         if leads not in self._path_levels:
-            errors = self._path_errors(np.array(leads))
+            fitted = copy(self)
+            fitted._memory = self._fitted_memory
+            fitted._recent = self.first.recent
+            errors = fitted._path_errors(np.array(leads))
             self._path_levels[leads] = shuffled_levels(errors, self.settings.samples, self.settings.seed)
-        return np.take_along_axis(quantiles, self._path_levels[leads], axis=0)
+        return self._path_levels[leads]
 
     def centres(self, rows: Rows, of_version: Integers, versions: Rows) -> Floats:
         """Of `versions` of the rows at other times or covariates, each from its row's origin and lead."""
