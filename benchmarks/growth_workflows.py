@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import leopt
 from leopt.cli import app
+from leopt.routing import drive
 
 SCRATCH = tempfile.TemporaryDirectory()
 
@@ -50,6 +51,19 @@ def spo_training(**sizes):
     return lambda: leopt.SPORegressor(problem).fit(X, costs).decide(X)
 
 
+def spo_knapsack(rows, items, capacities):
+    """With so many distinct capacities, as known data."""
+    X, values = history(rows, 5, items)
+    weights = np.random.default_rng(0).integers(3, 9, items)
+    chosen = cp.Variable(items, boolean=True)
+    value = cp.Parameter(items)
+    capacity = cp.Parameter(name="capacity")
+    model = cp.Problem(cp.Maximize(value @ chosen), [weights @ chosen <= capacity])
+    problem = leopt.from_cvxpy(model, chosen, value)
+    known = {"capacity": np.resize(np.linspace(2 * items, 3 * items, capacities), rows)}
+    return partial(leopt.SPORegressor(problem, known=known).fit, X, values.to_numpy())
+
+
 def spo_scoring(loss):
     def prepare(**sizes):
         problem, _, costs = selection(**sizes)
@@ -69,6 +83,14 @@ def trip(method):
         return partial(leopt.route, edges, speeds, 0, speeds.columns[-1], speeds.index[-30], method=method)
 
     return prepare
+
+
+def many_trips(trips, sensors):
+    edges, speeds = grid(round(sensors**0.5), 4)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.choice(speeds.columns, (trips, 2)), columns=["from", "to"])
+    table["depart"] = rng.choice(speeds.index[-200:-100], trips)
+    return lambda: drive(edges, speeds, table).summary()
 
 
 def route_command(sensors, days):
@@ -92,8 +114,9 @@ def cookbook(recipes):
     )
 
 
-def meal_plan(recipes, days):
-    household = leopt.Household(["Ann", "Bo"], days, average={"protein": (35, None)}, exclude=["nuts"])
+def meal_plan(recipes, days, cooks):
+    people = [f"cook {number}" for number in range(cooks)]
+    household = leopt.Household(people, days, average={"protein": (35, None)}, exclude=["nuts"])
     return partial(leopt.plan_meals, cookbook(recipes), household=household)
 
 
@@ -119,14 +142,16 @@ def meals_command(recipes):
 COSTS = {"rows": 500, "variables": 20}
 CASES = [
     Case("`SPORegressor`", spo_training, COSTS | {"features": 5}),
+    Case("`SPORegressor`, knapsack", spo_knapsack, {"rows": 500, "items": 20, "capacities": 50}),
     Case("`spo_loss`", spo_scoring(leopt.spo_loss), COSTS),
     Case("`spo_plus_loss`", spo_scoring(leopt.spo_plus_loss), COSTS),
     Case("`regret`", spo_scoring(leopt.regret), COSTS),
     Case("`regret_scorer`", spo_scorer, COSTS),
     Case("`route`", trip("dijkstra"), {"sensors": 40, "days": 3}),
     Case("`route`, tree search", trip("mcts"), {"sensors": 40}),
+    Case("`drive`", many_trips, {"trips": 20, "sensors": 40}),
     Case("`leopt route`", route_command, {"sensors": 40, "days": 3}),
-    Case("`plan_meals`", meal_plan, {"recipes": 2000, "days": 7}),
+    Case("`plan_meals`", meal_plan, {"recipes": 2000, "days": 7, "cooks": 2}),
     Case("`plan_meals`, ratings", rated_meal_plan, {"ratings": 2000}),
     Case("`read_household`", household_file, {"people": 4}),
     Case("`leopt meals`", meals_command, {"recipes": 2000}),

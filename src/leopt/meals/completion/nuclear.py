@@ -2,7 +2,8 @@
 
 This is soft-impute with momentum. The filled matrix is sparse plus low-rank, so it is only ever multiplied,
 and one step of subspace iteration from the last basis stands in for its singular value decomposition.
-An iteration costs about `entries × rank + (users + items) × rank²`.
+An iteration costs about `entries × rank + (users + items) × rank²`. Once the rank nears the matrix's
+short side, the factors are as large as the matrix itself, and the step is taken exactly on its dense form.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ _SPARE = 10  # directions beyond the rank, from which it can grow
 _CHECK_EVERY = 5  # iterations: a check of the gap costs a sparse product, and a later one overshoots
 _NOISE = 1e-7  # of the largest singular value: they come from squares, so smaller ones are rounding
 _CACHED = 1 << 15  # numbers that a gather may hold
+_GATHER_COST = 8  # measured: gathering one entry takes as long as this many of a dense product
 
 
 class LowRank(NamedTuple):
@@ -42,6 +44,8 @@ class LowRank(NamedTuple):
 
     def at(self, rows: Any, columns: Any) -> Floats:
         left = self.left * self.values
+        if len(left) * len(self.right) <= _GATHER_COST * len(rows):
+            return (left @ self.right.T)[rows, columns]
         found = np.empty(len(rows))
         step = _CACHED // max(len(self.values), 1) + 1
         for start in range(0, len(rows), step):
@@ -138,21 +142,27 @@ class NuclearNormProblem:
     def _step(self, previous: LowRank, momentum: float, residual: Floats, penalty: float) -> None:
         """Fill the unobserved entries from the extrapolated estimate, and shrink the singular values."""
         errors = self._sparse(residual)
-        current = self._estimate
+        parts = (self._estimate, 1 + momentum), (previous, -momentum)
 
         def filled(block: Floats, transposed: bool = False) -> Floats:
             product = (errors.T if transposed else errors) @ block
-            for part, weight in (current, 1 + momentum), (previous, -momentum):
+            for part, weight in parts:
                 product += (part.transposed() if transposed else part).times(block, weight)
             return product
 
         side = len(self._basis)
-        rank = len(current.values)
+        rank = len(self._estimate.values)
         width = min(rank + max(_SPARE, rank // 5), side)
-        start = self._basis[:, :width]
-        start = np.hstack([start, self._rng.standard_normal((side, width - start.shape[1]))])
-        basis = linalg.qr(filled(filled(start), transposed=True), mode="economic", check_finite=False)[0]
-        image = filled(basis)
+        if 2 * width >= side:
+            basis = np.eye(side)
+            image = errors.toarray()
+            for part, weight in parts:
+                image += part.left @ (weight * part.values * part.right).T
+        else:
+            start = self._basis[:, :width]
+            start = np.hstack([start, self._rng.standard_normal((side, width - start.shape[1]))])
+            basis = linalg.qr(filled(filled(start), transposed=True), mode="economic", check_finite=False)[0]
+            image = filled(basis)
         squares, turn = np.linalg.eigh(image.T @ image)
         values = np.sqrt(np.maximum(squares[::-1], 0.0))
         turn = turn[:, ::-1]

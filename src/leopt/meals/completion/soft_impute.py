@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import ConvergenceWarning
 
 from leopt.core import Floats, InputError, listing
 from leopt.core.arguments import check_choice, check_seed, check_switch, whole_number
+from leopt.forecast.base import require_fit
 from leopt.meals.completion.choose_penalty import affordable_rank, choose_penalty
 from leopt.meals.completion.entries import Entries, read_entries
 from leopt.meals.completion.nuclear import LowRank, NuclearNormProblem
@@ -22,10 +23,6 @@ _MAX_CELLS = 250_000_000  # 2 GB
 # A small penalty is slow from a cold start, so larger ones are solved first: few of them, and roughly.
 _WARM_UP_DIVISORS = 3.0 ** np.arange(1, 15)
 _WARM_UP_GAP = 0.1
-
-
-class _NotFitted(InputError, NotFittedError):
-    pass
 
 
 class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -136,7 +133,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Raises:
             InputError: If the columns are not the fitted ones, or the result would pass 250 million entries.
         """
-        self._require_fit()
+        require_fit(self, "items_")
         entries = self._entries(X)
         _check_size(len(entries.users), len(self.items_))
         basis = self._basis()
@@ -167,7 +164,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Raises:
             InputError: If the shapes do not broadcast, or the labels are text for numbers or the reverse.
         """
-        self._require_fit()
+        require_fit(self, "items_")
         rows = _positions(self.users_, users, "user")
         columns = _positions(self.items_, items, "item")
         try:
@@ -196,7 +193,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Raises:
             InputError: If `X` has no observed entry, or its columns are not the fitted ones.
         """
-        self._require_fit()
+        require_fit(self, "items_")
         entries = _not_empty(self._entries(X))
         matrix, users, items = entries
         by_label = self._is_labelled and isinstance(X, pd.DataFrame)
@@ -210,10 +207,6 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             errors = self.predict_pairs(users[matrix.row], items[matrix.col]) - matrix.data
         return -math.sqrt(np.mean(errors**2))
 
-    def _require_fit(self) -> None:
-        if not hasattr(self, "items_"):
-            raise _NotFitted("This SoftImpute is not fitted yet.", hint="Call fit first.")
-
     def _basis(self) -> Floats:
         """At the optimum, a user's offset and factors are a ridge regression on these columns."""
         offset = np.full(len(self.items_), self.offset_penalties_[0] ** -0.5)
@@ -223,12 +216,11 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """For each row: its fitted items, their ratings, and the map from those to its coefficients."""
         stored = entries.matrix.tocsr()
         item_of = self._item_positions(X, entries.items)
-        ridge = np.eye(basis.shape[1])
         for start, end in pairwise(stored.indptr):
             items = item_of[stored.indices[start:end]]
             values = stored.data[start:end]
             own = basis[items[items >= 0]]
-            yield items[items >= 0], values[items >= 0], np.linalg.solve(own.T @ own + ridge, own.T)
+            yield items[items >= 0], values[items >= 0], _ridge_map(own)
 
     def _left_out_errors(self, X: Any, entries: Entries) -> Iterator[Floats]:
         basis = self._basis()
@@ -311,6 +303,14 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if len(unknown := items.difference(self.items_, sort=False)):
             raise InputError(f"X has columns that SoftImpute was not fitted on: {listing(unknown)}.")
         return _positions(self.items_, items, "item")
+
+
+def _ridge_map(features: Floats) -> Floats:
+    """From targets to the coefficients of a ridge regression, by the smaller of its two linear systems."""
+    rows, columns = features.shape
+    if rows < columns:
+        return np.linalg.solve(features @ features.T + np.eye(rows), features).T
+    return np.linalg.solve(features.T @ features + np.eye(columns), features.T)
 
 
 def _is_positive(value: Any) -> bool:
