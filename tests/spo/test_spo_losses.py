@@ -8,7 +8,8 @@ from spo_cases import choice, curved, listed
 
 import leopt
 from leopt import InfeasibleError, InputError, ModelError, UnboundedError, regret, spo_loss, spo_plus_loss
-from leopt.spo import cache, family
+from leopt.solvers.small_programs import solver
+from leopt.spo import cache
 
 
 def check_against_the_list(seed, maximize, integer, unit=1.0):
@@ -38,7 +39,7 @@ def test_losses_match_enumeration(seed, maximize, integer):
 
 
 def test_hard_searches_go_to_highs_and_a_full_cache_forgets(monkeypatch):
-    monkeypatch.setattr(family, "_MAX_NODES", 6)
+    monkeypatch.setattr(solver, "_MAX_WORK", 600)
     monkeypatch.setattr(cache, "_MAX_POINTS", 3)
     check_against_the_list(0, False, True)
 

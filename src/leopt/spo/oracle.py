@@ -32,7 +32,7 @@ from leopt.spo.family import PARTS, Family
 from leopt.spo.structure import check_costs_only
 
 _COST_SIZE = 1024.0  # of each row's largest cost, so that no tolerance depends on a prediction's scale
-_MAX_TOGETHER = 256  # integer programs in one search
+_MAX_TOGETHER = 256  # rows whose ties are settled at once, which limits the memory
 _NUDGE = 1e-6  # toward the worst decision: enough to break ties, and too little to undo a real preference
 _PENALTY = 1e4  # a certain cost this many times the uncertain ones would turn tolerances into ties
 
@@ -62,14 +62,12 @@ class LinearOracle:
         self.coefficients = np.array([stage.cost.coefficient for stage in stages])
         programs = [_with_whole_bounds(copies(stage, np.zeros((1, self.entries)))) for stage in stages]
         self.programs = [program.relaxed() for program in programs] if relax else programs
-        self._integer = self.programs[0].integer
-        self.cache = SolutionCache(len(self._integer)) if self._integer.any() else None
+        integer = self.programs[0].integer
+        self.cache = SolutionCache(len(integer)) if integer.any() else None
 
         tables = {part: np.array([getattr(program, part) for program in programs]) for part in PARTS}
         varies = {part: (table != table[0]).any(axis=0) for part, table in tables.items()}
         varies["cost"][:] = True
-        varies["lower"] |= self._integer
-        varies["upper"] |= self._integer
         self._varying = {part: np.flatnonzero(varies[part]) for part in PARTS}
         self._data = {part: tables[part][:, varies[part]] for part in PARTS[1:]}
         self._family = Family(self.programs[0], self._varying)
@@ -108,26 +106,19 @@ class LinearOracle:
 
     def minimize(self, rows: Integers, costs: Floats) -> Floats:
         """An optimal point for each row."""
+        if not len(rows):
+            return np.empty(costs.shape)
         data = self._members(rows, costs)
         if self._bases is None:
             self._bases = np.tile(self._family.opening(data), (len(self.group), 1))
-        points = np.empty(costs.shape)
-        start = 0
-        while start < len(rows):
-            # Few at first, so that later searches start from what those have put in the cache.
-            size = len(rows) if self.cache is None else min(32 + len(self.cache), _MAX_TOGETHER)
-            part = slice(start, start := start + size)
-            own = rows[part]
-            bases = self._bases[rows[part]]
-            incumbents = None if self.cache is None else self.cache.best(self.group[own], costs[part])
-            found = self._family.solve(data[part], bases, incumbents)
-            if (failed := np.flatnonzero(found.status != OPTIMAL)).size:
-                raise self._failure(own[failed[0]], costs[part][failed[0]], found.status[failed[0], 0])
-            points[part] = found.point
-            self._bases[own] = bases
-            if self.cache is not None:
-                self.cache.add(self.group[own], found.point)
-        return points
+        bases = self._bases[rows]
+        found = self._family.solve(data, bases)
+        for failed in np.flatnonzero(found.status[:, 0] != OPTIMAL):
+            raise self._failure(rows[failed], costs[failed], found.status[failed, 0])
+        self._bases[rows] = bases
+        if self.cache is not None:
+            self.cache.add(self.group[rows], found.point)
+        return found.point
 
     def worst_costs(self, predicted: Floats, costs: Floats) -> Floats:
         """For every row, the highest of `costs` among the points that are optimal at `predicted`."""
@@ -147,7 +138,7 @@ class LinearOracle:
         for own in np.split(rows, range(_MAX_TOGETHER, len(rows), _MAX_TOGETHER)):
             data = self._members(own, -costs[own], row_upper=optima[own], value=caps[own])
             bases = np.pad(self._bases[own], ((0, 0), (0, 2)))  # the new rows' logical variables are basic
-            found = self._faces.solve(data, bases, points[own])
+            found = self._faces.solve(data, bases)
             if (found.status == INFEASIBLE).any():
                 raise SolverError("The decisions that tie for a prediction could not be searched.")
             is_endless = found.status[:, 0] == UNBOUNDED

@@ -10,7 +10,16 @@ import numpy as np
 
 from leopt.backends.big_m import LARGEST_ENTRY
 from leopt.backends.solve_program import solve_program
-from leopt.core.program import GAP_SHARE, ORDINARY_COST, Answer, Program, relative_gap, whole_bounds
+from leopt.core import Floats
+from leopt.core.program import (
+    GAP_SHARE,
+    ORDINARY_COST,
+    ORDINARY_QUANTITY,
+    Answer,
+    Program,
+    relative_gap,
+    whole_bounds,
+)
 
 _MIN_PROGRAMS = 100  # from which a search over them repays the half second of loading
 _MAX_CELLS = 200_000  # of a tableau, which then still fits a processor's cache
@@ -46,7 +55,7 @@ class SmallPrograms:
             return None
         # A penalty's terms may cancel against a constant that is not here.
         own = tolerance * ORDINARY_COST / abs(program.cost).max(initial=ORDINARY_COST)
-        lower, upper = whole_bounds(program.lower, program.upper, program.integer)
+        lower, upper = whole_bounds(*_finite_bounds(program), program.integer)
         order = np.argsort(program.row, kind="stable")
         order = order[program.value[order] != 0]
         is_solved, z, bound = self._search(
@@ -69,3 +78,22 @@ class SmallPrograms:
         if not program.admits(z) or relative_gap(objective, bound, program.gross(z)) > tolerance:
             return None
         return Answer("optimal", z, objective, min(bound, objective))
+
+
+def _finite_bounds(program: Program) -> tuple[Floats, Floats]:
+    """Where a bound is written as a row, as `y >= 0` is in CVXPY, the variable gets it too.
+
+    The tableau would start such a variable far away, and lose the digits that its proof needs. The bound is
+    rounded outward, so the row and its tolerance still decide.
+    """
+    alone = np.flatnonzero((np.bincount(program.row)[program.row] == 1) & (program.value != 0))
+    if not len(alone):
+        return program.lower, program.upper
+    row = program.row[alone]
+    ends = np.sort(np.array([program.row_lower[row], program.row_upper[row]]) / program.value[alone], axis=0)
+    ends = np.where(abs(ends) <= ORDINARY_QUANTITY, ends, [[-np.inf], [np.inf]])
+    lower = program.lower.copy()
+    upper = program.upper.copy()
+    np.maximum.at(lower, program.column[alone], np.floor(ends[0]))
+    np.minimum.at(upper, program.column[alone], np.ceil(ends[1]))
+    return lower, upper
