@@ -237,3 +237,14 @@ def test_the_roommates_get_what_they_ask_from_all_recipes(data):
     assert chosen.calories.between(400, 800).all()
     assert chosen.protein.mean(skipna=False) >= 35
     assert 2 * chosen.price.sum(skipna=False) <= 50 + 1e-6
+
+
+def test_a_weekend_takes_its_own_days_from_a_week_of_free_minutes():
+    recipes = pd.DataFrame({"name": ["Dal", "Stew", "Roast"], "minutes": [20, 60, 120], "rating": [3, 4, 5]})
+    household = Household([Person("Ann", [20, 20, 0, 0, 0, 60, 120])], days=["saturday", "Sun"])
+    assert plan_meals(recipes, household=household).meals["recipe"].tolist() == ["Stew", "Roast"]
+
+
+def test_a_polars_table_gives_the_same_plan():
+    table = pytest.importorskip("polars").from_pandas(cookbook(20))
+    assert plan_meals(table).meals.equals(plan_meals(cookbook(20)).meals)

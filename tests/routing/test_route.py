@@ -241,7 +241,7 @@ def test_a_silent_sensor_and_a_short_history_are_noted():
         ({"network": EDGES.drop(columns="sensor")}, "no column for home, fork"),
         ({"speeds": steady()[:0]}, "table of speeds is empty"),
         ({"speeds": steady().to_numpy()}, "must be a DataFrame"),
-        ({"speeds": steady().reset_index()}, "DatetimeIndex"),
+        ({"speeds": steady().reset_index(drop=True)}, "DatetimeIndex"),
         ({"speeds": steady().assign(lane=0)}, "lane at 2024-03-04 00:00:00 is 0, which may be"),
         ({"speeds": steady().assign(lane=-1)}, "lane at 2024-03-04 00:00:00 is '-1'"),
         ({"speeds": steady().assign(lane="slow")}, "is 'slow'"),
@@ -324,3 +324,10 @@ def test_a_departure_long_after_the_last_reading_is_noted():
     )
     assert not soon.notes
     assert "end at 2024-03-07 23:55:00, long before the departure" in late.notes[0]
+
+
+def test_polars_tables_with_a_column_of_times_give_the_same_trips():
+    polars = pytest.importorskip("polars")
+    tables = EDGES, wandering().rename_axis("time").reset_index(), commutes([DEPART])
+    expected = drive(EDGES, wandering(), commutes([DEPART]), "current").table
+    assert drive(*map(polars.from_pandas, tables), "current").table.equals(expected)

@@ -120,3 +120,16 @@ def test_evaluate_gives_the_same_values_with_it(seed, monkeypatch):
         decision = leopt.solve(program.problem, program.scenarios).decision
         monkeypatch.setattr(solver, "_MIN_PROGRAMS", 1)
         assert leopt.evaluate(program.problem, decision, program.scenarios).mean == close(expected)
+
+
+def test_bounds_that_are_written_as_rows_need_no_other_solver(programs):
+    rng = np.random.default_rng(0)
+    points = np.array(list(product(range(3), repeat=5)))
+    for _ in range(30):
+        cost = rng.normal(0, 500, 5)
+        weights = rng.integers(1, 6, 5) / 2
+        matrix = np.vstack([-0.1 * np.eye(5), weights])
+        limits = np.append(np.full(5, -0.2), -np.inf), np.append(np.zeros(5), 4.2)
+        program = program_of(cost, np.full(5, np.inf), np.ones(5, bool), matrix, *limits, lower=-np.inf)
+        best = (points[points @ weights <= 4.2] @ cost).min()
+        assert programs.searched(program, 1e-10).objective == pytest.approx(best)

@@ -30,8 +30,8 @@ class Person:
 
     Args:
         name: As the ratings know them.
-        free_minutes: Their time to cook: one number, seven that repeat, or one for each day. None is no
-            limit, and 0 is not to cook.
+        free_minutes: Their time to cook: one number, seven that repeat, or one for each day. For a few named
+            weekdays, seven start on Monday. None is no limit, and 0 is not to cook.
         exclude: Foods, groups and diets, as in `Household`. They hold for every meal, whoever cooks.
 
     Raises:
@@ -116,8 +116,8 @@ class Household:
         names = Counter(person.name.strip().casefold() for person in self.members)
         if repeated := [name for name, count in names.items() if count > 1]:
             raise InputError(f"More than one person is named {repeated[0]!r}.")
-        days = whole_number("The number of days", len(self.day_names), 1, MAX_DAYS)
-        if self.people and not np.any([person.minutes(days) for person in self.members]):
+        whole_number("The number of days", len(self.day_names), 1, MAX_DAYS)
+        if self.people and not np.any([self.minutes_of(person) for person in self.members]):
             raise InputError("Nobody has any free minutes to cook.")
         for name in "per_meal", "average", "at_most", "allow":
             if not isinstance(getattr(self, name), Mapping):
@@ -154,6 +154,14 @@ class Household:
         if count <= 7:
             return list(_WEEK[:count])
         return [f"{_WEEK[day % 7]} {day // 7 + 1}" for day in range(count)]
+
+    def minutes_of(self, person: Person) -> Floats:
+        """That person's free minutes on each of the days."""
+        weekdays = [day[:3].title() for day in self.day_names]
+        minutes = person.minutes(len(weekdays))
+        if len(weekdays) < len(_WEEK) == np.array(person.free_minutes).size and set(weekdays) <= set(_WEEK):
+            return person.minutes(len(_WEEK))[[_WEEK.index(day) for day in weekdays]]
+        return minutes
 
 
 def _store(frozen: Any, **values: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leopt.core import Exportable, Floats, InfeasibleError, InputError
+from leopt.core import Exportable, Floats, InfeasibleError, InputError, counted
 from leopt.core.arguments import number
 from leopt.core.program import relative_gap
 from leopt.meals.exclusions import describe_unknown
@@ -260,5 +260,6 @@ def _conflict(book: Recipes, kitchen: Kitchen, needed: list[Requirement], deadli
         advice += (
             f"\n{describe_unknown(book.contents, unknown)} Use allow for foods that you know to be safe."
         )
-    message = f"There is no plan for {kitchen.days} days from {len(kitchen.cost):,} recipes, because {cause}:"
+    size = f"{counted(kitchen.days, 'day')} from {counted(len(kitchen.cost), 'recipe')}"
+    message = f"There is no plan for {size}, because {cause}:"
     return InfeasibleError(message + lines + advice, [one.text for one in needed])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Booleans, Floats, InputError, listing
+from leopt.core import Booleans, Floats, InputError, counted, listing
 from leopt.meals.contents import Contents
 from leopt.meals.courses import main_dishes
 from leopt.meals.exclusions import describe_unknown, interpret, screen
@@ -74,7 +74,7 @@ class Requirement:
 
 def cooks(household: Household) -> dict[str, Floats]:
     """The free minutes, day by day, of those who have any."""
-    free = {person.name: person.minutes(len(household.day_names)) for person in household.members}
+    free = {person.name: household.minutes_of(person) for person in household.members}
     return {name: minutes for name, minutes in free.items() if minutes.any()}
 
 
@@ -156,9 +156,8 @@ def _totals(recipes: Recipes, household: Household) -> Iterator[Requirement]:
         yield _total(f"{name} {text} on average", recipes.quantity(name), days * least, days * most)
     if household.budget is not None:
         prices = people * recipes.numbers(recipes.require("the budget", *PRICES))
-        yield _total(
-            f"a budget of {household.budget:g} for {days * people} servings", prices, 0, household.budget
-        )
+        text = f"a budget of {household.budget:g} for {counted(days * people, 'serving')}"
+        yield _total(text, prices, 0, household.budget)
 
 
 def _ingredients(recipes: Recipes, household: Household, notes: list[str]) -> list[Requirement]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leopt.core import Floats, InputError, listing
+from leopt.data.containers import as_pandas
 from leopt.formats.tables import Table, open_table
 from leopt.formats.tables.cells import are_missing
 from leopt.formats.tables.typed import from_frame
@@ -28,6 +29,7 @@ class Sheet:
     def __init__(self, source: object, what: str) -> None:
         if isinstance(source, str | PathLike):
             source = open_table(Path(source))
+        source = as_pandas(source)
         if isinstance(source, pd.DataFrame):
             source = from_frame(source, what, Spelling(decimal="."))
         if not isinstance(source, Table):

@@ -14,7 +14,7 @@ from leopt.core.arguments import check_choice, check_seed, whole_number
 from leopt.core.distributions.base import MAX_VALUES
 from leopt.core.errors import located
 from leopt.routing.drives import Drives
-from leopt.routing.network import Network, check_table
+from leopt.routing.network import Network, checked_table
 from leopt.routing.past_trips import PastTrips, TripTime
 from leopt.routing.readings import MINUTE, Readings
 from leopt.routing.router import METHODS, Router, TimedRoute
@@ -88,7 +88,7 @@ def drive(
 def _ends_and_departures(
     network: Network, readings: Readings, trips: pd.DataFrame
 ) -> Sequence[tuple[int, int, pd.Timestamp]]:
-    check_table(trips, "trips", ["from", "to", "depart"])
+    trips = checked_table(trips, "trips", ["from", "to", "depart"])
     wanted = []
     for row, origin, destination, depart in trips[["from", "to", "depart"]].itertuples():
         with located(f"Row {row} of the trips") if len(trips) > 1 else nullcontext():

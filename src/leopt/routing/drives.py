@@ -28,6 +28,8 @@ class Drives(Exportable):
 
     def __add__(self, other: "Drives") -> "Drives":
         """Both sets of trips, as when the model is learned anew for each day."""
+        if not isinstance(other, Drives):
+            return NotImplemented
         if set(self.trips) != set(other.trips):
             raise InputError("Only trips by the same methods can be joined.")
         return Drives({method: [*trips, *other.trips[method]] for method, trips in self.trips.items()})

@@ -9,6 +9,7 @@ from scipy.sparse import csgraph, csr_array
 
 from leopt.core import Floats, InfeasibleError, InputError, Integers, finite_numbers, listing
 from leopt.core.arguments import check_choice
+from leopt.data.containers import as_pandas
 
 KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344}
 COORDINATES = (("longitude", "latitude"), ("lon", "lat"), ("x", "y"))
@@ -32,7 +33,8 @@ def key(name: object) -> str:
     return str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()
 
 
-def check_table(table: Any, what: str, columns: Sequence[str] = ()) -> None:
+def checked_table(given: Any, what: str, columns: Sequence[str] = ()) -> pd.DataFrame:
+    table = as_pandas(given)
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"The {what} must be a DataFrame, not a {type(table).__name__}.")
     if table.empty:
@@ -42,6 +44,7 @@ def check_table(table: Any, what: str, columns: Sequence[str] = ()) -> None:
         raise InputError(f"The table of {what} has more than one column named {listing(repeated)}.")
     if absent := [name for name in columns if name not in table]:
         raise InputError(f"The table of {what} has no column {absent[0]!r}. It has: {listing(table, 20)}.")
+    return table
 
 
 class Network:
@@ -63,7 +66,7 @@ class Network:
     def __init__(
         self, edges: pd.DataFrame, nodes: pd.DataFrame | None = None, length: str = "length", unit: str = "km"
     ) -> None:
-        check_table(edges, "edges", ["from", "to", length])
+        edges = checked_table(edges, "edges", ["from", "to", length])
         check_choice("The unit of length", unit, KILOMETRES)
         for name in edges.columns.intersection(["from", "to", "sensor"]):
             if (blank := edges[name].isna() | (edges[name].map(key) == "")).any():
@@ -108,7 +111,7 @@ class Network:
         return f"Network({len(self.nodes):,} nodes, {len(self.rows):,} edges, {len(self.sensors):,} sensors)"
 
     def _positions(self, nodes: pd.DataFrame) -> pd.DataFrame:
-        check_table(nodes, "nodes")
+        nodes = checked_table(nodes, "nodes")
         names = next((list(pair) for pair in COORDINATES if set(pair) <= set(nodes)), None)
         if names is None:
             raise InputError(f"The nodes need longitude and latitude, or x and y, not {listing(nodes, 20)}.")

@@ -1,6 +1,6 @@
 """The particle filter: predict, weigh and resample, once for each observation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from leopt.core import Floats, InputError, Integers, ModelError, listing
 from leopt.core.arguments import check_call, check_switch, number, whole_number
 from leopt.core.distributions.base import MAX_SCENARIOS, MAX_VALUES, Seed, generator
+from leopt.data.containers import as_pandas
 
 
 class Filtered(NamedTuple):
@@ -156,7 +157,8 @@ class ParticleFilter:
         Raises:
             LeoptError: As for `update`.
         """
-        if not np.iterable(observations):
+        observations = as_pandas(observations)
+        if isinstance(observations, str | Mapping) or not np.iterable(observations):
             raise InputError(f"filter takes a row for each step, not {observations!r}. For one, use update.")
         rows = self._aligned(observations) if isinstance(observations, pd.DataFrame) else observations
         found = [(self.update(row).mean, self.variance, self.effective_size) for row in rows]

@@ -11,7 +11,7 @@ import pandas as pd
 from leopt.core import Floats, InputError, Integers, listing
 from leopt.core.arguments import check_choice
 from leopt.core.errors import Hint, Option
-from leopt.routing.network import KILOMETRES, check_table, key
+from leopt.routing.network import KILOMETRES, checked_table, key
 
 KM_AN_HOUR = {"km/h": 1.0, "mph": KILOMETRES["mi"], "m/s": 3.6}
 CRAWL = 1.0  # km/h: no edge is slower, so every trip ends
@@ -34,10 +34,10 @@ class Readings:
     """Sensors' speeds over time.
 
     Args:
-        speeds: A table with a column per sensor, and a DatetimeIndex with a regular step of 15 seconds to 3
-            hours. The row at 08:05 is the mean speed over the step that ends then, and is known from then.
-            NaN and absent rows are gaps: planners do without them, and only the replay interpolates. Speeds
-            below 1 km/h count as 1 km/h.
+        speeds: A table with a column per sensor, and a DatetimeIndex or one column of datetimes, with a
+            regular step of 15 seconds to 3 hours. The row at 08:05 is the mean speed over the step that ends
+            then, and is known from then. NaN and absent rows are gaps: planners do without them, and only the
+            replay interpolates. Speeds below 1 km/h count as 1 km/h.
         unit: `"km/h"`, `"mph"` or `"m/s"`.
         zeros: What a speed of 0 means: `"missing"` for a dead sensor, or `"stopped"`. Until this is given,
             a 0 is refused.
@@ -47,10 +47,13 @@ class Readings:
     """
 
     def __init__(self, speeds: pd.DataFrame, unit: str = "km/h", zeros: str | None = None) -> None:
-        check_table(speeds, "speeds")
+        speeds = checked_table(speeds, "speeds")
         check_choice("The unit of speed", unit, KM_AN_HOUR)
         if zeros is not None:
             check_choice("zeros", zeros, ["missing", "stopped"])
+        dated = speeds.select_dtypes(["datetime", "datetimetz"]).columns
+        if len(dated) == 1 and not isinstance(speeds.index, pd.DatetimeIndex):
+            speeds = speeds.set_index(dated[0])
         if not isinstance(speeds.index, pd.DatetimeIndex) or speeds.index.hasnans:
             raise InputError("The speeds need a DatetimeIndex with the time of every row.")
         self._table = speeds.sort_index().rename(columns=key)

@@ -181,9 +181,7 @@ def _pieces_pay(instance: Instance, settings: Settings) -> bool:
         return False
     if len(instance) > _FEW_SCENARIOS and _cuts_pay(instance, settings):
         return False
-    from leopt.solvers.lshaped.split import in_pieces
-
-    return len(instance) >= _MIN_PIECES_SCENARIOS and bool(in_pieces(instance.relaxed(), settings.deadline))
+    return len(instance) >= _MIN_PIECES_SCENARIOS and bool(instance.pieces(settings.deadline))
 
 
 def _interior_pays(instance: Instance, settings: Settings) -> bool:

@@ -198,6 +198,14 @@ class Instance:
 
         return can_tabulate(self)
 
+    def pieces(self, deadline: float) -> Instance | None:
+        """Kept for the same reason. A linear relaxation with far narrower components, if there is one."""
+        from leopt.solvers.lshaped.split import in_pieces
+
+        if "_pieces" not in vars(self):  # as `cached_property` would, which takes no deadline
+            vars(self)["_pieces"] = in_pieces(self.relaxed(), deadline)
+        return vars(self)["_pieces"]
+
     def start(self, settings: Settings) -> Floats | None:
         """The decision in hand, or the caller's in this instance's units, if there is one that fits."""
         if settings.in_hand:

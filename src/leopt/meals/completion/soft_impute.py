@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from leopt.core import Floats, InputError, listing
 from leopt.core.arguments import check_choice, check_seed, check_switch, whole_number
+from leopt.data.containers import as_pandas
 from leopt.forecast.base import require_fit
 from leopt.meals.completion.choose_penalty import affordable_rank, choose_penalty
 from leopt.meals.completion.entries import Entries, read_entries
@@ -231,7 +232,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _entries(self, X: Any) -> Entries:
         check_choice("duplicates", self.duplicates, ("error", "mean", "last"))
-        return read_entries(X, self.long, self.duplicates)
+        return read_entries(X if self.long is None else as_pandas(X), self.long, self.duplicates)
 
     def _check_arguments(self) -> None:
         if str(self.penalty) != "auto" and not _is_positive(self.penalty):
@@ -305,7 +306,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return _positions(self.items_, items, "item")
 
 
-def _ridge_map(features: Floats) -> Floats:
+def _ridge_map(features: Floats) -> np.ndarray:
     """From targets to the coefficients of a ridge regression, by the smaller of its two linear systems."""
     rows, columns = features.shape
     if rows < columns:

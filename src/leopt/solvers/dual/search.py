@@ -22,7 +22,7 @@ from leopt.solvers.dual.master import Master, Mixture
 from leopt.solvers.instance import Instance, Responses, Settings
 from leopt.solvers.lshaped.pace import StallTest
 from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result
-from leopt.solvers.tree_search import run_search
+from leopt.solvers.tree_search import result_of, run_search
 
 _FINEST = 0.2  # of the tolerance, that pricing may leave open, and column generation again
 _NODE_GAP = 0.1  # the share of its gap to within which a node is bounded
@@ -237,17 +237,7 @@ class BranchAndPrice(Tree):
             raise SolverError("Dual decomposition stalled.", hint=TRY_EXTENSIVE)
 
     def _result(self, status: Status) -> Result:
-        last = [incumbent._replace(bound=self.bound) for incumbent in self._incumbents[-1:]]
-        return Result(
-            status=status,
-            x=self.best,
-            objective=self.objective,
-            bound=self.bound,
-            gap=self.gap,
-            iterations=self._rounds,
-            incumbents=(*self._incumbents[:-1], *last),
-            responses=self._responses,
-        )
+        return result_of(self, status, self._rounds, self._incumbents, self._responses)
 
 
 def _reduced_costs(columns: Columns, mixture: Mixture) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 
 from leopt.core import Floats, Integers
 from leopt.runtime.jit import entry, inner
+from leopt.solvers.recourse.kernel.vectors import dot
 
 _MAX_DEPTH = 512  # each level halves one side of the box, so rounding ends the search well before this
 
@@ -118,14 +119,6 @@ def _narrow(
     return count
 
 
-@inner
-def _dot(prices: Floats, tenders: Floats) -> float:
-    total = 0.0
-    for k in range(len(prices)):
-        total += prices[k] * tenders[k]
-    return total
-
-
 @entry
 def cheapest(
     scenario: Integers,
@@ -174,12 +167,12 @@ def cheapest(
             scenario, cost, need, lists[start:end], low, high, lists[end:], corner
         )
         settled += totals[top, 0]
-        if settled + varying + _dot(prices, corner) < known:
+        if settled + varying + dot(prices, corner) < known:
             best_cost = settled + varying
-            known = best_cost + _dot(prices, corner)
+            known = best_cost + dot(prices, corner)
             for k in range(width):
                 best[k] = corner[k]
-        bound = settled + varying + _dot(prices, low)
+        bound = settled + varying + dot(prices, low)
         if bound < known - accuracy:
             listed = lists[end : end + count]
             count = _narrow(

@@ -27,11 +27,10 @@ from leopt.solvers.lshaped.pace import Pace
 from leopt.solvers.lshaped.relaxation import Relaxation
 from leopt.solvers.lshaped.root import Root, SplitRoot
 from leopt.solvers.lshaped.search import no_bound_error
-from leopt.solvers.lshaped.split import in_pieces
 from leopt.solvers.lshaped.trust_region import MAX_WIDENINGS, WIDENING, Box
 from leopt.solvers.method import TRY_EXTENSIVE, Incumbent, Result
 from leopt.solvers.recourse import Engine
-from leopt.solvers.tree_search import run_search
+from leopt.solvers.tree_search import result_of, run_search
 
 _NODES_A_REPORT = 100
 _WHOLE = 1e-6  # the distance from a whole number that is only the solver's tolerance
@@ -122,12 +121,11 @@ class BranchAndCut(Tree):
 
     def _solve_root_in_pieces(self) -> bool:
         """True if the second stage falls into pieces that leave out little of its cost."""
-        relaxed = self._instance.relaxed()
-        pieces = in_pieces(relaxed, self._deadline)
+        pieces = self._instance.pieces(self._deadline)
         if pieces is None:
             return False
         whole = self._root
-        self._root = SplitRoot(relaxed, pieces, self._settings, self._engine)
+        self._root = SplitRoot(self._instance.relaxed(), pieces, self._settings, self._engine)
         with suppress(NoOptimumError, SolverError):  # the pieces may be unbounded where the whole is not
             self._relax_root()
             if self._cut_root():
@@ -326,14 +324,4 @@ class BranchAndCut(Tree):
         self._settings.report(Progress("Solving", self._passes, objective=objective, bound=self.bound))
 
     def _result(self, status: Status) -> Result:
-        last = [incumbent._replace(bound=self.bound) for incumbent in self._incumbents[-1:]]
-        return Result(
-            status=status,
-            x=self.best,
-            objective=self.objective,
-            bound=self.bound,
-            gap=self.gap,
-            iterations=self._passes,
-            incumbents=(*self._incumbents[:-1], *last),
-            responses=self._responses,
-        )
+        return result_of(self, status, self._passes, self._incumbents, self._responses)

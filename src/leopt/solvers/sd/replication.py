@@ -131,13 +131,15 @@ class Replication:
         x = best_decision_for(self._pilot.problem, self._subproblems.centre, self._settings.deadline)
         return any_decision(self._first) if x is None else x
 
-    def _costs(self, outcomes: Floats) -> Floats:
-        """The incumbent's."""
+    def _on(self, outcomes: Floats) -> Instance:
         count = len(outcomes)
-        rows = replace(
+        return replace(
             self._pilot, outcomes=outcomes, weights=np.full(count, 1 / count), rows=np.arange(count)
         )
-        return scenario_costs(rows, self._x[None], Settings(deadline=self._settings.deadline))
+
+    def _costs(self, outcomes: Floats) -> Floats:
+        """The incumbent's."""
+        return scenario_costs(self._on(outcomes), self._x[None], Settings(deadline=self._settings.deadline))
 
     def _draw(self) -> Floats:
         """Begin an iteration with its new observations."""
@@ -177,8 +179,7 @@ class Replication:
         solved = self._subproblems.solve(outcomes, x, self._settings.deadline, start)
         if not solved.answers.status.any():
             return solved
-        weights = np.full(len(outcomes), 1 / len(outcomes))
-        self._feasible.value(replace(self._pilot, outcomes=outcomes, weights=weights), x, self._settings)
+        self._feasible.value(self._on(outcomes), x, self._settings)
         return None
 
     def _solve_at_incumbent(self, outcomes: Floats) -> Solved:

@@ -21,9 +21,7 @@ from leopt.solvers.separable.orders import Orders
 from leopt.solvers.separable.tenders import Tenders
 
 _ROUNDING = 1e-9  # that is forgiven in a whole number of steps
-_MAX_RETREATS = (
-    100  # toward the tenders that every scenario can take. It only ends a cycle on rounding errors.
-)
+_MAX_RETREATS = 100  # toward tenders that every scenario can take. It only ends a cycle on rounding errors.
 _GRACE = 0.25  # seconds past the deadline, for the cost of the decision at which a search was stopped
 _NEAR = np.array([0, 1, -1, 2, -2, 3])  # steps from an answer, in the order in which spare visits go to them
 
