@@ -1,12 +1,12 @@
 """Puts values into the variables and parameters of the user's own model."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from leopt.core import Booleans, InputError, Integers, Problem, listing
+from leopt.core import InputError, Integers, Problem, listing
 from leopt.core.decision import Values, flat_names, flat_text
 from leopt.modeling.numeric.model import library, library_of, name_text
 
