@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -32,7 +33,7 @@ def kitchen(demand, price=PRICE, stock=None, oven=70):
     return model, order
 
 
-def kitchen_in_cvxpy():
+def kitchen_in_cvxpy(limits=lambda sales, demand: []):
     order, sales, left = (cp.Variable(3, nonneg=True, name=name) for name in ("order", "sales", "left"))
     demand = cp.Parameter(3, nonneg=True, name="demand")
     price = cp.Parameter(3, name="price", value=list(PRICE.values()))
@@ -42,7 +43,7 @@ def kitchen_in_cvxpy():
         cp.Maximize(profit), [cp.sum(order) <= oven, sales <= demand, left == stock + order - sales]
     )
     labels = dict.fromkeys(["order", "demand", "price", "stock"], DISHES)
-    return leopt.from_cvxpy(model, order, demand, labels, state={stock: left})
+    return leopt.from_cvxpy(model, order, demand, labels, state={stock: left}, limits=limits(sales, demand))
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +84,32 @@ def test_a_state_links_periods(problems):
         leopt.solve(leopt.Multistage(one, periods=2, known=known), DAYS[:4]) for one in problems
     )
     assert built.objective == pytest.approx(written.objective, rel=1e-6)
+
+
+def test_limits_go_by_name():
+    fill = leopt.Limit({"demand": -0.8, "sales": 1}, at_least=0)
+    total = leopt.Limit("sum(sales)", at_least=44, risk=leopt.CVaR(0.8))
+    demand = dict(reversed(DEMAND.items()))
+    built = leopt.from_builder(kitchen, "order", {"demand": demand}, known={"oven": 70}, limits=[fill, total])
+    written = kitchen_in_cvxpy(
+        lambda sales, demand: [
+            replace(fill, expression=sales - 0.8 * demand),
+            replace(total, expression=cp.sum(sales)),
+        ]
+    )
+    one, other = (leopt.solve(problem, DAYS, known={"oven": 75}) for problem in (built, written))
+    assert one.objective == pytest.approx(other.objective, rel=1e-6)
+    assert one.objective < leopt.solve(kitchen_in_cvxpy(), DAYS, known={"oven": 75}).objective - 0.1
+
+
+def test_a_chance_constraint_goes_by_name():
+    def build(d):
+        model = with_limit(float)(d)
+        model.variablesDict()["y"].upBound = 0
+        return model
+
+    problem = leopt.from_builder(build, "x", {"d": 10}, chance=leopt.Chance("meet", 0.8))
+    assert leopt.solve(problem, np.arange(1.0, 11)).decision["x"] == pytest.approx(8)
 
 
 def with_limit(rule):

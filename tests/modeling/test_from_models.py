@@ -228,3 +228,11 @@ def test_a_family_of_flat_names(names, first_stage, expected):
 def test_a_doubtful_family_is_refused(names):
     with pytest.raises(leopt.InputError, match=r"do not tell whether x_(total|max_1) belongs"):
         decided(names, "x")
+
+
+def test_a_limit_on_their_total_shows_that_variables_are_one_family():
+    model = pulp.LpProblem("farm")
+    acres = model.add_variable_dicts("x", ["wheat", "corn", "sugar beets"], 0)
+    model += model.add_variable("y_wheat", 0) + model.add_variable("y_corn", 0)
+    model += pulp.lpSum(acres.values()) <= 500
+    assert leopt.from_models([model], "x")[0].decisions.names == ("x[wheat]", "x[corn]", "x[sugar_beets]")

@@ -30,7 +30,8 @@ class Limit:
     Args:
         expression: Of the model's variables and parameters, from either stage. It must be convex with
             `at_most` and concave with `at_least`. Each of its entries is limited on its own. In Pyomo, give
-            several entries as an indexed variable or `Expression`, a list, or a dict by label.
+            several entries as an indexed variable or `Expression`, a list, or a dict by label. For
+            `from_builder` and `from_models`, give names, such as `"short"` or `"sum(short)"`.
         at_most: The highest level, in the expression's units: a number, an array, a Series or dict by
             label, or an expression of known parameters. An infinite entry is no limit. Without `risk`, it
             may hold variables and uncertain parameters too. It is then subtracted from the expression, and

@@ -33,12 +33,18 @@ def from_cvxpy(
 
     Args:
         model: Its parameters outside `uncertain` are known data, whose present `.value` holds until
-            `known=` sets another.
-        first_stage: The variables decided before ξ is seen, or slices of them such as `q[:, 0]`. All other
-            entries are decided after.
-        uncertain: The parameters that make up ξ, in order and each flattened row by row.
-        labels: By name, the labels of a variable's or parameter's entries: a list for a vector, one list
-            per axis for a matrix, a string for a scalar.
+            `known=` sets another. With neither, solving is an error. Each value is checked when it arrives:
+            it must be within the parameter's `nonneg`, `nonpos` or `bounds`, leave the model convex, and be
+            infinite only on the loose side of an inequality or a bound. No two variables or parameters may
+            share a name.
+        first_stage: The variables decided before the uncertain data are seen, or slices of them such as
+            `q[:, 0]`. All other entries are decided after. A slice keeps its variable's name and labels,
+            without an axis of length one.
+        uncertain: The uncertain parameters, whose `.value` is ignored. An unlabelled scenario lists their
+            entries in this order, each matrix row by row.
+        labels: By name, the labels of a variable's or parameter's entries: a list, array or pandas Index
+            for a vector, one of those per axis for a matrix, a string for a scalar. A constraint's rows take
+            the labels of the entries that they line up with.
         chance: Groups of constraints that need only hold with a probability, whether or not `model` lists
             them too.
         state: Maps a known parameter, or its name, to its value in the next period, for `Multistage` and
@@ -46,7 +52,21 @@ def from_cvxpy(
         limits: Constraints on a mean or a risk measure over the scenarios, such as a fill rate.
 
     Returns:
-        The problem, for `solve`, `Prescriber` and the rest. Later changes to `model` do not reach it.
+        The problem, for `solve`, `Prescriber` and the rest. Later changes to `model` do not reach it, and
+        `model` is not changed.
+
+    Raises:
+        ModelError: If the model is not convex, or holds something that leopt cannot read. The message shows
+            the expression and a rewrite.
+        InputError: If an argument does not fit the model, or a number in the model is missing.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> order, demand = cp.Variable(nonneg=True, name="order"), cp.Parameter(name="demand")
+        >>> model = cp.Problem(cp.Maximize(3 * cp.minimum(order, demand) - order))
+        >>> problem = leopt.from_cvxpy(model, first_stage=[order], uncertain=[demand])
+        >>> leopt.solve(problem, leopt.Scenarios([2, 5, 6, 8])).decision
+        Decision(order = 6)
     """
     if not isinstance(model, cp.Problem):
         raise InputError(f"The model must be a cvxpy.Problem, but it is a {type(model).__name__}.")

@@ -6,20 +6,47 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Affine, Block, Booleans, Integers, Layout, ModelError, Problem
+from leopt.core import (
+    Affine,
+    Block,
+    Booleans,
+    Chance,
+    InputError,
+    Integers,
+    Layout,
+    Limit,
+    ModelError,
+    Problem,
+    located,
+)
 from leopt.modeling import quadratic
 from leopt.modeling.compiler import compile_problem
 from leopt.modeling.dynamics import STATE_PRODUCT_ADVICE
 from leopt.modeling.forms import ENTRY, SLOT, VARIABLE, Form
-from leopt.modeling.formulation import ABSENT, CONVEX, SIDES, Atom, Formulation, Parameters, Rows, Sense, Side
+from leopt.modeling.formulation import (
+    ABSENT,
+    CONVEX,
+    SIDES,
+    Atom,
+    Columns,
+    Formulation,
+    Parameters,
+    Rows,
+    Sense,
+    Side,
+)
 from leopt.modeling.numeric.catalog import LOWER, PRODUCT, ROW_LOWER, ROW_UPPER, TERM, UPPER, Catalog
 from leopt.modeling.numeric.families import Families, Family
-from leopt.modeling.numeric.model import Key, name_text
+from leopt.modeling.numeric.limits import add_limit
+from leopt.modeling.numeric.model import Key, Name, name_text
 
 NO_PARAMETERS = Parameters(Layout(), np.zeros(0), np.zeros(0))
 
 _SENSES: dict[Side, Sense] = {"lower": ">=", "upper": "<="}
 _SUFFIXES = {">=": " (lower)", "<=": " (upper)", "==": " (equal)"}
+
+_Parts = dict[tuple[Sense, bool], dict[Key, int]]
+"""The slots of one family's rows, by their sense and whether they are in the second stage."""
 
 
 class Coefficients(NamedTuple):
@@ -62,20 +89,24 @@ class Assembly:
         self._numbers = self._as_form(coefficients.values, uncertain.layout.size)
         self._bodies = self._sums()
 
-    def problem(self) -> Problem:
+    def problem(self, chance: Sequence[Chance], limits: Sequence[Limit]) -> Problem:
         formulation = self.formulation
         formulation.notes += self._catalog.first.notes
         formulation.set_objective(self._bodies.take(np.zeros((), np.int64)), self._catalog.first.maximize)
-        self._add_rows()
+        self._add_rows(chance)
         for side, kind in zip(SIDES, (LOWER, UPPER), strict=True):
             self._add_bounds(side, self._cells_by(kind, self._column, len(self._variable)))
+        for limit in limits:
+            add_limit(formulation, limit, self._named)
         return compile_problem(formulation, {})
 
     def variables(self, columns: Integers) -> Form:
         """Those in these columns of the catalog, in their shape."""
         return Form.symbols(columns.shape, VARIABLE, self._variable[columns.ravel()])
 
-    def _declare(self, own: Family, first_stage: bool = False, auxiliary: bool = False) -> tuple:
+    def _declare(
+        self, own: Family, first_stage: bool = False, auxiliary: bool = False
+    ) -> tuple[Columns, Integers]:
         columns = self.formulation.add_variables(
             own.block._replace(auxiliary=auxiliary), first_stage=first_stage
         )
@@ -153,36 +184,60 @@ class Assembly:
             parts.append(formulation.algebra.multiply(weight, formulation.add_atom(atom), ()))
         return formulation.algebra.add(parts, ())
 
-    def _add_rows(self) -> None:
-        """A block for the rows of each family that have the same sense and stage."""
-        model = self._catalog.first
-        count = len(model.rows) + 1
+    def _add_rows(self, chance: Sequence[Chance]) -> None:
+        """A block for the rows of each family that have the same sense and stage, and may fail together."""
+        count = len(self._catalog.first.rows) + 1
         lower, upper = (self._cells_by(kind, self._slot, count) for kind in (ROW_LOWER, ROW_UPPER))
         width = self.formulation.algebra.add([self._finite(upper), -self._finite(lower)], (count,))
-        has_lower, has_upper = np.isfinite(self._base[[lower, upper]])
-        is_equation = has_lower & has_upper & (np.bincount(width.slot, minlength=count) == 0)
+        is_equation = np.isfinite(self._base[[lower, upper]]).all(axis=0)
+        is_equation &= np.bincount(width.slot, minlength=count) == 0
         is_equation &= (self._lifted[lower] == 0) & (self._lifted[upper] == 0)
-        is_later = self._later_slots()
+        sides: dict[Sense, list[bool]] = {
+            "==": is_equation.tolist(),
+            ">=": ((self._base[lower] != -np.inf) & ~is_equation).tolist(),
+            "<=": ((self._base[upper] != np.inf) & ~is_equation).tolist(),
+        }
+        is_later = (self._later_slots() | self._varies[lower] | self._varies[upper]).tolist()
         names = self._row_names()
-        groups = defaultdict[str, dict[tuple[Sense, bool], dict[Key, int]]](lambda: defaultdict(dict))
-        sides: list[tuple[Sense, Booleans, Integers]] = [
-            ("==", is_equation, lower),
-            (">=", (self._base[lower] != -np.inf) & ~is_equation, lower),
-            ("<=", (self._base[upper] != np.inf) & ~is_equation, upper),
-        ]
-        for name, _ in names:  # the model's order
-            groups[name]
-        for sense, is_used, cells in sides:
-            stages = (is_later | self._varies[cells]).tolist()
-            for slot in (np.flatnonzero(is_used[1:]) + 1).tolist():
-                name, key = names[slot - 1]
-                groups[name][sense, stages[slot]][key] = slot
-        for name, parts in groups.items():
-            has_several_senses = len({sense for sense, _ in parts}) > 1
-            for (sense, _), entries in parts.items():
-                block, slots = self._families.family(name + _SUFFIXES[sense] * has_several_senses, entries)
-                slots = slots.reshape(block.shape)
-                self._add(block, self._bodies.take(slots), sense, (upper if sense == "<=" else lower)[slots])
+        group_of_row = self._chance_groups(chance)
+        groups = [defaultdict[str, _Parts](lambda: defaultdict(dict)) for _ in range(len(chance) + 1)]
+        for slot, ((name, key), group) in enumerate(zip(names, group_of_row, strict=True), 1):
+            for sense in (sense for sense, is_used in sides.items() if is_used[slot]):
+                groups[group][name][sense, is_later[slot]][key] = slot
+        for may_fail, families in zip([None, *chance], groups, strict=True):
+            start = len(self.formulation.rows)
+            for name, parts in families.items():
+                has_several_senses = len({sense for sense, _ in parts}) > 1
+                for (sense, _), entries in parts.items():
+                    block, slots = self._families.family(
+                        name + _SUFFIXES[sense] * has_several_senses, entries
+                    )
+                    slots = slots.reshape(block.shape)
+                    self._add(
+                        block, self._bodies.take(slots), sense, (upper if sense == "<=" else lower)[slots]
+                    )
+            if may_fail:
+                self.formulation.add_chance(may_fail, start)
+
+    def _chance_groups(self, chance: Sequence[Chance]) -> list[int]:
+        """For each row, the place from 1 of the chance constraint that names it, or 0."""
+        rows = self._catalog.first.rows
+        groups: dict[Name, int] = {}
+        for group, own in enumerate(chance, 1):
+            with located("chance"):
+                members = self._families.named_rows(own.constraints, self._catalog.first)
+            if shared := members & groups.keys():
+                raise InputError(f"`{min(map(name_text, shared))}` is in two chance constraints.")
+            groups |= dict.fromkeys(members, group)
+        return [groups.get(row, 0) for row in rows]
+
+    def _named(self, text: str) -> tuple[Block, Form]:
+        """An uncertain parameter, or variables."""
+        if text in self.formulation.uncertain.layout.by_name:
+            return self.formulation.uncertain.layout.by_name[text][0], self.formulation.parameters[text]
+        with located("limits"):
+            block, columns = self._families.named(text)
+        return block, self.variables(columns.reshape(block.shape))
 
     def _finite(self, cells: Integers) -> Form:
         numbers = self._numbers.take(cells)

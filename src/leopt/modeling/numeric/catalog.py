@@ -45,10 +45,11 @@ class Catalog:
         self._order: Integers = np.zeros(0, np.int64)
 
     def with_rows_of(self, model: NumericModel) -> Catalog:
-        """An empty catalog with the same variables, for models whose rows are those of this one."""
+        """A catalog of the same variables and their bounds, for models whose rows are those of this one."""
         catalog = copy(self)
         catalog.first = model
-        catalog.keys = catalog._order = np.zeros(0, np.int64)
+        catalog.keys = self.keys[self.cells()[0] >= LOWER]
+        catalog._order = catalog.keys.argsort()
         return catalog
 
     def cells(self) -> tuple[Integers, Integers, Integers]:

@@ -3,17 +3,18 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.core import Block, InputError, Integers, listing
+from leopt.core import Block, InputError, Integers, listing, located
+from leopt.core.decision import label_parts
 from leopt.modeling.labels import named_like
 from leopt.modeling.numeric.catalog import Catalog
 from leopt.modeling.numeric.flat_names import FlatNames, suffix_of
-from leopt.modeling.numeric.model import Key, Name, name_text
+from leopt.modeling.numeric.model import Key, Name, NumericModel, name_text
 
 
 class Family(NamedTuple):
@@ -51,13 +52,16 @@ def listed_names(given: Any) -> list[str]:
     """`first_stage` as texts. A library's own variable stands for its name."""
     if isinstance(given, str):
         return [given]
+    if hasattr(type(given), "parent_component") and not given.is_indexed():  # Pyomo writes labels its own way
+        key = () if given.index() is None else label_parts(given.index())
+        return [name_text((given.parent_component().name, key))]
     name = given.name if hasattr(type(given), "name") else None  # a Pyomo slice claims every attribute
     name = name() if callable(name) else name
     is_table = hasattr(type(given), "iloc") or hasattr(type(given), "get_loc")
     if isinstance(name, str) and not is_table:
         return [name]
     if not isinstance(given, Iterable):
-        raise InputError(f"first_stage takes the names of variables, but it got {given!r}.")
+        raise InputError(f"Expected a name or a list of names, as for first_stage, but got {given!r}.")
     items = (
         given.values()
         if isinstance(given, Mapping)
@@ -78,6 +82,56 @@ def _wildcards(text: str) -> re.Pattern[str]:
     return re.compile(re.escape(text).replace(r"\*", ".*").replace(r"\?", "."))
 
 
+class _Names:
+    """Finds the variables, or the rows, that a text names. `others` are the names of the other kind."""
+
+    def __init__(
+        self, kind: str, names: Iterable[Name], others: Iterable[Name], flat: FlatNames, model: NumericModel
+    ) -> None:
+        self._model = model
+        self._kind = kind
+        self._flat = flat
+        self._texts = {_plainly(name_text(name)): name for name in names}
+        self._members = defaultdict[str, list[Name]](list)
+        for name in self._texts.values():
+            self._members[_plainly(name if isinstance(name, str) else name[0])].append(name)
+        self._flat_names = [name for name in self._texts.values() if isinstance(name, str)]
+        self._others = [name for name in others if isinstance(name, str)]
+
+    def find(self, given: str) -> dict[Name, tuple[str, Key]]:
+        """Each with its family and its labels."""
+        text = _plainly(given)
+        stem = text
+        found: list[Any] = self._members.get(text) or ([self._texts[text]] if text in self._texts else [])
+        if not found and re.search(r"[*?]|[\[,]:[\],]", text):
+            fits = _wildcards(text).fullmatch
+            found = [name for own, name in self._texts.items() if fits(own)]
+            found = found or [name for own in filter(fits, self._members) for name in self._members[own]]
+            stem = re.split(r"_?[(\[]?[*?]", text)[0]
+        elif not found:
+            found = self._flat.members(text, self._flat_names, self._others, self._share_a_limit)
+            found = found or list(filter(re.compile(rf"{re.escape(text)}\d+").fullmatch, self._flat_names))
+        if not found:
+            flat = [own for own, _ in self._flat.split(self._flat_names)]
+            choices = listing(dict.fromkeys(flat or self._members), 20)
+            raise InputError(f"No {self._kind} is named {given!r}. The {self._kind}s are {choices}.")
+        if not self._flat_names:
+            return dict(zip(found, found, strict=True))
+        suffixes = [suffix_of(name, stem) or "" for name in found]
+        if not stem or stem in self._texts or not all(suffixes):
+            return {name: (name, ()) for name in found}
+        return {name: (stem, key) for name, key in zip(found, self._flat.keys(suffixes), strict=True)}
+
+    def _share_a_limit(self, names: Collection[str]) -> bool:
+        model = self._model
+        is_member = np.array([False, *(name in names for name in model.variables)])
+        fits = is_member[model.variable] & (model.coefficient > 0)
+        count = len(model.rows) + 1
+        is_total = np.bincount(model.slot[fits], minlength=count) == len(names)
+        is_total &= np.bincount(model.slot, minlength=count) == len(names)
+        return bool((is_total[1:] & np.isfinite(model.row_upper) & np.isinf(model.row_lower)).any())
+
+
 class Families:
     """The blocks of one model's variables. `axes` are the labels of the data."""
 
@@ -85,15 +139,12 @@ class Families:
         self._axes = [*axes, *catalog.first.axes]
         self._flat = FlatNames(label for axis in axes for label in axis)
         self._column = catalog.column
-        self._texts = {_plainly(name_text(name)): name for name in catalog.column}
-        self._members = defaultdict[str, list[Name]](list)
-        for name in catalog.column:
-            self._members[_plainly(name if isinstance(name, str) else name[0])].append(name)
         self._is_flat = all(isinstance(name, str) for name in catalog.column)
-        rows = [name for name in catalog.first.rows if isinstance(name, str)]
+        self._variables = _Names("variable", catalog.column, catalog.first.rows, self._flat, catalog.first)
         chosen: dict[Name, tuple[str, Key]] = {}
         for text in listed_names(first_stage):
-            chosen = chosen | self._named(text, rows)
+            with located("first_stage"):
+                chosen |= self._variables.find(text)
         if not self._is_flat:  # the model's own order within each family
             chosen = dict(sorted(chosen.items(), key=lambda item: self._column[item[0]]))
         self.first = self._blocks(chosen)
@@ -103,6 +154,18 @@ class Families:
         later = self._blocks(dict(zip(rest, self.split(rest), strict=True)))
         self.second = [own for own in later if own.block.name not in catalog.first.added]
         self.added = [own for own in later if own.block.name in catalog.first.added]
+
+    def named(self, text: str) -> Family:
+        """The variables of either stage that a name, a family or a pattern stands for, as one block."""
+        found = self._variables.find(text)
+        blocks = self._blocks(found)
+        if len(blocks) == 1:
+            return blocks[0]
+        return family(text, {(name_text(name),): self._column[name] for name in found})
+
+    def named_rows(self, given: Any, model: NumericModel) -> set[Name]:
+        names = _Names("constraint", model.rows, self._column, self._flat, model)
+        return {row for text in listed_names(given) for row in names.find(text)}
 
     def split(self, names: Sequence[Any]) -> list[tuple[str, Key]]:
         """The family and the labels of each of these variables or rows."""
@@ -116,31 +179,3 @@ class Families:
         for name, (own, key) in names.items():
             entries[own][key] = self._column[name]
         return [self.family(own, members) for own, members in entries.items()]
-
-    def _named(self, given: str, rows: Sequence[str]) -> dict[Any, tuple[str, Key]]:
-        text = _plainly(given)
-        found: list[Any] = self._members.get(text) or ([self._texts[text]] if text in self._texts else [])
-        stem = None
-        if not found and re.search(r"[*?]|[\[,]:[\],]", text):
-            pattern = _wildcards(text)
-            found = [name for own, name in self._texts.items() if pattern.fullmatch(own)]
-            found = found or [
-                name for own in filter(pattern.fullmatch, self._members) for name in self._members[own]
-            ]
-            stem = re.split(r"_?[(\[]?[*?]", text)[0]
-        elif not found and self._is_flat:
-            found = self._flat.members(text, list(map(str, self._column)), rows)
-            found = found or [
-                name for name in self._column if re.fullmatch(rf"{re.escape(text)}\d+", str(name))
-            ]
-            stem = text
-        if not found:
-            choices = dict.fromkeys(own for own, _ in self.split(list(self._column)))
-            raise InputError(f"first_stage lists {given!r}, but the variables are {listing(choices, 20)}.")
-        if not self._is_flat:
-            return {name: name for name in found}
-        suffixes = [stem and suffix_of(name, stem) for name in found]
-        if not stem or stem in self._column or not all(suffixes):
-            return {name: (name, ()) for name in found}
-        keys = self._flat.keys(list(map(str, suffixes)))
-        return {name: (stem, key) for name, key in zip(found, keys, strict=True)}

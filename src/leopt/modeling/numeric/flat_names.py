@@ -1,12 +1,12 @@
 """Families and labels from the flat names of PuLP and MPS files, such as `ship_north_3`.
 
-A name does not say where its family ends: `x_max_1` may be an entry of `x` or of `x_max`. For the first stage
-that decides the model, so a doubtful case is refused. Elsewhere it only decides how results are grouped.
+A name does not say where its family ends: `x_max_1` may be an entry of `x` or of `x_max`. Where the user
+names a family, a doubtful case is refused. Elsewhere a guess only decides how results are grouped.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from itertools import combinations, groupby
 
 from leopt.core import InputError, listing
@@ -100,20 +100,30 @@ class FlatNames:
         end = next((at for at in range(1, len(words)) if self._is_label(words[at])), len(words) - 1)
         return "_".join(words[:end])
 
-    def members(self, family: str, variables: Sequence[str], rows: Sequence[str]) -> list[str]:
-        """The variables of this family, without those of a family whose name merely starts alike."""
-        suffixes = {name: suffix for name in variables if (suffix := suffix_of(name, family))}
+    def members(
+        self,
+        family: str,
+        names: Sequence[str],
+        others: Sequence[str],
+        share_a_limit: Callable[[Collection[str]], bool],
+    ) -> list[str]:
+        """Those `names` that are of this family, and not of one that merely starts alike.
+
+        If they are the variables' names, `others` are the rows', and the other way round. `share_a_limit`
+        tells whether one row caps the total of just these, which shows that they are alike.
+        """
+        suffixes = {name: suffix for name in names if (suffix := suffix_of(name, family))}
         if in_brackets := [name for name, suffix in suffixes.items() if name != f"{family}_{suffix}"]:
             return in_brackets
         words = {name: tuple(self._words(suffix)) for name, suffix in suffixes.items()}
         own = _without_parallel_families(words)
-        elsewhere = {tuple(self._words(name)) for name in (*variables, *rows) if name not in words}
-        if doubtful := self._doubtful(own, elsewhere):
+        elsewhere = {tuple(self._words(name)) for name in (*names, *others) if name not in words}
+        if (doubtful := self._doubtful(own, elsewhere)) and not share_a_limit(own):
             sure = [name for name in own if name not in doubtful]
             raise InputError(
-                f"first_stage lists {family!r}, and the names do not tell whether {listing(doubtful, 3)} "
-                f"belongs with {listing(sure, 3)}.",
-                hint=f"Write '{family}_*' to take them all, or list the variables by their full names.",
+                f"The names do not tell whether {listing(doubtful, 3)} belongs with {listing(sure, 3)} in "
+                f"the family {family!r}.",
+                hint=f"Write '{family}_*' to take them all, or list them by their full names.",
             )
         return list(own)
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from leopt.core import Floats, InputError, Layout, Problem, listing
+from leopt.core import Chance, Floats, InputError, Layout, Limit, Problem, listing
 from leopt.core.problem import known_value
 from leopt.modeling.dynamics import CompiledDynamics
-from leopt.modeling.formulation import Parameters
+from leopt.modeling.formulation import Parameters, listed_chance
+from leopt.modeling.limits import listed_limits
 from leopt.modeling.numeric.builder import Builder
 from leopt.modeling.numeric.catalog import Catalog
 from leopt.modeling.numeric.data import Example
@@ -28,6 +29,8 @@ def from_builder(
     known: Mapping[str, Any] | None = None,
     ranges: Mapping[str, tuple[Any, Any]] | None = None,
     state: Mapping[str, str] | None = None,
+    chance: Chance | Sequence[Chance] | None = None,
+    limits: Limit | Sequence[Limit] | None = None,
 ) -> Problem:
     """The two-stage program behind a function from data to a deterministic model.
 
@@ -50,6 +53,9 @@ def from_builder(
             uncertain entry cannot be negative if that alone would make the model infeasible.
         state: For `Multistage` and `backtest`, maps a known argument to the name of the variables that hold
             its next value, as in `{"stock": "left"}`.
+        chance: As in `from_models`.
+        limits: As in `from_models`. The names may also be those of uncertain arguments, so a fill rate of 95%
+            is `Limit({"sum(sold)": 1, "sum(demand)": -0.95}, at_least=0)`.
 
     Returns:
         The problem, for `solve`, `Prescriber` and the rest.
@@ -84,6 +90,8 @@ def from_builder(
         uncertain=_parameters(list(random.values()), ranges or {}),
         known=_parameters(list(given.values()), ranges or {}),
         declared=frozenset(ranges or ()),
+        chance=listed_chance(chance),
+        limits=listed_limits(limits),
     )
     fixed = {name: values[name] for name in given}
     try:

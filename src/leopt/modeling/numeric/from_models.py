@@ -10,24 +10,34 @@ import numpy as np
 
 from leopt.core import (
     Affine,
+    Chance,
     Floats,
     InputError,
     Integers,
     Layout,
+    Limit,
     ModelError,
     Problem,
     Scenarios,
     listing,
     located,
 )
-from leopt.modeling.formulation import Parameters
+from leopt.modeling.formulation import Parameters, listed_chance
+from leopt.modeling.limits import listed_limits
 from leopt.modeling.numeric.assembly import Assembly, Coefficients
 from leopt.modeling.numeric.catalog import LOWER, PRODUCT, ROW_LOWER, ROW_UPPER, Catalog
 from leopt.modeling.numeric.families import Families, listed_names
 from leopt.modeling.numeric.model import library, library_of
 
 
-def from_models(models: Any, first_stage: Any = None, weights: Any = None) -> tuple[Problem, Scenarios]:
+def from_models(
+    models: Any,
+    first_stage: Any = None,
+    weights: Any = None,
+    *,
+    chance: Chance | Sequence[Chance] | None = None,
+    limits: Limit | Sequence[Limit] | None = None,
+) -> tuple[Problem, Scenarios]:
     """The two-stage program behind one deterministic model for each scenario.
 
     Variables and constraints meet by name. Only the numbers that differ between the models become uncertain.
@@ -40,6 +50,11 @@ def from_models(models: Any, first_stage: Any = None, weights: Any = None) -> tu
             default they are those of the root in mpi-sppy's `_mpisppy_node_list`.
         weights: The scenarios' probabilities: a list, or a dict or Series by scenario name. By default they
             are each model's `_mpisppy_probability`, or else the models count as an equally likely sample.
+        chance: Groups of constraints that need only hold with a probability. They go by name, family or
+            pattern, as in `Chance("meet", 0.95)`.
+        limits: Constraints on a mean or a risk measure over the scenarios. The expression of each is the name
+            of a variable or a family, as in `Limit("short", at_most=5)`, a total such as `"sum(short)"`, or a
+            dict of those with their weights. Its level holds only numbers.
 
     Returns:
         The problem and its scenarios, for `solve`. Each column of the scenarios is a number that varies.
@@ -69,7 +84,8 @@ def from_models(models: Any, first_stage: Any = None, weights: Any = None) -> tu
         raise InputError("There are no models. Give one for each scenario.")
     coefficients, uncertain, table = _varying(reader.catalog, *reader.table())
     families = Families(reader.catalog, reader.first_stage)
-    problem = Assembly(reader.catalog, families, coefficients, uncertain).problem()
+    assembly = Assembly(reader.catalog, families, coefficients, uncertain)
+    problem = assembly.problem(listed_chance(chance), listed_limits(limits))
     values: Any = table
     if isinstance(models, Mapping):
         import pandas as pd

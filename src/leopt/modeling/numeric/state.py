@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leopt.core import Floats, InputError, Integers, Layout, listing
+from leopt.core import Floats, InputError, Integers, Layout, listing, located
 from leopt.modeling.dynamics import state_items
 from leopt.modeling.numeric.families import Families
 
@@ -24,7 +24,6 @@ class NextValues(NamedTuple):
     @staticmethod
     def of(state: Any, known: Layout, families: Families) -> NextValues:
         own = [*families.first, *families.second]
-        by_name = {one.block.name: one for one in own}
         blocks = []
         columns = [np.zeros(0, np.int64)]
         for name, rule in state_items(state):
@@ -32,10 +31,13 @@ class NextValues(NamedTuple):
                 raise InputError(
                     f"state has the key {name!r}, but known has {listing(known.by_name) or 'none'}."
                 )
-            if not isinstance(rule, str) or rule not in by_name:
-                raise InputError(f"state[{name!r}] must name one of the variables {listing(by_name, 20)}.")
+            if not isinstance(rule, str):
+                raise InputError(
+                    f"state[{name!r}] must be the name of the variables that hold its next value."
+                )
             block = known.by_name[name][0]
-            source, members = by_name[rule]
+            with located(f"state[{name!r}]"):
+                source, members = families.named(rule)
             keys = list(source.keys()) if block.labels and source.labels else range(source.size)
             blocks.append(block)
             columns.append(members[Layout([block]).match(keys, f"state[{name!r}]")])

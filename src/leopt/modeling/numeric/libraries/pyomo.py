@@ -8,13 +8,14 @@ import pyomo.environ as pyo
 from pyomo.repn import generate_standard_repn
 
 from leopt.core import Floats, ModelError
+from leopt.core.decision import label_parts
 from leopt.modeling.numeric.model import Key, Name, NumericModel, numbers
 from leopt.modeling.pyomo import components
 
 
 def _key(item: Any) -> Key:
     index = item.index()
-    return () if index is None else index if isinstance(index, tuple) else (index,)
+    return () if index is None else label_parts(index)
 
 
 def _names(items: Iterable[Any]) -> list[Name]:
