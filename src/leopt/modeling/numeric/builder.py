@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from leopt.core import Floats, Hint, InputError, Layout, LeoptError, ModelError, Option, listing
+from leopt.core import Booleans, Floats, Hint, InputError, Layout, LeoptError, ModelError, Option, listing
 from leopt.modeling.numeric.catalog import Catalog, StructureError
 from leopt.modeling.numeric.data import Example
 from leopt.modeling.numeric.model import NumericModel, library, library_of
@@ -20,6 +20,7 @@ from leopt.modeling.numeric.points import Points
 from leopt.modeling.numeric.probing import Fit, Prober, Slopes, difference
 
 _ACCURACY = 1e-11  # a slope that is less sure than this is measured again, over a longer step
+_BETWEEN = 0.37  # of a step: off its middle, where an odd function would meet the line
 _FROM_MODELS = "For any other dependence, build a model for each scenario, and use leopt.from_models."
 
 
@@ -89,7 +90,8 @@ class Dependence:
             raise StructureError(
                 f"The structure of the model changes with the data, as at {self.layout.describe(point)}. "
                 f"{error.cause}",
-                hint="Add every variable and constraint whatever the values are, even where one is zero.",
+                hint="Add every variable and constraint whatever the values are, even where one is zero. "
+                "If the data cannot take these values, say so with ranges=.",
             ) from None
 
     def measure(self, earlier: Slopes) -> None:
@@ -97,18 +99,8 @@ class Dependence:
         points = self.points
         values = self.catalog.filled(self._vector(points.base))
         stepped = self._vector(points.base + points.step)[: len(values)]
-        if not len(earlier.output):  # most faults show on one line, before a search that they make long
-            slope = difference(stepped, values)
-            line = Slopes(
-                np.arange(len(values)),
-                np.zeros(len(values), int),
-                np.where(np.isinf(slope), 0, slope),
-                0 * slope,
-            )
-            middle = self._vector(points.base + 0.37 * points.step)[: len(values)]
-            is_bent = Fit(np.zeros(1), values, line).misses(np.array([0.37]), middle)
-            if is_bent.any():
-                raise self._bent(int(is_bent.argmax()), values)
+        if not len(earlier.output):
+            self._check_line(values, stepped)
         self.fit = Prober(self._vector, points.base, values, points.step).fit(stepped, earlier)
         if not all(map(np.array_equal, self.fit.slopes, earlier)):
             self.check(points.near)
@@ -121,13 +113,9 @@ class Dependence:
         is_blurred = np.isin(slopes.output, slopes.output[slopes.error > _ACCURACY * abs(slopes.value)])
         if is_blurred.any():
             points = self.points
-            step = points.distant - points.base
-            prober = Prober(
-                self._vector,
-                points.base,
-                self.fit.values,
-                np.where(abs(step) > abs(points.step), step, points.step),
-            )
+            stride = points.distant - points.base
+            step = np.where(abs(stride) > abs(points.step), stride, points.step)
+            prober = Prober(self._vector, points.base, self.fit.values, step)
             with suppress(BuildError):
                 sharp = prober.slopes(slopes.output[is_blurred], slopes.entry[is_blurred])
                 self.fit = self.fit._replace(slopes=slopes.where(~is_blurred).joined(sharp))
@@ -157,22 +145,31 @@ class Dependence:
         trial = fit.point.copy()
         trial[entries] = point[entries]
         value = self._vector(trial, catalog)[cell]
-        evidence = f"it is {value:.10g}, where a straight line gives {fit.at(trial)[cell]:.10g}"
-        raise self._refusal(
-            catalog.describe(cell), entries, f"At {self.layout.describe(trial, entries)}, {evidence}."
-        )
+        where = self.layout.describe(trial, entries)
+        evidence = f" At {where}, it is {value:.10g}, where a straight line gives {fit.at(trial)[cell]:.10g}."
+        raise self._refusal(catalog.describe(cell), entries, evidence)
 
-    def _bent(self, cell: int, values: Floats) -> LeoptError:
-        base, step = self.points.base, self.points.step
+    def _check_line(self, values: Floats, stepped: Floats) -> None:
+        """Most faults show at a point between these two, before a search that they would make long."""
+        base = self.points.base
 
-        def bends(end: Floats) -> bool:
-            start = values[cell]
-            middle, stop = (self._vector(base + share * (end - base))[cell] for share in (0.37, 1))
-            with np.errstate(invalid="ignore"):
-                return not np.isclose(middle, start + 0.37 * (stop - start), rtol=1e-10, atol=0)
+        def bent(end: Floats, at_end: Floats) -> Booleans:
+            rise = np.nan_to_num(difference(at_end, values), posinf=0.0, neginf=0.0)
+            cells = np.arange(len(values))
+            line = Fit(np.zeros(1), values, Slopes(cells, 0 * cells, rise, 0 * rise))
+            between = self._vector(base + _BETWEEN * (end - base))[: len(values)]
+            return line.misses(np.array([_BETWEEN]), between)
+
+        is_bent = bent(base + self.points.step, stepped)
+        if not is_bent.any():
+            return
+        cell = int(is_bent.argmax())
+
+        def fails(end: Floats) -> bool:
+            return bool(bent(end, self._vector(end)[: len(values)])[cell])
 
         self._check_repeatable(values, self.catalog)
-        return self._refusal(self.catalog.describe(cell), _culprits(bends, base, base + step), None)
+        raise self._refusal(self.catalog.describe(cell), _culprits(fails, base, base + self.points.step))
 
     def _check_repeatable(self, values: Floats, catalog: Catalog) -> None:
         again = self._vector(self.points.base, catalog)[: len(values)]
@@ -184,11 +181,11 @@ class Dependence:
                 "It draws random numbers, or reads something that has changed since from_builder."
             )
 
-    def _refusal(self, place: str, entries: Sequence[int], evidence: str | None) -> ModelError:
+    def _refusal(self, place: str, entries: Sequence[int], evidence: str = "") -> ModelError:
         names = listing(self.layout.names[entry] for entry in entries)
         parameter = self.layout.block_at(entries[0]).name
         return ModelError(
-            f"{place[0].upper()}{place[1:]} is not affine in {names}.{f' {evidence}' if evidence else ''}",
+            f"{place[0].upper()}{place[1:]} is not affine in {names}.{evidence}",
             hint=Hint(
                 f"{self.builder.name} may add uncertain data and multiply them by constants or known data, "
                 "but not by each other, and not pass them through max, min, round, int or if. Use a constant "

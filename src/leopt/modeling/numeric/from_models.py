@@ -189,7 +189,7 @@ def _varying(
 
     # The two limits of an equation are one number.
     source = np.arange(len(cells))
-    lower, upper = np.flatnonzero(kind == ROW_LOWER), np.flatnonzero(kind == ROW_UPPER)
+    lower, upper = (np.flatnonzero(kind == side) for side in (ROW_LOWER, ROW_UPPER))
     _, in_lower, in_upper = np.intersect1d(slot[lower], slot[upper], return_indices=True)
     lower, upper = lower[in_lower], upper[in_upper]
     is_same = (table[:, lower] == table[:, upper]).all(axis=0)
