@@ -85,7 +85,20 @@ def controlled():
     return leopt.compare(wyndor.problem, candidates, X, Y, controls=wyndor.CONTROLS, cv=0.5)
 
 
-STUDIES = {make.__name__: make for make in (two, crowded, infeasible, hopeless, risky, alone, controlled)}
+def played():
+    from leopt.examples import bakery
+
+    def last_week(X, Y, X_next, known):
+        """Bake what sold a week ago."""
+        return Y.iloc[-7]
+
+    planner = leopt.Prescriber(bakery.problem, leopt.Residuals())
+    options = {"current": last_week, "units": SCRIPT, "source": "<b>sales.csv"}
+    return leopt.backtest(planner, *bakery.generated_history(50), start=-10, refit=5, **options)
+
+
+MAKERS = two, crowded, infeasible, hopeless, risky, alone, controlled, played
+STUDIES = {make.__name__: make for make in MAKERS}
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@ import io
 import re
 from dataclasses import replace
 from html import unescape
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
@@ -15,6 +16,8 @@ from statsmodels.tsa.stattools import acf
 import leopt
 from leopt.core import printable
 from leopt.report import distribution_plot, prediction_plot, residual_plot, shortfall_plot
+from leopt.report.over_time import Course
+from leopt.selection.scope import Scope
 
 NAMES = ["two", "crowded", "infeasible", "hopeless", "risky", "alone", "controlled"]
 
@@ -30,9 +33,10 @@ def drawings(page):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_kind_of_study_makes_a_whole_page(studies, pages, name):
     study, page = studies(name), pages(name)
-    sections = [part for part in re.findall(r'<section id="(\w+)"', page) if part != "notes"]
-    assert " ".join(sections).replace(" saving", "") == (
-        "verdict data candidates comparison decisions distribution predictions residuals tests method"
+    sections = re.findall(r'<section id="([\w-]+)"', page)
+    assert " ".join(part for part in sections if part not in ("saving", "notes")) == (
+        "verdict data over-time candidates comparison decisions distribution predictions residuals tests "
+        "method"
     )
     assert all(printable(sentence) in words(page) for sentence in study.summary().sentences)
     assert f"Seed 0 Versions python {study.versions['python']}" in words(page)
@@ -40,6 +44,48 @@ def test_every_kind_of_study_makes_a_whole_page(studies, pages, name):
     assert not re.search(r"https?:|<script|\x1b", page)
     assert len(drawings(page)) >= 2
     assert len(page) < 450_000
+
+
+@pytest.mark.parametrize("name", ["infeasible", "hopeless", "risky", "controlled", "played"])
+def test_a_saved_result_gives_the_same_page(studies, pages, tmp_path, name):
+    leopt.save(studies(name), tmp_path / "saved.json")
+    assert words(leopt.load(tmp_path / "saved.json").to_html()) == words(pages(name))
+
+
+def test_the_files_of_the_first_release_give_a_page():
+    stored = Path(__file__).parents[1] / "parallel" / "stored"
+    page = words(leopt.load(stored / "study.json").to_html(units="EUR"))
+    assert "On 3 held-out days, the mean profit of 'history' was 540 EUR (95% interval 310 to 780)" in page
+    assert "2 days, 2024-02-08 to 2024-02-09" in words(leopt.load(stored / "backtest.json").to_html())
+    with pytest.raises(leopt.InputError, match="saved Solution"):
+        leopt.load(stored / "solution.json").to_html()
+
+
+def test_a_backtest_names_its_data_and_its_policies(studies, pages):
+    page = words(pages("played"))
+    for text in (
+        studies("played").summary().sentences[0],
+        "Data <b>sales.csv: 50 rows, 3 series",
+        "Fitted on 2025-01-01 to 2025-02-09 in the first fit, and 2025-01-01 to 2025-02-14 in the last",
+        "Scored on 10 days, 2025-02-10 to 2025-02-19",
+        "Features weekend, rain, temperature",
+        "Your current policy Bake what sold a week ago.",
+    ):
+        assert text in page
+    assert "<script" not in pages("played")
+
+
+def test_only_figures_of_like_size_share_a_panel():
+    demand = pd.DataFrame(np.arange(1.0, 21) * np.ones((5, 1)), columns=[f"demand[s{i}]" for i in range(20)])
+    orders = (demand + 1).rename(columns=lambda name: name.replace("demand", "order"))
+    prices = (demand / 100).rename(columns=lambda name: name.replace("demand", "price"))
+    panels = Course(prices.join(orders), {}, demand, pd.DataFrame(), Scope()).panels()
+    assert {panel.title: [line.values[0] for line in panel.lines] for panel in panels} == {
+        "Total of all 20": [230, 210],
+        "s19 (the largest)": [21, 20],
+        "s9 (a typical one)": [11, 10],
+        "price, the mean of 20": [pytest.approx(0.105)],
+    }
 
 
 def test_names_stay_text_in_the_plots_and_in_a_notebook(studies, pages):

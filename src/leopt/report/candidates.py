@@ -82,8 +82,8 @@ def distribution_plot(study: Study) -> Figure:
         say_empty(axes, "No decision was feasible")
     elif reach := 0.05 * np.ptp(ends):
         axes.set_xlim(min(ends) - reach, max(ends) + reach)
-    axes.set(xlabel=f"{study.noun.capitalize()} of a held-out {study.unit}", ylim=(-0.02, 1.02))
-    axes.set_ylabel(f"Share of {study.unit}s at or below")
+    axes.set(xlabel=f"{study.noun.capitalize()} of a held-out {study.scope.step}", ylim=(-0.02, 1.02))
+    axes.set_ylabel(f"Share of {study.scope.step}s at or below")
     axes.yaxis.set_major_formatter("{x:.0%}")
     tidy(axes)
     figure.legend(lines, names, loc="outside lower center", ncols=across, frameon=False, fontsize=9)

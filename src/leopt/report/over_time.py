@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 MAX_PANELS = 12
 MAX_ENTRIES = 8  # of a variable that follows the outcomes, with a panel each
 MAX_APART = 3  # of any other variable
-MAX_PERIODS = 90
+MAX_PERIODS = 56
 MAX_POINTS = 400  # of a running total
 MAX_RATIO = (
     4  # of two sizes that share an axis. An order for a slow seller can be that many times its demand.
 )
+GREY = "#9aa5b1"
 LOOKS: dict[str, dict[str, Any]] = {
-    "outcome": {"color": "#7d8791", "lw": 0.9},
+    "outcome": {"color": GREY, "lw": 0.9},
     "current": {"color": ORANGE, "lw": 1.2, "ls": (0, (3, 1))},
     "baseline": {"color": COLOURS[3], "lw": 1.2, "ls": (0, (3, 1))},
     "history": {"color": COLOURS[4], "lw": 1.6},
@@ -61,7 +62,7 @@ class Course(NamedTuple):
         found: list[Panel] = []
         for name, outcome in outcomes.items():
             if can_pair and (partner := _partner(outcome, variables)):
-                found += _together(self._lines(partner, variables.pop(partner)), name, outcome)
+                found += _together(self._lines(partner, variables.pop(partner)), name, outcome, scope)
             else:
                 found += _apart(name, [("outcome", name, outcome)])
         for name, columns in variables.items():
@@ -122,8 +123,8 @@ def _are_aligned(one: pd.DataFrame, other: pd.DataFrame) -> bool:
     )
 
 
-def _together(tables: list[Table], name: str, outcome: pd.DataFrame) -> Iterator[Panel]:
-    """The total, and each entry. Of many entries, the largest, a large one and a typical one."""
+def _together(tables: list[Table], name: str, outcome: pd.DataFrame, scope: Scope) -> Iterator[Panel]:
+    """The total, and each entry. Of many entries, the largest and a typical one."""
     own = tables[0][2]
     tables = [*tables, ("outcome", name, outcome)]
     count = outcome.shape[1]
@@ -135,11 +136,11 @@ def _together(tables: list[Table], name: str, outcome: pd.DataFrame) -> Iterator
     shown = dict.fromkeys(range(count), "")
     if count > MAX_ENTRIES:
         order = np.argsort(-outcome.abs().mean().to_numpy(), kind="stable")
-        shown = {order[0]: ", the largest", order[max(count // 10, 1)]: ", a large one"}
-        shown[order[count // 2]] = ", a typical one"
+        shown = {order[0]: " (the largest)"}
+        shown[order[count // 2]] = " (a typical one)"
     for entry, remark in shown.items():
         lines = [Line(look, key, table.iloc[:, entry]) for look, key, table in tables]
-        yield Panel(f"{outcome.columns[entry]}{remark}", lines)
+        yield Panel(f"{scope.entry(outcome.columns[entry])}{remark}", lines)
 
 
 def _apart(name: str, tables: list[Table]) -> Iterator[Panel]:
@@ -186,6 +187,8 @@ def panel_plot(panel: Panel, height: float = 2.1) -> Figure:
     for line in sorted(panel.lines, key=lambda line: list(LOOKS).index(line.look)):
         marker = "." if len(line.values) <= 12 else ""
         axes.plot(line.values.index, line.values.to_numpy(), marker=marker, **LOOKS[line.look])
+        if line.look == "outcome":
+            axes.fill_between(line.values.index, line.values.to_numpy(), color=GREY, alpha=0.25, lw=0)
     if isinstance(panel.lines[0].values.index, pd.DatetimeIndex):
         locator = dates.AutoDateLocator(minticks=2, maxticks=6)
         axes.xaxis.set(

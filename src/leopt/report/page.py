@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import math
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -84,6 +85,7 @@ def study_page(study: Study, title: str) -> str:
         best.rows["validated"],
         values,
         study=study,
+        is_by_risk=study.risk is not None,
         level=percent(study.confidence),
         labels=dict(zip(map(str, study.table.index), labels(study, MAX_LETTERS), strict=True)),
         varies=decisions_vary(study),
@@ -108,6 +110,7 @@ def backtest_page(result: Backtest, title: str) -> str:
         Course(result.decisions, decisions, outcomes, result.states, result.scope),
         result.values,
         {name: one.values for name, one in rivals.items()},
+        is_by_risk=result.evaluation.risk is not None,
         level=percent(result.evaluation.confidence),
         names={name: rival_name(name, result.scope).capitalize() for name in rivals},
     )
@@ -153,7 +156,7 @@ def _page(
         scope=scope,
         noun="profit" if result.maximize else "cost",
         summary=result.summary(),
-        data=scope.facts(values.dropna().index.unique() if scope.period != "row" else values.index),
+        data=scope.facts(values.dropna().index, course.outcomes.columns),
         saving=totals and (saving, _image(partial(panel_plot, saving, 2.6))),
         panels=[(panel, _image(partial(panel_plot, panel))) for panel in panels],
         panel_count=len(every),
@@ -169,11 +172,15 @@ def _page(
 def _image(plot: Callable[[], Figure]) -> Image:
     import matplotlib.style
 
-    drawing = io.BytesIO()
+    drawing = io.StringIO()
     metadata: dict[str, Any] = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = plot()
         figure.savefig(drawing, format="svg", metadata=metadata)
     width, height = (round(100 * inches) for inches in figure.get_size_inches())
-    return Image(base64.b64encode(drawing.getvalue()).decode(), width, height)
+    # A hundredth of a point cannot be seen, and further digits of the shapes are a quarter of the page.
+    svg = re.sub(
+        r"<(?:path|use) [^>]*>", lambda tag: re.sub(r"(?<=\.\d\d)\d+", "", tag[0]), drawing.getvalue()
+    )
+    return Image(base64.b64encode(svg.encode()).decode(), width, height)

@@ -76,9 +76,9 @@ def _errors(study: Study, candidate: Any, target: Any) -> _Errors:
     targets = targets if target is None else [target]
     residuals, forecasts = (table[targets].to_numpy()[rows] for table in (trial.residuals, trial.forecasts))
     if len(targets) == 1:
-        return _Errors(residuals, forecasts, f" in {plain(shortened(targets[0], 20))}", study.unit)
+        return _Errors(residuals, forecasts, f" in {plain(shortened(targets[0], 20))}", study.scope.step)
     forecasts = (forecasts - forecasts.mean(axis=0)) / _deviation(forecasts)
-    return _Errors(residuals / _deviation(residuals), forecasts, ", standardized", study.unit)
+    return _Errors(residuals / _deviation(residuals), forecasts, ", standardized", study.scope.step)
 
 
 def _deviation(values: Floats) -> Floats:

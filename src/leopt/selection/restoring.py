@@ -66,7 +66,8 @@ def _study(saved: Saved) -> Study:
     worst = -math.inf if saved["maximize"] else math.inf
     index = _index([next(iter(row.values())) for row in saved["baselines"]])
     baselines = pd.DataFrame(saved["baselines"], index)[["no_features", "perfect_foresight"]].astype(float)
-    if baselines["no_features"].notna().any():
+    is_played = baselines["no_features"].notna().any()
+    if is_played:
         baselines = baselines.fillna({"no_features": worst})
     trials = {name: _trial(own, index, worst) for name, own in saved["trials"].items()}
     table = _table(saved["table"], ["candidate"]).set_axis(pd.Index(list(trials), object, name="candidate"))
@@ -86,7 +87,7 @@ def _study(saved: Saved) -> Study:
         "pairs": _table(saved["pairs"], PAIR_COLUMNS[:2], PAIR_COLUMNS[2:]).rename(index=names),
         "trials": trials,
         "baselines": baselines,
-        "no_features": _number(saved["no_features"]),
+        "no_features": _number(saved["no_features"], worst if is_played else math.nan),
         "perfect_foresight": _number(saved["perfect_foresight"]),
         "final": saved["final"] and _final(saved["final"], worst),
         "current": saved.get("current") and _trial(saved["current"], index, worst),

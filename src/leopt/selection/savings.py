@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from leopt.assess.statistics.selection import Evidence, lead_of_the_best
-from leopt.core import Floats, counted
-from leopt.selection.rounding import bracketed, interval_format, percent, with_sign
+from leopt.core import Floats, counted, listing
+from leopt.selection.rounding import bracketed, interval_format, percent, rate, with_sign
 from leopt.selection.scope import Scope
 
 HISTORY, BASELINE, CURRENT = "history", "baseline", "current"
@@ -30,6 +30,14 @@ class Saving(NamedTuple):
     own_infeasible: int
     broken: str = ""
     """The chance constraints that the rival clearly breaks."""
+    failures: str = ""
+    """How often it fails each one."""
+
+    def failing(self, rates: Mapping[str, tuple[Any, ...]]) -> "Saving":
+        """`rates` begin with each chance constraint's rate and interval, and end in whether it is broken."""
+        broken = [f"`{name}`" for name, (*_, is_broken) in rates.items() if is_broken]
+        failures = [f"`{name}` failed in {rate(*figures[:3])}" for name, figures in rates.items()]
+        return self._replace(broken=listing(broken), failures=listing(failures))
 
     def allowing_for(self, amount: float) -> "Saving":
         """An interval that holds both with this amount added and without."""
@@ -77,8 +85,8 @@ class Advice(NamedTuple):
     maximize: bool
     confidence: float
     is_by_risk: bool
-    is_compliant: bool
-    """Whether it clearly breaks no chance constraint."""
+    violations: Sequence[tuple[str, float, float, bool]]
+    """Its chance constraints: the name, the rate of failure, the allowed rate, and whether it is broken."""
 
     def sentences(self) -> Iterator[str]:
         """The recommendation, and then the saving against each rival."""
@@ -95,6 +103,10 @@ class Advice(NamedTuple):
             if found.infeasible:
                 count = f"{found.infeasible:,} of {counted(self.scored, self.scope.step)}"
                 yield f"The decisions of {other} were infeasible on {count}."
+            if found.failures and not found.lower == found.upper == 0:
+                yield f"With {other}, {found.failures}."
+        if self.violations and len(self.savings):
+            yield "A saving counts the objective alone, and a policy may come cheaper by giving less service."
 
     def _use(self, rival: str) -> str:
         return f"Use {self.name}" if rival == HISTORY else f"Switch to {self.name}"
@@ -107,7 +119,7 @@ class Advice(NamedTuple):
         other = rival_name(rival, self.scope)
         if found.own_infeasible == self.scored:
             return f"Do not use {self.name}: none of its decisions was feasible."
-        if not self.is_compliant:
+        if any(is_broken for *_, is_broken in self.violations):
             return f"Do not use {self.name} as it stands: it breaks a chance constraint too often."
         if found.own_infeasible > found.infeasible:
             return f"Do not use {self.name} as it stands: it was infeasible more often than {other}."
@@ -122,11 +134,13 @@ class Advice(NamedTuple):
         amount, interval = self._figures(found)
         if found.lower > 0:
             gain = f"earns {amount} more than" if self.maximize else f"saves {amount} against"
-            yield f"{self._use(rival)}: it {gain} {other} {interval}."
+            missed = [f"`{name}`" for name, own, allowed, _ in self.violations if own > allowed]
+            but = f", but {listing(missed)} failed more often than allowed" if missed else ""
+            yield f"{self._use(rival)}: it {gain} {other} {interval}{but}."
         else:
             yield f"{self._keep(rival)}: it does better than {self.name} by {amount} {interval}."
         if share := _share(found):
-            yield f"That is {share} of the {'profit' if self.maximize else 'cost'} of {other}."
+            yield f"The difference is {share} of the {'profit' if self.maximize else 'cost'} of {other}."
 
     def _undecided(self, rival: str, found: Saving) -> str:
         other = rival_name(rival, self.scope)

@@ -16,7 +16,7 @@ from leopt.forecast.fitted import or_default
 from leopt.prescribe.prescriber import Prescriber
 from leopt.selection.recorded import Recorded
 
-MAX_NAMES = 20  # of features or outcomes in a line
+MAX_NAMES = 20  # of features in a line
 
 # The shortest and the longest step of each, in hours. A clock change or a short month moves them.
 _PERIODS = {
@@ -41,6 +41,8 @@ class Scope:
     """Of the objective."""
     rows: int | None = None
     series: int | None = None
+    keys: list[str] = field(default_factory=list)
+    """The columns that tell the series of a long table apart."""
     period: str = "row"
     """What one row or date of the history is: a "day" or the like, a "period", or a "row"."""
     horizon: int = 1
@@ -65,6 +67,7 @@ class Scope:
         return cls(
             rows=int(np.sum(data.positions >= 0)),
             series=data.width if data.is_long else data.values.shape[1],
+            keys=list(map(str, data.key_names)),
             period=period_of(data.labels) if data.is_ordered else "row",
             fitted=_fitted(data, list(trains)),
             features=[str(name) for name in data.features.columns if name not in unread],
@@ -99,22 +102,32 @@ class Scope:
     def has_only_controls(self) -> bool:
         return bool(self.controls) and set(self.features or ()) <= set(self.controls)
 
-    def facts(self, scored: pd.Index) -> dict[str, str]:
-        """The data in words, where the decisions `scored` were scored."""
+    def entry(self, label: str) -> str:
+        """A series' label with its keys, where it would otherwise be a riddle such as "1,3"."""
+        parts = label.split(",")
+        if len(parts) != len(self.keys) or not any(part.isdigit() for part in parts):
+            return label
+        return ", ".join(f"{key} {part}" for key, part in zip(self.keys, parts, strict=True))
+
+    def facts(self, scored: pd.Index, entries: pd.Index) -> dict[str, str]:
+        """The data in words, where the decisions `scored` were scored against outcomes with these entries."""
         size = "" if self.rows is None else f"{counted(self.rows, 'row')}, {self.series:,} series"
         count = counted(len(scored), self.step)
         features = [name for name in self.features or () if name not in self.controls]
-        outcomes = [
-            f"{name} ({size:,} entries)" if size > 1 else name for name, size in self.outcomes.items()
-        ]
+        outcomes = listing(self.outcomes or entries)
+        if len(self.keys) > 1:
+            outcomes += f", by {listing(self.keys)}"
+        elif len(entries) > len(self.outcomes) > 0:
+            outcomes += f": {listing(entries)}" if self.horizon == 1 else ""
+        nothing = "none" if self.period == "row" else "none but the time"
         found = {
             "Data": ": ".join(filter(None, [self.source, size])),
             "Fitted on": self.fitted,
-            "Scored on": f"{count}, {dates_of(scored)}" if self.period != "row" else count,
-            "Features": None if self.features is None else listing(features, MAX_NAMES) or "none",
+            "Scored on": f"{count}, {dates_of(scored)}" if _are_times(scored, self.period) else count,
+            "Features": None if self.features is None else listing(features, MAX_NAMES) or nothing,
             "Controls": listing(self.controls, MAX_NAMES),
-            "Outcomes": listing(outcomes, MAX_NAMES),
-            "Units": self.rate if self.units else f"those of the model's objective, {self.rate}",
+            "Outcomes": outcomes,
+            "Units": self.rate if self.units else f"those of the model's objective, for each {self.step}",
         }
         return {name: text for name, text in found.items() if text}
 
@@ -130,7 +143,13 @@ def period_of(labels: pd.Index) -> str:
     return next((name for name, (low, high) in _PERIODS.items() if low <= hours <= high), "period")
 
 
+def _are_times(labels: pd.Index, period: str) -> bool:
+    return period != "row" or isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex)
+
+
 def dates_of(labels: pd.Index) -> str:
+    """The first and the last, by the local clock."""
+    labels = labels.tz_localize(None) if isinstance(labels, pd.DatetimeIndex) else labels
     return f"{label_text(labels.min())} to {label_text(labels.max())}"
 
 

@@ -51,7 +51,9 @@ def entries_of(history: History) -> Layout:
     model = history.series or history.targets
     if model:
         return model.uncertain
-    return Layout([Block("outcome", (len(history.entry_names),), (history.entry_names,))])
+    names = history.entry_names
+    is_named = len(names) == 1 and history.columns
+    return Layout.scalars(names) if is_named else Layout([Block("outcome", (len(names),), (names,))])
 
 
 def as_recorded(history: History, X: Any, Y: Any) -> History:

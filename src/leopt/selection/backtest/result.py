@@ -13,7 +13,7 @@ import pandas as pd
 
 from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.statistics.selection import Evidence
-from leopt.core import Evaluation, Exportable, Floats, Risk, listing
+from leopt.core import Evaluation, Exportable, Floats, Risk
 from leopt.core.chance import Violations
 from leopt.data.features import label_text
 from leopt.selection.backtest import text
@@ -201,7 +201,7 @@ class Backtest(Exportable):
         sign = -1 if self.maximize else 1
         evidence = Evidence(Dependence.in_order(len(own.values)), own.risk and own.risk.in_units(sign))
         found = saving(sign * rival.evaluation.values, sign * own.values, [], evidence, own.confidence, sign)
-        return found._replace(broken=listing(f"`{one.name}`" for one in rival.violations if one.broken))
+        return found.failing({one.name: (one.rate, *one.interval, one.broken) for one in rival.violations})
 
     def _settlement(self, rival: "Backtest") -> float:
         """What the final states would add to the saving, with their worth spread over the periods."""

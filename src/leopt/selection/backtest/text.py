@@ -41,17 +41,17 @@ def _sentences(result: Backtest) -> Iterator[str]:
         maximize=result.maximize,
         confidence=own.confidence,
         is_by_risk=own.risk is not None,
-        is_compliant=not any(one.broken for one in result.violations),
+        violations=[(one.name, one.rate, one.allowed, one.broken) for one in result.violations],
     ).sentences()
     periods = counted(len(own.values), scope.step)
     if result.infeasible:
         yield f"The planner's decisions were infeasible on {result.infeasible:,} of {periods}."
-    for one in result.violations:
-        failed = rate(one.rate, *one.interval)
-        yield f"`{one.name}` failed in {failed}, where {percent(one.allowed)} is allowed."
     if math.isfinite(result.mean):
         reached = estimate(result.mean, *result.interval, percent(own.confidence), scope.units or "")
         yield f"Over {periods}, the planner's mean {_noun(result)} was {reached}."
+    for one in result.violations:
+        failed = rate(one.rate, *one.interval)
+        yield f"With the planner, `{one.name}` failed in {failed}, where {percent(one.allowed)} is allowed."
 
 
 def _facts(result: Backtest) -> dict[str, str]:
@@ -77,7 +77,9 @@ def _facts(result: Backtest) -> dict[str, str]:
         difference = estimate(result.difference, *result.difference_interval, level)
         facts["Difference"] = f"{difference}: {better if lower > 0 or upper < 0 else 'no clear difference'}"
     if len(result.final_state):
-        facts["Final state"] = listing(f"{name} = {value:.4g}" for name, value in result.final_state.items())
+        facts["Final state"] = listing(
+            (f"{name} = {value:.4g}" for name, value in result.final_state.items()), 3
+        )
     return facts
 
 

@@ -119,26 +119,28 @@ class Standings:
     def _savings(self, settlements: Mapping[str, float]) -> pd.DataFrame:
         found = self._found
         ranking = self.ranking
+        problem = self._problem
         best, *others = ranking.order
         # A choice by resampling says nothing of which others came close on these rows.
         close = [ranking.costs[one] for one in others if ranking.columns or one not in ranking.out]
-        rivals = {HISTORY: found.baselines["no_features"]}
+        alone = found.baselines["no_features"]
+        # The baseline keeps no record of its violations, but a candidate may have decided just as it did.
+        twin = next((own for own in found.attempts.values() if np.allclose(own.costs, alone)), None)
+        rivals = {HISTORY: (alone, twin)}
         if found.current:
-            rivals[CURRENT] = found.current.costs
-        savings = {
-            name: saving(
-                costs, ranking.costs[best], close, self.evidence, self._confidence, self._problem.sign
-            ).allowing_for(settlements.get(name, math.nan))
-            for name, costs in rivals.items()
-            if not np.isnan(costs).all()
-        }
-        if current := found.current:
-            chance = self._problem.chance
-            failures = rates(
-                chance, current.costs, current.violated, self.evidence.dependence, self._confidence
-            )
-            broken = listing(f"`{name}`" for name, (*_, is_broken) in failures.items() if is_broken)
-            savings[CURRENT] = savings[CURRENT]._replace(broken=broken)
+            rivals[CURRENT] = found.current.costs, found.current
+        savings = {}
+        for name, (costs, own) in rivals.items():
+            if not np.isnan(costs).all():
+                lead = saving(
+                    costs, ranking.costs[best], close, self.evidence, self._confidence, problem.sign
+                )
+                savings[name] = lead.allowing_for(settlements.get(name, math.nan))
+                if own:
+                    failures = rates(
+                        problem.chance, costs, own.violated, self.evidence.dependence, self._confidence
+                    )
+                    savings[name] = savings[name].failing(failures)
         return as_table(savings)
 
     def _scope(self, current: Any) -> Scope:

@@ -60,7 +60,8 @@ class Study(Exportable):
             better the winner did for each decision, where both were feasible. `lower` and `upper` are its
             interval, which allows for the winner's having been picked on these rows. `objective` is the
             rival's own, `infeasible` and `own_infeasible` count its and the winner's unpriced infeasible
-            rows, and `broken` names the chance constraints that the current policy clearly breaks.
+            rows. `broken` names the chance constraints that the rival clearly breaks, and `failures`
+            says how often it fails each. History alone has those only if it is a candidate too.
         table: A row for each candidate, from best to worst, with these columns.
 
             - `status`: `best`, `tied` (not ruled out) or `ruled out`.

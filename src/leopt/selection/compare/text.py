@@ -47,9 +47,10 @@ def sentences(study: Study) -> Iterator[str]:
     """The finding for any reader, with the recommendation first."""
     own = study.table.iloc[0]
     best = _names([study.best])
-    is_compliant = not study.violations["broken"].iloc[: len(study.violations) // len(study.table)].any()
-    if study.savings.empty and is_compliant and not own.infeasible and len(study.table) > 1:
-        yield f"Use {best}, the best of {len(study.table):,} candidates."
+    violations = _own_violations(study)
+    if _leads_with_the_next(study):
+        yield f"Use {best}, which did best of the {len(study.table):,} candidates."
+        yield from _lead(study)
     elif own.infeasible < 1:
         yield from Advice(
             name=best,
@@ -59,12 +60,13 @@ def sentences(study: Study) -> Iterator[str]:
             maximize=study.maximize,
             confidence=study.confidence,
             is_by_risk=study.risk is not None,
-            is_compliant=is_compliant,
+            violations=list(violations[["constraint", "rate", "allowed", "broken"]].itertuples(index=False)),
         ).sentences()
     yield from _selection(study)
     rows = counted(len(study.baselines), f"held-out {study.scope.step}")
     if own.infeasible:
-        yield f"The decisions of {best} were infeasible on {percent(own.infeasible, 2)} of {rows}."
+        count = round(own.infeasible * len(study.baselines))
+        yield f"The decisions of {best} were infeasible on {count:,} of {rows}."
     yield from _chance_verdict(study)
     if math.isfinite(own.validated):
         level = percent(study.confidence)
@@ -72,6 +74,16 @@ def sentences(study: Study) -> Iterator[str]:
         yield f"On {rows}, the {study.objective_name} of {best} was {reached}."
     if study.final:
         yield from _final_test(study.final, study.scope.step)
+
+
+def _own_violations(study: Study) -> pd.DataFrame:
+    return study.violations.reset_index().iloc[: len(study.violations) // len(study.table)]
+
+
+def _leads_with_the_next(study: Study) -> bool:
+    """Whether the winner is sound, and has only the other candidates to be held against."""
+    is_sound = not (study.table["infeasible"].iloc[0] or _own_violations(study)["broken"].any())
+    return study.savings.empty and is_sound and len(study.table) > 1
 
 
 def _selection(study: Study) -> Iterator[str]:
@@ -100,16 +112,16 @@ def _selection(study: Study) -> Iterator[str]:
             yield f"{_names(out)} {'is' if len(out) == 1 else 'are'} ruled out."
     else:
         yield f"{best} decides best: {_names(out)} {'is' if len(out) == 1 else 'are'} ruled out."
-    is_unpriced = np.isinf(table["validated"]).any()
-    if study.selection == "paired" and is_unpriced and own.infeasible < table["infeasible"].max():
-        yield "Candidates rank first by how often their decisions were infeasible."
 
 
 def details(study: Study) -> Iterator[str]:
     """What a statistician would add."""
     table = study.table
     own = table.iloc[0]
-    if len(table) > 1 and 0 < table["optimization_error"].iloc[1] < math.inf:
+    is_unpriced = np.isinf(table["validated"]).any()
+    if study.selection == "paired" and is_unpriced and own.infeasible < table["infeasible"].max():
+        yield "Candidates rank first by how often their decisions were infeasible."
+    if len(table) > 1 and not _leads_with_the_next(study):
         yield from _lead(study)
     if own.gap_closed >= 0.005 and not study.scope.has_only_controls:
         baseline = "history alone" if study.reference is None else "the controls alone"
@@ -130,7 +142,14 @@ def _final_test(final: FinalScore, step: str) -> Iterator[str]:
 
 def _lead(study: Study) -> Iterator[str]:
     second = study.table.iloc[1]
-    lead = estimate(second.optimization_error, second.optimization_lower, second.optimization_upper)
+    if not 0 < second.optimization_error < math.inf:
+        return
+    lead = estimate(
+        second.optimization_error,
+        second.optimization_lower,
+        second.optimization_upper,
+        units=study.scope.rate,
+    )
     where = " where both were feasible" if math.isinf(second.validated) else ""
     yield f"{_names([study.best])} is ahead of the next, {_names([second.name])}, by {lead}{where}."
     if study.selection == "paired" and second.status == "tied" and second.optimization_lower > 0:
@@ -151,7 +170,7 @@ def _chance_verdict(study: Study) -> Iterator[str]:
         yield "No candidate meets its chance constraints, so they rank by how far they miss."
     elif breaking:
         yield f"Breaking a chance constraint puts {_names(breaking)} last, whatever the {study.noun}."
-    for _, row in rows.iloc[: len(rows) // len(study.table)].iterrows():
+    for _, row in _own_violations(study).iterrows():
         yield (
             f"With {_names([study.best])}, `{row['constraint']}` failed in {_rate(row)}, where "
             f"{percent(row['allowed'])} is allowed."
