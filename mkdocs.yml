@@ -71,7 +71,9 @@ nav:
           - Guard against risk: risk.md
           - Add chance constraints: chance.md
       - Decide from history:
+          - Start from a ready model: starters.md
           - Fit and decide: prescriber.md
+          - Explain a decision: explain.md
           - The default forecast: auto-forecast.md
           - Use your own tables: tables.md
           - Use your own regression: residuals.md
@@ -119,6 +121,7 @@ nav:
       - Python API: api.md
       - Commands: commands.md
       - Models: models-reference.md
+      - Planners: prescriber-reference.md
       - Tables and files: tables-reference.md
       - Times and calendars: times.md
       - Forecast methods: forecasters-reference.md

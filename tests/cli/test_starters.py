@@ -50,6 +50,13 @@ def test_explain_narrows_and_prices_an_override(run):
     assert "--replan" in " ".join(message.split())
 
 
+@pytest.mark.parametrize("name", ["plan.csv", "plan.parquet", "plan.json"])
+def test_a_long_plan_serves_as_a_decision(run, name):
+    run.write("days.csv", "fish,[red]\n" + "3,8\n" * 4)
+    run(f"decide shop.py days.csv --forecaster empirical --layout long --out {name}")
+    assert run.json(f"evaluate shop.py --scenarios days.csv --decision {name}")["mean"] == pytest.approx(22)
+
+
 @pytest.mark.parametrize("lead_time", [1, 3])
 def test_replenishment_costs_and_moves_as_a_shelf_does(monkeypatch, lead_time):
     monkeypatch.setattr(replenishment, "LEAD_TIME", lead_time)

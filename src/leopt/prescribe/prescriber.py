@@ -51,21 +51,28 @@ RANGE = 0.8  # of a forecast in an explanation: the tenth and ninetieth percenti
 class Prescriber(BaseEstimator):
     """Learns the uncertain parameters of `problem` from history, and decides for new rows.
 
+    It can be cloned and pickled. A fitted one keeps a copy of its history, and so does its pickle.
+
     Args:
         problem: The model. For a `Multistage`, it learns how outcomes follow each other, and `decide` trains
             a policy.
         forecaster: Turns a row of features into scenarios: a `Forecaster`, or any object with `fit(X, Y)`
             and `distribution(x)`. By default it is `AutoForecast()`.
-        controls: Maps each feature that is a decision to the first-stage variable, known parameter or
-            entry that it sets, or to a pair of that name and the values to choose among.
+        controls: The features that are decisions. `{"TV": "tv"}` makes a column set a first-stage variable,
+            a known parameter, or an entry such as `"spend[tv]"`. `{"price": [2, 3]}` lists the values for
+            the one of the column's own name, and `{"shelf": ("price", [2, 3])}` does both. An array's columns
+            are named by position. A known parameter whose history has only 0 and 1 is chosen from those.
         hull: Keep the controls inside the convex hull of their history.
-        reference: The regressor that says what a held-out row would have shown under other controls. By
-            default it is OLS.
-        method: As in `solve`, and so are `tolerance` and `n_jobs`. For a `Multistage`, the default tolerance
-            leaves it to the solver when to stop.
+        reference: The regressor that says what a held-out row would have shown under other controls: its
+            outcome, plus the change in this one's prediction. By default it is least squares on the numeric
+            and categorical features. Each series of a long table gets its own.
+        method: As in `solve`.
+        tolerance: The relative gap to prove, by default 1e-6. For a `Multistage`, the default leaves it to
+            the solver when to stop.
+        n_jobs: The cores that share a row's scenarios and, in a long run, the rows. It changes no decision.
         known: Known parameters for every call, as in `decide`.
         infeasible_cost: The loss that `evaluate` and `score` charge for a row whose outcome leaves no
-            feasible second stage.
+            feasible second stage. Without it, such a row is infinitely bad.
         time_limit: Seconds for each row.
         time: The column that orders the rows. A DatetimeIndex does so too.
         keys: The columns that tell a date's rows apart in a long table, in the order of the uncertain
@@ -74,6 +81,7 @@ class Prescriber(BaseEstimator):
         censored: Likewise: true where the true outcome was at least `Y`, as on a sold-out day.
         horizon: The number of coming periods, where one axis of each uncertain parameter runs over them.
             The history has each period's values alone, and one decision takes the rows of all those periods.
+            Without dates, the rows are the periods in order. It does not go with `controls`.
         missing: What an absent row of a long table means, `"unobserved"` or `"zero"`. None is the first,
             but refuses a table that plainly left out its zeros.
         pooling: How a regression treats a long table's series. `"pooled"` lets each deviate from a shared
@@ -84,8 +92,18 @@ class Prescriber(BaseEstimator):
             leaves it out.
 
     Attributes:
-        forecaster_: The fitted clone of `forecaster`. For a `Multistage` it is the fitted process, whose
-            `summary_` says what was learned.
+        forecaster_: The fitted clone of `forecaster`. Its `distribution` takes rows as `decide` does. For a
+            `Multistage` it is the fitted process, whose `summary_` says what was learned.
+
+    Raises:
+        InputError: From `fit`, which checks these settings.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> X, Y = bakery.generated_history(61)
+        >>> planner = leopt.Prescriber(bakery.problem, leopt.Residuals()).fit(X[:60], Y[:60])
+        >>> list(planner.decide(X[60:], layout="long").columns)
+        ['date', 'label', 'variable', 'quantity']
     """
 
     def __init__(
@@ -96,7 +114,7 @@ class Prescriber(BaseEstimator):
         hull: bool = True,
         reference: Any = None,
         method: Any = "auto",
-        tolerance: float = 1e-6,
+        tolerance: float | None = None,
         n_jobs: int | None = 1,
         known: Known = None,
         infeasible_cost: float | None = None,
@@ -180,10 +198,21 @@ class Prescriber(BaseEstimator):
         """Learn from history.
 
         Args:
-            X: Features `(n, p)`, or None for a forecaster that uses none, or a `History`.
+            X: Features `(n, p)`, or None for a forecaster that uses none, or a `History`, which brings its
+                own `Y`. Every column is a feature, but for the time, the masks and the weights. A regressor
+                gets a DataFrame as one and an array as one, with any gaps and text. A sparse matrix is made
+                dense.
             Y: The uncertain entries' values, `(n, k)` or `(n, *shape)`. With `keys`, a column per parameter.
             time: Overrides the constructor's, as do `keys`, `observed`, `censored` and `missing`.
-            sample_weight: A weight for each row: a column's name, an array, or a Series by label.
+            sample_weight: A weight for each row: a column's name, an array, or a Series by label. A row of
+                weight 2 counts twice.
+
+        Returns:
+            The planner itself.
+
+        Raises:
+            InputError: The tables do not fit each other or the model, there are fewer than two rows, or the
+                forecaster cannot use the weights.
         """
         self.__dict__.pop("adapter_", None)  # a fit that fails leaves nothing half fitted in use
         check_planner(self)
@@ -239,18 +268,47 @@ class Prescriber(BaseEstimator):
         outcome: Any = None,
         problem: Multistage | None = None,
     ) -> pd.DataFrame:
-        """The best decision for each row of `X`: a DataFrame with its index and a column per entry.
+        """The best decision for each row of `X`, or for each date of a long table.
 
-        A long table gives a row per date, and a horizon one row. `known` maps a parameter to one value, to
-        a column of `X`, or to an array, Series or DataFrame with a row per decision. `X` may be left out if
-        no feature is needed.
+        Args:
+            X: The coming rows' features. Other columns are ignored. A dict or Series of values is one row,
+                unless there is a single feature. It may be left out if no feature is needed. With a horizon,
+                it has the rows of all those periods.
+            known: Maps a parameter to one value, to a column of `X`, or to an array, Series or DataFrame
+                with a row per decision.
+            progress: Receives a `Progress` after each solve. Equal rows are solved once.
+            layout: `"long"` gives a row for each decision and entry: the date, the keys, `variable` and
+                `quantity`. The quantities are free of the solver's noise, and are integers if all variables
+                are. `"wide"` gives the index of `X` and a column for each entry, under its label alone
+                unless another variable has that label too. `"named"` is wide, with full names such as
+                `order[tea]`. Only `"wide"` can rename a column when a variable is added.
+            outcome: For a `Multistage`, as in `policy`, and so is `problem`.
 
-        `.attrs` has each row's `status`, `objective` and `gap`, the `known` values, the share of scenario
-        values `projected` onto their support, and `notes`. A row that is stopped, by `time_limit` or
-        Ctrl-C, raises a warning, and is NaN if it has no decision yet.
+        Returns:
+            A DataFrame. A known parameter that is a control comes after the variables. A `Multistage` gives
+            the decision of the first coming period, with the `.policy` and `.process` behind it.
 
-        A `Multistage` gives one row: the decision of the first coming period. The table's `.policy` and
-        `.process` are those behind it. `policy` says what the arguments then mean.
+            Its `.attrs` hold plain values:
+
+            - `status`, `objective` and `gap` have an item for each decision, or None if that is not finite.
+              So have `reduced_objective`, the optimum on the `max_scenarios` that were kept, and
+              `hull_binds`, which says that the controls lie on the edge of their hull.
+            - `known` has each known parameter. Those named in `known_per_row` have an item for each decision.
+            - `projected` is the share of scenario values that were moved into their declared range.
+            - `notes` has sentences about anything that deserves a look.
+            - `checksum` lets `save` tell an edited decision, whose figures it leaves out.
+
+            In a wide table the lists follow the rows through sorting, filtering, new labels and `concat`.
+            They are dropped from a single row or column, and where the rows cannot be traced. In a long
+            table they stay as they were. No edit changes them.
+
+            A decision that is stopped has the status `"limit"`, or `"interrupted"` after Ctrl-C, and gives
+            a warning. It is NaN if none was found yet.
+
+        Raises:
+            InputError: `X` lacks a feature, or a known parameter has no value or an ambiguous one.
+            InfeasibleError: A row has no feasible decision. The error names it.
+            UnboundedError: Likewise, for a row whose objective improves without limit.
         """
         check_choice("layout", layout, LAYOUTS)
         if isinstance(self.problem, Multistage) or outcome is not None or problem is not None:
@@ -341,6 +399,9 @@ class Prescriber(BaseEstimator):
             decided: With `outcome`, the first-stage decision that was made before it, if there is one.
             problem: A model to use in place of the planner's own, such as its `following` periods.
 
+        Returns:
+            The trained policy, as `solve` gives it.
+
         Raises:
             InputError: `X` does not follow the history, or lacks rows that are needed.
         """
@@ -348,9 +409,16 @@ class Prescriber(BaseEstimator):
         return self._policies("a policy").trained(self, X, progress=progress, **options).policy
 
     def process(self, X: Any = None, *, outcome: Any = None, problem: Multistage | None = None) -> Process:
-        """For a `Multistage`: the learned process from the first date of `X` on, ready for `solve`.
+        """For a `Multistage`: the learned process from the first date of `X` on.
 
-        The arguments are as in `policy`.
+        Args:
+            X: As in `policy`, and so are `outcome` and `problem`.
+
+        Returns:
+            The process, ready for `solve`.
+
+        Raises:
+            InputError: As in `policy`.
         """
         return self._policies("a process").outlook(X, outcome, problem).process
 
@@ -368,9 +436,22 @@ class Prescriber(BaseEstimator):
     ) -> Evaluation:
         """Decide for each row of `X`, or each date of a long table, and score that decision against `Y`.
 
-        With a horizon, a decision is made for each whole one in turn. By default `observed`, `censored` and
-        `sample_weight` are the columns which `fit` used. A forecaster that follows outcomes is shown each
-        one once its period is over.
+        A forecaster that follows outcomes is shown each one once its period is over. With a horizon, a
+        decision is made for each whole one in turn, but not for one with a period that shows nothing.
+
+        Args:
+            X: The held-out rows' features, or a `History`. A note says if they are not later than the fit's.
+            Y: Their outcomes.
+            known: As in `decide`, and so is `progress`.
+            confidence: Of the interval, which allows for dependent rows and takes the fit as fixed.
+            observed: As in `fit`, and so are `censored` and `sample_weight`. By default they are the columns
+                that `fit` used.
+
+        Returns:
+            An `Evaluation`, with a value for each decision.
+
+        Raises:
+            InputError: The rows do not fit the history, none is observed, or the model is a `Multistage`.
         """
         rows = self._read_outcomes(X, Y, known, sample_weight, observed=observed, censored=censored)
         return self._evaluate(rows, checked_confidence(confidence, only_describes=True), progress)
@@ -405,12 +486,29 @@ class Prescriber(BaseEstimator):
         resamples: int = RESAMPLES,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """What each decision of `decide` can be expected to bring: a DataFrame with the same index.
+        """What each decision of `decide` can be expected to bring, given that its forecast was estimated.
 
-        `predicted` is the objective on the decision's own scenarios. `expected` estimates its true value,
-        between `lower` and `upper`, which include the error of the fitted forecast. The day's own outcome
-        lies between `outcome_lower` and `outcome_upper`, and has no feasible second stage with the chance
-        `infeasible`. The forecaster is refitted `resamples` times. `.attrs` has `notes`.
+        Args:
+            X: As in `decide`, and so are `known` and `progress`.
+            confidence: Of both intervals.
+            resamples: The refits, from 10 to 10,000. Each costs a fit to half the history, and a solve and
+                three evaluations a row. Fewer give wider intervals. With a `TimeSeries`, fix the orders, or
+                each refit searches for them again.
+            seed: Of the resampling.
+
+        Returns:
+            A DataFrame with the index of `decide`, and `notes` and the last three arguments in `.attrs`.
+
+            - `predicted` is the objective on the decision's own scenarios.
+            - `expected` estimates its true value: the risk value under `CVaR` or `Downside`, and otherwise
+              the mean. With `Empirical`, it is that of a day with any features.
+            - `lower` and `upper` are a confidence interval for that, which is seldom symmetric.
+            - `outcome_lower` and `outcome_upper` are a prediction interval for this one decision's result.
+            - `infeasible` is the chance of an outcome with no feasible second stage. The other columns leave
+              those out, unless `infeasible_cost` prices them.
+
+        Raises:
+            InputError: Most refits fail, or the model is a `Multistage`. A few failures only give a note.
         """
         rows = self._read(X, known)
         own = copy(self).set_params(client=None)  # the refits go to the workers whole
@@ -439,9 +537,17 @@ class Prescriber(BaseEstimator):
     ) -> float:
         """The mean profit of the decisions on these rows, or their mean cost negated: higher is better.
 
-        `CVaR` or `Downside` takes the mean's place. An ambiguity set is judged by the mean.
-        Decisions that clearly break a chance constraint or a limit score minus infinity, as if infeasible.
-        It warns if the rows are dated, and not later than those of the fit.
+        Args:
+            X: As in `evaluate`, and so are `Y`, `known`, `observed`, `censored` and `sample_weight`. It
+                warns if the rows are dated, and not later than those of the fit.
+
+        Returns:
+            The score. `CVaR` or `Downside` takes the mean's place, but an ambiguity set does not. It is
+            minus infinity if the decisions clearly break a chance constraint, or if a row is infeasible and
+            there is no `infeasible_cost`.
+
+        Raises:
+            InputError: As in `evaluate`.
         """
         rows = self._read_outcomes(X, Y, known, sample_weight, observed=observed, censored=censored)
         result = self._evaluate(rows, CONFIDENCE, None)
@@ -453,13 +559,23 @@ class Prescriber(BaseEstimator):
 
     @property
     def judged_risk(self) -> Risk | None:
-        """The measure that outcomes are judged by. An ambiguity set only guards the mean, so it is none."""
+        """The measure that judges outcomes. An ambiguity set is a way to plan for the mean, and is none."""
         return None if self.risk is None or self.risk.is_ambiguity else self.risk
 
     def program(self, x: Any = None, known: Known = None) -> tuple[Problem, Scenarios]:
-        """The problem and all the scenarios behind the decision for one row or date, ready for `solve`.
+        """The problem and all the scenarios behind one decision, ready for `solve`.
 
-        Chance constraints come as they were calibrated: tightened, or replaced by rows of the first stage.
+        Args:
+            x: The rows of one decision, as in `decide`.
+            known: As in `decide`.
+
+        Returns:
+            The problem and its scenarios. Chance constraints come as they were calibrated: tightened, or
+            replaced by rows of the first stage. Controls are held at their best values, unless the forecast
+            is affine in them. Then each scenario has its intercepts, followed by its slopes.
+
+        Raises:
+            InputError: `x` has the rows of several decisions, or the model is a `Multistage`.
         """
         plan = self._one_plan(self._read(x, known), "program")
         solving = Solving.of(self, self.adapter_.evidence)
@@ -473,10 +589,19 @@ class Prescriber(BaseEstimator):
     ) -> Self:
         """A copy whose forecaster has also seen these later rows, without being fitted again.
 
+        A forecaster that follows the latest outcomes starts from them, and one that keeps past errors adds
+        theirs. To correct an earlier row, fit again.
+
         Args:
-            X: Their features, as in `fit`. Any dates must be later than those already seen.
+            X: Their features, as in `fit`. Dates may be skipped, but a date's rows must come at once.
             Y: Their outcomes.
             observed: As in `evaluate`, and so are `censored` and `sample_weight`.
+
+        Returns:
+            The copy. This planner does not change.
+
+        Raises:
+            InputError: A date is not later than all those already seen.
         """
         rows = self._read_outcomes(X, Y, None, sample_weight, observed=observed, censored=censored)
         later = copy(self)

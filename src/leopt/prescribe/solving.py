@@ -13,6 +13,7 @@ from leopt.prescribe.calibration.evidence import Evidence
 from leopt.prescribe.reduce_scenarios import StochasticProgram, solve_reduced
 from leopt.prescribe.search import Solved, run
 from leopt.solvers.batch import solve_each
+from leopt.solvers.solve import TOLERANCE
 
 if TYPE_CHECKING:
     from leopt.prescribe.prescriber import Prescriber
@@ -41,7 +42,7 @@ class Solving:
         return cls(
             method=planner.method,
             risk=planner.risk,
-            tolerance=planner.tolerance,
+            tolerance=TOLERANCE if planner.tolerance is None else planner.tolerance,
             time_limit=planner.time_limit,
             n_jobs=planner.n_jobs,
             client=planner.client,

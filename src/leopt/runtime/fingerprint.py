@@ -40,6 +40,8 @@ def fingerprint(value: Any, as_formerly: bool = False) -> str:
 def decisive(parameters: Mapping[str, Any], owners: Sequence[str] = ("Prescriber",)) -> dict[str, Any]:
     """Those that can change a result. One that is newer than format 1 counts only where it is set."""
     newer = {name.removeprefix(f"{owner}.") for name in _NEWER for owner in owners}
+    if isinstance(parameters.get("problem"), Problem) and parameters.get("tolerance", 0) is None:
+        parameters = {**parameters, "tolerance": 1e-6}  # what it means, and what format 1 recorded
     return {
         name: value
         for name, value in parameters.items()

@@ -60,6 +60,8 @@ if TYPE_CHECKING:
 
 _MIN_CHECK = 0.25  # seconds, for the translation of a model whose time has run out
 
+TOLERANCE = 1e-6  # the relative gap that two stages are solved to, by default
+
 
 @overload
 def solve(problem: Problem, distribution: Any, method: str | Method = ..., **options: Any) -> Solution: ...
@@ -156,7 +158,7 @@ def solve(  # type: ignore[misc]
             "Only the training of a multistage model keeps a checkpoint.",
             hint=Hint("Begin a two-stage solve from an earlier decision with ", Option("start"), "."),
         )
-    solver = Solver(method, 1e-6 if tolerance is None else tolerance, time_limit, n_jobs, risk=risk)
+    solver = Solver(method, TOLERANCE if tolerance is None else tolerance, time_limit, n_jobs, risk=risk)
     problem = arguments.bound_problem(problem, known)
     guess = None if start is None else Start.parse(problem.decisions, start)
     with Workers(n_jobs, client) as workers:

@@ -1,4 +1,9 @@
-"""Choosing controls by trial: fix them at a rung, forecast there, solve, and keep the best."""
+"""Choosing controls by trial: fix them at a rung, forecast there, solve, and keep the best.
+
+The rungs are the listed values, or those that the model allows an integer, or a grid that is refined near
+the best. Several controls start from a coarser grid, or from past values if there are more than four, and
+then move one at a time and together. Rungs with no feasible decision are passed over.
+"""
 
 import math
 from collections.abc import Callable, Generator, Iterable

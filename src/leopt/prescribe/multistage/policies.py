@@ -51,8 +51,6 @@ if TYPE_CHECKING:
     from leopt.prescribe.prescriber import Prescriber
     from leopt.solvers.multistage.policy import Policy
 
-TWO_STAGE_TOLERANCE = 1e-6  # the default of a Prescriber, which leaves the stopping rule to the solver
-
 
 class Trained(NamedTuple):
     policy: Policy
@@ -223,7 +221,7 @@ class Policies(Adapter):
             process,
             planner.method,
             risk=planner.risk,
-            tolerance=None if planner.tolerance == TWO_STAGE_TOLERANCE else planner.tolerance,
+            tolerance=planner.tolerance,
             time_limit=_time_left(planner.time_limit, start),
             n_jobs=planner.n_jobs,
             client=planner.client,
