@@ -209,6 +209,19 @@ def test_a_budget_for_controls_is_priced_with_the_forecast_free_to_move():
     assert limits.set_index("limit")["price"].to_dict() == pytest.approx({"budget": 3 - 1})
 
 
+def test_a_fill_rate_is_priced_and_kept(tmp_path):
+    planner = on_history(shop(cp.Minimize(order), limits=[leopt.Limit(sold, at_least=45.3, name="sales")]))
+    why = planner.explain()
+    assert why.limits["limit"].tolist() == ["sales"]
+    assert why.limits["price"][0] == pytest.approx(
+        1 / (why.decisions["quantity"][0] < DEMAND).mean(), rel=0.04
+    )
+    with pytest.raises(leopt.InfeasibleError, match="sales"):
+        why.cost_of({"order": 40})
+    leopt.save(planner.decide(layout="long"), tmp_path / "plan.json")
+    assert leopt.load(tmp_path / "plan.json").limits[0]["sales"].met
+
+
 def test_an_override_must_keep_a_chance_constraint():
     problem = shop(cp.Minimize(order), chance=[leopt.Chance(order >= demand, 0.8, name="service")])
     why = on_history(problem).explain()

@@ -257,3 +257,21 @@ def test_building_the_process_counts_against_the_time_limit(monkeypatch, buildin
     monkeypatch.setattr(policies, "solve", solve)
     fitted(shop(1), time_limit=100).decide(known={"stock": 40})
     assert limits == [left]
+
+
+@pytest.mark.parametrize("options", [{}, {"tolerance": 1e-6}])
+def test_the_tolerance_reaches_the_training_as_it_is_given(monkeypatch, options):
+    asked = []
+
+    def recorded(*arguments, **settings):
+        asked.append(settings["tolerance"])
+        return leopt.solve(*arguments, **settings)
+
+    order = cp.Variable(name="order")
+    demand = cp.Parameter(name="demand")
+    period = leopt.from_cvxpy(cp.Problem(cp.Minimize(cp.abs(order - demand))), order, demand)
+    monkeypatch.setattr("leopt.prescribe.multistage.policies.solve", recorded)
+    leopt.Prescriber(leopt.Multistage(period, 2), leopt.Empirical(), **options).fit(
+        None, [1.0, 2, 4]
+    ).decide()
+    assert asked == [options.get("tolerance")]

@@ -9,7 +9,16 @@ import pandas as pd
 from leopt.core import Booleans, InputError
 from leopt.core.long_layout import QUANTITY, VARIABLE
 
-_BY_DECISION = ("status", "objective", "gap", "bound", "reduced_objective", "hull_binds")
+_BY_DECISION = (
+    "status",
+    "objective",
+    "gap",
+    "bound",
+    "reduced_objective",
+    "hull_binds",
+    "limits",
+    "steering",
+)
 
 
 def fingerprints(plan: pd.DataFrame, by: Sequence[Hashable]) -> dict[str, list[Any]]:

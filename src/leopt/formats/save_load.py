@@ -157,7 +157,7 @@ def _objects(data: Mapping[str, Any]) -> dict[str, Any]:
             found["risk"] = parse_risk(data["risk"])
     if data.get("kind") == "Plan":
         found |= {name: list(map(read, data[name])) for name, read in _OF_LIMITS.items() if name in data}
-    elif data.get("kind") != "SecondStage":
+    elif data.get("kind") not in ("SecondStage", "Explanation"):
         found |= {name: read(data[name]) for name, read in _OF_LIMITS.items() if name in data}
     if data.get("kind") == "Evaluation":
         found |= {name: np.array(data[name], kind) for name, kind in _ARRAYS.items()}

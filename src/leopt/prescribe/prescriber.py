@@ -288,12 +288,13 @@ class Prescriber(BaseEstimator):
             A DataFrame. A known parameter that is a control comes after the variables. A `Multistage` gives
             the decision of the first coming period, with the `.policy` and `.process` behind it.
 
-            Its `.attrs` hold plain values:
+            Its `.attrs` hold:
 
             - `status`, `objective` and `gap` have an item for each decision, or None if that is not finite.
               So have `reduced_objective`, the optimum on the `max_scenarios` that were kept, and
               `hull_binds`, which says that the controls lie on the edge of their hull.
             - `known` has each known parameter. Those named in `known_per_row` have an item for each decision.
+            - `limits` has what each decision achieves against the model's `Limit`s, as in `Solution`.
             - `projected` is the share of scenario values that were moved into their declared range.
             - `notes` has sentences about anything that deserves a look.
             - `checksum` lets `save` tell an edited decision, whose figures it leaves out.
@@ -543,8 +544,8 @@ class Prescriber(BaseEstimator):
 
         Returns:
             The score. `CVaR` or `Downside` takes the mean's place, but an ambiguity set does not. It is
-            minus infinity if the decisions clearly break a chance constraint, or if a row is infeasible and
-            there is no `infeasible_cost`.
+            minus infinity if the decisions clearly break a chance constraint or a `Limit`, or if a row is
+            infeasible and there is no `infeasible_cost`.
 
         Raises:
             InputError: As in `evaluate`.

@@ -29,6 +29,21 @@ def reduce_scenarios(scenarios: Any, count: int) -> Scenarios:
     No scenario is averaged or made up. Up to a quarter are the entries' extremes, at their own weights.
     The others are picked one at a time (herding) to match the moments and the quantiles, tails
     foremost, of each entry and of the directions in which entries move together.
+
+    Args:
+        scenarios: A `Scenarios`, a table or array with a row for each, or any finite distribution.
+        count: The most to keep.
+
+    Returns:
+        The weighted scenarios. A decision that is solved on them should be evaluated on the whole table.
+
+    Raises:
+        InputError: `count` is not a whole number of at least 1, or the distribution is not finite.
+
+    Examples:
+        >>> few = leopt.reduce_scenarios(list(range(101)), 10)
+        >>> len(few), round(few.mean.item(), -1)
+        (10, 50.0)
     """
     return Reduction(count, "count").reduced(listed_scenarios(scenarios))[0]
 

@@ -25,7 +25,7 @@ STARTERS = {
         (
             f"leopt decide {_STORES} --known stock.csv --out orders.csv",
             f"leopt explain {_STORES} --known stock.csv capacity=150",
-            f"leopt backtest {_STORES}",
+            f"leopt backtest {_STORES} --known stock.csv --start -26",
         ),
     ),
     "staffing": Starter(
@@ -34,7 +34,7 @@ STARTERS = {
         (
             f"leopt decide {_HOURS} --next 7 --out roster.csv",
             f"leopt explain {_HOURS} --known headcount=20",
-            f"leopt backtest {_HOURS}",
+            f"leopt backtest {_HOURS} --start -14",
         ),
     ),
     "battery": Starter(
@@ -43,7 +43,7 @@ STARTERS = {
         (
             f"leopt decide {_MARKET} --for tomorrow.csv --known charge=2.5 --out bid.csv",
             f"leopt explain {_MARKET} --for tomorrow.csv --known charge=2.5",
-            f"leopt backtest {_MARKET}",
+            f"leopt backtest {_MARKET} --start -21",
         ),
     ),
     "pricing": Starter(
@@ -52,6 +52,7 @@ STARTERS = {
         (
             f"leopt decide {_SHOP} --for next_week.csv --out plan.csv",
             f"leopt explain {_SHOP} --for next_week.csv --known shelf=300",
+            f"leopt backtest {_SHOP} --start -13",
         ),
     ),
 }

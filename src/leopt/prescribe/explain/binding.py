@@ -102,6 +102,8 @@ def _are_limits(problem: Problem, own: Problem, rows: Layout) -> Booleans:
     is_moved = second.row_lower.varies | second.row_upper.varies
     is_moved[problem.technology.row] = True
     is_moved |= (second.row_lower.base == 0) | (second.row_upper.base == 0)  # a definition, and no capacity
+    for limit in problem.limits:
+        is_moved[second.constraints.by_name[limit.block.name][1]] = False
     is_limit = np.r_[np.ones(len(problem.first.row_lower), bool), ~is_moved]
     lower, upper = _sides(problem)
     is_limit &= np.isfinite(lower) | np.isfinite(upper)
@@ -135,6 +137,10 @@ def _slacks(problem: Problem, scenarios: Scenarios, decision: Floats) -> tuple[F
     slack = np.minimum(upper - activity, activity - lower)
     slack[matrix.shape[0] :] = np.nan
     sides = np.nan_to_num(np.abs([lower, upper]), posinf=0).max(axis=0)
+    for limit in problem.limits:
+        span = problem.second.constraints.by_name[limit.block.name][1]
+        usual = np.abs([problem.second.row_upper.at(scenarios.mean)[span], limit.level.base])
+        sides[matrix.shape[0] :][span] = np.nan_to_num(usual, posinf=0).max(axis=0)
     size = np.maximum(sides, sums(matrix.row, np.abs(terms), len(lower)))
     # A binary beside other variables is a switch with a big M, and takes no share of a limit.
     is_switch = is_binary(problem.first)[matrix.column]
@@ -145,7 +151,15 @@ def _slacks(problem: Problem, scenarios: Scenarios, decision: Floats) -> tuple[F
 
 
 def _eased(problem: Problem, row: int, step: float) -> Problem:
-    """With both sides of a row moved outward. The second stage's rows follow the first's."""
+    """With both sides of a row, or the level of a `Limit`, moved outward. Rows count through both stages."""
+    for place, limit in enumerate(problem.limits):
+        entry = (
+            row - len(problem.first.row_lower) - problem.second.constraints.by_name[limit.block.name][1].start
+        )
+        if 0 <= entry < limit.block.size:
+            level = Affine(limit.level.base + limit.sign * step * (np.arange(limit.block.size) == entry))
+            limits = *problem.limits[:place], replace(limit, level=level), *problem.limits[place + 1 :]
+            return replace(problem, limits=limits)
     is_first = row < len(problem.first.row_lower)
     stage = problem.first if is_first else problem.second
     shift = np.zeros(len(stage.row_lower))

@@ -33,17 +33,17 @@ class Explanation(Exportable):
         risk: The planner's risk measure, or None for the mean.
         decisions: A row for each entry: its `variable`, its `quantity`, and the chance that it falls
             `short`. That is the share of scenarios in which a little more of it would have been put to use.
-            It is NaN where that has no meaning: for a control, a yes or no, and an entry that meets no
-            uncertain amount.
+            It is NaN for a control, a yes or no, and an entry that meets no uncertain amount. So it is in a
+            model with a chance constraint, a `Limit` or whole numbers in its second stage.
         forecasts: A row for each uncertain entry: its `parameter`, the mean `forecast`, the range from
             `low` to `high`, and the `reference` that the effects start from.
         effects: A row for each uncertain entry and `cause`, whose `effect` is in the outcome's units. An
             entry's effects add up to its forecast less its reference. A feature has its `value` and its
             `usual` one, which is the median or the commonest category in that series' history.
-        limits: A row for each constraint or bound that binds: its `limit`, its `slack`, and its `price`,
-            which is what the objective gains for each unit that it is eased. That was measured by easing it
-            by `step` and solving again, with whole numbers kept whole. A `step` of 0 marks a shadow price,
-            for which quantities count as divisible.
+        limits: A row for each constraint, bound or `Limit` that binds: the `limit`, its `slack` (NaN in the
+            second stage), and its `price`, which is what the objective gains for each unit that it is eased.
+            That was measured by easing it by `step` and solving again, with whole numbers kept whole. A
+            `step` of 0 marks a shadow price, for which quantities count as divisible.
         confidence: The share of the scenarios that lie between `low` and `high`.
         keys: The names of the key columns.
         notes: Sentences about anything that deserves a look.

@@ -23,8 +23,8 @@ _FLAT = 1e-7  # of the steepest cost
 
 def why_no_shortfall(problem: Problem) -> str | None:
     """The reason, if the second stage's slopes say nothing of it."""
-    if problem.chance:
-        return "the model limits shortage, and does not price it"
+    if problem.chance or problem.limits:
+        return "the model has a chance constraint or a Limit, which costs do not show"
     return "the second stage has whole numbers" if problem.second.integer.any() else None
 
 

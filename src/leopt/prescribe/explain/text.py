@@ -116,7 +116,7 @@ def _limits(found: Explanation) -> Iterator[str]:
         return
     shown = _largest(found.limits, found.limits["price"])
     columns = {"limit": shown["limit"].tolist()} | _keys(found, shown)
-    if shown["slack"].any():
+    if (shown["slack"] > 0).any():
         columns["unused"] = [_figure(value, 3) for value in shown["slack"]]
     columns["gain per unit"] = [_figure(value, 3) for value in shown["price"]]
     yield "Limits that bind, and what easing each would gain.\n" + _table(
