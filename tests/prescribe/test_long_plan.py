@@ -77,6 +77,14 @@ def test_each_row_has_the_users_keys_and_its_own_quantity(pairs, shape, labels, 
     assert len(leopt.gap_bounds(problem, plan, np.ones((3, len(pairs))), batches=2, batch_size=2)) == 2
 
 
+def test_without_rows_it_is_dated_with_the_next_period():
+    X, Y = sales(PAIRS)
+    later = planner(newsvendor(4, PAIRS, {}), X[:-4], Y[:-4]).append(X[-4:], Y[-4:])
+    plan = later.decide(layout="long")
+    assert (plan["day"] == X["day"].max() + pd.Timedelta(days=1)).all()
+    assert plan["quantity"].tolist() == amount(plan).tolist()
+
+
 def test_added_variables_rename_no_column():
     X, Y = sales(PAIRS)
     others = {"truck": 3, "shift": 3, "budget": (), "lane": (3, 3), "spare": 5}

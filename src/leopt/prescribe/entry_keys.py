@@ -4,6 +4,8 @@ Each axis gets its columns from its own labels alone, so adding a variable renam
 """
 
 from collections.abc import Collection, Hashable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations, count
 
 import numpy as np
@@ -14,30 +16,32 @@ from leopt.core.long_layout import QUANTITY, VARIABLE, Labels, key_count, shown_
 from leopt.data.columns import column
 from leopt.data.history import History
 from leopt.data.keys import places, sorted_labels
+from leopt.data.periods import Periods
+from leopt.prescribe.adapter import Adapter
 
 LABEL = "label"
 PERIOD = "period"
 
 
 class EntryKeys:
-    """Names entries for the coming `rows`, which a planner with this `history` has read.
-
-    Args:
-        history: What the planner was fitted to.
-        rows: The coming rows.
-        uncertain: The model's uncertain parameters.
-        entries: As `Adapter.entries`: the position among them of each period's outcomes.
+    """Names entries for the coming `rows`, which `adapter` has read. `uncertain` are the model's parameters.
 
     Attributes:
         times: The columns that tell the coming rows' decisions apart, with a row for each period.
+        is_dated: Whether the first of them is a time.
     """
 
-    def __init__(self, history: History, rows: History, uncertain: Layout, entries: Integers) -> None:
+    def __init__(self, adapter: Adapter, rows: History, uncertain: Layout) -> None:
+        history = adapter.history
+        if rows.times is None and rows.X.shape == (1, 0) and adapter.times is not None:
+            with suppress(InputError):  # a decision that was asked for without rows is the next period's
+                rows = replace(rows, times=Periods.around_gaps(adapter.times.unique()).next(1))
         self._uncertain = uncertain
         self._series = _series(history, rows)
-        self._horizon = len(entries)
-        self._periods = _period_labels(uncertain, entries)
+        self._horizon = adapter.horizon
+        self._periods = _period_labels(uncertain, adapter.entries)
         self.times = _times(history, rows)
+        self.is_dated = rows.times is not None
         for name in {VARIABLE, QUANTITY} & {*self.times, *self._series}:
             raise InputError(f"The long layout has a column {name!r} of its own. Rename that of the table.")
 

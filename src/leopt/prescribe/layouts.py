@@ -29,7 +29,7 @@ class Arrangement:
         self._problem = problem
         self._keys = None
         if layout == "long":
-            self._keys = EntryKeys(adapter.history, rows, problem.uncertain, adapter.entries)
+            self._keys = EntryKeys(adapter, rows, problem.uncertain)
 
     def __call__(self, plan: pd.DataFrame, decisions: Layout) -> pd.DataFrame:
         """`plan` is wide, and its columns are `decisions`."""

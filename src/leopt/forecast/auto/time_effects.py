@@ -40,7 +40,8 @@ def time_effects(model: Model, rows: Rows) -> dict[str, Floats]:
         effects[name] = before - after
         before = after
     # The history's mean had the covariates' means, so it is first moved to their usual values.
-    means = np.broadcast_to(zeroed(_mean(model.rows.covariates)), rows.covariates.shape)
+    means = zeroed(_mean(model.rows.covariates)).astype(rows.covariates.dtype)
+    means = np.broadcast_to(means, rows.covariates.shape)
     at_means = model.centres(rows, np.arange(len(rows)), replace(rows, covariates=means))
     reference = _mean(np.where(model.closed, 0.0, model.rows.outcomes)) + centre - at_means
     forecast = np.array([scenarios.mean(axis=0) for scenarios in model.scenarios(rows)])
@@ -49,9 +50,9 @@ def time_effects(model: Model, rows: Rows) -> dict[str, Floats]:
 
 
 def _mean(values: np.ndarray) -> Floats:
-    """Down the rows, without the NaNs."""
+    """Down the rows, without the NaNs. In double precision, since trees would notice a constant's drift."""
     count = (~np.isnan(values)).sum(axis=0)
-    return np.asarray(zeroed(values).sum(axis=0) / np.where(count, count, np.nan))
+    return np.asarray(zeroed(values).sum(axis=0, dtype=float) / np.where(count, count, np.nan))
 
 
 def _shifts(timeline: Timeline, time: Times) -> dict[str, Floats]:

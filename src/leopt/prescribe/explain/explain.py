@@ -27,7 +27,7 @@ def explain(adapter: Tabular, rows: History, plan: Plan, solving: Solving, confi
     """`plan` has the one decision of these `rows`, as `solving` found it."""
     case = Case(plan, solving)
     problem, scenarios, _ = case.program
-    keys = EntryKeys(adapter.history, rows, problem.uncertain, adapter.entries)
+    keys = EntryKeys(adapter, rows, problem.uncertain)
 
     def dated(table: pd.DataFrame, period: np.ndarray, name: str) -> pd.DataFrame:
         table = pd.concat([keys.times.iloc[period].reset_index(drop=True), table], axis=1)
@@ -74,7 +74,7 @@ def explain(adapter: Tabular, rows: History, plan: Plan, solving: Solving, confi
     texts = [label_text(tuple(filter(pd.notna, row[:-1]))) for row in entries.itertuples(index=False)]
     columns = dict.fromkeys(name for table in (decisions, forecasts, limits) for name in table)
     return Explanation(
-        period=keys.times.iloc[0, 0] if rows.times is not None or rows.index.dtype.kind == "O" else None,
+        period=keys.times.iloc[0, 0] if keys.is_dated or rows.index.dtype.kind == "O" else None,
         status=attrs["status"][0],
         objective=attrs["objective"][0],
         maximize=problem.maximize,

@@ -24,7 +24,11 @@ _CAUSES = 5
 
 
 def as_text(found: Explanation) -> str:
-    what = f"the {found.risk}" if found.risk else f"the expected {'profit' if found.maximize else 'cost'}"
+    what = (
+        f"the objective under {found.risk}"
+        if found.risk
+        else f"the expected {'profit' if found.maximize else 'cost'}"
+    )
     status = "" if found.status == "optimal" else f" The status is {found.status!r}."
     when = "" if found.period is None else f" for {label_text(found.period)}"
     decisions = _largest(found.decisions, found.decisions["quantity"].abs())
