@@ -25,7 +25,7 @@ from leopt.data.known import Known
 from leopt.forecast.base import require_fit
 from leopt.forecast.fitted import as_forecaster, fresh_copy, or_default
 from leopt.prescribe.adapter import Adapter
-from leopt.prescribe.controls.adapter import with_controls
+from leopt.prescribe.controls.adapter import Controlled
 from leopt.prescribe.deciding import check_planner, solutions, solve_unsteered
 from leopt.prescribe.explain.explain import explain
 from leopt.prescribe.explain.explanation import Explanation
@@ -233,7 +233,7 @@ class Prescriber(BaseEstimator):
                 raise InputError(
                     "controls cannot be used with a horizon: a control is one value, not a path."
                 )
-            return with_controls(self, forecaster, history)
+            return Controlled(self, forecaster, history)
         if as_forecaster(forecaster).tags.is_path:
             return Paths(self.problem, forecaster, history, horizon)
         if horizon:

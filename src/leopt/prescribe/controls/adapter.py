@@ -13,7 +13,7 @@ from leopt.core import Floats, Hint, InputError, Layout, Option, Scenarios, list
 from leopt.data.columns import named_columns, positions_by
 from leopt.data.history import History
 from leopt.data.known import KnownData
-from leopt.prescribe.adapter import Adapter, HeldOut
+from leopt.prescribe.adapter import HeldOut
 from leopt.prescribe.controls.choices import Chooser
 from leopt.prescribe.controls.counterfactual import Counterfactual
 from leopt.prescribe.controls.folding import multiplies
@@ -24,11 +24,6 @@ from leopt.prescribe.tabular import Tabular
 
 if TYPE_CHECKING:
     from leopt.prescribe.prescriber import Prescriber
-
-
-def with_controls(planner: Prescriber, forecaster: Any, history: History) -> Adapter:
-    """The adapter of a planner that has controls. It fits `forecaster`."""
-    return Controlled(planner, forecaster, history)
 
 
 class _Unchosen(KnownData):

@@ -31,8 +31,6 @@ from leopt.prescribe.projection import projected
 from leopt.prescribe.search import Search, Trial
 from leopt.prescribe.solving import CACHED_PROBLEMS, Solving
 
-"""A first stage, with the problem and the scenarios that judge it."""
-
 
 class Choice(NamedTuple):
     """The way to one row's decision."""
