@@ -61,7 +61,7 @@ def spo_knapsack(rows, items, capacities):
     model = cp.Problem(cp.Maximize(value @ chosen), [weights @ chosen <= capacity])
     problem = leopt.from_cvxpy(model, chosen, value)
     known = {"capacity": np.resize(np.linspace(2 * items, 3 * items, capacities), rows)}
-    return partial(leopt.SPORegressor(problem, known=known).fit, X, values.to_numpy())
+    return partial(leopt.SPORegressor(problem, known=known).fit, X, values.to_numpy() - 45)
 
 
 def spo_scoring(loss):

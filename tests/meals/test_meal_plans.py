@@ -248,3 +248,10 @@ def test_a_weekend_takes_its_own_days_from_a_week_of_free_minutes():
 def test_a_polars_table_gives_the_same_plan():
     table = pytest.importorskip("polars").from_pandas(cookbook(20))
     assert plan_meals(table).meals.equals(plan_meals(cookbook(20)).meals)
+
+
+def test_with_more_cooks_than_days_the_fair_share_of_minutes_is_dropped():
+    plan = plan_meals(cookbook(500), household=Household([f"Cook {number}" for number in range(9)]))
+    assert plan.status == "optimal"
+    assert plan.meals["cook"].is_unique
+    assert any("dropped: each cook's minutes" in note for note in plan.notes)

@@ -133,3 +133,12 @@ def test_bounds_that_are_written_as_rows_need_no_other_solver(programs):
         program = program_of(cost, np.full(5, np.inf), np.ones(5, bool), matrix, *limits, lower=-np.inf)
         best = (points[points @ weights <= 4.2] @ cost).min()
         assert programs.searched(program, 1e-10).objective == pytest.approx(best)
+
+
+def test_a_capacity_between_two_loads_is_rounded_down(programs):
+    """Without that, every relaxation stays half a unit ahead, and the search gives up."""
+    weights = np.resize([2.0, 4.0, 6.0], 90)
+    limits = np.array([-np.inf]), np.array([101.0])
+    cost = -weights - np.random.default_rng(0).uniform(0, 1e-4, 90)
+    program = program_of(cost, np.ones(90), np.ones(90, bool), weights[None], *limits)
+    assert programs.searched(program, 1e-9).z @ weights == 100

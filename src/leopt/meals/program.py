@@ -97,6 +97,8 @@ class _Model:
             if one.takes_turns:
                 self._add(self.turns[cook], 1.0, days // cooks, math.ceil(days / cooks))
             if one.fair_share is not None:
+                if one.fair_share < 1:  # implied, but a search could not prove it with more cooks than days
+                    self._add(self.turns[cook], 1.0, 1, np.inf)
                 self._add(self.loads, (cooks * is_own - 1 - one.fair_share) * self.durations, -np.inf, 0)
                 self._add(self.loads, (cooks * is_own - 1 + one.fair_share) * self.durations, 0, np.inf)
 

@@ -105,6 +105,21 @@ def objective_step(rows: Rows) -> float:
     return step if step > 0 else 0.0
 
 
+@inner
+def _round_limits(rows: Rows, i: int) -> None:
+    """A row of integers moves in steps, so it cannot use a limit between two. Only an exact step counts."""
+    step = 0.0
+    for t in range(rows.start[i], rows.start[i + 1]):
+        rest = abs(rows.value[t])
+        while rest:
+            step, rest = rest, step % rest
+        if step < SLACK or not rows.integer[rows.column[t]]:
+            return
+    line = len(rows.cost) + i
+    rows.lower[line] = step * np.ceil((rows.lower[line] - SLACK) / step)
+    rows.upper[line] = step * np.floor((rows.upper[line] + SLACK) / step)
+
+
 @counted
 def presolved(rows: Rows) -> tuple[Rows, Integers, float]:
     """The program in the variables that its rows leave free, which those are, and the cost of the others.
@@ -166,4 +181,7 @@ def presolved(rows: Rows) -> tuple[Rows, Integers, float]:
         upper[:lines],
         integer[:width],
     )
+    for i in range(height):
+        _round_limits(kept, i)
+        is_sound &= kept.lower[width + i] <= kept.upper[width + i]
     return kept, free[:width], fixed_cost if is_sound else np.inf
