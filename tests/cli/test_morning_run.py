@@ -251,6 +251,19 @@ def test_a_large_plan_is_summed_up_with_its_changes(leopt):
     assert "order 60 59 1,745 59" in screen
     assert "1 line changed" in screen
     assert "store 30 order 4 29" in screen
+    assert "Limits" not in screen
+    leopt.write(
+        "stores.py", STORES.replace("[lost >= 0]", "[lost >= 0, (cp.sum(order) <= 900).set_label('van')]")
+    )
+    assert "2025-01-27 van" in " ".join(leopt(command).stdout.split())
+
+
+def test_a_long_plan_is_read_back_as_a_decision(leopt):
+    leopt.write("days.csv", "fish,[red]\n10,1\n20,2\n30,3\n40,4\n")
+    for name in "plan.csv", "plan.json":
+        plan = leopt.json(f"decide shop.py days.csv --forecaster empirical --layout long --out {name}")
+        value = leopt.json(f"evaluate shop.py --scenarios days.csv --decision {name}")["mean"]
+        assert [value] == pytest.approx(plan["objective"])
 
 
 def test_keys_name_the_entries_of_a_model_without_labels(leopt, sales):

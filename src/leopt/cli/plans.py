@@ -1,6 +1,7 @@
 """The plan of `leopt decide`, as a file's table and on the screen."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -10,11 +11,12 @@ import pandas as pd
 from rich.console import RenderableType
 
 from leopt.cli import terminal
-from leopt.core import InputError, Layout, Problem, counted
-from leopt.core.long_layout import QUANTITY, VARIABLE
+from leopt.core import Floats, InputError, Layout, LeoptError, Problem, counted, listing
+from leopt.core.long_layout import QUANTITY, VARIABLE, read_long
 from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.formats.tables import UNNAMED, Table
+from leopt.prescribe.explain.binding import reached_limits
 from leopt.prescribe.layouts import integers_of
 
 # Round figures that keep a plan to one screen.
@@ -96,6 +98,36 @@ class Plan:
         yield from terminal.decisions_table(corner, names, [], np.empty((len(names), 0)), figures)
         yield ""
         yield from _summary(self.lines()) if self.is_large else [_grid(self.lines())]
+        limits = {}
+        with suppress(LeoptError):  # the plan has been written, and stands without this
+            limits = dict(self._limits(names))
+        if limits:
+            yield terminal.text("\nLimits that are reached. leopt explain gives their prices.", "bold")
+            yield terminal.facts(limits)
+
+    def _limits(self, names: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """For each of the first decisions that reaches any."""
+        attrs = self.decisions.attrs
+        for row, (name, vector) in enumerate(zip(names[: terminal.MAX_ROWS], self.vectors, strict=False)):
+            if len(vector) == self.problem.decisions.size and not np.isnan(vector).any():
+                known = attrs["known"] | {own: attrs["known"][own][row] for own in attrs["known_per_row"]}
+                if reached := reached_limits(self.problem.given(known), vector):
+                    yield name, listing(reached)
+
+    @property
+    def vectors(self) -> Iterable[Floats]:
+        """Each decision in the order of the model's entries. None of a long plan that has more than those."""
+        if not self.is_long:
+            return self.decisions.to_numpy()
+        layout = self.problem.decisions
+        if len(self.decisions) != len(self.labels) * layout.size or self.decisions[QUANTITY].hasnans:
+            return []
+        # A plan with periods lists its entries by date, but each decision's stay together.
+        parts = (
+            self.decisions.iloc[start : start + layout.size]
+            for start in range(0, len(self.decisions), layout.size)
+        )
+        return (read_long(part, layout, self.problem.uncertain, "The plan") for part in parts)
 
     def names(self) -> tuple[str, list[str]]:
         """A heading, and each decision's name."""

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from leopt.cli.flags import as_flag, assignments, literal
@@ -252,7 +251,7 @@ def _numeric_keys(source: Source, uncertain: Layout) -> list[str]:
 
 def _spellings(table: Table, name: str) -> dict[str, Any]:
     """A category goes by its first spelling, as in `read_table`."""
-    first = table.take(np.flatnonzero(~table.cells[name].duplicated()))
+    first = table.distinct(name)[1]
     return dict(reversed(list(zip(first.categories(name), first.cells[name], strict=True))))
 
 

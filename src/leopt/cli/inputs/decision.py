@@ -1,10 +1,10 @@
 """The file of `--decision`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from leopt.cli.inputs.model import Model
 from leopt.cli.inputs.scenarios import position_notes
@@ -12,8 +12,12 @@ from leopt.cli.options import TableFormat
 from leopt.core import Decision, InputError, located
 from leopt.core.long_layout import QUANTITY, is_long
 from leopt.formats.save_load import parsed, restored
-from leopt.formats.tables import Table
 from leopt.formats.text import PARQUET, WORKBOOKS, extension, read_text, split_sheet
+
+if TYPE_CHECKING:  # a command that reads no table loads no pandas
+    import pandas as pd
+
+    from leopt.formats.tables import Table
 
 
 def read_decision(
@@ -45,6 +49,8 @@ def read_decision(
 
 def _long_decision(table: Table) -> pd.DataFrame:
     """Keys that are all numbers become numbers, so that an axis without labels sorts them as such."""
+    import pandas as pd
+
     rows = table.cells.where(table.cells != "")
     for name in rows:
         numbers = pd.to_numeric(rows[name], errors="coerce")

@@ -77,13 +77,13 @@ def _typed(table: Table, name: str) -> pd.Series:
 
 def _key_values(table: Table, name: str) -> tuple[Integers, list[Hashable]]:
     """The distinct values of a key, as whole numbers if all are, and each row's position among them."""
-    codes, texts = pd.factorize(table.cells[name])
+    codes, distinct = table.distinct(name)
+    texts = distinct.cells[name].tolist()
     if "" in texts:
         raise table.error(name, "", "the key is missing.", "Fill it in, or remove the row.")
-    distinct = table.take(np.unique(codes, return_index=True)[1])
     if distinct.kind(name) == "number" and all(re.fullmatch(r"-?\d+(\.0+)?", text) for text in texts):
         return codes, [int(text.partition(".")[0]) for text in texts]
-    return codes, list(texts)
+    return codes, texts
 
 
 def _series(table: Table, keys: Sequence[str]) -> pd.Index:

@@ -94,9 +94,11 @@ def _are_whole(table: Table, name: str) -> bool:
 
 def _codes(table: Table, name: str, other: Table, partner: str) -> tuple[Integers, Integers]:
     """A number for each cell of two columns. Cells with the same meaning have the same, however written."""
+    kinds = {table.kind(name), other.kind(partner)}
+    our_rows, table = table.distinct(name)
+    their_rows, other = other.distinct(partner)
     ours = pd.Index(table.categories(name).astype(str))
     theirs = pd.Index(other.categories(partner).astype(str))
-    kinds = {table.kind(name), other.kind(partner)}
     with suppress(InputError):  # what cannot be read must be written alike
         if "date" in kinds:
             times = as_times(table.times(name))
@@ -107,7 +109,7 @@ def _codes(table: Table, name: str, other: Table, partner: str) -> tuple[Integer
             theirs = pd.Index(other.numbers([partner])[partner])
             ours = pd.Index(numbers)
     codes = ours.append(theirs).factorize()[0]
-    return codes[: len(table)], codes[len(table) :]
+    return codes[our_rows], codes[len(table) + their_rows]
 
 
 def _refuse_first(table: Table, is_wrong: Booleans, columns: Iterable[str], cause: str) -> None:

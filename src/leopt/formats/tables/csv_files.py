@@ -8,7 +8,10 @@ from itertools import islice
 from operator import methodcaller
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from leopt.core import Hint, InputError, Layout, Option
 from leopt.formats.tables.cells import FORMULA, TEXT, Amount, kind_of, readings
@@ -79,6 +82,29 @@ def _without_separators(quoted: re.Match[str]) -> str:
 
 def _cells(path: Path, text: str, separator: str) -> pd.DataFrame:
     """Every row, indexed by its line as a spreadsheet counts."""
+    is_plain = '"' not in text and separator != " "
+    cells = _split(path, text, separator) if is_plain else _parsed(path, text, separator)
+    if "'" in text:  # as `write_table` guards text
+        cells = cells.apply(lambda column: column.str.replace(f"^'({FORMULA})", r"\1", regex=True))
+    if '"' in text:
+        _check_quotes(path, cells, separator)
+    return cells
+
+
+def _split(path: Path, text: str, separator: str) -> pd.DataFrame:
+    """Without quotes, Arrow cuts all the cells at once, and makes no Python object of any."""
+    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
+    counts = np.asarray(pc.count_substring(lines, separator)) + 1
+    check_cells(path, len(lines) - 1, counts.max())
+    cells = pc.utf8_trim_whitespace(pc.split_pattern(lines, separator).flatten())
+    cells = pa.concat_arrays([cells, pa.array([""], cells.type)])  # for the cells that a short row lacks
+    starts = np.cumsum(counts) - counts
+    places = (np.where(column < counts, starts + column, len(cells) - 1) for column in range(counts.max()))
+    columns = {column: pd.array(cells.take(own), TEXT) for column, own in enumerate(places)}
+    return pd.DataFrame(columns, pd.RangeIndex(1, len(lines) + 1), copy=False)
+
+
+def _parsed(path: Path, text: str, separator: str) -> pd.DataFrame:
     quoted = rf'"(?<![^{re.escape(separator)}\n ]")[^"]*+(?:""[^"]*+)*+"'
     bare = re.sub(quoted, "", text)
     width = 1 + max(map(methodcaller("count", separator), bare.split("\n")))
@@ -96,12 +122,7 @@ def _cells(path: Path, text: str, separator: str) -> pd.DataFrame:
         )
     except pd.errors.ParserError as error:
         raise InputError(f"Cannot read {path}. Is a quote left open? {str(error).strip()}") from None
-    cells = cells.iloc[1:].fillna("").apply(lambda column: column.str.strip())
-    if "'" in text:  # as `write_table` guards text
-        cells = cells.apply(lambda column: column.str.replace(f"^'({FORMULA})", r"\1", regex=True))
-    if '"' in text:
-        _check_quotes(path, cells, separator)
-    return cells
+    return cells.iloc[1:].fillna("").apply(lambda column: column.str.strip())
 
 
 def _check_quotes(path: Path, cells: pd.DataFrame, separator: str) -> None:

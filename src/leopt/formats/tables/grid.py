@@ -3,9 +3,12 @@
 import unicodedata
 from collections import Counter
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from leopt.core import InputError, Layout, listing
+from leopt.core import Booleans, InputError, Layout, listing
 from leopt.formats.tables.cells import UNNAMED, is_nameless, kind_of
 from leopt.formats.tables.table import Origin, Table
 from leopt.formats.text import Spelling
@@ -35,17 +38,21 @@ def find_table(
 
     A header of numbers is taken for a missing one, unless they are the model's `labels`.
     """
-    cells = cells[(cells != "").any(axis=1)]
-    if cells.empty:
+    filled = np.zeros(cells.shape, bool, "F")
+    for position, (_, texts) in enumerate(cells.items()):
+        filled[:, position] = pc.binary_length(pa.array(texts))
+    rows = np.flatnonzero(filled.any(axis=1))
+    if not rows.size:
         raise InputError(f"{origin.name} is empty.")
-    line = _header_line(cells)
-    header = cells.loc[line]
-    cells = cells.loc[line + 1 :]
-    if cells.empty:
+    line = _header_line(cells.iloc[rows[:SAMPLE]], filled[rows[:SAMPLE]])
+    rows = rows[cells.index[rows] >= line]
+    if len(rows) == 1:
         raise InputError(f"{origin.name} has a header but no rows.")
-    used = (header != "") | (cells != "").any()
-    header = header[used]
-    cells = cells.loc[:, used]
+    used = filled[rows[0] :].any(axis=0)
+    header = cells.iloc[rows[0]][used]
+    has_no_gap = rows[-1] - rows[1] == len(rows) - 2  # a slice copies nothing
+    cells = cells.iloc[slice(rows[1], rows[-1] + 1) if has_no_gap else rows[1:]]
+    cells = cells if used.all() else cells.loc[:, used]
     cells.columns = _names(origin, header, cells, labels)
     if stored is not None:
         stored = stored.loc[cells.index, used].set_axis(cells.columns, axis=1)
@@ -57,9 +64,8 @@ def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
-def _header_line(cells: pd.DataFrame) -> int:
+def _header_line(cells: pd.DataFrame, filled: Booleans) -> int:
     """A title stops short of the columns that most rows reach."""
-    filled = (cells.head(SAMPLE) != "").to_numpy()
     reach = [len(row) - int(row[::-1].argmax()) for row in filled]
     usual = max(Counter(reach).items(), key=lambda item: item[::-1])[0]
     first = next(row for row, own in enumerate(reach) if own >= usual)

@@ -78,6 +78,14 @@ class Table:
         part.cells = self.cells.iloc[positions]
         return part
 
+    def distinct(self, name: str) -> tuple[Integers, "Table"]:
+        """Each row's position among a column's distinct texts, and that column with the first row of each."""
+        codes = pd.factorize(self.cells[name])[0]
+        is_first = np.diff(np.maximum.accumulate(codes), prepend=-1) > 0  # codes count up as they appear
+        column = self.select([name])
+        column.date_formats = self.date_formats
+        return codes, column.take(np.flatnonzero(is_first))
+
     def select(self, names: Sequence[str] | Mapping[str, str]) -> "Table":
         """These columns, under new names if it is a mapping."""
         renamed = names if isinstance(names, Mapping) else dict(zip(names, names, strict=True))

@@ -61,6 +61,19 @@ def binding_limits(case: Case, is_neutral: bool) -> Binding:
     return Binding(rows=rows, binds=binds, slack=np.where(is_tight, 0.0, slack), price=price, step=step)
 
 
+def reached_limits(problem: Problem, decision: Floats) -> list[str]:
+    """The first stage's constraints that leave the decision no room, or less than one whole unit takes."""
+    rows = Layout([*problem.first.constraints.blocks, *problem.second.constraints.blocks])
+    is_limit = _are_limits(problem, problem, rows)[: problem.first.constraints.size]
+    if not is_limit.any():
+        return []
+    nothing = Scenarios(np.zeros((1, problem.uncertain.size)))  # no constraint of this stage is uncertain
+    slack, size, lump = _slacks(replace(problem, support=None), nothing, decision)
+    is_reached = ((slack <= _TOLERANCE * size) | (slack < lump))[: len(is_limit)]
+    names = problem.first.constraints.names
+    return [names[row] for row in np.flatnonzero(is_limit & is_reached)]
+
+
 def _with_bounds_as_rows(first: Stage, own: Problem) -> Stage:
     """Bounds other than zero are limits too. Those that hold a control in its place stay bounds."""
     for block, span in own.decisions.spans():
