@@ -100,6 +100,7 @@ nav:
           - Track a hidden state: particle-filter.md
           - Find a route: routing.md
       - Run it:
+          - Run it every day: daily-run.md
           - Use the command line: command-line.md
           - Use cores, clusters and checkpoints: clusters.md
           - Save results: saving.md

@@ -62,8 +62,8 @@ def command_rows(small: str) -> Iterator[list[str]]:
 
 
 def shop(scale: int) -> list[str]:
-    """Writes generated inputs of this many times the usual size. Returns a command line for each command."""
-    from growth_workflows import cookbook
+    """Writes generated inputs of this many times the usual size. Returns the command lines to time."""
+    from growth_workflows import chain, cookbook
     from routing import grid
 
     from leopt.examples.bakery import generated_history
@@ -78,6 +78,7 @@ def shop(scale: int) -> list[str]:
     speeds.round(1).to_csv("speeds.csv", index_label="time")
     cookbook(2000 * scale).to_csv("recipes.csv", index=False)
     Path("shop.py").write_text(_SHOP)
+    chain(Path(), series=30 * scale, weeks=104)
     return [
         f"solve shop.py --samples {draws} --out best.json",
         f"evaluate shop.py --decision best.json --samples {10 * draws}",
@@ -86,10 +87,19 @@ def shop(scale: int) -> list[str]:
         f"value-of-information shop.py --samples {draws}",
         f"export shop.py shop.mps --samples {draws}",
         "decide shop.py history.csv --for next.csv --out plan.xlsx",
+        "fit chain.py old.csv --observed in_stock.csv --out chain.leopt",
+        "decide chain.leopt sales.csv --known stock.csv --out orders.csv",
+        "explain chain.leopt sales.csv --known stock.csv --only item=1",
+        "backtest chain.leopt sales.csv --start -10 --refit never --report backtest.html",
         "compare shop.py history.csv --cv 0.1 --candidate history point residuals --report report.html",
         f"route edges.csv speeds.csv --from 0 --to {speeds.columns[-1]}",
         "meals recipes.csv --exclude nuts",
     ]
+
+
+def _name(line: str) -> str:
+    command, model, *_ = line.split()
+    return f"{command} PLANNER" if model.endswith(".leopt") else command
 
 
 def _seconds(*arguments: str) -> float:
@@ -102,8 +112,7 @@ def size_rows() -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         _seconds("-m", "leopt", *shop(10)[3].split())  # compiles the kernel if need be
         usual, larger = (
-            {line.split()[0]: _seconds("-m", "leopt", *line.split()) for line in shop(scale)}
-            for scale in (1, 10)
+            {_name(line): _seconds("-m", "leopt", *line.split()) for line in shop(scale)} for scale in (1, 10)
         )
         for name, seconds in usual.items():
             yield [f"`leopt {name}`", f"{seconds:.1f} s", f"{larger[name]:.1f} s"]

@@ -1,5 +1,6 @@
-"""Cases for growth.py: SPO, routing and meals, with their commands."""
+"""Cases for growth.py: the morning run, SPO, routing and meals, with their commands."""
 
+import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from typer.testing import CliRunner
 
 import leopt
 from leopt.cli import app
+from leopt.examples.starters import replenishment
 from leopt.routing import drive
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -35,6 +37,42 @@ def command(*arguments):
             raise RuntimeError(result.output)
 
     return work
+
+
+def chain(folder, series, weeks):
+    """Writes the replenishment starter, and its tables with a column a week. old.csv lacks the last week."""
+    rng = np.random.default_rng(0)
+    items = pd.RangeIndex(series, name="item")
+    dates = pd.date_range("2020-01-06", periods=weeks, freq="7D")
+    means = rng.lognormal(2, 1, (series, 1)) * (1 + 0.3 * np.sin(np.arange(weeks) * 2 * np.pi / 52))
+    in_stock = pd.DataFrame(rng.random(means.shape) < 0.95, items, dates)
+    sales = in_stock * rng.poisson(means)
+    sales.to_csv(folder / "sales.csv")
+    sales.iloc[:, :-1].to_csv(folder / "old.csv")
+    in_stock.to_csv(folder / "in_stock.csv")
+    pd.DataFrame({"stock": rng.poisson(2 * means[:, -1])}, items).to_csv(folder / "stock.csv")
+    shutil.copy(replenishment.__file__, folder / "chain.py")
+
+
+def morning(name):
+    def prepare(series, weeks):
+        folder = Path(tempfile.mkdtemp(dir=SCRATCH.name))
+        chain(folder, series, weeks)
+        planner = folder / "chain.leopt"
+        tables = folder / "old.csv", "--observed", folder / "in_stock.csv"
+        fit = command("fit", folder / "chain.py", *tables, "--out", planner)
+        if name == "fit":
+            return fit
+        fit()
+        if name == "load_planner":
+            return partial(leopt.load_planner, planner)
+        options = {
+            "decide": ["--known", folder / "stock.csv", "--out", folder / "orders.csv"],
+            "backtest": ["--start", -10, "--refit", "never"],
+        }
+        return command(name, planner, folder / "sales.csv", *options[name])
+
+    return prepare
 
 
 def selection(rows, variables, features=5):
@@ -140,7 +178,12 @@ def meals_command(recipes):
 
 
 COSTS = {"rows": 500, "variables": 20}
+CHAIN = {"series": 30, "weeks": 104}
 CASES = [
+    Case("`leopt fit`", morning("fit"), CHAIN),
+    Case("`leopt decide`, a saved planner", morning("decide"), CHAIN),
+    Case("`leopt backtest`", morning("backtest"), CHAIN),
+    Case("`load_planner`", morning("load_planner"), CHAIN),
     Case("`SPORegressor`", spo_training, COSTS | {"features": 5}),
     Case("`SPORegressor`, knapsack", spo_knapsack, {"rows": 500, "items": 20, "capacities": 50}),
     Case("`spo_loss`", spo_scoring(leopt.spo_loss), COSTS),

@@ -24,6 +24,7 @@ from leopt.cli.app import app
 ROOT = Path(__file__).parents[1]
 README, MANUAL = ROOT / "README.md", sorted((ROOT / "docs").glob("*.md"))
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+LOOSELY = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 STEP = re.compile(r"^cat (>>?) (\S+) <<END\n((?s:.*?))^END$|^[^#\n].*", re.MULTILINE)
 
 
@@ -47,6 +48,7 @@ def run_shell(script):
         assert program == "leopt", f"Fence what cannot run here as shell, not sh: {step[0]}"
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, f"{step[0]}\n{result.output}"
+        print(result.stdout)
 
 
 @pytest.fixture
@@ -66,7 +68,7 @@ def test_samples_run_in_order(page, capsys):
     for language, title, text in blocks(page):
         assert language in ("python", "sh", "shell", "text", "json", "toml", "csv"), "It would go untested."
         if title == "Output":
-            assert doctest.OutputChecker().check_output(text, printed, doctest.NORMALIZE_WHITESPACE), printed
+            assert doctest.OutputChecker().check_output(text, printed, LOOSELY), printed
         elif title:
             Path(title).write_text(text, "utf-8")
         elif language == "sh":

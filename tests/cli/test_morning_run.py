@@ -106,6 +106,9 @@ def test_gaps_and_update(leopt, sales):
     record = leopt.json("decide p.leopt rest.csv")
     assert record["decisions"] == leopt.json("decide p.leopt all.csv")["decisions"]
     assert record["appended_rows"] == 9
+    assert "outcomes up to 2025-07-14" in leopt.error("decide p.leopt --for first.csv")
+    pd.concat([sales[84:], sales[85:86]]).to_csv("rest.csv", index=False)
+    assert "line 8: there is more than one row" in leopt.error("decide p.leopt rest.csv")
 
 
 def test_a_revised_row_is_fitted_again_or_refused(leopt, sales):

@@ -64,7 +64,11 @@ Maximize = Annotated[bool, typer.Option("--maximize", help="Maximize an SMPS mod
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Known = Annotated[
     Sequence[str],
-    typer.Option(metavar="NAME=VALUE", help="Set a known parameter to a number or a list. Repeatable."),
+    typer.Option(
+        metavar="NAME=VALUE",
+        help="Set a known parameter to a number, a list (1,2.5,3) or JSON. For a multistage model, also a "
+        "state's start, or a list with a value for each period. Repeatable.",
+    ),
 ]
 KNOWN_HELP = (
     "Set a known parameter: a number, a list (1,2.5,3), JSON, columns of {table}, or FILE:COL of a table "
@@ -110,7 +114,7 @@ Risk = Annotated[
     typer.Option(
         metavar="MEASURE",
         help="In place of the mean: cvar:LEVEL,WEIGHT, downside:TARGET,WEIGHT, chisquare:RADIUS or "
-        "wasserstein:RADIUS,METRIC. The second value is optional.",
+        "wasserstein:RADIUS,METRIC. The second value is optional. Over many periods it is nested.",
     ),
 ]
 TimeLimit = Annotated[
@@ -118,7 +122,12 @@ TimeLimit = Annotated[
 ]
 Confidence = Annotated[float, typer.Option(metavar="LEVEL", help="Of the intervals and bounds.")]
 DecisionFile = Annotated[
-    Path, typer.Option(metavar="FILE", help="What solve or decide saved, or JSON of names and values.")
+    Path,
+    typer.Option(
+        metavar="FILE",
+        help="What solve or decide saved, a table of one row, or JSON of names and values, by variable or by "
+        "entry. evaluate takes only the decision from it, so repeat --known, --risk and --maximize.",
+    ),
 ]
 SecondStage = Annotated[
     int | None, typer.Option(metavar="ROW", help="Show the second stage of this scenario, counted from 0.")
@@ -131,21 +140,36 @@ ForecasterName = Literal[
     "auto", "residuals", "point", "empirical", "coefficients", "local", "given", "series", "pretrained"
 ]
 Forecast = Annotated[
-    Sequence[str], option(FORECAST, "COL", "given: each target's forecast, or a pattern such as {}_forecast.")
+    Sequence[str],
+    option(
+        FORECAST,
+        "COL",
+        "given: each target's forecast in the model's order, or a pattern such as {}_forecast. The history "
+        "needs these columns too, except with --paths.",
+    ),
 ]
 Quantile = Annotated[
     Sequence[str],
-    option(FORECAST, "LEVEL=COL", "given: a quantile, such as 0.9=p90 or 0.9={}_p90. Two or more."),
+    option(
+        FORECAST,
+        "LEVEL=COL",
+        "given: a quantile, such as 0.9=p90, or for several targets 0.9={}_p90 or 0.9=a,b. Two or more. If "
+        "the history has these columns, they are checked on it.",
+    ),
 ]
 Rows = Annotated[
-    int | None, option(FORECAST, "N", "Learn from the first N rows only, or with --keys, dates.")
+    int | None,
+    option(
+        FORECAST, "N", "Learn from the first N rows only, in the order of any --time. With --keys, N dates."
+    ),
 ]
 Calendar = Annotated[
     str | None,
     option(
         FORECAST,
         "PARTS",
-        "Features from dates: auto (the default), none, or some of hour,weekday,month,trend.",
+        "residuals, point, coefficients, local: the features from dates. auto (the default), none, or some "
+        "of hour,weekday,month,trend.",
     ),
 ]
 
@@ -154,7 +178,9 @@ Calendar = Annotated[
 class TableFormat:
     """What the files of a command's tables leave open."""
 
-    encoding: Annotated[str, option(_FILES, "NAME", "Such as cp1252 or utf-16.")] = "utf-8"
+    encoding: Annotated[
+        str, option(_FILES, "NAME", "Of all the command's text tables, such as cp1252 or utf-16.")
+    ] = "utf-8"
     separator: Annotated[
         str | None,
         typer.Option(
@@ -189,9 +215,19 @@ class DatedTableFormat(TableFormat):
 class ScenarioTable:
     """A table in place of the model's distribution."""
 
-    scenarios: Annotated[Path | None, option(SCENARIOS, "TABLE", "A table with a row per scenario.")] = None
+    scenarios: Annotated[
+        Path | None,
+        option(SCENARIOS, "TABLE", "A table with a row per scenario. Without weights, it is a sample."),
+    ] = None
     weights: Annotated[
-        str | None, option(SCENARIOS, "COL", "That table's column of probabilities, or none.")
+        str | None,
+        option(
+            SCENARIOS,
+            "COL",
+            "That table's column of probabilities, or none. By default it is one named probability or prob, "
+            "or one named p or weight that sums to 1 or 100. Any other with that sum or the name weight is "
+            "refused.",
+        ),
     ] = None
 
 
@@ -200,7 +236,13 @@ class ScenarioChoice(ScenarioTable):
     """A table, or a sample of the model's distribution."""
 
     samples: Annotated[
-        int | None, option(SCENARIOS, "N", "Draw N scenarios from the model's distribution.")
+        int | None,
+        option(
+            SCENARIOS,
+            "N",
+            "Draw N scenarios from the model's distribution. By default, evaluate has another seed than "
+            "solve.",
+        ),
     ] = None
 
     def __post_init__(self) -> None:
@@ -223,24 +265,42 @@ class HistoryTable:
 
     history: Annotated[Path, typer.Argument(metavar="HISTORY", help=_HISTORY)]
     target: Annotated[
-        Sequence[str], _column("A column to forecast, if the model's labels do not name it. Repeatable.")
+        Sequence[str],
+        _column(
+            "A column to forecast, if the model's labels do not name it. Repeat it in the order of the "
+            "entries."
+        ),
     ] = ()
     targets: Annotated[
-        Path | None, _column("A second table that holds the targets, met by date and key.", "TABLE")
+        Path | None,
+        _column(
+            "A second table that holds the targets, and perhaps their masks and weights, met by date and "
+            "key.",
+            "TABLE",
+        ),
     ] = None
     attributes: Annotated[
         Path | None,
-        _column("A table with a row for each series, met by --keys, such as groups or pack sizes.", "TABLE"),
+        _column(
+            "A table with a row for each series, met by --keys, such as groups or pack sizes. Its columns "
+            "are features, with whole numbers as codes, unless they are named for a known parameter.",
+            "TABLE",
+        ),
     ] = None
     drop: Annotated[Sequence[str], _column("A column to leave out. Repeatable.")] = ()
     category: Annotated[Sequence[str], _column("A column whose numbers are codes. Repeatable.")] = ()
     time: Annotated[
         str | None,
-        _column("The column that puts the history in order. For auto, the only one of dates will do."),
+        _column(
+            "The dates or numbers that put the history in order. For auto, the only column of dates will do."
+        ),
     ] = None
     keys: Annotated[
         Sequence[str],
-        _column("A column that tells a date's rows apart: one for each axis of the uncertain parameter."),
+        _column(
+            "A column that tells a date's rows apart, in the order of the uncertain parameter's axes. Each "
+            "date is then one decision. Repeatable, or with commas."
+        ),
     ] = ()
     missing: Annotated[
         Literal["unobserved", "zero"] | None,
@@ -257,9 +317,16 @@ class HistoryTable:
     censored: Annotated[
         Sequence[str], _column("Likewise: 1 where the true outcome was at least the target, as if sold out.")
     ] = ()
-    weights: Annotated[str | None, _column("A column that says how much each row counts.")] = None
+    weights: Annotated[
+        str | None, _column("A column that says how much each row counts: 2 is as two rows.")
+    ] = None
     horizon: Annotated[
-        int | None, _column("The coming periods that one decision spans, as with a lead time.", "N")
+        int | None,
+        _column(
+            "The coming periods that one decision spans, as with a lead time. The history has each period's "
+            "values alone, and any --for has the rows of those N periods.",
+            "N",
+        ),
     ] = None
     control: Annotated[
         Sequence[str],
@@ -268,9 +335,16 @@ class HistoryTable:
         ),
     ] = ()
     ladder: Annotated[
-        Sequence[str], _column("A control and the values to choose among, as in price=2,2.5,3.", "COL=LIST")
+        Sequence[str],
+        _column(
+            "A control and the values to choose among, as in price=2,2.5,3. Without --control, the column "
+            "sets what has its own name.",
+            "COL=LIST",
+        ),
     ] = ()
-    hull: Annotated[bool, option(COLUMNS, None, "Keep controls among their past values.")] = True
+    hull: Annotated[
+        bool, option(COLUMNS, None, "Keep controls inside the convex hull of their past values.")
+    ] = True
     pooling: Annotated[
         Literal["pooled", "shared", "per_series"] | None,
         option(
@@ -337,11 +411,18 @@ class ForecastChoice:
             "auto (a blend that needs no setting), residuals (a regression and its errors), point (the "
             "regression alone), empirical (history alone), coefficients (random ones), local (similar rows), "
             "given (your own forecast), series (a time series) or pretrained. By default it is auto, or the "
-            "first of these that takes the other options.",
+            "first of these that takes the other options. --pooling chooses residuals, and so do controls "
+            "that are all variables without a ladder, since a regression gives a proved optimum there.",
         ),
     ] = None
     regressor: Annotated[
-        Literal["ols", "ridge", "forest"] | None, option(FORECAST, "R", "ols (the default), ridge or forest.")
+        Literal["ols", "ridge", "forest"] | None,
+        option(
+            FORECAST,
+            "R",
+            "residuals, point: ols (the default), ridge (penalty 1 on standardized features) or forest (100 "
+            "trees), inside leopt.default_pipeline.",
+        ),
     ] = None
     calendar: Calendar = None
     residuals: Annotated[
@@ -365,7 +446,13 @@ class ForecastChoice:
     relative: Annotated[bool, _switch("--relative", "given: errors are ratios.")] = False
     quantile: Quantile = ()
     paths: Annotated[
-        str | None, option(FORECAST, "COL", "given: the column of --for that numbers sample paths.")
+        str | None,
+        option(
+            FORECAST,
+            "COL",
+            "given: the column of --for that numbers sample paths. Their values are in the columns of "
+            "--forecast, or in those named as the targets.",
+        ),
     ] = None
     smoothing: Annotated[bool, _switch("--smoothing", "series: exponential smoothing, not ARIMA.")] = False
     season: Annotated[int | None, option(FORECAST, "N", "series: the periods in a season.")] = None

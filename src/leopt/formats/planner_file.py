@@ -20,6 +20,7 @@ from typing import Any
 
 import cloudpickle
 
+from leopt import __version__
 from leopt.core import InputError, listing
 from leopt.core.files import write_files
 from leopt.formats.output import check_planner_output
@@ -138,7 +139,7 @@ def _build() -> str:
 
 def _version(name: str) -> str | None:
     if name == "leopt":
-        return f"{sys.modules['leopt'].__version__} (build {_build()})"
+        return f"{__version__} (build {_build()})"
     if name == "Python":  # functions are pickled as bytecode, which changes with the minor version
         return "{}.{}".format(*sys.version_info)
     try:

@@ -114,6 +114,8 @@ def backtest(
             "handed the period's values by name.",
         )
     values, remarks = read_known(known, setup.problem, columns.table.take(rows_to_use(columns)), columns)
+    if unset := [name for name in setup.problem.state.by_name if name not in {*values, *columns.known}]:
+        remarks.append(f"The state {', '.join(unset)} starts at the model's default. --known gives another.")
     past, history = read_current(current, columns, history)
     if infeasible_cost is not None:
         setup.planner.set_params(infeasible_cost=infeasible_cost)

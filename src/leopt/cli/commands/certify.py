@@ -40,7 +40,10 @@ def certify(
     plot: options.ConvergencePlot = None,
     maximize: options.Maximize = False,
 ) -> Output:
-    """Find a decision, and bound how far from optimal it can be."""
+    """Find a decision, and bound how far from optimal it can be.
+
+    The exit status is 4 unless the decision is certified.
+    """
     from leopt.cli import terminal
     from leopt.cli.flags import parse_method
     from leopt.cli.inputs.decision import read_decision

@@ -59,7 +59,8 @@ def compare(
             FORECAST,
             "SPEC",
             "A forecaster of leopt decide with its options, as in auto, residuals:forest,scale, "
-            "pretrained:FOLDER or NAME=local:kernel. Repeatable. Without it, a default set is tried.",
+            "pretrained:FOLDER or NAME=local:kernel. history is empirical. given takes --forecast, and "
+            "given:quantile takes --quantile. Repeatable. Without it, a default set is tried.",
         ),
     ] = (),
     forecast: options.Forecast = (),

@@ -26,7 +26,12 @@ class Coming:
     """Which decisions to make, and on what data."""
 
     upcoming: Annotated[
-        Path | None, typer.Option("--for", metavar="TABLE", help="The features of each decision to make.")
+        Path | None,
+        typer.Option(
+            "--for",
+            metavar="TABLE",
+            help="The features of each decision to make. Without features, it can be left out.",
+        ),
     ] = None
     count: Annotated[
         int | None,
@@ -175,7 +180,9 @@ def ready(
         columns = setup.columns
         table = with_time(columns.tables.open(coming.upcoming), columns.time) if coming.upcoming else None
         adapter = setup.planner.adapter_
-        wanted = _read(coming, table, setup, Seen.of(adapter.history, adapter.times), intervals, layout)
+        seen = Seen.of(adapter.history, adapter.times)
+        wanted = _read(coming, table, setup, seen, intervals, layout)
+        seen.require_later(wanted.X, columns.time, coming.upcoming)
     else:
         table = tables.open(coming.upcoming) if coming.upcoming else None
         setup, history = prepare(

@@ -22,7 +22,11 @@ def demo(
         typer.Option(metavar="FILE.html", help="Save the report here, and not as leopt-demo.html."),
     ] = None,
 ) -> Output:
-    """Plan a bakery's day from its history, compare with a point forecast, and write a report."""
+    """Plan a bakery's day from its history, compare with a point forecast, and write a report.
+
+    The report is leopt-demo.html, or leopt-demo-2.html and so on if another file has that name. It goes in a
+    temporary folder if the working one cannot be written to.
+    """
     import tempfile
 
     from leopt.cli.saving import check_outputs

@@ -48,7 +48,12 @@ def solve(
     plot: options.ConvergencePlot = None,
     maximize: options.Maximize = False,
 ) -> Output:
-    """Find the decision with the best expected objective, or a multistage model's policy."""
+    """Find the decision with the best expected objective, or a multistage model's policy.
+
+    For a multistage model, --out saves the whole policy as .json or .json.gz, or the decision of period 0 as
+    a table, and --plot draws the bound's rise and the marginal values. A time limit or Ctrl-C gives the best
+    decision or policy so far.
+    """
     from leopt.cli import terminal
     from leopt.cli.details import Details
     from leopt.cli.flags import parse_method

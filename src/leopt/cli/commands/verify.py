@@ -24,7 +24,10 @@ def verify(
     ] = None,
     absolute_tolerance: options.AbsoluteTolerance = None,
     simulator: Annotated[
-        bool, typer.Option("--simulator", help="Call the model file's simulator(decision, rng).")
+        bool,
+        typer.Option(
+            "--simulator", help="Call the model file's simulator(decision, rng) in place of the second stage."
+        ),
     ] = False,
     seed: options.Seed = 0,
     confidence: options.Confidence = 0.95,
@@ -34,7 +37,11 @@ def verify(
     known: options.Known = (),
     maximize: options.Maximize = False,
 ) -> Output:
-    """Check a predicted objective against an independent simulation."""
+    """Check a predicted objective against an independent simulation.
+
+    The objective, the known data and the risk measure are those that solve saved with the decision. The exit
+    status is 4 unless the simulation agrees.
+    """
     from leopt.cli import terminal
     from leopt.cli.inputs.decision import read_decision
     from leopt.cli.inputs.known import parse_known

@@ -47,6 +47,8 @@ def read_rows(columns: Columns, count: int | None = None) -> Rows:
     features = columns.named("number", "flag", "category", "control", "forecast", "key", "time")
     features = [name for name in features if name in columns.fitted_on.names]  # or it is in --for alone
     X = read_features(columns, table, [*features, *columns.dates, *columns.attributes])
+    if columns.keys and not columns.forecasts.sample:
+        _refuse_repeats(table, X[columns.named("time", "key")])
     if columns.spans_periods:  # a time series would take the file's line numbers for periods
         X = X.reset_index(drop=True)
     X = indexed(columns, X)
@@ -67,6 +69,18 @@ def read_rows(columns: Columns, count: int | None = None) -> Rows:
         censored=flags(masks["censored"], positions, observed) if masks["censored"] else None,
         weights=_weights(table if table.find(weights) else outcomes, weights) if weights else None,
     )
+
+
+def _refuse_repeats(table: Table, cells: pd.DataFrame) -> None:
+    is_repeat = cells.duplicated()
+    if is_repeat.any():
+        line = is_repeat.idxmax()
+        names = listing(f"{name} {table.cells.at[line, table.find(name)]}" for name in cells)
+        raise InputError(
+            f"there is more than one row for {names}.",
+            place=table.origin.at(line),
+            hint="Sum them, or add the column that tells them apart to --keys.",
+        )
 
 
 def indexed(columns: Columns, X: pd.DataFrame) -> pd.DataFrame:

@@ -37,7 +37,7 @@ def known_from_files(
         table = tables.open(file[0])
         own = [key for key in keys if table.find(key)] or _label_column(table, keys)
         if name:
-            found = {name: _named(problem, name, table, own, file[1])}
+            found = {name: _named(problem, name, table, own, file[1], notes)}
         else:
             found, used = known_by_series(problem, table, own)
             if not found:
@@ -90,7 +90,9 @@ def _columns_by_label(problem: Problem, block: Block, table: Table, among: Seque
     return []
 
 
-def _named(problem: Problem, name: str, table: Table, keys: Sequence[str], chosen: str) -> Floats:
+def _named(
+    problem: Problem, name: str, table: Table, keys: Sequence[str], chosen: str, notes: list[str]
+) -> Floats:
     if name not in problem.parameters.by_name:
         raise InputError(
             f"--known names {name}, but the known parameters are: "
@@ -112,6 +114,7 @@ def _named(problem: Problem, name: str, table: Table, keys: Sequence[str], chose
             f"{table.path} has no column {name!r}. It has: {listing(table.names, 20)}.",
             hint=f"Name one, as in --known {name}={table.path}:COL.",
         )
+    notes.append(f"The known parameter {name} is read from {columns[0]!r} in {table.path}.")
     return _values(problem, block, table, keys, columns)
 
 

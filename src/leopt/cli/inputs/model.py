@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from leopt.cli.inputs.watching import watching
 from leopt.cli.job import Job
+from leopt.cli.options import is_planner
 from leopt.cli.saving import check_outputs
 from leopt.core import Distribution, InputError, Problem, as_distribution
 from leopt.core.multistage.as_process import as_process
@@ -75,6 +76,11 @@ def load_any_model(
     job.begin(f"Reading {path}")
     if extension(path) in (*TABLES, *WORKBOOKS):
         raise InputError(f"{path} is a table, but the model comes first: a Python file, or SMPS.")
+    if is_planner(path):
+        raise InputError(
+            f"{path} is a saved planner, which only decide, explain and backtest take.",
+            hint="Give this command the model file.",
+        )
     if path.suffix.lower() == ".py":
         at_risk = [output for output in (*job.outputs.values(), *outputs) if os.path.isfile(output)]
         with watching(at_risk) as opened:

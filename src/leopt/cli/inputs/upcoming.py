@@ -45,6 +45,19 @@ class Seen:
         keys = pd.DataFrame({name: column(history.X, name, "keys").array for name in history.key_names})
         return cls(None if times is None else times.unique().sort_values(), keys.drop_duplicates())
 
+    def require_later(self, X: pd.DataFrame | None, time: str | None, path: object) -> None:
+        """A morning's run may be handed an earlier morning's rows."""
+        if X is None or self.times is None or time not in (*X.columns, X.index.name):
+            return
+        first = as_times(X.reset_index()[time], like=self.times[[0, -1]]).min()
+        with suppress(TypeError):  # another kind of time is refused with the decision
+            if first <= self.times[-1]:
+                raise InputError(
+                    f"{path} starts at {label_text(first)}, but the planner has seen the outcomes up to "
+                    f"{label_text(self.times[-1])}.",
+                    hint="Give --for the coming rows. To score past ones, use leopt backtest.",
+                )
+
     def next(self, count: int) -> pd.Index | None:
         """None unless the periods are evenly spaced."""
         with suppress(InputError):
