@@ -51,3 +51,14 @@ def test_options_that_do_not_apply(shell):
     assert "--outlook does not apply" in shell.error("decide store.py sales.csv --outlook")
     shell.write("shop.csv", "fish,[red]\n1,2\n3,4\n")
     assert "has two stages" in shell.error("decide shop.py shop.csv --outcome demand=3")
+
+
+def test_a_saved_planner_appends_and_is_played(shell):
+    shell.write("old.csv", HISTORY["load"][:-3].rename("demand").to_csv(index_label="month"))
+    shell("fit store.py old.csv --out p.leopt")
+    record = shell.json("decide p.leopt sales.csv --known stock=40 --layout long")
+    planner = leopt.Prescriber(shop(2)).fit(None, HISTORY["load"][:-3]).append(None, HISTORY["load"][-3:])
+    assert record["decisions"][0]["quantity"] == pytest.approx(planner.decide(known={"stock": 40}).iloc[0, 0])
+    played = leopt.backtest(leopt.Prescriber(shop(2)), None, HISTORY["load"], start=-2, known={"stock": 40})
+    record = shell.json("backtest p.leopt sales.csv --start -2 --known stock=40 --out played.csv")
+    assert record["total"] == pytest.approx(played.total)

@@ -13,7 +13,7 @@ from leopt.cli.inputs.model import Model
 from leopt.cli.inputs.periods import as_read, reads_calendar
 from leopt.cli.inputs.source import first_period, load_with_source
 from leopt.cli.job import Job
-from leopt.cli.options import ForecastChoice, HistoryTable, Solving, TableFormat
+from leopt.cli.options import Fitting, ForecastChoice, Solving
 from leopt.core import InputError, Problem, counted, listing
 from leopt.core.multistage.multistage import Multistage
 from leopt.data.features import label_text
@@ -103,13 +103,8 @@ class Setup:
 
 def prepare(
     job: Job,
-    model_file: Path,
+    inputs: Fitting,
     *,
-    given: HistoryTable,
-    forecast: ForecastChoice,
-    tables: TableFormat,
-    solving: Solving,
-    maximize: bool,
     upcoming: Table | None = None,
     will_have_dates: bool = False,
     looks_ahead: bool = False,
@@ -120,18 +115,18 @@ def prepare(
     It learns from no date that `upcoming` lacks, unless the rows to decide `will_have_dates`. For a
     multistage model, `--horizon` is left to a caller that `looks_ahead` by it.
     """
-    if given.history is None:
-        raise InputError(f"Give HISTORY, a table to learn from, after {model_file}.")
-    settings = solving_settings(solving)
-    model, source = load_with_source(job, model_file, maximize, given, tables)
+    if inputs.source.history is None:
+        raise InputError(f"Give HISTORY, a table to learn from, after {inputs.model_file}.")
+    settings = solving_settings(inputs.solving)
+    model, source = load_with_source(job, inputs.model_file, inputs.maximize, inputs.source, inputs.tables)
     problem = first_period(model)
     is_multistage = not isinstance(model, Model)
-    if is_multistage and given.horizon:
+    if is_multistage and source.given.horizon:
         if not looks_ahead:
             raise InputError("--horizon does not apply to a multistage model.")
         source = replace(source, given=replace(source.given, horizon=None))
     given = source.given
-    forecast = settled(forecast, given, problem)
+    forecast = settled(inputs.forecast, given, problem)
     columns = choose_columns(
         source, problem, [as_read(forecast) if is_multistage else forecast], upcoming=upcoming
     )

@@ -471,3 +471,29 @@ class ForecastChoice:
     def follows_time(self) -> bool:
         """Whether it forecasts from the latest outcomes, with no need of features."""
         return self.forecaster in ("auto", "pretrained")
+
+
+@group
+class Fitting:
+    """All that it takes to fit a planner."""
+
+    model_file: Model
+    source: HistoryTable
+    forecast: ForecastChoice
+    tables: DatedTableFormat
+    solving: Solving
+    maximize: Maximize = False
+
+
+@group
+class Replaying(Fitting):
+    """The same, where a saved planner may stand for the model and the options."""
+
+    model_file: ModelOrPlanner
+
+
+@group
+class Deciding(Replaying):
+    """The same, where it may stand for the history too."""
+
+    source: LaterTable

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from leopt.cli.flags import as_flag, file_and_columns
 from leopt.cli.inputs.from_python import setup_of
 from leopt.cli.inputs.masks import OPTIONS as MASKS
 from leopt.cli.job import Job
-from leopt.cli.options import ForecastChoice, HistoryTable, TableFormat
+from leopt.cli.options import Fitting, HistoryTable
 from leopt.cli.saving import check_outputs
 from leopt.core import InputError, Option
 from leopt.formats.planner_file import read_planner, refit_advice
@@ -55,7 +55,7 @@ class Recipe:
 
     def command(self, out: Path) -> str:
         files = map(str, (self.model_file, self.given.history))
-        options = [*typed(self.given), *self.others, as_flag(Option("out", out))]
+        options = [*_typed(self.given), *self.others, as_flag(Option("out", out))]
         if self.upcoming:
             options.insert(-1, as_flag(Option("for", self.upcoming)))
         return " ".join(["leopt fit", *map(shlex.quote, files), *options])
@@ -89,22 +89,24 @@ class Opened:
         return refit_advice(Path(), recipe.command(self.path))
 
 
-def changed(group: Any) -> dict[str, Any]:
+def _changed(group: Any) -> dict[str, Any]:
     """The options of a group that were given."""
     values = {field.name: getattr(group, field.name) for field in fields(group)}
     defaults = {field.name: field.default for field in fields(group)}
     return {name: value for name, value in values.items() if value not in (defaults[name], [], None)}
 
 
-def typed(*groups: Any) -> list[str]:
-    options = (item for group in groups for item in changed(group).items())
+def _typed(*groups: Any) -> list[str]:
+    options = (item for group in groups for item in _changed(group).items())
     return [as_flag(Option(name, value)) for name, value in options if name != "history"]
 
 
-def recipe_of(
-    setup: Setup, model_file: Path, given: HistoryTable, others: Iterable[str], upcoming: Path | None
-) -> Recipe:
+def recipe_of(setup: Setup, inputs: Fitting, upcoming: Path | None, count: int) -> Recipe:
     """A model may read the history for its labels, and that file is meant to grow."""
+    model_file = inputs.model_file
+    given = inputs.source
+    others = _typed(inputs.forecast, inputs.tables, inputs.solving)
+    others += ["--maximize"] * inputs.maximize + [f"--next {count}"] * (count > 1)
     table = setup.columns.table
     growing = {split_sheet(path)[0].resolve() for path in (given.history, given.targets) if path}
     own = [path for path in setup.files if _is_users(path, model_file) and path.resolve() not in growing]
@@ -147,10 +149,10 @@ def save_planner(path: Path, setup: Setup, recipe: Recipe | None) -> None:
     leopt.save(planner, path)
 
 
-def open_planner(
-    job: Job, path: Path, *, given: HistoryTable, forecast: ForecastChoice, tables: TableFormat
-) -> Opened:
+def open_planner(job: Job, inputs: Fitting) -> Opened:
     """The planner, set to read this run's tables. What was settled by its fit cannot be changed."""
+    path = inputs.model_file
+    given = inputs.source
     job.begin(f"Reading {path}")
     planner = read_planner(path)
     kept = planner.adapter_.kept
@@ -158,9 +160,9 @@ def open_planner(
     setup = replace(kept.setup, planner=planner) if kept else setup_of(planner, path)
     opened = Opened(path=path, setup=setup, recipe=recipe)
     settled = setup.columns.given
-    today = {name: value for name, value in changed(given).items() if name in _OF_EACH_TABLE}
-    for own, *fitted in (given, settled, recipe and recipe.given), (forecast, setup.forecast):
-        for name, value in changed(own).items():
+    today = {name: value for name, value in _changed(given).items() if name in _OF_EACH_TABLE}
+    for own, *fitted in (given, settled, recipe and recipe.given), (inputs.forecast, setup.forecast):
+        for name, value in _changed(own).items():
             is_free = name in (*today, "seed") or (name == "horizon" and setup.is_multistage)
             if not is_free and all(getattr(one, name, None) != value for one in fitted):
                 raise InputError(
@@ -176,12 +178,12 @@ def open_planner(
     else:
         check_outputs(job)
     columns = setup.columns
-    columns = replace(columns, given=replace(settled, **today), tables=_merged(columns.tables, tables))
+    columns = replace(columns, given=replace(settled, **today), tables=_merged(columns.tables, inputs.tables))
     return replace(opened, setup=replace(setup, columns=columns))
 
 
 def _merged(saved: _Group, given: _Group) -> _Group:
-    return replace(given, **changed(saved) | changed(given))  # type: ignore[type-var]
+    return replace(given, **_changed(saved) | _changed(given))  # type: ignore[type-var]
 
 
 def _require_unchanged(opened: Opened, recipe: Recipe) -> None:

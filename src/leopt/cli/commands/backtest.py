@@ -68,12 +68,8 @@ class Play:
 
 def backtest(
     job: Job,
-    model_file: options.ModelOrPlanner,
-    source: options.HistoryTable,
+    inputs: options.Replaying,
     play: Play,
-    forecast: options.ForecastChoice,
-    tables: options.DatedTableFormat,
-    solving: options.Solving,
     out: Annotated[
         Path | None,
         typer.Option(metavar="TABLE", help="Save a row for each period as a table, or everything as .json."),
@@ -88,7 +84,6 @@ def backtest(
     known: options.KnownInHistory = (),
     infeasible_cost: options.InfeasibleCost = None,
     confidence: options.Confidence = 0.95,
-    maximize: options.Maximize = False,
 ) -> Output:
     """Play a model through history, deciding each period from the earlier ones alone, and score it.
 
@@ -103,7 +98,7 @@ def backtest(
     from leopt.cli.saving import write_out, write_report
     from leopt.cli.terminal import summary
 
-    setup, history = _setup(job, model_file, source, forecast, tables, solving, maximize)
+    setup, history = _setup(job, inputs)
     columns = setup.columns
     score = play.score or setup.score
     if (setup.planner.horizon or 1) > 1 and score is None:
@@ -123,11 +118,11 @@ def backtest(
         setup.planner,
         history,
         current=past,
-        baseline=_baseline(baseline, setup, forecast.seed),
+        baseline=_baseline(baseline, setup, inputs.forecast.seed),
         start=_when(play.start),
         state=assignments("--state", play.state) or None,
         score=score,
-        horizon=source.horizon if setup.is_multistage else None,
+        horizon=inputs.source.horizon if setup.is_multistage else None,
         refit=_refit(play.refit),
         window=play.window,
         gap=play.gap,
@@ -136,7 +131,7 @@ def backtest(
         on_infeasible=play.on_infeasible,
         confidence=confidence,
         units=units,
-        source=source.history,
+        source=inputs.source.history,
         progress=job.progress,
     )
     is_interrupted = any(note.startswith("Interrupted") for note in result.notes)
@@ -150,41 +145,23 @@ def backtest(
     return Output(record, shown, STOPPED if is_interrupted else DONE)
 
 
-def _setup(
-    job: Job,
-    model_file: Path,
-    source: options.HistoryTable,
-    forecast: options.ForecastChoice,
-    tables: options.TableFormat,
-    solving: options.Solving,
-    maximize: bool,
-) -> "tuple[Setup, History]":
+def _setup(job: Job, inputs: options.Replaying) -> "tuple[Setup, History]":
     from leopt.cli.fitting import prepare, solving_settings
 
-    if not options.is_planner(model_file):
-        return prepare(
-            job,
-            model_file,
-            given=source,
-            forecast=forecast,
-            tables=tables,
-            solving=solving,
-            maximize=maximize,
-            will_have_dates=True,
-            looks_ahead=True,
-        )
+    if not options.is_planner(inputs.model_file):
+        return prepare(job, inputs, will_have_dates=True, looks_ahead=True)
     from sklearn.base import clone
 
     from leopt.cli.inputs.history import read_history
     from leopt.cli.new_days import later_columns
     from leopt.cli.saved import open_planner
 
-    opened = open_planner(job, model_file, given=source, forecast=forecast, tables=tables)
-    job.begin(f"Reading {source.history}")
+    opened = open_planner(job, inputs)
+    job.begin(f"Reading {inputs.source.history}")
     columns = later_columns(opened)
     # The history has been read by the roles that a planner from Python would look for again.
     roles = dict.fromkeys(("time", "keys", "observed", "censored", "missing"))
-    planner = clone(opened.setup.planner).set_params(**roles, **solving_settings(solving))
+    planner = clone(opened.setup.planner).set_params(**roles, **solving_settings(inputs.solving))
     return replace(opened.setup, planner=planner, columns=columns), read_history(columns)
 
 

@@ -76,12 +76,8 @@ class Outlook:
 
 def decide(
     job: Job,
-    model_file: options.ModelOrPlanner,
-    source: options.LaterTable,
+    inputs: options.Deciding,
     coming: Coming,
-    forecast: options.ForecastChoice,
-    tables: options.DatedTableFormat,
-    solving: options.Solving,
     intervals: Outlook,
     out: Annotated[
         Path | None,
@@ -110,7 +106,6 @@ def decide(
         bool, typer.Option("--update", help="Save the planner again, with the new rows of HISTORY in it.")
     ] = False,
     rows: options.Rows = None,
-    maximize: options.Maximize = False,
 ) -> Output:
     """Learn from a table of history, or reuse a planner from leopt fit, and decide.
 
@@ -123,44 +118,27 @@ def decide(
     from leopt.cli.fitting import solving_settings
     from leopt.cli.saving import write_out
 
-    if update and not options.is_planner(model_file):
+    if update and not options.is_planner(inputs.model_file):
         raise leopt.InputError("--update is for a saved planner. leopt fit makes one.")
-    setup, wanted, table = ready(
-        job,
-        model_file,
-        coming,
-        intervals,
-        maximize=maximize,
-        rows=rows,
-        layout=layout,
-        source=source,
-        forecast=forecast,
-        tables=tables,
-        solving=solving,
-    )
+    setup, wanted, table = ready(job, inputs, coming, intervals, rows=rows, layout=layout)
     earlier = setup.columns.tables.open(previous) if previous else None
-    planner = copy(setup.planner).set_params(**solving_settings(solving))
+    planner = copy(setup.planner).set_params(**solving_settings(inputs.solving))
     plan = _decided(job, planner, setup, wanted, table, layout or setup.layout, coming.outcome)
-    outlook = _outlook(job, planner, wanted, plan, intervals, forecast.seed)
+    outlook = _outlook(job, planner, wanted, plan, intervals, inputs.forecast.seed)
     record = _record(planner, setup, wanted, plan, outlook)
     changes = _changes(plan, earlier, out)
     write_out(out, record, lambda: plan.table(outlook), mainly_table=True)
     if update:
-        leopt.save(setup.planner, model_file)
+        leopt.save(setup.planner, inputs.model_file)
     return Output(record, _display(record, setup, plan, changes), exit_status(record["status"]))
 
 
 def ready(
     job: Job,
-    model_file: Path,
+    inputs: options.Deciding,
     coming: Coming,
     intervals: Outlook,
     *,
-    source: options.LaterTable,
-    forecast: options.ForecastChoice,
-    tables: options.DatedTableFormat,
-    solving: options.Solving,
-    maximize: bool,
     rows: int | None = None,
     layout: str | None = None,
 ) -> tuple["Setup", "Upcoming", "Table | None"]:
@@ -169,14 +147,14 @@ def ready(
     from leopt.cli.inputs.source import with_time
     from leopt.cli.inputs.upcoming import Seen
 
-    if options.is_planner(model_file):
+    if options.is_planner(inputs.model_file):
         from leopt.cli.new_days import caught_up
         from leopt.cli.saved import open_planner
 
         if rows:
             raise leopt.InputError("--rows is for the fit, and a saved planner has been fitted.")
-        opened = open_planner(job, model_file, given=source, forecast=forecast, tables=tables)
-        setup = caught_up(job, opened, has_history=source.history is not None).setup
+        opened = open_planner(job, inputs)
+        setup = caught_up(job, opened, has_history=inputs.source.history is not None).setup
         columns = setup.columns
         table = with_time(columns.tables.open(coming.upcoming), columns.time) if coming.upcoming else None
         adapter = setup.planner.adapter_
@@ -184,19 +162,8 @@ def ready(
         wanted = _read(coming, table, setup, seen, intervals, layout)
         seen.require_later(wanted.X, columns.time, coming.upcoming)
     else:
-        table = tables.open(coming.upcoming) if coming.upcoming else None
-        setup, history = prepare(
-            job,
-            model_file,
-            given=source,
-            forecast=forecast,
-            tables=tables,
-            solving=solving,
-            maximize=maximize,
-            upcoming=table,
-            will_have_dates=bool(coming.count),
-            rows=rows,
-        )
+        table = inputs.tables.open(coming.upcoming) if coming.upcoming else None
+        setup, history = prepare(job, inputs, upcoming=table, will_have_dates=bool(coming.count), rows=rows)
         wanted = _read(coming, table, setup, Seen.of(history, history.times), intervals, layout)
         job.begin("Fitting")
         setup.planner.fit(history)

@@ -14,12 +14,8 @@ from leopt.cli.job import Job, Output, exit_status
 
 def explain(
     job: Job,
-    model_file: options.ModelOrPlanner,
-    source: options.LaterTable,
+    inputs: options.Deciding,
     coming: Coming,
-    forecast: options.ForecastChoice,
-    tables: options.DatedTableFormat,
-    solving: options.Solving,
     only: Annotated[
         Sequence[str],
         typer.Option(metavar="KEY=VALUE", help="Show only this store, product or other key. Repeatable."),
@@ -41,7 +37,6 @@ def explain(
             metavar="FILE", help="Save it all as .json, or the table of decisions as .csv or .xlsx."
         ),
     ] = None,
-    maximize: options.Maximize = False,
 ) -> Output:
     """Say why one decision is what it is, and what an override would cost.
 
@@ -62,18 +57,8 @@ def explain(
     for item in only:
         ((key, value),) = assignments("--only", [item]).items()
         keys.setdefault(key, []).append(value)
-    setup, wanted, _ = ready(
-        job,
-        model_file,
-        coming,
-        Outlook(),
-        maximize=maximize,
-        source=source,
-        forecast=forecast,
-        tables=tables,
-        solving=solving,
-    )
-    planner = setup.planner.set_params(**solving_settings(solving))
+    setup, wanted, _ = ready(job, inputs, coming, Outlook())
+    planner = setup.planner.set_params(**solving_settings(inputs.solving))
     if len(dates := planner.adapter_.read(wanted.X)) > planner.adapter_.horizon and not setup.is_multistage:
         raise leopt.InputError(
             f"leopt explain takes one decision, but there are {len(dates):,}.",

@@ -11,11 +11,7 @@ from leopt.cli.job import Display, Job, Output
 
 def fit(
     job: Job,
-    model_file: options.Model,
-    source: options.HistoryTable,
-    forecast: options.ForecastChoice,
-    tables: options.DatedTableFormat,
-    solving: options.Solving,
+    inputs: options.Fitting,
     planner: Annotated[Path, typer.Option("--out", metavar="FILE.leopt", help="Save the planner here.")],
     upcoming: Annotated[
         Path | None,
@@ -36,7 +32,6 @@ def fit(
         ),
     ] = 1,
     rows: options.Rows = None,
-    maximize: options.Maximize = False,
 ) -> Output:
     """Learn from a table of history, and save a planner that decide and backtest reuse.
 
@@ -45,23 +40,11 @@ def fit(
     """
     from leopt.cli.fitting import prepare
     from leopt.cli.flags import worded
-    from leopt.cli.saved import recipe_of, save_planner, typed
+    from leopt.cli.saved import recipe_of, save_planner
 
-    setup, history = prepare(
-        job,
-        model_file,
-        given=source,
-        forecast=forecast,
-        tables=tables,
-        solving=solving,
-        maximize=maximize,
-        upcoming=tables.open(upcoming) if upcoming else None,
-        will_have_dates=upcoming is None,
-        rows=rows,
-    )
-    others = [*typed(forecast, tables, solving), *(["--maximize"] if maximize else [])]
-    others += [f"--next {count}"] if count > 1 else []
-    recipe = recipe_of(setup, model_file, source, others, upcoming)
+    sample = inputs.tables.open(upcoming) if upcoming else None
+    setup, history = prepare(job, inputs, upcoming=sample, will_have_dates=sample is None, rows=rows)
+    recipe = recipe_of(setup, inputs, upcoming, count)
     job.begin("Fitting")
     setup.planner.fit(history)
     setup.planner.adapter_.prepare(count)

@@ -25,7 +25,7 @@ def known_from_files(
     """
     known: dict[str, Floats] = {}
     others = []
-    notes = []
+    notes: list[str] = []
     for item in items:
         name, _, text = ("", "", item) if file_and_columns(item) else map(str.strip, item.partition("="))
         file = None if literal(text) is not None or (rows and rows.find(text)) else file_and_columns(text)
