@@ -85,6 +85,7 @@ nav:
           - Learn a multistage policy: multistage-learning.md
           - Backtest a policy: backtest.md
           - Backtest a multistage policy: multistage-backtest.md
+          - Report the saving: report.md
       - Solve and bound:
           - Solve and evaluate: solving.md
           - Plan over many periods: multistage.md
@@ -126,6 +127,8 @@ nav:
       - Tables and files: tables-reference.md
       - Times and calendars: times.md
       - Forecast methods: forecasters-reference.md
+      - Comparisons: compare-reference.md
+      - Backtests: backtest-reference.md
       - Solving: solving-reference.md
       - Sampling: sampling-reference.md
       - SMPS: smps-reference.md

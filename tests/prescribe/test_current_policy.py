@@ -119,6 +119,7 @@ def test_absent_orders_are_zeros_only_where_the_history_says_so():
         (pd.concat([BOOK, BOOK[:1]]), "more than one row for 2025"),
         (ORDERS.astype(object).mask(ORDERS > 80, "n/a"), "'n/a' in 'pie', which is no quantity"),
         (ORDERS.reset_index(drop=True), "none of the dates or the row labels"),
+        (BOOK.rename(columns={"week": "sent"}).assign(due=DATES[0]), "which column of current has the time"),
         (lambda X: 0, "current must be a function policy"),
     ],
 )
@@ -138,6 +139,13 @@ def test_the_recommendation_follows_the_evidence():
     assert first(near).startswith("No saving is shown against your current policy")
     strict = shop(rules=lambda order, demand: [order >= demand])
     assert first(Y + 1, problem=strict).startswith("Do not use 'line'")
+
+
+def test_a_past_decision_that_breaks_the_model_is_counted_and_explained():
+    problem = shop(rules=lambda order, demand: [cp.sum(order) <= 400])
+    study = compare(ORDERS.mul(1 + 9 * (DATES[-2] == DATES), axis=0), problem=problem)
+    assert "your current policy were infeasible on 1 of 12 weeks" in study.verdict
+    assert any("first infeasible decision is that for 2025-09-29" in note for note in study.notes)
 
 
 def test_a_backtest_plays_past_orders_and_history_alone_with_their_own_stock():

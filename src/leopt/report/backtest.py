@@ -24,14 +24,32 @@ def backtest_plot(results: Backtest | Mapping[str, Backtest]) -> Figure:
     """The running total, each period's value, the state and the decisions of one backtest, or of several.
 
     A cross marks an infeasible period, which the running total leaves out unless it was priced.
+
+    Args:
+        results: From `backtest`, with any baseline and current policy, or a mapping from names to results.
+
+    Returns:
+        A figure with a panel for each quantity. More than three entries are summed.
+
+    Raises:
+        InputError: They are not backtests.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> planner = leopt.Prescriber(bakery.problem, leopt.PointForecast())
+        >>> result = leopt.backtest(planner, *bakery.generated_history(30), start=-3, refit=None)
+        >>> from leopt.report import backtest_plot
+        >>> len(backtest_plot(result).axes)
+        5
     """
     named = dict(results) if isinstance(results, Mapping) else {"": results}
     if not named or not all(hasattr(result, "periods") for result in named.values()):
         raise InputError(
             "backtest_plot takes the result of leopt.backtest, or a mapping from names to those."
         )
-    if not isinstance(results, Mapping) and results.baseline:
-        return backtest_plot({"Planner": results, "Baseline": results.baseline})
+    if not isinstance(results, Mapping) and (results.baseline or results.current):
+        played = {"Planner": results, "Baseline": results.baseline, "Current policy": results.current}
+        return backtest_plot({name: result for name, result in played.items() if result})
     panels = {name: _panels(result) for name, result in named.items()}
     titles = list(dict.fromkeys(title for own in panels.values() for title in own))
     figure = new_figure(8, 0.7 + 1.7 * len(titles))

@@ -17,9 +17,31 @@ if TYPE_CHECKING:
 def box_plots(
     table: pd.DataFrame, y: str, *, x: str, colour: str, row: str, column: str, log: bool = False
 ) -> Figure:
-    """Boxes of the column `y`: a panel per `row` and `column`, a group per `x`, and a box per `colour`.
+    """A grid of grouped box plots.
 
     Levels keep their order of appearance. Boxes show quartiles, and whiskers the 5th and 95th percentiles.
+
+    Args:
+        table: A row for each value.
+        y: The column of values.
+        x: The column with a group of boxes for each level.
+        colour: The column with a box for each level.
+        row: The column with a row of panels for each level.
+        column: The column with a column of panels for each level.
+        log: Whether the values have a logarithmic scale.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: A column is absent, or the values are not finite or, with `log`, not positive.
+
+    Examples:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"gap": [1, 2], "n": 50, "method": "saa", "noise": 1, "size": [5, 9]})
+        >>> from leopt.report import box_plots
+        >>> len(box_plots(table, "gap", x="n", colour="method", row="noise", column="size").axes)
+        2
     """
     from matplotlib.patches import Patch
 

@@ -7,8 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leopt.core import InputError
-from leopt.report.style import BLUE, COLOURS, ORANGE, WIDTH, new_figure, plain, say_empty, shortened, tidy
+from leopt.report.style import (
+    BLUE,
+    COLOURS,
+    ORANGE,
+    WIDTH,
+    check_result,
+    new_figure,
+    plain,
+    say_empty,
+    shortened,
+    tidy,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +33,25 @@ _STATUS_COLOURS = {"best": BLUE, "tied": COLOURS[2], "ruled out": "0.45"}
 
 
 def shortfall_plot(study: Study) -> Figure:
-    """How far each candidate is behind the best on the same rows, with a confidence interval."""
+    """How far each candidate is behind the best on the same rows, with a confidence interval.
+
+    Args:
+        study: From `compare`. Its best 12 candidates are shown.
+
+    Returns:
+        A figure with a row for each candidate.
+
+    Raises:
+        InputError: It is no `Study`.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> X, Y = bakery.generated_history(30)
+        >>> study = leopt.compare(bakery.problem, [leopt.PointForecast()], X, Y, cv=0.3)
+        >>> from leopt.report import shortfall_plot
+        >>> shortfall_plot(study).axes[0].get_xlabel()
+        'Profit forgone'
+    """
     figure, axes, table = _row_for_each(study)
     for position, row in enumerate(table.itertuples()):
         if np.isfinite(row.optimization_error):
@@ -39,7 +67,25 @@ def shortfall_plot(study: Study) -> Figure:
 
 
 def prediction_plot(study: Study) -> Figure:
-    """What each candidate predicted, against what its decisions brought on held-out rows."""
+    """What each candidate predicted, against what its decisions brought on held-out rows.
+
+    Args:
+        study: From `compare`. Its best 12 candidates are shown.
+
+    Returns:
+        A figure with a row for each candidate.
+
+    Raises:
+        InputError: It is no `Study`.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> X, Y = bakery.generated_history(30)
+        >>> study = leopt.compare(bakery.problem, [leopt.PointForecast()], X, Y, cv=0.3)
+        >>> from leopt.report import prediction_plot
+        >>> prediction_plot(study).axes[0].get_xlabel()
+        'Mean profit'
+    """
     figure, axes, table = _row_for_each(study)
     for position, row in enumerate(table.itertuples()):
         if np.isfinite(row.validated):
@@ -59,7 +105,25 @@ def prediction_plot(study: Study) -> Figure:
 def distribution_plot(study: Study) -> Figure:
     """Each candidate's distribution function of validated objectives (Deng, Liu and Sen, figure 10).
 
-    An infeasible row is infinitely bad, so the curve then stops short of 0% or 100%.
+    The axis covers the middle 99% of the best candidate's rows, and 90% of each other's. An infeasible row is
+    infinitely bad, so the curve then stops short of 0% or 100%.
+
+    Args:
+        study: From `compare`. Its best 12 candidates are shown.
+
+    Returns:
+        A figure with a curve for each candidate.
+
+    Raises:
+        InputError: It is no `Study`.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> X, Y = bakery.generated_history(30)
+        >>> study = leopt.compare(bakery.problem, [leopt.PointForecast()], X, Y, cv=0.3)
+        >>> from leopt.report import distribution_plot
+        >>> distribution_plot(study).axes[0].get_xlabel()
+        'Profit of a held-out day'
     """
     table = _leaders(study)
     names = list(map(plain, labels(study, 32)[: len(table)]))
@@ -90,13 +154,8 @@ def distribution_plot(study: Study) -> Figure:
     return figure
 
 
-def check_study(study: Study) -> None:
-    if not hasattr(study, "trials"):
-        raise InputError(f"This plot takes the result of leopt.compare, not a {type(study).__name__}.")
-
-
 def _leaders(study: Study) -> pd.DataFrame:
-    check_study(study)
+    check_result(study, "trials", "This plot", "leopt.compare")
     return study.table.iloc[:MAX_CANDIDATES]
 
 

@@ -15,7 +15,25 @@ if TYPE_CHECKING:
 
 
 def convergence_plot(result: Certificate | Solution) -> Figure:
-    """Of a certificate's rounds, or of the iterates of a solve by `"lshaped"` or `"sd"`."""
+    """How a certificate's rounds, or a solve's iterates, closed in on the optimum.
+
+    Args:
+        result: From `certify`, or from `solve` by `"lshaped"` or `"sd"`.
+
+    Returns:
+        A figure of the objective and its bound. That of a certificate also has the gap.
+
+    Raises:
+        InputError: The result has no rounds or iterates.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> Y = bakery.generated_history(30)[1]
+        >>> solution = leopt.solve(bakery.problem, Y, "lshaped")
+        >>> from leopt.report import convergence_plot
+        >>> convergence_plot(solution).axes[0].get_xlabel()
+        'Iteration'
+    """
     if isinstance(result, Certificate) and result.rounds:
         figure = new_figure(9, 3.6)
         _rounds(result, *figure.subplots(1, 2, sharex=True))

@@ -12,7 +12,7 @@ import numpy as np
 from leopt.core import Floats, InputError, counted, listing
 from leopt.core.arguments import whole_number
 from leopt.core.layout import key_name
-from leopt.report.style import BLUE, COLOURS, light_grid, new_figure, plain, shortened
+from leopt.report.style import BLUE, COLOURS, check_result, light_grid, new_figure, plain, shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,11 +36,24 @@ def fan_chart(simulation: Simulation, show: Any = None, periods: int | None = No
             `"objective"` is each period's cost or profit. By default it shows that and the states.
         periods: How many to show. By default all, or the first 120 of an endless horizon.
 
+    Returns:
+        A figure with a panel for each entry. More than six entries of one name are summed.
+
     Raises:
         InputError: A name is not the model's, or there would be more than 24 panels.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> stock, demand = cp.Parameter(name="stock"), cp.Parameter(name="demand")
+        >>> order, left = cp.Variable(name="order", nonneg=True), cp.Variable(name="left", nonneg=True)
+        >>> model = cp.Problem(cp.Minimize(order + left), [left == stock + order - demand])
+        >>> week = leopt.from_cvxpy(model, [order], [demand], state={stock: left})
+        >>> policy = leopt.solve(leopt.Multistage(week, 2, known={"stock": 0}), leopt.Scenarios([4, 6]))
+        >>> from leopt.report import fan_chart
+        >>> len(fan_chart(policy.simulate(20, seed=0), ["order", "stock"]).axes)
+        2
     """
-    if not hasattr(simulation, "by_period"):
-        raise InputError(f"fan_chart takes the result of Policy.simulate, not a {type(simulation).__name__}.")
+    check_result(simulation, "by_period", "fan_chart", "Policy.simulate")
     count = len(simulation.periods)
     if periods is not None:
         count = min(count, whole_number("periods", periods, 1))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from leopt.assess.frontier import Frontier
-from leopt.report.style import BLUE, ORANGE, light_grid, new_figure, plain
+from leopt.report.style import BLUE, ORANGE, check_result, light_grid, new_figure, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -14,7 +14,26 @@ _MAX_LABELS = 12
 
 
 def frontier_plot(frontier: Frontier) -> Figure:
-    """The mean against the risk. Points are labelled with their weight or radius."""
+    """The mean against the risk. Points are labelled with their weight or radius.
+
+    Args:
+        frontier: From `leopt.frontier`.
+
+    Returns:
+        The figure, with a second curve for any held-out rows.
+
+    Raises:
+        InputError: It is no `Frontier`.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> Y = bakery.generated_history(30)[1]
+        >>> frontier = leopt.frontier(bakery.problem, Y, leopt.CVaR(0.8))
+        >>> from leopt.report import frontier_plot
+        >>> frontier_plot(frontier).axes[0].get_ylabel()
+        'Mean (higher is better)'
+    """
+    check_result(frontier, "measure", "frontier_plot", "leopt.frontier")
     figure = new_figure(6.4, 4.2)
     table = frontier.table
     axes = figure.subplots()

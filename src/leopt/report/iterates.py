@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leopt.report.style import BLUE, ORANGE, light_grid, new_figure
+from leopt.report.style import BLUE, ORANGE, check_result, light_grid, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,9 +15,29 @@ if TYPE_CHECKING:
 
 
 def iterate_plot(verification: Verification) -> Figure:
-    """Three panels: predicted by iteration, simulated by iteration, and one against the other."""
+    """A solver's predicted values against simulated ones, over its iterates.
+
+    Args:
+        verification: From `verify` with `iterates`.
+
+    Returns:
+        Three panels: predicted by iteration, simulated by iteration, and one against the other.
+
+    Raises:
+        InputError: It is no `Verification`.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> Y = bakery.generated_history(30)[1]
+        >>> solution = leopt.solve(bakery.problem, Y, "lshaped")
+        >>> verification = leopt.verify(bakery.problem, solution, Y, iterates=True)
+        >>> from leopt.report import iterate_plot
+        >>> len(iterate_plot(verification).axes)
+        3
+    """
     from matplotlib.ticker import MaxNLocator
 
+    check_result(verification, "simulation", "iterate_plot", "leopt.verify")
     table = np.array(verification.iterates, float).reshape(-1, 6)
     feasible = table[np.isfinite(table[:, 2])]
     iteration, predicted, simulated, low, high, _ = feasible.T

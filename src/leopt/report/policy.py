@@ -40,6 +40,23 @@ def policy_plot(policy: Policy, periods: int | Sequence[int] | None = None) -> F
     Args:
         policy: From `solve`. The first eight entries of its state are shown.
         periods: Those that get a curve, at most eight. By default, four that are evenly spread.
+
+    Returns:
+        A figure with a panel for the bound, and one for each entry of the state.
+
+    Raises:
+        InputError: It is no `Policy`, or a period is not the model's.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> stock, demand = cp.Parameter(name="stock"), cp.Parameter(name="demand")
+        >>> order, left = cp.Variable(name="order", nonneg=True), cp.Variable(name="left", nonneg=True)
+        >>> model = cp.Problem(cp.Minimize(order + left), [left == stock + order - demand])
+        >>> week = leopt.from_cvxpy(model, [order], [demand], state={stock: left})
+        >>> policy = leopt.solve(leopt.Multistage(week, 2, known={"stock": 0}), leopt.Scenarios([4, 6]))
+        >>> from leopt.report import policy_plot
+        >>> len(policy_plot(policy).axes)
+        2
     """
     if not hasattr(policy, "marginal_values"):
         raise InputError(f"policy_plot takes the Policy of a Multistage, not a {type(policy).__name__}.")

@@ -8,8 +8,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from leopt.core import Floats, InputError, listing
-from leopt.report.candidates import check_study
-from leopt.report.style import BLUE, ORANGE, WIDTH, new_figure, plain, say_empty, shortened, tidy
+from leopt.report.style import (
+    BLUE,
+    ORANGE,
+    WIDTH,
+    check_result,
+    new_figure,
+    plain,
+    say_empty,
+    shortened,
+    tidy,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,10 +49,29 @@ def forecasting(study: Study) -> list[Any]:
 def residual_plot(
     study: Study, candidate: Any = None, target: Any = None, *, panels: str | Sequence[str] = PANELS
 ) -> Figure:
-    """The held-out errors of `candidate`, by default the best that forecasts, for `target` or for all.
+    """One candidate's forecast errors on the held-out rows.
 
-    The `panels` show the errors against the forecast ("spread"), against normal quantiles ("shape") and in
-    the rows' order ("order"), and their autocorrelation ("lags"). Several targets are scaled and pooled.
+    Args:
+        study: From `compare`.
+        candidate: Its name. By default it is the best that forecasts.
+        target: One uncertain entry. By default all are pooled, each in its own standard deviations, which can
+            hide a fault in one of many.
+        panels: Some of the errors against the forecast (`"spread"`), against normal quantiles (`"shape"`) and
+            in the rows' order (`"order"`), and their autocorrelation (`"lags"`).
+
+    Returns:
+        A figure with those panels. A scatter has up to 500 points.
+
+    Raises:
+        InputError: The candidate makes no forecasts, or a name is unknown.
+
+    Examples:
+        >>> from leopt.examples import bakery
+        >>> X, Y = bakery.generated_history(30)
+        >>> study = leopt.compare(bakery.problem, [leopt.PointForecast()], X, Y, cv=0.3)
+        >>> from leopt.report import residual_plot
+        >>> residual_plot(study, target="muffin", panels="spread").axes[0].get_ylabel()
+        'Error in muffin'
     """
     panels = [panels] if isinstance(panels, str) else list(panels)
     if not panels or not set(panels) <= set(PANELS):
@@ -60,7 +88,7 @@ def residual_plot(
 
 
 def _errors(study: Study, candidate: Any, target: Any) -> _Errors:
-    check_study(study)
+    check_result(study, "trials", "This plot", "leopt.compare")
     names = forecasting(study)
     if not names:
         raise InputError("No candidate makes forecasts, so there are no residuals to plot.")

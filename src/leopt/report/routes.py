@@ -20,7 +20,29 @@ _ROUTES = [COLOURS[position] for position in (0, 1, 4, 3, 5, 2)]
 
 
 def route_map(trips: Sequence[Trip]) -> Figure:
-    """Each trip is drawn thinner than the one before, so shared roads show them all."""
+    """Trips on a map of their network.
+
+    Each is drawn thinner than the one before, so shared roads show them all.
+
+    Args:
+        trips: One to six results of `leopt.route`, on a network with coordinates.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: There are too many trips, or the nodes have no coordinates.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from leopt.report import route_map
+        >>> from leopt.routing import Network
+        >>> edges = pd.DataFrame({"from": ["home"], "to": ["work"], "length": [30]})
+        >>> nodes = pd.DataFrame({"x": [0, 24], "y": [0, 18]}, ["home", "work"])
+        >>> speeds = pd.DataFrame(60, pd.date_range("2024-03-04", periods=72, freq="h"), nodes.index)
+        >>> route_map([leopt.route(Network(edges, nodes), speeds, "home", "work")]).axes[0].get_xlabel()
+        'X'
+    """
     from matplotlib.collections import LineCollection
 
     if not 1 <= len(trips) <= len(_ROUTES):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from leopt.core import printable
+from leopt.core import InputError, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -13,6 +13,12 @@ if TYPE_CHECKING:
 COLOURS = ("#E69F00", "#0072B2", "#56B4E9", "#CC79A7", "#009E73", "#D55E00", "#F0E442", "#999999")
 ORANGE, BLUE = COLOURS[:2]
 WIDTH = 4.0  # inches: a panel of this width can still be read on a phone
+
+
+def check_result(result: Any, attribute: str, plot: str, maker: str) -> None:
+    """Refuse what is not the result of `maker`, which an `attribute` tells without importing its class."""
+    if not hasattr(result, attribute):
+        raise InputError(f"{plot} takes the result of {maker}, not a {type(result).__name__}.")
 
 
 def new_figure(width: float, height: float) -> Figure:

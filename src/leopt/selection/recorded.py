@@ -69,19 +69,12 @@ class Recorded:
         """Each row's date or position in the history, and the other columns. None for a single decision."""
         history = self._history
         table = pd.DataFrame(given)
-        name = history.time or history.X.index.name
-        names = [name] if has_column(table, name) else [own for own, one in table.items() if are_dates(one)]
-        if self._is_dated and (len(names) == 1 or are_dates(table.index)):
-            with located(WHAT):
-                when = times(table, names[0] if len(names) == 1 else None, history.span)
-            if when is not None and not (history.is_long and self._lacks_only_keys(table)):
-                levels = [level for level in table.index.names if level not in (None, name, *table.columns)]
-                levels = [level for level in levels if table.index.nlevels > 1 or level in history.key_names]
-                return when, table.reset_index(levels).drop(columns=names[:1], errors="ignore")
-        if history.X.index.names == [None] and "row" in table.columns:  # as in a long plan
-            table = table.set_index("row")
-        elif history.X.index.name in table.columns:
-            table = table.set_index(history.X.index.name)
+        has_keys = any(has_column(table, key) for key in history.key_names)
+        runs_along = history.is_long and table.index.equals(history.X.index) and not has_keys
+        if self._is_dated and not runs_along and (found := self._by_date(table, has_keys)):
+            return found
+        label = history.X.index.name or "row"  # a long plan has the rows' labels in a column
+        table = table.set_index(label) if label in table.columns else table
         rows = self._rows(table.index)
         if (rows < 0).all():
             if isinstance(given, pd.Series):
@@ -91,19 +84,37 @@ class Recorded:
         table = table[rows >= 0].drop(columns=[history.time], errors="ignore")
         rows = rows[rows >= 0]
         keys = {key: column(history.X, key, "keys").to_numpy()[rows] for key in history.key_names}
-        table = pd.concat([pd.DataFrame(keys), table.reset_index(drop=True)], axis=1)
-        return self._identity(history, rows), table.loc[:, ~table.columns.duplicated(keep="last")]
+        return self._identity(history, rows), pd.concat(
+            [pd.DataFrame(keys), table.reset_index(drop=True)], axis=1
+        )
 
-    def _lacks_only_keys(self, table: pd.DataFrame) -> bool:
-        """Whether it runs along the rows of a long history, whose keys it then takes."""
-        has_keys = any(has_column(table, key) for key in self._history.key_names)
-        return table.index.equals(self._history.X.index) and not has_keys
+    def _by_date(self, table: pd.DataFrame, has_keys: bool) -> tuple[pd.Index, pd.DataFrame] | None:
+        """The same, or None if it has no dates. Where it is a table of its own, row numbers would mislead."""
+        history = self._history
+        name = history.time or history.X.index.name
+        if not has_column(table, name):
+            dated = [own for own, values in table.items() if are_dates(values)]
+            if len(dated) != 1 and not are_dates(table.index):
+                if dated or has_keys:
+                    raise InputError(
+                        f"It is not plain which column of {WHAT} has the time of each decision.",
+                        hint=f"Name it {name!r}, as in X." if name else "Make it the index, as in X.",
+                    )
+                return None
+            name = None if are_dates(table.index) else dated[0]
+        with located(WHAT):
+            when = times(table, name, history.span)
+        assert when is not None
+        levels = [level for level in table.index.names if level not in (None, name, *table.columns)]
+        levels = [level for level in levels if table.index.nlevels > 1 or level in history.key_names]
+        return when, table.reset_index(levels).drop(columns=[name], errors="ignore")
 
     def _rows(self, index: pd.Index) -> Integers:
         own = self._history.X.index
         if index.equals(own):
             return np.arange(len(own))
-        return own.get_indexer(index) if own.is_unique else np.full(len(index), -1)
+        is_renumbered = len(index) < len(own) and index.equals(pd.RangeIndex(len(index)))  # as a file's are
+        return own.get_indexer(index) if own.is_unique and not is_renumbered else np.full(len(index), -1)
 
     def _identity(self, history: History, rows: Integers) -> pd.Index:
         if self._is_dated and history.times is not None:

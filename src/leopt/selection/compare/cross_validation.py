@@ -122,7 +122,9 @@ class Validation(Scores):
             known.append(judge.known.per_row)
         self.attempts = {name: _joined(own) for name, own in parts.items()}
         self.outcomes = np.concatenate(outcomes)
-        self.current = _joined(of_current) if current else None
+        if of_current:
+            notes = next((own.notes for own in of_current if not own.feasible.all()), of_current[-1].notes)
+            self.current = _joined(of_current)._replace(notes=notes)
         self.horizon = judge.horizon
         self.layout = judge.layout
         self.reference = judge.reference

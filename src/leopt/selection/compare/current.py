@@ -33,7 +33,8 @@ class Current:
         starts = judge.starts(fold.held_out)
         if isinstance(self.policy, Recorded):
             decisions = self.policy.decisions(self.data, starts, judge.layout, self.uncertain, judge.horizon)
-            return judge.scored(decisions)._replace(notes=self.policy.notes)
+            attempt = judge.scored(decisions)
+            return attempt._replace(notes=[*attempt.notes, *self.policy.notes])
         with error_context("The current policy"):
             if hasattr(self.policy, "fit"):
                 return judge.scored(judge.decide(fitted(self.policy, self.data, fold.train))[0])

@@ -1,4 +1,9 @@
-"""Decision-based model selection (den Boer and Sierag): score decisions under a refit of a general model."""
+"""Decision-based model selection (den Boer and Sierag): score decisions under a refit of a general model.
+
+Deng, Liu and Sen describe it as permuting the outcomes, which would erase the effect of the features. Here
+the residuals are drawn with replacement, in runs if the rows are dated. One resample selects, as the method
+has it, because the general model would win on average over many.
+"""
 
 from collections.abc import Callable
 from typing import Any

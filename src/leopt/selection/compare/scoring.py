@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from leopt.assess.foresight import foresight_values
-from leopt.core import Booleans, Floats, InputError, Integers, Problem, Scenarios
+from leopt.core import Booleans, Floats, InfeasibleError, InputError, Integers, Problem, Scenarios
+from leopt.data.features import label_text
 from leopt.data.history import History
 from leopt.forecast.empirical import Empirical
 from leopt.forecast.fitted import fresh_copy
@@ -24,6 +25,7 @@ from leopt.prescribe.stand_ins import is_scored
 from leopt.selection.compare.candidates import planner
 from leopt.selection.user_tables import coming_features, known_for, targets_with_gaps
 from leopt.solvers.instance import Settings
+from leopt.solvers.second_stage import second_stage
 
 
 class Attempt(NamedTuple):
@@ -147,8 +149,21 @@ class Judge:
         )
 
     def scored(self, decisions: Floats) -> Attempt:
-        """Decisions that come without a forecast."""
-        return Attempt.of_decisions(decisions, self.validated(decisions), self.outcomes.shape[1], [])
+        """Decisions that come without a forecast. If any is infeasible, a note says why."""
+        scores = self.validated(decisions)
+        notes = []
+        for row in np.flatnonzero(~scores[1])[:1]:
+            known, first_stage = self._programs.settled(decisions)
+            outcome = self._adapter.outcomes(self._held_out, decisions)[row]
+            try:
+                second_stage(
+                    replace(known.problem(known.group[row]), support=None), first_stage[row], outcome
+                )
+            except InfeasibleError as error:
+                notes.append(
+                    f"Its first infeasible decision is that for {label_text(known.index[row])}. {error}"
+                )
+        return Attempt.of_decisions(decisions, scores, self.outcomes.shape[1], notes)
 
     def decide(self, own: Any) -> tuple[Floats, dict[str, Any], Programs | None]:
         """A fitted candidate's decisions, what it says about them, and the programs of a `Prescriber`."""

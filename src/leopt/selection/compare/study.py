@@ -158,10 +158,12 @@ class Study(Exportable):
 
     @property
     def noun(self) -> str:
+        """What the objective is: a "profit" or a "cost"."""
         return "profit" if self.maximize else "cost"
 
     @property
     def objective_name(self) -> str:
+        """The same with its measure, such as "mean cost"."""
         return f"{'mean' if self.risk is None else 'risk-adjusted'} {self.noun}"
 
     @property
