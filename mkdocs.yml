@@ -69,6 +69,7 @@ nav:
           - As SMPS files: smps.md
           - Give a distribution: distributions.md
           - Guard against risk: risk.md
+          - Set a fill rate or a cap: service-levels.md
           - Add chance constraints: chance.md
       - Decide from history:
           - Start from a ready model: starters.md
@@ -131,6 +132,7 @@ nav:
       - Backtests: backtest-reference.md
       - Solving: solving-reference.md
       - Sampling: sampling-reference.md
+      - Limits and chance constraints: service-levels-reference.md
       - SMPS: smps-reference.md
       - Glossary: glossary.md
       - Exclusions and diets: meals-reference.md

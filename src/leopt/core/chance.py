@@ -20,15 +20,33 @@ SAMPLES_BOUND_NOTHING = (
 
 @dataclass(frozen=True, eq=False)
 class Chance:
-    """Every entry of `constraints` must hold at once, in scenarios of at least this total `probability`.
+    """A joint chance constraint: all of `constraints` hold in scenarios of at least this total `probability`.
+
+    Give it in `chance=[...]` to `from_cvxpy` or `from_pyomo`. It works with integers and with `risk=`. A risk
+    measure reweights costs only, so the probability is under the scenarios' own weights.
+
+    With second-stage variables in the group, `solve` may waive it where meeting it is possible but dear.
+    `evaluate` meets it in each scenario where any second stage can, and the group that is listed first before
+    the others. So it can find a worse objective on the very same scenarios, which a note then gives.
+
+    An exact solve needs binary variables, unless the group has only first-stage variables and one uncertain
+    right-hand side. With uncertain coefficients or second-stage variables it needs big-M values too, and a
+    `ModelError` names the variables to bound if none is finite. With a quadratic or conic term in the model,
+    that integer program is solved several times over.
 
     Args:
-        constraints: One constraint of the model, or a list of them. Inside a `Problem`, the names of blocks
-            of second-stage rows.
+        constraints: One constraint or a list of them. One that the model lists too is not hard. For
+            `from_pyomo`: constraints of the model, their entries, slices or names. Inside a `Problem`, the
+            names of blocks of second-stage rows.
         probability: Above 0 and at most 1.
         approximation: `"cvar"` asks instead that the largest violation be at most zero on average over the
-            worst `1 - probability`. That is stricter, and needs no binary variables.
-        name: What results and errors call it.
+            worst `1 - probability`, with entries in the units that you wrote. That is stricter, and needs no
+            binary variables. The status and the bound then refer to it. It refuses equations. A Euclidean
+            norm or a square in the group needs it.
+        name: What results and errors call it. By default, the names of its constraints.
+
+    Raises:
+        InputError: An argument is outside its range.
     """
 
     constraints: Any
@@ -61,15 +79,26 @@ class Chance:
 
 @dataclass(frozen=True, eq=False)
 class Violation:
-    """How often a decision breaks one chance constraint."""
+    """How often a decision breaks one chance constraint.
+
+    Such a scenario keeps its cost, and does not count as infeasible.
+
+    Attributes:
+        name: The chance constraint's.
+        rate: The total weight of the scenarios that break it.
+        interval: Clopper and Pearson's exact binomial interval for the true rate. A weighted sample counts by
+            its effective size, and the rows of a history by the independent ones that they are worth. For
+            exact scenarios, the rate twice.
+        allowed: `1 - probability`.
+        count: The number of the scenarios of positive weight that break it.
+        confidence: That of the interval.
+    """
 
     name: str
     rate: float
     interval: tuple[float, float]
-    """Clopper and Pearson's, from independent rows. For exact scenarios, the rate twice."""
     allowed: float
     count: int
-    """Of the scenarios of positive weight that break it."""
     confidence: float = field(repr=False)
 
     @staticmethod

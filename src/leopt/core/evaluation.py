@@ -77,14 +77,27 @@ class ErrorModel(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Exportable):
-    """The objective that a decision reaches in each scenario."""
+    """The objective that a decision reaches in each scenario, as `evaluate` returns it.
+
+    Attributes:
+        values: Shape `(n,)`, in the user's own sense. Where the decision is infeasible, infinitely bad,
+            unless `infeasible_cost` priced it.
+        weights: The scenarios' probabilities, of shape `(n,)`.
+        feasible: Whether each scenario has a feasible second stage.
+        exact: Whether the scenarios were the whole distribution.
+        confidence: That of every interval.
+        known: The known data, by name.
+        notes: Sentences about whatever weakens the result.
+        risk: The measure that `objective` takes of the values, or None for their mean.
+        violated: Shape `(n, groups)`: where each chance constraint fails.
+        readings: Shape `(n, 2, entries)`: the expression of each entry of the limits, and its level.
+            The expression is NaN where the scenario is infeasible.
+    """
 
     values: Floats
-    """Shape `(n,)`. Where the decision is infeasible, infinitely bad, unless `infeasible_cost` priced it."""
     weights: Floats
     feasible: Booleans
     exact: bool
-    """Whether the scenarios were the whole distribution."""
     confidence: float = 0.95
     known: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
@@ -94,12 +107,10 @@ class Evaluation(Exportable):
     """Shape `(n, k)`, for a `risk` that measures distances."""
     chance: tuple[Chance, ...] = field(default=(), repr=False)
     violated: Booleans | None = field(default=None, repr=False)
-    """Shape `(n, groups)`: where each chance constraint fails."""
     dependence: ErrorModel | None = field(default=None, repr=False)
     """For rows of a history. Without it, they are independent draws."""
     limited: tuple[CompiledLimit, ...] = field(default=(), repr=False)
     readings: Floats | None = field(default=None, repr=False)
-    """Shape `(n, 2, entries)`: each limit's expression, and its level. NaN where a row is infeasible."""
 
     def under(self, risk: Risk | None, maximize: bool, outcomes: Floats | None = None) -> Evaluation:
         """The same values, judged by `risk`."""
@@ -122,6 +133,7 @@ class Evaluation(Exportable):
 
     @property
     def mean(self) -> float:
+        """Of the `values`, by their `weights`."""
         return self._mean_over(np.ones_like(self.feasible))
 
     @property
@@ -141,6 +153,7 @@ class Evaluation(Exportable):
 
     @property
     def infeasible_share(self) -> float:
+        """Their total weight."""
         return float(self.weights[~self.feasible].sum())
 
     @property
@@ -157,11 +170,16 @@ class Evaluation(Exportable):
         """A `LimitValue` for each `Limit`, by position or by name, over the feasible scenarios."""
         return LimitValues(self._limit(limit, span) for limit, span in spans(self.limited))
 
-    def breaks_a_limit(self) -> bool:
-        """Whether any entry is `broken`, with Bonferroni's allowance for their number."""
+    def broken(self) -> list[str]:
+        """The chance constraints and limits that are clearly missed.
+
+        Returns:
+            Their names. Of many limits or entries some would seem missed by chance, so this widens their
+            intervals by Bonferroni's rule.
+        """
         entries = sum(limit.block.size for limit in self.limited)
         strict = replace(self, confidence=1 - (1 - self.confidence) / max(entries, 1))
-        return any(np.any(one.broken) for one in strict.limits)
+        return [one.name for one in (*self.violations, *strict.limits) if np.any(one.broken)]
 
     def _limit(self, limit: CompiledLimit, span: slice) -> LimitValue:
         assert self.readings is not None

@@ -19,6 +19,8 @@ from leopt.core.risk.measures import TailRisk
 if TYPE_CHECKING:
     import pandas as pd
 
+_NOISE = 1e-7  # what rounding leaves of a level of zero, which is no figure to show
+
 
 @dataclass(frozen=True, eq=False)
 class Limit:
@@ -187,21 +189,37 @@ class LimitValue:
         broken = is_clear & np.logical_not(self.met)
         return broken if broken.ndim else bool(broken)
 
-    def __repr__(self) -> str:
-        """Of several entries, it shows the one that does worst."""
+    def finding(self) -> str:
+        """In plain words, for a report.
+
+        Returns:
+            A clause that names the limit.
+        """
+        return f"the limit `{self.name}` {'came to' if len(self.entries) == 1 else 'was'} {self}"
+
+    def worst(self) -> tuple[str, str]:
+        """The entry that is furthest past its level, or nearest to it.
+
+        Returns:
+            Its name, and its figures as text.
+        """
         parts = self.value, self.level, *self.interval, self.price, self.met
         figures = np.array([np.ravel(part) for part in parts], float)
         excess = (figures[0] - figures[1]) * (1 if self.relation == "at most" else -1)
         worst = int(np.nan_to_num(excess).argmax())
         value, level, low, high, price, met = figures[:, worst]
-        # What rounding leaves of a level of zero is no figure to show.
-        shown = level if met and abs(value - level) < 1e-7 else value
-        text = f"{shown:.6g}" + (f" (interval {low:.6g} to {high:.6g})" if low < high else "")
-        text += f", {'must be' if met else 'but must be'} {self.relation} {level:.6g}"
-        text += "" if math.isnan(price) else f", price {price:.6g}"
-        if len(excess) == 1:
-            return text
-        return f"{figures[-1].sum():,.0f} of {len(excess):,} met. {self.entries[worst]} is {text}"
+        shown = level if met and abs(value - level) < _NOISE else value
+        # An estimate is rounded to two digits of its interval's width.
+        is_estimate = 0 < high - low < math.inf
+        digits = f".{max(1 - math.floor(math.log10(high - low)), 0)}f" if is_estimate else ".6g"
+        text = f"{shown:{digits}}" + (f" (interval {low:{digits}} to {high:{digits}})" if low < high else "")
+        text += f", against {self.relation} {level:.6g}"
+        return self.entries[worst], text + ("" if math.isnan(price) else f", at a price of {price:.4g}")
+
+    def __repr__(self) -> str:
+        entry, figures = self.worst()
+        share = f"{np.sum(self.met):,} of {len(self.entries):,} entries"
+        return figures if len(self.entries) == 1 else f"met for {share}, and at worst {entry} is {figures}"
 
 
 class LimitValues(tuple[LimitValue, ...]):
@@ -214,6 +232,10 @@ class LimitValues(tuple[LimitValue, ...]):
         if key not in named:
             raise KeyError(f"No limit is named {key!r}. There are: {listing(map(repr, named)) or 'none'}.")
         return named[key]
+
+    def met(self) -> dict[str, bool]:
+        """By name, whether all of a limit's entries are."""
+        return {one.name: bool(np.all(one.met)) for one in self}
 
     def rows(self) -> list[tuple[str, str]]:
         """As pairs of a name and a text."""

@@ -141,6 +141,16 @@ class Problem:
     """An immutable two-stage program, as `from_cvxpy` and `read_smps` build it.
 
     While a known parameter has no value, only the names and shapes mean anything: call `given` first.
+
+    Attributes:
+        decisions: The names, shapes and labels of the first-stage variables.
+        uncertain: Those of the uncertain parameters, in the order of a scenario's columns.
+        parameters: Those of the known parameters.
+        known: Their present values, by name.
+        maximize: Whether the objective is a profit.
+        chance: Its chance constraints.
+        limits: Its limits on a mean or a risk measure.
+        notes: What the user should hear about how the model was read. Results repeat it.
     """
 
     first: Stage
@@ -155,7 +165,6 @@ class Problem:
     """The known data that the coefficients hold."""
     template: Template | None = None
     notes: tuple[str, ...] = ()
-    """What the user should hear about how the model was read. Results repeat it."""
     sources: tuple[Path, ...] = ()
     """The files that it was read from, which no export overwrites."""
     chance: tuple[Chance, ...] = ()
@@ -245,6 +254,13 @@ class Problem:
         Args:
             known: Values by parameter name: each a number, an array of the parameter's shape, or a Series
                 or mapping by label. A parameter that is left out keeps its present value.
+
+        Returns:
+            A problem that needed no compiling. This one is unchanged.
+
+        Raises:
+            InputError: A name is unknown, a value does not fit its parameter, or a parameter has none.
+            ModelError: The model is not convex with these values.
         """
         blocks = self.parameters.by_name
         check_known_names(known, blocks)

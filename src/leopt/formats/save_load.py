@@ -157,7 +157,7 @@ def _objects(data: Mapping[str, Any]) -> dict[str, Any]:
             found["risk"] = parse_risk(data["risk"])
     if data.get("kind") == "Plan":
         found |= {name: list(map(read, data[name])) for name, read in _OF_LIMITS.items() if name in data}
-    elif data.get("kind") not in ("SecondStage", "Explanation"):
+    elif data.get("kind") in ("Solution", "Evaluation", "Backtest"):
         found |= {name: read(data[name]) for name, read in _OF_LIMITS.items() if name in data}
     if data.get("kind") == "Evaluation":
         found |= {name: np.array(data[name], kind) for name, kind in _ARRAYS.items()}
@@ -170,13 +170,13 @@ def _objects(data: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _limits(saved: Any) -> LimitValues | None:
-    """JSON holds null for NaN and for infinity."""
+def saved_limits(saved: Any) -> LimitValues:
+    """From their plain form, in which null stands for NaN and for infinity."""
 
     def figures(value: Any, kind: type = float) -> Any:
         return np.array(value, kind) if isinstance(value, list) else np.array(value, kind).item()
 
-    return saved and LimitValues(
+    return LimitValues(
         LimitValue(
             name=one["name"],
             relation=one["relation"],
@@ -185,7 +185,7 @@ def _limits(saved: Any) -> LimitValues | None:
             interval=(figures(one["interval"][0]), figures(one["interval"][1])),
             **{name: figures(one[name]) for name in ("value", "level", "price")},
         )
-        for one in saved
+        for one in saved or ()
     )
 
 
@@ -196,7 +196,7 @@ def _steering(saved: Any) -> Steering | None:
     return Steering(**arrays, risk=saved["risk"] and parse_risk(saved["risk"]))
 
 
-_OF_LIMITS = {"limits": _limits, "steering": _steering}
+_OF_LIMITS = {"limits": saved_limits, "steering": _steering}
 
 
 def _decision(saved: Mapping[str, Any], labels: Mapping[str, Any]) -> Decision:

@@ -554,7 +554,7 @@ class Prescriber(BaseEstimator):
         result = self._evaluate(rows, CONFIDENCE, None)
         for note in self._hindsight(rows):
             warnings.warn(note, stacklevel=2)
-        if any(one.broken for one in result.violations) or result.breaks_a_limit():
+        if result.broken():
             return -np.inf
         return -self.problem.sign * (result.objective if self.judged_risk else result.mean)
 

@@ -5,7 +5,7 @@ JSON has null for whatever is not finite, and the files of leopt 0.1 have no sco
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,10 @@ from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.statistics.selection import Evidence
 from leopt.core import Evaluation, InputError, Risk
 from leopt.core.chance import Violation, Violations
+from leopt.core.export import plain
+from leopt.core.limit import LimitValues
 from leopt.data.times import are_dates, as_times
+from leopt.formats.save_load import saved_limits
 from leopt.selection.backtest.result import Backtest
 from leopt.selection.compare.chance import COLUMNS
 from leopt.selection.compare.study import FinalScore, HeldOutRows, Study
@@ -77,13 +80,19 @@ def _study(saved: Saved) -> Study:
         if trial.forecasts.notna().all(axis=None):
             outcomes = trial.forecasts + trial.residuals
     period = period_of(index) if index.dtype.kind == "M" and saved["unit"] != "horizon" else saved["unit"]
-    found: dict[str, Any] = {field.name: saved.get(field.name) for field in fields(Study)}
+    broken: dict[str, tuple[str, ...]] = {}
+    for row in saved["violations"]:  # all that a file from before there were limits has
+        if row["broken"]:
+            broken[str(row["candidate"])] = (*broken.get(str(row["candidate"]), ()), row["constraint"])
+    found: dict[str, Any] = {one.name: saved.get(one.name) for one in fields(Study)}
     found |= {
         "best": table.index[0],
         "tied": list(table.index[table["status"] == "tied"]),
         "table": table.fillna({"validated": worst, "optimization_error": math.inf}),
         "tests": _table(saved["tests"], ["candidate", "test"]).rename(index=names, level=0),
         "violations": _table(saved["violations"], ["candidate", "constraint"], COLUMNS),
+        "limits": {name: saved_limits(own) for name, own in saved.get("limits", {}).items()},
+        "broken": saved.get("broken", broken),
         "pairs": _table(saved["pairs"], PAIR_COLUMNS[:2], PAIR_COLUMNS[2:]).rename(index=names),
         "trials": trials,
         "baselines": baselines,
@@ -107,6 +116,7 @@ def _final(saved: Saved, worst: float) -> FinalScore:
         infeasible=saved["infeasible"],
         values=pd.Series([_number(row["validated"], worst) for row in saved["values"]]),
         violations=_table(saved["violations"], ["constraint"], COLUMNS),
+        limits=saved_limits(saved.get("limits")),
     )
 
 
@@ -126,9 +136,18 @@ def _savings(study: Study) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _SavedEvaluation(Evaluation):
-    """A file has the rates of violation, but not the periods in which they fell."""
+    """A file has the rates of violation, and the limits' values, but not the periods behind them."""
 
     saved: Sequence[Saved] = ()
+    measured: LimitValues = field(default_factory=LimitValues)
+    missed: Sequence[str] = ()
+
+    @property
+    def limits(self) -> LimitValues:
+        return self.measured
+
+    def broken(self) -> list[str]:
+        return list(self.missed) if self.measured else super().broken()
 
     @property
     def violations(self) -> Violations:
@@ -152,6 +171,8 @@ def _backtest(saved: Saved, risk: Risk | str | None) -> Backtest:
         confidence=saved["confidence"],
         dependence=Dependence.in_order(len(scored)),
         saved=saved["violations"],
+        measured=saved_limits(plain(saved.get("limits"))),
+        missed=saved.get("broken", ()),
     )
     rivals = {name: saved.get(name) for name in ("baseline", "current", "history_alone")}
     return Backtest(

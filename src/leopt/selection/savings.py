@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from leopt.assess.statistics.selection import Evidence, lead_of_the_best
-from leopt.core import Floats, counted, listing
+from leopt.core import Evaluation, Floats, counted, listing
 from leopt.selection.rounding import bracketed, interval_format, percent, rate, with_sign
 from leopt.selection.scope import Scope
 
@@ -29,15 +29,17 @@ class Saving(NamedTuple):
     """How many of the rival's decisions were infeasible, and had no price."""
     own_infeasible: int
     broken: str = ""
-    """The chance constraints that the rival clearly breaks."""
+    """The chance constraints and limits that the rival clearly breaks."""
     failures: str = ""
     """How often it fails each one."""
 
-    def failing(self, rates: Mapping[str, tuple[Any, ...]]) -> "Saving":
-        """`rates` begin with each chance constraint's rate and interval, and end in whether it is broken."""
-        broken = [f"`{name}`" for name, (*_, is_broken) in rates.items() if is_broken]
-        failures = [f"`{name}` failed in {rate(*figures[:3])}" for name, figures in rates.items()]
-        return self._replace(broken=listing(broken), failures=listing(failures))
+    def failing(self, rival: Evaluation) -> "Saving":
+        """With how the rival did against its chance constraints and limits."""
+        failures = [f"`{one.name}` failed in {rate(one.rate, *one.interval)}" for one in rival.violations]
+        failures += [limit.finding() for limit in rival.limits]
+        return self._replace(
+            broken=listing(f"`{name}`" for name in rival.broken()), failures=listing(failures)
+        )
 
     def allowing_for(self, amount: float) -> "Saving":
         """An interval that holds both with this amount added and without."""
@@ -85,8 +87,10 @@ class Advice(NamedTuple):
     maximize: bool
     confidence: float
     is_by_risk: bool
-    violations: Sequence[tuple[str, float, float, bool]]
-    """Its chance constraints: the name, the rate of failure, the allowed rate, and whether it is broken."""
+    is_met: Mapping[str, bool]
+    """For each of its chance constraints and limits, on these rows."""
+    broken: Sequence[str]
+    """Those that it clearly breaks."""
 
     def sentences(self) -> Iterator[str]:
         """The recommendation, and then the saving against each rival."""
@@ -105,7 +109,7 @@ class Advice(NamedTuple):
                 yield f"The decisions of {other} were infeasible on {count}."
             if found.failures and not found.lower == found.upper == 0:
                 yield f"With {other}, {found.failures}."
-        if self.violations and len(self.savings):
+        if self.is_met and len(self.savings):
             yield "A saving counts the objective alone, and a policy may come cheaper by giving less service."
 
     def _use(self, rival: str) -> str:
@@ -119,8 +123,9 @@ class Advice(NamedTuple):
         other = rival_name(rival, self.scope)
         if found.own_infeasible == self.scored:
             return f"Do not use {self.name}: none of its decisions was feasible."
-        if any(is_broken for *_, is_broken in self.violations):
-            return f"Do not use {self.name} as it stands: it breaks a chance constraint too often."
+        if self.broken:
+            names = listing(f"`{name}`" for name in self.broken)
+            return f"Do not use {self.name} as it stands: it breaks {names} too often."
         if found.own_infeasible > found.infeasible:
             return f"Do not use {self.name} as it stands: it was infeasible more often than {other}."
         if found.broken:
@@ -134,8 +139,8 @@ class Advice(NamedTuple):
         amount, interval = self._figures(found)
         if found.lower > 0:
             gain = f"earns {amount} more than" if self.maximize else f"saves {amount} against"
-            missed = [f"`{name}`" for name, own, allowed, _ in self.violations if own > allowed]
-            but = f", but {listing(missed)} failed more often than allowed" if missed else ""
+            missed = [f"`{name}`" for name, is_met in self.is_met.items() if not is_met]
+            but = f", but it missed the level of {listing(missed)}" if missed else ""
             yield f"{self._use(rival)}: it {gain} {other} {interval}{but}."
         else:
             yield f"{self._keep(rival)}: it does better than {self.name} by {amount} {interval}."

@@ -137,7 +137,7 @@ def evaluate(
             report(0)
     result = replace(part, values=values, weights=blocks.weights, feasible=feasible, violated=violated)
     result = replace(result, readings=readings)
-    if feasible.any() and not all(np.all(one.met) for one in replace(result, exact=True).limits):
+    if feasible.any() and not all(replace(result, exact=True).limits.met().values()):
         from leopt.solvers.limits.joint import jointly  # its methods use this module
 
         result = jointly(result, problem, x, blocks.listed(), risk, Settings(n_jobs=thread_count(n_jobs)))

@@ -13,6 +13,7 @@ from leopt.assess.text import aligned, digits, span
 from leopt.core import Decision, Evaluation, Exportable, Hint, InputError, Option, listing
 from leopt.core.chance import Violations
 from leopt.core.distributions.base import MAX_SCENARIOS
+from leopt.core.limit import LimitValues
 from leopt.solvers.evaluate import STRATIFIED
 
 if TYPE_CHECKING:
@@ -89,6 +90,11 @@ class Verification(Exportable):
     @property
     def infeasible(self) -> int:
         return self.simulation.infeasible
+
+    @property
+    def limits(self) -> LimitValues:
+        """The value that each `Limit` reached in the simulation."""
+        return self.simulation.limits
 
     @property
     def violations(self) -> Violations:
@@ -190,8 +196,8 @@ class Verification(Exportable):
         for one in self.violations:
             if one.broken:
                 yield f"The decision breaks `{one.name}` too often. The verdict is about the objective alone."
-        if simulation.breaks_a_limit():
-            missed = listing(f"`{one.name}`" for one in simulation.limits if np.any(one.broken))
+        broken = simulation.broken()
+        if missed := listing(f"`{one.name}`" for one in simulation.limits if one.name in broken):
             yield f"The decision clearly misses the limit {missed}. The verdict is about the objective alone."
         if math.isinf(self.simulated):
             yield Hint(

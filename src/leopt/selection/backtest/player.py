@@ -162,7 +162,7 @@ class Player:
             period.status = "infeasible"
             response = run.policy.respond(step, state, setting, choice.decision, outcome)
             period.notes += response.notes
-            after = carried_out(problem, first_stage, outcome, response.variables)
+            after = carried_out(problem, first_stage, outcome, response.variables, choice.steering)
         except InfeasibleError as error:
             if self._raises and not run.is_optional:
                 raise
@@ -177,6 +177,8 @@ class Player:
         realized = Realized(*seen, after.variables, problem=problem)
         period.value = after.objective if self._score is None else realized.number(self._score, "score")
         period.violated = after.violated
+        if after.limits is not None and after.levels is not None:
+            period.readings = np.array([after.limits.vector, after.levels.vector])
         period.status = "feasible"
         run.state = self._transition.after(realized)
         return period

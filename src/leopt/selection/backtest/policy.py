@@ -10,6 +10,7 @@ import numpy as np
 from leopt.core import Floats, InputError, Layout, listing
 from leopt.core.decision import Values
 from leopt.core.layout import key_name
+from leopt.core.limit import Steering
 from leopt.core.multistage.multistage import Multistage
 from leopt.forecast.fitted import fresh_copy
 from leopt.selection.backtest.setting import Setting
@@ -30,6 +31,8 @@ class Choice(NamedTuple):
     decision: Floats
     predicted: float
     notes: list[str]
+    steering: Steering | None = None
+    """How its second stage will serve the limits."""
 
 
 class Response(NamedTuple):

@@ -21,7 +21,6 @@ def carried_out(
     steering: Steering | None = None,
 ) -> SecondStage:
     """The second stage with the `chosen` variables held. The others do what is best for this period alone."""
-    problem.refuse_limits("backtest", "it does not measure limits.")
     if not chosen:
         return response(problem, first_stage, outcome, steering=steering)
     try:

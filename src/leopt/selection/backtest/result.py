@@ -15,16 +15,22 @@ from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.statistics.selection import Evidence
 from leopt.core import Evaluation, Exportable, Floats, Risk
 from leopt.core.chance import Violations
+from leopt.core.limit import LimitValues
 from leopt.data.features import label_text
 from leopt.selection.backtest import text
 from leopt.selection.backtest.referee import Referee
 from leopt.selection.savings import BASELINE, CURRENT, HISTORY, Saving, as_table, saving
 from leopt.selection.scope import Scope, period_of
 from leopt.selection.summary import Summary
+from leopt.solvers.evaluate import blank_readings
 
 PLANNER = "planner"
 FAILED = "failed"  # the status of a yardstick that could not be played, which is then left out
 TITLE = "What would the planner have saved?"
+_LIMITS_UNMEASURED = (
+    "Each plan met its limits, but they span a horizon of which only the first period was played, so they "
+    "were not measured. Prescriber.evaluate measures them over whole horizons."
+)
 
 
 @dataclass
@@ -40,6 +46,8 @@ class Period:
     value: float = math.nan
     violated: tuple[str, ...] | None = None
     """The chance constraints that failed. An infeasible period counts against them all."""
+    readings: Floats | None = None
+    """Its row of those of an `Evaluation`."""
     closing: Floats | None = None
     """The state that it left."""
     prices: Floats | None = None
@@ -108,6 +116,9 @@ class Backtest(Exportable):
         feasible = scored["status"] == "feasible"
         chance = problem.chance
         violated = [[own is None or one.name in own for one in chance] for own in scored["violated"]]
+        readings = blank_readings(problem, len(scored))
+        for row in np.flatnonzero(scored["readings"].notna()):
+            readings[row] = scored["readings"].iloc[row]
         evaluation = Evaluation(
             values=scored["value"].to_numpy(),
             weights=weights,
@@ -117,7 +128,11 @@ class Backtest(Exportable):
             chance=chance,
             violated=np.array(violated, bool).reshape(len(scored), len(chance)),
             dependence=Dependence.in_order(len(scored)),
+            limited=problem.limits if referee.horizon == 1 else (),
+            readings=readings,
         )
+        if problem.limits and not evaluation.limited:
+            notes = (*notes, _LIMITS_UNMEASURED)
         evaluation = evaluation.under(risk if len(scored) else None, problem.maximize)
         return cls(
             periods=table[["value", "predicted", "status", "refitted"]],
@@ -163,6 +178,11 @@ class Backtest(Exportable):
         return self.evaluation.violations
 
     @property
+    def limits(self) -> LimitValues:
+        """The value that each `Limit` reached over the feasible periods, with its interval."""
+        return self.evaluation.limits
+
+    @property
     def interval(self) -> tuple[float, float]:
         """For the long-run mean. One period's state reaches the next, so the periods are dependent."""
         return replace(self.evaluation, risk=None).interval
@@ -201,7 +221,7 @@ class Backtest(Exportable):
         sign = -1 if self.maximize else 1
         evidence = Evidence(Dependence.in_order(len(own.values)), own.risk and own.risk.in_units(sign))
         found = saving(sign * rival.evaluation.values, sign * own.values, [], evidence, own.confidence, sign)
-        return found.failing({one.name: (one.rate, *one.interval, one.broken) for one in rival.violations})
+        return found.failing(rival.evaluation)
 
     def _settlement(self, rival: "Backtest") -> float:
         """What the final states would add to the saving, with their worth spread over the periods."""
@@ -253,6 +273,7 @@ class Backtest(Exportable):
             "total": self.total,
             "infeasible": self.infeasible,
             "violations": self.violations,
+            **({"limits": self.limits, "broken": self.evaluation.broken()} if self.limits else {}),
             "horizon": self.horizon,
             "maximize": self.maximize,
             "notes": self.notes,

@@ -20,6 +20,7 @@ from leopt.selection.backtest.policy import Choice, Policy
 from leopt.selection.backtest.referee import Referee
 from leopt.selection.backtest.setting import ForecastSetting, Setting
 from leopt.selection.backtest.timeline import Step, Timeline
+from leopt.solvers.second_stage import steering_of
 
 
 class Rolling(Policy, Referee):
@@ -114,7 +115,10 @@ class Rolling(Policy, Referee):
         if plan.isna().any(axis=None):
             raise SolverError("time_limit ran out before a decision was found.")
         return Choice(
-            decision=plan.to_numpy()[0], predicted=plan.attrs["objective"][0], notes=plan.attrs["notes"]
+            decision=plan.to_numpy()[0],
+            predicted=plan.attrs["objective"][0],
+            notes=plan.attrs["notes"],
+            steering=steering_of(plan),
         )
 
     def _shared(self, setting: Setting) -> dict[str, Floats]:

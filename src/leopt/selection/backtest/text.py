@@ -41,7 +41,8 @@ def _sentences(result: Backtest) -> Iterator[str]:
         maximize=result.maximize,
         confidence=own.confidence,
         is_by_risk=own.risk is not None,
-        violations=[(one.name, one.rate, one.allowed, one.broken) for one in result.violations],
+        is_met={one.name: one.rate <= one.allowed for one in own.violations} | own.limits.met(),
+        broken=own.broken(),
     ).sentences()
     periods = counted(len(own.values), scope.step)
     if result.infeasible:
@@ -52,6 +53,8 @@ def _sentences(result: Backtest) -> Iterator[str]:
     for one in result.violations:
         failed = rate(one.rate, *one.interval)
         yield f"With the planner, `{one.name}` failed in {failed}, where {percent(one.allowed)} is allowed."
+    for limit in result.limits:
+        yield f"With the planner, {limit.finding()}."
 
 
 def _facts(result: Backtest) -> dict[str, str]:

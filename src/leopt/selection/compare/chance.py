@@ -1,4 +1,4 @@
-"""Keeps a candidate from winning by breaking its chance constraints."""
+"""Keeps a candidate from winning by breaking its chance constraints or limits."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,49 +8,55 @@ import pandas as pd
 
 from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.statistics.selection import Evidence, Pair, paired_tests, ranking
-from leopt.core import Booleans, Chance, Evaluation, Floats
+from leopt.core import Evaluation, Floats, Problem
+from leopt.core.limit import spans
+from leopt.prescribe.scoring import Realized
 from leopt.selection.compare.scoring import Attempt
 
 COLUMNS = ["rate", "lower", "upper", "allowed", "broken"]
 
 
-def rates(
-    chance: tuple[Chance, ...], costs: Floats, violated: Booleans, dependence: Dependence, confidence: float
-) -> dict[str, tuple[Any, ...]]:
-    """The `COLUMNS` of each chance constraint, from `violated` `(n, groups)`."""
-    found = Evaluation(
-        values=costs,
-        weights=np.full(len(costs), 1 / len(costs)),
-        feasible=np.isfinite(costs),
+def measured(
+    problem: Problem, played: Realized | Attempt, dependence: Dependence, confidence: float
+) -> Evaluation:
+    """For its `violations` and `limits`."""
+    return Evaluation(
+        values=played.costs,
+        weights=np.full(len(played.costs), 1 / len(played.costs)),
+        feasible=played.feasible,
         exact=False,
         confidence=confidence,
-        chance=chance,
-        violated=violated,
+        chance=problem.chance,
+        violated=played.violated,
         dependence=dependence,
-    ).violations
-    return {one.name: (one.rate, *one.interval, one.allowed, one.broken) for one in found}
+        limited=problem.limits,
+        readings=played.readings,
+    )
+
+
+def rates(found: Evaluation) -> dict[str, tuple[Any, ...]]:
+    """The `COLUMNS` of each chance constraint."""
+    return {one.name: (one.rate, *one.interval, one.allowed, one.broken) for one in found.violations}
 
 
 class Compliance:
-    """How often each candidate breaks each chance constraint, and what that does to its rank."""
+    """How far each candidate misses each chance constraint and limit, and what that does to its rank."""
 
     def __init__(
-        self,
-        chance: tuple[Chance, ...],
-        attempts: Mapping[Any, Attempt],
-        dependence: Dependence,
-        confidence: float,
+        self, problem: Problem, attempts: Mapping[Any, Attempt], dependence: Dependence, confidence: float
     ) -> None:
-        self._attempts = list(attempts.values())
         self._level = 1 - confidence
-        self._rates = {
-            name: rates(chance, own.costs, own.violated, dependence, confidence)
-            for name, own in attempts.items()
-        }
-        figures = np.array([list(own.values()) for own in self._rates.values()], float)
-        rate, _, _, allowed, broken = figures.reshape(len(attempts), len(chance), len(COLUMNS)).T
-        self._excess = rate - allowed
-        self._breaks = broken.any(axis=0)
+        found = {name: measured(problem, own, dependence, confidence) for name, own in attempts.items()}
+        self._rates = {name: rates(own) for name, own in found.items()}
+        self.limits = {name: own.limits for name, own in found.items()}
+        self.broken = {name: own.broken() for name, own in found.items()}
+        self._misses = np.array([_misses(problem, own) for own in attempts.values()])
+        """Shape `(candidates, rows, constraints)`. Each has a mean of zero where it is just met."""
+        # A limit counts in its own spread, which puts it on the scale of a rate.
+        spread = self._misses[:, :, len(problem.chance) :].std(axis=(0, 1))
+        self._misses[:, :, len(problem.chance) :] /= np.where(spread > 0, spread, 1.0)
+        self._excess = self._misses.mean(axis=1).T.round(12)
+        self._breaks = np.array([bool(names) for names in self.broken.values()])
         self._worst = self._excess.max(axis=0, initial=0.0)
 
     def table(self, names: list[Any]) -> pd.DataFrame:
@@ -77,5 +83,20 @@ class Compliance:
         if pair.separated or not self._breaks[second]:
             return pair.separated
         group = self._excess[:, second].argmax()
-        worse, better = (self._attempts[i].violated[:, group].astype(float) for i in (second, first))
+        worse, better = (self._misses[i, :, group] for i in (second, first))
         return Evidence(evidence.dependence).difference(worse, better).p < self._level / count
+
+
+def _misses(problem: Problem, played: Attempt) -> Floats:
+    """Each row's part in the excess over what is allowed, for each chance constraint and entry of a limit."""
+    parts = [played.violated - np.array([group.allowed for group in problem.chance])]
+    rows = played.feasible
+    for limit, span in spans(problem.limits):
+        assert played.readings is not None
+        values, levels = played.readings[rows, :, span].swapaxes(0, 1)
+        if limit.risk and rows.any():
+            found = (limit.risk.appraise(own, maximize=limit.at_least) for own in values.T)
+            values = np.column_stack([one.value + one.influence for one in found])
+        parts.append(np.zeros((len(rows), limit.block.size)))
+        parts[-1][rows] = np.nan_to_num(limit.sign * (values - levels), neginf=0.0)
+    return np.hstack(parts)

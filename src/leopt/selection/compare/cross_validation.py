@@ -144,5 +144,10 @@ class Validation(Scores):
 
 
 def _joined(parts: list[Attempt]) -> Attempt:
-    arrays: list[Any] = [np.concatenate(own) for own in zip(*(part[:-1] for part in parts), strict=True)]
-    return Attempt._make([*arrays, parts[-1].notes])
+    columns = dict(zip(Attempt._fields, zip(*parts, strict=True), strict=True))
+    arrays: dict[str, Any] = {
+        name: np.concatenate(own)
+        for name, own in columns.items()
+        if all(isinstance(one, np.ndarray) for one in own)
+    }
+    return Attempt(**arrays, notes=parts[-1].notes)

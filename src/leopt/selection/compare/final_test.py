@@ -9,13 +9,14 @@ import pandas as pd
 from pandas.util import hash_pandas_object
 
 from leopt.assess.statistics.selection import Evidence
-from leopt.core import Booleans, Floats, InputError, Integers, Problem
+from leopt.core import InputError, Integers, Problem
 from leopt.data.columns import named_columns
 from leopt.data.history import History
 from leopt.prescribe.deciding import error_context
+from leopt.prescribe.scoring import Realized
 from leopt.prescribe.stand_ins import is_scored
-from leopt.selection.compare.chance import COLUMNS, rates
-from leopt.selection.compare.scoring import Judge
+from leopt.selection.compare.chance import COLUMNS, measured, rates
+from leopt.selection.compare.scoring import Attempt, Judge
 from leopt.selection.compare.splits import Fold, dependence, for_folds, hold_out
 from leopt.selection.compare.study import FinalScore
 from leopt.selection.compare.tables import Figures
@@ -99,26 +100,29 @@ def final_score(
     evidence: Evidence,
     confidence: float,
 ) -> FinalScore:
-    costs, feasible, violated = judge.validated(judge.decide(winner)[0])
+    played = judge.played(winner)
     units = judge.starts(test.units)
-    return scored(problem, FinalTest(test.data, units), costs, feasible, violated, evidence, confidence)
+    return scored(problem, FinalTest(test.data, units), played, evidence, confidence)
 
 
 def scored(
     problem: Problem,
     test: FinalTest,
-    costs: Floats,
-    feasible: Booleans,
-    violated: Booleans,
+    played: Realized | Attempt,
     evidence: Evidence,
     confidence: float,
 ) -> FinalScore:
     data, units = test
+    costs = played.costs
     shared = dependence(data, [Fold(units, units)])
     figures = Figures(problem, evidence._replace(dependence=shared), units, confidence)
     values = pd.Series(problem.sign * costs + 0.0, data.labels[units].rename(data.unit), name="validated")
-    found = rates(problem.chance, costs, violated, shared, confidence)
-    failures = pd.DataFrame.from_dict(found, "index", columns=COLUMNS)
+    found = measured(problem, played, shared, confidence)
+    failures = pd.DataFrame.from_dict(rates(found), "index", columns=COLUMNS)
     return FinalScore(
-        *figures.validated(costs), float(np.mean(~feasible)), values, failures.rename_axis("constraint")
+        *figures.validated(costs),
+        float(np.mean(~played.feasible)),
+        values,
+        failures.rename_axis("constraint"),
+        found.limits,
     )

@@ -11,6 +11,7 @@ import pandas as pd
 from leopt.core import Floats, Layout, LeoptError, Progress, Reporter, Scenarios
 from leopt.core.decision import Values
 from leopt.prescribe.deciding import error_context
+from leopt.prescribe.scoring import Realized
 from leopt.runtime.context import RunContext
 from leopt.runtime.workers import Workers
 from leopt.selection.backtest.agenda import Agenda
@@ -73,10 +74,11 @@ class Match:
         index = self.agenda.timeline.labels[[step.period for step in self.steps]]
         notes = list(remarks(periods, index))
         periods = [period for period in periods if period.status != "unobserved"]
-        scores = (
+        scores = Realized(
             self.agenda.problem.sign * np.array([period.value for period in periods]),
             np.array([period.status == "feasible" for period in periods]),
             np.zeros((len(periods), 0), bool),
+            np.zeros((len(periods), 2, 0)),
         )
         decisions = decisions_of(periods, pd.RangeIndex(len(periods))).to_numpy()
         return Attempt.of_decisions(decisions, scores, self.outcomes.shape[1], notes)

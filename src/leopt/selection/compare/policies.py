@@ -100,9 +100,7 @@ def compare_policies(
             periods = last.play(policies[best], found.plays[best][-1].closing, RunContext())
         own = last.attempt(periods)
         test = FinalTest(data, last.units)
-        final = scored(
-            agenda.problem, test, own.costs, own.feasible, own.violated, standings.evidence, confidence
-        )
+        final = scored(agenda.problem, test, own, standings.evidence, confidence)
     return standings.study(
         leftover,
         current,

@@ -20,7 +20,7 @@ from leopt.prescribe.deciding import solve_rows
 from leopt.prescribe.plan import Plan
 from leopt.prescribe.prescriber import Prescriber
 from leopt.prescribe.programs import Programs
-from leopt.prescribe.scoring import check_look_ahead, held_out_rows, realized_costs
+from leopt.prescribe.scoring import Realized, check_look_ahead, held_out_rows, realized_costs
 from leopt.prescribe.stand_ins import is_scored
 from leopt.selection.compare.candidates import planner
 from leopt.selection.user_tables import coming_features, known_for, targets_with_gaps
@@ -44,16 +44,16 @@ class Attempt(NamedTuple):
     drawn: Floats
     """Shape `(n, k)`: one of those scenarios."""
     notes: list[str]
+    readings: Floats | None = None
+    """Those of an `Evaluation`. A checkpoint from before there were limits has none."""
 
     @classmethod
-    def of_decisions(
-        cls, decisions: Floats, scores: tuple[Floats, Booleans, Booleans], entries: int, notes: list[str]
-    ) -> "Attempt":
-        """Of a policy that predicts nothing. `scores` are its costs, feasibility and violations."""
+    def of_decisions(cls, decisions: Floats, scores: Realized, entries: int, notes: list[str]) -> "Attempt":
+        """Of a policy that predicts nothing."""
         unsaid = np.full((len(decisions), entries), np.nan)
         return cls(
             decisions,
-            *scores,
+            **scores._asdict(),
             predicted=unsaid[:, 0],
             simulated=unsaid[:, 0],
             forecasts=unsaid,
@@ -88,7 +88,6 @@ class Judge:
     def __init__(
         self, problem: Problem, settings: dict[str, Any], train: History, part: History, paths: bool, gap: int
     ) -> None:
-        problem.refuse_limits("compare", "it ranks by the objective alone.")
         self._problem = problem
         self._settings = settings
         self._gap = gap
@@ -130,11 +129,11 @@ class Judge:
             uniform = stratified(count, 1, rng)
             forecasts, drawn = self.forecast(programs, uniform)
             moved = self.forecast(programs, uniform, decisions)[1] if self.controls else drawn
-            simulated = self.costs(decisions, moved)[0]
+            simulated = self.costs(decisions, moved, attrs.get("steering")).costs
             drawn = drawn[:, 0]
             if own.judged_risk and not self._featureless.judged_risk:  # it promised a risk value, not a mean
                 predicted = simulated
-        costs, feasible, violated = self.validated(decisions)
+        costs, feasible, violated, readings = self.validated(decisions, attrs.get("steering"))
         notes = list(attrs.get("notes", ()))
         return Attempt(
             decisions=decisions,
@@ -146,6 +145,7 @@ class Judge:
             forecasts=forecasts,
             drawn=drawn,
             notes=notes,
+            readings=readings,
         )
 
     def scored(self, decisions: Floats) -> Attempt:
@@ -164,6 +164,11 @@ class Judge:
                     f"Its first infeasible decision is that for {label_text(known.index[row])}. {error}"
                 )
         return Attempt.of_decisions(decisions, scores, self.outcomes.shape[1], notes)
+
+    def played(self, own: Any) -> Realized:
+        """What a fitted candidate's decisions bring."""
+        decisions, attrs, _ = self.decide(own)
+        return self.validated(decisions, attrs.get("steering"))
 
     def decide(self, own: Any) -> tuple[Floats, dict[str, Any], Programs | None]:
         """A fitted candidate's decisions, what it says about them, and the programs of a `Prescriber`."""
@@ -217,19 +222,22 @@ class Judge:
             drawn[rows] = own.reshape(drawn[rows].shape)
         return means, drawn.clip(*support) if support else drawn
 
-    def validated(self, decisions: Floats) -> tuple[Floats, Booleans, Booleans]:
-        return self.costs(decisions, self._adapter.outcomes(self._held_out, decisions)[:, None])
+    def validated(self, decisions: Floats, steerings: Any = None) -> Realized:
+        return self.costs(decisions, self._adapter.outcomes(self._held_out, decisions)[:, None], steerings)
 
-    def costs(self, decisions: Floats, outcomes: Floats) -> tuple[Floats, Booleans, Booleans]:
+    def costs(self, decisions: Floats, outcomes: Floats, steerings: Any = None) -> Realized:
         """Each decision's cost in each of its `(n, draws, k)` outcomes, flat, as an `Attempt` has them."""
         return realized_costs(
-            *self._programs.settled(decisions), outcomes, self._settings["infeasible_cost"]
-        )[:3]
+            *self._programs.settled(decisions),
+            outcomes,
+            self._settings["infeasible_cost"],
+            steerings=steerings,
+        )
 
     def without_features(self) -> Floats:
         """The costs of deciding from history alone, or from the controls alone, whose effect it needs."""
         own = self._fitted_to(Residuals(), self.controls.columns) if self.controls else self._featureless
-        return self.validated(self.decide(own)[0])[0]
+        return self.played(own).costs
 
     def with_foresight(self) -> Floats:
         """The cost of each row's best decision, had its outcome been known."""

@@ -13,7 +13,7 @@ from leopt.assess.statistics.selection import Evidence, Pair, paired_tests
 from leopt.core import Floats, Problem, listing
 from leopt.data.history import History
 from leopt.prescribe.prescriber import Prescriber
-from leopt.selection.compare.chance import Compliance, rates
+from leopt.selection.compare.chance import Compliance, measured
 from leopt.selection.compare.cross_validation import Scores
 from leopt.selection.compare.splits import dependence
 from leopt.selection.compare.study import Study
@@ -67,7 +67,7 @@ class Standings:
         shared = dependence(data, found.folds)
         self.evidence = Evidence(shared, risk and risk.in_units(problem.sign))
         self._once = np.unique(found.units if data.is_ordered else shared.unit, return_index=True)[1]
-        self._compliance = Compliance(problem.chance, found.attempts, shared, confidence)
+        self._compliance = Compliance(problem, found.attempts, shared, confidence)
         costs = np.array([own.costs for own in found.attempts.values()])
         order, pairs = self._compliance.select(costs, self.evidence, margin)
         self.ranking = _ranking(list(found.attempts), costs, order, pairs)
@@ -137,10 +137,8 @@ class Standings:
                 )
                 savings[name] = lead.allowing_for(settlements.get(name, math.nan))
                 if own:
-                    failures = rates(
-                        problem.chance, costs, own.violated, self.evidence.dependence, self._confidence
-                    )
-                    savings[name] = savings[name].failing(failures)
+                    played = measured(problem, own, self.evidence.dependence, self._confidence)
+                    savings[name] = savings[name].failing(played)
         return as_table(savings)
 
     def _scope(self, current: Any) -> Scope:
@@ -183,6 +181,8 @@ class Standings:
             table=table if columns is None else table.join(columns),
             tests=tests,
             violations=self._compliance.table(list(attempts)),
+            limits={name: self._compliance.limits[name] for name in attempts if problem.limits},
+            broken={name: tuple(own) for name in attempts if (own := self._compliance.broken[name])},
             pairs=figures.pairs(ranking.pairs, ranking.names, ranking.costs),
             trials={
                 name: figures.trial(own, found.outcomes, found.index, found.layout)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from leopt.core import Exportable, Risk
+from leopt.core.limit import LimitValues
 from leopt.selection.compare import text
 from leopt.selection.scope import Scope
 from leopt.selection.summary import Summary
@@ -43,6 +44,7 @@ class FinalScore(NamedTuple):
     values: pd.Series
     violations: pd.DataFrame
     """As `Study.violations`, with a row for each chance constraint."""
+    limits: LimitValues = LimitValues()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +90,8 @@ class Study(Exportable):
             (at `1 - confidence`), and the misfit's `size` and `checked_p`, which say whether it `failed`.
         violations: A row for each candidate and chance constraint: `rate`, `lower`, `upper`, `allowed` and
             `broken`.
+        limits: For each candidate, a `LimitValue` for each `Limit` on the held-out rows.
+        broken: For each candidate that clearly misses any, the names of those chance constraints and limits.
         pairs: A row for each pair of candidates, the `better` and the `worse`. `difference`, `lower` and
             `upper` say how much worse the second is where both are feasible. `paired_p` tests that,
             `adjusted_p` has Holm's correction, and `infeasible_p` is the corrected test on infeasibility.
@@ -123,6 +127,8 @@ class Study(Exportable):
     table: pd.DataFrame
     tests: pd.DataFrame
     violations: pd.DataFrame
+    limits: Mapping[Any, LimitValues]
+    broken: Mapping[Any, tuple[str, ...]]
     pairs: pd.DataFrame
     trials: Mapping[Any, HeldOutRows]
     baselines: pd.DataFrame

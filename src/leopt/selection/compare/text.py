@@ -47,7 +47,6 @@ def sentences(study: Study) -> Iterator[str]:
     """The finding for any reader, with the recommendation first."""
     own = study.table.iloc[0]
     best = _names([study.best])
-    violations = _own_violations(study)
     if _leads_with_the_next(study):
         yield f"Use {best}, which did best of the {len(study.table):,} candidates."
         yield from _lead(study)
@@ -60,7 +59,8 @@ def sentences(study: Study) -> Iterator[str]:
             maximize=study.maximize,
             confidence=study.confidence,
             is_by_risk=study.risk is not None,
-            violations=list(violations[["constraint", "rate", "allowed", "broken"]].itertuples(index=False)),
+            is_met=_met(study),
+            broken=study.broken.get(study.best, ()),
         ).sentences()
     yield from _selection(study)
     rows = counted(len(study.baselines), f"held-out {study.scope.step}")
@@ -80,9 +80,15 @@ def _own_violations(study: Study) -> pd.DataFrame:
     return study.violations.reset_index().iloc[: len(study.violations) // len(study.table)]
 
 
+def _met(study: Study) -> dict[str, bool]:
+    rows = _own_violations(study)
+    met = dict(zip(rows["constraint"], rows["rate"] <= rows["allowed"], strict=True))
+    return met | (study.limits[study.best].met() if study.limits else {})
+
+
 def _leads_with_the_next(study: Study) -> bool:
     """Whether the winner is sound, and has only the other candidates to be held against."""
-    is_sound = not (study.table["infeasible"].iloc[0] or _own_violations(study)["broken"].any())
+    is_sound = not (study.table["infeasible"].iloc[0] or study.best in study.broken)
     return study.savings.empty and is_sound and len(study.table) > 1
 
 
@@ -138,6 +144,8 @@ def _final_test(final: FinalScore, step: str) -> Iterator[str]:
         yield f"{rows} {percent(final.infeasible, 2)} of its decisions were infeasible."
     for name, row in final.violations.iterrows():
         yield f"There `{name}` failed in {_rate(row)}."
+    for limit in final.limits:
+        yield f"There, {limit.finding()}."
 
 
 def _lead(study: Study) -> Iterator[str]:
@@ -165,16 +173,19 @@ def _rate(row: Any) -> str:
 
 def _chance_verdict(study: Study) -> Iterator[str]:
     rows = study.violations.reset_index()
-    breaking = list(dict.fromkeys(rows["candidate"][rows["broken"].astype(bool)]))
+    breaking = list(study.broken)
+    kind = " or ".join(["chance constraint"] * (len(rows) > 0) + ["limit"] * bool(study.limits))
     if len(breaking) == len(study.table):
-        yield "No candidate meets its chance constraints, so they rank by how far they miss."
+        yield f"No candidate meets its {kind}s, so they rank by how far they miss."
     elif breaking:
-        yield f"Breaking a chance constraint puts {_names(breaking)} last, whatever the {study.noun}."
+        yield f"Breaking a {kind} puts {_names(breaking)} last, whatever the {study.noun}."
     for _, row in _own_violations(study).iterrows():
         yield (
             f"With {_names([study.best])}, `{row['constraint']}` failed in {_rate(row)}, where "
             f"{percent(row['allowed'])} is allowed."
         )
+    for limit in study.limits.get(study.best, ()):
+        yield f"With {_names([study.best])}, {limit.finding()}."
 
 
 def facts(study: Study) -> dict[str, str]:
@@ -249,6 +260,13 @@ def tables(study: Study) -> dict[str, pd.DataFrame]:
             f"Rate ({level} interval)": [_rate(row) for _, row in rows.iterrows()],
             "Allowed": list(map(percent, rows["allowed"])),
             "Broken": ["yes" if broken else "no" for broken in rows["broken"]],
+        }
+    for limit in study.limits.get(study.best, ()):
+        entries, values = zip(*(own[limit.name].worst() for own in study.limits.values()), strict=True)
+        found[f"Limit {limit.name}"] = {
+            **({"Worst entry": list(entries)} if len(limit.entries) > 1 else {}),
+            "Value": list(values),
+            "Broken": ["yes" if limit.name in study.broken.get(name, ()) else "no" for name in study.limits],
         }
     if "tolerance" in table:
         found["Statistical optimality"] = {

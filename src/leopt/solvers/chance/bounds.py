@@ -1,4 +1,10 @@
-"""Big-M values: how far a side can be missed in a scenario, at some optimal solution."""
+"""Big-M values: how far a side can be missed in a scenario, at some optimal solution.
+
+Each is the least of three bounds. One is from the variables' bounds: linear programs tighten those of the
+first stage, and a variable that gains nothing by growing is capped at what its rows can ask of it. One is
+from a linear program over that scenario's hard constraints. Without second-stage variables, one is from the
+other scenarios, most of which must hold.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +21,7 @@ from leopt.core.program import Program, extensive_form
 from leopt.solvers.chance.sides import Sides, without
 from leopt.solvers.evaluate import scenario_costs
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
+from leopt.solvers.limits.rows import column_sums
 from leopt.solvers.wait_and_see import postponed
 
 _SAFETY = 1e-6  # added to what a solver or a long sum has bounded
@@ -64,7 +71,7 @@ class BigM:
     def _box(self) -> tuple[Floats, Floats]:
         """Bounds on the extensive form's columns, within which some optimal solution lies."""
         instance = self._instance
-        problem = self._instance.problem
+        problem = instance.problem
         program = extensive_form(problem, instance.outcomes, instance.weights)
         lower = program.lower.copy()
         upper = program.upper.copy()
@@ -91,14 +98,7 @@ class BigM:
     def _by_hard_rows(self, sides: Sides, side: int) -> Floats | float:
         """One linear program for each scenario, over both stages."""
         parts = [matrix.take_rows(np.array([side])) for matrix in (sides.technology, sides.matrix)]
-        costs = [
-            replace(
-                one.values,
-                base=sums(one.column, one.values.base, one.shape[1]),
-                slot=one.column[one.values.slot],
-            )
-            for one in parts
-        ]
+        costs = [column_sums(one, 1.0, one.shape[1]) for one in parts]
         problem = postponed(self._hard)
         problem = replace(
             problem,

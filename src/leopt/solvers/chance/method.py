@@ -2,6 +2,11 @@
 
 Those on the decision alone become first-stage rows, so that any method solves what is left. Those with
 second-stage variables tie the scenarios together, which only the extensive form can hold.
+
+Exactly, one uncertain right-hand side is one row at its quantile. Several need binaries only for the
+scenarios above a quantile, and anything else a binary for each scenario, with the big-M values of `bounds`.
+The CVaR approximation on the decision alone sees many scenarios only as clusters, which are split until the
+answer holds for all.
 """
 
 from __future__ import annotations
@@ -112,7 +117,7 @@ class _Rewriting:
 
     def _solve_round(self) -> Result:
         instance = self._instance
-        problem = self._instance.problem
+        problem = instance.problem
         program = first_stage(problem, instance.outcomes[0])
         for sides in self._direct:
             program = self._with_group(program, len(problem.first.cost), sides)

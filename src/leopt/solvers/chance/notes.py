@@ -26,7 +26,7 @@ ON_SAMPLE_ONLY = (
 
 def notes(instance: Instance, optimum: Floats | None, objective: float, settings: Settings) -> Iterator[str]:
     problem = instance.problem
-    groups = instance.problem.chance
+    groups = problem.chance
     approximated = [f"`{group.name}`" for group in groups if group.approximation]
     if approximated:
         yield (
@@ -56,7 +56,7 @@ def notes(instance: Instance, optimum: Floats | None, objective: float, settings
 def infeasibility(instance: Instance, settings: Settings) -> InfeasibleError | None:
     """None if some decision is feasible."""
     problem = instance.problem
-    groups = list(instance.problem.chance)
+    groups = list(problem.chance)
     first, second = (replace(one, cost=Affine(0 * one.cost.base)) for one in (problem.first, problem.second))
     free = replace(instance, problem=replace(problem, first=first, second=second), risk=None)
 

@@ -27,7 +27,7 @@ def waived_costs(instance: Instance, x: Floats, costs_of: Costs) -> tuple[Floats
     or one for all.
     """
     problem = instance.problem
-    groups = instance.problem.chance
+    groups = problem.chance
     every = [Sides.of(problem, group) for group in groups]
     tying = [g for g, sides in enumerate(every) if sides.has_recourse]
 

@@ -22,6 +22,7 @@ from leopt.core.program import FEASIBILITY, GAP_SHARE, first_stage, recourse_siz
 from leopt.solvers.instance import Instance, NoOptimumError, Settings
 from leopt.solvers.limits.extensive import limited_form, prices_in
 from leopt.solvers.limits.masters import Blend, Blended, Cuts
+from leopt.solvers.limits.means import as_means
 from leopt.solvers.limits.priced import Means, Priced, Request
 from leopt.solvers.limits.steering import plainly
 from leopt.solvers.method import TRY_EXTENSIVE, Result, StalledError
@@ -30,34 +31,49 @@ from leopt.solvers.recourse import Components, Engine, kernel_pays
 # Round figures, from the models of `benchmarks/limits.py`.
 _OPENING_SIZE = 8_000  # of the extensive form of a subsample, which gives the first decision and prices
 _MASTER_ROWS = 400  # that groups of scenarios may bring the blend to
-_MOST_GROUPS = 32
+_MOST_GROUPS = 16
+_MOST_SHARING_GROUPS = 3  # where entries share a component, and each cut holds them all
+_SMOOTHING = 0.7  # of their prices, which would otherwise swing from none to the penalty
+_MIN_EFFORT = 40_000  # of an extensive form that is worth decomposing
+_SCENARIOS_A_DECISION = 10
 _NARROW = 3  # decisions in a component, up to which the cuts' own optimum is the best one to try next
 _STEP = 0.3  # with more, how far the next decision lies from the blend's toward that optimum
 _ROUGH = 1e-4  # the gap to which the relaxation of a model with integers is solved
 _PATIENCE = 60  # rounds within which the gap must fall to this share:
 _PROGRESS = 0.9
 
-_PENALTY = 2.0**24  # on the excess over a level: a million times a middling cost
-_FIRST_CAP = 64.0  # on a price. It rises only while a higher one would change a second stage.
+_LEAST_PENALTY = 1.0  # on the excess over a level. A middling cost is 16, and huge ones upset HiGHS.
+_DECAY = 0.7  # of a penalty in each round
+_RAISES = 2  # of the penalties in one round
 _FIRST_RADIUS = 256.0  # a middling quantity, for the box around a master that is still unbounded
 _LAST_RADIUS = 2.0**36
 
 
-def groups_for(instance: Instance) -> int:
-    parts = Components.find(instance.problem)
-    most = _MASTER_ROWS // (parts.count + len(parts.link_variable))
-    return int(np.clip(most, 1, min(_MOST_GROUPS, len(instance))))
+def _shape(instance: Instance) -> tuple[Components, int, int]:
+    """The components, and the most decisions and the most entries of the limits that any one of them has."""
+    priced = Priced(instance, "highs")
+    entries = np.bincount(priced.pair_component, minlength=1).max()
+    return priced.parts, int(np.diff(priced.parts.link_start).max()), int(entries)
 
 
 def prices_pay(instance: Instance, settings: Settings) -> bool:
     """Whether this is likely to beat the extensive form."""
-    return kernel_pays(instance.size, settings.repeats) and not instance.problem.second.cones
+    means = as_means(instance)
+    _, decisions, entries = _shape(means)
+    # With cones, each scenario would start afresh in each pass.
+    if instance.problem.second.cones or len(instance) < _SCENARIOS_A_DECISION * max(decisions, entries):
+        return False
+    return means.effort >= _MIN_EFFORT * min(max(entries, 1), 2) and kernel_pays(
+        means.effort, settings.repeats
+    )
 
 
-def solve_by_prices(engine: Engine, groups: int | None, instance: Instance, settings: Settings) -> Result:
+def solve_by_prices(instance: Instance, settings: Settings, engine: Engine, groups: int | None) -> Result:
     """Of an instance whose limits are means."""
-    groups = min(groups or groups_for(instance), len(instance))
-    return _Search(Priced(instance, engine, groups), engine, settings).run()
+    parts, decisions, entries = _shape(instance)
+    most = min(max(decisions, 1), _MOST_GROUPS if entries <= 1 else _MOST_SHARING_GROUPS)
+    groups = groups or int(np.clip(_MASTER_ROWS // (parts.count + len(parts.link_variable)), 1, most))
+    return _Search(Priced(instance, engine, min(groups, len(instance))), engine, settings).run()
 
 
 class _Search:
@@ -69,11 +85,16 @@ class _Search:
         self._first = first_stage(instance.problem, instance.mean)
         count = len(priced.rows)
         self._cuts = Cuts(priced)
-        self._blend = Blend(priced, np.zeros(count), np.full(count, _PENALTY))
+        _, decisions, entries = _shape(instance)
+        self._is_narrow = decisions <= _NARROW
+        self._smoothing = _SMOOTHING if entries > 1 else 0.0
+        self._blend = Blend(priced, is_grouped=self._is_narrow or entries > 1)
         self._prices = np.zeros(count)
-        self._caps = np.full(priced.parts.count, _FIRST_CAP)
-        self._is_narrow = np.diff(priced.parts.link_start).max() <= _NARROW
+        self._penalty = np.zeros(count)
+        room = priced.rows.at_mean(instance.mean)[1]
+        self._hair = FEASIBILITY * (1 + np.where(np.isfinite(room), abs(room), 0.0) / 10)
         self._radius = _FIRST_RADIUS
+        self._overshoot = 4.0
         self._rounds = 0
         self._bound = -math.inf
         self._best: Blended | None = None
@@ -120,6 +141,7 @@ class _Search:
             answer = solve_program(limited_form(sample).relaxed(), _ROUGH, deadline).finished()
             if answer.z is not None and answer.duals is not None:
                 self._prices = prices_in(sample, answer.duals)
+                self._penalty = 2 * self._prices
                 return answer.z[: len(self._first.cost)]
         x = solve_program(self._first.without_cost().relaxed(), deadline=deadline).finished().z
         if x is None:
@@ -134,36 +156,59 @@ class _Search:
         settings = self._settings
         first = self._first
         tolerance = max(rough, GAP_SHARE * settings.tolerance / (2 if first.integer.any() else 1))
-        is_everywhere = lower is first.lower
         last = np.full(2, math.inf)
         idle = 0
         while idle < _PATIENCE:
             self._explore(x)
-            blended = self._blend.solve(lower, upper, settings)
-            met = blended if blended and blended.excess.max() <= FEASIBILITY else None
-            centre = x if blended is None else blended.x
-            self._prices = self._prices if blended is None else blended.prices
             answer = self._cuts.solve(lower, upper, settings)
             if answer.status == "infeasible":
                 return False
-            bound = answer.bound
-            if is_everywhere:
-                self._bound = max(self._bound, bound)
+            if lower is first.lower:
+                self._bound = max(self._bound, answer.bound)
+            duals = None if answer.z is None else self._cuts.prices(answer)
+            blended = self._blended(lower, upper, duals, answer.bound)
+            met = blended if blended and (blended.excess <= self._hair).all() else None
             if met and not rough:
-                self._keep(met, None if answer.z is None else self._cuts.prices(answer))
+                self._keep(met, duals)
             self._report()
-            if min(self._gap(met, bound), self._gap(self._best, bound)) <= tolerance:
+            gap = min(self._gap(met, answer.bound), self._gap(self._best, answer.bound))
+            if gap <= tolerance:
                 return True
             # Progress is in the gap or, until there is one, in the excess over the levels.
-            standing = np.array([self._gap(met, bound), blended.excess.sum() if blended else math.inf])
+            standing = np.array([gap, blended.excess.sum() if blended and not met else math.inf])
             is_fast = bool((standing < last / 2).any())
             idle = 0 if (standing < _PROGRESS * last).any() else idle + 1
             last = last if idle else np.minimum(standing, last)
+            centre = x if blended is None else blended.x
             target = self._in_box(centre, lower, upper) if answer.z is None else answer.z[: len(x)]
+            if blended and answer.z is not None and gap == math.inf and not self._is_narrow:
+                # Cuts near a level from outside, so a first decision within it takes aiming past it.
+                inner = self._cuts.solve(lower, upper, settings, margin=self._overshoot * blended.excess).z
+                self._overshoot /= 4 if inner is None else 1
+                target = target if inner is None else inner[: len(x)]
             is_bold = (self._is_narrow and is_fast) or blended is None or idle % 3 == 2
-            step = 1.0 if is_bold else _STEP
-            x = np.clip(centre + step * (target - centre), lower, upper)
+            x = np.clip(centre + (1.0 if is_bold else _STEP) * (target - centre), lower, upper)
         raise _stalled()
+
+    def _blended(self, lower: Floats, upper: Floats, duals: Floats | None, bound: float) -> Blended | None:
+        """An excess over a level costs it a penalty, which follows the cuts' own price from above."""
+        self._penalty = np.maximum(
+            _DECAY * self._penalty, _LEAST_PENALTY + 2 * (0 if duals is None else duals)
+        )
+        for _ in range(_RAISES):
+            self._blend.bound_prices(0 * self._penalty, self._penalty)
+            blended = self._blend.solve(lower, upper, self._settings)
+            if blended is None:
+                return None
+            is_over = blended.excess > self._hair
+            # If it is no worse than the bound even so, the penalty is too low to tell what is missing.
+            penalized = blended._replace(objective=blended.objective + float(self._penalty @ blended.excess))
+            if not is_over.any() or self._gap(penalized, bound) > self._settings.tolerance:
+                break
+            self._penalty[is_over] *= 8
+        assert blended is not None
+        self._prices = blended.prices + self._smoothing * (self._prices - blended.prices)
+        return blended
 
     def _in_box(self, centre: Floats, lower: Floats, upper: Floats) -> Floats:
         """The next decision while the cuts give no bound."""
@@ -187,18 +232,14 @@ class _Search:
         if not self._cuts.has_cost:
             self._pass(Request(x[None], np.zeros(count), direction))
             return
-        capped = direction * np.minimum(highest, self._caps)[priced.pair_component]
-        found = self._pass(Request(x[None], np.ones(count), capped))
-        if found.miss.any():
-            return
-        # The second pass asks what the first calls for: less of a limit that is missed, or else less cost.
-        is_capped = highest > self._caps
-        is_missed = (priced.excess(x, found) > FEASIBILITY)[priced.pair_entry]
-        is_short = sums(priced.pair_component, is_missed, count) > 0
-        prices = direction * is_short[priced.pair_component]
-        other = self._pass(Request(x[None], 1.0 - is_short, prices))
-        gain = sums(priced.pair_component, priced.group_weights @ (found.use - other.use) * direction, count)
-        self._caps[is_capped & is_short & (gain > FEASIBILITY)] *= 4
+        found = self._pass(Request(x[None], np.ones(count), prices))
+        if not found.miss.any():
+            # The second pass seeks less of a limit that the first has missed, and otherwise less cost.
+            is_missed = (priced.excess(x, found) > self._hair)[priced.pair_entry]
+            is_short = sums(priced.pair_component, is_missed, count) > 0
+            self._pass(
+                Request(x[None], (~is_short).astype(float), direction * is_short[priced.pair_component])
+            )
 
     def _pass(self, request: Request) -> Means:
         priced = self._priced
@@ -248,7 +289,7 @@ class _Search:
             points = np.zeros(points.shape)
             for request, shares in zip(self._blend.requests, best.shares, strict=False):
                 if shares.any():
-                    own = shares[:, priced.parts.of_column][priced.group]
+                    own = shares[:, priced.parts.of_column][priced.group % len(shares)]
                     points += own * priced.points(request, settings)[0]
         return [(slice(0, len(points)), points)]
 

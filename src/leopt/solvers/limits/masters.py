@@ -31,6 +31,10 @@ def _flattened(*parts: tuple[Integers | int, Integers | int, Floats | float]) ->
     return row[kept], column[kept], value[kept]
 
 
+def _table(groups: int, count: int) -> Integers:
+    return np.arange(groups * count).reshape(groups, count)
+
+
 class _Master:
     """The first stage, followed by a row for each entry of the limits."""
 
@@ -68,6 +72,9 @@ class _Master:
         if program.cones:
             return solve_program(program, tolerance, settings.deadline).finished()
         self._highs = self._highs or Highs(program, **TIGHT)
+        self._highs.set_cost(program.cost[: self._width + 2 * len(self._limits)])
+        height = self._limits[-1] + 1
+        self._highs.set_row_limits(program.row_lower[:height], program.row_upper[:height])
         self._highs.set_bounds(program.lower[: self._width], program.upper[: self._width])
         return solve_loaded(self._highs, program, tolerance, settings.deadline).finished()
 
@@ -87,8 +94,8 @@ class Cuts(_Master):
         cost = priced.instance.problem.second.cost
         has_cost = sums(priced.parts.of_column, (cost.base != 0) | cost.varies, count) > 0
         self.has_cost = bool(has_cost.any())
-        self._costs = self._width + priced.per_group(np.arange(count), count)
-        self._uses = self._width + self._costs.size + priced.per_group(np.arange(pairs), pairs)
+        self._costs = self._width + _table(len(weights), count)
+        self._uses = self._width + self._costs.size + _table(len(weights), pairs)
         floor = np.tile(np.where(has_cost, -np.inf, 0.0), len(weights))
         self._program = self._program.with_columns(weights.repeat(count), floor)
         self._program = self._program.with_columns(np.zeros(self._uses.size))
@@ -100,7 +107,7 @@ class Cuts(_Master):
         parts = priced.parts
         (x,) = request.x
         linked = x[parts.link_variable]
-        rows = priced.per_group(np.arange(parts.count), parts.count)
+        rows = _table(len(priced.group_weights), parts.count)
         misses = rows.size + np.arange(parts.count)
         row, column, value = _flattened(
             (rows, self._costs, request.weight),
@@ -122,9 +129,13 @@ class Cuts(_Master):
             start = np.searchsorted(row, np.arange(is_kept.sum() + 1))
             self._highs.add_rows(start, column[terms], value[terms], lower[is_kept])
 
-    def solve(self, lower: Floats, upper: Floats, settings: Settings) -> Answer:
-        """Within these bounds on the decision, and without the need for whole numbers."""
-        return self._solved(self._within(lower, upper).relaxed(), settings)
+    def solve(self, lower: Floats, upper: Floats, settings: Settings, margin: Floats | None = None) -> Answer:
+        """The relaxation within these bounds on the decision, with each level less its `margin`."""
+        program = self._within(lower, upper).relaxed()
+        if margin is not None:
+            program = replace(program, row_lower=program.row_lower.copy())
+            program.row_lower[self._limits] += margin
+        return self._solved(program, settings)
 
     def solve_whole(self, start: Floats | None, settings: Settings) -> Answer:
         return solve_program(self._program, settings.tolerance / 2, settings.deadline, start=start)
@@ -148,21 +159,22 @@ class Blended(NamedTuple):
 class Blend(_Master):
     """After the decision come each entry's excess and room, and then the share of each pass in each part.
 
-    Those two columns keep the entry's price between `least` and `most`.
+    Those two columns bound the entry's price. Unless it `is_grouped`, all scenarios are blended alike.
     """
 
-    def __init__(self, priced: Priced, least: Floats, most: Floats) -> None:
+    def __init__(self, priced: Priced, is_grouped: bool = False) -> None:
         super().__init__(priced)
+        groups = len(priced.group_weights) if is_grouped else 1
         self.requests: list[Request] = []
         parts = priced.parts
         count = len(priced.rows)
         links = len(parts.link_variable)
         self._slacks = self._width + np.arange(2 * count).reshape(2, count)
         height = len(self._program.row_lower)
-        self._wholes = height + priced.per_group(np.arange(parts.count), parts.count)
-        self._links = height + self._wholes.size + priced.per_group(np.arange(links), links)
+        self._wholes = height + _table(groups, parts.count)
+        self._links = height + self._wholes.size + _table(groups, links)
         totals = np.append(np.ones(self._wholes.size), np.zeros(self._links.size))
-        program = self._program.relaxed().with_columns(np.append(most, -least), np.zeros(2 * count))
+        program = self._program.relaxed().with_columns(np.zeros(2 * count), np.zeros(2 * count))
         self._program = replace(
             program,
             row_lower=np.append(program.row_lower, totals),
@@ -173,20 +185,22 @@ class Blend(_Master):
 
     def bound_prices(self, least: Floats, most: Floats) -> None:
         self._program.cost[self._slacks] = most, -least
-        self._highs = None
 
     def add(self, request: Request, found: Means) -> None:
         """Of a pass in which every second stage had an optimum."""
         priced = self._priced
         parts = priced.parts
-        weights = priced.group_weights[:, None]
-        shares = priced.per_group(np.arange(parts.count), parts.count)
+        shares = _table(*self._wholes.shape)
+        cost, use = (priced.group_weights[:, None] * means for means in (found.cost, found.use))
+        if len(shares) == 1:
+            cost = cost.sum(axis=0)
+            use = use.sum(axis=0)
         row, column, value = _flattened(
             (self._wholes, shares, 1.0),
             (self._links, shares[:, parts.link_component], request.x[0, parts.link_variable]),
-            (self._limits[priced.pair_entry], shares[:, priced.pair_component], -weights * found.use),
+            (self._limits[priced.pair_entry], shares[:, priced.pair_component], -use),
         )
-        cost = (weights * found.cost).ravel()
+        cost = cost.ravel()
         self._enter((row, len(self._program.cost) + column, value))
         self._program = self._program.with_columns(cost, np.zeros(len(cost)))
         self.requests.append(request)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leopt.core import Affine, Booleans, Floats, Integers, maxima, sums
+from leopt.core import Affine, Booleans, Floats, maxima, sums
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.limits.rows import column_sums, plus
 from leopt.solvers.recourse import INFEASIBLE, UNBOUNDED, Answers, Components, Engine, Recourse
@@ -163,7 +163,3 @@ class Priced:
 
     def within_reach(self, request: Request) -> Request:
         return request._replace(reach=np.full(len(self.parts.of_column), REACH))
-
-    def per_group(self, places: Integers, count: int) -> Integers:
-        """Shape `(groups, places)`: their positions where each group has `count` of its own."""
-        return count * np.arange(len(self.group_weights))[:, None] + places

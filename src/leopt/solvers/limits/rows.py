@@ -132,7 +132,7 @@ class LimitRows:
         )
 
 
-def column_sums(matrix: AffineMatrix, factors: Floats, width: int) -> Affine:
+def column_sums(matrix: AffineMatrix, factors: Floats | float, width: int) -> Affine:
     """The total of each column's coefficients, each times its factor, in a vector of this `width`."""
     values = matrix.values.times(factors)
     return replace(values, base=sums(matrix.column, values.base, width), slot=matrix.column[values.slot])

@@ -58,8 +58,7 @@ def engine_for(instance: Instance, settings: Settings) -> Engine:
 def tie_break(instance: Instance, width: int) -> Affine:
     """It also holds the variables of an atom at its value, where nothing else would."""
     assert instance.limits is not None
-    matrix = instance.limits.matrix
-    return column_sums(matrix, np.full(len(matrix.row), _TIE_PRICE), width)
+    return column_sums(instance.limits.matrix, _TIE_PRICE, width)
 
 
 def plainly(instance: Instance, x: Floats, engine: Engine, settings: Settings) -> Played:
@@ -137,7 +136,8 @@ def _blend_near(
     def ends() -> tuple[Floats, Floats]:
         return optimal * max(1 - band, 0.0), (optimal + _TIE_PRICE * band / _FIRST_BAND) * (1 + band)
 
-    blend = Blend(priced, *ends())
+    blend = Blend(priced)
+    blend.bound_prices(*ends())
     random = np.random.default_rng(0)
     is_whole = priced.instance.problem.second.integer.any()
     asked = []

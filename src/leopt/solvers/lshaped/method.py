@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -105,13 +104,15 @@ class LShaped(Method):
         if instance.problem.chance:
             return solve_under_chance(instance, settings, self.run)
         if instance.limits:
-            solve = partial(solve_by_prices, self._engine(instance, settings), self.groups)
             with one_blas_thread():
-                return solve_under_limits(instance, settings, solve)
+                return solve_under_limits(instance, settings, self._by_prices)
         with_integers = BranchAndCut if instance.problem.first.cones else IntegerMasters
         search = with_integers if instance.problem.has_integers else Search
         with one_blas_thread():
             return search(instance, settings, self._engine(instance, settings), self.groups).run()
+
+    def _by_prices(self, means: Instance, settings: Settings) -> Result:
+        return solve_by_prices(means, settings, self._engine(means, settings), self.groups)
 
     def _engine(self, instance: Instance, settings: Settings) -> Engine:
         if self.recourse != "auto":
