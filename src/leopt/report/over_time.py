@@ -190,10 +190,11 @@ def panel_plot(panel: Panel, height: float = 2.1) -> Figure:
         if line.look == "outcome":
             axes.fill_between(line.values.index, line.values.to_numpy(), color=GREY, alpha=0.25, lw=0)
     if isinstance(panel.lines[0].values.index, pd.DatetimeIndex):
-        locator = dates.AutoDateLocator(minticks=2, maxticks=6)
-        axes.xaxis.set(
-            major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, show_offset=False)
-        )
+        locator = dates.AutoDateLocator(minticks=2, maxticks=5)
+        formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]  # a day alone would not say its month
+        formatter = dates.ConciseDateFormatter(locator, formats=formats, show_offset=False)
+        formatter.zero_formats[2] = formats[2]
+        axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     else:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, min_n_ticks=1))
         axes.xaxis.set_major_formatter("{x:.10g}")
