@@ -221,7 +221,7 @@ def test_wide_tables_with_a_mask_attributes_and_stock(leopt, sales):
     wide.assign(Total=wide.sum(axis=1)).to_csv("wide.csv")
     widened(in_stock)[::-1].assign(**{"01.01.2030": True}).to_csv("in_stock.csv")
     items = pd.DataFrame({"margin": [1.5, 4.0, 9.0]}, SERIES)
-    items[::-1].to_csv("master.csv")
+    items[::-1].rename(columns=str.upper).to_csv("master.csv")
     leopt.write("stock.csv", "Item;Store;On hand\ntea;10;7\n007;2;0\ntea;2;3\ntea;99;5\n")
     command = (
         "decide stores.py wide.csv --observed in_stock.csv --attributes master.csv --forecaster empirical"
@@ -267,6 +267,22 @@ def test_a_long_plan_is_read_back_as_a_decision(leopt):
         plan = leopt.json(f"decide shop.py days.csv --forecaster empirical --layout long --out {name}")
         value = leopt.json(f"evaluate shop.py --scenarios days.csv --decision {name}")["mean"]
         assert [value] == pytest.approx(plan["objective"])
+
+
+def test_named_columns_stay_when_a_variable_is_added(leopt):
+    leopt.write("days.csv", "fish,[red]\n10,1\n20,2\n")
+    more = leopt.read("shop.py").replace(
+        "model =", "spare = cp.Variable(2, bounds=[0, 1], name='spare')\nmodel ="
+    )
+    more = more.replace("(profit)", "(profit - cp.sum(spare))").replace("[order]", "[order, spare]")
+    leopt.write("more.py", more.replace('{"order"', '{"spare": items, "order"'))
+    for model in "shop.py", "more.py":
+        for command in (
+            f"solve {model} --scenarios days.csv",
+            f"decide {model} days.csv --forecaster empirical",
+        ):
+            leopt(f"{command} --layout named --out plan.csv")
+            assert leopt.read("plan.csv").startswith("order[fish],order[[red]]")
 
 
 def test_keys_name_the_entries_of_a_model_without_labels(leopt, sales):

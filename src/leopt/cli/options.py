@@ -108,6 +108,13 @@ Preset = Annotated[
 ]
 AbsoluteTolerance = Annotated[float | None, typer.Option(metavar="AMOUNT", help="In the objective's units.")]
 SavedDecision = Annotated[Path | None, saving("decision")]
+DecisionLayout = Annotated[
+    Literal["wide", "named"],
+    typer.Option(
+        help="Of a table in --out. wide: each entry under its label, if that is unique. named: under full "
+        "names such as order[fish], which never change as the model grows."
+    ),
+]
 ConvergencePlot = Annotated[Path | None, typer.Option(metavar="FILE.svg", help="Draw the convergence.")]
 Risk = Annotated[
     str | None,

@@ -8,7 +8,7 @@ from typing import Any
 import leopt
 from leopt.cli import terminal
 from leopt.cli.job import Display, Output, exit_status
-from leopt.cli.saving import write_figure, write_out
+from leopt.cli.saving import decision_frame, write_figure, write_out
 from leopt.cli.terminal import number
 from leopt.core import Exportable, InputError, counted
 from leopt.core.decision import Values
@@ -35,7 +35,12 @@ def check_table_output(out: Path | None, problem: leopt.Multistage, process: Pro
 
 
 def policy_output(
-    policy: leopt.Policy, settings: Mapping[str, Any], prices: bool, out: Path | None, plot: Path | None
+    policy: leopt.Policy,
+    settings: Mapping[str, Any],
+    prices: bool,
+    out: Path | None,
+    plot: Path | None,
+    layout: str,
 ) -> Output:
     """`--out` as JSON holds the whole policy, and what is printed only its figures."""
     worth = None
@@ -54,7 +59,7 @@ def policy_output(
     write_out(
         out,
         record,
-        lambda: policy.to_frame() if policy.decision else None,
+        lambda: decision_frame(policy.decision, layout) if policy.decision else None,
         whole=lambda: policy.as_record() | more,
     )
     if plot:

@@ -14,6 +14,7 @@ import leopt
 from leopt.cli.job import Job
 from leopt.cli.terminal import text
 from leopt.core import InputError
+from leopt.core.decision import Values
 from leopt.core.export import to_json
 from leopt.core.files import refuse_checkpoint
 from leopt.formats.output import (
@@ -76,10 +77,11 @@ def write_decision(
     record: Mapping[str, Any],
     out: Path | None,
     plot: Path | None,
+    layout: str,
 ) -> list[str]:
     """`--out` and `--plot` for a solution or a certificate. Returns notes."""
     decision = result.decision
-    write_out(out, record, lambda: None if decision is None else decision.to_frame())
+    write_out(out, record, lambda: None if decision is None else decision_frame(decision, layout))
     if plot:
         from leopt.report import convergence_plot
 
@@ -89,6 +91,15 @@ def write_decision(
             return [f"{plot} was not written. {error}"]
         write_figure(plot, record, figure)
     return []
+
+
+def decision_frame(decision: Values, layout: str) -> Any:
+    """One row, with its columns named as `--layout` asks."""
+    import pandas as pd
+
+    return pd.DataFrame(
+        [decision.vector], columns=decision.layout.names if layout == "named" else decision.layout.headers
+    )
 
 
 def write_report(job: Job, path: Path, record: Mapping[str, Any], result: Any) -> RenderableType:

@@ -37,6 +37,7 @@ def certify(
     checkpoint: options.Checkpoint = None,
     known: options.Known = (),
     out: options.SavedDecision = None,
+    layout: options.DecisionLayout = "wide",
     plot: options.ConvergencePlot = None,
     maximize: options.Maximize = False,
 ) -> Output:
@@ -77,7 +78,7 @@ def certify(
     certificate = replace(certificate, notes=(*notes, *certificate.notes))
 
     record = certificate.as_record() | {"maximize": model.problem.maximize, "seed": seed}
-    remarks = [*certificate.notes, *write_decision(certificate, record, out, plot)]
+    remarks = [*certificate.notes, *write_decision(certificate, record, out, plot, layout)]
     display = [*_display(certificate, model.problem.maximize), *terminal.notes(remarks)]
     return Output(record, display, DONE if certificate.certified else STOPPED)
 

@@ -45,6 +45,7 @@ def solve(
     ] = None,
     known: options.Known = (),
     out: options.SavedDecision = None,
+    layout: options.DecisionLayout = "wide",
     plot: options.ConvergencePlot = None,
     maximize: options.Maximize = False,
 ) -> Output:
@@ -97,7 +98,9 @@ def solve(
         job.begin("Preparing the periods")
         policy = leopt.solve(periods, process, method, **shared)
         policy = replace(policy, notes=tuple(dict.fromkeys([*notes, *policy.notes])))
-        return policy_output(policy, {"maximize": model.problem.maximize, "seed": seed}, prices, out, plot)
+        return policy_output(
+            policy, {"maximize": model.problem.maximize, "seed": seed}, prices, out, plot, layout
+        )
 
     distribution, from_table, notes = scenario_source(scenarios, tables, model, values)
     values |= from_table
@@ -120,7 +123,7 @@ def solve(
 
     settings = {"maximize": problem.maximize, "samples": scenarios.samples, "seed": seed}
     record = solution.as_record() | settings | more
-    remarks = [*solution.notes, *write_decision(solution, record, out, plot)]
+    remarks = [*solution.notes, *write_decision(solution, record, out, plot, layout)]
     display = _display(solution, problem.maximize, scenarios.samples, seed)
     return Output(record, [*display, *shown, *terminal.notes(remarks)], exit_status([solution.status]))
 

@@ -3,17 +3,32 @@
 import re
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from leopt.core import InputError, Integers, listing
+from leopt.core import InputError, Integers, Layout, listing
 from leopt.data.keys import places
 from leopt.formats.tables import Table
 from leopt.formats.tables.read_table import typed_column
 from leopt.formats.tables.typed import from_frame
 from leopt.formats.tables.wide import require_distinct
 from leopt.formats.text import Spelling
+
+
+class LooseFrame(pd.DataFrame):
+    """Finds a column whatever its letter case, so that `items.get("pack", 1)` does not miss `Pack`."""
+
+    def _own(self, key: Any) -> Any:
+        position = Layout.scalars(map(str, self.columns)).find(key) if isinstance(key, str) else None
+        return key if position is None else self.columns[position]
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(self._own(key))
+
+    def __contains__(self, key: Any) -> bool:
+        return bool(super().__contains__(self._own(key)))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from leopt.cli.inputs.items import positions, row_of_each
 from leopt.cli.inputs.known import columns_named_for
 from leopt.cli.options import TableFormat
 from leopt.core import Block, Floats, InputError, Layout, Problem, counted, listing
+from leopt.core.long_layout import shown_labels
 from leopt.formats.tables import Table
 
 Axes = tuple[tuple[Hashable, ...], ...]
@@ -119,13 +120,9 @@ def _named(
 
 
 def _axes(problem: Problem, block: Block) -> Axes:
-    """An axis without labels takes those of the uncertain parameters, if only one of theirs is as long."""
-    if block.labels:
-        return block.labels
-    theirs = {axis for one in problem.uncertain.blocks for axis in one.labels or ()}
-    alike = [[axis for axis in theirs if len(axis) == length] for length in block.shape]
-    pairs = zip(alike, block.shape, strict=True)
-    return tuple(found[0] if len(found) == 1 else tuple(range(length)) for found, length in pairs)
+    """The labels that a long plan would show, or else the positions."""
+    pairs = zip(shown_labels(block, problem.uncertain), block.shape, strict=True)
+    return tuple(labels or tuple(range(length)) for labels, length in pairs)
 
 
 def _values(

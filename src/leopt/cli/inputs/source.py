@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from leopt.cli.inputs.items import Items, read_items
+from leopt.cli.inputs.items import Items, LooseFrame, read_items
 from leopt.cli.inputs.model import Model, MultistageModel, load_any_model
 from leopt.cli.job import Job
 from leopt.cli.options import HistoryTable, TableFormat
@@ -68,7 +68,7 @@ def first_period(model: Model | MultistageModel) -> Problem:
 
 def _for_function(source: Source, path: Path) -> pd.DataFrame:
     if source.items:
-        return source.items.frame.copy()
+        return LooseFrame(source.items.frame.copy())
     if not source.given.target:
         raise InputError(
             f"{path} takes its labels from the history, so say what the series are: --time COL --keys COL "
