@@ -48,7 +48,7 @@ def test_demo(leopt):
     assert f"gains {gain:.2f} a day" in " ".join(leopt("demo").stdout.split())
     assert [path.name for path in leopt.folder.glob("*.html")] == ["leopt-demo.html"]  # the same page twice
     assert demo["report"] == str(leopt.folder / "leopt-demo.html")
-    assert f"{demo['results']['auto']['mean']:.2f}" in leopt.read("leopt-demo.html")
+    assert f"was {round(demo['results']['auto']['mean'], -1):.0f} (95%" in leopt.read("leopt-demo.html")
 
 
 def test_demo_leaves_a_file_of_the_user_alone(leopt):
