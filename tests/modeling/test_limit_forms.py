@@ -59,6 +59,11 @@ def with_excess(gain, t):
     return [z >= -gain - t, z >= 0, t + 20 * z <= 0.06]
 
 
+def named(gain, t):
+    cvar = cp.Variable(name="cvar")
+    return [cvar >= t + cp.pos(-gain - t) / 0.05, cvar <= 0.06]
+
+
 @pytest.mark.parametrize("threshold", [{}, {"nonneg": True}])
 @pytest.mark.parametrize(
     ("rows", "advice"),
@@ -66,6 +71,7 @@ def with_excess(gain, t):
         (lambda gain, t: [t + cp.pos(-gain - t) / (1 - 0.95) <= 0.06], "loss, at_most"),
         (lambda gain, t: [t - cp.pos(t - gain) / 0.05 >= -0.06], "profit, at_least"),
         (with_excess, "loss, at_most"),
+        (named, "loss, at_most"),
     ],
 )
 def test_the_textbook_cvar_row_is_refused(rows, advice, threshold):
@@ -81,6 +87,21 @@ def test_pyomo_refuses_the_textbook_cvar_row():
     m.excess = pyo.Constraint(expr=m.z >= m.demand["tea"] - m.sold["tea"] - m.t)
     m.cvar = pyo.Constraint(expr=m.t + m.z / 0.1 <= 5)
     with pytest.raises(leopt.ModelError, match=r"`cvar` is the textbook row.*\s.*CVaR\(0.9\)"):
+        leopt.from_pyomo(m, [m.order, m.t], m.demand)
+
+
+def test_a_variable_for_the_cvar_is_refused_only_once_it_is_limited():
+    m = shop()
+    m.t = pyo.Var()
+    m.z = pyo.Var(domain=pyo.NonNegativeReals)
+    m.cvar = pyo.Var()
+    m.level = pyo.Param(mutable=True, initialize=0.75)
+    m.excess = pyo.Constraint(expr=m.z >= m.demand["tea"] - m.sold["tea"] - m.t)
+    m.definition = pyo.Constraint(expr=m.cvar == m.t + m.z / (1 - m.level))
+    m.cost.expr += 0.5 * m.cvar
+    assert leopt.solve(leopt.from_pyomo(m, [m.order, m.t], m.demand), DAYS).objective == pytest.approx(20)
+    m.cvar.setub(5)
+    with pytest.raises(leopt.ModelError, match=r"CVaR\(0.75\)"):
         leopt.from_pyomo(m, [m.order, m.t], m.demand)
 
 

@@ -5,6 +5,7 @@ import re
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import stats
 from solvers.limit_models import Dispatch, FillRates, Offsets, Sharing, Shortfall, Squares, WholeDispatch
 
 import leopt
@@ -129,6 +130,18 @@ def test_evaluate_shows_a_miss_and_room_to_spare():
     found = leopt.evaluate(problem, [40, 20], leopt.Scenarios(DAYS, exact=True)).limits["fill"]
     assert found.value == pytest.approx([25 - 22.5, 20 - 45])
     assert (found.met.tolist(), found.broken.tolist()) == ([True, False], [False, True])
+
+
+def test_the_interval_of_an_objective_counts_what_meeting_the_limit_takes():
+    reserve = cp.Variable(bounds=[0, 0])
+    coal = cp.Variable(nonneg=True)
+    load = cp.Parameter()
+    model = cp.Problem(cp.Minimize(reserve + coal + 3 * cp.pos(load - coal)))
+    problem = leopt.from_cvxpy(model, reserve, load, limits=Limit(coal, at_most=30))
+    loads = np.random.default_rng(0).uniform(50, 150, 40)
+    # Whatever the sample, the optimum is three times its mean load, less 60.
+    expected = stats.ttest_1samp(3 * loads - 60, 0).confidence_interval()
+    assert leopt.evaluate(problem, [0], loads[:, None]).interval == pytest.approx(expected, rel=1e-4)
 
 
 def test_only_a_limit_bounds_the_model_or_fails_to():

@@ -111,6 +111,8 @@ class Evaluation(Exportable):
     """For rows of a history. Without it, they are independent draws."""
     limited: tuple[CompiledLimit, ...] = field(default=(), repr=False)
     readings: Floats | None = field(default=None, repr=False)
+    charges: Floats | None = field(default=None, repr=False)
+    """Where second stages were chosen together: each row's effect on the objective by way of the limits."""
 
     def under(self, risk: Risk | None, maximize: bool, outcomes: Floats | None = None) -> Evaluation:
         """The same values, judged by `risk`."""
@@ -196,7 +198,7 @@ class Evaluation(Exportable):
             level = np.where(moves, weights[kept] @ levels[kept], level)
             is_finite = moves & np.isfinite(level)
             values[:, is_finite] += level[is_finite] - levels[:, is_finite]
-        rows = replace(self, weights=weights, risk=limit.risk, maximize=limit.at_least, limited=())
+        rows = replace(self, weights=weights, risk=limit.risk, maximize=limit.at_least, charges=None)
         each = [replace(rows, values=column) for column in values.T]
         value = np.array([one.objective for one in each])
         low, high = np.array([one.interval for one in each]).T
@@ -230,7 +232,7 @@ class Evaluation(Exportable):
         effective = weights.sum() ** 2 / (weights @ weights)
         if effective <= 1 + 1e-9:
             return -math.inf, math.inf
-        terms = self.weights * influence
+        terms = self.weights * (influence if self.charges is None else influence + self.charges)
         if self.dependence is None:
             error = float(np.linalg.norm(terms)) * math.sqrt(effective / (effective - 1))
             return Estimate(value=value, error=error, freedom=effective - 1).interval(self.confidence)

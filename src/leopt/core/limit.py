@@ -94,6 +94,19 @@ class CompiledLimit:
     def relation(self) -> str:
         return "at least" if self.at_least else "at most"
 
+    @property
+    def entries(self) -> tuple[str, ...]:
+        """Their names. One that is an expression's text takes brackets before its index."""
+        name = self.block.name
+        is_formula = self.block.shape and any(sign in name for sign in ("+", " - ", "*", "@", "/"))
+        return Layout([self.block._replace(name=f"({name})" if is_formula else name)]).names
+
+    def influence(self, values: Floats, weights: Floats) -> Floats:
+        """Each row's first-order effect on what `measure` gives."""
+        if self.risk is None:
+            return values - weights @ values
+        return np.column_stack([self.risk.influence(column, weights, self.at_least) for column in values.T])
+
     def measure(self, values: Floats, weights: Floats) -> Floats:
         """Of `(n, entries)` values of the expression, in the user's own sense."""
         if self.risk is None:
@@ -178,7 +191,7 @@ class LimitValue:
             met=shaped(met),
             interval=(shaped(low + 0.0), shaped(high + 0.0)),
             price=shaped(np.full(len(value), math.nan) if price is None else price + 0.0),
-            entries=Layout([limit.block]).names,
+            entries=limit.entries,
         )
 
     @property

@@ -67,40 +67,52 @@ class _Rows:
         return self._row[self._by_column[start:stop]].tolist()
 
     def _terms(self, row: int) -> dict[int, float]:
-        """By column, with the row turned to read `terms <= limit` if it has only a lower side."""
         start, stop = self._sorted_rows.searchsorted([row, row + 1])
         own = self._by_row[start:stop]
-        sign = 1.0 if self._has_upper[row] else -1.0
-        return dict(zip(self._column[own].tolist(), (sign * self._value[own]).tolist(), strict=True))
+        return dict(zip(self._column[own].tolist(), self._value[own].tolist(), strict=True))
 
-    def _is_inequality(self, row: int) -> bool:
-        return bool(self._is_hard[row] and self._has_lower[row] != self._has_upper[row])
+    def _side(self, row: int, column: int, sign: float) -> dict[int, float]:
+        """The row's terms as `terms <= limit`, with this sign on `column`. Empty if it has no such side."""
+        terms = self._terms(row)
+        turn = sign * np.sign(terms.get(column, 0.0))
+        has_side = (turn > 0 and self._has_upper[row]) or (turn < 0 and self._has_lower[row])
+        return {own: turn * value for own, value in terms.items()} if has_side and self._is_hard[row] else {}
+
+    def _later(self, row: int) -> set[int]:
+        return {column for column in self._terms(row) if column >= self._width}
+
+    def _is_held(self, column: int, sign: float, but: int) -> bool:
+        """Whether a bound, or a row with no other second-stage variable, keeps it from moving this way."""
+        bound = self._second.upper if sign > 0 else self._second.lower
+        own = (row for row in self.of(column) if row != but and self._later(row) == {column})
+        return np.isfinite(bound.base[column - self._width]) or any(self._side(r, column, sign) for r in own)
 
     def tail(self, t: int, cap: int, excess: int) -> tuple[float, float] | None:
         """If the rows have the pattern: `1 / (1 - level)`, and the coefficient of `t` in the `cap`."""
-        if not (self._is_inequality(cap) and self._is_inequality(excess)):
+        shared = self._later(cap) & self._later(excess)
+        if len(shared) != 1 or (self._has_lower[excess] and self._has_upper[excess]):
             return None
-        capped = self._terms(cap)
-        exceeding = self._terms(excess)
-        later = [column for column in capped if column >= self._width]
-        if len(later) != 1 or not capped[later[0]] > 0 > exceeding.get(later[0], 0.0):
-            return None
-        z = later[0]
+        (z,) = shared
+        capped = self._side(cap, z, 1.0)
+        exceeding = self._side(excess, z, -1.0)
         # Its only other rows may be its sign, as Pyomo's users write it.
-        others = [row for row in self.of(z) if row not in (cap, excess)]
-        if any(len(self._terms(row)) > 1 for row in others):
+        is_alone = all(len(self._terms(row)) == 1 for row in self.of(z) if row not in (cap, excess))
+        if not (capped and exceeding and is_alone and self._is_held(z, -1.0, excess)):
+            return None
+        # A variable may stand for the CVaR. That is right if nothing but the objective holds it.
+        if not all(self._is_held(own, -np.sign(capped[own]), cap) for own in self._later(cap) - {z}):
             return None
         factor = (capped[z] / exceeding[z]) / (capped[t] / exceeding[t])
-        is_floored = others or self._second.lower.base[z - self._width] == 0
-        return (factor, capped[t]) if is_floored and capped[t] * exceeding[t] < 0 and factor > 1 else None
+        return (factor, capped[t]) if capped[t] * exceeding[t] < 0 and factor >= 1 else None
 
 
 def _error(problem: Problem, t: int, row: int, level: float, is_loss: bool) -> ModelError:
     threshold = problem.first.variables.names[t]
     written = "loss, at_most=c" if is_loss else "profit, at_least=c"
+    shown = f"{level:.6g}" if level else "level"  # known data without a value count as 1
     return ModelError(
         f"`{problem.second.constraints.names[row]}` is the textbook row for a limit on CVaR, with the "
         f"threshold {threshold}. But a constraint holds in every scenario, so it would limit the worst case.",
         hint=f"Drop that row, {threshold} and the excess over it. For a limit of c, pass "
-        f"limits=[leopt.Limit({written}, risk=leopt.CVaR({level:.6g}))] instead.",
+        f"limits=[leopt.Limit({written}, risk=leopt.CVaR({shown}))] instead.",
     )

@@ -94,9 +94,9 @@ def _misses(problem: Problem, played: Attempt) -> Floats:
     for limit, span in spans(problem.limits):
         assert played.readings is not None
         values, levels = played.readings[rows, :, span].swapaxes(0, 1)
-        if limit.risk and rows.any():
-            found = (limit.risk.appraise(own, maximize=limit.at_least) for own in values.T)
-            values = np.column_stack([one.value + one.influence for one in found])
+        if rows.any():
+            weights = np.full(len(values), 1 / len(values))
+            values = limit.measure(values, weights) + limit.influence(values, weights)
         parts.append(np.zeros((len(rows), limit.block.size)))
         parts[-1][rows] = np.nan_to_num(limit.sign * (values - levels), neginf=0.0)
     return np.hstack(parts)

@@ -44,6 +44,8 @@ _PROGRESS = 0.9
 
 _LEAST_PENALTY = 1.0  # on the excess over a level. A middling cost is 16, and huge ones upset HiGHS.
 _DECAY = 0.7  # of a penalty in each round
+_OVERSHOOT = 4.0  # times its excess, by which a level is tightened in search of a first decision
+_STEEP = 256  # times the penalties, for a blend that meets the limits if any does
 _RAISES = 2  # of the penalties in one round
 _FIRST_RADIUS = 256.0  # a middling quantity, for the box around a master that is still unbounded
 _LAST_RADIUS = 2.0**36
@@ -94,7 +96,8 @@ class _Search:
         room = priced.rows.at_mean(instance.mean)[1]
         self._hair = FEASIBILITY * (1 + np.where(np.isfinite(room), abs(room), 0.0) / 10)
         self._radius = _FIRST_RADIUS
-        self._overshoot = 4.0
+        self._overshoot = _OVERSHOOT
+        self._is_hurried = settings.deadline < math.inf
         self._rounds = 0
         self._bound = -math.inf
         self._best: Blended | None = None
@@ -170,6 +173,8 @@ class _Search:
             met = blended if blended and (blended.excess <= self._hair).all() else None
             if met and not rough:
                 self._keep(met, duals)
+            elif blended and not (rough or self._best) and self._is_hurried:
+                self._keep_any(lower, upper)
             self._report()
             gap = min(self._gap(met, answer.bound), self._gap(self._best, answer.bound))
             if gap <= tolerance:
@@ -179,9 +184,16 @@ class _Search:
             is_fast = bool((standing < last / 2).any())
             idle = 0 if (standing < _PROGRESS * last).any() else idle + 1
             last = last if idle else np.minimum(standing, last)
+            if duals is not None and idle % 2:  # the blend's prices can creep up on the best from one side
+                self._prices = (self._prices + duals) / 2
             centre = x if blended is None else blended.x
             target = self._in_box(centre, lower, upper) if answer.z is None else answer.z[: len(x)]
-            if blended and answer.z is not None and gap == math.inf and not self._is_narrow:
+            if (
+                blended
+                and answer.z is not None
+                and gap == math.inf
+                and (self._is_hurried or not self._is_narrow)
+            ):
                 # Cuts near a level from outside, so a first decision within it takes aiming past it.
                 inner = self._cuts.solve(lower, upper, settings, margin=self._overshoot * blended.excess).z
                 self._overshoot /= 4 if inner is None else 1
@@ -252,6 +264,13 @@ class _Search:
         if not found.miss.any():
             self._blend.add(request, found)
         return found
+
+    def _keep_any(self, lower: Floats, upper: Floats) -> None:
+        """For a solve that may be stopped."""
+        self._blend.bound_prices(0 * self._penalty, _STEEP * self._penalty)
+        blended = self._blend.solve(lower, upper, self._settings)
+        if blended and (blended.excess <= self._hair).all():
+            self._keep(blended, None)
 
     def _keep(self, blended: Blended, prices: Floats | None) -> None:
         best = self._best

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from leopt.core import Affine, Booleans, Evaluation, Floats, Problem, Risk, Scenarios, SolverError
+from leopt.core.limit import spans
 from leopt.core.program import FEASIBILITY, leeway
 from leopt.solvers.auto import Auto
 from leopt.solvers.chance.sides import without
@@ -45,12 +46,19 @@ def jointly(
         return cheapest
     if risk and not (risk.is_ambiguity or risk.is_neutral or risk.mean_share):
         risk = risk.blended(_TAIL_SHARE)
-    played = Played(_points(_held(instance.under(risk), x[0]), settings), np.zeros(len(instance)))
+    points, prices = _optimum(_held(instance.under(risk), x[0]), settings)
+    played = Played(points, np.zeros(len(instance)))
     values = cheapest.values.copy()
     values[instance.rows] = problem.sign * instance.scaling.cost * total_costs(instance, x, played)
     readings = cheapest.readings.copy()
     readings[instance.rows] = rows.readings(instance.outcomes, x, played.points)
-    return replace(cheapest, values=values, readings=readings, notes=(*cheapest.notes, _CHOSEN_TOGETHER))
+    # Another sample would take more or less to meet the limits, which the objective's interval must count.
+    charges = np.zeros(len(values))
+    for limit, span in spans(rows.limits):
+        influence = limit.influence(readings[instance.rows, 0, span], instance.weights)
+        charges[instance.rows] += problem.sign * limit.sign * influence @ prices[span]
+    notes = *cheapest.notes, _CHOSEN_TOGETHER
+    return replace(cheapest, values=values, readings=readings, charges=charges, notes=notes)
 
 
 def _can_improve(instance: Instance, x: Floats, values: Floats, missed: Booleans, settings: Settings) -> bool:
@@ -83,17 +91,20 @@ def _held(instance: Instance, x: Floats) -> Instance:
     return replace(instance, problem=replace(problem, first=first, second=second))
 
 
-def _points(instance: Instance, settings: Settings) -> Floats:
-    """A row for each scenario. Where the levels are out of reach, they come as near as they can."""
+def _optimum(instance: Instance, settings: Settings) -> tuple[Floats, Floats]:
+    """The second stages, and the limits' prices. Levels that are out of reach are neared, and have none."""
     rows = instance.limits
     assert rows is not None
     try:
         result = Auto().run(instance, settings)
     except NoOptimumError:
         level = rows.level + least_excess(instance, settings) + FEASIBILITY
-        result = Auto().run(replace(instance, limits=replace(rows, level=level)), settings)
+        result = replace(
+            Auto().run(replace(instance, limits=replace(rows, level=level)), settings), prices=None
+        )
     if result.status == "interrupted":
         raise KeyboardInterrupt
     if result.responses is None:
         raise SolverError("No method found second stages that serve the limits.")
-    return np.vstack([points for _, points in result.responses(settings)])
+    points = np.vstack([points for _, points in result.responses(settings)])
+    return points, np.zeros(len(rows)) if result.prices is None else result.prices

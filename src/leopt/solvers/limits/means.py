@@ -16,7 +16,7 @@ from leopt.core import Affine, AffineMatrix, Block, Floats, Integers, Layout, St
 from leopt.core.limit import spans
 from leopt.solvers.instance import Instance, Settings
 from leopt.solvers.limits.rows import LimitRows
-from leopt.solvers.method import Result
+from leopt.solvers.method import Result, StalledError
 from leopt.solvers.scaling.units import Scaling
 
 
@@ -43,10 +43,17 @@ def solve_under_limits(
 ) -> Result:
     """`solve` is given an instance whose limits are means, and returns their `prices` in its units."""
     means = as_means(instance)
+    try:
+        result = solve(means, settings if means is instance else replace(settings, in_hand=None))
+    except StalledError as error:
+        raise StalledError(_narrowed(error.result, means, instance), error.failure) from None
+    return _narrowed(result, means, instance)
+
+
+def _narrowed(result: Result, means: Instance, instance: Instance) -> Result:
     assert means.limits is not None
     width = len(instance.problem.first.cost)
     depth = len(instance.problem.second.cost)
-    result = solve(means, settings if means is instance else replace(settings, in_hand=None))
     if result.x is None:
         return result
     responses = result.responses

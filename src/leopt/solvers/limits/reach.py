@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leopt.core import Floats, InfeasibleError, Layout, SolverError, listing
+from leopt.core import Floats, InfeasibleError, SolverError, listing
 from leopt.core.program import FEASIBILITY
 from leopt.solvers.auto import Auto
 from leopt.solvers.instance import Instance, Settings
@@ -35,19 +35,19 @@ def infeasibility(instance: Instance, settings: Settings) -> InfeasibleError | N
     missed = np.flatnonzero(excess)
     if not len(missed):
         return None
-    layout = Layout(limit.block for limit in rows.limits)
-    names = [layout.names[entry] for entry in missed]
+    entries = [name for limit in rows.limits for name in limit.entries]
+    names = [entries[entry] for entry in missed]
     levels = rows.level * rows.unit + 0.0
     reached = (rows.level + excess) * rows.unit
     misses = (
-        f"`{layout.names[entry]}` must be at {'least' if rows.unit[entry] < 0 else 'most'} "
+        f"`{entries[entry]}` must be at {'least' if rows.unit[entry] < 0 else 'most'} "
         f"{levels[entry]:.6g}, and the best that it can reach is {reached[entry]:.6g}"
         for entry in missed
     )
     others = " while the other limits hold" if len(rows) > len(missed) else ""
     together = " Those levels can be reached together." if len(missed) > 1 else ""
     return InfeasibleError(
-        f"The model is infeasible. No decision meets its limits: {listing(misses, 4)}{others}.{together} "
+        f"The model is infeasible. No decision meets its limits: {listing(misses, 3)}{others}.{together} "
         "Loosen the level, or the constraints that hold it back.",
         names,
     )
