@@ -27,7 +27,8 @@ class Limit:
     """A constraint on the mean of an expression over the scenarios, or on a risk measure of it.
 
     It is also known as an expected-value constraint or a CVaR constraint. Give it in `limits=[...]` to
-    `from_cvxpy` or `from_pyomo`. A fill rate of 95% is `Limit(sold - 0.95 * demand, at_least=0)`.
+    `from_cvxpy`, `from_pyomo`, `from_builder` or `from_models`. The last two take names for its expression.
+    A fill rate of 95% is `Limit(sold - 0.95 * demand, at_least=0)`.
 
     Args:
         expression: Of the model's variables and parameters, from either stage. It must be convex with

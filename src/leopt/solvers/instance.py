@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 # only move the size at which "auto" turns to cuts.
 _AMBIGUITY_EFFORT = 4  # it is solved in rounds, or with a cone
 _RISK_EFFORT = 1.5  # it has a row more for each scenario
+_LIMIT_EFFORT = 2  # its rows hold every scenario
 _INTEGER_EFFORT = 8
 _SCREENED_ROWS = 64  # most entries that vary do so in the first few rows, which spares a pass over the rest
 
@@ -167,6 +168,8 @@ class Instance:
         if self.risk:
             effort += len(self) * len(self.problem.first.cost.slot)  # each scenario's total has them
             effort *= _AMBIGUITY_EFFORT if self.risk.is_ambiguity else _RISK_EFFORT
+        if self.limits:
+            effort *= _LIMIT_EFFORT
         if self.problem.has_integers:
             effort *= _INTEGER_EFFORT
         return int(effort)
