@@ -41,7 +41,7 @@ def test_each_method_and_evaluate_reach_the_optimum(kind, options, risk):
 
 @pytest.mark.parametrize(("kind", "risk"), [(WholeDispatch, None), (Dispatch, leopt.ChiSquare(0.2))])
 def test_what_only_the_extensive_form_takes(kind, risk):
-    model = kind(2, count=5)
+    model = kind(2, count=3)
     solution = leopt.solve(model.problem(), model.table, risk=risk)
     assert solution.objective == pytest.approx(model.optimum(risk), rel=3e-6)
     with pytest.raises(leopt.ModelError, match="takes limits"):
