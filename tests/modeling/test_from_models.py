@@ -213,6 +213,11 @@ def decided(names, first_stage):
         ("x_('a',_1) x_('b_c',_2) y_1", "x", "x[a,1] x[b_c,2]"),
         ("x_York x_New_York x_Rome y_York y_New_York y_Rome", "x", "x[York] x[New_York] x[Rome]"),
         ("x_New_York x_San_Jose", "x", "x[New_York] x[San_Jose]"),
+        ("x_a x_b x_rush_a x_rush_b y_a y_b", "x", "x[a] x[b]"),
+        ("x_a x_b x_short_('a',_1) x_short_('b',_1)", "x", "x[a] x[b]"),
+        ("x_1 x__1 y_1 y__1", "x_*", "x[1] x[_1]"),
+        ("extra_cook my_x_1 my_x_2", ["extra cook", "my-x"], "extra_cook my_x[1] my_x[2]"),
+        ("x_('a',_1) x_('a',_2) x_('b',_1) x_('b',_2)", "x[*, 1]", "x[a,1] x[b,1]"),
         ("x1 x2 xy", "x", "x1 x2"),
         ("x_1 x_2 x_total", ["x_1", "x_2"], "x_1 x_2"),
     ],
@@ -227,6 +232,20 @@ def test_a_family_of_flat_names(names, first_stage, expected):
 )
 def test_a_doubtful_family_is_refused(names):
     with pytest.raises(leopt.InputError, match=r"do not tell whether x_(total|max_1) belongs"):
+        decided(names, "x")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "x_van x_big_van",
+        "x_van x_car x_big_van x_big_car y_van y_car y_big_van y_big_car",
+        "x_van x_car x_big_van y_van y_car cap_big_van",
+        "x_1 x_2 x__1 x__2",
+    ],
+)
+def test_a_label_inside_another_is_not_guessed(names):
+    with pytest.raises(leopt.InputError, match=r"do not tell whether x_(big_van|_1)\b"):
         decided(names, "x")
 
 

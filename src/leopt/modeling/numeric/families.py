@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leopt.core import Block, InputError, Integers, listing, located
-from leopt.core.decision import label_parts
+from leopt.core.decision import flat_text, label_parts
 from leopt.modeling.labels import named_like
 from leopt.modeling.numeric.catalog import Catalog
 from leopt.modeling.numeric.flat_names import FlatNames, suffix_of
@@ -62,13 +62,8 @@ def listed_names(given: Any) -> list[str]:
         return [name]
     if not isinstance(given, Iterable):
         raise InputError(f"Expected a name or a list of names, as for first_stage, but got {given!r}.")
-    items = (
-        given.values()
-        if isinstance(given, Mapping)
-        else sorted(given, key=str)
-        if isinstance(given, set)
-        else given
-    )
+    items = given.values() if isinstance(given, Mapping) else given
+    items = sorted(items, key=str) if isinstance(items, set) else items
     return [name for item in items for name in listed_names(item)]
 
 
@@ -96,21 +91,14 @@ class _Names:
         for name in self._texts.values():
             self._members[_plainly(name if isinstance(name, str) else name[0])].append(name)
         self._flat_names = [name for name in self._texts.values() if isinstance(name, str)]
+        self._texts = {flat_text(name): name for name in self._flat_names} | self._texts
         self._others = [name for name in others if isinstance(name, str)]
 
     def find(self, given: str) -> dict[Name, tuple[str, Key]]:
         """Each with its family and its labels."""
-        text = _plainly(given)
-        stem = text
-        found: list[Any] = self._members.get(text) or ([self._texts[text]] if text in self._texts else [])
-        if not found and re.search(r"[*?]|[\[,]:[\],]", text):
-            fits = _wildcards(text).fullmatch
-            found = [name for own, name in self._texts.items() if fits(own)]
-            found = found or [name for own in filter(fits, self._members) for name in self._members[own]]
-            stem = re.split(r"_?[(\[]?[*?]", text)[0]
-        elif not found:
-            found = self._flat.members(text, self._flat_names, self._others, self._share_a_limit)
-            found = found or list(filter(re.compile(rf"{re.escape(text)}\d+").fullmatch, self._flat_names))
+        stem, found = self._search(_plainly(given))
+        if not found and self._flat_names:  # PuLP respells names, as `extra cook`, and so do results
+            stem, found = self._search(flat_text(_plainly(given)))
         if not found:
             flat = [own for own, _ in self._flat.split(self._flat_names)]
             choices = listing(dict.fromkeys(flat or self._members), 20)
@@ -121,6 +109,18 @@ class _Names:
         if not stem or stem in self._texts or not all(suffixes):
             return {name: (name, ()) for name in found}
         return {name: (stem, key) for name, key in zip(found, self._flat.keys(suffixes), strict=True)}
+
+    def _search(self, text: str) -> tuple[str, list[Any]]:
+        """The part of the text that names the family, and the names that the text stands for."""
+        if text in self._members or text in self._texts:
+            return text, self._members.get(text) or [self._texts[text]]
+        if re.search(r"[*?]|[\[,]:[\],]", text):
+            fits = _wildcards(text).fullmatch
+            found = [name for own, name in self._texts.items() if fits(own)]
+            found = found or [name for own in filter(fits, self._members) for name in self._members[own]]
+            return re.split(r"_?[(\[]?[*?]", text)[0], list(dict.fromkeys(found))
+        members = self._flat.members(text, self._flat_names, self._others, self._share_a_limit)
+        return text, members or list(filter(re.compile(rf"{re.escape(text)}\d+").fullmatch, self._flat_names))
 
     def _share_a_limit(self, names: Collection[str]) -> bool:
         model = self._model

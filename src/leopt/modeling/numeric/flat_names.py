@@ -14,6 +14,9 @@ from leopt.core.decision import flat_text, label_parts
 from leopt.modeling.numeric.model import Key
 
 _BRACKETS = re.compile(r"(.+?)_?[(\[](.+?),?[)\]]")  # as in ship_('north',_3), ship(north,3) or ship[north,3]
+_TUPLE = re.compile(r"""_\((?:'[^']*'|"[^"]*"|\d+),_.+\)$""")  # a tuple of Python's, unlike "Cola (1L)"
+
+_Words = tuple[str, ...]
 
 
 class FlatNames:
@@ -115,10 +118,24 @@ class FlatNames:
         suffixes = {name: suffix for name in names if (suffix := suffix_of(name, family))}
         if in_brackets := [name for name, suffix in suffixes.items() if name != f"{family}_{suffix}"]:
             return in_brackets
-        words = {name: tuple(self._words(suffix)) for name, suffix in suffixes.items()}
-        own = _without_parallel_families(words)
-        elsewhere = {tuple(self._words(name)) for name in (*names, *others) if name not in words}
-        if (doubtful := self._doubtful(own, elsewhere)) and not share_a_limit(own):
+        # Beside x_a, the name x_max_('a',_1) shows that it is of the family x_max.
+        plain = [name for name in suffixes if not _TUPLE.search(name)] or list(suffixes)
+        words = {name: tuple(self._words(suffixes[name])) for name in plain}
+        alike = {tuple(self._words(name)) for name in names if name not in words}
+        elsewhere = alike | {tuple(self._words(name)) for name in others}
+        runs = {own[i:j] for own in elsewhere for i, j in combinations(range(1, len(own) + 1), 2)}
+        parallel = _parallel(words)
+        own = {name: label for name, label in words.items() if name not in parallel}
+        # x_big_van is apart from x_van if `van` is a whole label, and nothing shows that `big van` is one.
+        is_apart = all(all(map(self._is_label, label)) for label in own.values()) or (
+            any(label in runs for label in own.values()) and not any(words[name] in runs for name in parallel)
+        )
+        doubtful = [] if is_apart else parallel
+        if not _is_mirrored(own.values(), alike):
+            doubtful = doubtful or [name for name in _extended(own) if not self._is_in_data(own[name])]
+        if not doubtful and (unlike := self._unlike(own, runs)) and not share_a_limit(own):
+            doubtful = unlike
+        if doubtful:
             sure = [name for name in own if name not in doubtful]
             raise InputError(
                 f"The names do not tell whether {listing(doubtful, 3)} belongs with {listing(sure, 3)} in "
@@ -127,22 +144,23 @@ class FlatNames:
             )
         return list(own)
 
-    def _doubtful(self, members: dict[str, tuple[str, ...]], elsewhere: set[tuple[str, ...]]) -> list[str]:
-        """Those unlike the rest. A label is borne out by the data, or by the name of something else."""
+    def _is_in_data(self, words: _Words) -> bool:
+        return all(word in self._labels for word in words)
+
+    def _unlike(self, members: dict[str, _Words], runs: set[_Words]) -> list[str]:
+        """Those unlike the rest. A label is borne out by the data, or by `runs` of words in other names."""
         patterns = {name: tuple(word.isdecimal() for word in words) for name, words in members.items()}
         counts = Counter(patterns.values())
         usual = min(counts, key=lambda pattern: (len(pattern), -counts[pattern]), default=())
-        used = {word for words in elsewhere for word in words[1:]}
-        runs = {words[i:j] for words in elsewhere for i, j in combinations(range(1, len(words) + 1), 2)}
         odd = [
             name
             for name, words in members.items()
-            if patterns[name] != usual and not all(word in self._labels for word in words)
+            if patterns[name] != usual and not self._is_in_data(words)
             if all(usual) or words not in runs  # a word among numbers is no label, whatever else has it
         ]
         plain = {name: words for name, words in members.items() if patterns[name] == usual}
         for position in range(len(usual)):
-            new = [name for name, words in plain.items() if words[position] not in used]
+            new = [name for name, words in plain.items() if (words[position],) not in runs]
             new = [name for name in new if not self._is_label(plain[name][position])]
             odd += new if len(new) < len(plain) else []
         return list(dict.fromkeys(odd))
@@ -157,17 +175,35 @@ def suffix_of(name: str, family: str) -> str | None:
     return name[len(family) + 1 :] if name.startswith(f"{family}_") else None
 
 
-def _without_parallel_families(members: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-    """Leaves out `x_max_1` and `x_max_2` beside `x_1` and `x_2`: the same labels after a longer name."""
+def _parallel(members: dict[str, _Words]) -> list[str]:
+    """Such as `x_max_1` and `x_max_2` beside `x_1` and `x_2`: the same labels after a longer name."""
     shortest = min(map(len, members.values()), default=0)
     plain = {words for words in members.values() if len(words) == shortest}
     tails = defaultdict(set)
     for words in members.values():
         for length in range(1, len(words) - shortest + 1):
             tails[words[:length]].add(words[length:])
-    heads = {head for head, own in tails.items() if own >= plain and not head[0].isdecimal()}
-    return {
-        name: words
+    # The head is empty before a negative number, as in x__1.
+    heads = {head for head, own in tails.items() if own >= plain and head[0] and not head[0].isdecimal()}
+    return [
+        name
         for name, words in members.items()
-        if words in plain or not any(words[:length] in heads for length in range(1, len(words)))
-    }
+        if words not in plain and any(words[:length] in heads for length in range(1, len(words)))
+    ]
+
+
+def _extended(members: dict[str, _Words]) -> list[str]:
+    """Such as `x_rush_fish` or `x_fish_late` beside `x_fish`: another's label, with more words."""
+    labels = set(members.values())
+    return [
+        name
+        for name, words in members.items()
+        if any(words[:cut] in labels or words[cut:] in labels for cut in range(1, len(words)))
+    ]
+
+
+def _is_mirrored(labels: Collection[_Words], names: set[_Words]) -> bool:
+    """Whether another family among `names` has every one of these labels."""
+    longest = max(labels, key=len, default=())
+    families = (name[: -len(longest)] for name in names if name[-len(longest) :] == longest)
+    return any(all((*family, *label) in names for label in labels) for family in families)
