@@ -149,6 +149,95 @@ def test_a_kink_that_no_trial_point_finds_is_refused_at_the_scenario(rule, outco
         leopt.solve(problem, leopt.Scenarios([3, outcome, 20]))
 
 
+def in_stock(rule):
+    def build(d, stock, cap):
+        model = pulp.LpProblem("stock")
+        x, y, left = (model.add_variable(name, 0) for name in ("x", "y", "left"))
+        model += x + 3 * y + 0.1 * left
+        model += stock + x + y - left == rule(d, cap), "meet"
+        return model
+
+    return leopt.from_builder(
+        build, "x", {"d": 10}, known={"stock": 0, "cap": np.inf}, state={"stock": "left"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "known"), [(lambda d, cap: 0 if d == 13 else d, {}), (min, {"cap": [np.inf, 5]})]
+)
+def test_a_kink_is_refused_in_a_multistage(rule, known):
+    with pytest.raises(leopt.ModelError, match="`meet` is not affine in d"):
+        leopt.solve(leopt.Multistage(in_stock(rule), periods=2, known=known), leopt.Scenarios([3, 13]))
+
+
+def test_a_kink_is_refused_under_controls():
+    def build(d):
+        model = with_limit(abs)(d)
+        model.objective += 2 * model.add_variable("effort", 0, 2)
+        return model
+
+    X = pd.DataFrame({"effort": np.arange(30.0) % 3})
+    demand = 5 - 4 * X["effort"] + np.random.default_rng(0).random(30)
+    problem = leopt.from_builder(build, ["x", "effort"], {"d": 3})
+    with pytest.raises(leopt.ModelError, match="At d = -"):
+        leopt.Prescriber(problem, leopt.Residuals(), controls={"effort": "effort"}).fit(X, demand).decide(
+            X[:1]
+        )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rounding_is_not_taken_for_a_bend(seed):
+    rng = np.random.default_rng(seed)
+    weights = rng.uniform(0.1, 3, 4).astype(np.float32 if seed % 2 else float)
+    shift = 10 ** rng.uniform(3, 9)
+    rule = (
+        (lambda d: float(weights @ d.astype(weights.dtype)))
+        if seed % 2
+        else lambda d: (weights @ d + shift) - shift
+    )
+    problem = leopt.from_builder(with_limit(rule), "x", {"d": rng.uniform(1, 20, 4)})
+    d = rng.uniform(0, 100, 4)
+    assert problem.second.row_lower.at(d) == pytest.approx(weights @ d, rel=1e-6)
+    assert problem.second.row_lower.at(0 * d) == 0  # or else a demand of zero could be infeasible
+
+
+def skipping_zeros(demand, unlimited=False):
+    wanted = [dish for dish in DISHES if demand[dish] > 0]
+    model = pulp.LpProblem("kitchen", pulp.LpMaximize)
+    order, sales = (model.add_variable_dicts(name, DISHES, 0) for name in ("order", "sales"))
+    model += pulp.lpSum(PRICE[d] * sales[d] - 3 * order[d] for d in (DISHES if unlimited else wanted))
+    model += pulp.lpSum(order[d] for d in (DISHES if unlimited else wanted)) <= 70
+    for d in DISHES:
+        if d in wanted:
+            model += sales[d] <= demand[d]
+        if d in wanted or unlimited:
+            model += sales[d] <= order[d]
+    return model
+
+
+def test_a_builder_may_skip_what_has_no_effect_at_zero():
+    days = DAYS.mask(DAYS < 12, 0)
+    order, demand = cp.Variable(3, nonneg=True, name="order"), cp.Parameter(3, nonneg=True, name="demand")
+    profit = np.array([*PRICE.values()]) @ cp.minimum(order, demand) - 3 * cp.sum(order)
+    written = leopt.from_cvxpy(cp.Problem(cp.Maximize(profit), [cp.sum(order) <= 70]), order, demand)
+    built = leopt.from_builder(skipping_zeros, "order", {"demand": DEMAND})
+    assert leopt.solve(built, days).objective == pytest.approx(leopt.solve(written, days.values).objective)
+    with pytest.raises(leopt.ModelError, match="structure of the model changes"):  # zero means no limit there
+        leopt.from_builder(lambda demand: skipping_zeros(demand, unlimited=True), "order", {"demand": DEMAND})
+
+
+def test_a_variable_that_known_data_leave_out_is_zero():
+    def build(d, is_open):
+        model = pulp.LpProblem("plants")
+        made = pulp.lpSum(model.add_variable(f"x_{plant}", 1, 50) for plant in is_open if is_open[plant])
+        model += made
+        model += made >= d
+        return model
+
+    problem = leopt.from_builder(build, "x", {"d": 10}, known={"is_open": {"a": 1, "b": 1}})
+    assert leopt.solve(problem, [4], known={"is_open": {"a": 1, "b": 0}}).decision["x"].tolist() == [4, 0]
+
+
 def test_a_planner_checks_its_learned_scenarios():
     problem = leopt.from_builder(with_limit(abs), "x", {"d": 10})
     planner = leopt.Prescriber(problem, leopt.Empirical()).fit(None, np.array([3.0, -4, 20]))
@@ -190,6 +279,31 @@ def test_later_changes_do_not_reach_the_problem():
     assert leopt.solve(problem, leopt.Scenarios([4])).objective == pytest.approx(4)
 
 
+def test_a_builder_that_has_changed_is_refused_and_its_class_is_left_alone():
+    extra = [0]
+
+    class Plant:
+        def __call__(self, d, scale):
+            return with_limit(lambda d: scale * d + extra[0])(d)
+
+    problem = leopt.from_builder(Plant(), "x", {"d": 10}, known={"scale": 1})
+    extra[0] = 5
+    assert Plant()(1, 1).get_constraint_by_name("meet").getLb() == 6
+    with pytest.raises(leopt.ModelError, match="has changed since from_builder"):
+        leopt.solve(problem, [4], known={"scale": 2})
+
+
+def test_columns_meet_the_example_by_label_or_in_its_own_order():
+    pairs = [(store, dish) for dish in "ab" for store in "xy"]
+    problem = leopt.from_builder(with_limit(lambda d: d["y", "a"]), "x", {"d": dict.fromkeys(pairs, 1)})
+    for days in np.array([[1, 2, 3, 4]]), [dict(zip(pairs[::-1], [4, 3, 2, 1], strict=True))]:
+        assert leopt.solve(problem, days).objective == pytest.approx(2)
+    problem = leopt.from_builder(with_limit(lambda d: d[0]), "x", {"d": {2: 1, 0: 1, 1: 1}})
+    assert leopt.solve(problem, leopt.Scenarios({"d": pd.DataFrame([[5, 6, 7]])})).objective == pytest.approx(
+        5
+    )
+
+
 @pytest.mark.parametrize(
     ("example", "pick", "name"),
     [
@@ -198,6 +312,7 @@ def test_later_changes_do_not_reach_the_problem():
         ({"n": {"a": 1, "b": 2}, "s": {"b": 3, "a": 4}}, lambda d: d["s"]["b"], "d[s,b]"),
         ({("n", 1): 1, ("s", 2): 2}, lambda d: d["s", 2], "d[s,2]"),
         ({"n": [1, 2], "s": [3, 4]}, lambda d: d["s"][0], "d[s,0]"),
+        ([{"a": 1, "b": 2}, {"a": 3, "b": 4}], lambda d: d[1]["a"], "d[1,a]"),
         (pd.DataFrame({"a": [1, 2], "b": [3, 4]}, ["n", "s"]), lambda d: d.loc["n", "b"], "d[n,b]"),
         (pd.DataFrame({"a": [1, 2], "b": [3, 4]}, ["n", "s"]).stack()[::-1], lambda d: d["n", "b"], "d[n,b]"),
     ],
@@ -206,6 +321,7 @@ def test_data_come_in_the_form_of_the_example_whose_keys_are_labels(example, pic
     problem = leopt.from_builder(with_limit(pick), "x", {"d": example})
     (entry,) = problem.second.row_lower.entry
     assert problem.uncertain.names[entry] == name
+    assert leopt.second_stage(problem, {"x": 0}, {"d": example})["y"] == pick(example)
 
 
 def test_a_thousand_entries_take_few_builds_and_come_out_to_full_accuracy():

@@ -13,9 +13,9 @@ import leopt
 @pytest.mark.parametrize(
     ("build", "objective"),
     [
-        (farmers.in_pulp, lambda model: model.objective.value()),
+        (farmers.in_pulp, lambda model: model.status == 1 and model.objective.value()),
         (farmers.in_pyomo, lambda model: pyo.value(model.cost)),
-        (farmers.in_linopy, lambda model: float(model.objective.expression.solution)),
+        (farmers.in_linopy, lambda model: model.objective.value),
         (farmers.in_cvxpy, lambda model: model.objective.value),
     ],
 )

@@ -15,6 +15,7 @@ import numpy as np
 
 from leopt.core.arrays import Floats, Integers, finite_numbers
 from leopt.core.errors import InputError, listing
+from leopt.core.nested import leaves
 
 
 class Axis(tuple[Hashable, ...]):
@@ -43,8 +44,8 @@ class Block(NamedTuple):
 
     def arrange(self, value: Any, what: str, *, or_infinite: bool = False) -> Floats:
         """`value` in this block's shape. A Series, mapping or DataFrame meets the labels by name."""
-        while isinstance(value, Mapping) and value and all(hasattr(row, "items") for row in value.values()):
-            value = {(key, inner): item for key, row in value.items() for inner, item in row.items()}
+        if self._is_nested(value):
+            value = dict(leaves(value))
         if isinstance(value, Mapping) or (hasattr(value, "index") and getattr(value, "ndim", 0) == 1):
             keys = list(value.keys())
             items = [item for _, item in value.items()]
@@ -60,6 +61,13 @@ class Block(NamedTuple):
         if numbers.shape != self.shape and not numbers.size == self.size == 1:
             raise InputError(f"{what} has shape {numbers.shape}, but {self.name} has shape {self.shape}.")
         return numbers.reshape(self.shape)
+
+    def _is_nested(self, value: Any) -> bool:
+        """Such as a dict of dicts, a dict of lists or a list of dicts."""
+        if isinstance(value, Mapping):
+            has_rows = len(value) != self.size
+            return any(hasattr(row, "items") or (has_rows and np.iterable(row)) for row in value.values())
+        return isinstance(value, list | tuple) and any(isinstance(row, Mapping) for row in value)
 
 
 def label_text(key: Hashable) -> str:
@@ -80,12 +88,15 @@ class Entry(str):
     position: int
     shape: tuple[int, ...]
     is_labelled: bool
+    is_numbered = False
+    """Whether its table has the columns `0, 1, 2, ...`, which are labels only if the model has just those."""
 
     @staticmethod
     def under(key: Any, shape: tuple[int, ...], labels: Sequence[Hashable] | None) -> list[Entry]:
         """The names of an array's entries. `key` is a name, a label or a CVXPY parameter."""
         name = label_text(key_name(key))
-        labels = None if labels and (None in labels or list(labels) == list(range(len(labels)))) else labels
+        is_numbered = labels is not None and len(labels) > 1 and list(labels) == list(range(len(labels)))
+        labels = None if is_numbered or (labels and None in labels) else labels
         entries = [Entry(f"{name}[{label_text(label)}]") for label in labels or np.ndindex(shape)]
         if len(entries) == 1:
             entries = [Entry(name)]
@@ -93,6 +104,7 @@ class Entry(str):
             labels = None
         for position, entry in enumerate(entries):
             vars(entry).update(parameter=name, position=position, shape=shape, is_labelled=bool(labels))
+            entry.is_numbered = is_numbered
         return entries
 
 
@@ -162,11 +174,21 @@ class Layout:
     def by_name(self) -> dict[str, tuple[Block, slice]]:
         return {block.name: (block, span) for block, span in self.spans()}
 
+    @cached_property
+    def _numbered(self) -> set[str]:
+        """The vectors whose labels are `0, 1, 2, ...` in any order."""
+        return {
+            one.name
+            for one in self.blocks
+            if one.labels and set(one.labels[0]) == set(range(one.size)) and len(one.shape) == 1
+        }
+
     def find(self, column: Hashable) -> int | None:
         """The entry that a column names. Case and stray spaces matter only where they tell entries apart."""
         if isinstance(column, Entry) and column.parameter in self.by_name:
             block, span = self.by_name[column.parameter]
-            if not (block.labels and column.is_labelled):
+            has_labels = column.is_labelled or (column.is_numbered and block.name in self._numbered)
+            if not (block.labels and has_labels):
                 return span.start + column.position if column.shape in (block.shape, (block.size,)) else None
         exact, loose = self._positions
         name = label_text(column)

@@ -24,10 +24,11 @@ class Scenarios(Distribution):
     """An immutable table with one row per scenario.
 
     Args:
-        values: An `(n, k)` array or DataFrame, `(n,)` for one uncertain number, or `(n, *shape)` for one
-            uncertain matrix. Named columns meet the model by name. It may also be a dict of these by
-            parameter name, as in `{"price": prices, "wind": winds}`, whose rows occur together. There,
-            Series and DataFrames meet by their index, and one number holds in every scenario.
+        values: An `(n, k)` array, DataFrame or list of dicts, `(n,)` for one uncertain number, or
+            `(n, *shape)` for one uncertain matrix. Named columns meet the model by name. It may also be a
+            dict of these by parameter name, as in `{"price": prices, "wind": winds}`, whose rows occur
+            together. There, Series and DataFrames meet by their index, and one number holds in every
+            scenario.
         weights: Shape `(n,)`, and not negative. They are scaled to sum to 1. By default they are equal.
             A Series meets the rows by its index.
         exact: Whether the rows are the whole distribution, so that a mean has no sampling error. By
@@ -60,6 +61,10 @@ class Scenarios(Distribution):
         what: str = "Scenario values",
     ) -> None:
         exact = weights is not None if exact is None else exact
+        if isinstance(values, list) and values and all(isinstance(row, Mapping) for row in values):
+            import pandas as pd
+
+            values = pd.DataFrame(values)
         index = values.index if hasattr(values, "iloc") else None
         if isinstance(values, Mapping) and values:
             values, names, index = _side_by_side(values, what)

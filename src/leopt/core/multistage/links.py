@@ -59,9 +59,8 @@ class Link:
         )
         technology = bound.technology.take_rows(kept)
         period = Period(
-            problem=replace(
-                bound, second=stage, technology=technology, known=known, template=None, dynamics=None
-            ),
+            # Only a builder's problem has a template once it is bound, which goes on checking its outcomes.
+            problem=replace(bound, second=stage, technology=technology, known=known, dynamics=None),
             incoming=self.incoming,
             outgoing=self.outgoing,
             transition=transition,

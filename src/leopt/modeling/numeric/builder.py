@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,15 +13,15 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from leopt.core import Booleans, Floats, Hint, InputError, Layout, LeoptError, ModelError, Option, listing
+from leopt.core import Floats, Hint, InputError, Layout, LeoptError, ModelError, Option, listing
 from leopt.modeling.numeric.catalog import Catalog, StructureError
 from leopt.modeling.numeric.data import Example
-from leopt.modeling.numeric.model import NumericModel, library, library_of
+from leopt.modeling.numeric.idle import idle_cells
+from leopt.modeling.numeric.model import NumericModel, library, library_of, model_in
 from leopt.modeling.numeric.points import Points
-from leopt.modeling.numeric.probing import Fit, Prober, Slopes, difference
+from leopt.modeling.numeric.probing import Fit, Prober, Slopes, line_noise
 
 _ACCURACY = 1e-11  # a slope that is less sure than this is measured again, over a longer step
-_BETWEEN = 0.37  # of a step: off its middle, where an odd function would meet the line
 _FROM_MODELS = "For any other dependence, build a model for each scenario, and use leopt.from_models."
 
 
@@ -42,34 +43,58 @@ class Builder:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _function=pickle.loads(state["_function"]))
 
+    def __deepcopy__(self, memo: Any) -> Builder:
+        return self
+
     def freeze(self) -> None:
         """Keep later changes in a script or a notebook from reaching the function, if it can be copied."""
         with suppress(Exception):
-            self._function = pickle.loads(cloudpickle.dumps(self._function))
+            self._function = _with_own_globals(self._function)
 
     def model(self, data: Mapping[str, Floats]) -> NumericModel:
-        made = self._function(**{name: own.like(np.ravel(data[name])) for name, own in self.examples.items()})
-        if isinstance(made, tuple | list | dict):  # such as the model with its variables
-            models = [one for one in (made.values() if isinstance(made, dict) else made) if library_of(one)]
-            models = [one for one in models if library_of(one) != "mps"]
-            made = models[0] if len(models) == 1 else made
+        arguments = {name: own.like(np.ravel(data[name])) for name, own in self.examples.items()}
+        made = model_in(self._function(**arguments))
         if library_of(made) is None:
             found = "None" if made is None else f"a {type(made).__name__}"
             raise InputError(f"{self.name} must return a PuLP, Pyomo, linopy or CVXPY model, not {found}.")
         return library(made).read(made)
 
 
+def _with_own_globals(function: Any) -> Any:
+    """A copy that shares only its classes, since unpickling a class replaces the methods of the original."""
+    classes: dict[int, type] = {}
+
+    class Pickler(cloudpickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            return id(classes.setdefault(id(value), value)) if isinstance(value, type) else None
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, key: int) -> type:
+            return classes[key]
+
+    file = io.BytesIO()
+    Pickler(file).dump(function)
+    file.seek(0)
+    return Unpickler(file).load()
+
+
 class Dependence:
     """How the model's numbers depend on the entries of `layout`, while the other data are `fixed`."""
 
     def __init__(
-        self, builder: Builder, layout: Layout, points: Points, fixed: Mapping[str, Floats], catalog: Catalog
+        self,
+        builder: Builder,
+        layout: Layout,
+        points: Points,
+        fixed: Mapping[str, Floats],
+        catalog: Catalog | None,
     ) -> None:
         self.builder = builder
         self.layout = layout
         self.points = points
         self.fixed = fixed
-        self.catalog = copy(catalog)
+        # No entry is zero at the base, so a builder that skips zeros has all its rows there.
+        self.catalog = copy(catalog) if catalog else Catalog(self.model_at(points.base))
         self.fit = Fit(points.base, np.zeros(0), Slopes.none())
 
     def model_at(self, point: Floats) -> NumericModel:
@@ -80,7 +105,8 @@ class Dependence:
         except Exception as error:
             failure = f"{type(error).__name__}: {error}"
             raise BuildError(
-                f"{self.builder.name} fails at {self.layout.describe(point)}, with {failure}"
+                f"{self.builder.name} fails at {self.layout.describe(point)}, with {failure}",
+                hint="If the data cannot take these values, say so with ranges=.",
             ) from error
 
     def _vector(self, point: Floats, catalog: Catalog | None = None) -> Floats:
@@ -94,15 +120,16 @@ class Dependence:
                 "If the data cannot take these values, say so with ranges=.",
             ) from None
 
-    def measure(self, earlier: Slopes) -> None:
-        """Find the dependence near the example. `earlier` may hold slopes from other known data."""
+    def measure(self, earlier: Fit | None = None) -> None:
+        """Find the dependence near the example. `earlier` is that at other known data."""
         points = self.points
-        values = self.catalog.filled(self._vector(points.base))
+        values = self._vector(points.base)
+        values[np.isnan(values)] = 0.0  # the bounds of a variable that these known data leave out
         stepped = self._vector(points.base + points.step)[: len(values)]
-        if not len(earlier.output):
-            self._check_line(values, stepped)
-        self.fit = Prober(self._vector, points.base, values, points.step).fit(stepped, earlier)
-        if not all(map(np.array_equal, self.fit.slopes, earlier)):
+        self.fit = earlier._replace(values=values) if earlier else Fit(points.base, values, Slopes.none())
+        if earlier is None or self.fit.misses(points.base + points.step, stepped).any():
+            start = self.fit._replace(noise=self._noise(stepped))
+            self.fit = Prober(self._vector, start, points.step).fit(stepped, start.slopes)
             self.check(points.near)
 
     def check_widely(self) -> None:
@@ -115,7 +142,7 @@ class Dependence:
             points = self.points
             stride = points.distant - points.base
             step = np.where(abs(stride) > abs(points.step), stride, points.step)
-            prober = Prober(self._vector, points.base, self.fit.values, step)
+            prober = Prober(self._vector, self.fit, step)
             with suppress(BuildError):
                 sharp = prober.slopes(slopes.output[is_blurred], slopes.entry[is_blurred])
                 self.fit = self.fit._replace(slopes=slopes.where(~is_blurred).joined(sharp))
@@ -130,17 +157,22 @@ class Dependence:
     def check(self, point: Floats) -> None:
         """Refuse a model that is not what the fit says, at this point."""
         catalog = copy(self.catalog)
-        found = self._vector(point, catalog)
+        try:
+            found = self._vector(point, catalog)
+        except StructureError:
+            if self._lacks_only_idle_parts(point):
+                return
+            raise
         fit = self.fit._replace(values=catalog.padded(self.fit.values))
         is_wrong = fit.misses(point, found)
-        if not is_wrong.any():
+        if not is_wrong.any() or self._lacks_only_idle_parts(point):
             return
         cell = int(is_wrong.argmax())
 
         def fails(trial: Floats) -> bool:
             return bool(fit.misses(trial, self._vector(trial, catalog)[: len(found)])[cell])
 
-        self._check_repeatable(fit.values, catalog)
+        self.check_repeatable()
         entries = _culprits(fails, fit.point, point)
         trial = fit.point.copy()
         trial[entries] = point[entries]
@@ -149,31 +181,37 @@ class Dependence:
         evidence = f" At {where}, it is {value:.10g}, where a straight line gives {fit.at(trial)[cell]:.10g}."
         raise self._refusal(catalog.describe(cell), entries, evidence)
 
-    def _check_line(self, values: Floats, stepped: Floats) -> None:
-        """Most faults show at a point between these two, before a search that they would make long."""
+    def _lacks_only_idle_parts(self, point: Floats) -> bool:
+        """Whether the model differs from the fit as `if demand[p] > 0` makes it: in what has no effect."""
+        catalog = copy(self.catalog)
+        try:
+            found = catalog.vector(self.model_at(point), may_lack=True)
+        except StructureError:
+            return False
+        fit = self.fit._replace(values=catalog.filled(self.fit.values))
+        is_idle = idle_cells(catalog, fit.affine().at(point), np.isnan(found))
+        return is_idle is not None and not (fit.misses(point, found) & ~is_idle).any()
+
+    def _noise(self, stepped: Floats) -> Floats:
+        """Most faults show on the way to `stepped`, before a search that they would make long."""
         base = self.points.base
-
-        def bent(end: Floats, at_end: Floats) -> Booleans:
-            rise = np.nan_to_num(difference(at_end, values), posinf=0.0, neginf=0.0)
-            cells = np.arange(len(values))
-            line = Fit(np.zeros(1), values, Slopes(cells, 0 * cells, rise, 0 * rise))
-            between = self._vector(base + _BETWEEN * (end - base))[: len(values)]
-            return line.misses(np.array([_BETWEEN]), between)
-
-        is_bent = bent(base + self.points.step, stepped)
+        noise, is_bent = line_noise(self._vector, self.fit, self.points.step, stepped)
         if not is_bent.any():
-            return
+            return noise
         cell = int(is_bent.argmax())
 
         def fails(end: Floats) -> bool:
-            return bool(bent(end, self._vector(end)[: len(values)])[cell])
+            at_end = self._vector(end)[: len(stepped)]
+            return bool(line_noise(self._vector, self.fit, end - base, at_end)[1][cell])
 
-        self._check_repeatable(values, self.catalog)
+        self.check_repeatable()
         raise self._refusal(self.catalog.describe(cell), _culprits(fails, base, base + self.points.step))
 
-    def _check_repeatable(self, values: Floats, catalog: Catalog) -> None:
-        again = self._vector(self.points.base, catalog)[: len(values)]
-        differs = Fit(self.points.base, values, Slopes.none()).misses(self.points.base, again)
+    def check_repeatable(self) -> None:
+        """Refuse a function that no longer gives the model that was measured."""
+        catalog = copy(self.catalog)
+        again = self._vector(self.points.base, catalog)
+        differs = self.fit._replace(values=catalog.padded(self.fit.values)).misses(self.points.base, again)
         if differs.any():
             place = catalog.describe(int(differs.argmax()))
             raise ModelError(

@@ -57,12 +57,15 @@ class Catalog:
         mask = (1 << _BITS) - 1
         return self.keys >> 2 * _BITS, (self.keys >> _BITS) & mask, self.keys & mask
 
-    def vector(self, model: NumericModel) -> Floats:
-        """The model's number in each cell. The bounds of a variable that it lacks are NaN."""
+    def vector(self, model: NumericModel, may_lack: bool = False) -> Floats:
+        """The model's number in each cell. The limits of a variable or a row that it lacks are NaN.
+
+        Unless it `may_lack` any, it must have every row, and every variable if its library lists them all.
+        """
         if model.maximize != self.first.maximize:
             raise StructureError("One model maximizes, and another minimizes.")
-        column = self._columns(model)
-        slot = self._slots(model, column)
+        column = self._columns(model, may_lack)
+        slot = self._slots(model, column, may_lack)
         parts = [
             (_keys(TERM, slot[model.slot], column[model.variable]), model.coefficient),
             (_keys(ROW_LOWER, slot[1:], 0), model.row_lower),
@@ -79,7 +82,7 @@ class Catalog:
         if np.isnan(values).any():
             place = self.describe(cells[np.isnan(values).argmax()])
             raise InputError(f"A number is missing (NaN) or undefined: {place}.")
-        vector = self.padded(np.zeros(0))
+        vector = np.where(self.keys >> 2 * _BITS >= ROW_LOWER, np.nan, 0.0)
         vector[cells] = sums(cells, values, len(vector))[cells]
         return vector
 
@@ -112,11 +115,13 @@ class Catalog:
         found = zip(np.minimum(one, other).tolist(), np.maximum(one, other).tolist(), strict=True)
         return np.array([pairs.setdefault(pair, len(pairs)) for pair in found])
 
-    def _columns(self, model: NumericModel) -> Integers:
+    def _columns(self, model: NumericModel, may_lack: bool) -> Integers:
         """The column of the constant, which is 0, and of each of the model's variables."""
         columns = np.array([self.column.get(name, 0) for name in model.variables], np.int64)
         is_new = columns == 0
-        if model.lists_every_variable and (is_new.any() or len(columns) < len(self.column)):
+        if model.lists_every_variable and (
+            is_new.any() or (len(columns) < len(self.column) and not may_lack)
+        ):
             raise _mismatch("variable", list(self.column), model.variables)
         if is_new.any():
             columns[is_new] = len(self.column) + 1 + np.arange(is_new.sum())
@@ -130,7 +135,7 @@ class Catalog:
             raise StructureError(f"{name} is an integer in one model, and continuous in another.")
         return np.append(0, columns)
 
-    def _slots(self, model: NumericModel, column: Integers) -> Integers:
+    def _slots(self, model: NumericModel, column: Integers, may_lack: bool) -> Integers:
         """The slot of the objective, which is 0, and of each of the model's rows."""
         first = self.first
         own = (
@@ -140,15 +145,17 @@ class Catalog:
             return np.arange(len(first.rows) + 1)
         slots = np.zeros(len(model.rows) + 1, np.int64)
         wanted, given = (_named_rows(one) for one in (first, model))
-        if wanted.keys() != given.keys():
+        if not (given.keys() <= wanted.keys() if may_lack else given.keys() == wanted.keys()):
             raise _mismatch("constraint", list(wanted), list(given))
         slots[list(given.values())] = [wanted[name] for name in given]
-        if len(model.rows) != len(first.rows):
+        spare = first.is_unnamed.sum() - model.is_unnamed.sum()
+        if spare < 0 or (spare and not may_lack):
             raise StructureError(
                 f"This model has {model.is_unnamed.sum():,} constraints without a name, and the first has "
                 f"{first.is_unnamed.sum():,}. Name them, to see which differ."
             )
         if own is not None:
+            own = np.where(np.isin(own, column), own, 0) if may_lack else own
             for slot, match in _pair_off(_patterns(model, column), _patterns(first, own)):
                 slots[slot] = match
         return slots
@@ -219,7 +226,7 @@ def _patterns(model: NumericModel, column: Integers) -> dict[int, _Pattern]:
         variables[slot].append(variable)
     senses = _senses(model).T.tolist()
     slots = (np.flatnonzero(model.is_unnamed) + 1).tolist()
-    return {slot: (tuple(senses[slot - 1]), frozenset(variables[slot])) for slot in slots}
+    return {slot: (tuple(senses[slot - 1]), frozenset(variables[slot]) - {0}) for slot in slots}
 
 
 def _pair_off(given: dict[int, _Pattern], wanted: dict[int, _Pattern]) -> list[tuple[int, int]]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from copy import copy
-from numbers import Integral
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
 
 from leopt.core import Block, Floats, InputError, finite_numbers
-from leopt.core.decision import label_parts
 from leopt.core.layout import label_text
+from leopt.core.nested import indexes_of, leaves
 from leopt.modeling.labels import named_like
 from leopt.modeling.numeric.families import family
 from leopt.modeling.numeric.model import Key
@@ -22,23 +22,27 @@ class Example:
         what = f"{'known' if is_known else 'uncertain'}[{name!r}]"
         if hasattr(example, "columns") and not hasattr(example, "iloc"):
             raise InputError(f"{what} must be a number, an array, a list, a dict or a pandas table.")
-        leaves = list(_leaves(example))
-        keys = [key for key, _ in leaves]
+        found = list(leaves(example))
+        keys = [key for key, _ in found]
         values = finite_numbers(
-            [value for _, value in leaves],
+            [value for _, value in found],
             what,
             lambda at: label_text(keys[at[0]]) or "it",
             or_infinite=is_known,
         )
-        if not leaves or len(set(keys)) < len(keys):
-            raise InputError(f"{what} {'repeats a label' if leaves else 'is empty'}.")
+        if not keys or len(set(keys)) < len(keys):
+            raise InputError(f"{what} {'repeats a label' if keys else 'is empty'}.")
         axes = _axes(example)
         block, self._order = family(name, dict(zip(keys, range(len(keys)), strict=True)), axes)
+        if _is_flat(example) and (np.diff(self._order) < 0).any():
+            # An axis for each part of the keys would put the columns of an array in another order.
+            block = Block(name, (len(keys),), (named_like(axes[0], keys),))
+            self._order = np.arange(len(keys))
         is_plain = block.labels and all(axis == tuple(range(len(axis))) for axis in block.labels)
         self.block: Block = block._replace(labels=None) if is_plain and not axes else block
         self.values = values[self._order]
         """In the order of the block."""
-        self._is_whole = np.array([is_known and isinstance(value, Integral) for _, value in leaves])
+        self._is_whole = np.array([is_known and isinstance(value, Integral) for _, value in found])
         self._form = _refilled(example, iter(values.tolist()))
 
     def like(self, values: Floats) -> Any:
@@ -52,40 +56,17 @@ class Example:
         return _refilled(self._form, iter(numbers))
 
 
-def _indexes(example: Any) -> list[Any]:
-    """Of a Series, a DataFrame or an xarray DataArray."""
-    if hasattr(example, "iloc"):
-        return list(example.axes)
-    return [example.get_index(name) for name in example.dims] if hasattr(example, "get_index") else []
+def _is_flat(example: Any) -> bool:
+    """Whether it is a Series, or a dict of numbers."""
+    return hasattr(example, "items") and all(isinstance(item, Number) for _, item in example.items())
 
 
 def _axes(example: Any) -> list[Key]:
     if isinstance(example, Mapping):
         return [tuple(example)]
-    indexes = _indexes(example)
+    indexes = indexes_of(example)
     indexes += [own.unique(level) for own in indexes if own.nlevels > 1 for level in range(own.nlevels)]
     return [named_like(index, index.tolist()) for index in indexes]
-
-
-def _parts(label: Any) -> Key:
-    return tuple(
-        part.item() if isinstance(part, np.number | np.str_) else part for part in label_parts(label)
-    )
-
-
-def _leaves(example: Any) -> Iterator[tuple[Key, Any]]:
-    """Each number, with the keys or positions that lead to it."""
-    if isinstance(example, Mapping | list | tuple):
-        for label, item in example.items() if isinstance(example, Mapping) else enumerate(example):
-            yield from (((*_parts(label), *key), value) for key, value in _leaves(item))
-    elif np.ndim(example):
-        values = np.asarray(example)
-        axes = [index.tolist() for index in _indexes(example)] or list(map(range, values.shape))
-        for place, value in zip(np.ndindex(values.shape), values.ravel().tolist(), strict=True):
-            labels = [axis[position] for axis, position in zip(axes, place, strict=True)]
-            yield _parts(labels[0]) if len(labels) == 1 else tuple(labels), value
-    else:
-        yield (), example
 
 
 def _refilled(example: Any, numbers: Iterator[Any]) -> Any:

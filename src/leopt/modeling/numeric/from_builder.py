@@ -14,7 +14,6 @@ from leopt.modeling.dynamics import CompiledDynamics
 from leopt.modeling.formulation import Parameters, listed_chance
 from leopt.modeling.limits import listed_limits
 from leopt.modeling.numeric.builder import Builder
-from leopt.modeling.numeric.catalog import Catalog
 from leopt.modeling.numeric.data import Example
 from leopt.modeling.numeric.families import Families
 from leopt.modeling.numeric.state import NextValues
@@ -95,13 +94,13 @@ def from_builder(
     )
     fixed = {name: values[name] for name in given}
     try:
-        example = builder.model(values)
+        builder.model(values)  # so that its own errors and warnings show as they are
     except TypeError as error:
         error.add_note(
             f"leopt called {builder.name} with the examples, and with floats for the uncertain data."
         )
         raise
-    dependence = recipe.explored(Catalog(example), fixed)
+    dependence = recipe.explored(fixed)
     axes = [axis for own in builder.examples.values() for axis in own.block.labels or ()]
     families = Families(dependence.catalog, first_stage, axes)
     template = BuiltTemplate(recipe.with_natural_signs(dependence), families, dependence)
@@ -156,7 +155,7 @@ def _range(example: Example, given: Any) -> tuple[Floats, Floats]:
         known_value(block, absent if end is None else end, what).ravel()
         for end, absent in zip(given, (-np.inf, np.inf), strict=True)
     )
-    is_wrong = (example.values < lower) | (example.values > upper) | (lower >= upper)
+    is_wrong = (example.values < lower) | (example.values > upper)
     if is_wrong.any():
         entry = int(is_wrong.argmax())
         raise InputError(

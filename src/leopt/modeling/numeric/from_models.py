@@ -27,7 +27,7 @@ from leopt.modeling.limits import listed_limits
 from leopt.modeling.numeric.assembly import Assembly, Coefficients
 from leopt.modeling.numeric.catalog import LOWER, PRODUCT, ROW_LOWER, ROW_UPPER, Catalog
 from leopt.modeling.numeric.families import Families, listed_names
-from leopt.modeling.numeric.model import library, library_of
+from leopt.modeling.numeric.model import library, library_of, model_in
 
 
 def from_models(
@@ -79,7 +79,7 @@ def from_models(
     reader = _Reader(first_stage)
     for name, model in _named(models):
         with located(f"Scenario {name}"):
-            reader.add(name, model)
+            reader.add(name, model_in(model))
     if reader.catalog is None:
         raise InputError("There are no models. Give one for each scenario.")
     coefficients, uncertain, table = _varying(reader.catalog, *reader.table())

@@ -63,6 +63,15 @@ def library_of(model: Any) -> str | None:
     return found.pop()[0] if found else None
 
 
+def model_in(made: Any) -> Any:
+    """The one model in a tuple, a list or a dict, such as of the model and its variables. Or else `made`."""
+    if not isinstance(made, tuple | list | dict):
+        return made
+    items = made.values() if isinstance(made, dict) else made
+    models = [item for item in items if library_of(item) not in (None, "mps")]
+    return models[0] if len(models) == 1 else made
+
+
 def library(model: Any) -> Any:
     """The module of `libraries` for this model.
 

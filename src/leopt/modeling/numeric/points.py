@@ -15,9 +15,10 @@ class Points:
     def __init__(self, layout: Layout, example: Floats, lower: Floats, upper: Floats) -> None:
         self.example = example
         self._lower = lower
-        self._upper = upper
         largest = [np.full(block.size, abs(example[span]).max() or 1.0) for block, span in layout.spans()]
         self._size = np.where(example != 0, abs(example), np.concatenate([[], *largest]))
+        # An entry that has only one value, such as the sun at night, still needs a step.
+        self._upper = upper = np.where(lower < upper, upper, lower + self._size)
         # Steps go towards zero where they can, since a share or a rate may have a limit that is not declared.
         down = np.minimum(self._size, example - lower)
         up = np.minimum(self._size, upper - example)
@@ -39,6 +40,10 @@ class Points:
     @property
     def distant(self) -> Floats:
         return self._inside(_FAR[-1] * self._shares(3, 0.5, 1))
+
+    @property
+    def lowest(self) -> Floats:
+        return self._inside(-_FAR[-1] * self._shares(3, 0.5, 1))
 
     def far(self) -> Iterator[Floats]:
         """Ever further above and below the example, and with some entries above and the others below."""

@@ -16,6 +16,10 @@ from leopt.core import Affine, Booleans, Floats, Integers, maxima, sums
 _SPLIT = 4  # a round takes this many evaluations, and 3 or 4 makes the total least
 _ROUNDING = 8 * np.finfo(float).eps  # of one output, relative to its size
 _TOLERANCE = 1e-10  # of an output, relative to its terms: a long sum rounds far more than one number
+_COARSEST = 2e-6  # rounding that is put up with, relative to an output's change: a few operations in float32
+_CANCELLED = 1e-12  # likewise relative to the data, for an output from which they cancel
+_SHARES = 0.37, 0.11, 0.83, 0.59, 0.23, 0.71  # of a step, but not half, where an odd function meets its line
+_MARGIN = 8  # since the largest of so few errors may be well short of the worst
 _FEW_ENTRIES = 16  # with more of them in one output, a search may be quicker than a step in each
 
 Function = Callable[[Floats], Floats]
@@ -56,6 +60,11 @@ class Fit(NamedTuple):
     point: Floats
     values: Floats
     slopes: Slopes
+    noise: Floats = np.zeros(0)
+    """Of the first outputs: rounding near `point` that their size does not show, as in (x + 1e9) - 1e9."""
+
+    def noise_of(self, count: int) -> Floats:
+        return np.pad(self.noise, (0, count - len(self.noise)))
 
     def at(self, point: Floats) -> Floats:
         output, entry, value, _ = self.slopes
@@ -66,16 +75,17 @@ class Fit(NamedTuple):
         output, entry, value, error = self.slopes
         reach = (abs(point) + abs(self.point))[entry]
         allowed = sums(output, (_TOLERANCE * abs(value) + error) * reach, len(values))
-        allowed += _TOLERANCE * _size(self.values) + _ROUNDING * abs(np.append(point, self.point)).max(
-            initial=0
-        )
+        allowed += _TOLERANCE * _size(self.values)
+        allowed += _ROUNDING * abs(np.append(point, self.point)).max(initial=0)
+        if self.noise.any():  # it may grow with the data
+            allowed += self.noise_of(len(values)) * abs(point / self.point).max(initial=1)
         return abs(difference(values, self.at(point))) > allowed
 
     def affine(self) -> Affine:
         output, entry, value, error = self.slopes
         count = len(self.values)
         terms = value * self.point[entry]
-        doubt = _ROUNDING * (_size(self.values) + sums(output, abs(terms), count))
+        doubt = _ROUNDING * (_size(self.values) + sums(output, abs(terms), count)) + self.noise_of(count)
         doubt += sums(
             output, np.where(value == _snapped(value, error), 0, error * abs(self.point[entry])), count
         )
@@ -111,20 +121,39 @@ def _colours(output: Integers, group: Integers) -> Integers:
     return colours
 
 
-class Prober:
-    """Measures `function` by steps from `point`, where it has these `values`. No entry of `step` is zero."""
+def line_noise(function: Function, start: Fit, step: Floats, stepped: Floats) -> tuple[Floats, Booleans]:
+    """How far rounding moves each output off the straight line to `stepped`, and which go further than that.
 
-    def __init__(self, function: Function, point: Floats, values: Floats, step: Floats) -> None:
+    It takes two evaluations, and a few more if that shows rounding.
+    """
+    rise = np.nan_to_num(difference(stepped, start.values), posinf=0.0, neginf=0.0)
+    size = _size(start.values) + abs(rise)
+    most = _TOLERANCE * size + _COARSEST * abs(rise) + _CANCELLED * abs(start.point).max()
+    off = np.zeros(len(rise))
+    for count, share in enumerate(_SHARES, 1):
+        between = function(start.point + share * step)[: len(rise)]
+        off = np.maximum(off, abs(difference(between, start.values + share * rise)))
+        is_noisy = off > _ROUNDING * size
+        if (off > most).any() or (count > 1 and not is_noisy.any()):
+            break
+    return np.where(is_noisy, _MARGIN * off, 0.0), off > most
+
+
+class Prober:
+    """Measures `function` by steps from the point of `start`. No entry of `step` is zero."""
+
+    def __init__(self, function: Function, start: Fit, step: Floats) -> None:
         self._function = function
-        self._point = point
-        self._values = values
+        self._start = start
+        self._point = point = start.point
+        self._values = start.values
         self._step = (point + step) - point  # as it is taken
 
     def fit(self, stepped: Floats, earlier: Slopes) -> Fit:
         """`stepped` has the values after a step in all entries. `earlier` slopes that hold are kept."""
 
         def wrong(slopes: Slopes) -> Booleans:
-            return Fit(self._point, self._values, slopes).misses(self._point + self._step, stepped)
+            return self._start._replace(slopes=slopes).misses(self._point + self._step, stepped)
 
         is_open = wrong(earlier)
         slopes = earlier.where(~is_open[earlier.output])
@@ -133,7 +162,7 @@ class Prober:
         slopes = slopes.joined(self.slopes(again.output, again.entry))
         is_open = wrong(slopes) if len(earlier.output) else difference(stepped, self._values) != 0
         slopes = slopes.where(~is_open[slopes.output]).joined(self._search(np.flatnonzero(is_open)))
-        return Fit(self._point, self._values, slopes)
+        return self._start._replace(slopes=slopes)
 
     def slopes(self, output: Integers, entry: Integers) -> Slopes:
         """Of these pairs, which must list every entry that each of their outputs depends on."""
@@ -141,7 +170,8 @@ class Prober:
 
     def _as_slopes(self, output: Integers, entry: Integers, change: Floats, step: Floats) -> Slopes:
         start = self._values[output]
-        error = _ROUNDING * (_size(start) + _size(start + change)) / abs(step)
+        noise = self._start.noise_of(len(self._values))[output]
+        error = (_ROUNDING * (_size(start) + _size(start + change)) + noise) / abs(step)
         slopes = Slopes(output, entry, _snapped(change / step, error), error)
         return slopes.where((slopes.value != 0) & np.isfinite(slopes.value))
 

@@ -13,14 +13,10 @@ from leopt.core.problem import rows_named
 from leopt.modeling.formulation import Parameters
 from leopt.modeling.numeric.assembly import NO_PARAMETERS, Assembly, Coefficients
 from leopt.modeling.numeric.builder import Builder, Dependence
-from leopt.modeling.numeric.catalog import (
-    Catalog,
-    StructureError,
-)
+from leopt.modeling.numeric.catalog import Catalog, StructureError
 from leopt.modeling.numeric.families import Families
 from leopt.modeling.numeric.model import name_text
 from leopt.modeling.numeric.points import Points
-from leopt.modeling.numeric.probing import Slopes
 from leopt.modeling.numeric.signs import cannot_be_negative
 from leopt.modeling.numeric.state import NextValues
 from leopt.modeling.template import known_vector
@@ -45,7 +41,7 @@ class Recipe:
     checks: list[None] = field(default_factory=list, compare=False)
     """An item for each time that scenarios were checked."""
 
-    def explored(self, catalog: Catalog, fixed: Mapping[str, Floats]) -> Dependence:
+    def explored(self, fixed: Mapping[str, Floats], catalog: Catalog | None = None) -> Dependence:
         layout = Layout([*self.uncertain.layout.blocks, *self.state.layout.blocks])
         example = np.concatenate([self.builder.examples[name].values for name in layout.by_name])
         lower = np.append(self.uncertain.lower, self.state.lower)
@@ -55,7 +51,7 @@ class Recipe:
                 lower[span] = 0.0
         points = Points(layout, example, lower, np.append(self.uncertain.upper, self.state.upper))
         dependence = Dependence(self.builder, layout, points, fixed, catalog)
-        dependence.measure(Slopes.none())
+        dependence.measure()
         dependence.check_widely()
         return dependence
 
@@ -98,6 +94,7 @@ class BuiltTemplate:
         origin = self._origin
         present = origin
         if not all(np.array_equal(known[name], origin.fixed[name]) for name in origin.fixed):
+            origin.check_repeatable()
             with located(f"With the known {self.parameters.describe(values)}"):
                 present = self._measured({name: known[name] for name in origin.fixed})
         return BuiltTemplate(self._recipe, self._families, origin, present).problem()
@@ -106,11 +103,12 @@ class BuiltTemplate:
         origin = self._origin
         present = Dependence(origin.builder, origin.layout, origin.points, fixed, origin.catalog)
         try:
-            present.measure(origin.fit.slopes)
+            present.measure(origin.fit)
         except StructureError:  # these known data give other rows
-            present = self._recipe.explored(
-                origin.catalog.with_rows_of(present.model_at(origin.points.base)), fixed
-            )
+            catalog = origin.catalog.with_rows_of(present.model_at(origin.points.base))
+            present = self._recipe.explored(fixed, catalog)
+        if self._recipe.next_values is not None:  # no scenario shows how far a state or a process goes
+            present.check_if_built([origin.points.lowest, origin.points.distant])
         if new := list(present.catalog.column)[len(origin.catalog.column) :]:
             raise ModelError(
                 f"The model has the variable {listing(map(name_text, new))}, which it lacks at the examples.",
@@ -125,12 +123,12 @@ class BuiltTemplate:
         recipe = replace(
             self._recipe, known=_only(known, fixed), state=_only(known, incoming), next_values=rules
         )
-        return BuiltTemplate(recipe, self._families, recipe.explored(self._origin.catalog, fixed)).problem()
+        return BuiltTemplate(recipe, self._families, recipe.explored(fixed, self._origin.catalog)).problem()
 
     @cached_property
     def _checked(self) -> list[Floats]:
         """The least and the greatest value of each entry in the scenarios so far."""
-        size = self._recipe.uncertain.layout.size
+        size = self._present.layout.size
         return [np.full(size, np.inf), np.full(size, -np.inf)]
 
     def check_outcomes(self, outcomes: Floats) -> None:
@@ -140,8 +138,10 @@ class BuiltTemplate:
         scenarios themselves as a budget allows, which shrinks fast since callers come back many times.
         """
         present = self._present
-        if not len(outcomes) or self._recipe.state.layout.size:
+        if not len(outcomes):
             return
+        state = present.points.example[outcomes.shape[1] :]
+        outcomes = np.hstack([outcomes, np.tile(state, (len(outcomes), 1))]) if len(state) else outcomes
         cost = len(present.fit.values) + present.catalog.first.overhead
         budget = int(np.clip(_CHECKED_TERMS // cost, *_CHECKED_SCENARIOS))
         budget //= (1 + len(self._recipe.checks)) ** 2

@@ -8,13 +8,14 @@ import numpy as np
 
 from leopt.core import InputError, Integers, Problem, listing
 from leopt.core.decision import Values, flat_names, flat_text
-from leopt.modeling.numeric.model import library, library_of, name_text
+from leopt.modeling.numeric.model import library, library_of, model_in, name_text
 
 
 def write_values(model: Any, problem: Problem, variables: Sequence[Values], data: Sequence[Values]) -> None:
     """`variables` are the decision and perhaps a second stage. `data` go into the parameters."""
     if library_of(model) == "mps":
         raise InputError(f"The model must be an object in memory, not the text {str(model)!r}.")
+    model = model_in(model)
     own = library(model)
     entries = _Entries(own.entries(model), problem, has_indices=library_of(model) != "cvxpy")
     values = np.full(entries.count, np.nan)

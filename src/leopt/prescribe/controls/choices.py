@@ -121,6 +121,7 @@ class Choices:
         responds = response.responds
         if multiplies(problem, responds):
             return None
+        self._check_outcomes(problem, response)
         folded = partial(self._folded, group, responds.tobytes())
         scenarios = response.scenarios
         share = 0.0
@@ -138,6 +139,17 @@ class Choices:
         scenarios, others = projected(scenarios, ordinary)
         trial = Trial(ordinary, scenarios, share + others * scenarios.dimension / len(responds))
         return Choice(trial=trial, search=None)
+
+    def _check_outcomes(self, problem: Problem, response: Response) -> None:
+        """Over the controls' past range, since the folded problem no longer knows the user's model."""
+        if problem.template is None:
+            return
+        history = self._controls.history
+        outcomes = np.tile(response.scenarios.values[:, : len(response.responds)], (2, 1))
+        outcomes[:, response.responds] += np.vstack(
+            extent(response.slopes, history.min(axis=0), history.max(axis=0))
+        )
+        problem.template.check_outcomes(outcomes.clip(*problem.support) if problem.support else outcomes)
 
     def _whole(self, clipping: Clipping, response: Response, group: int) -> Part:
         """The hull alone often shows that nothing bends, which spares the solves for the model's limits."""

@@ -111,3 +111,5 @@ def write(model: Any, values: Floats) -> None:
             solution = np.where(np.isnan(solution), variable.data["solution"].values, solution)
         variable.solution = labels.copy(data=solution)
     model.status = "ok"  # without it, linopy shows no solution
+    is_complete = not np.isnan(values).any()
+    model.objective.set_value(float(model.objective.expression.solution.sum()) if is_complete else np.nan)

@@ -10,6 +10,7 @@ from leopt.core import Floats, InputError, ModelError, listing
 from leopt.modeling.numeric.model import NumericModel, numbers
 
 _MAXIMIZE = -1  # pulp.LpMaximize
+_SOLVED = 1, 2  # LpStatusOptimal and LpSolutionIntegerFeasible, as PuLP reports a solution without a proof
 _PLACEHOLDER = "__dummy"  # a solve adds it to an objective that has no variable
 
 
@@ -22,7 +23,7 @@ def read(model: Any) -> NumericModel:
     if model.sos1 or model.sos2:
         raise ModelError("leopt cannot read SOS constraints. Write them with binary variables.")
     rows = _constraints(model)
-    objective = model.objective
+    objective = None if model.objective is None else 1 * model.objective  # it may be a bare variable
     costs = {} if objective is None else {x: c for x, c in objective.items() if x.name != _PLACEHOLDER}
     expressions = [costs, *rows]
     used = list(chain.from_iterable(own.keys() for own in expressions))
@@ -56,6 +57,11 @@ def entries(model: Any) -> list[str]:
 
 
 def write(model: Any, values: Floats) -> None:
+    is_complete = True
     for variable, value in zip(model.variablesDict().values(), values.tolist(), strict=True):
         if not np.isnan(value):
             variable.varValue = value
+        elif variable.name != _PLACEHOLDER:
+            is_complete = False
+    if is_complete:
+        model.assignStatus(*_SOLVED)
