@@ -255,3 +255,18 @@ def test_a_limit_on_their_total_shows_that_variables_are_one_family():
     model += model.add_variable("y_wheat", 0) + model.add_variable("y_corn", 0)
     model += pulp.lpSum(acres.values()) <= 500
     assert leopt.from_models([model], "x")[0].decisions.names == ("x[wheat]", "x[corn]", "x[sugar_beets]")
+
+
+def test_a_variable_that_a_scenario_lacks_does_not_count_towards_a_limit():
+    def build(demand):
+        model = pulp.LpProblem("shop")
+        x = model.add_variable("x", 0)
+        model += x
+        model += pulp.lpSum(model.add_variable(f"sell_{p}", 0, d) for p, d in enumerate(demand) if d) <= x
+        return model, x
+
+    for days in [(10, 10), (10, 0)], [(10, 0), (10, 10)]:
+        limit = leopt.Limit("sum(sell)", at_least=10)
+        assert leopt.solve(
+            *leopt.from_models(map(build, days), "x", limits=limit)
+        ).objective == pytest.approx(10)

@@ -42,12 +42,13 @@ def test_a_slice_gives_the_optimum_of_the_extensive_form(pick, names):
     assert list(problem.decisions.names) == names
 
 
-def test_overlapping_slices_are_refused_and_slices_that_cover_a_variable_are_that_variable():
+def test_a_repeated_slice_is_refused_and_slices_that_cover_a_variable_are_that_variable():
     demand = cp.Parameter((3, 4), name="demand")
     q, cost, _ = stock_model(demand)
     model = cp.Problem(cp.Minimize(cost))
     with pytest.raises(leopt.InputError, match=r"lists q\[:, 0\] more than once"):
-        leopt.from_cvxpy(model, [q[0], q[:, 0]], demand)
+        leopt.from_cvxpy(model, [q[:, :2], q[:, 0]], demand)
+    assert leopt.from_cvxpy(model, [q[0], q[:, 0]], demand).decisions.size == 6
     assert leopt.from_cvxpy(model, [q[:1], q[1:]], demand).decisions.blocks[0].shape == (3, 4)
 
 

@@ -75,9 +75,13 @@ def period_axes(layout: Layout, horizon: int, series: SeriesNames, what: str) ->
         )
         likely = likely_axes(model, horizon, series)
         if not likely:
+            has_tuples = model.labels and isinstance(model.labels[0][0], tuple)
+            advice = " Keys of several parts have an axis each if they are complete and sorted." * bool(
+                has_tuples
+            )
             raise InputError(
                 f"horizon is {horizon}, but {block.name} has no axis of that length: {block.shape}.",
-                hint="Each uncertain parameter needs an axis for the coming periods.",
+                hint=f"Each uncertain parameter needs an axis for the coming periods.{advice}",
             )
         if len(likely) > 1 and horizon > 1:
             raise InputError(

@@ -24,6 +24,7 @@ def load_into(
     """Set the variables of your own model, as its library's solver would, so that your reporting code runs.
 
     It sets CVXPY's and Pyomo's `.value`, PuLP's `.varValue` and linopy's `.solution`. Variables meet by name.
+    With a scenario, it also sets PuLP's status and linopy's objective value.
 
     Args:
         model: The model that `problem` was read from, or another that the same code built.

@@ -86,7 +86,7 @@ def _first_stage(given: Any) -> tuple[list[cp.Variable], dict[int, Booleans]]:
         variable, positions = found
         variables[id(variable)] = variable
         kept = in_first.setdefault(id(variable), np.zeros(variable.size, bool))
-        if kept[positions].any():
+        if len(positions) and kept[positions].all():
             raise InputError(f"first_stage lists {text(item)} more than once.")
         kept[positions] = True
     return list(variables.values()), in_first

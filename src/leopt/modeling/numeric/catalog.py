@@ -95,7 +95,7 @@ class Catalog:
         """With bounds for the variables that it lacks. Any would do, since those have no coefficients."""
         vector = self.padded(vector)
         kind, _, column = self.cells()
-        absent = np.flatnonzero(np.isnan(vector))
+        absent = np.flatnonzero(np.isnan(vector) & (kind >= LOWER))
         variables = column[absent] - 1
         vector[absent] = np.where(kind[absent] == LOWER, self.lower[variables], self.upper[variables])
         return vector

@@ -44,6 +44,7 @@ def from_builder(
             `from_models`.
         uncertain: A typical value of each uncertain argument: a number, an array, a list, a dict, a Series, a
             DataFrame or a DataArray. `build` gets floats in that same form, and the keys become labels.
+            Tuples as keys have an axis for each part if they are complete and in order, as if sorted.
         known: The same for data that are known when the decision is made, such as prices or stock. These
             values hold until `known=` of a solve gives others. They may enter the model in any way that
             leaves its variables the same.

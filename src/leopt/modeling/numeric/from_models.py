@@ -82,8 +82,10 @@ def from_models(
             reader.add(name, model_in(model))
     if reader.catalog is None:
         raise InputError("There are no models. Give one for each scenario.")
-    coefficients, uncertain, table = _varying(reader.catalog, *reader.table())
     families = Families(reader.catalog, reader.first_stage)
+    # A variable that a scenario lacks is in none of its rows, so it could meet a limit at no cost.
+    at_zero = [own.members for own in families.second] if limits else []
+    coefficients, uncertain, table = _varying(reader.catalog, *reader.table(reader.catalog, at_zero))
     assembly = Assembly(reader.catalog, families, coefficients, uncertain)
     problem = assembly.problem(listed_chance(chance), listed_limits(limits))
     values: Any = table
@@ -124,9 +126,9 @@ class _Reader:
         numbers = library(model).read(model)
         self._read_tree(model)
         self.catalog = self.catalog or Catalog(numbers)
-        vector = self.catalog.filled(self.catalog.vector(numbers))
-        self._reference = self.catalog.filled(self._reference) if self.names else vector
-        cells = np.flatnonzero(vector != self._reference)
+        vector = self.catalog.vector(numbers)
+        self._reference = self.catalog.padded(self._reference) if self.names else vector
+        cells = np.flatnonzero((vector != self._reference) & ~(np.isnan(vector) & np.isnan(self._reference)))
         self._changes.append((cells, vector[cells]))
         self.names.append(name)
         self._probabilities.append(getattr(model, "_mpisppy_probability", None))
@@ -155,13 +157,24 @@ class _Reader:
             raise ModelError(f"{listing(sorted(odd))} is in the first stage of only some scenarios.")
         self.first_stage = listed
 
-    def table(self) -> tuple[Floats, Integers, Floats]:
-        """The first model's numbers, the cells that vary, and a row of their values for each scenario."""
+    def table(self, catalog: Catalog, at_zero: Sequence[Integers]) -> tuple[Floats, Integers, Floats]:
+        """The first model's numbers, the cells that vary, and a row of their values for each scenario.
+
+        Where a model lacks a variable, that is zero if its column is in `at_zero`, and else keeps its bounds.
+        """
         varying = np.unique(np.concatenate([cells for cells, _ in self._changes]))
         table = np.tile(self._reference[varying], (len(self.names), 1))
         for row, (cells, values) in zip(table, self._changes, strict=True):
             row[varying.searchsorted(cells)] = values
-        return self._reference, varying, table
+        if_absent = catalog.filled(np.full(len(self._reference), np.nan))
+        if_absent[np.isin(catalog.cells()[2], np.concatenate([[], *at_zero]))] = 0.0
+        table = np.where(np.isnan(table), if_absent[varying], table)
+        varies = (table != table[0]).any(axis=0)
+        return (
+            np.where(np.isnan(self._reference), if_absent, self._reference),
+            varying[varies],
+            table[:, varies],
+        )
 
     def weights(self, given: Any) -> Any:
         own = self._probabilities

@@ -17,7 +17,7 @@ _SPLIT = 4  # a round takes this many evaluations, and 3 or 4 makes the total le
 _ROUNDING = 8 * np.finfo(float).eps  # of one output, relative to its size
 _TOLERANCE = 1e-10  # of an output, relative to its terms: a long sum rounds far more than one number
 _COARSEST = 2e-6  # rounding that is put up with, relative to an output's change: a few operations in float32
-_CANCELLED = 1e-12  # likewise relative to the data, for an output from which they cancel
+_FAINT = 1e-12  # rounding that one evaluation may not show, relative to an output or to data that cancel
 _SHARES = 0.37, 0.11, 0.83, 0.59, 0.23, 0.71  # of a step, but not half, where an odd function meets its line
 _MARGIN = 8  # since the largest of so few errors may be well short of the worst
 _FEW_ENTRIES = 16  # with more of them in one output, a search may be quicker than a step in each
@@ -77,8 +77,8 @@ class Fit(NamedTuple):
         allowed = sums(output, (_TOLERANCE * abs(value) + error) * reach, len(values))
         allowed += _TOLERANCE * _size(self.values)
         allowed += _ROUNDING * abs(np.append(point, self.point)).max(initial=0)
-        if self.noise.any():  # it may grow with the data
-            allowed += self.noise_of(len(values)) * abs(point / self.point).max(initial=1)
+        growth = abs(point / self.point).max(initial=1)  # rounding may grow with the data
+        allowed += (self.noise_of(len(values)) + _FAINT * _size(self.values)) * growth
         return abs(difference(values, self.at(point))) > allowed
 
     def affine(self) -> Affine:
@@ -124,17 +124,17 @@ def _colours(output: Integers, group: Integers) -> Integers:
 def line_noise(function: Function, start: Fit, step: Floats, stepped: Floats) -> tuple[Floats, Booleans]:
     """How far rounding moves each output off the straight line to `stepped`, and which go further than that.
 
-    It takes two evaluations, and a few more if that shows rounding.
+    It takes one evaluation, and a few more if that shows rounding.
     """
     rise = np.nan_to_num(difference(stepped, start.values), posinf=0.0, neginf=0.0)
     size = _size(start.values) + abs(rise)
-    most = _TOLERANCE * size + _COARSEST * abs(rise) + _CANCELLED * abs(start.point).max()
+    most = _TOLERANCE * size + _COARSEST * abs(rise) + _FAINT * abs(start.point).max()
     off = np.zeros(len(rise))
-    for count, share in enumerate(_SHARES, 1):
+    for share in _SHARES:
         between = function(start.point + share * step)[: len(rise)]
         off = np.maximum(off, abs(difference(between, start.values + share * rise)))
         is_noisy = off > _ROUNDING * size
-        if (off > most).any() or (count > 1 and not is_noisy.any()):
+        if (off > most).any() or not is_noisy.any():
             break
     return np.where(is_noisy, _MARGIN * off, 0.0), off > most
 
