@@ -142,7 +142,7 @@ class Choices:
 
     def _check_outcomes(self, problem: Problem, response: Response) -> None:
         """Over the controls' past range, since the folded problem no longer knows the user's model."""
-        if problem.template is None:
+        if problem.template is None or not response.responds.any():
             return
         history = self._controls.history
         outcomes = np.tile(response.scenarios.values[:, : len(response.responds)], (2, 1))
