@@ -25,6 +25,7 @@ def refuse_textbook_cvar(problem: Problem) -> None:
     in_second = terms[matrix.row[terms] >= height]
     links = np.bincount(matrix.column[in_second], minlength=matrix.shape[1])
     thresholds = np.flatnonzero((links[:width] == 2) & ~first.integer)
+    thresholds = thresholds[thresholds < problem.decisions.size]  # an incoming state is not chosen
     if not len(thresholds):
         return
     rows = _Rows(problem, in_second)
