@@ -60,3 +60,23 @@ def test_a_relabelled_pyomo_model_is_set_and_another_model_is_refused():
     assert [pyo.value(one) for one in (m.x[0], m.x[1], m.y[0], m.need[0])] == pytest.approx([3, 4, 2, 5])
     with pytest.raises(leopt.InputError, match=r"no variable x\[1\], x\[2\]"):
         leopt.load_into(farmers.in_pyomo(farmers.MEAN), problem, {"x": [3, 4]})
+
+
+def test_a_row_of_decide_brings_its_known_data():
+    order, rush = cp.Variable(bounds=[0, 0], name="order"), cp.Variable(nonneg=True, name="rush")
+    demand, stock, cap = (
+        cp.Parameter(name="demand"),
+        cp.Parameter(name="stock", value=0),
+        cp.Parameter(name="cap"),
+    )
+    model = cp.Problem(cp.Minimize(rush), [stock + order + rush >= demand, rush <= cap])
+    problem = leopt.from_cvxpy(model, order, demand)
+    X = pd.DataFrame({"left": [4.0, 6.0]})
+    planner = leopt.Prescriber(problem, leopt.Empirical(), known={"cap": np.inf}).fit(X, [8.0, 9.0])
+    leopt.load_into(model, problem, planner.decide(X, known={"stock": 7}).iloc[0], [10])
+    assert rush.value == pytest.approx(3)
+    plan = planner.decide(X, known={"stock": "left"})
+    leopt.load_into(model, problem, plan.iloc[[1]], [10])
+    assert rush.value == pytest.approx(4)
+    with pytest.raises(leopt.InputError, match="a value of stock for each row"):
+        leopt.load_into(model, problem, plan.iloc[1], [10])

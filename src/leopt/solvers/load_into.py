@@ -34,7 +34,7 @@ def load_into(
             scenario, and the parameters of a `from_cvxpy` or `from_pyomo` model take its data. Without it,
             they keep their values.
         row: Which row of `scenario`, if that is a table: a label of its index, or else a position from 0.
-        known: Values of the known parameters. A `Solution` brings its own.
+        known: Values of the known parameters. A `Solution` or a row of `decide` brings its own.
 
     Returns:
         Nothing. The model is changed in place.
