@@ -32,8 +32,12 @@ class Details(NamedTuple):
         distribution: Distribution,
         known: Mapping[str, Any],
         progress: Reporter,
+        solution: Any = None,
     ) -> tuple[dict[str, Any], list[RenderableType], list[str]]:
-        """The further keys of the record, their display, and their notes."""
+        """The further keys of the record, their display, and their notes.
+
+        The `solution` that the decision is from brings the prices at which a second stage serves limits.
+        """
         record: dict[str, Any] = {}
         shown: list[RenderableType] = []
         if self.prices and decision is not None:
@@ -44,7 +48,9 @@ class Details(NamedTuple):
             shown += _table(prices.second, "Second-stage constraint", "Expected price")
         if self.row is not None and decision is not None:
             table = distribution.enumerate()
-            one = second_stage(problem, decision, table.as_sample(table.values), row=self.row, known=known)
+            one = second_stage(
+                problem, solution or decision, table.as_sample(table.values), row=self.row, known=known
+            )
             record["second_stage"] = {"row": self.row, **one.to_dict()}
             values = one.scenario.layout.describe(one.scenario.vector)
             shown += [

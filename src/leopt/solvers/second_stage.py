@@ -156,8 +156,10 @@ def _with_known_of_plan(problem: Problem, decision: Any, known: Any) -> Any:
 
 def steering_of(decision: Any) -> Steering | None:
     """That which a solution or a plan of one row brings."""
-    (of_plan, *_) = getattr(decision, "attrs", {}).get("steering") or [None]
-    steering = getattr(decision, "steering", of_plan)
+    steering = (
+        decision.attrs.get("steering") if hasattr(decision, "attrs") else getattr(decision, "steering", None)
+    )
+    steering = steering[0] if isinstance(steering, list) and len(steering) == 1 else steering
     return steering if isinstance(steering, Steering) else None
 
 

@@ -34,6 +34,7 @@ def evaluate(
     from leopt.cli.inputs.scenarios import load_instance
     from leopt.cli.saving import write_out
     from leopt.formats.risk import parse_risk
+    from leopt.formats.save_load import restored
     from leopt.solvers.evaluate import objective_of
     from leopt.solvers.scenario_blocks import Blocks
 
@@ -70,7 +71,8 @@ def evaluate(
         progress=job.progress,
     )
     notes += _other_known(saved, evaluation)
-    more, shown, remarks = details.find(model.problem, chosen, listed, values, job.progress)
+    solution = restored(decision, saved) if saved.get("steering") else None
+    more, shown, remarks = details.find(model.problem, chosen, listed, values, job.progress, solution)
     evaluation = replace(evaluation, notes=tuple(dict.fromkeys([*notes, *evaluation.notes, *remarks])))
 
     record = evaluation.as_record() | more

@@ -118,7 +118,9 @@ def solve(
     if prices and solution.status in ("limit", "interrupted"):
         details = details._replace(prices=False)
         notes.append("The solve stopped short of the optimum, so there are no shadow prices.")
-    more, shown, remarks = details.find(problem, solution.decision, distribution, values, job.progress)
+    more, shown, remarks = details.find(
+        problem, solution.decision, distribution, values, job.progress, solution
+    )
     solution = replace(solution, notes=tuple(dict.fromkeys([*notes, *solution.notes, *remarks])))
 
     settings = {"maximize": problem.maximize, "samples": scenarios.samples, "seed": seed}

@@ -39,6 +39,9 @@ _SCENARIOS_A_DECISION = 10
 _NARROW = 3  # decisions in a component, up to which the cuts' own optimum is the best one to try next
 _STEP = 0.3  # with more, how far the next decision lies from the blend's toward that optimum
 _ROUGH = 1e-4  # the gap to which the relaxation of a model with integers is solved
+_FIRST_GAP = 2e-3  # and the first of its integer masters
+_PROOF_ROUNDS = 5  # between the checked bounds of a solve that may be stopped
+_NEIGHBOURS = (-1, 0, 1)  # of its rounded optimum, at which the cuts are made exact
 _PATIENCE = 60  # rounds within which the gap must fall to this share:
 _PROGRESS = 0.9
 
@@ -48,6 +51,7 @@ _OVERSHOOT = 4.0  # times its excess, by which a level is tightened in search of
 _STEEP = 256  # times the penalties, for a blend that meets the limits if any does
 _RAISES = 2  # of the penalties in one round
 _FIRST_RADIUS = 256.0  # a middling quantity, for the box around a master that is still unbounded
+_FAR = 2.0**13  # beyond most quantities
 _LAST_RADIUS = 2.0**36
 
 
@@ -100,6 +104,8 @@ class _Search:
         self._is_hurried = settings.deadline < math.inf
         self._rounds = 0
         self._bound = -math.inf
+        self._last = np.zeros(len(self._first.cost))
+        """The optimum of the last relaxation."""
         self._best: Blended | None = None
         self._shadow_prices: Floats | None = None
 
@@ -117,11 +123,26 @@ class _Search:
         settings = self._settings
         is_whole = first.integer
         x = self._opening()
+        # Where many components share a limit, each round would count on another to meet it all by itself.
+        is_shared = self._is_narrow and np.bincount(self._priced.pair_entry, minlength=1).max() > _NARROW
+        for side in (1, -1) if is_shared else ():
+            self._explore_apart(x + side * (_FAR + 4 * abs(x)))
         if not self._converge(x, first.lower, first.upper, _ROUGH if is_whole.any() else 0.0):
             raise NoOptimumError
+        for step in _NEIGHBOURS if is_shared and is_whole.any() else ():
+            self._explore_apart(np.where(is_whole, self._last.round() + step, self._last))
+        if is_whole.any():  # a first decision, long before an integer master has one
+            for x in np.where(is_whole, [np.ceil(self._last - FEASIBILITY), self._last.round()], self._last):
+                held = first.fixing(is_whole, x[is_whole])
+                if self._best is None and first.admits(x):
+                    self._converge(x, held.lower, held.upper, 0.0)
         tried = set()
+        accuracy = _FIRST_GAP
         while is_whole.any() and self._gap(self._best, self._bound) > settings.tolerance:
-            answer = self._cuts.solve_whole(self._best.x if self._best else None, settings)
+            # Far from a proof, a rough search finds a decision much sooner.
+            fine = settings.tolerance / 2
+            accuracy = max(min(accuracy, self._gap(self._best, self._bound) / 4), fine)
+            answer = self._cuts.solve_whole(self._best.x if self._best else None, accuracy, settings)
             self._bound = max(self._bound, answer.bound)
             if answer.finished().z is None:
                 raise NoOptimumError
@@ -130,7 +151,10 @@ class _Search:
                 break
             x = np.where(is_whole, answer.z[: len(x)].round(), answer.z[: len(x)])
             if x[is_whole].tobytes() in tried:
-                raise _stalled()
+                if accuracy == fine:
+                    raise _stalled()
+                accuracy = fine
+                continue
             tried.add(x[is_whole].tobytes())
             held = first.fixing(is_whole, x[is_whole])
             self._converge(x, held.lower, held.upper, 0.0)
@@ -151,6 +175,14 @@ class _Search:
             raise NoOptimumError
         return x
 
+    def _explore_apart(self, x: Floats) -> None:
+        """Cuts for the cost alone and for the limits alone, at the nearest point within the bounds."""
+        x = np.clip(x, self._first.lower, self._first.upper)[None]
+        count = self._priced.parts.count
+        prices = np.ones(len(self._priced.pair_entry))
+        self._pass(Request(x, np.zeros(count), prices))
+        self._pass(Request(x, np.ones(count), 0 * prices))
+
     def _gap(self, blended: Blended | None, bound: float) -> float:
         return math.inf if blended is None else relative_gap(blended.objective, bound, blended.gross)
 
@@ -166,8 +198,6 @@ class _Search:
             answer = self._cuts.solve(lower, upper, settings)
             if answer.status == "infeasible":
                 return False
-            if lower is first.lower:
-                self._bound = max(self._bound, answer.bound)
             duals = None if answer.z is None else self._cuts.prices(answer)
             blended = self._blended(lower, upper, duals, answer.bound)
             met = blended if blended and (blended.excess <= self._hair).all() else None
@@ -175,9 +205,15 @@ class _Search:
                 self._keep(met, duals)
             elif blended and not (rough or self._best) and self._is_hurried:
                 self._keep_any(lower, upper)
-            self._report()
             gap = min(self._gap(met, answer.bound), self._gap(self._best, answer.bound))
+            is_wanted = (gap <= tolerance and not rough) or (
+                self._is_hurried and self._rounds % _PROOF_ROUNDS == 0
+            )
+            if lower is first.lower and is_wanted:
+                self._bound = max(self._bound, self._cuts.proved_bound(lower, upper, settings))
+            self._report()
             if gap <= tolerance:
+                self._last = met.x if met else x
                 return True
             # Progress is in the gap or, until there is one, in the excess over the levels.
             standing = np.array([gap, blended.excess.sum() if blended and not met else math.inf])

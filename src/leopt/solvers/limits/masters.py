@@ -66,8 +66,8 @@ class _Master:
             upper=np.append(upper, program.upper[self._width :]),
         )
 
-    def _solved(self, program: Program, settings: Settings) -> Answer:
-        """From the last basis."""
+    def _solved(self, program: Program, settings: Settings, is_proof: bool = False) -> Answer:
+        """From the last basis. An optimum that only guides the search is spared the checks and refinement."""
         tolerance = finer(settings.tolerance)
         if program.cones:
             return solve_program(program, tolerance, settings.deadline).finished()
@@ -76,6 +76,9 @@ class _Master:
         height = self._limits[-1] + 1
         self._highs.set_row_limits(program.row_lower[:height], program.row_upper[:height])
         self._highs.set_bounds(program.lower[: self._width], program.upper[: self._width])
+        claim = None if is_proof else self._highs.attempt(settings.deadline)
+        if claim and claim.status == "optimal":
+            return claim
         return solve_loaded(self._highs, program, tolerance, settings.deadline).finished()
 
     def prices(self, answer: Answer) -> Floats:
@@ -137,8 +140,11 @@ class Cuts(_Master):
             program.row_lower[self._limits] += margin
         return self._solved(program, settings)
 
-    def solve_whole(self, start: Floats | None, settings: Settings) -> Answer:
-        return solve_program(self._program, settings.tolerance / 2, settings.deadline, start=start)
+    def proved_bound(self, lower: Floats, upper: Floats, settings: Settings) -> float:
+        return self._solved(self._within(lower, upper).relaxed(), settings, is_proof=True).bound
+
+    def solve_whole(self, start: Floats | None, tolerance: float, settings: Settings) -> Answer:
+        return solve_program(self._program, tolerance, settings.deadline, start=start)
 
 
 class Blended(NamedTuple):
