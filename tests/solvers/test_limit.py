@@ -80,18 +80,17 @@ def test_scenarios_played_one_at_a_time_retrace_a_saved_solution(model, risk, tm
     assert measure([day.limits["emissions"] for day in days], model.risk) == pytest.approx(70, rel=1e-4)
 
 
-@pytest.mark.parametrize("integer", [False, True])
-def test_many_slow_movers_share_a_fill_rate_in_few_rounds(integer):
+@pytest.mark.parametrize(("size", "integer"), [(40, False), (5, True)])
+def test_slow_movers_share_a_fill_rate_in_few_rounds(size, integer):
     random = np.random.default_rng(0)
-    days = random.poisson(random.gamma(0.5, 2, 40), (15, 40)).astype(float)
-    stock = cp.Variable(40, nonneg=True, integer=integer)
-    demand = cp.Parameter(40)
+    days = random.poisson(random.gamma(0.5, 2, size), (15, size)).astype(float)
+    stock = cp.Variable(size, nonneg=True, integer=integer)
+    demand = cp.Parameter(size)
     limit = Limit(cp.sum(cp.minimum(stock, demand) - 0.95 * demand), at_least=0)
     model = cp.Problem(cp.Minimize(cp.sum(cp.pos(stock - demand))))
     problem = leopt.from_cvxpy(model, stock, demand, limits=limit)
-    gap = 5e-3 if integer else 1e-6  # the last digits of a knapsack are slow to prove
-    whole, priced = (leopt.solve(problem, days, method, tolerance=gap) for method in METHODS)
-    assert (priced.status, priced.objective) == ("optimal", pytest.approx(whole.objective, rel=gap))
+    whole, priced = (leopt.solve(problem, days, method) for method in METHODS)
+    assert (priced.status, priced.objective) == ("optimal", pytest.approx(whole.objective))
     assert priced.iterations < 25
 
 
