@@ -9,6 +9,7 @@ constraint on the decision, which is all that a limit is when the second stage c
 from __future__ import annotations
 
 import math
+import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -133,17 +134,22 @@ class _Search:
             self._explore_apart(np.where(is_whole, self._last.round() + step, self._last))
         if is_whole.any():  # a first decision, long before an integer master has one
             for x in np.where(is_whole, [np.ceil(self._last - FEASIBILITY), self._last.round()], self._last):
-                held = first.fixing(is_whole, x[is_whole])
                 if self._best is None and first.admits(x):
-                    self._converge(x, held.lower, held.upper, 0.0)
+                    self._converge_at(x)
+        spare = (settings.deadline - time.monotonic()) / 10 if self._is_hurried else 0.0
         tried = set()
         accuracy = _FIRST_GAP
         while is_whole.any() and self._gap(self._best, self._bound) > settings.tolerance:
             # Far from a proof, a rough search finds a decision much sooner.
             fine = settings.tolerance / 2
             accuracy = max(min(accuracy, self._gap(self._best, self._bound) / 4), fine)
-            answer = self._cuts.solve_whole(self._best.x if self._best else None, accuracy, settings)
+            # It leaves time to evaluate what it has found by then.
+            own = replace(settings, deadline=settings.deadline - spare)
+            answer = self._cuts.solve_whole(self._best.x if self._best else None, accuracy, own)
             self._bound = max(self._bound, answer.bound)
+            if answer.status == "limit" and answer.z is not None:
+                x = np.where(is_whole, answer.z[: len(x)].round(), answer.z[: len(x)])
+                self._converge_at(x)
             if answer.finished().z is None:
                 raise NoOptimumError
             assert answer.z is not None
@@ -156,8 +162,12 @@ class _Search:
                 accuracy = fine
                 continue
             tried.add(x[is_whole].tobytes())
-            held = first.fixing(is_whole, x[is_whole])
-            self._converge(x, held.lower, held.upper, 0.0)
+            self._converge_at(x)
+
+    def _converge_at(self, x: Floats) -> None:
+        """With the whole numbers held at those of `x`."""
+        held = self._first.fixing(self._first.integer, x[self._first.integer])
+        self._converge(x, held.lower, held.upper, 0.0)
 
     def _opening(self) -> Floats:
         """The optimum of a subsample, which also sets the first prices. If it has none, any decision."""
