@@ -251,16 +251,31 @@ def test_out_does_not_replace_the_file_that_is_printed_to(shop):
     assert shop.read("log").startswith("earlier\nError: Cannot write log")
 
 
-def test_evaluate_notes_other_known_values_and_saves_a_table(shop):
-    saved = shop(f"solve shop.py {TABLE} --known shelf=500 --json").stdout
+def test_evaluate_saves_a_table(shop):
+    saved = shop(f"solve shop.py {TABLE} --json").stdout
     (shop.folder / "d.json").write_text(saved, "utf-16")  # as PowerShell redirects it
-    command = f"evaluate shop.py {TABLE} --decision d.json"
-    assert "made for shelf = 500" in shop.json(command)["notes"][0]
-    assert shop.json(f"{command} --known shelf=500 --out v.csv")["notes"] == []
+    assert shop.json(f"evaluate shop.py {TABLE} --decision d.json --out v.csv")["notes"] == []
     assert shop.read("v.csv").split() == ["value,weight", "18.0,0.5", "42.0,0.25", "48.0,0.25"]
-    for known in {"shelf": [1000]}, None:
-        shop.write("d.json", json.dumps(json.loads(saved) | {"known": known}))
-        assert shop.json(command)["notes"] == []
+
+
+@pytest.mark.parametrize(
+    "making", ["solve p.py --scenarios d.csv", "decide p.py d.csv --forecaster empirical"]
+)
+def test_a_saved_decision_brings_its_known_data(leopt, making):
+    model = leopt.read("shop.py").replace(
+        "profit = 3", 'profit = cp.Parameter(nonneg=True, name="price", value=3)'
+    )
+    leopt.write(
+        "p.py", model.replace("value=1000", "value=np.inf").replace("import l", "import numpy as np, l")
+    )
+    leopt.write("d.csv", "fish,[red]\n4,6\n4,6\n")
+    leopt.write("dear.csv", "fish,[red],price\n4,6,9\n")
+    leopt(f"{making} --known price=5 --out s.json")
+    scoring = "p.py --decision s.json --scenarios"
+    assert leopt.json(f"evaluate {scoring} d.csv")["mean"] == pytest.approx(40)
+    assert leopt.json(f"evaluate {scoring} d.csv --known price=2")["mean"] == pytest.approx(10)
+    assert leopt.json(f"evaluate {scoring} dear.csv")["mean"] == pytest.approx(80)
+    assert leopt.json(f"certify {scoring} d.csv")["objective"] == pytest.approx(40)
 
 
 def test_compile_readies_the_kernel(leopt):

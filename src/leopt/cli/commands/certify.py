@@ -43,11 +43,12 @@ def certify(
 ) -> Output:
     """Find a decision, and bound how far from optimal it can be.
 
-    The exit status is 4 unless the decision is certified.
+    A --decision that was saved as .json brings its known data, as in leopt evaluate. The exit status is 4
+    unless the decision is certified.
     """
     from leopt.cli import terminal
     from leopt.cli.flags import parse_method
-    from leopt.cli.inputs.decision import read_decision
+    from leopt.cli.inputs.decision import read_decision, saved_known
     from leopt.cli.inputs.scenarios import load_instance
     from leopt.cli.saving import write_decision
     from leopt.formats.risk import parse_risk
@@ -55,7 +56,10 @@ def certify(
     measure = parse_risk(risk)
     solver = parse_method(method, preset)
     model, distribution, values, notes = load_instance(job, model_file, maximize, scenarios, tables, known)
-    candidate = read_decision(decision, tables, model, notes)[0] if decision else None
+    candidate = None
+    if decision:
+        candidate, saved = read_decision(decision, tables, model, notes)
+        values = saved_known(decision, saved, model) | values
 
     certificate = leopt.certify(
         model.problem,

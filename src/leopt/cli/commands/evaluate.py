@@ -1,9 +1,8 @@
 """`leopt evaluate`."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import leopt
 from leopt.cli import options
@@ -27,10 +26,13 @@ def evaluate(
     out: Annotated[Path | None, options.saving("values")] = None,
     maximize: options.Maximize = False,
 ) -> Output:
-    """Find what a given decision costs or earns."""
+    """Find what a given decision costs or earns.
+
+    A decision that was saved as .json brings its known data, unless --known or --scenarios gives others.
+    """
     from leopt.cli import terminal
     from leopt.cli.details import Details
-    from leopt.cli.inputs.decision import read_decision
+    from leopt.cli.inputs.decision import read_decision, saved_known
     from leopt.cli.inputs.scenarios import load_instance
     from leopt.cli.saving import write_out
     from leopt.formats.risk import parse_risk
@@ -41,6 +43,7 @@ def evaluate(
     measure = parse_risk(risk)
     model, distribution, values, notes = load_instance(job, model_file, maximize, scenarios, tables, known)
     chosen, saved = read_decision(decision, tables, model, notes)
+    values = saved_known(decision, saved, model) | values
     samples = scenarios.samples
     sample_seed = None if samples is None else seed
     if samples and saved.get("samples") and saved.get("seed") == seed:
@@ -70,7 +73,6 @@ def evaluate(
         client=cluster,
         progress=job.progress,
     )
-    notes += _other_known(saved, evaluation)
     solution = restored(decision, saved) if saved.get("steering") else None
     more, shown, remarks = details.find(model.problem, chosen, listed, values, job.progress, solution)
     evaluation = replace(evaluation, notes=tuple(dict.fromkeys([*notes, *evaluation.notes, *remarks])))
@@ -78,18 +80,6 @@ def evaluate(
     record = evaluation.as_record() | more
     write_out(out, record, lambda: evaluation.to_frame()[["value", "weight"]])
     return Output(record, [*_display(evaluation), *shown, *terminal.notes(evaluation.notes)])
-
-
-def _other_known(saved: Mapping[str, Any], evaluation: "leopt.Evaluation") -> Iterator[str]:
-    """A note for each known value that is not the one that the decision was made for."""
-    import numpy as np
-
-    made_for = saved["known"] if isinstance(saved.get("known"), dict) else {}
-    for name, value in evaluation.known.items():
-        used = np.asarray(value).tolist()
-        # `decide` lists a value that came from a column row by row.
-        if name in made_for and made_for[name] not in (used, [used]):
-            yield f"The decision was made for {name} = {made_for[name]}. Repeat --known to keep it."
 
 
 def _display(evaluation: "leopt.Evaluation") -> Display:

@@ -47,6 +47,14 @@ def read_decision(
         return Decision.parse(entries, values, model.problem.uncertain), saved
 
 
+def saved_known(path: Path, saved: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """The known data that a saved decision was made for, as far as this model has such parameters."""
+    known = getattr(restored(path, saved), "known", None) if saved else None
+    if not isinstance(known, Mapping):
+        return {}
+    return {name: value for name, value in known.items() if name in model.problem.parameters.by_name}
+
+
 def _long_decision(table: Table) -> pd.DataFrame:
     """Keys that are all numbers become numbers, so that an axis without labels sorts them as such."""
     import pandas as pd
