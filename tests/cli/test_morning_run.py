@@ -315,3 +315,18 @@ def test_backtest_plays_as_python_does(leopt, sales, current):
     assert periods["current_value"].tolist() == pytest.approx(wanted.current.values.tolist())
     assert periods["stock[10,tea]"].tolist() == pytest.approx(wanted.states.iloc[:, 2].tolist())
     assert not more or "EUR a week" in leopt.read("page.html")
+
+
+def test_backtest_replays_the_record_and_its_figures_agree(leopt, sales):
+    table = sales.assign(open=np.arange(90) % 7 > 0)
+    table.sample(frac=1, random_state=0).to_csv("all.csv", index=False)
+    command = "backtest stores.py all.csv --time date --keys store,item --observed open --start -9"
+    command += " --forecaster empirical --baseline point --replay recorded"
+    shown = leopt(command, "--out", "periods.csv").stdout
+    periods = pd.read_csv("periods.csv")
+    net = periods.filter(like="stock[").to_numpy() + periods.filter(like="order[").to_numpy()
+    net -= sales["demand"].to_numpy().reshape(-1, 3)[-9:]
+    costs = np.maximum(net, -2 * net).sum(axis=1)
+    assert periods["value"].to_numpy() == pytest.approx(costs)
+    mean, total = (float(shown.split(f"\n{name} ")[1].split()[0]) for name in ("Mean cost", "Total"))
+    assert (mean, total) == pytest.approx((costs.mean(), costs.sum()), rel=0.005)

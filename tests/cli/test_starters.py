@@ -1,5 +1,6 @@
 """`leopt new` and `leopt explain`, and the starters' models against direct calculations."""
 
+import html
 from itertools import product
 
 import numpy as np
@@ -26,6 +27,51 @@ def test_the_printed_commands_run(run, name):
     assert run.read(decide.split()[-1]).splitlines()[0].endswith(",variable,quantity")
     assert name == "battery" or run.read(decide.split()[-1]).splitlines()[1].split(",")[-1].isdigit()
     assert "Limits that bind" in run(explain).stdout
+    shown = run(printed[2].removeprefix("leopt "), "--start", -3, "--report", "page.html").stdout
+    assert "3 feasible" in shown
+    assert " ".join(shown.split()).split(" (")[0].split(":")[0] in html.unescape(run.read("page.html"))
+    assert ("These are estimates" in " ".join(shown.split())) == (name == "pricing")
+
+
+@pytest.mark.parametrize(
+    ("dated", "column", "chosen"), [(False, "people", ""), (True, "staff", ""), (True, "people", ":people")]
+)
+def test_a_roster_lists_only_its_shifts(run, dated, column, chosen):
+    run("new staffing")
+    calls = pd.read_csv("calls.csv")
+    roster = pd.DataFrame({"Start": [8, 8, 12], "length": [8, 4, 8], column: [6, 3, 5]})
+    if dated:
+        roster = calls[["date"]].drop_duplicates().merge(roster, how="cross")
+    roster.assign(**{"agency": 1} if chosen else {}).to_csv("roster.csv", index=False)
+    command = "backtest staffing.py calls.csv --time date --keys hour --start -3 --forecaster empirical"
+    shown = run(command, "--current", f"roster.csv{chosen}", "--out", "days.csv").stdout
+    people = np.repeat([9, 11, 5], 4)
+    missed = (calls["calls"].to_numpy().reshape(-1, 12)[-3:] - 12 * people).clip(0).sum(axis=1)
+    assert pd.read_csv("days.csv")["current_value"].to_numpy() == pytest.approx(
+        11 * 200 + 3 * 115 + 8 * missed
+    )
+    assert "counts as 0: staff[9,8]" in " ".join(shown.split())
+
+
+def test_stock_under_another_name_is_not_taken_for_none(run):
+    run("new replenishment")
+    run.write("mine.csv", run.read("stock.csv").replace("stock", "OnHand"))
+    pd.read_csv("sales.csv").merge(pd.read_csv("items.csv")).to_csv("packed.csv", index=False)
+    options = "--time week --keys store product --forecaster residuals --known"
+    command = f"decide replenishment.py packed.csv {options} mine.csv"
+    assert "sets arriving but not stock" in " ".join(run.error(command).split())
+    found = run.json(command, "stock=mine.csv:OnHand")  # `pack` never changes, so it needs no --for
+    assert found["known"]["stock"] == pd.read_csv("stock.csv")["stock"].tolist()
+    assert not any("sets no known" in note for note in found["notes"])
+    assert not any(run.json(command, "stock=0")["known"]["stock"])
+
+
+@pytest.mark.parametrize("keys", ["", "--keys store"])
+def test_a_header_of_serial_dates_is_named(run, keys):
+    run("new replenishment")
+    run.write("wide.csv", "store,45292,45299,45306\nnorth,1,2,3\nsouth,4,5,6\n")
+    message = run.error(f"decide replenishment.py wide.csv {keys}")
+    assert "45292 would be 2024-01-01" in " ".join(message.split())
 
 
 def test_nothing_is_overwritten(run):
@@ -41,7 +87,7 @@ def test_nothing_is_overwritten(run):
 def test_explain_narrows_and_prices_an_override(run):
     run.write("days.csv", "fish,[red]\n" + "".join(f"{day},{2 * day}\n" for day in range(1, 11)))
     command = "explain shop.py days.csv --forecaster empirical"
-    found = run.json(command, "--only", "label=fish", "--override", "fish=8")
+    found = run.json(command, "--only", "Label=fish", "--override", "fish=8")
     assert found["decisions"] == [
         {"row": 0, "label": "fish", "variable": "order", "quantity": 7, "short": pytest.approx(0.3)}
     ]

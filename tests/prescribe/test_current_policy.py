@@ -110,6 +110,14 @@ def test_absent_orders_are_zeros_only_where_the_history_says_so():
     assert compare(book, *tables, **ROLES, missing="zero").current.decisions.loc[DATES[-3], "bun"] == 0
 
 
+def test_an_undated_table_is_one_decision_that_must_cover_every_series():
+    standing = pd.DataFrame({"item": ITEMS[::-1], "ordered": [70, 50, 30]})
+    problem = shop(labels=pd.Index(ITEMS, name="item"))
+    assert (compare(standing, problem=problem).current.decisions == [30, 50, 70]).all(axis=None)
+    with pytest.raises(leopt.InputError, match=r"no row for order\[rye\]"):
+        compare(standing[:2], problem=problem)
+
+
 @pytest.mark.parametrize(
     ("current", "message"),
     [

@@ -57,7 +57,7 @@ def later_columns(opened: Opened) -> Columns:
 
 def _series(opened: Opened) -> pd.Index:
     history = opened.setup.planner.adapter_.history
-    return pd.MultiIndex.from_frame(Seen.of(history, None).series)
+    return pd.MultiIndex.from_frame(Seen.of(history, None).keeping(()))
 
 
 def _require_same_series(opened: Opened, table: Table) -> None:

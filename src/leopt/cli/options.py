@@ -85,7 +85,8 @@ Current = Annotated[
     typer.Option(
         metavar="COL",
         help="Score what you decide today too: columns of HISTORY, NAME=COL for each variable or entry, "
-        "NAME=VALUE for a decision that never changes, or FILE[:COL] with past decisions by date and key.",
+        "NAME=VALUE for a decision that never changes, or FILE[:COL] with past decisions by date and key, "
+        "or without dates one decision, such as a standing roster.",
     ),
 ]
 Units = Annotated[str | None, typer.Option(metavar="NAME", help="Those of the objective, such as EUR.")]

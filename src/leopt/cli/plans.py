@@ -197,10 +197,14 @@ def _summary(lines: pd.DataFrame) -> Iterator[RenderableType]:
         for name, own in islice(quantities.groupby(lines[VARIABLE], sort=False), terminal.MAX_ROWS)
     ]
     yield terminal.grid(["Variable", "Lines", "Not zero", "Total", "Largest"], totals)
-    largest = quantities[quantities != 0].abs().nlargest(_FEW_LINES).index
-    if len(largest):
+    is_used = quantities != 0
+    if is_used.sum() > _MOST_LINES:
+        largest = quantities.abs().nlargest(_FEW_LINES).index
         yield terminal.text(f"\nThe largest of {len(lines):,} lines. --out and --json give them all.", "bold")
         yield _grid(lines.loc[largest])
+    elif is_used.any():
+        yield terminal.text("\nThe lines that are not zero.", "bold")
+        yield _grid(lines[is_used])
 
 
 def shown_changes(changes: pd.DataFrame, path: str) -> Iterator[RenderableType]:

@@ -78,6 +78,16 @@ def read_long(table: pd.DataFrame, layout: Layout, uncertain: Layout | None, wha
         f"{what}'s quantities",
         lambda position: f"row {table.index[position[0]]}",
     )
+    entries = row_entries(table, layout, uncertain, what)
+    counts = np.bincount(entries, minlength=layout.size)
+    for fault, is_wrong in {"more than one row": counts > 1, "no row": counts == 0}.items():
+        if is_wrong.any():
+            raise InputError(f"{what} has {fault} for {listing(np.array(layout.names)[is_wrong])}.")
+    return quantities[entries.argsort()]
+
+
+def row_entries(table: pd.DataFrame, layout: Layout, uncertain: Layout | None, what: str) -> Integers:
+    """The position in `layout` of the entry that each row names."""
     names = table[VARIABLE].astype(str) if VARIABLE in table else [layout.blocks[0].name] * len(table)
     keys = table.drop(columns=[VARIABLE, QUANTITY], errors="ignore").reset_index(drop=True)
     entries = np.zeros(len(table), np.int64)
@@ -88,11 +98,13 @@ def read_long(table: pd.DataFrame, layout: Layout, uncertain: Layout | None, wha
             entries[rows.index] = span.start + _positions(own, block, uncertain, what)
         else:
             entries[rows.index] = _single_entries(own, name, layout, what)
-    counts = np.bincount(entries, minlength=layout.size)
-    for fault, is_wrong in {"more than one row": counts > 1, "no row": counts == 0}.items():
-        if is_wrong.any():
-            raise InputError(f"{what} has {fault} for {listing(np.array(layout.names)[is_wrong])}.")
-    return quantities[entries.argsort()]
+    return entries
+
+
+def axis_names(block: Block) -> list[Hashable]:
+    """Those that the labels of its axes bring, such as the names of a MultiIndex."""
+    names = (name for labels in block.labels or () for name in getattr(labels, "names", ()))
+    return [name for name in names if name is not None]
 
 
 def _positions(rows: pd.DataFrame, block: Block, uncertain: Layout | None, what: str) -> Integers:

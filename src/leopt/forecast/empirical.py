@@ -27,7 +27,7 @@ class Empirical(TabularForecaster):
     """
 
     def describe(self) -> str:
-        return "History alone: plans as if any past outcome could come again, and ignores the features."
+        return "Plans as if any past outcome could come again, and ignores the features."
 
     @property
     def tags(self) -> Tags:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from leopt.core import Block, Decision, Floats, Hint, InputError, Integers, Layout, Option, listing, located
 from leopt.core.layout import key_name
-from leopt.core.long_layout import QUANTITY, VARIABLE, shown_labels
+from leopt.core.long_layout import QUANTITY, VARIABLE, axis_names, row_entries, shown_labels
 from leopt.data.columns import column, has_column, named_columns
 from leopt.data.containers import as_pandas
 from leopt.data.features import is_numeric, label_text
@@ -53,6 +53,8 @@ class Recorded:
         self._history = history
         self._is_dated = history.times is not None and (history.is_long or history.times.is_unique)
         self._fixed = None
+        self._is_standing = False
+        """Whether the table is one decision without a date, as a standing roster is."""
         self.notes: list[str] = []
         if not hasattr(given, "iloc") and np.ndim(given) and len(given) == len(history.X):
             given = pd.DataFrame(given, history.X.index)
@@ -63,12 +65,16 @@ class Recorded:
             self._when, self._table = found
 
     def describe(self) -> str:
-        return "The decisions that you made." if self._fixed is None else "The same decision every time."
+        is_same = self._is_standing or self._fixed is not None
+        return "The same decision every time." if is_same else "The decisions that you made."
 
     def _placed(self, given: pd.Series | pd.DataFrame) -> tuple[pd.Index, pd.DataFrame] | None:
         """Each row's date or position in the history, and the other columns. None for a single decision."""
         history = self._history
         table = pd.DataFrame(given)
+        if isinstance(given, pd.DataFrame) and _is_unplaced(table, history):
+            self._is_standing = True
+            return pd.Index(np.zeros(len(table), np.int64)), table
         has_keys = any(has_column(table, key) for key in history.key_names)
         runs_along = history.is_long and table.index.equals(history.X.index) and not has_keys
         if self._is_dated and not runs_along and (found := self._by_date(table, has_keys)):
@@ -117,6 +123,8 @@ class Recorded:
         return own.get_indexer(index) if own.is_unique and not is_renumbered else np.full(len(index), -1)
 
     def _identity(self, history: History, rows: Integers) -> pd.Index:
+        if self._is_standing:
+            return pd.Index(np.zeros_like(rows))
         if self._is_dated and history.times is not None:
             return history.times[rows]
         return pd.Index(history.positions[rows])
@@ -159,7 +167,7 @@ class Recorded:
         keys = self._keys(table, layout)
         if keys is None:
             cells = _numbers(table.iloc[:, _matched(table.columns, layout, uncertain, self._history)])
-            _refuse_repeats(pd.DataFrame({"when": self._when}))
+            self._refuse_repeats(pd.DataFrame({"when": self._when}))
             cells = cells.set_axis(self._when)
             return cells.reindex(self._identity(data, np.arange(len(data)) * data.width)).to_numpy()
         long = _long(table, keys, layout).reset_index(drop=True)
@@ -167,7 +175,7 @@ class Recorded:
         cell = names.groupby(list(names.columns), dropna=False, observed=True, sort=False).ngroup().to_numpy()
         distinct = names.iloc[np.unique(cell, return_index=True)[1]].reset_index(drop=True)
         when = self._when[np.resize(np.arange(len(table)), len(long))]
-        _refuse_repeats(pd.concat([pd.Series(when, name=None), names], axis=1))
+        self._refuse_repeats(pd.concat([pd.Series(when, name=None), names], axis=1))
         cells = _numbers(long[[QUANTITY]])[QUANTITY].set_axis([when, cell]).unstack()
         cells = self._filled(cells, distinct, data)
         if len(distinct) > layout.size:
@@ -176,17 +184,40 @@ class Recorded:
                 f"decides {layout.size:,} entries.",
                 hint="Keep only the rows of the model's series, and the columns that name them.",
             )
-        # A decision whose quantities number its own rows tells which row each entry is.
-        with located(WHAT):
-            order = Decision.parse(layout, distinct.assign(**{QUANTITY: distinct.index}), uncertain).vector
-        return cells.to_numpy()[:, order.astype(int)]
+        entries = row_entries(distinct, layout, uncertain, WHAT)
+        if (is_repeat := pd.Index(entries).duplicated()).any():
+            raise InputError(f"{WHAT} names {layout.names[entries[is_repeat.argmax()]]} in two ways.")
+        values = np.full((len(data), layout.size), np.nan)
+        values[:, entries] = cells.to_numpy()
+        return self._with_unlisted(values, entries, layout, uncertain)
+
+    def _with_unlisted(self, values: Floats, listed: Integers, layout: Layout, uncertain: Layout) -> Floats:
+        """A roster lists only the shifts that are used. But a series without its order may be a cut file."""
+        series = {axis for block in uncertain.blocks for axis in block.labels or ()}
+        keys = {*self._history.key_names, PERIOD}
+        is_optional = np.zeros(layout.size, bool)
+        for block, span in layout.spans():
+            names = set(axis_names(block))
+            has_own_axes = names and not names & keys and not series & set(block.labels or ())
+            is_optional[span] = bool(has_own_axes) and ((span.start <= listed) & (listed < span.stop)).any()
+        is_absent = np.isnan(values)
+        is_zero = is_absent & is_optional & ~is_absent.all(axis=1, keepdims=True)
+        if is_zero.any():
+            unlisted = listing(np.array(layout.names)[is_zero.any(axis=0)], 3)
+            self.notes = [f"What your record of decisions does not list counts as 0: {unlisted}."]
+        is_lacking = ~is_optional
+        is_lacking[listed] = False
+        if is_lacking.any():
+            raise InputError(f"{WHAT} has no row for {listing(np.array(layout.names)[is_lacking])}.")
+        return np.where(is_zero, 0.0, values)
 
     def _keys(self, table: pd.DataFrame, layout: Layout) -> list[Hashable] | None:
         """The columns that tell the rows of one decision apart, or None if the table is wide."""
         columns = list(table.columns)
         if VARIABLE in columns and QUANTITY in columns:
             return list(dict.fromkeys([*columns[: columns.index(QUANTITY)], VARIABLE]))
-        if own := [key for key in self._history.key_names if key in columns]:
+        axes = [name for names in map(axis_names, layout.blocks) if {*names} <= {*columns} for name in names]
+        if own := [key for key in dict.fromkeys([*self._history.key_names, *axes]) if key in columns]:
             return own
         if self._when.is_unique:
             return None
@@ -211,6 +242,20 @@ class Recorded:
                         "Where a series has neither an outcome nor a decision, its last decision stands in."
                     ]
         return found
+
+    def _refuse_repeats(self, names: pd.DataFrame) -> None:
+        if not (is_repeat := names.duplicated().to_numpy()).any():
+            return
+        if self._is_standing:
+            place = "dates or the row labels" if self._is_dated else "row labels"
+            raise InputError(
+                f"{WHAT} has several decisions but none of the {place} of X, so they cannot be matched.",
+                hint="Give it the history's column of times, or keep one decision to make every time.",
+            )
+        raise InputError(
+            f"{WHAT} has more than one row for {listing(map(label_text, names.iloc[is_repeat.argmax()]))}.",
+            hint="Sum them, or keep the one that was carried out.",
+        )
 
     def _refuse_gaps(self, is_absent: np.ndarray, labels: pd.Index, layout: Layout) -> None:
         if not is_absent.any():
@@ -241,12 +286,13 @@ def _numbers(table: pd.DataFrame) -> pd.DataFrame:
     return found
 
 
-def _refuse_repeats(names: pd.DataFrame) -> None:
-    if (is_repeat := names.duplicated().to_numpy()).any():
-        raise InputError(
-            f"{WHAT} has more than one row for {listing(map(label_text, names.iloc[is_repeat.argmax()]))}.",
-            hint="Sum them, or keep the one that was carried out.",
-        )
+def _is_unplaced(table: pd.DataFrame, history: History) -> bool:
+    """Whether nothing in it says which of the history's rows or dates its own belong to."""
+    if len(table) >= len(history.X) or not table.index.equals(pd.RangeIndex(len(table))):
+        return False
+    if any(has_column(table, name) for name in (history.time, history.X.index.name or "row") if name):
+        return False
+    return not any(are_dates(values) for _, values in table.items())
 
 
 def _matched(columns: pd.Index, layout: Layout, uncertain: Layout, history: History) -> Integers:

@@ -1,7 +1,7 @@
 """Figures as text, with no more digits than the evidence supports."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,10 +35,28 @@ def number_format(values: Any, digits: int) -> Writer:
 
 def interval_format(lower: float, upper: float) -> Writer:
     """Writes a figure that has this interval. One without an interval, or that is exact, gets four digits."""
+    decimals = _supported_decimals(lower, upper)
+    if decimals is None:
+        return lambda value: "infeasible" if math.isinf(value) else number(value, 4)
+    return _to_decimals(decimals)
+
+
+def _supported_decimals(lower: float, upper: float) -> int | None:
     width = upper - lower
     if not 1e-9 * max(abs(lower), abs(upper)) < width < math.inf:
-        return lambda value: "infeasible" if math.isinf(value) else number(value, 4)
-    return _to_decimals(-math.floor(math.log10(width / STEPS)))
+        return None
+    return -math.floor(math.log10(width / STEPS))
+
+
+def common_format(values: Iterable[float], intervals: Iterable[Sequence[float]]) -> Writer:
+    """Writes figures that a reader will subtract from each other, and multiply.
+
+    The largest of `values` gets three digits, or up to six so as to be as fine as each of `intervals`.
+    """
+    size = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    fewest = 2 - math.floor(math.log10(size)) if size else 0
+    wanted = [decimals for ends in intervals if (decimals := _supported_decimals(*ends)) is not None]
+    return _to_decimals(min(max([fewest, *wanted]), fewest + 3))
 
 
 def _to_decimals(decimals: int) -> Writer:
@@ -69,9 +87,11 @@ def with_sign(value: float, write: Writer) -> str:
     return number(float(f"{value:.0e}"), 4) if value and not text.strip("0.%") else text
 
 
-def estimate(value: float, lower: float, upper: float, level: str = "", units: str = "") -> str:
+def estimate(
+    value: float, lower: float, upper: float, level: str = "", units: str = "", write: Writer | None = None
+) -> str:
     """Such as `520 EUR (95% interval 490 to 550)`."""
-    figure = " ".join(filter(None, [with_sign(value, interval_format(lower, upper)), units]))
+    figure = " ".join(filter(None, [with_sign(value, write or interval_format(lower, upper)), units]))
     return f"{figure} {bracketed(lower, upper, level)}" if math.isfinite(value) else figure
 
 

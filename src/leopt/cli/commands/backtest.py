@@ -64,6 +64,15 @@ class Play:
     on_infeasible: Annotated[
         Literal["hold", "raise"], option(_PLAY, None, "After an infeasible period: hold the state, or stop.")
     ] = "hold"
+    replay: Annotated[
+        Literal["estimated", "recorded"],
+        option(
+            _PLAY,
+            None,
+            "What an unobserved or censored target is played on: draws that stand in for it, or the value in "
+            "HISTORY as it stands.",
+        ),
+    ] = "estimated"
 
 
 def backtest(
@@ -93,7 +102,7 @@ def backtest(
     """
     from leopt.cli.flags import assignments, worded
     from leopt.cli.inputs.current import read_current
-    from leopt.cli.inputs.history import rows_to_use
+    from leopt.cli.inputs.history import read_history, rows_to_use
     from leopt.cli.inputs.known import on_rows, read_known
     from leopt.cli.saving import write_out, write_report
     from leopt.cli.terminal import summary
@@ -111,9 +120,11 @@ def backtest(
     values, remarks = read_known(known, setup.problem, columns.table.take(rows_to_use(columns)), columns)
     if unset := [name for name in setup.problem.state.by_name if name not in {*values, *columns.known}]:
         remarks.append(f"The state {', '.join(unset)} starts at the model's default. --known gives another.")
-    past, history = read_current(current, columns, history)
+    past, history = read_current(current, columns, history, setup.problem)
     if infeasible_cost is not None:
         setup.planner.set_params(infeasible_cost=infeasible_cost)
+    unmasked = replace(columns, masks={name: [] for name in columns.masks})
+    job.begin("Backtesting")
     result = leopt.backtest(
         setup.planner,
         history,
@@ -129,6 +140,7 @@ def backtest(
         origin=_when(play.origin),
         known={name: on_rows(value, history) for name, value in values.items()},
         on_infeasible=play.on_infeasible,
+        replay=read_history(unmasked) if play.replay == "recorded" else play.replay,
         confidence=confidence,
         units=units,
         source=inputs.source.history,

@@ -110,7 +110,7 @@ def compare(
     if not choices and calendar_parts(default) != ["auto"]:
         candidates = defaults(bool(columns.controls), True, False, validation.seed, parts)
 
-    past, history = read_current(current, columns, history)
+    past, history = read_current(current, columns, history, problem)
     study = leopt.compare(
         problem,
         candidates or None,

@@ -11,19 +11,22 @@ from leopt.cli.flags import assignments, file_and_columns, literal
 from leopt.cli.inputs.columns import Columns
 from leopt.cli.inputs.history import rows_to_use
 from leopt.cli.inputs.source import open_beside, with_time
-from leopt.core import InputError, listing
+from leopt.core import InputError, Problem, listing
+from leopt.core.long_layout import QUANTITY, VARIABLE, axis_names
 from leopt.data.history import History
 from leopt.formats.tables.read_table import typed_column
 
 
-def read_current(items: Sequence[str], columns: Columns, history: History) -> tuple[Any, History]:
+def read_current(
+    items: Sequence[str], columns: Columns, history: History, problem: Problem
+) -> tuple[Any, History]:
     """`current=` as `compare` and `backtest` take it, and the history with any columns that it names."""
     table = columns.table
     if not items:
         return None, history
     if len(items) == 1 and not table.find(items[0]):
         if file := file_and_columns(items[0]):
-            return _from_file(*file, columns, history), history
+            return _from_file(*file, columns, history, problem), history
         if (value := literal(items[0])) is not None:
             return value, history
     named = assignments("--current", items) if all("=" in item for item in items) else {}
@@ -43,9 +46,11 @@ def read_current(items: Sequence[str], columns: Columns, history: History) -> tu
     return dict(zip(named, names, strict=True)) if named else names, replace(history, X=X)
 
 
-def _from_file(path: Path, chosen: str, columns: Columns, history: History) -> pd.DataFrame:
+def _from_file(path: Path, chosen: str, columns: Columns, history: History, problem: Problem) -> pd.DataFrame:
     table = with_time(open_beside(path, columns.given, columns.tables), columns.time)
-    shared = {own: name for name in columns.named("time", "key") if (own := table.find(name))}
+    axes = [str(name) for block in problem.decisions.blocks for name in axis_names(block)]
+    keys = [*axes, VARIABLE, *columns.named("time", "key")]
+    shared = {own: name for name in keys if (own := table.find(name))}
     others = [name for name in table.names if name not in shared and not table.is_row_number(name)]
     if chosen:
         others = [table.require(name.strip(), "--current") for name in chosen.split(",")]
@@ -55,8 +60,10 @@ def _from_file(path: Path, chosen: str, columns: Columns, history: History) -> p
     frame = pd.DataFrame(
         {name: table.cells[name] if name in is_text else typed_column(table, name) for name in table.names}
     )
-    if columns.time in frame:
-        return frame.reset_index(drop=True)
+    if VARIABLE in frame and len(others) == 1:
+        frame = frame.rename(columns={others[0]: QUANTITY})
+    if columns.time in frame or len(frame) <= min(problem.decisions.size, len(history.X) - 1):
+        return frame.reset_index(drop=True)  # dated decisions, or the one that is made every time
     if len(frame) != len(history.X):
         raise InputError(
             f"{path} has no dates, and {len(frame):,} rows for the history's {len(history.X):,}.",

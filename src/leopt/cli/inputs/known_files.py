@@ -1,6 +1,6 @@
 """Known parameters from a table with a row for each series, such as the stock on hand."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from itertools import product
 
 import numpy as np
@@ -27,6 +27,8 @@ def known_from_files(
     known: dict[str, Floats] = {}
     others = []
     notes: list[str] = []
+    whole: list[tuple[Table, Collection[str]]] = []
+    read: dict[str, list[str | None]] = {}
     for item in items:
         name, _, text = ("", "", item) if file_and_columns(item) else map(str.strip, item.partition("="))
         file = None if literal(text) is not None or (rows and rows.find(text)) else file_and_columns(text)
@@ -39,6 +41,7 @@ def known_from_files(
         own = [key for key in keys if table.find(key)] or _label_column(table, keys)
         if name:
             found = {name: _named(problem, name, table, own, file[1], notes)}
+            used = [file[1], *map(str.strip, file[1].split(","))]
         else:
             found, used = known_by_series(problem, table, own)
             if not found:
@@ -48,12 +51,32 @@ def known_from_files(
                     f"{listing(table.names, 20)}.",
                     hint=f"Say which is which, as in --known NAME={table.path}:COL.",
                 )
-            if spare := [one for one in table.names if one not in (*used, *map(table.find, own))]:
-                notes.append(f"In {table.path}, {listing(map(repr, spare))} sets no known parameter.")
+            whole.append((table, found))
+        read.setdefault(table.path, []).extend(map(table.find, [*own, *used]))
         if twice := known.keys() & found.keys():
             raise InputError(f"--known gives {listing(twice)} twice.")
         known |= found
+    given = {*known, *(item.partition("=")[0].strip() for item in others)}
+    for table, names in whole:
+        if spare := [one for one in table.names if one not in read[table.path]]:
+            _refuse_part_of_state(problem, table, names, spare, given)
+            notes.append(f"In {table.path}, {listing(map(repr, spare))} sets no known parameter.")
     return known, others, notes
+
+
+def _refuse_part_of_state(
+    problem: Problem, table: Table, found: Collection[str], spare: Sequence[str], given: Collection[str]
+) -> None:
+    """A stock file whose column has another name would have everything ordered a second time."""
+    state = problem.state.by_name
+    unset = [name for name in state if name not in given]
+    numbers = [name for name in spare if table.kind(name) == "number" and not table.is_row_number(name)]
+    if unset and numbers and any(name in state for name in found):
+        raise InputError(
+            f"{table.path} sets {listing(found)} but not {listing(unset)}, and has numbers that set nothing: "
+            f"{listing(map(repr, numbers))}.",
+            hint=f"Add '{unset[0]}={table.path}:COL' to --known, or {unset[0]}=0 if there is none.",
+        )
 
 
 def _label_column(table: Table, keys: Sequence[str]) -> list[str]:

@@ -11,9 +11,15 @@ from leopt.cli.job import Job
 from leopt.cli.options import HistoryTable, TableFormat
 from leopt.core import InputError, Layout, Problem, listing
 from leopt.formats.tables import Table
-from leopt.formats.tables.wide import date_columns, identifying_columns, leading_columns, lengthened
+from leopt.formats.tables.wide import (
+    FEW_DATES,
+    date_columns,
+    identifying_columns,
+    leading_columns,
+    lengthened,
+    refuse_serial_header,
+)
 
-_FEW_DATES = 3  # fewer columns with the names of dates may be anything
 _TIME = "date"
 _VALUE = "value"
 
@@ -100,6 +106,8 @@ def open_source(given: HistoryTable, tables: TableFormat, uncertain: Layout | No
         value = given.target[0] if given.target else _VALUE
         table = lengthened(table, keys, time, value)
         given = replace(given, time=time, target=[value])
+    elif not (given.time and table.find(given.time)) and (keys or (uncertain is None and not given.target)):
+        refuse_serial_header(table)
     if keys and not given.time:
         raise InputError("--keys needs --time COL, to say which rows are one decision.")
     if given.attributes and not keys:
@@ -132,7 +140,7 @@ def _is_wide(table: Table, given: HistoryTable, uncertain: Layout | None) -> boo
         return False
     if uncertain and any(uncertain.find(name) is not None for name in table.names):
         return False
-    return len(dates) >= _FEW_DATES or bool(given.keys)
+    return len(dates) >= FEW_DATES or bool(given.keys)
 
 
 def with_time(table: Table, time: str | None) -> Table:
@@ -148,6 +156,8 @@ def with_time(table: Table, time: str | None) -> Table:
 def open_beside(path: Path, given: HistoryTable, tables: TableFormat) -> Table:
     """A second table for the history's rows. Like the history, it may have a column for each date."""
     table = tables.open(path)
+    if given.keys and given.time and not table.find(given.time):
+        refuse_serial_header(table)
     if not (given.keys and given.time and date_columns(table)) or table.find(given.time):
         return table
     return lengthened(table, [table.require(name, "--keys") for name in given.keys], given.time, _VALUE)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from leopt.cli.inputs.columns import Columns
 from leopt.cli.inputs.history import indexed, read_features, with_attributes
-from leopt.cli.inputs.known import read_known
+from leopt.cli.inputs.known import columns_named_for, read_known
 from leopt.cli.options import ForecastChoice
 from leopt.core import InputError, Problem, counted, listing
 from leopt.data.columns import column
@@ -37,13 +37,24 @@ class Seen:
 
     times: pd.Index | None
     """Distinct and rising."""
-    series: pd.DataFrame
-    """The keys of each."""
+    keys: pd.DataFrame
+    """Those of each row of the history."""
+    X: pd.DataFrame
+    """The history's features."""
 
     @classmethod
     def of(cls, history: History, times: pd.Index | None) -> "Seen":
         keys = pd.DataFrame({name: column(history.X, name, "keys").array for name in history.key_names})
-        return cls(None if times is None else times.unique().sort_values(), keys.drop_duplicates())
+        return cls(None if times is None else times.unique().sort_values(), keys, history.X)
+
+    def keeping(self, names: Sequence[str]) -> pd.DataFrame:
+        """A row for each series, with its keys and those of these features that never change within one."""
+        series = self.keys.drop_duplicates()
+        for name in names if len(series) else ():
+            both = self.keys.assign(**{name: self.X[name].array}).drop_duplicates()
+            if len(both) == len(series):
+                series = series.assign(**{name: both[name]})
+        return series
 
     def require_later(self, X: pd.DataFrame | None, time: str | None, path: object) -> None:
         """A morning's run may be handed an earlier morning's rows."""
@@ -91,9 +102,10 @@ def read_upcoming(
         raise InputError(
             f"{columns.fitted_on.path} has no features to forecast from. Use --forecaster empirical."
         )
-    if table is None and features:
+    series = seen.keeping(_may_stay(columns, problem) if table is None else ())
+    if table is None and (changing := [name for name in features if name not in series]):
         raise InputError(
-            f"The forecast needs {listing(map(repr, features), 20)} for each decision. Give them with "
+            f"The forecast needs {listing(map(repr, changing), 20)} for each decision. Give them with "
             "--for TABLE, leave them out with --drop COL, or use no features: --forecaster empirical."
         )
     if table is None:
@@ -111,7 +123,7 @@ def read_upcoming(
     needs_time = forecast.follows_time and seen.times is not None and not columns.spans_periods
     shows_time = wants_dates and table is None and seen.next(1) is not None
     if time not in X and (count or is_dated or needs_rows or needs_time or shows_time):
-        X = _next_periods(X, count or horizon or 1, columns, seen, notes)
+        X = _next_periods(X, count or horizon or 1, columns, seen, series, notes)
 
     values, remarks = read_known(known, problem, table, columns)
     has_columns = any(isinstance(value, pd.DataFrame) for value in values.values())
@@ -121,6 +133,15 @@ def read_upcoming(
     if columns.spans_periods:  # as in the history
         X = X.reset_index(drop=True)
     return Upcoming(X=indexed(columns, X) if len(X) else None, known=values, notes=[*notes, *remarks])
+
+
+def _may_stay(columns: Columns, problem: Problem) -> list[str]:
+    """The features that the coming rows may take from the history. Known data must be given afresh."""
+    names = columns.named("number", "flag", "category") if columns.keys else []
+    table = columns.fitted_on
+    among = [name for name in names if name in table.names]
+    known = {name for block in problem.parameters.blocks for name in columns_named_for(block, table, among)}
+    return [name for name in among if name not in known]
 
 
 def by_columns(known: dict[str, Any], X: pd.DataFrame) -> dict[str, Any]:
@@ -135,7 +156,7 @@ def by_columns(known: dict[str, Any], X: pd.DataFrame) -> dict[str, Any]:
 
 
 def _next_periods(
-    X: pd.DataFrame, count: int, columns: Columns, seen: Seen, notes: list[str]
+    X: pd.DataFrame, count: int, columns: Columns, seen: Seen, series: pd.DataFrame, notes: list[str]
 ) -> pd.DataFrame:
     """The rows of the periods after the history. `X` is empty, or the one row of `--for`."""
     if len(X) > 1:
@@ -156,12 +177,16 @@ def _next_periods(
     else:
         notes.append(f"The plan is for {first} to {last}, the {count:,} periods after the history.")
     if columns.keys:
-        X = seen.series
+        X = series
         if columns.items and columns.attributes:
-            keys = list(X.itertuples(False, None)) if len(columns.keys) > 1 else X.iloc[:, 0]
+            keys = (
+                list(X.iloc[:, : len(columns.keys)].itertuples(False, None))
+                if len(columns.keys) > 1
+                else X.iloc[:, 0]
+            )
             X = with_attributes(columns, X, places(keys, columns.items.frame.index.tolist()))
         X = X.iloc[np.tile(np.arange(len(X)), count)].reset_index(drop=True)
-    return X.assign(**{str(columns.time): periods.repeat(len(seen.series) if columns.keys else 1)})
+    return X.assign(**{str(columns.time): periods.repeat(len(series) if columns.keys else 1)})
 
 
 def _require_periods(table: Table, X: pd.DataFrame, columns: Columns, horizon: int) -> None:

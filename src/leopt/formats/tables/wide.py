@@ -6,14 +6,29 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from leopt.core import InputError
+from leopt.core import InputError, listing
 from leopt.formats.tables.cells import TEXT, are_missing, is_compact_date, kind_of
+from leopt.formats.tables.dates import serial_dates
 from leopt.formats.tables.table import Table
+
+FEW_DATES = 3  # fewer columns with the names of dates may be anything
 
 
 def date_columns(table: Table) -> list[str]:
     """The columns whose names are dates."""
     return [name for name in table.names if kind_of(name) == "date" or is_compact_date(name)]
+
+
+def refuse_serial_header(table: Table) -> None:
+    """A spreadsheet's counts of days look just like product codes, so they are never read as dates."""
+    names = [name for name in table.names if name.removesuffix(".0").isdecimal()]
+    dates = serial_dates(pd.Series(list(map(float, names)))) if len(names) >= FEW_DATES else None
+    if dates is not None:
+        raise InputError(
+            f"{table.path} has the columns {listing(names, 3)}, which look like dates that a spreadsheet "
+            f"wrote as numbers: {names[0]} would be {dates[0]:%Y-%m-%d}.",
+            hint="If so, format the header as dates and save it again.",
+        )
 
 
 def leading_columns(table: Table) -> list[str]:

@@ -81,7 +81,9 @@ class Explanation(Exportable):
             InputError: There is no such column, or no row has the value.
         """
         tables = {name: getattr(self, name) for name in _TABLES}
-        for key, given in {**(keys or {}), **named}.items():
+        spellings = {str(name).casefold(): name for name in (*self.keys, "variable")}
+        for asked, given in {**(keys or {}), **named}.items():
+            key = asked if asked in self.keys else spellings.get(str(asked).casefold(), asked)
             if key not in (*self.keys, "variable"):
                 names = listing(map(repr, (*self.keys, "variable")))
                 raise InputError(f"There is no key {key!r}. The keys are {names}.")

@@ -20,12 +20,12 @@ from leopt.selection.backtest.lineup import Lineup, is_history_alone, shared_pri
 from leopt.selection.backtest.player import Player, Run
 from leopt.selection.backtest.policy import Policy
 from leopt.selection.backtest.referee import Referee
-from leopt.selection.backtest.replay import Replay, as_recorded, entries_of
+from leopt.selection.backtest.replay import Replay, as_recorded, entries_of, with_outcomes_of
 from leopt.selection.backtest.result import FAILED, PLANNER, Backtest, Period, remarks
 from leopt.selection.backtest.schedule import default_start, first_period, fit_steps
 from leopt.selection.backtest.state import own_rules
 from leopt.selection.backtest.timeline import Step, Timeline
-from leopt.selection.recorded import read_current
+from leopt.selection.recorded import Recorded, read_current
 from leopt.selection.savings import BASELINE, CURRENT, HISTORY
 from leopt.selection.scope import Scope, descriptions, sizes
 from leopt.selection.user_tables import fitted_weights
@@ -58,7 +58,7 @@ def backtest(
     censored: Any = None,
     missing: str | None = None,
     sample_weight: Any = None,
-    replay: str = "estimated",
+    replay: str | History = "estimated",
     confidence: float = 0.95,
     units: str | None = None,
     source: str | Path | None = None,
@@ -110,7 +110,8 @@ def backtest(
         sample_weight: A weight for each row, which the fits use. By default the column of the planner's fit.
             The periods count alike in the result.
         replay: With `"estimated"`, draws stand in for the unobserved and censored cells of a period. With
-            `"recorded"`, the masks only tell the fits, and periods are played on `Y` as it stands.
+            `"recorded"`, the masks only tell the fits, and periods are played on `Y` as it stands. If `X`
+            is a `History`, give in its place a `History` of the same rows without masks.
         confidence: The level of the result's intervals.
         units: Those of the objective, such as `"EUR"`, for the verdict and the report.
         source: What the report calls the data. A `Path` gives its file's name.
@@ -135,7 +136,8 @@ def backtest(
     if not isinstance(planner, Prescriber):
         raise InputError(f"backtest takes a Prescriber(problem, forecaster), not a {type(planner).__name__}.")
     check_planner(planner)
-    check_choice("replay", replay, ("estimated", "recorded"))
+    if not isinstance(replay, History):
+        check_choice("replay", replay, ("estimated", "recorded"))
     confidence = checked_confidence(confidence, only_describes=True)
     roles = {"time": time, "keys": keys, "observed": observed, "censored": censored, "missing": missing}
     scope = Scope().naming(units, source)
@@ -160,7 +162,11 @@ def backtest(
             notes.append(f"{_NO_HISTORY} {error}")
     steps = _steps(lineup, start, origin)
     runs = [_run(name, policies, refit, timeline, steps) for name in policies]
-    shown = referee.arranged(as_recorded(history, X, Y)) if replay == "recorded" else timeline.history
+    shown = timeline.history
+    if isinstance(replay, History):
+        shown = referee.arranged(with_outcomes_of(history, replay))
+    elif replay == "recorded":
+        shown = referee.arranged(as_recorded(history, X, Y))
     outcomes = Replay(shown, steps[0].decision, steps[-1].decision + 1)
     state = own_rules(referee.problem) if state is None else state
     player = Player(
@@ -187,6 +193,7 @@ def backtest(
             raise
 
     notes += [*referee.notes(), *outcomes.notes(len(played))]
+    notes += current.notes if isinstance(current, Recorded) else []
     if len(played) < len(steps):
         notes.append(f"Interrupted after {len(played):,} of {len(steps):,} periods.")
     steps = steps[: len(played)]

@@ -158,7 +158,7 @@ class Replayed(Policy):
 
     def decide(self, step: Step, state: dict[str, Floats], setting: Setting) -> Choice:
         decision = self._values(step, setting).vector[: setting.layout.size]
-        return Choice(decision=decision, predicted=math.nan, notes=list(self._recorded.notes))
+        return Choice(decision=decision, predicted=math.nan, notes=[])
 
     def respond(
         self, step: Step, state: dict[str, Floats], setting: Setting, decision: Floats, outcome: Floats

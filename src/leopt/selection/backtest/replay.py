@@ -67,4 +67,11 @@ def as_recorded(history: History, X: Any, Y: Any) -> History:
     except InputError as error:
         error.hint = Hint(Option("replay", "recorded"), " plays on every cell of Y, so each needs its value.")
         raise
+    return with_outcomes_of(history, whole)
+
+
+def with_outcomes_of(history: History, whole: History) -> History:
+    """`whole` has the same rows, and no masks."""
+    if whole.values.shape != history.values.shape or not whole.X.index.equals(history.X.index):
+        raise InputError("The History of replay= must have the rows and the outcomes' columns of X.")
     return replace(history, Y=whole.Y, values=whole.values, seen=whole.seen, at_least=None)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from leopt.core import counted, listing
 from leopt.data.features import label_text
-from leopt.selection.rounding import between, estimate, interval_format, number, percent, rate
+from leopt.selection.rounding import Writer, between, common_format, estimate, number, percent, rate
 from leopt.selection.savings import BASELINE, Advice, rival_name
 from leopt.selection.summary import Summary
 
@@ -25,6 +25,13 @@ def summary(result: Backtest) -> Summary:
 
 def _noun(result: Backtest) -> str:
     return "profit" if result.maximize else "cost"
+
+
+def _writer(result: Backtest) -> Writer:
+    """For the policies' means, which then differ by the savings that are stated beside them."""
+    means = [one.objective for one in (result, *result.rivals.values())]
+    savings = result.savings[["lower", "upper"]].to_numpy().tolist()
+    return common_format([result.mean, *means], [result.interval, *savings])
 
 
 def _sentences(result: Backtest) -> Iterator[str]:
@@ -48,8 +55,15 @@ def _sentences(result: Backtest) -> Iterator[str]:
     if result.infeasible:
         yield f"The planner's decisions were infeasible on {result.infeasible:,} of {periods}."
     if math.isfinite(result.mean):
-        reached = estimate(result.mean, *result.interval, percent(own.confidence), scope.units or "")
+        reached = estimate(
+            result.mean, *result.interval, percent(own.confidence), scope.units or "", _writer(result)
+        )
         yield f"Over {periods}, the planner's mean {_noun(result)} was {reached}."
+    if scope.controls:
+        yield (
+            f"These are estimates: a regression says what another {listing(scope.controls)} would have "
+            "brought, since the history cannot."
+        )
     for one in result.violations:
         failed = rate(one.rate, *one.interval)
         yield f"With the planner, `{one.name}` failed in {failed}, where {percent(one.allowed)} is allowed."
@@ -60,6 +74,7 @@ def _sentences(result: Backtest) -> Iterator[str]:
 def _facts(result: Backtest) -> dict[str, str]:
     own = result.evaluation
     level = percent(own.confidence)
+    write = _writer(result)
     first, last = map(label_text, result.periods.index[[0, -1]])
     horizon = f"horizon {result.horizon}" if result.horizon else "endless horizon"
     counts = result.periods["status"].value_counts()
@@ -67,13 +82,15 @@ def _facts(result: Backtest) -> dict[str, str]:
         "Backtest": f"from {first} to {last}, {horizon}",
         "Periods": ", ".join(f"{count:,} {status}" for status, count in counts.items()),
         "Fits": f"{result.periods['refitted'].sum():,}",
-        f"Mean {_noun(result)}": estimate(result.mean, *result.interval, level),
+        f"Mean {_noun(result)}": estimate(result.mean, *result.interval, level, write=write),
     }
     if result.infeasible:
         facts["Mean if feasible"] = number(own.feasible_mean, 3)
     if own.risk:
-        facts["Risk objective"] = f"{estimate(result.objective, *own.interval, level)}, by {own.risk!r}"
-    facts["Total"] = interval_format(*(len(own.values) * end for end in result.interval))(result.total)
+        facts["Risk objective"] = (
+            f"{estimate(result.objective, *own.interval, level, write=write)}, by {own.risk!r}"
+        )
+    facts["Total"] = number(result.total, 4)
     if result.baseline and math.isfinite(result.difference):
         lower, upper = result.savings.loc[BASELINE, ["lower", "upper"]].tolist()
         better = "the planner does better" if lower > 0 else "the baseline does better"
@@ -90,12 +107,13 @@ def policies(result: Backtest) -> pd.DataFrame:
     """A row for the planner, and for each policy that it was played against."""
     played = {"The planner": result}
     played |= {rival_name(name, result.scope).capitalize(): one for name, one in result.rivals.items()}
+    write = _writer(result)
     rows = []
     for one in played.values():
         own = one.evaluation
         kind = "Risk-adjusted" if own.risk else "Mean"
         row = {
-            f"{kind} {_noun(result)}": interval_format(*own.interval)(one.objective),
+            f"{kind} {_noun(result)}": write(one.objective),
             f"{percent(own.confidence)} interval": between(*own.interval),
         }
         if any(other.infeasible for other in played.values()):
