@@ -59,7 +59,9 @@ nav:
   - Start:
       - Home: index.md
       - Tutorial: tutorial.md
-      - Choosing a forecaster and a method: choosing.md
+      - Start from a ready model: starters.md
+      - Run it every day: daily-run.md
+      - Choose a forecaster: choosing.md
       - What each result guarantees: guarantees.md
   - Guides:
       - Write a model:
@@ -72,7 +74,6 @@ nav:
           - Set a fill rate or a cap: service-levels.md
           - Add chance constraints: chance.md
       - Decide from history:
-          - Start from a ready model: starters.md
           - Fit and decide: prescriber.md
           - Explain a decision: explain.md
           - The default forecast: auto-forecast.md
@@ -102,7 +103,6 @@ nav:
           - Track a hidden state: particle-filter.md
           - Find a route: routing.md
       - Run it:
-          - Run it every day: daily-run.md
           - Use the command line: command-line.md
           - Use cores, clusters and checkpoints: clusters.md
           - Save results: saving.md
@@ -121,24 +121,27 @@ nav:
       - An inventory policy: inventory.md
       - Reservoirs: reservoirs.md
   - Reference:
-      - Python API: api.md
-      - Commands: commands.md
-      - Models: models-reference.md
-      - Planners: prescriber-reference.md
-      - Tables and files: tables-reference.md
-      - Times and calendars: times.md
-      - Forecast methods: forecasters-reference.md
-      - Comparisons: compare-reference.md
-      - Backtests: backtest-reference.md
-      - Solving: solving-reference.md
-      - Sampling: sampling-reference.md
-      - Limits and chance constraints: service-levels-reference.md
-      - SMPS: smps-reference.md
-      - Glossary: glossary.md
-      - Exclusions and diets: meals-reference.md
-      - Limits: limits.md
-      - Benchmarks: benchmarks.md
-      - Benchmarks of the applications: application-benchmarks.md
+      - Look up:
+          - Python API: api.md
+          - Commands: commands.md
+          - Glossary: glossary.md
+          - Size limits: limits.md
+      - Rules and methods:
+          - Models: models-reference.md
+          - Service levels: service-levels-reference.md
+          - SMPS: smps-reference.md
+          - Tables and files: tables-reference.md
+          - Times and calendars: times.md
+          - Forecasts: forecasters-reference.md
+          - Planners: prescriber-reference.md
+          - Comparisons: compare-reference.md
+          - Backtests: backtest-reference.md
+          - Solving: solving-reference.md
+          - Sampling: sampling-reference.md
+          - Exclusions and diets: meals-reference.md
+      - Measurements:
+          - Benchmarks: benchmarks.md
+          - The applications: application-benchmarks.md
   - Contributing:
       - Architecture: architecture.md
       - Working on leopt: contributing.md
