@@ -291,8 +291,8 @@ class Prescriber(BaseEstimator):
             Its `.attrs` hold:
 
             - `status`, `objective` and `gap` have an item for each decision, or None if that is not finite.
-              So have `reduced_objective`, the optimum on the `max_scenarios` that were kept, and
-              `hull_binds`, which says that the controls lie on the edge of their hull.
+            - `reduced_objective` is each one's optimum on the `max_scenarios` that were kept.
+            - `hull_binds` says for each that the controls lie on the edge of their hull.
             - `known` has each known parameter. Those named in `known_per_row` have an item for each decision.
             - `limits` has what each decision achieves against the model's `Limit`s, as in `Solution`.
             - `projected` is the share of scenario values that were moved into their declared range.
@@ -502,11 +502,11 @@ class Prescriber(BaseEstimator):
 
             - `predicted` is the objective on the decision's own scenarios.
             - `expected` estimates its true value: the risk value under `CVaR` or `Downside`, and otherwise
-              the mean. With `Empirical`, it is that of a day with any features.
+                the mean. With `Empirical`, it is that of a day with any features.
             - `lower` and `upper` are a confidence interval for that, which is seldom symmetric.
             - `outcome_lower` and `outcome_upper` are a prediction interval for this one decision's result.
             - `infeasible` is the chance of an outcome with no feasible second stage. The other columns leave
-              those out, unless `infeasible_cost` prices them.
+                those out, unless `infeasible_cost` prices them.
 
         Raises:
             InputError: Most refits fail, or the model is a `Multistage`. A few failures only give a note.
