@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from harness import print_table
 from threadpoolctl import threadpool_limits
 
-MODULES = ["growth_core", "growth_learning", "growth_decisions", "growth_workflows"]
+MODULES = [f"growth_{part}" for part in ("core", "solving", "learning", "decisions", "workflows", "plots")]
 """Each has a list `CASES`."""
 
 

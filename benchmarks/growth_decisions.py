@@ -31,11 +31,18 @@ def planning(method, **options):
     return prepare
 
 
+def explaining(rows, features, targets):
+    X, Y = history(rows + 1, features, targets)
+    return partial(
+        leopt.Prescriber(shop(targets), leopt.Residuals()).fit(X[:rows], Y[:rows]).explain, X[rows:]
+    )
+
+
 def long_table(dates, stores):
     X, Y = history(dates * stores, 3, 1)
     X["date"], X["store"] = np.divmod(np.arange(len(X)), stores)
     planner = leopt.Prescriber(shop(stores), leopt.Residuals(), time="date", keys="store")
-    return lambda: planner.fit(X, Y.to_numpy()).decide(X[-stores:])
+    return lambda: planner.fit(X, Y.to_numpy()).decide(X[-stores:], layout="long")
 
 
 def controlled(rows, features):
@@ -86,6 +93,7 @@ def assessing(call):
 
 CALLS = {
     "`gap_bound`": lambda problem, found, normal, n: leopt.gap_bound(problem, found, normal, 5, n, seed=1),
+    "`gap_bounds`": lambda problem, found, normal, n: leopt.gap_bounds(problem, [found] * 5, normal, 5, n),
     "`verify`": lambda problem, found, normal, n: leopt.verify(problem, found, normal, 50 * n),
     "`value_of_information`": lambda problem, _, normal, n: leopt.value_of_information(problem, normal, n),
     "`frontier`": lambda problem, _, normal, n: leopt.frontier(problem, normal.sample(n, rng=0), points=3),
@@ -104,10 +112,12 @@ CASES = [
     Case("`Prescriber.decide`, controls", controlled, {"rows": 200, "features": 5}),
     Case("`Prescriber.evaluate`", planning("evaluate"), {"rows": 200, "decisions": 20}),
     Case("`Prescriber.outlook`", planning("outlook"), {"rows": 200, "decisions": 1}),
+    Case("`Prescriber.explain`", explaining, TABLE),
     Case("`compare`", comparing, TABLE | {"held_out": 20, "candidates": 2}),
     Case("`compare`, 5 folds", cross_validating, {"rows": 200}),
     Case("`Study.to_html`", reporting, {"held_out": 100}),
     Case("`backtest`", backtesting, {"rows": 200, "periods": 10}),
+    Case("`Backtest.to_html`", lambda periods: backtesting(periods=periods)().to_html, {"periods": 50}),
     Case("`DateSplit`", splitting, {"rows": 10_000}),
     Case("`reduce_scenarios`", reducing, {"scenarios": 2000, "targets": 5, "kept": 50}),
     Case(
