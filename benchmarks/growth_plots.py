@@ -32,7 +32,9 @@ def solution(products):
 
 
 def verification(products):
-    return leopt.verify(shop(products), solution(products), sample(200, products), iterates=True)
+    problem = shop(products)
+    table = sample(200, products)
+    return leopt.verify(problem, leopt.solve(problem, table, "lshaped"), table, iterates=True)
 
 
 def frontier(points):

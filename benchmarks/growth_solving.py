@@ -126,7 +126,7 @@ def saving_policy(periods):
 
 
 def chain(states):
-    return partial(leopt.MarkovChain, list(normal(states)), np.full((states, states), 1 / states))
+    return partial(leopt.MarkovChain, list(normal(states)), np.full((states, states), 1 / states), start=0)
 
 
 def tree(paths, periods):

@@ -41,6 +41,7 @@ MAKERS = {
     ),
     "ValueOfInformation": lambda: leopt.value_of_information(PROBLEM, TABLE),
     "Frontier": lambda: leopt.frontier(PROBLEM, TABLE, points=3),
+    "Explanation": lambda: leopt.Prescriber(PROBLEM, leopt.Empirical()).fit(X, Y).explain(X[:1]),
     "Study": lambda: leopt.compare(PROBLEM, {"history": leopt.Empirical()}, X[:12], Y[:12], cv=0.25),
     "Backtest": lambda: leopt.backtest(leopt.Prescriber(PROBLEM, leopt.Empirical()), X, Y, start=38),
     "Explanation": lambda: leopt.Prescriber(PROBLEM, leopt.Residuals()).fit(X, Y).explain(X[-1:]),
