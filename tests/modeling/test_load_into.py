@@ -78,5 +78,9 @@ def test_a_row_of_decide_brings_its_known_data():
     plan = planner.decide(X, known={"stock": "left"})
     leopt.load_into(model, problem, plan.iloc[[1]], [10])
     assert rush.value == pytest.approx(4)
+    assert leopt.evaluate(problem, plan.iloc[[1]], [10]).mean == pytest.approx(4)
+    assert leopt.gap_bound(problem, plan.iloc[[1]], leopt.Scenarios([10], [1])).known["stock"] == 6
+    with pytest.raises(leopt.InputError, match="different values of stock"):
+        leopt.gap_bounds(problem, plan, [10, 11])
     with pytest.raises(leopt.InputError, match="a value of stock for each row"):
         leopt.load_into(model, problem, plan.iloc[1], [10])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from leopt.core import InputError, Problem, Scenarios, as_distribution
@@ -25,13 +25,33 @@ def checked_problem(problem: Any) -> Problem:
 
 
 def bound_problem(problem: Any, known: Any, solution: Any = None) -> Problem:
-    """If `solution` is a result, the known data that it was made for hold unless `known` replaces them."""
+    """A result, or a row of a plan, brings the known data that it was made for. `known` replaces them."""
     problem = checked_problem(problem)
-    own = getattr(solution, "known", None)
-    if isinstance(own, Mapping) and isinstance(known, Mapping | None):
-        settable = {block.name for block in problem.parameters.blocks}
-        known = {name: value for name, value in own.items() if name in settable} | dict(known or {})
+    if isinstance(known, Mapping | None):
+        known = dict(known or {})
+        known = _known_of(solution, problem.parameters.by_name.keys() - known.keys()) | known
     return problem.given(known)
+
+
+def brings_known(solution: Any) -> bool:
+    """Whether it is a result or a plan, and no plain decision."""
+    is_plan = "known_per_row" in getattr(solution, "attrs", {})
+    return is_plan or isinstance(getattr(solution, "known", None), Mapping)
+
+
+def _known_of(solution: Any, names: Collection[str]) -> dict[str, Any]:
+    if not brings_known(solution):
+        return {}
+    attrs = getattr(solution, "attrs", {})
+    own = dict(attrs["known"] if "known_per_row" in attrs else solution.known)
+    for name in filter(names.__contains__, attrs.get("known_per_row", ())):
+        if len(own.get(name, ())) != 1:
+            raise InputError(
+                f"The plan has a value of {name} for each row, and this row came without its own.",
+                hint=f"Pass it as a table of one row, such as plan.iloc[[0]], or give {name} in known=.",
+            )
+        own[name] = own[name][0]
+    return {name: value for name, value in own.items() if name in names}
 
 
 def listed_scenarios(distribution: Any, check: Callable[[int], None] | None = None) -> Scenarios:

@@ -81,7 +81,7 @@ def evaluate(
     Args:
         problem: A two-stage model.
         decision: A `Decision`, a mapping by variable or by entry, a Series, a one-row DataFrame or an array.
-            A `Solution` also brings its known data, unless `known` replaces them, but not its `risk`. Another
+            A `Solution` or plan brings its known data, unless `known` replaces them, but no `risk`. Another
             solver's rounding is accepted: 1e-6 beyond a limit, unless the model's quantities are themselves
             that small, and 1e-5 from a whole number.
         distribution: Scenarios, or a finite distribution. With `samples`, any distribution.

@@ -132,26 +132,8 @@ def second_stage(
         >>> round(leopt.second_stage(bakery.problem, [100, 60, 40], {"demand": [90, 50, 40]}).objective)
         431
     """
-    known = _with_known_of_plan(arguments.checked_problem(problem), decision, known)
     problem = arguments.bound_problem(problem, known, decision)
     return response(problem, decision, scenario, row, steering_of(decision))
-
-
-def _with_known_of_plan(problem: Problem, decision: Any, known: Any) -> Any:
-    """The known data that `decide` made this row for hold, unless `known` replaces them."""
-    attrs = getattr(decision, "attrs", {})
-    if "known_per_row" not in attrs or not isinstance(known, Mapping | None):
-        return known
-    own = dict(attrs["known"])
-    for name in attrs["known_per_row"]:
-        if len(own.get(name, ())) == 1:
-            own[name] = own[name][0]
-        elif name in problem.parameters.by_name and name not in (known or {}):
-            raise InputError(
-                f"The plan has a value of {name} for each row, and this row came without its own.",
-                hint=f"Pass it as a table of one row, such as plan.iloc[[0]], or give {name} in known=.",
-            )
-    return {name: own[name] for name in own if name in problem.parameters.by_name} | dict(known or {})
 
 
 def steering_of(decision: Any) -> Steering | None:

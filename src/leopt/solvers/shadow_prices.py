@@ -107,7 +107,7 @@ def shadow_prices(
         decision: The optimal decision or its `Solution`, for the expected objective. Any other decision gives
             the prices of the optimum, and a note.
         distribution: The finitely many scenarios that it was solved on.
-        known: Values of the known parameters. A `Solution` brings its own.
+        known: Values of the known parameters. A `Solution` or plan brings its own.
 
     Returns:
         A price for each named constraint of both stages.

@@ -71,7 +71,7 @@ def certify(
         confidence: That the whole certificate holds, from 0.5 to below 1.
         method: What finds the decision: a name, as in `solve`, or a `Method`. Any but `"sd"` also solves the
             batches that test it.
-        decision: Bound this decision, and seek no other. A `Solution` brings its known data, unless `known`
+        decision: Bound this decision alone. A `Solution` or plan brings its known data, unless `known`
             replaces them.
         absolute_tolerance: The gap to reach in the objective's units, for an optimum near zero. Given both,
             either will do.

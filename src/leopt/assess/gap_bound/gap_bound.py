@@ -110,7 +110,7 @@ def gap_bounds(
             distribution fits in one batch: then it is listed, and the gap is exact.
         seed: One seed gives one result for any `n_jobs` or `client`. The batches differ from any sample that
             the same seed draws elsewhere.
-        known: Values of the known parameters. A `Solution` brings its own, unless these replace them.
+        known: Values of the known parameters. A `Solution` or plan brings its own, which these replace.
         method: As in `solve`.
         tolerance: Of each solve. A loose one widens the bound and keeps it valid.
         n_jobs: As in `solve`.
@@ -254,7 +254,7 @@ def _listed(problem: Problem, decisions: Any) -> list[Any]:
     if is_long(decisions, problem.decisions):
         decisions = split_decisions(decisions, problem.decisions)
     elif hasattr(decisions, "iterrows"):
-        decisions = [row for _, row in decisions.iterrows()]
+        decisions = [decisions.iloc[[row]] for row in range(len(decisions))]
     if hasattr(decisions, "keys") or not isinstance(decisions, Iterable):
         raise InputError("decisions must be a list, or a table with a row for each. For one, use gap_bound.")
     listed = list(decisions)
@@ -265,7 +265,7 @@ def _listed(problem: Problem, decisions: Any) -> list[Any]:
 
 def _with_known(problem: Problem, known: Mapping[str, Any] | None, decisions: Sequence[Any]) -> Problem:
     """Solutions bring their known data. They must agree on those, since they share each batch's optimum."""
-    solutions = [one for one in decisions if isinstance(getattr(one, "known", None), Mapping)]
+    solutions = [one for one in decisions if arguments.brings_known(one)]
     first, *others = (arguments.bound_problem(problem, known, one) for one in solutions or [None])
     for name, value in first.known.items():
         if not all(np.array_equal(value, other.known[name]) for other in others):

@@ -27,9 +27,8 @@ NAMED_PERIOD = re.compile(r"\d{4}-?W\d\d(?:-?\d)?|\d{4}[-/ ]?Q[1-4]|Q[1-4][-/ ]?
 """An ISO week, perhaps with its day, or a quarter."""
 
 _SAMPLE = 1000  # cells that decide a column's kind: more would only cost time
-_FEW_SIZES = (
-    10  # by judgement: so many values such as 330ml may be a range of products, and more are measured
-)
+# By judgement: so many values such as 330ml may be a range of products, and more are measured.
+_FEW_SIZES = 10
 _NAMELESS = re.compile(r"|\(unnamed\)|unnamed: 0(\.\d+)?|\.\.\.1|_c0")
 _COUNTER = re.compile(r"#|idx?|index|level_0|n[or]\.?|row[ _.]?(id|no\.?|num(ber)?|names?)?")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}

@@ -118,5 +118,5 @@ def _own_errors(adapter: Adapter) -> Floats | None:
     if appended < 0 or (appended and adapter.latest is history):
         return None
     weights = history.decision_weights
-    weights = None if weights is None else np.r_[weights, np.ones(appended)]
+    weights = None if weights is None else np.pad(weights, (0, appended), "edge")
     return np.asarray(errors - np.average(errors, axis=0, weights=weights))[: len(history)]
