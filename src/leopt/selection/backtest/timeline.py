@@ -57,8 +57,8 @@ class Timeline:
             yield f"{listing(map(repr, self.foreseen))} counted as known for the whole horizon ahead."
         if self.horizon > 1:
             yield (
-                "The predicted objective covers the whole horizon. Any later decisions in the second stage "
-                "see the whole path, which flatters it, but not the realized figures."
+                "These figures count each period once, as it turned out. The column `predicted` does not "
+                "compare with them: it covers the whole horizon, and lets later decisions know the future."
             )
 
     def steps(self, start: int) -> list[Step]:
