@@ -47,6 +47,7 @@ class Delegating(leopt.Method):
         self.name = inner.name
         self.takes_risk = inner.takes_risk
         self.takes_chance = inner.takes_chance
+        self.takes_limits = inner.takes_limits
         self.max_size = inner.max_size
         self.gives_cut_model = inner.gives_cut_model
         self.draws_samples = inner.draws_samples

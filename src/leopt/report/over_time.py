@@ -20,9 +20,8 @@ MAX_ENTRIES = 8  # of a variable that follows the outcomes, with a panel each
 MAX_APART = 3  # of any other variable
 MAX_PERIODS = 56
 MAX_POINTS = 400  # of a running total
-MAX_RATIO = (
-    4  # of two sizes that share an axis. An order for a slow seller can be that many times its demand.
-)
+# Of two sizes that share an axis. An order for a slow seller can be that many times its demand.
+MAX_RATIO = 4
 GREY = "#9aa5b1"
 LOOKS: dict[str, dict[str, Any]] = {
     "outcome": {"color": GREY, "lw": 0.9},

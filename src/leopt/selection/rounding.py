@@ -8,9 +8,8 @@ import numpy as np
 
 Writer = Callable[[float], str]
 
-STEPS = (
-    5  # the fewest steps of the last digit across an interval, so rounding moves an end by a tenth at most
-)
+# The fewest steps of the last digit across an interval, so rounding moves an end by a tenth at most.
+STEPS = 5
 MAX_DECIMALS = 8  # beyond which an exponent is easier to read
 
 
