@@ -26,6 +26,13 @@ def test_the_library_computes_the_scenarios_objective(build, objective):
     assert objective(models["good"]) == pytest.approx(-167_000)
 
 
+def test_a_scenarios_name_alone_is_refused_with_the_right_call():
+    models = {name: farmers.in_pulp(harvest) for name, harvest in farmers.YIELDS.iterrows()}
+    problem, scenarios = leopt.from_models(models, "acres")
+    with pytest.raises(leopt.InputError, match="Pass the scenarios, and row='good'"):
+        leopt.load_into(models["good"], problem, leopt.solve(problem, scenarios), "good")
+
+
 def test_a_row_of_decide_sets_only_the_first_stage():
     problem = leopt.from_builder(farmers.in_pulp, "acres", {"harvest": farmers.MEAN})
     X = pd.DataFrame({"rain": [0, 0, 0]}, farmers.YIELDS.index)

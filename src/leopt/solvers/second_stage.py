@@ -191,6 +191,10 @@ def response(
 
 
 def _table(problem: Problem, scenario: Any, row: Any) -> tuple[Scenarios, int]:
+    if isinstance(scenario, str):
+        raise InputError(
+            f"The scenario {scenario!r} is a name without its data. Pass the scenarios, and row={scenario!r}."
+        )
     if row is None and not hasattr(scenario, "enumerate") and not hasattr(scenario, "columns"):
         vector = Scenario.parse(problem.uncertain, scenario).vector
         return Scenarios(vector[None], columns=problem.uncertain.names), 0
