@@ -44,7 +44,6 @@ MAKERS = {
     "Explanation": lambda: leopt.Prescriber(PROBLEM, leopt.Empirical()).fit(X, Y).explain(X[:1]),
     "Study": lambda: leopt.compare(PROBLEM, {"history": leopt.Empirical()}, X[:12], Y[:12], cv=0.25),
     "Backtest": lambda: leopt.backtest(leopt.Prescriber(PROBLEM, leopt.Empirical()), X, Y, start=38),
-    "Explanation": lambda: leopt.Prescriber(PROBLEM, leopt.Residuals()).fit(X, Y).explain(X[-1:]),
     "MealPlan": lambda: leopt.plan_meals(RECIPES),
     "Trip": lambda: leopt.route(EDGES, SPEEDS, 1, 3, "2024-03-06 08:00"),
     "Drives": lambda: drive(EDGES, SPEEDS, TRIPS, ["historical"]),
