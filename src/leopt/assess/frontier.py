@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from itertools import count, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from leopt.core import (
     CVaR,
     Distribution,
@@ -21,7 +19,6 @@ from leopt.core import (
     Scenarios,
     Solution,
     Stopped,
-    Wasserstein,
 )
 from leopt.core.arguments import whole_number
 from leopt.core.risk.base import checked_risk
@@ -144,7 +141,7 @@ def frontier(
     scenarios = arguments.listed_scenarios(distribution)
     if any(Sides.of(problem, group).has_recourse for group in problem.chance):
         problem.refuse_chance("frontier", "with second-stage variables, evaluating does not retrace solving.")
-    if held_out is not None and isinstance(risk, Wasserstein) and isinstance(risk.metric, np.ndarray):
+    if held_out is not None and risk.most_held_out == 0:
         raise InputError(
             "A matrix of distances says nothing of held_out rows. Give the metric as a function."
         )

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from leopt.assess.statistics.dependence import Dependence
-from leopt.core import Booleans, Evaluation, Floats, InfeasibleError, InputError, Reporter, Wasserstein
+from leopt.core import Booleans, Evaluation, Floats, InfeasibleError, InputError, Reporter
 from leopt.core.arguments import number
 from leopt.core.limit import Steering
-from leopt.core.risk.wasserstein import MAX_SCENARIOS
 from leopt.data.columns import positions_by
 from leopt.data.copies import occasions
 from leopt.data.history import History
@@ -154,7 +153,7 @@ def _scored(
     )
     weights = np.full(count, 1 / count)
     risk = planner.risk
-    if isinstance(risk, Wasserstein) and (isinstance(risk.metric, np.ndarray) or count > MAX_SCENARIOS):
+    if risk and count > risk.most_held_out:
         notes.append("These rows are judged by their mean: their distances are not at hand.")
         risk = None
     result = Evaluation(

@@ -11,7 +11,7 @@ from scipy.special import ndtr, owens_t
 
 from leopt.assess.statistics.dependence import Dependence
 from leopt.assess.statistics.validation import ROUNDING
-from leopt.core import CVaR, Estimate, Floats, Risk
+from leopt.core import Estimate, Floats, Risk
 
 MIN_TAIL = 2  # rows, since one alone has no spread
 
@@ -48,9 +48,7 @@ class Evidence(NamedTuple):
 
     def tail(self, rows: int) -> float:
         """How many of these rows a CVaR rests on. Its error is known no better than they can tell it."""
-        if isinstance(self.risk, CVaR) and not self.risk.is_neutral:
-            return round(rows * (1 - self.risk.level), 6)
-        return math.inf
+        return self.risk.rows_in_tail(rows) if self.risk else math.inf
 
     def objective(self, costs: Floats) -> float:
         """The objective over all the rows, so infinite or NaN if one of them is."""

@@ -105,6 +105,8 @@ class Risk(ABC):
     """Whether it has infinitely many pieces."""
     takes_tables: ClassVar[bool] = False
     """Whether `appraise_rows` takes all rows at once, and so hardly longer than one."""
+    reads_outcomes: ClassVar[bool] = False
+    """Whether it looks at the scenarios themselves, and not only at their costs."""
     is_deviation: ClassVar[bool] = False
     """Whether it is the mean plus a penalty. A frontier shows the penalty alone, and lower is better."""
 
@@ -184,6 +186,17 @@ class Risk(ABC):
             raise InputError(f"The {name} of {type(self).__name__} must be {wanted}, not {value!r}.")
         object.__setattr__(self, name, float(value))
 
+    # What follows is for held-out rows.
+
+    @property
+    def most_held_out(self) -> float:
+        """How many rows it can judge that were not among the scenarios."""
+        return math.inf
+
+    def rows_in_tail(self, count: int) -> float:
+        """How many of `count` rows the value rests on, or infinity if it rests on no fixed tail."""
+        return math.inf
+
     # What follows is for `frontier`.
 
     def blended(self, share: float) -> Risk:
@@ -213,6 +226,11 @@ class Risk(ABC):
     def mean_share(self) -> float:
         """The share of the plain mean in the risk value, which the pieces then leave out."""
         return 0.0
+
+    @property
+    def cone_radius(self) -> float | None:
+        """The radius, if the measure is a chi-square ball, which one second-order cone can express."""
+        return None
 
     @abstractmethod
     def duals(self, distances: Floats | None) -> list[Dual]:

@@ -96,6 +96,9 @@ class CVaR(TailRisk):
         shifted = self.mean_share * weights + self.weight * shifted
         return (shifted * costs).sum(axis=1), shifted
 
+    def rows_in_tail(self, count: int) -> float:
+        return math.inf if self.is_neutral else round(count * (1 - self.level), 6)
+
     def blended(self, share: float) -> CVaR:
         return replace(self, weight=share)
 
@@ -233,6 +236,10 @@ class ChiSquare(AmbiguitySet):
     """
 
     is_curved: ClassVar[bool] = True
+
+    @property
+    def cone_radius(self) -> float:
+        return self.radius
 
     def blended(self, share: float) -> ChiSquare:
         """Nearly that: the penalty grows with the root of the radius."""

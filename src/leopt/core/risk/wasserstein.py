@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Wasserstein(AmbiguitySet):
     """
 
     metric: Any = "euclidean"
+    reads_outcomes: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,6 +65,11 @@ class Wasserstein(AmbiguitySet):
     def is_neutral(self) -> bool:
         """Other metrics may put different scenarios at distance zero, and moves between those are free."""
         return self.radius == 0 and isinstance(self.metric, str) and self.metric == "euclidean"
+
+    @property
+    def most_held_out(self) -> float:
+        """A matrix of distances says nothing of other rows."""
+        return 0 if isinstance(self.metric, np.ndarray) else MAX_SCENARIOS
 
     def blended(self, share: float) -> Wasserstein:
         """Nearly that."""

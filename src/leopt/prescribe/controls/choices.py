@@ -15,7 +15,6 @@ from leopt.core import (
     ModelError,
     Problem,
     Solution,
-    Wasserstein,
 )
 from leopt.core.program import first_stage
 from leopt.data.history import History
@@ -129,7 +128,8 @@ class Choices:
             clipping = Clipping(response, *np.array(problem.support)[:, responds])
             whole = self._whole(clipping, response, group)
             if clipping.bends(whole).any():
-                if isinstance(self._controls.solving.risk, Wasserstein):  # a band would change its distances
+                risk = self._controls.solving.risk
+                if risk and risk.reads_outcomes:  # a band would change its distances
                     return None
                 search = partial(self._branch, clipping, whole, group, folded, rungs)
                 return Choice(trial=None, search=search)

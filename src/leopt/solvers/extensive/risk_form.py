@@ -17,7 +17,7 @@ import numpy as np
 from leopt.backends.highs import USUAL_CAUSE, Highs
 from leopt.backends.linear import solve_loaded
 from leopt.backends.solve_program import solve_program
-from leopt.core import ChiSquare, Cone, Floats, Integers, Risk, SolverError, TailRisk
+from leopt.core import Cone, Floats, Integers, Risk, SolverError, TailRisk
 from leopt.core.program import Answer, Program, boost, extensive_form, recourse_size, relative_gap
 from leopt.core.risk.costs import Reweighting
 from leopt.solvers.evaluate import first_costs, recourse_of
@@ -58,9 +58,10 @@ class RiskForm:
     def solve(self) -> Result:
         neutral = self._neutral
         is_small = recourse_size(self._instance.problem) <= _SMALL_RECOURSE
-        if isinstance(self._risk, ChiSquare) and not neutral.integer.any() and (is_small or neutral.cones):
+        radius = self._risk.cone_radius
+        if radius is not None and not neutral.integer.any() and (is_small or neutral.cones):
             with suppress(SolverError):  # linear pieces are slower, but less easily upset
-                program = self._with_cone(self._risk.radius)
+                program = self._with_cone(radius)
                 answer = solve_program(program, self._settings.tolerance / 2, self._settings.deadline)
                 if self._consider(answer, program)[0]:
                     return self._best
