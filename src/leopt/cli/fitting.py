@@ -13,7 +13,7 @@ from leopt.cli.inputs.model import Model
 from leopt.cli.inputs.periods import as_read, reads_calendar
 from leopt.cli.inputs.source import first_period, load_with_source
 from leopt.cli.job import Job
-from leopt.cli.options import Fitting, ForecastChoice, Solving
+from leopt.cli.planner_options import Fitting, ForecastChoice, Solving
 from leopt.core import InputError, Problem, counted, listing
 from leopt.core.multistage.multistage import Multistage
 from leopt.data.features import label_text

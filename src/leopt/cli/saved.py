@@ -15,7 +15,7 @@ from leopt.cli.flags import as_flag, file_and_columns
 from leopt.cli.inputs.from_python import setup_of
 from leopt.cli.inputs.masks import OPTIONS as MASKS
 from leopt.cli.job import Job
-from leopt.cli.options import Fitting, HistoryTable
+from leopt.cli.planner_options import Fitting, HistoryTable
 from leopt.cli.saving import check_outputs
 from leopt.core import InputError, Option
 from leopt.formats.planner_file import read_planner, refit_advice

@@ -11,6 +11,7 @@ import leopt
 from leopt.cli import options
 from leopt.cli.job import DONE, STOPPED, Job, Output
 from leopt.cli.options import option
+from leopt.cli.planner_options import Replaying
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +78,7 @@ class Play:
 
 def backtest(
     job: Job,
-    inputs: options.Replaying,
+    inputs: Replaying,
     play: Play,
     out: Annotated[
         Path | None,
@@ -157,7 +158,7 @@ def backtest(
     return Output(record, shown, STOPPED if is_interrupted else DONE)
 
 
-def _setup(job: Job, inputs: options.Replaying) -> "tuple[Setup, History]":
+def _setup(job: Job, inputs: Replaying) -> "tuple[Setup, History]":
     from leopt.cli.fitting import prepare, solving_settings
 
     if not options.is_planner(inputs.model_file):

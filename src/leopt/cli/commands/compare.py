@@ -11,6 +11,7 @@ import leopt
 from leopt.cli import options
 from leopt.cli.job import Job, Output
 from leopt.cli.options import COLUMNS, FORECAST, option
+from leopt.cli.planner_options import ForecastChoice, HistoryTable
 
 _VALIDATION = "Validation"
 
@@ -43,7 +44,7 @@ class Validation:
 def compare(
     job: Job,
     model_file: options.Model,
-    source: options.HistoryTable,
+    source: HistoryTable,
     validation: Validation,
     tables: options.DatedTableFormat,
     out: Annotated[
@@ -91,7 +92,7 @@ def compare(
     from leopt.selection.compare.candidates import defaults
 
     choices = parse_candidates(candidate, validation.seed, forecast, quantile)
-    default = options.ForecastChoice(forecaster="residuals", calendar=calendar)
+    default = ForecastChoice(forecaster="residuals", calendar=calendar)
     check_choice(default)
     takes_calendar = any(map(calendar_parts, choices.values()))
     if calendar and choices and not takes_calendar:

@@ -11,6 +11,7 @@ import typer
 import leopt
 from leopt.cli import options
 from leopt.cli.job import Display, Job, Output, exit_status
+from leopt.cli.planner_options import Deciding
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,7 +77,7 @@ class Outlook:
 
 def decide(
     job: Job,
-    inputs: options.Deciding,
+    inputs: Deciding,
     coming: Coming,
     intervals: Outlook,
     out: Annotated[
@@ -135,7 +136,7 @@ def decide(
 
 def ready(
     job: Job,
-    inputs: options.Deciding,
+    inputs: Deciding,
     coming: Coming,
     intervals: Outlook,
     *,

@@ -7,14 +7,14 @@ from typing import Annotated, Any
 import typer
 
 import leopt
-from leopt.cli import options
 from leopt.cli.commands.decide import Coming, Outlook, notes_on_inputs, ready
 from leopt.cli.job import Job, Output, exit_status
+from leopt.cli.planner_options import Deciding
 
 
 def explain(
     job: Job,
-    inputs: options.Deciding,
+    inputs: Deciding,
     coming: Coming,
     only: Annotated[
         Sequence[str],

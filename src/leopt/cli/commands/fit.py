@@ -7,11 +7,12 @@ import typer
 
 from leopt.cli import options
 from leopt.cli.job import Display, Job, Output
+from leopt.cli.planner_options import Fitting
 
 
 def fit(
     job: Job,
-    inputs: options.Fitting,
+    inputs: Fitting,
     planner: Annotated[Path, typer.Option("--out", metavar="FILE.leopt", help="Save the planner here.")],
     upcoming: Annotated[
         Path | None,

@@ -14,7 +14,8 @@ from leopt.cli.inputs.known_files import known_by_series
 from leopt.cli.inputs.masks import Mask, read_masks
 from leopt.cli.inputs.scenarios import is_named_probabilities, position_notes, sums_to_one
 from leopt.cli.inputs.source import Source
-from leopt.cli.options import ForecastChoice, HistoryTable, TableFormat
+from leopt.cli.options import TableFormat
+from leopt.cli.planner_options import ForecastChoice, HistoryTable
 from leopt.core import InputError, Layout, Problem, finite_numbers, listing
 from leopt.forecast.default_pipeline import is_identifier
 from leopt.formats.tables import Table

@@ -11,7 +11,8 @@ from sklearn.preprocessing import StandardScaler
 
 from leopt.cli.flags import assignments
 from leopt.cli.inputs.given import Forecasts
-from leopt.cli.options import ForecastChoice, ForecasterName, HistoryTable
+from leopt.cli.options import ForecasterName
+from leopt.cli.planner_options import ForecastChoice, HistoryTable
 from leopt.core import InputError, Problem, listing
 from leopt.data.calendar import CALENDAR
 from leopt.forecast.auto.forecaster import AutoForecast

@@ -9,7 +9,8 @@ import leopt
 from leopt.cli.fitting import Setup
 from leopt.cli.inputs.columns import Columns
 from leopt.cli.inputs.given import Forecasts
-from leopt.cli.options import DatedTableFormat, ForecastChoice, ForecasterName, HistoryTable
+from leopt.cli.options import DatedTableFormat, ForecasterName
+from leopt.cli.planner_options import ForecastChoice, HistoryTable
 from leopt.core import InputError
 from leopt.data.columns import column, named_columns
 from leopt.data.features import holds_dates, holds_numbers

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from leopt.cli.flags import assignments, literal
-from leopt.cli.options import ForecastChoice
+from leopt.cli.planner_options import ForecastChoice
 from leopt.core import InputError, listing
 from leopt.formats.tables import Table
 

@@ -11,7 +11,7 @@ from leopt.cli.inputs.columns import Columns
 from leopt.cli.inputs.history import indexed, read_features
 from leopt.cli.inputs.known import read_known
 from leopt.cli.inputs.upcoming import Upcoming, by_columns
-from leopt.cli.options import ForecastChoice
+from leopt.cli.planner_options import ForecastChoice
 from leopt.core import InputError, Problem
 from leopt.formats.tables import Table
 

@@ -8,7 +8,8 @@ import pandas as pd
 from leopt.cli.inputs.items import Items, LooseFrame, read_items
 from leopt.cli.inputs.model import Model, MultistageModel, load_any_model
 from leopt.cli.job import Job
-from leopt.cli.options import HistoryTable, TableFormat
+from leopt.cli.options import TableFormat
+from leopt.cli.planner_options import HistoryTable
 from leopt.core import InputError, Layout, Problem, listing
 from leopt.formats.tables import Table
 from leopt.formats.tables.wide import (

@@ -11,7 +11,7 @@ import pandas as pd
 from leopt.cli.inputs.columns import Columns
 from leopt.cli.inputs.history import indexed, read_features, with_attributes
 from leopt.cli.inputs.known import columns_named_for, read_known
-from leopt.cli.options import ForecastChoice
+from leopt.cli.planner_options import ForecastChoice
 from leopt.core import InputError, Problem, counted, listing
 from leopt.data.columns import column
 from leopt.data.features import label_text
