@@ -11,7 +11,8 @@ from typing import Any, Literal
 import numpy as np
 
 from leopt.core.arrays import Booleans, Floats
-from leopt.core.errors import InputError, listing
+from leopt.core.by_name import ByName
+from leopt.core.errors import InputError
 
 SAMPLES_BOUND_NOTHING = (
     "a sample's optimum is then no bound on the true one. Solve a sample, and evaluate it on fresh scenarios."
@@ -137,16 +138,10 @@ class Violation:
         return f"{rate}{spread}, {'above the' if self.broken else 'with'} {allowed} allowed"
 
 
-class Violations(tuple[Violation, ...]):
+class Violations(ByName[Violation]):
     """One for each `Chance`, by position or by name."""
 
-    def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key, str):
-            return super().__getitem__(key)
-        named = {one.name: one for one in self}
-        if key not in named:
-            raise KeyError(f"No chance constraint is named {key!r}. There are: {listing(map(repr, named))}.")
-        return named[key]
+    _kind = "chance constraint"
 
     def rows(self) -> list[tuple[str, str]]:
         """As pairs of a name and a text."""

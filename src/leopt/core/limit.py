@@ -11,7 +11,8 @@ import numpy as np
 
 from leopt.core.affine import Affine
 from leopt.core.arrays import Floats
-from leopt.core.errors import InputError, listing
+from leopt.core.by_name import ByName
+from leopt.core.errors import InputError
 from leopt.core.layout import Block, Layout
 from leopt.core.risk.base import Risk, checked_risk
 from leopt.core.risk.measures import TailRisk
@@ -236,16 +237,10 @@ class LimitValue:
         return figures if len(self.entries) == 1 else f"met for {share}, and at worst {entry} is {figures}"
 
 
-class LimitValues(tuple[LimitValue, ...]):
+class LimitValues(ByName[LimitValue]):
     """One for each `Limit`, by position or by name."""
 
-    def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key, str):
-            return super().__getitem__(key)
-        named = {one.name: one for one in self}
-        if key not in named:
-            raise KeyError(f"No limit is named {key!r}. There are: {listing(map(repr, named)) or 'none'}.")
-        return named[key]
+    _kind = "limit"
 
     def met(self) -> dict[str, bool]:
         """By name, whether all of a limit's entries are."""
