@@ -129,6 +129,9 @@ class Recorded:
             return history.times[rows]
         return pd.Index(history.positions[rows])
 
+    def _of_decisions(self, data: History) -> pd.Index:
+        return self._identity(data, np.arange(len(data)) * data.width)
+
     def sets(self, block: Block) -> bool:
         """Whether it has values for this variable."""
         if self._fixed is not None:
@@ -169,7 +172,7 @@ class Recorded:
             cells = _numbers(table.iloc[:, _matched(table.columns, layout, uncertain, self._history)])
             self._refuse_repeats(pd.DataFrame({"when": self._when}))
             cells = cells.set_axis(self._when)
-            return cells.reindex(self._identity(data, np.arange(len(data)) * data.width)).to_numpy()
+            return cells.reindex(self._of_decisions(data)).to_numpy()
         long = _long(table, keys, layout).reset_index(drop=True)
         names = long.drop(columns=QUANTITY)
         cell = names.groupby(list(names.columns), dropna=False, observed=True, sort=False).ngroup().to_numpy()
@@ -227,7 +230,7 @@ class Recorded:
 
     def _filled(self, cells: pd.DataFrame, keys: pd.DataFrame, data: History) -> pd.DataFrame:
         """On the dates of `data`. A series may lack a decision where its outcome is absent too."""
-        when = self._identity(data, np.arange(len(data)) * data.width)
+        when = self._of_decisions(data)
         found = cells.reindex(when)
         if data.missing == "zero":
             is_covered = (cells.index.min() <= when) & (when <= cells.index.max())
@@ -342,12 +345,14 @@ def _one_period(layout: Layout, horizon: int, data: History) -> tuple[Layout, In
     blocks: list[Block] = []
     entry = np.zeros(layout.size, np.int64)
     lead = np.zeros(layout.size, np.int64)
+    start = 0
     for block, span in layout.spans():
         own = np.arange(block.size)[None]
         if horizon > 1 and (axes := likely_axes(block, horizon, SeriesNames.of(data))):
             period, own = by_period(Layout([block]), axes[:1], keeps_single=False)
             block = period.blocks[0]
-        entry[span.start + own] = Layout(blocks).size + np.arange(own.shape[1])
+        entry[span.start + own] = start + np.arange(own.shape[1])
         lead[span.start + own] = np.arange(len(own))[:, None]
         blocks.append(block)
+        start += block.size
     return Layout(blocks), entry, lead

@@ -27,7 +27,7 @@ from leopt.solvers.limits.means import as_means
 from leopt.solvers.limits.priced import Means, Priced, Request
 from leopt.solvers.limits.steering import plainly
 from leopt.solvers.method import TRY_EXTENSIVE, Result, StalledError
-from leopt.solvers.recourse import Components, Engine, kernel_pays
+from leopt.solvers.recourse import Engine, kernel_pays
 
 # Round figures, from the models of `benchmarks/limits.py`.
 _OPENING_SIZE = 8_000  # of the extensive form of a subsample, which gives the first decision and prices
@@ -56,17 +56,16 @@ _FAR = 2.0**13  # beyond most quantities
 _LAST_RADIUS = 2.0**36
 
 
-def _shape(instance: Instance) -> tuple[Components, int, int]:
-    """The components, and the most decisions and the most entries of the limits that any one of them has."""
-    priced = Priced(instance, "highs")
+def _shape(priced: Priced) -> tuple[int, int]:
+    """The most decisions, and the most entries of the limits, that any one component has."""
     entries = np.bincount(priced.pair_component, minlength=1).max()
-    return priced.parts, int(np.diff(priced.parts.link_start).max()), int(entries)
+    return int(np.diff(priced.parts.link_start).max()), int(entries)
 
 
 def prices_pay(instance: Instance, settings: Settings) -> bool:
     """Whether this is likely to beat the extensive form."""
     means = as_means(instance)
-    _, decisions, entries = _shape(means)
+    decisions, entries = _shape(Priced(means, "highs"))
     # With cones, each scenario would start afresh in each pass.
     if instance.problem.second.cones or len(instance) < _SCENARIOS_A_DECISION * max(decisions, entries):
         return False
@@ -77,7 +76,9 @@ def prices_pay(instance: Instance, settings: Settings) -> bool:
 
 def solve_by_prices(instance: Instance, settings: Settings, engine: Engine, groups: int | None) -> Result:
     """Of an instance whose limits are means."""
-    parts, decisions, entries = _shape(instance)
+    ungrouped = Priced(instance, engine)
+    parts = ungrouped.parts
+    decisions, entries = _shape(ungrouped)
     most = min(max(decisions, 1), _MOST_GROUPS if entries <= 1 else _MOST_SHARING_GROUPS)
     groups = groups or int(np.clip(_MASTER_ROWS // (parts.count + len(parts.link_variable)), 1, most))
     return _Search(Priced(instance, engine, min(groups, len(instance))), engine, settings).run()
@@ -92,7 +93,7 @@ class _Search:
         self._first = first_stage(instance.problem, instance.mean)
         count = len(priced.rows)
         self._cuts = Cuts(priced)
-        _, decisions, entries = _shape(instance)
+        decisions, entries = _shape(priced)
         self._is_narrow = decisions <= _NARROW
         self._smoothing = _SMOOTHING if entries > 1 else 0.0
         self._blend = Blend(priced, is_grouped=self._is_narrow or entries > 1)
